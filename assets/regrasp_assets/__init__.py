@@ -1,0 +1,1 @@
+"""Dagster assets, checks and resources: thin wiring over the regrasp library."""

@@ -1,0 +1,3 @@
+"""From raw robot logs to failure-recovery models that can be traced."""
+
+from regrasp import offline as offline

@@ -1,0 +1,1 @@
+"""Put streams on one clock and one causal grid, and cut them into episodes."""

@@ -1,0 +1,12 @@
+"""Names for NumPy arrays, and the unit of time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+BoolArray = NDArray[np.bool_]
+ByteArray = NDArray[np.uint8]
+Int64Array = NDArray[np.int64]
+Float32Array = NDArray[np.float32]
+Float64Array = NDArray[np.float64]
+
+NS_PER_S = 1_000_000_000

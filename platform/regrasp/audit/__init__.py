@@ -1,0 +1,1 @@
+"""Trace models to recordings, and back."""

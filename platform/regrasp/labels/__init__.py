@@ -1,0 +1,1 @@
+"""Import labels, derive more by rule, and decide which are in force."""

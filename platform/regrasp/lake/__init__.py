@@ -1,0 +1,1 @@
+"""Delta tables and the releases made of their files."""

@@ -1,0 +1,1 @@
+"""Find recordings and read them into Arrow tables."""

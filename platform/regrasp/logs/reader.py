@@ -1,0 +1,69 @@
+"""The one reader in front of every format."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from regrasp.errors import UnreadableLogError, UsageError
+from regrasp.logs.formats import FORMATS
+from regrasp.logs.source import Format, LogSource
+from regrasp.profile.logs import LogSettings
+from regrasp.records import Frame, Log
+
+DEFAULTS = LogSettings()
+
+
+def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSource]:
+    """The recordings in a file, a container or a folder and all below it, sorted by name."""
+    path = Path(path).absolute()
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
+    root, unclaimed = (path, _files_below(path)) if path.is_dir() else (path.parent, [path])
+    sources: list[LogSource] = []
+    for log_format in FORMATS:
+        claim = log_format.find(root, unclaimed, settings)
+        sources += claim.sources
+        claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
+        unclaimed = [file for file in unclaimed if file not in claimed]
+    return sorted(sources, key=lambda source: source.name)
+
+
+def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
+    """Decode one recording, given by its path or as `find_logs` returned it."""
+    source = log if isinstance(log, LogSource) else _only_log(log, settings)
+    return _format_of(source).read(source, settings)
+
+
+def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
+    """The raw content of a media stream, one frame for each row of its table."""
+    return _format_of(source).frames(source, stream, settings)
+
+
+def identify(source: LogSource) -> str:
+    """The recording's `log_id`, which depends on its content and not on where it lies."""
+    return _format_of(source).identify(source)
+
+
+def _format_of(source: LogSource) -> Format:
+    return next(each for each in FORMATS if each.name == source.format)
+
+
+def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
+    sources = find_logs(path, settings)
+    if not sources:
+        known = ", ".join(each.name for each in FORMATS)
+        raise UnreadableLogError(f"{path}: holds no log in a known format ({known}).")
+    if len(sources) > 1:
+        raise UsageError(
+            f"{path}: holds {len(sources)} logs. List them with find_logs() and read each."
+        )
+    return sources[0]
+
+
+def _files_below(folder: Path) -> list[Path]:
+    """All regular files, except hidden ones and those in hidden folders, such as a home."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(file for file in files if file.is_file())

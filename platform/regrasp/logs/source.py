@@ -1,0 +1,58 @@
+"""What the reader needs to know of a format."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regrasp.profile.logs import LogSettings
+from regrasp.records import Frame, Log
+
+
+@dataclass(frozen=True)
+class LogSource:
+    """Where one recording lies. It is found without decoding, so reading it may still fail."""
+
+    name: str
+    """Its path below the folder searched, or the file's name if a file was given."""
+    format: str
+    files: tuple[Path, ...]
+    """The files that hold its data, without those that only describe it."""
+    part: str = ""
+    """Which recording of a container it is."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The recordings that a format found, and the other files that belong to them."""
+
+    sources: Sequence[LogSource]
+    companions: Sequence[Path] = ()
+
+
+def file_sha256(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(source: LogSource) -> str:
+    """The SHA-256 of a recording's file, or with several files that of their sorted hashes."""
+    hashes = sorted(file_sha256(path) for path in source.files)
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Format:
+    """One way of storing recordings.
+
+    `find` gets the folder searched and the files in it that no earlier format claimed. It claims a
+    damaged file of its kind too, so that `read` can refuse it with a reason. `frames` yields the
+    content of one media stream, one frame for each row of that stream's table, in order.
+    """
+
+    name: str
+    find: Callable[[Path, Sequence[Path], LogSettings], Claim]
+    read: Callable[[LogSource, LogSettings], Log]
+    frames: Callable[[LogSource, str, LogSettings], Iterator[Frame]]
+    identify: Callable[[LogSource], str] = hash_files

@@ -1,0 +1,1 @@
+"""Keep what is personal out of the lake."""

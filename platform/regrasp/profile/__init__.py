@@ -1,0 +1,1 @@
+"""The profile: one robot set-up, as written in regrasp.toml."""

@@ -1,0 +1,7 @@
+"""The `[checks]` section."""
+
+from regrasp.profile.section import Section
+
+
+class CheckSettings(Section):
+    """What the data must satisfy to be released."""

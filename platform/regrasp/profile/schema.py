@@ -1,0 +1,44 @@
+"""The whole profile."""
+
+from dataclasses import replace
+from typing import Literal
+
+from regrasp.profile.align import AlignSettings, EpisodeSettings
+from regrasp.profile.checks import CheckSettings
+from regrasp.profile.labels import LabelSettings
+from regrasp.profile.logs import LogSettings
+from regrasp.profile.model import ModelSettings
+from regrasp.profile.privacy import PrivacySettings
+from regrasp.profile.rules import RuleSettings
+from regrasp.profile.section import Section
+from regrasp.profile.split import SplitSettings
+from regrasp.profile.streams import StreamSettings
+from regrasp.records import Log
+
+PROFILE_FILE = "regrasp.toml"
+
+
+class Profile(Section):
+    """One robot set-up. Every key has a default, so an empty file is a profile."""
+
+    format: Literal[1] = 1
+    """The version of this file's format."""
+    logs: LogSettings = LogSettings()
+    streams: dict[str, StreamSettings] = {}
+    align: AlignSettings = AlignSettings()
+    episodes: EpisodeSettings = EpisodeSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    labels: LabelSettings = LabelSettings()
+    rules: RuleSettings = RuleSettings()
+    checks: CheckSettings = CheckSettings()
+    split: SplitSettings = SplitSettings()
+    model: ModelSettings = ModelSettings()
+
+    def stream(self, name: str) -> StreamSettings:
+        """A stream's settings, which are the defaults where the profile does not list it."""
+        return self.streams.get(name, StreamSettings())
+
+    def assign_roles(self, log: Log) -> Log:
+        """The log with the profile's roles in place of the reader's guesses."""
+        roles = {name: self.stream(name).role or guess for name, guess in log.roles.items()}
+        return replace(log, roles=roles)

@@ -1,0 +1,1 @@
+"""Find defects of the data, and decide what may be released."""

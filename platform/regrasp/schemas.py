@@ -1,0 +1,74 @@
+"""The columns of the tables that describe a profile's logs, as the steps and users see them."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+LOG_ID = ("log_id", pa.string())
+SPAN = [("start_ns", pa.int64()), ("end_ns", pa.int64())]
+
+LOGS = pa.schema([LOG_ID, ("log", pa.string()), ("format", pa.string()), *SPAN])
+
+STREAMS = pa.schema(
+    [
+        LOG_ID,
+        ("stream", pa.string()),
+        ("type", pa.string()),
+        ("role", pa.string()),
+        ("count", pa.int64()),
+        *SPAN,
+        ("channels", pa.list_(pa.string())),
+    ]
+)
+
+EPISODES = pa.schema(
+    [
+        ("episode_id", pa.string()),
+        LOG_ID,
+        ("log", pa.string()),
+        *SPAN,
+        ("group", pa.string()),
+        ("split", pa.string()),
+    ]
+)
+
+LABELS = pa.schema(
+    [
+        ("episode_id", pa.string()),
+        LOG_ID,
+        ("log", pa.string()),
+        *SPAN,
+        ("kind", pa.string()),
+        ("value", pa.string()),
+        ("source", pa.string()),
+        ("version", pa.string()),
+        ("confidence", pa.float64()),
+    ]
+)
+
+FINDINGS = pa.schema(
+    [
+        LOG_ID,
+        ("stream", pa.string()),
+        ("kind", pa.string()),
+        ("severity", pa.string()),
+        *SPAN,
+        ("value", pa.float64()),
+        ("message", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Curated:
+    """All that is known of a profile's logs before a release, with the labels in force.
+
+    `figures` holds what the per-log checks measured, for the checks that compare logs.
+    """
+
+    logs: pa.Table
+    streams: pa.Table
+    episodes: pa.Table
+    labels: pa.Table
+    findings: pa.Table
+    figures: pa.Table

@@ -1,0 +1,1 @@
+"""Simulated robots that fail and recover, recorded as ordinary logs."""
