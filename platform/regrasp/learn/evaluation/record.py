@@ -1,0 +1,113 @@
+"""An evaluation, as it is stored with a model and printed."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+MISSED = "(missed)"
+NO_CAUSE = "(no cause given)"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Estimate(_Record):
+    """A figure with its 95% interval, and the number of cases that it rests on."""
+
+    value: float
+    low: float
+    high: float
+    cases: int
+
+
+class Measures(_Record):
+    """The figures for a set of episodes. One that the data cannot support is None."""
+
+    executions: int
+    failures: int
+    auroc: Estimate | None
+    late_auroc: Estimate | None
+    caught: Estimate | None
+    named: Estimate | None
+    recall: Estimate | None
+    false_alarm_share: Estimate | None
+    false_alarms_per_hour: Estimate | None
+    alarms_outside_per_hour: Estimate | None
+    delay_s: Estimate | None
+    recovery_worked: Estimate | None
+
+
+class CalibrationBin(_Record):
+    """Executions of similar score, and the share of them that failed."""
+
+    mean_score: float
+    failed: Estimate
+
+
+class Scores(_Record):
+    """One detector's figures, overall and broken down."""
+
+    overall: Measures
+    by_cause: dict[str, Measures]
+    """Each cause's failures, set against all executions without one."""
+    by_group: dict[str, Measures]
+    confusion: dict[str, dict[str, int]]
+    """For each true cause, how often each cause was named."""
+    calibration: tuple[CalibrationBin, ...]
+    calibration_error: float | None
+    roc: tuple[tuple[float, float], ...]
+    """Shares of clean and of failed executions above a falling threshold."""
+
+
+class Comparison(_Record):
+    """The model and the baselines on the same episodes. Baselines need labelled failures."""
+
+    episodes: int
+    model: Scores
+    forest: Scores | None
+    elapsed_time: Scores | None
+
+
+class Evaluation(_Record):
+    """Held-out scores. The headline figures never rest on labels made by rules or models."""
+
+    format: Literal[1] = 1
+    folds: int | None = None
+    """The number of folds, if this is a cross-validation."""
+    held_out_episodes: int
+    against_labels: Comparison | None
+    """On the episodes with imported or reviewed labels."""
+    against_rules: Comparison | None
+    """On the episodes that only rules labelled, from the sensors that the model reads too."""
+    warnings: tuple[str, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def auroc(self) -> float | None:
+        """How well scores up to the onset tell failed executions from clean ones."""
+        return self._headline("auroc")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def caught(self) -> float | None:
+        """The share of failures with an alarm in time."""
+        return self._headline("caught")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def named(self) -> float | None:
+        """The share of failures that were caught and given the right cause."""
+        return self._headline("named")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def false_alarms_per_hour(self) -> float | None:
+        """Alarms for each hour of executions without failure."""
+        return self._headline("false_alarms_per_hour")
+
+    def _headline(self, measure: str) -> float | None:
+        if self.against_labels is None:
+            return None
+        estimate: Estimate | None = getattr(self.against_labels.model.overall, measure)
+        return estimate.value if estimate else None
