@@ -1,17 +1,61 @@
 """The `[align]` and `[episodes]` sections."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from regrasp.profile.section import Section
+
+
+class ClockSettings(Section):
+    """What is known of one stream's clock, in `[align.clocks."NAME"]`."""
+
+    correct: bool = True
+    """Whether its stamps may be corrected. If not, faults are still reported."""
+    late_s: float | None = Field(None, gt=-4e9, lt=4e9)
+    """The seconds by which its stamps are known to be late. Nothing is then measured."""
+    drift_ppm: float = Field(0, gt=-1e5, lt=1e5)
+    """The microseconds that its stamps are known to gain each second, from its first message."""
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the profile states the correction, so that none is measured."""
+        return self.late_s is not None or self.drift_ppm != 0
+
+    @model_validator(mode="after")
+    def _fix_or_forbid(self) -> Self:
+        if self.is_fixed and not self.correct:
+            raise ValueError("correct = false forbids the correction that is given. Drop one.")
+        return self
 
 
 class AlignSettings(Section):
     """The grid that models see, and the corrections of each stream's clock."""
 
-    rate_hz: float | None = Field(None, gt=0, le=2000)
+    rate_hz: float | None = Field(None, ge=0.001, le=2000)
     """Steps per second. Left out, `regrasp run` chooses it from the logs and writes it here."""
+    max_silence_s: float = Field(10, gt=0, le=86_400)
+    """How long the grid runs on when no stream sends. It resumes with the next message."""
+    correct: bool = True
+    """Whether measured corrections are applied. If not, faults are still reported."""
+    reference: str | None = None
+    """The stream whose clock is right. Left out, the clock that most streams agree on is."""
+    tolerance_s: float = Field(0.01, ge=0)
+    """Smaller offsets are recorded, but neither corrected nor reported."""
+    max_offset_s: float = Field(0.5, ge=0.05, le=5)
+    """How far, either way, shared motion is searched for an offset."""
+    max_delay_s: float = Field(1, gt=0, le=86_400)
+    """The longest that messages take to arrive. Older stamps come from another clock."""
+    max_action_lag_s: float = Field(0.15, gt=0)
+    """The longest that the robot should take to follow a command."""
+    action_lag_s: float | None = Field(None, ge=0, le=5)
+    """How long the robot is known to take. Given, any other lag is corrected as a clock offset."""
+    clocks: dict[str, ClockSettings] = {}
+    """Corrections that are fixed or forbidden, by stream."""
+
+    def clock(self, stream: str) -> ClockSettings:
+        """A stream's clock settings, which are the defaults where the profile lists none."""
+        return self.clocks.get(stream, ClockSettings())
 
 
 class EpisodeSettings(Section):
@@ -23,3 +67,21 @@ class EpisodeSettings(Section):
     """The stream that marks attempts. A column that only one stream has needs none."""
     column: str | None = None
     """The column whose every change starts an attempt."""
+    start_at: tuple[str | int | bool, ...] = ()
+    """The values of the column or topic that start an attempt. Left out, any that ends none."""
+    end_at: tuple[str | int | bool, ...] = (False, "idle", "stop", "end")
+    """The values of the column or topic that end an attempt without starting the next."""
+    kind: str = "episode"
+    """The kind of the labels that mark attempts."""
+    idle_s: float = Field(2, gt=0, le=86_400)
+    """How long the robot must rest for an attempt to be over."""
+    min_s: float = Field(0, ge=0, le=86_400)
+    """Shorter attempts are left out."""
+
+    @model_validator(mode="after")
+    def _names_its_marker(self) -> Self:
+        if self.by == "column" and self.column is None:
+            raise ValueError('by = "column" needs the column, such as column = "cycle".')
+        if self.by == "topic" and self.stream is None:
+            raise ValueError('by = "topic" needs the topic, such as stream = "/attempt".')
+        return self

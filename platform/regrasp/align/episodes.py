@@ -1,0 +1,128 @@
+"""Cutting a log into attempts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.align.idle import active_spans
+from regrasp.align.inputs import same_name
+from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.errors import ProfileError, list_choices
+from regrasp.profile.align import EpisodeSettings
+from regrasp.records import LOG_TIME, STAMP, Label, Log
+
+Span = tuple[int, int]
+
+
+def cut_episodes(log: Log, labels: Sequence[Label], settings: EpisodeSettings) -> list[Span]:
+    """The first and last receive time of each attempt, in order and without overlap."""
+    match settings.by:
+        case "log":
+            spans = [log.span_ns]
+        case "labels":
+            spans = _labelled_spans(log, labels, settings.kind)
+        case "idle":
+            streams = [_find_stream(log, settings.stream)] if settings.stream else None
+            spans = active_spans(log, streams, settings.idle_s)
+        case "column" | "topic":
+            spans = _marked_spans(log, settings)
+    return [(start, end) for start, end in spans if end - start >= settings.min_s * NS_PER_S]
+
+
+def _labelled_spans(log: Log, labels: Sequence[Label], kind: str) -> list[Span]:
+    """A span is an attempt and an instant starts one. None outlasts the start of the next."""
+    first_ns, last_ns = log.span_ns
+    ends: dict[int, int] = {}
+    for label in labels:
+        if same_name(label.kind, kind):
+            start_ns = first_ns if label.start_ns is None else label.start_ns
+            end_ns = last_ns if label.end_ns is None or label.end_ns == start_ns else label.end_ns
+            start_ns = max(start_ns, first_ns)
+            ends[start_ns] = max(ends.get(start_ns, end_ns), end_ns)
+    if not ends:
+        return [log.span_ns]
+    starts = sorted(start for start, end in ends.items() if start <= min(end, last_ns))
+    limits = [*starts[1:], last_ns + 1]
+    return [
+        (start, min(ends[start], limit - 1)) for start, limit in zip(starts, limits, strict=False)
+    ]
+
+
+def _marked_spans(log: Log, settings: EpisodeSettings) -> list[Span]:
+    """An attempt runs from its mark to the last message before the next mark."""
+    time_ns, values = _marks(log, settings)
+    starts, ends = ({_text(each) for each in key} for key in (settings.start_at, settings.end_at))
+    ends -= starts
+    # Messages are events, unless the stream also says when no attempt runs: then they are a state.
+    repeats_count = settings.by == "topic" and ends.isdisjoint(values)
+    marks: dict[int, bool] = {}
+    for index, value in enumerate(values):
+        is_news = repeats_count or index == 0 or value != values[index - 1]
+        if is_news and (value in ends or value in starts or not starts):
+            marks[int(time_ns[index])] = value not in ends
+    limits = np.array([*marks, log.span_ns[1] + 1][1:], dtype=np.int64)
+    spans = zip(marks, _last_message_before(log, limits).tolist(), strict=True)
+    return [(start, end) for start, end in spans if marks[start]]
+
+
+def _marks(log: Log, settings: EpisodeSettings) -> tuple[Int64Array, list[str]]:
+    """The times and values of the marking messages. An empty cell marks nothing."""
+    streams = [_find_stream(log, settings.stream)] if settings.stream else list(log.streams)
+    if settings.column is not None:
+        stream, column = _find_column(log, streams, settings.column)
+    elif len(columns := _columns(log, streams[0])) == 1:
+        stream, column = streams[0], columns[0]
+    else:
+        return log.times(streams[0]), [""] * len(log.streams[streams[0]])
+    cells = log.streams[stream][column].combine_chunks().dictionary_encode()
+    texts = np.array([*map(_text, cells.dictionary.to_pylist()), ""], dtype=object)
+    values = texts[cells.indices.fill_null(pa.scalar(-1, pa.int32())).to_numpy()]
+    is_mark = (values != "nan") & (values != "") if settings.by == "column" else slice(None)
+    return log.times(stream)[is_mark], values[is_mark].tolist()
+
+
+def _text(value: object) -> str:
+    """One spelling for 3, 3.0 and "3", and for True and " TRUE"."""
+    return str(value).strip().casefold().removesuffix(".0")
+
+
+def _last_message_before(log: Log, limits_ns: Int64Array) -> Int64Array:
+    last_ns = np.full(len(limits_ns), log.span_ns[0])
+    for stream in log.streams:
+        times = np.append(log.span_ns[0], log.times(stream))
+        last_ns = np.maximum(last_ns, times[np.searchsorted(times[1:], limits_ns)])
+    return last_ns
+
+
+def _columns(log: Log, stream: str) -> list[str]:
+    return [name for name in log.streams[stream].column_names if name not in (LOG_TIME, STAMP)]
+
+
+def _find_stream(log: Log, wanted: str) -> str:
+    matches = [stream for stream in log.streams if same_name(stream, wanted)]
+    if not matches:
+        raise ProfileError(
+            f'{log.name}: no stream "{wanted}" to cut episodes by. Set stream in [episodes] to one '
+            f"of: {list_choices(wanted, log.streams)}."
+        )
+    return wanted if wanted in matches else matches[0]
+
+
+def _find_column(log: Log, streams: Sequence[str], wanted: str) -> tuple[str, str]:
+    columns = [(stream, column) for stream in streams for column in _columns(log, stream)]
+    exact = [each for each in columns if each[1] == wanted]
+    matches = exact or [each for each in columns if same_name(each[1], wanted)]
+    if not matches:
+        choices = list_choices(wanted, (column for _, column in columns))
+        raise ProfileError(
+            f'{log.name}: no column "{wanted}" to cut episodes by. Set column in [episodes] to one '
+            f"of: {choices}."
+        )
+    if len(matches) > 1:
+        places = ", ".join(f"{stream}:{column}" for stream, column in matches)
+        raise ProfileError(
+            f'{log.name}: the column "{wanted}" could be any of {places}. Set stream and column in '
+            "[episodes] to one of them."
+        )
+    return matches[0]

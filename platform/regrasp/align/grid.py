@@ -1,0 +1,123 @@
+"""Channels held on one grid, so that a row knows only what had arrived by its time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from regrasp.align.inputs import input_channels
+from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
+from regrasp.errors import ProfileError
+from regrasp.profile.schema import Profile
+from regrasp.records import Log, Signals
+
+MOST_VALUES = 500_000_000
+"""Steps times channels. The four arrays of such a grid take 8 GB."""
+
+
+class Hold:
+    """Which of a stream's samples each step of a grid has seen.
+
+    Arrival, not the sensor's stamp: a deployed model cannot see a sample still in transit.
+    """
+
+    def __init__(self, arrival_ns: Int64Array, grid_ns: Int64Array) -> None:
+        arrived = np.searchsorted(arrival_ns, grid_ns, side="right")
+        self.first_step = int(np.searchsorted(arrived, 1))
+        self._newest = arrived[self.first_step :] - 1
+        # A step in which nothing arrived starts at its newest sample, so its extremes are that.
+        self._oldest = np.minimum(np.append(0, self._newest[:-1] + 1), self._newest)
+        self.age_s = (grid_ns[self.first_step :] - arrival_ns[self._newest]) / NS_PER_S
+
+    def apply(self, values: Float32Array) -> tuple[Float32Array, Float32Array, Float32Array]:
+        """The last, lowest and highest value of each step from `first_step` on."""
+        last = values[self._newest]
+        return (
+            last,
+            np.minimum.reduceat(values, self._oldest),
+            np.maximum.reduceat(values, self._oldest),
+        )
+
+
+def hold_signals(
+    log: Log, profile: Profile, times: Mapping[str, Int64Array] | None = None
+) -> Signals:
+    """The channels that a model may see, held by receive time or by the corrected `times`.
+
+    A sample that is null or not finite counts as not having arrived.
+    """
+    inputs = input_channels(log, profile)
+    arrivals = {stream: (times or {}).get(stream, log.times(stream)) for stream in log.streams}
+    grid_ns = _grid(log, list(arrivals.values()), len(inputs), profile)
+    held = np.full((4, len(inputs), len(grid_ns)), np.nan, dtype=np.float32)
+    for stream, members in groupby(enumerate(inputs), key=lambda member: member[1][0]):
+        order = slice(None) if times is None else np.argsort(arrivals[stream], kind="stable")
+        arrival_ns = arrivals[stream][order]
+        shared = Hold(arrival_ns, grid_ns)
+        for index, (_, channel) in members:
+            values, hold = _values(log, stream, channel)[order], shared
+            is_finite = np.isfinite(values)
+            if not is_finite.all():
+                values, hold = values[is_finite], Hold(arrival_ns[is_finite], grid_ns)
+            for row, result in zip(held[:, index], (*hold.apply(values), hold.age_s), strict=True):
+                row[hold.first_step :] = result
+    names = tuple(f"{stream}:{channel}" for stream, channel in inputs)
+    return Signals(grid_ns, names, *(array.T for array in held))
+
+
+def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
+    """The steps whose times lie in a span, both ends included."""
+    steps = slice(
+        np.searchsorted(signals.time_ns, start_ns),
+        np.searchsorted(signals.time_ns, end_ns, side="right"),
+    )
+    arrays = {name: array[steps] for name, array in _arrays(signals).items()}
+    return replace(signals, time_ns=signals.time_ns[steps], **arrays)
+
+
+def select(signals: Signals, channels: Sequence[str]) -> Signals:
+    """The named channels in that order. One that the signals lack is NaN throughout."""
+    places = {channel: index for index, channel in enumerate(signals.channels)}
+    targets = [index for index, channel in enumerate(channels) if channel in places]
+    sources = [places[channels[index]] for index in targets]
+    arrays = {}
+    for name, array in _arrays(signals).items():
+        arrays[name] = np.full((len(array), len(channels)), np.nan, dtype=np.float32)
+        arrays[name][:, targets] = array[:, sources]
+    return Signals(signals.time_ns, tuple(channels), **arrays)
+
+
+def _arrays(signals: Signals) -> dict[str, Float32Array]:
+    return {"last": signals.last, "low": signals.low, "high": signals.high, "age_s": signals.age_s}
+
+
+def _values(log: Log, stream: str, channel: str) -> Float32Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(log.streams[stream][channel].to_numpy(), dtype=np.float32)
+
+
+def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
+    """Whole multiples of the step, except those that follow the last message by too long."""
+    settings = profile.align
+    if settings.rate_hz is None:
+        raise ProfileError("The profile has no grid rate. Set rate_hz in its [align] section.")
+    step_ns = round(NS_PER_S / settings.rate_hz)
+    patience = int(settings.max_silence_s * NS_PER_S) // step_ns
+    occupied = np.unique(np.concatenate([_steps_with_news(each, step_ns) for each in arrivals]))
+    lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), patience + 1)
+    if lengths.sum() * max(channels, 1) > MOST_VALUES:
+        raise ProfileError(
+            f"{log.name}: {lengths.sum():,} steps of {channels} channels are more than the "
+            f"{MOST_VALUES:,} values that a grid may hold. Lower rate_hz in [align], or exclude "
+            "channels."
+        )
+    skipped = occupied - (np.cumsum(lengths) - lengths)
+    grid_ns: Int64Array = (np.arange(lengths.sum()) + np.repeat(skipped, lengths)) * step_ns
+    return grid_ns
+
+
+def _steps_with_news(arrival_ns: Int64Array, step_ns: int) -> Int64Array:
+    steps = (arrival_ns - 1) // step_ns + 1
+    changes: Int64Array = steps[1:][steps[1:] != steps[:-1]]
+    return np.append(steps[:1], changes)

@@ -1,0 +1,82 @@
+"""When a robot moves, and when it rests."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regrasp.align.inputs import is_measurement
+from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.records import Log
+from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
+
+MOVING_ROLES = (Role.JOINTS, Role.ODOMETRY)
+SPEED_WORDS = {"velocity", "velocities", "vel", "speed", "twist", "qd", "qvel", "gyro", "motion"}
+STATIC_WORDS = {"effort", "current", "torque", "force", "temperature", "temperatures", "voltage"}
+
+CHANGE_OVER_NS = NS_PER_S // 4
+LEAST_SHARE_OF_PEAK = 0.05
+LEAST_TIMES_NOISE = 8
+MARGIN_NS = NS_PER_S // 4
+
+
+def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list[tuple[int, int]]:
+    """The spans of motion that rests or silences of `idle_s` part, each with a short margin."""
+    moments = [
+        _moments_of_motion(log, stream, channel)
+        for stream, channel in _telling_channels(log, streams)
+    ]
+    moving_ns = np.unique(np.concatenate([np.empty(0, np.int64), *moments]))
+    if not len(moving_ns):
+        return []
+    idle_ns = round(idle_s * NS_PER_S)
+    margin_ns = min(MARGIN_NS, idle_ns // 2)
+    rests = np.flatnonzero(np.diff(moving_ns) > idle_ns)
+    starts = np.maximum(moving_ns[np.append(0, rests + 1)] - margin_ns, log.span_ns[0])
+    ends = np.minimum(moving_ns[np.append(rests, -1)] + margin_ns, log.span_ns[1])
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+
+def _telling_channels(log: Log, streams: Sequence[str] | None) -> list[tuple[str, str]]:
+    """Positions and speeds of joints and bodies; failing those, any speed; then any measurement."""
+    measured = [
+        (stream, channel)
+        for stream in streams or log.streams
+        for channel in log.channels(stream)
+        if is_measurement(stream, log.roles[stream], channel)
+        and (log.roles[stream] not in MEDIA_ROLES or channel == "motion")
+    ]
+    kinematic = [
+        (stream, channel)
+        for stream, channel in measured
+        if channel_role(log.roles[stream], channel) in MOVING_ROLES
+        and not words_of(channel) & STATIC_WORDS
+    ]
+    speeds = [each for each in measured if words_of(each[1]) & SPEED_WORDS]
+    return kinematic or speeds or measured
+
+
+def _moments_of_motion(log: Log, stream: str, channel: str) -> Int64Array:
+    """The times at which a speed is clearly not zero, or anything else clearly changes."""
+    values = np.asarray(log.streams[stream][channel].to_numpy(), dtype=np.float64)
+    time_ns, values = log.times(stream)[np.isfinite(values)], values[np.isfinite(values)]
+    if len(values) < 3:
+        return time_ns[:0]
+    if words_of(channel) & SPEED_WORDS:
+        activity = np.abs(values)
+    else:
+        earlier = np.searchsorted(time_ns, time_ns - CHANGE_OVER_NS, side="right") - 1
+        activity = np.abs(values - values[np.maximum(earlier, 0)])
+    threshold = max(
+        LEAST_SHARE_OF_PEAK * np.quantile(activity, 0.999), LEAST_TIMES_NOISE * _noise(values)
+    )
+    moments: Int64Array = time_ns[activity > threshold]
+    return moments
+
+
+def _noise(values: Float64Array) -> float:
+    """The scatter between samples, or the resolution of a sensor that only flickers."""
+    steps = np.abs(np.diff(values))
+    resolution = steps[steps > 0].min(initial=np.inf)
+    levels = np.ptp(values) / resolution
+    flicker = resolution / 2 if levels < LEAST_TIMES_NOISE else 0
+    return float(max(np.quantile(np.abs(np.diff(values, n=2)), 0.25) * 1.5, flicker))
