@@ -1,0 +1,1 @@
+"""Checks that compare logs, by the figures measured on each."""

@@ -1,0 +1,129 @@
+"""Which failures the episodes cover, and what to record next."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+
+from regrasp.profile.schema import Profile
+from regrasp.records import Episode, Label
+
+NO_FAILURE = "none"
+CIRCUMSTANCES = ("severity", "object", "condition")
+MOST_CELLS = 5000
+"""Past this many combinations, only those that have episodes are listed."""
+MOST_SUGGESTIONS = 12
+FEWEST_GROUPS = 3
+"""A cause needs a group each to train, tune and score on."""
+
+Combination = tuple[str, str | None, str | None, str | None]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The episodes of one cause in one set of circumstances. None stands for "not stated"."""
+
+    cause: str
+    severity: str | None
+    object: str | None
+    condition: str | None
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Every cell, the empty ones too, and the recordings that would help most, best first."""
+
+    cells: tuple[Cell, ...]
+    record_next: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    episode: Episode
+    causes: frozenset[str]
+    combinations: frozenset[Combination]
+    has_recovery: bool
+
+
+def measure_coverage(
+    labelled: Sequence[tuple[Episode, Sequence[Label]]], profile: Profile
+) -> Coverage:
+    """Count episodes by cause, severity, object and condition. Cause "none" ran without failure."""
+    attempts = [_attempt(episode, labels) for episode, labels in labelled]
+    counts = Counter(each for attempt in attempts for each in attempt.combinations)
+    if not counts:
+        advice = "Label the failures and their causes: no episode says whether it had one."
+        return Coverage((), (advice,) if labelled else ())
+    combinations = {*counts, *_possible(list(counts), profile.labels.vocabulary)}
+    ordered = sorted(combinations, key=lambda each: [part or "" for part in each])
+    cells = tuple(Cell(*each, counts[each]) for each in ordered)
+    suggestions = [
+        *_thin_cells(cells, profile.checks.episodes_per_cell),
+        *_thin_causes(attempts),
+    ]
+    if len(suggestions) > MOST_SUGGESTIONS:
+        more = len(suggestions) - MOST_SUGGESTIONS + 1
+        suggestions[MOST_SUGGESTIONS - 1 :] = [f"{more} more gaps are less pressing."]
+    return Coverage(cells, tuple(suggestions))
+
+
+def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
+    def stated(kind: str) -> set[str]:
+        return {label.value for label in labels if label.kind == kind}
+
+    causes = stated("failure") - {NO_FAILURE}
+    severities, objects, conditions = (list(stated(kind)) or [None] for kind in CIRCUMSTANCES)
+    if causes:
+        combinations = product(causes, severities, objects, conditions)
+    else:
+        combinations = product(stated("failure"), [None], objects, conditions)
+    return _Attempt(episode, frozenset(causes), frozenset(combinations), bool(stated("recovery")))
+
+
+def _possible(seen: list[Combination], vocabulary: dict[str, tuple[str, ...]]) -> list[Combination]:
+    """Every combination of the values that were seen or that the vocabulary allows."""
+    causes = {NO_FAILURE, *vocabulary.get("failure", ()), *(each[0] for each in seen)}
+    severities, objects, conditions = (
+        list({*vocabulary.get(kind, ()), *(each[axis] for each in seen)} - {None}) or [None]
+        for axis, kind in enumerate(CIRCUMSTANCES, start=1)
+    )
+    failures = product(causes - {NO_FAILURE}, severities, objects, conditions)
+    possible: list[Combination] = list(islice(failures, MOST_CELLS + 1))
+    if len(possible) > MOST_CELLS:
+        return []
+    return [*possible, *product([NO_FAILURE], [None], objects, conditions)]
+
+
+def _thin_cells(cells: Sequence[Cell], wanted: int) -> Iterator[str]:
+    """The emptiest cells first, and among those the ones of the rarest cause."""
+    of_cause: Counter[str] = Counter()
+    for cell in cells:
+        of_cause[cell.cause] += cell.episodes
+    stated = [[each is not None for each in (c.severity, c.object, c.condition)] for c in cells]
+    fullest = {cell.cause: known for known, cell in sorted(zip(stated, cells), key=lambda p: p[0])}
+    recordable = [cell for cell, known in zip(cells, stated) if known == fullest[cell.cause]]
+    for cell in sorted(recordable, key=lambda cell: (cell.episodes, of_cause[cell.cause])):
+        if cell.episodes >= wanted:
+            return
+        values = zip(CIRCUMSTANCES, (cell.severity, cell.object, cell.condition), strict=True)
+        details = "".join(f", {kind} {value}" for kind, value in values if value is not None)
+        what = "without a failure" if cell.cause == NO_FAILURE else f"of {cell.cause}"
+        yield f"Record {wanted - cell.episodes} more {what}{details} (has {cell.episodes})."
+
+
+def _thin_causes(attempts: Sequence[_Attempt]) -> Iterator[str]:
+    """Causes that no honest score can be given for, or no recovery learned for."""
+    unrecovered = []
+    for cause in sorted({cause for attempt in attempts for cause in attempt.causes}):
+        with_cause = [attempt for attempt in attempts if cause in attempt.causes]
+        groups = len({attempt.episode.group for attempt in with_cause})
+        if groups < FEWEST_GROUPS:
+            yield (
+                f"Record {cause} on other days or set-ups: it is in {groups} of the "
+                f"{FEWEST_GROUPS} groups needed to train, tune and score apart."
+            )
+        if not any(attempt.has_recovery for attempt in with_cause):
+            unrecovered.append(cause)
+    if unrecovered:
+        yield f"Record recoveries from {', '.join(unrecovered)}: there are none to learn from."

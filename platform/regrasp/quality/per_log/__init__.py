@@ -1,0 +1,1 @@
+"""Checks that need one log and nothing else."""

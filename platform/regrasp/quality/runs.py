@@ -1,0 +1,54 @@
+"""Stretches of samples, and the noise around them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from regrasp.arrays import BoolArray, Float64Array, Int64Array
+
+MOST_NAMES_SHOWN = 3
+FEWEST_STEPS_FOR_NOISE = 6
+NOISY_TURN_SHARE = 0.4
+"""White noise turns at 73% of its second differences, and a smooth motion at almost none."""
+
+
+def runs_of(flags: BoolArray) -> tuple[Int64Array, Int64Array]:
+    """The first and the last index of each stretch of true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2] - 1
+
+
+def bursts_of(flags: BoolArray, time_ns: Int64Array, within_ns: int) -> list[tuple[int, int, int]]:
+    """First index, last index and count of the flagged samples that follow each other closely."""
+    flagged = np.flatnonzero(flags)
+    if not len(flagged):
+        return []
+    apart = (np.diff(time_ns[flagged]) > within_ns) & (np.diff(flagged) > 1)
+    bursts = np.split(flagged, np.flatnonzero(apart) + 1)
+    return [(int(burst[0]), int(burst[-1]), len(burst)) for burst in bursts]
+
+
+def turn_share(steps: Float64Array) -> float:
+    """The share of steps that go the other way than the step before."""
+    signs = np.sign(steps[steps != 0])
+    if len(signs) < FEWEST_STEPS_FOR_NOISE:
+        return 0.0
+    return float(np.count_nonzero(signs[1:] != signs[:-1]) / (len(signs) - 1))
+
+
+def is_noisy(values: Float64Array) -> bool:
+    """Whether values jitter as a real sensor's do, whatever smooth motion lies beneath."""
+    steps = np.diff(values)
+    steps = steps[steps != 0]
+    bends = np.diff(steps)
+    beyond_rounding = np.abs(bends) > 1e-6 * np.abs(values[:1])
+    mostly_bends = 2 * np.count_nonzero(beyond_rounding) > len(bends)
+    return bool(mostly_bends) and turn_share(bends) >= NOISY_TURN_SHARE
+
+
+def name_some(names: Iterable[str]) -> str:
+    """The first few names, and how many more there are."""
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(distinct[:MOST_NAMES_SHOWN])
+    unshown = len(distinct) - MOST_NAMES_SHOWN
+    return f"{shown} and {unshown} more" if unshown > 0 else shown

@@ -1,0 +1,59 @@
+"""A fingerprint of an episode's readings that survives trimming, converting and restamping.
+
+Each run of a few steps of a channel is hashed, coarsely enough to outlast rounding. The smallest
+hashes are a uniform sample of all of them, so two sketches tell how much two episodes share
+(Broder, "On the resemblance and containment of documents", 1997).
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regrasp.arrays import Float64Array
+
+SKETCH_SIZE = 48
+STEPS_PER_HASH = 8
+DROPPED_BITS = 50
+"""Of a step's 64 bits, the sign, the exponent and two bits of the mantissa remain."""
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+FEWEST_COMPARED = 8
+
+Sketch = NDArray[np.uint64]
+
+
+def sketch(channels: Iterable[Float64Array]) -> str:
+    """The smallest hashes of the channels' steps, as hexadecimal text."""
+    smallest = np.empty(0, np.uint64)
+    for values in channels:
+        hashes = _hash_steps(values)
+        if len(smallest) == SKETCH_SIZE:
+            hashes = hashes[hashes < smallest[-1]]
+        smallest = np.union1d(smallest, hashes)[:SKETCH_SIZE]
+    return smallest.astype(">u8").tobytes().hex()
+
+
+def parse_sketch(text: str) -> Sketch:
+    """The hashes of a sketch, in rising order."""
+    return np.frombuffer(bytes.fromhex(text), ">u8").astype(np.uint64)
+
+
+def shared_part(first: Sketch, second: Sketch) -> float:
+    """The share of the shorter episode that is also in the longer, or 0 if too little tells."""
+    reach = min(first[-1], second[-1])
+    compared = min(np.count_nonzero(first <= reach), np.count_nonzero(second <= reach))
+    if compared < FEWEST_COMPARED:
+        return 0.0
+    return len(np.intersect1d(first, second, assume_unique=True)) / int(compared)
+
+
+def _hash_steps(values: Float64Array) -> Sketch:
+    steps = np.diff(values)
+    # The odd scale moves round steps, which quantised sensors take, off the edges between codes.
+    codes = (steps[steps != 0] * np.e).view(np.uint64) >> np.uint64(DROPPED_BITS)
+    count = max(len(codes) - STEPS_PER_HASH + 1, 0)
+    hashes = np.zeros(count, np.uint64)
+    for offset in range(STEPS_PER_HASH):
+        hashes = (hashes ^ codes[offset : offset + count]) * MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+    return hashes

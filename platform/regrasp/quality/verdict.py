@@ -1,0 +1,149 @@
+"""Judge a profile's logs together: what is wrong, what is left out, and whether to train."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from regrasp.profile.schema import Profile
+from regrasp.quality.coverage import Coverage, measure_coverage
+from regrasp.quality.dataset import Dataset, Located
+from regrasp.quality.gates import defect_rules, leakage_rules, retention_rules
+from regrasp.quality.rules import DECLARED, Row
+from regrasp.quality.subject import matches
+from regrasp.quality.suites import SUITES, SuiteResult
+from regrasp.records import Finding
+from regrasp.schemas import FINDINGS, Curated
+
+if TYPE_CHECKING:
+    from regrasp.quality.validation import Outcome
+
+CHECKS: tuple[Callable[[Dataset], Iterable[Located]], ...] = ()
+MOST_FAILURES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the checks make of a profile's logs. Pydantic can store all of it but the findings."""
+
+    findings: pa.Table
+    """Rows of `schemas.FINDINGS`. One about the whole dataset has no `log_id`."""
+    quarantined: Mapping[str, str]
+    """The reason for leaving each defective episode out, by its id."""
+    suites: tuple[SuiteResult, ...]
+    coverage: Coverage
+    """Of the episodes that are kept."""
+    data_docs: Path | None
+
+
+def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdict:
+    """Compare the logs, validate the suites, and write Data Docs if a folder is given."""
+    from regrasp.quality.validation import Validator  # takes seconds to import
+
+    dataset, validator = Dataset(curated, profile), Validator()
+    found = [(row.pop("log_id"), Finding(**row)) for row in curated.findings.to_pylist()]
+    found += [located for check in CHECKS for located in check(dataset)]
+    found = _regrade(found, profile)
+    outcomes = {"defects": validator.validate(defect_rules(dataset, _errors(found, dataset)))}
+    for name, rules in DECLARED.items():
+        outcomes[name] = validator.validate(rules(dataset))
+        found += _regrade(_breaches(outcomes[name], dataset), profile)
+
+    errors = _errors(found, dataset)
+    outcomes["leakage"] = validator.validate(leakage_rules(dataset, errors))
+    outcomes["retention"] = validator.validate(retention_rules(dataset, errors))
+    found += _breaches(outcomes["leakage"], dataset)
+    kept = [
+        (episode, dataset.labels[episode_id])
+        for episode_id, episode in dataset.episodes.items()
+        if episode_id not in errors
+    ]
+    return Verdict(
+        findings=_as_table(found),
+        quarantined={episode_id: _reason(reasons) for episode_id, reasons in errors.items()},
+        suites=tuple(_summarise(name, outcomes[name], dataset) for name in SUITES),
+        coverage=measure_coverage(kept, profile),
+        data_docs=None,
+    )
+
+
+def _regrade(found: Iterable[Located], profile: Profile) -> list[Located]:
+    """The findings with the profile's severities. A key with a stream outranks one without."""
+    keys = sorted(profile.checks.severity, key=len, reverse=True)
+    regraded: list[Located] = []
+    for log_id, finding in found:
+        names = finding.kind, f"{finding.kind}:{finding.stream}"
+        key = next((key for key in keys if any(matches(name, [key]) for name in names)), None)
+        severity = profile.checks.severity[key] if key else finding.severity
+        if severity != "ignore":
+            regraded.append((log_id, replace(finding, severity=severity)))
+    return regraded
+
+
+def _errors(found: Iterable[Located], dataset: Dataset) -> dict[str, list[str]]:
+    """The errors that touch each episode, for the episodes that any does."""
+    errors = defaultdict(list)
+    for log_id, finding in found:
+        if finding.severity != "error" or log_id is None:
+            continue
+        where = f" in {finding.stream}" if finding.stream else ""
+        for episode in dataset.episodes_of_log.get(log_id, []):
+            starts_after = finding.start_ns is not None and finding.start_ns > episode.end_ns
+            ends_before = finding.end_ns is not None and finding.end_ns < episode.start_ns
+            if not (starts_after or ends_before):
+                errors[episode.episode_id].append(f"{finding.kind}{where}: {finding.message}")
+    return dict(sorted(errors.items()))
+
+
+def _reason(errors: Sequence[str]) -> str:
+    return errors[0] if len(errors) == 1 else f"{errors[0]} (And {len(errors) - 1} more.)"
+
+
+def _breaches(outcomes: Iterable["Outcome"], dataset: Dataset) -> Iterator[Located]:
+    """A finding for each row that failed a rule, or for the rule if it judges a whole table."""
+    for outcome in outcomes:
+        rule = outcome.rule
+        if outcome.passed or rule.kind is None:
+            continue
+        if not outcome.failed_rows:
+            message = _failed_as_a_whole(outcome)
+            yield None, Finding(rule.kind, "error" if rule.blocking else "warning", message)
+        for row in outcome.failed_rows:
+            value = row.get("value") if isinstance(row.get("value"), int | float) else None
+            finding = Finding(rule.kind, "error", rule.explain(row), row.get("stream"), value=value)
+            if episode := dataset.episodes.get(row.get("episode_id", "")):
+                start_ns = max(row.get("start_ns", episode.start_ns), episode.start_ns)
+                end_ns = min(row.get("end_ns", episode.end_ns), episode.end_ns)
+                yield episode.log_id, replace(finding, start_ns=start_ns, end_ns=end_ns)
+            else:
+                yield None, finding
+
+
+def _failed_as_a_whole(outcome: "Outcome") -> str:
+    observed = outcome.result.result.get("observed_value")
+    return f"{outcome.rule.description} fails: the data has {observed}."
+
+
+def _summarise(name: str, outcomes: Sequence["Outcome"], dataset: Dataset) -> SuiteResult:
+    def log_of(row: Row) -> str:
+        episode = dataset.episodes.get(row.get("episode_id", ""))
+        return f"{episode.log}: " if episode else ""
+
+    failed = [outcome for outcome in outcomes if not outcome.passed]
+    failures: list[str] = []
+    for outcome in failed:
+        sentences = [log_of(row) + outcome.rule.explain(row) for row in outcome.failed_rows]
+        failures += sentences or [_failed_as_a_whole(outcome)]
+    if len(failures) > MOST_FAILURES_SHOWN:
+        failures[MOST_FAILURES_SHOWN:] = [f"And {len(failures) - MOST_FAILURES_SHOWN} more."]
+    blocking = any(outcome.rule.blocking for outcome in failed or outcomes)
+    return SuiteResult(name, not failed, blocking, len(outcomes), tuple(failures))
+
+
+def _as_table(found: Iterable[Located]) -> pa.Table:
+    rows = [{"log_id": log_id, **vars(finding)} for log_id, finding in dict.fromkeys(found)]
+    order = [(name, "ascending") for name in ("log_id", "start_ns", "kind", "stream", "message")]
+    return pa.Table.from_pylist(rows, FINDINGS).sort_by(order)
