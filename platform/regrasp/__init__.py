@@ -1,3 +1,31 @@
-"""From raw robot logs to failure-recovery models that can be traced."""
+"""From raw robot logs to failure-recovery models that can be traced.
+
+The names in `__all__` are the public Python interface. Each is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from regrasp import offline as offline
+
+if TYPE_CHECKING:
+    from regrasp.api import Dataset, dataset, model
+    from regrasp.errors import RegraspError
+    from regrasp.logs.reader import find_logs, read
+
+__all__ = ["Dataset", "RegraspError", "dataset", "find_logs", "model", "read"]
+
+_MODULES = {
+    "Dataset": "regrasp.api",
+    "RegraspError": "regrasp.errors",
+    "dataset": "regrasp.api",
+    "find_logs": "regrasp.logs.reader",
+    "model": "regrasp.api",
+    "read": "regrasp.logs.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'regrasp' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

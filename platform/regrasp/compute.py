@@ -102,7 +102,7 @@ def _call(work: Callable[[Item], Result], item: Item) -> Result:
 
 @cache
 def _connect() -> Any:
-    """Start a Ray that binds to loopback, asks for a token, and contacts no other host. Return `ray`.
+    """Import and start a Ray that binds to loopback, asks for a token, and calls no other host.
 
     Ray probes cloud metadata addresses unless it finds `~/ray_bootstrap_config.yaml`, and no
     setting stops it. Its processes therefore get a private home that holds that file.

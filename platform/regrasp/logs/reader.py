@@ -18,7 +18,7 @@ def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSou
     path = Path(path).absolute()
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
-    root, unclaimed = (path, _files_below(path)) if path.is_dir() else (path.parent, [path])
+    root, unclaimed = (path, files_below(path)) if path.is_dir() else (path.parent, [path])
     sources: list[LogSource] = []
     for log_format in FORMATS:
         claim = log_format.find(root, unclaimed, settings)
@@ -60,7 +60,7 @@ def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
     return sources[0]
 
 
-def _files_below(folder: Path) -> list[Path]:
+def files_below(folder: Path) -> list[Path]:
     """All regular files, except hidden ones and those in hidden folders, such as a home."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder):

@@ -14,6 +14,7 @@ from regrasp.profile.section import Section
 from regrasp.profile.split import SplitSettings
 from regrasp.profile.streams import StreamSettings
 from regrasp.records import Log
+from regrasp.roles import Role
 
 PROFILE_FILE = "regrasp.toml"
 
@@ -38,7 +39,13 @@ class Profile(Section):
         """A stream's settings, which are the defaults where the profile does not list it."""
         return self.streams.get(name, StreamSettings())
 
+    @property
+    def roles(self) -> dict[str, Role]:
+        """The roles that this profile states, by stream."""
+        return {name: settings.role for name, settings in self.streams.items() if settings.role}
+
     def assign_roles(self, log: Log) -> Log:
         """The log with the profile's roles in place of the reader's guesses."""
-        roles = {name: self.stream(name).role or guess for name, guess in log.roles.items()}
+        stated = self.roles
+        roles = {name: stated.get(name, guess) for name, guess in log.roles.items()}
         return replace(log, roles=roles)

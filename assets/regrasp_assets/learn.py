@@ -1,0 +1,72 @@
+"""From a release to a registered model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from regrasp.flow.train import Training
+from regrasp.learn.evaluation.summary import summary
+from regrasp_assets.links import Links
+from regrasp_assets.metadata import Metadata, preview
+from regrasp_assets.release import release
+from regrasp_assets.resources import HomeResource, profiles
+
+Result = dg.MaterializeResult[Any]
+
+
+@dg.asset(
+    partitions_def=profiles,
+    deps=[release],
+    group_name="learn",
+    kinds={"ray", "pytorch"},
+    output_required=False,
+)
+def model(
+    context: dg.AssetExecutionContext, home: HomeResource
+) -> Iterator[Result | dg.AssetObservation]:
+    """Notices a failure, names its cause and chooses a recovery. Too few episodes give none."""
+    training = Training.newest(home.open(context.partition_key))
+    training.train()
+    metadata = {"release": training.release.pin, **training.settings.model_dump(mode="json")}
+    if reason := training.why_no_model():
+        context.log.warning(f"No model: {reason}")
+        yield dg.AssetObservation(
+            context.asset_key, partition=context.partition_key, metadata={"no model": reason}
+        )
+    else:
+        yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(training.key))
+
+
+@dg.asset(partitions_def=profiles, deps=[model], group_name="learn", kinds={"scikitlearn"})
+def evaluation(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """Scores on held-out groups, beside a random forest and a model that sees only elapsed time."""
+    scores = Training.newest(home.open(context.partition_key)).evaluate()
+    headline = scores.model_dump(include={"auroc", "caught", "named", "false_alarms_per_hour"})
+    metadata: Metadata = {name: value for name, value in headline.items() if value is not None}
+    for table in summary(scores):
+        rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+        metadata[table.title] = preview(rows)
+    metadata["warnings"] = preview([{"warning": each} for each in scores.warnings])
+    return dg.MaterializeResult(metadata=metadata)
+
+
+@dg.asset(partitions_def=profiles, deps=[evaluation], group_name="learn", kinds={"mlflow"})
+def registration(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """The model in MLflow, with its signature, scores, release digest, profile, code and seed."""
+    entry = Training.newest(home.open(context.partition_key)).register()
+    mlflow = Links.of(home.home).mlflow
+    return dg.MaterializeResult(
+        metadata={
+            "model": f"{entry.name}/{entry.version}",
+            "release": entry.release,
+            "digest": entry.digest,
+            "code version": entry.code_version,
+            "MLflow run": dg.MetadataValue.url(
+                f"{mlflow}/#/experiments/{entry.experiment_id}/runs/{entry.run_id}"
+            ),
+            "MLflow model": dg.MetadataValue.url(
+                f"{mlflow}/#/models/{entry.name}/versions/{entry.version}"
+            ),
+        }
+    )

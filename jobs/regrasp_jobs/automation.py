@@ -1,0 +1,56 @@
+"""What starts runs when nobody is watching."""
+
+import json
+from collections.abc import Iterator
+
+import dagster as dg
+
+from regrasp.errors import RegraspError
+from regrasp.flow.intake import settled_fingerprint
+from regrasp_assets.curate import IntakeConfig
+from regrasp_assets.resources import HomeResource, profiles
+from regrasp_jobs.jobs import flow
+
+SETTLE_S = 30.0
+POLL_S = 30
+
+
+@dg.sensor(minimum_interval_seconds=POLL_S, default_status=dg.DefaultSensorStatus.RUNNING)
+def new_profiles(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
+    """Makes each folder under the home's profiles/ a partition. It starts no run."""
+    known = context.instance.get_dynamic_partitions(str(profiles.name))
+    new = [name for name in home.home.names() if name not in known]
+    return dg.SensorResult(dynamic_partitions_requests=[profiles.build_add_request(new)])
+
+
+@dg.sensor(job=flow, minimum_interval_seconds=POLL_S)
+def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
+    """Runs a profile when its logs, labels or settings have changed and stopped growing."""
+    seen = json.loads(context.cursor or "{}")
+    changed = []
+    for name in _partitions(context.instance, home):
+        try:
+            fingerprint = settled_fingerprint(home.home.folder(name), SETTLE_S)
+        except RegraspError as error:
+            context.log.warning(str(error))
+            continue
+        if fingerprint and fingerprint != seen.get(name):
+            seen[name] = fingerprint
+            changed.append(name)
+    return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))
+
+
+@dg.schedule(job=flow, cron_schedule="0 2 * * *", execution_timezone="UTC")
+def nightly(context: dg.ScheduleEvaluationContext, home: HomeResource) -> Iterator[dg.RunRequest]:
+    """Runs every profile at 02:00 UTC."""
+    yield from map(_request, _partitions(context.instance, home))
+
+
+def _partitions(instance: dg.DagsterInstance, home: HomeResource) -> list[str]:
+    known = instance.get_dynamic_partitions(str(profiles.name))
+    return [name for name in home.home.names() if name in known]
+
+
+def _request(name: str) -> dg.RunRequest:
+    config = dg.RunConfig(ops={"logs": IntakeConfig(settle_s=SETTLE_S)})
+    return dg.RunRequest(partition_key=name, run_config=config)

@@ -1,0 +1,46 @@
+"""The `regrasp` command."""
+
+import os
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from regrasp_jobs.cli import flow, logs, models
+from regrasp_jobs.cli.dataset import dataset
+from regrasp_jobs.cli.options import HomePath
+
+PANELS = {
+    "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
+    "The flow": (flow.run, flow.check, flow.status, flow.ui),
+    "Models": (models.predict, models.evaluate, models.trace),
+}
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(dataset, name="dataset", rich_help_panel="Releases")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"regrasp {version('regrasp')}")
+        raise Exit
+
+
+@app.callback()
+def regrasp(
+    home: HomePath = None,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """From raw robot logs to failure-recovery models that can be traced."""
+    if home:
+        os.environ["REGRASP_HOME"] = str(home)
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,181 @@
+"""Commands on raw logs: inspect, init, simulate and redact."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Exit, Option
+
+from regrasp.errors import UnreadableLogError, UsageError
+from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
+from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
+
+if TYPE_CHECKING:
+    from regrasp.records import Log
+
+MOST_LOGS_IN_DETAIL = 3
+
+
+def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) -> None:
+    """Show what a file or folder holds. Stores nothing."""
+    with answering(as_json) as output:
+        from regrasp.profile.load import load_profile
+
+        from regrasp.flow.profiles import profile_beside
+        from regrasp.logs.reader import find_logs, read
+        from regrasp.profile.schema import Profile
+        from regrasp.progress import track
+
+        chosen = profile or profile_beside(path)
+        settings = load_profile(chosen) if chosen else Profile()
+        sources = find_logs(path, settings.logs)
+        logs, refused = [], []
+        for source in track(sources, "Reading", len(sources)):
+            try:
+                logs.append(_describe(settings.assign_roles(read(source, settings.logs))))
+            except (UnreadableLogError, OSError) as error:
+                refused.append({"name": source.name, "reason": str(error)})
+        if not sources:
+            refused.append({"name": path.name, "reason": "It holds no log in a known format."})
+        output.json({"logs": logs, "refused": refused})
+        _show_logs(output, logs)
+        output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
+        if not logs:
+            raise Exit(ANSWER_IS_NO)
+
+
+def init(
+    logs: Logs,
+    name: Name = None,
+    out: Annotated[Path | None, Option(help="Write it here instead of in the home.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a profile that exists.")] = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draft a commented regrasp.toml from the logs."""
+    with answering(as_json) as output:
+        from regrasp.flow.profiles import draft
+        from regrasp.home import Home, name_for
+        from regrasp.profile.schema import PROFILE_FILE
+        from regrasp.stored import write_whole
+
+        target = out or Home.at(home).folder(name or name_for(logs)).profile_file
+        if target.is_dir():
+            target /= PROFILE_FILE
+        if target.exists() and not force:
+            raise UsageError(f"{target}: exists already. Edit it, or replace it with --force.")
+        text = draft(logs)
+        write_whole(target, text.encode())
+        output.json({"profile": target, "text": text})
+        output.say(text)
+        options = (f" --name {name}" if name else "") + (f" --profile {target}" if out else "")
+        output.say(f"Written to {target}. Edit it, then: regrasp run {logs}{options}", "bold")
+
+
+def simulate(
+    scenario: Annotated[str, Argument(help="What the robot does, such as pick.")],
+    out: Annotated[Path, Argument(help="The folder for the logs and their labels.csv.")],
+    episodes: Annotated[int, Option(help="How many attempts.")] = 60,
+    seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a robot that fails and recovers, and write ROS 2 MCAP logs."""
+    with answering(as_json) as output:
+        from regrasp import compute
+        from regrasp.progress import track
+        from regrasp.sim.simulate import simulate
+
+        def spread(work: Any, items: Any) -> Any:
+            return track(compute.spread(work, items), "Simulating", episodes)
+
+        summary = simulate(scenario, out, episodes, seed, spread)
+        output.json(summary)
+        failures = ", ".join(f"{count} {cause}" for cause, count in summary.failures.items())
+        recoveries = f"{summary.recoveries_worked} worked, {summary.recoveries_failed} failed"
+        logs = f"{summary.logs} in {out}"
+        output.facts({"Logs": logs, "Failures": failures or "none", "Recoveries": recoveries})
+
+
+def redact(
+    source: Annotated[Path, Argument(metavar="IN", help="An image, a video, or a folder of them.")],
+    target: Annotated[Path, Argument(metavar="OUT", help="Where the masked copy goes.")],
+    level: Annotated[
+        Literal["standard", "strict"] | None,
+        Option(help="standard masks faces, text and plates; strict adds people and screens."),
+    ] = None,
+    profile: Annotated[Path | None, Option(help="Take zones and level from a profile.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """De-identify plain images and videos, keeping their names and formats."""
+    with answering(as_json) as output:
+        from regrasp.profile.load import load_profile
+
+        from regrasp.privacy.files import redact_path
+        from regrasp.profile.schema import Profile
+
+        settings = (load_profile(profile) if profile else Profile()).privacy
+        settings = settings.model_copy(update={"level": level or settings.level})
+        results = redact_path(source, target, settings)
+        output.json({"files": results})
+
+
+def _describe(log: "Log") -> dict[str, Any]:
+    streams = []
+    for name, table in log.streams.items():
+        times = log.times(name)
+        streams.append(
+            {
+                "name": name,
+                "type": log.types[name],
+                "role": log.roles[name],
+                "count": len(table),
+                "start_ns": int(times[0]) if len(times) else None,
+                "end_ns": int(times[-1]) if len(times) else None,
+                "channels": log.channels(name),
+            }
+        )
+    start_ns, end_ns = log.span_ns
+    return {
+        "name": log.name,
+        "format": log.format,
+        "start_ns": start_ns,
+        "end_ns": end_ns,
+        "streams": streams,
+        "warnings": [f"{warning.kind}: {warning.message}" for warning in log.warnings],
+    }
+
+
+def _show_logs(output: Output, logs: list[dict[str, Any]]) -> None:
+    overview = [
+        (
+            log["name"],
+            log["format"],
+            clock_time(log["start_ns"]),
+            f"{_seconds(log):.1f}",
+            len(log["streams"]),
+            sum(stream["count"] for stream in log["streams"]),
+        )
+        for log in logs
+    ]
+    header = ("log", "format", "start", "seconds", "streams", "messages")
+    output.table(f"Logs: {len(logs)}", header, overview, limit=50)
+    for log in logs if len(logs) <= MOST_LOGS_IN_DETAIL else logs[:1]:
+        rows = [
+            (each["name"], each["type"], each["role"], each["count"], _rate(each), _names(each))
+            for each in log["streams"]
+        ]
+        header = ("stream", "type", "role", "messages", "Hz", "channels")
+        output.table(f"Streams of {log['name']}", header, rows, limit=None)
+    output.warn([f"{log['name']}: {warning}" for log in logs for warning in log["warnings"]])
+
+
+def _seconds(span: dict[str, Any]) -> float:
+    return float((span["end_ns"] or 0) - (span["start_ns"] or 0)) / 1e9
+
+
+def _rate(stream: dict[str, Any]) -> str:
+    return f"{(stream['count'] - 1) / _seconds(stream):.4g}" if _seconds(stream) else ""
+
+
+def _names(stream: dict[str, Any]) -> str:
+    channels = stream["channels"]
+    return ", ".join(channels) if len(channels) < 3 else f"{len(channels)}: {channels[0]}, ..."

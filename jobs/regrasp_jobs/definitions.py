@@ -1,0 +1,26 @@
+"""All that Dagster loads."""
+
+import dagster as dg
+
+from regrasp.home import Home
+from regrasp_assets import curate, learn, release
+from regrasp_assets.resources import HomeResource
+from regrasp_jobs.automation import new_logs, new_profiles, nightly
+from regrasp_jobs.jobs import flow
+
+
+def definitions_for(home: Home) -> dg.Definitions:
+    return dg.Definitions(
+        assets=dg.load_assets_from_modules([curate, release, learn]),
+        jobs=[flow],
+        sensors=[new_profiles, new_logs],
+        schedules=[nightly],
+        resources={"home": HomeResource(path=str(home.path))},
+        executor=dg.in_process_executor,
+    )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    """For the home at `REGRASP_HOME`, else `./.regrasp`."""
+    return definitions_for(Home.at())

@@ -1,0 +1,72 @@
+"""Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from regrasp.flow.profiles import set_up_profile
+from regrasp.flow.state import State
+from regrasp.home import Home, ProfileFolder
+from regrasp.lake.ledger import Ledger
+from regrasp_assets.resources import profiles
+from regrasp_jobs.definitions import definitions_for
+from regrasp_jobs.jobs import flow
+
+# The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The assets that a run materialised, and how many logs it decoded, reused and refused."""
+
+    materialised: frozenset[str]
+    logs: dict[str, int]
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    """The home's Dagster instance, with a partition for each profile."""
+    home.dagster.mkdir(parents=True, exist_ok=True)
+    # Two first runs at once would both create Dagster's tables.
+    with FileLock(home.dagster / ".lock"):
+        settings = home.dagster / "dagster.yaml"
+        if not settings.exists():
+            settings.write_bytes((files("regrasp_jobs") / "dagster.yaml").read_bytes())
+        instance = dg.DagsterInstance.from_config(str(home.dagster))
+        instance.add_dynamic_partitions(str(profiles.name), home.names())
+    return instance
+
+
+def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset: str) -> Outcome:
+    """Materialise an asset and all upstream of it. What an asset raises is raised here."""
+    with folder.lock():
+        set_up_profile(folder, logs, profile)
+        keys_before = {receipt.key for receipt in Ledger(folder).receipts("ingest").values()}
+        materialised = _materialise(folder, last_asset)
+        state = State(folder)
+    refused = {refusal.name for refusal in state.refusals()}
+    ingested = state.ledger.receipts("ingest")
+    new = sum(
+        ingested[log_id].key not in keys_before and arrival.source.name not in refused
+        for log_id, arrival in state.logs.items()
+    )
+    cached = len(state.arrivals) - new - len(refused)
+    return Outcome(materialised, {"new": new, "cached": cached, "refused": len(refused)})
+
+
+def _materialise(folder: ProfileFolder, last_asset: str) -> frozenset[str]:
+    definitions = definitions_for(folder.home)
+    selection = dg.AssetSelection.assets(last_asset).upstream()
+    with open_instance(folder.home) as instance:
+        result = definitions.resolve_job_def(flow.name).execute_in_process(
+            run_config=QUIET,
+            instance=instance,
+            partition_key=folder.name,
+            asset_selection=list(selection.resolve(definitions.resolve_asset_graph())),
+            tags={"regrasp/launched_from": "shell"},
+        )
+    events = result.get_asset_materialization_events()
+    return frozenset(event.asset_key.path[-1] for event in events if event.asset_key)

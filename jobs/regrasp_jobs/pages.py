@@ -1,0 +1,24 @@
+"""Serve the reports and release manifests that assets link to, and nothing else of the home."""
+
+import os
+import re
+
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from regrasp.home import Home
+from regrasp_assets.links import HOST
+
+SERVED = re.compile(r"[^/]+/(reports/.+|releases/\d+\.json)")
+
+
+class _Pages(StaticFiles):
+    def lookup_path(self, path: str) -> tuple[str, os.stat_result | None]:
+        return super().lookup_path(path) if SERVED.fullmatch(path) else ("", None)
+
+
+def create_app() -> ASGIApp:
+    folder = Home.at().path / "profiles"
+    folder.mkdir(parents=True, exist_ok=True)
+    return TrustedHostMiddleware(_Pages(directory=folder), allowed_hosts=[HOST, "localhost"])

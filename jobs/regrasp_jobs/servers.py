@@ -1,0 +1,88 @@
+"""Serve a home on loopback: Dagster with its daemon, MLflow, and the reports."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from regrasp.errors import RegraspError, UsageError
+from regrasp_assets.links import HOST, Links
+from regrasp_jobs.launch import open_instance
+
+START_LIMIT_S = 300
+STOP_LIMIT_S = 20
+POLL_S = 0.5
+
+
+@contextmanager
+def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """The servers, once each answers. They stop when the block ends."""
+    home = links.home
+    commands = _commands(links)
+    for port in commands:
+        if _answers(port):
+            raise UsageError(f"Port {port} is in use. Choose another with --port.")
+    open_instance(home).dispose()
+    home.mlflow.mkdir(exist_ok=True)
+    links.remember()
+    environment = os.environ | {
+        "REGRASP_HOME": str(home.path),
+        "DAGSTER_HOME": str(home.dagster),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    log_file = home.path / "ui.log"
+    with ExitStack() as stack:
+        log = stack.enter_context(log_file.open("wb"))
+        servers = {}
+        for port, command in commands.items():
+            servers[port] = subprocess.Popen(
+                [sys.executable, "-m", *command],
+                env=environment,
+                cwd=home.path,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            stack.callback(_stop, servers[port])
+        for port, server in servers.items():
+            _wait_for(port, server, log_file)
+        yield list(servers.values())
+
+
+def _commands(links: Links) -> dict[int, list[str]]:
+    commands = {
+        links.dagster_port: ["dagster", "dev", "--module-name", "regrasp_jobs.definitions"],
+        links.files_port: ["uvicorn", "--factory", "regrasp_jobs.pages:create_app"],
+    }
+    if links.serves_mlflow:
+        store = ["--backend-store-uri", links.home.tracking_uri]
+        commands[links.mlflow_port] = ["mlflow", "server", *store, "--workers", "1"]
+    return {port: [*each, "--host", HOST, "--port", str(port)] for port, each in commands.items()}
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def _wait_for(port: int, server: subprocess.Popen[bytes], log_file: Path) -> None:
+    deadline = time.monotonic() + START_LIMIT_S
+    while not _answers(port):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise RegraspError(f"The server on port {port} did not start. See {log_file}.")
+        time.sleep(POLL_S)
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    """Ask the server to stop, then end whatever is left of the process group that it leads."""
+    server.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        server.wait(STOP_LIMIT_S)
+    with suppress(ProcessLookupError):
+        os.killpg(server.pid, signal.SIGKILL)
+    server.wait()

@@ -1,0 +1,62 @@
+"""Decode raw logs into the lake, without what is personal."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from regrasp.flow.state import State
+from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
+from regrasp.lake.files import LogWriter
+from regrasp.lake.samples import write_log
+from regrasp.logs.draft import check_profile
+from regrasp.logs.reader import read
+from regrasp.privacy.scrub import scrub
+from regrasp.profile.schema import Profile
+from regrasp.profile.streams import StreamSettings
+from regrasp.roles import Role
+
+INGEST = Step("ingest", version=1, activity="Decoding", reads_raw_log=True)
+PRIVATE_ROLES = (Role.GPS, Role.TEXT)
+
+
+def ingest(state: State) -> Tally:
+    """Store the streams of each new log, then hold the profile against what the logs have."""
+    # Of the streams' settings only these decide what is stored, so the rest cost no decoding.
+    private = {
+        name: StreamSettings(role=settings.role)
+        for name, settings in state.profile.streams.items()
+        if settings.role in PRIVATE_ROLES
+    }
+    profile = state.profile.model_copy(update={"streams": private})
+    reading = profile.logs.model_dump(exclude={"source"})
+    privacy = profile.privacy
+    inputs = same_inputs(list(state.logs), reading, private, privacy.keep, privacy.names)
+    tally = run_step(state, INGEST, inputs, partial(_decode, profile, state.folder.home.secret()))
+    check_profile(state.profile, _columns_held(state), str(state.folder.profile_file))
+    return tally
+
+
+def _decode(profile: Profile, secret: bytes, job: Job, writer: LogWriter) -> dict[str, Any]:
+    raw = read(job.arrival.source, profile.logs)
+    log = scrub(profile.assign_roles(raw), profile.privacy, secret)
+    write_log(writer, log)
+    writer.write_records("findings", log.warnings)
+    kept = {stream: set(log.channels(stream)) for stream in log.streams}
+    other_columns = {
+        stream: [name for name in table.column_names if name not in kept.get(stream, ())]
+        for stream, table in raw.streams.items()
+    }
+    return {"span_ns": log.span_ns, "other_columns": other_columns}
+
+
+def _columns_held(state: State) -> dict[str, list[str]]:
+    """Each stream's columns in any log, counting those that were dropped as personal."""
+    log_ids = state.passed("ingest")
+    receipts = state.ledger.receipts(INGEST.name)
+    held: defaultdict[str, set[str]] = defaultdict(set)
+    for row in state.read("streams", log_ids).select(["stream", "channels"]).to_pylist():
+        held[row["stream"]].update(row["channels"])
+    for log_id in log_ids:
+        for stream, columns in receipts[log_id].details["other_columns"].items():
+            held[stream].update(columns)
+    return {stream: sorted(columns) for stream, columns in held.items()}

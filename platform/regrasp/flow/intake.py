@@ -1,0 +1,95 @@
+"""What the log source holds now. Only a log whose files changed is hashed again."""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from regrasp import stored
+from regrasp.errors import ProfileError, UnreadableLogError
+from regrasp.flow.profiles import require_logs
+from regrasp.home import ProfileFolder
+from regrasp.logs.reader import files_below, identify
+from regrasp.logs.source import LogSource
+from regrasp.profile.load import load_profile
+from regrasp.profile.schema import Profile
+from regrasp.progress import track
+
+HASHING_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A log as it was found: with its id, or with the reason why it has none."""
+
+    source: LogSource
+    fingerprint: str
+    log_id: str = ""
+    error: str | None = None
+
+
+def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
+    """Find and identify a profile's logs. One written to in the last `settle_s` must wait."""
+    profile = load_profile(folder.profile_file)
+    sources = require_logs(source_of(folder, profile), profile.logs)
+    earlier = {each.source.name: each for each in load_intake(folder) if not each.error}
+    settled = {each for each in sources if all(_settled(file, settle_s) for file in each.files)}
+    waiting = [earlier[each.name] for each in set(sources) - settled if each.name in earlier]
+    with ThreadPoolExecutor(HASHING_THREADS) as pool:
+        arriving = pool.map(partial(_arrive, earlier=earlier), settled)
+        arrivals = [*track(arriving, "Hashing logs", len(settled)), *waiting]
+    arrivals.sort(key=lambda arrival: arrival.source.name)
+    stored.save(_intake_file(folder), arrivals)
+    return arrivals
+
+
+def load_intake(folder: ProfileFolder) -> list[Arrival]:
+    """The logs that the last run found, by name."""
+    path = _intake_file(folder)
+    return stored.load(path, list[Arrival]) if path.exists() else []
+
+
+def source_of(folder: ProfileFolder, profile: Profile) -> Path:
+    """Where a profile's logs are. A relative path starts at the profile's own folder."""
+    if not profile.logs.source:
+        raise ProfileError(
+            f'{folder.profile_file}: names no logs. Add source = "/path/to/logs" under [logs].'
+        )
+    return folder.path / Path(profile.logs.source).expanduser()
+
+
+def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
+    """Changes with the profile and the settled files of its source. None while there are none."""
+    profile = load_profile(folder.profile_file)
+    source = source_of(folder, profile)
+    files = files_below(source) if source.is_dir() else [source]
+    settled = [file for file in files if _settled(file, settle_s)]
+    return stored.content_key(profile, fingerprint(settled)) if settled else None
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """Changes when any of the files is written to, replaced or removed."""
+    states = [(file, file.stat()) for file in files if file.exists()]
+    return stored.content_key([(file, state.st_size, state.st_ctime_ns) for file, state in states])
+
+
+def _settled(file: Path, settle_s: float) -> bool:
+    """By the inode's time, since copying can give a half-written file an old modification time."""
+    return not settle_s or (file.exists() and time.time() - file.stat().st_ctime >= settle_s)
+
+
+def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:
+    arrival = Arrival(source, fingerprint(source.files))
+    known = earlier.get(source.name)
+    if known and replace(known, log_id="") == arrival:
+        return known
+    try:
+        return replace(arrival, log_id=identify(source))
+    except (UnreadableLogError, OSError) as error:
+        return replace(arrival, error=str(error))
+
+
+def _intake_file(folder: ProfileFolder) -> Path:
+    return folder.state / "intake.json"

@@ -1,0 +1,40 @@
+"""De-identify raw frames. This writes the only media that the lake holds."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from regrasp.flow.state import State
+from regrasp.flow.work import Job, Step, Tally, run_step
+from regrasp.lake.files import LogWriter
+from regrasp.logs.reader import read_frames
+from regrasp.privacy.redact import fingerprint, redact_log
+from regrasp.profile.schema import Profile
+from regrasp.roles import MEDIA_ROLES, Role
+
+REDACT = Step(
+    "redact", version=1, activity="De-identifying", upstream=("ingest",), reads_raw_log=True
+)
+
+
+def redact(state: State) -> Tally:
+    """Store the media of each log that has any. A log on which this fails is left with none."""
+    profile = state.profile
+    media: defaultdict[str, dict[str, Role]] = defaultdict(dict)
+    for stream in state.read("streams", state.passed("cut")).drop_columns("channels").to_pylist():
+        role = profile.roles.get(stream["stream"], Role(stream["role"]))
+        if role in MEDIA_ROLES and stream["count"]:
+            media[stream["log_id"]][stream["stream"]] = role
+    detectors = fingerprint(profile.privacy) if media else None
+    inputs = {log_id: (roles, detectors) for log_id, roles in media.items()}
+    return run_step(state, REDACT, inputs, partial(_redact, profile))
+
+
+def _redact(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
+    frames = partial(read_frames, job.arrival.source, settings=profile.logs)
+    log = job.stored_log(profile)
+    redaction = redact_log(log, frames, profile.privacy, partial(writer.write, "media"))
+    writer.write_records("labels", redaction.labels)
+    writer.write_records("findings", redaction.findings)
+    return {"lineage": [asdict(applied) for applied in redaction.applied]}

@@ -1,0 +1,78 @@
+"""Release the episodes that passed their checks."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.errors import RegraspError
+from regrasp.flow.check import check, last_findings
+from regrasp.flow.curated import curate
+from regrasp.flow.profiles import profile_text
+from regrasp.flow.state import State
+from regrasp.lake.manifest import PARTS, RELEASED_TABLES
+from regrasp.lake.publish import publish
+from regrasp.lake.release import Release
+
+
+def make_release(state: State) -> Release:
+    """The release of the profile's logs as they are now, which may be one that exists."""
+    checked = check(state)
+    curated = curate(state)
+    is_quarantined = _among(curated.episodes["episode_id"], list(checked.quarantined))
+    episodes = curated.episodes.filter(pc.invert(is_quarantined))
+    quarantined = curated.episodes.filter(is_quarantined)
+    reasons = [checked.quarantined[each] for each in quarantined["episode_id"].to_pylist()]
+    if not len(episodes):
+        raise RegraspError(
+            f"{state.folder.name}: all {len(reasons)} episodes are quarantined, so nothing is "
+            f"released. `regrasp status` lists why. The first: {reasons[0]}"
+        )
+    logs = curated.logs.filter(_among(curated.logs["log_id"], episodes["log_id"].to_pylist()))
+    log_ids = logs["log_id"].to_pylist()
+    parts = {
+        "logs": _with_lineage(state, logs),
+        "files": _files(state, log_ids),
+        "episodes": episodes,
+        "labels": curated.labels.filter(
+            _among(curated.labels["episode_id"], episodes["episode_id"].to_pylist())
+        ),
+        "findings": last_findings(state.folder),
+        "quarantined": quarantined.append_column("reason", pa.array(reasons, pa.string())),
+    }
+    aligned = state.ledger.receipts("align")
+    channels = sorted({name for log_id in log_ids for name in aligned[log_id].details["channels"]})
+    text = profile_text(state.folder.profile_file)
+    return publish(state.folder, parts, text, channels, checked.failed_checks)
+
+
+def _among(column: pa.ChunkedArray, values: Sequence[str]) -> pa.ChunkedArray:
+    return pc.is_in(column, pa.array(values, pa.string()))
+
+
+def _with_lineage(state: State, logs: pa.Table) -> pa.Table:
+    """Each log with where it lay, and the clock corrections and de-identification applied."""
+    rows = []
+    for log in logs.to_pylist():
+        source = state.logs[log["log_id"]].source
+        receipts = state.ledger.of_log(log["log_id"])
+        redaction = receipts["redact"].details if "redact" in receipts else {}
+        lineage = {
+            "clocks": receipts["align"].details["lineage"],
+            "privacy": redaction.get("lineage", []),
+        }
+        origin = {"raw_files": [str(file) for file in source.files], "raw_part": source.part}
+        rows.append(log | origin | {"lineage": json.dumps(lineage, sort_keys=True)})
+    return pa.Table.from_pylist(rows, PARTS["logs"])
+
+
+def _files(state: State, log_ids: Sequence[str]) -> pa.Table:
+    rows = [
+        {"log_id": log_id, **asdict(file)}
+        for log_id in log_ids
+        for file in state.ledger.files(log_id)
+        if file.table in RELEASED_TABLES
+    ]
+    return pa.Table.from_pylist(rows, PARTS["files"])

@@ -1,0 +1,70 @@
+"""Where a profile stands."""
+
+from dataclasses import dataclass
+
+from regrasp.flow.check import last_checked
+from regrasp.flow.imports import import_warnings
+from regrasp.flow.state import Refusal, State
+from regrasp.flow.train import Training
+from regrasp.home import ProfileFolder
+from regrasp.lake.release import newest_release
+from regrasp.learn.lookup import models_of
+
+
+@dataclass(frozen=True)
+class Quarantined:
+    episode_id: str
+    log: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Status:
+    """What came in, what was left out and why, and the newest release and model."""
+
+    name: str
+    source: str | None
+    logs: int
+    episodes: int
+    refused: list[Refusal]
+    quarantined: list[Quarantined]
+    warnings: list[str]
+    failed_checks: list[str]
+    release: str | None
+    model: str | None
+    why_no_model: str | None
+
+
+def status_of(folder: ProfileFolder) -> Status:
+    state = State(folder)
+    checked = last_checked(folder)
+    release = newest_release(folder)
+    models = models_of(folder)
+    episodes = state.read("episodes", state.passed("cut")).to_pylist()
+    reasons = checked.quarantined if checked else {}
+    without_media = [
+        f"{state.name_of(log_id)} has no media. {receipt.error}"
+        for log_id, receipt in state.ledger.receipts("redact").items()
+        if receipt.error and log_id in state.logs
+    ]
+    copies = [
+        f"{copy.source.name} is a copy of {state.name_of(copy.log_id)}, which is used once."
+        for copy in state.copies()
+    ]
+    return Status(
+        name=folder.name,
+        source=state.profile.logs.source,
+        logs=len(state.arrivals),
+        episodes=len(episodes),
+        refused=state.refusals(),
+        quarantined=[
+            Quarantined(each["episode_id"], each["log"], reasons[each["episode_id"]])
+            for each in episodes
+            if each["episode_id"] in reasons
+        ],
+        warnings=[*import_warnings(folder), *without_media, *copies],
+        failed_checks=checked.failed_checks if checked else [],
+        release=release.pin if release else None,
+        model=f"{folder.name}/{models[-1].version}" if models else None,
+        why_no_model=Training(release, state.profile.model).why_no_model() if release else None,
+    )

@@ -1,0 +1,133 @@
+"""Do a step for the logs that need it. Work is keyed by content, so none is done twice."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from regrasp import compute
+from regrasp.errors import RegraspError
+from regrasp.flow.intake import Arrival, fingerprint
+from regrasp.flow.state import VITAL_STEPS, State
+from regrasp.lake.files import DataFile, LogWriter
+from regrasp.lake.ledger import Receipt
+from regrasp.lake.samples import read_log
+from regrasp.profile.schema import Profile
+from regrasp.progress import track
+from regrasp.records import Log
+from regrasp.stored import content_key
+
+LOGS_PER_COMMIT = 500
+
+
+@dataclass(frozen=True)
+class Job:
+    """One step's work on one log, with the files that its upstream steps wrote."""
+
+    key: str
+    arrival: Arrival
+    lake: Path
+    files: tuple[DataFile, ...]
+    inputs: Any
+    """What the step reads besides those files. The profile's keys that it reads are among them."""
+
+    def stored_log(self, profile: Profile) -> Log:
+        """The log from the lake, with the profile's roles. Nothing raw is decoded."""
+        source = self.arrival.source
+        return profile.assign_roles(read_log(self.lake, self.files, source.name, source.format))
+
+
+Work = Callable[[Job, LogWriter], Mapping[str, Any] | None]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step of the flow. Raising its version makes every log go through it again."""
+
+    name: str
+    version: int
+    activity: str
+    upstream: tuple[str, ...] = ()
+    reads_raw_log: bool = False
+    on_ray: bool = True
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many logs a step worked on, found done, and failed on, now or in an earlier run."""
+
+    done: int
+    cached: int
+    failed: int
+
+
+def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) -> Tally:
+    """Bring a step up to date for the logs in `inputs`, and forget its work on any others."""
+    earlier = state.ledger.receipts(step.name)
+    jobs = [_job(state, step, log_id, each) for log_id, each in inputs.items()]
+    keys_done = {receipt.key for receipt in earlier.values()}
+    due = [job for job in jobs if job.key not in keys_done]
+    attempt = partial(_attempt, step, work)
+    receipts: Iterable[Receipt]
+    receipts = compute.spread(attempt, due, _crashed) if step.on_ray else map(attempt, due)
+    remaining = iter(track(receipts, step.activity, len(due)))
+    while True:
+        batch = list(islice(remaining, LOGS_PER_COMMIT))
+        state.ledger.record(step.name, batch, keep=inputs.keys())
+        if len(batch) < LOGS_PER_COMMIT:
+            break
+    state.ledger.commit()
+
+    failed = {log_id for log_id, each in state.ledger.receipts(step.name).items() if each.error}
+    if step.name in VITAL_STEPS and len(failed) == len(jobs):
+        raise RegraspError(_nothing_left(state))
+    done = sum(job.arrival.log_id not in failed for job in due)
+    return Tally(done, len(jobs) - done - len(failed), len(failed))
+
+
+def same_inputs(log_ids: Sequence[str], *inputs: Any) -> dict[str, str]:
+    """The inputs of a step that reads the same settings for every log."""
+    return dict.fromkeys(log_ids, content_key(*inputs))
+
+
+def _job(state: State, step: Step, log_id: str, inputs: Any) -> Job:
+    receipts = state.ledger.of_log(log_id)
+    upstream = [receipts[name] for name in step.upstream if name in receipts]
+    files = tuple(file for receipt in upstream for file in receipt.files)
+    key = content_key(step.name, step.version, log_id, inputs, [file.row_hash for file in files])
+    return Job(key, state.logs[log_id], state.folder.lake, files, inputs)
+
+
+def _attempt(step: Step, work: Work, job: Job) -> Receipt:
+    """Do one job. This is the one place where a bad log is set aside, whatever was wrong."""
+    log_id = job.arrival.log_id
+    writer = LogWriter(job.lake, log_id)
+    try:
+        details = work(job, writer) or {}
+        if step.reads_raw_log and fingerprint(job.arrival.source.files) != job.arrival.fingerprint:
+            raise OSError("it changed while it was being read; the next run reads it again")
+        return Receipt(log_id, job.key, writer.finish(), dict(details))
+    except Exception as error:  # noqa: BLE001
+        writer.discard()
+        reason = str(error)
+        if not isinstance(error, RegraspError):
+            reason = f"{step.activity} failed with {type(error).__name__}: {error}"
+        may_pass = isinstance(error, OSError | MemoryError | ImportError)
+        return Receipt(log_id, None if may_pass else job.key, error=reason)
+
+
+def _crashed(job: Job) -> Receipt:
+    tries = compute.CRASH_RETRIES + 1
+    reason = f"Its worker died {tries} times. The next run tries again; it may need more memory."
+    return Receipt(job.arrival.log_id, None, error=reason)
+
+
+def _nothing_left(state: State) -> str:
+    refused = state.refusals()
+    if not refused:
+        return f"{state.folder.name}: the steps before this one have no log. Run the whole flow."
+    return (
+        f"All {len(refused)} logs were refused. The first, {refused[0].name}: {refused[0].reason}"
+    )

@@ -1,0 +1,130 @@
+"""Where everything is kept: the home, and each profile's folder in it."""
+
+import os
+import re
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from regrasp.errors import UsageError, list_choices
+from regrasp.profile.schema import PROFILE_FILE
+from regrasp.stored import write_whole
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+SECRET_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Home:
+    """The folder that holds the profiles, their lakes, the registry and Dagster's history."""
+
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | Path | None = None) -> "Home":
+        """The home at a path, else at `REGRASP_HOME`, else `./.regrasp`."""
+        chosen = Path(path or os.environ.get("REGRASP_HOME") or ".regrasp").expanduser().resolve()
+        if chosen.is_file():
+            raise UsageError(f"{chosen}: is a file. A home is a folder; name another.")
+        return cls(chosen)
+
+    @property
+    def dagster(self) -> Path:
+        return self.path / "dagster"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.path / "mlflow"
+
+    @property
+    def tracking_uri(self) -> str:
+        """MLflow's store: `MLFLOW_TRACKING_URI`, else SQLite in the home."""
+        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.mlflow / 'mlflow.db'}"
+
+    def names(self) -> list[str]:
+        """The names of the profiles in this home."""
+        return sorted(file.parent.name for file in self.path.glob(f"profiles/*/{PROFILE_FILE}"))
+
+    def folder(self, name: str) -> "ProfileFolder":
+        """The folder of a profile, which may not exist yet."""
+        if not NAME.fullmatch(name):
+            raise UsageError(
+                f'"{name}" cannot name a profile. Use up to 100 letters, digits, "_", "." and "-".'
+            )
+        return ProfileFolder(self, name)
+
+    def existing(self, name: str) -> "ProfileFolder":
+        """The folder of a profile that must exist."""
+        if name not in self.names():
+            raise UsageError(
+                f'{self.path}: no profile "{name}". It has: {list_choices(name, self.names())}. '
+                "Make one with `regrasp run LOGS`, or name another home with --home."
+            )
+        return self.folder(name)
+
+    def secret(self) -> bytes:
+        """The key of this home's pseudonyms, made on first use and readable by its owner only."""
+        path = self.path / "pseudonym.key"
+        if not path.exists():
+            with suppress(FileExistsError):
+                write_whole(path, secrets.token_bytes(SECRET_BYTES), overwrite=False, mode=0o600)
+        return path.read_bytes()
+
+
+@dataclass(frozen=True)
+class ProfileFolder:
+    """One profile and all that has come of it."""
+
+    home: Home
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.home.path / "profiles" / self.name
+
+    @property
+    def profile_file(self) -> Path:
+        return self.path / PROFILE_FILE
+
+    @property
+    def lake(self) -> Path:
+        """The Delta tables."""
+        return self.path / "lake"
+
+    @property
+    def releases(self) -> Path:
+        return self.path / "releases"
+
+    @property
+    def models(self) -> Path:
+        """Trained models on their way to the registry, and a note of each one registered."""
+        return self.path / "models"
+
+    @property
+    def reports(self) -> Path:
+        return self.path / "reports"
+
+    @property
+    def state(self) -> Path:
+        """What the flow remembers between runs."""
+        return self.path / "state"
+
+    @property
+    def cache(self) -> Path:
+        """What can be deleted at any time."""
+        return self.path / "cache"
+
+    def lock(self) -> BaseFileLock:
+        """The one writer's lock. The system frees it when its holder dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.path / ".lock", is_singleton=True, thread_local=False)
+
+
+def name_for(logs: Path) -> str:
+    """The profile name that a folder or file of logs gets by default."""
+    logs = logs.resolve()
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", logs.name if logs.is_dir() else logs.stem)
+    return name.strip("_.-")[:100] or "logs"

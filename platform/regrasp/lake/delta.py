@@ -1,0 +1,43 @@
+"""Keep the Delta log of each table in step with the data files that are current."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from deltalake import DeltaTable
+from deltalake.transaction import AddAction, RemoveAction
+
+from regrasp.lake.files import DataFile
+from regrasp.lake.tables import TABLES
+from regrasp.stored import FORMAT_VERSION
+
+
+def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
+    """Make these the table's files, in one transaction or none, and return its version.
+
+    A superseded file leaves the table but stays on disk, where releases still read it.
+    """
+    delta = _open(lake, table)
+    listed = {Path(uri).name for uri in delta.file_uris()}
+    wanted = {file.name: file for file in files}
+    now_ms = time.time_ns() // 1_000_000
+    added = [
+        AddAction(name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
+        for name, file in wanted.items()
+        if name not in listed
+    ]
+    removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
+    if added or removed:
+        delta.create_write_transaction([*added, *removed], "append", TABLES[table])
+        delta.update_incremental()
+    return delta.version()
+
+
+def _open(lake: Path, table: str) -> DeltaTable:
+    folder = lake / table
+    if DeltaTable.is_deltatable(str(folder)):
+        return DeltaTable(folder)
+    return DeltaTable.create(
+        folder, TABLES[table], name=table, description=f"regrasp format {FORMAT_VERSION}"
+    )

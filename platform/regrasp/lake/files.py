@@ -1,0 +1,114 @@
+"""The lake's data files. Each holds rows of one log, is named by its content, and never changes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regrasp.lake.digest import RowHash
+from regrasp.lake.tables import TABLES
+from regrasp.logs.source import file_sha256
+from regrasp.stored import draft_path
+
+NAME_DIGITS = 24
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file of a table, with the hash of its bytes and the hash of its rows."""
+
+    table: str
+    name: str
+    rows: int
+    bytes: int
+    sha256: str
+    row_hash: str
+
+    def path(self, lake: Path) -> Path:
+        return lake / self.table / self.name
+
+
+class _Draft:
+    """A data file that is still being written."""
+
+    def __init__(self, lake: Path, table: str) -> None:
+        (lake / table).mkdir(parents=True, exist_ok=True)
+        schema = TABLES[table]
+        flat_columns = [column.name for column in schema if not pa.types.is_list(column.type)]
+        self.table = table
+        self.path = draft_path(lake / table)
+        self.rows = 0
+        self.row_hash = RowHash()
+        self.writer = pq.ParquetWriter(
+            self.path,
+            schema,
+            compression="zstd",
+            use_dictionary=flat_columns,
+            write_statistics=flat_columns,
+        )
+
+    def append(self, rows: pa.Table) -> None:
+        self.writer.write_table(rows)
+        self.row_hash.update(rows)
+        self.rows += len(rows)
+
+    def finish(self, log_id: str) -> DataFile:
+        self.writer.close()
+        sha256 = file_sha256(self.path)
+        name = f"{log_id[:NAME_DIGITS]}-{sha256[:NAME_DIGITS]}.parquet"
+        size = self.path.replace(self.path.with_name(name)).stat().st_size
+        return DataFile(self.table, name, self.rows, size, sha256, self.row_hash.hexdigest())
+
+
+class LogWriter:
+    """Writes what one step makes of one log. Nothing has a name in the lake before `finish`."""
+
+    def __init__(self, lake: Path, log_id: str) -> None:
+        self._lake = lake
+        self._log_id = log_id
+        self._drafts: dict[str, _Draft] = {}
+
+    def write(self, table: str, rows: pa.Table) -> None:
+        """Append rows, as one row group. The `log_id` column is filled in."""
+        if not len(rows):
+            return
+        if "log_id" not in rows.column_names:
+            rows = rows.add_column(0, "log_id", pa.repeat(self._log_id, len(rows)))
+        if table not in self._drafts:
+            self._drafts[table] = _Draft(self._lake, table)
+        schema = TABLES[table]
+        self._drafts[table].append(rows.select(schema.names).cast(schema))
+
+    def write_records(self, table: str, records: Iterable[Any]) -> None:
+        """Append dataclasses whose fields are the table's columns."""
+        rows = [{"log_id": self._log_id, **asdict(record)} for record in records]
+        self.write(table, pa.Table.from_pylist(rows, TABLES[table]))
+
+    def finish(self) -> tuple[DataFile, ...]:
+        return tuple(draft.finish(self._log_id) for draft in self._drafts.values())
+
+    def discard(self) -> None:
+        for draft in self._drafts.values():
+            draft.writer.close()
+            draft.path.unlink(missing_ok=True)
+
+
+def read_files(lake: Path, table: str, files: Sequence[DataFile]) -> pa.Table:
+    """The rows of those of the files that belong to a table, in their order."""
+    parts = [read_parquet(file.path(lake)) for file in files if file.table == table]
+    return pa.concat_tables(parts).combine_chunks() if parts else TABLES[table].empty_table()
+
+
+def read_parquet(path: Path) -> pa.Table:
+    """A whole file. Unlike `pq.read_table`, this does not import pandas."""
+    with pq.ParquetFile(path) as file:
+        return file.read(use_threads=False)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())

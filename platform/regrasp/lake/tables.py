@@ -1,0 +1,49 @@
+"""The lake's tables. Their schemas are fixed, so a new sensor adds rows and never columns."""
+
+import pyarrow as pa
+
+from regrasp import schemas
+from regrasp.privacy.media import MEDIA
+from regrasp.quality.figures import FIGURES
+from regrasp.schemas import LOG_ID, SPAN
+
+SAMPLES = pa.schema(
+    [
+        LOG_ID,
+        ("stream", pa.string()),
+        ("channel", pa.string()),
+        ("chunk", pa.int64()),
+        ("type", pa.string()),
+        ("floats", pa.list_(pa.float64())),
+        ("integers", pa.list_(pa.int64())),
+        ("texts", pa.list_(pa.string())),
+    ]
+)
+
+SIGNALS = pa.schema(
+    [
+        LOG_ID,
+        ("channel", pa.string()),
+        *SPAN,
+        ("time_ns", pa.list_(pa.int64())),
+        *((field, pa.list_(pa.float32())) for field in ("last", "low", "high", "age_s")),
+    ]
+)
+
+CLOCKS = pa.schema([LOG_ID, ("stream", pa.string()), ("corrected_ns", pa.list_(pa.int64()))])
+
+STATED_LABELS = pa.schema(
+    [field for field in schemas.LABELS if field.name not in ("episode_id", "log")]
+)
+
+TABLES: dict[str, pa.Schema] = {
+    "streams": schemas.STREAMS,
+    "samples": SAMPLES,
+    "clocks": CLOCKS,
+    "signals": SIGNALS,
+    "episodes": schemas.EPISODES,
+    "media": pa.schema([LOG_ID, *MEDIA]),
+    "labels": STATED_LABELS,
+    "findings": schemas.FINDINGS,
+    "figures": FIGURES,
+}
