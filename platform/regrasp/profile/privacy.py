@@ -1,18 +1,60 @@
 """The `[privacy]` section."""
 
-from typing import Literal
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
 
 from regrasp.profile.section import Section
+
+Corners = tuple[float, float, float, float]
+
+
+def _within_picture(zone: Corners) -> Corners:
+    left, top, right, bottom = zone
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise ValueError(
+            "a zone is [left, top, right, bottom] in shares of the picture from 0 to 1, "
+            "such as [0, 0, 0.5, 0.25]"
+        )
+    return zone
+
+
+def is_listed(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a name is among those of a setting, where `*` is a wildcard."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 class PrivacySettings(Section):
     """What is masked, dropped or renamed before anything is stored."""
 
     level: Literal["standard", "strict"] = "standard"
-    """Which detectors run."""
+    """`standard` masks faces, text and plates. `strict` also finds people and screens."""
+    people: Literal["faces", "silhouettes"] = "faces"
+    """How much of a person is masked. Silhouettes need level `strict`."""
+    show: tuple[Literal["text", "screens"], ...] = ()
+    """What stays visible because the task needs it. Plates and documents count as text."""
+    zones: dict[str, tuple[Annotated[Corners, AfterValidator(_within_picture)], ...]] = {}
+    """For each camera, areas that are always masked: `[left, top, right, bottom]`, from 0 to 1."""
     no_people: tuple[str, ...] = ()
-    """Cameras declared never to see people. They are stored unmasked, and auditors are told."""
+    """Cameras declared never to see people. Only their zones are masked, and auditors are told."""
+    registered: dict[str, str] = {}
+    """The camera whose masks a depth stream or cloud takes, or "" for none. Left out, a guess."""
     keep: tuple[str, ...] = ()
-    """GPS and free-text streams or columns to store all the same."""
+    """GPS and free-text streams or columns to store all the same, with `*` as a wildcard."""
     names: tuple[str, ...] = ()
     """Columns, streams and label kinds that hold people's names, beyond those that say so."""
+    weights: str | None = None
+    """A folder with a copy of facebook/detr-resnet-50, for `strict` without the model hub."""
+
+    @model_validator(mode="after")
+    def _silhouettes_need_strict(self) -> Self:
+        if self.people == "silhouettes" and self.level != "strict":
+            raise ValueError('silhouettes need the detector for people: set level = "strict"')
+        return self
+
+    def zones_of(self, camera: str) -> list[Corners]:
+        """The fixed zones of one camera."""
+        listed = [zones for pattern, zones in self.zones.items() if is_listed(camera, [pattern])]
+        return [zone for zones in listed for zone in zones]

@@ -1,0 +1,110 @@
+"""Rectangles in a picture, and what a detector saw in them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Kind = Literal["face", "head", "text", "screen", "person"]
+
+
+class Box(NamedTuple):
+    """An upright rectangle, in pixels from the top left. It may reach past the picture."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @classmethod
+    def around(cls, x: float, y: float, width: float, height: float) -> "Box":
+        """The box with this centre and size."""
+        return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+    @classmethod
+    def of_picture(cls, shape: tuple[int, ...]) -> "Box":
+        """The whole of a picture with this array shape."""
+        return cls(0, 0, shape[1], shape[0])
+
+    @classmethod
+    def of_slices(cls, rows: slice, columns: slice) -> "Box":
+        """The box that these slices cut from a picture."""
+        return cls(columns.start, rows.start, columns.stop, rows.stop)
+
+    @property
+    def width(self) -> float:
+        return max(0, self.right - self.left)
+
+    @property
+    def height(self) -> float:
+        return max(0, self.bottom - self.top)
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """The rows and columns of every pixel that the box touches."""
+        rows = slice(max(0, math.floor(self.top)), max(0, math.ceil(self.bottom)))
+        return rows, slice(max(0, math.floor(self.left)), max(0, math.ceil(self.right)))
+
+    def moved(self, x: float, y: float) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
+    def scaled(self, x: float, y: float) -> "Box":
+        return Box(self.left * x, self.top * y, self.right * x, self.bottom * y)
+
+    def grown(self, share: float = 0, pixels: float = 0) -> "Box":
+        """Larger on each side by a share of its own size, and then by some pixels."""
+        x, y = share * self.width + pixels, share * self.height + pixels
+        return Box(self.left - x, self.top - y, self.right + x, self.bottom + y)
+
+    def turned_back(self, turns: int, shape: tuple[int, ...]) -> "Box":
+        """Where a box in `np.rot90(picture, turns)`, which has this shape, lies in the picture."""
+        box, (height, width) = self, shape[:2]
+        for _ in range(turns % 4):
+            box = Box(height - box.bottom, box.left, height - box.top, box.right)
+            height, width = width, height
+        return box
+
+    def within(self, other: "Box") -> "Box":
+        """The part that lies in another box."""
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def joined(self, other: "Box") -> "Box":
+        """The smallest box around both."""
+        return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def holds(self, x: float, y: float) -> bool:
+        return self.left <= x <= self.right and self.top <= y <= self.bottom
+
+    def overlap(self, other: "Box") -> float:
+        """Intersection over union."""
+        shared = self.within(other).area
+        return shared / (self.area + other.area - shared) if shared else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """Something personal in one frame. The box includes the margin that is masked with it."""
+
+    kind: Kind
+    box: Box
+    score: float
+    track: int = 0
+
+
+def merge_touching(boxes: Iterable[Box]) -> list[Box]:
+    """Boxes that do not touch each other and that cover all those given."""
+    merged: list[Box] = []
+    for box in boxes:
+        while touching := [other for other in merged if box.within(other).area]:
+            merged.remove(touching[0])
+            box = box.joined(touching[0])
+        merged.append(box)
+    return merged

@@ -1,0 +1,29 @@
+"""What is recorded of a de-identification, for auditors."""
+
+import json
+from dataclasses import dataclass
+
+from regrasp.profile.privacy import PrivacySettings
+
+METHOD_VERSION = 1
+"""Raised whenever a threshold, a margin or the tracking changes what is masked."""
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What was done to one media stream."""
+
+    stream: str
+    role: str
+    treatment: str
+    frames: int
+    masked_share: float
+    settings: str
+    detectors: str = ""
+    """The name and SHA-256 of each detector that ran."""
+
+
+def describe(settings: PrivacySettings) -> str:
+    """The settings that bear on media, and the method's version, as JSON."""
+    chosen = settings.model_dump(mode="json", exclude={"keep", "names", "weights"})
+    return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)

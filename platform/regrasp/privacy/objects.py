@@ -1,0 +1,89 @@
+"""Finds people and screens with DETR, on a GPU where PyTorch offers one."""
+
+import math
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+from regrasp.arrays import ByteArray
+from regrasp.privacy.boxes import Box, Sighting
+from regrasp.privacy.pictures import zoomed
+from regrasp.privacy.weights import DETR, DetectorError, detr_path
+
+COCO_CLASSES = 91
+COCO_PERSON = [1]
+COCO_SCREENS = [72, 73, 77]
+"""Television, laptop and mobile phone."""
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+UPRIGHT_SIDE = 640
+SIDEWAYS_SIDE = 384
+MOST_ZOOM = 2
+PERSON_SCORE = 0.7
+SCREEN_SCORE = 0.1
+SIDEWAYS_SCORE = 0.8
+MARGIN_SHARE = 0.05
+
+# The checkpoint names its backbone as timm does, and timm would bring in torchvision.
+BACKBONE_NAMES = {
+    r"model\.conv1\.": "model.embedder.embedder.convolution.",
+    r"model\.bn1\.": "model.embedder.embedder.normalization.",
+    r"downsample\.0": "shortcut.convolution",
+    r"downsample\.1": "shortcut.normalization",
+    **{rf"layer{n + 1}\.": f"encoder.stages.{n}.layers." for n in range(4)},
+    **{rf"conv{n + 1}\.": f"layer.{n}.convolution." for n in range(3)},
+    **{rf"bn{n + 1}\.": f"layer.{n}.normalization." for n in range(3)},
+}
+
+
+def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Sighting]:
+    """People and screens. A picture that is probably not upright gets a coarse, wary search."""
+    height, width = picture.shape[:2]
+    side = UPRIGHT_SIDE if is_upright else SIDEWAYS_SIDE
+    resized = zoomed(picture, min(MOST_ZOOM, side / math.sqrt(height * width)))
+    levels = ((resized / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32, order="C")
+    batch = torch.from_numpy(levels)[None].permute(0, 3, 1, 2).to(model.device)
+    with torch.inference_mode():
+        output = model(pixel_values=batch)
+    chances = output.logits[0].softmax(-1).cpu().numpy()
+    boxes = [Box.around(*box).scaled(width, height) for box in output.pred_boxes[0].tolist()]
+    found = []
+    for box, chance in zip(boxes, chances, strict=True):
+        person, screen = float(chance[COCO_PERSON].sum()), float(chance[COCO_SCREENS].sum())
+        if person >= (PERSON_SCORE if is_upright else SIDEWAYS_SCORE):
+            found.append(Sighting("person", box.grown(MARGIN_SHARE), person))
+        if screen >= (SCREEN_SCORE if is_upright else SIDEWAYS_SCORE):
+            found.append(Sighting("screen", box.grown(MARGIN_SHARE), screen))
+    return found
+
+
+@cache
+def load_detr(folder: str | None) -> Any:
+    """The model, from a folder or else the model hub."""
+    weights = {
+        _renamed(name): tensor
+        for name, tensor in load_file(detr_path(folder)).items()
+        if not name.endswith("num_batches_tracked")
+    }
+    backbone = ResNetConfig(out_features=["stage4"])
+    config = DetrConfig(backbone_config=backbone, num_labels=COCO_CLASSES)
+    model, report = DetrForObjectDetection.from_pretrained(
+        None, config=config, state_dict=weights, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise DetectorError(
+            f"This version of transformers cannot load {DETR}. "
+            'Install the one that "regrasp[strict]" asks for.'
+        )
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _renamed(name: str) -> str:
+    for pattern, replacement in BACKBONE_NAMES.items():
+        name = re.sub(pattern, replacement, name)
+    return name

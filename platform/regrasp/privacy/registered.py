@@ -1,0 +1,101 @@
+"""Masks depth images and point clouds with the masks of the cameras that they line up with."""
+
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib import recfunctions
+from numpy.typing import NDArray
+
+from regrasp.arrays import NS_PER_S, BoolArray
+from regrasp.errors import ProfileError, list_choices
+from regrasp.privacy.boxes import Box
+from regrasp.profile.privacy import PrivacySettings
+from regrasp.records import Log
+
+WHOLE = Box(0, 0, 1, 1)
+LATENCY_NS = NS_PER_S // 10
+"""Two streams of one sensor arrive apart, so the masks of this much time either way are joined."""
+LONGEST_UNSEEN_NS = NS_PER_S
+PARALLAX_SHARE = 0.1
+SAME_ASPECT = 0.03
+GENERIC_PARTS = {"image", "raw", "rect", "compressed", "color", "rgb"}
+COLOUR_FIELDS = {"rgb", "rgba", "r", "g", "b", "a", "red", "green", "blue", "color", "colour"}
+
+
+@dataclass(frozen=True)
+class CameraMasks:
+    """What was masked in each frame of a camera, in shares of its width and height."""
+
+    aspect: float
+    times_ns: Sequence[int]
+    boxes: Sequence[Sequence[Box]]
+
+    def around(self, time_ns: int) -> list[Box]:
+        """The masks of the frames on both sides of a time. With none near, all is masked."""
+        first = max(0, bisect_right(self.times_ns, time_ns - LATENCY_NS) - 1)
+        end = bisect_left(self.times_ns, time_ns + LATENCY_NS) + 1
+        if all(abs(each - time_ns) > LONGEST_UNSEEN_NS for each in self.times_ns[first:end]):
+            return [WHOLE]
+        return [box.grown(PARALLAX_SHARE) for boxes in self.boxes[first:end] for box in boxes]
+
+
+def cameras_of(
+    log: Log,
+    stream: str,
+    shape: tuple[int, ...],
+    cameras: dict[str, CameraMasks],
+    settings: PrivacySettings,
+) -> list[str]:
+    """The cameras that a depth stream or cloud is registered to.
+
+    Unless the profile says, those with its frame_id or else its proportions, and of these the
+    ones whose names share most parts with its own. A cloud that is no grid has none.
+    """
+    if len(shape) < 2 or min(shape[:2]) <= 1:
+        return []
+    if (named := settings.registered.get(stream)) is not None:
+        if named and named not in cameras:
+            raise ProfileError(
+                f'{log.name}: [privacy] registers "{stream}" to "{named}", which is no camera '
+                f"of this log. It has: {list_choices(named, cameras)}."
+            )
+        return [named] if named else []
+    same_frame = [name for name in cameras if _frame_ids(log, name) & _frame_ids(log, stream)]
+    candidates = same_frame or [
+        name
+        for name, masks in cameras.items()
+        if math.isclose(masks.aspect, shape[1] / shape[0], rel_tol=SAME_ASPECT)
+    ]
+    likeness = {name: len(_parts(name) & _parts(stream)) for name in candidates}
+    return [name for name in candidates if likeness[name] == max(likeness.values())]
+
+
+def blanked(data: NDArray[Any], mask: BoolArray) -> NDArray[Any]:
+    """A copy in which the masked depths or points read as no return: zero, or NaN in floats."""
+    # Packing drops the bytes between a cloud's fields, which may hold anything.
+    copy = recfunctions.repack_fields(data).copy() if data.dtype.names else data.copy()
+    for values in [copy[name] for name in copy.dtype.names or ()] or [copy]:
+        values[mask] = np.nan if np.issubdtype(values.dtype, np.floating) else 0
+    return copy
+
+
+def without_colour(cloud: NDArray[Any]) -> NDArray[Any]:
+    """The cloud's other fields."""
+    if not cloud.dtype.names:
+        return cloud
+    return cloud[[name for name in cloud.dtype.names if name.lower() not in COLOUR_FIELDS]]
+
+
+def _parts(stream: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", stream.lower())) - GENERIC_PARTS
+
+
+def _frame_ids(log: Log, stream: str) -> set[str]:
+    table = log.streams[stream]
+    columns = [table[name] for name in table.column_names if name.endswith("frame_id")]
+    return {value for column in columns for value in column.unique().to_pylist() if value}

@@ -1,0 +1,126 @@
+"""De-identifies each kind of media stream of one log."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from statistics import fmean
+
+import pyarrow as pa
+
+from regrasp.privacy import media
+from regrasp.privacy.audio import BAND_EDGES_HZ, WINDOW_S, band_energies
+from regrasp.privacy.boxes import Box
+from regrasp.privacy.detect import Detectors
+from regrasp.privacy.lineage import Applied, describe
+from regrasp.privacy.paint import Painter, mask_of
+from regrasp.privacy.people import person_labels
+from regrasp.privacy.registered import CameraMasks, blanked, cameras_of, without_colour
+from regrasp.privacy.watch import Shot, watch
+from regrasp.privacy.weights import detector_hashes
+from regrasp.profile.privacy import PrivacySettings, is_listed
+from regrasp.records import Frame, Label, Log
+
+DECLARED = "declared free of people"
+
+
+@dataclass
+class Redactor:
+    """Writes one log's media. Cameras come first, as depth and clouds take their masks."""
+
+    log: Log
+    frames: Callable[[str], Iterator[Frame]]
+    settings: PrivacySettings
+    write: Callable[[pa.Table], None]
+    labels: list[Label] = field(default_factory=list)
+    _cameras: dict[str, CameraMasks] = field(default_factory=dict)
+
+    def camera(self, stream: str) -> Applied:
+        """Read a camera twice: to find what is personal, and to mask and store it."""
+        is_declared = is_listed(stream, self.settings.no_people)
+        if is_declared:
+            sizes = ((each.log_time_ns, each.data.shape) for each in self.frames(stream))
+            shots = [Shot(time_ns, Box.of_picture(shape), []) for time_ns, shape in sizes]
+        else:
+            shots = watch(self.frames(stream), self._detectors)
+        painter = Painter(self.settings, stream)
+        masked = (
+            replace(frame, data=painter.paint(frame.data, shot.sightings))
+            for frame, shot in zip(self.frames(stream), shots, strict=True)
+        )
+        count = self._store(stream, masked)
+        shares = [painter.share(shot.frame, shot.sightings) for shot in shots]
+        self.labels += person_labels(stream, shots, self.settings.level)
+        self._cameras[stream] = _masks_of([shot for shot in shots if shot.frame.area], painter)
+        if is_declared:
+            return self._applied(stream, DECLARED, count, shares)
+        hashes = detector_hashes(self.settings)
+        detectors = ", ".join(f"{name} sha256:{digest}" for name, digest in hashes.items())
+        return replace(self._applied(stream, "masked", count, shares), detectors=detectors)
+
+    def geometry(self, stream: str) -> Applied:
+        """Blank a depth stream or cloud where its cameras were masked."""
+        is_declared = is_listed(stream, self.settings.no_people)
+        zones = [Box(*zone) for zone in self.settings.zones_of(stream)]
+        shares: list[float] = []
+        used: set[str] = set()
+        by_shape: dict[tuple[int, ...], list[str]] = {}
+
+        def masked() -> Iterator[Frame]:
+            for frame in self.frames(stream):
+                shape = frame.data.shape
+                if shape not in by_shape and not is_declared:
+                    by_shape[shape] = cameras_of(
+                        self.log, stream, shape, self._cameras, self.settings
+                    )
+                cameras = by_shape.get(shape, [])
+                used.update(cameras)
+                around = (self._cameras[name].around(frame.log_time_ns) for name in cameras)
+                boxes = [box.scaled(shape[1], shape[0]) for box in chain(zones, *around)]
+                mask = mask_of(shape, boxes)
+                shares.append(mask.sum() / max(1, mask.size))
+                data = frame.data if cameras or is_declared else without_colour(frame.data)
+                yield replace(frame, data=blanked(data, mask))
+
+        count = self._store(stream, masked())
+        treatment = f"masked like {', '.join(sorted(used))}" if used else "geometry only, no camera"
+        return self._applied(stream, DECLARED if is_declared else treatment, count, shares)
+
+    def audio(self, stream: str) -> Applied:
+        """Store band energies in place of sound."""
+        count = self._store(stream, band_energies(self.frames(stream)))
+        treatment = f"energy in {len(BAND_EDGES_HZ) - 1} bands per {WINDOW_S} s"
+        return self._applied(stream, treatment, count, [])
+
+    @cached_property
+    def _detectors(self) -> Detectors:
+        return Detectors(self.settings)
+
+    def _store(self, stream: str, frames: Iterable[Frame]) -> int:
+        count = 0
+        for row in media.encode(stream, self.log.roles[stream], frames):
+            self.write(row)
+            count += len(row["time_ns"][0])
+        return count
+
+    def _applied(self, stream: str, treatment: str, count: int, shares: list[float]) -> Applied:
+        return Applied(
+            stream=stream,
+            role=self.log.roles[stream].value,
+            treatment=treatment,
+            frames=count,
+            masked_share=round(fmean(shares or [0]), 4),
+            settings=describe(self.settings),
+        )
+
+
+def _masks_of(shots: list[Shot], painter: Painter) -> CameraMasks:
+    boxes = [
+        [
+            box.scaled(1 / shot.frame.width, 1 / shot.frame.height)
+            for box in painter.boxes(shot.frame, shot.sightings)
+        ]
+        for shot in shots
+    ]
+    aspect = shots[0].frame.width / shots[0].frame.height if shots else 0
+    return CameraMasks(aspect, [shot.time_ns for shot in shots], boxes)
