@@ -1,8 +1,10 @@
 """Every format, in the order in which they may claim files."""
 
+from regrasp.logs.bags.formats import BAG_FORMATS
 from regrasp.logs.source import Format
 
 FORMATS: tuple[Format, ...] = (
     # Containers first: their folders hold Parquet files and videos that are no logs of their own.
     # Then bags, and last the tables, which have the weakest signature.
+    *BAG_FORMATS,
 )

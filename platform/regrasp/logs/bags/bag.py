@@ -1,0 +1,137 @@
+"""One pass over the files of a bag, with its messages sorted into batches by topic."""
+
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.errors import UnreadableLogError
+from regrasp.logs.bags.buffers import Bytes, contents, gather, slices
+from regrasp.logs.bags.containers.compression import COPY_AGAIN, ZSTD_MAGIC, decompress
+from regrasp.logs.bags.faults import CutOffError, DamageError
+from regrasp.logs.bags.limits import MIB, MOST_TOPICS, Allowance
+from regrasp.logs.bags.messages import Batch, Block, Topic, join
+
+BATCH_BYTES = 2 * MIB
+MOST_PENDING_BYTES = 64 * MIB
+BYTES_PER_MESSAGE = 32
+
+Scan = Callable[[Path, Allowance], Iterator[Block]]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A file that ends early, and the time of the last message before its end."""
+
+    file: Path
+    cause: str
+    time_ns: int | None
+
+
+class Bag:
+    """The files of one recording. `topics` and `cuts` are complete once a pass has ended."""
+
+    def __init__(self, scan: Scan, files: Sequence[Path]) -> None:
+        self._scan = scan
+        self._files = files
+        self._serial = 0
+        self.topics: dict[Topic, None] = {}
+        self.cuts: list[Cut] = []
+        self.allowance = Allowance(0)
+
+    def again(self) -> "Bag":
+        """The same bag, for another pass."""
+        return Bag(self._scan, self._files)
+
+    def batches(self, wanted: Callable[[Topic], bool] = lambda _: True) -> Iterator[Batch]:
+        """Batches of about `BATCH_BYTES`, so that a sparse topic is not decoded bit by bit."""
+        pending: dict[Topic, list[Batch]] = defaultdict(list)
+        sizes: Counter[Topic] = Counter()
+        for piece in self.pieces(wanted):
+            pending[piece.topic].append(piece)
+            sizes[piece.topic] += piece.payloads.total_values_length + BYTES_PER_MESSAGE * len(
+                piece
+            )
+            full = sizes[piece.topic] >= BATCH_BYTES
+            if full or sizes.total() >= MOST_PENDING_BYTES:
+                topic = piece.topic if full else sizes.most_common(1)[0][0]
+                del sizes[topic]
+                yield join(pending.pop(topic))
+        yield from map(join, pending.values())
+
+    def pieces(self, wanted: Callable[[Topic], bool]) -> Iterator[Batch]:
+        """Batches as they come out of the files, none much larger than `BATCH_BYTES`."""
+        file = self._files[0]
+        try:
+            self.allowance = Allowance(sum(map(_bytes_on_disk, self._files)))
+            for file in self._files:
+                yield from self._pieces_of(file, wanted)
+        except DamageError as damage:
+            raise UnreadableLogError(f"{file}: {damage}") from damage
+        except struct.error as error:
+            reason = f"is damaged: a record is too short for its fields. {COPY_AGAIN}"
+            raise UnreadableLogError(f"{file}: {reason}") from error
+        except OSError as error:
+            reason = f"{error.strerror}. Make it readable, and try again."
+            raise UnreadableLogError(f"{error.filename or file}: {reason}") from error
+
+    def _pieces_of(self, file: Path, wanted: Callable[[Topic], bool]) -> Iterator[Batch]:
+        last_ns = None
+        try:
+            if len(self._files) > 1 and not file.stat().st_size:
+                raise CutOffError("is empty")
+            for block in self._scan(file, self.allowance):
+                for batch in self._sort(block, wanted):
+                    yield from self._unwrap(batch) if _is_wrapped(batch) else [batch]
+                if len(block.log_time_ns):
+                    last_ns = int(block.log_time_ns.max())
+        except CutOffError as cut:
+            self.cuts.append(Cut(file, str(cut), last_ns))
+
+    def _sort(self, block: Block, wanted: Callable[[Topic], bool]) -> Iterator[Batch]:
+        self.topics.update(dict.fromkeys(block.topics.values()))
+        if len(self.topics) > MOST_TOPICS:
+            raise DamageError(f"holds more than the limit of {MOST_TOPICS:,} topics. Split it.")
+        if (block.log_time_ns < 0).any():
+            raise DamageError(f"holds a receive time before 1970 or after 2262. {COPY_AGAIN}")
+        numbers = defaultdict(list)
+        for number in np.unique(block.topic_id).tolist():
+            if number not in block.topics:
+                raise DamageError(f"holds messages of a topic that it never names. {COPY_AGAIN}")
+            numbers[block.topics[number]].append(number)
+        for topic in filter(wanted, numbers):
+            found = np.flatnonzero(np.isin(block.topic_id, numbers[topic]))
+            filled = np.cumsum(block.ends[found] - block.starts[found] + BYTES_PER_MESSAGE)
+            for rows in np.split(found, np.flatnonzero(np.diff(filled // BATCH_BYTES)) + 1):
+                times = block.log_time_ns[rows], block.publish_time_ns[rows]
+                payloads = slices(block.data, block.starts[rows], block.ends[rows])
+                yield Batch(topic, self._serial + rows, *times, payloads)
+        self._serial += len(block.topic_id)
+
+    def _unwrap(self, batch: Batch) -> Iterator[Batch]:
+        payloads: list[Bytes] = []
+        first = size = 0
+        for end, payload in enumerate(batch.payloads.to_pylist(), start=1):
+            wrapped = payload.startswith(ZSTD_MAGIC)
+            payloads.append(decompress("zstd", payload, self.allowance) if wrapped else payload)
+            size += len(payloads[-1])
+            if size >= BATCH_BYTES or end == len(batch):
+                yield replace(batch[first:end], payloads=pa.array(payloads, pa.large_binary()))
+                payloads, first, size = [], end, 0
+
+
+def _is_wrapped(batch: Batch) -> bool:
+    """Whether rosbag2 compressed each message. CDR starts with a zero, so this is no guess."""
+    if batch.topic.encoding != "cdr":
+        return False
+    data, edges = contents(batch.payloads)
+    return bool((gather(data, edges[:-1], "<u4") == int.from_bytes(ZSTD_MAGIC, "little")).any())
+
+
+def _bytes_on_disk(file: Path) -> int:
+    journal = file.with_name(f"{file.name}-wal")
+    return file.stat().st_size + (journal.stat().st_size if journal.exists() else 0)

@@ -1,0 +1,1 @@
+"""Nested messages become the flat columns of a stream."""

@@ -1,0 +1,1 @@
+"""The file formats, each of which yields blocks of messages that are still serialised."""

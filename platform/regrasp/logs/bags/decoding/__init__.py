@@ -1,0 +1,1 @@
+"""Serialised messages become nested Arrow arrays, a batch at a time."""

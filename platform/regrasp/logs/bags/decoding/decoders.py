@@ -1,0 +1,33 @@
+"""The decoder for each encoding of messages."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from regrasp.arrays import Int64Array
+from regrasp.logs.bags.decoding.json_text import JsonDecoder
+from regrasp.logs.bags.decoding.ros import RosDecoder
+from regrasp.logs.bags.faults import UndecodableError
+from regrasp.logs.bags.limits import Allowance
+from regrasp.logs.bags.messages import Topic
+
+Decoder = Callable[[pa.LargeBinaryArray], Iterator[tuple[Int64Array, pa.StructArray]]]
+"""Yields groups of rows with their values, and leaves out the rows that are malformed.
+
+Arrays are large lists, arrays of bytes large binaries, and bytes in base64 large strings.
+"""
+
+
+def decoder_for(topic: Topic, allowance: Allowance) -> Decoder:
+    match topic.encoding:
+        case "cdr" | "ros1":
+            return RosDecoder(topic, allowance)
+        case "json":
+            return JsonDecoder(topic)
+        case "protobuf":
+            from regrasp.logs.bags.decoding.protobuf import ProtobufDecoder
+
+            return ProtobufDecoder(topic)
+    raise UndecodableError(
+        f"their encoding is {topic.encoding[:40]!r}, and not one of cdr, ros1, json and protobuf"
+    )

@@ -1,0 +1,16 @@
+"""What can be wrong with a bag, from what costs the whole log to what costs one message."""
+
+
+class DamageError(Exception):
+    """The file cannot be trusted, so the log is refused. The message follows the file's name."""
+
+
+class CutOffError(Exception):
+    """The file ends early. A container raises this after it has yielded every whole message."""
+
+    def __init__(self, cause: str = "ends before its recorder closed it") -> None:
+        super().__init__(cause)
+
+
+class UndecodableError(ValueError):
+    """Messages are whole, but their content cannot be made out. They keep their times."""

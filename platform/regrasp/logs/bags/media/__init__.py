@@ -1,0 +1,1 @@
+"""The content of image, point cloud and audio messages."""

@@ -1,0 +1,129 @@
+"""Which topics hold media, and how each one's messages become frames and figures."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.arrays import ByteArray
+from regrasp.logs.bags.columns.nested import Columns, children
+from regrasp.logs.bags.media.audio import SoundFormat, pcm_samples, sound_figures
+from regrasp.logs.bags.media.clouds import cloud_figures, cloud_points
+from regrasp.logs.bags.media.message import MediaMessage
+from regrasp.logs.bags.media.raw_images import raw_pixels
+from regrasp.logs.bags.messages import Topic
+from regrasp.logs.figures import ImageFigures
+from regrasp.records import Frame
+from regrasp.roles import Role
+
+if TYPE_CHECKING:
+    from regrasp.logs.bags.media.codecs import Mp3Decoder, VideoDecoder
+
+MEDIA_KINDS = {
+    **dict.fromkeys(["Image", "RawImage", "CompressedImage", "CompressedVideo"], Role.RGB),
+    **dict.fromkeys(["PointCloud", "PointCloud2"], Role.POINT_CLOUD),
+    **dict.fromkeys(["AudioData", "AudioDataStamped", "RawAudio"], Role.AUDIO),
+}
+VIDEO_FORMATS = {"h264", "h265", "hevc", "vp9", "av1"}
+MP3_STARTS = {b"\xff\xfb", b"\xff\xfa", b"\xff\xf3", b"\xff\xf2", b"\xff\xe3", b"\xff\xe2"}
+MP3_SIGNS_NEEDED = 3
+
+
+class MediaReader(Protocol):
+    """Reads the messages of one topic, in order."""
+
+    def frame(self, message: MediaMessage, log_time_ns: int) -> Frame: ...
+    def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]: ...
+
+
+class ImageReader:
+    def __init__(self) -> None:
+        self._figures = ImageFigures()
+        self._video: VideoDecoder | None = None
+
+    def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
+        if "encoding" in message:
+            return Frame(log_time_ns, raw_pixels(message))
+        if (codec := message.text("format").lower()) in VIDEO_FORMATS:
+            from regrasp.logs.bags.media.codecs import VideoDecoder
+
+            self._video = self._video or VideoDecoder(codec)
+            return Frame(log_time_ns, self._video.pixels(message.data()))
+        from regrasp.logs.bags.media.compressed_images import compressed_pixels
+
+        return Frame(log_time_ns, compressed_pixels(message))
+
+    def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
+        encoding = message.text("encoding") or message.text("format")
+        with np.errstate(all="ignore"):
+            return {"encoding": encoding, **self._figures.measure(frame.data)}
+
+
+class CloudReader:
+    def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
+        return Frame(log_time_ns, cloud_points(message))
+
+    def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
+        return cloud_figures(frame.data)
+
+
+class SoundReader:
+    """`AudioData` is bare bytes. Its format comes from another topic, or is assumed."""
+
+    def __init__(self, stated: SoundFormat | None, first: list[ByteArray]) -> None:
+        is_mp3 = all(bytes(data[:2]) in MP3_STARTS for data in first)
+        self.is_assumed = stated is None and not is_mp3
+        self._format = stated or SoundFormat(codec="mp3" if is_mp3 else "wave")
+
+    @cached_property
+    def _mp3(self) -> "Mp3Decoder":
+        from regrasp.logs.bags.media.codecs import Mp3Decoder
+
+        return Mp3Decoder()
+
+    def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
+        if self._format.codec == "mp3":
+            samples, rate_hz = self._mp3.samples(message.data())
+            return Frame(log_time_ns, samples, rate_hz or self._format.rate_hz)
+        return Frame(log_time_ns, pcm_samples(message.data(), self._format), self._format.rate_hz)
+
+    def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
+        return sound_figures(frame.data)
+
+
+def media_fields(messages: pa.StructArray) -> Columns:
+    """A message's fields, with those of its header and of the `audio` in a stamped one."""
+    fields = children(messages)
+    return {**children(fields.get("header")), **children(fields.get("audio")), **fields}
+
+
+def reader_for(
+    topic: Topic, messages: pa.StructArray, find_format: Callable[[], SoundFormat | None]
+) -> MediaReader | None:
+    """None for a topic that holds no media, even if its type shares its name with one that does."""
+    fields = media_fields(messages)
+    match MEDIA_KINDS.get(topic.kind):
+        case Role.RGB if "data" in fields and ("encoding" in fields or "format" in fields):
+            return ImageReader()
+        case Role.POINT_CLOUD if "fields" in fields or {"points", "channels"} <= set(fields):
+            return CloudReader()
+        case Role.AUDIO if "data" in fields:
+            first = [
+                MediaMessage(fields, row) for row in range(min(len(messages), MP3_SIGNS_NEEDED))
+            ]
+            stated = sound_format(first[0]) if "sample_rate" in fields else find_format()
+            return SoundReader(stated, [message.data() for message in first])
+    return None
+
+
+def sound_format(message: MediaMessage) -> SoundFormat:
+    """The format that ROS's `AudioInfo` or Foxglove's `RawAudio` states."""
+    usual = SoundFormat()
+    return SoundFormat(
+        rate_hz=message.number("sample_rate") or usual.rate_hz,
+        channels=message.number("channels") or message.number("number_of_channels") or 1,
+        samples=message.text("sample_format") or message.text("format") or usual.samples,
+        codec=message.text("coding_format").lower() or usual.codec,
+    )

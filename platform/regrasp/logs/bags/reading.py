@@ -1,0 +1,121 @@
+"""A bag as a log, and a media stream of it as frames."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from regrasp.errors import UnreadableLogError, UsageError, list_choices
+from regrasp.logs.bags.bag import Bag, Cut
+from regrasp.logs.bags.containers.table import Container
+from regrasp.logs.bags.faults import DamageError
+from regrasp.logs.bags.messages import Topic
+from regrasp.logs.bags.ordering import in_time_order
+from regrasp.logs.bags.parts import missing_parts
+from regrasp.logs.bags.streams import Stream
+from regrasp.logs.bags.topic_reader import TopicReader
+from regrasp.logs.source import LogSource
+from regrasp.profile.logs import LogSettings
+from regrasp.records import Finding, Frame, Log
+
+
+def read_bag(container: Container, source: LogSource, settings: LogSettings) -> Log:
+    """Every stream of a bag, in one pass that holds only a few megabytes of it at a time."""
+    bag = _open(container, source)
+    with _refusing(source):
+        streams = _streams(bag)
+        if not streams:
+            raise DamageError(_why_empty(bag))
+        for topic in bag.topics:
+            if topic.name not in streams:
+                streams[topic.name] = Stream(topic, bag)
+    types, tables, roles = {}, {}, {}
+    warnings = [*map(_truncated, bag.cuts), *map(_missing, missing_parts(source.files[0]))]
+    for name in sorted(streams):
+        stream = streams.pop(name)
+        types[name] = stream.topic.type
+        tables[name], roles[name], findings = stream.finish()
+        warnings += findings
+    return Log(source.name, source.format, tables, types, roles, tuple(warnings))
+
+
+def bag_frames(
+    container: Container, source: LogSource, stream: str, settings: LogSettings
+) -> Iterator[Frame]:
+    """One frame for each row of a stream. One that cannot be decoded is all zeros."""
+    bag = _open(container, source)
+    readers: dict[Topic, TopicReader] = {}
+    model: Frame | None = None
+    lost_ns: list[int] = []
+    with _refusing(source):
+        for single in in_time_order(bag, stream):
+            if single.topic not in readers:
+                readers[single.topic] = TopicReader(single.topic, bag)
+            if (frame := readers[single.topic].frame(single)) is None:
+                lost_ns.append(int(single.log_time_ns[0]))
+                continue
+            yield from (_blank(frame, time_ns) for time_ns in lost_ns)
+            yield frame
+            model, lost_ns = frame, []
+    names = [topic.name for topic in bag.topics]
+    if stream not in names:
+        raise UsageError(
+            f'{source.name}: no stream "{stream}". It has: {list_choices(stream, names)}.'
+        )
+    if model:
+        yield from (_blank(model, time_ns) for time_ns in lost_ns)
+    elif lost_ns:
+        raise UnreadableLogError(
+            f"{source.name}: {stream} holds no image, point cloud or sound that can be decoded. "
+            "Give it another role in the profile."
+        )
+
+
+def _open(container: Container, source: LogSource) -> Bag:
+    return Bag(container.scan, [file for file in source.files if not file.name.endswith("-wal")])
+
+
+@contextmanager
+def _refusing(source: LogSource) -> Iterator[None]:
+    try:
+        yield
+    except DamageError as damage:
+        raise UnreadableLogError(f"{source.files[0]}: {damage}") from damage
+
+
+def _streams(bag: Bag) -> dict[str, Stream]:
+    streams: dict[str, Stream] = {}
+    for batch in bag.batches():
+        if batch.topic.name not in streams:
+            streams[batch.topic.name] = Stream(batch.topic, bag)
+        streams[batch.topic.name].add(batch)
+    for name, stream in streams.items():
+        if stream.needs_reordering:
+            streams[name] = Stream(stream.topic, bag)
+            for single in in_time_order(bag.again(), name):
+                streams[name].add(single)
+    return streams
+
+
+def _why_empty(bag: Bag) -> str:
+    if bag.cuts:
+        return f"{bag.cuts[0].cause}, and holds no whole message. Copy it from the robot again."
+    return "holds no messages. Check which topics the recorder was given."
+
+
+def _truncated(cut: Cut) -> Finding:
+    message = (
+        f"{cut.file.name} {cut.cause}, as after a power loss or an unfinished copy. Every whole "
+        "message is kept. If the robot has a longer file, copy it again."
+    )
+    return Finding("truncated", "warning", message, start_ns=cut.time_ns, end_ns=cut.time_ns)
+
+
+def _missing(name: str) -> Finding:
+    message = f"metadata.yaml lists {name}, which is not there. Copy it beside the other parts."
+    return Finding("truncated", "warning", message)
+
+
+def _blank(model: Frame, log_time_ns: int) -> Frame:
+    return replace(model, log_time_ns=log_time_ns, data=np.zeros_like(model.data))
