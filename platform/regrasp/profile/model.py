@@ -15,4 +15,4 @@ class ModelSettings(Section):
     false_alarm_rate: float = Field(0.05, gt=0, lt=1)
     """The share of failure-free executions that may raise an alarm."""
     idle_phases: tuple[str, ...] = ("idle", "stopped", "waiting")
-    """Phases in which the robot is not at work. They are no executions, and teach nothing."""
+    """Phases in which the robot is not at work. They are no executions."""

@@ -1,0 +1,54 @@
+"""Plain facts about a model: what it learned from, when it alarms, and what it cannot do."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+UNKNOWN = "unknown"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class RecoveryRecord(_Record):
+    """How one recovery fared after one cause. Some trials have no known outcome."""
+
+    cause: str
+    recovery: str
+    tried: int
+    worked: int
+    failed: int
+    chance: float
+
+
+class Threshold(_Record):
+    """The score above which the model alarms, and what that rests on."""
+
+    score: float
+    false_alarm_rate: float
+    """The share of failure-free cases expected to exceed it."""
+    calibrated_on: Literal[
+        "failure-free episodes", "failure-free executions", "unlabelled episodes"
+    ]
+    cases: int
+
+
+class Card(_Record):
+    """What a reader should know before trusting a model."""
+
+    episodes: int
+    groups: int
+    hours: float
+    rate_hz: float
+    context_s: float
+    """How far back the model looks."""
+    labels_by_source: dict[str, int]
+    failures_by_cause: dict[str, int]
+    supervised: bool
+    """Whether it learned from failures, beside learning what is usual."""
+    threshold: Threshold
+    recoveries: tuple[RecoveryRecord, ...]
+    unused_channels: tuple[str, ...]
+    limits: tuple[str, ...]
+    """What the data could not support, a sentence each."""

@@ -1,0 +1,148 @@
+"""The training loop, which runs alike in one process and on each of several workers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+from torch.nn.functional import softplus
+
+from regrasp.arrays import Float64Array, Int64Array
+from regrasp.learn.features import LEVEL
+from regrasp.learn.lessons import CLEAN, FAILED, USUAL
+from regrasp.learn.network import Network
+from regrasp.learn.sampling import NO_CAUSE, Sample
+
+STEPS = 500
+LEARNING_RATE = 5e-3
+WARM_UP_SHARE = 0.1
+WEIGHT_DECAY = 0.1
+
+CLEAN_BAGS, FAILED_BAGS, BAG_ROWS = 40, 24, 4
+FORECAST_ROWS = 128
+FAILED_WEIGHT = 0.5
+CAUSE_WEIGHT = 0.5
+BOUND_QUANTILES = (0.15, 0.85)
+
+GAIN_SPREAD = 0.25
+BIAS_SPREAD = 0.3
+CHANNEL_DROPOUT = 0.1
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Train a network on a sample whose features are standardised. Call it on every worker.
+
+    All workers draw the same batches, each computes its share, and their gradients are summed.
+    A member of an ensemble never learns from the fold of its own number.
+    """
+
+    network: Network
+    sample: Sample
+    seed: int
+    supervised: bool
+
+    def __call__(self) -> dict[str, Tensor]:
+        """The trained weights."""
+        batches = _Batches(self.network, self.sample, self.seed)
+        parameters = list(self.network.parameters())
+        optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
+        for step in range(STEPS):
+            progress = (step + 1) / STEPS
+            rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
+            loss = batches.forecast_loss()
+            if self.supervised:
+                loss = loss + batches.failure_loss()
+            optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            if distributed.is_initialized():
+                _sum_over_workers([each.grad for each in parameters if each.grad is not None])
+            optimiser.step()
+        return self.network.state_dict()
+
+
+class _Batches:
+    """Draws batches, and gives this worker's part of their losses."""
+
+    def __init__(self, network: Network, sample: Sample, seed: int) -> None:
+        self.network, self.sample = network, sample
+        self.random = np.random.default_rng(seed)
+        self.share = slice(None)
+        if distributed.is_initialized():
+            self.share = slice(distributed.get_rank(), None, distributed.get_world_size())
+        self.starts = sample.starts
+        self.usual_rows = sample.rows_of(USUAL)
+        self.fold_of_row = np.repeat(sample.folds, sample.sizes)
+        self.clean = np.flatnonzero(np.isin(sample.parts, CLEAN))
+        self.failed = np.flatnonzero(np.isin(sample.parts, FAILED))
+        self.failed_odds = _favour_rare(sample.causes[self.failed])
+
+    def forecast_loss(self) -> Tensor:
+        """Pinball loss of the bounds on the changes to come."""
+        rows = self.random.choice(self.usual_rows, FORECAST_ROWS)
+        inputs, gain = self._disturb(rows)
+        rows = rows[self.share]
+        changes = (self.sample.changes[rows] * gain)[..., None]
+        errors = (changes - self.network.forecast(inputs)).nan_to_num(0.0)
+        quantiles = torch.tensor(BOUND_QUANTILES)
+        losses = (errors * (quantiles - (errors < 0).float())).mean(dim=(2, 3, 4))
+        return self._out_of_fold(losses, self.fold_of_row[rows]) / FORECAST_ROWS
+
+    def failure_loss(self) -> Tensor:
+        """Logistic loss on bags of steps, and cross-entropy on the causes of failed bags.
+
+        A bag is as alarming as its worst step. That presses on the worst of clean steps, and lets
+        a failure show in just some of its steps, as when only the outcome is known.
+        """
+        clean = self.random.choice(self.clean, CLEAN_BAGS)
+        failed = self.random.choice(self.failed, FAILED_BAGS, p=self.failed_odds)
+        lessons = np.concatenate([clean, failed])
+        offsets = self.random.integers(
+            self.sample.sizes[lessons, None], size=(len(lessons), BAG_ROWS)
+        )
+        inputs, _ = self._disturb(self.starts[lessons, None] + offsets)
+        lessons = lessons[self.share]
+        logits = self.network.classifier(inputs.flatten(0, 1)).unflatten(1, (-1, BAG_ROWS))
+
+        bags = logits[..., 0].logsumexp(-1) - np.log(BAG_ROWS)
+        is_failed = torch.from_numpy(np.isin(self.sample.parts[lessons], FAILED))
+        losses = torch.where(
+            is_failed, FAILED_WEIGHT * softplus(-bags) / FAILED_BAGS, softplus(bags) / CLEAN_BAGS
+        )
+        causes = torch.from_numpy(self.sample.causes[lessons])
+        is_cause = causes[:, None] == torch.arange(self.network.shape.causes)
+        named = (logits[..., 1:].log_softmax(-1).mean(2) * is_cause).sum(-1)
+        losses = losses - CAUSE_WEIGHT * named / FAILED_BAGS
+        return self._out_of_fold(losses, self.sample.folds[lessons])
+
+    def _disturb(self, rows: Int64Array) -> tuple[Tensor, Tensor]:
+        """This worker's rows as on another day: sensors with other gains and biases, some absent."""
+        size = (*rows.shape, self.network.shape.channels)
+        gain, bias = torch.from_numpy(self.random.standard_normal((2, *size), np.float32))[
+            :, self.share
+        ]
+        present = torch.from_numpy(self.random.random(size) >= CHANNEL_DROPOUT)[self.share]
+        gain = (GAIN_SPREAD * gain).exp()[..., None]
+        standard = self.sample.features[rows[self.share]] * gain
+        standard[..., LEVEL] += BIAS_SPREAD * bias
+        return self.network.scales.compress(standard) * present[..., None], gain
+
+    def _out_of_fold(self, losses: Tensor, folds: Int64Array) -> Tensor:
+        """The sum of members x cases, without each member's own fold."""
+        members = torch.arange(self.network.shape.members)[:, None]
+        return (losses * (members != torch.from_numpy(folds))).sum()
+
+
+def _favour_rare(causes: Int64Array) -> Float64Array:
+    """Odds of drawing each failure, halfway between equal for all failures and for all causes."""
+    odds: Float64Array = np.bincount(causes - NO_CAUSE)[causes - NO_CAUSE] ** -0.5
+    return odds / odds.sum()
+
+
+def _sum_over_workers(gradients: list[Tensor]) -> None:
+    flat = torch.cat([gradient.flatten() for gradient in gradients])
+    distributed.all_reduce(flat)
+    sums = flat.split([gradient.numel() for gradient in gradients])
+    for gradient, summed in zip(gradients, sums, strict=True):
+        gradient.copy_(summed.view_as(gradient))

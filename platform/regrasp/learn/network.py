@@ -1,0 +1,201 @@
+"""The one PyTorch module that turns signals into a failure score and a cause."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from regrasp.learn.features import HIGH, LEVEL, LOW, RECENT, RECENT_STEPS, Timing, delay, summarise
+
+DETECTORS = ("learned", "jolt", "absence", "excess")
+LEARNED = DETECTORS.index("learned")
+HIDDEN_UNITS = 48
+LARGEST_INPUT = 1e4
+LOUDEST_CHANNELS = 6
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of a network."""
+
+    channels: int
+    causes: int
+    members: int
+    timing: Timing
+
+
+class Readings(NamedTuple):
+    """What each member makes of each step."""
+
+    inputs: Tensor
+    """Steps x channels x features."""
+    detectors: Tensor
+    """Members x steps x detectors."""
+    causes: Tensor
+    """Members x steps x causes, as logits."""
+    surprise: Tensor
+    """Steps x channels x the detectors of novelty: each channel's part in them."""
+
+
+class Ensemble(nn.Module):
+    """Small perceptrons that read the same rows, computed together."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.members = members
+        self.first = nn.Linear(inputs, members * HIDDEN_UNITS)
+        second = torch.randn(members, HIDDEN_UNITS, HIDDEN_UNITS) / math.sqrt(HIDDEN_UNITS)
+        self.second = nn.Parameter(second)
+        self.second_bias = nn.Parameter(torch.zeros(members, 1, HIDDEN_UNITS))
+        self.last = nn.Parameter(torch.zeros(members, HIDDEN_UNITS, outputs))
+        self.last_bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Members x rows x outputs, from rows x channels x features."""
+        hidden = nn.functional.silu(self.first(inputs.flatten(1)))
+        hidden = hidden.unflatten(1, (self.members, HIDDEN_UNITS)).transpose(0, 1)
+        hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
+        return self.last_bias.baddbmm(hidden, self.last)
+
+
+class Scales(nn.Module):
+    """What is usual for each channel taken alone."""
+
+    level: Tensor
+    feature: Tensor
+    mean_input: Tensor
+    change: Tensor
+    continuation: Tensor
+    jolt: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        channels, features = shape.channels, shape.timing.features
+        self.register_buffer("level", torch.zeros(channels))
+        self.register_buffer("feature", torch.ones(channels, features))
+        self.register_buffer("mean_input", torch.zeros(channels, features))
+        self.register_buffer("change", torch.ones(channels))
+        self.register_buffer("continuation", torch.zeros(channels, RECENT_STEPS - 1))
+        self.register_buffer("jolt", torch.ones(channels))
+
+    def innovation(self, summary: Tensor) -> Tensor:
+        """How far each level lies from where a linear continuation of the last few put it."""
+        recent = summary[..., RECENT]
+        previous = recent[..., 0]
+        return -previous - ((recent[..., 1:] - previous[..., None]) * self.continuation).sum(-1)
+
+    def jolts(self, summary: Tensor) -> Tensor:
+        """The size of the innovation, taken at the step's extremes so that a brief impact shows."""
+        innovation = self.innovation(summary)
+        above, below = innovation + summary[..., HIGH], innovation + summary[..., LOW]
+        return torch.maximum(above.abs(), below.abs())
+
+    def centre(self, summary: Tensor) -> Tensor:
+        """The summary about the usual level, with the innovation and jolt among its features."""
+        level = summary[..., LEVEL] - self.level
+        added = torch.stack([level, self.innovation(summary), self.jolts(summary)], dim=-1)
+        # The value one step ago is also the older half of the first span, so it can make room.
+        kept = [summary[..., HIGH : LOW + 1], summary[..., RECENT.start + 2 :]]
+        return torch.cat([added, *kept], dim=-1)
+
+    def standardise(self, summary: Tensor) -> Tensor:
+        """Each feature in units of its usual size."""
+        return (self.centre(summary) / self.feature).clamp(-LARGEST_INPUT, LARGEST_INPUT)
+
+    def compress(self, standard: Tensor) -> Tensor:
+        """Inputs for a perceptron: logarithmic in size, and zero where unknown."""
+        return (standard.sign() * standard.abs().log1p() - self.mean_input).nan_to_num(0.0)
+
+
+class Network(nn.Module):
+    """Four detectors, pooled into one score. No step depends on a later one.
+
+    | detector | fires when |
+    |---|---|
+    | learned | the recent past looks like the labelled failures |
+    | jolt | channels break from their own last few values |
+    | absence | a change that was due has not come |
+    | excess | a channel has changed by more than was forecast |
+    """
+
+    centre: Tensor
+    spread: Tensor
+    log_weight: Tensor
+    slope: Tensor
+    intercept: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        inputs = shape.channels * shape.timing.features
+        bounds = shape.channels * len(shape.timing.horizons) * 2
+        self.scales = Scales(shape)
+        self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes)
+        self.forecaster = Ensemble(shape.members, inputs, bounds)
+        self.register_buffer("centre", torch.zeros(len(DETECTORS)))
+        self.register_buffer("spread", torch.ones(len(DETECTORS)))
+        self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
+        self.register_buffer("slope", torch.ones(()))
+        self.register_buffer("intercept", torch.zeros(()))
+
+    def forward(self, last: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """Each step's failure score and the probability of each cause, from steps x channels."""
+        readings = self.read(last, low, high)
+        evidence = self.evidence(readings.detectors.mean(0))
+        return self.score(evidence), readings.causes.softmax(-1).mean(0)
+
+    def read(self, last: Tensor, low: Tensor, high: Tensor) -> Readings:
+        """Run the detectors, with the members kept apart."""
+        summary = summarise(last, low, high, self.shape.timing)
+        inputs = self.scales.compress(self.scales.standardise(summary))
+        logits = self.classifier(inputs)
+        absence, excess = self._forecast_errors(summary[..., LEVEL], inputs)
+        jolts = (self.scales.jolts(summary) / self.scales.jolt).nan_to_num(0.0)
+        surprise = torch.stack([jolts.expand_as(absence), absence, excess], dim=-1)
+        surprise = surprise.clamp(max=LARGEST_INPUT)
+        loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
+        detectors = torch.cat([logits[..., :1], loudest.sum(2).log1p()], dim=-1)
+        return Readings(inputs, detectors, logits[..., 1:], surprise.mean(0))
+
+    def forecast(self, inputs: Tensor) -> Tensor:
+        """Members x rows x channels x horizons x 2: bounds on the change that is to come."""
+        bounds: Tensor = self.forecaster(inputs)
+        return bounds.unflatten(-1, (self.shape.channels, -1, 2))
+
+    def evidence(self, detectors: Tensor) -> Tensor:
+        """The detectors on one scale: each about the log of how rare its reading is."""
+        return (detectors - self.centre) / self.spread + self.log_weight
+
+    def score(self, evidence: Tensor) -> Tensor:
+        """The detectors' evidence pooled, as a number between 0 and 1."""
+        return torch.sigmoid(self.slope * pool(evidence) + self.intercept)
+
+    def _forecast_errors(self, level: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Members x steps x channels: how far changes fell short of their bounds, and past them."""
+        timing = self.shape.timing
+        bounds = self.forecast(inputs).transpose(0, 1)
+        errors = []
+        for index, horizon in enumerate(timing.horizons):
+            change = ((level - delay(level, horizon)) / self.scales.change)[:, None]
+            least, most = delay(bounds[..., index, :], horizon).unbind(-1)
+            rise, fall = change.clamp(min=0), change.clamp(max=0)
+            absence = torch.maximum(least - rise, fall - most)
+            excess = torch.maximum(rise - most.clamp(min=0), least.clamp(max=0) - fall)
+            errors.append(_lasting(torch.stack([absence, excess], dim=-1), timing.patience))
+        absence, excess = torch.stack(errors).mean(0).transpose(0, 1).unbind(-1)
+        return absence, excess
+
+
+def pool(evidence: Tensor) -> Tensor:
+    """One figure from all detectors. It grows slowly, so that high scores stay apart in float32."""
+    pooled = evidence.logsumexp(-1)
+    return pooled.sign() * (pooled.abs() / 4).log1p() * 4
+
+
+def _lasting(errors: Tensor, steps: int) -> Tensor:
+    """The least of each error over the last steps, a power of two. Unknown counts as none."""
+    for octave in range(steps.bit_length() - 1):
+        errors = torch.minimum(errors, delay(errors, 1 << octave))
+    return errors.nan_to_num(0.0).clamp(min=0)

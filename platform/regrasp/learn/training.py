@@ -1,0 +1,120 @@
+"""Train a model on a release's episodes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from regrasp.compute import train_on_workers
+from regrasp.learn.calibration import calibrate, gather_cases
+from regrasp.learn.card import UNKNOWN, Card, Threshold
+from regrasp.learn.fitting import Fit
+from regrasp.learn.model import Model
+from regrasp.learn.network import Network, Scales, Shape
+from regrasp.learn.recoveries import tally
+from regrasp.learn.sampling import Sample, assign_folds, choose_episodes, draw_sample
+from regrasp.learn.scaling import fit_scales
+from regrasp.learn.survey import FEWEST_FAILURES, MOST_CHANNELS, Entry, Survey, take_survey
+from regrasp.profile.schema import Profile
+from regrasp.records import Example
+
+SECONDS_PER_HOUR = 3600
+ROWS_AT_ONCE = 1024
+FEW_EXAMPLES = 5
+
+
+def train_model(
+    examples: Sequence[Example], profile: Profile, *, distributed: bool = True
+) -> Model:
+    """Learn from episodes, reading one at a time. The same seed and examples give the same model.
+
+    The network is trained by Ray Train, or with `distributed=False` in this process. Raises
+    TooLittleDataError, with the reason, if the episodes cannot support a model.
+    """
+    settings = profile.model
+    random = np.random.default_rng(settings.seed)
+    survey = take_survey(examples, settings)
+    entries = choose_episodes(survey, random)
+    members = max(assign_folds(entries)) + 1
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network = Network(Shape(len(survey.channels), len(survey.causes), members, survey.timing))
+
+    sample = draw_sample(examples, survey, entries, random)
+    fit_scales(network.scales, sample)
+    sample = _standardise(sample, network.scales)
+    fit = Fit(network, sample, settings.seed, survey.is_supervised)
+    network.load_state_dict(train_on_workers(fit, settings.workers) if distributed else fit())
+
+    with torch.no_grad():
+        cases = gather_cases(network, examples, survey, entries)
+    rate = settings.false_alarm_rate
+    threshold = calibrate(network, cases, rate, supervised=survey.is_supervised)
+    card = _write_card(survey, entries, threshold, rate)
+    return Model(profile, survey.channels, survey.causes, card, network)
+
+
+def _standardise(sample: Sample, scales: Scales) -> Sample:
+    """The sample in the network's units, at half precision: each worker gets a copy."""
+    blocks = [scales.standardise(rows).half() for rows in sample.features.split(ROWS_AT_ONCE)]
+    changes = sample.changes / scales.change[:, None]
+    return replace(sample, features=torch.cat(blocks), changes=changes)
+
+
+def _write_card(
+    survey: Survey, entries: Sequence[Entry], threshold: Threshold, rate: float
+) -> Card:
+    causes = Counter(failure.cause or UNKNOWN for failure in survey.failures)
+    return Card(
+        episodes=len(entries),
+        groups=len({entry.episode.group for entry in entries}),
+        hours=sum(entry.steps for entry in entries) / survey.rate_hz / SECONDS_PER_HOUR,
+        rate_hz=survey.rate_hz,
+        context_s=survey.timing.context / survey.rate_hz,
+        labels_by_source=survey.labels_by_source,
+        failures_by_cause=dict(sorted(causes.items())),
+        supervised=survey.is_supervised,
+        threshold=threshold,
+        recoveries=tally(survey.trials),
+        unused_channels=survey.unused_channels,
+        limits=(*_label_limits(survey), *_data_limits(survey, entries, threshold, rate)),
+    )
+
+
+def _label_limits(survey: Survey) -> Iterator[str]:
+    if not survey.is_supervised:
+        yield (
+            f"It had {len(survey.failures)} labelled failures, and needs {FEWEST_FAILURES} and some "
+            "steps labelled clean to learn from them. It alarms at what is unusual, and names no cause."
+        )
+    elif not survey.causes:
+        yield "No failure was labelled with a cause, so it names none."
+    counts = Counter(failure.cause for failure in survey.failures)
+    if rare := [cause for cause in survey.causes if counts[cause] < FEW_EXAMPLES]:
+        yield f"It saw fewer than {FEW_EXAMPLES} examples of: {', '.join(rare)}."
+    if survey.is_supervised and any(each.onset_ns is None for each in survey.failures):
+        yield "Some failures were labelled without a time, so its alarms for those may come late."
+    if not survey.trials:
+        yield "No recoveries were recorded, so it chooses none."
+    elif all(trial.worked is None for trial in survey.trials):
+        yield "No recovery has a known outcome, so it chooses what was tried most, not what works."
+    if survey.labels_by_source.keys() & {"rule", "model"}:
+        yield "It did not learn from labels made by rules or models."
+
+
+def _data_limits(
+    survey: Survey, entries: Sequence[Entry], threshold: Threshold, rate: float
+) -> Iterator[str]:
+    if threshold.false_alarm_rate > rate + 1e-9:
+        yield (
+            f"With {threshold.cases} {threshold.calibrated_on} to calibrate on, it can promise a "
+            f"false-alarm rate of {threshold.false_alarm_rate:.0%}, not the {rate:.1%} asked for."
+        )
+    if threshold.calibrated_on == "unlabelled episodes":
+        yield "Its threshold rests on unlabelled episodes. Failures among them make it less sensitive."
+    if len(entries) < len(survey.entries):
+        yield f"It learned from a sample of {len(entries)} of the {len(survey.entries)} episodes."
+    if len(survey.channels) == MOST_CHANNELS and survey.unused_channels:
+        yield f"It reads at most {MOST_CHANNELS} channels. Choose them with a stream's `channels`."
