@@ -1,7 +1,8 @@
-"""Progress bars on standard error, shown only on a terminal."""
+"""Progress on standard error, shown only on a terminal."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,3 +17,13 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterable[Item]
 
     console = Console(stderr=True)
     return progress.track(items, description, total, console=console, transient=True)
+
+
+@contextmanager
+def activity(description: str = "") -> Iterator[Callable[[str], None]]:
+    """A spinner for work of unknown length. The function given changes its text."""
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(description)) as status:
+        yield lambda text: status.update(Text(text))

@@ -111,11 +111,20 @@ def redact(
 
         from regrasp.privacy.files import redact_path
         from regrasp.profile.schema import Profile
+        from regrasp.progress import activity
 
         settings = (load_profile(profile) if profile else Profile()).privacy
         settings = settings.model_copy(update={"level": level or settings.level})
-        results = redact_path(source, target, settings)
+        with activity() as show:
+            results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))
         output.json({"files": results})
+        rows = [
+            (each.name, each.status, each.frames, each.reason or f"{each.masked_share:.1%} masked")
+            for each in results
+        ]
+        output.table(f"Written to {target}", ("file", "status", "frames", ""), rows)
+        if any(each.status == "failed" for each in results):
+            raise Exit(ANSWER_IS_NO)
 
 
 def _describe(log: "Log") -> dict[str, Any]:

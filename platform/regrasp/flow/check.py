@@ -16,6 +16,7 @@ from regrasp.home import ProfileFolder
 from regrasp.lake.files import LogWriter, parquet_bytes, read_parquet
 from regrasp.lake.rows import read_episodes, read_labels
 from regrasp.profile.schema import Profile
+from regrasp.progress import activity
 from regrasp.quality.coverage import Coverage
 from regrasp.quality.log_checks import check_log
 from regrasp.quality.suites import SuiteResult
@@ -57,8 +58,9 @@ def check(state: State) -> Checked:
     key = _key(state)
     if (earlier := last_checked(folder)) and earlier.key == key:
         return earlier
-    curated = curate(state)
-    verdict = judge(curated, profile, folder.reports / "data-docs")
+    with activity("Validating the suites"):
+        curated = curate(state)
+        verdict = judge(curated, profile, folder.reports / "data-docs")
     checked = Checked(
         key,
         len(curated.episodes),

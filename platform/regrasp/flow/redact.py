@@ -14,7 +14,12 @@ from regrasp.profile.schema import Profile
 from regrasp.roles import MEDIA_ROLES, Role
 
 REDACT = Step(
-    "redact", version=1, activity="De-identifying", upstream=("ingest",), reads_raw_log=True
+    "redact",
+    version=1,
+    activity="De-identifying",
+    upstream=("ingest",),
+    reads_raw_log=True,
+    retries_failures=True,
 )
 
 

@@ -19,6 +19,7 @@ from regrasp.learn.provenance import Provenance, Registered
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
+from regrasp.progress import activity
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
@@ -62,7 +63,8 @@ class Training:
         from regrasp.learn.training import train_model
 
         try:
-            model = train_model(Examples.of(self.release, LEARNING_SPLITS), self.profile)
+            with activity(f"Training on {self.release.pin}"):
+                model = train_model(Examples.of(self.release, LEARNING_SPLITS), self.profile)
         except TooLittleDataError as error:
             stored.save(self.folder / "no-model.json", str(error))
             return
@@ -86,7 +88,8 @@ class Training:
 
             learned_from = Examples.of(self.release, LEARNING_SPLITS)
             held_out = Examples.of(self.release, ["test"])
-            stored.save(path, evaluate(self._model(), learned_from, held_out))
+            with activity("Scoring the model and the baselines"):
+                stored.save(path, evaluate(self._model(), learned_from, held_out))
         return stored.load(path, Evaluation)
 
     def registered(self) -> Registered | None:
@@ -97,6 +100,10 @@ class Training:
         """The model's entry in the registry, which is made if there is none."""
         if registered := self.registered():
             return registered
+        with activity("Registering the model"):
+            return self._register()
+
+    def _register(self) -> Registered:
         folder = self.release.folder
         registry = open_registry(folder.home)
         # A run that died between registering and noting it has left a version to adopt.

@@ -52,6 +52,8 @@ class Step:
     upstream: tuple[str, ...] = ()
     reads_raw_log: bool = False
     on_ray: bool = True
+    retries_failures: bool = False
+    """Whether any failure may pass, and not only one of the disk, the memory or the install."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
         reason = str(error)
         if not isinstance(error, RegraspError):
             reason = f"{step.activity} failed with {type(error).__name__}: {error}"
-        may_pass = isinstance(error, OSError | MemoryError | ImportError)
+        may_pass = step.retries_failures or isinstance(error, OSError | MemoryError | ImportError)
         return Receipt(log_id, None if may_pass else job.key, error=reason)
 
 

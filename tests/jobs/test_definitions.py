@@ -1,0 +1,74 @@
+import time
+
+import dagster as dg
+import pytest
+
+from regrasp.flow.intake import take_in
+from regrasp.flow.profiles import set_up_profile
+from regrasp.home import Home
+from regrasp_assets.resources import HomeResource
+from regrasp_jobs import automation
+from regrasp_jobs.definitions import definitions_for
+from regrasp_jobs.launch import open_instance
+from regrasp_jobs.steps import ASSET_OF_STEP
+from tests.cell import run_name, write_cell, write_run
+
+SETTLE_S = 1.0
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home.at(tmp_path / "home")
+    set_up_profile(home.folder("cell"), write_cell(tmp_path / "cell", 2))
+    return home
+
+
+def test_the_graph_runs_forward_through_every_step(home):
+    definitions = definitions_for(home)
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    order = [key.path[-1] for key in graph.toposorted_asset_keys]
+    assert order == ["logs", "imported_labels", *ASSET_OF_STEP.values()]
+    assert all(node.description and node.partitions_def for node in graph.asset_nodes)
+
+
+def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
+    resources = {"home": HomeResource(path=str(home.path))}
+    with open_instance(home) as instance:
+        cursor = None
+
+        def tick():
+            nonlocal cursor
+            context = dg.build_sensor_context(instance, cursor, resources=resources)
+            result = automation.new_logs(context)
+            cursor = result.cursor
+            return [request.partition_key for request in result.run_requests]
+
+        time.sleep(SETTLE_S)
+        assert (tick(), tick()) == (["cell"], [])
+        monkeypatch.setattr(automation, "SETTLE_S", 3600)
+        write_run(tmp_path / "cell", 2)
+        assert tick() == []
+        monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
+        time.sleep(SETTLE_S)
+        assert (tick(), tick()) == (["cell"], [])
+
+
+def test_an_unattended_run_leaves_a_growing_log_for_later(home, tmp_path):
+    folder = home.folder("cell")
+    before = take_in(folder)
+    write_run(tmp_path / "cell", 2)
+    with (tmp_path / "cell" / run_name(0)).open("a") as growing:
+        growing.write("1767261608.00,1,2")
+    assert take_in(folder, settle_s=3600) == before
+
+
+def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
+    resources = {"home": HomeResource(path=str(home.path))}
+    with dg.DagsterInstance.ephemeral() as instance:
+        found = automation.new_profiles(dg.build_sensor_context(instance, resources=resources))
+        [request] = found.dynamic_partitions_requests
+        instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
+        runs = automation.nightly(dg.build_schedule_context(instance, resources=resources))
+        assert [run.partition_key for run in runs] == ["cell"]

@@ -1,0 +1,96 @@
+import hashlib
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+import regrasp
+from regrasp.home import Home
+from regrasp_jobs.launch import open_instance
+from tests.cell import cause_of, run_name, start_s, write_cell, write_run
+from tests.shell import EXECUTABLE, answer
+
+RUNS = 48
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("trained")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REGRASP_HOME", str(root / "home"))
+        yield root / "cell", answer("run", write_cell(root / "cell", RUNS))
+
+
+def test_logs_become_a_release_and_a_model_that_scores_on_held_out_days(trained):
+    assert (trained[1]["release"], trained[1]["model"]) == ("cell@1", "cell/1")
+    scores = answer("evaluate", "cell/1")
+    assert scores["auroc"] > 0.9
+    assert scores["named"] > 0.7
+    assert scores["against_labels"]["forest"]
+
+
+def test_a_second_run_starts_nothing_heavy_and_makes_nothing_new(trained):
+    command = [sys.executable, "-X", "importtime", EXECUTABLE, "run", trained[0], "--json"]
+    again = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in again.stderr.splitlines()}
+    assert '"release":"cell@1"' in again.stdout
+    assert '"model":"cell/1"' in again.stdout
+    assert "dagster" in imported
+    assert not imported & {"great_expectations", "mlflow", "ray", "torch"}
+
+
+def test_the_model_names_a_failure_in_a_log_that_it_never_saw(trained, tmp_path):
+    index = RUNS + 6
+    failure = write_run(tmp_path, index)[-1].split(",")
+    [log] = answer("predict", "cell/1", tmp_path / run_name(index))["logs"]
+    alarm = log["alarms"][0]
+    assert alarm["cause"] == cause_of(index) == "jam"
+    assert alarm["time_ns"] / 1e9 == pytest.approx(float(failure[1]), abs=1)
+    assert len(log["scores"]["time_ns"]) == len(log["scores"]["value"]) == 160
+
+
+def test_the_model_is_traced_to_the_hash_of_each_raw_file(trained):
+    cell, first = trained
+    traced = answer("trace", "cell/1")
+    assert (traced["release"], traced["digest"]) == ("cell@1", first["digest"])
+    assert {(each["log"], each["sha256"], each["start_ns"]) for each in traced["episodes"]} == {
+        (
+            run_name(n),
+            hashlib.sha256((cell / run_name(n)).read_bytes()).hexdigest(),
+            start_s(n) * 10**9,
+        )
+        for n in range(RUNS)
+    }
+    assert answer("trace", "--log", cell / run_name(0))["models"] == ["cell/1"]
+
+
+def test_mlflow_alone_loads_the_model_and_gives_the_same_scores(trained, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Home.at().tracking_uri)
+    data = regrasp.dataset("cell@1")
+    episode = next(each for each in data.episodes.to_pylist() if each["split"] == "test")
+    rows = data.signals("test").to_pandas()
+    scored = mlflow.pyfunc.load_model("models:/cell/1").predict(
+        rows[rows["episode_id"] == episode["episode_id"]]
+    )
+    replayed = regrasp.model("cell/1").predict(regrasp.read(trained[0] / episode["log"]))
+    assert scored["score"].to_numpy() == pytest.approx(replayed.score, abs=1e-5)
+    assert mlflow.MlflowClient().get_model_version("cell", "1").tags["digest"] == data.digest
+
+
+def test_the_run_is_in_dagsters_history_with_its_links(trained):
+    with open_instance(Home.at()) as instance:
+        run = instance.get_runs(ascending=True)[0]
+        event = instance.get_latest_materialization_event(dg.AssetKey("registration"))
+    assert (run.job_name, run.tags["dagster/partition"], run.is_success) == ("flow", "cell", True)
+    assert "/runs/" in event.asset_materialization.metadata["MLflow run"].value
+
+
+@pytest.mark.slow
+def test_the_same_seed_and_data_give_the_same_scores_in_another_home(trained, tmp_path):
+    cell, _ = trained
+    answer("run", cell, "--home", tmp_path)
+    log = cell / run_name(7)
+    assert answer("predict", "cell/1", log, "--home", tmp_path) == answer("predict", "cell/1", log)

@@ -1,0 +1,28 @@
+from regrasp.labels.force import in_force, labels_of_episode
+from regrasp.records import Label
+
+
+def test_each_kind_is_decided_by_its_most_trusted_source():
+    guessed = Label("outcome", "success", source="rule")
+    imported = Label("outcome", "failure", source="import")
+    contact = Label("contact", "touch", 1, 2, source="rule")
+    assert in_force([guessed, imported, contact]) == [imported, contact]
+
+
+def test_imported_phases_without_a_failure_overrule_a_guessed_failure():
+    guessed = Label("failure", "slip", 5, 5, source="rule")
+    phase, note = Label("phase", "lift", 0, 9), Label("note", "dusty")
+    assert in_force([guessed, phase]) == [phase]
+    assert in_force([guessed, note]) == [guessed, note]
+
+
+def test_labels_are_cut_to_the_episode():
+    labels = [
+        Label("group", "monday"),
+        Label("phase", "before", 0, 10),
+        Label("phase", "across", 5, 15),
+        Label("failure", "slip", 20, 20),
+        Label("failure", "later", 21, 21),
+    ]
+    spans = [(each.value, each.start_ns, each.end_ns) for each in labels_of_episode(labels, 10, 20)]
+    assert spans == [("monday", 10, 20), ("across", 10, 15), ("slip", 20, 20)]
