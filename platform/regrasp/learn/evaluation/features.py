@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from regrasp.align.grid import select
 from regrasp.arrays import NS_PER_S, Float32Array
 from regrasp.learn.evaluation.protocol import step_of
 from regrasp.records import Signals
-from regrasp.wide import from_wide, to_wide
 
 WINDOW_NS = NS_PER_S
 FEWEST_WINDOW_STEPS = 2
@@ -16,8 +16,7 @@ FEWEST_WINDOW_STEPS = 2
 
 def window_statistics(signals: Signals, channels: Sequence[str]) -> Float32Array:
     """Each channel's last value, and its mean, deviation, extremes and change in the past 1 s."""
-    if signals.channels != tuple(channels):
-        signals = from_wide(to_wide(signals), channels)
+    signals = select(signals, channels)
     steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
     last = pd.DataFrame(signals.last)
     window = last.rolling(steps, min_periods=1)

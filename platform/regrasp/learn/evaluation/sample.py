@@ -58,7 +58,7 @@ def draw_sample(
 
 
 def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> Int64Array:
-    """Failing around each onset, unclear from just before that to the next execution, else usual."""
+    """Failing around each onset, unclear from shortly before to the next execution, or usual."""
     time_ns, episode = example.signals.time_ns, example.episode
     tolerance = Tolerance.of_grid(time_ns)
     classes = np.full(len(time_ns), USUAL)

@@ -1,4 +1,4 @@
-"""An evaluation as tables of plain text, for a terminal or a page to lay out."""
+"""An evaluation as plain tables and figures, for a terminal, a page or the registry."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -59,6 +59,20 @@ def details(evaluation: Evaluation) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def metrics(evaluation: Evaluation) -> dict[str, float]:
+    """Every overall figure by a flat name: `auroc`, `forest/auroc`, `rules/forest/auroc`."""
+    figures = {}
+    for truth, each in {"": evaluation.against_labels, "rules/": evaluation.against_rules}.items():
+        if each is None:
+            continue
+        detectors = {"": each.model, "forest/": each.forest, "elapsed_time/": each.elapsed_time}
+        for detector, scores in detectors.items():
+            for field in MEASURES:
+                if scores and (estimate := getattr(scores.overall, field)):
+                    figures[truth + detector + field] = estimate.value
+    return figures
 
 
 def named_causes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:

@@ -1,0 +1,30 @@
+"""Where a model came from, and where the registry keeps it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """All that is needed to train the same model again."""
+
+    release: str
+    digest: str
+    profile_toml: str
+    code_version: str
+    seed: int
+    training_key: str
+
+
+@dataclass(frozen=True)
+class Registered:
+    """One version of a model in the registry."""
+
+    name: str
+    version: int
+    run_id: str
+    experiment_id: str
+    release: str
+    digest: str
+    training_key: str
+    code_version: str
+    seed: int
