@@ -28,7 +28,7 @@ def stream(seconds, columns, day=0):
 
 
 def arm_log(seed=0, *, day=0, seconds=10.0, rest=None, noise=1.0, name=None):
-    """An arm that waves, with a wrist sensor and a camera. During `rest` it stands exactly still."""
+    """An arm that waves, with a wrist sensor and a camera. During `rest` it is exactly still."""
     rng = np.random.default_rng(seed)
     phase = rng.uniform(0, 6, len(JOINTS))
 
@@ -136,3 +136,14 @@ def curate(logs, labels=None, profile=NO_PROFILE, episodes=None):
         findings=pa.Table.from_pylist(rows["findings"], schemas.FINDINGS),
         figures=pa.concat_tables(figures),
     )
+
+
+def only(findings, kind, stream=None):
+    """The one finding that there is, which must be of this kind and stream."""
+    assert [(each.kind, each.stream) for each in findings] == [(kind, stream)]
+    return findings[0]
+
+
+def assert_span(finding, start, end):
+    assert abs(finding.start_ns - at(start)) < 50e6
+    assert abs(finding.end_ns - at(end)) < 50e6

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
+from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label
 
@@ -12,7 +13,7 @@ NO_FAILURE = "none"
 CIRCUMSTANCES = ("severity", "object", "condition")
 MOST_CELLS = 5000
 """Past this many combinations, only those that have episodes are listed."""
-MOST_SUGGESTIONS = 12
+MOST_SUGGESTIONS = 8
 FEWEST_GROUPS = 3
 """A cause needs a group each to train, tune and score on."""
 
@@ -58,14 +59,15 @@ def measure_coverage(
     combinations = {*counts, *_possible(list(counts), profile.labels.vocabulary)}
     ordered = sorted(combinations, key=lambda each: [part or "" for part in each])
     cells = tuple(Cell(*each, counts[each]) for each in ordered)
-    suggestions = [
-        *_thin_cells(cells, profile.checks.episodes_per_cell),
-        *_thin_causes(attempts),
-    ]
-    if len(suggestions) > MOST_SUGGESTIONS:
-        more = len(suggestions) - MOST_SUGGESTIONS + 1
-        suggestions[MOST_SUGGESTIONS - 1 :] = [f"{more} more gaps are less pressing."]
-    return Coverage(cells, tuple(suggestions))
+    thin_cells = _shorten(list(_thin_cells(cells, profile.checks.episodes_per_cell)))
+    return Coverage(cells, (*thin_cells, *_shorten(list(_thin_causes(attempts)))))
+
+
+def _shorten(suggestions: list[str]) -> list[str]:
+    unshown = len(suggestions) - MOST_SUGGESTIONS
+    if unshown <= 1:
+        return suggestions
+    return [*suggestions[:MOST_SUGGESTIONS], f"And {unshown} more of this kind."]
 
 
 def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
@@ -77,7 +79,8 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
     if causes:
         combinations = product(causes, severities, objects, conditions)
     else:
-        combinations = product(stated("failure"), [None], objects, conditions)
+        was_watched = any(stated(kind) for kind in ("failure", *KINDS_THAT_RULE_OUT_FAILURE))
+        combinations = product([NO_FAILURE] if was_watched else [], [None], objects, conditions)
     return _Attempt(episode, frozenset(causes), frozenset(combinations), bool(stated("recovery")))
 
 
@@ -100,16 +103,22 @@ def _thin_cells(cells: Sequence[Cell], wanted: int) -> Iterator[str]:
     of_cause: Counter[str] = Counter()
     for cell in cells:
         of_cause[cell.cause] += cell.episodes
-    stated = [[each is not None for each in (c.severity, c.object, c.condition)] for c in cells]
-    fullest = {cell.cause: known for known, cell in sorted(zip(stated, cells), key=lambda p: p[0])}
-    recordable = [cell for cell, known in zip(cells, stated) if known == fullest[cell.cause]]
+    most_details: Counter[str] = Counter()
+    for cell in cells:
+        most_details[cell.cause] = max(most_details[cell.cause], len(_details(cell)))
+    # A cell whose episodes only lack a label is no set-up that anyone could record.
+    recordable = [cell for cell in cells if len(_details(cell)) == most_details[cell.cause]]
     for cell in sorted(recordable, key=lambda cell: (cell.episodes, of_cause[cell.cause])):
         if cell.episodes >= wanted:
             return
-        values = zip(CIRCUMSTANCES, (cell.severity, cell.object, cell.condition), strict=True)
-        details = "".join(f", {kind} {value}" for kind, value in values if value is not None)
         what = "without a failure" if cell.cause == NO_FAILURE else f"of {cell.cause}"
-        yield f"Record {wanted - cell.episodes} more {what}{details} (has {cell.episodes})."
+        described = ", ".join([what, *_details(cell)])
+        yield f"Record {wanted - cell.episodes} more {described} (has {cell.episodes})."
+
+
+def _details(cell: Cell) -> list[str]:
+    values = zip(CIRCUMSTANCES, (cell.severity, cell.object, cell.condition), strict=True)
+    return [f"{kind} {value}" for kind, value in values if value is not None]
 
 
 def _thin_causes(attempts: Sequence[_Attempt]) -> Iterator[str]:

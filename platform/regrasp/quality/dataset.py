@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -70,6 +70,11 @@ class Dataset:
         for group in sizes.sort_by([(key, "ascending") for key in keys]).to_pylist():
             yield group["stream"], group["channel"], figures.slice(offset, group["count_all"])
             offset += group["count_all"]
+
+    def locate(self, episode_id: str, finding: Finding) -> Located:
+        """A finding about the whole of an episode."""
+        episode = self.episodes[episode_id]
+        return episode.log_id, replace(finding, start_ns=episode.start_ns, end_ns=episode.end_ns)
 
     def _in_order(self, figures: pa.Table) -> pa.Table:
         ranks = pc.index_in(figures["episode_id"], pa.array(list(self.episodes), pa.string()))

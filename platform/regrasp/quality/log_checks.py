@@ -10,9 +10,17 @@ import pyarrow as pa
 
 from regrasp.profile.schema import Profile
 from regrasp.quality.figures import measure
+from regrasp.quality.per_log.calibration import find_calibration_faults
+from regrasp.quality.per_log.frames import find_blank_frames, find_frozen_frames, find_lost_frames
+from regrasp.quality.per_log.frozen import find_frozen
 from regrasp.quality.per_log.gaps import find_gaps
+from regrasp.quality.per_log.labels import find_label_conflicts
 from regrasp.quality.per_log.non_finite import find_non_finite
 from regrasp.quality.per_log.repeats import find_duplicate_times
+from regrasp.quality.per_log.rotations import find_unnormalised_rotations
+from regrasp.quality.per_log.saturation import find_saturation
+from regrasp.quality.per_log.tf_tree import find_broken_trees
+from regrasp.quality.per_log.units import find_unit_mismatches
 from regrasp.quality.subject import Subject
 from regrasp.records import Episode, Finding, Label, Log
 
@@ -20,6 +28,16 @@ CHECKS: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
     find_gaps,
     find_duplicate_times,
     find_non_finite,
+    find_frozen,
+    find_saturation,
+    find_unit_mismatches,
+    find_unnormalised_rotations,
+    find_broken_trees,
+    find_calibration_faults,
+    find_blank_frames,
+    find_frozen_frames,
+    find_lost_frames,
+    find_label_conflicts,
 )
 MOST_ALIKE = 8
 """Further findings of one kind and severity in a stream are summed up in one."""

@@ -1,7 +1,7 @@
 """What each suite expects, generated from the profile.
 
-Great Expectations takes a second for a frame and as long for each expectation whatever their
-size, so a rule is one expectation on a table of figures, with a row for each thing to check.
+Great Expectations pays by the expectation and hardly by the row,
+so a rule is one expectation on a table of figures, with a row for each thing to check.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +19,7 @@ from regrasp.roles import Role
 
 BETWEEN = "expect_column_values_to_be_between"
 FEWEST_FOR_A_RATE = 10
+LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
 CHANNEL_COLUMNS = ["count", "min", "max", "mean", "std", "baseline"]
 
 Row = Mapping[str, Any]
@@ -67,9 +68,6 @@ def schema_rules(dataset: Dataset) -> Iterator[Rule]:
             lambda row: f"No message on {row['stream']}, which the profile requires. Record it.",
             "missing_stream",
         )
-
-
-LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
 
 
 def range_rules(dataset: Dataset) -> Iterator[Rule]:
@@ -140,7 +138,7 @@ def vocabulary_rules(dataset: Dataset) -> Iterator[Rule]:
             {"column": "word", "value_set": [*words, "none"] if kind == "failure" else list(words)},
             lambda row: (
                 f'The {row["kind"]} "{row["word"]}" is not in the profile\'s vocabulary. '
-                f"Add it there, or use one of: {list_choices(row['word'], vocabulary[row['kind']])}."
+                f"Add it there, or use: {list_choices(row['word'], vocabulary[row['kind']])}."
             ),
             "label_conflict",
         )

@@ -9,6 +9,15 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from regrasp.profile.schema import Profile
+from regrasp.quality.across_logs.channels import (
+    find_changed_calibration,
+    find_dead_channels,
+    find_other_units,
+)
+from regrasp.quality.across_logs.drift import BiasCorrection, describe_drift, estimate_biases
+from regrasp.quality.across_logs.duplicates import find_duplicates
+from regrasp.quality.across_logs.presence import find_missing_streams, find_slow_streams
+from regrasp.quality.across_logs.spellings import find_spellings
 from regrasp.quality.coverage import Coverage, measure_coverage
 from regrasp.quality.dataset import Dataset, Located
 from regrasp.quality.gates import defect_rules, leakage_rules, retention_rules
@@ -21,7 +30,15 @@ from regrasp.schemas import FINDINGS, Curated
 if TYPE_CHECKING:
     from regrasp.quality.validation import Outcome
 
-CHECKS: tuple[Callable[[Dataset], Iterable[Located]], ...] = ()
+CHECKS: tuple[Callable[[Dataset], Iterable[Located]], ...] = (
+    find_missing_streams,
+    find_slow_streams,
+    find_other_units,
+    find_dead_channels,
+    find_changed_calibration,
+    find_duplicates,
+    find_spellings,
+)
 MOST_FAILURES_SHOWN = 20
 
 
@@ -37,16 +54,21 @@ class Verdict:
     coverage: Coverage
     """Of the episodes that are kept."""
     data_docs: Path | None
+    corrections: tuple[BiasCorrection, ...] = ()
+    """What `sensor_drift` findings advise, for every channel. Nothing applies them unasked."""
 
 
 def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdict:
     """Compare the logs, validate the suites, and write Data Docs if a folder is given."""
-    from regrasp.quality.validation import Validator  # takes seconds to import
+    # Great Expectations takes seconds to import, which reading a stored verdict should not cost.
+    from regrasp.quality.data_docs import write_data_docs
+    from regrasp.quality.validation import Validator
 
     dataset, validator = Dataset(curated, profile), Validator()
     found = [(row.pop("log_id"), Finding(**row)) for row in curated.findings.to_pylist()]
     found += [located for check in CHECKS for located in check(dataset)]
-    found = _regrade(found, profile)
+    corrections = estimate_biases(dataset)
+    found = _regrade([*found, *describe_drift(dataset, corrections)], profile)
     outcomes = {"defects": validator.validate(defect_rules(dataset, _errors(found, dataset)))}
     for name, rules in DECLARED.items():
         outcomes[name] = validator.validate(rules(dataset))
@@ -61,12 +83,14 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
         for episode_id, episode in dataset.episodes.items()
         if episode_id not in errors
     ]
+    suites = tuple(_summarise(name, outcomes[name], dataset) for name in SUITES)
     return Verdict(
         findings=_as_table(found),
         quarantined={episode_id: _reason(reasons) for episode_id, reasons in errors.items()},
-        suites=tuple(_summarise(name, outcomes[name], dataset) for name in SUITES),
+        suites=suites,
         coverage=measure_coverage(kept, profile),
-        data_docs=None,
+        data_docs=write_data_docs(docs_folder, suites, outcomes) if docs_folder else None,
+        corrections=tuple(corrections),
     )
 
 

@@ -1,0 +1,108 @@
+"""Stretches in which a channel repeats one value exactly, and how they begin and end.
+
+A hold alone says nothing: encoders at rest, idle tactile cells and simulators all repeat values.
+What tells a defect is the readings on either side.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regrasp.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.quality.subject import Channel
+
+NEIGHBOURS = 16
+FEWEST_NEIGHBOURS = 6
+NEAREST = 3
+JUMP_STEPS = 4
+ABRUPT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A channel without its repeats. Slow sensors that are published fast repeat every reading."""
+
+    channel: Channel
+
+    @cached_property
+    def starts(self) -> Int64Array:
+        """The row at which each reading first appears."""
+        values = self.channel.values
+        return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+
+    @cached_property
+    def lengths(self) -> Int64Array:
+        """For how many rows each reading stands."""
+        return np.diff(self.starts, append=len(self.channel.values))
+
+    @cached_property
+    def values(self) -> Float64Array:
+        """The value of each reading."""
+        return self.channel.values[self.starts]
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest finite value."""
+        finite = self.values[np.isfinite(self.values)]
+        return (finite.min(), finite.max()) if len(finite) else (np.nan, np.nan)
+
+    def holds(self, chosen: BoolArray) -> Iterator["Hold"]:
+        """The chosen readings, of those that are finite."""
+        for index in np.flatnonzero(chosen & np.isfinite(self.values)):
+            yield Hold(self, int(index))
+
+
+@dataclass(frozen=True)
+class Hold:
+    """One reading that stands for several rows."""
+
+    readings: Readings
+    index: int
+
+    @property
+    def value(self) -> float:
+        """The value that is repeated."""
+        return float(self.readings.values[self.index])
+
+    @property
+    def length(self) -> int:
+        """The number of rows."""
+        return int(self.readings.lengths[self.index])
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The times of the first and last row."""
+        first, time_ns = self.readings.starts[self.index], self.readings.channel.time_ns
+        return int(time_ns[first]), int(time_ns[first + self.length - 1])
+
+    @property
+    def sides(self) -> list[slice]:
+        """The readings before and those after, where the log has enough of them."""
+        before = slice(max(self.index - NEIGHBOURS, 0), self.index)
+        after = slice(self.index + 1, min(self.index + 1 + NEIGHBOURS, len(self.readings.starts)))
+        return [side for side in (before, after) if side.stop - side.start >= FEWEST_NEIGHBOURS]
+
+    @property
+    def is_at_an_extreme(self) -> bool:
+        """Whether the channel never goes beyond this value."""
+        return self.value in self.readings.extremes
+
+    @property
+    def begins_abruptly(self) -> bool:
+        """Whether the value was still changing at its pace, and not settling, when it stuck."""
+        steps = self._steps(self.index - NEIGHBOURS, self.index)
+        if len(steps) < FEWEST_NEIGHBOURS:
+            return False
+        return bool(steps[-NEAREST:].max() >= ABRUPT_SHARE * steps.max())
+
+    @property
+    def ends_in_a_jump(self) -> bool:
+        """Whether the value leaps to catch up. A robot that rested moves on from where it stood."""
+        leap, after = np.split(self._steps(self.index, self.index + NEAREST + 1), [1])
+        around = np.concatenate([self._steps(self.index - NEAREST, self.index), after])
+        return bool(len(leap) and len(around) and leap[0] > JUMP_STEPS * around.max())
+
+    def _steps(self, first: int, last: int) -> Float64Array:
+        return np.abs(np.diff(self.readings.values[max(first, 0) : last + 1]))

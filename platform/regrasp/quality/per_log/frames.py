@@ -1,0 +1,146 @@
+"""Cameras that show nothing, repeat one picture, or lose frames."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regrasp.arrays import NS_PER_S, BoolArray
+from regrasp.quality.motion import Motion
+from regrasp.quality.per_log.calibration import cameras_of
+from regrasp.quality.runs import bursts_of, runs_of
+from regrasp.quality.subject import Stream, Subject, rows_between
+from regrasp.records import Finding, Severity
+from regrasp.roles import IMAGE_ROLES, Role
+
+FIGURES = ("brightness", "contrast", "motion")
+FLAT = 1e-6
+BLACK, WHITE, SENSOR_NOISE = 0.03, 0.97, 0.02
+FADED_SHARE = 0.1
+EIGHT_BIT_STEP = 1 / 255
+FEWEST_FROZEN = 4
+FRAMES_AROUND = 5
+ABRUPT_SHARE = 0.3
+JUMP = 2.5
+FEWEST_FRAMES = 20
+STEADY_SHARE = 0.75
+ON_THE_BEAT = 0.25
+LOST_SHARE_TO_WARN, LOST_SHARE_TO_QUARANTINE = 0.02, 0.3
+FEWEST_LOST = 3
+
+
+def find_blank_frames(subject: Subject) -> Iterator[Finding]:
+    """Frames of one shade. A grey one may be a camera against a wall, and is only a warning."""
+    for camera in _cameras(subject):
+        brightness = camera.channels["brightness"]
+        time_ns = brightness.time_ns
+        for first, last, count in bursts_of(_is_blank(camera), time_ns, NS_PER_S // 2):
+            level = float(np.median(brightness.values[first : last + 1]))
+            shade = "black" if level < BLACK else "white" if level > WHITE else "one shade"
+            seconds = count * (time_ns[-1] - time_ns[0]) / max(len(time_ns) - 1, 1) / NS_PER_S
+            is_outage = shade != "one shade" and seconds >= subject.profile.checks.outage_s
+            message = (
+                f"{count} of {last - first + 1} frames are {shade}. "
+                "Look at the lens cap, the light and the exposure."
+            )
+            span = int(time_ns[first]), int(time_ns[last])
+            severity: Severity = "error" if is_outage else "warning"
+            yield Finding("blank_frames", severity, message, camera.name, *span, count)
+
+
+def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
+    """Identical frames, where the scene cannot have stood still. Only simulated ones ever do."""
+    robot = Motion(subject.streams)
+    for camera in _cameras(subject):
+        time_ns, motion = camera.channels["motion"].time_ns, camera.channels["motion"].values
+        for first, last in zip(*runs_of((motion == 0) & ~_is_blank(camera)), strict=True):
+            span = int(time_ns[max(first - 1, 0)]), int(time_ns[last])
+            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, first, last, span, robot):
+                seconds = (span[1] - span[0]) / NS_PER_S
+                is_outage = seconds >= subject.profile.checks.outage_s
+                severity: Severity = "error" if is_outage else "warning"
+                message = (
+                    f"The same picture for {seconds:.3g} s. The driver repeats its last frame: "
+                    "look at its connection to the camera."
+                )
+                yield Finding("frozen", severity, message, camera.name, *span, seconds)
+
+
+def _is_frozen(
+    motion: np.ndarray, first: int, last: int, span: tuple[int, int], robot: Motion
+) -> bool:
+    before = motion[max(first - FRAMES_AROUND, 1) : first]
+    leap, after = np.split(motion[last + 1 : last + 2 + FRAMES_AROUND], [1])
+    around = np.concatenate([before, after])
+    if not len(around):
+        return robot.moves(*span)
+    if not (around > 0).all() or robot.stops_for(*span):
+        return False
+    others = np.concatenate([motion[1:first], motion[last + 1 :]])
+    always_flickers = np.count_nonzero(others == 0) == 0
+    is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
+    catches_up = len(leap) and leap[0] > JUMP * np.median(around)
+    return bool(is_abrupt and (catches_up or (always_flickers and robot.moves(*span))))
+
+
+def find_lost_frames(subject: Subject) -> Iterator[Finding]:
+    """Frames missing here and there, by the camera's own beat or by its `camera_info`."""
+    announced = {
+        camera: info
+        for info in subject.with_role(Role.CALIBRATION)
+        for camera in cameras_of(subject, info)
+    }
+    for camera in subject.with_role(*IMAGE_ROLES):
+        if len(camera.time_ns) < FEWEST_FRAMES:
+            continue
+        span = int(camera.time_ns[0]), int(camera.time_ns[-1])
+        missed = _missed_beats(camera)
+        lost = int(missed.sum())
+        if lost:
+            rows = np.flatnonzero(missed)
+            span = int(camera.time_ns[rows[0]]), int(camera.time_ns[rows[-1] + 1])
+        elif camera in announced:
+            lost = len(announced[camera].time_ns[rows_between(announced[camera].time_ns, *span)])
+            lost -= len(camera.time_ns)
+        due = lost + len(camera.time_ns)
+        if lost >= max(FEWEST_LOST, LOST_SHARE_TO_WARN * due):
+            spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due
+            message = (
+                f"{lost} of {due} frames are missing. Lower the resolution, compress the images, "
+                "or give the recorder a larger buffer."
+            )
+            yield Finding(
+                "frame_count", "error" if spoils else "warning", message, camera.name, *span, lost
+            )
+
+
+def _missed_beats(camera: Stream) -> np.ndarray:
+    """The frames missing after each one. A camera without a steady beat misses none."""
+    stamp_ns = camera.series[0].stamp_ns
+    is_stamped = len(stamp_ns) == len(camera.time_ns) and (np.diff(stamp_ns) > 0).all()
+    intervals = np.diff(stamp_ns if is_stamped else camera.time_ns)
+    beats = intervals / np.quantile(intervals, 0.25)
+    beats /= np.median(beats[beats < 1.5]) if (beats < 1.5).any() else np.nan
+    if not np.mean(np.abs(beats - np.round(beats)) < ON_THE_BEAT) > STEADY_SHARE:
+        return np.zeros(len(intervals))
+    # A frame that is only late is followed by one that comes early.
+    late = np.append(beats[1:] < 1 - ON_THE_BEAT * 2, False)
+    return np.where(late | (beats > FEWEST_FRAMES), 0, np.maximum(np.round(beats) - 1, 0))
+
+
+def _cameras(subject: Subject) -> Iterator[Stream]:
+    for camera in subject.with_role(*IMAGE_ROLES):
+        figures = [camera.channels.get(name) for name in FIGURES]
+        if all(figures) and len({len(each.values) for each in figures if each}) == 1:
+            yield camera
+
+
+def _is_blank(camera: Stream) -> BoolArray:
+    """Depth and thermal images use little of their type's range, so only flat ones are blank."""
+    brightness, contrast = (camera.channels[name].values for name in FIGURES[:2])
+    blank: BoolArray = contrast < FLAT
+    if camera.role is Role.RGB:
+        is_extreme = ((brightness < BLACK) | (brightness > WHITE)) & (contrast < SENSOR_NOISE)
+        has_faded = contrast < FADED_SHARE * np.nanmax(contrast, initial=0)
+        is_dark_throughout = np.nanmax(brightness + contrast, initial=0) < 4 * EIGHT_BIT_STEP
+        blank |= (has_faded & (is_extreme | (contrast < EIGHT_BIT_STEP))) | is_dark_throughout
+    return blank
