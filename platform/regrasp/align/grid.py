@@ -14,6 +14,8 @@ from regrasp.records import Log, Signals
 
 MOST_VALUES = 500_000_000
 """Steps times channels. The four arrays of such a grid take 8 GB."""
+ROUNDING_NS = 10_000
+"""Times that were once floats are off by less, so a row meant for a step never misses it."""
 
 
 class Hold:
@@ -98,13 +100,15 @@ def _values(log: Log, stream: str, channel: str) -> Float32Array:
 
 
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
-    """Whole multiples of the step, except those that follow the last message by too long."""
+    """Whole steps from the origin, except those that follow the last message by too long."""
     settings = profile.align
     if settings.rate_hz is None:
         raise ProfileError("The profile has no grid rate. Set rate_hz in its [align] section.")
     step_ns = round(NS_PER_S / settings.rate_hz)
     patience = int(settings.max_silence_s * NS_PER_S) // step_ns
-    occupied = np.unique(np.concatenate([_steps_with_news(each, step_ns) for each in arrivals]))
+    origin_ns = 0 if settings.origin == "zero" else log.span_ns[0] + ROUNDING_NS
+    steps = [_steps_with_news(each - origin_ns, step_ns) for each in arrivals]
+    occupied = np.unique(np.concatenate(steps))
     lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), patience + 1)
     if lengths.sum() * max(channels, 1) > MOST_VALUES:
         raise ProfileError(
@@ -114,7 +118,7 @@ def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile)
         )
     skipped = occupied - (np.cumsum(lengths) - lengths)
     grid_ns: Int64Array = (np.arange(lengths.sum()) + np.repeat(skipped, lengths)) * step_ns
-    return grid_ns
+    return origin_ns + grid_ns
 
 
 def _steps_with_news(arrival_ns: Int64Array, step_ns: int) -> Int64Array:

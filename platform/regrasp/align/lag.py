@@ -1,0 +1,162 @@
+"""How late one stream's view of a motion is against another's.
+
+Within a window of a second or two, one sensor is close to a linear function of another: a gyro
+reads J(q) dq/dt, and J barely changes. So in each window w, each channel c of the target is shifted
+by a lag and regressed on the reference, with coefficients of the window's own. With r the share of
+the channel's variance left unexplained, the lag minimises
+
+    cost(lag) = sum over w and c of log r(w, c, lag),
+
+which is the Gaussian likelihood when each has its own unknown noise. Windows that a contact spoils,
+and channels that hold only noise, are flat in the lag and count for little. Resampling the windows
+gives the error.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regrasp.align.robust import fit_line, spread
+from regrasp.align.traces import Relation
+from regrasp.align.windows import Windows, plan_windows, unexplained
+from regrasp.arrays import Float64Array
+
+FINER = 8
+LEAST_UNEXPLAINED = 0.002
+GOOD_FIT = 0.15
+LEAST_CONTRAST = 3.0
+LEAST_GOOD_WINDOWS = 3
+LEAST_WINDOWS_FOR_DRIFT = 12
+LEAST_DRIFT_ERRORS = 5
+RIVAL_DEPTH = 0.75
+RESAMPLES = 200
+OVERLAP_INFLATION = 1.4
+LEAST_CONFIDENCE = 0.8
+CLOSE_S = 0.01
+WINDOW_SCALES = (1, 4)
+
+
+@dataclass(frozen=True)
+class Lag:
+    """The target is `late_s + drift * (t - at_s)` late at time t.
+
+    `confidence` is the share of resamples that agree to within 10 ms or half a sample period.
+    """
+
+    late_s: float
+    drift: float
+    at_s: float
+    error_s: float
+    confidence: float
+    unexplained: float
+    period_s: float
+
+    def at(self, time_s: Float64Array) -> Float64Array:
+        """How late the target is at each time."""
+        return self.late_s + self.drift * (time_s - self.at_s)
+
+    def reversed(self) -> "Lag":
+        """The reference's lag behind the target."""
+        return replace(self, late_s=-self.late_s, drift=-self.drift)
+
+    def plus(self, onward: "Lag") -> "Lag":
+        """The target's lag behind a third stream, given the reference's."""
+        return replace(
+            self,
+            late_s=self.late_s + onward.late_s + onward.drift * (self.at_s - onward.at_s),
+            drift=self.drift + onward.drift,
+            error_s=float(np.hypot(self.error_s, onward.error_s)),
+            confidence=self.confidence * onward.confidence,
+            period_s=max(self.period_s, onward.period_s),
+        )
+
+
+def measure_lag(relations: Sequence[Relation], most_s: float) -> Lag | None:
+    """The lag that the relations agree on, or None where it is not observable."""
+    for scale in WINDOW_SCALES if relations else ():
+        windows = plan_windows(relations, most_s, scale)
+        if len(windows.centres_s) < LEAST_GOOD_WINDOWS:
+            return None
+        shares = np.concatenate([unexplained(each, windows) for each in relations], axis=1)
+        lag = _best_lag(shares, windows)
+        if lag is not None and lag.confidence >= LEAST_CONFIDENCE:
+            return lag
+    return None
+
+
+def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:
+    shares = _refine(coarse_shares).clip(0, 1) + LEAST_UNEXPLAINED
+    lags_s = (np.arange(shares.shape[-1]) - shares.shape[-1] // 2) * windows.step_s / FINER
+    costs = np.log(shares).sum(axis=1)
+    at_s = float(windows.centres_s.mean())
+    drift = _drift(costs, shares, lags_s, windows.centres_s - at_s)
+    shifts_s = drift * (windows.centres_s - at_s)
+    costs = np.array(
+        [np.interp(lags_s + shift, lags_s, row) for shift, row in zip(shifts_s, costs, strict=True)]
+    )
+    total = costs.sum(axis=0)
+    late_s = float(_lowest(total[None], lags_s)[0])
+    fits = _fits(shares, np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1))
+    if (fits < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _stands_alone(total):
+        return None
+    count = len(costs)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    misses_s = (_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
+    confidence = float(np.mean(np.abs(misses_s) <= max(CLOSE_S, windows.period_s / 2)))
+    fit = float(np.quantile(fits, 0.25))
+    return Lag(late_s, drift, at_s, spread(misses_s), confidence, fit, windows.period_s)
+
+
+def _fits(shares: Float64Array, places: Float64Array) -> Float64Array:
+    """Each window's least unexplained share at its place, among channels that mind the lag."""
+    there = shares[np.arange(len(shares)), :, places]
+    minds = shares.max(axis=-1) > LEAST_CONTRAST * there
+    fits: Float64Array = np.where(minds, there, 1).min(axis=1)
+    return fits
+
+
+def _drift(
+    costs: Float64Array, shares: Float64Array, lags_s: Float64Array, times_s: Float64Array
+) -> float:
+    """The slope of the windows' own lags over time, or zero where chance could explain it."""
+    is_good = _fits(shares, costs.argmin(axis=1)) < GOOD_FIT
+    if is_good.sum() < LEAST_WINDOWS_FOR_DRIFT:
+        return 0.0
+    times_s, own_s = times_s[is_good], _lowest(costs[is_good], lags_s)
+    line = fit_line(times_s, own_s)
+    error = OVERLAP_INFLATION * line.scatter / (times_s.std() * np.sqrt(len(times_s)))
+    return line.slope if abs(line.slope) > LEAST_DRIFT_ERRORS * error else 0.0
+
+
+def _stands_alone(cost: Float64Array) -> bool:
+    """Whether the lowest cost lies inside the search, and no other dip is nearly as deep.
+
+    A gait or a vibration matches itself once every period.
+    """
+    is_dip = (cost[1:-1] < cost[:-2]) & (cost[1:-1] <= cost[2:])
+    best = int(cost.argmin())
+    if not FINER <= best < len(cost) - FINER:
+        return False
+    for dip in np.flatnonzero(is_dip) + 1:
+        ridge = cost[min(dip, best) : max(dip, best) + 1].max()
+        if dip != best and ridge - cost[dip] > RIVAL_DEPTH * (ridge - cost[best]):
+            return False
+    return True
+
+
+def _lowest(costs: Float64Array, lags_s: Float64Array) -> Float64Array:
+    """Where each row is lowest, by a parabola through its three lowest neighbours."""
+    rows, best = np.arange(len(costs)), costs.argmin(axis=1).clip(1, len(lags_s) - 2)
+    before, at, after = (costs[rows, best + step] for step in (-1, 0, 1))
+    fraction = (before - after) / np.maximum(2 * (before - 2 * at + after), 1e-12)
+    lowest: Float64Array = lags_s[best] + fraction.clip(-1, 1) * (lags_s[1] - lags_s[0])
+    return lowest
+
+
+def _refine(curves: Float64Array) -> Float64Array:
+    """Curves on a finer grid, by cubic interpolation, less one step at each end."""
+    x = np.arange(FINER) / FINER
+    weights = np.linalg.solve(np.vander([-1, 0, 1, 2]).T, np.vander(x, 4).T)
+    pieces = np.lib.stride_tricks.sliding_window_view(curves, 4, axis=-1) @ weights
+    return np.concatenate([pieces.reshape(*curves.shape[:-1], -1), curves[..., -2:-1]], axis=-1)

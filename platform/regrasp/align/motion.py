@@ -1,0 +1,138 @@
+"""Offsets that stamps do not give away, measured from motion that streams share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from regrasp.align.lag import Lag, measure_lag
+from regrasp.align.stamps import Stamps
+from regrasp.align.traces import View, relate, view_of
+from regrasp.arrays import NS_PER_S
+from regrasp.profile.align import AlignSettings
+from regrasp.records import Log
+from regrasp.roles import Role
+
+# A stream is measured against those before it. Of two arms or two feet one may truly follow the
+# other, so only sensors that can share a body or a scene are measured against their own kind.
+RANKS = (
+    Role.JOINTS,
+    Role.ODOMETRY,
+    Role.IMU,
+    Role.SIGNAL,
+    Role.WRENCH,
+    Role.RGB,
+    Role.DEPTH,
+    Role.THERMAL,
+    Role.COMMAND,
+)
+SELF_COMPARING = frozenset({Role.ODOMETRY, Role.IMU, Role.RGB, Role.DEPTH, Role.THERMAL})
+MOST_REFERENCES = 3
+LEAST_ERRORS = 4
+
+
+@dataclass(frozen=True)
+class Offset:
+    """How late a stream is against the reference, or None for the lag if that is not observable.
+
+    Times in the lag are seconds from the log's first message.
+    """
+
+    stream: str
+    reference: str
+    lag: Lag | None
+    is_command: bool = False
+
+
+def measure_offsets(
+    log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings
+) -> list[Offset]:
+    """The offset of every stream that shows motion, but for those that serve as the reference."""
+    views = _views(log, stamps, settings)
+    offsets: dict[str, Offset] = {}
+    for index, view in enumerate(views):
+        references = [each for each in views[:index] if _may_compare(view, each)]
+        for reference in references[:MOST_REFERENCES]:
+            offset = _measure(view, reference, settings)
+            if offset.lag or view.stream not in offsets:
+                offsets[view.stream] = _chained(offset, offsets.get(reference.stream))
+            if offset.lag:
+                break
+    roots = {each.reference for each in offsets.values() if each.lag}
+    for root in sorted(roots):
+        family = [each for each in offsets.values() if each.lag and each.reference == root]
+        if trusted := _more_trusted(root, family, stamps, settings):
+            offsets.update(_seen_from(trusted, family))
+            del offsets[trusted.stream]
+    return list(offsets.values())
+
+
+def least_offset_s(lag: Lag, settings: AlignSettings) -> float:
+    """The smallest offset that is believed: a sensor may report anywhere within its period."""
+    return max(settings.tolerance_s, lag.period_s / 2, LEAST_ERRORS * lag.error_s)
+
+
+def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[View]:
+    streams = [stream for stream in log.streams if log.roles[stream] in RANKS]
+    if len(streams) < 2:
+        return []
+    origin_ns = log.span_ns[0]
+    found = [view_of(log, each, (stamps[each].time_ns - origin_ns) / NS_PER_S) for each in streams]
+    views = [view for view in found if view and view.role in RANKS]
+    return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
+
+
+def _may_compare(view: View, reference: View) -> bool:
+    if view.role is reference.role and view.role not in SELF_COMPARING:
+        return False
+    return any(relate(view, reference))
+
+
+def _measure(view: View, reference: View, settings: AlignSettings) -> Offset:
+    lags = [measure_lag(relations, settings.max_offset_s) for relations in relate(view, reference)]
+    best = min(filter(None, lags), key=lambda lag: lag.unexplained, default=None)
+    return Offset(view.stream, reference.stream, best, view.role is Role.COMMAND)
+
+
+def _chained(offset: Offset, onward: Offset | None) -> Offset:
+    """The offset against the reference's own reference, if that is known."""
+    if offset.lag is None or onward is None or onward.lag is None:
+        return offset
+    return replace(offset, reference=onward.reference, lag=offset.lag.plus(onward.lag))
+
+
+def _more_trusted(
+    root: str, family: list[Offset], stamps: Mapping[str, Stamps], settings: AlignSettings
+) -> Offset | None:
+    """The stream whose clock is likelier right than the reference's, if there is one.
+
+    Motion shows only that two clocks differ. The profile decides between them; else the majority;
+    else the stream whose stamps needed no repair, or whose delay does not hold the difference.
+    """
+    sensors = {each.stream: each.lag for each in family if each.lag and not each.is_command}
+
+    def standing(stream: str, late_s: float) -> tuple[bool, bool, int, bool, bool]:
+        agreeing = [
+            abs(lag.late_s - late_s) < least_offset_s(lag, settings) for lag in sensors.values()
+        ]
+        hidden_s = stamps[root].delay_s - stamps[stream].delay_s
+        return (
+            stream == settings.reference,
+            settings.clock(stream).is_fixed,
+            sum(agreeing) + (stream == root),
+            not stamps[stream].late_s,
+            abs(hidden_s - late_s) < abs(late_s) / 2,
+        )
+
+    rivals = [
+        (standing(stream, lag.late_s), -lag.error_s, stream)
+        for stream, lag in sensors.items()
+        if abs(lag.late_s) > least_offset_s(lag, settings) or stream == settings.reference
+    ]
+    if not rivals or max(rivals)[0] <= standing(root, 0):
+        return None
+    return next(each for each in family if each.stream == max(rivals)[-1])
+
+
+def _seen_from(trusted: Offset, family: list[Offset]) -> dict[str, Offset]:
+    """The family's offsets, and the former reference's, against another of its members."""
+    back = Offset(trusted.reference, trusted.stream, trusted.lag and trusted.lag.reversed())
+    return {back.stream: back} | {each.stream: _chained(each, back) for each in family}
