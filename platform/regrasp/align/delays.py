@@ -16,7 +16,7 @@ LEAST_STUCK_ROWS = 5
 LEAST_STUCK_NS = NS_PER_S // 4
 COARSE_TICK_NS, LONGEST_TICK_NS = 100_000, 100_000_000
 LEAST_JUMP_S = 0.02
-JUMP_TIMES_JITTER = 6
+JUMP_TIMES_JITTER = 3
 MOST_JUMPS_TRIED = 2000
 SETTLE_S = 1.0
 SETTLE_ROWS = 5
@@ -120,7 +120,9 @@ def _steps(
     change_s = np.diff(level_s, prepend=level_s[0])
     beat_s = np.diff(time_s - delay_s, prepend=np.nan)
     is_offbeat = np.abs(beat_s - np.median(beat_s[1:])) > np.abs(change_s) / 2
-    least_s = max(LEAST_JUMP_S, JUMP_TIMES_JITTER * spread(change_s))
+    least_s = max(
+        LEAST_JUMP_S, JUMP_TIMES_JITTER * np.quantile(np.abs(change_s), 0.9, method="lower")
+    )
     is_suspect = (np.abs(change_s) > least_s) & (is_offbeat | (np.abs(change_s) > max_delay_s))
     suspects = np.flatnonzero(is_suspect)
     level_s = level_s.copy()
@@ -139,7 +141,13 @@ def _lasting_step(time_s: Float64Array, level_s: Float64Array, row: int) -> floa
     before, after = level_s[max(first, 0) : row], level_s[row:last]
     if min(len(before), len(after)) < LEAST_ROWS_BESIDE_JUMP:
         return 0.0
-    return float(np.partition(after, 1)[1] - np.partition(before, 1)[1])
+    step_s = float(np.partition(after, 1)[1] - np.partition(before, 1)[1])
+    # A burst can move the floor too, but it takes no time, so it hardly moves a median over time.
+    moments_s = np.linspace(0, SETTLE_S, 11)
+    earlier_s = np.interp(time_s[row - 1] - moments_s, time_s[max(first, 0) : row], before)
+    later_s = np.interp(time_s[row] + moments_s, time_s[row:last], after)
+    agrees = abs(np.median(later_s) - np.median(earlier_s) - step_s) < abs(step_s) / 2
+    return step_s if agrees else 0.0
 
 
 def _floor(

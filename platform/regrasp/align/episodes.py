@@ -43,9 +43,11 @@ def _labelled_spans(log: Log, labels: Sequence[Label], kind: str) -> list[Span]:
     if not ends:
         return [log.span_ns]
     starts = sorted(start for start, end in ends.items() if start <= min(end, last_ns))
-    limits = [*starts[1:], last_ns + 1]
+    limits = np.array([*starts, last_ns + 1][1:], dtype=np.int64)
+    latest = zip(starts, limits.tolist(), _last_message_before(log, limits).tolist(), strict=True)
     return [
-        (start, min(ends[start], limit - 1)) for start, limit in zip(starts, limits, strict=False)
+        (start, ends[start] if ends[start] < limit else max(start, last_message))
+        for start, limit, last_message in latest
     ]
 
 

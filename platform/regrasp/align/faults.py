@@ -66,7 +66,7 @@ class Faults:
             "stamp every message.",
             len(arrival_ns),
             (int(arrival_ns[0]), int(arrival_ns[-1])),
-            "info" if len(arrival_ns) == len(self.arrival_ns) else "warning",
+            "warning" if 1 < len(arrival_ns) < len(self.arrival_ns) else "info",
         )
 
     def action_lag(self, lag_s: float, reference: str) -> Finding:

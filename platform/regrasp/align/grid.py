@@ -16,6 +16,7 @@ MOST_VALUES = 500_000_000
 """Steps times channels. The four arrays of such a grid take 8 GB."""
 ROUNDING_NS = 10_000
 """Times that were once floats are off by less, so a row meant for a step never misses it."""
+AGE_PRECISION_NS = 1_000
 
 
 class Hold:
@@ -69,11 +70,16 @@ def hold_signals(
 
 
 def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
-    """The steps whose times lie in a span, both ends included."""
-    steps = slice(
-        np.searchsorted(signals.time_ns, start_ns),
-        np.searchsorted(signals.time_ns, end_ns, side="right"),
-    )
+    """The steps of a span, both ends included.
+
+    A step that straddles an end goes with its newest sample. So a span keeps the step that holds
+    its last sample, and spans that share no sample share no step.
+    """
+    first = int(np.searchsorted(signals.time_ns, start_ns))
+    last = int(np.searchsorted(signals.time_ns, end_ns, side="right"))
+    first += _holds_nothing_after(signals, first, start_ns - AGE_PRECISION_NS)
+    last += _holds_nothing_after(signals, last, end_ns + AGE_PRECISION_NS)
+    steps = slice(first, last)
     arrays = {name: array[steps] for name, array in _arrays(signals).items()}
     return replace(signals, time_ns=signals.time_ns[steps], **arrays)
 
@@ -90,6 +96,15 @@ def select(signals: Signals, channels: Sequence[str]) -> Signals:
     return Signals(signals.time_ns, tuple(channels), **arrays)
 
 
+def _holds_nothing_after(signals: Signals, step: int, time_ns: int) -> bool:
+    """Whether samples arrived in a step, and all of them by a time."""
+    if step == len(signals.time_ns) or np.isnan(signals.age_s[step]).all():
+        return False
+    newest_ns = signals.time_ns[step] - round(float(np.nanmin(signals.age_s[step])) * NS_PER_S)
+    is_news = step == 0 or newest_ns > signals.time_ns[step - 1] + AGE_PRECISION_NS
+    return bool(is_news and newest_ns <= time_ns)
+
+
 def _arrays(signals: Signals) -> dict[str, Float32Array]:
     return {"last": signals.last, "low": signals.low, "high": signals.high, "age_s": signals.age_s}
 
@@ -100,13 +115,13 @@ def _values(log: Log, stream: str, channel: str) -> Float32Array:
 
 
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
-    """Whole steps from the origin, except those that follow the last message by too long."""
+    """Whole steps from the first message, but for those that follow the latest by too long."""
     settings = profile.align
     if settings.rate_hz is None:
         raise ProfileError("The profile has no grid rate. Set rate_hz in its [align] section.")
     step_ns = round(NS_PER_S / settings.rate_hz)
     patience = int(settings.max_silence_s * NS_PER_S) // step_ns
-    origin_ns = 0 if settings.origin == "zero" else log.span_ns[0] + ROUNDING_NS
+    origin_ns = log.span_ns[0] + ROUNDING_NS
     steps = [_steps_with_news(each - origin_ns, step_ns) for each in arrivals]
     occupied = np.unique(np.concatenate(steps))
     lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), patience + 1)

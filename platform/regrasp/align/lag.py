@@ -41,7 +41,8 @@ WINDOW_SCALES = (1, 4)
 class Lag:
     """The target is `late_s + drift * (t - at_s)` late at time t.
 
-    `confidence` is the share of resamples that agree to within 10 ms or half a sample period.
+    `confidence` is the share of resamples that agree to within 10 ms or `slack_s`, which is how
+    far apart two right clocks may seem: half the slower stream's period.
     """
 
     late_s: float
@@ -50,7 +51,7 @@ class Lag:
     error_s: float
     confidence: float
     unexplained: float
-    period_s: float
+    slack_s: float
 
     def at(self, time_s: Float64Array) -> Float64Array:
         """How late the target is at each time."""
@@ -68,7 +69,7 @@ class Lag:
             drift=self.drift + onward.drift,
             error_s=float(np.hypot(self.error_s, onward.error_s)),
             confidence=self.confidence * onward.confidence,
-            period_s=max(self.period_s, onward.period_s),
+            slack_s=max(self.slack_s, onward.slack_s),
         )
 
 
@@ -105,7 +106,7 @@ def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:
     misses_s = (_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
     confidence = float(np.mean(np.abs(misses_s) <= max(CLOSE_S, windows.period_s / 2)))
     fit = float(np.quantile(fits, 0.25))
-    return Lag(late_s, drift, at_s, spread(misses_s), confidence, fit, windows.period_s)
+    return Lag(late_s, drift, at_s, spread(misses_s), confidence, fit, windows.period_s / 2)
 
 
 def _fits(shares: Float64Array, places: Float64Array) -> Float64Array:

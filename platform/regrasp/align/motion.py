@@ -9,7 +9,7 @@ from regrasp.align.traces import View, relate, view_of
 from regrasp.arrays import NS_PER_S
 from regrasp.profile.align import AlignSettings
 from regrasp.records import Log
-from regrasp.roles import Role
+from regrasp.roles import IMAGE_ROLES, Role
 
 # A stream is measured against those before it. Of two arms or two feet one may truly follow the
 # other, so only sensors that can share a body or a scene are measured against their own kind.
@@ -25,6 +25,7 @@ RANKS = (
     Role.COMMAND,
 )
 SELF_COMPARING = frozenset({Role.ODOMETRY, Role.IMU, Role.RGB, Role.DEPTH, Role.THERMAL})
+COMMANDED = frozenset({Role.JOINTS, Role.ODOMETRY, Role.SIGNAL})
 MOST_REFERENCES = 3
 LEAST_ERRORS = 4
 
@@ -50,6 +51,7 @@ def measure_offsets(
     offsets: dict[str, Offset] = {}
     for index, view in enumerate(views):
         references = [each for each in views[:index] if _may_compare(view, each)]
+        references.sort(key=lambda each: _namespace(each) != _namespace(view))
         for reference in references[:MOST_REFERENCES]:
             offset = _measure(view, reference, settings)
             if offset.lag or view.stream not in offsets:
@@ -66,8 +68,8 @@ def measure_offsets(
 
 
 def least_offset_s(lag: Lag, settings: AlignSettings) -> float:
-    """The smallest offset that is believed: a sensor may report anywhere within its period."""
-    return max(settings.tolerance_s, lag.period_s / 2, LEAST_ERRORS * lag.error_s)
+    """The smallest offset that is believed."""
+    return max(settings.tolerance_s, lag.slack_s, LEAST_ERRORS * lag.error_s)
 
 
 def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[View]:
@@ -80,15 +82,27 @@ def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> l
     return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
 
 
+def _namespace(view: View) -> str:
+    """What precedes the last slash, such as the robot's name. A stream with none is its own."""
+    return view.stream.rpartition("/")[0] or view.stream
+
+
 def _may_compare(view: View, reference: View) -> bool:
-    if view.role is reference.role and view.role not in SELF_COMPARING:
+    if view.role is Role.COMMAND and reference.role not in COMMANDED:
         return False
+    if view.role is reference.role:
+        are_twins = view.stream.rpartition("/")[2] == reference.stream.rpartition("/")[2]
+        if view.role not in SELF_COMPARING or (view.role is Role.ODOMETRY and are_twins):
+            return False
     return any(relate(view, reference))
 
 
 def _measure(view: View, reference: View, settings: AlignSettings) -> Offset:
     lags = [measure_lag(relations, settings.max_offset_s) for relations in relate(view, reference)]
     best = min(filter(None, lags), key=lambda lag: lag.unexplained, default=None)
+    if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
+        # A driver that polls stamps a reading with the tick before it or the one after.
+        best = replace(best, slack_s=2 * best.slack_s)
     return Offset(view.stream, reference.stream, best, view.role is Role.COMMAND)
 
 

@@ -82,7 +82,7 @@ def unexplained(relation: Relation, windows: Windows) -> Float64Array:
 
 
 def _sample(traces: Sequence[Trace], windows: Windows, length: int) -> Float64Array:
-    """The traces' lively channels, blurred, and scaled by their size: windows x channels x steps."""
+    """The traces' channels, blurred, and scaled by their size: windows x channels x steps."""
     sampled = np.concatenate([_sample_trace(trace, windows, length) for trace in traces], axis=1)
     size = sampled.std(axis=(0, 2), keepdims=True)
     scaled: Float64Array = sampled / np.maximum(size, NEGLIGIBLE)
@@ -124,7 +124,7 @@ def _strongest(signals: Float64Array) -> Float64Array:
 
 
 def _smoothness(signals: Float64Array) -> Float64Array:
-    """Each channel's correlation with itself beyond the blur: near 1 for motion, small for noise."""
+    """Each channel's correlation with itself beyond the blur: high for motion, low for noise."""
     centred = signals - signals.mean(axis=-1, keepdims=True)
     products = (centred[..., BLUR_REACH:] * centred[..., :-BLUR_REACH]).mean(axis=(0, 2))
     correlation: Float64Array = products / ((centred**2).mean(axis=(0, 2)) + NEGLIGIBLE)

@@ -34,8 +34,6 @@ class AlignSettings(Section):
 
     rate_hz: float | None = Field(None, ge=0.001, le=2000)
     """Steps per second. Left out, `regrasp run` chooses it from the logs and writes it here."""
-    origin: Literal["zero", "first_message"] = "zero"
-    """What the steps are counted from. From the first message, rows at `rate_hz` never wait."""
     max_silence_s: float = Field(10, gt=0, le=86_400)
     """How long the grid runs on when no stream sends. It resumes with the next message."""
     correct: bool = True
