@@ -44,7 +44,7 @@ class Recorder:
         message_of: Callable[[int, Any], Any],
         delay_s: float = 0.0,
     ) -> None:
-        """Add a topic. Its messages arrive in order, after the day's latency and their own delay."""
+        """Add a topic. Messages arrive in order, after the day's latency and their own delay."""
         stamps = stamps_ns.tolist()
         messages = [message_of(*each) for each in zip(stamps, samples, strict=True)]
         kind = messages[0].__msgtype__

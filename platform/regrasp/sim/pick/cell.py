@@ -38,8 +38,8 @@ CHATTER_S = 0.04
 DOUBLE_FRICTION_M_S = 0.05
 """Rubber grips more the faster it slides, so an overloaded grasp creeps before it lets go."""
 MOST_FRICTION_GAIN = 3.0
-RACK_PITCH_M = 0.04
-RACK_N_PER_M_S = 36.0
+RACK_PITCH_M = 0.025
+RACK_N_PER_M_S = 68.0
 """The rack's teeth shake the gantry up and down, the harder the faster it travels."""
 CRUSHED_WIDTH = 0.8
 

@@ -71,7 +71,7 @@ def draw_conditions(seed: int, index: int, random: np.random.Generator) -> Condi
         half_size_m=(length / 2, width / 2, height / 2),
         mass_kg=item.mass_kg * random.uniform(0.88, 1.12),
         friction=PAD_FRICTION * random.uniform(0.92, 1.12),
-        crush_n=item.grip_n * random.uniform(1.5, 2.6),
+        crush_n=item.grip_n * random.uniform(1.7, 2.9),
         pose=(random.uniform(-0.3, -0.2), random.uniform(-0.1, 0.1), random.uniform(-0.5, 0.5)),
         target_m=(random.uniform(0.2, 0.3), random.uniform(-0.1, 0.1)),
         mass_offset_m=random.normal(0, 0.002),
@@ -86,11 +86,11 @@ def _with_fault(nominal: Conditions, random: np.random.Generator) -> Conditions:
     margin = 2 * nominal.friction * nominal.item.grip_n / (nominal.mass_kg * GRAVITY)
     match nominal.name:
         case "leaking_gripper":
-            grip_left = random.uniform(0.62, 0.8) / margin
-            return replace(nominal, grip_left=grip_left, leak_s=random.uniform(0.4, 1.3))
+            grip_left = random.uniform(0.4, 0.55) / margin
+            return replace(nominal, grip_left=grip_left, leak_s=random.uniform(0.4, 1.2))
         case "wet":
-            friction = nominal.friction * random.uniform(1.3, 1.4) / margin
-            return replace(nominal, friction=friction, smear_per_m=random.uniform(45, 65))
+            friction = nominal.friction * random.uniform(1.35, 1.45) / margin
+            return replace(nominal, friction=friction, smear_per_m=random.uniform(42, 50))
         case "unbalanced":
             return replace(nominal, mass_offset_m=side * half_length_m * random.uniform(0.55, 0.75))
         case "mislocated":

@@ -14,8 +14,9 @@ RECOVERIES = ("grip_harder", "slow_down", "regrasp", "pick_again")
 OPEN_M = 0.042
 GRASP_HEIGHT_M = 0.024
 CLEAR_HEIGHT_M = 0.11
-HARDER = 2.2
+HARDER = 2.6
 SLOWER = 0.4
+RAMP_S = 0.35
 ADJUST_S = 0.06
 """The time constant with which grip and pace follow a change."""
 SMOOTH_S = 0.025
@@ -61,7 +62,7 @@ class Controller:
         self._look = look
         self._target_m = conditions.target_m
         self._grip_n = self._wanted_grip_n = conditions.item.grip_n
-        self._pace = self._wanted_pace = random.uniform(0.9, 1.1)
+        self._pace = self._wanted_pace = self._usual_pace = random.uniform(0.9, 1.1)
         x, y = random.uniform(-0.15, 0.0), random.uniform(-0.1, 0.1)
         self._pose = Pose(x, y, random.uniform(0.14, 0.2), 0.0, OPEN_M)
         self._grasp_offset_m = 0.0
@@ -138,17 +139,27 @@ class Controller:
     def _deliver(self) -> Plan:
         x, y = self._target_m
         yield from self._move("lift", 0.75, z=CLEAR_HEIGHT_M)
-        yield from self._move("transport", 1.5, x=x + self._grasp_offset_m, y=y, yaw=0.0)
+        yield from self._move("transport", 1.8, x=x + self._grasp_offset_m, y=y, yaw=0.0)
+        self._wanted_pace = self._usual_pace
         yield from self._move("place", 0.7, z=GRASP_HEIGHT_M)
         yield from self._move("release", 0.35, opening=OPEN_M)
         yield from self._move("retreat", 0.45, z=CLEAR_HEIGHT_M)
 
     def _move(self, phase: str, seconds: float, **goal: float) -> Plan:
-        """A minimum-jerk move, which takes `seconds` at a pace of one."""
+        """A straight move, which takes `seconds` at a pace of one."""
         start, end = self._pose.joints(), replace(self._pose, **goal).joints()
         t = 0.0
         while t < 1:
             t = min(t + self._pace * TICK_S / seconds, 1.0)
-            share = 10 * t**3 - 15 * t**4 + 6 * t**5
+            share = _progress(t, min(RAMP_S / seconds, 0.5))
             joints = [a + (b - a) * share for a, b in zip(start, end, strict=True)]
             yield phase, Pose(*joints[:-1])
+
+
+def _progress(t: float, ramp: float) -> float:
+    """The share of the way at time `t` in 0..1, with a cosine ramp of speed at each end."""
+    if t > 0.5:
+        return 1 - _progress(1 - t, ramp)
+    if t > ramp:
+        return (t - ramp / 2) / (1 - ramp)
+    return (t - ramp / math.pi * math.sin(math.pi * t / ramp)) / 2 / (1 - ramp)

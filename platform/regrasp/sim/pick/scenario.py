@@ -26,7 +26,7 @@ REMEDIES = {
 }
 GUESSING = 0.5
 """The share of attempts in which the supervisor takes any recovery, whatever the cause."""
-REACTION_S = (0.2, 0.35)
+REACTION_S = (0.18, 0.3)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ def _phases(trace: Trace, times_ns: list[int]) -> Iterator[Label]:
 
 def _events(trace: Trace, times_ns: list[int]) -> Iterator[Label]:
     if failure := trace.failure:
-        yield Label("failure", failure.cause, times_ns[failure.tick], times_ns[failure.tick])
+        # It lasts until it is put right, so that its aftermath is not taken for clean work.
+        last_tick = trace.recovery.end_tick if trace.recovery and trace.succeeded else -1
+        yield Label("failure", failure.cause, times_ns[failure.tick], times_ns[last_tick])
         yield Label("severity", _severity(trace))
     if recovery := trace.recovery:
         end_ns = times_ns[recovery.end_tick]

@@ -1,0 +1,1 @@
+"""Physical rules that label contact, slip and outcome without examples."""

@@ -1,0 +1,143 @@
+"""What a log shows of grasping. Each part is worked out once, when a rule first asks for it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regrasp.labels.rules.series import Series, runs, select, smooth, to_ns
+from regrasp.labels.rules.touch import Span, first_slide_ns, loaded_spans, merge, taxel_arrays
+from regrasp.profile.rules import RuleSettings
+from regrasp.records import Log
+from regrasp.roles import Role
+
+GRIPPER_WORDS = {"gripper", "finger", "fingers", "jaw"}
+SPEED_WORDS = {"velocity", "vel", "qvel", "qd", "speed", "twist"}
+EFFORT_WORDS = {"effort", "force", "torque", "current"}
+FORCE_WORDS = {"force", "fx", "fy", "fz"}
+
+SHORTEST_GRASP_S = 0.3
+GRIPPER_TRAVEL_S = 0.3
+"""How far around a contact's start or end the gripper's movement is taken."""
+GRIPPER_MOVED = 0.1
+"""Of the gripper's range."""
+ARM_MOVING = 0.2
+"""Of the arm's top speed."""
+TOP_SPEED_PERCENTILE = 95
+SMOOTHING_S = 0.25
+INERTIAL_SHARE = 0.25
+"""Of the largest force. A push that never gets further may be the tool's own inertia."""
+
+
+@dataclass(frozen=True)
+class Grasp:
+    """A lasting contact of the tactile pads. What the signals cannot say is None."""
+
+    start_ns: int
+    end_ns: int
+    slide_ns: int | None
+    lost: bool | None
+    """Whether it ended without the robot meaning it to."""
+    gripper_seen: bool
+    """Whether `lost` rests on the gripper's movement, or only on the arm's."""
+
+
+class Evidence:
+    """A log, as rules see it."""
+
+    def __init__(self, log: Log, episodes: list[Span], settings: RuleSettings) -> None:
+        self.log = log
+        self.episodes = episodes
+        self.settings = settings
+
+    @cached_property
+    def tactile(self) -> list[Series]:
+        """The tactile channels of each stream that has any."""
+        return select(self.log, Role.TACTILE)
+
+    @cached_property
+    def touches(self) -> list[Span]:
+        """When any tactile sensor is loaded."""
+        spans = []
+        for sensor in self.tactile:
+            spans += loaded_spans(sensor.time_ns, sensor.values.mean(axis=1), self.settings)
+        return merge(spans, to_ns(self.settings.shortest_contact_s))
+
+    @cached_property
+    def pushes(self) -> list[Span]:
+        """When the force on a wrist differs from that at the start of the log."""
+        spans = []
+        for sensor in select(self.log, Role.WRENCH, FORCE_WORDS, without={"torque"}):
+            at_start = sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)
+            force = smooth(sensor.time_ns, sensor.values, SMOOTHING_S)
+            change = np.linalg.norm(force - np.median(sensor.values[at_start], axis=0), axis=1)
+            clear = change > INERTIAL_SHARE * change.max()
+            for start_ns, end_ns in loaded_spans(sensor.time_ns, change, self.settings):
+                first, last = sensor.time_ns.searchsorted([start_ns, end_ns])
+                if clear[first : last + 1].any():
+                    spans.append((start_ns, end_ns))
+        return merge(spans, to_ns(self.settings.shortest_contact_s))
+
+    @cached_property
+    def grasps(self) -> list[Grasp]:
+        """The lasting contacts. One that is there from the start may be a sensor not yet zeroed."""
+        if not self.touches:
+            return []
+        first_ns = min(int(sensor.time_ns[0]) for sensor in self.tactile)
+        pads = [pad for sensor in self.tactile for pad in taxel_arrays(sensor)]
+        return [
+            self._grasp((start_ns, end_ns), pads)
+            for start_ns, end_ns in self.touches
+            if start_ns > first_ns and end_ns - start_ns >= to_ns(SHORTEST_GRASP_S)
+        ]
+
+    @cached_property
+    def gripper_cycles(self) -> list[Span]:
+        """When the gripper is more than halfway from where it began, usually open."""
+        if self._gripper is None:
+            return []
+        time_ns, travel = self._gripper.time_ns, self._gripper.values[:, 0]
+        away = runs(np.abs(travel - travel[0]) > 0.5)
+        return [(int(time_ns[first]), int(time_ns[last])) for first, last in away]
+
+    def _grasp(self, contact: Span, pads: list[Series]) -> Grasp:
+        slides_ns = [first_slide_ns(pad, contact, self.settings) for pad in pads]
+        slide_ns = min((time_ns for time_ns in slides_ns if time_ns is not None), default=None)
+        last_ns = max(int(sensor.time_ns[-1]) for sensor in self.tactile)
+        if contact[1] + to_ns(GRIPPER_TRAVEL_S) > last_ns:
+            return Grasp(*contact, slide_ns, lost=None, gripper_seen=False)
+        closing, opening = (self._gripper_travel(time_ns) for time_ns in contact)
+        if abs(closing) > GRIPPER_MOVED:
+            let_go = opening * -np.sign(closing) > GRIPPER_MOVED
+            return Grasp(*contact, slide_ns, lost=not let_go, gripper_seen=True)
+        lost = None if self._speed is None else bool(self._speed.at(contact[1])[0] > ARM_MOVING)
+        return Grasp(*contact, slide_ns, lost, gripper_seen=False)
+
+    def _gripper_travel(self, time_ns: int) -> float:
+        if self._gripper is None:
+            return 0.0
+        around_ns = to_ns(GRIPPER_TRAVEL_S)
+        travel = self._gripper.at(time_ns + around_ns) - self._gripper.at(time_ns - around_ns)
+        return float(travel[0])
+
+    @cached_property
+    def _gripper(self) -> Series | None:
+        """The gripper's command, or else its position, as a share of its range."""
+        for role in (Role.COMMAND, Role.JOINTS, Role.SIGNAL):
+            for found in select(self.log, role, GRIPPER_WORDS, SPEED_WORDS | EFFORT_WORDS):
+                ranges = np.ptp(found.values, axis=0)
+                widest = int(ranges.argmax())
+                if ranges[widest] > 0:
+                    position = found.values[:, [widest]] / ranges[widest]
+                    return Series(found.time_ns, position, (found.channels[widest],))
+        return None
+
+    @cached_property
+    def _speed(self) -> Series | None:
+        """The speed of the tool, or else of the joints, as a share of its top speed."""
+        for role in (Role.ODOMETRY, Role.JOINTS):
+            for found in select(self.log, role, SPEED_WORDS, {"angular", *GRIPPER_WORDS}):
+                speed = smooth(found.time_ns, np.linalg.norm(found.values, axis=1), SMOOTHING_S)
+                if (top := np.percentile(speed, TOP_SPEED_PERCENTILE)) > 0:
+                    return Series(found.time_ns, speed[:, None] / top, ("speed",))
+        return None
