@@ -1,12 +1,12 @@
 """Shuffled training windows per CPU second, beside a bare memory map of the same file.
 
-python -m benchmarks.windows [--episodes 100] [--batch 64]
+python -m benchmarks.windows [--episodes 100] [--batch 32]
 """
 
 import argparse
+import random
 import time
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,20 +21,20 @@ from regrasp.records import Episode, Example, Label, Signals
 RATE_HZ = 50
 CHANNELS = 256
 EPISODE_STEPS = 3000
-WINDOWS_READ = 64_000
-ROUNDS = 3
+WINDOWS_READ = 16_000
+ROUNDS = 7
 
 
-class Slices(Dataset[torch.Tensor]):
+class Slices(Dataset[Float32Array]):
     """The usual hand-written Dataset over a memory map, without targets or episode borders."""
 
     def __init__(self, rows: Float32Array) -> None:
-        self.rows = torch.from_numpy(rows)
+        self.rows = rows
 
     def __len__(self) -> int:
         return len(self.rows) - RATE_HZ
 
-    def __getitem__(self, index: int) -> torch.Tensor:
+    def __getitem__(self, index: int) -> Float32Array:
         return self.rows[index : index + RATE_HZ]
 
 
@@ -53,44 +53,39 @@ def generated(episodes: int) -> list[Example]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=100, help="of one minute each")
-    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--batch", type=int, default=32)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    batches = WINDOWS_READ // arguments.batch
+    random.seed(0)
 
     with TemporaryDirectory() as scratch:
         cache_file = Path(scratch, "windows")
         windows = Windows(generated(arguments.episodes), 1.0, cache_file)
         shape = (arguments.episodes * EPISODE_STEPS, CHANNELS)
         rows = np.asarray(np.memmap(cache_file, np.float32, mode="c", shape=shape))
-        starts = np.random.default_rng(0).integers(
-            len(rows) - RATE_HZ, size=(batches, arguments.batch)
-        )
+        plain = Slices(rows)
 
-        def through_loader(dataset: Windows | Slices) -> int:
-            loader = DataLoader(dataset, arguments.batch, shuffle=True, drop_last=True)
-            return arguments.batch * sum(1 for _ in islice(loader, batches))
+        def one_by_one(dataset: Windows | Slices) -> None:
+            for index in random.sample(range(len(dataset)), WINDOWS_READ):
+                dataset[index]
 
-        def bare() -> int:
-            stacks = (np.stack([rows[at : at + RATE_HZ] for at in each]) for each in starts)
-            return sum(map(len, stacks))
+        def in_batches(dataset: Windows | Slices) -> None:
+            sampler = random.sample(range(len(dataset)), WINDOWS_READ)
+            for _ in DataLoader(dataset, arguments.batch, sampler=sampler):
+                pass
 
-        readers: dict[str, Callable[[], int]] = {
-            "regrasp Windows in a DataLoader": lambda: through_loader(windows),
-            "bare memory map, stacked": bare,
-            "bare memory map in a DataLoader": lambda: through_loader(Slices(rows)),
-        }
-        rates: dict[str, list[float]] = {name: [] for name in readers}
-        for _ in range(ROUNDS):
-            for name, read in readers.items():
-                started = time.process_time()
-                rates[name].append(read() / (time.process_time() - started))
+        print(f"{RATE_HZ} x {CHANNELS} float32 from {rows.nbytes / 1e6:.0f} MB, per CPU second")
+        ways = {"by index, as views": one_by_one, "copied into batches": in_batches}
+        for way, read in ways.items():
+            rounds = [[rate(read, each) for each in (windows, plain)] for _ in range(ROUNDS)]
+            ours, bare = np.median(rounds, axis=0)
+            print(f"{way:20} regrasp {ours:9,.0f}   bare map {bare:9,.0f}   {ours / bare:.2f}x")
 
-    print(f"{RATE_HZ} x {CHANNELS} float32, {rows.nbytes / 1e6:.0f} MB, median of {ROUNDS} rounds")
-    peer = np.median(rates["bare memory map, stacked"])
-    for name, measured in rates.items():
-        rate = np.median(measured)
-        print(f"{name:34} {rate:9,.0f} windows per CPU second  {rate / peer:.2f}x")
+
+def rate(read: Callable[[Windows | Slices], None], dataset: Windows | Slices) -> float:
+    started = time.process_time()
+    read(dataset)
+    return WINDOWS_READ / (time.process_time() - started)
 
 
 if __name__ == "__main__":

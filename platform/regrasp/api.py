@@ -92,7 +92,8 @@ class Dataset:
 
         examples = self._examples(split)
         cache_file = self._release.folder.cache / f"windows-{self.digest}-{split or 'all'}"
-        return Windows(examples, seconds, cache_file)
+        failures = self.labels.filter(pc.field("kind") == "failure")["value"].to_pylist()
+        return Windows(examples, seconds, cache_file, causes=sorted(set(failures) - {"none"}))
 
     def log(self, episode_id: str) -> Log:
         """An episode's streams at their native rates."""

@@ -17,6 +17,7 @@ from regrasp.lake.files import LogWriter, parquet_bytes, read_parquet
 from regrasp.lake.rows import read_episodes, read_labels
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
+from regrasp.quality.across_logs.drift import BiasCorrection
 from regrasp.quality.coverage import Coverage
 from regrasp.quality.log_checks import check_log
 from regrasp.quality.suites import SuiteResult
@@ -39,6 +40,7 @@ class Checked:
     quarantined: Mapping[str, str]
     suites: tuple[SuiteResult, ...]
     coverage: Coverage
+    corrections: tuple[BiasCorrection, ...]
     data_docs: Path | None
 
     @property
@@ -67,6 +69,7 @@ def check(state: State) -> Checked:
         verdict.quarantined,
         verdict.suites,
         verdict.coverage,
+        verdict.corrections,
         verdict.data_docs,
     )
     stored.write_whole(folder.state / FINDINGS_FILE, parquet_bytes(verdict.findings))

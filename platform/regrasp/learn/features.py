@@ -40,7 +40,7 @@ class Timing:
     @property
     def patience(self) -> int:
         """For how long a forecast must be wrong to count, which forgives a late or early move."""
-        return max(1, self.context // 32)
+        return max(1, self.context // 16)
 
     @property
     def memory(self) -> int:

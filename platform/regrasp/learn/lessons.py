@@ -20,7 +20,9 @@ class Part(IntEnum):
     WORKING = 0
     """In an execution, and far from any failure."""
     BETWEEN = 1
-    """Outside the executions, and far from any failure."""
+    """Between executions, and far from any failure."""
+    IDLE = 6
+    """In an idle phase, and far from any failure. What comes next follows no plan."""
     UNLABELLED = 2
     """Nobody has said. Most of it is taken to be usual."""
     ONSET = 3
@@ -31,8 +33,8 @@ class Part(IntEnum):
     """An episode that failed at an unknown time."""
 
 
-CLEAN = (Part.WORKING, Part.BETWEEN)
-USUAL = (*CLEAN, Part.UNLABELLED)
+CLEAN = (Part.WORKING, Part.BETWEEN, Part.IDLE)
+USUAL = (Part.WORKING, Part.BETWEEN, Part.UNLABELLED)
 FAILED = (Part.ONSET, Part.FAILING, Part.FAILED_SOMEWHERE)
 
 
@@ -85,7 +87,10 @@ def _clean_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
         inside = within(time_ns, [(execution.start_ns, execution.end_ns)])
         between &= ~inside
         yield Lesson(Part.WORKING, np.flatnonzero(clean & inside))
-    yield Lesson(Part.BETWEEN, np.flatnonzero(between))
+    phases = [label for label in example.labels if label.kind == "phase" and label.source != "rule"]
+    in_phase = within(time_ns, [(each.start_ns or 0, each.end_ns or 0) for each in phases])
+    yield Lesson(Part.IDLE, np.flatnonzero(between & in_phase))
+    yield Lesson(Part.BETWEEN, np.flatnonzero(between & ~in_phase))
 
 
 def _far_from_failure(example: Example, truth: Truth) -> BoolArray:

@@ -6,6 +6,7 @@ length in 8 bytes. The index comes last so that episodes are written one at a ti
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -23,7 +24,8 @@ VALUE = np.dtype("<f4")
 LENGTH_BYTES = 8
 
 
-class Stretch(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Stretch:
     """Consecutive steps of one episode. A silence in the log ends a stretch."""
 
     episode_id: str
@@ -33,7 +35,8 @@ class Stretch(BaseModel):
     is_labelled: bool
 
 
-class Onset(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Onset:
     """The rows in which a failure began: one, or its episode's if the time is unknown."""
 
     first_row: int
@@ -53,7 +56,7 @@ class Index(BaseModel):
 
 
 def cached_index(examples: Sequence[Example], path: Path) -> Index:
-    """The index of a cache, which is first written if it is missing, damaged or of another format."""
+    """The index of a cache, which is written first if it is missing, damaged or outdated."""
     if index := _read_index(path):
         return index
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,11 @@
 """Every window of a release's episodes, as a torch Dataset over a memory map."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -13,9 +16,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
+from regrasp.arrays import NS_PER_S, Float32Array
 from regrasp.errors import UsageError
-from regrasp.learn.window_cache import VALUE, Index, Onset, cached_index
+from regrasp.learn.window_cache import VALUE, Index, Stretch, cached_index
 from regrasp.records import Example
 
 IGNORED = -100
@@ -23,14 +26,22 @@ IGNORED = -100
 
 
 class Window(NamedTuple):
-    """One window, or from a DataLoader a batch of them."""
+    """One window. Its signals are a read-only view of the file, so nothing is copied."""
+
+    signals: Float32Array
+    """Steps x channels of held values. A channel is 0 until its first sample."""
+    failure: int
+    """1 if a failure begins in the window, 0 if none does, `IGNORED` if unlabelled."""
+    cause: int
+    """That failure's place in `Windows.causes`, or `IGNORED`."""
+
+
+class Batch(NamedTuple):
+    """What a DataLoader makes of windows: the same fields as tensors, free to change."""
 
     signals: Tensor
-    """Steps x channels of held values, float32. A channel is 0 until its first sample."""
     failure: Tensor
-    """1 if a failure begins in the window, 0 if none does, `IGNORED` if unlabelled."""
     cause: Tensor
-    """That failure's place in `Windows.causes`, or `IGNORED`."""
 
 
 class Windows(Dataset[Window]):
@@ -52,36 +63,31 @@ class Windows(Dataset[Window]):
         self.causes = tuple(sorted({*causes, *(each.cause for each in index.onsets if each.cause)}))
         self.steps = _steps_in(seconds, index)
 
-        counts = [max(stretch.steps - self.steps + 1, 0) for stretch in index.stretches]
-        self._first_windows = np.cumsum([0, *counts])
-        self._first_rows = np.array([each.first_row for each in index.stretches], dtype=np.int64)
-        self._quiet = np.array([0 if each.is_labelled else IGNORED for each in index.stretches])
-        numbers: dict[str | None, int] = {cause: place for place, cause in enumerate(self.causes)}
-        onsets = [Onset(first_row=-1, last_row=-1, cause=None), *index.onsets]
-        self._onset_firsts = np.array([each.first_row for each in onsets])
-        self._onset_lasts = np.array([each.last_row for each in onsets])
-        self._onset_causes = np.array([numbers.get(each.cause, IGNORED) for each in onsets])
+        counts = (max(stretch.steps - self.steps + 1, 0) for stretch in index.stretches)
+        self._first_windows = [0, *accumulate(counts)]
+        self._onset_rows = [onset.first_row for onset in index.onsets]
+        self._numbers: dict[str | None, int] = {each: n for n, each in enumerate(self.causes)}
 
     def __len__(self) -> int:
-        return int(self._first_windows[-1])
+        return self._first_windows[-1]
 
     def __getitem__(self, index: int) -> Window:
-        return Window(*(field[0] for field in self.__getitems__([index]).stacked))
+        row, failure, cause = self._row_and_targets(index)
+        return Window(self._by_first_row[row], failure, cause)
 
-    def __getitems__(self, indices: Sequence[int]) -> "_Batch":
-        """What a DataLoader asks for: the windows of a batch, copied in one go."""
-        stretches, offsets = self._find(indices)
-        rows = self._first_rows[stretches] + offsets
-        newest = self._onset_firsts.searchsorted(rows + self.steps) - 1
-        has_onset = self._onset_lasts[newest] >= rows
-        failure = np.where(has_onset, 1, self._quiet[stretches])
-        cause = np.where(has_onset, self._onset_causes[newest], IGNORED)
-        return _Batch(Window(*map(torch.from_numpy, (self._by_first_row[rows], failure, cause))))
+    def __getitems__(self, indices: Sequence[int]) -> "_Chosen":
+        """What a DataLoader asks for. Nothing is read until the windows are collated."""
+        return _Chosen(self, indices)
+
+    def batch(self, indices: Sequence[int]) -> Batch:
+        """Several windows, copied out of the file in one go."""
+        rows, failures, causes = np.array([self._row_and_targets(each) for each in indices]).T.copy()
+        return Batch(*map(torch.from_numpy, (self._by_first_row[rows], failures, causes)))
 
     def locate(self, index: int) -> tuple[str, int]:
         """A window's `episode_id`, and the time of its last step."""
-        stretches, offsets = self._find([index])
-        stretch, last_step = self._index.stretches[stretches[0]], int(offsets[0]) + self.steps - 1
+        stretch, offset = self._find(index)
+        last_step = offset + self.steps - 1
         return stretch.episode_id, stretch.start_ns + last_step * self._index.step_ns
 
     def __getstate__(self) -> dict[str, Any]:
@@ -94,52 +100,63 @@ class Windows(Dataset[Window]):
         rows = np.memmap(self._file, VALUE, mode="r", shape=(self._index.rows, channels))
         return sliding_window_view(rows, (self.steps, channels))[:, 0]
 
-    def _find(self, indices: Sequence[int]) -> tuple[Int64Array, Int64Array]:
-        """Each window's stretch, and its place in that."""
-        wanted = np.asarray(indices, dtype=np.int64)
-        if ((wanted < -len(self)) | (wanted >= len(self))).any():
-            raise IndexError(f"There are only {len(self)} windows.")
-        wanted = wanted % len(self)
-        stretches = self._first_windows.searchsorted(wanted, side="right") - 1
-        return stretches, wanted - self._first_windows[stretches]
+    def _row_and_targets(self, index: int) -> tuple[int, int, int]:
+        stretch, offset = self._find(index)
+        row = stretch.first_row + offset
+        begun = bisect_left(self._onset_rows, row + self.steps)
+        if begun and (onset := self._index.onsets[begun - 1]).last_row >= row:
+            return row, 1, self._numbers.get(onset.cause, IGNORED)
+        return row, 0 if stretch.is_labelled else IGNORED, IGNORED
+
+    def _find(self, index: int) -> tuple[Stretch, int]:
+        """A window's stretch, and its place in that."""
+        count = self._first_windows[-1]
+        if not -count <= index < count:
+            raise IndexError(f"No window {index}: there are {count}.")
+        index = int(index) % count
+        place = bisect_right(self._first_windows, index) - 1
+        return self._index.stretches[place], index - self._first_windows[place]
 
 
 def _steps_in(seconds: float, index: Index) -> int:
     if not index.step_ns:
         return 1
-    steps = max(round(seconds * NS_PER_S / index.step_ns), 1)
     longest = max(stretch.steps for stretch in index.stretches)
-    if steps > longest:
+    longest_s = longest * index.step_ns / NS_PER_S
+    if seconds > longest_s:
         raise UsageError(
-            f"No episode lasts {seconds:g} s: the longest has "
-            f"{longest * index.step_ns / NS_PER_S:g} s. Ask for shorter windows."
+            f"No episode lasts {seconds:g} s: the longest has {longest_s:g} s. "
+            "Ask for shorter windows."
         )
-    return steps
+    return max(round(seconds * NS_PER_S / index.step_ns), 1)
 
 
-class _Batch(Sequence[Window]):
-    """Windows that are stacked already. To a custom `collate_fn` they are a plain sequence."""
+@dataclass(frozen=True)
+class _Chosen(Sequence[Window]):
+    """The windows of one batch. To a custom `collate_fn` they are a plain sequence."""
 
-    def __init__(self, stacked: Window) -> None:
-        self.stacked = stacked
+    windows: Windows
+    indices: Sequence[int]
 
     def __len__(self) -> int:
-        return len(self.stacked.signals)
+        return len(self.indices)
 
     @overload
     def __getitem__(self, index: int) -> Window: ...
     @overload
-    def __getitem__(self, index: slice) -> "_Batch": ...
-    def __getitem__(self, index: int | slice) -> "Window | _Batch":
-        part = Window(*(field[index] for field in self.stacked))
-        return _Batch(part) if isinstance(index, slice) else part
+    def __getitem__(self, index: slice) -> "_Chosen": ...
+    def __getitem__(self, index: int | slice) -> "Window | _Chosen":
+        if isinstance(index, slice):
+            return _Chosen(self.windows, self.indices[index])
+        return self.windows[self.indices[index]]
 
 
-def _collate(windows: Sequence[Window], **_: object) -> Window:
-    if isinstance(windows, _Batch):
-        return windows.stacked
-    return Window(*(torch.stack(field) for field in zip(*windows, strict=True)))
+def _collate(windows: Sequence[Window], **_: object) -> Batch:
+    if isinstance(windows, _Chosen):
+        return windows.windows.batch(windows.indices)
+    signals, failures, causes = zip(*windows, strict=True)
+    return Batch(*(torch.from_numpy(np.array(field)) for field in (signals, failures, causes)))
 
 
-# Torch's documented hook. Without it a DataLoader would take each batch apart and copy it again.
+# Torch's documented hook. Its own way makes a tensor of each window first, and warns of each view.
 default_collate_fn_map[Window] = _collate

@@ -99,6 +99,14 @@ class Sighting:
     track: int = 0
 
 
+@dataclass(frozen=True)
+class Seen:
+    """What is in a picture, and the quarter turns that make it upright if a face tells."""
+
+    sightings: list[Sighting]
+    upright_turns: int | None
+
+
 def merge_touching(boxes: Iterable[Box]) -> list[Box]:
     """Boxes that do not touch each other and that cover all those given."""
     merged: list[Box] = []

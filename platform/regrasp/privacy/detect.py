@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from regrasp.arrays import ByteArray
-from regrasp.privacy.boxes import Box, Sighting
-from regrasp.privacy.faces import CLEAR_SCORE, OTHER_TURN_SCORE, find_faces
+from regrasp.privacy.boxes import Box, Seen, Sighting
+from regrasp.privacy.faces import CLEAR_SCORE, OTHER_TURN_SCORE, find_faces, glimpse_faces
 from regrasp.privacy.pictures import zoomed
 from regrasp.privacy.text import find_text
 from regrasp.privacy.weights import FACES, TEXT
@@ -36,35 +36,41 @@ class Detectors:
 
             self._detr = load_detr(settings.weights)
 
-    def glance(self, picture: ByteArray, regions: Sequence[Box]) -> list[Sighting]:
-        """Faces and text in some regions of a picture."""
-        return self._search(picture, regions)[0]
+    def glance(self, picture: ByteArray, regions: Sequence[Box], turns: int) -> list[Sighting]:
+        """Text, and the faces that these quarter turns make upright, in some regions."""
+        zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
+        found = self._text(picture, regions)
+        for region in regions:
+            faces = glimpse_faces(self._face_weights, zoomed(picture[region.slices], zoom), turns)
+            found += _placed(faces, zoom, region)
+        return found
 
-    def look(self, picture: ByteArray, regions: Sequence[Box]) -> list[Sighting]:
-        """What a glance finds, and in the whole picture close-ups, people and screens."""
-        found, turns = self._search(picture, regions)
+    def look(
+        self, picture: ByteArray, regions: Sequence[Box], expected_turns: int | None = None
+    ) -> Seen:
+        """Text and faces in some regions, and close-ups, people and screens anywhere."""
+        zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
+        found, turns = self._text(picture, regions), None
+        for region in sorted(regions, key=lambda each: each.area):
+            crop = zoomed(picture[region.slices], zoom)
+            faces = find_faces(self._face_weights, crop, expected_turns)
+            found += _placed(faces.sightings, zoom, region)
+            turns = turns if faces.upright_turns is None else faces.upright_turns
         found += self._close_ups(picture, found)
         if self._detr is not None:
             found += self._objects(picture, turns, found)
-        return found
+        return Seen(found, turns)
 
-    def _search(
-        self, picture: ByteArray, regions: Sequence[Box]
-    ) -> tuple[list[Sighting], int | None]:
-        face_zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
-        text_zoom = min(1, LONGEST_TEXT_SIDE / max(picture.shape))
-        found: list[Sighting] = []
-        turns = None
-        for region in sorted(regions, key=lambda each: each.area):
-            crop = picture[region.slices]
-            faces = find_faces(self._face_weights, zoomed(crop, face_zoom))
-            found += _placed(faces.sightings, face_zoom, region)
-            turns = turns if faces.upright_turns is None else faces.upright_turns
-            if self._text_weights:
-                side = min(picture.shape[:2]) * text_zoom
-                lines = find_text(self._text_weights, zoomed(crop, text_zoom), side)
-                found += _placed(lines, text_zoom, region)
-        return found, turns
+    def _text(self, picture: ByteArray, regions: Sequence[Box]) -> list[Sighting]:
+        if self._text_weights is None:
+            return []
+        zoom = min(1, LONGEST_TEXT_SIDE / max(picture.shape))
+        frame_side = min(picture.shape[:2]) * zoom
+        found = []
+        for region in regions:
+            lines = find_text(self._text_weights, zoomed(picture[region.slices], zoom), frame_side)
+            found += _placed(lines, zoom, region)
+        return found
 
     def _close_ups(self, picture: ByteArray, found: Sequence[Sighting]) -> list[Sighting]:
         zoom = CLOSE_UP_SIDE / max(picture.shape)

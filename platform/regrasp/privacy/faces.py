@@ -12,9 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from regrasp.arrays import ByteArray
-from regrasp.privacy.boxes import Box, Sighting
+from regrasp.privacy.boxes import Box, Seen, Sighting
 from regrasp.privacy.networks import run_network
-from regrasp.privacy.pictures import as_batch
+from regrasp.privacy.pictures import as_batch, zoomed
 
 STRIDE = 4
 TRACE_SCORE = 0.03
@@ -29,48 +29,53 @@ MARGIN_SHARE = 0.05
 DOUBT_MARGIN_SHARE = 0.15
 """Added in step with doubt, as faint faces get boxes that are too small."""
 MARGIN_PX = 3
-COVERED_SHARE = 0.7
+TWIN_OVERLAP = 0.55
+SCOUT_ZOOM = 0.5
 
 
-@dataclass(frozen=True)
-class Faces:
-    """The faces in a picture, and the quarter turns that make it upright if they tell."""
+def find_faces(weights: Path, picture: ByteArray, expected_turns: int | None = None) -> Seen:
+    """All faces, each with a margin.
 
-    sightings: list[Sighting]
-    upright_turns: int | None
-
-
-def find_faces(weights: Path, picture: ByteArray) -> Faces:
-    """All faces, each with a margin."""
-    views = [_peaks(weights, picture, turns) for turns in range(4)]
-    turns = max(range(4), key=lambda each: sum(face.score**4 for face in views[each]))
+    While the expected turn shows a clear face, the other three are searched at half size.
+    """
+    views = {} if expected_turns is None else {expected_turns: _peaks(weights, picture, expected_turns)}
+    zoom = SCOUT_ZOOM if any(map(_has_clear_face, views.values())) else 1
+    rest = [each for each in range(4) if each not in views]
+    views |= {each: _peaks(weights, picture, each, zoom) for each in rest}
+    turns = max(views, key=lambda each: sum(face.score**4 for face in views[each]))
     upright = views.pop(turns)
-    has_people = any(face.score >= CLEAR_SCORE for face in upright)
+    has_people = _has_clear_face(upright)
     if has_people:
         mirrored = _peaks(weights, picture, turns, mirror=True)
         upright = [*_averaged(upright, mirrored), *_averaged(mirrored, upright)]
-    least = AMONG_PEOPLE_SCORE if has_people else LONE_SCORE
-    faces = _join_twins([_with_margin(face) for face in upright if face.score >= least])
-    others = [face for view in views for face in view if face.score >= OTHER_TURN_SCORE]
-    faces += [_with_margin(face) for face in others if not _is_covered(face.box, faces)]
-    return Faces(faces, turns if has_people else None)
+    faces = [face for face in upright if face.score >= (AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)]
+    faces += [face for view in views.values() for face in view if face.score >= OTHER_TURN_SCORE]
+    return Seen(_join_twins(faces), turns if has_people else None)
 
 
-def _peaks(weights: Path, picture: ByteArray, turns: int, mirror: bool = False) -> list[Sighting]:
-    turned = np.rot90(picture, turns)
-    (heat,), log_sizes, offsets, _ = run_network(
-        weights, as_batch(turned[:, ::-1] if mirror else turned)
-    )
+def glimpse_faces(weights: Path, picture: ByteArray, turns: int) -> list[Sighting]:
+    """The faces that one pass finds, at a fifth of the cost."""
+    return _join_twins([face for face in _peaks(weights, picture, turns) if face.score >= LONE_SCORE])
+
+
+def _has_clear_face(faces: Sequence[Sighting]) -> bool:
+    return any(face.score >= CLEAR_SCORE for face in faces)
+
+
+def _peaks(
+    weights: Path, picture: ByteArray, turns: int, zoom: float = 1, mirror: bool = False
+) -> list[Sighting]:
+    turned = np.rot90(zoomed(picture, zoom), turns)
+    batch = as_batch(turned[:, ::-1] if mirror else turned)
+    (heat,), log_sizes, offsets, _ = run_network(weights, batch)
+    is_peak = (heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3))
     faces = []
-    for row, column in np.argwhere(
-        (heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3))
-    ):
+    for row, column in np.argwhere(is_peak):
         height, width = (STRIDE * np.exp(log_sizes[:, row, column])).tolist()
         y, x = (STRIDE * (offsets[:, row, column] + (row, column) + 0.5)).tolist()
         box = Box.around(turned.shape[1] - x if mirror else x, y, width, height)
-        faces.append(
-            Sighting("face", box.turned_back(turns, turned.shape), float(heat[row, column]))
-        )
+        box = box.turned_back(turns, turned.shape).scaled(1 / zoom, 1 / zoom)
+        faces.append(Sighting("face", box, float(heat[row, column])))
     return faces
 
 
@@ -88,18 +93,15 @@ def _averaged(faces: Sequence[Sighting], other_view: Sequence[Sighting]) -> list
 
 
 def _join_twins(faces: Sequence[Sighting]) -> list[Sighting]:
-    """One sighting for a face that both views found."""
+    """One sighting, with its margin, for a face that several views found."""
     joined: list[Sighting] = []
-    for face in sorted(faces, key=lambda each: -each.score):
-        twin = next((each for each in joined if _is_covered(face.box, [each])), None)
+    for face in sorted(map(_with_margin, faces), key=lambda each: -each.score):
+        twin = next((each for each in joined if each.box.overlap(face.box) >= TWIN_OVERLAP), None)
         if twin:
-            joined.remove(twin)
-        joined.append(replace(twin, box=twin.box.joined(face.box)) if twin else face)
+            joined[joined.index(twin)] = replace(twin, box=twin.box.joined(face.box))
+        else:
+            joined.append(face)
     return joined
-
-
-def _is_covered(box: Box, faces: Sequence[Sighting]) -> bool:
-    return any(box.within(face.box).area >= COVERED_SHARE * box.area for face in faces)
 
 
 def _with_margin(face: Sighting) -> Sighting:

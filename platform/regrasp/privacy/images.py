@@ -35,7 +35,7 @@ def redact_image(source: Path, target: Path, detectors: Detectors, painter: Pain
         for page in [image] if is_phone_jpeg else ImageSequence.Iterator(image):
             pixels = np.asarray(_plain(page))
             whole = Box.of_picture(pixels.shape)
-            sightings = detectors.look(visible(pixels), [whole])
+            sightings = detectors.look(visible(pixels), [whole]).sightings
             pages.append(Image.fromarray(painter.paint(pixels, sightings)))
             shares.append(painter.share(whole, sightings))
             durations_ms.append(page.info.get("duration", 0))

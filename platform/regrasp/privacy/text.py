@@ -6,6 +6,7 @@ The network marks the core of each line, in any direction and script. Nothing is
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -15,53 +16,60 @@ from regrasp.privacy.boxes import Box, Sighting
 from regrasp.privacy.networks import run_network
 from regrasp.privacy.pictures import as_batch
 
-FAINT_SCORE = 0.03
-CLEAR_SCORE = 0.5
-"""Cores are cut at both scores: the lines of a page run together at the faint one."""
-FAINT_LEAST_PIXELS = 80
-CLEAR_LEAST_PIXELS = 12
-MARGIN_THICKNESSES = 0.65
+
+class Cut(NamedTuple):
+    """One way to cut the network's scores into cores."""
+
+    least_score: float
+    least_pixels: int
+    most_thickness: float
+    """As a share of the frame's shorter side."""
+    margin: float
+    """In thicknesses of the core, which is thinner at a higher score."""
+
+
+# A faint cut finds dim and blurred text, but runs a page's lines together into one thick blot.
+CUTS = (Cut(0.015, 80, 0.04, 0.3), Cut(0.1, 30, 0.1, 0.55), Cut(0.5, 12, 1, 0.7))
 MARGIN_PX = 3
+COVERED_SHARE = 0.9
 PIECE_THICKNESSES = 6
 SLANT_WASTE = 1.6
 """A core whose box is this many times its own area is covered piece by piece."""
-LEAST_LENGTHS = ((0.12, 4.0), (0.05, 1.5))
-"""For cores thicker than a share of the frame, the least ratio of length to thickness.
-
-The network takes a lone object, such as the part in a gripper, for one huge letter.
-"""
+HUGE_THICKNESS = 0.12
+HUGE_LEAST_LENGTH = 4
+"""The network takes a lone object, such as the part in a gripper, for one huge letter. So a core
+that is thicker than a share of the frame counts only if it is several times as long."""
 
 
 def find_text(weights: Path, picture: ByteArray, frame_side: float) -> list[Sighting]:
     """All lines, each with a margin. The picture is cut from a frame with this shorter side."""
     [(scores,)] = run_network(weights, as_batch(picture[..., ::-1]) / 127.5 - 1)
     scores = scores[: picture.shape[0], : picture.shape[1]]
-    faint = list(_lines(scores, FAINT_SCORE, FAINT_LEAST_PIXELS, frame_side))
-    clear = _lines(scores, CLEAR_SCORE, CLEAR_LEAST_PIXELS, frame_side)
-    return faint + [
-        line for line in clear if not any(each.box.holds(*line.box.centre) for each in faint)
-    ]
+    covered = np.zeros(scores.shape, dtype=bool)
+    lines = []
+    for cut in CUTS:
+        for line in _lines(scores, cut, frame_side):
+            if covered[line.box.slices].mean() < COVERED_SHARE:
+                covered[line.box.slices] = True
+                lines.append(line)
+    return lines
 
 
-def _lines(
-    scores: Float32Array, least_score: float, least_pixels: int, frame_side: float
-) -> Iterator[Sighting]:
-    cores, _ = ndimage.label(scores > least_score)
+def _lines(scores: Float32Array, cut: Cut, frame_side: float) -> Iterator[Sighting]:
+    cores, _ = ndimage.label(scores > cut.least_score)
     for number, (rows, columns) in enumerate(ndimage.find_objects(cores), start=1):
         points = np.argwhere(cores[rows, columns] == number) + np.array([rows.start, columns.start])
-        if len(points) < least_pixels:
+        if len(points) < cut.least_pixels:
             continue
         # A rectangle's side is the square root of 12 times its variance.
         across, along = np.sqrt(12 * np.linalg.eigvalsh(np.cov(points.T)) + 1).tolist()
-        if any(
-            across > share * frame_side and along < ratio * across for share, ratio in LEAST_LENGTHS
-        ):
+        is_object = across > HUGE_THICKNESS * frame_side and along < HUGE_LEAST_LENGTH * across
+        if is_object or across > cut.most_thickness * frame_side:
             continue
         thickness = len(points) / along
         score = float(scores[tuple(points.T)].max())
         for piece in _pieces(points, math.ceil(along / (PIECE_THICKNESSES * thickness))):
-            margin = MARGIN_THICKNESSES * thickness + MARGIN_PX
-            yield Sighting("text", piece.grown(pixels=margin), score)
+            yield Sighting("text", piece.grown(pixels=cut.margin * thickness + MARGIN_PX), score)
 
 
 def _pieces(points: Int64Array, count: int) -> list[Box]:

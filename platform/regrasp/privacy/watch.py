@@ -68,6 +68,7 @@ class _Scene:
     ) -> None:
         self._detectors, self._tracks = detectors, tracks
         self._picture, self._time_ns = picture, time_ns
+        self._turns: int | None = None
         self.view = View(picture)
         # What the detectors last saw in each cell, and how many more looks each cell is owed.
         self._seen = self.view.thumbnail.copy()
@@ -113,12 +114,15 @@ class _Scene:
         regions = self._regions(self._owed > 0, self._tracks.boxes)
         self._owed = np.maximum(self._owed - 1, 0)
         if regions:
-            self._tracks.add(self._detectors.look(self._picture, regions))
+            seen = self._detectors.look(self._picture, regions, self._turns)
+            self._turns = self._turns if seen.upright_turns is None else seen.upright_turns
+            self._tracks.add(seen.sightings)
         self._tracks.count_misses(regions)
         self._frames_since_look, self._pan_since_look, self._look_ns = 0, 0.0, self._time_ns
 
     def _glance(self, new: BoolArray) -> None:
-        self._tracks.add(self._detectors.glance(self._picture, self._regions(new, [])))
+        regions = self._regions(new, [])
+        self._tracks.add(self._detectors.glance(self._picture, regions, self._turns or 0))
 
     def _regions(self, cells: BoolArray, tracked: list[Box]) -> list[Box]:
         """Crops around these cells that cut through none of the tracked boxes."""

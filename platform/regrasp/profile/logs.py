@@ -1,6 +1,15 @@
 """The `[logs]` section."""
 
+import io
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator
+
+from regrasp.profile.pattern import compile_pattern
 from regrasp.profile.section import Section
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 class LogSettings(Section):
@@ -8,3 +17,47 @@ class LogSettings(Section):
 
     source: str | None = None
     """The folder or file that holds the logs. `regrasp run` fills it in."""
+    pattern: str | None = None
+    """Which tables are logs, such as `"*.csv"` or `"{outcome}/{log}_{stream}.csv"`. Files that
+    differ only in `{stream}` are one log, and any field but `{log}` and `{stream}` is a label."""
+    time_column: str | None = None
+    """The column of a table that holds the time. Left out, it is found by its name."""
+    time_unit: TimeUnit | None = None
+    """The unit of times written as numbers. Left out, the column's name or size decides."""
+    rate_hz: float | None = Field(None, ge=0.001)
+    """The rows per second of tables that have no time column."""
+    timezone: str = "UTC"
+    """The zone of dates that state none, in tables and in labels, such as `"Europe/Berlin"`."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2024. Needed only if no date in the column settles it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only if no number in the table settles it."""
+    text: tuple[str, ...] = ()
+    """Columns to read as text, though they hold numbers."""
+    sheet: str | None = None
+    """The sheet of a workbook to read. Needed only if several hold a time column."""
+    encoding: str = "utf-8"
+    """The encoding of CSV logs, such as `"cp1252"` or `"utf-16"`."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _pattern_compiles(cls, pattern: str | None) -> str | None:
+        if pattern is not None:
+            compile_pattern(pattern)
+        return pattern
+
+    @field_validator("timezone")
+    @classmethod
+    def _zone_exists(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError('is no time zone. Give one such as "Europe/Berlin"') from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding_exists(cls, name: str) -> str:
+        try:
+            return io.TextIOWrapper(io.BytesIO(), encoding=name).encoding
+        except LookupError:
+            raise ValueError('is no encoding. Give one such as "cp1252"') from None

@@ -16,6 +16,8 @@ from regrasp.quality.subject import Channel
 NEIGHBOURS = 16
 FEWEST_NEIGHBOURS = 6
 NEAREST = 3
+HABIT = 10
+BEYOND_HABIT = 3
 JUMP_STEPS = 4
 ABRUPT_SHARE = 0.2
 
@@ -47,6 +49,15 @@ class Readings:
         """The lowest and highest finite value."""
         finite = self.values[np.isfinite(self.values)]
         return (finite.min(), finite.max()) if len(finite) else (np.nan, np.nan)
+
+    @cached_property
+    def ordinary_length(self) -> int:
+        """The hold that comes by chance to a coarse channel, which repeats for every length."""
+        usual = np.median(self.lengths)
+        short_holds = (self.lengths >= 2 * usual) & (self.lengths < FEWEST_NEIGHBOURS * usual)
+        if np.count_nonzero(short_holds) < HABIT:
+            return 0
+        return int(BEYOND_HABIT * np.sort(self.lengths)[-HABIT // 2])
 
     def holds(self, chosen: BoolArray) -> Iterator["Hold"]:
         """The chosen readings, of those that are finite."""

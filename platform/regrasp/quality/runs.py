@@ -1,10 +1,13 @@
 """Stretches of samples, and the noise around them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from regrasp.arrays import BoolArray, Float64Array, Int64Array
+
+Item = TypeVar("Item")
 
 MOST_NAMES_SHOWN = 3
 FEWEST_STEPS_FOR_NOISE = 6
@@ -26,6 +29,20 @@ def bursts_of(flags: BoolArray, time_ns: Int64Array, within_ns: int) -> list[tup
     apart = (np.diff(time_ns[flagged]) > within_ns) & (np.diff(flagged) > 1)
     bursts = np.split(flagged, np.flatnonzero(apart) + 1)
     return [(int(burst[0]), int(burst[-1]), len(burst)) for burst in bursts]
+
+
+def overlapping(items: Iterable[Item], span: Callable[[Item], tuple[int, int]]) -> list[list[Item]]:
+    """The items in order of their start, in groups whose spans are chained by overlaps."""
+    groups: list[list[Item]] = []
+    reach = 0
+    for item in sorted(items, key=span):
+        start, end = span(item)
+        if not groups or start > reach:
+            groups.append([])
+            reach = end
+        groups[-1].append(item)
+        reach = max(reach, end)
+    return groups
 
 
 def turn_share(steps: Float64Array) -> float:

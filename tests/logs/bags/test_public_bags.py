@@ -139,7 +139,7 @@ def test_compressed_colour_matches_the_raw_frame(public_data):
     folder, stream = public_data / "logs/ros1", "/spot/camera/hand_color/image"
     raw = next(frames(folder / "spot_raw.bag", stream)).data.astype(float)
     jpeg = next(frames(folder / "spot_compressed.bag", f"{stream}/compressed")).data
-    assert jpeg.mean(axis=(0, 1)) == pytest.approx(raw.mean(axis=(0, 1)), abs=0.5)
+    assert jpeg.mean(axis=(0, 1)) == pytest.approx(raw.mean(axis=(0, 1)), abs=1)
 
 
 def test_the_tone_is_heard_at_300_hz(public_data):

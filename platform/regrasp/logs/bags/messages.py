@@ -13,7 +13,7 @@ from regrasp.logs.bags.buffers import Bytes
 
 @dataclass(frozen=True)
 class Topic:
-    """A stream's name with one way of decoding it. Publishers on one name may differ in the rest."""
+    """A stream's name with one way of decoding it. Its publishers may differ in that."""
 
     name: str
     type: str

@@ -23,12 +23,11 @@ NO_ROWS = pa.schema([(name, pa.int64()) for name in TIMES])
 class Stream:
     def __init__(self, topic: Topic, bag: Bag) -> None:
         self.topic = topic
-        """Of publishers that differ in type, that of the last message."""
         self._bag = bag
         self._readers: dict[Topic, TopicReader] = {}
         self._tables: list[pa.Table] = []
         self._most_cells = MOST_BATCH_CELLS
-        self._last_ns = self._last_serial = 0
+        self._last_ns = 0
         self._in_time_order = True
 
     def add(self, batch: Batch) -> None:
@@ -38,8 +37,6 @@ class Stream:
         self._most_cells += MOST_CELLS_PER_BYTE * batch.payloads.total_values_length
         self._in_time_order &= bool((np.diff(batch.log_time_ns, prepend=self._last_ns) >= 0).all())
         self._last_ns = batch.log_time_ns[-1]
-        if batch.serial[-1] >= self._last_serial:
-            self.topic, self._last_serial = batch.topic, batch.serial[-1]
 
     @property
     def is_media(self) -> bool:
@@ -49,7 +46,7 @@ class Stream:
 
     @property
     def needs_reordering(self) -> bool:
-        """Whether frames came out of order, so that their motion was measured against the wrong one."""
+        """Whether frames came out of order, which makes their figures of motion wrong."""
         return self.is_media and not self._in_time_order
 
     def finish(self) -> tuple[pa.Table, Role, list[Finding]]:
@@ -78,8 +75,8 @@ class Stream:
 
     def _undecodable(self, count: int, total: int, cause: str) -> Finding:
         message = (
-            f"{count:,} of the {total:,} messages of {self.topic.name} ({self.topic.type or 'no type'}) "
-            f"cannot be decoded: {cause}. Their times are kept. If you need their content, "
+            f"{count:,} of the {total:,} messages of {self.topic.name} cannot be decoded as "
+            f"{self.topic.type or 'any type'}: {cause}. Their times are kept. For their content, "
             "check the publisher, and record in MCAP, which embeds each definition."
         )
         return Finding("undecodable", "warning", message, self.topic.name, value=count)
@@ -97,7 +94,7 @@ def _remarks(reader: TopicReader) -> Iterator[Finding]:
     for path in sorted(reader.flattener.too_long):
         message = (
             f'The array "{path}" of {stream} is left out: it would take more than the limit of '
-            f"{MOST_ARRAY_COLUMNS:,} columns. Publish what a model should see of it as its own topic."
+            f"{MOST_ARRAY_COLUMNS:,} columns. Publish what matters of it as its own topic."
         )
         yield Finding("array_too_long", "info", message, stream)
     if isinstance(reader.media, SoundReader) and reader.media.is_assumed:

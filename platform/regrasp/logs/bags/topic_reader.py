@@ -1,6 +1,5 @@
 """The batches of one topic as rows of its stream, or as frames."""
 
-import os.path
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -114,7 +113,7 @@ class TopicReader:
         stated = {}
         for batch in self._bag.again().batches(lambda topic: topic.kind == "AudioInfo"):
             for _, messages in decoder_for(batch.topic, self._bag.allowance)(batch[:1].payloads):
-                shared = len(os.path.commonprefix([batch.topic.name, self.topic.name]))
+                shared = len(set(batch.topic.name.split("/")) & set(self.topic.name.split("/")))
                 stated[shared] = sound_format(MediaMessage(media_fields(messages), 0))
         return stated[max(stated)] if stated else None
 

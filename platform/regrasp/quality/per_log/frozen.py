@@ -8,7 +8,7 @@ from regrasp.arrays import NS_PER_S
 from regrasp.quality.holds import FEWEST_NEIGHBOURS, Hold, Readings
 from regrasp.quality.motion import STANDSTILL, Motion, speed_of
 from regrasp.quality.quantities import MEASURED, Quantity
-from regrasp.quality.runs import NOISY_TURN_SHARE, is_noisy, name_some, turn_share
+from regrasp.quality.runs import NOISY_TURN_SHARE, is_noisy, name_some, overlapping, turn_share
 from regrasp.quality.subject import Stream, Subject
 from regrasp.records import Finding, Severity
 
@@ -31,7 +31,7 @@ def find_frozen(subject: Subject) -> Iterator[Finding]:
         measured = [each for each in stream.channels.values() if each.quantity in MEASURED]
         holds = [hold for channel in measured for hold in _long_holds(Readings(channel))]
         frozen = [hold for hold in holds if _is_frozen(hold, stream, motion)]
-        for together in _overlapping(frozen):
+        for together in overlapping(frozen, lambda hold: hold.span_ns):
             yield _describe(subject, stream, together)
         yield from _never_changes(stream, motion)
 
@@ -56,7 +56,7 @@ def _is_frozen(hold: Hold, stream: Stream, motion: Motion) -> bool:
     quantity = hold.readings.channel.quantity
     if quantity is Quantity.POSITION and _contradicts_its_speed(hold, stream):
         return True
-    if _is_a_natural_rest(hold):
+    if hold.length < hold.readings.ordinary_length or _is_a_natural_rest(hold):
         return False
     caught_up = hold.begins_abruptly and hold.ends_in_a_jump
     stuck_in_motion = quantity in NEVER_STILL and hold.value != 0 and hold.begins_abruptly
@@ -106,19 +106,6 @@ def _contradicts_its_speed(hold: Hold, stream: Stream) -> bool:
     travel = mean_speed * (end_ns - start_ns) / NS_PER_S
     is_far = travel > UNEXPLAINED_TRAVEL_SHARE * (highest - lowest)
     return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * np.nanmax(np.abs(speed.values)))
-
-
-def _overlapping(holds: list[Hold]) -> list[list[Hold]]:
-    groups: list[list[Hold]] = []
-    reach_ns = 0
-    for hold in sorted(holds, key=lambda hold: hold.span_ns):
-        start_ns, end_ns = hold.span_ns
-        if not groups or start_ns > reach_ns:
-            groups.append([])
-            reach_ns = end_ns
-        groups[-1].append(hold)
-        reach_ns = max(reach_ns, end_ns)
-    return groups
 
 
 def _describe(subject: Subject, stream: Stream, holds: list[Hold]) -> Finding:

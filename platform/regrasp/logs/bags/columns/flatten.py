@@ -48,7 +48,7 @@ class Flattener:
         return self._struct(fields, "", None)
 
     def without_long_arrays(self, table: pa.Table) -> pa.Table:
-        """A table without the columns that early batches made of arrays that later grew too long."""
+        """Without the columns that early batches made of arrays that later grew too long."""
         if not (paths := self.too_long | self._blobs):
             return table
         patterns = (re.escape(path).replace(re.escape(ITEM), "[^.]+") for path in paths)

@@ -24,6 +24,8 @@ LENGTH = struct.Struct("<I")
 TIME = struct.Struct("<II")
 LARGEST_HEADER = MIB
 MOST_HEADER_FORMS = 8
+# One message under two names. Old and new nodes often publish it on the same topic.
+RENAMED_TYPES = {"tf/tfMessage": "tf2_msgs/TFMessage"}
 
 
 class Op(IntEnum):
@@ -201,8 +203,8 @@ class _Scan:
         if (number := fields.number("conn")) not in self._topics:
             about = _Fields(body)
             schema = about.raw("message_definition") if "message_definition" in about else b""
-            name = fields.text("topic")
-            self._topics[number] = Topic(name, about.text("type"), "ros1", "ros1msg", schema)
+            type_name = RENAMED_TYPES.get(about.text("type"), about.text("type"))
+            self._topics[number] = Topic(fields.text("topic"), type_name, "ros1", "ros1msg", schema)
 
 
 def _still_set(flags: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> Iterator[int]:

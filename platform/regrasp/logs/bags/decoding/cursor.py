@@ -135,7 +135,7 @@ class Cursor:
         return pa.LargeListArray.from_arrays(edges // item.size, _arrow(numbers, item))
 
     def _items(self, item: Shape, counts: Int64Array) -> tuple[Int64Array, "Cursor"]:
-        """Move past arrays of strings or structs. Return their lengths and a cursor on the items."""
+        """Pass arrays of strings or structs. Return their lengths and a cursor on their items."""
         too_many = counts > self._end - self.at
         counts = np.where(too_many, 0, counts)
         self.at = np.where(too_many, np.maximum(self.at, self._end + 1), self.at)

@@ -1,0 +1,48 @@
+"""The words of imported labels, in one spelling."""
+
+from collections.abc import Mapping
+
+from regrasp.profile.labels import LabelSettings
+from regrasp.profile.spelling import plain_word
+
+NO_FAILURE = "none"
+KNOWN_KINDS = ("failure", "phase", "recovery", "outcome", "group", "split", "note")
+
+GOOD = "success successes successful succeeded succeed ok okay pass passed good nominal normal"
+BAD = "failure failures fail fails failed unsuccessful bad nok not_ok ng error fault anomalous"
+
+
+def _spellings(**words: str) -> Mapping[str, str]:
+    return {spelling: word for word, spellings in words.items() for spelling in spellings.split()}
+
+
+SPELLINGS = {
+    "outcome": _spellings(success=f"{GOOD} true yes 1", failure=f"{BAD} false no 0"),
+    "split": _spellings(
+        train="train training", validation="validation val valid dev", test="test testing"
+    ),
+    "failure": _spellings(none=f"{GOOD} none no no_failure no_fault no_error false 0"),
+}
+
+
+def standard_value(kind: str, value: str, settings: LabelSettings) -> str:
+    """The value as the profile renames it, as this project spells it, or as the vocabulary does."""
+    word = plain_word(value)
+    renamed = (new for old, new in settings.rename.items() if plain_word(old) == word)
+    value = next(renamed, value.strip())
+    word = plain_word(value)
+    listed = (each for each in settings.vocabulary.get(kind, ()) if plain_word(each) == word)
+    return SPELLINGS.get(kind, {}).get(word.rstrip(".")) or next(listed, value)
+
+
+def is_understood(kind: str, value: str, settings: LabelSettings) -> bool:
+    """Whether a standard value of an outcome or a split says which it is. Other kinds are free."""
+    if kind not in ("outcome", "split"):
+        return True
+    return value in (*SPELLINGS[kind].values(), *settings.vocabulary.get(kind, ()))
+
+
+def not_understood(kind: str) -> str:
+    """What to say of a value that `is_understood` refuses."""
+    valid = ", ".join(dict.fromkeys(SPELLINGS[kind].values()))
+    return f"is no {kind}. Write one of {valid}, or say which it is with `rename` under [labels]."

@@ -1,0 +1,1 @@
+"""Logs kept as tables: CSV, xlsx and Parquet."""

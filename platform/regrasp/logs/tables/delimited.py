@@ -1,0 +1,161 @@
+"""CSV as robots and spreadsheets write it: any separator, below any title."""
+
+import csv
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.sheet import (
+    HEADER_SEARCH_ROWS,
+    HeaderTest,
+    Sheet,
+    find_header,
+    is_value,
+    tidy_sheet,
+)
+from regrasp.logs.tables.values import is_plain_value
+
+MOST_BYTES = 2 * 2**30
+MOST_LINE_BYTES = 4 * 2**20
+
+# Ties go to the first, since a comma may be a decimal mark. Spaces also occur in titles and dates.
+SEPARATOR_WEIGHTS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
+REMARK_MARKS = ("#", "```")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is divided, and where its table begins."""
+
+    separator: str
+    header: Sequence[str]
+    header_line: int
+    width: int
+    """The cells in a row, which is not the header's count if only one ends with a separator."""
+    holds_numbers: bool
+    """Whether most rows below the header have one, as prose does not."""
+
+
+def read_delimited(path: Path, is_header: HeaderTest, encoding: str = "utf-8") -> Sheet:
+    """The table in a text file. A last line that was cut off is left out and reported."""
+    if path.stat().st_size > MOST_BYTES:
+        raise UnreadableLogError(f"is over {MOST_BYTES >> 30} GiB. Split it, or use Parquet.")
+    layout = find_layout(path, is_header, encoding)
+    table, uneven = _read_rows(path, layout, encoding)
+    all_lines = np.arange(len(table) + len(uneven)) + layout.header_line + 1
+    lines = np.setdiff1d(all_lines, [row.number for row in uneven], assume_unique=True)
+    sheet = tidy_sheet(layout.header, table.columns, lines)
+
+    for row in uneven:
+        if _is_remark(row.text, layout.separator):
+            continue
+        if row.number < all_lines[-1] or row.actual_columns > layout.width:
+            raise UnreadableLogError(
+                f"line {row.number} has {row.actual_columns} cells, but the table has "
+                f'{layout.width} columns. Mend it, and quote text that holds "{layout.separator}".'
+            )
+        return replace(sheet, cut_line=row.number)
+    if _ends_within_a_value(path, sheet):
+        return replace(sheet.rows(0, len(sheet.lines) - 1), cut_line=int(sheet.lines[-1]))
+    return sheet
+
+
+def find_layout(path: Path, is_header: HeaderTest, encoding: str) -> Layout:
+    """The layout that the first lines of a file show."""
+    lines = _first_lines(path, encoding)
+    splits = {separator: _split(lines, separator) for separator in SEPARATOR_WEIGHTS}
+    separator = max(splits, key=lambda each: SEPARATOR_WEIGHTS[each] * _agreement(splits[each]))
+    rows = splits[separator]
+    index = find_header(rows, is_header)
+    header, width = rows[index], _row_width(rows[index], rows[index + 1 :])
+    body = [row for row in rows[index + 1 :] if row]
+    numeric = [row for row in body if len(row) == width and any(map(is_value, row))]
+    return Layout(separator, header[:width], index + 1, width, 2 * len(numeric) > len(body))
+
+
+def _row_width(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    """The usual width of the rows if it differs from the header's by empty cells only."""
+    full = [row for row in rows if len(row) > 1] or [header]
+    usual = Counter(map(len, full)).most_common(1)[0][0]
+    spare = [*header[usual:], *(cell for row in full for cell in row[len(header) :])]
+    return len(header) if any(cell.strip() for cell in spare) else usual
+
+
+def _first_lines(path: Path, encoding: str) -> list[str]:
+    try:
+        with path.open(encoding=encoding) as file:
+            lines = file.read(MOST_LINE_BYTES).split("\n", HEADER_SEARCH_ROWS)
+    except UnicodeError:
+        raise _wrong_encoding(encoding) from None
+    return [line.lstrip("\ufeff# ")[: csv.field_size_limit()] for line in lines[:HEADER_SEARCH_ROWS]]
+
+
+def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
+    """Each line on its own, so that a stray quote in a title swallows nothing."""
+    return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+
+
+def _agreement(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows share the most common number of cells."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _read_rows(
+    path: Path, layout: Layout, encoding: str
+) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+    """The rows below the header as text, and apart from them those of another width."""
+    uneven: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        uneven.append(row)
+        return "skip"
+
+    names = [str(position) for position in range(layout.width)]
+    reading = arrow_csv.ReadOptions(
+        column_names=names,
+        skip_rows=layout.header_line,
+        block_size=MOST_LINE_BYTES,
+        encoding=encoding,
+        use_threads=False,
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=layout.separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=set_aside,
+    )
+    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    try:
+        with pa.OSFile(str(path)) as file:
+            return arrow_csv.read_csv(file, reading, parsing, converting), uneven
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        raise UnreadableLogError(f"is no well-formed table ({error}). Export it again.") from None
+
+
+def _is_remark(line: str, separator: str) -> bool:
+    text = line.replace(separator, "").strip()
+    return not text or text.startswith(REMARK_MARKS)
+
+
+def _ends_within_a_value(path: Path, sheet: Sheet) -> bool:
+    """Whether the file stops, with no line end, in what is only the start of a number or flag."""
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        last_byte = file.read(1)
+    if last_byte in b"\r\n" or len(sheet.lines) < 2:
+        return False
+    above, last = sheet.row(-2)[-1], sheet.row(-1)[-1]
+    return bool(last) and is_plain_value(above) and not is_plain_value(last)
+
+
+def _wrong_encoding(encoding: str) -> UnreadableLogError:
+    return UnreadableLogError(
+        f'is not {encoding} text. Save it as "CSV UTF-8", or for logs set `encoding` under [logs].'
+    )

@@ -1,0 +1,74 @@
+"""Parquet files, with nested columns flattened to channels."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.sheet import MOST_COLUMNS, Sheet, clean_name
+
+MOST_VALUES = 500_000_000
+MOST_EXPANDED_BYTES = 4 * 2**30
+LONGEST_LIST = 4096
+
+PANDAS_INDEX = "__index_level_0__"
+
+
+def read_parquet(path: Path) -> Sheet:
+    """The file's numbers, flags, times and text. Bytes, maps and longer lists are left out."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            _refuse_if_huge(file.metadata)
+            table = file.read(use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise UnreadableLogError(f"is damaged Parquet ({error}). Copy it again.") from None
+    columns: dict[str, pa.Array] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        for flat_name, cells in _flatten(clean_name(name), column.combine_chunks()):
+            if flat_name in columns:
+                raise UnreadableLogError(f'has two columns named "{flat_name}". Rename one.')
+            columns[flat_name] = cells
+            if len(columns) > MOST_COLUMNS or len(columns) * len(table) > MOST_VALUES:
+                raise _too_large()
+    if PANDAS_INDEX in columns:
+        columns = {"": columns.pop(PANDAS_INDEX), **columns}
+    return Sheet(pa.table(columns), np.arange(len(table)) + 1, typed=True)
+
+
+def _refuse_if_huge(metadata: pq.FileMetaData) -> None:
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    values = sum(chunk.num_values for chunk in chunks)
+    if values > MOST_VALUES or sum(group.total_byte_size for group in groups) > MOST_EXPANDED_BYTES:
+        raise _too_large()
+
+
+def _too_large() -> UnreadableLogError:
+    return UnreadableLogError(
+        f"holds more than {MOST_VALUES:,} values, {MOST_COLUMNS:,} columns or "
+        f"{MOST_EXPANDED_BYTES >> 30} GiB. Split it into files."
+    )
+
+
+def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    kind = cells.type
+    if pa.types.is_struct(kind):
+        for field, child in zip(kind, cells.flatten(), strict=True):
+            yield from _flatten(f"{name}.{field.name}", child)
+    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        length = pc.max(pc.list_value_length(cells)).as_py() or 0
+        for index in range(length if length <= LONGEST_LIST else 0):
+            padded = pc.list_slice(cells, index, index + 1, return_fixed_size_list=True)
+            yield from _flatten(f"{name}.{index}", pc.list_element(padded, 0))
+    elif pa.types.is_dictionary(kind):
+        yield from _flatten(name, cells.dictionary_decode())
+    elif pa.types.is_decimal(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
+        yield name, cells
+    elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        yield name, cells.cast(pa.float32()) if pa.types.is_float16(kind) else cells
+    elif kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        yield name, cells.cast(pa.string())

@@ -1,0 +1,104 @@
+"""One table as one stream: times first, rows in order, cells as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.clock import find_time_column, read_clock, unit_in
+from regrasp.logs.tables.files import read_sheet
+from regrasp.logs.tables.rostopic import name_as_in_bags
+from regrasp.logs.tables.sheet import Sheet, is_value
+from regrasp.logs.tables.values import parse_values, table_decimal_mark
+from regrasp.profile.logs import LogSettings
+from regrasp.records import LOG_TIME, STAMP, Finding
+
+
+@dataclass(frozen=True)
+class TableStream:
+    """The rows of one file, and what was wrong with it."""
+
+    table: pa.Table
+    warnings: tuple[Finding, ...]
+
+
+def is_log_header(settings: LogSettings, names: Sequence[str]) -> bool:
+    """Whether a row names a time column."""
+    return bool(find_time_column(names, settings))
+
+
+def read_stream(path: Path, stream: str, settings: LogSettings) -> TableStream:
+    """A file's rows in order of time. Errors do not name the file."""
+    sheet = read_sheet(path, partial(is_log_header, settings), settings.encoding, settings.sheet)
+    mark = settings.decimal
+    if not sheet.typed:
+        sheet, settings = _without_units_row(_without_remarks(sheet), settings)
+        mark = mark or table_decimal_mark(sheet.cells)
+    if not len(sheet.lines):
+        raise UnreadableLogError("has column names but no rows. Export it again.")
+
+    clock = read_clock(sheet, settings, mark)
+    names = [name for name in sheet.names if name and name not in clock.columns]
+    columns = {name: _values(sheet, name, settings, mark) for name in names}
+    times = {LOG_TIME: clock.log_time_ns, STAMP: clock.stamp_ns}
+    others = {name: cells for name, cells in name_as_in_bags(columns).items() if name not in times}
+    table = pa.table(times | others)
+
+    timed = pc.is_valid(clock.log_time_ns)
+    if not timed.true_count:
+        raise UnreadableLogError("has no row with a time. Set `time_column` under [logs].")
+    if timed.false_count:
+        table = table.filter(timed)
+    if pc.any(pc.less(table[LOG_TIME][1:], table[LOG_TIME][:-1])).as_py():
+        table = table.sort_by(LOG_TIME)
+    return TableStream(table, _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py()))
+
+
+def _values(sheet: Sheet, name: str, settings: LogSettings, mark: str | None) -> pa.Array:
+    column = sheet.column(name)
+    if name in settings.text or pa.types.is_temporal(column.cells.type):
+        return column.cells.cast(pa.string())
+    if pa.types.is_decimal(column.cells.type):
+        return column.cells.cast(pa.float64())
+    return column.cells if sheet.typed else parse_values(column, mark)
+
+
+def _without_remarks(sheet: Sheet) -> Sheet:
+    """Without comment lines that happen to have as many cells as the table."""
+    first = sheet.cells.column(0)
+    remark = pc.or_(pc.starts_with(first, "# "), pc.starts_with(first, "```"))
+    return sheet.where(pc.invert(remark.fill_null(False)))
+
+
+def _without_units_row(sheet: Sheet, settings: LogSettings) -> tuple[Sheet, LogSettings]:
+    """Without a row of units below the header, but with the unit of time that it states."""
+    time_column = find_time_column(sheet.names, settings)
+    if len(sheet.lines) < 2 or any(map(is_value, sheet.row(0))):
+        return sheet, settings
+    stated = dict(zip(sheet.names, sheet.row(0), strict=True)).get(time_column or "", "")
+    unit = settings.time_unit or unit_in(stated)
+    return sheet.rows(1, len(sheet.lines)), settings.model_copy(update={"time_unit": unit})
+
+
+def _warnings(
+    path: Path, stream: str, sheet: Sheet, timed: pa.Array, end_ns: int
+) -> tuple[Finding, ...]:
+    warnings = []
+    if sheet.cut_line:
+        message = (
+            f"{path.name} is cut off in line {sheet.cut_line}, which is left out. "
+            "Copy it again if the original is whole."
+        )
+        warnings.append(Finding("truncated", "warning", message, stream, end_ns, end_ns))
+    if timed.false_count:
+        line = sheet.lines[pc.index(timed, False).as_py()]
+        message = (
+            f"{path.name}: rows with no time are left out ({timed.false_count}, from line {line}). "
+            "Fill in their times to keep them."
+        )
+        warnings.append(Finding("gap", "warning", message, stream, value=timed.false_count))
+    return tuple(warnings)

@@ -1,0 +1,72 @@
+"""Times written as numbers, as int64 nanoseconds. No digit passes through a float."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.arrays import Float64Array
+from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.sheet import Column
+from regrasp.profile.logs import TimeUnit
+
+NS_DIGITS: dict[TimeUnit, int] = {"s": 9, "ms": 6, "us": 3, "ns": 0}
+LATEST_NS = 9.2e18
+DECIMAL_DIGITS = 38
+EXACT = pa.decimal128(DECIMAL_DIGITS, 12)
+
+# The years 2000 to 2100. Only one unit can put a number between them.
+EPOCH_RANGE_S = (946_684_800, 4_102_444_800)
+LONGEST_STEP_S = 60
+LONGEST_STEP_WITHOUT_EPOCH_S = 2
+
+
+def numbers_to_ns(numbers: Column, unit: TimeUnit) -> pa.Array:
+    """Decimal numbers in a unit, rounded to the nanosecond."""
+    digits = NS_DIGITS[unit]
+    size = pc.abs(numbers.cells.cast(pa.float64()))
+    too_large = pc.invert(pc.less(size, LATEST_NS / 10**digits))
+    if too_large.true_count:
+        raise numbers.error_at(too_large, f"is out of range for a time in {unit}. Check its unit.")
+    cells = pc.if_else(pc.less(size, 10.0**-EXACT.scale), "0", numbers.cells)
+    try:
+        exact = pc.cast(cells, options=pc.CastOptions(EXACT, allow_decimal_truncate=True))
+    except pa.ArrowInvalid as error:
+        raise UnreadableLogError(f'column "{numbers.name}" holds no times ({error}).') from None
+    rounded = pc.round(exact, digits).cast(pa.decimal128(DECIMAL_DIGITS, digits))
+    return rounded.view(pa.decimal128(DECIMAL_DIGITS, 0)).cast(pa.int64())
+
+
+def epoch_unit(numbers: Column) -> TimeUnit | None:
+    """The unit in which these numbers are dates of this century, if there is one."""
+    values = _sizes(numbers)
+    typical = np.median(values) if len(values) else 0
+    earliest, latest = EPOCH_RANGE_S
+    fitting = (unit for unit in NS_DIGITS if earliest <= typical * _seconds_in(unit) < latest)
+    return next(fitting, None)
+
+
+def guess_unit(numbers: Column) -> TimeUnit:
+    """The unit of a log's times: that which makes them dates, or else seconds.
+
+    A guess that puts rows far apart is refused: 0, 10, 20 are more likely milliseconds.
+    """
+    dated = epoch_unit(numbers)
+    unit = dated or "s"
+    steps = np.diff(np.unique(_sizes(numbers)))
+    step = float(np.median(steps)) if len(steps) else 0
+    if step * _seconds_in(unit) > (LONGEST_STEP_S if dated else LONGEST_STEP_WITHOUT_EPOCH_S):
+        raise UnreadableLogError(
+            f'column "{numbers.name}" rises by {step:g} a row, in a unit that it does not state. '
+            'Set `time_unit` under [logs] to "s", "ms", "us" or "ns".'
+        )
+    return unit
+
+
+def _sizes(numbers: Column) -> Float64Array:
+    """Roughly how large the times are. A zero is often a time that was never set."""
+    values: Float64Array = numbers.cells.drop_null().cast(pa.float64()).to_numpy()
+    return values[np.isfinite(values) & (values != 0)]
+
+
+def _seconds_in(unit: TimeUnit) -> float:
+    return 10.0 ** (NS_DIGITS[unit] - NS_DIGITS["s"])

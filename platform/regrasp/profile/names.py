@@ -1,0 +1,67 @@
+"""Hold the names in a profile against those in the logs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from regrasp.errors import ProfileError, list_choices
+from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import plain_name, toml_key
+
+Held = Mapping[str, Sequence[str]]
+
+
+def check_profile(profile: Profile, held: Held, origin: str) -> None:
+    """Refuse a profile that names a stream or column which no log holds, as a typing error does.
+
+    `held` maps each stream seen in any log to its columns. With no log there is nothing to check.
+    """
+    mistakes = [*_unknown_streams(profile, held), *_unknown_columns(profile, held)] if held else []
+    if mistakes:
+        raise ProfileError("\n".join(f"{origin}: {mistake}" for mistake in mistakes))
+
+
+def _unknown_streams(profile: Profile, held: Held) -> Iterator[str]:
+    exact = {"[streams]": [*profile.streams], "[align]": [*profile.align.clocks]}
+    exact["[align]"] += filter(None, [profile.align.reference])
+    privacy = profile.privacy
+    loose = {
+        "[episodes]": [*filter(None, [profile.episodes.stream])],
+        "[privacy]": [*privacy.no_people, *privacy.zones, *privacy.registered],
+    }
+    unknown = [(key, name) for key, names in exact.items() for name in names if name not in held]
+    unknown += [
+        (key, name) for key, names in loose.items() for name in names if not _fits(name, held)
+    ]
+    for key, name in unknown:
+        yield f'{key} names the stream "{name}", which no log holds. {_they_have(name, held)}'
+
+
+def _unknown_columns(profile: Profile, held: Held) -> Iterator[str]:
+    for stream in (name for name in profile.streams if name in held):
+        settings = profile.stream(stream)
+        for name in (*settings.channels, *settings.exclude, *settings.units):
+            if not _fits(name, held[stream]):
+                choices = list_choices(name, held[stream])
+                yield f'[streams.{toml_key(stream)}] has no column "{name}". It has: {choices}.'
+
+    columns = [column for names in held.values() for column in names]
+    qualified = [f"{stream}:{column}" for stream, names in held.items() for column in names]
+    named = {
+        "[episodes]": [*filter(None, [profile.episodes.column])],
+        "[labels]": profile.labels.answer_columns,
+        "[logs]": profile.logs.text,
+    }
+    for key, names in named.items():
+        for name in names:
+            if not _fits(name, [*columns, *qualified, *held]):
+                they_have = _they_have(name, [*columns, *held])
+                yield f'{key} names the column "{name}", which no log holds. {they_have}'
+
+
+def _fits(pattern: str, names: Iterable[str]) -> bool:
+    wanted = plain_name(pattern)
+    return any(name == wanted or fnmatchcase(name, wanted) for name in map(plain_name, names))
+
+
+def _they_have(wrong: str, names: Iterable[str]) -> str:
+    return f"They have: {list_choices(wrong, names)}."

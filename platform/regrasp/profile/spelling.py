@@ -1,0 +1,80 @@
+"""Keys and choices as people type them: `[Align]`, `rate-hz`, `"Wrench"`, one name for a list."""
+
+import json
+import re
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+
+
+def plain_word(word: str) -> str:
+    """A key or a choice in the schema's own spelling."""
+    return word.strip().casefold().replace("-", "_").replace(" ", "_")
+
+
+def plain_name(name: str) -> str:
+    """A stream's or column's name without letter case, spaces or a leading slash."""
+    return "".join(name.casefold().split()).removeprefix("/")
+
+
+def toml_text(text: str) -> str:
+    """Any text as a TOML string, which also keeps it to one line in a comment."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_key(name: str) -> str:
+    """Any name as a TOML key, quoted only if it must be."""
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_text(name)
+
+
+def respell(value: Any, annotation: Any) -> Any:
+    """The value with the schema's spelling wherever it has only one meaning."""
+    kind = bare_type(annotation)
+    if is_section(kind) and isinstance(value, dict):
+        return _respell_section(value, kind)
+    if get_origin(kind) is dict and isinstance(value, dict):
+        return {name: respell(each, get_args(kind)[1]) for name, each in value.items()}
+    if get_origin(kind) is tuple and get_args(kind)[-1] is Ellipsis:
+        items = value if isinstance(value, list) else [value]
+        return [respell(each, get_args(kind)[0]) for each in items]
+    if isinstance(value, str) and plain_word(value) in choices_of(kind):
+        return plain_word(value)
+    return value
+
+
+def bare_type(annotation: Any) -> Any:
+    """A type without its `| None` and its validators."""
+    if get_origin(annotation) is Annotated:
+        return bare_type(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        members = [each for each in get_args(annotation) if each is not NoneType]
+        return bare_type(members[0]) if len(members) == 1 else annotation
+    return annotation
+
+
+def is_section(kind: Any) -> bool:
+    """Whether a type is a table of settings."""
+    return isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+def choices_of(kind: Any) -> tuple[Any, ...]:
+    """The values that a type allows, if it lists them."""
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return tuple(member.value for member in kind)
+    return get_args(kind) if get_origin(kind) is Literal else ()
+
+
+def _respell_section(table: dict[str, Any], section: type[BaseModel]) -> dict[str, Any]:
+    """A key that is unknown, or there twice in two spellings, stays as typed and is refused."""
+    fields = section.model_fields
+    respelled: dict[str, Any] = {}
+    for typed, value in table.items():
+        key = plain_word(typed)
+        is_free = key == typed or (key not in table and key not in respelled)
+        if key in fields and is_free:
+            respelled[key] = respell(value, fields[key].annotation)
+        else:
+            respelled[typed] = value
+    return respelled
