@@ -58,6 +58,6 @@ def _frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[F
     raise UnreadableLogError(f'{source.name}: the stream "{stream}" is a table, and has no frames.')
 
 
-CSV, XLSX, PARQUET = (
+TABLE_FORMATS = tuple(
     Format(name, partial(_find, name), _read, _frames) for name in ("csv", "xlsx", "parquet")
 )
