@@ -34,6 +34,7 @@ TIME_NAMES = (
 )
 NANOSECOND_COLUMNS = ((r"sec$", "nanosec"), (r"sec$", "nsec"), (r"secs$", "nsecs"))
 ROW_NUMBER_NAMES = ("", "Unnamed: 0")
+QUOTES = "\"'"
 NS_PER_DAY = 24 * NS_PER_HOUR
 
 
@@ -140,7 +141,8 @@ def _counted_clock(sheet: Sheet, settings: LogSettings) -> Clock:
 
 def _as_text(column: Column) -> Column:
     """Arrow prints numbers and dates of any type exactly, so one parser serves all formats."""
-    text = without_missing(column.holding(column.cells.cast(pa.string())))
+    unquoted = pc.utf8_trim(column.cells.cast(pa.string()), QUOTES)
+    text = without_missing(column.holding(unquoted))
     return text.holding(pc.if_else(pc.equal(pc.ascii_lower(text.cells), "nan"), None, text.cells))
 
 
