@@ -1,0 +1,1 @@
+"""Pages that people read: single HTML files that work offline."""

@@ -1,0 +1,66 @@
+"""Render a page that extends `report/templates/base.html`."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
+from pydantic_core import to_json
+
+from regrasp.arrays import NS_PER_S
+
+TIMELINE_SCRIPT = "report/templates/timeline.js"
+
+
+def render_page(template: str, scripts: Sequence[str] = (), **context: object) -> str:
+    """A whole page. Templates and scripts are named by their path below the `regrasp` package.
+
+    Every value is escaped. The page may load nothing, and run no script but those named here.
+    """
+    sources = [files("regrasp").joinpath(script).read_text("utf-8") for script in scripts]
+    digests = [base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in sources]
+    return (
+        _environment()
+        .get_template(template)
+        .render(scripts=sources, script_hashes=[each.decode() for each in digests], **context)
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("regrasp", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        thousands="{:,}".format, counted=_counted, duration=_duration, day=_day, json=_json
+    )
+    return environment
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, length_s in ("h", 3600), ("min", 60):
+        if seconds >= length_s:
+            return f"{seconds / length_s:,.1f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def _day(time_ns: int) -> str:
+    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
+
+
+def _json(value: object) -> Markup:
+    """Records as JSON that cannot end its `script` element. NaN and infinity become null."""
+    return htmlsafe_json_dumps(value, lambda each: to_json(each, inf_nan_mode="null").decode())

@@ -1,0 +1,101 @@
+"""One episode along its own time axis: findings, labels, frames and signals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regrasp.arrays import NS_PER_S
+from regrasp.lake.files import DataFile, read_files
+from regrasp.lake.samples import read_log
+from regrasp.profile.schema import Profile
+from regrasp.records import Episode, Finding, Label, Severity
+from regrasp.report.lanes import Lane, draw_lanes
+from regrasp.report.strips import Strip, draw_strips
+
+DECIMALS = 3
+
+
+@dataclass(frozen=True)
+class LabelMark:
+    """A label, in seconds since the episode began."""
+
+    kind: str
+    value: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class FindingMark:
+    """A finding, in seconds since the episode began."""
+
+    kind: str
+    severity: Severity
+    stream: str | None
+    message: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """What `timeline.js` draws. Times are relative, as JavaScript cannot hold nanoseconds."""
+
+    duration: float
+    labels: tuple[LabelMark, ...]
+    findings: tuple[FindingMark, ...]
+    lanes: tuple[Lane, ...] = ()
+    strips: tuple[Strip, ...] = ()
+
+
+@dataclass(frozen=True)
+class Footage:
+    """The part of a timeline for which samples and media have to be read."""
+
+    lanes: tuple[Lane, ...] = ()
+    strips: tuple[Strip, ...] = ()
+
+
+NO_FOOTAGE = Footage()
+
+
+def read_footage(
+    lake: Path,
+    files: Sequence[DataFile],
+    profile: Profile,
+    episodes: Sequence[tuple[Episode, Sequence[Finding]]],
+) -> list[Footage]:
+    """The footage of some episodes of the log with these files, chosen to show their findings."""
+    log = profile.assign_roles(read_log(lake, files, "", ""))
+    media = read_files(lake, "media", files)
+    return [
+        Footage(draw_lanes(log, episode, findings), draw_strips(media, episode, findings))
+        for episode, findings in episodes
+    ]
+
+
+def make_timeline(
+    episode: Episode,
+    labels: Sequence[Label],
+    findings: Sequence[Finding] = (),
+    footage: Footage = NO_FOOTAGE,
+) -> Timeline:
+    """The timeline of an episode, with the labels and findings that touch it cut to its span."""
+
+    def seconds(time_ns: int | None, default_ns: int) -> float:
+        time_ns = min(default_ns if time_ns is None else time_ns, episode.end_ns)
+        return round(max(time_ns - episode.start_ns, 0) / NS_PER_S, DECIMALS)
+
+    def span(mark: Label | Finding) -> tuple[float, float]:
+        return seconds(mark.start_ns, episode.start_ns), seconds(mark.end_ns, episode.end_ns)
+
+    return Timeline(
+        seconds(None, episode.end_ns),
+        tuple(LabelMark(label.kind, label.value, *span(label)) for label in labels),
+        tuple(
+            FindingMark(each.kind, each.severity, each.stream, each.message, *span(each))
+            for each in findings
+        ),
+        footage.lanes,
+        footage.strips,
+    )
