@@ -1,0 +1,51 @@
+"""What stays of an erased log: its hash, so that it is not taken in again, and what it touched."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from regrasp import stored
+from regrasp.home import Home
+from regrasp.lake.damage import load_intact
+
+FOLDER = "tombstones"
+
+
+@dataclass(frozen=True)
+class Traces:
+    """How the home refers to a log. An erasure needs these until it has finished."""
+
+    names: tuple[str, ...]
+    raw_files: tuple[str, ...]
+    groups: tuple[str, ...]
+    profiles: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tombstone:
+    """An erasure, with the releases that held episodes of the log and the models made from them."""
+
+    log_id: str
+    at: datetime
+    by: str
+    reason: str
+    releases: tuple[str, ...]
+    models: tuple[str, ...]
+    unfinished: Traces | None = None
+
+    def __str__(self) -> str:
+        return f"Log {self.log_id[:12]} was erased on {self.at:%Y-%m-%d}: {self.reason}"
+
+
+def tombstones(home: Home) -> dict[str, Tombstone]:
+    """Every erasure in a home, by `log_id`."""
+    paths = sorted((home.path / FOLDER).glob("*.json"))
+    return {path.stem: load_intact(path, Tombstone) for path in paths}
+
+
+def erasures_affecting(home: Home, pin: str) -> list[Tombstone]:
+    """The erasures that took episodes from a release, and so affect every model trained on it."""
+    return [each for each in tombstones(home).values() if pin in each.releases]
+
+
+def save_tombstone(home: Home, tombstone: Tombstone) -> None:
+    stored.save(home.path / FOLDER / f"{tombstone.log_id}.json", tombstone)
