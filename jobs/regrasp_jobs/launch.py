@@ -1,10 +1,13 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.errors import DagsterAssetCheckFailedError
 from filelock import FileLock
 
 from regrasp.flow.profiles import set_up_profile
@@ -60,13 +63,18 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
 def _materialise(folder: ProfileFolder, last_asset: str) -> frozenset[str]:
     definitions = definitions_for(folder.home)
     selection = dg.AssetSelection.assets(last_asset).upstream()
+    run_id = str(uuid.uuid4())
     with open_instance(folder.home) as instance:
-        result = definitions.resolve_job_def(flow.name).execute_in_process(
-            run_config=QUIET,
-            instance=instance,
-            partition_key=folder.name,
-            asset_selection=list(selection.resolve(definitions.resolve_asset_graph())),
-            tags={"regrasp/launched_from": "shell"},
-        )
-    events = result.get_asset_materialization_events()
-    return frozenset(event.asset_key.path[-1] for event in events if event.asset_key)
+        # A release that fails its checks ends the run, and is an answer like any other.
+        with suppress(DagsterAssetCheckFailedError):
+            definitions.resolve_job_def(flow.name).execute_in_process(
+                run_config=QUIET,
+                instance=instance,
+                partition_key=folder.name,
+                asset_selection=list(selection.resolve(definitions.resolve_asset_graph())),
+                tags={"regrasp/launched_from": "shell"},
+                run_id=run_id,
+            )
+        entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    made = [entry.asset_materialization for entry in entries]
+    return frozenset(each.asset_key.path[-1] for each in made if each)

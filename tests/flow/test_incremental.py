@@ -73,8 +73,7 @@ def test_a_bad_file_is_refused_with_its_reason_and_a_copy_is_used_once(cell):
 def test_a_removed_log_leaves_the_delta_tables_and_the_next_release_only(cell):
     (cell / run_name(0)).unlink()
     assert release(cell)["episodes"] == 11
-    samples = DeltaTable(cell.parent / "home/profiles/cell/lake/samples").to_pyarrow_table()
-    assert len(samples["log_id"].unique()) == 11
+    assert len(DeltaTable(cell.parent / "home/profiles/cell/lake/samples").file_uris()) == 11
     assert len(regrasp.dataset("cell@1").signals()["episode_id"].unique()) == 12
 
 

@@ -40,8 +40,8 @@ def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch)
 
         def tick():
             nonlocal cursor
-            context = dg.build_sensor_context(instance, cursor, resources=resources)
-            result = automation.new_logs(context)
+            with dg.build_sensor_context(instance, cursor, resources=resources) as context:
+                result = automation.new_logs(context)
             cursor = result.cursor
             return [request.partition_key for request in result.run_requests]
 
@@ -67,8 +67,8 @@ def test_an_unattended_run_leaves_a_growing_log_for_later(home, tmp_path):
 def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
     resources = {"home": HomeResource(path=str(home.path))}
     with dg.DagsterInstance.ephemeral() as instance:
-        found = automation.new_profiles(dg.build_sensor_context(instance, resources=resources))
-        [request] = found.dynamic_partitions_requests
+        with dg.build_sensor_context(instance, resources=resources) as context:
+            [request] = automation.new_profiles(context).dynamic_partitions_requests
         instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
-        runs = automation.nightly(dg.build_schedule_context(instance, resources=resources))
-        assert [run.partition_key for run in runs] == ["cell"]
+        with dg.build_schedule_context(instance, resources=resources) as context:
+            assert [run.partition_key for run in automation.nightly(context)] == ["cell"]

@@ -1,6 +1,7 @@
 """The `regrasp` command."""
 
 import os
+import sys
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -43,4 +44,9 @@ def regrasp(
 
 
 def main() -> None:
-    app()
+    try:
+        app()
+    finally:
+        # Ray prints as it stops, and nothing may follow the answer.
+        sys.stdout.flush()
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -18,10 +18,9 @@ MOST_LOGS_IN_DETAIL = 3
 def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) -> None:
     """Show what a file or folder holds. Stores nothing."""
     with answering(as_json) as output:
-        from regrasp.profile.load import load_profile
-
         from regrasp.flow.profiles import profile_beside
         from regrasp.logs.reader import find_logs, read
+        from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
         from regrasp.progress import track
 
@@ -107,9 +106,8 @@ def redact(
 ) -> None:
     """De-identify plain images and videos, keeping their names and formats."""
     with answering(as_json) as output:
-        from regrasp.profile.load import load_profile
-
         from regrasp.privacy.files import redact_path
+        from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
         from regrasp.progress import activity
 

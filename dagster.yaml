@@ -1,0 +1,1 @@
+jobs/regrasp_jobs/dagster.yaml
