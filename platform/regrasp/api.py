@@ -4,22 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.align.grid import between, hold_signals, select
 from regrasp.errors import UsageError, list_choices
 from regrasp.home import Home
-from regrasp.lake.examples import Examples
-from regrasp.lake.files import read_files
+from regrasp.lake.examples import Clock, Examples, read_examples
 from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records
-from regrasp.lake.samples import read_clocks
 from regrasp.lake.signals import no_signals
+from regrasp.lake.statistics import statistics_of
 from regrasp.learn.lookup import find_model, open_registry
-from regrasp.privacy.media import decode
 from regrasp.records import Episode, Frame, Log, Signals, Split
 from regrasp.wide import to_wide
 
@@ -27,12 +24,13 @@ if TYPE_CHECKING:
     from regrasp.learn.model import Model
     from regrasp.learn.windows import Windows
 
-Clock = Literal["received", "corrected"]
 
+def dataset(pin: str, home: str | Path | None = None, *, without_erased: bool = False) -> "Dataset":
+    """Open the release `name@N`, or with a bare name the newest.
 
-def dataset(pin: str, home: str | Path | None = None) -> "Dataset":
-    """Open the release `name@N`, or with a bare name the newest."""
-    return Dataset(open_release(Home.at(home), pin))
+    One from which a log was erased opens only `without_erased`, as it no longer has all its rows.
+    """
+    return Dataset(open_release(Home.at(home), pin, without_erased=without_erased))
 
 
 def model(reference: str, home: str | Path | None = None) -> "Model":
@@ -70,6 +68,12 @@ class Dataset:
         """What the checks found, in quarantined episodes too."""
         return self._release.part("findings")
 
+    @cached_property
+    def statistics(self) -> pa.Table:
+        """Each channel's count, mean, std, min, max and quantiles, on the training split alone."""
+        training = Examples.of(self._release, ["train"])
+        return statistics_of(self.channels, (each.signals.last for each in training))
+
     def signals(self, split: Split | None = None, clock: Clock = "received") -> pa.Table:
         """The episodes of a split, or all, on one grid: `episode_id`, `time_ns` and the channels.
 
@@ -77,20 +81,15 @@ class Dataset:
         The corrected clock puts samples at the time they were measured, which looks ahead.
         """
         _require(clock, get_args(Clock), "clock")
-        examples = self._examples(split)
-        held = (each.signals for each in examples)
-        signals = held if clock == "received" else self._corrected(examples)
-        tables = [
-            _with_episode_id(episode.episode_id, each)
-            for episode, each in zip(examples.episodes, signals, strict=True)
-        ]
+        examples = read_examples(self._release, _splits(split), clock)
+        tables = [_with_episode_id(each.episode.episode_id, each.signals) for each in examples]
         return pa.concat_tables(tables or [_with_episode_id("", no_signals(self.channels))])
 
     def windows(self, seconds: float = 1.0, split: Split | None = None) -> "Windows":
         """A torch Dataset of every window that lies within one episode."""
         from regrasp.learn.windows import Windows
 
-        examples = self._examples(split)
+        examples = Examples.of(self._release, _splits(split))
         cache_file = self._release.folder.cache / f"windows-{self.digest}-{split or 'all'}"
         failures = self.labels.filter(pc.field("kind") == "failure")["value"].to_pylist()
         return Windows(examples, seconds, cache_file, causes=sorted(set(failures) - {"none"}))
@@ -107,12 +106,9 @@ class Dataset:
     def frames(self, episode_id: str, stream: str) -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         episode = self._episode(episode_id)
-        media = read_files(self._release.folder.lake, "media", self._release.files[episode.log_id])
-        _require(stream, tuple(media["stream"].unique().to_pylist()), "stream with media")
-        start_ns, end_ns = episode.start_ns, episode.end_ns
-        touching = (pc.field("start_ns") <= end_ns) & (pc.field("end_ns") >= start_ns)
-        frames = decode(media.filter((pc.field("stream") == stream) & touching))
-        return (frame for frame in frames if start_ns <= frame.log_time_ns <= end_ns)
+        streams = self._release.media(episode)["stream"].unique().to_pylist()
+        _require(stream, tuple(streams), "stream with media")
+        return self._release.frames(episode, stream)
 
     def _episode(self, episode_id: str) -> Episode:
         found = as_records(self.episodes.filter(pc.field("episode_id") == episode_id), Episode)
@@ -120,20 +116,12 @@ class Dataset:
             raise UsageError(f'{self.name}: no episode "{episode_id}". See `episodes` for the ids.')
         return found[0]
 
-    def _examples(self, split: Split | None) -> Examples:
-        if split is not None:
-            _require(split, get_args(Split), "split")
-        return Examples.of(self._release, [split] if split else get_args(Split))
 
-    def _corrected(self, examples: Examples) -> Iterator[Signals]:
-        release = self._release
-        log_id, signals = None, no_signals(self.channels)
-        for episode in examples.episodes:
-            if episode.log_id != log_id:
-                log_id = episode.log_id
-                times = read_clocks(release.folder.lake, release.files[log_id])
-                signals = hold_signals(release.log(log_id), release.profile, times)
-            yield select(between(signals, episode.start_ns, episode.end_ns), self.channels)
+def _splits(split: Split | None) -> tuple[str, ...]:
+    if split is None:
+        return get_args(Split)
+    _require(split, get_args(Split), "split")
+    return (split,)
 
 
 def _with_episode_id(episode_id: str, signals: Signals) -> pa.Table:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from regrasp.errors import RegraspError
 from regrasp.flow.check import check, last_findings
@@ -15,32 +14,32 @@ from regrasp.flow.state import State
 from regrasp.lake.manifest import PARTS, RELEASED_TABLES
 from regrasp.lake.publish import publish
 from regrasp.lake.release import Release
+from regrasp.lake.rows import among, without
+from regrasp.lake.tombstones import tombstones
 
 
 def make_release(state: State) -> Release:
     """The release of the profile's logs as they are now, which may be one that exists."""
     checked = check(state)
     curated = curate(state)
-    is_quarantined = _among(curated.episodes["episode_id"], list(checked.quarantined))
-    episodes = curated.episodes.filter(pc.invert(is_quarantined))
-    quarantined = curated.episodes.filter(is_quarantined)
+    episodes = without(curated.episodes, "episode_id", checked.quarantined.keys())
+    quarantined = among(curated.episodes, "episode_id", checked.quarantined.keys())
     reasons = [checked.quarantined[each] for each in quarantined["episode_id"].to_pylist()]
     if not len(episodes):
         raise RegraspError(
             f"{state.folder.name}: all {len(reasons)} episodes are quarantined, so nothing is "
             f"released. `regrasp status` lists why. The first: {reasons[0]}"
         )
-    logs = curated.logs.filter(_among(curated.logs["log_id"], episodes["log_id"].to_pylist()))
+    logs = among(curated.logs, "log_id", episodes["log_id"])
     log_ids = logs["log_id"].to_pylist()
     parts = {
         "logs": _with_lineage(state, logs),
         "files": _files(state, log_ids),
         "episodes": episodes,
-        "labels": curated.labels.filter(
-            _among(curated.labels["episode_id"], episodes["episode_id"].to_pylist())
-        ),
+        "labels": among(curated.labels, "episode_id", episodes["episode_id"]),
         "findings": last_findings(state.folder),
         "quarantined": quarantined.append_column("reason", pa.array(reasons, pa.string())),
+        "excluded": _refused(state),
     }
     aligned = state.ledger.receipts("align")
     channels = sorted({name for log_id in log_ids for name in aligned[log_id].details["channels"]})
@@ -48,8 +47,16 @@ def make_release(state: State) -> Release:
     return publish(state.folder, parts, text, channels, checked.failed_checks)
 
 
-def _among(column: pa.ChunkedArray, values: Sequence[str]) -> pa.ChunkedArray:
-    return pc.is_in(column, pa.array(values, pa.string()))
+def _refused(state: State) -> pa.Table:
+    """The logs that were set aside. An erased one is not named, though its file may still exist."""
+    log_ids = {arrival.source.name: arrival.log_id or None for arrival in state.arrivals}
+    erased = tombstones(state.folder.home)
+    rows = [
+        {"log_id": log_ids[each.name], "log": each.name, "reason": each.reason}
+        for each in state.refusals()
+        if log_ids[each.name] not in erased
+    ]
+    return pa.Table.from_pylist(rows, PARTS["excluded"])
 
 
 def _with_lineage(state: State, logs: pa.Table) -> pa.Table:

@@ -1,21 +1,25 @@
 """A release's episodes with their signals and labels, read one at a time."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import overload
+from typing import Literal, overload
 
+from regrasp.align.grid import between, hold_signals, select
 from regrasp.lake.files import DataFile
 from regrasp.lake.release import Release
-from regrasp.lake.rows import as_records
+from regrasp.lake.rows import as_records, labels_by_episode
+from regrasp.lake.samples import read_clocks
 from regrasp.lake.signals import read_signals
-from regrasp.records import Episode, Example, Label
+from regrasp.records import Episode, Example, Label, Signals
+
+Clock = Literal["received", "corrected"]
 
 
 @dataclass(frozen=True)
 class Examples(Sequence[Example]):
-    """Holds no signals, so it is small enough to send to a worker however large the release."""
+    """Holds no signals, so it can be sent to a worker however large the release."""
 
     lake: Path
     channels: tuple[str, ...]
@@ -31,10 +35,7 @@ class Examples(Sequence[Example]):
             (episode for episode in episodes if episode.split in splits),
             key=lambda episode: (episode.start_ns, episode.episode_id),
         )
-        rows = release.part("labels")
-        labels = defaultdict(list)
-        for owner, label in zip(rows["episode_id"], as_records(rows, Label), strict=True):
-            labels[owner.as_py()].append(label)
+        labels = labels_by_episode(release.part("labels"))
         return cls(
             release.folder.lake,
             release.manifest.channels,
@@ -59,3 +60,21 @@ class Examples(Sequence[Example]):
         files = self.files[episode.log_id]
         signals = read_signals(self.lake, files, episode.start_ns, episode.end_ns, self.channels)
         return Example(episode, signals, tuple(self.labels[episode.episode_id]))
+
+
+def read_examples(release: Release, splits: Collection[str], clock: Clock) -> Iterator[Example]:
+    """The episodes of some splits, with their samples placed on the grid by either clock."""
+    examples = Examples.of(release, splits)
+    if clock == "received":
+        yield from examples
+        return
+    for log_id, episodes in groupby(examples.episodes, key=lambda episode: episode.log_id):
+        whole = _corrected(release, log_id)
+        for episode in episodes:
+            signals = select(between(whole, episode.start_ns, episode.end_ns), examples.channels)
+            yield Example(episode, signals, tuple(examples.labels[episode.episode_id]))
+
+
+def _corrected(release: Release, log_id: str) -> Signals:
+    times = read_clocks(release.folder.lake, release.files[log_id])
+    return hold_signals(release.log(log_id), release.profile, times)

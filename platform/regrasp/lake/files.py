@@ -1,6 +1,7 @@
 """The lake's data files. Each holds rows of one log, is named by its content, and never changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regrasp.lake.damage import DamagedError
 from regrasp.lake.digest import RowHash
 from regrasp.lake.tables import TABLES
 from regrasp.logs.source import file_sha256
@@ -26,8 +28,12 @@ class DataFile:
     bytes: int
     sha256: str
     row_hash: str
+    owner: str | None = None
+    """The profile whose lake holds it, for a release that was made from other releases."""
 
     def path(self, lake: Path) -> Path:
+        if self.owner:
+            lake = lake.parent.with_name(self.owner) / lake.name
         return lake / self.table / self.name
 
 
@@ -48,6 +54,7 @@ class _Draft:
             compression="zstd",
             use_dictionary=flat_columns,
             write_statistics=flat_columns,
+            write_page_checksum=True,
         )
 
     def append(self, rows: pa.Table) -> None:
@@ -104,8 +111,20 @@ def read_files(lake: Path, table: str, files: Sequence[DataFile]) -> pa.Table:
 
 def read_parquet(path: Path) -> pa.Table:
     """A whole file. Unlike `pq.read_table`, this does not import pandas."""
-    with pq.ParquetFile(path) as file:
+    with open_parquet(path) as file:
         return file.read(use_threads=False)
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """A file whose pages are checked as they are read, so that damage never passes for data."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except PermissionError:
+        raise
+    except (OSError, pa.ArrowInvalid) as error:
+        raise DamagedError(path) from error
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from regrasp.stored import content_key
 
 # What a researcher can read through a release, and what its digest therefore covers.
 RELEASED_TABLES = ("streams", "samples", "clocks", "signals", "media")
+ROWS_AT_ONCE = 10_000
 
 PARTS: dict[str, pa.Schema] = {
     "logs": pa.schema(
@@ -31,13 +33,37 @@ PARTS: dict[str, pa.Schema] = {
             ("bytes", pa.int64()),
             ("sha256", pa.string()),
             ("row_hash", pa.string()),
+            ("owner", pa.string()),
         ]
     ),
     "episodes": schemas.EPISODES,
     "labels": schemas.LABELS,
     "findings": schemas.FINDINGS,
     "quarantined": pa.schema([*schemas.EPISODES, ("reason", pa.string())]),
+    # Logs that were refused, and episodes that a recipe left out.
+    "excluded": pa.schema(
+        [("episode_id", pa.string()), schemas.LOG_ID, ("log", pa.string()), ("reason", pa.string())]
+    ),
 }
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a release is made from others: merge them, select episodes, then trim those."""
+
+    sources: tuple[str, ...]
+    where: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    trim_start_s: float = 0
+    trim_end_s: float = 0
+
+    def __str__(self) -> str:
+        steps = [" + ".join(self.sources)]
+        steps += [f"where {each}" for each in self.where]
+        steps += [f"without {each}" for each in self.exclude]
+        trims = {"start": self.trim_start_s, "end": self.trim_end_s}
+        steps += [f"{seconds:g} s off each {end}" for end, seconds in trims.items() if seconds]
+        return ", ".join(steps)
 
 
 @dataclass(frozen=True)
@@ -53,22 +79,28 @@ class Manifest:
     episodes: int
     failed_checks: tuple[str, ...]
     parts: dict[str, str]
+    recipe: Recipe | None = None
+    erased: dict[str, str] = field(default_factory=dict)
+    """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""
 
     @property
     def pin(self) -> str:
         return f"{self.name}@{self.version}"
 
 
-def release_digest(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> str:
-    """The SHA-256 of the sorted hashes of each log's rows, episodes, splits and labels.
+def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[str, str]:
+    """The hash of each log's rows, episodes, splits and labels, by `log_id`.
 
-    No file name, path or wall-clock time enters it, so the same data gives the same digest in
-    any home.
+    No file name, path or wall-clock time enters it, so the same data has the same in any home.
     """
     facts: defaultdict[str, list[str]] = defaultdict(list)
     hashed = files.select(["log_id", "table", "row_hash"])
     for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
-        for row in table.to_pylist():
-            facts[row["log_id"]].append(content_key(row))
-    log_hashes = sorted(content_key(sorted(each)) for each in facts.values())
-    return hashlib.sha256("".join(log_hashes).encode()).hexdigest()
+        for batch in table.to_batches(ROWS_AT_ONCE):
+            for row in batch.to_pylist():
+                facts[row["log_id"]].append(content_key(row))
+    return {log_id: content_key(sorted(each)) for log_id, each in facts.items()}
+
+
+def release_digest(hashes_of_logs: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(hashes_of_logs)).encode()).hexdigest()

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 
 import pyarrow as pa
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
+from regrasp.lake import record
 from regrasp.lake.files import parquet_bytes
-from regrasp.lake.manifest import PARTS, Manifest, release_digest
+from regrasp.lake.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
 from regrasp.lake.release import Release, manifest_path, newest_release, part_path
+from regrasp.logs.source import file_sha256
 
 
 def publish(
@@ -19,9 +20,10 @@ def publish(
     profile_toml: str,
     channels: Sequence[str],
     failed_checks: Sequence[str],
+    recipe: Recipe | None = None,
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
-    digest = release_digest(parts["files"], parts["episodes"], parts["labels"])
+    digest = release_digest(log_hashes(parts["files"], parts["episodes"], parts["labels"]).values())
     newest = newest_release(folder)
     if newest and (newest.digest, newest.manifest.failed_checks) == (digest, tuple(failed_checks)):
         return newest
@@ -29,19 +31,36 @@ def publish(
         name=folder.name,
         version=newest.manifest.version + 1 if newest else 1,
         digest=digest,
-        created_at=datetime.now(UTC).replace(microsecond=0),
+        created_at=record.now(),
         profile_toml=profile_toml,
         channels=tuple(channels),
         episodes=len(parts["episodes"]),
         failed_checks=tuple(failed_checks),
-        parts={name: _store(folder, parts[name].cast(schema)) for name, schema in PARTS.items()},
+        parts=store_parts(folder, parts),
+        recipe=recipe,
     )
-    stored.save(manifest_path(folder, manifest.version), manifest, overwrite=False)
+    seal(folder, manifest, overwrite=False)
     return Release(folder, manifest)
 
 
-def _store(folder: ProfileFolder, part: pa.Table) -> str:
-    data = parquet_bytes(part)
-    sha256 = hashlib.sha256(data).hexdigest()
-    stored.write_whole(part_path(folder, sha256), data)
-    return sha256
+def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[str, str]:
+    """Store each part under its SHA-256, and return those."""
+    hashes = {}
+    for name, schema in PARTS.items():
+        data = parquet_bytes(parts[name].select(schema.names).cast(schema))
+        hashes[name] = hashlib.sha256(data).hexdigest()
+        stored.write_whole(part_path(folder, hashes[name]), data)
+    return hashes
+
+
+def seal(folder: ProfileFolder, manifest: Manifest, *, overwrite: bool) -> None:
+    """Enter a manifest's hash in the record, and only then let the manifest appear."""
+    draft = stored.draft_path(folder.releases)
+    try:
+        stored.save(draft, manifest)
+        details = {"digest": manifest.digest, "manifest": file_sha256(draft)}
+        record.append(folder.home, "release", manifest.pin, details)
+        path = manifest_path(folder, manifest.version)
+        stored.write_whole(path, draft.read_bytes(), overwrite=overwrite)
+    finally:
+        draft.unlink(missing_ok=True)

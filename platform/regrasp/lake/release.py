@@ -2,22 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock
 
-from regrasp import stored
-from regrasp.errors import UsageError, list_choices
+from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.home import Home, ProfileFolder
-from regrasp.lake.files import DataFile, read_parquet
+from regrasp.lake.damage import DamagedError, load_intact
+from regrasp.lake.files import DataFile, read_files, read_parquet
 from regrasp.lake.manifest import Manifest
 from regrasp.lake.samples import read_log
+from regrasp.lake.tombstones import erasures_affecting
+from regrasp.logs.source import file_sha256
+from regrasp.privacy.media import decode
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
-from regrasp.records import Log
+from regrasp.records import Episode, Frame, Log
 
 PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,9}))?")
 
@@ -44,7 +50,11 @@ class Release:
 
     def part(self, name: str) -> pa.Table:
         """One of the frozen tables in `manifest.PARTS`."""
-        return read_parquet(part_path(self.folder, self.manifest.parts[name]))
+        sha256 = self.manifest.parts[name]
+        path = part_path(self.folder, sha256)
+        if not path.exists() or file_sha256(path) != sha256:
+            raise DamagedError(path)
+        return read_parquet(path)
 
     @cached_property
     def files(self) -> dict[str, list[DataFile]]:
@@ -61,24 +71,80 @@ class Release:
         log = read_log(self.folder.lake, self.files[log_id], name, log_format)
         return self.profile.assign_roles(log)
 
+    def media(self, episode: Episode) -> pa.Table:
+        """The rows of the `media` table that touch an episode."""
+        media = read_files(self.folder.lake, "media", self.files[episode.log_id])
+        return media.filter(
+            (pc.field("start_ns") <= episode.end_ns) & (pc.field("end_ns") >= episode.start_ns)
+        )
+
+    def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
+        """An episode's de-identified frames from one camera, cloud or microphone."""
+        frames = decode(self.media(episode).filter(pc.field("stream") == stream))
+        return (each for each in frames if episode.start_ns <= each.log_time_ns <= episode.end_ns)
+
     @cached_property
     def _names_and_formats(self) -> dict[str, tuple[str, str]]:
         logs = self.part("logs").select(["log_id", "log", "format"]).to_pylist()
         return {log["log_id"]: (log["log"], log["format"]) for log in logs}
 
 
-def open_release(home: Home, pin: str) -> Release:
-    """The release `name@N`, or with a bare name the newest."""
-    match = PIN.fullmatch(pin)
+def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Release:
+    """A release whose data is to be read. If some of it was erased, the caller must accept that."""
+    release = find_release(home, pin)
+    erasures = erasures_affecting(home, release.pin)
+    if unfinished := [each.log_id for each in erasures if each.unfinished]:
+        raise RegraspError(
+            f"{release.pin}: an erasure was interrupted. Finish it: regrasp erase {unfinished[0]}"
+        )
+    if erasures and not without_erased:
+        raise RegraspError(
+            "\n".join([f"{release.pin} is no longer whole.", *map(str, erasures)])
+            + "\nUse a later release, or ask for the rest: without_erased=True in Python, "
+            "--without-erased with `regrasp dataset`."
+        )
+    return release
+
+
+def find_release(home: Home, pin: str) -> Release:
+    """The release `name@N`, or with a bare name the newest, whatever was erased from it."""
+    folder, version = locate(home, pin)
+    return _load(folder, version)
+
+
+def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
+    """The folder and version of a release that exists."""
+    match = PIN.fullmatch(pin.strip())
     if not match:
         raise UsageError(f'"{pin}" names no release. Write name@N, such as kitting@1.')
-    folder = home.existing(match["name"])
+    folder = home.folder(match["name"])
     held = _versions(folder)
     version = int(match["version"] or max(held, default=0))
     if version not in held:
-        pins = list_choices(pin, (f"{folder.name}@{each}" for each in held))
-        raise UsageError(f'{home.path}: no release "{pin}". It has: {pins}.')
-    return _load(folder, version)
+        folders = [folder] if held else all_folders(home)
+        pins = [f"{each.name}@{number}" for each in folders for number in _versions(each)]
+        way_out = "" if pins else " Make one with `regrasp run LOGS`, or name another home."
+        raise UsageError(
+            f'{home.path}: no release "{pin}". It has: {list_choices(pin, pins)}.{way_out}'
+        )
+    return folder, version
+
+
+def all_folders(home: Home) -> list[ProfileFolder]:
+    """The folders of the profiles, and of the datasets that were made from their releases."""
+    released = {path.parent.name for path in home.path.glob("profiles/*/releases")}
+    return [home.folder(name) for name in sorted({*home.names(), *released})]
+
+
+@contextmanager
+def locked(home: Home) -> Iterator[None]:
+    """Wait until nothing else writes to the home. Releases refer to files across its folders."""
+    home.path.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as locks:
+        locks.enter_context(FileLock(home.path / ".lock", is_singleton=True))
+        for folder in all_folders(home):
+            locks.enter_context(folder.lock())
+        yield
 
 
 def all_releases(folder: ProfileFolder) -> list[Release]:
@@ -104,4 +170,4 @@ def _versions(folder: ProfileFolder) -> Sequence[int]:
 
 
 def _load(folder: ProfileFolder, version: int) -> Release:
-    return Release(folder, stored.load(manifest_path(folder, version), Manifest))
+    return Release(folder, load_intact(manifest_path(folder, version), Manifest))

@@ -1,11 +1,13 @@
-"""Read a log's rows back as records."""
+"""Choose rows, and read them back as records."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.lake.files import DataFile, read_files
 from regrasp.records import Episode, Finding, Label
@@ -25,3 +27,26 @@ def read_labels(lake: Path, files: Sequence[DataFile]) -> list[Label]:
 
 def read_episodes(lake: Path, files: Sequence[DataFile]) -> list[Episode]:
     return as_records(read_files(lake, "episodes", files), Episode)
+
+
+def among(table: pa.Table, column: str, values: Iterable[str]) -> pa.Table:
+    """The rows whose value in a column is one of some."""
+    return table.filter(pc.is_in(table[column], _texts(values)))
+
+
+def without(table: pa.Table, column: str, values: Iterable[str]) -> pa.Table:
+    """The rows that `among` leaves."""
+    return table.filter(pc.invert(pc.is_in(table[column], _texts(values))))
+
+
+def _texts(values: Iterable[str]) -> pa.Array | pa.ChunkedArray:
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    return values if is_arrow else pa.array(list(values), pa.string())
+
+
+def labels_by_episode(labels: pa.Table) -> defaultdict[str, list[Label]]:
+    by_episode = defaultdict(list)
+    owners = labels["episode_id"].to_pylist()
+    for episode_id, label in zip(owners, as_records(labels, Label), strict=True):
+        by_episode[episode_id].append(label)
+    return by_episode

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from regrasp.align.grid import between, select
 from regrasp.arrays import Float32Array
-from regrasp.lake.files import DataFile, LogWriter
+from regrasp.lake.files import DataFile, LogWriter, open_parquet
 from regrasp.records import Signals
 
 STEPS_PER_CHUNK = 2048
@@ -60,7 +59,7 @@ def no_signals(channels: Sequence[str]) -> Signals:
 
 
 def _chunks_within(path: Path, start_ns: int, end_ns: int) -> list[pa.Table]:
-    with pq.ParquetFile(path) as file:
+    with open_parquet(path) as file:
         starts, ends = map(file.schema_arrow.get_field_index, ("start_ns", "end_ns"))
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         return [

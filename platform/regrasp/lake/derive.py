@@ -1,0 +1,171 @@
+"""Make a release from others. It names their files, so no data is copied."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import pyarrow as pa
+
+from regrasp.arrays import NS_PER_S
+from regrasp.errors import RegraspError, UsageError
+from regrasp.home import Home
+from regrasp.labels.force import clip
+from regrasp.labels.splits import Assignments, Attempt, assign_splits
+from regrasp.labels.words import NO_FAILURE
+from regrasp.lake.manifest import PARTS, Recipe
+from regrasp.lake.publish import publish
+from regrasp.lake.release import Release, locked, open_release
+from regrasp.lake.rows import among, as_records, labels_by_episode, without
+from regrasp.lake.selection import Selector
+from regrasp.profile.split import SplitSettings
+from regrasp.records import Episode, Label, Split
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """An episode of a source, with the reason if it is left out."""
+
+    episode: Episode
+    labels: Sequence[Label]
+    why_not: str | None = None
+
+
+def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = False) -> Release:
+    """The next release of `name`, or its newest if that already holds the same."""
+    folder = home.folder(name)
+    if folder.profile_file.exists():
+        raise UsageError(f'"{name}" is a profile, whose releases `run` makes. Choose another name.')
+    with locked(home):
+        sources = [open_release(home, pin, without_erased=without_erased) for pin in recipe.sources]
+        _require_one_grid(sources)
+        files = _first_of_each_log([_owned_files(each) for each in sources])
+        candidates = _select(list(_merge(sources)), files, recipe)
+        candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
+        if all(each.why_not for each in candidates):
+            raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
+        return publish(
+            folder,
+            _parts(sources, files, candidates),
+            sources[0].manifest.profile_toml,
+            sorted({channel for each in sources for channel in each.manifest.channels}),
+            sorted({check for each in sources for check in each.manifest.failed_checks}),
+            replace(recipe, sources=tuple(each.pin for each in sources)),
+        )
+
+
+def _require_one_grid(sources: Sequence[Release]) -> None:
+    rates = {each.pin: each.profile.align.rate_hz for each in sources}
+    if len(set(rates.values())) > 1:
+        listed = ", ".join(f"{pin} at {rate_hz:g} Hz" for pin, rate_hz in rates.items())
+        raise UsageError(
+            f"These are on different grids: {listed}. Give their profiles the same rate_hz under "
+            "[align], run them again, and merge the new releases."
+        )
+
+
+def _owned_files(source: Release) -> pa.Table:
+    files = source.part("files")
+    owners = files["owner"].fill_null(source.folder.name)
+    return files.drop_columns("owner").append_column("owner", owners)
+
+
+def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
+    """Each log's rows, from the first table that has any."""
+    merged = tables[0]
+    for table in tables[1:]:
+        merged = pa.concat_tables([merged, without(table, "log_id", merged["log_id"].unique())])
+    return merged
+
+
+def _merge(sources: Sequence[Release]) -> Iterator[_Candidate]:
+    """No recorded second comes twice, and no group is in two splits: the first source decides."""
+    splits: dict[str, Split] = {}
+    taken: defaultdict[str, list[Episode]] = defaultdict(list)
+    ids: set[str] = set()
+    for source in sources:
+        labels = labels_by_episode(source.part("labels"))
+        episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
+        for each in episodes:
+            overlaps = any(_overlap(each, other) for other in taken[each.log_id])
+            why_not = "An episode of an earlier source covers the same time." if overlaps else None
+            split = splits.get(each.group, each.split)
+            yield _Candidate(replace(each, split=split), labels[each.episode_id], why_not)
+        for each in episodes:
+            splits.setdefault(each.group, each.split)
+            taken[each.log_id].append(each)
+            ids.add(each.episode_id)
+
+
+def _overlap(one: Episode, other: Episode) -> bool:
+    return one.start_ns <= other.end_ns and other.start_ns <= one.end_ns
+
+
+def _select(candidates: list[_Candidate], files: pa.Table, recipe: Recipe) -> list[_Candidate]:
+    owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
+    selector = Selector()
+    for each in candidates:
+        selector.add(each.episode, each.labels, owners[each.episode.log_id])
+    ids = {each.episode.episode_id for each in candidates}
+    reasons: dict[str, str] = {}
+    for condition in recipe.where:
+        reasons |= dict.fromkeys(ids - selector.meeting(condition), f"Does not meet {condition}.")
+    for condition in recipe.exclude:
+        reasons |= dict.fromkeys(selector.meeting(condition), f"Excluded by {condition}.")
+    return [
+        replace(each, why_not=each.why_not or reasons.get(each.episode.episode_id))
+        for each in candidates
+    ]
+
+
+def _trim(candidate: _Candidate, recipe: Recipe) -> _Candidate:
+    whole = candidate.episode
+    start_ns = whole.start_ns + round(recipe.trim_start_s * NS_PER_S)
+    end_ns = whole.end_ns - round(recipe.trim_end_s * NS_PER_S)
+    if (start_ns, end_ns) == (whole.start_ns, whole.end_ns):
+        return candidate
+    if start_ns >= end_ns:
+        return replace(candidate, why_not="Trimming leaves nothing of it.")
+    labels = clip(candidate.labels, start_ns, end_ns)
+    if _failures(candidate.labels) and not _failures(labels):
+        return replace(
+            candidate, why_not="Trimming cuts off its failure, which its labels describe."
+        )
+    attempt = Attempt(whole.log_id, start_ns, end_ns, whole.group, whole.split)
+    [trimmed], _ = assign_splits(
+        [attempt], {whole.log_id: whole.log}, SplitSettings(), Assignments()
+    )
+    return _Candidate(trimmed, labels)
+
+
+def _failures(labels: Sequence[Label]) -> list[Label]:
+    return [each for each in labels if each.kind == "failure" and each.value != NO_FAILURE]
+
+
+def _parts(
+    sources: Sequence[Release], files: pa.Table, candidates: Sequence[_Candidate]
+) -> dict[str, pa.Table]:
+    def inherited(name: str) -> pa.Table:
+        return _first_of_each_log([each.part(name) for each in sources])
+
+    kept = [each for each in candidates if not each.why_not]
+    log_ids = {each.episode.log_id for each in kept}
+    episode_ids = {each.episode.episode_id for each in candidates}
+    labels = [asdict(each.episode) | asdict(label) for each in kept for label in each.labels]
+    left_out = [
+        asdict(each.episode) | {"reason": each.why_not} for each in candidates if each.why_not
+    ]
+    excluded = [
+        without(inherited("excluded"), "episode_id", episode_ids),
+        pa.Table.from_pylist(left_out, PARTS["excluded"]),
+    ]
+    return {
+        "logs": among(inherited("logs"), "log_id", log_ids),
+        "files": among(files, "log_id", log_ids),
+        "episodes": pa.Table.from_pylist(
+            [asdict(each.episode) for each in kept], PARTS["episodes"]
+        ),
+        "labels": pa.Table.from_pylist(labels, PARTS["labels"]),
+        "findings": inherited("findings"),
+        "quarantined": without(inherited("quarantined"), "episode_id", episode_ids),
+        "excluded": pa.concat_tables(excluded),
+    }

@@ -1,0 +1,89 @@
+"""Conditions on episodes, such as `cause=slip,jam` or `day=2026-01-05..2026-01-09`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from regrasp.arrays import NS_PER_S
+from regrasp.errors import UsageError, list_choices
+from regrasp.labels.words import NO_FAILURE
+from regrasp.profile.spelling import plain_word
+from regrasp.records import Episode, Label
+
+RANGE = ".."
+
+
+class Selector:
+    """Finds the episodes that meet a condition. One that none can meet is taken for a typo."""
+
+    def __init__(self) -> None:
+        self._holders: defaultdict[str, defaultdict[str, set[str]]]
+        self._holders = defaultdict(lambda: defaultdict(set))
+
+    def add(self, episode: Episode, labels: Sequence[Label], profile: str) -> None:
+        for key, values in _facts(episode, labels, profile).items():
+            for value in values:
+                self._holders[plain_word(key)][value].add(episode.episode_id)
+
+    def meeting(self, condition: str) -> set[str]:
+        """The ids of the episodes that have any of the values that a condition lists."""
+        typed_key, _, listed = (part.strip() for part in condition.partition("="))
+        key = plain_word(typed_key)
+        if key not in self._holders or not listed:
+            raise UsageError(
+                f'"{condition}" is no condition on these episodes. Write KEY=VALUE, with one of '
+                f"these keys: {list_choices(key, sorted(self._holders))}."
+            )
+        holders = self._holders[key]
+        found: set[str] = set()
+        for wanted in [listed] if listed in holders else map(str.strip, listed.split(",")):
+            values = _fitting(key, wanted, holders)
+            if not values:
+                choices = list_choices(wanted, sorted(holders))
+                raise UsageError(f'No episode has the {key} "{wanted}". They have: {choices}.')
+            found.update(*(holders[value] for value in values))
+        return found
+
+
+def _facts(episode: Episode, labels: Sequence[Label], profile: str) -> Mapping[str, Iterable[str]]:
+    stated = defaultdict(set)
+    for label in labels:
+        stated[label.kind].add(label.value)
+    day = datetime.fromtimestamp(episode.start_ns // NS_PER_S, UTC).date().isoformat()
+    unless_stated = {"day": [day], "robot": [profile], "origin": ["real"]}
+    return {
+        **unless_stated,
+        **stated,
+        "cause": stated.get("failure", set()) - {NO_FAILURE} or [NO_FAILURE],
+        "source": {label.source for label in labels},
+        "episode": [episode.episode_id],
+        "log": [episode.log],
+        "group": [episode.group],
+        "split": [episode.split],
+    }
+
+
+def _fitting(key: str, wanted: str, values: Mapping[str, object]) -> list[str]:
+    """The value itself, else those that differ from it in spelling, or fit it as a pattern."""
+    if wanted in values:
+        return [wanted]
+    if key == "day" and RANGE in wanted:
+        first, _, last = wanted.partition(RANGE)
+        first, last = _day(first, date.min), _day(last, date.max)
+        return [value for value in values if first <= value <= last]
+    return [
+        value
+        for value in values
+        if plain_word(value) == plain_word(wanted)
+        or fnmatchcase(value.casefold(), wanted.casefold())
+        or (key == "log" and wanted in (PurePosixPath(value).name, PurePosixPath(value).stem))
+    ]
+
+
+def _day(text: str, if_empty: date) -> str:
+    try:
+        return (date.fromisoformat(text.strip()) if text.strip() else if_empty).isoformat()
+    except ValueError:
+        raise UsageError(f'"{text}" is no day. Write the year first: 2026-01-31.') from None
