@@ -66,7 +66,7 @@ def test_an_unattended_run_leaves_a_growing_log_for_later(home, tmp_path):
 
 def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
     resources = {"home": HomeResource(path=str(home.path))}
-    with dg.DagsterInstance.ephemeral() as instance:
+    with dg.instance_for_test() as instance:
         with dg.build_sensor_context(instance, resources=resources) as context:
             [request] = automation.new_profiles(context).dynamic_partitions_requests
         instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
