@@ -1,9 +1,9 @@
 """The rows of a labels file."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import LabelsError, UnreadableLogError, list_choices
-from regrasp.labels.words import KNOWN_KINDS, is_understood, not_understood, standard_value
+from regrasp.labels.words import BAD, KNOWN_KINDS, is_understood, not_understood, standard_value
+from regrasp.logs.tables.clock import unit_in
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, dates_to_ns
 from regrasp.logs.tables.files import read_sheet
 from regrasp.logs.tables.sheet import Column, Sheet
-from regrasp.logs.tables.times import epoch_unit, numbers_to_ns
-from regrasp.logs.tables.values import NUMBER_LIKE, decimal_mark, plain_numbers, without_missing
-from regrasp.logs.tables.clock import unit_in
+from regrasp.logs.tables.times import each_number_to_ns, numbers_to_ns
+from regrasp.logs.tables.values import NUMBER, Marks, plain_numbers, proven_marks, without_missing
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.spelling import plain_word
@@ -28,7 +28,9 @@ TIMES = ("start", "end")
 COLUMNS = (*REQUIRED, *TIMES, "confidence")
 TYPING_ERROR_LIKENESS = 0.8
 
-HEADING = re.compile(rf"({'|'.join(COLUMNS)})(_?(name|file|time))?(_*[(\[]?[mun]?s(ec|econds)?[)\]]?)?")
+HEADING = re.compile(
+    rf"({'|'.join(COLUMNS)})(_?(name|file|time))?(_*[(\[]?[mun]?s(ec|econds)?[)\]]?)?"
+)
 KIND = re.compile(r"\w+")
 
 
@@ -59,7 +61,7 @@ def _rows(sheet: Sheet, settings: LabelSettings, logs: LogSettings) -> list[Row]
         if empty.true_count:
             line = sheet.lines[pc.index(empty, True).as_py()]
             raise UnreadableLogError(f"line {line} has no {name}. Fill it in, or remove the row.")
-    names, kinds, values = (columns[name].cells.to_pylist() for name in REQUIRED)
+    names = columns["log"].cells.to_pylist()
     kinds = _standard_kinds(columns["kind"], settings)
     values = _standard_values(columns["value"], kinds, settings)
     starts, ends = _spans(columns["start"], columns["end"], logs)
@@ -91,7 +93,9 @@ def _find_columns(sheet: Sheet) -> dict[str, Column]:
             raise UnreadableLogError(f'has two columns for "{heading}". Keep one.')
         if heading:
             column = sheet.column(name)
-            found[heading] = column.holding(pc.utf8_normalize(column.cells.cast(pa.string()), "NFC"))
+            found[heading] = column.holding(
+                pc.utf8_normalize(column.cells.cast(pa.string()), "NFC")
+            )
     has_others = len(found) < len([name for name in sheet.names if name])
     for heading in (*REQUIRED, *(TIMES if has_others else ())):
         if heading not in found:
@@ -104,13 +108,13 @@ def _find_columns(sheet: Sheet) -> dict[str, Column]:
 
 
 def _standard_kinds(column: Column, settings: LabelSettings) -> list[str]:
-    """Any word is a kind, but `failiure` would hide a failure, so it is refused."""
+    """Any word is a kind, but `failiure` or `fault` would hide a failure, so it is refused."""
     known = [*KNOWN_KINDS, *settings.vocabulary]
     standard = {}
     for typed in column.cells.unique().to_pylist():
         kind = standard[typed] = plain_word(typed).rstrip(".:")
         close = get_close_matches(kind, KNOWN_KINDS, cutoff=TYPING_ERROR_LIKENESS)
-        if kind not in known and (close or not KIND.fullmatch(kind)):
+        if kind not in known and (close or kind in BAD.split() or not KIND.fullmatch(kind)):
             raise column.error_at(
                 pc.equal(column.cells, typed),
                 f"is no kind of label. Write one of {list_choices(kind, known)}, "
@@ -127,7 +131,9 @@ def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettin
     for (kind, value), _ in Counter(typed).most_common():
         spelled = standard_value(kind, value, settings)
         if kind == "split" and not is_understood(kind, spelled, settings):
-            raise column.error_at(pa.array([each == (kind, value) for each in typed]), not_understood(kind))
+            raise column.error_at(
+                pa.array([each == (kind, value) for each in typed]), not_understood(kind)
+            )
         standard[kind, value] = commonest.setdefault((kind, plain_word(spelled)), spelled)
     return [standard[each] for each in typed]
 
@@ -135,8 +141,8 @@ def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettin
 def _spans(
     start: Column, end: Column, logs: LogSettings
 ) -> tuple[list[int | None], list[int | None]]:
-    mark = decimal_mark([start.cells, end.cells]) or logs.decimal
-    starts, ends = _times(start, logs, mark), _times(end, logs, mark)
+    marks = frozenset(logs.decimal or proven_marks([start.cells, end.cells]))
+    starts, ends = _times(start, logs, marks), _times(end, logs, marks)
     startless = pc.and_(pc.is_null(starts), pc.is_valid(ends))
     if startless.true_count:
         raise end.error_at(startless, "has no start. Give one, or no times for the whole log.")
@@ -146,23 +152,23 @@ def _spans(
     return starts.to_pylist(), pc.coalesce(ends, starts).to_pylist()
 
 
-def _times(column: Column, logs: LogSettings, mark: str | None) -> pa.Array:
+def _times(column: Column, logs: LogSettings, marks: Marks) -> pa.Array:
     """Seconds or dates, cell by cell. A number too large for seconds is in a finer unit."""
     cells = without_missing(column).cells
     errors = pc.and_(pc.is_null(cells), pc.starts_with(column.cells, "#"))
     dated = pc.match_substring_regex(cells, DATE_LIKE)
-    numeric = pc.match_substring_regex(cells, NUMBER_LIKE)
+    numeric = pc.match_substring_regex(cells, NUMBER)
     wrong = pc.or_kleene(errors, pc.invert(pc.or_(dated, numeric)))
     if wrong.true_count:
         raise column.error_at(wrong, NO_TIME)
     dates = dates_to_ns(column.holding(pc.if_else(dated, cells, None)), logs)
-    numbers = column.holding(plain_numbers(column.holding(pc.if_else(dated, None, cells)), mark))
-    unit = unit_in(column.name) or epoch_unit(numbers) or "s"
-    return pc.coalesce(dates, numbers_to_ns(numbers, unit))
+    numbers = column.holding(plain_numbers(column.holding(pc.if_else(dated, None, cells)), marks))
+    unit = unit_in(column.name)
+    return pc.coalesce(dates, numbers_to_ns(numbers, unit) if unit else each_number_to_ns(numbers))
 
 
 def _confidences(column: Column) -> list[float]:
-    shares = plain_numbers(without_missing(column), None).cast(pa.float64()).fill_null(1.0)
+    shares = plain_numbers(without_missing(column), frozenset()).cast(pa.float64()).fill_null(1.0)
     wrong = pc.invert(pc.and_(pc.greater_equal(shares, 0), pc.less_equal(shares, 1)))
     if wrong.true_count:
         raise column.error_at(wrong, "is no confidence. Write a number from 0 to 1.")

@@ -1,8 +1,5 @@
 """The labels that users bring: a file beside the logs, and the names of folders and files."""
 
-import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +13,7 @@ from regrasp.logs.source import LogSource
 from regrasp.logs.tables.files import is_labels_file
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
-from regrasp.profile.pattern import LOG_FIELD, STREAM_FIELD, compile_pattern
+from regrasp.profile.pattern import LOG_FIELD, STREAM_FIELD, fit_pattern
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Label
 
@@ -86,7 +83,7 @@ def _in_path(
     folder: Path, source: LogSource, settings: LabelSettings, logs: LogSettings
 ) -> Iterator[Label]:
     """The labels that a log's folder and the fields of the profile's pattern state."""
-    fit = compile_pattern(logs.pattern or "*").search(source.files[0].as_posix())
+    fit = fit_pattern(logs.pattern, source.files[0])
     stated = fit.groupdict() if fit else {}
     if settings.folder:
         stated[plain_word(settings.folder)] = place_of(folder, source).parent.name
@@ -110,10 +107,10 @@ def _name_no_log(path: Path, rows: Sequence[Row]) -> str:
 
 
 def _unknown_outcomes(by_log: dict[str, tuple[Label, ...]], settings: LabelSettings) -> list[str]:
-    logs_by_value = {
-        label.value: name
+    log_of = {
+        (label.kind, label.value): name
         for name, labels in by_log.items()
         for label in labels
         if not is_understood(label.kind, label.value, settings)
     }
-    return [f'{name}: "{value}" {not_understood("outcome")}' for value, name in logs_by_value.items()]
+    return [f'{log}: "{value}" {not_understood(kind)}' for (kind, value), log in log_of.items()]

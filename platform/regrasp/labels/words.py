@@ -6,7 +6,16 @@ from regrasp.profile.labels import LabelSettings
 from regrasp.profile.spelling import plain_word
 
 NO_FAILURE = "none"
-KNOWN_KINDS = ("failure", "phase", "recovery", "outcome", "group", "split", "note")
+KNOWN_KINDS = (
+    "failure",
+    "phase",
+    "recovery",
+    "recovery_outcome",
+    "outcome",
+    "group",
+    "split",
+    "note",
+)
 
 GOOD = "success successes successful succeeded succeed ok okay pass passed good nominal normal"
 BAD = "failure failures fail fails failed unsuccessful bad nok not_ok ng error fault anomalous"
@@ -16,8 +25,10 @@ def _spellings(**words: str) -> Mapping[str, str]:
     return {spelling: word for word, spellings in words.items() for spelling in spellings.split()}
 
 
+OUTCOMES = _spellings(success=f"{GOOD} worked true yes 1", failure=f"{BAD} false no 0")
 SPELLINGS = {
-    "outcome": _spellings(success=f"{GOOD} true yes 1", failure=f"{BAD} false no 0"),
+    "outcome": OUTCOMES,
+    "recovery_outcome": OUTCOMES,
     "split": _spellings(
         train="train training", validation="validation val valid dev", test="test testing"
     ),
@@ -37,7 +48,7 @@ def standard_value(kind: str, value: str, settings: LabelSettings) -> str:
 
 def is_understood(kind: str, value: str, settings: LabelSettings) -> bool:
     """Whether a standard value of an outcome or a split says which it is. Other kinds are free."""
-    if kind not in ("outcome", "split"):
+    if kind not in ("outcome", "recovery_outcome", "split"):
         return True
     return value in (*SPELLINGS[kind].values(), *settings.vocabulary.get(kind, ()))
 

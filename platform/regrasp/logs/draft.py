@@ -1,32 +1,51 @@
 """Draft a commented profile from a few logs."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from regrasp.logs.survey import SIGNAL_ROLES, StreamSurvey, choose_rate_hz, survey_streams
+from regrasp.errors import RegraspError, UnreadableLogError
+from regrasp.logs.reader import find_logs, read
+from regrasp.logs.sampling import TABLE_FORMATS, guess_pattern, read_samples
+from regrasp.logs.survey import StreamSurvey, choose_rate_hz, survey_streams
+from regrasp.profile.logs import LogSettings
 from regrasp.profile.names import check_profile
 from regrasp.profile.spelling import toml_key, toml_text
 from regrasp.records import Log
 from regrasp.roles import IMAGE_ROLES, Role, words_of
 
-__all__ = ["check_profile", "choose_rate_hz", "draft_profile"]
+__all__ = ["check_profile", "choose_rate_hz", "draft_for", "draft_profile"]
 
 LINE_WIDTH = 100
 MOST_STREAM_SECTIONS = 12
 MOST_FLAGS_HINTED = 6
 
-TABLE_FORMATS = ("csv", "xlsx", "parquet")
 ATTEMPT_WORDS = {"attempt", "cycle", "episode", "trial"}
 
 
-def draft_profile(logs: Sequence[Log], source: str) -> str:
+def draft_for(path: Path) -> str:
+    """A commented profile for the logs at a path, from a sample of them."""
+    sources = find_logs(path)
+    if not sources:
+        raise RegraspError(f"{path}: holds no log. `regrasp inspect` shows what it does hold.")
+    settings = LogSettings(pattern=guess_pattern(sources))
+    if settings.pattern:
+        sources = find_logs(path, settings)
+    try:
+        samples = read_samples(sources, settings) or [read(sources[0], settings)]
+    except UnreadableLogError as error:
+        raise RegraspError(f"{path}: no log could be read. The first: {error}") from error
+    return draft_profile(samples, str(path.resolve()), settings.pattern)
+
+
+def draft_profile(logs: Sequence[Log], source: str, pattern: str | None = None) -> str:
     """The text of a profile that runs as it is. What is only a guess is commented out."""
     streams = survey_streams(logs)
     sections = [
         _heading(logs),
-        _logs_section(logs, source),
+        _logs_section(logs, source, pattern),
         _align_section(logs),
         _streams_section(streams),
         _episodes_section(streams),
@@ -43,10 +62,13 @@ def _heading(logs: Sequence[Log]) -> Iterator[str]:
     yield "format = 1"
 
 
-def _logs_section(logs: Sequence[Log], source: str) -> Iterator[str]:
+def _logs_section(logs: Sequence[Log], source: str, pattern: str | None) -> Iterator[str]:
     yield "[logs]"
     yield f"source = {toml_text(source)}"
-    if _workbooks_repeat_csv(logs):
+    if pattern:
+        yield "# Tables that differ only in {stream} are one log. Other tables are left out."
+        yield f"pattern = {toml_text(pattern)}"
+    elif _workbooks_repeat_csv(logs):
         yield 'pattern = "*.csv"  # The workbooks hold the same recordings again.'
     elif any(log.format in TABLE_FORMATS for log in logs):
         yield '# pattern = "{log}_{stream}.csv"  # If several files make one recording.'
@@ -79,22 +101,29 @@ def _streams_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
     for position, stream in enumerate(streams):
         if position:
             yield ""
-        channels = "1 channel" if len(stream.channels) == 1 else f"{len(stream.channels)} channels"
-        yield f"[streams.{toml_key(stream.name)}]  # {toml_text(stream.type)[1:-1]}, {channels}"
+        yield f"[streams.{toml_key(stream.name)}]  # {_describe(stream)}"
         yield from _stream_keys(stream)
 
 
 def _stream_line(stream: StreamSurvey) -> str:
     keys = ", ".join(_stream_keys(stream, commented=False))
-    return f"{toml_key(stream.name)} = {{ {keys} }}"
+    return f"{toml_key(stream.name)} = {{ {keys} }}  # {_describe(stream)}"
+
+
+def _describe(stream: StreamSurvey) -> str:
+    if stream.role is None:
+        return "Its role differs between logs, so each keeps its own."
+    channels = "1 channel" if len(stream.channels) == 1 else f"{len(stream.channels)} channels"
+    return f"{toml_text(stream.type)[1:-1]}, {channels}"
 
 
 def _stream_keys(stream: StreamSurvey, commented: bool = True) -> Iterator[str]:
-    yield f'role = "{stream.role}"'
+    if stream.role:
+        yield f'role = "{stream.role}"'
     if stream.rate_hz:
         yield f"rate_hz = {stream.rate_hz:g}"
     telling = {*stream.counters, *stream.fault_flags, *stream.success_flags}
-    if telling and stream.role in SIGNAL_ROLES:
+    if telling and stream.role is not Role.STATE:
         if commented:
             yield "# These only count up, or state the answer, so models must not see them."
         yield f"exclude = {_list(each for each in stream.channels if each in telling)}"
@@ -137,7 +166,8 @@ def _labels_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
 
 
 def _cause(flag: str) -> str:
-    return toml_text(flag.removesuffix(":data").rpartition("/")[2].lower())
+    name = flag.removesuffix(":data").rpartition("/")[2]
+    return toml_text(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
 def _privacy_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:

@@ -22,9 +22,11 @@ COUNTING_SHARE = 0.9
 CLOCK_TOLERANCE = 0.02
 TICKS_PER_SECOND = (1, 1e3, 1e6, 1e9)
 
-SIGNAL_ROLES = frozenset(Role) - MEDIA_ROLES - {
-    Role.STATE, Role.TEXT, Role.GPS, Role.TF, Role.CALIBRATION, Role.IGNORE
-}
+SIGNAL_ROLES = (
+    frozenset(Role)
+    - MEDIA_ROLES
+    - {Role.STATE, Role.TEXT, Role.GPS, Role.TF, Role.CALIBRATION, Role.IGNORE}
+)
 FAULT_WORDS = {
     *("abort", "aborted", "alarm", "anomaly", "collision", "crash", "drop", "dropped", "error"),
     *("estop", "fail", "failed", "failure", "fault", "lost", "slip", "slipped", "stop"),
@@ -38,9 +40,10 @@ class StreamSurvey:
 
     name: str
     type: str
-    role: Role
+    role: Role | None
+    """None if the logs disagree."""
     rate_hz: float | None
-    """None unless its messages come steadily."""
+    """None unless its messages come steadily, and as fast in every log."""
     channels: tuple[str, ...]
     counters: tuple[str, ...]
     """Channels that only count up, or follow the clock."""
@@ -67,21 +70,28 @@ def choose_rate_hz(logs: Sequence[Log]) -> float:
 
 
 def _survey(name: str, logs: Sequence[Log]) -> StreamSurvey:
-    role = logs[0].roles[name]
+    roles = {log.roles[name] for log in logs}
     channels = tuple(dict.fromkeys(channel for log in logs for channel in log.channels(name)))
-    is_steady = all(_is_steady(log.times(name)) for log in logs)
-    seen = channels if role in SIGNAL_ROLES or role is Role.STATE else ()
+    seen = channels if roles <= SIGNAL_ROLES | {Role.STATE} else ()
     flags = [channel for channel in seen if all(_is_flag(log, name, channel) for log in logs)]
     return StreamSurvey(
         name=name,
         type=logs[0].types[name],
-        role=role,
-        rate_hz=_usual_rate_hz(logs, name) if is_steady else None,
+        role=min(roles) if len(roles) == 1 else None,
+        rate_hz=_expected_rate_hz(logs, name),
         channels=channels,
         counters=tuple(each for each in seen if _counts_up(logs, name, each)),
         fault_flags=tuple(each for each in flags if words_of(f"{name} {each}") & FAULT_WORDS),
         success_flags=tuple(each for each in flags if words_of(f"{name} {each}") & SUCCESS_WORDS),
     )
+
+
+def _expected_rate_hz(logs: Sequence[Log], stream: str) -> float | None:
+    """A rate to which the checks can hold every log."""
+    if not all(_is_steady(log.times(stream)) for log in logs):
+        return None
+    rates = [_usual_rate_hz([log], stream) or 0 for log in logs]
+    return _usual_rate_hz(logs, stream) if min(rates) >= STEADY_SHARE * max(rates) else None
 
 
 def _usual_rate_hz(logs: Sequence[Log], stream: str) -> float | None:

@@ -55,7 +55,7 @@ def explain_error(error: ErrorDetails) -> str:
     path, kind = _follow(error["loc"])
     if error["type"] == "extra_forbidden":
         return _explain_unknown_key(path, str(error["loc"][-1]), kind)
-    if path == ["format"]:
+    if path == ["format"] and isinstance(error["input"], int):
         return f"format = {_shown(error['input'])} is not known to this regrasp. Upgrade regrasp."
     if choices := choices_of(kind):
         valid = list_choices(str(error["input"]), [json.dumps(each) for each in choices])

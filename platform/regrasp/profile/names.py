@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from regrasp.errors import ProfileError, list_choices
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import plain_name, toml_key
+from regrasp.profile.spelling import plain_name, toml_key, toml_text
 
 Held = Mapping[str, Sequence[str]]
 
@@ -16,6 +16,11 @@ def check_profile(profile: Profile, held: Held, origin: str) -> None:
     `held` maps each stream seen in any log to its columns. With no log there is nothing to check.
     """
     mistakes = [*_unknown_streams(profile, held), *_unknown_columns(profile, held)] if held else []
+    if profile.labels.success and profile.episodes.by != "log":
+        mistakes.append(
+            "`success` under [labels] judges a whole log, but [episodes] cuts it into attempts. "
+            f"Write columns = {{ outcome = {toml_text(profile.labels.success)} }} instead."
+        )
     if mistakes:
         raise ProfileError("\n".join(f"{origin}: {mistake}" for mistake in mistakes))
 

@@ -1,6 +1,8 @@
 """The patterns by which a profile picks files and reads their names."""
 
 import re
+from functools import lru_cache
+from pathlib import Path
 
 LOG_FIELD = "log"
 STREAM_FIELD = "stream"
@@ -9,6 +11,12 @@ MOST_WILDCARDS = 8
 WILDCARD = re.compile(r"(\{[^{}]*\}|\*\*/|\*+)")
 
 
+def fit_pattern(pattern: str | None, path: Path) -> re.Match[str] | None:
+    """How the end of a path fits a pattern, if it does. Without a pattern, any path fits."""
+    return compile_pattern(pattern or "*").search(path.as_posix())
+
+
+@lru_cache
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     """A regular expression for the end of a path, with a group for each `{field}`.
 

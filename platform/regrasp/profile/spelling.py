@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 
 def plain_word(word: str) -> str:
     """A key or a choice in the schema's own spelling."""
-    return word.strip().casefold().replace("-", "_").replace(" ", "_")
+    return re.sub(r"[-\s]", "_", unicodedata.normalize("NFKC", word).strip().casefold())
 
 
 def plain_name(name: str) -> str:

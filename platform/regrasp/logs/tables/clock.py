@@ -13,7 +13,7 @@ from regrasp.errors import UnreadableLogError, list_choices
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, NS_PER_HOUR, TIME_OF_DAY, dates_to_ns
 from regrasp.logs.tables.sheet import Column, Sheet
 from regrasp.logs.tables.times import guess_unit, numbers_to_ns
-from regrasp.logs.tables.values import NUMBER_LIKE, plain_numbers, without_missing
+from regrasp.logs.tables.values import NUMBER, Marks, plain_numbers, without_missing
 from regrasp.profile.logs import LogSettings, TimeUnit
 
 UNIT_WORDS: dict[TimeUnit, set[str]] = {
@@ -61,22 +61,22 @@ def unit_in(name: str) -> TimeUnit | None:
     return next((unit for unit in UNIT_WORDS if words and words[-1] in UNIT_WORDS[unit]), None)
 
 
-def read_clock(sheet: Sheet, settings: LogSettings, mark: str | None) -> Clock:
+def read_clock(sheet: Sheet, settings: LogSettings, marks: Marks) -> Clock:
     """The receive time of each row, and the sensor's stamp if the table has that too."""
     name = find_time_column(sheet.names, settings)
     if name is None or _numbers_the_rows(sheet, name, settings):
         return _counted_clock(sheet, settings)
-    times, used = _read_times(sheet, name, settings, mark)
+    times, used = _read_times(sheet, name, settings, marks)
     stamp_name = _first_named([each for each in sheet.names if each not in used], STAMP_NAMES)
     if stamp_name is None:
         return Clock(times, times, used)
-    stamps, stamp_used = _read_times(sheet, stamp_name, settings, mark)
+    stamps, stamp_used = _read_times(sheet, stamp_name, settings, marks)
     stated = pc.if_else(pc.equal(stamps, 0), None, stamps)
     return Clock(times, pc.coalesce(stated, times), used | stamp_used)
 
 
 def _read_times(
-    sheet: Sheet, name: str, settings: LogSettings, mark: str | None
+    sheet: Sheet, name: str, settings: LogSettings, marks: Marks
 ) -> tuple[pa.Array, frozenset[str]]:
     """The times in a column, joined with its date or nanoseconds where those stand apart."""
     column = sheet.column(name)
@@ -85,10 +85,10 @@ def _read_times(
     column = _as_text(column)
     if pc.match_substring_regex(column.cells, DATE_LIKE).true_count:
         return _read_dates(sheet, column, settings)
-    wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER_LIKE))
+    wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER))
     if wrong.true_count:
         raise column.error_at(wrong, NO_TIME)
-    numbers = column.holding(plain_numbers(column, mark))
+    numbers = column.holding(plain_numbers(column, marks))
     for pattern, replacement in NANOSECOND_COLUMNS:
         fraction = re.sub(pattern, replacement, name)
         if fraction != name and fraction in sheet.names:

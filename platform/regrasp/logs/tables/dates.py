@@ -7,13 +7,14 @@ from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.sheet import Column
 from regrasp.profile.logs import LogSettings
 
-MONTHS = 12
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 NS_PER_HOUR = 3_600_000_000_000
 
 NO_TIME = "is no time. Write seconds, or a date like 2024-01-31T08:15:00.250Z."
 
 TIME_OF_DAY = r"^\d{1,2}:\d\d:\d\d"
-DATE_LIKE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T_,]|$)|^\d{1,2}:\d\d"
+NAMED_MONTH = r"^(\d{1,2}[- ][A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},?)[- ]\d{4}"
+DATE_LIKE = rf"^\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}([ T_,]|$)|^\d{{1,2}}:\d\d|{NAMED_MONTH}"
 YEAR_LAST = r"^(?P<first>\d{1,2})[-/](?P<second>\d{1,2})[-/](\d{4})"
 ZONED = r":\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)$"
 
@@ -37,7 +38,7 @@ def dates_to_ns(column: Column, settings: LogSettings) -> pa.Array:
     try:
         return column.cells.cast(pa.timestamp("ns", "UTC")).cast(pa.int64())
     except pa.ArrowInvalid:
-        cells = _year_first(column, settings)
+        cells = _numbered_months(_year_first(column, settings))
     for spelling, iso in RESPELLINGS:
         cells = pc.replace_substring_regex(cells, spelling, iso)
     afternoon_ns = _half_day_shift_ns(cells)
@@ -73,9 +74,9 @@ def _year_first(column: Column, settings: LogSettings) -> pa.Array:
     parts = pc.extract_regex(column.cells, YEAR_LAST.replace(r"(\d{4})", r"\d{4}"))
     first, second = (part.cast(pa.int64()) for part in parts.flatten())
     order = settings.date_order
-    if order is None and pc.max(first).as_py() > MONTHS:
+    if order is None and pc.max(first).as_py() > len(MONTHS):
         order = "day_first"
-    elif order is None and pc.max(second).as_py() > MONTHS:
+    elif order is None and pc.max(second).as_py() > len(MONTHS):
         order = "month_first"
     elif order is None and (differing := pc.not_equal(first, second)).true_count:
         raise column.error_at(
@@ -85,6 +86,16 @@ def _year_first(column: Column, settings: LogSettings) -> pa.Array:
         )
     iso = r"\3-\2-\1" if order == "day_first" else r"\3-\1-\2"
     return pc.replace_substring_regex(column.cells, YEAR_LAST, iso)
+
+
+def _numbered_months(cells: pa.Array) -> pa.Array:
+    """14-Mar-2024, as MATLAB writes it, and March 14, 2024 as 2024-3-14."""
+    if pc.match_substring_regex(cells, NAMED_MONTH).true_count:
+        cells = pc.replace_substring_regex(cells, r"^([A-Za-z]+) (\d{1,2}),?", r"\2 \1")
+        for number, month in enumerate(MONTHS, 1):
+            spelling = rf"(?i)^(\d{{1,2}})[- ]{month}[a-z]*[- ](\d{{4}})"
+            cells = pc.replace_substring_regex(cells, spelling, rf"\2-{number}-\1")
+    return cells
 
 
 def _half_day_shift_ns(cells: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ MOST_LINE_BYTES = 4 * 2**20
 # Ties go to the first, since a comma may be a decimal mark. Spaces also occur in titles and dates.
 SEPARATOR_WEIGHTS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
 REMARK_MARKS = ("#", "```")
+PADDING = re.compile(rb" (?:(?<![^\n] ) *|(?= |\r?$))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -48,20 +50,16 @@ def read_delimited(path: Path, is_header: HeaderTest, encoding: str = "utf-8") -
     if path.stat().st_size > MOST_BYTES:
         raise UnreadableLogError(f"is over {MOST_BYTES >> 30} GiB. Split it, or use Parquet.")
     layout = find_layout(path, is_header, encoding)
-    table, uneven = _read_rows(path, layout, encoding)
-    all_lines = np.arange(len(table) + len(uneven)) + layout.header_line + 1
-    lines = np.setdiff1d(all_lines, [row.number for row in uneven], assume_unique=True)
+    table, skipped, broken = _read_rows(path, layout, encoding)
+    all_lines = np.arange(len(table) + len(skipped)) + layout.header_line + 1
+    lines = np.setdiff1d(all_lines, skipped, assume_unique=True)
     sheet = tidy_sheet(layout.header, table.columns, lines)
 
-    for row in uneven:
-        if _is_remark(row.text, layout.separator):
-            continue
-        if row.number < all_lines[-1] or row.actual_columns > layout.width:
-            raise UnreadableLogError(
-                f"line {row.number} has {row.actual_columns} cells, but the table has "
-                f'{layout.width} columns. Mend it, and quote text that holds "{layout.separator}".'
-            )
-        return replace(sheet, cut_line=row.number)
+    if broken:
+        is_last = not len(sheet.lines) or broken.number > sheet.lines[-1]
+        if not is_last or broken.actual_columns > layout.width:
+            raise _uneven_row(broken, layout)
+        return replace(sheet, cut_line=broken.number)
     if _ends_within_a_value(path, sheet):
         return replace(sheet.rows(0, len(sheet.lines) - 1), cut_line=int(sheet.lines[-1]))
     return sheet
@@ -94,7 +92,8 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
             lines = file.read(MOST_LINE_BYTES).split("\n", HEADER_SEARCH_ROWS)
     except UnicodeError:
         raise _wrong_encoding(encoding) from None
-    return [line.lstrip("\ufeff# ")[: csv.field_size_limit()] for line in lines[:HEADER_SEARCH_ROWS]]
+    bare = (line.lstrip("\ufeff# ").rstrip(" ") for line in lines[:HEADER_SEARCH_ROWS])
+    return [line[: csv.field_size_limit()] for line in bare]
 
 
 def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
@@ -109,13 +108,16 @@ def _agreement(rows: Sequence[Sequence[str]]) -> int:
 
 def _read_rows(
     path: Path, layout: Layout, encoding: str
-) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
-    """The rows below the header as text, and apart from them those of another width."""
-    uneven: list[arrow_csv.InvalidRow] = []
+) -> tuple[pa.Table, list[int], arrow_csv.InvalidRow | None]:
+    """The rows as text, the lines of another width, and of those the one that is no remark."""
+    skipped: list[int] = []
+    broken: list[arrow_csv.InvalidRow] = []
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
-        uneven.append(row)
-        return "skip"
+        skipped.append(row.number)
+        if not _is_remark(row.text, layout.separator):
+            broken.append(row)
+        return "error" if len(broken) > 1 else "skip"
 
     names = [str(position) for position in range(layout.width)]
     reading = arrow_csv.ReadOptions(
@@ -133,10 +135,27 @@ def _read_rows(
     )
     converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     try:
-        with pa.OSFile(str(path)) as file:
-            return arrow_csv.read_csv(file, reading, parsing, converting), uneven
+        with _open(path, layout) as file:
+            table = arrow_csv.read_csv(file, reading, parsing, converting)
     except (pa.ArrowInvalid, UnicodeError) as error:
+        if broken:
+            raise _uneven_row(broken[0], layout) from None
         raise UnreadableLogError(f"is no well-formed table ({error}). Export it again.") from None
+    return table, skipped, next(iter(broken), None)
+
+
+def _open(path: Path, layout: Layout) -> pa.NativeFile:
+    """Where spaces divide the cells, more of them only line the columns up."""
+    if layout.separator == " ":
+        return pa.BufferReader(PADDING.sub(b"", path.read_bytes()))
+    return pa.OSFile(str(path))
+
+
+def _uneven_row(row: arrow_csv.InvalidRow, layout: Layout) -> UnreadableLogError:
+    return UnreadableLogError(
+        f"line {row.number} has {row.actual_columns} cells, but the table has {layout.width} "
+        f'columns. Mend it, and quote text that holds "{layout.separator}".'
+    )
 
 
 def _is_remark(line: str, separator: str) -> bool:

@@ -1,48 +1,90 @@
 """CSV, xlsx and Parquet as formats of the one reader."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.errors import UnreadableLogError
+from regrasp.errors import UnreadableLogError, list_choices
+from regrasp.logs.pictures import camera_frames, camera_table
 from regrasp.logs.source import Claim, Format, LogSource
-from regrasp.logs.tables.recordings import find_recordings, stream_name
-from regrasp.logs.tables.stream import TableStream, read_stream
+from regrasp.logs.tables.cameras import place_video
+from regrasp.logs.tables.recordings import ONLY_VIDEO, find_recordings, is_video, stream_name
+from regrasp.logs.tables.stream import read_stream
 from regrasp.profile.logs import LogSettings
-from regrasp.records import LOG_TIME, STAMP, Frame, Log
-from regrasp.roles import Role, role_by_name
+from regrasp.records import LOG_TIME, STAMP, Finding, Frame, Log
+from regrasp.roles import Role, role_by_name, words_of
 
 
-def _find(name: str, root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
-    return Claim([each for each in find_recordings(root, files, settings) if each.format == name])
+def _find(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
+    return Claim(find_recordings(root, files, settings))
+
+
+def _found_with_csv(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
+    """One recording may mix the formats, so one search finds them all."""
+    return Claim(())
 
 
 def _read(source: LogSource, settings: LogSettings) -> Log:
-    streams: dict[str, TableStream] = {}
+    names = _stream_names(source, settings)
+    tables, warnings = _read_tables(names, settings)
+    streams = {names[file]: table for file, table in tables.items()}
+    types = dict.fromkeys(streams, "table")
+    roles = {name: _table_role(name, table) for name, table in streams.items()}
+    for file in filter(is_video, names):
+        name = names[file]
+        try:
+            camera = place_video(file, name, tables)
+            streams[name], lost = camera_table(name, camera.time_ns, camera.pictures())
+        except UnreadableLogError as error:
+            message = str(error).replace(str(file), file.name)
+            warnings.append(Finding("undecodable", "warning", message, name))
+        else:
+            types[name], roles[name] = "video", _camera_role(name)
+            warnings += [*camera.warnings, *lost]
+    return Log(source.name, source.format, streams, types, roles, tuple(warnings))
+
+
+def _frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
+    names = _stream_names(source, settings)
+    videos = {name: file for file, name in names.items() if is_video(file)}
+    if stream not in videos:
+        choices = list_choices(stream, videos)
+        raise UnreadableLogError(f'{source.name}: has no video "{stream}". It has: {choices}.')
+    camera = place_video(videos[stream], stream, _read_tables(names, settings)[0])
+    return camera_frames(stream, camera.time_ns, camera.pictures())
+
+
+def _stream_names(source: LogSource, settings: LogSettings) -> dict[Path, str]:
+    """The stream in each file. Beside `wrist.csv`, `wrist.mp4` is `wrist.video`."""
+    names: dict[Path, str] = {}
     for file in source.files:
-        name = stream_name(file, settings)
-        if name in streams:
+        name = stream_name(source, file, settings)
+        if is_video(file) and name in names.values():
+            name = f"{name}.{ONLY_VIDEO}"
+        if name in names.values():
             raise UnreadableLogError(
                 f'{source.name}: two files hold the stream "{name}", one of them {file.name}. '
                 "Put what tells them apart into a field of `pattern` under [logs]."
             )
+        names[file] = name
+    return names
+
+
+def _read_tables(
+    names: Mapping[Path, str], settings: LogSettings
+) -> tuple[dict[Path, pa.Table], list[Finding]]:
+    tables, warnings = {}, []
+    for file in (each for each in names if not is_video(each)):
         try:
-            streams[name] = read_stream(file, name, settings)
+            tables[file], found = read_stream(file, names[file], settings)
         except (UnreadableLogError, OSError) as error:
             raise UnreadableLogError(f"{file.name}: {error}") from None
-    return Log(
-        name=source.name,
-        format=source.format,
-        streams={name: stream.table for name, stream in streams.items()},
-        types=dict.fromkeys(streams, "table"),
-        roles={name: _role(name, stream.table) for name, stream in streams.items()},
-        warnings=tuple(each for stream in streams.values() for each in stream.warnings),
-    )
+        warnings += found
+    return tables, warnings
 
 
-def _role(stream: str, table: pa.Table) -> Role:
+def _table_role(stream: str, table: pa.Table) -> Role:
     """The role that the stream's name suggests, or else that on which all its channels agree."""
     if role_by_name(stream) is not Role.SIGNAL:
         return role_by_name(stream)
@@ -54,10 +96,12 @@ def _role(stream: str, table: pa.Table) -> Role:
     return roles.pop() if len(roles) == 1 else Role.SIGNAL
 
 
-def _frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
-    raise UnreadableLogError(f'{source.name}: the stream "{stream}" is a table, and has no frames.')
+def _camera_role(stream: str) -> Role:
+    return next((role for role in (Role.DEPTH, Role.THERMAL) if role in words_of(stream)), Role.RGB)
 
 
-TABLE_FORMATS = tuple(
-    Format(name, partial(_find, name), _read, _frames) for name in ("csv", "xlsx", "parquet")
+TABLE_FORMATS = (
+    Format("csv", _find, _read, _frames),
+    Format("xlsx", _found_with_csv, _read, _frames),
+    Format("parquet", _found_with_csv, _read, _frames),
 )

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.lists import list_slots
 from regrasp.logs.tables.sheet import MOST_COLUMNS, Sheet, clean_name
 
 MOST_VALUES = 500_000_000
 MOST_EXPANDED_BYTES = 4 * 2**30
-LONGEST_LIST = 4096
 
 PANDAS_INDEX = "__index_level_0__"
 
@@ -60,10 +59,8 @@ def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         for field, child in zip(kind, cells.flatten(), strict=True):
             yield from _flatten(f"{name}.{field.name}", child)
     elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        length = pc.max(pc.list_value_length(cells)).as_py() or 0
-        for index in range(length if length <= LONGEST_LIST else 0):
-            padded = pc.list_slice(cells, index, index + 1, return_fixed_size_list=True)
-            yield from _flatten(f"{name}.{index}", pc.list_element(padded, 0))
+        for index, slot in enumerate(list_slots(cells)):
+            yield from _flatten(f"{name}.{index}", slot)
     elif pa.types.is_dictionary(kind):
         yield from _flatten(name, cells.dictionary_decode())
     elif pa.types.is_decimal(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):

@@ -1,7 +1,6 @@
 """One table as one stream: times first, rows in order, cells as numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,19 +10,13 @@ import pyarrow.compute as pc
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.clock import find_time_column, read_clock, unit_in
 from regrasp.logs.tables.files import read_sheet
+from regrasp.logs.tables.lists import list_slots, parse_lists
 from regrasp.logs.tables.rostopic import name_as_in_bags
 from regrasp.logs.tables.sheet import Sheet, is_value
-from regrasp.logs.tables.values import parse_values, table_decimal_mark
+from regrasp.logs.tables.values import Marks, marks_of_table, parse_values
 from regrasp.profile.logs import LogSettings
+from regrasp.profile.spelling import plain_name
 from regrasp.records import LOG_TIME, STAMP, Finding
-
-
-@dataclass(frozen=True)
-class TableStream:
-    """The rows of one file, and what was wrong with it."""
-
-    table: pa.Table
-    warnings: tuple[Finding, ...]
 
 
 def is_log_header(settings: LogSettings, names: Sequence[str]) -> bool:
@@ -31,19 +24,19 @@ def is_log_header(settings: LogSettings, names: Sequence[str]) -> bool:
     return bool(find_time_column(names, settings))
 
 
-def read_stream(path: Path, stream: str, settings: LogSettings) -> TableStream:
-    """A file's rows in order of time. Errors do not name the file."""
+def read_stream(path: Path, stream: str, settings: LogSettings) -> tuple[pa.Table, list[Finding]]:
+    """A file's rows in order of time, and what was wrong with it. Errors do not name the file."""
     sheet = read_sheet(path, partial(is_log_header, settings), settings.encoding, settings.sheet)
-    mark = settings.decimal
+    marks = frozenset(settings.decimal or ())
     if not sheet.typed:
         sheet, settings = _without_units_row(_without_remarks(sheet), settings)
-        mark = mark or table_decimal_mark(sheet.cells)
+        marks = marks or marks_of_table(sheet.cells)
     if not len(sheet.lines):
         raise UnreadableLogError("has column names but no rows. Export it again.")
 
-    clock = read_clock(sheet, settings, mark)
+    clock = read_clock(sheet, settings, marks)
     names = [name for name in sheet.names if name and name not in clock.columns]
-    columns = {name: _values(sheet, name, settings, mark) for name in names}
+    columns = dict(each for name in names for each in _channels(sheet, name, settings, marks))
     times = {LOG_TIME: clock.log_time_ns, STAMP: clock.stamp_ns}
     others = {name: cells for name, cells in name_as_in_bags(columns).items() if name not in times}
     table = pa.table(times | others)
@@ -55,16 +48,25 @@ def read_stream(path: Path, stream: str, settings: LogSettings) -> TableStream:
         table = table.filter(timed)
     if pc.any(pc.less(table[LOG_TIME][1:], table[LOG_TIME][:-1])).as_py():
         table = table.sort_by(LOG_TIME)
-    return TableStream(table, _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py()))
+    return table, _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py())
 
 
-def _values(sheet: Sheet, name: str, settings: LogSettings, mark: str | None) -> pa.Array:
+def _channels(
+    sheet: Sheet, name: str, settings: LogSettings, marks: Marks
+) -> Iterator[tuple[str, pa.Array]]:
+    """A column by its name, or if its cells are lists a channel for each position."""
     column = sheet.column(name)
-    if name in settings.text or pa.types.is_temporal(column.cells.type):
-        return column.cells.cast(pa.string())
-    if pa.types.is_decimal(column.cells.type):
-        return column.cells.cast(pa.float64())
-    return column.cells if sheet.typed else parse_values(column, mark)
+    is_text = plain_name(name) in map(plain_name, settings.text)
+    if is_text or pa.types.is_temporal(column.cells.type):
+        yield name, column.cells.cast(pa.string())
+    elif pa.types.is_decimal(column.cells.type):
+        yield name, column.cells.cast(pa.float64())
+    elif sheet.typed:
+        yield name, column.cells
+    elif (lists := parse_lists(column)) is not None:
+        yield from ((f"{name}.{index}", slot) for index, slot in enumerate(list_slots(lists)))
+    else:
+        yield name, parse_values(column, marks)
 
 
 def _without_remarks(sheet: Sheet) -> Sheet:
@@ -84,9 +86,7 @@ def _without_units_row(sheet: Sheet, settings: LogSettings) -> tuple[Sheet, LogS
     return sheet.rows(1, len(sheet.lines)), settings.model_copy(update={"time_unit": unit})
 
 
-def _warnings(
-    path: Path, stream: str, sheet: Sheet, timed: pa.Array, end_ns: int
-) -> tuple[Finding, ...]:
+def _warnings(path: Path, stream: str, sheet: Sheet, timed: pa.Array, end_ns: int) -> list[Finding]:
     warnings = []
     if sheet.cut_line:
         message = (
@@ -101,4 +101,4 @@ def _warnings(
             "Fill in their times to keep them."
         )
         warnings.append(Finding("gap", "warning", message, stream, value=timed.false_count))
-    return tuple(warnings)
+    return warnings

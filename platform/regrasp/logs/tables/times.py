@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from regrasp.arrays import Float64Array
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.dates import NO_TIME
 from regrasp.logs.tables.sheet import Column
 from regrasp.profile.logs import TimeUnit
 
@@ -16,7 +17,10 @@ EXACT = pa.decimal128(DECIMAL_DIGITS, 12)
 
 # The years 2000 to 2100. Only one unit can put a number between them.
 EPOCH_RANGE_S = (946_684_800, 4_102_444_800)
+EPOCH_RANGE_DAYS = (36_526, 73_051)
+"""The same years as a spreadsheet numbers their days."""
 LONGEST_STEP_S = 60
+LONGEST_STEP_IN_DAYS = 0.0002
 LONGEST_STEP_WITHOUT_EPOCH_S = 2
 
 
@@ -24,7 +28,9 @@ def numbers_to_ns(numbers: Column, unit: TimeUnit) -> pa.Array:
     """Decimal numbers in a unit, rounded to the nanosecond."""
     digits = NS_DIGITS[unit]
     size = pc.abs(numbers.cells.cast(pa.float64()))
-    too_large = pc.invert(pc.less(size, LATEST_NS / 10**digits))
+    if (not_finite := pc.invert(pc.is_finite(size))).true_count:
+        raise numbers.error_at(not_finite, NO_TIME)
+    too_large = pc.greater(size, LATEST_NS / 10**digits)
     if too_large.true_count:
         raise numbers.error_at(too_large, f"is out of range for a time in {unit}. Check its unit.")
     cells = pc.if_else(pc.less(size, 10.0**-EXACT.scale), "0", numbers.cells)
@@ -36,13 +42,12 @@ def numbers_to_ns(numbers: Column, unit: TimeUnit) -> pa.Array:
     return rounded.view(pa.decimal128(DECIMAL_DIGITS, 0)).cast(pa.int64())
 
 
-def epoch_unit(numbers: Column) -> TimeUnit | None:
-    """The unit in which these numbers are dates of this century, if there is one."""
-    values = _sizes(numbers)
-    typical = np.median(values) if len(values) else 0
-    earliest, latest = EPOCH_RANGE_S
-    fitting = (unit for unit in NS_DIGITS if earliest <= typical * _seconds_in(unit) < latest)
-    return next(fitting, None)
+def each_number_to_ns(numbers: Column) -> pa.Array:
+    """Numbers of several origins: each in the unit that makes it a date, or else in seconds."""
+    sizes = numbers.cells.cast(pa.float64()).fill_null(0).to_pylist()
+    units = pa.array([_epoch_unit(size) or "s" for size in sizes], pa.string())
+    in_unit = {unit: pc.if_else(pc.equal(units, unit), numbers.cells, None) for unit in NS_DIGITS}
+    return pc.coalesce(*(numbers_to_ns(numbers.holding(in_unit[unit]), unit) for unit in NS_DIGITS))
 
 
 def guess_unit(numbers: Column) -> TimeUnit:
@@ -50,16 +55,33 @@ def guess_unit(numbers: Column) -> TimeUnit:
 
     A guess that puts rows far apart is refused: 0, 10, 20 are more likely milliseconds.
     """
-    dated = epoch_unit(numbers)
+    sizes = _sizes(numbers)
+    dated = _epoch_unit(float(np.median(sizes))) if len(sizes) else None
     unit = dated or "s"
-    steps = np.diff(np.unique(_sizes(numbers)))
+    steps = np.diff(np.unique(sizes))
     step = float(np.median(steps)) if len(steps) else 0
+    if 0 < step < LONGEST_STEP_IN_DAYS and _are_day_numbers(sizes):
+        raise UnreadableLogError(
+            f'column "{numbers.name}" may hold a spreadsheet\'s day numbers. Format it as dates, '
+            'or if these are seconds set `time_unit` under [logs] to "s".'
+        )
     if step * _seconds_in(unit) > (LONGEST_STEP_S if dated else LONGEST_STEP_WITHOUT_EPOCH_S):
         raise UnreadableLogError(
             f'column "{numbers.name}" rises by {step:g} a row, in a unit that it does not state. '
             'Set `time_unit` under [logs] to "s", "ms", "us" or "ns".'
         )
     return unit
+
+
+def _epoch_unit(size: float) -> TimeUnit | None:
+    """The unit in which a number is a date of this century, if there is one."""
+    earliest, latest = EPOCH_RANGE_S
+    return next((unit for unit in NS_DIGITS if earliest <= size * _seconds_in(unit) < latest), None)
+
+
+def _are_day_numbers(sizes: Float64Array) -> bool:
+    earliest, latest = EPOCH_RANGE_DAYS
+    return bool(earliest <= sizes.min() and sizes.max() < latest)
 
 
 def _sizes(numbers: Column) -> Float64Array:

@@ -1,0 +1,38 @@
+"""Cells that hold a whole vector, such as `[0.1, 0.2]`, as pandas and NumPy write them."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.logs.tables.sheet import Column
+
+LONGEST_LIST = 4096
+
+ELEMENT = r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)"
+LIST = rf"(?i)^(\[\s*{ELEMENT}(,?\s+{ELEMENT}|,{ELEMENT})*\s*\]|\({ELEMENT}(, {ELEMENT})+\))$"
+
+
+def parse_lists(column: Column) -> pa.Array | None:
+    """The column as lists of float64, or None unless most of its cells are lists of numbers."""
+    cells = column.cells
+    first = pc.first(cells).as_py() or ""
+    if not first.startswith(("[", "(")):
+        return None
+    listed = pc.match_substring_regex(cells, LIST)
+    if listed.true_count <= listed.false_count:
+        return None
+    wrong = pc.and_(pc.invert(listed), pc.not_equal(cells, "[]"))
+    if wrong.true_count:
+        raise column.error_at(wrong, "is no list of numbers, as others there are. Mend it.")
+    inside = pc.utf8_trim(pc.if_else(listed, cells, None), "[]() \r\n")
+    elements = pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+    return elements.cast(pa.list_(pa.float64()))
+
+
+def list_slots(lists: pa.Array) -> Iterator[pa.Array]:
+    """A column for each position, null where a list is shorter. None if a list is too long."""
+    length = pc.max(pc.list_value_length(lists)).as_py() or 0
+    for index in range(length if length <= LONGEST_LIST else 0):
+        padded = pc.list_slice(lists, index, index + 1, return_fixed_size_list=True)
+        yield pc.list_element(padded, 0)
