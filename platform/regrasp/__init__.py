@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 from regrasp import offline as offline
 
 if TYPE_CHECKING:
+    from regrasp.align.transforms import Transforms
     from regrasp.api import Dataset, dataset, model
     from regrasp.errors import RegraspError
     from regrasp.logs.reader import find_logs, read
 
-__all__ = ["Dataset", "RegraspError", "dataset", "find_logs", "model", "read"]
+__all__ = ["Dataset", "RegraspError", "Transforms", "dataset", "find_logs", "model", "read"]
 
 _MODULES = {
     "Dataset": "regrasp.api",
     "RegraspError": "regrasp.errors",
+    "Transforms": "regrasp.align.transforms",
     "dataset": "regrasp.api",
     "find_logs": "regrasp.logs.reader",
     "model": "regrasp.api",

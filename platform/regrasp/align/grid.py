@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from regrasp.align.hold import FIGURES, hold
 from regrasp.align.inputs import input_channels
 from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
 from regrasp.errors import ProfileError
@@ -19,30 +20,6 @@ ROUNDING_NS = 10_000
 AGE_PRECISION_NS = 1_000
 
 
-class Hold:
-    """Which of a stream's samples each step of a grid has seen.
-
-    Arrival, not the sensor's stamp: a deployed model cannot see a sample still in transit.
-    """
-
-    def __init__(self, arrival_ns: Int64Array, grid_ns: Int64Array) -> None:
-        arrived = np.searchsorted(arrival_ns, grid_ns, side="right")
-        self.first_step = int(np.searchsorted(arrived, 1))
-        self._newest = arrived[self.first_step :] - 1
-        # A step in which nothing arrived starts at its newest sample, so its extremes are that.
-        self._oldest = np.minimum(np.append(0, self._newest[:-1] + 1), self._newest)
-        self.age_s = (grid_ns[self.first_step :] - arrival_ns[self._newest]) / NS_PER_S
-
-    def apply(self, values: Float32Array) -> tuple[Float32Array, Float32Array, Float32Array]:
-        """The last, lowest and highest value of each step from `first_step` on."""
-        last = values[self._newest]
-        return (
-            last,
-            np.minimum.reduceat(values, self._oldest),
-            np.maximum.reduceat(values, self._oldest),
-        )
-
-
 def hold_signals(
     log: Log, profile: Profile, times: Mapping[str, Int64Array] | None = None
 ) -> Signals:
@@ -53,18 +30,14 @@ def hold_signals(
     inputs = input_channels(log, profile)
     arrivals = {stream: (times or {}).get(stream, log.times(stream)) for stream in log.streams}
     grid_ns = _grid(log, list(arrivals.values()), len(inputs), profile)
-    held = np.full((4, len(inputs), len(grid_ns)), np.nan, dtype=np.float32)
-    for stream, members in groupby(enumerate(inputs), key=lambda member: member[1][0]):
+    held = np.empty((FIGURES, len(inputs), len(grid_ns)), dtype=np.float32)
+    first = 0
+    for stream, members in groupby(inputs, key=lambda member: member[0]):
+        channels = [channel for _, channel in members]
         order = slice(None) if times is None else np.argsort(arrivals[stream], kind="stable")
-        arrival_ns = arrivals[stream][order]
-        shared = Hold(arrival_ns, grid_ns)
-        for index, (_, channel) in members:
-            values, hold = _values(log, stream, channel)[order], shared
-            is_finite = np.isfinite(values)
-            if not is_finite.all():
-                values, hold = values[is_finite], Hold(arrival_ns[is_finite], grid_ns)
-            for row, result in zip(held[:, index], (*hold.apply(values), hold.age_s), strict=True):
-                row[hold.first_step :] = result
+        values = (_values(log, stream, channel)[order] for channel in channels)
+        hold(arrivals[stream][order], values, grid_ns, held[:, first : first + len(channels)])
+        first += len(channels)
     names = tuple(f"{stream}:{channel}" for stream, channel in inputs)
     return Signals(grid_ns, names, *(array.T for array in held))
 

@@ -1,6 +1,6 @@
 """How late one stream's view of a motion is against another's.
 
-Within a window of a second or two, one sensor is close to a linear function of another: a gyro
+Within a window of about a second, one sensor is close to a linear function of another: a gyro
 reads J(q) dq/dt, and J barely changes. So in each window w, each channel c of the target is shifted
 by a lag and regressed on the reference, with coefficients of the window's own. With r the share of
 the channel's variance left unexplained, the lag minimises
@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrasp.align.robust import fit_line, spread
+from regrasp.align.robust import fit_line
 from regrasp.align.traces import Relation
 from regrasp.align.windows import Windows, plan_windows, unexplained
 from regrasp.arrays import Float64Array
@@ -32,6 +32,7 @@ LEAST_DRIFT_ERRORS = 5
 RIVAL_DEPTH = 0.75
 RESAMPLES = 200
 OVERLAP_INFLATION = 1.4
+WITHIN_TWO_ERRORS = 0.95
 LEAST_CONFIDENCE = 0.8
 CLOSE_S = 0.01
 WINDOW_SCALES = (1, 4)
@@ -103,10 +104,11 @@ def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:
         return None
     count = len(costs)
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    misses_s = (_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
-    confidence = float(np.mean(np.abs(misses_s) <= max(CLOSE_S, windows.period_s / 2)))
+    misses_s = np.abs(_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
+    confidence = float(np.mean(misses_s <= max(CLOSE_S, windows.period_s / 2)))
+    error_s = float(np.quantile(misses_s, WITHIN_TWO_ERRORS)) / 2
     fit = float(np.quantile(fits, 0.25))
-    return Lag(late_s, drift, at_s, spread(misses_s), confidence, fit, windows.period_s / 2)
+    return Lag(late_s, drift, at_s, error_s, confidence, fit, windows.period_s / 2)
 
 
 def _fits(shares: Float64Array, places: Float64Array) -> Float64Array:

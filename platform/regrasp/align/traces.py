@@ -130,11 +130,12 @@ def relate(target: View, reference: View) -> list[list[Relation]]:
         relations = [Relation(change, reference.get(Quantity.CHANGE))]
     else:
         relations = [Relation(change, speeds, unsigned=True)]
-    pushes = target.get(Quantity.PUSH)
+    pushes, positions = target.get(Quantity.PUSH), reference.get(Quantity.POSITION)
     relations.append(Relation(target.speeds, speeds))
     relations.append(Relation(pushes, reference.get(Quantity.PUSH)))
-    if reference.role is not Role.IMU:
-        relations.append(Relation(pushes, _differentiated(speeds)))
+    if speeds and reference.role is not Role.IMU:
+        # Inertia follows acceleration and weight follows position. Speed, between them, is left out.
+        relations.append(Relation(pushes, _differentiated(speeds) + positions))
     return [[each for each in relations if each.target and each.reference]]
 
 

@@ -1,0 +1,191 @@
+"""Poses, points and wrenches in any frame of a log, at any time."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from regrasp.align.camera import Camera, calibration_stream
+from regrasp.align.links import Link, as_matrices, as_poses, read_links
+from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.records import STAMP, Log
+
+ORIGIN = (0, 0, 0, 0, 0, 0, 1)
+
+
+class Transforms:
+    """A log's tf tree and camera calibrations.
+
+    Times are the streams' stamps, or the corrected `times` if given. One time or many go with one
+    value or many, by NumPy's broadcasting. A result is NaN where a moving link that it needs has no
+    sample within `max_age_s`. Interpolation looks ahead, so none of this is an input for models.
+    """
+
+    def __init__(
+        self, log: Log, times: Mapping[str, Int64Array] | None = None, max_age_s: float = 0.5
+    ) -> None:
+        self._log = log
+        self._times = times or {stream: log.times(stream, STAMP) for stream in log.streams}
+        self._max_age_ns = round(max_age_s * NS_PER_S)
+        self._links = read_links(log, self._times)
+
+    @cached_property
+    def frames(self) -> tuple[str, ...]:
+        """The names of all frames."""
+        parents = (link.parent for links in self._links.values() for link in links)
+        return tuple(sorted({*self._links, *parents}))
+
+    def matrix(self, source: str, target: str, time_ns: ArrayLike) -> Float64Array:
+        """The 4 x 4 matrix that takes coordinates in `source` to coordinates in `target`."""
+        source, target = source.lstrip("/"), target.lstrip("/")
+        shape, moments_ns = np.shape(time_ns), _as_times(time_ns).ravel()
+        matrices = np.tile(np.eye(4), (len(moments_ns), 1, 1))
+        epochs = np.searchsorted(self._regraftings_ns, moments_ns, side="right")
+        for epoch in np.unique(epochs) if source != target else ():
+            rows = epochs == epoch
+            matrices[rows] = self._along_tree(source, target, moments_ns[rows])
+        if len(matrices) and np.isnan(matrices[:, 0, 0]).all():
+            sample_ns = [link.time_ns for links in self._links.values() for link in links]
+            raise UsageError(
+                f"{self._log.name}: no transform from {source} to {target} near time "
+                f"{moments_ns[0]}. The log's run from {min(each[0] for each in sample_ns)} to "
+                f"{max(each[-1] for each in sample_ns)}. Give such stamps, or raise max_age_s."
+            )
+        return matrices.reshape(*shape, 4, 4)
+
+    def pose(
+        self, source: str, target: str, time_ns: ArrayLike, pose: ArrayLike = ORIGIN
+    ) -> Float64Array:
+        """x, y, z, qx, qy, qz, qw in `target`: of a pose in `source`, or of that frame itself."""
+        placed = as_matrices(_rows_of(pose, "x, y, z, qx, qy, qz, qw"))
+        return as_poses(self.matrix(source, target, time_ns) @ placed)
+
+    def point(self, source: str, target: str, time_ns: ArrayLike, point: ArrayLike) -> Float64Array:
+        """x, y, z in `target` of a point in `source`."""
+        matrix = self.matrix(source, target, time_ns)
+        return _turned(matrix, _rows_of(point, "x, y, z")) + matrix[..., :3, 3]
+
+    def wrench(
+        self, source: str, target: str, time_ns: ArrayLike, wrench: ArrayLike
+    ) -> Float64Array:
+        """The same load along the axes of `target` and about its origin: R f, and R t + p x R f."""
+        matrix = self.matrix(source, target, time_ns)
+        load = _rows_of(wrench, "fx, fy, fz, tx, ty, tz")
+        force = _turned(matrix, load[..., :3])
+        torque = _turned(matrix, load[..., 3:]) + np.cross(matrix[..., :3, 3], force)
+        return np.concatenate([force, torque], axis=-1)
+
+    def project(
+        self,
+        source: str,
+        camera: str,
+        time_ns: ArrayLike,
+        point: ArrayLike = ORIGIN[:3],
+        *,
+        rectified: bool = False,
+    ) -> Float64Array:
+        """The column and row at which a camera sees a point in `source`, or that frame's origin.
+
+        `camera` names its image or calibration stream. A point behind it gives NaN.
+        """
+        stream = calibration_stream(self._log, camera)
+        table = self._log.streams[stream]
+        if "frame_id" not in table.column_names:
+            raise RegraspError(f"{self._log.name}: {stream} does not name its frame in frame_id.")
+        points = self.point(source, table["frame_id"][0].as_py() or "", time_ns, point)
+        newest_ns = np.maximum.accumulate(self._times[stream])
+        rows = np.maximum(np.searchsorted(newest_ns, _as_times(time_ns), side="right") - 1, 0)
+        pixels = np.empty((*points.shape[:-1], 2))
+        versions = _versions(self._log, stream)[rows]
+        for version in np.unique(versions):
+            in_force = np.broadcast_to(versions == version, points.shape[:-1])
+            lens = Camera(stream, table.slice(version, 1).to_pylist()[0])
+            pixels[in_force] = lens.project(points[in_force], rectified)
+        return pixels
+
+    @cached_property
+    def _regraftings_ns(self) -> Int64Array:
+        """When a frame changes its parent, as an object does that passes from table to gripper."""
+        changes = [np.empty(0, np.int64)]
+        for links in (each for each in self._links.values() if len(each) > 1):
+            time_ns = np.concatenate([link.time_ns for link in links])
+            order = np.argsort(time_ns, kind="stable")
+            parent = np.repeat(np.arange(len(links)), [len(link.time_ns) for link in links])[order]
+            changes.append(time_ns[order][1:][parent[1:] != parent[:-1]])
+        return np.unique(np.concatenate(changes))
+
+    def _along_tree(self, source: str, target: str, time_ns: Int64Array) -> Float64Array:
+        """Up from the source and down to the target, at times at which the tree has one shape."""
+        up, down = self._ancestry(source, time_ns[0]), self._ancestry(target, time_ns[0])
+        meeting = next((frame for frame in up if frame in down), None)
+        if meeting is None:
+            raise RegraspError(
+                f"{self._log.name}: nothing joins {source}, under {[*up][-1]}, and {target}, under "
+                f"{[*down][-1]}. Record /tf_static, or publish the transform between them."
+            )
+        rising, falling = (self._composed(path[meeting], time_ns) for path in (up, down))
+        inverse = np.zeros_like(falling)
+        inverse[:, :3, :3] = falling[:, :3, :3].swapaxes(1, 2)
+        inverse[:, :3, 3] = -_turned(inverse, falling[:, :3, 3])
+        inverse[:, 3, 3] = 1
+        return inverse @ rising
+
+    def _ancestry(self, frame: str, time_ns: int) -> dict[str, list[Link]]:
+        """The frame and each above it, with the links that lead there."""
+        if frame not in self.frames:
+            choices = list_choices(frame, self.frames)
+            raise UsageError(
+                f'{self._log.name}: no frame "{frame}". Its transforms have: {choices}.'
+            )
+        paths: dict[str, list[Link]] = {}
+        path: list[Link] = []
+        while frame not in paths:
+            paths[frame] = path
+            if frame not in self._links:
+                return paths
+            link = max(self._links[frame], key=lambda each: _recency(each, time_ns))
+            frame, path = link.parent, [*path, link]
+        raise RegraspError(
+            f"{self._log.name}: the transforms form a loop through {frame}. Remove one of them."
+        )
+
+    def _composed(self, path: list[Link], time_ns: Int64Array) -> Float64Array:
+        matrices = np.tile(np.eye(4), (len(time_ns), 1, 1))
+        for link in path:
+            matrices = link.matrices(time_ns, self._max_age_ns) @ matrices
+        return matrices
+
+
+def _recency(link: Link, time_ns: int) -> tuple[bool, int]:
+    """Orders a frame's links: that last published by a time is in force, or else the first."""
+    published = np.searchsorted(link.time_ns, time_ns, side="right")
+    return (True, link.time_ns[published - 1]) if published else (False, -link.time_ns[0])
+
+
+def _versions(log: Log, stream: str) -> Int64Array:
+    """For each message of a calibration, the first of the unbroken run that says the same."""
+    table = log.streams[stream]
+    numbers = np.array([table[name].to_numpy() for name in log.channels(stream)], float)
+    is_new = np.diff(np.nan_to_num(numbers), prepend=np.inf).any(axis=0)
+    return np.maximum.accumulate(np.where(is_new, np.arange(len(table)), 0))
+
+
+def _turned(matrices: Float64Array, vectors: Float64Array) -> Float64Array:
+    turned: Float64Array = np.matvec(matrices[..., :3, :3], vectors)
+    return turned
+
+
+def _as_times(time_ns: ArrayLike) -> Int64Array:
+    times = np.asarray(time_ns)
+    if times.size and not np.issubdtype(times.dtype, np.integer):
+        raise UsageError("Give times as whole nanoseconds, as in a stream's stamp_ns column.")
+    return times.astype(np.int64)
+
+
+def _rows_of(values: ArrayLike, parts: str) -> Float64Array:
+    rows = np.asarray(values, dtype=np.float64)
+    if rows.shape[-1:] != (parts.count(",") + 1,):
+        raise UsageError(f"Give {parts}, or rows of them. These values have shape {rows.shape}.")
+    return rows
