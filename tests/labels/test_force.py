@@ -26,3 +26,9 @@ def test_labels_are_cut_to_the_episode():
     ]
     spans = [(each.value, each.start_ns, each.end_ns) for each in labels_of_episode(labels, 10, 20)]
     assert spans == [("monday", 10, 20), ("across", 10, 15), ("slip", 20, 20)]
+
+
+def test_no_failure_is_said_only_of_the_episodes_without_one():
+    labels = [Label("failure", "none"), Label("failure", "slip", 5, 5)]
+    assert [each.value for each in labels_of_episode(labels, 0, 9)] == ["slip"]
+    assert [each.value for each in labels_of_episode(labels, 10, 19)] == ["none"]

@@ -52,8 +52,8 @@ def init(
 ) -> None:
     """Draft a commented regrasp.toml from the logs."""
     with answering(as_json) as output:
-        from regrasp.flow.profiles import draft
         from regrasp.home import Home, name_for
+        from regrasp.logs.draft import draft_for
         from regrasp.profile.schema import PROFILE_FILE
         from regrasp.stored import write_whole
 
@@ -62,7 +62,7 @@ def init(
             target /= PROFILE_FILE
         if target.exists() and not force:
             raise UsageError(f"{target}: exists already. Edit it, or replace it with --force.")
-        text = draft(logs)
+        text = draft_for(logs)
         write_whole(target, text.encode())
         output.json({"profile": target, "text": text})
         output.say(text)

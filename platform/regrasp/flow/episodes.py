@@ -11,8 +11,8 @@ from regrasp.align.episodes import cut_episodes
 from regrasp.errors import LabelsError, RegraspError
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
+from regrasp.labels.columns import labels_in_log
 from regrasp.labels.force import labels_of_episode
-from regrasp.labels.imports import labels_in_log
 from regrasp.labels.splits import Assignments, Attempt, assign_splits
 from regrasp.lake.files import LogWriter
 from regrasp.lake.rows import read_labels
@@ -21,6 +21,7 @@ from regrasp.records import Episode, Label, Split
 
 CUT = Step("cut", version=1, activity="Cutting episodes", upstream=("ingest", "import"))
 SPLIT = Step("split", version=1, activity="Assigning splits", on_ray=False)
+SPLITS_FILE = "splits.json"
 
 
 def make_episodes(state: State) -> Tally:
@@ -58,7 +59,7 @@ def _split(state: State) -> None:
     log_ids = state.passed("cut")
     receipts = state.ledger.receipts(CUT.name)
     attempts = [Attempt(**each) for log in log_ids for each in receipts[log].details["attempts"]]
-    path = state.folder.state / "splits.json"
+    path = state.folder.state / SPLITS_FILE
     earlier = stored.load(path, Assignments) if path.exists() else Assignments()
     names = {log_id: state.name_of(log_id) for log_id in log_ids}
     episodes, assignments = assign_splits(attempts, names, state.profile.split, earlier)

@@ -20,7 +20,8 @@ def store_imports(state: State) -> Tally:
     """Each log's imported labels supersede its earlier ones. Copies of a log pool theirs."""
     profile = state.profile
     sources = [arrival.source for arrival in state.arrivals]
-    imported = import_labels(source_of(state.folder, profile), sources, profile.labels)
+    root = source_of(state.folder, profile)
+    imported = import_labels(root, sources, profile.labels, profile.logs)
     secret = state.folder.home.secret()
     by_log: defaultdict[str, set[Label]] = defaultdict(set)
     for arrival in state.arrivals:

@@ -8,9 +8,9 @@ from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
 from regrasp.lake.files import LogWriter
 from regrasp.lake.samples import write_log
-from regrasp.logs.draft import check_profile
 from regrasp.logs.reader import read
 from regrasp.privacy.scrub import scrub
+from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
 from regrasp.roles import Role

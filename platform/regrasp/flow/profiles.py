@@ -1,21 +1,17 @@
 """Put a profile in the home: the one given, the one beside the logs, or a draft."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from regrasp.errors import RegraspError, UnreadableLogError, UsageError
+from regrasp.errors import RegraspError, UsageError
 from regrasp.home import ProfileFolder
-from regrasp.logs.draft import draft_profile
-from regrasp.logs.reader import find_logs, read
+from regrasp.logs.draft import draft_for
+from regrasp.logs.reader import find_logs
 from regrasp.logs.source import LogSource
 from regrasp.profile.load import load_profile, set_key
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.records import Log
 from regrasp.stored import write_whole
 
-SAMPLE_LOGS = 5
 COPY_NOTICE = "# A copy. `regrasp run` replaces it while the original exists, so edit that.\n"
 
 
@@ -30,7 +26,7 @@ def set_up_profile(folder: ProfileFolder, logs: Path, given: Path | None = None)
     elif folder.profile_file.exists():
         text = profile_text(folder.profile_file)
     else:
-        text = draft(logs)
+        text = draft_for(logs)
     with folder.lock():
         write_whole(folder.profile_file, set_key(text, "logs", "source", str(logs)).encode())
 
@@ -47,33 +43,9 @@ def profile_text(path: Path) -> str:
     return path.read_text("utf-8-sig")
 
 
-def draft(logs: Path) -> str:
-    """A commented profile, from a few logs spread over the folder."""
-    sources = require_logs(logs, LogSettings())
-    samples = _read_some(sources)
-    if not samples:
-        try:
-            read(sources[0])
-        except UnreadableLogError as error:
-            raise RegraspError(f"{logs}: no log could be read. The first: {error}") from error
-    return draft_profile(samples, str(logs.resolve()))
-
-
 def require_logs(logs: Path, settings: LogSettings) -> list[LogSource]:
     """The logs at a path, which must hold some."""
     sources = find_logs(logs, settings)
     if not sources:
         raise RegraspError(f"{logs}: holds no log. `regrasp inspect` shows what it does hold.")
     return sources
-
-
-def _read_some(sources: Sequence[LogSource]) -> list[Log]:
-    """The first readable log of each of a few equal stretches of the list."""
-    stretch = -(-len(sources) // SAMPLE_LOGS)
-    samples = []
-    for first in range(0, len(sources), stretch):
-        for source in sources[first : first + stretch]:
-            with suppress(UnreadableLogError):
-                samples.append(read(source))
-                break
-    return samples

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
@@ -24,8 +25,18 @@ def in_force(labels: Sequence[Label]) -> list[Label]:
 
 
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
-    """Of one log's labels, those in force that touch an episode, cut to its span and in order."""
-    return clip(in_force(labels), start_ns, end_ns)
+    """Of one log's labels, those in force that touch an episode, cut to its span and in order.
+
+    `failure: none` for a whole log speaks only for those of its episodes that have no failure.
+    """
+    standing = in_force(labels)
+    failures = [each for each in standing if each.kind == "failure" and each.value != NO_FAILURE]
+    if clip(failures, start_ns, end_ns):
+        nothing_failed = ("failure", NO_FAILURE, None)
+        standing = [
+            each for each in standing if (each.kind, each.value, each.start_ns) != nothing_failed
+        ]
+    return clip(standing, start_ns, end_ns)
 
 
 def clip(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:

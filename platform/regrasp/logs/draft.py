@@ -11,12 +11,9 @@ from regrasp.logs.reader import find_logs, read
 from regrasp.logs.sampling import TABLE_FORMATS, guess_pattern, read_samples
 from regrasp.logs.survey import StreamSurvey, choose_rate_hz, survey_streams
 from regrasp.profile.logs import LogSettings
-from regrasp.profile.names import check_profile
 from regrasp.profile.spelling import toml_key, toml_text
 from regrasp.records import Log
 from regrasp.roles import IMAGE_ROLES, Role, words_of
-
-__all__ = ["check_profile", "choose_rate_hz", "draft_for", "draft_profile"]
 
 LINE_WIDTH = 100
 MOST_STREAM_SECTIONS = 12
