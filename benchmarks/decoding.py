@@ -83,7 +83,9 @@ def compare_public(logs: Path) -> None:
         except (AnyReaderError, FileNotFoundError, KeyError, AssertionError):
             print(f"  {name:38} rosbags cannot read it")
         else:
-            print(f"  {name:38} {1e3 * ours:6.1f} against {1e3 * theirs:6.1f}  {theirs / ours:5.1f}x")
+            print(
+                f"  {name:38} {1e3 * ours:6.1f} against {1e3 * theirs:6.1f}  {theirs / ours:5.1f}x"
+            )
 
 
 def main() -> None:

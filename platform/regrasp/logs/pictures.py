@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.faults import UndecodableError
 from regrasp.logs.figures import ImageFigures
+from regrasp.logs.limits import MOST_PIXELS
 from regrasp.records import LOG_TIME, STAMP, Finding, Frame
 
-MOST_PIXELS = 1 << 26
 CODECS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF")
 GREY_MODES = {"L": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 
@@ -22,8 +23,8 @@ Picture = NDArray[Any] | None
 """Height x width, or height x width x 3 in RGB order. None if it cannot be decoded."""
 
 
-def decode_image(data: bytes | memoryview) -> NDArray[Any]:
-    """The pixels of a JPEG, a PNG or the like, in its own depth. Raises ValueError."""
+def decode_image(data: bytes | memoryview, colours: str = "RGB") -> NDArray[Any]:
+    """The pixels of a JPEG, a PNG or the like, in its own depth."""
     from PIL import Image
 
     try:
@@ -33,21 +34,27 @@ def decode_image(data: bytes | memoryview) -> NDArray[Any]:
                 raise Image.DecompressionBombError
             if image.mode in GREY_MODES:
                 return np.asarray(image).astype(GREY_MODES[image.mode], copy=False)
-            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+            return np.asarray(image if image.mode == colours else image.convert(colours))
     except Image.DecompressionBombError as error:
-        raise ValueError(f"they have more than the limit of {MOST_PIXELS:,} pixels") from error
+        raise UndecodableError(
+            f"they have more than the limit of {MOST_PIXELS:,} pixels"
+        ) from error
     except (OSError, SyntaxError, ValueError) as error:
-        raise ValueError(f"their data is no whole image in {', '.join(CODECS)}") from error
+        raise UndecodableError(f"their data is no whole image in {', '.join(CODECS)}") from error
 
 
 def camera_table(
-    stream: str, time_ns: Int64Array, pictures: Iterable[Picture]
+    stream: str,
+    time_ns: Int64Array,
+    pictures: Iterable[Picture],
+    measure: Callable[[NDArray[Any]], dict[str, float]] | None = None,
 ) -> tuple[pa.Table, list[Finding]]:
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
-    figures = ImageFigures()
+    measure = measure or ImageFigures().measure
     with np.errstate(all="ignore"):
-        rows = [{} if each is None else figures.measure(each) for each in pictures]
-    columns = {name: [row.get(name) for row in rows] for name in next(filter(None, rows), {})}
+        rows = [{} if each is None else measure(each) for each in pictures]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [row.get(name) for row in rows] for name in names}
     table = pa.table({LOG_TIME: time_ns, STAMP: time_ns, **columns})
     if not (lost := rows.count({})):
         return table, []

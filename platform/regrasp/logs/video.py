@@ -14,7 +14,8 @@ import numpy as np
 
 from regrasp.arrays import NS_PER_S, Int64Array
 from regrasp.errors import UnreadableLogError
-from regrasp.logs.pictures import MOST_PIXELS, Picture
+from regrasp.logs.limits import MOST_PIXELS
+from regrasp.logs.pictures import Picture
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 # Other formats, such as playlists, make FFmpeg open the files and addresses that they name.

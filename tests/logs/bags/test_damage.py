@@ -15,7 +15,7 @@ from mcap.reader import make_reader
 from mcap.writer import CompressionType
 
 from regrasp.errors import UnreadableLogError
-from regrasp.logs.bags import limits
+from regrasp.logs import limits
 from regrasp.logs.reader import find_logs, identify, read
 from tests.logs.bags.writing import (
     START_NS,
@@ -75,7 +75,9 @@ def test_a_cut_ros1_bag_keeps_every_whole_message(tmp_path):
 def test_a_cut_zstd_chunk_gives_what_its_whole_blocks_hold(tmp_path):
     data = mcap_bytes(wrenches(4000))
     (chunk,) = chunks_of(data)
-    log = read(saved(tmp_path / "cut.mcap", data[: chunk.chunk_start_offset + chunk.chunk_length - 9]))
+    log = read(
+        saved(tmp_path / "cut.mcap", data[: chunk.chunk_start_offset + chunk.chunk_length - 9])
+    )
     assert 3000 < len(forces(log)) < 4000
     assert forces(log) == first_forces(len(forces(log)))
     assert log.warnings[0].start_ns == log.span_ns[1]
@@ -123,7 +125,9 @@ def test_messages_left_in_the_journal_are_read_and_nothing_is_written(tmp_path):
     with closing(sqlite3.connect(live)) as database:
         database.execute("PRAGMA journal_mode = WAL")
         rows = [(s.time_ns, standard_types().serialize(s.type, s.fields)) for s in SENT[10:]]
-        database.executemany("INSERT INTO messages(topic_id, timestamp, data) VALUES (1, ?, ?)", rows)
+        database.executemany(
+            "INSERT INTO messages(topic_id, timestamp, data) VALUES (1, ?, ?)", rows
+        )
         database.commit()
         shutil.copytree(live.parent, crashed)
     before = {path: path.read_bytes() for path in crashed.iterdir()}
@@ -187,7 +191,9 @@ def test_a_wrong_index_is_not_believed(tmp_path):
     assert forces(read(saved(tmp_path / "log.mcap", data))) == first_forces(60)
 
 
-@pytest.mark.parametrize("name", ["a.mcap", "a.bag", "a.bag.active", "a.db3", "a.db3.zstd", "A.MCAP"])
+@pytest.mark.parametrize(
+    "name", ["a.mcap", "a.bag", "a.bag.active", "a.db3", "a.db3.zstd", "A.MCAP"]
+)
 @pytest.mark.parametrize("content", [b"", b"<html>Not found</html>", bytes(5000)])
 def test_junk_with_the_name_of_a_bag_is_refused_by_name(tmp_path, name, content):
     (source,) = find_logs(saved(tmp_path / name, content).parent)

@@ -29,14 +29,14 @@ def logs(tmp_path):
     return tmp_path / "logs"
 
 
-def write_series(folder, container, stems, gap_ns):
+def write_series(folder, storage, stems, gap_ns):
     """Files that each start `gap_ns` later than an unbroken recording would have gone on."""
     for number, stem in enumerate(stems):
         scratch = folder.parent / f".scratch{number}"
         scratch.mkdir(parents=True)
         sent = wrenches(COUNT, START_NS + number * (COUNT * STEP_NS + gap_ns))
-        data = write(scratch, container, sent).read_bytes()
-        saved(folder / f"{stem}.{EXTENSIONS[container]}", data)
+        data = write(scratch, storage, sent).read_bytes()
+        saved(folder / f"{stem}.{EXTENSIONS[storage]}", data)
 
 
 def write_metadata(folder, names):
@@ -48,23 +48,25 @@ def found(folder):
     return {source.name: len(source.files) for source in find_logs(folder)}
 
 
-@pytest.mark.parametrize("container", FILE_NAMES)
-@pytest.mark.parametrize("name", ["recording", "wrong.csv", "wrong.bag", "wrong.mcap", "50% #1?.db3"])
-def test_content_decides_the_format(tmp_path, logs, container, name):
-    saved(logs / name, write(tmp_path, container, wrenches(3)).read_bytes())
+@pytest.mark.parametrize("storage", FILE_NAMES)
+@pytest.mark.parametrize(
+    "name", ["recording", "wrong.csv", "wrong.bag", "wrong.mcap", "50% #1?.db3"]
+)
+def test_content_decides_the_format(tmp_path, logs, storage, name):
+    saved(logs / name, write(tmp_path, storage, wrenches(3)).read_bytes())
     log = read(logs)
-    assert (log.name, log.format, len(log.streams["/wrench"])) == (name, container, 3)
+    assert (log.name, log.format, len(log.streams["/wrench"])) == (name, storage, 3)
 
 
-@pytest.mark.parametrize("container", FILE_NAMES)
-def test_parts_that_follow_on_are_one_log_in_numeric_order(logs, container):
-    write_series(logs, container, [f"run_{number}" for number in range(11)], gap_ns=0)
+@pytest.mark.parametrize("storage", FILE_NAMES)
+def test_parts_that_follow_on_are_one_log_in_numeric_order(logs, storage):
+    write_series(logs, storage, [f"run_{number}" for number in range(11)], gap_ns=0)
     assert found(logs) == {"run": 11}
     expected = [START_NS + row * STEP_NS for row in range(11 * COUNT)]
     assert read(logs).times("/wrench").tolist() == expected
 
 
-@pytest.mark.parametrize("container", FILE_NAMES)
+@pytest.mark.parametrize("storage", FILE_NAMES)
 @pytest.mark.parametrize(
     ("stems", "gap_ns"),
     [
@@ -75,9 +77,9 @@ def test_parts_that_follow_on_are_one_log_in_numeric_order(logs, container):
     ],
     ids=["padded", "from one", "a pause", "each on its own clock"],
 )
-def test_recordings_that_are_merely_numbered_stay_apart(logs, container, stems, gap_ns):
-    write_series(logs, container, stems, gap_ns)
-    assert found(logs) == {f"{stem}.{EXTENSIONS[container]}": 1 for stem in stems}
+def test_recordings_that_are_merely_numbered_stay_apart(logs, storage, stems, gap_ns):
+    write_series(logs, storage, stems, gap_ns)
+    assert found(logs) == {f"{stem}.{EXTENSIONS[storage]}": 1 for stem in stems}
 
 
 def test_episodes_that_a_script_wrote_back_to_back_stay_apart(logs):

@@ -68,14 +68,14 @@ def rows_of(log, stream):
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
-@pytest.mark.parametrize("container", ["mcap", "ros1", "ros2_sqlite"])
+@pytest.mark.parametrize("storage", ["mcap", "ros1", "ros2_sqlite"])
 @patient
 @given(typed_messages())
-def test_any_type_gives_back_the_values_that_rosbags_wrote(container, made):
+def test_any_type_gives_back_the_values_that_rosbags_wrote(storage, made):
     definitions, messages = made
-    types = Types(container == "ros1", definitions, Stores.EMPTY)
+    types = Types(storage == "ros1", definitions, Stores.EMPTY)
     with TemporaryDirectory() as folder:
-        log = read(write(Path(folder), container, series("/made", ROOT, messages), types))
+        log = read(write(Path(folder), storage, series("/made", ROOT, messages), types))
     assert not log.warnings
     assert rows_of(log, "/made") == [flat(message) for message in messages]
 
@@ -132,7 +132,9 @@ def test_any_mcap_layout_gives_the_messages_that_mcap_reads(sent, options):
 
 @given(traffic, st.sampled_from([None, "LZ4", "BZ2"]), st.sampled_from([1, 300, 2**20]))
 def test_any_ros1_layout_gives_the_messages_that_rosbags_reads(sent, compression, chunk_size):
-    messages = [Sent(f"/{to}", "std_msgs/msg/String", {"data": t}, START_NS + ns) for to, ns, t in sent]
+    messages = [
+        Sent(f"/{to}", "std_msgs/msg/String", {"data": t}, START_NS + ns) for to, ns, t in sent
+    ]
     with TemporaryDirectory() as folder:
         path = write_ros1(Path(folder, "log.bag"), messages, None, compression, chunk_size)
         log = read(path)

@@ -111,7 +111,9 @@ def mcap_bytes(sent, types=None, **options):
         topic: (encoding, type_name, language, types.definition(type_name).encode())
         for topic, type_name in {each.topic: each.type for each in sent}.items()
     }
-    messages = [(each.topic, each.time_ns, types.serialize(each.type, each.fields)) for each in sent]
+    messages = [
+        (each.topic, each.time_ns, types.serialize(each.type, each.fields)) for each in sent
+    ]
     return raw_mcap(channels, messages, **options)
 
 
@@ -133,11 +135,11 @@ def write_ros2(folder, sent, types=None, storage="SQLITE3", compression=None):
     return next(path for path in folder.iterdir() if path.suffix != ".yaml")
 
 
-def write(folder, container, sent, types=None):
-    path = folder / FILE_NAMES[container]
-    if container == "mcap":
+def write(folder, storage, sent, types=None):
+    path = folder / FILE_NAMES[storage]
+    if storage == "mcap":
         return saved(path, mcap_bytes(sent, types))
-    return (write_ros1 if container == "ros1" else write_ros2)(path, sent, types)
+    return (write_ros1 if storage == "ros1" else write_ros2)(path, sent, types)
 
 
 def saved(path, data):
@@ -170,4 +172,6 @@ def _fill(writer, sent, types):
             for topic, type_name in {each.topic: each.type for each in sent}.items()
         }
         for each in sent:
-            writer.write(connections[each.topic], each.time_ns, types.serialize(each.type, each.fields))
+            writer.write(
+                connections[each.topic], each.time_ns, types.serialize(each.type, each.fields)
+            )

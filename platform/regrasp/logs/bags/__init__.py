@@ -1,1 +1,1 @@
-"""ROS bags and MCAP files: containers yield messages, which decode into columns and frames."""
+"""ROS bags and MCAP files: files yield messages, which decode into columns and frames."""

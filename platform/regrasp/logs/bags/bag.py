@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.bags.buffers import Bytes, contents, gather, slices
-from regrasp.logs.bags.containers.compression import COPY_AGAIN, ZSTD_MAGIC, decompress
-from regrasp.logs.bags.faults import CutOffError, DamageError
-from regrasp.logs.bags.limits import MIB, MOST_TOPICS, Allowance
 from regrasp.logs.bags.messages import Batch, Block, Topic, join
+from regrasp.logs.bags.storage.compression import COPY_AGAIN, ZSTD_MAGIC, decompress
+from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.limits import MIB, MOST_TOPICS, Allowance
 
 BATCH_BYTES = 2 * MIB
 MOST_PENDING_BYTES = 64 * MIB

@@ -1,4 +1,4 @@
-"""Messages on their way from a container to a decoder."""
+"""Messages on their way from a file to a decoder."""
 
 import re
 from collections.abc import Mapping, Sequence

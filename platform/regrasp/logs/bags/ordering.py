@@ -7,8 +7,8 @@ import numpy as np
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.bags.bag import Bag
 from regrasp.logs.bags.buffers import contents, edges_of
-from regrasp.logs.bags.limits import MIB
 from regrasp.logs.bags.messages import Batch, Topic
+from regrasp.logs.limits import MIB
 
 MOST_HELD_BYTES = 256 * MIB
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from regrasp.arrays import NS_PER_S
-from regrasp.logs.bags.containers.compression import first_bytes
-from regrasp.logs.bags.containers.table import FILE_NAME, MCAP, Container
-from regrasp.logs.bags.faults import CutOffError, DamageError
-from regrasp.logs.bags.limits import MIB, Allowance
+from regrasp.logs.bags.storage.compression import first_bytes
+from regrasp.logs.bags.storage.table import FILE_NAME, MCAP, Storage
+from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.limits import MIB, Allowance
 
 METADATA = "metadata.yaml"
 LARGEST_METADATA = 4 * MIB
@@ -55,7 +55,7 @@ def missing_parts(part: Path) -> list[str]:
     return [name for stem, name in listed.items() if stem not in present]
 
 
-def numbered_parts(container: Container, files: Sequence[Path]) -> Iterator[tuple[str, list[Path]]]:
+def numbered_parts(storage: Storage, files: Sequence[Path]) -> Iterator[tuple[str, list[Path]]]:
     """The name and the parts of each split recording among the files of one folder."""
     series: dict[str, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
@@ -63,10 +63,10 @@ def numbered_parts(container: Container, files: Sequence[Path]) -> Iterator[tupl
             series[numbered["name"]][int(numbered["number"])].append(file)
     for name, by_number in series.items():
         for first in by_number[0]:
-            if container is MCAP and name != first.parent.name and _is_scripted(first):
+            if storage is MCAP and name != first.parent.name and _is_scripted(first):
                 continue
             parts = [first]
-            while following := _following(container, parts[-1], by_number[len(parts)]):
+            while following := _following(storage, parts[-1], by_number[len(parts)]):
                 by_number[len(parts)].remove(following)
                 parts.append(following)
             if len(parts) > 1:
@@ -78,13 +78,13 @@ def _is_scripted(file: Path) -> bool:
     return bool(re.search(rb"python|rosbags", first_bytes(file, MCAP_HEADER_BYTES)))
 
 
-def _following(container: Container, part: Path, candidates: Sequence[Path]) -> Path | None:
+def _following(storage: Storage, part: Path, candidates: Sequence[Path]) -> Path | None:
     with suppress(DamageError, CutOffError, OSError, struct.error):
-        if candidates and (span := container.span(part)):
+        if candidates and (span := storage.span(part)):
             usual_gap_ns = (span.end_ns - span.start_ns) // max(1, span.count - 1)
             overlap_ns = min(LONGEST_SEAM_NS, (span.end_ns - span.start_ns) // 10)
             for candidate in candidates:
-                start_ns = _start_ns(container, candidate)
+                start_ns = _start_ns(storage, candidate)
                 gap_ns = None if start_ns is None else start_ns - span.end_ns
                 if gap_ns is not None and -overlap_ns <= gap_ns <= max(
                     LONGEST_SEAM_NS, 2 * usual_gap_ns
@@ -93,10 +93,10 @@ def _following(container: Container, part: Path, candidates: Sequence[Path]) -> 
     return None
 
 
-def _start_ns(container: Container, file: Path) -> int | None:
-    if span := container.span(file):
+def _start_ns(storage: Storage, file: Path) -> int | None:
+    if span := storage.span(file):
         return span.start_ns
-    for block in container.scan(file, Allowance(file.stat().st_size)):
+    for block in storage.scan(file, Allowance(file.stat().st_size)):
         if len(block.log_time_ns):
             return int(block.log_time_ns.min())
     return None

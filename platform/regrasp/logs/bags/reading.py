@@ -2,27 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-
-import numpy as np
 
 from regrasp.errors import UnreadableLogError, UsageError, list_choices
 from regrasp.logs.bags.bag import Bag, Cut
-from regrasp.logs.bags.containers.table import Container
-from regrasp.logs.bags.faults import DamageError
 from regrasp.logs.bags.messages import Topic
 from regrasp.logs.bags.ordering import in_time_order
 from regrasp.logs.bags.parts import missing_parts
+from regrasp.logs.bags.storage.table import Storage
 from regrasp.logs.bags.streams import Stream
 from regrasp.logs.bags.topic_reader import TopicReader
+from regrasp.logs.faults import DamageError
+from regrasp.logs.pictures import fill_lost
 from regrasp.logs.source import LogSource
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Finding, Frame, Log
 
 
-def read_bag(container: Container, source: LogSource, settings: LogSettings) -> Log:
+def read_bag(storage: Storage, source: LogSource, settings: LogSettings) -> Log:
     """Every stream of a bag, in one pass that holds only a few megabytes of it at a time."""
-    bag = _open(container, source)
+    bag = _open(storage, source)
     with _refusing(source):
         streams = _streams(bag)
         if not streams:
@@ -41,39 +39,28 @@ def read_bag(container: Container, source: LogSource, settings: LogSettings) -> 
 
 
 def bag_frames(
-    container: Container, source: LogSource, stream: str, settings: LogSettings
+    storage: Storage, source: LogSource, stream: str, settings: LogSettings
 ) -> Iterator[Frame]:
     """One frame for each row of a stream. One that cannot be decoded is all zeros."""
-    bag = _open(container, source)
-    readers: dict[Topic, TopicReader] = {}
-    model: Frame | None = None
-    lost_ns: list[int] = []
+    bag = _open(storage, source)
     with _refusing(source):
-        for single in in_time_order(bag, stream):
-            if single.topic not in readers:
-                readers[single.topic] = TopicReader(single.topic, bag)
-            if (frame := readers[single.topic].frame(single)) is None:
-                lost_ns.append(int(single.log_time_ns[0]))
-                continue
-            yield from (_blank(frame, time_ns) for time_ns in lost_ns)
-            yield frame
-            model, lost_ns = frame, []
-    names = [topic.name for topic in bag.topics]
-    if stream not in names:
+        yield from fill_lost(stream, _frames(bag, stream))
+    if stream not in (names := [topic.name for topic in bag.topics]):
         raise UsageError(
             f'{source.name}: no stream "{stream}". It has: {list_choices(stream, names)}.'
         )
-    if model:
-        yield from (_blank(model, time_ns) for time_ns in lost_ns)
-    elif lost_ns:
-        raise UnreadableLogError(
-            f"{source.name}: {stream} holds no image, point cloud or sound that can be decoded. "
-            "Give it another role in the profile."
-        )
 
 
-def _open(container: Container, source: LogSource) -> Bag:
-    return Bag(container.scan, [file for file in source.files if not file.name.endswith("-wal")])
+def _frames(bag: Bag, stream: str) -> Iterator[Frame | int]:
+    readers: dict[Topic, TopicReader] = {}
+    for single in in_time_order(bag, stream):
+        if single.topic not in readers:
+            readers[single.topic] = TopicReader(single.topic, bag)
+        yield readers[single.topic].frame(single) or int(single.log_time_ns[0])
+
+
+def _open(storage: Storage, source: LogSource) -> Bag:
+    return Bag(storage.scan, [file for file in source.files if not file.name.endswith("-wal")])
 
 
 @contextmanager
@@ -115,7 +102,3 @@ def _truncated(cut: Cut) -> Finding:
 def _missing(name: str) -> Finding:
     message = f"metadata.yaml lists {name}, which is not there. Copy it beside the other parts."
     return Finding("truncated", "warning", message)
-
-
-def _blank(model: Frame, log_time_ns: int) -> Frame:
-    return replace(model, log_time_ns=log_time_ns, data=np.zeros_like(model.data))

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from regrasp.logs.bags.bag import Bag
 from regrasp.logs.bags.columns.merge import merge
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import MOST_ARRAY_COLUMNS, MOST_BATCH_CELLS, MOST_CELLS_PER_BYTE
 from regrasp.logs.bags.media.readers import MEDIA_KINDS, SoundReader
 from regrasp.logs.bags.messages import Batch, Topic
 from regrasp.logs.bags.roles import role_of
 from regrasp.logs.bags.topic_reader import SERIAL, TopicReader
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_BATCH_CELLS, MOST_CELLS_PER_BYTE
 from regrasp.records import LOG_TIME, STAMP, Finding
 from regrasp.roles import Role
 

@@ -13,13 +13,13 @@ from regrasp.logs.bags.columns.flatten import Flattener
 from regrasp.logs.bags.columns.nested import Columns, stamps_ns
 from regrasp.logs.bags.columns.transforms import TRANSFORM_KINDS, transform_columns
 from regrasp.logs.bags.decoding.decoders import Decoder, decoder_for
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS
 from regrasp.logs.bags.media.audio import SoundFormat
 from regrasp.logs.bags.media.message import MediaMessage
 from regrasp.logs.bags.media.readers import MediaReader, media_fields, reader_for, sound_format
 from regrasp.logs.bags.messages import Batch, Topic
 from regrasp.logs.bags.roles import KINDS
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS
 from regrasp.records import LOG_TIME, STAMP, Frame
 from regrasp.roles import Role, role_by_name
 

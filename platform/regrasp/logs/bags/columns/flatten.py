@@ -16,7 +16,7 @@ from regrasp.logs.bags.columns.nested import (
     spread,
     time_ns,
 )
-from regrasp.logs.bags.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS, check_table
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS, check_table
 
 NAME_LISTS = ("name", "names", "joint_names")
 BY_NAME = re.compile(

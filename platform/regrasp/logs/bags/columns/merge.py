@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from regrasp.logs.bags.limits import check_table
+from regrasp.logs.limits import check_table
 
 
 def merge(tables: Sequence[pa.Table], most_cells: int) -> pa.Table:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.arrays import NS_PER_S, Int64Array
-from regrasp.logs.bags.limits import check_table
+from regrasp.logs.limits import check_table
 
 Columns = dict[str, pa.Array]
 

@@ -14,7 +14,7 @@ from regrasp.logs.bags.columns.nested import (
     spread,
     stamps_ns,
 )
-from regrasp.logs.bags.faults import UndecodableError
+from regrasp.logs.faults import UndecodableError
 
 TRANSFORM_KINDS = {
     "TFMessage",

@@ -25,7 +25,7 @@ from regrasp.logs.bags.decoding.shapes import (
     field_count,
     has_fixed_size,
 )
-from regrasp.logs.bags.limits import Allowance
+from regrasp.logs.limits import Allowance
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import pyarrow as pa
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.decoding.json_text import JsonDecoder
 from regrasp.logs.bags.decoding.ros import RosDecoder
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import Allowance
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import Allowance
 
 Decoder = Callable[[pa.LargeBinaryArray], Iterator[tuple[Int64Array, pa.StructArray]]]
 """Yields groups of rows with their values, and leaves out the rows that are malformed.

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from regrasp.logs.bags.decoding.shapes import PRIMITIVES, Field, Struct, build
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import MIB
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import MIB
 
 LARGEST_IDL = MIB // 4
 ROS2_RELEASES = ("lyrical", "kilted", "jazzy", "iron", "humble", "galactic", "foxy", "dashing")

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import edges_of
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import DEEPEST_NESTING, check_table
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import DEEPEST_NESTING, check_table
 
 NON_FINITE = ("NaN", "Infinity", "-Infinity")
 

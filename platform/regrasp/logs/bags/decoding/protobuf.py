@@ -14,9 +14,9 @@ from google.protobuf.message_factory import GetMessages
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import edges_of
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import DEEPEST_NESTING, check_table
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import DEEPEST_NESTING, check_table
 
 ARROW_TYPES = {
     FieldDescriptor.CPPTYPE_BOOL: pa.bool_(),

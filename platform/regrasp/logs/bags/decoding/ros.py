@@ -10,8 +10,8 @@ from regrasp.logs.bags.buffers import contents, gather
 from regrasp.logs.bags.decoding.cursor import Cursor, Wire
 from regrasp.logs.bags.decoding.definitions import shapes_of
 from regrasp.logs.bags.decoding.shapes import Struct
-from regrasp.logs.bags.limits import Allowance
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.limits import Allowance
 
 ROS1 = Wire("<", largest_alignment=1, is_cdr=False)
 CDR_BY_HEADER = {

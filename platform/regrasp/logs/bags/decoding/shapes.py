@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import DEEPEST_NESTING, LARGEST_RECORD, MOST_FIELDS
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import DEEPEST_NESTING, LARGEST_RECORD, MOST_FIELDS
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.arrays import ByteArray, Float32Array
-from regrasp.logs.bags.faults import UndecodableError
+from regrasp.logs.faults import UndecodableError
 
 SAMPLE_FORMAT = re.compile(r"(?P<kind>[suf])(?P<bits>8|16|24|32|64)(?P<order>le|be)?")
 MOST_CHANNELS = 1_024

@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from regrasp.logs.bags.columns.nested import children
-from regrasp.logs.bags.faults import UndecodableError
 from regrasp.logs.bags.media.message import MediaMessage
+from regrasp.logs.faults import UndecodableError
 
 ROS_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1"], 1))
 FOXGLOVE_TYPES = dict(enumerate(["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"], 1))

@@ -6,8 +6,8 @@ import av
 import numpy as np
 
 from regrasp.arrays import ByteArray, Float32Array
-from regrasp.logs.bags.faults import UndecodableError
-from regrasp.logs.bags.limits import MOST_PIXELS
+from regrasp.logs.faults import UndecodableError
+from regrasp.logs.limits import MOST_PIXELS
 
 VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from regrasp.arrays import ByteArray
 from regrasp.logs.bags.columns.nested import Columns
-from regrasp.logs.bags.faults import UndecodableError
+from regrasp.logs.faults import UndecodableError
 
 
 class MediaMessage:

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.logs.bags.faults import UndecodableError
 from regrasp.logs.bags.media.message import MediaMessage
+from regrasp.logs.faults import UndecodableError
 
-NAMED = re.compile(r"(?P<order>mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(?P<bits>8|16)")
+BAYER = re.compile(r"bayer_(?:rggb|bggr|gbrg|grbg)")
+NAMED = re.compile(rf"(?P<order>mono|rgba?|bgra?|{BAYER.pattern})(?P<bits>8|16)")
 OPENCV = re.compile(r"(?P<bits>8|16|32|64)(?P<kind>[usf])c(?P<channels>[134]?)")
-PACKED_YUV = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
-PLANAR_YUV = {"nv12": "NV12", "nv21": "NV21"}
-# OpenCV names a mosaic by its second row and column, and ROS by its first.
-BAYER = {"rggb": "BayerBG", "bggr": "BayerRG", "gbrg": "BayerGR", "grbg": "BayerGB"}
+# ROS's names for encodings, and FFmpeg's.
+PACKED_YUV = {"yuv422": "uyvy422", "uyvy": "uyvy422", "yuv422_yuy2": "yuyv422", "yuyv": "yuyv422"}
+PLANAR_YUV = ("nv12", "nv21")
 
 
 def raw_pixels(message: MediaMessage) -> NDArray[Any]:
     """Height x width, or height x width x 3 in RGB order, in the sensor's own type."""
     encoding, height = message.text("encoding").lower(), message.number("height")
     if encoding in PACKED_YUV:
-        return _convert(_rows(message, height, "u1", 2), "YUV", f"_{PACKED_YUV[encoding]}")
+        return _to_rgb(_rows(message, height, "u1", 2), PACKED_YUV[encoding], height)
     if encoding in PLANAR_YUV:
-        return _convert(_rows(message, height * 3 // 2, "u1", 1), "YUV", f"_{PLANAR_YUV[encoding]}")
+        return _to_rgb(_rows(message, height * 3 // 2, "u1", 1), encoding, height)
     if named := NAMED.fullmatch(encoding):
         order, dtype = named["order"], f"u{int(named['bits']) // 8}"
         channels = len(order) if order.startswith(("rgb", "bgr")) else 1
@@ -40,8 +40,10 @@ def raw_pixels(message: MediaMessage) -> NDArray[Any]:
 
 def demosaic(pixels: NDArray[Any], encoding: str) -> NDArray[Any]:
     """Colour from a Bayer mosaic. Any other image is returned as it is."""
-    pattern = BAYER.get(encoding.removeprefix("bayer_")[:4])
-    return _convert(pixels, pattern) if pattern and pixels.ndim == 2 else pixels
+    if not (mosaic := BAYER.match(encoding)) or pixels.ndim > 2 or pixels.dtype.kind != "u":
+        return pixels
+    depth = "8" if pixels.dtype == np.uint8 else "16le"
+    return _to_rgb(pixels, mosaic[0] + depth, len(pixels))
 
 
 def _rows(message: MediaMessage, height: int, dtype: str, channels: int) -> NDArray[Any]:
@@ -65,11 +67,14 @@ def _rows(message: MediaMessage, height: int, dtype: str, channels: int) -> NDAr
     return pixels.astype(dtype, copy=False)
 
 
-def _convert(pixels: NDArray[Any], source: str, layout: str = "") -> NDArray[Any]:
-    import cv2
+def _to_rgb(stored: NDArray[Any], layout: str, height: int) -> NDArray[Any]:
+    import av
 
-    code = getattr(cv2, f"COLOR_{source}2RGB{layout}")
-    try:
-        return np.asarray(cv2.cvtColor(np.ascontiguousarray(pixels), code))
-    except cv2.error as error:
-        raise UndecodableError("their size does not suit their image encoding") from error
+    width = stored.shape[1]
+    if width % 2 or (height % 2 and layout not in PACKED_YUV.values()):
+        raise UndecodableError(f"their encoding needs even sides, and not {width} x {height}")
+    frame, rows = av.VideoFrame(width, height, layout), stored.reshape(len(stored), -1)
+    for plane, part in zip(frame.planes, np.split(rows, [height]), strict=False):
+        target = np.frombuffer(plane, stored.dtype).reshape(len(part), -1)
+        target[:, : part.shape[1]] = part
+    return frame.to_ndarray(format="rgb24" if stored.dtype == np.uint8 else "rgb48le", threads=1)

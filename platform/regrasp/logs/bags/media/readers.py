@@ -11,6 +11,7 @@ from regrasp.arrays import ByteArray
 from regrasp.logs.bags.columns.nested import Columns, children
 from regrasp.logs.bags.media.audio import SoundFormat, pcm_samples, sound_figures
 from regrasp.logs.bags.media.clouds import cloud_figures, cloud_points
+from regrasp.logs.bags.media.compressed_images import compressed_pixels
 from regrasp.logs.bags.media.message import MediaMessage
 from regrasp.logs.bags.media.raw_images import raw_pixels
 from regrasp.logs.bags.messages import Topic
@@ -51,8 +52,6 @@ class ImageReader:
 
             self._video = self._video or VideoDecoder(codec)
             return Frame(log_time_ns, self._video.pixels(message.data()))
-        from regrasp.logs.bags.media.compressed_images import compressed_pixels
-
         return Frame(log_time_ns, compressed_pixels(message))
 
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What can be wrong with a bag, from what costs the whole log to what costs one message."""
+"""What can be wrong with a file, from what costs the whole log to what costs one message."""
 
 
 class DamageError(Exception):
@@ -6,7 +6,7 @@ class DamageError(Exception):
 
 
 class CutOffError(Exception):
-    """The file ends early. A container raises this after it has yielded every whole message."""
+    """The file ends early. A scan raises this after it has yielded every whole message."""
 
     def __init__(self, cause: str = "ends before its recorder closed it") -> None:
         super().__init__(cause)

@@ -11,8 +11,8 @@ from typing import Protocol
 import lz4.frame
 
 from regrasp.logs.bags.buffers import Bytes
-from regrasp.logs.bags.faults import DamageError
-from regrasp.logs.bags.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.logs.faults import DamageError
+from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
 
 if sys.version_info >= (3, 14):
     from compression import zstd

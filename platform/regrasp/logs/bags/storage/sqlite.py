@@ -11,16 +11,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from regrasp.logs.bags.buffers import edges_of
-from regrasp.logs.bags.containers.compression import (
+from regrasp.logs.bags.messages import Block, Span, Topic
+from regrasp.logs.bags.storage.compression import (
     COPY_AGAIN,
     ZSTD_MAGIC,
     ZstdFile,
     first_bytes,
 )
-from regrasp.logs.bags.containers.framing import BLOCK_BYTES
-from regrasp.logs.bags.faults import CutOffError, DamageError
-from regrasp.logs.bags.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
-from regrasp.logs.bags.messages import Block, Span, Topic
+from regrasp.logs.bags.storage.framing import BLOCK_BYTES
+from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
 
 MAGIC = b"SQLite format 3\0"
 HEADER = struct.Struct(">16xH10xI")

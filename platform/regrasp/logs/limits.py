@@ -1,10 +1,15 @@
 """Limits that keep time and memory in proportion to a file's size, whatever it declares."""
 
-from regrasp.logs.bags.faults import DamageError, UndecodableError
+from codecs import BOM_UTF8
+from pathlib import Path
+
+from regrasp.logs.faults import DamageError, UndecodableError
 
 MIB = 1 << 20
 
 LARGEST_RECORD = 512 * MIB
+LARGEST_METADATA = 64 * MIB
+"""Of a JSON file that describes a container."""
 DEEPEST_NESTING = 32
 MOST_FIELDS = 10_000
 """Of one message type, with those of the types in it."""
@@ -15,6 +20,8 @@ MOST_BYTE_COLUMNS = 32
 MOST_BATCH_CELLS = 1 << 26
 MOST_CELLS_PER_BYTE = 64
 MOST_PIXELS = 1 << 26
+MOST_VALUES = 1 << 28
+"""Of one recording in a container, without its media."""
 
 FREE_EXPANSION = 256 * MIB
 MOST_EXPANSION = 1_000
@@ -23,7 +30,7 @@ FREE_STEPS = 100_000
 
 
 class Allowance:
-    """The work that one pass over a bag may take: a free amount, and more for each byte on disk."""
+    """The work that one pass over a file may take: a free amount, and more for each byte on disk."""
 
     def __init__(self, bytes_on_disk: int) -> None:
         self.bytes = FREE_EXPANSION + MOST_EXPANSION * bytes_on_disk
@@ -40,7 +47,7 @@ class Allowance:
             )
 
     def spend_records(self, count: int) -> None:
-        """Account for records of the container."""
+        """Account for the records that frame the messages."""
         self.records -= count
         if self.records < 0:
             raise _too_many("records", FREE_RECORDS)
@@ -50,6 +57,13 @@ class Allowance:
         self._steps -= count
         if self._steps < 0:
             raise _too_many("array items of varying size", FREE_STEPS)
+
+
+def read_metadata(path: Path) -> bytes:
+    """The content of a JSON file that describes a container."""
+    if path.stat().st_size > LARGEST_METADATA:
+        raise DamageError(f"has a {path.name} past the limit of {LARGEST_METADATA // MIB} MiB.")
+    return path.read_bytes().removeprefix(BOM_UTF8)
 
 
 def oversize(size: int) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes
-from regrasp.logs.bags.containers.compression import COPY_AGAIN
-from regrasp.logs.bags.faults import DamageError
-from regrasp.logs.bags.limits import MIB, Allowance
+from regrasp.logs.bags.storage.compression import COPY_AGAIN
+from regrasp.logs.faults import DamageError
+from regrasp.logs.limits import MIB, Allowance
 
 BLOCK_BYTES = 2 * MIB
 

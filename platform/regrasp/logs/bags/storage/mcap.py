@@ -11,11 +11,11 @@ import numpy as np
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes, gather
-from regrasp.logs.bags.containers.compression import COPY_AGAIN, Content, decompress, open_content
-from regrasp.logs.bags.containers.framing import Framing, Records
-from regrasp.logs.bags.faults import CutOffError, DamageError
-from regrasp.logs.bags.limits import LARGEST_RECORD, MIB, Allowance, oversize
 from regrasp.logs.bags.messages import Block, Span, Topic
+from regrasp.logs.bags.storage.compression import COPY_AGAIN, Content, decompress, open_content
+from regrasp.logs.bags.storage.framing import Framing, Records
+from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
 
 MAGIC = b"\x89MCAP0\r\n"
 RECOVER = "Copy it from the robot again, or save what is whole with `mcap recover`."

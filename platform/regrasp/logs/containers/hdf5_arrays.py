@@ -1,0 +1,173 @@
+"""The datasets of one HDF5 episode, each with the clock that times it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from regrasp.errors import list_choices
+from regrasp.logs.containers.arrays import decoded
+from regrasp.logs.containers.recording import Clock, Media, Recording, Steps
+from regrasp.logs.containers.roles import ANSWER_WORDS
+from regrasp.logs.faults import DamageError
+from regrasp.logs.limits import LARGEST_RECORD, MOST_TOPICS, MOST_VALUES, Allowance, oversize
+from regrasp.logs.pictures import Picture
+from regrasp.logs.tables.clock import find_time_column
+from regrasp.profile.logs import LogSettings
+from regrasp.roles import words_of
+
+JPEG_SIZES = "compress_len"
+NO_STREAM = re.compile(rf"next_obs(ervations)?(/.*)?|{JPEG_SIZES}")
+"""The next step's observations are a copy that would show a model the future."""
+CLOCK_NAME = re.compile(
+    r"(.*[/_.])?(time_?stamps?|times)(_[mun]?s)?|(.*/)?timestamps?/.*", re.IGNORECASE
+)
+NAME_ATTRIBUTES = ("names", "columns", "column_names", "joint_names")
+IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG")
+
+
+@dataclass(frozen=True)
+class _Array:
+    """A dataset, or one field of a dataset of records."""
+
+    dataset: Any
+    field: str | None = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._item.base)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.dataset.shape, *self._item.shape)
+
+    @property
+    def _item(self) -> Any:
+        return self.dataset.dtype[self.field] if self.field else self.dataset.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Any:
+        return (self.dataset.fields(self.field) if self.field else self.dataset)[rows]
+
+
+def add_arrays(
+    recording: Recording, group: Any, settings: LogSettings, allowance: Allowance
+) -> None:
+    """Add each dataset with as many rows as a clock has, or else as most datasets have.
+
+    One row more or less is allowed: an episode of n actions has n + 1 observations.
+    """
+    arrays = dict(_arrays(recording, group, allowance))
+    clocks = {path: _clock(path, arrays.pop(path)) for path in _clock_paths(arrays, settings)}
+    lengths = Counter(map(len, arrays.values()))
+    usual = max(lengths, key=lambda rows: (rows > 1, lengths[rows], rows), default=0)
+    for name, array in arrays.items():
+        clock = _nearest(clocks, name, len(array))
+        rows = len(clock.values) if clock else usual
+        if abs(len(array) - rows) > 1:
+            recording.leave_out(name, f"it has {len(array):,} rows, and no times for them")
+            continue
+        steps = Steps(np.arange(min(len(array), rows) if clock else len(array)), clock)
+        _add(recording, name, array, steps, is_bgr=JPEG_SIZES in group)
+        if isinstance(recording.streams.get(name), Media) and len(array) < rows:
+            recording.count_frames(name, len(array), rows)
+    first = Steps(np.arange(1), next(iter(clocks.values()), None))
+    for name in group.attrs if recording.streams else ():
+        if words_of(str(name)) & ANSWER_WORDS:
+            value = np.ravel(group.attrs[name])
+            if value.size == 1 and value.dtype.kind in "biuf":
+                recording.add(f"episode_metadata/{name}", value, first)
+
+
+def _arrays(recording: Recording, group: Any, allowance: Allowance) -> Iterator[tuple[str, _Array]]:
+    import h5py
+
+    names: list[str | bytes] = []
+    group.visit(names.append)
+    if len(names) > MOST_TOPICS:
+        raise DamageError(f"holds more than the limit of {MOST_TOPICS:,} datasets. Split it.")
+    for stored in names:
+        name = stored if isinstance(stored, str) else stored.decode(errors="replace")
+        dataset = group[stored]
+        if not isinstance(dataset, h5py.Dataset) or NO_STREAM.fullmatch(name):
+            continue
+        if dataset.is_virtual or dataset.external:
+            recording.leave_out(name, "its values lie in another file")
+        elif dataset.shape and dataset.shape[0]:
+            if (chunk := prod(dataset.chunks or ()) * dataset.dtype.itemsize) > LARGEST_RECORD:
+                raise DamageError(f"{oversize(chunk)}. Store it in smaller chunks.")
+            # A row takes a time and a step's number, however few bytes it has.
+            allowance.spend_bytes(prod(dataset.shape) * dataset.dtype.itemsize + 16 * len(dataset))
+            for field in dataset.dtype.names or [None]:
+                yield f"{name}/{field}" if field else name, _Array(dataset, field)
+
+
+def _clock_paths(arrays: Mapping[str, _Array], settings: LogSettings) -> list[str]:
+    """The dataset that the profile names, or else all that are named for the time."""
+    paths = [
+        path
+        for path, array in arrays.items()
+        if prod(array.shape) == len(array) > 1 and array.dtype.kind in "iufSO"
+        if any(find_time_column([name], settings) for name in (path, path.rpartition("/")[-1]))
+        or (not settings.time_column and CLOCK_NAME.fullmatch(path))
+    ]
+    if settings.time_column and not paths:
+        names = list_choices(settings.time_column, arrays)
+        raise DamageError(f'has no times in "{settings.time_column}". It has: {names}.')
+    return paths
+
+
+def _clock(path: str, array: _Array) -> Clock:
+    if len(array) > MOST_VALUES:
+        raise DamageError(f"holds more than the limit of {MOST_VALUES:,} values. Split it.")
+    values = array[:].ravel()
+    is_text = values.dtype.kind in "SO"
+    return Clock(path, values.astype(str if is_text else values.dtype.newbyteorder("=")))
+
+
+def _nearest(clocks: Mapping[str, Clock], name: str, rows: int) -> Clock | None:
+    """Of the clocks with about as many rows, the one whose name is most like the array's."""
+
+    def likeness(clock: Clock) -> tuple[bool, int, int, int]:
+        spare = abs(len(clock.values) - rows)
+        own, its = (set(re.split(r"[/_.]", each)) for each in (name, clock.name))
+        return spare <= 1, len(own & its), -len(its - own), -spare
+
+    return max(clocks.values(), key=likeness, default=None)
+
+
+def _add(recording: Recording, name: str, array: _Array, steps: Steps, is_bgr: bool) -> None:
+    count = len(steps.numbers)
+    is_bytes = array.dtype.kind in "SOV" and len(array.shape) == 1
+    is_padded = array.dtype == np.uint8 and len(array.shape) == 2 and array.shape[1] > 0
+    if (is_bytes or is_padded) and _starts_as_image(array[0]):
+        decode = _swapped if is_bgr else decoded
+        recording.add_images(name, lambda: (bytes(array[n]) for n in range(count)), steps, decode)
+    elif is_bytes and isinstance(array[0], bytes):
+        recording.add_text(name, array[:count], steps)
+    else:
+        recording.add(name, array, steps, _channel_names(array.dataset.attrs))
+
+
+def _starts_as_image(row: Any) -> bool:
+    return isinstance(row, bytes | np.ndarray | np.void) and bytes(row).startswith(IMAGE_STARTS)
+
+
+def _swapped(data: bytes) -> Picture:
+    """ALOHA's recorder hands RGB to OpenCV, which takes it for BGR."""
+    pixels = decoded(data)
+    return pixels if pixels is None or pixels.ndim == 2 else pixels[..., ::-1]
+
+
+def _channel_names(attributes: Mapping[str, Any]) -> Sequence[str]:
+    stated = next((attributes[name] for name in NAME_ATTRIBUTES if name in attributes), ())
+    return [
+        each.decode(errors="replace") if isinstance(each, bytes) else str(each)
+        for each in np.ravel(stated)
+    ]

@@ -1,0 +1,158 @@
+"""One recording of a container as it is stored: arrays with a row for each step."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regrasp.arrays import Int64Array
+from regrasp.logs.containers.arrays import as_picture, as_points, decoded, media_role
+from regrasp.logs.containers.roles import camera_role
+from regrasp.logs.faults import DamageError, UndecodableError
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_COLUMNS, MOST_PIXELS, MOST_VALUES
+from regrasp.logs.pictures import Picture
+from regrasp.profile.logs import TimeUnit
+from regrasp.records import Finding
+from regrasp.roles import Role
+
+
+class Rows(Protocol):
+    """An array, which may still be on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The time of each step, as the file states it."""
+
+    name: str
+    values: NDArray[Any]
+    unit: TimeUnit | None = None
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The steps at which a stream has a row. Without a clock they are evenly spaced."""
+
+    numbers: Int64Array
+    clock: Clock | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    """Steps x channels, of numbers or of text."""
+
+    steps: Steps
+    values: NDArray[Any]
+    names: Sequence[str] = ()
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind == "O"
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.values.tobytes()).digest()
+
+
+@dataclass(frozen=True)
+class Media:
+    """Pictures or clouds, which are read one at a time and only on demand."""
+
+    steps: Steps
+    role: Role
+    contents: Callable[[], Iterator[Picture]]
+    digest: Callable[[], bytes]
+
+
+@dataclass
+class Recording:
+    """Collects the streams of one recording, and what is amiss with it."""
+
+    rate_hz: float | None = None
+    """The steps per second, if the container states them."""
+    usual_rate_hz: float = 10
+    streams: dict[str, Series | Media] = field(default_factory=dict)
+    warnings: list[Finding] = field(default_factory=list)
+    _values: int = 0
+    _columns: int = 0
+
+    def add(self, name: str, rows: Rows, steps: Steps, names: Sequence[str] = ()) -> None:
+        """Add an array as pictures, clouds or channels, as its shape and name suggest."""
+        count, width = len(steps.numbers), prod(rows.shape[1:])
+        try:
+            if rows.dtype.kind not in "biuf":
+                raise UndecodableError(f"its type {rows.dtype} is no number")
+            if width > 4 * MOST_PIXELS:
+                raise UndecodableError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
+            role = media_role(name, rows.shape[1:], rows.dtype)
+            if role is None and width > MOST_ARRAY_COLUMNS:
+                raise UndecodableError(f"it has over {MOST_ARRAY_COLUMNS:,} columns, the limit")
+        except UndecodableError as error:
+            self.leave_out(name, str(error))
+            return
+        if role is not None:
+            convert = as_points if role is Role.POINT_CLOUD else as_picture
+            self.streams[name] = Media(
+                steps,
+                role,
+                lambda: (convert(rows[row]) for row in range(count)),
+                lambda: digest_all(rows[row].tobytes() for row in range(count)),
+            )
+        elif width:
+            self._count(count, width)
+            self.streams[name] = Series(steps, rows[:count].reshape(count, width), names)
+
+    def add_text(self, name: str, texts: Iterable[str | bytes], steps: Steps) -> None:
+        self._count(len(steps.numbers), 1)
+        plain = [each if isinstance(each, str) else each.decode(errors="replace") for each in texts]
+        self.streams[name] = Series(steps, np.array(plain, object).reshape(-1, 1))
+
+    def add_images(
+        self,
+        name: str,
+        files: Callable[[], Iterable[bytes]],
+        steps: Steps,
+        decode: Callable[[bytes], Picture] = decoded,
+    ) -> None:
+        """Add a camera whose pictures are each a JPEG, a PNG or the like."""
+        self.streams[name] = Media(
+            steps, camera_role(name), lambda: map(decode, files()), lambda: digest_all(files())
+        )
+
+    def leave_out(self, name: str, cause: str) -> None:
+        message = f"{name} is left out: {cause}. The rest of the log is used."
+        self.warnings.append(Finding("left_out", "info", message, name))
+
+    def count_frames(self, name: str, frames: int, rows: int) -> None:
+        """Report a camera that has not exactly one frame for each row."""
+        if frames != rows:
+            message = (
+                f"{name} has {frames:,} frames for {rows:,} rows. Each frame is kept with its own "
+                "row, and none is repeated. Check how the recorder stops its cameras."
+            )
+            self.warnings.append(
+                Finding("frame_count", "warning", message, name, value=rows - frames)
+            )
+
+    def _count(self, rows: int, columns: int) -> None:
+        self._values += rows * columns
+        self._columns += columns
+        if self._values > MOST_VALUES or self._columns > MOST_COLUMNS:
+            raise DamageError(
+                f"holds more than the limit of {MOST_VALUES:,} values or {MOST_COLUMNS:,} columns "
+                "in one recording. Split it."
+            )
+
+
+def digest_all(items: Iterable[bytes]) -> bytes:
+    """The SHA-256 of the items' hashes, in order."""
+    return hashlib.sha256(b"".join(hashlib.sha256(item).digest() for item in items)).digest()

@@ -1,0 +1,36 @@
+"""A stream's role in a container, where names are all there is to go by."""
+
+import re
+from collections.abc import Sequence
+
+from regrasp.logs.bags.roles import STATE_WORDS, THERMAL_WORDS
+from regrasp.roles import Role, role_by_name, words_of
+
+ANSWER_WORDS = STATE_WORDS | {
+    "reward", "rewards", "return", "returns", "discount", "done", "dones", "fail", "terminal",
+    "terminals", "terminated", "terminate", "truncated", "timeouts", "intervention", "progress",
+    "interventions", "annotation", "label", "labels", "metadata", "index", "id", "step", "time",
+    "timestamp", "timestep", "task", "subtask",
+}  # fmt: skip
+# What follows a step, the flags of RLDS, and the simulator's own state.
+ANSWER_NAMES = re.compile(r"next[._/].*|is_(first|last)|states|env_states/.*")
+PROPRIOCEPTION = re.compile(r"(.*[./])?(robot_)?(state|proprio)")
+
+
+def series_role(name: str, channels: Sequence[str]) -> Role:
+    words = words_of(name)
+    if "embedding" in words:
+        return Role.IGNORE
+    if words & ANSWER_WORDS or ANSWER_NAMES.fullmatch(name):
+        return Role.STATE
+    if (named := role_by_name(name)) is Role.SIGNAL and PROPRIOCEPTION.fullmatch(name):
+        is_mixed = set(map(role_by_name, channels)) - {Role.JOINTS, Role.SIGNAL}
+        return Role.SIGNAL if is_mixed else Role.JOINTS
+    return named
+
+
+def camera_role(name: str) -> Role:
+    words = words_of(name)
+    if words & THERMAL_WORDS:
+        return Role.THERMAL
+    return Role.DEPTH if words & {"depth", "depths"} else Role.RGB
