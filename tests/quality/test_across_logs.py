@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from regrasp.profile.schema import Profile
-from regrasp.quality.across_logs.drift import describe_drift, estimate_biases
+from regrasp.quality.across_logs.drift import estimate_biases
 from regrasp.quality.coverage import Cell, measure_coverage
 from regrasp.quality.dataset import Dataset
-from regrasp.quality.verdict import CHECKS
+from regrasp.quality.verdict import compare_logs
 from regrasp.records import Label
 from regrasp.roles import Role
 from tests.quality.logs import (
@@ -30,8 +30,7 @@ LOGS = [arm_log(seed, day=seed) for seed in range(5)]
 
 def compare(logs, **given):
     dataset = Dataset(curate(logs, **given), given.get("profile", NO_PROFILE))
-    found = [located for check in CHECKS for located in check(dataset)]
-    return [*found, *describe_drift(dataset, estimate_biases(dataset))]
+    return list(compare_logs(dataset))
 
 
 def about(log, kind, name, others=LOGS, **given):

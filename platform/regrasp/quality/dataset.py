@@ -76,6 +76,14 @@ class Dataset:
         episode = self.episodes[episode_id]
         return episode.log_id, replace(finding, start_ns=episode.start_ns, end_ns=episode.end_ns)
 
+    def touched_by(self, log_id: str | None, finding: Finding) -> Iterator[Episode]:
+        """The episodes of a log that share time with a finding. One without a span touches all."""
+        for episode in self.episodes_of_log.get(log_id or "", []):
+            starts_after = finding.start_ns is not None and finding.start_ns > episode.end_ns
+            ends_before = finding.end_ns is not None and finding.end_ns < episode.start_ns
+            if not (starts_after or ends_before):
+                yield episode
+
     def _in_order(self, figures: pa.Table) -> pa.Table:
         ranks = pc.index_in(figures["episode_id"], pa.array(list(self.episodes), pa.string()))
         return figures.take(pc.sort_indices(ranks))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.profile.schema import Profile
+from regrasp.quality.aftermath import excuse_aftermath
 from regrasp.quality.figures import measure
 from regrasp.quality.per_log.calibration import find_calibration_faults
 from regrasp.quality.per_log.frames import find_blank_frames, find_frozen_frames, find_lost_frames
@@ -60,7 +61,7 @@ def check_log(
     with np.errstate(all="ignore"):
         findings = dict.fromkeys(finding for check in CHECKS for finding in check(subject))
         figures = measure(subject)
-    return LogCheck(tuple(_condense(findings, episodes)), figures)
+    return LogCheck(tuple(_condense(excuse_aftermath(findings, subject), episodes)), figures)
 
 
 def _condense(findings: Iterable[Finding], episodes: Sequence[Episode]) -> Iterator[Finding]:

@@ -40,6 +40,7 @@ BY_ROLE = {
 BY_WORD = {
     Quantity.OTHER: "covariance seq index idx id num count cycle time timestamp stamp sec nanosec "
     "mode status flag reward done layout",
+    Quantity.UNKNOWN: "temperature temperatures temp voltage voltages",
     Quantity.INERTIAL: "acc accel acceleration accelerometer gyro gyroscope",
     Quantity.VELOCITY: "velocity velocities vel speed twist qd qvel",
     Quantity.EFFORT: "effort current",

@@ -14,7 +14,7 @@ from regrasp.quality.across_logs.channels import (
     find_dead_channels,
     find_other_units,
 )
-from regrasp.quality.across_logs.drift import BiasCorrection, describe_drift, estimate_biases
+from regrasp.quality.across_logs.drift import BiasCorrection, estimate_biases, find_drift
 from regrasp.quality.across_logs.duplicates import find_duplicates
 from regrasp.quality.across_logs.presence import find_missing_streams, find_slow_streams
 from regrasp.quality.across_logs.spellings import find_spellings
@@ -36,6 +36,7 @@ CHECKS: tuple[Callable[[Dataset], Iterable[Located]], ...] = (
     find_other_units,
     find_dead_channels,
     find_changed_calibration,
+    find_drift,
     find_duplicates,
     find_spellings,
 )
@@ -66,9 +67,7 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
 
     dataset, validator = Dataset(curated, profile), Validator()
     found = [(row.pop("log_id"), Finding(**row)) for row in curated.findings.to_pylist()]
-    found += [located for check in CHECKS for located in check(dataset)]
-    corrections = estimate_biases(dataset)
-    found = _regrade([*found, *describe_drift(dataset, corrections)], profile)
+    found = _regrade([*found, *compare_logs(dataset)], profile)
     outcomes = {"defects": validator.validate(defect_rules(dataset, _errors(found, dataset)))}
     for name, rules in DECLARED.items():
         outcomes[name] = validator.validate(rules(dataset))
@@ -90,8 +89,13 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
         suites=suites,
         coverage=measure_coverage(kept, profile),
         data_docs=write_data_docs(docs_folder, suites, outcomes) if docs_folder else None,
-        corrections=tuple(corrections),
+        corrections=tuple(estimate_biases(dataset)),
     )
+
+
+def compare_logs(dataset: Dataset) -> Iterator[Located]:
+    """The defects that show only beside other logs."""
+    return (located for check in CHECKS for located in check(dataset))
 
 
 def _regrade(found: Iterable[Located], profile: Profile) -> list[Located]:
@@ -111,13 +115,9 @@ def _errors(found: Iterable[Located], dataset: Dataset) -> dict[str, list[str]]:
     """The errors that touch each episode, for the episodes that any does."""
     errors = defaultdict(list)
     for log_id, finding in found:
-        if finding.severity != "error" or log_id is None:
-            continue
-        where = f" in {finding.stream}" if finding.stream else ""
-        for episode in dataset.episodes_of_log.get(log_id, []):
-            starts_after = finding.start_ns is not None and finding.start_ns > episode.end_ns
-            ends_before = finding.end_ns is not None and finding.end_ns < episode.start_ns
-            if not (starts_after or ends_before):
+        if finding.severity == "error":
+            where = f" in {finding.stream}" if finding.stream else ""
+            for episode in dataset.touched_by(log_id, finding):
                 errors[episode.episode_id].append(f"{finding.kind}{where}: {finding.message}")
     return dict(sorted(errors.items()))
 

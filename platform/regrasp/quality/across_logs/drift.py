@@ -53,10 +53,10 @@ def estimate_biases(dataset: Dataset) -> list[BiasCorrection]:
     return corrections
 
 
-def describe_drift(dataset: Dataset, corrections: list[BiasCorrection]) -> Iterator[Located]:
+def find_drift(dataset: Dataset) -> Iterator[Located]:
     """A finding for each stream and day, on the first log of that day."""
     of_day = defaultdict(list)
-    for correction in corrections:
+    for correction in estimate_biases(dataset):
         of_day[correction.stream, correction.day].append(correction)
     episodes = defaultdict(list)
     for episode in dataset.episodes.values():

@@ -56,7 +56,9 @@ def find_gaps(subject: Subject) -> Iterator[Finding]:
     recorded = min(int(s.time_ns[0]) for s in steady), max(int(s.time_ns[-1]) for s in steady)
     warnings = []
     for stream in steady:
-        silences = [each for series in stream.series for each in _silences(stream, series, recorded)]
+        silences = [
+            each for series in stream.series for each in _silences(stream, series, recorded)
+        ]
         groups = overlapping(silences, lambda each: (each.span_ns[0] + 1, each.span_ns[1]))
         speaks_in_bursts = not stream.is_sensor and len(groups) >= HABITUAL_PAUSES
         for group in groups:
@@ -93,7 +95,9 @@ def _silences(stream: Stream, series: Series, recorded: tuple[int, int]) -> Iter
     longest_ns = max(GAP_INTERVALS * usual_ns, SHORTEST_GAP_NS)
     for row in np.flatnonzero(np.diff(time_ns) > longest_ns):
         only_late = bool(0 < series.stamp_ns[row + 1] - series.stamp_ns[row] <= longest_ns)
-        yield Silence(stream, series, (int(time_ns[row]), int(time_ns[row + 1])), usual_ns, only_late)
+        yield Silence(
+            stream, series, (int(time_ns[row]), int(time_ns[row + 1])), usual_ns, only_late
+        )
     if stream.is_sensor:
         for edge in (recorded[0], int(time_ns[0])), (int(time_ns[-1]), recorded[1]):
             if edge[1] - edge[0] > longest_ns + RECORDER_SLACK_NS:
@@ -108,7 +112,9 @@ def _severity(subject: Subject, silence: Silence, recorded: tuple[int, int]) -> 
     if start_ns == recorded[0] or end_ns == recorded[1]:
         outage_ns = max(outage_ns, OUTAGE_SHARE_AT_AN_END * (recorded[1] - recorded[0]))
     channels = silence.series.channels
-    matters = silence.stream.is_sensor and (not channels or any(map(silence.stream.matters, channels)))
+    matters = silence.stream.is_sensor and (
+        not channels or any(map(silence.stream.matters, channels))
+    )
     is_outage = matters and silence.length_ns >= outage_ns and not silence.only_late
     return "error" if is_outage else "warning"
 

@@ -15,6 +15,7 @@ FEWEST_ROWS = 3
 PILE_UP = 3
 """How many times more rows lie at the limit than at any of the values next to it."""
 LEVELS_COMPARED = 4
+USUAL_HOLDS = 0.95
 MOST_HOLDS_EXAMINED = 20
 SPOILING_SHARE = 0.5
 MAY_CRUISE = (Quantity.VELOCITY, Quantity.UNKNOWN)
@@ -44,9 +45,9 @@ def _is_cut_off(readings: Readings, limit: float) -> bool:
         return False
     levels, counts = np.unique(readings.channel.values, return_counts=True)
     next_to_it = counts[np.argsort(np.abs(levels - limit))[1 : LEVELS_COMPARED + 1]]
-    if len(levels) < NEIGHBOURS or rows < PILE_UP * max(
-        next_to_it.max(), np.median(readings.lengths)
-    ):
+    # A median filter flattens every peak, and not only the highest.
+    usual_rows = np.quantile(readings.lengths[~at_limit], USUAL_HOLDS)
+    if len(levels) < NEIGHBOURS or rows < PILE_UP * max(next_to_it.max(), usual_rows):
         return False
     holds = sorted(readings.holds(at_limit), key=lambda hold: -hold.length)
     return any(map(_is_a_flat_top, holds[:MOST_HOLDS_EXAMINED]))

@@ -1,0 +1,188 @@
+"""The report of a run: what came in, what is wrong with it, and what to record next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from statistics import median
+from typing import get_args
+
+from regrasp.arrays import NS_PER_S
+from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, NS_PER_DAY, BiasCorrection
+from regrasp.quality.coverage import NO_FAILURE, Coverage
+from regrasp.quality.dataset import Dataset, Located
+from regrasp.quality.suites import SUITES, SuiteResult
+from regrasp.records import Episode, Finding, Severity
+from regrasp.report.coverage_map import map_coverage
+from regrasp.report.page import TIMELINE_SCRIPT, render_page
+from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
+
+GRAVEST_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
+MOST_WITH_FOOTAGE = 400
+FEWEST_WITH_FOOTAGE = 12
+"""Where fewer episodes are flagged, some sound ones show what the data looks like."""
+MOST_ROWS = 200
+"""Of a table that is written out. The list of episodes has no limit."""
+
+
+@dataclass(frozen=True)
+class StreamSummary:
+    """One stream across all logs."""
+
+    name: str
+    role: str
+    logs: int
+    messages: int
+    rate_hz: float | None
+
+
+@dataclass(frozen=True)
+class FindingGroup:
+    """The findings of one severity, kind and stream, with the first as an example."""
+
+    example: Finding
+    example_log: str | None
+    findings: int
+    logs: int
+
+
+@dataclass(frozen=True)
+class EpisodeEntry:
+    """A line of the list of episodes. `offset` is its start, in seconds since its log's."""
+
+    id: str
+    log: str
+    offset: float
+    group: str
+    split: str
+    quarantined: bool
+    timeline: Timeline
+
+
+@dataclass(frozen=True)
+class Run:
+    """A profile's logs with the verdict on them. `refused` holds names and reasons."""
+
+    name: str
+    dataset: Dataset
+    findings: Sequence[Located]
+    quarantined: Mapping[str, str]
+    suites: Sequence[SuiteResult]
+    coverage: Coverage
+    corrections: Sequence[BiasCorrection] = ()
+    refused: Sequence[tuple[str, str]] = ()
+    data_docs: str | None = None
+    """The address of the Data Docs, relative to the report."""
+
+    @cached_property
+    def findings_of_episode(self) -> dict[str, list[Finding]]:
+        """The findings that touch each episode, the gravest first."""
+        found: dict[str, list[Finding]] = {episode_id: [] for episode_id in self.dataset.episodes}
+        for log_id, finding in sorted(self.findings, key=lambda each: _gravity(each[1])):
+            for episode in self.dataset.touched_by(log_id, finding):
+                found[episode.episode_id].append(finding)
+        return found
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        """Those with errors, then with warnings, then the rest, each in the order of recording."""
+        return sorted(
+            self.dataset.episodes.values(),
+            key=lambda episode: min(
+                map(_gravity, self.findings_of_episode[episode.episode_id]),
+                default=len(GRAVEST_FIRST),
+            ),
+        )
+
+    def worth_footage(self) -> list[Episode]:
+        """The flagged episodes. Where there are too many, each kind of finding gets its turn."""
+        by_kind: dict[tuple[object, ...], list[Episode]] = defaultdict(list)
+        for episode in self.episodes:
+            for finding in self.findings_of_episode[episode.episode_id]:
+                if finding.severity != "info":
+                    by_kind[finding.severity, finding.kind, finding.stream].append(episode)
+        in_turns = filter(None, chain.from_iterable(zip_longest(*by_kind.values())))
+        chosen = dict.fromkeys([*in_turns, *self.episodes[:FEWEST_WITH_FOOTAGE]])
+        return list(islice(chosen, MOST_WITH_FOOTAGE))
+
+
+def render_run(run: Run, footage: Mapping[str, Footage]) -> str:
+    """The page. `footage` is by episode; one without shows only its labels and findings."""
+    episodes, logs = run.episodes, run.dataset.curated.logs
+    starts_ns = [each.start_ns for each in episodes]
+    dated_ns = [each for each in starts_ns if each // NS_PER_DAY >= FIRST_WALL_CLOCK_DAY]
+    kept = [episode for episode in episodes if episode.episode_id not in run.quarantined]
+    return render_page(
+        "report/templates/run.html",
+        scripts=(TIMELINE_SCRIPT, "report/templates/episodes.js"),
+        run=run,
+        logs=len(logs),
+        formats=Counter(logs["format"].to_pylist()).most_common(),
+        recorded_s=sum(each.end_ns - each.start_ns for each in episodes) / NS_PER_S,
+        dates_ns=(min(dated_ns), max(dated_ns)) if dated_ns else None,
+        kept=len(kept),
+        splits=Counter(episode.split for episode in kept),
+        causes=_count_causes(run.dataset, kept).most_common(),
+        severities=Counter(finding.severity for _, finding in run.findings),
+        streams=list(_streams(run.dataset)),
+        groups=_finding_groups(run),
+        descriptions=SUITES,
+        coverage=map_coverage(run.coverage.cells),
+        entries=list(_entries(run, footage)),
+        most_rows=MOST_ROWS,
+        most_with_footage=MOST_WITH_FOOTAGE,
+    )
+
+
+def _gravity(finding: Finding) -> int:
+    return GRAVEST_FIRST.index(finding.severity)
+
+
+def _count_causes(dataset: Dataset, episodes: Sequence[Episode]) -> Counter[str]:
+    labels = (dataset.labels[episode.episode_id] for episode in episodes)
+    causes = (dict.fromkeys(each.value for each in own if each.kind == "failure") for own in labels)
+    return Counter(cause for own in causes for cause in own if cause != NO_FAILURE)
+
+
+def _streams(dataset: Dataset) -> Iterator[StreamSummary]:
+    rates = dataset.stream_figures.group_by("stream").aggregate([("rate_hz", "list")])
+    rates_hz = {row["stream"]: list(filter(None, row["rate_hz_list"])) for row in rates.to_pylist()}
+    streams = dataset.curated.streams.group_by("stream", use_threads=False).aggregate(
+        [("role", "first"), ("count", "count"), ("count", "sum")]
+    )
+    for row in streams.sort_by("stream").to_pylist():
+        name, known = row["stream"], rates_hz.get(row["stream"])
+        usual_hz = median(known) if known else None
+        yield StreamSummary(name, row["role_first"], row["count_count"], row["count_sum"], usual_hz)
+
+
+def _finding_groups(run: Run) -> list[FindingGroup]:
+    logs = run.dataset.curated.logs
+    names = dict(zip(logs["log_id"].to_pylist(), logs["log"].to_pylist(), strict=True))
+    alike: dict[tuple[object, ...], list[Located]] = defaultdict(list)
+    for log_id, finding in run.findings:
+        alike[finding.severity, finding.kind, finding.stream].append((log_id, finding))
+    groups = []
+    for found in alike.values():
+        log_id, example = found[0]
+        log_ids = {log_id for log_id, _ in found if log_id}
+        groups.append(FindingGroup(example, names.get(log_id), len(found), len(log_ids)))
+    return sorted(groups, key=lambda group: (_gravity(group.example), -group.logs))
+
+
+def _entries(run: Run, footage: Mapping[str, Footage]) -> Iterator[EpisodeEntry]:
+    logs = run.dataset.curated.logs
+    starts_ns = dict(zip(logs["log_id"].to_pylist(), logs["start_ns"].to_pylist(), strict=True))
+    for episode in run.episodes:
+        key = episode.episode_id
+        labels, findings = run.dataset.labels[key], run.findings_of_episode[key]
+        yield EpisodeEntry(
+            key,
+            episode.log,
+            (episode.start_ns - starts_ns[episode.log_id]) / NS_PER_S,
+            episode.group,
+            episode.split,
+            key in run.quarantined,
+            make_timeline(episode, labels, findings, footage.get(key, NO_FOOTAGE)),
+        )
