@@ -30,7 +30,7 @@ FREE_STEPS = 100_000
 
 
 class Allowance:
-    """The work that one pass over a file may take: a free amount, and more for each byte on disk."""
+    """The work that a pass over a file may take: a free amount, and more for each byte on disk."""
 
     def __init__(self, bytes_on_disk: int) -> None:
         self.bytes = FREE_EXPANSION + MOST_EXPANSION * bytes_on_disk

@@ -232,7 +232,7 @@ def bombs():
     yield raw_mcap({"/a": ("cdr", "a/A", "ros2msg", b"uint8 a")}, [message])
 
 
-@pytest.mark.parametrize("data", bombs(), ids=["chunks", "file", "message"])
+@pytest.mark.parametrize("data", list(bombs()), ids=["chunks", "file", "message"])
 def test_endless_expansion_is_refused_with_the_limit(tmp_path, monkeypatch, data):
     monkeypatch.setattr(limits, "FREE_EXPANSION", limits.MIB)
     with pytest.raises(UnreadableLogError, match="expands past the limit"):

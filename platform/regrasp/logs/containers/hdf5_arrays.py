@@ -132,14 +132,16 @@ def _clock(path: str, array: _Array) -> Clock:
 
 
 def _nearest(clocks: Mapping[str, Clock], name: str, rows: int) -> Clock | None:
-    """Of the clocks with about as many rows, the one whose name is most like the array's."""
+    """The clock most like the array by name, or if its length is far off, one that fits exactly."""
 
-    def likeness(clock: Clock) -> tuple[bool, int, int, int]:
-        spare = abs(len(clock.values) - rows)
+    def likeness(clock: Clock) -> tuple[int, int, bool]:
         own, its = (set(re.split(r"[/_.]", each)) for each in (name, clock.name))
-        return spare <= 1, len(own & its), -len(its - own), -spare
+        return len(own & its), -len(its - own), len(clock.values) == rows
 
-    return max(clocks.values(), key=likeness, default=None)
+    ranked = sorted(clocks.values(), key=likeness, reverse=True)
+    if ranked and abs(len(ranked[0].values) - rows) > 1:
+        ranked.sort(key=lambda clock: len(clock.values) != rows)
+    return next(iter(ranked), None)
 
 
 def _add(recording: Recording, name: str, array: _Array, steps: Steps, is_bgr: bool) -> None:

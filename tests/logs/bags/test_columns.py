@@ -1,0 +1,157 @@
+"""Messages become the columns and roles that their senders meant."""
+
+import json
+
+import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.type_pb2 import Field
+
+from regrasp.logs.reader import read
+from regrasp.records import STAMP
+from regrasp.roles import Role
+from tests.logs.bags.writing import (
+    FILE_NAMES,
+    START_NS,
+    STEP_NS,
+    Sent,
+    Types,
+    forces,
+    header,
+    log_of,
+    raw_mcap,
+    saved,
+    series,
+    wrenches,
+    write,
+)
+
+JOINT_STATE = "sensor_msgs/msg/JointState"
+
+
+def columns(log, stream):
+    return log.streams[stream].select(log.channels(stream)).to_pydict()
+
+
+def raw_log(folder, channel, payloads):
+    messages = [("/a", START_NS + row, data) for row, data in enumerate(payloads)]
+    return read(saved(folder / "log.mcap", raw_mcap({"/a": channel}, messages)))
+
+
+@pytest.mark.parametrize("storage", FILE_NAMES)
+def test_times_of_19_digits_keep_every_digit(tmp_path, storage):
+    assert int(float(START_NS)) != START_NS
+    log = read(write(tmp_path, storage, wrenches(3)))
+    assert log.times("/wrench").tolist() == [START_NS + n * STEP_NS for n in range(3)]
+    assert log.times("/wrench", STAMP).tolist() == [START_NS + n for n in range(3)]
+
+
+@pytest.mark.parametrize("storage", FILE_NAMES)
+def test_joints_are_matched_by_name_when_their_order_changes(tmp_path, storage):
+    messages = [
+        {"name": ["hip", "knee"], "position": [1, 2]},
+        {"name": ["knee", "hip"], "position": [4, 3]},
+    ]
+    log = read(write(tmp_path, storage, series("/joints", JOINT_STATE, messages)))
+    assert columns(log, "/joints") == {"position.hip": [1, 3], "position.knee": [2, 4]}
+
+
+def test_a_joint_that_a_message_does_not_carry_is_null(tmp_path):
+    messages = [
+        {"name": ["hip", "knee"], "position": [1, 2], "effort": [7]},
+        {"name": ["finger"], "position": [9]},
+    ]
+    assert columns(log_of(tmp_path, series("/joints", JOINT_STATE, messages)), "/joints") == {
+        "position.hip": [1, None],
+        "position.knee": [2, None],
+        "position.finger": [None, 9],
+        "effort.hip": [7, None],
+    }
+
+
+def test_transforms_are_matched_by_their_frames(tmp_path):
+    def edge(child, x):
+        pose = {"translation": {"x": x}}
+        return {"header": header(START_NS, "/base"), "child_frame_id": child, "transform": pose}
+
+    messages = [{"transforms": [edge("arm", 1), edge("eye", 2)]}, {"transforms": [edge("eye", 3)]}]
+    found = columns(log_of(tmp_path, series("/tf", "tf2_msgs/msg/TFMessage", messages)), "/tf")
+    assert found["base->arm.translation.x"] == [1, None]
+    assert found["base->eye.translation.x"] == [2, 3]
+
+
+def test_each_modality_has_its_role(tmp_path):
+    topics = {
+        "/a": (JOINT_STATE, Role.JOINTS),
+        "/joint_command": (JOINT_STATE, Role.COMMAND),
+        "/cmd_vel": ("geometry_msgs/msg/Twist", Role.COMMAND),
+        "/b": ("geometry_msgs/msg/WrenchStamped", Role.WRENCH),
+        "/finger/tactile": ("std_msgs/msg/Float32MultiArray", Role.TACTILE),
+        "/c": ("sensor_msgs/msg/Imu", Role.IMU),
+        "/foot_contact": ("std_msgs/msg/Bool", Role.FOOT_CONTACT),
+        "/d": ("nav_msgs/msg/Odometry", Role.ODOMETRY),
+        "/e": ("tf2_msgs/msg/TFMessage", Role.TF),
+        "/f": ("sensor_msgs/msg/CameraInfo", Role.CALIBRATION),
+        "/g": ("sensor_msgs/msg/LaserScan", Role.LASER_SCAN),
+        "/h": ("sensor_msgs/msg/PointCloud2", Role.POINT_CLOUD),
+        "/i": ("sensor_msgs/msg/NavSatFix", Role.GPS),
+        "/fault": ("std_msgs/msg/Int32", Role.STATE),
+    }
+    log = log_of(tmp_path, [Sent(name, type_name, {}) for name, (type_name, _) in topics.items()])
+    assert log.roles == {name: role for name, (_, role) in topics.items()}
+
+
+def test_a_stream_that_cannot_be_decoded_is_counted_and_the_rest_is_used(tmp_path):
+    broken = series("/imu", "sensor_msgs/msg/Imu", [b"\0\1\0\0short"] * 2)
+    log = log_of(tmp_path, wrenches(2) + broken)
+    assert (forces(log), len(log.streams["/imu"])) == ([0.5, 1.5], 2)
+    assert [(each.kind, each.stream, each.value) for each in log.warnings] == [
+        ("undecodable", "/imu", 2)
+    ]
+
+
+def test_an_array_past_the_limit_is_named_and_its_neighbours_are_kept(tmp_path):
+    types = Types(custom={"made/msg/Map": "float32[] cells\nfloat64 scale"})
+    log = log_of(tmp_path, [Sent("/a", "made/msg/Map", {"cells": [0] * 5000, "scale": 2})], types)
+    assert (columns(log, "/a"), log.warnings[0].kind) == ({"scale": [2]}, "array_too_long")
+
+
+@pytest.mark.parametrize(
+    ("channel", "payload", "cause"),
+    [
+        (("cdr", "a/A", "ros2msg", b"A inner"), b"\0\1\0\0", "nests deeper than the limit"),
+        (("json", "A", "jsonschema", b""), b"[" * 40 + b"]" * 40, "nest deeper than the limit"),
+        (("flatbuffer", "A", "", b""), b"", "their encoding is 'flatbuffer'"),
+    ],
+)
+def test_a_type_that_is_not_read_is_named_with_the_cause(tmp_path, channel, payload, cause):
+    (warning,) = raw_log(tmp_path, channel, [payload]).warnings
+    assert cause in warning.message
+
+
+def test_json_keeps_whole_numbers_exact_and_absent_fields_null(tmp_path):
+    messages = [{"count": START_NS, "pose": {"x": 1}}, {"count": 2, "pose": {"x": 0.5, "y": True}}]
+    payloads = [json.dumps(each).encode() for each in messages]
+    assert columns(raw_log(tmp_path, ("json", "A", "jsonschema", b""), payloads), "/a") == {
+        "count": [START_NS, 2],
+        "pose.x": [1, 0.5],
+        "pose.y": [None, True],
+    }
+
+
+def test_protobuf_gives_the_values_that_protobuf_wrote(tmp_path):
+    described, files = FileDescriptorSet(), Field.DESCRIPTOR.file
+    for file in (*files.dependencies, files):
+        file.CopyToProto(described.file.add())
+    channel = ("protobuf", Field.DESCRIPTOR.full_name, "protobuf", described.SerializeToString())
+    sent = [Field(number=-7, packed=True, options=[{"name": "deep"}]), Field(number=3)]
+    log = raw_log(tmp_path, channel, [each.SerializeToString() for each in sent])
+    found = log.streams["/a"].select(["number", "packed", "options.0.name"]).to_pydict()
+    assert list(found.values()) == [[-7, 3], [True, False], ["deep", None]]
+
+
+def test_a_definition_in_idl_is_read(tmp_path):
+    idl = b"module made { module msg { struct Grip { boolean held; double width; }; }; };"
+    types = Types(custom={"made/msg/Grip": "bool held\nfloat64 width"})
+    payload = types.serialize("made/msg/Grip", {"held": True, "width": 0.25})
+    log = raw_log(tmp_path, ("cdr", "made/msg/Grip", "ros2idl", idl), [payload])
+    assert columns(log, "/a") == {"held": [True], "width": [0.25]}
