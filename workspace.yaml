@@ -1,4 +1,1 @@
-load_from:
-  - python_module:
-      module_name: regrasp_jobs.definitions
-      location_name: regrasp
+jobs/regrasp_jobs/workspace.yaml

@@ -7,6 +7,7 @@ import dagster as dg
 
 from regrasp.flow.check import check, last_findings
 from regrasp.flow.release import make_release
+from regrasp.flow.report import write_report
 from regrasp.lake.release import manifest_path
 from regrasp.quality.suites import SUITES, SuiteResult
 from regrasp_assets.curate import labels
@@ -33,7 +34,9 @@ def quality(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
     checked = check(state)
     findings = last_findings(state.folder)
     quarantined = [{"episode": key, "reason": why} for key, why in checked.quarantined.items()]
+    links = Links.of(home.home)
     metadata = {
+        "report": dg.MetadataValue.url(links.file(write_report(state))),
         "findings": len(findings),
         "by kind": counts(findings, "severity", "kind"),
         "episodes quarantined": len(quarantined),
@@ -41,7 +44,7 @@ def quality(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         "record next": preview([{"advice": each} for each in checked.coverage.record_next]),
     }
     if checked.data_docs:
-        metadata["data docs"] = dg.MetadataValue.url(Links.of(home.home).file(checked.data_docs))
+        metadata["data docs"] = dg.MetadataValue.url(links.file(checked.data_docs))
     yield dg.MaterializeResult(metadata=metadata, check_results=list(map(_result, checked.suites)))
 
 

@@ -17,6 +17,7 @@ from regrasp_jobs.launch import open_instance
 START_LIMIT_S = 300
 STOP_LIMIT_S = 20
 POLL_S = 0.5
+WORKSPACE = Path(__file__).with_name("workspace.yaml")
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
 
 def _commands(links: Links) -> dict[int, list[str]]:
     commands = {
-        links.dagster_port: ["dagster", "dev", "--module-name", "regrasp_jobs.definitions"],
+        links.dagster_port: ["dagster", "dev", "--workspace", str(WORKSPACE)],
         links.files_port: ["uvicorn", "--factory", "regrasp_jobs.pages:create_app"],
     }
     if links.serves_mlflow:

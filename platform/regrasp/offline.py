@@ -1,4 +1,4 @@
-"""Switch off every dependency's telemetry. Imported first, as they read these on import."""
+"""Switch off every dependency's calls home. Imported first, as they read these on import."""
 
 import os
 
@@ -8,6 +8,7 @@ os.environ.update(
     GX_ANALYTICS_ENABLED="false",
     HF_HUB_DISABLE_TELEMETRY="1",
     MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
     ORT_DISABLE_TELEMETRY="1",
     RAY_USAGE_STATS_ENABLED="0",
 )

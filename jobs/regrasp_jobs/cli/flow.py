@@ -48,6 +48,7 @@ def run(
             "episodes": training.release.manifest.episodes if training else status.episodes,
             "quarantined": len(status.quarantined),
             "failed_checks": status.failed_checks if "quality" in done else [],
+            "report": status.report if "quality" in done else None,
             "logs": outcome.logs,
         }
         output.json(answer | {"refused": status.refused, "warnings": status.warnings})
@@ -56,6 +57,7 @@ def run(
                 "Profile": folder.profile_file,
                 "Logs": ", ".join(f"{count} {kind}" for kind, count in outcome.logs.items()),
                 "Episodes": f"{answer['episodes']}, and {answer['quarantined']} quarantined",
+                "Report": answer["report"],
                 "Release": answer["release"],
                 "Model": answer["model"],
                 "No model": answer["why_no_model"],
@@ -88,13 +90,16 @@ def check(
         folder = Home.at(home).folder(name or name_for(logs))
         run_flow(folder, logs, profile, ASSET_OF_STEP["check"])
         status, findings = status_of(folder), named_findings(State(folder))
-        output.json({"findings": findings, "failed_checks": status.failed_checks})
+        output.json(
+            {"findings": findings, "failed_checks": status.failed_checks, "report": status.report}
+        )
         errors = sum(finding["severity"] == "error" for finding in findings)
         output.facts(
             {
                 "Logs": status.logs,
                 "Episodes": f"{status.episodes}, of which {len(status.quarantined)} quarantined",
                 "Findings": f"{len(findings)}, of which {errors} are errors",
+                "Report": status.report,
             }
         )
         columns = ("severity", "kind", "log", "stream")
@@ -132,6 +137,7 @@ def status(
                     "Source": each.source,
                     "Logs": f"{each.logs}, of which {len(each.refused)} refused",
                     "Episodes": f"{each.episodes}, of which {len(each.quarantined)} quarantined",
+                    "Report": each.report,
                     "Release": each.release or "none",
                     "Model": each.model or "none",
                     "No model": each.why_no_model,
@@ -156,7 +162,8 @@ def ui(
         from regrasp_jobs.servers import serving
 
         links = Links(Home.at(home), port) if port else Links.of(Home.at(home))
-        for stop in (signal.SIGTERM, signal.SIGHUP):
+        # SIGINT too: a shell's background job ignores it, and the servers would inherit that.
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, signal.default_int_handler)
         output.say("Starting...", "dim")
         try:

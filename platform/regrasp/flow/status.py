@@ -1,9 +1,11 @@
 """Where a profile stands."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from regrasp.flow.check import last_checked
 from regrasp.flow.imports import import_warnings
+from regrasp.flow.report import REPORT_FILE
 from regrasp.flow.state import Refusal, State
 from regrasp.flow.train import Training
 from regrasp.home import ProfileFolder
@@ -30,6 +32,7 @@ class Status:
     quarantined: list[Quarantined]
     warnings: list[str]
     failed_checks: list[str]
+    report: Path | None
     release: str | None
     model: str | None
     why_no_model: str | None
@@ -40,6 +43,7 @@ def status_of(folder: ProfileFolder) -> Status:
     checked = last_checked(folder)
     release = newest_release(folder)
     models = models_of(folder)
+    report = folder.reports / REPORT_FILE
     episodes = state.read("episodes", state.passed("cut")).to_pylist()
     reasons = checked.quarantined if checked else {}
     without_media = [
@@ -64,6 +68,7 @@ def status_of(folder: ProfileFolder) -> Status:
         ],
         warnings=[*import_warnings(folder), *without_media, *copies],
         failed_checks=checked.failed_checks if checked else [],
+        report=report if report.exists() else None,
         release=release.pin if release else None,
         model=f"{folder.name}/{models[-1].version}" if models else None,
         why_no_model=Training(release, state.profile.model).why_no_model() if release else None,

@@ -1,0 +1,4 @@
+load_from:
+  - python_module:
+      module_name: regrasp_jobs.definitions
+      location_name: regrasp

@@ -1,0 +1,64 @@
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+from tests.cell import write_cell
+
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SOURCES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+# Parts of a declared dependency, and the standard module that backports.zstd stands in for.
+COME_WITH_ANOTHER = {"pydantic_core", "compression"}
+
+
+def canonical(requirement):
+    return re.sub(r"[-_.]+", "-", re.match(r"[\w.-]+", requirement)[0]).lower()
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.partition(".")[0]
+
+
+def test_all_that_the_source_imports_is_a_declared_dependency():
+    project = PROJECT["project"]
+    extras = project["optional-dependencies"]
+    for_users = [each for name in extras.keys() - {"dev", "benchmarks"} for each in extras[name]]
+    declared = set(map(canonical, [*project["dependencies"], *for_users]))
+    files = [file for source in SOURCES for file in (ROOT / source).rglob("*.py")]
+    own = {Path(source).name for source in SOURCES}
+    modules = {name for file in files for name in imported_by(file)}
+    modules -= own | sys.stdlib_module_names | COME_WITH_ANOTHER
+    providers = packages_distributions()
+    assert "numpy" in modules
+    assert {name for name in modules if not declared & {*map(canonical, providers[name])}} == set()
+
+
+@pytest.mark.slow
+def test_a_wheel_built_from_the_git_url_runs_the_flow_from_another_folder(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    site = tmp_path / "site"
+    subprocess.run([*PIP, "wheel", "--no-deps", f"git+{ROOT.as_uri()}"], cwd=tmp_path, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    subprocess.run([*PIP, "install", "--no-deps", "--target", site, wheel], check=True)
+
+    def installed(*command):
+        environment = os.environ | {"PYTHONPATH": str(site), "REGRASP_HOME": "home"}
+        return subprocess.check_output([sys.executable, *command], cwd=tmp_path, env=environment)
+
+    assert installed("-c", "import regrasp; print(regrasp.__file__)").startswith(bytes(site))
+    write_cell(tmp_path / "cell", 24)
+    assert json.loads(installed(site / "bin/regrasp", "run", "cell", "--json"))["model"] == "cell/1"
