@@ -1,5 +1,6 @@
 """Releases and models, as researchers open them."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,14 +12,14 @@ import pyarrow.compute as pc
 
 from regrasp.errors import UsageError, list_choices
 from regrasp.home import Home
-from regrasp.lake.examples import Clock, Examples, read_examples
+from regrasp.lake.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records
 from regrasp.lake.signals import no_signals
 from regrasp.lake.statistics import statistics_of
+from regrasp.lake.tombstones import erasures_affecting
 from regrasp.learn.lookup import find_model, open_registry
-from regrasp.records import Episode, Frame, Log, Signals, Split
-from regrasp.wide import to_wide
+from regrasp.records import Episode, Frame, Log, Split
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
@@ -37,6 +38,8 @@ def model(reference: str, home: str | Path | None = None) -> "Model":
     """Load the registered model `name/N` or `name/champion`."""
     chosen = Home.at(home)
     registered = find_model(chosen, reference)
+    for erasure in erasures_affecting(chosen, registered.release):
+        warnings.warn(f"{reference} was made with data that is now erased. {erasure}", stacklevel=2)
     return open_registry(chosen).load(registered)
 
 
@@ -82,8 +85,8 @@ class Dataset:
         """
         _require(clock, get_args(Clock), "clock")
         examples = read_examples(self._release, _splits(split), clock)
-        tables = [_with_episode_id(each.episode.episode_id, each.signals) for each in examples]
-        return pa.concat_tables(tables or [_with_episode_id("", no_signals(self.channels))])
+        tables = [wide_rows(each.episode.episode_id, each.signals) for each in examples]
+        return pa.concat_tables(tables or [wide_rows("", no_signals(self.channels))])
 
     def windows(self, seconds: float = 1.0, split: Split | None = None) -> "Windows":
         """A torch Dataset of every window that lies within one episode."""
@@ -122,10 +125,6 @@ def _splits(split: Split | None) -> tuple[str, ...]:
         return get_args(Split)
     _require(split, get_args(Split), "split")
     return (split,)
-
-
-def _with_episode_id(episode_id: str, signals: Signals) -> pa.Table:
-    return to_wide(signals).add_column(0, "episode_id", pa.repeat(episode_id, len(signals.time_ns)))
 
 
 def _require(value: str, choices: tuple[str, ...], what: str) -> None:

@@ -6,14 +6,16 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from regrasp_jobs.cli import flow, logs, models
-from regrasp_jobs.cli.dataset import dataset
+from regrasp_jobs.cli import audit, flow, logs, models
+from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.options import HomePath
 
 PANELS = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
     "The flow": (flow.run, flow.check, flow.status, flow.ui),
-    "Models": (models.predict, models.evaluate, models.trace),
+    "Models": (models.train, models.predict, models.evaluate),
+    "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
+    "Releases": (gc,),
 }
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,17 +1,23 @@
 """Commands on releases."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
-from regrasp_jobs.cli.options import AsJson, HomePath, Pin
+from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
     from regrasp.lake.release import Release
 
-dataset = Typer(help="List and show releases.", no_args_is_help=True)
+WithoutErased = Annotated[
+    bool, Option("--without-erased", help="Accept a release from which a log was erased.")
+]
+
+dataset = Typer(help="List, show, compare, create and export releases.", no_args_is_help=True)
 
 
 @dataset.command("list")
@@ -23,11 +29,11 @@ def list_releases(
     """List the releases."""
     with answering(as_json) as output:
         from regrasp.home import Home
-        from regrasp.lake.release import all_releases
+        from regrasp.lake.release import all_releases, every_release, find_release
 
         chosen = Home.at(home)
-        folders = map(chosen.existing, [name] if name else chosen.names())
-        releases = [_headline(each) for folder in folders for each in all_releases(folder)]
+        found = all_releases(find_release(chosen, name).folder) if name else every_release(chosen)
+        releases = list(map(_headline, found))
         output.json({"releases": releases})
         rows = [
             (
@@ -36,12 +42,12 @@ def list_releases(
                 each["episodes"],
                 "failed" if each["failed_checks"] else "passed",
                 each["digest"][:12],
+                _remark(each["recipe"], each["erased"]),
             )
             for each in releases
         ]
-        output.table(
-            "Releases", ("release", "made, UTC", "episodes", "checks", "digest"), rows, None
-        )
+        header = ("release", "made, UTC", "episodes", "checks", "digest", "")
+        output.table("Releases", header, rows, limit=None)
         if not releases:
             output.say(f"{chosen.path} holds no release yet. Make one with `regrasp run LOGS`.")
 
@@ -51,9 +57,10 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     """Show a release's digest, splits, labels and channels."""
     with answering(as_json) as output:
         from regrasp.home import Home
-        from regrasp.lake.release import open_release
+        from regrasp.lake.release import find_release
+        from regrasp.lake.tombstones import erasures_affecting
 
-        opened = open_release(Home.at(home), release)
+        opened = find_release(Home.at(home), release)
         episodes = opened.part("episodes").to_pylist()
         sizes = Counter(each["split"] for each in episodes)
         groups = {
@@ -63,18 +70,21 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         counted = opened.part("labels").group_by(["kind", "source"]).aggregate([([], "count_all")])
         labels = counted.rename_columns({"count_all": "count"}).sort_by("kind").to_pylist()
         quarantined = opened.part("quarantined").select(["episode_id", "log", "reason"]).to_pylist()
+        excluded = opened.part("excluded").drop_columns("log_id").to_pylist()
         channels = opened.manifest.channels
         output.json(
             _headline(opened)
             | {"splits": sizes, "groups": groups, "labels": labels}
-            | {"channels": channels, "quarantined": quarantined}
+            | {"channels": channels, "quarantined": quarantined, "excluded": excluded}
         )
         output.facts(
             {
                 "Release": opened.pin,
                 "Digest": opened.digest,
                 "Made": f"{opened.manifest.created_at:%Y-%m-%d %H:%M} UTC",
-                "Episodes": f"{len(episodes)}, and {len(quarantined)} quarantined",
+                "Made from": opened.manifest.recipe,
+                "Episodes": len(episodes),
+                "Left out": f"{len(quarantined)} quarantined, {len(excluded)} refused or excluded",
                 "Grid": f"{len(channels)} channels at {opened.profile.align.rate_hz:g} Hz",
             }
         )
@@ -82,7 +92,139 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
         output.table("Channels", ("channel",), ([channel] for channel in channels))
-        output.warn(opened.manifest.failed_checks)
+        erasures = erasures_affecting(opened.folder.home, opened.pin)
+        output.warn([*opened.manifest.failed_checks, *map(str, erasures)])
+
+
+@dataset.command()
+def stats(
+    release: Pin,
+    without_erased: WithoutErased = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute each channel's statistics from the rows of the training split."""
+    with answering(as_json) as output:
+        import regrasp
+
+        data = regrasp.dataset(release, home, without_erased=without_erased)
+        channels = data.statistics.to_pylist()
+        output.json({"release": data.name, "split": "train", "channels": channels})
+        figures = ("mean", "std", "min", "q01", "q50", "q99", "max")
+        rows = [
+            (each["channel"], each["count"], *(f"{each[name]:.4g}" for name in figures))
+            for each in channels
+        ]
+        title = f"{data.name}, training split"
+        output.table(title, ("channel", "count", *figures), rows, limit=None)
+
+
+@dataset.command()
+def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
+    """Show the episodes, labels, splits, data and settings that differ from A to B, and why."""
+    with answering(as_json) as output:
+        from regrasp.home import Home
+        from regrasp.lake.diff import compare
+        from regrasp.lake.release import find_release
+
+        found = compare(find_release(Home.at(home), a), find_release(Home.at(home), b))
+        output.json(found)
+        verdict = "hold the same data" if found.same_digest else "differ"
+        output.say(f"{found.a} and {found.b} {verdict}.")
+        for title, changes in {"Added": found.added, "Removed": found.removed}.items():
+            rows = [(each.log, each.episode_id, each.why) for each in changes]
+            output.table(f"{title}: {len(rows)}", ("log", "episode", "why"), rows)
+        header = ("log", "episode", "what", found.a, found.b, "why")
+        for title, changes in {"Labels": found.labels, "Splits": found.splits}.items():
+            output.table(f"{title}: {len(changes)}", header, map(astuple, changes))
+        data = [(each.log, each.what, each.why) for each in found.data]
+        output.table(f"Data: {len(data)}", ("log", "table", "why"), data)
+        output.table("Profile", ("key", found.a, found.b), map(astuple, found.profile))
+        output.warn([f"One of them held log {each[:12]}, now erased." for each in found.erased])
+
+
+@dataset.command()
+def create(
+    name: Annotated[str, Argument(help="The new dataset's name. Its releases are NAME@N.")],
+    sources: Annotated[list[str], Argument(help="The releases to merge. The first has the say.")],
+    where: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE",
+            help="Keep only such episodes: cause=slip,jam; outcome=success; robot=ur5; "
+            "day=2026-01-05..2026-01-09; origin=simulated; log=*.mcap; or any kind of label.",
+        ),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Leave out such episodes.")
+    ] = None,
+    trim_start: Annotated[float, Option(min=0, help="Seconds to cut off each start.")] = 0,
+    trim_end: Annotated[float, Option(min=0, help="Seconds to cut off each end.")] = 0,
+    without_erased: WithoutErased = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a release from others, by merging, selecting and trimming. No data is copied."""
+    with answering(as_json) as output:
+        from regrasp.home import Home
+        from regrasp.lake.derive import derive
+        from regrasp.lake.manifest import Recipe
+
+        recipe = Recipe(
+            tuple(sources), tuple(where or ()), tuple(exclude or ()), trim_start, trim_end
+        )
+        made = derive(Home.at(home), name, recipe, without_erased=without_erased)
+        splits = Counter(made.part("episodes")["split"].to_pylist())
+        reasons = Counter(made.part("excluded")["reason"].to_pylist())
+        output.json(_headline(made) | {"splits": splits, "excluded": reasons})
+        sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
+        output.facts({"Release": made.pin, "Made from": made.manifest.recipe, "Episodes": sizes})
+        output.table("Left out", ("why", "count"), reasons.most_common())
+        output.warn(made.manifest.failed_checks)
+
+
+@dataset.command()
+def export(
+    release: Pin,
+    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    layout: Annotated[
+        Literal["parquet", "lerobot"], Option("--format", case_sensitive=False)
+    ] = "parquet",
+    clock: Annotated[
+        Literal["corrected", "received"],
+        Option(case_sensitive=False, help="Place samples when measured, or when they arrived."),
+    ] = "corrected",
+    licence: Annotated[
+        str | None, Option("--license", help="The data's licence, for the Croissant metadata.")
+    ] = None,
+    without_erased: WithoutErased = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a release to plain Parquet or to LeRobot 3.0, with Croissant metadata."""
+    with answering(as_json) as output:
+        from regrasp.home import Home
+        from regrasp.lake.export.folder import export_release
+        from regrasp.lake.release import open_release
+
+        opened = open_release(Home.at(home), release, without_erased=without_erased)
+        export_release(opened, out, layout, clock, licence)
+        output.json(_headline(opened) | {"path": out.resolve(), "format": layout, "clock": clock})
+        output.say(f"{opened.pin}, {opened.manifest.episodes} episodes, is in {out}.")
+
+
+def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) -> None:
+    """Free caches, and the files that no release and no current table needs."""
+    with answering(as_json) as output:
+        from rich.filesize import decimal
+
+        from regrasp.home import Home
+        from regrasp.lake.garbage import collect_garbage
+
+        sizes = collect_garbage(Home.at(home), dry_run=dry_run)
+        output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})
+        verb = "Would free" if dry_run else "Freed"
+        output.say(f"{verb} {decimal(sum(sizes.values()))} in {len(sizes)} files.")
 
 
 def _headline(release: "Release") -> dict[str, Any]:
@@ -93,7 +235,14 @@ def _headline(release: "Release") -> dict[str, Any]:
         "created_at": manifest.created_at,
         "episodes": manifest.episodes,
         "failed_checks": manifest.failed_checks,
+        "recipe": manifest.recipe,
+        "erased": sorted(manifest.erased),
     }
+
+
+def _remark(recipe: object, erased: list[str]) -> str:
+    remarks = [recipe and f"from {recipe}", erased and f"logs erased: {len(erased)}"]
+    return "; ".join(str(each) for each in remarks if each)
 
 
 def _some(names: list[str], most: int = 8) -> str:

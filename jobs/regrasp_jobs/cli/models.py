@@ -1,12 +1,11 @@
-"""Commands on models: predict, evaluate and trace."""
+"""Commands on models: train, predict and evaluate."""
 
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 from typer import Argument, Exit, Option
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.errors import RegraspError
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
@@ -87,53 +86,32 @@ def evaluate(
             output.table(table.title, table.header, table.rows, limit=None)
 
 
-def trace(
-    model: Annotated[str | None, Argument(help="A model: name/N or name/champion.")] = None,
-    log: Annotated[Path | None, Option(help="Trace this log forward instead.")] = None,
+def train(
+    release: Annotated[
+        str, Argument(help="A release, name@N. Or a model, name/N, to repeat its training.")
+    ],
+    seed: Annotated[
+        int | None, Option(min=0, max=2**31 - 1, help="Default: the release's or the model's.")
+    ] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Trace a model back to its episodes, or a log to the releases and models that used it."""
+    """Train on a pin and register a new version. The same pin and settings give the same scores."""
     with answering(as_json) as output:
-        from regrasp.audit.trace import trace_log, trace_model
+        from regrasp.flow.retrain import retrain
         from regrasp.home import Home
 
-        if model and not log:
-            found = trace_model(Home.at(home), model)
-            output.json(found)
-            splits = Counter(episode["split"] for episode in found.episodes)
-            output.facts(
-                {
-                    "Model": found.model,
-                    "Release": found.release,
-                    "Digest": found.digest,
-                    "Code": found.code_version,
-                    "Seed": found.seed,
-                    "Episodes": ", ".join(f"{count} {name}" for name, count in splits.items()),
-                }
-            )
-            rows = [
-                (
-                    row["id"],
-                    row["split"],
-                    row["log"],
-                    clock_time(row["start_ns"]),
-                    row["sha256"][:12],
-                )
-                for row in found.episodes
-            ]
-            output.table("Episodes", ("episode", "split", "log", "start", "SHA-256"), rows)
-        elif log and not model:
-            used = trace_log(Home.at(home), log)
-            output.json(used)
-            releases, models = ", ".join(used.releases), ", ".join(used.models)
-            output.facts({"Log": log, "Releases": releases or "none", "Models": models or "none"})
-            columns = ("release", "id", "split", "log")
-            output.table("Episodes", columns, ([row[c] for c in columns] for row in used.episodes))
-            if not used.releases:
-                raise Exit(ANSWER_IS_NO)
-        else:
-            raise UsageError("Give either a model, such as kitting/1, or --log FILE.")
+        training, repeated = retrain(Home.at(home), release, seed)
+        entry = training.register()
+        names = {"model": f"{entry.name}/{entry.version}", "release": entry.release}
+        output.json(names | {"repeats": repeated})
+        output.facts({name.title(): value for name, value in names.items()})
+        show_scores(output, training.evaluate())
+        if repeated:
+            verdict = "the same as" if repeated.same_scores else "not those of"
+            output.say(f"\nThe scores are {verdict} {repeated.model}.")
+            if not repeated.same_code:
+                output.warn([f"{repeated.model} was trained by another version of regrasp."])
 
 
 def show_scores(output: Output, evaluation: "Evaluation") -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be removed, and remove nothing.")]
 HomePath = Annotated[
     Path | None,
     Option("--home", help="Where all is kept. Default: REGRASP_HOME, else ./.regrasp."),

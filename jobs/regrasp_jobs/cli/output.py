@@ -33,10 +33,13 @@ class Output:
         self._console = Console(file=stream, quiet=as_json, width=width)
 
     def json(self, answer: object) -> None:
+        """Print an answer as JSON. Bytes are JSON already."""
         if self._as_json:
             from pydantic_core import to_json
 
-            print(to_json(answer, inf_nan_mode="null").decode(), file=self._stream)
+            data = answer if isinstance(answer, bytes) else to_json(answer, inf_nan_mode="null")
+            self._stream.buffer.writelines([data, b"\n"])
+            self._stream.flush()
 
     def say(self, text: str = "", style: str = "") -> None:
         self._console.print(_plain(text, style), soft_wrap=True)

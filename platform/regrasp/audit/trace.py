@@ -1,19 +1,25 @@
 """Follow a model to the recorded seconds behind it, and a log to all that used it."""
 
-import json
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import to_json
 
-from regrasp.errors import RegraspError
+from regrasp.audit import json_rows
+from regrasp.audit.sightings import ids_by_content, logs_meant, seen_in
+from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home
-from regrasp.lake.release import all_releases, open_release
+from regrasp.lake import record
+from regrasp.lake.release import Release, every_release, find_release
+from regrasp.lake.rows import among
+from regrasp.lake.tombstones import Tombstone, erasures_affecting, tombstones
 from regrasp.learn.lookup import find_model, models_of
-from regrasp.logs.reader import find_logs, identify
-from regrasp.profile.load import load_profile
+from regrasp.learn.provenance import Registered
 
 EPISODE_COLUMNS = {
     "episode_id": "id",
@@ -24,84 +30,104 @@ EPISODE_COLUMNS = {
     "start_ns": "start_ns",
     "end_ns": "end_ns",
 }
+LABEL_COLUMNS = ["kind", "value", "start_ns", "end_ns", "source", "version", "confidence"]
+LOG_COLUMNS = {"log": "log", "log_id": "sha256", "raw_files": "files"}
 
 
 @dataclass(frozen=True)
 class ModelTrace:
-    """A model's release, and each episode and log of it."""
+    """A model and the release that it was trained on."""
 
-    model: str
-    release: str
-    digest: str
-    code_version: str
-    seed: int
-    episodes: list[dict[str, Any]]
-    logs: list[dict[str, Any]]
-    """Where each lay, and the clock corrections and de-identification applied to it."""
+    registered: Registered
+    release: Release
+    erasures: list[Tombstone]
+
+    @property
+    def model(self) -> str:
+        return reference_to(self.registered)
+
+    def episodes(self) -> pa.Table:
+        return _renamed(self.release.part("episodes"), EPISODE_COLUMNS)
+
+    def to_json(self) -> bytes:
+        """Each episode with its labels, and each log with the corrections applied to it."""
+        head = {
+            "model": self.model,
+            "release": self.release.pin,
+            "digest": self.release.digest,
+            "recipe": self.release.manifest.recipe,
+            "code_version": self.registered.code_version,
+            "seed": self.registered.seed,
+            "erasures": self.erasures,
+        }
+        episodes, logs = self.episodes(), self.release.part("logs")
+        labels = {"labels": _labels_of(episodes["id"], self.release.part("labels"))}
+        lineage = {"applied": logs["lineage"].combine_chunks().cast(json_rows.TEXT)}
+        return b'%s,"episodes":%s,"logs":%s}' % (
+            to_json(head).removesuffix(b"}"),
+            json_rows.one_list(json_rows.objects(episodes, labels)),
+            json_rows.one_list(json_rows.objects(_renamed(logs, LOG_COLUMNS), lineage)),
+        )
 
 
 @dataclass(frozen=True)
-class LogTrace:
-    """The releases that hold a log's content, under any name, and the models made from them."""
+class Uses:
+    """All that holds episodes of some logs, or was made from something that does."""
 
-    log: str
     releases: list[str]
     models: list[str]
+    exports: list[str]
     episodes: list[dict[str, Any]]
+    erasures: list[Tombstone]
 
 
 def trace_model(home: Home, reference: str) -> ModelTrace:
     registered = find_model(home, reference)
-    release = open_release(home, registered.release)
+    release = find_release(home, registered.release)
     if release.digest != registered.digest:
         raise RegraspError(
             f"{reference} was trained on a {release.pin} with digest {registered.digest}, but the "
             f"one in {home.path} has {release.digest}. Use the home that it was trained in."
         )
-    logs = [
-        {"log": log["log"], "sha256": log["log_id"], "files": log["raw_files"]}
-        | json.loads(log["lineage"])
-        for log in release.part("logs").to_pylist()
-    ]
-    return ModelTrace(
-        model=f"{registered.name}/{registered.version}",
-        release=release.pin,
-        digest=release.digest,
-        code_version=registered.code_version,
-        seed=registered.seed,
-        episodes=_describe(release.part("episodes")),
-        logs=logs,
-    )
+    return ModelTrace(registered, release, erasures_affecting(home, release.pin))
 
 
-def trace_log(home: Home, path: Path) -> LogTrace:
-    trace = LogTrace(str(path), [], [], [])
-    for folder in map(home.folder, home.names()):
-        log_ids = _identify(path, folder.profile_file)
-        models = models_of(folder)
-        for release in all_releases(folder):
-            logs = release.part("logs").select(["log_id", "raw_files"]).to_pylist()
-            # One file of several has no id of its own, so it is known by where it lay.
-            made_with = [log["log_id"] for log in logs if _is_one_of(path, log["raw_files"])]
-            wanted = pa.array([*log_ids, *made_with], pa.string())
-            episodes = release.part("episodes").filter(pc.field("log_id").isin(wanted))
-            if len(episodes):
-                trace.releases.append(release.pin)
-                trace.episodes.extend({"release": release.pin} | row for row in _describe(episodes))
-                trained = [each for each in models if each.release == release.pin]
-                trace.models.extend(f"{each.name}/{each.version}" for each in trained)
-    return trace
+def trace_log(home: Home, log: str) -> Uses:
+    """What used the logs that a path, a name or a hash stands for."""
+    releases = every_release(home)
+    log_ids = logs_meant(log, ids_by_content(home, log), seen_in(releases))
+    if not log_ids and not Path(log).exists():
+        raise UsageError(f"{log}: no such file, and no release has a log of that name or hash.")
+    return uses_of(home, log_ids, releases)
 
 
-def _identify(path: Path, profile_file: Path) -> list[str]:
-    return [identify(source) for source in find_logs(path, load_profile(profile_file).logs)]
+def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> Uses:
+    """Releases that held a log until it was erased count too."""
+    uses = Uses([], [], [], [], [each for key, each in tombstones(home).items() if key in log_ids])
+    for release in releases:
+        episodes = _renamed(among(release.part("episodes"), "log_id", log_ids), EPISODE_COLUMNS)
+        if len(episodes) or release.manifest.erased.keys() & log_ids:
+            uses.releases.append(release.pin)
+            uses.episodes.extend({"release": release.pin} | row for row in episodes.to_pylist())
+            trained = [each for each in models_of(release.folder) if each.release == release.pin]
+            uses.models.extend(map(reference_to, trained))
+    for export in record.entries(home, "export"):
+        if export.subject in uses.releases and set(log_ids) - set(export.details["erased"]):
+            uses.exports.append(export.details["path"])
+    return uses
 
 
-def _is_one_of(path: Path, files: list[str]) -> bool:
-    return len(files) > 1 and str(path.resolve()) in files
+def reference_to(registered: Registered) -> str:
+    return f"{registered.name}/{registered.version}"
 
 
-def _describe(episodes: pa.Table) -> list[dict[str, Any]]:
-    chosen = episodes.select(list(EPISODE_COLUMNS)).rename_columns(EPISODE_COLUMNS)
-    rows: list[dict[str, Any]] = chosen.to_pylist()
-    return rows
+def _labels_of(episode_ids: pa.ChunkedArray, labels: pa.Table) -> pa.Array:
+    """A JSON list of labels for each episode."""
+    owners = pc.index_in(labels["episode_id"], episode_ids).to_numpy()
+    order = np.argsort(owners, kind="stable")
+    offsets = np.searchsorted(owners[order], np.arange(len(episode_ids) + 1))
+    return json_rows.lists(json_rows.objects(labels.select(LABEL_COLUMNS).take(order)), offsets)
+
+
+def _renamed(table: pa.Table, names: dict[str, str]) -> pa.Table:
+    return table.select(list(names)).rename_columns(names)

@@ -1,7 +1,7 @@
 """What the log source holds now. Only a log whose files changed is hashed again."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +11,7 @@ from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
 from regrasp.flow.profiles import require_logs
 from regrasp.home import ProfileFolder
+from regrasp.lake.tombstones import Tombstone, tombstones
 from regrasp.logs.reader import files_below, identify
 from regrasp.logs.source import LogSource
 from regrasp.profile.load import load_profile
@@ -40,6 +41,8 @@ def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
         arriving = pool.map(partial(_arrive, earlier=earlier), settled)
         arrivals = [*track(arriving, "Hashing logs", len(settled)), *waiting]
+    erased = tombstones(folder.home)
+    arrivals = [_refuse_erased(arrival, erased) for arrival in arrivals]
     arrivals.sort(key=lambda arrival: arrival.source.name)
     stored.save(_intake_file(folder), arrivals)
     return arrivals
@@ -49,6 +52,12 @@ def load_intake(folder: ProfileFolder) -> list[Arrival]:
     """The logs that the last run found, by name."""
     path = _intake_file(folder)
     return stored.load(path, list[Arrival]) if path.exists() else []
+
+
+def forget_arrivals(folder: ProfileFolder, log_id: str) -> None:
+    stored.save(
+        _intake_file(folder), [each for each in load_intake(folder) if each.log_id != log_id]
+    )
 
 
 def source_of(folder: ProfileFolder, profile: Profile) -> Path:
@@ -61,12 +70,13 @@ def source_of(folder: ProfileFolder, profile: Profile) -> Path:
 
 
 def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
-    """Changes with the profile and the settled files of its source. None while there are none."""
+    """Changes with the profile, its source's settled files and erasures. None without files."""
     profile = load_profile(folder.profile_file)
     source = source_of(folder, profile)
     files = files_below(source) if source.is_dir() else [source]
     settled = [file for file in files if _settled(file, settle_s)]
-    return stored.content_key(profile, fingerprint(settled)) if settled else None
+    erased = tombstones(folder.home)
+    return stored.content_key(profile, fingerprint(settled), erased) if settled else None
 
 
 def fingerprint(files: Iterable[Path]) -> str:
@@ -89,6 +99,12 @@ def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:
         return replace(arrival, log_id=identify(source))
     except (UnreadableLogError, OSError) as error:
         return replace(arrival, error=str(error))
+
+
+def _refuse_erased(arrival: Arrival, erased: Mapping[str, Tombstone]) -> Arrival:
+    if tombstone := erased.get(arrival.log_id):
+        return replace(arrival, error=f"It was erased on {tombstone.at:%Y-%m-%d}. Delete the file.")
+    return arrival
 
 
 def _intake_file(folder: ProfileFolder) -> Path:

@@ -2,24 +2,28 @@
 
 import hashlib
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 import regrasp
 from regrasp import stored
 from regrasp.errors import RegraspError, TooLittleDataError
 from regrasp.flow.state import State
+from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, open_release
 from regrasp.learn.evaluation.record import Evaluation
-from regrasp.learn.lookup import models_of, note_registered, open_registry
+from regrasp.learn.lookup import models_of, note_registered, open_registry, trained_folder
 from regrasp.learn.provenance import Provenance, Registered
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
+from regrasp.records import Example, Signals
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
@@ -35,6 +39,8 @@ class Training:
 
     release: Release
     settings: ModelSettings
+    repeat: int = 0
+    """How many models the pair has given before."""
 
     @classmethod
     def newest(cls, state: State) -> "Training":
@@ -48,11 +54,13 @@ class Training:
     @property
     def key(self) -> str:
         release = self.release
-        return stored.content_key(TRAINING_VERSION, release.pin, release.digest, self.settings)
+        return stored.content_key(
+            TRAINING_VERSION, release.pin, release.digest, self.settings, self.repeat
+        )
 
     @property
     def folder(self) -> Path:
-        return self.release.folder.models / self.key[:HASH_DIGITS]
+        return trained_folder(self.release.folder, self.key)
 
     def train(self) -> None:
         """Train the model, or record why the release cannot support one."""
@@ -111,11 +119,13 @@ class Training:
         if orphans:
             registered = orphans[0]
         else:
-            example = Examples.of(self.release, LEARNING_SPLITS)[0]
+            example = _blank(Examples.of(self.release, LEARNING_SPLITS)[0])
             model, evaluation = self._model(), self.evaluate()
             registered = registry.register(
                 folder.name, model, evaluation, self._provenance(), example
             )
+        details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
+        record.append(folder.home, "model", f"{registered.name}/{registered.version}", details)
         note_registered(folder, registered)
         return registered
 
@@ -137,6 +147,14 @@ class Training:
             seed=self.settings.seed,
             training_key=self.key,
         )
+
+
+def _blank(example: Example) -> Example:
+    """An input of the right shape for the registry, which must hold no rows of any log."""
+    signals = example.signals
+    zeros = np.zeros_like(signals.last)
+    time_ns = signals.time_ns - signals.time_ns[:1]
+    return replace(example, signals=Signals(time_ns, signals.channels, zeros, zeros, zeros, zeros))
 
 
 def code_version() -> str:

@@ -1,5 +1,6 @@
 """Make a release from others. It names their files, so no data is copied."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +15,7 @@ from regrasp.labels.splits import Assignments, Attempt, assign_splits
 from regrasp.labels.words import NO_FAILURE
 from regrasp.lake.manifest import PARTS, Recipe
 from regrasp.lake.publish import publish
-from regrasp.lake.release import Release, locked, open_release
+from regrasp.lake.release import Release, find_release, locked, open_release
 from regrasp.lake.rows import among, as_records, labels_by_episode, without
 from regrasp.lake.selection import Selector
 from regrasp.profile.split import SplitSettings
@@ -35,8 +36,11 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
     folder = home.folder(name)
     if folder.profile_file.exists():
         raise UsageError(f'"{name}" is a profile, whose releases `run` makes. Choose another name.')
+    if not math.isfinite(recipe.trim_start_s + recipe.trim_end_s):
+        raise UsageError("Give the trims as numbers of seconds.")
+    pins = [find_release(home, pin).pin for pin in recipe.sources]
     with locked(home):
-        sources = [open_release(home, pin, without_erased=without_erased) for pin in recipe.sources]
+        sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]
         _require_one_grid(sources)
         files = _first_of_each_log([_owned_files(each) for each in sources])
         candidates = _select(list(_merge(sources)), files, recipe)
@@ -49,7 +53,7 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
             sources[0].manifest.profile_toml,
             sorted({channel for each in sources for channel in each.manifest.channels}),
             sorted({check for each in sources for check in each.manifest.failed_checks}),
-            replace(recipe, sources=tuple(each.pin for each in sources)),
+            replace(recipe, sources=tuple(pins)),
         )
 
 

@@ -6,6 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal, overload
 
+import pyarrow as pa
+
 from regrasp.align.grid import between, hold_signals, select
 from regrasp.lake.files import DataFile
 from regrasp.lake.release import Release
@@ -13,6 +15,7 @@ from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_clocks
 from regrasp.lake.signals import read_signals
 from regrasp.records import Episode, Example, Label, Signals
+from regrasp.wide import to_wide
 
 Clock = Literal["received", "corrected"]
 
@@ -78,3 +81,8 @@ def read_examples(release: Release, splits: Collection[str], clock: Clock) -> It
 def _corrected(release: Release, log_id: str) -> Signals:
     times = read_clocks(release.folder.lake, release.files[log_id])
     return hold_signals(release.log(log_id), release.profile, times)
+
+
+def wide_rows(episode_id: str, signals: Signals) -> pa.Table:
+    """An episode's signals as users get them: `episode_id`, `time_ns` and the channels."""
+    return to_wide(signals).add_column(0, "episode_id", pa.repeat(episode_id, len(signals.time_ns)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
+from regrasp.lake.damage import load_intact
 from regrasp.lake.files import DataFile
 from regrasp.lake.tables import TABLES
 
@@ -31,7 +32,7 @@ class Ledger:
         self._lake = folder.lake
         self._folder = folder.state / "ledger"
         self._steps = {
-            path.stem: stored.load(path, dict[str, Receipt])
+            path.stem: load_intact(path, dict[str, Receipt])
             for path in sorted(self._folder.glob("*.json"))
         }
 
@@ -47,6 +48,14 @@ class Ledger:
         """A log's current files."""
         return [file for receipt in self.of_log(log_id).values() for file in receipt.files]
 
+    def all_files(self) -> list[DataFile]:
+        receipts = (receipt for done in self._steps.values() for receipt in done.values())
+        return [file for receipt in receipts for file in receipt.files]
+
+    def forget(self, log_id: str) -> None:
+        for step, done in list(self._steps.items()):
+            self.record(step, (), keep=done.keys() - {log_id})
+
     def record(self, step: str, receipts: Iterable[Receipt], keep: Collection[str]) -> None:
         """Add receipts to a step, and forget those of logs that are not to be kept."""
         before = self.receipts(step)
@@ -60,7 +69,6 @@ class Ledger:
         """Bring Delta tables up to date. This also mends what a crash left half done."""
         from regrasp.lake import delta
 
-        receipts = [receipt for done in self._steps.values() for receipt in done.values()]
+        files = self.all_files()
         for table in tables:
-            files = [file for each in receipts for file in each.files if file.table == table]
-            delta.commit(self._lake, table, files)
+            delta.commit(self._lake, table, [file for file in files if file.table == table])

@@ -139,12 +139,15 @@ def all_folders(home: Home) -> list[ProfileFolder]:
 @contextmanager
 def locked(home: Home) -> Iterator[None]:
     """Wait until nothing else writes to the home. Releases refer to files across its folders."""
-    home.path.mkdir(parents=True, exist_ok=True)
     with ExitStack() as locks:
         locks.enter_context(FileLock(home.path / ".lock", is_singleton=True))
         for folder in all_folders(home):
             locks.enter_context(folder.lock())
         yield
+
+
+def every_release(home: Home) -> list[Release]:
+    return [release for folder in all_folders(home) for release in all_releases(folder)]
 
 
 def all_releases(folder: ProfileFolder) -> list[Release]:

@@ -16,7 +16,6 @@ class Traces:
 
     names: tuple[str, ...]
     raw_files: tuple[str, ...]
-    groups: tuple[str, ...]
     profiles: tuple[str, ...]
 
 

@@ -1,5 +1,6 @@
 """Find registered models. A note of each is kept in the home, as MLflow takes seconds to import."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regrasp import stored
@@ -9,12 +10,19 @@ from regrasp.learn.provenance import Registered
 if TYPE_CHECKING:
     from regrasp.learn.registry import Registry
 
+KEY_DIGITS = 12
+
 
 def open_registry(home: Home) -> "Registry":
     from regrasp.learn.registry import Registry
 
     home.mlflow.mkdir(parents=True, exist_ok=True)
     return Registry(home.tracking_uri, home.mlflow / "artifacts")
+
+
+def trained_folder(folder: ProfileFolder, training_key: str) -> Path:
+    """Where a model and its scores wait for the registry."""
+    return folder.models / training_key[:KEY_DIGITS]
 
 
 def note_registered(folder: ProfileFolder, registered: Registered) -> None:
@@ -30,7 +38,9 @@ def models_of(folder: ProfileFolder) -> list[Registered]:
 def find_model(home: Home, reference: str) -> Registered:
     """The model `name/N` or `name/champion`. An alias can move, so the registry is asked."""
     name, _, version = reference.partition("/")
-    for registered in models_of(home.existing(name)):
+    for registered in models_of(home.folder(name)):
         if str(registered.version) == version:
             return registered
+    if not home.folder(name).releases.exists():
+        home.existing(name)
     return open_registry(home).resolve(reference)

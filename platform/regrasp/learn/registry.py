@@ -21,6 +21,7 @@ from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.evaluation.summary import metrics
 from regrasp.learn.provenance import Provenance, Registered
+from regrasp.logs.source import file_sha256
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Example
 
@@ -138,6 +139,16 @@ class Registry:
         """The held-out scores that the model was registered with."""
         with self._fetched(registered, EVALUATION_FILE) as file:
             return Evaluation.model_validate_json(file.read_bytes())
+
+    def file_hashes(self, registered: Registered) -> dict[str, str]:
+        """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
+        with self._fetched(registered, "") as folder:
+            files = sorted(path for path in folder.rglob("*") if path.is_file())
+            return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
+
+    @_explained()
+    def tag(self, registered: Registered, key: str, value: str) -> None:
+        self._client.set_model_version_tag(registered.name, str(registered.version), key, value)
 
     @contextmanager
     def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:

@@ -67,6 +67,7 @@ def record(seed: int, index: int) -> Recording:
     times_ns[0] = recorder.first_arrival_ns
     labels = (
         Label("group", day.morning.date().isoformat()),
+        Label("origin", "simulated"),
         Label("object", conditions.item.name),
         Label("condition", conditions.name),
         *_phases(trace, times_ns),

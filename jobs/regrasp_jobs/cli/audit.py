@@ -1,0 +1,175 @@
+"""Commands for auditors: trace, verify, audit and erase."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from regrasp.errors import UsageError
+from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName
+from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
+
+if TYPE_CHECKING:
+    from regrasp.audit.trace import ModelTrace
+
+LOG_HELP = "A log's file, its name or its SHA-256."
+
+
+def trace(
+    model: Annotated[str | None, Argument(help="A model: name/N or name/champion.")] = None,
+    log: Annotated[str | None, Option(help=f"Trace forward instead. {LOG_HELP}")] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Trace a model back to its episodes, or a log to the releases and models that used it."""
+    with answering(as_json) as output:
+        from regrasp.audit.trace import trace_log, trace_model
+        from regrasp.home import Home
+
+        if model and not log:
+            found = trace_model(Home.at(home), model)
+            if as_json:
+                output.json(found.to_json())
+            else:
+                _show_trace(output, found)
+        elif log and not model:
+            used = trace_log(Home.at(home), log)
+            output.json({"log": log, **vars(used)})
+            facts = {"Releases": used.releases, "Models": used.models, "Exports": used.exports}
+            output.facts({"Log": log} | {name: _listed(each) for name, each in facts.items()})
+            columns = ("release", "id", "split", "log")
+            rows = ([episode[name] for name in columns] for episode in used.episodes)
+            output.table("Episodes", columns, rows)
+            output.warn(list(map(str, used.erasures)))
+            if not used.releases:
+                raise Exit(ANSWER_IS_NO)
+        else:
+            raise UsageError("Give either a model, such as kitting/1, or --log FILE.")
+
+
+def verify(
+    subject: Annotated[str, Argument(help="A model, name/N, or a release, name@N.")],
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute every hash from the weights to the raw logs. Exits 1 if a byte has changed."""
+    with answering(as_json) as output:
+        from regrasp.audit import verify as chain
+        from regrasp.home import Home
+
+        result = chain.verify(Home.at(home), subject)
+        output.json(result)
+        output.table("Checked", ("what", "count"), result.checked.items())
+        header = ("what", "state", "where", "why")
+        for title, found in {"Problems": result.problems, "Absent": result.absent}.items():
+            rows = ((each.what, each.state, each.path, each.message) for each in found)
+            output.table(title, header, rows)
+        output.warn(
+            [f"Log {each[:12]} was erased. Only its hash counts." for each in result.erased]
+        )
+        if not result.ok:
+            output.say(f"\n{result.subject} does not verify.", "red")
+            raise Exit(ANSWER_IS_NO)
+        output.say(f"\n{result.subject} verifies: nothing that is present has changed.", "green")
+
+
+def audit(
+    model: ModelName,
+    out: Annotated[
+        Path | None, Option("--out", help="The page. Default: with the profile's reports.")
+    ] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one page on a model for people who do not program, and the same facts as JSON."""
+    with answering(as_json) as output:
+        from regrasp.audit.facts import gather_facts
+        from regrasp.audit.page import write_audit
+        from regrasp.home import Home
+
+        chosen = Home.at(home)
+        facts = gather_facts(chosen, model)
+        page, data = write_audit(chosen, facts, out)
+        output.json({"page": page, "json": data, **vars(facts)})
+        verdict = "holds" if facts.verification.ok else "is broken; see `regrasp verify`"
+        output.facts({"Model": facts.model, "Chain": verdict, "Page": page, "JSON": data})
+        output.warn(list(map(str, facts.erasures)))
+        if not facts.verification.ok:
+            raise Exit(ANSWER_IS_NO)
+
+
+def erase(
+    log: Annotated[str, Argument(help=LOG_HELP)],
+    reason: Annotated[
+        str, Option(help="Why, such as a request's number. It is kept for good: name no person.")
+    ] = "",
+    several: Annotated[bool, Option("--all", help="Erase every log that LOG stands for.")] = False,
+    dry_run: DryRun = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove all that came from a log, for good, and keep it from being taken in again."""
+    with answering(as_json) as output:
+        from regrasp.flow import erase as erasing
+        from regrasp.home import Home
+        from regrasp.progress import activity
+
+        def forget_runs(profiles: Collection[str]) -> None:
+            from regrasp_jobs import history
+
+            history.forget_runs(Home.at(home), profiles)
+
+        with activity("Looking" if dry_run else "Erasing"):
+            erasure = erasing.erase(
+                Home.at(home), log, reason.strip(), forget_runs, several=several, dry_run=dry_run
+            )
+        output.json({"dry_run": dry_run, **asdict(erasure)})
+        logs = [f"{each['log'] or 'log'} ({(each['sha256'] or '')[:12]})" for each in erasure.logs]
+        output.facts(
+            {
+                "Would erase" if dry_run else "Erased": _listed(logs),
+                "Releases": _listed(erasure.releases),
+                "Models": _listed(erasure.models),
+            }
+        )
+        yours = [("raw file, and its rows of labels.csv", each) for each in erasure.raw_files]
+        yours += [("export", each) for each in erasure.exports]
+        output.table("Yours to delete", ("what", "where"), yours, limit=None)
+        output.warn(
+            [
+                f"Another log had the same name. If it is the same recording: regrasp erase {each}"
+                for each in erasure.namesakes
+            ]
+        )
+        if erasure.models and not dry_run:
+            output.say("\nThese models are tagged. The next `regrasp run` trains a new one.")
+
+
+def _show_trace(output: Output, found: "ModelTrace") -> None:
+    episodes = found.episodes()
+    splits = Counter(episodes["split"].to_pylist())
+    output.facts(
+        {
+            "Model": found.model,
+            "Release": found.release.pin,
+            "Made from": found.release.manifest.recipe,
+            "Digest": found.release.digest,
+            "Code": found.registered.code_version,
+            "Seed": found.registered.seed,
+            "Episodes": ", ".join(f"{count} {name}" for name, count in splits.items()),
+        }
+    )
+    rows = [
+        (row["id"], row["split"], row["log"], clock_time(row["start_ns"]), row["sha256"][:12])
+        for row in episodes[:MOST_ROWS].to_pylist()
+    ]
+    output.table("Episodes", ("episode", "split", "log", "start", "SHA-256"), rows)
+    output.say(f"\n--json lists all {len(episodes)}, with their labels and corrections.", "dim")
+    output.warn(list(map(str, found.erasures)))
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(names) or "none"

@@ -1,0 +1,71 @@
+"""Which logs a user means, by a file's content, by where it lay, by name or by hash."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.errors import UnreadableLogError
+from regrasp.home import Home
+from regrasp.lake.release import Release
+from regrasp.lake.rows import among
+from regrasp.logs.reader import find_logs, identify
+from regrasp.profile.load import load_profile
+
+FEWEST_HASH_DIGITS = 8
+SIGHTINGS = pa.schema(
+    [
+        ("profile", pa.string()),
+        ("log_id", pa.string()),
+        ("log", pa.string()),
+        ("raw_files", pa.list_(pa.string())),
+    ]
+)
+"""A row for each place in a home that refers to a log."""
+
+
+def seen_in(releases: Iterable[Release]) -> pa.Table:
+    """The logs that releases hold, held or left out."""
+    tables = [SIGHTINGS.empty_table()]
+    for release in releases:
+        for name in "logs", "quarantined", "excluded":
+            part = release.part(name)
+            known = part.select([each for each in SIGHTINGS.names if each in part.column_names])
+            tables.append(known.append_column("profile", pa.repeat(release.folder.name, len(part))))
+        erased = pa.array(list(release.manifest.erased), pa.string())
+        tables.append(pa.table({"log_id": erased}))
+    sightings = pa.concat_tables(tables, promote_options="default")
+    return sightings.filter(sightings["log_id"].is_valid())
+
+
+def ids_by_content(home: Home, log: str) -> set[str]:
+    """The ids of the recordings at a path, as each of the home's profiles would read them."""
+    ids: set[str] = set()
+    if not Path(log).exists():
+        return ids
+    profiles = (load_profile(home.folder(name).profile_file) for name in home.names())
+    for source in {source for each in profiles for source in find_logs(log, each.logs)}:
+        with suppress(UnreadableLogError):
+            ids.add(identify(source))
+    return ids
+
+
+def logs_meant(log: str, by_content: Collection[str], sightings: pa.Table) -> set[str]:
+    """The ids of the sighted logs that some text stands for, by the first reading that fits."""
+    rows = next(filter(len, _readings(log, by_content, sightings)), sightings[:0])
+    return set(rows["log_id"].to_pylist())
+
+
+def _readings(log: str, by_content: Collection[str], sightings: pa.Table) -> Iterator[pa.Table]:
+    yield among(sightings, "log_id", by_content)
+    # One file of several has no id of its own, and a deleted file none at all.
+    files = sightings["raw_files"].combine_chunks()
+    is_there = pc.is_in(files.flatten(), pa.array([str(Path(log).resolve())]))
+    yield sightings.take(files.value_parent_indices().filter(is_there))
+    if not Path(log).is_file():
+        yield sightings.filter(pc.equal(sightings["log"], log))
+        yield sightings.filter(pc.ends_with(sightings["log"], f"/{log}"))
+    if len(log) >= FEWEST_HASH_DIGITS:
+        yield sightings.filter(pc.starts_with(sightings["log_id"], log.lower()))

@@ -1,0 +1,206 @@
+"""Recompute every hash from a model's weights, through its release, to the raw logs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from regrasp.audit.trace import reference_to
+from regrasp.errors import RegraspError, UsageError
+from regrasp.home import Home, ProfileFolder
+from regrasp.lake import record
+from regrasp.lake.damage import DamagedError
+from regrasp.lake.digest import RowHash
+from regrasp.lake.files import DataFile, open_parquet
+from regrasp.lake.ledger import Ledger
+from regrasp.lake.manifest import log_hashes, release_digest
+from regrasp.lake.release import Release, find_release, locate, manifest_path, part_path
+from regrasp.lake.tombstones import tombstones
+from regrasp.learn.lookup import find_model, open_registry, trained_folder
+from regrasp.logs.reader import identify
+from regrasp.logs.source import LogSource, file_sha256
+from regrasp.progress import track
+from regrasp.stored import content_key
+
+HASHING_THREADS = 4
+
+Item = TypeVar("Item")
+State = Literal["altered", "missing", "absent", "unfinished"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A link of the chain that does not hold, or for a raw log one that cannot be tested."""
+
+    what: str
+    path: str
+    state: State
+    message: str
+
+
+@dataclass
+class Verification:
+    """A raw log that is no longer where it lay is absent. That breaks no chain."""
+
+    subject: str
+    ok: bool = True
+    problems: list[Problem] = field(default_factory=list)
+    absent: list[Problem] = field(default_factory=list)
+    erased: list[str] = field(default_factory=list)
+    checked: Counter[str] = field(default_factory=Counter)
+
+    def add(self, what: str, problem: Problem | None) -> None:
+        if problem and problem.state == "absent":
+            self.absent.append(problem)
+            return
+        self.checked[what] += 1
+        if problem:
+            self.problems.append(problem)
+
+    def compare(self, what: str, path: Path, sha256: str | None) -> bool:
+        self.add(what, problem := _compare(what, path, sha256))
+        return problem is None
+
+
+def verify(home: Home, subject: str) -> Verification:
+    """Check a model, `name/N`, or a release, `name@N`. Damage is an answer here, not an error."""
+    result = Verification(subject)
+    try:
+        _verify_record(home, result)
+        pin, digest = _verify_model(home, subject, result) if "/" in subject else (subject, None)
+        _verify_release(home, pin, digest, result)
+        _verify_erasures(home, result)
+    except DamagedError as error:
+        result.compare("file", error.path, None)
+    result.ok = not result.problems
+    return result
+
+
+def _verify_record(home: Home, result: Verification) -> None:
+    result.checked["record entry"] = len(record.entries(home))
+    for path, fault in record.breaks(home):
+        state: State = "altered" if path.exists() else "missing"
+        result.problems.append(Problem("record entry", str(path), state, f"It {fault}."))
+
+
+def _verify_erasures(home: Home, result: Verification) -> None:
+    erased = tombstones(home)
+    for log_id, each in erased.items():
+        if each.unfinished:
+            advice = f"An erasure was interrupted. Finish it: regrasp erase {log_id}"
+            result.add("tombstone", Problem("tombstone", log_id, "unfinished", advice))
+    for entry in record.entries(home, "erasure"):
+        tombstone = erased.get(entry.subject)
+        found = content_key(replace(tombstone, unfinished=None)) if tombstone else None
+        due = entry.details.get("tombstone")
+        result.add("tombstone", _compare_hashes("tombstone", entry.subject, found, due))
+
+
+def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str, str]:
+    """Check the registry's files, and return the pin and digest that the model was trained on."""
+    registered = find_model(home, reference)
+    result.subject = reference = reference_to(registered)
+    sealed = _sealed(home, "model", reference)
+    if sealed.get("entry") != asdict(registered):
+        message = "Its release, digest, code or seed is not what the record holds."
+        result.add("model entry", Problem("model entry", reference, "altered", message))
+        return registered.release, registered.digest
+    found = open_registry(home).file_hashes(registered)
+    folder = home.folder(registered.name)
+    trained = trained_folder(folder, registered.training_key) / "model"
+    for name, sha256 in sealed["files"].items():
+        path = f"runs:/{registered.run_id}/{name}"
+        result.add("model file", _compare_hashes("model file", path, found.get(name), sha256))
+        # Training leaves a copy of the weights in the home.
+        if (copy := trained / Path(name).name).exists():
+            result.compare("model file", copy, sha256)
+    return registered.release, registered.digest
+
+
+def _verify_release(home: Home, pin: str, digest: str | None, result: Verification) -> None:
+    try:
+        folder, version = locate(home, pin)
+    except UsageError:
+        if not _sealed(home, "release", pin):
+            raise
+        result.add("manifest", _compare_hashes("manifest", pin, None, None))
+        return
+    pin = f"{folder.name}@{version}"
+    sealed = _sealed(home, "release", pin).get("manifest")
+    if not result.compare("manifest", manifest_path(folder, version), sealed):
+        return
+    release = find_release(home, pin)
+    result.erased = sorted(release.manifest.erased)
+    parts = release.manifest.parts.values()
+    if sum(not result.compare("manifest part", part_path(folder, each), each) for each in parts):
+        return
+    hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
+    recomputed = release_digest((hashes | release.manifest.erased).values())
+    result.add("digest", _compare_hashes("digest", pin, recomputed, digest or release.digest))
+
+    files = _data_files(release)
+    for problem in _each(partial(_check_data, folder), files, "Hashing tables and media"):
+        result.add("table or media file", problem)
+    for problem in _each(_check_raw, release.part("logs").to_pylist(), "Hashing raw logs"):
+        result.add("raw log", problem)
+
+
+def _sealed(home: Home, kind: str, subject: str) -> dict[str, Any]:
+    entries = record.entries(home, kind, subject)
+    return entries[-1].details if entries else {}
+
+
+def _data_files(release: Release) -> list[DataFile]:
+    """The release's files, and those that the lake's tables now hold of the same logs."""
+    ledger = Ledger(release.folder)
+    current = [file for log_id in release.files for file in ledger.files(log_id)]
+    released = [file for files in release.files.values() for file in files]
+    return list(dict.fromkeys([*released, *current]))
+
+
+def _each(
+    check: Callable[[Item], Problem | None], items: Sequence[Item], activity: str
+) -> list[Problem | None]:
+    with ThreadPoolExecutor(HASHING_THREADS) as pool:
+        return list(track(pool.map(check, items), activity, len(items)))
+
+
+def _check_data(folder: ProfileFolder, file: DataFile) -> Problem | None:
+    what, path = "media file" if file.table == "media" else "table file", file.path(folder.lake)
+    if problem := _compare(what, path, file.sha256):
+        return problem
+    rows = RowHash()
+    with open_parquet(path) as parquet:
+        for group in range(parquet.num_row_groups):
+            rows.update(parquet.read_row_group(group, use_threads=False))
+    return _compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
+
+
+def _check_raw(log: dict[str, Any]) -> Problem | None:
+    files = tuple(map(Path, log["raw_files"]))
+    if gone := [file for file in files if not file.exists()]:
+        message = f"{log['log']} was moved or deleted, so its hash cannot be recomputed."
+        return Problem("raw log", str(gone[0]), "absent", message)
+    where = ", ".join(log["raw_files"])
+    try:
+        found = identify(LogSource(log["log"], log["format"], files, log["raw_part"]))
+    except RegraspError as error:
+        return Problem("raw log", where, "altered", f"It can no longer be read: {error}")
+    return _compare_hashes("raw log", where, found, log["log_id"])
+
+
+def _compare(what: str, path: Path, sha256: str | None) -> Problem | None:
+    return _compare_hashes(what, str(path), file_sha256(path) if path.exists() else None, sha256)
+
+
+def _compare_hashes(what: str, path: str, found: str | None, due: str | None) -> Problem | None:
+    if found is None:
+        return Problem(what, path, "missing", "It is gone. Restore it from a backup.")
+    if due is None:
+        return Problem(what, path, "altered", "It is unreadable, or the record does not hold it.")
+    if found != due:
+        return Problem(what, path, "altered", f"Its SHA-256 is {found}, and should be {due}.")
+    return None

@@ -1,0 +1,213 @@
+"""Remove all that came from a log, when a person withdraws consent.
+
+The tombstone is written first and finished last, and each step between can be repeated. So an
+erasure that is killed keeps the log out of every run, and ends when it is started again.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import pyarrow as pa
+
+from regrasp import stored
+from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_in
+from regrasp.audit.trace import uses_of
+from regrasp.errors import UsageError, list_choices
+from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
+from regrasp.flow.episodes import SPLITS_FILE
+from regrasp.flow.imports import WARNINGS_FILE
+from regrasp.flow.intake import forget_arrivals, load_intake
+from regrasp.home import Home, ProfileFolder
+from regrasp.labels.splits import Assignments
+from regrasp.lake import record
+from regrasp.lake.amend import amend
+from regrasp.lake.files import read_files
+from regrasp.lake.garbage import data_files, delete, leftovers
+from regrasp.lake.ledger import Ledger
+from regrasp.lake.release import all_folders, all_releases, every_release, locked
+from regrasp.lake.rows import among
+from regrasp.lake.tombstones import Tombstone, Traces, save_tombstone, tombstones
+from regrasp.learn.lookup import models_of, open_registry, trained_folder
+
+Row = tuple[str | None, str, str | None, Sequence[str]]
+"""The values of a row of `SIGHTINGS`."""
+ForgetRuns = Callable[[Collection[str]], None]
+"""Deletes what the orchestrator logged of some profiles' runs."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """What an erasure touches, and what it must leave to the owner."""
+
+    logs: list[dict[str, str | None]]
+    releases: list[str]
+    models: list[str]
+    raw_files: list[str]
+    exports: list[str]
+    namesakes: list[str]
+    """The ids of other logs that had the same name, such as an earlier upload of the same file."""
+
+
+def erase(
+    home: Home, log: str, reason: str, forget_runs: ForgetRuns, *, several: bool, dry_run: bool
+) -> Erasure:
+    """Erase the log that a path, a name or a hash stands for."""
+    if not all_folders(home):
+        raise UsageError(f"{home.path} holds no logs. Name the home with --home or REGRASP_HOME.")
+    with locked(home):
+        by_content = ids_by_content(home, log)
+        sightings = _sightings(home, by_content)
+        names = _names(among(sightings, "log_id", logs_meant(log, by_content, sightings)))
+        _require_clear(home, log, names, sightings, several=several)
+        own, releases = among(sightings, "log_id", names), every_release(home)
+        uses = uses_of(home, names.keys(), releases)
+        namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
+        raw_files = {*_raw_files(own), *([str(Path(log).resolve())] if Path(log).exists() else [])}
+        if not dry_run:
+            if not reason and names.keys() - tombstones(home).keys():
+                raise UsageError(
+                    "An erasure cannot be undone, and needs a --reason for the record."
+                )
+            buried = [_bury(home, log_id, reason, own) for log_id in names]
+            for tombstone, traces in buried:
+                _remove(home, tombstone, traces)
+            forget_runs({profile for _, traces in buried for profile in traces.profiles})
+            for tombstone, _ in buried:
+                _finish(home, tombstone)
+    return Erasure(
+        logs=[{"log": name, "sha256": log_id} for log_id, name in names.items()],
+        releases=uses.releases,
+        models=uses.models,
+        raw_files=sorted(raw_files),
+        exports=uses.exports,
+        namesakes=sorted(set(namesakes) - names.keys()),
+    )
+
+
+def _sightings(home: Home, by_content: Collection[str]) -> pa.Table:
+    rows = [*_arrived(home), *_buried(home), *_superseded(home, by_content)]
+    seen = [dict(zip(SIGHTINGS.names, row, strict=True)) for row in rows]
+    return pa.concat_tables([seen_in(every_release(home)), pa.Table.from_pylist(seen, SIGHTINGS)])
+
+
+def _arrived(home: Home) -> Iterator[Row]:
+    for folder in all_folders(home):
+        for each in load_intake(folder):
+            if each.log_id:
+                yield folder.name, each.log_id, each.source.name, list(map(str, each.source.files))
+
+
+def _buried(home: Home) -> Iterator[Row]:
+    for log_id, tombstone in tombstones(home).items():
+        yield None, log_id, None, ()
+        if traces := tombstone.unfinished:
+            for profile, name in product(traces.profiles, traces.names or [None]):
+                yield profile, log_id, name, traces.raw_files
+
+
+def _superseded(home: Home, log_ids: Collection[str]) -> Iterator[Row]:
+    """A log that left its source before any release held it still has files in the lake."""
+    for log_id in log_ids:
+        for folder in all_folders(home):
+            if data_files(folder, log_id):
+                yield folder.name, log_id, None, ()
+
+
+def _names(sightings: pa.Table) -> dict[str, str | None]:
+    """A name for each log, by id. One that was erased before has none."""
+    names: dict[str, str | None] = {}
+    for row in sightings.sort_by("log").to_pylist():
+        names.setdefault(row["log_id"], row["log"])
+    return names
+
+
+def _require_clear(
+    home: Home, log: str, names: Mapping[str, str | None], sightings: pa.Table, *, several: bool
+) -> None:
+    if not names:
+        known = list_choices(Path(log).name, filter(None, sightings["log"].unique().to_pylist()))
+        raise UsageError(f'{home.path}: nothing here came from "{log}". Its logs are: {known}.')
+    if len(names) > 1 and not several:
+        listed = list_choices("", (f"{name} ({log_id[:12]})" for log_id, name in names.items()))
+        raise UsageError(
+            f'"{log}" stands for {len(names)} logs: {listed}. Give the name or the hash of one, '
+            "or add --all."
+        )
+
+
+def _raw_files(sightings: pa.Table) -> set[str]:
+    return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
+
+
+def _bury(home: Home, log_id: str, reason: str, sightings: pa.Table) -> tuple[Tombstone, Traces]:
+    own = among(sightings, "log_id", [log_id])
+    traces = Traces(
+        names=tuple(own["log"].drop_null().unique().to_pylist()),
+        raw_files=tuple(sorted(_raw_files(own))),
+        profiles=tuple(own["profile"].drop_null().unique().to_pylist()),
+    )
+    tombstone = tombstones(home).get(log_id)
+    if tombstone is None:
+        uses = uses_of(home, {log_id}, every_release(home))
+        tombstone = Tombstone(
+            log_id, record.now(), record.user(), reason, tuple(uses.releases), tuple(uses.models)
+        )
+    save_tombstone(home, replace(tombstone, unfinished=traces))
+    return replace(tombstone, unfinished=None), traces
+
+
+def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
+    """Everything stops referring to the log's files before they go, so no reader breaks."""
+    log_id, folders = tombstone.log_id, all_folders(home)
+    touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
+    for folder in touched:
+        for release in all_releases(folder):
+            amend(release, log_id, traces.names)
+        if folder.profile_file.exists():
+            _forget(folder, log_id)
+    for folder in touched:
+        delete([*data_files(folder, log_id), *leftovers(folder), folder.cache, folder.reports])
+        delete(_trained_with(folder, tombstone))
+    for folder in touched:
+        if folder.models.exists():
+            registry = open_registry(home)
+            for registered in registry.versions(folder.name):
+                if registered.release in tombstone.releases:
+                    registry.tag(registered, f"erased.{log_id}", str(tombstone))
+
+
+def _forget(folder: ProfileFolder, log_id: str) -> None:
+    """Take the log out of what the flow remembers. The next run works out the verdict again."""
+    forget_arrivals(folder, log_id)
+    ledger = Ledger(folder)
+    ledger.forget(log_id)
+    ledger.commit()
+    delete(folder.state / name for name in (RESULT_FILE, FINDINGS_FILE, WARNINGS_FILE))
+    if (path := folder.state / SPLITS_FILE).exists():
+        episodes = [each.part("episodes") for each in all_releases(folder)]
+        episodes.append(read_files(folder.lake, "episodes", ledger.all_files()))
+        groups = {group for each in episodes for group in each["group"].unique().to_pylist()}
+        earlier = stored.load(path, Assignments)
+        splits = {group: split for group, split in earlier.splits.items() if group in groups}
+        stored.save(path, replace(earlier, splits=splits))
+
+
+def _trained_with(folder: ProfileFolder, tombstone: Tombstone) -> set[Path]:
+    """What training left in the home, unless it is known to come from an untouched release."""
+    clean = [each for each in models_of(folder) if each.release not in tombstone.releases]
+    kept = {trained_folder(folder, each.training_key) for each in clean}
+    return {path for path in folder.models.glob("*") if path.is_dir()} - kept
+
+
+def _finish(home: Home, tombstone: Tombstone) -> None:
+    if not record.entries(home, "erasure", tombstone.log_id):
+        details = {
+            "reason": tombstone.reason,
+            "releases": tombstone.releases,
+            "models": tombstone.models,
+            "tombstone": stored.content_key(tombstone),
+        }
+        record.append(home, "erasure", tombstone.log_id, details, by=tombstone.by)
+    save_tombstone(home, tombstone)

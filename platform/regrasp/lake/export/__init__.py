@@ -1,0 +1,1 @@
+"""Copies of a release that other tools read."""
