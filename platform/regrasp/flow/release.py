@@ -44,7 +44,8 @@ def make_release(state: State) -> Release:
     aligned = state.ledger.receipts("align")
     channels = sorted({name for log_id in log_ids for name in aligned[log_id].details["channels"]})
     text = profile_text(state.folder.profile_file)
-    return publish(state.folder, parts, text, channels, checked.failed_checks)
+    suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
+    return publish(state.folder, parts, text, channels, checked.failed_checks, suites)
 
 
 def _refused(state: State) -> pa.Table:

@@ -53,6 +53,7 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
             sources[0].manifest.profile_toml,
             sorted({channel for each in sources for channel in each.manifest.channels}),
             sorted({check for each in sources for check in each.manifest.failed_checks}),
+            _suites(sources),
             replace(recipe, sources=tuple(pins)),
         )
 
@@ -65,6 +66,11 @@ def _require_one_grid(sources: Sequence[Release]) -> None:
             f"These are on different grids: {listed}. Give their profiles the same rate_hz under "
             "[align], run them again, and merge the new releases."
         )
+
+
+def _suites(sources: Sequence[Release]) -> dict[str, bool]:
+    results = [result for each in sources for result in each.manifest.suites.items()]
+    return {name: (name, False) not in results for name, _ in results}
 
 
 def _owned_files(source: Release) -> pa.Table:

@@ -79,6 +79,8 @@ class Manifest:
     episodes: int
     failed_checks: tuple[str, ...]
     parts: dict[str, str]
+    suites: dict[str, bool] = field(default_factory=dict)
+    """Whether each suite of checks passed."""
     recipe: Recipe | None = None
     erased: dict[str, str] = field(default_factory=dict)
     """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""

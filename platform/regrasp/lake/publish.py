@@ -20,6 +20,7 @@ def publish(
     profile_toml: str,
     channels: Sequence[str],
     failed_checks: Sequence[str],
+    suites: Mapping[str, bool],
     recipe: Recipe | None = None,
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
@@ -37,6 +38,7 @@ def publish(
         episodes=len(parts["episodes"]),
         failed_checks=tuple(failed_checks),
         parts=store_parts(folder, parts),
+        suites=dict(suites),
         recipe=recipe,
     )
     seal(folder, manifest, overwrite=False)

@@ -18,6 +18,7 @@ from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
 from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.learn.card import Card
 from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.evaluation.summary import metrics
 from regrasp.learn.provenance import Provenance, Registered
@@ -33,6 +34,7 @@ FORMAT_TAG, FORMAT = "regrasp_format", "1"
 PYFUNC_FOLDER = "model"
 WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
 EVALUATION_FILE = "evaluation.json"
+CARD_FILE = "card.json"
 LONGEST_DATASET_DIGEST = 36
 
 # MLflow would print links and progress bars, and wait minutes for a server that is down.
@@ -140,6 +142,10 @@ class Registry:
         with self._fetched(registered, EVALUATION_FILE) as file:
             return Evaluation.model_validate_json(file.read_bytes())
 
+    def card(self, registered: Registered) -> Card:
+        with self._fetched(registered, CARD_FILE) as file:
+            return Card.model_validate_json(file.read_bytes())
+
     def file_hashes(self, registered: Registered) -> dict[str, str]:
         """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
         with self._fetched(registered, "") as folder:
@@ -209,7 +215,7 @@ class Registry:
             save_pyfunc(model, example, folder / PYFUNC_FOLDER)
             save_plots(evaluation, folder / "plots")
             (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
-            (folder / "card.json").write_text(model.card.model_dump_json(indent=2), "utf-8")
+            (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
             (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
             self._client.log_artifacts(run_id, scratch)
 

@@ -1,0 +1,36 @@
+"""Write the facts as one page that needs no other file, and as JSON beside it."""
+
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from regrasp.audit.facts import Facts
+from regrasp.errors import UsageError
+from regrasp.home import Home
+from regrasp.lake import record
+from regrasp.learn.evaluation.summary import summary
+from regrasp.report.page import render_page
+from regrasp.stored import write_whole
+
+MOST_ROWS = 500
+
+
+def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]:
+    """A copy outside the reports is noted in the record, since an erasure cannot reach it."""
+    name, _, version = facts.model.partition("/")
+    page = home.folder(name).reports / f"audit-{name}-{version}.html"
+    if out:
+        page = (out / page.name if out.is_dir() else out).resolve()
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise UsageError(f"{out}: name a folder that exists, or a file that ends in .html.")
+    scores = summary(facts.evaluation) if facts.evaluation else []
+    html = render_page(
+        "audit/templates/audit.html", facts=facts, scores=scores, most_rows=MOST_ROWS
+    )
+    data = page.with_suffix(".json")
+    write_whole(page, html.encode())
+    write_whole(data, to_json(facts, indent=2, inf_nan_mode="null"))
+    if out:
+        erased = [each.log_id for each in facts.erasures]
+        record.append(home, "export", facts.release, {"path": str(page), "erased": erased})
+    return page, data
