@@ -12,8 +12,10 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from regrasp.arrays import NS_PER_S, Int64Array
-from regrasp.logs.reader import read
+from regrasp.logs.figures import ImageFigures
+from regrasp.logs.reader import read, read_frames
 from regrasp.logs.source import LogSource
+from regrasp.profile.logs import LogSettings
 from regrasp.quality.quantities import MEASURED, Quantity, quantity_of
 from regrasp.records import LOG_TIME, STAMP, Label, Log
 from regrasp.roles import Role
@@ -149,17 +151,27 @@ def stuck_sensor(random: Generator, recording: Recording) -> Planted:
     return change(log, stream, channels, lambda values: values[0], rows)
 
 
+def refilm(
+    recording: Recording, stream: str, rows: slice, fault: Callable[[np.ndarray], np.ndarray]
+) -> Planted:
+    """Replace some frames by what `fault` makes of the one before them, and measure all again."""
+    pictures = [frame.data for frame in read_frames(recording.source, stream, LogSettings())]
+    figures = ImageFigures()
+    pictures[rows] = [fault(pictures[rows.start - 1]) for _ in pictures[rows]]
+    measured = pa.Table.from_pylist([figures.measure(each) for each in pictures])
+    log = recording.log
+    for name in ("brightness", "contrast", "motion"):
+        log = change(log, stream, [name], lambda _, name=name: measured[name].to_numpy()).log
+    return Planted(log, stream, span_of(log, stream, rows))
+
+
 def stuck_camera(random: Generator, recording: Recording) -> Planted:
     log = recording.log
     stream = choose(random, with_role(log, Role.RGB))
     rows = stretch(random, log, stream, random.uniform(0.5, 3), 5)
-    motion = values_of(log, stream, "motion")
-    if not motion[rows].all():
+    if not values_of(log, stream, "motion")[rows].all():
         raise NoPlaceError
-    # What changed meanwhile shows at once. Unrelated changes add up as a root of squares.
-    leap = np.linalg.norm(motion[rows.start : rows.stop + 1])
-    log = change(log, stream, ["motion"], lambda _: leap, slice(rows.stop, rows.stop + 1)).log
-    return change(log, stream, ["motion"], lambda _: 0, rows)
+    return refilm(recording, stream, rows, lambda picture: picture)
 
 
 def not_a_number(random: Generator, recording: Recording) -> Planted:
@@ -282,10 +294,16 @@ def lost_frames(random: Generator, recording: Recording) -> Planted:
 
 
 def black_frames(random: Generator, recording: Recording) -> Planted:
-    log, level = recording.log, random.uniform(0, 0.01)
+    """With up to four levels of sensor noise."""
+    log, levels = recording.log, random.integers(1, 5)
     stream = choose(random, with_role(log, Role.RGB))
     rows = stretch(random, log, stream, random.uniform(0, 2))
-    return change(log, stream, ["brightness", "contrast", "motion"], lambda _: level, rows)
+    return refilm(
+        recording,
+        stream,
+        rows,
+        lambda picture: random.integers(0, levels, picture.shape, picture.dtype),
+    )
 
 
 def unrecorded_stream(random: Generator, recording: Recording) -> Planted:

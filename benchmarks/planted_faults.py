@@ -3,7 +3,8 @@
 python -m benchmarks.planted_faults [--simulated FOLDER] [--public FOLDER] [--trials N] [--seed S]
 
 A fault is found if a finding that the untouched log lacks has its kind and stream, overlaps it, and
-reaches no further than half a second beyond it. No profile tells the checks what to expect.
+reaches no further than half a second beyond it. None is planted on top of a finding of its kind.
+No profile tells the checks what to expect.
 """
 
 import argparse
@@ -121,6 +122,11 @@ class Corpus:
             span_ns = changed[0].log.span_ns[0], max(case.log.span_ns[1] for case in changed)
             planted = replace(planted, span_ns=span_ns)
         known = {*self.untouched(recording.log.name), *(finding for _, finding in self.across)}
+        if any(
+            each.kind == kind and hides(each, planted)
+            for each in self.untouched(recording.log.name)
+        ):
+            raise NoPlaceError
         findings = self._findings(kind, recording.log.name, changed)
         return any(
             each.kind == kind and each not in known and fits(each, planted) for each in findings
@@ -162,6 +168,13 @@ def fits(finding: Finding, planted: Planted) -> bool:
     if start_ns == end_ns:
         return near
     return near and finding.start_ns <= end_ns and start_ns <= finding.end_ns
+
+
+def hides(finding: Finding, planted: Planted) -> bool:
+    """Whether a defect that the log came with lies where the fault is planted."""
+    if finding.stream != planted.stream or finding.start_ns is None:
+        return False
+    return finding.start_ns <= planted.span_ns[1] and planted.span_ns[0] <= finding.end_ns
 
 
 def plant(corpus: Corpus, kind: str, trials: int, seed: int) -> Iterator[tuple[str, bool]]:

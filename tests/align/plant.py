@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from regrasp.profile.schema import Profile
 from regrasp.records import LOG_TIME, STAMP
+
+
+def profile(**align):
+    return Profile.model_validate({"align": align})
+
+
+def only(log, *streams):
+    return replace(log, streams={stream: log.streams[stream] for stream in streams})
 
 
 def with_times(log, stream, column, time_ns):

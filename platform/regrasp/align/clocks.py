@@ -9,11 +9,15 @@ import numpy as np
 from regrasp.align.faults import PPM, Faults
 from regrasp.align.lag import Lag
 from regrasp.align.motion import Offset, least_offset_s, measure_offsets
-from regrasp.align.stamps import Stamps, repair_stamps
+from regrasp.align.stamps import LEAST_ROWS, Stamps, repair_stamps
 from regrasp.arrays import NS_PER_S, Int64Array
 from regrasp.profile.align import AlignSettings, ClockSettings
 from regrasp.profile.schema import Profile
 from regrasp.records import STAMP, Finding, Log
+from regrasp.roles import Role
+
+QUICK_ROLES = frozenset({Role.JOINTS, Role.WRENCH, Role.TACTILE, Role.IMU, Role.FOOT_CONTACT})
+LONGEST_QUICK_DELAY_S, LONGEST_SLOW_DELAY_S = 0.05, 0.15
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,8 @@ class _StreamClock:
         late_s = stamps.late_s + (lag.late_s if lag else 0)
         if abs(late_s) > self.settings.tolerance_s:
             yield faults.offset(late_s, offset.reference if offset and lag else None)
+        elif self._is_old_on_arrival and not (offset and offset.lag and not offset.is_command):
+            yield faults.doubt(stamps.delay_s)
         if drift := stamps.drift + (lag.drift if lag else 0):
             yield faults.drift(drift)
         yield from faults.jumps(stamps.jumps)
@@ -127,6 +133,12 @@ class _StreamClock:
     @property
     def _is_fixed(self) -> bool:
         return self.settings.clock(self.stream).is_fixed
+
+    @property
+    def _is_old_on_arrival(self) -> bool:
+        is_quick = self.log.roles[self.stream] in QUICK_ROLES
+        most_s = LONGEST_QUICK_DELAY_S if is_quick else LONGEST_SLOW_DELAY_S
+        return self.stamps.delay_s > most_s and len(self.stamps.time_ns) >= LEAST_ROWS
 
     @property
     def _may_correct(self) -> bool:

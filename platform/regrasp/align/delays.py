@@ -5,6 +5,7 @@ steady while both clocks agree, and where it steps or slopes, a clock has jumped
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,6 +51,11 @@ class Delays:
     floor_s: Float64Array
     jumps: tuple[Jump, ...]
     drift: float
+
+    @property
+    def pace(self) -> float:
+        """The seconds that the stamps advance in one of the log's."""
+        return max(1 + self.drift, OTHER_PACE)
 
 
 def measure_delays(
@@ -98,11 +104,11 @@ def _is_wild(excess_s: Float64Array, stamp_s: Float64Array, max_delay_s: float) 
 
 def _gross_slope(time_s: Float64Array, delay_s: Float64Array) -> float:
     """The slope of the delay if stamps run at quite another pace, as simulated time does."""
-    stride = max(1, len(time_s) // MOST_BINS)
-    run, rise = np.diff(time_s[::stride]), np.diff(delay_s[::stride])
-    if (run > 0).sum() < LEAST_BINS_FOR_DRIFT:
+    # Rows that follow fixed times open their bursts, so that a burst adds no slope.
+    rows = np.unique(np.searchsorted(time_s, np.linspace(0, time_s[-1], MOST_BINS)))
+    if len(rows) <= LEAST_BINS_FOR_DRIFT:
         return 0.0
-    slopes = rise[run > 0] / run[run > 0]
+    slopes = np.diff(delay_s[rows]) / np.diff(time_s[rows])
     slope = float(np.median(slopes))
     return slope if abs(slope) > max(OTHER_PACE, spread(slopes) / 2) else 0.0
 
@@ -125,13 +131,34 @@ def _steps(
     )
     is_suspect = (np.abs(change_s) > least_s) & (is_offbeat | (np.abs(change_s) > max_delay_s))
     suspects = np.flatnonzero(is_suspect)
+    suspects = suspects[np.argsort(-np.abs(change_s[suspects]), kind="stable")][:MOST_JUMPS_TRIED]
     level_s = level_s.copy()
-    for row in suspects[np.argsort(-np.abs(change_s[suspects]), kind="stable")][:MOST_JUMPS_TRIED]:
+    for first, last in pairwise(np.sort(suspects)):
+        if abs(step_s := _brief_step(time_s, level_s, first, last)) > least_s:
+            steps_s[[first, last]] += step_s, -step_s
+            level_s[first:last] -= step_s
+    for row in suspects[steps_s[suspects] == 0]:
         step_s = _lasting_step(time_s, level_s, row)
         if abs(step_s) > least_s and abs(step_s - change_s[row]) < abs(step_s) / 2:
             steps_s[row] = step_s
             level_s[row:] -= step_s
     return steps_s
+
+
+def _brief_step(time_s: Float64Array, level_s: Float64Array, first: int, last: int) -> float:
+    """How far some rows stand off the floor, if all do alike and arrive at the usual rate.
+
+    A backlog, or the burst of a second publisher, comes faster.
+    """
+    around = np.r_[max(first - SETTLE_ROWS, 0) : first, last : min(last + SETTLE_ROWS, len(time_s))]
+    lasting_s = time_s[last - 1] - time_s[first]
+    if last - first < LEAST_ROWS_BESIDE_JUMP or lasting_s > 2 * SETTLE_S:
+        return 0.0
+    inside_s, outside_s = level_s[first:last], level_s[around]
+    step_s = float(np.median(inside_s) - np.median(outside_s))
+    is_level = max(np.ptp(inside_s), np.ptp(outside_s)) < abs(step_s) / 2
+    is_paced = lasting_s > (last - 1 - first) * np.median(np.diff(time_s[around])) / 2
+    return step_s if is_level and is_paced else 0.0
 
 
 def _lasting_step(time_s: Float64Array, level_s: Float64Array, row: int) -> float:

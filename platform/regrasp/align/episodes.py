@@ -1,6 +1,7 @@
 """Cutting a log into attempts."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from regrasp.profile.align import EpisodeSettings
 from regrasp.records import LOG_TIME, STAMP, Label, Log
 
 Span = tuple[int, int]
+
+FLAG_DIGITS = {"false": "0", "true": "1"}
+LONGEST_REPEAT_NS = 3 * NS_PER_S // 2
 
 
 def cut_episodes(log: Log, labels: Sequence[Label], settings: EpisodeSettings) -> list[Span]:
@@ -55,17 +59,26 @@ def _marked_spans(log: Log, settings: EpisodeSettings) -> list[Span]:
     """An attempt runs from its mark to the last message before the next mark."""
     time_ns, values = _marks(log, settings)
     starts, ends = ({_text(each) for each in key} for key in (settings.start_at, settings.end_at))
+    if _is_flag(values, starts):
+        starts, ends = ({FLAG_DIGITS.get(each, each) for each in key} for key in (starts, ends))
     ends -= starts
-    # Messages are events, unless the stream also says when no attempt runs: then they are a state.
-    repeats_count = settings.by == "topic" and ends.isdisjoint(values)
+    # Messages are events. They are a state if they repeat quickly, or also say when nothing runs.
+    are_events = settings.by == "topic" and ends.isdisjoint(values)
+    is_event = are_events & (np.diff(time_ns, prepend=time_ns[:1]) > LONGEST_REPEAT_NS)
     marks: dict[int, bool] = {}
     for index, value in enumerate(values):
-        is_news = repeats_count or index == 0 or value != values[index - 1]
+        is_news = index == 0 or value != values[index - 1] or is_event[index]
         if is_news and (value in ends or value in starts or not starts):
             marks[int(time_ns[index])] = value not in ends
     limits = np.array([*marks, log.span_ns[1] + 1][1:], dtype=np.int64)
     spans = zip(marks, _last_message_before(log, limits).tolist(), strict=True)
     return [(start, end) for start, end in spans if marks[start]]
+
+
+def _is_flag(values: list[str], starts: set[str]) -> bool:
+    """Whether 0 and 1 mean false and true. A count of attempts never returns to 0."""
+    is_binary = set(values) <= set(FLAG_DIGITS.values())
+    return is_binary and ("true" in starts or ("1", "0") in pairwise(values))
 
 
 def _marks(log: Log, settings: EpisodeSettings) -> tuple[Int64Array, list[str]]:

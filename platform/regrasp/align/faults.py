@@ -31,6 +31,17 @@ class Faults:
             late_s,
         )
 
+    def doubt(self, delay_s: float) -> Finding:
+        """The stamps are old on arrival, and nothing tells an early clock from a slow link."""
+        return self._finding(
+            "clock_offset",
+            f"Every stamp is at least {_duration(delay_s)} old on arrival. Either the stamps are "
+            "early or the messages are slow; no shared motion tells which, so nothing is corrected. "
+            f'If you know, state late_s in [align.clocks."{self.stream}"].',
+            -delay_s,
+            severity="info",
+        )
+
     def drift(self, drift: float) -> Finding:
         """The stamps gain so many seconds each second. The value is in parts per million."""
         if abs(drift) > SIMULATED_DRIFT:

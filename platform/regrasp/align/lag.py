@@ -27,6 +27,7 @@ LEAST_UNEXPLAINED = 0.002
 GOOD_FIT = 0.15
 LEAST_CONTRAST = 3.0
 LEAST_GOOD_WINDOWS = 3
+LEAST_WINDOWS_TO_IMPROVE = 10
 LEAST_WINDOWS_FOR_DRIFT = 12
 LEAST_DRIFT_ERRORS = 5
 RIVAL_DEPTH = 0.75
@@ -35,7 +36,8 @@ OVERLAP_INFLATION = 1.4
 WITHIN_TWO_ERRORS = 0.95
 LEAST_CONFIDENCE = 0.8
 CLOSE_S = 0.01
-WINDOW_SCALES = (1, 4)
+FINE_ERROR_S = 0.002
+WINDOW_SCALES = (1, 3, 8)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Lag:
     """The target is `late_s + drift * (t - at_s)` late at time t.
 
     `confidence` is the share of resamples that agree to within 10 ms or `slack_s`, which is how
-    far apart two right clocks may seem: half the slower stream's period.
+    far apart two right clocks may seem: at least half the slower stream's period.
     """
 
     late_s: float
@@ -75,16 +77,22 @@ class Lag:
 
 
 def measure_lag(relations: Sequence[Relation], most_s: float) -> Lag | None:
-    """The lag that the relations agree on, or None where it is not observable."""
+    """The lag that the relations agree on, or None where it is not observable.
+
+    Short windows suit an arm. Where they leave doubt, as in slow motion, longer ones are tried.
+    """
+    best: Lag | None = None
     for scale in WINDOW_SCALES if relations else ():
         windows = plan_windows(relations, most_s, scale)
-        if len(windows.centres_s) < LEAST_GOOD_WINDOWS:
-            return None
+        if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
+            break
         shares = np.concatenate([unexplained(each, windows) for each in relations], axis=1)
         lag = _best_lag(shares, windows)
         if lag is not None and lag.confidence >= LEAST_CONFIDENCE:
-            return lag
-    return None
+            best = lag if best is None or lag.error_s < best.error_s else best
+            if best.error_s < FINE_ERROR_S:
+                break
+    return best
 
 
 def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:

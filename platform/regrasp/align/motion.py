@@ -69,7 +69,7 @@ def measure_offsets(
 
 def least_offset_s(lag: Lag, settings: AlignSettings) -> float:
     """The smallest offset that is believed."""
-    return max(settings.tolerance_s, lag.slack_s, LEAST_ERRORS * lag.error_s)
+    return max(settings.tolerance_s, lag.slack_s + 2 * lag.error_s, LEAST_ERRORS * lag.error_s)
 
 
 def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[View]:
@@ -101,8 +101,8 @@ def _measure(view: View, reference: View, settings: AlignSettings) -> Offset:
     lags = [measure_lag(relations, settings.max_offset_s) for relations in relate(view, reference)]
     best = min(filter(None, lags), key=lambda lag: lag.unexplained, default=None)
     if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
-        # A driver that polls stamps a reading with the tick before it or the one after.
-        best = replace(best, slack_s=2 * best.slack_s)
+        # Each driver that polls stamps a reading with the tick before it or the one after.
+        best = replace(best, slack_s=view.period_s + reference.period_s)
     return Offset(view.stream, reference.stream, best, view.role is Role.COMMAND)
 
 

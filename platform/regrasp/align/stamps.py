@@ -85,7 +85,7 @@ def _delay_beyond_peers(delays: Delays, measured: list[Delays], settings: AlignS
     stride = max(1, len(delays.time_ns) // 100)
     time_ns, floor_s = delays.time_ns[::stride], delays.floor_s[::stride]
     gaps_s = [float(np.median(floor_s - _floor_at(peer, time_ns))) for peer in measured]
-    return max(gap_s for gap_s in [0.0, *gaps_s] if gap_s < settings.max_delay_s / 2)
+    return max(gap_s for gap_s in [0.0, *gaps_s] if gap_s < settings.max_delay_s / 2) / delays.pace
 
 
 def _floor_at(delays: Delays, time_ns: Int64Array) -> Float64Array:
@@ -98,10 +98,10 @@ def _repair(log: Log, stream: str, delays: Delays, delay_s: float, late_s: float
     time_ns = arrival_ns - round(delay_s * NS_PER_S)
     stamp_ns = log.times(stream, STAMP)[is_stamped]
     shift_ns = np.round((delays.floor_s - delay_s) * NS_PER_S).astype(np.int64)
-    if abs(delays.drift) > 0:
+    if delays.drift:
         # What a message spent in transit must not count as drift of its stamp.
         excess_ns = delays.time_ns - stamp_ns - shift_ns - round(delay_s * NS_PER_S)
-        shift_ns += np.round(excess_ns * (1 - 1 / max(1 + delays.drift, 0.01))).astype(np.int64)
+        shift_ns += np.round(excess_ns * (1 - 1 / delays.pace)).astype(np.int64)
     time_ns[is_stamped] = stamp_ns + shift_ns
     unstamped_ns = None if is_stamped.all() else arrival_ns[~is_stamped]
     return Stamps(time_ns, delay_s, late_s, delays.drift, delays.jumps, unstamped_ns)

@@ -134,7 +134,7 @@ def relate(target: View, reference: View) -> list[list[Relation]]:
     relations.append(Relation(target.speeds, speeds))
     relations.append(Relation(pushes, reference.get(Quantity.PUSH)))
     if speeds and reference.role is not Role.IMU:
-        # Inertia follows acceleration and weight follows position. Speed, between them, is left out.
+        # Inertia follows acceleration and weight follows position. Speed, between, is left out.
         relations.append(Relation(pushes, _differentiated(speeds) + positions))
     return [[each for each in relations if each.target and each.reference]]
 

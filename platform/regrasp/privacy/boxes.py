@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["face", "head", "text", "screen", "person"]
+Kind = Literal["face", "head", "text", "screen", "person", "vehicle"]
 
 
 class Box(NamedTuple):
@@ -80,12 +80,18 @@ class Box(NamedTuple):
         """The smallest box around both."""
         return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
-    def holds(self, x: float, y: float) -> bool:
-        return self.left <= x <= self.right and self.top <= y <= self.bottom
+    def touches(self, other: "Box") -> bool:
+        """Whether the two share some area."""
+        return (
+            self.left < other.right
+            and other.left < self.right
+            and self.top < other.bottom
+            and other.top < self.bottom
+        )
 
     def overlap(self, other: "Box") -> float:
         """Intersection over union."""
-        shared = self.within(other).area
+        shared = self.within(other).area if self.touches(other) else 0
         return shared / (self.area + other.area - shared) if shared else 0
 
 
@@ -101,17 +107,17 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Seen:
-    """What is in a picture, and the quarter turns that make it upright if a face tells."""
+    """What is in a picture, and the anticlockwise turn that makes it upright if a face tells."""
 
     sightings: list[Sighting]
-    upright_turns: int | None
+    upright_degrees: int | None
 
 
 def merge_touching(boxes: Iterable[Box]) -> list[Box]:
     """Boxes that do not touch each other and that cover all those given."""
     merged: list[Box] = []
     for box in boxes:
-        while touching := [other for other in merged if box.within(other).area]:
+        while touching := [other for other in merged if box.touches(other)]:
             merged.remove(touching[0])
             box = box.joined(touching[0])
         merged.append(box)

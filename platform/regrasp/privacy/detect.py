@@ -7,19 +7,23 @@ import numpy as np
 
 from regrasp.arrays import ByteArray
 from regrasp.privacy.boxes import Box, Seen, Sighting
-from regrasp.privacy.faces import CLEAR_SCORE, OTHER_TURN_SCORE, find_faces, glimpse_faces
+from regrasp.privacy.faces import ASKEW_SCORE, ENLARGING, SHRINKING, find_faces, glimpse_faces
 from regrasp.privacy.pictures import zoomed
 from regrasp.privacy.text import find_text
 from regrasp.privacy.weights import FACES, TEXT
 from regrasp.profile.privacy import PrivacySettings
 
 LONGEST_FACES_SIDE = 1920
+SMALL_PICTURE_SIDE = 960
+"""Level strict also seeks faces in a small picture enlarged, and text in a larger one halved."""
 LONGEST_TEXT_SIDE = 1280
 CLOSE_UP_SIDE = 160
 """A face that fills a large picture is found only when the picture is shrunk to about this."""
 LEAST_CLOSE_UP_SHRINK = 2.5
-HEAD_SHARE = 0.25
+HEAD_SHARE = 0.2
 SURE_PERSON_SCORE = 0.9
+PLATE_MARGIN = 0.5
+"""Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
 
 
@@ -36,72 +40,89 @@ class Detectors:
 
             self._detr = load_detr(settings.weights)
 
-    def glance(self, picture: ByteArray, regions: Sequence[Box], turns: int) -> list[Sighting]:
-        """Text, and the faces that these quarter turns make upright, in some regions."""
+    def glance(self, picture: ByteArray, regions: Sequence[Box], degrees: int) -> list[Sighting]:
+        """Text, and the faces that a turn by these degrees makes upright, in some regions."""
         zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
         found = self._text(picture, regions)
         for region in regions:
-            faces = glimpse_faces(self._face_weights, zoomed(picture[region.slices], zoom), turns)
-            found += _placed(faces, zoom, region)
+            crop = zoomed(picture[region.slices], zoom)
+            found += _placed(glimpse_faces(self._face_weights, crop, degrees), zoom, region)
         return found
 
     def look(
-        self, picture: ByteArray, regions: Sequence[Box], expected_turns: int | None = None
+        self, picture: ByteArray, regions: Sequence[Box], expected_degrees: int | None = None
     ) -> Seen:
         """Text and faces in some regions, and close-ups, people and screens anywhere."""
         zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
-        found, turns = self._text(picture, regions), None
+        is_strict, is_small = self._detr is not None, max(picture.shape) <= SMALL_PICTURE_SIDE
+        lenses = SHRINKING + ENLARGING if is_strict and is_small else SHRINKING
+        found, degrees = self._text(picture, regions), None
+        if is_strict and not is_small:
+            found += self._text(picture, regions, shrink=2)
         for region in sorted(regions, key=lambda each: each.area):
             crop = zoomed(picture[region.slices], zoom)
-            faces = find_faces(self._face_weights, crop, expected_turns)
+            faces = find_faces(self._face_weights, crop, lenses, expected_degrees)
             found += _placed(faces.sightings, zoom, region)
-            turns = turns if faces.upright_turns is None else faces.upright_turns
-        found += self._close_ups(picture, found)
+            degrees = degrees if faces.upright_degrees is None else faces.upright_degrees
+        found += self._close_ups(picture, found, expected_degrees)
         if self._detr is not None:
-            found += self._objects(picture, turns, found)
-        return Seen(found, turns)
+            found = self._with_objects(picture, degrees, found)
+        return Seen(found, degrees)
 
-    def _text(self, picture: ByteArray, regions: Sequence[Box]) -> list[Sighting]:
+    def _text(self, picture: ByteArray, regions: Sequence[Box], shrink: int = 1) -> list[Sighting]:
         if self._text_weights is None:
             return []
-        zoom = min(1, LONGEST_TEXT_SIDE / max(picture.shape))
-        frame_side = min(picture.shape[:2]) * zoom
+        zoom = min(1, LONGEST_TEXT_SIDE / max(picture.shape)) / shrink
+        frame = Box.of_picture(picture.shape).scaled(zoom, zoom)
         found = []
         for region in regions:
-            lines = find_text(self._text_weights, zoomed(picture[region.slices], zoom), frame_side)
+            lines = find_text(self._text_weights, zoomed(picture[region.slices], zoom), frame)
             found += _placed(lines, zoom, region)
         return found
 
-    def _close_ups(self, picture: ByteArray, found: Sequence[Sighting]) -> list[Sighting]:
+    def _close_ups(
+        self, picture: ByteArray, found: Sequence[Sighting], expected_degrees: int | None
+    ) -> list[Sighting]:
         zoom = CLOSE_UP_SIDE / max(picture.shape)
         if zoom * LEAST_CLOSE_UP_SHRINK > 1:
             return []
-        faces = find_faces(self._face_weights, zoomed(picture, zoom)).sightings
-        clear = [face for face in faces if face.score >= OTHER_TURN_SCORE]
-        return [face for face in _placed(clear, zoom, Box(0, 0, 0, 0)) if _is_new(face, found)]
+        seen = find_faces(self._face_weights, zoomed(picture, zoom), (), expected_degrees)
+        clear = [face for face in seen.sightings if face.score >= ASKEW_SCORE]
+        known = [each for each in found if each.score >= ASKEW_SCORE]
+        whole = Box.of_picture(picture.shape)
+        return [face for face in _placed(clear, zoom, whole) if _is_new(face, known)]
 
-    def _objects(
-        self, picture: ByteArray, turns: int | None, found: Sequence[Sighting]
+    def _with_objects(
+        self, picture: ByteArray, degrees: int | None, found: Sequence[Sighting]
     ) -> list[Sighting]:
-        """Where no face tells which way is up, the other three turns are searched too."""
+        """Where no face tells which way is up, the other three quarter turns are searched too."""
         from regrasp.privacy.objects import find_objects
 
+        upright_turns = (degrees or 0) // 90
         objects: list[Sighting] = []
-        for each in range(4) if turns is None else [turns]:
-            turned = np.rot90(picture, each)
-            seen = find_objects(self._detr, turned, is_upright=each == (turns or 0))
-            seen = [thing for thing in seen if self._hides_screens or thing.kind != "screen"]
+        for turns in range(4) if degrees is None else [upright_turns]:
+            turned = np.rot90(picture, turns)
+            seen = find_objects(self._detr, turned, is_upright=turns == upright_turns)
             seen = [
-                replace(thing, box=thing.box.turned_back(each, turned.shape))
+                replace(thing, box=thing.box.turned_back(turns, turned.shape))
                 for thing in (*seen, *_heads(seen))
             ]
             objects += [thing for thing in seen if _is_new(thing, objects)]
-        faces = [face.box for face in found if face.kind == "face" and face.score >= CLEAR_SCORE]
-        return [
-            thing
-            for thing in objects
-            if thing.kind != "head" or not any(thing.box.holds(*face.centre) for face in faces)
-        ]
+        vehicles = [thing.box for thing in objects if thing.kind == "vehicle"]
+        plated = [_with_plate(each, vehicles) for each in found]
+        return plated + [thing for thing in objects if self._adds_to(found, thing)]
+
+    def _adds_to(self, found: Sequence[Sighting], thing: Sighting) -> bool:
+        if thing.kind == "head":
+            return not any(each.kind == "face" and each.box.touches(thing.box) for each in found)
+        return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
+
+
+def _with_plate(sighting: Sighting, vehicles: Sequence[Box]) -> Sighting:
+    box = sighting.box
+    if sighting.kind != "text" or not any(vehicle.touches(box) for vehicle in vehicles):
+        return sighting
+    return replace(sighting, box=box.grown(pixels=PLATE_MARGIN * min(box.width, box.height)))
 
 
 def _heads(upright: Iterable[Sighting]) -> list[Sighting]:

@@ -1,109 +1,134 @@
 """Finds faces with CenterFace, whichever way up they are.
 
-The network sees the picture in four quarter turns. The turn with the best faces is taken to be
-upright. If people are there, it is seen once more in a mirror, and even faint faces count.
+The network knows upright faces of usual proportions. So it sees the picture at several angles, and
+the one with the best faces is taken to be upright. It sees that one again at other sizes and
+widened, for faces in profile and for frames that were squeezed into a square.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 from scipy import ndimage
 
 from regrasp.arrays import ByteArray
 from regrasp.privacy.boxes import Box, Seen, Sighting
 from regrasp.privacy.networks import run_network
-from regrasp.privacy.pictures import as_batch, zoomed
+from regrasp.privacy.pictures import as_batch
+
+
+class Lens(NamedTuple):
+    """How a picture is shown to the network once it is turned."""
+
+    zoom_x: float
+    zoom_y: float
+    mirror: bool = False
+
+
+PLAIN = Lens(1, 1)
+SCOUT = Lens(0.5, 0.5)
+SHRINKING = (Lens(1, 0.7), Lens(0.7, 0.5))
+ENLARGING = (Lens(1.4, 1, mirror=True), Lens(1.5, 1.5, mirror=True))
+QUARTER_TURNS = (0, 90, 180, 270)
+TILT_DEGREES = 45
 
 STRIDE = 4
 TRACE_SCORE = 0.03
-AMONG_PEOPLE_SCORE = 0.08
-"""The least mean score, over the picture and its mirror image, where a clear face is near."""
+AMONG_PEOPLE_SCORE = 0.11
+"""Where there is one clear face, faint ones are likely to be faces too."""
 LONE_SCORE = 0.2
 CLEAR_SCORE = 0.3
-OTHER_TURN_SCORE = 0.5
-MOST_LIFT = 1.5
-"""How far the other view may raise a score. Without a limit, a clear face lifts noise near it."""
-MARGIN_SHARE = 0.05
-DOUBT_MARGIN_SHARE = 0.15
-"""Added in step with doubt, as faint faces get boxes that are too small."""
-MARGIN_PX = 3
-TWIN_OVERLAP = 0.55
-SCOUT_ZOOM = 0.5
+ASKEW_SCORE = 0.6
+"""The least score at an angle that is not the upright one."""
+DOUBT_MARGINS = (0.12, 0.28)
+"""Shares of width and height added on each side in step with doubt: faint boxes are too small."""
+MARGIN_PX = 2.5
+SAME_FACE_OVERLAP = 0.5
+SMALL_FACE_PX = 50
+"""A larger box hides more of the scene, so it needs a higher score in proportion."""
 
 
-def find_faces(weights: Path, picture: ByteArray, expected_turns: int | None = None) -> Seen:
+def find_faces(
+    weights: Path, picture: ByteArray, lenses: Sequence[Lens], expected_degrees: int | None = None
+) -> Seen:
     """All faces, each with a margin.
 
-    While the expected turn shows a clear face, the other three are searched at half size.
+    While the expected angle shows a clear face, the others are searched at half size.
     """
-    views = {} if expected_turns is None else {expected_turns: _peaks(weights, picture, expected_turns)}
-    zoom = SCOUT_ZOOM if any(map(_has_clear_face, views.values())) else 1
-    rest = [each for each in range(4) if each not in views]
-    views |= {each: _peaks(weights, picture, each, zoom) for each in rest}
-    turns = max(views, key=lambda each: sum(face.score**4 for face in views[each]))
-    upright = views.pop(turns)
+    image = Image.fromarray(picture)
+    views = {}
+    if expected_degrees is not None:
+        views[expected_degrees] = _peaks(weights, image, expected_degrees, PLAIN)
+    search = SCOUT if any(map(_has_clear_face, views.values())) else PLAIN
+    for degrees in QUARTER_TURNS:
+        if degrees not in views:
+            views[degrees] = _peaks(weights, image, degrees, search)
+    best = max(views, key=lambda each: _evidence(views[each]))
+    if _has_face(views[best]) and best != expected_degrees:
+        for degrees in {(best + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)} - set(views):
+            views[degrees] = _peaks(weights, image, degrees, PLAIN)
+        best = max(views, key=lambda each: _evidence(views[each]))
+    upright = views.pop(best)
+    upright += [face for lens in lenses for face in _peaks(weights, image, best, lens)]
+    askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
     has_people = _has_clear_face(upright)
-    if has_people:
-        mirrored = _peaks(weights, picture, turns, mirror=True)
-        upright = [*_averaged(upright, mirrored), *_averaged(mirrored, upright)]
-    faces = [face for face in upright if face.score >= (AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)]
-    faces += [face for view in views.values() for face in view if face.score >= OTHER_TURN_SCORE]
-    return Seen(_join_twins(faces), turns if has_people else None)
+    faces = _fused([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
+    return Seen(faces, best if has_people else None)
 
 
-def glimpse_faces(weights: Path, picture: ByteArray, turns: int) -> list[Sighting]:
-    """The faces that one pass finds, at a fifth of the cost."""
-    return _join_twins([face for face in _peaks(weights, picture, turns) if face.score >= LONE_SCORE])
+def glimpse_faces(weights: Path, picture: ByteArray, degrees: int) -> list[Sighting]:
+    """The faces that one pass finds."""
+    return _fused(_peaks(weights, Image.fromarray(picture), degrees, PLAIN), LONE_SCORE)
+
+
+def _has_face(faces: Sequence[Sighting]) -> bool:
+    return any(face.score >= LONE_SCORE for face in faces)
 
 
 def _has_clear_face(faces: Sequence[Sighting]) -> bool:
     return any(face.score >= CLEAR_SCORE for face in faces)
 
 
-def _peaks(
-    weights: Path, picture: ByteArray, turns: int, zoom: float = 1, mirror: bool = False
-) -> list[Sighting]:
-    turned = np.rot90(zoomed(picture, zoom), turns)
-    batch = as_batch(turned[:, ::-1] if mirror else turned)
+def _evidence(faces: Sequence[Sighting]) -> float:
+    """The high power lets one clear face outweigh many faint ones."""
+    return sum(face.score**4 for face in faces)
+
+
+def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[Sighting]:
+    """What the network marks in the image turned anticlockwise, in the image's own pixels."""
+    turned = image.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
+    size = math.ceil(turned.width * lens.zoom_x), math.ceil(turned.height * lens.zoom_y)
+    shown = turned.resize(size, Image.Resampling.BILINEAR)
+    batch = as_batch(np.asarray(ImageOps.mirror(shown) if lens.mirror else shown))
     (heat,), log_sizes, offsets, _ = run_network(weights, batch)
-    is_peak = (heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3))
+    rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
+    scores = heat[rows, columns]
+    centres = STRIDE * (offsets[::-1, rows, columns].T + np.column_stack([columns, rows]) + 0.5)
+    sizes = STRIDE * np.exp(log_sizes[::-1, rows, columns].T)
+    sizes *= 1 + 2 * np.outer(1 - scores, DOUBT_MARGINS)
+
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    shrink = np.divide(turned.size, size) * (-1 if lens.mirror else 1, 1)
+    back = shrink[:, None] * [[cos, sin], [-sin, cos]]
+    centres = (centres - np.divide(size, 2)) @ back + np.divide(image.size, 2)
+    # A face is taken for an ellipse, whose upright bounds these are.
+    sizes = np.sqrt(sizes**2 @ back**2) + 2 * MARGIN_PX
+    peaks = np.column_stack([centres, sizes, scores]).tolist()
+    return [Sighting("face", Box.around(*box), score) for *box, score in peaks]
+
+
+def _fused(peaks: Sequence[Sighting], least_score: float) -> list[Sighting]:
+    """One sighting for each face: the best score of its peaks, and their weighted mean box."""
     faces = []
-    for row, column in np.argwhere(is_peak):
-        height, width = (STRIDE * np.exp(log_sizes[:, row, column])).tolist()
-        y, x = (STRIDE * (offsets[:, row, column] + (row, column) + 0.5)).tolist()
-        box = Box.around(turned.shape[1] - x if mirror else x, y, width, height)
-        box = box.turned_back(turns, turned.shape).scaled(1 / zoom, 1 / zoom)
-        faces.append(Sighting("face", box, float(heat[row, column])))
+    rest = sorted(peaks, key=lambda each: -each.score)
+    while rest and (best := rest[0]).score >= least_score:
+        same = [each for each in rest if each.box.overlap(best.box) >= SAME_FACE_OVERLAP]
+        rest = [each for each in rest if each not in same]
+        mean = np.average([each.box for each in same], 0, [each.score for each in same])
+        box = Box(*mean.tolist())
+        if best.score >= min(CLEAR_SCORE, least_score * math.sqrt(box.area) / SMALL_FACE_PX):
+            faces.append(Sighting("face", box, best.score))
     return faces
-
-
-def _averaged(faces: Sequence[Sighting], other_view: Sequence[Sighting]) -> list[Sighting]:
-    """The faces, with the mean of their own score and the best one nearby in another view."""
-    centres = np.array([face.box.centre for face in other_view]).reshape(-1, 2)
-    scores = np.array([face.score for face in other_view])
-    averaged = []
-    for face in faces:
-        reach = max(face.box.width, face.box.height) / 2
-        support = scores[np.hypot(*(centres - face.box.centre).T) < reach].max(initial=0)
-        score = min((face.score + float(support)) / 2, MOST_LIFT * face.score)
-        averaged.append(replace(face, score=score))
-    return averaged
-
-
-def _join_twins(faces: Sequence[Sighting]) -> list[Sighting]:
-    """One sighting, with its margin, for a face that several views found."""
-    joined: list[Sighting] = []
-    for face in sorted(map(_with_margin, faces), key=lambda each: -each.score):
-        twin = next((each for each in joined if each.box.overlap(face.box) >= TWIN_OVERLAP), None)
-        if twin:
-            joined[joined.index(twin)] = replace(twin, box=twin.box.joined(face.box))
-        else:
-            joined.append(face)
-    return joined
-
-
-def _with_margin(face: Sighting) -> Sighting:
-    share = MARGIN_SHARE + DOUBT_MARGIN_SHARE * (1 - face.score)
-    return replace(face, box=face.box.grown(share, MARGIN_PX))

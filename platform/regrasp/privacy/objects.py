@@ -1,4 +1,4 @@
-"""Finds people and screens with DETR, on a GPU where PyTorch offers one."""
+"""Finds people, screens and vehicles with DETR, on a GPU where PyTorch offers one."""
 
 import math
 import re
@@ -9,23 +9,25 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+from transformers.utils import logging
 
 from regrasp.arrays import ByteArray
-from regrasp.privacy.boxes import Box, Sighting
+from regrasp.privacy.boxes import Box, Kind, Sighting
 from regrasp.privacy.pictures import zoomed
 from regrasp.privacy.weights import DETR, DetectorError, detr_path
 
 COCO_CLASSES = 91
-COCO_PERSON = [1]
-COCO_SCREENS = [72, 73, 77]
-"""Television, laptop and mobile phone."""
+COCO_IDS: dict[Kind, list[int]] = {
+    "person": [1],
+    "screen": [72, 73, 77],  # television, laptop, mobile phone
+    "vehicle": [3, 4, 6, 8],  # car, motorcycle, bus, lorry
+}
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 UPRIGHT_SIDE = 640
 SIDEWAYS_SIDE = 384
 MOST_ZOOM = 2
-PERSON_SCORE = 0.7
-SCREEN_SCORE = 0.1
+UPRIGHT_SCORES: dict[Kind, float] = {"person": 0.7, "screen": 0.1, "vehicle": 0.5}
 SIDEWAYS_SCORE = 0.8
 MARGIN_SHARE = 0.05
 
@@ -42,7 +44,7 @@ BACKBONE_NAMES = {
 
 
 def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Sighting]:
-    """People and screens. A picture that is probably not upright gets a coarse, wary search."""
+    """A picture that is probably not upright gets a coarse, wary search."""
     height, width = picture.shape[:2]
     side = UPRIGHT_SIDE if is_upright else SIDEWAYS_SIDE
     resized = zoomed(picture, min(MOST_ZOOM, side / math.sqrt(height * width)))
@@ -54,11 +56,10 @@ def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Sight
     boxes = [Box.around(*box).scaled(width, height) for box in output.pred_boxes[0].tolist()]
     found = []
     for box, chance in zip(boxes, chances, strict=True):
-        person, screen = float(chance[COCO_PERSON].sum()), float(chance[COCO_SCREENS].sum())
-        if person >= (PERSON_SCORE if is_upright else SIDEWAYS_SCORE):
-            found.append(Sighting("person", box.grown(MARGIN_SHARE), person))
-        if screen >= (SCREEN_SCORE if is_upright else SIDEWAYS_SCORE):
-            found.append(Sighting("screen", box.grown(MARGIN_SHARE), screen))
+        for kind, ids in COCO_IDS.items():
+            score = float(chance[ids].sum())
+            if score >= (UPRIGHT_SCORES[kind] if is_upright else SIDEWAYS_SCORE):
+                found.append(Sighting(kind, box.grown(MARGIN_SHARE), score))
     return found
 
 
@@ -72,6 +73,7 @@ def load_detr(folder: str | None) -> Any:
     }
     backbone = ResNetConfig(out_features=["stage4"])
     config = DetrConfig(backbone_config=backbone, num_labels=COCO_CLASSES)
+    logging.disable_progress_bar()
     model, report = DetrForObjectDetection.from_pretrained(
         None, config=config, state_dict=weights, output_loading_info=True
     )

@@ -21,7 +21,7 @@ def person_labels(stream: str, shots: Sequence[Shot], level: str) -> list[Label]
     scores: dict[int, float] = defaultdict(float)
     for index, shot in enumerate(shots):
         for seen in shot.sightings:
-            if seen.kind == part and seen.box.within(shot.frame).area:
+            if seen.kind == part and seen.box.touches(shot.frame):
                 paths[seen.track][index] = seen.box.within(shot.frame)
                 scores[seen.track] = max(scores[seen.track], seen.score)
     tracks = [track for track in paths if scores[track] >= LEAST_FACE_SCORE]

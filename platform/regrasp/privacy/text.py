@@ -29,8 +29,10 @@ class Cut(NamedTuple):
 
 
 # A faint cut finds dim and blurred text, but runs a page's lines together into one thick blot.
-CUTS = (Cut(0.015, 80, 0.04, 0.3), Cut(0.1, 30, 0.1, 0.55), Cut(0.5, 12, 1, 0.7))
-MARGIN_PX = 3
+CUTS = (Cut(0.015, 80, 0.04, 0.3), Cut(0.1, 30, 0.04, 0.55), Cut(0.5, 12, 1, 0.5))
+MARGIN_SHARE = 0.005
+"""Of the frame's longer side, added to the margin of each cut."""
+LEAST_MARGIN_PX = 2
 COVERED_SHARE = 0.9
 PIECE_THICKNESSES = 6
 SLANT_WASTE = 1.6
@@ -41,21 +43,23 @@ HUGE_LEAST_LENGTH = 4
 that is thicker than a share of the frame counts only if it is several times as long."""
 
 
-def find_text(weights: Path, picture: ByteArray, frame_side: float) -> list[Sighting]:
-    """All lines, each with a margin. The picture is cut from a frame with this shorter side."""
+def find_text(weights: Path, picture: ByteArray, frame: Box) -> list[Sighting]:
+    """All lines, each with a margin. The picture is this frame, or a part of it."""
     [(scores,)] = run_network(weights, as_batch(picture[..., ::-1]) / 127.5 - 1)
     scores = scores[: picture.shape[0], : picture.shape[1]]
     covered = np.zeros(scores.shape, dtype=bool)
     lines = []
     for cut in CUTS:
-        for line in _lines(scores, cut, frame_side):
+        for line in _lines(scores, cut, frame):
             if covered[line.box.slices].mean() < COVERED_SHARE:
                 covered[line.box.slices] = True
                 lines.append(line)
     return lines
 
 
-def _lines(scores: Float32Array, cut: Cut, frame_side: float) -> Iterator[Sighting]:
+def _lines(scores: Float32Array, cut: Cut, frame: Box) -> Iterator[Sighting]:
+    frame_side = min(frame.width, frame.height)
+    margin_px = max(LEAST_MARGIN_PX, MARGIN_SHARE * max(frame.width, frame.height))
     cores, _ = ndimage.label(scores > cut.least_score)
     for number, (rows, columns) in enumerate(ndimage.find_objects(cores), start=1):
         points = np.argwhere(cores[rows, columns] == number) + np.array([rows.start, columns.start])
@@ -69,7 +73,7 @@ def _lines(scores: Float32Array, cut: Cut, frame_side: float) -> Iterator[Sighti
         thickness = len(points) / along
         score = float(scores[tuple(points.T)].max())
         for piece in _pieces(points, math.ceil(along / (PIECE_THICKNESSES * thickness))):
-            yield Sighting("text", piece.grown(pixels=cut.margin * thickness + MARGIN_PX), score)
+            yield Sighting("text", piece.grown(pixels=cut.margin * thickness + margin_px), score)
 
 
 def _pieces(points: Int64Array, count: int) -> list[Box]:

@@ -70,7 +70,7 @@ class Tracks:
     def advance(self, view: View, pan: tuple[float, float]) -> None:
         """Add a frame, and follow each live track into it."""
         followed = [track.follow(view, pan) for track in self._live]
-        self._live = [track for track in self._live if track.box.within(view.frame).area]
+        self._live = [track for track in self._live if track.box.touches(view.frame)]
         self._recent.append(_Moment(view, pan, followed))
 
     def add(self, found: Sequence[Sighting]) -> None:
@@ -89,7 +89,7 @@ class Tracks:
         """After every detector has looked at these regions, end the tracks missed too often."""
         now = self._recent[-1]
         for track in self._live:
-            was_sought = any(track.box.within(region).area for region in regions)
+            was_sought = any(track.box.touches(region) for region in regions)
             track.misses += was_sought and track.seen_at is not now
         self._live = [track for track in self._live if track.misses <= LOOKS_BRIDGED]
         now.was_looked_at = True

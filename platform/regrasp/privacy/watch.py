@@ -68,7 +68,7 @@ class _Scene:
     ) -> None:
         self._detectors, self._tracks = detectors, tracks
         self._picture, self._time_ns = picture, time_ns
-        self._turns: int | None = None
+        self._degrees: int | None = None
         self.view = View(picture)
         # What the detectors last saw in each cell, and how many more looks each cell is owed.
         self._seen = self.view.thumbnail.copy()
@@ -114,15 +114,16 @@ class _Scene:
         regions = self._regions(self._owed > 0, self._tracks.boxes)
         self._owed = np.maximum(self._owed - 1, 0)
         if regions:
-            seen = self._detectors.look(self._picture, regions, self._turns)
-            self._turns = self._turns if seen.upright_turns is None else seen.upright_turns
+            seen = self._detectors.look(self._picture, regions, self._degrees)
+            if seen.upright_degrees is not None:
+                self._degrees = seen.upright_degrees
             self._tracks.add(seen.sightings)
         self._tracks.count_misses(regions)
         self._frames_since_look, self._pan_since_look, self._look_ns = 0, 0.0, self._time_ns
 
     def _glance(self, new: BoolArray) -> None:
         regions = self._regions(new, [])
-        self._tracks.add(self._detectors.glance(self._picture, regions, self._turns or 0))
+        self._tracks.add(self._detectors.glance(self._picture, regions, self._degrees or 0))
 
     def _regions(self, cells: BoolArray, tracked: list[Box]) -> list[Box]:
         """Crops around these cells that cut through none of the tracked boxes."""
@@ -132,7 +133,7 @@ class _Scene:
             Box.of_slices(*group).grown(pixels=CONTEXT_CELLS).scaled(cell_px, cell_px)
             for group in groups
         ]
-        touched = [box for box in tracked if any(box.within(each).area for each in regions)]
+        touched = [box for box in tracked if any(box.touches(each) for each in regions)]
         regions += [box.grown(pixels=cell_px) for box in touched]
         regions = merge_touching(region.within(frame) for region in regions)
         is_most = sum(region.area for region in regions) > WHOLE_FRAME_SHARE * frame.area

@@ -42,6 +42,8 @@ def parse_profile(text: str, origin: str) -> Profile:
         by_place = {explain_error(each): None for each in invalid.errors()}
         mistakes = [f"{origin}: {each}" for each in list(by_place)[:MOST_MISTAKES_SHOWN]]
         raise ProfileError("\n".join(mistakes)) from None
+    except ValueError:
+        raise ProfileError(f"{origin}: holds a number too long to read. Correct it.") from None
 
 
 def set_key(text: str, section: str, key: str, value: Any) -> str:

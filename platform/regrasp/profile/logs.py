@@ -21,11 +21,11 @@ class LogSettings(Section):
     """Which tables are logs, such as `"*.csv"` or `"{outcome}/{log}_{stream}.csv"`. Files that
     differ only in `{stream}` are one log, and any field but `{log}` and `{stream}` is a label."""
     time_column: str | None = None
-    """The column of a table that holds the time. Left out, it is found by its name."""
+    """The column that holds the time in a table, HDF5 or RLDS. Left out, it is found by its name."""
     time_unit: TimeUnit | None = None
     """The unit of times written as numbers. Left out, the column's name or size decides."""
     rate_hz: float | None = Field(None, ge=0.001)
-    """The rows per second of tables that have no time column."""
+    """The rows per second of tables, HDF5 and RLDS logs that state no times."""
     timezone: str = "UTC"
     """The zone of dates that state none, in tables and in labels, such as `"Europe/Berlin"`."""
     date_order: Literal["day_first", "month_first"] | None = None

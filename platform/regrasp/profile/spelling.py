@@ -40,6 +40,8 @@ def respell(value: Any, annotation: Any) -> Any:
     if get_origin(kind) is tuple and get_args(kind)[-1] is Ellipsis:
         items = value if isinstance(value, list) else [value]
         return [respell(each, get_args(kind)[0]) for each in items]
+    if isinstance(value, bool) and kind in (int, float):
+        return json.dumps(value)  # As text it is refused. As a flag it would pass for 1 or 0.
     if isinstance(value, str) and plain_word(value) in choices_of(kind):
         return plain_word(value)
     return value

@@ -68,8 +68,8 @@ def _channels_to_measure(subject: Subject, stream: Stream) -> list[Channel]:
 
 
 def _episode_rows(episode: Episode, chosen: dict[Stream, list[Channel]]) -> Iterator[Row]:
-    noisy: list[Float64Array] = []
-    smooth: list[Float64Array] = []
+    readings: list[Float64Array] = []
+    has_noise = False
     for stream, channels in chosen.items():
         time_ns = stream.time_ns[rows_between(stream.time_ns, episode.start_ns, episode.end_ns)]
         yield {"stream": stream.name, "count": len(time_ns), "rate_hz": _rate_hz(time_ns)}
@@ -78,10 +78,10 @@ def _episode_rows(episode: Episode, chosen: dict[Stream, list[Channel]]) -> Iter
             row = {"stream": stream.name, "channel": channel.name, "quantity": channel.quantity}
             row_figures = _channel_figures(time_ns, values) if len(values) else {"count": 0}
             yield row | row_figures
-            if channel.quantity in MEASURED:
-                (noisy if row_figures.get("noisy") else smooth).append(values)
-    # A robot repeats its motions, but a sensor never repeats its noise.
-    yield {"noisy": bool(noisy), "sketch": sketch(noisy or smooth)}
+            if channel.quantity in MEASURED or channel.quantity is Quantity.COMMAND:
+                readings.append(values)
+                has_noise |= bool(row_figures.get("noisy"))
+    yield {"noisy": has_noise, "sketch": sketch(readings)}
 
 
 def _finite_part(channel: Channel, episode: Episode) -> tuple[Int64Array, Float64Array]:

@@ -20,6 +20,7 @@ HABIT = 10
 BEYOND_HABIT = 3
 JUMP_STEPS = 4
 ABRUPT_SHARE = 0.2
+ONE_COUNT = 1.5
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,13 @@ class Hold:
         leap, after = np.split(self._steps(self.index, self.index + NEAREST + 1), [1])
         around = np.concatenate([self._steps(self.index - NEAREST, self.index), after])
         return bool(len(leap) and len(around) and leap[0] > JUMP_STEPS * around.max())
+
+    @property
+    def ends_by_one_count(self) -> bool:
+        """Whether the next reading is as near as the channel's resolution allows."""
+        leap = self._steps(self.index, self.index + 1)
+        finest = np.nanmin(self._steps(0, len(self.readings.values)), initial=np.inf)
+        return bool(len(leap) and leap[0] < ONE_COUNT * finest)
 
     def _steps(self, first: int, last: int) -> Float64Array:
         return np.abs(np.diff(self.readings.values[max(first, 0) : last + 1]))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
+from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.subject import Channel, Stream
 
@@ -14,6 +14,7 @@ MOST_WITNESSES = 64
 SIGNAL_STEPS = 12
 """Noise alone spans about seven of its own steps."""
 MOVING_SHARE = 0.1
+BRISK_SHARE = 0.3
 STANDSTILL = 1e-9
 STOP_SLACK_NS = NS_PER_S // 10
 
@@ -35,6 +36,16 @@ class Motion:
             if shown > MOVING_SHARE * extent:
                 return True
         return False
+
+    def is_brisk(self, time_ns: Int64Array) -> BoolArray:
+        """For each time, whether some part moved at a good share of its pace since the last."""
+        brisk = np.zeros(len(time_ns), bool)
+        for channel, _ in self._witnesses:
+            values = channel.values[channel.time_ns.searchsorted(time_ns, "right").clip(1) - 1]
+            is_speed = channel.quantity is Quantity.VELOCITY
+            pace = np.abs(values if is_speed else np.diff(values, prepend=values[0]))
+            brisk |= pace > BRISK_SHARE * np.nanmax(pace, initial=0)
+        return brisk
 
     def stops_for(self, start_ns: int, end_ns: int) -> bool:
         """Whether the speeds are exactly zero for just this span, as when the brakes hold."""

@@ -43,8 +43,8 @@ BY_WORD = {
     Quantity.UNKNOWN: "temperature temperatures temp voltage voltages",
     Quantity.INERTIAL: "acc accel acceleration accelerometer gyro gyroscope",
     Quantity.VELOCITY: "velocity velocities vel speed twist qd qvel",
-    Quantity.EFFORT: "effort current",
-    Quantity.FORCE: "wrench force torque fx fy fz",
+    Quantity.EFFORT: "effort efforts current currents",
+    Quantity.FORCE: "wrench force forces torque torques fx fy fz",
     Quantity.POSITION: "position positions pos pose qpos q angle orientation rotation quat "
     "quaternion translation",
 }
@@ -58,7 +58,7 @@ OTHERWISE = {
 
 @lru_cache(maxsize=4096)
 def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
-    """The quantity of a channel. In `position.NAME`, the first part outranks the joint's name."""
+    """What a channel's name says, or else its stream's. In `position.NAME`, the first part counts."""
     role = channel_role(stream_role, channel)
     if role is Role.TF and stream.endswith("tf_static"):
         return Quantity.CALIBRATION
@@ -66,8 +66,13 @@ def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
         return BY_ROLE[role]
     field = channel.partition(".")[0]
     is_joint_field = stream_role is Role.JOINTS and field in ("position", "velocity", "effort")
-    words = words_of(field if is_joint_field else channel)
-    named = (quantity for quantity, signs in BY_WORD.items() if words & set(signs.split()))
+    names = field if is_joint_field else channel, stream.rpartition("/")[2]
+    named = (
+        quantity
+        for name in names
+        for quantity, signs in BY_WORD.items()
+        if words_of(name) & set(signs.split())
+    )
     quantity = next(named, OTHERWISE.get(role, Quantity.UNKNOWN))
     if role is Role.IMU and quantity is Quantity.VELOCITY:
         return Quantity.INERTIAL

@@ -11,6 +11,8 @@ Item = TypeVar("Item")
 
 MOST_NAMES_SHOWN = 3
 FEWEST_STEPS_FOR_NOISE = 6
+ROUNDING = 1e-6
+"""The share of a value that storing it as float32 may change, several times over."""
 NOISY_TURN_SHARE = 0.4
 """White noise turns at 73% of its second differences, and a smooth motion at almost none."""
 
@@ -58,7 +60,7 @@ def is_noisy(values: Float64Array) -> bool:
     steps = np.diff(values)
     steps = steps[steps != 0]
     bends = np.diff(steps)
-    beyond_rounding = np.abs(bends) > 1e-6 * np.abs(values[:1])
+    beyond_rounding = np.abs(bends) > ROUNDING * np.abs(values[:1])
     mostly_bends = 2 * np.count_nonzero(beyond_rounding) > len(bends)
     return bool(mostly_bends) and turn_share(bends) >= NOISY_TURN_SHARE
 

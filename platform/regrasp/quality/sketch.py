@@ -10,7 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.arrays import Float64Array
+from regrasp.arrays import BoolArray, Float64Array
+from regrasp.quality.runs import ROUNDING
 
 SKETCH_SIZE = 48
 STEPS_PER_HASH = 8
@@ -23,14 +24,20 @@ Sketch = NDArray[np.uint64]
 
 
 def sketch(channels: Iterable[Float64Array]) -> str:
-    """The smallest hashes of the channels' steps, as hexadecimal text."""
-    smallest = np.empty(0, np.uint64)
+    """The smallest hashes of the channels' steps, as hexadecimal text.
+
+    A robot repeats its motions, but a sensor never repeats its noise. So smooth runs count only
+    where too few jitter. That is judged run by run, which no trimming changes.
+    """
+    of_all = of_jitter = np.empty(0, np.uint64)
     for values in channels:
-        hashes = _hash_steps(values)
-        if len(smallest) == SKETCH_SIZE:
-            hashes = hashes[hashes < smallest[-1]]
-        smallest = np.union1d(smallest, hashes)[:SKETCH_SIZE]
-    return smallest.astype(">u8").tobytes().hex()
+        readings = values[np.diff(values, prepend=np.nan) != 0]
+        if len(readings) > STEPS_PER_HASH:
+            hashes = _hash_steps(np.diff(readings))
+            of_all = _smallest(of_all, hashes)
+            of_jitter = _smallest(of_jitter, hashes[_jitters(readings)])
+    chosen = of_jitter if len(of_jitter) == SKETCH_SIZE else of_all
+    return chosen.astype(">u8").tobytes().hex()
 
 
 def parse_sketch(text: str) -> Sketch:
@@ -47,11 +54,24 @@ def shared_part(first: Sketch, second: Sketch) -> float:
     return len(np.intersect1d(first, second, assume_unique=True)) / int(compared)
 
 
-def _hash_steps(values: Float64Array) -> Sketch:
-    steps = np.diff(values)
+def _smallest(so_far: Sketch, hashes: Sketch) -> Sketch:
+    if len(so_far) == SKETCH_SIZE:
+        hashes = hashes[hashes < so_far[-1]]
+    return np.union1d(so_far, hashes)[:SKETCH_SIZE] if len(hashes) else so_far
+
+
+def _jitters(readings: Float64Array) -> BoolArray:
+    """For each run, whether its curvature changes sign at least half of the time."""
+    bends = np.diff(readings, 2)
+    signs = np.sign(bends) * (np.abs(bends) > ROUNDING * np.abs(readings[1:-1]))
+    turns = np.convolve(signs[1:] * signs[:-1] < 0, np.ones(STEPS_PER_HASH - 2), "valid")
+    return 2 * turns >= STEPS_PER_HASH - 2
+
+
+def _hash_steps(steps: Float64Array) -> Sketch:
     # The odd scale moves round steps, which quantised sensors take, off the edges between codes.
-    codes = (steps[steps != 0] * np.e).view(np.uint64) >> np.uint64(DROPPED_BITS)
-    count = max(len(codes) - STEPS_PER_HASH + 1, 0)
+    codes = (steps * np.e).view(np.uint64) >> np.uint64(DROPPED_BITS)
+    count = len(codes) - STEPS_PER_HASH + 1
     hashes = np.zeros(count, np.uint64)
     for offset in range(STEPS_PER_HASH):
         hashes = (hashes ^ codes[offset : offset + count]) * MULTIPLIER

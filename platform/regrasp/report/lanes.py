@@ -1,6 +1,7 @@
 """An episode's signals, thinned to what a screen can show. Every peak survives, and every gap."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from regrasp.profile.schema import Profile
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.subject import Channel, Stream, Subject, rows_between
 from regrasp.records import Episode, Finding, Log
-from regrasp.roles import IMAGE_ROLES
+from regrasp.roles import IMAGE_ROLES, words_of
 
 BUCKETS = 240
 TOP_LEVEL, NO_DATA = 254, 255
@@ -30,6 +31,8 @@ TELLING = (
     Quantity.COMMAND,
 )
 """The quantities that are drawn unasked, the one that says most about an attempt first."""
+TURNING = {"torque", "angular", "gyro", "orientation", "rotation"}
+"""Channels with these words have another unit than the rest of their quantity."""
 IMAGE_FIGURES = ("brightness", "motion")
 
 
@@ -55,9 +58,9 @@ def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> 
     """The channels that findings name, then those of their streams, then the most telling."""
     candidates = []
     for stream in Subject(log, [episode], [], Profile()).streams:
-        messages = [finding.message for finding in findings if finding.stream == stream.name]
-        for place, channels in enumerate(_groups(stream, " ".join(messages))):
-            is_named = any(channels[0].name in message for message in messages)
+        messages = " ".join(each.message for each in findings if each.stream == stream.name)
+        for place, channels in enumerate(_groups(stream, messages)):
+            is_named = _is_named(channels[0], messages)
             rank = not is_named, place, not messages, _rank(channels[0].quantity)
             if messages or channels[0].quantity in TELLING:
                 candidates.append((rank, stream.name, channels))
@@ -66,20 +69,27 @@ def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> 
     return tuple(filter(None, lanes))
 
 
+def _is_named(channel: Channel, messages: str) -> bool:
+    name = channel.name
+    return name in messages and bool(re.search(rf"(?<!\S){re.escape(name)}(?!\.?\w)", messages))
+
+
 def _rank(quantity: Quantity) -> int:
     return TELLING.index(quantity) if quantity in TELLING else len(TELLING)
 
 
 def _groups(stream: Stream, messages: str) -> list[list[Channel]]:
     """For each quantity a few channels. Those that the messages name come first."""
-    groups: dict[Quantity, list[Channel]] = {}
+    groups: dict[tuple[Quantity, bool], list[Channel]] = {}
     for channel in sorted(
-        stream.channels.values(), key=lambda each: (each.name not in messages, _rank(each.quantity))
+        stream.channels.values(),
+        key=lambda each: (not _is_named(each, messages), _rank(each.quantity)),
     ):
         is_figure = stream.role in IMAGE_ROLES and channel.name in IMAGE_FIGURES
-        is_named = stream.role not in IMAGE_ROLES and channel.name in messages
+        is_named = stream.role not in IMAGE_ROLES and _is_named(channel, messages)
         if is_figure or is_named or channel.quantity in TELLING:
-            groups.setdefault(channel.quantity, []).append(channel)
+            turns = not TURNING.isdisjoint(words_of(channel.name))
+            groups.setdefault((channel.quantity, turns), []).append(channel)
     return [channels[:MOST_TRACES] for channels in groups.values()]
 
 

@@ -13,7 +13,7 @@ from regrasp.errors import UnreadableLogError, list_choices
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, NS_PER_HOUR, TIME_OF_DAY, dates_to_ns
 from regrasp.logs.tables.sheet import Column, Sheet
 from regrasp.logs.tables.times import guess_unit, numbers_to_ns
-from regrasp.logs.tables.values import NUMBER, Marks, plain_numbers, without_missing
+from regrasp.logs.tables.values import NUMBER, Marks, cast_numbers, with_points, plain_numbers, without_missing
 from regrasp.profile.logs import LogSettings, TimeUnit
 
 UNIT_WORDS: dict[TimeUnit, set[str]] = {
@@ -61,7 +61,7 @@ def unit_in(name: str) -> TimeUnit | None:
     return next((unit for unit in UNIT_WORDS if words and words[-1] in UNIT_WORDS[unit]), None)
 
 
-def read_clock(sheet: Sheet, settings: LogSettings, marks: Marks) -> Clock:
+def read_clock(sheet: Sheet, settings: LogSettings, marks: Marks = frozenset()) -> Clock:
     """The receive time of each row, and the sensor's stamp if the table has that too."""
     name = find_time_column(sheet.names, settings)
     if name is None or _numbers_the_rows(sheet, name, settings):
@@ -82,13 +82,15 @@ def _read_times(
     column = sheet.column(name)
     if pa.types.is_duration(column.cells.type):
         return column.cells.cast(pa.duration("ns")).cast(pa.int64()), frozenset({name})
-    column = _as_text(column)
-    if pc.match_substring_regex(column.cells, DATE_LIKE).true_count:
-        return _read_dates(sheet, column, settings)
-    wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER))
-    if wrong.true_count:
-        raise column.error_at(wrong, NO_TIME)
-    numbers = column.holding(plain_numbers(column, marks))
+    numbers = _bare_numbers(column, marks)
+    if numbers is None:
+        column = _as_text(column)
+        if pc.match_substring_regex(column.cells, DATE_LIKE).true_count:
+            return _read_dates(sheet, column, settings)
+        wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER))
+        if wrong.true_count:
+            raise column.error_at(wrong, NO_TIME)
+        numbers = column.holding(plain_numbers(column, marks))
     for pattern, replacement in NANOSECOND_COLUMNS:
         fraction = re.sub(pattern, replacement, name)
         if fraction != name and fraction in sheet.names:
@@ -96,6 +98,17 @@ def _read_times(
             return pc.add(numbers_to_ns(numbers, "s"), ns), frozenset({name, fraction})
     unit = settings.time_unit or unit_in(name) or guess_unit(numbers)
     return numbers_to_ns(numbers, unit), frozenset({name})
+
+
+def _bare_numbers(column: Column, marks: Marks) -> Column | None:
+    """The column as it is, if it holds finite numbers that need no cleaning."""
+    if pa.types.is_integer(column.cells.type):
+        return column
+    text = with_points(column.cells.cast(pa.string()), marks)
+    numbers = cast_numbers(text)
+    if numbers is None or pc.is_finite(numbers).false_count:
+        return None
+    return column.holding(numbers if pa.types.is_integer(numbers.type) else text)
 
 
 def _read_dates(

@@ -93,11 +93,11 @@ def find_header(rows: Sequence[Sequence[str]], is_header: HeaderTest) -> int:
         raise UnreadableLogError(f"has more than {MOST_COLUMNS:,} columns. Split it into files.")
 
     def merit(index: int) -> tuple[bool, bool, int]:
-        row = [clean_name(cell) for cell in rows[index]]
-        mostly_words = 2 * sum(map(is_value, row)) < len(row)
-        return is_header(row), mostly_words, widths[index] if mostly_words else 0
+        words = [clean_name(cell) for cell in rows[index] if not is_value(cell)]
+        mostly_words = 2 * len(words) > len(rows[index])
+        return is_header(words), mostly_words, widths[index] if mostly_words else 0
 
-    wide = [index for index, width in enumerate(widths) if 2 * width > widest]
+    wide = [index for index, width in enumerate(widths) if 2 * width >= widest]
     header = max(wide, key=merit)
     if is_value(rows[header][0]):
         raise UnreadableLogError("has no row of column names. Add one above the data.")

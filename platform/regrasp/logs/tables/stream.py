@@ -12,8 +12,8 @@ from regrasp.logs.tables.clock import find_time_column, read_clock, unit_in
 from regrasp.logs.tables.files import read_sheet
 from regrasp.logs.tables.lists import list_slots, parse_lists
 from regrasp.logs.tables.rostopic import name_as_in_bags
-from regrasp.logs.tables.sheet import Sheet, is_value
-from regrasp.logs.tables.values import Marks, marks_of_table, parse_values
+from regrasp.logs.tables.sheet import Sheet
+from regrasp.logs.tables.values import Marks, is_plain_value, marks_of_table, parse_values
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.spelling import plain_name
 from regrasp.records import LOG_TIME, STAMP, Finding
@@ -79,9 +79,12 @@ def _without_remarks(sheet: Sheet) -> Sheet:
 def _without_units_row(sheet: Sheet, settings: LogSettings) -> tuple[Sheet, LogSettings]:
     """Without a row of units below the header, but with the unit of time that it states."""
     time_column = find_time_column(sheet.names, settings)
-    if len(sheet.lines) < 2 or any(map(is_value, sheet.row(0))):
+    if len(sheet.lines) < 2:
         return sheet, settings
-    stated = dict(zip(sheet.names, sheet.row(0), strict=True)).get(time_column or "", "")
+    row = dict(zip(sheet.names, sheet.row(0), strict=True))
+    stated = row.get(time_column or "", "")
+    if any(map(str.isdigit, stated)) or any(map(is_plain_value, row.values())):
+        return sheet, settings
     unit = settings.time_unit or unit_in(stated)
     return sheet.rows(1, len(sheet.lines)), settings.model_copy(update={"time_unit": unit})
 

@@ -19,20 +19,23 @@ EXACT = pa.decimal128(DECIMAL_DIGITS, 12)
 EPOCH_RANGE_S = (946_684_800, 4_102_444_800)
 EPOCH_RANGE_DAYS = (36_526, 73_051)
 """The same years as a spreadsheet numbers their days."""
+ROWS_FOR_A_STEP = 10_000
 LONGEST_STEP_S = 60
 LONGEST_STEP_IN_DAYS = 0.0002
 LONGEST_STEP_WITHOUT_EPOCH_S = 2
 
 
 def numbers_to_ns(numbers: Column, unit: TimeUnit) -> pa.Array:
-    """Decimal numbers in a unit, rounded to the nanosecond."""
+    """Integers, or decimal numbers as text, in a unit. They are rounded to the nanosecond."""
     digits = NS_DIGITS[unit]
-    size = pc.abs(numbers.cells.cast(pa.float64()))
+    size = pc.abs(numbers.cells.cast(pa.float64(), safe=False))
     if (not_finite := pc.invert(pc.is_finite(size))).true_count:
         raise numbers.error_at(not_finite, NO_TIME)
     too_large = pc.greater(size, LATEST_NS / 10**digits)
     if too_large.true_count:
         raise numbers.error_at(too_large, f"is out of range for a time in {unit}. Check its unit.")
+    if pa.types.is_integer(numbers.cells.type):
+        return pc.multiply(numbers.cells.cast(pa.int64()), 10**digits)
     cells = pc.if_else(pc.less(size, 10.0**-EXACT.scale), "0", numbers.cells)
     try:
         exact = pc.cast(cells, options=pc.CastOptions(EXACT, allow_decimal_truncate=True))
@@ -58,7 +61,7 @@ def guess_unit(numbers: Column) -> TimeUnit:
     sizes = _sizes(numbers)
     dated = _epoch_unit(float(np.median(sizes))) if len(sizes) else None
     unit = dated or "s"
-    steps = np.diff(np.unique(sizes))
+    steps = np.diff(np.unique(sizes[:ROWS_FOR_A_STEP]))
     step = float(np.median(steps)) if len(steps) else 0
     if 0 < step < LONGEST_STEP_IN_DAYS and _are_day_numbers(sizes):
         raise UnreadableLogError(
@@ -86,7 +89,7 @@ def _are_day_numbers(sizes: Float64Array) -> bool:
 
 def _sizes(numbers: Column) -> Float64Array:
     """Roughly how large the times are. A zero is often a time that was never set."""
-    values: Float64Array = numbers.cells.drop_null().cast(pa.float64()).to_numpy()
+    values: Float64Array = numbers.cells.drop_null().cast(pa.float64(), safe=False).to_numpy()
     return values[np.isfinite(values) & (values != 0)]
 
 

@@ -40,7 +40,7 @@ def parse_values(column: Column, marks: Marks) -> pa.Array:
     cells = column.cells
     if cells.null_count == len(cells):
         return cells
-    if "," not in marks and (numbers := _cast_numbers(cells)) is not None:
+    if (numbers := cast_numbers(with_points(cells, marks))) is not None:
         return numbers
     stated = without_missing(column)
     words = pc.utf8_lower(stated.cells)
@@ -50,7 +50,7 @@ def parse_values(column: Column, marks: Marks) -> pa.Array:
     numeric = pc.match_substring_regex(stated.cells, f"{NUMBER}|{ADORNED_NUMBER}")
     if numeric.true_count < max(1, numeric.false_count):
         return pc.utf8_normalize(cells, "NFC")
-    return _cast_numbers(plain_numbers(stated, marks))
+    return cast_numbers(plain_numbers(stated, marks))
 
 
 def without_missing(column: Column) -> Column:
@@ -104,20 +104,16 @@ def is_plain_value(cell: str) -> bool:
     return spelled_out or re.fullmatch(NUMBER, cell) is not None
 
 
-def _settle_mark(column: Column, file_marks: Marks) -> str:
-    """The mark that the column proves, or else its file. Only a point is assumed unproven."""
-    for marks in (proven_marks([column.cells]), file_marks):
-        if len(marks) == 1:
-            return min(marks)
-    doubtful = pc.match_substring_regex(column.cells, "[.,]" if file_marks else ",")
-    if doubtful.true_count:
-        raise column.error_at(
-            doubtful, 'may hold decimals or thousands. Set `decimal` under [logs] to "." or ",".'
-        )
-    return "."
+def with_points(cells: pa.Array, marks: Marks) -> pa.Array:
+    """A file's decimal commas as points, and its points spoiled, since they may be thousands."""
+    if "," not in marks:
+        return cells
+    spoiled = pc.replace_substring(cells, ".", "?")
+    return pc.replace_substring(spoiled, ",", "." if len(marks) == 1 else "?")
 
 
-def _cast_numbers(cells: pa.Array) -> pa.Array | None:
+def cast_numbers(cells: pa.Array) -> pa.Array | None:
+    """The cells as numbers if Arrow reads them all as they stand, which is the fast way."""
     try:
         numbers = cells.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -129,3 +125,16 @@ def _cast_numbers(cells: pa.Array) -> pa.Array | None:
         return cells.cast(pa.int64())
     except pa.ArrowInvalid:
         return numbers
+
+
+def _settle_mark(column: Column, file_marks: Marks) -> str:
+    """The mark that the column proves, or else its file. Only a point is assumed unproven."""
+    for marks in (proven_marks([column.cells]), file_marks):
+        if len(marks) == 1:
+            return min(marks)
+    doubtful = pc.match_substring_regex(column.cells, "[.,]" if file_marks else ",")
+    if doubtful.true_count:
+        raise column.error_at(
+            doubtful, 'may hold decimals or thousands. Set `decimal` under [logs] to "." or ",".'
+        )
+    return "."

@@ -2,7 +2,7 @@
 
 A channel's baseline is what it reads at the start of an episode, before any contact. Its bias on a
 day is that day's median baseline less the first day's. The scatter between one episode and the next
-tells how much of that is chance: start poses differ, and so does what gravity adds to a wrist force.
+tells how much of that is chance: start poses differ, and so does what gravity adds to a force.
 """
 
 from collections import defaultdict

@@ -58,6 +58,6 @@ def _describe(copy: Episode, original: Episode, share: float, is_noisy: bool) ->
     severity: Severity = "error" if is_noisy and (leaks or same_time) else "warning"
     advice = "Remove one of the two."
     if leaks:
-        advice = f"That is in {original.split} and this in {copy.split}, so scores would flatter. {advice}"
+        advice = f"That is in {original.split} and this in {copy.split}: scores flatter. {advice}"
     message = f"{share:.0%} of its readings are the same as in {original.log}. {advice}"
     return Finding("duplicate_log", severity, message, value=share)

@@ -73,7 +73,7 @@ def _changes(stream: Stream, log_end_ns: int) -> Iterator[Finding]:
         start_ns, end_ns, name, before, after = min(changes, key=lambda change: change[0])
         message = (
             f"{name_some(change[2] for change in changes)} changed during the recording ({name} "
-            f"from {before:.5g} to {after:.5g}). Look for a second publisher, or split the log here."
+            f"from {before:.5g} to {after:.5g}). Look for a second publisher, or split the log."
         )
         yield Finding(
             "calibration", "warning", message, stream.name, start_ns, end_ns, after - before

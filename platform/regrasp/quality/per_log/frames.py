@@ -8,7 +8,7 @@ from regrasp.arrays import NS_PER_S, BoolArray
 from regrasp.quality.motion import Motion
 from regrasp.quality.per_log.calibration import cameras_of
 from regrasp.quality.runs import bursts_of, runs_of
-from regrasp.quality.subject import Stream, Subject, rows_between
+from regrasp.quality.subject import Channel, Stream, Subject, rows_between
 from regrasp.records import Finding, Severity
 from regrasp.roles import IMAGE_ROLES, Role
 
@@ -21,6 +21,7 @@ FEWEST_FROZEN = 4
 FRAMES_AROUND = 5
 ABRUPT_SHARE = 0.3
 JUMP = 2.5
+NEARLY_ALWAYS = 0.9
 FEWEST_FRAMES = 20
 STEADY_SHARE = 0.75
 ON_THE_BEAT = 0.25
@@ -51,10 +52,11 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
     """Identical frames, where the scene cannot have stood still. Only simulated ones ever do."""
     robot = Motion(subject.streams)
     for camera in _cameras(subject):
-        time_ns, motion = camera.channels["motion"].time_ns, camera.channels["motion"].values
-        for first, last in zip(*runs_of((motion == 0) & ~_is_blank(camera)), strict=True):
-            span = int(time_ns[max(first - 1, 0)]), int(time_ns[last])
-            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, first, last, span, robot):
+        motion = camera.channels["motion"]
+        for first, last in zip(*runs_of((motion.values == 0) & ~_is_blank(camera)), strict=True):
+            rows = slice(first, last + 1)
+            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot):
+                span = _span_of(motion, rows)
                 seconds = (span[1] - span[0]) / NS_PER_S
                 is_outage = seconds >= subject.profile.checks.outage_s
                 severity: Severity = "error" if is_outage else "warning"
@@ -65,21 +67,28 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
                 yield Finding("frozen", severity, message, camera.name, *span, seconds)
 
 
-def _is_frozen(
-    motion: np.ndarray, first: int, last: int, span: tuple[int, int], robot: Motion
-) -> bool:
-    before = motion[max(first - FRAMES_AROUND, 1) : first]
-    leap, after = np.split(motion[last + 1 : last + 2 + FRAMES_AROUND], [1])
+def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
+    """Whether the picture leaps to catch up, or elsewhere changes whenever the robot moves."""
+    span = _span_of(motion, rows)
+    before = motion.values[max(rows.start - FRAMES_AROUND, 1) : rows.start]
+    leap, after = np.split(motion.values[rows.stop : rows.stop + 1 + FRAMES_AROUND], [1])
     around = np.concatenate([before, after])
     if not len(around):
         return robot.moves(*span)
-    if not (around > 0).all() or robot.stops_for(*span):
+    if robot.stops_for(*span):
         return False
-    others = np.concatenate([motion[1:first], motion[last + 1 :]])
-    always_flickers = np.count_nonzero(others == 0) == 0
     is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
-    catches_up = len(leap) and leap[0] > JUMP * np.median(around)
-    return bool(is_abrupt and (catches_up or (always_flickers and robot.moves(*span))))
+    if is_abrupt and around.all() and len(leap) and leap[0] > JUMP * np.median(around):
+        return True
+    brisk = robot.is_brisk(motion.time_ns)
+    elsewhere = np.delete(motion.values, rows)[np.delete(brisk, rows)]
+    follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
+    return bool(follows_robot and np.count_nonzero(brisk[rows]) >= FEWEST_FROZEN)
+
+
+def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
+    """From the frame that is repeated to its last repeat."""
+    return int(motion.time_ns[max(rows.start - 1, 0)]), int(motion.time_ns[rows.stop - 1])
 
 
 def find_lost_frames(subject: Subject) -> Iterator[Finding]:

@@ -69,12 +69,14 @@ def _is_frozen(hold: Hold, stream: Stream, motion: Motion) -> bool:
 
 
 def _is_a_natural_rest(hold: Hold) -> bool:
-    """Zero, a limit of the range, and any value that the channel comes to rest at again."""
+    """Zero, a limit of the range, an encoder's count, or a value that it comes to rest at again."""
     readings = hold.readings
     is_zero = abs(hold.value) < STANDSTILL
     if is_zero and (readings.channel.quantity not in NEVER_STILL or len(hold.sides) < 2):
         return True
     if hold.is_at_an_extreme and not is_zero and not hold.ends_in_a_jump:
+        return True
+    if readings.channel.quantity not in NEVER_STILL and hold.ends_by_one_count:
         return True
     rests = (readings.values == hold.value) & (
         readings.lengths >= max(FEWEST_ROWS, hold.length / 8)
@@ -113,7 +115,9 @@ def _describe(subject: Subject, stream: Stream, holds: list[Hold]) -> Finding:
     seconds = (end_ns - start_ns) / NS_PER_S
     channels = [hold.readings.channel for hold in holds]
     is_outage = seconds >= subject.profile.checks.outage_s and any(map(stream.matters, channels))
-    severity: Severity = "error" if is_outage else "warning"
+    # Resampling pads a table's last rows with the last value.
+    is_padding = end_ns == stream.time_ns[-1] and seconds < subject.profile.checks.outage_s
+    severity: Severity = "error" if is_outage else "info" if is_padding else "warning"
     message = (
         f"{name_some(channel.name for channel in channels)}: the same reading for {seconds:.3g} s. "
         "The driver repeats its last value: look at its connection to the sensor."

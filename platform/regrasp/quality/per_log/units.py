@@ -79,7 +79,8 @@ def _angles(stream: Stream) -> Iterator[Mismatch]:
         and len(channel.values) >= FEWEST_ROWS
     ]
     peaks = {channel: float(np.nanmax(np.abs(channel.values), initial=0)) for channel in joints}
-    among_radians = any(0 < peak <= FULL_TURN for peak in peaks.values())
+    fitting = sum(0 < peak <= FULL_TURN for peak in peaks.values())
+    among_radians = 2 * fitting >= len(joints)
     for channel in joints:
         ratio = _speed_ratio(channel, speed_of(stream, channel))
         if switches := list(_switches(channel)):
@@ -159,7 +160,7 @@ def _switches(channel: Channel) -> Iterator[Mismatch]:
 
 
 def _inertial(stream: Stream) -> Iterator[Mismatch]:
-    """ROS prescribes m/s^2 and rad/s. Tables prescribe nothing, and gyros in them are often deg/s."""
+    """ROS prescribes m/s^2 and rad/s. Tables prescribe nothing, and often hold deg/s."""
     if not stream.type.endswith("Imu"):
         return
     undeclared = [each for each in stream.channels.values() if not _declared_unit(stream, each)]

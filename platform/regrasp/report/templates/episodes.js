@@ -53,7 +53,7 @@ function listed(entry) {
   const { findings } = entry.timeline;
   const kinds = [...new Set(findings.map((finding) => finding.kind))].join(", ");
   const summary = element("small", findings[0]?.severity ?? "", kinds || "no findings");
-  const button = element("button", "", element("span", "", nameOf(entry)), summary);
+  const button = element("button", "", element("span", "tail", element("bdi", "", nameOf(entry))), summary);
   button.title = nameOf(entry);
   button.onclick = () => {
     chosen?.removeAttribute("aria-current");

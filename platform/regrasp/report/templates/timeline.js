@@ -4,6 +4,7 @@
 const NO_DATA = 255;
 const TOP_LEVEL = 254;
 const MOST_TICKS = 8;
+const THROUGHOUT = 0.98;
 const LABEL_TONES = { failure: "error", recovery: "good", phase: "info" };
 
 function element(tag, className, ...children) {
@@ -20,6 +21,7 @@ const during = ({ start, end }) => (start === end ? `at ${seconds(start)}` : `${
 function drawTimeline(container, timeline) {
   const { duration, labels, findings, lanes, strips } = timeline;
   const percent = (time) => `${(100 * time) / (duration || 1)}%`;
+  const isThroughout = (mark) => mark.end - mark.start >= THROUGHOUT * duration;
 
   function row(className, names, ...content) {
     const name = element("div", "name", ...names);
@@ -64,13 +66,13 @@ function drawTimeline(container, timeline) {
   }
 
   function laneRow({ stream, low, high, traces }) {
-    const names = traces.map(({ channel }, index) => element("span", `trace-${index}`, channel));
-    const shades = findings.filter((each) => each.stream === stream).map((each) => span(each, each.severity, ""));
+    const names = traces.map(({ channel }, index) => element("span", `tail trace-${index}`, element("bdi", "", channel)));
+    const shades = findings.filter((each) => each.stream === stream && !isThroughout(each)).map((each) => span(each, each.severity, ""));
     const scale = [high, low].map((value) => element("span", "scale", rounded(value)));
     return row("lane", [element("b", "", stream), ...names], ...shades, plot(traces), ...scale);
   }
 
-  const isWhole = (label) => label.start === 0 && label.end === duration && !(label.kind in LABEL_TONES);
+  const isWhole = (label) => isThroughout(label) && !(label.kind in LABEL_TONES);
   const byKind = (marks) => [...Map.groupBy(marks, (mark) => mark.kind)];
   const facts = labels.filter(isWhole).flatMap(({ kind, value }) => [element("span", "badge", `${kind}: ${value}`), " "]);
   container.replaceChildren(

@@ -1,0 +1,80 @@
+"""CPU seconds to read a table, beside pandas.
+
+    python -m benchmarks.tables
+
+pandas is told the separator and the decimal mark, and leaves the times as it finds them.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from regrasp.logs.reader import read
+
+ROWS = 200_000
+WORKBOOK_ROWS = 5_000
+CHANNELS = 12
+START_S = 1_710_404_100
+ROUNDS = 3
+
+
+def write_tables(folder: Path) -> dict[Path, Callable[[Path], object]]:
+    """One recording at 1 kHz in each format, with the call that pandas needs for it."""
+    values = np.random.default_rng(0).normal(size=(ROWS, CHANNELS)).round(6)
+    frame = pd.DataFrame(values, columns=[f"q{index}" for index in range(CHANNELS)])
+    frame.insert(0, "time", START_S * 10**9 + np.arange(ROWS) * 10**6)
+    in_seconds = frame.assign(time=START_S + np.arange(ROWS) / 1000)
+    frame.to_csv(folder / "nanoseconds.csv", index=False)
+    in_seconds.to_csv(folder / "seconds.csv", index=False)
+    in_seconds.to_csv(folder / "decimal_commas.csv", index=False, sep=";", decimal=",")
+    in_seconds[:WORKBOOK_ROWS].to_excel(folder / "workbook.xlsx", index=False)
+    frame.to_parquet(folder / "columns.parquet", index=False)
+    return {
+        folder / "nanoseconds.csv": pd.read_csv,
+        folder / "seconds.csv": pd.read_csv,
+        folder / "decimal_commas.csv": partial(pd.read_csv, sep=";", decimal=","),
+        folder / "workbook.xlsx": partial(pd.read_excel, engine="calamine"),
+        folder / "columns.parquet": pd.read_parquet,
+    }
+
+
+def cpu_seconds(reader: Callable[[Path], object], path: Path) -> float:
+    """The best of a few rounds, all threads counted."""
+    rounds = []
+    for _ in range(ROUNDS):
+        start = time.process_time()
+        reader(path)
+        rounds.append(time.process_time() - start)
+    return min(rounds)
+
+
+def peak_bytes(path: Path) -> int:
+    """The most memory that Arrow holds at once while regrasp reads the file."""
+    default = pa.default_memory_pool()
+    counting = pa.proxy_memory_pool(default)
+    pa.set_memory_pool(counting)
+    try:
+        read(path)
+        return int(counting.max_memory())
+    finally:
+        pa.set_memory_pool(default)
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder:
+        print(f"{'file':20} {'MB':>5} {'regrasp':>8} {'pandas':>7} {'speed':>6} {'peak MB':>8}")
+        for path, peer in write_tables(Path(folder)).items():
+            ours, theirs = cpu_seconds(read, path), cpu_seconds(peer, path)
+            size, peak = path.stat().st_size / 1e6, peak_bytes(path) / 1e6
+            speed = theirs / ours
+            print(f"{path.name:20} {size:5.1f} {ours:8.3f} {theirs:7.3f} {speed:5.2f}x {peak:8.0f}")
+
+
+if __name__ == "__main__":
+    main()
