@@ -3,7 +3,9 @@
 import os
 import re
 
+from starlette.applications import Starlette
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -21,4 +23,5 @@ class _Pages(StaticFiles):
 def create_app() -> ASGIApp:
     folder = Home.at().path / "profiles"
     folder.mkdir(parents=True, exist_ok=True)
-    return TrustedHostMiddleware(_Pages(directory=folder), allowed_hosts=[HOST, "localhost"])
+    app = Starlette(routes=[Mount("/", _Pages(directory=folder))])
+    return TrustedHostMiddleware(app, allowed_hosts=[HOST, "localhost"])
