@@ -58,9 +58,11 @@ def verify(
     """Recompute every hash from the weights to the raw logs. Exits 1 if a byte has changed."""
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
+        from regrasp.flow.intake import whereabouts
         from regrasp.home import Home
 
-        result = chain.verify(Home.at(home), subject)
+        chosen = Home.at(home)
+        result = chain.verify(chosen, subject, whereabouts(chosen))
         output.json(result)
         output.table("Checked", ("what", "count"), result.checked.items())
         header = ("what", "state", "where", "why")
@@ -88,10 +90,11 @@ def audit(
     with answering(as_json) as output:
         from regrasp.audit.facts import gather_facts
         from regrasp.audit.page import write_audit
+        from regrasp.flow.intake import whereabouts
         from regrasp.home import Home
 
         chosen = Home.at(home)
-        facts = gather_facts(chosen, model)
+        facts = gather_facts(chosen, model, whereabouts(chosen))
         page, data = write_audit(chosen, facts, out)
         output.json({"page": page, "json": data, **vars(facts)})
         verdict = "holds" if facts.verification.ok else "is broken; see `regrasp verify`"
@@ -117,14 +120,16 @@ def erase(
         from regrasp.home import Home
         from regrasp.progress import activity
 
+        chosen = Home.at(home)
+
         def forget_runs(profiles: Collection[str]) -> None:
             from regrasp_jobs import history
 
-            history.forget_runs(Home.at(home), profiles)
+            history.forget_runs(chosen, profiles)
 
         with activity("Looking" if dry_run else "Erasing"):
             erasure = erasing.erase(
-                Home.at(home), log, reason.strip(), forget_runs, several=several, dry_run=dry_run
+                chosen, log, reason.strip(), forget_runs, several=several, dry_run=dry_run
             )
         output.json({"dry_run": dry_run, **asdict(erasure)})
         logs = [f"{each['log'] or 'log'} ({(each['sha256'] or '')[:12]})" for each in erasure.logs]
@@ -135,7 +140,16 @@ def erase(
                 "Models": _listed(erasure.models),
             }
         )
-        yours = [("raw file, and its rows of labels.csv", each) for each in erasure.raw_files]
+        yours = [
+            (
+                "its part of a file with other logs"
+                if each in erasure.shared_files
+                else "raw file",
+                each,
+            )
+            for each in erasure.raw_files
+        ]
+        yours += [("its rows", "any labels file beside the logs")] if yours else []
         yours += [("export", each) for each in erasure.exports]
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
         output.warn(
@@ -145,7 +159,11 @@ def erase(
             ]
         )
         if erasure.models and not dry_run:
-            output.say("\nThese models are tagged. The next `regrasp run` trains a new one.")
+            output.say("\nThese models are tagged, and cannot be approved. To replace them:")
+            for name in sorted({each.partition("/")[0] for each in erasure.models}):
+                remake = f"regrasp dataset create {name} {name} --without-erased"
+                way = f"{remake} && regrasp train {name}"
+                output.say(f"  {name}: {'the next regrasp run' if name in chosen.names() else way}")
 
 
 def _show_trace(output: Output, found: "ModelTrace") -> None:

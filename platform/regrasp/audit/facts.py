@@ -1,5 +1,6 @@
 """All that an auditor asks about a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,7 @@ from regrasp.lake.tombstones import Tombstone
 from regrasp.learn.card import Card
 from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.lookup import open_registry
+from regrasp.logs.source import LogSource
 from regrasp.quality.suites import SUITES
 
 
@@ -52,11 +54,11 @@ class Facts:
     episodes: list[dict[str, Any]]
 
 
-def gather_facts(home: Home, reference: str) -> Facts:
+def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> Facts:
     trace = trace_model(home, reference)
     registered, release = trace.registered, trace.release
-    verification = verify(home, trace.model)
-    is_trusted = not any(each.what == "model file" for each in verification.problems)
+    verification = verify(home, trace.model, moved)
+    is_trusted = not any(each.what.startswith("model") for each in verification.problems)
     registry = open_registry(home)
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}

@@ -95,7 +95,8 @@ def trace_model(home: Home, reference: str) -> ModelTrace:
 def trace_log(home: Home, log: str) -> Uses:
     """What used the logs that a path, a name or a hash stands for."""
     releases = every_release(home)
-    log_ids = logs_meant(log, ids_by_content(home, log), seen_in(releases))
+    by_content = ids_by_content(home, log)
+    log_ids = logs_meant(log, by_content, seen_in(releases)) or by_content
     if not log_ids and not Path(log).exists():
         raise UsageError(f"{log}: no such file, and no release has a log of that name or hash.")
     return uses_of(home, log_ids, releases)

@@ -1,7 +1,7 @@
 """Recompute every hash from a model's weights, through its release, to the raw logs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ from regrasp.audit.trace import reference_to
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake import record
-from regrasp.lake.damage import DamagedError
+from regrasp.lake.damage import DamagedError, load_intact
 from regrasp.lake.digest import RowHash
 from regrasp.lake.files import DataFile, open_parquet
 from regrasp.lake.ledger import Ledger
@@ -20,6 +20,7 @@ from regrasp.lake.manifest import log_hashes, release_digest
 from regrasp.lake.release import Release, find_release, locate, manifest_path, part_path
 from regrasp.lake.tombstones import tombstones
 from regrasp.learn.lookup import find_model, open_registry, trained_folder
+from regrasp.learn.provenance import Registered
 from regrasp.logs.reader import identify
 from regrasp.logs.source import LogSource, file_sha256
 from regrasp.progress import track
@@ -65,13 +66,17 @@ class Verification:
         return problem is None
 
 
-def verify(home: Home, subject: str) -> Verification:
-    """Check a model, `name/N`, or a release, `name@N`. Damage is an answer here, not an error."""
+def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = None) -> Verification:
+    """Check a model, `name/N`, or a release, `name@N`. Damage is an answer here, not an error.
+
+    A raw log that is gone from its place is looked for in `moved`, by its id.
+    """
     result = Verification(subject)
     try:
         _verify_record(home, result)
         pin, digest = _verify_model(home, subject, result) if "/" in subject else (subject, None)
-        _verify_release(home, pin, digest, result)
+        if release := _verify_manifest(home, pin, digest, result):
+            _verify_files(release, moved or {}, result)
         _verify_erasures(home, result)
     except DamagedError as error:
         result.compare("file", error.path, None)
@@ -101,6 +106,8 @@ def _verify_erasures(home: Home, result: Verification) -> None:
 
 def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str, str]:
     """Check the registry's files, and return the pin and digest that the model was trained on."""
+    for note in home.folder(reference.partition("/")[0]).models.glob("*.json"):
+        load_intact(note, Registered)
     registered = find_model(home, reference)
     result.subject = reference = reference_to(registered)
     sealed = _sealed(home, "model", reference)
@@ -108,11 +115,15 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
         message = "Its release, digest, code or seed is not what the record holds."
         result.add("model entry", Problem("model entry", reference, "altered", message))
         return registered.release, registered.digest
-    found = open_registry(home).file_hashes(registered)
+    try:
+        found = open_registry(home).file_hashes(registered)
+    except RegraspError as error:
+        result.add("model file", Problem("model file", reference, "missing", str(error)))
+        return registered.release, registered.digest
     folder = home.folder(registered.name)
     trained = trained_folder(folder, registered.training_key) / "model"
-    for name, sha256 in sealed["files"].items():
-        path = f"runs:/{registered.run_id}/{name}"
+    for name in sorted({*sealed["files"], *found}):
+        path, sha256 = f"runs:/{registered.run_id}/{name}", sealed["files"].get(name)
         result.add("model file", _compare_hashes("model file", path, found.get(name), sha256))
         # Training leaves a copy of the weights in the home.
         if (copy := trained / Path(name).name).exists():
@@ -120,31 +131,38 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
     return registered.release, registered.digest
 
 
-def _verify_release(home: Home, pin: str, digest: str | None, result: Verification) -> None:
+def _verify_manifest(
+    home: Home, pin: str, digest: str | None, result: Verification
+) -> Release | None:
+    """The release, unless its manifest or parts cannot be trusted to list its files."""
     try:
         folder, version = locate(home, pin)
     except UsageError:
         if not _sealed(home, "release", pin):
             raise
         result.add("manifest", _compare_hashes("manifest", pin, None, None))
-        return
+        return None
     pin = f"{folder.name}@{version}"
     sealed = _sealed(home, "release", pin).get("manifest")
     if not result.compare("manifest", manifest_path(folder, version), sealed):
-        return
+        return None
     release = find_release(home, pin)
     result.erased = sorted(release.manifest.erased)
     parts = release.manifest.parts.values()
     if sum(not result.compare("manifest part", part_path(folder, each), each) for each in parts):
-        return
+        return None
     hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
     recomputed = release_digest((hashes | release.manifest.erased).values())
     result.add("digest", _compare_hashes("digest", pin, recomputed, digest or release.digest))
+    return release
 
-    files = _data_files(release)
-    for problem in _each(partial(_check_data, folder), files, "Hashing tables and media"):
-        result.add("table or media file", problem)
-    for problem in _each(_check_raw, release.part("logs").to_pylist(), "Hashing raw logs"):
+
+def _verify_files(release: Release, moved: Mapping[str, LogSource], result: Verification) -> None:
+    files, logs = _data_files(release), release.part("logs").to_pylist()
+    problems = _each(partial(_check_data, release.folder), files, "Hashing tables and media")
+    for file, problem in zip(files, problems, strict=True):
+        result.add(_kind_of(file), problem)
+    for problem in _each(partial(_check_raw, moved), logs, "Hashing raw logs"):
         result.add("raw log", problem)
 
 
@@ -168,8 +186,12 @@ def _each(
         return list(track(pool.map(check, items), activity, len(items)))
 
 
+def _kind_of(file: DataFile) -> str:
+    return "media file" if file.table == "media" else "table file"
+
+
 def _check_data(folder: ProfileFolder, file: DataFile) -> Problem | None:
-    what, path = "media file" if file.table == "media" else "table file", file.path(folder.lake)
+    what, path = _kind_of(file), file.path(folder.lake)
     if problem := _compare(what, path, file.sha256):
         return problem
     rows = RowHash()
@@ -179,17 +201,26 @@ def _check_data(folder: ProfileFolder, file: DataFile) -> Problem | None:
     return _compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
 
 
-def _check_raw(log: dict[str, Any]) -> Problem | None:
+def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem | None:
     files = tuple(map(Path, log["raw_files"]))
-    if gone := [file for file in files if not file.exists()]:
+    source = LogSource(log["log"], log["format"], files, log["raw_part"])
+    if _gone(source):
+        source = moved.get(log["log_id"], source)
+    if gone := _gone(source):
         message = f"{log['log']} was moved or deleted, so its hash cannot be recomputed."
         return Problem("raw log", str(gone[0]), "absent", message)
-    where = ", ".join(log["raw_files"])
+    where = ", ".join(map(str, source.files))
     try:
-        found = identify(LogSource(log["log"], log["format"], files, log["raw_part"]))
+        found = identify(source)
+    except OSError as error:
+        return Problem("raw log", where, "absent", f"It cannot be opened: {error.strerror}.")
     except RegraspError as error:
         return Problem("raw log", where, "altered", f"It can no longer be read: {error}")
     return _compare_hashes("raw log", where, found, log["log_id"])
+
+
+def _gone(source: LogSource) -> list[Path]:
+    return [file for file in source.files if not file.exists()]
 
 
 def _compare(what: str, path: Path, sha256: str | None) -> Problem | None:

@@ -26,8 +26,9 @@ from regrasp.lake.amend import amend
 from regrasp.lake.files import read_files
 from regrasp.lake.garbage import data_files, delete, leftovers
 from regrasp.lake.ledger import Ledger
+from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, every_release, locked
-from regrasp.lake.rows import among
+from regrasp.lake.rows import among, without
 from regrasp.lake.tombstones import Tombstone, Traces, save_tombstone, tombstones
 from regrasp.learn.lookup import models_of, open_registry, trained_folder
 
@@ -45,6 +46,8 @@ class Erasure:
     releases: list[str]
     models: list[str]
     raw_files: list[str]
+    shared_files: list[str]
+    """Those of the raw files that hold other logs too."""
     exports: list[str]
     namesakes: list[str]
     """The ids of other logs that had the same name, such as an earlier upload of the same file."""
@@ -65,12 +68,15 @@ def erase(
         uses = uses_of(home, names.keys(), releases)
         namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
         raw_files = {*_raw_files(own), *([str(Path(log).resolve())] if Path(log).exists() else [])}
+        shared_files = raw_files & _raw_files(without(sightings, "log_id", names))
         if not dry_run:
             if not reason and names.keys() - tombstones(home).keys():
                 raise UsageError(
                     "An erasure cannot be undone, and needs a --reason for the record."
                 )
-            buried = [_bury(home, log_id, reason, own) for log_id in names]
+            require_sealed(home)
+            groups = _groups_only_of(home, names.keys())
+            buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
             for tombstone, traces in buried:
                 _remove(home, tombstone, traces)
             forget_runs({profile for _, traces in buried for profile in traces.profiles})
@@ -81,6 +87,7 @@ def erase(
         releases=uses.releases,
         models=uses.models,
         raw_files=sorted(raw_files),
+        shared_files=sorted(shared_files),
         exports=uses.exports,
         namesakes=sorted(set(namesakes) - names.keys()),
     )
@@ -141,14 +148,33 @@ def _raw_files(sightings: pa.Table) -> set[str]:
     return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
 
 
-def _bury(home: Home, log_id: str, reason: str, sightings: pa.Table) -> tuple[Tombstone, Traces]:
+def _episodes_known(folder: ProfileFolder) -> pa.Table:
+    """The log and group of each episode, in the lake or in any release."""
+    tables = [read_files(folder.lake, "episodes", Ledger(folder).all_files())]
+    for release in all_releases(folder):
+        tables += map(release.part, ("episodes", "quarantined"))
+    return pa.concat_tables(each.select(["log_id", "group"]) for each in tables)
+
+
+def _groups_only_of(home: Home, log_ids: Collection[str]) -> set[str]:
+    episodes = pa.concat_tables(map(_episodes_known, all_folders(home)))
+    others = without(episodes, "log_id", log_ids)["group"]
+    return set(without(episodes, "group", others)["group"].to_pylist())
+
+
+def _bury(
+    home: Home, log_id: str, reason: str, sightings: pa.Table, groups: set[str]
+) -> tuple[Tombstone, Traces]:
     own = among(sightings, "log_id", [log_id])
+    tombstone = tombstones(home).get(log_id)
+    if tombstone and tombstone.unfinished:
+        groups = groups | set(tombstone.unfinished.groups)
     traces = Traces(
         names=tuple(own["log"].drop_null().unique().to_pylist()),
         raw_files=tuple(sorted(_raw_files(own))),
         profiles=tuple(own["profile"].drop_null().unique().to_pylist()),
+        groups=tuple(sorted(groups)),
     )
-    tombstone = tombstones(home).get(log_id)
     if tombstone is None:
         uses = uses_of(home, {log_id}, every_release(home))
         tombstone = Tombstone(
@@ -164,7 +190,7 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
     touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
     for folder in touched:
         for release in all_releases(folder):
-            amend(release, log_id, traces.names)
+            amend(release, log_id, [*traces.names, *traces.groups])
         if folder.profile_file.exists():
             _forget(folder, log_id)
     for folder in touched:
@@ -186,9 +212,7 @@ def _forget(folder: ProfileFolder, log_id: str) -> None:
     ledger.commit()
     delete(folder.state / name for name in (RESULT_FILE, FINDINGS_FILE, WARNINGS_FILE))
     if (path := folder.state / SPLITS_FILE).exists():
-        episodes = [each.part("episodes") for each in all_releases(folder)]
-        episodes.append(read_files(folder.lake, "episodes", ledger.all_files()))
-        groups = {group for each in episodes for group in each["group"].unique().to_pylist()}
+        groups = set(_episodes_known(folder)["group"].to_pylist())
         earlier = stored.load(path, Assignments)
         splits = {group: split for group, split in earlier.splits.items() if group in groups}
         stored.save(path, replace(earlier, splits=splits))

@@ -10,7 +10,8 @@ from pathlib import Path
 from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
 from regrasp.flow.profiles import require_logs
-from regrasp.home import ProfileFolder
+from regrasp.home import Home, ProfileFolder
+from regrasp.lake.damage import load_intact
 from regrasp.lake.tombstones import Tombstone, tombstones
 from regrasp.logs.reader import files_below, identify
 from regrasp.logs.source import LogSource
@@ -51,7 +52,13 @@ def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
 def load_intake(folder: ProfileFolder) -> list[Arrival]:
     """The logs that the last run found, by name."""
     path = _intake_file(folder)
-    return stored.load(path, list[Arrival]) if path.exists() else []
+    return load_intact(path, list[Arrival]) if path.exists() else []
+
+
+def whereabouts(home: Home) -> dict[str, LogSource]:
+    """Where the last runs found each log, by id. A release knows only where it lay at the time."""
+    arrivals = (each for name in home.names() for each in load_intake(home.folder(name)))
+    return {each.log_id: each.source for each in arrivals}
 
 
 def forget_arrivals(folder: ProfileFolder, log_id: str) -> None:

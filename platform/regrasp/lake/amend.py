@@ -8,17 +8,22 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.lake.files import DataFile
 from regrasp.lake.manifest import PARTS, log_hashes
 from regrasp.lake.publish import seal, store_parts
 from regrasp.lake.release import Release
-from regrasp.lake.rows import among, without
+from regrasp.lake.rows import among, as_records, without
+from regrasp.lake.signals import channels_held
 
 PLACEHOLDER = "(erased)"
 SENTENCES = {"findings": "message", "quarantined": "reason", "excluded": "reason"}
 
 
 def amend(release: Release, log_id: str, names: Collection[str]) -> None:
-    """Keep of a log only its hash, with which the release's digest can still be recomputed."""
+    """Keep of a log only its hash, with which the release's digest can still be recomputed.
+
+    Its `names` are struck from every sentence that stays.
+    """
     manifest = release.manifest
     parts = {name: release.part(name) for name in PARTS}
     own = {name: among(part, "log_id", [log_id]) for name, part in parts.items()}
@@ -38,8 +43,10 @@ def amend(release: Release, log_id: str, names: Collection[str]) -> None:
         where=tuple(naming.sub(PLACEHOLDER, each) for each in manifest.recipe.where),
         exclude=tuple(naming.sub(PLACEHOLDER, each) for each in manifest.recipe.exclude),
     )
+    files = as_records(kept["files"], DataFile)
     amended = replace(
         manifest,
+        channels=channels_held(release.folder.lake, files, manifest.channels),
         episodes=len(kept["episodes"]),
         # The suite's name stays. What follows it may quote the log.
         failed_checks=tuple(each.partition(":")[0] for each in manifest.failed_checks),
@@ -53,7 +60,7 @@ def amend(release: Release, log_id: str, names: Collection[str]) -> None:
 def _pattern(names: Collection[str]) -> re.Pattern[str]:
     """Finds a log's names as users type them, but not within the name of another."""
     paths = list(map(PurePosixPath, names))
-    spellings = {*names, *(path.name for path in paths)}
-    spellings |= {path.stem for path in paths if not path.stem.isdecimal()}
+    spellings = {*names, *(path.name for path in paths), *(path.stem for path in paths)}
+    spellings = {each for each in spellings if each and not each.isdecimal()}
     longest_first = sorted({PLACEHOLDER, *spellings}, key=len, reverse=True)
     return re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-])")

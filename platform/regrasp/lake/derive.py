@@ -13,11 +13,13 @@ from regrasp.home import Home
 from regrasp.labels.force import clip
 from regrasp.labels.splits import Assignments, Attempt, assign_splits
 from regrasp.labels.words import NO_FAILURE
+from regrasp.lake.files import DataFile
 from regrasp.lake.manifest import PARTS, Recipe
 from regrasp.lake.publish import publish
 from regrasp.lake.release import Release, find_release, locked, open_release
 from regrasp.lake.rows import among, as_records, labels_by_episode, without
 from regrasp.lake.selection import Selector
+from regrasp.lake.signals import channels_held
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Label, Split
 
@@ -47,14 +49,17 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
         if all(each.why_not for each in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
+        parts = _parts(sources, files, candidates)
+        channels = sorted({channel for each in sources for channel in each.manifest.channels})
         return publish(
             folder,
-            _parts(sources, files, candidates),
+            parts,
             sources[0].manifest.profile_toml,
-            sorted({channel for each in sources for channel in each.manifest.channels}),
+            channels_held(folder.lake, as_records(parts["files"], DataFile), channels),
             sorted({check for each in sources for check in each.manifest.failed_checks}),
             _suites(sources),
             replace(recipe, sources=tuple(pins)),
+            _profiles(sources),
         )
 
 
@@ -66,6 +71,13 @@ def _require_one_grid(sources: Sequence[Release]) -> None:
             f"These are on different grids: {listed}. Give their profiles the same rate_hz under "
             "[align], run them again, and merge the new releases."
         )
+
+
+def _profiles(sources: Sequence[Release]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for manifest in (each.manifest for each in sources):
+        texts = (manifest.source_profiles or {manifest.name: manifest.profile_toml}) | texts
+    return texts
 
 
 def _suites(sources: Sequence[Release]) -> dict[str, bool]:

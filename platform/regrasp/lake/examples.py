@@ -80,7 +80,7 @@ def read_examples(release: Release, splits: Collection[str], clock: Clock) -> It
 
 def _corrected(release: Release, log_id: str) -> Signals:
     times = read_clocks(release.folder.lake, release.files[log_id])
-    return hold_signals(release.log(log_id), release.profile, times)
+    return hold_signals(release.log(log_id), release.profile_of(log_id), times)
 
 
 def wide_rows(episode_id: str, signals: Signals) -> pa.Table:

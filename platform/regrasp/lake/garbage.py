@@ -8,6 +8,7 @@ from pathlib import Path
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.files import NAME_DIGITS
 from regrasp.lake.ledger import Ledger
+from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, locked, part_path
 
 
@@ -16,6 +17,7 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
     if not all_folders(home):
         return {}
     with locked(home):
+        require_sealed(home)
         folders = all_folders(home)
         needed = {path for folder in folders for path in _needed_data(folder)}
         sizes = {

@@ -82,6 +82,8 @@ class Manifest:
     suites: dict[str, bool] = field(default_factory=dict)
     """Whether each suite of checks passed."""
     recipe: Recipe | None = None
+    source_profiles: dict[str, str] = field(default_factory=dict)
+    """With a recipe: the text of each profile that its logs came from, by name."""
     erased: dict[str, str] = field(default_factory=dict)
     """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""
 

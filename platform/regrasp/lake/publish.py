@@ -6,11 +6,19 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from regrasp import stored
-from regrasp.home import ProfileFolder
+from regrasp.home import Home, ProfileFolder
 from regrasp.lake import record
+from regrasp.lake.damage import DamagedError
 from regrasp.lake.files import parquet_bytes
 from regrasp.lake.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
-from regrasp.lake.release import Release, manifest_path, newest_release, part_path
+from regrasp.lake.release import (
+    Release,
+    all_folders,
+    manifest_path,
+    newest_release,
+    part_path,
+    versions,
+)
 from regrasp.logs.source import file_sha256
 
 
@@ -22,6 +30,7 @@ def publish(
     failed_checks: Sequence[str],
     suites: Mapping[str, bool],
     recipe: Recipe | None = None,
+    source_profiles: Mapping[str, str] | None = None,
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
     digest = release_digest(log_hashes(parts["files"], parts["episodes"], parts["labels"]).values())
@@ -30,7 +39,7 @@ def publish(
         return newest
     manifest = Manifest(
         name=folder.name,
-        version=newest.manifest.version + 1 if newest else 1,
+        version=_next_version(folder, newest),
         digest=digest,
         created_at=record.now(),
         profile_toml=profile_toml,
@@ -40,9 +49,17 @@ def publish(
         parts=store_parts(folder, parts),
         suites=dict(suites),
         recipe=recipe,
+        source_profiles=dict(source_profiles or {}),
     )
     seal(folder, manifest, overwrite=False)
     return Release(folder, manifest)
+
+
+def _next_version(folder: ProfileFolder, newest: Release | None) -> int:
+    """The record remembers a manifest that was lost, so its pin never comes to mean other data."""
+    pins = (each.subject.partition("@") for each in record.entries(folder.home, "release"))
+    taken = [int(version) for name, _, version in pins if name == folder.name]
+    return max([*taken, newest.manifest.version if newest else 0]) + 1
 
 
 def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[str, str]:
@@ -66,3 +83,12 @@ def seal(folder: ProfileFolder, manifest: Manifest, *, overwrite: bool) -> None:
         stored.write_whole(path, draft.read_bytes(), overwrite=overwrite)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_sealed(home: Home) -> None:
+    """What deletes files must not go by a manifest that was changed, nor seal one anew."""
+    sealed = {each.details.get("manifest") for each in record.entries(home, "release")}
+    for folder in all_folders(home):
+        for version in versions(folder):
+            if file_sha256(path := manifest_path(folder, version)) not in sealed:
+                raise DamagedError(path)

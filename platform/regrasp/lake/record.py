@@ -15,8 +15,9 @@ from typing import Any
 from filelock import FileLock
 
 from regrasp import stored
+from regrasp.errors import RegraspError
 from regrasp.home import Home
-from regrasp.lake.damage import DamagedError, load_intact
+from regrasp.lake.damage import load_intact
 from regrasp.logs.source import file_sha256
 
 
@@ -87,12 +88,14 @@ def breaks(home: Home) -> Iterator[tuple[Path, str]]:
     numbers = _numbers(home)
     try:
         last = head(home)
-    except DamagedError:
-        last = Head()
-    if not last.number and len(numbers) > 1:
+    except RegraspError:
+        last = None
+    # The first entry may be all that a writer left before it died.
+    if last is None or (not last.number and len(numbers) > 1):
         yield _head_path(home), "is missing or unreadable"
     sealed = {each.number - 1: each.previous for each in entries(home)}
-    sealed[last.number] = last.sha256
+    if last:
+        sealed[last.number] = last.sha256
     for number in sorted({*numbers, *sealed} - {0}):
         path = _path(home, number)
         if not path.exists():
@@ -116,7 +119,7 @@ def user() -> str:
 def _read(path: Path) -> Entry | None:
     try:
         return load_intact(path, Entry)
-    except DamagedError:
+    except RegraspError:
         return None
 
 

@@ -48,6 +48,10 @@ class Release:
         """The profile as it was when the release was made."""
         return parse_profile(self.manifest.profile_toml, self.pin)
 
+    def profile_of(self, log_id: str) -> Profile:
+        """The profile that a log was read with. In a merged release they differ."""
+        return self._source_profiles.get(self.files[log_id][0].owner, self.profile)
+
     def part(self, name: str) -> pa.Table:
         """One of the frozen tables in `manifest.PARTS`."""
         sha256 = self.manifest.parts[name]
@@ -69,7 +73,7 @@ class Release:
         """A log's streams at their native rates, with the profile's roles."""
         name, log_format = self._names_and_formats[log_id]
         log = read_log(self.folder.lake, self.files[log_id], name, log_format)
-        return self.profile.assign_roles(log)
+        return self.profile_of(log_id).assign_roles(log)
 
     def media(self, episode: Episode) -> pa.Table:
         """The rows of the `media` table that touch an episode."""
@@ -82,6 +86,11 @@ class Release:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         frames = decode(self.media(episode).filter(pc.field("stream") == stream))
         return (each for each in frames if episode.start_ns <= each.log_time_ns <= episode.end_ns)
+
+    @cached_property
+    def _source_profiles(self) -> dict[str | None, Profile]:
+        texts = self.manifest.source_profiles
+        return {name: parse_profile(text, self.pin) for name, text in texts.items()}
 
     @cached_property
     def _names_and_formats(self) -> dict[str, tuple[str, str]]:
@@ -101,7 +110,7 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
         raise RegraspError(
             "\n".join([f"{release.pin} is no longer whole.", *map(str, erasures)])
             + "\nUse a later release, or ask for the rest: without_erased=True in Python, "
-            "--without-erased with `regrasp dataset`."
+            "--without-erased with `regrasp dataset create`, `stats` or `export`."
         )
     return release
 
@@ -118,11 +127,11 @@ def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
     if not match:
         raise UsageError(f'"{pin}" names no release. Write name@N, such as kitting@1.')
     folder = home.folder(match["name"])
-    held = _versions(folder)
+    held = versions(folder)
     version = int(match["version"] or max(held, default=0))
     if version not in held:
         folders = [folder] if held else all_folders(home)
-        pins = [f"{each.name}@{number}" for each in folders for number in _versions(each)]
+        pins = [f"{each.name}@{number}" for each in folders for number in versions(each)]
         way_out = "" if pins else " Make one with `regrasp run LOGS`, or name another home."
         raise UsageError(
             f'{home.path}: no release "{pin}". It has: {list_choices(pin, pins)}.{way_out}'
@@ -151,12 +160,12 @@ def every_release(home: Home) -> list[Release]:
 
 
 def all_releases(folder: ProfileFolder) -> list[Release]:
-    return [_load(folder, version) for version in _versions(folder)]
+    return [_load(folder, version) for version in versions(folder)]
 
 
 def newest_release(folder: ProfileFolder) -> Release | None:
-    versions = _versions(folder)
-    return _load(folder, versions[-1]) if versions else None
+    held = versions(folder)
+    return _load(folder, held[-1]) if held else None
 
 
 def manifest_path(folder: ProfileFolder, version: int) -> Path:
@@ -167,7 +176,7 @@ def part_path(folder: ProfileFolder, sha256: str) -> Path:
     return folder.releases / "parts" / f"{sha256}.parquet"
 
 
-def _versions(folder: ProfileFolder) -> Sequence[int]:
+def versions(folder: ProfileFolder) -> Sequence[int]:
     names = [path.stem for path in folder.releases.glob("*.json")]
     return sorted(int(name) for name in names if name.isdecimal())
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from regrasp.lake.files import DataFile, read_files
 from regrasp.records import Episode, Finding, Label
 
-Record = TypeVar("Record", Episode, Finding, Label)
+Record = TypeVar("Record", DataFile, Episode, Finding, Label)
 
 
 def as_records(rows: pa.Table, kind: type[Record]) -> list[Record]:

@@ -1,6 +1,6 @@
 """A log's grid as rows of the `signals` table, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,16 @@ def read_signals(
     held = tuple(chunks[0]["channel"].to_pylist())
     signals = Signals(time_ns, held, *map(matrix, FIELDS))
     return select(between(signals, start_ns, end_ns), channels)
+
+
+def channels_held(lake: Path, files: Iterable[DataFile], wanted: Sequence[str]) -> tuple[str, ...]:
+    """Those of some channels that any of the files holds. It reads no more files than it must."""
+    unseen = set(wanted)
+    for file in files:
+        if unseen and file.table == "signals":
+            with open_parquet(file.path(lake)) as parquet:
+                unseen -= set(parquet.read_row_group(0, ["channel"])["channel"].to_pylist())
+    return tuple(channel for channel in wanted if channel not in unseen)
 
 
 def no_signals(channels: Sequence[str]) -> Signals:

@@ -17,6 +17,8 @@ class Traces:
     names: tuple[str, ...]
     raw_files: tuple[str, ...]
     profiles: tuple[str, ...]
+    groups: tuple[str, ...]
+    """Those that have no other log. A group may be named after a person."""
 
 
 @dataclass(frozen=True)

@@ -167,17 +167,17 @@ class _Writer:
 
 def _state_and_action(release: Release) -> dict[str, list[int]]:
     """The places of the channels that sense, and of those that command."""
-    stated, commands = release.profile.roles, set()
-    for files in release.files.values():
+    commands: set[str] = set()
+    for log_id, files in release.files.items():
+        stated = release.profile_of(log_id).roles
         for row in read_files(release.folder.lake, "streams", files).to_pylist():
             stream, role = row["stream"], stated.get(row["stream"], Role(row["role"]))
             own = (each for each in row["channels"] if channel_role(role, each) is Role.COMMAND)
             commands.update(f"{stream}:{channel}" for channel in own)
     vectors: dict[str, list[int]] = {}
     for place, channel in enumerate(release.manifest.channels):
-        vectors.setdefault("action" if channel in commands else "observation.state", []).append(
-            place
-        )
+        key = "action" if channel in commands else "observation.state"
+        vectors.setdefault(key, []).append(place)
     return vectors
 
 
