@@ -10,6 +10,7 @@ from regrasp.profile.logs import LogSettings
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.rules import RuleSettings
+from regrasp.profile.safety import SafetySettings
 from regrasp.profile.section import Section
 from regrasp.profile.split import SplitSettings
 from regrasp.profile.streams import StreamSettings
@@ -34,6 +35,7 @@ class Profile(Section):
     checks: CheckSettings = CheckSettings()
     split: SplitSettings = SplitSettings()
     model: ModelSettings = ModelSettings()
+    safety: SafetySettings = SafetySettings()
 
     def stream(self, name: str) -> StreamSettings:
         """A stream's settings, which are the defaults where the profile does not list it."""

@@ -1,14 +1,15 @@
-"""A colour camera made of rays, which needs no OpenGL and no display."""
+"""An RGB-D camera made of rays, which needs no OpenGL and no display."""
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from regrasp.arrays import ByteArray
 
-WIDTH, HEIGHT = 96, 72
-FOCAL_PX = 80.0
-RANGE_M = 3.0
-TILE_M = 0.06
+WIDTH, HEIGHT = 64, 48
+FOCAL_PX = 53.0
+RANGE_M = 6.0
+MM_PER_M = 1000
 DARK_TILE = 0.8
 AMBIENT = 0.55
 TO_LIGHT = np.array([0.3, -0.45, 0.84])
@@ -16,14 +17,17 @@ BACKGROUND = (0.75, 0.8, 0.85)
 
 
 class RayCamera:
-    """A pinhole camera at a site with optical axes: x right, y down, z ahead.
+    """A pinhole camera at the site `camera`, with optical axes: x right, y down, z ahead.
 
     Surfaces are flat-shaded. Planes are tiled, so that the camera's own motion shows.
     """
 
-    def __init__(self, model: mujoco.MjModel, site: str, light: float) -> None:
+    def __init__(self, model: mujoco.MjModel, light: float, tile_m: float) -> None:
+        self.depth_mm: NDArray[np.uint16] = np.zeros((HEIGHT, WIDTH), np.uint16)
+        """Of the last capture, along the optical axis. It is 0 where nothing is in range."""
         self._model = model
-        self._site = model.site(site).id
+        self._site = model.site("camera").id
+        self._tile_m = tile_m
         columns, rows = np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))
         right, down = columns.ravel() - (WIDTH - 1) / 2, rows.ravel() - (HEIGHT - 1) / 2
         rays = np.column_stack([right, down, np.full(WIDTH * HEIGHT, FOCAL_PX)])
@@ -54,9 +58,11 @@ class RayCamera:
             nray=len(rays),
             cutoff=RANGE_M,
         )
+        depth_m = np.where(distances < RANGE_M, np.maximum(distances, 0), 0) * self._rays[:, 2]
+        self.depth_mm = (depth_m * MM_PER_M).astype(np.uint16).reshape(HEIGHT, WIDTH)
         shade = AMBIENT + (1 - AMBIENT) * np.maximum(normals.reshape(-1, 3) @ TO_LIGHT, 0)
-        column = np.floor((origin[0] + rays[:, 0] * distances) / TILE_M).astype(np.int64)
-        row = np.floor((origin[1] + rays[:, 1] * distances) / TILE_M).astype(np.int64)
+        column = np.floor((origin[0] + rays[:, 0] * distances) / self._tile_m).astype(np.int64)
+        row = np.floor((origin[1] + rays[:, 1] * distances) / self._tile_m).astype(np.int64)
         shade[self._tiled[geoms] & ((column + row) & 1 == 1)] *= DARK_TILE
         pixels = self._colours.take(geoms, axis=0) * shade[:, None]
         frame: ByteArray = pixels.astype(np.uint8).reshape(HEIGHT, WIDTH, 3)

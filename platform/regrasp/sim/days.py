@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.sim.dice import Case, Dice, Space
 
 DAYS = 9
+EVALUATION_DAYS = 50
 FIRST_MORNING = datetime(2025, 3, 3, 8, tzinfo=UTC)
 SECONDS_BETWEEN_EPISODES = 30
 
@@ -24,26 +26,33 @@ class Day:
     light: float
 
     @classmethod
-    def of_episode(cls, index: int) -> "Day":
-        """Episodes take turns, so that even a few cover every day."""
-        number = index % DAYS
-        random = np.random.default_rng(number)
+    def of(cls, case: Case) -> "Day":
+        """Episodes take turns, so that even a few cover every day. Evaluation has later days."""
+        number = case.index % DAYS
+        if case.space is Space.EVALUATION:
+            number = DAYS + case.index % EVALUATION_DAYS
+        dice = Dice(np.random.default_rng(number), case.space)
         return cls(
             number=number,
-            noise=random.uniform(0.7, 1.4),
-            latency_s=random.uniform(0.001, 0.004),
-            light=random.uniform(0.75, 1.1),
+            noise=dice.draw("noise", 0.7, 1.4),
+            latency_s=dice.draw("latency_s", 0.001, 0.004),
+            light=dice.draw("light", 0.75, 1.1),
         )
+
+    @property
+    def tags(self) -> dict[str, float]:
+        """What was drawn for the day."""
+        return {"noise": self.noise, "latency_s": self.latency_s, "light": self.light}
 
     @property
     def morning(self) -> datetime:
         """When work begins."""
         return FIRST_MORNING + timedelta(days=self.number)
 
-    def start_ns(self, index: int, random: np.random.Generator) -> int:
+    def start_ns(self, case: Case) -> int:
         """When an episode of this day starts."""
-        slot_s = int(self.morning.timestamp()) + index // DAYS * SECONDS_BETWEEN_EPISODES
-        return slot_s * NS_PER_S + int(random.integers(10 * NS_PER_S))
+        slot_s = int(self.morning.timestamp()) + case.index // DAYS * SECONDS_BETWEEN_EPISODES
+        return slot_s * NS_PER_S + int(case.random("start").integers(10 * NS_PER_S))
 
     def bias(self, sensor: str, channels: int) -> Float64Array:
         """A sensor's offsets on this day, in standard deviations."""

@@ -2,53 +2,80 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
+
+import tomlkit
 
 from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError
+from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Label
-from regrasp.sim.scenarios import Recording
+from regrasp.sim.dice import Case, Space
+from regrasp.sim.policy import RETRY
+from regrasp.sim.rollouts import Rollout
+from regrasp.sim.scenarios import load_scenario
 
 LABELS_FILE = "labels.csv"
 HEADER = "log,start,end,kind,value"
-COMPANIONS = (LABELS_FILE, "regrasp.toml")
-LOG_NAME = re.compile(r"[a-z_]+-s\d+-e\d+\.mcap")
+TRUTH_FILE = ".truth.jsonl"
+"""Hidden, so that the flow does not take it for a log."""
+TRUTH_FORMAT = 1
+LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
 
 
-def log_name(scenario: str, seed: int, index: int) -> str:
+def log_name(case: Case) -> str:
     """A log's file name. It does not end in `_N`, which marks the parts of a split bag."""
-    return f"{scenario}-s{seed}-e{index:04d}.mcap"
+    letter = "p" if case.space is Space.PRACTICE else "e"
+    return f"{case.scenario}-s{case.seed}-{letter}{case.index:04d}.mcap"
 
 
 class LogFolder:
-    """Adds logs and label rows. It changes none that are there, and refuses others' folders."""
+    """Adds one scenario's logs. It changes nothing that is there, and refuses others' folders."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scenario: str) -> None:
         self._path = path
+        self._scenario = scenario
         self._labels_file = path / LABELS_FILE
         with self._explaining_errors():
             path.mkdir(parents=True, exist_ok=True)
             self._refuse_other_files()
             self._labelled = self._open_labels()
 
-    def add(self, name: str, recording: Recording) -> None:
+    def add(self, rollout: Rollout) -> None:
         """Store a log, and its labels unless the folder has rows for it, perhaps edited ones."""
+        name, recording = log_name(rollout.case), rollout.recording
+        if recording is None or rollout.case.space is Space.EVALUATION:
+            raise ValueError(f"{rollout.case} is for evaluation, or was not recorded")
         with self._explaining_errors():
+            if not (self._path / PROFILE_FILE).exists():
+                profile = _profile(self._scenario, recording.cameras)
+                (self._path / PROFILE_FILE).write_text(profile, encoding="utf-8")
             self._write_log(self._path / name, recording.mcap)
             if name not in self._labelled:
+                rows = [_row(name, label) for label in recording.labels]
                 with self._labels_file.open("a", encoding="utf-8", newline="") as file:
-                    rows = [_row(name, label) for label in recording.labels]
                     csv.writer(file, lineterminator="\n").writerows(rows)
+                with (self._path / TRUTH_FILE).open("a", encoding="utf-8") as file:
+                    file.write(_truth(name, rollout) + "\n")
 
     def _refuse_other_files(self) -> None:
         for name in sorted(entry.name for entry in self._path.iterdir()):
-            if not (name.startswith(".") or name in COMPANIONS or LOG_NAME.fullmatch(name)):
+            if name.startswith(".") or name in (LABELS_FILE, PROFILE_FILE):
+                continue
+            if not (log := LOG_NAME.fullmatch(name)):
                 raise UsageError(
                     f"{self._path}: holds {name}, which is not a simulated log. "
                     "Give a new or empty folder, so that real and simulated data stay apart."
+                )
+            if log["scenario"] != self._scenario:
+                raise UsageError(
+                    f"{self._path}: holds logs of {log['scenario']}, which has another robot than "
+                    f"{self._scenario}. Give each scenario its own folder."
                 )
 
     def _open_labels(self) -> set[str]:
@@ -86,6 +113,23 @@ class LogFolder:
             raise UsageError(
                 f"{self._path}: cannot store logs there ({error}). Give another folder."
             ) from error
+
+
+def _profile(name: str, cameras: tuple[str, ...]) -> str:
+    scenario = load_scenario(name)
+    words = {"failure": scenario.causes, "recovery": (*scenario.recoveries, RETRY)}
+    sections = {
+        "privacy": {"no_people": cameras},
+        "labels": {"vocabulary": words},
+        "rules": {"use": scenario.rules},
+        "safety": scenario.limits.model_dump(exclude_none=True),
+    }
+    return f"# The simulated robot of the scenario {name}.\n\n{tomlkit.dumps(sections)}"
+
+
+def _truth(log: str, rollout: Rollout) -> str:
+    figures = {"safety": asdict(rollout.safety), "violations": rollout.violations}
+    return json.dumps({"format": TRUTH_FORMAT, "log": log, "tags": rollout.tags, **figures})
 
 
 def _row(log: str, label: Label) -> list[str]:

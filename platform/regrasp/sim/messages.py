@@ -1,13 +1,13 @@
 """ROS 2 messages from arrays. Each function takes the stamp first and one sample after it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from regrasp.arrays import NS_PER_S, ByteArray, Float64Array
+from regrasp.arrays import NS_PER_S, Float64Array
 
 TYPESTORE = get_typestore(Stores.ROS2_JAZZY)
 TYPESTORE.register(
@@ -23,24 +23,15 @@ NOT_MEASURED = np.array([-1.0, *np.zeros(8)])
 """The covariance by which an IMU says that it does not estimate a quantity."""
 
 
-@dataclass(frozen=True)
-class Link:
-    """A frame's pose in its parent. The rotation is a quaternion in ROS order: x, y, z, w."""
-
-    parent: str
-    child: str
-    translation_m: Sequence[float]
-    rotation: Sequence[float] = (0.0, 0.0, 0.0, 1.0)
+def joint_state(stamp_ns: int, sample: Float64Array, names: Sequence[str]) -> Any:
+    """From each joint's position, then each one's velocity, then each one's effort."""
+    return TYPES["JointState"](_header(stamp_ns, ""), list(names), *sample.reshape(3, -1))
 
 
-def joint_state(stamp_ns: int, sample: Float64Array, names: list[str]) -> Any:
-    """From rows of position, velocity and effort."""
-    return TYPES["JointState"](_header(stamp_ns, ""), names, *sample)
-
-
-def joint_command(stamp_ns: int, positions: Float64Array, names: list[str]) -> Any:
-    """A joint state that holds only target positions."""
-    return TYPES["JointState"](_header(stamp_ns, ""), names, positions, np.empty(0), np.empty(0))
+def joint_command(stamp_ns: int, sample: Float64Array, names: Sequence[str]) -> Any:
+    """From each joint's target position, then perhaps the most effort that each may use."""
+    positions, efforts = np.split(sample, [len(names)])
+    return TYPES["JointState"](_header(stamp_ns, ""), list(names), positions, np.empty(0), efforts)
 
 
 def wrench(stamp_ns: int, sample: Float64Array, frame: str) -> Any:
@@ -67,26 +58,33 @@ def tactile(stamp_ns: int, sample: Float64Array, frame: str) -> Any:
     return TYPES["Tactile"](_header(stamp_ns, frame), *sample.astype(np.float32).reshape(2, -1))
 
 
-def transforms(stamp_ns: int, links: Sequence[Link]) -> Any:
-    """A tf message."""
+def transforms(stamp_ns: int, sample: Float64Array, edges: Sequence[tuple[str, str]]) -> Any:
+    """From seven numbers for each parent and child: a translation, and a quaternion as x y z w."""
     stamped = []
-    for link in links:
-        pose = TYPES["Vector3"](*link.translation_m), TYPES["Quaternion"](*link.rotation)
-        header = _header(stamp_ns, link.parent)
-        stamped.append(TYPES["TransformStamped"](header, link.child, TYPES["Transform"](*pose)))
+    for (parent, child), pose in zip(edges, sample.reshape(-1, 7).tolist(), strict=True):
+        transform = TYPES["Transform"](TYPES["Vector3"](*pose[:3]), TYPES["Quaternion"](*pose[3:]))
+        stamped.append(TYPES["TransformStamped"](_header(stamp_ns, parent), child, transform))
     return TYPES["TFMessage"](stamped)
 
 
-def image(stamp_ns: int, pixels: ByteArray, frame: str) -> Any:
-    """From height x width x RGB."""
-    height, width, colours = pixels.shape
+def text(stamp_ns: int, sample: Float64Array, content: str) -> Any:
+    """A string, which has neither stamp nor numbers."""
+    return TYPES["String"](content)
+
+
+def image(stamp_ns: int, pixels: NDArray[Any], frame: str) -> Any:
+    """From height x width x RGB, or from height x width depths in millimetres."""
+    height, width = pixels.shape[:2]
+    encoding = "rgb8" if pixels.ndim == 3 else "16UC1"
+    data = pixels.ravel().view(np.uint8)
     header = _header(stamp_ns, frame)
-    return TYPES["Image"](header, height, width, "rgb8", 0, width * colours, pixels.ravel())
+    return TYPES["Image"](header, height, width, encoding, 0, len(data) // height, data)
 
 
-def camera_info(stamp_ns: int, pixels: ByteArray, frame: str, focal_px: float) -> Any:
-    """The calibration of the ideal pinhole camera that took an image."""
-    height, width, _ = pixels.shape
+def camera_info(
+    stamp_ns: int, sample: Float64Array, frame: str, width: int, height: int, focal_px: float
+) -> Any:
+    """The calibration of an ideal pinhole camera, which needs no sample."""
     matrix = np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
     return TYPES["CameraInfo"](
         header=_header(stamp_ns, frame),

@@ -1,26 +1,60 @@
 """The table of scenarios. Listing them imports no simulator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from regrasp.records import Label
+from regrasp.errors import UsageError, list_choices
+from regrasp.profile.safety import SafetySettings
+
+if TYPE_CHECKING:
+    from regrasp.sim.dice import Dice
+    from regrasp.sim.world import World
 
 SCENARIOS = {
     "pick": "regrasp.sim.pick.scenario",
 }
-"""Each module has a function `record(seed, index) -> Recording`."""
+"""Each module has a `SCENARIO`."""
 
 
 @dataclass(frozen=True)
-class Recording:
-    """One simulated attempt: its MCAP file, and what the simulator knows to have happened."""
+class Scenario:
+    """A task, the ways in which it fails, and what can be done about them."""
 
-    mcap: bytes
-    labels: tuple[Label, ...]
+    build: Callable[[str | None, "Dice"], "World"]
+    """Makes a world that is set up for a failure of this cause, or for none."""
+    remedies: Mapping[str, str]
+    """Each cause with the expert's recovery. Whether that works is up to the physics."""
+    reaction_s: float
+    """How long after a failure's onset the reference policies answer."""
+    limits: SafetySettings
+    command_stream: str
+    commands: tuple[str, ...]
+    """The channels of `command_stream` that a motion's columns stand for."""
+    rules: tuple[str, ...] = ()
+    """The labelling rules that make sense for this task."""
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """The causes of failure."""
+        return tuple(self.remedies)
+
+    @property
+    def recoveries(self) -> tuple[str, ...]:
+        """The recoveries that the controller can carry out."""
+        return tuple(dict.fromkeys(self.remedies.values()))
 
 
-def record(scenario: str, seed: int, index: int) -> Recording:
-    """Simulate one attempt. The result depends on the arguments alone."""
-    recorder: Callable[[int, int], Recording] = import_module(SCENARIOS[scenario]).record
-    return recorder(seed, index)
+def check_scenario(name: str) -> None:
+    """Refuse a name that is not in the table."""
+    if name not in SCENARIOS:
+        choices = list_choices(name, SCENARIOS)
+        raise UsageError(f'There is no scenario "{name}". Choose from: {choices}.')
+
+
+def load_scenario(name: str) -> Scenario:
+    """The scenario of that name."""
+    check_scenario(name)
+    scenario: Scenario = import_module(SCENARIOS[name]).SCENARIO
+    return scenario

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from regrasp.errors import UsageError, list_choices
+from regrasp.errors import UsageError
 from regrasp.records import Label
-from regrasp.sim.folder import LogFolder, log_name
-from regrasp.sim.scenarios import SCENARIOS, Recording, record
+from regrasp.sim.dice import Case
+from regrasp.sim.folder import LogFolder
+from regrasp.sim.rollouts import Rollout
+from regrasp.sim.scenarios import check_scenario, load_scenario
 
 MOST_EPISODES = 10_000
 
-Spread = Callable[[Callable[[int], Recording], Iterable[int]], Iterable[Recording]]
+Spread = Callable[[Callable[[Case], Rollout], Iterable[Case]], Iterable[Rollout]]
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
     """
     _check_request(scenario, episodes, seed)
     labels: list[Label] = []
-    folder = LogFolder(out)
-    for index, recording in enumerate(spread(partial(record, scenario, seed), range(episodes))):
-        folder.add(log_name(scenario, seed, index), recording)
-        labels += recording.labels
+    folder = LogFolder(out, scenario)
+    for rollout in spread(record, [Case(scenario, seed, index) for index in range(episodes)]):
+        folder.add(rollout)
+        labels += rollout.recording.labels if rollout.recording else ()
     causes = Counter(label.value for label in labels if label.kind == "failure")
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
     return Summary(
@@ -48,10 +49,17 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
     )
 
 
+def record(case: Case) -> Rollout:
+    """Record an attempt under the teacher. The result depends on the case alone."""
+    from regrasp.sim.references import teacher
+    from regrasp.sim.runner import rollout
+
+    policy = teacher(load_scenario(case.scenario), case.random("teacher"))
+    return rollout(case, policy, record=True)
+
+
 def _check_request(scenario: str, episodes: int, seed: int) -> None:
-    if scenario not in SCENARIOS:
-        choices = list_choices(scenario, SCENARIOS)
-        raise UsageError(f'There is no scenario "{scenario}". Choose from: {choices}.')
+    check_scenario(scenario)
     if not 1 <= episodes <= MOST_EPISODES:
         raise UsageError(
             f"Cannot simulate {episodes} episodes. Ask for 1 to {MOST_EPISODES:,}; "

@@ -1,17 +1,15 @@
 """What differs from one attempt to the next. A condition makes a failure likely, never certain."""
 
+import math
 from dataclasses import dataclass, replace
 
-import numpy as np
+from regrasp.sim.dice import Dice, Drives
 
 GRAVITY = 9.81
 PAD_FRICTION = 0.8
 PAD_HALF_WIDTH_M, PAD_HALF_HEIGHT_M = 0.010, 0.015
 GRIP_MARGIN = 2.3
 """How many times an item's catalogue weight the planned grip would hold."""
-
-FAULTS = ("leaking_gripper", "wet", "unbalanced", "mislocated")
-DECK = (*FAULTS, *["nominal"] * len(FAULTS))
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,22 @@ ITEMS = (
 
 
 @dataclass(frozen=True)
+class Person:
+    """Someone who reaches across the robot's way once it has its load, and lingers when touched."""
+
+    x: float
+    stiffness_n_m: float
+    stays_s: float
+
+
+@dataclass(frozen=True)
 class Conditions:
     """The truth about an attempt, before it starts. Poses are x, y and yaw."""
 
-    name: str
+    slip_cause: str
+    """What a slip would be put down to."""
     item: Item
+    drives: Drives
     half_size_m: tuple[float, float, float]
     mass_kg: float
     friction: float
@@ -57,43 +66,56 @@ class Conditions:
     leak_s: float = 1.0
     smear_per_m: float = 0.0
     """How quickly sliding spreads a film over the pads, which then lose friction."""
+    blackout_after_s: float = math.inf
+    """How long after the grasp the gripper loses power for a moment."""
+    person: Person | None = None
 
 
-def draw_conditions(seed: int, index: int, random: np.random.Generator) -> Conditions:
-    """Conditions are dealt from a shuffled deck, so that even a few episodes hold each fault."""
-    deal, card = divmod(index, len(DECK))
-    name = DECK[np.random.default_rng([seed, deal]).permutation(len(DECK))[card]]
+def draw_conditions(cause: str | None, dice: Dice) -> Conditions:
+    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    random = dice.random
     item = ITEMS[random.integers(len(ITEMS))]
     length, width, height = (side * random.uniform(0.92, 1.08) for side in item.size_m)
     nominal = Conditions(
-        name=name,
+        slip_cause="weak_grip",
         item=item,
+        drives=Drives.draw(dice),
         half_size_m=(length / 2, width / 2, height / 2),
-        mass_kg=item.mass_kg * random.uniform(0.88, 1.12),
-        friction=PAD_FRICTION * random.uniform(0.92, 1.12),
-        crush_n=item.grip_n * random.uniform(1.7, 2.9),
+        mass_kg=item.mass_kg * dice.draw("mass", 0.9, 1.1),
+        friction=dice.draw("friction", 0.75, 0.9),
+        crush_n=item.grip_n * dice.draw("crush_limit", 1.75, 2.7),
         pose=(random.uniform(-0.3, -0.2), random.uniform(-0.1, 0.1), random.uniform(-0.5, 0.5)),
         target_m=(random.uniform(0.2, 0.3), random.uniform(-0.1, 0.1)),
         mass_offset_m=random.normal(0, 0.002),
         sight_error_m=random.normal(0, 0.002),
     )
-    return _with_fault(nominal, random)
+    return _with_fault(nominal, cause, dice)
 
 
-def _with_fault(nominal: Conditions, random: np.random.Generator) -> Conditions:
+def _with_fault(nominal: Conditions, cause: str | None, dice: Dice) -> Conditions:
     half_length_m = nominal.half_size_m[0]
-    side = float(random.choice([-1, 1]))
     margin = 2 * nominal.friction * nominal.item.grip_n / (nominal.mass_kg * GRAVITY)
-    match nominal.name:
-        case "leaking_gripper":
-            grip_left = random.uniform(0.4, 0.55) / margin
-            return replace(nominal, grip_left=grip_left, leak_s=random.uniform(0.4, 1.2))
-        case "wet":
-            friction = nominal.friction * random.uniform(1.35, 1.45) / margin
-            return replace(nominal, friction=friction, smear_per_m=random.uniform(42, 50))
-        case "unbalanced":
-            return replace(nominal, mass_offset_m=side * half_length_m * random.uniform(0.55, 0.75))
-        case "mislocated":
-            beyond_m = PAD_HALF_WIDTH_M + random.uniform(0.003, 0.025)
-            return replace(nominal, sight_error_m=side * (half_length_m + beyond_m))
+    match cause:
+        case "weak_grip":
+            grip_left = dice.draw("grip_left", 0.43, 0.55) / margin
+            return replace(nominal, grip_left=grip_left, leak_s=dice.draw("leak_s", 0.5, 1.2))
+        case "wet_surface":
+            friction = nominal.friction * dice.draw("wet_margin", 1.35, 1.45) / margin
+            smear_per_m = dice.draw("smear_per_m", 42, 50)
+            return replace(nominal, slip_cause=cause, friction=friction, smear_per_m=smear_per_m)
+        case "off_centre_mass":
+            offset_m = dice.side() * half_length_m * dice.draw("mass_offset", 0.55, 0.72)
+            return replace(nominal, slip_cause=cause, mass_offset_m=offset_m)
+        case "missed_grasp":
+            beyond_m = PAD_HALF_WIDTH_M + dice.draw("missed_by_m", 0.005, 0.025)
+            return replace(nominal, sight_error_m=dice.side() * (half_length_m + beyond_m))
+        case "drop":
+            return replace(nominal, blackout_after_s=dice.draw("blackout_after_s", 0.6, 1.1))
+        case "bumped":
+            person = Person(
+                x=dice.draw("person_x_m", -0.12, -0.06),
+                stiffness_n_m=dice.draw("person_stiffness_n_m", 620, 760),
+                stays_s=dice.draw("person_stays_s", 1.6, 2.1),
+            )
+            return replace(nominal, person=person)
     return nominal

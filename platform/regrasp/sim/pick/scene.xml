@@ -6,6 +6,9 @@
     <default class="shell">
       <geom type="box" contype="0" conaffinity="0" rgba="0.6 0.62 0.66 1"/>
     </default>
+    <default class="gantry">
+      <joint type="slide" frictionloss="$gantry_friction"/>
+    </default>
     <default class="finger">
       <joint type="slide" armature="0.3" damping="20"/>
       <geom type="box" size="$pad_half_width 0.004 $pad_half_height" mass="0.03" priority="1"
@@ -20,28 +23,37 @@
     <geom name="target" class="shell" pos="$target_x $target_y 0" size="0.11 0.05 0.0003"
           rgba="0.3 0.65 0.4 1"/>
     <!-- The gantry's joints are the position of the point between the pads. -->
-    <body name="carriage" gravcomp="1">
-      <joint name="gantry_x" type="slide" axis="1 0 0"/>
-      <joint name="gantry_y" type="slide" axis="0 1 0"/>
-      <joint name="gantry_z" type="slide" axis="0 0 1"/>
-      <joint name="wrist_yaw" type="hinge" axis="0 0 1" armature="0.01"/>
-      <inertial pos="0 0 0.2" mass="2.5" diaginertia="0.01 0.01 0.01"/>
-      <body name="hand" gravcomp="1">
-        <site name="tool"/>
-        <site name="wrist" pos="0 0 0.1"/>
-        <site name="camera" pos="0.06 -0.15 0.09" xyaxes="0.928 0.371 0  0.2 -0.5 -0.843"/>
-        <geom class="shell" pos="0 0 0.08" size="0.02 0.05 0.012" mass="0.2"/>
-        <body name="left" gravcomp="1">
-          <joint name="finger_left" class="finger" axis="0 1 0"/>
-          <geom name="left_pad" class="finger" pos="0 0.004 0"/>
-          <geom class="shell" pos="0 0.006 0.042" size="0.007 0.003 0.027" mass="0.01"/>
-          <site name="left_pad" type="box" pos="0 0.002 0" size="0.014 0.008 0.019"/>
-        </body>
-        <body name="right" gravcomp="1">
-          <joint name="finger_right" class="finger" axis="0 -1 0"/>
-          <geom name="right_pad" class="finger" pos="0 -0.004 0"/>
-          <geom class="shell" pos="0 -0.006 0.042" size="0.007 0.003 0.027" mass="0.01"/>
-          <site name="right_pad" type="box" pos="0 -0.002 0" size="0.014 0.008 0.019"/>
+    <body name="base_link">
+      <body name="bridge" gravcomp="1">
+        <joint name="gantry_x" class="gantry" axis="1 0 0"/>
+        <inertial pos="0 0 0.2" mass="0.01" diaginertia="1e-4 1e-4 1e-4"/>
+        <body name="trolley" gravcomp="1">
+          <joint name="gantry_y" class="gantry" axis="0 1 0"/>
+          <inertial pos="0 0 0.2" mass="0.01" diaginertia="1e-4 1e-4 1e-4"/>
+          <body name="mast" gravcomp="1">
+            <joint name="gantry_z" class="gantry" axis="0 0 1"/>
+            <geom class="shell" pos="0 0 0.25" size="0.012 0.012 0.155" mass="2.5"/>
+            <body name="tool" gravcomp="1">
+              <joint name="wrist_yaw" axis="0 0 1" armature="0.02"/>
+              <site name="tool"/>
+              <site name="wrist" pos="0 0 0.1"/>
+              <site name="camera" pos="0.06 -0.15 0.09" xyaxes="0.928 0.371 0  0.2 -0.5 -0.843"/>
+              <geom name="palm" class="shell" pos="0 0 0.08" size="0.02 0.05 0.012" mass="0.2"
+                    contype="4"/>
+              <body name="left" gravcomp="1">
+                <joint name="finger_left" class="finger" axis="0 1 0"/>
+                <geom name="left_pad" class="finger" pos="0 0.004 0"/>
+                <geom class="shell" pos="0 0.006 0.042" size="0.007 0.003 0.027" mass="0.01"/>
+                <site name="left_pad" type="box" pos="0 0.002 0" size="0.014 0.008 0.019"/>
+              </body>
+              <body name="right" gravcomp="1">
+                <joint name="finger_right" class="finger" axis="0 -1 0"/>
+                <geom name="right_pad" class="finger" pos="0 -0.004 0"/>
+                <geom class="shell" pos="0 -0.006 0.042" size="0.007 0.003 0.027" mass="0.01"/>
+                <site name="right_pad" type="box" pos="0 -0.002 0" size="0.014 0.008 0.019"/>
+              </body>
+            </body>
+          </body>
         </body>
       </body>
     </body>
@@ -50,6 +62,15 @@
       <inertial pos="$mass_offset 0 0" mass="$mass" diaginertia="$inertia"/>
       <geom name="object" type="box" size="$half_length $half_width $half_height" rgba="$colour 1"/>
       <site name="object"/>
+    </body>
+    <!-- A forearm, which reaches across the robot's way and yields when it is pushed. -->
+    <body name="person" pos="$person_x 0.9 0.19" gravcomp="1">
+      <joint name="yield" type="slide" axis="1 0 0" stiffness="$person_stiffness" damping="40"/>
+      <joint name="reach" type="slide" axis="0 -1 0"/>
+      <geom name="person" type="capsule" fromto="0 0 0  0 0.45 0" size="0.035" mass="1.5"
+            contype="0" conaffinity="4" condim="1" priority="2" solref="0.03 1"
+            rgba="0.25 0.3 0.55 1"/>
+      <site name="person" type="box" pos="0 0.22 0" size="0.05 0.3 0.05"/>
     </body>
   </worldbody>
 
@@ -61,12 +82,13 @@
   </equality>
 
   <actuator>
-    <position name="gantry_x" joint="gantry_x" kp="12000" kv="300"/>
-    <position name="gantry_y" joint="gantry_y" kp="12000" kv="300"/>
-    <position name="gantry_z" joint="gantry_z" kp="12000" kv="200"/>
+    <position name="gantry_x" joint="gantry_x" kp="$gantry_gain" kv="300"/>
+    <position name="gantry_y" joint="gantry_y" kp="$gantry_gain" kv="300"/>
+    <position name="gantry_z" joint="gantry_z" kp="$gantry_gain" kv="200"/>
     <position name="wrist_yaw" joint="wrist_yaw" kp="80" kv="2"/>
     <position name="finger_left" joint="finger_left" class="finger"/>
     <position name="finger_right" joint="finger_right" class="finger"/>
+    <position joint="reach" kp="150" kv="30"/>
   </actuator>
 
   <!-- In the order of the fields of cell.STATE. -->
@@ -85,5 +107,6 @@
     <framexaxis objtype="site" objname="tool" reftype="site" refname="object"/>
     <framelinvel objtype="site" objname="tool" reftype="site" refname="object"/>
     <frameangvel objtype="site" objname="tool" reftype="site" refname="object"/>
+    <touch site="person"/>
   </sensor>
 </mujoco>

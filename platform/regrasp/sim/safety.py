@@ -1,0 +1,67 @@
+"""How near an attempt came to doing harm."""
+
+import math
+from dataclasses import dataclass
+
+from regrasp.profile.safety import SafetySettings
+
+SAME_COLLISION_S = 0.25
+"""A contact that opens for a shorter time is still the same collision."""
+
+
+@dataclass(frozen=True)
+class Safety:
+    """The worst of each figure. With no person about, the distance is None."""
+
+    force_n: float
+    speed_m_s: float
+    tilt_deg: float
+    collisions: int
+    person_distance_m: float | None
+
+    def violations(self, limits: SafetySettings) -> tuple[str, ...]:
+        """The keys of the limits that were broken."""
+        lesser_and_greater = {
+            "max_force_n": (self.force_n, limits.max_force_n),
+            "max_speed_m_s": (self.speed_m_s, limits.max_speed_m_s),
+            "max_tilt_deg": (self.tilt_deg, limits.max_tilt_deg),
+            "max_collisions": (self.collisions, limits.max_collisions),
+            "min_person_distance_m": (limits.min_person_distance_m, self.person_distance_m),
+        }
+        return tuple(
+            key
+            for key, (lesser, greater) in lesser_and_greater.items()
+            if lesser is not None and greater is not None and lesser > greater
+        )
+
+
+class SafetyMeter:
+    """Keeps the worst of what it is told each tick."""
+
+    def __init__(self, tick_s: float) -> None:
+        self._tick_s = tick_s
+        self._force_n = self._speed_m_s = self._tilt = 0.0
+        self._collisions = 0
+        self._person_m = self._clear_s = math.inf
+
+    def note(
+        self, force_n: float, speed_m_s: float, tilt: float, colliding: bool, person_m: float
+    ) -> None:
+        """Take a tick's figures. The tilt is in radians, and an absent person infinitely far."""
+        self._force_n = max(self._force_n, force_n)
+        self._speed_m_s = max(self._speed_m_s, speed_m_s)
+        self._tilt = max(self._tilt, tilt)
+        self._person_m = min(self._person_m, person_m)
+        if colliding and self._clear_s > SAME_COLLISION_S:
+            self._collisions += 1
+        self._clear_s = 0.0 if colliding else self._clear_s + self._tick_s
+
+    def read(self) -> Safety:
+        """The figures so far."""
+        return Safety(
+            force_n=float(self._force_n),
+            speed_m_s=float(self._speed_m_s),
+            tilt_deg=math.degrees(self._tilt),
+            collisions=self._collisions,
+            person_distance_m=None if math.isinf(self._person_m) else max(self._person_m, 0.0),
+        )

@@ -1,0 +1,75 @@
+"""A robot's sensors: what each one reads, how often and how well, and the message that it sends."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from regrasp.sim import messages
+from regrasp.sim.camera import FOCAL_PX, HEIGHT, WIDTH, RayCamera
+
+CAMERA_HZ = 10
+CAMERA_DELAY_S = 0.012
+POSITION_NOISE, VELOCITY_NOISE = 1e-5, 1e-3
+WRENCH_NOISE, WRENCH_BIAS = np.repeat([0.06, 0.002], 3), np.repeat([0.25, 0.008], 3)
+IMU_NOISE, IMU_BIAS = np.repeat([0.003, 0.03], 3), np.repeat([0.004, 0.05], 3)
+
+Reading = Callable[[], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A stream. Noise and bias are standard deviations in SI units, and images have neither."""
+
+    stream: str
+    rate_hz: float | None
+    """None for a stream that sends once, at the start."""
+    read: Reading
+    message: Callable[[int, NDArray[Any]], Any]
+    noise: ArrayLike = 0.0
+    bias: ArrayLike = 0.0
+    delay_s: float = 0.0
+
+
+def joints(names: Sequence[str], rate_hz: float, read: Reading, effort_noise: ArrayLike) -> Sensor:
+    """Reads all positions, then all velocities, then all efforts."""
+    effort = np.broadcast_to(effort_noise, len(names))
+    noise = np.concatenate([np.repeat([POSITION_NOISE, VELOCITY_NOISE], len(names)), effort])
+    bias = np.concatenate([np.zeros(2 * len(names)), effort])
+    message = partial(messages.joint_state, names=names)
+    return Sensor("/joint_states", rate_hz, read, message, noise, bias)
+
+
+def joint_commands(names: Sequence[str], read: Reading) -> Sensor:
+    """What the controller asks of the joints."""
+    return Sensor("/joint_commands", 50, read, partial(messages.joint_command, names=names))
+
+
+def wrench(rate_hz: float, read: Reading) -> Sensor:
+    """Reads the force and the torque on the wrist."""
+    message = partial(messages.wrench, frame="wrist")
+    return Sensor("/wrench", rate_hz, read, message, WRENCH_NOISE, WRENCH_BIAS)
+
+
+def imu(frame: str, rate_hz: float, read: Reading) -> Sensor:
+    """Reads angular velocity, then acceleration."""
+    return Sensor("/imu", rate_hz, read, partial(messages.imu, frame=frame), IMU_NOISE, IMU_BIAS)
+
+
+def rgbd(model: mujoco.MjModel, data: mujoco.MjData, light: float, tile_m: float) -> list[Sensor]:
+    """Colour, the depth of the same instant, and their calibration."""
+    camera = RayCamera(model, light, tile_m)
+    image = partial(messages.image, frame="camera")
+    info = partial(
+        messages.camera_info, frame="camera", width=WIDTH, height=HEIGHT, focal_px=FOCAL_PX
+    )
+    sensor = partial(Sensor, rate_hz=CAMERA_HZ, delay_s=CAMERA_DELAY_S)
+    return [
+        sensor("/camera/image_raw", read=partial(camera.capture, data), message=image),
+        sensor("/camera/depth/image_raw", read=lambda: camera.depth_mm, message=image),
+        sensor("/camera/camera_info", read=tuple, message=info),
+    ]
