@@ -10,6 +10,9 @@ the channel's variance left unexplained, the lag minimises
 which is the Gaussian likelihood when each has its own unknown noise. Windows that a contact spoils,
 and channels that hold only noise, are flat in the lag and count for little. Resampling the windows
 gives the error.
+
+Six joints that move slowly can mimic almost any second of anything. So one set of coefficients for
+all windows is tried first, which is exact where the geometry does not change, as on a mobile base.
 """
 
 from collections.abc import Sequence
@@ -18,8 +21,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrasp.align.robust import fit_line
-from regrasp.align.traces import Relation
-from regrasp.align.windows import Windows, plan_windows, unexplained
+from regrasp.align.traces import Reading
+from regrasp.align.windows import Windows, plan_windows, unexplained, unexplained_by_one_fit
 from regrasp.arrays import Float64Array
 
 FINER = 8
@@ -36,7 +39,9 @@ OVERLAP_INFLATION = 1.4
 WITHIN_TWO_ERRORS = 0.95
 LEAST_CONFIDENCE = 0.8
 CLOSE_S = 0.01
-FINE_ERROR_S = 0.002
+FINE_ERROR_S, EXACT_ERROR_S = 0.002, 0.0003
+CLOSE_FIT = 0.03
+FITS_AS_WELL, FITS_FAR_WORSE = 1.5, 5
 WINDOW_SCALES = (1, 3, 8)
 
 
@@ -76,26 +81,65 @@ class Lag:
         )
 
 
-def measure_lag(relations: Sequence[Relation], most_s: float) -> Lag | None:
-    """The lag that the relations agree on, or None where it is not observable.
+def measure_lag(readings: Sequence[Reading], most_s: float) -> Lag | None:
+    """The lag by the reading that fits best, or None where it is not observable."""
+    fits = [_at_best_scale(each, most_s, is_shared=True) for each in readings]
+    shared = _likeliest(fits)
+    if shared and shared.error_s < EXACT_ERROR_S:
+        return shared
+    # Freer coefficients cannot settle what a close fit leaves open, but they can seem to.
+    is_close = any(lag and lag.unexplained < CLOSE_FIT for lag in fits)
+    if is_close and shared is None:
+        return None
+    local = _likeliest([_at_best_scale(each, most_s, False) for each in readings if each.varies])
+    if shared is None or local is None:
+        return shared or local
+    is_overfitted = is_close and not _agree(shared, local)
+    return shared if is_overfitted or shared.error_s < local.error_s else local
 
-    Short windows suit an arm. Where they leave doubt, as in slow motion, longer ones are tried.
+
+def _likeliest(lags: Sequence[Lag | None]) -> Lag | None:
+    """The best sure fit or, of those that fit about as well, the one that blames the clock least.
+
+    In a steady oscillation, speed is position a quarter period early.
     """
-    best: Lag | None = None
-    for scale in WINDOW_SCALES if relations else ():
-        windows = plan_windows(relations, most_s, scale)
+    sure = [lag for lag in lags if lag and lag.confidence >= LEAST_CONFIDENCE]
+    least = min((lag.unexplained for lag in sure), default=0)
+    alike = [lag for lag in sure if lag.unexplained <= FITS_AS_WELL * least]
+    return min(alike, key=lambda lag: abs(lag.late_s), default=None)
+
+
+def _agree(first: Lag, second: Lag) -> bool:
+    return abs(first.late_s - second.late_s) < 2 * (first.error_s + second.error_s)
+
+
+def _at_best_scale(reading: Reading, most_s: float, is_shared: bool) -> Lag | None:
+    """Short windows suit an arm. Where they leave doubt, as in slow motion, longer are tried."""
+    lags: list[Lag] = []
+    for scale in WINDOW_SCALES:
+        windows = plan_windows(reading.relations, most_s, scale, is_shared)
+        best = _likeliest(lags)
         if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
             break
-        shares = np.concatenate([unexplained(each, windows) for each in relations], axis=1)
-        lag = _best_lag(shares, windows)
-        if lag is not None and lag.confidence >= LEAST_CONFIDENCE:
-            best = lag if best is None or lag.error_s < best.error_s else best
-            if best.error_s < FINE_ERROR_S:
-                break
-    return best
+        if is_shared:
+            shares = [unexplained_by_one_fit(each, windows) for each in reading.relations]
+            lag = _best_lag(_best_explained(np.concatenate(shares, axis=1)), windows)
+        else:
+            shares = [unexplained(each, windows) for each in reading.relations]
+            lag = _best_lag(np.concatenate(shares, axis=1), windows)
+        lags.append(lag)
+        if lag.confidence >= LEAST_CONFIDENCE and lag.error_s < FINE_ERROR_S:
+            break
+    return min(lags, key=lambda lag: (lag.confidence < LEAST_CONFIDENCE, lag.error_s), default=None)
 
 
-def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:
+def _best_explained(shares: Float64Array) -> Float64Array:
+    """Without the channels that fit far worse than others: what they lack, a shift may mimic."""
+    least = np.quantile(shares, 0.25, axis=0).min(axis=1).clip(0) + LEAST_UNEXPLAINED
+    return shares[:, least <= FITS_FAR_WORSE * least.min()]
+
+
+def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag:
     shares = _refine(coarse_shares).clip(0, 1) + LEAST_UNEXPLAINED
     lags_s = (np.arange(shares.shape[-1]) - shares.shape[-1] // 2) * windows.step_s / FINER
     costs = np.log(shares).sum(axis=1)
@@ -107,15 +151,15 @@ def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag | None:
     )
     total = costs.sum(axis=0)
     late_s = float(_lowest(total[None], lags_s)[0])
-    fits = _fits(shares, np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1))
-    if (fits < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _stands_alone(total):
-        return None
+    places = np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1)
+    fit = float(np.quantile(shares[np.arange(len(shares)), :, places].min(axis=1), 0.25))
+    if (_fits(shares, places) < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _stands_alone(total):
+        return Lag(late_s, drift, at_s, np.inf, 0.0, fit, windows.period_s / 2)
     count = len(costs)
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     misses_s = np.abs(_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
     confidence = float(np.mean(misses_s <= max(CLOSE_S, windows.period_s / 2)))
     error_s = float(np.quantile(misses_s, WITHIN_TWO_ERRORS)) / 2
-    fit = float(np.quantile(fits, 0.25))
     return Lag(late_s, drift, at_s, error_s, confidence, fit, windows.period_s / 2)
 
 

@@ -94,12 +94,11 @@ def _may_compare(view: View, reference: View) -> bool:
         are_twins = view.stream.rpartition("/")[2] == reference.stream.rpartition("/")[2]
         if view.role not in SELF_COMPARING or (view.role is Role.ODOMETRY and are_twins):
             return False
-    return any(relate(view, reference))
+    return bool(relate(view, reference))
 
 
 def _measure(view: View, reference: View, settings: AlignSettings) -> Offset:
-    lags = [measure_lag(relations, settings.max_offset_s) for relations in relate(view, reference)]
-    best = min(filter(None, lags), key=lambda lag: lag.unexplained, default=None)
+    best = measure_lag(relate(view, reference), settings.max_offset_s)
     if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
         # Each driver that polls stamps a reading with the tick before it or the one after.
         best = replace(best, slack_s=view.period_s + reference.period_s)

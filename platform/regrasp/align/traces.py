@@ -6,6 +6,7 @@ position and speed to draw on would explain any small lag away, as q(t - lag) = 
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -20,6 +21,7 @@ from regrasp.roles import IMAGE_ROLES, Role, channel_role, words_of
 LEAST_SAMPLES = 30
 LONGEST_PERIOD_S = 0.25
 MOST_CHANNELS = 64
+MOST_PAIRS = 8
 LARGEST_VALUE = 1e12
 
 
@@ -46,16 +48,26 @@ QUANTITY_WORDS: dict[Quantity | None, str] = {
     Quantity.SPEED: "velocity velocities vel speed twist qd qvel dq gyro gyroscope",
     Quantity.POSITION: "position positions pos pose q qpos translation angle angles",
 }
+TURNS = ("roll", "pitch", "yaw")
 QUATERNION = re.compile(r"(.*(?:orientation|rotation|quat(?:ernion)?)[._]?)[xyzw]")
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Channels x samples in order of time, to be differentiated so many times."""
+    """Channels x samples in order of time, to be differentiated so many times.
+
+    `parts` has the last word of each channel's name, such as its joint or axis.
+    """
 
     time_s: Float64Array
     values: Float64Array
+    parts: tuple[str, ...]
     derivatives: int = 0
+
+    def only(self, part: str) -> "Trace":
+        """The channels of one part."""
+        rows = np.array(self.parts) == part
+        return replace(self, values=self.values[rows], parts=(part,) * int(rows.sum()))
 
     @cached_property
     def period_s(self) -> float:
@@ -71,6 +83,14 @@ class Relation:
     target: tuple[Trace, ...]
     reference: tuple[Trace, ...]
     unsigned: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Relations that may hold together. If it varies, their coefficients change with the pose."""
+
+    relations: list[Relation]
+    varies: bool = True
 
 
 @dataclass(frozen=True)
@@ -117,15 +137,36 @@ def view_of(log: Log, stream: str, time_s: Float64Array) -> View | None:
     return View(stream, roles.pop() if len(roles) == 1 else role, traces) if traces else None
 
 
-def relate(target: View, reference: View) -> list[list[Relation]]:
-    """The ways in which a stream may follow from another, each a list of relations that hold."""
-    speeds = reference.speeds
+def relate(target: View, reference: View) -> list[Reading]:
+    """The ways in which a stream may follow from another."""
     if target.role is Role.COMMAND:
-        # An action may be a goal or a step towards it, and its name need not say which.
-        unknown = target.get(Quantity.UNKNOWN)
-        readings = [target.speeds] if target.speeds else [_differentiated(unknown), unknown]
-        return [[Relation(each, speeds)] for each in readings if each and speeds]
-    change = target.get(Quantity.CHANGE)
+        readings = _command_readings(target, reference)
+    else:
+        readings = _sensor_readings(target, reference)
+    holding = (
+        replace(each, relations=[one for one in each.relations if one.target and one.reference])
+        for each in readings
+    )
+    return [each for each in holding if each.relations]
+
+
+def _command_readings(commands: View, state: View) -> Iterator[Reading]:
+    """An action may be a goal or a step towards it, and its name need not say which."""
+    unknown = commands.get(Quantity.UNKNOWN)
+    for speeds in [commands.speeds] if commands.speeds else [_differentiated(unknown), unknown]:
+        yield Reading([Relation(speeds, state.speeds)])
+        if speeds and state.speeds:
+            yield Reading(_joint_by_joint(speeds[0], state.speeds[0]), varies=False)
+
+
+def _joint_by_joint(target: Trace, reference: Trace) -> list[Relation]:
+    """Channels whose names end alike. Joints that swing in step can be told apart by no fit."""
+    shared = [part for part in target.parts if part in reference.parts][:MOST_PAIRS]
+    return [Relation((target.only(part),), (reference.only(part),)) for part in shared]
+
+
+def _sensor_readings(target: View, reference: View) -> Iterator[Reading]:
+    speeds, change = reference.speeds, target.get(Quantity.CHANGE)
     if reference.role in IMAGE_ROLES:
         relations = [Relation(change, reference.get(Quantity.CHANGE))]
     else:
@@ -136,7 +177,11 @@ def relate(target: View, reference: View) -> list[list[Relation]]:
     if speeds and reference.role is not Role.IMU:
         # Inertia follows acceleration and weight follows position. Speed, between, is left out.
         relations.append(Relation(pushes, _differentiated(speeds) + positions))
-    return [[each for each in relations if each.target and each.reference]]
+    yield Reading(relations)
+    if target.role not in IMAGE_ROLES:
+        # Drag follows speed, and a channel may hold only a magnitude.
+        yield Reading([Relation(pushes, speeds)], varies=False)
+        yield Reading([Relation(target.speeds + pushes, speeds, unsigned=True)], varies=False)
 
 
 def _differentiated(traces: tuple[Trace, ...]) -> tuple[Trace, ...]:
@@ -181,17 +226,18 @@ def _trace(
     if len(rows) < LEAST_SAMPLES:
         return None
     time_s, values = time_s[rows], values[is_full][:, rows]
+    parts = np.array([channel.rpartition(".")[2] for channel in channels])[is_full]
     if quantity is Quantity.ORIENTATION:
         if len(values) != 4:
             return None
-        values = _turns(values[np.argsort([name[-1] for name in np.array(channels)[is_full]])])
+        values, parts = _turns(values[np.argsort([part[-1] for part in parts])]), np.array(TURNS)
     elif quantity in (Quantity.CHANGE, Quantity.FLOW):
         values = values[:, 1:]
     if values.shape[1] < len(time_s):
         # These compare two samples, so they are rates, which hold halfway between them.
         time_s, values = (time_s[1:] + time_s[:-1]) / 2, values / _intervals(time_s)
-    values = values[np.ptp(values, axis=1) > 0]
-    return Trace(time_s, values) if len(values) else None
+    varies = np.ptp(values, axis=1) > 0
+    return Trace(time_s, values[varies], tuple(parts[varies])) if varies.any() else None
 
 
 def _intervals(time_s: Float64Array) -> Float64Array:

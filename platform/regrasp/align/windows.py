@@ -1,7 +1,8 @@
 """Two streams cut into short windows on one grid, and how well one explains the other in each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +19,7 @@ LEAST_WINDOW_STEPS = 40
 LEAST_COVERAGE = 0.6
 MOST_WINDOWS = 160
 MOST_COMPONENTS = 8
+MOST_SHARED_COMPONENTS = 24
 TREND_TERMS = 2
 NEGLIGIBLE = 1e-9
 
@@ -33,12 +35,16 @@ class Windows:
     period_s: float
 
 
-def plan_windows(relations: Sequence[Relation], most_s: float, scale: int) -> Windows:
-    """Windows that both streams cover. Of a long log, the liveliest of each stretch."""
+def plan_windows(relations: Sequence[Relation], most_s: float, scale: int, coarse: bool) -> Windows:
+    """Windows that both streams cover. Of a long log, the liveliest of each stretch.
+
+    `scale` makes them longer: by more steps or, if `coarse`, by longer ones, which blur more noise.
+    """
     reference, target = relations[0].reference[0], relations[0].target[0]
     period_s = max(reference.period_s, target.period_s)
     step_s = max(LEAST_STEP_S, period_s / STEPS_PER_PERIOD)
-    length = scale * max(LEAST_WINDOW_STEPS, round(LEAST_WINDOW_S / step_s))
+    length = max(LEAST_WINDOW_STEPS, round(LEAST_WINDOW_S / step_s))
+    length, step_s = (length, scale * step_s) if coarse else (scale * length, step_s)
     hop_s = length * step_s / 2
     hops, hop_of_row = np.unique(np.round(reference.time_s / hop_s), return_inverse=True)
     centres_s = hops * hop_s
@@ -56,29 +62,80 @@ def plan_windows(relations: Sequence[Relation], most_s: float, scale: int) -> Wi
 
 
 def unexplained(relation: Relation, windows: Windows) -> Float64Array:
-    """The share of the target's variance that the reference leaves: windows x channels x lags."""
-    length, lags = windows.length, 2 * windows.reach + 1
-    reference = _sample(relation.reference, windows, length)
+    """The share of the target's variance that the reference leaves: windows x channels x lags.
+
+    Each window has coefficients of its own.
+    """
+    reference, target = _sample_both(relation, windows)
     if relation.unsigned:
-        reference = _magnitudes(reference)
-    target = _strongest(_sample(relation.target, windows, length + lags - 1))
-    position = np.linspace(-1, 1, length)
-    taper = np.sqrt(1 - position**4)
-    trend = np.linalg.qr(np.vander(position, TREND_TERMS) * taper[:, None])[0].T
-    motion = _strongest(reference) * taper
-    motion = _orthonormal(motion - motion @ trend.T @ trend)
-
-    def along(signals: Float64Array, bases: Float64Array) -> Float64Array:
-        """Each shifted signal's products with the bases: windows x signals x bases x lags."""
-        size = 1 << (length + lags - 2).bit_length()
-        spectra = np.fft.rfft(signals, size)[:, :, None] * np.fft.rfft(bases, size).conj()[:, None]
-        return np.fft.irfft(spectra, size)[..., :lags]
-
-    energy = along(target**2, taper[None, None] ** 2)[:, :, 0]
-    variance = energy - (along(target, (trend * taper)[None]) ** 2).sum(axis=2)
-    explained = (along(target, motion * taper) ** 2).sum(axis=2)
-    shares: Float64Array = 1 - explained / (variance + NEGLIGIBLE * length)
+        lively = reference * _smoothness(reference)
+        reference = _magnitudes(_principal(lively, MOST_COMPONENTS // 2), lively)
+    taper = _Taper(windows.length, TREND_TERMS)
+    target, bases = _strongest(target), _orthonormal(taper.detrended(_strongest(reference)))
+    explained = (_products(target, bases * taper.weights) ** 2).sum(axis=2)
+    shares: Float64Array = 1 - explained / taper.variance(target)
     return shares
+
+
+def unexplained_by_one_fit(relation: Relation, windows: Windows) -> Float64Array:
+    """As `unexplained`, but all windows share their coefficients, and keep only their own means."""
+    reference, target = _sample_both(relation, windows)
+    if relation.unsigned:
+        reference = _magnitudes(reference, reference * _smoothness(reference))
+    taper = _Taper(windows.length, 1)
+    target = _as_one_window(_strongest, target)
+    reference = _as_one_window(partial(_strongest, most=MOST_SHARED_COMPONENTS), reference)
+    bases = _as_one_window(_orthonormal, taper.detrended(reference))
+    products = _products(target, bases * taper.weights)
+    coefficients = products.sum(axis=0)
+    fitted = (bases @ bases.swapaxes(1, 2))[:, None] @ coefficients
+    explained = (coefficients * (2 * products - fitted)).sum(axis=2)
+    shares: Float64Array = 1 - explained / taper.variance(target)
+    return shares
+
+
+class _Taper:
+    """Weights that fade at a window's ends, and the polynomial trend that counts for nothing."""
+
+    def __init__(self, length: int, trend_terms: int) -> None:
+        position = np.linspace(-1, 1, length)
+        self.weights = np.sqrt(1 - position**4)
+        self._trend = np.linalg.qr(np.vander(position, trend_terms) * self.weights[:, None])[0].T
+
+    def detrended(self, signals: Float64Array) -> Float64Array:
+        tapered = signals * self.weights
+        rest: Float64Array = tapered - tapered @ self._trend.T @ self._trend
+        return rest
+
+    def variance(self, signals: Float64Array) -> Float64Array:
+        """The energy of the detrended signals at each lag."""
+        energy = _products(signals**2, self.weights[None, None] ** 2)[:, :, 0]
+        trend = (_products(signals, (self._trend * self.weights)[None]) ** 2).sum(axis=2)
+        variance: Float64Array = energy - trend + NEGLIGIBLE * len(self.weights)
+        return variance
+
+
+def _products(signals: Float64Array, bases: Float64Array) -> Float64Array:
+    """Each shifted signal's products with the shorter bases: windows x signals x bases x lags."""
+    size = 1 << (signals.shape[-1] - 1).bit_length()
+    spectra = np.fft.rfft(signals, size)[:, :, None] * np.fft.rfft(bases, size).conj()[:, None]
+    return np.fft.irfft(spectra, size)[..., : signals.shape[-1] - bases.shape[-1] + 1]
+
+
+def _as_one_window(
+    combine: Callable[[Float64Array], Float64Array], signals: Float64Array
+) -> Float64Array:
+    """The same combinations of channels in every window."""
+    combined = combine(np.concatenate(signals, axis=-1)[None])[0]
+    return np.stack(np.split(combined, len(signals), axis=-1))
+
+
+def _sample_both(relation: Relation, windows: Windows) -> tuple[Float64Array, Float64Array]:
+    """The reference, and the target with room for every lag."""
+    return (
+        _sample(relation.reference, windows, windows.length),
+        _sample(relation.target, windows, windows.length + 2 * windows.reach),
+    )
 
 
 def _sample(traces: Sequence[Trace], windows: Windows, length: int) -> Float64Array:
@@ -108,19 +165,18 @@ def _sample_trace(trace: Trace, windows: Windows, length: int) -> Float64Array:
     return blurred
 
 
-def _magnitudes(speeds: Float64Array) -> Float64Array:
-    """How fast things move, whichever way: each of the strongest directions, and all together."""
-    lively = speeds * _smoothness(speeds)
-    each = np.abs(_principal(lively, MOST_COMPONENTS // 2))
-    return np.concatenate([each, np.linalg.norm(lively, axis=1, keepdims=True)], axis=1)
+def _magnitudes(directions: Float64Array, speeds: Float64Array) -> Float64Array:
+    """How fast things move, whichever way: along each of some directions, and all together."""
+    together = np.linalg.norm(speeds, axis=1, keepdims=True)
+    return np.concatenate([np.abs(directions), together], axis=1)
 
 
-def _strongest(signals: Float64Array) -> Float64Array:
+def _strongest(signals: Float64Array, most: int = MOST_COMPONENTS) -> Float64Array:
     """The signals less their means; where they are many, their strongest combinations."""
     centred = signals - signals.mean(axis=-1, keepdims=True)
-    if signals.shape[1] <= MOST_COMPONENTS:
+    if signals.shape[1] <= most:
         return centred
-    return _principal(centred * _smoothness(centred), MOST_COMPONENTS)
+    return _principal(centred * _smoothness(centred), most)
 
 
 def _smoothness(signals: Float64Array) -> Float64Array:
