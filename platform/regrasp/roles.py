@@ -37,8 +37,11 @@ MEDIA_ROLES = IMAGE_ROLES | {Role.POINT_CLOUD, Role.AUDIO}
 # The first role with a word in the name wins, so "joint_torque_command" is a command.
 ROLE_WORDS: dict[Role, set[str]] = {
     Role.GPS: {"gps", "gnss", "latitude", "longitude", "navsat"},
-    Role.COMMAND: {"command", "commands", "cmd", "action", "actions", "target", "setpoint"},
-    Role.TACTILE: {"tactile", "taxel", "taxels", "touch", "skin"},
+    Role.COMMAND: {
+        *("command", "commands", "cmd", "cmds", "action", "actions"),
+        *("target", "targets", "setpoint", "setpoints", "desired"),
+    },
+    Role.TACTILE: {"tactile", "taxel", "taxels", "touch", "skin", "biotac", "uskin", "xela"},
     Role.FOOT_CONTACT: {"foot", "feet"},
     Role.JOINTS: {"joint", "joints", "j", "q", "qd", "qpos", "qvel", "effort"},
     Role.WRENCH: {"wrench", "force", "torque", "ft", "fx", "fy", "fz"},

@@ -18,7 +18,8 @@ EXPECTED = (
 )
 SPELLINGS = {
     "clean": CLEAN,
-    "German Excel": "\ufeff" + CLEAN.replace(",", ";").replace("1.5", "1,5").replace("2.25", "2,25"),
+    "German Excel": "\ufeff"
+    + CLEAN.replace(",", ";").replace("1.5", "1,5").replace("2.25", "2,25"),
     "title and empty rows": "Labels of cell 4\n\n" + CLEAN.replace("\n", "\r\n,,,,\r\n"),
     "headings as words": CLEAN.replace(HEADER, "Log file,Start time (s),End [s],KIND,Value\n"),
     "other order": "".join(f"{','.join(row.split(',')[::-1])}\n" for row in CLEAN.splitlines()),
@@ -96,6 +97,20 @@ def test_each_time_keeps_its_digits_and_its_own_unit(imported):
 def test_a_row_in_doubt_refuses_the_file_by_its_line(imported, row, message):
     with pytest.raises(LabelsError, match=rf"labels\.csv: line 5.*{message}"):
         imported(f"{CLEAN}{row}\n")
+
+
+@pytest.mark.parametrize("times", ["45365.34375,45365.3437849", "45365.3437731481,"])
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(imported, times):
+    with pytest.raises(LabelsError, match=r"line 2.*day number.*start_s"):
+        imported(f"{HEADER}a.csv,{times},phase,lift\n")
+    (label,) = imported(f"log,start_s,end,kind,value\na.csv,{times},phase,lift\n").by_log["a.csv"]
+    assert label.start_ns // 10**9 == 45365
+
+
+@pytest.mark.parametrize("times", ["45365.25,45367.5", "45365.25,", "45365.123456789,"])
+def test_seconds_since_boot_are_not_taken_for_day_numbers(imported, times):
+    (label,) = imported(f"{HEADER}a.csv,{times},phase,lift\n").by_log["a.csv"]
+    assert label.start_ns // 10**9 == 45365
 
 
 def test_times_under_an_unknown_heading_are_not_taken_for_none(imported):

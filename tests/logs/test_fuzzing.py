@@ -20,6 +20,7 @@ from google.protobuf.struct_pb2 import Struct
 from mcap.writer import CompressionType
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.bags.decoding.layout import FEWEST_MESSAGES
 from regrasp.logs.reader import DEFAULTS, find_logs, identify, read, read_frames
 from regrasp.roles import MEDIA_ROLES
 from tests.logs.bags import writing as bags
@@ -54,6 +55,9 @@ MESSAGES = {
     },
     AUDIO: {"data": bytes(8)},
 }
+TABLE = "Cell 4\ntime;joint;q;on\ns;-;rad;-\n" + "".join(
+    f'14.03.2024 08:15:0{n // 2};{"ab"[n % 2]};"[{n}.5 2]";true\n' for n in range(6)
+)
 SENT = [bags.Sent(f"/{n}", *each) for n, each in enumerate(MESSAGES.items())] * 2
 
 
@@ -116,6 +120,7 @@ FILES = {
     "lerobot_2": partial(containers.write_v2, lengths=[3]),
     "lerobot_3": partial(containers.write_v3, lengths=[2, 2]),
     "hdf5": hdf5,
+    "csv": lambda folder: (folder / "a.csv").write_text(TABLE),
     "rlds": lambda folder: containers.write_rlds(folder, RLDS_STEPS, [RLDS_EPISODE]),
 }
 
@@ -185,10 +190,12 @@ def test_a_damaged_message_or_definition_costs_no_row(tmp_path, encoding):
         schema = mutated(schema, chance) if chance.random() < 0.3 else schema
         channel = (encoding.replace("idl", "cdr"), name, language, schema)
         payloads = [mutated(message, chance), message, mutated(message, chance)]
+        if encoding in ("cdr", "ros1") and "Image" not in name and chance.random() < 0.3:
+            payloads = payloads[:1] * FEWEST_MESSAGES
         messages = [("/a", row, data) for row, data in enumerate(payloads)]
         path = bags.saved(tmp_path / "a.mcap", bags.raw_mcap({"/a": channel}, messages))
         assert_read_or_refused(tmp_path)
-        assert read(path).times("/a").tolist() == [0, 1, 2]
+        assert read(path).times("/a").tolist() == list(range(len(payloads)))
 
 
 def test_a_damaged_example_under_a_valid_crc_is_read_or_refused(tmp_path):

@@ -58,7 +58,9 @@ def type_phrase(annotation):
 
 def bounds(field):
     for rule in field.metadata:
-        yield from (f"{BOUNDS[name]} {getattr(rule, name):,.10g}" for name in BOUNDS if name in dir(rule))
+        yield from (
+            f"{BOUNDS[name]} {getattr(rule, name):,.10g}" for name in BOUNDS if name in dir(rule)
+        )
 
 
 def default_phrase(field):

@@ -7,6 +7,7 @@ from regrasp.errors import RegraspError, UnreadableLogError
 from regrasp.logs.draft import draft_for
 from regrasp.profile.load import parse_profile
 from regrasp.profile.names import check_profile
+from tests.logs.bags import writing as bags
 
 ROWS = range(40)
 
@@ -81,6 +82,33 @@ def test_bad_logs_are_passed_over_unless_there_is_no_other(tmp_path):
         draft_for(tmp_path)
     table(tmp_path / "b.csv", force_x=wave())
     assert drafted(tmp_path).roles == {"table": "wrench"}
+
+
+def test_a_draft_gives_every_modality_its_role(tmp_path):
+    def image(encoding, size):
+        return {"height": 1, "width": 1, "encoding": encoding, "data": bytes(size)}
+
+    sound = "audio_common_msgs/msg/AudioData"
+    streams = {
+        "joints": ("/arm/state", "sensor_msgs/msg/JointState", {}),
+        "command": ("/cmd_vel", "geometry_msgs/msg/Twist", {}),
+        "wrench": ("/wrist", "geometry_msgs/msg/WrenchStamped", {}),
+        "tactile": ("/taxels", "std_msgs/msg/UInt8MultiArray", {"data": bytes(64)}),
+        "imu": ("/body", "sensor_msgs/msg/Imu", {}),
+        "foot_contact": ("/foot_force", "std_msgs/msg/Float32MultiArray", {"data": [1] * 4}),
+        "odometry": ("/base", "nav_msgs/msg/Odometry", {}),
+        "tf": ("/tf", "tf2_msgs/msg/TFMessage", {}),
+        "calibration": ("/eye/info", "sensor_msgs/msg/CameraInfo", {}),
+        "rgb": ("/eye/a", "sensor_msgs/msg/Image", image("bgr8", 3)),
+        "depth": ("/eye/b", "sensor_msgs/msg/Image", image("16UC1", 2)),
+        "thermal": ("/boson", "sensor_msgs/msg/Image", image("mono16", 2)),
+        "laser_scan": ("/front", "sensor_msgs/msg/LaserScan", {}),
+        "point_cloud": ("/roof", "sensor_msgs/msg/PointCloud2", {}),
+        "audio": ("/ear", sound, {"data": bytes(2)}),
+    }
+    sent = [bags.Sent(*each) for each in streams.values()]
+    bags.write(tmp_path, "mcap", sent, bags.Types(custom={sound: "uint8[] data"}))
+    assert drafted(tmp_path).roles == {name: role for role, (name, *_) in streams.items()}
 
 
 def test_a_workbook_that_repeats_a_csv_is_left_out(public_data):

@@ -112,6 +112,8 @@ def redact(
         from regrasp.progress import activity
 
         settings = (load_profile(profile) if profile else Profile()).privacy
+        if level == "standard" and settings.people == "silhouettes":
+            raise UsageError(f"{profile}: its silhouettes need level strict. Leave out --level.")
         settings = settings.model_copy(update={"level": level or settings.level})
         with activity() as show:
             results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))

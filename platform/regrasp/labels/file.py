@@ -10,13 +10,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.arrays import NS_PER_S
 from regrasp.errors import LabelsError, UnreadableLogError, list_choices
 from regrasp.labels.words import BAD, KNOWN_KINDS, is_understood, not_understood, standard_value
 from regrasp.logs.tables.clock import unit_in
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, dates_to_ns
 from regrasp.logs.tables.files import read_sheet
 from regrasp.logs.tables.sheet import Column, Sheet
-from regrasp.logs.tables.times import each_number_to_ns, numbers_to_ns
+from regrasp.logs.tables.times import each_number_to_ns, may_be_day_numbers, numbers_to_ns
 from regrasp.logs.tables.values import NUMBER, Marks, plain_numbers, proven_marks, without_missing
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
@@ -149,7 +150,15 @@ def _spans(
     backwards = pc.less(ends, starts)
     if backwards.true_count:
         raise end.error_at(backwards, "is before the start. Swap or correct them.")
-    return starts.to_pylist(), pc.coalesce(ends, starts).to_pylist()
+    ends = pc.coalesce(ends, starts)
+    seconds = (each.drop_null().to_numpy() / NS_PER_S for each in (starts, ends))
+    if not unit_in(start.name) and may_be_day_numbers(*seconds):
+        raise start.error_at(
+            pc.is_valid(starts),
+            "may be a spreadsheet's day number. Format the times as dates, or if they are "
+            'seconds name the column "start_s".',
+        )
+    return starts.to_pylist(), ends.to_pylist()
 
 
 def _times(column: Column, logs: LogSettings, marks: Marks) -> pa.Array:

@@ -61,9 +61,20 @@ def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
 
 
 def files_below(folder: Path) -> list[Path]:
-    """All regular files, except hidden ones and those in hidden folders, such as a home."""
+    """All regular files, except hidden ones and those in hidden folders, such as a home.
+
+    A link to a folder elsewhere is followed, unless it leads to files that are found anyway.
+    """
     files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    roots, walked = [folder], set()
+    for root in roots:
+        for parent, folders, names in os.walk(root):
+            if (real := Path(parent).resolve()) in walked:
+                folders.clear()
+                continue
+            walked.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            roots += [link for link in links if not real.is_relative_to(link.resolve())]
+            files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(file for file in files if file.is_file())

@@ -21,7 +21,7 @@ class LogSettings(Section):
     """Which tables are logs, such as `"*.csv"` or `"{outcome}/{log}_{stream}.csv"`. Files that
     differ only in `{stream}` are one log, and any field but `{log}` and `{stream}` is a label."""
     time_column: str | None = None
-    """The column that holds the time in a table, HDF5 or RLDS. Left out, it is found by its name."""
+    """The column that holds the time in a table, HDF5 or RLDS. Left out, its name decides."""
     time_unit: TimeUnit | None = None
     """The unit of times written as numbers. Left out, the column's name or size decides."""
     rate_hz: float | None = Field(None, ge=0.001)
@@ -38,6 +38,10 @@ class LogSettings(Section):
     """The sheet of a workbook to read. Needed only if several hold a time column."""
     encoding: str = "utf-8"
     """The encoding of CSV logs, such as `"cp1252"` or `"utf-16"`."""
+
+    definitions: dict[str, str] = {}
+    """For each ROS type that a bag does not define, such as `"acme_msgs/Grip"`, the text of its
+    `.msg` file."""
 
     @field_validator("pattern")
     @classmethod

@@ -1,12 +1,15 @@
 """Messages become the columns and roles that their senders meant."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.type_pb2 import Field
 
 from regrasp.logs.reader import read
+from regrasp.profile.logs import LogSettings
 from regrasp.records import STAMP
 from regrasp.roles import Role
 from tests.logs.bags.writing import (
@@ -94,6 +97,9 @@ def test_each_modality_has_its_role(tmp_path):
         "/g": ("sensor_msgs/msg/LaserScan", Role.LASER_SCAN),
         "/h": ("sensor_msgs/msg/PointCloud2", Role.POINT_CLOUD),
         "/i": ("sensor_msgs/msg/NavSatFix", Role.GPS),
+        "/left_foot/wrench": ("geometry_msgs/msg/WrenchStamped", Role.FOOT_CONTACT),
+        "/desired_joint_states": (JOINT_STATE, Role.COMMAND),
+        "/map": ("nav_msgs/msg/OccupancyGrid", Role.IGNORE),
         "/fault": ("std_msgs/msg/Int32", Role.STATE),
     }
     log = log_of(tmp_path, [Sent(name, type_name, {}) for name, (type_name, _) in topics.items()])
@@ -107,6 +113,60 @@ def test_a_stream_that_cannot_be_decoded_is_counted_and_the_rest_is_used(tmp_pat
     assert [(each.kind, each.stream, each.value) for each in log.warnings] == [
         ("undecodable", "/imu", 2)
     ]
+
+
+@pytest.mark.parametrize("odd", [0, 37, 140])
+def test_one_change_of_order_among_many_messages_is_seen(tmp_path, odd):
+    messages = [
+        {"header": header(START_NS + 7 * n), "name": ["hip", "toe"], "position": [n, -n]}
+        for n in range(141)
+    ]
+    messages[odd] |= {"name": ["toe", "hip"], "position": [-odd, odd]}
+    log = log_of(tmp_path, series("/joints", "sensor_msgs/msg/JointState", messages))
+    assert columns(log, "/joints")["position.hip"] == list(range(141))
+
+
+@pytest.mark.parametrize("storage", FILE_NAMES)
+def test_stamps_and_transforms_of_one_layout_are_exact(tmp_path, storage):
+    def edge(n, child, x):
+        moved = {"transform": {"translation": {"x": x}}, "child_frame_id": child}
+        return {"header": header(START_NS + 7 * n, "base"), **moved}
+
+    messages = [{"transforms": [edge(n, "a", n), edge(n, "b", -n)]} for n in range(100)]
+    log = read(write(tmp_path, storage, series("/tf", "tf2_msgs/msg/TFMessage", messages)))
+    assert log.times("/tf", STAMP).tolist() == [START_NS + 7 * n for n in range(100)]
+    assert columns(log, "/tf")["base->b.translation.x"] == [-n for n in range(100)]
+
+
+def test_the_interfaces_of_ros2_control_go_by_name(tmp_path):
+    custom = {
+        "control/msg/Values": "string[] interface_names\nfloat64[] values",
+        "control/msg/State": "string[] joint_names\nValues[] interface_values",
+    }
+    orders = [(["position", "effort"], [1, 2]), (["effort", "position"], [4, 3])]
+    messages = [
+        {"joint_names": ["hip"], "interface_values": [{"interface_names": names, "values": values}]}
+        for names, values in orders
+    ]
+    log = log_of(tmp_path, series("/a", "control/msg/State", messages), Types(custom=custom))
+    assert columns(log, "/a")["interface_values.hip.values.position"] == [1, 3]
+
+
+def test_the_sizes_of_a_multi_array_are_no_channels(tmp_path):
+    pad = {"layout": {"dim": [{"label": "x", "size": 2, "stride": 2}]}, "data": [5, 6]}
+    log = log_of(tmp_path, [Sent("/pad", "std_msgs/msg/Float32MultiArray", pad)])
+    assert columns(log, "/pad") == {"data.0": [5], "data.1": [6]}
+
+
+def test_the_profile_defines_the_types_that_a_bag_does_not(tmp_path):
+    custom = {"acme/msg/Grip": "std_msgs/Header header\nPad[] pads", "acme/msg/Pad": "float32 load"}
+    sent = series("/grip", "acme/msg/Grip", [{"pads": [{"load": 2}, {"load": 3}]}])
+    path = write(tmp_path, "ros2_sqlite", sent, Types(custom=custom))
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("DROP TABLE message_definitions")
+    assert "[logs.definitions] in the profile defines acme/Grip" in read(path).warnings[0].message
+    log = read(path, LogSettings(definitions=custom))
+    assert columns(log, "/grip") == {"pads.0.load": [2], "pads.1.load": [3]}
 
 
 def test_an_array_past_the_limit_is_named_and_its_neighbours_are_kept(tmp_path):

@@ -140,3 +140,13 @@ def test_another_kind_of_database_is_no_log(tmp_path):
     with closing(sqlite3.connect(tmp_path / "notes.db")) as database:
         database.execute("CREATE TABLE notes(text)")
     assert found(tmp_path) == {}
+
+
+def test_a_linked_folder_is_searched_once(tmp_path):
+    for path in ("logs/monday/a.mcap", "disk/tuesday/b.mcap"):
+        saved(tmp_path / path, mcap_bytes(wrenches(1)))
+    links = {"latest": "logs/monday", "tuesday": "disk/tuesday", "up": "."}
+    for name, target in links.items():
+        (tmp_path / "logs" / name).symlink_to(tmp_path / target)
+    names = [source.name for source in find_logs(tmp_path / "logs")]
+    assert names == ["monday/a.mcap", "tuesday/b.mcap"]

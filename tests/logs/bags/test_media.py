@@ -12,6 +12,7 @@ from tests.logs.bags.writing import START_NS, Sent, Types, frames_of, series, wr
 from tests.logs.containers.writing import image_file
 from tests.logs.filming import film, number_of, numbered
 
+PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 RANDOM = np.random.default_rng(0)
 COLOURS = RANDOM.integers(0, 256, (4, 6, 3), np.uint8)
@@ -107,10 +108,14 @@ def test_frames_follow_their_times_and_a_broken_one_keeps_its_place(tmp_path):
     assert [(each.kind, each.value) for each in log.warnings] == [("undecodable", 1)]
 
 
-def test_h264_in_messages_gives_a_frame_for_each(tmp_path):
+@pytest.mark.parametrize(
+    ("type_name", "codec"), [(COMPRESSED, {"format": "h264"}), (PACKET, {"encoding": "libx264"})]
+)
+def test_h264_in_messages_gives_a_frame_for_each(tmp_path, type_name, codec):
     with av.open(film(tmp_path / ".h264.h264", range(5), tune="zerolatency")) as file:
-        packets = [{"format": "h264", "data": bytes(each)} for each in file.demux() if each.size]
-    path = write(tmp_path, "mcap", series("/camera", COMPRESSED, packets))
+        packets = [{**codec, "data": bytes(each)} for each in file.demux() if each.size]
+    types = Types(custom={PACKET: "string encoding\nuint8[] data"})
+    path = write(tmp_path, "mcap", series("/camera", type_name, packets), types)
     assert [number_of(frame.data) for frame in frames_of(path, "/camera")] == [0, 1, 2, 3, 4]
 
 
@@ -137,3 +142,16 @@ def test_sound_has_the_format_that_its_info_topic_states(tmp_path):
     (frame,) = frames_of(path, "/audio")
     assert (frame.data.tolist(), frame.sample_rate_hz) == ([[0.5, -1]], 8000)
     assert read(path).roles["/audio"] is Role.AUDIO
+
+
+@pytest.mark.parametrize("broken", [[], [b"odd"]])
+def test_each_piece_of_sound_has_its_own_loudness(tmp_path, broken):
+    sound = "audio_common_msgs/msg/AudioData"
+    pieces = [struct.pack("<4h", 0, 0, 0, -(2**14)), b"", struct.pack("<h", 2**12), *broken]
+    sent = series("/audio", sound, [{"data": piece} for piece in pieces])
+    table = read(write(tmp_path, "mcap", sent, Types(custom={sound: "uint8[] data"}))).streams
+    assert table["/audio"].select(["samples", "loudness", "peak"]).to_pydict() == {
+        "samples": [4, 0, 1] + [None] * len(broken),
+        "loudness": [0.25, None, 0.125] + [None] * len(broken),
+        "peak": [0.5, None, 0.125] + [None] * len(broken),
+    }

@@ -13,6 +13,7 @@ from mcap.writer import CompressionType, IndexType
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores
 
+from regrasp.logs.bags.decoding.layout import FEWEST_MESSAGES
 from regrasp.logs.reader import read
 from regrasp.records import LOG_TIME, STAMP
 from tests.logs.bags.writing import (
@@ -78,6 +79,35 @@ def test_any_type_gives_back_the_values_that_rosbags_wrote(storage, made):
         log = read(write(Path(folder), storage, series("/made", ROOT, messages), types))
     assert not log.warnings
     assert rows_of(log, "/made") == [flat(message) for message in messages]
+
+
+def renumbered(value, row):
+    """The same strings and lengths, with other numbers in odd rows."""
+    if isinstance(value, dict):
+        return {name: renumbered(each, row) for name, each in value.items()}
+    if isinstance(value, list):
+        return [renumbered(each, row) for each in value]
+    if isinstance(value, str) or row % 2 == 0:
+        return value
+    return not value if isinstance(value, bool) else -value if isinstance(value, float) else row
+
+
+@pytest.mark.parametrize("wire", ["ros1", "little", "big"])
+@settings(patient, max_examples=20)
+@given(typed_messages())
+def test_many_messages_of_one_layout_give_the_values_that_rosbags_wrote(wire, made):
+    definitions, (model, *_) = made
+    types = Types(wire == "ros1", definitions, Stores.EMPTY)
+    options = {} if types.is_ros1 else {"little_endian": wire == "little"}
+    messages = [renumbered(model, row) for row in range(3)]
+    payloads = [types.serialize(ROOT, each, **options) for each in messages]
+    with TemporaryDirectory() as folder:
+        few, many = (
+            read(write(Path(folder), "mcap", series("/made", ROOT, payloads * times), types))
+            for times in (1, FEWEST_MESSAGES // 2)
+        )
+    assert rows_of(many, "/made") == list(map(flat, messages)) * (FEWEST_MESSAGES // 2)
+    assert many.streams["/made"].schema == few.streams["/made"].schema
 
 
 @patient

@@ -127,6 +127,16 @@ def test_each_array_takes_its_own_clock_with_every_digit(path):
     assert remarks(log) == [("left_out", "arm/limits"), ("left_out", "date")]
 
 
+@pytest.mark.parametrize("has_own_clock", [False, True])
+def test_nanoseconds_beside_seconds_are_no_clock_of_their_own(path, has_own_clock):
+    sent_ns = START_NS + np.arange(5) * 400_000_001
+    seconds, nanos = np.divmod(sent_ns, 10**9)
+    arrays = {"timestamp/arm/timestamp_seconds": seconds, "timestamp/arm/timestamp_nanos": nanos}
+    arrays |= {"timestamp/arm/read_end": sent_ns + 7} if has_own_clock else {}
+    log = read(write(path, {"arm/q": JOINTS, **arrays}))
+    assert (list(log.streams), *log.times("arm/q")) == (["arm/q"], *(sent_ns + 7 * has_own_clock))
+
+
 def test_a_camera_one_frame_short_is_reported(path):
     log = read(write(path, {"time": np.arange(5) / 10, "q": JOINTS, "cam": FILM[:4]}))
     assert (len(log.streams["cam"]), remarks(log)) == (4, [("frame_count", "cam")])

@@ -1,6 +1,8 @@
 import csv
 import io
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,6 +107,30 @@ def test_a_column_listed_as_text_stays_as_written(columns_of):
 def test_a_list_in_a_cell_becomes_channels(columns_of, cell):
     table = columns_of(f'time,q\n0,"{cell}"\n1,[7]\n2,\n3,"{cell}"\n')
     assert (table["q.0"], table["q.1"]) == ([0.5, 7, None, 0.5], [-2, None, None, -2])
+
+
+@pytest.mark.parametrize("cell_of", [np.asarray, list])
+def test_vectors_read_as_pandas_writes_them(columns_of, cell_of):
+    vectors = np.arange(120).reshape(3, 40) / 8
+    frame = pd.DataFrame({"time": pd.to_timedelta([0, 5, 10], "ms"), "q": map(cell_of, vectors)})
+    table = columns_of(frame.to_csv(index=False))
+    assert (table["log_time_ns"][1], table["q.39"]) == (5_000_000, vectors[:, 39].tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "channels"),
+    [
+        ("time,Tag,Value\n0,fx,1\n0,fy,2\n1,fx,3\n", {"fx": [1, 3], "fy": [2, None]}),
+        ("time,tag,value\n0,fx,1\n0,fx,2\n", {"fx": [1, 2]}),
+        (
+            "time,joint,position\n0,hip,1\n0,toe,2\n1,hip,3\n1,toe,4\n2,toe,6\n2,hip,5\n",
+            {"position.hip": [1, 3, 5], "position.toe": [2, 4, 6]},
+        ),
+        ("time,name,x\n0,lift,1\n1,lift,2\n", {"name": ["lift", "lift"], "x": [1, 2]}),
+    ],
+)
+def test_rows_that_name_their_signal_become_its_channel(columns_of, text, channels):
+    assert dict(list(columns_of(text).items())[2:]) == channels
 
 
 @pytest.mark.parametrize(

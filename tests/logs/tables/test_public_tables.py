@@ -37,7 +37,11 @@ def test_a_public_csv_gives_what_its_manifest_records(public_data, name):
         header, first = (line.split(",") for line in path.read_text().splitlines()[:2])
         channel = f"position.{first[header.index('field.name0')]}"
     values = log.streams["table"][channel].drop_null().to_pylist()
-    assert (len(values), values[0], values[-1]) == (probe["non_empty"], probe["first"], probe["last"])
+    assert (len(values), values[0], values[-1]) == (
+        probe["non_empty"],
+        probe["first"],
+        probe["last"],
+    )
 
 
 def test_cobotops_is_the_same_as_csv_and_as_xlsx(public_data):

@@ -34,7 +34,9 @@ def columns(path, **settings):
 
 
 def test_a_workbook_is_read_below_its_title_and_beside_its_notes(tmp_path):
-    path = workbook(tmp_path / "a.xlsx", notes=[("by", "night shift")], data=[("Cell 4",), (), *ROWS])
+    path = workbook(
+        tmp_path / "a.xlsx", notes=[("by", "night shift")], data=[("Cell 4",), (), *ROWS]
+    )
     table = columns(path)
     assert table["log_time_ns"] == [5 * 10**8, 10**9]
     assert (table["force"], table["closed"]) == ([0.1 + 0.7, -3], [False, True])
@@ -105,7 +107,9 @@ def test_nested_parquet_columns_become_channels(tmp_path):
 def test_a_date_in_parquet_is_read_in_the_profiles_zone_only_if_it_has_none(tmp_path):
     morning = datetime(2024, 3, 14, 8, 15)
     for time, late_s in ((morning, -3600), (morning.replace(tzinfo=UTC), 0)):
-        table = columns(parquet(tmp_path / "a.parquet", time=[time], x=[1]), timezone="Europe/Berlin")
+        table = columns(
+            parquet(tmp_path / "a.parquet", time=[time], x=[1]), timezone="Europe/Berlin"
+        )
         assert table["log_time_ns"] == [(1710404100 + late_s) * 10**9]
 
 

@@ -2,13 +2,14 @@
 
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.bags.buffers import Bytes, contents, gather, slices
 from regrasp.logs.bags.messages import Batch, Block, Topic, join
@@ -35,7 +36,8 @@ class Cut:
 class Bag:
     """The files of one recording. `topics` and `cuts` are complete once a pass has ended."""
 
-    def __init__(self, scan: Scan, files: Sequence[Path]) -> None:
+    def __init__(self, scan: Scan, files: Sequence[Path], definitions: Mapping[str, str]) -> None:
+        self.definitions = definitions
         self._scan = scan
         self._files = files
         self._serial = 0
@@ -45,7 +47,7 @@ class Bag:
 
     def again(self) -> "Bag":
         """The same bag, for another pass."""
-        return Bag(self._scan, self._files)
+        return Bag(self._scan, self._files, self.definitions)
 
     def batches(self, wanted: Callable[[Topic], bool] = lambda _: True) -> Iterator[Batch]:
         """Batches of about `BATCH_BYTES`, so that a sparse topic is not decoded bit by bit."""
@@ -98,15 +100,8 @@ class Bag:
             raise DamageError(f"holds more than the limit of {MOST_TOPICS:,} topics. Split it.")
         if (block.log_time_ns < 0).any():
             raise DamageError(f"holds a receive time before 1970 or after 2262. {COPY_AGAIN}")
-        numbers = defaultdict(list)
-        for number in np.unique(block.topic_id).tolist():
-            if number not in block.topics:
-                raise DamageError(f"holds messages of a topic that it never names. {COPY_AGAIN}")
-            numbers[block.topics[number]].append(number)
-        for topic in filter(wanted, numbers):
-            found = np.flatnonzero(np.isin(block.topic_id, numbers[topic]))
-            filled = np.cumsum(block.ends[found] - block.starts[found] + BYTES_PER_MESSAGE)
-            for rows in np.split(found, np.flatnonzero(np.diff(filled // BATCH_BYTES)) + 1):
+        for topic, found in _rows_by_topic(block).items():
+            for rows in _in_batches(block, found) if wanted(topic) else ():
                 times = block.log_time_ns[rows], block.publish_time_ns[rows]
                 payloads = slices(block.data, block.starts[rows], block.ends[rows])
                 yield Batch(topic, self._serial + rows, *times, payloads)
@@ -122,6 +117,32 @@ class Bag:
             if size >= BATCH_BYTES or end == len(batch):
                 yield replace(batch[first:end], payloads=pa.array(payloads, pa.large_binary()))
                 payloads, first, size = [], end, 0
+
+
+def _rows_by_topic(block: Block) -> dict[Topic, Int64Array]:
+    """Several numbers stand for one topic if it has several publishers."""
+    numbers = block.topic_id
+    if not len(numbers):
+        return {}
+    # NumPy sorts numbers of 16 bits by radix, which is several times as fast.
+    short = numbers.astype(np.uint16)
+    order = np.argsort(short if (short == numbers).all() else numbers, kind="stable")
+    found: dict[Topic, list[Int64Array]] = defaultdict(list)
+    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        if (topic := block.topics.get(int(numbers[rows[0]]))) is None:
+            raise DamageError(f"holds messages of a topic that it never names. {COPY_AGAIN}")
+        found[topic].append(rows)
+    return {
+        topic: np.sort(np.concatenate(runs)) if runs[1:] else runs[0]
+        for topic, runs in found.items()
+    }
+
+
+def _in_batches(block: Block, rows: Int64Array) -> list[Int64Array]:
+    if len(block.data) + BYTES_PER_MESSAGE * len(rows) < 2 * BATCH_BYTES:
+        return [rows]
+    filled = np.cumsum(block.ends[rows] - block.starts[rows] + BYTES_PER_MESSAGE)
+    return np.split(rows, np.flatnonzero(np.diff(filled // BATCH_BYTES)) + 1)
 
 
 def _is_wrapped(batch: Batch) -> bool:

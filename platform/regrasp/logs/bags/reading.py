@@ -20,7 +20,7 @@ from regrasp.records import Finding, Frame, Log
 
 def read_bag(storage: Storage, source: LogSource, settings: LogSettings) -> Log:
     """Every stream of a bag, in one pass that holds only a few megabytes of it at a time."""
-    bag = _open(storage, source)
+    bag = _open(storage, source, settings)
     with _refusing(source):
         streams = _streams(bag)
         if not streams:
@@ -42,7 +42,7 @@ def bag_frames(
     storage: Storage, source: LogSource, stream: str, settings: LogSettings
 ) -> Iterator[Frame]:
     """One frame for each row of a stream. One that cannot be decoded is all zeros."""
-    bag = _open(storage, source)
+    bag = _open(storage, source, settings)
     with _refusing(source):
         yield from fill_lost(stream, _frames(bag, stream))
     if stream not in (names := [topic.name for topic in bag.topics]):
@@ -59,8 +59,9 @@ def _frames(bag: Bag, stream: str) -> Iterator[Frame | int]:
         yield readers[single.topic].frame(single) or int(single.log_time_ns[0])
 
 
-def _open(storage: Storage, source: LogSource) -> Bag:
-    return Bag(storage.scan, [file for file in source.files if not file.name.endswith("-wal")])
+def _open(storage: Storage, source: LogSource, settings: LogSettings) -> Bag:
+    files = [file for file in source.files if not file.name.endswith("-wal")]
+    return Bag(storage.scan, files, settings.definitions)
 
 
 @contextmanager

@@ -24,7 +24,9 @@ KINDS: dict[Role, set[str]] = {
     Role.GPS: {"NavSatFix", "LocationFix", "GPSFix", "GeoPoint", "GeoPose"},
     Role.TEXT: {"Log", "ParameterEvent", "WriteSplitEvent"},
     Role.STATE: {"String", "DiagnosticArray", "GoalStatusArray", "TransitionEvent"},
-    Role.IGNORE: {"Clock", "TimeReference", "AudioInfo", "Marker", "MarkerArray"},
+    Role.IGNORE: {
+        "Clock", "TimeReference", "AudioInfo", "Marker", "MarkerArray", "OccupancyGrid", "Path",
+    },
 }  # fmt: skip
 NAME_DECIDES = {Role.JOINTS, Role.WRENCH, Role.ODOMETRY}
 """Types that serve for commands, and for positions on the globe, as well as for measurements."""
@@ -40,7 +42,7 @@ STATE_WORDS = {
     "outcome",
     "estop",
 }
-THERMAL_WORDS = {"thermal", "lwir", "boson", "lepton", "thermo"}
+THERMAL_WORDS = {"thermal", "lwir", "boson", "lepton", "thermo", "temperature"}
 DEPTH_ENCODING = re.compile(r"16uc1|32fc1|64fc1|.*compresseddepth", re.IGNORECASE)
 
 
@@ -52,6 +54,8 @@ def role_of(topic: Topic, table: pa.Table, is_media: bool) -> Role:
     plain = re.sub(r"(WithCovariance)?(Stamped)?$", "", topic.kind)
     for role, kinds in KINDS.items():
         if topic.kind in kinds or plain in kinds:
+            if role is Role.WRENCH and named is Role.FOOT_CONTACT:
+                return named
             return named if role in NAME_DECIDES and named in (Role.COMMAND, Role.GPS) else role
     if words_of(topic.type) & GPS_PACKAGES or named is Role.GPS:
         return Role.GPS
@@ -70,6 +74,8 @@ def _camera_role(topic: Topic, table: pa.Table) -> Role:
     if not len(encodings):
         return Role.DEPTH if "depth" in words else Role.RGB
     encoding = encodings[0].as_py()
+    if "flir" in words and encoding.lower() in ("mono16", "16uc1", "32fc1"):
+        return Role.THERMAL  # FLIR also makes colour cameras.
     if words & {"ir", "infra", "infrared"} and "depth" not in words:
         return Role.RGB
     is_depth = DEPTH_ENCODING.match(encoding) or (

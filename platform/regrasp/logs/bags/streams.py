@@ -76,8 +76,8 @@ class Stream:
     def _undecodable(self, count: int, total: int, cause: str) -> Finding:
         message = (
             f"{count:,} of the {total:,} messages of {self.topic.name} cannot be decoded as "
-            f"{self.topic.type or 'any type'}: {cause}. Their times are kept. For their content, "
-            "check the publisher, and record in MCAP, which embeds each definition."
+            f"{self.topic.type or 'any type'}: {cause}. Their times are kept, and the rest of "
+            "the log is used."
         )
         return Finding("undecodable", "warning", message, self.topic.name, value=count)
 

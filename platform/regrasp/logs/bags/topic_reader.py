@@ -13,9 +13,18 @@ from regrasp.logs.bags.columns.flatten import Flattener
 from regrasp.logs.bags.columns.nested import Columns, stamps_ns
 from regrasp.logs.bags.columns.transforms import TRANSFORM_KINDS, transform_columns
 from regrasp.logs.bags.decoding.decoders import Decoder, decoder_for
+from regrasp.logs.bags.decoding.layout import Layout, as_rows
+from regrasp.logs.bags.decoding.ros import RosDecoder
 from regrasp.logs.bags.media.audio import SoundFormat
 from regrasp.logs.bags.media.message import MediaMessage
-from regrasp.logs.bags.media.readers import MediaReader, media_fields, reader_for, sound_format
+from regrasp.logs.bags.media.readers import (
+    MEDIA_KINDS,
+    MediaReader,
+    SoundReader,
+    media_fields,
+    reader_for,
+    sound_format,
+)
 from regrasp.logs.bags.messages import Batch, Topic
 from regrasp.logs.bags.roles import KINDS
 from regrasp.logs.faults import UndecodableError
@@ -39,8 +48,9 @@ class TopicReader:
         self.cause = MISFIT
         self._bag = bag
         self._decoder: Decoder | None = None
+        self._located: tuple[Layout, int, dict[str, pa.Scalar]] | None = None
         try:
-            self._decoder = decoder_for(topic, bag.allowance)
+            self._decoder = decoder_for(topic, bag.allowance, bag.definitions)
         except UndecodableError as error:
             self.cause = str(error)
 
@@ -48,6 +58,8 @@ class TopicReader:
         """One row for each message, in no particular order."""
         tables, undecoded = [], np.ones(len(batch), bool)
         try:
+            if alike := self._by_layout(batch):
+                return [_table(batch, slice(None), *alike)]
             for rows, messages in self._decode(batch):
                 tables.append(
                     _table(batch, rows, *self._columns(messages, batch.log_time_ns[rows]))
@@ -68,6 +80,23 @@ class TopicReader:
                     message = MediaMessage(media_fields(messages), 0)
                     return self.media.frame(message, int(single.log_time_ns[0]))
         return None
+
+    def _by_layout(self, batch: Batch) -> tuple[Int64Array, Columns] | None:
+        """The stamps and columns, if the messages differ in nothing but their numbers."""
+        if self.topic.kind in MEDIA_KINDS or not isinstance(self._decoder, RosDecoder):
+            return None
+        if (rows := as_rows(batch.payloads)) is None:
+            return None
+        if not (self._located and self._located[0].fits(rows)):
+            found = self._decoder.locate(rows[0].tobytes())
+            if not found or not found[0].fits(rows):
+                return None
+            (stamp,), columns = self._columns(found[1], batch.log_time_ns[:1])
+            if any(each.null_count for each in columns.values()):
+                return None
+            self._located = found[0], stamp, {name: each[0] for name, each in columns.items()}
+        layout, stamp, cells = self._located
+        return layout.stamps_ns(rows, stamp), layout.columns(rows, cells)
 
     def _decode(self, batch: Batch) -> Iterator[tuple[Int64Array, pa.StructArray]]:
         for rows, messages in self._decoder(batch.payloads) if self._decoder else ():
@@ -90,15 +119,10 @@ class TopicReader:
         self, media: MediaReader, messages: pa.StructArray, log_time_ns: Int64Array
     ) -> Columns:
         fields = media_fields(messages)
-        rows: list[dict[str, Any]] = []
-        for row, time_ns in enumerate(log_time_ns.tolist()):
-            message = MediaMessage(fields, row)
-            try:
-                rows.append(media.figures(message, media.frame(message, time_ns)))
-            except ValueError as error:
-                rows.append({})
-                self.undecoded += 1
-                self.cause = str(error)
+        rows = (isinstance(media, SoundReader) and media.all_figures(fields)) or [
+            self._measured(media, MediaMessage(fields, row), time_ns)
+            for row, time_ns in enumerate(log_time_ns.tolist())
+        ]
         columns = {}
         if isinstance(fields.get("frame_id"), pa.StringArray):
             columns["frame_id"] = fields["frame_id"]
@@ -108,17 +132,30 @@ class TopicReader:
             columns[name] = pa.array([figures.get(name) for figures in rows])
         return columns
 
+    def _measured(self, media: MediaReader, message: MediaMessage, time_ns: int) -> dict[str, Any]:
+        try:
+            return media.figures(message, media.frame(message, time_ns))
+        except ValueError as error:
+            self.undecoded += 1
+            self.cause = str(error)
+            return {}
+
     def _sound_format(self) -> SoundFormat | None:
-        """What the `AudioInfo` topic with the most similar name states."""
-        stated = {}
-        for batch in self._bag.again().batches(lambda topic: topic.kind == "AudioInfo"):
-            for _, messages in decoder_for(batch.topic, self._bag.allowance)(batch[:1].payloads):
-                shared = len(set(batch.topic.name.split("/")) & set(self.topic.name.split("/")))
-                stated[shared] = sound_format(MediaMessage(media_fields(messages), 0))
-        return stated[max(stated)] if stated else None
+        """What the `AudioInfo` topic with the most similar name states. It is sent at the start."""
+        words = set(self.topic.name.split("/"))
+        infos = [topic for topic in self._bag.topics if topic.kind == "AudioInfo"]
+        if info := max(
+            infos, key=lambda each: len(words & set(each.name.split("/"))), default=None
+        ):
+            for batch in self._bag.again().pieces(info.__eq__):
+                for _, messages in decoder_for(info, self._bag.allowance, {})(batch[:1].payloads):
+                    return sound_format(MediaMessage(media_fields(messages), 0))
+        return None
 
 
-def _table(batch: Batch, rows: Int64Array, stamps: Int64Array, columns: Columns) -> pa.Table:
+def _table(
+    batch: Batch, rows: Int64Array | slice, stamps: Int64Array, columns: Columns
+) -> pa.Table:
     """A message without a stamp of its own has the time it was sent, or else was received."""
     received, sent = batch.log_time_ns[rows], batch.publish_time_ns[rows]
     stamps = np.where(stamps != 0, stamps, np.where(sent > 0, sent, received))

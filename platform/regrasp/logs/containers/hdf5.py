@@ -20,7 +20,8 @@ from regrasp.profile.logs import LogSettings
 MAGIC = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
 EPISODE_GROUP = re.compile(
-    r"(demo|episode|ep|traj|trajectory|trial|rollout|run|)[-_ ]?\d+", re.IGNORECASE
+    r"(demo|episode|ep|traj|trajectory|trial|rollout|run|attempt|pick|grasp|take|)[-_ ]?\d+",
+    re.IGNORECASE,
 )
 EPISODE_PARENTS = ("/", "data", "episodes", "demos", "trajectories")
 RATE_NAMES = ("fps", "rate_hz", "rate", "frame_rate", "frequency", "control_freq", "hz")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from regrasp.errors import list_choices
+from regrasp.logs.bags.columns.nested import joined_ns
 from regrasp.logs.containers.arrays import decoded
 from regrasp.logs.containers.recording import Clock, Media, Recording, Steps
 from regrasp.logs.containers.roles import ANSWER_WORDS
@@ -26,6 +27,8 @@ NO_STREAM = re.compile(rf"next_obs(ervations)?(/.*)?|{JPEG_SIZES}")
 CLOCK_NAME = re.compile(
     r"(.*[/_.])?(time_?stamps?|times)(_[mun]?s)?|(.*/)?timestamps?/.*", re.IGNORECASE
 )
+NANOSECONDS = re.compile(r"(.*(?:time|stamp)[/_.])(?:nanos|nanosec|nanoseconds|nsecs?)")
+SECONDS = ("sec", "secs", "seconds")
 NAME_ATTRIBUTES = ("names", "columns", "column_names", "joint_names")
 IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG")
 
@@ -64,7 +67,7 @@ def add_arrays(
     One row more or less is allowed: an episode of n actions has n + 1 observations.
     """
     arrays = dict(_arrays(recording, group, allowance))
-    clocks = {path: _clock(path, arrays.pop(path)) for path in _clock_paths(arrays, settings)}
+    clocks = _take_clocks(arrays, settings)
     lengths = Counter(map(len, arrays.values()))
     usual = max(lengths, key=lambda rows: (rows > 1, lengths[rows], rows), default=0)
     for name, array in arrays.items():
@@ -106,6 +109,25 @@ def _arrays(recording: Recording, group: Any, allowance: Allowance) -> Iterator[
             allowance.spend_bytes(prod(dataset.shape) * dataset.dtype.itemsize + 16 * len(dataset))
             for field in dataset.dtype.names or [None]:
                 yield f"{name}/{field}" if field else name, _Array(dataset, field)
+
+
+def _take_clocks(arrays: dict[str, _Array], settings: LogSettings) -> dict[str, Clock]:
+    """Seconds with nanoseconds beside them are a device's own stamp, so they are the last resort."""
+    stamps = {}
+    for path, fraction in [] if settings.time_column else list(arrays.items()):
+        if split := NANOSECONDS.fullmatch(path):
+            whole = next(filter(arrays.__contains__, (split[1] + s for s in SECONDS)), None)
+            if whole and _is_whole(fraction) and _is_whole(arrays[whole], len(fraction)):
+                parts = (_clock(each, arrays.pop(each)).values for each in (whole, path))
+                time_ns = joined_ns(*(part.astype(np.int64) for part in parts))
+                stamps[whole] = Clock(whole, time_ns, "ns")
+    clocks = {path: _clock(path, arrays.pop(path)) for path in _clock_paths(arrays, settings)}
+    timed = {len(clock.values) for clock in clocks.values()}
+    return clocks | {path: each for path, each in stamps.items() if len(each.values) not in timed}
+
+
+def _is_whole(array: _Array, rows: int | None = None) -> bool:
+    return array.dtype.kind in "iu" and prod(array.shape) == len(array) == (rows or len(array))
 
 
 def _clock_paths(arrays: Mapping[str, _Array], settings: LogSettings) -> list[str]:

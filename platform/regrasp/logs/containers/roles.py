@@ -14,6 +14,7 @@ ANSWER_WORDS = STATE_WORDS | {
 }  # fmt: skip
 # What follows a step, the flags of RLDS, and the simulator's own state.
 ANSWER_NAMES = re.compile(r"next[._/].*|is_(first|last)|states|env_states/.*")
+SCAN_WORDS = {"scan", "laser", "lidar", "ranges"}
 PROPRIOCEPTION = re.compile(r"(.*[./])?(robot_)?(state|proprio)")
 
 
@@ -23,6 +24,8 @@ def series_role(name: str, channels: Sequence[str]) -> Role:
         return Role.IGNORE
     if words & ANSWER_WORDS or ANSWER_NAMES.fullmatch(name):
         return Role.STATE
+    if words & SCAN_WORDS and len(channels) > 1:
+        return Role.LASER_SCAN
     if (named := role_by_name(name)) is Role.SIGNAL and PROPRIOCEPTION.fullmatch(name):
         is_mixed = set(map(role_by_name, channels)) - {Role.JOINTS, Role.SIGNAL}
         return Role.SIGNAL if is_mixed else Role.JOINTS

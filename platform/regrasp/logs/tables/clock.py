@@ -13,7 +13,14 @@ from regrasp.errors import UnreadableLogError, list_choices
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, NS_PER_HOUR, TIME_OF_DAY, dates_to_ns
 from regrasp.logs.tables.sheet import Column, Sheet
 from regrasp.logs.tables.times import guess_unit, numbers_to_ns
-from regrasp.logs.tables.values import NUMBER, Marks, cast_numbers, with_points, plain_numbers, without_missing
+from regrasp.logs.tables.values import (
+    NUMBER,
+    Marks,
+    cast_numbers,
+    plain_numbers,
+    with_points,
+    without_missing,
+)
 from regrasp.profile.logs import LogSettings, TimeUnit
 
 UNIT_WORDS: dict[TimeUnit, set[str]] = {
@@ -34,6 +41,7 @@ TIME_NAMES = (
 )
 NANOSECOND_COLUMNS = ((r"sec$", "nanosec"), (r"sec$", "nsec"), (r"secs$", "nsecs"))
 ROW_NUMBER_NAMES = ("", "Unnamed: 0")
+PANDAS_DURATION = "^0 days "
 QUOTES = "\"'"
 NS_PER_DAY = 24 * NS_PER_HOUR
 
@@ -85,6 +93,7 @@ def _read_times(
     numbers = _bare_numbers(column, marks)
     if numbers is None:
         column = _as_text(column)
+        column = column.holding(pc.replace_substring_regex(column.cells, PANDAS_DURATION, ""))
         if pc.match_substring_regex(column.cells, DATE_LIKE).true_count:
             return _read_dates(sheet, column, settings)
         wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER))

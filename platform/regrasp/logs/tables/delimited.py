@@ -29,6 +29,8 @@ MOST_LINE_BYTES = 4 * 2**20
 # Ties go to the first, since a comma may be a decimal mark. Spaces also occur in titles and dates.
 SEPARATOR_WEIGHTS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 1.0, " ": 0.5}
 REMARK_MARKS = ("#", "```")
+WRAPPED_VECTOR = re.compile(r'"\[[^"\n]*+\n[^"]*\]"')
+"""NumPy prints a long vector over several lines, and with spaces between its numbers."""
 PADDING = re.compile(rb" (?:(?<![^\n] ) *|(?= |\r?$))", re.MULTILINE)
 
 
@@ -89,9 +91,10 @@ def _row_width(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
 def _first_lines(path: Path, encoding: str) -> list[str]:
     try:
         with path.open(encoding=encoding) as file:
-            lines = file.read(MOST_LINE_BYTES).split("\n", HEADER_SEARCH_ROWS)
+            start = file.read(MOST_LINE_BYTES)
     except UnicodeError:
         raise _wrong_encoding(encoding) from None
+    lines = WRAPPED_VECTOR.sub('"[]"', start).split("\n", HEADER_SEARCH_ROWS)
     bare = (line.lstrip("\ufeff# ").rstrip(" ") for line in lines[:HEADER_SEARCH_ROWS])
     return [line[: csv.field_size_limit()] for line in bare]
 

@@ -11,6 +11,8 @@ LONGEST_LIST = 4096
 
 ELEMENT = r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)"
 LIST = rf"(?i)^(\[\s*{ELEMENT}(,?\s+{ELEMENT}|,{ELEMENT})*\s*\]|\({ELEMENT}(, {ELEMENT})+\))$"
+NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
+"""NumPy 2 prints the numbers in a list as `np.float64(0.1)`."""
 
 
 def parse_lists(column: Column) -> pa.Array | None:
@@ -19,6 +21,8 @@ def parse_lists(column: Column) -> pa.Array | None:
     first = pc.first(cells).as_py() or ""
     if not first.startswith(("[", "(")):
         return None
+    if "np." in first:
+        cells = pc.replace_substring_regex(cells, NUMPY_SCALAR, r"\1")
     listed = pc.match_substring_regex(cells, LIST)
     if listed.true_count <= listed.false_count:
         return None

@@ -11,6 +11,7 @@ from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.clock import find_time_column, read_clock, unit_in
 from regrasp.logs.tables.files import read_sheet
 from regrasp.logs.tables.lists import list_slots, parse_lists
+from regrasp.logs.tables.long import widened
 from regrasp.logs.tables.rostopic import name_as_in_bags
 from regrasp.logs.tables.sheet import Sheet
 from regrasp.logs.tables.values import Marks, is_plain_value, marks_of_table, parse_values
@@ -48,7 +49,7 @@ def read_stream(path: Path, stream: str, settings: LogSettings) -> tuple[pa.Tabl
         table = table.filter(timed)
     if pc.any(pc.less(table[LOG_TIME][1:], table[LOG_TIME][:-1])).as_py():
         table = table.sort_by(LOG_TIME)
-    return table, _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py())
+    return widened(table), _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py())
 
 
 def _channels(

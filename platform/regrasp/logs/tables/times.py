@@ -19,6 +19,8 @@ EXACT = pa.decimal128(DECIMAL_DIGITS, 12)
 EPOCH_RANGE_S = (946_684_800, 4_102_444_800)
 EPOCH_RANGE_DAYS = (36_526, 73_051)
 """The same years as a spreadsheet numbers their days."""
+SECONDS_PER_DAY = 86_400
+BRIEFEST_SPAN_S = 0.01
 ROWS_FOR_A_STEP = 10_000
 LONGEST_STEP_S = 60
 LONGEST_STEP_IN_DAYS = 0.0002
@@ -74,6 +76,20 @@ def guess_unit(numbers: Column) -> TimeUnit:
             'Set `time_unit` under [logs] to "s", "ms", "us" or "ns".'
         )
     return unit
+
+
+def may_be_day_numbers(starts: Float64Array, ends: Float64Array) -> bool:
+    """Whether spans look like dates that a spreadsheet wrote as days, more than like seconds.
+
+    They do if they would be too brief in seconds, or if as days they all fall on whole seconds.
+    """
+    sizes = np.r_[starts, ends]
+    if not len(sizes) or not _are_day_numbers(sizes):
+        return False
+    seconds = sizes * SECONDS_PER_DAY
+    is_whole = np.abs(seconds - np.rint(seconds)).max() < 0.01
+    is_fine = np.abs(sizes - sizes.round(4)).max() > 1e-9
+    return bool(0 < (ends - starts).max() < BRIEFEST_SPAN_S or (is_whole and is_fine))
 
 
 def _epoch_unit(size: float) -> TimeUnit | None:

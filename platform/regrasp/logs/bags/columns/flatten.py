@@ -18,7 +18,7 @@ from regrasp.logs.bags.columns.nested import (
 )
 from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS, check_table
 
-NAME_LISTS = ("name", "names", "joint_names")
+NAME_LISTS = ("name", "names", "joint_names", "interface_names")
 BY_NAME = re.compile(
     r"(position|effort|acceleration|command|displacement|torque|current|temperature|transform"
     r"|pose|twist|value|interface_value)s?|velocit(y|ies)|wrench(es)?"
@@ -42,6 +42,8 @@ class Flattener:
         if "stamp" in children(fields.get("header")):
             fields = {**children(fields.pop("header")), **fields}
             fields.pop("seq", None)
+        if "data_offset" in children(fields.get("layout")):
+            del fields["layout"]  # The sizes of a MultiArray would pass for readings.
         for name in ("stamp", "timestamp"):
             if time_ns(fields.get(name)) is not None:
                 del fields[name]

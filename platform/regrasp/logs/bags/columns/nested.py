@@ -40,9 +40,13 @@ def time_ns(times: pa.Array | None) -> Int64Array | None:
         if set(names) == set(parts) and all(
             pa.types.is_integer(each.type) for each in parts.values()
         ):
-            seconds, nanoseconds = (_whole(parts[name]) for name in names)
-            return np.where(np.abs(seconds) < LAST_SECOND, seconds * NS_PER_S + nanoseconds, 0)
+            return joined_ns(*(_whole(parts[name]) for name in names))
     return None
+
+
+def joined_ns(seconds: Int64Array, nanoseconds: Int64Array) -> Int64Array:
+    """Their sum, or 0 where that would overflow."""
+    return np.where(np.abs(seconds) < LAST_SECOND, seconds * NS_PER_S + nanoseconds, 0)
 
 
 def stamps_ns(messages: pa.Array) -> Int64Array:

@@ -5,6 +5,7 @@ so messages need not share a layout. A position that passes its message's end st
 reads empty strings and arrays from then on: a malformed message costs only itself.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -180,8 +181,10 @@ class Cursor:
         return counts * whole, starts[np.repeat(whole, counts)]
 
     def _fork(self, rows: Int64Array, at: Int64Array) -> "Cursor":
-        origin, end = self._origin[rows], self._end[rows]
-        return Cursor(self._data, self._wire, self._allowance, origin, end, at)
+        fork = copy(self)
+        fork._origin, fork._end = self._origin[rows], self._end[rows]
+        fork._aligned_to, fork.at = 1, at
+        return fork
 
 
 def _arrow(values: NDArray[Any], number: Number) -> pa.Array:

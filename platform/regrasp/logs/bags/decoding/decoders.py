@@ -1,6 +1,6 @@
 """The decoder for each encoding of messages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
 
@@ -18,10 +18,11 @@ Arrays are large lists, arrays of bytes large binaries, and bytes in base64 larg
 """
 
 
-def decoder_for(topic: Topic, allowance: Allowance) -> Decoder:
+def decoder_for(topic: Topic, allowance: Allowance, definitions: Mapping[str, str]) -> Decoder:
+    """`definitions` has the `.msg` text of ROS types, for those that the bag does not define."""
     match topic.encoding:
         case "cdr" | "ros1":
-            return RosDecoder(topic, allowance)
+            return RosDecoder(topic, allowance, definitions)
         case "json":
             return JsonDecoder(topic)
         case "protobuf":

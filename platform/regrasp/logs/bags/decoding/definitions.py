@@ -23,14 +23,16 @@ FIELD = re.compile(
 Definitions = Mapping[str, Sequence[Field]]
 
 
-def shapes_of(topic: Topic) -> Iterator[Struct]:
+def shapes_of(topic: Topic, supplied: Mapping[str, str]) -> Iterator[Struct]:
     """The shapes that a topic's messages may have, the likeliest first.
 
-    A bag that embeds the definition leaves one. Otherwise each release of ROS has its say, since
-    standard types such as `BatteryState` and `Range` have gained fields.
+    A bag that embeds the definition leaves one, and so does a profile that supplies it. Otherwise
+    each release of ROS has its say, since standard types such as `BatteryState` and `Range` have
+    gained fields.
     """
     root, is_ros1 = _plain(topic.type), topic.encoding == "ros1"
     embedded = _embedded(topic)
+    texts = {_plain(name): text for name, text in supplied.items()}
     seen = []
     for store in ["ros1_noetic"] if is_ros1 else [f"ros2_{name}" for name in ROS2_RELEASES]:
         borrowed = []
@@ -40,6 +42,8 @@ def shapes_of(topic: Topic) -> Iterator[Struct]:
         ) -> Sequence[Field]:
             if name in embedded:
                 return embedded[name]
+            if name in texts:
+                return list(_parse_msg(name, texts[name], (), is_ros1))
             borrowed.append(name)
             return _standard(store)[name]
 
@@ -53,7 +57,10 @@ def shapes_of(topic: Topic) -> Iterator[Struct]:
         if not borrowed:
             return
     if not seen:
-        raise UndecodableError(f"the bag holds no definition of {borrowed[-1] or 'their type'}")
+        raise UndecodableError(
+            f"neither the bag nor [logs.definitions] in the profile defines "
+            f"{borrowed[-1] or 'their type'}"
+        )
 
 
 def _embedded(topic: Topic) -> Definitions:

@@ -1,6 +1,6 @@
 """Messages in the serialisations of ROS 1 and ROS 2."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ from regrasp.arrays import BoolArray, Int64Array
 from regrasp.logs.bags.buffers import contents, gather
 from regrasp.logs.bags.decoding.cursor import Cursor, Wire
 from regrasp.logs.bags.decoding.definitions import shapes_of
+from regrasp.logs.bags.decoding.layout import Layout
 from regrasp.logs.bags.decoding.shapes import Struct
 from regrasp.logs.bags.messages import Topic
 from regrasp.logs.limits import Allowance
@@ -27,10 +28,12 @@ MOST_CDR_PADDING = 7
 class RosDecoder:
     """Decodes the messages of one topic. A message counts only if its shape fills it exactly."""
 
-    def __init__(self, topic: Topic, allowance: Allowance) -> None:
+    def __init__(self, topic: Topic, allowance: Allowance, definitions: Mapping[str, str]) -> None:
         self._is_cdr = topic.encoding == "cdr"
+        self._header_bytes = CDR_HEADER_BYTES if self._is_cdr else 0
+        self._most_padding = MOST_CDR_PADDING if self._is_cdr else 0
         self._allowance = allowance
-        self._untried = shapes_of(topic)
+        self._untried = shapes_of(topic, definitions)
         self._shapes = [next(self._untried)]
 
     def __call__(
@@ -39,13 +42,25 @@ class RosDecoder:
         data, edges = contents(payloads)
         for wire, rows in self._by_wire(data, edges):
             for shape in self._candidates():
-                values, fits = self._read(data, edges[rows], edges[rows + 1], wire, shape)
+                origin, ends = edges[rows] + self._header_bytes, edges[rows + 1]
+                cursor = Cursor(data, wire, self._allowance, origin, ends, origin)
+                values, fits = cursor.read(shape), self._is_filled(ends - cursor.at)
                 if fits.all():
                     yield rows, values
                     break
                 if fits.any():
                     yield rows[fits], values.filter(fits)
                 rows = rows[~fits]
+
+    def locate(self, message: bytes) -> tuple[Layout, pa.StructArray] | None:
+        """A well-formed message's layout, and the message with offsets in place of its numbers."""
+        for wire, _ in self._by_wire(memoryview(message), np.array([0, len(message)])):
+            for shape in self._candidates():
+                layout = Layout(message, wire, self._allowance, self._header_bytes)
+                offsets = layout.read(shape)
+                if self._is_filled(len(message) - layout.at).all():
+                    return layout, offsets
+        return None
 
     def _by_wire(self, data: memoryview, edges: Int64Array) -> Iterator[tuple[Wire, Int64Array]]:
         if not self._is_cdr:
@@ -62,11 +77,5 @@ class RosDecoder:
             self._shapes.append(shape)
             yield shape
 
-    def _read(
-        self, data: memoryview, starts: Int64Array, ends: Int64Array, wire: Wire, shape: Struct
-    ) -> tuple[pa.StructArray, BoolArray]:
-        origin = starts + CDR_HEADER_BYTES if wire.is_cdr else starts
-        cursor = Cursor(data, wire, self._allowance, origin, ends, origin)
-        values = cursor.read(shape)
-        spare = ends - cursor.at
-        return values, (spare >= 0) & (spare <= (MOST_CDR_PADDING if wire.is_cdr else 0))
+    def _is_filled(self, spare: Int64Array) -> BoolArray:
+        return (spare >= 0) & (spare <= self._most_padding)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import ByteArray, Float32Array
+from regrasp.arrays import ByteArray, Float32Array, Int64Array
+from regrasp.logs.bags.buffers import edges_of
 from regrasp.logs.faults import UndecodableError
 
 SAMPLE_FORMAT = re.compile(r"(?P<kind>[suf])(?P<bits>8|16|24|32|64)(?P<order>le|be)?")
@@ -35,14 +36,19 @@ def pcm_samples(data: ByteArray, sound: SoundFormat) -> Float32Array:
         data, size = np.pad(data.reshape(-1, size), ((0, 0), padding)).ravel(), 4
     with np.errstate(all="ignore"):
         samples = data.view(f"{order}{stated['kind'].replace('s', 'i')}{size}").astype(np.float32)
-    if stated["kind"] != "f":
-        samples = samples / 2.0 ** (8 * size - 1) - (stated["kind"] == "u")
-    return np.clip(np.nan_to_num(samples), -1, 1).reshape(-1, sound.channels)
+    if stated["kind"] == "f":
+        samples = np.clip(np.nan_to_num(samples), -1, 1)
+    else:
+        samples *= 2.0 ** (1 - 8 * size)
+        samples -= stated["kind"] == "u"
+    return samples.reshape(-1, sound.channels)
 
 
-def sound_figures(samples: Float32Array) -> dict[str, float]:
-    """The number of samples, their root mean square and their peak."""
-    if not samples.size:
-        return {"samples": 0}
-    loudness, peak = np.sqrt(np.mean(samples**2)), np.abs(samples).max()
-    return {"samples": len(samples), "loudness": float(loudness), "peak": float(peak)}
+def sound_figures(samples: Float32Array, counts: Int64Array) -> list[dict[str, float]]:
+    """The number, root mean square and peak of the samples, for each message of a run."""
+    channels, sounding = samples.shape[1], counts > 0
+    starts, flat = edges_of(counts)[:-1][sounding] * channels, samples.ravel()
+    loudness = np.sqrt(np.add.reduceat(flat**2, starts) / (counts[sounding] * channels))
+    peaks = np.maximum.reduceat(np.abs(flat), starts)
+    levels = iter({"loudness": a, "peak": b} for a, b in np.c_[loudness, peaks].tolist())
+    return [{"samples": count, **(next(levels) if count else {})} for count in counts.tolist()]

@@ -16,10 +16,6 @@ class VideoDecoder:
     """Each message holds one frame, and refers to earlier ones only."""
 
     def __init__(self, codec: str) -> None:
-        if codec not in VIDEO_CODECS:
-            raise UndecodableError(
-                f"their codec {codec[:40]!r} is not one of {', '.join(VIDEO_CODECS)}"
-            )
         self._context = cast(
             "av.VideoCodecContext", av.CodecContext.create(VIDEO_CODECS[codec], "r")
         )

@@ -1,5 +1,6 @@
 """Which topics hold media, and how each one's messages become frames and figures."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.arrays import ByteArray
+from regrasp.logs.bags.buffers import contents
 from regrasp.logs.bags.columns.nested import Columns, children
 from regrasp.logs.bags.media.audio import SoundFormat, pcm_samples, sound_figures
 from regrasp.logs.bags.media.clouds import cloud_figures, cloud_points
@@ -15,6 +17,7 @@ from regrasp.logs.bags.media.compressed_images import compressed_pixels
 from regrasp.logs.bags.media.message import MediaMessage
 from regrasp.logs.bags.media.raw_images import raw_pixels
 from regrasp.logs.bags.messages import Topic
+from regrasp.logs.faults import UndecodableError
 from regrasp.logs.figures import ImageFigures
 from regrasp.records import Frame
 from regrasp.roles import Role
@@ -23,11 +26,13 @@ if TYPE_CHECKING:
     from regrasp.logs.bags.media.codecs import Mp3Decoder, VideoDecoder
 
 MEDIA_KINDS = {
-    **dict.fromkeys(["Image", "RawImage", "CompressedImage", "CompressedVideo"], Role.RGB),
+    **dict.fromkeys(["Image", "RawImage", "CompressedImage"], Role.RGB),
+    **dict.fromkeys(["CompressedVideo", "FFMPEGPacket"], Role.RGB),
     **dict.fromkeys(["PointCloud", "PointCloud2"], Role.POINT_CLOUD),
     **dict.fromkeys(["AudioData", "AudioDataStamped", "RawAudio"], Role.AUDIO),
 }
-VIDEO_FORMATS = {"h264", "h265", "hevc", "vp9", "av1"}
+# As Foxglove names a codec, or as `ffmpeg_image_transport` names its encoder: `libx264`.
+VIDEO_FORMAT = re.compile(r"[hx]26[45]|hevc|vp9|av1")
 MP3_STARTS = {b"\xff\xfb", b"\xff\xfa", b"\xff\xf3", b"\xff\xf2", b"\xff\xe3", b"\xff\xe2"}
 MP3_SIGNS_NEEDED = 3
 
@@ -45,19 +50,17 @@ class ImageReader:
         self._video: VideoDecoder | None = None
 
     def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
-        if "encoding" in message:
-            return Frame(log_time_ns, raw_pixels(message))
-        if (codec := message.text("format").lower()) in VIDEO_FORMATS:
+        if codec := VIDEO_FORMAT.search(_encoding(message).lower()):
             from regrasp.logs.bags.media.codecs import VideoDecoder
 
-            self._video = self._video or VideoDecoder(codec)
+            self._video = self._video or VideoDecoder(codec[0].replace("x", "h"))
             return Frame(log_time_ns, self._video.pixels(message.data()))
-        return Frame(log_time_ns, compressed_pixels(message))
+        decode = raw_pixels if "encoding" in message else compressed_pixels
+        return Frame(log_time_ns, decode(message))
 
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
-        encoding = message.text("encoding") or message.text("format")
         with np.errstate(all="ignore"):
-            return {"encoding": encoding, **self._figures.measure(frame.data)}
+            return {"encoding": _encoding(message), **self._figures.measure(frame.data)}
 
 
 class CloudReader:
@@ -89,7 +92,23 @@ class SoundReader:
         return Frame(log_time_ns, pcm_samples(message.data(), self._format), self._format.rate_hz)
 
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
-        return sound_figures(frame.data)
+        return sound_figures(frame.data, np.array([len(frame.data)]))[0]
+
+    def all_figures(self, fields: Columns) -> list[dict[str, Any]] | None:
+        """The figures of many messages in one step, if each holds whole, uncompressed samples."""
+        if self._format.codec == "mp3" or not isinstance(fields["data"], pa.LargeBinaryArray):
+            return None
+        data, edges = contents(fields["data"])
+        try:
+            samples = pcm_samples(np.frombuffer(data[edges[0] : edges[-1]], np.uint8), self._format)
+        except UndecodableError:
+            return None
+        counts, spare = np.divmod(np.diff(edges) * len(samples), max(1, edges[-1] - edges[0]))
+        return None if spare.any() else sound_figures(samples, counts)
+
+
+def _encoding(message: MediaMessage) -> str:
+    return message.text("encoding") or message.text("format")
 
 
 def media_fields(messages: pa.StructArray) -> Columns:

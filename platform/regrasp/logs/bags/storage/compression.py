@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 import lz4.frame
+import pyarrow as pa
 
 from regrasp.logs.bags.buffers import Bytes
 from regrasp.logs.faults import DamageError
@@ -48,6 +49,12 @@ def decompress(codec: str, data: Bytes, allowance: Allowance, size: int | None =
     if codec not in DECOMPRESSORS:
         known = ", ".join(DECOMPRESSORS)
         raise DamageError(f"is compressed with {codec[:20]!r}. Convert it to one of {known}.")
+    if codec == "zstd" and size and size <= allowance.bytes:
+        # The fastest way, which fails unless the data has exactly that size. With lz4 it would not.
+        with suppress(OSError):
+            whole = pa.decompress(data, size, codec)
+            allowance.spend_bytes(size)
+            return memoryview(whole).cast("B")
     room = min(LARGEST_RECORD if size is None else size, allowance.bytes) + 1
     frames = []
     while data and room:

@@ -15,7 +15,8 @@ from regrasp.logs.bags.storage.compression import COPY_AGAIN
 from regrasp.logs.faults import DamageError
 from regrasp.logs.limits import MIB, Allowance
 
-BLOCK_BYTES = 2 * MIB
+BLOCK_BYTES = MIB // 2
+"""Below the usual size of a chunk, so that chunks need not be joined."""
 
 
 @dataclass(frozen=True)
