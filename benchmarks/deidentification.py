@@ -39,6 +39,11 @@ SURE_SCORE = 0.5
 BLUR_PX = 9
 VIDEO_SIZE, VIDEO_HZ = (640, 480), 30
 PANNED_SIZE, PANNED_PHOTOS, FRAMES_PER_PHOTO = (800, 600), 8, 30
+VIDEO_SETTINGS = {
+    "faces only": PrivacySettings(show=("text",)),
+    "standard": PrivacySettings(),
+    "strict": PrivacySettings(level="strict"),
+}
 
 
 @dataclass(frozen=True)
@@ -194,11 +199,7 @@ def try_video(source: Path, faces: list[list[Box]] | None, peer: Deface) -> None
         print(f"| {source.stem} | {tool} |", " | ".join(cells), "|", flush=True)
 
     report("deface", (deface_mask(VIDEO_SIZE[::-1], found) for found in peer.found), peer_s)
-    for name, settings in {
-        "faces only": PrivacySettings(show=("text",)),
-        "standard": PrivacySettings(),
-        "strict": PrivacySettings(level="strict"),
-    }.items():
+    for name, settings in VIDEO_SETTINGS.items():
         regrasp_mask(settings.level, np.zeros((1, 1, 3), np.uint8))
         started = cpu_s()
         redact_path(source, target, settings)

@@ -7,21 +7,30 @@ import numpy as np
 
 from regrasp.arrays import ByteArray
 from regrasp.privacy.boxes import Box, Seen, Sighting
-from regrasp.privacy.faces import ASKEW_SCORE, ENLARGING, SHRINKING, find_faces, glimpse_faces
+from regrasp.privacy.faces import (
+    ASKEW_SCORE,
+    CLEAR_SCORE,
+    ENLARGED,
+    SHRINKING,
+    WIDENED,
+    find_faces,
+    glimpse_faces,
+)
 from regrasp.privacy.pictures import zoomed
 from regrasp.privacy.text import find_text
-from regrasp.privacy.weights import FACES, TEXT
+from regrasp.privacy.weights import FACES, TEXT, detr_path
 from regrasp.profile.privacy import PrivacySettings
 
 LONGEST_FACES_SIDE = 1920
 SMALL_PICTURE_SIDE = 960
-"""Level strict also seeks faces in a small picture enlarged, and text in a larger one halved."""
+"""Faces are also sought in a small picture enlarged, and at strict text in a larger one halved."""
 LONGEST_TEXT_SIDE = 1280
 CLOSE_UP_SIDE = 160
 """A face that fills a large picture is found only when the picture is shrunk to about this."""
 LEAST_CLOSE_UP_SHRINK = 2.5
-HEAD_SHARE = 0.2
-SURE_PERSON_SCORE = 0.9
+HEAD_SHARES = (0.2, 0.5)
+"""A head lies in the square at the top of a person's box, held to these shares of its height."""
+FACE_IN_HEAD_SHARE = 0.5
 PLATE_MARGIN = 0.5
 """Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
@@ -36,9 +45,10 @@ class Detectors:
         self._hides_screens = "screens" not in settings.show
         self._detr = None
         if settings.level == "strict":
+            weights = detr_path(settings.weights)
             from regrasp.privacy.objects import load_detr
 
-            self._detr = load_detr(settings.weights)
+            self._detr = load_detr(weights)
 
     def glance(self, picture: ByteArray, regions: Sequence[Box], degrees: int) -> list[Sighting]:
         """Text, and the faces that a turn by these degrees makes upright, in some regions."""
@@ -55,7 +65,9 @@ class Detectors:
         """Text and faces in some regions, and close-ups, people and screens anywhere."""
         zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
         is_strict, is_small = self._detr is not None, max(picture.shape) <= SMALL_PICTURE_SIDE
-        lenses = SHRINKING + ENLARGING if is_strict and is_small else SHRINKING
+        lenses = list(SHRINKING)
+        if is_small:
+            lenses += [WIDENED, ENLARGED] if is_strict else [WIDENED]
         found, degrees = self._text(picture, regions), None
         if is_strict and not is_small:
             found += self._text(picture, regions, shrink=2)
@@ -114,7 +126,7 @@ class Detectors:
 
     def _adds_to(self, found: Sequence[Sighting], thing: Sighting) -> bool:
         if thing.kind == "head":
-            return not any(each.kind == "face" and each.box.touches(thing.box) for each in found)
+            return not any(_is_face_of(each, thing.box) for each in found)
         return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
 
 
@@ -130,11 +142,17 @@ def _heads(upright: Iterable[Sighting]) -> list[Sighting]:
     heads = []
     for person in upright:
         box = person.box
-        is_standing = box.height > box.width and box.top > 0
-        if person.kind == "person" and person.score >= SURE_PERSON_SCORE and is_standing:
-            top = box._replace(bottom=box.top + HEAD_SHARE * box.height)
-            heads.append(Sighting("head", top, person.score))
+        if person.kind == "person" and box.height > box.width and box.top > 0:
+            height = box.height * float(np.clip(box.width / box.height, *HEAD_SHARES))
+            heads.append(Sighting("head", box._replace(bottom=box.top + height), person.score))
     return heads
+
+
+def _is_face_of(sighting: Sighting, head: Box) -> bool:
+    """Whether a clear face shows where in this box the head is, so that the rest can be spared."""
+    is_clear = sighting.kind == "face" and sighting.score >= CLEAR_SCORE
+    shared = sighting.box.within(head).area
+    return is_clear and shared > FACE_IN_HEAD_SHARE * min(sighting.box.area, head.area)
 
 
 def _is_new(sighting: Sighting, known: Iterable[Sighting]) -> bool:

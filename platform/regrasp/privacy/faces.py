@@ -31,7 +31,8 @@ class Lens(NamedTuple):
 PLAIN = Lens(1, 1)
 SCOUT = Lens(0.5, 0.5)
 SHRINKING = (Lens(1, 0.7), Lens(0.7, 0.5))
-ENLARGING = (Lens(1.4, 1, mirror=True), Lens(1.5, 1.5, mirror=True))
+WIDENED = Lens(1.4, 1, mirror=True)
+ENLARGED = Lens(1.5, 1.5, mirror=True)
 QUARTER_TURNS = (0, 90, 180, 270)
 TILT_DEGREES = 45
 

@@ -3,6 +3,7 @@
 import math
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from transformers.utils import logging
 from regrasp.arrays import ByteArray
 from regrasp.privacy.boxes import Box, Kind, Sighting
 from regrasp.privacy.pictures import zoomed
-from regrasp.privacy.weights import DETR, DetectorError, detr_path
+from regrasp.privacy.weights import DETR, DetectorError
 
 COCO_CLASSES = 91
 COCO_IDS: dict[Kind, list[int]] = {
@@ -64,11 +65,11 @@ def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Sight
 
 
 @cache
-def load_detr(folder: str | None) -> Any:
-    """The model, from a folder or else the model hub."""
+def load_detr(path: Path) -> Any:
+    """The model with the weights in this file."""
     weights = {
         _renamed(name): tensor
-        for name, tensor in load_file(detr_path(folder)).items()
+        for name, tensor in load_file(path).items()
         if not name.endswith("num_batches_tracked")
     }
     backbone = ResNetConfig(out_features=["stage4"])

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib import recfunctions
@@ -16,6 +16,7 @@ from regrasp.errors import ProfileError, list_choices
 from regrasp.privacy.boxes import Box
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.records import Log
+from regrasp.roles import words_of
 
 WHOLE = Box(0, 0, 1, 1)
 LATENCY_NS = NS_PER_S // 10
@@ -24,7 +25,12 @@ LONGEST_UNSEEN_NS = NS_PER_S
 PARALLAX_SHARE = 0.1
 SAME_ASPECT = 0.03
 GENERIC_PARTS = {"image", "raw", "rect", "compressed", "color", "rgb"}
-COLOUR_FIELDS = {"rgb", "rgba", "r", "g", "b", "a", "red", "green", "blue", "color", "colour"}
+GEOMETRY_WORDS = {
+    *("x", "y", "z", "nx", "ny", "nz", "normal", "curvature", "range", "distance"),
+    *("azimuth", "elevation", "ring", "line", "t", "time", "timestamp", "doppler", "velocity"),
+}
+ECHO_WORDS = {"intensity", "intensities", "reflectivity", "rcs"}
+"""In a cloud that is a grid, the strength of the echoes is an infrared picture."""
 
 
 @dataclass(frozen=True)
@@ -44,27 +50,34 @@ class CameraMasks:
         return [box.grown(PARALLAX_SHARE) for boxes in self.boxes[first:end] for box in boxes]
 
 
-def cameras_of(
+class Registration(NamedTuple):
+    """The cameras whose masks a stream takes, and whether that is known or only guessed."""
+
+    cameras: Sequence[str] = ()
+    is_known: bool = False
+
+
+def registration_of(
     log: Log,
     stream: str,
     shape: tuple[int, ...],
     cameras: dict[str, CameraMasks],
     settings: PrivacySettings,
-) -> list[str]:
+) -> Registration:
     """The cameras that a depth stream or cloud is registered to.
 
     Unless the profile says, those with its frame_id or else its proportions, and of these the
     ones whose names share most parts with its own. A cloud that is no grid has none.
     """
-    if len(shape) < 2 or min(shape[:2]) <= 1:
-        return []
+    if not _is_grid(shape):
+        return Registration()
     if (named := settings.registered.get(stream)) is not None:
         if named and named not in cameras:
             raise ProfileError(
                 f'{log.name}: [privacy] registers "{stream}" to "{named}", which is no camera '
                 f"of this log. It has: {list_choices(named, cameras)}."
             )
-        return [named] if named else []
+        return Registration([named], is_known=True) if named else Registration()
     same_frame = [name for name in cameras if _frame_ids(log, name) & _frame_ids(log, stream)]
     candidates = same_frame or [
         name
@@ -72,7 +85,15 @@ def cameras_of(
         if math.isclose(masks.aspect, shape[1] / shape[0], rel_tol=SAME_ASPECT)
     ]
     likeness = {name: len(_parts(name) & _parts(stream)) for name in candidates}
-    return [name for name in candidates if likeness[name] == max(likeness.values())]
+    likest = [name for name in candidates if likeness[name] == max(likeness.values())]
+    return Registration(likest, is_known=bool(same_frame))
+
+
+def may_be_picture(stream: str, data: NDArray[Any]) -> bool:
+    """Whether what was taken for depth may be a picture. 16-bit infrared is encoded alike."""
+    says_depth = words_of(stream) & {"depth", "depths", "disparity"}
+    says_light = words_of(stream) & {"ir", "infra", "infrared", "amplitude", "intensity"}
+    return not data.dtype.names and (data.dtype == np.uint8 or bool(says_light) or not says_depth)
 
 
 def blanked(data: NDArray[Any], mask: BoolArray) -> NDArray[Any]:
@@ -85,10 +106,16 @@ def blanked(data: NDArray[Any], mask: BoolArray) -> NDArray[Any]:
 
 
 def without_colour(cloud: NDArray[Any]) -> NDArray[Any]:
-    """The cloud's other fields."""
+    """The fields of a cloud that are known to hold no picture. Colour goes by many names."""
     if not cloud.dtype.names:
         return cloud
-    return cloud[[name for name in cloud.dtype.names if name.lower() not in COLOUR_FIELDS]]
+    harmless = GEOMETRY_WORDS if _is_grid(cloud.shape) else GEOMETRY_WORDS | ECHO_WORDS
+    names = [name for name in cloud.dtype.names if words_of(name) & harmless]
+    return cloud[names] if names else np.empty((1, 0), cloud.dtype)
+
+
+def _is_grid(shape: tuple[int, ...]) -> bool:
+    return len(shape) >= 2 and min(shape[:2]) > 1
 
 
 def _parts(stream: str) -> set[str]:

@@ -15,7 +15,14 @@ from regrasp.privacy.detect import Detectors
 from regrasp.privacy.lineage import Applied, describe
 from regrasp.privacy.paint import Painter, mask_of
 from regrasp.privacy.people import person_labels
-from regrasp.privacy.registered import CameraMasks, blanked, cameras_of, without_colour
+from regrasp.privacy.registered import (
+    CameraMasks,
+    Registration,
+    blanked,
+    may_be_picture,
+    registration_of,
+    without_colour,
+)
 from regrasp.privacy.watch import Shot, watch
 from regrasp.privacy.weights import detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
@@ -51,40 +58,43 @@ class Redactor:
         count = self._store(stream, masked)
         shares = [painter.share(shot.frame, shot.sightings) for shot in shots]
         self.labels += person_labels(stream, shots, self.settings.level)
-        self._cameras[stream] = _masks_of([shot for shot in shots if shot.frame.area], painter)
+        self._cameras[stream] = _masks_of(shots, painter)
         if is_declared:
             return self._applied(stream, DECLARED, count, shares)
-        hashes = detector_hashes(self.settings)
-        detectors = ", ".join(f"{name} sha256:{digest}" for name, digest in hashes.items())
-        return replace(self._applied(stream, "masked", count, shares), detectors=detectors)
+        return self._with_detectors(self._applied(stream, "masked", count, shares))
 
     def geometry(self, stream: str) -> Applied:
         """Blank a depth stream or cloud where its cameras were masked."""
         is_declared = is_listed(stream, self.settings.no_people)
         zones = [Box(*zone) for zone in self.settings.zones_of(stream)]
+        own = [] if is_declared else self._own_masks(stream)
         shares: list[float] = []
-        used: set[str] = set()
-        by_shape: dict[tuple[int, ...], list[str]] = {}
+        by_shape: dict[tuple[int, ...], Registration] = {}
 
         def masked() -> Iterator[Frame]:
             for frame in self.frames(stream):
                 shape = frame.data.shape
                 if shape not in by_shape and not is_declared:
-                    by_shape[shape] = cameras_of(
+                    by_shape[shape] = registration_of(
                         self.log, stream, shape, self._cameras, self.settings
                     )
-                cameras = by_shape.get(shape, [])
-                used.update(cameras)
-                around = (self._cameras[name].around(frame.log_time_ns) for name in cameras)
+                cameras, is_known = by_shape.get(shape, Registration())
+                sources = [*own, *(self._cameras[name] for name in cameras)]
+                around = (source.around(frame.log_time_ns) for source in sources)
+                data = frame.data if is_known or is_declared else without_colour(frame.data)
                 boxes = [box.scaled(shape[1], shape[0]) for box in chain(zones, *around)]
-                mask = mask_of(shape, boxes)
+                mask = mask_of(data.shape, boxes)
                 shares.append(mask.sum() / max(1, mask.size))
-                data = frame.data if cameras or is_declared else without_colour(frame.data)
                 yield replace(frame, data=blanked(data, mask))
 
         count = self._store(stream, masked())
-        treatment = f"masked like {', '.join(sorted(used))}" if used else "geometry only, no camera"
-        return self._applied(stream, DECLARED if is_declared else treatment, count, shares)
+        if is_declared:
+            return self._applied(stream, DECLARED, count, shares)
+        if own:
+            return self._with_detectors(self._applied(stream, "masked", count, shares))
+        used = sorted({name for each in by_shape.values() for name in each.cameras})
+        treatment = f"masked like {', '.join(used)}" if used else "geometry only, no camera"
+        return self._applied(stream, treatment, count, shares)
 
     def audio(self, stream: str) -> Applied:
         """Store band energies in place of sound."""
@@ -95,6 +105,19 @@ class Redactor:
     @cached_property
     def _detectors(self) -> Detectors:
         return Detectors(self.settings)
+
+    def _own_masks(self, stream: str) -> list[CameraMasks]:
+        """What the detectors find in a depth stream that may be a picture."""
+        first = next((each for each in self.frames(stream) if each.data.size), None)
+        if first is None or not may_be_picture(stream, first.data):
+            return []
+        shots = watch(self.frames(stream), self._detectors)
+        return [_masks_of(shots, Painter(self.settings, stream))]
+
+    def _with_detectors(self, applied: Applied) -> Applied:
+        hashes = detector_hashes(self.settings)
+        detectors = ", ".join(f"{name} sha256:{digest}" for name, digest in hashes.items())
+        return replace(applied, detectors=detectors)
 
     def _store(self, stream: str, frames: Iterable[Frame]) -> int:
         count = 0
@@ -115,6 +138,7 @@ class Redactor:
 
 
 def _masks_of(shots: list[Shot], painter: Painter) -> CameraMasks:
+    shots = [shot for shot in shots if shot.frame.area]
     boxes = [
         [
             box.scaled(1 / shot.frame.width, 1 / shot.frame.height)

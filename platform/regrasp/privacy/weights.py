@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def detector_hashes(settings: PrivacySettings) -> dict[str, str]:
     return hashes
 
 
+@cache
 def detr_path(folder: str | None) -> Path:
     """DETR's weights, from the user's folder or else the model hub, checked against their hash."""
     if not find_spec("transformers"):

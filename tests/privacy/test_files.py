@@ -1,0 +1,117 @@
+"""`regrasp redact`."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from tests.privacy.scenes import masked, room, with_face
+from tests.shell import answer
+
+PICTURE, FACE = with_face(room(), 30, 20)
+TIMES_MS = [0, 40, 80, 200, 240, 280]
+
+
+def write_video(path, codec, times_ms=TIMES_MS):
+    with av.open(path, "w") as file:
+        stream = file.add_stream(codec, 25)
+        stream.height, stream.width = PICTURE.shape[:2]
+        file.metadata["artist"] = "somebody"
+        for time_ms in times_ms:
+            frame = av.VideoFrame.from_ndarray(PICTURE)
+            frame.pts, frame.time_base = time_ms // 40, Fraction(1, 25)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def read_video(path):
+    with av.open(path) as file:
+        frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in file.decode(video=0)]
+        return file.streams.video[0].codec.canonical_name, *zip(*frames, strict=True)
+
+
+def test_folder_keeps_its_names_and_formats_and_nothing_else_is_copied(tmp_path):
+    names = ["a.JPG", "b c.png", "day/é.webp", "day/d.tif", "e.gif", "f.bmp"]
+    (tmp_path / "in/day").mkdir(parents=True)
+    for name in names:
+        Image.fromarray(PICTURE).save(tmp_path / "in" / name)
+    (tmp_path / "in/names.txt").write_text("private")
+    files = answer("redact", tmp_path / "in", tmp_path / "out")["files"]
+    assert {each["name"] for each in files if each["status"] == "skipped"} == {"names.txt"}
+    assert len([each for each in (tmp_path / "out").rglob("*") if each.is_file()]) == len(names)
+    for name in names:
+        with Image.open(tmp_path / "in" / name) as old, Image.open(tmp_path / "out" / name) as new:
+            assert (new.format, new.size) == (old.format, old.size)
+            assert masked(np.asarray(new.convert("RGB"))[FACE]).all()
+
+
+def test_photo_keeps_its_orientation_and_loses_its_other_metadata(tmp_path):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Artist: "somebody"})
+    Image.fromarray(np.rot90(PICTURE)).save(tmp_path / "in.jpg", exif=exif, comment="somebody")
+    answer("redact", tmp_path / "in.jpg", tmp_path / "out.jpg")
+    assert b"somebody" not in (tmp_path / "out.jpg").read_bytes()
+    with Image.open(tmp_path / "out.jpg") as image:
+        assert dict(image.getexif()) == {ExifTags.Base.Orientation: 6}
+        assert masked(np.rot90(np.asarray(image), -1)[FACE]).all()
+
+
+def test_16_bit_image_keeps_its_values_outside_the_masks(tmp_path):
+    raw = (29_000 + 3 * PICTURE.mean(axis=2)).astype(np.uint16)
+    Image.fromarray(raw).save(tmp_path / "in.png")
+    answer("redact", tmp_path / "in.png", tmp_path / "out.png")
+    copy = np.asarray(Image.open(tmp_path / "out.png"))
+    assert not copy[FACE].any()
+    assert (copy[:, 110:] == raw[:, 110:]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mkv", "ffv1"), ("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4")],
+)
+def test_video_keeps_its_codec_size_and_uneven_times(tmp_path, name, codec):
+    source = write_video(tmp_path / name, codec)
+    answer("redact", source, tmp_path / "out")
+    *after, pictures = read_video(tmp_path / "out" / name)
+    assert after == list(read_video(source)[:2])
+    assert all(each.shape == PICTURE.shape and masked(each[FACE]).all() for each in pictures)
+    assert b"somebody" not in (tmp_path / "out" / name).read_bytes()
+
+
+def test_damaged_files_fail_alone_and_leave_nothing(tmp_path):
+    (tmp_path / "in").mkdir()
+    Image.fromarray(PICTURE).save(tmp_path / "in/good.png")
+    (tmp_path / "in/cut.png").write_bytes((tmp_path / "in/good.png").read_bytes()[:2000])
+    (tmp_path / "in/empty.mp4").touch()
+    files = answer("redact", tmp_path / "in", tmp_path / "out", status=1)["files"]
+    assert [each["status"] for each in files] == ["failed", "failed", "redacted"]
+    assert [each.name for each in (tmp_path / "out").iterdir()] == ["good.png"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "advice"),
+    [
+        ("in/a.png", "in/a.png", "overwrite an original"),
+        ("in/a.png", "in", "overwrite an original"),
+        ("in", "in/masked", "among the originals"),
+        ("in/a.png", "b.jpg", "end the name with .png"),
+        ("nowhere", "out", "no such file"),
+    ],
+)
+def test_wrong_paths_are_refused_and_the_original_is_untouched(tmp_path, source, target, advice):
+    (tmp_path / "in").mkdir()
+    Image.fromarray(PICTURE).save(tmp_path / "in/a.png")
+    assert advice in answer("redact", tmp_path / source, tmp_path / target, status=2)["error"]
+    assert (np.asarray(Image.open(tmp_path / "in/a.png")) == PICTURE).all()
+
+
+def test_level_that_cannot_make_the_profiles_silhouettes_is_refused(tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.png")
+    profile = tmp_path / "regrasp.toml"
+    profile.write_text('[privacy]\nlevel = "strict"\npeople = "silhouettes"')
+    options = "--profile", profile, "--level", "standard"
+    reply = answer("redact", tmp_path / "a.png", tmp_path / "out", *options, status=2)
+    assert "silhouettes" in reply["error"]

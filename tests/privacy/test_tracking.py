@@ -1,0 +1,78 @@
+"""The real detector, which is made to miss at chosen moments."""
+
+import numpy as np
+import pytest
+
+from regrasp.privacy.boxes import Seen
+from regrasp.privacy.detect import Detectors
+from regrasp.privacy.paint import mask_of
+from regrasp.privacy.watch import watch
+from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
+
+VIDEO_STEP_NS = 33_000_000
+
+
+class Blinking(Detectors):
+    def __init__(self, missed_look=None):
+        super().__init__(FACES_ONLY)
+        self.missed_look, self.looks = missed_look, 0
+
+    def look(self, *arguments):
+        self.looks += 1
+        return Seen([], None) if self.looks == self.missed_look else super().look(*arguments)
+
+
+def exposed(scenes, detectors):
+    """The frames in which under 90% of the face is masked. A scene is a picture and its face."""
+    shots = watch(timed([picture for picture, _ in scenes], VIDEO_STEP_NS), detectors)
+    masks = [mask_of(scenes[0][0].shape, [seen.box for seen in shot.sightings]) for shot in shots]
+    faces = enumerate(zip(masks, scenes, strict=True))
+    return [index for index, (mask, (_, face)) in faces if face and mask[face].mean() < 0.9]
+
+
+def walk(frames=31):
+    return [with_face(room(96, 224), 5 + 5 * step, 10 + step % 3) for step in range(frames)]
+
+
+@pytest.mark.parametrize("missed_look", [1, 2, 4], ids=["first", "middle", "last"])
+def test_one_missed_detection_exposes_no_frame(missed_look):
+    detectors = Blinking(missed_look)
+    assert exposed(walk(), detectors) == []
+    assert detectors.looks == 4
+
+
+def test_face_in_a_single_frame_between_looks_is_masked():
+    scenes = [(room(192, 256), None)] * 9
+    scenes[4] = with_face(room(192, 256), 100, 60)
+    assert exposed(scenes, Blinking()) == []
+
+
+def test_upside_down_face_in_a_single_frame_is_masked():
+    picture, (rows, columns) = with_face(room(192, 256), 100, 60)
+    turned = slice(192 - rows.stop, 192 - rows.start), slice(256 - columns.stop, 256 - columns.start)
+    scenes = [(np.rot90(room(192, 256), 2), None)] * 9
+    scenes[4] = np.rot90(picture, 2), turned
+    assert exposed(scenes, Blinking()) == []
+
+
+def test_face_is_followed_through_a_fast_pan():
+    wide, (rows, columns) = with_face(room(128, 512), 230, 30)
+    scenes = []
+    for left in range(0, 320, 16):
+        is_in_view = left <= columns.start and columns.stop <= left + 192
+        face = rows, slice(columns.start - left, columns.stop - left)
+        scenes.append((wide[:, left : left + 192], face if is_in_view else None))
+    assert exposed(scenes, Blinking()) == []
+
+
+def test_still_scene_stays_masked_and_is_not_searched_again():
+    detectors = Blinking()
+    assert exposed([with_face(room(), 30, 20)] * 60, detectors) == []
+    assert detectors.looks == 2
+
+
+def test_mask_ends_after_its_face_has_gone():
+    frames = timed([with_face(room(), 30, 20)[0]] * 5 + [room()] * 30, VIDEO_STEP_NS)
+    shots = watch(frames, Blinking())
+    assert shots[4].sightings
+    assert not shots[-1].sightings
