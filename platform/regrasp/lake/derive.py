@@ -1,6 +1,5 @@
 """Make a release from others. It names their files, so no data is copied."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -23,6 +22,8 @@ from regrasp.lake.signals import channels_held
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Label, Split
 
+LONGEST_TRIM_S = 1_000_000
+
 
 @dataclass(frozen=True)
 class _Candidate:
@@ -38,8 +39,8 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
     folder = home.folder(name)
     if folder.profile_file.exists():
         raise UsageError(f'"{name}" is a profile, whose releases `run` makes. Choose another name.')
-    if not math.isfinite(recipe.trim_start_s + recipe.trim_end_s):
-        raise UsageError("Give the trims as numbers of seconds.")
+    if not recipe.trim_start_s + recipe.trim_end_s <= LONGEST_TRIM_S:
+        raise UsageError(f"Give the trims in seconds, at most {LONGEST_TRIM_S:,} together.")
     pins = [find_release(home, pin).pin for pin in recipe.sources]
     with locked(home):
         sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]

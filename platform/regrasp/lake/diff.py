@@ -10,6 +10,7 @@ from regrasp.arrays import NS_PER_S
 from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE, RANK
 from regrasp.lake.release import Release
 from regrasp.lake.rows import as_records, labels_by_episode
+from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label, LabelSource
 
 SOURCES = {
@@ -73,7 +74,6 @@ class _Side:
         self.episodes = {each.episode_id: each for each in episodes}
         self.logs = {each.log_id: each.log for each in episodes}
         self.labels = labels_by_episode(release.part("labels"))
-        self.settings = dict(_flatten(release.profile.model_dump(mode="json")))
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
@@ -104,11 +104,7 @@ class _Side:
 
 def compare(a: Release, b: Release) -> Diff:
     old, new = _Side(a), _Side(b)
-    settings = [
-        SettingChange(key, old.settings.get(key), new.settings.get(key))
-        for key in sorted({*old.settings, *new.settings})
-        if old.settings.get(key) != new.settings.get(key)
-    ]
+    settings = _setting_changes(a.profile, b.profile)
     pairs = [(each, new.episodes[key]) for key, each in old.episodes.items() if key in new.episodes]
     return Diff(
         a=a.pin,
@@ -130,6 +126,19 @@ def compare(a: Release, b: Release) -> Diff:
         profile=settings,
         erased=sorted(a.manifest.erased.keys() ^ b.manifest.erased.keys()),
     )
+
+
+def _setting_changes(a: Profile, b: Profile) -> list[SettingChange]:
+    """A stream that only one of the two lists has the defaults in the other."""
+
+    def settings(profile: Profile) -> dict[str, Any]:
+        streams = {name: profile.stream(name) for name in {*a.streams, *b.streams}}
+        whole = profile.model_copy(update={"streams": streams})
+        return dict(_flatten(whole.model_dump(mode="json")))
+
+    old, new = settings(a), settings(b)
+    keys = (key for key in sorted({*old, *new}) if old.get(key) != new.get(key))
+    return [SettingChange(key, old.get(key), new.get(key)) for key in keys]
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -48,6 +48,8 @@ class _Writer:
         self._statistics = {
             name: np.nan_to_num(statistics[name].to_numpy()) for name in statistics.column_names[1:]
         }
+        # LeRobot divides by this, and a channel may vary only outside the training split.
+        self._statistics["std"] = np.where(self._statistics["std"], self._statistics["std"], 1.0)
         self._vectors = _state_and_action(release)
         self._cameras = find_cameras(release)
         self._episodes: list[dict[str, Any]] = []

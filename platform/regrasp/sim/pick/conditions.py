@@ -85,7 +85,7 @@ def draw_conditions(cause: str | None, dice: Dice) -> Conditions:
         friction=dice.draw("friction", 0.75, 0.9),
         crush_n=item.grip_n * dice.draw("crush_limit", 1.75, 2.7),
         pose=(random.uniform(-0.3, -0.2), random.uniform(-0.1, 0.1), random.uniform(-0.5, 0.5)),
-        target_m=(random.uniform(0.2, 0.3), random.uniform(-0.1, 0.1)),
+        target_m=(random.uniform(0.3, 0.38), random.uniform(-0.1, 0.1)),
         mass_offset_m=random.normal(0, 0.002),
         sight_error_m=random.normal(0, 0.002),
     )
@@ -114,8 +114,8 @@ def _with_fault(nominal: Conditions, cause: str | None, dice: Dice) -> Condition
         case "bumped":
             person = Person(
                 x=dice.draw("person_x_m", -0.12, -0.06),
-                stiffness_n_m=dice.draw("person_stiffness_n_m", 620, 760),
-                stays_s=dice.draw("person_stays_s", 1.6, 2.1),
+                stiffness_n_m=dice.draw("person_stiffness_n_m", 560, 700),
+                stays_s=dice.draw("person_stays_s", 1.7, 2.1),
             )
             return replace(nominal, person=person)
     return nominal

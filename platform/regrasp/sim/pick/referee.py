@@ -3,6 +3,7 @@
 import math
 
 from regrasp.sim.pick.cell import FINGERS, PAD_RADIUS_M, Cell
+from regrasp.sim.pick.conditions import PAD_HALF_HEIGHT_M
 
 SLIP_M = 0.001
 """A slip starts when the object has moved this far under the pads."""
@@ -29,7 +30,7 @@ class Referee:
         """The cause of what is going wrong now, if anything is."""
         cell = self._cell
         if phase == "place" and self._phase != phase:
-            self._was_set_down_badly = not (cell.holding and self._is_level_and_whole())
+            self._was_set_down_badly = not (self._is_well_held() and self._is_level_and_whole())
         self._phase = phase
         if recovering or phase == "grasp":
             self._grasped_at = self._grasp()
@@ -56,6 +57,11 @@ class Referee:
             is_let_go = cell.is_blacked_out or not cell.holding
             return "drop" if is_let_go else cell.conditions.slip_cause
         return None
+
+    def _is_well_held(self) -> bool:
+        """Whether the object has not slid so far that the pads stand out above it."""
+        top_m = self._cell.state["grasp_point"][2] + PAD_HALF_HEIGHT_M
+        return self._cell.holding and top_m < self._cell.conditions.half_size_m[2]
 
     def _is_level_and_whole(self) -> bool:
         return self._cell.object_tilt() < MOST_TILT and not self._cell.crushed
