@@ -60,7 +60,11 @@ TRIALS = [
     Trial("faces", "faces"),
     *(Trial("faces", f"faces turned {degrees}", degrees) for degrees in (90, 180, 45)),
     Trial("faces", "faces blurred", spoil=partial(ndimage.uniform_filter1d, size=BLUR_PX, axis=1)),
-    Trial("faces", "faces grey", spoil=lambda rgb: rgb.mean(2).astype(np.uint8)[..., None].repeat(3, 2)),
+    Trial(
+        "faces",
+        "faces grey",
+        spoil=lambda rgb: rgb.mean(2).astype(np.uint8)[..., None].repeat(3, 2),
+    ),
     *(Trial(folder, folder) for folder in ("text", "screens", "plates")),
 ]
 
@@ -139,8 +143,12 @@ def try_pictures(data: Path, tool: str, find_mask: Callable[[np.ndarray], np.nda
         hits, others, started = [], [], cpu_s()
         for image, boxes in labelled(data / trial.folder):
             turned = image.rotate(trial.degrees, Image.Resampling.BILINEAR, expand=True)
-            mask = turned_back(find_mask(trial.spoil(np.asarray(turned))), trial.degrees, image.size)
-            hits.append(covered(mask, filter(is_large, boxes) if trial.folder == "faces" else boxes))
+            mask = turned_back(
+                find_mask(trial.spoil(np.asarray(turned))), trial.degrees, image.size
+            )
+            hits.append(
+                covered(mask, filter(is_large, boxes) if trial.folder == "faces" else boxes)
+            )
             others.append(mask[~mask_of(mask.shape, boxes)].mean())
         held_out = hits[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
         shares = [share([hit for each in part for hit in each]) for part in (hits, held_out)]
@@ -189,7 +197,9 @@ def try_video(source: Path, faces: list[list[Box]] | None, peer: Deface) -> None
         faces = [[box for box in map(Box._make, each) if is_large(box)] for each in sure]
 
     def report(tool: str, masks: Iterable[np.ndarray], spent_s: float) -> None:
-        judged = [(covered(mask, each), mask.mean()) for mask, each in zip(masks, faces, strict=True)]
+        judged = [
+            (covered(mask, each), mask.mean()) for mask, each in zip(masks, faces, strict=True)
+        ]
         hits = [hit for each, _ in judged for hit in each]
         cells = [
             f"{len(faces) / spent_s:.1f} ({peer_s / spent_s:.1f}x)",
@@ -230,7 +240,9 @@ def main(folder: str, *parts: str) -> None:
             try_videos(Path(folder))
         elif part == "deface":
             peer = Deface()
-            try_pictures(Path(folder), part, lambda rgb, peer=peer: deface_mask(rgb.shape, peer(rgb)[0]))
+            try_pictures(
+                Path(folder), part, lambda rgb, peer=peer: deface_mask(rgb.shape, peer(rgb)[0])
+            )
         else:
             try_pictures(Path(folder), part, partial(regrasp_mask, part))
 

@@ -8,10 +8,10 @@ import time
 from collections import Counter
 
 import numpy as np
-
 from regrasp.sim.pick.attempt import Attempt
-from regrasp.sim.pick.conditions import draw_conditions
 from regrasp.sim.pick.controller import RECOVERIES
+
+from regrasp.sim.pick.conditions import draw_conditions
 from regrasp.sim.pick.scenario import REACTION_S, REMEDIES, ScriptedSupervisor, record
 
 SEED = 7

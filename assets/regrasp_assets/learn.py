@@ -1,10 +1,11 @@
-"""From a release to a registered model."""
+"""From a release to a registered model, and on to a candidate."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
+from regrasp.flow.gate import last_screening, screen
 from regrasp.flow.train import Training
 from regrasp.learn.evaluation.summary import summary
 from regrasp_assets.links import Links
@@ -58,7 +59,7 @@ def registration(context: dg.AssetExecutionContext, home: HomeResource) -> Resul
     mlflow = Links.of(home.home).mlflow
     return dg.MaterializeResult(
         metadata={
-            "model": f"{entry.name}/{entry.version}",
+            "model": entry.reference,
             "release": entry.release,
             "digest": entry.digest,
             "code version": entry.code_version,
@@ -68,5 +69,23 @@ def registration(context: dg.AssetExecutionContext, home: HomeResource) -> Resul
             "MLflow model": dg.MetadataValue.url(
                 f"{mlflow}/#/models/{entry.name}/versions/{entry.version}"
             ),
+        }
+    )
+
+
+@dg.asset(partitions_def=profiles, deps=[registration], group_name="learn", kinds={"mlflow"})
+def candidate(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """A model within the safety limits, and no worse than the champion, awaits approval."""
+    entry = Training.newest(home.open(context.partition_key)).register()
+    screening = last_screening(home.home, entry) or screen(home.home, entry)
+    gates = [
+        {"gate": gate.name, "result": gate.verdict, "detail": gate.detail}
+        for gate in screening.gates
+    ]
+    return dg.MaterializeResult(
+        metadata={
+            "model": entry.reference,
+            "candidate": not screening.failed,
+            "gates": preview(gates),
         }
     )

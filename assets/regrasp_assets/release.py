@@ -12,7 +12,7 @@ from regrasp.lake.release import manifest_path
 from regrasp.quality.suites import SUITES, SuiteResult
 from regrasp_assets.curate import labels
 from regrasp_assets.links import Links
-from regrasp_assets.metadata import counts, preview
+from regrasp_assets.metadata import Metadata, counts, preview
 from regrasp_assets.resources import HomeResource, profiles
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
@@ -35,7 +35,7 @@ def quality(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
     findings = last_findings(state.folder)
     quarantined = [{"episode": key, "reason": why} for key, why in checked.quarantined.items()]
     links = Links.of(home.home)
-    metadata = {
+    metadata: Metadata = {
         "report": dg.MetadataValue.url(links.file(write_report(state))),
         "findings": len(findings),
         "by kind": counts(findings, "severity", "kind"),

@@ -10,4 +10,5 @@ ASSET_OF_STEP = {
     "train": "model",
     "evaluate": "evaluation",
     "register": "registration",
+    "gate": "candidate",
 }

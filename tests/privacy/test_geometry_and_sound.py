@@ -35,7 +35,10 @@ def test_depth_has_no_return_where_its_camera_saw_a_face(shrink):
 
 
 def test_depth_takes_the_masks_of_its_own_camera_and_not_of_another():
-    wrist = {"/wrist/color": (Role.RGB, timed([room()])), "/wrist/depth": (Role.DEPTH, timed([wall()]))}
+    wrist = {
+        "/wrist/color": (Role.RGB, timed([room()])),
+        "/wrist/depth": (Role.DEPTH, timed([wall()])),
+    }
     redaction, stored = redacted({**CAMERA, **wrist})
     assert stored["/wrist/depth"][0].data.all()
     assert redaction.applied[-1].treatment == "masked like /wrist/color"

@@ -49,7 +49,10 @@ def test_face_in_a_single_frame_between_looks_is_masked():
 
 def test_upside_down_face_in_a_single_frame_is_masked():
     picture, (rows, columns) = with_face(room(192, 256), 100, 60)
-    turned = slice(192 - rows.stop, 192 - rows.start), slice(256 - columns.stop, 256 - columns.start)
+    turned = (
+        slice(192 - rows.stop, 192 - rows.start),
+        slice(256 - columns.stop, 256 - columns.start),
+    )
     scenes = [(np.rot90(room(192, 256), 2), None)] * 9
     scenes[4] = np.rot90(picture, 2), turned
     assert exposed(scenes, Blinking()) == []

@@ -123,7 +123,7 @@ def test_a_trimmed_and_rounded_copy_is_a_duplicate():
         copy = with_stream(copy, name, copy.streams[name].slice(len(copy.streams[name]) // 4))
     copy = edit(copy, "/wrench", FORCES, lambda v: v.round(5).astype(np.float32))
     dataset = Dataset(curate([*LOGS, copy]), NO_PROFILE)
-    [(log_id, found)] = [located for located in compare_logs(dataset)]
+    [(log_id, found)] = list(compare_logs(dataset))
     assert (log_id, found.kind, found.severity) == ("copy.csv", "duplicate_log", "error")
     assert LOGS[2].name in found.message
 

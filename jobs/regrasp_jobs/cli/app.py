@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -10,10 +11,10 @@ from regrasp_jobs.cli import audit, flow, logs, models
 from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.options import HomePath
 
-PANELS = {
+PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
     "The flow": (flow.run, flow.check, flow.status, flow.ui),
-    "Models": (models.train, models.predict, models.evaluate),
+    "Models": (models.train, models.predict, models.evaluate, models.approve),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
     "Releases": (gc,),
 }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.errors import RegraspError, UsageError, list_choices
-from regrasp_jobs.cli.models import show_scores
+from regrasp_jobs.cli.models import show_gates, show_scores
 from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 from regrasp_jobs.steps import ASSET_OF_STEP
@@ -22,13 +22,14 @@ def run(
     profile: ProfilePath = None,
     until: Annotated[
         str, Option(metavar="STEP", help=f"Stop after this step: {', '.join(ASSET_OF_STEP)}.")
-    ] = "register",
+    ] = "gate",
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn logs into a release and a registered model. Only what changed is redone."""
     with answering(as_json) as output:
         last_asset = _asset_of(until)
+        from regrasp.flow.gate import last_screening
         from regrasp.flow.state import State
         from regrasp.flow.status import status_of
         from regrasp.flow.train import Training
@@ -40,10 +41,13 @@ def run(
         done, status = outcome.materialised, status_of(folder)
         training = Training.newest(State(folder)) if "release" in done else None
         entry = training.registered() if training and "registration" in done else None
+        screening = last_screening(folder.home, entry) if entry else None
         answer = {
             "release": training.release.pin if training else None,
             "digest": training.release.digest if training else None,
-            "model": f"{entry.name}/{entry.version}" if entry else None,
+            "model": entry.reference if entry else None,
+            "candidate": bool(screening and not screening.failed),
+            "gates": screening.gates if screening else (),
             "why_no_model": training.why_no_model() if training else None,
             "episodes": training.release.manifest.episodes if training else status.episodes,
             "quarantined": len(status.quarantined),
@@ -65,6 +69,7 @@ def run(
         )
         if training and "evaluation" in done:
             show_scores(output, training.evaluate())
+        show_gates(output, screening.gates if screening else ())
         _show_left_out(output, status)
         home_option = f" --home {home}" if home else ""
         output.say(f"\nTo see this run in Dagster and MLflow: regrasp ui{home_option}")

@@ -1,5 +1,6 @@
-"""Commands on models: train, predict and evaluate."""
+"""Commands on models: train, predict, evaluate and approve."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
@@ -11,6 +12,7 @@ from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
     from regrasp.learn.evaluation.record import Evaluation
+    from regrasp.learn.gates import Gate
 
 
 def predict(
@@ -78,7 +80,7 @@ def evaluate(
             evaluation = cross_validate(examples, registry.load(registered).profile, folds)
         else:
             evaluation = registry.evaluation(registered)
-        names = {"model": f"{registered.name}/{registered.version}", "release": registered.release}
+        names = {"model": registered.reference, "release": registered.release}
         output.json(names | evaluation.model_dump(mode="json"))
         output.facts({name.title(): value for name, value in names.items()})
         show_scores(output, evaluation)
@@ -103,7 +105,7 @@ def train(
 
         training, repeated = retrain(Home.at(home), release, seed)
         entry = training.register()
-        names = {"model": f"{entry.name}/{entry.version}", "release": entry.release}
+        names = {"model": entry.reference, "release": entry.release}
         output.json(names | {"repeats": repeated})
         output.facts({name.title(): value for name, value in names.items()})
         show_scores(output, training.evaluate())
@@ -112,6 +114,34 @@ def train(
             output.say(f"\nThe scores are {verdict} {repeated.model}.")
             if not repeated.same_code:
                 output.warn([f"{repeated.model} was trained by another version of regrasp."])
+
+
+def approve(
+    model: ModelName,
+    by: Annotated[str, Option(metavar="NAME", help="Who approves it.")],
+    reason: Annotated[str, Option("--reason", "--why", help="Why, for the record.")] = "",
+    rollback: Annotated[
+        bool, Option("--rollback", help="Return to the champion before the present one.")
+    ] = False,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a model that failed no gate the champion, and record who decided and why."""
+    with answering(as_json) as output:
+        from regrasp.flow import approval
+        from regrasp.home import Home
+
+        chosen = Home.at(home)
+        reference = approval.champion_before(chosen, model) if rollback else model
+        approved = approval.approve(chosen, reference, by, reason)
+        output.json(approved)
+        output.facts({"Champion": approved.model, "Replaces": approved.previous, "By": approved.by})
+        show_gates(output, approved.gates)
+
+
+def show_gates(output: Output, gates: Sequence["Gate"]) -> None:
+    rows = ((gate.name, gate.verdict, gate.detail) for gate in gates)
+    output.table("Gates", ("gate", "result", "detail"), rows)
 
 
 def show_scores(output: Output, evaluation: "Evaluation") -> None:

@@ -36,7 +36,8 @@ class Faults:
         return self._finding(
             "clock_offset",
             f"Every stamp is at least {_duration(delay_s)} old on arrival. Either the stamps are "
-            "early or the messages are slow; no shared motion tells which, so nothing is corrected. "
+            "early or the messages are slow; no shared motion tells which, so nothing is "
+            "corrected. "
             f'If you know, state late_s in [align.clocks."{self.stream}"].',
             -delay_s,
             severity="info",

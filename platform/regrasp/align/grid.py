@@ -1,7 +1,6 @@
 """Channels held on one grid, so that a row knows only what had arrived by its time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -54,7 +53,7 @@ def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
     last += _holds_nothing_after(signals, last, end_ns + AGE_PRECISION_NS)
     steps = slice(first, last)
     arrays = {name: array[steps] for name, array in _arrays(signals).items()}
-    return replace(signals, time_ns=signals.time_ns[steps], **arrays)
+    return Signals(signals.time_ns[steps], signals.channels, **arrays)
 
 
 def select(signals: Signals, channels: Sequence[str]) -> Signals:

@@ -23,7 +23,7 @@ import numpy as np
 from regrasp.align.robust import fit_line
 from regrasp.align.traces import Reading
 from regrasp.align.windows import Windows, plan_windows, unexplained, unexplained_by_one_fit
-from regrasp.arrays import Float64Array
+from regrasp.arrays import Float64Array, Int64Array
 
 FINER = 8
 LEAST_UNEXPLAINED = 0.002
@@ -163,7 +163,7 @@ def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag:
     return Lag(late_s, drift, at_s, error_s, confidence, fit, windows.period_s / 2)
 
 
-def _fits(shares: Float64Array, places: Float64Array) -> Float64Array:
+def _fits(shares: Float64Array, places: Int64Array) -> Float64Array:
     """Each window's least unexplained share at its place, among channels that mind the lag."""
     there = shares[np.arange(len(shares)), :, places]
     minds = shares.max(axis=-1) > LEAST_CONTRAST * there
@@ -193,7 +193,7 @@ def _stands_alone(cost: Float64Array) -> bool:
     best = int(cost.argmin())
     if not FINER <= best < len(cost) - FINER:
         return False
-    for dip in np.flatnonzero(is_dip) + 1:
+    for dip in map(int, np.flatnonzero(is_dip) + 1):
         ridge = cost[min(dip, best) : max(dip, best) + 1].max()
         if dip != best and ridge - cost[dip] > RIVAL_DEPTH * (ridge - cost[best]):
             return False

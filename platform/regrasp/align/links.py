@@ -75,8 +75,7 @@ def read_links(log: Log, times: Mapping[str, Int64Array]) -> dict[str, list[Link
 
 def is_pose(poses: Float64Array) -> BoolArray:
     """Whether each has finite numbers, and a quaternion that is not zero."""
-    is_valid: BoolArray = np.isfinite(poses).all(axis=-1) & poses[..., 3:].any(axis=-1)
-    return is_valid
+    return np.asarray(np.isfinite(poses).all(axis=-1) & poses[..., 3:].any(axis=-1))
 
 
 def as_matrices(poses: Float64Array) -> Float64Array:

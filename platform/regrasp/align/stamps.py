@@ -90,7 +90,7 @@ def _delay_beyond_peers(delays: Delays, measured: list[Delays], settings: AlignS
 
 def _floor_at(delays: Delays, time_ns: Int64Array) -> Float64Array:
     origin_ns = delays.time_ns[0]
-    return np.interp(time_ns - origin_ns, delays.time_ns - origin_ns, delays.floor_s)
+    return np.asarray(np.interp(time_ns - origin_ns, delays.time_ns - origin_ns, delays.floor_s))
 
 
 def _repair(log: Log, stream: str, delays: Delays, delay_s: float, late_s: float) -> Stamps:

@@ -173,7 +173,7 @@ def _magnitudes(directions: Float64Array, speeds: Float64Array) -> Float64Array:
 
 def _strongest(signals: Float64Array, most: int = MOST_COMPONENTS) -> Float64Array:
     """The signals less their means; where they are many, their strongest combinations."""
-    centred = signals - signals.mean(axis=-1, keepdims=True)
+    centred: Float64Array = signals - signals.mean(axis=-1, keepdims=True)
     if signals.shape[1] <= most:
         return centred
     return _principal(centred * _smoothness(centred), most)
@@ -189,7 +189,7 @@ def _smoothness(signals: Float64Array) -> Float64Array:
 
 def _principal(signals: Float64Array, count: int) -> Float64Array:
     directions = np.linalg.eigh(signals @ signals.swapaxes(1, 2))[1][..., -count:]
-    return directions.swapaxes(1, 2) @ signals
+    return np.asarray(directions.swapaxes(1, 2) @ signals)
 
 
 def _orthonormal(signals: Float64Array) -> Float64Array:

@@ -15,18 +15,10 @@ from regrasp.lake.release import Release
 from regrasp.lake.tombstones import Tombstone
 from regrasp.learn.card import Card
 from regrasp.learn.evaluation.record import Evaluation
+from regrasp.learn.gates import Gate
 from regrasp.learn.lookup import open_registry
 from regrasp.logs.source import LogSource
 from regrasp.quality.suites import SUITES
-
-
-@dataclass(frozen=True)
-class Gate:
-    """A test on the way to approval. One that could not be made has neither passed nor failed."""
-
-    name: str
-    passed: bool | None
-    detail: str = ""
 
 
 @dataclass(frozen=True)

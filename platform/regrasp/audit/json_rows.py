@@ -14,7 +14,7 @@ NEEDS_ESCAPING = r'["\\\x00-\x1f]'
 def objects(rows: pa.Table, as_json: Mapping[str, pa.Array] | None = None) -> pa.Array:
     """Each row as a JSON object. The columns in `as_json` are JSON already, and are added."""
     columns = {name: values(rows[name].combine_chunks()) for name in rows.column_names}
-    pieces = []
+    pieces: list[pa.Array | str] = []
     for name, column in {**columns, **(as_json or {})}.items():
         pieces += [f'{"," if pieces else "{"}"{name}":', column]
     return joined(*pieces, "}")

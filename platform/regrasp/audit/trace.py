@@ -44,7 +44,7 @@ class ModelTrace:
 
     @property
     def model(self) -> str:
-        return reference_to(self.registered)
+        return self.registered.reference
 
     def episodes(self) -> pa.Table:
         return _renamed(self.release.part("episodes"), EPISODE_COLUMNS)
@@ -111,15 +111,11 @@ def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -
             uses.releases.append(release.pin)
             uses.episodes.extend({"release": release.pin} | row for row in episodes.to_pylist())
             trained = [each for each in models_of(release.folder) if each.release == release.pin]
-            uses.models.extend(map(reference_to, trained))
+            uses.models.extend(each.reference for each in trained)
     for export in record.entries(home, "export"):
         if export.subject in uses.releases and set(log_ids) - set(export.details["erased"]):
             uses.exports.append(export.details["path"])
     return uses
-
-
-def reference_to(registered: Registered) -> str:
-    return f"{registered.name}/{registered.version}"
 
 
 def _labels_of(episode_ids: pa.ChunkedArray, labels: pa.Table) -> pa.Array:

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from regrasp.audit.trace import reference_to
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake import record
@@ -109,7 +108,7 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
     for note in home.folder(reference.partition("/")[0]).models.glob("*.json"):
         load_intact(note, Registered)
     registered = find_model(home, reference)
-    result.subject = reference = reference_to(registered)
+    result.subject = reference = registered.reference
     sealed = _sealed(home, "model", reference)
     if sealed.get("entry") != asdict(registered):
         message = "Its release, digest, code or seed is not what the record holds."

@@ -70,6 +70,6 @@ def status_of(folder: ProfileFolder) -> Status:
         failed_checks=checked.failed_checks if checked else [],
         report=report if report.exists() else None,
         release=release.pin if release else None,
-        model=f"{folder.name}/{models[-1].version}" if models else None,
+        model=models[-1].reference if models else None,
         why_no_model=Training(release, state.profile.model).why_no_model() if release else None,
     )

@@ -125,7 +125,7 @@ class Training:
                 folder.name, model, evaluation, self._provenance(), example
             )
         details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
-        record.append(folder.home, "model", f"{registered.name}/{registered.version}", details)
+        record.append(folder.home, "model", registered.reference, details)
         note_registered(folder, registered)
         return registered
 

@@ -151,7 +151,8 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 def _label_changes(episode: Episode, a: _Side, b: _Side) -> Iterator[Change]:
     old, new = a.labels[episode.episode_id], b.labels[episode.episode_id]
-    gone, come = defaultdict(list), defaultdict(list)
+    gone: defaultdict[str, list[Label]] = defaultdict(list)
+    come: defaultdict[str, list[Label]] = defaultdict(list)
     for labels, others, by_kind in (old, set(new), gone), (new, set(old), come):
         for label in labels:
             if label not in others:

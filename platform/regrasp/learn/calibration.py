@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from regrasp.arrays import BoolArray
-from regrasp.learn.card import Threshold
+from regrasp.learn.card import Basis, Threshold
 from regrasp.learn.evaluation.protocol import Tolerance, within
 from regrasp.learn.inputs import pieces, with_context
 from regrasp.learn.lessons import Part, lessons_of
@@ -60,6 +60,7 @@ def calibrate(network: Network, cases: Cases, rate: float, *, supervised: bool) 
     executions = cases.clean_executions
     if len(executions) < needed:
         executions = executions + cases.before_failures
+    basis: Basis
     if len(cases.clean_episodes) >= needed:
         basis, usual = "failure-free episodes", cases.clean_episodes
     elif len(executions) >= min(needed, len(cases.unlabelled_episodes)):
@@ -92,7 +93,7 @@ def conformal_limit(peaks: Tensor, rate: float) -> tuple[float, float]:
 def _sort_into_cases(cases: Cases, example: Example, entry: Entry, readings: Tensor) -> None:
     def add(to: list[Tensor], steps: BoolArray) -> None:
         if steps.any():
-            to.append(_highest_steps(readings[steps]))
+            to.append(_highest_steps(readings[torch.from_numpy(steps)]))
 
     time_ns, truth = example.signals.time_ns, entry.truth
     if truth is None:
@@ -121,7 +122,7 @@ def _sort_into_cases(cases: Cases, example: Example, entry: Entry, readings: Ten
 def _highest_steps(readings: Tensor) -> Tensor:
     """The steps among any detector's highest, which is where the pooled score peaks too."""
     highest = readings.topk(min(MOST_STEPS_KEPT, len(readings)), dim=0).indices
-    return readings[highest.unique()]
+    return readings[torch.unique(highest)]
 
 
 def _scale_detectors(network: Network, usual: Sequence[Tensor], supervised: bool) -> None:

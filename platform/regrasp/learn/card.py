@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 UNKNOWN = "unknown"
 
+Basis = Literal["failure-free episodes", "failure-free executions", "unlabelled episodes"]
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -28,9 +30,7 @@ class Threshold(_Record):
     score: float
     false_alarm_rate: float
     """The share of failure-free cases expected to exceed it."""
-    calibrated_on: Literal[
-        "failure-free episodes", "failure-free executions", "unlabelled episodes"
-    ]
+    calibrated_on: Basis
     cases: int
 
 

@@ -117,7 +117,7 @@ class _Batches:
         return self._out_of_fold(losses, self.sample.folds[lessons])
 
     def _disturb(self, rows: Int64Array) -> tuple[Tensor, Tensor]:
-        """This worker's rows as on another day: sensors with other gains and biases, some absent."""
+        """This worker's rows as on another day: with other gains and biases, some absent."""
         size = (*rows.shape, self.network.shape.channels)
         gain, bias = torch.from_numpy(self.random.standard_normal((2, *size), np.float32))[
             :, self.share
@@ -136,13 +136,13 @@ class _Batches:
 
 def _favour_rare(causes: Int64Array) -> Float64Array:
     """Odds of drawing each failure, halfway between equal for all failures and for all causes."""
-    odds: Float64Array = np.bincount(causes - NO_CAUSE)[causes - NO_CAUSE] ** -0.5
-    return odds / odds.sum()
+    odds = np.bincount(causes - NO_CAUSE)[causes - NO_CAUSE] ** -0.5
+    return np.asarray(odds / odds.sum())
 
 
 def _sum_over_workers(gradients: list[Tensor]) -> None:
     flat = torch.cat([gradient.flatten() for gradient in gradients])
     distributed.all_reduce(flat)
-    sums = flat.split([gradient.numel() for gradient in gradients])
+    sums = torch.split(flat, [gradient.numel() for gradient in gradients])
     for gradient, summed in zip(gradients, sums, strict=True):
         gradient.copy_(summed.view_as(gradient))

@@ -36,10 +36,10 @@ def models_of(folder: ProfileFolder) -> list[Registered]:
 
 
 def find_model(home: Home, reference: str) -> Registered:
-    """The model `name/N` or `name/champion`. An alias can move, so the registry is asked."""
+    """The model `name/N`, or a bare name's newest. An alias can move, so the registry is asked."""
     name, _, version = reference.partition("/")
-    for registered in models_of(home.folder(name)):
-        if str(registered.version) == version:
+    for registered in reversed(models_of(home.folder(name))):
+        if version in ("", str(registered.version)):
             return registered
     if not home.folder(name).releases.exists():
         home.existing(name)

@@ -58,8 +58,9 @@ class Model:
         if not set(signals.channels) & set(self.channels):
             raise UsageError(
                 f"{log.name} has none of the channels that the model reads "
-                f"({list_choices('', self.channels)}). It has: {list_choices('', signals.channels)}."
-                " Use a model that was trained on this robot's logs."
+                f"({list_choices('', self.channels)}). "
+                f"It has: {list_choices('', signals.channels)}. "
+                "Use a model that was trained on this robot's logs."
             )
         return self.replay(signals)
 

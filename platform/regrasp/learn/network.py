@@ -55,7 +55,7 @@ class Ensemble(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """Members x rows x outputs, from rows x channels x features."""
         hidden = nn.functional.silu(self.first(inputs.flatten(1)))
-        hidden = hidden.unflatten(1, (self.members, HIDDEN_UNITS)).transpose(0, 1)
+        hidden = torch.unflatten(hidden, 1, (self.members, HIDDEN_UNITS)).transpose(0, 1)
         hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
         return self.last_bias.baddbmm(hidden, self.last)
 
@@ -162,7 +162,7 @@ class Network(nn.Module):
     def forecast(self, inputs: Tensor) -> Tensor:
         """Members x rows x channels x horizons x 2: bounds on the change that is to come."""
         bounds: Tensor = self.forecaster(inputs)
-        return bounds.unflatten(-1, (self.shape.channels, -1, 2))
+        return torch.unflatten(bounds, -1, (self.shape.channels, -1, 2))
 
     def evidence(self, detectors: Tensor) -> Tensor:
         """The detectors on one scale: each about the log of how rare its reading is."""

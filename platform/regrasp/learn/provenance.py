@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+CANDIDATE = "candidate"
+"""The alias of the newest model that failed no gate."""
+CHAMPION = "champion"
+"""The alias of the model that a person approved."""
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -28,3 +33,7 @@ class Registered:
     training_key: str
     code_version: str
     seed: int
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}/{self.version}"

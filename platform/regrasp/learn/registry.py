@@ -21,7 +21,7 @@ from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.learn.card import Card
 from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.evaluation.summary import metrics
-from regrasp.learn.provenance import Provenance, Registered
+from regrasp.learn.provenance import CHAMPION, Provenance, Registered
 from regrasp.logs.source import file_sha256
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Example
@@ -29,7 +29,6 @@ from regrasp.records import Example
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
 
-CHAMPION = "champion"
 FORMAT_TAG, FORMAT = "regrasp_format", "1"
 PYFUNC_FOLDER = "model"
 WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
@@ -115,7 +114,7 @@ class Registry:
     def resolve(self, reference: str) -> Registered:
         """The version that `name/N` or `name/champion` stands for."""
         versions = self.versions()
-        known = {f"{each.name}/{each.version}": each for each in versions}
+        known = {each.reference: each for each in versions}
         name = reference.partition("/")[0]
         if any(each.name == name for each in versions):
             for alias, version in self._client.get_registered_model(name).aliases.items():
@@ -127,8 +126,22 @@ class Registry:
         if known:
             way_out = f"The registry has: {list_choices(reference, known)}."
         if known and reference == f"{name}/{CHAMPION}":
-            way_out += f' A person makes a champion, by giving a version the alias "{CHAMPION}".'
+            way_out += " A person makes a champion, with `regrasp approve MODEL --by NAME`."
         raise UsageError(f'No model "{reference}". {way_out}')
+
+    @_explained()
+    def holder(self, name: str, alias: str) -> Registered | None:
+        """The version that has an alias, if one does."""
+        version = self._client.get_registered_model(name).aliases.get(alias)
+        return _registered(self._client.get_model_version(name, version)) if version else None
+
+    @_explained()
+    def give_alias(self, registered: Registered, alias: str) -> None:
+        self._client.set_registered_model_alias(registered.name, alias, str(registered.version))
+
+    @_explained()
+    def drop_alias(self, name: str, alias: str) -> None:
+        self._client.delete_registered_model_alias(name, alias)
 
     def load(self, registered: Registered) -> "Model":
         """The model itself."""
@@ -163,7 +176,7 @@ class Registry:
                 path = self._client.download_artifacts(registered.run_id, artifact, scratch)
             except (MlflowException, OSError) as error:
                 raise RegraspError(
-                    f"{registered.name}/{registered.version}: the registry cannot fetch its files: "
+                    f"{registered.reference}: the registry cannot fetch its files: "
                     f"{error}\nRestore them, or run `regrasp train {registered.release}`."
                 ) from error
             yield Path(path)

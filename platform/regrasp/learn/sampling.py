@@ -48,7 +48,7 @@ class Sample:
 
 
 def choose_episodes(survey: Survey, random: np.random.Generator) -> list[Entry]:
-    """As many episodes as a sample has room for, taken in turn from each kind, so rare ones stay."""
+    """As many episodes as a sample has room for, in turn from each kind, so rare ones stay."""
     lessons_each = np.mean([entry.lessons for entry in survey.entries])
     room = int(_most_rows(survey) / (2 * LEAST_ROWS_PER_LESSON * lessons_each))
     kinds: dict[object, list[int]] = {}

@@ -58,7 +58,9 @@ def train_model(
 
 def _standardise(sample: Sample, scales: Scales) -> Sample:
     """The sample in the network's units, at half precision: each worker gets a copy."""
-    blocks = [scales.standardise(rows).half() for rows in sample.features.split(ROWS_AT_ONCE)]
+    blocks = [
+        scales.standardise(rows).half() for rows in torch.split(sample.features, ROWS_AT_ONCE)
+    ]
     changes = sample.changes / scales.change[:, None]
     return replace(sample, features=torch.cat(blocks), changes=changes)
 
@@ -86,8 +88,9 @@ def _write_card(
 def _label_limits(survey: Survey) -> Iterator[str]:
     if not survey.is_supervised:
         yield (
-            f"It had {len(survey.failures)} labelled failures, and needs {FEWEST_FAILURES} and some "
-            "steps labelled clean to learn from them. It alarms at what is unusual, and names no cause."
+            f"It had {len(survey.failures)} labelled failures, and needs {FEWEST_FAILURES} and "
+            "some steps labelled clean to learn from them. It alarms at what is unusual, and "
+            "names no cause."
         )
     elif not survey.causes:
         yield "No failure was labelled with a cause, so it names none."
@@ -113,7 +116,7 @@ def _data_limits(
             f"false-alarm rate of {threshold.false_alarm_rate:.0%}, not the {rate:.1%} asked for."
         )
     if threshold.calibrated_on == "unlabelled episodes":
-        yield "Its threshold rests on unlabelled episodes. Failures among them make it less sensitive."
+        yield "Its threshold rests on unlabelled episodes. Failures among them blunt it."
     if len(entries) < len(survey.entries):
         yield f"It learned from a sample of {len(entries)} of the {len(survey.entries)} episodes."
     if len(survey.channels) == MOST_CHANNELS and survey.unused_channels:

@@ -81,7 +81,9 @@ class Windows(Dataset[Window]):
 
     def batch(self, indices: Sequence[int]) -> Batch:
         """Several windows, copied out of the file in one go."""
-        rows, failures, causes = np.array([self._row_and_targets(each) for each in indices]).T.copy()
+        rows, failures, causes = np.array(
+            [self._row_and_targets(each) for each in indices]
+        ).T.copy()
         return Batch(*map(torch.from_numpy, (self._by_first_row[rows], failures, causes)))
 
     def locate(self, index: int) -> tuple[str, int]:

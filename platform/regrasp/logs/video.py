@@ -164,4 +164,4 @@ def _slices(packet: bytes, headers: set[int]) -> bytes:
 def _pixels(frame: Any) -> Picture:
     is_deep = frame.format.name in DEEP_GREY
     pixels = frame.to_ndarray() if is_deep else frame.to_ndarray(format="rgb24", threads=1)
-    return np.rot90(pixels, round(frame.rotation / 90))
+    return np.rot90(np.asarray(pixels), round(frame.rotation / 90))

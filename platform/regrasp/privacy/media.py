@@ -125,7 +125,7 @@ def _pack_exact(arrays: Sequence[NDArray[Any]]) -> bytes:
 
 def _unpack_exact(data: bytes) -> Iterator[NDArray[Any]]:
     with pa.CompressedInputStream(pa.BufferReader(data), "zstd") as file:
-        return iter(np.load(io.BytesIO(file.read()), allow_pickle=False))
+        return iter(np.asarray(np.load(io.BytesIO(file.read()), allow_pickle=False)))
 
 
 def _pack_h264(pictures: Sequence[NDArray[Any]]) -> bytes:

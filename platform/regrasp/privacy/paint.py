@@ -63,7 +63,7 @@ def _fill(area: NDArray[Any], colour: tuple[int, int, int]) -> NDArray[Any]:
     full = np.iinfo(area.dtype).max if np.issubdtype(area.dtype, np.integer) else 1
     planes = np.atleast_3d(area).shape[2]
     if planes >= len(colour):
-        return full * np.array(colour + (1,) * (planes - len(colour)))
+        return np.asarray(full * np.array(colour + (1,) * (planes - len(colour))))
     if colour == FIGURE_COLOUR:
         return np.array(full / 2)
     return np.array(full if area.dtype == np.uint8 and area.mean() < full / 2 else 0)

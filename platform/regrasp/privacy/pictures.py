@@ -36,8 +36,8 @@ def zoomed(picture: ByteArray, zoom: float) -> ByteArray:
     """The picture at another scale, and at least one pixel in size."""
     if zoom == 1:
         return picture
-    size = [max(1, round(side * zoom)) for side in picture.shape[1::-1]]
-    return np.asarray(Image.fromarray(picture).resize(tuple(size), Image.Resampling.BILINEAR))
+    height, width = (max(1, round(side * zoom)) for side in picture.shape[:2])
+    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def as_batch(picture: ByteArray) -> Float32Array:

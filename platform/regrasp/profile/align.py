@@ -12,9 +12,9 @@ class ClockSettings(Section):
 
     correct: bool = True
     """Whether its stamps may be corrected. If not, faults are still reported."""
-    late_s: float | None = Field(None, gt=-4e9, lt=4e9)
+    late_s: float | None = Field(default=None, gt=-4e9, lt=4e9)
     """The seconds by which its stamps are known to be late. Nothing is then measured."""
-    drift_ppm: float = Field(0, gt=-1e5, lt=1e5)
+    drift_ppm: float = Field(default=0, gt=-1e5, lt=1e5)
     """The microseconds that its stamps are known to gain each second, from its first message."""
 
     @property
@@ -32,23 +32,23 @@ class ClockSettings(Section):
 class AlignSettings(Section):
     """The grid that models see, and the corrections of each stream's clock."""
 
-    rate_hz: float | None = Field(None, ge=0.001, le=2000)
+    rate_hz: float | None = Field(default=None, ge=0.001, le=2000)
     """Steps per second. Left out, `regrasp run` chooses it from the logs and writes it here."""
-    max_silence_s: float = Field(10, gt=0, le=86_400)
+    max_silence_s: float = Field(default=10, gt=0, le=86_400)
     """How long the grid runs on when no stream sends. It resumes with the next message."""
     correct: bool = True
     """Whether measured corrections are applied. If not, faults are still reported."""
     reference: str | None = None
     """The stream whose clock is right. Left out, the clock that most streams agree on is."""
-    tolerance_s: float = Field(0.01, ge=0)
+    tolerance_s: float = Field(default=0.01, ge=0)
     """Smaller offsets are recorded, but neither corrected nor reported."""
-    max_offset_s: float = Field(0.5, ge=0.05, le=5)
+    max_offset_s: float = Field(default=0.5, ge=0.05, le=5)
     """How far, either way, shared motion is searched for an offset."""
-    max_delay_s: float = Field(1, gt=0, le=86_400)
+    max_delay_s: float = Field(default=1, gt=0, le=86_400)
     """The longest that messages take to arrive. Older stamps come from another clock."""
-    max_action_lag_s: float = Field(0.15, gt=0)
+    max_action_lag_s: float = Field(default=0.15, gt=0)
     """The longest that the robot should take to follow a command."""
-    action_lag_s: float | None = Field(None, ge=0, le=5)
+    action_lag_s: float | None = Field(default=None, ge=0, le=5)
     """How long the robot is known to take. Given, any other lag is corrected as a clock offset."""
     clocks: dict[str, ClockSettings] = {}
     """Corrections that are fixed or forbidden, by stream."""
@@ -73,9 +73,9 @@ class EpisodeSettings(Section):
     """The values of the column or topic that end an attempt without starting the next."""
     kind: str = "episode"
     """The kind of the labels that mark attempts."""
-    idle_s: float = Field(2, gt=0, le=86_400)
+    idle_s: float = Field(default=2, gt=0, le=86_400)
     """How long the robot must rest for an attempt to be over."""
-    min_s: float = Field(0, ge=0, le=86_400)
+    min_s: float = Field(default=0, ge=0, le=86_400)
     """Shorter attempts are left out."""
 
     @model_validator(mode="after")

@@ -71,13 +71,13 @@ class Expectation(Section):
 class CheckSettings(Section):
     """What the data must satisfy to be released."""
 
-    outage_s: float = Field(0.5, gt=0)
+    outage_s: float = Field(default=0.5, gt=0)
     """A sensor that is silent, frozen or blank for this long quarantines the episode."""
-    rate_tolerance: float = Field(0.4, gt=0, lt=1)
+    rate_tolerance: float = Field(default=0.4, gt=0, lt=1)
     """The share by which a stream may fall short of its `rate_hz`."""
-    most_quarantined: float = Field(0.5, ge=0, le=1)
+    most_quarantined: float = Field(default=0.5, ge=0, le=1)
     """Training stops if a greater share of the episodes is quarantined."""
-    episodes_per_cell: int = Field(10, ge=1)
+    episodes_per_cell: int = Field(default=10, ge=1)
     """How many episodes each cause, severity, object and condition should have together."""
     severity: dict[str, Literal["ignore", "info", "warning", "error"]] = {}
     """Another severity for a kind of finding (`gap`), or for it in some streams (`"gap:/cam*"`)."""

@@ -24,7 +24,7 @@ class LogSettings(Section):
     """The column that holds the time in a table, HDF5 or RLDS. Left out, its name decides."""
     time_unit: TimeUnit | None = None
     """The unit of times written as numbers. Left out, the column's name or size decides."""
-    rate_hz: float | None = Field(None, ge=0.001)
+    rate_hz: float | None = Field(default=None, ge=0.001)
     """The rows per second of tables, HDF5 and RLDS logs that state no times."""
     timezone: str = "UTC"
     """The zone of dates that state none, in tables and in labels, such as `"Europe/Berlin"`."""

@@ -8,11 +8,11 @@ from regrasp.profile.section import Section
 class ModelSettings(Section):
     """How the model is trained, and when it raises an alarm."""
 
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """The same seed and release give the same model."""
-    workers: int = Field(2, ge=1)
+    workers: int = Field(default=2, ge=1)
     """The number of Ray Train workers."""
-    false_alarm_rate: float = Field(0.05, gt=0, lt=1)
+    false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
     """The share of failure-free executions that may raise an alarm."""
     idle_phases: tuple[str, ...] = ("idle", "stopped", "waiting")
     """Phases in which the robot is not at work. They are no executions."""

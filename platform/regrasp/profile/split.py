@@ -12,7 +12,7 @@ class SplitSettings(Section):
 
     by: Literal["day", "log", "time"] | None = None
     """What groups the episodes that have no `group` label. Left out, the logs decide."""
-    test: float = Field(0.2, ge=0, le=0.5)
+    test: float = Field(default=0.2, ge=0, le=0.5)
     """The share of episodes held out for scoring."""
-    validation: float = Field(0.1, ge=0, lt=0.5)
+    validation: float = Field(default=0.1, ge=0, lt=0.5)
     """The share of episodes marked for tuning."""

@@ -11,7 +11,7 @@ class StreamSettings(Section):
 
     role: Role | None = None
     """What the stream measures. Left out, the reader's guess holds."""
-    rate_hz: float | None = Field(None, gt=0)
+    rate_hz: float | None = Field(default=None, gt=0)
     """The rate at which messages are expected."""
     required: bool = False
     """Whether an episode without this stream is quarantined."""

@@ -1,7 +1,7 @@
 """Which failures the episodes cover, and what to record next."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
@@ -75,7 +75,8 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
         return {label.value for label in labels if label.kind == kind}
 
     causes = stated("failure") - {NO_FAILURE}
-    severities, objects, conditions = (list(stated(kind)) or [None] for kind in CIRCUMSTANCES)
+    severities, objects, conditions = (stated(kind) or {None} for kind in CIRCUMSTANCES)
+    combinations: Iterable[Combination]
     if causes:
         combinations = product(causes, severities, objects, conditions)
     else:

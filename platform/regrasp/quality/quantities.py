@@ -58,7 +58,7 @@ OTHERWISE = {
 
 @lru_cache(maxsize=4096)
 def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
-    """What a channel's name says, or else its stream's. In `position.NAME`, the first part counts."""
+    """What a channel's name says, or else its stream's. `position.NAME` is a position."""
     role = channel_role(stream_role, channel)
     if role is Role.TF and stream.endswith("tf_static"):
         return Quantity.CALIBRATION

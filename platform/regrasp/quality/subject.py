@@ -100,8 +100,8 @@ class Subject:
             carried: BoolArray | slice = slice(None)
             key = b""
             if column.null_count:
-                carried = column.is_valid().to_numpy()
-                key = np.packbits(carried).tobytes()
+                is_valid = carried = column.is_valid().to_numpy()
+                key = np.packbits(is_valid).tobytes()
             if key not in series:
                 series[key] = Series(time_ns[carried], stamp_ns[carried], [])
             is_flag = pa.types.is_boolean(column.type)

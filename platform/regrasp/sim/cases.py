@@ -32,7 +32,7 @@ def _dealt_cause(case: Case) -> str | None:
         deck += [None] * round(NOMINAL_PER_CAUSE * len(deck))
     deal, card = divmod(case.index, len(deck))
     shuffled = Case(case.scenario, case.seed, deal, case.space).random("deck")
-    return deck[shuffled.permutation(len(deck))[card]]
+    return deck[int(shuffled.permutation(len(deck))[card])]
 
 
 @lru_cache(REMEMBERED_CASES)

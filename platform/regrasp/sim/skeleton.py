@@ -60,7 +60,7 @@ class Skeleton:
         for body in (self._base, *self._links):
             link = SubElement(robot, "link", name=body.name)
             for number in np.flatnonzero(self._model.geom_bodyid == body.id):
-                self._add_visual(link, number)
+                self._add_visual(link, int(number))
         for body, joint in zip(self._links, self._joints, strict=True):
             slides = joint.type[0] == SLIDE
             kind = "prismatic" if slides else "continuous"

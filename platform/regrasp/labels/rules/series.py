@@ -22,7 +22,8 @@ class Series:
 
     def at(self, time_ns: int) -> Float64Array:
         """The newest sample by a time, or else the first."""
-        row: Float64Array = self.values[max(self.time_ns.searchsorted(time_ns, "right") - 1, 0)]
+        arrived = int(self.time_ns.searchsorted(time_ns, "right"))
+        row: Float64Array = self.values[max(arrived - 1, 0)]
         return row
 
 

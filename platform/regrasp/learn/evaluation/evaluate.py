@@ -1,6 +1,6 @@
 """Score a model on held-out episodes, beside the baselines fitted on its training episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import overload
@@ -38,7 +38,16 @@ def evaluate(model: Model, train: Sequence[Example], test: Sequence[Example]) ->
     return _summarise([_score_fold(model, train, test)], model.profile)
 
 
-def cross_validate(examples: Sequence[Example], profile: Profile, folds: int) -> Evaluation:
+def _train_here(examples: Sequence[Example], profile: Profile) -> Model:
+    return train_model(examples, profile, distributed=False)
+
+
+def cross_validate(
+    examples: Sequence[Example],
+    profile: Profile,
+    folds: int,
+    train: Callable[[Sequence[Example], Profile], Model] = _train_here,
+) -> Evaluation:
     """Train and score once for each fold. Of the sorted groups, fold i holds out i, i + folds..."""
     if folds < FEWEST_FOLDS:
         raise UsageError(f"Cross-validation needs at least {FEWEST_FOLDS} folds, not {folds}.")
@@ -51,9 +60,9 @@ def cross_validate(examples: Sequence[Example], profile: Profile, folds: int) ->
         )
     scored = []
     for fold in range(folds):
-        train = _Subset(examples, [i for i, group in enumerate(groups) if fold_of[group] != fold])
+        rest = _Subset(examples, [i for i, group in enumerate(groups) if fold_of[group] != fold])
         test = _Subset(examples, [i for i, group in enumerate(groups) if fold_of[group] == fold])
-        scored.append(_score_fold(train_model(train, profile, distributed=False), train, test))
+        scored.append(_score_fold(train(rest, profile), rest, test))
     return _summarise(scored, profile)
 
 

@@ -42,7 +42,8 @@ class _Array:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._item.base)
+        base: np.dtype[Any] = self._item.base
+        return base
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -112,7 +113,7 @@ def _arrays(recording: Recording, group: Any, allowance: Allowance) -> Iterator[
 
 
 def _take_clocks(arrays: dict[str, _Array], settings: LogSettings) -> dict[str, Clock]:
-    """Seconds with nanoseconds beside them are a device's own stamp, so they are the last resort."""
+    """Seconds with nanoseconds beside them are a device's own stamp, and so the last resort."""
     stamps = {}
     for path, fraction in [] if settings.time_column else list(arrays.items()):
         if split := NANOSECONDS.fullmatch(path):
@@ -180,7 +181,8 @@ def _add(recording: Recording, name: str, array: _Array, steps: Steps, is_bgr: b
 
 
 def _starts_as_image(row: Any) -> bool:
-    return isinstance(row, bytes | np.ndarray | np.void) and bytes(row).startswith(IMAGE_STARTS)
+    content = row.tobytes() if isinstance(row, np.ndarray | np.void) else row
+    return isinstance(content, bytes) and content.startswith(IMAGE_STARTS)
 
 
 def _swapped(data: bytes) -> Picture:

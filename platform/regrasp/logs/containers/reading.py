@@ -121,7 +121,7 @@ class _Timing:
         sheet = Sheet(pa.table({clock.name: values}), np.arange(len(values)) + 1, typed=True)
         stated = {"time_column": clock.name, "time_unit": clock.unit or self._settings.time_unit}
         try:
-            times = read_clock(sheet, self._settings.model_copy(update=stated), ".").log_time_ns
+            times = read_clock(sheet, self._settings.model_copy(update=stated)).log_time_ns
         except UnreadableLogError as error:
             raise DamageError(str(error)) from error
         if times.null_count:

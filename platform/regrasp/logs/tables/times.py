@@ -106,7 +106,7 @@ def _are_day_numbers(sizes: Float64Array) -> bool:
 def _sizes(numbers: Column) -> Float64Array:
     """Roughly how large the times are. A zero is often a time that was never set."""
     values: Float64Array = numbers.cells.drop_null().cast(pa.float64(), safe=False).to_numpy()
-    return values[np.isfinite(values) & (values != 0)]
+    return np.extract(np.isfinite(values) & (values != 0), values)
 
 
 def _seconds_in(unit: TimeUnit) -> float:

@@ -49,7 +49,7 @@ def cameras_of(subject: Subject, info: Stream) -> Iterator[Stream]:
 
 def differs(values: np.ndarray, reference: np.ndarray | float) -> np.ndarray:
     """Whether calibration values differ by more than rounding."""
-    return np.abs(values - reference) > TOLERANCE * np.maximum(np.abs(reference), 1)
+    return np.asarray(np.abs(values - reference) > TOLERANCE * np.maximum(np.abs(reference), 1))
 
 
 def _first_size(stream: Stream) -> list[int]:

@@ -81,7 +81,7 @@ def _is_a_natural_rest(hold: Hold) -> bool:
     rests = (readings.values == hold.value) & (
         readings.lengths >= max(FEWEST_ROWS, hold.length / 8)
     )
-    return np.count_nonzero(rests) > 1
+    return int(np.count_nonzero(rests)) > 1
 
 
 def _loses_its_noise(hold: Hold) -> bool:

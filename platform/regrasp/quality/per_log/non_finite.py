@@ -43,7 +43,7 @@ def find_non_finite(subject: Subject) -> Iterator[Finding]:
 def _bursts(stream: Stream, series: Series, broken: list[Channel]) -> Iterator[Finding]:
     time_ns = series.time_ns
     bad = ~np.isfinite([channel.values for channel in broken])
-    for first, last, count in bursts_of(bad.any(axis=0), time_ns, NS_PER_S):
+    for first, last, count in bursts_of(np.logical_or.reduce(bad), time_ns, NS_PER_S):
         struck = [broken[row] for row in np.flatnonzero(bad[:, first : last + 1].any(axis=1))]
         warming_up = first == 0 and time_ns[last] - time_ns[0] < WARM_UP_NS
         spoils = count >= FEWEST_FOR_AN_ERROR and any(map(stream.matters, struck))

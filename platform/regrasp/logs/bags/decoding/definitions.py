@@ -35,7 +35,7 @@ def shapes_of(topic: Topic, supplied: Mapping[str, str]) -> Iterator[Struct]:
     texts = {_plain(name): text for name, text in supplied.items()}
     seen = []
     for store in ["ros1_noetic"] if is_ros1 else [f"ros2_{name}" for name in ROS2_RELEASES]:
-        borrowed = []
+        borrowed: list[str] = []
 
         def fields_of(
             name: str, store: str = store, borrowed: list[str] = borrowed

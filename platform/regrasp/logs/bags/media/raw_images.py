@@ -77,4 +77,5 @@ def _to_rgb(stored: NDArray[Any], layout: str, height: int) -> NDArray[Any]:
     for plane, part in zip(frame.planes, np.split(rows, [height]), strict=False):
         target = np.frombuffer(plane, stored.dtype).reshape(len(part), -1)
         target[:, : part.shape[1]] = part
-    return frame.to_ndarray(format="rgb24" if stored.dtype == np.uint8 else "rgb48le", threads=1)
+    rgb = "rgb24" if stored.dtype == np.uint8 else "rgb48le"
+    return np.asarray(frame.to_ndarray(format=rgb, threads=1))
