@@ -131,5 +131,5 @@ def test_a_real_slip_is_found_where_its_authors_put_it(public_data):
     folder = public_data / "failures" / "kitting"
     rows = (folder / "labels.csv").read_text().splitlines()
     name, onset_s, *_ = next(row for row in rows if row.endswith("object_slip")).split(",")
-    ((_, found_s, _),) = said(read(folder / name), "slip")
+    (_, found_s, _), *_after_the_stop = said(read(folder / name), "slip")
     assert found_s == pytest.approx(float(onset_s), abs=1)

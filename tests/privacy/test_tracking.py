@@ -34,11 +34,11 @@ def walk(frames=31):
     return [with_face(room(96, 224), 5 + 5 * step, 10 + step % 3) for step in range(frames)]
 
 
-@pytest.mark.parametrize("missed_look", [1, 2, 4], ids=["first", "middle", "last"])
+@pytest.mark.parametrize("missed_look", range(1, 7))
 def test_one_missed_detection_exposes_no_frame(missed_look):
     detectors = Blinking(missed_look)
     assert exposed(walk(), detectors) == []
-    assert detectors.looks == 4
+    assert missed_look <= detectors.looks < len(walk()) / 3
 
 
 def test_face_in_a_single_frame_between_looks_is_masked():

@@ -57,7 +57,7 @@ def test_rosbags_reads_the_same_messages_as_the_reference_reader(simulated, topi
         connection, _, raw = next(reader.messages(touch))
         left = reader.deserialize(raw, connection.msgtype).left
     assert counts == {topic: len(messages) for topic, messages in topics.items()}
-    assert len(counts) == 9
+    assert len(counts) == 11
     assert left.tolist() == list(topics["/tactile"][0][1].left)
 
 
@@ -113,7 +113,8 @@ def test_another_seed_adds_logs_and_rows(copy):
     before = contents(copy)
     simulate("pick", copy, 1, seed=1)
     after = contents(copy)
-    assert after.pop("labels.csv").startswith(before.pop("labels.csv"))
+    for growing in ("labels.csv", ".truth.jsonl"):
+        assert after.pop(growing).startswith(before.pop(growing))
     assert after.pop("pick-s1-e0000.mcap") not in before.values()
     assert after == before
     assert rows(copy)[-1]["log"] == "pick-s1-e0000.mcap"

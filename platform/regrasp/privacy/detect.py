@@ -50,13 +50,15 @@ class Detectors:
 
             self._detr = load_detr(weights)
 
-    def glance(self, picture: ByteArray, regions: Sequence[Box], degrees: int) -> list[Sighting]:
-        """Text, and the faces that a turn by these degrees makes upright, in some regions."""
+    def glance(
+        self, picture: ByteArray, regions: Sequence[Box], upright_degrees: int | None
+    ) -> list[Sighting]:
+        """Text and faces in some regions. Until it is known which way is up, all four are tried."""
         zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
         found = self._text(picture, regions)
         for region in regions:
             crop = zoomed(picture[region.slices], zoom)
-            found += _placed(glimpse_faces(self._face_weights, crop, degrees), zoom, region)
+            found += _placed(glimpse_faces(self._face_weights, crop, upright_degrees), zoom, region)
         return found
 
     def look(

@@ -80,9 +80,11 @@ def find_faces(
     return Seen(faces, best if has_people else None)
 
 
-def glimpse_faces(weights: Path, picture: ByteArray, degrees: int) -> list[Sighting]:
-    """The faces that one pass finds."""
-    return _fused(_peaks(weights, Image.fromarray(picture), degrees, PLAIN), LONE_SCORE)
+def glimpse_faces(weights: Path, picture: ByteArray, degrees: int | None) -> list[Sighting]:
+    """The faces that one pass finds at this angle, or without one at the best quarter turn."""
+    image, angles = Image.fromarray(picture), QUARTER_TURNS if degrees is None else [degrees]
+    views = (_peaks(weights, image, each, PLAIN) for each in angles)
+    return _fused(max(views, key=_evidence), LONE_SCORE)
 
 
 def _has_face(faces: Sequence[Sighting]) -> bool:

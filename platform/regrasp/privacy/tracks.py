@@ -75,9 +75,10 @@ class Tracks:
 
     def add(self, found: Sequence[Sighting]) -> None:
         """Take in what detectors found in the newest frame, and follow it back in time."""
-        now = self._recent[-1]
+        now, unclaimed = self._recent[-1], self._live
         for sighting in sorted(found, key=lambda each: -each.score):
-            earlier = self._match(sighting)
+            earlier = _match(sighting, unclaimed)
+            unclaimed = [each for each in unclaimed if each is not earlier]
             number = earlier.seen.track if earlier else next(self._numbers)
             seen = replace(sighting, track=number)
             track = _Track(seen, now, now.view.patch(seen.box), seen.box)
@@ -96,15 +97,6 @@ class Tracks:
         while sum(moment.was_looked_at for moment in self._recent) > LOOKS_BRIDGED + 1:
             self._recent.popleft()
 
-    def _match(self, sighting: Sighting) -> _Track | None:
-        overlaps = [
-            (track.box.overlap(sighting.box), track)
-            for track in self._live
-            if track.seen.kind == sighting.kind and track.seen_at is not self._recent[-1]
-        ]
-        overlap, track = max(overlaps, key=lambda pair: pair[0], default=(0, None))
-        return track if overlap >= SAME_THING_OVERLAP else None
-
     def _follow_back(self, track: _Track, until: _Moment | None) -> None:
         later, *earlier = reversed(self._recent)
         looks = 0
@@ -114,3 +106,9 @@ class Tracks:
                 return
             moment.sightings.append(track.follow(moment.view, (-later.pan[0], -later.pan[1])))
             later = moment
+
+
+def _match(sighting: Sighting, tracks: Sequence[_Track]) -> _Track | None:
+    alike = (track for track in tracks if track.seen.kind == sighting.kind)
+    best = max(alike, key=lambda track: track.box.overlap(sighting.box), default=None)
+    return best if best and best.box.overlap(sighting.box) >= SAME_THING_OVERLAP else None

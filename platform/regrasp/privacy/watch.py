@@ -123,7 +123,7 @@ class _Scene:
 
     def _glance(self, new: BoolArray) -> None:
         regions = self._regions(new, [])
-        self._tracks.add(self._detectors.glance(self._picture, regions, self._degrees or 0))
+        self._tracks.add(self._detectors.glance(self._picture, regions, self._degrees))
 
     def _regions(self, cells: BoolArray, tracked: list[Box]) -> list[Box]:
         """Crops around these cells that cut through none of the tracked boxes."""

@@ -74,8 +74,8 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
     def stated(kind: str) -> set[str]:
         return {label.value for label in labels if label.kind == kind}
 
-    causes = stated("failure") - {NO_FAILURE}
-    severities, objects, conditions = (stated(kind) or {None} for kind in CIRCUMSTANCES)
+    causes, unstated = stated("failure") - {NO_FAILURE}, {None}
+    severities, objects, conditions = (stated(kind) or unstated for kind in CIRCUMSTANCES)
     combinations: Iterable[Combination]
     if causes:
         combinations = product(causes, severities, objects, conditions)

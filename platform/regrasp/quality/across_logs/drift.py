@@ -89,7 +89,8 @@ def _biases(days: Int64Array, figures: pa.Table) -> Iterator[tuple[int, float]]:
     for day in later:
         today = baselines[days == day]
         bias = float(np.median(today) - np.median(reference))
-        chance = MEDIAN_EFFICIENCY * scatter * np.sqrt(1 / len(today) + 1 / len(reference))
+        spread = max(scatter, float(np.median(np.abs(today - np.median(today)))))
+        chance = MEDIAN_EFFICIENCY * spread * np.sqrt(1 / len(today) + 1 / len(reference))
         if abs(bias) > max(SIGMAS * chance, notable):
             yield int(day), bias
 

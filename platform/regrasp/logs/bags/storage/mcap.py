@@ -2,12 +2,13 @@
 
 import io
 import struct
-import zlib
+
 from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes, gather
@@ -77,7 +78,7 @@ class _Scan:
         self._records = Records(FRAMING, allowance)
         self._schemas: dict[int, tuple[str, str, bytes]] = {0: ("", "", b"")}
         self._topics: dict[int, Topic] = {}
-        self._crc = zlib.crc32(MAGIC)
+        self._crc = crc32(MAGIC)
         self._unseen = 0
 
     def blocks(self) -> Iterator[Block]:
@@ -118,14 +119,14 @@ class _Scan:
                 self._records.add_index(body[INDEX_ENTRIES_AT:])
             case Op.CHUNK:
                 records, size, crc = self._open_chunk(body)
-                if len(records) != size or crc not in (0, zlib.crc32(records)):
+                if len(records) != size or crc not in (0, crc32(records)):
                     raise DamageError(f"is damaged: a chunk fails its CRC check. {RECOVER}")
                 self._records.add(records)
             case Op.STATISTICS:
                 self._unseen += STATISTICS.unpack_from(body)[0]
             case Op.DATA_END if int.from_bytes(body[:4], "little") not in (0, self._crc):
                 raise DamageError(f"is damaged: its data fails the CRC check. {RECOVER}")
-        self._crc = zlib.crc32(body, zlib.crc32(prefix, self._crc))
+        self._crc = crc32(body, crc32(prefix, self._crc))
 
     def _open_chunk(self, body: bytes) -> tuple[Bytes, int, int]:
         """A chunk's records, with the size and the CRC that it declares for them."""
