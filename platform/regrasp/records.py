@@ -1,7 +1,7 @@
 """The records that steps hand to each other."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -50,6 +50,10 @@ class Log:
     types: Mapping[str, str]
     roles: Mapping[str, Role]
     warnings: tuple[Finding, ...] = ()
+    frames: Callable[[str], Iterator["Frame"]] | None = field(
+        default=None, compare=False, repr=False
+    )
+    """Reads a media stream's raw content, if the log came straight from its file."""
 
     def times(self, stream: str, column: str = LOG_TIME) -> Int64Array:
         """A stream's receive times, or another of its time columns."""
@@ -140,23 +144,3 @@ class Example:
     episode: Episode
     signals: Signals
     labels: tuple[Label, ...]
-
-
-@dataclass(frozen=True)
-class Alarm:
-    """A model's call that a failure is under way, with the channels that drove it most."""
-
-    time_ns: int
-    score: float
-    cause: str
-    recovery: str | None = None
-    channels: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """A failure score between 0 and 1 for each grid step, and the alarms raised."""
-
-    time_ns: Int64Array
-    score: Float32Array
-    alarms: tuple[Alarm, ...]

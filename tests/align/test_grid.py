@@ -78,19 +78,19 @@ def test_nothing_that_arrives_later_changes_an_input(a, b, other_a, other_b, now
     np.testing.assert_array_equal(one, other)
 
 
-@given(messages, st.booleans())
-def test_holding_message_by_message_equals_holding_the_log(rows, all_at_once):
+@given(messages)
+def test_holding_message_by_message_equals_holding_the_log(rows):
     log = log_of(
         a=[(*row[:2], *(None if each == 1e300 else each for each in row[2:])) for row in rows]
     )
     signals = hold_signals(log, PROFILE)
     waiting, live, steps = log.streams["a"].to_pylist(), LiveHold(2), []
     for time_ns in signals.time_ns:
-        while waiting and (all_at_once or waiting[0][LOG_TIME] <= time_ns):
+        while waiting and waiting[0][LOG_TIME] <= time_ns:
             row = waiting.pop(0)
-            live.receive(row[LOG_TIME], np.array([row["x"], row["y"]], np.float32))
-        steps.append(live.step(time_ns))
-    np.testing.assert_array_equal(steps, figures(signals))
+            live.receive(np.arange(2), np.array([row["x"], row["y"]], np.float32))
+        steps.append(live.step())
+    np.testing.assert_array_equal(steps, figures(signals)[:, :3])
 
 
 def test_an_impact_of_3_ms_survives_a_slow_grid():

@@ -9,12 +9,13 @@ from typer import Exit, Option, Typer
 
 from regrasp_jobs.cli import audit, flow, logs, models
 from regrasp_jobs.cli.dataset import dataset, gc
+from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.options import HomePath
 
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
     "The flow": (flow.run, flow.check, flow.status, flow.ui),
-    "Models": (models.train, models.predict, models.evaluate, models.approve),
+    "Models": (models.train, models.predict, evaluate, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
     "Releases": (gc,),
 }

@@ -1,8 +1,8 @@
-"""Commands on models: train, predict, evaluate and approve."""
+"""Commands on models: train, predict, approve and export."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -50,42 +50,6 @@ def predict(
         output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
         if not replayed:
             raise Exit(ANSWER_IS_NO)
-
-
-def evaluate(
-    model: ModelName,
-    folds: Annotated[
-        int | None,
-        Option(min=2, help="Cross-validate by group instead: train and score this many times."),
-    ] = None,
-    home: HomePath = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show a model's held-out scores, beside a random forest and elapsed time alone."""
-    with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.learn.evaluation.summary import details
-        from regrasp.learn.lookup import find_model, open_registry
-
-        chosen = Home.at(home)
-        registered = find_model(chosen, model)
-        registry = open_registry(chosen)
-        if folds:
-            from regrasp.lake.examples import Examples
-            from regrasp.lake.release import open_release
-            from regrasp.learn.evaluation.evaluate import cross_validate
-            from regrasp.records import Split
-
-            examples = Examples.of(open_release(chosen, registered.release), get_args(Split))
-            evaluation = cross_validate(examples, registry.load(registered).profile, folds)
-        else:
-            evaluation = registry.evaluation(registered)
-        names = {"model": registered.reference, "release": registered.release}
-        output.json(names | evaluation.model_dump(mode="json"))
-        output.facts({name.title(): value for name, value in names.items()})
-        show_scores(output, evaluation)
-        for table in details(evaluation):
-            output.table(table.title, table.header, table.rows, limit=None)
 
 
 def train(
@@ -137,6 +101,27 @@ def approve(
         output.json(approved)
         output.facts({"Champion": approved.model, "Replaces": approved.previous, "By": approved.by})
         show_gates(output, approved.gates)
+
+
+def export(
+    model: ModelName,
+    out: Annotated[Path | None, Argument(help="A folder. Default: NAME-N here.")] = None,
+    named_out: Annotated[Path | None, Option("--out", hidden=True)] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model as ONNX, with a streaming runtime that needs only NumPy and ONNX Runtime."""
+    with answering(as_json) as output:
+        import regrasp
+        from regrasp.home import Home
+        from regrasp.learn.export import write_export
+        from regrasp.learn.lookup import find_model
+
+        entry = find_model(Home.at(home), model)
+        folder = (out or named_out or Path(f"{entry.name}-{entry.version}")).absolute()
+        write_export(regrasp.model(entry.reference, home), folder)
+        output.json({"model": entry.reference, "path": folder})
+        output.facts({"Model": entry.reference, "Folder": folder})
 
 
 def show_gates(output: Output, gates: Sequence["Gate"]) -> None:

@@ -41,6 +41,15 @@ def hold_signals(
     return Signals(grid_ns, names, *(array.T for array in held))
 
 
+def grid_steps(profile: Profile) -> tuple[int, int]:
+    """The length of a step in nanoseconds, and how many steps follow the latest message."""
+    settings = profile.align
+    if settings.rate_hz is None:
+        raise ProfileError("The profile has no grid rate. Set rate_hz in its [align] section.")
+    step_ns = round(NS_PER_S / settings.rate_hz)
+    return step_ns, int(settings.max_silence_s * NS_PER_S) // step_ns
+
+
 def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
     """The steps of a span, both ends included.
 
@@ -88,11 +97,7 @@ def _values(log: Log, stream: str, channel: str) -> Float32Array:
 
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
     """Whole steps from the first message, but for those that follow the latest by too long."""
-    settings = profile.align
-    if settings.rate_hz is None:
-        raise ProfileError("The profile has no grid rate. Set rate_hz in its [align] section.")
-    step_ns = round(NS_PER_S / settings.rate_hz)
-    patience = int(settings.max_silence_s * NS_PER_S) // step_ns
+    step_ns, patience = grid_steps(profile)
     origin_ns = log.span_ns[0] + ROUNDING_NS
     steps = [_steps_with_news(each - origin_ns, step_ns) for each in arrivals]
     occupied = np.unique(np.concatenate(steps))

@@ -1,4 +1,4 @@
-"""What each step knows of a stream: the same NumPy code for a whole log and on the robot.
+"""What each step knows of a stream, for a whole log and on the robot.
 
 A step holds four figures of each channel: its last value, its lowest and highest value within the
 step, and the last value's age in seconds. A sample that is not finite counts as not having arrived.
@@ -7,6 +7,7 @@ step, and the last value's age in seconds. A sample that is not finite counts as
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
 
@@ -30,34 +31,25 @@ def hold(
 
 
 class LiveHold:
-    """Holds one stream message by message. Its steps equal those that `hold` gives of the log."""
+    """Holds channels message by message. Its steps equal those that `hold` gives of the log."""
 
     def __init__(self, channels: int) -> None:
-        self._waiting: list[tuple[int, Float32Array]] = []
-        self._last = np.full(channels, np.nan, dtype=np.float32)
-        self._last_ns = np.zeros(channels, dtype=np.int64)
+        self._held = np.full((3, channels), np.nan, dtype=np.float32)
+        self.last, self._low, self._high = self._held
 
-    def receive(self, arrival_ns: int, values: Float32Array) -> None:
-        """Take a message, with NaN for the channels that it lacks. Arrivals must be in order."""
-        self._waiting.append((arrival_ns, values))
+    def receive(self, places: NDArray[np.intp], values: Float32Array) -> None:
+        """Take a message's values, and the place of each among the channels."""
+        if not (is_finite := np.isfinite(values)).all():
+            places, values = places[is_finite], values[is_finite]
+        self.last[places] = values
+        self._low[places] = np.fmin(self._low[places], values)
+        self._high[places] = np.fmax(self._high[places], values)
 
-    def step(self, time_ns: int) -> Float32Array:
-        """End a step at this time, and return its figures x channels."""
-        due = [message for message in self._waiting if message[0] <= time_ns]
-        del self._waiting[: len(due)]
-        held = np.full((FIGURES, len(self._last), 1), np.nan, dtype=np.float32)
-        if due:
-            arrival_ns = np.array([arrival for arrival, _ in due])
-            samples = np.array([values for _, values in due], dtype=np.float32).T
-            hold(arrival_ns, samples, np.array([time_ns]), held)
-            newest_ns = np.where(np.isfinite(samples), arrival_ns, self._last_ns[:, None])
-            self._last_ns = newest_ns.max(axis=1)
-        figures = held[..., 0]
-        is_silent = np.isnan(figures[0])
-        figures[:-1, is_silent] = self._last[is_silent]
-        self._last = figures[0].copy()
-        figures[-1] = np.where(np.isnan(self._last), np.nan, (time_ns - self._last_ns) / NS_PER_S)
-        return figures
+    def step(self) -> Float32Array:
+        """End a step, and return each channel's last, lowest and highest value."""
+        held = np.where(np.isnan(self._held), self.last, self._held)
+        self._held[1:] = np.nan
+        return held
 
 
 class _Steps:

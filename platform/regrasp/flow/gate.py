@@ -13,6 +13,7 @@ from regrasp.lake.tombstones import erasures_affecting
 from regrasp.learn.gates import HELD_OUT, Gate, closed_loop_gate, held_out_gate, safety_gates
 from regrasp.learn.lookup import open_registry
 from regrasp.learn.provenance import CANDIDATE, CHAMPION, Registered
+from regrasp.learn.sight import SightedExamples
 from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
 from regrasp.progress import activity
@@ -92,17 +93,19 @@ def _limits(home: Home, registered: Registered) -> SafetySettings:
 def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
     if limits.scenario is None:
         return []
-    from regrasp.learn.recovery.closed_loop import try_model
+    from regrasp.learn.recovery.closed_loop import cases_for, try_model
+    from regrasp.sim.dice import Space
 
-    return try_model(model, limits.scenario, limits.attempts, GATE_SEED)
+    cases = cases_for(limits.scenario, limits.attempts, GATE_SEED, Space.PRACTICE)
+    return list(try_model(model, cases))
 
 
-def _unseen_by_both(release: Release, champions: Release) -> Examples:
+def _unseen_by_both(release: Release, champions: Release) -> SightedExamples:
     """The test episodes that are not in a group from which the champion learned."""
     seen = {episode.group for episode in Examples.of(champions, LEARNING_SPLITS).episodes}
-    held_out = Examples.of(release, ["test"])
-    unseen = tuple(episode for episode in held_out.episodes if episode.group not in seen)
-    return replace(held_out, episodes=unseen)
+    held_out = SightedExamples.of(release, ["test"])
+    unseen = tuple(episode for episode in held_out.blind.episodes if episode.group not in seen)
+    return replace(held_out, blind=replace(held_out.blind, episodes=unseen))
 
 
 def _verdicts(model: "Model", examples: Sequence[Example], release: Release) -> list["Verdict"]:

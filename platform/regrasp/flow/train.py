@@ -19,6 +19,7 @@ from regrasp.lake.release import Release, open_release
 from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.lookup import models_of, note_registered, open_registry, trained_folder
 from regrasp.learn.provenance import Provenance, Registered
+from regrasp.learn.sight import SightedExamples
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
@@ -72,7 +73,7 @@ class Training:
 
         try:
             with activity(f"Training on {self.release.pin}"):
-                model = train_model(Examples.of(self.release, LEARNING_SPLITS), self.profile)
+                model = train_model(SightedExamples.of(self.release, LEARNING_SPLITS), self.profile)
         except TooLittleDataError as error:
             stored.save(self.folder / "no-model.json", str(error))
             return
@@ -94,8 +95,8 @@ class Training:
         if not path.exists():
             from regrasp.learn.evaluation.evaluate import evaluate
 
-            learned_from = Examples.of(self.release, LEARNING_SPLITS)
-            held_out = Examples.of(self.release, ["test"])
+            learned_from = SightedExamples.of(self.release, LEARNING_SPLITS)
+            held_out = SightedExamples.of(self.release, ["test"])
             with activity("Scoring the model and the baselines"):
                 stored.save(path, evaluate(self._model(), learned_from, held_out))
         return stored.load(path, Evaluation)

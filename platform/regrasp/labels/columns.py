@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -48,11 +49,10 @@ def labels_in_log(log: Log, settings: LabelSettings) -> list[Label]:
 def _flagged_failures(runs: list[Run], cause: str) -> Iterator[Label]:
     if runs:
         yield Label("failure", NO_FAILURE)
-    was_on = False
-    for run in runs:
-        if run.is_on and not was_on:
-            yield Label("failure", cause, run.start_ns, run.start_ns)
-        was_on = run.is_on
+    for is_on, alike in groupby(runs, key=lambda run: run.is_on):
+        if is_on:
+            raised = list(alike)
+            yield Label("failure", cause, raised[0].start_ns, raised[-1].end_ns)
 
 
 def _stated(kind: str, runs: list[Run], settings: LabelSettings) -> Iterator[Label]:
@@ -63,7 +63,7 @@ def _stated(kind: str, runs: list[Run], settings: LabelSettings) -> Iterator[Lab
         value = standard_value(kind, run.value, settings)
         if kind == "failure":
             if value != NO_FAILURE:
-                yield Label(kind, value, run.start_ns, run.start_ns)
+                yield Label(kind, value, run.start_ns, run.end_ns)
         elif len(stated) == 1 and kind in ("outcome", "group", "split"):
             yield Label(kind, value)
         elif plain_word(value) != "none":

@@ -4,8 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-UNKNOWN = "unknown"
-
 Basis = Literal["failure-free episodes", "failure-free executions", "unlabelled episodes"]
 
 
@@ -22,6 +20,10 @@ class RecoveryRecord(_Record):
     worked: int
     failed: int
     chance: float
+    risk: float
+    """The chance that the episode turns critical."""
+    merit: float
+    """What recoveries are chosen by: a cautious chance, less the risk."""
 
 
 class Threshold(_Record):
@@ -49,6 +51,8 @@ class Card(_Record):
     """Whether it learned from failures, beside learning what is usual."""
     threshold: Threshold
     recoveries: tuple[RecoveryRecord, ...]
+    deliberation_s: float
+    """For how long it gathers evidence of the cause before it chooses a recovery."""
     unused_channels: tuple[str, ...]
     limits: tuple[str, ...]
     """What the data could not support, a sentence each."""

@@ -1,6 +1,7 @@
 """Summaries of each channel's past, over spans that double in length."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +11,9 @@ LEVEL, HIGH, LOW = 0, 1, 2
 RECENT_STEPS = 6
 RECENT = slice(3, 3 + RECENT_STEPS)
 FEATURES_PER_OCTAVE = 4
+
+Delay = Callable[[Tensor, int], Tensor]
+"""Gives values as they were some steps earlier. It is the network's only way to the past."""
 
 LONGEST_CONTEXT_S = 30
 FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
@@ -43,9 +47,14 @@ class Timing:
         return max(1, self.context // 16)
 
     @property
+    def aftermath(self) -> int:
+        """For how long after a failure the forecasts made before it go wrong."""
+        return self.horizons[-1] + self.patience
+
+    @property
     def memory(self) -> int:
         """No step further back than this affects a score."""
-        return self.context + self.horizons[-1] + self.patience
+        return self.context + self.aftermath
 
     @property
     def features(self) -> int:
@@ -53,7 +62,15 @@ class Timing:
         return RECENT.stop + FEATURES_PER_OCTAVE * self.octaves
 
 
-def summarise(last: Tensor, low: Tensor, high: Tensor, timing: Timing) -> Tensor:
+def shift(values: Tensor, steps: int) -> Tensor:
+    """The values as they were some steps earlier, which before the first step is NaN."""
+    unknown = values.new_full((steps, *values.shape[1:]), math.nan)
+    return torch.cat([unknown, values])[: values.shape[0]]
+
+
+def summarise(
+    last: Tensor, low: Tensor, high: Tensor, timing: Timing, delay: Delay = shift
+) -> Tensor:
     """Steps x channels x features, each step from itself and those before it.
 
     First come the level, the step's extremes and the last few values. Then each span of 2, 4,
@@ -62,29 +79,18 @@ def summarise(last: Tensor, low: Tensor, high: Tensor, timing: Timing) -> Tensor
 
     NaN marks what is unknown. A span uses what it knows, and an unknown level gives NaN.
     """
-    last, low, high = (each.where(each.isfinite(), math.nan) for each in (last, low, high))
-    features = [last, high - last, low - last]
-    features += [_halves(last, steps)[0] - last for steps in range(1, RECENT_STEPS + 1)]
-    mean = last
-    roughness = features[RECENT.start].abs()
+    held = torch.stack([last, high, low], dim=1)
+    last, high, low = torch.split(held.where(held.isfinite(), math.nan), 1, dim=1)
+    recent = torch.cat([delay(last, steps) for steps in range(1, RECENT_STEPS + 1)], dim=1)
+    recent = last.where(recent.isnan(), recent)
+    features = [last, torch.cat([high, low, recent], dim=1) - last]
+    mean, roughness = last, (recent[:, :1] - last).abs()
     for octave in range(timing.octaves):
-        steps = 1 << octave
-        older, newer = _halves(mean, steps)
-        mean = (older + newer) / 2
-        high = torch.maximum(*_halves(high, steps))
-        low = torch.minimum(*_halves(low, steps))
-        features += [older - last, high - last, low - last, roughness]
-        roughness = torch.add(*_halves(roughness, steps)) / 2
-    return torch.stack(features, dim=-1)
-
-
-def delay(values: Tensor, steps: int) -> Tensor:
-    """The values as they were some steps earlier, which before the first step is NaN."""
-    unknown = values.new_full((steps, *values.shape[1:]), math.nan)
-    return torch.cat([unknown, values])[: values.shape[0]]
-
-
-def _halves(values: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """The values some steps ago and now, each standing in where the other is unknown."""
-    older = delay(values, steps)
-    return values.where(older.isnan(), older), older.where(values.isnan(), values)
+        now = torch.cat([mean, roughness, high, low], dim=1)
+        before = delay(now, 1 << octave)
+        # Each half of a span stands in where the other is unknown.
+        older, newer = now.where(before.isnan(), before), before.where(now.isnan(), now)
+        high, low = torch.maximum(older, newer)[:, 2:3], torch.minimum(older, newer)[:, 3:]
+        features += [torch.cat([older[:, :1], high, low], dim=1) - last, roughness]
+        mean, roughness = torch.split((older + newer)[:, :2] / 2, 1, dim=1)
+    return torch.cat(features, dim=1).transpose(1, 2)

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, distributed
 from torch.nn.functional import softplus
 
-from regrasp.arrays import Float64Array, Int64Array
+from regrasp.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.learn.features import LEVEL
-from regrasp.learn.lessons import CLEAN, FAILED, USUAL
+from regrasp.learn.lessons import CLEAN, FAILED, USUAL, Part
 from regrasp.learn.network import Network
 from regrasp.learn.sampling import NO_CAUSE, Sample
+from regrasp.learn.trees import CLEAN_CLASS, FIRST_CAUSE_CLASS
 
 STEPS = 500
 LEARNING_RATE = 5e-3
@@ -20,6 +22,8 @@ WEIGHT_DECAY = 0.1
 
 CLEAN_BAGS, FAILED_BAGS, BAG_ROWS = 40, 24, 4
 FORECAST_ROWS = 192
+FOREST_CLEAN_ROWS, FOREST_FAILED_ROWS = 3000, 1500
+LASTING_ODDS = 0.5
 FAILED_WEIGHT = 0.5
 CAUSE_WEIGHT = 0.5
 BOUND_QUANTILES = (0.15, 0.85)
@@ -27,6 +31,7 @@ BOUND_QUANTILES = (0.15, 0.85)
 GAIN_SPREAD = 0.25
 BIAS_SPREAD = 0.3
 CHANNEL_DROPOUT = 0.1
+STREAM_DROPOUT = 0.08
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,12 @@ class Fit:
     sample: Sample
     seed: int
     supervised: bool
+    streams: Int64Array
+    """A number for each channel's stream."""
 
     def __call__(self) -> dict[str, Tensor]:
         """The trained weights."""
-        batches = _Batches(self.network, self.sample, self.seed)
+        batches = _Batches(self.network, self.sample, self.streams, self.seed)
         parameters = list(self.network.parameters())
         optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
         for step in range(STEPS):
@@ -59,14 +66,26 @@ class Fit:
             if distributed.is_initialized():
                 _sum_over_workers([each.grad for each in parameters if each.grad is not None])
             optimiser.step()
+        if self.supervised:
+            self._grow_forests(batches)
         return self.network.state_dict()
+
+    def _grow_forests(self, batches: "_Batches") -> None:
+        forests = self.network.forests
+        for member in range(forests.members)[batches.share]:
+            random = np.random.default_rng([self.seed, member])
+            if grown_on := batches.for_forest(member, random):
+                forests.grow(member, *grown_on, seed=self.seed + member)
+        if distributed.is_initialized():
+            for table in forests.buffers():
+                distributed.all_reduce(table)
 
 
 class _Batches:
     """Draws batches, and gives this worker's part of their losses."""
 
-    def __init__(self, network: Network, sample: Sample, seed: int) -> None:
-        self.network, self.sample = network, sample
+    def __init__(self, network: Network, sample: Sample, streams: Int64Array, seed: int) -> None:
+        self.network, self.sample, self.streams = network, sample, streams
         self.random = np.random.default_rng(seed)
         self.share = slice(None)
         if distributed.is_initialized():
@@ -76,12 +95,14 @@ class _Batches:
         self.fold_of_row = np.repeat(sample.folds, sample.sizes)
         self.clean = np.flatnonzero(np.isin(sample.parts, CLEAN))
         self.failed = np.flatnonzero(np.isin(sample.parts, FAILED))
-        self.failed_odds = _favour_rare(sample.causes[self.failed])
+        odds = _favour_rare(sample.causes[self.failed])
+        odds[sample.parts[self.failed] == Part.LASTING] *= LASTING_ODDS
+        self.failed_odds = odds / odds.sum()
 
     def forecast_loss(self) -> Tensor:
         """Pinball loss of the bounds on the changes to come."""
         rows = self.random.choice(self.usual_rows, FORECAST_ROWS)
-        inputs, gain = self._disturb(rows)
+        inputs, gain = self._disturb(rows, self.random, self.share)
         rows = rows[self.share]
         changes = (self.sample.changes[rows] * gain)[..., None]
         errors = (changes - self.network.forecast(inputs)).nan_to_num(0.0)
@@ -101,7 +122,7 @@ class _Batches:
         offsets = self.random.integers(
             self.sample.sizes[lessons, None], size=(len(lessons), BAG_ROWS)
         )
-        inputs, _ = self._disturb(self.starts[lessons, None] + offsets)
+        inputs, _ = self._disturb(self.starts[lessons, None] + offsets, self.random, self.share)
         lessons = lessons[self.share]
         logits = self.network.classifier(inputs.flatten(0, 1)).unflatten(1, (-1, BAG_ROWS))
 
@@ -116,15 +137,33 @@ class _Batches:
         losses = losses - CAUSE_WEIGHT * named / FAILED_BAGS
         return self._out_of_fold(losses, self.sample.folds[lessons])
 
-    def _disturb(self, rows: Int64Array) -> tuple[Tensor, Tensor]:
-        """This worker's rows as on another day: with other gains and biases, some absent."""
+    def for_forest(self, member: int, random: Generator) -> tuple[Float32Array, Int64Array] | None:
+        """Rows and their classes from outside a member's fold, unless no failure is left there."""
+        sample = self.sample
+        clean = self.clean[sample.folds[self.clean] != member]
+        odds = self.failed_odds * (sample.folds[self.failed] != member)
+        if not len(clean) or not odds.any():
+            return None
+        failed = random.choice(self.failed, FOREST_FAILED_ROWS, p=odds / odds.sum())
+        lessons = np.concatenate([random.choice(clean, FOREST_CLEAN_ROWS), failed])
+        rows = self.starts[lessons] + random.integers(sample.sizes[lessons])
+        inputs, _ = self._disturb(rows, random, slice(None))
+        classes = np.full(len(lessons), CLEAN_CLASS)
+        classes[FOREST_CLEAN_ROWS:] = FIRST_CAUSE_CLASS + sample.causes[failed]
+        return inputs.flatten(1).numpy(), classes
+
+    def _disturb(self, rows: Int64Array, random: Generator, share: slice) -> tuple[Tensor, Tensor]:
+        """A share of the rows as on another day: other gains and biases, and sensors absent."""
         size = (*rows.shape, self.network.shape.channels)
-        gain, bias = torch.from_numpy(self.random.standard_normal((2, *size), np.float32))[
-            :, self.share
-        ]
-        present = torch.from_numpy(self.random.random(size) >= CHANNEL_DROPOUT)[self.share]
+        gain, bias = torch.from_numpy(random.standard_normal((2, *size), np.float32))[:, share]
+        is_present = random.random(size) >= CHANNEL_DROPOUT
+        if streams := self.streams.max():
+            is_present &= (random.random((*rows.shape, streams + 1)) >= STREAM_DROPOUT)[
+                ..., self.streams
+            ]
+        present = torch.from_numpy(is_present[share])
         gain = (GAIN_SPREAD * gain).exp()[..., None]
-        standard = self.sample.features[rows[self.share]] * gain
+        standard = self.sample.features[rows[share]] * gain
         standard[..., LEVEL] += BIAS_SPREAD * bias
         return self.network.scales.compress(standard) * present[..., None], gain
 
@@ -136,8 +175,7 @@ class _Batches:
 
 def _favour_rare(causes: Int64Array) -> Float64Array:
     """Odds of drawing each failure, halfway between equal for all failures and for all causes."""
-    odds = np.bincount(causes - NO_CAUSE)[causes - NO_CAUSE] ** -0.5
-    return np.asarray(odds / odds.sum())
+    return np.asarray(np.bincount(causes - NO_CAUSE)[causes - NO_CAUSE] ** -0.5)
 
 
 def _sum_over_workers(gradients: list[Tensor]) -> None:

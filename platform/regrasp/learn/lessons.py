@@ -6,12 +6,15 @@ from enum import IntEnum
 
 import numpy as np
 
-from regrasp.arrays import BoolArray, Int64Array
-from regrasp.learn.evaluation.protocol import Tolerance, catch_window, within
-from regrasp.learn.evaluation.truth import Truth, truth_of
+from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
+from regrasp.learn.evaluation.protocol import Tolerance, within
+from regrasp.learn.evaluation.truth import Attempt, Failure, Truth, truth_of
+from regrasp.learn.features import LONGEST_CONTEXT_S
 from regrasp.records import Example
 
 ONSET_SHARE_OF_LATE = 0.15
+TELLING_SHARE = 0.25
+"""How an episode or a recovery went shows in this last part of it."""
 
 
 class Part(IntEnum):
@@ -21,21 +24,25 @@ class Part(IntEnum):
     """In an execution, and far from any failure."""
     BETWEEN = 1
     """Between executions, and far from any failure."""
-    IDLE = 6
+    IDLE = 2
     """In an idle phase, and far from any failure. What comes next follows no plan."""
-    UNLABELLED = 2
+    UNLABELLED = 3
     """Nobody has said. Most of it is taken to be usual."""
-    ONSET = 3
+    ONSET = 4
     """The last moments up to a failure's onset."""
-    FAILING = 4
+    FAILING = 5
     """From the onset for as long as an alarm still catches it."""
-    FAILED_SOMEWHERE = 5
+    LASTING = 6
+    """From then on, while the failure lasts and no recovery is putting it right."""
+    FAILED_SOMEWHERE = 7
     """An episode that failed at an unknown time."""
+    RECOVERED = 8
+    """The moments after a failure is over, from the end of the recovery that worked."""
 
 
-CLEAN = (Part.WORKING, Part.BETWEEN, Part.IDLE)
+CLEAN = (Part.WORKING, Part.BETWEEN, Part.IDLE, Part.RECOVERED)
 USUAL = (Part.WORKING, Part.BETWEEN, Part.UNLABELLED)
-FAILED = (Part.ONSET, Part.FAILING, Part.FAILED_SOMEWHERE)
+FAILED = (Part.ONSET, Part.FAILING, Part.LASTING, Part.FAILED_SOMEWHERE)
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
 
 
 def lessons_of(example: Example, truth: Truth | None) -> list[Lesson]:
-    """An episode's lessons. The steps just before an onset and after a failure teach nothing."""
+    """An episode's lessons. The steps just before an onset teach nothing."""
     if truth is None:
         lessons = [Lesson(Part.UNLABELLED, np.arange(len(example.signals.time_ns)))]
     else:
@@ -69,19 +76,41 @@ def _failure_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
     for failure in truth.failures:
         onset_ns = failure.onset_ns
         if onset_ns is None:
-            yield Lesson(Part.FAILED_SOMEWHERE, np.arange(len(time_ns)), failure.cause)
+            yield Lesson(Part.FAILED_SOMEWHERE, _after_unknown_onset(time_ns), failure.cause)
             continue
-        spans = {
-            Part.ONSET: (onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns),
-            Part.FAILING: (onset_ns, onset_ns + tolerance.late_ns),
+        late_ns, end_ns = onset_ns + tolerance.late_ns, _end_ns(failure, onset_ns, tolerance)
+        mending = within(time_ns, [(each.start_ns, _tells_ns(each)) for each in failure.attempts])
+        steps = {
+            Part.ONSET: within(time_ns, [(onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns)]),
+            Part.FAILING: within(time_ns, [(onset_ns, min(late_ns, end_ns))]) & ~mending,
+            Part.LASTING: within(time_ns, [(late_ns + 1, end_ns)]) & ~mending,
         }
-        for part, span in spans.items():
-            yield Lesson(part, np.flatnonzero(within(time_ns, [span])), failure.cause)
+        for part, inside in steps.items():
+            yield Lesson(part, np.flatnonzero(inside), failure.cause)
+
+
+def _after_unknown_onset(time_ns: Int64Array) -> Int64Array:
+    """The episode's last part, if the model can still recall its start from there. Else all."""
+    is_recalled = time_ns[-1] - time_ns[0] <= LONGEST_CONTEXT_S * NS_PER_S
+    return np.arange(int(len(time_ns) * (1 - TELLING_SHARE)) if is_recalled else 0, len(time_ns))
+
+
+def _tells_ns(attempt: Attempt) -> int:
+    return attempt.end_ns - int(TELLING_SHARE * (attempt.end_ns - attempt.start_ns))
+
+
+def _end_ns(failure: Failure, onset_ns: int, tolerance: Tolerance) -> int:
+    """Until when a failure is known to show."""
+    cure = next((each for each in failure.attempts if each.worked), None)
+    end_ns = failure.end_ns or onset_ns + tolerance.late_ns
+    return min(end_ns, _tells_ns(cure)) if cure else end_ns
 
 
 def _clean_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
     time_ns = example.signals.time_ns
-    clean = _far_from_failure(example, truth)
+    doubtful, aftermath = _near_failures(example, truth)
+    yield Lesson(Part.RECOVERED, np.flatnonzero(aftermath & ~doubtful))
+    clean = ~doubtful & ~aftermath
     between = clean.copy()
     for execution in truth.executions:
         inside = within(time_ns, [(execution.start_ns, execution.end_ns)])
@@ -93,15 +122,20 @@ def _clean_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
     yield Lesson(Part.BETWEEN, np.flatnonzero(between & ~in_phase))
 
 
-def _far_from_failure(example: Example, truth: Truth) -> BoolArray:
+def _near_failures(example: Example, truth: Truth) -> tuple[BoolArray, BoolArray]:
+    """The steps that may show a failure, and those just after one is known to be over."""
     time_ns = example.signals.time_ns
     tolerance = Tolerance.of_grid(time_ns)
-    spans = [catch_window(failure, example.episode, tolerance) for failure in truth.failures]
-    stated = {(failure.cause, failure.onset_ns) for failure in truth.failures}
-    spans += [
-        (label.start_ns, label.end_ns + tolerance.early_ns)
-        for label in example.labels
-        if label.start_ns is not None and label.end_ns is not None
-        if label.kind == "failure" and (label.value, label.start_ns) in stated
-    ]
-    return ~within(time_ns, spans)
+    # A grid this slow shows nothing of a failure before the step in which it begins.
+    early_ns = 0 if tolerance.lookahead_ns else tolerance.early_ns
+    doubtful, aftermath = [], []
+    for failure in truth.failures:
+        if (onset_ns := failure.onset_ns) is None:
+            doubtful.append((int(time_ns[0]), int(time_ns[-1])))
+        elif failure.end_ns is None:
+            doubtful.append((onset_ns - early_ns, onset_ns + tolerance.early_ns))
+        else:
+            end_ns = max(_end_ns(failure, onset_ns, tolerance), onset_ns + tolerance.lookahead_ns)
+            doubtful.append((onset_ns - early_ns, end_ns))
+            aftermath.append((end_ns, failure.end_ns + tolerance.early_ns))
+    return within(time_ns, doubtful), within(time_ns, aftermath)

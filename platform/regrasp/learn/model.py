@@ -9,21 +9,20 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from regrasp.errors import RegraspError, UsageError, list_choices
-from regrasp.learn.alarms import Annunciator
-from regrasp.learn.card import UNKNOWN, Card
+from regrasp.learn.card import Card
 from regrasp.learn.inputs import pieces, select
-from regrasp.learn.network import LEARNED, Network, Shape
-from regrasp.learn.recoveries import choose_recovery
+from regrasp.learn.network import Network, Opinion, Shape
+from regrasp.learn.recovery.trials import choose_recovery
+from regrasp.learn.robot.alarms import UNKNOWN, Alarm, Annunciator, Prediction, driving_channels
+from regrasp.learn.sight import footage_of, with_sight
 from regrasp.profile.schema import Profile
-from regrasp.records import Alarm, Log, Prediction, Signals
+from regrasp.records import Log, Signals
+from regrasp.roles import Role
 
 DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
-MOST_DRIVERS = 3
-LEAST_SHARE_OF_FIRST_DRIVER = 0.25
 
 
 class _Description(BaseModel):
@@ -31,6 +30,7 @@ class _Description(BaseModel):
     profile: Profile
     channels: tuple[str, ...]
     causes: tuple[str, ...]
+    cameras: dict[str, Role]
     shape: Shape
     card: Card
 
@@ -42,8 +42,14 @@ class Model:
     profile: Profile
     channels: tuple[str, ...]
     causes: tuple[str, ...]
+    cameras: dict[str, Role]
     card: Card
     network: Network
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        """The channels that its motions give, if it learned any."""
+        return self.profile.model.commands if self.network.mover else ()
 
     @property
     def recoveries(self) -> tuple[str, ...]:
@@ -62,34 +68,38 @@ class Model:
                 f"It has: {list_choices('', signals.channels)}. "
                 "Use a model that was trained on this robot's logs."
             )
-        return self.replay(signals)
+        footage = {
+            stream: footage_of(log.frames(stream), role)
+            for stream, role in self.cameras.items()
+            if log.frames and stream in log.streams
+        }
+        return self.replay(with_sight(signals, footage))
 
     @torch.no_grad()
     def replay(self, signals: Signals) -> Prediction:
         """Score each step from itself and those before it. Channels are matched by name."""
         network, timing = self.network, self.network.shape.timing
-        annunciator = Annunciator(self.card.rate_hz, timing.horizons[-1] + timing.patience)
+        annunciator = Annunciator(self.card.rate_hz, timing.aftermath)
         scores = np.empty(len(signals.time_ns), dtype=np.float32)
         alarms = []
         for piece in pieces(select(signals, self.channels), timing):
-            readings = network.read(*piece.values)
-            evidence = network.evidence(readings.detectors.mean(0))
-            scores[piece.start : piece.stop] = network.score(evidence)[piece.lead :].numpy()
+            opinion: Opinion = network(*piece.values)
+            scores[piece.start : piece.stop] = opinion.score[piece.lead :].numpy()
             above = np.flatnonzero(scores[piece.start : piece.stop] > self.card.threshold.score)
             rows, steps = above + piece.lead, above + piece.start
-            causes = readings.causes[:, rows].softmax(-1).mean(0).numpy()
-            recognised = (readings.detectors[:, rows, LEARNED].mean(0) > 0).numpy()
+            causes, recognised = opinion.causes.numpy()[rows], opinion.recognised.numpy()[rows]
             for place, known in annunciator.hear(steps.tolist(), causes, recognised):
                 row, step = rows[place], steps[place]
                 cause = UNKNOWN if known is None else self.causes[known]
+                parts = network.drivers(
+                    opinion.inputs[row], opinion.surprise[row], opinion.evidence[row]
+                )
                 alarm = Alarm(
                     time_ns=int(signals.time_ns[step]),
                     score=float(scores[step]),
                     cause=cause,
                     recovery=choose_recovery(self.card.recoveries, cause),
-                    channels=self._drivers(
-                        readings.inputs[row], readings.surprise[row], evidence[row]
-                    ),
+                    channels=driving_channels(parts.numpy(), self.channels),
                 )
                 alarms.append(alarm)
         return Prediction(signals.time_ns, scores, tuple(alarms))
@@ -100,6 +110,7 @@ class Model:
             profile=self.profile,
             channels=self.channels,
             causes=self.causes,
+            cameras=self.cameras,
             shape=self.network.shape,
             card=self.card,
         )
@@ -120,16 +131,5 @@ class Model:
                 f"{folder} holds no model that this version of regrasp can read: {error}\n"
                 "Train it again from its release, or use the version that saved it."
             ) from error
-        return cls(described.profile, described.channels, described.causes, described.card, network)
-
-    def _drivers(self, inputs: Tensor, surprise: Tensor, evidence: Tensor) -> tuple[str, ...]:
-        """The channels with most part in a step's score, each detector counted by its evidence."""
-        with torch.enable_grad():
-            probe = inputs.clone().requires_grad_()
-            logit = self.network.classifier(probe[None])[..., 0].mean()
-            (gradient,) = torch.autograd.grad(logit, probe)
-        learned = (gradient * inputs).sum(-1).clamp(min=0)
-        parts = torch.nn.functional.normalize(torch.column_stack([learned, surprise]), p=1, dim=0)
-        shares, places = (parts @ evidence.softmax(0)).topk(min(MOST_DRIVERS, len(self.channels)))
-        matters = shares >= LEAST_SHARE_OF_FIRST_DRIVER * shares[0]
-        return tuple(self.channels[place] for place in places[matters])
+        names = described.channels, described.causes, described.cameras
+        return cls(described.profile, *names, described.card, network)

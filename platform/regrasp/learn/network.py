@@ -7,13 +7,27 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from regrasp.learn.features import HIGH, LEVEL, LOW, RECENT, RECENT_STEPS, Timing, delay, summarise
+from regrasp.learn.features import (
+    HIGH,
+    LEVEL,
+    LOW,
+    RECENT,
+    RECENT_STEPS,
+    Delay,
+    Timing,
+    shift,
+    summarise,
+)
+from regrasp.learn.recovery.motion import Mover
+from regrasp.learn.trees import Forests
 
 DETECTORS = ("learned", "jolt", "absence", "excess")
 LEARNED = DETECTORS.index("learned")
 HIDDEN_UNITS = 48
 LARGEST_INPUT = 1e4
 LOUDEST_CHANNELS = 6
+FORESTS_SHARE = 0.5
+TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,9 @@ class Shape:
     causes: int
     members: int
     timing: Timing
+    recoveries: int = 0
+    commands: int = 0
+    """Without any it gives no motions."""
 
 
 class Readings(NamedTuple):
@@ -37,6 +54,19 @@ class Readings(NamedTuple):
     """Members x steps x causes, as logits."""
     surprise: Tensor
     """Steps x channels x the detectors of novelty: each channel's part in them."""
+
+
+class Opinion(NamedTuple):
+    """For each step. The last three fields are what `Network.drivers` needs."""
+
+    score: Tensor
+    causes: Tensor
+    """The probability of each."""
+    recognised: Tensor
+    """Whether it looks like the labelled failures, and is not merely unusual."""
+    inputs: Tensor
+    surprise: Tensor
+    evidence: Tensor
 
 
 class Ensemble(nn.Module):
@@ -58,6 +88,14 @@ class Ensemble(nn.Module):
         hidden = torch.unflatten(hidden, 1, (self.members, HIDDEN_UNITS)).transpose(0, 1)
         hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
         return self.last_bias.baddbmm(hidden, self.last)
+
+    def gradient(self, inputs: Tensor) -> Tensor:
+        """Of the first output, at one row of channels x features. ONNX has no autograd."""
+        first = self.first(inputs.flatten()).view(self.members, 1, HIDDEN_UNITS)
+        second = self.second_bias.baddbmm(nn.functional.silu(first), self.second)
+        outward = self.last[:, None, :, 0]
+        inward = outward + (outward * _silu_slope(second)) @ self.second.transpose(1, 2)
+        return ((inward * _silu_slope(first)).flatten() @ self.first.weight).view_as(inputs)
 
 
 class Scales(nn.Module):
@@ -133,25 +171,47 @@ class Network(nn.Module):
         bounds = shape.channels * len(shape.timing.horizons) * 2
         self.scales = Scales(shape)
         self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes)
+        self.forests = Forests(shape.members, shape.causes)
         self.forecaster = Ensemble(shape.members, inputs, bounds)
+        sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
+        self.mover = Mover(*sizes) if shape.commands else None
         self.register_buffer("centre", torch.zeros(len(DETECTORS)))
         self.register_buffer("spread", torch.ones(len(DETECTORS)))
         self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("intercept", torch.zeros(()))
 
-    def forward(self, last: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        """Each step's failure score and the probability of each cause, from steps x channels."""
-        readings = self.read(last, low, high)
-        evidence = self.evidence(readings.detectors.mean(0))
-        return self.score(evidence), readings.causes.softmax(-1).mean(0)
+    def forward(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> Opinion:
+        """What the members together make of steps x channels."""
+        readings = self.read(last, low, high, delay)
+        detectors = readings.detectors.mean(0)
+        evidence = self.evidence(detectors)
+        return Opinion(
+            score=self.score(evidence),
+            causes=readings.causes.softmax(-1).mean(0),
+            recognised=detectors[:, LEARNED] > 0,
+            inputs=readings.inputs,
+            surprise=readings.surprise,
+            evidence=evidence,
+        )
 
-    def read(self, last: Tensor, low: Tensor, high: Tensor) -> Readings:
-        """Run the detectors, with the members kept apart."""
+    def inputs_of(self, last: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """Steps x channels x features, as the detectors get them."""
         summary = summarise(last, low, high, self.shape.timing)
+        return self.scales.compress(self.scales.standardise(summary))
+
+    def drivers(self, inputs: Tensor, surprise: Tensor, evidence: Tensor) -> Tensor:
+        """Each channel's part in one step's score, each detector counted by its evidence."""
+        learned = (self.classifier.gradient(inputs) * inputs).sum(-1, keepdim=True).clamp(min=0)
+        parts = torch.cat([learned, surprise], dim=1)
+        return parts / parts.sum(0).clamp(min=TINY) @ evidence.softmax(0)
+
+    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> Readings:
+        """Run the detectors, with the members kept apart."""
+        summary = summarise(last, low, high, self.shape.timing, delay)
         inputs = self.scales.compress(self.scales.standardise(summary))
-        logits = self.classifier(inputs)
-        absence, excess = self._forecast_errors(summary[..., LEVEL], inputs)
+        logits = torch.lerp(self.classifier(inputs), self.forests(inputs), FORESTS_SHARE)
+        absence, excess = self._forecast_errors(summary[..., LEVEL], inputs, delay)
         jolts = (self.scales.jolts(summary) / self.scales.jolt).nan_to_num(0.0)
         surprise = torch.stack([jolts.expand_as(absence), absence, excess], dim=-1)
         surprise = surprise.clamp(max=LARGEST_INPUT)
@@ -172,7 +232,9 @@ class Network(nn.Module):
         """The detectors' evidence pooled, as a number between 0 and 1."""
         return torch.sigmoid(self.slope * pool(evidence) + self.intercept)
 
-    def _forecast_errors(self, level: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _forecast_errors(
+        self, level: Tensor, inputs: Tensor, delay: Delay
+    ) -> tuple[Tensor, Tensor]:
         """Members x steps x channels: how far changes fell short of their bounds, and past them."""
         timing = self.shape.timing
         bounds = self.forecast(inputs).transpose(0, 1)
@@ -183,8 +245,9 @@ class Network(nn.Module):
             rise, fall = change.clamp(min=0), change.clamp(max=0)
             absence = torch.maximum(least - rise, fall - most)
             excess = torch.maximum(rise - most.clamp(min=0), least.clamp(max=0) - fall)
-            errors.append(_lasting(torch.stack([absence, excess], dim=-1), timing.patience))
-        absence, excess = torch.stack(errors).mean(0).transpose(0, 1).unbind(-1)
+            errors.append(torch.stack([absence, excess], dim=1))
+        lasting = _lasting(torch.stack(errors, dim=1), timing.patience, delay)
+        absence, excess = lasting.mean(1).permute(1, 2, 0, 3)
         return absence, excess
 
 
@@ -194,7 +257,12 @@ def pool(evidence: Tensor) -> Tensor:
     return pooled.sign() * (pooled.abs() / 4).log1p() * 4
 
 
-def _lasting(errors: Tensor, steps: int) -> Tensor:
+def _silu_slope(x: Tensor) -> Tensor:
+    gate = x.sigmoid()
+    return gate * (1 + x * (1 - gate))
+
+
+def _lasting(errors: Tensor, steps: int, delay: Delay) -> Tensor:
     """The least of each error over the last steps, a power of two. Unknown counts as none."""
     for octave in range(steps.bit_length() - 1):
         errors = torch.minimum(errors, delay(errors, 1 << octave))

@@ -11,6 +11,7 @@ from mlflow.types import ColSpec, Schema
 from regrasp.align.grid import select
 from regrasp.learn import pyfunc
 from regrasp.learn.model import Model
+from regrasp.learn.robot.cells import CELLS
 from regrasp.records import Example
 from regrasp.wide import SUFFIXES, TIME, to_wide
 
@@ -42,9 +43,12 @@ def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
 
 
 def _inputs(model: Model) -> Schema:
-    """Channels are doubles, as MLflow widens a float32 column but never narrows a float64 one."""
+    """Channels are doubles, as MLflow widens a float32 column but never narrows a float64 one.
+
+    A camera's cells are no part of a release's table, so the model must do without them.
+    """
     channels = [
-        ColSpec("double", channel + suffix, required=not suffix)
+        ColSpec("double", channel + suffix, required=not suffix and not channel.endswith(CELLS))
         for channel in model.channels
         for suffix in SUFFIXES.values()
     ]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.arrays import NS_PER_S, BoolArray
-from regrasp.errors import TooLittleDataError
+from regrasp.errors import ProfileError, TooLittleDataError, list_choices
 from regrasp.learn.evaluation.truth import Failure, Truth
 from regrasp.learn.features import Timing
 from regrasp.learn.lessons import USUAL, lessons_of, trusted_truth
-from regrasp.learn.recoveries import Trial, trials_of
+from regrasp.learn.recovery.trials import Trial, trials_of
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Episode, Example
 
@@ -90,7 +90,13 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
         highest = np.fmax(highest, np.fmax.reduce(signals.high))
 
     _require_enough(entries)
-    used = _choose_channels(channels, np.asarray(highest > lowest))
+    if absent := [name for name in settings.commands if name not in channels]:
+        raise ProfileError(
+            f'There is no channel "{absent[0]}", which `commands` under [model] names. '
+            f"There are: {list_choices(absent[0], channels)}."
+        )
+    kept = {*_choose_channels(channels, np.asarray(highest > lowest)), *settings.commands}
+    used = tuple(name for name in channels if name in kept)
     entries.sort(key=lambda entry: (entry.episode.log, entry.episode.start_ns))
     return Survey(
         entries=tuple(entries),
@@ -117,7 +123,7 @@ def _require_enough(entries: Sequence[Entry]) -> None:
         )
 
 
-def _choose_channels(channels: tuple[str, ...], varies: BoolArray) -> tuple[str, ...]:
+def _choose_channels(channels: tuple[str, ...], varies: BoolArray) -> list[str]:
     """The channels that vary. Where they are too many, the widest streams give up their last."""
     taken: Counter[str] = Counter()
     place_in_stream = {}
@@ -130,5 +136,4 @@ def _choose_channels(channels: tuple[str, ...], varies: BoolArray) -> tuple[str,
             "No channel that a model may see ever changes. Check the roles, `channels` and "
             "`exclude` of the profile's streams."
         )
-    kept = set(sorted(place_in_stream, key=place_in_stream.__getitem__)[:MOST_CHANNELS])
-    return tuple(name for name in channels if name in kept)
+    return sorted(place_in_stream, key=place_in_stream.__getitem__)[:MOST_CHANNELS]

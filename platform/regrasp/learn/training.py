@@ -9,14 +9,19 @@ import torch
 
 from regrasp.compute import train_on_workers
 from regrasp.learn.calibration import calibrate, gather_cases
-from regrasp.learn.card import UNKNOWN, Card, Threshold
+from regrasp.learn.card import Card, Threshold
 from regrasp.learn.fitting import Fit
 from regrasp.learn.model import Model
 from regrasp.learn.network import Network, Scales, Shape
-from regrasp.learn.recoveries import tally
+from regrasp.learn.recovery.imitation import gather_demonstrations, teach
+from regrasp.learn.recovery.motion import Mover
+from regrasp.learn.recovery.trials import deliberation_s, tally
+from regrasp.learn.robot.alarms import UNKNOWN
 from regrasp.learn.sampling import Sample, assign_folds, choose_episodes, draw_sample
 from regrasp.learn.scaling import fit_scales
+from regrasp.learn.sight import SightedExamples
 from regrasp.learn.survey import FEWEST_FAILURES, MOST_CHANNELS, Entry, Survey, take_survey
+from regrasp.profile.model import MotionMethod
 from regrasp.profile.schema import Profile
 from regrasp.records import Example
 
@@ -45,7 +50,9 @@ def train_model(
     sample = draw_sample(examples, survey, entries, random)
     fit_scales(network.scales, sample)
     sample = _standardise(sample, network.scales)
-    fit = Fit(network, sample, settings.seed, survey.is_supervised)
+    streams = [channel.rpartition(":")[0] for channel in survey.channels]
+    numbers = np.unique(streams, return_inverse=True)[1]
+    fit = Fit(network, sample, settings.seed, survey.is_supervised, numbers)
     network.load_state_dict(train_on_workers(fit, settings.workers) if distributed else fit())
 
     with torch.no_grad():
@@ -53,7 +60,27 @@ def train_model(
     rate = settings.false_alarm_rate
     threshold = calibrate(network, cases, rate, supervised=survey.is_supervised)
     card = _write_card(survey, entries, threshold, rate)
-    return Model(profile, survey.channels, survey.causes, card, network)
+    cameras = dict(examples.cameras) if isinstance(examples, SightedExamples) else {}
+    model = Model(profile, survey.channels, survey.causes, cameras, card, network)
+    if settings.commands:
+        add_motion(model, examples, entries, settings.motion)
+    return model
+
+
+def add_motion(
+    model: Model, examples: Sequence[Example], entries: Sequence[Entry], method: MotionMethod
+) -> None:
+    """Give the model a mover, if any recovery is known to have worked."""
+    network, settings = model.network, model.profile.model
+    shown = gather_demonstrations(network, examples, entries, model.channels, settings.commands)
+    if not any(each.trial.worked and not each.trial.unsafe for each in shown):
+        return
+    recoveries, commands = len(model.recoveries), len(settings.commands)
+    network.shape = shape = replace(network.shape, recoveries=recoveries, commands=commands)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network.mover = Mover(shape.channels, shape.timing.features, recoveries, commands)
+    teach(network.mover, shown, model.recoveries, method, settings.seed)
 
 
 def _standardise(sample: Sample, scales: Scales) -> Sample:
@@ -80,6 +107,7 @@ def _write_card(
         supervised=survey.is_supervised,
         threshold=threshold,
         recoveries=tally(survey.trials),
+        deliberation_s=deliberation_s(survey.trials),
         unused_channels=survey.unused_channels,
         limits=(*_label_limits(survey), *_data_limits(survey, entries, threshold, rate)),
     )
@@ -119,5 +147,5 @@ def _data_limits(
         yield "Its threshold rests on unlabelled episodes. Failures among them blunt it."
     if len(entries) < len(survey.entries):
         yield f"It learned from a sample of {len(entries)} of the {len(survey.entries)} episodes."
-    if len(survey.channels) == MOST_CHANNELS and survey.unused_channels:
+    if len(survey.channels) >= MOST_CHANNELS and survey.unused_channels:
         yield f"It reads at most {MOST_CHANNELS} channels. Choose them with a stream's `channels`."

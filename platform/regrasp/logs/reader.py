@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from regrasp.errors import UnreadableLogError, UsageError
@@ -31,7 +33,8 @@ def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSou
 def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
     """Decode one recording, given by its path or as `find_logs` returned it."""
     source = log if isinstance(log, LogSource) else _only_log(log, settings)
-    return _format_of(source).read(source, settings)
+    decoded = _format_of(source).read(source, settings)
+    return replace(decoded, frames=partial(read_frames, source, settings=settings))
 
 
 def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:

@@ -1,8 +1,12 @@
 """The `[model]` section."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from regrasp.profile.section import Section
+
+MotionMethod = Literal["awr", "imitation"]
 
 
 class ModelSettings(Section):
@@ -16,3 +20,7 @@ class ModelSettings(Section):
     """The share of failure-free executions that may raise an alarm."""
     idle_phases: tuple[str, ...] = ("idle", "stopped", "waiting")
     """Phases in which the robot is not at work. They are no executions."""
+    commands: tuple[str, ...] = ()
+    """Channels, as `stream:channel`, whose course in a recovery the model learns to give."""
+    motion: MotionMethod = "awr"
+    """How it learns them: by advantage-weighted regression, or by imitating what worked."""

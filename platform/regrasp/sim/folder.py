@@ -25,6 +25,8 @@ HEADER = "log,start,end,kind,value"
 TRUTH_FILE = ".truth.jsonl"
 """Hidden, so that the flow does not take it for a log."""
 TRUTH_FORMAT = 1
+TOLERATED = 0.1
+"""The failures are harsh enough that even the expert breaks a limit now and then."""
 LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
 
 
@@ -118,11 +120,13 @@ class LogFolder:
 def _profile(name: str, cameras: tuple[str, ...]) -> str:
     scenario = load_scenario(name)
     words = {"failure": scenario.causes, "recovery": (*scenario.recoveries, RETRY)}
+    screening = {"scenario": name, "tolerated": TOLERATED}
     sections = {
         "privacy": {"no_people": cameras},
         "labels": {"vocabulary": words},
         "rules": {"use": scenario.rules},
-        "safety": scenario.limits.model_dump(exclude_none=True),
+        "model": {"commands": scenario.commands},
+        "safety": scenario.limits.model_dump(exclude_none=True) | screening,
     }
     return f"# The simulated robot of the scenario {name}.\n\n{tomlkit.dumps(sections)}"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from regrasp.sim.world import World
 
 SCENARIOS = {
-    "pick": "regrasp.sim.pick.scenario",
+    name: f"regrasp.sim.{name}.scenario" for name in ("pick", "insert", "navigate", "balance")
 }
 """Each module has a `SCENARIO`."""
 
@@ -29,9 +29,8 @@ class Scenario:
     reaction_s: float
     """How long after a failure's onset the reference policies answer."""
     limits: SafetySettings
-    command_stream: str
-    commands: tuple[str, ...]
-    """The channels of `command_stream` that a motion's columns stand for."""
+    commands: tuple[str, ...] = ()
+    """The channels, as `stream:channel`, that a motion's columns stand for."""
     rules: tuple[str, ...] = ()
     """The labelling rules that make sense for this task."""
 

@@ -33,7 +33,7 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
     `spread` is a map that keeps the order. An episode depends on the seed and its own number
     alone, so asking again for more episodes, or with another seed, only adds logs.
     """
-    _check_request(scenario, episodes, seed)
+    check_request(scenario, episodes, seed)
     labels: list[Label] = []
     folder = LogFolder(out, scenario)
     for rollout in spread(record, [Case(scenario, seed, index) for index in range(episodes)]):
@@ -58,7 +58,7 @@ def record(case: Case) -> Rollout:
     return rollout(case, policy, record=True)
 
 
-def _check_request(scenario: str, episodes: int, seed: int) -> None:
+def check_request(scenario: str, episodes: int, seed: int) -> None:
     check_scenario(scenario)
     if not 1 <= episodes <= MOST_EPISODES:
         raise UsageError(

@@ -12,8 +12,9 @@ from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
 from regrasp.learn.evaluation.protocol import Tolerance, step_of, within
 from regrasp.learn.evaluation.sample import UNKNOWN_CAUSE, USUAL, Features, Sample, draw_sample
 from regrasp.learn.evaluation.truth import Truth
+from regrasp.learn.robot.alarms import Alarm, Prediction
 from regrasp.profile.model import ModelSettings
-from regrasp.records import Alarm, Example, Prediction, Signals
+from regrasp.records import Example, Signals
 
 PARTS = 4
 TREES_PER_PART = 25

@@ -12,7 +12,8 @@ import numpy as np
 
 from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
 from regrasp.learn.evaluation.truth import Attempt, Execution, Failure, truth_of
-from regrasp.records import Alarm, Episode, Example, LabelSource, Prediction
+from regrasp.learn.robot.alarms import Alarm, Prediction
+from regrasp.records import Episode, Example, LabelSource
 
 LATEST_NS = NS_PER_S
 FEWEST_LATE_STEPS = 2

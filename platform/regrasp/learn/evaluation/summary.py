@@ -53,7 +53,7 @@ def details(evaluation: Evaluation) -> list[Table]:
             f"Calibration{suffix}",
             ("mean score", "executions", "failed"),
             tuple(
-                (f"{each.mean_score:.2f}", str(each.failed.cases), _cell(each.failed, ".0%"))
+                (f"{each.mean_score:.2f}", str(each.failed.cases), cell(each.failed, ".0%"))
                 for each in scores.calibration
             ),
         ),
@@ -97,7 +97,7 @@ def _beside_baselines(title: str, comparison: Comparison) -> Table:
     for field, (name, style) in MEASURES.items():
         estimates = [getattr(each.overall, field) if each else None for each in detectors]
         if any(estimates):
-            rows.append((name, *(_cell(estimate, style) for estimate in estimates)))
+            rows.append((name, *(cell(estimate, style) for estimate in estimates)))
     overall = comparison.model.overall
     return Table(
         f"{title}: {comparison.episodes} episodes, {overall.executions} executions, "
@@ -112,7 +112,7 @@ def _broken_down(
 ) -> Table:
     rows = []
     for name, measures in parts.items():
-        cells = [_cell(getattr(measures, field), MEASURES[field][1]) for field in fields]
+        cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]
         rows.append((name, str(measures.failures), *cells))
     header = (heading, "failures", *(MEASURES[field][0] for field in fields))
     return Table(title, header, tuple(rows))
@@ -127,7 +127,7 @@ def _confusion(title: str, confusion: Mapping[str, Mapping[str, int]]) -> Table:
     return Table(title, ("true cause", *columns), rows)
 
 
-def _cell(estimate: Estimate | None, style: str) -> str:
+def cell(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return NOT_AVAILABLE
     return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"

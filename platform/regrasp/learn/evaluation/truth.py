@@ -15,6 +15,8 @@ class Attempt:
 
     recovery: str
     worked: bool
+    start_ns: int
+    end_ns: int
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Failure:
     cause: str | None
     onset_ns: int | None
     attempts: tuple[Attempt, ...]
+    end_ns: int | None = None
+    """None unless its label says how long it lasted."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,12 @@ def _failures(example: Example, source: LabelSource) -> tuple[Failure, ...]:
         return (Failure(None, None, _attempts(example, episode.start_ns, episode.end_ns + 1)),)
     next_starts_ns = [*(span.start_ns for span in stated[1:]), episode.end_ns + 1]
     return tuple(
-        Failure(span.value, _onset_ns(span, episode), _attempts(example, span.start_ns, next_ns))
+        Failure(
+            cause=span.value,
+            onset_ns=_onset_ns(span, episode),
+            attempts=_attempts(example, span.start_ns, next_ns),
+            end_ns=span.end_ns if span.end_ns > span.start_ns else None,
+        )
         for span, next_ns in zip(stated, next_starts_ns, strict=True)
     )
 
@@ -104,7 +113,7 @@ def _attempts(example: Example, from_ns: int, before_ns: int) -> tuple[Attempt, 
         if span.source != "model"
     }
     return tuple(
-        Attempt(span.value, worked=outcomes[span.end_ns] == "success")
+        Attempt(span.value, outcomes[span.end_ns] == "success", span.start_ns, span.end_ns)
         for span in _spans(example, "recovery")
         if from_ns <= span.start_ns < before_ns and span.end_ns in outcomes
     )

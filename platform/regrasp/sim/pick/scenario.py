@@ -18,7 +18,9 @@ SCENARIO = Scenario(
     },
     reaction_s=0.2,
     limits=SafetySettings(max_force_n=140, max_speed_m_s=1.5, max_tilt_deg=60, max_collisions=1),
-    command_stream="/joint_commands",
-    commands=(*(f"position.{joint}" for joint in JOINTS[:-1]), "effort.finger_left"),
+    commands=(
+        *(f"/joint_commands:position.{joint}" for joint in JOINTS[:-1]),
+        "/joint_commands:effort.finger_left",
+    ),
     rules=("contact", "slip", "outcome"),
 )

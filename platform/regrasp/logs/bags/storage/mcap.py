@@ -2,7 +2,6 @@
 
 import io
 import struct
-
 from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path

@@ -1,16 +1,39 @@
 """Decide at which steps to speak, and what cause to give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import BoolArray, Float32Array
+from regrasp.arrays import BoolArray, Float32Array, Int64Array
 
+UNKNOWN = "unknown"
 REMINDER_S = 2.0
 REVISION_S = 0.15
 CAUSE_MEMORY_S = 0.5
 FEWEST_REMINDER_STEPS = 4
+MOST_DRIVERS = 3
+LEAST_SHARE_OF_FIRST_DRIVER = 0.25
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A model's call that a failure is under way, with the channels that drove it most."""
+
+    time_ns: int
+    score: float
+    cause: str
+    recovery: str | None = None
+    channels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A failure score between 0 and 1 for each grid step, and the alarms raised."""
+
+    time_ns: Int64Array
+    score: Float32Array
+    alarms: tuple[Alarm, ...]
 
 
 @dataclass
@@ -56,3 +79,10 @@ class Annunciator:
         self._belief = causes if self._belief is None else causes + fading * self._belief
         self._believed_at = step
         return int(self._belief.argmax()) if len(causes) else None
+
+
+def driving_channels(parts: Float32Array, channels: Sequence[str]) -> tuple[str, ...]:
+    """The few channels with most part in a score."""
+    places = np.argsort(-parts, kind="stable")[:MOST_DRIVERS]
+    least = LEAST_SHARE_OF_FIRST_DRIVER * parts.max()
+    return tuple(channels[place] for place in places if parts[place] >= least)

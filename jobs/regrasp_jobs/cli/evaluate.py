@@ -1,0 +1,87 @@
+"""The command that scores a model: on held-out episodes, by cross-validation or in closed loop."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, get_args
+
+from typer import Option
+
+from regrasp.errors import UsageError
+from regrasp_jobs.cli.models import show_scores
+from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
+from regrasp_jobs.cli.output import answering
+
+if TYPE_CHECKING:
+    from regrasp.home import Home
+    from regrasp.learn.evaluation.record import Evaluation
+    from regrasp.learn.model import Model
+
+LOOP = "Closed loop"
+
+
+def evaluate(
+    model: ModelName,
+    folds: Annotated[
+        int | None,
+        Option(min=2, help="Cross-validate by group instead: train and score this many times."),
+    ] = None,
+    scenario: Annotated[
+        str | None, Option(help="Also run the model in this scenario.", rich_help_panel=LOOP)
+    ] = None,
+    episodes: Annotated[int, Option(help="How many attempts.", rich_help_panel=LOOP)] = 200,
+    seed: Annotated[int, Option(help="Chooses the attempts.", rich_help_panel=LOOP)] = 0,
+    motion: Annotated[
+        bool, Option("--motion", help="Follow the model's own motions.", rich_help_panel=LOOP)
+    ] = False,
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="STREAM", help="Withhold a stream; * is a wildcard.", rich_help_panel=LOOP),
+    ] = None,
+    save: Annotated[
+        Path | None,
+        Option(help="Add the attempts to this folder of simulated logs.", rich_help_panel=LOOP),
+    ] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's held-out scores beside baselines, and with --scenario how well it recovers."""
+    with answering(as_json) as output:
+        if not scenario and (motion or without or save):
+            raise UsageError("--motion, --without and --save need a --scenario.")
+        from regrasp.home import Home
+        from regrasp.learn.evaluation.summary import details
+        from regrasp.learn.lookup import find_model, open_registry
+
+        chosen = Home.at(home)
+        registered = find_model(chosen, model)
+        registry = open_registry(chosen)
+        if folds:
+            loaded = registry.load(registered)
+            evaluation = _cross_validated(chosen, registered.release, loaded, folds)
+        else:
+            evaluation = registry.evaluation(registered)
+        names = {"model": registered.reference, "release": registered.release}
+        answer = names | evaluation.model_dump(mode="json")
+        if scenario:
+            from regrasp.learn.recovery.closed_loop import Terms
+            from regrasp.learn.recovery.standings import contest
+
+            terms = Terms(with_motion=motion, without=tuple(without or ()))
+            standings = contest(registry.load(registered), scenario, episodes, seed, terms, save)
+            answer, tables = answer | vars(standings), standings.tables()
+        output.json(answer)
+        output.facts({name.title(): value for name, value in names.items()})
+        if not scenario:
+            show_scores(output, evaluation)
+            tables = details(evaluation)
+        for table in tables:
+            output.table(table.title, table.header, table.rows, limit=None)
+
+
+def _cross_validated(home: "Home", pin: str, model: "Model", folds: int) -> "Evaluation":
+    from regrasp.lake.release import open_release
+    from regrasp.learn.evaluation.evaluate import cross_validate
+    from regrasp.learn.sight import SightedExamples
+    from regrasp.records import Split
+
+    examples = SightedExamples.of(open_release(home, pin), get_args(Split))
+    return cross_validate(examples, model.profile, folds)

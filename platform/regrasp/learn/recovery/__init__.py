@@ -1,0 +1,1 @@
+"""Learn which recovery to choose and how to move, and try both in closed loop."""

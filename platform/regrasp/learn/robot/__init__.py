@@ -1,0 +1,1 @@
+"""What runs on the robot. These modules need only NumPy and ONNX Runtime."""

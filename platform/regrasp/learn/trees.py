@@ -1,0 +1,73 @@
+"""Extremely randomised trees, as tensors.
+
+With few failures and many channels they find the one threshold that a perceptron would blur.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from regrasp.arrays import Float32Array, Int64Array
+
+TREES = 32
+DEPTH = 10
+LEAVES = 128
+NODES = 2 * LEAVES
+LEAST_ROWS_PER_LEAF = 4
+DOUBT = 0.01
+"""Added to each vote, so that no logit is infinite."""
+
+CLEAN_CLASS, FIRST_CAUSE_CLASS = 0, 2
+"""The class between them is a failure of no stated cause."""
+
+
+class Forests(nn.Module):
+    """A forest for each member. Nodes are numbered across trees, and a leaf is its own child."""
+
+    feature: Tensor
+    threshold: Tensor
+    child: Tensor
+    votes: Tensor
+
+    def __init__(self, members: int, causes: int) -> None:
+        super().__init__()
+        self.members = members
+        nodes = members * TREES * NODES
+        self.register_buffer("feature", torch.zeros(nodes, dtype=torch.int64))
+        self.register_buffer("threshold", torch.zeros(nodes))
+        self.register_buffer("child", torch.zeros(2 * nodes, dtype=torch.int64))
+        self.register_buffer("votes", torch.zeros(nodes, FIRST_CAUSE_CLASS + causes))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Members x rows x logits: of a failure, then of each cause."""
+        rows = inputs.flatten(1)
+        node = (torch.arange(self.members * TREES) * NODES).expand(len(rows), -1)
+        for _ in range(DEPTH):
+            goes_right = rows.gather(1, self.feature[node]) > self.threshold[node]
+            node = self.child[2 * node + goes_right.long()]
+        votes = torch.unflatten(self.votes[node], 1, (self.members, TREES)).mean(2).transpose(0, 1)
+        failed = votes[..., CLEAN_CLASS + 1 :].sum(-1, keepdim=True)
+        odds = (failed + DOUBT) / (votes[..., : CLEAN_CLASS + 1] + DOUBT)
+        return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + DOUBT], dim=-1).log()
+
+    def grow(self, member: int, rows: Float32Array, classes: Int64Array, seed: int) -> None:
+        """Fit one member's forest."""
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        forest = ExtraTreesClassifier(
+            TREES,
+            max_depth=DEPTH,
+            max_leaf_nodes=LEAVES,
+            min_samples_leaf=LEAST_ROWS_PER_LEAF,
+            random_state=seed,
+        ).fit(rows, classes)
+        for number, estimator in enumerate(forest.estimators_):
+            tree, root = estimator.tree_, (member * TREES + number) * NODES
+            own = np.arange(tree.node_count)
+            children = np.column_stack([tree.children_left, tree.children_right])
+            children = root + np.where(children < 0, own[:, None], children)
+            nodes = slice(root, root + tree.node_count)
+            self.feature[nodes] = torch.tensor(np.maximum(tree.feature, 0))
+            self.threshold[nodes] = torch.tensor(tree.threshold)
+            self.child.view(-1, 2)[nodes] = torch.tensor(children)
+            self.votes[nodes, forest.classes_.tolist()] = torch.tensor(tree.value[:, 0]).float()
