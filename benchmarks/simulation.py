@@ -1,46 +1,48 @@
-"""Tries every recovery on the same simulated failures, and measures what a log costs.
+"""How often each reference policy succeeds after each cause, and what a log costs.
 
-python -m benchmarks.simulation [EPISODES]
+python -m benchmarks.simulation [SCENARIO ...] [--attempts N]
 """
 
-import sys
+import argparse
 import time
-from collections import Counter
 
 import numpy as np
-from regrasp.sim.pick.attempt import Attempt
-from regrasp.sim.pick.controller import RECOVERIES
 
-from regrasp.sim.pick.conditions import draw_conditions
-from regrasp.sim.pick.scenario import REACTION_S, REMEDIES, ScriptedSupervisor, record
+from regrasp.sim.dice import Case, Space
+from regrasp.sim.references import references
+from regrasp.sim.runner import rollout
+from regrasp.sim.scenarios import SCENARIOS, load_scenario
+from regrasp.sim.simulate import record
 
 SEED = 7
-TIMED_LOGS = 8
-CHOICES = (None, *RECOVERIES)
+TIMED_LOGS = 4
 
 
-def main(episodes: str = "80") -> None:
-    met, succeeded = Counter(), Counter()
-    for index in range(int(episodes)):
-        conditions = draw_conditions(SEED, index, np.random.default_rng([SEED, index]))
-        for choice in CHOICES:
-            supervisor = ScriptedSupervisor(dict.fromkeys(REMEDIES, choice), np.mean(REACTION_S))
-            trace = Attempt(conditions, np.random.default_rng(index)).run(supervisor)
-            cause = trace.failure.cause if trace.failure else "no failure"
-            met[cause, choice] += 1
-            succeeded[cause, choice] += trace.succeeded
-            if trace.failure is None:
-                break
-    print("| cause |", " | ".join(choice or "none" for choice in CHOICES), "|")
-    for cause in (*REMEDIES, "no failure"):
-        cells = [f"{succeeded[cause, choice]}/{met[cause, choice]}" for choice in CHOICES]
-        print(f"| {cause} |", " | ".join(cells), "|")
+def measure(name: str, attempts: int) -> None:
+    cases = [Case(name, SEED, index, Space.EVALUATION) for index in range(attempts)]
+    policies = references(load_scenario(name))
+    tried = {key: [rollout(case, policy) for case in cases] for key, policy in policies.items()}
+    causes = np.array([each.cause for each in tried["none"]])
+    success = np.array([[each.success for each in rollouts] for rollouts in tried.values()])
+    print(f"\n| {name} |", " | ".join(tried), "|")
+    for cause in (*sorted(set(causes)), "all"):
+        shares = success[:, (causes == cause) | (cause == "all")].mean(axis=1)
+        print(f"| {cause} |", " | ".join(f"{share:.0%}" for share in shares), "|")
 
     started = time.process_time()
-    size = sum(len(record(SEED, index).mcap) for index in range(TIMED_LOGS))
+    size = sum(len(record(Case(name, SEED, index)).recording.mcap) for index in range(TIMED_LOGS))
     cpu_s = time.process_time() - started
     print(f"A log takes {cpu_s / TIMED_LOGS:.2f} CPU s and {size / TIMED_LOGS / 1e6:.2f} MB.")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("--attempts", type=int, default=60)
+    arguments = parser.parse_args()
+    for name in arguments.scenarios:
+        measure(name, arguments.attempts)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -58,6 +58,28 @@ def tactile(stamp_ns: int, sample: Float64Array, frame: str) -> Any:
     return TYPES["Tactile"](_header(stamp_ns, frame), *sample.astype(np.float32).reshape(2, -1))
 
 
+def drive(stamp_ns: int, sample: Float64Array) -> Any:
+    """From the speed ahead and the rate of turn."""
+    twist = TYPES["Twist"](*_vectors(np.array([sample[0], 0, 0, 0, 0, sample[1]])))
+    return TYPES["TwistStamped"](_header(stamp_ns, "base_link"), twist)
+
+
+def scan(stamp_ns: int, sample: Float64Array, half_angle: float, range_m: float) -> Any:
+    """From the range of each beam, from right to left."""
+    return TYPES["LaserScan"](
+        header=_header(stamp_ns, "laser"),
+        angle_min=-half_angle,
+        angle_max=half_angle,
+        angle_increment=2 * half_angle / (len(sample) - 1),
+        time_increment=0.0,
+        scan_time=0.0,
+        range_min=0.0,
+        range_max=range_m,
+        ranges=sample.astype(np.float32),
+        intensities=np.empty(0, np.float32),
+    )
+
+
 def transforms(stamp_ns: int, sample: Float64Array, edges: Sequence[tuple[str, str]]) -> Any:
     """From seven numbers for each parent and child: a translation, and a quaternion as x y z w."""
     stamped = []

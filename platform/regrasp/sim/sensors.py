@@ -14,6 +14,7 @@ from regrasp.sim.camera import FOCAL_PX, HEIGHT, WIDTH, RayCamera
 
 CAMERA_HZ = 10
 CAMERA_DELAY_S = 0.012
+LASER_HZ, LASER_BEAMS, LASER_HALF_ANGLE, LASER_RANGE_M, LASER_NOISE_M = 20, 25, 1.2, 4.0, 0.01
 POSITION_NOISE, VELOCITY_NOISE = 1e-5, 1e-3
 WRENCH_NOISE, WRENCH_BIAS = np.repeat([0.06, 0.002], 3), np.repeat([0.25, 0.008], 3)
 IMU_NOISE, IMU_BIAS = np.repeat([0.003, 0.03], 3), np.repeat([0.004, 0.05], 3)
@@ -58,6 +59,21 @@ def wrench(rate_hz: float, read: Reading) -> Sensor:
 def imu(frame: str, rate_hz: float, read: Reading) -> Sensor:
     """Reads angular velocity, then acceleration."""
     return Sensor("/imu", rate_hz, read, partial(messages.imu, frame=frame), IMU_NOISE, IMU_BIAS)
+
+
+def laser(model: mujoco.MjModel, data: mujoco.MjData) -> Sensor:
+    """A fan of beams in the plane of the site `laser`. One that hits nothing reads its range."""
+    site, hit = data.site("laser"), np.zeros(1, np.int32)
+    angles = np.linspace(-LASER_HALF_ANGLE, LASER_HALF_ANGLE, LASER_BEAMS)
+    fan = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(LASER_BEAMS)])
+
+    def read() -> list[float]:
+        beams = fan @ site.xmat.reshape(3, 3).T
+        found = (mujoco.mj_ray(model, data, site.xpos, each, None, 1, -1, hit) for each in beams)
+        return [min(each, LASER_RANGE_M) if each >= 0 else LASER_RANGE_M for each in found]
+
+    message = partial(messages.scan, half_angle=LASER_HALF_ANGLE, range_m=LASER_RANGE_M)
+    return Sensor("/scan", LASER_HZ, read, message, LASER_NOISE_M)
 
 
 def rgbd(model: mujoco.MjModel, data: mujoco.MjData, light: float, tile_m: float) -> list[Sensor]:

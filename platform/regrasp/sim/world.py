@@ -86,9 +86,9 @@ class World(ABC):
     def _begin(self, recovery: str) -> Plan:
         """Make the recovery's settings, and return its motion."""
 
-    @abstractmethod
     def _obey(self, command: Sequence[float]) -> None:
-        """Take a policy's command in place of the controller's own."""
+        """Take a policy's command in place of the controller's own, if the scenario names any."""
+        raise NotImplementedError
 
     @abstractmethod
     def _resume(self) -> Plan:

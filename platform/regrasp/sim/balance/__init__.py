@@ -1,0 +1,1 @@
+"""A planar biped stands and holds a load level."""

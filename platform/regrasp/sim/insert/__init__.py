@@ -1,0 +1,1 @@
+"""A gantry puts a square peg into a hole."""

@@ -1,0 +1,1 @@
+"""A wheeled robot drives down an aisle."""
