@@ -76,7 +76,7 @@ def test_lerobots_own_loader_reads_the_export(history, tmp_path):
     data, item = regrasp.dataset("cell@2"), seen["item"]
     assert (seen["episodes"], seen["frames"]) == (13, 13 * STEPS)
     assert seen["batch"] == [4, 2, len(data.channels)]
-    assert seen["mean"] == pytest.approx(np.nan_to_num(data.statistics["mean"]))
+    assert seen["mean"] == pytest.approx(np.nan_to_num(data.statistics["mean"].to_pylist()))
     rows = data.signals(clock="corrected").to_pandas().set_index("time_ns")
     force = data.channels.index("table:force_z")
     assert item["observation.state"][force] == rows.loc[item["time_ns"], "table:force_z"]

@@ -15,7 +15,7 @@ def test_the_documented_query_finds_each_logs_peak(history):
     names = {}
     exec(code.replace(".regrasp/profiles/pick", f"{history.home}/profiles/cell"), names)
     highest = regrasp.dataset("cell").signals().to_pandas()["table:force_z:max"].max()
-    assert names["peaks"].fetchone()[1:] == ("table:force_z", highest)
+    assert names["peaks"].fetchall()[0][1:] == ("table:force_z", highest)
 
 
 def test_the_example_goes_from_a_pin_to_a_loss(history, monkeypatch):

@@ -14,7 +14,7 @@ MOST_HELD_BYTES = 256 * MIB
 
 
 def in_time_order(bag: Bag, stream: str) -> Iterator[Batch]:
-    """Each message as a batch of one.
+    """The messages in batches, which are as long as the file's order allows.
 
     A first pass finds the order. In the second, a message that comes early is held until its turn.
     One that is more than `MOST_HELD_BYTES` early is left for a further pass.
@@ -38,6 +38,11 @@ def in_time_order(bag: Bag, stream: str) -> Iterator[Batch]:
         held: dict[int, Batch] = {}
         first = due
         for piece in bag.again().pieces(wanted):
+            turns = [turn_of.get(serial) for serial in piece.serial.tolist()]
+            if not held and turns == list(range(due, due + len(turns))):
+                due += len(turns)
+                yield piece
+                continue
             for row, serial in enumerate(piece.serial.tolist()):
                 turn = turn_of.get(serial, -1)
                 if turn >= due and bytes_before[turn] - bytes_before[due] <= MOST_HELD_BYTES:

@@ -53,10 +53,10 @@ def bag_frames(
 
 def _frames(bag: Bag, stream: str) -> Iterator[Frame | int]:
     readers: dict[Topic, TopicReader] = {}
-    for single in in_time_order(bag, stream):
-        if single.topic not in readers:
-            readers[single.topic] = TopicReader(single.topic, bag)
-        yield readers[single.topic].frame(single) or int(single.log_time_ns[0])
+    for batch in in_time_order(bag, stream):
+        if batch.topic not in readers:
+            readers[batch.topic] = TopicReader(batch.topic, bag)
+        yield from readers[batch.topic].frames(batch)
 
 
 def _open(storage: Storage, source: LogSource, settings: LogSettings) -> Bag:

@@ -72,14 +72,19 @@ class TopicReader:
             tables.append(_table(batch, rows, np.zeros(len(rows), np.int64), {}))
         return tables
 
-    def frame(self, single: Batch) -> Frame | None:
-        """The content of a batch of one message, or None if it cannot be decoded."""
+    def frames(self, batch: Batch) -> Iterator[Frame | int]:
+        """The content of each message in turn, or its time if it cannot be decoded."""
+        decoded: dict[int, MediaMessage] = {}
         with suppress(ValueError):
-            for _, messages in self._decode(single):
-                if self.media:
-                    message = MediaMessage(media_fields(messages), 0)
-                    return self.media.frame(message, int(single.log_time_ns[0]))
-        return None
+            for rows, messages in self._decode(batch):
+                fields = media_fields(messages) if self.media else {}
+                decoded |= {row: MediaMessage(fields, at) for at, row in enumerate(rows.tolist())}
+        for row, time_ns in enumerate(batch.log_time_ns.tolist()):
+            frame = None
+            if self.media and row in decoded:
+                with suppress(ValueError):
+                    frame = self.media.frame(decoded[row], time_ns)
+            yield frame or time_ns
 
     def _by_layout(self, batch: Batch) -> tuple[Int64Array, Columns] | None:
         """The stamps and columns, if the messages differ in nothing but their numbers."""
