@@ -68,7 +68,7 @@ def calibrate(network: Network, cases: Cases, rate: float, *, supervised: bool) 
     else:
         basis, usual = "unlabelled episodes", cases.unlabelled_episodes
 
-    _scale_detectors(network, executions if len(executions) > len(usual) else usual, supervised)
+    _scale_detectors(network, usual, supervised)
     limit, rate_held = conformal_limit(_peaks(network, usual), rate)
     network.intercept = torch.tensor(-limit)
     if supervised and executions and cases.failed_executions:
