@@ -14,6 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/regrasp simulate pick demo/pick --episodes 60
 	$(BIN)/regrasp run demo/pick
+	$(BIN)/regrasp evaluate pick --scenario pick --episodes 24
 
 test: install
 	$(BIN)/pytest -m "not slow and not fuzz"

@@ -115,6 +115,8 @@ def _connect() -> Any:
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
     )
+    # Ray's workers would yield to every other process, and stall on a busy machine.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     import ray
 
     cache_home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))

@@ -13,7 +13,7 @@ from regrasp.learn.card import Basis, Threshold
 from regrasp.learn.evaluation.protocol import Tolerance, within
 from regrasp.learn.inputs import pieces, with_context
 from regrasp.learn.lessons import Part, lessons_of
-from regrasp.learn.network import Network, pool
+from regrasp.learn.network import DETECTORS, LEARNED, Network, pool
 from regrasp.learn.sampling import assign_folds
 from regrasp.learn.survey import Entry, Survey
 from regrasp.records import Example
@@ -24,6 +24,7 @@ TYPICAL_QUANTILE, RARE_QUANTILE = 0.5, 0.95
 LEAST_SPREAD = 0.05
 LEAST_SLOPE = 0.25
 MOST_STEPS_KEPT = 64
+MUTINGS = (0.0, 2.0, 8.0)
 
 
 @dataclass
@@ -69,9 +70,12 @@ def calibrate(network: Network, cases: Cases, rate: float, *, supervised: bool) 
         basis, usual = "unlabelled episodes", cases.unlabelled_episodes
 
     _scale_detectors(network, usual, supervised)
+    can_compare = supervised and executions and cases.failed_executions
+    if can_compare:
+        _choose_muting(network, executions, cases.failed_executions)
     limit, rate_held = conformal_limit(_peaks(network, usual), rate)
     network.intercept = torch.tensor(-limit)
-    if supervised and executions and cases.failed_executions:
+    if can_compare:
         _fit_probability(
             network, _peaks(network, executions), _peaks(network, cases.failed_executions)
         )
@@ -133,6 +137,18 @@ def _scale_detectors(network: Network, usual: Sequence[Tensor], supervised: bool
     network.centre = typical
     network.spread = ((rare - typical) / rarity).clamp(min=LEAST_SPREAD)
     network.log_weight = torch.tensor(SUPERVISED_WEIGHTS if supervised else NOVELTY_WEIGHTS).log()
+
+
+def _choose_muting(network: Network, clean: Sequence[Tensor], failed: Sequence[Tensor]) -> None:
+    """Mute the detectors of novelty as far as ranks these cases best."""
+    is_novelty = torch.arange(len(DETECTORS)) != LEARNED
+
+    def ranked_right(muting: float) -> float:
+        network.muting = muting * is_novelty
+        below = torch.searchsorted(_peaks(network, clean).sort().values, _peaks(network, failed))
+        return float(below.sum())
+
+    network.muting = max(MUTINGS, key=ranked_right) * is_novelty
 
 
 def _peaks(network: Network, cases: Sequence[Tensor]) -> Tensor:

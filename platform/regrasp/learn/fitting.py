@@ -23,6 +23,7 @@ WEIGHT_DECAY = 0.1
 CLEAN_BAGS, FAILED_BAGS, BAG_ROWS = 40, 24, 4
 FORECAST_ROWS = 192
 FOREST_CLEAN_ROWS, FOREST_FAILED_ROWS = 3000, 1500
+DISTURBED_EVERY = 3
 LASTING_ODDS = 0.5
 FAILED_WEIGHT = 0.5
 CAUSE_WEIGHT = 0.5
@@ -147,7 +148,9 @@ class _Batches:
         failed = random.choice(self.failed, FOREST_FAILED_ROWS, p=odds / odds.sum())
         lessons = np.concatenate([random.choice(clean, FOREST_CLEAN_ROWS), failed])
         rows = self.starts[lessons] + random.integers(sample.sizes[lessons])
-        inputs, _ = self._disturb(rows, random, slice(None))
+        # Trees cannot average a disturbance away, so most of their rows are left as they are.
+        inputs = self.network.scales.compress(sample.features[torch.from_numpy(rows)].float())
+        inputs[::DISTURBED_EVERY], _ = self._disturb(rows[::DISTURBED_EVERY], random, slice(None))
         classes = np.full(len(lessons), CLEAN_CLASS)
         classes[FOREST_CLEAN_ROWS:] = FIRST_CAUSE_CLASS + sample.causes[failed]
         return inputs.flatten(1).numpy(), classes

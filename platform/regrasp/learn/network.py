@@ -23,10 +23,12 @@ from regrasp.learn.trees import Forests
 
 DETECTORS = ("learned", "jolt", "absence", "excess")
 LEARNED = DETECTORS.index("learned")
-HIDDEN_UNITS = 48
+FEWEST_UNITS, MOST_UNITS = 12, 48
+CLASSIFIER_WEIGHTS, FORECASTER_WEIGHTS = 110_000, 50_000
 LARGEST_INPUT = 1e4
 LOUDEST_CHANNELS = 6
 FORESTS_SHARE = 0.5
+RARE = 2.5
 TINY = 1e-12
 
 
@@ -72,26 +74,28 @@ class Opinion(NamedTuple):
 class Ensemble(nn.Module):
     """Small perceptrons that read the same rows, computed together."""
 
-    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+    def __init__(self, members: int, inputs: int, outputs: int, weights: int) -> None:
+        """Each member has about that many `weights`, however many the inputs."""
         super().__init__()
         self.members = members
-        self.first = nn.Linear(inputs, members * HIDDEN_UNITS)
-        second = torch.randn(members, HIDDEN_UNITS, HIDDEN_UNITS) / math.sqrt(HIDDEN_UNITS)
+        self.units = units = min(max(weights // inputs, FEWEST_UNITS), MOST_UNITS)
+        self.first = nn.Linear(inputs, members * units)
+        second = torch.randn(members, units, units) / math.sqrt(units)
         self.second = nn.Parameter(second)
-        self.second_bias = nn.Parameter(torch.zeros(members, 1, HIDDEN_UNITS))
-        self.last = nn.Parameter(torch.zeros(members, HIDDEN_UNITS, outputs))
+        self.second_bias = nn.Parameter(torch.zeros(members, 1, units))
+        self.last = nn.Parameter(torch.zeros(members, units, outputs))
         self.last_bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Members x rows x outputs, from rows x channels x features."""
         hidden = nn.functional.silu(self.first(inputs.flatten(1)))
-        hidden = torch.unflatten(hidden, 1, (self.members, HIDDEN_UNITS)).transpose(0, 1)
+        hidden = torch.unflatten(hidden, 1, (self.members, self.units)).transpose(0, 1)
         hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
         return self.last_bias.baddbmm(hidden, self.last)
 
     def gradient(self, inputs: Tensor) -> Tensor:
         """Of the first output, at one row of channels x features. ONNX has no autograd."""
-        first = self.first(inputs.flatten()).view(self.members, 1, HIDDEN_UNITS)
+        first = self.first(inputs.flatten()).view(self.members, 1, self.units)
         second = self.second_bias.baddbmm(nn.functional.silu(first), self.second)
         outward = self.last[:, None, :, 0]
         inward = outward + (outward * _silu_slope(second)) @ self.second.transpose(1, 2)
@@ -161,6 +165,7 @@ class Network(nn.Module):
     centre: Tensor
     spread: Tensor
     log_weight: Tensor
+    muting: Tensor
     slope: Tensor
     intercept: Tensor
 
@@ -170,14 +175,15 @@ class Network(nn.Module):
         inputs = shape.channels * shape.timing.features
         bounds = shape.channels * len(shape.timing.horizons) * 2
         self.scales = Scales(shape)
-        self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes)
+        self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
         self.forests = Forests(shape.members, shape.causes)
-        self.forecaster = Ensemble(shape.members, inputs, bounds)
+        self.forecaster = Ensemble(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
         sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
         self.mover = Mover(*sizes) if shape.commands else None
         self.register_buffer("centre", torch.zeros(len(DETECTORS)))
         self.register_buffer("spread", torch.ones(len(DETECTORS)))
         self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
+        self.register_buffer("muting", torch.zeros(len(DETECTORS)))
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("intercept", torch.zeros(()))
 
@@ -225,8 +231,12 @@ class Network(nn.Module):
         return torch.unflatten(bounds, -1, (self.shape.channels, -1, 2))
 
     def evidence(self, detectors: Tensor) -> Tensor:
-        """The detectors on one scale: each about the log of how rare its reading is."""
-        return (detectors - self.centre) / self.spread + self.log_weight
+        """The detectors on one scale: each about the log of how rare its reading is.
+
+        A muted detector has little say until its reading is rare, and then as much as ever.
+        """
+        rarity = (detectors - self.centre) / self.spread
+        return rarity + self.muting * (rarity - RARE).clamp(max=0) + self.log_weight
 
     def score(self, evidence: Tensor) -> Tensor:
         """The detectors' evidence pooled, as a number between 0 and 1."""

@@ -60,7 +60,7 @@ class Forests(nn.Module):
             max_leaf_nodes=LEAVES,
             min_samples_leaf=LEAST_ROWS_PER_LEAF,
             random_state=seed,
-        ).fit(rows, classes)
+        ).fit(np.asfortranarray(rows), classes)
         for number, estimator in enumerate(forest.estimators_):
             tree, root = estimator.tree_, (member * TREES + number) * NODES
             own = np.arange(tree.node_count)

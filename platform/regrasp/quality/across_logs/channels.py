@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.quality.dataset import Dataset, Located
+from regrasp.quality.motion import SIGNAL_STEPS
 from regrasp.quality.per_log.calibration import differs
 from regrasp.quality.quantities import MEASURED, Quantity
 from regrasp.quality.runs import name_some
@@ -49,6 +50,9 @@ def find_other_units(dataset: Dataset) -> Iterator[Located]:
         if is_ordinary.mean() < USUAL_SHARE or np.mean(~is_ordinary & ~all_scaled) > 1 - NEARLY_ALL:
             continue
         can_rest = figures["quantity"][0].as_py() not in (Quantity.FORCE, Quantity.INERTIAL)
+        magnitude, _, step = np.median(sizes[:, usable], axis=1)
+        if figures["quantity"][0].as_py() == Quantity.POSITION and magnitude < SIGNAL_STEPS * step:
+            continue  # A joint that usually rests at zero has no size to compare: it was moved.
         for index in np.flatnonzero(all_scaled):
             factor = min(CONVERSIONS, key=lambda each: abs(np.log(each) - middle[index]))
             fits = abs(np.log(factor) - middle[index]) < np.log(CONVERSION_TOLERANCE)

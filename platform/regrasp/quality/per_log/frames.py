@@ -22,6 +22,7 @@ FRAMES_AROUND = 5
 ABRUPT_SHARE = 0.3
 JUMP = 2.5
 NEARLY_ALWAYS = 0.9
+BRISK_SHARE_OF_FROZEN = 0.5
 FEWEST_FRAMES = 20
 STEADY_SHARE = 0.75
 ON_THE_BEAT = 0.25
@@ -80,10 +81,13 @@ def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
     is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
     if is_abrupt and around.all() and len(leap) and leap[0] > JUMP * np.median(around):
         return True
+    if len(leap) and leap[0] <= np.median(around):
+        return False  # It had nothing to catch up with.
     brisk = robot.is_brisk(motion.time_ns)
     elsewhere = np.delete(motion.values, rows)[np.delete(brisk, rows)]
     follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
-    return bool(follows_robot and np.count_nonzero(brisk[rows]) >= FEWEST_FROZEN)
+    fewest_brisk = max(FEWEST_FROZEN, BRISK_SHARE_OF_FROZEN * len(brisk[rows]))
+    return bool(follows_robot and np.count_nonzero(brisk[rows]) >= fewest_brisk)
 
 
 def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:

@@ -1,0 +1,148 @@
+"""How two releases' sensors differ, such as a simulated robot's from a real one's."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import welch
+
+from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.errors import UsageError, list_choices
+from regrasp.lake.release import Release
+from regrasp.records import STAMP, Log
+
+MOST_LOGS = 40
+FEWEST_SAMPLES = 32
+SAMPLES_PER_SPECTRUM = 256
+BANDS_HZ = 2.0 ** np.arange(-4, 11)
+"""The middles of octaves."""
+SIGMA_PER_MEDIAN_CURVATURE = 1.4826 / math.sqrt(6)
+WIDEST_GAP = 1000.0
+SHORTEST_LATENCY_S = 1e-4
+
+
+@dataclass(frozen=True)
+class Character:
+    """The medians over a release's logs. `spectrum` is amplitude density, NaN in unseen bands."""
+
+    noise: float
+    latency_s: float
+    peak: float
+    spectrum: list[float]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One channel in both releases. Each gap is the greater figure over the lesser."""
+
+    channel: str
+    counterpart: str
+    a: Character
+    b: Character
+    gaps: dict[str, float]
+    widest: str
+    factor: float
+
+
+@dataclass(frozen=True)
+class Gaps:
+    a: str
+    b: str
+    channels: list[Gap]
+    """The widest gap first."""
+    only_in_a: list[str]
+    only_in_b: list[str]
+
+
+def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> Gaps:
+    """Compare channels of the same name. `renames` maps a stream or channel of A to B's name."""
+    ours, theirs = _characters(a), _characters(b)
+    known = {*ours, *(name.rpartition(":")[0] for name in ours)}
+    for name in renames.keys() - known:
+        raise UsageError(f'{a.pin} has no "{name}". It has: {list_choices(name, sorted(known))}.')
+    pairs = {name: _renamed(name, renames) for name in ours}
+    shared = {name: other for name, other in pairs.items() if other in theirs}
+    if not shared:
+        raise UsageError(
+            f"{a.pin} and {b.pin} share no channel. Pair streams or channels with --match A=B. "
+            f"{a.pin} has: {list_choices('', ours)}. {b.pin} has: {list_choices('', theirs)}."
+        )
+    gaps = [_gap(name, other, ours[name], theirs[other]) for name, other in shared.items()]
+    gaps.sort(key=lambda each: -each.factor)
+    apart = sorted(ours.keys() - shared), sorted(theirs.keys() - set(shared.values()))
+    return Gaps(a.pin, b.pin, gaps, *apart)
+
+
+def spectrum_lines(gap: Gap, width: int, height: int) -> list[str]:
+    """Both spectra as the points of SVG polylines, on shared logarithmic axes."""
+    with np.errstate(divide="ignore"):
+        levels = np.log([gap.a.spectrum, gap.b.spectrum])
+    seen = np.isfinite(levels)
+    if not seen.any():
+        return ["", ""]
+    x = np.linspace(0, width, len(BANDS_HZ))
+    y = height * (levels[seen].max() - levels) / (np.ptp(levels[seen]) or 1)
+    return [
+        " ".join(f"{across:.0f},{down:.1f}" for across, down in zip(x[row], line[row], strict=True))
+        for line, row in zip(y, seen, strict=True)
+    ]
+
+
+def _renamed(channel: str, renames: Mapping[str, str]) -> str:
+    stream, _, name = channel.rpartition(":")
+    return renames.get(channel) or f"{renames.get(stream, stream)}:{name}"
+
+
+def _characters(release: Release) -> dict[str, Character]:
+    log_ids = sorted(release.files)
+    wanted, measured = set(release.manifest.channels), defaultdict(list)
+    for log_id in log_ids[:: math.ceil(len(log_ids) / MOST_LOGS)]:
+        log = release.log(log_id)
+        for stream in log.streams:
+            for channel in log.channels(stream):
+                if (name := f"{stream}:{channel}") in wanted:
+                    measured[name] += _measure(log, stream, channel)
+    return {name: _typical(each) for name, each in measured.items() if each}
+
+
+def _measure(log: Log, stream: str, channel: str) -> list[Float64Array]:
+    """Noise, latency, peak and each band's amplitude, unless there are too few samples."""
+    values = log.streams[stream][channel].to_numpy().astype(np.float64)
+    is_finite = np.isfinite(values)
+    values, time_ns = values[is_finite], log.times(stream)[is_finite]
+    if len(values) < FEWEST_SAMPLES or time_ns[-1] == time_ns[0]:
+        return []
+    noise = SIGMA_PER_MEDIAN_CURVATURE * np.median(np.abs(np.diff(values, 2)))
+    latency_s = np.median(time_ns - log.times(stream, STAMP)[is_finite]) / NS_PER_S
+    peak = np.abs(values - np.median(values)).max()
+    rate_hz = (len(values) - 1) * NS_PER_S / (time_ns[-1] - time_ns[0])
+    hertz, power = welch(values, rate_hz, nperseg=min(SAMPLES_PER_SPECTRUM, len(values)))
+    bands = (power[np.abs(np.log2(hertz.clip(1e-9) / middle)) <= 0.5] for middle in BANDS_HZ)
+    spectrum = [math.sqrt(band.mean()) if len(band) else math.nan for band in bands]
+    return [np.array([noise, latency_s, peak, *spectrum])]
+
+
+def _typical(rows: Sequence[Float64Array]) -> Character:
+    medians = np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(math.nan).tolist()
+    return Character(medians[0], medians[1], medians[2], medians[3:])
+
+
+def _gap(name: str, other: str, a: Character, b: Character) -> Gap:
+    bands = [_factor(*pair) for pair in zip(a.spectrum, b.spectrum, strict=True) if sum(pair) > 0]
+    gaps = {
+        "noise": _factor(a.noise, b.noise),
+        "spectrum": math.exp(np.log(bands).mean()) if bands else 1.0,
+        "peak": _factor(a.peak, b.peak),
+    }
+    # A table without stamps of its own shows no latency, which is not the same as having none.
+    if a.latency_s and b.latency_s:
+        gaps["latency"] = _factor(*(max(each.latency_s, SHORTEST_LATENCY_S) for each in (a, b)))
+    widest = max(gaps, key=gaps.__getitem__)
+    return Gap(name, other, a, b, gaps, widest, gaps[widest])
+
+
+def _factor(a: float, b: float) -> float:
+    lesser, greater = sorted((a, b))
+    return greater / max(lesser, greater / WIDEST_GAP) if greater else 1.0

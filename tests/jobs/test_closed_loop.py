@@ -1,0 +1,64 @@
+"""A reduced form of the recovery benchmark, through the command line."""
+
+import pytest
+
+import regrasp
+from regrasp.learn.robot.runtime import Runtime
+from tests.learn.examples import messages_of
+from tests.shell import answer
+
+pytestmark = pytest.mark.slow
+LOOP = ("--scenario", "insert", "--episodes")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    root = tmp_path_factory.mktemp("lab")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REGRASP_HOME", str(root / "home"))
+        answer("simulate", "insert", root / "insert", "--episodes", 72)
+        yield root / "insert", answer("run", root / "insert")
+
+
+def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
+    success = answer("evaluate", "insert/1", *LOOP, 20)["success"]
+    assert success["model"] >= success["best_fixed"] + 0.2
+    assert success["expert"] >= 0.85
+    assert lab[1]["candidate"]
+    assert {each["name"]: each["passed"] for each in lab[1]["gates"]}["peak force"]
+
+
+def test_the_export_gives_the_alarms_of_predict_with_frames(lab, tmp_path):
+    answer("export", "insert/1", tmp_path)
+    runtime, path = Runtime.load(tmp_path), lab[0] / "insert-s0-e0001.mcap"
+    log, cameras = regrasp.read(path), regrasp.model("insert/1").cameras
+    frames, alarms = {stream: log.frames(stream) for stream in cameras}, []
+    for stream, time_ns, values in messages_of(log):
+        if stream in frames:
+            alarms += runtime.see(stream, time_ns, next(frames[stream]).data)
+        else:
+            alarms += runtime.receive(stream, time_ns, values)
+    expected = answer("predict", "insert/1", path)["logs"][0]["alarms"]
+    assert len(cameras) == 2
+    assert expected
+    found = [(each.time_ns, each.cause) for each in alarms + runtime.finish()]
+    assert found == [(each["time_ns"], each["cause"]) for each in expected]
+
+
+def test_a_model_of_another_robot_is_refused(lab):
+    refusal = answer("evaluate", "insert/1", "--scenario", "navigate", status=2)["error"]
+    assert "not trained on the robot of navigate" in refusal
+
+
+def test_saved_attempts_enter_the_next_release(lab):
+    answer("evaluate", "insert/1", *LOOP, 4, "--motion", "--save", lab[0])
+    again = answer("run", lab[0], "--until", "release")
+    assert (again["release"], again["logs"]["new"]) == ("insert@2", 4)
+
+
+def test_a_tighter_limit_keeps_the_model_from_approval(lab):
+    profile = regrasp.home.Home.at().folder("insert").profile_file
+    tighter = profile.read_text().replace("max_force_n = 80", "max_force_n = 5")
+    profile.write_text(tighter.replace("attempts = 40", "attempts = 5"))
+    refusal = answer("approve", "insert/1", "--by", "lead", status=1)["error"]
+    assert "Peak force: 5 of 5" in refusal
