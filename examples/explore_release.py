@@ -1,6 +1,6 @@
 # %% [markdown]
 # # From a pin to a first model of your own
-# Run it after `make demo`, as a script or cell by cell: `python examples/explore_release.py pick@1`.
+# After `make demo`, run it cell by cell or as `python examples/explore_release.py pick@1`.
 
 # %% Open a release. The same pin gives the same rows next year.
 import sys

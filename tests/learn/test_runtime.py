@@ -82,7 +82,7 @@ def test_the_learned_motion_backs_off_as_the_recordings_did(exported):
 
 
 def responses(steps, merits=((0.9, 0.4, 0.0), (0.0, 0.0, 0.8))):
-    """A step is `!` for the first cause, `?` for something unknown, `r` while recovering, or `.`."""
+    """Steps: `!` the first cause, `?` something unknown, `r` recovering, `.` quiet."""
     responder = Responder(("a", "b", "c"), np.float32(merits), deliberation_steps=2, rate_hz=2)
     said = []
     for step in steps:

@@ -31,7 +31,8 @@ def compare(
 
         if unpaired := [each for each in match or () if "=" not in each]:
             raise UsageError(f'--match "{unpaired[0]}" pairs nothing. Write NAME_IN_A=NAME_IN_B.')
-        renames = dict(map(str.strip, each.split("=", 1)) for each in match or ())
+        pairs = (each.split("=", 1) for each in match or ())
+        renames = {ours.strip(): theirs.strip() for ours, theirs in pairs}
         first, second = (open_release(Home.at(home), pin) for pin in (a, b))
         gaps = measure_gaps(first, second, renames)
         page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"

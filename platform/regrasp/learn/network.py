@@ -29,6 +29,8 @@ LARGEST_INPUT = 1e4
 LOUDEST_CHANNELS = 6
 FORESTS_SHARE = 0.5
 RARE = 2.5
+UNHEARD_OF = math.log(10)
+"""An input so many times beyond the envelope is of no known cause, whatever it looks like."""
 TINY = 1e-12
 
 
@@ -111,6 +113,8 @@ class Scales(nn.Module):
     change: Tensor
     continuation: Tensor
     jolt: Tensor
+    envelope: Tensor
+    """The largest input that each channel gave in training, failures included."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -121,6 +125,7 @@ class Scales(nn.Module):
         self.register_buffer("change", torch.ones(channels))
         self.register_buffer("continuation", torch.zeros(channels, RECENT_STEPS - 1))
         self.register_buffer("jolt", torch.ones(channels))
+        self.register_buffer("envelope", torch.zeros(channels))
 
     def innovation(self, summary: Tensor) -> Tensor:
         """How far each level lies from where a linear continuation of the last few put it."""
@@ -192,10 +197,13 @@ class Network(nn.Module):
         readings = self.read(last, low, high, delay)
         detectors = readings.detectors.mean(0)
         evidence = self.evidence(detectors)
+        is_unheard_of = (readings.inputs.abs().amax(-1) - self.scales.envelope).amax(
+            -1
+        ) > UNHEARD_OF
         return Opinion(
             score=self.score(evidence),
             causes=readings.causes.softmax(-1).mean(0),
-            recognised=detectors[:, LEARNED] > 0,
+            recognised=(detectors[:, LEARNED] > 0) & ~is_unheard_of,
             inputs=readings.inputs,
             surprise=readings.surprise,
             evidence=evidence,

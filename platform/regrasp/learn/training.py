@@ -12,7 +12,7 @@ from regrasp.learn.calibration import calibrate, gather_cases
 from regrasp.learn.card import Card, Threshold
 from regrasp.learn.fitting import Fit
 from regrasp.learn.model import Model
-from regrasp.learn.network import Network, Scales, Shape
+from regrasp.learn.network import LARGEST_INPUT, Network, Scales, Shape
 from regrasp.learn.recovery.imitation import gather_demonstrations, teach
 from regrasp.learn.recovery.motion import Mover
 from regrasp.learn.recovery.trials import deliberation_s, tally
@@ -51,6 +51,8 @@ def train_model(
     fit_scales(network.scales, sample)
     sample = _standardise(sample, network.scales)
     streams = [channel.rpartition(":")[0] for channel in survey.channels]
+    cameras = dict(examples.cameras) if isinstance(examples, SightedExamples) else {}
+    _set_envelope(network.scales, sample, torch.tensor([each in cameras for each in streams]))
     numbers = np.unique(streams, return_inverse=True)[1]
     fit = Fit(network, sample, settings.seed, survey.is_supervised, numbers)
     network.load_state_dict(train_on_workers(fit, settings.workers) if distributed else fit())
@@ -60,7 +62,6 @@ def train_model(
     rate = settings.false_alarm_rate
     threshold = calibrate(network, cases, rate, supervised=survey.is_supervised)
     card = _write_card(survey, entries, threshold, rate)
-    cameras = dict(examples.cameras) if isinstance(examples, SightedExamples) else {}
     model = Model(profile, survey.channels, survey.causes, cameras, card, network)
     if settings.commands:
         add_motion(model, examples, entries, settings.motion)
@@ -90,6 +91,13 @@ def _standardise(sample: Sample, scales: Scales) -> Sample:
     ]
     changes = sample.changes / scales.change[:, None]
     return replace(sample, features=torch.cat(blocks), changes=changes)
+
+
+def _set_envelope(scales: Scales, sample: Sample, is_camera: torch.Tensor) -> None:
+    """A camera has none, so that blinding it does not make every failure an unknown one."""
+    blocks = (scales.compress(rows.float()) for rows in torch.split(sample.features, ROWS_AT_ONCE))
+    largest = torch.stack([block.abs().amax(dim=(0, 2)) for block in blocks]).amax(0)
+    scales.envelope = largest.masked_fill(is_camera, LARGEST_INPUT)
 
 
 def _write_card(

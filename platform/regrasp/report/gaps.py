@@ -1,6 +1,7 @@
 """How two releases' sensors differ, such as a simulated robot's from a real one's."""
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -97,7 +98,8 @@ def _renamed(channel: str, renames: Mapping[str, str]) -> str:
 
 def _characters(release: Release) -> dict[str, Character]:
     log_ids = sorted(release.files)
-    wanted, measured = set(release.manifest.channels), defaultdict(list)
+    wanted = set(release.manifest.channels)
+    measured: defaultdict[str, list[Float64Array]] = defaultdict(list)
     for log_id in log_ids[:: math.ceil(len(log_ids) / MOST_LOGS)]:
         log = release.log(log_id)
         for stream in log.streams:
@@ -125,7 +127,8 @@ def _measure(log: Log, stream: str, channel: str) -> list[Float64Array]:
 
 
 def _typical(rows: Sequence[Float64Array]) -> Character:
-    medians = np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(math.nan).tolist()
+    with warnings.catch_warnings(action="ignore"):
+        medians = np.nanmedian(rows, axis=0).tolist()
     return Character(medians[0], medians[1], medians[2], medians[3:])
 
 

@@ -24,15 +24,18 @@ CONVERSIONS = {
 }
 CONVERSION_TOLERANCE = 4
 ORDINARY_RATIO = 4
+AXES = 3
 NEVER_STILL = (Quantity.FORCE, Quantity.INERTIAL, Quantity.EFFORT, Quantity.TOUCH)
 
 
 def find_other_units(dataset: Dataset) -> Iterator[Located]:
     """Another unit scales a channel's usual size, its spread and its noise alike.
 
-    A collision raises the spread alone, and a pose far from zero the size alone.
+    A collision raises the spread alone, and a pose far from zero the size alone. A channel that
+    usually holds only noise grows in every way when the robot is shaken, so it needs company.
     """
     found: dict[tuple[str, str, float], list[str]] = defaultdict(list)
+    idle: set[tuple[str, str]] = set()
     for stream, channel, figures in dataset.channels(*MEASURED, Quantity.COMMAND):
         sizes = np.array([figures[name].to_numpy() for name in ("magnitude", "std", "step")])
         usable = np.flatnonzero(
@@ -51,14 +54,16 @@ def find_other_units(dataset: Dataset) -> Iterator[Located]:
             continue
         can_rest = figures["quantity"][0].as_py() not in (Quantity.FORCE, Quantity.INERTIAL)
         magnitude, _, step = np.median(sizes[:, usable], axis=1)
-        if figures["quantity"][0].as_py() == Quantity.POSITION and magnitude < SIGNAL_STEPS * step:
-            continue  # A joint that usually rests at zero has no size to compare: it was moved.
+        if magnitude < SIGNAL_STEPS * step:
+            idle.add((stream, channel))
         for index in np.flatnonzero(all_scaled):
             factor = min(CONVERSIONS, key=lambda each: abs(np.log(each) - middle[index]))
             fits = abs(np.log(factor) - middle[index]) < np.log(CONVERSION_TOLERANCE)
             if fits and not (can_rest and factor < 1):
                 found[figures["episode_id"][usable[index]].as_py(), stream, factor].append(channel)
     for (episode_id, stream, factor), channels in found.items():
+        if len(channels) < AXES and all((stream, channel) in idle for channel in channels):
+            continue
         message = (
             f"{name_some(channels)}: about {factor:.3g} times as large as in most episodes, which "
             f"suggests {CONVERSIONS[factor]}. Convert the log, or move it to a profile of its own."

@@ -57,10 +57,12 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
         for first, last in zip(*runs_of((motion.values == 0) & ~_is_blank(camera)), strict=True):
             rows = slice(first, last + 1)
             if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot):
+                # A camera without noise may show the same picture from two places.
+                is_doubtful = not np.delete(motion.values, rows).all() and not _leaps(motion, rows)
                 span = _span_of(motion, rows)
                 seconds = (span[1] - span[0]) / NS_PER_S
                 is_outage = seconds >= subject.profile.checks.outage_s
-                severity: Severity = "error" if is_outage else "warning"
+                severity: Severity = "error" if is_outage and not is_doubtful else "warning"
                 message = (
                     f"The same picture for {seconds:.3g} s. The driver repeats its last frame: "
                     "look at its connection to the camera."
@@ -71,15 +73,12 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
 def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
     """Whether the picture leaps to catch up, or elsewhere changes whenever the robot moves."""
     span = _span_of(motion, rows)
-    before = motion.values[max(rows.start - FRAMES_AROUND, 1) : rows.start]
-    leap, after = np.split(motion.values[rows.stop : rows.stop + 1 + FRAMES_AROUND], [1])
-    around = np.concatenate([before, after])
+    _, leap, around = _surroundings(motion, rows)
     if not len(around):
         return robot.moves(*span)
     if robot.stops_for(*span):
         return False
-    is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
-    if is_abrupt and around.all() and len(leap) and leap[0] > JUMP * np.median(around):
+    if _leaps(motion, rows):
         return True
     if len(leap) and leap[0] <= np.median(around):
         return False  # It had nothing to catch up with.
@@ -88,6 +87,21 @@ def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
     follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
     fewest_brisk = max(FEWEST_FROZEN, BRISK_SHARE_OF_FROZEN * len(brisk[rows]))
     return bool(follows_robot and np.count_nonzero(brisk[rows]) >= fewest_brisk)
+
+
+def _leaps(motion: Channel, rows: slice) -> bool:
+    """Whether the picture stops abruptly, and then makes up for it in one frame."""
+    before, leap, around = _surroundings(motion, rows)
+    is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
+    is_lively = len(around) and around.all()
+    return bool(is_abrupt and is_lively and len(leap) and leap[0] > JUMP * np.median(around))
+
+
+def _surroundings(motion: Channel, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The motion before some frames, in the one after them, and on both sides but for that one."""
+    before = motion.values[max(rows.start - FRAMES_AROUND, 1) : rows.start]
+    leap, after = np.split(motion.values[rows.stop : rows.stop + 1 + FRAMES_AROUND], [1])
+    return before, leap, np.concatenate([before, after])
 
 
 def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
