@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from regrasp.align.episodes import cut_episodes
@@ -51,13 +52,13 @@ def apple_picks(data: Path) -> RealSet:
     return _in_blocks(picks, lambda episode: int(re.findall(r"\d+", episode.log)[0]))
 
 
-def read_set(folder: Path, profile_toml: str) -> RealSet:
+def read_set(folder: Path, profile_toml: str, most_logs: int | None = None) -> RealSet:
     """A folder's episodes with their imported labels. The `[model]` section keeps its defaults."""
     profile = parse_profile(profile_toml, folder.name)
     first = read(find_logs(folder, profile.logs)[0], profile.logs)
     align = profile.align.model_copy(update={"rate_hz": choose_rate_hz([first])})
     profile = profile.model_copy(update={"align": align})
-    return RealSet(list(_examples(folder, profile)), profile)
+    return RealSet(list(islice(_examples(folder, profile), most_logs)), profile)
 
 
 def _examples(folder: Path, profile: Profile) -> Iterator[Example]:

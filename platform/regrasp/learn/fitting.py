@@ -12,7 +12,7 @@ from regrasp.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.learn.features import LEVEL
 from regrasp.learn.lessons import CLEAN, FAILED, USUAL, Part
 from regrasp.learn.network import Network
-from regrasp.learn.sampling import NO_CAUSE, Sample
+from regrasp.learn.sampling import AMPLE_ROWS_PER_LESSON, NO_CAUSE, Sample
 from regrasp.learn.trees import CLEAN_CLASS, FIRST_CAUSE_CLASS
 
 STEPS = 500
@@ -22,7 +22,7 @@ WEIGHT_DECAY = 0.1
 
 CLEAN_BAGS, FAILED_BAGS, BAG_ROWS = 40, 24, 4
 FORECAST_ROWS = 192
-FOREST_CLEAN_ROWS, FOREST_FAILED_ROWS = 3000, 1500
+FOREST_CLEAN_ROWS, FOREST_FAILED_ROWS = 2400, 1200
 DISTURBED_EVERY = 3
 LASTING_ODDS = 0.5
 FAILED_WEIGHT = 0.5
@@ -139,14 +139,19 @@ class _Batches:
         return self._out_of_fold(losses, self.sample.folds[lessons])
 
     def for_forest(self, member: int, random: Generator) -> tuple[Float32Array, Int64Array] | None:
-        """Rows and their classes from outside a member's fold, unless no failure is left there."""
+        """Rows and their classes from outside a member's fold, unless no failure is left there.
+
+        The perceptrons weigh each lesson alike, and the forests each step.
+        """
         sample = self.sample
-        clean = self.clean[sample.folds[self.clean] != member]
-        odds = self.failed_odds * (sample.folds[self.failed] != member)
-        if not len(clean) or not odds.any():
+        rows_seen = sample.sizes * (sample.folds != member)
+        clean_odds = rows_seen[self.clean]
+        odds = self.failed_odds * rows_seen[self.failed].clip(max=AMPLE_ROWS_PER_LESSON)
+        if not clean_odds.any() or not odds.any():
             return None
+        clean = random.choice(self.clean, FOREST_CLEAN_ROWS, p=clean_odds / clean_odds.sum())
         failed = random.choice(self.failed, FOREST_FAILED_ROWS, p=odds / odds.sum())
-        lessons = np.concatenate([random.choice(clean, FOREST_CLEAN_ROWS), failed])
+        lessons = np.concatenate([clean, failed])
         rows = self.starts[lessons] + random.integers(sample.sizes[lessons])
         # Trees cannot average a disturbance away, so most of their rows are left as they are.
         inputs = self.network.scales.compress(sample.features[torch.from_numpy(rows)].float())

@@ -1,4 +1,4 @@
-"""Extremely randomised trees, as tensors.
+"""Random forests, as tensors.
 
 With few failures and many channels they find the one threshold that a perceptron would blur.
 """
@@ -52,9 +52,9 @@ class Forests(nn.Module):
 
     def grow(self, member: int, rows: Float32Array, classes: Int64Array, seed: int) -> None:
         """Fit one member's forest."""
-        from sklearn.ensemble import ExtraTreesClassifier
+        from sklearn.ensemble import RandomForestClassifier
 
-        forest = ExtraTreesClassifier(
+        forest = RandomForestClassifier(
             TREES,
             max_depth=DEPTH,
             max_leaf_nodes=LEAVES,

@@ -1,0 +1,1 @@
+"""A model that learns from the labels that people gave, and labels the rest."""

@@ -1,0 +1,128 @@
+"""Fit on labelled episodes, and label others. It looks ahead, so it is no model for a robot."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+
+from regrasp.arrays import Float32Array
+from regrasp.labels.labeller.context import Moments, moments_of
+from regrasp.labels.labeller.learning import FOLDS, Calibration, grow
+from regrasp.labels.labeller.onsets import OnsetFinder
+from regrasp.labels.labeller.spans import Segmenter
+from regrasp.labels.words import NO_FAILURE
+from regrasp.records import Example, Label, Signals
+
+SPAN_KINDS = ("phase", "recovery")
+EPISODE_KINDS = ("outcome", "severity")
+FEWEST_EXAMPLES = 3
+FEWEST_STEPS = 4
+MOST_VALUES = 150_000_000
+"""Of all the episodes that it learns from. Later ones are left out."""
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Gives an episode its one label of a kind."""
+
+    kind: str
+    forest: ExtraTreesClassifier
+    is_right: Calibration
+
+    @classmethod
+    def fit(cls, kind: str, shown: Sequence[tuple[Moments, str]]) -> "_Judge":
+        rows = np.concatenate([_whole(moments) for moments, _ in shown])
+        answers, cases = np.array([value for _, value in shown]), []
+        for fold in range(min(FOLDS, len(rows))):
+            is_held = np.arange(len(rows)) % FOLDS == fold
+            forest = grow(rows[~is_held], answers[~is_held], leaf=1)
+            right = forest.predict(rows[is_held]) == answers[is_held]
+            cases += list(zip(forest.predict_proba(rows[is_held]).max(axis=1), right, strict=True))
+        return cls(kind, grow(rows, answers, leaf=1), Calibration.of(cases))
+
+    def label(self, moments: Moments) -> Label:
+        (votes,) = self.forest.predict_proba(_whole(moments))
+        value, span = str(self.forest.classes_[votes.argmax()]), moments.time_ns[[0, -1]].tolist()
+        return Label(self.kind, value, span[0], span[1], confidence=self.is_right(votes.max()))
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """It gives only the kinds of label of which it has seen a few examples."""
+
+    segmenters: tuple[Segmenter, ...]
+    onsets: OnsetFinder | None
+    judges: tuple[_Judge, ...]
+
+    @classmethod
+    def fit(cls, examples: Iterable[Example]) -> "Labeller":
+        """Every label of the examples is taken for true, and a failure without one for absent."""
+        shown = list(_as_many_as_fit(examples))
+        segmenters, judges = [], []
+        for kind in SPAN_KINDS:
+            having = [each for each in shown if any(label.kind == kind for label in each[1])]
+            if len(having) >= FEWEST_EXAMPLES:
+                # An episode may have been labelled without phases, but not without its recoveries.
+                segmenters.append(Segmenter.fit(kind, having if kind == "phase" else shown))
+        for kind in EPISODE_KINDS:
+            said = [(at, each.value) for at, labels in shown for each in labels if each.kind == kind]
+            if len(said) >= FEWEST_EXAMPLES:
+                judges.append(_Judge.fit(kind, said))
+        timed = [(at, _failures(labels)) for at, labels in shown if _are_timed(at, labels)]
+        has_enough = sum(len(failures) for _, failures in timed) >= FEWEST_EXAMPLES
+        return cls(tuple(segmenters), OnsetFinder.fit(timed) if has_enough else None, tuple(judges))
+
+    def label(self, signals: Signals, version: str) -> list[Label]:
+        """The labels of one episode."""
+        if len(signals.time_ns) < FEWEST_STEPS:
+            return []
+        moments = moments_of(signals)
+        labels = [label for segmenter in self.segmenters for label in segmenter.label(moments)]
+        labels += self.onsets.label(moments) if self.onsets else []
+        labels += [judge.label(moments) for judge in self.judges]
+        return [replace(each, source="model", version=version) for each in _consistent(labels)]
+
+
+def _as_many_as_fit(examples: Iterable[Example]) -> Iterator[tuple[Moments, Sequence[Label]]]:
+    values = 0
+    for example in examples:
+        if len(example.signals.time_ns) >= FEWEST_STEPS:
+            moments = moments_of(example.signals)
+            if (values := values + moments.rows.size) > MOST_VALUES:
+                return
+            yield moments, example.labels
+
+
+def _whole(moments: Moments) -> Float32Array:
+    """An episode's last moment sees all that came before."""
+    return np.hstack([moments.rows[-1], moments.rows.mean(axis=0)])[None]
+
+
+def _failures(labels: Sequence[Label]) -> list[Label]:
+    return [each for each in labels if each.kind == "failure" and each.value != NO_FAILURE]
+
+
+def _are_timed(moments: Moments, labels: Sequence[Label]) -> bool:
+    """Whether each failure of the episode has an onset, which a failed outcome alone has not."""
+    failures = _failures(labels)
+    has_failed = any((each.kind, each.value) == ("outcome", "failure") for each in labels)
+    are_timed = all((each.start_ns or 0) > moments.time_ns[0] for each in failures)
+    return are_timed and (bool(failures) or not has_failed)
+
+
+def _consistent(labels: Sequence[Label]) -> Iterator[Label]:
+    """Only a failure has a severity and recoveries. The last of those worked if the task did."""
+    onsets_ns = [each.start_ns or 0 for each in _failures(labels)]
+    yield from (each for each in labels if each.kind not in ("recovery", "severity"))
+    if not onsets_ns:
+        return
+    yield from (each for each in labels if each.kind == "severity")
+    later = (each for each in labels if (each.end_ns or 0) > min(onsets_ns))
+    recoveries = [each for each in later if each.kind == "recovery"]
+    outcome = next((each for each in labels if each.kind == "outcome"), None)
+    for recovery in recoveries:
+        yield replace(recovery, start_ns=max(recovery.start_ns or 0, min(onsets_ns)))
+        if outcome:
+            value, end_ns = outcome.value if recovery is recoveries[-1] else "failure", recovery.end_ns
+            yield replace(outcome, kind="recovery_outcome", value=value, start_ns=end_ns, end_ns=end_ns)
