@@ -28,7 +28,6 @@ CLASSIFIER_WEIGHTS, FORECASTER_WEIGHTS = 110_000, 50_000
 LARGEST_INPUT = 1e4
 LOUDEST_CHANNELS = 6
 FORESTS_SHARE = 0.5
-SURELY_CLEAN = -5.0
 RARE = 2.5
 UNHEARD_OF = math.log(10)
 """An input so many times beyond the envelope is of no known cause, whatever it looks like."""
@@ -43,8 +42,6 @@ class Shape:
     causes: int
     members: int
     timing: Timing
-    averaging: int = 0
-    """The learned detector is averaged over 2 to this power of steps."""
     recoveries: int = 0
     commands: int = 0
     """Without any it gives no motions."""
@@ -233,10 +230,7 @@ class Network(nn.Module):
         surprise = torch.stack([jolts.expand_as(absence), absence, excess], dim=-1)
         surprise = surprise.clamp(max=LARGEST_INPUT)
         loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
-        learned = logits[..., :1].transpose(0, 1)
-        for octave in range(self.shape.averaging):
-            learned = (learned + delay(learned, 1 << octave).nan_to_num(SURELY_CLEAN)) / 2
-        detectors = torch.cat([learned.transpose(0, 1), loudest.sum(2).log1p()], dim=-1)
+        detectors = torch.cat([logits[..., :1], loudest.sum(2).log1p()], dim=-1)
         return Readings(inputs, detectors, logits[..., 1:], surprise.mean(0))
 
     def forecast(self, inputs: Tensor) -> Tensor:

@@ -60,15 +60,6 @@ class Survey:
         return tuple(sorted(named)) if self.is_supervised else ()
 
     @property
-    def averaging(self) -> int:
-        """Where no failure has a known onset, a steady verdict is worth more than an early one.
-
-        The span is one that `Timing.memory` leaves room for.
-        """
-        is_untimed = self.is_supervised and all(each.onset_ns is None for each in self.failures)
-        return self.timing.octaves - 2 if is_untimed else 0
-
-    @property
     def timing(self) -> Timing:
         steps = float(np.median([entry.steps for entry in self.entries]))
         return Timing.suited_to(steps, self.rate_hz)

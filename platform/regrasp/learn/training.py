@@ -45,8 +45,7 @@ def train_model(
     members = max(assign_folds(entries)) + 1
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        sizes = len(survey.channels), len(survey.causes), members
-        network = Network(Shape(*sizes, survey.timing, survey.averaging))
+        network = Network(Shape(len(survey.channels), len(survey.causes), members, survey.timing))
 
     sample = draw_sample(examples, survey, entries, random)
     fit_scales(network.scales, sample)

@@ -27,7 +27,10 @@ def excuse_aftermath(findings: Iterable[Finding], subject: Subject) -> Iterator[
 
 
 def _failure_before(finding: Finding, subject: Subject) -> Label | None:
-    """The failure after which nothing is left to learn: no other failure, and no recovery."""
+    """The failure after which nothing is left to learn: no other failure, and no recovery.
+
+    Recoveries can be learned without a camera, and one that has fallen sees only the floor.
+    """
     start_ns, end_ns = finding.start_ns, finding.end_ns
     if start_ns is None or end_ns is None:
         return None
@@ -36,7 +39,8 @@ def _failure_before(finding: Finding, subject: Subject) -> Label | None:
         return None
     [episode] = touched
     labels = labels_of_episode(subject.labels, episode.start_ns, episode.end_ns)
-    events = [e for e in labels if e.kind in ("failure", "recovery") and e.value != NO_FAILURE]
+    kinds = ("failure",) if finding.kind == "blank_frames" else ("failure", "recovery")
+    events = [e for e in labels if e.kind in kinds and e.value != NO_FAILURE]
     if not events:
         return None
     last = events[-1]

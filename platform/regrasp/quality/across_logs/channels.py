@@ -32,7 +32,8 @@ def find_other_units(dataset: Dataset) -> Iterator[Located]:
     """Another unit scales a channel's usual size, its spread and its noise alike.
 
     A collision raises the spread alone, and a pose far from zero the size alone. A channel that
-    usually holds only noise grows in every way when the robot is shaken, so it needs company.
+    usually holds only noise grows in every way when the robot is shaken, so it needs company, and
+    so does one axis of a transform, when a robot that usually drives straight makes a detour.
     """
     found: dict[tuple[str, str, float], list[str]] = defaultdict(list)
     idle: set[tuple[str, str]] = set()
@@ -54,7 +55,7 @@ def find_other_units(dataset: Dataset) -> Iterator[Located]:
             continue
         can_rest = figures["quantity"][0].as_py() not in (Quantity.FORCE, Quantity.INERTIAL)
         magnitude, _, step = np.median(sizes[:, usable], axis=1)
-        if magnitude < SIGNAL_STEPS * step:
+        if magnitude < SIGNAL_STEPS * step or "->" in channel:
             idle.add((stream, channel))
         for index in np.flatnonzero(all_scaled):
             factor = min(CONVERSIONS, key=lambda each: abs(np.log(each) - middle[index]))
