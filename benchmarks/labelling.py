@@ -7,18 +7,17 @@ Each FOLDER holds logs and a labels.csv, which is the truth.
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.real_sets import read_set
 from regrasp.labels.labeller.labeller import Labeller
-from regrasp.labels.queue import doubt_of
 from regrasp.labels.rules.apply import apply_rules
 from regrasp.logs.reader import read
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Example, Label
+from regrasp.review.queue import doubt_of
 
 GIVEN_EVERY = 5
 SHUFFLES = 200
@@ -58,16 +57,28 @@ def score(title: str, said: Said, within_s: float) -> None:
     pairs = [pair for each, labels in said for pair in matched(each.labels, labels, within_s)]
     stated = sum(len(onsets(each.labels)) + len(onsets(labels)) for each, labels in said)
     true, found = (
-        np.concatenate([phase_at(pair[side], each.signals.time_ns) for each, labels in said for pair in [(each.labels, labels)]])
+        np.concatenate(
+            [
+                phase_at(pair[side], each.signals.time_ns)
+                for each, labels in said
+                for pair in [(each.labels, labels)]
+            ]
+        )
         for side in (0, 1)
     )
     figures = {
         "onset F1": [2 * len(pairs) / stated],
         "cause": [a.value == b.value for a, b in pairs],
         "phase time": (true == found)[(true != "") & (true != "stopped")],
-        "outcome": [outcome(each.labels) == outcome(labels) for each, labels in said if outcome(each.labels)],
+        "outcome": [
+            outcome(each.labels) == outcome(labels) for each, labels in said if outcome(each.labels)
+        ],
     }
-    print(title, *(f"{name} {np.mean(each):.3f}" for name, each in figures.items() if len(each)), sep=" | ")
+    print(
+        title,
+        *(f"{name} {np.mean(each):.3f}" for name, each in figures.items() if len(each)),
+        sep=" | ",
+    )
 
 
 def review(said: Said, within_s: float) -> None:
@@ -90,9 +101,12 @@ def review(said: Said, within_s: float) -> None:
 
     random = np.random.default_rng(0)
     for accuracy in (each for each in (0.8, 0.9, 0.95) if each > 1 - wrong.mean()):
-        by_chance = np.mean([reviews(random.permutation(len(wrong)), accuracy) for _ in range(SHUFFLES)])
+        by_chance = np.mean(
+            [reviews(random.permutation(len(wrong)), accuracy) for _ in range(SHUFFLES)]
+        )
         queued = reviews(np.argsort(-doubts), accuracy)
-        print(f"  from {1 - wrong.mean():.0%} to {accuracy:.0%}: {queued} reviews, at random {by_chance:.0f}")
+        gain = f"from {1 - wrong.mean():.0%} to {accuracy:.0%}"
+        print(f"  {gain}: {queued} reviews, at random {by_chance:.0f}")
 
 
 def measure(folder: Path, within_s: float, most_logs: int | None) -> None:

@@ -19,10 +19,10 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.real_sets import FOLDS, RealSet, apple_picks, cobotops, kitting
 from regrasp.learn.evaluation.evaluate import cross_validate
 from regrasp.learn.evaluation.features import window_statistics
-from regrasp.learn.evaluation.protocol import within
 from regrasp.learn.evaluation.summary import details, summary
 from regrasp.learn.training import train_model
 from regrasp.records import Example
+from regrasp.series import during
 
 TREES = 200
 
@@ -73,7 +73,7 @@ def by_row(real: RealSet) -> None:
 
     def flagged(example: Example) -> np.ndarray:
         raised = [(each.start_ns, each.end_ns) for each in example.labels if each.value != "none"]
-        return within(example.signals.time_ns, raised)
+        return during(example.signals.time_ns, raised)
 
     def windows(example: Example) -> np.ndarray:
         return window_statistics(example.signals, example.signals.channels)

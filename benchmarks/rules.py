@@ -14,7 +14,7 @@ from pathlib import Path
 from regrasp.arrays import NS_PER_S
 from regrasp.labels.rules.apply import apply_rules
 from regrasp.logs.reader import find_logs, read
-from regrasp.profile.rules import RuleSettings
+from regrasp.profile.schema import Profile
 from regrasp.records import Label
 from regrasp.roles import Role
 
@@ -53,11 +53,11 @@ def label_folder(folder: Path) -> list[Case]:
         started = time.process_time()
         log = read(source)
         decoded = time.process_time()
-        said = apply_rules(log, [log.span_ns], RuleSettings())
+        said = apply_rules(log, [log.span_ns], Profile())
         reading_s += decoded - started
         ruling_s += time.process_time() - decoded
         roles = {name: role for name, role in log.roles.items() if role is not Role.TACTILE}
-        numb = apply_rules(replace(log, roles=roles), [log.span_ns], RuleSettings())
+        numb = apply_rules(replace(log, roles=roles), [log.span_ns], Profile())
         cases.append(Case(truth[source.name], said, numb))
     print(f"{folder.name}: {len(cases)} logs; rules {ruling_s:.2f} CPU s, reading {reading_s:.2f}")
     return cases

@@ -1,4 +1,4 @@
-"""From raw logs to labelled episodes."""
+"""From raw logs to de-identified episodes."""
 
 from typing import Any
 
@@ -10,7 +10,6 @@ from regrasp.flow.episodes import make_episodes
 from regrasp.flow.imports import import_warnings, store_imports
 from regrasp.flow.ingest import ingest
 from regrasp.flow.intake import take_in
-from regrasp.flow.label import label
 from regrasp.flow.redact import redact
 from regrasp_assets.metadata import counts, preview, records, work_done
 from regrasp_assets.resources import HomeResource, profiles
@@ -39,7 +38,7 @@ def imported_labels(context: dg.AssetExecutionContext, home: HomeResource) -> Re
     """The labels that users bring, in labels.csv or as the names of folders."""
     state = home.open(context.partition_key)
     tally = store_imports(state)
-    rows = state.read("labels", list(state.logs), step="import")
+    rows = state.read("labels", list(state.logs), steps=["import"])
     warnings = [{"warning": each} for each in import_warnings(state.folder)]
     return dg.MaterializeResult(
         metadata=work_done(state, tally, "labels")
@@ -109,18 +108,4 @@ def redacted_media(context: dg.AssetExecutionContext, home: HomeResource) -> Res
     return dg.MaterializeResult(
         metadata=work_done(state, tally, "media")
         | {"streams": len(applied), "applied": preview(applied), "without media": preview(failed)}
-    )
-
-
-@dg.asset(
-    partitions_def=profiles, deps=[redacted_media], group_name="curate", kinds={"ray", "deltalake"}
-)
-def labels(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
-    """Imported labels, and what physical rules say of contact, slip and outcome."""
-    state = home.open(context.partition_key)
-    tally = label(state)
-    rows = state.read("labels", state.passed("rules"))
-    return dg.MaterializeResult(
-        metadata=work_done(state, tally, "labels")
-        | {"labels": len(rows), "by kind and source": counts(rows, "kind", "source")}
     )

@@ -10,7 +10,7 @@ from regrasp.flow.release import make_release
 from regrasp.flow.report import write_report
 from regrasp.lake.release import manifest_path
 from regrasp.quality.suites import SUITES, SuiteResult
-from regrasp_assets.curate import labels
+from regrasp_assets.label import labels
 from regrasp_assets.links import Links
 from regrasp_assets.metadata import Metadata, counts, preview
 from regrasp_assets.resources import HomeResource, profiles

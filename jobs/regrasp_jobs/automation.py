@@ -2,17 +2,23 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 import dagster as dg
 
 from regrasp.errors import RegraspError
 from regrasp.flow.intake import settled_fingerprint
+from regrasp.flow.review import fetch
+from regrasp.review.store import add_reviews, all_reviews
+from regrasp.review.studio import Studio
+from regrasp.stored import content_key
 from regrasp_assets.curate import IntakeConfig
 from regrasp_assets.resources import HomeResource, profiles
-from regrasp_jobs.jobs import flow
+from regrasp_jobs.jobs import flow, watch
 
 SETTLE_S = 30.0
 POLL_S = 30
+REVIEWS_POLL_S = 600
 
 
 @dg.sensor(minimum_interval_seconds=POLL_S, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -40,10 +46,34 @@ def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Sens
     return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))
 
 
+@dg.sensor(job=flow, minimum_interval_seconds=REVIEWS_POLL_S)
+def new_reviews(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
+    """Pulls from Label Studio, and runs a profile whose reviews have changed."""
+    seen, studio, changed = json.loads(context.cursor or "{}"), Studio.from_environment(), []
+    for name in _partitions(context.instance, home):
+        folder = home.home.folder(name)
+        # While a run holds the profile, its reviews wait on the server.
+        with suppress(TimeoutError), folder.lock().acquire(timeout=0):
+            if studio:
+                add_reviews(folder, fetch(folder, studio))
+            if (reviews := all_reviews(folder)) and content_key(reviews) != seen.get(name):
+                seen[name] = content_key(reviews)
+                changed.append(name)
+    return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))
+
+
 @dg.schedule(job=flow, cron_schedule="0 2 * * *", execution_timezone="UTC")
 def nightly(context: dg.ScheduleEvaluationContext, home: HomeResource) -> Iterator[dg.RunRequest]:
     """Runs every profile at 02:00 UTC."""
     yield from map(_request, _partitions(context.instance, home))
+
+
+@dg.schedule(job=watch, cron_schedule="0 5 * * *", execution_timezone="UTC")
+def daily_fleet(
+    context: dg.ScheduleEvaluationContext, home: HomeResource
+) -> Iterator[dg.RunRequest]:
+    """Compares every profile's cycles at 05:00 UTC."""
+    yield from (dg.RunRequest(partition_key=name) for name in _partitions(context.instance, home))
 
 
 def _partitions(instance: dg.DagsterInstance, home: HomeResource) -> list[str]:

@@ -3,18 +3,18 @@
 import dagster as dg
 
 from regrasp.home import Home
-from regrasp_assets import curate, learn, release
+from regrasp_assets import curate, fleet, label, learn, release
 from regrasp_assets.resources import HomeResource
-from regrasp_jobs.automation import new_logs, new_profiles, nightly
-from regrasp_jobs.jobs import flow
+from regrasp_jobs.automation import daily_fleet, new_logs, new_profiles, new_reviews, nightly
+from regrasp_jobs.jobs import flow, watch
 
 
 def definitions_for(home: Home) -> dg.Definitions:
     return dg.Definitions(
-        assets=dg.load_assets_from_modules([curate, release, learn]),
-        jobs=[flow],
-        sensors=[new_profiles, new_logs],
-        schedules=[nightly],
+        assets=dg.load_assets_from_modules([curate, label, release, learn, fleet]),
+        jobs=[flow, watch],
+        sensors=[new_profiles, new_logs, new_reviews],
+        schedules=[nightly, daily_fleet],
         resources={"home": HomeResource(path=str(home.path))},
         executor=dg.in_process_executor,
     )

@@ -16,7 +16,7 @@ from regrasp.home import Home, ProfileFolder
 from regrasp.lake.ledger import Ledger
 from regrasp_assets.resources import profiles
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.jobs import flow
+from regrasp_jobs.jobs import flow, watch
 
 # The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -48,7 +48,9 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
     with folder.lock():
         set_up_profile(folder, logs, profile)
         keys_before = {receipt.key for receipt in Ledger(folder).receipts("ingest").values()}
-        materialised = _materialise(folder, last_asset)
+        materialised = _materialise(
+            folder, flow.name, dg.AssetSelection.assets(last_asset).upstream()
+        )
         state = State(folder)
     refused = {refusal.name for refusal in state.refusals()}
     ingested = state.ledger.receipts("ingest")
@@ -60,14 +62,17 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
     return Outcome(materialised, {"new": new, "cached": cached, "refused": len(refused)})
 
 
-def _materialise(folder: ProfileFolder, last_asset: str) -> frozenset[str]:
+def run_fleet(folder: ProfileFolder) -> None:
+    _materialise(folder, watch.name, watch.selection)
+
+
+def _materialise(folder: ProfileFolder, job: str, selection: dg.AssetSelection) -> frozenset[str]:
     definitions = definitions_for(folder.home)
-    selection = dg.AssetSelection.assets(last_asset).upstream()
     run_id = str(uuid.uuid4())
     with open_instance(folder.home) as instance:
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError):
-            definitions.resolve_job_def(flow.name).execute_in_process(
+            definitions.resolve_job_def(job).execute_in_process(
                 run_config=QUIET,
                 instance=instance,
                 partition_key=folder.name,

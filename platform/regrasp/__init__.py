@@ -13,11 +13,22 @@ if TYPE_CHECKING:
     from regrasp.api import Dataset, dataset, model
     from regrasp.errors import RegraspError
     from regrasp.logs.reader import find_logs, read
+    from regrasp.records import Label
 
-__all__ = ["Dataset", "RegraspError", "Transforms", "dataset", "find_logs", "model", "read"]
+__all__ = [
+    "Dataset",
+    "Label",
+    "RegraspError",
+    "Transforms",
+    "dataset",
+    "find_logs",
+    "model",
+    "read",
+]
 
 _MODULES = {
     "Dataset": "regrasp.api",
+    "Label": "regrasp.records",
     "RegraspError": "regrasp.errors",
     "Transforms": "regrasp.align.transforms",
     "dataset": "regrasp.api",

@@ -1,7 +1,7 @@
 """Releases and models, as researchers open them."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from regrasp.home import Home
 from regrasp.lake.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records
+from regrasp.lake.samples import read_tables
 from regrasp.lake.signals import no_signals
 from regrasp.lake.statistics import statistics_of
 from regrasp.lake.tombstones import erasures_affecting
@@ -101,10 +102,14 @@ class Dataset:
         """An episode's streams at their native rates."""
         episode = self._episode(episode_id)
         log = self._release.log(episode.log_id)
-        time_ns = pc.field("log_time_ns")
-        within = (time_ns >= episode.start_ns) & (time_ns <= episode.end_ns)
-        streams = {name: table.filter(within) for name, table in log.streams.items()}
-        return replace(log, streams=streams)
+        return replace(log, streams=_within(episode, log.streams))
+
+    def derived(self, episode_id: str) -> dict[str, pa.Table]:
+        """What was worked out from an episode: `skeleton`, `objects`, `cleaned:STREAM` and more."""
+        episode, release = self._episode(episode_id), self._release
+        return _within(
+            episode, read_tables(release.folder.lake, "derived", release.files[episode.log_id])
+        )
 
     def frames(self, episode_id: str, stream: str) -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
@@ -118,6 +123,12 @@ class Dataset:
         if not found:
             raise UsageError(f'{self.name}: no episode "{episode_id}". See `episodes` for the ids.')
         return found[0]
+
+
+def _within(episode: Episode, tables: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+    time_ns = pc.field("log_time_ns")
+    within = (time_ns >= episode.start_ns) & (time_ns <= episode.end_ns)
+    return {name: table.filter(within) for name, table in tables.items()}
 
 
 def _splits(split: Split | None) -> tuple[str, ...]:

@@ -40,6 +40,11 @@ class Home:
         return self.path / "mlflow"
 
     @property
+    def rules(self) -> Path:
+        """A team's own labelling rules."""
+        return self.path / "rules"
+
+    @property
     def tracking_uri(self) -> str:
         """MLflow's store: `MLFLOW_TRACKING_URI`, else SQLite in the home."""
         return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.mlflow / 'mlflow.db'}"
@@ -64,6 +69,13 @@ class Home:
                 "Make one with `regrasp run LOGS`, or name another home with --home."
             )
         return self.folder(name)
+
+    def only(self, name: str | None) -> "ProfileFolder":
+        """The profile of this name, or without one the home's only profile."""
+        names = self.names()
+        if not name and len(names) != 1:
+            raise UsageError(f"{self.path}: name a profile. It has: {list_choices('', names)}.")
+        return self.existing(name or names[0])
 
     def secret(self) -> bytes:
         """The key of this home's pseudonyms, made on first use and readable by its owner only."""
@@ -102,6 +114,10 @@ class ProfileFolder:
     def models(self) -> Path:
         """Trained models on their way to the registry, and a note of each one registered."""
         return self.path / "models"
+
+    @property
+    def reviews(self) -> Path:
+        return self.path / "reviews"
 
     @property
     def reports(self) -> Path:

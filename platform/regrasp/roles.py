@@ -61,6 +61,11 @@ def role_by_name(name: str) -> Role:
     return next((role for role, signs in ROLE_WORDS.items() if words & signs), Role.SIGNAL)
 
 
+def is_robot_description(stream: str) -> bool:
+    """Whether a stream is where ROS publishes the URDF."""
+    return stream.rpartition("/")[2] == "robot_description"
+
+
 def channel_role(stream_role: Role, channel: str) -> Role:
     """A channel's role: its stream's, or in a table of mixed signals what its name suggests."""
     return role_by_name(channel) if stream_role is Role.SIGNAL else stream_role

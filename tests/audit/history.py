@@ -4,6 +4,7 @@
 and the profile change, which makes `cell@2`. `twin@1` is another robot, with another profile.
 """
 
+import gc
 import hashlib
 import shutil
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
+from sqlalchemy import Engine
 
 import regrasp
 from tests.cell import RATE_HZ, SECONDS, add_labels, run_name, start_s, write_cell, write_run
@@ -57,6 +59,9 @@ class History:
     def restore(self, name):
         """In the same place, since releases know where their raw logs lay."""
         shutil.rmtree(self.root)
+        # MLflow keeps its connections, which would point at the database just deleted.
+        for engine in (each for each in gc.get_objects() if type(each) is Engine):
+            engine.dispose()
         shutil.copytree(self.root.with_name(f"{self.root.name}-{name}"), self.root)
         return self
 

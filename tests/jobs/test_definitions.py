@@ -28,7 +28,9 @@ def test_the_graph_runs_forward_through_every_step(home):
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
     order = [key.path[-1] for key in graph.toposorted_asset_keys]
-    assert order == ["logs", "imported_labels", *ASSET_OF_STEP.values()]
+    assert [each for each in order if each in ASSET_OF_STEP.values()] == [*ASSET_OF_STEP.values()]
+    sources = graph.get(dg.AssetKey("labeller")).parent_keys
+    assert sources == {dg.AssetKey("episodes"), dg.AssetKey("reviewed_labels")}
     assert all(node.description and node.partitions_def for node in graph.asset_nodes)
 
 

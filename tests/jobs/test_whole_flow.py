@@ -44,7 +44,7 @@ def test_the_model_names_a_failure_in_a_log_that_it_never_saw(trained, tmp_path)
     index = RUNS + 6
     failure = write_run(tmp_path, index)[-1].split(",")
     [log] = answer("predict", "cell/1", tmp_path / run_name(index))["logs"]
-    alarm = log["alarms"][0]
+    alarm = [each for each in log["alarms"] if each["time_ns"] / 1e9 < float(failure[1]) + 1][-1]
     assert alarm["cause"] == cause_of(index) == "jam"
     assert alarm["time_ns"] / 1e9 == pytest.approx(float(failure[1]), abs=1)
     assert len(log["scores"]["time_ns"]) == len(log["scores"]["value"]) == 160

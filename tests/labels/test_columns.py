@@ -30,8 +30,8 @@ def labels(column, **settings):
         ["OK", "E12", "E12", "E13", None, "E12"],
     ],
 )
-def test_a_failure_begins_each_time_its_flag_turns_on(flag):
-    onsets = [Label("failure", "slip", time, time) for time in (10, 50)]
+def test_a_failure_lasts_for_as_long_as_its_flag_is_on(flag):
+    onsets = [Label("failure", "slip", *span) for span in ((10, 39), (50, 50))]
     assert labels(flag, failures={"flag": "slip"}) == [NO_FAILURE, *onsets]
 
 
@@ -49,7 +49,7 @@ def test_a_phase_lasts_until_the_next():
 
 def test_a_column_of_codes_gives_causes_by_their_names():
     found = labels([0.0, 3.0, 3.0, 0.0], columns={"failure": "flag"}, rename={"3": "jam"})
-    assert found == [NO_FAILURE, Label("failure", "jam", 10, 10)]
+    assert found == [NO_FAILURE, Label("failure", "jam", 10, 29)]
 
 
 @pytest.mark.parametrize(("flag", "outcome"), [([0, 0, 1], "success"), ([0, 0, 0], "failure")])

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from regrasp.labels.rules.apply import RULES, apply_rules
 from regrasp.logs.reader import read
-from regrasp.profile.rules import RuleKind, RuleSettings
+from regrasp.profile.rules import RuleKind
+from regrasp.profile.schema import Profile
 from regrasp.records import LOG_TIME, STAMP, Log
 from regrasp.roles import Role
 
@@ -34,7 +35,7 @@ def pad(loads):
 
 
 def said(log, kind, episodes=None, **settings):
-    labels = apply_rules(log, episodes or [log.span_ns], RuleSettings(**settings))
+    labels = apply_rules(log, episodes or [log.span_ns], Profile(rules=settings))
     return [
         (label.value, round(label.start_ns / 1e9, 1), round(label.end_ns / 1e9, 1))
         for label in labels
@@ -116,12 +117,12 @@ def test_no_verdict_where_the_signals_cannot_say(columns):
 
 def test_rules_say_nothing_without_their_inputs():
     log = table_log(temperature=noisy(between(2, 5)), tactile=np.full(len(T), np.nan))
-    assert apply_rules(log, [log.span_ns], RuleSettings()) == []
+    assert apply_rules(log, [log.span_ns], Profile()) == []
 
 
 def test_the_profile_chooses_the_rules_and_labels_name_their_source():
     log = table_log(tactile=noisy(between(2, 5)), gripper=between(1.9, 7))
-    (label,) = apply_rules(log, [log.span_ns], RuleSettings(use=("slip",)))
+    (label,) = apply_rules(log, [log.span_ns], Profile(rules={"use": ["slip"]}))
     assert (label.kind, label.source, label.version) == ("slip", "rule", "1")
     assert label.confidence < 1
     assert set(get_args(RuleKind)) == set(RULES)

@@ -68,7 +68,9 @@ def test_forests_vote_as_scikit_learn_does():
     forests = trees.Forests(members=2, causes=2)
     forests.grow(1, rows, classes, seed=3)
     limits = {"max_depth": trees.DEPTH, "max_leaf_nodes": trees.LEAVES, "random_state": 3}
-    oracle = RandomForestClassifier(trees.TREES, min_samples_leaf=trees.LEAST_ROWS_PER_LEAF, **limits)
+    oracle = RandomForestClassifier(
+        trees.TREES, min_samples_leaf=trees.LEAST_ROWS_PER_LEAF, **limits
+    )
     expected = oracle.fit(rows, classes).predict_proba(rows)[:, 1:]
     votes = forests(torch.from_numpy(rows))[1, :, 1:].exp() - trees.DOUBT
     np.testing.assert_allclose(votes, expected, atol=1e-5)

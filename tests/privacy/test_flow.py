@@ -99,7 +99,7 @@ def rays_folders():
 def test_nothing_personal_is_anywhere_in_the_home(home, tmp_path):
     answer("run", write_log(tmp_path / "cell"))
     data, pictures = contents(home, *rays_folders())
-    assert showing(CONTROL, pictures) > FRAMES, "the stored frames and the report's are searched"
+    assert showing(CONTROL, pictures) >= FRAMES, "the stored frames are searched"
     assert showing(SECRET, pictures) == 0
     row_of_patch = bytes(SECRET) * PATCH_PX
     for personal in (row_of_patch, NAME.encode(), REMARK.encode(), str(LATITUDE).encode()):

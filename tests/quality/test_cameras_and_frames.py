@@ -50,6 +50,7 @@ def test_near_depth_is_dark_but_not_blank():
 @pytest.mark.parametrize("end", [6, 10])
 def test_one_picture_while_the_arm_moves_is_frozen(end):
     log = edit(arm_log(), CAMERA, ["motion"], lambda v: 0, 4, end)
+    log = edit(log, CAMERA, ["motion"], lambda v: 10 * v, end, end + 0.05)
     assert_span(only(findings_of(log), "frozen", CAMERA), 4, end)
 
 

@@ -11,11 +11,14 @@ from regrasp_jobs.cli import audit, flow, logs, models
 from regrasp_jobs.cli.compare import compare
 from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.evaluate import evaluate
+from regrasp_jobs.cli.fleet import fleet
 from regrasp_jobs.cli.options import HomePath
+from regrasp_jobs.cli.review import review, view
 
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
-    "The flow": (flow.run, flow.check, flow.status, flow.ui),
+    "The flow": (flow.run, flow.check, flow.status, flow.ui, fleet),
+    "Labels": (view,),
     "Models": (models.train, models.predict, evaluate, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
     "Releases": (gc,),
@@ -26,6 +29,7 @@ for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 dataset.command()(compare)
+app.add_typer(review, name="review", rich_help_panel="Labels")
 app.add_typer(dataset, name="dataset", rich_help_panel="Releases")
 
 

@@ -188,7 +188,7 @@ def export(
     release: Pin,
     out: Annotated[Path, Argument(help="A new or empty folder.")],
     layout: Annotated[
-        Literal["parquet", "lerobot"], Option("--format", case_sensitive=False)
+        Literal["parquet", "lerobot", "coco"], Option("--format", case_sensitive=False)
     ] = "parquet",
     clock: Annotated[
         Literal["corrected", "received"],
@@ -201,7 +201,7 @@ def export(
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a release to plain Parquet or to LeRobot 3.0, with Croissant metadata."""
+    """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with Croissant metadata."""
     with answering(as_json) as output:
         from regrasp.home import Home
         from regrasp.lake.export.folder import export_release

@@ -17,5 +17,6 @@ ProfilePath = Annotated[
     Path | None,
     Option("--profile", help="A regrasp.toml. Default: the one beside the logs, if there is one."),
 ]
+OnlyProfile = Annotated[str | None, Argument(help="A profile. Default: the home's only one.")]
 ModelName = Annotated[str, Argument(help="A registered model: name/N or name/champion.")]
 Pin = Annotated[str, Argument(help="A release: name@N, or a bare name for the newest.")]

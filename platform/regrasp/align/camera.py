@@ -15,6 +15,7 @@ POLYNOMIAL_MODELS = ("plumb_bob", "rational_polynomial")
 FISHEYE_MODELS = ("equidistant", "fisheye", "kannala_brandt")
 COEFFICIENTS = 8
 SLIGHTLY_WIDER = 1.001
+UNDISTORTING_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class Camera:
         corner = self._numbers("roi.x_offset", "roi.y_offset")
         binned: Float64Array = (pixels - corner) / self._numbers("binning_x", "binning_y").clip(1)
         return binned
+
+    def rays(self, pixels: Float64Array) -> Float64Array:
+        """For each column and row of the raw image, the point that it shows at z = 1."""
+        matrix, binning = self._matrix("k"), self._numbers("binning_x", "binning_y").clip(1)
+        whole = pixels * binning + self._numbers("roi.x_offset", "roi.y_offset")
+        ideal = bent = (whole - matrix[:2, 2]) @ np.linalg.inv(matrix[:2, :2]).T
+        for _ in range(UNDISTORTING_STEPS):
+            ideal = ideal + bent - self._distort(ideal)
+        return np.column_stack([ideal, np.ones(len(ideal))])
 
     def _distort(self, ideal: Float64Array) -> Float64Array:
         """OpenCV's two lens models, on the plane z = 1."""

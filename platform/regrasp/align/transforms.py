@@ -37,6 +37,10 @@ class Transforms:
         parents = (link.parent for links in self._links.values() for link in links)
         return tuple(sorted({*self._links, *parents}))
 
+    def root_of(self, frame: str) -> str:
+        """The frame at the top of a frame's tree, as the log begins."""
+        return [*self._ancestry(frame.lstrip("/"), self._log.span_ns[0])][-1]
+
     def matrix(self, source: str, target: str, time_ns: ArrayLike) -> Float64Array:
         """The 4 x 4 matrix that takes coordinates in `source` to coordinates in `target`."""
         source, target = source.lstrip("/"), target.lstrip("/")

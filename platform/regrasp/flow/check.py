@@ -25,8 +25,12 @@ from regrasp.quality.verdict import judge
 from regrasp.records import Finding, Severity
 
 CHECK = Step(
-    "check", version=1, activity="Checking", upstream=("ingest", "import", "cut", "split", "rules")
+    "check",
+    version=1,
+    activity="Checking",
+    upstream=("ingest", "import", "cut", "split", "rules", "review", "labeller"),
 )
+LATER_STEPS = ("cycles", "alarms", "alerts")
 RESULT_FILE = "checked.json"
 FINDINGS_FILE = "findings.parquet"
 
@@ -108,8 +112,9 @@ def _check(profile: Profile, job: Job, writer: LogWriter) -> None:
 
 
 def _key(state: State) -> str:
-    """Changes with the profile, the logs' names, or anything that any step made of any log."""
+    """Changes with the profile, the logs' names, or what any earlier step made of any log."""
     logs = [
-        (arrival.source.name, state.ledger.of_log(arrival.log_id)) for arrival in state.arrivals
+        (arrival.source.name, state.ledger.of_log(arrival.log_id, without=LATER_STEPS))
+        for arrival in state.arrivals
     ]
     return stored.content_key(CHECK.version, state.profile, logs)

@@ -1,17 +1,52 @@
 """Gather the small tables of all of a profile's logs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
 
 import pyarrow as pa
 
 from regrasp import schemas
 from regrasp.flow.state import State
-from regrasp.labels.force import clip, in_force
-from regrasp.lake.rows import as_records
-from regrasp.records import Episode, Finding, Label
+from regrasp.labels.force import labels_of_episode
+from regrasp.lake.files import read_files
+from regrasp.lake.rows import as_records, labels_by_episode
+from regrasp.lake.samples import read_log
+from regrasp.lake.signals import read_signals
+from regrasp.privacy.media import frames_between
+from regrasp.records import Episode, Finding, Frame, Label, Log, Signals
 from regrasp.schemas import Curated
+
+
+@dataclass(frozen=True)
+class Current:
+    """A profile's episodes as the last run left them, the quarantined among them."""
+
+    state: State
+    episodes: list[Episode]
+    labels: defaultdict[str, list[Label]]
+    """Those in force, by episode."""
+
+    @classmethod
+    def of(cls, state: State, through: str = "rules", steps: Collection[str] = ()) -> "Current":
+        """Of the logs that got through a step, with the labels of some steps or of all."""
+        log_ids = state.passed(through)
+        episodes = state.read("episodes", log_ids)
+        labels = _labels_in_force(state.read("labels", log_ids, steps), episodes)
+        return cls(state, as_records(episodes, Episode), labels_by_episode(labels))
+
+    def log(self, episode: Episode) -> Log:
+        state, files = self.state, self.state.ledger.files(episode.log_id)
+        return state.profile.assign_roles(read_log(state.folder.lake, files, episode.log, ""))
+
+    def signals(self, episode: Episode) -> Signals:
+        aligned = self.state.ledger.of_log(episode.log_id)["align"]
+        span, channels = (episode.start_ns, episode.end_ns), aligned.details["channels"]
+        return read_signals(self.state.folder.lake, aligned.files, *span, channels)
+
+    def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
+        media = read_files(self.state.folder.lake, "media", self.state.ledger.files(episode.log_id))
+        return frames_between(media, stream, episode.start_ns, episode.end_ns)
 
 
 def curate(state: State) -> Curated:
@@ -53,18 +88,17 @@ def _labels_in_force(stated: pa.Table, episodes: pa.Table) -> pa.Table:
     by_log = defaultdict(list)
     for log_id, label in zip(stated["log_id"].to_pylist(), as_records(stated, Label), strict=True):
         by_log[log_id].append(label)
-    binding = {log_id: in_force(labels) for log_id, labels in by_log.items()}
     rows = [
         {"episode_id": episode.episode_id, "log_id": episode.log_id, "log": episode.log}
-        | asdict(label)
+        | vars(label)
         for episode in as_records(episodes, Episode)
-        for label in clip(binding.get(episode.log_id, ()), episode.start_ns, episode.end_ns)
+        for label in labels_of_episode(by_log[episode.log_id], episode.start_ns, episode.end_ns)
     ]
     return pa.Table.from_pylist(rows, schemas.LABELS)
 
 
 def _flow_findings(state: State, log_ids: Sequence[str]) -> pa.Table:
-    """What no step could report itself: copies of a file, and de-identification that failed."""
+    """What no step could report itself: copies of a file, and steps that failed on a log."""
     found = []
     for copy in state.copies():
         message = f"{copy.source.name} holds the same bytes. The recording is used once."
@@ -73,6 +107,11 @@ def _flow_findings(state: State, log_ids: Sequence[str]) -> pa.Table:
         if receipt.error:
             message = f"The log has no media, as it could not be de-identified. {receipt.error}"
             found.append((log_id, Finding("no_media", "warning", message)))
+    for step, what in (("spatial", "labels in space"), ("labeller", "labels by example")):
+        for log_id, receipt in state.ledger.receipts(step).items():
+            if receipt.error:
+                message = f"The log has no {what}. {receipt.error}"
+                found.append((log_id, Finding("unlabelled", "warning", message)))
     wanted = set(log_ids)
     rows = [{"log_id": log_id, **asdict(each)} for log_id, each in found if log_id in wanted]
     return pa.Table.from_pylist(rows, schemas.FINDINGS)

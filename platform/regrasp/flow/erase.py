@@ -19,6 +19,7 @@ from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
 from regrasp.flow.episodes import SPLITS_FILE
 from regrasp.flow.imports import WARNINGS_FILE
 from regrasp.flow.intake import forget_arrivals, load_intake
+from regrasp.flow.review import withdraw
 from regrasp.home import Home, ProfileFolder
 from regrasp.labels.splits import Assignments
 from regrasp.lake import record
@@ -189,6 +190,7 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
     log_id, folders = tombstone.log_id, all_folders(home)
     touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
     for folder in touched:
+        withdraw(folder, log_id)
         for release in all_releases(folder):
             amend(release, log_id, [*traces.names, *traces.groups])
         if folder.profile_file.exists():

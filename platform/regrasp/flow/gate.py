@@ -10,7 +10,14 @@ from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, find_release, open_release
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.learn.gates import HELD_OUT, Gate, closed_loop_gate, held_out_gate, safety_gates
+from regrasp.learn.gates import (
+    HELD_OUT,
+    Gate,
+    closed_loop_gate,
+    held_out_gate,
+    recorded_gate,
+    safety_gates,
+)
 from regrasp.learn.lookup import open_registry
 from regrasp.learn.provenance import CANDIDATE, CHAMPION, Registered
 from regrasp.learn.sight import SightedExamples
@@ -58,7 +65,7 @@ def screen(home: Home, registered: Registered) -> Screening:
     with activity(f"Screening {registered.reference}"):
         model = registry.load(registered)
         rollouts = _try(model, limits)
-        gates = safety_gates(rollouts, limits)
+        gates = [*safety_gates(rollouts, limits), recorded_gate(model.card.recoveries, limits)]
         if champion is None or champion == registered:
             gates.append(Gate(HELD_OUT, None, "There is no other champion to compare it with."))
         elif erasures_affecting(home, champion.release):

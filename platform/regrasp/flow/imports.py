@@ -5,10 +5,9 @@ from collections import defaultdict
 from regrasp import stored
 from regrasp.flow.intake import source_of
 from regrasp.flow.state import State
-from regrasp.flow.work import Job, Step, Tally, run_step
+from regrasp.flow.work import Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
 from regrasp.labels.imports import import_labels
-from regrasp.lake.files import LogWriter
 from regrasp.privacy.scrub import scrub_labels
 from regrasp.records import Label
 
@@ -29,14 +28,10 @@ def store_imports(state: State) -> Tally:
             by_log[arrival.log_id].update(scrub_labels(labels, profile.privacy, secret))
     stored.save(state.folder.state / WARNINGS_FILE, imported.warnings)
     inputs = {log_id: sorted(labels, key=repr) for log_id, labels in by_log.items()}
-    return run_step(state, IMPORT, inputs, _store)
+    return run_step(state, IMPORT, inputs, store_labels)
 
 
 def import_warnings(folder: ProfileFolder) -> list[str]:
     """What the last import could not use."""
     path = folder.state / WARNINGS_FILE
     return stored.load(path, list[str]) if path.exists() else []
-
-
-def _store(job: Job, writer: LogWriter) -> None:
-    writer.write_records("labels", job.inputs)

@@ -77,13 +77,14 @@ def source_of(folder: ProfileFolder, profile: Profile) -> Path:
 
 
 def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
-    """Changes with the profile, its source's settled files and erasures. None without files."""
+    """Changes with the profile, its settled files, rules and erasures. None without files."""
     profile = load_profile(folder.profile_file)
     source = source_of(folder, profile)
     files = files_below(source) if source.is_dir() else [source]
     settled = [file for file in files if _settled(file, settle_s)]
     erased = tombstones(folder.home)
-    return stored.content_key(profile, fingerprint(settled), erased) if settled else None
+    own = fingerprint(sorted([*folder.home.rules.glob("*.py")]))
+    return stored.content_key(profile, fingerprint(settled), erased, own) if settled else None
 
 
 def fingerprint(files: Iterable[Path]) -> str:

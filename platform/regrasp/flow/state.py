@@ -1,6 +1,6 @@
 """A profile as the flow finds it: its settings, its logs, and the work done on them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -64,13 +64,13 @@ class State:
     def name_of(self, log_id: str) -> str:
         return self.logs[log_id].source.name
 
-    def read(self, table: str, log_ids: Sequence[str], step: str | None = None) -> pa.Table:
-        """The current rows of some logs in one of the small tables, from one step or from all."""
+    def read(self, table: str, log_ids: Sequence[str], steps: Collection[str] = ()) -> pa.Table:
+        """The current rows of some logs in one of the small tables, from some steps or from all."""
         files = [
             file
             for log_id in log_ids
             for name, receipt in self.ledger.of_log(log_id).items()
-            if step in (None, name)
+            if name in steps or not steps
             for file in receipt.files
         ]
         return read_files(self.folder.lake, table, files)

@@ -89,6 +89,17 @@ def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) ->
     return Tally(done, len(jobs) - done - len(failed), len(failed))
 
 
+def is_due(state: State, step: Step, inputs: Mapping[str, Any]) -> bool:
+    """Whether `run_step` would have any work to do."""
+    keys_done = {receipt.key for receipt in state.ledger.receipts(step.name).values()}
+    return any(_job(state, step, *each).key not in keys_done for each in inputs.items())
+
+
+def store_labels(job: Job, writer: LogWriter) -> None:
+    """The work of a step whose inputs are each log's labels."""
+    writer.write_records("labels", job.inputs)
+
+
 def same_inputs(log_ids: Sequence[str], *inputs: Any) -> dict[str, str]:
     """The inputs of a step that reads the same settings for every log."""
     return dict.fromkeys(log_ids, content_key(*inputs))

@@ -7,21 +7,34 @@ from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
+BY_PEOPLE = ("import", "review")
 
 # Whoever marks these has watched the log, so marking no failure says that there was none.
 KINDS_THAT_RULE_OUT_FAILURE = ("phase", "outcome")
+OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
+STORY = (*OF_A_FAILURE, *KINDS_THAT_RULE_OUT_FAILURE)
+"""What a review states anew, in the episode reviewed and in no other."""
+
+
+def says_whether_it_failed(label: Label) -> bool:
+    """A person's phase or outcome says so too."""
+    is_watched = label.source in BY_PEOPLE and label.kind in KINDS_THAT_RULE_OUT_FAILURE
+    return label.kind == "failure" or is_watched
 
 
 def in_force(labels: Sequence[Label]) -> list[Label]:
     """Of one log's labels, for each kind those of the most trusted source that speaks of it."""
+    reviews = [label for label in labels if label.source == "review"]
+    others = [label for label in labels if label.source != "review"]
     best: dict[str, int] = {}
-    for label in labels:
-        spoken_of = [label.kind]
-        if label.kind in KINDS_THAT_RULE_OUT_FAILURE:
-            spoken_of.append("failure")
-        for kind in spoken_of:
+    for label in others:
+        for kind in (label.kind, *(OF_A_FAILURE if says_whether_it_failed(label) else ())):
             best[kind] = max(best.get(kind, 0), RANK[label.source])
-    return [label for label in labels if RANK[label.source] == best[label.kind]]
+    standing = [label for label in others if RANK[label.source] == best[label.kind]]
+    for seen in (label for label in reviews if label.kind == "reviewed"):
+        span = seen.start_ns or 0, seen.end_ns or 0
+        standing = [each for each in standing if each.kind not in STORY or not clip([each], *span)]
+    return standing + reviews
 
 
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
@@ -29,7 +42,9 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
 
     `failure: none` for a whole log speaks only for those of its episodes that have no failure.
     """
-    standing = in_force(labels)
+    standing = in_force(
+        [each for each in labels if each.source != "review" or clip([each], start_ns, end_ns)]
+    )
     failures = [each for each in standing if each.kind == "failure" and each.value != NO_FAILURE]
     if clip(failures, start_ns, end_ns):
         nothing_failed = ("failure", NO_FAILURE, None)

@@ -17,6 +17,36 @@ KNOWN_KINDS = (
     "note",
 )
 
+USUAL_WORDS = {
+    "phase": (
+        "approach",
+        "reach",
+        "grasp",
+        "lift",
+        "transport",
+        "place",
+        "insert",
+        "weld",
+        "press",
+        "idle",
+        "abort",
+    ),
+    "failure": ("slip", "drop", "missed_grasp", "collision", "jam", "obstacle", "fall", "other"),
+    "severity": ("minor", "major", "critical"),
+    "recovery": (
+        "retry",
+        "regrasp",
+        "grip_harder",
+        "slow_down",
+        "reverse",
+        "stop",
+        "call_for_help",
+    ),
+    "recovery_outcome": ("success", "failure"),
+    "outcome": ("success", "failure"),
+}
+"""What reviewers are offered for a kind that has no vocabulary in the profile."""
+
 GOOD = "success successes successful succeeded succeed ok okay pass passed good nominal normal"
 BAD = "failure failures fail fails failed unsuccessful bad nok not_ok ng error fault anomalous"
 

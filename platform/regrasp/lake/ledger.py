@@ -40,9 +40,12 @@ class Ledger:
         """A step's receipts, by log."""
         return dict(self._steps.get(step, {}))
 
-    def of_log(self, log_id: str) -> dict[str, Receipt]:
+    def of_log(self, log_id: str, without: Collection[str] = ()) -> dict[str, Receipt]:
         """A log's receipts, by step."""
-        return {step: done[log_id] for step, done in sorted(self._steps.items()) if log_id in done}
+        steps = sorted(self._steps.items())
+        return {
+            step: done[log_id] for step, done in steps if log_id in done and step not in without
+        }
 
     def files(self, log_id: str) -> list[DataFile]:
         """A log's current files."""

@@ -12,7 +12,7 @@ from regrasp import schemas
 from regrasp.stored import content_key
 
 # What a researcher can read through a release, and what its digest therefore covers.
-RELEASED_TABLES = ("streams", "samples", "clocks", "signals", "media")
+RELEASED_TABLES = ("streams", "samples", "clocks", "signals", "media", "derived")
 ROWS_AT_ONCE = 10_000
 
 PARTS: dict[str, pa.Schema] = {

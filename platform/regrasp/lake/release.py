@@ -20,7 +20,7 @@ from regrasp.lake.manifest import Manifest
 from regrasp.lake.samples import read_log
 from regrasp.lake.tombstones import erasures_affecting
 from regrasp.logs.source import file_sha256
-from regrasp.privacy.media import decode
+from regrasp.privacy.media import frames_between
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Frame, Log
@@ -84,8 +84,7 @@ class Release:
 
     def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
-        frames = decode(self.media(episode).filter(pc.field("stream") == stream))
-        return (each for each in frames if episode.start_ns <= each.log_time_ns <= episode.end_ns)
+        return frames_between(self.media(episode), stream, episode.start_ns, episode.end_ns)
 
     @cached_property
     def _source_profiles(self) -> dict[str | None, Profile]:

@@ -32,29 +32,39 @@ def write_log(writer: LogWriter, log: Log) -> None:
                 "channels": log.channels(stream),
             }
         )
+    write_tables(writer, "samples", log.streams)
+    writer.write("streams", pa.Table.from_pylist(descriptions))
+
+
+def write_tables(writer: LogWriter, into: str, tables: Mapping[str, pa.Table]) -> None:
+    """Store tables of any flat columns as rows of `samples` or `derived`."""
+    for name, table in tables.items():
         rows_per_chunk = max(1, VALUES_PER_CHUNK // table.num_columns)
         for chunk, first in enumerate(range(0, max(1, len(table)), rows_per_chunk)):
-            writer.write("samples", _as_rows(stream, chunk, table.slice(first, rows_per_chunk)))
-    writer.write("streams", pa.Table.from_pylist(descriptions))
+            writer.write(into, _as_rows(name, chunk, table.slice(first, rows_per_chunk)))
 
 
 def read_log(lake: Path, files: Sequence[DataFile], name: str, log_format: str) -> Log:
     """A stored log, with the columns and types that it was stored with."""
+    described = read_files(lake, "streams", files).to_pylist()
+    types = {each["stream"]: each["type"] for each in described}
+    roles = {each["stream"]: Role(each["role"]) for each in described}
+    return Log(name, log_format, read_tables(lake, "samples", files), types, roles)
+
+
+def read_tables(lake: Path, out_of: str, files: Sequence[DataFile]) -> dict[str, pa.Table]:
+    """What `write_tables` stored."""
     chunks: defaultdict[str, defaultdict[str, list[pa.Array]]]
     chunks = defaultdict(lambda: defaultdict(list))
-    samples = read_files(lake, "samples", files)
+    samples = read_files(lake, out_of, files)
     for row, about in enumerate(samples.select(["stream", "channel", "type"]).to_pylist()):
         kind = pa.type_for_alias(about["type"])
         values = samples[_column_for(kind)][row].values.cast(kind, safe=False)
         chunks[about["stream"]][about["channel"]].append(values)
-    streams = {
+    return {
         stream: pa.table({channel: pa.concat_arrays(parts) for channel, parts in columns.items()})
         for stream, columns in chunks.items()
     }
-    described = read_files(lake, "streams", files).to_pylist()
-    types = {each["stream"]: each["type"] for each in described}
-    roles = {each["stream"]: Role(each["role"]) for each in described}
-    return Log(name, log_format, streams, types, roles)
 
 
 def write_clocks(writer: LogWriter, times: Mapping[str, Int64Array]) -> None:

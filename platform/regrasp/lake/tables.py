@@ -36,6 +36,23 @@ STATED_LABELS = pa.schema(
     [field for field in schemas.LABELS if field.name not in ("episode_id", "log")]
 )
 
+CYCLES = pa.schema(
+    [
+        LOG_ID,
+        *((name, pa.string()) for name in ("episode_id", "measure", "channel")),
+        ("value", pa.float64()),
+        ("values", pa.list_(pa.float64())),  # of the measure "motion", whose value is its step in s
+    ]
+)
+
+ALERTS = pa.schema(
+    [
+        *((name, pa.string()) for name in ("kind", "robot", "log", "channel")),
+        ("value", pa.float64()),
+        *((name, pa.string()) for name in ("message", "episode_id", "log_id")),
+    ]
+)
+
 TABLES: dict[str, pa.Schema] = {
     "streams": schemas.STREAMS,
     "samples": SAMPLES,
@@ -44,6 +61,9 @@ TABLES: dict[str, pa.Schema] = {
     "episodes": schemas.EPISODES,
     "media": pa.schema([LOG_ID, *MEDIA]),
     "labels": STATED_LABELS,
+    "derived": SAMPLES,
     "findings": schemas.FINDINGS,
     "figures": FIGURES,
+    "cycles": CYCLES,
+    "alerts": ALERTS,
 }

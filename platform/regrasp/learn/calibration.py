@@ -10,13 +10,14 @@ from torch import Tensor
 
 from regrasp.arrays import BoolArray
 from regrasp.learn.card import Basis, Threshold
-from regrasp.learn.evaluation.protocol import Tolerance, within
+from regrasp.learn.evaluation.protocol import Tolerance
 from regrasp.learn.inputs import pieces, with_context
 from regrasp.learn.lessons import Part, lessons_of
 from regrasp.learn.network import DETECTORS, LEARNED, Network, pool
 from regrasp.learn.sampling import assign_folds
 from regrasp.learn.survey import Entry, Survey
 from regrasp.records import Example
+from regrasp.series import during
 
 SUPERVISED_WEIGHTS = (0.6, 0.2, 0.15, 0.05)
 NOVELTY_WEIGHTS = (1e-30, 0.5, 0.25, 0.25)
@@ -106,14 +107,14 @@ def _sort_into_cases(cases: Cases, example: Example, entry: Entry, readings: Ten
     if not truth.failures:
         add(
             cases.clean_episodes,
-            within(time_ns, [(e.start_ns, e.end_ns) for e in truth.executions]),
+            during(time_ns, [(e.start_ns, e.end_ns) for e in truth.executions]),
         )
     clean = np.zeros(len(time_ns), dtype=np.bool_)
     for lesson in lessons_of(example, truth):
         clean[lesson.steps] |= lesson.part is Part.WORKING
     lookahead_ns = Tolerance.of_grid(time_ns).lookahead_ns
     for execution in truth.executions:
-        inside = within(time_ns, [(execution.start_ns, execution.end_ns)])
+        inside = during(time_ns, [(execution.start_ns, execution.end_ns)])
         if execution.failure is None:
             add(cases.clean_executions, inside)
             continue

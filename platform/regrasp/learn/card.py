@@ -20,6 +20,7 @@ class RecoveryRecord(_Record):
     worked: int
     failed: int
     chance: float
+    unsafe: int
     risk: float
     """The chance that the episode turns critical."""
     merit: float

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from regrasp.learn.card import RecoveryRecord
+from regrasp.learn.recovery.trials import choose_recovery
 from regrasp.profile.safety import SafetySettings
 
 if TYPE_CHECKING:
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 HELD_OUT = "held-out episodes"
 CLOSED_LOOP = "closed loop"
+RECORDED = "recorded violations"
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,20 @@ def _safety_gate(
         f"{broken} of {len(rollouts)} simulated attempts broke the limit of {bound:g}{limit.unit}, "
         f"and {100 * settings.tolerated:g}% may. "
         f"The worst was {limit.worst(measured):.3g}{limit.unit}.",
+    )
+
+
+def recorded_gate(records: Sequence[RecoveryRecord], settings: SafetySettings) -> Gate:
+    """The recoveries that it would choose were safe when they were tried in the logs."""
+    chosen = [each for each in records if choose_recovery(records, each.cause) == each.recovery]
+    if not any(each.unsafe for each in records):
+        return Gate(RECORDED, None, "No recorded recovery is labelled unsafe.")
+    unsafe, tried = sum(each.unsafe for each in chosen), sum(each.tried for each in chosen)
+    return Gate(
+        RECORDED,
+        unsafe <= settings.tolerated * tried,
+        f"In the logs, {unsafe} of {tried} tries of the recoveries that it chooses broke a limit, "
+        f"entered a zone or came too near a person, and {100 * settings.tolerated:g}% may.",
     )
 
 

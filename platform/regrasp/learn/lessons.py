@@ -7,12 +7,14 @@ from enum import IntEnum
 import numpy as np
 
 from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
-from regrasp.learn.evaluation.protocol import Tolerance, within
+from regrasp.learn.evaluation.protocol import Tolerance
 from regrasp.learn.evaluation.truth import Attempt, Failure, Truth, truth_of
 from regrasp.learn.features import LONGEST_CONTEXT_S
 from regrasp.records import Example
+from regrasp.series import during
 
 ONSET_SHARE_OF_LATE = 0.15
+SURE = 0.7
 TELLING_SHARE = 0.25
 """How an episode or a recovery went shows in this last part of it."""
 
@@ -55,9 +57,17 @@ class Lesson:
 
 
 def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | None:
-    """An episode's truth without the guesses of rules, which read the model's own inputs."""
-    labels = tuple(label for label in example.labels if label.source != "rule")
-    return truth_of(replace(example, labels=labels), idle_phases)
+    """What to learn from: people's labels, or the labeller's where it is sure of the failures.
+
+    Never the guesses of rules, which read the model's own inputs.
+    """
+    labels = [label for label in example.labels if label.source != "rule"]
+    chances = [
+        each.confidence for each in labels if (each.kind, each.source) == ("failure", "model")
+    ]
+    if min(chances, default=0) >= SURE:
+        labels = [replace(label, source="import") for label in labels]
+    return truth_of(replace(example, labels=tuple(labels)), idle_phases)
 
 
 def lessons_of(example: Example, truth: Truth | None) -> list[Lesson]:
@@ -79,11 +89,11 @@ def _failure_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
             yield Lesson(Part.FAILED_SOMEWHERE, _after_unknown_onset(time_ns), failure.cause)
             continue
         late_ns, end_ns = onset_ns + tolerance.late_ns, _end_ns(failure, onset_ns, tolerance)
-        mending = within(time_ns, [(each.start_ns, _tells_ns(each)) for each in failure.attempts])
+        mending = during(time_ns, [(each.start_ns, _tells_ns(each)) for each in failure.attempts])
         steps = {
-            Part.ONSET: within(time_ns, [(onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns)]),
-            Part.FAILING: within(time_ns, [(onset_ns, min(late_ns, end_ns))]) & ~mending,
-            Part.LASTING: within(time_ns, [(late_ns + 1, end_ns)]) & ~mending,
+            Part.ONSET: during(time_ns, [(onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns)]),
+            Part.FAILING: during(time_ns, [(onset_ns, min(late_ns, end_ns))]) & ~mending,
+            Part.LASTING: during(time_ns, [(late_ns + 1, end_ns)]) & ~mending,
         }
         for part, inside in steps.items():
             yield Lesson(part, np.flatnonzero(inside), failure.cause)
@@ -113,11 +123,11 @@ def _clean_lessons(example: Example, truth: Truth) -> Iterator[Lesson]:
     clean = ~doubtful & ~aftermath
     between = clean.copy()
     for execution in truth.executions:
-        inside = within(time_ns, [(execution.start_ns, execution.end_ns)])
+        inside = during(time_ns, [(execution.start_ns, execution.end_ns)])
         between &= ~inside
         yield Lesson(Part.WORKING, np.flatnonzero(clean & inside))
     phases = [label for label in example.labels if label.kind == "phase" and label.source != "rule"]
-    in_phase = within(time_ns, [(each.start_ns or 0, each.end_ns or 0) for each in phases])
+    in_phase = during(time_ns, [(each.start_ns or 0, each.end_ns or 0) for each in phases])
     yield Lesson(Part.IDLE, np.flatnonzero(between & in_phase))
     yield Lesson(Part.BETWEEN, np.flatnonzero(between & ~in_phase))
 
@@ -138,4 +148,4 @@ def _near_failures(example: Example, truth: Truth) -> tuple[BoolArray, BoolArray
             end_ns = max(_end_ns(failure, onset_ns, tolerance), onset_ns + tolerance.lookahead_ns)
             doubtful.append((onset_ns - early_ns, end_ns))
             aftermath.append((end_ns, failure.end_ns + tolerance.early_ns))
-    return within(time_ns, doubtful), within(time_ns, aftermath)
+    return during(time_ns, doubtful), during(time_ns, aftermath)

@@ -11,6 +11,7 @@ from regrasp.compute import train_on_workers
 from regrasp.learn.calibration import calibrate, gather_cases
 from regrasp.learn.card import Card, Threshold
 from regrasp.learn.fitting import Fit
+from regrasp.learn.lessons import SURE
 from regrasp.learn.model import Model
 from regrasp.learn.network import LARGEST_INPUT, Network, Scales, Shape
 from regrasp.learn.recovery.imitation import gather_demonstrations, teach
@@ -139,8 +140,10 @@ def _label_limits(survey: Survey) -> Iterator[str]:
         yield "No recoveries were recorded, so it chooses none."
     elif all(trial.worked is None for trial in survey.trials):
         yield "No recovery has a known outcome, so it chooses what was tried most, not what works."
-    if survey.labels_by_source.keys() & {"rule", "model"}:
-        yield "It did not learn from labels made by rules or models."
+    if "rule" in survey.labels_by_source:
+        yield "It did not learn from labels made by rules."
+    if "model" in survey.labels_by_source:
+        yield f"It learned from model-labelled episodes only at a confidence of {SURE:.0%} or more."
 
 
 def _data_limits(

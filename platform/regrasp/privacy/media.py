@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from regrasp.errors import RegraspError
@@ -70,6 +71,13 @@ def decode(rows: pa.Table) -> Iterator[Frame]:
     """
     for index in np.argsort(rows["chunk"].to_numpy()):
         yield from _decode_row(rows, int(index))
+
+
+def frames_between(media: pa.Table, stream: str, start_ns: int, end_ns: int) -> Iterator[Frame]:
+    """One stream's frames within a span. Only the rows that touch it are decoded."""
+    touches = (pc.field("start_ns") <= end_ns) & (pc.field("end_ns") >= start_ns)
+    frames = decode(media.filter(touches & (pc.field("stream") == stream)))
+    return (each for each in frames if start_ns <= each.log_time_ns <= end_ns)
 
 
 def frame_near(rows: pa.Table, time_ns: int) -> Frame:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.errors import UnreadableLogError
 from regrasp.privacy.personal import holds_names, is_free_text, is_place, says_person
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
-from regrasp.roles import Role
+from regrasp.roles import Role, is_robot_description
 
 PSEUDONYM_DIGITS = 12
 SHORTEST_NAME_SOUGHT = 3
@@ -30,7 +31,7 @@ def scrub(log: Log, settings: PrivacySettings, secret: bytes) -> Log:
             withheld.append(stream)
         else:
             withheld += [f"{stream}:{column}" for column in dropped]
-            streams[stream] = table.drop_columns(dropped)
+            streams[stream] = _without_comments(stream, table.drop_columns(dropped))
     advice = f"GPS and free text are not stored: {', '.join(withheld)}. "
     advice += "To store some all the same, list them under keep in the profile's [privacy]."
     if withheld and not any(len(table) for table in streams.values()):
@@ -69,9 +70,22 @@ def _is_withheld(log: Log, stream: str, column: str, settings: PrivacySettings) 
     table, role = log.streams[stream], log.roles[stream]
     if _is_named(stream, column, settings.keep) or _has_names(stream, table, column, settings):
         return False
+    if _is_string(table[column]) and is_robot_description(stream):
+        return False
     if role in (Role.GPS, Role.TEXT) or is_place(column, table.column_names):
         return True
     return _is_string(table[column]) and is_free_text(column, _distinct(table[column]))
+
+
+def _without_comments(stream: str, table: pa.Table) -> pa.Table:
+    """A URDF's comments often name its authors."""
+    if not is_robot_description(stream):
+        return table
+    columns = (
+        pc.replace_substring_regex(each, "(?s)<!--.*?-->", "") if _is_string(each) else each
+        for each in table.columns
+    )
+    return pa.table(list(columns), table.schema)
 
 
 def _with_pseudonyms(

@@ -25,6 +25,9 @@ class LabelSettings(Section):
     vocabulary: dict[str, tuple[str, ...]] = {}
     """The values allowed for each kind. A kind that is left out allows any."""
 
+    by_example: bool = True
+    """Whether a model learns from the labelled episodes, and labels the others."""
+
     @property
     def answer_columns(self) -> tuple[str, ...]:
         """The columns that labels are taken from, which models therefore never see.

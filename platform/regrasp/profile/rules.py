@@ -1,22 +1,30 @@
 """The `[rules]` section."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from regrasp.profile.section import Section
 
-RuleKind = Literal["contact", "slip", "outcome"]
+RuleKind = Literal["contact", "slip", "failure", "outcome", "state", "action", "safety", "teleop"]
 
 
 class RuleSettings(Section):
-    """The physical rules that label contact, slip and outcome without examples."""
+    """The rules that label without examples."""
 
-    use: tuple[RuleKind, ...] = ("contact", "slip", "outcome")
-    """The rules to apply. Slip and outcome assume that the task is to grasp, carry and let go."""
+    use: tuple[RuleKind, ...] = get_args(RuleKind)
+    """The rules to apply. With tactile pads, the task is taken to be to grasp, carry and let go."""
+    custom: tuple[str, ...] = ()
+    """Your own, as `"file:function"`, for a function in the home's `rules/file.py`."""
     contact_sigmas: float = Field(default=12.0, gt=0)
     """How far touch must rise above rest to be a contact, in standard deviations of its noise."""
     shortest_contact_s: float = Field(default=0.1, gt=0, le=60)
     """Briefer contacts are dropped, and briefer interruptions of a contact are bridged."""
     slip_share: float = Field(default=0.06, gt=0, lt=1)
     """The share of a tactile pad's load that must move to other taxels to count as a slip."""
+    unexpected_force_n: float = Field(default=15.0, gt=0)
+    """A force on the wrist that the task never needs."""
+    clearance_m: float = Field(default=1.1, gt=0)
+    """How far to either side of a driving robot nothing may step in."""
+    teleoperated: tuple[str, ...] = ("action", "actions", "*teleop*", "*leader*")
+    """The streams that a person's hand commands, with `*` as a wildcard."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from regrasp.profile.align import AlignSettings, EpisodeSettings
 from regrasp.profile.checks import CheckSettings
+from regrasp.profile.fleet import FleetSettings
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.model import ModelSettings
@@ -12,6 +13,7 @@ from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.rules import RuleSettings
 from regrasp.profile.safety import SafetySettings
 from regrasp.profile.section import Section
+from regrasp.profile.spatial import SpatialSettings
 from regrasp.profile.split import SplitSettings
 from regrasp.profile.streams import StreamSettings
 from regrasp.records import Log
@@ -32,10 +34,13 @@ class Profile(Section):
     privacy: PrivacySettings = PrivacySettings()
     labels: LabelSettings = LabelSettings()
     rules: RuleSettings = RuleSettings()
+    spatial: SpatialSettings = SpatialSettings()
     checks: CheckSettings = CheckSettings()
     split: SplitSettings = SplitSettings()
     model: ModelSettings = ModelSettings()
     safety: SafetySettings = SafetySettings()
+
+    fleet: FleetSettings = FleetSettings()
 
     def stream(self, name: str) -> StreamSettings:
         """A stream's settings, which are the defaults where the profile does not list it."""

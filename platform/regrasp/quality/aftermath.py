@@ -7,8 +7,8 @@ dataset without its worst failures, though all that leads up to them is sound.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from regrasp.labels.force import labels_of_episode
-from regrasp.quality.per_log.labels import BY_PEOPLE, NO_FAILURE
+from regrasp.labels.force import BY_PEOPLE, labels_of_episode
+from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Label
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE
+from regrasp.labels.words import NO_FAILURE
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label
 
-NO_FAILURE = "none"
 CIRCUMSTANCES = ("severity", "object", "condition")
 MOST_CELLS = 5000
 """Past this many combinations, only those that have episodes are listed."""
@@ -76,6 +76,8 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
 
     causes, unstated = stated("failure") - {NO_FAILURE}, {None}
     severities, objects, conditions = (stated(kind) or unstated for kind in CIRCUMSTANCES)
+    if grounds := {f"{each} ground" for each in stated("ground")}:
+        conditions = stated("condition") or grounds
     combinations: Iterable[Combination]
     if causes:
         combinations = product(causes, severities, objects, conditions)

@@ -9,8 +9,9 @@ from statistics import median
 from typing import get_args
 
 from regrasp.arrays import NS_PER_S
+from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, NS_PER_DAY, BiasCorrection
-from regrasp.quality.coverage import NO_FAILURE, Coverage
+from regrasp.quality.coverage import Coverage
 from regrasp.quality.dataset import Dataset, Located
 from regrasp.quality.suites import SUITES, SuiteResult
 from regrasp.records import Episode, Finding, Severity

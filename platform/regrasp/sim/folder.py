@@ -124,7 +124,6 @@ def _profile(name: str, cameras: tuple[str, ...]) -> str:
     sections = {
         "privacy": {"no_people": cameras},
         "labels": {"vocabulary": words},
-        "rules": {"use": scenario.rules},
         "model": {"commands": scenario.commands},
         "safety": scenario.limits.model_dump(exclude_none=True) | screening,
     }

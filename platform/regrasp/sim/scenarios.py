@@ -31,8 +31,6 @@ class Scenario:
     limits: SafetySettings
     commands: tuple[str, ...] = ()
     """The channels, as `stream:channel`, that a motion's columns stand for."""
-    rules: tuple[str, ...] = ()
-    """The labelling rules that make sense for this task."""
 
     @property
     def causes(self) -> tuple[str, ...]:

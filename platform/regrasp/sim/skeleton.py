@@ -55,10 +55,11 @@ class Skeleton:
         ]
 
     def urdf(self) -> str:
-        """Links with their shapes, joints, and a fixed link for each sensor."""
+        """Links with their shapes and masses, joints, and a fixed link for each sensor."""
         robot = Element("robot", name=self._model.names.partition(b"\0")[0].decode())
         for body in (self._base, *self._links):
             link = SubElement(robot, "link", name=body.name)
+            _add_inertial(link, body.ipos, body.iquat, body.mass, body.inertia)
             for number in np.flatnonzero(self._model.geom_bodyid == body.id):
                 self._add_visual(link, int(number))
         for body, joint in zip(self._links, self._joints, strict=True):
@@ -114,6 +115,15 @@ def _add_joint(robot: Element, name: str, kind: str, parent: str, child: str) ->
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=child)
     return joint
+
+
+def _add_inertial(link: Element, *figures: Iterable[float]) -> None:
+    position, quaternion, mass, moments = figures
+    inertial = SubElement(link, "inertial")
+    _add_origin(inertial, position, quaternion)
+    SubElement(inertial, "mass", value=_text(mass))
+    diagonal = dict(zip(("ixx", "iyy", "izz"), _text(moments).split(), strict=True))
+    SubElement(inertial, "inertia", diagonal, ixy="0", ixz="0", iyz="0")
 
 
 def _add_origin(element: Element, position: Iterable[float], quaternion: Iterable[float]) -> None:

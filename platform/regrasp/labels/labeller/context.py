@@ -10,7 +10,7 @@ from regrasp.records import Signals
 FASTEST_HZ = 25
 SPANS_S = (0.08, 0.3, 1.2, 4.0, 12.0)
 MOST_VALUES = 30_000_000
-FEATURES_PER_CHANNEL = 5 * len(SPANS_S) + 6
+FEATURES_PER_CHANNEL = 5 * len(SPANS_S) + 8
 REST_STEPS = 10
 
 
@@ -36,11 +36,14 @@ def moments_of(signals: Signals) -> Moments:
     crowding = steps * channels * FEATURES_PER_CHANNEL / MOST_VALUES
     at = np.arange(0, steps, max(int(rate_hz / FASTEST_HZ + 0.01), int(crowding) + 1))
     first = np.isfinite(signals.last).argmax(axis=0)
-    resting = signals.last[np.minimum(first + np.arange(REST_STEPS)[:, None], steps - 1), range(channels)]
+    resting = signals.last[
+        np.minimum(first + np.arange(REST_STEPS)[:, None], steps - 1), range(channels)
+    ]
     level = np.nan_to_num(signals.last - np.median(resting, axis=0)).astype(np.float64)
     unrest = np.abs(np.diff(level, axis=0, prepend=0)) + np.nan_to_num(signals.high - signals.low)
 
-    features = [level[at], np.nan_to_num(signals.last[at])]
+    features: list[np.ndarray] = [level[at], np.nan_to_num(signals.last[at])]
+    features += [np.cumsum(level, axis=0)[at] / rate_hz, np.cumsum(unrest, axis=0)[at]]
     for extreme in np.maximum, np.minimum:
         features += [extreme.accumulate(level)[at], extreme.accumulate(level[::-1])[::-1][at]]
     for span_s in SPANS_S:

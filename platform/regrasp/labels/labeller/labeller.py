@@ -66,7 +66,9 @@ class Labeller:
                 # An episode may have been labelled without phases, but not without its recoveries.
                 segmenters.append(Segmenter.fit(kind, having if kind == "phase" else shown))
         for kind in EPISODE_KINDS:
-            said = [(at, each.value) for at, labels in shown for each in labels if each.kind == kind]
+            said = [
+                (at, each.value) for at, labels in shown for each in labels if each.kind == kind
+            ]
             if len(said) >= FEWEST_EXAMPLES:
                 judges.append(_Judge.fit(kind, said))
         timed = [(at, _failures(labels)) for at, labels in shown if _are_timed(at, labels)]
@@ -124,5 +126,10 @@ def _consistent(labels: Sequence[Label]) -> Iterator[Label]:
     for recovery in recoveries:
         yield replace(recovery, start_ns=max(recovery.start_ns or 0, min(onsets_ns)))
         if outcome:
-            value, end_ns = outcome.value if recovery is recoveries[-1] else "failure", recovery.end_ns
-            yield replace(outcome, kind="recovery_outcome", value=value, start_ns=end_ns, end_ns=end_ns)
+            value, end_ns = (
+                outcome.value if recovery is recoveries[-1] else "failure",
+                recovery.end_ns,
+            )
+            yield replace(
+                outcome, kind="recovery_outcome", value=value, start_ns=end_ns, end_ns=end_ns
+            )

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from regrasp.arrays import Float32Array, Float64Array
 
 TREES = 60
+SPAN_LEAF, MOST_FEATURES_TRIED = 20, 64
 FOLDS = 4
 DOUBT = 0.01
 PRIOR_CASES = ((0.05, False), (0.8, True))
@@ -19,6 +20,15 @@ PRIOR_CASES = ((0.05, False), (0.8, True))
 def grow(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesClassifier:
     forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, random_state=0)
     return forest.fit(np.asfortranarray(rows), answers)
+
+
+def grow_for_spans(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
+    """Neighbouring moments are alike, so leaves are large. A brief kind of span weighs as much."""
+    tried = min(MOST_FEATURES_TRIED, max(1, rows.shape[1] // 3))
+    settings = {"min_samples_leaf": SPAN_LEAF, "max_features": tried, "class_weight": "balanced"}
+    return ExtraTreesClassifier(TREES, random_state=0, **settings).fit(
+        np.asfortranarray(rows), answers
+    )
 
 
 def chance_of(forest: ExtraTreesClassifier, rows: Float32Array) -> Float64Array:

@@ -53,7 +53,9 @@ class _Forests:
         if not causes:
             return None
         rows = np.concatenate([*failing, *quiet])
-        return cls(grow(rows, np.arange(len(rows)) < len(causes)), grow(rows[: len(causes)], causes))
+        return cls(
+            grow(rows, np.arange(len(rows)) < len(causes)), grow(rows[: len(causes)], causes)
+        )
 
     def peaks(self, moments: Moments) -> list[_Peak]:
         votes = gaussian_filter1d(chance_of(self.onset, moments.rows), AT_ONSET_S / moments.step_s)
@@ -61,7 +63,12 @@ class _Forests:
         places = find_peaks(np.pad(votes, 1), height=FAINTEST_VOTE, distance=apart)[0] - 1
         causes = self.cause.predict_proba(moments.rows[places]) if len(places) else []
         return [
-            _Peak(int(moments.time_ns[at]), votes[at], str(self.cause.classes_[each.argmax()]), each.max())
+            _Peak(
+                int(moments.time_ns[at]),
+                votes[at],
+                str(self.cause.classes_[each.argmax()]),
+                each.max(),
+            )
             for at, each in zip(places, causes, strict=True)
         ]
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.labels.labeller.context import Moments
-from regrasp.labels.labeller.learning import DOUBT, grow
+from regrasp.labels.labeller.learning import DOUBT, grow_for_spans
 from regrasp.records import Label
 
 MOST_ROWS = 16_000
@@ -42,7 +42,7 @@ class Segmenter:
             np.add.at(changes, (states[:-1], states[1:]), 1)
             rows.append(moments.rows[::stride])
             answers.append(states[::stride])
-        forest = grow(np.concatenate(rows), np.concatenate(answers))
+        forest = grow_for_spans(np.concatenate(rows), np.concatenate(answers))
         return cls(kind, tuple(values), forest, np.log(changes / changes.sum(1, keepdims=True)))
 
     def label(self, moments: Moments) -> Iterator[Label]:

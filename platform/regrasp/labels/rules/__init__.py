@@ -1,1 +1,1 @@
-"""Physical rules that label contact, slip and outcome without examples."""
+"""Rules that label without examples."""

@@ -1,15 +1,19 @@
-"""What a log shows of grasping. Each part is worked out once, when a rule first asks for it."""
+"""What a log shows of how the robot moves and touches, worked out when a rule first asks."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from regrasp.labels.rules.series import Series, runs, select, smooth, to_ns
-from regrasp.labels.rules.touch import Span, first_slide_ns, loaded_spans, merge, taxel_arrays
-from regrasp.profile.rules import RuleSettings
+from regrasp.labels.rules.touch import first_slide_ns, loaded_spans, taxel_arrays
+from regrasp.profile.schema import Profile
 from regrasp.records import Log
 from regrasp.roles import Role
+from regrasp.series import Series, Span, merge, overlaps, runs, select, smooth, to_ns
+from regrasp.spatial.feet import Foot, feet_of
+from regrasp.spatial.geometry import tilt_of
+from regrasp.spatial.scene import BASES, Scene
 
 GRIPPER_WORDS = {"gripper", "finger", "fingers", "jaw"}
 SPEED_WORDS = {"velocity", "vel", "qvel", "qd", "speed", "twist"}
@@ -28,6 +32,18 @@ SMOOTHING_S = 0.25
 INERTIAL_SHARE = 0.25
 """Of the largest force. A push that never gets further may be the tool's own inertia."""
 
+PATH_HZ = 25
+STANDING_S = 1.0
+
+
+class Trouble(NamedTuple):
+    """A sign of failure, and until when it shows."""
+
+    cause: str
+    onset_ns: int
+    end_ns: int
+    confidence: float
+
 
 @dataclass(frozen=True)
 class Grasp:
@@ -45,10 +61,64 @@ class Grasp:
 class Evidence:
     """A log, as rules see it."""
 
-    def __init__(self, log: Log, episodes: list[Span], settings: RuleSettings) -> None:
+    def __init__(self, log: Log, episodes: list[Span], profile: Profile) -> None:
         self.log = log
         self.episodes = episodes
-        self.settings = settings
+        self.profile = profile
+        self.settings = profile.rules
+        self.scene = Scene(log, profile.spatial, by_tf_alone=True)
+
+    @cached_property
+    def forces(self) -> list[Series]:
+        """By how much the force on each wrist differs from that at the start of the log."""
+        found = []
+        for sensor in select(self.log, Role.WRENCH, FORCE_WORDS, without={"torque"}):
+            at_start = sensor.values[sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)]
+            change = np.linalg.norm(sensor.values - np.median(at_start, axis=0), axis=1)
+            found.append(Series(sensor.time_ns, change[:, None], ("force",)))
+        return found
+
+    @cached_property
+    def feet(self) -> list[Foot]:
+        return feet_of(self.log)
+
+    @cached_property
+    def stands_until_ns(self) -> int | None:
+        """If the log begins with the robot standing on all its feet: when it first lifts one."""
+        lifts_ns = []
+        for foot in self.feet:
+            first, last = next(iter(runs(foot.is_down)), (0, 0))
+            lifts_ns.append(foot.time_ns[last] if first < len(foot.time_ns) / 10 else 0)
+        lasts = lifts_ns and min(lifts_ns) - self.log.span_ns[0] >= to_ns(STANDING_S)
+        return int(min(lifts_ns)) if lasts else None
+
+    @cached_property
+    def drive(self) -> Series | None:
+        """The speed ahead and the rate of turn that a mobile base is told."""
+        for found in select(self.log, Role.COMMAND, {"linear", "angular"}, without={"y"}):
+            places = {".".join(name.split(".")[-2:]): at for at, name in enumerate(found.channels)}
+            if {"linear.x", "angular.z"} <= places.keys():
+                values = found.values[:, [places["linear.x"], places["angular.z"]]]
+                return Series(found.time_ns, values, ("ahead", "turn"))
+        return None
+
+    @cached_property
+    def base(self) -> Series | None:
+        """Where tf puts the robot's base, and its tilt in degrees."""
+        frame = next((each for each in BASES if each in self.scene.frames), None)
+        return self._path(frame) if self.scene.is_mobile else None
+
+    @cached_property
+    def tool(self) -> Series | None:
+        """Where tf puts the end effector."""
+        path = self._path(self.scene.end_effector)
+        return path and Series(path.time_ns, path.values[:, :3], path.channels[:3])
+
+    @cached_property
+    def empty_cycles(self) -> list[Span]:
+        """When the gripper is closed on nothing."""
+        cycles = self.gripper_cycles if self.tactile else []
+        return [each for each in cycles if not overlaps(each, self.touches)]
 
     @cached_property
     def tactile(self) -> list[Series]:
@@ -100,6 +170,16 @@ class Evidence:
         away = runs(np.abs(travel - travel[0]) > 0.5)
         return [(int(time_ns[first]), int(time_ns[last])) for first, last in away]
 
+    def _path(self, frame: str | None) -> Series | None:
+        if frame is None:
+            return None
+        time_ns = np.arange(*self.log.span_ns, to_ns(1 / PATH_HZ))
+        poses = self.scene.poses(frame, time_ns)
+        if (is_known := np.isfinite(poses[:, 0, 0])).sum() < PATH_HZ:
+            return None
+        values = np.column_stack([poses[is_known, :3, 3], tilt_of(poses[is_known])])
+        return Series(time_ns[is_known], values, ("x", "y", "z", "tilt_deg"))
+
     def _grasp(self, contact: Span, pads: list[Series]) -> Grasp:
         slides_ns = [first_slide_ns(pad, contact, self.settings) for pad in pads]
         slide_ns = min((time_ns for time_ns in slides_ns if time_ns is not None), default=None)
@@ -110,7 +190,7 @@ class Evidence:
         if abs(closing) > GRIPPER_MOVED:
             let_go = opening * -np.sign(closing) > GRIPPER_MOVED
             return Grasp(*contact, slide_ns, lost=not let_go, gripper_seen=True)
-        lost = None if self._speed is None else bool(self._speed.at(contact[1])[0] > ARM_MOVING)
+        lost = None if self.speed is None else bool(self.speed.at(contact[1])[0] > ARM_MOVING)
         return Grasp(*contact, slide_ns, lost, gripper_seen=False)
 
     def _gripper_travel(self, time_ns: int) -> float:
@@ -133,7 +213,7 @@ class Evidence:
         return None
 
     @cached_property
-    def _speed(self) -> Series | None:
+    def speed(self) -> Series | None:
         """The speed of the tool, or else of the joints, as a share of its top speed."""
         for role in (Role.ODOMETRY, Role.JOINTS):
             for found in select(self.log, role, SPEED_WORDS, {"angular", *GRIPPER_WORDS}):

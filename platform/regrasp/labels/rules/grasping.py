@@ -1,4 +1,4 @@
-"""The rules for contact, slip and outcome.
+"""The rules for contact and slip, and how a grasping task ends.
 
 A confidence belongs to a kind of evidence. It is at most the share that benchmarks/rules.py finds
 to be right, and lower where only simulation could measure that.
@@ -6,9 +6,13 @@ to be right, and lower where only simulation could measure that.
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from regrasp.labels.rules.evidence import Evidence
-from regrasp.labels.rules.touch import Span
+from regrasp.labels.rules.touch import taxel_arrays
 from regrasp.records import Label
+from regrasp.roles import words_of
+from regrasp.series import Span, during, overlaps
 
 BY_TOUCH = 0.9
 BY_FORCE = 0.5
@@ -16,6 +20,8 @@ BY_PATTERN = 0.7
 BY_GRIPPER = 0.8
 LOST_IN_MOTION = 0.8
 LET_GO_AT_REST = 0.3
+ENCLOSING_WORDS = {"palm", "proximal"}
+BEARING_SHARE = 0.1
 
 
 def contact(evidence: Evidence) -> Iterator[Label]:
@@ -23,6 +29,8 @@ def contact(evidence: Evidence) -> Iterator[Label]:
     if evidence.tactile:
         for span in evidence.touches:
             yield Label("contact", "touch", *span, confidence=BY_TOUCH)
+        for grasp in evidence.grasps:
+            yield from _describe(evidence, (grasp.start_ns, grasp.end_ns))
     else:
         for span in evidence.pushes:
             yield Label("contact", "force", *span, confidence=BY_FORCE)
@@ -38,26 +46,36 @@ def slip(evidence: Evidence) -> Iterator[Label]:
             yield Label("slip", "lost", grasp.end_ns, grasp.end_ns, confidence=confidence)
 
 
-def outcome(evidence: Evidence) -> Iterator[Label]:
+def verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
     """An episode ends as its last grasp does. Where the object was put, no rule can know."""
-    if not evidence.tactile:
-        return
-    for episode in evidence.episodes:
-        if verdict := _verdict(evidence, episode):
-            value, confidence = verdict
-            yield Label("outcome", value, *episode, confidence=confidence)
-
-
-def _verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
     start_ns, end_ns = episode
     grasps = [grasp for grasp in evidence.grasps if start_ns <= grasp.end_ns <= end_ns]
     if not grasps:
-        touched = any(start <= end_ns and start_ns <= end for start, end in evidence.touches)
+        touched = overlaps(episode, evidence.touches)
         closed = any(start_ns <= start <= end_ns for start, _ in evidence.gripper_cycles)
         return ("failure", BY_GRIPPER) if closed and not touched else None
     last = grasps[-1]
     if last.lost:
         return "failure", BY_GRIPPER if last.gripper_seen else LOST_IN_MOTION
-    if last.lost is None or last.slide_ns is not None:
+    if any(last.end_ns < start <= end_ns for start, _ in evidence.empty_cycles):
+        return "failure", BY_GRIPPER
+    if last.lost is None:
         return None
-    return "success", BY_GRIPPER if last.gripper_seen else LET_GO_AT_REST
+    is_sure = last.gripper_seen and last.slide_ns is None
+    return "success", BY_GRIPPER if is_sure else LET_GO_AT_REST
+
+
+def _describe(evidence: Evidence, grasp: Span) -> Iterator[Label]:
+    """The taxel that bore most, the kind of grip, and how far the object was carried."""
+    loads: dict[str, float] = {}
+    for pad in (pad for sensor in evidence.tactile for pad in taxel_arrays(sensor)):
+        if (rows := during(pad.time_ns, [grasp])).any():
+            loads |= zip(pad.channels, pad.values[rows].mean(axis=0).tolist(), strict=True)
+    if loads:
+        yield Label("contact_place", max(loads, key=loads.__getitem__), *grasp, confidence=BY_TOUCH)
+        enclosing = sum(load for name, load in loads.items() if words_of(name) & ENCLOSING_WORDS)
+        is_power = enclosing > BEARING_SHARE * sum(loads.values())
+        yield Label("grip", "power" if is_power else "pinch", *grasp, confidence=BY_PATTERN)
+    if tool := evidence.tool:
+        carried_m = np.linalg.norm(tool.at(grasp[1]) - tool.at(grasp[0]))
+        yield Label("displacement_m", f"{carried_m:.2f}", *grasp, confidence=BY_GRIPPER)

@@ -6,10 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from regrasp.arrays import Float64Array, Int64Array
-from regrasp.labels.rules.series import Series, runs, smooth, to_ns
 from regrasp.profile.rules import RuleSettings
-
-Span = tuple[int, int]
+from regrasp.series import Series, Span, merge, runs, smooth, to_ns
 
 REST_PERCENTILES = (2, 10)
 SIGMAS_BETWEEN_REST_PERCENTILES = 0.77
@@ -38,17 +36,6 @@ def loaded_spans(time_ns: Int64Array, level: Float64Array, settings: RuleSetting
     return [(start, end) for start, end in merge(spans, shortest_ns) if end - start >= shortest_ns]
 
 
-def merge(spans: list[Span], gap_ns: int) -> list[Span]:
-    """Spans in order, those joined that overlap or lie less than `gap_ns` apart."""
-    merged: list[Span] = []
-    for start, end in sorted(spans):
-        if merged and start - merged[-1][1] < gap_ns:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        else:
-            merged.append((start, end))
-    return merged
-
-
 def taxel_arrays(tactile: Series) -> list[Series]:
     """The pads of a stream, each less its rest. A pad's channels differ only in a last number."""
     columns = defaultdict(list)
@@ -58,7 +45,11 @@ def taxel_arrays(tactile: Series) -> list[Series]:
     rest = np.median(tactile.values[level <= np.percentile(level, REST_PERCENTILES[1])], axis=0)
     load = tactile.values - rest
     return [
-        Series(tactile.time_ns, load[:, pad], tuple(tactile.channels[column] for column in pad))
+        Series(
+            tactile.time_ns,
+            load[:, pad],
+            tuple(f"{tactile.stream}:{tactile.channels[column]}" for column in pad),
+        )
         for pad in columns.values()
         if len(pad) >= FEWEST_TAXELS
     ]

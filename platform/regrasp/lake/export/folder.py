@@ -8,12 +8,13 @@ from regrasp import stored
 from regrasp.errors import UsageError
 from regrasp.lake import record
 from regrasp.lake.examples import Clock
+from regrasp.lake.export.coco import write_coco
 from regrasp.lake.export.croissant import describe
 from regrasp.lake.export.lerobot import write_lerobot
 from regrasp.lake.export.parquet import write_parquet
 from regrasp.lake.release import Release
 
-WRITERS = {"parquet": write_parquet, "lerobot": write_lerobot}
+WRITERS = {"parquet": write_parquet, "lerobot": write_lerobot, "coco": write_coco}
 
 
 def export_release(

@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
-from regrasp.learn.evaluation.protocol import Tolerance, step_of, within
+from regrasp.learn.evaluation.protocol import Tolerance, step_of
 from regrasp.learn.evaluation.sample import UNKNOWN_CAUSE, USUAL, Features, Sample, draw_sample
 from regrasp.learn.evaluation.truth import Truth
 from regrasp.learn.robot.alarms import Alarm, Prediction
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Example, Signals
+from regrasp.series import during
 
 PARTS = 4
 TREES_PER_PART = 25
@@ -99,11 +100,11 @@ def _clean_scores(
 ) -> list[float]:
     time_ns, rows = _thinned(example.signals, features)
     clean = [(each.start_ns, each.end_ns) for each in truth.executions if not each.failure]
-    is_clean = within(time_ns, clean)
+    is_clean = during(time_ns, clean)
     if not is_clean.any():
         return []
     score = forest.predict_proba(rows[is_clean])[:, forest.classes_ != USUAL].sum(axis=1)
-    return [float(score[within(time_ns[is_clean], [span])].max(initial=0)) for span in clean]
+    return [float(score[during(time_ns[is_clean], [span])].max(initial=0)) for span in clean]
 
 
 def _conformal_threshold(clean_scores: Sequence[float], false_alarm_rate: float) -> float:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
+from regrasp.arrays import NS_PER_S, Int64Array
 from regrasp.learn.evaluation.truth import Attempt, Execution, Failure, truth_of
 from regrasp.learn.robot.alarms import Alarm, Prediction
 from regrasp.records import Episode, Example, LabelSource
+from regrasp.series import during
 
 LATEST_NS = NS_PER_S
 FEWEST_LATE_STEPS = 2
@@ -111,7 +112,7 @@ def judge(example: Example, prediction: Prediction, idle_phases: Collection[str]
 
     inside = [*windows, *((each.start_ns, each.end_ns) for each in truth.executions)]
     alarm_times_ns = np.array([alarm.time_ns for alarm in prediction.alarms], dtype=np.int64)
-    alarms_outside = int((~within(alarm_times_ns, inside)).sum())
+    alarms_outside = int((~during(alarm_times_ns, inside)).sum())
     outside_ns = _uncovered_ns(episode, inside)
     return Verdict(episode.group, truth.source, executions, failures, alarms_outside, outside_ns)
 
@@ -121,14 +122,6 @@ def catch_window(failure: Failure, episode: Episode, tolerance: Tolerance) -> tu
     if failure.onset_ns is None:
         return episode.start_ns, episode.end_ns
     return failure.onset_ns - tolerance.early_ns, failure.onset_ns + tolerance.late_ns
-
-
-def within(time_ns: Int64Array, spans: Sequence[tuple[int, int]]) -> BoolArray:
-    """Which of the sorted times lie in any of the spans, both ends included."""
-    inside = np.zeros(len(time_ns), dtype=np.bool_)
-    for start_ns, end_ns in spans:
-        inside[_rows(time_ns, start_ns, end_ns)] = True
-    return inside
 
 
 def _judge_execution(

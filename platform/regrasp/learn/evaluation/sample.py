@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.arrays import Float32Array, Float64Array, Int64Array
-from regrasp.learn.evaluation.protocol import Tolerance, catch_window, within
+from regrasp.learn.evaluation.protocol import Tolerance, catch_window
 from regrasp.learn.evaluation.truth import Truth, truth_of
 from regrasp.records import Example, Signals
+from regrasp.series import during
 
 Features = Callable[[Signals], Float32Array]
 
@@ -65,13 +66,13 @@ def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> I
     for failure in truth.failures:
         from_ns, to_ns = catch_window(failure, episode, tolerance)
         later_ns = (each.start_ns for each in truth.executions if each.start_ns > to_ns)
-        classes[within(time_ns, [(from_ns, next(later_ns, episode.end_ns))])] = UNCLEAR
+        classes[during(time_ns, [(from_ns, next(later_ns, episode.end_ns))])] = UNCLEAR
     for failure in truth.failures:
         span = (episode.start_ns, episode.end_ns)
         if failure.onset_ns is not None:
             reach_ns = tolerance.late_ns // 2
             span = (failure.onset_ns - reach_ns, failure.onset_ns + reach_ns)
-        classes[within(time_ns, [span])] = class_of[failure.cause or UNKNOWN_CAUSE]
+        classes[during(time_ns, [span])] = class_of[failure.cause or UNKNOWN_CAUSE]
     return classes
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE, RANK
+from regrasp.labels.force import BY_PEOPLE, RANK, says_whether_it_failed
+from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Episode, Example, LabelSource
-
-NO_FAILURE = "none"
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,9 @@ class _Span:
 def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
     """An episode's truth, or None if nobody but a model has said whether it failed."""
     statements = [
-        span for kind in ("failure", *KINDS_THAT_RULE_OUT_FAILURE) for span in _spans(example, kind)
+        each for each in example.labels if says_whether_it_failed(each) or each.kind == "outcome"
     ]
-    source = max((span.source for span in statements), key=RANK.__getitem__, default=None)
+    source = max((each.source for each in statements), key=RANK.__getitem__, default=None)
     if source is None or source == "model":
         return None
     failures = _failures(example, source)
@@ -128,7 +127,7 @@ def _executions(
     that begins while a failure lasts is no execution: it is neither clean nor where one began.
     """
     episode = example.episode
-    phases = [span for span in _spans(example, "phase") if span.source != "model"]
+    phases = [span for span in _spans(example, "phase") if span.source in BY_PEOPLE]
     if not phases or any(failure.onset_ns is None for failure in failures):
         return (Execution(episode.start_ns, episode.end_ns, next(iter(failures), None)),)
     stated = _stated_failures(example)

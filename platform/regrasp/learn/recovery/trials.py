@@ -29,7 +29,7 @@ class Trial:
     recovery: str
     worked: bool | None
     unsafe: bool
-    """Whether the episode's severity is critical, and nothing else was tried before."""
+    """Whether it was the first try, and the severity is critical or a safety violation followed."""
     reaction_ns: int | None
     """Since the onset, if that is known and this was the first try."""
     is_first: bool
@@ -49,6 +49,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
     outcomes = {each.end_ns: each.value for each in labels if each.kind == "recovery_outcome"}
     final = next((each.value for each in reversed(labels) if each.kind == "outcome"), None)
     is_critical = any((each.kind, each.value) == ("severity", "critical") for each in labels)
+    violations_ns = [x.start_ns or 0 for x in example.labels if x.kind == "safety_violation"]
     recoveries = [each for each in labels if each.kind == "recovery"]
     tried = []
     for recovery in sorted(recoveries, key=lambda each: each.start_ns or 0):
@@ -67,7 +68,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
             cause=failure.cause or UNKNOWN,
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
-            unsafe=is_critical and is_first,
+            unsafe=is_first and (is_critical or any(each >= start_ns for each in violations_ns)),
             reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
             is_first=is_first,
             start_ns=start_ns,
@@ -127,5 +128,6 @@ def _record(cause: str, recovery: str, trials: Sequence[Trial]) -> RecoveryRecor
         failed=failed,
         chance=chance,
         risk=risk,
+        unsafe=sum(each.unsafe for each in trials),
         merit=merit if failed < len(trials) else 0,
     )

@@ -4,17 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from regrasp.arrays import NS_PER_S
-from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE, RANK, clip, in_force
+from regrasp.labels.force import BY_PEOPLE, KINDS_THAT_RULE_OUT_FAILURE, RANK, clip, in_force
+from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Label, LabelSource, Severity
 
-NO_FAILURE = "none"
 EDGE_SLACK_NS = NS_PER_S // 2
 OVERLAP_SLACK_NS = NS_PER_S // 10
 SAME_EVENT_NS = NS_PER_S
 ONE_AT_A_TIME = ("phase", "failure", "recovery", "outcome")
 ONE_FOR_A_LOG = ("group", "split")
-BY_PEOPLE = ("import", "review")
 
 
 def find_label_conflicts(subject: Subject) -> Iterator[Finding]:

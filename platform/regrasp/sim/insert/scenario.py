@@ -16,5 +16,4 @@ SCENARIO = Scenario(
     reaction_s=0.2,
     limits=SafetySettings(max_force_n=80, max_speed_m_s=0.5, max_tilt_deg=15),
     commands=tuple(f"/joint_commands:position.{joint}" for joint in JOINTS[:3]),
-    rules=("contact",),
 )

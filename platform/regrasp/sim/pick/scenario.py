@@ -22,5 +22,4 @@ SCENARIO = Scenario(
         *(f"/joint_commands:position.{joint}" for joint in JOINTS[:-1]),
         "/joint_commands:effort.finger_left",
     ),
-    rules=("contact", "slip", "outcome"),
 )

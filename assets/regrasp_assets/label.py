@@ -1,0 +1,70 @@
+"""From episodes to labels: by people, by example, by rules and in space."""
+
+from collections import Counter
+from typing import Any
+
+import dagster as dg
+
+from regrasp.flow.label import label
+from regrasp.flow.labeller import label_by_example
+from regrasp.flow.review import store_reviews
+from regrasp.flow.spatial import label_in_space
+from regrasp.review.store import all_reviews
+from regrasp.review.verdicts import agreement_of
+from regrasp_assets.curate import episodes, logs, redacted_media
+from regrasp_assets.metadata import counts, preview, records, work_done
+from regrasp_assets.resources import HomeResource, profiles
+
+Result = dg.MaterializeResult[Any]
+
+
+@dg.asset(partitions_def=profiles, deps=[logs], group_name="collect", kinds={"deltalake"})
+def reviewed_labels(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """What reviewers said, in Label Studio or a spreadsheet. It overrules every other source."""
+    state = home.open(context.partition_key)
+    tally, reviews = store_reviews(state), all_reviews(state.folder)
+    return dg.MaterializeResult(
+        metadata=work_done(state, tally, "labels")
+        | {"reviews": len(reviews), "agreement": records([agreement_of(reviews)])}
+    )
+
+
+@dg.asset(
+    partitions_def=profiles,
+    deps=[episodes, reviewed_labels],
+    group_name="curate",
+    kinds={"ray", "scikitlearn"},
+)
+def labeller(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """Learns from what people labelled outside the test split, and labels the other episodes."""
+    state = home.open(context.partition_key)
+    tally, examples = label_by_example(state)
+    rows = state.read("labels", state.passed("cut"), ["labeller"])
+    return dg.MaterializeResult(
+        metadata=work_done(state, tally, "labels")
+        | {"learned from episodes": examples, "by kind": counts(rows, "kind", "version")}
+    )
+
+
+@dg.asset(
+    partitions_def=profiles,
+    deps=[redacted_media, labeller],
+    group_name="curate",
+    kinds={"ray", "deltalake"},
+)
+def labels(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+    """Adds what the robot's own topics and physical rules say, and the labels in space."""
+    state = home.open(context.partition_key)
+    tally, spatial = label(state), label_in_space(state)
+    rows = state.read("labels", state.passed("rules"))
+    receipts = state.ledger.receipts("spatial").values()
+    missing = Counter(why for each in receipts for why in each.details.get("missing", [each.error]))
+    return dg.MaterializeResult(
+        metadata=work_done(state, tally, "labels")
+        | {
+            "labels": len(rows),
+            "by kind and source": counts(rows, "kind", "source"),
+            "logs labelled in space": spatial.done + spatial.cached,
+            "missing in space": preview([{"why": why, "logs": n} for why, n in missing.items()]),
+        }
+    )

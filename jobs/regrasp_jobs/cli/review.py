@@ -1,0 +1,123 @@
+"""Commands for looking at episodes: review push, review pull and view."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from regrasp.errors import UsageError
+from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile
+from regrasp_jobs.cli.output import answering
+
+if TYPE_CHECKING:
+    from regrasp.home import ProfileFolder
+    from regrasp.review.studio import Studio
+
+review = Typer(no_args_is_help=True, help="Have people correct the doubtful labels.")
+
+Sheet = Annotated[
+    Path | None,
+    Option("--csv", help="A spreadsheet. Default: LABEL_STUDIO_URL if set, else NAME-review.csv."),
+]
+
+
+@review.command()
+def push(
+    name: OnlyProfile = None,
+    episodes: Annotated[int, Option("--episodes", "--limit", min=1, help="How many.")] = 20,
+    second_opinion: Annotated[
+        bool, Option("--second-opinion", help="Send those that one person has reviewed.")
+    ] = False,
+    csv: Sheet = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send the episodes whose labels are most in doubt, pre-labelled. Disputes go first."""
+    with answering(as_json) as output:
+        from regrasp.flow import review
+        from regrasp.flow.state import State
+        from regrasp.home import Home
+
+        folder = Home.at(home).only(name)
+        with folder.lock():
+            to = _counterpart(folder, csv)
+            sent, place = review.push(State(folder), episodes, to, second_opinion=second_opinion)
+        output.json({"episodes": sent, "place": place or None})
+        rows = ((each.log, "disputed" if each.disputed else f"{each.doubt:.0%}") for each in sent)
+        output.table("Sent", ("episode", "doubt"), rows)
+        output.say(f"\nReview them at {place}" if sent else "No episode is waiting for a review.")
+
+
+@review.command()
+def pull(
+    name: OnlyProfile = None,
+    csv: Sheet = None,
+    by: Annotated[
+        str | None, Option(metavar="NAME", help="Sign every unsigned episode of the spreadsheet.")
+    ] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bring back the reviews, for the next run to release. Pulling twice does no harm."""
+    with answering(as_json) as output:
+        from regrasp.flow.review import fetch, pull_sheet
+        from regrasp.flow.state import State
+        from regrasp.home import Home
+        from regrasp.review.store import add_reviews, all_reviews
+        from regrasp.review.verdicts import agreement_of
+
+        folder = Home.at(home).only(name)
+        source = _counterpart(folder, csv)
+        with folder.lock():
+            if isinstance(source, Path):
+                new = pull_sheet(State(folder), source, by)
+            else:
+                new = add_reviews(folder, fetch(folder, source))
+        reviews = all_reviews(folder)
+        agreement = agreement_of(reviews)
+        output.json({"new": len(new), "reviews": len(reviews), "agreement": agreement})
+        kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
+        agreed = agreement.pairs and f"{agreement.share:.0%} of {agreement.pairs} pairs{kappa}"
+        disputed = (
+            agreement.disputed and f"{len(agreement.disputed)}, which the next push sends back"
+        )
+        facts = {"Reviews": f"{len(new)} new, {len(reviews)} in all", "Agreement": agreed or None}
+        output.facts({**facts, "Disputed": disputed or None})
+
+
+def view(
+    episode: Annotated[str, Argument(help="An id, a log's name, or NAME#N for its Nth episode.")],
+    where: Annotated[
+        str | None, Option("--in", "--name", help="A profile or a pin. Default: any profile.")
+    ] = None,
+    model: Annotated[str | None, Option(help="Whose score to show. Default: the newest.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", "--save", help="Save an .rrd, as without a display it must.")
+    ] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Open an episode in Rerun: cameras, clouds, poses, signals, labels and the model's score."""
+    with answering(as_json) as output:
+        from regrasp.flow.view import exhibit_of
+        from regrasp.home import Home
+        from regrasp.report.recording import record
+
+        exhibit = exhibit_of(Home.at(home), episode, where, model)
+        has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        path = out or (None if has_display else Path(f"{exhibit.episode.episode_id}.rrd"))
+        if path and not path.absolute().parent.is_dir():
+            raise UsageError(f"{path.parent}: no such folder. Make it, or save elsewhere.")
+        record(exhibit, path)
+        output.json({"episode": exhibit.episode.episode_id, "path": path and path.absolute()})
+        output.facts(
+            {"Episode": exhibit.episode.episode_id, "Log": exhibit.episode.log, "Saved": path}
+        )
+
+
+def _counterpart(folder: "ProfileFolder", csv: Path | None) -> "Studio | Path":
+    from regrasp.review.studio import Studio
+
+    return csv or Studio.from_environment() or Path(f"{folder.name}-review.csv")

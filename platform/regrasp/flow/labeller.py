@@ -1,0 +1,85 @@
+"""Fit the labeller on what people labelled outside the test split, and label the rest."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from regrasp.flow.curated import Current
+from regrasp.flow.state import State
+from regrasp.flow.work import Job, Step, Tally, is_due, run_step
+from regrasp.labels.force import BY_PEOPLE, says_whether_it_failed
+from regrasp.lake.examples import Examples
+from regrasp.lake.files import LogWriter
+from regrasp.lake.signals import read_signals
+from regrasp.progress import activity
+from regrasp.records import Episode
+from regrasp.stored import content_key
+
+if TYPE_CHECKING:
+    from regrasp.labels.labeller.labeller import Labeller
+
+LABELLER = Step("labeller", version=1, activity="Labelling by example", upstream=("align",))
+FEWEST_EXAMPLES = 3
+MOST_CHANNELS = 128
+VERSION_DIGITS = 12
+
+
+def label_by_example(state: State) -> tuple[Tally, int]:
+    """Also how many episodes it learned from. It is not stored: the same ones give it again."""
+    current = Current.of(state, "cut", steps=("import", "cut", "review"))
+    by_people = {
+        key: [each for each in labels if each.source in BY_PEOPLE]
+        for key, labels in current.labels.items()
+    }
+    known, unknown = [], defaultdict(list)
+    for episode in sorted(current.episodes, key=lambda each: each.episode_id):
+        if not any(map(says_whether_it_failed, by_people.get(episode.episode_id, ()))):
+            unknown[episode.log_id].append((episode.start_ns, episode.end_ns))
+        elif episode.split != "test":
+            known.append(episode)
+    if len(known) < FEWEST_EXAMPLES or not unknown or not state.profile.labels.by_example:
+        return run_step(state, LABELLER, {}, partial(_label, None, ())), 0
+
+    aligned = state.ledger.receipts("align")
+    files = {each.log_id: aligned[each.log_id].files for each in known}
+    examples = Examples(state.folder.lake, _channels(state, known), tuple(known), by_people, files)
+    lessons = [
+        (replace(each, log=""), by_people[each.episode_id], files[each.log_id]) for each in known
+    ]
+    version = content_key(
+        LABELLER.version, [(e, said, [f.row_hash for f in own]) for e, said, own in lessons]
+    )
+    inputs = {log_id: (version[:VERSION_DIGITS], spans) for log_id, spans in unknown.items()}
+    labeller = None
+    if is_due(state, LABELLER, inputs):
+        from regrasp.labels.labeller.labeller import Labeller
+
+        with activity(f"Learning from {len(known)} labelled episodes"):
+            labeller = Labeller.fit(examples)
+    return run_step(state, LABELLER, inputs, partial(_label, labeller, examples.channels)), len(
+        known
+    )
+
+
+def _channels(state: State, episodes: Sequence[Episode]) -> tuple[str, ...]:
+    """If there are too many, the widest streams give up their last."""
+    aligned, by_stream = state.ledger.receipts("align"), defaultdict(list)
+    for name in sorted(
+        {name for each in episodes for name in aligned[each.log_id].details["channels"]}
+    ):
+        by_stream[name.rpartition(":")[0]].append(name)
+    ranked = sorted(
+        (place, name) for names in by_stream.values() for place, name in enumerate(names)
+    )
+    return tuple(sorted(name for _, name in ranked[:MOST_CHANNELS]))
+
+
+def _label(
+    labeller: "Labeller | None", channels: Sequence[str], job: Job, writer: LogWriter
+) -> None:
+    version, spans = job.inputs
+    for start_ns, end_ns in spans if labeller else ():
+        signals = read_signals(job.lake, job.files, start_ns, end_ns, channels)
+        writer.write_records("labels", labeller.label(signals, version) if labeller else ())

@@ -1,0 +1,35 @@
+"""Which episodes most need a person's look."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from regrasp.labels.force import BY_PEOPLE, says_whether_it_failed
+from regrasp.records import Episode, Label
+
+DECISIVE_KINDS = ("failure", "outcome")
+TRUST_IN_RULES = 0.5
+"""A rule's confidence is of what it saw. It cannot tell what it missed."""
+
+
+def doubt_of(labels: Sequence[Label]) -> float:
+    """The chance that the labels are wrong about whether and how it failed. Silence gives 1."""
+    by_people = [
+        each for each in labels if each.source in BY_PEOPLE and says_whether_it_failed(each)
+    ]
+    by_model = [each for each in labels if each.source == "model" and each.kind in DECISIVE_KINDS]
+    chances = [each.confidence for each in by_people or by_model] or [
+        TRUST_IN_RULES * each.confidence for each in labels if each.kind in DECISIVE_KINDS
+    ]
+    return 1 - min(chances, default=0.0)
+
+
+def in_order(
+    episodes: Sequence[Episode], labels: Mapping[str, Sequence[Label]], disputed: Collection[str]
+) -> list[Episode]:
+    """Disputes, then by doubt. Equals take turns by group, so that a few cover every day."""
+    turns: dict[str, int] = {}
+    ranked = []
+    for episode in sorted(episodes, key=lambda each: each.episode_id):
+        turns[episode.group] = turns.get(episode.group, 0) + 1
+        doubt = doubt_of(labels[episode.episode_id])
+        ranked.append(((episode.episode_id not in disputed, -doubt, turns[episode.group]), episode))
+    return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]

@@ -1,0 +1,114 @@
+"""What reviewers said of episodes, and how far they agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import combinations
+
+from regrasp.arrays import NS_PER_S
+from regrasp.labels.force import STORY
+from regrasp.labels.words import NO_FAILURE
+from regrasp.records import Episode, Label
+
+SAME_ONSET_NS = NS_PER_S
+DISPUTED = 0.5
+"""The confidence of labels that as many reviewers contradict as share."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """One person's story of one episode. What it leaves out did not happen."""
+
+    episode_id: str
+    log_id: str
+    start_ns: int
+    end_ns: int
+    reviewer: str
+    at: datetime
+    labels: tuple[Label, ...]
+
+    @classmethod
+    def of(cls, episode: Episode, reviewer: str, at: datetime, said: Iterable[Label]) -> "Review":
+        """Times are kept within the episode, and a label without them spans it."""
+        span = episode.start_ns, episode.end_ns
+
+        def placed(label: Label) -> Label:
+            times = span if label.start_ns is None else (label.start_ns, label.end_ns or 0)
+            start_ns, end_ns = (min(max(each, span[0]), span[1]) for each in times)
+            return Label(label.kind, label.value, start_ns, max(start_ns, end_ns))
+
+        labels = {placed(each) for each in said if each.kind in STORY and each.value != NO_FAILURE}
+        ordered = sorted(
+            labels, key=lambda each: (each.start_ns, each.kind, each.value, each.end_ns)
+        )
+        return cls(episode.episode_id, episode.log_id, *span, reviewer, at, tuple(ordered))
+
+    @property
+    def failures(self) -> list[Label]:
+        return [each for each in self.labels if each.kind == "failure"]
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        """The causes in order, and the outcome."""
+        outcomes = (each.value for each in self.labels if each.kind == "outcome")
+        return *(each.value for each in self.failures), *outcomes
+
+    def agrees_with(self, other: "Review") -> bool:
+        return self.gist == other.gist and all(
+            abs((ours.start_ns or 0) - (theirs.start_ns or 0)) <= SAME_ONSET_NS
+            for ours, theirs in zip(self.failures, other.failures, strict=False)
+        )
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Over each pair of reviewers of an episode. Kappa is Scott's, on causes and outcome."""
+
+    pairs: int
+    share: float | None
+    kappa: float | None
+    disputed: tuple[str, ...]
+
+
+def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
+    """By episode, each reviewer's last word, the oldest first."""
+    words: defaultdict[str, dict[str, Review]] = defaultdict(dict)
+    for review in sorted(reviews, key=lambda each: each.at):
+        words[review.episode_id].pop(review.reviewer.casefold(), None)
+        words[review.episode_id][review.reviewer.casefold()] = review
+    return {episode_id: list(said.values()) for episode_id, said in words.items()}
+
+
+def labels_from(reviews: Iterable[Review]) -> Iterator[Label]:
+    """Of each episode, those of the newest review among the most that agree."""
+    for said in newest_of_each(reviews).values():
+        review, is_disputed = _settle(said)
+        span = review.start_ns, review.end_ns
+        labels = [*review.labels, Label("reviewed", review.reviewer, *span)]
+        labels += [] if review.failures else [Label("failure", NO_FAILURE, *span)]
+        version = f"{review.reviewer} {review.at:%Y-%m-%dT%H:%M:%SZ}"
+        confidence = DISPUTED if is_disputed else 1.0
+        for label in labels:
+            yield replace(label, source="review", version=version, confidence=confidence)
+
+
+def agreement_of(reviews: Iterable[Review]) -> Agreement:
+    by_episode = newest_of_each(reviews)
+    disputed = tuple(key for key, said in by_episode.items() if _settle(said)[1])
+    pairs = [pair for said in by_episode.values() for pair in combinations(said, 2)]
+    if not pairs:
+        return Agreement(0, None, None, disputed)
+    share = sum(a.agrees_with(b) for a, b in pairs) / len(pairs)
+    gists = Counter(review.gist for pair in pairs for review in pair)
+    by_chance = sum((count / gists.total()) ** 2 for count in gists.values())
+    kappa = (share - by_chance) / (1 - by_chance) if by_chance < 1 else None
+    return Agreement(len(pairs), share, kappa, disputed)
+
+
+def _settle(said: Sequence[Review]) -> tuple[Review, bool]:
+    def backing(review: Review) -> int:
+        return sum(map(review.agrees_with, said))
+
+    best = max(reversed(said), key=backing)
+    return best, 2 * backing(best) <= len(said)

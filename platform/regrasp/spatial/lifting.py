@@ -1,0 +1,39 @@
+"""Carry boxes between space and the images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regrasp.arrays import Float64Array
+from regrasp.spatial.clusters import clusters_of
+from regrasp.spatial.geometry import Box
+from regrasp.spatial.views import Sensor, View
+
+EDGE_STEPS = np.linspace(0, 1, 17)[:, None, None]
+EDGES = np.array([(a, a | bit) for bit in (1, 2, 4) for a in range(8) if not a & bit]).T
+TORSO = (1.5, 3.0)
+"""From and to how many face heights below a face's top its body is taken. The face is masked."""
+
+
+def image_box(camera: Sensor, place: int, box: Box) -> dict[str, float] | None:
+    """Left, top, right and bottom of what an image shows of a box, which may reach behind it."""
+    first, second = box.corners[EDGES]
+    pixels = camera.project(place, (first + EDGE_STEPS * (second - first)).reshape(-1, 3)) + 0.5
+    pixels = pixels[np.isfinite(pixels[:, 0])].clip(0, camera.size)
+    if not len(pixels) or np.ptp(pixels, axis=0).min() < 1:
+        return None
+    sides = np.concatenate([pixels.min(axis=0), pixels.max(axis=0)]).tolist()
+    return dict(zip(("left", "top", "right", "bottom"), sides, strict=True))
+
+
+def points_behind(
+    view: View, points: Float64Array, camera: Sensor, sides: Sequence[float], is_face: bool
+) -> Float64Array | None:
+    """Of the points that a camera shows within a box, the largest cluster."""
+    left, top, right, bottom = sides
+    if is_face:
+        top, bottom = (top + each * (bottom - top) for each in TORSO)
+    place = int(np.abs(camera.time_ns - view.time_ns).argmin())
+    pixels = camera.project(place, points) + 0.5
+    inside = ((pixels >= (left, top)) & (pixels <= (right, bottom))).all(axis=1)
+    return max(clusters_of(view, points[inside]), key=len, default=None)
