@@ -5,13 +5,14 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from regrasp.flow.align import align
-from regrasp.flow.episodes import make_episodes
+from regrasp.flow.align import ALIGN, align
+from regrasp.flow.episodes import CUT, make_episodes
 from regrasp.flow.imports import import_warnings, store_imports
-from regrasp.flow.ingest import ingest
-from regrasp.flow.intake import take_in
-from regrasp.flow.redact import redact
-from regrasp_assets.metadata import counts, preview, records, work_done
+from regrasp.flow.ingest import INGEST, ingest
+from regrasp.flow.intake import hours_since_newest, take_in
+from regrasp.flow.redact import REDACT, redact
+from regrasp.profile.load import load_profile
+from regrasp_assets.metadata import counts, preview, records, version_of, work_done
 from regrasp_assets.resources import HomeResource, profiles
 
 MOST_REFUSALS_SHOWN = 200
@@ -22,15 +23,31 @@ class IntakeConfig(dg.Config):
     settle_s: float = Field(0, description="A log written to more recently than this must wait.")
 
 
-@dg.asset(partitions_def=profiles, group_name="collect", kinds={"file"})
+@dg.asset(
+    partitions_def=profiles,
+    group_name="collect",
+    kinds={"file"},
+    check_specs=[
+        dg.AssetCheckSpec("fresh", asset="logs", description="The robots still send logs.")
+    ],
+)
 def logs(context: dg.AssetExecutionContext, config: IntakeConfig, home: HomeResource) -> Result:
     """The recordings in the profile's source, each known by its SHA-256. None is copied."""
-    arrivals = take_in(home.lock(context.partition_key), config.settle_s)
+    folder = home.lock(context.partition_key)
+    arrivals = take_in(folder, config.settle_s)
+    age_h = hours_since_newest(arrivals)
+    fresh = dg.AssetCheckResult(
+        passed=age_h <= load_profile(folder.profile_file).flow.stale_after_h,
+        severity=dg.AssetCheckSeverity.WARN,
+        metadata={"hours since the newest log": round(age_h, 1)},
+    )
     rows = [
         {"log": each.source.name, "format": each.source.format, "sha256": each.log_id}
         for each in arrivals
     ]
-    return dg.MaterializeResult(metadata={"logs": len(rows), "preview": preview(rows)})
+    return dg.MaterializeResult(
+        metadata={"logs": len(rows), "preview": preview(rows)}, check_results=[fresh]
+    )
 
 
 @dg.asset(partitions_def=profiles, deps=[logs], group_name="collect", kinds={"csv", "deltalake"})
@@ -46,7 +63,13 @@ def imported_labels(context: dg.AssetExecutionContext, home: HomeResource) -> Re
     )
 
 
-@dg.asset(partitions_def=profiles, deps=[logs], group_name="collect", kinds={"ray", "deltalake"})
+@dg.asset(
+    partitions_def=profiles,
+    deps=[logs],
+    group_name="collect",
+    kinds={"ray", "deltalake"},
+    code_version=version_of(INGEST),
+)
 def streams(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
     """Each log's streams at their native rates. A bad file is refused, and the rest go on."""
     state = home.open(context.partition_key)
@@ -68,6 +91,7 @@ def streams(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
 @dg.asset(
     partitions_def=profiles,
     deps=[streams, imported_labels],
+    code_version=version_of(ALIGN, CUT),
     group_name="curate",
     kinds={"ray", "deltalake"},
 )
@@ -89,7 +113,13 @@ def episodes(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
     )
 
 
-@dg.asset(partitions_def=profiles, deps=[episodes], group_name="curate", kinds={"ray", "onnx"})
+@dg.asset(
+    partitions_def=profiles,
+    deps=[episodes],
+    group_name="curate",
+    kinds={"ray", "onnx"},
+    code_version=version_of(REDACT),
+)
 def redacted_media(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
     """Frames with faces, text and plates masked. If masking fails, the log has no media."""
     state = home.open(context.partition_key)

@@ -23,6 +23,6 @@ def fleet(context: dg.AssetExecutionContext, home: HomeResource) -> dg.Materiali
             "cycles": survey.cycles,
             "alerts": len(survey.alerts),
             "most urgent": records(survey.alerts),
-            "delta table": dg.MetadataValue.path(state.folder.lake / "alerts"),
+            "delta table": dg.MetadataValue.path(str(state.folder.lake / "alerts")),
         }
     )

@@ -5,14 +5,14 @@ from typing import Any
 
 import dagster as dg
 
-from regrasp.flow.label import label
-from regrasp.flow.labeller import label_by_example
+from regrasp.flow.label import RULES, label
+from regrasp.flow.labeller import LABELLER, label_by_example
 from regrasp.flow.review import store_reviews
-from regrasp.flow.spatial import label_in_space
+from regrasp.flow.spatial import SPATIAL, label_in_space
 from regrasp.review.store import all_reviews
 from regrasp.review.verdicts import agreement_of
 from regrasp_assets.curate import episodes, logs, redacted_media
-from regrasp_assets.metadata import counts, preview, records, work_done
+from regrasp_assets.metadata import counts, preview, records, version_of, work_done
 from regrasp_assets.resources import HomeResource, profiles
 
 Result = dg.MaterializeResult[Any]
@@ -32,6 +32,7 @@ def reviewed_labels(context: dg.AssetExecutionContext, home: HomeResource) -> Re
 @dg.asset(
     partitions_def=profiles,
     deps=[episodes, reviewed_labels],
+    code_version=version_of(LABELLER),
     group_name="curate",
     kinds={"ray", "scikitlearn"},
 )
@@ -49,6 +50,7 @@ def labeller(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
 @dg.asset(
     partitions_def=profiles,
     deps=[redacted_media, labeller],
+    code_version=version_of(RULES, SPATIAL),
     group_name="curate",
     kinds={"ray", "deltalake"},
 )

@@ -6,12 +6,12 @@ from typing import Any
 import dagster as dg
 
 from regrasp.flow.gate import last_screening, screen
-from regrasp.flow.train import Training
+from regrasp.flow.need import why_train
 from regrasp.learn.evaluation.summary import summary
 from regrasp_assets.links import Links
 from regrasp_assets.metadata import Metadata, preview
 from regrasp_assets.release import release
-from regrasp_assets.resources import HomeResource, profiles
+from regrasp_assets.resources import HomeResource, TrainingResource, profiles
 
 Result = dg.MaterializeResult[Any]
 
@@ -24,13 +24,19 @@ Result = dg.MaterializeResult[Any]
     output_required=False,
 )
 def model(
-    context: dg.AssetExecutionContext, home: HomeResource
+    context: dg.AssetExecutionContext, home: HomeResource, run: TrainingResource
 ) -> Iterator[Result | dg.AssetObservation]:
     """Notices a failure, names its cause and chooses a recovery. Too few episodes give none."""
-    training = Training.newest(home.open(context.partition_key))
-    training.train()
-    metadata = {"release": training.release.pin, **training.settings.model_dump(mode="json")}
-    if reason := training.why_no_model():
+    state = home.open(context.partition_key)
+    training = run.of(state)
+    if why := why_train(state, training) if run.only_if_needed else "It was asked for.":
+        training.train()
+    metadata = {
+        "release": training.release.pin,
+        "why": why,
+        **training.settings.model_dump(mode="json"),
+    }
+    if reason := training.why_no_model() if why else "Too little has changed since the last one.":
         context.log.warning(f"No model: {reason}")
         yield dg.AssetObservation(
             context.asset_key, partition=context.partition_key, metadata={"no model": reason}
@@ -40,9 +46,11 @@ def model(
 
 
 @dg.asset(partitions_def=profiles, deps=[model], group_name="learn", kinds={"scikitlearn"})
-def evaluation(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+def evaluation(
+    context: dg.AssetExecutionContext, home: HomeResource, run: TrainingResource
+) -> Result:
     """Scores on held-out groups, beside a random forest and a model that sees only elapsed time."""
-    scores = Training.newest(home.open(context.partition_key)).evaluate()
+    scores = run.of(home.open(context.partition_key)).evaluate()
     headline = scores.model_dump(include={"auroc", "caught", "named", "false_alarms_per_hour"})
     metadata: Metadata = {name: value for name, value in headline.items() if value is not None}
     for table in summary(scores):
@@ -53,9 +61,11 @@ def evaluation(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
 
 
 @dg.asset(partitions_def=profiles, deps=[evaluation], group_name="learn", kinds={"mlflow"})
-def registration(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+def registration(
+    context: dg.AssetExecutionContext, home: HomeResource, run: TrainingResource
+) -> Result:
     """The model in MLflow, with its signature, scores, release digest, profile, code and seed."""
-    entry = Training.newest(home.open(context.partition_key)).register()
+    entry = run.of(home.open(context.partition_key)).register()
     mlflow = Links.of(home.home).mlflow
     return dg.MaterializeResult(
         metadata={
@@ -74,9 +84,11 @@ def registration(context: dg.AssetExecutionContext, home: HomeResource) -> Resul
 
 
 @dg.asset(partitions_def=profiles, deps=[registration], group_name="learn", kinds={"mlflow"})
-def candidate(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
+def candidate(
+    context: dg.AssetExecutionContext, home: HomeResource, run: TrainingResource
+) -> Result:
     """A model within the safety limits, and no worse than the champion, awaits approval."""
-    entry = Training.newest(home.open(context.partition_key)).register()
+    entry = run.of(home.open(context.partition_key)).register()
     screening = last_screening(home.home, entry) or screen(home.home, entry)
     gates = [
         {"gate": gate.name, "result": gate.verdict, "detail": gate.detail}

@@ -9,7 +9,7 @@ import dagster as dg
 import pyarrow as pa
 
 from regrasp.flow.state import State
-from regrasp.flow.work import Tally
+from regrasp.flow.work import Step, Tally
 
 PREVIEW_ROWS = 15
 Metadata = dict[str, Any]
@@ -42,11 +42,16 @@ def records(items: Iterable[Any], limit: int = PREVIEW_ROWS) -> dg.MetadataValue
     return preview([asdict(item) for item in items], limit)
 
 
+def version_of(*steps: Step) -> str:
+    """An asset's code version. When it changes, the UI marks the asset as due for a backfill."""
+    return " ".join(f"{step.name} {step.version}" for step in steps)
+
+
 def work_done(state: State, tally: Tally, table: str) -> Metadata:
     """What a step did in this run, and the Delta table that holds the result."""
     return {
         "logs done": tally.done,
         "logs cached": tally.cached,
         "logs failed": tally.failed,
-        "delta table": dg.MetadataValue.path(state.folder.lake / table),
+        "delta table": dg.MetadataValue.path(str(state.folder.lake / table)),
     }

@@ -5,14 +5,14 @@ from typing import Any
 
 import dagster as dg
 
-from regrasp.flow.check import check, last_findings
+from regrasp.flow.check import CHECK, check, last_findings
 from regrasp.flow.release import make_release
 from regrasp.flow.report import write_report
 from regrasp.lake.release import manifest_path
 from regrasp.quality.suites import SUITES, SuiteResult
 from regrasp_assets.label import labels
 from regrasp_assets.links import Links
-from regrasp_assets.metadata import Metadata, counts, preview
+from regrasp_assets.metadata import Metadata, counts, preview, version_of
 from regrasp_assets.resources import HomeResource, profiles
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
@@ -21,6 +21,7 @@ Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 @dg.asset(
     partitions_def=profiles,
     deps=[labels],
+    code_version=version_of(CHECK),
     group_name="version",
     kinds={"ray", "greatexpectations"},
     check_specs=[

@@ -4,12 +4,30 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import dagster as dg
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from regrasp.flow.state import State
+from regrasp.flow.train import Training
 from regrasp.home import Home, ProfileFolder
 
 profiles = dg.DynamicPartitionsDefinition(name="profiles")
+
+
+class TrainingResource(dg.ConfigurableResource["TrainingResource"]):
+    """Settings of one run, for the launchpad. What is left out is the profile's."""
+
+    seed: int | None = None
+    workers: int | None = None
+    gpus: float | None = Field(
+        default=None, description="The share of a GPU that each worker takes."
+    )
+    only_if_needed: bool = Field(
+        default=False, description="Train only on enough new data, or on drift."
+    )
+
+    def of(self, state: State) -> Training:
+        changes = self.model_dump(include={"seed", "workers", "gpus"}, exclude_none=True)
+        return Training.newest(state, **changes)
 
 
 class HomeResource(dg.ConfigurableResource["HomeResource"]):

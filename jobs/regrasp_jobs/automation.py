@@ -1,10 +1,12 @@
 """What starts runs when nobody is watching."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 
 import dagster as dg
+import requests
 
 from regrasp.errors import RegraspError
 from regrasp.flow.intake import settled_fingerprint
@@ -13,12 +15,13 @@ from regrasp.review.store import add_reviews, all_reviews
 from regrasp.review.studio import Studio
 from regrasp.stored import content_key
 from regrasp_assets.curate import IntakeConfig
-from regrasp_assets.resources import HomeResource, profiles
-from regrasp_jobs.jobs import flow, watch
+from regrasp_assets.resources import HomeResource, TrainingResource, profiles
+from regrasp_jobs.jobs import FLOW, WATCH
 
 SETTLE_S = 30.0
 POLL_S = 30
 REVIEWS_POLL_S = 600
+WEBHOOK_TIMEOUT_S = 20
 
 
 @dg.sensor(minimum_interval_seconds=POLL_S, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -29,7 +32,7 @@ def new_profiles(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.
     return dg.SensorResult(dynamic_partitions_requests=[profiles.build_add_request(new)])
 
 
-@dg.sensor(job=flow, minimum_interval_seconds=POLL_S)
+@dg.sensor(job_name=FLOW, minimum_interval_seconds=POLL_S)
 def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
     """Runs a profile when its logs, labels or settings have changed and stopped growing."""
     seen = json.loads(context.cursor or "{}")
@@ -37,7 +40,7 @@ def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Sens
     for name in _partitions(context.instance, home):
         try:
             fingerprint = settled_fingerprint(home.home.folder(name), SETTLE_S)
-        except RegraspError as error:
+        except (RegraspError, OSError) as error:
             context.log.warning(str(error))
             continue
         if fingerprint and fingerprint != seen.get(name):
@@ -46,7 +49,7 @@ def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Sens
     return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))
 
 
-@dg.sensor(job=flow, minimum_interval_seconds=REVIEWS_POLL_S)
+@dg.sensor(job_name=FLOW, minimum_interval_seconds=REVIEWS_POLL_S)
 def new_reviews(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
     """Pulls from Label Studio, and runs a profile whose reviews have changed."""
     seen, studio, changed = json.loads(context.cursor or "{}"), Studio.from_environment(), []
@@ -62,18 +65,34 @@ def new_reviews(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.S
     return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))
 
 
-@dg.schedule(job=flow, cron_schedule="0 2 * * *", execution_timezone="UTC")
+@dg.schedule(job_name=FLOW, cron_schedule="0 2 * * *", execution_timezone="UTC")
 def nightly(context: dg.ScheduleEvaluationContext, home: HomeResource) -> Iterator[dg.RunRequest]:
     """Runs every profile at 02:00 UTC."""
     yield from map(_request, _partitions(context.instance, home))
 
 
-@dg.schedule(job=watch, cron_schedule="0 5 * * *", execution_timezone="UTC")
+@dg.schedule(job_name=WATCH, cron_schedule="0 5 * * *", execution_timezone="UTC")
 def daily_fleet(
     context: dg.ScheduleEvaluationContext, home: HomeResource
 ) -> Iterator[dg.RunRequest]:
     """Compares every profile's cycles at 05:00 UTC."""
     yield from (dg.RunRequest(partition_key=name) for name in _partitions(context.instance, home))
+
+
+@dg.run_failure_sensor(
+    monitor_all_code_locations=True, default_status=dg.DefaultSensorStatus.RUNNING
+)
+def failed_runs(context: dg.RunFailureSensorContext) -> None:
+    """Posts each failed run as JSON to REGRASP_WEBHOOK_URL, if that is set."""
+    if url := os.environ.get("REGRASP_WEBHOOK_URL"):
+        run = context.dagster_run
+        # An error's own text may quote a log, so it stays in Dagster.
+        steps = [each.step_key for each in context.get_step_failure_events()]
+        about = {"profile": context.partition_key, "run": run.run_id, "steps": steps}
+        text = f"regrasp: the {run.job_name} run of {context.partition_key} failed."
+        requests.post(
+            url, json={"text": text, **about}, timeout=WEBHOOK_TIMEOUT_S
+        ).raise_for_status()
 
 
 def _partitions(instance: dg.DagsterInstance, home: HomeResource) -> list[str]:
@@ -82,5 +101,8 @@ def _partitions(instance: dg.DagsterInstance, home: HomeResource) -> list[str]:
 
 
 def _request(name: str) -> dg.RunRequest:
-    config = dg.RunConfig(ops={"logs": IntakeConfig(settle_s=SETTLE_S)})
+    config = dg.RunConfig(
+        ops={"logs": IntakeConfig(settle_s=SETTLE_S)},
+        resources={"run": TrainingResource(only_if_needed=True)},
+    )
     return dg.RunRequest(partition_key=name, run_config=config)

@@ -4,18 +4,25 @@ import dagster as dg
 
 from regrasp.home import Home
 from regrasp_assets import curate, fleet, label, learn, release
-from regrasp_assets.resources import HomeResource
-from regrasp_jobs.automation import daily_fleet, new_logs, new_profiles, new_reviews, nightly
-from regrasp_jobs.jobs import flow, watch
+from regrasp_assets.resources import HomeResource, TrainingResource
+from regrasp_jobs.automation import (
+    daily_fleet,
+    failed_runs,
+    new_logs,
+    new_profiles,
+    new_reviews,
+    nightly,
+)
+from regrasp_jobs.jobs import PATIENTLY, jobs_with
 
 
-def definitions_for(home: Home) -> dg.Definitions:
+def definitions_for(home: Home, retries: dg.RetryPolicy | None = PATIENTLY) -> dg.Definitions:
     return dg.Definitions(
         assets=dg.load_assets_from_modules([curate, label, release, learn, fleet]),
-        jobs=[flow, watch],
-        sensors=[new_profiles, new_logs, new_reviews],
+        jobs=list(jobs_with(retries)),
+        sensors=[new_profiles, new_logs, new_reviews, failed_runs],
         schedules=[nightly, daily_fleet],
-        resources={"home": HomeResource(path=str(home.path))},
+        resources={"home": HomeResource(path=str(home.path)), "run": TrainingResource()},
         executor=dg.in_process_executor,
     )
 

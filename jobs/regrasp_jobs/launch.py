@@ -1,5 +1,6 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
+import os
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from regrasp.flow.profiles import set_up_profile
 from regrasp.flow.state import State
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.ledger import Ledger
+from regrasp.stored import write_whole
 from regrasp_assets.resources import profiles
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.jobs import flow, watch
+from regrasp_jobs.jobs import FLOW, WATCH
 
+POSTGRES = "DAGSTER_POSTGRES_URL"
 # The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -36,8 +39,13 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     # Two first runs at once would both create Dagster's tables.
     with FileLock(home.dagster / ".lock"):
         settings = home.dagster / "dagster.yaml"
-        if not settings.exists():
-            settings.write_bytes((files("regrasp_jobs") / "dagster.yaml").read_bytes())
+        text = (
+            settings if settings.exists() else files("regrasp_jobs") / "dagster.yaml"
+        ).read_text()
+        if os.environ.get(POSTGRES) and "\nstorage:" not in text:
+            text += f"storage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES}\n"
+        if not settings.exists() or text != settings.read_text():
+            write_whole(settings, text.encode())
         instance = dg.DagsterInstance.from_config(str(home.dagster))
         instance.add_dynamic_partitions(str(profiles.name), home.names())
     return instance
@@ -48,9 +56,7 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
     with folder.lock():
         set_up_profile(folder, logs, profile)
         keys_before = {receipt.key for receipt in Ledger(folder).receipts("ingest").values()}
-        materialised = _materialise(
-            folder, flow.name, dg.AssetSelection.assets(last_asset).upstream()
-        )
+        materialised = _materialise(folder, FLOW, dg.AssetSelection.assets(last_asset).upstream())
         state = State(folder)
     refused = {refusal.name for refusal in state.refusals()}
     ingested = state.ledger.receipts("ingest")
@@ -63,11 +69,11 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
 
 
 def run_fleet(folder: ProfileFolder) -> None:
-    _materialise(folder, watch.name, watch.selection)
+    _materialise(folder, WATCH, dg.AssetSelection.groups(WATCH))
 
 
 def _materialise(folder: ProfileFolder, job: str, selection: dg.AssetSelection) -> frozenset[str]:
-    definitions = definitions_for(folder.home)
+    definitions = definitions_for(folder.home, retries=None)
     run_id = str(uuid.uuid4())
     with open_instance(folder.home) as instance:
         # A release that fails its checks ends the run, and is an answer like any other.

@@ -1,6 +1,7 @@
-"""Run work on a local Ray, which starts when there is first work to do."""
+"""Run work on the Ray at `RAY_ADDRESS`, or on a local one that starts when it is first needed."""
 
 import atexit
+import faulthandler
 import logging
 import os
 import pickle
@@ -15,10 +16,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from regrasp.errors import RegraspError, UsageError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CRASH_RETRIES = 2
+STANDARD_ERROR = 2
 TASKS_QUEUED_PER_CPU = 8
 LOCAL_OBJECT_STORE_BYTES = 256 * 2**20
 
@@ -27,10 +31,12 @@ def spread(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     on_crash: Callable[[Item], Result] | None = None,
+    timeout_s: float | None = None,
 ) -> Iterator[Result]:
     """Like `map`, with each item a Ray task. No items start no Ray.
 
-    An item that keeps killing its worker gives `on_crash(item)`, and the others go on.
+    An item that keeps killing its worker, or that hangs, gives `on_crash(item)`, and the
+    others go on.
     """
     items = list(items)
     if not items:
@@ -38,48 +44,67 @@ def spread(
     ray = _connect()
     task = ray.remote(max_retries=CRASH_RETRIES)(_call)
     shared_work = ray.put(work)
-    window = TASKS_QUEUED_PER_CPU * int(ray.cluster_resources()["CPU"])
-    running = deque(task.remote(shared_work, item) for item in items[:window])
+    window = TASKS_QUEUED_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
+    running = deque(task.remote(shared_work, item, timeout_s) for item in items[:window])
+    losses = (
+        ray.exceptions.WorkerCrashedError,
+        ray.exceptions.OutOfMemoryError,
+        ray.exceptions.NodeDiedError,
+    )
     for position, item in enumerate(items):
         if position + window < len(items):
-            running.append(task.remote(shared_work, items[position + window]))
+            running.append(task.remote(shared_work, items[position + window], timeout_s))
         try:
             yield ray.get(running.popleft())
-        except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+        except losses:
             if on_crash is None:
                 raise
             yield on_crash(item)
 
 
-def train_on_workers(loop: Callable[[], Result], workers: int) -> Result:
+def train_on_workers(loop: Callable[[], Result], workers: int, gpus_each: float = 0) -> Result:
     """Run a training loop on each Ray Train worker, and return what the first one returns.
 
-    The workers are joined in one `torch.distributed` group when the loop starts.
+    The workers are joined in one `torch.distributed` group when the loop starts. If one is lost,
+    all start again, and it is for the loop to resume.
     """
     ray = _connect()
-    from ray.train import RunConfig, ScalingConfig
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
+    resources = ray.cluster_resources()
+    if workers * gpus_each > resources.get("GPU", 0):
+        raise UsageError(
+            f"Training asks for {workers * gpus_each:g} GPUs, and Ray has "
+            f"{resources.get('GPU', 0):g}. Lower `gpus` or `workers` under [model]."
+        )
     # More workers than cores share them, where asking for one each would wait for ever.
-    cpus_each = min(1.0, int(100 * ray.cluster_resources()["CPU"] / workers) / 100)
+    cpus_each = min(1.0, int(100 * resources.get("CPU", workers) / workers) / 100)
+    needs = {"CPU": cpus_each} | ({"GPU": gpus_each} if gpus_each else {})
+    is_cluster = bool(_cluster_address())
     with tempfile.TemporaryDirectory(prefix="regrasp-train-") as storage:
         trainer = DataParallelTrainer(
-            lambda: _run_in_group(loop, Path(storage, "rendezvous")),
+            lambda: pickle.dumps(loop() if is_cluster else _in_local_group(loop, Path(storage))),
+            backend_config=TorchConfig(backend="gloo") if is_cluster else None,
             scaling_config=ScalingConfig(
-                num_workers=workers, resources_per_worker={"CPU": cpus_each}
+                num_workers=workers, use_gpu=gpus_each > 0, resources_per_worker=needs
             ),
-            run_config=RunConfig(storage_path=storage),
+            run_config=RunConfig(
+                storage_path=storage,
+                failure_config=FailureConfig(max_failures=CRASH_RETRIES if is_cluster else 0),
+            ),
         )
+        # Ray Train passes tensors back only as bytes.
         result: Result = pickle.loads(trainer.fit().return_value)
     return result
 
 
-def _run_in_group(loop: Callable[[], Result], rendezvous: Path) -> bytes:
-    """Meet the other workers, and run the loop. Ray Train passes tensors back only as bytes.
+def _in_local_group(loop: Callable[[], Result], folder: Path) -> Result:
+    """On one machine the workers meet through a file.
 
-    They meet through a file: PyTorch's TCP rendezvous listens on every interface, and asks the
-    name server about each peer.
+    PyTorch's TCP rendezvous listens on every interface, and asks the name server about each peer.
     """
     from ray.train import get_context
     from torch import distributed
@@ -87,21 +112,45 @@ def _run_in_group(loop: Callable[[], Result], rendezvous: Path) -> bytes:
     worker = get_context()
     distributed.init_process_group(
         "gloo",
-        init_method=rendezvous.as_uri(),
+        init_method=(folder / "rendezvous").as_uri(),
         rank=worker.get_world_rank(),
         world_size=worker.get_world_size(),
     )
     result = loop()
     distributed.destroy_process_group()
-    return pickle.dumps(result)
+    return result
 
 
-def _call(work: Callable[[Item], Result], item: Item) -> Result:
-    return work(item)
+def _call(work: Callable[[Item], Result], item: Item, timeout_s: float | None) -> Result:
+    """A watchdog outside the interpreter ends a worker that hangs, even in native code."""
+    if timeout_s:
+        faulthandler.dump_traceback_later(timeout_s, exit=True, file=STANDARD_ERROR)
+    try:
+        return work(item)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _cluster_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS")
+    return address if address != "local" else None
 
 
 @cache
 def _connect() -> Any:
+    if not (address := _cluster_address()):
+        return _start_local()
+    import ray
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except ConnectionError as error:
+        raise RegraspError(f"RAY_ADDRESS: no Ray cluster answers at {address}. {error}") from error
+    atexit.register(ray.shutdown)
+    return ray
+
+
+def _start_local() -> Any:
     """Import and start a Ray that binds to loopback, asks for a token, and calls no other host.
 
     Ray probes cloud metadata addresses unless it finds `~/ray_bootstrap_config.yaml`, and no

@@ -5,16 +5,20 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from regrasp import stored
 from regrasp.errors import UsageError, list_choices
+from regrasp.places import place
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.stored import write_whole
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SECRET_BYTES = 32
+LAKE, LAKE_NOTE = "REGRASP_LAKE", "lake.json"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,23 @@ class Home:
     def tracking_uri(self) -> str:
         """MLflow's store: `MLFLOW_TRACKING_URI`, else SQLite in the home."""
         return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.mlflow / 'mlflow.db'}"
+
+    @cached_property
+    def lakes(self) -> Path:
+        """Where the profiles' tables lie: where the first run put them, else `REGRASP_LAKE`."""
+        wanted, note = os.environ.get(LAKE, "").rstrip("/"), self.path / LAKE_NOTE
+        chosen = stored.load(note, str) if note.exists() else wanted
+        if wanted and wanted != chosen:
+            raise UsageError(
+                f"{LAKE} is {wanted}, but this home keeps its lake in {chosen or self.path}. "
+                f"Unset it, or move the tables and then delete {note}."
+            )
+        return place(chosen).absolute() if chosen else self.path / "profiles"
+
+    def settle_lakes(self) -> None:
+        """From now on, readers need no setting to find the lake."""
+        if not (note := self.path / LAKE_NOTE).exists():
+            stored.save(note, str(self.lakes) if os.environ.get(LAKE) else "")
 
     def names(self) -> list[str]:
         """The names of the profiles in this home."""
@@ -104,7 +125,7 @@ class ProfileFolder:
     @property
     def lake(self) -> Path:
         """The Delta tables."""
-        return self.path / "lake"
+        return self.home.lakes / self.name / "lake"
 
     @property
     def releases(self) -> Path:

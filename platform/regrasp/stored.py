@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from regrasp.errors import UsageError
+from regrasp.places import is_remote
 
 FORMAT_VERSION = 1
 
@@ -24,7 +25,7 @@ class _Stamped(BaseModel, Generic[Content]):
 
 def save(path: Path, content: object, *, overwrite: bool = True) -> None:
     """Store a record. Without `overwrite`, raises FileExistsError if the path is taken."""
-    stamped = {"format": FORMAT_VERSION, "content": to_jsonable_python(content)}
+    stamped = {"format": FORMAT_VERSION, "content": to_jsonable_python(content, fallback=str)}
     write_whole(path, json.dumps(stamped).encode(), overwrite=overwrite)
 
 
@@ -39,6 +40,9 @@ def load(path: Path, kind: type[Content]) -> Content:
 
 def write_whole(path: Path, data: bytes, *, overwrite: bool = True, mode: int = 0o666) -> None:
     """Write a file so that a reader finds all of it or none of it, even after a crash."""
+    if is_remote(path):
+        path.write_bytes(data)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_path(path.parent)
     try:
@@ -62,5 +66,5 @@ def draft_path(folder: Path) -> Path:
 
 def content_key(*parts: Any) -> str:
     """The SHA-256 of some records and settings, whatever the order of their dictionaries."""
-    text = json.dumps(to_jsonable_python(parts), sort_keys=True)
+    text = json.dumps(to_jsonable_python(parts, fallback=str), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()

@@ -3,7 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+from regrasp.errors import UsageError
+
+
+def path_or_uri(text: str) -> Path:
+    from regrasp.places import place
+
+    try:
+        return place(text)
+    except UsageError as error:
+        raise BadParameter(str(error)) from None
+
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be removed, and remove nothing.")]
@@ -11,7 +23,12 @@ HomePath = Annotated[
     Path | None,
     Option("--home", help="Where all is kept. Default: REGRASP_HOME, else ./.regrasp."),
 ]
-Logs = Annotated[Path, Argument(help="A folder of logs, or one log.")]
+Logs = Annotated[
+    Path,
+    Argument(
+        parser=path_or_uri, metavar="LOGS", help="A folder of logs, one log, or s3://BUCKET/FOLDER."
+    ),
+]
 Name = Annotated[str | None, Option("--name", help="The profile's name. Default: the folder's.")]
 ProfilePath = Annotated[
     Path | None,

@@ -37,7 +37,11 @@ class Output:
         if self._as_json:
             from pydantic_core import to_json
 
-            data = answer if isinstance(answer, bytes) else to_json(answer, inf_nan_mode="null")
+            data = (
+                answer
+                if isinstance(answer, bytes)
+                else to_json(answer, inf_nan_mode="null", fallback=str)
+            )
             self._stream.buffer.writelines([data, b"\n"])
             self._stream.flush()
 
@@ -88,7 +92,11 @@ def answering(as_json: bool) -> Iterator[Output]:
             yield output
         except BrokenPipeError:
             raise
-        except (RegraspError, OSError) as error:
+        except Exception as error:
+            from regrasp.places import is_outage
+
+            if not (isinstance(error, RegraspError | OSError) or is_outage(error)):
+                raise
             output.json({"error": str(error)})
             Console(stderr=True).print(_plain(error, "red"), soft_wrap=True)
             raise typer.Exit(

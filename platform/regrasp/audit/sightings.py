@@ -12,6 +12,7 @@ from regrasp.home import Home
 from regrasp.lake.release import Release
 from regrasp.lake.rows import among
 from regrasp.logs.reader import find_logs, identify
+from regrasp.places import place
 from regrasp.profile.load import load_profile
 
 FEWEST_HASH_DIGITS = 8
@@ -43,7 +44,7 @@ def seen_in(releases: Iterable[Release]) -> pa.Table:
 def ids_by_content(home: Home, log: str) -> set[str]:
     """The ids of the recordings at a path, as each of the home's profiles would read them."""
     ids: set[str] = set()
-    if not Path(log).exists():
+    if not place(log).exists():
         return ids
     profiles = (load_profile(home.folder(name).profile_file) for name in home.names())
     for source in {source for each in profiles for source in find_logs(log, each.logs)}:
@@ -62,7 +63,7 @@ def _readings(log: str, by_content: Collection[str], sightings: pa.Table) -> Ite
     yield among(sightings, "log_id", by_content)
     # One file of several has no id of its own, and a deleted file none at all.
     files = sightings["raw_files"].combine_chunks()
-    is_there = pc.is_in(files.flatten(), pa.array([str(Path(log).resolve())]))
+    is_there = pc.is_in(files.flatten(), pa.array([str(place(log).resolve())]))
     yield sightings.take(files.value_parent_indices().filter(is_there))
     if not Path(log).is_file():
         yield sightings.filter(pc.equal(sightings["log"], log))

@@ -22,6 +22,7 @@ from regrasp.learn.lookup import find_model, open_registry, trained_folder
 from regrasp.learn.provenance import Registered
 from regrasp.logs.reader import identify
 from regrasp.logs.source import LogSource, file_sha256
+from regrasp.places import place
 from regrasp.progress import track
 from regrasp.stored import content_key
 
@@ -201,7 +202,7 @@ def _check_data(folder: ProfileFolder, file: DataFile) -> Problem | None:
 
 
 def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem | None:
-    files = tuple(map(Path, log["raw_files"]))
+    files = tuple(map(place, log["raw_files"]))
     source = LogSource(log["log"], log["format"], files, log["raw_part"])
     if _gone(source):
         source = moved.get(log["log_id"], source)

@@ -32,6 +32,7 @@ from regrasp.lake.release import all_folders, all_releases, every_release, locke
 from regrasp.lake.rows import among, without
 from regrasp.lake.tombstones import Tombstone, Traces, save_tombstone, tombstones
 from regrasp.learn.lookup import models_of, open_registry, trained_folder
+from regrasp.places import place
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
 """The values of a row of `SIGHTINGS`."""
@@ -68,7 +69,10 @@ def erase(
         own, releases = among(sightings, "log_id", names), every_release(home)
         uses = uses_of(home, names.keys(), releases)
         namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
-        raw_files = {*_raw_files(own), *([str(Path(log).resolve())] if Path(log).exists() else [])}
+        raw_files = {
+            *_raw_files(own),
+            *([str(place(log).resolve())] if place(log).exists() else []),
+        }
         shared_files = raw_files & _raw_files(without(sightings, "log_id", names))
         if not dry_run:
             if not reason and names.keys() - tombstones(home).keys():

@@ -11,10 +11,11 @@ from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
 from regrasp.flow.profiles import require_logs
 from regrasp.home import Home, ProfileFolder
-from regrasp.lake.damage import load_intact
+from regrasp.lake.damage import load_shared
 from regrasp.lake.tombstones import Tombstone, tombstones
 from regrasp.logs.reader import files_below, identify
 from regrasp.logs.source import LogSource
+from regrasp.places import is_outage, place, written
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
@@ -35,6 +36,7 @@ class Arrival:
 def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
     """Find and identify a profile's logs. One written to in the last `settle_s` must wait."""
     profile = load_profile(folder.profile_file)
+    folder.home.settle_lakes()
     sources = require_logs(source_of(folder, profile), profile.logs)
     earlier = {each.source.name: each for each in load_intake(folder) if not each.error}
     settled = {each for each in sources if all(_settled(file, settle_s) for file in each.files)}
@@ -52,7 +54,12 @@ def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
 def load_intake(folder: ProfileFolder) -> list[Arrival]:
     """The logs that the last run found, by name."""
     path = _intake_file(folder)
-    return load_intact(path, list[Arrival]) if path.exists() else []
+    return list(load_shared(path, list[Arrival])) if path.exists() else []
+
+
+def hours_since_newest(arrivals: Iterable[Arrival]) -> float:
+    files = [file for each in arrivals for file in each.source.files[:1] if file.exists()]
+    return (time.time() - max((written(file)[1] for file in files), default=0) / 1e9) / 3600
 
 
 def whereabouts(home: Home) -> dict[str, LogSource]:
@@ -73,7 +80,8 @@ def source_of(folder: ProfileFolder, profile: Profile) -> Path:
         raise ProfileError(
             f'{folder.profile_file}: names no logs. Add source = "/path/to/logs" under [logs].'
         )
-    return folder.path / Path(profile.logs.source).expanduser()
+    source = place(profile.logs.source)
+    return source if source.is_absolute() else folder.path / source
 
 
 def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
@@ -83,19 +91,17 @@ def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
     files = files_below(source) if source.is_dir() else [source]
     settled = [file for file in files if _settled(file, settle_s)]
     erased = tombstones(folder.home)
-    own = fingerprint(sorted([*folder.home.rules.glob("*.py")]))
+    own = fingerprint(sorted(folder.home.rules.glob("*.py")))
     return stored.content_key(profile, fingerprint(settled), erased, own) if settled else None
 
 
 def fingerprint(files: Iterable[Path]) -> str:
     """Changes when any of the files is written to, replaced or removed."""
-    states = [(file, file.stat()) for file in files if file.exists()]
-    return stored.content_key([(file, state.st_size, state.st_ctime_ns) for file, state in states])
+    return stored.content_key([(str(file), written(file)) for file in files if file.exists()])
 
 
 def _settled(file: Path, settle_s: float) -> bool:
-    """By the inode's time, since copying can give a half-written file an old modification time."""
-    return not settle_s or (file.exists() and time.time() - file.stat().st_ctime >= settle_s)
+    return not settle_s or (file.exists() and time.time() - written(file)[1] / 1e9 >= settle_s)
 
 
 def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:
@@ -106,6 +112,8 @@ def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:
     try:
         return replace(arrival, log_id=identify(source))
     except (UnreadableLogError, OSError) as error:
+        if is_outage(error):
+            raise
         return replace(arrival, error=str(error))
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from regrasp.flow.intake import Arrival, load_intake
 from regrasp.home import ProfileFolder
-from regrasp.lake.files import read_files
+from regrasp.lake.gathered import read_gathered
 from regrasp.lake.ledger import Ledger
 from regrasp.profile.load import load_profile
 
@@ -73,4 +73,4 @@ class State:
             if name in steps or not steps
             for file in receipt.files
         ]
-        return read_files(self.folder.lake, table, files)
+        return read_gathered(self.folder, table, files, self.ledger.all_files())

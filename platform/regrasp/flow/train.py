@@ -20,6 +20,7 @@ from regrasp.learn.evaluation.record import Evaluation
 from regrasp.learn.lookup import models_of, note_registered, open_registry, trained_folder
 from regrasp.learn.provenance import Provenance, Registered
 from regrasp.learn.sight import SightedExamples
+from regrasp.places import refresh
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
@@ -44,9 +45,10 @@ class Training:
     """How many models the pair has given before."""
 
     @classmethod
-    def newest(cls, state: State) -> "Training":
-        """The profile's newest release, with its model settings as they are now."""
-        return cls(open_release(state.folder.home, state.folder.name), state.profile.model)
+    def newest(cls, state: State, **changes: object) -> "Training":
+        """The profile's newest release, with its model settings as they are now, but for some."""
+        settings = ModelSettings.model_validate(state.profile.model.model_dump() | changes)
+        return cls(open_release(state.folder.home, state.folder.name), settings)
 
     @property
     def profile(self) -> Profile:
@@ -71,9 +73,11 @@ class Training:
             raise RegraspError(f"{self.release.pin} failed its checks. {' '.join(failed)}")
         from regrasp.learn.training import train_model
 
+        checkpoint = self.release.folder.lake / f".draft-training-{self.key}"
         try:
             with activity(f"Training on {self.release.pin}"):
-                model = train_model(SightedExamples.of(self.release, LEARNING_SPLITS), self.profile)
+                examples = SightedExamples.of(self.release, LEARNING_SPLITS)
+                model = train_model(examples, self.profile, checkpoint=checkpoint)
         except TooLittleDataError as error:
             stored.save(self.folder / "no-model.json", str(error))
             return
@@ -84,6 +88,8 @@ class Training:
             draft.rename(self.folder / "model")
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+        refresh(checkpoint)
+        checkpoint.unlink(missing_ok=True)
 
     def why_no_model(self) -> str | None:
         path = self.folder / "no-model.json"

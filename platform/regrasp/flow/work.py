@@ -1,6 +1,6 @@
 """Do a step for the logs that need it. Work is keyed by content, so none is done twice."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,12 +14,15 @@ from regrasp.flow.state import VITAL_STEPS, State
 from regrasp.lake.files import DataFile, LogWriter
 from regrasp.lake.ledger import Receipt
 from regrasp.lake.samples import read_log
+from regrasp.places import is_outage, refresh
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
 from regrasp.records import Log
 from regrasp.stored import content_key
 
-LOGS_PER_COMMIT = 500
+LOGS_PER_COMMIT, MOST_COMMITS = 500, 5
+MOST_RUNS_CRASHED = 3
+OUTAGE, CRASHES = "outage", "crashes"
 
 
 @dataclass(frozen=True)
@@ -70,15 +73,25 @@ def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) ->
     earlier = state.ledger.receipts(step.name)
     jobs = [_job(state, step, log_id, each) for log_id, each in inputs.items()]
     keys_done = {receipt.key for receipt in earlier.values()}
-    due = [job for job in jobs if job.key not in keys_done]
+    timeout_s = state.profile.flow.timeout_s
+    due = [job for job in jobs if keys_done.isdisjoint((job.key, f"{job.key} {timeout_s}"))]
     attempt = partial(_attempt, step, work)
     receipts: Iterable[Receipt]
-    receipts = compute.spread(attempt, due, _crashed) if step.on_ray else map(attempt, due)
+    crashed = partial(_crashed, earlier, timeout_s)
+    receipts = (
+        compute.spread(attempt, due, crashed, timeout_s) if step.on_ray else map(attempt, due)
+    )
     remaining = iter(track(receipts, step.activity, len(due)))
+    # Each commit rewrites the step's receipts, so a long step commits no more often than a short.
+    per_commit = max(LOGS_PER_COMMIT, len(due) // MOST_COMMITS)
     while True:
-        batch = list(islice(remaining, LOGS_PER_COMMIT))
-        state.ledger.record(step.name, batch, keep=inputs.keys())
-        if len(batch) < LOGS_PER_COMMIT:
+        batch = list(_until_outage(islice(remaining, per_commit)))
+        state.ledger.record(
+            step.name, (x for x in batch if OUTAGE not in x.details), keep=inputs.keys()
+        )
+        if outage := next((each for each in batch if OUTAGE in each.details), None):
+            raise RegraspError(f"{outage.error}\nNo log is at fault. Mend that, and run again.")
+        if len(batch) < per_commit:
             break
     state.ledger.commit()
 
@@ -118,7 +131,9 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
     log_id = job.arrival.log_id
     writer = LogWriter(job.lake, log_id)
     try:
+        refresh(job.arrival.source.files[0])
         details = work(job, writer) or {}
+        refresh(job.arrival.source.files[0])
         if step.reads_raw_log and fingerprint(job.arrival.source.files) != job.arrival.fingerprint:
             raise OSError("it changed while it was being read; the next run reads it again")
         return Receipt(log_id, job.key, writer.finish(), dict(details))
@@ -127,14 +142,31 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
         reason = str(error)
         if not isinstance(error, RegraspError):
             reason = f"{step.activity} failed with {type(error).__name__}: {error}"
+        if is_outage(error):
+            return Receipt(log_id, None, details={OUTAGE: True}, error=reason)
         may_pass = step.retries_failures or isinstance(error, OSError | MemoryError | ImportError)
         return Receipt(log_id, None if may_pass else job.key, error=reason)
 
 
-def _crashed(job: Job) -> Receipt:
-    tries = compute.CRASH_RETRIES + 1
-    reason = f"Its worker died {tries} times. The next run tries again; it may need more memory."
-    return Receipt(job.arrival.log_id, None, error=reason)
+def _until_outage(receipts: Iterable[Receipt]) -> Iterator[Receipt]:
+    for receipt in receipts:
+        yield receipt
+        if OUTAGE in receipt.details:
+            return
+
+
+def _crashed(earlier: Mapping[str, Receipt], timeout_s: float, job: Job) -> Receipt:
+    """A few more runs try again, since the fault may have been the machine's."""
+    before = earlier.get(job.arrival.log_id)
+    runs = 1 + (before.details.get(CRASHES, 0) if before else 0)
+    is_final = runs >= MOST_RUNS_CRASHED
+    reason = (
+        f"Its worker died or hung {runs * (compute.CRASH_RETRIES + 1)} times. It may need more "
+        "memory, or a longer `timeout_s` under [flow]. "
+        + ("It is tried again when that changes." if is_final else "The next run tries again.")
+    )
+    key = f"{job.key} {timeout_s}" if is_final else None
+    return Receipt(job.arrival.log_id, key, details={CRASHES: runs}, error=reason)
 
 
 def _nothing_left(state: State) -> str:

@@ -10,6 +10,7 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from regrasp.lake.files import DataFile
 from regrasp.lake.tables import TABLES
+from regrasp.places import is_remote
 from regrasp.stored import FORMAT_VERSION
 
 
@@ -35,9 +36,10 @@ def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
 
 
 def _open(lake: Path, table: str) -> DeltaTable:
-    folder = lake / table
-    if DeltaTable.is_deltatable(str(folder)):
-        return DeltaTable(folder)
+    folder, options = str(lake / table), {"allow_http": "true"} if is_remote(lake) else None
+    if DeltaTable.is_deltatable(folder, options):
+        return DeltaTable(folder, storage_options=options)
+    description = f"regrasp format {FORMAT_VERSION}"
     return DeltaTable.create(
-        folder, TABLES[table], name=table, description=f"regrasp format {FORMAT_VERSION}"
+        folder, TABLES[table], name=table, description=description, storage_options=options
     )

@@ -1,9 +1,13 @@
 """The lake's data files. Each holds rows of one log, is named by its content, and never changes."""
 
+import hashlib
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +16,11 @@ import pyarrow.parquet as pq
 from regrasp.lake.damage import DamagedError
 from regrasp.lake.digest import RowHash
 from regrasp.lake.tables import TABLES
-from regrasp.logs.source import file_sha256
+from regrasp.places import for_library, is_outage, is_remote
 from regrasp.stored import draft_path
 
 NAME_DIGITS = 24
+REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,19 @@ class _Draft:
     """A data file that is still being written."""
 
     def __init__(self, lake: Path, table: str) -> None:
-        (lake / table).mkdir(parents=True, exist_ok=True)
+        self.folder = lake / table
+        # A bucket cannot rename, so its draft is a local file without a name.
+        self.path = None if is_remote(lake) else draft_path(self.folder)
+        if self.path:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        self.file = self.path.open("w+b") if self.path else TemporaryFile()  # noqa: SIM115
         schema = TABLES[table]
         flat_columns = [column.name for column in schema if not pa.types.is_list(column.type)]
         self.table = table
-        self.path = draft_path(lake / table)
         self.rows = 0
         self.row_hash = RowHash()
         self.writer = pq.ParquetWriter(
-            self.path,
+            self.file,
             schema,
             compression="zstd",
             use_dictionary=flat_columns,
@@ -64,9 +73,16 @@ class _Draft:
 
     def finish(self, log_id: str) -> DataFile:
         self.writer.close()
-        sha256 = file_sha256(self.path)
-        name = f"{log_id[:NAME_DIGITS]}-{sha256[:NAME_DIGITS]}.parquet"
-        size = self.path.replace(self.path.with_name(name)).stat().st_size
+        with self.file as file:
+            size, _ = file.tell(), file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            name = f"{log_id[:NAME_DIGITS]}-{sha256[:NAME_DIGITS]}.parquet"
+            if self.path:
+                self.path.replace(self.folder / name)
+            else:
+                file.seek(0)
+                with (self.folder / name).open("wb") as target:
+                    shutil.copyfileobj(file, target)
         return DataFile(self.table, name, self.rows, size, sha256, self.row_hash.hexdigest())
 
 
@@ -99,13 +115,17 @@ class LogWriter:
 
     def discard(self) -> None:
         for draft in self._drafts.values():
-            draft.writer.close()
-            draft.path.unlink(missing_ok=True)
+            with suppress(OSError, ValueError), draft.file:
+                draft.writer.close()
+            if draft.path:
+                draft.path.unlink(missing_ok=True)
 
 
 def read_files(lake: Path, table: str, files: Sequence[DataFile]) -> pa.Table:
     """The rows of those of the files that belong to a table, in their order."""
-    parts = [read_parquet(file.path(lake)) for file in files if file.table == table]
+    paths = [file.path(lake) for file in files if file.table == table]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        parts = list((pool.map if is_remote(lake) else map)(read_parquet, paths))
     return pa.concat_tables(parts).combine_chunks() if parts else TABLES[table].empty_table()
 
 
@@ -119,11 +139,13 @@ def read_parquet(path: Path) -> pa.Table:
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     """A file whose pages are checked as they are read, so that damage never passes for data."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
             yield file
     except PermissionError:
         raise
     except (OSError, pa.ArrowInvalid) as error:
+        if is_outage(error):
+            raise
         raise DamagedError(path) from error
 
 

@@ -10,6 +10,7 @@ from regrasp.lake.files import NAME_DIGITS
 from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, locked, part_path
+from regrasp.places import refresh
 
 
 def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
@@ -37,12 +38,13 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
 
 def data_files(folder: ProfileFolder, log_id: str = "") -> list[Path]:
     """The files of all logs or of one, current or not."""
+    refresh(folder.lake)
     return sorted(folder.lake.glob(f"*/{log_id[:NAME_DIGITS]}*.parquet"))
 
 
 def leftovers(folder: ProfileFolder) -> Iterator[Path]:
     """What killed writers left half written, and the parts that no manifest names."""
-    for draft in list(folder.path.rglob(".draft-*")):
+    for draft in {*folder.path.rglob(".draft-*"), *folder.lake.glob(".draft-*")}:
         yield from _files_at(draft)
     named = {sha256 for each in all_releases(folder) for sha256 in each.manifest.parts.values()}
     parts = part_path(folder, "*")
@@ -65,4 +67,4 @@ def _needed_data(folder: ProfileFolder) -> Iterator[Path]:
 
 
 def _files_at(path: Path) -> list[Path]:
-    return [each for each in (path, *path.rglob("*")) if each.is_file()]
+    return [path] if path.is_file() else [each for each in path.rglob("*") if each.is_file()]

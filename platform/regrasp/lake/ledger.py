@@ -1,12 +1,13 @@
 """The record of work done: for each step and log, its key and the files that it wrote."""
 
+import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
-from regrasp.lake.damage import load_intact
+from regrasp.lake.damage import load_shared
 from regrasp.lake.files import DataFile
 from regrasp.lake.tables import TABLES
 
@@ -31,8 +32,9 @@ class Ledger:
     def __init__(self, folder: ProfileFolder) -> None:
         self._lake = folder.lake
         self._folder = folder.state / "ledger"
+        self._notes = folder.state / "committed"
         self._steps = {
-            path.stem: load_intact(path, dict[str, Receipt])
+            path.stem: load_shared(path, dict[str, Receipt])
             for path in sorted(self._folder.glob("*.json"))
         }
 
@@ -42,7 +44,7 @@ class Ledger:
 
     def of_log(self, log_id: str, without: Collection[str] = ()) -> dict[str, Receipt]:
         """A log's receipts, by step."""
-        steps = sorted(self._steps.items())
+        steps = self._steps.items()
         return {
             step: done[log_id] for step, done in steps if log_id in done and step not in without
         }
@@ -66,12 +68,20 @@ class Ledger:
         after.update((receipt.log_id, receipt) for receipt in receipts)
         if after != before:
             stored.save(self._folder / f"{step}.json", after)
-            self._steps[step] = after
+            self._steps = dict(sorted((self._steps | {step: after}).items()))
 
-    def commit(self, tables: Iterable[str] = TABLES) -> None:
-        """Bring Delta tables up to date. This also mends what a crash left half done."""
-        from regrasp.lake import delta
+    def commit(self) -> None:
+        """Bring the Delta tables up to date. This also mends what a crash left half done."""
+        by_table: dict[str, list[DataFile]] = {table: [] for table in TABLES}
+        for file in self.all_files():
+            by_table[file.table].append(file)
+        for table, files in by_table.items():
+            # What a table was last known to list spares reading its log.
+            note, names = self._notes / table, "".join(sorted(file.name for file in files))
+            listed = hashlib.sha256(f"{self._lake}{names}".encode()).hexdigest()
+            if not note.exists() or note.read_text() != listed:
+                from regrasp.lake import delta
 
-        files = self.all_files()
-        for table in tables:
-            delta.commit(self._lake, table, [file for file in files if file.table == table])
+                note.unlink(missing_ok=True)
+                delta.commit(self._lake, table, files)
+                stored.write_whole(note, listed.encode())

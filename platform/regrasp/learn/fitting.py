@@ -1,6 +1,9 @@
 """The training loop, which runs alike in one process and on each of several workers."""
 
+import io
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,8 +17,9 @@ from regrasp.learn.lessons import CLEAN, FAILED, USUAL, Part
 from regrasp.learn.network import Network
 from regrasp.learn.sampling import AMPLE_ROWS_PER_LESSON, NO_CAUSE, Sample
 from regrasp.learn.trees import CLEAN_CLASS, FIRST_CAUSE_CLASS
+from regrasp.stored import write_whole
 
-STEPS = 500
+STEPS, STEPS_PER_CHECKPOINT = 500, 100
 LEARNING_RATE = 5e-3
 WARM_UP_SHARE = 0.1
 WEIGHT_DECAY = 0.1
@@ -49,13 +53,18 @@ class Fit:
     supervised: bool
     streams: Int64Array
     """A number for each channel's stream."""
+    checkpoint: Path | None = None
+    """Where every worker can read. Training that is cut short resumes from it, to the same end."""
+    device: str = "cpu"
 
     def __call__(self) -> dict[str, Tensor]:
         """The trained weights."""
-        batches = _Batches(self.network, self.sample, self.streams, self.seed)
+        batches = _Batches(self.network.to(self.device), self.sample, self.streams, self.seed)
         parameters = list(self.network.parameters())
         optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
-        for step in range(STEPS):
+        for step in range(self._resume(optimiser, batches), STEPS):
+            if step and not step % STEPS_PER_CHECKPOINT:
+                self._save(step, optimiser, batches)
             progress = (step + 1) / STEPS
             rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
@@ -67,9 +76,31 @@ class Fit:
             if distributed.is_initialized():
                 _sum_over_workers([each.grad for each in parameters if each.grad is not None])
             optimiser.step()
+        self.network.cpu()
         if self.supervised:
             self._grow_forests(batches)
         return self.network.state_dict()
+
+    def _save(self, step: int, optimiser: torch.optim.Optimizer, batches: "_Batches") -> None:
+        if self.checkpoint and not batches.share.start:
+            states = self.network.state_dict(), optimiser.state_dict()
+            torch.save(
+                (step, *states, json.dumps(batches.random.bit_generator.state)),
+                file := io.BytesIO(),
+            )
+            write_whole(self.checkpoint, file.getvalue())
+
+    def _resume(self, optimiser: torch.optim.Optimizer, batches: "_Batches") -> int:
+        """The step to go on from."""
+        if not self.checkpoint or not self.checkpoint.exists():
+            return 0
+        step, weights, moments, random = torch.load(
+            io.BytesIO(self.checkpoint.read_bytes()), self.device
+        )
+        self.network.load_state_dict(weights)
+        optimiser.load_state_dict(moments)
+        batches.random.bit_generator.state = json.loads(random)
+        return int(step)
 
     def _grow_forests(self, batches: "_Batches") -> None:
         forests = self.network.forests
@@ -105,9 +136,9 @@ class _Batches:
         rows = self.random.choice(self.usual_rows, FORECAST_ROWS)
         inputs, gain = self._disturb(rows, self.random, self.share)
         rows = rows[self.share]
-        changes = (self.sample.changes[rows] * gain)[..., None]
+        changes = (self._here(self.sample.changes[rows]) * gain)[..., None]
         errors = (changes - self.network.forecast(inputs)).nan_to_num(0.0)
-        quantiles = torch.tensor(BOUND_QUANTILES)
+        quantiles = self._here(BOUND_QUANTILES)
         losses = (errors * (quantiles - (errors < 0).float())).mean(dim=(2, 3, 4))
         return self._out_of_fold(losses, self.fold_of_row[rows]) / FORECAST_ROWS
 
@@ -128,12 +159,12 @@ class _Batches:
         logits = self.network.classifier(inputs.flatten(0, 1)).unflatten(1, (-1, BAG_ROWS))
 
         bags = logits[..., 0].logsumexp(-1) - np.log(BAG_ROWS)
-        is_failed = torch.from_numpy(np.isin(self.sample.parts[lessons], FAILED))
+        is_failed = self._here(np.isin(self.sample.parts[lessons], FAILED))
         losses = torch.where(
             is_failed, FAILED_WEIGHT * softplus(-bags) / FAILED_BAGS, softplus(bags) / CLEAN_BAGS
         )
-        causes = torch.from_numpy(self.sample.causes[lessons])
-        is_cause = causes[:, None] == torch.arange(self.network.shape.causes)
+        causes = self._here(self.sample.causes[lessons])
+        is_cause = causes[:, None] == self._here(np.arange(self.network.shape.causes))
         named = (logits[..., 1:].log_softmax(-1).mean(2) * is_cause).sum(-1)
         losses = losses - CAUSE_WEIGHT * named / FAILED_BAGS
         return self._out_of_fold(losses, self.sample.folds[lessons])
@@ -163,22 +194,25 @@ class _Batches:
     def _disturb(self, rows: Int64Array, random: Generator, share: slice) -> tuple[Tensor, Tensor]:
         """A share of the rows as on another day: other gains and biases, and sensors absent."""
         size = (*rows.shape, self.network.shape.channels)
-        gain, bias = torch.from_numpy(random.standard_normal((2, *size), np.float32))[:, share]
+        gain, bias = self._here(random.standard_normal((2, *size), np.float32))[:, share]
         is_present = random.random(size) >= CHANNEL_DROPOUT
         if streams := self.streams.max():
             is_present &= (random.random((*rows.shape, streams + 1)) >= STREAM_DROPOUT)[
                 ..., self.streams
             ]
-        present = torch.from_numpy(is_present[share])
+        present = self._here(is_present[share])
         gain = (GAIN_SPREAD * gain).exp()[..., None]
-        standard = self.sample.features[rows[share]] * gain
+        standard = self._here(self.sample.features[rows[share]]) * gain
         standard[..., LEVEL] += BIAS_SPREAD * bias
         return self.network.scales.compress(standard) * present[..., None], gain
 
     def _out_of_fold(self, losses: Tensor, folds: Int64Array) -> Tensor:
         """The sum of members x cases, without each member's own fold."""
-        members = torch.arange(self.network.shape.members)[:, None]
-        return (losses * (members != torch.from_numpy(folds))).sum()
+        return (losses * self._here(np.arange(self.network.shape.members)[:, None] != folds)).sum()
+
+    def _here(self, values: object) -> Tensor:
+        """On the network's device."""
+        return torch.as_tensor(values, device=self.network.slope.device)
 
 
 def _favour_rare(causes: Int64Array) -> Float64Array:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -32,7 +33,11 @@ FEW_EXAMPLES = 5
 
 
 def train_model(
-    examples: Sequence[Example], profile: Profile, *, distributed: bool = True
+    examples: Sequence[Example],
+    profile: Profile,
+    *,
+    distributed: bool = True,
+    checkpoint: Path | None = None,
 ) -> Model:
     """Learn from episodes, reading one at a time. The same seed and examples give the same model.
 
@@ -55,8 +60,11 @@ def train_model(
     cameras = dict(examples.cameras) if isinstance(examples, SightedExamples) else {}
     _set_envelope(network.scales, sample, torch.tensor([each in cameras for each in streams]))
     numbers = np.unique(streams, return_inverse=True)[1]
-    fit = Fit(network, sample, settings.seed, survey.is_supervised, numbers)
-    network.load_state_dict(train_on_workers(fit, settings.workers) if distributed else fit())
+    device = "cuda" if distributed and settings.gpus else "cpu"
+    fit = Fit(network, sample, settings.seed, survey.is_supervised, numbers, checkpoint, device)
+    network.load_state_dict(
+        train_on_workers(fit, settings.workers, settings.gpus) if distributed else fit()
+    )
 
     with torch.no_grad():
         cases = gather_cases(network, examples, survey, entries)

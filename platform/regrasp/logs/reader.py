@@ -9,6 +9,7 @@ from pathlib import Path
 from regrasp.errors import UnreadableLogError, UsageError
 from regrasp.logs.formats import FORMATS
 from regrasp.logs.source import Format, LogSource
+from regrasp.places import is_remote, place, refresh
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Frame, Log
 
@@ -17,7 +18,8 @@ DEFAULTS = LogSettings()
 
 def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSource]:
     """The recordings in a file, a container or a folder and all below it, sorted by name."""
-    path = Path(path).absolute()
+    path = place(path).absolute()
+    refresh(path)
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
     root, unclaimed = (path, files_below(path)) if path.is_dir() else (path.parent, [path])
@@ -69,6 +71,8 @@ def files_below(folder: Path) -> list[Path]:
     A link to a folder elsewhere is followed, unless it leads to files that are found anyway.
     """
     files: list[Path] = []
+    if is_remote(folder):
+        return list(folder.files_below())  # type: ignore[attr-defined]
     roots, walked = [folder], set()
     for root in roots:
         for parent, folders, names in os.walk(root):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from regrasp.places import Place
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Frame, Log
 
@@ -16,7 +17,7 @@ class LogSource:
     name: str
     """Its path below the folder searched, or the file's name if a file was given."""
     format: str
-    files: tuple[Path, ...]
+    files: tuple[Place, ...]
     """The files that hold its data, without those that only describe it."""
     part: str = ""
     """Which recording of a container it is."""

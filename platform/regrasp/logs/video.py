@@ -16,6 +16,7 @@ from regrasp.arrays import NS_PER_S, Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.limits import MOST_PIXELS
 from regrasp.logs.pictures import Picture
+from regrasp.places import for_library, written
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 # Other formats, such as playlists, make FFmpeg open the files and addresses that they name.
@@ -105,14 +106,14 @@ class Video:
 def open_video(path: Path) -> Video:
     """A video with the times of its frames, which are found without decoding any."""
     try:
-        state = path.stat()
+        state = written(path)
     except OSError as error:
         raise UnreadableLogError(f"{path}: {error.strerror}. Copy it again.") from error
-    return _index(path, state.st_size, state.st_ctime_ns)
+    return _index(path, state)
 
 
 @lru_cache(maxsize=16)
-def _index(path: Path, size: int, changed_ns: int) -> Video:
+def _index(path: Path, state: object) -> Video:
     """Cached by the file's state, since one file can hold hundreds of episodes."""
     with _open(path) as stream:
         packets = (packet for packet in _packets(stream) if not packet.is_discard)
@@ -133,7 +134,7 @@ def _open(path: Path) -> Iterator[Any]:
     import av
 
     try:
-        with av.open(path.absolute(), options=OPEN_OPTIONS, metadata_errors="replace") as file:
+        with av.open(for_library(path), options=OPEN_OPTIONS, metadata_errors="replace") as file:
             if not file.streams.video or not file.streams.video[0].codec_context:
                 raise UnreadableLogError(f"{path}: holds no video in a known codec. Convert it.")
             yield file.streams.video[0]

@@ -16,6 +16,8 @@ class ModelSettings(Section):
     """The same seed and release give the same model."""
     workers: int = Field(default=2, ge=1)
     """The number of Ray Train workers."""
+    gpus: float = Field(default=0, ge=0, le=1)
+    """The share of a GPU that each worker takes."""
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
     """The share of failure-free executions that may raise an alarm."""
     idle_phases: tuple[str, ...] = ("idle", "stopped", "waiting")

@@ -6,6 +6,7 @@ from typing import Literal
 from regrasp.profile.align import AlignSettings, EpisodeSettings
 from regrasp.profile.checks import CheckSettings
 from regrasp.profile.fleet import FleetSettings
+from regrasp.profile.flow import FlowSettings
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.model import ModelSettings
@@ -41,6 +42,7 @@ class Profile(Section):
     safety: SafetySettings = SafetySettings()
 
     fleet: FleetSettings = FleetSettings()
+    flow: FlowSettings = FlowSettings()
 
     def stream(self, name: str) -> StreamSettings:
         """A stream's settings, which are the defaults where the profile does not list it."""

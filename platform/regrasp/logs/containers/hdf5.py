@@ -15,6 +15,7 @@ from regrasp.logs.containers.recording import Recording
 from regrasp.logs.faults import DamageError
 from regrasp.logs.limits import Allowance
 from regrasp.logs.source import Claim, LogSource
+from regrasp.places import for_library
 from regrasp.profile.logs import LogSettings
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -67,7 +68,7 @@ def _open(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(for_library(path), "r", locking=False) as file:
             yield file
     except LIBRARY_ERRORS as error:
         raise DamageError(f"is no whole HDF5 file ({error}). Copy it again.") from error

@@ -24,6 +24,7 @@ from regrasp.logs.containers.recording import Clock, Recording, Steps
 from regrasp.logs.faults import DamageError, UndecodableError
 from regrasp.logs.limits import read_metadata
 from regrasp.logs.source import LogSource
+from regrasp.places import written
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Finding
 
@@ -76,7 +77,7 @@ def _shared_rows(path: Path, episode: int) -> pa.Table:
             for group in range(file.num_row_groups)
             if _may_hold(file.metadata.row_group(group), episode)
         )
-        table = _row_groups(path, groups, path.stat().st_ctime_ns)
+        table = _row_groups(path, groups, written(path))
         return table.filter(pc.equal(table[EPISODE], episode))
 
 
@@ -89,7 +90,7 @@ def _may_hold(group: Any, episode: int) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _row_groups(path: Path, groups: tuple[int, ...], changed_ns: int) -> pa.Table:
+def _row_groups(path: Path, groups: tuple[int, ...], state: object) -> pa.Table:
     """Cached, since a converted dataset has hundreds of episodes in one row group."""
     with open_parquet(path) as file:
         return file.read_row_groups(groups, use_threads=False)
@@ -159,12 +160,12 @@ def _tasks(folder: Path) -> dict[object, str]:
     """Each task's text by its number, or nothing if the list is missing or malformed."""
     with suppress(DamageError, OSError, ValueError, LookupError, TypeError, RecursionError):
         for listing in folder.glob("meta/tasks.*"):
-            return _listed_tasks(listing, listing.stat().st_ctime_ns)
+            return _listed_tasks(listing, written(listing))
     return {}
 
 
 @lru_cache(maxsize=4)
-def _listed_tasks(listing: Path, changed_ns: int) -> dict[object, str]:
+def _listed_tasks(listing: Path, state: object) -> dict[object, str]:
     if listing.suffix == ".jsonl":
         rows = [json.loads(line) for line in read_metadata(listing).splitlines() if line.strip()]
     else:

@@ -22,6 +22,7 @@ from regrasp.logs.faults import DamageError
 from regrasp.logs.limits import LARGEST_METADATA, MOST_VALUES, Allowance, read_metadata
 from regrasp.logs.source import Claim, LogSource
 from regrasp.logs.video import VIDEO_SUFFIXES
+from regrasp.places import for_library, written
 from regrasp.profile.logs import LogSettings
 
 INFO = Path("meta/info.json")
@@ -99,13 +100,13 @@ def folder_of(source: LogSource) -> Path:
 
 def load_index(folder: Path) -> Index:
     described = [folder / INFO, *sorted(folder.glob("meta/episodes/**/*.parquet"))]
-    return _load_index(tuple((path, path.stat().st_ctime_ns) for path in described))
+    return _load_index(tuple((path, written(path)) for path in described))
 
 
 @contextmanager
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
             groups = [file.metadata.row_group(each) for each in range(file.num_row_groups)]
             # Runs of one value take no bytes until they are read.
             values = sum(
@@ -124,7 +125,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 @lru_cache(maxsize=4)
-def _load_index(described: tuple[tuple[Path, int], ...]) -> Index:
+def _load_index(described: tuple[tuple[Path, object], ...]) -> Index:
     """Cached by the files' states, since each of thousands of episodes needs it."""
     info_file, *listings = (path for path, _ in described)
     try:

@@ -22,6 +22,7 @@ from regrasp.logs.tables.sheet import (
     tidy_sheet,
 )
 from regrasp.logs.tables.values import is_plain_value
+from regrasp.places import for_library
 
 MOST_BYTES = 2 * 2**30
 MOST_LINE_BYTES = 4 * 2**20
@@ -151,7 +152,7 @@ def _open(path: Path, layout: Layout) -> pa.NativeFile:
     """Where spaces divide the cells, more of them only line the columns up."""
     if layout.separator == " ":
         return pa.BufferReader(PADDING.sub(b"", path.read_bytes()))
-    return pa.OSFile(str(path))
+    return pa.input_stream(for_library(path), compression=None)
 
 
 def _uneven_row(row: arrow_csv.InvalidRow, layout: Layout) -> UnreadableLogError:

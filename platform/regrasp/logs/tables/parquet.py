@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.lists import list_slots
 from regrasp.logs.tables.sheet import MOST_COLUMNS, Sheet, clean_name
+from regrasp.places import for_library
 
 MOST_VALUES = 500_000_000
 MOST_EXPANDED_BYTES = 4 * 2**30
@@ -20,7 +21,7 @@ PANDAS_INDEX = "__index_level_0__"
 def read_parquet(path: Path) -> Sheet:
     """The file's numbers, flags, times and text. Bytes, maps and longer lists are left out."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
             _refuse_if_huge(file.metadata)
             table = file.read(use_threads=False)
     except (pa.ArrowException, OSError) as error:

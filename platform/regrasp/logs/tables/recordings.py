@@ -108,5 +108,5 @@ def _name(root: Path, file: Path, fit: re.Match[str]) -> str:
     end = max([path.rfind("/"), *ends])
     start, stop = fit.span(STREAM_FIELD)
     shared = path[:end] if start >= end else path[:start] + path[stop:end].lstrip(f"/{NAME_BREAKS}")
-    name = Path(os.path.relpath(shared, root)).as_posix()
+    name = Path(os.path.relpath(shared, str(root))).as_posix()
     return Path(shared).name if name.startswith(".") else name

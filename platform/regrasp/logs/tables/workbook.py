@@ -19,6 +19,7 @@ from regrasp.logs.tables.sheet import (
     find_header,
     tidy_sheet,
 )
+from regrasp.places import for_library
 
 MOST_EXPANDED_BYTES = 512 * 2**20
 MOST_CELLS = 20_000_000
@@ -30,7 +31,7 @@ def read_workbook(path: Path, is_header: HeaderTest, sheet_name: str | None = No
     """The table on the sheet named, or else on the only sheet that has the header sought."""
     try:
         _refuse_if_huge(path)
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_object(for_library(path)) as book:
             sheet = book.get_sheet_by_name(_choose_sheet(book, is_header, sheet_name))
             rows = sheet.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -74,7 +75,7 @@ def _has_header(book: CalamineWorkbook, name: str, is_header: HeaderTest) -> boo
 
 def _refuse_if_huge(path: Path) -> None:
     """The reader fills in the whole rectangle around the cells, so two far apart exhaust memory."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(for_library(path)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_EXPANDED_BYTES:
             limit = f"{MOST_EXPANDED_BYTES >> 20} MiB"
             raise UnreadableLogError(f"expands to more than {limit}. Save it as CSV.")

@@ -21,6 +21,7 @@ from regrasp.logs.bags.storage.compression import (
 from regrasp.logs.bags.storage.framing import BLOCK_BYTES
 from regrasp.logs.faults import CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
+from regrasp.places import is_remote
 
 MAGIC = b"SQLite format 3\0"
 HEADER = struct.Struct(">16xH10xI")
@@ -88,12 +89,13 @@ def _open(path: Path, allowance: Allowance) -> Iterator[tuple[sqlite3.Connection
     copy. That is unlinked as soon as it is open: not even a crash then leaves it behind.
     """
     cut = not _is_wrapped(path) and _is_cut(path)
-    if cut or _is_wrapped(path) or has_journal(path):
+    if cut or _is_wrapped(path) or has_journal(path) or is_remote(path):
         with TemporaryDirectory(prefix="regrasp-") as folder:
             copy = Path(folder, "bag.db3")
             _copy(path, copy, allowance)
             if has_journal(path):
-                shutil.copyfile(journal_of(path), journal_of(copy))
+                with journal_of(path).open("rb") as journal, journal_of(copy).open("wb") as target:
+                    shutil.copyfileobj(journal, target)
                 with closing(_connect(copy, "mode=rw")) as database:
                     database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             cut = _is_cut(copy)

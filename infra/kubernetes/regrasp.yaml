@@ -1,0 +1,70 @@
+# The home, MLflow, and a rule that lets nothing in from outside the namespace.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: regrasp-home
+spec:
+  # It must support flock, as NFSv4 and CephFS do.
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: { storage: 50Gi }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: mlflow
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: 20Gi }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: mlflow
+spec:
+  strategy: { type: Recreate }
+  selector:
+    matchLabels: { app: mlflow }
+  template:
+    metadata:
+      labels: { app: mlflow }
+    spec:
+      enableServiceLinks: false
+      securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
+      containers:
+        - name: mlflow
+          image: regrasp:0.1.0
+          command: [mlflow, server, --host=0.0.0.0, --artifacts-destination=/mlflow]
+          env:
+            - name: MLFLOW_BACKEND_STORE_URI
+              valueFrom:
+                secretKeyRef: { name: regrasp, key: MLFLOW_BACKEND_STORE_URI }
+            - { name: MLFLOW_SERVER_ALLOWED_HOSTS, value: "mlflow:5000,127.0.0.1:*,localhost:*" }
+          readinessProbe:
+            httpGet: { path: /health, port: 5000 }
+          volumeMounts: [{ name: files, mountPath: /mlflow }]
+          resources:
+            limits: { cpu: "1", memory: 2Gi }
+      volumes:
+        - name: files
+          persistentVolumeClaim: { claimName: mlflow }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: mlflow
+spec:
+  type: ClusterIP
+  selector: { app: mlflow }
+  ports: [{ port: 5000 }]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: regrasp-only
+spec:
+  podSelector: {}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{ podSelector: {} }]

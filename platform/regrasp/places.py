@@ -1,0 +1,65 @@
+"""A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
+
+import errno
+from pathlib import Path
+from typing import IO, Annotated, cast
+
+from pydantic import PlainValidator
+
+from regrasp.errors import UsageError
+
+SCHEME = "s3://"
+NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+
+
+def place(name: str | Path) -> Path:
+    if not is_remote(name):
+        return Path(name).expanduser()
+    try:
+        from regrasp.bucket import BucketPath
+    except ImportError:
+        raise UsageError(f'{name}: S3 needs an extra: pip install "regrasp[cluster]".') from None
+    return cast(Path, BucketPath(str(name).rstrip("/")))
+
+
+Place = Annotated[Path, PlainValidator(place)]
+"""For the fields of stored records."""
+
+
+def is_remote(path: str | Path) -> bool:
+    return str(path).startswith(SCHEME)
+
+
+def for_library(path: Path) -> str | IO[bytes]:
+    """What a native library can open: a local file's name, or else the open file."""
+    return path.open("rb") if is_remote(path) else str(path.absolute())
+
+
+def written(path: Path) -> tuple[int, int, str]:
+    """A file's size, when it was last written in nanoseconds, and its tag in a bucket.
+
+    Locally that is the inode's time, since copying can give a half-written file an old date.
+    """
+    if not is_remote(path):
+        state = path.stat()
+        return state.st_size, state.st_ctime_ns, ""
+    about = path.fs.info(path.path)  # type: ignore[attr-defined]
+    return about["size"], int(about["LastModified"].timestamp()) * 10**9, about["ETag"]
+
+
+def refresh(path: Path) -> None:
+    """Forget what is remembered of a bucket's listings."""
+    if is_remote(path):
+        path.fs.invalidate_cache()  # type: ignore[attr-defined]
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether the disk or the network is at fault, and no file. Readers wrap what they meet."""
+    while error:
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_full or isinstance(error, ConnectionError):
+            return True
+        if type(error).__module__.startswith(NETWORK_LIBRARIES) and not hasattr(error, "response"):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

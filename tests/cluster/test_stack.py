@@ -1,0 +1,145 @@
+"""One story on the native stack. Each test leaves the services running for the next."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from infra.stack import BUCKET, HOST, PORTS
+from tests.cluster.conftest import RUNS, answer_of
+
+pytestmark = pytest.mark.slow
+
+OUTAGE_S = 60
+START_SENSOR = """mutation { startSensor(sensorSelector: {sensorName: "new_logs",
+    repositoryName: "__repository__", repositoryLocationName: "%s"}) { __typename } }"""
+
+
+def until(condition, limit_s=400):
+    deadline = time.monotonic() + limit_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def ask_dagster(query):
+    reply = requests.post(f"http://{HOST}:{PORTS['dagster']}/graphql", json={"query": query})
+    return reply.json()["data"]
+
+
+def profile_folder(stack, name):
+    return Path(stack.settings["REGRASP_HOME"], "profiles", name)
+
+
+def add_profile(stack, name, source):
+    profile_folder(stack, name).mkdir(parents=True)
+    (profile_folder(stack, name) / "regrasp.toml").write_text(f'[logs]\nsource = "{source}"\n')
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    heard = []
+
+    class Listener(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer((HOST, 0), Listener) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setenv("REGRASP_WEBHOOK_URL", f"http://{HOST}:{server.server_port}")
+        yield heard
+        server.shutdown()
+
+
+def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
+    stack, shell, bucket, uploaded, digest, webhook
+):
+    add_profile(stack, "cell", uploaded)
+    stack.start("dagster")
+    try:
+        entries = ask_dagster(
+            "{ workspaceOrError { ... on Workspace { locationEntries { name } } } }"
+        )
+        ask_dagster(START_SENSOR % entries["workspaceOrError"]["locationEntries"][0]["name"])
+        until((profile_folder(stack, "cell") / "models/1.json").exists)
+        add_profile(stack, "typo", f"s3://{BUCKET}/nothing")
+        (profile_folder(stack, "typo") / "regrasp.toml").write_text('labels.file = "absent.csv"')
+        shell.answer("run", uploaded, "--name", "typo", status=2)
+        assert until(lambda: webhook)[0]["profile"] == "typo"
+    finally:
+        stack.stop("dagster")
+    verified = shell.answer("verify", "cell/1")
+    assert (verified["ok"], verified["checked"]["raw log"]) == (True, RUNS)
+    assert shell.answer("trace", "cell/1")["digest"] == digest
+    assert len(bucket.glob(f"{BUCKET}/lake/cell/lake/samples/*.parquet")) == RUNS
+    assert not (profile_folder(stack, "cell") / "lake").exists()
+    assert not list(Path(stack.settings["REGRASP_HOME"]).rglob("*.db"))
+
+
+def test_training_outlives_the_second_node_and_mlflow_may_be_away(stack, shell, bucket, uploaded):
+    run = shell.start("run", uploaded, "--name", "shaken")
+    until(
+        lambda: (
+            bucket.glob(f"{BUCKET}/lake/shaken/lake/.draft-training-*") or run.poll() is not None
+        )
+    )
+    stack.stop("ray-node", signal.SIGKILL)
+    stack.stop("mlflow")
+    stack.start("ray-node")
+    assert "registry" in answer_of(run, status=1)["error"]
+    stack.start("mlflow")
+    assert shell.answer("run", uploaded, "--name", "shaken")["model"] == "shaken/1"
+    log = f"{uploaded}/run-007.csv"
+    assert shell.answer("predict", "shaken/1", log) == shell.answer("predict", "cell/1", log)
+
+
+def test_a_killed_worker_and_a_minute_without_s3_lose_no_row(
+    stack, shell, bucket, uploaded, digest
+):
+    def tables(name):
+        return bucket.glob(f"{BUCKET}/lake/away/lake/{name}/*.parquet")
+
+    run = shell.start("run", uploaded, "--name", "away", "--until", "release")
+    until(lambda: tables("samples"))
+    for process in psutil.Process(stack.running["ray-node"].pid).children(recursive=True):
+        if process.name().startswith("ray::"):
+            process.kill()
+    until(lambda: tables("signals"))
+    stack.stop("s3", signal.SIGKILL)
+    time.sleep(OUTAGE_S)
+    stack.start("s3")
+    run.communicate()
+    again = shell.answer("run", uploaded, "--name", "away", "--until", "release")
+    assert (again["release"], again["digest"]) == ("away@1", digest)
+    count = "import sys, deltalake; print(len(deltalake.DeltaTable(sys.argv[1], storage_options={'allow_http': 'true'}).file_uris()))"
+    command = [sys.executable, "-c", count, f"s3://{BUCKET}/lake/away/lake/samples"]
+    assert int(subprocess.check_output(command, env=os.environ | stack.settings)) == RUNS
+
+
+def test_an_erasure_reaches_the_bucket(shell, bucket, uploaded):
+    [log] = shell.answer("erase", f"{uploaded}/run-003.csv", "--reason", "request 1")["logs"]
+    assert bucket.glob(f"{BUCKET}/lake/**/*.parquet")
+    assert not bucket.glob(f"{BUCKET}/lake/**/{log['sha256'][:24]}*")
+    shell.answer("gc")
+    assert shell.answer("verify", "away@1")["ok"]
+
+
+def test_every_public_log_reads_from_a_bucket_as_it_does_from_a_disk(shell, bucket, public_data):
+    bucket.put(f"{public_data / 'logs'}/", f"{BUCKET}/public/logs", recursive=True)
+    remote, local = (
+        shell.answer("inspect", each)
+        for each in (f"s3://{BUCKET}/public/logs", public_data / "logs")
+    )
+    assert remote["logs"] == local["logs"]

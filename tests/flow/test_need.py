@@ -1,0 +1,36 @@
+from regrasp.flow.need import why_train
+from regrasp.flow.state import State
+from regrasp.flow.train import Training
+from regrasp.home import Home
+from regrasp.learn.lookup import note_registered
+from regrasp.learn.provenance import Registered
+from tests.cell import add_labels, run_name, write_run
+from tests.shell import answer
+
+
+def why(cell, *indices, retrain_share, force_gain=1):
+    for index in indices:
+        add_labels(cell, *write_run(cell, index))
+        header, *rows = (
+            line.split(",") for line in (cell / run_name(index)).read_text().splitlines()
+        )
+        rows = [[time, f"{force_gain * float(force):.4f}", *rest] for time, force, *rest in rows]
+        (cell / run_name(index)).write_text(
+            "".join(",".join(row) + "\n" for row in [header, *rows])
+        )
+    (cell / "regrasp.toml").write_text(f"align.rate_hz = 20\nflow.retrain_share = {retrain_share}")
+    answer("run", cell, "--until", "release")
+    folder = Home.at().folder("cell")
+    note_registered(folder, Registered("cell", 1, "", "", "cell@1", "", "", "", 0))
+    state = State(folder)
+    return why_train(state, Training.newest(state))
+
+
+def test_an_unattended_run_waits_for_enough_new_episodes(cell):
+    assert why(cell, 12, retrain_share=0.2) is None
+    assert "3 episodes are new" in why(cell, 13, 14, retrain_share=0.2)
+
+
+def test_it_does_not_wait_when_a_channel_has_drifted(cell):
+    assert why(cell, *range(24, 29), retrain_share=5) is None
+    assert "force_z has drifted" in why(cell, *range(24, 29), retrain_share=5, force_gain=7)

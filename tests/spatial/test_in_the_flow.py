@@ -1,0 +1,55 @@
+import pytest
+from pycocotools.coco import COCO
+from rerun.experimental import RrdReader
+
+import regrasp
+from tests.shell import answer
+
+ZONE = '\n[spatial]\nend_effector = "hnad"\nzones.shelf = { centre = [0.35, 0, 0], size = [0.1, 1, 1] }\n'
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("space")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REGRASP_HOME", str(root / "home"))
+        answer("simulate", "pick", root / "pick", "--episodes", 3)
+        with (root / "pick/regrasp.toml").open("a") as profile:
+            profile.write(ZONE)
+        answer("run", root / "pick", "--until", "release")
+        yield root / "pick"
+
+
+def test_a_release_holds_the_geometry_and_can_be_filtered_by_it(logs):
+    data = regrasp.dataset("pick@1")
+    derived = data.derived(data.episodes["episode_id"][0].as_py())
+    assert set(derived) == {"balance", "boxes", "keypoints", "objects", "skeleton"}
+    assert answer("dataset", "create", "entered", "pick@1", "--where", "zone=shelf")["episodes"]
+
+
+def test_a_frame_that_the_log_lacks_is_named(logs):
+    messages = regrasp.dataset("pick@1").findings["message"].to_pylist()
+    assert any('no frame "hnad"' in each and "tool" in each for each in messages)
+
+
+def test_cocos_own_reader_opens_the_export(logs, tmp_path):
+    answer("dataset", "export", "pick@1", tmp_path, "--format", "coco")
+    coco = COCO(tmp_path / "annotations/train.json")
+    assert all((tmp_path / each["file_name"]).exists() for each in coco.imgs.values())
+    [robot] = coco.loadCats(coco.getCatIds(catNms=["robot"]))
+    posed = coco.loadAnns(coco.getAnnIds(catIds=[robot["id"]]))
+    assert {len(each["keypoints"]) for each in posed} == {3 * len(robot["keypoints"])}
+    assert coco.getAnnIds(catIds=coco.getCatIds(catNms=["object"]))
+
+
+def test_an_episode_is_saved_for_rerun_with_all_its_parts(logs, tmp_path):
+    answer("view", "pick-s0-e0001.mcap", "--out", path := tmp_path / "episode.rrd")
+    entities = {str(chunk.entity_path) for chunk in RrdReader(path).stream()}
+    wanted = [
+        "/cameras/camera.image_raw",
+        "/cameras/camera.image_raw/boxes",
+        "/world/skeleton",
+        "/world/objects",
+    ]
+    assert {*wanted, "/labels/outcome", "/signals/wrench/wrench.force.z"} <= entities
+    assert "pick-s0-e0001.mcap" in answer("view", "pick-s0-e0009.mcap", status=2)["error"]
