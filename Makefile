@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow fuzz lint format
+.PHONY: install demo test test-slow test-kills fuzz lint format stack stack-programs label-studio label-studio-install
 
 install: $(INSTALLED)
 
@@ -21,6 +21,23 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-kills: install
+	REGRASP_KILLS=20 $(BIN)/pytest tests/cluster/test_faults.py -k killed
+
+stack: install stack-programs
+	$(BIN)/python infra/stack.py
+
+stack-programs: .stack/programs/bin/weed
+
+.stack/programs/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.stack/programs --channel conda-forge postgresql seaweedfs docker-compose
+
+label-studio:
+	PYTHON=$(PYTHON) infra/label-studio.sh
+
+label-studio-install:
+	PYTHON=$(PYTHON) infra/label-studio.sh install
 
 fuzz: install
 	$(BIN)/pytest -m fuzz

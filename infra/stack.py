@@ -27,10 +27,11 @@ PROGRAMS = Path(
     os.environ.get("REGRASP_STACK_PROGRAMS", Path(__file__).parents[1] / ".stack/programs")
 )
 SERVICES = ("postgres", "s3", "mlflow", "ray-head", "ray-node", "dagster")
-PORTS = {name: 19_400 + 10 * number for number, name in enumerate(SERVICES)}
+PORTS = {name: 21_400 + 10 * number for number, name in enumerate(SERVICES)}
 BUCKET = "regrasp"
 START_LIMIT_S = 240
 NOBODY = 65534
+CPUS_EACH, STORE_BYTES = max(1, (os.cpu_count() or 2) // 2), 2**28
 
 
 @dataclass
@@ -123,7 +124,8 @@ class Stack:
                 subprocess.run([*ask, f"create database {database}"], check=True)
             return not held.returncode
         if name == "s3":
-            probe = f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('{BUCKET}', True); s.pipe('{BUCKET}/.ready', b'1')"
+            probe = f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('{BUCKET}', True); "
+            probe += f"s.pipe('{BUCKET}/.ready', b'1')"
             return not subprocess.run(
                 [sys.executable, "-c", probe], env=os.environ | self.settings, capture_output=True
             ).returncode
@@ -206,38 +208,32 @@ class Stack:
         return [*command, "--artifacts-destination", str(self.folder / "mlflow")], {"env": env}
 
     def _ray_head(self) -> tuple[list[str], dict]:
-        port = f"--port={PORTS['ray-head']}"
-        return self._ray(
-            ["--head", port, "--include-dashboard=false", f"--temp-dir={self._scratch}"]
-        )
+        command = [_program("ray"), "start", "--head", "--block", "--include-dashboard=false"]
+        places = [f"--port={PORTS['ray-head']}", f"--temp-dir={self._scratch}"]
+        sizes = [f"--num-cpus={CPUS_EACH}", f"--object-store-memory={STORE_BYTES}"]
+        return self._ray([*command, *places, *sizes, '--resources={"TPU": 0}'])
 
     def _ray_node(self) -> tuple[list[str], dict]:
-        port = f"--node-manager-port={PORTS['ray-node']}"
-        return self._ray(
-            [f"--address={self.settings['RAY_ADDRESS']}", port, "--dashboard-agent-listen-port=0"]
+        settings = (
+            Path(__file__).with_name("ray_node.py"),
+            PORTS["ray-node"],
+            CPUS_EACH,
+            STORE_BYTES,
         )
+        return self._ray([sys.executable, *map(str, settings)])
 
-    def _ray(self, arguments: Sequence[str]) -> tuple[list[str], dict]:
+    def _ray(self, command: Sequence[str]) -> tuple[list[str], dict]:
         """Ray probes cloud metadata addresses unless its home holds ray_bootstrap_config.yaml."""
-        cpus = f"--num-cpus={max(1, (os.cpu_count() or 2) // 2)}"
-        sizes = [cpus, "--object-store-memory=268435456", '--resources={"TPU": 0}']
-        command = [
-            _program("ray"),
-            "start",
-            "--block",
-            "--disable-usage-stats",
-            f"--node-ip-address={HOST}",
-        ]
         env = {
             "HOME": str(self._scratch),
             "RAY_USAGE_STATS_REPORT_URL": f"http://{HOST}:9",
             "RAY_worker_niceness": "0",
             "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         }
-        return [*self._apart(), *command, *sizes, *arguments], {"env": env, "cwd": self._scratch}
+        return [*self._apart(), *command], {"env": env, "cwd": self._scratch}
 
     def _apart(self) -> list[str]:
-        """Where the system allows, Ray's nodes cannot see the stack's folder, as on other machines."""
+        """Where the system allows, Ray's nodes cannot see this folder, as on other machines."""
         hide = [
             "unshare",
             "--mount",

@@ -1,5 +1,6 @@
 """From raw logs to de-identified episodes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -31,7 +32,9 @@ class IntakeConfig(dg.Config):
         dg.AssetCheckSpec("fresh", asset="logs", description="The robots still send logs.")
     ],
 )
-def logs(context: dg.AssetExecutionContext, config: IntakeConfig, home: HomeResource) -> Result:
+def logs(
+    context: dg.AssetExecutionContext, config: IntakeConfig, home: HomeResource
+) -> Iterator[Result]:
     """The recordings in the profile's source, each known by its SHA-256. None is copied."""
     folder = home.lock(context.partition_key)
     arrivals = take_in(folder, config.settle_s)
@@ -45,7 +48,7 @@ def logs(context: dg.AssetExecutionContext, config: IntakeConfig, home: HomeReso
         {"log": each.source.name, "format": each.source.format, "sha256": each.log_id}
         for each in arrivals
     ]
-    return dg.MaterializeResult(
+    yield dg.MaterializeResult(
         metadata={"logs": len(rows), "preview": preview(rows)}, check_results=[fresh]
     )
 

@@ -118,7 +118,11 @@ def stretches(time_ns: Int64Array, values: NDArray[Any]) -> Iterator[tuple[Any, 
 def resample(time_ns: Int64Array, values: Float64Array, at_ns: Int64Array) -> Float64Array:
     """Values or rows of them at other times, by straight lines. The ends are held."""
     known, wanted = time_ns - time_ns[0], at_ns - time_ns[0]
-    return np.apply_along_axis(lambda each: np.interp(wanted, known, each), 0, values)
+    columns = [
+        np.interp(wanted, known, each)
+        for each in values.reshape(len(known), -1 if values.size else 0).T
+    ]
+    return np.array(columns).T.reshape(len(wanted), *values.shape[1:])
 
 
 def rate_of(time_ns: Int64Array, values: Float64Array, seconds: float) -> Float64Array:

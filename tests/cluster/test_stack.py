@@ -123,7 +123,8 @@ def test_a_killed_worker_and_a_minute_without_s3_lose_no_row(
     run.communicate()
     again = shell.answer("run", uploaded, "--name", "away", "--until", "release")
     assert (again["release"], again["digest"]) == ("away@1", digest)
-    count = "import sys, deltalake; print(len(deltalake.DeltaTable(sys.argv[1], storage_options={'allow_http': 'true'}).file_uris()))"
+    count = "import sys, deltalake; options = {'allow_http': 'true'}; "
+    count += "print(len(deltalake.DeltaTable(sys.argv[1], storage_options=options).file_uris()))"
     command = [sys.executable, "-c", count, f"s3://{BUCKET}/lake/away/lake/samples"]
     assert int(subprocess.check_output(command, env=os.environ | stack.settings)) == RUNS
 

@@ -1,11 +1,15 @@
 import pytest
 from pycocotools.coco import COCO
-from rerun.experimental import RrdReader
+from rerun.chunk import RrdReader
 
 import regrasp
 from tests.shell import answer
 
-ZONE = '\n[spatial]\nend_effector = "hnad"\nzones.shelf = { centre = [0.35, 0, 0], size = [0.1, 1, 1] }\n'
+ZONE = """
+[spatial]
+end_effector = "hnad"
+zones.shelf = { centre = [0.35, 0, 0], size = [0.1, 1, 1] }
+"""
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,8 @@ def random_urdf(random, links=8):
     for number in range(1, links):
         parts.append(
             f'<joint name="j{number}" type="{random.choice(KINDS)}"><child link="l{number}"/>'
-            f'<parent link="l{random.integers(number)}"/><origin xyz="{numbers()}" rpy="{numbers()}"/>'
+            f'<parent link="l{random.integers(number)}"/>'
+            f'<origin xyz="{numbers()}" rpy="{numbers()}"/>'
             f'<axis xyz="{" ".join(map(str, np.eye(3)[random.integers(3)]))}"/>'
             '<limit lower="-9" upper="9" effort="1" velocity="1"/></joint>'
         )
@@ -38,7 +39,8 @@ def test_poses_agree_with_a_second_kinematics_library(seed):
 
 
 def test_a_mimic_follows_a_mesh_is_not_opened_and_an_unknown_joint_places_nothing():
-    slide = '<joint name="{0}" type="prismatic"><parent link="world"/><child link="{0}"/><axis xyz="1 0 0"/>{1}</joint>'
+    slide = '<joint name="{0}" type="prismatic"><parent link="world"/>'
+    slide += '<child link="{0}"/><axis xyz="1 0 0"/>{1}</joint>'
     mesh = '<visual><geometry><mesh filename="package://absent.stl"/></geometry></visual>'
     links = "".join(f'<link name="{name}">{mesh}</link>' for name in ("world", "a", "b", "c"))
     joints = (

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -81,7 +82,7 @@ class Registry:
         status = "FAILED"
         try:
             self._log_figures(run.run_id, model, evaluation, provenance)
-            self._log_files(run.run_id, model, evaluation, provenance, example)
+            self._log_files(name, run.run_id, model, evaluation, provenance, example)
             status = "FINISHED"
         finally:
             client.set_terminated(run.run_id, status)
@@ -90,9 +91,10 @@ class Registry:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
+        files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
         version = client.create_model_version(
             name,
-            f"{run.artifact_uri}/{PYFUNC_FOLDER}",
+            f"{files}/{PYFUNC_FOLDER}",
             run.run_id,
             tags=tags | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
             description="\n\n".join([*model.card.limits, *evaluation.warnings]) or None,
@@ -171,6 +173,11 @@ class Registry:
 
     @contextmanager
     def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:
+        # MLflow remembers where the home was. After a move, the files are found all the same.
+        kept = self._files_of(registered.name, registered.run_id) / artifact
+        if not self._is_server and kept.exists():
+            yield kept
+            return
         with TemporaryDirectory() as scratch:
             try:
                 path = self._client.download_artifacts(registered.run_id, artifact, scratch)
@@ -180,6 +187,9 @@ class Registry:
                     f"{error}\nRestore them, or run `regrasp train {registered.release}`."
                 ) from error
             yield Path(path)
+
+    def _files_of(self, name: str, run_id: str) -> Path:
+        return self._artifact_folder / name / run_id / "artifacts"
 
     def _experiment(self, name: str) -> str:
         experiment = self._client.get_experiment_by_name(name)
@@ -214,6 +224,7 @@ class Registry:
 
     def _log_files(
         self,
+        name: str,
         run_id: str,
         model: "Model",
         evaluation: Evaluation,
@@ -230,7 +241,10 @@ class Registry:
             (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
             (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
             (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
-            self._client.log_artifacts(run_id, scratch)
+            if self._is_server:
+                self._client.log_artifacts(run_id, scratch)
+            else:
+                shutil.copytree(scratch, self._files_of(name, run_id))
 
 
 def _registered(version: ModelVersion) -> Registered:

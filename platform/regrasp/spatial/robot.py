@@ -32,6 +32,8 @@ class Robot:
             if len(urdf) > LONGEST_URDF:
                 raise ValueError(f"it is longer than {LONGEST_URDF // 2**20} MB")
             description = ElementTree.fromstring(urdf)
+            if description.find("link") is None:
+                raise ValueError("it has no link")
             self._model = model = mujoco.MjModel.from_xml_string(_for_mujoco(description))
         except (ElementTree.ParseError, ValueError) as error:
             raise RegraspError(f"The URDF cannot be read: {error}. Expand xacro first.") from None

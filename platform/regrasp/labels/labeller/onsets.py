@@ -20,7 +20,7 @@ AT_ONSET_S, NEAR_ONSET_S = 0.15, 0.4
 """Moments this close to an onset show it, and those up to the second distance teach nothing."""
 APART_S = 3.0
 RIGHT_WITHIN_S = 1.0
-FAINTEST_VOTE = 0.02
+FAINTEST_VOTE, SUREST = 0.02, 0.99
 MOST_QUIET_ROWS = 8000
 
 Shown = Sequence[tuple[Moments, Sequence[Label]]]
@@ -99,7 +99,7 @@ class OnsetFinder:
     def label(self, moments: Moments) -> list[Label]:
         """A confidence is the chance that the label is right, and that no failure was missed."""
         chances = [(self.is_real(peak.vote), peak) for peak in self.forests.peaks(moments)]
-        none_missed = math.prod(1 - chance for chance, _ in chances if chance < 0.5)
+        none_missed = SUREST * math.prod(1 - chance for chance, _ in chances if chance < 0.5)
         labels = []
         for chance, peak in chances:
             if chance >= 0.5:

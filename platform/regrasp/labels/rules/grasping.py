@@ -1,7 +1,6 @@
 """The rules for contact and slip, and how a grasping task ends.
 
-A confidence belongs to a kind of evidence. It is at most the share that benchmarks/rules.py finds
-to be right, and lower where only simulation could measure that.
+A confidence belongs to a kind of evidence, and is not calibrated.
 """
 
 from collections.abc import Iterator

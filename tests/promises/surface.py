@@ -1,0 +1,61 @@
+"""The public interface as it is. `python -m tests.promises.surface` adds it to public.txt."""
+
+import inspect
+from pathlib import Path
+
+from typer.main import get_command
+
+import regrasp
+from regrasp.learn.model import Model
+from regrasp.learn.robot.runtime import Runtime
+from regrasp.profile.schema import Profile
+from regrasp_jobs.cli.app import app
+
+DECLARED = Path(__file__).with_name("public.txt")
+ALSO_PUBLIC = {"Model.predict": Model.predict, "Runtime": Runtime}
+
+
+def declared():
+    return set(DECLARED.read_text().splitlines())
+
+
+def surface():
+    names = {name: getattr(regrasp, name) for name in regrasp.__all__} | ALSO_PUBLIC
+    schema = Profile.model_json_schema()
+    return {
+        *commands(get_command(app), "regrasp"),
+        *(line for name, thing in names.items() for line in python(thing, name)),
+        *(
+            f"profile {name}.{key}"
+            for name, part in {"": schema, **schema["$defs"]}.items()
+            for key in part.get("properties", ())
+        ),
+    }
+
+
+def commands(command, path):
+    yield path
+    for place, parameter in enumerate(command.params):
+        for spelling in parameter.opts:
+            yield f"{path} {spelling if spelling.startswith('-') else f'argument {place + 1}'}"
+    for name, below in getattr(command, "commands", {}).items():
+        yield from commands(below, f"{path} {name}")
+
+
+def python(thing, path):
+    yield f"python {path}"
+    if inspect.isclass(thing):
+        for name in (name for name in vars(thing) if not name.startswith("_")):
+            yield from python(getattr(thing, name), f"{path}.{name}")
+    if (
+        inspect.isfunction(thing)
+        or inspect.ismethod(thing)
+        or thing in (regrasp.Label, regrasp.Transforms)
+    ):
+        names = (name for name in inspect.signature(thing).parameters if name != "self")
+        yield from (f"python {path} argument {place} {name}" for place, name in enumerate(names, 1))
+
+
+if __name__ == "__main__":
+    DECLARED.touch()
+    DECLARED.write_text("".join(f"{line}\n" for line in sorted(declared() | surface())))
