@@ -3,13 +3,19 @@
 # After `make demo`, run it cell by cell or as `python examples/explore_release.py pick@1`.
 
 # %% Open a release. The same pin gives the same rows next year.
+import os
 import sys
+from pathlib import Path
 
 import duckdb
 import torch
 from torch.utils.data import DataLoader
 
 import regrasp
+
+# isort: split
+# After regrasp, which turns MLflow's telemetry off.
+from mlflow import MlflowClient
 
 data = regrasp.dataset(sys.argv[1] if "@" in sys.argv[-1] else "pick@1")
 print(data, data.digest)
@@ -36,3 +42,15 @@ for batch in DataLoader(windows, batch_size=256, shuffle=True):
     loss.backward()
     optimiser.step()
 print(f"{len(windows)} windows, last loss {loss.item():.3f}")
+
+# %% Log it beside regrasp's own models, to compare them in `regrasp ui`.
+home = Path(os.environ.get("REGRASP_HOME", ".regrasp")).absolute()
+(home / "mlflow").mkdir(exist_ok=True)
+store = os.environ.get("MLFLOW_TRACKING_URI", f"sqlite:///{home}/mlflow/mlflow.db")
+client, name = MlflowClient(store), data.name.partition("@")[0]
+known = client.get_experiment_by_name(name)
+folder = (home / "mlflow/artifacts" / name).as_uri()
+experiment = known.experiment_id if known else client.create_experiment(name, folder)
+run = client.create_run(experiment, run_name="my model", tags={"digest": data.digest}).info
+client.log_metric(run.run_id, "loss", loss.item())
+client.set_terminated(run.run_id)

@@ -28,7 +28,7 @@ x-dagster: &dagster
     REGRASP_LAKE: ${REGRASP_LAKE:-s3://regrasp/lake}
     REGRASP_WEBHOOK_URL: ${REGRASP_WEBHOOK_URL:-}
     MLFLOW_TRACKING_URI: http://mlflow:5000
-    DAGSTER_POSTGRES_URL: postgresql://regrasp:${POSTGRES_PASSWORD:?}@postgres/dagster
+    DAGSTER_POSTGRES_URL: postgresql+psycopg2://regrasp:${POSTGRES_PASSWORD:?}@postgres/dagster
   depends_on:
     postgres: { condition: service_healthy }
     s3: { condition: service_healthy }

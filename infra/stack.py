@@ -63,7 +63,7 @@ class Stack:
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             "MLFLOW_TRACKING_URI": f"http://{HOST}:{PORTS['mlflow']}",
-            "DAGSTER_POSTGRES_URL": self._database("dagster"),
+            "DAGSTER_POSTGRES_URL": self._database("dagster", "+psycopg2"),
             "RAY_ADDRESS": f"{HOST}:{PORTS['ray-head']}",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": self._secret,
@@ -131,8 +131,8 @@ class Stack:
             ).returncode
         return True
 
-    def _database(self, name: str) -> str:
-        return f"postgresql://regrasp:{self._secret}@{HOST}:{PORTS['postgres']}/{name}"
+    def _database(self, name: str, driver: str = "") -> str:
+        return f"postgresql{driver}://regrasp:{self._secret}@{HOST}:{PORTS['postgres']}/{name}"
 
     def _postgres(self) -> tuple[list[str], dict]:
         """It refuses to run as root, and so then runs as nobody, who must be able to reach it."""
@@ -203,7 +203,7 @@ class Stack:
 
     def _mlflow(self) -> tuple[list[str], dict]:
         command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", *_address("mlflow")]
-        uri = self._database("mlflow").replace("postgresql:", "postgresql+psycopg2:")
+        uri = self._database("mlflow", "+psycopg2")
         env = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         return [*command, "--artifacts-destination", str(self.folder / "mlflow")], {"env": env}
 

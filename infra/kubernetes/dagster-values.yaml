@@ -4,6 +4,7 @@ telemetry:
 
 postgresql:
   enabled: false
+  postgresqlScheme: postgresql+psycopg2
   postgresqlHost: postgres
   postgresqlUsername: regrasp
   postgresqlDatabase: dagster

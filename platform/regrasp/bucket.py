@@ -5,6 +5,7 @@ from typing import IO, Any
 
 import s3fs  # noqa: F401
 from upath.implementations.cloud import S3Path
+from upath.registry import register_implementation
 
 BUFFER_BYTES = 2**18
 
@@ -28,3 +29,6 @@ class BucketPath(S3Path):  # type: ignore[misc]
             if name[-1] != "/"
         )
         return [self / name for name in sorted(names) if "/." not in f"/{name}"]
+
+
+register_implementation("s3", BucketPath, clobber=True)

@@ -28,7 +28,7 @@ def until(condition, limit_s=400):
     deadline = time.monotonic() + limit_s
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.2)
     return found
 
 
@@ -112,11 +112,11 @@ def test_a_killed_worker_and_a_minute_without_s3_lose_no_row(
         return bucket.glob(f"{BUCKET}/lake/away/lake/{name}/*.parquet")
 
     run = shell.start("run", uploaded, "--name", "away", "--until", "release")
-    until(lambda: tables("samples"))
+    until(lambda: tables("samples") or run.poll() is not None)
     for process in psutil.Process(stack.running["ray-node"].pid).children(recursive=True):
         if process.name().startswith("ray::"):
             process.kill()
-    until(lambda: tables("signals"))
+    until(lambda: tables("signals") or run.poll() is not None)
     stack.stop("s3", signal.SIGKILL)
     time.sleep(OUTAGE_S)
     stack.start("s3")

@@ -11,15 +11,6 @@ pytestmark = pytest.mark.slow
 LOOP = ("--scenario", "insert", "--episodes")
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    root = tmp_path_factory.mktemp("lab")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("REGRASP_HOME", str(root / "home"))
-        answer("simulate", "insert", root / "insert", "--episodes", 72)
-        yield root / "insert", answer("run", root / "insert")
-
-
 def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
     success = answer("evaluate", "insert/1", *LOOP, 20)["success"]
     assert success["model"] >= success["best_fixed"] + 0.2

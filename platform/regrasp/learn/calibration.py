@@ -25,6 +25,7 @@ TYPICAL_QUANTILE, RARE_QUANTILE = 0.5, 0.95
 LEAST_SPREAD = 0.05
 LEAST_SLOPE = 0.25
 MOST_STEPS_KEPT = 64
+STRETCHES = 4
 MUTINGS = (0.0, 2.0, 8.0)
 
 
@@ -37,6 +38,7 @@ class Cases:
     before_failures: list[Tensor] = field(default_factory=list)
     failed_executions: list[Tensor] = field(default_factory=list)
     unlabelled_episodes: list[Tensor] = field(default_factory=list)
+    unlabelled_stretches: list[Tensor] = field(default_factory=list)
 
 
 def gather_cases(
@@ -75,6 +77,8 @@ def calibrate(network: Network, cases: Cases, rate: float, *, supervised: bool) 
     if can_compare:
         _choose_muting(network, executions, cases.failed_executions)
     limit, rate_held = conformal_limit(_peaks(network, usual), rate)
+    if basis == "unlabelled episodes":
+        limit = min(limit, _extrapolated_limit(_peaks(network, cases.unlabelled_stretches), rate))
     network.intercept = torch.tensor(-limit)
     if can_compare:
         _fit_probability(
@@ -95,6 +99,18 @@ def conformal_limit(peaks: Tensor, rate: float) -> tuple[float, float]:
     return float(peaks.kthvalue(rank).values), 1 - rank / (count + 1)
 
 
+def _extrapolated_limit(peaks: Tensor, rate: float) -> float:
+    """The limit for episodes without failure, from the quieter half of the stretches of all.
+
+    Peaks follow Gumbel's law, whose p-quantile is a - b log(-log p). Failures leave the lower
+    quantiles nearly alone, and those give a and b.
+    """
+    shares = torch.tensor([0.1, 0.5, (1 - rate) ** (1 / STRETCHES)])
+    low, middle, wanted = -(-shares.log()).log()
+    at_low, at_middle = peaks.quantile(shares[:2])
+    return float(at_middle + (at_middle - at_low) * (wanted - middle) / (middle - low))
+
+
 def _sort_into_cases(cases: Cases, example: Example, entry: Entry, readings: Tensor) -> None:
     def add(to: list[Tensor], steps: BoolArray) -> None:
         if steps.any():
@@ -103,6 +119,7 @@ def _sort_into_cases(cases: Cases, example: Example, entry: Entry, readings: Ten
     time_ns, truth = example.signals.time_ns, entry.truth
     if truth is None:
         cases.unlabelled_episodes.append(_highest_steps(readings))
+        cases.unlabelled_stretches += map(_highest_steps, readings.chunk(STRETCHES))
         return
     if not truth.failures:
         add(

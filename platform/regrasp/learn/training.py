@@ -163,7 +163,7 @@ def _data_limits(
             f"false-alarm rate of {threshold.false_alarm_rate:.0%}, not the {rate:.1%} asked for."
         )
     if threshold.calibrated_on == "unlabelled episodes":
-        yield "Its threshold rests on unlabelled episodes. Failures among them blunt it."
+        yield "Its threshold rests on unlabelled episodes, so its false-alarm rate is an estimate."
     if len(entries) < len(survey.entries):
         yield f"It learned from a sample of {len(entries)} of the {len(survey.entries)} episodes."
     if len(survey.channels) >= MOST_CHANNELS and survey.unused_channels:

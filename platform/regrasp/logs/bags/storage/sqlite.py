@@ -68,13 +68,13 @@ def scan(path: Path, allowance: Allowance) -> Iterator[Block]:
 
 
 def span(path: Path) -> Span | None:
-    """The times and the number of the messages, if they can be had without making a copy."""
+    """The times and the number of the messages, unless the file must first be unpacked."""
     if _is_wrapped(path) or has_journal(path):
         return None
     query = """SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages),
         (SELECT max(rowid) FROM messages)"""
     try:
-        with closing(_connect(path, "immutable=1")) as database:
+        with _open(path, Allowance(path.stat().st_size)) as (database, _):
             figures = database.execute(query).fetchone()
     except sqlite3.Error:
         return None
