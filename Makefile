@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-kills fuzz lint format stack stack-programs label-studio label-studio-install
+.PHONY: install demo test test-slow test-cluster test-kills fuzz lint format stack stack-programs label-studio label-studio-install
 
 install: $(INSTALLED)
 
@@ -20,7 +20,10 @@ test: install
 	$(BIN)/pytest -m "not slow and not fuzz"
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --ignore tests/cluster
+
+test-cluster: install
+	$(BIN)/pytest -m slow tests/cluster
 
 test-kills: install
 	REGRASP_KILLS=20 $(BIN)/pytest tests/cluster/test_faults.py -k killed

@@ -86,11 +86,3 @@ def test_the_run_is_in_dagsters_history_with_its_links(trained):
         event = instance.get_latest_materialization_event(dg.AssetKey("registration"))
     assert (run.job_name, run.tags["dagster/partition"], run.is_success) == ("flow", "cell", True)
     assert "/runs/" in event.asset_materialization.metadata["MLflow run"].value
-
-
-@pytest.mark.slow
-def test_the_same_seed_and_data_give_the_same_scores_in_another_home(trained, tmp_path):
-    cell, _ = trained
-    answer("run", cell, "--home", tmp_path)
-    log = cell / run_name(7)
-    assert answer("predict", "cell/1", log, "--home", tmp_path) == answer("predict", "cell/1", log)

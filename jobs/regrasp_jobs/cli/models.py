@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.errors import RegraspError
-from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
+from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, path_or_uri
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 def predict(
     model: ModelName,
-    logs: Annotated[list[Path], Argument(help="Logs, or folders of them.")],
+    logs: Annotated[
+        list[Path],
+        Argument(parser=path_or_uri, metavar="LOGS...", help="Logs, or folders of them."),
+    ],
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:

@@ -32,7 +32,9 @@ class Responder:
     """Causes x recoveries."""
     deliberation_steps: int
     rate_hz: float
-    _tried: set[int] = field(default_factory=set)
+    _tried: list[int] = field(default_factory=list)
+    _has_helped: bool = False
+    """Whether the trouble went quiet after the last recovery, which may then be used again."""
     _evidence: list[Float32Array] = field(default_factory=list)
     _unusual_steps: int = 0
     _quiet_steps: int = 0
@@ -47,6 +49,7 @@ class Responder:
             del self._evidence[:1]
             self._quiet_steps += 1
         self._unusual_steps = self._unusual_steps + 1 if is_alarming else 0
+        self._has_helped |= self._quiet_steps >= self.deliberation_steps
         if self._quiet_steps > SETTLED_S * self.rate_hz:
             self._tried.clear()
 
@@ -55,6 +58,7 @@ class Responder:
         if is_recovering:
             self._evidence.clear()
             self._unusual_steps = self._quiet_steps = 0
+            self._has_helped = False
             return None
         needed = self.deliberation_steps * (DOUBTFUL_PATIENCE if self._tried else 1)
         if len(self._evidence) < needed:
@@ -63,8 +67,10 @@ class Responder:
         # The newer half: a failure's first steps say least about its cause.
         belief = np.mean(self._evidence[needed // 2 :], axis=0)
         self._evidence.clear()
-        choice = best_recovery(self.merits, belief, self._tried)
+        in_vain = set(self._tried[:-1] if self._has_helped else self._tried)
+        choice = best_recovery(self.merits, belief, in_vain)
         if choice is None or len(self._tried) == MOST_TRIES:
             return CALL_FOR_HELP
-        self._tried.add(choice)
+        self._tried.append(choice)
+        self._has_helped = False
         return self.recoveries[choice]
