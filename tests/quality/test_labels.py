@@ -40,7 +40,11 @@ def test_a_failure_with_its_recovery_is_no_conflict():
         ([label("recovery", "retry", 5, 6)], "warning", "No failure comes before"),
         ([label("recovery", "retry", 2, 3), label("failure", "slip", 8)], "warning", "No failure"),
         (
-            [label("failure", "slip", 5), label("failure", "none", source="review")],
+            [
+                label("failure", "slip", 5),
+                label("failure", "none", source="review"),
+                label("reviewed", "lead", 0, 9, source="review"),
+            ],
             "warning",
             "review",
         ),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from regrasp.arrays import NS_PER_S
-from regrasp.labels.force import BY_PEOPLE, KINDS_THAT_RULE_OUT_FAILURE, RANK, clip, in_force
+from regrasp.labels.force import BY_PEOPLE, KINDS_THAT_RULE_OUT_FAILURE, RANK, STORY, clip, in_force
 from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Label, LabelSource, Severity
@@ -21,6 +21,10 @@ def find_label_conflicts(subject: Subject) -> Iterator[Finding]:
     labels, (start_ns, end_ns) = subject.labels, subject.log.span_ns
     standing = set(in_force(labels))
     stated = [label for label in labels if label.source in BY_PEOPLE and label in standing]
+    reviews = [label for label in labels if label.source == "review"]
+    if all(clip(reviews, each.start_ns, each.end_ns) for each in subject.episodes):
+        # An import that misses the log touches no review, yet they have told its whole story.
+        stated = [each for each in stated if each.source == "review" or each.kind not in STORY]
     yield from _out_of_span(stated, start_ns, end_ns)
     # Two causes without times may well have followed each other.
     placed = [label for label in stated if label.kind != "failure" or label.start_ns is not None]
