@@ -154,6 +154,7 @@ def _telling_channels(current: Current) -> tuple[str, ...]:
         (turn, place, f"{lane.stream}:{trace.channel}")
         for place, lane in enumerate(lanes)
         for turn, trace in enumerate(reversed(lane.traces))
+        if lane.high > lane.low
     )
     held = current.signals(first).channels
     return tuple([name for *_, name in ranked if name in held] or held)[:MOST_CHANNELS]

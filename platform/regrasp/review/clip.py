@@ -16,12 +16,13 @@ WIDTH, HEIGHT = 480, 360
 
 
 def clip_of(frames: Iterator[Frame], episode: Episode) -> str:
-    """A data URI. Each of its frames is the last that had arrived, and black before the first."""
+    """A data URI. Each of its frames is the last that had arrived, or else the first."""
     seconds = (episode.end_ns - episode.start_ns) / NS_PER_S
     rate_hz = max(1, min(RATE_HZ, int(MOST_FRAMES / max(seconds, 1))))
     file, coming = io.BytesIO(), next(frames, None)
-    height, width = coming.data.shape[:2] if coming else (HEIGHT, WIDTH)
-    scale, picture = min(WIDTH / width, HEIGHT / height), np.zeros((height, width, 3), np.uint8)
+    picture = visible(coming.data) if coming else np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+    height, width = picture.shape[:2]
+    scale = min(WIDTH / width, HEIGHT / height)
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate_hz, {"preset": "veryfast", "g": str(rate_hz)})
         stream.width, stream.height = (

@@ -47,21 +47,14 @@ class Studio:
     def annotations(self, project: int) -> Iterator[tuple[int, str, dict[str, Any]]]:
         """Each task's number, with who annotated it and how. Nothing is fetched of its video."""
         people = {each["id"]: each["email"] for each in self._call("GET", "users/")}
-        wanted = {
-            "project": project,
-            "page_size": PAGE_SIZE,
-            "fields": "all",
-            "include": "id,annotations",
-        }
+        wanted = {"project": project, "page_size": PAGE_SIZE, "include": "id,total_annotations"}
         for page in count(1):
-            tasks = (self._call("GET", "tasks/", params=wanted | {"page": page}) or {}).get(
-                "tasks", []
-            )
-            for task in tasks:
-                for each in (each for each in task["annotations"] if not each["was_cancelled"]):
-                    who = each["completed_by"]
-                    who = who["id"] if isinstance(who, dict) else who
-                    yield task["id"], people.get(who, f"user {who}"), each
+            tasks = (self._call("GET", "tasks/", params=wanted | {"page": page}) or {}).get("tasks", [])
+            for number in (task["id"] for task in tasks if task["total_annotations"]):
+                for each in self._call("GET", f"tasks/{number}/annotations/") or ():
+                    if not each["was_cancelled"]:
+                        who = each["completed_by"]
+                        yield number, people.get(who, f"user {who}"), each
             if len(tasks) < PAGE_SIZE:
                 return
 
