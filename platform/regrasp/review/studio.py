@@ -49,7 +49,9 @@ class Studio:
         people = {each["id"]: each["email"] for each in self._call("GET", "users/")}
         wanted = {"project": project, "page_size": PAGE_SIZE, "include": "id,total_annotations"}
         for page in count(1):
-            tasks = (self._call("GET", "tasks/", params=wanted | {"page": page}) or {}).get("tasks", [])
+            tasks = (self._call("GET", "tasks/", params=wanted | {"page": page}) or {}).get(
+                "tasks", []
+            )
             for number in (task["id"] for task in tasks if task["total_annotations"]):
                 for each in self._call("GET", f"tasks/{number}/annotations/") or ():
                     if not each["was_cancelled"]:

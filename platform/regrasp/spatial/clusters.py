@@ -14,7 +14,7 @@ GUESSES, SAMPLE_POINTS = 60, 400
 ON_GROUND_M, ON_GROUND_PER_M = 0.005, 0.004
 """How far from the ground a point of it may lie, and how much further for each metre of range."""
 LEAST_UPRIGHT = np.cos(np.radians(30))
-LEAST_GROUND_SHARE = 0.1
+LEAST_GROUND_SHARE, MOST_BESIDE = 0.1, 0.4
 NEIGHBOURS, NEIGHBOUR_SPACINGS, NEIGHBOUR_M = 8, 3.0, 0.015
 FEWEST_POINTS = 6
 UP = np.array([0.0, 0.0, 1.0])
@@ -36,12 +36,18 @@ def ground_of(view: View) -> Float64Array | None:
         return None
     middle = level.mean(axis=0)
     normal = np.linalg.eigh(np.cov(level.T)).eigenvectors[:, 0]
+    # A surface stands out from what lies just beside it. A slice through an object does not.
+    slacks_off = np.abs((sample - middle) @ normal) / _slack_m(view, sample)
+    if np.count_nonzero((slacks_off > 1) & (slacks_off < 3)) > MOST_BESIDE * len(level):
+        return None
     normal *= np.copysign(1, normal @ (view.origin - middle))
     return as_pose(Rotation.align_vectors(normal, UP)[0].as_matrix(), middle)
 
 
-def above(view: View, ground: Float64Array) -> Float64Array:
-    """The points that stand clear of the ground."""
+def above(view: View, ground: Float64Array | None) -> Float64Array:
+    """The points that stand clear of the ground, or without one all."""
+    if ground is None:
+        return view.points
     heights = (view.points - ground[:3, 3]) @ ground[:3, 2]
     return view.points[heights > _slack_m(view, view.points)]
 

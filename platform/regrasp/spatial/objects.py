@@ -49,11 +49,9 @@ class Tracker:
     def see(self, view: View) -> None:
         if (ground := ground_of(view)) is not None:
             self._ground = ground
-        if self._ground is None:
-            return
         clusters = clusters_of(view, above(view, self._ground))
         small = [each for each in clusters if np.ptp(each, axis=0).max() <= self.largest_m]
-        self._assign([self._sight(view, each, self._ground) for each in small])
+        self._assign([self._sight(view, each) for each in small])
 
     def lasting(self) -> Iterator[tuple[int, list[Sighting]]]:
         """The tracks that are no flicker, with their numbers."""
@@ -61,10 +59,11 @@ class Tracker:
         kept = (each for each in self.tracks if len(each) >= min(FEWEST_SIGHTINGS, longest))
         return enumerate(kept, start=1)
 
-    def _sight(self, view: View, points: Float64Array, ground: Float64Array) -> Sighting:
+    def _sight(self, view: View, points: Float64Array) -> Sighting:
+        ground = np.eye(4) if self._ground is None else self._ground
         low, high = np.sort(within(ground, points)[:, 2])[[0, -1]]
         box, stands = Box.around(points, ground), low < max(STANDING_M, high / 2)
-        if stands:
+        if stands := stands and self._ground is not None:
             lowered = box.pose.copy()
             lowered[:3, 3] -= ground[:3, 2] * low / 2
             box = Box(lowered, np.array([*box.size[:2], high]))

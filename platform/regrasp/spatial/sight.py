@@ -98,7 +98,7 @@ class Sight:
             if keys.place in cameras and (sides := keys.at(view.log_time_ns)) is not None
         ]
         ground = ground_of(view) if boxed else None
-        points = view.points if ground is None else above(view, ground)
+        points = above(view, ground)
         for keys, sides in boxed:
             found = points_behind(view, points, cameras[keys.place], sides.tolist(), keys.is_face)
             if found is not None and keys.kind == "person":
