@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
-.PHONY: install demo test test-slow test-cluster test-kills fuzz lint format stack stack-programs label-studio label-studio-install
+.PHONY: install demo test test-slow test-servers test-kills fuzz lint format stack stack-programs label-studio label-studio-install
 
 install: $(INSTALLED)
 
@@ -20,10 +21,10 @@ test: install
 	$(BIN)/pytest -m "not slow and not fuzz"
 
 test-slow: install
-	$(BIN)/pytest -m slow --ignore tests/cluster
+	$(BIN)/pytest -m slow $(addprefix --ignore ,$(SERVER_TESTS))
 
-test-cluster: install
-	$(BIN)/pytest -m slow tests/cluster
+test-servers: install
+	$(BIN)/pytest -m slow $(SERVER_TESTS)
 
 test-kills: install
 	REGRASP_KILLS=20 $(BIN)/pytest tests/cluster/test_faults.py -k killed

@@ -76,8 +76,13 @@ class Witnessed:
         return iter(self.frames[stream])
 
 
-def witness(case: Case, policy: str = "expert") -> Witnessed:
-    attempt = Attempt(case, references(load_scenario(case.scenario))[policy], record=True)
+def witness(case: Case, low_m: float | None = None) -> Witnessed:
+    """Under the expert. `low_m` gives the aisle's low obstacle another height."""
+    attempt = Attempt(case, references(load_scenario(case.scenario))["expert"], record=True)
+    if low_m:
+        low = attempt.world.model.geom("low")
+        low.pos[2] = low.size[2] = low_m / 2
+        mujoco.mj_forward(attempt.world.model, attempt.world.data)
     data, ticks, touching = attempt.world.data, [], []
     while attempt.step():
         ticks.append([getattr(data, name).copy() for name in KEPT])

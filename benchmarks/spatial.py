@@ -247,7 +247,8 @@ def main() -> None:
     arguments = parser.parse_args()
     random, figures = np.random.default_rng(arguments.seed), defaultdict(list)
     for score, number in product((pick, balance, navigate), range(arguments.attempts)):
-        seen = witness(Case(score.__name__, arguments.seed, number))
+        low_m = random.uniform(0.02, 0.08) if score is navigate else None
+        seen = witness(Case(score.__name__, arguments.seed, number), low_m)
         for name, value in score(seen, random):
             figures[name].append(float(value))
         started = time.process_time()

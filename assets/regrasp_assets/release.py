@@ -45,7 +45,9 @@ def quality(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         "record next": preview([{"advice": each} for each in checked.coverage.record_next]),
     }
     if checked.data_docs:
-        metadata["data docs"] = dg.MetadataValue.url(links.file(checked.data_docs))
+        metadata["data docs"] = dg.MetadataValue.url(
+            links.file(state.folder.reports / checked.data_docs)
+        )
     yield dg.MaterializeResult(metadata=metadata, check_results=list(map(_result, checked.suites)))
 
 

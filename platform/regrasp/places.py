@@ -55,7 +55,10 @@ def refresh(path: Path) -> None:
 
 def is_outage(error: BaseException | None) -> bool:
     """Whether the disk or the network is at fault, and no file. Readers wrap what they meet."""
-    while error:
+    # Dagster raises an asset's error again, which makes the chain a ring.
+    seen: list[BaseException] = []
+    while error and error not in seen:
+        seen.append(error)
         is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         if is_full or isinstance(error, ConnectionError):
             return True

@@ -9,6 +9,8 @@ from tests.shell import answer
 def trained_lab(tmp_path_factory):
     root = tmp_path_factory.mktemp("lab")
     answer("simulate", "insert", root / "insert", "--episodes", 72)
+    profile = root / "insert/regrasp.toml"
+    profile.write_text(profile.read_text().replace("attempts = 40", "attempts = 10"))
     return root, answer("run", root / "insert", "--home", root / ".regrasp")
 
 

@@ -44,13 +44,13 @@ def commands_of(page):
 
 def test_every_command_runs(lab, monkeypatch):
     monkeypatch.chdir(lab[0].parent)
-    answer("run", cell := write_cell(Path("logs/cell"), 24))
+    answer("run", cell := write_cell(Path("logs/cell"), 24), "--until", "release")
     add_labels(cell, *write_run(cell, 24))
-    answer("run", cell, "--until", "release")
+    answer("run", cell)
     Path("photos").mkdir()
     Image.new("RGB", (64, 48), "grey").save("photos/wall.png")
-    # The audit's page erases a log, which every other page needs.
-    for page in sorted(PAGES, key=lambda each: each.name == "audit.md"):
+    # A review would make the next run train again, and the audit's page erases a log.
+    for page in sorted(PAGES, key=lambda each: (each.name == "audit.md", each.name == "review.md")):
         for line in commands_of(page):
             program, *arguments = shlex.split(line)
             if program == "regrasp":

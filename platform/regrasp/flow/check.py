@@ -46,6 +46,7 @@ class Checked:
     coverage: Coverage
     corrections: tuple[BiasCorrection, ...]
     data_docs: Path | None
+    """Below the folder of reports, so that a home can be moved."""
 
     @property
     def failed_checks(self) -> list[str]:
@@ -74,7 +75,7 @@ def check(state: State) -> Checked:
         verdict.suites,
         verdict.coverage,
         verdict.corrections,
-        verdict.data_docs,
+        verdict.data_docs and verdict.data_docs.relative_to(folder.reports),
     )
     stored.write_whole(folder.state / FINDINGS_FILE, parquet_bytes(verdict.findings))
     stored.save(folder.state / RESULT_FILE, checked)
