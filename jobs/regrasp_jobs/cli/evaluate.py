@@ -58,7 +58,9 @@ def evaluate(
             loaded = registry.load(registered)
             evaluation = _cross_validated(chosen, registered.release, loaded, folds)
         else:
-            evaluation = registry.evaluation(registered)
+            evaluation = _with_own_names(
+                chosen, registered.release, registry.evaluation(registered)
+            )
         names = {"model": registered.reference, "release": registered.release}
         answer = names | evaluation.model_dump(mode="json")
         if scenario:
@@ -75,6 +77,15 @@ def evaluate(
             tables = details(evaluation)
         for table in tables:
             output.table(table.title, table.header, table.rows, limit=None)
+
+
+def _with_own_names(home: "Home", pin: str, evaluation: "Evaluation") -> "Evaluation":
+    from regrasp.lake.examples import Examples
+    from regrasp.lake.release import find_release
+    from regrasp.learn.evaluation.record import group_tags, with_groups_named
+
+    tags = group_tags(Examples.of(find_release(home, pin), ["test"]).episodes)
+    return with_groups_named(evaluation, {tag: group for group, tag in tags.items()})
 
 
 def _cross_validated(home: "Home", pin: str, model: "Model", folds: int) -> "Evaluation":

@@ -16,7 +16,7 @@ from regrasp.flow.state import State
 from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, open_release
-from regrasp.learn.evaluation.record import Evaluation
+from regrasp.learn.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.learn.lookup import models_of, note_registered, open_registry, trained_folder
 from regrasp.learn.provenance import Provenance, Registered
 from regrasp.learn.sight import SightedExamples
@@ -104,7 +104,8 @@ class Training:
             learned_from = SightedExamples.of(self.release, LEARNING_SPLITS)
             held_out = SightedExamples.of(self.release, ["test"])
             with activity("Scoring the model and the baselines"):
-                stored.save(path, evaluate(self._model(), learned_from, held_out))
+                evaluation = evaluate(self._model(), learned_from, held_out)
+            stored.save(path, with_groups_named(evaluation, group_tags(held_out.blind.episodes)))
         return stored.load(path, Evaluation)
 
     def registered(self) -> Registered | None:

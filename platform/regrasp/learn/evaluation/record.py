@@ -1,11 +1,19 @@
 """An evaluation, as it is stored with a model and printed."""
 
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from regrasp.arrays import NS_PER_S
+from regrasp.records import Episode
+
 MISSED = "(missed)"
 NO_CAUSE = "(no cause given)"
+
+
+TAG_DIGITS = 8
 
 
 class _Record(BaseModel):
@@ -111,3 +119,24 @@ class Evaluation(_Record):
             return None
         estimate: Estimate | None = getattr(self.against_labels.model.overall, measure)
         return estimate.value if estimate else None
+
+
+def group_tags(episodes: Iterable[Episode]) -> dict[str, str]:
+    """For each group, the day and id of its first episode.
+
+    A group may be named after a person or a log, and no erasure can change a registered file.
+    """
+    tags: dict[str, str] = {}
+    for each in sorted(episodes, key=lambda episode: (episode.start_ns, episode.episode_id)):
+        day = datetime.fromtimestamp(each.start_ns // NS_PER_S, UTC)
+        tags.setdefault(each.group, f"{day:%Y-%m-%d} {each.episode_id[:TAG_DIGITS]}")
+    return tags
+
+
+def with_groups_named(evaluation: Evaluation, names: Mapping[str, str]) -> Evaluation:
+    """A group that `names` lacks stays as it is."""
+    renamed = evaluation.model_dump()
+    for comparison in filter(None, (renamed["against_labels"], renamed["against_rules"])):
+        for scores in filter(None, map(comparison.get, ("model", "forest", "elapsed_time"))):
+            scores["by_group"] = {names.get(key, key): x for key, x in scores["by_group"].items()}
+    return Evaluation.model_validate(renamed)
