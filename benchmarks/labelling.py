@@ -1,6 +1,6 @@
 """Scores the labeller with every fifth log's labels given, and the rules with none.
 
-python -m benchmarks.labelling FOLDER [FOLDER ...] [--within SECONDS] [--logs N]
+python -m benchmarks.labelling FOLDER [FOLDER ...] [--within SECONDS] [--logs N] [--rules-only]
 
 Each FOLDER holds logs and a labels.csv, which is the truth.
 """
@@ -109,15 +109,16 @@ def review(said: Said, within_s: float) -> None:
         print(f"  {gain}: {queued} reviews, at random {by_chance:.0f}")
 
 
-def measure(folder: Path, within_s: float, most_logs: int | None) -> None:
+def measure(folder: Path, within_s: float, most_logs: int | None, rules_only: bool) -> None:
     beside = folder / PROFILE_FILE
     real = read_set(folder, beside.read_text() if beside.exists() else "", most_logs)
     examples = sorted(real.examples, key=lambda each: each.episode.log)
     rest = [each for number, each in enumerate(examples) if number % GIVEN_EVERY]
-    labeller = Labeller.fit(examples[::GIVEN_EVERY])
-    said = [(each, labeller.label(each.signals, "")) for each in rest]
-    score(f"{folder.name}, labeller", said, within_s)
-    review(said, within_s)
+    if not rules_only:
+        labeller = Labeller.fit(examples[::GIVEN_EVERY])
+        said = [(each, labeller.label(each.signals, "")) for each in rest]
+        score(f"{folder.name}, labeller", said, within_s)
+        review(said, within_s)
 
     def by_rules(example: Example) -> list[Label]:
         episode = example.episode
@@ -132,9 +133,10 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--within", type=float, default=1.0)
     parser.add_argument("--logs", type=int)
+    parser.add_argument("--rules-only", action="store_true")
     arguments = parser.parse_args()
     for folder in arguments.folders:
-        measure(folder, arguments.within, arguments.logs)
+        measure(folder, arguments.within, arguments.logs, arguments.rules_only)
 
 
 if __name__ == "__main__":
