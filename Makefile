@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
 .PHONY: install demo test test-slow test-servers test-kills fuzz lint format stack stack-programs label-studio label-studio-install
@@ -32,10 +33,10 @@ test-kills: install
 stack: install stack-programs
 	$(BIN)/python infra/stack.py
 
-stack-programs: .stack/programs/bin/weed
+stack-programs: $(REGRASP_STACK_PROGRAMS)/bin/weed
 
-.stack/programs/bin/weed:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.stack/programs --channel conda-forge postgresql seaweedfs docker-compose
+$(REGRASP_STACK_PROGRAMS)/bin/weed:
+	micromamba create --yes --quiet --prefix $(REGRASP_STACK_PROGRAMS) --channel conda-forge postgresql seaweedfs docker-compose
 
 label-studio:
 	PYTHON=$(PYTHON) infra/label-studio.sh

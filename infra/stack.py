@@ -1,7 +1,7 @@
 """Start the production services natively, on loopback: `make stack`.
 
 PostgreSQL, SeaweedFS as S3, MLflow, a Ray head and a second node, and Dagster. `initdb`,
-`postgres` and `weed` must be on the PATH or in .stack/programs/bin.
+`postgres` and `weed` must be on the PATH, or in .stack/programs or `REGRASP_STACK_PROGRAMS`.
 """
 
 import json
