@@ -17,14 +17,13 @@ from regrasp.report.lanes import draw_lanes
 from regrasp.roles import IMAGE_ROLES, MEDIA_ROLES, Role
 from regrasp.spatial.keypoints import VISIBLE
 from regrasp.spatial.scene import Scene
-from regrasp.spatial.views import sensors_of, views_of
+from regrasp.spatial.views import MM_PER_M, sensors_of, views_of
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
     from regrasp.learn.robot.alarms import Prediction
 
 TIMELINE = "episode"
-MM_PER_M = 1000
 LEVELS = {"failure": "ERROR", "safety_violation": "ERROR", "recovery": "WARN"}
 UNPLOTTED = (Role.TF, Role.CALIBRATION, Role.IGNORE, *MEDIA_ROLES)
 POSES_HZ = 25

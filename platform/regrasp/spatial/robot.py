@@ -1,7 +1,6 @@
 """A URDF as links with poses, masses and shapes. MuJoCo does the kinematics."""
 
 from collections.abc import Mapping
-from itertools import product
 from xml.etree import ElementTree
 
 import mujoco
@@ -9,6 +8,7 @@ import numpy as np
 
 from regrasp.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.errors import RegraspError
+from regrasp.spatial.geometry import CORNERS
 
 LONGEST_URDF = 20 * 2**20
 COMPILER = {
@@ -20,7 +20,6 @@ COMPILER = {
     "boundinertia": "1e-12",
 }
 LEAST_MASS_KG = 1e-6
-CORNERS = np.array([*product((-1, 1), repeat=3)])
 FARTHEST_M = 100.0
 
 
@@ -69,7 +68,7 @@ class Robot:
         model, turn, found = self._model, np.empty(9), []
         for geom in np.flatnonzero(model.geom_bodyid == model.body(link).id):
             mujoco.mju_quat2Mat(turn, model.geom_quat[geom])
-            found.append(CORNERS * model.geom_aabb[geom, 3:] @ turn.reshape(3, 3).T)
+            found.append(2 * CORNERS * model.geom_aabb[geom, 3:] @ turn.reshape(3, 3).T)
             found[-1] += model.geom_pos[geom]
         return np.concatenate(found) if found else np.zeros((1, 3))
 
