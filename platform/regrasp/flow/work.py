@@ -72,9 +72,8 @@ def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) ->
     """Bring a step up to date for the logs in `inputs`, and forget its work on any others."""
     earlier = state.ledger.receipts(step.name)
     jobs = [_job(state, step, log_id, each) for log_id, each in inputs.items()]
-    keys_done = {receipt.key for receipt in earlier.values()}
     timeout_s = state.profile.flow.timeout_s
-    due = [job for job in jobs if keys_done.isdisjoint((job.key, f"{job.key} {timeout_s}"))]
+    due = list(_due(jobs, earlier, timeout_s))
     attempt = partial(_attempt, step, work)
     receipts: Iterable[Receipt]
     crashed = partial(_crashed, earlier, timeout_s)
@@ -104,8 +103,8 @@ def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) ->
 
 def is_due(state: State, step: Step, inputs: Mapping[str, Any]) -> bool:
     """Whether `run_step` would have any work to do."""
-    keys_done = {receipt.key for receipt in state.ledger.receipts(step.name).values()}
-    return any(_job(state, step, *each).key not in keys_done for each in inputs.items())
+    jobs = (_job(state, step, *each) for each in inputs.items())
+    return any(_due(jobs, state.ledger.receipts(step.name), state.profile.flow.timeout_s))
 
 
 def store_labels(job: Job, writer: LogWriter) -> None:
@@ -124,6 +123,12 @@ def _job(state: State, step: Step, log_id: str, inputs: Any) -> Job:
     files = tuple(file for receipt in upstream for file in receipt.files)
     key = content_key(step.name, step.version, log_id, inputs, [file.row_hash for file in files])
     return Job(key, state.logs[log_id], state.folder.lake, files, inputs)
+
+
+def _due(jobs: Iterable[Job], earlier: Mapping[str, Receipt], timeout_s: float) -> Iterator[Job]:
+    """The jobs that are neither done nor set aside under this time limit."""
+    keys_done = {receipt.key for receipt in earlier.values()}
+    return (job for job in jobs if keys_done.isdisjoint((job.key, f"{job.key} {timeout_s}")))
 
 
 def _attempt(step: Step, work: Work, job: Job) -> Receipt:
