@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.grid import hold_signals
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.profile.align import AlignSettings
 from regrasp.profile.schema import Profile
 from regrasp.records import LOG_TIME, STAMP, Log
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 from regrasp.wide import TIME, to_wide
 
 os.environ["POLARS_MAX_THREADS"] = "1"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.logs.figures import ImageFigures
 from regrasp.logs.reader import read, read_frames
 from regrasp.logs.source import LogSource
@@ -19,6 +19,7 @@ from regrasp.profile.logs import LogSettings
 from regrasp.quality.quantities import MEASURED, Quantity, quantity_of
 from regrasp.records import LOG_TIME, STAMP, Label, Log
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 FEWEST_ROWS = 50
 LOADS = {Quantity.FORCE, Quantity.INERTIAL, Quantity.EFFORT, Quantity.TOUCH}

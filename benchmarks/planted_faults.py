@@ -22,19 +22,18 @@ import pyarrow as pa
 from benchmarks.faults import PLANTERS, NoPlaceError, Planted, Recording, change, values_of
 from regrasp import schemas
 from regrasp.align.clocks import correct_clocks
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UnreadableLogError
 from regrasp.labels.force import labels_of_episode
 from regrasp.labels.imports import import_labels
 from regrasp.logs.reader import find_logs, read
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.schema import Profile
-from regrasp.quality.across_logs.drift import NS_PER_DAY
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.log_checks import LogCheck, check_log
 from regrasp.quality.verdict import compare_logs
 from regrasp.records import Episode, Finding, Label, Log
 from regrasp.sim.simulate import simulate
+from regrasp.units import NS_PER_DAY, NS_PER_S
 
 SIMULATED_LOGS = 48
 SLACK_NS = NS_PER_S // 2

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from regrasp.arrays import NS_PER_S, Float32Array
+from regrasp.arrays import Float32Array
 from regrasp.learn.windows import Windows
 from regrasp.records import Episode, Example, Label, Signals
+from regrasp.units import NS_PER_S
 
 RATE_HZ = 50
 CHANNELS = 256

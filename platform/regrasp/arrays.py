@@ -1,4 +1,4 @@
-"""Names for NumPy arrays, and the unit of time."""
+"""Names for NumPy arrays."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,5 +8,3 @@ ByteArray = NDArray[np.uint8]
 Int64Array = NDArray[np.int64]
 Float32Array = NDArray[np.float32]
 Float64Array = NDArray[np.float64]
-
-NS_PER_S = 1_000_000_000

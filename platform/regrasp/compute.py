@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -62,8 +62,10 @@ def spread(
             yield on_crash(item)
 
 
-def train_on_workers(loop: Callable[[], Result], workers: int, gpus_each: float = 0) -> Result:
-    """Run a training loop on each Ray Train worker, and return what the first one returns.
+def train_on_workers(
+    loop: Callable[[Item], Result], shards: Sequence[Item], gpus_each: float = 0
+) -> Result:
+    """Run a loop on a Ray Train worker for each shard, and return what the first one returns.
 
     The workers are joined in one `torch.distributed` group when the loop starts. If one is lost,
     all start again, and it is for the loop to resume.
@@ -74,7 +76,7 @@ def train_on_workers(loop: Callable[[], Result], workers: int, gpus_each: float 
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    resources = ray.cluster_resources()
+    resources, workers = ray.cluster_resources(), len(shards)
     if workers * gpus_each > resources.get("GPU", 0):
         raise UsageError(
             f"Training asks for {workers * gpus_each:g} GPUs, and Ray has "
@@ -86,7 +88,8 @@ def train_on_workers(loop: Callable[[], Result], workers: int, gpus_each: float 
     is_cluster = bool(_cluster_address())
     with tempfile.TemporaryDirectory(prefix="regrasp-train-") as storage:
         trainer = DataParallelTrainer(
-            lambda: pickle.dumps(loop() if is_cluster else _in_local_group(loop, Path(storage))),
+            lambda given: _work_on_shard(loop, given["shards"], None if is_cluster else storage),
+            train_loop_config={"shards": [ray.put(shard) for shard in shards]},
             backend_config=TorchConfig(backend="gloo") if is_cluster else None,
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu=gpus_each > 0, resources_per_worker=needs
@@ -101,24 +104,25 @@ def train_on_workers(loop: Callable[[], Result], workers: int, gpus_each: float 
     return result
 
 
-def _in_local_group(loop: Callable[[], Result], folder: Path) -> Result:
-    """On one machine the workers meet through a file.
+def _work_on_shard(
+    loop: Callable[[Item], object], shards: Sequence[Any], meeting_folder: str | None
+) -> bytes:
+    """A worker fetches its own shard alone. On one machine the workers meet through a file.
 
     PyTorch's TCP rendezvous listens on every interface, and asks the name server about each peer.
     """
+    import ray
     from ray.train import get_context
     from torch import distributed
 
-    worker = get_context()
-    distributed.init_process_group(
-        "gloo",
-        init_method=(folder / "rendezvous").as_uri(),
-        rank=worker.get_world_rank(),
-        world_size=worker.get_world_size(),
-    )
-    result = loop()
-    distributed.destroy_process_group()
-    return result
+    rank = get_context().get_world_rank()
+    if meeting_folder:
+        meeting = Path(meeting_folder, "rendezvous").as_uri()
+        distributed.init_process_group("gloo", meeting, rank=rank, world_size=len(shards))
+    result = loop(ray.get(shards[rank]))
+    if meeting_folder:
+        distributed.destroy_process_group()
+    return pickle.dumps(result)
 
 
 def _call(work: Callable[[Item], Result], item: Item, timeout_s: float | None) -> Result:

@@ -7,6 +7,7 @@ from typing import IO, Annotated, cast
 from pydantic import PlainValidator
 
 from regrasp.errors import UsageError
+from regrasp.units import NS_PER_S
 
 SCHEME = "s3://"
 NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
@@ -44,7 +45,7 @@ def written(path: Path) -> tuple[int, int, str]:
         state = path.stat()
         return state.st_size, state.st_ctime_ns, ""
     about = path.fs.info(path.path)  # type: ignore[attr-defined]
-    return about["size"], int(about["LastModified"].timestamp()) * 10**9, about["ETag"]
+    return about["size"], int(about["LastModified"].timestamp()) * NS_PER_S, about["ETag"]
 
 
 def refresh(path: Path) -> None:

@@ -50,6 +50,9 @@ ROLE_WORDS: dict[Role, set[str]] = {
 }
 
 
+THERMAL_WORDS = {"thermal", "lwir", "boson", "lepton", "thermo", "temperature"}
+
+
 def words_of(name: str) -> set[str]:
     """The lower-case words of a name in any spelling: `Speed_J0` has `speed` and `j`."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
@@ -59,6 +62,14 @@ def role_by_name(name: str) -> Role:
     """The role that the name of a stream or channel suggests."""
     words = words_of(name)
     return next((role for role, signs in ROLE_WORDS.items() if words & signs), Role.SIGNAL)
+
+
+def camera_role(name: str) -> Role:
+    """What a camera's name suggests that it sees."""
+    words = words_of(name)
+    if words & THERMAL_WORDS:
+        return Role.THERMAL
+    return Role.DEPTH if words & {"depth", "depths"} else Role.RGB
 
 
 def is_robot_description(stream: str) -> bool:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.arrays import NS_PER_S, BoolArray, Float64Array, Int64Array
+from regrasp.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.records import Log
 from regrasp.roles import Role, channel_role, words_of
+from regrasp.units import NS_PER_S
 
 FEWEST_SAMPLES = 12
 Span = tuple[int, int]

@@ -45,3 +45,25 @@ def test_the_kubernetes_files_fit_their_schemas():
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}, **group["template"]}
         validate(pod, KUBERNETES, strict=True)
         assert pod["spec"]["securityContext"]["runAsNonRoot"]
+
+
+def test_what_the_charts_values_put_into_pods_fits_the_schema_of_a_pod():
+    values = yaml.safe_load((INFRA / "kubernetes/dagster-values.yaml").read_text())
+    [code] = values["dagster-user-deployments"]["deployments"]
+    run = values["runLauncher"]["config"]["k8sRunLauncher"]["runK8sConfig"]
+    container = {
+        "name": "run",
+        "env": code["env"],
+        "envFrom": [{"secretRef": each} for each in code["envSecrets"]],
+        "volumeMounts": code["volumeMounts"],
+        **run["containerConfig"],
+    }
+    servers = values["dagsterWebserver"], values["dagsterDaemon"], code
+    for user in [
+        *(x["podSecurityContext"] for x in servers),
+        run["podSpecConfig"]["securityContext"],
+    ]:
+        spec = {"containers": [container], "volumes": code["volumes"], "securityContext": user}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "run"}, "spec": spec}
+        validate(pod, KUBERNETES, strict=True)
+        assert user["runAsNonRoot"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,17 +16,17 @@ import pytest
 import requests
 
 from infra.stack import BUCKET, HOST, PORTS
-from tests.cluster.conftest import RUNS, answer_of
+from tests.cluster.conftest import RUNS, Shell, answer_of
 
 pytestmark = pytest.mark.slow
 
-OUTAGE_S = 60
+OUTAGE_S, PATIENCE_S = 60, 400
 START_SENSOR = """mutation { startSensor(sensorSelector: {sensorName: "new_logs",
     repositoryName: "__repository__", repositoryLocationName: "%s"}) { __typename } }"""
 
 
-def until(condition, limit_s=400):
-    deadline = time.monotonic() + limit_s
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.2)
@@ -120,13 +121,28 @@ def test_a_killed_worker_and_a_minute_without_s3_lose_no_row(
     stack.stop("s3", signal.SIGKILL)
     time.sleep(OUTAGE_S)
     stack.start("s3")
-    run.communicate()
+    run.communicate(timeout=PATIENCE_S)
     again = shell.answer("run", uploaded, "--name", "away", "--until", "release")
     assert (again["release"], again["digest"]) == ("away@1", digest)
     count = "import sys, deltalake; options = {'allow_http': 'true'}; "
     count += "print(len(deltalake.DeltaTable(sys.argv[1], storage_options=options).file_uris()))"
     command = [sys.executable, "-c", count, f"s3://{BUCKET}/lake/away/lake/samples"]
     assert int(subprocess.check_output(command, env=os.environ | stack.settings)) == RUNS
+
+
+def test_a_backup_of_home_and_lake_restores_at_other_addresses(stack, bucket, uploaded, tmp_path):
+    home = shutil.copytree(
+        stack.settings["REGRASP_HOME"], tmp_path / "home", ignore=shutil.ignore_patterns("cache")
+    )
+    (home / "lake.json").unlink()
+    moved = {"REGRASP_HOME": str(home), "REGRASP_LAKE": f"s3://{BUCKET}/restored"}
+    restored = Shell(stack.settings | moved)
+    assert not restored.answer("verify", "cell@1", status=1)["ok"]
+    for file in bucket.find(f"{BUCKET}/lake/cell"):
+        bucket.pipe(file.replace("/lake/", "/restored/", 1), bucket.cat(file))
+    assert restored.answer("verify", "cell/1")["ok"]
+    again = restored.answer("run", uploaded, "--until", "release")
+    assert (again["release"], again["logs"]["new"]) == ("cell@1", 0)
 
 
 def test_an_erasure_reaches_the_bucket(shell, bucket, uploaded):

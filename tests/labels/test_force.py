@@ -1,4 +1,7 @@
-from regrasp.labels.force import in_force, labels_of_episode
+from hypothesis import given
+from hypothesis import strategies as st
+
+from regrasp.labels.force import RANK, in_force, labels_of_episode, labels_of_episodes
 from regrasp.records import Label
 
 
@@ -32,3 +35,21 @@ def test_no_failure_is_said_only_of_the_episodes_without_one():
     labels = [Label("failure", "none"), Label("failure", "slip", 5, 5)]
     assert [each.value for each in labels_of_episode(labels, 0, 9)] == ["slip"]
     assert [each.value for each in labels_of_episode(labels, 10, 19)] == ["none"]
+
+
+TIMES = st.none() | st.integers(0, 30)
+LABELS = st.builds(
+    Label,
+    kind=st.sampled_from(["failure", "phase", "reviewed", "note"]),
+    value=st.sampled_from(["none", "slip"]),
+    start_ns=TIMES,
+    end_ns=TIMES,
+    source=st.sampled_from(list(RANK)),
+)
+
+
+@given(st.lists(LABELS, max_size=12))
+def test_all_episodes_at_once_get_what_each_gets_alone(labels):
+    spans = [(0, 9), (10, 19), (19, 30)]
+    alone = [labels_of_episode(labels, *span) for span in spans]
+    assert list(labels_of_episodes(labels, spans)) == alone

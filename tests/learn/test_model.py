@@ -76,6 +76,12 @@ def test_forests_vote_as_scikit_learn_does():
     np.testing.assert_allclose(votes, expected, atol=1e-5)
 
 
+def test_a_member_alone_reads_as_it_does_among_the_others(model):
+    values = torch.linspace(0, 9, 3 * 40 * len(model.channels)).view(3, 40, -1).sin()
+    together = model.network.read(*values).detectors
+    torch.testing.assert_close(model.network.member(2).read(*values).detectors, together[2:3])
+
+
 def test_the_gradient_is_that_of_autograd(model):
     classifier, shape = model.network.classifier, model.network.shape
     inputs = torch.linspace(-2, 2, shape.channels * shape.timing.features).view(shape.channels, -1)

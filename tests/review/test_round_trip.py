@@ -3,12 +3,15 @@ import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import dagster as dg
 import pytest
 
 import regrasp
 from regrasp.labels.force import labels_of_episode
 from regrasp.records import Episode, Label
 from regrasp.review.verdicts import Review, agreement_of, labels_from
+from regrasp_assets.resources import HomeResource
+from regrasp_jobs.automation import new_reviews
 from tests.cell import cause_of, run_name, start_s, write_cell
 from tests.shell import answer
 
@@ -44,6 +47,20 @@ def review(cell, name, *rows):
     path = cell.parent / "mine.csv"
     path.write_text("\n".join(["log;start_s;end_s;kind;value", *rows, ""]))
     return answer("review", "pull", "--csv", path, "--by", name)
+
+
+def test_the_sensor_runs_a_profile_once_for_each_new_review(cell):
+    def tick(cursor):
+        home = HomeResource(path=str(cell.parent / "home"))
+        with dg.instance_for_test() as instance:
+            instance.add_dynamic_partitions("profiles", ["cell"])
+            result = new_reviews(dg.build_sensor_context(instance, cursor), home=home)
+        return [each.partition_key for each in result.run_requests], result.cursor
+
+    assert tick(None)[0] == []
+    review(cell, "first shift", f"{UNLABELLED[0]};2;;failure;jam")
+    requested, cursor = tick(None)
+    assert (requested, tick(cursor)[0]) == (["cell"], [])
 
 
 def test_the_labeller_tells_the_story_of_the_episodes_that_nobody_labelled(cell):

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from regrasp.align.idle import active_spans
 from regrasp.align.inputs import same_name
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.errors import ProfileError, list_choices
 from regrasp.profile.align import EpisodeSettings
 from regrasp.records import LOG_TIME, STAMP, Label, Log
+from regrasp.units import NS_PER_S
 
 Span = tuple[int, int]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from regrasp.align.delays import Jump
 from regrasp.arrays import Int64Array
 from regrasp.records import Finding, Severity
+from regrasp.units import SECONDS_PER_DAY
 
 MOST_JUMPS_REPORTED = 20
 SIMULATED_DRIFT = 0.01
 PPM = 1e6
-SECONDS_PER_DAY = 86_400
 
 
 @dataclass(frozen=True)

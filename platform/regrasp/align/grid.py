@@ -1,16 +1,19 @@
 """Channels held on one grid, so that a row knows only what had arrived by its time."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from regrasp.align.hold import FIGURES, hold
 from regrasp.align.inputs import input_channels
-from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
+from regrasp.align.scans import FIRST_BEAM, nearest_returns
+from regrasp.arrays import Float32Array, Int64Array
 from regrasp.errors import ProfileError
 from regrasp.profile.schema import Profile
 from regrasp.records import Log, Signals
+from regrasp.units import NS_PER_S
 
 MOST_VALUES = 500_000_000
 """Steps times channels. The four arrays of such a grid take 8 GB."""
@@ -26,6 +29,7 @@ def hold_signals(
 
     A sample that is null or not finite counts as not having arrived.
     """
+    log = _with_nearest_returns(log)
     inputs = input_channels(log, profile)
     arrivals = {stream: (times or {}).get(stream, log.times(stream)) for stream in log.streams}
     grid_ns = _grid(log, list(arrivals.values()), len(inputs), profile)
@@ -39,6 +43,17 @@ def hold_signals(
         first += len(channels)
     names = tuple(f"{stream}:{channel}" for stream, channel in inputs)
     return Signals(grid_ns, names, *(array.T for array in held))
+
+
+def _with_nearest_returns(log: Log) -> Log:
+    """They come before a scan's beams, of which a model may have no room for all."""
+    streams = dict(log.streams)
+    for name, table in log.streams.items():
+        if FIRST_BEAM in table.column_names:
+            scan = {channel: _values(log, name, channel) for channel in log.channels(name)}
+            for channel, values in nearest_returns(scan).items():
+                streams[name] = streams[name].add_column(0, channel, [values])
+    return replace(log, streams=streams)
 
 
 def grid_steps(profile: Profile) -> tuple[int, int]:

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
+from regrasp.arrays import Float32Array, Int64Array
+from regrasp.units import NS_PER_S
 
 FIGURES = 4
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from regrasp.align.inputs import is_measurement
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.records import Log
 from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
+from regrasp.units import NS_PER_S
 
 MOVING_ROLES = (Role.JOINTS, Role.ODOMETRY)
 SPEED_WORDS = {"velocity", "velocities", "vel", "speed", "twist", "qd", "qvel", "gyro", "motion"}

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from regrasp.align.lag import Lag, measure_lag
 from regrasp.align.stamps import Stamps
 from regrasp.align.traces import View, relate, view_of
-from regrasp.arrays import NS_PER_S
 from regrasp.profile.align import AlignSettings
 from regrasp.records import Log
 from regrasp.roles import IMAGE_ROLES, Role
+from regrasp.units import NS_PER_S
 
 # A stream is measured against those before it. Of two arms or two feet one may truly follow the
 # other, so only sensors that can share a body or a scene are measured against their own kind.

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.align.delays import Delays, Jump, measure_delays
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.profile.align import AlignSettings
 from regrasp.records import STAMP, Log
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 LEAST_ROWS = 10
 LONGEST_RARE_DELAY_S = 60.0

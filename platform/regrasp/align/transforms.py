@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from regrasp.align.camera import Camera, calibration_stream
 from regrasp.align.links import Link, as_matrices, as_poses, read_links
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.records import STAMP, Log
+from regrasp.units import NS_PER_S
 
 ORIGIN = (0, 0, 0, 0, 0, 0, 1)
 

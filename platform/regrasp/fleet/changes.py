@@ -6,9 +6,10 @@ from typing import get_args
 import numpy as np
 from scipy.stats import theilslopes
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.fleet.cycles import FEWEST_CYCLES, Alert, Cycle, Findings, Key, Trend, usual
 from regrasp.profile.fleet import Coefficient, FleetSettings
+from regrasp.units import NS_PER_S, SECONDS_PER_DAY
 
 RECENT = 5
 """Wear and a limp last, so they are judged by the median of this many cycles."""
@@ -16,7 +17,6 @@ WEAR_SIGMAS, LEAST_WEAR = 4.0, 0.25
 LEAST_LIMP = 0.05
 LOUD_SIGMAS, LEAST_DB = 6.0, 6.0
 MOST_FITTED = 300
-SECONDS_PER_DAY = 86_400
 
 
 def compare_measures(cycles: Sequence[Cycle], settings: FleetSettings, found: Findings) -> None:

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.fleet.cycles import Alert, Cycle, Findings, Trend, usual
+from regrasp.units import NS_PER_S
 
 MEMORIES_S = (1e-3, 60, 180, 540, 1620, 4860)
 FAMILIAR = 0.9

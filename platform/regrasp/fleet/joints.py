@@ -12,11 +12,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.fleet.cycles import SIGMAS_PER_MAD, Key
 from regrasp.records import Log
 from regrasp.roles import ROLE_WORDS, Role, channel_role, words_of
 from regrasp.series import Series, Span, finite_series, rate_of, resample, smooth, to_ns
+from regrasp.units import NS_PER_S
 
 QUANTITIES = {
     "temperature": {"temperature", "temp"},

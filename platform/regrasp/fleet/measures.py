@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy.signal import welch
 
-from regrasp.arrays import NS_PER_S
 from regrasp.fleet.cycles import Key, Motion
 from regrasp.fleet.joints import Joint, coefficients, joints_of
 from regrasp.records import Episode, Log
@@ -14,6 +13,7 @@ from regrasp.series import Series, Span, finite_series, resample, select, spans_
 from regrasp.spatial.feet import feet_of
 from regrasp.spatial.scene import BASES
 from regrasp.spatial.views import Frames
+from regrasp.units import NS_PER_S
 
 FASTEST_HZ, MOST_STEPS, MOST_CHANNELS = 50, 1500, 12
 BANDS, SEGMENT, LOWEST_HZ = 12, 96, 4.0

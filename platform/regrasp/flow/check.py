@@ -30,7 +30,7 @@ CHECK = Step(
     activity="Checking",
     upstream=("ingest", "import", "cut", "split", "rules", "review", "labeller"),
 )
-LATER_STEPS = ("cycles", "alarms", "alerts")
+STEPS_JUDGED = (*CHECK.upstream, "align", "redact", "spatial", CHECK.name)
 RESULT_FILE = "checked.json"
 FINDINGS_FILE = "findings.parquet"
 
@@ -114,8 +114,7 @@ def _check(profile: Profile, job: Job, writer: LogWriter) -> None:
 
 def _key(state: State) -> str:
     """Changes with the profile, the logs' names, or what any earlier step made of any log."""
-    logs = [
-        (arrival.source.name, state.ledger.of_log(arrival.log_id, without=LATER_STEPS))
-        for arrival in state.arrivals
-    ]
-    return stored.content_key(CHECK.version, state.profile, logs)
+    names = [(arrival.source.name, arrival.log_id) for arrival in state.arrivals]
+    return stored.content_key(
+        CHECK.version, state.profile, names, [state.ledger.digest(step) for step in STEPS_JUDGED]
+    )

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
+from operator import attrgetter
 
 import pyarrow as pa
 
 from regrasp import schemas
 from regrasp.flow.state import State
-from regrasp.labels.force import labels_of_episode
+from regrasp.labels.force import labels_of_episodes
 from regrasp.lake.files import read_files
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_log
@@ -88,12 +90,13 @@ def _labels_in_force(stated: pa.Table, episodes: pa.Table) -> pa.Table:
     by_log = defaultdict(list)
     for log_id, label in zip(stated["log_id"].to_pylist(), as_records(stated, Label), strict=True):
         by_log[log_id].append(label)
-    rows = [
-        {"episode_id": episode.episode_id, "log_id": episode.log_id, "log": episode.log}
-        | vars(label)
-        for episode in as_records(episodes, Episode)
-        for label in labels_of_episode(by_log[episode.log_id], episode.start_ns, episode.end_ns)
-    ]
+    rows = []
+    for log_id, group in groupby(as_records(episodes, Episode), attrgetter("log_id")):
+        own = list(group)
+        standing = labels_of_episodes(by_log[log_id], [(x.start_ns, x.end_ns) for x in own])
+        for episode, labels in zip(own, standing, strict=True):
+            about = {"episode_id": episode.episode_id, "log_id": log_id, "log": episode.log}
+            rows += [about | vars(label) for label in labels]
     return pa.Table.from_pylist(rows, schemas.LABELS)
 
 

@@ -12,7 +12,7 @@ from regrasp.errors import LabelsError, RegraspError
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
 from regrasp.labels.columns import labels_in_log
-from regrasp.labels.force import labels_of_episode
+from regrasp.labels.force import labels_of_episodes
 from regrasp.labels.splits import Assignments, Attempt, assign_splits
 from regrasp.lake.files import LogWriter
 from regrasp.lake.rows import read_labels
@@ -42,13 +42,15 @@ def _cut(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
     if not spans:
         raise RegraspError(f"Cutting by {profile.episodes.by} finds no episode. See [episodes].")
     dividers = [label for label in labels if label.kind in ("group", "split")]
-    attempts = [_attempt(job.arrival.log_id, span, dividers) for span in spans]
+    attempts = map(
+        partial(_attempt, job.arrival.log_id), spans, labels_of_episodes(dividers, spans)
+    )
     return {"attempts": [asdict(attempt) for attempt in attempts]}
 
 
 def _attempt(log_id: str, span: tuple[int, int], labels: Sequence[Label]) -> Attempt:
     """The span with its stated group and split. Where labels disagree, the checks say so."""
-    stated: dict[str, Any] = {label.kind: label.value for label in labels_of_episode(labels, *span)}
+    stated: dict[str, Any] = {label.kind: label.value for label in labels}
     if stated.get("split") not in (None, *get_args(Split)):
         splits = ", ".join(get_args(Split))
         raise LabelsError(f'Its split label is "{stated["split"]}". Use one of: {splits}.')

@@ -19,6 +19,7 @@ from regrasp.places import is_outage, place, written
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
+from regrasp.units import NS_PER_S, SECONDS_PER_HOUR
 
 HASHING_THREADS = 4
 
@@ -59,7 +60,9 @@ def load_intake(folder: ProfileFolder) -> list[Arrival]:
 
 def hours_since_newest(arrivals: Iterable[Arrival]) -> float:
     files = [file for each in arrivals for file in each.source.files[:1] if file.exists()]
-    return (time.time() - max((written(file)[1] for file in files), default=0) / 1e9) / 3600
+    return (
+        time.time() - max((written(file)[1] for file in files), default=0) / NS_PER_S
+    ) / SECONDS_PER_HOUR
 
 
 def whereabouts(home: Home) -> dict[str, LogSource]:
@@ -101,7 +104,7 @@ def fingerprint(files: Iterable[Path]) -> str:
 
 
 def _settled(file: Path, settle_s: float) -> bool:
-    return not settle_s or (file.exists() and time.time() - written(file)[1] / 1e9 >= settle_s)
+    return not settle_s or (file.exists() and time.time() - written(file)[1] / NS_PER_S >= settle_s)
 
 
 def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from regrasp.align.inputs import fair_share
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
-from regrasp.flow.work import Job, Step, Tally, is_due, run_step
+from regrasp.flow.work import Job, Step, Tally, Work, is_due, no_work, run_step
 from regrasp.labels.force import BY_PEOPLE, says_whether_it_failed
+from regrasp.labels.labeller import FEWEST_EXAMPLES
 from regrasp.lake.examples import Examples
 from regrasp.lake.files import LogWriter
 from regrasp.lake.signals import read_signals
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from regrasp.labels.labeller.labeller import Labeller
 
 LABELLER = Step("labeller", version=1, activity="Labelling by example", upstream=("align",))
-FEWEST_EXAMPLES = 3
+
 MOST_CHANNELS = 128
 VERSION_DIGITS = 12
 
@@ -40,7 +42,7 @@ def label_by_example(state: State) -> tuple[Tally, int]:
         elif episode.split != "test":
             known.append(episode)
     if len(known) < FEWEST_EXAMPLES or not unknown or not state.profile.labels.by_example:
-        return run_step(state, LABELLER, {}, partial(_label, None, ())), 0
+        return run_step(state, LABELLER, {}, no_work), 0
 
     aligned = state.ledger.receipts("align")
     files = {each.log_id: aligned[each.log_id].files for each in known}
@@ -52,34 +54,23 @@ def label_by_example(state: State) -> tuple[Tally, int]:
         LABELLER.version, [(e, said, [f.row_hash for f in own]) for e, said, own in lessons]
     )
     inputs = {log_id: (version[:VERSION_DIGITS], spans) for log_id, spans in unknown.items()}
-    labeller = None
+    work: Work = no_work
     if is_due(state, LABELLER, inputs):
         from regrasp.labels.labeller.labeller import Labeller
 
         with activity(f"Learning from {len(known)} labelled episodes"):
-            labeller = Labeller.fit(examples)
-    return run_step(state, LABELLER, inputs, partial(_label, labeller, examples.channels)), len(
-        known
-    )
+            work = partial(_label, Labeller.fit(examples), examples.channels)
+    return run_step(state, LABELLER, inputs, work), len(known)
 
 
 def _channels(state: State, episodes: Sequence[Episode]) -> tuple[str, ...]:
-    """If there are too many, the widest streams give up their last."""
-    aligned, by_stream = state.ledger.receipts("align"), defaultdict(list)
-    for name in sorted(
-        {name for each in episodes for name in aligned[each.log_id].details["channels"]}
-    ):
-        by_stream[name.rpartition(":")[0]].append(name)
-    ranked = sorted(
-        (place, name) for names in by_stream.values() for place, name in enumerate(names)
-    )
-    return tuple(sorted(name for _, name in ranked[:MOST_CHANNELS]))
+    aligned = state.ledger.receipts("align")
+    names = {name for each in episodes for name in aligned[each.log_id].details["channels"]}
+    return fair_share(sorted(names), MOST_CHANNELS)
 
 
-def _label(
-    labeller: "Labeller | None", channels: Sequence[str], job: Job, writer: LogWriter
-) -> None:
+def _label(labeller: "Labeller", channels: Sequence[str], job: Job, writer: LogWriter) -> None:
     version, spans = job.inputs
-    for start_ns, end_ns in spans if labeller else ():
+    for start_ns, end_ns in spans:
         signals = read_signals(job.lake, job.files, start_ns, end_ns, channels)
-        writer.write_records("labels", labeller.label(signals, version) if labeller else ())
+        writer.write_records("labels", labeller.label(signals, version))

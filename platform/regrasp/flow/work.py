@@ -107,6 +107,10 @@ def is_due(state: State, step: Step, inputs: Mapping[str, Any]) -> bool:
     return any(_due(jobs, state.ledger.receipts(step.name), state.profile.flow.timeout_s))
 
 
+def no_work(job: Job, writer: LogWriter) -> None:
+    """For a step with no job due, which still has to forget the logs that are gone."""
+
+
 def store_labels(job: Job, writer: LogWriter) -> None:
     """The work of a step whose inputs are each log's labels."""
     writer.write_records("labels", job.inputs)

@@ -10,7 +10,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import LabelsError, UnreadableLogError, list_choices
 from regrasp.labels.words import BAD, KNOWN_KINDS, is_understood, not_understood, standard_value
 from regrasp.logs.tables.clock import unit_in
@@ -23,6 +22,7 @@ from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Label
+from regrasp.units import NS_PER_S
 
 REQUIRED = ("log", "kind", "value")
 TIMES = ("start", "end")

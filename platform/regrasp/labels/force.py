@@ -1,13 +1,16 @@
 """Which labels are in force, when several sources speak of the same thing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
+ALL_TIME = np.iinfo(np.int64)
 
 # Whoever marks these has watched the log, so marking no failure says that there was none.
 KINDS_THAT_RULE_OUT_FAILURE = ("phase", "outcome")
@@ -52,6 +55,19 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
             each for each in standing if (each.kind, each.value, each.start_ns) != nothing_failed
         ]
     return clip(standing, start_ns, end_ns)
+
+
+def labels_of_episodes(
+    labels: Sequence[Label], spans: Iterable[tuple[int, int]]
+) -> Iterator[tuple[Label, ...]]:
+    """The same for each of a log's episodes, of which a long log may have thousands."""
+    standing = in_force([each for each in labels if each.source != "review"])
+    standing += [each for each in labels if each.source == "review"]
+    starts_ns = np.array([ALL_TIME.min if x.start_ns is None else x.start_ns for x in standing])
+    ends_ns = np.array([ALL_TIME.max if x.end_ns is None else x.end_ns for x in standing])
+    for start_ns, end_ns in spans:
+        touching = np.flatnonzero((starts_ns <= end_ns) & (ends_ns >= start_ns))
+        yield labels_of_episode([standing[place] for place in touching], start_ns, end_ns)
 
 
 def clip(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:

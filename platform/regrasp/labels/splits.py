@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from regrasp.arrays import NS_PER_S
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Split
+from regrasp.units import NS_PER_S
 
 Grouping = Literal["day", "log", "time"]
 

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home
 from regrasp.labels.force import clip
@@ -21,6 +20,7 @@ from regrasp.lake.selection import Selector
 from regrasp.lake.signals import channels_held
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Label, Split
+from regrasp.units import NS_PER_S
 
 LONGEST_TRIM_S = 1_000_000
 

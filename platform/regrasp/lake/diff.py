@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE, RANK
 from regrasp.lake.release import Release
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label, LabelSource
+from regrasp.units import NS_PER_S
 
 SOURCES = {
     "rule": "The rules' labels",

@@ -42,12 +42,14 @@ class Ledger:
         """A step's receipts, by log."""
         return dict(self._steps.get(step, {}))
 
-    def of_log(self, log_id: str, without: Collection[str] = ()) -> dict[str, Receipt]:
+    def digest(self, step: str) -> str:
+        """Changes with any of a step's receipts."""
+        path = self._folder / f"{step}.json"
+        return hashlib.sha256(path.read_bytes() if self._steps.get(step) else b"").hexdigest()
+
+    def of_log(self, log_id: str) -> dict[str, Receipt]:
         """A log's receipts, by step."""
-        steps = self._steps.items()
-        return {
-            step: done[log_id] for step, done in steps if log_id in done and step not in without
-        }
+        return {step: done[log_id] for step, done in self._steps.items() if log_id in done}
 
     def files(self, log_id: str) -> list[DataFile]:
         """A log's current files."""

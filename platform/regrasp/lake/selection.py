@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError, list_choices
 from regrasp.labels.words import NO_FAILURE
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
+from regrasp.units import NS_PER_S
 
 RANGE = ".."
 

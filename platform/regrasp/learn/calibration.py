@@ -47,11 +47,12 @@ def gather_cases(
     """Score each episode with the member that never learned from its fold."""
     cases = Cases()
     timing = network.shape.timing
+    members = [network.member(number) for number in range(network.shape.members)]
     episodes = with_context((examples[entry.index] for entry in entries), survey.channels, timing)
     for entry, fold, episode in zip(entries, assign_folds(entries), episodes, strict=True):
         example, values, skip = episode
         readings = [
-            network.read(*piece.values).detectors[fold, piece.lead :].clone()
+            members[fold].read(*piece.values).detectors[0, piece.lead :].clone()
             for piece in pieces(values, timing, skip)
         ]
         _sort_into_cases(cases, example, entry, torch.cat(readings))

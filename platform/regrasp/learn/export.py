@@ -29,7 +29,9 @@ OPSET = 18
 PACKAGE = "regrasp_runtime"
 RUNTIME_MODULES = (
     "arrays.py",
+    "units.py",
     "align/hold.py",
+    "align/scans.py",
     "logs/figures.py",
     *(f"learn/robot/{name}.py" for name in ("alarms", "cells", "responder", "runtime")),
 )

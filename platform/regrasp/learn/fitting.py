@@ -11,11 +11,11 @@ from numpy.random import Generator
 from torch import Tensor, distributed
 from torch.nn.functional import softplus
 
-from regrasp.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from regrasp.learn.features import LEVEL
 from regrasp.learn.lessons import CLEAN, FAILED, USUAL, Part
 from regrasp.learn.network import Network
-from regrasp.learn.sampling import AMPLE_ROWS_PER_LESSON, NO_CAUSE, Sample
+from regrasp.learn.sampling import AMPLE_ROWS_PER_LESSON, NO_CAUSE, ROWS_AT_ONCE, Shard
 from regrasp.learn.trees import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.stored import write_whole
 
@@ -28,6 +28,7 @@ CLEAN_BAGS, FAILED_BAGS, BAG_ROWS = 40, 24, 4
 FORECAST_ROWS = 192
 FOREST_CLEAN_ROWS, FOREST_FAILED_ROWS = 2400, 1200
 DISTURBED_EVERY = 3
+LOOK_ALIKE_SHARE = 0.5
 LASTING_ODDS = 0.5
 FAILED_WEIGHT = 0.5
 CAUSE_WEIGHT = 0.5
@@ -43,12 +44,12 @@ STREAM_DROPOUT = 0.08
 class Fit:
     """Train a network on a sample whose features are standardised. Call it on every worker.
 
-    All workers draw the same batches, each computes its share, and their gradients are summed.
+    All workers draw the same batches, each computes the rows that its shard holds, and their
+    gradients are summed.
     A member of an ensemble never learns from the fold of its own number.
     """
 
     network: Network
-    sample: Sample
     seed: int
     supervised: bool
     streams: Int64Array
@@ -57,14 +58,16 @@ class Fit:
     """Where every worker can read. Training that is cut short resumes from it, to the same end."""
     device: str = "cpu"
 
-    def __call__(self) -> dict[str, Tensor]:
+    def __call__(self, shard: Shard) -> dict[str, Tensor]:
         """The trained weights."""
-        batches = _Batches(self.network.to(self.device), self.sample, self.streams, self.seed)
+        batches = _Batches(self.network.to(self.device), shard, self.streams, self.seed)
         parameters = list(self.network.parameters())
         optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
         for step in range(self._resume(optimiser, batches), STEPS):
             if step and not step % STEPS_PER_CHECKPOINT:
                 self._save(step, optimiser, batches)
+                if self.supervised:
+                    batches.find_look_alikes()
             progress = (step + 1) / STEPS
             rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
@@ -82,7 +85,7 @@ class Fit:
         return self.network.state_dict()
 
     def _save(self, step: int, optimiser: torch.optim.Optimizer, batches: "_Batches") -> None:
-        if self.checkpoint and not batches.share.start:
+        if self.checkpoint and not _rank():
             states = self.network.state_dict(), optimiser.state_dict()
             torch.save(
                 (step, *states, json.dumps(batches.random.bit_generator.state)),
@@ -103,11 +106,16 @@ class Fit:
         return int(step)
 
     def _grow_forests(self, batches: "_Batches") -> None:
+        """The workers take the members in turn, and all of them supply each member's rows."""
         forests = self.network.forests
-        for member in range(forests.members)[batches.share]:
-            random = np.random.default_rng([self.seed, member])
-            if grown_on := batches.for_forest(member, random):
-                forests.grow(member, *grown_on, seed=self.seed + member)
+        workers = distributed.get_world_size() if distributed.is_initialized() else 1
+        for first in range(0, forests.members, workers):
+            own = None
+            for member in range(first, min(first + workers, forests.members)):
+                grown_on = batches.for_forest(member, np.random.default_rng([self.seed, member]))
+                own = grown_on if member == first + _rank() else own
+            if own:
+                forests.grow(first + _rank(), *own, seed=self.seed + first + _rank())
         if distributed.is_initialized():
             for table in forests.buffers():
                 distributed.all_reduce(table)
@@ -116,12 +124,10 @@ class Fit:
 class _Batches:
     """Draws batches, and gives this worker's part of their losses."""
 
-    def __init__(self, network: Network, sample: Sample, streams: Int64Array, seed: int) -> None:
-        self.network, self.sample, self.streams = network, sample, streams
+    def __init__(self, network: Network, shard: Shard, streams: Int64Array, seed: int) -> None:
+        self.network, self.shard, self.streams = network, shard, streams
+        self.sample = sample = shard.sample
         self.random = np.random.default_rng(seed)
-        self.share = slice(None)
-        if distributed.is_initialized():
-            self.share = slice(distributed.get_rank(), None, distributed.get_world_size())
         self.starts = sample.starts
         self.usual_rows = sample.rows_of(USUAL)
         self.fold_of_row = np.repeat(sample.folds, sample.sizes)
@@ -130,13 +136,38 @@ class _Batches:
         odds = _favour_rare(sample.causes[self.failed])
         odds[sample.parts[self.failed] == Part.LASTING] *= LASTING_ODDS
         self.failed_odds = odds / odds.sum()
+        self.lesson_of_row = np.repeat(np.arange(len(sample.sizes)), sample.sizes)
+        self.alike_odds = np.zeros(len(self.lesson_of_row))
+
+    @torch.no_grad()
+    def find_look_alikes(self) -> None:
+        """Weigh each step of clean work by how much it looks like a failure.
+
+        Failures gather at a few moments of a cycle. Against clean steps from all over it, a model
+        would learn to fear those moments.
+        """
+        rows = self.sample.rows_of((Part.WORKING,))
+        odds = torch.zeros(len(self.lesson_of_row))
+        for block in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
+            held = block[self.shard.holds(block)]
+            inputs = self.network.scales.compress(self._here(self.shard.features(held)).float())
+            odds[held] = self.network.classifier(inputs)[..., 0].sigmoid().mean(0).cpu()
+        if distributed.is_initialized():
+            distributed.all_reduce(odds)
+        self.alike_odds = odds.double().numpy()
+
+    def _look_alikes(self, odds: Float64Array, among: int, random: Generator) -> Int64Array:
+        if not odds.any():
+            return np.empty(0, np.int64)
+        return random.choice(len(odds), int(LOOK_ALIKE_SHARE * among), p=odds / odds.sum())
 
     def forecast_loss(self) -> Tensor:
         """Pinball loss of the bounds on the changes to come."""
         rows = self.random.choice(self.usual_rows, FORECAST_ROWS)
-        inputs, gain = self._disturb(rows, self.random, self.share)
-        rows = rows[self.share]
-        changes = (self._here(self.sample.changes[rows]) * gain)[..., None]
+        held = self.shard.holds(rows)
+        inputs, gain = self._disturb(rows, self.random, held)
+        rows = rows[held]
+        changes = (self._here(self.shard.changes(rows)) * gain)[..., None]
         errors = (changes - self.network.forecast(inputs)).nan_to_num(0.0)
         quantiles = self._here(BOUND_QUANTILES)
         losses = (errors * (quantiles - (errors < 0).float())).mean(dim=(2, 3, 4))
@@ -151,11 +182,14 @@ class _Batches:
         clean = self.random.choice(self.clean, CLEAN_BAGS)
         failed = self.random.choice(self.failed, FAILED_BAGS, p=self.failed_odds)
         lessons = np.concatenate([clean, failed])
-        offsets = self.random.integers(
-            self.sample.sizes[lessons, None], size=(len(lessons), BAG_ROWS)
-        )
-        inputs, _ = self._disturb(self.starts[lessons, None] + offsets, self.random, self.share)
-        lessons = lessons[self.share]
+        alike = self._look_alikes(self.alike_odds, CLEAN_BAGS, self.random)
+        lessons[: len(alike)] = self.lesson_of_row[alike]
+        sizes = self.sample.sizes[lessons, None]
+        rows = self.starts[lessons, None] + self.random.integers(sizes, size=(len(sizes), BAG_ROWS))
+        rows[: len(alike), 0] = alike
+        held = self.shard.holds(self.starts[lessons])
+        inputs, _ = self._disturb(rows, self.random, held)
+        lessons = lessons[held]
         logits = self.network.classifier(inputs.flatten(0, 1)).unflatten(1, (-1, BAG_ROWS))
 
         bags = logits[..., 0].logsumexp(-1) - np.log(BAG_ROWS)
@@ -184,25 +218,35 @@ class _Batches:
         failed = random.choice(self.failed, FOREST_FAILED_ROWS, p=odds / odds.sum())
         lessons = np.concatenate([clean, failed])
         rows = self.starts[lessons] + random.integers(sample.sizes[lessons])
+        odds = self.alike_odds * (self.fold_of_row != member)
+        alike = self._look_alikes(odds, FOREST_CLEAN_ROWS, random)
+        rows[: len(alike)] = alike
+        held, scales = self.shard.holds(rows), self.network.scales
+        inputs = torch.zeros(len(rows), *scales.feature.shape)
+        inputs[held] = scales.compress(self.shard.features(rows[held]).float())
         # Trees cannot average a disturbance away, so most of their rows are left as they are.
-        inputs = self.network.scales.compress(sample.features[torch.from_numpy(rows)].float())
-        inputs[::DISTURBED_EVERY], _ = self._disturb(rows[::DISTURBED_EVERY], random, slice(None))
+        some = slice(None, None, DISTURBED_EVERY)
+        inputs[some][held[some]], _ = self._disturb(rows[some], random, held[some])
+        if distributed.is_initialized():
+            distributed.all_reduce(inputs)
         classes = np.full(len(lessons), CLEAN_CLASS)
         classes[FOREST_CLEAN_ROWS:] = FIRST_CAUSE_CLASS + sample.causes[failed]
         return inputs.flatten(1).numpy(), classes
 
-    def _disturb(self, rows: Int64Array, random: Generator, share: slice) -> tuple[Tensor, Tensor]:
-        """A share of the rows as on another day: other gains and biases, and sensors absent."""
+    def _disturb(
+        self, rows: Int64Array, random: Generator, held: BoolArray
+    ) -> tuple[Tensor, Tensor]:
+        """The rows held here as on another day: other gains and biases, and sensors absent."""
         size = (*rows.shape, self.network.shape.channels)
-        gain, bias = self._here(random.standard_normal((2, *size), np.float32))[:, share]
+        gain, bias = self._here(random.standard_normal((2, *size), np.float32)[:, held])
         is_present = random.random(size) >= CHANNEL_DROPOUT
         if streams := self.streams.max():
             is_present &= (random.random((*rows.shape, streams + 1)) >= STREAM_DROPOUT)[
                 ..., self.streams
             ]
-        present = self._here(is_present[share])
+        present = self._here(is_present[held])
         gain = (GAIN_SPREAD * gain).exp()[..., None]
-        standard = self._here(self.sample.features[rows[share]]) * gain
+        standard = self._here(self.shard.features(rows[held])) * gain
         standard[..., LEVEL] += BIAS_SPREAD * bias
         return self.network.scales.compress(standard) * present[..., None], gain
 
@@ -213,6 +257,10 @@ class _Batches:
     def _here(self, values: object) -> Tensor:
         """On the network's device."""
         return torch.as_tensor(values, device=self.network.slope.device)
+
+
+def _rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
 
 
 def _favour_rare(causes: Int64Array) -> Float64Array:

@@ -6,12 +6,13 @@ from enum import IntEnum
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
+from regrasp.arrays import BoolArray, Int64Array
 from regrasp.learn.evaluation.protocol import Tolerance
 from regrasp.learn.evaluation.truth import Attempt, Failure, Truth, truth_of
 from regrasp.learn.features import LONGEST_CONTEXT_S
 from regrasp.records import Example
 from regrasp.series import during
+from regrasp.units import NS_PER_S
 
 ONSET_SHARE_OF_LATE = 0.15
 SURE = 0.7

@@ -1,5 +1,6 @@
 """The one PyTorch module that turns signals into a failure score and a cause."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -94,6 +95,12 @@ class Ensemble(nn.Module):
         hidden = torch.unflatten(hidden, 1, (self.members, self.units)).transpose(0, 1)
         hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
         return self.last_bias.baddbmm(hidden, self.last)
+
+    def keep(self, member: int) -> None:
+        """Drop all other members."""
+        self.members, units = 1, slice(member * self.units, (member + 1) * self.units)
+        for name, weights in self.named_parameters():
+            weights.data = weights[units if name.startswith("first") else [member]]
 
     def gradient(self, inputs: Tensor) -> Tensor:
         """Of the first output, at one row of channels x features. ONNX has no autograd."""
@@ -208,6 +215,13 @@ class Network(nn.Module):
             surprise=readings.surprise,
             evidence=evidence,
         )
+
+    def member(self, number: int) -> "Network":
+        """A copy with one member alone, which reads in a fraction of the time."""
+        alone = copy.deepcopy(self)
+        for part in (alone.classifier, alone.forests, alone.forecaster):
+            part.keep(number)
+        return alone
 
     def inputs_of(self, last: Tensor, low: Tensor, high: Tensor) -> Tensor:
         """Steps x channels x features, as the detectors get them."""

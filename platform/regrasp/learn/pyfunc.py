@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError
 from regrasp.learn.model import Model
 from regrasp.records import Signals
+from regrasp.units import NS_PER_S
 from regrasp.wide import TIME, from_wide
 
 EPISODE = "episode_id"

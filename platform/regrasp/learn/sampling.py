@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Int64Array
+from regrasp.arrays import BoolArray, Int64Array
 from regrasp.learn.features import Timing, summarise
 from regrasp.learn.inputs import pieces, with_context
 from regrasp.learn.lessons import USUAL, Lesson, lessons_of
@@ -21,7 +21,8 @@ MOST_ROWS = 40_000
 MOST_EPISODES = 2_000
 LEAST_ROWS_PER_LESSON, AMPLE_ROWS_PER_LESSON = 2, 24
 MOST_FOLDS = 6
-NO_CAUSE = -1
+ROWS_AT_ONCE = 1024
+NO_CAUSE = ELSEWHERE = -1
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,36 @@ class Sample:
     def rows_of(self, parts: Sequence[int]) -> Int64Array:
         """The rows of all lessons about some parts."""
         return np.flatnonzero(np.repeat(np.isin(self.parts, parts), self.sizes))
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One worker's part of a sample: the rows of every nth lesson, and a description of all."""
+
+    sample: Sample
+    places: Int64Array
+    """For each row of the whole sample, its place in this one's tensors, or `ELSEWHERE`."""
+
+    def holds(self, rows: Int64Array) -> BoolArray:
+        return np.asarray(self.places[rows] != ELSEWHERE)
+
+    def features(self, rows: Int64Array) -> Tensor:
+        return self.sample.features[self.places[rows]]
+
+    def changes(self, rows: Int64Array) -> Tensor:
+        return self.sample.changes[self.places[rows]]
+
+
+def deal(sample: Sample, workers: int) -> list[Shard]:
+    """Deal the lessons out in turn."""
+    owners = np.repeat(np.arange(len(sample.sizes)) % workers, sample.sizes)
+    return [
+        Shard(
+            replace(sample, features=sample.features[held], changes=sample.changes[held]),
+            np.where(held, np.cumsum(held) - 1, ELSEWHERE),
+        )
+        for held in (owners == worker for worker in range(workers))
+    ]
 
 
 def choose_episodes(survey: Survey, random: np.random.Generator) -> list[Entry]:

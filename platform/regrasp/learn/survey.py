@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, BoolArray
+from regrasp.align.inputs import fair_share
+from regrasp.arrays import BoolArray
 from regrasp.errors import ProfileError, TooLittleDataError, list_choices
 from regrasp.learn.evaluation.truth import Failure, Truth
 from regrasp.learn.features import Timing
@@ -14,6 +16,7 @@ from regrasp.learn.lessons import USUAL, lessons_of, trusted_truth
 from regrasp.learn.recovery.trials import Trial, trials_of
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Episode, Example
+from regrasp.units import NS_PER_S
 
 FEWEST_EPISODES = 4
 FEWEST_USUAL_STEPS = 50
@@ -95,7 +98,7 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
             f'There is no channel "{absent[0]}", which `commands` under [model] names. '
             f"There are: {list_choices(absent[0], channels)}."
         )
-    kept = {*_choose_channels(channels, np.asarray(highest > lowest)), *settings.commands}
+    kept = {*_varying(channels, np.asarray(highest > lowest)), *settings.commands}
     used = tuple(name for name in channels if name in kept)
     entries.sort(key=lambda entry: (entry.episode.log, entry.episode.start_ns))
     return Survey(
@@ -123,17 +126,10 @@ def _require_enough(entries: Sequence[Entry]) -> None:
         )
 
 
-def _choose_channels(channels: tuple[str, ...], varies: BoolArray) -> list[str]:
-    """The channels that vary. Where they are too many, the widest streams give up their last."""
-    taken: Counter[str] = Counter()
-    place_in_stream = {}
-    for name in (name for name, is_used in zip(channels, varies, strict=True) if is_used):
-        stream = name.rpartition(":")[0]
-        place_in_stream[name] = taken[stream]
-        taken[stream] += 1
-    if not place_in_stream:
+def _varying(channels: tuple[str, ...], varies: BoolArray) -> tuple[str, ...]:
+    if not varies.any():
         raise TooLittleDataError(
             "No channel that a model may see ever changes. Check the roles, `channels` and "
             "`exclude` of the profile's streams."
         )
-    return sorted(place_in_stream, key=place_in_stream.__getitem__)[:MOST_CHANNELS]
+    return fair_share(list(compress(channels, varies)), MOST_CHANNELS)

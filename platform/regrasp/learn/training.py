@@ -19,16 +19,22 @@ from regrasp.learn.recovery.imitation import gather_demonstrations, teach
 from regrasp.learn.recovery.motion import Mover
 from regrasp.learn.recovery.trials import deliberation_s, tally
 from regrasp.learn.robot.alarms import UNKNOWN
-from regrasp.learn.sampling import Sample, assign_folds, choose_episodes, draw_sample
+from regrasp.learn.sampling import (
+    ROWS_AT_ONCE,
+    Sample,
+    assign_folds,
+    choose_episodes,
+    deal,
+    draw_sample,
+)
 from regrasp.learn.scaling import fit_scales
 from regrasp.learn.sight import SightedExamples
 from regrasp.learn.survey import FEWEST_FAILURES, MOST_CHANNELS, Entry, Survey, take_survey
 from regrasp.profile.model import MotionMethod
 from regrasp.profile.schema import Profile
 from regrasp.records import Example
+from regrasp.units import SECONDS_PER_HOUR
 
-SECONDS_PER_HOUR = 3600
-ROWS_AT_ONCE = 1024
 FEW_EXAMPLES = 5
 
 
@@ -61,10 +67,11 @@ def train_model(
     _set_envelope(network.scales, sample, torch.tensor([each in cameras for each in streams]))
     numbers = np.unique(streams, return_inverse=True)[1]
     device = "cuda" if distributed and settings.gpus else "cpu"
-    fit = Fit(network, sample, settings.seed, survey.is_supervised, numbers, checkpoint, device)
-    network.load_state_dict(
-        train_on_workers(fit, settings.workers, settings.gpus) if distributed else fit()
-    )
+    fit = Fit(network, settings.seed, survey.is_supervised, numbers, checkpoint, device)
+    shards = deal(sample, settings.workers if distributed else 1)
+    del sample
+    weights = train_on_workers(fit, shards, settings.gpus) if distributed else fit(shards[0])
+    network.load_state_dict(weights)
 
     with torch.no_grad():
         cases = gather_cases(network, examples, survey, entries)
@@ -94,7 +101,7 @@ def add_motion(
 
 
 def _standardise(sample: Sample, scales: Scales) -> Sample:
-    """The sample in the network's units, at half precision: each worker gets a copy."""
+    """The sample in the network's units, at half precision."""
     blocks = [
         scales.standardise(rows).half() for rows in torch.split(sample.features, ROWS_AT_ONCE)
     ]

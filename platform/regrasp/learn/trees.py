@@ -31,7 +31,7 @@ class Forests(nn.Module):
 
     def __init__(self, members: int, causes: int) -> None:
         super().__init__()
-        self.members = members
+        self.members, self._first_tree = members, 0
         nodes = members * TREES * NODES
         self.register_buffer("feature", torch.zeros(nodes, dtype=torch.int64))
         self.register_buffer("threshold", torch.zeros(nodes))
@@ -41,7 +41,9 @@ class Forests(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """Members x rows x logits: of a failure, then of each cause."""
         rows = inputs.flatten(1)
-        node = (torch.arange(self.members * TREES) * NODES).expand(len(rows), -1)
+        node = ((self._first_tree + torch.arange(self.members * TREES)) * NODES).expand(
+            len(rows), -1
+        )
         for _ in range(DEPTH):
             goes_right = rows.gather(1, self.feature[node]) > self.threshold[node]
             node = self.child[2 * node + goes_right.long()]
@@ -49,6 +51,10 @@ class Forests(nn.Module):
         failed = votes[..., CLEAN_CLASS + 1 :].sum(-1, keepdim=True)
         odds = (failed + DOUBT) / (votes[..., : CLEAN_CLASS + 1] + DOUBT)
         return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + DOUBT], dim=-1).log()
+
+    def keep(self, member: int) -> None:
+        """From now on only this member votes."""
+        self.members, self._first_tree = 1, member * TREES
 
     def grow(self, member: int, rows: Float32Array, classes: Int64Array, seed: int) -> None:
         """Fit one member's forest."""

@@ -16,10 +16,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from regrasp.arrays import NS_PER_S, Float32Array
+from regrasp.arrays import Float32Array
 from regrasp.errors import UsageError
 from regrasp.learn.window_cache import VALUE, Index, Stretch, cached_index
 from regrasp.records import Example
+from regrasp.units import NS_PER_S
 
 IGNORED = -100
 """A target that the labels do not give. It is what torch's cross-entropy ignores."""

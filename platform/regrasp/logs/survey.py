@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.records import Log
 from regrasp.roles import MEDIA_ROLES, Role, words_of
+from regrasp.units import NS_PER_S
 
 FASTEST_GRID_HZ = 50.0
 SLOWEST_GRID_HZ = 0.001

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.limits import MOST_PIXELS
 from regrasp.logs.pictures import Picture
 from regrasp.places import for_library, written
+from regrasp.units import NS_PER_S
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 # Other formats, such as playlists, make FFmpeg open the files and addresses that they name.

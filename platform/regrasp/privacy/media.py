@@ -160,7 +160,11 @@ def _pack_h264(pictures: Sequence[NDArray[Any]]) -> bytes:
 
 def _unpack_h264(data: bytes, layout: str) -> Iterator[NDArray[Any]]:
     import av
+    from av.video.reformatter import VideoReformatter
 
-    with av.open(io.BytesIO(data), format="h264") as container:
-        for frame in container.decode(video=0):
-            yield frame.to_ndarray(format=layout)
+    # A converter takes longer to make than a small frame takes to decode.
+    decoder, converter = av.CodecContext.create("h264", "r"), VideoReformatter()
+    decoder.thread_count = 1
+    for packet in [*decoder.parse(data), *decoder.parse(None), None]:
+        for frame in decoder.decode(packet):
+            yield converter.reformat(frame, format=layout, threads=1).to_ndarray()

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.lib import recfunctions
 from numpy.typing import NDArray
 
-from regrasp.arrays import NS_PER_S, BoolArray
+from regrasp.arrays import BoolArray
 from regrasp.errors import ProfileError, list_choices
 from regrasp.privacy.boxes import Box
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.records import Log
 from regrasp.roles import words_of
+from regrasp.units import NS_PER_S
 
 WHOLE = Box(0, 0, 1, 1)
 LATENCY_NS = NS_PER_S // 10

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import av
 
-from regrasp.arrays import NS_PER_S
 from regrasp.privacy.detect import Detectors
 from regrasp.privacy.paint import Painter
 from regrasp.privacy.watch import watch
 from regrasp.records import Frame
+from regrasp.units import NS_PER_S
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts"}
 FIXED_QUANTISER = {"qmin": "2", "qmax": "2"}

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from regrasp.arrays import NS_PER_S, BoolArray, ByteArray
+from regrasp.arrays import BoolArray, ByteArray
 from regrasp.privacy.boxes import Box, Sighting, merge_touching
 from regrasp.privacy.detect import Detectors
 from regrasp.privacy.motion import CELL, View
 from regrasp.privacy.pictures import visible
 from regrasp.privacy.tracks import LOOKS_BRIDGED, Tracks
 from regrasp.records import Frame
+from regrasp.units import NS_PER_S
 
 MOST_FRAMES_BETWEEN_LOOKS = 10
 MOST_NS_BETWEEN_LOOKS = NS_PER_S

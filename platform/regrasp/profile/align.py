@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from regrasp.profile.section import Section
+from regrasp.units import SECONDS_PER_DAY
 
 
 class ClockSettings(Section):
@@ -34,7 +35,7 @@ class AlignSettings(Section):
 
     rate_hz: float | None = Field(default=None, ge=0.001, le=2000)
     """Steps per second. Left out, `regrasp run` chooses it from the logs and writes it here."""
-    max_silence_s: float = Field(default=10, gt=0, le=86_400)
+    max_silence_s: float = Field(default=10, gt=0, le=SECONDS_PER_DAY)
     """How long the grid runs on when no stream sends. It resumes with the next message."""
     correct: bool = True
     """Whether measured corrections are applied. If not, faults are still reported."""
@@ -44,7 +45,7 @@ class AlignSettings(Section):
     """Smaller offsets are recorded, but neither corrected nor reported."""
     max_offset_s: float = Field(default=0.5, ge=0.05, le=5)
     """How far, either way, shared motion is searched for an offset."""
-    max_delay_s: float = Field(default=1, gt=0, le=86_400)
+    max_delay_s: float = Field(default=1, gt=0, le=SECONDS_PER_DAY)
     """The longest that messages take to arrive. Older stamps come from another clock."""
     max_action_lag_s: float = Field(default=0.15, gt=0)
     """The longest that the robot should take to follow a command."""
@@ -73,9 +74,9 @@ class EpisodeSettings(Section):
     """The values of the column or topic that end an attempt without starting the next."""
     kind: str = "episode"
     """The kind of the labels that mark attempts."""
-    idle_s: float = Field(default=2, gt=0, le=86_400)
+    idle_s: float = Field(default=2, gt=0, le=SECONDS_PER_DAY)
     """How long the robot must rest for an attempt to be over."""
-    min_s: float = Field(default=0, ge=0, le=86_400)
+    min_s: float = Field(default=0, ge=0, le=SECONDS_PER_DAY)
     """Shorter attempts are left out."""
 
     @model_validator(mode="after")

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.quality.quantities import MEASURED, Quantity
 from regrasp.quality.runs import is_noisy
 from regrasp.quality.sketch import sketch
 from regrasp.quality.subject import Channel, Stream, Subject, matches, rows_between
 from regrasp.records import Episode
+from regrasp.units import NS_PER_S
 
 FIGURES = pa.schema(
     [

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.rules import BETWEEN, Rule
+from regrasp.units import NS_PER_S
 
 
 def defect_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:
@@ -40,7 +41,9 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
             shared_ns = (
                 min(max(others, default=episode.start_ns), episode.end_ns) - episode.start_ns
             )
-            overlaps.append({"episode_id": episode.episode_id, "value": max(shared_ns, 0) / 1e9})
+            overlaps.append(
+                {"episode_id": episode.episode_id, "value": max(shared_ns, 0) / NS_PER_S}
+            )
             reach_ns[episode.split] = max(
                 episode.end_ns, reach_ns.get(episode.split, episode.end_ns)
             )

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, BoolArray, Int64Array
+from regrasp.arrays import BoolArray, Int64Array
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.subject import Channel, Stream
+from regrasp.units import NS_PER_S
 
 MOST_WITNESSES = 64
 SIGNAL_STEPS = 12

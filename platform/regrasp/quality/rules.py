@@ -16,6 +16,7 @@ from regrasp.profile.checks import Expectation
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.subject import matches
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 BETWEEN = "expect_column_values_to_be_between"
 FEWEST_FOR_A_RATE = 10
@@ -183,7 +184,7 @@ def _user_table(dataset: Dataset, name: str) -> pa.Table:
         return dataset.channel_figures.select(["episode_id", "stream", "channel", *CHANNEL_COLUMNS])
     table = dataset.curated.labels if name == "labels" else dataset.curated.episodes
     duration_s = pc.divide(
-        pc.subtract(table["end_ns"], table["start_ns"]).cast(pa.float64(), safe=False), 1e9
+        pc.subtract(table["end_ns"], table["start_ns"]).cast(pa.float64(), safe=False), NS_PER_S
     )
     return table.append_column("duration_s", duration_s)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.fleet.cycles import Alert, Cycle, Findings, Trend, usual
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import Timeline
+from regrasp.units import NS_PER_S
 
 LASTING_KINDS = ("wear", "limp")
 RECENT_CYCLES = 20

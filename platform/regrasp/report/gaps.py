@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import welch
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.errors import UsageError, list_choices
 from regrasp.lake.release import Release
 from regrasp.records import STAMP, Log
+from regrasp.units import NS_PER_S
 
 MOST_LOGS = 40
 FEWEST_SAMPLES = 32

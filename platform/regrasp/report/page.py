@@ -12,7 +12,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from regrasp.arrays import NS_PER_S
+from regrasp.units import NS_PER_S
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 

@@ -17,7 +17,8 @@ from regrasp.report.lanes import draw_lanes
 from regrasp.roles import IMAGE_ROLES, MEDIA_ROLES, Role
 from regrasp.spatial.keypoints import VISIBLE
 from regrasp.spatial.scene import Scene
-from regrasp.spatial.views import MM_PER_M, sensors_of, views_of
+from regrasp.spatial.views import sensors_of, views_of
+from regrasp.units import MM_PER_M, NS_PER_S
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
@@ -132,7 +133,7 @@ class _Recorder:
         for sensor in sensors_of(scene, Role.DEPTH, Role.POINT_CLOUD):
             for view in views_of(sensor, self.exhibit.frames):
                 self._log(("world", sensor.stream), view.log_time_ns, self.rr.Points3D(view.points))
-        time_ns = np.arange(episode.start_ns, episode.end_ns, 10**9 // POSES_HZ)
+        time_ns = np.arange(episode.start_ns, episode.end_ns, NS_PER_S // POSES_HZ)
         places = np.array([scene.poses(frame, time_ns)[:, :3, 3] for frame in scene.frames])
         for step, moment_ns in enumerate(time_ns.tolist() if scene.frames else ()):
             frames = self.rr.Points3D(

@@ -8,9 +8,8 @@ from itertools import chain, islice, zip_longest
 from statistics import median
 from typing import get_args
 
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.words import NO_FAILURE
-from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, NS_PER_DAY, BiasCorrection
+from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
 from regrasp.quality.coverage import Coverage
 from regrasp.quality.dataset import Dataset, Located
 from regrasp.quality.suites import SUITES, SuiteResult
@@ -18,6 +17,7 @@ from regrasp.records import Episode, Finding, Severity
 from regrasp.report.coverage_map import map_coverage
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
+from regrasp.units import NS_PER_DAY, NS_PER_S
 
 GRAVEST_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
 MOST_WITH_FOOTAGE = 400

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import LabelsError, UsageError, list_choices
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
@@ -15,6 +14,7 @@ from regrasp.labels.words import is_understood, not_understood
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label
 from regrasp.review.verdicts import Review
+from regrasp.units import NS_PER_S
 
 HEADER = ("log", "start_s", "end_s", "kind", "value")
 REVIEWER, UNSIGNED = "reviewer", "?"

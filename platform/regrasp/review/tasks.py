@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 
 from regrasp.align.grid import select
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Episode, Label, Signals
+from regrasp.units import NS_PER_S
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 """With their colours."""

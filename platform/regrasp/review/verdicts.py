@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
 
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.force import STORY
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Episode, Label
+from regrasp.units import NS_PER_S
 
 SAME_ONSET_NS = NS_PER_S
 DISPUTED = 0.5

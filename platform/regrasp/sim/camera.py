@@ -5,11 +5,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.arrays import ByteArray
+from regrasp.units import MM_PER_M
 
 WIDTH, HEIGHT = 64, 48
 FOCAL_PX = 53.0
 RANGE_M = 6.0
-MM_PER_M = 1000
 DARK_TILE = 0.8
 AMBIENT = 0.55
 TO_LIGHT = np.array([0.3, -0.45, 0.84])

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.sim.dice import Case, Dice, Space
+from regrasp.units import NS_PER_S
 
 DAYS = 9
 EVALUATION_DAYS = 50

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import tomlkit
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Label
@@ -19,6 +18,7 @@ from regrasp.sim.dice import Case, Space
 from regrasp.sim.policy import RETRY
 from regrasp.sim.rollouts import Rollout
 from regrasp.sim.scenarios import load_scenario
+from regrasp.units import NS_PER_S
 
 LABELS_FILE = "labels.csv"
 HEADER = "log,start,end,kind,value"

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, ByteArray, Float32Array, Float64Array, Int64Array
+from regrasp.arrays import ByteArray, Float32Array, Float64Array, Int64Array
 from regrasp.sim.messages import TYPES, TYPESTORE
+from regrasp.units import NS_PER_S
 
 FIRST_MARK = np.float32(12345.678)
 STAMP_MARK = (0x5A5B5C5D, 0x1A1B1C1D)

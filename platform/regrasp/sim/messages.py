@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
+from regrasp.units import NS_PER_S
 
 TYPESTORE = get_typestore(Stores.ROS2_JAZZY)
 TYPESTORE.register(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError, list_choices
 from regrasp.records import Label
 from regrasp.sim.bus import Bus
@@ -17,6 +16,7 @@ from regrasp.sim.references import Reference, Supervisor
 from regrasp.sim.rollouts import Recording, Rollout
 from regrasp.sim.scenarios import load_scenario
 from regrasp.sim.story import Story
+from regrasp.units import NS_PER_S
 
 
 def rollout(case: Case, policy: Policy | Reference, record: bool = False) -> Rollout:

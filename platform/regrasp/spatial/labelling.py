@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import list_choices
 from regrasp.profile.schema import Profile
 from regrasp.records import Label
@@ -19,6 +18,7 @@ from regrasp.spatial.scene import Scene
 from regrasp.spatial.sheets import Sheets
 from regrasp.spatial.sight import Sight
 from regrasp.spatial.views import Frames, sensors_of
+from regrasp.units import NS_PER_S
 
 VERSION = "1"
 USUAL_HZ = 25

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.records import Label
-from regrasp.spatial.clusters import above, clusters_of, ground_of
+from regrasp.spatial.clusters import above, clusters_of
 from regrasp.spatial.geometry import Box, within
 from regrasp.spatial.meshes import Mesh
 from regrasp.spatial.views import View
+from regrasp.units import NS_PER_S
 
 FASTEST_M_S, LONGEST_JUMP_M = 1.5, 0.6
 LEAST_FIT = 0.9
@@ -46,8 +47,9 @@ class Tracker:
     tracks: list[list[Sighting]] = field(default_factory=list)
     _ground: Float64Array | None = None
 
-    def see(self, view: View) -> None:
-        if (ground := ground_of(view)) is not None:
+    def see(self, view: View, ground: Float64Array | None) -> None:
+        """Where a view shows no ground, the last that was seen stands."""
+        if ground is not None:
             self._ground = ground
         clusters = clusters_of(view, above(view, self._ground))
         small = [each for each in clusters if np.ptp(each, axis=0).max() <= self.largest_m]

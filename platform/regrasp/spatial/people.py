@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.records import Label
 from regrasp.series import spans_of
 from regrasp.spatial.geometry import within
 from regrasp.spatial.sheets import Sheets
 from regrasp.spatial.views import View
+from regrasp.units import NS_PER_S
 
 HALF_DEPTH_M = 0.12
 """From the visible side of a body to its middle."""

@@ -43,6 +43,9 @@ class Robot:
         self.masses_kg = np.where(model.body_mass > LEAST_MASS_KG, model.body_mass, 0)[first:]
         self.mass_centres = model.body_ipos[first:]
         self.joints = tuple(model.joint(number).name for number in range(model.njnt))
+        self._turns = np.empty((model.ngeom, 3, 3))
+        for turn, quaternion in zip(self._turns, model.geom_quat, strict=True):
+            mujoco.mju_quat2Mat(turn.ravel(), quaternion)
         self._mimics = {
             joint.get("name", ""): mimic
             for joint in description.findall("joint")
@@ -65,10 +68,9 @@ class Robot:
 
     def corners(self, link: str) -> Float64Array:
         """Of the boxes around a link's shapes, in its frame. Without shapes, its origin."""
-        model, turn, found = self._model, np.empty(9), []
+        model, found = self._model, []
         for geom in np.flatnonzero(model.geom_bodyid == model.body(link).id):
-            mujoco.mju_quat2Mat(turn, model.geom_quat[geom])
-            found.append(2 * CORNERS * model.geom_aabb[geom, 3:] @ turn.reshape(3, 3).T)
+            found.append(2 * CORNERS * model.geom_aabb[geom, 3:] @ self._turns[geom].T)
             found[-1] += model.geom_pos[geom]
         return np.concatenate(found) if found else np.zeros((1, 3))
 
@@ -82,11 +84,8 @@ class Robot:
         model, data = self._model, self._data
         known = np.nan_to_num(poses, nan=FARTHEST_M)
         bodies = known[model.geom_bodyid - self._first]
-        turns = np.empty((model.ngeom, 9))
-        for turn, quaternion in zip(turns, model.geom_quat, strict=True):
-            mujoco.mju_quat2Mat(turn, quaternion)
         data.geom_xpos[:] = np.matvec(bodies[:, :3, :3], model.geom_pos) + bodies[:, :3, 3]
-        data.geom_xmat[:] = (bodies[:, :3, :3] @ turns.reshape(-1, 3, 3)).reshape(-1, 9)
+        data.geom_xmat[:] = (bodies[:, :3, :3] @ self._turns).reshape(-1, 9)
         data.xipos[self._first :] = np.matvec(known[:, :3, :3], self.mass_centres) + known[:, :3, 3]
         data.ximat[self._first :] = known[:, :3, :3].reshape(-1, 9)
         rays = towards / np.linalg.norm(towards, axis=1, keepdims=True).clip(min=1e-12)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
+from regrasp.arrays import Float64Array
 from regrasp.records import Label
 from regrasp.roles import Role
 from regrasp.series import spans_of
@@ -21,6 +21,7 @@ from regrasp.spatial.people import People
 from regrasp.spatial.scene import Scene
 from regrasp.spatial.sheets import Sheets
 from regrasp.spatial.views import Frames, Sensor, View, views_of
+from regrasp.units import NS_PER_S
 
 SAME_TIME_NS = NS_PER_S // 20
 
@@ -47,8 +48,9 @@ class Sight:
             return tracker
         is_doubted = np.zeros(len(sensor.rows), bool)
         for view in views_of(sensor, read):
-            tracker.see(view)
-            self._lift(view)
+            ground = ground_of(view)
+            tracker.see(view, ground)
+            self._lift(view, ground)
             is_doubted[view.place] = any(laser.disagrees(view) for laser in self._lasers)
             for camera, place in self._images_at(view.time_ns):
                 self._draw_skeleton(camera, place, view)
@@ -89,7 +91,7 @@ class Sight:
                     log_time_ns, time_ns, keys.name, keys.name, Box(pose @ box.pose, box.size)
                 )
 
-    def _lift(self, view: View) -> None:
+    def _lift(self, view: View, ground: Float64Array | None) -> None:
         """Find in the view what was boxed in an image."""
         cameras = {each.stream: each for each in (*self.cameras, view.sensor)}
         boxed = [
@@ -97,7 +99,8 @@ class Sight:
             for keys in self.drawn
             if keys.place in cameras and (sides := keys.at(view.log_time_ns)) is not None
         ]
-        ground = ground_of(view) if boxed else None
+        if not boxed:
+            return
         points = above(view, ground)
         for keys, sides in boxed:
             found = points_behind(view, points, cameras[keys.place], sides.tolist(), keys.is_face)

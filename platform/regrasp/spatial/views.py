@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from regrasp.align.camera import Camera, calibration_stream
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.errors import RegraspError
 from regrasp.records import Frame
 from regrasp.roles import IMAGE_ROLES, Role
 from regrasp.spatial.geometry import carry, within
 from regrasp.spatial.scene import Scene
+from regrasp.units import MM_PER_M, NS_PER_S
 
 MOST_POINTS = 20_000
-MM_PER_M = 1000
 ON_ROBOT_M = 0.015
 FRAME_SLACK = 0.9
 

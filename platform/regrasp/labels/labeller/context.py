@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Float32Array, Float64Array, Int64Array
+from regrasp.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.records import Signals
+from regrasp.units import NS_PER_S
 
 FASTEST_HZ = 25
 SPANS_S = (0.08, 0.3, 1.2, 4.0, 12.0)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.arrays import Float32Array
+from regrasp.labels.labeller import FEWEST_EXAMPLES
 from regrasp.labels.labeller.context import Moments, moments_of
 from regrasp.labels.labeller.learning import FOLDS, Calibration, grow
 from regrasp.labels.labeller.onsets import OnsetFinder
@@ -16,7 +17,7 @@ from regrasp.records import Example, Label, Signals
 
 SPAN_KINDS = ("phase", "recovery")
 EPISODE_KINDS = ("outcome", "severity")
-FEWEST_EXAMPLES = 3
+
 FEWEST_STEPS = 4
 MOST_VALUES = 150_000_000
 """Of all the episodes that it learns from. Later ones are left out."""

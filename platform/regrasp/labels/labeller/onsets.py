@@ -10,11 +10,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 from sklearn.ensemble import ExtraTreesClassifier
 
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.labeller.context import Moments
 from regrasp.labels.labeller.learning import FOLDS, Calibration, chance_of, grow
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label
+from regrasp.units import NS_PER_S
 
 AT_ONSET_S, NEAR_ONSET_S = 0.15, 0.4
 """Moments this close to an onset show it, and those up to the second distance teach nothing."""

@@ -18,7 +18,9 @@ RESPONSE_S, PAUSE_S = 1.5, 0.5
 HARDER = 1.4
 CONFIDENCE, GUESS = 0.7, 0.4
 
+# Every episode of a log asks for these.
 _troubles = lru_cache(maxsize=1)(troubles)
+_violations = lru_cache(maxsize=1)(lambda evidence: list(limits.violations(evidence)))
 
 
 def failure(evidence: Evidence) -> Iterator[Label]:
@@ -52,7 +54,7 @@ def _within(evidence: Evidence, episode: Span) -> list[Trouble]:
 
 
 def _is_unsafe(evidence: Evidence, episode: Span) -> bool:
-    starts_ns = (each.start_ns or 0 for each in limits.violations(evidence))
+    starts_ns = (each.start_ns or 0 for each in _violations(evidence))
     return any(episode[0] <= each <= episode[1] for each in starts_ns)
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.labels.rules.evidence import GRIPPER_WORDS, Evidence
 from regrasp.profile.privacy import is_listed
 from regrasp.profile.rules import RuleSettings
 from regrasp.records import LOG_TIME, Label, Log
 from regrasp.roles import words_of
 from regrasp.series import Series, Span, during, finite_series, rate_of, smooth, spans_of, to_ns
+from regrasp.units import NS_PER_S
 
 STEADY_S = 0.17
 """Two means over this long keep what a hand intends, and remove what is faster than 4 Hz."""

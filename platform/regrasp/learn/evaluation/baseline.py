@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from regrasp.arrays import NS_PER_S, Float32Array, Int64Array
+from regrasp.arrays import Float32Array, Int64Array
 from regrasp.learn.evaluation.protocol import Tolerance, step_of
 from regrasp.learn.evaluation.sample import UNKNOWN_CAUSE, USUAL, Features, Sample, draw_sample
 from regrasp.learn.evaluation.truth import Truth
@@ -16,6 +16,7 @@ from regrasp.learn.robot.alarms import Alarm, Prediction
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Example, Signals
 from regrasp.series import during
+from regrasp.units import NS_PER_S
 
 PARTS = 4
 TREES_PER_PART = 25

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from regrasp.align.grid import select
-from regrasp.arrays import NS_PER_S, Float32Array
+from regrasp.arrays import Float32Array
 from regrasp.learn.evaluation.protocol import step_of
 from regrasp.records import Signals
+from regrasp.units import NS_PER_S
 
 WINDOW_NS = NS_PER_S
 FEWEST_WINDOW_STEPS = 2

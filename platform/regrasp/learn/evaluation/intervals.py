@@ -9,11 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.learn.evaluation.record import Estimate
+from regrasp.units import NS_PER_HOUR
 
 Z = 1.959964
-NS_PER_HOUR = 3600 * NS_PER_S
 AUROC_CANDIDATES = np.linspace(0, 1, 2001)
 
 

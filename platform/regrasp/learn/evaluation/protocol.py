@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.learn.evaluation.truth import Attempt, Execution, Failure, truth_of
 from regrasp.learn.robot.alarms import Alarm, Prediction
 from regrasp.records import Episode, Example, LabelSource
 from regrasp.series import during
+from regrasp.units import NS_PER_S
 
 LATEST_NS = NS_PER_S
 FEWEST_LATE_STEPS = 2

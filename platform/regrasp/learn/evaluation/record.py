@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from regrasp.arrays import NS_PER_S
 from regrasp.records import Episode
+from regrasp.units import NS_PER_S
 
 MISSED = "(missed)"
 NO_CAUSE = "(no cause given)"

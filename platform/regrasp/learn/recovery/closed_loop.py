@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regrasp import compute
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UsageError, list_choices
 from regrasp.learn.robot.responder import CALL_FOR_HELP
 from regrasp.learn.robot.runtime import Runtime
@@ -21,6 +20,7 @@ from regrasp.sim.rollouts import Rollout
 from regrasp.sim.runner import Attempt, rollout
 from regrasp.sim.scenarios import load_scenario
 from regrasp.sim.simulate import check_request
+from regrasp.units import NS_PER_S
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model

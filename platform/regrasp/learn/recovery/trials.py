@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from regrasp.arrays import NS_PER_S
 from regrasp.learn.card import RecoveryRecord
 from regrasp.learn.evaluation.truth import Truth
 from regrasp.learn.robot.alarms import UNKNOWN
 from regrasp.records import Example
+from regrasp.units import NS_PER_S
 
 PRIOR_TRIALS = 2
 LATER_TRY_WEIGHT = 0.25

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.arrays import Float32Array
+from regrasp.arrays import Float32Array, Int64Array
+from regrasp.units import MM_PER_M
 
 SIDE = 4
 CELLS = tuple(f"cell.{row}.{column}" for row in range(SIDE) for column in range(SIDE))
 SAMPLES_PER_CELL_SIDE = 16
-MM_PER_M = 1000
 
 
 def cells_of(pixels: NDArray[Any], *, is_depth: bool) -> Float32Array:
@@ -18,16 +18,21 @@ def cells_of(pixels: NDArray[Any], *, is_depth: bool) -> Float32Array:
 
     A frame of one flat value comes from a blinded camera. It gives NaN, as if it had not come.
     """
-    count = SIDE * SAMPLES_PER_CELL_SIDE
-    rows, columns = ((np.arange(count) * side) // count for side in pixels.shape[:2])
-    values = np.nan_to_num(pixels[rows][:, columns].astype(np.float32), posinf=0, neginf=0)
+    values = pixels.take(_samples(len(pixels)), 0).take(_samples(pixels.shape[1]), 1)
+    is_whole = values.dtype.kind in "iu"
+    if not is_whole:
+        values = np.where(np.isfinite(values), values, 0)
     if values.min() == values.max():
         return np.full(len(CELLS), np.nan, np.float32)
-    is_whole = np.issubdtype(pixels.dtype, np.integer)
+    values = values.astype(np.float32)
     if is_depth:
-        unit = MM_PER_M if is_whole else 1
-        values = np.divide(unit, values, out=np.zeros_like(values), where=values > 0)
+        values = (MM_PER_M if is_whole else 1) / np.where(values > 0, values, np.inf)
     elif is_whole:
         values /= np.iinfo(pixels.dtype).max
-    blocks = values.reshape(SIDE, SAMPLES_PER_CELL_SIDE, SIDE, -1)
-    return np.asarray(blocks.mean(axis=(1, 3)).ravel())
+    bands = values.reshape(SIDE, SAMPLES_PER_CELL_SIDE, -1).sum(axis=1)
+    return np.asarray(bands.reshape(len(CELLS), -1).sum(axis=1) * (len(CELLS) / values.size))
+
+
+def _samples(side: int) -> Int64Array:
+    count = SIDE * SAMPLES_PER_CELL_SIDE
+    return np.arange(count) * side // count

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.align.hold import LiveHold
+from regrasp.align.scans import FIRST_BEAM, nearest_returns
 from regrasp.arrays import Float32Array
 from regrasp.learn.robot.alarms import UNKNOWN, Alarm, Annunciator, driving_channels
 from regrasp.learn.robot.cells import CELLS, cells_of
@@ -87,6 +88,8 @@ class Runtime:
             self._origin_ns = time_ns + self._settings["rounding_ns"]
         alarms = self.advance(time_ns - 1)
         self._newest = self._next
+        if FIRST_BEAM in values:
+            values = {**values, **{name: float(x) for name, x in nearest_returns(values).items()}}
         key = (stream, *values)
         if key not in self._places:
             found = np.array([self._place_of.get(f"{stream}:{name}", -1) for name in values], int)

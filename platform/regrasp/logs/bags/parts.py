@@ -12,11 +12,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from regrasp.arrays import NS_PER_S
 from regrasp.logs.bags.storage.compression import first_bytes
 from regrasp.logs.bags.storage.table import FILE_NAME, MCAP, Storage
 from regrasp.logs.faults import CutOffError, DamageError
 from regrasp.logs.limits import MIB, Allowance
+from regrasp.units import NS_PER_S
 
 METADATA = "metadata.yaml"
 LARGEST_METADATA = 4 * MIB

@@ -7,7 +7,7 @@ import pyarrow as pa
 from regrasp.logs.bags.columns.transforms import TRANSFORM_KINDS
 from regrasp.logs.bags.media.readers import MEDIA_KINDS
 from regrasp.logs.bags.messages import Topic
-from regrasp.roles import Role, role_by_name, words_of
+from regrasp.roles import Role, camera_role, role_by_name, words_of
 
 KINDS: dict[Role, set[str]] = {
     Role.JOINTS: {
@@ -42,7 +42,7 @@ STATE_WORDS = {
     "outcome",
     "estop",
 }
-THERMAL_WORDS = {"thermal", "lwir", "boson", "lepton", "thermo", "temperature"}
+
 DEPTH_ENCODING = re.compile(r"16uc1|32fc1|64fc1|.*compresseddepth", re.IGNORECASE)
 
 
@@ -67,12 +67,10 @@ def role_of(topic: Topic, table: pa.Table, is_media: bool) -> Role:
 
 
 def _camera_role(topic: Topic, table: pa.Table) -> Role:
-    words = words_of(topic.name)
-    if words & THERMAL_WORDS:
-        return Role.THERMAL
+    words, named = words_of(topic.name), camera_role(topic.name)
     encodings = table["encoding"].drop_null() if "encoding" in table.column_names else []
-    if not len(encodings):
-        return Role.DEPTH if "depth" in words else Role.RGB
+    if named is Role.THERMAL or not len(encodings):
+        return named
     encoding = encodings[0].as_py()
     if "flir" in words and encoding.lower() in ("mono16", "16uc1", "32fc1"):
         return Role.THERMAL  # FLIR also makes colour cameras.

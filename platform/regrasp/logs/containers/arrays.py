@@ -8,10 +8,9 @@ import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 from numpy.typing import NDArray
 
-from regrasp.logs.containers.roles import camera_role
 from regrasp.logs.faults import UndecodableError
 from regrasp.logs.pictures import Picture, decode_image
-from regrasp.roles import Role, role_by_name, words_of
+from regrasp.roles import Role, camera_role, role_by_name, words_of
 
 COLOURS = (1, 3, 4)
 SMALLEST_SIDE = 16

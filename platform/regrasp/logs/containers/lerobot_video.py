@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.containers.lerobot_index import Entry, Index
 from regrasp.logs.containers.recording import Media, Recording, Steps
-from regrasp.logs.containers.roles import camera_role
 from regrasp.logs.video import Video, open_video
 from regrasp.records import Finding
+from regrasp.roles import camera_role
+from regrasp.units import NS_PER_S
 
 
 def add_video(

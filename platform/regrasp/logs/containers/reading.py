@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError, UsageError, list_choices
 from regrasp.logs.bags.media.clouds import cloud_figures
 from regrasp.logs.containers.recording import Clock, Media, Recording, Series, Steps, digest_all
@@ -20,6 +20,7 @@ from regrasp.logs.tables.sheet import Sheet
 from regrasp.profile.logs import LogSettings
 from regrasp.records import LOG_TIME, STAMP, Finding, Frame, Log
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 Opener = Callable[[LogSource, LogSettings], AbstractContextManager[Recording]]
 

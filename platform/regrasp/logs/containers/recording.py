@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.containers.arrays import as_picture, as_points, decoded, media_role
-from regrasp.logs.containers.roles import camera_role
 from regrasp.logs.faults import DamageError, UndecodableError
 from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_COLUMNS, MOST_PIXELS, MOST_VALUES
 from regrasp.logs.pictures import Picture
 from regrasp.profile.logs import TimeUnit
 from regrasp.records import Finding
-from regrasp.roles import Role
+from regrasp.roles import Role, camera_role
 
 
 class Rows(Protocol):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from regrasp.logs.bags.roles import STATE_WORDS, THERMAL_WORDS
+from regrasp.logs.bags.roles import STATE_WORDS
 from regrasp.roles import Role, role_by_name, words_of
 
 ANSWER_WORDS = STATE_WORDS | {
@@ -30,10 +30,3 @@ def series_role(name: str, channels: Sequence[str]) -> Role:
         is_mixed = set(map(role_by_name, channels)) - {Role.JOINTS, Role.SIGNAL}
         return Role.SIGNAL if is_mixed else Role.JOINTS
     return named
-
-
-def camera_role(name: str) -> Role:
-    words = words_of(name)
-    if words & THERMAL_WORDS:
-        return Role.THERMAL
-    return Role.DEPTH if words & {"depth", "depths"} else Role.RGB

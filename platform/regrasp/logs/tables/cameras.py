@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.logs.pictures import Picture
 from regrasp.logs.video import Video, open_video
 from regrasp.records import LOG_TIME, Finding
+from regrasp.units import NS_PER_S
 
 MOST_FRAMES_APART = 1
 DURATION_SLACK_S = 1.0

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.arrays import NS_PER_S
 from regrasp.errors import UnreadableLogError, list_choices
-from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, NS_PER_HOUR, TIME_OF_DAY, dates_to_ns
+from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, TIME_OF_DAY, dates_to_ns
 from regrasp.logs.tables.sheet import Column, Sheet
 from regrasp.logs.tables.times import guess_unit, numbers_to_ns
 from regrasp.logs.tables.values import (
@@ -22,6 +21,7 @@ from regrasp.logs.tables.values import (
     without_missing,
 )
 from regrasp.profile.logs import LogSettings, TimeUnit
+from regrasp.units import NS_PER_DAY, NS_PER_S
 
 UNIT_WORDS: dict[TimeUnit, set[str]] = {
     "s": {"s", "sec", "secs", "second", "seconds"},
@@ -43,7 +43,6 @@ NANOSECOND_COLUMNS = ((r"sec$", "nanosec"), (r"sec$", "nsec"), (r"secs$", "nsecs
 ROW_NUMBER_NAMES = ("", "Unnamed: 0")
 PANDAS_DURATION = "^0 days "
 QUOTES = "\"'"
-NS_PER_DAY = 24 * NS_PER_HOUR
 
 
 @dataclass(frozen=True)

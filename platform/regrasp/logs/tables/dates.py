@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.sheet import Column
 from regrasp.profile.logs import LogSettings
+from regrasp.units import NS_PER_HOUR
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-NS_PER_HOUR = 3_600_000_000_000
 
 NO_TIME = "is no time. Write seconds, or a date like 2024-01-31T08:15:00.250Z."
 

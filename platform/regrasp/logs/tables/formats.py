@@ -13,7 +13,7 @@ from regrasp.logs.tables.recordings import ONLY_VIDEO, find_recordings, is_video
 from regrasp.logs.tables.stream import read_stream
 from regrasp.profile.logs import LogSettings
 from regrasp.records import LOG_TIME, STAMP, Finding, Frame, Log
-from regrasp.roles import Role, role_by_name, words_of
+from regrasp.roles import Role, camera_role, role_by_name
 
 
 def _find(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
@@ -40,7 +40,7 @@ def _read(source: LogSource, settings: LogSettings) -> Log:
             message = str(error).replace(str(file), file.name)
             warnings.append(Finding("undecodable", "warning", message, name))
         else:
-            types[name], roles[name] = "video", _camera_role(name)
+            types[name], roles[name] = "video", camera_role(name)
             warnings += [*camera.warnings, *lost]
     return Log(source.name, source.format, streams, types, roles, tuple(warnings))
 
@@ -94,10 +94,6 @@ def _table_role(stream: str, table: pa.Table) -> Role:
         if column.name not in (LOG_TIME, STAMP) and not pa.types.is_string(column.type)
     }
     return roles.pop() if len(roles) == 1 else Role.SIGNAL
-
-
-def _camera_role(stream: str) -> Role:
-    return next((role for role in (Role.DEPTH, Role.THERMAL) if role in words_of(stream)), Role.RGB)
 
 
 TABLE_FORMATS = (

@@ -9,6 +9,7 @@ from regrasp.errors import UnreadableLogError
 from regrasp.logs.tables.dates import NO_TIME
 from regrasp.logs.tables.sheet import Column
 from regrasp.profile.logs import TimeUnit
+from regrasp.units import SECONDS_PER_DAY
 
 NS_DIGITS: dict[TimeUnit, int] = {"s": 9, "ms": 6, "us": 3, "ns": 0}
 LATEST_NS = 9.2e18
@@ -19,7 +20,6 @@ EXACT = pa.decimal128(DECIMAL_DIGITS, 12)
 EPOCH_RANGE_S = (946_684_800, 4_102_444_800)
 EPOCH_RANGE_DAYS = (36_526, 73_051)
 """The same years as a spreadsheet numbers their days."""
-SECONDS_PER_DAY = 86_400
 BRIEFEST_SPAN_S = 0.01
 ROWS_FOR_A_STEP = 10_000
 LONGEST_STEP_S = 60

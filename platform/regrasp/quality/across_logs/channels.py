@@ -11,6 +11,7 @@ from regrasp.quality.per_log.calibration import differs
 from regrasp.quality.quantities import MEASURED, Quantity
 from regrasp.quality.runs import name_some
 from regrasp.records import Finding
+from regrasp.units import NS_PER_S
 
 FEWEST_EPISODES = 3
 FEWEST_SAMPLES = 20
@@ -92,7 +93,7 @@ def find_dead_channels(dataset: Dataset) -> Iterator[Located]:
             "Look at whether the sensor was connected."
         )
         episode = dataset.episodes[episode_id]
-        seconds = (episode.end_ns - episode.start_ns) / 1e9
+        seconds = (episode.end_ns - episode.start_ns) / NS_PER_S
         yield dataset.locate(episode_id, Finding("frozen", "error", message, stream, value=seconds))
 
 

@@ -13,13 +13,13 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Float64Array, Int64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.quality.dataset import Dataset, Located
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.runs import name_some
 from regrasp.records import Finding
+from regrasp.units import NS_PER_DAY
 
-NS_PER_DAY = 86_400 * NS_PER_S
 EPOCH = date(1970, 1, 1)
 FIRST_WALL_CLOCK_DAY = (date(2000, 1, 1) - EPOCH).days
 FEWEST_EPISODES = 4

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, BoolArray
+from regrasp.arrays import BoolArray
 from regrasp.quality.motion import Motion
 from regrasp.quality.per_log.calibration import cameras_of
 from regrasp.quality.runs import bursts_of, runs_of
 from regrasp.quality.subject import Channel, Stream, Subject, rows_between
 from regrasp.records import Finding, Severity
 from regrasp.roles import IMAGE_ROLES, Role
+from regrasp.units import NS_PER_S
 
 FIGURES = ("brightness", "contrast", "motion")
 FLAT = 1e-6

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.quality.holds import FEWEST_NEIGHBOURS, Hold, Readings
 from regrasp.quality.motion import STANDSTILL, Motion, speed_of
 from regrasp.quality.quantities import MEASURED, Quantity
 from regrasp.quality.runs import NOISY_TURN_SHARE, is_noisy, name_some, overlapping, turn_share
 from regrasp.quality.subject import Stream, Subject
 from regrasp.records import Finding, Severity
+from regrasp.units import NS_PER_S
 
 FEWEST_ROWS = 6
 SHORTEST_NS = NS_PER_S // 5

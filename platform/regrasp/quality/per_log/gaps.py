@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.quality.quantities import MEASURED
 from regrasp.quality.runs import name_some, overlapping
 from regrasp.quality.subject import Series, Stream, Subject
 from regrasp.records import Finding, Severity
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 FEWEST_INTERVALS = 10
 FEWEST_FOR_BATCHES = 100

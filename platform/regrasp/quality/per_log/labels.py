@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from regrasp.arrays import NS_PER_S
 from regrasp.labels.force import BY_PEOPLE, KINDS_THAT_RULE_OUT_FAILURE, RANK, STORY, clip, in_force
 from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Label, LabelSource, Severity
+from regrasp.units import NS_PER_S
 
 EDGE_SLACK_NS = NS_PER_S // 2
 OVERLAP_SLACK_NS = NS_PER_S // 10

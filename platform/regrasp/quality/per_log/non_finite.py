@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.runs import bursts_of, name_some
 from regrasp.quality.subject import Channel, Series, Stream, Subject
 from regrasp.records import Finding, Severity
+from regrasp.units import NS_PER_S
 
 FEWEST_FOR_AN_ERROR = 2
 WARM_UP_NS = NS_PER_S // 2

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.quality.runs import bursts_of
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Severity
 from regrasp.roles import Role
+from regrasp.units import NS_PER_S
 
 
 def find_duplicate_times(subject: Subject) -> Iterator[Finding]:

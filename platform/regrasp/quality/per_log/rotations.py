@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.quality.runs import bursts_of
 from regrasp.quality.subject import Channel, Series, Subject
 from regrasp.records import Finding, Severity
+from regrasp.units import NS_PER_S
 
 COMPONENT = re.compile(
     r"(?P<name>.*(?:orientation|rotation|quat|quaternion|(?<![a-z])q))[._/ ]?(?P<axis>[xyzw])", re.I

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S
 from regrasp.quality.holds import NEIGHBOURS, Hold, Readings
 from regrasp.quality.quantities import MEASURED, Quantity
 from regrasp.quality.runs import bursts_of, is_noisy
 from regrasp.quality.subject import Channel, Stream, Subject
 from regrasp.records import Finding, Severity
+from regrasp.units import NS_PER_S
 
 FEWEST_ROWS = 3
 PILE_UP = 3

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Float64Array
+from regrasp.arrays import Float64Array
 from regrasp.quality.motion import speed_of
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.runs import name_some
 from regrasp.quality.subject import Channel, Stream, Subject, matches
 from regrasp.records import Finding, Severity
 from regrasp.roles import Role, channel_role, words_of
+from regrasp.units import NS_PER_S
 
 DEGREES_PER_RADIAN = 180 / np.pi
 STANDARD_GRAVITY = 9.81

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.logs.limits import check_table
+from regrasp.units import NS_PER_S
 
 Columns = dict[str, pa.Array]
 

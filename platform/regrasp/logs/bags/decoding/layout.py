@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from regrasp.arrays import NS_PER_S, ByteArray, Int64Array
+from regrasp.arrays import ByteArray, Int64Array
 from regrasp.logs.bags.buffers import contents, edges_of, places_of
 from regrasp.logs.bags.columns.nested import joined_ns
 from regrasp.logs.bags.decoding.cursor import Cursor, Wire
 from regrasp.logs.bags.decoding.shapes import BYTE, COUNT, Array, Number, Shape
 from regrasp.logs.limits import Allowance
+from regrasp.units import NS_PER_S
 
 FEWEST_MESSAGES = 64
 LARGEST_MESSAGE = 1 << 16

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from regrasp.arrays import NS_PER_S, Int64Array
+from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes, gather
 from regrasp.logs.bags.messages import Block, Span, Topic
 from regrasp.logs.bags.storage.compression import COPY_AGAIN, Content, decompress, open_content
 from regrasp.logs.bags.storage.framing import Framing, Records
 from regrasp.logs.faults import CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.units import NS_PER_S
 
 MAGIC = b"#ROSBAG V2.0\n"
 LENGTH = struct.Struct("<I")
