@@ -45,7 +45,7 @@ label-studio-install:
 	PYTHON=$(PYTHON) infra/label-studio.sh install
 
 fuzz: install
-	$(BIN)/pytest -m fuzz
+	$(BIN)/pytest -m fuzz -o faulthandler_timeout=0
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,8 +1,10 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
 import os
+import signal
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -72,10 +74,20 @@ def run_fleet(folder: ProfileFolder) -> None:
     _materialise(folder, WATCH, dg.AssetSelection.groups(WATCH))
 
 
+@contextmanager
+def _still_terminable() -> Iterator[None]:
+    """Dagster leaves SIGTERM to be handled as SIGINT is, which a background job ignores."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
 def _materialise(folder: ProfileFolder, job: str, selection: dg.AssetSelection) -> frozenset[str]:
     definitions = definitions_for(folder.home, retries=None)
     run_id = str(uuid.uuid4())
-    with open_instance(folder.home) as instance:
+    with open_instance(folder.home) as instance, _still_terminable():
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError):
             definitions.resolve_job_def(job).execute_in_process(

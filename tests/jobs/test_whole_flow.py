@@ -1,4 +1,5 @@
 import hashlib
+import signal
 import subprocess
 import sys
 
@@ -86,3 +87,12 @@ def test_the_run_is_in_dagsters_history_with_its_links(trained):
         event = instance.get_latest_materialization_event(dg.AssetKey("registration"))
     assert (run.job_name, run.tags["dagster/partition"], run.is_success) == ("flow", "cell", True)
     assert "/runs/" in event.asset_materialization.metadata["MLflow run"].value
+
+
+def test_a_run_in_the_background_can_still_be_terminated_afterwards(trained):
+    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        answer("run", trained[0], "--until", "ingest")
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
+    assert signal.getsignal(signal.SIGTERM) != signal.SIG_IGN

@@ -49,7 +49,7 @@ def studio(tmp_path, monkeypatch):
                 method, f"{url}/api/{path}", headers=headers, **more
             )
         finally:
-            server.terminate()
+            server.kill()
 
 
 def test_a_correction_in_label_studio_reaches_the_next_release(studio, tmp_path, monkeypatch):

@@ -66,7 +66,7 @@ class Fit:
         for step in range(self._resume(optimiser, batches), STEPS):
             if step and not step % STEPS_PER_CHECKPOINT:
                 self._save(step, optimiser, batches)
-                if self.supervised:
+                if self.supervised and Part.FAILING in shard.sample.parts:
                     batches.find_look_alikes()
             progress = (step + 1) / STEPS
             rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
@@ -143,7 +143,7 @@ class _Batches:
     def find_look_alikes(self) -> None:
         """Weigh each step of clean work by how much it looks like a failure.
 
-        Failures gather at a few moments of a cycle. Against clean steps from all over it, a model
+        Timed failures gather at a few moments of a cycle. Against clean steps from all over it, a model
         would learn to fear those moments.
         """
         rows = self.sample.rows_of((Part.WORKING,))
