@@ -79,6 +79,8 @@ def test_all_mistakes_are_reported_at_once():
         ('streams."/wrench".exclude = ["force.y"]', 'no column "force.y". It has: force.'),
         ('labels.failures = { griplost = "slip" }', "They have: grip_lost"),
         ('episodes = { by = "column", column = "cylce" }', "They have: cycle"),
+        ("privacy.zones.wrench = [[0, 0, 1, 1]]", '[privacy] names the stream "wrench"'),
+        ('privacy.registered."/wr*" = ""', '[privacy] names the stream "/wr*"'),
         ('privacy.no_people = ["/cam"]', '[privacy] names the stream "/cam"'),
         ('episodes.by = "idle"\nlabels.success = "cycle"', 'columns = { outcome = "cycle" }'),
     ],

@@ -30,6 +30,9 @@ class ClockSettings(Section):
         return self
 
 
+UNLISTED_CLOCK = ClockSettings()
+
+
 class AlignSettings(Section):
     """The grid that models see, and the corrections of each stream's clock."""
 
@@ -56,7 +59,7 @@ class AlignSettings(Section):
 
     def clock(self, stream: str) -> ClockSettings:
         """A stream's clock settings, which are the defaults where the profile lists none."""
-        return self.clocks.get(stream, ClockSettings())
+        return self.clocks.get(stream, UNLISTED_CLOCK)
 
 
 class EpisodeSettings(Section):

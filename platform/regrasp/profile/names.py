@@ -1,11 +1,11 @@
 """Hold the names in a profile against those in the logs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from regrasp.errors import ProfileError, list_choices
+from regrasp.profile.privacy import is_listed
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import plain_name, toml_key, toml_text
+from regrasp.profile.spelling import fits_name, toml_key, toml_text
 
 Held = Mapping[str, Sequence[str]]
 
@@ -26,19 +26,22 @@ def check_profile(profile: Profile, held: Held, origin: str) -> None:
 
 
 def _unknown_streams(profile: Profile, held: Held) -> Iterator[str]:
-    exact = {"[streams]": [*profile.streams], "[align]": [*profile.align.clocks]}
-    exact["[align]"] += filter(None, [profile.align.reference])
-    privacy = profile.privacy
-    loose = {
-        "[episodes]": [*filter(None, [profile.episodes.stream])],
-        "[privacy]": [*privacy.no_people, *privacy.zones, *privacy.registered],
+    """Each name is sought as its step seeks it, so that none passes here and is without effect."""
+    align, privacy = profile.align, profile.privacy
+    unknown = {
+        "[streams]": [name for name in profile.streams if name not in held],
+        "[align]": [name for name in (*align.clocks, align.reference) if name and name not in held],
+        "[episodes]": [
+            name for name in [profile.episodes.stream] if name and not _fits(name, held)
+        ],
+        "[privacy]": [
+            *(name for name in (*privacy.no_people, *privacy.zones) if not _lists_any(name, held)),
+            *(name for name in privacy.registered if name not in held),
+        ],
     }
-    unknown = [(key, name) for key, names in exact.items() for name in names if name not in held]
-    unknown += [
-        (key, name) for key, names in loose.items() for name in names if not _fits(name, held)
-    ]
-    for key, name in unknown:
-        yield f'{key} names the stream "{name}", which no log holds. {_they_have(name, held)}'
+    for key, names in unknown.items():
+        for name in names:
+            yield f'{key} names the stream "{name}", which no log holds. {_they_have(name, held)}'
 
 
 def _unknown_columns(profile: Profile, held: Held) -> Iterator[str]:
@@ -64,8 +67,11 @@ def _unknown_columns(profile: Profile, held: Held) -> Iterator[str]:
 
 
 def _fits(pattern: str, names: Iterable[str]) -> bool:
-    wanted = plain_name(pattern)
-    return any(name == wanted or fnmatchcase(name, wanted) for name in map(plain_name, names))
+    return any(fits_name(name, [pattern]) for name in names)
+
+
+def _lists_any(pattern: str, names: Iterable[str]) -> bool:
+    return any(is_listed(name, [pattern]) for name in names)
 
 
 def _they_have(wrong: str, names: Iterable[str]) -> str:

@@ -21,6 +21,7 @@ from regrasp.records import Log
 from regrasp.roles import Role
 
 PROFILE_FILE = "regrasp.toml"
+UNLISTED_STREAM = StreamSettings()
 
 
 class Profile(Section):
@@ -46,7 +47,7 @@ class Profile(Section):
 
     def stream(self, name: str) -> StreamSettings:
         """A stream's settings, which are the defaults where the profile does not list it."""
-        return self.streams.get(name, StreamSettings())
+        return self.streams.get(name, UNLISTED_STREAM)
 
     @property
     def roles(self) -> dict[str, Role]:

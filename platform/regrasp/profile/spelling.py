@@ -3,7 +3,9 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from enum import Enum
+from fnmatch import fnmatchcase
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -18,6 +20,20 @@ def plain_word(word: str) -> str:
 def plain_name(name: str) -> str:
     """A stream's or column's name without letter case, spaces or a leading slash."""
     return "".join(name.casefold().split()).removeprefix("/")
+
+
+def same_name(first: str, second: str) -> bool:
+    """Whether two names differ at most in letter case, spaces and a leading slash."""
+    return plain_name(first) == plain_name(second)
+
+
+def fits_name(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a name fits any pattern, letter case, spaces and a leading slash aside.
+
+    Names such as `force[0]` fit themselves, though brackets are also a wildcard.
+    """
+    plain = plain_name(name)
+    return any(plain == each or fnmatchcase(plain, each) for each in map(plain_name, patterns))
 
 
 def toml_text(text: str) -> str:
