@@ -15,6 +15,7 @@ from regrasp.profile.align import AlignSettings, ClockSettings
 from regrasp.profile.schema import Profile
 from regrasp.records import STAMP, Finding, Log
 from regrasp.roles import Role
+from regrasp.series import to_ns
 from regrasp.units import NS_PER_S
 
 QUICK_ROLES = frozenset({Role.JOINTS, Role.WRENCH, Role.TACTILE, Role.IMU, Role.FOOT_CONTACT})
@@ -75,7 +76,7 @@ def correct_clocks(log: Log, profile: Profile) -> Clocks:
 def _as_stated(log: Log, stream: str, clock: ClockSettings) -> Stamps:
     stamp_ns = log.times(stream, STAMP)
     gained_ns = np.round((stamp_ns - stamp_ns[0]) * clock.drift_ppm / (PPM + clock.drift_ppm))
-    return Stamps(stamp_ns - round((clock.late_s or 0) * NS_PER_S) - gained_ns.astype(np.int64))
+    return Stamps(stamp_ns - to_ns(clock.late_s or 0) - gained_ns.astype(np.int64))
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class _StreamClock:
             applied=self._may_correct and self._believed_lag is not None,
             late_s=lag.late_s,
             drift_ppm=lag.drift * PPM,
-            time_ns=self.log.span_ns[0] + round(lag.at_s * NS_PER_S),
+            time_ns=self.log.span_ns[0] + to_ns(lag.at_s),
             reference=offset.reference,
             error_s=lag.error_s,
             confidence=lag.confidence,

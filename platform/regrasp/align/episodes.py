@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.idle import active_spans
-from regrasp.align.inputs import same_name
 from regrasp.arrays import Int64Array
 from regrasp.errors import ProfileError, list_choices
 from regrasp.profile.align import EpisodeSettings
+from regrasp.profile.spelling import same_name
 from regrasp.records import LOG_TIME, STAMP, Label, Log
+from regrasp.series import Span
 from regrasp.units import NS_PER_S
-
-Span = tuple[int, int]
 
 FLAG_DIGITS = {"false": "0", "true": "1"}
 LONGEST_REPEAT_NS = 3 * NS_PER_S // 2

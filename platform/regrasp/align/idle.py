@@ -8,6 +8,7 @@ from regrasp.align.inputs import is_measurement
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.records import Log
 from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
+from regrasp.series import Span, to_ns
 from regrasp.units import NS_PER_S
 
 MOVING_ROLES = (Role.JOINTS, Role.ODOMETRY)
@@ -15,12 +16,13 @@ SPEED_WORDS = {"velocity", "velocities", "vel", "speed", "twist", "qd", "qvel", 
 STATIC_WORDS = {"effort", "current", "torque", "force", "temperature", "temperatures", "voltage"}
 
 CHANGE_OVER_NS = NS_PER_S // 4
+PEAK_QUANTILE = 0.999
 LEAST_SHARE_OF_PEAK = 0.05
 LEAST_TIMES_NOISE = 8
 MARGIN_NS = NS_PER_S // 4
 
 
-def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list[tuple[int, int]]:
+def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list[Span]:
     """The spans of motion that rests or silences of `idle_s` part, each with a short margin."""
     moments = [
         _moments_of_motion(log, stream, channel)
@@ -29,7 +31,7 @@ def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list
     moving_ns = np.unique(np.concatenate([np.empty(0, np.int64), *moments]))
     if not len(moving_ns):
         return []
-    idle_ns = round(idle_s * NS_PER_S)
+    idle_ns = to_ns(idle_s)
     margin_ns = min(MARGIN_NS, idle_ns // 2)
     rests = np.flatnonzero(np.diff(moving_ns) > idle_ns)
     starts = np.maximum(moving_ns[np.append(0, rests + 1)] - margin_ns, log.span_ns[0])
@@ -59,7 +61,8 @@ def _telling_channels(log: Log, streams: Sequence[str] | None) -> list[tuple[str
 def _moments_of_motion(log: Log, stream: str, channel: str) -> Int64Array:
     """The times at which a speed is clearly not zero, or anything else clearly changes."""
     values = np.asarray(log.streams[stream][channel].to_numpy(), dtype=np.float64)
-    time_ns, values = log.times(stream)[np.isfinite(values)], values[np.isfinite(values)]
+    is_finite = np.isfinite(values)
+    time_ns, values = log.times(stream)[is_finite], values[is_finite]
     if len(values) < 3:
         return time_ns[:0]
     if words_of(channel) & SPEED_WORDS:
@@ -68,7 +71,8 @@ def _moments_of_motion(log: Log, stream: str, channel: str) -> Int64Array:
         earlier = np.searchsorted(time_ns, time_ns - CHANGE_OVER_NS, side="right") - 1
         activity = np.abs(values - values[np.maximum(earlier, 0)])
     threshold = max(
-        LEAST_SHARE_OF_PEAK * np.quantile(activity, 0.999), LEAST_TIMES_NOISE * _noise(values)
+        LEAST_SHARE_OF_PEAK * np.quantile(activity, PEAK_QUANTILE),
+        LEAST_TIMES_NOISE * _noise(values),
     )
     moments: Int64Array = time_ns[activity > threshold]
     return moments

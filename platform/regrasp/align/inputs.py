@@ -6,10 +6,10 @@ the future, and differ from log to log.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 
 from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import fits_name, same_name
 from regrasp.records import Log
 from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
 
@@ -94,19 +94,14 @@ def fair_share(channels: Sequence[str], most: int) -> tuple[str, ...]:
     return tuple(name for name in channels if name in kept)
 
 
-def same_name(first: str, second: str) -> bool:
-    """Whether two names differ at most in letter case, spaces and a leading slash."""
-    return _plain(first) == _plain(second)
-
-
 def _is_input(stream: str, role: Role, channel: str, profile: Profile) -> bool:
     settings = profile.stream(stream)
-    if role is Role.IGNORE or _matches(channel, settings.exclude):
+    if role is Role.IGNORE or fits_name(channel, settings.exclude):
         return False
     if _gives_labels(stream, channel, profile):
         return False
     if settings.channels:
-        return _matches(channel, settings.channels)
+        return fits_name(channel, settings.channels)
     return is_measurement(stream, role, channel)
 
 
@@ -122,15 +117,3 @@ def _gives_labels(stream: str, channel: str, profile: Profile) -> bool:
     return any(same_name(stream, each) for each in streams) or any(
         same_name(channel, each) or same_name(qualified, each) for each in columns
     )
-
-
-def _matches(channel: str, patterns: Iterable[str]) -> bool:
-    """Names such as `force[0]` match themselves, though brackets are also a wildcard."""
-    return any(
-        same_name(channel, pattern) or fnmatchcase(_plain(channel), _plain(pattern))
-        for pattern in patterns
-    )
-
-
-def _plain(name: str) -> str:
-    return "".join(name.casefold().split()).removeprefix("/")

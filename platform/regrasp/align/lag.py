@@ -17,15 +17,26 @@ all windows is tried first, which is exact where the geometry does not change, a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from regrasp.align.robust import fit_line
 from regrasp.align.traces import Reading
-from regrasp.align.windows import Windows, plan_windows, unexplained, unexplained_by_one_fit
+from regrasp.align.windows import (
+    Sampler,
+    Windows,
+    plan_windows,
+    unexplained,
+    unexplained_by_one_fit,
+)
 from regrasp.arrays import Float64Array, Int64Array
 
 FINER = 8
+CUBIC_WEIGHTS = np.linalg.solve(
+    np.vander([-1, 0, 1, 2]).T, np.vander(np.arange(FINER) / FINER, 4).T
+)
+"""Of four neighbouring values, for each of the finer points between the middle two."""
 LEAST_UNEXPLAINED = 0.002
 GOOD_FIT = 0.15
 LEAST_CONTRAST = 3.0
@@ -83,7 +94,8 @@ class Lag:
 
 def measure_lag(readings: Sequence[Reading], most_s: float) -> Lag | None:
     """The lag by the reading that fits best, or None where it is not observable."""
-    fits = [_at_best_scale(each, most_s, is_shared=True) for each in readings]
+    sampler = Sampler()
+    fits = [_at_best_scale(each, most_s, sampler, is_shared=True) for each in readings]
     shared = _likeliest(fits)
     if shared and shared.error_s < EXACT_ERROR_S:
         return shared
@@ -91,7 +103,8 @@ def measure_lag(readings: Sequence[Reading], most_s: float) -> Lag | None:
     is_close = any(lag and lag.unexplained < CLOSE_FIT for lag in fits)
     if is_close and shared is None:
         return None
-    local = _likeliest([_at_best_scale(each, most_s, False) for each in readings if each.varies])
+    varying = [each for each in readings if each.varies]
+    local = _likeliest([_at_best_scale(each, most_s, sampler, is_shared=False) for each in varying])
     if shared is None or local is None:
         return shared or local
     is_overfitted = is_close and not _agree(shared, local)
@@ -113,7 +126,9 @@ def _agree(first: Lag, second: Lag) -> bool:
     return abs(first.late_s - second.late_s) < 2 * (first.error_s + second.error_s)
 
 
-def _at_best_scale(reading: Reading, most_s: float, is_shared: bool) -> Lag | None:
+def _at_best_scale(
+    reading: Reading, most_s: float, sampler: Sampler, is_shared: bool
+) -> Lag | None:
     """Short windows suit an arm. Where they leave doubt, as in slow motion, longer are tried."""
     lags: list[Lag] = []
     for scale in WINDOW_SCALES:
@@ -122,10 +137,10 @@ def _at_best_scale(reading: Reading, most_s: float, is_shared: bool) -> Lag | No
         if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
             break
         if is_shared:
-            shares = [unexplained_by_one_fit(each, windows) for each in reading.relations]
+            shares = [unexplained_by_one_fit(each, windows, sampler) for each in reading.relations]
             lag = _best_lag(_best_explained(np.concatenate(shares, axis=1)), windows)
         else:
-            shares = [unexplained(each, windows) for each in reading.relations]
+            shares = [unexplained(each, windows, sampler) for each in reading.relations]
             lag = _best_lag(np.concatenate(shares, axis=1), windows)
         lags.append(lag)
         if lag.confidence >= LEAST_CONFIDENCE and lag.error_s < FINE_ERROR_S:
@@ -143,24 +158,29 @@ def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag:
     shares = _refine(coarse_shares).clip(0, 1) + LEAST_UNEXPLAINED
     lags_s = (np.arange(shares.shape[-1]) - shares.shape[-1] // 2) * windows.step_s / FINER
     costs = np.log(shares).sum(axis=1)
-    at_s = float(windows.centres_s.mean())
-    drift = _drift(costs, shares, lags_s, windows.centres_s - at_s)
-    shifts_s = drift * (windows.centres_s - at_s)
-    costs = np.array(
-        [np.interp(lags_s + shift, lags_s, row) for shift, row in zip(shifts_s, costs, strict=True)]
-    )
+    at_s = float(np.mean(windows.centres_s))
+    times_s = np.subtract(windows.centres_s, at_s)
+    drift = _drift(costs, shares, lags_s, times_s)
+    shifts_s = drift * times_s
+    if drift:
+        shifted = zip(shifts_s, costs, strict=True)
+        costs = np.array([np.interp(lags_s + shift_s, lags_s, row) for shift_s, row in shifted])
     total = costs.sum(axis=0)
     late_s = float(_lowest(total[None], lags_s)[0])
     places = np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1)
     fit = float(np.quantile(shares[np.arange(len(shares)), :, places].min(axis=1), 0.25))
     if (_fits(shares, places) < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _stands_alone(total):
         return Lag(late_s, drift, at_s, np.inf, 0.0, fit, windows.period_s / 2)
-    count = len(costs)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    misses_s = np.abs(_lowest(weights @ costs, lags_s) - late_s) * OVERLAP_INFLATION
+    misses_s = np.abs(_lowest(_resamples(len(costs)) @ costs, lags_s) - late_s) * OVERLAP_INFLATION
     confidence = float(np.mean(misses_s <= max(CLOSE_S, windows.period_s / 2)))
     error_s = float(np.quantile(misses_s, WITHIN_TWO_ERRORS)) / 2
     return Lag(late_s, drift, at_s, error_s, confidence, fit, windows.period_s / 2)
+
+
+@lru_cache(maxsize=32)
+def _resamples(windows: int) -> Int64Array:
+    """How often each resample draws each window. The draws are the same for every log."""
+    return np.random.default_rng(0).multinomial(windows, np.full(windows, 1 / windows), RESAMPLES)
 
 
 def _fits(shares: Float64Array, places: Int64Array) -> Float64Array:
@@ -211,7 +231,5 @@ def _lowest(costs: Float64Array, lags_s: Float64Array) -> Float64Array:
 
 def _refine(curves: Float64Array) -> Float64Array:
     """Curves on a finer grid, by cubic interpolation, less one step at each end."""
-    x = np.arange(FINER) / FINER
-    weights = np.linalg.solve(np.vander([-1, 0, 1, 2]).T, np.vander(x, 4).T)
-    pieces = np.lib.stride_tricks.sliding_window_view(curves, 4, axis=-1) @ weights
+    pieces = np.lib.stride_tricks.sliding_window_view(curves, 4, axis=-1) @ CUBIC_WEIGHTS
     return np.concatenate([pieces.reshape(*curves.shape[:-1], -1), curves[..., -2:-1]], axis=-1)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from regrasp.align.edges import edge_of, is_static_tf
 from regrasp.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.records import Log
 from regrasp.roles import Role
@@ -58,14 +59,11 @@ def read_links(log: Log, times: Mapping[str, Int64Array]) -> dict[str, list[Link
     pieces: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
     for stream in (each for each in log.streams if log.roles[each] is Role.TF):
         table = log.streams[stream]
-        for name in table.column_names:
-            edge = name.removesuffix(POSE_COLUMNS[-1])
-            if edge == name or "->" not in edge:
-                continue
-            parent, _, child = edge.partition("->")
-            poses = np.array([table[edge + each].to_numpy() for each in POSE_COLUMNS], float).T
+        for parent, child in filter(None, map(edge_of, table.column_names)):
+            columns = [table[f"{parent}->{child}{each}"].to_numpy() for each in POSE_COLUMNS]
+            poses = np.array(columns, float).T
             if (rows := is_pose(poses)).any():
-                link = Link(parent, times[stream][rows], poses[rows], stream.endswith("tf_static"))
+                link = Link(parent, times[stream][rows], poses[rows], is_static_tf(stream))
                 pieces[child, parent].append(link)
     links = defaultdict(list)
     for (child, _), each in pieces.items():

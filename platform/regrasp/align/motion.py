@@ -1,11 +1,12 @@
 """Offsets that stamps do not give away, measured from motion that streams share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from regrasp.align.lag import Lag, measure_lag
 from regrasp.align.stamps import Stamps
-from regrasp.align.traces import View, relate, view_of
+from regrasp.align.traces import Reading, View, relate, view_of
 from regrasp.profile.align import AlignSettings
 from regrasp.records import Log
 from regrasp.roles import IMAGE_ROLES, Role
@@ -50,10 +51,8 @@ def measure_offsets(
     views = _views(log, stamps, settings)
     offsets: dict[str, Offset] = {}
     for index, view in enumerate(views):
-        references = [each for each in views[:index] if _may_compare(view, each)]
-        references.sort(key=lambda each: _namespace(each) != _namespace(view))
-        for reference in references[:MOST_REFERENCES]:
-            offset = _measure(view, reference, settings)
+        for reference, readings in islice(_references(view, views[:index]), MOST_REFERENCES):
+            offset = _measure(view, reference, readings, settings)
             if offset.lag or view.stream not in offsets:
                 offsets[view.stream] = _chained(offset, offsets.get(reference.stream))
             if offset.lag:
@@ -82,6 +81,13 @@ def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> l
     return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
 
 
+def _references(view: View, earlier: Sequence[View]) -> Iterator[tuple[View, list[Reading]]]:
+    """The views that it may follow from, and in which ways. Its own robot's come first."""
+    for reference in sorted(earlier, key=lambda each: _namespace(each) != _namespace(view)):
+        if _may_compare(view, reference) and (readings := relate(view, reference)):
+            yield reference, readings
+
+
 def _namespace(view: View) -> str:
     """What precedes the last slash, such as the robot's name. A stream with none is its own."""
     return view.stream.rpartition("/")[0] or view.stream
@@ -90,15 +96,16 @@ def _namespace(view: View) -> str:
 def _may_compare(view: View, reference: View) -> bool:
     if view.role is Role.COMMAND and reference.role not in COMMANDED:
         return False
-    if view.role is reference.role:
-        are_twins = view.stream.rpartition("/")[2] == reference.stream.rpartition("/")[2]
-        if view.role not in SELF_COMPARING or (view.role is Role.ODOMETRY and are_twins):
-            return False
-    return bool(relate(view, reference))
+    if view.role is not reference.role:
+        return True
+    are_twins = view.stream.rpartition("/")[2] == reference.stream.rpartition("/")[2]
+    return view.role in SELF_COMPARING and not (view.role is Role.ODOMETRY and are_twins)
 
 
-def _measure(view: View, reference: View, settings: AlignSettings) -> Offset:
-    best = measure_lag(relate(view, reference), settings.max_offset_s)
+def _measure(
+    view: View, reference: View, readings: Sequence[Reading], settings: AlignSettings
+) -> Offset:
+    best = measure_lag(readings, settings.max_offset_s)
     if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
         # Each driver that polls stamps a reading with the tick before it or the one after.
         best = replace(best, slack_s=view.period_s + reference.period_s)

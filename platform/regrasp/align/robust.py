@@ -26,6 +26,7 @@ def spread(values: Float64Array) -> float:
 def fit_line(x: Float64Array, y: Float64Array) -> Line:
     """The Theil-Sen line: its slope is the median over all pairs, so keep the points few."""
     run, rise = x[:, None] - x, y[:, None] - y
-    slope = float(np.median(rise[run > 0] / run[run > 0])) if (run > 0).any() else 0.0
+    is_pair = run > 0
+    slope = float(np.median(rise[is_pair] / run[is_pair])) if is_pair.any() else 0.0
     rest = y - slope * x
     return Line(slope, float(np.median(rest)), spread(rest))

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.align.delays import Delays, Jump, measure_delays
+from regrasp.align.edges import is_static_tf
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.profile.align import AlignSettings
 from regrasp.records import STAMP, Log
 from regrasp.roles import Role
+from regrasp.series import to_ns
 from regrasp.units import NS_PER_S
 
 LEAST_ROWS = 10
@@ -58,7 +60,7 @@ def repair_stamps(log: Log, settings: AlignSettings) -> dict[str, Stamps]:
 
 def _has_stamps(log: Log, stream: str) -> bool:
     """Latched streams and text bear the time at which they were made, which may be long ago."""
-    is_latched = stream.endswith("tf_static") or log.roles[stream] in (Role.TEXT, Role.IGNORE)
+    is_latched = is_static_tf(stream) or log.roles[stream] in (Role.TEXT, Role.IGNORE)
     return not is_latched and not np.array_equal(log.times(stream), log.times(stream, STAMP))
 
 
@@ -96,12 +98,12 @@ def _floor_at(delays: Delays, time_ns: Int64Array) -> Float64Array:
 
 def _repair(log: Log, stream: str, delays: Delays, delay_s: float, late_s: float) -> Stamps:
     arrival_ns, is_stamped = log.times(stream), delays.is_stamped
-    time_ns = arrival_ns - round(delay_s * NS_PER_S)
+    time_ns = arrival_ns - to_ns(delay_s)
     stamp_ns = log.times(stream, STAMP)[is_stamped]
     shift_ns = np.round((delays.floor_s - delay_s) * NS_PER_S).astype(np.int64)
     if delays.drift:
         # What a message spent in transit must not count as drift of its stamp.
-        excess_ns = delays.time_ns - stamp_ns - shift_ns - round(delay_s * NS_PER_S)
+        excess_ns = delays.time_ns - stamp_ns - shift_ns - to_ns(delay_s)
         shift_ns += np.round(excess_ns * (1 - 1 / delays.pace)).astype(np.int64)
     time_ns[is_stamped] = stamp_ns + shift_ns
     unstamped_ns = None if is_stamped.all() else arrival_ns[~is_stamped]

@@ -23,6 +23,8 @@ LONGEST_PERIOD_S = 0.25
 MOST_CHANNELS = 64
 MOST_PAIRS = 8
 LARGEST_VALUE = 1e12
+FULL_SHARE = 0.9
+"""A channel with fewer values than this share of the fullest is another publisher's."""
 
 
 class Quantity(Enum):
@@ -52,7 +54,7 @@ TURNS = ("roll", "pitch", "yaw")
 QUATERNION = re.compile(r"(.*(?:orientation|rotation|quat(?:ernion)?)[._]?)[xyzw]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     """Channels x samples in order of time, to be differentiated so many times.
 
@@ -110,7 +112,7 @@ class View:
         """The traces of those quantities that it has."""
         return tuple(self.traces[each] for each in quantities if each in self.traces)
 
-    @property
+    @cached_property
     def speeds(self) -> tuple[Trace, ...]:
         """From positions where it has them: a reported speed has been through a delaying filter."""
         if self.role is Role.IMU:
@@ -190,11 +192,9 @@ def _differentiated(traces: tuple[Trace, ...]) -> tuple[Trace, ...]:
 
 def _quantity(stream: str, role: Role, channel: str) -> Quantity | None:
     if role in IMAGE_ROLES:
-        return (
-            Quantity.FLOW
-            if channel.startswith("flow.")
-            else {"motion": Quantity.CHANGE}.get(channel)
-        )
+        if channel.startswith("flow."):
+            return Quantity.FLOW
+        return Quantity.CHANGE if channel == "motion" else None
     if not is_measurement(stream, role, channel):
         return None
     if QUATERNION.fullmatch(channel):
@@ -220,7 +220,7 @@ def _trace(
     # Where publishers share a topic, each fills its own columns: follow the most frequent.
     is_valid = np.abs(values) < LARGEST_VALUE
     counts = is_valid.sum(axis=1)
-    is_full = counts >= 0.9 * counts.max()
+    is_full = counts >= FULL_SHARE * counts.max()
     rows = np.flatnonzero(is_valid[is_full].all(axis=0))
     rows = rows[np.unique(time_s[rows], return_index=True)[1]]
     if len(rows) < LEAST_SAMPLES:

@@ -11,7 +11,7 @@ from regrasp.align.links import Link, as_matrices, as_poses, read_links
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.records import STAMP, Log
-from regrasp.units import NS_PER_S
+from regrasp.series import to_ns
 
 ORIGIN = (0, 0, 0, 0, 0, 0, 1)
 
@@ -29,7 +29,7 @@ class Transforms:
     ) -> None:
         self._log = log
         self._times = times or {stream: log.times(stream, STAMP) for stream in log.streams}
-        self._max_age_ns = round(max_age_s * NS_PER_S)
+        self._max_age_ns = to_ns(max_age_s)
         self._links = read_links(log, self._times)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +17,8 @@ BLUR_REACH = 6
 LEAST_WINDOW_S = 1.0
 LEAST_WINDOW_STEPS = 40
 LEAST_COVERAGE = 0.6
+SPARE_STEPS = 3
+"""Searched beyond the greatest lag, as a best lag at the edge of the search is not believed."""
 MOST_WINDOWS = 160
 MOST_COMPONENTS = 8
 MOST_SHARED_COMPONENTS = 24
@@ -28,7 +30,7 @@ NEGLIGIBLE = 1e-9
 class Windows:
     """Windows of `length` steps, which overlap by half. Lags reach `reach` steps either way."""
 
-    centres_s: Float64Array
+    centres_s: tuple[float, ...]
     step_s: float
     length: int
     reach: int
@@ -58,31 +60,54 @@ def plan_windows(relations: Sequence[Relation], most_s: float, scale: int, coars
         liveliness = np.bincount(hop_of_row[1:], change, len(hops))
         stretches = np.array_split(chosen, MOST_WINDOWS)
         chosen = np.array([each[liveliness[each].argmax()] for each in stretches])
-    return Windows(centres_s[chosen], step_s, length, int(most_s / step_s) + 3, period_s)
+    reach = int(most_s / step_s) + SPARE_STEPS
+    return Windows(tuple(centres_s[chosen].tolist()), step_s, length, reach, period_s)
 
 
-def unexplained(relation: Relation, windows: Windows) -> Float64Array:
+class Sampler:
+    """Samples a trace once for each set of windows, however many relations it is in."""
+
+    def __init__(self) -> None:
+        self._sample_trace = cache(_sample_trace)
+
+    def both(self, relation: Relation, windows: Windows) -> tuple[Float64Array, Float64Array]:
+        """The reference, and the target with room for every lag."""
+        return (
+            self._sample(relation.reference, windows, windows.length),
+            self._sample(relation.target, windows, windows.length + 2 * windows.reach),
+        )
+
+    def _sample(self, traces: Sequence[Trace], windows: Windows, length: int) -> Float64Array:
+        """The traces' channels, blurred, and scaled by their size: windows x channels x steps."""
+        parts = [self._sample_trace(trace, windows, length) for trace in traces]
+        sampled = np.concatenate(parts, axis=1)
+        size = sampled.std(axis=(0, 2), keepdims=True)
+        scaled: Float64Array = sampled / np.maximum(size, NEGLIGIBLE)
+        return scaled
+
+
+def unexplained(relation: Relation, windows: Windows, sampler: Sampler) -> Float64Array:
     """The share of the target's variance that the reference leaves: windows x channels x lags.
 
     Each window has coefficients of its own.
     """
-    reference, target = _sample_both(relation, windows)
+    reference, target = sampler.both(relation, windows)
     if relation.unsigned:
         lively = reference * _smoothness(reference)
         reference = _magnitudes(_principal(lively, MOST_COMPONENTS // 2), lively)
-    taper = _Taper(windows.length, TREND_TERMS)
+    taper = _taper(windows.length, TREND_TERMS)
     target, bases = _strongest(target), _orthonormal(taper.detrended(_strongest(reference)))
     explained = (_products(target, bases * taper.weights) ** 2).sum(axis=2)
     shares: Float64Array = 1 - explained / taper.variance(target)
     return shares
 
 
-def unexplained_by_one_fit(relation: Relation, windows: Windows) -> Float64Array:
+def unexplained_by_one_fit(relation: Relation, windows: Windows, sampler: Sampler) -> Float64Array:
     """As `unexplained`, but all windows share their coefficients, and keep only their own means."""
-    reference, target = _sample_both(relation, windows)
+    reference, target = sampler.both(relation, windows)
     if relation.unsigned:
         reference = _magnitudes(reference, reference * _smoothness(reference))
-    taper = _Taper(windows.length, 1)
+    taper = _taper(windows.length, 1)
     target = _as_one_window(_strongest, target)
     reference = _as_one_window(partial(_strongest, most=MOST_SHARED_COMPONENTS), reference)
     bases = _as_one_window(_orthonormal, taper.detrended(reference))
@@ -115,6 +140,9 @@ class _Taper:
         return variance
 
 
+_taper = lru_cache(maxsize=32)(_Taper)
+
+
 def _products(signals: Float64Array, bases: Float64Array) -> Float64Array:
     """Each shifted signal's products with the shorter bases: windows x signals x bases x lags."""
     size = 1 << (signals.shape[-1] - 1).bit_length()
@@ -130,39 +158,30 @@ def _as_one_window(
     return np.stack(np.split(combined, len(signals), axis=-1))
 
 
-def _sample_both(relation: Relation, windows: Windows) -> tuple[Float64Array, Float64Array]:
-    """The reference, and the target with room for every lag."""
-    return (
-        _sample(relation.reference, windows, windows.length),
-        _sample(relation.target, windows, windows.length + 2 * windows.reach),
-    )
-
-
-def _sample(traces: Sequence[Trace], windows: Windows, length: int) -> Float64Array:
-    """The traces' channels, blurred, and scaled by their size: windows x channels x steps."""
-    sampled = np.concatenate([_sample_trace(trace, windows, length) for trace in traces], axis=1)
-    size = sampled.std(axis=(0, 2), keepdims=True)
-    scaled: Float64Array = sampled / np.maximum(size, NEGLIGIBLE)
-    return scaled
-
-
 def _sample_trace(trace: Trace, windows: Windows, length: int) -> Float64Array:
     """Means over each step, so that nothing aliases. Every filter is symmetric, so none delays."""
     edges = length + 2 * BLUR_REACH + 2 * trace.derivatives + 1
-    edges_s = windows.centres_s[:, None] + (np.arange(edges) - (edges - 1) / 2) * windows.step_s
+    edges_s = np.add.outer(windows.centres_s, (np.arange(edges) - (edges - 1) / 2) * windows.step_s)
     # Beyond its ends a trace stays as it was.
-    time_s = np.r_[min(edges_s.min(), trace.time_s[0]), trace.time_s, edges_s.max()]
-    time_s[-1] = max(time_s[-2:])
-    values = np.pad(trace.values, ((0, 0), (1, 1)), mode="edge")
+    first_s, last_s = min(edges_s.min(), trace.time_s[0]), max(edges_s.max(), trace.time_s[-1])
+    time_s = np.concatenate([[first_s], trace.time_s, [last_s]])
+    values = np.concatenate([trace.values[:, :1], trace.values, trace.values[:, -1:]], axis=1)
     areas = np.diff(time_s) * (values[:, 1:] + values[:, :-1]) / 2
-    integrals = np.pad(areas.cumsum(axis=1), ((0, 0), (1, 0)))
+    integrals = np.zeros(values.shape)
+    areas.cumsum(axis=1, out=integrals[:, 1:])
     means = np.diff(np.stack([np.interp(edges_s, time_s, row) for row in integrals], axis=1))
-    kernel = np.exp(-0.5 * (np.arange(-BLUR_REACH, BLUR_REACH + 1) / BLUR_STEPS) ** 2)
-    kernel /= kernel.sum() * windows.step_s
-    for _ in range(trace.derivatives):
-        kernel = np.convolve(kernel, [-1, 0, 1]) / (2 * windows.step_s)
+    kernel = _blur_kernel(windows.step_s, trace.derivatives)
     blurred: Float64Array = sliding_window_view(means, len(kernel), axis=-1) @ kernel
     return blurred
+
+
+def _blur_kernel(step_s: float, derivatives: int) -> Float64Array:
+    """A Gaussian that turns the integrals over steps into blurred values, or their derivative."""
+    kernel: Float64Array = np.exp(-0.5 * (np.arange(-BLUR_REACH, BLUR_REACH + 1) / BLUR_STEPS) ** 2)
+    kernel /= kernel.sum() * step_s
+    for _ in range(derivatives):
+        kernel = np.convolve(kernel, [-1, 0, 1]) / (2 * step_s)
+    return kernel
 
 
 def _magnitudes(directions: Float64Array, speeds: Float64Array) -> Float64Array:
