@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from regrasp.align.inputs import input_channels
 from regrasp.profile.schema import Profile
 from regrasp.quality.figures import FIGURES
 from regrasp.quality.log_checks import MOST_ALIKE, check_log
@@ -245,3 +246,12 @@ def test_any_values_are_checked_without_failing(rows, role):
     assert checked.figures.schema == FIGURES
     assert all(each.start_ns <= each.end_ns for each in checked.findings)
     assert all(np.isfinite(each.value) for each in checked.findings)
+
+
+@pytest.mark.parametrize("spelling", ["wrench.force.*", "Wrench.Force.*", "wrench.force.[xyz]"])
+@pytest.mark.parametrize(("key", "severity"), [("channels", "error"), ("exclude", "warning")])
+def test_a_defect_quarantines_just_if_models_see_its_channel(key, severity, spelling):
+    log = drop(arm_log(), "/wrench", 4, 6)
+    profile = Profile.model_validate({"streams": {"/wrench": {key: [spelling]}}})
+    assert (("/wrench", FORCES[0]) in input_channels(log, profile)) == (severity == "error")
+    assert only(findings_of(log, profile=profile), "gap", "/wrench").severity == severity

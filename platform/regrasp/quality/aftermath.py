@@ -34,13 +34,15 @@ def _failure_before(finding: Finding, subject: Subject) -> Label | None:
     start_ns, end_ns = finding.start_ns, finding.end_ns
     if start_ns is None or end_ns is None:
         return None
-    touched = [e for e in subject.episodes if e.start_ns <= end_ns and start_ns <= e.end_ns]
+    touched = [
+        each for each in subject.episodes if each.start_ns <= end_ns and start_ns <= each.end_ns
+    ]
     if len(touched) != 1:
         return None
     [episode] = touched
     labels = labels_of_episode(subject.labels, episode.start_ns, episode.end_ns)
     kinds = ("failure",) if finding.kind == "blank_frames" else ("failure", "recovery")
-    events = [e for e in labels if e.kind in kinds and e.value != NO_FAILURE]
+    events = [label for label in labels if label.kind in kinds and label.value != NO_FAILURE]
     if not events:
         return None
     last = events[-1]

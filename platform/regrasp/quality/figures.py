@@ -42,7 +42,8 @@ MOST_CHANNELS = 128
 BASELINE_NS = NS_PER_S // 2
 MOST_SAMPLES_FOR_A_MEDIAN = 2048
 PAUSE_INTERVALS = 20
-
+FEWEST_FOR_A_RATE = 10
+"""The `rate_hz` of fewer messages is not judged."""
 Row = dict[str, Any]
 
 

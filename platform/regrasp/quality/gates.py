@@ -1,12 +1,13 @@
 """The rules about the release as a whole, which are checked once quarantine is settled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.rules import BETWEEN, Rule
+from regrasp.records import Episode
 from regrasp.units import NS_PER_S
 
 
@@ -35,18 +36,10 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
         kept = [episode for episode in episodes if episode.episode_id not in errors]
         for episode in kept:
             splits[episode.group].add(episode.split)
-        reach_ns: dict[str, int] = {}
-        for episode in kept:
-            others = [end_ns for split, end_ns in reach_ns.items() if split != episode.split]
-            shared_ns = (
-                min(max(others, default=episode.start_ns), episode.end_ns) - episode.start_ns
-            )
-            overlaps.append(
-                {"episode_id": episode.episode_id, "value": max(shared_ns, 0) / NS_PER_S}
-            )
-            reach_ns[episode.split] = max(
-                episode.end_ns, reach_ns.get(episode.split, episode.end_ns)
-            )
+        overlaps += [
+            {"episode_id": episode.episode_id, "value": shared_ns / NS_PER_S}
+            for episode, shared_ns in _shared_with_other_splits(kept)
+        ]
     groups = [
         {"group": group, "value": len(names), "splits": " and ".join(sorted(names))}
         for group, names in sorted(splits.items())
@@ -75,6 +68,16 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
         "leakage",
         blocking=True,
     )
+
+
+def _shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, int]]:
+    """Each of a log's episodes in order, with its nanoseconds in earlier ones of another split."""
+    reach_ns: dict[str, int] = {}
+    for episode in episodes:
+        others = [end_ns for split, end_ns in reach_ns.items() if split != episode.split]
+        shared_until_ns = min(max(others, default=episode.start_ns), episode.end_ns)
+        yield episode, max(shared_until_ns - episode.start_ns, 0)
+        reach_ns[episode.split] = max(episode.end_ns, reach_ns.get(episode.split, episode.end_ns))
 
 
 def retention_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:

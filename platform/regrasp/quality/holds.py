@@ -60,10 +60,26 @@ class Readings:
             return 0
         return int(BEYOND_HABIT * np.sort(self.lengths)[-HABIT // 2])
 
+    @cached_property
+    def finest_step(self) -> float:
+        """The least change from one reading to the next, which is the channel's resolution."""
+        return float(np.nanmin(np.abs(np.diff(self.values)), initial=np.inf))
+
+    def second_longest(self, value: float) -> int:
+        """The rows of the second longest reading of a value, or 0 if it has only one."""
+        values, lengths = self._by_value_and_length
+        second = int(values.searchsorted(value, "right")) - 2
+        return int(lengths[second]) if second >= 0 and values[second] == value else 0
+
     def holds(self, chosen: BoolArray) -> Iterator["Hold"]:
         """The chosen readings, of those that are finite."""
         for index in np.flatnonzero(chosen & np.isfinite(self.values)):
             yield Hold(self, int(index))
+
+    @cached_property
+    def _by_value_and_length(self) -> tuple[Float64Array, Int64Array]:
+        order = np.lexsort((self.lengths, self.values))
+        return self.values[order], self.lengths[order]
 
 
 @dataclass(frozen=True)
@@ -120,8 +136,7 @@ class Hold:
     def ends_by_one_count(self) -> bool:
         """Whether the next reading is as near as the channel's resolution allows."""
         leap = self._steps(self.index, self.index + 1)
-        finest = np.nanmin(self._steps(0, len(self.readings.values)), initial=np.inf)
-        return bool(len(leap) and leap[0] < ONE_COUNT * finest)
+        return bool(len(leap) and leap[0] < ONE_COUNT * self.readings.finest_step)
 
     def _steps(self, first: int, last: int) -> Float64Array:
         return np.abs(np.diff(self.readings.values[max(first, 0) : last + 1]))

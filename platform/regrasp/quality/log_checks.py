@@ -12,10 +12,11 @@ from regrasp.profile.schema import Profile
 from regrasp.quality.aftermath import excuse_aftermath
 from regrasp.quality.figures import measure
 from regrasp.quality.per_log.calibration import find_calibration_faults
-from regrasp.quality.per_log.frames import find_blank_frames, find_frozen_frames, find_lost_frames
+from regrasp.quality.per_log.frames import find_blank_frames, find_frozen_frames
 from regrasp.quality.per_log.frozen import find_frozen
 from regrasp.quality.per_log.gaps import find_gaps
 from regrasp.quality.per_log.labels import find_label_conflicts
+from regrasp.quality.per_log.lost_frames import find_lost_frames
 from regrasp.quality.per_log.non_finite import find_non_finite
 from regrasp.quality.per_log.repeats import find_duplicate_times
 from regrasp.quality.per_log.rotations import find_unnormalised_rotations

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from functools import lru_cache
 
+from regrasp.align.edges import is_static_tf
 from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
 
 
@@ -60,7 +61,7 @@ OTHERWISE = {
 def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
     """What a channel's name says, or else its stream's. `position.NAME` is a position."""
     role = channel_role(stream_role, channel)
-    if role is Role.TF and stream.endswith("tf_static"):
+    if role is Role.TF and is_static_tf(stream):
         return Quantity.CALIBRATION
     if role in BY_ROLE:
         return BY_ROLE[role]

@@ -12,14 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import ProfileError, list_choices
+from regrasp.labels.words import NO_FAILURE
 from regrasp.profile.checks import Expectation
 from regrasp.quality.dataset import Dataset
+from regrasp.quality.figures import FEWEST_FOR_A_RATE
 from regrasp.quality.subject import matches
 from regrasp.roles import Role
 from regrasp.units import NS_PER_S
 
 BETWEEN = "expect_column_values_to_be_between"
-FEWEST_FOR_A_RATE = 10
 LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
 CHANNEL_COLUMNS = ["count", "min", "max", "mean", "std", "baseline"]
 
@@ -103,9 +104,9 @@ def rate_rules(dataset: Dataset) -> Iterator[Rule]:
     declared = {
         name: each.rate_hz for name, each in dataset.profile.streams.items() if each.rate_hz
     }
-    judged = pc.field("stream").isin(list(declared)) & (pc.field("count") >= FEWEST_FOR_A_RATE)
     if not declared:
         return
+    judged = pc.field("stream").isin(list(declared)) & (pc.field("count") >= FEWEST_FOR_A_RATE)
     figures = dataset.stream_figures.filter(judged)
     expected = pa.array([declared[name] for name in figures["stream"].to_pylist()], pa.float64())
     least = 1 - dataset.profile.checks.rate_tolerance
@@ -132,11 +133,12 @@ def vocabulary_rules(dataset: Dataset) -> Iterator[Rule]:
             (pc.field("kind") == kind) & (pc.field("source") != "rule")
         )
         table = labels.select(["episode_id", "start_ns", "end_ns", "kind", "value"])
+        allowed = [*words, NO_FAILURE] if kind == "failure" else list(words)
         yield Rule(
             f"Every {kind} is one of: {', '.join(words)}.",
             table.rename_columns({"value": "word"}),
             "expect_column_values_to_be_in_set",
-            {"column": "word", "value_set": [*words, "none"] if kind == "failure" else list(words)},
+            {"column": "word", "value_set": allowed},
             lambda row: (
                 f'The {row["kind"]} "{row["word"]}" is not in the profile\'s vocabulary. '
                 f"Add it there, or use: {list_choices(row['word'], vocabulary[row['kind']])}."

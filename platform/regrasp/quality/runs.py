@@ -17,12 +17,6 @@ NOISY_TURN_SHARE = 0.4
 """White noise turns at 73% of its second differences, and a smooth motion at almost none."""
 
 
-def runs_of(flags: BoolArray) -> tuple[Int64Array, Int64Array]:
-    """The first and the last index of each stretch of true flags."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return edges[::2], edges[1::2] - 1
-
-
 def bursts_of(flags: BoolArray, time_ns: Int64Array, within_ns: int) -> list[tuple[int, int, int]]:
     """First index, last index and count of the flagged samples that follow each other closely."""
     flagged = np.flatnonzero(flags)

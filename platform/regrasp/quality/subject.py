@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from regrasp.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import fits_name
 from regrasp.profile.streams import StreamSettings
 from regrasp.quality.quantities import MEASURED, Quantity, quantity_of
 from regrasp.records import STAMP, Episode, Label, Log
@@ -24,6 +25,11 @@ class Channel:
     quantity: Quantity
     time_ns: Int64Array
     values: Float64Array
+
+    @cached_property
+    def peak(self) -> float:
+        """The greatest absolute value, NaN aside."""
+        return float(np.nanmax(np.abs(self.values), initial=0))
 
     def between(self, start_ns: int, end_ns: int) -> Float64Array:
         """The values received in a span, both ends included."""
@@ -63,8 +69,8 @@ class Stream:
 
     def matters(self, channel: Channel) -> bool:
         """Whether the profile lets models see a channel, so that its defect spoils an episode."""
-        chosen = not self.settings.channels or matches(channel.name, self.settings.channels)
-        return chosen and not matches(channel.name, self.settings.exclude)
+        chosen = not self.settings.channels or fits_name(channel.name, self.settings.channels)
+        return chosen and not fits_name(channel.name, self.settings.exclude)
 
 
 @dataclass(frozen=True)

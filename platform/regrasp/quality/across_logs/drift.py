@@ -13,6 +13,7 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow as pa
 
+from regrasp.align.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.quality.dataset import Dataset, Located
 from regrasp.quality.quantities import Quantity
@@ -23,7 +24,6 @@ from regrasp.units import NS_PER_DAY
 EPOCH = date(1970, 1, 1)
 FIRST_WALL_CLOCK_DAY = (date(2000, 1, 1) - EPOCH).days
 FEWEST_EPISODES = 4
-MAD_TO_SIGMA = 1.4826
 MEDIAN_EFFICIENCY = 1.25
 SIGMAS = 5
 NOISE_STEPS = 2
@@ -101,4 +101,4 @@ def _scatter(days: Int64Array, baselines: Float64Array) -> float:
     within = steps[np.diff(days) == 0]
     if len(within) < FEWEST_EPISODES - 1:
         within = steps - np.median(steps)
-    return float(MAD_TO_SIGMA * np.median(np.abs(within)) / np.sqrt(2))
+    return float(SIGMA_PER_MEDIAN_DEVIATION * np.median(np.abs(within)) / np.sqrt(2))

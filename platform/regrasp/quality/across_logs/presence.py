@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from regrasp.quality.dataset import Dataset, Located
+from regrasp.quality.figures import FEWEST_FOR_A_RATE
 from regrasp.quality.runs import name_some
 from regrasp.records import Finding, Severity
 from regrasp.roles import MEDIA_ROLES, Role
@@ -15,7 +16,6 @@ USUAL_SHARE = 0.6
 EXPECTED_SHARE = 0.75
 SENSORS = MEDIA_ROLES | {Role.JOINTS, Role.WRENCH, Role.TACTILE, Role.IMU, Role.FOOT_CONTACT}
 SPOKEN_ON_EVENTS = (Role.TEXT, Role.STATE, Role.IGNORE)
-FEWEST_FOR_A_RATE = 10
 FEWEST_EPISODES = 3
 STEADY_RATE = 0.1
 

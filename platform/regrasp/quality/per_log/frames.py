@@ -1,16 +1,17 @@
-"""Cameras that show nothing, repeat one picture, or lose frames."""
+"""Cameras that show nothing, or repeat one picture."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 
 from regrasp.arrays import BoolArray
 from regrasp.quality.motion import Motion
-from regrasp.quality.per_log.calibration import cameras_of
-from regrasp.quality.runs import bursts_of, runs_of
-from regrasp.quality.subject import Channel, Stream, Subject, rows_between
+from regrasp.quality.runs import bursts_of
+from regrasp.quality.subject import Channel, Stream, Subject
 from regrasp.records import Finding, Severity
 from regrasp.roles import IMAGE_ROLES, Role
+from regrasp.series import runs
 from regrasp.units import NS_PER_S
 
 FIGURES = ("brightness", "contrast", "motion")
@@ -24,11 +25,6 @@ ABRUPT_SHARE = 0.3
 JUMP = 2.5
 NEARLY_ALWAYS = 0.9
 BRISK_SHARE_OF_FROZEN = 0.5
-FEWEST_FRAMES = 20
-STEADY_SHARE = 0.75
-ON_THE_BEAT = 0.25
-LOST_SHARE_TO_WARN, LOST_SHARE_TO_QUARANTINE = 0.02, 0.3
-FEWEST_LOST = 3
 
 
 def find_blank_frames(subject: Subject) -> Iterator[Finding]:
@@ -55,9 +51,10 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
     robot = Motion(subject.streams)
     for camera in _cameras(subject):
         motion = camera.channels["motion"]
-        for first, last in zip(*runs_of((motion.values == 0) & ~_is_blank(camera)), strict=True):
+        is_brisk = cache(partial(robot.is_brisk, motion.time_ns))
+        for first, last in runs((motion.values == 0) & ~_is_blank(camera)):
             rows = slice(first, last + 1)
-            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot):
+            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot, is_brisk):
                 # A camera without noise may show the same picture from two places.
                 is_doubtful = not np.delete(motion.values, rows).all() and not _leaps(motion, rows)
                 span = _span_of(motion, rows)
@@ -71,7 +68,9 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
                 yield Finding("frozen", severity, message, camera.name, *span, seconds)
 
 
-def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
+def _is_frozen(
+    motion: Channel, rows: slice, robot: Motion, is_brisk: Callable[[], BoolArray]
+) -> bool:
     """Whether the picture leaps to catch up, or elsewhere changes whenever the robot moves."""
     span = _span_of(motion, rows)
     _, leap, around = _surroundings(motion, rows)
@@ -83,7 +82,7 @@ def _is_frozen(motion: Channel, rows: slice, robot: Motion) -> bool:
         return True
     if len(leap) and leap[0] <= np.median(around):
         return False  # It had nothing to catch up with.
-    brisk = robot.is_brisk(motion.time_ns)
+    brisk = is_brisk()
     elsewhere = np.delete(motion.values, rows)[np.delete(brisk, rows)]
     follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
     fewest_brisk = max(FEWEST_FROZEN, BRISK_SHARE_OF_FROZEN * len(brisk[rows]))
@@ -108,51 +107,6 @@ def _surroundings(motion: Channel, rows: slice) -> tuple[np.ndarray, np.ndarray,
 def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
     """From the frame that is repeated to its last repeat."""
     return int(motion.time_ns[max(rows.start - 1, 0)]), int(motion.time_ns[rows.stop - 1])
-
-
-def find_lost_frames(subject: Subject) -> Iterator[Finding]:
-    """Frames missing here and there, by the camera's own beat or by its `camera_info`."""
-    announced = {
-        camera: info
-        for info in subject.with_role(Role.CALIBRATION)
-        for camera in cameras_of(subject, info)
-    }
-    for camera in subject.with_role(*IMAGE_ROLES):
-        if len(camera.time_ns) < FEWEST_FRAMES:
-            continue
-        span = int(camera.time_ns[0]), int(camera.time_ns[-1])
-        missed = _missed_beats(camera)
-        lost = int(missed.sum())
-        if lost:
-            rows = np.flatnonzero(missed)
-            span = int(camera.time_ns[rows[0]]), int(camera.time_ns[rows[-1] + 1])
-        elif camera in announced:
-            lost = len(announced[camera].time_ns[rows_between(announced[camera].time_ns, *span)])
-            lost -= len(camera.time_ns)
-        due = lost + len(camera.time_ns)
-        if lost >= max(FEWEST_LOST, LOST_SHARE_TO_WARN * due):
-            spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due
-            message = (
-                f"{lost} of {due} frames are missing. Lower the resolution, compress the images, "
-                "or give the recorder a larger buffer."
-            )
-            yield Finding(
-                "frame_count", "error" if spoils else "warning", message, camera.name, *span, lost
-            )
-
-
-def _missed_beats(camera: Stream) -> np.ndarray:
-    """The frames missing after each one. A camera without a steady beat misses none."""
-    stamp_ns = camera.series[0].stamp_ns
-    is_stamped = len(stamp_ns) == len(camera.time_ns) and (np.diff(stamp_ns) > 0).all()
-    intervals = np.diff(stamp_ns if is_stamped else camera.time_ns)
-    beats = intervals / np.quantile(intervals, 0.25)
-    beats /= np.median(beats[beats < 1.5]) if (beats < 1.5).any() else np.nan
-    if not np.mean(np.abs(beats - np.round(beats)) < ON_THE_BEAT) > STEADY_SHARE:
-        return np.zeros(len(intervals))
-    # A frame that is only late is followed by one that comes early.
-    late = np.append(beats[1:] < 1 - ON_THE_BEAT * 2, False)
-    return np.where(late | (beats > FEWEST_FRAMES), 0, np.maximum(np.round(beats) - 1, 0))
 
 
 def _cameras(subject: Subject) -> Iterator[Stream]:

@@ -20,6 +20,8 @@ DISTINCT_SHARE = 0.3
 UNEXPLAINED_TRAVEL_SHARE = 0.05
 NEVER_STILL = (Quantity.FORCE, Quantity.INERTIAL)
 FEWEST_AXES = 3
+LIKE_REST_SHARE = 1 / 8
+"""Another hold of the same value is a like rest if it lasts this share of the time."""
 
 
 def find_frozen(subject: Subject) -> Iterator[Finding]:
@@ -78,10 +80,7 @@ def _is_a_natural_rest(hold: Hold) -> bool:
         return True
     if readings.channel.quantity not in NEVER_STILL and hold.ends_by_one_count:
         return True
-    rests = (readings.values == hold.value) & (
-        readings.lengths >= max(FEWEST_ROWS, hold.length / 8)
-    )
-    return int(np.count_nonzero(rests)) > 1
+    return readings.second_longest(hold.value) >= max(FEWEST_ROWS, LIKE_REST_SHARE * hold.length)
 
 
 def _loses_its_noise(hold: Hold) -> bool:
@@ -107,16 +106,17 @@ def _contradicts_its_speed(hold: Hold, stream: Stream) -> bool:
     lowest, highest = hold.readings.extremes
     travel = mean_speed * (end_ns - start_ns) / NS_PER_S
     is_far = travel > UNEXPLAINED_TRAVEL_SHARE * (highest - lowest)
-    return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * np.nanmax(np.abs(speed.values)))
+    return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * speed.peak)
 
 
 def _describe(subject: Subject, stream: Stream, holds: list[Hold]) -> Finding:
     start_ns, end_ns = holds[0].span_ns[0], max(hold.span_ns[1] for hold in holds)
     seconds = (end_ns - start_ns) / NS_PER_S
     channels = [hold.readings.channel for hold in holds]
-    is_outage = seconds >= subject.profile.checks.outage_s and any(map(stream.matters, channels))
+    is_long = seconds >= subject.profile.checks.outage_s
+    is_outage = is_long and any(map(stream.matters, channels))
     # Resampling pads a table's last rows with the last value.
-    is_padding = end_ns == stream.time_ns[-1] and seconds < subject.profile.checks.outage_s
+    is_padding = end_ns == stream.time_ns[-1] and not is_long
     severity: Severity = "error" if is_outage else "info" if is_padding else "warning"
     message = (
         f"{name_some(channel.name for channel in channels)}: the same reading for {seconds:.3g} s. "

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.align.edges import is_static_tf
 from regrasp.quality.runs import bursts_of
 from regrasp.quality.subject import Channel, Series, Subject
 from regrasp.records import Finding, Severity
@@ -39,7 +40,7 @@ def find_unnormalised_rotations(subject: Subject) -> Iterator[Finding]:
                         "what it should turn. Normalise the quaternion where it is published."
                     )
                     span = int(series.time_ns[first]), int(series.time_ns[last])
-                    if stream.name.endswith("tf_static"):
+                    if is_static_tf(stream.name):
                         span = span[0], subject.log.span_ns[1]
                     yield Finding("calibration", severity, message, stream.name, *span, worst)
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from regrasp.align.edges import edge_of, is_static_tf
 from regrasp.quality.runs import name_some
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Severity
 from regrasp.roles import Role
-
-EDGE_SUFFIX = ".rotation.w"
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,9 @@ def find_broken_trees(subject: Subject) -> Iterator[Finding]:
 def _edges(subject: Subject) -> Iterator[Edge]:
     for stream in subject.with_role(Role.TF):
         for name, channel in stream.channels.items():
-            if name.endswith(EDGE_SUFFIX) and "->" in name:
-                parent, _, child = name.removesuffix(EDGE_SUFFIX).partition("->")
-                is_static = stream.name.endswith("tf_static")
+            if edge := edge_of(name):
+                parent, child = edge
+                is_static = is_static_tf(stream.name)
                 end_ns = subject.log.span_ns[1] if is_static else int(channel.time_ns[-1])
                 frames = parent.lstrip("/"), child.lstrip("/")
                 yield Edge(*frames, stream.name, int(channel.time_ns[0]), end_ns)

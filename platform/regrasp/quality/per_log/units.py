@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.arrays import Float64Array
+from regrasp.profile.spelling import fits_name
 from regrasp.quality.motion import speed_of
 from regrasp.quality.quantities import Quantity
 from regrasp.quality.runs import name_some
-from regrasp.quality.subject import Channel, Stream, Subject, matches
+from regrasp.quality.subject import Channel, Stream, Subject
 from regrasp.records import Finding, Severity
 from regrasp.roles import Role, channel_role, words_of
 from regrasp.units import NS_PER_S
@@ -61,7 +62,7 @@ def find_unit_mismatches(subject: Subject) -> Iterator[Finding]:
 
 def _declared_unit(stream: Stream, channel: Channel) -> str | None:
     units = stream.settings.units.items()
-    return next((unit for pattern, unit in units if matches(channel.name, [pattern])), None)
+    return next((unit for pattern, unit in units if fits_name(channel.name, [pattern])), None)
 
 
 def _is_joint_position(stream: Stream, channel: Channel) -> bool:
@@ -79,26 +80,23 @@ def _angles(stream: Stream) -> Iterator[Mismatch]:
         and _declared_unit(stream, channel) in (None, "rad")
         and len(channel.values) >= FEWEST_ROWS
     ]
-    peaks = {channel: float(np.nanmax(np.abs(channel.values), initial=0)) for channel in joints}
-    fitting = sum(0 < peak <= FULL_TURN for peak in peaks.values())
+    fitting = sum(0 < channel.peak <= FULL_TURN for channel in joints)
     among_radians = 2 * fitting >= len(joints)
     for channel in joints:
-        ratio = _speed_ratio(channel, speed_of(stream, channel))
+        speed = speed_of(stream, channel)
+        ratio = _speed_ratio(channel, speed)
         if switches := list(_switches(channel)):
             yield from switches
         elif _is_near(ratio, DEGREES_PER_RADIAN, RATIO_TOLERANCE):
             yield Mismatch(channel, DEGREES_PER_RADIAN, "in degrees, while the speed is in rad/s")
-        elif _is_near(ratio, 1 / DEGREES_PER_RADIAN, RATIO_TOLERANCE):
-            speed = speed_of(stream, channel) or channel
+        elif speed and _is_near(ratio, 1 / DEGREES_PER_RADIAN, RATIO_TOLERANCE):
             if _declared_unit(stream, speed) in (None, "rad/s"):
                 yield Mismatch(speed, DEGREES_PER_RADIAN, "in degrees a second, among radians")
-        elif FULL_TURN < peaks[channel] <= LARGEST_DEGREES:
-            yield from _too_large(stream, channel, peaks[channel], among_radians)
+        elif FULL_TURN < channel.peak <= LARGEST_DEGREES:
+            yield from _too_large(stream, channel, among_radians)
 
 
-def _too_large(
-    stream: Stream, channel: Channel, peak: float, among_radians: bool
-) -> Iterator[Mismatch]:
+def _too_large(stream: Stream, channel: Channel, among_radians: bool) -> Iterator[Mismatch]:
     """A joint without stops may have wound up to any angle, but not at any speed."""
     words = words_of(channel.name)
     is_declared = _declared_unit(stream, channel) == "rad"
@@ -108,7 +106,7 @@ def _too_large(
     one_way = abs(np.nansum(steps)) > AGREEMENT * np.nansum(np.abs(steps))
     rises, seconds = _chunks(channel)
     too_fast = np.nanmax(np.abs(rises / seconds), initial=0) > FASTEST_JOINT_RAD_S
-    if not too_fast and (peak <= TWO_TURNS or one_way):
+    if not too_fast and (channel.peak <= TWO_TURNS or one_way):
         return
     must_be_radians = is_declared or stream.type.endswith("JointState")
     severity: Severity = "info"
