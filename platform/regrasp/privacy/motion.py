@@ -55,9 +55,9 @@ class View:
         cross = self._spectrum * earlier._spectrum.conj()
         shape = np.array(self.thumbnail.shape)
         peaks = fft.irfft2(cross / np.maximum(np.abs(cross), 1), self.thumbnail.shape)
-        down, right = (
-            np.unravel_index(peaks.argmax(), peaks.shape) + shape // 2
-        ) % shape - shape // 2
+        peak = np.unravel_index(peaks.argmax(), peaks.shape)
+        # The correlation wraps round, so a peak past the middle is a move up or to the left.
+        down, right = (peak + shape // 2) % shape - shape // 2
         moved = np.roll(earlier.thumbnail, (down, right), axis=(0, 1))
         errors = [np.abs(self.thumbnail - each).mean() for each in (moved, earlier.thumbnail)]
         step_px = 2 * self._scale if errors[0] < errors[1] else 0

@@ -59,15 +59,16 @@ def holds_names(stream: str, column: pa.Field) -> bool:
     return is_number and says_no_more and not is_indexed
 
 
-def is_place(column: str, columns: Sequence[str]) -> bool:
-    """Whether a column is a position on the Earth. A lone `lat` may be a latency."""
-    words = words_of(column)
-    if words & PLACE_WORDS:
-        return True
-    if words & MOTION_WORDS or not words & (SHORT_LATITUDE | SHORT_LONGITUDE):
-        return False
+def place_columns(columns: Sequence[str]) -> set[str]:
+    """The columns of a table that are a position on the Earth. A lone `lat` may be a latency."""
     all_words = words_of(" ".join(columns))
-    return bool(all_words & SHORT_LATITUDE and all_words & SHORT_LONGITUDE)
+    is_paired = all_words & SHORT_LATITUDE and all_words & SHORT_LONGITUDE
+    short_words = SHORT_LATITUDE | SHORT_LONGITUDE if is_paired else set()
+
+    def is_place(words: set[str]) -> bool:
+        return bool(words & PLACE_WORDS or (words & short_words and not words & MOTION_WORDS))
+
+    return {column for column in columns if is_place(words_of(column))}
 
 
 def is_free_text(column: str, values: Sequence[str]) -> bool:

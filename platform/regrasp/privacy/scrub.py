@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import UnreadableLogError
-from regrasp.privacy.personal import holds_names, is_free_text, is_place, says_person
+from regrasp.privacy.personal import holds_names, is_free_text, place_columns, says_person
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
 from regrasp.roles import Role, is_robot_description
@@ -26,7 +26,8 @@ def scrub(log: Log, settings: PrivacySettings, secret: bytes) -> Log:
     withheld: list[str] = []
     for stream, table in log.streams.items():
         content = [column for column in table.column_names if column not in (LOG_TIME, STAMP)]
-        dropped = [column for column in content if _is_withheld(log, stream, column, settings)]
+        places = place_columns(content)
+        dropped = [each for each in content if _is_withheld(log, stream, each, places, settings)]
         if dropped and dropped == content:
             withheld.append(stream)
         else:
@@ -66,13 +67,15 @@ def pseudonym(name: str, secret: bytes) -> str:
     return "person-" + hmac.digest(secret, plain.encode(), "sha256").hex()[:PSEUDONYM_DIGITS]
 
 
-def _is_withheld(log: Log, stream: str, column: str, settings: PrivacySettings) -> bool:
+def _is_withheld(
+    log: Log, stream: str, column: str, places: set[str], settings: PrivacySettings
+) -> bool:
     table, role = log.streams[stream], log.roles[stream]
     if _is_named(stream, column, settings.keep) or _has_names(stream, table, column, settings):
         return False
     if _is_string(table[column]) and is_robot_description(stream):
         return False
-    if role in (Role.GPS, Role.TEXT) or is_place(column, table.column_names):
+    if role in (Role.GPS, Role.TEXT) or column in places:
         return True
     return _is_string(table[column]) and is_free_text(column, _distinct(table[column]))
 

@@ -1,12 +1,12 @@
 """Which detectors a level runs, and where their weights lie. Nothing heavy is imported here."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from regrasp.errors import RegraspError
+from regrasp.logs.source import file_sha256
 from regrasp.profile.privacy import PrivacySettings
 
 DETR = "facebook/detr-resnet-50"
@@ -42,7 +42,7 @@ class Packaged:
     def sha256(self) -> str:
         """The hash of the weights, or `MISSING`."""
         try:
-            return _sha256(self.path())
+            return file_sha256(self.path())
         except DetectorError:
             return MISSING
 
@@ -68,7 +68,7 @@ def detr_path(folder: str | None) -> Path:
     if not find_spec("transformers"):
         raise DetectorError('Level strict needs an extra: pip install "regrasp[strict]".')
     path = _download_detr() if folder is None else _own_copy(folder)
-    if not path.is_file() or _sha256(path) != DETR_SHA256:
+    if not path.is_file() or file_sha256(path) != DETR_SHA256:
         raise DetectorError(
             f"{path}: missing, or not the weights of {DETR}. Download that model's {DETR_FILE} "
             f"at revision {DETR_REVISION} to this place."
@@ -90,8 +90,3 @@ def _download_detr() -> Path:
             f"{DETR} could not be downloaded: {error} Connect to the model hub once, or name a "
             "folder with a copy as weights in the profile's [privacy]."
         ) from error
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
