@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from regrasp.errors import RegraspError, UnreadableLogError
+from regrasp.logs.grouping import guess_pattern
 from regrasp.logs.reader import find_logs, read
-from regrasp.logs.sampling import TABLE_FORMATS, guess_pattern, read_samples
+from regrasp.logs.sampling import read_samples
 from regrasp.logs.survey import StreamSurvey, choose_rate_hz, survey_streams
+from regrasp.logs.tables.formats import TABLE_FORMAT_NAMES
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.spelling import toml_key, toml_text
 from regrasp.records import Log
@@ -67,7 +69,7 @@ def _logs_section(logs: Sequence[Log], source: str, pattern: str | None) -> Iter
         yield f"pattern = {toml_text(pattern)}"
     elif _workbooks_repeat_csv(logs):
         yield 'pattern = "*.csv"  # The workbooks hold the same recordings again.'
-    elif any(log.format in TABLE_FORMATS for log in logs):
+    elif any(log.format in TABLE_FORMAT_NAMES for log in logs):
         yield '# pattern = "{log}_{stream}.csv"  # If several files make one recording.'
 
 

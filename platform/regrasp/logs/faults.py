@@ -1,5 +1,8 @@
 """What can be wrong with a file, from what costs the whole log to what costs one message."""
 
+COPY_AGAIN = "Copy it from the robot again."
+MID_RECORD = "ends in the middle of a record"
+
 
 class DamageError(Exception):
     """The file cannot be trusted, so the log is refused. The message follows the file's name."""

@@ -13,8 +13,9 @@ from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.bags.buffers import Bytes, contents, gather, slices
 from regrasp.logs.bags.messages import Batch, Block, Topic, join
-from regrasp.logs.bags.storage.compression import COPY_AGAIN, ZSTD_MAGIC, decompress
-from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.bags.storage.compression import ZSTD_MAGIC, decompress
+from regrasp.logs.bags.storage.sqlite import journal_of
+from regrasp.logs.faults import COPY_AGAIN, CutOffError, DamageError
 from regrasp.logs.limits import MIB, MOST_TOPICS, Allowance
 
 BATCH_BYTES = 2 * MIB
@@ -55,9 +56,8 @@ class Bag:
         sizes: Counter[Topic] = Counter()
         for piece in self.pieces(wanted):
             pending[piece.topic].append(piece)
-            sizes[piece.topic] += piece.payloads.total_values_length + BYTES_PER_MESSAGE * len(
-                piece
-            )
+            overhead = BYTES_PER_MESSAGE * len(piece)
+            sizes[piece.topic] += piece.payloads.total_values_length + overhead
             full = sizes[piece.topic] >= BATCH_BYTES
             if full or sizes.total() >= MOST_PENDING_BYTES:
                 topic = piece.topic if full else sizes.most_common(1)[0][0]
@@ -154,5 +154,5 @@ def _is_wrapped(batch: Batch) -> bool:
 
 
 def _bytes_on_disk(file: Path) -> int:
-    journal = file.with_name(f"{file.name}-wal")
+    journal = journal_of(file)
     return file.stat().st_size + (journal.stat().st_size if journal.exists() else 0)

@@ -83,12 +83,11 @@ def _following(storage: Storage, part: Path, candidates: Sequence[Path]) -> Path
         if candidates and (span := storage.span(part)):
             usual_gap_ns = (span.end_ns - span.start_ns) // max(1, span.count - 1)
             overlap_ns = min(LONGEST_SEAM_NS, (span.end_ns - span.start_ns) // 10)
+            earliest_ns = span.end_ns - overlap_ns
+            latest_ns = span.end_ns + max(LONGEST_SEAM_NS, 2 * usual_gap_ns)
             for candidate in candidates:
                 start_ns = _start_ns(storage, candidate)
-                gap_ns = None if start_ns is None else start_ns - span.end_ns
-                if gap_ns is not None and -overlap_ns <= gap_ns <= max(
-                    LONGEST_SEAM_NS, 2 * usual_gap_ns
-                ):
+                if start_ns is not None and earliest_ns <= start_ns <= latest_ns:
                     return candidate
     return None
 

@@ -11,7 +11,7 @@ from regrasp.logs.bags.parts import missing_parts
 from regrasp.logs.bags.storage.table import Storage
 from regrasp.logs.bags.streams import Stream
 from regrasp.logs.bags.topic_reader import TopicReader
-from regrasp.logs.faults import DamageError
+from regrasp.logs.faults import COPY_AGAIN, DamageError
 from regrasp.logs.pictures import fill_lost
 from regrasp.logs.source import LogSource
 from regrasp.profile.logs import LogSettings
@@ -88,7 +88,7 @@ def _streams(bag: Bag) -> dict[str, Stream]:
 
 def _why_empty(bag: Bag) -> str:
     if bag.cuts:
-        return f"{bag.cuts[0].cause}, and holds no whole message. Copy it from the robot again."
+        return f"{bag.cuts[0].cause}, and holds no whole message. {COPY_AGAIN}"
     return "holds no messages. Check which topics the recorder was given."
 
 

@@ -149,9 +149,8 @@ class TopicReader:
         """What the `AudioInfo` topic with the most similar name states. It is sent at the start."""
         words = set(self.topic.name.split("/"))
         infos = [topic for topic in self._bag.topics if topic.kind == "AudioInfo"]
-        if info := max(
-            infos, key=lambda each: len(words & set(each.name.split("/"))), default=None
-        ):
+        if infos:
+            info = max(infos, key=lambda each: len(words & set(each.name.split("/"))))
             for batch in self._bag.again().pieces(info.__eq__):
                 for _, messages in decoder_for(info, self._bag.allowance, {})(batch[:1].payloads):
                     return sound_format(MediaMessage(media_fields(messages), 0))

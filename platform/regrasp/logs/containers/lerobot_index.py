@@ -21,10 +21,12 @@ from regrasp.logs.bags.storage.compression import first_bytes
 from regrasp.logs.faults import DamageError
 from regrasp.logs.limits import LARGEST_METADATA, MOST_VALUES, Allowance, read_metadata
 from regrasp.logs.source import Claim, LogSource
+from regrasp.logs.tables.parquet import declared_size
 from regrasp.logs.video import VIDEO_SUFFIXES
 from regrasp.places import for_library, written
 from regrasp.profile.logs import LogSettings
 
+BYTES_PER_VALUE = 8
 INFO = Path("meta/info.json")
 FOLDERS = ("meta", "data", "videos", "images")
 VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -107,15 +109,9 @@ def load_index(folder: Path) -> Index:
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
-            groups = [file.metadata.row_group(each) for each in range(file.num_row_groups)]
+            values, expanded_bytes = declared_size(file.metadata)
             # Runs of one value take no bytes until they are read.
-            values = sum(
-                group.column(each).num_values
-                for group in groups
-                for each in range(group.num_columns)
-            )
-            expanded = 8 * values + sum(group.total_byte_size for group in groups)
-            Allowance(path.stat().st_size).spend_bytes(expanded)
+            Allowance(path.stat().st_size).spend_bytes(BYTES_PER_VALUE * values + expanded_bytes)
             yield file
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DamageError(
@@ -159,14 +155,18 @@ def _entries(listing: Path, info: Info) -> Iterator[Entry]:
 
 
 def _is_dataset(folder: Path, files: Sequence[Path]) -> bool:
-    if any(file.suffix == ".parquet" and file.is_relative_to(folder / "data") for file in files):
+    if any(_is_data(folder, file) for file in files):
         return True
     return b"codebase_version" in first_bytes(folder / INFO, LARGEST_METADATA)
 
 
+def _is_data(folder: Path, file: Path) -> bool:
+    return file.suffix == ".parquet" and file.is_relative_to(folder / "data")
+
+
 def _episodes(root: Path, folder: Path, files: Sequence[Path]) -> list[LogSource]:
     """A dataset of which no episode can be found is one source, so that it is refused by name."""
-    tables = [f for f in files if f.suffix == ".parquet" and f.is_relative_to(folder / "data")]
+    tables = [file for file in files if _is_data(folder, file)]
     videos = [file for file in files if file.suffix in VIDEO_SUFFIXES]
     found: list[tuple[Path, int, list[Path]]] = []
     with suppress(DamageError, OSError):

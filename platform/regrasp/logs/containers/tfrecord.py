@@ -8,8 +8,7 @@ from typing import Any
 
 import google_crc32c
 
-from regrasp.logs.bags.storage.compression import COPY_AGAIN
-from regrasp.logs.faults import DamageError
+from regrasp.logs.faults import COPY_AGAIN, DamageError
 from regrasp.logs.limits import MIB
 
 HEADER = struct.Struct("<QI")

@@ -71,7 +71,9 @@ def read_delimited(path: Path, is_header: HeaderTest, encoding: str = "utf-8") -
 def find_layout(path: Path, is_header: HeaderTest, encoding: str) -> Layout:
     """The layout that the first lines of a file show."""
     lines = _first_lines(path, encoding)
-    splits = {separator: _split(lines, separator) for separator in SEPARATOR_WEIGHTS}
+    text = "".join(lines)
+    present = [separator for separator in SEPARATOR_WEIGHTS if separator in text] or [","]
+    splits = {separator: _split(lines, separator) for separator in present}
     separator = max(splits, key=lambda each: SEPARATOR_WEIGHTS[each] * _agreement(splits[each]))
     rows = splits[separator]
     index = find_header(rows, is_header)

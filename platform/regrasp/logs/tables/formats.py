@@ -101,3 +101,4 @@ TABLE_FORMATS = (
     Format("xlsx", _found_with_csv, _read, _frames),
     Format("parquet", _found_with_csv, _read, _frames),
 )
+TABLE_FORMAT_NAMES = frozenset(each.name for each in TABLE_FORMATS)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS
 from regrasp.logs.tables.sheet import Column
-
-LONGEST_LIST = 4096
 
 ELEMENT = r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)"
 LIST = rf"(?i)^(\[\s*{ELEMENT}(,?\s+{ELEMENT}|,{ELEMENT})*\s*\]|\({ELEMENT}(, {ELEMENT})+\))$"
@@ -35,8 +34,8 @@ def parse_lists(column: Column) -> pa.Array | None:
 
 
 def list_slots(lists: pa.Array) -> Iterator[pa.Array]:
-    """A column for each position, null where a list is shorter. None if a list is too long."""
+    """A column for each position, null where a list is shorter. No column if one is too long."""
     length = pc.max(pc.list_value_length(lists)).as_py() or 0
-    for index in range(length if length <= LONGEST_LIST else 0):
+    for index in range(length if length <= MOST_ARRAY_COLUMNS else 0):
         padded = pc.list_slice(lists, index, index + 1, return_fixed_size_list=True)
         yield pc.list_element(padded, 0)

@@ -43,10 +43,11 @@ def widened(table: pa.Table) -> pa.Table:
             f"{MOST_COLUMNS:,} columns or {MOST_VALUES:,} values. Split it into files."
         )
     firsts = table.select([LOG_TIME, STAMP]).take(np.unique(row, return_index=True)[1])
+    rows_by_key = np.split(np.argsort(key, kind="stable"), np.bincount(key).cumsum()[:-1])
     columns = {}
-    for number, name in enumerate(names):
+    for name, own_rows in zip(names, rows_by_key, strict=True):
         source = np.full(len(firsts), -1)
-        source[row[key == number]] = np.flatnonzero(key == number)
+        source[row[own_rows]] = own_rows
         own = fields.take(pa.array(source, mask=source < 0))
         for field in own.column_names:
             is_plain = plain_word(field) == VALUE and name not in ("", LOG_TIME, STAMP)

@@ -39,11 +39,16 @@ def read_parquet(path: Path) -> Sheet:
     return Sheet(pa.table(columns), np.arange(len(table)) + 1, typed=True)
 
 
-def _refuse_if_huge(metadata: pq.FileMetaData) -> None:
+def declared_size(metadata: pq.FileMetaData) -> tuple[int, int]:
+    """How many values a file says that it holds, and their bytes once decompressed."""
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    values = sum(chunk.num_values for chunk in chunks)
-    if values > MOST_VALUES or sum(group.total_byte_size for group in groups) > MOST_EXPANDED_BYTES:
+    return sum(chunk.num_values for chunk in chunks), sum(group.total_byte_size for group in groups)
+
+
+def _refuse_if_huge(metadata: pq.FileMetaData) -> None:
+    values, expanded_bytes = declared_size(metadata)
+    if values > MOST_VALUES or expanded_bytes > MOST_EXPANDED_BYTES:
         raise _too_large()
 
 

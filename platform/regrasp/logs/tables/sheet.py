@@ -97,8 +97,12 @@ def find_header(rows: Sequence[Sequence[str]], is_header: HeaderTest) -> int:
         mostly_words = 2 * len(words) > len(rows[index])
         return is_header(words), mostly_words, widths[index] if mostly_words else 0
 
-    wide = [index for index, width in enumerate(widths) if 2 * width >= widest]
-    header = max(wide, key=merit)
+    merits = {}
+    for index in (index for index, width in enumerate(widths) if 2 * width >= widest):
+        merits[index] = merit(index)
+        if merits[index] == (True, True, widest):
+            break  # No row can do better, and of equals the first wins.
+    header = max(merits, key=merits.__getitem__)
     if is_value(rows[header][0]):
         raise UnreadableLogError("has no row of column names. Add one above the data.")
     return header

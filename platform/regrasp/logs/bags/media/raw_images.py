@@ -51,16 +51,13 @@ def _rows(message: MediaMessage, height: int, dtype: str, channels: int) -> NDAr
     width, data = message.number("width"), message.data()
     stored = np.dtype((">" if message.number("is_bigendian") else "<") + dtype)
     pixel = stored.itemsize * channels
+    row_bytes = width * pixel
     # Some drivers leave the step at 0, or give it in pixels.
     step = message.number("step")
-    if step < width * pixel and len(data) == height * width * pixel:
-        step = width * pixel
-    if (
-        not width
-        or not height
-        or step < width * pixel
-        or (height - 1) * step + width * pixel > len(data)
-    ):
+    if step < row_bytes and len(data) == height * row_bytes:
+        step = row_bytes
+    is_whole = step >= row_bytes and (height - 1) * step + row_bytes <= len(data)
+    if not (width and height and is_whole):
         raise UndecodableError(f"{len(data):,} bytes are no image of {width} x {height} pixels")
     strides = (step, pixel, stored.itemsize)
     pixels: NDArray[Any] = np.ndarray((height, width, channels), stored, data, strides=strides)

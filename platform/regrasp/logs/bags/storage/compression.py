@@ -12,7 +12,7 @@ import lz4.frame
 import pyarrow as pa
 
 from regrasp.logs.bags.buffers import Bytes
-from regrasp.logs.faults import DamageError
+from regrasp.logs.faults import COPY_AGAIN, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
 
 if sys.version_info >= (3, 14):
@@ -21,7 +21,6 @@ else:
     from backports import zstd
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-COPY_AGAIN = "Copy it from the robot again."
 SECTOR = 512
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes
-from regrasp.logs.bags.storage.compression import COPY_AGAIN
-from regrasp.logs.faults import DamageError
+from regrasp.logs.faults import COPY_AGAIN, DamageError
 from regrasp.logs.limits import MIB, Allowance
 
 BLOCK_BYTES = MIB // 2

@@ -12,9 +12,9 @@ from zlib_ng.zlib_ng import crc32
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes, gather
 from regrasp.logs.bags.messages import Block, Span, Topic
-from regrasp.logs.bags.storage.compression import COPY_AGAIN, Content, decompress, open_content
+from regrasp.logs.bags.storage.compression import Content, decompress, open_content
 from regrasp.logs.bags.storage.framing import Framing, Records
-from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.faults import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -107,7 +107,7 @@ class _Scan:
         if len(body) < size:
             if op == Op.CHUNK:
                 self._salvage(body)
-            raise CutOffError("ends in the middle of a record")
+            raise CutOffError(MID_RECORD)
         return prefix, body
 
     def _take(self, prefix: bytes, body: bytes) -> None:

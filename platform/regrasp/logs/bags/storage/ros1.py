@@ -14,9 +14,9 @@ import numpy as np
 from regrasp.arrays import Int64Array
 from regrasp.logs.bags.buffers import Bytes, gather
 from regrasp.logs.bags.messages import Block, Span, Topic
-from regrasp.logs.bags.storage.compression import COPY_AGAIN, Content, decompress, open_content
+from regrasp.logs.bags.storage.compression import Content, decompress, open_content
 from regrasp.logs.bags.storage.framing import Framing, Records
-from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.faults import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
 from regrasp.units import NS_PER_S
 
@@ -136,7 +136,7 @@ class _Scan:
     def _read(self, size: int) -> bytes:
         data = self._content.read(size)
         if len(data) < size:
-            raise CutOffError("ends in the middle of a record")
+            raise CutOffError(MID_RECORD)
         return data
 
     def _take(self, head: bytes, fields: _Fields) -> None:
@@ -172,7 +172,7 @@ class _Scan:
         records = decompress(codec, data, self._allowance, size)
         if len(data) < stored:
             self._records.add_whole(records)
-            raise CutOffError("ends in the middle of a record")
+            raise CutOffError(MID_RECORD)
         if len(records) != size:
             raise DamageError(f"holds a chunk of another size than it declares. {COPY_AGAIN}")
         self._records.add(records)
@@ -240,7 +240,7 @@ def _times_ns(data: Bytes, offsets: Int64Array) -> Int64Array:
 
 def _length(prefix: bytes) -> int:
     if len(prefix) < LENGTH.size:
-        raise CutOffError("ends in the middle of a record")
+        raise CutOffError(MID_RECORD)
     (size,) = LENGTH.unpack(prefix)
     if size > LARGEST_RECORD:
         raise CutOffError(oversize(size))

@@ -12,14 +12,9 @@ import numpy as np
 
 from regrasp.logs.bags.buffers import edges_of
 from regrasp.logs.bags.messages import Block, Span, Topic
-from regrasp.logs.bags.storage.compression import (
-    COPY_AGAIN,
-    ZSTD_MAGIC,
-    ZstdFile,
-    first_bytes,
-)
+from regrasp.logs.bags.storage.compression import ZSTD_MAGIC, ZstdFile, first_bytes
 from regrasp.logs.bags.storage.framing import BLOCK_BYTES
-from regrasp.logs.faults import CutOffError, DamageError
+from regrasp.logs.faults import COPY_AGAIN, CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
 from regrasp.places import is_remote
 
