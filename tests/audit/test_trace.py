@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,7 +35,22 @@ ROW = st.fixed_dictionaries(
 @given(st.lists(ROW, max_size=4))
 def test_rows_written_by_column_are_read_back_by_the_standard_library(rows):
     written = json_rows.one_list(json_rows.objects(pa.Table.from_pylist(rows, SCHEMA)))
-    assert json.loads(written) == rows
+    assert json.loads(b"".join(written)) == rows
+
+
+def test_rows_are_listed_by_owner_without_importing_pandas(tmp_path):
+    pq.write_table(pa.table({"owner": [0, 2, 2], "text": ["a", '"', None]}), tmp_path / "rows")
+    script = """
+import sys
+import pyarrow.parquet as pq
+from regrasp.audit.json_rows import lists_by_owner, objects, one_list
+rows = pq.ParquetFile("rows").read()
+lists = lists_by_owner(objects(rows.select(["text"])), rows["owner"].combine_chunks(), 4)
+print(b"".join(one_list(lists)).decode())
+assert "pandas" not in sys.modules
+"""
+    written = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert json.loads(written) == [[{"text": "a"}], [], [{"text": '"'}, {"text": None}], []]
 
 
 def test_a_log_is_found_by_any_of_its_files_its_name_or_its_hash(history):

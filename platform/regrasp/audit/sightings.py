@@ -11,7 +11,6 @@ from regrasp.errors import UnreadableLogError
 from regrasp.home import Home
 from regrasp.lake.release import Release
 from regrasp.lake.rows import among
-from regrasp.logs.reader import find_logs, identify
 from regrasp.places import place
 from regrasp.profile.load import load_profile
 
@@ -43,6 +42,8 @@ def seen_in(releases: Iterable[Release]) -> pa.Table:
 
 def ids_by_content(home: Home, log: str) -> set[str]:
     """The ids of the recordings at a path, as each of the home's profiles would read them."""
+    from regrasp.logs.reader import find_logs, identify
+
     ids: set[str] = set()
     if not place(log).exists():
         return ids

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_json
@@ -63,11 +62,11 @@ class ModelTrace:
         episodes, logs = self.episodes(), self.release.part("logs")
         labels = {"labels": _labels_of(episodes["id"], self.release.part("labels"))}
         lineage = {"applied": logs["lineage"].combine_chunks().cast(json_rows.TEXT)}
-        return b'%s,"episodes":%s,"logs":%s}' % (
-            to_json(head).removesuffix(b"}"),
-            json_rows.one_list(json_rows.objects(episodes, labels)),
-            json_rows.one_list(json_rows.objects(_renamed(logs, LOG_COLUMNS), lineage)),
-        )
+        pieces = [to_json(head).removesuffix(b"}"), b',"episodes":']
+        pieces += json_rows.one_list(json_rows.objects(episodes, labels))
+        pieces.append(b',"logs":')
+        pieces += json_rows.one_list(json_rows.objects(_renamed(logs, LOG_COLUMNS), lineage))
+        return b"".join([*pieces, b"}"])
 
 
 @dataclass(frozen=True)
@@ -120,10 +119,10 @@ def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -
 
 def _labels_of(episode_ids: pa.ChunkedArray, labels: pa.Table) -> pa.Array:
     """A JSON list of labels for each episode."""
-    owners = pc.index_in(labels["episode_id"], episode_ids).to_numpy()
-    order = np.argsort(owners, kind="stable")
-    offsets = np.searchsorted(owners[order], np.arange(len(episode_ids) + 1))
-    return json_rows.lists(json_rows.objects(labels.select(LABEL_COLUMNS).take(order)), offsets)
+    owners = pc.index_in(labels["episode_id"], episode_ids).combine_chunks()
+    order = pc.sort_indices(owners)
+    written = json_rows.objects(labels.select(LABEL_COLUMNS).take(order))
+    return json_rows.lists_by_owner(written, owners.take(order).drop_null(), len(episode_ids))
 
 
 def _renamed(table: pa.Table, names: dict[str, str]) -> pa.Table:
