@@ -1,7 +1,7 @@
 """Tell the ground from what stands on it, and one thing from the next."""
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
@@ -29,7 +29,8 @@ def ground_of(view: View) -> Float64Array | None:
     a, b, c = sample[: 3 * GUESSES].reshape(3, GUESSES, 3)
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-12)
-    is_near = np.abs(sample @ normals.T - np.vecdot(a, normals)) < _slack_m(view, sample)[:, None]
+    slack_m = _slack_m(view, sample)
+    is_near = np.abs(sample @ normals.T - np.vecdot(a, normals)) < slack_m[:, None]
     is_near &= np.abs(normals[:, 2]) > LEAST_UPRIGHT if view.sensor.is_placed else normals.any(1)
     level = sample[is_near[:, is_near.sum(axis=0).argmax()]]
     if len(level) < LEAST_GROUND_SHARE * SAMPLE_POINTS:
@@ -37,7 +38,7 @@ def ground_of(view: View) -> Float64Array | None:
     middle = level.mean(axis=0)
     normal = np.linalg.eigh(np.cov(level.T)).eigenvectors[:, 0]
     # A surface stands out from what lies just beside it. A slice through an object does not.
-    slacks_off = np.abs((sample - middle) @ normal) / _slack_m(view, sample)
+    slacks_off = np.abs((sample - middle) @ normal) / slack_m
     if np.count_nonzero((slacks_off > 1) & (slacks_off < 3)) > MOST_BESIDE * len(level):
         return None
     normal *= np.copysign(1, normal @ (view.origin - middle))
@@ -59,7 +60,8 @@ def clusters_of(view: View, points: Float64Array) -> list[Float64Array]:
     reach = NEIGHBOUR_SPACINGS * view.spacing * np.linalg.norm(points - view.origin, axis=1)
     distances, neighbours = KDTree(points).query(points, min(NEIGHBOURS, len(points)))
     rows, ranks = np.nonzero(distances < reach.clip(min=NEIGHBOUR_M)[:, None])
-    links = coo_array((np.ones(len(rows)), (rows, neighbours[rows, ranks])), (len(points),) * 2)
+    firsts = rows.searchsorted(np.arange(len(points) + 1))
+    links = csr_array((np.ones(len(rows)), neighbours[rows, ranks], firsts), (len(points),) * 2)
     _, owners = connected_components(links, directed=False)
     large = np.flatnonzero(np.bincount(owners) >= FEWEST_POINTS)
     return [points[owners == each] for each in large]

@@ -11,6 +11,7 @@ from regrasp.records import Label, Log
 from regrasp.roles import Role, words_of
 from regrasp.series import (
     Series,
+    Span,
     rate_of,
     resample,
     runs,
@@ -49,6 +50,17 @@ class Foot:
     def is_down(self) -> BoolArray:
         is_loaded = self.load > LOADED_SHARE * np.percentile(self.load, 90)
         return smooth(self.time_ns, is_loaded.astype(np.float64), BOUNCE_S) > 0.5
+
+    @cached_property
+    def _stances_ns(self) -> Int64Array:
+        return np.array(spans_of(self.time_ns, self.is_down), np.int64).reshape(-1, 2)
+
+    def stance_lengths_ns(self, span: Span) -> list[int]:
+        """Of the stances that are seen to begin and to end within a span."""
+        starts_ns, ends_ns = self._stances_ns.T
+        is_whole = starts_ns > max(span[0], self.time_ns[0])
+        is_whole &= ends_ns < min(span[1], self.time_ns[-1])
+        return list((ends_ns - starts_ns)[is_whole].tolist())
 
     def down_at(self, time_ns: Int64Array) -> BoolArray:
         return resample(self.time_ns, self.is_down.astype(np.float64), time_ns) > 0.5

@@ -1,15 +1,16 @@
 """When a sensor cannot be believed: glare, and surfaces that only one of two sensors sees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from regrasp.arrays import Float64Array
 from regrasp.records import Label
 from regrasp.roles import Role
 from regrasp.series import runs, spans_of
 from regrasp.spatial.geometry import within
 from regrasp.spatial.scene import Scene
-from regrasp.spatial.views import Frames, Sensor, View
+from regrasp.spatial.views import Frames, Sensor, View, nearest_rows
 
 WHITE, WHITE_SHARE = 0.97, 0.25
 APART_M, APART_SHARE = 0.25, 0.1
@@ -51,11 +52,15 @@ class Laser:
         lasers = (cls(scene, name) for name in names if len(log.streams[name]))
         return [laser for laser in lasers if laser.step and len(laser.angles)]
 
-    def disagrees(self, view: View) -> bool:
+    def facing(self, sensor: Sensor) -> Callable[[View], bool]:
+        """Tells whether the scan nearest in time disagrees with one of a sensor's views."""
+        scans_ns = self._scene.times[self.stream]
+        rows = nearest_rows(scans_ns, sensor.time_ns)
+        poses = self._scene.poses(self._scene.frame_of(self.stream), scans_ns[rows])
+        return lambda view: self._disagrees(view, rows[view.place], poses[view.place])
+
+    def _disagrees(self, view: View, row: int, pose: Float64Array) -> bool:
         """Whether, over several beams, depth and the laser put the first surface far apart."""
-        times_ns = self._scene.times[self.stream]
-        row = int(np.abs(times_ns - view.time_ns).argmin())
-        pose = self._scene.poses(self._scene.frame_of(self.stream), times_ns[row : row + 1])[0]
         if np.isnan(pose).any():
             return False
         x, y, z = within(pose, view.points).T

@@ -23,6 +23,7 @@ LOWEST_M, LOW_M = 0.015, 0.15
 FEWEST_SIGHTINGS = 2
 CONFIDENCE = 0.7
 UNKNOWN = "object"
+LAST_SEEN = np.dtype([("time_ns", np.int64), ("centre", np.float64, 3), ("radius_m", np.float64)])
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Tracker:
     largest_m: float
     tracks: list[list[Sighting]] = field(default_factory=list)
     _ground: Float64Array | None = None
+    _last: np.ndarray = field(default_factory=lambda: np.zeros(0, LAST_SEEN))
+    """A row for each track. A robot that travels gathers thousands."""
+    _tracks_named: dict[str, set[int]] = field(default_factory=dict)
 
     def see(self, view: View, ground: Float64Array | None) -> None:
         """Where a view shows no ground, the last that was seen stands."""
@@ -63,9 +67,9 @@ class Tracker:
 
     def _sight(self, view: View, points: Float64Array) -> Sighting:
         ground = np.eye(4) if self._ground is None else self._ground
-        low, high = np.sort(within(ground, points)[:, 2])[[0, -1]]
-        box, stands = Box.around(points, ground), low < max(STANDING_M, high / 2)
-        if stands := stands and self._ground is not None:
+        heights = within(ground, points)[:, 2]
+        box, low, high = Box.around(points, ground), heights.min(), heights.max()
+        if stands := self._ground is not None and low < max(STANDING_M, high / 2):
             lowered = box.pose.copy()
             lowered[:3, 3] -= ground[:3, 2] * low / 2
             box = Box(lowered, np.array([*box.size[:2], high]))
@@ -83,15 +87,32 @@ class Tracker:
         return Sighting(*about, Box(pose @ own.pose, own.size), top_m, name, pose)
 
     def _assign(self, sightings: Sequence[Sighting]) -> None:
-        costs = np.array([[_cost(each, new) for each in self.tracks] for new in sightings])
+        costs = np.array([self._costs(each) for each in sightings])
         costs = costs.reshape(len(sightings), len(self.tracks))
         pairs = zip(*linear_sum_assignment(costs.clip(max=1)), strict=True)
         owners = {new: track for new, track in pairs if costs[new, track] < 1}
         for new, sighting in enumerate(sightings):
-            if new in owners:
-                self.tracks[owners[new]].append(sighting)
-            else:
-                self.tracks.append([sighting])
+            track = owners.get(new, len(self.tracks))
+            if track == len(self.tracks):
+                self.tracks.append([])
+                self._last = np.append(self._last, np.zeros(1, LAST_SEEN))
+            self.tracks[track].append(sighting)
+            self._last[track] = sighting.time_ns, sighting.box.centre, sighting.box.size.max() / 2
+            if sighting.name != UNKNOWN:
+                self._tracks_named.setdefault(sighting.name, set()).add(track)
+
+    def _costs(self, new: Sighting) -> Float64Array:
+        """The distance to each track, against how far its object can have gone."""
+        last = self._last
+        elapsed_s = (new.time_ns - last["time_ns"]) / NS_PER_S
+        # Less of it may show than before, which moves its centre too.
+        reach_m = np.minimum(FASTEST_M_S * elapsed_s, LONGEST_JUMP_M) + last["radius_m"]
+        costs = np.linalg.norm(new.box.centre - last["centre"], axis=1) / reach_m.clip(min=1e-9)
+        # A known object would rather keep its number than take that of a piece seen past a finger.
+        for track in self._tracks_named.get(new.name, ()):
+            if costs[track] < 1:
+                costs[track] -= 1
+        return np.asarray(costs)
 
 
 def low_obstacles(tracker: Tracker) -> Iterator[Label]:
@@ -101,14 +122,3 @@ def low_obstacles(tracker: Tracker) -> Iterator[Label]:
         if 2 * len(heights_m) > len(track) and LOWEST_M < (top_m := np.median(heights_m)) < LOW_M:
             span = track[0].log_time_ns, track[-1].log_time_ns
             yield Label("low_obstacle_m", f"{top_m:.2f}", *span, confidence=CONFIDENCE)
-
-
-def _cost(track: Sequence[Sighting], new: Sighting) -> float:
-    """The distance, against how far the object can have gone. Less of it may show than before."""
-    last = track[-1]
-    is_same_kind = new.name != UNKNOWN and any(each.name == new.name for each in track)
-    elapsed_s = (new.time_ns - last.time_ns) / NS_PER_S
-    reach_m = min(FASTEST_M_S * elapsed_s, LONGEST_JUMP_M) + last.box.size.max() / 2
-    cost = float(np.linalg.norm(new.box.centre - last.box.centre) / max(reach_m, 1e-9))
-    # A known object would rather keep its number than take that of a piece seen past a finger.
-    return cost - 1 if is_same_kind and cost < 1 else cost

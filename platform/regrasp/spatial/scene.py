@@ -66,9 +66,8 @@ class Scene:
             return self.settings.frame
         if self.links:
             return tf.root_of(self.links[0]) if self.links[0] in tf.frames else self.links[0]
-        return max(
-            roots := Counter(map(tf.root_of, tf.frames)), key=roots.__getitem__, default=None
-        )
+        roots = Counter(map(tf.root_of, tf.frames))
+        return max(roots, key=roots.__getitem__, default=None)
 
     @cached_property
     def is_mobile(self) -> bool:

@@ -24,6 +24,7 @@ from regrasp.spatial.views import Frames, Sensor, View, views_of
 from regrasp.units import NS_PER_S
 
 SAME_TIME_NS = NS_PER_S // 20
+GLASS_CONFIDENCE = 0.5
 
 
 @dataclass
@@ -47,16 +48,18 @@ class Sight:
             self.sheets.missing.append(f"{sensor.stream} lacks calibration or tf, and is not used.")
             return tracker
         is_doubted = np.zeros(len(sensor.rows), bool)
+        doubters = [laser.facing(sensor) for laser in self._lasers]
         for view in views_of(sensor, read):
             ground = ground_of(view)
             tracker.see(view, ground)
             self._lift(view, ground)
-            is_doubted[view.place] = any(laser.disagrees(view) for laser in self._lasers)
+            is_doubted[view.place] = any(disagrees(view) for disagrees in doubters)
             for camera, place in self._images_at(view.time_ns):
                 self._draw_skeleton(camera, place, view)
         for start_ns, end_ns in spans_of(sensor.log_time_ns, is_doubted):
             if end_ns > start_ns:
-                doubt = Label("suspected_glass", sensor.stream, start_ns, end_ns, confidence=0.5)
+                span = start_ns, end_ns
+                doubt = Label("suspected_glass", sensor.stream, *span, confidence=GLASS_CONFIDENCE)
                 self.sheets.labels.append(doubt)
         if self.scene.is_mobile:
             self.sheets.labels += low_obstacles(tracker)

@@ -119,6 +119,15 @@ class View:
         return int(self.sensor.time_ns[self.place])
 
 
+def nearest_rows(time_ns: Int64Array, wanted_ns: Int64Array) -> Int64Array:
+    """The first row that is nearest each wanted time. Corrected times need not be in order."""
+    ordered_ns, rows = np.unique(time_ns, return_index=True)
+    after = ordered_ns.searchsorted(wanted_ns).clip(max=len(rows) - 1)
+    before = (after - 1).clip(min=0)
+    is_before = wanted_ns - ordered_ns[before] <= ordered_ns[after] - wanted_ns
+    return np.asarray(rows[np.where(is_before, before, after)])
+
+
 def sensors_of(scene: Scene, *roles: Role) -> list[Sensor]:
     log = scene.log
     held = (name for name, role in log.roles.items() if role in roles and len(log.streams[name]))
