@@ -42,8 +42,7 @@ class CustomRule:
 
     def apply(self, log: Log, episodes: Sequence[Span]) -> Iterator[Label]:
         for label in self.function(log, list(episodes)) or ():
-            times = (label.start_ns, label.end_ns) if isinstance(label, Label) else (0.5,)
-            if not all(each is None or isinstance(each, Integral) for each in times):
+            if not _is_label(label):
                 raise RegraspError(
                     f"The rule {self.version} gave {label!r}. It must give regrasp.Label, with "
                     "times in whole nanoseconds."
@@ -51,3 +50,11 @@ class CustomRule:
             end_ns = label.start_ns if label.end_ns is None else label.end_ns
             stated = replace(label, value=str(label.value), end_ns=end_ns)
             yield replace(stated, source="rule", version=self.version)
+
+
+def _is_label(given: object) -> bool:
+    if not isinstance(given, Label):
+        return False
+    return all(
+        each is None or isinstance(each, Integral) for each in (given.start_ns, given.end_ns)
+    )

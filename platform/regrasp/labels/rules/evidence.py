@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regrasp.arrays import Float64Array
 from regrasp.labels.rules.touch import first_slide_ns, loaded_spans, taxel_arrays
 from regrasp.profile.schema import Profile
 from regrasp.records import Log
@@ -72,9 +73,8 @@ class Evidence:
     def forces(self) -> list[Series]:
         """By how much the force on each wrist differs from that at the start of the log."""
         found = []
-        for sensor in select(self.log, Role.WRENCH, FORCE_WORDS, without={"torque"}):
-            at_start = sensor.values[sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)]
-            change = np.linalg.norm(sensor.values - np.median(at_start, axis=0), axis=1)
+        for sensor in self._wrists:
+            change = np.linalg.norm(sensor.values - _at_start(sensor), axis=1)
             found.append(Series(sensor.time_ns, change[:, None], ("force",)))
         return found
 
@@ -126,6 +126,11 @@ class Evidence:
         return select(self.log, Role.TACTILE)
 
     @cached_property
+    def pads(self) -> list[Series]:
+        """Each array of taxels, less its rest."""
+        return [pad for sensor in self.tactile for pad in taxel_arrays(sensor)]
+
+    @cached_property
     def touches(self) -> list[Span]:
         """When any tactile sensor is loaded."""
         spans = []
@@ -137,10 +142,9 @@ class Evidence:
     def pushes(self) -> list[Span]:
         """When the force on a wrist differs from that at the start of the log."""
         spans = []
-        for sensor in select(self.log, Role.WRENCH, FORCE_WORDS, without={"torque"}):
-            at_start = sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)
+        for sensor in self._wrists:
             force = smooth(sensor.time_ns, sensor.values, SMOOTHING_S)
-            change = np.linalg.norm(force - np.median(sensor.values[at_start], axis=0), axis=1)
+            change = np.linalg.norm(force - _at_start(sensor), axis=1)
             clear = change > INERTIAL_SHARE * change.max()
             for start_ns, end_ns in loaded_spans(sensor.time_ns, change, self.settings):
                 first, last = sensor.time_ns.searchsorted([start_ns, end_ns])
@@ -154,9 +158,8 @@ class Evidence:
         if not self.touches:
             return []
         first_ns = min(int(sensor.time_ns[0]) for sensor in self.tactile)
-        pads = [pad for sensor in self.tactile for pad in taxel_arrays(sensor)]
         return [
-            self._grasp((start_ns, end_ns), pads)
+            self._grasp((start_ns, end_ns))
             for start_ns, end_ns in self.touches
             if start_ns > first_ns and end_ns - start_ns >= to_ns(SHORTEST_GRASP_S)
         ]
@@ -170,6 +173,10 @@ class Evidence:
         away = runs(np.abs(travel - travel[0]) > 0.5)
         return [(int(time_ns[first]), int(time_ns[last])) for first, last in away]
 
+    @cached_property
+    def _wrists(self) -> list[Series]:
+        return select(self.log, Role.WRENCH, FORCE_WORDS, without={"torque"})
+
     def _path(self, frame: str | None) -> Series | None:
         if frame is None:
             return None
@@ -180,8 +187,8 @@ class Evidence:
         values = np.column_stack([poses[is_known, :3, 3], tilt_of(poses[is_known])])
         return Series(time_ns[is_known], values, ("x", "y", "z", "tilt_deg"))
 
-    def _grasp(self, contact: Span, pads: list[Series]) -> Grasp:
-        slides_ns = [first_slide_ns(pad, contact, self.settings) for pad in pads]
+    def _grasp(self, contact: Span) -> Grasp:
+        slides_ns = [first_slide_ns(pad, contact, self.settings) for pad in self.pads]
         slide_ns = min((time_ns for time_ns in slides_ns if time_ns is not None), default=None)
         last_ns = max(int(sensor.time_ns[-1]) for sensor in self.tactile)
         if contact[1] + to_ns(GRIPPER_TRAVEL_S) > last_ns:
@@ -221,3 +228,8 @@ class Evidence:
                 if (top := np.percentile(speed, TOP_SPEED_PERCENTILE)) > 0:
                     return Series(found.time_ns, speed[:, None] / top, ("speed",))
         return None
+
+
+def _at_start(sensor: Series) -> Float64Array:
+    is_early = sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)
+    return np.asarray(np.median(sensor.values[is_early], axis=0))

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.labels.rules.evidence import Evidence
-from regrasp.labels.rules.touch import taxel_arrays
 from regrasp.records import Label
 from regrasp.roles import words_of
-from regrasp.series import Span, during, overlaps
+from regrasp.series import Span, overlaps
 
 BY_TOUCH = 0.9
 BY_FORCE = 0.5
@@ -67,9 +66,10 @@ def verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
 def _describe(evidence: Evidence, grasp: Span) -> Iterator[Label]:
     """The taxel that bore most, the kind of grip, and how far the object was carried."""
     loads: dict[str, float] = {}
-    for pad in (pad for sensor in evidence.tactile for pad in taxel_arrays(sensor)):
-        if (rows := during(pad.time_ns, [grasp])).any():
-            loads |= zip(pad.channels, pad.values[rows].mean(axis=0).tolist(), strict=True)
+    for pad in evidence.pads:
+        first, stop = pad.time_ns.searchsorted([grasp[0], grasp[1] + 1])
+        if first < stop:
+            loads |= zip(pad.channels, pad.values[first:stop].mean(axis=0).tolist(), strict=True)
     if loads:
         yield Label("contact_place", max(loads, key=loads.__getitem__), *grasp, confidence=BY_TOUCH)
         enclosing = sum(load for name, load in loads.items() if words_of(name) & ENCLOSING_WORDS)

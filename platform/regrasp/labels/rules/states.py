@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from regrasp.labels.rules.evidence import Evidence, Trouble
 from regrasp.profile.spelling import plain_word
-from regrasp.records import Label
+from regrasp.records import LOG_TIME, Label
 from regrasp.roles import Role, words_of
 from regrasp.series import stretches
 
@@ -56,4 +56,4 @@ def _columns(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]
                 name = f"{stream} {column.name}"
                 if pa.types.is_string(column.type) or _stop_in(name):
                     known = table.filter(table[column.name].is_valid())
-                    yield name, known["log_time_ns"].to_numpy(), known[column.name].to_numpy()
+                    yield name, known[LOG_TIME].to_numpy(), known[column.name].to_numpy()

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 
 from regrasp.labels.rules import grasping, limits
 from regrasp.labels.rules.evidence import Evidence, Trouble
+from regrasp.labels.rules.responses import Responses
 from regrasp.labels.rules.troubles import troubles
 from regrasp.records import Label
-from regrasp.series import Span, overlaps, spans_of, to_ns
+from regrasp.series import Span, overlaps, to_ns
 
 ENDING_S = 0.15
 AT_REST, UPRIGHT_DEG = 0.15, 6.0
-RESPONSE_S, PAUSE_S = 1.5, 0.5
-HARDER = 1.4
 CONFIDENCE, GUESS = 0.7, 0.4
 
 # Every episode of a log asks for these.
@@ -25,6 +23,7 @@ _violations = lru_cache(maxsize=1)(lambda evidence: list(limits.violations(evide
 
 def failure(evidence: Evidence) -> Iterator[Label]:
     """An episode's first sign of trouble. What follows it usually comes of it."""
+    responses = Responses(evidence)
     for episode in evidence.episodes:
         if not (within := _within(evidence, episode)):
             continue
@@ -36,7 +35,7 @@ def failure(evidence: Evidence) -> Iterator[Label]:
         severity = {"success": "minor", "failure": "major"}.get(ending or "")
         if severity := "critical" if _is_unsafe(evidence, episode) else severity:
             yield Label("severity", severity, *episode, confidence=GUESS)
-        if response := _response(evidence, first.onset_ns, episode[1]):
+        if response := responses.first(first.onset_ns, episode[1]):
             name, (start_ns, end_ns) = response
             yield Label("recovery", name, start_ns, end_ns, confidence=GUESS)
             if ending:
@@ -80,28 +79,3 @@ def _verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
     if speed and evidence.forces:
         return "failure" if is_cut_short else "success", GUESS
     return None
-
-
-def _response(evidence: Evidence, onset_ns: int, end_ns: int) -> tuple[str, Span] | None:
-    """The first thing that the robot did otherwise, soon after an onset."""
-    seen: list[tuple[str, Span]] = []
-    cycles = evidence.gripper_cycles
-    for (_, opened_ns), (closed_ns, _) in pairwise(cycles):
-        seen.append(("regrasp", (opened_ns, closed_ns)))
-    for pad in evidence.tactile:
-        load = pad.values.sum(axis=1)
-        held = np.median(load[np.abs(pad.time_ns - onset_ns).argsort()[:5]])
-        if held > load.min() + np.ptp(load) / 10:
-            seen += [
-                ("grip_harder", each)
-                for each in spans_of(pad.time_ns, load > HARDER * held, PAUSE_S)
-            ]
-    if drive := evidence.drive:
-        seen += [("reverse", each) for each in spans_of(drive.time_ns, drive.values[:, 0] < 0)]
-    if speed := evidence.speed:
-        rests = spans_of(speed.time_ns, speed.values[:, 0] < AT_REST / 3, PAUSE_S)
-        seen += [("stop", each) for each in rests if each[1] < end_ns - to_ns(PAUSE_S)]
-    for foot in evidence.feet if evidence.stands_until_ns else ():
-        seen += [("step", each) for each in spans_of(foot.time_ns, ~foot.is_down, ENDING_S / 2)]
-    soon = (each for each in seen if 0 < each[1][0] - onset_ns <= to_ns(RESPONSE_S))
-    return min(soon, key=lambda each: each[1], default=None)
