@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.words import NO_FAILURE, is_failure
 from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
@@ -48,8 +48,7 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
     standing = in_force(
         [each for each in labels if each.source != "review" or clip([each], start_ns, end_ns)]
     )
-    failures = [each for each in standing if each.kind == "failure" and each.value != NO_FAILURE]
-    if clip(failures, start_ns, end_ns):
+    if clip(list(filter(is_failure, standing)), start_ns, end_ns):
         nothing_failed = ("failure", NO_FAILURE, None)
         standing = [
             each for each in standing if (each.kind, each.value, each.start_ns) != nothing_failed

@@ -65,9 +65,14 @@ def assign_splits(
     return episodes, Assignments(grouping, splits)
 
 
+def day_of(time_ns: int) -> str:
+    """The date in UTC, as 2026-01-31."""
+    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
+
+
 def _choose_grouping(attempts: Sequence[Attempt]) -> Grouping:
     """The coarsest grouping that gives enough groups: scores on another day flatter least."""
-    days = {_day(each.start_ns) for each in attempts if each.start_ns >= WALL_CLOCK_NS}
+    days = {day_of(each.start_ns) for each in attempts if each.start_ns >= WALL_CLOCK_NS}
     if len(days) >= ENOUGH_GROUPS:
         return "day"
     return "log" if len({each.log_id for each in attempts}) >= ENOUGH_GROUPS else "time"
@@ -90,7 +95,7 @@ def _groups(attempts: Sequence[Attempt], grouping: Grouping) -> list[str]:
         elif grouping == "time":
             groups.append(f"{log}-block-{block}")
         elif grouping == "day" and each.start_ns >= WALL_CLOCK_NS:
-            groups.append(_day(each.start_ns))
+            groups.append(day_of(each.start_ns))
         else:
             groups.append(log)
     return groups
@@ -126,10 +131,6 @@ def _ensure_one(
     if spare and not present[needed]:
         choose = max if needed == "train" else min
         splits[choose(spare, key=sizes.__getitem__)] = needed
-
-
-def _day(time_ns: int) -> str:
-    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
 
 
 def _hash(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.spelling import plain_word
+from regrasp.records import Label
 
 NO_FAILURE = "none"
 KNOWN_KINDS = (
@@ -64,6 +65,11 @@ SPELLINGS = {
     ),
     "failure": _spellings(none=f"{GOOD} none no no_failure no_fault no_error false 0"),
 }
+
+
+def is_failure(label: Label) -> bool:
+    """`failure: none` says that there was none."""
+    return label.kind == "failure" and label.value != NO_FAILURE
 
 
 def standard_value(kind: str, value: str, settings: LabelSettings) -> str:

@@ -10,7 +10,7 @@ from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home
 from regrasp.labels.force import clip
 from regrasp.labels.splits import Assignments, Attempt, assign_splits
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.words import is_failure
 from regrasp.lake.files import DataFile
 from regrasp.lake.manifest import PARTS, Recipe
 from regrasp.lake.publish import publish
@@ -20,7 +20,7 @@ from regrasp.lake.selection import Selector
 from regrasp.lake.signals import channels_held
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Label, Split
-from regrasp.units import NS_PER_S
+from regrasp.series import Span, overlaps, to_ns
 
 LONGEST_TRIM_S = 1_000_000
 
@@ -103,24 +103,20 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
 def _merge(sources: Sequence[Release]) -> Iterator[_Candidate]:
     """No recorded second comes twice, and no group is in two splits: the first source decides."""
     splits: dict[str, Split] = {}
-    taken: defaultdict[str, list[Episode]] = defaultdict(list)
+    taken: defaultdict[str, list[Span]] = defaultdict(list)
     ids: set[str] = set()
     for source in sources:
         labels = labels_by_episode(source.part("labels"))
         episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
         for each in episodes:
-            overlaps = any(_overlap(each, other) for other in taken[each.log_id])
-            why_not = "An episode of an earlier source covers the same time." if overlaps else None
+            is_taken = overlaps((each.start_ns, each.end_ns), taken[each.log_id])
+            why_not = "An episode of an earlier source covers the same time." if is_taken else None
             split = splits.get(each.group, each.split)
             yield _Candidate(replace(each, split=split), labels[each.episode_id], why_not)
         for each in episodes:
             splits.setdefault(each.group, each.split)
-            taken[each.log_id].append(each)
+            taken[each.log_id].append((each.start_ns, each.end_ns))
             ids.add(each.episode_id)
-
-
-def _overlap(one: Episode, other: Episode) -> bool:
-    return one.start_ns <= other.end_ns and other.start_ns <= one.end_ns
 
 
 def _select(candidates: list[_Candidate], files: pa.Table, recipe: Recipe) -> list[_Candidate]:
@@ -142,14 +138,14 @@ def _select(candidates: list[_Candidate], files: pa.Table, recipe: Recipe) -> li
 
 def _trim(candidate: _Candidate, recipe: Recipe) -> _Candidate:
     whole = candidate.episode
-    start_ns = whole.start_ns + round(recipe.trim_start_s * NS_PER_S)
-    end_ns = whole.end_ns - round(recipe.trim_end_s * NS_PER_S)
+    start_ns = whole.start_ns + to_ns(recipe.trim_start_s)
+    end_ns = whole.end_ns - to_ns(recipe.trim_end_s)
     if (start_ns, end_ns) == (whole.start_ns, whole.end_ns):
         return candidate
     if start_ns >= end_ns:
         return replace(candidate, why_not="Trimming leaves nothing of it.")
     labels = clip(candidate.labels, start_ns, end_ns)
-    if _failures(candidate.labels) and not _failures(labels):
+    if any(map(is_failure, candidate.labels)) and not any(map(is_failure, labels)):
         return replace(
             candidate, why_not="Trimming cuts off its failure, which its labels describe."
         )
@@ -158,10 +154,6 @@ def _trim(candidate: _Candidate, recipe: Recipe) -> _Candidate:
         [attempt], {whole.log_id: whole.log}, SplitSettings(), Assignments()
     )
     return _Candidate(trimmed, labels)
-
-
-def _failures(labels: Sequence[Label]) -> list[Label]:
-    return [each for each in labels if each.kind == "failure" and each.value != NO_FAILURE]
 
 
 def _parts(

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime
+from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from regrasp.errors import UsageError, list_choices
+from regrasp.labels.splits import day_of
 from regrasp.labels.words import NO_FAILURE
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
-from regrasp.units import NS_PER_S
 
 RANGE = ".."
 
@@ -51,8 +51,7 @@ def _facts(episode: Episode, labels: Sequence[Label], profile: str) -> Mapping[s
     stated = defaultdict(set)
     for label in labels:
         stated[label.kind].add(label.value)
-    day = datetime.fromtimestamp(episode.start_ns // NS_PER_S, UTC).date().isoformat()
-    unless_stated = {"day": [day], "robot": [profile], "origin": ["real"]}
+    unless_stated = {"day": [day_of(episode.start_ns)], "robot": [profile], "origin": ["real"]}
     return {
         **unless_stated,
         **stated,

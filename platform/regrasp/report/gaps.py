@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import welch
 
+from regrasp.align.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.arrays import Float64Array
 from regrasp.errors import UsageError, list_choices
 from regrasp.lake.release import Release
@@ -20,7 +21,7 @@ FEWEST_SAMPLES = 32
 SAMPLES_PER_SPECTRUM = 256
 BANDS_HZ = 2.0 ** np.arange(-4, 11)
 """The middles of octaves."""
-SIGMA_PER_MEDIAN_CURVATURE = 1.4826 / math.sqrt(6)
+SIGMA_PER_MEDIAN_CURVATURE = SIGMA_PER_MEDIAN_DEVIATION / math.sqrt(6)
 WIDEST_GAP = 1000.0
 SHORTEST_LATENCY_S = 1e-4
 

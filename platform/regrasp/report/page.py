@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 
@@ -12,7 +11,8 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from regrasp.units import NS_PER_S
+from regrasp.labels.splits import day_of
+from regrasp.units import SECONDS_PER_HOUR
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 
@@ -41,7 +41,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        thousands="{:,}".format, counted=_counted, duration=_duration, day=_day, json=_json
+        thousands="{:,}".format, counted=_counted, duration=_duration, day=day_of, json=_json
     )
     return environment
 
@@ -51,14 +51,10 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _duration(seconds: float) -> str:
-    for unit, length_s in ("h", 3600), ("min", 60):
+    for unit, length_s in ("h", SECONDS_PER_HOUR), ("min", 60):
         if seconds >= length_s:
             return f"{seconds / length_s:,.1f} {unit}"
     return f"{seconds:.3g} s"
-
-
-def _day(time_ns: int) -> str:
-    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
 
 
 def _json(value: object) -> Markup:

@@ -55,7 +55,10 @@ def record(exhibit: Exhibit, out: Path | None) -> None:
     except ImportError:
         raise RegraspError('Viewing needs Rerun: pip install "regrasp[view]".') from None
     with rerun.RecordingStream("regrasp", recording_id=exhibit.episode.episode_id) as stream:
-        stream.save(out) if out else stream.spawn()
+        if out:
+            stream.save(out)
+        else:
+            stream.spawn()
         _Recorder(rerun, stream, exhibit).record()
 
 

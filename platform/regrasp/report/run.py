@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 from statistics import median
 from typing import get_args
 
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.words import is_failure
 from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
 from regrasp.quality.coverage import Coverage
 from regrasp.quality.dataset import Dataset, Located
@@ -142,8 +142,8 @@ def _gravity(finding: Finding) -> int:
 
 def _count_causes(dataset: Dataset, episodes: Sequence[Episode]) -> Counter[str]:
     labels = (dataset.labels[episode.episode_id] for episode in episodes)
-    causes = (dict.fromkeys(each.value for each in own if each.kind == "failure") for own in labels)
-    return Counter(cause for own in causes for cause in own if cause != NO_FAILURE)
+    causes = (dict.fromkeys(each.value for each in own if is_failure(each)) for own in labels)
+    return Counter(cause for own in causes for cause in own)
 
 
 def _streams(dataset: Dataset) -> Iterator[StreamSummary]:

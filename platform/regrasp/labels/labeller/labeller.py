@@ -12,7 +12,7 @@ from regrasp.labels.labeller.context import Moments, moments_of
 from regrasp.labels.labeller.learning import FOLDS, Calibration, grow
 from regrasp.labels.labeller.onsets import OnsetFinder
 from regrasp.labels.labeller.spans import Segmenter
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.words import is_failure
 from regrasp.records import Example, Label, Signals
 
 SPAN_KINDS = ("phase", "recovery")
@@ -103,7 +103,7 @@ def _whole(moments: Moments) -> Float32Array:
 
 
 def _failures(labels: Sequence[Label]) -> list[Label]:
-    return [each for each in labels if each.kind == "failure" and each.value != NO_FAILURE]
+    return list(filter(is_failure, labels))
 
 
 def _are_timed(moments: Moments, labels: Sequence[Label]) -> bool:
@@ -127,10 +127,8 @@ def _consistent(labels: Sequence[Label]) -> Iterator[Label]:
     for recovery in recoveries:
         yield replace(recovery, start_ns=max(recovery.start_ns or 0, min(onsets_ns)))
         if outcome:
-            value, end_ns = (
-                outcome.value if recovery is recoveries[-1] else "failure",
-                recovery.end_ns,
-            )
+            value = outcome.value if recovery is recoveries[-1] else "failure"
+            end_ns = recovery.end_ns
             yield replace(
                 outcome, kind="recovery_outcome", value=value, start_ns=end_ns, end_ns=end_ns
             )
