@@ -7,7 +7,11 @@ from deltalake import DeltaTable
 
 from benchmarks.fleet import alerts_of
 from benchmarks.fleet_robot import HEALTHY, Condition, cycle_log
+from regrasp.fleet.compare import compare
+from regrasp.fleet.cycles import Cycle
 from regrasp.fleet.warping import warp
+from regrasp.profile.fleet import FleetSettings
+from regrasp.records import Episode
 from tests.shell import answer
 
 
@@ -48,6 +52,21 @@ def test_a_growing_limp_names_the_leg():
     [alert] = alerts_of([Condition(asymmetry=min(0.1, n / 150)) for n in range(20)], seed=1)
     assert (alert.kind, alert.value) == ("limp", pytest.approx(0.1, abs=0.03))
     assert "right leg" in alert.message
+
+
+@pytest.mark.parametrize("share_worked", [0, 0.5, 1])
+def test_a_break_in_the_record_raises_no_alert_of_heat_and_hides_none(share_worked):
+    random, degrees, cycles = np.random.default_rng(0), 22.0, []
+    for minute in range(420):
+        is_recorded = not 60 <= minute < 360
+        load = random.uniform(0.8, 1.2) * (1 if is_recorded else share_worked)
+        degrees += (22 + 20 * load - degrees) * (1 - np.exp(-1 / 27))
+        span = minute * 60 * 10**9, (minute + 1) * 60 * 10**9
+        episode = Episode(str(minute), "", "", *span, "", "train")
+        measures = {("temperature", "j"): degrees + 8 * (minute == 370), ("heating", "j"): load}
+        cycles += [Cycle(episode, "arm", "", True, None, measures)] * is_recorded
+    [alert] = compare(cycles, FleetSettings()).alerts
+    assert (alert.episode_id, alert.value) == ("370", pytest.approx(8, abs=1))
 
 
 def test_warping_finds_the_steps_that_were_repeated():

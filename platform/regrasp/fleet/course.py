@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from regrasp.arrays import Float64Array, Int64Array
-from regrasp.fleet.cycles import Alert, Cycle, Findings, Motion, Trend, usual
+from regrasp.fleet.cycles import Alert, Comparison, Cycle, Motion, Trend, usual
 from regrasp.fleet.warping import warp
 from regrasp.profile.fleet import FleetSettings
 from regrasp.series import runs
@@ -30,7 +30,7 @@ class _Laid:
     late_s: Float64Array
 
 
-def compare_courses(cycles: Sequence[Cycle], settings: FleetSettings, found: Findings) -> None:
+def compare_courses(cycles: Sequence[Cycle], settings: FleetSettings, found: Comparison) -> None:
     """The reference is the early cycle of middling length, as the others bear it out."""
     motions = [each.motion for each in cycles if each.motion]
     early = slice(settings.reference_cycles)
@@ -81,7 +81,7 @@ def _late_steps(
     laid: Sequence[_Laid],
     reference: Motion,
     settings: FleetSettings,
-    found: Findings,
+    found: Comparison,
 ) -> None:
     """A step is late by as much as it lost on the one before it, or on the one before that."""
     if not (steps := _steps_of(reference)):
@@ -115,7 +115,11 @@ def _late_steps(
 
 
 def _deviations(
-    cycles: Sequence[Cycle], laid: Sequence[_Laid], reference: Motion, early: slice, found: Findings
+    cycles: Sequence[Cycle],
+    laid: Sequence[_Laid],
+    reference: Motion,
+    early: slice,
+    found: Comparison,
 ) -> None:
     """The distance from the reference over a tenth of the cycle, against the early cycles'."""
     window = max(1, round(WINDOW_SHARE * len(reference.values)))

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regrasp.align.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.arrays import Float64Array
 from regrasp.records import Episode
 
-SIGMAS_PER_MAD = 1.4826
+NEAR_SIGMAS = 4
 FEWEST_CYCLES = 5
 Key = tuple[str, str]
 """A measure, and the channel that it is of."""
@@ -65,8 +66,8 @@ class Trend:
 
 
 @dataclass
-class Findings:
-    """What the comparisons gather."""
+class Comparison:
+    """What comparing the cycles has shown so far."""
 
     alerts: list[Alert] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
@@ -75,12 +76,16 @@ class Findings:
 def usual(values: Float64Array) -> tuple[Float64Array, Float64Array]:
     """The median along the first axis, and a standard deviation that a few outliers do not move.
 
-    That is the plain one, of the values within four median deviations: the median deviation
-    alone scatters too much in a sample of thirty.
+    That is the plain one, of the values within four such deviations by the median's
+    estimate, which alone scatters too much in a sample of thirty.
     """
     centre = np.median(values, axis=0)
     deviations = np.abs(values - centre)
-    is_near = deviations <= 4 * SIGMAS_PER_MAD * np.median(deviations, axis=0)
-    return centre, np.sqrt(
-        (deviations**2 * is_near).sum(axis=0) / (is_near.sum(axis=0) - 1).clip(1)
-    )
+    is_near = deviations <= NEAR_SIGMAS * SIGMA_PER_MEDIAN_DEVIATION * np.median(deviations, axis=0)
+    squares, count = (deviations**2 * is_near).sum(axis=0), is_near.sum(axis=0)
+    return centre, np.sqrt(squares / (count - 1).clip(min=1))
+
+
+def noise_of(values: Float64Array) -> Float64Array:
+    """The standard deviation from one cycle to the next, to which a trend adds nothing."""
+    return np.asarray(usual(np.diff(values, axis=0))[1] / np.sqrt(2))

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from regrasp.align.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.arrays import Float64Array, Int64Array
-from regrasp.fleet.cycles import SIGMAS_PER_MAD, Key
+from regrasp.fleet.cycles import Key
 from regrasp.records import Log
 from regrasp.roles import ROLE_WORDS, Role, channel_role, words_of
 from regrasp.series import Series, Span, finite_series, rate_of, resample, smooth, to_ns
@@ -61,11 +62,9 @@ def coefficients(joints: Mapping[str, Joint]) -> Iterator[tuple[Key, float]]:
             yield from (((name, main.name), value) for name, value in _fit(joint, main.time_ns))
         if warmth := joint.get("temperature"):
             yield ("temperature", warmth.name), float(warmth.values.mean())
-            efforts = [
-                each["effort"]
-                for each in ([joint] if "effort" in joint else joints.values())
-                if "effort" in each
-            ]
+            # A temperature that belongs to no joint is explained by the efforts of all.
+            heating = [joint] if "effort" in joint else joints.values()
+            efforts = [each["effort"] for each in heating if "effort" in each]
             yield ("heating", warmth.name), float(sum(np.mean(each.values**2) for each in efforts))
 
 
@@ -81,10 +80,8 @@ def _fit(joint: Joint, time_ns: Int64Array) -> Iterator[tuple[str, float]]:
     speed = steady["speed"] if "speed" in steady else rate_of(time_ns, steady["position"], window_s)
     if "position" in raw:
         # The fourth difference has 70 times the variance of the noise, and little of the motion.
-        yield (
-            "jitter",
-            SIGMAS_PER_MAD * float(np.median(np.abs(np.diff(raw["position"], 4)))) / np.sqrt(70),
-        )
+        tremble = float(np.median(np.abs(np.diff(raw["position"], 4))))
+        yield "jitter", SIGMA_PER_MEDIAN_DEVIATION * tremble / np.sqrt(70)
     is_moving = np.abs(speed) > MOVING * np.percentile(np.abs(speed), 98)
     is_moving &= (time_ns > time_ns[0] + window_s * NS_PER_S) & (
         time_ns < time_ns[-1] - window_s * NS_PER_S
@@ -99,8 +96,8 @@ def _fit(joint: Joint, time_ns: Int64Array) -> Iterator[tuple[str, float]]:
         return float(np.std(design @ solution - wanted[is_moving])), solution.tolist()
 
     if "effort" in steady:
-        aside = steady.get("position", 0 * speed) - steady.get("position", 0 * speed).mean()
-        sag = (aside**power for power in (1, 2, 3))
+        position = steady.get("position", np.zeros_like(speed))
+        sag = ((position - position.mean()) ** power for power in (1, 2, 3))
         friction, _, gravity, inertia, *_ = fitted(steady["effort"], acceleration, *sag)[1]
         yield from {"friction": friction, "gravity": gravity, "inertia": inertia}.items()
     if {"command", "position"} <= steady.keys():

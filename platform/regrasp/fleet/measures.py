@@ -1,6 +1,6 @@
 """Reduce an episode to its motion and measures. This is the part that reads the signals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.signal import welch
@@ -9,8 +9,8 @@ from regrasp.fleet.cycles import Key, Motion
 from regrasp.fleet.joints import Joint, coefficients, joints_of
 from regrasp.records import Episode, Log
 from regrasp.roles import Role
-from regrasp.series import Series, Span, finite_series, resample, select, spans_of
-from regrasp.spatial.feet import feet_of
+from regrasp.series import Series, Span, finite_series, resample, select
+from regrasp.spatial.feet import Foot, feet_of
 from regrasp.spatial.scene import BASES
 from regrasp.spatial.views import Frames
 from regrasp.units import NS_PER_S
@@ -21,15 +21,15 @@ FEWEST_STANCES = 2
 UNCERTAINTY_WORDS = {"covariance", "orientation"}
 
 
-def measure(log: Log, episode: Episode, frames: Frames) -> tuple[Motion | None, dict[Key, float]]:
+def measure(
+    log: Log, episode: Episode, frames: Frames, feet: Sequence[Foot] | None = None
+) -> tuple[Motion | None, dict[Key, float]]:
+    """Finding the `feet` reads the whole log, so a caller with many episodes passes them in."""
     span = episode.start_ns, episode.end_ns
-    joints = joints_of(log, span)
-    measures = dict(
-        [*coefficients(joints), *_bands(log, span), *_sound(log, frames), *_gait(log, span)]
-    )
-    return _motion(_moving(log, joints, span), span), {
-        k: v for k, v in measures.items() if np.isfinite(v)
-    }
+    joints, feet = joints_of(log, span), feet_of(log) if feet is None else feet
+    measured = [*coefficients(joints), *_bands(log, span), *_sound(log, frames), *_gait(feet, span)]
+    measures = {key: value for key, value in dict(measured).items() if np.isfinite(value)}
+    return _motion(_moving(log, joints, span), span), measures
 
 
 def _moving(log: Log, joints: Mapping[str, Joint], span: Span) -> list[Series]:
@@ -93,14 +93,12 @@ def _sound(log: Log, frames: Frames) -> Iterator[tuple[Key, float]]:
                 yield (f"band {number} of audio", stream), float(loudness)
 
 
-def _gait(log: Log, span: Span) -> Iterator[tuple[Key, float]]:
+def _gait(feet: Sequence[Foot], span: Span) -> Iterator[tuple[Key, float]]:
     """How much longer the left feet stand than the right, as a share of the mean."""
     stances: dict[str, list[int]] = {"left": [], "right": []}
-    for foot in (feet := feet_of(log)):
-        whole = spans_of(foot.time_ns, foot.is_down)
-        first_ns, last_ns = max(span[0], foot.time_ns[0]), min(span[1], foot.time_ns[-1])
-        side = stances.get(foot.name.rpartition("_")[2], [])
-        side += [end - start for start, end in whole if first_ns < start and end < last_ns]
+    for foot in feet:
+        if (side := foot.name.rpartition("_")[2]) in stances:
+            stances[side] += foot.stance_lengths_ns(span)
     if min(map(len, stances.values())) >= FEWEST_STANCES:
         left, right = (float(np.median(each)) for each in stances.values())
         yield ("asymmetry", feet[0].stream), 2 * (left - right) / (left + right)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from regrasp.arrays import Float64Array
-from regrasp.fleet.cycles import FEWEST_CYCLES, Cycle, Motion, usual
+from regrasp.fleet.cycles import FEWEST_CYCLES, Cycle, Motion, noise_of
 from regrasp.fleet.warping import warp
 
 COARSE_STEPS = 48
@@ -18,26 +18,12 @@ SETTLED_SHARE = 0.8
 
 
 def by_program(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
-    """Labelled programs stay apart. Where nearly all cycles repeat, a stray joins the nearest."""
+    """Cycles stay apart if their labels, their channels or their motions differ."""
     stated = defaultdict(list)
     for cycle in cycles:
         stated[cycle.program, cycle.motion.channels if cycle.motion else ()].append(cycle)
-    programs = []
-    for (_, channels), alike in stated.items():
-        outlines = {id(each): _outline(each.motion) for each in alike if each.motion}
-
-        def distance(a: Cycle, b: Cycle, outlines: dict[int, Float64Array] = outlines) -> float:
-            first, second = outlines[id(a)], outlines[id(b)]
-            extent = np.linalg.norm(np.ptp(np.vstack([first, second]), axis=0))
-            return warp(first, second)[1] / (float(extent) or 1) / SAME_PROGRAM
-
-        groups = _gather(alike, distance) if channels else [alike]
-        settled = [each for each in groups if len(each) >= FEWEST_CYCLES]
-        if sum(map(len, settled)) >= SETTLED_SHARE * len(alike):
-            for stray in (cycle for each in groups if len(each) < FEWEST_CYCLES for cycle in each):
-                min(settled, key=lambda each: distance(each[0], stray)).append(stray)
-        programs += [sorted(each, key=lambda cycle: cycle.episode.start_ns) for each in settled]
-    return programs
+    programs = (program for alike in stated.values() for program in _by_motion(alike))
+    return [sorted(each, key=lambda cycle: cycle.episode.start_ns) for each in programs]
 
 
 def by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
@@ -47,11 +33,27 @@ def by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
     loads = loads[:, np.isfinite(loads).all(axis=0)]
     if not loads.size:
         return [list(cycles)]
-    noise = usual(np.diff(loads, axis=0))[1] / np.sqrt(2)
-    slack = np.maximum(LOAD_SIGMAS * noise, SAME_LOAD * np.abs(np.median(loads, axis=0)))
+    slack = np.maximum(LOAD_SIGMAS * noise_of(loads), SAME_LOAD * np.abs(np.median(loads, axis=0)))
     rows = dict(zip(map(id, cycles), loads / slack.clip(min=1e-12), strict=True))
     groups = _gather(cycles, lambda a, b: float(np.abs(rows[id(a)] - rows[id(b)]).max()))
     return [each for each in groups if len(each) >= FEWEST_CYCLES]
+
+
+def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
+    """The groups that repeat. Where nearly all cycles are in one, a stray joins the nearest."""
+    outlines = {id(each): _outline(each.motion) for each in cycles if each.motion}
+
+    def distance(a: Cycle, b: Cycle) -> float:
+        first, second = outlines[id(a)], outlines[id(b)]
+        extent = np.linalg.norm(np.ptp(np.vstack([first, second]), axis=0))
+        return warp(first, second)[1] / (float(extent) or 1) / SAME_PROGRAM
+
+    groups = _gather(cycles, distance) if outlines else [cycles]
+    settled = [each for each in groups if len(each) >= FEWEST_CYCLES]
+    if sum(map(len, settled)) >= SETTLED_SHARE * len(cycles):
+        for stray in (cycle for each in groups if len(each) < FEWEST_CYCLES for cycle in each):
+            min(settled, key=lambda each: distance(each[0], stray)).append(stray)
+    return settled
 
 
 def _gather(

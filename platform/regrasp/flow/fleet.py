@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from regrasp.flow.check import last_checked
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, is_due, run_step, same_inputs
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.words import is_failure
 from regrasp.lake import record
 from regrasp.lake.files import LogWriter, read_files
 from regrasp.lake.rows import read_episodes
@@ -31,6 +31,7 @@ from regrasp.progress import activity
 from regrasp.records import Episode, Finding, Label
 from regrasp.report.fleet import ALARMS, most_urgent_first, render_fleet
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
+from regrasp.spatial.feet import feet_of
 
 if TYPE_CHECKING:
     from regrasp.learn.model import Model
@@ -85,10 +86,11 @@ def stored_alerts(state: State) -> pa.Table:
 
 def _measure(profile: Profile, job: Job, writer: LogWriter) -> None:
     log, media = job.stored_log(profile), read_files(job.lake, "media", job.files)
+    feet = feet_of(log)
     rows: list[dict[str, object]] = []
     for episode in read_episodes(job.lake, job.files):
         frames = partial(frames_between, media, start_ns=episode.start_ns, end_ns=episode.end_ns)
-        motion, measures = measure(log, episode, frames)
+        motion, measures = measure(log, episode, frames, feet)
         own = [(*key, value, None) for key, value in measures.items()]
         if motion:
             courses = zip(motion.channels, motion.values.T, strict=True)
@@ -135,35 +137,30 @@ def _cycles(current: Current, episodes: Sequence[Episode]) -> Iterator[Cycle]:
     for episode in episodes:
         labels, own = current.labels[episode.episode_id], rows[episode.episode_id]
         said = {each.kind: each.value for each in labels}
-        moving = [
-            (row, values.values.to_numpy()) for row, values in own if row["measure"] == MOTION
-        ]
-        motion = None
-        if moving and len(moving[0][1]) > 1:
-            values = np.column_stack([each for _, each in moving])
-            motion = Motion(
-                tuple(row["channel"] for row, _ in moving), values, moving[0][0]["value"]
-            )
         measures = {
             (row["measure"], row["channel"]): row["value"]
             for row, _ in own
             if row["measure"] != MOTION
         }
+        robot = said.get("robot", state.folder.name)
         program = f"{said.get('program')} {said.get('payload')}"
-        yield Cycle(
-            episode,
-            said.get("robot", state.folder.name),
-            program,
-            not any(map(_says_failed, labels)),
-            motion,
-            measures,
-        )
+        is_good = not any(map(_says_failed, labels))
+        yield Cycle(episode, robot, program, is_good, _motion_in(own), measures)
+
+
+def _motion_in(rows: Sequence[tuple[dict[str, Any], pa.ListScalar]]) -> Motion | None:
+    """A motion has a row for each channel, whose `value` is the time between its `values`."""
+    moving = [(row, values) for row, values in rows if row["measure"] == MOTION]
+    if not moving:
+        return None
+    steps = np.column_stack([values.values.to_numpy() for _, values in moving])
+    channels, step_s = tuple(row["channel"] for row, _ in moving), moving[0][0]["value"]
+    return Motion(channels, steps, step_s) if len(steps) > 1 else None
 
 
 def _says_failed(label: Label) -> bool:
-    is_failure = label.kind == "failure" and label.value != NO_FAILURE
     is_lost = (label.kind, label.value) == ("outcome", "failure") and label.source != "rule"
-    return (is_failure or is_lost) and label.confidence >= SURE
+    return (is_failure(label) or is_lost) and label.confidence >= SURE
 
 
 def _store_alerts(job: Job, writer: LogWriter) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.fleet.cycles import Alert, Cycle, Findings, Trend, usual
+from regrasp.fleet.cycles import Alert, Comparison, Cycle, Trend, usual
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Label
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
@@ -18,6 +18,8 @@ RECENT_CYCLES = 20
 MOST_ALERTS, MOST_QUIET_TRENDS, MOST_POINTS = 200, 12, 300
 WIDTH, HEIGHT = 300, 70
 ALARMS = "alarms"
+BETWEEN = "between phases"
+BAND_SIGMAS = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def render_fleet(
     name: str,
     cycles: Sequence[Cycle],
     labels: Mapping[str, Sequence[Label]],
-    found: Findings,
+    found: Comparison,
     timelines: Mapping[str, Timeline],
     idle_phases: Sequence[str],
     champion: str | None,
@@ -91,12 +93,11 @@ def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[
     )
 
 
-def _standing(cycles: Sequence[Cycle], found: Findings) -> Standing:
+def _standing(cycles: Sequence[Cycle], found: Comparison) -> Standing:
     robot, recent = cycles[0].robot, {each.episode.episode_id for each in cycles[-RECENT_CYCLES:]}
     alerts = [each for each in found.alerts if each.robot == robot]
-    need = sum(each.kind in LASTING_KINDS for each in alerts) + len(
-        recent & {x.episode_id for x in alerts}
-    ) / len(recent)
+    alerted = recent & {each.episode_id for each in alerts}
+    need = sum(each.kind in LASTING_KINDS for each in alerts) + len(alerted) / len(recent)
     seconds = np.array([each.episode.end_ns - each.episode.start_ns for each in cycles]) / NS_PER_S
     series = {"cycle time, s": seconds}
     if alarms := [each.measures[ALARMS, ""] for each in cycles if (ALARMS, "") in each.measures]:
@@ -109,28 +110,12 @@ def _standing(cycles: Sequence[Cycle], found: Findings) -> Standing:
     )
     trends = own[: sum(each.is_alerting for each in own) + MOST_QUIET_TRENDS]
     for measure, values in series.items():
-        centre, spread = usual(values)
-        trends.append(
-            Trend(
-                robot,
-                measure,
-                "",
-                values,
-                (float(centre - 3 * spread), float(centre + 3 * spread)),
-                False,
-            )
-        )
+        centre, spread = map(float, usual(values))
+        band = centre - BAND_SIGMAS * spread, centre + BAND_SIGMAS * spread
+        trends.append(Trend(robot, measure, "", values, band, False))
     failed = sum(not each.is_good for each in cycles)
-    kinds = Counter(each.kind for each in alerts)
-    return Standing(
-        robot,
-        len(cycles),
-        failed,
-        need,
-        kinds,
-        float(np.median(seconds)),
-        list(map(_chart, trends)),
-    )
+    kinds, charts = Counter(each.kind for each in alerts), list(map(_chart, trends))
+    return Standing(robot, len(cycles), failed, need, kinds, float(np.median(seconds)), charts)
 
 
 def _chart(trend: Trend) -> Chart:
@@ -156,13 +141,13 @@ def _phases(
         spent[label.value] += (label.end_ns or 0) - (label.start_ns or 0)
     whole_ns = sum(each.end_ns - each.start_ns for each in good)
     if spent and (rest_ns := whole_ns - spent.total()) > whole_ns / 100:
-        spent["between phases"] = rest_ns
+        spent[BETWEEN] = rest_ns
     return [
         Phase(
             name,
             time_ns / NS_PER_S / len(good),
             time_ns / whole_ns,
-            name in (*idle, "between phases"),
+            name in (*idle, BETWEEN),
         )
         for name, time_ns in spent.most_common()
     ]
