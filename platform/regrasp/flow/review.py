@@ -82,7 +82,7 @@ def push(
 
 def pull_sheet(state: State, path: Path, by: str | None) -> list[Review]:
     """The reviews that are new."""
-    reviews = list(sheet.read_sheet(path, Current.of(state).episodes, state.profile, by))
+    reviews = sheet.read_sheet(path, Current.of(state).episodes, state.profile, by)
     if not reviews:
         raise UsageError(
             f'{path}: no episode is signed. Put your name in place of the "?" of each that you '

@@ -37,15 +37,15 @@ class LogNames:
         path = PurePosixPath(name.replace("\\", "/")).as_posix()
         if path in self._exact:
             return [self._exact[path]]
-        return sorted(self._loose.get(_fold(path), ()))
+        return sorted(self._loose.get(fold(path), ()))
 
 
 def _endings(path: Path) -> list[str]:
-    parts = _fold(path.as_posix()).split("/")
+    parts = fold(path.as_posix()).split("/")
     endings = ["/".join(parts[first:]) for first in range(len(parts))]
-    return [*endings, *(ending.removesuffix(_fold(path.suffix)) for ending in endings)]
+    return [*endings, *(ending.removesuffix(fold(path.suffix)) for ending in endings)]
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     """macOS stores accents apart from their letters, and Windows ignores letter case."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -2,14 +2,16 @@
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from unicodedata import normalize
 
 from regrasp.errors import LabelsError, UsageError, list_choices
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
+from regrasp.labels.log_names import fold
 from regrasp.labels.words import is_understood, not_understood
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label
@@ -52,28 +54,31 @@ def write_sheet(
 
 def read_sheet(
     path: Path, episodes: Sequence[Episode], profile: Profile, by: str | None
-) -> Iterator[Review]:
+) -> list[Review]:
     """The episodes that are signed, or with `by` all. A file that is wrong anywhere gives none."""
     names = names_of(episodes)
-    known = {names[each.episode_id].casefold(): each for each in episodes}
-    rows: defaultdict[str, list[Row]] = defaultdict(list)
+    rows: defaultdict[Episode, list[Row]] = defaultdict(list)
+    called: defaultdict[str, list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        called[fold(names[episode.episode_id])].append(episode)
     for row in read_rows(path, profile.labels, profile.logs):
-        name = _from_text(row.log).casefold()
-        if name not in known:
+        name = _from_text(row.log)
+        fitting = called[fold(name)]
+        if len(fitting) > 1:
+            fitting = [x for x in fitting if normalize("NFC", names[x.episode_id]) == name]
+        if len(fitting) != 1:
             choices = list_choices(row.log, names.values())
             raise LabelsError(
                 f'{path}: line {row.line}: no episode "{row.log}". There are: {choices}.'
             )
-        rows[name].append(row)
+        rows[fitting[0]].append(row)
     at, reviews = datetime.fromtimestamp(path.stat().st_mtime, UTC), []
-    for name, own in rows.items():
+    for episode, own in rows.items():
         signed = (row.label.value for row in own if row.label.kind == REVIEWER)
-        labels = [
-            _label(path, row, known[name], profile) for row in own if row.label.kind != REVIEWER
-        ]
+        labels = [_label(path, row, episode, profile) for row in own if row.label.kind != REVIEWER]
         if reviewer := next((each for each in signed if each != UNSIGNED), by):
-            reviews.append(Review.of(known[name], reviewer, at, labels))
-    return iter(reviews)
+            reviews.append(Review.of(episode, reviewer, at, labels))
+    return reviews
 
 
 def _label(path: Path, row: Row, episode: Episode, profile: Profile) -> Label:
@@ -95,10 +100,8 @@ def _label(path: Path, row: Row, episode: Episode, profile: Profile) -> Label:
 
 
 def _seconds(label: Label, episode: Episode) -> tuple[str, str]:
-    if label.start_ns is None or (label.start_ns, label.end_ns) == (
-        episode.start_ns,
-        episode.end_ns,
-    ):
+    is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
+    if label.start_ns is None or is_whole:
         return "", ""
     times_ns = label.start_ns, label.end_ns or label.start_ns
     start, end = (f"{(each - episode.start_ns) / NS_PER_S:.2f}" for each in times_ns)
@@ -107,8 +110,13 @@ def _seconds(label: Label, episode: Episode) -> tuple[str, str]:
 
 def _as_text(cell: str) -> str:
     """So that a spreadsheet takes nothing for a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
+    return f"'{cell}" if _needs_quote(cell) else cell
 
 
 def _from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and _needs_quote(cell) else cell
+
+
+def _needs_quote(cell: str) -> bool:
+    """A text that already looks quoted is quoted again, so that it comes back as it was."""
+    return cell.lstrip("'").startswith(FORMULA_STARTS)

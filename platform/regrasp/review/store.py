@@ -59,11 +59,14 @@ def add_task(folder: ProfileFolder, task: Task) -> None:
 def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
     """Keep and record those that say something new, and return them."""
     added = []
+    by_log: dict[str, LogReviews] = {}
+    newest: dict[tuple[str, str], Review] = {}
     for review in sorted(reviews, key=lambda each: each.at):
-        held = load_log(folder, review.log_id)
-        earlier = newest_of_each(held.reviews).get(review.episode_id, [])
-        own = (each for each in earlier if each.reviewer.casefold() == review.reviewer.casefold())
-        if any(each.labels == review.labels or each.at > review.at for each in own):
+        if (held := by_log.get(review.log_id)) is None:
+            held = by_log[review.log_id] = load_log(folder, review.log_id)
+            newest |= {_voice(x): x for said in newest_of_each(held.reviews).values() for x in said}
+        earlier = newest.get(_voice(review))
+        if earlier and (earlier.labels == review.labels or earlier.at > review.at):
             continue
         details = {
             "episode": review.episode_id,
@@ -73,5 +76,10 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
         record.append(folder.home, "review", review.log_id, details, by=review.reviewer)
         held.reviews.append(review)
         stored.save(path_of(folder, review.log_id), held)
+        newest[_voice(review)] = review
         added.append(review)
     return added
+
+
+def _voice(review: Review) -> tuple[str, str]:
+    return review.episode_id, review.reviewer.casefold()
