@@ -1,13 +1,15 @@
 """Find an episode by what a user calls it, and gather all that there is to see of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
 
 from regrasp.errors import UsageError, list_choices
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
-from regrasp.home import Home
-from regrasp.lake.files import read_files
-from regrasp.lake.release import open_release
+from regrasp.home import Home, ProfileFolder
+from regrasp.lake.files import DataFile, read_files
+from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_tables
 from regrasp.learn.lookup import find_model, models_of, open_registry
@@ -21,53 +23,51 @@ SHORTEST_ID = 6
 def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) -> Exhibit:
     """`where` is a profile, which shows its labels as they are now, or a pin."""
     if where and "@" in where:
-        release = open_release(home, where)
-        episode = _only(
-            wanted, list(_fitting(wanted, as_records(release.part("episodes"), Episode))), []
-        )
-        labels = labels_by_episode(release.part("labels"))[episode.episode_id]
-        folder, files, log = (
-            release.folder,
-            release.files[episode.log_id],
-            release.log(episode.log_id),
-        )
+        folder, exhibit = _in_release(open_release(home, where), wanted)
     else:
-        currents = [
-            Current.of(State(home.existing(each))) for each in ([where] if where else home.names())
-        ]
-        found = {
-            each: current for current in currents for each in _fitting(wanted, current.episodes)
-        }
-        known = [name for each in currents for name in names_of(each.episodes).values()]
-        episode = _only(wanted, list(found), known)
-        state, labels = found[episode].state, found[episode].labels[episode.episode_id]
-        folder, files, log = (
-            state.folder,
-            state.ledger.files(episode.log_id),
-            found[episode].log(episode),
-        )
-    media, derived = (
-        read_files(folder.lake, "media", files),
-        read_tables(folder.lake, "derived", files),
-    )
-    exhibit = Exhibit(episode, log, labels, media, derived)
+        folder, exhibit = _in_profiles(home, [where] if where else home.names(), wanted)
     if model or models_of(folder):
         registered = find_model(home, model or folder.name)
         return exhibit.scored_by(registered.reference, open_registry(home).load(registered))
     return exhibit
 
 
+def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, Exhibit]:
+    episodes = as_records(release.part("episodes"), Episode)
+    episode = _only(wanted, list(_fitting(wanted, episodes)), list(names_of(episodes).values()))
+    labels = labels_by_episode(release.part("labels"))[episode.episode_id]
+    seen = _media_and_geometry(release.folder, release.files[episode.log_id])
+    return release.folder, Exhibit(episode, release.log(episode.log_id), labels, *seen)
+
+
+def _in_profiles(home: Home, names: Sequence[str], wanted: str) -> tuple[ProfileFolder, Exhibit]:
+    currents = [Current.of(State(home.existing(name))) for name in names]
+    found = {each: current for current in currents for each in _fitting(wanted, current.episodes)}
+    known = [name for each in currents for name in names_of(each.episodes).values()]
+    episode = _only(wanted, list(found), known)
+    current = found[episode]
+    folder, labels = current.state.folder, current.labels[episode.episode_id]
+    seen = _media_and_geometry(folder, current.state.ledger.files(episode.log_id))
+    return folder, Exhibit(episode, current.log(episode), labels, *seen)
+
+
+def _media_and_geometry(
+    folder: ProfileFolder, files: Sequence[DataFile]
+) -> tuple[pa.Table, Mapping[str, pa.Table]]:
+    return read_files(folder.lake, "media", files), read_tables(folder.lake, "derived", files)
+
+
 def _fitting(wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
     names = names_of(episodes)
     for each in episodes:
-        name = names[each.episode_id]
-        is_named = any(
-            f"/{a}".endswith(f"/{b}")
-            for x in (name, each.log)
-            for a, b in ((x, wanted), (wanted, x))
-        )
+        is_named = any(_is_same_path(name, wanted) for name in (names[each.episode_id], each.log))
         if is_named or (len(wanted) >= SHORTEST_ID and each.episode_id.startswith(wanted)):
             yield each
+
+
+def _is_same_path(one: str, other: str) -> bool:
+    """Whether either is the end of the other."""
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
 def _only(wanted: str, found: Sequence[Episode], known: Sequence[str]) -> Episode:

@@ -2,11 +2,15 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby, product
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 
 from regrasp.errors import RegraspError
@@ -28,16 +32,15 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     """`images/`, and `annotations/SPLIT.json`. Every split has the same categories."""
     books: defaultdict[str, _Book] = defaultdict(_Book)
     parents: dict[str, str] = {}
-    for episode in as_records(release.part("episodes"), Episode):
-        tables = read_tables(release.folder.lake, "derived", release.files[episode.log_id])
+    episodes = as_records(release.part("episodes"), Episode)
+    for log_id, of_log in groupby(episodes, attrgetter("log_id")):
+        tables = read_tables(release.folder.lake, "derived", release.files[log_id])
         if "skeleton" in tables:
             bones = tables["skeleton"].group_by(["link", "parent"], use_threads=False).aggregate([])
             parents |= zip(bones["link"].to_pylist(), bones["parent"].to_pylist(), strict=True)
-        shown: defaultdict[tuple[str, int], Rows] = defaultdict(list)
-        for name in ("boxes", "keypoints"):
-            for row in tables[name].to_pylist() if name in tables else ():
-                shown[row["camera"], row[LOG_TIME]].append(row)
-        for number, camera in enumerate(sorted({camera for camera, _ in shown})):
+        shown = _by_image(tables)
+        cameras = sorted({camera for camera, _ in shown})
+        for episode, (number, camera) in product(of_log, enumerate(cameras)):
             for frame in release.frames(episode, camera):
                 if rows := shown.get((camera, frame.log_time_ns)):
                     name = f"images/{episode.episode_id}-{number}-{frame.log_time_ns}.jpg"
@@ -58,6 +61,33 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     return write_descriptions(release, out, clock)
 
 
+def _by_image(tables: Mapping[str, pa.Table]) -> dict[tuple[str, int], Rows]:
+    """A log's boxes and keypoints, by camera and time."""
+    shown = defaultdict(list)
+    for name in ("boxes", "keypoints"):
+        for row in tables[name].to_pylist() if name in tables else ():
+            shown[row["camera"], row[LOG_TIME]].append(row)
+    return shown
+
+
+def _things(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], dict[str, Any]]]:
+    """What one image shows: each thing's category, its box's sides, and its other fields."""
+    for row in rows:
+        if "name" in row:
+            sides = [row[side] for side in ("left", "top", "right", "bottom")]
+            yield row["name"], sides, {"track_id": row["track"]}
+    seen = {
+        row["link"]: [row["column"] + 0.5, row["row"] + 0.5, row["visibility"]]
+        for row in rows
+        if row.get("visibility", OUTSIDE) != OUTSIDE
+    }
+    if seen:
+        pixels = np.array([*seen.values()])[:, :2]
+        points = [each for link in links for each in seen.get(link, (0, 0, OUTSIDE))]
+        sides = [*pixels.min(axis=0) - 0.5, *pixels.max(axis=0) + 0.5]
+        yield ROBOT, sides, {"keypoints": points, "num_keypoints": len(seen)}
+
+
 @dataclass
 class _Book:
     """One split's annotations."""
@@ -76,26 +106,7 @@ class _Book:
         links = list(parents)
         annotations: Rows = []
         for image, rows in zip(self.images, self._rows, strict=True):
-            things = [
-                (
-                    row["name"],
-                    [row["left"], row["top"], row["right"], row["bottom"]],
-                    {"track_id": row["track"]},
-                )
-                for row in rows
-                if "name" in row
-            ]
-            seen = {
-                row["link"]: [row["column"] + 0.5, row["row"] + 0.5, row["visibility"]]
-                for row in rows
-                if row.get("visibility", OUTSIDE) != OUTSIDE
-            }
-            if seen:
-                pixels = np.array([*seen.values()])[:, :2]
-                points = [each for link in links for each in seen.get(link, (0, 0, OUTSIDE))]
-                sides = [*pixels.min(axis=0) - 0.5, *pixels.max(axis=0) + 0.5]
-                things.append((ROBOT, sides, {"keypoints": points, "num_keypoints": len(seen)}))
-            for name, (left, top, right, bottom), more in things:
+            for name, (left, top, right, bottom), more in _things(rows, links):
                 box = [left, top, right - left, bottom - top]
                 ids = {
                     "id": len(annotations) + 1,
