@@ -4,8 +4,8 @@ python -m benchmarks.scale growth [SMALL LARGE]
 python -m benchmarks.scale throughput CLIP
 
 `growth` uses 8 s tables of three channels, so it measures the cost of each log as such.
-`throughput` uses an arm's bags, and tables with the video CLIP beside them. It takes off the time of
-a run on a few logs, which is nearly all start-up.
+`throughput` uses an arm's bags, and tables with the video CLIP beside them. It takes off the time
+of a run on a few logs, which is nearly all start-up.
 """
 
 import os

@@ -33,6 +33,8 @@ class Role(StrEnum):
 
 IMAGE_ROLES = frozenset({Role.RGB, Role.DEPTH, Role.THERMAL})
 MEDIA_ROLES = IMAGE_ROLES | {Role.POINT_CLOUD, Role.AUDIO}
+UNSEEN_ROLES = frozenset({Role.STATE, Role.TEXT, Role.GPS, Role.TF, Role.CALIBRATION, Role.IGNORE})
+"""Never a model's input."""
 
 # The first role with a word in the name wins, so "joint_torque_command" is a command.
 ROLE_WORDS: dict[Role, set[str]] = {

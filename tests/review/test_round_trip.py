@@ -52,9 +52,12 @@ def review(cell, name, *rows):
 def test_the_sensor_runs_a_profile_once_for_each_new_review(cell):
     def tick(cursor):
         home = HomeResource(path=str(cell.parent / "home"))
-        with dg.instance_for_test() as instance:
+        with (
+            dg.instance_for_test() as instance,
+            dg.build_sensor_context(instance, cursor, resources={"home": home}) as context,
+        ):
             instance.add_dynamic_partitions("profiles", ["cell"])
-            result = new_reviews(dg.build_sensor_context(instance, cursor), home=home)
+            result = new_reviews(context)
         return [each.partition_key for each in result.run_requests], result.cursor
 
     assert tick(None)[0] == []

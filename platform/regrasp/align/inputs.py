@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import fits_name, same_name
 from regrasp.records import Log
-from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
+from regrasp.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, channel_role, words_of
 
-UNSEEN_ROLES = frozenset({Role.STATE, Role.TEXT, Role.GPS, Role.TF, Role.CALIBRATION, Role.IGNORE})
 MEDIA_FIGURES = frozenset({"motion", "brightness", "contrast", "loudness", "peak"})
 
 
@@ -107,7 +106,7 @@ def _is_input(stream: str, role: Role, channel: str, profile: Profile) -> bool:
 
 def _gives_labels(stream: str, channel: str, profile: Profile) -> bool:
     """Whether labels or episodes are taken from the channel, which no setting can outweigh."""
-    columns, streams = list(profile.labels.answer_columns), list(profile.labels.answer_streams)
+    columns, streams = list(profile.labels.answer_columns), list(profile.labels.answer_columns)
     episodes = profile.episodes
     if episodes.by == "topic" and episodes.stream:
         streams.append(episodes.stream)

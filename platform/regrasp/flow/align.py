@@ -27,7 +27,7 @@ def align(state: State) -> Tally:
     if log_ids and state.profile.align.rate_hz is None:
         _write_rate(state, log_ids[:SAMPLE_LOGS])
     profile = state.profile
-    answers = (profile.labels.answer_columns, profile.labels.answer_streams, profile.episodes)
+    answers = (profile.labels.answer_columns, profile.episodes)
     inputs = same_inputs(log_ids, profile.streams, profile.align, answers)
     return run_step(state, ALIGN, inputs, partial(_align, profile))
 

@@ -143,8 +143,8 @@ class _Batches:
     def find_look_alikes(self) -> None:
         """Weigh each step of clean work by how much it looks like a failure.
 
-        Timed failures gather at a few moments of a cycle. Against clean steps from all over it, a model
-        would learn to fear those moments.
+        Timed failures gather at a few moments of a cycle. Against clean steps from all over it,
+        a model would learn to fear those moments.
         """
         rows = self.sample.rows_of((Part.WORKING,))
         odds = torch.zeros(len(self.lesson_of_row))
@@ -223,10 +223,11 @@ class _Batches:
         rows[: len(alike)] = alike
         held, scales = self.shard.holds(rows), self.network.scales
         inputs = torch.zeros(len(rows), *scales.feature.shape)
-        inputs[held] = scales.compress(self.shard.features(rows[held]).float())
+        here = torch.from_numpy(held)
+        inputs[here] = scales.compress(self.shard.features(rows[held]).float())
         # Trees cannot average a disturbance away, so most of their rows are left as they are.
         some = slice(None, None, DISTURBED_EVERY)
-        inputs[some][held[some]], _ = self._disturb(rows[some], random, held[some])
+        inputs[some][here[some]], _ = self._disturb(rows[some], random, held[some])
         if distributed.is_initialized():
             distributed.all_reduce(inputs)
         classes = np.full(len(lessons), CLEAN_CLASS)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from regrasp.arrays import Float64Array, Int64Array
 from regrasp.records import Log
-from regrasp.roles import MEDIA_ROLES, Role, words_of
+from regrasp.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, words_of
 from regrasp.units import NS_PER_S
 
 FASTEST_GRID_HZ = 50.0
@@ -23,11 +23,7 @@ COUNTING_SHARE = 0.9
 CLOCK_TOLERANCE = 0.02
 TICKS_PER_SECOND = (1, 1e3, 1e6, 1e9)
 
-SIGNAL_ROLES = (
-    frozenset(Role)
-    - MEDIA_ROLES
-    - {Role.STATE, Role.TEXT, Role.GPS, Role.TF, Role.CALIBRATION, Role.IGNORE}
-)
+SIGNAL_ROLES = frozenset(Role) - MEDIA_ROLES - UNSEEN_ROLES
 FAULT_WORDS = {
     *("abort", "aborted", "alarm", "anomaly", "collision", "crash", "drop", "dropped", "error"),
     *("estop", "fail", "failed", "failure", "fault", "lost", "slip", "slipped", "stop"),

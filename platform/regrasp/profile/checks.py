@@ -9,6 +9,9 @@ from regrasp.profile.section import Section
 
 FINDING_KINDS = (
     "action_lag",
+    "array_too_long",
+    "assumed_format",
+    "assumed_rate",
     "blank_frames",
     "calibration",
     "clock_drift",
@@ -22,13 +25,20 @@ FINDING_KINDS = (
     "gap",
     "label_conflict",
     "leakage",
+    "left_out",
     "missing_stream",
+    "no_geometry",
+    "no_media",
     "non_finite",
     "out_of_range",
+    "privacy",
     "saturation",
     "sensor_drift",
     "truncated",
+    "undecodable",
     "unit_mismatch",
+    "unlabelled",
+    "withheld",
 )
 
 

@@ -32,15 +32,7 @@ class LabelSettings(Section):
     def answer_columns(self) -> tuple[str, ...]:
         """The columns that labels are taken from, which models therefore never see.
 
-        Each is as the profile names it: `column` or `stream:column`.
+        Each is as the profile names it: `column`, `stream:column`, or a whole stream.
         """
         success = [self.success] if self.success else []
         return (*self.failures, *success, *self.columns.values())
-
-    @property
-    def answer_streams(self) -> tuple[str, ...]:
-        """The streams that labels are taken from as a whole, which models therefore never see.
-
-        Only a log can tell a stream's name from a column's, so these are the same names.
-        """
-        return self.answer_columns

@@ -1,6 +1,7 @@
 """The closed loop: one attempt of any scenario under any policy."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -18,12 +19,24 @@ from regrasp.sim.scenarios import load_scenario
 from regrasp.sim.story import Story
 from regrasp.units import NS_PER_S
 
+TICKS_PER_LOOK = 25
+
 
 def rollout(case: Case, policy: Policy | Reference, record: bool = False) -> Rollout:
     """Run an attempt to its end. Recording it changes nothing about how it goes."""
     attempt = Attempt(case, policy, record)
     while attempt.step():
         pass
+    return attempt.result()
+
+
+def verdict(case: Case, policy: Reference) -> Rollout:
+    """Run an attempt only until it is known whether it succeeds and whether it is safe."""
+    attempt, limits = Attempt(case, policy), load_scenario(case.scenario).limits
+    for tick in count():
+        is_lost = not tick % TICKS_PER_LOOK and attempt.world.meter.read().violations(limits)
+        if is_lost or not attempt.step():
+            break
     return attempt.result()
 
 

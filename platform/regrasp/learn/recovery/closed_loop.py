@@ -17,7 +17,7 @@ from regrasp.sim.dice import Case, Space
 from regrasp.sim.policy import GIVE_UP, RETRY, Decision, Message
 from regrasp.sim.references import references
 from regrasp.sim.rollouts import Rollout
-from regrasp.sim.runner import Attempt, rollout
+from regrasp.sim.runner import Attempt, rollout, verdict
 from regrasp.sim.scenarios import load_scenario
 from regrasp.sim.simulate import check_request
 from regrasp.units import NS_PER_S
@@ -109,7 +109,7 @@ def _under_model(
 
 def _under_references(case: Case) -> dict[str, Rollout]:
     policies = references(load_scenario(case.scenario))
-    return {name: rollout(case, policy) for name, policy in policies.items()}
+    return {name: verdict(case, policy) for name, policy in policies.items()}
 
 
 def _require_fit(model: "Model", case: Case, terms: Terms) -> None:
