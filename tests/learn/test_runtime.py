@@ -107,6 +107,27 @@ def test_it_watches_a_recovery_then_tries_another_or_asks_for_help(steps, expect
     assert responses(steps) == expected
 
 
+@pytest.mark.parametrize(
+    ("beliefs", "merits", "step", "choice"),
+    [
+        ([1] * 9, [[0.9, 0], [0, 0.9]], 1, "a"),
+        ([0.6, 0.6, 0.4, 0] + [0] * 5, [[0.9, 0], [0, 0.9]], 3, "b"),
+        ([0.55] * 9, [[0.9, 0], [0, 0.9]], 4, "a"),
+        ([0.55] * 9, [[0.9, 0], [0.9, 0]], 1, "a"),
+    ],
+    ids=["sure", "doubt is cleared", "doubt stays", "doubt does not matter"],
+)
+def test_it_waits_a_little_while_likely_causes_call_for_other_recoveries(
+    beliefs, merits, step, choice
+):
+    responder = Responder(("a", "b"), np.float32(merits), deliberation_steps=2, rate_hz=50)
+    said = []
+    for belief in beliefs:
+        responder.watch(True, True, np.float32([belief, 1 - belief]))
+        said.append(responder.respond(is_recovering=False))
+    assert said[: step + 1] == [None] * step + [choice]
+
+
 def test_cells_are_means_and_a_blinded_camera_gives_none():
     depth_mm = np.full((48, 64), 2000, np.uint16)
     depth_mm[36:, :16], depth_mm[:12, 48:] = 500, 0

@@ -20,6 +20,8 @@ STATE = np.dtype(
 SINK, SLOPE, X, Z, PITCH, FIRST_JOINT, TRAY = 0, 1, 2, 3, 4, 5, 11
 """Places among the positions and the velocities."""
 TICK_S, STEPS_PER_TICK = 0.004, 2
+SETTLING_STEPS = 300
+"""The robot takes its weight before the log begins."""
 STANDING_M, ANKLE_HEIGHT_M = 0.72, 0.04
 HIP_GAIN, ANKLE_GAIN, JOINT_FRICTION = 1500, 1200, 0.3
 PUSH_S, SLOPING_S, SHIFTING_S = 0.12, 2.0, 2.5
@@ -56,7 +58,8 @@ class Ground:
         self._soles = [self.model.geom(f"{side}_foot").friction for side in SIDES]
         for foot, sole in zip(self._feet, self._soles, strict=True):
             foot.xfrc_applied[0], sole[0] = conditions.cable_n / len(SIDES), conditions.friction
-        mujoco.mj_forward(self.model, self.data)
+        mujoco.mj_step(self.model, self.data, SETTLING_STEPS)
+        self.data.time = 0
         self.state = self.data.sensordata.view(STATE)[0]
         self._before: list[float] | None = None
 
