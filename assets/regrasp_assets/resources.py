@@ -35,11 +35,15 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
 
     path: str
     _locks: ExitStack = PrivateAttr(default_factory=ExitStack)
+    _states: dict[str, State] = PrivateAttr(default_factory=dict)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["HomeResource"]:
         with self._locks:
-            yield self
+            try:
+                yield self
+            finally:
+                self._states.clear()
 
     @property
     def home(self) -> Home:
@@ -52,4 +56,7 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
         return folder
 
     def open(self, name: str) -> State:
-        return State(self.lock(name))
+        """The profile's state, which the assets of a run share."""
+        if name not in self._states:
+            self._states[name] = State(self.lock(name))
+        return self._states[name]

@@ -16,6 +16,7 @@ from regrasp.places import is_remote
 FORMAT_VERSION = 1
 
 Content = TypeVar("Content")
+_CANONICAL = json.JSONEncoder(sort_keys=True)
 
 
 class _Stamped(BaseModel, Generic[Content]):
@@ -25,7 +26,7 @@ class _Stamped(BaseModel, Generic[Content]):
 
 def save(path: Path, content: object, *, overwrite: bool = True) -> None:
     """Store a record. Without `overwrite`, raises FileExistsError if the path is taken."""
-    stamped = {"format": FORMAT_VERSION, "content": to_jsonable_python(content, fallback=str)}
+    stamped = {"format": FORMAT_VERSION, "content": as_stored(content)}
     write_whole(path, json.dumps(stamped).encode(), overwrite=overwrite)
 
 
@@ -64,7 +65,11 @@ def draft_path(folder: Path) -> Path:
     return folder / f".draft-{uuid.uuid4().hex}"
 
 
+def as_stored(content: object) -> Any:
+    """Records and settings as the lists, dictionaries and plain values that JSON gives back."""
+    return to_jsonable_python(content, fallback=str)
+
+
 def content_key(*parts: Any) -> str:
     """The SHA-256 of some records and settings, whatever the order of their dictionaries."""
-    text = json.dumps(to_jsonable_python(parts, fallback=str), sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(as_stored(parts)).encode()).hexdigest()

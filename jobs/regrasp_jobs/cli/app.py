@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from gc import freeze
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -60,3 +61,5 @@ def main() -> None:
         # Ray prints as it stops, and nothing may follow the answer.
         sys.stdout.flush()
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        # Searching for cycles at exit would take seconds.
+        freeze()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -53,6 +54,11 @@ class Current:
 
 def curate(state: State) -> Curated:
     """All that is known of the logs that got through every step."""
+    return _curate_once(state, state.ledger.revision)
+
+
+@lru_cache(maxsize=1)
+def _curate_once(state: State, revision: int) -> Curated:
     log_ids = state.passed("check")
     episodes = state.read("episodes", log_ids)
     findings = [state.read("findings", log_ids), _flow_findings(state, log_ids)]

@@ -4,14 +4,13 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
 from regrasp.flow.profiles import require_logs
 from regrasp.home import Home, ProfileFolder
-from regrasp.lake.damage import load_shared
+from regrasp.lake.damage import load_shared, save_shared
 from regrasp.lake.tombstones import Tombstone, tombstones
 from regrasp.logs.reader import files_below, identify
 from regrasp.logs.source import LogSource
@@ -42,13 +41,17 @@ def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
     earlier = {each.source.name: each for each in load_intake(folder) if not each.error}
     settled = {each for each in sources if all(_settled(file, settle_s) for file in each.files)}
     waiting = [earlier[each.name] for each in set(sources) - settled if each.name in earlier]
+    found = [Arrival(each, fingerprint(each.files)) for each in settled]
+    known = {(each.source, each.fingerprint): each for each in earlier.values()}
+    arrivals = [known.get((each.source, each.fingerprint), each) for each in found]
+    new = [each for each in arrivals if not each.log_id]
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
-        arriving = pool.map(partial(_arrive, earlier=earlier), settled)
-        arrivals = [*track(arriving, "Hashing logs", len(settled)), *waiting]
+        hashed = list(track(pool.map(_identified, new), "Hashing logs", len(new)))
+    arrivals = [*(each for each in arrivals if each.log_id), *hashed, *waiting]
     erased = tombstones(folder.home)
     arrivals = [_refuse_erased(arrival, erased) for arrival in arrivals]
     arrivals.sort(key=lambda arrival: arrival.source.name)
-    stored.save(_intake_file(folder), arrivals)
+    save_shared(_intake_file(folder), list(arrivals))
     return arrivals
 
 
@@ -107,13 +110,9 @@ def _settled(file: Path, settle_s: float) -> bool:
     return not settle_s or (file.exists() and time.time() - written(file)[1] / NS_PER_S >= settle_s)
 
 
-def _arrive(source: LogSource, earlier: dict[str, Arrival]) -> Arrival:
-    arrival = Arrival(source, fingerprint(source.files))
-    known = earlier.get(source.name)
-    if known and replace(known, log_id="") == arrival:
-        return known
+def _identified(arrival: Arrival) -> Arrival:
     try:
-        return replace(arrival, log_id=identify(source))
+        return replace(arrival, log_id=identify(arrival.source))
     except (UnreadableLogError, OSError) as error:
         if is_outage(error):
             raise

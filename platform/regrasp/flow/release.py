@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import pyarrow as pa
 
@@ -78,7 +77,7 @@ def _with_lineage(state: State, logs: pa.Table) -> pa.Table:
 
 def _files(state: State, log_ids: Sequence[str]) -> pa.Table:
     rows = [
-        {"log_id": log_id, **asdict(file)}
+        {"log_id": log_id, **vars(file)}
         for log_id in log_ids
         for file in state.ledger.files(log_id)
         if file.table in RELEASED_TABLES

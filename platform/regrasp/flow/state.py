@@ -24,7 +24,7 @@ class Refusal:
 
 
 class State:
-    """Read once for each asset. A writer holds the profile's lock while it uses one."""
+    """Read once for each run. A writer holds the profile's lock while it uses one."""
 
     def __init__(self, folder: ProfileFolder) -> None:
         self.folder = folder
@@ -66,11 +66,5 @@ class State:
 
     def read(self, table: str, log_ids: Sequence[str], steps: Collection[str] = ()) -> pa.Table:
         """The current rows of some logs in one of the small tables, from some steps or from all."""
-        files = [
-            file
-            for log_id in log_ids
-            for name, receipt in self.ledger.of_log(log_id).items()
-            if name in steps or not steps
-            for file in receipt.files
-        ]
+        files = self.ledger.table_files(table, log_ids, steps)
         return read_gathered(self.folder, table, files, self.ledger.all_files())

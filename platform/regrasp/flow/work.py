@@ -18,7 +18,7 @@ from regrasp.places import is_outage, refresh
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
 from regrasp.records import Log
-from regrasp.stored import content_key
+from regrasp.stored import as_stored, content_key
 
 LOGS_PER_COMMIT, MOST_COMMITS = 500, 5
 MOST_RUNS_CRASHED = 3
@@ -145,7 +145,7 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
         refresh(job.arrival.source.files[0])
         if step.reads_raw_log and fingerprint(job.arrival.source.files) != job.arrival.fingerprint:
             raise OSError("it changed while it was being read; the next run reads it again")
-        return Receipt(log_id, job.key, writer.finish(), dict(details))
+        return Receipt(log_id, job.key, writer.finish(), as_stored(details))
     except Exception as error:  # noqa: BLE001
         writer.discard()
         reason = str(error)

@@ -1,6 +1,5 @@
 """What is said of a stored file that is gone, or no longer holds what was written."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from regrasp.errors import RegraspError
 
 Content = TypeVar("Content")
 MOST_SHARED = 20
+_shared: dict[Path, tuple[tuple[int, ...], Any]] = {}
 
 
 class DamagedError(RegraspError):
@@ -25,14 +25,28 @@ class DamagedError(RegraspError):
 
 def load_shared(path: Path, kind: type[Content]) -> Content:
     """A large record, parsed once for as long as its file stays the same. Do not change it."""
-    state = path.stat()
-    content: Content = _load_once(path, kind, state.st_ino, state.st_size, state.st_ctime_ns)  # type: ignore[arg-type]
+    version = _version(path)
+    known_version, known = _shared.get(path, (None, None))
+    content: Content = known if known_version == version else load_intact(path, kind)
+    _share(path, version, content)
     return content
 
 
-@lru_cache(maxsize=MOST_SHARED)
-def _load_once(path: Path, kind: type[Any], *state: int) -> Any:
-    return load_intact(path, kind)
+def save_shared(path: Path, content: object) -> None:
+    """Store a large record under its profile's lock, and spare `load_shared` the parsing."""
+    stored.save(path, content)
+    _share(path, _version(path), content)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    state = path.stat()
+    return state.st_ino, state.st_size, state.st_ctime_ns
+
+
+def _share(path: Path, version: tuple[int, ...], content: object) -> None:
+    if path not in _shared and len(_shared) >= MOST_SHARED:
+        _shared.clear()
+    _shared[path] = version, content
 
 
 def load_intact(path: Path, kind: type[Content]) -> Content:

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -121,7 +121,7 @@ class LogWriter:
                 draft.path.unlink(missing_ok=True)
 
 
-def read_files(lake: Path, table: str, files: Sequence[DataFile]) -> pa.Table:
+def read_files(lake: Path, table: str, files: Iterable[DataFile]) -> pa.Table:
     """The rows of those of the files that belong to a table, in their order."""
     paths = [file.path(lake) for file in files if file.table == table]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:

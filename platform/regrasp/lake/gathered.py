@@ -1,6 +1,6 @@
 """The small tables of all logs in one cached file each, so that a run opens only the new files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ FEWEST_CACHED = 50
 
 
 def read_gathered(
-    folder: ProfileFolder, table: str, files: Sequence[DataFile], current: Sequence[DataFile]
+    folder: ProfileFolder, table: str, files: Sequence[DataFile], current: Iterable[DataFile]
 ) -> pa.Table:
     """The rows that `read_files` gives. A file's name is its content's, so none is ever stale."""
     files = [file for file in files if file.table == table]

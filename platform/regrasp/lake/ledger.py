@@ -1,13 +1,13 @@
 """The record of work done: for each step and log, its key and the files that it wrote."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
-from regrasp.lake.damage import load_shared
+from regrasp.lake.damage import load_shared, save_shared
 from regrasp.lake.files import DataFile
 from regrasp.lake.tables import TABLES
 
@@ -33,6 +33,9 @@ class Ledger:
         self._lake = folder.lake
         self._folder = folder.state / "ledger"
         self._notes = folder.state / "committed"
+        self._uncommitted = set(TABLES)
+        self.revision = 0
+        """Counts the changes made through this ledger."""
         self._steps = {
             path.stem: load_shared(path, dict[str, Receipt])
             for path in sorted(self._folder.glob("*.json"))
@@ -55,9 +58,17 @@ class Ledger:
         """A log's current files."""
         return [file for receipt in self.of_log(log_id).values() for file in receipt.files]
 
-    def all_files(self) -> list[DataFile]:
+    def table_files(
+        self, table: str, log_ids: Iterable[str], steps: Collection[str] = ()
+    ) -> list[DataFile]:
+        """Some logs' current files of a table, from some steps or from all."""
+        chosen = [done for step, done in self._steps.items() if step in steps or not steps]
+        receipts = (done[log_id] for log_id in log_ids for done in chosen if log_id in done)
+        return [file for receipt in receipts for file in receipt.files if file.table == table]
+
+    def all_files(self) -> Iterator[DataFile]:
         receipts = (receipt for done in self._steps.values() for receipt in done.values())
-        return [file for receipt in receipts for file in receipt.files]
+        return (file for receipt in receipts for file in receipt.files)
 
     def forget(self, log_id: str) -> None:
         for step, done in list(self._steps.items()):
@@ -69,15 +80,17 @@ class Ledger:
         after = {log_id: receipt for log_id, receipt in before.items() if log_id in keep}
         after.update((receipt.log_id, receipt) for receipt in receipts)
         if after != before:
-            stored.save(self._folder / f"{step}.json", after)
+            save_shared(self._folder / f"{step}.json", after)
+            self.revision += 1
+            for receipts, others in (before, after), (after, before):
+                changed = (x for log_id, x in receipts.items() if others.get(log_id) is not x)
+                self._uncommitted.update(file.table for each in changed for file in each.files)
             self._steps = dict(sorted((self._steps | {step: after}).items()))
 
     def commit(self) -> None:
         """Bring the Delta tables up to date. This also mends what a crash left half done."""
-        by_table: dict[str, list[DataFile]] = {table: [] for table in TABLES}
-        for file in self.all_files():
-            by_table[file.table].append(file)
-        for table, files in by_table.items():
+        for table in sorted(self._uncommitted):
+            files = [file for file in self.all_files() if file.table == table]
             # What a table was last known to list spares reading its log.
             note, names = self._notes / table, "".join(sorted(file.name for file in files))
             listed = hashlib.sha256(f"{self._lake}{names}".encode()).hexdigest()
@@ -87,3 +100,4 @@ class Ledger:
                 note.unlink(missing_ok=True)
                 delta.commit(self._lake, table, files)
                 stored.write_whole(note, listed.encode())
+            self._uncommitted.remove(table)

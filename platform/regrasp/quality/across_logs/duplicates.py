@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import pyarrow.compute as pc
 
@@ -28,18 +29,15 @@ def find_duplicates(dataset: Dataset) -> Iterator[Located]:
     }
     episodes = [episode for episode in dataset.episodes.values() if episode.episode_id in sketches]
     episodes.sort(key=lambda each: (SPLIT_ORDER[each.split], each.start_ns - each.end_ns))
-    owners: dict[int, list[Episode]] = defaultdict(list)
-    for episode in episodes:
+    owners: dict[int, list[int]] = defaultdict(list)
+    for place, episode in enumerate(episodes):
         hashes, is_noisy = sketches[episode.episode_id]
-        votes = Counter(
-            other
-            for each in hashes.tolist()
-            for other in owners[each]
-            if other.log_id != episode.log_id
-        )
+        votes = Counter(chain.from_iterable(owners[each] for each in hashes.tolist()))
+        voted = (episodes[other] for other, _ in votes.most_common())
+        elsewhere = (other for other in voted if other.log_id != episode.log_id)
         shares = {
             other: shared_part(hashes, sketches[other.episode_id][0])
-            for other, _ in votes.most_common(MOST_CANDIDATES)
+            for other in islice(elsewhere, MOST_CANDIDATES)
         }
         original = max(shares, key=lambda other: shares[other], default=None)
         if original and shares[original] >= SAME_RECORDING:
@@ -48,7 +46,7 @@ def find_duplicates(dataset: Dataset) -> Iterator[Located]:
             continue
         for each in hashes.tolist():
             if len(owners[each]) < MOST_OWNERS:
-                owners[each].append(episode)
+                owners[each].append(place)
 
 
 def _describe(copy: Episode, original: Episode, share: float, is_noisy: bool) -> Finding:
