@@ -1,7 +1,7 @@
 """What is said of a stored file that is gone, or no longer holds what was written."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from regrasp import stored
 from regrasp.errors import RegraspError
@@ -27,7 +27,7 @@ def load_shared(path: Path, kind: type[Content]) -> Content:
     """A large record, parsed once for as long as its file stays the same. Do not change it."""
     version = _version(path)
     known_version, known = _shared.get(path, (None, None))
-    content: Content = known if known_version == version else load_intact(path, kind)
+    content = cast(Content, known) if known_version == version else load_intact(path, kind)
     _share(path, version, content)
     return content
 

@@ -82,8 +82,8 @@ class Ledger:
         if after != before:
             save_shared(self._folder / f"{step}.json", after)
             self.revision += 1
-            for receipts, others in (before, after), (after, before):
-                changed = (x for log_id, x in receipts.items() if others.get(log_id) is not x)
+            for these, others in (before, after), (after, before):
+                changed = (x for log_id, x in these.items() if others.get(log_id) is not x)
                 self._uncommitted.update(file.table for each in changed for file in each.files)
             self._steps = dict(sorted((self._steps | {step: after}).items()))
 
