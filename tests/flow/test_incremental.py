@@ -6,6 +6,7 @@ from deltalake import DeltaTable
 
 import regrasp
 from tests.cell import add_labels, run_name, start_s, write_run
+from tests.logs.bags.writing import mcap_bytes, saved, series, wrenches
 from tests.shell import answer
 
 
@@ -13,8 +14,9 @@ def release(cell, *options, status=0):
     return answer("run", cell, "--until", "release", *options, status=status)
 
 
-def profile_of(cell):
-    return cell.parent / "home/profiles/cell/regrasp.toml"
+def add_to_profile(cell, text):
+    profile = cell.parent / "home/profiles/cell/regrasp.toml"
+    profile.write_text(profile.read_text() + text)
 
 
 def test_the_first_run_decodes_every_log(first):
@@ -113,9 +115,26 @@ def test_one_log_gives_a_release_no_model_and_the_reason(tmp_path):
     ],
 )
 def test_a_mistake_in_the_profile_is_named_with_the_choices(cell, edit, named):
-    profile_of(cell).write_text(profile_of(cell).read_text() + edit)
+    add_to_profile(cell, edit)
     error = release(cell, status=2)["error"]
     assert all(word in error for word in ["regrasp.toml", *named]), error
+
+
+def test_a_profile_may_name_a_stream_of_a_log_that_is_refused_as_personal(cell):
+    remarks = series("/rosout", "rcl_interfaces/msg/Log", [{"msg": "call the night shift"}] * 3)
+    saved(cell / "remarks.mcap", mcap_bytes(remarks))
+    add_to_profile(cell, '[streams."/rosout"]\nrole = "text"\n')
+    second = release(cell)
+    assert second["episodes"] == 12
+    assert [each["name"] for each in second["refused"]] == ["remarks.mcap"]
+
+
+def test_a_name_in_the_profile_stays_valid_when_its_only_log_is_removed(cell):
+    saved(cell / "wrench.mcap", mcap_bytes(wrenches(200)))
+    add_to_profile(cell, '[streams."/wrench"]\nrole = "wrench"\n')
+    assert release(cell)["logs"]["refused"] == 0
+    (cell / "wrench.mcap").unlink()
+    assert release(cell)["episodes"] == 12
 
 
 def test_a_malformed_labels_file_stops_the_run_and_loses_nothing(cell):

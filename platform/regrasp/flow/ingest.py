@@ -4,8 +4,10 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
+from regrasp import stored
+from regrasp.errors import UnreadableLogError
 from regrasp.flow.state import State
-from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
+from regrasp.flow.work import Job, SetAsideError, Step, Tally, run_step, same_inputs
 from regrasp.lake.files import LogWriter
 from regrasp.lake.samples import write_log
 from regrasp.logs.reader import read
@@ -17,6 +19,7 @@ from regrasp.roles import Role
 
 INGEST = Step("ingest", version=1, activity="Decoding", reads_raw_log=True)
 PRIVATE_ROLES = (Role.GPS, Role.TEXT)
+FITTING_PROFILE_FILE = "fitting-profile.json"
 
 
 def ingest(state: State) -> Tally:
@@ -32,13 +35,25 @@ def ingest(state: State) -> Tally:
     privacy = profile.privacy
     inputs = same_inputs(list(state.logs), reading, private, privacy.keep, privacy.names)
     tally = run_step(state, INGEST, inputs, partial(_decode, profile, state.folder.home.secret()))
-    check_profile(state.profile, _columns_held(state), str(state.folder.profile_file))
+    _check_names(state)
     return tally
+
+
+def _check_names(state: State) -> None:
+    """Once for each edit: a name that was right does not turn wrong when its logs are gone."""
+    note, key = state.folder.state / FITTING_PROFILE_FILE, stored.content_key(state.profile)
+    if not note.exists() or stored.load(note, str) != key:
+        check_profile(state.profile, _columns_held(state), str(state.folder.profile_file))
+        stored.save(note, key)
 
 
 def _decode(profile: Profile, secret: bytes, job: Job, writer: LogWriter) -> dict[str, Any]:
     raw = read(job.arrival.source, profile.logs)
-    log = scrub(profile.assign_roles(raw), profile.privacy, secret)
+    try:
+        log = scrub(profile.assign_roles(raw), profile.privacy, secret)
+    except UnreadableLogError as error:
+        columns = {stream: table.column_names for stream, table in raw.streams.items()}
+        raise SetAsideError(str(error), {"other_columns": columns}) from error
     write_log(writer, log)
     writer.write_records("findings", log.warnings)
     kept = {stream: set(log.channels(stream)) for stream in log.streams}
@@ -50,13 +65,12 @@ def _decode(profile: Profile, secret: bytes, job: Job, writer: LogWriter) -> dic
 
 
 def _columns_held(state: State) -> dict[str, list[str]]:
-    """Each stream's columns in any log, counting those that were dropped as personal."""
+    """Each stream's columns in any log that was read, counting those dropped as personal."""
     log_ids = state.passed("ingest")
-    receipts = state.ledger.receipts(INGEST.name)
     held: defaultdict[str, set[str]] = defaultdict(set)
     for row in state.read("streams", log_ids).select(["stream", "channels"]).to_pylist():
         held[row["stream"]].update(row["channels"])
-    for log_id in log_ids:
-        for stream, columns in receipts[log_id].details["other_columns"].items():
+    for receipt in state.ledger.receipts(INGEST.name).values():
+        for stream, columns in receipt.details.get("other_columns", {}).items():
             held[stream].update(columns)
     return {stream: sorted(columns) for stream, columns in held.items()}

@@ -54,7 +54,8 @@ class State:
             receipts = self.ledger.of_log(arrival.log_id)
             errors = [receipts[step].error for step in VITAL_STEPS if step in receipts]
             if reason := next(filter(None, [arrival.error, *errors]), None):
-                refused.append(Refusal(arrival.source.name, reason))
+                name = arrival.source.name
+                refused.append(Refusal(name, reason.removeprefix(f"{name}: ")))
         return refused
 
     def copies(self) -> list[Arrival]:

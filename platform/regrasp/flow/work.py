@@ -68,6 +68,14 @@ class Tally:
     failed: int
 
 
+class SetAsideError(RegraspError):
+    """Refuses a log, and keeps in its receipt what was learned of it."""
+
+    def __init__(self, reason: str, details: dict[str, Any]) -> None:
+        super().__init__(reason)
+        self.details = details
+
+
 def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) -> Tally:
     """Bring a step up to date for the logs in `inputs`, and forget its work on any others."""
     earlier = state.ledger.receipts(step.name)
@@ -154,7 +162,8 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
         if is_outage(error):
             return Receipt(log_id, None, details={OUTAGE: True}, error=reason)
         may_pass = step.retries_failures or isinstance(error, OSError | MemoryError | ImportError)
-        return Receipt(log_id, None if may_pass else job.key, error=reason)
+        details = error.details if isinstance(error, SetAsideError) else {}
+        return Receipt(log_id, None if may_pass else job.key, (), details, reason)
 
 
 def _until_outage(receipts: Iterable[Receipt]) -> Iterator[Receipt]:
