@@ -66,7 +66,7 @@ def test_a_bad_file_is_refused_with_its_reason_and_a_copy_is_used_once(cell):
     assert (second["release"], second["logs"]) == ("cell@1", {"new": 0, "cached": 13, "refused": 1})
     [status] = answer("status")["profiles"]
     assert [each["name"] for each in status["refused"]] == ["broken.mcap"]
-    assert status["refused"][0]["reason"]
+    assert status["refused"][0]["reason"].startswith("declares a record of")
     findings = answer("check", cell, status=1)["findings"]
     found = {(each["log"], each["kind"]) for each in findings}
     assert {("broken.mcap", "unreadable"), (run_name(3), "duplicate_log")} <= found

@@ -59,6 +59,7 @@ def test_init_never_replaces_an_edited_profile_unasked(cell):
         (["run", ".", "--name", "../up"], "cannot name a profile"),
         (["simulate", "juggle", "out"], "pick"),
         (["trace"], "--log"),
+        (["trace", "cell@champion"], "cell/champion"),
         (["predict", "absent/1", "."], "absent"),
         (["dataset", "show", "a@b"], "name@N"),
     ],

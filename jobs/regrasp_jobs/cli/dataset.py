@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from regrasp.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
 from regrasp_jobs.cli.output import answering
 
@@ -210,7 +211,7 @@ def export(
         opened = open_release(Home.at(home), release, without_erased=without_erased)
         export_release(opened, out, layout, clock, licence)
         output.json(_headline(opened) | {"path": out.resolve(), "format": layout, "clock": clock})
-        output.say(f"{opened.pin}, {opened.manifest.episodes} episodes, is in {out}.")
+        output.say(f"{opened.pin}, {counted(opened.manifest.episodes, 'episode')}, is in {out}.")
 
 
 def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) -> None:
@@ -224,7 +225,7 @@ def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) 
         sizes = collect_garbage(Home.at(home), dry_run=dry_run)
         output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})
         verb = "Would free" if dry_run else "Freed"
-        output.say(f"{verb} {decimal(sum(sizes.values()))} in {len(sizes)} files.")
+        output.say(f"{verb} {decimal(sum(sizes.values()))} in {counted(len(sizes), 'file')}.")
 
 
 def _headline(release: "Release") -> dict[str, Any]:

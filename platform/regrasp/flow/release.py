@@ -26,7 +26,7 @@ def make_release(state: State) -> Release:
     reasons = [checked.quarantined[each] for each in quarantined["episode_id"].to_pylist()]
     if not len(episodes):
         raise RegraspError(
-            f"{state.folder.name}: all {len(reasons)} episodes are quarantined, so nothing is "
+            f"{state.folder.name}: every episode is quarantined, so nothing is "
             f"released. `regrasp status` lists why. The first: {reasons[0]}"
         )
     logs = among(curated.logs, "log_id", episodes["log_id"])

@@ -55,7 +55,8 @@ class State:
             errors = [receipts[step].error for step in VITAL_STEPS if step in receipts]
             if reason := next(filter(None, [arrival.error, *errors]), None):
                 name = arrival.source.name
-                refused.append(Refusal(name, reason.removeprefix(f"{name}: ")))
+                subject, _, cause = reason.partition(": ")
+                refused.append(Refusal(name, cause if subject.endswith(name) else reason))
         return refused
 
     def copies(self) -> list[Arrival]:

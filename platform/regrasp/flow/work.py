@@ -191,6 +191,4 @@ def _nothing_left(state: State) -> str:
     refused = state.refusals()
     if not refused:
         return f"{state.folder.name}: the steps before this one have no log. Run the whole flow."
-    return (
-        f"All {len(refused)} logs were refused. The first, {refused[0].name}: {refused[0].reason}"
-    )
+    return f"Every log was refused. The first, {refused[0].name}: {refused[0].reason}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from regrasp.learn.card import RecoveryRecord
 from regrasp.learn.recovery.trials import choose_recovery
 from regrasp.profile.safety import SafetySettings
+from regrasp.units import counted
 
 if TYPE_CHECKING:
     from regrasp.learn.evaluation.protocol import Verdict
@@ -103,7 +104,7 @@ def held_out_gate(
     return Gate(
         HELD_OUT,
         ours.missed <= theirs.missed and ours.total <= theirs.total,
-        f"On {len(verdicts)} episodes: {ours}. The champion, {champion}: {theirs}.",
+        f"On {counted(len(verdicts), 'episode')}: {ours}. The champion, {champion}: {theirs}.",
     )
 
 

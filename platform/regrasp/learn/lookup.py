@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regrasp import stored
+from regrasp.errors import UsageError
 from regrasp.home import Home, ProfileFolder
 from regrasp.learn.provenance import Registered
 
@@ -38,6 +39,8 @@ def models_of(folder: ProfileFolder) -> list[Registered]:
 def find_model(home: Home, reference: str) -> Registered:
     """The model `name/N`, or a bare name's newest. An alias can move, so the registry is asked."""
     name, _, version = reference.partition("/")
+    if "@" in name:
+        raise UsageError(f'"{reference}" is no model. Do you mean {reference.replace("@", "/")}?')
     for registered in reversed(models_of(home.folder(name))):
         if version in ("", str(registered.version)):
             return registered

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from regrasp.labels.splits import day_of
-from regrasp.units import SECONDS_PER_HOUR
+from regrasp.units import SECONDS_PER_HOUR, counted
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 
@@ -41,13 +41,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        thousands="{:,}".format, counted=_counted, duration=_duration, day=day_of, json=_json
+        thousands="{:,}".format, counted=counted, duration=_duration, day=day_of, json=_json
     )
     return environment
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from regrasp.learn.evaluation.record import MISSED, Comparison, Estimate, Evaluation, Measures
+from regrasp.units import counted
 
 NOT_AVAILABLE = "-"
 
@@ -100,8 +101,9 @@ def _beside_baselines(title: str, comparison: Comparison) -> Table:
             rows.append((name, *(cell(estimate, style) for estimate in estimates)))
     overall = comparison.model.overall
     return Table(
-        f"{title}: {comparison.episodes} episodes, {overall.executions} executions, "
-        f"{overall.failures} failures (95% intervals)",
+        f"{title}: {counted(comparison.episodes, 'episode')}, "
+        f"{counted(overall.executions, 'execution')}, "
+        f"{counted(overall.failures, 'failure')} (95% intervals)",
         ("measure", "model", "forest", "elapsed time"),
         tuple(rows),
     )
