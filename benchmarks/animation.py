@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import regrasp
-from regrasp.learn.export import export_files
-from regrasp.learn.recovery.closed_loop import ModelPolicy, Terms
-from regrasp.learn.robot.runtime import Runtime
+from regrasp.evaluation.closed_loop import ModelPolicy, Terms
+from regrasp.models.export import export_files
 from regrasp.sim.dice import Case, Space
 from regrasp.sim.references import references
 from regrasp.sim.runner import Attempt, rollout
 from regrasp.sim.scenarios import load_scenario
+from regrasp_runtime.runtime import Runtime
 
 WIDTH, HEIGHT, FOCAL_PX, FRAME_S = 360, 220, 330, 0.1
 EYE, AHEAD = np.array([0.03, -0.9, 0.42]), np.array([0, 0.95, -0.31])

@@ -12,7 +12,6 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from regrasp.arrays import Int64Array
-from regrasp.logs.figures import ImageFigures
 from regrasp.logs.reader import read, read_frames
 from regrasp.logs.source import LogSource
 from regrasp.profile.logs import LogSettings
@@ -20,6 +19,7 @@ from regrasp.quality.quantities import MEASURED, Quantity, quantity_of
 from regrasp.records import LOG_TIME, STAMP, Label, Log
 from regrasp.roles import Role
 from regrasp.units import NS_PER_S
+from regrasp_runtime.image_figures import ImageFigures
 
 FEWEST_ROWS = 50
 LOADS = {Quantity.FORCE, Quantity.INERTIAL, Quantity.EFFORT, Quantity.TOUCH}

@@ -17,10 +17,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.real_sets import FOLDS, RealSet, apple_picks, cobotops, kitting
-from regrasp.learn.evaluation.evaluate import cross_validate
-from regrasp.learn.evaluation.features import window_statistics
-from regrasp.learn.evaluation.summary import details, summary
-from regrasp.learn.training import train_model
+from regrasp.evaluation.evaluate import cross_validate
+from regrasp.evaluation.features import window_statistics
+from regrasp.evaluation.summary import details, summary
+from regrasp.models.training import train_model
 from regrasp.records import Example
 from regrasp.series import during
 

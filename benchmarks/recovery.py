@@ -20,17 +20,17 @@ from typing import get_args
 import numpy as np
 
 import regrasp
+from regrasp.evaluation.closed_loop import Terms, cases_for, try_model
 from regrasp.home import Home
 from regrasp.lake.release import open_release
-from regrasp.learn.export import export_files
-from regrasp.learn.recovery.closed_loop import Terms, cases_for, try_model
-from regrasp.learn.robot.runtime import Runtime
-from regrasp.learn.sight import SightedExamples
-from regrasp.learn.survey import take_survey
-from regrasp.learn.training import add_motion
+from regrasp.models.export import export_files
+from regrasp.models.sight import SightedExamples
+from regrasp.models.survey import take_survey
+from regrasp.models.training import add_motion
 from regrasp.profile.model import MotionMethod
 from regrasp.sim.dice import Space
 from regrasp.sim.scenarios import SCENARIOS
+from regrasp_runtime.runtime import Runtime
 
 SEED = 0
 TIMED_STEPS = 2000

@@ -19,8 +19,8 @@ import pyarrow as pa
 from regrasp.home import Home
 from regrasp.lake.manifest import PARTS
 from regrasp.lake.publish import publish
-from regrasp.learn.lookup import note_registered
-from regrasp.learn.provenance import Registered
+from regrasp.registry.lookup import note_registered
+from regrasp.registry.provenance import Registered
 
 ROUNDS = 3
 LINEAGE = json.dumps({"clocks": [{"stream": "/camera", "late_s": 0.08}], "privacy": []})

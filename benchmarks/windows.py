@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from regrasp.arrays import Float32Array
-from regrasp.learn.windows import Windows
+from regrasp.lake.windows import Windows
 from regrasp.records import Episode, Example, Label, Signals
 from regrasp.units import NS_PER_S
 

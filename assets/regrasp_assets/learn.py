@@ -5,9 +5,9 @@ from typing import Any
 
 import dagster as dg
 
+from regrasp.evaluation.summary import summary
 from regrasp.flow.gate import last_screening, screen
 from regrasp.flow.need import why_train
-from regrasp.learn.evaluation.summary import summary
 from regrasp_assets.links import Links
 from regrasp_assets.metadata import Metadata, preview
 from regrasp_assets.release import release

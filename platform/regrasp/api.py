@@ -19,12 +19,12 @@ from regrasp.lake.samples import read_tables
 from regrasp.lake.signals import no_signals
 from regrasp.lake.statistics import statistics_of
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.learn.lookup import find_model, open_registry
 from regrasp.records import Episode, Frame, Log, Split
+from regrasp.registry.lookup import find_model, open_registry
 
 if TYPE_CHECKING:
-    from regrasp.learn.model import Model
-    from regrasp.learn.windows import Windows
+    from regrasp.lake.windows import Windows
+    from regrasp.models.model import Model
 
 
 def dataset(pin: str, home: str | Path | None = None, *, without_erased: bool = False) -> "Dataset":
@@ -91,7 +91,7 @@ class Dataset:
 
     def windows(self, seconds: float = 1.0, split: Split | None = None) -> "Windows":
         """A torch Dataset of every window that lies within one episode."""
-        from regrasp.learn.windows import Windows
+        from regrasp.lake.windows import Windows
 
         examples = Examples.of(self._release, _splits(split))
         cache_file = self._release.folder.cache / f"windows-{self.digest}-{split or 'all'}"

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regrasp.align.grid import between, hold_signals, select
-from regrasp.align.hold import LiveHold
 from regrasp.align.inputs import input_channels
 from regrasp.errors import ProfileError
 from regrasp.profile.schema import Profile
 from regrasp.records import LOG_TIME, STAMP, Log
 from regrasp.roles import Role
+from regrasp_runtime.hold import LiveHold
 
 MS = 1_000_000
 PROFILE = Profile.model_validate({"align": {"rate_hz": 100, "max_silence_s": 0.05}})

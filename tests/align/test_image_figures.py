@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from regrasp.logs.figures import FLOW, ImageFigures
+from regrasp_runtime.image_figures import FLOW, ImageFigures
 
 
 def waves(right_px=0.0, down_px=0.0):

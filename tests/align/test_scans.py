@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from regrasp.align.scans import nearest_returns
+from regrasp_runtime.scans import nearest_returns
 
 
 def scan(returns, otherwise=math.inf):

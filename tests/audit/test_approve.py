@@ -1,9 +1,9 @@
+from regrasp.evaluation.gates import held_out_gate
+from regrasp.evaluation.protocol import ExecutionVerdict, FailureVerdict, Verdict
 from regrasp.home import Home
+from regrasp.labels.truth import Failure
 from regrasp.lake import record
-from regrasp.learn.evaluation.protocol import ExecutionVerdict, FailureVerdict, Verdict
-from regrasp.learn.evaluation.truth import Failure
-from regrasp.learn.gates import held_out_gate
-from regrasp.learn.robot.alarms import Alarm
+from regrasp_runtime.alarms import Alarm
 from tests.audit.history import PRIVATE
 from tests.shell import answer
 

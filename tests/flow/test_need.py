@@ -2,8 +2,8 @@ from regrasp.flow.need import why_train
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
 from regrasp.home import Home
-from regrasp.learn.lookup import note_registered
-from regrasp.learn.provenance import Registered
+from regrasp.registry.lookup import note_registered
+from regrasp.registry.provenance import Registered
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
 

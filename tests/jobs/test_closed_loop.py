@@ -3,8 +3,8 @@
 import pytest
 
 import regrasp
-from regrasp.learn.robot.runtime import Runtime
-from tests.learn.examples import messages_of
+from regrasp_runtime.runtime import Runtime
+from tests.models.examples import messages_of
 from tests.shell import answer
 
 pytestmark = pytest.mark.slow

@@ -6,10 +6,10 @@ from pathlib import Path
 from typer.main import get_command
 
 import regrasp
-from regrasp.learn.model import Model
-from regrasp.learn.robot.runtime import Runtime
+from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
 from regrasp_jobs.cli.app import app
+from regrasp_runtime.runtime import Runtime
 
 DECLARED = Path(__file__).with_name("public.txt")
 ALSO_PUBLIC = {"Model.predict": Model.predict, "Runtime": Runtime}

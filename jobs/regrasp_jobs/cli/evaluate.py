@@ -11,9 +11,9 @@ from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
+    from regrasp.evaluation.record import Evaluation
     from regrasp.home import Home
-    from regrasp.learn.evaluation.record import Evaluation
-    from regrasp.learn.model import Model
+    from regrasp.models.model import Model
 
 LOOP = "Closed loop"
 
@@ -47,9 +47,9 @@ def evaluate(
     with answering(as_json) as output:
         if not scenario and (motion or without or save):
             raise UsageError("--motion, --without and --save need a --scenario.")
+        from regrasp.evaluation.summary import details
         from regrasp.home import Home
-        from regrasp.learn.evaluation.summary import details
-        from regrasp.learn.lookup import find_model, open_registry
+        from regrasp.registry.lookup import find_model, open_registry
 
         chosen = Home.at(home)
         registered = find_model(chosen, model)
@@ -64,8 +64,8 @@ def evaluate(
         names = {"model": registered.reference, "release": registered.release}
         answer = names | evaluation.model_dump(mode="json")
         if scenario:
-            from regrasp.learn.recovery.closed_loop import Terms
-            from regrasp.learn.recovery.standings import contest
+            from regrasp.evaluation.closed_loop import Terms
+            from regrasp.evaluation.contest import contest
 
             terms = Terms(with_motion=motion, without=tuple(without or ()))
             standings = contest(registry.load(registered), scenario, episodes, seed, terms, save)
@@ -80,18 +80,18 @@ def evaluate(
 
 
 def _with_own_names(home: "Home", pin: str, evaluation: "Evaluation") -> "Evaluation":
+    from regrasp.evaluation.record import group_tags, with_groups_named
     from regrasp.lake.examples import Examples
     from regrasp.lake.release import find_release
-    from regrasp.learn.evaluation.record import group_tags, with_groups_named
 
     tags = group_tags(Examples.of(find_release(home, pin), ["test"]).episodes)
     return with_groups_named(evaluation, {tag: group for group, tag in tags.items()})
 
 
 def _cross_validated(home: "Home", pin: str, model: "Model", folds: int) -> "Evaluation":
+    from regrasp.evaluation.evaluate import cross_validate
     from regrasp.lake.release import open_release
-    from regrasp.learn.evaluation.evaluate import cross_validate
-    from regrasp.learn.sight import SightedExamples
+    from regrasp.models.sight import SightedExamples
     from regrasp.records import Split
 
     examples = SightedExamples.of(open_release(home, pin), get_args(Split))

@@ -11,8 +11,8 @@ from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, path_or_uri
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
-    from regrasp.learn.evaluation.record import Evaluation
-    from regrasp.learn.gates import Gate
+    from regrasp.evaluation.gates import Gate
+    from regrasp.evaluation.record import Evaluation
 
 
 def predict(
@@ -117,8 +117,8 @@ def export(
     with answering(as_json) as output:
         import regrasp
         from regrasp.home import Home
-        from regrasp.learn.export import write_export
-        from regrasp.learn.lookup import find_model
+        from regrasp.models.export import write_export
+        from regrasp.registry.lookup import find_model
 
         entry = find_model(Home.at(home), model)
         folder = (out or named_out or Path(f"{entry.name}-{entry.version}")).absolute()
@@ -133,7 +133,7 @@ def show_gates(output: Output, gates: Sequence["Gate"]) -> None:
 
 
 def show_scores(output: Output, evaluation: "Evaluation") -> None:
-    from regrasp.learn.evaluation.summary import summary
+    from regrasp.evaluation.summary import summary
 
     for table in summary(evaluation):
         output.table(table.title, table.header, table.rows)

@@ -6,14 +6,14 @@ from itertools import groupby
 
 import numpy as np
 
-from regrasp.align.hold import FIGURES, hold
 from regrasp.align.inputs import input_channels
-from regrasp.align.scans import FIRST_BEAM, nearest_returns
 from regrasp.arrays import Float32Array, Int64Array
 from regrasp.errors import ProfileError
 from regrasp.profile.schema import Profile
 from regrasp.records import Log, Signals
 from regrasp.units import NS_PER_S
+from regrasp_runtime.hold import FIGURES, hold
+from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 
 MOST_VALUES = 500_000_000
 """Steps times channels. The four arrays of such a grid take 8 GB."""

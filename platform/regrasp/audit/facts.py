@@ -8,17 +8,17 @@ from typing import Any
 from regrasp.audit.datasheet import DataSheet, Row, write_datasheet
 from regrasp.audit.trace import trace_model
 from regrasp.audit.verify import Verification, verify
+from regrasp.evaluation.gates import Gate
+from regrasp.evaluation.record import Evaluation
 from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.lake.manifest import Recipe
 from regrasp.lake.release import Release
 from regrasp.lake.tombstones import Tombstone
-from regrasp.learn.card import Card
-from regrasp.learn.evaluation.record import Evaluation
-from regrasp.learn.gates import Gate
-from regrasp.learn.lookup import open_registry
 from regrasp.logs.source import LogSource
+from regrasp.models.card import Card
 from regrasp.quality.suites import SUITES
+from regrasp.registry.lookup import open_registry
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pydantic_core import to_json
 
 from regrasp.audit.facts import Facts
 from regrasp.errors import UsageError
+from regrasp.evaluation.summary import summary
 from regrasp.home import Home
 from regrasp.lake import record
-from regrasp.learn.evaluation.summary import summary
 from regrasp.report.page import render_page
 from regrasp.stored import write_whole
 

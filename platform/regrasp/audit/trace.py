@@ -17,8 +17,8 @@ from regrasp.lake import record
 from regrasp.lake.release import Release, every_release, find_release
 from regrasp.lake.rows import among
 from regrasp.lake.tombstones import Tombstone, erasures_affecting, tombstones
-from regrasp.learn.lookup import find_model, models_of
-from regrasp.learn.provenance import Registered
+from regrasp.registry.lookup import find_model, models_of
+from regrasp.registry.provenance import Registered
 
 EPISODE_COLUMNS = {
     "episode_id": "id",

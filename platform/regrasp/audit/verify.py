@@ -18,12 +18,12 @@ from regrasp.lake.ledger import Ledger
 from regrasp.lake.manifest import log_hashes, release_digest
 from regrasp.lake.release import Release, find_release, locate, manifest_path, part_path
 from regrasp.lake.tombstones import tombstones
-from regrasp.learn.lookup import find_model, open_registry, trained_folder
-from regrasp.learn.provenance import Registered
 from regrasp.logs.reader import identify
 from regrasp.logs.source import LogSource, file_sha256
 from regrasp.places import place
 from regrasp.progress import track
+from regrasp.registry.lookup import find_model, open_registry, trained_folder
+from regrasp.registry.provenance import Registered
 from regrasp.stored import content_key
 
 HASHING_THREADS = 4

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from regrasp.audit.verify import verify
 from regrasp.errors import RegraspError, UsageError
+from regrasp.evaluation.gates import Gate
 from regrasp.flow.gate import Screening, last_screening, screen
 from regrasp.flow.intake import whereabouts
 from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.learn.gates import Gate
-from regrasp.learn.lookup import find_model, open_registry
-from regrasp.learn.provenance import CHAMPION, Registered
+from regrasp.registry.lookup import find_model, open_registry
+from regrasp.registry.provenance import CHAMPION, Registered
 
 KIND = "approval"
 

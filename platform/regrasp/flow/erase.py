@@ -31,8 +31,8 @@ from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, every_release, locked
 from regrasp.lake.rows import among, without
 from regrasp.lake.tombstones import Tombstone, Traces, save_tombstone, tombstones
-from regrasp.learn.lookup import models_of, open_registry, trained_folder
 from regrasp.places import place
+from regrasp.registry.lookup import models_of, open_registry, trained_folder
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
 """The values of a row of `SIGHTINGS`."""

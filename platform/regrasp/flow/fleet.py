@@ -24,17 +24,17 @@ from regrasp.lake import record
 from regrasp.lake.files import LogWriter, read_files
 from regrasp.lake.rows import read_episodes
 from regrasp.lake.tables import CYCLES
-from regrasp.learn.lookup import find_model, open_registry
 from regrasp.privacy.media import frames_between
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
 from regrasp.records import Episode, Finding, Label
+from regrasp.registry.lookup import find_model, open_registry
 from regrasp.report.fleet import ALARMS, most_urgent_first, render_fleet
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
 from regrasp.spatial.feet import feet_of
 
 if TYPE_CHECKING:
-    from regrasp.learn.model import Model
+    from regrasp.models.model import Model
 
 MEASURE = Step(
     "cycles", version=1, activity="Measuring cycles", upstream=("ingest", "split", "redact")

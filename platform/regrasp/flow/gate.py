@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
-from regrasp.flow.train import LEARNING_SPLITS
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.examples import Examples
-from regrasp.lake.release import Release, find_release, open_release
-from regrasp.lake.tombstones import erasures_affecting
-from regrasp.learn.gates import (
+from regrasp.evaluation.gates import (
     HELD_OUT,
     Gate,
     closed_loop_gate,
@@ -18,17 +12,23 @@ from regrasp.learn.gates import (
     recorded_gate,
     safety_gates,
 )
-from regrasp.learn.lookup import open_registry
-from regrasp.learn.provenance import CANDIDATE, CHAMPION, Registered
-from regrasp.learn.sight import SightedExamples
+from regrasp.flow.train import LEARNING_SPLITS
+from regrasp.home import Home
+from regrasp.lake import record
+from regrasp.lake.examples import Examples
+from regrasp.lake.release import Release, find_release, open_release
+from regrasp.lake.tombstones import erasures_affecting
+from regrasp.models.sight import SightedExamples
 from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
 from regrasp.progress import activity
 from regrasp.records import Example
+from regrasp.registry.lookup import open_registry
+from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
 
 if TYPE_CHECKING:
-    from regrasp.learn.evaluation.protocol import Verdict
-    from regrasp.learn.model import Model
+    from regrasp.evaluation.protocol import Verdict
+    from regrasp.models.model import Model
     from regrasp.sim.rollouts import Rollout
 
 KIND = "gates"
@@ -100,7 +100,7 @@ def _limits(home: Home, registered: Registered) -> SafetySettings:
 def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
     if limits.scenario is None:
         return []
-    from regrasp.learn.recovery.closed_loop import cases_for, try_model
+    from regrasp.evaluation.closed_loop import cases_for, try_model
     from regrasp.sim.dice import Space
 
     cases = cases_for(limits.scenario, limits.attempts, GATE_SEED, Space.PRACTICE)
@@ -117,7 +117,7 @@ def _unseen_by_both(release: Release, champions: Release) -> SightedExamples:
 
 def _verdicts(model: "Model", examples: Sequence[Example], release: Release) -> list["Verdict"]:
     """Against labels that people brought: rules read the same sensors as the models."""
-    from regrasp.learn.evaluation.protocol import judge
+    from regrasp.evaluation.protocol import judge
 
     idle_phases = release.profile.model.idle_phases
     verdicts = (judge(each, model.replay(each.signals), idle_phases) for each in examples)

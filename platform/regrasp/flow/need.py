@@ -12,7 +12,7 @@ from regrasp.labels.force import STORY
 from regrasp.lake.release import Release, find_release
 from regrasp.lake.rows import labels_by_episode
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.learn.lookup import models_of
+from regrasp.registry.lookup import models_of
 
 
 def why_train(state: State, training: Training) -> str | None:

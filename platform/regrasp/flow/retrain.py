@@ -8,7 +8,7 @@ from regrasp.errors import TooLittleDataError
 from regrasp.flow.train import Training
 from regrasp.home import Home
 from regrasp.lake.release import find_release, open_release
-from regrasp.learn.lookup import open_registry
+from regrasp.registry.lookup import open_registry
 
 
 @dataclass(frozen=True)

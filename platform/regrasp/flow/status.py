@@ -10,7 +10,7 @@ from regrasp.flow.state import Refusal, State
 from regrasp.flow.train import Training
 from regrasp.home import ProfileFolder
 from regrasp.lake.release import newest_release
-from regrasp.learn.lookup import models_of
+from regrasp.registry.lookup import models_of
 
 
 @dataclass(frozen=True)

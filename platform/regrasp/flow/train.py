@@ -12,23 +12,23 @@ import numpy as np
 import regrasp
 from regrasp import stored
 from regrasp.errors import RegraspError, TooLittleDataError
+from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.flow.state import State
 from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, open_release
-from regrasp.learn.evaluation.record import Evaluation, group_tags, with_groups_named
-from regrasp.learn.lookup import models_of, note_registered, open_registry, trained_folder
-from regrasp.learn.provenance import Provenance, Registered
-from regrasp.learn.sight import SightedExamples
+from regrasp.models.sight import SightedExamples
 from regrasp.places import refresh
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
 from regrasp.records import Example, Signals
+from regrasp.registry.lookup import models_of, note_registered, open_registry, trained_folder
+from regrasp.registry.provenance import Provenance, Registered
 
 if TYPE_CHECKING:
-    from regrasp.learn.model import Model
+    from regrasp.models.model import Model
 
 TRAINING_VERSION = 1
 LEARNING_SPLITS = ("train", "validation")
@@ -71,7 +71,7 @@ class Training:
             return
         if failed := self.release.manifest.failed_checks:
             raise RegraspError(f"{self.release.pin} failed its checks. {' '.join(failed)}")
-        from regrasp.learn.training import train_model
+        from regrasp.models.training import train_model
 
         checkpoint = self.release.folder.lake / f".draft-training-{self.key}"
         try:
@@ -99,7 +99,7 @@ class Training:
         """The model's scores on the test split, beside baselines fitted on the same episodes."""
         path = self.folder / "evaluation.json"
         if not path.exists():
-            from regrasp.learn.evaluation.evaluate import evaluate
+            from regrasp.evaluation.evaluate import evaluate
 
             learned_from = SightedExamples.of(self.release, LEARNING_SPLITS)
             held_out = SightedExamples.of(self.release, ["test"])
@@ -138,7 +138,7 @@ class Training:
         return registered
 
     def _model(self) -> "Model":
-        from regrasp.learn.model import Model
+        from regrasp.models.model import Model
 
         return Model.load(self.folder / "model")
 

@@ -12,8 +12,8 @@ from regrasp.lake.files import DataFile, read_files
 from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_tables
-from regrasp.learn.lookup import find_model, models_of, open_registry
 from regrasp.records import Episode
+from regrasp.registry.lookup import find_model, models_of, open_registry
 from regrasp.report.recording import Exhibit
 from regrasp.review.sheet import names_of
 

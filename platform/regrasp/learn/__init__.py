@@ -1,1 +1,1 @@
-"""Train, score and register models."""
+"""Models of format 1 name `regrasp.learn.pyfunc` as their MLflow loader. Nothing else is here."""

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.faults import UndecodableError
-from regrasp.logs.figures import ImageFigures
 from regrasp.logs.limits import MOST_PIXELS
 from regrasp.records import LOG_TIME, STAMP, Finding, Frame
+from regrasp_runtime.image_figures import ImageFigures
 
 CODECS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF")
 GREY_MODES = {"L": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}

@@ -11,7 +11,8 @@ from regrasp.records import Log
 from regrasp.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, words_of
 from regrasp.units import NS_PER_S
 
-FASTEST_GRID_HZ = 50.0
+FASTEST_GRID_HZ, FASTEST_GRID_FOR_SHORT_LOGS_HZ = 50.0, 2000.0
+STEPS_OF_A_SHORT_LOG = 64
 SLOWEST_GRID_HZ = 0.001
 FALLBACK_GRID_HZ = 10.0
 ROUND_RATE_TOLERANCE = 0.02
@@ -55,14 +56,20 @@ def survey_streams(logs: Sequence[Log]) -> list[StreamSurvey]:
 
 
 def choose_rate_hz(logs: Sequence[Log]) -> float:
-    """The rate of the grid: that of the fastest signal, or of media if there is none, capped."""
+    """The rate of the grid: that of the fastest signal, or of media if there is none, capped.
+
+    The cap is higher for logs so short that it would leave them only a few steps.
+    """
+    spans_ns = [end_ns - start_ns for start_ns, end_ns in (log.span_ns for log in logs)]
+    wanted_hz = round(STEPS_OF_A_SHORT_LOG * NS_PER_S / max(float(np.median(spans_ns or [0])), 1))
+    cap_hz = min(max(wanted_hz, FASTEST_GRID_HZ), FASTEST_GRID_FOR_SHORT_LOGS_HZ)
     for roles in (SIGNAL_ROLES, frozenset(Role)):
         names = {name for log in logs for name, role in log.roles.items() if role in roles}
         rates = [
             _usual_rate_hz([log for log in logs if name in log.streams], name) for name in names
         ]
         if fastest := max(filter(None, rates), default=None):
-            return max(SLOWEST_GRID_HZ, min(fastest, FASTEST_GRID_HZ))
+            return max(SLOWEST_GRID_HZ, min(fastest, cap_hz))
     return FALLBACK_GRID_HZ
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.logs.figures import ImageFigures
 from regrasp.sim.days import Day
 from regrasp.sim.layout import Layout
 from regrasp.sim.messages import TYPESTORE
 from regrasp.sim.policy import Message
 from regrasp.sim.sensors import Sensor
 from regrasp.units import NS_PER_S
+from regrasp_runtime.image_figures import ImageFigures
 
 JITTER_S = 0.0003
 DRAWN_AT_ONCE = 128

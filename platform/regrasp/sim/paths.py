@@ -8,7 +8,7 @@ from regrasp.sim.world import Plan
 RAMP_S = 0.35
 
 
-class Mover:
+class ActionChunkPolicy:
     """Holds a target for each named axis, and moves it at a `pace` that may change under way."""
 
     def __init__(self, start: Mapping[str, float], tick_s: float, pace: float) -> None:

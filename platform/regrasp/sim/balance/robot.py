@@ -9,7 +9,7 @@ import numpy as np
 from regrasp.sim import messages, sensors
 from regrasp.sim.balance.conditions import Conditions
 from regrasp.sim.balance.ground import JOINTS, PITCH, SIDES, STANDING_M, TICK_S, Ground, X, Z
-from regrasp.sim.paths import Mover
+from regrasp.sim.paths import ActionChunkPolicy
 from regrasp.sim.sensors import WRENCH_BIAS, WRENCH_NOISE, Sensor
 from regrasp.sim.skeleton import Skeleton
 from regrasp.sim.world import Plan, World
@@ -44,7 +44,7 @@ class BalanceRobot(World):
         self.model, self.data = self.ground.model, self.ground.data
         # Where each ankle is to be, ahead of the hips and below them.
         pose = {"left": 0.0, "right": 0.0, "height": STANDING_M, "lift": 0.0}
-        self._pose = Mover(pose, TICK_S, pace=1)
+        self._pose = ActionChunkPolicy(pose, TICK_S, pace=1)
         self._sway_phase = random.uniform(0, math.tau)
         self._strategies: set[str] = set()
         self._ankle = self._driven_ankle = self._shift_m = self._pressure_m = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from regrasp.sim import sensors
 from regrasp.sim.insert.conditions import CHIP_AWAY_M, Conditions
-from regrasp.sim.paths import Mover
+from regrasp.sim.paths import ActionChunkPolicy
 from regrasp.sim.sensors import Sensor
 from regrasp.sim.skeleton import Skeleton
 from regrasp.sim.world import Plan, World, load_scene
@@ -50,7 +50,7 @@ class InsertRobot(World):
         self.model = _scene(conditions)
         self.data = mujoco.MjData(self.model)
         x, y, z = random.uniform((-0.05, -0.05, 0.04), (0.05, 0.05, 0.07)).tolist()
-        self._tip = Mover({"x": x, "y": y, "z": z}, TICK_S, random.uniform(0.9, 1.1))
+        self._tip = ActionChunkPolicy({"x": x, "y": y, "z": z}, TICK_S, random.uniform(0.9, 1.1))
         self._driven = self.data.qpos[:3] = self.data.ctrl[:3] = self._tip.target
         mujoco.mj_forward(self.model, self.data)
         self._state = self.data.sensordata.view(STATE)[0]

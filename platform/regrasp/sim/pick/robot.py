@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from regrasp.sim import messages, sensors
-from regrasp.sim.paths import Mover, between
+from regrasp.sim.paths import ActionChunkPolicy, between
 from regrasp.sim.pick.cell import JOINTS, TICK_S, Cell
 from regrasp.sim.pick.conditions import Conditions
 from regrasp.sim.pick.referee import Referee
@@ -51,7 +51,7 @@ class PickRobot(World):
         x, y, z = random.uniform((-0.15, -0.1, 0.14), (0.0, 0.1, 0.2)).tolist()
         self._usual_pace = self._wanted_pace = random.uniform(0.9, 1.1)
         start = {"x": x, "y": y, "z": z, "yaw": 0.0, "opening": OPEN_M}
-        self._hand = Mover(start, TICK_S, self._usual_pace)
+        self._hand = ActionChunkPolicy(start, TICK_S, self._usual_pace)
         self._grip_n = self._wanted_grip_n = conditions.item.grip_n
         self._smoothed = self._hand.target
         self._grasp_offset_m = 0.0

@@ -18,9 +18,9 @@ from regrasp.logs.bags.media.message import MediaMessage
 from regrasp.logs.bags.media.raw_images import raw_pixels
 from regrasp.logs.bags.messages import Topic
 from regrasp.logs.faults import UndecodableError
-from regrasp.logs.figures import ImageFigures
 from regrasp.records import Frame
 from regrasp.roles import Role
+from regrasp_runtime.image_figures import ImageFigures
 
 if TYPE_CHECKING:
     from regrasp.logs.bags.media.codecs import Mp3Decoder, VideoDecoder

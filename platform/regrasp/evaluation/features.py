@@ -1,0 +1,39 @@
+"""What each baseline sees of an episode: a row of numbers for each grid step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from regrasp.align.grid import select
+from regrasp.arrays import Float32Array
+from regrasp.labels.tolerance import step_of
+from regrasp.records import Signals
+from regrasp.units import NS_PER_S
+
+WINDOW_NS = NS_PER_S
+FEWEST_WINDOW_STEPS = 2
+
+
+def window_statistics(signals: Signals, channels: Sequence[str]) -> Float32Array:
+    """Each channel's last value, and its mean, deviation, extremes and change in the past 1 s."""
+    signals = select(signals, channels)
+    steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
+    last = pd.DataFrame(signals.last)
+    window = last.rolling(steps, min_periods=1)
+    statistics = [
+        last,
+        window.mean(),
+        window.std(),
+        pd.DataFrame(signals.low).rolling(steps, min_periods=1).min(),
+        pd.DataFrame(signals.high).rolling(steps, min_periods=1).max(),
+        last.diff(steps - 1),
+    ]
+    rows = np.hstack([each.to_numpy() for each in statistics], dtype=np.float32)
+    return np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0)
+
+
+def elapsed_time(signals: Signals) -> Float32Array:
+    """Seconds since the episode's first step, and no sensor at all."""
+    elapsed_s = (signals.time_ns - signals.time_ns[:1]) / NS_PER_S
+    return elapsed_s.astype(np.float32)[:, np.newaxis]

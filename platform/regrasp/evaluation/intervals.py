@@ -1,0 +1,76 @@
+"""Estimates with 95% intervals that stay honest for few cases, and at 0% and 100%.
+
+Each is a score interval: the values from which the estimate lies within 1.96 of their own standard
+errors. All treat cases as independent, so they leave out how much one day differs from the next.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from regrasp.evaluation.record import Estimate
+from regrasp.units import NS_PER_HOUR
+
+Z = 1.959964
+AUROC_CANDIDATES = np.linspace(0, 1, 2001)
+
+
+def share(cases: Sequence[bool]) -> Estimate | None:
+    """The share of true cases, with Wilson's interval."""
+    if not cases:
+        return None
+    hits, count = sum(cases), len(cases)
+    centre = (hits + Z**2 / 2) / (count + Z**2)
+    reach = Z * math.sqrt(hits * (count - hits) / count + Z**2 / 4) / (count + Z**2)
+    return _estimate(hits / count, max(centre - reach, 0), min(centre + reach, 1), count)
+
+
+def per_hour(events: int, duration_ns: int) -> Estimate | None:
+    """A Poisson rate."""
+    if duration_ns <= 0:
+        return None
+    hours = duration_ns / NS_PER_HOUR
+    centre, reach = events + Z**2 / 2, Z * math.sqrt(events + Z**2 / 4)
+    return _estimate(events / hours, (centre - reach) / hours, (centre + reach) / hours, events)
+
+
+def median(values: Sequence[float]) -> Estimate | None:
+    """The median, between the order statistics that the sign test allows."""
+    if not values:
+        return None
+    ordered, count = sorted(values), len(values)
+    spared = max(math.floor((count - 1 - Z * math.sqrt(count)) / 2), 0)
+    return _estimate(float(np.median(ordered)), ordered[spared], ordered[-1 - spared], count)
+
+
+def auroc(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Estimate | None:
+    """The mean AUROC of the folds that have scores of both failed and clean executions.
+
+    The variance is Hanley and McNeil's, for m failed and n clean executions:
+    A(1-A) [1 + (m-1)(1-A)/(2-A) + (n-1)A/(1+A)] / mn, with m and n averaged in the bracket as
+    Newcombe proposes.
+    """
+    usable = [(failed, clean) for failed, clean in folds if failed and clean]
+    if not usable:
+        return None
+    value = float(np.mean([_area(failed, clean) for failed, clean in usable]))
+    a = AUROC_CANDIDATES
+    variance = np.zeros_like(a)
+    for failed, clean in usable:
+        m, n = len(failed), len(clean)
+        bracket = 1 + ((m + n) / 2 - 1) * ((1 - a) / (2 - a) + a / (1 + a))
+        variance += a * (1 - a) * bracket / (m * n) / len(usable) ** 2
+    allowed = a[(a - value) ** 2 <= Z**2 * variance]
+    count = sum(len(failed) + len(clean) for failed, clean in usable)
+    return _estimate(value, allowed.min(initial=value), allowed.max(initial=value), count)
+
+
+def _area(failed: Sequence[float], clean: Sequence[float]) -> float:
+    ordered = np.sort(clean)
+    below, not_above = ordered.searchsorted(failed), ordered.searchsorted(failed, side="right")
+    return float((below + not_above).mean() / (2 * len(clean)))
+
+
+def _estimate(value: float, low: float, high: float, cases: int) -> Estimate:
+    return Estimate(value=value, low=min(low, value), high=max(high, value), cases=cases)

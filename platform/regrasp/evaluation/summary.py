@@ -1,0 +1,135 @@
+"""An evaluation as plain tables and figures, for a terminal, a page or the registry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from regrasp.evaluation.record import MISSED, Comparison, Estimate, Evaluation, Measures
+from regrasp.units import counted
+
+NOT_AVAILABLE = "-"
+
+# Each field of Measures, with its name for people and its number format.
+MEASURES = {
+    "auroc": ("AUROC", ".3f"),
+    "late_auroc": ("AUROC just after onset", ".3f"),
+    "caught": ("caught", ".0%"),
+    "named": ("named", ".0%"),
+    "recall": ("recall", ".0%"),
+    "delay_s": ("median delay, s", "+.2f"),
+    "false_alarm_share": ("executions with a false alarm", ".0%"),
+    "false_alarms_per_hour": ("false alarms per hour", ".1f"),
+    "alarms_outside_per_hour": ("alarms outside executions per hour", ".1f"),
+    "recovery_worked": ("chosen recovery worked", ".0%"),
+}
+BY_CAUSE = ("auroc", "caught", "named", "delay_s")
+BY_GROUP = ("auroc", "caught", "named", "false_alarm_share")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text. Causes and groups are users' words, so escape them where they are shown."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+def summary(evaluation: Evaluation) -> list[Table]:
+    """The model beside the baselines: a table for each source of truth, or none if unscored."""
+    return [_beside_baselines(title, each) for title, each in _comparisons(evaluation).items()]
+
+
+def details(evaluation: Evaluation) -> list[Table]:
+    """The model's figures by cause and by group, its confusion and its calibration."""
+    comparison = evaluation.against_labels or evaluation.against_rules
+    if comparison is None:
+        return []
+    suffix = "" if evaluation.against_labels else ", against rule labels"
+    scores = comparison.model
+    tables = [
+        _broken_down(f"By cause{suffix}", "cause", scores.by_cause, BY_CAUSE),
+        _broken_down(f"By group{suffix}", "group", scores.by_group, BY_GROUP),
+        _confusion(f"Causes named{suffix}", scores.confusion),
+        Table(
+            f"Calibration{suffix}",
+            ("mean score", "executions", "failed"),
+            tuple(
+                (f"{each.mean_score:.2f}", str(each.failed.cases), cell(each.failed, ".0%"))
+                for each in scores.calibration
+            ),
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def metrics(evaluation: Evaluation) -> dict[str, float]:
+    """Every overall figure by a flat name: `auroc`, `forest/auroc`, `rules/forest/auroc`."""
+    figures = {}
+    for truth, each in {"": evaluation.against_labels, "rules/": evaluation.against_rules}.items():
+        if each is None:
+            continue
+        detectors = {"": each.model, "forest/": each.forest, "elapsed_time/": each.elapsed_time}
+        for detector, scores in detectors.items():
+            for field in MEASURES:
+                if scores and (estimate := getattr(scores.overall, field)):
+                    figures[truth + detector + field] = estimate.value
+    return figures
+
+
+def named_causes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """The columns of a confusion table: the true causes, other causes named, then the misses."""
+    named = {cause for counts in confusion.values() for cause in counts} - {MISSED}
+    diagonal = [cause for cause in confusion if cause in named]
+    return [*diagonal, *sorted(named - set(diagonal)), MISSED]
+
+
+def _comparisons(evaluation: Evaluation) -> dict[str, Comparison]:
+    how = f"{evaluation.folds} folds by group" if evaluation.folds else "Held out"
+    titled = {
+        how: evaluation.against_labels,
+        f"{how}, against rule labels": evaluation.against_rules,
+    }
+    return {title: comparison for title, comparison in titled.items() if comparison}
+
+
+def _beside_baselines(title: str, comparison: Comparison) -> Table:
+    detectors = (comparison.model, comparison.forest, comparison.elapsed_time)
+    rows = []
+    for field, (name, style) in MEASURES.items():
+        estimates = [getattr(each.overall, field) if each else None for each in detectors]
+        if any(estimates):
+            rows.append((name, *(cell(estimate, style) for estimate in estimates)))
+    overall = comparison.model.overall
+    return Table(
+        f"{title}: {counted(comparison.episodes, 'episode')}, "
+        f"{counted(overall.executions, 'execution')}, "
+        f"{counted(overall.failures, 'failure')} (95% intervals)",
+        ("measure", "model", "forest", "elapsed time"),
+        tuple(rows),
+    )
+
+
+def _broken_down(
+    title: str, heading: str, parts: Mapping[str, Measures], fields: tuple[str, ...]
+) -> Table:
+    rows = []
+    for name, measures in parts.items():
+        cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]
+        rows.append((name, str(measures.failures), *cells))
+    header = (heading, "failures", *(MEASURES[field][0] for field in fields))
+    return Table(title, header, tuple(rows))
+
+
+def _confusion(title: str, confusion: Mapping[str, Mapping[str, int]]) -> Table:
+    columns = named_causes(confusion)
+    rows = tuple(
+        (cause, *(str(counts.get(named, 0)) for named in columns))
+        for cause, counts in confusion.items()
+    )
+    return Table(title, ("true cause", *columns), rows)
+
+
+def cell(estimate: Estimate | None, style: str) -> str:
+    if estimate is None:
+        return NOT_AVAILABLE
+    return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"

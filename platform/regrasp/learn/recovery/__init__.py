@@ -1,1 +1,0 @@
-"""Learn which recovery to choose and how to move, and try both in closed loop."""

@@ -1,1 +1,0 @@
-"""What runs on the robot. These modules need only NumPy and ONNX Runtime."""

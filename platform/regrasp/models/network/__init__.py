@@ -1,0 +1,1 @@
+"""The family `network`: small perceptrons and forests beside forecasts, in one module."""

@@ -1,0 +1,118 @@
+"""Teach a mover the recorded recoveries, by imitation or by advantage-weighted regression."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regrasp.arrays import Float64Array
+from regrasp.models.inputs import select
+from regrasp.models.network.features import LEVEL
+from regrasp.models.network.module import Network
+from regrasp.models.network.motion import CHUNK_STEPS, ActionChunkPolicy
+from regrasp.models.recovery import Trial, trials_of
+from regrasp.models.survey import Entry
+from regrasp.profile.model import MotionMethod
+from regrasp.records import Example
+
+STEPS, BATCH = 1200, 96
+LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
+INPUT_NOISE = 0.3
+TEMPERATURE = 0.5
+"""Of advantage-weighted regression, in units of reward: 1 for success, -1 for a safety breach."""
+MOST_TRIALS = 2000
+LONGEST_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """One trial: the inputs at its start, and each step's levels and offsets of the commands."""
+
+    trial: Trial
+    start: Tensor
+    levels: Tensor
+    offsets: Tensor
+
+
+@torch.no_grad()
+def gather_demonstrations(
+    network: Network,
+    examples: Sequence[Example],
+    entries: Sequence[Entry],
+    channels: Sequence[str],
+    commands: Sequence[str],
+) -> list[Demonstration]:
+    """The trials of known outcome whose commands were recorded throughout."""
+    found: list[Demonstration] = []
+    memory, columns = network.shape.timing.context, [channels.index(name) for name in commands]
+    for entry in entries:
+        if not entry.truth or not entry.truth.failures or len(found) >= MOST_TRIALS:
+            continue
+        example = examples[entry.index]
+        values = select(example.signals, channels)
+        for trial in trials_of(example, entry.truth):
+            span = example.signals.time_ns.searchsorted([trial.start_ns, trial.end_ns])
+            # The step before the start is the last that a robot had seen when it chose.
+            first, stop = max(int(span[0]) - 1, 0), int(span[1])
+            asked = values[0, first:stop, columns]
+            if trial.worked is None or not 1 < len(asked) <= LONGEST_STEPS or asked.isnan().any():
+                continue
+            lead = min(first, memory)
+            inputs = network.inputs_of(*values[:, first - lead : stop])[lead:]
+            levels = inputs[..., LEVEL].clone()
+            found.append(Demonstration(trial, inputs[0].clone(), levels, asked - asked[0]))
+    return found
+
+
+def teach(
+    mover: ActionChunkPolicy,
+    shown: Sequence[Demonstration],
+    recoveries: Sequence[str],
+    method: MotionMethod,
+    seed: int,
+) -> None:
+    """Regress chunks of commands on the state, drawing trials by their weight under the method."""
+    random, noise = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    lengths = np.array([len(each.offsets) for each in shown])
+    firsts = np.cumsum(lengths) - lengths
+    starts = torch.stack([each.start for each in shown])
+    levels = torch.cat([each.levels for each in shown])
+    offsets = torch.cat([each.offsets for each in shown])
+    numbers = torch.tensor([recoveries.index(each.trial.recovery) for each in shown])
+    mover.reach = offsets.abs().mean(0).clamp(min=torch.finfo(torch.float32).eps)
+    mover.longest = torch.tensor(float(lengths.max()))
+    odds = _weights([each.trial for each in shown], method) * np.sqrt(lengths)
+
+    optimiser = torch.optim.AdamW(mover.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    for step in range(STEPS):
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / STEPS)
+        drawn = random.choice(len(shown), BATCH, p=odds / odds.sum())
+        elapsed = random.integers(lengths[drawn])
+        ahead = np.minimum(elapsed[:, None] + np.arange(CHUNK_STEPS) + 1, lengths[drawn, None] - 1)
+        now = levels[torch.tensor(firsts[drawn] + elapsed)]
+        now = now + INPUT_NOISE * torch.randn(now.shape, generator=noise)
+        trials = torch.tensor(drawn)
+        chunk, duration = mover(starts[trials], now, numbers[trials], torch.tensor(elapsed).float())
+        wanted = offsets[torch.tensor(firsts[drawn, None] + ahead)] / mover.reach
+        mistimed = duration - torch.tensor(lengths[drawn]) / mover.longest
+        optimiser.zero_grad()
+        torch.autograd.backward((chunk - wanted).abs().mean() + mistimed.abs().mean())
+        optimiser.step()
+
+
+def _weights(trials: Sequence[Trial], method: MotionMethod) -> Float64Array:
+    """Imitation copies what worked. AWR weighs every trial by exp(advantage / temperature).
+
+    A trial's advantage is its reward less the mean reward of all trials after the same cause.
+    """
+    rewards = np.array([float(bool(each.worked)) - each.unsafe for each in trials])
+    if method == "imitation":
+        return np.asarray(rewards > 0, np.float64)
+    after: defaultdict[str, list[float]] = defaultdict(list)
+    for trial, reward in zip(trials, rewards.tolist(), strict=True):
+        after[trial.cause].append(reward)
+    advantages = rewards - [np.mean(after[each.cause]) for each in trials]
+    return np.asarray(np.exp(advantages / TEMPERATURE))

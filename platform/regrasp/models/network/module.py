@@ -1,0 +1,303 @@
+"""The one PyTorch module that turns signals into a failure score and a cause."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from regrasp.models.network.features import (
+    HIGH,
+    LEVEL,
+    LOW,
+    RECENT,
+    RECENT_STEPS,
+    Delay,
+    Timing,
+    shift,
+    summarise,
+)
+from regrasp.models.network.motion import ActionChunkPolicy
+from regrasp.models.network.trees import Forests
+
+DETECTORS = ("learned", "jolt", "absence", "excess")
+LEARNED = DETECTORS.index("learned")
+FEWEST_UNITS, MOST_UNITS = 12, 48
+CLASSIFIER_WEIGHTS, FORECASTER_WEIGHTS = 110_000, 50_000
+LARGEST_INPUT = 1e4
+LOUDEST_CHANNELS = 6
+FORESTS_SHARE = 0.5
+RARE = 2.5
+UNHEARD_OF = math.log(10)
+"""An input so many times beyond the envelope is of no known cause, whatever it looks like."""
+TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of a network."""
+
+    channels: int
+    causes: int
+    members: int
+    timing: Timing
+    recoveries: int = 0
+    commands: int = 0
+    """Without any it gives no motions."""
+
+
+class Readings(NamedTuple):
+    """What each member makes of each step."""
+
+    inputs: Tensor
+    """Steps x channels x features."""
+    detectors: Tensor
+    """Members x steps x detectors."""
+    causes: Tensor
+    """Members x steps x causes, as logits."""
+    surprise: Tensor
+    """Steps x channels x the detectors of novelty: each channel's part in them."""
+
+
+class NetworkOutput(NamedTuple):
+    """For each step. The last three fields are what `Network.drivers` needs."""
+
+    score: Tensor
+    causes: Tensor
+    """The probability of each."""
+    recognised: Tensor
+    """Whether it looks like the labelled failures, and is not merely unusual."""
+    inputs: Tensor
+    surprise: Tensor
+    evidence: Tensor
+
+
+class Ensemble(nn.Module):
+    """Small perceptrons that read the same rows, computed together."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, weights: int) -> None:
+        """Each member has about that many `weights`, however many the inputs."""
+        super().__init__()
+        self.members = members
+        self.units = units = min(max(weights // inputs, FEWEST_UNITS), MOST_UNITS)
+        self.first = nn.Linear(inputs, members * units)
+        second = torch.randn(members, units, units) / math.sqrt(units)
+        self.second = nn.Parameter(second)
+        self.second_bias = nn.Parameter(torch.zeros(members, 1, units))
+        self.last = nn.Parameter(torch.zeros(members, units, outputs))
+        self.last_bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Members x rows x outputs, from rows x channels x features."""
+        hidden = nn.functional.silu(self.first(inputs.flatten(1)))
+        hidden = torch.unflatten(hidden, 1, (self.members, self.units)).transpose(0, 1)
+        hidden = hidden + nn.functional.silu(self.second_bias.baddbmm(hidden, self.second))
+        return self.last_bias.baddbmm(hidden, self.last)
+
+    def keep(self, member: int) -> None:
+        """Drop all other members."""
+        self.members, units = 1, slice(member * self.units, (member + 1) * self.units)
+        for name, weights in self.named_parameters():
+            weights.data = weights[units if name.startswith("first") else [member]]
+
+    def gradient(self, inputs: Tensor) -> Tensor:
+        """Of the first output, at one row of channels x features. ONNX has no autograd."""
+        first = self.first(inputs.flatten()).view(self.members, 1, self.units)
+        second = self.second_bias.baddbmm(nn.functional.silu(first), self.second)
+        outward = self.last[:, None, :, 0]
+        inward = outward + (outward * _silu_slope(second)) @ self.second.transpose(1, 2)
+        return ((inward * _silu_slope(first)).flatten() @ self.first.weight).view_as(inputs)
+
+
+class Scales(nn.Module):
+    """What is usual for each channel taken alone."""
+
+    level: Tensor
+    feature: Tensor
+    mean_input: Tensor
+    change: Tensor
+    continuation: Tensor
+    jolt: Tensor
+    envelope: Tensor
+    """The largest input that each channel gave in training, failures included."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        channels, features = shape.channels, shape.timing.features
+        self.register_buffer("level", torch.zeros(channels))
+        self.register_buffer("feature", torch.ones(channels, features))
+        self.register_buffer("mean_input", torch.zeros(channels, features))
+        self.register_buffer("change", torch.ones(channels))
+        self.register_buffer("continuation", torch.zeros(channels, RECENT_STEPS - 1))
+        self.register_buffer("jolt", torch.ones(channels))
+        self.register_buffer("envelope", torch.zeros(channels))
+
+    def innovation(self, summary: Tensor) -> Tensor:
+        """How far each level lies from where a linear continuation of the last few put it."""
+        recent = summary[..., RECENT]
+        previous = recent[..., 0]
+        return -previous - ((recent[..., 1:] - previous[..., None]) * self.continuation).sum(-1)
+
+    def jolts(self, summary: Tensor) -> Tensor:
+        """The size of the innovation, taken at the step's extremes so that a brief impact shows."""
+        innovation = self.innovation(summary)
+        above, below = innovation + summary[..., HIGH], innovation + summary[..., LOW]
+        return torch.maximum(above.abs(), below.abs())
+
+    def centre(self, summary: Tensor) -> Tensor:
+        """The summary about the usual level, with the innovation and jolt among its features."""
+        level = summary[..., LEVEL] - self.level
+        added = torch.stack([level, self.innovation(summary), self.jolts(summary)], dim=-1)
+        # The value one step ago is also the older half of the first span, so it can make room.
+        kept = [summary[..., HIGH : LOW + 1], summary[..., RECENT.start + 2 :]]
+        return torch.cat([added, *kept], dim=-1)
+
+    def standardise(self, summary: Tensor) -> Tensor:
+        """Each feature in units of its usual size."""
+        return (self.centre(summary) / self.feature).clamp(-LARGEST_INPUT, LARGEST_INPUT)
+
+    def compress(self, standard: Tensor) -> Tensor:
+        """Inputs for a perceptron: logarithmic in size, and zero where unknown."""
+        return (standard.sign() * standard.abs().log1p() - self.mean_input).nan_to_num(0.0)
+
+
+class Network(nn.Module):
+    """Four detectors, pooled into one score. No step depends on a later one.
+
+    | detector | fires when |
+    |---|---|
+    | learned | the recent past looks like the labelled failures |
+    | jolt | channels break from their own last few values |
+    | absence | a change that was due has not come |
+    | excess | a channel has changed by more than was forecast |
+    """
+
+    centre: Tensor
+    spread: Tensor
+    log_weight: Tensor
+    muting: Tensor
+    slope: Tensor
+    intercept: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        inputs = shape.channels * shape.timing.features
+        bounds = shape.channels * len(shape.timing.horizons) * 2
+        self.scales = Scales(shape)
+        self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
+        self.forests = Forests(shape.members, shape.causes)
+        self.forecaster = Ensemble(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
+        sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
+        self.mover = ActionChunkPolicy(*sizes) if shape.commands else None
+        self.register_buffer("centre", torch.zeros(len(DETECTORS)))
+        self.register_buffer("spread", torch.ones(len(DETECTORS)))
+        self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
+        self.register_buffer("muting", torch.zeros(len(DETECTORS)))
+        self.register_buffer("slope", torch.ones(()))
+        self.register_buffer("intercept", torch.zeros(()))
+
+    def forward(
+        self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift
+    ) -> NetworkOutput:
+        """What the members together make of steps x channels."""
+        readings = self.read(last, low, high, delay)
+        detectors = readings.detectors.mean(0)
+        evidence = self.evidence(detectors)
+        is_unheard_of = (readings.inputs.abs().amax(-1) - self.scales.envelope).amax(
+            -1
+        ) > UNHEARD_OF
+        return NetworkOutput(
+            score=self.score(evidence),
+            causes=readings.causes.softmax(-1).mean(0),
+            recognised=(detectors[:, LEARNED] > 0) & ~is_unheard_of,
+            inputs=readings.inputs,
+            surprise=readings.surprise,
+            evidence=evidence,
+        )
+
+    def member(self, number: int) -> "Network":
+        """A copy with one member alone, which reads in a fraction of the time."""
+        alone = copy.deepcopy(self)
+        for part in (alone.classifier, alone.forests, alone.forecaster):
+            part.keep(number)
+        return alone
+
+    def inputs_of(self, last: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """Steps x channels x features, as the detectors get them."""
+        summary = summarise(last, low, high, self.shape.timing)
+        return self.scales.compress(self.scales.standardise(summary))
+
+    def drivers(self, inputs: Tensor, surprise: Tensor, evidence: Tensor) -> Tensor:
+        """Each channel's part in one step's score, each detector counted by its evidence."""
+        learned = (self.classifier.gradient(inputs) * inputs).sum(-1, keepdim=True).clamp(min=0)
+        parts = torch.cat([learned, surprise], dim=1)
+        return parts / parts.sum(0).clamp(min=TINY) @ evidence.softmax(0)
+
+    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> Readings:
+        """Run the detectors, with the members kept apart."""
+        summary = summarise(last, low, high, self.shape.timing, delay)
+        inputs = self.scales.compress(self.scales.standardise(summary))
+        logits = torch.lerp(self.classifier(inputs), self.forests(inputs), FORESTS_SHARE)
+        absence, excess = self._forecast_errors(summary[..., LEVEL], inputs, delay)
+        jolts = (self.scales.jolts(summary) / self.scales.jolt).nan_to_num(0.0)
+        surprise = torch.stack([jolts.expand_as(absence), absence, excess], dim=-1)
+        surprise = surprise.clamp(max=LARGEST_INPUT)
+        loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
+        detectors = torch.cat([logits[..., :1], loudest.sum(2).log1p()], dim=-1)
+        return Readings(inputs, detectors, logits[..., 1:], surprise.mean(0))
+
+    def forecast(self, inputs: Tensor) -> Tensor:
+        """Members x rows x channels x horizons x 2: bounds on the change that is to come."""
+        bounds: Tensor = self.forecaster(inputs)
+        return torch.unflatten(bounds, -1, (self.shape.channels, -1, 2))
+
+    def evidence(self, detectors: Tensor) -> Tensor:
+        """The detectors on one scale: each about the log of how rare its reading is.
+
+        A muted detector has little say until its reading is rare, and then as much as ever.
+        """
+        rarity = (detectors - self.centre) / self.spread
+        return rarity + self.muting * (rarity - RARE).clamp(max=0) + self.log_weight
+
+    def score(self, evidence: Tensor) -> Tensor:
+        """The detectors' evidence pooled, as a number between 0 and 1."""
+        return torch.sigmoid(self.slope * pool(evidence) + self.intercept)
+
+    def _forecast_errors(
+        self, level: Tensor, inputs: Tensor, delay: Delay
+    ) -> tuple[Tensor, Tensor]:
+        """Members x steps x channels: how far changes fell short of their bounds, and past them."""
+        timing = self.shape.timing
+        bounds = self.forecast(inputs).transpose(0, 1)
+        errors = []
+        for index, horizon in enumerate(timing.horizons):
+            change = ((level - delay(level, horizon)) / self.scales.change)[:, None]
+            least, most = delay(bounds[..., index, :], horizon).unbind(-1)
+            rise, fall = change.clamp(min=0), change.clamp(max=0)
+            absence = torch.maximum(least - rise, fall - most)
+            excess = torch.maximum(rise - most.clamp(min=0), least.clamp(max=0) - fall)
+            errors.append(torch.stack([absence, excess], dim=1))
+        lasting = _lasting(torch.stack(errors, dim=1), timing.patience, delay)
+        absence, excess = lasting.mean(1).permute(1, 2, 0, 3)
+        return absence, excess
+
+
+def pool(evidence: Tensor) -> Tensor:
+    """One figure from all detectors. It grows slowly, so that high scores stay apart in float32."""
+    pooled = evidence.logsumexp(-1)
+    return pooled.sign() * (pooled.abs() / 4).log1p() * 4
+
+
+def _silu_slope(x: Tensor) -> Tensor:
+    gate = x.sigmoid()
+    return gate * (1 + x * (1 - gate))
+
+
+def _lasting(errors: Tensor, steps: int, delay: Delay) -> Tensor:
+    """The least of each error over the last steps, a power of two. Unknown counts as none."""
+    for octave in range(steps.bit_length() - 1):
+        errors = torch.minimum(errors, delay(errors, 1 << octave))
+    return errors.nan_to_num(0.0).clamp(min=0)

@@ -1,0 +1,133 @@
+"""Which recovery is most likely to work after each cause, and at what risk."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from regrasp.labels.truth import Truth
+from regrasp.models.card import RecoveryRecord
+from regrasp.records import Example
+from regrasp.units import NS_PER_S
+from regrasp_runtime.alarms import UNKNOWN
+
+PRIOR_TRIALS = 2
+LATER_TRY_WEIGHT = 0.25
+"""A second try starts from a worse state, so it says less about a recovery."""
+LEAST_MERIT = 0.01
+DELIBERATION_SHARE = 0.5
+"""Of the time that whoever recorded the logs took to answer a failure."""
+LONGEST_DELIBERATION_S = 0.5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recovery tried after a failure. Whether it worked may be unknown."""
+
+    cause: str
+    recovery: str
+    worked: bool | None
+    unsafe: bool
+    """Whether it was the first try, and the severity is critical or a safety violation followed."""
+    reaction_ns: int | None
+    """Since the onset, if that is known and this was the first try."""
+    is_first: bool
+    start_ns: int
+    end_ns: int
+
+
+def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
+    """The recoveries of an episode, each put down to the last failure before it.
+
+    Without an outcome of its own, a recovery takes the episode's if it was the last, and has
+    failed if another was tried for the same failure.
+    """
+    if truth is None:
+        return
+    labels = [label for label in example.labels if label.source != "rule"]
+    outcomes = {each.end_ns: each.value for each in labels if each.kind == "recovery_outcome"}
+    final = next((each.value for each in reversed(labels) if each.kind == "outcome"), None)
+    is_critical = any((each.kind, each.value) == ("severity", "critical") for each in labels)
+    violations_ns = [x.start_ns or 0 for x in example.labels if x.kind == "safety_violation"]
+    recoveries = [each for each in labels if each.kind == "recovery"]
+    tried = []
+    for recovery in sorted(recoveries, key=lambda each: each.start_ns or 0):
+        start_ns = recovery.start_ns or 0
+        before = [each for each in truth.failures if (each.onset_ns or 0) <= start_ns]
+        if before:
+            tried.append((before[-1], recovery, start_ns))
+    for position, (failure, recovery, start_ns) in enumerate(tried):
+        outcome = outcomes.get(recovery.end_ns)
+        if outcome is None and position == len(tried) - 1:
+            outcome = final
+        elif outcome is None and tried[position + 1][0] is failure:
+            outcome = "failure"
+        is_first = not position or tried[position - 1][0] is not failure
+        yield Trial(
+            cause=failure.cause or UNKNOWN,
+            recovery=recovery.value,
+            worked={"success": True, "failure": False}.get(outcome or ""),
+            unsafe=is_first and (is_critical or any(each >= start_ns for each in violations_ns)),
+            reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
+            is_first=is_first,
+            start_ns=start_ns,
+            end_ns=recovery.end_ns or start_ns,
+        )
+
+
+def tally(trials: Sequence[Trial]) -> tuple[RecoveryRecord, ...]:
+    """A record for each pair of cause and recovery that was tried."""
+    pairs: defaultdict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        pairs[trial.cause, trial.recovery].append(trial)
+    return tuple(_record(*pair, pairs[pair]) for pair in sorted(pairs))
+
+
+def choose_recovery(records: Sequence[RecoveryRecord], cause: str) -> str | None:
+    """Of the recoveries tried for a cause, the one of most merit, unless each always failed."""
+    hopeful = [each for each in records if each.cause == cause and each.merit > 0]
+    best = max(hopeful, key=lambda each: (each.merit, each.tried), default=None)
+    return best.recovery if best else None
+
+
+def merit_table(
+    records: Sequence[RecoveryRecord], causes: Sequence[str], recoveries: Sequence[str]
+) -> list[list[float]]:
+    """Causes x recoveries. A pair that was never tried has no merit."""
+    merits = {(each.cause, each.recovery): each.merit for each in records}
+    return [[merits.get((cause, recovery), 0.0) for recovery in recoveries] for cause in causes]
+
+
+def deliberation_s(trials: Sequence[Trial]) -> float:
+    """For how long to gather evidence of the cause before choosing."""
+    reactions_ns = [each.reaction_ns for each in trials if each.reaction_ns and each.worked]
+    usual_s = median(reactions_ns) / NS_PER_S if reactions_ns else math.inf
+    return min(DELIBERATION_SHARE * usual_s, LONGEST_DELIBERATION_S)
+
+
+def _record(cause: str, recovery: str, trials: Sequence[Trial]) -> RecoveryRecord:
+    """The chance is a beta posterior's mean, and the merit that less its deviation and the risk.
+
+    So a few lucky trials do not beat nine in ten.
+    """
+    known = [each for each in trials if each.worked is not None]
+    weights = [1 if each.is_first else LATER_TRY_WEIGHT for each in known]
+    count = sum(weights) + PRIOR_TRIALS
+    successes = sum(weight for weight, each in zip(weights, known, strict=True) if each.worked)
+    chance = (successes + PRIOR_TRIALS / 2) / count
+    risk = sum(each.unsafe for each in trials) / count
+    merit = max(chance - math.sqrt(chance * (1 - chance) / (count + 1)) - risk, LEAST_MERIT)
+    worked = sum(bool(each.worked) for each in known)
+    failed = len(known) - worked
+    return RecoveryRecord(
+        cause=cause,
+        recovery=recovery,
+        tried=len(trials),
+        worked=worked,
+        failed=failed,
+        chance=chance,
+        risk=risk,
+        unsafe=sum(each.unsafe for each in trials),
+        merit=merit if failed < len(trials) else 0,
+    )

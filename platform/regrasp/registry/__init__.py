@@ -1,0 +1,1 @@
+"""Models by name and version, in MLflow."""

@@ -1,0 +1,262 @@
+"""The model registry, which is MLflow. It is reached through a client, never through globals."""
+
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from urllib.parse import urlparse
+
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities.model_registry import ModelVersion
+from sqlalchemy.exc import SQLAlchemyError
+
+from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.evaluation.record import Evaluation
+from regrasp.evaluation.summary import metrics
+from regrasp.logs.source import file_sha256
+from regrasp.models.card import Card
+from regrasp.profile.schema import PROFILE_FILE
+from regrasp.records import Example
+from regrasp.registry.provenance import CHAMPION, Provenance, Registered
+
+if TYPE_CHECKING:
+    from regrasp.models.model import Model
+
+FORMAT_TAG, FORMAT = "regrasp_format", "1"
+PYFUNC_FOLDER = "model"
+WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
+EVALUATION_FILE = "evaluation.json"
+CARD_FILE = "card.json"
+LONGEST_DATASET_DIGEST = 36
+
+# MLflow would print links and progress bars, and wait minutes for a server that is down.
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError) as error:
+        raise RegraspError(
+            f"The model registry failed: {error}\n"
+            "Check MLFLOW_TRACKING_URI if it is set, or else the home's mlflow folder."
+        ) from error
+
+
+class Registry:
+    """Models by name and version, each with the run that holds its scores and provenance."""
+
+    @_explained()
+    def __init__(self, tracking_uri: str, artifact_folder: Path) -> None:
+        """Files go to `artifact_folder`, unless the URI is of a server, which keeps its own."""
+        self._client = MlflowClient(tracking_uri, registry_uri=tracking_uri)
+        self._is_server = urlparse(tracking_uri).scheme in ("http", "https")
+        self._artifact_folder = artifact_folder.absolute()
+
+    @_explained()
+    def register(
+        self,
+        name: str,
+        model: "Model",
+        evaluation: Evaluation,
+        provenance: Provenance,
+        example: Example,
+    ) -> Registered:
+        """Log a run and add the next version. The version comes last, so it is never partial."""
+        client = self._client
+        tags = {key: str(value) for key, value in asdict(provenance).items()}
+        del tags["profile_toml"]
+        run = client.create_run(self._experiment(name), tags=tags, run_name=provenance.release).info
+        status = "FAILED"
+        try:
+            self._log_figures(run.run_id, model, evaluation, provenance)
+            self._log_files(name, run.run_id, model, evaluation, provenance, example)
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run.run_id, status)
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
+        version = client.create_model_version(
+            name,
+            f"{files}/{PYFUNC_FOLDER}",
+            run.run_id,
+            tags=tags | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
+            description="\n\n".join([*model.card.limits, *evaluation.warnings]) or None,
+        )
+        client.update_run(run.run_id, name=f"{name}/{version.version}")
+        return _registered(version)
+
+    @_explained()
+    def versions(self, name: str | None = None) -> list[Registered]:
+        """The versions of one model or of all, oldest first. Other tools' models are left out."""
+        only_ours = f"tags.{FORMAT_TAG} = '{FORMAT}'"
+        pages = [self._client.search_model_versions(only_ours)]
+        while token := pages[-1].token:
+            pages.append(self._client.search_model_versions(only_ours, page_token=token))
+        found = [_registered(each) for page in pages for each in page if name in (None, each.name)]
+        return sorted(found, key=lambda each: (each.name, each.version))
+
+    @_explained()
+    def resolve(self, reference: str) -> Registered:
+        """The version that `name/N` or `name/champion` stands for."""
+        versions = self.versions()
+        known = {each.reference: each for each in versions}
+        name = reference.partition("/")[0]
+        if any(each.name == name for each in versions):
+            for alias, version in self._client.get_registered_model(name).aliases.items():
+                if aliased := known.get(f"{name}/{version}"):
+                    known[f"{name}/{alias}"] = aliased
+        if reference in known:
+            return known[reference]
+        way_out = "Train one with `regrasp run LOGS`."
+        if known:
+            way_out = f"The registry has: {list_choices(reference, known)}."
+        if known and reference == f"{name}/{CHAMPION}":
+            way_out += " A person makes a champion, with `regrasp approve MODEL --by NAME`."
+        raise UsageError(f'No model "{reference}". {way_out}')
+
+    @_explained()
+    def holder(self, name: str, alias: str) -> Registered | None:
+        """The version that has an alias, if one does."""
+        version = self._client.get_registered_model(name).aliases.get(alias)
+        return _registered(self._client.get_model_version(name, version)) if version else None
+
+    @_explained()
+    def give_alias(self, registered: Registered, alias: str) -> None:
+        self._client.set_registered_model_alias(registered.name, alias, str(registered.version))
+
+    @_explained()
+    def drop_alias(self, name: str, alias: str) -> None:
+        self._client.delete_registered_model_alias(name, alias)
+
+    def load(self, registered: Registered) -> "Model":
+        """The model itself."""
+        from regrasp.models.model import Model
+
+        with self._fetched(registered, WEIGHTS_FOLDER) as folder:
+            return Model.load(folder)
+
+    def evaluation(self, registered: Registered) -> Evaluation:
+        """The held-out scores that the model was registered with."""
+        with self._fetched(registered, EVALUATION_FILE) as file:
+            return Evaluation.model_validate_json(file.read_bytes())
+
+    def card(self, registered: Registered) -> Card:
+        with self._fetched(registered, CARD_FILE) as file:
+            return Card.model_validate_json(file.read_bytes())
+
+    def file_hashes(self, registered: Registered) -> dict[str, str]:
+        """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
+        with self._fetched(registered, "") as folder:
+            files = sorted(path for path in folder.rglob("*") if path.is_file())
+            return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
+
+    @_explained()
+    def tag(self, registered: Registered, key: str, value: str) -> None:
+        self._client.set_model_version_tag(registered.name, str(registered.version), key, value)
+
+    @contextmanager
+    def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:
+        # MLflow remembers where the home was. After a move, the files are found all the same.
+        kept = self._files_of(registered.name, registered.run_id) / artifact
+        if not self._is_server and kept.exists():
+            yield kept
+            return
+        with TemporaryDirectory() as scratch:
+            try:
+                path = self._client.download_artifacts(registered.run_id, artifact, scratch)
+            except (MlflowException, OSError) as error:
+                raise RegraspError(
+                    f"{registered.reference}: the registry cannot fetch its files: "
+                    f"{error}\nRestore them, or run `regrasp train {registered.release}`."
+                ) from error
+            yield Path(path)
+
+    def _files_of(self, name: str, run_id: str) -> Path:
+        return self._artifact_folder / name / run_id / "artifacts"
+
+    def _experiment(self, name: str) -> str:
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            location = None if self._is_server else (self._artifact_folder / name).as_uri()
+            return str(self._client.create_experiment(name, location))
+        if experiment.lifecycle_stage == "deleted":
+            self._client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
+
+    def _log_figures(
+        self, run_id: str, model: "Model", evaluation: Evaluation, provenance: Provenance
+    ) -> None:
+        params = model.profile.model.model_dump(mode="json") | {
+            "release": provenance.release,
+            "channels": len(model.channels),
+            "rate_hz": model.card.rate_hz,
+            "threshold": model.card.threshold.score,
+        }
+        now_ms = int(time.time() * 1000)
+        self._client.log_batch(
+            run_id,
+            metrics=[Metric(key, value, now_ms, 0) for key, value in metrics(evaluation).items()],
+            params=[Param(key, str(value)) for key, value in params.items()],
+        )
+        # MLflow's own field is too short for a SHA-256, so the whole of it stands beside.
+        source = json.dumps({"release": provenance.release, "sha256": provenance.digest})
+        digest = provenance.digest[:LONGEST_DATASET_DIGEST]
+        release = Dataset(provenance.release, digest, "regrasp", source)
+        tags = [InputTag("mlflow.data.context", "training"), InputTag("sha256", provenance.digest)]
+        self._client.log_inputs(run_id, [DatasetInput(release, tags)])
+
+    def _log_files(
+        self,
+        name: str,
+        run_id: str,
+        model: "Model",
+        evaluation: Evaluation,
+        provenance: Provenance,
+        example: Example,
+    ) -> None:
+        from regrasp.evaluation.plots import save_plots
+        from regrasp.registry.package import save_pyfunc
+
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            save_pyfunc(model, example, folder / PYFUNC_FOLDER)
+            save_plots(evaluation, folder / "plots")
+            (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
+            (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
+            (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
+            if self._is_server:
+                self._client.log_artifacts(run_id, scratch)
+            else:
+                shutil.copytree(scratch, self._files_of(name, run_id))
+
+
+def _registered(version: ModelVersion) -> Registered:
+    tags = version.tags
+    return Registered(
+        name=version.name,
+        version=int(version.version),
+        run_id=version.run_id,
+        experiment_id=tags["experiment_id"],
+        release=tags["release"],
+        digest=tags["digest"],
+        training_key=tags["training_key"],
+        code_version=tags["code_version"],
+        seed=int(tags["seed"]),
+    )

@@ -1,0 +1,56 @@
+"""Package a model in MLflow's format, with its signature and an example of its input."""
+
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from regrasp.align.grid import select
+from regrasp.models.model import Model
+from regrasp.records import Example
+from regrasp.registry import pyfunc
+from regrasp.wide import SUFFIXES, TIME, to_wide
+from regrasp_runtime.cells import CELLS
+
+EXAMPLE_ROWS = 5
+ANSWERS = Schema(
+    [
+        ColSpec("float", "score"),
+        ColSpec("boolean", "alarm"),
+        ColSpec("string", "cause", required=False),
+        ColSpec("string", "recovery", required=False),
+    ]
+)
+
+
+def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
+    """Write a model in MLflow's format. It holds weights and JSON, and no pickle."""
+    rows = to_wide(select(example.signals, model.channels)).to_pandas().tail(EXAMPLE_ROWS)
+    with TemporaryDirectory() as scratch:
+        saved = Path(scratch, "model")
+        model.save(saved)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=pyfunc.__name__,
+            data_path=saved,
+            signature=ModelSignature(_inputs(model), ANSWERS),
+            input_example=rows,
+            pip_requirements=[f"regrasp=={version('regrasp')}"],
+        )
+
+
+def _inputs(model: Model) -> Schema:
+    """Channels are doubles, as MLflow widens a float32 column but never narrows a float64 one.
+
+    A camera's cells are no part of a release's table, so the model must do without them.
+    """
+    channels = [
+        ColSpec("double", channel + suffix, required=not suffix and not channel.endswith(CELLS))
+        for channel in model.channels
+        for suffix in SUFFIXES.values()
+    ]
+    episode = ColSpec("string", pyfunc.EPISODE, required=False)
+    return Schema([ColSpec("long", TIME), *channels, episode])

@@ -1,0 +1,70 @@
+"""A model behind MLflow's generic interface: a wide table in, a row of answers for each row out.
+
+Registered models name this module as their loader, so it must keep its name.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from regrasp.errors import UsageError
+from regrasp.models.model import Model
+from regrasp.records import Signals
+from regrasp.units import NS_PER_S
+from regrasp.wide import TIME, from_wide
+
+EPISODE = "episode_id"
+RATE_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class TableModel:
+    """Replays each episode of a wide table."""
+
+    model: Model
+
+    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`score` and `alarm` for each row, and at an alarm its `cause` and `recovery`."""
+        score = np.zeros(len(table), dtype=np.float32)
+        cause, recovery = np.full((2, len(table)), None)
+        episodes = table[EPISODE].to_numpy() if EPISODE in table else np.zeros(len(table))
+        time_ns = table[TIME].to_numpy()
+        columns = pa.Table.from_pandas(table, preserve_index=False)
+        for places in table.groupby(episodes, dropna=False).indices.values():
+            rows = places[time_ns[places].argsort()]
+            prediction = self.model.replay(self._signals(columns.take(rows)))
+            score[rows] = prediction.score
+            for alarm in prediction.alarms:
+                row = rows[prediction.time_ns.searchsorted(alarm.time_ns)]
+                cause[row], recovery[row] = alarm.cause, alarm.recovery
+        texts = pd.DataFrame({"cause": cause, "recovery": recovery}, table.index, dtype=object)
+        return pd.DataFrame({"score": score, "alarm": pd.notna(cause), **texts}, table.index)
+
+    def _signals(self, episode: pa.Table) -> Signals:
+        """One episode's signals. Extremes that the table leaves out are the last value."""
+        signals = from_wide(episode, self.model.channels)
+        self._require_grid(signals)
+        low, high = np.fmin(signals.low, signals.last), np.fmax(signals.high, signals.last)
+        return replace(signals, low=low, high=high)
+
+    def _require_grid(self, signals: Signals) -> None:
+        steps_ns = np.diff(signals.time_ns)
+        if not steps_ns.all():
+            raise UsageError(
+                f"Two rows have the same {TIME}. If they are of different episodes, add an "
+                f"{EPISODE} column."
+            )
+        expected_hz = self.model.card.rate_hz
+        rate_hz = NS_PER_S / np.median(steps_ns) if len(steps_ns) else expected_hz
+        if abs(rate_hz / expected_hz - 1) > RATE_TOLERANCE:
+            raise UsageError(
+                f"The rows come at {rate_hz:g} Hz, and the model reads {expected_hz:g} Hz. Give "
+                f"{TIME} in nanoseconds on that grid, as regrasp.dataset(...).signals() does."
+            )
+
+
+def _load_pyfunc(folder: str) -> TableModel:
+    return TableModel(Model.load(Path(folder)))

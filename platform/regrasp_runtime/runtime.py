@@ -1,0 +1,181 @@
+"""Run an exported model message by message.
+
+runtime = Runtime.load("exported")
+alarms = runtime.receive("/wrench", time_ns, {"wrench.force.x": 1.2, ...})
+response = runtime.respond(recovering=None)
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, driving_channels
+from regrasp_runtime.arrays import Float32Array
+from regrasp_runtime.cells import CELLS, cells_of
+from regrasp_runtime.hold import LiveHold
+from regrasp_runtime.image_figures import ImageFigures
+from regrasp_runtime.responder import CALL_FOR_HELP, Responder
+from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
+
+FORMAT = 1
+SETTINGS_FILE = "model.json"
+STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH = "model.onnx", "drivers.onnx", "motion.onnx"
+
+
+@dataclass(frozen=True)
+class Response:
+    """A recovery's name, or "give_up": stop, and ask a person."""
+
+    recovery: str
+    motion: Float32Array | None = None
+    """If asked for and learned: the next grid steps x `Runtime.commands`."""
+
+
+class Runtime:
+    """Gives the alarms that `regrasp predict` gives of a log of the same messages.
+
+    Times are receive times in nanoseconds, in order. The grid starts at the first message.
+    """
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._settings = settings = json.loads(files[SETTINGS_FILE])
+        if settings["format"] != FORMAT:
+            raise ValueError("This model was exported with another runtime. Use the one beside it.")
+        self._graphs = {name: _session(files[name]) for name in files if name.endswith(".onnx")}
+        self.channels: tuple[str, ...] = tuple(settings["channels"])
+        self.commands = tuple(self.channels[place] for place in settings["commands"])
+        self._place_of = {name: place for place, name in enumerate(self.channels)}
+        self._places: dict[tuple[str, ...], tuple[NDArray[np.intp], NDArray[np.intp]]] = {}
+        self.reset()
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Runtime":
+        """Read the folder that `regrasp export` wrote."""
+        paths = [Path(folder, SETTINGS_FILE), *Path(folder).glob("*.onnx")]
+        return cls({path.name: path.read_bytes() for path in paths})
+
+    def reset(self) -> None:
+        """Forget all messages, as at the start of a log."""
+        settings = self._settings
+        self.score = 0.0
+        """The failure score of the newest step, from 0 to 1."""
+        self._hold = LiveHold(len(self.channels))
+        self._figures: dict[str, ImageFigures] = {}
+        self._rings = [np.full(shape, np.nan, np.float32) for shape in settings["delays"]]
+        self._annunciator = AlarmFilter(settings["rate_hz"], settings["aftermath_steps"])
+        shape = len(settings["causes"]), len(settings["recoveries"])
+        merits = np.array(settings["merits"], np.float32).reshape(shape)
+        self._responder = Responder(
+            tuple(settings["recoveries"]),
+            merits,
+            settings["deliberation_steps"],
+            settings["rate_hz"],
+        )
+        self._origin_ns: int | None = None
+        self._next = self._newest = self._steps_run = 0
+        self._inputs: Float32Array | None = None
+        self._moving: dict[str, Any] = {}
+
+    def receive(self, stream: str, time_ns: int, values: Mapping[str, float]) -> list[Alarm]:
+        """Take a message, and return the alarms of the steps that ended before it."""
+        if self._origin_ns is None:
+            self._origin_ns = time_ns + self._settings["rounding_ns"]
+        alarms = self.advance(time_ns - 1)
+        self._newest = self._next
+        if FIRST_BEAM in values:
+            values = {**values, **{name: float(x) for name, x in nearest_returns(values).items()}}
+        key = (stream, *values)
+        if key not in self._places:
+            found = np.array([self._place_of.get(f"{stream}:{name}", -1) for name in values], int)
+            self._places[key] = np.flatnonzero(found >= 0), found[found >= 0]
+        sources, targets = self._places[key]
+        if len(targets):
+            self._hold.receive(targets, np.array(list(values.values()), np.float32)[sources])
+        return alarms
+
+    def see(self, stream: str, time_ns: int, pixels: NDArray[Any]) -> list[Alarm]:
+        """Take a frame: height x width x RGB, or depth in uint16 millimetres or float metres."""
+        values = self._figures.setdefault(stream, ImageFigures()).measure(pixels)
+        if stream in self._settings["cameras"]:
+            cells = cells_of(pixels, is_depth=self._settings["cameras"][stream] == "depth")
+            values.update(zip(CELLS, cells.tolist(), strict=True))
+        return self.receive(stream, time_ns, values)
+
+    def advance(self, time_ns: int) -> list[Alarm]:
+        """Run the steps up to a time, by which every message must have been given."""
+        if self._origin_ns is None:
+            return []
+        step_ns, first = self._settings["step_ns"], self._next
+        self._next = max(first, (time_ns - self._origin_ns) // step_ns + 1)
+        # As on the grid of a log, a long silence has no steps.
+        stop = min(self._next, self._newest + self._settings["silent_steps"] + 1)
+        steps = (self._step(self._origin_ns + step * step_ns) for step in range(first, stop))
+        return [alarm for alarm in steps if alarm]
+
+    def finish(self) -> list[Alarm]:
+        """Run the step that holds the last message."""
+        return self.advance((self._origin_ns or 0) + self._newest * self._settings["step_ns"])
+
+    def respond(self, recovering: str | None, *, with_motion: bool = False) -> Response | None:
+        """What to do now, or None to go on. `recovering` is the recovery under way, if any."""
+        choice = self._responder.respond(recovering is not None)
+        if choice == CALL_FOR_HELP or not with_motion or MOTION_GRAPH not in self._graphs:
+            return Response(choice) if choice else None
+        if choice:
+            commands = self._hold.last[self._settings["commands"]]
+            number = np.array(self._settings["recoveries"].index(choice))
+            start = {"start": self._inputs, "commands": commands, "recovery": number}
+            self._moving = {"name": choice, "began": self._steps_run, "feed": start}
+        elif not self._moving or recovering != self._moving["name"]:
+            return None
+        return self._next_chunk()
+
+    def _next_chunk(self) -> Response | None:
+        moving, elapsed = self._moving, self._steps_run - self._moving["began"]
+        if elapsed < moving.get("due", 0):
+            return None
+        moving["due"] = elapsed + self._settings["steps_between_chunks"]
+        feed = moving["feed"] | {"now": self._inputs, "elapsed": np.array(elapsed, np.float32)}
+        chunk, steps_left = self._graphs[MOTION_GRAPH].run(None, feed)
+        if steps_left < len(chunk):
+            chunk, self._moving = chunk[: max(round(float(steps_left)), 1)], {}
+        return Response(moving["name"], chunk)
+
+    def _step(self, time_ns: int) -> Alarm | None:
+        settings, step = self._settings, self._steps_run
+        self._steps_run += 1
+        slots = [ring[step % len(ring)] for ring in self._rings]
+        feed = {"held": self._hold.step(), "past": np.concatenate(slots)}
+        score, causes, recognised, inputs, surprise, evidence, present = self._graphs[
+            STEP_GRAPH
+        ].run(None, feed)
+        first = 0
+        for slot in slots:
+            slot[:] = present[first : first + len(slot)]
+            first += len(slot)
+        self.score, self._inputs = float(score[0]), inputs[0]
+        is_alarming = bool(score[0] > settings["threshold"])
+        self._responder.watch(is_alarming, bool(recognised[0]), causes[0])
+        for _, known in self._annunciator.hear([step] * is_alarming, causes, recognised):
+            feed = {"inputs": inputs[0], "surprise": surprise[0], "evidence": evidence[0]}
+            (parts,) = self._graphs[DRIVERS_GRAPH].run(None, feed)
+            cause = UNKNOWN if known is None else settings["causes"][known]
+            recovery = settings["first_choices"].get(cause)
+            drivers = driving_channels(parts, self.channels)
+            return Alarm(time_ns, self.score, cause, recovery, drivers)
+        return None
+
+
+def _session(graph: bytes) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
