@@ -1,126 +1,140 @@
-"""Cross-validated scores of the default model on real robots, beside random forests.
+"""The default model on real robots, through `run` and `predict`, beside three references.
 
-python -m benchmarks.real_failures FOLDER [PART ...] [--seed S]
+python -m benchmarks.real_failures DATA WORK [TASK ...] [--seed S] [--only NAME ...]
 
-FOLDER holds kitting/, cobotops/ and apple-picks/. A PART is `kitting`, `unlabelled` (kitting, with
-no label given to the model), `cobotops` or `apple-picks`.
+DATA holds the public sets, and WORK gets the logs and a home. Each task is run four times, with
+another quarter of its groups as the test split. The task `skab-unlabelled` follows its authors.
 """
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import torch
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import roc_auc_score
 
-from benchmarks.real_sets import FOLDS, RealSet, apple_picks, cobotops, kitting
-from regrasp.evaluation.evaluate import cross_validate
-from regrasp.evaluation.features import window_statistics
-from regrasp.evaluation.summary import details, summary
-from regrasp.models.training import train_model
-from regrasp.records import Example
-from regrasp.series import during
+from benchmarks.failure_tasks import FOLDS, SKAB_TRAINING_ROWS, TASKS, skab_runs
+from benchmarks.references import IDLE, REFERENCES
+from regrasp.evaluation.measures import measure
+from regrasp.evaluation.protocol import judge
+from regrasp.evaluation.summary import MEASURES, cell
+from regrasp.home import Home
+from regrasp.labels.truth import truth_of
+from regrasp.lake.examples import Examples
+from regrasp.lake.release import open_release
+from regrasp.models.interface import Prediction
+from regrasp_runtime.alarms import Alarm
 
-TREES = 200
-
-PerEpisode = Callable[[Example], np.ndarray]
-
-
-def by_protocol(real: RealSet, **trainer: Callable) -> None:
-    evaluation = cross_validate(real.examples, real.profile, FOLDS, **trainer)
-    for table in [*summary(evaluation), *details(evaluation)[:1]]:
-        print(f"\n{table.title}")
-        for row in (table.header, *table.rows):
-            print("|", " | ".join(row), "|")
+UNLABELLED = "skab-unlabelled"
 
 
-def train_without_labels(examples, profile):
-    unlabelled = [replace(example, labels=()) for example in examples]
-    return train_model(unlabelled, profile, distributed=False)
+def command(*arguments):
+    words = [Path(sys.executable).with_name("regrasp"), *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def folds_of(examples: Sequence[Example]) -> Iterator[tuple[list[Example], list[Example]]]:
-    for block in sorted({each.episode.group for each in examples}):
-        held_out = [each for each in examples if each.episode.group == block]
-        yield [each for each in examples if each.episode.group != block], held_out
+def as_prediction(answer, example):
+    """One episode's part of what `predict` said of its log."""
+    time_ns, own = np.array(answer["scores"]["time_ns"]), example.signals.time_ns
+    scores = np.array(answer["scores"]["value"])[time_ns.searchsorted(own)]
+    alarms = [Alarm(**alarm) for alarm in answer["alarms"] if own[0] <= alarm["time_ns"] <= own[-1]]
+    return Prediction(own, scores, tuple(alarms))
 
 
-def beside_forest(
-    title: str, real: RealSet, rows: PerEpisode, truth: PerEpisode, reduce: Callable
-) -> None:
-    """The mean AUROC of the folds. The forest learns from the very rows that it is scored on."""
-
-    def stacked(function: PerEpisode, examples: Sequence[Example]) -> np.ndarray:
-        return np.concatenate(list(map(function, examples)))
-
-    ours, theirs = [], []
-    for train, test in folds_of(real.examples):
-        model = train_model(train, real.profile, distributed=False)
-        scores = np.concatenate([reduce(model.replay(each.signals).score) for each in test])
-        forest = RandomForestClassifier(TREES, random_state=real.profile.model.seed)
-        forest.fit(stacked(rows, train), stacked(truth, train))
-        votes = forest.predict_proba(stacked(rows, test))[:, 1]
-        ours.append(roc_auc_score(stacked(truth, test), scores))
-        theirs.append(roc_auc_score(stacked(truth, test), votes))
-    print(f"| {title} | model {np.mean(ours):.3f} | forest {np.mean(theirs):.3f} |", flush=True)
+def labelled(pin, split):
+    examples = Examples.of(open_release(Home.at(), pin), [split])
+    return [x for x in examples if (truth := truth_of(x, IDLE)) and truth.source != "rule"]
 
 
-def by_row(real: RealSet) -> None:
-    """Each flag on its own: which seconds have it raised?"""
-
-    def flagged(example: Example) -> np.ndarray:
-        raised = [(each.start_ns, each.end_ns) for each in example.labels if each.value != "none"]
-        return during(example.signals.time_ns, raised)
-
-    def windows(example: Example) -> np.ndarray:
-        return window_statistics(example.signals, example.signals.channels)
-
-    none = real.examples[0].labels[0]
-    for cause in ("protective_stop", "grip_lost"):
-        examples = []
-        for each in real.examples:
-            span = {"start_ns": each.episode.start_ns, "end_ns": each.episode.end_ns}
-            own = tuple(label for label in each.labels if label.value == cause)
-            examples.append(replace(each, labels=own or (replace(none, value="none", **span),)))
-        beside_forest(cause, replace(real, examples=examples), windows, flagged, np.asarray)
-
-
-def by_episode(real: RealSet) -> None:
-    """Which picks failed? The forest sees each whole pick, and the model's highest score counts."""
-
-    def statistics(example: Example) -> np.ndarray:
-        figures = (np.nanmean, np.nanstd, np.nanmin, np.nanmax)
-        return np.hstack([figure(example.signals.last, axis=0) for figure in figures])[None]
-
-    def failed(example: Example) -> np.ndarray:
-        return np.array([any(label.value == "failure" for label in example.labels)])
-
-    beside_forest("apple picks", real, statistics, failed, lambda scores: [scores.max()])
-
-
-PARTS = {
-    "kitting": (kitting, by_protocol),
-    "unlabelled": (kitting, lambda real: by_protocol(real, train=train_without_labels)),
-    "cobotops": (cobotops, by_row),
-    "apple-picks": (apple_picks, by_episode),
-}
+def cross_validate(name, arguments):
+    folder = arguments.work / name
+    shutil.rmtree(folder, ignore_errors=True)
+    task, verdicts = TASKS[name](arguments.data, folder), defaultdict(list)
+    with (folder / "regrasp.toml").open("a") as profile:
+        profile.write(f"model.seed = {arguments.seed}\n")
+    for fold in range(FOLDS):
+        task.hold_out(fold)
+        started = time.perf_counter()
+        run = command(
+            "run", folder, *([] if "regrasp" in arguments.only else ["--until", "release"])
+        )
+        train, test = labelled(run["release"], "train"), labelled(run["release"], "test")
+        if "regrasp" in arguments.only:
+            kept = [f"{x['name']} {x['weight']:.0%}" for x in run["compared"] if x["weight"]]
+            seconds = time.perf_counter() - started
+            predicted = command(
+                "predict", run["model"], *held_out_logs(folder, test, arguments.work)
+            )
+            answers = {log["name"]: log for log in predicted["logs"]}
+            print(f"{seconds:.0f} s, {kept}, refused: {predicted['refused']}", flush=True)
+            own = [judge(x, as_prediction(answers[x.episode.log], x), IDLE) for x in test]
+            verdicts["regrasp"].append(own)
+        for reference in REFERENCES.keys() & arguments.only:
+            scored = zip(test, REFERENCES[reference](train, test), strict=True)
+            own = [
+                judge(x, Prediction(x.signals.time_ns, scores, ()), IDLE) for x, scores in scored
+            ]
+            verdicts[reference].append(own)
+    for detector, folds in verdicts.items():
+        found = measure(folds)
+        for field, (title, style) in MEASURES.items():
+            if (figure := getattr(found, field)) and (detector == "regrasp" or "auroc" in field):
+                print(f"| {name} | {detector} | {title} | {cell(figure, style)} |", flush=True)
 
 
-def main() -> None:
+def held_out_logs(folder, test, work):
+    """A folder with the files of the test split alone."""
+    shutil.rmtree(work / "held-out", ignore_errors=True)
+    (work / "held-out").mkdir()
+    for log in {example.episode.log for example in test}:
+        for path in [*folder.glob(log), *folder.glob(f"{log}_pick_*")]:
+            shutil.copyfile(path, work / "held-out" / path.name)
+    return [work / "held-out"]
+
+
+def skab_unlabelled(arguments):
+    """Fit on the first 400 rows of each run, without labels, and judge each later row."""
+    runs, folder, whole = (
+        skab_runs(arguments.data),
+        arguments.work / UNLABELLED,
+        arguments.work / "held-out",
+    )
+    for place, rows in (folder, SKAB_TRAINING_ROWS), (whole, None):
+        shutil.rmtree(place, ignore_errors=True)
+        place.mkdir(parents=True)
+        for log, table in runs.items():
+            table.drop(columns="anomaly")[:rows].to_csv(place / log, index=False)
+    predicted = command("predict", command("run", folder)["model"], whole)
+    flagged, faulty = [], []
+    for log in predicted["logs"]:
+        later = runs[log["name"]][SKAB_TRAINING_ROWS:]
+        rows_ns = later["datetime"].astype("datetime64[ns]").astype(np.int64)
+        steps = np.searchsorted(log["scores"]["time_ns"], rows_ns)
+        flagged.extend(np.array(log["scores"]["value"])[steps] > predicted["threshold"])
+        faulty.extend(later["anomaly"] == 1)
+    flagged, faulty = np.array(flagged), np.array(faulty)
+    f1 = 2 * (flagged & faulty).sum() / (flagged.sum() + faulty.sum())
+    print(
+        f"F1 {f1:.3f} at {flagged[~faulty].mean():.1%} false alarms, refused: {predicted['refused']}"
+    )
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("tasks", nargs="*", default=[*TASKS, UNLABELLED])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", default=["regrasp", *REFERENCES])
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    for part in arguments.parts:
-        load, score = PARTS[part]
-        real = load(arguments.folder)
-        settings = real.profile.model.model_copy(update={"seed": arguments.seed})
-        score(replace(real, profile=real.profile.model_copy(update={"model": settings})))
+    os.environ["REGRASP_HOME"] = str(arguments.work / "home")
+    for name in arguments.tasks:
+        skab_unlabelled(arguments) if name == UNLABELLED else cross_validate(name, arguments)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""The three public sets of real failures as examples, read with the product's own steps."""
+"""Public sets of real failures as examples, read with the product's own steps."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -23,9 +22,6 @@ logs.pattern = "*.csv"
 episodes = { by = "column", column = "cycle" }
 labels.failures = { Robot_ProtectiveStop = "protective_stop", grip_lost = "grip_lost" }
 """
-APPLE_PICKS = """
-logs.pattern = "{outcome}/real_apple_pick_{log}_pick_{stream}.csv"
-"""
 
 
 @dataclass(frozen=True)
@@ -44,12 +40,6 @@ def kitting(data: Path) -> RealSet:
 def cobotops(data: Path) -> RealSet:
     """One long recording, in blocks of consecutive cycles."""
     return _in_blocks(read_set(data / "cobotops", COBOTOPS), lambda episode: episode.start_ns)
-
-
-def apple_picks(data: Path) -> RealSet:
-    """In blocks of consecutive picks. Their clocks restart, so their numbers give the order."""
-    picks = read_set(data / "apple-picks", APPLE_PICKS)
-    return _in_blocks(picks, lambda episode: int(re.findall(r"\d+", episode.log)[0]))
 
 
 def read_set(folder: Path, profile_toml: str, most_logs: int | None = None) -> RealSet:

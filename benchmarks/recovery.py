@@ -21,12 +21,11 @@ import numpy as np
 
 import regrasp
 from regrasp.evaluation.closed_loop import Terms, cases_for, try_model
+from regrasp.flow.train import Training
 from regrasp.home import Home
 from regrasp.lake.release import open_release
+from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.export import export_files
-from regrasp.models.sight import SightedExamples
-from regrasp.models.survey import take_survey
-from regrasp.models.training import add_motion
 from regrasp.profile.model import MotionMethod
 from regrasp.sim.dice import Space
 from regrasp.sim.scenarios import SCENARIOS
@@ -76,11 +75,11 @@ def senses(trial: Trial) -> None:
 
 
 def motion(trial: Trial) -> None:
-    model = regrasp.model(trial.scenario)
-    examples = SightedExamples.of(open_release(Home.at(), trial.scenario), ["train", "validation"])
-    entries = take_survey(examples, model.profile.model).entries
+    release = open_release(Home.at(), trial.scenario)
+    examples = ReleaseExamples.of(release, LEARNING_SPLITS)
     for method in get_args(MotionMethod):
-        add_motion(model, examples, entries, method)
+        settings = release.profile.model.model_copy(update={"motion": method})
+        model = Training(release, settings).fit(examples)
         print(f"| {method} |", trial.success(model, Terms(with_motion=True)), "|")
 
 
@@ -98,7 +97,7 @@ def step(trial: Trial) -> None:
     """One message for each stream but the cameras, and then the step, beside PyTorch's replay."""
     model = regrasp.model(trial.scenario)
     runtime, step_ns = Runtime(export_files(model)), round(1e9 / model.card.rate_hz)
-    signals = SightedExamples.of(open_release(Home.at(), trial.scenario), ["test"])[0].signals
+    signals = ReleaseExamples.of(open_release(Home.at(), trial.scenario), ["test"])[0].signals
     messages: dict[str, dict[str, float]] = {}
     for name, value in zip(signals.channels, signals.last[9].tolist(), strict=True):
         stream, _, channel = name.rpartition(":")

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from regrasp.evaluation.summary import summary
+from regrasp.evaluation.summary import comparison_table, summary
 from regrasp.flow.gate import last_screening, screen
 from regrasp.flow.need import why_train
 from regrasp_assets.links import Links
@@ -31,7 +31,7 @@ def model(
     training = run.of(state)
     if why := why_train(state, training) if run.only_if_needed else "It was asked for.":
         training.train()
-    metadata = {
+    metadata: Metadata = {
         "release": training.release.pin,
         "why": why,
         **training.settings.model_dump(mode="json"),
@@ -42,6 +42,10 @@ def model(
             context.asset_key, partition=context.partition_key, metadata={"no model": reason}
         )
     else:
+        table = comparison_table(training.card())
+        metadata["compared"] = preview(
+            [dict(zip(table.header, row, strict=True)) for row in table.rows]
+        )
         yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(training.key))
 
 
@@ -87,7 +91,7 @@ def registration(
 def candidate(
     context: dg.AssetExecutionContext, home: HomeResource, run: TrainingResource
 ) -> Result:
-    """A model within the safety limits, and no worse than the champion, awaits approval."""
+    """A model that beats chance, is safe and is no worse than the champion awaits approval."""
     entry = run.of(home.open(context.partition_key)).register()
     screening = last_screening(home.home, entry) or screen(home.home, entry)
     gates = [
@@ -97,7 +101,7 @@ def candidate(
     return dg.MaterializeResult(
         metadata={
             "model": entry.reference,
-            "candidate": not screening.failed,
+            "candidate": screening.is_candidate,
             "gates": preview(gates),
         }
     )

@@ -10,8 +10,9 @@ from regrasp import offline as offline
 
 if TYPE_CHECKING:
     from regrasp.align.transforms import Transforms
-    from regrasp.api import Dataset, dataset, model
+    from regrasp.api import dataset, model
     from regrasp.errors import RegraspError
+    from regrasp.lake.dataset import Dataset
     from regrasp.logs.reader import find_logs, read
     from regrasp.records import Label
 
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Dataset": "regrasp.api",
+    "Dataset": "regrasp.lake.dataset",
     "Label": "regrasp.records",
     "RegraspError": "regrasp.errors",
     "Transforms": "regrasp.align.transforms",

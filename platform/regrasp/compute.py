@@ -4,19 +4,18 @@ import atexit
 import faulthandler
 import logging
 import os
-import pickle
 import secrets
 import shutil
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.errors import RegraspError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,7 +40,7 @@ def spread(
     items = list(items)
     if not items:
         return
-    ray = _connect()
+    ray = connect()
     task = ray.remote(max_retries=CRASH_RETRIES)(_call)
     shared_work = ray.put(work)
     window = TASKS_QUEUED_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
@@ -62,69 +61,6 @@ def spread(
             yield on_crash(item)
 
 
-def train_on_workers(
-    loop: Callable[[Item], Result], shards: Sequence[Item], gpus_each: float = 0
-) -> Result:
-    """Run a loop on a Ray Train worker for each shard, and return what the first one returns.
-
-    The workers are joined in one `torch.distributed` group when the loop starts. If one is lost,
-    all start again, and it is for the loop to resume.
-    """
-    ray = _connect()
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
-    from ray.train.torch import TorchConfig
-    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-
-    logging.getLogger("ray.train").setLevel(logging.ERROR)
-    resources, workers = ray.cluster_resources(), len(shards)
-    if workers * gpus_each > resources.get("GPU", 0):
-        raise UsageError(
-            f"Training asks for {workers * gpus_each:g} GPUs, and Ray has "
-            f"{resources.get('GPU', 0):g}. Lower `gpus` or `workers` under [model]."
-        )
-    # More workers than cores share them, where asking for one each would wait for ever.
-    cpus_each = min(1.0, int(100 * resources.get("CPU", workers) / workers) / 100)
-    needs = {"CPU": cpus_each} | ({"GPU": gpus_each} if gpus_each else {})
-    is_cluster = bool(_cluster_address())
-    with tempfile.TemporaryDirectory(prefix="regrasp-train-") as storage:
-        trainer = DataParallelTrainer(
-            lambda given: _work_on_shard(loop, given["shards"], None if is_cluster else storage),
-            train_loop_config={"shards": [ray.put(shard) for shard in shards]},
-            backend_config=TorchConfig(backend="gloo") if is_cluster else None,
-            scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=gpus_each > 0, resources_per_worker=needs
-            ),
-            run_config=RunConfig(
-                storage_path=storage,
-                failure_config=FailureConfig(max_failures=CRASH_RETRIES if is_cluster else 0),
-            ),
-        )
-        # Ray Train passes tensors back only as bytes.
-        result: Result = pickle.loads(trainer.fit().return_value)
-    return result
-
-
-def _work_on_shard(
-    loop: Callable[[Item], object], shards: Sequence[Any], meeting_folder: str | None
-) -> bytes:
-    """A worker fetches its own shard alone. On one machine the workers meet through a file.
-
-    PyTorch's TCP rendezvous listens on every interface, and asks the name server about each peer.
-    """
-    import ray
-    from ray.train import get_context
-    from torch import distributed
-
-    rank = get_context().get_world_rank()
-    if meeting_folder:
-        meeting = Path(meeting_folder, "rendezvous").as_uri()
-        distributed.init_process_group("gloo", meeting, rank=rank, world_size=len(shards))
-    result = loop(ray.get(shards[rank]))
-    if meeting_folder:
-        distributed.destroy_process_group()
-    return pickle.dumps(result)
-
-
 def _call(work: Callable[[Item], Result], item: Item, timeout_s: float | None) -> Result:
     """A watchdog outside the interpreter ends a worker that hangs, even in native code."""
     if timeout_s:
@@ -135,13 +71,18 @@ def _call(work: Callable[[Item], Result], item: Item, timeout_s: float | None) -
         faulthandler.cancel_dump_traceback_later()
 
 
+def is_cluster() -> bool:
+    return bool(_cluster_address())
+
+
 def _cluster_address() -> str | None:
     address = os.environ.get("RAY_ADDRESS")
     return address if address != "local" else None
 
 
 @cache
-def _connect() -> Any:
+def connect() -> Any:
+    """The module `ray`, connected."""
     if not (address := _cluster_address()):
         return _start_local()
     import ray
@@ -167,6 +108,7 @@ def _start_local() -> Any:
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+        NCCL_SOCKET_IFNAME="lo",
     )
     # Ray's workers would yield to every other process, and stall on a busy machine.
     os.environ.setdefault("RAY_worker_niceness", "0")

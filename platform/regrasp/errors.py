@@ -22,6 +22,14 @@ class LabelsError(UsageError):
     """A labels file is malformed or ambiguous."""
 
 
+class ForeignModelError(UsageError):
+    """A version in MLflow was registered by another tool."""
+
+
+class NotExportableError(UsageError):
+    """A user's own model offers no ONNX."""
+
+
 class UnreadableLogError(RegraspError):
     """A file is no log that can be read. The message is the reason for refusing it."""
 

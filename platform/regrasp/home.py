@@ -49,6 +49,11 @@ class Home:
         return self.path / "rules"
 
     @property
+    def model_classes(self) -> Path:
+        """A team's own models, as Python files that a profile may name."""
+        return self.path / "models"
+
+    @property
     def tracking_uri(self) -> str:
         """MLflow's store: `MLFLOW_TRACKING_URI`, else SQLite in the home."""
         return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.mlflow / 'mlflow.db'}"

@@ -144,3 +144,5 @@ class Example:
     episode: Episode
     signals: Signals
     labels: tuple[Label, ...]
+    history: Signals | None = None
+    """The steps before it in its log, which a model on the robot would have seen too."""

@@ -1,17 +1,13 @@
-"""Decide at which steps to speak, and what cause to give."""
+"""Decide at which steps to raise an alarm, and what cause to give."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp_runtime.arrays import BoolArray, Float32Array, Int64Array
+from regrasp_runtime.arrays import BoolArray, Float32Array
 
 UNKNOWN = "unknown"
-REMINDER_S = 2.0
-REVISION_S = 0.15
-CAUSE_MEMORY_S = 0.5
-FEWEST_REMINDER_STEPS = 4
 MOST_DRIVERS = 3
 LEAST_SHARE_OF_FIRST_DRIVER = 0.25
 
@@ -28,31 +24,34 @@ class Alarm:
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """A failure score between 0 and 1 for each grid step, and the alarms raised."""
+class AlarmTiming:
+    """In steps of the grid."""
 
-    time_ns: Int64Array
-    score: Float32Array
-    alarms: tuple[Alarm, ...]
+    reminder: float
+    """After this long an alarm is repeated, if the score is still high."""
+    revision: float
+    """The least time between an alarm and one that names another cause."""
+    cause_memory: float
+    """The time constant with which earlier evidence of the cause fades."""
+    aftermath: int
+    """For this long after a named failure, what is merely unusual raises no further alarm."""
 
 
 @dataclass
 class AlarmFilter:
     """Turns steps above the threshold into few alarms. It is fed in order, and never looks ahead.
 
-    It speaks when the score first exceeds the threshold, when it changes its mind about the
-    cause, and every 2 s for as long as the score stays high. After a failure that it has named,
-    forecasts made before it go wrong too, so for `aftermath_steps` it raises no unknown one.
+    It gives one when the score first exceeds the threshold, when the likeliest cause changes, and
+    as a reminder for as long as the score stays high.
     """
 
-    rate_hz: float
-    aftermath_steps: int
+    timing: AlarmTiming
     _belief: Float32Array | None = None
     _believed_at: int = 0
-    _spoken_at: float = -np.inf
-    _spoken_cause: int | None = None
+    _alarmed_at: float = -np.inf
+    _alarmed_cause: int | None = None
 
-    def hear(
+    def alarms(
         self, steps: list[int], causes: Float32Array, recognised: BoolArray
     ) -> Iterator[tuple[int, int | None]]:
         """Of some steps above the threshold, the places of those that alarm, each with its cause.
@@ -60,22 +59,22 @@ class AlarmFilter:
         `causes` has a row of probabilities for each step, which count only where the failure is
         recognised as one of the known. A cause of None is an unknown one.
         """
-        reminder = max(REMINDER_S * self.rate_hz, FEWEST_REMINDER_STEPS)
+        timing = self.timing
         for place, step in enumerate(steps):
             if recognised[place]:
                 cause = self._update_belief(step, causes[place])
-            elif self._belief is None or step - self._believed_at > self.aftermath_steps:
+            elif self._belief is None or step - self._believed_at > timing.aftermath:
                 cause = None
             else:
                 continue
-            silence = step - self._spoken_at
-            is_revised = cause != self._spoken_cause and silence >= REVISION_S * self.rate_hz
-            if is_revised or silence >= reminder:
-                self._spoken_at, self._spoken_cause = step, cause
+            silence = step - self._alarmed_at
+            is_revised = cause != self._alarmed_cause and silence >= timing.revision
+            if is_revised or silence >= timing.reminder:
+                self._alarmed_at, self._alarmed_cause = step, cause
                 yield place, cause
 
     def _update_belief(self, step: int, causes: Float32Array) -> int | None:
-        fading = np.exp((self._believed_at - step) / (CAUSE_MEMORY_S * self.rate_hz))
+        fading = np.exp((self._believed_at - step) / self.timing.cause_memory)
         self._belief = causes if self._belief is None else causes + fading * self._belief
         self._believed_at = step
         return int(self._belief.argmax()) if len(causes) else None
@@ -83,6 +82,7 @@ class AlarmFilter:
 
 def driving_channels(parts: Float32Array, channels: Sequence[str]) -> tuple[str, ...]:
     """The few channels with most part in a score."""
+    parts = np.nan_to_num(parts)
     places = np.argsort(-parts, kind="stable")[:MOST_DRIVERS]
     least = LEAST_SHARE_OF_FIRST_DRIVER * parts.max()
-    return tuple(channels[place] for place in places if parts[place] >= least)
+    return tuple(channels[place] for place in places if 0 < parts[place] >= least)

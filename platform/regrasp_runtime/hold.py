@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp_runtime.arrays import Float32Array, Int64Array
+from regrasp_runtime.arrays import BoolArray, Float32Array, Int64Array
 from regrasp_runtime.units import NS_PER_S
 
 FIGURES = 4
@@ -46,11 +46,12 @@ class LiveHold:
         self._low[places] = np.fmin(self._low[places], values)
         self._high[places] = np.fmax(self._high[places], values)
 
-    def step(self) -> Float32Array:
-        """End a step, and return each channel's last, lowest and highest value."""
-        held = np.where(np.isnan(self._held), self.last, self._held)
+    def step(self) -> tuple[Float32Array, BoolArray]:
+        """End a step. Gives each channel's last, lowest and highest value, and which had news."""
+        is_unknown = np.isnan(self._held)
+        held = np.where(is_unknown, self.last, self._held)
         self._held[1:] = np.nan
-        return held
+        return held, ~is_unknown[1]
 
 
 class _Steps:

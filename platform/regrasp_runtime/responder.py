@@ -45,7 +45,7 @@ class Responder:
     _quiet_steps: int = 0
 
     def watch(self, is_alarming: bool, is_recognised: bool, causes: Float32Array) -> None:
-        """Take a step. A quiet one takes back one that was not, so a flicker comes to nothing."""
+        """Take a step. Each quiet one cancels an alarming one, so a flicker starts no recovery."""
         if is_alarming and is_recognised:
             self._doubting_steps += len(self._evidence) >= self._needed_steps
             self._evidence.append(causes)

@@ -6,7 +6,6 @@ response = runtime.respond(recovering=None)
 """
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,17 +14,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, driving_channels
-from regrasp_runtime.arrays import Float32Array
+from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
+from regrasp_runtime.arrays import BoolArray, Float32Array
+from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.cells import CELLS, cells_of
+from regrasp_runtime.envelope import Envelope, jumps_of, raised
+from regrasp_runtime.graphs import MOTION_GRAPH, Graphs
 from regrasp_runtime.hold import LiveHold
 from regrasp_runtime.image_figures import ImageFigures
+from regrasp_runtime.inputs import Difference, InputMap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 
-FORMAT = 1
+FORMAT = 2
 SETTINGS_FILE = "model.json"
-STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH = "model.onnx", "drivers.onnx", "motion.onnx"
+STEPS_BETWEEN_CHUNKS = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,12 @@ class Runtime:
         self._settings = settings = json.loads(files[SETTINGS_FILE])
         if settings["format"] != FORMAT:
             raise ValueError("This model was exported with another runtime. Use the one beside it.")
-        self._graphs = {name: _session(files[name]) for name in files if name.endswith(".onnx")}
+        self._graphs = Graphs(files, **settings["graphs"])
+        inputs, blend, envelope = settings["inputs"], settings["blend"], settings["envelope"]
+        differences = tuple(Difference(**pair) for pair in inputs["differences"])
+        self._input_map = InputMap(**inputs | {"differences": differences})
+        self._blend = Blend(**blend | {"terms": tuple(Term(**term) for term in blend["terms"])})
+        self._envelope = Envelope(**envelope) if envelope else None
         self.channels: tuple[str, ...] = tuple(settings["channels"])
         self.commands = tuple(self.channels[place] for place in settings["commands"])
         self._place_of = {name: place for place, name in enumerate(self.channels)}
@@ -67,8 +75,11 @@ class Runtime:
         """The failure score of the newest step, from 0 to 1."""
         self._hold = LiveHold(len(self.channels))
         self._figures: dict[str, ImageFigures] = {}
-        self._rings = [np.full(shape, np.nan, np.float32) for shape in settings["delays"]]
-        self._annunciator = AlarmFilter(settings["rate_hz"], settings["aftermath_steps"])
+        self._graphs.reset()
+        self._raw_scores = np.zeros((self._blend.memory, len(self._blend.terms)), np.float32)
+        self._previous = np.full(len(self.channels), np.nan, np.float32)
+        self._still = np.zeros((1, len(self.channels)), np.float32)
+        self._alarm_filter = AlarmFilter(AlarmTiming(**settings["alarm_timing"]))
         shape = len(settings["causes"]), len(settings["recoveries"])
         merits = np.array(settings["merits"], np.float32).reshape(shape)
         self._responder = Responder(
@@ -79,7 +90,7 @@ class Runtime:
         )
         self._origin_ns: int | None = None
         self._next = self._newest = self._steps_run = 0
-        self._inputs: Float32Array | None = None
+        self._features: Float32Array | None = None
         self._moving: dict[str, Any] = {}
 
     def receive(self, stream: str, time_ns: int, values: Mapping[str, float]) -> list[Alarm]:
@@ -125,12 +136,12 @@ class Runtime:
     def respond(self, recovering: str | None, *, with_motion: bool = False) -> Response | None:
         """What to do now, or None to go on. `recovering` is the recovery under way, if any."""
         choice = self._responder.respond(recovering is not None)
-        if choice == CALL_FOR_HELP or not with_motion or MOTION_GRAPH not in self._graphs:
+        if choice == CALL_FOR_HELP or not with_motion or not self.commands:
             return Response(choice) if choice else None
         if choice:
             commands = self._hold.last[self._settings["commands"]]
             number = np.array(self._settings["recoveries"].index(choice))
-            start = {"start": self._inputs, "commands": commands, "recovery": number}
+            start = {"start": self._features, "commands": commands, "recovery": number}
             self._moving = {"name": choice, "began": self._steps_run, "feed": start}
         elif not self._moving or recovering != self._moving["name"]:
             return None
@@ -140,42 +151,42 @@ class Runtime:
         moving, elapsed = self._moving, self._steps_run - self._moving["began"]
         if elapsed < moving.get("due", 0):
             return None
-        moving["due"] = elapsed + self._settings["steps_between_chunks"]
-        feed = moving["feed"] | {"now": self._inputs, "elapsed": np.array(elapsed, np.float32)}
-        chunk, steps_left = self._graphs[MOTION_GRAPH].run(None, feed)
+        moving["due"] = elapsed + STEPS_BETWEEN_CHUNKS
+        feed = moving["feed"] | {"now": self._features, "elapsed": np.array(elapsed, np.float32)}
+        chunk, steps_left = self._graphs.run(MOTION_GRAPH, feed)
         if steps_left < len(chunk):
             chunk, self._moving = chunk[: max(round(float(steps_left)), 1)], {}
         return Response(moving["name"], chunk)
 
     def _step(self, time_ns: int) -> Alarm | None:
-        settings, step = self._settings, self._steps_run
+        settings, blend, step = self._settings, self._blend, self._steps_run
         self._steps_run += 1
-        slots = [ring[step % len(ring)] for ring in self._rings]
-        feed = {"held": self._hold.step(), "past": np.concatenate(slots)}
-        score, causes, recognised, inputs, surprise, evidence, present = self._graphs[
-            STEP_GRAPH
-        ].run(None, feed)
-        first = 0
-        for slot in slots:
-            slot[:] = present[first : first + len(slot)]
-            first += len(slot)
-        self.score, self._inputs = float(score[0]), inputs[0]
-        is_alarming = bool(score[0] > settings["threshold"])
+        held, has_news = self._hold.step()
+        held = held[:, None]
+        raw, causes, recognised, self._features = self._graphs.step(self._input_map.apply(held))
+        self._raw_scores[:-1] = self._raw_scores[1:]
+        self._raw_scores[-1] = blend.squashed(raw[0])
+        evidence = blend.newest_evidence(self._raw_scores)
+        score, threshold = blend.score(blend.pool(evidence)), settings["threshold"]
+        excess, is_unheard_of = self._excess(held, has_news)
+        is_only_excess = score <= threshold or is_unheard_of[0]
+        self.score = float(raised(score, np.fmax.reduce(excess[0]), threshold))
+        is_alarming, recognised = self.score > threshold, recognised & (not is_only_excess)
         self._responder.watch(is_alarming, bool(recognised[0]), causes[0])
-        for _, known in self._annunciator.hear([step] * is_alarming, causes, recognised):
-            feed = {"inputs": inputs[0], "surprise": surprise[0], "evidence": evidence[0]}
-            (parts,) = self._graphs[DRIVERS_GRAPH].run(None, feed)
+        for _, known in self._alarm_filter.alarms([step] * is_alarming, causes, recognised):
+            parts = excess[0]
+            if not is_only_excess:
+                by_input = blend.shares(evidence) @ self._graphs.drivers()
+                parts = self._input_map.attribute(by_input, held[0, 0])
             cause = UNKNOWN if known is None else settings["causes"][known]
             recovery = settings["first_choices"].get(cause)
             drivers = driving_channels(parts, self.channels)
             return Alarm(time_ns, self.score, cause, recovery, drivers)
         return None
 
-
-def _session(graph: bytes) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    def _excess(self, held: Float32Array, has_news: BoolArray) -> tuple[Float32Array, BoolArray]:
+        if self._envelope is None:
+            return np.zeros_like(self._still), np.zeros(1, np.bool_)
+        jumps, self._previous = jumps_of(held, self._previous), held[0, 0]
+        self._still = (self._still + has_news) * (jumps == 0)
+        return self._envelope.excess(held, jumps, self._still)

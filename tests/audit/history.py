@@ -15,6 +15,8 @@ import pyarrow as pa
 from sqlalchemy import Engine
 
 import regrasp
+from regrasp.home import Home
+from regrasp.registry.lookup import open_registry
 from tests.cell import RATE_HZ, SECONDS, add_labels, run_name, start_s, write_cell, write_run
 from tests.logs.filming import film
 from tests.shell import answer
@@ -31,7 +33,7 @@ rate_hz = {RATE_HZ}
 [privacy]
 no_people = ["video"]
 [model]
-workers = 1
+families = ["forest"]
 """
 
 
@@ -129,6 +131,8 @@ def build(base):
     assert history.release()["release"] == "cell@2"
     _write_twin(root / "twin")
     history.release("twin")
+    # MLflow remembers that it has made a database at this path, whichever copy is restored.
+    open_registry(Home.at(root / "home")).versions()
     history.save("released")
     return history
 

@@ -1,3 +1,5 @@
+from mlflow import MlflowClient
+
 from regrasp.evaluation.gates import held_out_gate
 from regrasp.evaluation.protocol import ExecutionVerdict, FailureVerdict, Verdict
 from regrasp.home import Home
@@ -14,13 +16,20 @@ def champion():
 
 def test_a_person_makes_a_champion_and_can_take_it_back(trained):
     assert "regrasp approve" in answer("trace", "cell/champion", status=2)["error"]
+    refusal = answer("approve", "cell/1", "--by", "shift lead", status=2)["error"]
+    assert "not tested on" in refusal
+    assert "safety: The profile names no scenario" in refusal
+    assert (
+        MlflowClient(Home.at().tracking_uri).get_model_version("cell", "1").tags["gates"]
+        == "incomplete"
+    )
     first = answer("approve", "cell/1", "--by", "shift lead", "--reason", "trial on line 2")
     assert {each["name"]: each["passed"] for each in first["gates"]}["safety"] is None
     assert (
         "first champion" in answer("approve", "cell", "--by", "x", "--rollback", status=1)["error"]
     )
     answer("train", "cell/1")
-    second = answer("approve", "cell/2", "--by", "shift lead")
+    second = answer("approve", "cell/2", "--by", "shift lead", "--reason", "the same")
     assert (champion(), second["previous"], second["gates"][-1]["passed"]) == (
         "cell/2",
         "cell/1",
@@ -33,7 +42,7 @@ def test_a_person_makes_a_champion_and_can_take_it_back(trained):
         for each in record.entries(Home.at(), "approval")
     ] == [
         ("cell/1", "shift lead", "trial on line 2"),
-        ("cell/2", "shift lead", ""),
+        ("cell/2", "shift lead", "the same"),
         ("cell/1", "night lead", ""),
     ]
 

@@ -11,4 +11,4 @@ def examples():
 
 @pytest.fixture(scope="session")
 def model(examples):
-    return train_model(examples, PROFILE, distributed=False)
+    return train_model(examples, PROFILE)

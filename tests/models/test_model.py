@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from sklearn.ensemble import RandomForestClassifier
 
+from regrasp.align.grid import hold_signals
 from regrasp.errors import ProfileError, RegraspError, TooLittleDataError
-from regrasp.models.model import WEIGHTS_FILE, Model
-from regrasp.models.network import trees
-from regrasp.models.network.calibration import conformal_limit
+from regrasp.models.ensemble import WEIGHTS_FILE
+from regrasp.models.model import Model
 from regrasp.models.training import train_model
+from regrasp.profile.model import ModelSettings
 from tests.models.examples import PROFILE, S, log_of
 
 
@@ -43,52 +42,35 @@ def test_no_score_depends_on_what_comes_later(model):
 
 def test_it_still_names_a_jam_without_its_tactile_sensor(model):
     log = log_of(100, "jam")
-    alarms = model.predict(replace(log, streams={"/wrench": log.streams["/wrench"]})).alarms
+    alarms = model.replay(
+        hold_signals(replace(log, streams={"/wrench": log.streams["/wrench"]}), PROFILE)
+    ).alarms
     assert next(each.cause for each in alarms if each.time_ns > 4 * S) == "jam"
 
 
 def test_without_labels_it_learns_what_is_usual(examples):
     usual = [replace(each, labels=()) for each in examples if len(each.labels) == 1]
-    model = train_model(usual, PROFILE, distributed=False)
+    model = train_model(usual, PROFILE)
     assert not model.card.supervised
     alarms = model.predict(log_of(100, "jam")).alarms
     assert [each.cause for each in alarms if 4 * S < each.time_ns < 5 * S] == ["unknown"]
 
 
-def test_the_conformal_limit_holds_its_rate():
-    peaks = torch.from_numpy(np.random.default_rng(0).exponential(size=(4000, 60)))
-    exceeded = [row[-1] > conformal_limit(row[:-1], 0.05)[0] for row in peaks]
-    assert np.mean(exceeded) == pytest.approx(0.05, abs=0.01)
+def test_the_card_shows_every_candidate_and_which_were_kept(model):
+    rows = {row.name: row for row in model.card.candidates}
+    assert {"network", "forest", "boosting", "linear", "pca", "neighbours"} <= rows.keys()
+    rows.pop("the blend", None)
+    assert sum(row.weight for row in rows.values()) == pytest.approx(1)
+    assert max(rows.values(), key=lambda row: row.weight).merit > rows["pca"].merit
 
 
-def test_forests_vote_as_scikit_learn_does():
-    random = np.random.default_rng(0)
-    rows = random.normal(size=(600, 12)).astype(np.float32)
-    classes = np.select([rows[:, 0] > 0.5, rows[:, 5] < -1], [2, 3], 0)
-    forests = trees.Forests(members=2, causes=2)
-    forests.grow(1, rows, classes, seed=3)
-    limits = {"max_depth": trees.DEPTH, "max_leaf_nodes": trees.LEAVES, "random_state": 3}
-    oracle = RandomForestClassifier(
-        trees.TREES, min_samples_leaf=trees.LEAST_ROWS_PER_LEAF, **limits
-    )
-    expected = oracle.fit(rows, classes).predict_proba(rows)[:, 1:]
-    votes = forests(torch.from_numpy(rows))[1, :, 1:].exp() - trees.DOUBT
-    np.testing.assert_allclose(votes, expected, atol=1e-5)
+def test_the_same_seed_gives_the_same_model_and_another_seed_another(examples):
+    def scores(seed):
+        settings = ModelSettings(seed=seed, families=("forest", "linear", "neighbours"))
+        model = train_model(examples[:24], PROFILE.model_copy(update={"model": settings}))
+        return model.predict(log_of(100, "jam")).score.tolist()
 
-
-def test_a_member_alone_reads_as_it_does_among_the_others(model):
-    values = torch.linspace(0, 9, 3 * 40 * len(model.channels)).view(3, 40, -1).sin()
-    together = model.network.read(*values).detectors
-    torch.testing.assert_close(model.network.member(2).read(*values).detectors, together[2:3])
-
-
-def test_the_gradient_is_that_of_autograd(model):
-    classifier, shape = model.network.classifier, model.network.shape
-    inputs = torch.linspace(-2, 2, shape.channels * shape.timing.features).view(shape.channels, -1)
-    (expected,) = torch.autograd.grad(
-        classifier(inputs.requires_grad_()[None])[..., 0].sum(), inputs
-    )
-    torch.testing.assert_close(classifier.gradient(inputs), expected)
+    assert scores(0) == scores(0) != scores(1)
 
 
 def test_a_saved_model_gives_the_same_alarms_and_a_damaged_one_a_sentence(model, tmp_path):
@@ -102,7 +84,7 @@ def test_a_saved_model_gives_the_same_alarms_and_a_damaged_one_a_sentence(model,
 
 def test_too_few_episodes_or_a_mistyped_command_say_so(examples):
     with pytest.raises(TooLittleDataError, match="at least 4 episodes"):
-        train_model(examples[:3], PROFILE, distributed=False)
+        train_model(examples[:3], PROFILE)
     settings = PROFILE.model.model_copy(update={"commands": ("/command:z",)})
     with pytest.raises(ProfileError, match=r"/command:position\.z"):
-        train_model(examples, PROFILE.model_copy(update={"model": settings}), distributed=False)
+        train_model(examples, PROFILE.model_copy(update={"model": settings}))

@@ -6,9 +6,11 @@ from torch.utils.data import DataLoader
 from regrasp.evaluation.measures import measure
 from regrasp.evaluation.protocol import judge
 from regrasp.lake.windows import Windows
+from regrasp.models.interface import Prediction
 from regrasp.records import Episode, Example, Label
-from regrasp_runtime.alarms import Alarm, Prediction
+from regrasp_runtime.alarms import Alarm
 from tests.models.examples import S
+from tests.models.robots import example_of
 
 LABELS = (
     Label("phase", "approach", 0, 4 * S),
@@ -22,7 +24,11 @@ def figures(alarms, peak_s=7.9):
     time_ns = np.arange(200) * S // 10
     score = np.where(time_ns == round(peak_s * S), 0.9, np.where(time_ns < 4 * S, 0.3, 0.1))
     raised = tuple(Alarm(round(at_s * S), 0.9, cause) for at_s, cause in alarms)
-    example = Example(Episode("e", "l", "l", 0, 20 * S, "day", "test"), None, LABELS)
+    example = Example(
+        Episode("e", "l", "l", 0, 20 * S, "day", "test"),
+        example_of(0, {"a:x": score}, 10).signals,
+        LABELS,
+    )
     return measure([[judge(example, Prediction(time_ns, score, raised), ["stopped"])]])
 
 
@@ -48,7 +54,15 @@ def test_a_score_after_the_onset_earns_nothing():
 def test_alarms_while_stopped_are_counted_apart():
     found = figures([(15, "slip")])
     assert found.false_alarms_per_hour.value == 0
-    assert found.alarms_outside_per_hour.value == pytest.approx(3600 / 12)
+    assert found.alarms_after_per_hour.value == pytest.approx(3600 / 11, rel=0.01)
+    assert found.alarms_outside_per_hour.value == 0
+    assert figures([(4.5, "slip")]).alarms_outside_per_hour.value == pytest.approx(3600 / 0.9)
+
+
+def test_a_late_alarm_notices_a_failure_and_an_early_one_is_false():
+    late, early = figures([(12, "slip")]), figures([(5.5, "slip")])
+    assert (late.caught.value, late.noticed.value, late.early_alarm_share.value) == (0, 1, 0)
+    assert (early.caught.value, early.noticed.value, early.early_alarm_share.value) == (0, 0, 1)
 
 
 def test_windows_are_the_episodes_steps_and_mark_where_a_failure_begins(examples, tmp_path):

@@ -1,4 +1,4 @@
-from regrasp.models.recovery import Trial, choose_recovery, tally
+from regrasp.models.recovery import RecoveryTable, Trial, tally
 
 
 def tried(recovery, worked, failed, unsafe=0):
@@ -7,7 +7,7 @@ def tried(recovery, worked, failed, unsafe=0):
 
 
 def choice(*trials):
-    return choose_recovery(tally([trial for each in trials for trial in each]), "slip")
+    return RecoveryTable(tally([trial for some in trials for trial in some])).choose("slip")
 
 
 def test_a_few_lucky_trials_do_not_beat_nine_in_ten():

@@ -46,7 +46,7 @@ def main():
         )
         answer("review", "pull", "cell", "--csv", sheet, "--by", "an example")
         answer("run", cell)
-        answer("approve", "cell/1", "--by", "an example")
+        answer("approve", "cell/1", "--by", "an example", "--reason", "an example")
         answer("dataset", "create", "jams", "cell@2", "--where", "cause=jam")
         answer("gc")
         (root / "facts.json").write_text(json.dumps(facts(root)))

@@ -176,6 +176,8 @@ def _show_trace(output: Output, found: "ModelTrace") -> None:
             "Made from": found.release.manifest.recipe,
             "Digest": found.release.digest,
             "Code": found.registered.code_version,
+            "Own class": found.registered.source,
+            "Its SHA-256": found.registered.source_sha256,
             "Seed": found.registered.seed,
             "Episodes": ", ".join(f"{count} {name}" for name, count in splits.items()),
         }

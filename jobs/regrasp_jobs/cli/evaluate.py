@@ -13,7 +13,7 @@ from regrasp_jobs.cli.output import answering
 if TYPE_CHECKING:
     from regrasp.evaluation.record import Evaluation
     from regrasp.home import Home
-    from regrasp.models.model import Model
+    from regrasp.registry.provenance import Registered
 
 LOOP = "Closed loop"
 
@@ -55,14 +55,13 @@ def evaluate(
         registered = find_model(chosen, model)
         registry = open_registry(chosen)
         if folds:
-            loaded = registry.load(registered)
-            evaluation = _cross_validated(chosen, registered.release, loaded, folds)
+            evaluation = _cross_validated(chosen, registered, folds)
         else:
             evaluation = _with_own_names(
                 chosen, registered.release, registry.evaluation(registered)
             )
         names = {"model": registered.reference, "release": registered.release}
-        answer = names | evaluation.model_dump(mode="json")
+        answer = names | evaluation.model_dump(mode="json") | {"card": registry.card(registered)}
         if scenario:
             from regrasp.evaluation.closed_loop import Terms
             from regrasp.evaluation.contest import contest
@@ -88,11 +87,12 @@ def _with_own_names(home: "Home", pin: str, evaluation: "Evaluation") -> "Evalua
     return with_groups_named(evaluation, {tag: group for group, tag in tags.items()})
 
 
-def _cross_validated(home: "Home", pin: str, model: "Model", folds: int) -> "Evaluation":
+def _cross_validated(home: "Home", registered: "Registered", folds: int) -> "Evaluation":
     from regrasp.evaluation.evaluate import cross_validate
-    from regrasp.lake.release import open_release
-    from regrasp.models.sight import SightedExamples
+    from regrasp.flow.retrain import training_of
+    from regrasp.models.examples import ReleaseExamples
     from regrasp.records import Split
 
-    examples = SightedExamples.of(open_release(home, pin), get_args(Split))
-    return cross_validate(examples, model.profile, folds)
+    training = training_of(home, registered)
+    examples = ReleaseExamples.of(training.release, get_args(Split))
+    return cross_validate(examples, training.profile, folds, training.fit)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.errors import RegraspError, UsageError, list_choices
-from regrasp_jobs.cli.models import show_gates, show_scores
+from regrasp_jobs.cli.models import show_card, show_gates, show_scores
 from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 from regrasp_jobs.steps import ASSET_OF_STEP
@@ -42,12 +42,15 @@ def run(
         training = Training.newest(State(folder)) if "release" in done else None
         entry = training.registered() if training and "registration" in done else None
         screening = last_screening(folder.home, entry) if entry else None
+        card = training.card() if training and "model" in done else None
         answer = {
             "release": training.release.pin if training else None,
             "digest": training.release.digest if training else None,
             "model": entry.reference if entry else None,
-            "candidate": bool(screening and not screening.failed),
+            "candidate": bool(screening and screening.is_candidate),
             "gates": screening.gates if screening else (),
+            "compared": card.candidates if card else (),
+            "limits": card.limits if card else (),
             "why_no_model": training.why_no_model() if training else None,
             "episodes": training.release.manifest.episodes if training else status.episodes,
             "quarantined": len(status.quarantined),
@@ -67,6 +70,8 @@ def run(
                 "No model": answer["why_no_model"],
             }
         )
+        if card:
+            show_card(output, card)
         if training and "evaluation" in done:
             show_scores(output, training.evaluate())
         show_gates(output, screening.gates if screening else ())

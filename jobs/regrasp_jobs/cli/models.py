@@ -1,10 +1,11 @@
 """Commands on models: train, predict, approve and export."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, prompt
 
 from regrasp.errors import RegraspError
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, path_or_uri
@@ -13,6 +14,7 @@ from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 if TYPE_CHECKING:
     from regrasp.evaluation.gates import Gate
     from regrasp.evaluation.record import Evaluation
+    from regrasp.models.card import Card
 
 
 def predict(
@@ -33,7 +35,7 @@ def predict(
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs
         sources = [source for path in logs for source in require_logs(path, settings)]
-        replayed, refused, rows = [], [], []
+        replayed, refused, rows, blind = [], [], [], []
         for source in track(sources, "Replaying", len(sources)):
             try:
                 prediction = loaded.predict(regrasp.read(source, settings))
@@ -41,15 +43,33 @@ def predict(
                 refused.append({"name": source.name, "reason": str(error)})
                 continue
             scores = {"time_ns": prediction.time_ns.tolist(), "value": prediction.score.tolist()}
-            replayed.append({"name": source.name, "scores": scores, "alarms": prediction.alarms})
+            found = {"alarms": prediction.alarms, "blind": prediction.blind}
+            replayed.append({"name": source.name, "scores": scores, **found})
+            blind += [
+                (source.name, x.stream, clock_time(x.start_ns), clock_time(x.end_ns), x.reason)
+                for x in prediction.blind
+            ]
             for alarm in prediction.alarms:
                 when, score = clock_time(alarm.time_ns), f"{alarm.score:.2f}"
                 driven_by = ", ".join(alarm.channels)
                 rows.append((source.name, when, score, alarm.cause, alarm.recovery, driven_by))
-        output.json({"logs": replayed, "refused": refused})
-        output.facts({"Logs": len(replayed), "Alarms": len(rows)})
+        threshold = loaded.card.threshold.score
+        output.json({"threshold": threshold, "logs": replayed, "refused": refused})
+        output.facts(
+            {
+                "Logs": len(replayed),
+                "Alarms": len(rows),
+                "Blind spans": len(blind) or None,
+                "Refused": len(refused) or None,
+            }
+        )
         header = ("log", "time", "score", "cause", "recovery", "driven by")
         output.table("Alarms", header, rows, limit=None)
+        output.table(
+            "Blind: a failure here may have been missed",
+            ("log", "stream", "from", "to", "reason"),
+            blind,
+        )
         output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
         if not replayed:
             raise Exit(ANSWER_IS_NO)
@@ -62,20 +82,31 @@ def train(
     seed: Annotated[
         int | None, Option(min=0, max=2**31 - 1, help="Default: the release's or the model's.")
     ] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="FILE.py:CLASS", help="Your own model; package.module:CLASS works too."),
+    ] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Train on a pin and register a new version. The same pin and settings give the same scores."""
     with answering(as_json) as output:
+        from regrasp.flow.gate import last_screening
         from regrasp.flow.retrain import retrain
         from regrasp.home import Home
 
-        training, repeated = retrain(Home.at(home), release, seed)
+        training, repeated = retrain(Home.at(home), release, seed, model)
         entry = training.register()
+        screening = last_screening(Home.at(home), entry)
+        gates = screening.gates if screening else ()
         names = {"model": entry.reference, "release": entry.release}
-        output.json(names | {"repeats": repeated})
+        output.json(
+            names | {"repeats": repeated, "compared": training.card().candidates, "gates": gates}
+        )
         output.facts({name.title(): value for name, value in names.items()})
+        show_card(output, training.card())
         show_scores(output, training.evaluate())
+        show_gates(output, gates)
         if repeated:
             verdict = "the same as" if repeated.same_scores else "not those of"
             output.say(f"\nThe scores are {verdict} {repeated.model}.")
@@ -86,7 +117,12 @@ def train(
 def approve(
     model: ModelName,
     by: Annotated[str, Option(metavar="NAME", help="Who approves it.")],
-    reason: Annotated[str, Option("--reason", "--why", help="Why, for the record.")] = "",
+    reason: Annotated[
+        str,
+        Option(
+            "--reason", "--why", help="Why, for the record. Needed if a gate was not evaluated."
+        ),
+    ] = "",
     rollback: Annotated[
         bool, Option("--rollback", help="Return to the champion before the present one.")
     ] = False,
@@ -100,7 +136,8 @@ def approve(
 
         chosen = Home.at(home)
         reference = approval.champion_before(chosen, model) if rollback else model
-        approved = approval.approve(chosen, reference, by, reason)
+        ask = _ask if sys.stdin and sys.stdin.isatty() and not as_json else None
+        approved = approval.approve(chosen, reference, by, reason, ask)
         output.json(approved)
         output.facts({"Champion": approved.model, "Replaces": approved.previous, "By": approved.by})
         show_gates(output, approved.gates)
@@ -125,6 +162,18 @@ def export(
         write_export(regrasp.model(entry.reference, home), folder)
         output.json({"model": entry.reference, "path": folder})
         output.facts({"Model": entry.reference, "Folder": folder})
+
+
+def _ask(question: str) -> str:
+    return str(prompt(question, default="", show_default=False, prompt_suffix=" ", err=True))
+
+
+def show_card(output: Output, card: "Card") -> None:
+    from regrasp.evaluation.summary import comparison_table
+
+    table = comparison_table(card)
+    output.table(table.title, table.header, table.rows)
+    output.warn(card.limits)
 
 
 def show_gates(output: Output, gates: Sequence["Gate"]) -> None:

@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from regrasp.align.inputs import input_channels
-from regrasp.arrays import Float32Array, Int64Array
+from regrasp.arrays import BoolArray, Float32Array, Int64Array
 from regrasp.errors import ProfileError
 from regrasp.profile.schema import Profile
-from regrasp.records import Log, Signals
+from regrasp.records import Example, Log, Signals
 from regrasp.units import NS_PER_S
 from regrasp_runtime.hold import FIGURES, hold
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
@@ -20,6 +20,7 @@ MOST_VALUES = 500_000_000
 ROUNDING_NS = 10_000
 """Times that were once floats are off by less, so a row meant for a step never misses it."""
 AGE_PRECISION_NS = 1_000
+SILENT_AFTER_INTERVALS = 3
 
 
 def hold_signals(
@@ -75,13 +76,13 @@ def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
     last = int(np.searchsorted(signals.time_ns, end_ns, side="right"))
     first += _holds_nothing_after(signals, first, start_ns - AGE_PRECISION_NS)
     last += _holds_nothing_after(signals, last, end_ns + AGE_PRECISION_NS)
-    steps = slice(first, last)
-    arrays = {name: array[steps] for name, array in _arrays(signals).items()}
-    return Signals(signals.time_ns[steps], signals.channels, **arrays)
+    return take(signals, slice(first, last))
 
 
 def select(signals: Signals, channels: Sequence[str]) -> Signals:
     """The named channels in that order. One that the signals lack is NaN throughout."""
+    if tuple(channels) == signals.channels:
+        return signals
     places = {channel: index for index, channel in enumerate(signals.channels)}
     targets = [index for index, channel in enumerate(channels) if channel in places]
     sources = [places[channels[index]] for index in targets]
@@ -90,6 +91,39 @@ def select(signals: Signals, channels: Sequence[str]) -> Signals:
         arrays[name] = np.full((len(array), len(channels)), np.nan, dtype=np.float32)
         arrays[name][:, targets] = array[:, sources]
     return Signals(signals.time_ns, tuple(channels), **arrays)
+
+
+def take(signals: Signals, steps: slice) -> Signals:
+    """Some consecutive steps."""
+    arrays = {name: array[steps] for name, array in _arrays(signals).items()}
+    return Signals(signals.time_ns[steps], signals.channels, **arrays)
+
+
+def with_history(example: Example, steps: int) -> tuple[Signals, int]:
+    """An episode's signals, led by at most so many earlier steps of its log, and their number."""
+    signals, history = example.signals, example.history
+    if history is None or not steps:
+        return signals, 0
+    lead = select(take(history, slice(-steps, None)), signals.channels)
+    arrays = {name: np.vstack([old, getattr(signals, name)]) for name, old in _arrays(lead).items()}
+    joined = Signals(np.append(lead.time_ns, signals.time_ns), signals.channels, **arrays)
+    return joined, len(lead.time_ns)
+
+
+def has_news(signals: Signals) -> BoolArray:
+    """Steps x channels: whether a sample arrived in the step. One of unknown age is taken to."""
+    step_s = np.diff(signals.time_ns).min(initial=np.iinfo(np.int64).max) / NS_PER_S
+    return ~(signals.age_s > step_s) & np.isfinite(signals.last)
+
+
+def is_recorded(signals: Signals) -> BoolArray:
+    """For each step, whether any sensor was still sending. The grid runs on into a silence."""
+    with_news = signals.time_ns[has_news(signals).any(axis=1)]
+    if len(with_news) < 2:
+        return np.ones(len(signals.time_ns), np.bool_)
+    newest = np.maximum(with_news.searchsorted(signals.time_ns, "right") - 1, 0)
+    patience_ns = SILENT_AFTER_INTERVALS * np.median(np.diff(with_news))
+    return np.asarray(signals.time_ns - with_news[newest] <= patience_ns)
 
 
 def _holds_nothing_after(signals: Signals, step: int, time_ns: int) -> bool:

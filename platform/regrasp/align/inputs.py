@@ -5,8 +5,6 @@ the future, and differ from log to log.
 """
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import fits_name, same_name
@@ -79,18 +77,6 @@ def is_measurement(stream: str, role: Role, channel: str) -> bool:
         return False
     is_physical = role in MEASURING_ROLES or words & PHYSICAL_WORDS or VECTOR_ELEMENT.match(name)
     return bool(is_physical) or not words & AMBIGUOUS_WORDS
-
-
-def fair_share(channels: Sequence[str], most: int) -> tuple[str, ...]:
-    """At most so many `stream:channel` names, in order. The widest streams give up their last."""
-    taken: Counter[str] = Counter()
-    place_in_stream = {}
-    for name in channels:
-        stream = name.rpartition(":")[0]
-        place_in_stream[name] = taken[stream]
-        taken[stream] += 1
-    kept = set(sorted(channels, key=place_in_stream.__getitem__)[:most])
-    return tuple(name for name in channels if name in kept)
 
 
 def _is_input(stream: str, role: Role, channel: str, profile: Profile) -> bool:

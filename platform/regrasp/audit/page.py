@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from regrasp.audit.facts import Facts
 from regrasp.errors import UsageError
-from regrasp.evaluation.summary import summary
+from regrasp.evaluation.summary import comparison_table, summary
 from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.report.page import render_page
@@ -24,8 +24,13 @@ def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]
         if page.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{out}: name a folder that exists, or a file that ends in .html.")
     scores = summary(facts.evaluation) if facts.evaluation else []
+    compared = comparison_table(facts.card) if facts.card else None
     html = render_page(
-        "audit/templates/audit.html", facts=facts, scores=scores, most_rows=MOST_ROWS
+        "audit/templates/audit.html",
+        facts=facts,
+        scores=scores,
+        compared=compared,
+        most_rows=MOST_ROWS,
     )
     data = page.with_suffix(".json")
     write_whole(page, html.encode())

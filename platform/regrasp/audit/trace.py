@@ -57,6 +57,8 @@ class ModelTrace:
             "recipe": self.release.manifest.recipe,
             "code_version": self.registered.code_version,
             "seed": self.registered.seed,
+            "source": self.registered.source,
+            "source_sha256": self.registered.source_sha256,
             "erasures": self.erasures,
         }
         episodes, logs = self.episodes(), self.release.part("logs")

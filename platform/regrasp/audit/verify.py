@@ -111,8 +111,9 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
     registered = find_model(home, reference)
     result.subject = reference = registered.reference
     sealed = _sealed(home, "model", reference)
-    if sealed.get("entry") != asdict(registered):
-        message = "Its release, digest, code or seed is not what the record holds."
+    stated = {key: value for key, value in asdict(registered).items() if value is not None}
+    if {k: v for k, v in sealed.get("entry", {}).items() if v is not None} != stated:
+        message = "Its release, digest, code, source or seed is not what the record holds."
         result.add("model entry", Problem("model entry", reference, "altered", message))
         return registered.release, registered.digest
     try:

@@ -8,19 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from regrasp.arrays import Float32Array, Int64Array
 from regrasp.evaluation.sample import UNKNOWN_CAUSE, USUAL, Features, Sample, draw_sample
-from regrasp.labels.tolerance import Tolerance, step_of
+from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.truth import Truth
+from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Example, Signals
 from regrasp.series import during
-from regrasp.units import NS_PER_S
-from regrasp_runtime.alarms import Alarm, Prediction
+from regrasp_runtime.alarms import Alarm
 
 PARTS = 4
-TREES_PER_PART = 25
-SHORTEST_STEP_NS = NS_PER_S // 20
+TREES_PER_PART, ROWS_SHARE_PER_TREE = 25, 0.5
 MOST_CALIBRATION_EPISODES = 500
 
 
@@ -36,7 +34,7 @@ class Baseline:
 
     def replay(self, signals: Signals) -> Prediction:
         """Scores, and an alarm each second for as long as the score is above the threshold."""
-        time_ns, rows = _thinned(signals, self.features)
+        time_ns, rows = signals.time_ns, self.features(signals)
         if not len(rows):
             return Prediction(time_ns, np.empty(0, np.float32), ())
         votes = np.zeros((len(rows), 1 + len(self.causes)))
@@ -58,7 +56,7 @@ def fit_baseline(
 ) -> Baseline | None:
     """A baseline on the given features, or None without failures and usual steps to learn from."""
     sample = draw_sample(examples, features, settings.idle_phases, settings.seed)
-    if sample is None or len(sample.truths) < PARTS:
+    if sample is None:
         return None
     part_of = _parts(sample)
     parts = np.array([part_of[episode] for episode in sample.episodes])
@@ -68,16 +66,23 @@ def fit_baseline(
         RandomForestClassifier(
             TREES_PER_PART,
             min_samples_leaf=leaf_steps,
-            class_weight="balanced",
+            max_samples=ROWS_SHARE_PER_TREE,
+            n_jobs=-1,
             random_state=settings.seed + part,
-        ).fit(sample.rows[parts != part], sample.classes[parts != part])
+        )
+        .fit(sample.rows[parts != part], sample.classes[parts != part])
+        .set_params(n_jobs=1)
         for part in range(PARTS)
     )
     clean_scores: list[float] = []
+    runs = (run for truth in sample.truths.values() for run in truth.executions)
+    is_short = sum(not run.failure for run in runs) + 1 < 1 / settings.false_alarm_rate
     stride = math.ceil(len(part_of) / MOST_CALIBRATION_EPISODES)
     for index in list(part_of)[::stride]:
         unseen_by = forests[part_of[index]]
-        clean_scores += _clean_scores(examples[index], sample.truths[index], features, unseen_by)
+        clean_scores += _clean_scores(
+            examples[index], sample.truths[index], features, unseen_by, is_short
+        )
     threshold = _conformal_threshold(clean_scores, settings.false_alarm_rate)
     recoveries = _best_recoveries(sample.truths.values())
     return Baseline(features, forests, sample.causes, threshold, recoveries)
@@ -91,21 +96,26 @@ def _parts(sample: Sample) -> dict[int, int]:
     return {index: rank * PARTS // len(sample.groups) for rank, index in enumerate(sample.groups)}
 
 
-def _thinned(signals: Signals, features: Features) -> tuple[Int64Array, Float32Array]:
-    stride = max(SHORTEST_STEP_NS // (step_of(signals.time_ns) or SHORTEST_STEP_NS), 1)
-    return signals.time_ns[::stride], features(signals)[::stride]
-
-
 def _clean_scores(
-    example: Example, truth: Truth, features: Features, forest: RandomForestClassifier
+    example: Example,
+    truth: Truth,
+    features: Features,
+    forest: RandomForestClassifier,
+    is_short_of_clean: bool,
 ) -> list[float]:
-    time_ns, rows = _thinned(example.signals, features)
-    clean = [(each.start_ns, each.end_ns) for each in truth.executions if not each.failure]
+    """The highest in each clean execution, and if those are few, before each failure."""
+    time_ns, rows = example.signals.time_ns, features(example.signals)
+    early_ns = Tolerance.of_grid(example.signals.time_ns).early_ns
+    clean = [(run.start_ns, run.end_ns) for run in truth.executions if not run.failure]
+    if is_short_of_clean:
+        failed = [(run.start_ns, run.failure.onset_ns) for run in truth.executions if run.failure]
+        clean += [(start_ns, onset_ns - early_ns) for start_ns, onset_ns in failed if onset_ns]
     is_clean = during(time_ns, clean)
     if not is_clean.any():
         return []
     score = forest.predict_proba(rows[is_clean])[:, forest.classes_ != USUAL].sum(axis=1)
-    return [float(score[during(time_ns[is_clean], [span])].max(initial=0)) for span in clean]
+    inside = (score[during(time_ns[is_clean], [span])] for span in clean)
+    return [float(scores.max()) for scores in inside if len(scores)]
 
 
 def _conformal_threshold(clean_scores: Sequence[float], false_alarm_rate: float) -> float:

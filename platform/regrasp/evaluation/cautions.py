@@ -54,7 +54,8 @@ def _on_size(comparison: Comparison) -> list[str]:
 def _on_figures(comparison: Comparison, false_alarm_rate: float) -> list[str]:
     model = comparison.model.overall
     forest = comparison.forest.overall.auroc if comparison.forest else None
-    clock = comparison.elapsed_time.overall.auroc if comparison.elapsed_time else None
+    elapsed = comparison.elapsed_time.overall if comparison.elapsed_time else None
+    clock = (elapsed.auroc or elapsed.step_auroc) if elapsed else None
     cautions = []
     if clock and clock.value >= TELLING_AUROC:
         cautions.append(

@@ -117,7 +117,7 @@ def _require_fit(model: "Model", case: Case, terms: Terms) -> None:
     world = Attempt(Case(case.scenario, 0, 0), references(scenario)["none"]).world
     streams = [sensor.stream for sensor in world.sensors(light=1)]
     foreign = {name.rpartition(":")[0] for name in model.channels} - set(streams)
-    foreign |= set(model.recoveries) - {*scenario.recoveries, RETRY}
+    foreign |= set(model.recoveries.names) - {*scenario.recoveries, RETRY}
     if foreign:
         raise UsageError(
             f"The model was not trained on the robot of {case.scenario}, which has no "

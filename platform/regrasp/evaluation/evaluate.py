@@ -1,25 +1,27 @@
 """Score a model on held-out episodes, beside the baselines fitted on its training episodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import overload
+from itertools import chain
 
+from regrasp.align.grid import with_history
 from regrasp.errors import TooLittleDataError, UsageError
-from regrasp.evaluation.baseline import Baseline, fit_baseline
+from regrasp.evaluation.baseline import fit_baseline
 from regrasp.evaluation.cautions import cautions_for
 from regrasp.evaluation.features import elapsed_time, window_statistics
+from regrasp.evaluation.leaks import leaks_in
 from regrasp.evaluation.measures import break_down
 from regrasp.evaluation.protocol import Verdict, judge
 from regrasp.evaluation.record import Comparison, Evaluation, Scores
 from regrasp.labels.truth import truth_of
+from regrasp.models.examples import ReleaseExamples
 from regrasp.models.model import Model
-from regrasp.models.training import train_model
 from regrasp.profile.schema import Profile
 from regrasp.records import Example
 
 FEWEST_FOLDS = 2
-FOREST_LEAF_STEPS = 3
+FOREST_LEAF_STEPS, MOST_FOREST_CHANNELS = 3, 256
 ELAPSED_TIME_LEAF_STEPS = 50
 
 
@@ -35,23 +37,20 @@ class _Fold:
 
 def evaluate(model: Model, train: Sequence[Example], test: Sequence[Example]) -> Evaluation:
     """Score a model on `test`. The baselines learn from `train`, as the model did."""
-    return _summarise([_score_fold(model, train, test)], model.profile)
-
-
-def _train_here(examples: Sequence[Example], profile: Profile) -> Model:
-    return train_model(examples, profile, distributed=False)
+    leaks = leaks_in(chain(train, test), model.profile.model.idle_phases)
+    return _summarise([_score_fold(model, train, test)], model.profile, leaks)
 
 
 def cross_validate(
-    examples: Sequence[Example],
+    examples: ReleaseExamples,
     profile: Profile,
     folds: int,
-    train: Callable[[Sequence[Example], Profile], Model] = _train_here,
+    train: Callable[[ReleaseExamples], Model],
 ) -> Evaluation:
     """Train and score once for each fold. Of the sorted groups, fold i holds out i, i + folds..."""
     if folds < FEWEST_FOLDS:
         raise UsageError(f"Cross-validation needs at least {FEWEST_FOLDS} folds, not {folds}.")
-    groups = [example.episode.group for example in examples]
+    groups = [episode.group for episode in examples.episodes]
     fold_of = {group: rank % folds for rank, group in enumerate(sorted(set(groups)))}
     if len(fold_of) < folds:
         raise TooLittleDataError(
@@ -60,34 +59,41 @@ def cross_validate(
         )
     scored = []
     for fold in range(folds):
-        rest = _Subset(examples, [i for i, group in enumerate(groups) if fold_of[group] != fold])
-        test = _Subset(examples, [i for i, group in enumerate(groups) if fold_of[group] == fold])
-        scored.append(_score_fold(train(rest, profile), rest, test))
-    return _summarise(scored, profile)
+        rest = examples.only([x for x in examples.episodes if fold_of[x.group] != fold])
+        test = examples.only([x for x in examples.episodes if fold_of[x.group] == fold])
+        scored.append(_score_fold(train(rest), rest, test))
+    return _summarise(scored, profile, leaks_in(examples, profile.model.idle_phases))
 
 
 def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example]) -> _Fold:
     settings = model.profile.model
     fold = _Fold(len(test), [], [], [])
-    if not any(truth_of(example, settings.idle_phases) for example in test):
+    truths = [truth for example in test if (truth := truth_of(example, settings.idle_phases))]
+    if not truths:
         return fold
-    statistics = partial(window_statistics, channels=model.channels)
+    onsets = [failure.onset_ns for truth in truths for failure in truth.failures]
+    channels = [model.channels[place] for place in model.inputs.kept][:MOST_FOREST_CHANNELS]
+    is_untimed = onsets.count(None) > len(onsets) / 2
+    statistics = partial(window_statistics, channels=channels, is_since_start=is_untimed)
     forest = fit_baseline(train, statistics, settings, leaf_steps=FOREST_LEAF_STEPS)
     clock = fit_baseline(train, elapsed_time, settings, leaf_steps=ELAPSED_TIME_LEAF_STEPS)
-    detectors: list[tuple[Model | Baseline | None, list[Verdict]]] = [
-        (model, fold.model),
-        (forest, fold.forest),
-        (clock, fold.elapsed_time),
-    ]
     for example in test:
-        for detector, verdicts in detectors:
-            prediction = detector.replay(example.signals) if detector else None
+        if verdict := verdict_on(model, example, settings.idle_phases):
+            fold.model.append(verdict)
+        for baseline, verdicts in (forest, fold.forest), (clock, fold.elapsed_time):
+            prediction = baseline.replay(example.signals) if baseline else None
             if prediction and (verdict := judge(example, prediction, settings.idle_phases)):
                 verdicts.append(verdict)
     return fold
 
 
-def _summarise(folds: Sequence[_Fold], profile: Profile) -> Evaluation:
+def verdict_on(model: Model, example: Example, idle_phases: Collection[str]) -> Verdict | None:
+    """The model sees what came before the episode in its log, as it does in `predict`."""
+    signals, _ = with_history(example, round(model.card.context_s * model.card.rate_hz))
+    return judge(example, model.replay(signals), idle_phases)
+
+
+def _summarise(folds: Sequence[_Fold], profile: Profile, leaks: Sequence[str]) -> Evaluation:
     held_out = sum(fold.held_out_episodes for fold in folds)
     against_labels, against_rules = _compare(folds, by_rules=False), _compare(folds, by_rules=True)
     cautions = cautions_for(held_out, against_labels, against_rules, profile.model.false_alarm_rate)
@@ -96,7 +102,7 @@ def _summarise(folds: Sequence[_Fold], profile: Profile) -> Evaluation:
         held_out_episodes=held_out,
         against_labels=against_labels,
         against_rules=against_rules,
-        warnings=tuple(cautions),
+        warnings=(*cautions, *leaks),
     )
 
 
@@ -119,23 +125,3 @@ def _compare(folds: Sequence[_Fold], *, by_rules: bool) -> Comparison | None:
         forest=baseline([chosen(fold.forest) for fold in folds]),
         elapsed_time=baseline([chosen(fold.elapsed_time) for fold in folds]),
     )
-
-
-@dataclass(frozen=True)
-class _Subset(Sequence[Example]):
-    """Some of the examples, still read only when asked for."""
-
-    examples: Sequence[Example]
-    indices: Sequence[int]
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    @overload
-    def __getitem__(self, index: int) -> Example: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Example]: ...
-    def __getitem__(self, index: int | slice) -> Example | Sequence[Example]:
-        if isinstance(index, slice):
-            return _Subset(self.examples, self.indices[index])
-        return self.examples[self.indices[index]]

@@ -15,21 +15,27 @@ WINDOW_NS = NS_PER_S
 FEWEST_WINDOW_STEPS = 2
 
 
-def window_statistics(signals: Signals, channels: Sequence[str]) -> Float32Array:
-    """Each channel's last value, and its mean, deviation, extremes and change in the past 1 s."""
+def window_statistics(
+    signals: Signals, channels: Sequence[str], is_since_start: bool = False
+) -> Float32Array:
+    """Each channel's mean, deviation, extremes and change in the past second.
+
+    For failures that have no time, a good engineer would describe the whole episode so far instead.
+    """
     signals = select(signals, channels)
     steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
+    if is_since_start:
+        steps = max(len(signals.time_ns), 1)
     last = pd.DataFrame(signals.last)
     window = last.rolling(steps, min_periods=1)
     statistics = [
-        last,
         window.mean(),
-        window.std(),
+        window.std(ddof=0),
         pd.DataFrame(signals.low).rolling(steps, min_periods=1).min(),
         pd.DataFrame(signals.high).rolling(steps, min_periods=1).max(),
-        last.diff(steps - 1),
+        last - last.shift(steps - 1).fillna(last.bfill().head(1).max()),
     ]
-    rows = np.hstack([each.to_numpy() for each in statistics], dtype=np.float32)
+    rows = np.hstack([table.to_numpy() for table in statistics], dtype=np.float32)
     return np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0)
 
 

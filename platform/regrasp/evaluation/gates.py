@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from regrasp.models.card import RecoveryRecord
-from regrasp.models.recovery import choose_recovery
+from regrasp.evaluation.record import Estimate, Evaluation, Measures
+from regrasp.evaluation.summary import MEASURES, cell
+from regrasp.models.recovery import RecoveryTable
 from regrasp.profile.safety import SafetySettings
 from regrasp.units import counted
 
@@ -13,9 +14,12 @@ if TYPE_CHECKING:
     from regrasp.evaluation.protocol import Verdict
     from regrasp.sim.rollouts import Rollout
 
+SKILL = "better than chance"
 HELD_OUT = "held-out episodes"
 CLOSED_LOOP = "closed loop"
 RECORDED = "recorded violations"
+SKILL_MEASURES = ("auroc", "late_auroc", "whole_auroc", "step_auroc")
+CHANCE, FEWEST_CASES = 0.5, 20
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,46 @@ LIMITS = {
 }
 
 
+def skill_gate(evaluation: Evaluation) -> Gate:
+    """On held-out groups the model notices some failure, and beats chance and elapsed time.
+
+    Any one of the AUROCs will do, since a failure may give warning, strike at once or show late.
+    Its interval must lie above one half. If even a perfect score's would not, nothing is shown.
+    """
+    scores = evaluation.against_labels
+    if scores is None or not scores.model.overall.failures:
+        return Gate(SKILL, None, "No held-out failure has a label from a person or an import.")
+    own, clock = scores.model.overall, scores.elapsed_time.overall if scores.elapsed_time else None
+    noticed = own.noticed or own.caught
+    if not noticed or not noticed.value:
+        return Gate(
+            SKILL, False, f"It noticed none of {counted(own.failures, 'held-out failure')}."
+        )
+    found = [_against_chance(x, own, clock) for x in SKILL_MEASURES if getattr(own, x)]
+    if not found:
+        return Gate(
+            SKILL, None, "No held-out work is free of failure, to set the failures against."
+        )
+    passed, detail = max(found, key=lambda pair: [False, None, True].index(pair[0]))
+    return Gate(SKILL, passed, f"It noticed {noticed.value:.0%} of the held-out failures. {detail}")
+
+
+def _against_chance(field: str, own: Measures, clock: Measures | None) -> tuple[bool | None, str]:
+    auroc: Estimate = getattr(own, field)
+    rival: Estimate | None = getattr(clock, field, None)
+    detail = f"Its {MEASURES[field][0]} is {cell(auroc, '.2f')}, where chance has {CHANCE:.2f}"
+    detail += f" and elapsed time {rival.value:.2f}." if rival else "."
+    if rival and auroc.value == rival.value == 1:
+        return None, f"{detail} These episodes cannot show that it reads its sensors."
+    if auroc.value <= max(CHANCE, rival.value if rival else 0):
+        return False, detail
+    if auroc.low > CHANCE:
+        return True, detail
+    if auroc.cases < FEWEST_CASES:
+        return None, f"{detail} Too few episodes are held out to tell it from luck."
+    return False, detail
+
+
 def safety_gates(rollouts: Sequence["Rollout"], settings: SafetySettings) -> list[Gate]:
     """One gate for each limit, which passes if at most the tolerated share of attempts broke it."""
     if not rollouts:
@@ -80,9 +124,10 @@ def _safety_gate(
     )
 
 
-def recorded_gate(records: Sequence[RecoveryRecord], settings: SafetySettings) -> Gate:
+def recorded_gate(recoveries: RecoveryTable, settings: SafetySettings) -> Gate:
     """The recoveries that it would choose were safe when they were tried in the logs."""
-    chosen = [each for each in records if choose_recovery(records, each.cause) == each.recovery]
+    records = recoveries.records
+    chosen = [record for record in records if recoveries.choose(record.cause) == record.recovery]
     if not any(each.unsafe for each in records):
         return Gate(RECORDED, None, "No recorded recovery is labelled unsafe.")
     unsafe, tried = sum(each.unsafe for each in chosen), sum(each.tried for each in chosen)

@@ -45,24 +45,28 @@ def median(values: Sequence[float]) -> Estimate | None:
 
 
 def auroc(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Estimate | None:
-    """The mean AUROC of the folds that have scores of both failed and clean executions.
+    """The mean AUROC of the folds that have scores of both failed and clean executions."""
+    usable = [(failed, clean) for failed, clean in folds if failed and clean]
+    return mean_area([_area(*fold) for fold in usable], [(len(x), len(y)) for x, y in usable])
+
+
+def mean_area(areas: Sequence[float], sizes: Sequence[tuple[int, int]]) -> Estimate | None:
+    """The mean of some AUROCs, each with its numbers of failed and of clean cases.
 
     The variance is Hanley and McNeil's, for m failed and n clean executions:
     A(1-A) [1 + (m-1)(1-A)/(2-A) + (n-1)A/(1+A)] / mn, with m and n averaged in the bracket as
     Newcombe proposes.
     """
-    usable = [(failed, clean) for failed, clean in folds if failed and clean]
-    if not usable:
+    if not areas:
         return None
-    value = float(np.mean([_area(failed, clean) for failed, clean in usable]))
+    value = float(np.mean(areas))
     a = AUROC_CANDIDATES
     variance = np.zeros_like(a)
-    for failed, clean in usable:
-        m, n = len(failed), len(clean)
+    for m, n in sizes:
         bracket = 1 + ((m + n) / 2 - 1) * ((1 - a) / (2 - a) + a / (1 + a))
-        variance += a * (1 - a) * bracket / (m * n) / len(usable) ** 2
+        variance += a * (1 - a) * bracket / (m * n) / len(sizes) ** 2
     allowed = a[(a - value) ** 2 <= Z**2 * variance]
-    count = sum(len(failed) + len(clean) for failed, clean in usable)
+    count = sum(map(sum, sizes))
     return _estimate(value, allowed.min(initial=value), allowed.max(initial=value), count)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from regrasp.evaluation import intervals
 from regrasp.evaluation.protocol import ExecutionVerdict, Verdict
@@ -29,14 +30,24 @@ def measure(folds: Folds) -> Measures:
     executions = _executions(verdicts)
     clean = [each for each in executions if not each.failure]
     failures = [failure for verdict in verdicts for failure in verdict.failures]
+    timed = [verdict for verdict in failures if verdict.failure.onset_ns is not None]
+    early = [run.has_early_alarm for run in executions if run.has_early_alarm is not None]
     with_cause = [each for each in failures if each.failure.cause is not None]
     attempts = [each.chosen_attempt for each in failures]
     return Measures(
         executions=len(executions),
         failures=len(failures),
-        auroc=_auroc(folds, late=False),
-        late_auroc=_auroc(folds, late=True),
-        caught=intervals.share([bool(each.alarms) for each in failures]),
+        auroc=_auroc(folds, "score"),
+        late_auroc=_auroc(folds, "late_score") if timed else None,
+        whole_auroc=_auroc(folds, "whole_score") if timed else None,
+        step_auroc=_step_auroc(folds),
+        caught=intervals.share([bool(verdict.alarms) for verdict in timed]),
+        noticed=intervals.share([verdict.is_noticed for verdict in failures]),
+        early_alarm_share=intervals.share(early),
+        alarms_after_per_hour=intervals.per_hour(
+            sum(verdict.alarms_after for verdict in verdicts),
+            sum(verdict.after_ns for verdict in verdicts),
+        ),
         named=intervals.share([each.named_cause == each.failure.cause for each in with_cause]),
         recall=intervals.share([each.alarms > 0 for each in executions if each.failure]),
         false_alarm_share=intervals.share([each.alarms > 0 for each in clean]),
@@ -79,14 +90,36 @@ def _executions(verdicts: Sequence[Verdict]) -> list[ExecutionVerdict]:
 
 
 def _failed_and_clean(
-    executions: Sequence[ExecutionVerdict], *, late: bool
+    executions: Sequence[ExecutionVerdict], field: str
 ) -> tuple[list[float], list[float]]:
-    failed = [each.late_score if late else each.score for each in executions if each.failure]
-    return failed, [each.score for each in executions if not each.failure]
+    failed = [getattr(execution, field) for execution in executions if execution.failure]
+    return failed, [execution.score for execution in executions if not execution.failure]
 
 
-def _auroc(folds: Folds, *, late: bool) -> Estimate | None:
-    return intervals.auroc([_failed_and_clean(_executions(fold), late=late) for fold in folds])
+def _auroc(folds: Folds, field: str) -> Estimate | None:
+    return intervals.auroc([_failed_and_clean(_executions(fold), field) for fold in folds])
+
+
+def _step_auroc(folds: Folds) -> Estimate | None:
+    """Neighbouring steps are alike, so the interval counts failures and executions, not steps."""
+    areas, sizes = [], []
+    for fold in folds:
+        failing = [verdict.failing_steps for verdict in fold if verdict.failing_steps]
+        clean = [verdict.clean_steps for verdict in fold if verdict.clean_steps]
+        if failing and clean:
+            kinds = [
+                kind
+                for kind, found in enumerate((clean, failing))
+                for x in found
+                for _ in x.quantiles
+            ]
+            scores = [score for x in (*clean, *failing) for score in x.quantiles]
+            weights = [x.steps / len(x.quantiles) for x in (*clean, *failing) for _ in x.quantiles]
+            areas.append(float(roc_auc_score(kinds, scores, sample_weight=weights)))
+            failures = sum(len(verdict.failures) for verdict in fold if verdict.failing_steps)
+            stretches = (max(len(x.executions), len(x.failures)) for x in fold if x.clean_steps)
+            sizes.append((max(failures, 1), max(sum(stretches), 1)))
+    return intervals.mean_area(areas, sizes)
 
 
 def _only_cause(folds: Folds, cause: str) -> Folds:
@@ -94,7 +127,10 @@ def _only_cause(folds: Folds, cause: str) -> Folds:
         failures = [each for each in verdict.failures if (each.failure.cause or NO_CAUSE) == cause]
         kept = [None, *(each.failure for each in failures)]
         executions = [each for each in verdict.executions if each.failure in kept]
-        return replace(verdict, executions=tuple(executions), failures=tuple(failures))
+        steps = verdict.failing_steps if len(failures) == len(verdict.failures) else None
+        return replace(
+            verdict, executions=tuple(executions), failures=tuple(failures), failing_steps=steps
+        )
 
     return [[narrow(verdict) for verdict in fold] for fold in folds]
 
@@ -111,7 +147,7 @@ def _calibration(executions: Sequence[ExecutionVerdict]) -> tuple[CalibrationBin
 
 
 def _roc(executions: Sequence[ExecutionVerdict]) -> tuple[tuple[float, float], ...]:
-    failed, clean = (np.array(scores) for scores in _failed_and_clean(executions, late=False))
+    failed, clean = (np.array(scores) for scores in _failed_and_clean(executions, "score"))
     if not len(failed) or not len(clean):
         return ()
     shares = np.linspace(1, 0, ROC_POINTS)

@@ -76,12 +76,23 @@ def _calibration(figure: Figure, comparison: Comparison) -> None:
         axes.annotate(f"n={failed.cases}", place, xytext=(6, -3), textcoords="offset points")
 
 
+def _detection(comparison: Comparison) -> str:
+    return "caught" if comparison.model.overall.caught else "noticed"
+
+
 def _by_cause(figure: Figure, comparison: Comparison) -> None:
-    _dot_plots(figure, comparison, lambda scores: scores.by_cause, ("caught", "named"))
+    _dot_plots(
+        figure, comparison, lambda scores: scores.by_cause, (_detection(comparison), "named")
+    )
 
 
 def _by_group(figure: Figure, comparison: Comparison) -> None:
-    _dot_plots(figure, comparison, lambda scores: scores.by_group, ("caught", "false_alarm_share"))
+    _dot_plots(
+        figure,
+        comparison,
+        lambda scores: scores.by_group,
+        (_detection(comparison), "false_alarm_share"),
+    )
 
 
 def _dot_plots(

@@ -2,21 +2,27 @@
 
 An execution's score is the highest from its start up to the failure's onset, or to its end. A
 failure is caught by an alarm from 2 s before to 1 s after its onset, and named if the last such
-alarm has its cause. A false alarm is any alarm in an execution without failure.
+alarm has its cause. A false alarm is any alarm in an execution without failure. All durations
+count recorded time alone.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from regrasp.arrays import Int64Array
-from regrasp.labels.tolerance import Tolerance
-from regrasp.labels.truth import Attempt, Execution, Failure, truth_of
-from regrasp.records import Episode, Example, LabelSource
-from regrasp.series import during
+from regrasp.align.grid import is_recorded
+from regrasp.arrays import Float32Array, Int64Array
+from regrasp.labels.tolerance import Tolerance, step_of
+from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
+from regrasp.models.interface import Prediction
+from regrasp.records import Example, LabelSource
+from regrasp.series import Span, during
 from regrasp.units import NS_PER_S
-from regrasp_runtime.alarms import Alarm, Prediction
+from regrasp_runtime.alarms import Alarm
+
+STEPS_KEPT = 32
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,20 @@ class ExecutionVerdict:
     late_score: float
     alarms: int
     duration_ns: int
+    whole_score: float = 0
+    """The highest until the failure is over."""
+    has_early_alarm: bool | None = None
+    """Whether one came too long before the onset. None if there was no such time."""
 
 
 @dataclass(frozen=True)
 class FailureVerdict:
-    """A failure, with the alarms that caught it."""
+    """A failure, with the alarms that were in time. If its time is unknown, those are all."""
 
     failure: Failure
     alarms: tuple[Alarm, ...]
+    is_noticed: bool = False
+    """Whether any alarm came before it was over, in time or not."""
 
     @property
     def named_cause(self) -> str | None:
@@ -66,6 +78,28 @@ class Verdict:
     failures: tuple[FailureVerdict, ...]
     alarms_outside: int
     outside_ns: int
+    """Outside executions, but for the time from a failure to the next execution."""
+    alarms_after: int = 0
+    after_ns: int = 0
+    """That time."""
+    failing_steps: "StepScores | None" = None
+    clean_steps: "StepScores | None" = None
+
+
+@dataclass(frozen=True)
+class StepScores:
+    """The scores of some steps, as evenly spaced quantiles."""
+
+    quantiles: tuple[float, ...]
+    steps: int
+
+    @classmethod
+    def of(cls, scores: Float32Array) -> "StepScores | None":
+        if not len(scores):
+            return None
+        count = min(len(scores), STEPS_KEPT)
+        ranks = ((np.arange(count) + 0.5) * len(scores) / count).astype(int)
+        return cls(tuple(np.sort(scores)[ranks].tolist()), len(scores))
 
 
 def judge(example: Example, prediction: Prediction, idle_phases: Collection[str]) -> Verdict | None:
@@ -73,44 +107,134 @@ def judge(example: Example, prediction: Prediction, idle_phases: Collection[str]
     truth = truth_of(example, idle_phases)
     if truth is None:
         return None
-    episode = example.episode
-    tolerance = Tolerance.of_grid(prediction.time_ns)
-    windows = [catch_window(failure, episode, tolerance) for failure in truth.failures]
-    failures = tuple(
-        FailureVerdict(failure, _alarms_between(prediction, *window))
-        for failure, window in zip(truth.failures, windows, strict=True)
+    prediction = _within(prediction, example)
+    time_ns, episode = prediction.time_ns, example.episode
+    tolerance, recorded = Tolerance.of_grid(time_ns), is_recorded(example.signals)
+    step_ns, alarms_ns = (
+        step_of(time_ns),
+        np.array([x.time_ns for x in prediction.alarms], np.int64),
     )
-    executions = tuple(_judge_execution(each, prediction, tolerance) for each in truth.executions)
+    whole = episode.start_ns, max(episode.end_ns, int(time_ns.max(initial=0)))
+    spans = dict(failure_spans(truth, whole, tolerance))
+    failures = tuple(
+        FailureVerdict(
+            failure,
+            _alarms_between(prediction, *spans[failure].in_time),
+            is_noticed=bool(_alarms_between(prediction, *spans[failure].until_over)),
+        )
+        for failure in truth.failures
+    )
+    executions = []
+    for execution in truth.executions:
+        steps = int(recorded[_rows(time_ns, execution.start_ns, execution.end_ns)].sum())
+        span = (
+            execution.start_ns,
+            whole[1] if execution.end_ns == episode.end_ns else execution.end_ns,
+        )
+        own = spans[execution.failure] if execution.failure else None
+        executions.append(
+            _judge_execution(execution.failure, span, own, prediction, steps * step_ns)
+        )
 
-    inside = [*windows, *((each.start_ns, each.end_ns) for each in truth.executions)]
-    alarm_times_ns = np.array([alarm.time_ns for alarm in prediction.alarms], dtype=np.int64)
-    alarms_outside = int((~during(alarm_times_ns, inside)).sum())
-    outside_ns = _uncovered_ns(episode, inside)
-    return Verdict(episode.group, truth.source, executions, failures, alarms_outside, outside_ns)
+    at_work = [
+        (run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns)
+        for run in truth.executions
+    ]
+    judged, after = (
+        [*at_work, *(x.in_time for x in spans.values())],
+        [x.aftermath for x in spans.values()],
+    )
+
+    def count(times_ns: Int64Array) -> tuple[int, int]:
+        is_outside, is_after = ~during(times_ns, judged), during(times_ns, after)
+        return int((is_outside & ~is_after).sum()), int((is_outside & is_after).sum())
+
+    alarms, steps_outside = count(alarms_ns), count(time_ns[recorded])
+    is_clean = during(time_ns, at_work) & ~during(time_ns, [x.doubtful for x in spans.values()])
+    is_failing = during(time_ns, [x.failing for x in spans.values()])
+    return Verdict(
+        episode.group,
+        truth.source,
+        tuple(executions),
+        failures,
+        alarms_outside=alarms[0],
+        outside_ns=steps_outside[0] * step_ns,
+        alarms_after=alarms[1],
+        after_ns=steps_outside[1] * step_ns,
+        failing_steps=StepScores.of(prediction.score[is_failing & recorded]),
+        clean_steps=StepScores.of(prediction.score[is_clean & recorded]),
+    )
 
 
-def catch_window(failure: Failure, episode: Episode, tolerance: Tolerance) -> tuple[int, int]:
-    """The span in which an alarm catches a failure: the whole episode if the onset is unknown."""
-    if failure.onset_ns is None:
-        return episode.start_ns, episode.end_ns
-    return failure.onset_ns - tolerance.early_ns, failure.onset_ns + tolerance.late_ns
+@dataclass(frozen=True)
+class FailureSpans:
+    onset_ns: int
+    """With the part of a slow grid's step that follows it."""
+    in_time: Span
+    failing: Span
+    """In which it is known to show."""
+    until_over: Span
+    doubtful: Span
+    """Which is not known to be clean."""
+    aftermath: Span
+    """Until the next execution."""
+
+
+def failure_spans(
+    truth: Truth, whole: Span, tolerance: Tolerance
+) -> Iterator[tuple[Failure, FailureSpans]]:
+    """One with an onset alone may last until the next execution, or halfway to the next failure."""
+    never = whole[1] + 1, whole[1]
+    for failure, following in pairwise([*truth.failures, None]):
+        if (onset_ns := failure.onset_ns) is None:
+            yield failure, FailureSpans(whole[1], whole, never, whole, whole, whole)
+            continue
+        early_ns, late_ns = onset_ns - tolerance.early_ns, onset_ns + tolerance.late_ns
+        later_ns = (run.start_ns - 1 for run in truth.executions if run.start_ns > late_ns)
+        resumes_ns = over_ns = next(later_ns, whole[1])
+        if following and following.onset_ns:
+            over_ns = min(over_ns, (onset_ns + following.onset_ns) // 2)
+        over_ns = max(failure.end_ns or over_ns, late_ns)
+        seen_ns = onset_ns + tolerance.lookahead_ns
+        yield (
+            failure,
+            FailureSpans(
+                onset_ns=seen_ns,
+                in_time=(early_ns, late_ns),
+                failing=(onset_ns, max(failure.end_ns or late_ns, seen_ns)),
+                until_over=(early_ns, over_ns),
+                doubtful=(onset_ns if tolerance.lookahead_ns else early_ns, over_ns),
+                aftermath=(onset_ns, resumes_ns),
+            ),
+        )
 
 
 def _judge_execution(
-    execution: Execution, prediction: Prediction, tolerance: Tolerance
+    failure: Failure | None,
+    span: Span,
+    own: FailureSpans | None,
+    prediction: Prediction,
+    duration_ns: int,
 ) -> ExecutionVerdict:
-    start_ns, failure = execution.start_ns, execution.failure
-    until_ns = late_ns = execution.end_ns
-    if failure and failure.onset_ns is not None:
-        until_ns = failure.onset_ns + tolerance.lookahead_ns
-        late_ns = failure.onset_ns + tolerance.late_ns
+    start_ns = span[0]
+    ends_ns = (own.onset_ns, own.in_time[1], own.until_over[1]) if own else (span[1],) * 3
+    score, late_score, whole_score = (_highest(prediction, start_ns, end_ns) for end_ns in ends_ns)
+    has_early_alarm = None
+    if own and own.in_time[0] > start_ns:
+        has_early_alarm = bool(_alarms_between(prediction, start_ns, own.in_time[0] - 1))
+    alarms = len(_alarms_between(prediction, start_ns, ends_ns[1]))
     return ExecutionVerdict(
-        failure,
-        score=_highest(prediction, start_ns, until_ns),
-        late_score=_highest(prediction, start_ns, late_ns),
-        alarms=len(_alarms_between(prediction, start_ns, late_ns)),
-        duration_ns=execution.end_ns - start_ns,
+        failure, score, late_score, alarms, duration_ns, whole_score, has_early_alarm
     )
+
+
+def _within(prediction: Prediction, example: Example) -> Prediction:
+    """Without the steps that only led up to the episode."""
+    lead = len(prediction.time_ns) - len(example.signals.time_ns)
+    if not lead:
+        return prediction
+    alarms = tuple(x for x in prediction.alarms if x.time_ns > prediction.time_ns[lead - 1])
+    return Prediction(prediction.time_ns[lead:], prediction.score[lead:], alarms)
 
 
 def _rows(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
@@ -124,11 +248,3 @@ def _highest(prediction: Prediction, start_ns: int, end_ns: int) -> float:
 
 def _alarms_between(prediction: Prediction, start_ns: int, end_ns: int) -> tuple[Alarm, ...]:
     return tuple(alarm for alarm in prediction.alarms if start_ns <= alarm.time_ns <= end_ns)
-
-
-def _uncovered_ns(episode: Episode, spans: Sequence[tuple[int, int]]) -> int:
-    uncovered_ns, reached_ns = 0, episode.start_ns
-    for start_ns, end_ns in [*sorted(spans), (episode.end_ns, episode.end_ns)]:
-        uncovered_ns += max(0, start_ns - reached_ns)
-        reached_ns = max(reached_ns, end_ns)
-    return uncovered_ns

@@ -44,6 +44,11 @@ class Measures(_Record):
     alarms_outside_per_hour: Estimate | None
     delay_s: Estimate | None
     recovery_worked: Estimate | None
+    whole_auroc: Estimate | None = None
+    step_auroc: Estimate | None = None
+    noticed: Estimate | None = None
+    early_alarm_share: Estimate | None = None
+    alarms_after_per_hour: Estimate | None = None
 
 
 class CalibrationBin(_Record):
@@ -80,7 +85,8 @@ class Comparison(_Record):
 class Evaluation(_Record):
     """Held-out scores. The headline figures never rest on labels made by rules or models."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 lacks the measures that have a default, and counts `alarms_after` as outside."""
     folds: int | None = None
     """The number of folds, if this is a cross-validation."""
     held_out_episodes: int
@@ -99,7 +105,7 @@ class Evaluation(_Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def caught(self) -> float | None:
-        """The share of failures with an alarm in time."""
+        """The share of failures with an alarm in time, of those whose labels give a time."""
         return self._headline("caught")
 
     @computed_field  # type: ignore[prop-decorator]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regrasp.align.grid import is_recorded
 from regrasp.arrays import Float32Array, Float64Array, Int64Array
-from regrasp.evaluation.protocol import catch_window
+from regrasp.evaluation.protocol import failure_spans
 from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.truth import Truth, truth_of
 from regrasp.records import Example, Signals
@@ -19,6 +20,7 @@ UNCLEAR = -1
 UNKNOWN_CAUSE = "unknown"
 MOST_USUAL_STEPS = 8000
 MOST_FAILING_STEPS = 4000
+ENDING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def draw_sample(
     truths, groups = {}, {}
     for index, example in enumerate(examples):
         truth = truth_of(example, idle_phases)
-        if truth is None:
+        if truth is None or not len(example.signals.time_ns):
             continue
         truths[index], groups[index] = truth, example.episode.group
         for failure in truth.failures:
@@ -60,21 +62,27 @@ def draw_sample(
 
 
 def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> Int64Array:
-    """Failing around each onset, unclear from shortly before to the next execution, or usual."""
+    """Failing around each onset and for as long as its label says, and usual in other work.
+
+    Time outside executions, and from shortly before a failure until work resumes, teaches nothing.
+    A failure without a time is taught by the last part of its episode.
+    """
     time_ns, episode = example.signals.time_ns, example.episode
     tolerance = Tolerance.of_grid(time_ns)
-    classes = np.full(len(time_ns), USUAL)
+    at_work = during(time_ns, [(run.start_ns, run.end_ns) for run in truth.executions])
+    classes, recorded = np.where(at_work, USUAL, UNCLEAR), is_recorded(example.signals)
+    spans = dict(failure_spans(truth, (episode.start_ns, int(time_ns[-1])), tolerance))
+    classes[during(time_ns, [own.doubtful for own in spans.values()])] = UNCLEAR
     for failure in truth.failures:
-        from_ns, to_ns = catch_window(failure, episode, tolerance)
-        later_ns = (each.start_ns for each in truth.executions if each.start_ns > to_ns)
-        classes[during(time_ns, [(from_ns, next(later_ns, episode.end_ns))])] = UNCLEAR
-    for failure in truth.failures:
-        span = (episode.start_ns, episode.end_ns)
-        if failure.onset_ns is not None:
-            reach_ns = tolerance.late_ns // 2
-            span = (failure.onset_ns - reach_ns, failure.onset_ns + reach_ns)
-        classes[during(time_ns, [span])] = class_of[failure.cause or UNKNOWN_CAUSE]
-    return classes
+        kind = class_of[failure.cause or UNKNOWN_CAUSE]
+        if failure.onset_ns is None:
+            steps = np.flatnonzero(recorded)
+            classes[steps[int(len(steps) * (1 - ENDING_SHARE)) :]] = kind
+            continue
+        lead_ns = 0 if tolerance.lookahead_ns else tolerance.late_ns // 4
+        end_ns = max(failure.end_ns or 0, failure.onset_ns + tolerance.late_ns // 2)
+        classes[during(time_ns, [(failure.onset_ns - lead_ns, end_ns)])] = kind
+    return np.where(recorded, classes, UNCLEAR)
 
 
 @dataclass(frozen=True)

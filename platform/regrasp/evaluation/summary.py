@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 from regrasp.evaluation.record import MISSED, Comparison, Estimate, Evaluation, Measures
+from regrasp.models.card import Card
 from regrasp.units import counted
 
 NOT_AVAILABLE = "-"
@@ -12,17 +14,22 @@ NOT_AVAILABLE = "-"
 MEASURES = {
     "auroc": ("AUROC", ".3f"),
     "late_auroc": ("AUROC just after onset", ".3f"),
+    "whole_auroc": ("AUROC until the failure is over", ".3f"),
+    "step_auroc": ("AUROC by step", ".3f"),
     "caught": ("caught", ".0%"),
+    "noticed": ("noticed at all", ".0%"),
     "named": ("named", ".0%"),
     "recall": ("recall", ".0%"),
     "delay_s": ("median delay, s", "+.2f"),
     "false_alarm_share": ("executions with a false alarm", ".0%"),
+    "early_alarm_share": ("false alarm before a failure", ".0%"),
     "false_alarms_per_hour": ("false alarms per hour", ".1f"),
-    "alarms_outside_per_hour": ("alarms outside executions per hour", ".1f"),
+    "alarms_after_per_hour": ("alarms per hour after a failure, until work resumes", ".1f"),
+    "alarms_outside_per_hour": ("alarms per hour of other time outside executions", ".1f"),
     "recovery_worked": ("chosen recovery worked", ".0%"),
 }
-BY_CAUSE = ("auroc", "caught", "named", "delay_s")
-BY_GROUP = ("auroc", "caught", "named", "false_alarm_share")
+BY_CAUSE = ("auroc", "caught", "noticed", "named", "delay_s")
+BY_GROUP = ("auroc", "caught", "noticed", "named", "false_alarm_share")
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,32 @@ def details(evaluation: Evaluation) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def comparison_table(card: Card) -> Table:
+    """The candidates that training compared. A model of format 1 has none."""
+
+    def figure(value: float | None, style: str) -> str:
+        return NOT_AVAILABLE if value is None else format(value, style)
+
+    rows = tuple(
+        (
+            row.name,
+            figure(row.merit, ".3f"),
+            figure(row.auroc, ".3f"),
+            figure(row.noticed, ".0%"),
+            figure(row.named, ".0%"),
+            figure(row.smoothing_s or None, ".2g"),
+            figure(row.weight or None, ".0%"),
+            ", ".join(
+                compress(("alarms alone", "names the cause"), (row.alarms_alone, row.names_causes))
+            ),
+        )
+        for row in card.candidates
+    )
+    header = ("candidate", "merit", "AUROC", "noticed", "named", "averaged over, s", "weight")
+    title = "Compared out of fold within the training groups, which flatters the one chosen"
+    return Table(title, (*header, "also"), rows)
 
 
 def metrics(evaluation: Evaluation) -> dict[str, float]:
@@ -112,6 +145,7 @@ def _beside_baselines(title: str, comparison: Comparison) -> Table:
 def _broken_down(
     title: str, heading: str, parts: Mapping[str, Measures], fields: tuple[str, ...]
 ) -> Table:
+    fields = tuple(x for x in fields if any(getattr(part, x) for part in parts.values()))
     rows = []
     for name, measures in parts.items():
         cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]

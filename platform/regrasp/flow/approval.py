@@ -1,5 +1,6 @@
 """Only a person makes a champion."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from regrasp.audit.verify import verify
@@ -28,24 +29,35 @@ class Approval:
     gates: tuple[Gate, ...]
 
 
-def approve(home: Home, reference: str, by: str, reason: str) -> Approval:
-    """Make a model the champion. One that was champion before is not held against its successor."""
+def approve(
+    home: Home, reference: str, by: str, reason: str, ask: Callable[[str], str] | None = None
+) -> Approval:
+    """Make a model the champion. One that was champion before is not held against its successor.
+
+    If some gate was not evaluated, it takes a reason, for which `ask` may be shown a question.
+    """
     if not by.strip():
         raise UsageError("Say who approves it, with --by NAME.")
     registered = find_model(home, reference)
     registry = open_registry(home)
     with home.folder(registered.name).lock():
         _require_intact(home, registered)
-        champion = registry.holder(registered.name, CHAMPION)
-        previous = champion.reference if champion else None
+        previous = registry.reference_of(registered.name, CHAMPION)
         was_champion = bool(record.entries(home, KIND, registered.reference))
         screening = _screening(home, registered, previous, was_champion)
         failed = [gate for gate in screening.failed if not (was_champion and gate.is_comparison)]
         if failed:
             reasons = (f"{gate.name.capitalize()}: {gate.detail}" for gate in failed)
             raise RegraspError("\n".join([f"{registered.reference} failed its gates.", *reasons]))
-        rollback = was_champion and champion != registered
-        details = {"reason": reason.strip(), "previous": previous, "rollback": rollback}
+        rollback = was_champion and previous != registered.reference
+        if screening.untested and not was_champion and not reason.strip():
+            reason = _reason_for(registered.reference, screening.untested, ask)
+        details: dict[str, object] = {
+            "reason": reason.strip(),
+            "previous": previous,
+            "rollback": rollback,
+        }
+        details["not_evaluated"] = [gate.name for gate in screening.untested]
         # The record comes first: a crash then leaves no champion whom nobody approved.
         entry = record.append(home, KIND, registered.reference, details, by.strip())
         registry.tag(registered, "approved_by", entry.by)
@@ -69,6 +81,14 @@ def champion_before(home: Home, reference: str) -> str:
     raise RegraspError(
         f"{champion.reference} is the first champion, so there is none to return to."
     )
+
+
+def _reason_for(model: str, untested: Sequence[Gate], ask: Callable[[str], str] | None) -> str:
+    lines = [f"{model} was not tested on:", *(f"  {gate.name}: {gate.detail}" for gate in untested)]
+    reason = ask("\n".join([*lines, "Why is it fit for use all the same?"])) if ask else ""
+    if not reason.strip():
+        raise UsageError("\n".join([*lines, 'To approve it all the same, say why: --reason "..."']))
+    return reason
 
 
 def _require_intact(home: Home, registered: Registered) -> None:

@@ -1,24 +1,27 @@
-"""Screen a registered model. One that fails no gate becomes the candidate."""
+"""Screen a registered model. One that beats chance and fails no gate becomes the candidate."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
+from regrasp.errors import ForeignModelError, NotExportableError
 from regrasp.evaluation.gates import (
+    CLOSED_LOOP,
     HELD_OUT,
+    SKILL,
     Gate,
     closed_loop_gate,
     held_out_gate,
     recorded_gate,
     safety_gates,
+    skill_gate,
 )
-from regrasp.flow.train import LEARNING_SPLITS
 from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, find_release, open_release
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.models.sight import SightedExamples
+from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
 from regrasp.progress import activity
@@ -47,45 +50,85 @@ class Screening:
     def failed(self) -> list[Gate]:
         return [gate for gate in self.gates if gate.passed is False]
 
+    @property
+    def untested(self) -> list[Gate]:
+        return [gate for gate in self.gates if gate.passed is None]
+
+    @property
+    def is_candidate(self) -> bool:
+        return not self.failed and any(gate.name == SKILL and gate.passed for gate in self.gates)
+
+    @property
+    def verdict(self) -> str:
+        """A gate that was not evaluated is no pass."""
+        return "failed" if self.failed else "incomplete" if self.untested else "passed"
+
 
 def last_screening(home: Home, registered: Registered) -> Screening | None:
-    """The newest screening, unless the limits have changed since."""
+    """The newest screening, unless the limits have changed since, or it lacks a gate of today."""
     entries = record.entries(home, KIND, registered.reference)
     if not entries or entries[-1].details["limits"] != _limits(home, registered).model_dump():
         return None
     details = entries[-1].details
-    return Screening(tuple(Gate(**each) for each in details["gates"]), details["champion"])
+    gates = tuple(Gate(**gate) for gate in details["gates"])
+    return Screening(gates, details["champion"]) if gates[0].name == SKILL else None
 
 
 def screen(home: Home, registered: Registered) -> Screening:
     """Run the gates against the profile's present limits and the present champion."""
     registry, limits = open_registry(home), _limits(home, registered)
-    release = open_release(home, registered.release)
-    champion = registry.holder(registered.name, CHAMPION)
     with activity(f"Screening {registered.reference}"):
         model = registry.load(registered)
-        rollouts = _try(model, limits)
-        gates = [*safety_gates(rollouts, limits), recorded_gate(model.card.recoveries, limits)]
-        if champion is None or champion == registered:
-            gates.append(Gate(HELD_OUT, None, "There is no other champion to compare it with."))
-        elif erasures_affecting(home, champion.release):
-            gates.append(Gate(HELD_OUT, None, f"{champion.reference} learned from erased data."))
-        else:
-            rival = registry.load(champion)
-            examples = _unseen_by_both(release, find_release(home, champion.release))
-            verdicts = [_verdicts(each, examples, release) for each in (model, rival)]
-            gates.append(held_out_gate(verdicts[0], champion.reference, verdicts[1]))
-            if rollouts:
-                gates.append(closed_loop_gate(rollouts, champion.reference, _try(rival, limits)))
+        gates = [skill_gate(registry.evaluation(registered))]
+        try:
+            rollouts = _try(model, limits)
+            gates += safety_gates(rollouts, limits)
+        except NotExportableError as error:
+            rollouts = []
+            gates.append(
+                Gate("safety", None, f"Only an exported model can run in closed loop. {error}")
+            )
+        if model.recoveries.names:
+            gates.append(recorded_gate(model.recoveries, limits))
+        try:
+            champion = registry.holder(registered.name, CHAMPION)
+        except ForeignModelError as error:
+            champion = None
+            gates.append(Gate(HELD_OUT, None, f"The champion {error}"))
+        if champion and champion != registered:
+            gates += _against(home, champion, registered, model, rollouts)
     screening = Screening(tuple(gates), champion.reference if champion else None)
-    registry.tag(registered, KIND, "failed" if screening.failed else "passed")
-    if not screening.failed:
+    registry.tag(registered, KIND, screening.verdict)
+    if screening.is_candidate:
         registry.give_alias(registered, CANDIDATE)
-    elif registry.holder(registered.name, CANDIDATE) == registered:
+    elif registry.reference_of(registered.name, CANDIDATE) == registered.reference:
         registry.drop_alias(registered.name, CANDIDATE)
     details = asdict(screening) | {"limits": limits.model_dump()}
     record.append(home, KIND, registered.reference, details)
     return screening
+
+
+def _against(
+    home: Home,
+    champion: Registered,
+    registered: Registered,
+    model: "Model",
+    rollouts: Sequence["Rollout"],
+) -> Iterator[Gate]:
+    if erasures_affecting(home, champion.release):
+        yield Gate(HELD_OUT, None, f"{champion.reference} learned from erased data.")
+        return
+    release, rival = open_release(home, registered.release), open_registry(home).load(champion)
+    examples = _unseen_by_both(release, find_release(home, champion.release))
+    ours, theirs = (_verdicts(one, examples, release) for one in (model, rival))
+    yield held_out_gate(ours, champion.reference, theirs)
+    try:
+        if rollouts:
+            yield closed_loop_gate(
+                rollouts, champion.reference, _try(rival, _limits(home, registered))
+            )
+    except NotExportableError as error:
+        yield Gate(CLOSED_LOOP, None, f"The champion cannot run in closed loop. {error}")
 
 
 def _limits(home: Home, registered: Registered) -> SafetySettings:
@@ -107,18 +150,17 @@ def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
     return list(try_model(model, cases))
 
 
-def _unseen_by_both(release: Release, champions: Release) -> SightedExamples:
+def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
     """The test episodes that are not in a group from which the champion learned."""
     seen = {episode.group for episode in Examples.of(champions, LEARNING_SPLITS).episodes}
-    held_out = SightedExamples.of(release, ["test"])
-    unseen = tuple(episode for episode in held_out.blind.episodes if episode.group not in seen)
-    return replace(held_out, blind=replace(held_out.blind, episodes=unseen))
+    held_out = ReleaseExamples.of(release, ["test"])
+    return held_out.only([episode for episode in held_out.episodes if episode.group not in seen])
 
 
 def _verdicts(model: "Model", examples: Sequence[Example], release: Release) -> list["Verdict"]:
     """Against labels that people brought: rules read the same sensors as the models."""
-    from regrasp.evaluation.protocol import judge
+    from regrasp.evaluation.evaluate import verdict_on
 
     idle_phases = release.profile.model.idle_phases
-    verdicts = (judge(each, model.replay(each.signals), idle_phases) for each in examples)
+    verdicts = (verdict_on(model, example, idle_phases) for example in examples)
     return [verdict for verdict in verdicts if verdict and verdict.source != "rule"]

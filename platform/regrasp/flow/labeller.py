@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from regrasp.align.inputs import fair_share
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, Work, is_due, no_work, run_step
@@ -22,9 +21,8 @@ from regrasp.stored import content_key
 if TYPE_CHECKING:
     from regrasp.labels.labeller.labeller import Labeller
 
-LABELLER = Step("labeller", version=1, activity="Labelling by example", upstream=("align",))
+LABELLER = Step("labeller", version=2, activity="Labelling by example", upstream=("align",))
 
-MOST_CHANNELS = 128
 VERSION_DIGITS = 12
 
 
@@ -66,7 +64,7 @@ def label_by_example(state: State) -> tuple[Tally, int]:
 def _channels(state: State, episodes: Sequence[Episode]) -> tuple[str, ...]:
     aligned = state.ledger.receipts("align")
     names = {name for each in episodes for name in aligned[each.log_id].details["channels"]}
-    return fair_share(sorted(names), MOST_CHANNELS)
+    return tuple(sorted(names))
 
 
 def _label(labeller: "Labeller", channels: Sequence[str], job: Job, writer: LogWriter) -> None:

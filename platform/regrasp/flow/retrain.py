@@ -1,14 +1,17 @@
 """Train on any pin, or repeat the training of a registered model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from regrasp.audit.trace import trace_model
+from regrasp.engine.plugins import Plugin
 from regrasp.errors import TooLittleDataError
+from regrasp.flow.gate import screen
 from regrasp.flow.train import Training
 from regrasp.home import Home
 from regrasp.lake.release import find_release, open_release
 from regrasp.registry.lookup import open_registry
+from regrasp.registry.provenance import Registered
 
 
 @dataclass(frozen=True)
@@ -20,25 +23,42 @@ class Repeat:
     same_code: bool
 
 
-def retrain(home: Home, subject: str, seed: int | None) -> tuple[Training, Repeat | None]:
-    """Always train, and register a new version, even if the same was done before."""
+def training_of(home: Home, registered: Registered) -> Training:
+    """The release, the settings and the code that a model was trained with."""
+    registry = open_registry(home)
+    settings = registry.load(registered).profile.model
+    return Training(open_release(home, registered.release), settings, registry.source(registered))
+
+
+def retrain(
+    home: Home, subject: str, seed: int | None, model: str | None = None
+) -> tuple[Training, Repeat | None]:
+    """Always train, and register a new version, even if the same was done before.
+
+    `model` names a user's own class, in place of what the release or the earlier model had.
+    """
+    plugin = Plugin.named_by_user(model) if model else None
     earlier = trace_model(home, subject) if "/" in subject else None
     found = earlier.release if earlier else find_release(home, subject)
     with found.folder.lock():
         release = open_release(home, found.pin)
-        profile = (
-            open_registry(home).load(earlier.registered).profile if earlier else release.profile
+        if earlier:
+            before = training_of(home, earlier.registered)
+        else:
+            before = (Training if plugin else Training.of)(release, release.profile.model)
+        changes = {"seed": seed, "model": plugin.reference if plugin else None}
+        settings = before.settings.model_copy(
+            update={k: v for k, v in changes.items() if v is not None}
         )
-        settings = (
-            profile.model if seed is None else profile.model.model_copy(update={"seed": seed})
-        )
-        repeats = (Training(release, settings, repeat) for repeat in count())
-        training = next(each for each in repeats if not each.registered())
+        wanted = replace(before, settings=settings, plugin=plugin or before.plugin)
+        repeats = (replace(wanted, repeat=repeat) for repeat in count())
+        training = next(repeat for repeat in repeats if not repeat.registered())
         training.train()
         if reason := training.why_no_model():
             raise TooLittleDataError(f"{release.pin} gives no model. {reason}")
         entry = training.register()
-    if not earlier or settings != profile.model:
+        screen(home, entry)
+    if not earlier or wanted != before:
         return training, None
     same_scores = training.evaluate() == open_registry(home).evaluation(earlier.registered)
     same_code = entry.code_version == earlier.registered.code_version

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from regrasp.errors import ProfileError
 from regrasp.flow.check import last_checked
 from regrasp.flow.imports import import_warnings
 from regrasp.flow.report import REPORT_FILE
 from regrasp.flow.state import Refusal, State
 from regrasp.flow.train import Training
 from regrasp.home import ProfileFolder
-from regrasp.lake.release import newest_release
+from regrasp.lake.release import Release, newest_release
 from regrasp.registry.lookup import models_of
 
 
@@ -71,5 +72,12 @@ def status_of(folder: ProfileFolder) -> Status:
         report=report if report.exists() else None,
         release=release.pin if release else None,
         model=models[-1].reference if models else None,
-        why_no_model=Training(release, state.profile.model).why_no_model() if release else None,
+        why_no_model=_why_no_model(release, state) if release else None,
     )
+
+
+def _why_no_model(release: Release, state: State) -> str | None:
+    try:
+        return Training.of(release, state.profile.model).why_no_model()
+    except ProfileError as error:
+        return str(error)

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import regrasp
+import regrasp_runtime
 from regrasp import stored
+from regrasp.engine.plugins import Plugin
 from regrasp.errors import RegraspError, TooLittleDataError
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.flow.state import State
 from regrasp.lake import record
 from regrasp.lake.examples import Examples
 from regrasp.lake.release import Release, open_release
-from regrasp.models.sight import SightedExamples
-from regrasp.places import refresh
+from regrasp.models.card import Card
+from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
+from regrasp.models.storage import stored_card
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
@@ -26,12 +29,15 @@ from regrasp.progress import activity
 from regrasp.records import Example, Signals
 from regrasp.registry.lookup import models_of, note_registered, open_registry, trained_folder
 from regrasp.registry.provenance import Provenance, Registered
+from regrasp.registry.runs import TrainingRun
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from regrasp.models.family import LossLog
     from regrasp.models.model import Model
 
-TRAINING_VERSION = 1
-LEARNING_SPLITS = ("train", "validation")
+TRAINING_VERSION = 2
 HASH_DIGITS = 12
 
 
@@ -41,14 +47,23 @@ class Training:
 
     release: Release
     settings: ModelSettings
+    plugin: Plugin | None = None
+    """The user's own model that the settings name, if any."""
     repeat: int = 0
     """How many models the pair has given before."""
+
+    @classmethod
+    def of(cls, release: Release, settings: ModelSettings) -> "Training":
+        """With settings from a profile."""
+        folder = release.folder.home.model_classes
+        plugin = Plugin.named_by_profile(settings.model, folder) if settings.model else None
+        return cls(release, settings, plugin)
 
     @classmethod
     def newest(cls, state: State, **changes: object) -> "Training":
         """The profile's newest release, with its model settings as they are now, but for some."""
         settings = ModelSettings.model_validate(state.profile.model.model_dump() | changes)
-        return cls(open_release(state.folder.home, state.folder.name), settings)
+        return cls.of(open_release(state.folder.home, state.folder.name), settings)
 
     @property
     def profile(self) -> Profile:
@@ -56,9 +71,9 @@ class Training:
 
     @property
     def key(self) -> str:
-        release = self.release
+        release, source = self.release, self.plugin.sha256 if self.plugin else None
         return stored.content_key(
-            TRAINING_VERSION, release.pin, release.digest, self.settings, self.repeat
+            TRAINING_VERSION, release.pin, release.digest, self.settings, source, self.repeat
         )
 
     @property
@@ -71,13 +86,11 @@ class Training:
             return
         if failed := self.release.manifest.failed_checks:
             raise RegraspError(f"{self.release.pin} failed its checks. {' '.join(failed)}")
-        from regrasp.models.training import train_model
-
-        checkpoint = self.release.folder.lake / f".draft-training-{self.key}"
+        checkpoints = self.release.folder.cache / f"training-{self.key[:HASH_DIGITS]}"
         try:
-            with activity(f"Training on {self.release.pin}"):
-                examples = SightedExamples.of(self.release, LEARNING_SPLITS)
-                model = train_model(examples, self.profile, checkpoint=checkpoint)
+            with activity(f"Training on {self.release.pin}"), self._run() as run:
+                examples = ReleaseExamples.of(self.release, LEARNING_SPLITS)
+                model = self.fit(examples, run.open, checkpoints)
         except TooLittleDataError as error:
             stored.save(self.folder / "no-model.json", str(error))
             return
@@ -88,8 +101,26 @@ class Training:
             draft.rename(self.folder / "model")
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        refresh(checkpoint)
-        checkpoint.unlink(missing_ok=True)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+
+    def fit(
+        self,
+        examples: ReleaseExamples,
+        open_log: "Callable[[], LossLog] | None" = None,
+        checkpoints: Path | None = None,
+    ) -> "Model":
+        """A model of some of the release's episodes. Nothing of it is stored."""
+        from regrasp.models.custom_training import train_custom
+        from regrasp.models.training import train_model
+
+        if self.plugin:
+            return train_custom(
+                self.plugin, self.release, examples, self.profile, open_log, checkpoints
+            )
+        return train_model(examples, self.profile, open_log, checkpoints)
+
+    def card(self) -> Card:
+        return stored_card(self.folder / "model")
 
     def why_no_model(self) -> str | None:
         path = self.folder / "no-model.json"
@@ -101,11 +132,11 @@ class Training:
         if not path.exists():
             from regrasp.evaluation.evaluate import evaluate
 
-            learned_from = SightedExamples.of(self.release, LEARNING_SPLITS)
-            held_out = SightedExamples.of(self.release, ["test"])
+            learned_from = ReleaseExamples.of(self.release, LEARNING_SPLITS)
+            held_out = ReleaseExamples.of(self.release, ["test"])
             with activity("Scoring the model and the baselines"):
                 evaluation = evaluate(self._model(), learned_from, held_out)
-            stored.save(path, with_groups_named(evaluation, group_tags(held_out.blind.episodes)))
+            stored.save(path, with_groups_named(evaluation, group_tags(held_out.episodes)))
         return stored.load(path, Evaluation)
 
     def registered(self) -> Registered | None:
@@ -130,12 +161,15 @@ class Training:
             example = _blank(Examples.of(self.release, LEARNING_SPLITS)[0])
             model, evaluation = self._model(), self.evaluate()
             registered = registry.register(
-                folder.name, model, evaluation, self._provenance(), example
+                folder.name, model, evaluation, self._provenance(), example, self._run().run_id
             )
         details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
         record.append(folder.home, "model", registered.reference, details)
         note_registered(folder, registered)
         return registered
+
+    def _run(self) -> TrainingRun:
+        return TrainingRun(self.release.folder, self._provenance(), self.folder / "run.json")
 
     def _model(self) -> "Model":
         from regrasp.models.model import Model
@@ -145,7 +179,9 @@ class Training:
     def _provenance(self) -> Provenance:
         profile_toml = self.release.manifest.profile_toml
         for key, value in self.settings.model_dump(mode="json").items():
-            if getattr(self.settings, key) != getattr(self.release.profile.model, key):
+            if value is not None and getattr(self.settings, key) != getattr(
+                self.release.profile.model, key
+            ):
                 profile_toml = set_key(profile_toml, "model", key, value)
         return Provenance(
             release=self.release.pin,
@@ -154,6 +190,8 @@ class Training:
             code_version=code_version(),
             seed=self.settings.seed,
             training_key=self.key,
+            source=self.plugin.reference if self.plugin else None,
+            source_sha256=self.plugin.sha256 if self.plugin else None,
         )
 
 
@@ -167,6 +205,7 @@ def _blank(example: Example) -> Example:
 
 def code_version() -> str:
     """The package's version and a hash of its source, the same in a checkout and in a wheel."""
-    sources = sorted(Path(regrasp.__file__).parent.rglob("*.py"))
+    packages = (Path(package.__path__[0]) for package in (regrasp, regrasp_runtime))
+    sources = [path for folder in packages for path in sorted(folder.rglob("*.py"))]
     source_hash = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return f"{version('regrasp')}+{source_hash[:HASH_DIGITS]}"

@@ -1,5 +1,6 @@
 """Find an episode by what a user calls it, and gather all that there is to see of it."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -28,7 +29,12 @@ def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) ->
         folder, exhibit = _in_profiles(home, [where] if where else home.names(), wanted)
     if model or models_of(folder):
         registered = find_model(home, model or folder.name)
-        return exhibit.scored_by(registered.reference, open_registry(home).load(registered))
+        try:
+            return exhibit.scored_by(registered.reference, open_registry(home).load(registered))
+        except UsageError as error:
+            if model:
+                raise
+            warnings.warn(f"No score is shown. {error}", stacklevel=1)
     return exhibit
 
 

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from regrasp.home import Home, ProfileFolder
 from regrasp.lake.damage import DamagedError, load_intact
 from regrasp.lake.files import DataFile, read_files, read_parquet
 from regrasp.lake.manifest import Manifest
+from regrasp.lake.rows import among
 from regrasp.lake.samples import read_log
 from regrasp.lake.tombstones import erasures_affecting
 from regrasp.logs.source import file_sha256
@@ -34,6 +35,11 @@ class Release:
 
     folder: ProfileFolder
     manifest: Manifest
+    episode_ids: frozenset[str] | None = None
+    """If given, it shows these episodes alone."""
+
+    def only(self, episode_ids: Iterable[str]) -> "Release":
+        return replace(self, episode_ids=frozenset(episode_ids))
 
     @property
     def pin(self) -> str:
@@ -58,7 +64,12 @@ class Release:
         path = part_path(self.folder, sha256)
         if not path.exists() or file_sha256(path) != sha256:
             raise DamagedError(path)
-        return read_parquet(path)
+        rows = read_parquet(path)
+        if self.episode_ids is None:
+            return rows
+        if "episode_id" in rows.column_names:
+            return among(rows, "episode_id", self.episode_ids)
+        return among(rows, "log_id", self.part("episodes")["log_id"])
 
     @cached_property
     def files(self) -> dict[str, list[DataFile]]:

@@ -4,7 +4,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Basis = Literal["failure-free episodes", "failure-free executions", "unlabelled episodes"]
+Basis = Literal[
+    "failure-free episodes",
+    "failure-free executions",
+    "stretches of failure-free work",
+    "unlabelled episodes",
+]
 
 
 class _Record(BaseModel):
@@ -35,6 +40,32 @@ class Threshold(_Record):
     """The share of failure-free cases expected to exceed it."""
     calibrated_on: Basis
     cases: int
+    typical_s: float | None = None
+    """The median length of a case."""
+
+
+class Candidate(_Record):
+    """One row of the comparison: a family, or the blend, out of fold on the training groups."""
+
+    name: str
+    smoothing_s: float
+    weight: float
+    """Its share in the mean that the model's score rests on."""
+    alarms_alone: bool = False
+    """Whether it can raise an alarm by itself too."""
+    names_causes: bool
+    merit: float | None = None
+    """What the choice is made by. Without labelled failures there are no figures."""
+    auroc: float | None = None
+    noticed: float | None = None
+    named: float | None = None
+
+
+class Source(_Record):
+    """The code of a user's own model."""
+
+    reference: str
+    sha256: str
 
 
 class Card(_Record):
@@ -57,3 +88,7 @@ class Card(_Record):
     unused_channels: tuple[str, ...]
     limits: tuple[str, ...]
     """What the data could not support, a sentence each."""
+    candidates: tuple[Candidate, ...] = ()
+    source: Source | None = None
+    stated_recoveries: dict[str, str] = {}
+    """For each cause, the recovery that a user's model names. These overrule the records."""

@@ -1,135 +1,121 @@
-"""A trained model: it replays signals or a log, and is saved as weights beside JSON."""
+"""A trained model: it replays signals or a log, and is saved as a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import torch
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 
-from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.align.channels import held_values
+from regrasp.align.grid import has_news, hold_signals, select
+from regrasp.arrays import BoolArray, Float32Array
 from regrasp.models.card import Card
-from regrasp.models.inputs import pieces, select
-from regrasp.models.network.module import Network, NetworkOutput, Shape
-from regrasp.models.recovery import choose_recovery
+from regrasp.models.interface import Detector, DetectorOutput, Prediction
+from regrasp.models.needs import Needs
+from regrasp.models.recovery import RecoveryTable
 from regrasp.models.sight import footage_of, with_sight
 from regrasp.profile.schema import Profile
 from regrasp.records import Log, Signals
 from regrasp.roles import Role
-from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, Prediction, driving_channels
-
-DESCRIPTION_FILE = "model.json"
-WEIGHTS_FILE = "weights.safetensors"
-
-
-class _Description(BaseModel):
-    format: Literal[1] = 1
-    profile: Profile
-    channels: tuple[str, ...]
-    causes: tuple[str, ...]
-    cameras: dict[str, Role]
-    shape: Shape
-    card: Card
+from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
+from regrasp_runtime.blend import Blend
+from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts
+from regrasp_runtime.inputs import InputMap
 
 
 @dataclass(frozen=True)
 class Model:
-    """Notices a failure, names its cause and chooses a recovery."""
+    """Notices a failure, names its cause and chooses a recovery.
+
+    Channels become inputs, the detector scores those, and the blend makes one score of its scores.
+    `regrasp_runtime.Runtime` does the same on the robot, one step at a time.
+    """
 
     profile: Profile
     channels: tuple[str, ...]
     causes: tuple[str, ...]
     cameras: dict[str, Role]
+    commands: tuple[str, ...]
+    """The channels that its motions give, if it learned any."""
     card: Card
-    network: Network
+    needs: Needs
+    inputs: InputMap
+    blend: Blend
+    envelope: Envelope | None
+    alarm_timing: AlarmTiming
+    detector: Detector
 
     @property
-    def commands(self) -> tuple[str, ...]:
-        """The channels that its motions give, if it learned any."""
-        return self.profile.model.commands if self.network.mover else ()
-
-    @property
-    def recoveries(self) -> tuple[str, ...]:
-        """The recoveries that it saw tried."""
-        return tuple(sorted({record.recovery for record in self.card.recoveries}))
+    def recoveries(self) -> RecoveryTable:
+        return RecoveryTable(self.card.recoveries, self.card.stated_recoveries)
 
     def predict(self, log: Log) -> Prediction:
-        """Replay a log as the robot would have received it."""
-        from regrasp.align.grid import hold_signals
+        """Replay a log as the robot would have received it, and say where the model was blind.
 
+        Raises RegraspError, with the cause, if the log is not one that the model can score.
+        """
         signals = hold_signals(self.profile.assign_roles(log), self.profile)
-        if not set(signals.channels) & set(self.channels):
-            raise UsageError(
-                f"{log.name} has none of the channels that the model reads "
-                f"({list_choices('', self.channels)}). "
-                f"It has: {list_choices('', signals.channels)}. "
-                "Use a model that was trained on this robot's logs."
-            )
         footage = {
             stream: footage_of(log.frames(stream), role)
             for stream, role in self.cameras.items()
             if log.frames and stream in log.streams
         }
-        return self.replay(with_sight(signals, footage))
+        signals = with_sight(signals, footage)
+        blind = self.needs.check(log.name, signals, {name: log.times(name) for name in log.streams})
+        return replace(self.replay(signals), blind=blind)
 
-    @torch.no_grad()
     def replay(self, signals: Signals) -> Prediction:
         """Score each step from itself and those before it. Channels are matched by name."""
-        network, timing = self.network, self.network.shape.timing
-        annunciator = AlarmFilter(self.card.rate_hz, timing.aftermath)
-        scores = np.empty(len(signals.time_ns), dtype=np.float32)
-        alarms = []
-        for piece in pieces(select(signals, self.channels), timing):
-            opinion: NetworkOutput = network(*piece.values)
-            scores[piece.start : piece.stop] = opinion.score[piece.lead :].numpy()
-            above = np.flatnonzero(scores[piece.start : piece.stop] > self.card.threshold.score)
-            rows, steps = above + piece.lead, above + piece.start
-            causes, recognised = opinion.causes.numpy()[rows], opinion.recognised.numpy()[rows]
-            for place, known in annunciator.hear(steps.tolist(), causes, recognised):
-                row, step = rows[place], steps[place]
+        signals, threshold = select(signals, self.channels), self.card.threshold.score
+        held = held_values(signals)
+        excess, is_unheard_of = self._excess(signals, held)
+        scores, alarms = np.empty(len(signals.time_ns), np.float32), []
+        alarm_filter, recent = AlarmFilter(self.alarm_timing), np.empty((0, len(self.blend.terms)))
+        start = 0
+        for output in self.detector.read(signals, self.inputs.apply(held)) if len(scores) else ():
+            steps = slice(start, start := start + len(output.scores))
+            recent = np.vstack([recent[-self.blend.memory :], output.scores], dtype=np.float32)
+            evidence = self.blend.evidence(recent)[-len(output.scores) :]
+            blended = self.blend.score(self.blend.pool(evidence))
+            scores[steps] = raised(blended, np.fmax.reduce(excess[steps], axis=1), threshold)
+            is_only_excess = (blended <= threshold) | is_unheard_of[steps]
+            above = np.flatnonzero(scores[steps] > threshold)
+            named = output.causes[above], (output.recognised & ~is_only_excess)[above]
+            for place, known in alarm_filter.alarms((above + steps.start).tolist(), *named):
+                row, step = above[place], above[place] + steps.start
+                parts = excess[step]
+                if not is_only_excess[row]:
+                    parts = self._parts(output, row, evidence[row], held[0, step])
                 cause = UNKNOWN if known is None else self.causes[known]
-                parts = network.drivers(
-                    opinion.inputs[row], opinion.surprise[row], opinion.evidence[row]
+                recovery, drivers = (
+                    self.recoveries.choose(cause),
+                    driving_channels(parts, self.channels),
                 )
-                alarm = Alarm(
-                    time_ns=int(signals.time_ns[step]),
-                    score=float(scores[step]),
-                    cause=cause,
-                    recovery=choose_recovery(self.card.recoveries, cause),
-                    channels=driving_channels(parts.numpy(), self.channels),
+                alarms.append(
+                    Alarm(int(signals.time_ns[step]), float(scores[step]), cause, recovery, drivers)
                 )
-                alarms.append(alarm)
         return Prediction(signals.time_ns, scores, tuple(alarms))
 
     def save(self, folder: Path) -> None:
         """Write the model into a folder."""
-        description = _Description(
-            profile=self.profile,
-            channels=self.channels,
-            causes=self.causes,
-            cameras=self.cameras,
-            shape=self.network.shape,
-            card=self.card,
-        )
-        folder.mkdir(parents=True, exist_ok=True)
-        weights = {name: each.contiguous() for name, each in self.network.state_dict().items()}
-        save_file(weights, folder / WEIGHTS_FILE)
-        (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2), "utf-8")
+        from regrasp.models.storage import save_model
 
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """Read a saved model. Nothing in its files is run."""
-        try:
-            described = _Description.model_validate_json((folder / DESCRIPTION_FILE).read_bytes())
-            network = Network(described.shape)
-            network.load_state_dict(load_file(folder / WEIGHTS_FILE))
-        except (OSError, ValidationError, SafetensorError, RuntimeError) as error:
-            raise RegraspError(
-                f"{folder} holds no model that this version of regrasp can read: {error}\n"
-                "Train it again from its release, or use the version that saved it."
-            ) from error
-        names = described.channels, described.causes, described.cameras
-        return cls(described.profile, *names, described.card, network)
+        save_model(self, folder)
+
+    @staticmethod
+    def load(folder: Path) -> "Model":
+        """Read a saved model. Only that of a user's own class runs any code from its files."""
+        from regrasp.models.storage import load_model
+
+        return load_model(folder)
+
+    def _excess(self, signals: Signals, held: Float32Array) -> tuple[Float32Array, BoolArray]:
+        if self.envelope is None:
+            return np.zeros_like(held[0]), np.zeros(held.shape[1], np.bool_)
+        jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
+        return self.envelope.excess(held, jumps, still_counts(jumps, has_news(signals)))
+
+    def _parts(
+        self, output: DetectorOutput, row: int, evidence: Float32Array, last: Float32Array
+    ) -> Float32Array:
+        """Each channel's part in one step's score."""
+        return self.inputs.attribute(self.blend.shares(evidence) @ output.drivers(int(row)), last)

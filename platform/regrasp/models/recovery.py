@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import median
 
 from regrasp.labels.truth import Truth
@@ -84,19 +84,29 @@ def tally(trials: Sequence[Trial]) -> tuple[RecoveryRecord, ...]:
     return tuple(_record(*pair, pairs[pair]) for pair in sorted(pairs))
 
 
-def choose_recovery(records: Sequence[RecoveryRecord], cause: str) -> str | None:
-    """Of the recoveries tried for a cause, the one of most merit, unless each always failed."""
-    hopeful = [each for each in records if each.cause == cause and each.merit > 0]
-    best = max(hopeful, key=lambda each: (each.merit, each.tried), default=None)
-    return best.recovery if best else None
+@dataclass(frozen=True)
+class RecoveryTable:
+    """What to try after each cause: what a user's model states, else what the records favour."""
 
+    records: Sequence[RecoveryRecord]
+    stated: Mapping[str, str] = field(default_factory=dict)
 
-def merit_table(
-    records: Sequence[RecoveryRecord], causes: Sequence[str], recoveries: Sequence[str]
-) -> list[list[float]]:
-    """Causes x recoveries. A pair that was never tried has no merit."""
-    merits = {(each.cause, each.recovery): each.merit for each in records}
-    return [[merits.get((cause, recovery), 0.0) for recovery in recoveries] for cause in causes]
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of all its recoveries."""
+        return tuple(sorted({*(record.recovery for record in self.records), *self.stated.values()}))
+
+    def choose(self, cause: str) -> str | None:
+        """Of the recoveries tried for a cause, the one of most merit, unless each always failed."""
+        hopeful = [record for record in self.records if record.cause == cause and record.merit > 0]
+        best = max(hopeful, key=lambda record: (record.merit, record.tried), default=None)
+        return self.stated.get(cause, best.recovery if best else None)
+
+    def merits(self, causes: Sequence[str]) -> list[list[float]]:
+        """Causes x `names`. A pair that was never tried has no merit."""
+        merits = {(record.cause, record.recovery): record.merit for record in self.records}
+        merits |= dict.fromkeys(self.stated.items(), 1.0)
+        return [[merits.get((cause, name), 0.0) for name in self.names] for cause in causes]
 
 
 def deliberation_s(trials: Sequence[Trial]) -> float:

@@ -1,18 +1,18 @@
-"""What each part of an episode teaches."""
+"""What the labels say of each step of an episode, and the ways in which that can be read."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import count, pairwise
 
 import numpy as np
 
+from regrasp.align.grid import is_recorded
 from regrasp.arrays import BoolArray, Int64Array
 from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
-from regrasp.models.network.features import LONGEST_CONTEXT_S
-from regrasp.records import Example
-from regrasp.series import during
-from regrasp.units import NS_PER_S
+from regrasp.records import Example, Label
+from regrasp.series import Span, during
 
 ONSET_SHARE_OF_LATE = 0.15
 SURE = 0.7
@@ -37,24 +37,48 @@ class Part(IntEnum):
     """From the onset for as long as an alarm still catches it."""
     LASTING = 6
     """From then on, while the failure lasts and no recovery is putting it right."""
-    FAILED_SOMEWHERE = 7
-    """An episode that failed at an unknown time."""
+    FAILED_ENDING = 7
+    """The last part of an episode that failed at an unknown time."""
     RECOVERED = 8
     """The moments after a failure is over, from the end of the recovery that worked."""
+    FAILED_EARLIER = 9
+    """The rest of such an episode, which may or may not show the failure."""
+    AFTER_ONSET = 10
+    """Work after a failure whose label gives no end, which may or may not still last."""
 
 
 CLEAN = (Part.WORKING, Part.BETWEEN, Part.IDLE, Part.RECOVERED)
 USUAL = (Part.WORKING, Part.BETWEEN, Part.UNLABELLED)
-FAILED = (Part.ONSET, Part.FAILING, Part.LASTING, Part.FAILED_SOMEWHERE)
+FAILED = (Part.ONSET, Part.FAILING, Part.LASTING, Part.FAILED_ENDING)
+OPEN = (Part.FAILED_EARLIER, Part.AFTER_ONSET)
+"""What the labels leave open. It teaches nothing, unless a `LabelReading` settles it."""
 
 
 @dataclass(frozen=True)
 class LabelledSegment:
-    """Steps of one episode of which the same is known."""
+    """Steps of which the same is known."""
 
     part: Part
     steps: Int64Array
     cause: str | None = None
+    delay_rank: int = 0
+    """After an onset, each segment is twice as long as the one before. This is its number."""
+
+
+@dataclass(frozen=True)
+class LabelReading:
+    """What to make of the steps that the labels leave open."""
+
+    lasting_ranks: Mapping[str | None, int] = field(default_factory=dict)
+    """For each cause, how many segments after its onset were found to differ from clean work."""
+    is_wide: bool = False
+    """Whether open steps that may show a failure are taught as failing. Else they are left out."""
+
+    def part_of(self, segment: LabelledSegment) -> Part:
+        is_over = segment.delay_rank >= self.lasting_ranks.get(segment.cause, np.inf)
+        if segment.part is Part.AFTER_ONSET and is_over:
+            return Part.WORKING
+        return Part.LASTING if self.is_wide and segment.part in OPEN else segment.part
 
 
 def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | None:
@@ -63,82 +87,107 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
     Never the guesses of rules, which read the model's own inputs.
     """
     labels = [label for label in example.labels if label.source != "rule"]
-    chances = [
-        each.confidence for each in labels if (each.kind, each.source) == ("failure", "model")
-    ]
+    chances = [x.confidence for x in labels if (x.kind, x.source) == ("failure", "model")]
     if min(chances, default=0) >= SURE:
         labels = [replace(label, source="import") for label in labels]
     return truth_of(replace(example, labels=tuple(labels)), idle_phases)
 
 
 def segments_of(example: Example, truth: Truth | None) -> list[LabelledSegment]:
-    """An episode's lessons. The steps just before an onset teach nothing."""
+    """An episode's segments. The steps just before an onset are in none, nor is a silence."""
+    recorded = np.flatnonzero(is_recorded(example.signals))
     if truth is None:
-        lessons = [LabelledSegment(Part.UNLABELLED, np.arange(len(example.signals.time_ns)))]
-    else:
-        lessons = [*_failure_lessons(example, truth), *_clean_lessons(example, truth)]
-    return [lesson for lesson in lessons if len(lesson.steps)]
-
-
-def _failure_lessons(example: Example, truth: Truth) -> Iterator[LabelledSegment]:
-    time_ns = example.signals.time_ns
+        return [LabelledSegment(Part.UNLABELLED, recorded)]
+    time_ns = example.signals.time_ns[recorded]
     tolerance = Tolerance.of_grid(time_ns)
+    failing = _failing_segments(time_ns, truth, tolerance)
+    segments = [*failing, *_other_segments(time_ns, example.labels, truth, tolerance)]
+    return [replace(found, steps=recorded[found.steps]) for found in segments if len(found.steps)]
+
+
+def steps_of(segments: Sequence[LabelledSegment], parts: Collection[Part], steps: int) -> BoolArray:
+    """Which of so many steps lie in a segment of some parts."""
+    inside = np.zeros(steps, np.bool_)
+    for segment in segments:
+        inside[segment.steps] |= segment.part in parts
+    return inside
+
+
+def _failing_segments(
+    time_ns: Int64Array, truth: Truth, tolerance: Tolerance
+) -> Iterator[LabelledSegment]:
     lead_ns = 0 if tolerance.lookahead_ns else int(ONSET_SHARE_OF_LATE * tolerance.late_ns)
     for failure in truth.failures:
-        onset_ns = failure.onset_ns
-        if onset_ns is None:
-            yield LabelledSegment(
-                Part.FAILED_SOMEWHERE, _after_unknown_onset(time_ns), failure.cause
+        if (onset_ns := failure.onset_ns) is None:
+            earlier, ending = np.split(
+                np.arange(len(time_ns)), [int(len(time_ns) * (1 - TELLING_SHARE))]
             )
+            yield LabelledSegment(Part.FAILED_EARLIER, earlier, failure.cause)
+            yield LabelledSegment(Part.FAILED_ENDING, ending, failure.cause)
             continue
         late_ns, end_ns = onset_ns + tolerance.late_ns, _end_ns(failure, onset_ns, tolerance)
-        mending = during(time_ns, [(each.start_ns, _tells_ns(each)) for each in failure.attempts])
-        steps = {
-            Part.ONSET: during(time_ns, [(onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns)]),
-            Part.FAILING: during(time_ns, [(onset_ns, min(late_ns, end_ns))]) & ~mending,
-            Part.LASTING: during(time_ns, [(late_ns + 1, end_ns)]) & ~mending,
+        spans = {
+            Part.ONSET: (onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns),
+            Part.FAILING: (onset_ns, min(late_ns, end_ns)),
+            Part.LASTING: (late_ns + 1, end_ns),
         }
-        for part, inside in steps.items():
-            yield LabelledSegment(part, np.flatnonzero(inside), failure.cause)
+        for part, span in spans.items():
+            steps = _steps_within(time_ns, span)
+            if part is not Part.ONSET:
+                mending = [(tried.start_ns, _tells_ns(tried)) for tried in failure.attempts]
+                steps = steps[~during(time_ns[steps], mending)]
+            yield LabelledSegment(part, steps, failure.cause)
 
 
-def _after_unknown_onset(time_ns: Int64Array) -> Int64Array:
-    """The episode's last part, if the model can still recall its start from there. Else all."""
-    is_recalled = time_ns[-1] - time_ns[0] <= LONGEST_CONTEXT_S * NS_PER_S
-    return np.arange(int(len(time_ns) * (1 - TELLING_SHARE)) if is_recalled else 0, len(time_ns))
-
-
-def _tells_ns(attempt: Attempt) -> int:
-    return attempt.end_ns - int(TELLING_SHARE * (attempt.end_ns - attempt.start_ns))
-
-
-def _end_ns(failure: Failure, onset_ns: int, tolerance: Tolerance) -> int:
-    """Until when a failure is known to show."""
-    cure = next((each for each in failure.attempts if each.worked), None)
-    end_ns = failure.end_ns or onset_ns + tolerance.late_ns
-    return min(end_ns, _tells_ns(cure)) if cure else end_ns
-
-
-def _clean_lessons(example: Example, truth: Truth) -> Iterator[LabelledSegment]:
-    time_ns = example.signals.time_ns
-    doubtful, aftermath = _near_failures(example, truth)
+def _other_segments(
+    time_ns: Int64Array, labels: Sequence[Label], truth: Truth, tolerance: Tolerance
+) -> Iterator[LabelledSegment]:
+    doubtful, aftermath = _near_failures(time_ns, truth, tolerance)
     yield LabelledSegment(Part.RECOVERED, np.flatnonzero(aftermath & ~doubtful))
     clean = ~doubtful & ~aftermath
-    between = clean.copy()
+    at_work = during(time_ns, [(run.start_ns, run.end_ns) for run in truth.executions])
+    phases = [label for label in labels if label.kind == "phase" and label.source != "rule"]
+    in_phase = during(time_ns, [(phase.start_ns or 0, phase.end_ns or 0) for phase in phases])
+    is_idle = in_phase & ~at_work
+    for failure, spans in _open_ends(truth, int(time_ns[-1]), tolerance):
+        for rank, span in enumerate(spans):
+            steps = _steps_within(time_ns, span)
+            steps = steps[clean[steps] & at_work[steps]]
+            clean[steps] = False
+            yield LabelledSegment(Part.AFTER_ONSET, steps, failure.cause, rank)
     for execution in truth.executions:
-        inside = during(time_ns, [(execution.start_ns, execution.end_ns)])
-        between &= ~inside
-        yield LabelledSegment(Part.WORKING, np.flatnonzero(clean & inside))
-    phases = [label for label in example.labels if label.kind == "phase" and label.source != "rule"]
-    in_phase = during(time_ns, [(each.start_ns or 0, each.end_ns or 0) for each in phases])
-    yield LabelledSegment(Part.IDLE, np.flatnonzero(between & in_phase))
-    yield LabelledSegment(Part.BETWEEN, np.flatnonzero(between & ~in_phase))
+        steps = _steps_within(time_ns, (execution.start_ns, execution.end_ns))
+        yield LabelledSegment(Part.WORKING, steps[clean[steps]])
+    yield LabelledSegment(Part.IDLE, np.flatnonzero(clean & is_idle))
+    yield LabelledSegment(Part.BETWEEN, np.flatnonzero(clean & ~at_work & ~in_phase))
 
 
-def _near_failures(example: Example, truth: Truth) -> tuple[BoolArray, BoolArray]:
+def _open_ends(
+    truth: Truth, last_ns: int, tolerance: Tolerance
+) -> Iterator[tuple[Failure, list[Span]]]:
+    """The failures that have an onset alone, each with the spans in which it may still last.
+
+    It is over once a recovery has worked, and halfway to the next failure, since the robot must
+    have been back at work to fail again.
+    """
+    for failure, following in pairwise([*truth.failures, None]):
+        if (onset_ns := failure.onset_ns) is None or failure.end_ns is not None:
+            continue
+        ends_ns = [last_ns, *(_tells_ns(tried) for tried in failure.attempts if tried.worked)]
+        if following and following.onset_ns:
+            ends_ns.append((onset_ns + following.onset_ns) // 2)
+        spans: list[Span] = []
+        for rank in count():
+            if (start_ns := onset_ns + (tolerance.early_ns << rank)) >= min(ends_ns):
+                break
+            spans.append((start_ns + 1, min(2 * start_ns - onset_ns, *ends_ns)))
+        yield failure, spans
+
+
+def _near_failures(
+    time_ns: Int64Array, truth: Truth, tolerance: Tolerance
+) -> tuple[BoolArray, BoolArray]:
     """The steps that may show a failure, and those just after one is known to be over."""
-    time_ns = example.signals.time_ns
-    tolerance = Tolerance.of_grid(time_ns)
     # A grid this slow shows nothing of a failure before the step in which it begins.
     early_ns = 0 if tolerance.lookahead_ns else tolerance.early_ns
     doubtful, aftermath = [], []
@@ -152,3 +201,18 @@ def _near_failures(example: Example, truth: Truth) -> tuple[BoolArray, BoolArray
             doubtful.append((onset_ns - early_ns, end_ns))
             aftermath.append((end_ns, failure.end_ns + tolerance.early_ns))
     return during(time_ns, doubtful), during(time_ns, aftermath)
+
+
+def _steps_within(time_ns: Int64Array, span: Span) -> Int64Array:
+    return np.arange(time_ns.searchsorted(span[0]), time_ns.searchsorted(span[1], "right"))
+
+
+def _tells_ns(attempt: Attempt) -> int:
+    return attempt.end_ns - int(TELLING_SHARE * (attempt.end_ns - attempt.start_ns))
+
+
+def _end_ns(failure: Failure, onset_ns: int, tolerance: Tolerance) -> int:
+    """Until when a failure is known to show."""
+    cure = next((tried for tried in failure.attempts if tried.worked), None)
+    end_ns = failure.end_ns or onset_ns + tolerance.late_ns
+    return min(end_ns, _tells_ns(cure)) if cure else end_ns

@@ -1,55 +1,87 @@
 """A first pass over a release: what it holds, and so what model it can support."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from regrasp.align.inputs import fair_share
-from regrasp.arrays import BoolArray
+from regrasp.align.channels import ChannelStatistics
 from regrasp.errors import ProfileError, TooLittleDataError, list_choices
+from regrasp.labels.tolerance import step_of
 from regrasp.labels.truth import Failure, Truth
-from regrasp.models.network.features import Timing
 from regrasp.models.recovery import Trial, trials_of
-from regrasp.models.segments import USUAL, segments_of, trusted_truth
+from regrasp.models.segments import (
+    FAILED,
+    USUAL,
+    LabelledSegment,
+    Part,
+    segments_of,
+    steps_of,
+    trusted_truth,
+)
 from regrasp.profile.model import ModelSettings
 from regrasp.records import Episode, Example
-from regrasp.units import NS_PER_S
+from regrasp.units import NS_PER_S, SECONDS_PER_HOUR
+from regrasp_runtime.inputs import InputMap
 
 FEWEST_EPISODES = 4
 FEWEST_USUAL_STEPS = 50
 FEWEST_FAILURES = 3
-MOST_CHANNELS = 256
+MOST_INPUTS = 256
+MOST_FOLDS = 6
+STRETCH_S, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS = 900, 900, 8192
+"""An episode of twice this length or more is cut into stretches."""
+FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One episode, without its signals. `index` is its place among the examples."""
+    """An episode, or one stretch of a long one, without its signals."""
 
     index: int
+    """The episode's place among the examples."""
     episode: Episode
     truth: Truth | None
-    steps: int
+    trials: tuple[Trial, ...]
+    start: int
+    stop: int
+    """With `start`, its steps of the episode."""
     usual_steps: int
-    lessons: int
+    causes: frozenset[str | None]
+    """Of the failures that show in it."""
+    fold: int = 0
+
+    @property
+    def steps(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The episodes in order of log and time, and the channels worth reading."""
+    """The entries in order of time, and how to read the channels that ever change."""
 
     entries: tuple[Entry, ...]
     channels: tuple[str, ...]
+    inputs: InputMap
     unused_channels: tuple[str, ...]
     rate_hz: float
     labels_by_source: dict[str, int]
-    trials: tuple[Trial, ...]
+
+    @property
+    def episodes(self) -> list[Entry]:
+        """The first entry of each episode."""
+        return [entry for entry in self.entries if not entry.start]
 
     @property
     def failures(self) -> list[Failure]:
-        return [each for entry in self.entries if entry.truth for each in entry.truth.failures]
+        return [found for entry in self.episodes if entry.truth for found in entry.truth.failures]
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for entry in self.episodes for trial in entry.trials]
 
     @property
     def is_supervised(self) -> bool:
@@ -58,57 +90,123 @@ class Survey:
         return has_clean_steps and len(self.failures) >= FEWEST_FAILURES
 
     @property
+    def is_timed(self) -> bool:
+        """Whether most failures have an onset."""
+        return 2 * sum(failure.onset_ns is not None for failure in self.failures) > len(
+            self.failures
+        )
+
+    @property
     def causes(self) -> tuple[str, ...]:
         named = {failure.cause for failure in self.failures if failure.cause}
         return tuple(sorted(named)) if self.is_supervised else ()
 
     @property
-    def timing(self) -> Timing:
-        steps = float(np.median([entry.steps for entry in self.entries]))
-        return Timing.suited_to(steps, self.rate_hz)
+    def folds(self) -> int:
+        return max(entry.fold for entry in self.entries) + 1
+
+    @property
+    def octaves(self) -> int:
+        """A window of 2 ** octaves steps holds nearly any whole episode, up to a limit."""
+        steps = np.quantile([entry.steps for entry in self.entries], 0.9)
+        return min(max(math.ceil(math.log2(steps)), FEWEST_OCTAVES), MOST_OCTAVES)
+
+    def hours(self, entries: Sequence[Entry]) -> float:
+        return sum(entry.steps for entry in entries) / self.rate_hz / SECONDS_PER_HOUR
 
 
 def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
     """Read each example once. Raises TooLittleDataError if no model can be made of them."""
     entries: list[Entry] = []
-    trials: list[Trial] = []
     sources: Counter[str] = Counter()
-    steps_ns = []
-    channels: tuple[str, ...] = ()
-    lowest = highest = np.float32("nan")
+    steps_ns, statistics = [], ChannelStatistics(())
     for index, example in enumerate(examples):
-        signals = example.signals
-        if len(signals.time_ns) < 2:
+        signals, steps = example.signals, len(example.signals.time_ns)
+        if steps < 2:
             continue
         truth = trusted_truth(example, settings.idle_phases)
-        lessons = segments_of(example, truth)
-        usual_steps = sum(len(each.steps) for each in lessons if each.part in USUAL)
-        steps = len(signals.time_ns)
-        entries.append(Entry(index, example.episode, truth, steps, usual_steps, len(lessons)))
-        trials += trials_of(example, truth)
+        segments = segments_of(example, truth)
+        if not entries:
+            statistics = ChannelStatistics(signals.channels)
+        failing = steps_of(segments, FAILED, steps)
+        statistics.add(signals, steps_of(segments, USUAL, steps), failing)
+        steps_ns.append(step_of(signals.time_ns))
+        entries += _entries_of(index, example, truth, segments, NS_PER_S / steps_ns[-1])
         sources.update(label.source for label in example.labels)
-        steps_ns.append(np.median(np.diff(signals.time_ns)))
-        channels = signals.channels
-        lowest = np.fmin(lowest, np.fmin.reduce(signals.low))
-        highest = np.fmax(highest, np.fmax.reduce(signals.high))
 
     _require_enough(entries)
-    if absent := [name for name in settings.commands if name not in channels]:
-        raise ProfileError(
-            f'There is no channel "{absent[0]}", which `commands` under [model] names. '
-            f"There are: {list_choices(absent[0], channels)}."
-        )
-    kept = {*_varying(channels, np.asarray(highest > lowest)), *settings.commands}
-    used = tuple(name for name in channels if name in kept)
-    entries.sort(key=lambda entry: (entry.episode.log, entry.episode.start_ns))
+    channels = _channels_to_read(statistics, settings)
+    inputs = statistics.input_map(channels, MOST_INPUTS, settings.commands)
+    entries.sort(key=lambda entry: (entry.episode.start_ns, entry.episode.episode_id, entry.start))
     return Survey(
-        entries=tuple(entries),
-        channels=used,
-        unused_channels=tuple(name for name in channels if name not in used),
+        entries=tuple(with_folds(entries, MOST_FOLDS)),
+        channels=channels,
+        inputs=statistics.with_differences(inputs, channels),
+        unused_channels=tuple(sorted(set(statistics.channels) - set(channels))),
         rate_hz=NS_PER_S / float(np.median(steps_ns)),
         labels_by_source=dict(sorted(sources.items())),
-        trials=tuple(trials),
     )
+
+
+def with_folds(entries: Sequence[Entry], most: int) -> list[Entry]:
+    """A group stays whole, unless there are too few to hold one out.
+
+    Groups with the same causes are dealt to the folds in turn, so that a rare cause is spread.
+    """
+    causes: defaultdict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        causes[entry.episode.group] |= set(map(str, entry.causes))
+    if len(causes) > 2:
+        groups = sorted(causes, key=lambda group: (sorted(causes[group]), group))
+        fold_of = {group: place % most for place, group in enumerate(groups)}
+        return [replace(entry, fold=fold_of[entry.episode.group]) for entry in entries]
+    folds = min(most, len(entries))
+    return [replace(x, fold=place * folds // len(entries)) for place, x in enumerate(entries)]
+
+
+def choose_entries(
+    survey: Survey, most: int, most_steps: int, random: np.random.Generator
+) -> list[Entry]:
+    """As many as there is room for, in turn from each kind, so that rare ones stay."""
+    kinds: defaultdict[object, list[int]] = defaultdict(list)
+    for place in random.permutation(len(survey.entries)).tolist():
+        entry = survey.entries[place]
+        kinds[entry.fold, entry.causes if entry.truth else None].append(place)
+    turns = zip_longest(*kinds.values())
+    in_turn = [place for turn in turns for place in turn if place is not None]
+    steps = np.cumsum([survey.entries[place].steps for place in in_turn])
+    count = max(min(int(steps.searchsorted(most_steps, "right")), most), len(kinds))
+    return [survey.entries[place] for place in sorted(in_turn[:count])]
+
+
+def segments_within(
+    segments: Sequence[LabelledSegment], start: int, stop: int
+) -> list[LabelledSegment]:
+    """The part of each segment that lies in some steps, counted from the first of those."""
+    found = []
+    for segment in segments:
+        first, last = segment.steps.searchsorted([start, stop])
+        if first < last:
+            found.append(replace(segment, steps=segment.steps[first:last] - start))
+    return found
+
+
+def _entries_of(
+    index: int,
+    example: Example,
+    truth: Truth | None,
+    segments: Sequence[LabelledSegment],
+    rate_hz: float,
+) -> Iterator[Entry]:
+    steps, trials = len(example.signals.time_ns), tuple(trials_of(example, truth))
+    length = int(np.clip(STRETCH_S * rate_hz, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS))
+    bounds = np.linspace(0, steps, max(steps // length, 1) + 1).astype(int).tolist()
+    for start, stop in pairwise(bounds):
+        own = segments_within(segments, start, stop)
+        usual_steps = sum(len(segment.steps) for segment in own if segment.part in USUAL)
+        failing = (*FAILED, Part.FAILED_EARLIER)
+        causes = frozenset(segment.cause for segment in own if segment.part in failing)
+        yield Entry(index, example.episode, truth, trials, start, stop, usual_steps, causes)
 
 
 def _require_enough(entries: Sequence[Entry]) -> None:
@@ -126,10 +224,17 @@ def _require_enough(entries: Sequence[Entry]) -> None:
         )
 
 
-def _varying(channels: tuple[str, ...], varies: BoolArray) -> tuple[str, ...]:
-    if not varies.any():
+def _channels_to_read(statistics: ChannelStatistics, settings: ModelSettings) -> tuple[str, ...]:
+    channels = statistics.channels
+    if absent := [name for name in settings.commands if name not in channels]:
+        raise ProfileError(
+            f'There is no channel "{absent[0]}", which `commands` under [model] names. '
+            f"There are: {list_choices(absent[0], channels)}."
+        )
+    if not statistics.varying:
         raise TooLittleDataError(
             "No channel that a model may see ever changes. Check the roles, `channels` and "
             "`exclude` of the profile's streams."
         )
-    return fair_share(list(compress(channels, varies)), MOST_CHANNELS)
+    kept = {*statistics.varying, *settings.commands}
+    return tuple(name for name in channels if name in kept)

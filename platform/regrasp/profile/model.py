@@ -6,6 +6,17 @@ from pydantic import Field
 
 from regrasp.profile.section import Section
 
+FamilyName = Literal[
+    "network",
+    "forest",
+    "recent_forest",
+    "boosting",
+    "linear",
+    "temporal",
+    "pca",
+    "neighbours",
+    "shift",
+]
 MotionMethod = Literal["awr", "imitation"]
 
 
@@ -14,8 +25,12 @@ class ModelSettings(Section):
 
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The same seed and release give the same model."""
+    families: tuple[FamilyName, ...] = ()
+    """The families to compare. Left out, all that suit the release."""
+    model: str | None = None
+    """Your own instead: `"file.py:Class"` in the home's `models`, or `"package.module:Class"`."""
     workers: int = Field(default=2, ge=1)
-    """The number of Ray Train workers."""
+    """The number of Ray Train workers that train the temporal network."""
     gpus: float = Field(default=0, ge=0, le=1)
     """The share of a GPU that each worker takes."""
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)

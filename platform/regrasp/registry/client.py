@@ -3,9 +3,10 @@
 import json
 import logging
 import os
+import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -18,11 +19,13 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
-from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.engine.plugins import Plugin
+from regrasp.errors import ForeignModelError, RegraspError, UsageError, list_choices
 from regrasp.evaluation.record import Evaluation
-from regrasp.evaluation.summary import metrics
+from regrasp.evaluation.summary import Table, comparison_table, metrics
 from regrasp.logs.source import file_sha256
 from regrasp.models.card import Card
+from regrasp.models.interface import SOURCE_FILE
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Example
 from regrasp.registry.provenance import CHAMPION, Provenance, Registered
@@ -55,6 +58,15 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+
+
 class Registry:
     """Models by name and version, each with the run that holds its scores and provenance."""
 
@@ -66,6 +78,26 @@ class Registry:
         self._artifact_folder = artifact_folder.absolute()
 
     @_explained()
+    def open_run(self, name: str, provenance: Provenance, earlier: str | None = None) -> str:
+        """The id of a training's run: an earlier one if that is still there, or else a new one."""
+        with _unless_absent():
+            if earlier and self._client.get_run(earlier).info.lifecycle_stage == "active":
+                self._client.update_run(earlier, "RUNNING")
+                return earlier
+        experiment, tags = self._experiment(name), _tags(provenance)
+        return str(
+            self._client.create_run(experiment, tags=tags, run_name=provenance.release).info.run_id
+        )
+
+    @_explained()
+    def close_run(self, run_id: str, status: str) -> None:
+        self._client.set_terminated(run_id, status)
+
+    @_explained()
+    def log_loss(self, run_id: str, family: str, step: int, loss: float) -> None:
+        self._client.log_metric(run_id, f"loss/{_as_key(family)}", loss, step=step)
+
+    @_explained()
     def register(
         self,
         name: str,
@@ -73,16 +105,17 @@ class Registry:
         evaluation: Evaluation,
         provenance: Provenance,
         example: Example,
+        run_id: str | None = None,
     ) -> Registered:
-        """Log a run and add the next version. The version comes last, so it is never partial."""
+        """Fill a run and add the next version. The version comes last, so it is never partial."""
         client = self._client
-        tags = {key: str(value) for key, value in asdict(provenance).items()}
-        del tags["profile_toml"]
-        run = client.create_run(self._experiment(name), tags=tags, run_name=provenance.release).info
+        run = client.get_run(self.open_run(name, provenance, run_id)).info
+        compared = _as_markdown(comparison_table(model.card))
         status = "FAILED"
         try:
             self._log_figures(run.run_id, model, evaluation, provenance)
             self._log_files(name, run.run_id, model, evaluation, provenance, example)
+            client.set_tag(run.run_id, "mlflow.note.content", compared)
             status = "FINISHED"
         finally:
             client.set_terminated(run.run_id, status)
@@ -96,8 +129,8 @@ class Registry:
             name,
             f"{files}/{PYFUNC_FOLDER}",
             run.run_id,
-            tags=tags | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
-            description="\n\n".join([*model.card.limits, *evaluation.warnings]) or None,
+            tags=_tags(provenance) | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
+            description="\n\n".join([compared, *model.card.limits, *evaluation.warnings]),
         )
         client.update_run(run.run_id, name=f"{name}/{version.version}")
         return _registered(version)
@@ -115,15 +148,15 @@ class Registry:
     @_explained()
     def resolve(self, reference: str) -> Registered:
         """The version that `name/N` or `name/champion` stands for."""
-        versions = self.versions()
-        known = {each.reference: each for each in versions}
-        name = reference.partition("/")[0]
-        if any(each.name == name for each in versions):
-            for alias, version in self._client.get_registered_model(name).aliases.items():
-                if aliased := known.get(f"{name}/{version}"):
-                    known[f"{name}/{alias}"] = aliased
-        if reference in known:
-            return known[reference]
+        name, _, version = reference.partition("/")
+        with _unless_absent():
+            if version.isdecimal():
+                return _registered(self._client.get_model_version(name, version))
+            if aliased := self.holder(name, version) if version else None:
+                return aliased
+            if not version and (newest := self._client.search_model_versions(f"name = '{name}'")):
+                return _registered(max(newest, key=lambda found: int(found.version)))
+        known = [registered.reference for registered in self.versions()]
         way_out = "Train one with `regrasp run LOGS`."
         if known:
             way_out = f"The registry has: {list_choices(reference, known)}."
@@ -132,10 +165,16 @@ class Registry:
         raise UsageError(f'No model "{reference}". {way_out}')
 
     @_explained()
+    def reference_of(self, name: str, alias: str) -> str | None:
+        """`name/N` of the version that has an alias, if one does, whoever registered it."""
+        with _unless_absent():
+            if version := self._client.get_registered_model(name).aliases.get(alias):
+                return f"{name}/{version}"
+        return None
+
     def holder(self, name: str, alias: str) -> Registered | None:
-        """The version that has an alias, if one does."""
-        version = self._client.get_registered_model(name).aliases.get(alias)
-        return _registered(self._client.get_model_version(name, version)) if version else None
+        reference = self.reference_of(name, alias)
+        return self.resolve(reference) if reference else None
 
     @_explained()
     def give_alias(self, registered: Registered, alias: str) -> None:
@@ -160,6 +199,13 @@ class Registry:
     def card(self, registered: Registered) -> Card:
         with self._fetched(registered, CARD_FILE) as file:
             return Card.model_validate_json(file.read_bytes())
+
+    def source(self, registered: Registered) -> Plugin | None:
+        """Of a user's own model, the code that it was trained with."""
+        if registered.source is None:
+            return None
+        with self._fetched(registered, f"{WEIGHTS_FOLDER}/{SOURCE_FILE}") as file:
+            return Plugin(registered.source, file.read_bytes())
 
     def file_hashes(self, registered: Registered) -> dict[str, str]:
         """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
@@ -209,10 +255,16 @@ class Registry:
             "rate_hz": model.card.rate_hz,
             "threshold": model.card.threshold.score,
         }
+        figures = metrics(evaluation) | {
+            f"compared/{_as_key(row.name)}/{figure}": value
+            for row in model.card.candidates
+            for figure in ("merit", "auroc", "noticed", "named", "weight")
+            if (value := getattr(row, figure)) is not None
+        }
         now_ms = int(time.time() * 1000)
         self._client.log_batch(
             run_id,
-            metrics=[Metric(key, value, now_ms, 0) for key, value in metrics(evaluation).items()],
+            metrics=[Metric(key, value, now_ms, 0) for key, value in figures.items()],
             params=[Param(key, str(value)) for key, value in params.items()],
         )
         # MLflow's own field is too short for a SHA-256, so the whole of it stands beside.
@@ -244,11 +296,36 @@ class Registry:
             if self._is_server:
                 self._client.log_artifacts(run_id, scratch)
             else:
-                shutil.copytree(scratch, self._files_of(name, run_id))
+                shutil.copytree(scratch, self._files_of(name, run_id), dirs_exist_ok=True)
+
+
+def _tags(provenance: Provenance) -> dict[str, str]:
+    stated = asdict(provenance) | {"profile_toml": None}
+    return {key: str(value) for key, value in stated.items() if value is not None}
+
+
+def _as_key(name: str) -> str:
+    """MLflow takes few signs in a metric's name."""
+    return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_")
+
+
+def _as_markdown(table: Table) -> str:
+    def line(cells: Sequence[str]) -> str:
+        escaped = (re.sub(r"([^\w\s.,%-]|_)", r"\\\1", cell) for cell in cells)
+        return f"| {' | '.join(escaped)} |"
+
+    lines = [table.header, ["---"] * len(table.header), *table.rows]
+    return "\n".join([f"{table.title}:", "", *map(line, lines)])
 
 
 def _registered(version: ModelVersion) -> Registered:
     tags = version.tags
+    if FORMAT_TAG not in tags:
+        raise ForeignModelError(
+            f"{version.name}/{version.version} is in MLflow, but someone else registered it there, "
+            "not regrasp. It has no release, scores or lineage, so regrasp cannot run, trace or "
+            "approve it. To give it those, train it with `regrasp train PIN --model FILE.py:CLASS`."
+        )
     return Registered(
         name=version.name,
         version=int(version.version),
@@ -259,4 +336,6 @@ def _registered(version: ModelVersion) -> Registered:
         training_key=tags["training_key"],
         code_version=tags["code_version"],
         seed=int(tags["seed"]),
+        source=tags.get("source"),
+        source_sha256=tags.get("source_sha256"),
     )

@@ -44,6 +44,7 @@ def find_model(home: Home, reference: str) -> Registered:
     for registered in reversed(models_of(home.folder(name))):
         if version in ("", str(registered.version)):
             return registered
-    if not home.folder(name).releases.exists():
+    has_registry = home.mlflow.exists() or not home.tracking_uri.startswith("sqlite")
+    if not home.folder(name).releases.exists() and not has_registry:
         home.existing(name)
     return open_registry(home).resolve(reference)

@@ -13,21 +13,21 @@ from regrasp.models.model import Model
 from regrasp.records import Example
 from regrasp.registry import pyfunc
 from regrasp.wide import SUFFIXES, TIME, to_wide
-from regrasp_runtime.cells import CELLS
 
-EXAMPLE_ROWS = 5
+EXAMPLE_ROWS = 3
 ANSWERS = Schema(
     [
         ColSpec("float", "score"),
         ColSpec("boolean", "alarm"),
         ColSpec("string", "cause", required=False),
         ColSpec("string", "recovery", required=False),
+        ColSpec("string", "blind", required=False),
     ]
 )
 
 
 def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
-    """Write a model in MLflow's format. It holds weights and JSON, and no pickle."""
+    """Write a model in MLflow's format. Only that of a user's own class holds a pickle."""
     rows = to_wide(select(example.signals, model.channels)).to_pandas().tail(EXAMPLE_ROWS)
     with TemporaryDirectory() as scratch:
         saved = Path(scratch, "model")
@@ -45,10 +45,10 @@ def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
 def _inputs(model: Model) -> Schema:
     """Channels are doubles, as MLflow widens a float32 column but never narrows a float64 one.
 
-    A camera's cells are no part of a release's table, so the model must do without them.
+    MLflow requires none of them, as the model says better what it lacks.
     """
     channels = [
-        ColSpec("double", channel + suffix, required=not suffix and not channel.endswith(CELLS))
+        ColSpec("double", channel + suffix, required=False)
         for channel in model.channels
         for suffix in SUFFIXES.values()
     ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 CANDIDATE = "candidate"
-"""The alias of the newest model that failed no gate."""
+"""The alias of the newest model that beat chance and failed no gate."""
 CHAMPION = "champion"
 """The alias of the model that a person approved."""
 
@@ -18,6 +18,9 @@ class Provenance:
     code_version: str
     seed: int
     training_key: str
+    source: str | None = None
+    """Of a user's own model, its class."""
+    source_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Registered:
     training_key: str
     code_version: str
     seed: int
+    source: str | None = None
+    source_sha256: str | None = None
 
     @property
     def reference(self) -> str:

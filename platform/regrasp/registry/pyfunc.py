@@ -13,6 +13,7 @@ import pyarrow as pa
 from regrasp.errors import UsageError
 from regrasp.models.model import Model
 from regrasp.records import Signals
+from regrasp.series import during
 from regrasp.units import NS_PER_S
 from regrasp.wide import TIME, from_wide
 
@@ -27,20 +28,31 @@ class TableModel:
     model: Model
 
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
-        """`score` and `alarm` for each row, and at an alarm its `cause` and `recovery`."""
+        """`score` and `alarm` for each row, and at an alarm its `cause` and `recovery`.
+
+        `blind` names the needed streams that are missing in a row. An episode that the model cannot
+        score at all raises RegraspError, with the cause.
+        """
         score = np.zeros(len(table), dtype=np.float32)
-        cause, recovery = np.full((2, len(table)), None)
+        cause, recovery, blind = np.full((3, len(table)), None)
         episodes = table[EPISODE].to_numpy() if EPISODE in table else np.zeros(len(table))
         time_ns = table[TIME].to_numpy()
         columns = pa.Table.from_pandas(table, preserve_index=False)
-        for places in table.groupby(episodes, dropna=False).indices.values():
+        for episode, places in table.groupby(episodes, dropna=False).indices.items():
             rows = places[time_ns[places].argsort()]
-            prediction = self.model.replay(self._signals(columns.take(rows)))
+            signals = self._signals(columns.take(rows))
+            name = f"The episode {episode}" if EPISODE in table else "The table"
+            for span in self.model.needs.check(name, signals):
+                for row in rows[during(signals.time_ns, [(span.start_ns, span.end_ns)])]:
+                    blind[row] = ", ".join(filter(None, (blind[row], span.stream)))
+            prediction = self.model.replay(signals)
             score[rows] = prediction.score
             for alarm in prediction.alarms:
                 row = rows[prediction.time_ns.searchsorted(alarm.time_ns)]
                 cause[row], recovery[row] = alarm.cause, alarm.recovery
-        texts = pd.DataFrame({"cause": cause, "recovery": recovery}, table.index, dtype=object)
+        texts = pd.DataFrame(
+            {"cause": cause, "recovery": recovery, "blind": blind}, table.index, dtype=object
+        )
         return pd.DataFrame({"score": score, "alarm": pd.notna(cause), **texts}, table.index)
 
     def _signals(self, episode: pa.Table) -> Signals:

@@ -21,8 +21,8 @@ from regrasp.spatial.views import sensors_of, views_of
 from regrasp.units import MM_PER_M, NS_PER_S
 
 if TYPE_CHECKING:
+    from regrasp.models.interface import Prediction
     from regrasp.models.model import Model
-    from regrasp_runtime.alarms import Prediction
 
 TIMELINE = "episode"
 LEVELS = {"failure": "ERROR", "safety_violation": "ERROR", "recovery": "WARN"}

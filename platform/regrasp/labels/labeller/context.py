@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regrasp.align.channels import held_values
 from regrasp.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.records import Signals
 from regrasp.units import NS_PER_S
+from regrasp_runtime.inputs import InputMap
 
 FASTEST_HZ = 25
 SPANS_S = (0.08, 0.3, 1.2, 4.0, 12.0)
@@ -27,23 +29,22 @@ class Moments:
         return float(np.median(np.diff(self.time_ns))) / NS_PER_S
 
 
-def moments_of(signals: Signals) -> Moments:
+def moments_of(signals: Signals, inputs: InputMap) -> Moments:
     """Levels count from the episode's start, so that a sensor's bias drops out.
 
     A very long episode gets fewer moments, and never more than `MOST_VALUES` features.
     """
-    time_ns, (steps, channels) = signals.time_ns, signals.last.shape
+    last, low, high = inputs.apply(held_values(signals))
+    time_ns, (steps, channels) = signals.time_ns, last.shape
     rate_hz = NS_PER_S / np.median(np.diff(time_ns))
     crowding = steps * channels * FEATURES_PER_CHANNEL / MOST_VALUES
     at = np.arange(0, steps, max(int(rate_hz / FASTEST_HZ + 0.01), int(crowding) + 1))
-    first = np.isfinite(signals.last).argmax(axis=0)
-    resting = signals.last[
-        np.minimum(first + np.arange(REST_STEPS)[:, None], steps - 1), range(channels)
-    ]
-    level = np.nan_to_num(signals.last - np.median(resting, axis=0)).astype(np.float64)
-    unrest = np.abs(np.diff(level, axis=0, prepend=0)) + np.nan_to_num(signals.high - signals.low)
+    first = np.isfinite(last).argmax(axis=0)
+    resting = last[np.minimum(first + np.arange(REST_STEPS)[:, None], steps - 1), range(channels)]
+    level = np.nan_to_num(last - np.median(resting, axis=0)).astype(np.float64)
+    unrest = np.abs(np.diff(level, axis=0, prepend=0)) + np.nan_to_num(high - low)
 
-    features: list[np.ndarray] = [level[at], np.nan_to_num(signals.last[at])]
+    features: list[np.ndarray] = [level[at], np.nan_to_num(last[at])]
     features += [np.cumsum(level, axis=0)[at] / rate_hz, np.cumsum(unrest, axis=0)[at]]
     for extreme in np.maximum, np.minimum:
         features += [extreme.accumulate(level)[at], extreme.accumulate(level[::-1])[::-1][at]]

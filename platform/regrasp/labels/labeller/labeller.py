@@ -6,19 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
+from regrasp.align.channels import ChannelStatistics
 from regrasp.arrays import Float32Array
 from regrasp.labels.labeller import FEWEST_EXAMPLES
 from regrasp.labels.labeller.context import Moments, moments_of
 from regrasp.labels.labeller.learning import FOLDS, Calibration, grow
 from regrasp.labels.labeller.onsets import OnsetFinder
 from regrasp.labels.labeller.spans import Segmenter
+from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.words import is_failure
 from regrasp.records import Example, Label, Signals
+from regrasp.series import during
+from regrasp_runtime.inputs import InputMap
 
 SPAN_KINDS = ("phase", "recovery")
 EPISODE_KINDS = ("outcome", "severity")
 
 FEWEST_STEPS = 4
+MOST_INPUTS, MOST_EPISODES_SURVEYED = 128, 1000
 MOST_VALUES = 150_000_000
 """Of all the episodes that it learns from. Later ones are left out."""
 
@@ -55,11 +60,13 @@ class Labeller:
     segmenters: tuple[Segmenter, ...]
     onsets: OnsetFinder | None
     judges: tuple[_Judge, ...]
+    inputs: InputMap
 
     @classmethod
-    def fit(cls, examples: Iterable[Example]) -> "Labeller":
+    def fit(cls, examples: Sequence[Example]) -> "Labeller":
         """Every label of the examples is taken for true, and a failure without one for absent."""
-        shown = list(_as_many_as_fit(examples))
+        inputs = _inputs_of(examples)
+        shown = list(_as_many_as_fit(examples, inputs))
         segmenters, judges = [], []
         for kind in SPAN_KINDS:
             having = [each for each in shown if any(label.kind == kind for label in each[1])]
@@ -74,24 +81,43 @@ class Labeller:
                 judges.append(_Judge.fit(kind, said))
         timed = [(at, _failures(labels)) for at, labels in shown if _are_timed(at, labels)]
         has_enough = sum(len(failures) for _, failures in timed) >= FEWEST_EXAMPLES
-        return cls(tuple(segmenters), OnsetFinder.fit(timed) if has_enough else None, tuple(judges))
+        onsets = OnsetFinder.fit(timed) if has_enough else None
+        return cls(tuple(segmenters), onsets, tuple(judges), inputs)
 
     def label(self, signals: Signals, version: str) -> list[Label]:
         """The labels of one episode."""
         if len(signals.time_ns) < FEWEST_STEPS:
             return []
-        moments = moments_of(signals)
+        moments = moments_of(signals, self.inputs)
         labels = [label for segmenter in self.segmenters for label in segmenter.label(moments)]
         labels += self.onsets.label(moments) if self.onsets else []
         labels += [judge.label(moments) for judge in self.judges]
         return [replace(each, source="model", version=version) for each in _consistent(labels)]
 
 
-def _as_many_as_fit(examples: Iterable[Example]) -> Iterator[tuple[Moments, Sequence[Label]]]:
+def _inputs_of(examples: Sequence[Example]) -> InputMap:
+    """Every channel, or of a wide robot the most telling ones and pools of all."""
+    channels = examples[0].signals.channels
+    if len(channels) <= MOST_INPUTS:
+        return InputMap(tuple(range(len(channels))))
+    statistics = ChannelStatistics(channels)
+    for example in examples[:MOST_EPISODES_SURVEYED]:
+        time_ns = example.signals.time_ns
+        if len(time_ns) >= FEWEST_STEPS:
+            late_ns = Tolerance.of_grid(time_ns).late_ns
+            spans = [(x.start_ns or 0, x.end_ns or 0) for x in filter(is_failure, example.labels)]
+            failing = during(time_ns, [(start, max(end, start + late_ns)) for start, end in spans])
+            statistics.add(example.signals, ~failing, failing)
+    return statistics.input_map(channels, MOST_INPUTS)
+
+
+def _as_many_as_fit(
+    examples: Iterable[Example], inputs: InputMap
+) -> Iterator[tuple[Moments, Sequence[Label]]]:
     values = 0
     for example in examples:
         if len(example.signals.time_ns) >= FEWEST_STEPS:
-            moments = moments_of(example.signals)
+            moments = moments_of(example.signals, inputs)
             if (values := values + moments.rows.size) > MOST_VALUES:
                 return
             yield moments, example.labels

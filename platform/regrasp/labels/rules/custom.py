@@ -1,47 +1,34 @@
 """A team's own rules: plain functions in the home's `rules` folder."""
 
-import runpy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 
-from regrasp.errors import ProfileError, RegraspError, list_choices
-from regrasp.logs.source import file_sha256
+from regrasp.engine.plugins import HASH_DIGITS, Plugin
+from regrasp.errors import RegraspError
 from regrasp.records import Label, Log
 from regrasp.series import Span
-
-HASH_DIGITS = 12
 
 
 @dataclass(frozen=True)
 class CustomRule:
     """Its version holds the hash of its file, so an edit labels every log again."""
 
-    version: str
-    function: Callable[[Log, list[Span]], Iterable[Label]]
+    plugin: Plugin
 
     @classmethod
     def load(cls, folder: Path, reference: str) -> "CustomRule":
-        """Only the home's own files are run, as a profile may arrive with the logs."""
-        stem, _, name = reference.partition(":")
-        files = {path.stem: path for path in folder.glob("*.py")}
-        if (path := files.get(stem.removesuffix(".py"))) is None:
-            raise ProfileError(
-                f'{folder}: no file for the rule "{reference}", which is written "file:function". '
-                f"It has: {list_choices(stem, files)}."
-            )
-        try:
-            defined = runpy.run_path(str(path))
-        except (SyntaxError, ImportError, NameError) as error:
-            raise ProfileError(f"{path}: cannot be loaded: {error}") from None
-        if not callable(defined.get(name)):
-            functions = (key for key, value in defined.items() if callable(value))
-            raise ProfileError(f'{path}: no "{name}". It has: {list_choices(name, functions)}.')
-        return cls(f"{reference} {file_sha256(path)[:HASH_DIGITS]}", defined[name])
+        plugin = Plugin.named_by_profile(reference, folder)
+        plugin.load()
+        return cls(plugin)
+
+    @property
+    def version(self) -> str:
+        return f"{self.plugin.reference} {self.plugin.sha256[:HASH_DIGITS]}"
 
     def apply(self, log: Log, episodes: Sequence[Span]) -> Iterator[Label]:
-        for label in self.function(log, list(episodes)) or ():
+        for label in self.plugin.load()(log, list(episodes)) or ():
             if not _is_label(label):
                 raise RegraspError(
                     f"The rule {self.version} gave {label!r}. It must give regrasp.Label, with "

@@ -1,19 +1,17 @@
 """Summaries of each channel's past, over spans that double in length."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from regrasp.models.causal import Delay, shift
+
 LEVEL, HIGH, LOW = 0, 1, 2
 RECENT_STEPS = 6
 RECENT = slice(3, 3 + RECENT_STEPS)
 FEATURES_PER_OCTAVE = 4
-
-Delay = Callable[[Tensor, int], Tensor]
-"""Gives values as they were some steps earlier. It is the network's only way to the past."""
 
 LONGEST_CONTEXT_S = 30
 FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
@@ -60,12 +58,6 @@ class Timing:
     def features(self) -> int:
         """How many summaries each channel has."""
         return RECENT.stop + FEATURES_PER_OCTAVE * self.octaves
-
-
-def shift(values: Tensor, steps: int) -> Tensor:
-    """The values as they were some steps earlier, which before the first step is NaN."""
-    unknown = values.new_full((steps, *values.shape[1:]), math.nan)
-    return torch.cat([unknown, values])[: values.shape[0]]
 
 
 def summarise(

@@ -1,29 +1,27 @@
-"""Teach a mover the recorded recoveries, by imitation or by advantage-weighted regression."""
+"""Teach a policy the recorded recoveries, by imitation or by advantage-weighted regression."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from regrasp.arrays import Float64Array
-from regrasp.models.inputs import select
+from regrasp.models.family import TrainingSet
 from regrasp.models.network.features import LEVEL
 from regrasp.models.network.module import Network
 from regrasp.models.network.motion import CHUNK_STEPS, ActionChunkPolicy
-from regrasp.models.recovery import Trial, trials_of
-from regrasp.models.survey import Entry
+from regrasp.models.recovery import Trial
+from regrasp.models.stretches import Stretch
 from regrasp.profile.model import MotionMethod
-from regrasp.records import Example
 
 STEPS, BATCH = 1200, 96
 LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
 INPUT_NOISE = 0.3
 TEMPERATURE = 0.5
 """Of advantage-weighted regression, in units of reward: 1 for success, -1 for a safety breach."""
-MOST_TRIALS = 2000
 LONGEST_STEPS = 1000
 
 
@@ -37,38 +35,45 @@ class Demonstration:
     offsets: Tensor
 
 
+def add_motion(network: Network, data: TrainingSet) -> None:
+    """Give the network a policy for the commands, if any recovery is known to have worked."""
+    settings, survey = data.settings, data.survey
+    kept = [survey.channels[place] for place in survey.inputs.kept]
+    shown = _demonstrations(network, data.stretches, [*map(kept.index, settings.commands)])
+    if not any(one.trial.worked and not one.trial.unsafe for one in shown):
+        return
+    recoveries = sorted({trial.recovery for trial in survey.trials})
+    sizes = len(recoveries), len(settings.commands)
+    network.shape = shape = replace(network.shape, recoveries=sizes[0], commands=sizes[1])
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network.mover = ActionChunkPolicy(shape.channels, shape.timing.features, *sizes)
+    _teach(network.mover, shown, recoveries, settings.motion, settings.seed)
+
+
 @torch.no_grad()
-def gather_demonstrations(
-    network: Network,
-    examples: Sequence[Example],
-    entries: Sequence[Entry],
-    channels: Sequence[str],
-    commands: Sequence[str],
+def _demonstrations(
+    network: Network, stretches: Sequence[Stretch], columns: list[int]
 ) -> list[Demonstration]:
     """The trials of known outcome whose commands were recorded throughout."""
-    found: list[Demonstration] = []
-    memory, columns = network.shape.timing.context, [channels.index(name) for name in commands]
-    for entry in entries:
-        if not entry.truth or not entry.truth.failures or len(found) >= MOST_TRIALS:
-            continue
-        example = examples[entry.index]
-        values = select(example.signals, channels)
-        for trial in trials_of(example, entry.truth):
-            span = example.signals.time_ns.searchsorted([trial.start_ns, trial.end_ns])
+    found = []
+    for stretch in stretches:
+        for trial in stretch.entry.trials:
+            span = stretch.lead + stretch.time_ns.searchsorted([trial.start_ns, trial.end_ns])
             # The step before the start is the last that a robot had seen when it chose.
             first, stop = max(int(span[0]) - 1, 0), int(span[1])
-            asked = values[0, first:stop, columns]
+            asked = stretch.values[0, first:stop, columns]
             if trial.worked is None or not 1 < len(asked) <= LONGEST_STEPS or asked.isnan().any():
                 continue
-            lead = min(first, memory)
-            inputs = network.inputs_of(*values[:, first - lead : stop])[lead:]
+            lead = min(first, network.shape.timing.context)
+            inputs = network.inputs_of(*stretch.values[:, first - lead : stop])[lead:]
             levels = inputs[..., LEVEL].clone()
             found.append(Demonstration(trial, inputs[0].clone(), levels, asked - asked[0]))
     return found
 
 
-def teach(
-    mover: ActionChunkPolicy,
+def _teach(
+    policy: ActionChunkPolicy,
     shown: Sequence[Demonstration],
     recoveries: Sequence[str],
     method: MotionMethod,
@@ -82,11 +87,11 @@ def teach(
     levels = torch.cat([each.levels for each in shown])
     offsets = torch.cat([each.offsets for each in shown])
     numbers = torch.tensor([recoveries.index(each.trial.recovery) for each in shown])
-    mover.reach = offsets.abs().mean(0).clamp(min=torch.finfo(torch.float32).eps)
-    mover.longest = torch.tensor(float(lengths.max()))
+    policy.reach = offsets.abs().mean(0).clamp(min=torch.finfo(torch.float32).eps)
+    policy.longest = torch.tensor(float(lengths.max()))
     odds = _weights([each.trial for each in shown], method) * np.sqrt(lengths)
 
-    optimiser = torch.optim.AdamW(mover.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(policy.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / STEPS)
         drawn = random.choice(len(shown), BATCH, p=odds / odds.sum())
@@ -95,9 +100,11 @@ def teach(
         now = levels[torch.tensor(firsts[drawn] + elapsed)]
         now = now + INPUT_NOISE * torch.randn(now.shape, generator=noise)
         trials = torch.tensor(drawn)
-        chunk, duration = mover(starts[trials], now, numbers[trials], torch.tensor(elapsed).float())
-        wanted = offsets[torch.tensor(firsts[drawn, None] + ahead)] / mover.reach
-        mistimed = duration - torch.tensor(lengths[drawn]) / mover.longest
+        chunk, duration = policy(
+            starts[trials], now, numbers[trials], torch.tensor(elapsed).float()
+        )
+        wanted = offsets[torch.tensor(firsts[drawn, None] + ahead)] / policy.reach
+        mistimed = duration - torch.tensor(lengths[drawn]) / policy.longest
         optimiser.zero_grad()
         torch.autograd.backward((chunk - wanted).abs().mean() + mistimed.abs().mean())
         optimiser.step()

@@ -1,4 +1,4 @@
-"""The one PyTorch module that turns signals into a failure score and a cause."""
+"""The PyTorch module of the family `network`. Its attributes name the stored weights."""
 
 import copy
 import math
@@ -8,15 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from regrasp.models.causal import Delay, shift
 from regrasp.models.network.features import (
     HIGH,
     LEVEL,
     LOW,
     RECENT,
     RECENT_STEPS,
-    Delay,
     Timing,
-    shift,
     summarise,
 )
 from regrasp.models.network.motion import ActionChunkPolicy
@@ -48,7 +47,7 @@ class Shape:
     """Without any it gives no motions."""
 
 
-class Readings(NamedTuple):
+class MemberReadings(NamedTuple):
     """What each member makes of each step."""
 
     inputs: Tensor
@@ -67,14 +66,14 @@ class NetworkOutput(NamedTuple):
     score: Tensor
     causes: Tensor
     """The probability of each."""
-    recognised: Tensor
-    """Whether it looks like the labelled failures, and is not merely unusual."""
+    logit: Tensor
+    """Of looking like the labelled failures. Far below zero for an input that is unheard of."""
     inputs: Tensor
     surprise: Tensor
     evidence: Tensor
 
 
-class Ensemble(nn.Module):
+class Perceptrons(nn.Module):
     """Small perceptrons that read the same rows, computed together."""
 
     def __init__(self, members: int, inputs: int, outputs: int, weights: int) -> None:
@@ -178,8 +177,6 @@ class Network(nn.Module):
     spread: Tensor
     log_weight: Tensor
     muting: Tensor
-    slope: Tensor
-    intercept: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -187,17 +184,15 @@ class Network(nn.Module):
         inputs = shape.channels * shape.timing.features
         bounds = shape.channels * len(shape.timing.horizons) * 2
         self.scales = Scales(shape)
-        self.classifier = Ensemble(shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
+        self.classifier = Perceptrons(shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
         self.forests = Forests(shape.members, shape.causes)
-        self.forecaster = Ensemble(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
+        self.forecaster = Perceptrons(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
         sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
         self.mover = ActionChunkPolicy(*sizes) if shape.commands else None
         self.register_buffer("centre", torch.zeros(len(DETECTORS)))
         self.register_buffer("spread", torch.ones(len(DETECTORS)))
         self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
         self.register_buffer("muting", torch.zeros(len(DETECTORS)))
-        self.register_buffer("slope", torch.ones(()))
-        self.register_buffer("intercept", torch.zeros(()))
 
     def forward(
         self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift
@@ -210,9 +205,9 @@ class Network(nn.Module):
             -1
         ) > UNHEARD_OF
         return NetworkOutput(
-            score=self.score(evidence),
+            score=evidence.logsumexp(-1),
             causes=readings.causes.softmax(-1).mean(0),
-            recognised=(detectors[:, LEARNED] > 0) & ~is_unheard_of,
+            logit=detectors[:, LEARNED].masked_fill(is_unheard_of, -LARGEST_INPUT),
             inputs=readings.inputs,
             surprise=readings.surprise,
             evidence=evidence,
@@ -236,7 +231,7 @@ class Network(nn.Module):
         parts = torch.cat([learned, surprise], dim=1)
         return parts / parts.sum(0).clamp(min=TINY) @ evidence.softmax(0)
 
-    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> Readings:
+    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> MemberReadings:
         """Run the detectors, with the members kept apart."""
         summary = summarise(last, low, high, self.shape.timing, delay)
         inputs = self.scales.compress(self.scales.standardise(summary))
@@ -247,7 +242,7 @@ class Network(nn.Module):
         surprise = surprise.clamp(max=LARGEST_INPUT)
         loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
         detectors = torch.cat([logits[..., :1], loudest.sum(2).log1p()], dim=-1)
-        return Readings(inputs, detectors, logits[..., 1:], surprise.mean(0))
+        return MemberReadings(inputs, detectors, logits[..., 1:], surprise.mean(0))
 
     def forecast(self, inputs: Tensor) -> Tensor:
         """Members x rows x channels x horizons x 2: bounds on the change that is to come."""
@@ -261,10 +256,6 @@ class Network(nn.Module):
         """
         rarity = (detectors - self.centre) / self.spread
         return rarity + self.muting * (rarity - RARE).clamp(max=0) + self.log_weight
-
-    def score(self, evidence: Tensor) -> Tensor:
-        """The detectors' evidence pooled, as a number between 0 and 1."""
-        return torch.sigmoid(self.slope * pool(evidence) + self.intercept)
 
     def _forecast_errors(
         self, level: Tensor, inputs: Tensor, delay: Delay
@@ -283,12 +274,6 @@ class Network(nn.Module):
         lasting = _lasting(torch.stack(errors, dim=1), timing.patience, delay)
         absence, excess = lasting.mean(1).permute(1, 2, 0, 3)
         return absence, excess
-
-
-def pool(evidence: Tensor) -> Tensor:
-    """One figure from all detectors. It grows slowly, so that high scores stay apart in float32."""
-    pooled = evidence.logsumexp(-1)
-    return pooled.sign() * (pooled.abs() / 4).log1p() * 4
 
 
 def _silu_slope(x: Tensor) -> Tensor:

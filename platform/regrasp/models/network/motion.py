@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from regrasp.models.network.features import LEVEL
 
 CHUNK_STEPS = 20
-STEPS_BETWEEN_CHUNKS = 8
 HIDDEN_UNITS = 192
 TIME_BUMPS = 24
 HISTORY_GAIN = 0.125

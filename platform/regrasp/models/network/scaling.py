@@ -17,7 +17,7 @@ LARGE_CHANGE_QUANTILE = 0.9
 RIDGE = 1e-3
 
 
-def fit_scales(scales: Scales, sample: Sample) -> None:
+def fit_scales(scales: Scales, sample: Sample, changes: Tensor) -> None:
     """Set the scales from the usual steps. Jolts are measured against the robot at work."""
     usual = _thin(sample.features, sample.rows_of(USUAL))
     at_work = sample.rows_of((Part.WORKING, Part.UNLABELLED))
@@ -29,8 +29,7 @@ def fit_scales(scales: Scales, sample: Sample) -> None:
     levels = sample.features[..., LEVEL]
     fallback = _positive((levels - scales.level).abs().nanmean(0), torch.ones(()))
     scales.jolt = _large(scales.jolts(working), LARGE_JOLT_QUANTILE, fallback)
-    changes = sample.changes[..., -1].abs()
-    scales.change = _large(changes, LARGE_CHANGE_QUANTILE, fallback)
+    scales.change = _large(changes[..., -1].abs(), LARGE_CHANGE_QUANTILE, fallback)
     scales.feature = _positive(
         _without_outliers(scales.centre(usual)).abs().nanmean(0), fallback[:, None]
     )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.arrays import Float32Array, Int64Array
+from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 
 TREES = 32
 DEPTH = 10
@@ -16,9 +17,6 @@ NODES = 2 * LEAVES
 LEAST_ROWS_PER_LEAF = 4
 DOUBT = 0.01
 """Added to each vote, so that no logit is infinite."""
-
-CLEAN_CLASS, FIRST_CAUSE_CLASS = 0, 2
-"""The class between them is a failure of no stated cause."""
 
 
 class Forests(nn.Module):
@@ -66,6 +64,7 @@ class Forests(nn.Module):
             max_leaf_nodes=LEAVES,
             min_samples_leaf=LEAST_ROWS_PER_LEAF,
             random_state=seed,
+            n_jobs=torch.get_num_threads(),
         ).fit(np.asfortranarray(rows), classes)
         for number, estimator in enumerate(forest.estimators_):
             tree, root = estimator.tree_, (member * TREES + number) * NODES

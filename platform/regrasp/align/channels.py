@@ -1,0 +1,179 @@
+"""Choose and compress a robot's channels by what they carry, and pair commands with responses."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from regrasp.arrays import BoolArray, Float32Array, Float64Array
+from regrasp.records import Signals
+from regrasp.roles import words_of
+from regrasp_runtime.inputs import POOL_FIGURES, Difference, InputMap
+
+KEPT_SHARE = 0.4
+"""Of the inputs of a wide robot, so many are single channels. Pools give the rest."""
+MOST_WHOLE_POOLS = 4
+STRUCTURE_WEIGHT = 0.1
+ROWS_REMEMBERED = 4096
+MOST_COMMAND_PAIRS, MOST_OTHER_PAIRS = 32, 8
+LEAST_COMMAND_CORRELATION, LEAST_OTHER_CORRELATION = 0.3, 0.98
+GAIN_TOLERANCE = 0.1
+COMMAND_WORDS = {
+    *("action", "actions", "cmd", "command", "commanded", "commands", "demand", "des", "desired"),
+    *("goal", "ref", "reference", "setpoint", "target"),
+}
+TINY = 1e-30
+
+
+class ChannelStatistics:
+    """Running moments of each channel in usual and in failing steps, and a sample of usual rows."""
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        self.channels = tuple(channels)
+        self._origin = np.full(len(channels), np.nan)
+        self._lowest, self._highest = self._origin.copy(), self._origin.copy()
+        self._sums = np.zeros((2, 4, len(channels)))
+        self._rows = np.empty((0, len(channels)), np.float32)
+        self._lots = np.empty(0)
+        self._random = np.random.default_rng(0)
+
+    def add(self, signals: Signals, usual: BoolArray, failing: BoolArray) -> None:
+        """Take an episode, with a mark for each of its steps of either kind."""
+        lowest = np.fmin.reduce(signals.low)
+        self._lowest = np.fmin(self._lowest, lowest)
+        self._highest = np.fmax(self._highest, np.fmax.reduce(signals.high))
+        self._origin = np.where(np.isnan(self._origin), lowest, self._origin)
+        change = np.abs(np.diff(signals.last, axis=0, prepend=signals.last[:1]))
+        activity = np.nan_to_num(change + signals.high - signals.low)
+        for sums, steps in zip(self._sums, (usual, failing), strict=True):
+            level = signals.last[steps] - self._origin
+            sums += [
+                np.isfinite(level).sum(0),
+                np.nansum(level, axis=0),
+                np.nansum(level**2, axis=0),
+                np.square(activity[steps], dtype=np.float64).sum(0),
+            ]
+        lots = self._random.random(len(usual))
+        drawn = usual & (lots < (self._lots.max() if len(self._lots) >= ROWS_REMEMBERED else 1))
+        if drawn.any():
+            lots = np.append(self._lots, lots[drawn])
+            kept = np.argsort(lots)[:ROWS_REMEMBERED]
+            self._lots, self._rows = lots[kept], np.vstack([self._rows, signals.last[drawn]])[kept]
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """The channels that ever change."""
+        return tuple(np.array(self.channels, object)[self._highest > self._lowest])
+
+    def input_map(self, channels: Sequence[str], most: int, needed: Sequence[str] = ()) -> InputMap:
+        """How to read some of the channels as at most `most` inputs, with the `needed` kept whole.
+
+        If they are too many, narrow streams stay whole. Of the others the most telling channels
+        stay, and all are pooled with their neighbours, so that none goes unread. The widest
+        streams are also pooled whole, so that what is learned at one place holds at any other.
+        """
+        if len(channels) <= most:
+            return InputMap(tuple(range(len(channels))))
+        places, room = np.array(self._places(channels)), int(KEPT_SHARE * most)
+        widths = Counter(map(stream_of, channels))
+        contested = [
+            place
+            for place, name in enumerate(channels)
+            if widths[stream_of(name)] > room / len(widths) and name not in needed
+        ]
+        whole = sorted(set(range(len(channels))) - set(contested))
+        telling = self._information()[places]
+        best = sorted(contested, key=lambda place: -telling[place])[: max(room - len(whole), 0)]
+        contested.sort(key=lambda place: _in_natural_order(channels[place]))
+        wide = [name for name, width in widths.most_common(MOST_WHOLE_POOLS) if width > room]
+        pools = [[at for at in contested if stream_of(channels[at]) == name] for name in wide]
+        count = min((most - room) // len(POOL_FIGURES) - len(pools), len(contested))
+        pools += [block.tolist() for block in np.array_split(contested, count)]
+        pooled = places[np.concatenate(pools)]
+        mean, variance, _ = self._moments(self._sums.sum(0))
+        return InputMap(
+            kept=tuple(sorted(whole + best)),
+            pools=tuple(map(tuple, pools)),
+            centres=tuple(np.nan_to_num(mean + self._origin)[pooled].tolist()),
+            scales=tuple(self._scales(variance)[pooled].tolist()),
+        )
+
+    def with_differences(self, inputs: InputMap, channels: Sequence[str]) -> InputMap:
+        """Add each command less its response: the channel that follows it best in usual steps.
+
+        A command is known by its name. A few other channels that are nearly equal are
+        paired too, as a fault may part them.
+        """
+        rows = self._rows[:, self._places(channels)][:, inputs.kept].astype(np.float64)
+        known = np.isfinite(rows)
+        centred = np.where(known, rows - np.nansum(rows, axis=0) / known.sum(0).clip(min=1), 0)
+        products = centred.T @ centred
+        sizes = np.sqrt(products.diagonal()) + TINY
+        likeness = np.abs(products / sizes / sizes[:, None]) * ~np.eye(len(sizes), dtype=np.bool_)
+        is_command = np.array([bool(words_of(channels[at]) & COMMAND_WORDS) for at in inputs.kept])
+        commanded = likeness * is_command[:, None] * ~is_command
+        pairs = _best_pairs(commanded, LEAST_COMMAND_CORRELATION, MOST_COMMAND_PAIRS)
+        is_free = ~is_command & ~np.isin(np.arange(len(sizes)), pairs)
+        gains = products / sizes[:, None] ** 2
+        others = np.triu(likeness) * is_free[:, None] * is_free * (abs(gains - 1) < GAIN_TOLERANCE)
+        pairs += _best_pairs(others, LEAST_OTHER_CORRELATION, MOST_OTHER_PAIRS)
+        differences = tuple(
+            Difference(inputs.kept[response], inputs.kept[command], float(gains[command, response]))
+            for command, response in pairs
+        )
+        return replace(inputs, differences=differences)
+
+    def _places(self, channels: Sequence[str]) -> list[int]:
+        place_of = {name: place for place, name in enumerate(self.channels)}
+        return [place_of[name] for name in channels]
+
+    def _scales(self, variance: Float64Array) -> Float64Array:
+        """The deviation, or for a channel that moves only within steps its range."""
+        scales = np.where(variance > TINY, np.sqrt(variance), self._highest - self._lowest)
+        return np.where(scales > 0, scales, 1.0)
+
+    def _information(self) -> Float64Array:
+        """How much a channel differs in failures, and a little for being more than white noise."""
+        _, variance, activity = self._moments(self._sums.sum(0))
+        structure = np.log1p(variance / activity)
+        if not self._sums[:, 0].any(axis=1).all():
+            return np.asarray(structure)
+        usual, failing = map(self._moments, self._sums)
+        shift = np.abs(failing[0] - usual[0]) / np.sqrt(variance)
+        spreads = [(failing[1], usual[1], variance), (failing[2], usual[2], activity)]
+        ratios = sum(np.abs(np.log((one + both) / (other + both))) for one, other, both in spreads)
+        return np.asarray(shift + ratios + STRUCTURE_WEIGHT * structure)
+
+    @staticmethod
+    def _moments(sums: Float64Array) -> tuple[Float64Array, Float64Array, Float64Array]:
+        """The mean, the variance, and the mean square of the change within a step."""
+        mean, square, activity = sums[1:] / sums[0].clip(min=1)
+        return mean, (square - mean**2).clip(min=TINY), activity.clip(min=TINY)
+
+
+def stream_of(channel: str) -> str:
+    """Of a name `stream:channel`."""
+    return channel.rpartition(":")[0]
+
+
+def held_values(signals: Signals) -> Float32Array:
+    """3 x steps x channels: last, lowest and highest values, as an `InputMap` takes them."""
+    return np.stack([signals.last, signals.low, signals.high])
+
+
+def _best_pairs(likeness: Float64Array, least: float, most: int) -> list[tuple[int, int]]:
+    """Rows with columns, the most alike first, and no channel twice."""
+    likeness = likeness.copy()
+    pairs: list[tuple[int, int]] = []
+    while len(pairs) < most and likeness.max() >= least:
+        row, column = divmod(int(likeness.argmax()), len(likeness))
+        pairs.append((row, column))
+        likeness[[row, column]] = likeness[:, [row, column]] = 0
+    return pairs
+
+
+def _in_natural_order(name: str) -> list[str]:
+    """A key that puts taxel 9 before taxel 10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

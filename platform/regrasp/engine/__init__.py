@@ -1,0 +1,1 @@
+"""Where work runs, and whose code it may run."""

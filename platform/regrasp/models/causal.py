@@ -1,0 +1,50 @@
+"""Computing on a log so that no step sees a later one, alike for a whole log and on the robot."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+VALUES_PER_PIECE = 2**17
+
+Delay = Callable[[Tensor, int], Tensor]
+"""Gives values as they were some steps earlier. It is a model's only way to the past."""
+
+
+def shift(values: Tensor, steps: int) -> Tensor:
+    """The values as they were some steps earlier, which before the first step is NaN."""
+    unknown = values.new_full((min(steps, values.shape[0]), *values.shape[1:]), math.nan)
+    return torch.cat([unknown, values[: values.shape[0] - len(unknown)]])
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Steps `start` to `stop`. The values begin `lead` steps earlier, for context."""
+
+    values: Tensor
+    start: int
+    stop: int
+    lead: int
+
+
+def pieces(values: Tensor, memory: int, skip: int = 0) -> Iterator[Piece]:
+    """Cut 3 x steps x inputs so that each piece scores as it would in the whole.
+
+    The first `skip` steps are context only, and steps are counted from there.
+    """
+    _, steps, inputs = values.shape
+    length = max(VALUES_PER_PIECE // inputs, 2 * memory)
+    for start in range(skip, steps, length):
+        lead, stop = min(start, memory), min(start + length, steps)
+        yield Piece(values[:, start - lead : stop], start - skip, stop - skip, lead)
+
+
+def compress(values: Tensor) -> Tensor:
+    """Logarithmic in size, with the sign kept."""
+    return values.sign() * values.abs().log1p()
+
+
+def known_or(values: Tensor, fallback: Tensor) -> Tensor:
+    return torch.where(values.isnan(), fallback, values)

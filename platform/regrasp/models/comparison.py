@@ -1,0 +1,196 @@
+"""Fit the families that suit a release, and make one detector of the best."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regrasp.arrays import Float32Array
+from regrasp.errors import TooLittleDataError
+from regrasp.models.card import Candidate
+from regrasp.models.cases import Cases
+from regrasp.models.ensemble import Ensemble
+from regrasp.models.families import FAMILIES
+from regrasp.models.family import OutOfFold, Scorer, TrainingSet
+from regrasp.models.network.family import NetworkScorer
+from regrasp.models.persistence import lasting_ranks
+from regrasp.models.segments import OPEN, LabelReading, Part
+from regrasp.models.selection import Judge
+from regrasp.profile.model import FamilyName
+from regrasp_runtime.blend import Blend, Term
+
+WEAK_FAILURE_QUANTILE = 0.05
+WIDE_NAMES = {Part.AFTER_ONSET: "lasting", Part.FAILED_EARLIER: "throughout"}
+"""What a candidate is called that was taught the open steps as failing."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A detector with its blend, and the blend's evidence out of fold at each step."""
+
+    detector: Ensemble
+    blend: Blend
+    pooled: Float32Array
+    cases: Cases
+    table: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    family: FamilyName
+    is_wide: bool
+    scorer: Scorer
+    found: OutOfFold
+    term: Term
+    evidence: Float32Array
+
+
+def compare(data: TrainingSet) -> Choice:
+    """By their scores out of fold. Without labelled failures, all that need none are pooled."""
+    survey = data.survey
+    reading = LabelReading(lasting_ranks(data) if survey.is_supervised else {})
+    judge = Judge(Cases(data.stretches, reading), data.settings.false_alarm_rate)
+    parts = {reading.part_of(x) for stretch in data.stretches for x in stretch.segments}
+    wide_name = " and ".join(WIDE_NAMES[part] for part in OPEN if part in parts)
+    readings = [reading, replace(reading, is_wide=True)] if wide_name else [reading]
+
+    families = _suitable(data)
+    scouts = [name for name in families if wide_name and FAMILIES[name].tries_both_readings]
+    entrants = _fit(data, judge, [(name, way) for name in scouts for way in readings])
+    if entrants and judge.can_compare:
+        narrow, wide = (
+            max(judge.figures(x.evidence).merit for x in entrants if x.is_wide == is_wide)
+            for is_wide in (False, True)
+        )
+        readings = [replace(reading, is_wide=wide > narrow + judge.error(narrow))]
+    entrants += _fit(data, judge, [(name, readings[-1]) for name in families if name not in scouts])
+    if not entrants:
+        raise TooLittleDataError(
+            f"None of the families {', '.join(data.settings.families)} can learn from this "
+            "release. Leave out `families` under [model], or label more failures."
+        )
+    entrants.sort(key=lambda entrant: (list(FAMILIES).index(entrant.family), entrant.is_wide))
+    return _choose(data, judge, entrants, wide_name)
+
+
+def _suitable(data: TrainingSet) -> list[FamilyName]:
+    settings, survey = data.settings, data.survey
+    is_large = len(data.stretches) < len(survey.entries) or settings.gpus > 0
+    usual = [name for name, family in FAMILIES.items() if is_large or not family.needs_much_data]
+    wanted = {*(settings.families or usual), *(["network"] if settings.commands else [])}
+    return [
+        name
+        for name, family in FAMILIES.items()
+        if name in wanted and (survey.is_supervised or not family.needs_labels)
+    ]
+
+
+def _fit(
+    data: TrainingSet, judge: Judge, wanted: Sequence[tuple[FamilyName, LabelReading]]
+) -> list[_Entrant]:
+    tried = [(name, reading, FAMILIES[name].fit(data, reading)) for name, reading in wanted]
+    fitted = [(name, reading, made) for name, reading, made in tried if made]
+    unscored = iter(data.out_of_fold([made.scorer for *_, made in fitted if not made.out_of_fold]))
+    entrants = []
+    for name, reading, made in fitted:
+        found = made.out_of_fold or next(unscored)
+        raw = judge.cases.joined(found.scores)
+        term = judge.best_term(raw) if data.survey.is_supervised else judge.term(raw)
+        is_wide = reading.is_wide and found.logits is not None
+        entrants.append(_Entrant(name, is_wide, made.scorer, found, *term))
+    return entrants
+
+
+def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name: str) -> Choice:
+    cases, causes, terms = judge.cases, data.survey.causes, [x.term for x in entrants]
+    evidence = np.column_stack([entrant.evidence for entrant in entrants])
+    can_compare = judge.can_compare and data.survey.is_supervised
+    blend = Blend(tuple(replace(term, weight=0, alone=1 / len(terms)) for term in terms))
+    if can_compare:
+        blend = judge.best_blend(terms, evidence, [bool(x.found.logits) for x in entrants])
+        if entrants[0].family == "network":
+            blend = judge.with_watchful(blend, evidence, 0)
+    pooled, used = (
+        blend.pool(evidence),
+        [at for at, x in enumerate(blend.terms) if x.weight or x.alone],
+    )
+    beliefs = {at: cases.joined(x.found.causes) for at, x in enumerate(entrants) if x.found.causes}
+    taught = [place for place in used if entrants[place].found.logits]
+    namers = _namers(data, judge, entrants, beliefs, used) or tuple(taught)
+    moving = [at for at, x in enumerate(entrants) if _gives_motions(x.scorer)]
+    kept = sorted({*used, *namers, *moving})
+
+    def rows() -> Iterator[Candidate]:
+        for place, entrant in enumerate(entrants):
+            name = f"{entrant.family}, {wide_name}" if entrant.is_wide else entrant.family
+            smoothing_s = (entrant.term.smoothing - 1) / data.survey.rate_hz
+            own = [beliefs[place]] if place in beliefs else []
+            is_namer = place in namers and bool(own)
+            yield row(name, entrant.evidence, own, smoothing_s, blend.terms[place], is_namer)
+        if len(kept) > 1:
+            own = [beliefs[place] for place in namers if place in beliefs]
+            yield row("the blend", pooled, own, 0, Term(), bool(own))
+
+    def row(
+        name: str,
+        scores: Float32Array,
+        own: list[Float32Array],
+        smoothing_s: float,
+        term: Term,
+        names_causes: bool,
+    ) -> Candidate:
+        return Candidate(
+            name=name,
+            smoothing_s=smoothing_s,
+            weight=term.weight,
+            alarms_alone=bool(term.alone),
+            names_causes=names_causes,
+            named=judge.named(np.mean(own, axis=0), causes) if own else None,
+            **vars(judge.figures(scores)) if can_compare else {},
+        )
+
+    detector = Ensemble(
+        families=tuple(entrants[place].family for place in kept),
+        scorers=tuple(entrants[place].scorer for place in kept),
+        standardiser=data.standardiser,
+        namers=tuple(map(kept.index, namers)),
+        recognised_above=_recognition_limit(cases, [entrants[place].found for place in namers]),
+    )
+    chosen = replace(blend, terms=tuple(blend.terms[place] for place in kept))
+    return Choice(detector, chosen, pooled, cases, tuple(rows()))
+
+
+def _namers(
+    data: TrainingSet,
+    judge: Judge,
+    entrants: Sequence[_Entrant],
+    beliefs: Mapping[int, Float32Array],
+    used: Sequence[int],
+) -> tuple[int, ...]:
+    """The candidates that name the causes, if any can.
+
+    Few failures seldom settle it. For timed ones the network and the forest on recent windows then
+    vote together, as they hold up best on other days. Otherwise the forest reads a whole log best.
+    """
+    causes, wanted = (
+        data.survey.causes,
+        ("network", "recent_forest") if data.survey.is_timed else ("forest",),
+    )
+    flawless = [(at,) for at in used if at in beliefs and judge.named(beliefs[at], causes) == 1]
+    first_of = {entrants[place].family: place for place in sorted(beliefs, reverse=True)}
+    usual = tuple(first_of[family] for family in wanted if family in first_of)
+    choices = [choice for choice in (*flawless, usual, *((at,) for at in beliefs)) if choice]
+    return judge.best_namers(choices, beliefs, causes) if choices else ()
+
+
+def _gives_motions(scorer: Scorer) -> bool:
+    return isinstance(scorer, NetworkScorer) and scorer.network.mover is not None
+
+
+def _recognition_limit(cases: Cases, namers: Sequence[OutOfFold]) -> float:
+    """Even odds, or less if known failures of other groups often stay below that."""
+    logits = [cases.joined(namer.logits) for namer in namers if namer.logits]
+    if not logits or not cases.in_time:
+        return 0.0
+    peaks = cases.while_failing.peaks(np.mean(logits, axis=0))
+    return min(float(np.quantile(peaks, WEAK_FAILURE_QUANTILE)), 0.0)

@@ -1,0 +1,101 @@
+"""A user's class that only builds a PyTorch module, trained like the temporal network."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from regrasp.arrays import Float32Array
+from regrasp.engine.plugins import Plugin
+from regrasp.errors import TooLittleDataError
+from regrasp.models.ensemble import trace
+from regrasp.models.family import TrainingSet
+from regrasp.models.segments import LabelReading
+from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
+from regrasp.wide import from_wide
+from regrasp_runtime.inputs import InputMap
+
+
+class _OneMember(nn.Module):
+    def __init__(self, plugin: Plugin, features: int, outputs: int) -> None:
+        super().__init__()
+        self.own = plugin.load()().network(features, outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.own(features)
+        return logits[None]
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    """Has the methods of a user's model, around the trained module.
+
+    The module reads each channel's last value alone, as that is what a user's ONNX is given.
+    """
+
+    module: nn.Module
+    scales: StepScales
+    channels: tuple[str, ...]
+    places: tuple[int, ...]
+    """Of the channels that it reads."""
+    cause_names: tuple[str, ...]
+    context_steps: int
+    own: Any
+
+    @classmethod
+    def trained(
+        cls,
+        plugin: Plugin,
+        data: TrainingSet,
+        reading: LabelReading,
+        channels: tuple[str, ...],
+        fold: int | None,
+    ) -> "NetworkModel":
+        """`fold` is the one that was left out of the data, if any."""
+        survey, own = data.survey, plugin.load()()
+        if not survey.is_supervised:
+            raise TooLittleDataError(
+                f"{plugin.reference} is a network, which needs labelled failures."
+            )
+        kept = survey.inputs.kept
+        stretches = [replace(x, values=x.values[..., : len(kept)]) for x in data.stretches]
+        data = replace(data, survey=replace(survey, inputs=InputMap(kept)), stretches=stretches)
+        scales = StepScales.fit(stretches).without_ranges()
+        memory = int(getattr(own, "context_steps", data.memory))
+        build = partial(_OneMember, plugin, FEATURES_PER_INPUT * len(kept), 1 + len(survey.causes))
+        build()(torch.zeros(1, memory, FEATURES_PER_INPUT * len(kept)))
+        name = "own network" if fold is None else f"own network without fold {fold}"
+        wide = replace(reading, is_wide=True)
+        module = train_on_release(data, wide, scales, build, memory, name, members=1)
+        places = tuple(channels.index(survey.channels[place]) for place in kept)
+        # One more step gives the first of the others its change.
+        return cls(module, scales, channels, places, survey.causes, memory + 1, own)
+
+    def score(self, signals: pa.Table) -> Float32Array:
+        return self._answers(signals)[0]
+
+    def causes(self, signals: pa.Table) -> dict[str, Float32Array]:
+        return dict(zip(self.cause_names, self._answers(signals)[1].T, strict=True))
+
+    def recovery(self, cause: str) -> str | None:
+        return self.own.recovery(cause) if hasattr(self.own, "recovery") else None
+
+    def onnx(self) -> bytes:
+        feed = {"signals": torch.zeros(self.context_steps, len(self.channels))}
+        return trace(self._forward, [self.module], feed, ["score", "causes"], {"signals": [0]})
+
+    def _forward(self, last: Tensor) -> tuple[Tensor, Tensor]:
+        def delay(values: Tensor, steps: int) -> Tensor:
+            return torch.cat([values[:1], values[:-1]])
+
+        values = last[:, list(self.places)].expand(3, -1, -1)
+        logits = self.module(self.scales.features(values, delay)[None])[0, 0]
+        return logits[:, 0], logits[:, 1:].softmax(-1)
+
+    @torch.no_grad()
+    def _answers(self, signals: pa.Table) -> tuple[Float32Array, Float32Array]:
+        score, causes = self._forward(torch.from_numpy(from_wide(signals, self.channels).last))
+        return score.numpy(), causes.numpy()

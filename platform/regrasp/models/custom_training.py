@@ -1,0 +1,181 @@
+"""Train a user's own class by the protocol of the built-in families."""
+
+import inspect
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regrasp.align.grid import with_history
+from regrasp.arrays import Float32Array
+from regrasp.engine.plugins import Plugin
+from regrasp.errors import TooLittleDataError, UsageError
+from regrasp.lake.dataset import Dataset
+from regrasp.lake.release import Release
+from regrasp.models.card import Candidate, Source
+from regrasp.models.cases import Cases
+from regrasp.models.custom import CustomDetector, answers_of
+from regrasp.models.custom_network import NetworkModel
+from regrasp.models.describing import alarm_timing, write_card
+from regrasp.models.examples import ReleaseExamples
+from regrasp.models.family import LossLog, TrainingSet
+from regrasp.models.model import Model
+from regrasp.models.persistence import lasting_ranks
+from regrasp.models.segments import LabelReading
+from regrasp.models.selection import Judge
+from regrasp.models.survey import Entry, Survey, take_survey, with_folds
+from regrasp.models.threshold import calibrate
+from regrasp.models.training import Sampled, ignore_loss
+from regrasp.profile.schema import Profile
+from regrasp_runtime.blend import Blend
+from regrasp_runtime.inputs import InputMap
+
+FOLDS = 4
+EPISODES_CHECKED = 4
+
+
+def train_custom(
+    plugin: Plugin,
+    release: Release,
+    examples: ReleaseExamples,
+    profile: Profile,
+    open_log: Callable[[], LossLog] | None = None,
+    checkpoints: Path | None = None,
+) -> Model:
+    """Fit it once without each fold, to set the threshold, and then on all of the examples."""
+    settings, own_class = profile.model, model_class(plugin)
+    examples = replace(examples, cameras={})
+    channels = examples.stored.channels
+    survey = _with_whole_episodes_in_folds(take_survey(examples, settings))
+    sampled = Sampled.of(examples, survey, settings)
+    data = TrainingSet(
+        examples,
+        survey,
+        sampled.stretches,
+        settings,
+        open_log() if open_log else ignore_loss,
+        checkpoints,
+    )
+    reading = LabelReading(lasting_ranks(data) if survey.is_supervised else {})
+
+    def fitted_without(fold: int | None) -> Any:
+        entries = tuple(entry for entry in survey.entries if entry.fold != fold)
+        _seed_everything(settings.seed)
+        with plugin.running("fit()"):
+            model = own_class()
+            if hasattr(model, "network"):
+                stretches = [stretch for stretch in data.stretches if stretch.entry.fold != fold]
+                rest = replace(data, survey=replace(survey, entries=entries), stretches=stretches)
+                return NetworkModel.trained(plugin, rest, reading, channels, fold)
+            model.fit(Dataset(release.only(entry.episode.episode_id for entry in entries)))
+        return model
+
+    answers: dict[int, Float32Array] = {}
+    for fold in sorted({stretch.entry.fold for stretch in data.stretches}):
+        model = fitted_without(fold)
+        held_out = [(at, x.entry) for at, x in enumerate(data.stretches) if x.entry.fold == fold]
+        for index, own in groupby(held_out, key=lambda pair: pair[1].index):
+            signals, lead = with_history(examples[index], _memory_of(model, survey))
+            table = answers_of(plugin, model, signals, survey.causes)[lead:]
+            answers |= {place: table[entry.start : entry.stop] for place, entry in own}
+        if not fold:
+            _check(
+                CustomDetector.of(plugin, model, survey.causes), examples, [x for _, x in held_out]
+            )
+    model = fitted_without(None)
+    detector = CustomDetector.of(plugin, model, survey.causes)
+    _check(detector, examples, survey.episodes)
+
+    cases = Cases(data.stretches, reading)
+    joined = cases.joined([answers[place] for place in sorted(answers)])
+    if not np.isfinite(joined[:, 0]).any():
+        raise UsageError(f"{plugin.reference}: score() gave nothing but NaN.")
+    judge, causes = Judge(cases, settings.false_alarm_rate), survey.causes * (joined.shape[1] > 1)
+    term, evidence = judge.term(joined[:, 0])
+    blend, threshold = calibrate(Blend((term,)), evidence, cases, judge.rate, survey.rate_hz)
+    row = Candidate(
+        name=plugin.reference,
+        smoothing_s=0,
+        weight=1,
+        names_causes=bool(causes),
+        named=judge.named(joined[:, 1:], causes) if causes else None,
+        **vars(judge.figures(evidence)) if judge.can_compare else {},
+    )
+    memory = _memory_of(model, survey)
+    card = write_card(survey, sampled.entries, cases, threshold, settings, memory, [row])
+    own_facts = {
+        "source": Source(reference=plugin.reference, sha256=plugin.sha256),
+        "stated_recoveries": _stated_recoveries(plugin, model, causes),
+        "unused_channels": (),
+    }
+    return Model(
+        profile=profile,
+        channels=channels,
+        causes=causes,
+        cameras={},
+        commands=(),
+        card=card.model_copy(update=own_facts),
+        needs=sampled.needs,
+        inputs=InputMap(tuple(range(len(channels)))),
+        blend=blend,
+        envelope=None,
+        alarm_timing=alarm_timing(survey),
+        detector=detector,
+    )
+
+
+def model_class(plugin: Plugin) -> Any:
+    """Raises UsageError unless the plug-in is a class with the methods of a model."""
+    named = plugin.load()
+    methods = {name for name in ("fit", "score", "network") if callable(getattr(named, name, None))}
+    if not inspect.isclass(named) or not ("network" in methods or {"fit", "score"} <= methods):
+        raise UsageError(
+            f"{plugin.reference} is no model. That is a class with `fit(data)` and "
+            "`score(signals)`, or with `network(features, outputs)`."
+        )
+    return named
+
+
+def _with_whole_episodes_in_folds(survey: Survey) -> Survey:
+    """A pin cannot leave out a part of an episode."""
+    fold_of = {entry.index: entry.fold for entry in with_folds(survey.episodes, FOLDS)}
+    if len(set(fold_of.values())) < 2:
+        raise TooLittleDataError(
+            "Your own model needs two episodes or more outside the test split, to set its "
+            "threshold on one that it has not seen. Cut the log into attempts with [episodes]."
+        )
+    return replace(survey, entries=tuple(replace(x, fold=fold_of[x.index]) for x in survey.entries))
+
+
+def _memory_of(model: Any, survey: Survey) -> int:
+    return int(getattr(model, "context_steps", 1 << survey.octaves))
+
+
+def _check(detector: CustomDetector, examples: ReleaseExamples, entries: Sequence[Entry]) -> None:
+    """On a few episodes, those with failures first."""
+    ordered = sorted(entries, key=lambda entry: not entry.causes)
+    for entry in {x.index: x for x in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}.values():
+        signals = examples[entry.index].signals
+        detector.check_causality(signals, entry.episode.log)
+        detector.check_onnx(signals)
+
+
+def _stated_recoveries(plugin: Plugin, model: Any, causes: Sequence[str]) -> dict[str, str]:
+    if not hasattr(model, "recovery"):
+        return {}
+    with plugin.running("recovery()"):
+        chosen = {cause: model.recovery(cause) for cause in causes}
+    return {cause: str(name) for cause, name in chosen.items() if name}
+
+
+def _seed_everything(seed: int) -> None:
+    """The global generators, which a user's code is likely to draw from."""
+    import torch
+
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)

@@ -1,0 +1,203 @@
+"""The built-in detector: the families that the comparison kept, run and exported as one."""
+
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from regrasp.arrays import Float32Array
+from regrasp.models.causal import Delay, pieces, shift
+from regrasp.models.families import FAMILIES
+from regrasp.models.family import Readings, Scorer, View
+from regrasp.models.interface import DetectorOutput, Graphs
+from regrasp.models.network.family import NetworkScorer
+from regrasp.models.network.motion import ActionChunkPolicy
+from regrasp.models.statistics import Standardiser
+from regrasp.models.trees import with_trees
+from regrasp.profile.model import FamilyName
+from regrasp.records import Signals
+from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
+
+DESCRIPTION_FILE, WEIGHTS_FILE = "ensemble.json", "weights.safetensors"
+OPSET = 18
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """It has a scorer for each term of the model's blend."""
+
+    families: tuple[FamilyName, ...]
+    scorers: tuple[Scorer, ...]
+    standardiser: Standardiser | None
+    namers: tuple[int, ...]
+    """The scorers that say whether a failure is a known one, and which."""
+    recognised_above: float = 0.0
+    """Of their mean logit."""
+
+    @property
+    def memory(self) -> int:
+        return max(scorer.memory for scorer in self.scorers)
+
+    @property
+    def motion(self) -> ActionChunkPolicy | None:
+        networks = (x.network for x in self.scorers if isinstance(x, NetworkScorer))
+        return next((network.mover for network in networks), None)
+
+    def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
+        for piece in pieces(torch.from_numpy(inputs), self.memory):
+            with torch.no_grad():
+                readings = self._readings(piece.values, shift)
+                outputs = [rows[piece.lead :].numpy() for rows in self._outputs(readings)]
+
+            @torch.no_grad()
+            def drivers(step: int, of: list[Readings] = readings, lead: int = piece.lead) -> Any:
+                return _drivers(of, lead + step).numpy()
+
+            yield DetectorOutput(outputs[0], outputs[1], outputs[2], drivers)
+
+    def save(self, folder: Path) -> None:
+        states = [scorer.state() for scorer in self.scorers]
+        states.append(asdict(self.standardiser) if self.standardiser else {})
+        weights = {
+            f"{place}.{key}": value.contiguous().clone()
+            for place, state in enumerate(states)
+            for key, value in state.items()
+            if isinstance(value, Tensor)
+        }
+        save_file(weights, folder / WEIGHTS_FILE)
+        described = {
+            "families": self.families,
+            "states": [{k: v for k, v in x.items() if not isinstance(v, Tensor)} for x in states],
+            "namers": self.namers,
+            "recognised_above": self.recognised_above,
+        }
+        (folder / DESCRIPTION_FILE).write_text(json.dumps(described, indent=2), "utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Ensemble":
+        """Nothing in its files is run."""
+        described = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        families, states = described["families"], described["states"]
+        for name, tensor in load_file(folder / WEIGHTS_FILE).items():
+            place, _, key = name.partition(".")
+            states[int(place)][key] = tensor
+        scorers = (FAMILIES[name].restore(x) for name, x in zip(families, states, strict=False))
+        return cls(
+            tuple(families),
+            tuple(scorers),
+            Standardiser(**states[-1]) if states[-1] else None,
+            tuple(described["namers"]),
+            described["recognised_above"],
+        )
+
+    @torch.no_grad()
+    def graphs(self, inputs: int) -> Graphs:
+        held, delays = torch.zeros(3, 1, inputs), []
+
+        def note(values: Tensor, steps: int) -> Tensor:
+            delays.append((steps, values.numel()))
+            return values
+
+        features = _motion_features(self._readings(held, note))
+        sizes = [size for _, size in delays]
+
+        def readings_of(held: Tensor, past: Tensor) -> tuple[list[Readings], Tensor]:
+            """What a scorer would delay comes out as `present`, and returns later in `past`."""
+            remembered, present = iter(torch.split(past, sizes)), []
+
+            def delay(values: Tensor, steps: int) -> Tensor:
+                present.append(values.flatten())
+                return next(remembered).view([int(size) for size in values.shape])
+
+            return self._readings(held, delay), torch.cat(present)
+
+        def step(held: Tensor, past: Tensor) -> tuple[Tensor, ...]:
+            readings, present = readings_of(held, past)
+            return *self._outputs(readings), _motion_features(readings), present
+
+        feed = {"held": held, "past": torch.zeros(sum(sizes))}
+        outputs = ["scores", "causes", "recognised", "features", "present"]
+        files = {
+            STEP_GRAPH: self._traced(step, feed, outputs),
+            DRIVERS_GRAPH: self._traced(
+                lambda *x: _drivers(readings_of(*x)[0], 0), feed, ["parts"]
+            ),
+        }
+        if motion := self.motion:
+            feed = {
+                "start": features,
+                "now": features.clone(),
+                "recovery": torch.tensor(0),
+                "elapsed": torch.tensor(0.0),
+                "commands": torch.zeros_like(motion.reach),
+            }
+            files[MOTION_GRAPH] = self._traced(motion.plan, feed, ["chunk", "steps_left"])
+        return Graphs(files, tuple(delays))
+
+    def _readings(self, values: Tensor, delay: Delay) -> list[Readings]:
+        view = View(values, self.standardiser, delay)
+        return [scorer.read(view) for scorer in self.scorers]
+
+    def _outputs(self, readings: Sequence[Readings]) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores, causes, and whether the failure is recognised."""
+        scores = torch.stack([reading.score for reading in readings], dim=1)
+        namers = [readings[place] for place in self.namers]
+        logits = [namer.logit for namer in namers if namer.logit is not None]
+        beliefs = [namer.causes for namer in namers if namer.causes is not None]
+        causes = torch.stack(beliefs).mean(0) if beliefs else scores[:, :0]
+        if not logits:
+            return scores, causes, scores[:, 0] > torch.inf
+        return scores, causes, torch.stack(logits).mean(0) > self.recognised_above
+
+    def _traced(
+        self, function: Callable[..., object], feed: Mapping[str, Tensor], outputs: Sequence[str]
+    ) -> bytes:
+        modules = (vars(scorer).values() for scorer in self.scorers)
+        owned = [x for fields in modules for x in fields if isinstance(x, nn.Module)]
+        return with_trees(trace(function, owned, feed, outputs))
+
+
+class _Traced(nn.Module):
+    def __init__(self, function: Callable[..., object], modules: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.owned, self.forward = nn.ModuleList(modules), function
+
+
+def trace(
+    function: Callable[..., object],
+    modules: Sequence[nn.Module],
+    feed: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    free_axes: Mapping[str, list[int]] | None = None,
+) -> bytes:
+    """A function of some modules as ONNX. The exporter that does not trace is 20 times as slow."""
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            _Traced(function, modules).eval(),
+            tuple(feed.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(feed),
+            output_names=outputs,
+            dynamic_axes=free_axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return file.getvalue()
+
+
+def _drivers(readings: Sequence[Readings], step: int) -> Tensor:
+    return torch.stack([reading.drivers(step) for reading in readings])
+
+
+def _motion_features(readings: Sequence[Readings]) -> Tensor:
+    """Of the first step. Without a network, a stand-in that nothing reads."""
+    features = (x.motion_features[0] for x in readings if x.motion_features is not None)
+    return next(features, readings[0].score + 0)

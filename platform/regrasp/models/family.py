@@ -1,0 +1,213 @@
+"""What a built-in family of models is given, and what it gives back.
+
+A family fits one member for each fold of groups, and a member never learns from its own fold. Its
+scores on that fold are what families are compared by, and all members together are the model.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regrasp.arrays import Float32Array
+from regrasp.models.causal import Delay, shift
+from regrasp.models.sampling import Sample, draw_sample
+from regrasp.models.statistics import Standardiser, layout, window_statistics
+from regrasp.models.stretches import Stretch
+from regrasp.models.survey import Survey
+from regrasp.profile.model import ModelSettings
+from regrasp.records import Example
+
+MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
+STRETCHES_FOR_SCALES, VALUES_FOR_SCALES = 100, 8_000_000
+TINY = 1e-12
+
+LossLog = Callable[[str, int, float], None]
+"""Is told a family's name, a step of its training and the loss, perhaps in another process."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Some steps of the inputs, with what several families derive from them."""
+
+    values: Tensor
+    """3 x steps x inputs: last, lowest and highest values."""
+    standardiser: Standardiser | None
+    delay: Delay = shift
+
+    @cached_property
+    def features(self) -> Tensor:
+        """Steps x standardised window statistics."""
+        assert self.standardiser
+        return self.standardiser.features(self.values, self.delay)
+
+    def by_input(self, of_features: Tensor) -> Tensor:
+        """Each input's share of something that each feature has a part in."""
+        return shares(of_features.reshape(-1, self.values.shape[2]).sum(0))
+
+
+class Readings(NamedTuple):
+    """What a scorer makes of each step."""
+
+    score: Tensor
+    """On any scale, and higher for a failure."""
+    drivers: Callable[[int], Tensor]
+    """For one step, each input's share in the score."""
+    logit: Tensor | None = None
+    """Of looking like the labelled failures, if it learned from any."""
+    causes: Tensor | None = None
+    """Steps x the probability of each, if it names them."""
+    motion_features: Tensor | None = None
+
+
+class Scorer(Protocol):
+    """A fitted family. It reaches the past only through the view, so it can be traced to ONNX."""
+
+    @property
+    def memory(self) -> int:
+        """No step further back than this affects a score."""
+
+    def read(self, view: View) -> Readings: ...
+
+    def only(self, member: int) -> "Scorer":
+        """The member that never saw a fold."""
+
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values, from which the class's `restore` makes it again."""
+
+
+@dataclass(frozen=True)
+class PlainScorer:
+    """A scorer whose fields are its state."""
+
+    memory: int
+
+    def state(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """A scorer's readings of each stretch, by the member that never learned from it."""
+
+    scores: list[Float32Array]
+    logits: list[Float32Array] | None = None
+    causes: list[Float32Array] | None = None
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """A release, and as much of it in memory as the small families learn from."""
+
+    examples: Sequence[Example]
+    survey: Survey
+    stretches: Sequence[Stretch]
+    settings: ModelSettings
+    log_loss: LossLog
+    checkpoints: Path | None = None
+    """A folder that all workers can reach. Training that is cut short resumes from it."""
+    tables: dict[tuple[bool, bool], Any] = field(default_factory=dict, init=False)
+    """Remembers `tabular.member_tables`."""
+
+    @property
+    def inputs(self) -> int:
+        return self.stretches[0].values.shape[2]
+
+    @property
+    def memory(self) -> int:
+        """Of the window statistics."""
+        return 1 << self.survey.octaves
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """Numbers that do not depend on which other families are fitted."""
+        return np.random.default_rng([self.settings.seed, *purpose.encode()])
+
+    @cached_property
+    def standardiser(self) -> Standardiser:
+        octaves = self.survey.octaves
+        some = self.stretches[:: len(self.stretches) // STRETCHES_FOR_SCALES + 1]
+        rows = VALUES_FOR_SCALES // (self.inputs * len(layout(octaves)))
+        sample = draw_sample(
+            some,
+            (),
+            lambda values: window_statistics(values, octaves),
+            self.memory,
+            min(rows, MOST_ROWS),
+            self.random("scales"),
+        )
+        return Standardiser.fit(sample.features, octaves)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """Standardised window statistics, at half precision."""
+        rows = min(MOST_ROWS, MOST_VALUES // self.standardiser.median.numel())
+        return draw_sample(
+            self.stretches,
+            self.survey.causes,
+            lambda values: self.standardiser.features(values).half(),
+            self.memory,
+            rows,
+            self.random("sample"),
+        )
+
+    def columns(self, wanted: Callable[[str, int], bool]) -> Tensor:
+        """Statistics x inputs: which features have a name and an octave that are wanted."""
+        chosen = torch.tensor([wanted(*kind) for kind in layout(self.survey.octaves)])
+        return chosen[:, None].repeat(1, self.inputs)
+
+    @torch.no_grad()
+    def out_of_fold(self, scorers: Sequence[Scorer]) -> list[OutOfFold]:
+        """One pass for several scorers, which share the window statistics."""
+        members = [[x.only(fold) for x in scorers] for fold in range(self.survey.folds)]
+        memory = max((scorer.memory for scorer in scorers), default=0)
+        found: list[list[Float32Array]] = [[] for _ in scorers]
+        widths: list[int] = []
+
+        def read(values: Tensor, fold: int) -> Tensor:
+            view = View(values, self.standardiser)
+            tables = [_as_table(member.read(view)) for member in members[fold]]
+            widths[:] = [table.shape[1] for table in tables]
+            return torch.cat(tables, dim=1)
+
+        for stretch in self.stretches if scorers else ():
+            fold = stretch.entry.fold
+            rows = torch.cat([*stretch.computed(lambda x, fold=fold: read(x, fold), memory)])  # type: ignore[misc]
+            for tables, table in zip(found, rows.split(widths, dim=1), strict=True):
+                tables.append(table.numpy())
+        return [from_tables(tables) for tables in found]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A family that scores its folds as it is fitted gives those scores too."""
+
+    scorer: Scorer
+    out_of_fold: OutOfFold | None = None
+
+
+def shares(parts: Tensor) -> Tensor:
+    return parts / parts.sum().clamp(min=TINY)
+
+
+def from_tables(tables: Sequence[Float32Array]) -> OutOfFold:
+    """From steps x columns for each stretch: the score, then perhaps the logit, then the causes."""
+    width = tables[0].shape[1]
+    return OutOfFold(
+        scores=[table[:, 0] for table in tables],
+        logits=[table[:, 1] for table in tables] if width > 1 else None,
+        causes=[table[:, 2:] for table in tables] if width > 2 else None,
+    )
+
+
+def _as_table(readings: Readings) -> Tensor:
+    columns = (readings.score, readings.logit, readings.causes)
+    return torch.column_stack([column for column in columns if column is not None])

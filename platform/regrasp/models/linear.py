@@ -1,0 +1,50 @@
+"""The family `linear`: logistic regression on window statistics.
+
+With a few dozen episodes it adds up many weak signs, where trees can use only a few.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from regrasp.models.family import Fitted, PlainScorer, Readings, TrainingSet, View
+from regrasp.models.segments import LabelReading
+from regrasp.models.tabular import member_tables
+
+PENALTY = 0.03
+"""On half the squared weights, beside the mean loss of a row."""
+ITERATIONS = 60
+
+
+@dataclass(frozen=True)
+class Linear(PlainScorer):
+    weights: Tensor
+    """Members x features."""
+    biases: Tensor
+
+    def read(self, view: View) -> Readings:
+        weights = self.weights.mean(0)
+        logit = view.features @ weights + self.biases.mean()
+        return Readings(
+            logit, lambda step: view.by_input((view.features[step] * weights).clamp(min=0)), logit
+        )
+
+    def only(self, member: int) -> "Linear":
+        return replace(self, weights=self.weights[[member]], biases=self.biases[[member]])
+
+
+def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    weights = torch.zeros(data.survey.folds, data.sample.features.shape[1])
+    biases = torch.zeros(data.survey.folds)
+    for member, table in enumerate(member_tables(data, reading)):
+        regression = LogisticRegression(C=1 / (PENALTY * table.weights.sum()), max_iter=ITERATIONS)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            regression.fit(table.rows, table.is_failing, table.weights)
+        weights[member, table.columns] = torch.from_numpy(regression.coef_[0]).float()
+        biases[member] = float(regression.intercept_[0])
+    return Fitted(Linear(data.memory, weights, biases))

@@ -1,0 +1,251 @@
+"""What a model needs of a log: its inputs' names, ranges and rates, as training found them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from regrasp.align.channels import stream_of
+from regrasp.align.grid import has_news, select
+from regrasp.arrays import Float64Array, Int64Array
+from regrasp.errors import UsageError, list_choices
+from regrasp.labels.tolerance import step_of
+from regrasp.models.interface import Blind
+from regrasp.records import Signals
+from regrasp.series import merge
+from regrasp.units import NS_PER_S
+from regrasp_runtime.cells import CELLS
+
+USUAL_SHARE = 0.5
+"""A channel that fewer of the training episodes had, or moved, is not counted on to."""
+SCALE_FACTOR, RATE_FACTOR = 10, 2.5
+STEADY_RATE_RATIO = 2
+FINE_QUANTILE, USUAL_GAP_QUANTILE = 0.2, 0.9
+GAP_FACTOR, FEWEST_GAP_STEPS = 2, 5
+VECTOR = 3
+FEWEST_STEPS, FEWEST_INTERVALS = 4, 8
+NAMES_SHOWN = 3
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class ChannelNeed:
+    """Over the training episodes. A model of format 1 has only the defaults."""
+
+    presence: float = USUAL_SHARE
+    """The share of episodes that had the channel."""
+    motion: float = 0
+    """The share of those in which it changed."""
+    peak: Range | None = None
+    """Of its greatest magnitude in an episode."""
+    grain: Range | None = None
+    """Of its fine changes between steps, which a quiet robot keeps and another unit does not."""
+    longest_gap_s: float | None = None
+    """A longer wait for a sample is an outage."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    channels: dict[str, ChannelNeed]
+    rates_hz: dict[str, Range] = field(default_factory=dict)
+    """Of the streams whose messages come steadily."""
+    fewest_steps: int = 0
+    """A shorter log is too short to call a channel constant, or its values too small."""
+
+    def check(
+        self, name: str, given: Signals, arrivals_ns: Mapping[str, Int64Array] | None = None
+    ) -> tuple[Blind, ...]:
+        """The spans in which the model is blind. Raises UsageError if it cannot score the log.
+
+        Without the streams' own receive times, rates are judged as far as the grid shows them.
+        """
+        signals = select(given, tuple(self.channels))
+        figures = _Figures(*figures_of(signals))
+        if not figures.is_present.any():
+            raise UsageError(
+                f"{name} has no values in any channel that the model reads "
+                f"({list_choices('', self.channels)}). "
+                f"It has: {list_choices('', given.channels)}. "
+                "Use a model that was trained on this robot's logs."
+            )
+        by_stream = defaultdict(list)
+        for place, channel in enumerate(self.channels):
+            by_stream[stream_of(channel)].append(place)
+        span = int(signals.time_ns[0]), int(signals.time_ns[-1])
+        blind: list[Blind] = []
+        for stream, places in by_stream.items():
+            for reason, is_fatal in self._faults(places, figures, len(signals.time_ns), given):
+                if is_fatal:
+                    raise UsageError(f"{name} cannot be scored: {reason}")
+                blind.append(Blind(stream, *span, reason))
+            if reason := self._wrong_rate(stream, signals, places, arrivals_ns):
+                raise UsageError(f"{name} cannot be scored: {reason}")
+            blind += self._outages(stream, signals, places, figures)
+        return tuple(blind)
+
+    def _faults(
+        self, places: list[int], figures: "_Figures", steps: int, given: Signals
+    ) -> Iterator[tuple[str, bool]]:
+        """What is wrong with one stream throughout, and whether that rules the log out."""
+        names, needs = list(self.channels), list(self.channels.values())
+
+        def listed(chosen: Sequence[int]) -> str:
+            more = f" and {len(chosen) - NAMES_SHOWN} more" * (len(chosen) > NAMES_SHOWN)
+            return ", ".join(names[place] for place in chosen[:NAMES_SHOWN]) + more
+
+        absent = [
+            at for at in places if not figures.is_present[at] and needs[at].presence >= USUAL_SHARE
+        ]
+        if absent:
+            first = names[absent[0]]
+            others = [channel for channel in given.channels if channel not in self.channels]
+            hint = f" It has instead: {list_choices(first, others[:200])}." * bool(others)
+            state = "no valid values in" if first in given.channels and not others else "no"
+            is_fatal = any(
+                needs[at].presence == 1 and not names[at].endswith(CELLS) for at in absent
+            )
+            yield f"it has {state} {listed(absent)}, which the model needs.{hint}", is_fatal
+        lively = [at for at in places if figures.is_present[at] and needs[at].motion >= USUAL_SHARE]
+        is_long_enough = steps >= self.fewest_steps
+        constant = [at for at in lively if needs[at].motion == 1 and not figures.grain[at] > 0]
+        if constant and is_long_enough:
+            is_fatal = len(constant) >= max(len(lively) / VECTOR, min(len(lively), 2))
+            yield (
+                (
+                    f"one constant value fills {listed(constant)}, as in no training episode. "
+                    "Check the sensor and its driver."
+                ),
+                is_fatal,
+            )
+        small = [at for at in lively if is_long_enough and figures.scale(at, needs[at]) < 1]
+        large = [at for at in lively if figures.scale(at, needs[at]) > 1]
+        for chosen, is_fatal in (small, True), (large, len(large) >= min(VECTOR, len(lively))):
+            if chosen and (usual := needs[chosen[0]].peak):
+                yield (
+                    (
+                        f"the values of {listed(chosen)} are in another unit or scale. "
+                        "The first reaches "
+                        f"{figures.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
+                        f"{usual[1]:.3g}. Convert them, or train on such logs."
+                    ),
+                    is_fatal,
+                )
+
+    def _wrong_rate(
+        self,
+        stream: str,
+        signals: Signals,
+        places: list[int],
+        arrivals_ns: Mapping[str, Int64Array] | None,
+    ) -> str | None:
+        """A burst raises the median rate and an outage lowers the mean, so both must be wrong."""
+        if stream not in self.rates_hz or not (step_ns := step_of(signals.time_ns)):
+            return None
+        usual = slowest, fastest = self.rates_hz[stream]
+        if arrivals_ns is None:
+            times_ns = signals.time_ns[has_news(signals)[:, places].any(axis=1)]
+            slowest, fastest = min(slowest, NS_PER_S / step_ns), np.inf
+        else:
+            times_ns = arrivals_ns.get(stream, signals.time_ns[:0])
+        intervals_ns = np.diff(times_ns).clip(min=1)
+        is_short = len(signals.time_ns) < self.fewest_steps and len(intervals_ns) < FEWEST_INTERVALS
+        if is_short or len(intervals_ns) < 2:
+            return None
+        rates_hz = NS_PER_S / np.array([intervals_ns.mean(), np.median(intervals_ns)])
+        if rates_hz.max() >= slowest / RATE_FACTOR and rates_hz.min() <= fastest * RATE_FACTOR:
+            return None
+        return (
+            f"{stream} comes at {rates_hz[0]:.3g} Hz, and the model learned it at "
+            f"{np.mean(usual):.3g} Hz. Record it at that rate, or train on such logs."
+        )
+
+    def _outages(
+        self, stream: str, signals: Signals, places: list[int], figures: "_Figures"
+    ) -> Iterator[Blind]:
+        needs, spans = list(self.channels.values()), set()
+        for place in places:
+            limit_s, gap_s = needs[place].longest_gap_s, figures.longest_gap_s[place]
+            if limit_s and gap_s > limit_s and needs[place].presence >= USUAL_SHARE:
+                times_s = _arrivals_s(signals, [place])[:, 0]
+                gaps = np.flatnonzero(np.diff(times_s) > limit_s)
+                times_ns = signals.time_ns[0] + (times_s * NS_PER_S).astype(np.int64)
+                spans |= {(int(times_ns[gap]), int(times_ns[gap + 1])) for gap in gaps}
+        for start_ns, end_ns in merge(spans, 1):
+            yield Blind(stream, start_ns, end_ns, "no sample arrived.")
+
+
+@dataclass(frozen=True)
+class _Figures:
+    """Of each channel of one log. NaN where it has none."""
+
+    peak: Float64Array
+    grain: Float64Array
+    longest_gap_s: Float64Array
+
+    @property
+    def is_present(self) -> Float64Array:
+        return np.asarray(np.isfinite(self.peak))
+
+    def scale(self, place: int, need: ChannelNeed) -> float:
+        """Below 1 if both peak and grain are far too small, and above 1 if far too large."""
+        if not need.peak or not need.grain or not self.grain[place] > 0:
+            return 1
+        ranges = np.array([need.peak, need.grain]) * [1 / SCALE_FACTOR, SCALE_FACTOR]
+        found = np.array([self.peak[place], self.grain[place]])
+        return 0 if (found < ranges[:, 0]).all() else 1 + (found > ranges[:, 1]).all()
+
+
+def figures_of(signals: Signals) -> Float64Array:
+    """3 x channels: the greatest magnitude, the size of fine changes, and the longest gap."""
+    peak = np.fmax.reduce(np.fmax(np.abs(signals.low), np.abs(signals.high)), initial=np.nan)
+    changes = np.abs(np.diff(signals.last, axis=0, prepend=signals.last[:1]))
+    changes = np.where(changes > 0, changes, signals.high - signals.low)
+    ordered = np.sort(np.where(changes > 0, changes, np.nan), axis=0)
+    ranks = (FINE_QUANTILE * (changes > 0).sum(0)).astype(int)
+    grain = np.take_along_axis(ordered, ranks[None], axis=0)[0]
+    gaps_s = np.diff(_arrivals_s(signals, slice(None)), axis=0).max(0)
+    return np.array([peak, grain, np.where(np.isfinite(peak), gaps_s, np.nan)])
+
+
+def fit_needs(
+    channels: Sequence[str],
+    figures: Float64Array,
+    steps: Sequence[int],
+    rate_hz: float,
+    stream_rates: Mapping[str, Sequence[float]],
+) -> Needs:
+    """From episodes x figures x channels, each episode's steps, and each log's rates."""
+    needs, typical_s = {}, float(np.median(steps)) / rate_hz
+    for name, (peaks, grains, gaps_s) in zip(channels, figures.transpose(2, 1, 0), strict=True):
+        is_present, moved = np.isfinite(peaks), grains > 0
+        usual_gap_s = np.quantile(gaps_s[is_present], USUAL_GAP_QUANTILE) if is_present.any() else 0
+        limit_s = max(GAP_FACTOR * float(usual_gap_s), FEWEST_GAP_STEPS / rate_hz)
+        needs[name] = ChannelNeed(
+            presence=float(is_present.mean()),
+            motion=float(moved.sum() / max(is_present.sum(), 1)),
+            peak=_range(peaks[moved]),
+            grain=_range(grains[moved]),
+            # A stream that sends about once an episode, as a latched one does, has no outages.
+            longest_gap_s=limit_s if GAP_FACTOR * usual_gap_s < typical_s else None,
+        )
+    streams, rates_hz = set(map(stream_of, channels)), {}
+    for stream in streams & stream_rates.keys():
+        low, high = np.quantile(stream_rates[stream], [1 - USUAL_GAP_QUANTILE, USUAL_GAP_QUANTILE])
+        if high <= STEADY_RATE_RATIO * low and low * typical_s >= FEWEST_INTERVALS:
+            rates_hz[stream] = float(low), float(high)
+    return Needs(needs, dict(sorted(rates_hz.items())), max(int(np.min(steps)) // 2, FEWEST_STEPS))
+
+
+def _range(values: Float64Array) -> Range | None:
+    return (float(values.min()), float(values.max())) if len(values) else None
+
+
+def _arrivals_s(signals: Signals, places: list[int] | slice) -> Float64Array:
+    """Seconds since the first step at which each step's sample came, between the log's two ends."""
+    time_s = ((signals.time_ns - signals.time_ns[0]) / NS_PER_S)[:, None]
+    arrived_s = time_s - np.nan_to_num(signals.age_s[:, places])
+    arrived_s = np.where(np.isfinite(signals.last[:, places]), arrived_s, 0).clip(min=0)
+    ends = np.zeros_like(arrived_s[:1]), np.full_like(arrived_s[:1], time_s[-1, 0])
+    return np.maximum.accumulate(np.vstack([ends[0], arrived_s, ends[1]]))

@@ -1,0 +1,183 @@
+"""The families that need no labels: `pca`, `neighbours` and `shift`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regrasp.models.causal import Delay, known_or
+from regrasp.models.family import TINY, Fitted, PlainScorer, Readings, TrainingSet, View, shares
+from regrasp.models.segments import USUAL, LabelReading, steps_of
+from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
+from regrasp.models.stretches import Stretch
+
+STATISTICS = ("mean", "deviation", "change")
+MOST_ROWS, MOST_COMPONENTS, EXPLAINED_SHARE, CENTRES = 4000, 32, 0.95, 128
+QUARTERS, DRIFTING_SHARE = 4, 0.5
+SHIFT_WINDOW_OCTAVES, MOST_REACH_OCTAVES = 3, 11
+REFERENCE_SHARE, FEWEST_REFERENCE_OCTAVES = 0.7, 6
+"""The reference leaves some of a typical episode after it, on which the threshold is set."""
+LEAST_SHARE_OF_USUAL_DEVIATION = 0.1
+
+
+@dataclass(frozen=True)
+class Subspace(PlainScorer):
+    """The squared distance from usual work: within its principal components, and from them.
+
+    `pca` measures the first from the mean in units of each component's spread, which is Hotelling's
+    T² beside the residual Q. `neighbours` measures it from the nearest of some cluster centres.
+    All fields but `columns` have an item for each member.
+    """
+
+    columns: Tensor
+    means: Tensor
+    components: Tensor
+    scales: Tensor
+    centres: Tensor
+    residual_weights: Tensor
+
+    def read(self, view: View) -> Readings:
+        centred = view.features[:, self.columns] - self.means[:, None]
+        projected = centred @ self.components
+        residuals = (centred.square().sum(-1) - projected.square().sum(-1)).clamp(min=0)
+        scaled = projected * self.scales[:, None]
+        apart = self.centres.square().sum(-1)[:, None] - 2 * scaled @ self.centres.transpose(1, 2)
+        within = (apart.amin(-1) + scaled.square().sum(-1)).clamp(min=0)
+        distances = within + self.residual_weights[:, None] * residuals
+
+        def drivers(step: int) -> Tensor:
+            is_read = torch.zeros(view.features.shape[1]).index_fill(0, self.columns, 1)
+            return view.by_input(view.features[step].square() * is_read)
+
+        return Readings(distances.log1p().mean(0), drivers)
+
+    def only(self, member: int) -> "Subspace":
+        names = ("means", "components", "scales", "centres", "residual_weights")
+        return replace(self, **{name: getattr(self, name)[[member]] for name in names})
+
+
+@dataclass(frozen=True)
+class Shift(PlainScorer):
+    """How far a steady input has moved from where it lay earlier in this same log.
+
+    As in a control chart, the reference is the mean and deviation of the log's opening steps. In a
+    long log it follows at a distance. So a sensor's level may differ from one day to the next.
+    """
+
+    reference_octaves: int
+    reach_octaves: int
+    steady: Tensor
+    """Which inputs."""
+    least_deviations: Tensor
+
+    def read(self, view: View) -> Readings:
+        level = view.values[0][:, None, self.steady]
+        *_, recent = doubling_windows(level, SHIFT_WINDOW_OCTAVES, view.delay)
+        settled = recent.mean.where(recent.count == 1 << SHIFT_WINDOW_OCTAVES, torch.nan)
+        *_, window = doubling_windows(settled, self.reference_octaves, view.delay)
+        present = torch.cat([window.mean, window.variance.sqrt()], dim=1)
+        is_full = window.count == 1 << self.reference_octaves
+        oldest = _oldest(present.where(is_full, torch.nan), self.reach_octaves, view.delay)
+        mean, deviation = known_or(oldest, present).unbind(1)
+        shifts = (settled[:, 0] - mean).abs() / (deviation + self.least_deviations)
+        shifts = known_or(shifts, shifts.new_zeros(()))
+        places = torch.eye(view.values.shape[2])[self.steady]
+        return Readings(shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places)
+
+    def only(self, member: int) -> "Shift":
+        """It learns nothing of any one episode, so all members are the same."""
+        return self
+
+
+def fit_pca(data: TrainingSet, reading: LabelReading) -> Fitted:
+    return Fitted(_fit_subspace(data, reading, is_clustered=False))
+
+
+def fit_neighbours(data: TrainingSet, reading: LabelReading) -> Fitted:
+    return Fitted(_fit_subspace(data, reading, is_clustered=True))
+
+
+def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
+    """None if no input holds its level within an episode, or the episodes are too short."""
+    steps = np.median([stretch.entry.steps for stretch in data.stretches])
+    reference_octaves = min(int(np.log2(REFERENCE_SHARE * steps)), data.survey.octaves - 1)
+    window = 1 << SHIFT_WINDOW_OCTAVES
+    levels = [rows for rows in map(_usual_levels, data.stretches) if len(rows) >= QUARTERS * window]
+    if not levels or reference_octaves < FEWEST_REFERENCE_OCTAVES:
+        return None
+    drift = torch.stack([drift_share(rows) for rows in levels]).nanmedian(0).values
+    means = [rows.unfold(0, window, window).mean(-1) for rows in levels]
+    deviations = torch.stack([rows.std(0) for rows in means]).nanmedian(0).values
+    steady = torch.nonzero((drift < DRIFTING_SHARE) & (deviations > 0))[:, 0]
+    if not len(steady):
+        return None
+    reach_octaves = min(data.survey.octaves + 2, MOST_REACH_OCTAVES)
+    memory = window + (1 << reference_octaves) + (1 << reach_octaves)
+    least = LEAST_SHARE_OF_USUAL_DEVIATION * deviations[steady]
+    return Fitted(Shift(memory, reference_octaves, reach_octaves, steady, least))
+
+
+def drift_share(levels: Tensor) -> Tensor:
+    """For each column of rows in order of time, the spread of its quarters' means over its own."""
+    quarters = torch.stack([part.nanmean(0) for part in levels.tensor_split(QUARTERS)])
+    spread = (levels - levels.nanmean(0)).square().nanmean(0).sqrt()
+    return quarters.std(0, correction=0) / spread
+
+
+def _usual_levels(stretch: Stretch) -> Tensor:
+    usual = steps_of(stretch.segments, USUAL, stretch.entry.steps)
+    return stretch.values[0, stretch.lead :][torch.from_numpy(usual)]
+
+
+def _oldest(values: Tensor, octaves: int, delay: Delay) -> Tensor:
+    """The oldest known value within the last 2 ** octaves steps."""
+    for octave in range(octaves):
+        values = known_or(delay(values, 1 << octave), values)
+    return values
+
+
+def _columns(data: TrainingSet, stretches: Sequence[Stretch]) -> Tensor:
+    """A few statistics of two short windows. Of an input that drifts, such as heat, no level."""
+    windows = window_octaves(data.survey.octaves)[:-1][:2]
+    wanted = data.columns(lambda name, octave: name in STATISTICS and octave in windows)
+    stride = sum(stretch.entry.steps for stretch in stretches) // MOST_ROWS + 1
+    levels = torch.cat([_usual_levels(stretch)[::stride] for stretch in stretches])
+    is_drifting = drift_share(levels) > DRIFTING_SHARE
+    wanted &= ~(data.columns(lambda name, _: name in LEVELS) & is_drifting)
+    return torch.nonzero(wanted.flatten())[:, 0]
+
+
+def _fit_subspace(data: TrainingSet, reading: LabelReading, *, is_clustered: bool) -> Subspace:
+    from sklearn.cluster import KMeans
+
+    sample, random = data.sample.under(reading), data.random("subspace")
+    columns, usual = _columns(data, data.stretches), sample.rows_of(USUAL)
+    folds, members = sample.by_row(sample.folds)[usual], []
+    count = min(MOST_COMPONENTS, len(columns))
+    for fold in range(data.survey.folds):
+        allowed = usual[folds != fold] if (folds != fold).any() else usual
+        rows = sample.features[random.permutation(allowed)[:MOST_ROWS]][:, columns].double()
+        centred = rows - rows.mean(0)
+        variances, vectors = (
+            x.flip(-1) for x in torch.linalg.eigh(centred.T @ centred / len(rows))
+        )
+        is_kept = (variances.cumsum(0) - variances < EXPLAINED_SHARE * variances.sum())[:count]
+        components = vectors[:, :count] * is_kept
+        scales, centres, residual_weight = torch.ones(count), torch.zeros(1, count), 1.0
+        if is_clustered:
+            clusters = KMeans(
+                min(CENTRES, len(rows) // 8 + 1), n_init=1, max_iter=20, random_state=0
+            )
+            found = clusters.fit((centred @ components).numpy()).cluster_centers_
+            centres = torch.from_numpy(np.resize(found, (CENTRES, count)))
+        else:
+            scales = (variances[:count].clamp(min=TINY) * is_kept.sum()).rsqrt()
+            residual = (variances.sum() - variances[:count] @ is_kept.double()).item()
+            residual_weight = 1 / max(
+                residual, (1 - EXPLAINED_SHARE) * variances.sum().item(), TINY
+            )
+        members.append((rows.mean(0), components, scales, centres, torch.tensor(residual_weight)))
+    stacked = (torch.stack(field).float() for field in zip(*members, strict=True))
+    return Subspace(data.memory, columns, *stacked)

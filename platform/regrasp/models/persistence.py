@@ -1,0 +1,69 @@
+"""Find from the data how long failures last whose labels give only an onset."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from regrasp.labels.tolerance import Tolerance
+from regrasp.models.family import TrainingSet
+from regrasp.models.segments import Part
+from regrasp.units import NS_PER_S
+
+TREES, LEAST_ROWS_PER_LEAF, MOST_ROWS, FOLDS = 24, 3, 3000, 3
+DISTINCT_AUROC = 0.6
+
+
+def lasting_ranks(data: TrainingSet) -> dict[str | None, int]:
+    """For each cause, how many of the segments after its onset differ from clean work.
+
+    A forest tries to tell them from clean work, on other groups than it learned from, and by
+    windows too short to remember the onset. What it cannot tell apart is safe to teach as clean.
+    A cause that cannot be tested is left out, and so is never taught as over. One after which
+    the robot mostly stops does not last into the work that now and then follows it.
+    """
+    from sklearn.ensemble import ExtraTreesClassifier
+    from sklearn.metrics import roc_auc_score
+
+    causes = _followed_by_work(data)
+    stopping = {cause: 0 for cause, is_followed in causes.items() if not is_followed}
+    if len(stopping) == len(causes):
+        return stopping
+    sample, random = data.sample, data.random("persistence")
+    early_s = Tolerance.of_grid(data.stretches[0].time_ns).early_ns / NS_PER_S
+    is_short = data.columns(lambda _, octave: 1 << octave <= early_s * data.survey.rate_hz)
+    after, clean = (sample.rows_of((part,)) for part in (Part.AFTER_ONSET, Part.WORKING))
+    chosen = np.concatenate([random.permutation(kind)[:MOST_ROWS] for kind in (after, clean)])
+    rows = sample.features[chosen][:, is_short.flatten()].float().numpy()
+    is_after, folds = np.isin(chosen, after), sample.by_row(sample.folds)[chosen] % FOLDS
+    votes = np.zeros(len(chosen))
+    for fold in np.unique(folds):
+        if len(set(is_after[folds != fold])) < 2:
+            return stopping
+        forest = ExtraTreesClassifier(
+            TREES,
+            min_samples_leaf=LEAST_ROWS_PER_LEAF,
+            class_weight="balanced",
+            random_state=data.settings.seed,
+        ).fit(np.asfortranarray(rows[folds != fold]), is_after[folds != fold])
+        votes[folds == fold] = forest.predict_proba(rows[folds == fold])[:, 1]
+
+    found = defaultdict(list)
+    segments = sample.by_row(np.arange(len(sample.segments)))[chosen]
+    for number, vote in zip(segments[is_after], votes[is_after], strict=True):
+        found[sample.segments[number].cause, sample.segments[number].delay_rank].append(vote)
+    ranks = {cause: 0 for cause, _ in found}
+    for (cause, rank), own in found.items():
+        kinds = np.repeat([True, False], [len(own), (~is_after).sum()])
+        if roc_auc_score(kinds, np.append(own, votes[~is_after])) >= DISTINCT_AUROC:
+            ranks[cause] = max(ranks[cause], rank + 1)
+    return ranks | stopping
+
+
+def _followed_by_work(data: TrainingSet) -> dict[str | None, bool]:
+    """For each cause with an onset alone, whether the robot mostly works on after it."""
+    failures: Counter[str | None] = Counter()
+    followed: Counter[str | None] = Counter()
+    for stretch in data.stretches:
+        failures.update({x.cause for x in stretch.segments if x.part is Part.FAILING})
+        followed.update({x.cause for x in stretch.segments if x.part is Part.AFTER_ONSET})
+    return {cause: 2 * count >= failures[cause] for cause, count in followed.items()}

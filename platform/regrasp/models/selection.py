@@ -1,0 +1,163 @@
+"""Compare candidates by their scores out of fold, and keep the best or a blend."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regrasp.arrays import Float32Array, Float64Array
+from regrasp.models.cases import Cases
+from regrasp.models.threshold import conformal_limit, quiet_scale, tail_of, usual_cases
+from regrasp_runtime.blend import Blend, Term
+
+LEAST_ERROR = 0.002
+BLEND_WEIGHTS = ((1, 1, 1), (1, 1), (2, 1), (1,))
+"""Of the best terms, in order."""
+FLAWLESS = 0.99
+MUTING, COMPETENT_WITHIN, LAST_RESORT_WEIGHT = 2.0, 0.06, 0.02
+
+HIGH_QUANTILE, UNITS_TO_HIGH = 0.999, 8
+LEAST_SPREAD_OF_GAP = 0.15
+FEWEST_FALSE_ALARMS = 2
+
+
+@dataclass(frozen=True)
+class Figures:
+    merit: float
+    auroc: float
+    noticed: float
+
+
+class Judge:
+    """Scores here have an item for each step that `Cases` counts."""
+
+    def __init__(self, cases: Cases, rate: float) -> None:
+        self.cases, self.rate = cases, rate
+        self._clean = cases.clean_executions + cases.beside_failures + cases.recovered
+        self._basis, self._usual = usual_cases(cases, rate)
+
+    @property
+    def can_compare(self) -> bool:
+        return bool(self._clean and self.cases.in_time and len(self.cases.failing_steps))
+
+    def figures(self, scores: Float32Array) -> Figures:
+        """Merit is the mean of five AUROCs, so that warning, catching and lasting all count.
+
+        They set clean work against failures up to the onset, against failures in time, and step
+        against step. Two more, of failures in time and to their end, cover only false-alarm rates
+        up to twice the one asked for.
+        """
+        cases, clean = self.cases, np.sort(self._clean.peaks(scores))
+        kinds = cases.up_to_onset, cases.in_time, cases.while_failing
+        early, in_time, ever = (_ranks(spans.peaks(scores), clean) for spans in kinds)
+        by_step = _ranks(scores[cases.failing_steps], np.sort(scores[cases.clean_steps]))
+        top = min(max(2 * self.rate, FEWEST_FALSE_ALARMS / len(clean)), 1)
+        partial = [((ranks - 1 + top) / top).clip(min=0).mean() for ranks in (in_time, ever)]
+        limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
+        return Figures(
+            merit=float(np.mean([early.mean(), in_time.mean(), by_step.mean(), *partial])),
+            auroc=float(early.mean()),
+            noticed=float((cases.while_failing.peaks(scores) > limit).mean()),
+        )
+
+    def error(self, merit: float) -> float:
+        """Roughly the standard error of a merit. Smaller differences are mostly luck."""
+        cases = min(len(self._clean), len(self.cases.in_time))
+        return max(math.sqrt(merit * (1 - merit) / cases) / 2, LEAST_ERROR)
+
+    def term(self, raw: Float32Array, smoothing: int = 1) -> tuple[Term, Float32Array]:
+        """The term that puts a raw score on the common scale, and its evidence."""
+        offset = float(np.nan_to_num(np.nanmedian(raw[self.cases.clean_steps])))
+        known = raw[np.isfinite(raw)]
+        unit = float(np.quantile(np.abs(known - offset), HIGH_QUANTILE)) / UNITS_TO_HIGH
+        term = Term(offset, unit or 1.0, smoothing)
+        smoothed = Blend((term,)).evidence(raw[:, None])[:, 0]
+        centre, spread = self._scale_of(smoothed)
+        return replace(term, centre=centre, spread=spread), (smoothed - centre) / spread
+
+    def best_term(self, raw: Float32Array) -> tuple[Term, Float32Array]:
+        """With the moving average that suits it best. A longer one must be clearly better."""
+        best, to_beat = self.term(raw), -np.inf
+        for smoothing in self.cases.smoothings if self.can_compare else ():
+            tried = self.term(raw, smoothing)
+            if (merit := self.figures(tried[1]).merit) > to_beat:
+                best, to_beat = tried, merit + 2 * self.error(merit)
+        return best
+
+    def best_blend(
+        self, terms: Sequence[Term], evidence: Float32Array, is_taught: Sequence[bool]
+    ) -> Blend:
+        """A mean of the best few terms, unless fewer are clearly better or one is flawless.
+
+        Picking the very best of many would fit the few cases. For the same reason a term that was
+        not taught the failures must beat those that were by more than luck.
+        """
+
+        def mean_of(weights: Sequence[int]) -> Blend:
+            shares = np.pad(weights, (0, len(terms)))[places].astype(np.float32)
+            shares /= shares.sum()
+            weighed = (
+                replace(term, weight=float(x)) for term, x in zip(terms, shares, strict=True)
+            )
+            return Blend(tuple(weighed), *self._scale_of(evidence @ shares))
+
+        merits = np.array([self.figures(column).merit for column in evidence.T])
+        error = self.error(merits.max())
+        ranked = np.round((merits - 2 * error * np.logical_not(is_taught)) / LEAST_ERROR)
+        places = np.argsort(np.argsort(-ranked, kind="stable"))
+        blends = [mean_of(x) for x in (BLEND_WEIGHTS if merits.max() < FLAWLESS else [(1,)])]
+        found = np.array([self.figures(blend.pool(evidence)).merit for blend in blends])
+        return blends[np.argmax(found >= found.max() - error)]
+
+    def with_watchful(self, blend: Blend, evidence: Float32Array, watchful: int) -> Blend:
+        """Let a term that also sees causes which no label taught raise an alarm alone.
+
+        No score out of fold can reward that. So it has an equal say if it is nearly as good as the
+        blend, and otherwise alarms only at the extreme, if even that does no harm.
+        """
+        term, merit = blend.terms[watchful], self.figures(blend.pool(evidence)).merit
+        is_competent = self.figures(evidence[:, watchful]).merit >= merit - COMPETENT_WITHIN
+        terms = list(blend.terms)
+        terms[watchful] = replace(term, alone=1.0 if is_competent else LAST_RESORT_WEIGHT)
+        watched = replace(blend, terms=tuple(terms), muting=MUTING)
+        is_harmless = self.figures(watched.pool(evidence)).merit >= merit - self.error(merit) / 2
+        return watched if term.weight < 1 and (is_competent or is_harmless) else blend
+
+    def named(self, beliefs: Float32Array, causes: Sequence[str]) -> float | None:
+        """The share of failures whose likeliest cause is right, from steps x causes."""
+        right = [
+            causes[beliefs[steps].mean(0).argmax()] == cause
+            for cause, spans in self.cases.naming.items()
+            for steps in spans.steps
+        ]
+        return float(np.mean(right)) if right else None
+
+    def best_namers(
+        self,
+        choices: Sequence[tuple[int, ...]],
+        beliefs: Mapping[int, Float32Array],
+        causes: Sequence[str],
+    ) -> tuple[int, ...]:
+        """The first choice of candidates whose mean belief is as good as any, but for luck."""
+        means = (np.mean([beliefs[place] for place in choice], axis=0) for choice in choices)
+        named = np.array([self.named(belief, causes) or 0 for belief in means])
+        failures = max(sum(map(len, self.cases.naming.values())), 1)
+        error = math.sqrt(named.max() * (1 - named.max()) / failures)
+        return choices[np.argmax(named >= named.max() - error)]
+
+    def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
+        """The typical clean peak and the spread of those, which a clear gap to failures widens."""
+        if self._basis == "unlabelled episodes":
+            return quiet_scale(self.cases.unlabelled_quarters.peaks(scores))
+        centre, spread = map(float, tail_of(self._usual.peaks(scores)))
+        if self.cases.in_time:
+            gap = float(np.median(self.cases.while_failing.peaks(scores))) - centre
+            spread = max(spread, LEAST_SPREAD_OF_GAP * gap)
+        return centre, spread
+
+
+def _ranks(failed: Float32Array, clean: Float32Array) -> Float64Array:
+    """The share of the sorted clean scores below each failed one. Their mean is the AUROC."""
+    below, not_above = clean.searchsorted(failed), clean.searchsorted(failed, "right")
+    return np.asarray((below + not_above) / (2 * len(clean)))

@@ -1,0 +1,242 @@
+"""Train a network on every step of a release, in crops that Ray Data streams to Ray Train."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from regrasp.engine.ray_training import Resources, Rows, Worker, train_on_workers
+from regrasp.models.causal import Delay, compress, known_or, shift
+from regrasp.models.examples import ReleaseExamples
+from regrasp.models.family import LossLog, TrainingSet
+from regrasp.models.sampling import CLEAN_SHARES, NO_CAUSE
+from regrasp.models.segments import FAILED, LabelReading
+from regrasp.models.stretches import Stretch, read_stretches
+from regrasp.models.survey import Entry
+from regrasp.records import Example
+from regrasp_runtime.inputs import InputMap
+
+FEATURES_PER_INPUT = 3
+ROWS_FOR_SCALES = 50_000
+LARGEST = 1e6
+CROP_CONTEXTS, ENTRIES_PER_BLOCK = 4, 16
+STEPS_PER_BATCH = 4096
+"""Steps of the grid, for each worker."""
+EPOCHS, FEWEST_UPDATES, REPORTS = 24, 200, 20
+LEARNING_RATE, WARM_UP_SHARE, WEIGHT_DECAY, LARGEST_GRADIENT = 4e-3, 0.05, 0.05, 1.0
+FAILING_WEIGHT, PEAK_WEIGHT, CAUSE_WEIGHT = 0.5, 0.1, 0.5
+GAIN_SPREAD, BIAS_SPREAD, INPUT_DROPOUT = 0.1, 0.1, 0.05
+
+
+@dataclass(frozen=True)
+class StepScales:
+    """Turns each step into three features of each input: its value, its change, and its range."""
+
+    centres: Tensor
+    spreads: Tensor
+
+    @classmethod
+    def fit(cls, stretches: Sequence[Stretch]) -> "StepScales":
+        stride = sum(stretch.values.shape[1] for stretch in stretches) // ROWS_FOR_SCALES + 1
+        rows = torch.cat([_raw_features(stretch.values, shift)[::stride] for stretch in stretches])
+        centres = rows.nanmedian(0).values.nan_to_num(0.0)
+        spreads = (rows - centres).abs().nanmean(0)
+        return cls(centres, spreads.where(spreads > 0, 1.0))
+
+    def without_ranges(self) -> "StepScales":
+        """With the third feature always 0."""
+        spreads = self.spreads.view(FEATURES_PER_INPUT, -1).clone()
+        spreads[-1] = torch.inf
+        return replace(self, spreads=spreads.flatten())
+
+    def features(self, values: Tensor, delay: Delay = shift) -> Tensor:
+        """Steps x features, from 3 x steps x inputs. What is unknown is 0."""
+        standard = (_raw_features(values, delay) - self.centres) / self.spreads
+        return known_or(compress(standard.clamp(-LARGEST, LARGEST)), standard.new_zeros(()))
+
+
+def train_on_release(
+    data: TrainingSet,
+    reading: LabelReading,
+    scales: StepScales,
+    build: Callable[[], nn.Module],
+    memory: int,
+    name: str,
+    members: int,
+) -> nn.Module:
+    """The module that `build` makes, trained. The number of updates grows with the release.
+
+    It takes crops x steps x features, and gives members x crops x steps x logits: of a failure,
+    then of each cause. Of several members, each leaves out the folds with its remainder.
+    """
+    survey, settings = data.survey, data.settings
+    length = min(max(entry.steps for entry in survey.entries), CROP_CONTEXTS * memory)
+    cropper = _Cropper(
+        survey.channels, survey.inputs, survey.causes, reading, scales, memory, length
+    )
+    # A block holds episodes from all over the release, so that a batch does too.
+    order = data.random("blocks").permutation(len(survey.entries))
+    count = max(len(order) // ENTRIES_PER_BLOCK, min(settings.workers, len(order)))
+    blocks = [_Block.of(data, sorted(part)) for part in np.array_split(order, count)]
+    steps = sum(entry.steps for entry in survey.entries)
+    updates = max(EPOCHS * steps // (STEPS_PER_BATCH * settings.workers), FEWEST_UPDATES)
+    loop = _Loop(build, members, updates, max(STEPS_PER_BATCH // length, 1), settings.seed)
+    checkpoints = data.checkpoints / name if data.checkpoints else None
+    resources = Resources(settings.workers, settings.gpus, checkpoints)
+    state = train_on_workers(loop, cropper, blocks, resources, partial(_log, data.log_loss, name))
+    module = loop.built()
+    module.load_state_dict(state["weights"])
+    return module.eval()
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some entries, with no more of the release than it takes to read them."""
+
+    examples: Sequence[Example]
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, data: TrainingSet, places: Sequence[int]) -> "_Block":
+        entries = [data.survey.entries[place] for place in places]
+        indices = list(dict.fromkeys(entry.index for entry in entries))
+        examples: Sequence[Example]
+        if isinstance(data.examples, ReleaseExamples):
+            examples = data.examples.only([data.examples.episodes[index] for index in indices])
+        else:
+            examples = [data.examples[index] for index in indices]
+        return cls(examples, tuple(replace(x, index=indices.index(x.index)) for x in entries))
+
+
+@dataclass(frozen=True)
+class _Cropper:
+    """Cuts entries into crops of one length. The first steps of a later crop are context only."""
+
+    channels: tuple[str, ...]
+    inputs: InputMap
+    causes: tuple[str, ...]
+    reading: LabelReading
+    scales: StepScales
+    memory: int
+    length: int
+
+    def __call__(self, block: _Block) -> Rows:
+        read = read_stretches(
+            block.examples, block.entries, self.channels, self.inputs, self.memory
+        )
+        crops = [crop for stretch, _ in read for crop in self._crops(stretch)]
+        return {name: np.stack([crop[name] for crop in crops]) for name in crops[0]}
+
+    def _crops(self, stretch: Stretch) -> Iterator[Rows]:
+        features = self.scales.features(stretch.values).half().numpy()
+        clean, failing = np.zeros((2, len(features)), np.float32)
+        causes = np.full(len(features), NO_CAUSE, np.int16)
+        for segment in stretch.segments:
+            part, steps = self.reading.part_of(segment), stretch.lead + segment.steps
+            if part in FAILED:
+                failing[steps] = 1 / math.sqrt(len(steps))
+                causes[steps] = self.causes.index(segment.cause) if segment.cause else NO_CAUSE
+            clean[steps] = sum(share for parts, share in CLEAN_SHARES.items() if part in parts)
+        lead = min(self.memory, self.length // 2)
+        first, taught = max(stretch.lead - lead, 0), stretch.lead
+        while taught < len(features):
+            crop = {"features": features, "clean": clean, "failing": failing, "causes": causes}
+            crop = {name: _padded(rows[first:], self.length) for name, rows in crop.items()}
+            crop["clean"][: taught - first] = crop["failing"][: taught - first] = 0
+            yield crop | {"fold": np.array(stretch.entry.fold)}
+            taught = first + self.length
+            first = taught - lead
+
+
+@dataclass(frozen=True)
+class _Loop:
+    build: Callable[[], nn.Module]
+    members: int
+    updates: int
+    batch_size: int
+    seed: int
+
+    def built(self) -> nn.Module:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.seed)
+            return self.build()
+
+    def __call__(self, worker: Worker) -> None:
+        module = self.built()
+        shared = worker.share(module)
+        optimiser = torch.optim.AdamW(module.parameters(), weight_decay=WEIGHT_DECAY)
+        done = 0
+        if state := worker.restored():
+            module.load_state_dict(state["weights"])
+            optimiser.load_state_dict(state["moments"])
+            done = state["done"]
+        batches, losses = worker.batches(self.batch_size, self.seed, skip=done), []
+        for update, batch in zip(range(done + 1, self.updates + 1), batches, strict=False):
+            torch.manual_seed(hash((self.seed, worker.rank, update)))
+            progress = update / self.updates
+            rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
+            loss = self._loss(shared(_augmented(batch["features"].float())), batch)
+            optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT)
+            optimiser.step()
+            losses.append(loss.item())
+            if update == self.updates or not update % max(self.updates // REPORTS, 1):
+                moments = optimiser.state_dict()
+                state = {"weights": module.state_dict(), "moments": moments, "done": update}
+                worker.report({"update": update, "loss": float(np.mean(losses))}, state)
+                losses = []
+
+    def _loss(self, logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        """Balanced logistic loss, more on each crop's worst clean step, and a loss on causes."""
+        numbers = torch.arange(self.members, device=logits.device)[:, None]
+        is_seen = ((batch["fold"] % self.members != numbers) | (self.members == 1))[..., None]
+        clean, failing = batch["clean"] * is_seen, batch["failing"] * is_seen
+        failure, causes = logits[..., 0], logits[..., 1:]
+
+        def mean(losses: Tensor, weights: Tensor) -> Tensor:
+            return (losses * weights).sum() / weights.sum().clamp(min=1e-6)
+
+        peaks = failure.masked_fill(clean == 0, -LARGEST).amax(-1)
+        is_cause = batch["causes"][..., None] == torch.arange(
+            causes.shape[-1], device=logits.device
+        )
+        misnamed = -(causes.log_softmax(-1) * is_cause).sum(-1)
+        return (
+            mean(softplus(failure), clean)
+            + PEAK_WEIGHT * mean(softplus(peaks), clean.amax(-1))
+            + FAILING_WEIGHT * mean(softplus(-failure), failing)
+            + CAUSE_WEIGHT * mean(misnamed, failing)
+        )
+
+
+def _raw_features(values: Tensor, delay: Delay) -> Tensor:
+    last = values[0]
+    return torch.cat([last, last - known_or(delay(last, 1), last), values[2] - values[1]], dim=1)
+
+
+def _augmented(features: Tensor) -> Tensor:
+    """Each crop as on another day: with other gains and biases, and some inputs absent."""
+    by_input = features.unflatten(-1, (FEATURES_PER_INPUT, -1))
+    noise = torch.randn(2, len(features), 1, 1, by_input.shape[-1], device=features.device)
+    is_present = torch.rand_like(noise[0]) >= INPUT_DROPOUT
+    by_input = by_input * (1 + GAIN_SPREAD * noise[0])
+    by_input[:, :, :1] += BIAS_SPREAD * noise[1]
+    augmented: Tensor = (by_input * is_present).flatten(-2)
+    return augmented
+
+
+def _padded(rows: np.ndarray, length: int) -> np.ndarray:
+    padded = np.zeros((length, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)] = rows[:length]
+    return padded
+
+
+def _log(log_loss: LossLog, name: str, metrics: dict[str, float]) -> None:
+    log_loss(name, int(metrics["update"]), metrics["loss"])

@@ -1,0 +1,110 @@
+"""Set the threshold, and the scale of the score, from scores out of fold."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from regrasp.arrays import Float32Array
+from regrasp.models.card import Basis, Threshold
+from regrasp.models.cases import QUARTERS, Cases, Spans
+from regrasp_runtime.blend import Blend
+
+TYPICAL_QUANTILE, RARE_QUANTILE = 0.5, 0.95
+QUIET_QUANTILES = (0.1, 0.5)
+LEAST_SPREAD = 0.05
+LEAST_SLOPE = 0.25
+TIE_MARGIN = 0.1
+WEAK_FAILURE_QUANTILE = 0.05
+
+
+def usual_cases(cases: Cases, rate: float) -> tuple[Basis, Spans]:
+    """The longest kind of failure-free case of which there are enough to hold a rate."""
+    needed = math.ceil(1 / rate) - 1
+    if len(cases.clean_episodes) >= needed:
+        return "failure-free episodes", cases.clean_episodes
+    if len(cases.clean_executions) >= needed:
+        return "failure-free executions", cases.clean_executions
+    work = cases.clean_executions + cases.beside_failures
+    if len(work) < min(needed, len(cases.unlabelled)) or not work:
+        return "unlabelled episodes", cases.unlabelled
+    is_mixed = bool(cases.beside_failures)
+    return "stretches of failure-free work" if is_mixed else "failure-free executions", work
+
+
+def tail_of(peaks: Float32Array) -> tuple[Float32Array, Float32Array]:
+    """The typical peak, and the rise over which higher ones become e times rarer."""
+    typical, rare = np.quantile(peaks, [TYPICAL_QUANTILE, RARE_QUANTILE], axis=0)
+    rarity = math.log((1 - TYPICAL_QUANTILE) / (1 - RARE_QUANTILE))
+    return typical, np.maximum((rare - typical) / rarity, LEAST_SPREAD)
+
+
+def calibrate(
+    blend: Blend, pooled: Float32Array, cases: Cases, rate: float, rate_hz: float
+) -> tuple[Blend, Threshold]:
+    """The blend with its scale, and the threshold for a rate, from its pooled evidence."""
+    basis, usual = usual_cases(cases, rate)
+    peaks, wanted = usual.peaks(pooled), rate
+    if basis in ("stretches of failure-free work", "unlabelled episodes"):
+        wanted = rate / cases.stretches_per_episode
+    limit, rate_held = conformal_limit(peaks, wanted)
+    if basis == "unlabelled episodes":
+        # Each term is on the scale of `quiet_scale`, and so is their soft maximum.
+        limit = min(limit, -math.log(-math.log(1 - wanted)))
+    elif rate_held > wanted and cases.in_time:
+        limit = _with_free_margin(limit, peaks, cases.in_time.peaks(pooled), rate_held / wanted)
+    if (peaks == limit).sum() > 1:
+        limit += TIE_MARGIN
+    slope, intercept = 1.0, -limit
+    if cases.up_to_onset and basis != "unlabelled episodes":
+        clean = (cases.clean_executions or usual).peaks(pooled)
+        slope, intercept = _platt_scaling(clean, cases.up_to_onset.peaks(pooled))
+    blend = replace(blend, slope=slope, intercept=intercept)
+    return blend, Threshold(
+        score=float(blend.score(np.array(limit, np.float32))),
+        false_alarm_rate=rate_held,
+        calibrated_on=basis,
+        cases=len(usual),
+        typical_s=float(np.median([len(steps) for steps in usual.steps])) / rate_hz,
+    )
+
+
+def conformal_limit(peaks: Float32Array, rate: float) -> tuple[float, float]:
+    """A limit that one more such peak exceeds with at most the chance `rate`, and that chance.
+
+    Of n + 1 exchangeable peaks the last exceeds the k-th smallest of the others with chance
+    1 - k / (n + 1). With too few peaks the highest must do, and the chance is greater than asked.
+    """
+    count = len(peaks)
+    rank = min(count, count + 1 - math.floor(rate * (count + 1)))
+    return float(np.sort(peaks)[rank - 1]), 1 - rank / (count + 1)
+
+
+def _with_free_margin(
+    limit: float, clean: Float32Array, failed: Float32Array, shortfall: float
+) -> float:
+    """Too few cases hold too high a rate. Go up their tail, as far as that misses no failure."""
+    wanted = limit + float(tail_of(clean)[1]) * math.log(shortfall)
+    halfway = (limit + float(np.quantile(failed, WEAK_FAILURE_QUANTILE))) / 2
+    return max(limit, min(wanted, halfway))
+
+
+def quiet_scale(quarter_peaks: Float32Array) -> tuple[float, float]:
+    """Gumbel's a and b for the peak of an episode without failure, where nothing is labelled.
+
+    The law's p-quantile is a - b log(-log p). Failures lurk among the episodes, but they leave the
+    lower quantiles of the quarters' peaks nearly alone, and those give a and b.
+    """
+    low, middle = -np.log(-np.log(QUIET_QUANTILES))
+    at_low, at_middle = np.quantile(quarter_peaks, QUIET_QUANTILES)
+    spread = max(float(at_middle - at_low) / (middle - low), LEAST_SPREAD)
+    return float(at_middle + spread * (math.log(QUARTERS) - middle)), spread
+
+
+def _platt_scaling(clean: Float32Array, failed: Float32Array) -> tuple[float, float]:
+    """A slope and an intercept that make an execution's highest score its chance of failing."""
+    from sklearn.linear_model import LogisticRegression
+
+    peaks = np.append(clean, failed).astype(float)[:, None]
+    fitted = LogisticRegression().fit(peaks, np.arange(len(peaks)) >= len(clean))
+    return max(float(fitted.coef_[0, 0]), LEAST_SLOPE), float(fitted.intercept_[0])
