@@ -120,7 +120,7 @@ def skab_unlabelled(arguments):
     flagged, faulty = np.array(flagged), np.array(faulty)
     f1 = 2 * (flagged & faulty).sum() / (flagged.sum() + faulty.sum())
     print(
-        f"F1 {f1:.3f} at {flagged[~faulty].mean():.1%} false alarms, refused: {predicted['refused']}"
+        f"F1 {f1:.3f} at {flagged[~faulty].mean():.1%} false alarms, refused:", predicted["refused"]
     )
 
 

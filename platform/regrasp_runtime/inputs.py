@@ -53,7 +53,7 @@ class InputMap:
             known = np.isfinite(standard)
             sums = np.add.reduceat(np.where(known, standard, 0), starts, axis=-1)
             counts = np.add.reduceat(known.astype(np.float32), starts, axis=-1)
-            inputs.append(sums / np.where(counts > 0, counts, np.nan))
+            inputs.append(np.asarray(sums / np.where(counts > 0, counts, np.nan), np.float32))
             inputs += [
                 extreme.reduceat(standard, starts, axis=-1) for extreme in (np.fmax, np.fmin)
             ]

@@ -27,7 +27,7 @@ class Mine:
     def fit(self, data):
         seen = {
             "episodes": data.episodes["episode_id"].to_pylist(),
-            "others": [str(x) for rows in (data.labels, data.signals()) for x in rows["episode_id"]],
+            "others": [str(x) for t in (data.labels, data.signals()) for x in t["episode_id"]],
             "windows": len(data.windows(1.0)),
         }
         with open(SEEN, "a") as file:

@@ -44,7 +44,9 @@ def profile_folder(stack, name):
 
 def add_profile(stack, name, source):
     profile_folder(stack, name).mkdir(parents=True)
-    (profile_folder(stack, name) / "regrasp.toml").write_text(f'[logs]\nsource = "{source}"\n')
+    (profile_folder(stack, name) / "regrasp.toml").write_text(
+        f'[logs]\nsource = "{source}"\n[model]\nfamilies = ["temporal"]\n'
+    )
 
 
 @pytest.fixture
@@ -90,12 +92,10 @@ def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
 
 
 def test_training_outlives_the_second_node_and_mlflow_may_be_away(stack, shell, bucket, uploaded):
+    add_profile(stack, "shaken", uploaded)
     run = shell.start("run", uploaded, "--name", "shaken")
-    until(
-        lambda: (
-            bucket.glob(f"{BUCKET}/lake/shaken/lake/.draft-training-*") or run.poll() is not None
-        )
-    )
+    cache = profile_folder(stack, "shaken") / "cache"
+    until(lambda: any(cache.glob("training-*/temporal/checkpoint_*")) or run.poll() is not None)
     stack.stop("ray-node", signal.SIGKILL)
     stack.stop("mlflow")
     stack.start("ray-node")

@@ -60,7 +60,12 @@ def test_the_trace_would_show_a_call_to_a_name_server(traced):
 def test_a_whole_run_from_simulation_to_registry_contacts_no_other_host(traced, tmp_path):
     _, while_simulating = traced(EXECUTABLE, "simulate", "insert", "insert", "--episodes", "9")
     profile = tmp_path / "insert/regrasp.toml"
-    profile.write_text(profile.read_text().replace("attempts = 40", "attempts = 2"))
+    profile.write_text(
+        profile.read_text()
+        .replace("attempts = 40", "attempts = 2")
+        .replace("[model]", '[model]\nfamilies = ["temporal"]')
+    )
     output, while_running = traced(EXECUTABLE, "run", "insert", "--home", "home", "--json")
     assert json.loads(output)["model"] == "insert/1"
+    assert "temporal" in [row["name"] for row in json.loads(output)["compared"]]
     assert while_simulating + while_running == []

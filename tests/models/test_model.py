@@ -58,10 +58,10 @@ def test_without_labels_it_learns_what_is_usual(examples):
 
 def test_the_card_shows_every_candidate_and_which_were_kept(model):
     rows = {row.name: row for row in model.card.candidates}
-    assert {"network", "forest", "boosting", "linear", "pca", "neighbours"} <= rows.keys()
+    assert {"network", "forest", "boosting", "linear", "neighbours"} <= rows.keys()
     rows.pop("the blend", None)
     assert sum(row.weight for row in rows.values()) == pytest.approx(1)
-    assert max(rows.values(), key=lambda row: row.weight).merit > rows["pca"].merit
+    assert max(rows.values(), key=lambda row: row.weight).merit > rows["neighbours"].merit
 
 
 def test_the_same_seed_gives_the_same_model_and_another_seed_another(examples):

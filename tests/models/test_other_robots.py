@@ -100,7 +100,9 @@ def test_without_labels_a_shift_from_the_logs_own_level_is_noticed():
         signals = replace(example.signals, last=values, low=values, high=values)
         return replace(example, signals=signals, labels=())
 
-    model = train_model([pump(n, 0) for n in range(24)], profile_at(25, families=["shift", "pca"]))
+    model = train_model(
+        [pump(n, 0) for n in range(24)], profile_at(25, families=["shift", "neighbours"])
+    )
     for leak, least, most in (2, 0.9, 1), (0, 0, 0.05):
         scores = [model.replay(pump(n, leak).signals).score[200:] for n in range(100, 110)]
         assert least <= np.mean(np.array(scores) > model.card.threshold.score) <= most

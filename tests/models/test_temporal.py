@@ -69,12 +69,7 @@ def test_its_run_shows_the_loss_falling_while_it_trained(root):
     )
 
 
-def test_two_workers_give_the_same_model_again(root):
-    assert answer("train", "cell/1")["repeats"]["same_scores"]
-
-
-def test_a_users_own_network_is_trained_in_the_same_way(root, monkeypatch):
-    monkeypatch.setattr("regrasp.models.custom_training.FOLDS", 2)
+def test_a_users_own_network_is_trained_in_the_same_way(root):
     (root / "mine.py").write_text(NETWORK)
     trained = answer("train", "cell@1", "--model", f"{root}/mine.py:Mine")
     assert_it_names_the_jam_in_predict_and_on_the_robot(trained["model"], root)

@@ -113,7 +113,7 @@ def with_history(example: Example, steps: int) -> tuple[Signals, int]:
 def has_news(signals: Signals) -> BoolArray:
     """Steps x channels: whether a sample arrived in the step. One of unknown age is taken to."""
     step_s = np.diff(signals.time_ns).min(initial=np.iinfo(np.int64).max) / NS_PER_S
-    return ~(signals.age_s > step_s) & np.isfinite(signals.last)
+    return np.asarray(~(signals.age_s > step_s) & np.isfinite(signals.last))
 
 
 def is_recorded(signals: Signals) -> BoolArray:

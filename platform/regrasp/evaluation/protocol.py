@@ -8,7 +8,6 @@ count recorded time alone.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -185,15 +184,15 @@ def failure_spans(
 ) -> Iterator[tuple[Failure, FailureSpans]]:
     """One with an onset alone may last until the next execution, or halfway to the next failure."""
     never = whole[1] + 1, whole[1]
-    for failure, following in pairwise([*truth.failures, None]):
+    for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None:
             yield failure, FailureSpans(whole[1], whole, never, whole, whole, whole)
             continue
         early_ns, late_ns = onset_ns - tolerance.early_ns, onset_ns + tolerance.late_ns
         later_ns = (run.start_ns - 1 for run in truth.executions if run.start_ns > late_ns)
         resumes_ns = over_ns = next(later_ns, whole[1])
-        if following and following.onset_ns:
-            over_ns = min(over_ns, (onset_ns + following.onset_ns) // 2)
+        if next_ns:
+            over_ns = min(over_ns, (onset_ns + next_ns) // 2)
         over_ns = max(failure.end_ns or over_ns, late_ns)
         seen_ns = onset_ns + tolerance.lookahead_ns
         yield (

@@ -46,6 +46,11 @@ class Truth:
     failures: tuple[Failure, ...]
     executions: tuple[Execution, ...]
 
+    def with_next_onsets(self) -> list[tuple[Failure, int | None]]:
+        """Each failure with the onset of the one after it, if there is one."""
+        onsets_ns = [failure.onset_ns for failure in self.failures[1:]]
+        return list(zip(self.failures, [*onsets_ns, None], strict=False))
+
 
 @dataclass(frozen=True)
 class _Span:

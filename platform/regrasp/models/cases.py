@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
@@ -112,13 +111,12 @@ class Cases:
         time_ns = stretch.time_ns
         tolerance = Tolerance.of_grid(time_ns)
         is_failing = np.isin(parts, (*FAILED, Part.AFTER_ONSET))
-        for failure, following in pairwise([*truth.failures, None]):
+        for failure, next_ns in truth.with_next_onsets():
             if (onset_ns := failure.onset_ns) is None:
                 windows = [parts != NO_PART] * 3
                 naming = np.arange(len(parts)) == np.flatnonzero(parts != NO_PART)[-1:]
             elif time_ns[0] - tolerance.late_ns // 2 <= onset_ns <= time_ns[-1]:
                 early_ns, late_ns = onset_ns - tolerance.early_ns, onset_ns + tolerance.late_ns
-                next_ns = following.onset_ns if following else None
                 in_time = during(time_ns, [(early_ns, late_ns)])
                 lasting = during(time_ns, [(onset_ns, next_ns or int(time_ns[-1]))]) & is_failing
                 before = during(time_ns, [(early_ns, onset_ns + tolerance.lookahead_ns)])

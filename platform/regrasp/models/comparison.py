@@ -20,6 +20,7 @@ from regrasp.profile.model import FamilyName
 from regrasp_runtime.blend import Blend, Term
 
 WEAK_FAILURE_QUANTILE = 0.05
+NETWORKS_SAY = 2.0
 WIDE_NAMES = {Part.AFTER_ONSET: "lasting", Part.FAILED_EARLIER: "throughout"}
 """What a candidate is called that was taught the open steps as failing."""
 
@@ -105,7 +106,10 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     cases, causes, terms = judge.cases, data.survey.causes, [x.term for x in entrants]
     evidence = np.column_stack([entrant.evidence for entrant in entrants])
     can_compare = judge.can_compare and data.survey.is_supervised
-    blend = Blend(tuple(replace(term, weight=0, alone=1 / len(terms)) for term in terms))
+    # The network holds three detectors of novelty, and each other family one.
+    says = np.array([NETWORKS_SAY if x.family == "network" else 1.0 for x in entrants])
+    shares = (says / says.sum()).tolist()
+    blend = Blend(tuple(replace(x, weight=0, alone=y) for x, y in zip(terms, shares, strict=True)))
     if can_compare:
         blend = judge.best_blend(terms, evidence, [bool(x.found.logits) for x in entrants])
         if entrants[0].family == "network":

@@ -19,24 +19,26 @@ from regrasp.wide import from_wide
 from regrasp_runtime.inputs import InputMap
 
 
-class _OneMember(nn.Module):
-    def __init__(self, plugin: Plugin, features: int, outputs: int) -> None:
+class _Members(nn.Module):
+    """A copy of the user's module for each fold."""
+
+    def __init__(self, plugin: Plugin, members: int, features: int, outputs: int) -> None:
         super().__init__()
-        self.own = plugin.load()().network(features, outputs)
+        own = plugin.load()()
+        self.networks = nn.ModuleList(own.network(features, outputs) for _ in range(members))
 
     def forward(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.own(features)
-        return logits[None]
+        return torch.stack([network(features) for network in self.networks])
 
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """Has the methods of a user's model, around the trained module.
+    """Has the methods of a user's model, around the trained modules.
 
     The module reads each channel's last value alone, as that is what a user's ONNX is given.
     """
 
-    module: nn.Module
+    networks: tuple[nn.Module, ...]
     scales: StepScales
     channels: tuple[str, ...]
     places: tuple[int, ...]
@@ -52,9 +54,7 @@ class NetworkModel:
         data: TrainingSet,
         reading: LabelReading,
         channels: tuple[str, ...],
-        fold: int | None,
     ) -> "NetworkModel":
-        """`fold` is the one that was left out of the data, if any."""
         survey, own = data.survey, plugin.load()()
         if not survey.is_supervised:
             raise TooLittleDataError(
@@ -65,14 +65,22 @@ class NetworkModel:
         data = replace(data, survey=replace(survey, inputs=InputMap(kept)), stretches=stretches)
         scales = StepScales.fit(stretches).without_ranges()
         memory = int(getattr(own, "context_steps", data.memory))
-        build = partial(_OneMember, plugin, FEATURES_PER_INPUT * len(kept), 1 + len(survey.causes))
-        build()(torch.zeros(1, memory, FEATURES_PER_INPUT * len(kept)))
-        name = "own network" if fold is None else f"own network without fold {fold}"
+        features = FEATURES_PER_INPUT * len(kept)
+        build = partial(_Members, plugin, survey.folds, features, 1 + len(survey.causes))
+        # A mistake in the module shows here with its line, which it would not on a worker.
+        build()(torch.zeros(1, memory, features))
         wide = replace(reading, is_wide=True)
-        module = train_on_release(data, wide, scales, build, memory, name, members=1)
+        members = train_on_release(data, wide, scales, build, memory, "own network", survey.folds)
+        assert isinstance(members, _Members)
         places = tuple(channels.index(survey.channels[place]) for place in kept)
         # One more step gives the first of the others its change.
-        return cls(module, scales, channels, places, survey.causes, memory + 1, own)
+        return cls(
+            tuple(members.networks), scales, channels, places, survey.causes, memory + 1, own
+        )
+
+    def without(self, fold: int | None) -> "NetworkModel":
+        """The member that never saw a fold, or for None all of them."""
+        return self if fold is None else replace(self, networks=(self.networks[fold],))
 
     def score(self, signals: pa.Table) -> Float32Array:
         return self._answers(signals)[0]
@@ -85,14 +93,15 @@ class NetworkModel:
 
     def onnx(self) -> bytes:
         feed = {"signals": torch.zeros(self.context_steps, len(self.channels))}
-        return trace(self._forward, [self.module], feed, ["score", "causes"], {"signals": [0]})
+        return trace(self._forward, self.networks, feed, ["score", "causes"], {"signals": [0]})
 
     def _forward(self, last: Tensor) -> tuple[Tensor, Tensor]:
         def delay(values: Tensor, steps: int) -> Tensor:
             return torch.cat([values[:1], values[:-1]])
 
         values = last[:, list(self.places)].expand(3, -1, -1)
-        logits = self.module(self.scales.features(values, delay)[None])[0, 0]
+        features = self.scales.features(values, delay)[None]
+        logits = torch.cat([network(features) for network in self.networks]).mean(0)
         return logits[:, 0], logits[:, 1:].softmax(-1)
 
     @torch.no_grad()

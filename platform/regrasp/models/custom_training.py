@@ -63,20 +63,21 @@ def train_custom(
     reading = LabelReading(lasting_ranks(data) if survey.is_supervised else {})
 
     def fitted_without(fold: int | None) -> Any:
-        entries = tuple(entry for entry in survey.entries if entry.fold != fold)
+        seen = (entry.episode.episode_id for entry in survey.entries if entry.fold != fold)
         _seed_everything(settings.seed)
         with plugin.running("fit()"):
             model = own_class()
-            if hasattr(model, "network"):
-                stretches = [stretch for stretch in data.stretches if stretch.entry.fold != fold]
-                rest = replace(data, survey=replace(survey, entries=entries), stretches=stretches)
-                return NetworkModel.trained(plugin, rest, reading, channels, fold)
-            model.fit(Dataset(release.only(entry.episode.episode_id for entry in entries)))
+            model.fit(Dataset(release.only(seen)))
         return model
+
+    model_without: Callable[[int | None], Any] = fitted_without
+    if hasattr(own_class, "network"):
+        with plugin.running("training network()"):
+            model_without = NetworkModel.trained(plugin, data, reading, channels).without
 
     answers: dict[int, Float32Array] = {}
     for fold in sorted({stretch.entry.fold for stretch in data.stretches}):
-        model = fitted_without(fold)
+        model = model_without(fold)
         held_out = [(at, x.entry) for at, x in enumerate(data.stretches) if x.entry.fold == fold]
         for index, own in groupby(held_out, key=lambda pair: pair[1].index):
             signals, lead = with_history(examples[index], _memory_of(model, survey))
@@ -86,7 +87,7 @@ def train_custom(
             _check(
                 CustomDetector.of(plugin, model, survey.causes), examples, [x for _, x in held_out]
             )
-    model = fitted_without(None)
+    model = model_without(None)
     detector = CustomDetector.of(plugin, model, survey.causes)
     _check(detector, examples, survey.episodes)
 

@@ -30,8 +30,7 @@ FAMILIES: dict[FamilyName, Family] = {
     "boosting": Family(trees.fit_boosting, trees.Trees.restore),
     "linear": Family(linear.fit, linear.Linear.restore, tries_both_readings=True),
     "temporal": Family(temporal.fit, temporal.TemporalScorer.restore, needs_much_data=True),
-    "pca": Family(novelty.fit_pca, novelty.Subspace.restore, needs_labels=False),
-    "neighbours": Family(novelty.fit_neighbours, novelty.Subspace.restore, needs_labels=False),
+    "neighbours": Family(novelty.fit_neighbours, novelty.Neighbours.restore, needs_labels=False),
     "shift": Family(novelty.fit_shift, novelty.Shift.restore, needs_labels=False),
 }
 """Of two that are equally good, the earlier is kept."""

@@ -181,7 +181,7 @@ class TrainingSet:
         for stretch in self.stretches if scorers else ():
             fold = stretch.entry.fold
             rows = torch.cat([*stretch.computed(lambda x, fold=fold: read(x, fold), memory)])  # type: ignore[misc]
-            for tables, table in zip(found, rows.split(widths, dim=1), strict=True):
+            for tables, table in zip(found, torch.split(rows, widths, dim=1), strict=True):
                 tables.append(table.numpy())
         return [from_tables(tables) for tables in found]
 

@@ -69,7 +69,10 @@ class Model:
         held = held_values(signals)
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
-        alarm_filter, recent = AlarmFilter(self.alarm_timing), np.empty((0, len(self.blend.terms)))
+        alarm_filter, recent = (
+            AlarmFilter(self.alarm_timing),
+            np.empty((0, len(self.blend.terms)), np.float32),
+        )
         start = 0
         for output in self.detector.read(signals, self.inputs.apply(held)) if len(scores) else ():
             steps = slice(start, start := start + len(output.scores))

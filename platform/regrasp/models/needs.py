@@ -80,8 +80,8 @@ class Needs:
                 if is_fatal:
                     raise UsageError(f"{name} cannot be scored: {reason}")
                 blind.append(Blind(stream, *span, reason))
-            if reason := self._wrong_rate(stream, signals, places, arrivals_ns):
-                raise UsageError(f"{name} cannot be scored: {reason}")
+            if wrong := self._wrong_rate(stream, signals, places, arrivals_ns):
+                raise UsageError(f"{name} cannot be scored: {wrong}")
             blind += self._outages(stream, signals, places, figures)
         return tuple(blind)
 

@@ -1,20 +1,21 @@
-"""The families that need no labels: `pca`, `neighbours` and `shift`."""
+"""The families that need no labels: `neighbours` and `shift`."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from regrasp.models.causal import Delay, known_or
-from regrasp.models.family import TINY, Fitted, PlainScorer, Readings, TrainingSet, View, shares
+from regrasp.models.family import Fitted, PlainScorer, Readings, TrainingSet, View, shares
 from regrasp.models.segments import USUAL, LabelReading, steps_of
 from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
 from regrasp.models.stretches import Stretch
 
 STATISTICS = ("mean", "deviation", "change")
-MOST_ROWS, MOST_COMPONENTS, EXPLAINED_SHARE, CENTRES = 4000, 32, 0.95, 128
+MOST_ROWS, MOST_COMPONENTS, CENTRES, ROWS_PER_CENTRE = 4000, 32, 128, 8
 QUARTERS, DRIFTING_SHARE = 4, 0.5
 SHIFT_WINDOW_OCTAVES, MOST_REACH_OCTAVES = 3, 11
 REFERENCE_SHARE, FEWEST_REFERENCE_OCTAVES = 0.7, 6
@@ -23,29 +24,25 @@ LEAST_SHARE_OF_USUAL_DEVIATION = 0.1
 
 
 @dataclass(frozen=True)
-class Subspace(PlainScorer):
-    """The squared distance from usual work: within its principal components, and from them.
+class Neighbours(PlainScorer):
+    """The squared distance from the nearest of some cluster centres of usual work.
 
-    `pca` measures the first from the mean in units of each component's spread, which is Hotelling's
-    T² beside the residual Q. `neighbours` measures it from the nearest of some cluster centres.
-    All fields but `columns` have an item for each member.
+    The centres lie within its principal components, so the distance from those is a part of it.
+    They are means of many steps, and no row of a log is kept. All fields but `columns` have an
+    item for each member.
     """
 
     columns: Tensor
     means: Tensor
     components: Tensor
-    scales: Tensor
     centres: Tensor
-    residual_weights: Tensor
 
     def read(self, view: View) -> Readings:
         centred = view.features[:, self.columns] - self.means[:, None]
         projected = centred @ self.components
-        residuals = (centred.square().sum(-1) - projected.square().sum(-1)).clamp(min=0)
-        scaled = projected * self.scales[:, None]
-        apart = self.centres.square().sum(-1)[:, None] - 2 * scaled @ self.centres.transpose(1, 2)
-        within = (apart.amin(-1) + scaled.square().sum(-1)).clamp(min=0)
-        distances = within + self.residual_weights[:, None] * residuals
+        overlaps = projected @ self.centres.transpose(1, 2)
+        nearest = (self.centres.square().sum(-1)[:, None] - 2 * overlaps).amin(-1)
+        distances = (nearest + centred.square().sum(-1)).clamp(min=0)
 
         def drivers(step: int) -> Tensor:
             is_read = torch.zeros(view.features.shape[1]).index_fill(0, self.columns, 1)
@@ -53,8 +50,8 @@ class Subspace(PlainScorer):
 
         return Readings(distances.log1p().mean(0), drivers)
 
-    def only(self, member: int) -> "Subspace":
-        names = ("means", "components", "scales", "centres", "residual_weights")
+    def only(self, member: int) -> "Neighbours":
+        names = ("means", "components", "centres")
         return replace(self, **{name: getattr(self, name)[[member]] for name in names})
 
 
@@ -91,12 +88,27 @@ class Shift(PlainScorer):
         return self
 
 
-def fit_pca(data: TrainingSet, reading: LabelReading) -> Fitted:
-    return Fitted(_fit_subspace(data, reading, is_clustered=False))
-
-
 def fit_neighbours(data: TrainingSet, reading: LabelReading) -> Fitted:
-    return Fitted(_fit_subspace(data, reading, is_clustered=True))
+    from sklearn.cluster import KMeans
+
+    sample, random = data.sample.under(reading), data.random("neighbours")
+    columns, usual = _columns(data), sample.rows_of(USUAL)
+    folds, members = sample.by_row(sample.folds)[usual], []
+    for fold in range(data.survey.folds):
+        allowed = usual[folds != fold] if (folds != fold).any() else usual
+        rows = sample.features[random.permutation(allowed)[:MOST_ROWS]][:, columns].double()
+        centred = rows - rows.mean(0)
+        components = torch.linalg.eigh(centred.T @ centred)[1][:, -MOST_COMPONENTS:]
+        clusters = KMeans(
+            min(CENTRES, len(rows) // ROWS_PER_CENTRE + 1), max_iter=20, random_state=0
+        )
+        # On several threads, k-means adds in an order that varies from run to run.
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            found = clusters.fit((centred @ components).numpy()).cluster_centers_
+        centres = torch.from_numpy(np.resize(found, (CENTRES, found.shape[1])))
+        members.append((rows.mean(0), components, centres))
+    stacked = (torch.stack(field).float() for field in zip(*members, strict=True))
+    return Fitted(Neighbours(data.memory, columns, *stacked))
 
 
 def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
@@ -138,46 +150,12 @@ def _oldest(values: Tensor, octaves: int, delay: Delay) -> Tensor:
     return values
 
 
-def _columns(data: TrainingSet, stretches: Sequence[Stretch]) -> Tensor:
+def _columns(data: TrainingSet) -> Tensor:
     """A few statistics of two short windows. Of an input that drifts, such as heat, no level."""
     windows = window_octaves(data.survey.octaves)[:-1][:2]
     wanted = data.columns(lambda name, octave: name in STATISTICS and octave in windows)
-    stride = sum(stretch.entry.steps for stretch in stretches) // MOST_ROWS + 1
-    levels = torch.cat([_usual_levels(stretch)[::stride] for stretch in stretches])
+    stride = sum(stretch.entry.steps for stretch in data.stretches) // MOST_ROWS + 1
+    levels = torch.cat([_usual_levels(stretch)[::stride] for stretch in data.stretches])
     is_drifting = drift_share(levels) > DRIFTING_SHARE
     wanted &= ~(data.columns(lambda name, _: name in LEVELS) & is_drifting)
     return torch.nonzero(wanted.flatten())[:, 0]
-
-
-def _fit_subspace(data: TrainingSet, reading: LabelReading, *, is_clustered: bool) -> Subspace:
-    from sklearn.cluster import KMeans
-
-    sample, random = data.sample.under(reading), data.random("subspace")
-    columns, usual = _columns(data, data.stretches), sample.rows_of(USUAL)
-    folds, members = sample.by_row(sample.folds)[usual], []
-    count = min(MOST_COMPONENTS, len(columns))
-    for fold in range(data.survey.folds):
-        allowed = usual[folds != fold] if (folds != fold).any() else usual
-        rows = sample.features[random.permutation(allowed)[:MOST_ROWS]][:, columns].double()
-        centred = rows - rows.mean(0)
-        variances, vectors = (
-            x.flip(-1) for x in torch.linalg.eigh(centred.T @ centred / len(rows))
-        )
-        is_kept = (variances.cumsum(0) - variances < EXPLAINED_SHARE * variances.sum())[:count]
-        components = vectors[:, :count] * is_kept
-        scales, centres, residual_weight = torch.ones(count), torch.zeros(1, count), 1.0
-        if is_clustered:
-            clusters = KMeans(
-                min(CENTRES, len(rows) // 8 + 1), n_init=1, max_iter=20, random_state=0
-            )
-            found = clusters.fit((centred @ components).numpy()).cluster_centers_
-            centres = torch.from_numpy(np.resize(found, (CENTRES, count)))
-        else:
-            scales = (variances[:count].clamp(min=TINY) * is_kept.sum()).rsqrt()
-            residual = (variances.sum() - variances[:count] @ is_kept.double()).item()
-            residual_weight = 1 / max(
-                residual, (1 - EXPLAINED_SHARE) * variances.sum().item(), TINY
-            )
-        members.append((rows.mean(0), components, scales, centres, torch.tensor(residual_weight)))
-    stacked = (torch.stack(field).float() for field in zip(*members, strict=True))
-    return Subspace(data.memory, columns, *stacked)

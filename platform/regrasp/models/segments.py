@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from itertools import count, pairwise
+from itertools import count
 
 import numpy as np
 
@@ -170,12 +170,12 @@ def _open_ends(
     It is over once a recovery has worked, and halfway to the next failure, since the robot must
     have been back at work to fail again.
     """
-    for failure, following in pairwise([*truth.failures, None]):
+    for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None or failure.end_ns is not None:
             continue
         ends_ns = [last_ns, *(_tells_ns(tried) for tried in failure.attempts if tried.worked)]
-        if following and following.onset_ns:
-            ends_ns.append((onset_ns + following.onset_ns) // 2)
+        if next_ns:
+            ends_ns.append((onset_ns + next_ns) // 2)
         spans: list[Span] = []
         for rank in count():
             if (start_ns := onset_ns + (tolerance.early_ns << rank)) >= min(ends_ns):

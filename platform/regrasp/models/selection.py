@@ -144,7 +144,7 @@ class Judge:
         named = np.array([self.named(belief, causes) or 0 for belief in means])
         failures = max(sum(map(len, self.cases.naming.values())), 1)
         error = math.sqrt(named.max() * (1 - named.max()) / failures)
-        return choices[np.argmax(named >= named.max() - error)]
+        return choices[int(np.argmax(named >= named.max() - error))]
 
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
         """The typical clean peak and the spread of those, which a clear gap to failures widens."""

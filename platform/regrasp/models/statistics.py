@@ -32,7 +32,7 @@ def window_statistics(values: Tensor, octaves: int, delay: Delay = shift) -> Ten
     A window that reaches back before an input's first sample holds the steps since then, so the
     longest window of a short log describes all of it so far. An unknown input gives NaN.
     """
-    last, low, high = values.transpose(0, 1).clamp(-LARGEST, LARGEST).split(1, dim=1)
+    last, low, high = torch.split(values.transpose(0, 1).clamp(-LARGEST, LARGEST), 1, dim=1)
     change, spread = last - known_or(delay(last, 1), last), high - low
     statistics = [last, change, spread]
     roughness = change.abs() + spread
@@ -70,7 +70,7 @@ def doubling_windows(
     for octave in range(octaves):
         newer = torch.cat([mean, variance, first, *extras], dim=1)
         delayed = delay(torch.cat([count, newer], dim=1), 1 << octave)
-        older = known_or(delayed, torch.cat([zero, newer], dim=1)).split(1, dim=1)
+        older = torch.split(known_or(delayed, torch.cat([zero, newer], dim=1)), 1, dim=1)
         count = count + older[0]
         share, trend = older[0] / count, mean - older[1]
         drop = share * trend

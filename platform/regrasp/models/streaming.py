@@ -25,8 +25,8 @@ FEATURES_PER_INPUT = 3
 ROWS_FOR_SCALES = 50_000
 LARGEST = 1e6
 CROP_CONTEXTS, ENTRIES_PER_BLOCK = 4, 16
-STEPS_PER_BATCH = 4096
-"""Steps of the grid, for each worker."""
+MOST_STEPS_PER_BATCH, FEWEST_BATCHES = 4096, 8
+"""Steps of the grid for each worker, and batches in an epoch."""
 EPOCHS, FEWEST_UPDATES, REPORTS = 24, 200, 20
 LEARNING_RATE, WARM_UP_SHARE, WEIGHT_DECAY, LARGEST_GRADIENT = 4e-3, 0.05, 0.05, 1.0
 FAILING_WEIGHT, PEAK_WEIGHT, CAUSE_WEIGHT = 0.5, 0.1, 0.5
@@ -72,7 +72,7 @@ def train_on_release(
     """The module that `build` makes, trained. The number of updates grows with the release.
 
     It takes crops x steps x features, and gives members x crops x steps x logits: of a failure,
-    then of each cause. Of several members, each leaves out the folds with its remainder.
+    then of each cause. Each member leaves out the folds that have its number as remainder.
     """
     survey, settings = data.survey, data.settings
     length = min(max(entry.steps for entry in survey.entries), CROP_CONTEXTS * memory)
@@ -84,8 +84,10 @@ def train_on_release(
     count = max(len(order) // ENTRIES_PER_BLOCK, min(settings.workers, len(order)))
     blocks = [_Block.of(data, sorted(part)) for part in np.array_split(order, count)]
     steps = sum(entry.steps for entry in survey.entries)
-    updates = max(EPOCHS * steps // (STEPS_PER_BATCH * settings.workers), FEWEST_UPDATES)
-    loop = _Loop(build, members, updates, max(STEPS_PER_BATCH // length, 1), settings.seed)
+    each_worker = steps // settings.workers
+    batch_size = max(min(MOST_STEPS_PER_BATCH, each_worker // FEWEST_BATCHES) // length, 1)
+    updates = max(EPOCHS * each_worker // MOST_STEPS_PER_BATCH, FEWEST_UPDATES)
+    loop = _Loop(build, members, updates, batch_size, settings.seed)
     checkpoints = data.checkpoints / name if data.checkpoints else None
     resources = Resources(settings.workers, settings.gpus, checkpoints)
     state = train_on_workers(loop, cropper, blocks, resources, partial(_log, data.log_loss, name))
@@ -196,7 +198,7 @@ class _Loop:
     def _loss(self, logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
         """Balanced logistic loss, more on each crop's worst clean step, and a loss on causes."""
         numbers = torch.arange(self.members, device=logits.device)[:, None]
-        is_seen = ((batch["fold"] % self.members != numbers) | (self.members == 1))[..., None]
+        is_seen = (batch["fold"] % self.members != numbers)[..., None]
         clean, failing = batch["clean"] * is_seen, batch["failing"] * is_seen
         failure, causes = logits[..., 0], logits[..., 1:]
 
@@ -223,7 +225,7 @@ def _raw_features(values: Tensor, delay: Delay) -> Tensor:
 
 def _augmented(features: Tensor) -> Tensor:
     """Each crop as on another day: with other gains and biases, and some inputs absent."""
-    by_input = features.unflatten(-1, (FEATURES_PER_INPUT, -1))
+    by_input = torch.unflatten(features, -1, (FEATURES_PER_INPUT, -1))
     noise = torch.randn(2, len(features), 1, 1, by_input.shape[-1], device=features.device)
     is_present = torch.rand_like(noise[0]) >= INPUT_DROPOUT
     by_input = by_input * (1 + GAIN_SPREAD * noise[0])

@@ -14,7 +14,7 @@ from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_re
 
 MEMBERS = 3
 """Each leaves out every third fold."""
-UNITS, MOST_OCTAVES = 48, 8
+UNITS, MOST_OCTAVES = 32, 8
 
 
 class CausalConvolutions(nn.Module):

@@ -74,12 +74,12 @@ class Trees(PlainScorer):
 
     def only(self, member: int) -> "Trees":
         return replace(
-            self, graphs=self.graphs.split(self.sizes)[member], sizes=[self.sizes[member]]
+            self, graphs=torch.split(self.graphs, self.sizes)[member], sizes=[self.sizes[member]]
         )
 
     @cached_property
     def _members(self) -> list["_Member"]:
-        return [_Member(graph.numpy().tobytes()) for graph in self.graphs.split(self.sizes)]
+        return [_Member(graph.numpy().tobytes()) for graph in torch.split(self.graphs, self.sizes)]
 
 
 def fit_forest(data: TrainingSet, reading: LabelReading) -> Fitted:

@@ -13,7 +13,6 @@ FamilyName = Literal[
     "boosting",
     "linear",
     "temporal",
-    "pca",
     "neighbours",
     "shift",
 ]

@@ -82,7 +82,9 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     ).under(reading)
     changes, scales = _changes_after(data, sample, reading, timing), network.scales
     fit_scales(scales, sample, changes)
-    blocks = [scales.standardise(rows).half() for rows in sample.features.split(ROWS_AT_ONCE)]
+    blocks = [
+        scales.standardise(rows).half() for rows in torch.split(sample.features, ROWS_AT_ONCE)
+    ]
     sample = replace(sample, features=torch.cat(blocks))
 
     sources = [survey.channels[place] for place in survey.inputs.sources]
