@@ -24,6 +24,7 @@ STAND_INS = {
     "demo/pick": "insert",
     "pick": "insert",
     "drop,missed_grasp": "offset,tilted",
+    "examples/": f"{ROOT}/examples/",
     "path/to/logs": "logs/cell",
     ".venv/bin/": "",
     "--episodes 24": "--episodes 3",
@@ -62,7 +63,7 @@ def test_every_command_runs(lab, monkeypatch):
                 subprocess.run(line, shell=True, check=True)
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
