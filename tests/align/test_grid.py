@@ -89,7 +89,7 @@ def test_holding_message_by_message_equals_holding_the_log(rows):
         while waiting and waiting[0][LOG_TIME] <= time_ns:
             row = waiting.pop(0)
             live.receive(np.arange(2), np.array([row["x"], row["y"]], np.float32))
-        steps.append(live.step())
+        steps.append(live.step()[0])
     np.testing.assert_array_equal(steps, figures(signals)[:, :3])
 
 

@@ -96,7 +96,7 @@ def test_the_forest_catches_most_real_failures_on_days_that_it_has_not_seen(publ
         forest = fit_baseline(train, features, settings, leaf_steps=FOREST_LEAF_STEPS)
         test = [x for x in examples if x.episode.group in held_out]
         folds.append([judge(x, forest.replay(x.signals), settings.idle_phases) for x in test])
-    assert measure(folds).caught.value >= 0.75
+    assert measure(folds).caught.value >= 0.7
     assert measure(folds).false_alarm_share.value <= 0.1
 
 

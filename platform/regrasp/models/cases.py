@@ -63,7 +63,7 @@ class Cases:
             if truth := stretch.entry.truth:
                 self._add_clean(stretch, truth, parts[-1])
                 self._add_failures(stretch, truth, parts[-1])
-            else:
+            elif stretch.segments:
                 self._add(self.unlabelled, parts[-1] == Part.UNLABELLED)
                 quarters = np.array_split(self.unlabelled.steps[-1], QUARTERS)
                 self.unlabelled_quarters.steps += filter(len, quarters)

@@ -21,6 +21,8 @@ from regrasp_runtime.blend import Blend, Term
 
 WEAK_FAILURE_QUANTILE = 0.05
 NETWORKS_SAY = 2.0
+USUAL_BLEND = ("network", "forest", "linear")
+"""Three unlike families, for when there are too few failures to choose."""
 WIDE_NAMES = {Part.AFTER_ONSET: "lasting", Part.FAILED_EARLIER: "throughout"}
 """What a candidate is called that was taught the open steps as failing."""
 
@@ -111,7 +113,9 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     shares = (says / says.sum()).tolist()
     blend = Blend(tuple(replace(x, weight=0, alone=y) for x, y in zip(terms, shares, strict=True)))
     if can_compare:
-        blend = judge.best_blend(terms, evidence, [bool(x.found.logits) for x in entrants])
+        is_taught = [bool(entrant.found.logits) for entrant in entrants]
+        is_usual = [x.family in USUAL_BLEND and x.is_wide == entrants[0].is_wide for x in entrants]
+        blend = judge.best_blend(terms, evidence, is_taught, is_usual)
         if entrants[0].family == "network":
             blend = judge.with_watchful(blend, evidence, 0)
     pooled, used = (

@@ -7,13 +7,12 @@ import torch
 
 from regrasp.align.channels import held_values
 from regrasp.align.grid import has_news
-from regrasp.align.inputs import MEDIA_FIGURES
 from regrasp.arrays import BoolArray, Float32Array, Float64Array
 from regrasp.models.novelty import DRIFTING_SHARE, drift_share
 from regrasp.models.segments import CLEAN, USUAL, steps_of
+from regrasp.models.sight import is_of_media
 from regrasp.models.stretches import Stretch
 from regrasp.records import Signals
-from regrasp_runtime.cells import CELLS
 from regrasp_runtime.envelope import NO_LIMIT, Envelope, jumps_of, still_counts
 
 MARGINS = (3, 3, 4)
@@ -87,8 +86,7 @@ def _limits(extremes: Float32Array) -> tuple[Float64Array, Float64Array]:
 def _is_watched(
     channels: Sequence[str], extremes: Float32Array, stretches: Sequence[Stretch]
 ) -> BoolArray:
-    of_media = (*CELLS, *(f":{figure}" for figure in MEDIA_FIGURES))
-    is_sensor = np.array([not name.endswith(of_media) for name in channels])
+    is_sensor = ~np.array([*map(is_of_media, channels)])
     middles = torch.from_numpy(extremes[:, 0] + extremes[:, 1]) / 2
     between = drift_share(middles) * (middles - middles.nanmean(0)).square().nanmean(0).sqrt()
     deviation = (np.fmax.reduce(extremes[:, 1]) - np.fmin.reduce(extremes[:, 0])) / 4

@@ -12,14 +12,15 @@ from regrasp.arrays import Float64Array, Int64Array
 from regrasp.errors import UsageError, list_choices
 from regrasp.labels.tolerance import step_of
 from regrasp.models.interface import Blind
+from regrasp.models.sight import is_of_media
 from regrasp.records import Signals
 from regrasp.series import merge
 from regrasp.units import NS_PER_S
-from regrasp_runtime.cells import CELLS
 
 USUAL_SHARE = 0.5
 """A channel that fewer of the training episodes had, or moved, is not counted on to."""
-SCALE_FACTOR, RATE_FACTOR = 10, 2.5
+FAR, VERY_FAR, RATE_FACTOR = 10, 100, 2.5
+FEWEST_CHANGES, LEAST_CHANGING_SHARE = 4, 0.05
 STEADY_RATE_RATIO = 2
 FINE_QUANTILE, USUAL_GAP_QUANTILE = 0.2, 0.9
 GAP_FACTOR, FEWEST_GAP_STEPS = 2, 5
@@ -37,7 +38,7 @@ class ChannelNeed:
     presence: float = USUAL_SHARE
     """The share of episodes that had the channel."""
     motion: float = 0
-    """The share of those in which it changed."""
+    """The share of those in which it changed again and again, as a measurement does."""
     peak: Range | None = None
     """Of its greatest magnitude in an episode."""
     grain: Range | None = None
@@ -103,9 +104,7 @@ class Needs:
             others = [channel for channel in given.channels if channel not in self.channels]
             hint = f" It has instead: {list_choices(first, others[:200])}." * bool(others)
             state = "no valid values in" if first in given.channels and not others else "no"
-            is_fatal = any(
-                needs[at].presence == 1 and not names[at].endswith(CELLS) for at in absent
-            )
+            is_fatal = any(needs[at].presence == 1 and not is_of_media(names[at]) for at in absent)
             yield f"it has {state} {listed(absent)}, which the model needs.{hint}", is_fatal
         lively = [at for at in places if figures.is_present[at] and needs[at].motion >= USUAL_SHARE]
         is_long_enough = steps >= self.fewest_steps
@@ -119,9 +118,13 @@ class Needs:
                 ),
                 is_fatal,
             )
-        small = [at for at in lively if is_long_enough and figures.scale(at, needs[at]) < 1]
-        large = [at for at in lively if figures.scale(at, needs[at]) > 1]
-        for chosen, is_fatal in (small, True), (large, len(large) >= min(VECTOR, len(lively))):
+        ratios = {at: figures.beyond(at, needs[at]) for at in lively}
+        small = [at for at in lively if is_long_enough and ratios[at] < 1 / FAR]
+        large = [at for at in lively if ratios[at] > FAR]
+        # One wild channel may be a failure. No failure shrinks a channel's noise with its signal.
+        is_tiny = any(ratios[at] < 1 / VERY_FAR for at in small)
+        is_huge = all(ratios[at] > VERY_FAR for at in lively)
+        for chosen, is_fatal in (small, is_tiny), (large, is_huge):
             if chosen and (usual := needs[chosen[0]].peak):
                 yield (
                     (
@@ -130,7 +133,7 @@ class Needs:
                         f"{figures.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
                         f"{usual[1]:.3g}. Convert them, or train on such logs."
                     ),
-                    is_fatal,
+                    is_fatal or len(chosen) >= VECTOR,
                 )
 
     def _wrong_rate(
@@ -183,22 +186,23 @@ class _Figures:
     peak: Float64Array
     grain: Float64Array
     longest_gap_s: Float64Array
+    is_lively: Float64Array
 
     @property
     def is_present(self) -> Float64Array:
         return np.asarray(np.isfinite(self.peak))
 
-    def scale(self, place: int, need: ChannelNeed) -> float:
-        """Below 1 if both peak and grain are far too small, and above 1 if far too large."""
+    def beyond(self, place: int, need: ChannelNeed) -> float:
+        """By what factor both peak and grain lie above their ranges, or below them. Else 1."""
         if not need.peak or not need.grain or not self.grain[place] > 0:
             return 1
-        ranges = np.array([need.peak, need.grain]) * [1 / SCALE_FACTOR, SCALE_FACTOR]
         found = np.array([self.peak[place], self.grain[place]])
-        return 0 if (found < ranges[:, 0]).all() else 1 + (found > ranges[:, 1]).all()
+        lowest, highest = np.array([need.peak, need.grain]).T
+        return float(min((found / lowest).max(), 1) * max((found / highest).min(), 1))
 
 
 def figures_of(signals: Signals) -> Float64Array:
-    """3 x channels: the greatest magnitude, the size of fine changes, and the longest gap."""
+    """4 x channels: the peak, the size of fine changes, the longest gap, and 1 if it is lively."""
     peak = np.fmax.reduce(np.fmax(np.abs(signals.low), np.abs(signals.high)), initial=np.nan)
     changes = np.abs(np.diff(signals.last, axis=0, prepend=signals.last[:1]))
     changes = np.where(changes > 0, changes, signals.high - signals.low)
@@ -206,7 +210,9 @@ def figures_of(signals: Signals) -> Float64Array:
     ranks = (FINE_QUANTILE * (changes > 0).sum(0)).astype(int)
     grain = np.take_along_axis(ordered, ranks[None], axis=0)[0]
     gaps_s = np.diff(_arrivals_s(signals, slice(None)), axis=0).max(0)
-    return np.array([peak, grain, np.where(np.isfinite(peak), gaps_s, np.nan)])
+    enough = np.maximum(LEAST_CHANGING_SHARE * has_news(signals).sum(0), FEWEST_CHANGES)
+    gaps_s = np.where(np.isfinite(peak), gaps_s, np.nan)
+    return np.array([peak, grain, gaps_s, (changes > 0).sum(0) >= enough])
 
 
 def fit_needs(
@@ -218,13 +224,15 @@ def fit_needs(
 ) -> Needs:
     """From episodes x figures x channels, each episode's steps, and each log's rates."""
     needs, typical_s = {}, float(np.median(steps)) / rate_hz
-    for name, (peaks, grains, gaps_s) in zip(channels, figures.transpose(2, 1, 0), strict=True):
+    for name, (peaks, grains, gaps_s, is_lively) in zip(
+        channels, figures.transpose(2, 1, 0), strict=True
+    ):
         is_present, moved = np.isfinite(peaks), grains > 0
         usual_gap_s = np.quantile(gaps_s[is_present], USUAL_GAP_QUANTILE) if is_present.any() else 0
         limit_s = max(GAP_FACTOR * float(usual_gap_s), FEWEST_GAP_STEPS / rate_hz)
         needs[name] = ChannelNeed(
             presence=float(is_present.mean()),
-            motion=float(moved.sum() / max(is_present.sum(), 1)),
+            motion=float(is_lively.sum() / max(is_present.sum(), 1)),
             peak=_range(peaks[moved]),
             grain=_range(grains[moved]),
             # A stream that sends about once an episode, as a latched one does, has no outages.

@@ -17,7 +17,7 @@ BLEND_WEIGHTS = ((1, 1, 1), (1, 1), (2, 1), (1,))
 FLAWLESS = 0.99
 MUTING, COMPETENT_WITHIN, LAST_RESORT_WEIGHT = 2.0, 0.06, 0.02
 
-HIGH_QUANTILE, UNITS_TO_HIGH = 0.999, 8
+HIGH_QUANTILE, UNITS_TO_HIGH, MOST_UNITS_OF_USUAL = 0.999, 8, 10
 LEAST_SPREAD_OF_GAP = 0.15
 FEWEST_FALSE_ALARMS = 2
 
@@ -71,6 +71,9 @@ class Judge:
         offset = float(np.nan_to_num(np.nanmedian(raw[self.cases.clean_steps])))
         known = raw[np.isfinite(raw)]
         unit = float(np.quantile(np.abs(known - offset), HIGH_QUANTILE)) / UNITS_TO_HIGH
+        # Failures may score a million times higher, and clean scores must still stay apart.
+        usual = np.abs(np.nan_to_num(raw[self.cases.clean_steps] - offset))
+        unit = min(unit, MOST_UNITS_OF_USUAL * float(np.quantile(usual, HIGH_QUANTILE)) or unit)
         term = Term(offset, unit or 1.0, smoothing)
         smoothed = Blend((term,)).evidence(raw[:, None])[:, 0]
         centre, spread = self._scale_of(smoothed)
@@ -86,17 +89,20 @@ class Judge:
         return best
 
     def best_blend(
-        self, terms: Sequence[Term], evidence: Float32Array, is_taught: Sequence[bool]
+        self,
+        terms: Sequence[Term],
+        evidence: Float32Array,
+        is_taught: Sequence[bool],
+        is_usual: Sequence[bool],
     ) -> Blend:
-        """A mean of the best few terms, unless fewer are clearly better or one is flawless.
+        """The mean of the usual terms, unless a mean of the best few, or the best, is clearly better.
 
         Picking the very best of many would fit the few cases. For the same reason a term that was
         not taught the failures must beat those that were by more than luck.
         """
 
-        def mean_of(weights: Sequence[int]) -> Blend:
-            shares = np.pad(weights, (0, len(terms)))[places].astype(np.float32)
-            shares /= shares.sum()
+        def mean_of(weights: Float64Array) -> Blend:
+            shares = (weights / weights.sum()).astype(np.float32)
             weighed = (
                 replace(term, weight=float(x)) for term, x in zip(terms, shares, strict=True)
             )
@@ -106,7 +112,13 @@ class Judge:
         error = self.error(merits.max())
         ranked = np.round((merits - 2 * error * np.logical_not(is_taught)) / LEAST_ERROR)
         places = np.argsort(np.argsort(-ranked, kind="stable"))
-        blends = [mean_of(x) for x in (BLEND_WEIGHTS if merits.max() < FLAWLESS else [(1,)])]
+        choices = [
+            np.array(is_usual, float),
+            *(np.pad(x, (0, len(terms)))[places] for x in BLEND_WEIGHTS),
+        ]
+        blends = [
+            mean_of(x) for x in (choices if merits.max() < FLAWLESS else choices[-1:]) if x.any()
+        ]
         found = np.array([self.figures(blend.pool(evidence)).merit for blend in blends])
         return blends[np.argmax(found >= found.max() - error)]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from regrasp.align.inputs import MEDIA_FIGURES
 from regrasp.arrays import Float32Array, Int64Array
 from regrasp.records import Frame, Signals
 from regrasp.roles import Role
@@ -12,6 +13,11 @@ from regrasp_runtime.hold import FIGURES, hold
 
 Footage = tuple[Int64Array, Float32Array]
 """When each frame arrived, and frames x cells."""
+
+
+def is_of_media(channel: str) -> bool:
+    """Whether it is a figure of a camera or a microphone."""
+    return channel.rpartition(":")[2] in {*CELLS, *MEDIA_FIGURES}
 
 
 def footage_of(frames: Iterable[Frame], role: Role) -> Footage:

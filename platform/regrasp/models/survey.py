@@ -32,6 +32,7 @@ FEWEST_USUAL_STEPS = 50
 FEWEST_FAILURES = 3
 MOST_INPUTS = 256
 MOST_FOLDS = 6
+AT_WORK = (Part.WORKING, Part.UNLABELLED)
 STRETCH_S, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS = 900, 900, 8192
 """An episode of twice this length or more is cut into stretches."""
 FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
@@ -87,7 +88,8 @@ class Survey:
     def is_supervised(self) -> bool:
         """Whether there are enough failures to learn from, and clean steps to set them against."""
         has_clean_steps = any(entry.truth and entry.usual_steps for entry in self.entries)
-        return has_clean_steps and len(self.failures) >= FEWEST_FAILURES
+        has_failing_steps = any(entry.causes for entry in self.entries)
+        return has_clean_steps and has_failing_steps and len(self.failures) >= FEWEST_FAILURES
 
     @property
     def is_timed(self) -> bool:
@@ -203,7 +205,7 @@ def _entries_of(
     bounds = np.linspace(0, steps, max(steps // length, 1) + 1).astype(int).tolist()
     for start, stop in pairwise(bounds):
         own = segments_within(segments, start, stop)
-        usual_steps = sum(len(segment.steps) for segment in own if segment.part in USUAL)
+        usual_steps = sum(len(segment.steps) for segment in own if segment.part in AT_WORK)
         failing = (*FAILED, Part.FAILED_EARLIER)
         causes = frozenset(segment.cause for segment in own if segment.part in failing)
         yield Entry(index, example.episode, truth, trials, start, stop, usual_steps, causes)

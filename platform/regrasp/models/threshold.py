@@ -51,8 +51,8 @@ def calibrate(
     if basis == "unlabelled episodes":
         # Each term is on the scale of `quiet_scale`, and so is their soft maximum.
         limit = min(limit, -math.log(-math.log(1 - wanted)))
-    elif rate_held > wanted and cases.in_time:
-        limit = _with_free_margin(limit, peaks, cases.in_time.peaks(pooled), rate_held / wanted)
+    elif rate_held > wanted or basis == "stretches of failure-free work":
+        limit = _with_free_margin(limit, pooled, cases)
     if (peaks == limit).sum() > 1:
         limit += TIE_MARGIN
     slope, intercept = 1.0, -limit
@@ -80,13 +80,17 @@ def conformal_limit(peaks: Float32Array, rate: float) -> tuple[float, float]:
     return float(np.sort(peaks)[rank - 1]), 1 - rank / (count + 1)
 
 
-def _with_free_margin(
-    limit: float, clean: Float32Array, failed: Float32Array, shortfall: float
-) -> float:
-    """Too few cases hold too high a rate. Go up their tail, as far as that misses no failure."""
-    wanted = limit + float(tail_of(clean)[1]) * math.log(shortfall)
-    halfway = (limit + float(np.quantile(failed, WEAK_FAILURE_QUANTILE))) / 2
-    return max(limit, min(wanted, halfway))
+def _with_free_margin(limit: float, pooled: Float32Array, cases: Cases) -> float:
+    """Few or short cases hold too high a rate, so go halfway up to the weakest failures.
+
+    Those are measured while an alarm is still in time, if most failures show by then.
+    """
+    if not cases.in_time:
+        return limit
+    failed = cases.in_time.peaks(pooled)
+    if np.median(failed) <= limit:
+        failed = cases.while_failing.peaks(pooled)
+    return max(limit, (limit + float(np.quantile(failed, WEAK_FAILURE_QUANTILE))) / 2)
 
 
 def quiet_scale(quarter_peaks: Float32Array) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.records import Example
 
-MOST_ENTRIES, MOST_STEPS, MOST_VALUES = 2500, 400_000, 30_000_000
+MOST_ENTRIES, MOST_STEPS, MOST_VALUES = 2500, 400_000, 60_000_000
 """What the families that train in one process hold in memory. Values are steps times inputs."""
 CONTEXTS_OF_HISTORY = 5
 

@@ -19,8 +19,8 @@ from regrasp.models.network.scaling import fit_scales
 from regrasp.models.sampling import Sample, draw_sample
 from regrasp.models.segments import USUAL, LabelReading
 from regrasp.models.selection import Judge
+from regrasp.models.sight import is_of_media
 from regrasp.models.threshold import tail_of, usual_cases
-from regrasp_runtime.cells import CELLS
 
 MOST_ROWS, MOST_VALUES = 40_000, 48_000_000
 SUPERVISED_WEIGHTS = (0.6, 0.2, 0.15, 0.05)
@@ -90,7 +90,7 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     sources = [survey.channels[place] for place in survey.inputs.sources]
     largest = torch.stack([scales.compress(rows.float()).abs().amax((0, 2)) for rows in blocks])
     # A camera has no envelope, so that blinding it does not make every failure an unknown one.
-    is_camera = torch.tensor([name.endswith(CELLS) for name in sources])
+    is_camera = torch.tensor([is_of_media(name) for name in sources])
     scales.envelope = largest.amax(0).masked_fill(is_camera, LARGEST_INPUT)
     streams = np.unique([*map(stream_of, sources)], return_inverse=True)[1]
     train(network, sample, changes / scales.change[:, None], streams, data)
