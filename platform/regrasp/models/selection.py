@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrasp.arrays import Float32Array, Float64Array
+from regrasp.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.models.cases import Cases
 from regrasp.models.threshold import conformal_limit, quiet_scale, tail_of, usual_cases
 from regrasp_runtime.blend import Blend, Term
@@ -15,6 +15,7 @@ LEAST_ERROR = 0.002
 BLEND_WEIGHTS = ((1, 1, 1), (1, 1), (2, 1), (1,))
 """Of the best terms, in order."""
 FLAWLESS = 0.99
+RESAMPLES, LUCK = 200, 0.025
 MUTING, COMPETENT_WITHIN, LAST_RESORT_WEIGHT = 2.0, 0.06, 0.02
 
 HIGH_QUANTILE, UNITS_TO_HIGH, MOST_UNITS_OF_USUAL = 0.999, 8, 10
@@ -27,6 +28,21 @@ class Figures:
     merit: float
     auroc: float
     noticed: float
+
+
+@dataclass(frozen=True)
+class _Peaks:
+    """The highest score of each clean case, and of each failure in three spans."""
+
+    step_auroc: float
+    clean: Float32Array
+    up_to_onset: Float32Array
+    in_time: Float32Array
+    while_failing: Float32Array
+
+    def of(self, clean: Int64Array, failures: Int64Array) -> "_Peaks":
+        failed = (x[failures] for x in (self.up_to_onset, self.in_time, self.while_failing))
+        return _Peaks(self.step_auroc, self.clean[clean], *failed)
 
 
 class Judge:
@@ -48,18 +64,22 @@ class Judge:
         against step. Two more, of failures in time and to their end, cover only false-alarm rates
         up to twice the one asked for.
         """
-        cases, clean = self.cases, np.sort(self._clean.peaks(scores))
-        kinds = cases.up_to_onset, cases.in_time, cases.while_failing
-        early, in_time, ever = (_ranks(spans.peaks(scores), clean) for spans in kinds)
-        by_step = _ranks(scores[cases.failing_steps], np.sort(scores[cases.clean_steps]))
-        top = min(max(2 * self.rate, FEWEST_FALSE_ALARMS / len(clean)), 1)
-        partial = [((ranks - 1 + top) / top).clip(min=0).mean() for ranks in (in_time, ever)]
+        peaks = self._peaks(scores)
         limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
         return Figures(
-            merit=float(np.mean([early.mean(), in_time.mean(), by_step.mean(), *partial])),
-            auroc=float(early.mean()),
-            noticed=float((cases.while_failing.peaks(scores) > limit).mean()),
+            merit=self._merit(peaks),
+            auroc=float(_ranks(peaks.up_to_onset, peaks.clean).mean()),
+            noticed=float((peaks.while_failing > limit).mean()),
         )
+
+    def is_clearly_better(self, scores: Float32Array, rival: Float32Array) -> bool:
+        """Whether its merit stays higher in nearly all resamples of the cases."""
+        ours, theirs, random = self._peaks(scores), self._peaks(rival), np.random.default_rng(0)
+        gains = []
+        for _ in range(RESAMPLES):
+            drawn = [random.integers(len(x), size=len(x)) for x in (ours.clean, ours.in_time)]
+            gains.append(self._merit(ours.of(*drawn)) - self._merit(theirs.of(*drawn)))
+        return bool(np.quantile(gains, LUCK) > 0)
 
     def error(self, merit: float) -> float:
         """Roughly the standard error of a merit. Smaller differences are mostly luck."""
@@ -95,7 +115,7 @@ class Judge:
         is_taught: Sequence[bool],
         is_usual: Sequence[bool],
     ) -> Blend:
-        """The mean of the usual terms, unless a mean of the best few, or the best, is clearly better.
+        """The mean of the usual terms, unless the best, or a mean of the best few, clearly wins.
 
         Picking the very best of many would fit the few cases. For the same reason a term that was
         not taught the failures must beat those that were by more than luck.
@@ -112,15 +132,13 @@ class Judge:
         error = self.error(merits.max())
         ranked = np.round((merits - 2 * error * np.logical_not(is_taught)) / LEAST_ERROR)
         places = np.argsort(np.argsort(-ranked, kind="stable"))
-        choices = [
-            np.array(is_usual, float),
-            *(np.pad(x, (0, len(terms)))[places] for x in BLEND_WEIGHTS),
-        ]
-        blends = [
-            mean_of(x) for x in (choices if merits.max() < FLAWLESS else choices[-1:]) if x.any()
-        ]
+        if merits.max() >= FLAWLESS:
+            return mean_of(np.asarray(places == 0, float))
+        blends = [mean_of(np.pad(weights, (0, len(terms)))[places]) for weights in BLEND_WEIGHTS]
         found = np.array([self.figures(blend.pool(evidence)).merit for blend in blends])
-        return blends[np.argmax(found >= found.max() - error)]
+        best = blends[int(np.argmax(found >= found.max() - error))]
+        usual = mean_of(np.array(is_usual, float)) if any(is_usual) else best
+        return best if self.is_clearly_better(best.pool(evidence), usual.pool(evidence)) else usual
 
     def with_watchful(self, blend: Blend, evidence: Float32Array, watchful: int) -> Blend:
         """Let a term that also sees causes which no label taught raise an alarm alone.
@@ -158,6 +176,19 @@ class Judge:
         error = math.sqrt(named.max() * (1 - named.max()) / failures)
         return choices[int(np.argmax(named >= named.max() - error))]
 
+    def _peaks(self, scores: Float32Array) -> _Peaks:
+        cases = self.cases
+        kinds = self._clean, cases.up_to_onset, cases.in_time, cases.while_failing
+        by_step = _ranks(scores[cases.failing_steps], scores[cases.clean_steps]).mean()
+        return _Peaks(float(by_step), *(spans.peaks(scores) for spans in kinds))
+
+    def _merit(self, peaks: _Peaks) -> float:
+        kinds = peaks.up_to_onset, peaks.in_time, peaks.while_failing
+        early, in_time, ever = (_ranks(failed, peaks.clean) for failed in kinds)
+        top = min(max(2 * self.rate, FEWEST_FALSE_ALARMS / len(peaks.clean)), 1)
+        partial = [((ranks - 1 + top) / top).clip(min=0).mean() for ranks in (in_time, ever)]
+        return float(np.mean([early.mean(), in_time.mean(), peaks.step_auroc, *partial]))
+
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
         """The typical clean peak and the spread of those, which a clear gap to failures widens."""
         if self._basis == "unlabelled episodes":
@@ -170,6 +201,7 @@ class Judge:
 
 
 def _ranks(failed: Float32Array, clean: Float32Array) -> Float64Array:
-    """The share of the sorted clean scores below each failed one. Their mean is the AUROC."""
-    below, not_above = clean.searchsorted(failed), clean.searchsorted(failed, "right")
+    """The share of the clean scores below each failed one. Their mean is the AUROC."""
+    ordered = np.sort(clean)
+    below, not_above = ordered.searchsorted(failed), ordered.searchsorted(failed, "right")
     return np.asarray((below + not_above) / (2 * len(clean)))

@@ -79,7 +79,10 @@ class Trees(PlainScorer):
 
     @cached_property
     def _members(self) -> list["_Member"]:
-        return [_Member(graph.numpy().tobytes()) for graph in torch.split(self.graphs, self.sizes)]
+        return [
+            _Member(graph.numpy().tobytes(), self.outputs)
+            for graph in torch.split(self.graphs, self.sizes)
+        ]
 
 
 def fit_forest(data: TrainingSet, reading: LabelReading) -> Fitted:
@@ -218,11 +221,11 @@ def _scorer(
 class _Member:
     """A session cannot be pickled, so a model that is sent to a worker opens its own there."""
 
-    def __init__(self, graph: bytes) -> None:
-        self.graph = graph
+    def __init__(self, graph: bytes, outputs: int) -> None:
+        self.graph, self.outputs = graph, outputs
 
-    def __reduce__(self) -> tuple[type["_Member"], tuple[bytes]]:
-        return _Member, (self.graph,)
+    def __reduce__(self) -> tuple[type["_Member"], tuple[bytes, int]]:
+        return _Member, (self.graph, self.outputs)
 
     @cached_property
     def session(self) -> Any:
@@ -242,4 +245,5 @@ class _RunTrees(torch.autograd.Function):
     @staticmethod
     def symbolic(graph: Any, features: Any, member: _Member) -> Any:
         _TRACED[id(member)] = member
-        return graph.op(f"{PLACEHOLDER_DOMAIN}::Trees", features, member_i=id(member))
+        node = graph.op(f"{PLACEHOLDER_DOMAIN}::Trees", features, member_i=id(member))
+        return node.setType(features.type().with_sizes([1, member.outputs]))
