@@ -1,8 +1,5 @@
 import ast
-import json
-import os
 import re
-import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -10,12 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cell import write_cell
-
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SOURCES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-PIP = [sys.executable, "-m", "pip", "--quiet"]
 # Parts of a declared dependency, and the standard module that backports.zstd stands in for.
 COME_WITH_ANOTHER = {"pydantic_core", "compression"}
 
@@ -47,18 +41,8 @@ def test_all_that_the_source_imports_is_a_declared_dependency():
 
 
 @pytest.mark.slow
-def test_a_wheel_built_from_the_git_url_runs_the_flow_from_another_folder(tmp_path):
-    if not (ROOT / ".git").exists():
+def test_a_wheel_built_from_the_git_url_runs_the_flow_from_another_folder(installed_run):
+    if installed_run.site is None:
         pytest.skip("this is no git checkout")
-    site = tmp_path / "site"
-    subprocess.run([*PIP, "wheel", "--no-deps", f"git+{ROOT.as_uri()}"], cwd=tmp_path, check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    subprocess.run([*PIP, "install", "--no-deps", "--target", site, wheel], check=True)
-
-    def installed(*command):
-        environment = os.environ | {"PYTHONPATH": str(site), "REGRASP_HOME": "home"}
-        return subprocess.check_output([sys.executable, *command], cwd=tmp_path, env=environment)
-
-    assert installed("-c", "import regrasp; print(regrasp.__file__)").startswith(bytes(site))
-    write_cell(tmp_path / "cell", 24)
-    assert json.loads(installed(site / "bin/regrasp", "run", "cell", "--json"))["model"] == "cell/1"
+    assert installed_run.package.startswith(str(installed_run.site))
+    assert installed_run.answer["model"] == "insert/1"

@@ -52,6 +52,12 @@ class Cases:
         """For each failure: up to its onset, as long as an alarm is in time, and to its end."""
         self.naming: defaultdict[str, Spans] = defaultdict(Spans)
         """For each cause, the steps of its failures in which the last alarm in time would fall."""
+        truths = (stretch.entry.truth for stretch in stretches if not stretch.entry.start)
+        timed = [x for truth in truths if truth for x in truth.failures if x.onset_ns is not None]
+        self.starts_recoveries = 2 * sum(bool(failure.attempts) for failure in timed) > len(timed)
+        """Whether most failures were answered, so that an alarm will make the robot act."""
+        self.premature = Spans()
+        """For each failure, the time in which an alarm catches it though it has not yet begun."""
         self.stretches_per_episode = len(stretches) / len({x.entry.index for x in stretches})
         self._lengths = [stretch.entry.steps for stretch in stretches]
         self._gap = min(LONGEST_SMOOTHING, max(self._lengths))
@@ -122,6 +128,7 @@ class Cases:
                 before = during(time_ns, [(early_ns, onset_ns + tolerance.lookahead_ns)])
                 windows = [before if before.any() else in_time, in_time, in_time | lasting]
                 naming = in_time & lasting
+                self._add(self.premature, before & ~is_failing)
             else:
                 continue
             kinds = self.up_to_onset, self.in_time, self.while_failing

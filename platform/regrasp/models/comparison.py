@@ -113,11 +113,7 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     shares = (says / says.sum()).tolist()
     blend = Blend(tuple(replace(x, weight=0, alone=y) for x, y in zip(terms, shares, strict=True)))
     if can_compare:
-        is_taught = [bool(entrant.found.logits) for entrant in entrants]
-        is_usual = [x.family in USUAL_BLEND and x.is_wide == entrants[0].is_wide for x in entrants]
-        blend = judge.best_blend(terms, evidence, is_taught, is_usual)
-        if entrants[0].family == "network":
-            blend = judge.with_watchful(blend, evidence, 0)
+        blend = _blend_of(judge, entrants, evidence)
     pooled, used = (
         blend.pool(evidence),
         [at for at, x in enumerate(blend.terms) if x.weight or x.alone],
@@ -160,12 +156,31 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     detector = Ensemble(
         families=tuple(entrants[place].family for place in kept),
         scorers=tuple(entrants[place].scorer for place in kept),
-        standardiser=data.standardiser,
+        standardiser=data.standardiser.first(max(entrants[at].scorer.features for at in kept)),
         namers=tuple(map(kept.index, namers)),
         recognised_above=_recognition_limit(cases, [entrants[place].found for place in namers]),
     )
     chosen = replace(blend, terms=tuple(blend.terms[place] for place in kept))
     return Choice(detector, chosen, pooled, cases, tuple(rows()))
+
+
+def _blend_of(judge: Judge, entrants: Sequence[_Entrant], evidence: Float32Array) -> Blend:
+    """A model that starts recoveries is the network alone, if that catches about as many.
+
+    It is trained to bear changed gains and lost sensors, which no score out of fold rewards. In
+    closed loop, trees take a changed scene for a failure, and start needless recoveries.
+    """
+    terms, has_network = [entrant.term for entrant in entrants], entrants[0].family == "network"
+    is_taught = [bool(entrant.found.logits) for entrant in entrants]
+    is_usual = [x.family in USUAL_BLEND and x.is_wide == entrants[0].is_wide for x in entrants]
+    blend = judge.best_blend(terms, evidence, is_taught, is_usual)
+    if not has_network:
+        return blend
+    if judge.cases.starts_recoveries and judge.catches_about_as_many(
+        evidence[:, 0], blend.pool(evidence)
+    ):
+        return Blend(tuple(replace(term, weight=float(not at)) for at, term in enumerate(terms)))
+    return judge.with_watchful(blend, evidence, 0)
 
 
 def _namers(
@@ -180,10 +195,10 @@ def _namers(
     Few failures seldom settle it. For timed ones the network and the forest on recent windows then
     vote together, as they hold up best on other days. Otherwise the forest reads a whole log best.
     """
-    causes, wanted = (
-        data.survey.causes,
-        ("network", "recent_forest") if data.survey.is_timed else ("forest",),
-    )
+    causes = data.survey.causes
+    wanted: tuple[str, ...] = ("network", "recent_forest") if data.survey.is_timed else ("forest",)
+    if judge.cases.starts_recoveries:
+        wanted = ("network",)
     flawless = [(at,) for at in used if at in beliefs and judge.named(beliefs[at], causes) == 1]
     first_of = {entrants[place].family: place for place in sorted(beliefs, reverse=True)}
     usual = tuple(first_of[family] for family in wanted if family in first_of)

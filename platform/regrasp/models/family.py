@@ -48,7 +48,9 @@ class View:
 
     def by_input(self, of_features: Tensor) -> Tensor:
         """Each input's share of something that each feature has a part in."""
-        return shares(of_features.reshape(-1, self.values.shape[2]).sum(0))
+        inputs = int(self.values.shape[2])
+        padded = torch.cat([of_features, torch.zeros(-len(of_features) % inputs)])
+        return shares(padded.reshape(-1, inputs).sum(0))
 
 
 class Readings(NamedTuple):
@@ -72,6 +74,10 @@ class Scorer(Protocol):
     def memory(self) -> int:
         """No step further back than this affects a score."""
 
+    @property
+    def features(self) -> int:
+        """How many of the view's features it reads. Those of shorter windows come first."""
+
     def read(self, view: View) -> Readings: ...
 
     def only(self, member: int) -> "Scorer":
@@ -86,6 +92,7 @@ class PlainScorer:
     """A scorer whose fields are its state."""
 
     memory: int
+    features: int
 
     def state(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}

@@ -47,4 +47,4 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
             regression.fit(table.rows, table.is_failing, table.weights)
         weights[member, table.columns] = torch.from_numpy(regression.coef_[0]).float()
         biases[member] = float(regression.intercept_[0])
-    return Fitted(Linear(data.memory, weights, biases))
+    return Fitted(Linear(data.memory, weights.shape[1], weights, biases))

@@ -108,7 +108,7 @@ def fit_neighbours(data: TrainingSet, reading: LabelReading) -> Fitted:
         centres = torch.from_numpy(np.resize(found, (CENTRES, found.shape[1])))
         members.append((rows.mean(0), components, centres))
     stacked = (torch.stack(field).float() for field in zip(*members, strict=True))
-    return Fitted(Neighbours(data.memory, columns, *stacked))
+    return Fitted(Neighbours(data.memory, int(columns.max()) + 1, columns, *stacked))
 
 
 def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
@@ -128,7 +128,7 @@ def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
     reach_octaves = min(data.survey.octaves + 2, MOST_REACH_OCTAVES)
     memory = window + (1 << reference_octaves) + (1 << reach_octaves)
     least = LEAST_SHARE_OF_USUAL_DEVIATION * deviations[steady]
-    return Fitted(Shift(memory, reference_octaves, reach_octaves, steady, least))
+    return Fitted(Shift(memory, 0, reference_octaves, reach_octaves, steady, least))
 
 
 def drift_share(levels: Tensor) -> Tensor:

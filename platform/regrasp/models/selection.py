@@ -35,6 +35,8 @@ class _Peaks:
     """The highest score of each clean case, and of each failure in three spans."""
 
     step_auroc: float
+    patience: float | None
+    """The share of failures without a premature alarm, where that counts."""
     clean: Float32Array
     up_to_onset: Float32Array
     in_time: Float32Array
@@ -42,7 +44,7 @@ class _Peaks:
 
     def of(self, clean: Int64Array, failures: Int64Array) -> "_Peaks":
         failed = (x[failures] for x in (self.up_to_onset, self.in_time, self.while_failing))
-        return _Peaks(self.step_auroc, self.clean[clean], *failed)
+        return _Peaks(self.step_auroc, self.patience, self.clean[clean], *failed)
 
 
 class Judge:
@@ -62,7 +64,8 @@ class Judge:
 
         They set clean work against failures up to the onset, against failures in time, and step
         against step. Two more, of failures in time and to their end, cover only false-alarm rates
-        up to twice the one asked for.
+        up to twice the one asked for. A recovery that starts before its failure does harm, so for a
+        model that starts any, the first gives way to the share of failures with no such alarm.
         """
         peaks = self._peaks(scores)
         limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
@@ -71,6 +74,15 @@ class Judge:
             auroc=float(_ranks(peaks.up_to_onset, peaks.clean).mean()),
             noticed=float((peaks.while_failing > limit).mean()),
         )
+
+    def catches_about_as_many(self, scores: Float32Array, rival: Float32Array) -> bool:
+        """In time, at the false-alarm rate asked for."""
+
+        def caught(of: Float32Array) -> float:
+            limit, _ = conformal_limit(self._usual.peaks(of), self.rate)
+            return float((self.cases.in_time.peaks(of) > limit).mean())
+
+        return caught(scores) >= caught(rival) - COMPETENT_WITHIN
 
     def is_clearly_better(self, scores: Float32Array, rival: Float32Array) -> bool:
         """Whether its merit stays higher in nearly all resamples of the cases."""
@@ -180,14 +192,19 @@ class Judge:
         cases = self.cases
         kinds = self._clean, cases.up_to_onset, cases.in_time, cases.while_failing
         by_step = _ranks(scores[cases.failing_steps], scores[cases.clean_steps]).mean()
-        return _Peaks(float(by_step), *(spans.peaks(scores) for spans in kinds))
+        patience = None
+        if cases.starts_recoveries and cases.premature:
+            limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
+            patience = float((cases.premature.peaks(scores) <= limit).mean())
+        return _Peaks(float(by_step), patience, *(spans.peaks(scores) for spans in kinds))
 
     def _merit(self, peaks: _Peaks) -> float:
         kinds = peaks.up_to_onset, peaks.in_time, peaks.while_failing
         early, in_time, ever = (_ranks(failed, peaks.clean) for failed in kinds)
         top = min(max(2 * self.rate, FEWEST_FALSE_ALARMS / len(peaks.clean)), 1)
         partial = [((ranks - 1 + top) / top).clip(min=0).mean() for ranks in (in_time, ever)]
-        return float(np.mean([early.mean(), in_time.mean(), peaks.step_auroc, *partial]))
+        first = early.mean() if peaks.patience is None else peaks.patience
+        return float(np.mean([first, in_time.mean(), peaks.step_auroc, *partial]))
 
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
         """The typical clean peak and the spread of those, which a clear gap to failures widens."""

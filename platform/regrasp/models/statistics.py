@@ -99,6 +99,13 @@ class Standardiser:
         spread = spread.where(spread > 0, fallback)
         return cls(octaves, median, spread.where(spread > 0, 1.0))
 
+    def first(self, features: int) -> "Standardiser":
+        """With only the windows that it takes to give so many features."""
+        inputs = self.median.shape[1]
+        enough = (n for n in window_octaves(self.octaves) if len(layout(n)) * inputs >= features)
+        rows = len(layout(octaves := next(enough)))
+        return Standardiser(octaves, self.median[:rows], self.spread[:rows])
+
     def features(self, values: Tensor, delay: Delay = shift) -> Tensor:
         """Steps x features, where feature f is about input f % inputs."""
         return self.standardise(window_statistics(values, self.octaves, delay))

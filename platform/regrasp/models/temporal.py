@@ -57,6 +57,7 @@ class TemporalScorer:
     members: Members
     scales: StepScales
     chosen: tuple[int, ...] = tuple(range(MEMBERS))
+    features: int = 0
 
     @property
     def memory(self) -> int:

@@ -4,7 +4,7 @@ scikit-learn grows them. They are kept as ONNX, which holds no code and runs fas
 """
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -61,7 +61,7 @@ class Trees(PlainScorer):
 
     def read(self, view: View) -> Readings:
         def drivers(step: int) -> Tensor:
-            return view.by_input(view.features[step].abs() * self.importance)
+            return view.by_input(view.features[step, : self.features].abs() * self.importance)
 
         summed = sum(_RunTrees.apply(view.features, member) for member in self._members)  # type: ignore[no-untyped-call]
         outputs: Tensor = summed / len(self.sizes)  # type: ignore[assignment]
@@ -208,14 +208,15 @@ def with_trees(traced: bytes) -> bytes:
 
 
 def _scorer(
-    data: TrainingSet, members: Iterable[tuple[Table, list[_Tree], Float64Array]], outputs: int
+    data: TrainingSet, members: Sequence[tuple[Table, list[_Tree], Float64Array]], outputs: int
 ) -> Trees:
     importance, graphs = torch.zeros(data.sample.features.shape[1]), []
     for table, trees, own in members:
         importance[table.columns] += torch.from_numpy(own).float()
         graphs.append(as_onnx(trees, table.columns))
     joined = torch.frombuffer(bytearray(b"".join(graphs)), dtype=torch.uint8)
-    return Trees(data.memory, joined, [*map(len, graphs)], outputs, importance)
+    features = max(int(table.columns.max()) for table, *_ in members) + 1
+    return Trees(data.memory, features, joined, [*map(len, graphs)], outputs, importance[:features])
 
 
 class _Member:

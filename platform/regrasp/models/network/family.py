@@ -32,6 +32,7 @@ MUTINGS = (0.0, 2.0, 8.0)
 class NetworkScorer:
     network: Network
     is_supervised: bool
+    features: int = 0
 
     @property
     def memory(self) -> int:
