@@ -13,7 +13,7 @@ from regrasp.models.segments import FAILED, LabelReading, Part
 from regrasp.models.stretches import Stretch
 from regrasp.series import during
 
-LONGEST_SMOOTHING = 64
+SMOOTHINGS = (1, 4, 16, 64)
 QUARTERS = 4
 NO_PART = -1
 MOST_STEPS_COMPARED = 20_000
@@ -60,7 +60,7 @@ class Cases:
         """For each failure, the time in which an alarm catches it though it has not yet begun."""
         self.stretches_per_episode = len(stretches) / len({x.entry.index for x in stretches})
         self._lengths = [stretch.entry.steps for stretch in stretches]
-        self._gap = min(LONGEST_SMOOTHING, max(self._lengths))
+        self._gap = min(SMOOTHINGS[-1], max(self._lengths))
         self._is_cut = {stretch.entry.index for stretch in stretches if stretch.entry.start}
         parts = []
         for stretch, first in zip(stretches, self._starts(), strict=True):
@@ -80,11 +80,7 @@ class Cases:
     @property
     def smoothings(self) -> list[int]:
         """The lengths of moving average worth trying, in steps."""
-        return [
-            steps
-            for steps in (1, 4, 16, 64)
-            if steps <= max(self._gap // 2, 1) or steps == self._gap
-        ]
+        return [steps for steps in SMOOTHINGS if 2 * steps <= max(*self._lengths, 2)]
 
     def joined(self, of_stretches: Sequence[Float32Array]) -> Float32Array:
         """Something of each step of each stretch, as one array with NaN in the gaps."""

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from regrasp.arrays import Float32Array
-from regrasp.models.causal import Delay, shift
+from regrasp.models.causal import Delay, pieces, shift
 from regrasp.models.sampling import Sample, draw_sample
 from regrasp.models.statistics import Standardiser, layout, window_statistics
 from regrasp.models.stretches import Stretch
@@ -176,21 +176,15 @@ class TrainingSet:
         """One pass for several scorers, which share the window statistics."""
         members = [[x.only(fold) for x in scorers] for fold in range(self.survey.folds)]
         memory = max((scorer.memory for scorer in scorers), default=0)
-        found: list[list[Float32Array]] = [[] for _ in scorers]
-        widths: list[int] = []
-
-        def read(values: Tensor, fold: int) -> Tensor:
-            view = View(values, self.standardiser)
-            tables = [_as_table(member.read(view)) for member in members[fold]]
-            widths[:] = [table.shape[1] for table in tables]
-            return torch.cat(tables, dim=1)
-
+        by_stretch = []
         for stretch in self.stretches if scorers else ():
-            fold = stretch.entry.fold
-            rows = torch.cat([*stretch.computed(lambda x, fold=fold: read(x, fold), memory)])  # type: ignore[misc]
-            for tables, table in zip(found, torch.split(rows, widths, dim=1), strict=True):
-                tables.append(table.numpy())
-        return [from_tables(tables) for tables in found]
+            by_piece = []
+            for piece in pieces(stretch.values, memory, stretch.lead):
+                view = View(piece.values, self.standardiser)
+                readings = (member.read(view) for member in members[stretch.entry.fold])
+                by_piece.append([_as_table(found)[piece.lead :] for found in readings])
+            by_stretch.append([torch.cat(tables).numpy() for tables in zip(*by_piece, strict=True)])
+        return [from_tables(tables) for tables in zip(*by_stretch, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A trained model: it replays signals or a log, and is saved as a folder."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -69,33 +70,28 @@ class Model:
         held = held_values(signals)
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
-        alarm_filter, recent = (
-            AlarmFilter(self.alarm_timing),
-            np.empty((0, len(self.blend.terms)), np.float32),
-        )
-        start = 0
-        for output in self.detector.read(signals, self.inputs.apply(held)) if len(scores) else ():
-            steps = slice(start, start := start + len(output.scores))
-            recent = np.vstack([recent[-self.blend.memory :], output.scores], dtype=np.float32)
-            evidence = self.blend.evidence(recent)[-len(output.scores) :]
+        alarm_filter = AlarmFilter(self.alarm_timing)
+        for steps, output, evidence in self._pieces(signals, held):
             blended = self.blend.score(self.blend.pool(evidence))
             scores[steps] = raised(blended, np.fmax.reduce(excess[steps], axis=1), threshold)
             is_only_excess = (blended <= threshold) | is_unheard_of[steps]
             above = np.flatnonzero(scores[steps] > threshold)
             named = output.causes[above], (output.recognised & ~is_only_excess)[above]
             for place, known in alarm_filter.alarms((above + steps.start).tolist(), *named):
-                row, step = above[place], above[place] + steps.start
+                row, step = int(above[place]), int(above[place]) + steps.start
                 parts = excess[step]
                 if not is_only_excess[row]:
-                    parts = self._parts(output, row, evidence[row], held[0, step])
+                    by_input = self.blend.shares(evidence[row]) @ output.drivers(row)
+                    parts = self.inputs.attribute(by_input, held[0, step])
                 cause = UNKNOWN if known is None else self.causes[known]
-                recovery, drivers = (
-                    self.recoveries.choose(cause),
-                    driving_channels(parts, self.channels),
+                alarm = Alarm(
+                    time_ns=int(signals.time_ns[step]),
+                    score=float(scores[step]),
+                    cause=cause,
+                    recovery=self.recoveries.choose(cause),
+                    channels=driving_channels(parts, self.channels),
                 )
-                alarms.append(
-                    Alarm(int(signals.time_ns[step]), float(scores[step]), cause, recovery, drivers)
-                )
+                alarms.append(alarm)
         return Prediction(signals.time_ns, scores, tuple(alarms))
 
     def save(self, folder: Path) -> None:
@@ -117,8 +113,15 @@ class Model:
         jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
         return self.envelope.excess(held, jumps, still_counts(jumps, has_news(signals)))
 
-    def _parts(
-        self, output: DetectorOutput, row: int, evidence: Float32Array, last: Float32Array
-    ) -> Float32Array:
-        """Each channel's part in one step's score."""
-        return self.inputs.attribute(self.blend.shares(evidence) @ output.drivers(int(row)), last)
+    def _pieces(
+        self, signals: Signals, held: Float32Array
+    ) -> Iterator[tuple[slice, DetectorOutput, Float32Array]]:
+        """The detector's outputs, each with its steps and their evidence."""
+        if not len(signals.time_ns):
+            return
+        start, recent = 0, np.empty((0, len(self.blend.terms)), np.float32)
+        for output in self.detector.read(signals, self.inputs.apply(held)):
+            steps = len(output.scores)
+            recent = np.vstack([recent[-self.blend.memory :], output.scores])
+            yield slice(start, start + steps), output, self.blend.evidence(recent)[-steps:]
+            start += steps
