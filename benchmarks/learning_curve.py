@@ -3,13 +3,12 @@
 python -m benchmarks.learning_curve WORK [--episodes N] [--gpus SHARE]
 
 A two-link arm follows random paths. In every other episode something leans on it for a second,
-with a torque far smaller than its own dynamics call for. The temporal network and the other
-families each learn from N episodes and from ten times as many, and are scored on the same 300.
+with a torque smaller than its own dynamics call for. The temporal network and the other
+families each learn from N episodes and from ten times as many, and are scored on the same 192.
 """
 
 import argparse
 import os
-import time
 from pathlib import Path
 from typing import get_args
 
@@ -19,9 +18,9 @@ import pandas as pd
 from benchmarks.real_failures import command
 from regrasp.profile.model import FamilyName
 
-RATE_HZ, SECONDS, HELD_OUT, GROUPS = 25, 20, 300, 12
+RATE_HZ, SECONDS, HELD_OUT, GROUPS = 25, 20, 192, 12
 MASSES_KG, LENGTHS_M, GRAVITY = (2.0, 1.0), (0.5, 0.4), 9.81
-NOISE_NM, CONTACT_NM = 0.03, (0.3, 0.8)
+NOISE_NM, CONTACT_NM = 0.03, (0.8, 2.0)
 
 
 def torques(angle, speed, acceleration):
@@ -70,7 +69,7 @@ def write_logs(folder, episodes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--episodes", type=int, default=96)
     parser.add_argument("--gpus", type=float, default=0)
     arguments = parser.parse_args()
     os.environ["REGRASP_HOME"], folder = str(arguments.work / "home"), arguments.work / "arm"
@@ -81,18 +80,14 @@ def main():
             (folder / "regrasp.toml").write_text(
                 f"align.rate_hz = {RATE_HZ}\n[model]\nfamilies = {families}\ngpus = {arguments.gpus}"
             )
-            command("run", folder, "--until", "release")
-            started = time.perf_counter()
             model = command("run", folder)["model"]
-            seconds, scores = time.perf_counter() - started, command("evaluate", model)
+            scores = command("evaluate", model)
             figures = [
                 f"{who} {field} {scores['against_labels'][who]['overall'][field]['value']:.3f}"
                 for who in ("model", "forest")
-                for field in ("late_auroc", "caught", "false_alarm_share")
+                for field in ("whole_auroc", "step_auroc", "caught", "false_alarm_share")
             ]
-            print(
-                f"{scores['card']['hours']:.2f} h, {name}, {seconds:.0f} s:", *figures, flush=True
-            )
+            print(f"{scores['card']['hours']:.2f} h, {name}:", *figures, flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from regrasp_runtime.blend import Blend, Term
 WEAK_FAILURE_QUANTILE = 0.05
 NETWORKS_SAY = 2.0
 USUAL_BLEND = ("network", "forest", "linear")
-"""Three unlike families, for when there are too few failures to choose."""
+"""Three unlike families. An episode whose failure has no time says too little to choose by."""
 WIDE_NAMES = {Part.AFTER_ONSET: "lasting", Part.FAILED_EARLIER: "throughout"}
 """What a candidate is called that was taught the open steps as failing."""
 
@@ -113,7 +113,7 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     shares = (says / says.sum()).tolist()
     blend = Blend(tuple(replace(x, weight=0, alone=y) for x, y in zip(terms, shares, strict=True)))
     if can_compare:
-        blend = _blend_of(judge, entrants, evidence)
+        blend = _blend_of(judge, entrants, evidence, data.survey.is_timed)
     pooled, used = (
         blend.pool(evidence),
         [at for at, x in enumerate(blend.terms) if x.weight or x.alone],
@@ -164,7 +164,9 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     return Choice(detector, chosen, pooled, cases, tuple(rows()))
 
 
-def _blend_of(judge: Judge, entrants: Sequence[_Entrant], evidence: Float32Array) -> Blend:
+def _blend_of(
+    judge: Judge, entrants: Sequence[_Entrant], evidence: Float32Array, is_timed: bool
+) -> Blend:
     """A model that starts recoveries is the network alone, if that catches about as many.
 
     It is trained to bear changed gains and lost sensors, which no score out of fold rewards. In
@@ -172,7 +174,8 @@ def _blend_of(judge: Judge, entrants: Sequence[_Entrant], evidence: Float32Array
     """
     terms, has_network = [entrant.term for entrant in entrants], entrants[0].family == "network"
     is_taught = [bool(entrant.found.logits) for entrant in entrants]
-    is_usual = [x.family in USUAL_BLEND and x.is_wide == entrants[0].is_wide for x in entrants]
+    usual = () if is_timed else USUAL_BLEND
+    is_usual = [x.family in usual and x.is_wide == entrants[0].is_wide for x in entrants]
     blend = judge.best_blend(terms, evidence, is_taught, is_usual)
     if not has_network:
         return blend
