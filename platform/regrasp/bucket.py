@@ -3,7 +3,8 @@
 import io
 from typing import IO, Any
 
-import s3fs  # noqa: F401
+import s3fs
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 from upath.implementations.cloud import S3Path
 from upath.registry import register_implementation
 
@@ -19,6 +20,11 @@ class BucketPath(S3Path):  # type: ignore[misc]
         else:
             file = io.BufferedReader(self.fs.open(self.path, "rb", cache_type="none"), BUFFER_BYTES)
         return io.TextIOWrapper(file, encoding) if mode == "r" else file
+
+    def arrow_filesystem(self) -> PyFileSystem:
+        """For Ray. It lists afresh each time, since other processes write to the same folders."""
+        uncached = s3fs.S3FileSystem(**self.fs.storage_options, use_listings_cache=False)
+        return PyFileSystem(FSSpecHandler(uncached))
 
     def files_below(self) -> list["BucketPath"]:
         """From one listing, without what is hidden."""

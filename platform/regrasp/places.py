@@ -1,8 +1,10 @@
 """A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
 
 import errno
+import shutil
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Annotated, cast
+from typing import IO, Annotated, Any, cast
 
 from pydantic import PlainValidator
 
@@ -34,6 +36,23 @@ def is_remote(path: str | Path) -> bool:
 def for_library(path: Path) -> str | IO[bytes]:
     """What a native library can open: a local file's name, or else the open file."""
     return path.open("rb") if is_remote(path) else str(path.absolute())
+
+
+def for_arrow(path: Path) -> tuple[Any, str]:
+    """A bucket's PyArrow filesystem, or None on this machine, and the path within it."""
+    if is_remote(path):
+        return path.arrow_filesystem(), path.path  # type: ignore[attr-defined]
+    return None, str(path.absolute())
+
+
+def remove_folder(path: Path) -> None:
+    """With all that it holds, if it exists."""
+    refresh(path)
+    with suppress(FileNotFoundError):
+        if is_remote(path):
+            path.fs.rm(path.path, recursive=True)  # type: ignore[attr-defined]
+        else:
+            shutil.rmtree(path)
 
 
 def written(path: Path) -> tuple[int, int, str]:

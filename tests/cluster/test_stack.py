@@ -94,14 +94,16 @@ def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
 def test_training_outlives_the_second_node_and_mlflow_may_be_away(stack, shell, bucket, uploaded):
     add_profile(stack, "shaken", uploaded)
     run = shell.start("run", uploaded, "--name", "shaken")
-    cache = profile_folder(stack, "shaken") / "cache"
-    until(lambda: any(cache.glob("training-*/temporal/checkpoint_*")) or run.poll() is not None)
+    drafts = f"{BUCKET}/lake/shaken/lake/.draft-training-*/temporal"
+    until(lambda: bucket.glob(f"{drafts}/checkpoint_*/*") or run.poll() is not None)
+    assert run.poll() is None
     stack.stop("ray-node", signal.SIGKILL)
     stack.stop("mlflow")
     stack.start("ray-node")
     assert "registry" in answer_of(run, status=1)["error"]
     stack.start("mlflow")
     assert shell.answer("run", uploaded, "--name", "shaken")["model"] == "shaken/1"
+    assert not bucket.glob(f"{drafts}/**")
     log = f"{uploaded}/run-007.csv"
     assert shell.answer("predict", "shaken/1", log) == shell.answer("predict", "cell/1", log)
 

@@ -17,7 +17,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
-from regrasp import compute
+from regrasp import compute, places
 from regrasp.errors import UsageError
 
 Item = TypeVar("Item")
@@ -135,6 +135,7 @@ def train_on_workers(
 
     with tempfile.TemporaryDirectory(prefix="regrasp-train-") as scratch:
         storage = resources.checkpoints or Path(scratch)
+        filesystem, storage_path = places.for_arrow(storage.parent)
         meeting = None if is_cluster else Path(scratch, uuid.uuid4().hex).as_uri()
         trainer = DataParallelTrainer(
             partial(_work, loop, backend, meeting),
@@ -148,7 +149,8 @@ def train_on_workers(
             ),
             run_config=RunConfig(
                 name=storage.name,
-                storage_path=str(storage.absolute().parent),
+                storage_path=storage_path,
+                storage_filesystem=filesystem,
                 checkpoint_config=CheckpointConfig(num_to_keep=1),
                 failure_config=FailureConfig(max_failures=compute.CRASH_RETRIES * is_cluster),
                 callbacks=[Reporter()],

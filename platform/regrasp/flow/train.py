@@ -11,7 +11,7 @@ import numpy as np
 
 import regrasp
 import regrasp_runtime
-from regrasp import stored
+from regrasp import places, stored
 from regrasp.engine.plugins import Plugin
 from regrasp.errors import RegraspError, TooLittleDataError
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
@@ -86,7 +86,7 @@ class Training:
             return
         if failed := self.release.manifest.failed_checks:
             raise RegraspError(f"{self.release.pin} failed its checks. {' '.join(failed)}")
-        checkpoints = self.release.folder.cache / f"training-{self.key[:HASH_DIGITS]}"
+        checkpoints = self.release.folder.lake / f".draft-training-{self.key[:HASH_DIGITS]}"
         try:
             with activity(f"Training on {self.release.pin}"), self._run() as run:
                 examples = ReleaseExamples.of(self.release, LEARNING_SPLITS)
@@ -101,7 +101,7 @@ class Training:
             draft.rename(self.folder / "model")
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(checkpoints, ignore_errors=True)
+        places.remove_folder(checkpoints)
 
     def fit(
         self,
