@@ -77,9 +77,8 @@ def main():
     for episodes in (arguments.episodes, 10 * arguments.episodes):
         write_logs(folder, episodes)
         for name, families in {"temporal": ["temporal"], "the others": others}.items():
-            (folder / "regrasp.toml").write_text(
-                f"align.rate_hz = {RATE_HZ}\n[model]\nfamilies = {families}\ngpus = {arguments.gpus}"
-            )
+            settings = f"[model]\nfamilies = {families}\ngpus = {arguments.gpus}"
+            (folder / "regrasp.toml").write_text(f"align.rate_hz = {RATE_HZ}\n{settings}")
             model = command("run", folder)["model"]
             scores = command("evaluate", model)
             figures = [
