@@ -14,7 +14,7 @@ class Surprise:
         """`data` is a pin as `regrasp.dataset` gives it, without the episodes that score it."""
         self.channels = list(data.channels)
         changes = np.abs(np.diff(self.values(data.signals()), axis=0))
-        self.usual = np.quantile(changes, 0.99, axis=0) + np.float32(1e-6)
+        self.usual = np.quantile(changes, 0.9, axis=0) + np.float32(1e-6)
 
     def score(self, signals):
         """A number for each row of one log, higher for a failure, from no later row."""
