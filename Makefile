@@ -8,9 +8,11 @@ SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
 install: $(INSTALLED)
 
+# uv is several times as fast. PyTorch comes through pip, whose settings may point at a CPU build.
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps uv torch
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: install

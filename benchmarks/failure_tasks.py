@@ -29,23 +29,25 @@ class Task:
 
     folder: Path
     rows: list[Row]
+    is_taught: bool = True
+    """Otherwise only the test split has labels."""
 
     def hold_out(self, fold: int) -> None:
         """Write labels.csv with every fourth of the sorted groups as the test split."""
         groups = [row for row in self.rows if row[3] == "group"]
         held_out = sorted({row[4] for row in groups})[fold::FOLDS]
         splits = [(*row[:3], "split", "test" if row[4] in held_out else "train") for row in groups]
+        tested = {row[0] for row in splits if row[4] == "test"}
+        rows = [row for row in self.rows if self.is_taught or row[0] in tested or row in groups]
         with (self.folder / "labels.csv").open("w", newline="") as file:
-            csv.writer(file).writerows(
-                [("log", "start", "end", "kind", "value"), *self.rows, *splits]
-            )
+            csv.writer(file).writerows([("log", "start", "end", "kind", "value"), *rows, *splits])
 
 
-def kitting(data: Path, folder: Path) -> Task:
+def kitting(data: Path, folder: Path, is_taught: bool = True) -> Task:
     """As published here, grouped by day."""
     shutil.copytree(data / "kitting", folder, copy_function=shutil.copyfile)
     with (folder / "labels.csv").open() as file:
-        return Task(folder, list(map(tuple, csv.reader(file)))[1:])
+        return Task(folder, list(map(tuple, csv.reader(file)))[1:], is_taught)
 
 
 def cobotops(flag: str, data: Path, folder: Path) -> Task:
@@ -133,6 +135,7 @@ def skab_runs(data: Path) -> dict[str, pd.DataFrame]:
 
 TASKS: dict[str, Callable[[Path, Path], Task]] = {
     "kitting": kitting,
+    "kitting-unlabelled": partial(kitting, is_taught=False),
     "apple-picks": apple_picks,
     "screwdriving": screwdriving,
     "skab": skab,

@@ -7,7 +7,8 @@ port=${LABEL_STUDIO_PORT:-8080}
 
 if [ ! -x "$venv/bin/label-studio" ]; then
   "${PYTHON:-python3}" -m venv "$venv"
-  "$venv/bin/pip" install --quiet "label-studio>=1.23,<2"
+  "$venv/bin/pip" install --quiet uv
+  "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" "label-studio>=1.23,<2"
 fi
 [ "${1:-}" = install ] && exit
 

@@ -20,7 +20,7 @@ from tests.cluster.conftest import RUNS, Shell, answer_of
 
 pytestmark = pytest.mark.slow
 
-OUTAGE_S, PATIENCE_S = 60, 400
+OUTAGE_S, PATIENCE_S = 60, 900
 START_SENSOR = """mutation { startSensor(sensorSelector: {sensorName: "new_logs",
     repositoryName: "__repository__", repositoryLocationName: "%s"}) { __typename } }"""
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from gc import freeze
+from gc import freeze, set_threshold
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -15,6 +15,9 @@ from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.fleet import fleet
 from regrasp_jobs.cli.options import HomePath
 from regrasp_jobs.cli.review import review, view
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""With Python's 700, a fifth of the time to import the large libraries goes to finding cycles."""
 
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
@@ -55,6 +58,7 @@ def regrasp(
 
 
 def main() -> None:
+    set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app()
     finally:

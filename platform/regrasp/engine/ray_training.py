@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,6 +28,7 @@ Rows = dict[str, NDArray[Any]]
 CHECKPOINT_FILE = "state.pt"
 SHUFFLED_BATCHES = 32
 WORKERS_SHARE_OF_CPUS = 0.9
+POLL_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,9 @@ def train_on_workers(
         logging.getLogger(name).setLevel(logging.ERROR)
     workers, gpus_each = min(resources.workers, len(items)), resources.gpus_each
     available, is_cluster = ray.cluster_resources(), compute.is_cluster()
+    # A worker's report waits for the controller's next poll, which by default takes up to 2 s.
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", str(int(is_cluster)))
     if workers * gpus_each > available.get("GPU", 0):
         raise UsageError(
             f"Training asks for {workers * gpus_each:g} GPUs, and Ray has "

@@ -96,7 +96,7 @@ def screen(home: Home, registered: Registered) -> Screening:
             champion = None
             gates.append(Gate(HELD_OUT, None, f"The champion {error}"))
         if champion and champion != registered:
-            gates += _against(home, champion, registered, model, rollouts)
+            gates += _against(home, champion, registered, model, rollouts, limits)
     screening = Screening(tuple(gates), champion.reference if champion else None)
     registry.tag(registered, KIND, screening.verdict)
     if screening.is_candidate:
@@ -114,6 +114,7 @@ def _against(
     registered: Registered,
     model: "Model",
     rollouts: Sequence["Rollout"],
+    limits: SafetySettings,
 ) -> Iterator[Gate]:
     if erasures_affecting(home, champion.release):
         yield Gate(HELD_OUT, None, f"{champion.reference} learned from erased data.")
@@ -124,9 +125,7 @@ def _against(
     yield held_out_gate(ours, champion.reference, theirs)
     try:
         if rollouts:
-            yield closed_loop_gate(
-                rollouts, champion.reference, _try(rival, _limits(home, registered))
-            )
+            yield closed_loop_gate(rollouts, champion.reference, _try(rival, limits))
     except NotExportableError as error:
         yield Gate(CLOSED_LOOP, None, f"The champion cannot run in closed loop. {error}")
 

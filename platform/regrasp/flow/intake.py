@@ -91,13 +91,14 @@ def source_of(folder: ProfileFolder, profile: Profile) -> Path:
 
 
 def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
-    """Changes with the profile, its settled files, rules and erasures. None without files."""
+    """Changes with the profile, its settled files, own code and erasures. None without files."""
     profile = load_profile(folder.profile_file)
     source = source_of(folder, profile)
     files = files_below(source) if source.is_dir() else [source]
     settled = [file for file in files if _settled(file, settle_s)]
-    erased = tombstones(folder.home)
-    own = fingerprint(sorted(folder.home.rules.glob("*.py")))
+    home = folder.home
+    erased = tombstones(home)
+    own = fingerprint(sorted([*home.rules.glob("*.py"), *home.model_classes.glob("*.py")]))
     return stored.content_key(profile, fingerprint(settled), erased, own) if settled else None
 
 

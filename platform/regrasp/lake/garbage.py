@@ -1,6 +1,5 @@
 """Find what nothing needs, and delete files. Only `gc` and `erase` do."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -10,7 +9,7 @@ from regrasp.lake.files import NAME_DIGITS
 from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, locked, part_path
-from regrasp.places import refresh
+from regrasp.places import refresh, remove_folder
 
 
 def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
@@ -55,7 +54,7 @@ def delete(paths: Iterable[Path]) -> None:
     """Remove files and whole folders, if they exist."""
     for path in list(paths):
         if path.is_dir():
-            shutil.rmtree(path)
+            remove_folder(path)
         else:
             path.unlink(missing_ok=True)
 

@@ -24,12 +24,8 @@ from regrasp_runtime.inputs import InputMap
 
 
 @dataclass(frozen=True)
-class Model:
-    """Notices a failure, names its cause and chooses a recovery.
-
-    Channels become inputs, the detector scores those, and the blend makes one score of its scores.
-    `regrasp_runtime.Runtime` does the same on the robot, one step at a time.
-    """
+class Description:
+    """All of a model but its detector. It is stored as JSON."""
 
     profile: Profile
     channels: tuple[str, ...]
@@ -43,6 +39,16 @@ class Model:
     blend: Blend
     envelope: Envelope | None
     alarm_timing: AlarmTiming
+
+
+@dataclass(frozen=True)
+class Model(Description):
+    """Notices a failure, names its cause and chooses a recovery.
+
+    Channels become inputs, the detector scores those, and the blend makes one score of its scores.
+    `regrasp_runtime.Runtime` does the same on the robot, one step at a time.
+    """
+
     detector: Detector
 
     @property

@@ -1,51 +1,31 @@
 """A model's folder: `model.json`, which is stamped with its format, and the detector's files."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from regrasp.errors import RegraspError
 from regrasp.models.card import Card
 from regrasp.models.interface import Detector
-from regrasp.models.model import Model
+from regrasp.models.model import Description, Model
 from regrasp.models.needs import ChannelNeed, Needs
-from regrasp.profile.schema import Profile
-from regrasp.roles import Role
 from regrasp_runtime.alarms import AlarmTiming
 from regrasp_runtime.blend import Blend, Term
-from regrasp_runtime.envelope import Envelope
 from regrasp_runtime.inputs import InputMap
 
 DESCRIPTION_FILE = "model.json"
 FORMAT = 2
-
-
-class _Description(BaseModel):
-    format: int = FORMAT
-    profile: Profile
-    channels: tuple[str, ...]
-    causes: tuple[str, ...]
-    cameras: dict[str, Role]
-    commands: tuple[str, ...]
-    card: Card
-    needs: Needs
-    inputs: InputMap
-    blend: Blend
-    envelope: Envelope | None
-    alarm_timing: AlarmTiming
+_DESCRIPTION = TypeAdapter(Description)
 
 
 def save_model(model: Model, folder: Path) -> None:
-    description = _Description(
-        **{field.name: getattr(model, field.name) for field in fields(model)}
-    )
+    stored = {"format": FORMAT} | json.loads(_DESCRIPTION.dump_json(model))
     folder.mkdir(parents=True, exist_ok=True)
     model.detector.save(folder)
-    (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2), "utf-8")
+    (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2), "utf-8")
 
 
 def load_model(folder: Path) -> Model:
@@ -56,9 +36,8 @@ def load_model(folder: Path) -> Model:
         stored, detector = (
             _from_format_1(stored, folder) if stored["format"] == 1 else (stored, None)
         )
-        described = dict(_Description.model_validate(stored))
-        del described["format"]
-        return Model(**described, detector=detector or _detector(folder, described["card"]))
+        described = _DESCRIPTION.validate_python(stored)
+        return Model(**vars(described), detector=detector or _detector(folder, described.card))
     except (OSError, ValueError, KeyError, SafetensorError, RuntimeError) as error:
         raise RegraspError(
             f"{folder} holds no model that this version of regrasp can read: {error}\n"

@@ -49,8 +49,7 @@ def calibrate(
         wanted = rate / cases.stretches_per_episode
     limit, rate_held = conformal_limit(peaks, wanted)
     if basis == "unlabelled episodes":
-        # Each term is on the scale of `quiet_scale`, and so is their soft maximum.
-        limit = min(limit, -math.log(-math.log(1 - wanted)))
+        limit = min(limit, _extrapolated_limit(cases.unlabelled_quarters.peaks(pooled), wanted))
     elif rate_held > wanted or basis == "stretches of failure-free work":
         limit = _with_free_margin(limit, pooled, cases)
     if (peaks == limit).sum() > 1:
@@ -103,6 +102,17 @@ def quiet_scale(quarter_peaks: Float32Array) -> tuple[float, float]:
     at_low, at_middle = np.quantile(quarter_peaks, QUIET_QUANTILES)
     spread = max(float(at_middle - at_low) / (middle - low), LEAST_SPREAD)
     return float(at_middle + spread * (math.log(QUARTERS) - middle)), spread
+
+
+def _extrapolated_limit(quarter_peaks: Float32Array, rate: float) -> float:
+    """For episodes without failure, from the peaks of pooled evidence.
+
+    Each term is already on the scale of `quiet_scale`. The pooled peaks are extrapolated too,
+    because a term whose peaks have a short tail raises them less than its scale implies.
+    """
+    standard = -math.log(-math.log(1 - rate))
+    centre, spread = quiet_scale(quarter_peaks)
+    return min(standard, centre + spread * standard)
 
 
 def _platt_scaling(clean: Float32Array, failed: Float32Array) -> tuple[float, float]:
