@@ -16,3 +16,8 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data is not in ../shared/data")
     return PUBLIC_DATA
+
+
+def pytest_collection_finish():
+    """What the test modules imported lives on, and need not be searched for cycles again."""
+    gc.freeze()

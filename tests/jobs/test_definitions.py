@@ -55,6 +55,9 @@ def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch)
         monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
         time.sleep(SETTLE_S)
         assert (tick(), tick()) == (["cell"], [])
+        home.model_classes.mkdir()
+        (home.model_classes / "mine.py").write_text("class Mine: ...")
+        assert (tick(), tick()) == (["cell"], [])
 
 
 def test_an_unattended_run_leaves_a_growing_log_for_later(home, tmp_path):

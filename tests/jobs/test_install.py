@@ -1,11 +1,16 @@
 import ast
+import json
+import os
 import re
+import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+
+from tests.cell import write_cell
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -41,8 +46,19 @@ def test_all_that_the_source_imports_is_a_declared_dependency():
 
 
 @pytest.mark.slow
-def test_a_wheel_built_from_the_git_url_runs_the_flow_from_another_folder(installed_run):
-    if installed_run.site is None:
+def test_a_wheel_built_from_the_git_url_runs_the_flow_from_another_folder(tmp_path):
+    if not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
-    assert installed_run.package.startswith(str(installed_run.site))
-    assert installed_run.answer["model"] == "insert/1"
+    site = tmp_path / "site"
+
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        command = [sys.executable, *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    python("-m", "pip", "install", "--no-deps", "--target", site, f"git+{ROOT.as_uri()}")
+    assert python("-c", "import regrasp; print(regrasp.__file__)").startswith(str(site))
+    python(site / "bin/regrasp", "simulate", "insert", "insert", "--episodes", "1")
+    (write_cell(tmp_path / "cell", 12) / "regrasp.toml").write_text('model.families = ["linear"]')
+    run = python(site / "bin/regrasp", "run", "cell", "--home", "home", "--json")
+    assert json.loads(run)["model"] == "cell/1"

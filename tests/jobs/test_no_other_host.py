@@ -18,6 +18,6 @@ def test_the_trace_would_show_a_call_to_a_name_server(tmp_path):
     assert len(traced([sys.executable, "-c", call], tmp_path)[1]) == 1
 
 
-def test_a_whole_run_from_simulation_to_registry_contacts_no_other_host(installed_run):
-    assert "temporal" in [row["name"] for row in installed_run.answer["compared"]]
-    assert installed_run.calls == [[], []]
+def test_a_whole_run_from_simulation_to_registry_contacts_no_other_host(trained_lab):
+    assert trained_lab[1]["model"] == "insert/1"
+    assert trained_lab[2] == [[], []]

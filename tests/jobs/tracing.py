@@ -1,10 +1,13 @@
 """Run a command in a network with loopback alone, and see which addresses it calls."""
 
+import json
 import re
 import shutil
 import subprocess
 from functools import cache
 from ipaddress import ip_address
+
+from tests.shell import EXECUTABLE
 
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 NAME_SERVER_PORT = "htons(53)"
@@ -26,20 +29,26 @@ def can_trace():
     return tools and not subprocess.run([*ISOLATED, "true"], capture_output=True).returncode
 
 
-def traced(command, folder, environment=None):
+def traced(command, folder):
     """Its output, and its calls to addresses beyond this machine, or None if none can be seen."""
     trace = folder / "calls.txt"
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-o", trace]
     calls = ["-e", "trace=connect,sendto,sendmsg,sendmmsg", "-e", "signal=none", "-s", "0"]
     before = [*ISOLATED, *strace, *calls] if can_trace() else []
-    done = subprocess.run(
-        [*before, *command], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run([*before, *command], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     if not can_trace():
         return done.stdout, None
     with trace.open() as lines:
-        return done.stdout, [line for line in lines if _leaves_the_machine(line)]
+        leaving = [line for line in lines if _leaves_the_machine(line)]
+    trace.unlink()
+    return done.stdout, leaving
+
+
+def traced_answer(folder, *arguments):
+    """The JSON answer of a regrasp command, and its calls."""
+    output, calls = traced([EXECUTABLE, *map(str, arguments), "--json"], folder)
+    return json.loads(output), calls
 
 
 def _leaves_the_machine(line):

@@ -8,6 +8,7 @@ import regrasp
 from regrasp.home import Home
 from regrasp_runtime import Runtime
 from tests.cell import run_name, write_cell, write_run
+from tests.jobs.tracing import can_trace, traced_answer
 from tests.models.examples import messages_of
 from tests.shell import answer
 
@@ -34,14 +35,17 @@ class Mine:
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
+def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("temporal")
     (write_cell(root / "cell", 48) / "regrasp.toml").write_text('model.families = ["temporal"]')
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("REGRASP_HOME", str(root / "home"))
-        assert answer("run", root / "cell")["compared"][0]["name"].startswith("temporal")
-        write_run(root, 54)
-        yield root
+    write_run(root, 54)
+    return root, *traced_answer(root, "run", "cell", "--home", "home")
+
+
+@pytest.fixture
+def root(trained, monkeypatch):
+    monkeypatch.setenv("REGRASP_HOME", str(trained[0] / "home"))
+    return trained[0]
 
 
 def assert_it_names_the_jam_in_predict_and_on_the_robot(model, root):
@@ -51,6 +55,13 @@ def assert_it_names_the_jam_in_predict_and_on_the_robot(model, root):
     alarms = [alarm for message in messages_of(log) for alarm in runtime.receive(*message)]
     assert "jam" in dict(expected).values()
     assert [(alarm.time_ns, alarm.cause) for alarm in alarms + runtime.finish()] == expected
+
+
+def test_ray_train_contacts_no_other_host(trained):
+    if not can_trace():
+        pytest.skip("needs strace, ip, and permission to make a network namespace")
+    assert trained[1]["compared"][0]["name"].startswith("temporal")
+    assert trained[2] == []
 
 
 def test_it_learns_the_causes_and_exports(root):
