@@ -144,7 +144,7 @@ class Judge:
         error = self.error(merits.max())
         ranked = np.round((merits - 2 * error * np.logical_not(is_taught)) / LEAST_ERROR)
         places = np.argsort(np.argsort(-ranked, kind="stable"))
-        if merits.max() >= FLAWLESS:
+        if merits.max() >= FLAWLESS and not any(is_usual):
             return mean_of(np.asarray(places == 0, float))
         blends = [mean_of(np.pad(weights, (0, len(terms)))[places]) for weights in BLEND_WEIGHTS]
         found = np.array([self.figures(blend.pool(evidence)).merit for blend in blends])
@@ -186,7 +186,7 @@ class Judge:
         named = np.array([self.named(belief, causes) or 0 for belief in means])
         failures = max(sum(map(len, self.cases.naming.values())), 1)
         error = math.sqrt(named.max() * (1 - named.max()) / failures)
-        return choices[int(np.argmax(named >= named.max() - error))]
+        return choices[int(np.argmax(named >= named.max() - 2 * error))]
 
     def _peaks(self, scores: Float32Array) -> _Peaks:
         cases = self.cases
