@@ -23,11 +23,15 @@ class Graphs:
         self, files: Mapping[str, bytes], delays: Sequence[Sequence[int]], window: int
     ) -> None:
         self._sessions = {name: session(files[name]) for name in files if name.endswith(".onnx")}
-        self._delays, self._window = delays, window
+        self._window = window
+        # Each delayed value has a ring of its own, and all rings lie in one array.
+        steps, sizes = np.array(delays, np.intp).reshape(-1, 2).T
+        self._lengths = np.repeat(steps, sizes)
+        self._starts = np.cumsum(self._lengths) - self._lengths
         self.reset()
 
     def reset(self) -> None:
-        self._rings = [np.full(shape, np.nan, np.float32) for shape in self._delays]
+        self._rings = np.full(self._lengths.sum(), np.nan, np.float32)
         self._steps = 0
         self._feed: dict[str, Float32Array] = {}
 
@@ -38,14 +42,11 @@ class Graphs:
         """A row of raw scores, of causes and of whether those count; and the motion's features."""
         if self._window:
             return self._step_window(held)
-        slots = [ring[self._steps % len(ring)] for ring in self._rings]
+        slots = self._starts + self._steps % self._lengths
         self._steps += 1
-        self._feed = {"held": held, "past": np.concatenate(slots)}
+        self._feed = {"held": held, "past": self._rings[slots]}
         scores, causes, recognised, features, present = self.run(STEP_GRAPH, self._feed)
-        first = 0
-        for slot in slots:
-            slot[:] = present[first : first + len(slot)]
-            first += len(slot)
+        self._rings[slots] = present
         return scores, causes, recognised, features
 
     def drivers(self) -> Float32Array:
@@ -71,4 +72,6 @@ def session(graph: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    # A step's tensors are tiny, and sharing their memory costs more time than it saves.
+    options.enable_mem_reuse = False
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -47,7 +47,7 @@ class InputMap:
         if self.differences:
             responses, commands, gains = self._pairs
             last = held[0][:, responses] - gains * held[0][:, commands]
-            inputs.append(np.broadcast_to(last, (len(held), *last.shape)))
+            inputs.append(last[None].repeat(len(held), axis=0))
         if self.pools:
             standard, starts = self._standardised(held), self._pool_starts
             known = np.isfinite(standard)

@@ -15,6 +15,7 @@ from regrasp.models.causal import pieces
 from regrasp.models.network import trees as network_trees
 from regrasp.models.statistics import layout, window_statistics
 from regrasp.models.threshold import conformal_limit
+from regrasp.models.tree_graphs import as_onnx
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.graphs import session
 
@@ -47,7 +48,7 @@ def test_a_long_log_in_pieces_gives_what_it_does_whole():
 
 def run(grown, rows):
     """With the features in reverse order, as the columns are chosen from wider rows."""
-    graph = session(trees.as_onnx(grown, np.arange(12)[::-1]))
+    graph = session(as_onnx(grown, np.arange(12)[::-1]))
     return graph.run(None, {"x": rows[:, ::-1].copy()})[0]
 
 

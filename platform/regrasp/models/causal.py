@@ -48,3 +48,8 @@ def compress(values: Tensor) -> Tensor:
 
 def known_or(values: Tensor, fallback: Tensor) -> Tensor:
     return torch.where(values.isnan(), fallback, values)
+
+
+def known_or_zero(values: Tensor) -> Tensor:
+    """In ONNX this is two operations, and `nan_to_num` ten."""
+    return values.masked_fill(values.isnan(), 0)

@@ -20,7 +20,7 @@ from regrasp.models.interface import DetectorOutput, Graphs
 from regrasp.models.network.family import NetworkScorer
 from regrasp.models.network.motion import ActionChunkPolicy
 from regrasp.models.statistics import Standardiser
-from regrasp.models.trees import with_trees
+from regrasp.models.tree_graphs import with_trees
 from regrasp.profile.model import FamilyName
 from regrasp.records import Signals
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH

@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from regrasp.models.causal import Delay, known_or
+from regrasp.models.causal import Delay, known_or, known_or_zero
 from regrasp.models.family import Fitted, PlainScorer, Readings, TrainingSet, View, shares
 from regrasp.models.segments import USUAL, LabelReading, steps_of
 from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
@@ -79,7 +79,7 @@ class Shift(PlainScorer):
         oldest = _oldest(present.where(is_full, torch.nan), self.reach_octaves, view.delay)
         mean, deviation = known_or(oldest, present).unbind(1)
         shifts = (settled[:, 0] - mean).abs() / (deviation + self.least_deviations)
-        shifts = known_or(shifts, shifts.new_zeros(()))
+        shifts = known_or_zero(shifts)
         places = torch.eye(view.values.shape[2])[self.steady]
         return Readings(shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places)
 

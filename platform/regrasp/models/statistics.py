@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from regrasp.models.causal import Delay, compress, known_or, shift
+from regrasp.models.causal import Delay, compress, known_or, known_or_zero, shift
 
 OF_THE_STEP = ("last", "step_change", "step_range")
 OF_A_WINDOW = ("mean", "deviation", "low", "high", "roughness", "change", "trend", "above", "below")
@@ -112,4 +112,4 @@ class Standardiser:
 
     def standardise(self, statistics: Tensor) -> Tensor:
         standard = ((statistics - self.median) / self.spread).flatten(1)
-        return compress(standard.nan_to_num(0.0, LARGEST, -LARGEST))
+        return compress(known_or_zero(standard.clamp(-LARGEST, LARGEST)))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from regrasp.engine.ray_training import Resources, Rows, Worker, train_on_workers
-from regrasp.models.causal import Delay, compress, known_or, shift
+from regrasp.models.causal import Delay, compress, known_or, known_or_zero, shift
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.sampling import CLEAN_SHARES, NO_CAUSE
@@ -57,7 +57,7 @@ class StepScales:
     def features(self, values: Tensor, delay: Delay = shift) -> Tensor:
         """Steps x features, from 3 x steps x inputs. What is unknown is 0."""
         standard = (_raw_features(values, delay) - self.centres) / self.spreads
-        return known_or(compress(standard.clamp(-LARGEST, LARGEST)), standard.new_zeros(()))
+        return known_or_zero(compress(standard.clamp(-LARGEST, LARGEST)))
 
 
 def train_on_release(

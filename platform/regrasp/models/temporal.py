@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.causal import Delay, shift
+from regrasp.models.causal import Delay, known_or_zero, shift
 from regrasp.models.family import Fitted, Readings, TrainingSet, View, shares
 from regrasp.models.segments import LabelReading
 from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
@@ -31,8 +31,7 @@ class CausalConvolutions(nn.Module):
         """Steps x ... x outputs, from steps x ... x features."""
         hidden = self.first(features)
         for octave, (gate, mixer) in enumerate(zip(self.gates, self.mixers, strict=True)):
-            earlier = delay(hidden, 1 << octave)
-            both = torch.cat([hidden, earlier.masked_fill(earlier.isnan(), 0)], dim=-1)
+            both = torch.cat([hidden, known_or_zero(delay(hidden, 1 << octave))], dim=-1)
             hidden = hidden + mixer(nn.functional.silu(gate(both)))
         logits: Tensor = self.last(nn.functional.silu(hidden))
         return logits

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.causal import Delay, shift
+from regrasp.models.causal import Delay, compress, known_or_zero, shift
 from regrasp.models.network.features import (
     HIGH,
     LEVEL,
@@ -159,7 +159,7 @@ class Scales(nn.Module):
 
     def compress(self, standard: Tensor) -> Tensor:
         """Inputs for a perceptron: logarithmic in size, and zero where unknown."""
-        return (standard.sign() * standard.abs().log1p() - self.mean_input).nan_to_num(0.0)
+        return known_or_zero(compress(standard) - self.mean_input)
 
 
 class Network(nn.Module):
@@ -237,7 +237,7 @@ class Network(nn.Module):
         inputs = self.scales.compress(self.scales.standardise(summary))
         logits = torch.lerp(self.classifier(inputs), self.forests(inputs), FORESTS_SHARE)
         absence, excess = self._forecast_errors(summary[..., LEVEL], inputs, delay)
-        jolts = (self.scales.jolts(summary) / self.scales.jolt).nan_to_num(0.0)
+        jolts = known_or_zero(self.scales.jolts(summary) / self.scales.jolt)
         surprise = torch.stack([jolts.expand_as(absence), absence, excess], dim=-1)
         surprise = surprise.clamp(max=LARGEST_INPUT)
         loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
@@ -285,4 +285,4 @@ def _lasting(errors: Tensor, steps: int, delay: Delay) -> Tensor:
     """The least of each error over the last steps, a power of two. Unknown counts as none."""
     for octave in range(steps.bit_length() - 1):
         errors = torch.minimum(errors, delay(errors, 1 << octave))
-    return errors.nan_to_num(0.0).clamp(min=0)
+    return known_or_zero(errors).clamp(min=0)

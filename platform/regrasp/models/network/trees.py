@@ -1,7 +1,9 @@
-"""Random forests, as tensors.
+"""Random forests, stored as tensors.
 
 With few failures and many channels they find the one threshold that a perceptron would blur.
 """
+
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 
 from regrasp.arrays import Float32Array, Int64Array
 from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
+from regrasp.models.tree_graphs import Tree, TreeGraph, as_onnx
 
 TREES = 32
 DEPTH = 10
@@ -39,13 +42,8 @@ class Forests(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """Members x rows x logits: of a failure, then of each cause."""
         rows = inputs.flatten(1)
-        node = ((self._first_tree + torch.arange(self.members * TREES)) * NODES).expand(
-            len(rows), -1
-        )
-        for _ in range(DEPTH):
-            goes_right = rows.gather(1, self.feature[node]) > self.threshold[node]
-            node = self.child[2 * node + goes_right.long()]
-        votes = torch.unflatten(self.votes[node], 1, (self.members, TREES)).mean(2).transpose(0, 1)
+        votes = self._graph(rows) if self._graph else rows.new_zeros(len(rows), self._outputs)
+        votes = torch.unflatten(votes, 1, (self.members, -1)).transpose(0, 1)
         failed = votes[..., CLEAN_CLASS + 1 :].sum(-1, keepdim=True)
         odds = (failed + DOUBT) / (votes[..., : CLEAN_CLASS + 1] + DOUBT)
         return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + DOUBT], dim=-1).log()
@@ -53,6 +51,7 @@ class Forests(nn.Module):
     def keep(self, member: int) -> None:
         """From now on only this member votes."""
         self.members, self._first_tree = 1, member * TREES
+        vars(self).pop("_graph", None)
 
     def grow(self, member: int, rows: Float32Array, classes: Int64Array, seed: int) -> None:
         """Fit one member's forest."""
@@ -76,3 +75,28 @@ class Forests(nn.Module):
             self.threshold[nodes] = torch.tensor(tree.threshold)
             self.child.view(-1, 2)[nodes] = torch.tensor(children)
             self.votes[nodes, forest.classes_.tolist()] = torch.tensor(tree.value[:, 0]).float()
+
+    @property
+    def _outputs(self) -> int:
+        return self.members * int(self.votes.shape[1])
+
+    @cached_property
+    def _graph(self) -> TreeGraph | None:
+        """It gives each member's mean votes in turn. None if no forest was grown."""
+        trees = [self._tree(number) for number in range(self.members * TREES)]
+        if not any(tree.values.any() for tree in trees):
+            return None
+        return TreeGraph(as_onnx(trees, np.arange(int(self.feature.max()) + 1)), self._outputs)
+
+    def _tree(self, number: int) -> Tree:
+        root = (self._first_tree + number) * NODES
+        children = self.child.numpy().reshape(-1, 2)[root : root + NODES] - root
+        size = max(children.max(), 0) + 1
+        left, right = np.where(children[:size] > np.arange(size)[:, None], children[:size], 0).T
+        nodes, values = (
+            slice(root, root + size),
+            np.zeros((size, self.members, self.votes.shape[1])),
+        )
+        values[:, number // TREES] = self.votes.numpy()[nodes] / TREES
+        features, thresholds = self.feature.numpy()[nodes], self.threshold.numpy()[nodes]
+        return Tree(features, thresholds.astype(float), left, right, values.reshape(size, -1))
