@@ -5,6 +5,7 @@ import sys
 
 import dagster as dg
 import pytest
+from mlflow import MlflowClient
 
 import regrasp
 from regrasp.home import Home
@@ -29,6 +30,14 @@ def test_logs_become_a_release_and_a_model_that_scores_on_held_out_days(trained)
     assert scores["auroc"] > 0.9
     assert scores["named"] > 0.7
     assert scores["against_labels"]["forest"]
+
+
+def test_mlflow_shows_the_table_of_candidates(trained):
+    version = MlflowClient(Home.at().tracking_uri).get_model_version("cell", "1")
+    lines = [" ".join(line.split()) for line in version.description.splitlines()]
+    assert len(trained[1]["compared"]) > 4
+    for row in trained[1]["compared"]:
+        assert any(line.startswith(f"{row['name']} {row['merit']:.3f} ") for line in lines)
 
 
 def test_a_second_run_starts_nothing_heavy_and_makes_nothing_new(trained):

@@ -53,6 +53,19 @@ UNSCORABLE = {
 }
 
 
+def test_channels_in_another_letter_case_are_scored_alike_unless_two_could_be_meant(timed):
+    def upper(table):
+        return table.rename_columns({"force.z": "FORCE.Z", "force.x": "Force.X"})
+
+    def twice(table):
+        return upper(table).append_column("Force.z", table["force.x"])
+
+    found, expected = timed.predict(with_wrench(upper)), timed.predict(log_of(100, "jam"))
+    assert found.alarms == expected.alarms != ()
+    with pytest.raises(RegraspError, match=r"has no /wrench:force\.z"):
+        timed.predict(with_wrench(twice))
+
+
 @pytest.mark.parametrize(("log", "cause"), UNSCORABLE.values(), ids=UNSCORABLE)
 def test_a_log_that_cannot_be_scored_is_refused_with_the_cause(timed, log, cause):
     with pytest.raises(RegraspError, match=f"run-100 cannot be scored.*{cause}"):

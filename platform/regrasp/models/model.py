@@ -66,7 +66,7 @@ class Model(Description):
             for stream, role in self.cameras.items()
             if log.frames and stream in log.streams
         }
-        signals = with_sight(signals, footage)
+        signals = self.needs.respelled(with_sight(signals, footage))
         blind = self.needs.check(log.name, signals, {name: log.times(name) for name in log.streams})
         return replace(self.replay(signals), blind=blind)
 

@@ -1,8 +1,8 @@
 """What a model needs of a log: its inputs' names, ranges and rates, as training found them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -54,6 +54,15 @@ class Needs:
     """Of the streams whose messages come steadily."""
     fewest_steps: int = 0
     """A shorter log is too short to call a channel constant, or its values too small."""
+
+    def respelled(self, given: Signals) -> Signals:
+        """With the model's name for each channel that has it in another letter case alone."""
+        absent = self.channels.keys() - set(given.channels)
+        others = [name for name in given.channels if name not in self.channels]
+        counts = Counter(name.casefold() for name in (*absent, *others))
+        ours = {name.casefold(): name for name in absent if counts[name.casefold()] == 2}
+        renamed = {name: ours.get(name.casefold(), name) for name in others}
+        return replace(given, channels=tuple(renamed.get(name, name) for name in given.channels))
 
     def check(
         self, name: str, given: Signals, arrivals_ns: Mapping[str, Int64Array] | None = None

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -241,7 +241,9 @@ class Registry:
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             location = None if self._is_server else (self._artifact_folder / name).as_uri()
-            return str(self._client.create_experiment(name, location))
+            # Without this tag, MLflow opens the experiment in its view for language models.
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return str(self._client.create_experiment(name, location, tags))
         if experiment.lifecycle_stage == "deleted":
             self._client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
@@ -310,12 +312,11 @@ def _as_key(name: str) -> str:
 
 
 def _as_markdown(table: Table) -> str:
-    def line(cells: Sequence[str]) -> str:
-        escaped = (re.sub(r"([^\w\s.,%-]|_)", r"\\\1", cell) for cell in cells)
-        return f"| {' | '.join(escaped)} |"
-
-    lines = [table.header, ["---"] * len(table.header), *table.rows]
-    return "\n".join([f"{table.title}:", "", *map(line, lines)])
+    """As an indented block of text, because MLflow draws a table with no gap between columns."""
+    rows = [[" ".join(cell.split()) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join([f"{table.title}:", "", *lines])
 
 
 def _registered(version: ModelVersion) -> Registered:
