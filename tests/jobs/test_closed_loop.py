@@ -19,6 +19,10 @@ def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
     assert {each["name"]: each["passed"] for each in lab[1]["gates"]}["peak force"]
 
 
+def test_the_network_alone_names_the_cause_where_an_alarm_starts_a_recovery(lab):
+    assert regrasp.model("insert/1").detector.families == ("network",)
+
+
 def test_the_export_gives_the_alarms_of_predict_with_frames(lab, tmp_path):
     answer("export", "insert/1", tmp_path)
     runtime, path = Runtime.load(tmp_path), lab[0] / "insert-s0-e0001.mcap"

@@ -200,8 +200,9 @@ def _namers(
     """
     causes = data.survey.causes
     wanted: tuple[str, ...] = ("network", "recent_forest") if data.survey.is_timed else ("forest",)
-    if judge.cases.starts_recoveries:
-        wanted = ("network",)
+    if judge.cases.starts_recoveries and list(used) == [0] and 0 in beliefs:
+        # Trees on long windows go on naming a failure after the recovery has mended it.
+        return (0,)
     flawless = [(at,) for at in used if at in beliefs and judge.named(beliefs[at], causes) == 1]
     first_of = {entrants[place].family: place for place in sorted(beliefs, reverse=True)}
     usual = tuple(first_of[family] for family in wanted if family in first_of)

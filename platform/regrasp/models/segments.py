@@ -14,7 +14,7 @@ from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
 from regrasp.records import Example, Label
 from regrasp.series import Span, during
 
-ONSET_SHARE_OF_LATE = 0.15
+ONSET_SHARE_OF_LATE, ANSWERED_SHARE_OF_EARLY = 0.15, 0.25
 SURE = 0.7
 TELLING_SHARE = 0.25
 """How an episode or a recovery went shows in this last part of it."""
@@ -188,10 +188,9 @@ def _near_failures(
     time_ns: Int64Array, truth: Truth, tolerance: Tolerance
 ) -> tuple[BoolArray, BoolArray]:
     """The steps that may show a failure, and those just after one is known to be over."""
-    # A grid this slow shows nothing of a failure before the step in which it begins.
-    early_ns = 0 if tolerance.lookahead_ns else tolerance.early_ns
     doubtful, aftermath = [], []
     for failure in truth.failures:
+        early_ns = _warning_ns(failure, tolerance)
         if (onset_ns := failure.onset_ns) is None:
             doubtful.append((int(time_ns[0]), int(time_ns[-1])))
         elif failure.end_ns is None:
@@ -201,6 +200,17 @@ def _near_failures(
             doubtful.append((onset_ns - early_ns, end_ns))
             aftermath.append((end_ns, failure.end_ns + tolerance.early_ns))
     return during(time_ns, doubtful), during(time_ns, aftermath)
+
+
+def _warning_ns(failure: Failure, tolerance: Tolerance) -> int:
+    """For how long before its onset a failure may raise an alarm, which is not taught as false.
+
+    A slow grid shows nothing before the step in which it begins. Where an alarm starts a recovery,
+    one that comes as soon as a defect is in view starts it at the wrong moment.
+    """
+    if tolerance.lookahead_ns:
+        return 0
+    return int(tolerance.early_ns * (ANSWERED_SHARE_OF_EARLY if failure.attempts else 1))
 
 
 def _steps_within(time_ns: Int64Array, span: Span) -> Int64Array:

@@ -185,7 +185,9 @@ class Judge:
         means = (np.mean([beliefs[place] for place in choice], axis=0) for choice in choices)
         named = np.array([self.named(belief, causes) or 0 for belief in means])
         failures = max(sum(map(len, self.cases.naming.values())), 1)
-        error = math.sqrt(named.max() * (1 - named.max()) / failures)
+        # By Laplace's rule, so that a flawless score has an error too.
+        best = (named.max() * failures + 1) / (failures + 2)
+        error = math.sqrt(best * (1 - best) / failures)
         return choices[int(np.argmax(named >= named.max() - 2 * error))]
 
     def _peaks(self, scores: Float32Array) -> _Peaks:
