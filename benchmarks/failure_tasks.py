@@ -38,7 +38,7 @@ class Task:
         held_out = sorted({row[4] for row in groups})[fold::FOLDS]
         splits = [(*row[:3], "split", "test" if row[4] in held_out else "train") for row in groups]
         tested = {row[0] for row in splits if row[4] == "test"}
-        rows = [row for row in self.rows if self.is_taught or row[0] in tested or row in groups]
+        rows = [row for row in self.rows if self.is_taught or row[0] in tested or row[3] == "group"]
         with (self.folder / "labels.csv").open("w", newline="") as file:
             csv.writer(file).writerows([("log", "start", "end", "kind", "value"), *rows, *splits])
 

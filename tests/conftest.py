@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-gc.set_threshold(50_000)  # As the command does.
+from regrasp_jobs.cli.app import OBJECTS_BETWEEN_COLLECTIONS
+
+gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -2,15 +2,14 @@ import sys
 
 import pytest
 
-from tests.jobs.tracing import can_trace, traced
+from tests.jobs.tracing import skip_without_tracer, traced
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", autouse=True)
 def tracer():
-    if not can_trace():
-        pytest.skip("needs strace, ip, and permission to make a network namespace")
+    skip_without_tracer()
 
 
 def test_the_trace_would_show_a_call_to_a_name_server(tmp_path):

@@ -7,6 +7,8 @@ import subprocess
 from functools import cache
 from ipaddress import ip_address
 
+import pytest
+
 from tests.shell import EXECUTABLE
 
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
@@ -27,6 +29,11 @@ ISOLATED = [
 def can_trace():
     tools = all(map(shutil.which, ["strace", "unshare", "ip"]))
     return tools and not subprocess.run([*ISOLATED, "true"], capture_output=True).returncode
+
+
+def skip_without_tracer():
+    if not can_trace():
+        pytest.skip("needs strace, ip, and permission to make a network namespace")
 
 
 def traced(command, folder):

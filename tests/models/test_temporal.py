@@ -8,7 +8,7 @@ import regrasp
 from regrasp.home import Home
 from regrasp_runtime import Runtime
 from tests.cell import run_name, write_cell, write_run
-from tests.jobs.tracing import can_trace, traced_answer
+from tests.jobs.tracing import skip_without_tracer, traced_answer
 from tests.models.examples import messages_of
 from tests.shell import answer
 
@@ -58,9 +58,8 @@ def assert_it_names_the_jam_in_predict_and_on_the_robot(model, root):
 
 
 def test_ray_train_contacts_no_other_host(trained):
-    if not can_trace():
-        pytest.skip("needs strace, ip, and permission to make a network namespace")
     assert trained[1]["compared"][0]["name"].startswith("temporal")
+    skip_without_tracer()
     assert trained[2] == []
 
 

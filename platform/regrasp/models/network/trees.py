@@ -93,10 +93,8 @@ class Forests(nn.Module):
         children = self.child.numpy().reshape(-1, 2)[root : root + NODES] - root
         size = max(children.max(), 0) + 1
         left, right = np.where(children[:size] > np.arange(size)[:, None], children[:size], 0).T
-        nodes, values = (
-            slice(root, root + size),
-            np.zeros((size, self.members, self.votes.shape[1])),
-        )
+        nodes = slice(root, root + size)
+        values = np.zeros((size, self.members, self.votes.shape[1]))
         values[:, number // TREES] = self.votes.numpy()[nodes] / TREES
         features, thresholds = self.feature.numpy()[nodes], self.threshold.numpy()[nodes]
         return Tree(features, thresholds.astype(float), left, right, values.reshape(size, -1))
