@@ -1,5 +1,6 @@
 """The words of imported labels, in one spelling."""
 
+import re
 from collections.abc import Mapping
 
 from regrasp.profile.labels import LabelSettings
@@ -65,6 +66,26 @@ SPELLINGS = {
     ),
     "failure": _spellings(none=f"{GOOD} none no no_failure no_fault no_error false 0"),
 }
+
+
+NO_VALUE = re.compile(
+    r"[\W_]*(|n[\W_]*a|n[./]+[dv]|k\.[\W_]*a|nan|nat|null|nil|undefined|missing_value|no_data"
+    r"|unknown|unk|unclear|unsure|unspecified|undetermined|unlabell?ed|tb[acd]|to_?do|idk"
+    r"|(not|don.?t)_(applicable|available|known?|sure|set|labell?ed))[\W_]*"
+    r"|#(n/a|nv|div/0!|[^\W\d]+[!?])"
+)
+"""What people, programs and spreadsheets write in a cell that they have no value for."""
+SIGNS = re.compile("[+\u2190-\u2bff\U0001f000-\U0001faff]")
+"""A tick, a cross or an arrow is a value, though it has no letter."""
+
+
+def is_no_value(kind: str, value: str, settings: LabelSettings) -> bool:
+    """Whether a standard value only stands in for one: empty, `n/a`, `-`, `?`, `unknown`, `NaN`.
+
+    It states nothing, not even that nothing failed. A word in the kind's vocabulary is a value.
+    """
+    is_listed = value in settings.vocabulary.get(kind, ())
+    return bool(NO_VALUE.fullmatch(plain_word(value))) and not (is_listed or SIGNS.search(value))
 
 
 def is_failure(label: Label) -> bool:
