@@ -44,10 +44,13 @@ class Task:
 
 
 def kitting(data: Path, folder: Path, is_taught: bool = True) -> Task:
-    """As published here, grouped by day."""
+    """Grouped by day. Its authors marked every failure of each run whose phases they marked."""
     shutil.copytree(data / "kitting", folder, copy_function=shutil.copyfile)
     with (folder / "labels.csv").open() as file:
-        return Task(folder, list(map(tuple, csv.reader(file)))[1:], is_taught)
+        rows = list(map(tuple, csv.reader(file)))[1:]
+    watched, failed = ({row[0] for row in rows if row[3] == kind} for kind in ("phase", "failure"))
+    clean = [(log, "", "", "failure", "none") for log in sorted(watched - failed)]
+    return Task(folder, rows + clean, is_taught)
 
 
 def cobotops(flag: str, data: Path, folder: Path) -> Task:

@@ -9,11 +9,12 @@ from regrasp.align.episodes import cut_episodes
 from regrasp.align.grid import between, hold_signals
 from regrasp.labels.force import labels_of_episode
 from regrasp.labels.imports import import_labels, labels_in_log
+from regrasp.labels.words import NO_FAILURE
 from regrasp.logs.draft import choose_rate_hz
 from regrasp.logs.reader import find_logs, read
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Example
+from regrasp.records import Episode, Example, Label
 
 FOLDS = 4
 
@@ -33,8 +34,17 @@ class RealSet:
 
 
 def kitting(data: Path) -> RealSet:
-    """Grouped by day, as its labels say."""
-    return read_set(data / "kitting", "")
+    """Grouped by day. Its authors marked every failure of each run whose phases they marked."""
+    whole = read_set(data / "kitting", "")
+    return RealSet(list(map(_with_clean_stated, whole.examples)), whole.profile)
+
+
+def _with_clean_stated(example: Example) -> Example:
+    kinds, episode = {label.kind for label in example.labels}, example.episode
+    if "failure" in kinds or "phase" not in kinds:
+        return example
+    clean = Label("failure", NO_FAILURE, episode.start_ns, episode.end_ns)
+    return replace(example, labels=(*example.labels, clean))
 
 
 def cobotops(data: Path) -> RealSet:

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,11 +13,23 @@ def test_each_kind_is_decided_by_its_most_trusted_source():
     assert in_force([guessed, imported, contact]) == [imported, contact]
 
 
-def test_imported_phases_without_a_failure_overrule_a_guessed_failure():
-    guessed = Label("failure", "slip", 5, 5, source="rule")
-    phase, note = Label("phase", "lift", 0, 9), Label("note", "dusty")
-    assert in_force([guessed, phase]) == [phase]
-    assert in_force([guessed, note]) == [guessed, note]
+@pytest.mark.parametrize("source", ["rule", "model"])
+@pytest.mark.parametrize("kind", ["phase", "outcome", "note", "recovery", "severity", "object"])
+def test_a_label_of_another_kind_leaves_a_failure_in_force(source, kind):
+    guessed, other = Label("failure", "slip", 5, 5, source), Label(kind, "success", 0, 9)
+    assert in_force([guessed, other]) == [guessed, other]
+
+
+def test_a_failure_that_is_overruled_takes_its_severity_with_it():
+    guessed = [Label("failure", "slip", 5, 5, "rule"), Label("severity", "minor", source="rule")]
+    assert in_force([*guessed, Label("failure", "none")]) == [Label("failure", "none")]
+
+
+def test_a_persons_failure_overrules_rules_in_its_own_episode_alone():
+    stops = [Label("failure", "protective_stop", at, at, "rule") for at in (4, 14)]
+    labels = [*stops, Label("failure", "collision", 3, 3)]
+    first, second = labels_of_episodes(labels, [(0, 9), (10, 19)])
+    assert (first, second) == ((labels[2],), (stops[1],))
 
 
 def test_labels_are_cut_to_the_episode():

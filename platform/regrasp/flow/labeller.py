@@ -1,6 +1,6 @@
 """Fit the labeller on what people labelled outside the test split, and label the rest."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,13 +15,13 @@ from regrasp.lake.examples import Examples
 from regrasp.lake.files import LogWriter
 from regrasp.lake.signals import read_signals
 from regrasp.progress import activity
-from regrasp.records import Episode
+from regrasp.records import Episode, Label
 from regrasp.stored import content_key
 
 if TYPE_CHECKING:
     from regrasp.labels.labeller.labeller import Labeller
 
-LABELLER = Step("labeller", version=2, activity="Labelling by example", upstream=("align",))
+LABELLER = Step("labeller", version=3, activity="Labelling by example", upstream=("align",))
 
 VERSION_DIGITS = 12
 
@@ -33,13 +33,16 @@ def label_by_example(state: State) -> tuple[Tally, int]:
         key: [each for each in labels if each.source in BY_PEOPLE]
         for key, labels in current.labels.items()
     }
-    known, unknown = [], defaultdict(list)
-    for episode in sorted(current.episodes, key=lambda each: each.episode_id):
-        if not any(map(says_whether_it_failed, by_people.get(episode.episode_id, ()))):
+    episodes = sorted(current.episodes, key=lambda each: each.episode_id)
+    topics = {each: _topics(by_people.get(each.episode_id, ())) for each in episodes}
+    known = [each for each in episodes if topics[each] and each.split != "test"]
+    counts = Counter(topic for each in known for topic in topics[each])
+    taught = {topic for topic, count in counts.items() if count >= FEWEST_EXAMPLES}
+    unknown = defaultdict(list)
+    for episode in episodes:
+        if "failure" not in topics[episode] and taught - topics[episode]:
             unknown[episode.log_id].append((episode.start_ns, episode.end_ns))
-        elif episode.split != "test":
-            known.append(episode)
-    if len(known) < FEWEST_EXAMPLES or not unknown or not state.profile.labels.by_example:
+    if not unknown or not state.profile.labels.by_example:
         return run_step(state, LABELLER, {}, no_work), 0
 
     aligned = state.ledger.receipts("align")
@@ -59,6 +62,15 @@ def label_by_example(state: State) -> tuple[Tally, int]:
         with activity(f"Learning from {len(known)} labelled episodes"):
             work = partial(_label, Labeller.fit(examples), examples.channels)
     return run_step(state, LABELLER, inputs, work), len(known)
+
+
+def _topics(labels: Sequence[Label]) -> set[str]:
+    """What people have told of an episode: whether it failed, and its phases."""
+    return {
+        "phase" if label.kind == "phase" else "failure"
+        for label in labels
+        if label.kind == "phase" or says_whether_it_failed(label)
+    }
 
 
 def _channels(state: State, episodes: Sequence[Episode]) -> tuple[str, ...]:

@@ -12,26 +12,26 @@ RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
 ALL_TIME = np.iinfo(np.int64)
 
-# Whoever marks these has watched the log, so marking no failure says that there was none.
-KINDS_THAT_RULE_OUT_FAILURE = ("phase", "outcome")
+KINDS_THAT_RULE_OUT_FAILURE = ()
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
-STORY = (*OF_A_FAILURE, *KINDS_THAT_RULE_OUT_FAILURE)
+"""These describe a failure, and so they fall with one that is overruled."""
+STORY = (*OF_A_FAILURE, "phase", "outcome")
 """What a review states anew, in the episode reviewed and in no other."""
 
 
 def says_whether_it_failed(label: Label) -> bool:
-    """A person's phase or outcome says so too."""
-    is_watched = label.source in BY_PEOPLE and label.kind in KINDS_THAT_RULE_OUT_FAILURE
-    return label.kind == "failure" or is_watched
+    """A failure, `failure: none`, or how a person says that the task ended."""
+    is_outcome = label.kind == "outcome" and label.value in ("success", "failure")
+    return label.kind == "failure" or (is_outcome and label.source in BY_PEOPLE)
 
 
 def in_force(labels: Sequence[Label]) -> list[Label]:
-    """Of one log's labels, for each kind those of the most trusted source that speaks of it."""
+    """For each kind those of the most trusted source that speaks of it."""
     reviews = [label for label in labels if label.source == "review"]
     others = [label for label in labels if label.source != "review"]
     best: dict[str, int] = {}
     for label in others:
-        for kind in (label.kind, *(OF_A_FAILURE if says_whether_it_failed(label) else ())):
+        for kind in OF_A_FAILURE if label.kind == "failure" else (label.kind,):
             best[kind] = max(best.get(kind, 0), RANK[label.source])
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
     for seen in (label for label in reviews if label.kind == "reviewed"):
@@ -43,12 +43,11 @@ def in_force(labels: Sequence[Label]) -> list[Label]:
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
     """Of one log's labels, those in force that touch an episode, cut to its span and in order.
 
-    `failure: none` for a whole log speaks only for those of its episodes that have no failure.
+    A label overrules others only in the episodes that it touches. `failure: none` for a whole log
+    speaks only for those of its episodes that have no failure.
     """
-    standing = in_force(
-        [each for each in labels if each.source != "review" or clip([each], start_ns, end_ns)]
-    )
-    if clip(list(filter(is_failure, standing)), start_ns, end_ns):
+    standing = in_force([each for each in labels if clip([each], start_ns, end_ns)])
+    if any(map(is_failure, standing)):
         nothing_failed = ("failure", NO_FAILURE, None)
         standing = [
             each for each in standing if (each.kind, each.value, each.start_ns) != nothing_failed
@@ -60,13 +59,11 @@ def labels_of_episodes(
     labels: Sequence[Label], spans: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[Label, ...]]:
     """The same for each of a log's episodes, of which a long log may have thousands."""
-    standing = in_force([each for each in labels if each.source != "review"])
-    standing += [each for each in labels if each.source == "review"]
-    starts_ns = np.array([ALL_TIME.min if x.start_ns is None else x.start_ns for x in standing])
-    ends_ns = np.array([ALL_TIME.max if x.end_ns is None else x.end_ns for x in standing])
+    starts_ns = np.array([ALL_TIME.min if x.start_ns is None else x.start_ns for x in labels])
+    ends_ns = np.array([ALL_TIME.max if x.end_ns is None else x.end_ns for x in labels])
     for start_ns, end_ns in spans:
         touching = np.flatnonzero((starts_ns <= end_ns) & (ends_ns >= start_ns))
-        yield labels_of_episode([standing[place] for place in touching], start_ns, end_ns)
+        yield labels_of_episode([labels[place] for place in touching], start_ns, end_ns)
 
 
 def clip(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:

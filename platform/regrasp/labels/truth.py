@@ -1,9 +1,10 @@
 """What an episode's labels say happened: its failures, its executions and what was tried."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from regrasp.labels.force import BY_PEOPLE, RANK, says_whether_it_failed
+from regrasp.labels.force import BY_PEOPLE, OF_A_FAILURE, RANK
+from regrasp.labels.verdict import verdict_of
 from regrasp.labels.words import NO_FAILURE
 from regrasp.records import Episode, Example, LabelSource
 
@@ -62,12 +63,14 @@ class _Span:
 
 def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
     """An episode's truth, or None if nobody but a model has said whether it failed."""
-    statements = [
-        each for each in example.labels if says_whether_it_failed(each) or each.kind == "outcome"
-    ]
-    source = max((each.source for each in statements), key=RANK.__getitem__, default=None)
-    if source is None or source == "model":
+    verdict = verdict_of(example.labels)
+    if not verdict or (source := verdict[0].source) == "model":
         return None
+    # A person's failed outcome does not vouch for the cause or the onset that a rule guessed.
+    trusted = (
+        x for x in example.labels if x.kind not in OF_A_FAILURE or RANK[x.source] >= RANK[source]
+    )
+    example = replace(example, labels=tuple(trusted))
     failures = _failures(example, source)
     return Truth(source, failures, _executions(example, failures, idle_phases))
 

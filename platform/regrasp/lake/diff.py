@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE, RANK
+from regrasp.labels.force import OF_A_FAILURE, RANK
 from regrasp.lake.release import Release
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.profile.schema import Profile
@@ -164,8 +164,8 @@ def _label_changes(episode: Episode, a: _Side, b: _Side) -> Iterator[Change]:
 
 
 def _speaker(kind: str, labels: Sequence[Label]) -> LabelSource | None:
-    """The source whose word on a kind is in force. Marking no failure is a word too."""
-    kinds = (kind, *KINDS_THAT_RULE_OUT_FAILURE) if kind == "failure" else (kind,)
+    """The source whose word on a kind is in force. A failure's details fall with it."""
+    kinds = (kind, "failure") if kind in OF_A_FAILURE else (kind,)
     sources = [label.source for label in labels if label.kind in kinds]
     return max(sources, key=RANK.__getitem__, default=None)
 

@@ -8,11 +8,13 @@ from pathlib import PurePosixPath
 
 from regrasp.errors import UsageError, list_choices
 from regrasp.labels.splits import day_of
-from regrasp.labels.words import NO_FAILURE
+from regrasp.labels.verdict import causes_of
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
 
 RANGE = ".."
+UNLABELLED = "unlabelled"
+"""The `cause` of an episode of which nobody has said whether it failed."""
 
 
 class Selector:
@@ -55,7 +57,7 @@ def _facts(episode: Episode, labels: Sequence[Label], profile: str) -> Mapping[s
     return {
         **unless_stated,
         **stated,
-        "cause": stated.get("failure", set()) - {NO_FAILURE} or [NO_FAILURE],
+        "cause": causes_of(labels) or [UNLABELLED],
         "source": {label.source for label in labels},
         "episode": [episode.episode_id],
         "log": [episode.log],

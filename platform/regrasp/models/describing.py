@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from regrasp.labels.verdict import SURE
 from regrasp.models.card import Candidate, Card, Threshold
 from regrasp.models.cases import Cases
 from regrasp.models.recovery import deliberation_s, tally
-from regrasp.models.segments import SURE
 from regrasp.models.survey import FEWEST_FAILURES, Entry, Survey
 from regrasp.profile.model import ModelSettings
 from regrasp.units import SECONDS_PER_HOUR

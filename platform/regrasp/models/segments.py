@@ -11,11 +11,11 @@ from regrasp.align.grid import is_recorded
 from regrasp.arrays import BoolArray, Int64Array
 from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
+from regrasp.labels.verdict import SURE, verdict_of
 from regrasp.records import Example, Label
 from regrasp.series import Span, during
 
 ONSET_SHARE_OF_LATE, ANSWERED_SHARE_OF_EARLY = 0.15, 0.25
-SURE = 0.7
 TELLING_SHARE = 0.25
 """How an episode or a recovery went shows in this last part of it."""
 
@@ -84,8 +84,11 @@ class LabelReading:
 def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | None:
     """What to learn from: people's labels, or the labeller's where it is sure of the failures.
 
-    Never the guesses of rules, which read the model's own inputs.
+    Never the guesses of rules, which read the model's own inputs. But a success in which a rule saw
+    a failure is no example of clean work either.
     """
+    if any(label.source == "rule" for label in verdict_of(example.labels)):
+        return None
     labels = [label for label in example.labels if label.source != "rule"]
     chances = [x.confidence for x in labels if (x.kind, x.source) == ("failure", "model")]
     if min(chances, default=0) >= SURE:

@@ -40,6 +40,7 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
         folder.add(rollout)
         labels += rollout.recording.labels if rollout.recording else ()
     causes = Counter(label.value for label in labels if label.kind == "failure")
+    del causes["none"]
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
     return Summary(
         logs=episodes,

@@ -54,6 +54,8 @@ class Story:
             end = self.tried[-1].end if is_put_right else self.tick
             yield Label("failure", self.cause, time_ns(self.onset), time_ns(end))
             yield Label("severity", "minor" if success else "major" if safe else "critical")
+        else:
+            yield Label("failure", "none")
         for each in self.tried:
             end_ns = time_ns(each.end)
             worked = success and each is self.tried[-1]

@@ -8,6 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.align.channels import ChannelStatistics
 from regrasp.arrays import Float32Array
+from regrasp.labels.force import says_whether_it_failed
 from regrasp.labels.labeller import FEWEST_EXAMPLES
 from regrasp.labels.labeller.context import Moments, moments_of
 from regrasp.labels.labeller.learning import FOLDS, Calibration, grow
@@ -64,15 +65,16 @@ class Labeller:
 
     @classmethod
     def fit(cls, examples: Sequence[Example]) -> "Labeller":
-        """Every label of the examples is taken for true, and a failure without one for absent."""
+        """Every label is taken for true. Phases alone do not show that nothing failed."""
         inputs = _inputs_of(examples)
         shown = list(_as_many_as_fit(examples, inputs))
         segmenters, judges = [], []
         for kind in SPAN_KINDS:
-            having = [each for each in shown if any(label.kind == kind for label in each[1])]
+            having = [each for each in shown if _has(kind, each[1])]
             if len(having) >= FEWEST_EXAMPLES:
-                # An episode may have been labelled without phases, but not without its recoveries.
-                segmenters.append(Segmenter.fit(kind, having if kind == "phase" else shown))
+                # A judged episode may lack its phases, but without recoveries it had none.
+                telling = [each for each in shown if _is_judged(each[1]) or _has(kind, each[1])]
+                segmenters.append(Segmenter.fit(kind, having if kind == "phase" else telling))
         for kind in EPISODE_KINDS:
             said = [
                 (at, each.value) for at, labels in shown for each in labels if each.kind == kind
@@ -128,16 +130,24 @@ def _whole(moments: Moments) -> Float32Array:
     return np.hstack([moments.rows[-1], moments.rows.mean(axis=0)])[None]
 
 
+def _has(kind: str, labels: Sequence[Label]) -> bool:
+    return any(label.kind == kind for label in labels)
+
+
+def _is_judged(labels: Sequence[Label]) -> bool:
+    return any(map(says_whether_it_failed, labels))
+
+
 def _failures(labels: Sequence[Label]) -> list[Label]:
     return list(filter(is_failure, labels))
 
 
 def _are_timed(moments: Moments, labels: Sequence[Label]) -> bool:
-    """Whether each failure of the episode has an onset, which a failed outcome alone has not."""
+    """Whether the episode is clean, or each failure has an onset, as a failed outcome has not."""
     failures = _failures(labels)
     has_failed = any((each.kind, each.value) == ("outcome", "failure") for each in labels)
     are_timed = all((each.start_ns or 0) > moments.time_ns[0] for each in failures)
-    return are_timed and (bool(failures) or not has_failed)
+    return _is_judged(labels) and are_timed and (bool(failures) or not has_failed)
 
 
 def _consistent(labels: Sequence[Label]) -> Iterator[Label]:
