@@ -1,13 +1,17 @@
 """What stays of an erased log: its hash, so that it is not taken in again, and what it touched."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from regrasp import stored
+from regrasp.errors import RegraspError
 from regrasp.home import Home
 from regrasp.lake.damage import load_intact
+from regrasp.quality.signature import Signature
 
-FOLDER = "tombstones"
+FOLDER, BANS = "tombstones", "bans"
+HOLDS_ERASED = "It holds a recording that was erased"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,19 @@ class Tombstone:
         return f"Log {self.log_id[:12]} was erased on {self.at:%Y-%m-%d}: {self.reason}"
 
 
+@dataclass(frozen=True)
+class Ban:
+    """The hashes by which an erased recording is known in another file, or in some of its own."""
+
+    at: datetime
+    signature: Signature | None = None
+    file_hashes: tuple[str, ...] = ()
+
+    @property
+    def refusal(self) -> str:
+        return f"{HOLDS_ERASED} on {self.at:%Y-%m-%d}. Delete the file."
+
+
 def tombstones(home: Home) -> dict[str, Tombstone]:
     """Every erasure in a home, by `log_id`."""
     paths = sorted((home.path / FOLDER).glob("*.json"))
@@ -50,3 +67,20 @@ def erasures_affecting(home: Home, pin: str) -> list[Tombstone]:
 
 def save_tombstone(home: Home, tombstone: Tombstone) -> None:
     stored.save(home.path / FOLDER / f"{tombstone.log_id}.json", tombstone)
+
+
+def save_ban(home: Home, log_id: str, ban: Ban) -> None:
+    stored.save(home.path / FOLDER / BANS / f"{log_id}.json", ban)
+
+
+def bans(home: Home) -> dict[str, Ban]:
+    """How to know each erased log again, by `log_id`."""
+    paths = sorted((home.path / FOLDER / BANS).glob("*.json"))
+    return {path.stem: load_intact(path, Ban) for path in paths}
+
+
+def refuse_erased(signature: Signature, banned: Iterable[Ban]) -> None:
+    """Refuse a log that holds an erased recording, or a part of one."""
+    for ban in banned:
+        if ban.signature and ban.signature.is_twin_of(signature):
+            raise RegraspError(ban.refusal)

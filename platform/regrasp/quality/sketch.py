@@ -8,6 +8,7 @@ hashes are a uniform sample of all of them, so two sketches tell how much two ep
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from regrasp.arrays import BoolArray, Float64Array
@@ -19,6 +20,10 @@ DROPPED_BITS = 50
 """Of a step's 64 bits, the sign, the exponent and two bits of the mantissa remain."""
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 FEWEST_COMPARED = 8
+SAME_RECORDING = 0.8
+"""The share of its readings that a copy has in common with its original."""
+RUNS_PER_HASH, FEWEST_OF_LOG, MOST_OF_LOG = 512, 64, 4096
+FEWEST_DISTINCT_STEPS = 6
 
 Sketch = NDArray[np.uint64]
 
@@ -31,13 +36,36 @@ def sketch(channels: Iterable[Float64Array]) -> str:
     """
     of_all = of_jitter = np.empty(0, np.uint64)
     for values in channels:
-        readings = values[np.diff(values, prepend=np.nan) != 0]
+        readings = _changes(values)
         if len(readings) > STEPS_PER_HASH:
-            hashes = _hash_steps(np.diff(readings))
+            hashes = _hash_runs(_code_steps(readings))
             of_all = _smallest(of_all, hashes)
             of_jitter = _smallest(of_jitter, hashes[_jitters(readings)])
     chosen = of_jitter if len(of_jitter) == SKETCH_SIZE else of_all
     return chosen.astype(">u8").tobytes().hex()
+
+
+def sketch_noise(channels: Iterable[Float64Array]) -> str:
+    """A sketch of a whole log's sensor noise, which no other recording shares.
+
+    It grows with the log, so that a short cut is still found in it. A sensor that flickers among a
+    few values repeats itself in every log, so only runs of varied steps count.
+    """
+    kept = np.empty(0, np.uint64)
+    sampled_below = np.uint64(2**64 // RUNS_PER_HASH)
+    for values in channels:
+        readings = _changes(values)
+        if len(readings) <= STEPS_PER_HASH:
+            continue
+        codes = _code_steps(readings)
+        hashes = _hash_runs(codes)
+        is_small = hashes < max(kept[-1], sampled_below) if len(kept) >= FEWEST_OF_LOG else True
+        runs = np.flatnonzero(is_small & _jitters(readings))
+        steps = np.sort(sliding_window_view(codes, STEPS_PER_HASH)[runs])
+        is_varied = np.count_nonzero(np.diff(steps), axis=1) + 1 >= FEWEST_DISTINCT_STEPS
+        kept = np.union1d(kept, hashes[runs[is_varied]])
+        kept = kept[: np.clip(kept.searchsorted(sampled_below), FEWEST_OF_LOG, MOST_OF_LOG)]
+    return kept.astype(">u8").tobytes().hex()
 
 
 def parse_sketch(text: str) -> Sketch:
@@ -68,9 +96,16 @@ def _jitters(readings: Float64Array) -> BoolArray:
     return 2 * turns >= STEPS_PER_HASH - 2
 
 
-def _hash_steps(steps: Float64Array) -> Sketch:
+def _changes(values: Float64Array) -> Float64Array:
+    return values[np.diff(values, prepend=np.nan) != 0]
+
+
+def _code_steps(readings: Float64Array) -> NDArray[np.uint64]:
     # The odd scale moves round steps, which quantised sensors take, off the edges between codes.
-    codes = (steps * np.e).view(np.uint64) >> np.uint64(DROPPED_BITS)
+    return (np.diff(readings) * np.e).view(np.uint64) >> np.uint64(DROPPED_BITS)
+
+
+def _hash_runs(codes: NDArray[np.uint64]) -> Sketch:
     count = len(codes) - STEPS_PER_HASH + 1
     hashes = np.zeros(count, np.uint64)
     for offset in range(STEPS_PER_HASH):

@@ -7,10 +7,9 @@ from itertools import chain, islice
 import pyarrow.compute as pc
 
 from regrasp.quality.dataset import Dataset, Located
-from regrasp.quality.sketch import parse_sketch, shared_part
+from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part
 from regrasp.records import Episode, Finding, Severity
 
-SAME_RECORDING = 0.8
 MOST_CANDIDATES = 4
 MOST_OWNERS = 16
 """A hash in more episodes than this is a motion that they all make, and tells nothing."""

@@ -1,0 +1,52 @@
+"""Which of a profile's logs, present or gone, hold the same recording."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from pydantic import TypeAdapter
+
+from regrasp.flow.state import State
+from regrasp.lake.release import all_releases
+from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures, signatures_in
+from regrasp.quality.signature import Signature, Twins, find_twins
+
+SIGNATURE = "signature"
+"""The key under which the receipt of a log's ingestion holds it."""
+_SIGNATURES = TypeAdapter(dict[str, Signature])
+
+
+def remember_signatures(state: State) -> None:
+    """Keep the ingested logs' signatures, which outlive their receipts."""
+    folder, receipts = state.folder, state.ledger.receipts("ingest")
+    stated = {
+        log_id: receipt.details[SIGNATURE]
+        for log_id, receipt in receipts.items()
+        if SIGNATURE in receipt.details
+    }
+    signatures = load_signatures(folder) | _SIGNATURES.validate_python(stated)
+    if not has_signatures(folder):
+        signatures = signatures_in(all_releases(folder), signatures)
+    save_signatures(folder, signatures)
+
+
+def twins_of(state: State) -> Twins:
+    return _twins_once(state, state.ledger.digest("ingest"))
+
+
+def earlier_saves(state: State) -> dict[str, list[str]]:
+    """For each log, the other files that held its recording with the same times, present or gone."""
+    signatures: Mapping[str, Signature] = load_signatures(state.folder)
+    twins = twins_of(state)
+    return {
+        log_id: sorted(
+            twin
+            for twin in twins.get(log_id, ())
+            if signatures[twin].has_times_of(signatures[log_id])
+        )
+        for log_id in state.logs
+    }
+
+
+@lru_cache(maxsize=1)
+def _twins_once(state: State, ingested: str) -> Twins:
+    return find_twins(load_signatures(state.folder))

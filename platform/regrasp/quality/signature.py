@@ -1,0 +1,111 @@
+"""Know a recording again, in whatever file it comes: saved anew, converted, restamped or cut."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.arrays import Float64Array
+from regrasp.quality.figures import MOST_CHANNELS
+from regrasp.quality.quantities import MEASURED, quantity_of
+from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part, sketch_noise
+from regrasp.records import LOG_TIME, STAMP, Log
+from regrasp.units import NS_PER_S
+
+SAME_TIME_NS = NS_PER_S // 1000
+MOST_COPIES = 16
+"""Where more logs than this have a hash in common, each is compared with this many of them."""
+
+Twins = Mapping[str, frozenset[str]]
+"""For each log that has some, the ids of the other logs that hold all or a part of its recording."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Hashes of what a log holds. No reading can be recovered from them."""
+
+    content: str
+    """Of its times and values, whatever the file calls them."""
+    sketch: str = ""
+    """Of its sensors' noise. A log without noise has none, and is known by its content alone."""
+    span_ns: tuple[int, int] = (0, 0)
+
+    def is_twin_of(self, other: "Signature") -> bool:
+        """Whether one of the two is the other's recording, or a part of it."""
+        if self.content == other.content:
+            return True
+        if not (self.sketch and other.sketch):
+            return False
+        return shared_part(parse_sketch(self.sketch), parse_sketch(other.sketch)) >= SAME_RECORDING
+
+    def has_times_of(self, other: "Signature") -> bool:
+        ends = zip(self.span_ns, other.span_ns, strict=True)
+        return all(abs(own_ns - other_ns) <= SAME_TIME_NS for own_ns, other_ns in ends)
+
+
+def signature_of(log: Log) -> Signature:
+    columns = (
+        _hash_column(name, table[name])
+        for table in log.streams.values()
+        for name in table.column_names
+        if name != STAMP
+    )
+    content = hashlib.sha256(b"".join(sorted(columns))).hexdigest()
+    return Signature(content, sketch_noise(_readings(log)), log.span_ns)
+
+
+def find_twins(signatures: Mapping[str, Signature]) -> Twins:
+    """Only logs with a hash in common are compared, so the time grows with the number of logs."""
+    twins = defaultdict(set)
+    for first, second in {*_same_content(signatures), *_sharing_a_hash(signatures)}:
+        if signatures[first].is_twin_of(signatures[second]):
+            twins[first].add(second)
+            twins[second].add(first)
+    return {log_id: frozenset(others) for log_id, others in twins.items()}
+
+
+def _hash_column(name: str, values: pa.ChunkedArray) -> bytes:
+    """Numbers are hashed as float64, since `1` and `1.0` are the same reading."""
+    if pa.types.is_string(values.type):
+        return hashlib.sha256("\0".join(values.fill_null("").to_pylist()).encode()).digest()
+    numbers = values.to_numpy() if name == LOG_TIME else _as_floats(values)
+    return hashlib.sha256(np.ascontiguousarray(numbers)).digest()
+
+
+def _readings(log: Log) -> Iterator[Float64Array]:
+    """Commands are left out: a robot that replays them makes another recording."""
+    for stream, table in log.streams.items():
+        for channel in log.channels(stream)[:MOST_CHANNELS]:
+            if quantity_of(stream, log.roles[stream], channel) in MEASURED:
+                yield _as_floats(table[channel])
+
+
+def _as_floats(values: pa.ChunkedArray) -> Float64Array:
+    floats: Float64Array = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
+    return floats[np.isfinite(floats)]
+
+
+def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+    by_content = defaultdict(list)
+    for log_id, signature in signatures.items():
+        by_content[signature.content].append(log_id)
+    for log_ids in by_content.values():
+        yield from combinations(log_ids[:MOST_COPIES], 2)
+        yield from ((log_ids[0], other) for other in log_ids[MOST_COPIES:])
+
+
+def _sharing_a_hash(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+    log_ids = list(signatures)
+    sketches = [parse_sketch(each.sketch) for each in signatures.values()]
+    hashes = np.concatenate([np.empty(0, np.uint64), *sketches])
+    order = hashes.argsort(kind="stable")
+    hashes = hashes[order]
+    owners = np.repeat(np.arange(len(sketches)), list(map(len, sketches)))[order]
+    for apart in range(1, MOST_COPIES):
+        shared = np.flatnonzero(hashes[apart:] == hashes[:-apart])
+        pairs = np.unique(np.stack([owners[shared], owners[shared + apart]], axis=1), axis=0)
+        yield from ((log_ids[first], log_ids[second]) for first, second in pairs)
