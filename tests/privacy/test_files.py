@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from regrasp.logs.masked_copies import NOTE_FILE
 from tests.privacy.scenes import masked, room, with_face
 from tests.shell import answer
 
@@ -41,7 +42,7 @@ def test_folder_keeps_its_names_and_formats_and_nothing_else_is_copied(tmp_path)
     (tmp_path / "in/names.txt").write_text("private")
     files = answer("redact", tmp_path / "in", tmp_path / "out")["files"]
     assert {each["name"] for each in files if each["status"] == "skipped"} == {"names.txt"}
-    assert len([each for each in (tmp_path / "out").rglob("*") if each.is_file()]) == len(names)
+    assert len([each for each in (tmp_path / "out").rglob("[!.]*") if each.is_file()]) == len(names)
     for name in names:
         with Image.open(tmp_path / "in" / name) as old, Image.open(tmp_path / "out" / name) as new:
             assert (new.format, new.size) == (old.format, old.size)
@@ -88,7 +89,7 @@ def test_damaged_files_fail_alone_and_leave_nothing(tmp_path):
     (tmp_path / "in/empty.mp4").touch()
     files = answer("redact", tmp_path / "in", tmp_path / "out", status=1)["files"]
     assert [each["status"] for each in files] == ["failed", "failed", "redacted"]
-    assert [each.name for each in (tmp_path / "out").iterdir()] == ["good.png"]
+    assert {each.name for each in (tmp_path / "out").iterdir()} == {"good.png", NOTE_FILE}
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,31 @@ def test_wrong_paths_are_refused_and_the_original_is_untouched(tmp_path, source,
     Image.fromarray(PICTURE).save(tmp_path / "in/a.png")
     assert advice in answer("redact", tmp_path / source, tmp_path / target, status=2)["error"]
     assert (np.asarray(Image.open(tmp_path / "in/a.png")) == PICTURE).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [("in", "out"), ("in/b.png", "out"), ("in/a.png", "out/b.png")]
+)
+def test_file_of_the_same_name_is_never_overwritten(tmp_path, source, target):
+    for name in ("in/a.png", "in/b.png", "out/b.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(PICTURE).save(tmp_path / name)
+    error = answer("redact", tmp_path / source, tmp_path / target, status=2)["error"]
+    assert "b.png: this would overwrite a file that regrasp did not write" in error
+    assert [each.name for each in (tmp_path / "out").iterdir()] == ["b.png"]
+    assert (np.asarray(Image.open(tmp_path / "out/b.png")) == PICTURE).all()
+
+
+def test_earlier_copy_is_replaced_until_someone_edits_it(tmp_path):
+    source, copy = tmp_path / "a.png", tmp_path / "out/a.png"
+    for picture in (PICTURE, PICTURE[:, :100]):
+        Image.fromarray(picture).save(source)
+        answer("redact", source, copy.parent)
+        assert np.asarray(Image.open(copy)).shape == picture.shape
+    edited = copy.read_bytes()[:-1] + b"!"
+    copy.write_bytes(edited)
+    answer("redact", source, copy.parent, status=2)
+    assert copy.read_bytes() == edited
 
 
 def test_level_that_cannot_make_the_profiles_silhouettes_is_refused(tmp_path):

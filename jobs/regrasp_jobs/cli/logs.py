@@ -19,14 +19,16 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
     """Show what a file or folder holds. Stores nothing."""
     with answering(as_json) as output:
         from regrasp.flow.profiles import profile_beside
-        from regrasp.logs.reader import find_logs, read
+        from regrasp.logs.own_output import passed_over_notice
+        from regrasp.logs.reader import read, search
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
         from regrasp.progress import track
 
         chosen = profile or profile_beside(path)
         settings = load_profile(chosen) if chosen else Profile()
-        sources = find_logs(path, settings.logs)
+        found = search(path, settings.logs)
+        sources, passed_over = found.sources, passed_over_notice(found.own_output)
         logs, refused = [], []
         for source in track(sources, "Reading", len(sources)):
             try:
@@ -35,8 +37,9 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
                 refused.append({"name": source.name, "reason": str(error)})
         if not sources:
             refused.append({"name": path.name, "reason": "It holds no log in a known format."})
-        output.json({"logs": logs, "refused": refused})
+        output.json({"logs": logs, "refused": refused, "own_output": found.own_output})
         _show_logs(output, logs)
+        output.warn(passed_over)
         output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
         if not logs:
             raise Exit(ANSWER_IS_NO)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from regrasp.errors import UnreadableLogError, UsageError
 from regrasp.logs.formats import FORMATS
+from regrasp.logs.own_output import OwnOutput, without_own_folders, without_own_output
 from regrasp.logs.source import Format, LogSource
 from regrasp.places import is_remote, place, refresh
 from regrasp.profile.logs import LogSettings
@@ -16,20 +17,38 @@ from regrasp.records import Frame, Log
 DEFAULTS = LogSettings()
 
 
+@dataclass(frozen=True)
+class Found:
+    """The recordings at a path, and what was passed over there because regrasp wrote it."""
+
+    sources: list[LogSource]
+    own_output: list[OwnOutput]
+
+
 def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSource]:
-    """The recordings in a file, a container or a folder and all below it, sorted by name."""
+    """The recordings in a file, a container or a folder and all below it, sorted by name.
+
+    What regrasp itself wrote below the folder, such as an export, is no recording.
+    """
+    return search(path, settings).sources
+
+
+def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
+    """As `find_logs`, with what was passed over."""
     path = place(path).absolute()
     refresh(path)
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
-    root, unclaimed = (path, files_below(path)) if path.is_dir() else (path.parent, [path])
+    root, unclaimed, own = path.parent, [path], list[OwnOutput]()
+    if path.is_dir():
+        root, (unclaimed, own) = path, without_own_output(path, _all_files(path))
     sources: list[LogSource] = []
     for log_format in FORMATS:
         claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
         claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
         unclaimed = [file for file in unclaimed if file not in claimed]
-    return sorted(sources, key=lambda source: source.name)
+    return Found(sorted(sources, key=lambda source: source.name), own)
 
 
 def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
@@ -66,6 +85,11 @@ def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
 
 
 def files_below(folder: Path) -> list[Path]:
+    """The files that may be logs or describe them: none of an export, a home or the like."""
+    return without_own_folders(folder, _all_files(folder))[0]
+
+
+def _all_files(folder: Path) -> list[Path]:
     """All regular files, except hidden ones and those in hidden folders, such as a home.
 
     A link to a folder elsewhere is followed, unless it leads to files that are found anyway.

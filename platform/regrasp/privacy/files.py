@@ -1,8 +1,9 @@
 """De-identifies plain images and videos, keeping their names and formats."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +11,13 @@ import av
 from PIL import Image
 
 from regrasp.errors import UsageError
+from regrasp.logs.masked_copies import NOTE_FILE, Written, copies_in, note_copy
 from regrasp.privacy.detect import Detectors
 from regrasp.privacy.images import IMAGE_SUFFIXES, redact_image
 from regrasp.privacy.paint import Painter
 from regrasp.privacy.videos import VIDEO_SUFFIXES, redact_video
 from regrasp.profile.privacy import PrivacySettings
+from regrasp.stored import draft_path
 
 UNREADABLE = (OSError, ValueError, av.FFmpegError, Image.DecompressionBombError)
 
@@ -39,7 +42,8 @@ def redact_path(
     """Mask an image, a video or a folder of them. `on_file` hears of each file as it is begun.
 
     One file may be given a new name or a folder to go in. A damaged file fails alone, but a
-    missing detector raises before anything is written.
+    missing detector, or a file in the way that is no earlier copy, raises before anything is
+    written.
     """
     pairs = _plan(source, target)
     detectors = Detectors(settings)
@@ -62,7 +66,25 @@ def _plan(source: Path, target: Path) -> dict[str, tuple[Path, Path]]:
     for _, copy in pairs.values():
         if copy.resolve() in originals:
             raise UsageError(f"{copy}: this would overwrite an original. Write somewhere else.")
+    _refuse_others_files(copy for original, copy in pairs.values() if _is_media(original))
     return pairs
+
+
+def _refuse_others_files(copies: Iterable[Path]) -> None:
+    """Only a copy that regrasp wrote, and that is still as it was written, may be replaced."""
+    noted = cache(copies_in)
+
+    def is_own(copy: Path) -> bool:
+        is_plain = copy.is_file() and not copy.is_symlink()
+        return is_plain and Written.of(copy.name, copy) in noted(copy.parent)
+
+    taken = [copy for copy in copies if os.path.lexists(copy) and not is_own(copy)]
+    if taken:
+        more = f", and {len(taken) - 1:,} more files" if taken[1:] else ""
+        raise UsageError(
+            f"{taken[0]}: this would overwrite a file that regrasp did not write{more}. "
+            "Write somewhere else, or move what is there away."
+        )
 
 
 def _plan_folder(source: Path, target: Path) -> dict[str, tuple[Path, Path]]:
@@ -70,7 +92,8 @@ def _plan_folder(source: Path, target: Path) -> dict[str, tuple[Path, Path]]:
         raise UsageError(f"{target}: is a file. The copies of a folder need a folder.")
     if target.resolve().is_relative_to(source.resolve()):
         raise UsageError(f"{target}: lies among the originals in {source}. Write somewhere else.")
-    names = sorted(file.relative_to(source) for file in source.rglob("*") if file.is_file())
+    files = (file for file in source.rglob("*") if file.is_file() and file.name != NOTE_FILE)
+    names = sorted(file.relative_to(source) for file in files)
     return {name.as_posix(): (source / name, target / name) for name in names}
 
 
@@ -94,15 +117,17 @@ def _redact_file(
     if not _is_media(original):
         return FileResult(name, "skipped", reason="not an image or a video, so not copied")
     redact = redact_image if original.suffix.lower() in IMAGE_SUFFIXES else redact_video
-    partial = copy.with_name(f".partial-{os.getpid()}{copy.suffix}")
+    partial = draft_path(copy.parent).with_suffix(copy.suffix)
     try:
         copy.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"{copy.parent}: {error.strerror}. Write somewhere else.") from error
     try:
         shares = redact(original, partial, detectors, painter)
+        _refuse_others_files([copy])  # Masking takes time, in which a file may have arrived.
+        note_copy(copy, partial)
         partial.replace(copy)
-    except UNREADABLE as error:
+    except (*UNREADABLE, UsageError) as error:
         return FileResult(name, "failed", reason=f"not copied: {error}")
     finally:
         partial.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.masked_copies import masked_copies
 from regrasp.logs.source import LogSource
 from regrasp.logs.tables.delimited import find_layout
 from regrasp.logs.tables.files import is_labels_file, table_format
@@ -30,6 +31,8 @@ def find_recordings(root: Path, files: Sequence[Path], settings: LogSettings) ->
     if len(files) == 1 and sources:
         neighbours = sorted(each for each in files[0].parent.glob("[!.]*") if each.is_file())
         if settings.pattern or any(map(is_video, neighbours)):
+            masked = set(masked_copies(neighbours))
+            neighbours = [each for each in neighbours if each not in masked]
             return [each for each in _group(root, neighbours, settings) if files[0] in each.files]
     return sources
 
