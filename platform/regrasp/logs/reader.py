@@ -9,7 +9,7 @@ from pathlib import Path
 from regrasp.errors import UnreadableLogError, UsageError
 from regrasp.logs.formats import FORMATS
 from regrasp.logs.own_output import OwnOutput, without_own_folders, without_own_output
-from regrasp.logs.source import Format, LogSource
+from regrasp.logs.source import Format, LogSource, file_sha256, hash_files, id_of_hashes
 from regrasp.places import is_remote, place, refresh
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Frame, Log
@@ -66,6 +66,14 @@ def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterat
 def identify(source: LogSource) -> str:
     """The recording's `log_id`, which depends on its content and not on where it lies."""
     return _format_of(source).identify(source)
+
+
+def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
+    """The `log_id`, and the SHA-256 of each file if the recording is made of whole files."""
+    if _format_of(source).identify is not hash_files:
+        return identify(source), ()
+    hashes = tuple(map(file_sha256, source.files))
+    return id_of_hashes(hashes), hashes
 
 
 def _format_of(source: LogSource) -> Format:

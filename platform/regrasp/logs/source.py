@@ -1,7 +1,7 @@
 """What the reader needs to know of a format."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,8 +39,15 @@ def file_sha256(path: Path) -> str:
 
 def hash_files(source: LogSource) -> str:
     """The SHA-256 of a recording's file, or with several files that of their sorted hashes."""
-    hashes = sorted(file_sha256(path) for path in source.files)
-    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+    return id_of_hashes(map(file_sha256, source.files))
+
+
+def id_of_hashes(hashes: Iterable[str]) -> str:
+    """The `log_id` of a recording whose files have these hashes."""
+    ordered = sorted(hashes)
+    if len(ordered) == 1:
+        return ordered[0]
+    return hashlib.sha256("".join(ordered).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
