@@ -1,23 +1,27 @@
 """Decode raw logs into the lake, without what is personal."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from regrasp import stored
 from regrasp.errors import UnreadableLogError
+from regrasp.flow.recordings import SIGNATURE, remember_signatures
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, SetAsideError, Step, Tally, run_step, same_inputs
 from regrasp.lake.files import LogWriter
 from regrasp.lake.samples import write_log
+from regrasp.lake.tombstones import Ban, bans, refuse_erased
 from regrasp.logs.reader import read
 from regrasp.privacy.scrub import scrub
 from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
+from regrasp.quality.signature import signature_of
 from regrasp.roles import Role
 
-INGEST = Step("ingest", version=1, activity="Decoding", reads_raw_log=True)
+INGEST = Step("ingest", version=2, activity="Decoding", reads_raw_log=True)
 PRIVATE_ROLES = (Role.GPS, Role.TEXT)
 FITTING_PROFILE_FILE = "fitting-profile.json"
 
@@ -34,7 +38,10 @@ def ingest(state: State) -> Tally:
     reading = profile.logs.model_dump(exclude={"source"})
     privacy = profile.privacy
     inputs = same_inputs(list(state.logs), reading, private, privacy.keep, privacy.names)
-    tally = run_step(state, INGEST, inputs, partial(_decode, profile, state.folder.home.secret()))
+    home = state.folder.home
+    decode = partial(_decode, profile, home.secret(), tuple(bans(home).values()))
+    tally = run_step(state, INGEST, inputs, decode)
+    remember_signatures(state)
     _check_names(state)
     return tally
 
@@ -47,13 +54,17 @@ def _check_names(state: State) -> None:
         stored.save(note, key)
 
 
-def _decode(profile: Profile, secret: bytes, job: Job, writer: LogWriter) -> dict[str, Any]:
+def _decode(
+    profile: Profile, secret: bytes, banned: Sequence[Ban], job: Job, writer: LogWriter
+) -> dict[str, Any]:
     raw = read(job.arrival.source, profile.logs)
     try:
         log = scrub(profile.assign_roles(raw), profile.privacy, secret)
     except UnreadableLogError as error:
         columns = {stream: table.column_names for stream, table in raw.streams.items()}
         raise SetAsideError(str(error), {"other_columns": columns}) from error
+    signature = signature_of(log)
+    refuse_erased(signature, banned)
     write_log(writer, log)
     writer.write_records("findings", log.warnings)
     kept = {stream: set(log.channels(stream)) for stream in log.streams}
@@ -61,7 +72,7 @@ def _decode(profile: Profile, secret: bytes, job: Job, writer: LogWriter) -> dic
         stream: [name for name in table.column_names if name not in kept.get(stream, ())]
         for stream, table in raw.streams.items()
     }
-    return {"span_ns": log.span_ns, "other_columns": other_columns}
+    return {"span_ns": log.span_ns, "other_columns": other_columns, SIGNATURE: signature}
 
 
 def _columns_held(state: State) -> dict[str, list[str]]:
