@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from regrasp.arrays import Int64Array
+from regrasp.labels.words import is_failure
 from regrasp.logs.reader import read, read_frames
 from regrasp.logs.source import LogSource
 from regrasp.profile.logs import LogSettings
@@ -347,7 +348,7 @@ def wrong_label(random: Generator, recording: Recording) -> Planted:
     """Outside the log, overlapping, contradictory, a recovery from nothing, or misspelt."""
     log = recording.log
     phase = choose(random, (label for label in recording.labels if label.kind == "phase"))
-    failures = [label for label in recording.labels if label.kind == "failure"]
+    failures = list(filter(is_failure, recording.labels))
     late_ns = log.span_ns[1] + round(random.uniform(1, 100) * NS_PER_S)
     choices = [Label("failure", "jam", late_ns, late_ns), replace(phase, value="another")]
     if failures:

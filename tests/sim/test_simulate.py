@@ -95,7 +95,9 @@ def test_the_summary_counts_what_the_labels_say(simulated):
     folder, summary = simulated
     kinds = [row["kind"] for row in rows(folder)]
     assert summary.logs == len(list(folder.glob("*.mcap"))) == kinds.count("outcome") == EPISODES
-    assert sum(summary.failures.values()) == kinds.count("failure") > 0
+    causes = [row["value"] for row in rows(folder) if row["kind"] == "failure"]
+    assert len(causes) == EPISODES
+    assert sum(summary.failures.values()) == EPISODES - causes.count("none") > 0
     assert summary.recoveries_worked + summary.recoveries_failed == kinds.count("recovery")
 
 
