@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from regrasp.arrays import Float32Array, Int64Array
+from regrasp.arrays import Float32Array, FloatArray, Int64Array
 from regrasp.roles import Role
 
 LOG_TIME = "log_time_ns"
@@ -126,14 +126,15 @@ class Signals:
     """Channels on one grid, named `stream:channel`. Each array is steps x channels.
 
     A row holds only what had arrived by its time: the last value, that value's age, and the
-    extremes within the step. Before a channel's first sample all four are NaN.
+    extremes within the step. Before a channel's first sample all four are NaN. The values are
+    float64, unless float32 holds every one exactly.
     """
 
     time_ns: Int64Array
     channels: tuple[str, ...]
-    last: Float32Array
-    low: Float32Array
-    high: Float32Array
+    last: FloatArray
+    low: FloatArray
+    high: FloatArray
     age_s: Float32Array
 
 

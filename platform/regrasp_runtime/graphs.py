@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regrasp_runtime.arrays import BoolArray, Float32Array
+from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 
 STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH = "model.onnx", "drivers.onnx", "motion.onnx"
 
@@ -16,7 +16,8 @@ class Graphs:
 
     With `delays` it takes `held`, one step, and `past`. What it gives as `present` comes back in
     `past`: each delay has its number of steps and of values. With a `window` it is a user's own
-    graph, which takes up to that many steps x channels, and gives scores and perhaps causes.
+    graph, which takes up to that many steps x channels of readings, as float32 or float64, and
+    gives scores and perhaps causes.
     """
 
     def __init__(
@@ -33,15 +34,17 @@ class Graphs:
     def reset(self) -> None:
         self._rings = np.full(self._lengths.sum(), np.nan, np.float32)
         self._steps = 0
-        self._feed: dict[str, Float32Array] = {}
+        self._feed: dict[str, FloatArray] = {}
 
     def run(self, graph: str, feed: Mapping[str, Any]) -> list[Any]:
         return list(self._sessions[graph].run(None, feed))
 
-    def step(self, held: Float32Array) -> tuple[Float32Array, Float32Array, BoolArray, Any]:
+    def step(
+        self, held: Float32Array, readings: FloatArray
+    ) -> tuple[Float32Array, Float32Array, BoolArray, Any]:
         """A row of raw scores, of causes and of whether those count; and the motion's features."""
         if self._window:
-            return self._step_window(held)
+            return self._step_window(readings.astype(input_type(self._sessions[STEP_GRAPH])))
         slots = self._starts + self._steps % self._lengths
         self._steps += 1
         self._feed = {"held": held, "past": self._rings[slots]}
@@ -57,12 +60,17 @@ class Graphs:
         (parts,) = self.run(DRIVERS_GRAPH, {name: self._feed[name] for name in wanted})
         return np.asarray(parts)
 
-    def _step_window(self, held: Float32Array) -> tuple[Float32Array, Float32Array, BoolArray, Any]:
-        rows = np.concatenate([self._feed["signals"], held[0]]) if self._feed else held[0]
+    def _step_window(self, row: FloatArray) -> tuple[Float32Array, Float32Array, BoolArray, Any]:
+        rows = np.concatenate([self._feed["signals"], row]) if self._feed else row
         self._feed = {"signals": rows[-self._window :]}
         scores, *named = self.run(STEP_GRAPH, self._feed)
         causes = named[0][-1:] if named else np.zeros((1, 0), np.float32)
         return np.float32(scores).reshape(-1, 1)[-1:], causes, np.ones(1, np.bool_), None
+
+
+def input_type(graph: Any) -> type[np.floating[Any]]:
+    """What the session of a user's own graph takes."""
+    return np.float64 if graph.get_inputs()[0].type == "tensor(double)" else np.float32
 
 
 def session(graph: bytes) -> Any:

@@ -1,12 +1,13 @@
 """What a model reads of a step: channels, commands less their responses, and pools of channels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp_runtime.arrays import Float32Array
+from regrasp_runtime.arrays import Float32Array, FloatArray
 
 POOL_FIGURES = ("mean", "max", "min")
 
@@ -34,6 +35,8 @@ class InputMap:
     centres: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
     """With `centres`, these standardise the pooled channels, in the order of `pools`."""
+    offsets: tuple[float, ...] = ()
+    """For each channel, or for none, what `centred` subtracts."""
 
     @property
     def sources(self) -> list[int]:
@@ -41,8 +44,19 @@ class InputMap:
         pooled = [pool[0] for _ in POOL_FIGURES for pool in self.pools]
         return [*self.kept, *(pair.response for pair in self.differences), *pooled]
 
+    def centred(self, readings: Sequence[FloatArray] | FloatArray) -> Float32Array:
+        """3 x steps x channels of last, lowest and highest values, less their offsets.
+
+        Readings become float32 here and not before, so a small change of a large one survives.
+        """
+        held = np.empty((len(readings), *readings[0].shape), np.float32)
+        with np.errstate(over="ignore"):
+            for values, out in zip(readings, held, strict=True):
+                np.subtract(values, self._offsets, out=out, casting="same_kind")
+        return held
+
     def apply(self, held: Float32Array) -> Float32Array:
-        """3 x steps x inputs, from 3 x steps x channels: last, lowest and highest values."""
+        """3 x steps x inputs, from what `centred` gives."""
         inputs = [held[..., self._kept]]
         if self.differences:
             responses, commands, gains = self._pairs
@@ -78,6 +92,10 @@ class InputMap:
     def _standardised(self, values: Float32Array) -> Float32Array:
         pooled, centres, scales = self._pooled
         return (values[..., pooled] - centres) / scales
+
+    @cached_property
+    def _offsets(self) -> FloatArray:
+        return np.array(self.offsets or [0.0])
 
     @cached_property
     def _kept(self) -> NDArray[np.intp]:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
-from regrasp_runtime.arrays import BoolArray, Float32Array
+from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.cells import CELLS, cells_of
 from regrasp_runtime.envelope import Envelope, jumps_of, raised
@@ -26,7 +26,7 @@ from regrasp_runtime.inputs import Difference, InputMap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 
-FORMAT = 2
+FORMAT, OLDEST_FORMAT = 3, 2
 SETTINGS_FILE = "model.json"
 STEPS_BETWEEN_CHUNKS = 8
 
@@ -36,7 +36,7 @@ class Response:
     """A recovery's name, or "give_up": stop, and ask a person."""
 
     recovery: str
-    motion: Float32Array | None = None
+    motion: FloatArray | None = None
     """If asked for and learned: the next grid steps x `Runtime.commands`."""
 
 
@@ -48,7 +48,7 @@ class Runtime:
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._settings = settings = json.loads(files[SETTINGS_FILE])
-        if settings["format"] != FORMAT:
+        if not OLDEST_FORMAT <= settings["format"] <= FORMAT:
             raise ValueError("This model was exported with another runtime. Use the one beside it.")
         self._graphs = Graphs(files, **settings["graphs"])
         inputs, blend, envelope = settings["inputs"], settings["blend"], settings["envelope"]
@@ -58,6 +58,8 @@ class Runtime:
         self._envelope = Envelope(**envelope) if envelope else None
         self.channels: tuple[str, ...] = tuple(settings["channels"])
         self.commands = tuple(self.channels[place] for place in settings["commands"])
+        offsets = np.array(self._input_map.offsets or [0.0] * len(self.channels))
+        self._command_offsets = offsets[settings["commands"]]
         self._place_of = {name: place for place, name in enumerate(self.channels)}
         self._places: dict[tuple[str, ...], tuple[NDArray[np.intp], NDArray[np.intp]]] = {}
         self.reset()
@@ -107,7 +109,7 @@ class Runtime:
             self._places[key] = np.flatnonzero(found >= 0), found[found >= 0]
         sources, targets = self._places[key]
         if len(targets):
-            self._hold.receive(targets, np.array(list(values.values()), np.float32)[sources])
+            self._hold.receive(targets, np.array(list(values.values()), np.float64)[sources])
         return alarms
 
     def see(self, stream: str, time_ns: int, pixels: NDArray[Any]) -> list[Alarm]:
@@ -139,7 +141,9 @@ class Runtime:
         if choice == CALL_FOR_HELP or not with_motion or not self.commands:
             return Response(choice) if choice else None
         if choice:
-            commands = self._hold.last[self._settings["commands"]]
+            commands = (self._hold.last[self._settings["commands"]] - self._command_offsets).astype(
+                np.float32
+            )
             number = np.array(self._settings["recoveries"].index(choice))
             start = {"start": self._features, "commands": commands, "recovery": number}
             self._moving = {"name": choice, "began": self._steps_run, "feed": start}
@@ -156,14 +160,15 @@ class Runtime:
         chunk, steps_left = self._graphs.run(MOTION_GRAPH, feed)
         if steps_left < len(chunk):
             chunk, self._moving = chunk[: max(round(float(steps_left)), 1)], {}
-        return Response(moving["name"], chunk)
+        return Response(moving["name"], chunk + self._command_offsets)
 
     def _step(self, time_ns: int) -> Alarm | None:
         settings, blend, step = self._settings, self._blend, self._steps_run
         self._steps_run += 1
-        held, has_news = self._hold.step()
-        held = held[:, None]
-        raw, causes, recognised, self._features = self._graphs.step(self._input_map.apply(held))
+        readings, has_news = self._hold.step()
+        held = self._input_map.centred(readings[:, None])
+        inputs = self._input_map.apply(held)
+        raw, causes, recognised, self._features = self._graphs.step(inputs, readings[:1])
         self._raw_scores[:-1] = self._raw_scores[1:]
         self._raw_scores[-1] = blend.squashed(raw[0])
         evidence = blend.newest_evidence(self._raw_scores)

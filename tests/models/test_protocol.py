@@ -69,7 +69,7 @@ def test_windows_are_the_episodes_steps_and_mark_where_a_failure_begins(examples
     windows = Windows(examples[5:7], seconds=1, cache_file=tmp_path / "cache")
     first, second = (each.signals.last for each in examples[5:7])
     assert len(windows) == len(first) + len(second) - 2 * 19
-    np.testing.assert_array_equal(windows[len(windows) - 1].signals, second[-20:])
+    np.testing.assert_array_equal(windows[len(windows) - 1].signals, np.float32(second[-20:]))
     batch = next(iter(DataLoader(windows, batch_size=len(windows))))
     assert batch.failure.sum() == 20
     assert torch.equal(batch.signals[3], torch.from_numpy(first[3:23]))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from regrasp.align.precision import Levels
 from regrasp.arrays import BoolArray, Float32Array, Float64Array
 from regrasp.records import Signals
 from regrasp.roles import words_of
@@ -35,12 +36,14 @@ class ChannelStatistics:
         self._origin = np.full(len(channels), np.nan)
         self._lowest, self._highest = self._origin.copy(), self._origin.copy()
         self._sums = np.zeros((2, 4, len(channels)))
-        self._rows = np.empty((0, len(channels)), np.float32)
+        self._rows = np.empty((0, len(channels)))
+        self._levels = Levels(len(channels))
         self._lots = np.empty(0)
         self._random = np.random.default_rng(0)
 
     def add(self, signals: Signals, usual: BoolArray, failing: BoolArray) -> None:
         """Take an episode, with a mark for each of its steps of either kind."""
+        self._levels.add(signals.last)
         lowest = np.fmin.reduce(signals.low)
         self._lowest = np.fmin(self._lowest, lowest)
         self._highest = np.fmax(self._highest, np.fmax.reduce(signals.high))
@@ -64,8 +67,10 @@ class ChannelStatistics:
 
     @property
     def varying(self) -> tuple[str, ...]:
-        """The channels that ever change."""
-        return tuple(np.array(self.channels, object)[self._highest > self._lowest])
+        """The channels that ever change, as far as a model can see."""
+        offsets = self._levels.offsets(for_arithmetic=True)
+        lowest, highest = np.array([self._lowest - offsets, self._highest - offsets], np.float32)
+        return tuple(np.array(self.channels, object)[highest > lowest])
 
     def input_map(self, channels: Sequence[str], most: int, needed: Sequence[str] = ()) -> InputMap:
         """How to read some of the channels as at most `most` inputs, with the `needed` kept whole.
@@ -74,9 +79,11 @@ class ChannelStatistics:
         stay, and all are pooled with their neighbours, so that none goes unread. The widest
         streams are also pooled whole, so that what is learned at one place holds at any other.
         """
+        places, room = np.array(self._places(channels), np.intp), int(KEPT_SHARE * most)
+        offsets = self._levels.offsets(for_arithmetic=True)
+        all_kept = InputMap(tuple(range(len(channels))), offsets=tuple(offsets[places].tolist()))
         if len(channels) <= most:
-            return InputMap(tuple(range(len(channels))))
-        places, room = np.array(self._places(channels)), int(KEPT_SHARE * most)
+            return all_kept
         widths = Counter(map(stream_of, channels))
         contested = [
             place
@@ -93,10 +100,11 @@ class ChannelStatistics:
         pools += [block.tolist() for block in np.array_split(contested, count)]
         pooled = places[np.concatenate(pools)]
         mean, variance, _ = self._moments(self._sums.sum(0))
-        return InputMap(
+        return replace(
+            all_kept,
             kept=tuple(sorted(whole + best)),
             pools=tuple(map(tuple, pools)),
-            centres=tuple(np.nan_to_num(mean + self._origin)[pooled].tolist()),
+            centres=tuple(np.nan_to_num(mean + self._origin - offsets)[pooled].tolist()),
             scales=tuple(self._scales(variance)[pooled].tolist()),
         )
 
@@ -106,7 +114,7 @@ class ChannelStatistics:
         A command is known by its name. A few other channels that are nearly equal are
         paired too, as a fault may part them.
         """
-        rows = self._rows[:, self._places(channels)][:, inputs.kept].astype(np.float64)
+        rows = self._rows[:, self._places(channels)][:, inputs.kept]
         known = np.isfinite(rows)
         centred = np.where(known, rows - np.nansum(rows, axis=0) / known.sum(0).clip(min=1), 0)
         products = centred.T @ centred
@@ -158,9 +166,9 @@ def stream_of(channel: str) -> str:
     return channel.rpartition(":")[0]
 
 
-def held_values(signals: Signals) -> Float32Array:
-    """3 x steps x channels: last, lowest and highest values, as an `InputMap` takes them."""
-    return np.stack([signals.last, signals.low, signals.high])
+def held_values(signals: Signals, inputs: InputMap) -> Float32Array:
+    """3 x steps x channels: last, lowest and highest values, as the map's `apply` takes them."""
+    return inputs.centred([signals.last, signals.low, signals.high])
 
 
 def _best_pairs(likeness: Float64Array, least: float, most: int) -> list[tuple[int, int]]:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from regrasp.align.inputs import input_channels
-from regrasp.arrays import BoolArray, Float32Array, Int64Array
+from regrasp.arrays import BoolArray, FloatArray, Int64Array
 from regrasp.errors import ProfileError
 from regrasp.profile.schema import Profile
 from regrasp.records import Example, Log, Signals
@@ -16,7 +18,7 @@ from regrasp_runtime.hold import FIGURES, hold
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 
 MOST_VALUES = 500_000_000
-"""Steps times channels. The four arrays of such a grid take 8 GB."""
+"""Steps times channels. The four arrays of such a grid take 14 GB, or 8 GB in float32."""
 ROUNDING_NS = 10_000
 """Times that were once floats are off by less, so a row meant for a step never misses it."""
 AGE_PRECISION_NS = 1_000
@@ -34,16 +36,26 @@ def hold_signals(
     inputs = input_channels(log, profile)
     arrivals = {stream: (times or {}).get(stream, log.times(stream)) for stream in log.streams}
     grid_ns = _grid(log, list(arrivals.values()), len(inputs), profile)
-    held = np.empty((FIGURES, len(inputs), len(grid_ns)), dtype=np.float32)
+    held = np.empty((FIGURES, len(inputs), len(grid_ns)), _exact_type(log, inputs))
+    age_s = np.empty(held.shape[1:], np.float32)
     first = 0
     for stream, members in groupby(inputs, key=lambda member: member[0]):
         channels = [channel for _, channel in members]
         order = slice(None) if times is None else np.argsort(arrivals[stream], kind="stable")
         values = (_values(log, stream, channel)[order] for channel in channels)
-        hold(arrivals[stream][order], values, grid_ns, held[:, first : first + len(channels)])
+        places = slice(first, first + len(channels))
+        hold(arrivals[stream][order], values, grid_ns, held[:, places], age_s[places])
         first += len(channels)
     names = tuple(f"{stream}:{channel}" for stream, channel in inputs)
-    return Signals(grid_ns, names, *(array.T for array in held))
+    last, low, high = held.transpose(0, 2, 1)
+    return Signals(grid_ns, names, last, low, high, age_s.T)
+
+
+def _exact_type(log: Log, inputs: Sequence[tuple[str, str]]) -> type[np.floating[Any]]:
+    """Float32 takes half the memory, and serves if no channel's own type has more digits."""
+    types = {log.streams[stream].field(channel).type for stream, channel in inputs}
+    is_narrow = all(each == pa.float32() or each.bit_width <= 16 for each in types)
+    return np.float32 if is_narrow else np.float64
 
 
 def _with_nearest_returns(log: Log) -> Log:
@@ -51,8 +63,10 @@ def _with_nearest_returns(log: Log) -> Log:
     streams = dict(log.streams)
     for name, table in log.streams.items():
         if FIRST_BEAM in table.column_names:
-            scan = {channel: _values(log, name, channel) for channel in log.channels(name)}
-            for channel, values in nearest_returns(scan).items():
+            scan = {channel: table[channel].to_numpy() for channel in log.channels(name)}
+            with np.errstate(over="ignore"):
+                nearest = nearest_returns(scan)
+            for channel, values in nearest.items():
                 streams[name] = streams[name].add_column(0, channel, [values])
     return replace(log, streams=streams)
 
@@ -88,7 +102,7 @@ def select(signals: Signals, channels: Sequence[str]) -> Signals:
     sources = [places[channels[index]] for index in targets]
     arrays = {}
     for name, array in _arrays(signals).items():
-        arrays[name] = np.full((len(array), len(channels)), np.nan, dtype=np.float32)
+        arrays[name] = np.full((len(array), len(channels)), np.nan, array.dtype)
         arrays[name][:, targets] = array[:, sources]
     return Signals(signals.time_ns, tuple(channels), **arrays)
 
@@ -135,13 +149,12 @@ def _holds_nothing_after(signals: Signals, step: int, time_ns: int) -> bool:
     return bool(is_news and newest_ns <= time_ns)
 
 
-def _arrays(signals: Signals) -> dict[str, Float32Array]:
+def _arrays(signals: Signals) -> dict[str, Any]:
     return {"last": signals.last, "low": signals.low, "high": signals.high, "age_s": signals.age_s}
 
 
-def _values(log: Log, stream: str, channel: str) -> Float32Array:
-    with np.errstate(over="ignore"):
-        return np.asarray(log.streams[stream][channel].to_numpy(), dtype=np.float32)
+def _values(log: Log, stream: str, channel: str) -> FloatArray:
+    return np.asarray(log.streams[stream][channel].to_numpy(), np.float64)
 
 
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:

@@ -72,9 +72,13 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
     if not truths:
         return fold
     onsets = [failure.onset_ns for truth in truths for failure in truth.failures]
-    channels = [model.channels[place] for place in model.inputs.kept][:MOST_FOREST_CHANNELS]
+    kept = model.inputs.kept[:MOST_FOREST_CHANNELS]
+    channels = [model.channels[place] for place in kept]
+    offsets = [model.inputs.offsets[place] for place in kept] if model.inputs.offsets else []
     is_untimed = onsets.count(None) > len(onsets) / 2
-    statistics = partial(window_statistics, channels=channels, is_since_start=is_untimed)
+    statistics = partial(
+        window_statistics, channels=channels, is_since_start=is_untimed, offsets=offsets
+    )
     forest = fit_baseline(train, statistics, settings, leaf_steps=FOREST_LEAF_STEPS)
     clock = fit_baseline(train, elapsed_time, settings, leaf_steps=ELAPSED_TIME_LEAF_STEPS)
     for example in test:

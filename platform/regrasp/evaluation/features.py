@@ -16,7 +16,10 @@ FEWEST_WINDOW_STEPS = 2
 
 
 def window_statistics(
-    signals: Signals, channels: Sequence[str], is_since_start: bool = False
+    signals: Signals,
+    channels: Sequence[str],
+    is_since_start: bool = False,
+    offsets: Sequence[float] = (),
 ) -> Float32Array:
     """Each channel's mean, deviation, extremes and change in the past second.
 
@@ -26,13 +29,14 @@ def window_statistics(
     steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
     if is_since_start:
         steps = max(len(signals.time_ns), 1)
-    last = pd.DataFrame(signals.last)
+    held = signals.last, signals.low, signals.high
+    last, low, high = (pd.DataFrame(values - np.array(offsets or [0.0])) for values in held)
     window = last.rolling(steps, min_periods=1)
     statistics = [
         window.mean(),
         window.std(ddof=0),
-        pd.DataFrame(signals.low).rolling(steps, min_periods=1).min(),
-        pd.DataFrame(signals.high).rolling(steps, min_periods=1).max(),
+        low.rolling(steps, min_periods=1).min(),
+        high.rolling(steps, min_periods=1).max(),
         last - last.shift(steps - 1).fillna(last.bfill().head(1).max()),
     ]
     rows = np.hstack([table.to_numpy() for table in statistics], dtype=np.float32)

@@ -10,7 +10,7 @@ from scipy.stats import chi2_contingency
 from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.align.grid import is_recorded
-from regrasp.arrays import Float32Array
+from regrasp.arrays import FloatArray
 from regrasp.evaluation import intervals
 from regrasp.labels.splits import WALL_CLOCK_NS, day_of
 from regrasp.labels.truth import truth_of
@@ -33,7 +33,7 @@ class _Facts:
     group: str
     day: str | None
     steps: int
-    opening: Float32Array | None
+    opening: FloatArray | None
     """Figures of its first second, unless a failure is known to begin that early."""
 
 
@@ -72,6 +72,7 @@ def _facts_of(example: Example, idle_phases: Collection[str]) -> _Facts | None:
 def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
     usable = [episode for episode in episodes if episode.opening is not None]
     rows, failed = np.array([x.opening for x in usable]), np.array([x.failed for x in usable])
+    rows = rows - rows[:1]  # A forest rounds to float32.
     groups = np.unique([episode.group for episode in usable], return_inverse=True)[1]
     folds, scored = (groups if len(set(groups)) >= FOLDS else np.arange(len(usable))) % FOLDS, []
     for fold in np.unique(folds):

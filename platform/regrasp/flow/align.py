@@ -18,7 +18,7 @@ from regrasp.profile.schema import Profile
 from regrasp.stored import write_whole
 
 SAMPLE_LOGS = 5
-ALIGN = Step("align", version=1, activity="Aligning", upstream=("ingest",))
+ALIGN = Step("align", version=2, activity="Aligning", upstream=("ingest",))
 
 
 def align(state: State) -> Tally:

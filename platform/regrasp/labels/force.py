@@ -25,8 +25,11 @@ def says_whether_it_failed(label: Label) -> bool:
     return label.kind == "failure" or (is_outcome and label.source in BY_PEOPLE)
 
 
-def in_force(labels: Sequence[Label]) -> list[Label]:
-    """For each kind those of the most trusted source that speaks of it."""
+def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) -> list[Label]:
+    """For each kind those of the most trusted source that speaks of it.
+
+    A label that reaches into a part of the `episode` that its reviewer did not see stands.
+    """
     reviews = [label for label in labels if label.source == "review"]
     others = [label for label in labels if label.source != "review"]
     best: dict[str, int] = {}
@@ -36,8 +39,16 @@ def in_force(labels: Sequence[Label]) -> list[Label]:
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
     for seen in (label for label in reviews if label.kind == "reviewed"):
         span = seen.start_ns or 0, seen.end_ns or 0
-        standing = [each for each in standing if each.kind not in STORY or not clip([each], *span)]
+        standing = [x for x in standing if x.kind not in STORY or not _was_seen(x, span, episode)]
     return standing + reviews
+
+
+def _was_seen(label: Label, seen: tuple[int, int], episode: tuple[int, int] | None) -> bool:
+    if episode is None:
+        return bool(clip([label], *seen))
+    return clip([label], max(seen[0], episode[0]), min(seen[1], episode[1])) == clip(
+        [label], *episode
+    )
 
 
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
@@ -46,7 +57,8 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
     A label overrules others only in the episodes that it touches. `failure: none` for a whole log
     speaks only for those of its episodes that have no failure.
     """
-    standing = in_force([each for each in labels if clip([each], start_ns, end_ns)])
+    touching = [each for each in labels if clip([each], start_ns, end_ns)]
+    standing = in_force(touching, (start_ns, end_ns))
     if any(map(is_failure, standing)):
         nothing_failed = ("failure", NO_FAILURE, None)
         standing = [
@@ -63,7 +75,7 @@ def labels_of_episodes(
     ends_ns = np.array([ALL_TIME.max if x.end_ns is None else x.end_ns for x in labels])
     for start_ns, end_ns in spans:
         touching = np.flatnonzero((starts_ns <= end_ns) & (ends_ns >= start_ns))
-        yield labels_of_episode([labels[place] for place in touching], start_ns, end_ns)
+        yield labels_of_episode([labels[place] for place in touching.tolist()], start_ns, end_ns)
 
 
 def clip(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -23,16 +24,27 @@ def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
     listed = {Path(uri).name for uri in delta.file_uris()}
     wanted = {file.name: file for file in files}
     now_ms = time.time_ns() // 1_000_000
-    added = [
-        AddAction(name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
-        for name, file in wanted.items()
-        if name not in listed
-    ]
+    added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
     removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
     if added or removed:
-        delta.create_write_transaction([*added, *removed], "append", TABLES[table])
+        actions: list[AddAction | RemoveAction] = [*added, *removed]
+        if _has_schema(delta, TABLES[table]):
+            delta.create_write_transaction(actions, "append", TABLES[table])
+        else:
+            # Only a commit that replaces all files may change a column's type.
+            everything = [_added(file, now_ms) for file in wanted.values()]
+            delta.create_write_transaction([*everything], "overwrite", TABLES[table])
         delta.update_incremental()
     return delta.version()
+
+
+def _added(file: DataFile, now_ms: int) -> AddAction:
+    return AddAction(file.name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
+
+
+def _has_schema(delta: DeltaTable, schema: pa.Schema) -> bool:
+    """The `signals` of a lake that an earlier version began are float32."""
+    return bool(pa.schema(delta.schema().to_arrow()).types == schema.types)
 
 
 def _open(lake: Path, table: str) -> DeltaTable:

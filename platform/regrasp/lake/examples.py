@@ -6,7 +6,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal, overload
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from regrasp.align.grid import between, hold_signals, select
 from regrasp.lake.files import DataFile
@@ -83,6 +85,8 @@ def _corrected(release: Release, log_id: str) -> Signals:
     return hold_signals(release.log(log_id), release.profile_of(log_id), times)
 
 
-def wide_rows(episode_id: str, signals: Signals) -> pa.Table:
+def wide_rows(episode_id: str, signals: Signals, dtype: DTypeLike = np.float64) -> pa.Table:
     """An episode's signals as users get them: `episode_id`, `time_ns` and the channels."""
-    return to_wide(signals).add_column(0, "episode_id", pa.repeat(episode_id, len(signals.time_ns)))
+    return to_wide(signals, dtype).add_column(
+        0, "episode_id", pa.repeat(episode_id, len(signals.time_ns))
+    )

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from regrasp.align.grid import between, select
-from regrasp.arrays import Float32Array
 from regrasp.lake.files import DataFile, LogWriter, open_parquet
 from regrasp.records import Signals
 
@@ -42,7 +43,7 @@ def read_signals(
     if not chunks:
         return no_signals(channels)
 
-    def matrix(field: str) -> Float32Array:
+    def matrix(field: str) -> NDArray[Any]:
         by_channel = [_values(chunk[field]).reshape(len(chunk), -1) for chunk in chunks]
         return np.ascontiguousarray(np.concatenate(by_channel, axis=1).T)
 
@@ -80,6 +81,6 @@ def _chunks_within(path: Path, start_ns: int, end_ns: int) -> list[pa.Table]:
         ]
 
 
-def _values(lists: pa.ChunkedArray) -> Float32Array:
-    values: Float32Array = lists.combine_chunks().flatten().to_numpy()
+def _values(lists: pa.ChunkedArray) -> NDArray[Any]:
+    values: NDArray[Any] = lists.combine_chunks().flatten().to_numpy()
     return values

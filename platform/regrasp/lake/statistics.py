@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from regrasp.arrays import Float32Array
+from regrasp.arrays import FloatArray
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 MOST_VALUES_FOR_QUANTILES = 2**24
@@ -23,12 +23,12 @@ class Statistics:
         self._count = np.zeros(channels, np.int64)
         self._mean, self._squares = np.zeros((2, channels))
         self._min, self._max = np.full((2, channels), np.nan)
-        self._sample = [np.empty((0, channels), np.float32)]
+        self._sample: list[FloatArray] = [np.empty((0, channels))]
         self._sampled_values = 0
         self._share = 1.0
         self._random = np.random.default_rng(0)
 
-    def update(self, values: Float32Array) -> None:
+    def update(self, values: FloatArray) -> None:
         count = np.sum(~np.isnan(values), axis=0)
         mean = np.nansum(values, axis=0, dtype=np.float64) / np.maximum(count, 1)
         weight, shift = count / np.maximum(self._count + count, 1), mean - self._mean
@@ -61,11 +61,11 @@ class Statistics:
             **dict(zip(QUANTILES, quantiles, strict=True)),
         }
 
-    def _thin(self, values: Float32Array, share: float) -> Float32Array:
+    def _thin(self, values: FloatArray, share: float) -> FloatArray:
         return values[self._random.random(len(values)) < share]
 
 
-def statistics_of(channels: Sequence[str], blocks: Iterable[Float32Array]) -> pa.Table:
+def statistics_of(channels: Sequence[str], blocks: Iterable[FloatArray]) -> pa.Table:
     """A row for each channel."""
     statistics = Statistics(len(channels))
     for block in blocks:

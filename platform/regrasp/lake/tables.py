@@ -26,7 +26,8 @@ SIGNALS = pa.schema(
         ("channel", pa.string()),
         *SPAN,
         ("time_ns", pa.list_(pa.int64())),
-        *((field, pa.list_(pa.float32())) for field in ("last", "low", "high", "age_s")),
+        *((field, pa.list_(pa.float64())) for field in ("last", "low", "high")),
+        ("age_s", pa.list_(pa.float32())),
     ]
 )
 

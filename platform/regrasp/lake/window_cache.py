@@ -16,12 +16,14 @@ from pydantic import BaseModel, ValidationError
 
 from regrasp import stored
 from regrasp.align.grid import select
+from regrasp.align.precision import Levels
 from regrasp.labels.tolerance import step_of
 from regrasp.labels.truth import Truth, truth_of
 from regrasp.records import Example
 
 VALUE = np.dtype("<f4")
 LENGTH_BYTES = 8
+EPISODES_FOR_OFFSETS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,23 +49,27 @@ class Onset:
 class Index(BaseModel):
     """What the rows of a cache are."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     channels: tuple[str, ...] = ()
+    offsets: tuple[float, ...] = ()
     step_ns: int = 0
     rows: int = 0
     stretches: list[Stretch] = []
     onsets: list[Onset] = []
 
 
-def cached_index(examples: Sequence[Example], path: Path) -> Index:
-    """The index of a cache, which is written first if it is missing, damaged or outdated."""
+def cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Example]) -> Index:
+    """The index of a cache, which is written first if it is missing, damaged or outdated.
+
+    The channels' offsets are taken from the `usual` examples.
+    """
     if index := _read_index(path):
         return index
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = stored.draft_path(path.parent)
     try:
         with draft.open("wb") as file:
-            index = _write(examples, file)
+            index = _write(examples, file, usual)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -82,15 +88,18 @@ def _read_index(path: Path) -> Index | None:
     return index if index and start == index.rows * len(index.channels) * VALUE.itemsize else None
 
 
-def _write(examples: Sequence[Example], file: BinaryIO) -> Index:
-    index = Index()
+def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]) -> Index:
+    channels = examples[0].signals.channels if examples else ()
+    places = range(0, len(usual), 1 + len(usual) // EPISODES_FOR_OFFSETS)
+    levels = Levels.of(len(channels), (select(usual[at].signals, channels).last for at in places))
+    offsets = levels.offsets(for_arithmetic=False)
+    index = Index(channels=channels, offsets=tuple(offsets.tolist()))
     for example in examples:
-        index.channels = index.channels or example.signals.channels
         index.step_ns = index.step_ns or step_of(example.signals.time_ns)
         truth = truth_of(example, idle_phases=())
         index.stretches += _stretches(example, index, is_labelled=truth is not None)
         index.onsets += _onsets(example, truth, index.rows) if truth else []
-        values = np.nan_to_num(select(example.signals, index.channels).last)
+        values = np.nan_to_num(select(example.signals, channels).last - offsets)
         file.write(values.astype(VALUE, copy=False).tobytes())
         index.rows += len(values)
     text = index.model_dump_json().encode()

@@ -30,7 +30,7 @@ class Window(NamedTuple):
     """One window. Its signals are a read-only view of the file, so nothing is copied."""
 
     signals: Float32Array
-    """Steps x channels of held values. A channel is 0 until its first sample."""
+    """Steps x channels of held values, less `Windows.offsets`. 0 until a channel's first sample."""
     failure: int
     """1 if a failure begins in the window, 0 if none does, `IGNORED` if unlabelled."""
     cause: int
@@ -54,13 +54,16 @@ class Windows(Dataset[Window]):
         seconds: float,
         cache_file: Path,
         causes: Sequence[str] = (),
+        usual: Sequence[Example] = (),
     ) -> None:
-        """Give the same `causes` for each split, so that they number the causes alike."""
+        """Give each split the same `causes` and `usual` examples, for like numbers and offsets."""
         if not 0 < seconds < math.inf:
             raise UsageError(f"A window must last more than 0 seconds, not {seconds}.")
         self._file = cache_file
-        self._index = index = cached_index(examples, cache_file)
+        self._index = index = cached_index(examples, cache_file, usual or examples)
         self.channels = index.channels
+        self.offsets = np.array(index.offsets)
+        """What was subtracted from each channel: 0, unless float32 would lose its changes."""
         self.causes = tuple(sorted({*causes, *(each.cause for each in index.onsets if each.cause)}))
         self.steps = _steps_in(seconds, index)
 

@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from regrasp.align.grid import take
 from regrasp.arrays import Float32Array
@@ -19,7 +20,7 @@ from regrasp.lake.examples import wide_rows
 from regrasp.models.card import Source
 from regrasp.models.interface import SOURCE_FILE, DetectorOutput, Graphs
 from regrasp.records import Signals
-from regrasp_runtime.graphs import STEP_GRAPH, session
+from regrasp_runtime.graphs import STEP_GRAPH, input_type, session
 
 FITTED_FILE = "fitted.pkl"
 CUT_SHARES = (0.5, 0.7, 0.9)
@@ -39,7 +40,7 @@ class CustomDetector:
     @classmethod
     def of(cls, plugin: Plugin, fitted: object, causes: Sequence[str]) -> "CustomDetector":
         with plugin.running("pickling the fitted model"):
-            return cls(plugin, cloudpickle.dumps((fitted, tuple(causes))))
+            return cls(plugin, cloudpickle.dumps((fitted, tuple(causes), np.float64)))
 
     @classmethod
     def load(cls, folder: Path, source: Source) -> "CustomDetector":
@@ -55,14 +56,14 @@ class CustomDetector:
         (folder / FITTED_FILE).write_bytes(self.pickled)
 
     def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
-        fitted, causes = self._fitted
-        table = answers_of(self.plugin, fitted, signals, causes)
+        fitted, causes, learned_from = self._fitted
+        table = answers_of(self.plugin, fitted, signals, causes, learned_from)
         no_drivers = np.zeros((1, inputs.shape[2]), np.float32)
         is_named = np.full(len(table), table.shape[1] > 1)
         yield DetectorOutput(table[:, :1], table[:, 1:], is_named, lambda step: no_drivers)
 
     def graphs(self, inputs: int) -> Graphs:
-        fitted, _ = self._fitted
+        fitted, _, _ = self._fitted
         if not hasattr(fitted, "onnx"):
             raise NotExportableError(
                 f"{self.plugin.reference} cannot be exported, as it offers no ONNX. Give the class "
@@ -75,7 +76,7 @@ class CustomDetector:
 
     def check_causality(self, signals: Signals, name: str) -> None:
         """Raises UsageError if cutting a log short changes an answer before the cut."""
-        fitted, causes = self._fitted
+        fitted, causes, _ = self._fitted
         whole = answers_of(self.plugin, fitted, signals, causes)
         for steps in sorted({max(int(share * len(whole)), 1) for share in CUT_SHARES}):
             cut = answers_of(self.plugin, fitted, take(signals, slice(steps)), causes)
@@ -89,7 +90,7 @@ class CustomDetector:
 
     def check_onnx(self, signals: Signals) -> None:
         """Raises UsageError unless its ONNX, if it offers any, gives the answers of `score`."""
-        fitted, causes = self._fitted
+        fitted, causes, _ = self._fitted
         if not hasattr(fitted, "onnx"):
             return
         graphs = self.graphs(len(signals.channels))
@@ -99,30 +100,37 @@ class CustomDetector:
             graph, found = session(graphs.files[STEP_GRAPH]), np.empty_like(expected[rows])
             for place, row in enumerate(rows):
                 window = signals.last[max(row + 1 - graphs.window, 0) : row + 1]
-                score, *named = graph.run(None, {"signals": np.ascontiguousarray(window)})
+                feed = {"signals": np.ascontiguousarray(window, input_type(graph))}
+                score, *named = graph.run(None, feed)
                 found[place] = np.append(score.ravel()[-1], named[0][-1] if named else ())
         if len(wrong := _differing_rows(found, expected[rows], expected)):
             raise UsageError(
                 f"{self.plugin.reference}: its ONNX gives {found[wrong[0]]} where `score` gives "
-                f"{expected[rows[wrong[0]]]}. Mend it, or raise `context_steps`."
+                f"{expected[rows[wrong[0]]]}. Mend it, or raise `context_steps`. If readings are "
+                "large, give its input the type double."
             )
 
     def __reduce__(self) -> tuple[type["CustomDetector"], tuple[Plugin, bytes]]:
         return CustomDetector, (self.plugin, self.pickled)
 
     @cached_property
-    def _fitted(self) -> tuple[Any, tuple[str, ...]]:
+    def _fitted(self) -> tuple[Any, tuple[str, ...], DTypeLike]:
+        """With its causes and the type of its readings, which before format 3 was float32."""
         self.plugin.load()
         with self.plugin.running("loading the fitted model"):
-            fitted: tuple[Any, tuple[str, ...]] = pickle.loads(self.pickled)
-        return fitted
+            fitted, causes, *stated = pickle.loads(self.pickled)
+        return fitted, causes, stated[0] if stated else np.float32
 
 
 def answers_of(
-    plugin: Plugin, fitted: Any, signals: Signals, causes: Sequence[str]
+    plugin: Plugin,
+    fitted: Any,
+    signals: Signals,
+    causes: Sequence[str],
+    dtype: DTypeLike = np.float64,
 ) -> Float32Array:
     """Steps x the score, then each cause's probability if the class names causes."""
-    table, steps = wide_rows("log", signals), len(signals.time_ns)
+    table, steps = wide_rows("log", signals, dtype), len(signals.time_ns)
     with plugin.running("score()"):
         columns = [_column(plugin, "score", fitted.score(table), steps)]
     if causes and hasattr(fitted, "causes"):

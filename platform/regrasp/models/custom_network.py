@@ -46,6 +46,8 @@ class NetworkModel:
     cause_names: tuple[str, ...]
     context_steps: int
     own: Any
+    offsets: tuple[float, ...] = ()
+    """Of the channels that it reads."""
 
     @classmethod
     def trained(
@@ -62,7 +64,8 @@ class NetworkModel:
             )
         kept = survey.inputs.kept
         stretches = [replace(x, values=x.values[..., : len(kept)]) for x in data.stretches]
-        data = replace(data, survey=replace(survey, inputs=InputMap(kept)), stretches=stretches)
+        inputs = InputMap(kept, offsets=survey.inputs.offsets)
+        data = replace(data, survey=replace(survey, inputs=inputs), stretches=stretches)
         scales = StepScales.fit(stretches).without_ranges()
         memory = int(getattr(own, "context_steps", data.memory))
         features = FEATURES_PER_INPUT * len(kept)
@@ -73,9 +76,17 @@ class NetworkModel:
         members = train_on_release(data, wide, scales, build, memory, "own network", survey.folds)
         assert isinstance(members, _Members)
         places = tuple(channels.index(survey.channels[place]) for place in kept)
+        offsets = tuple(inputs.offsets[place] for place in kept)
         # One more step gives the first of the others its change.
         return cls(
-            tuple(members.networks), scales, channels, places, survey.causes, memory + 1, own
+            tuple(members.networks),
+            scales,
+            channels,
+            places,
+            survey.causes,
+            memory + 1,
+            own,
+            offsets,
         )
 
     def without(self, fold: int | None) -> "NetworkModel":
@@ -92,14 +103,15 @@ class NetworkModel:
         return self.own.recovery(cause) if hasattr(self.own, "recovery") else None
 
     def onnx(self) -> bytes:
-        feed = {"signals": torch.zeros(self.context_steps, len(self.channels))}
+        feed = {"signals": torch.zeros(self.context_steps, len(self.channels), dtype=torch.float64)}
         return trace(self._forward, self.networks, feed, ["score", "causes"], {"signals": [0]})
 
     def _forward(self, last: Tensor) -> tuple[Tensor, Tensor]:
         def delay(values: Tensor, steps: int) -> Tensor:
             return torch.cat([values[:1], values[:-1]])
 
-        values = last[:, list(self.places)].expand(3, -1, -1)
+        offsets = torch.tensor(self.offsets or [0.0], dtype=torch.float64)
+        values = (last[:, list(self.places)] - offsets).float().expand(3, -1, -1)
         features = self.scales.features(values, delay)[None]
         logits = torch.cat([network(features) for network in self.networks]).mean(0)
         return logits[:, 0], logits[:, 1:].softmax(-1)

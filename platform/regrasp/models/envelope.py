@@ -14,6 +14,7 @@ from regrasp.models.sight import is_of_media
 from regrasp.models.stretches import Stretch
 from regrasp.records import Signals
 from regrasp_runtime.envelope import NO_LIMIT, Envelope, jumps_of, still_counts
+from regrasp_runtime.inputs import InputMap
 
 MARGINS = (3, 3, 4)
 """The limits of reach, jump and stillness are at least so many times the greatest seen."""
@@ -24,14 +25,14 @@ RESTING_SHARE = 0.1
 """A channel that keeps one value for this share of an episode may rest for as long as it likes."""
 
 
-def extremes_of(stretch: Stretch, signals: Signals) -> Float32Array:
-    """Figures x channels.
+def extremes_of(stretch: Stretch, signals: Signals, inputs: InputMap) -> Float32Array:
+    """Figures x channels, less their offsets.
 
     Of the clean steps: the lowest and highest value, the greatest jump and the longest stillness.
     Then of all steps: the lowest and highest value, and the greatest jump.
     """
     held, clean = (
-        held_values(signals),
+        held_values(signals, inputs),
         steps_of(stretch.segments, CLEAN + USUAL, stretch.entry.steps),
     )
     jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))

@@ -73,7 +73,7 @@ class Model(Description):
     def replay(self, signals: Signals) -> Prediction:
         """Score each step from itself and those before it. Channels are matched by name."""
         signals, threshold = select(signals, self.channels), self.card.threshold.score
-        held = held_values(signals)
+        held = held_values(signals, self.inputs)
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
         alarm_filter = AlarmFilter(self.alarm_timing)

@@ -28,10 +28,14 @@ def footage_of(frames: Iterable[Frame], role: Role) -> Footage:
 
 def with_sight(signals: Signals, footage: Mapping[str, Footage]) -> Signals:
     """The signals with each camera's cells, held by receive time like any other channel."""
+    if not footage:
+        return signals
     held = np.empty((FIGURES, len(footage) * len(CELLS), len(signals.time_ns)), np.float32)
+    age_s = np.empty_like(held[0])
     for place, (time_ns, cells) in enumerate(footage.values()):
-        hold(time_ns, cells.T, signals.time_ns, held[:, place * len(CELLS) :])
+        first = place * len(CELLS)
+        hold(time_ns, cells.T, signals.time_ns, held[:, first:], age_s[first:])
     names = (f"{stream}:{cell}" for stream in footage for cell in CELLS)
     known = signals.last, signals.low, signals.high, signals.age_s
-    arrays = (np.hstack([old, new.T]) for old, new in zip(known, held, strict=True))
+    arrays = (np.hstack([old, new.T]) for old, new in zip(known, (*held, age_s), strict=True))
     return Signals(signals.time_ns, (*signals.channels, *names), *arrays)

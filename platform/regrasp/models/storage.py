@@ -17,7 +17,7 @@ from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.inputs import InputMap
 
 DESCRIPTION_FILE = "model.json"
-FORMAT = 2
+FORMAT = 3
 _DESCRIPTION = TypeAdapter(Description)
 
 

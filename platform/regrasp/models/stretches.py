@@ -53,7 +53,8 @@ def read_stretches(
         for entry in own:
             start, stop = lead + entry.start, lead + entry.stop
             led = take(signals, slice(max(start - memory, 0), stop))
-            values = torch.from_numpy(np.ascontiguousarray(inputs.apply(held_values(led))))
+            held = held_values(led, inputs)
+            values = torch.from_numpy(np.ascontiguousarray(inputs.apply(held)))
             within = tuple(segments_within(segments, entry.start, entry.stop))
             time_ns = signals.time_ns[start:stop].copy()
             stretch = Stretch(entry, time_ns, values, min(start, memory), within)

@@ -46,7 +46,7 @@ class Sampled:
             examples, entries, survey.channels, survey.inputs, history
         ):
             stretches.append(stretch)
-            extremes.append(extremes_of(stretch, signals))
+            extremes.append(extremes_of(stretch, signals, survey.inputs))
             figures.append(figures_of(signals))
         rates = examples.stream_rates() if isinstance(examples, ReleaseExamples) else {}
         steps = [entry.steps for entry in entries]

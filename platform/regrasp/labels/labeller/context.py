@@ -34,7 +34,7 @@ def moments_of(signals: Signals, inputs: InputMap) -> Moments:
 
     A very long episode gets fewer moments, and never more than `MOST_VALUES` features.
     """
-    last, low, high = inputs.apply(held_values(signals))
+    last, low, high = inputs.apply(held_values(signals, inputs))
     time_ns, (steps, channels) = signals.time_ns, last.shape
     rate_hz = NS_PER_S / np.median(np.diff(time_ns))
     crowding = steps * channels * FEATURES_PER_CHANNEL / MOST_VALUES

@@ -25,6 +25,7 @@ EPISODE_KINDS = ("outcome", "severity")
 
 FEWEST_STEPS = 4
 MOST_INPUTS, MOST_EPISODES_SURVEYED = 128, 1000
+EPISODES_FOR_OFFSETS = 16
 MOST_VALUES = 150_000_000
 """Of all the episodes that it learns from. Later ones are left out."""
 
@@ -100,10 +101,9 @@ class Labeller:
 def _inputs_of(examples: Sequence[Example]) -> InputMap:
     """Every channel, or of a wide robot the most telling ones and pools of all."""
     channels = examples[0].signals.channels
-    if len(channels) <= MOST_INPUTS:
-        return InputMap(tuple(range(len(channels))))
     statistics = ChannelStatistics(channels)
-    for example in examples[:MOST_EPISODES_SURVEYED]:
+    surveyed = MOST_EPISODES_SURVEYED if len(channels) > MOST_INPUTS else EPISODES_FOR_OFFSETS
+    for example in examples[:surveyed]:
         time_ns = example.signals.time_ns
         if len(time_ns) >= FEWEST_STEPS:
             late_ns = Tolerance.of_grid(time_ns).late_ns
