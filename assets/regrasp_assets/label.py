@@ -7,25 +7,34 @@ import dagster as dg
 
 from regrasp.flow.label import RULES, label
 from regrasp.flow.labeller import LABELLER, label_by_example
-from regrasp.flow.review import store_reviews
+from regrasp.flow.review import REVIEW, placement_of, store_reviews
 from regrasp.flow.spatial import SPATIAL, label_in_space
-from regrasp.review.store import all_reviews
 from regrasp.review.verdicts import agreement_of
-from regrasp_assets.curate import episodes, logs, redacted_media
+from regrasp_assets.curate import episodes, redacted_media
 from regrasp_assets.metadata import counts, preview, records, version_of, work_done
 from regrasp_assets.resources import HomeResource, profiles
 
 Result = dg.MaterializeResult[Any]
 
 
-@dg.asset(partitions_def=profiles, deps=[logs], group_name="collect", kinds={"deltalake"})
+@dg.asset(
+    partitions_def=profiles,
+    deps=[episodes],
+    code_version=version_of(REVIEW),
+    group_name="curate",
+    kinds={"deltalake"},
+)
 def reviewed_labels(context: dg.AssetExecutionContext, home: HomeResource) -> Result:
     """What reviewers said, in Label Studio or a spreadsheet. It overrules every other source."""
     state = home.open(context.partition_key)
-    tally, reviews = store_reviews(state), all_reviews(state.folder)
+    tally, placement = store_reviews(state), placement_of(state)
     return dg.MaterializeResult(
         metadata=work_done(state, tally, "labels")
-        | {"reviews": len(reviews), "agreement": records([agreement_of(reviews)])}
+        | {
+            "reviews": len(placement.reviews),
+            "agreement": records([agreement_of(placement.reviews)]),
+            "warnings": preview([{"warning": each} for each in placement.warnings()]),
+        }
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 import regrasp
 from regrasp.labels.force import labels_of_episode
 from regrasp.records import Episode, Label
-from regrasp.review.verdicts import Review, agreement_of, labels_from
+from regrasp.review.verdicts import Review, Verdict, agreement_of
 from regrasp_assets.resources import HomeResource
 from regrasp_jobs.automation import new_reviews
 from tests.cell import cause_of, run_name, start_s, write_cell
@@ -94,13 +94,14 @@ def test_a_corrected_spreadsheet_flows_into_the_next_release_once(cell):
         csv.writer(file).writerows(
             [*rows, [log, "", "", "reviewer", "Lead"], [log, "2.5", "", "failure", "=snag"]]
         )
-    assert [answer("review", "pull")["new"] for _ in range(2)] == [1, 0]
+    pulls = [answer("review", "pull") for _ in range(2)]
+    assert [each["new"] for each in pulls] == [1, 0]
     assert answer("run", cell, "--until", "release")["logs"]["new"] == 0
     [failure] = failures("cell@2", log)
-    assert (failure["value"], failure["source"], failure["version"][:7]) == (
+    assert (failure["value"], failure["source"], failure["version"].split()[0]) == (
         "=snag",
         "review",
-        "Lead 20",
+        pulls[0]["reviewers"][0]["pseudonym"],
     )
     assert failure["start_ns"] == start_s(int(log[4:7])) * 10**9 + 2_500_000_000
     assert failures("cell@1", log)[0]["source"] == "model"
@@ -156,7 +157,7 @@ def test_a_review_speaks_of_its_own_episode_only():
         Label("recovery", "retry", 6, 8),
     ]
     said = Review.of(Episode("e", "l", "log", 0, 9, "", "train"), "A", datetime.now(UTC), [])
-    labels = [*imported, *labels_from([said])]
+    labels = [*imported, *Verdict(said, is_disputed=False).labels("A")]
     assert [(x.kind, x.value) for x in labels_of_episode(labels, 0, 9)] == [
         ("failure", "none"),
         ("reviewed", "A"),

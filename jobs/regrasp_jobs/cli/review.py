@@ -62,29 +62,54 @@ def pull(
 ) -> None:
     """Bring back the reviews, for the next run to release. Pulling twice does no harm."""
     with answering(as_json) as output:
-        from regrasp.flow.review import fetch, pull_sheet
+        from regrasp.flow.review import placement_of, pull_sheet, pull_studio, reviewers_of
         from regrasp.flow.state import State
         from regrasp.home import Home
-        from regrasp.review.store import add_reviews, all_reviews
         from regrasp.review.verdicts import agreement_of
 
         folder = Home.at(home).only(name)
         source = _counterpart(folder, csv)
         with folder.lock():
+            state = State(folder)
             if isinstance(source, Path):
-                new = pull_sheet(State(folder), source, by)
+                changes = pull_sheet(state, source, by)
             else:
-                new = add_reviews(folder, fetch(folder, source))
-        reviews = all_reviews(folder)
-        agreement = agreement_of(reviews)
-        output.json({"new": len(new), "reviews": len(reviews), "agreement": agreement})
+                changes = pull_studio(folder, source)
+            placement, reviewers = placement_of(state), reviewers_of(folder)
+        agreement, warnings = agreement_of(placement.reviews), placement.warnings()
+        if changes.lost_tasks:
+            warnings.append(
+                f"Episodes whose task the server no longer has: {changes.lost_tasks}. "
+                "`review push` sends them again."
+            )
+        new, retracted = len(changes.new), len(changes.retracted)
+        in_all = sum(each.reviews for each in reviewers)
+        output.json(
+            {
+                "new": new,
+                "retracted": retracted,
+                "reviews": in_all,
+                "agreement": agreement,
+                "reviewers": reviewers,
+                "warnings": warnings,
+            }
+        )
         kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
         agreed = agreement.pairs and f"{agreement.share:.0%} of {agreement.pairs} pairs{kappa}"
         disputed = (
             agreement.disputed and f"{len(agreement.disputed)}, which the next push sends back"
         )
-        facts = {"Reviews": f"{len(new)} new, {len(reviews)} in all", "Agreement": agreed or None}
-        output.facts({**facts, "Disputed": disputed or None})
+        output.facts(
+            {
+                "Reviews": f"{new} new, {in_all} in all",
+                "Retracted": f"{retracted}, whose annotation was deleted" if retracted else None,
+                "Agreement": agreed or None,
+                "Disputed": disputed or None,
+            }
+        )
+        rows = ((each.name, each.pseudonym, each.reviews) for each in reviewers)
+        output.table("Reviewers", ("name", "pseudonym", "reviews"), rows)
+        output.warn(warnings)
 
 
 def view(

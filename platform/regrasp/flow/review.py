@@ -1,31 +1,39 @@
 """Send episodes to reviewers, bring their reviews back, and store those as labels."""
 
-from collections import defaultdict
+import secrets
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.errors import RegraspError
 from regrasp.flow.curated import Current
+from regrasp.flow.recordings import earlier_saves
 from regrasp.flow.state import State
 from regrasp.flow.work import Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
 from regrasp.labels.words import NO_FAILURE, USUAL_WORDS
+from regrasp.lake.rows import as_records
+from regrasp.privacy.scrub import pseudonym, scrub_labels
 from regrasp.progress import track
 from regrasp.records import Episode, Label
 from regrasp.report.lanes import draw_lanes
-from regrasp.review import sheet, store
+from regrasp.review import store
+from regrasp.review.names import meanings_of_names, names_of
+from regrasp.review.placement import Placement, Recordings, place
 from regrasp.review.queue import doubt_of, in_order
+from regrasp.review.sent import KEY_DIGITS, Changes, SentTasks
+from regrasp.review.sheet import REVIEWER, SheetReader, write_sheet
 from regrasp.review.studio import URL, Studio
-from regrasp.review.tasks import Layout, labels_in
-from regrasp.review.verdicts import Review, agreement_of, labels_from, newest_of_each
+from regrasp.review.tasks import Layout
+from regrasp.review.verdicts import Review, agreement_of, newest_of_each, span_of
 from regrasp.roles import Role
 from regrasp.stored import content_key
 
-REVIEW = Step("review", version=1, activity="Storing reviews", on_ray=False)
+REVIEW = Step("review", version=2, activity="Storing reviews", on_ray=False)
 MOST_CHANNELS = 6
-KEY_DIGITS = 6
+TASK_KEY_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -36,26 +44,60 @@ class Sent:
     disputed: bool
 
 
+@dataclass(frozen=True)
+class Reviewer:
+    """Who stands behind a pseudonym. Only the home's owner is shown this."""
+
+    name: str
+    pseudonym: str
+    reviews: int
+
+
 def store_reviews(state: State) -> Tally:
-    held = store.load_all(state.folder)
+    """The lake gets each reviewer's pseudonym, also where a label's words repeat the name."""
+    placement, secret = placement_of(state), state.folder.home.secret()
+    by_log: defaultdict[str, list[Label]] = defaultdict(list)
+    for verdict in placement.verdicts():
+        by_log[verdict.review.log_id] += verdict.labels(pseudonym(verdict.review.reviewer, secret))
+    names = [Label(REVIEWER, each.name) for each in reviewers_of(state.folder)]
+    scrub = partial(scrub_labels, settings=state.profile.privacy, secret=secret)
     labels = {
-        log_id: list(labels_from(held[log_id].reviews)) for log_id in held.keys() & state.logs
+        log_id: [label for label in scrub([*names, *own]) if label.kind != REVIEWER]
+        for log_id, own in by_log.items()
     }
     return run_step(state, REVIEW, labels, store_labels)
+
+
+def placement_of(state: State) -> Placement:
+    reviews = store.all_reviews(state.folder)
+    return place(reviews, _recordings(state)) if reviews else Placement()
+
+
+def review_warnings(state: State) -> list[str]:
+    """How many reviews are not in force as they were made, and why."""
+    return placement_of(state).warnings()
+
+
+def reviewers_of(folder: ProfileFolder) -> list[Reviewer]:
+    counts = Counter(review.reviewer for review in store.all_reviews(folder))
+    return [
+        Reviewer(name, pseudonym(name, folder.home.secret()), count)
+        for name, count in sorted(counts.items())
+    ]
 
 
 def push(
     state: State, most: int, to: Studio | Path, *, second_opinion: bool
 ) -> tuple[list[Sent], str]:
     """The episodes that were sent, and where they are. None is sent while it waits in a task."""
-    current, held = Current.of(state), store.load_all(state.folder)
-    reviews = [review for each in held.values() for review in each.reviews]
+    current, recordings = Current.of(state), _recordings(state)
+    reviews = place(store.all_reviews(state.folder), recordings).reviews
     said, disputed = newest_of_each(reviews), agreement_of(reviews).disputed
-    tasks = (task for each in held.values() for task in each.tasks if isinstance(to, Studio))
     waiting = {
-        task.episode.episode_id
-        for task in tasks
-        if task.reviews_then == len(said.get(task.episode.episode_id, ()))
+        episode.episode_id
+        for task in (SentTasks(state.folder, to).present() if isinstance(to, Studio) else ())
+        for episode in recordings.matching(span_of(task.episode))
+        if task.reviews_then == len(said.get(episode.episode_id, ()))
     }
 
     def is_wanted(episode_id: str) -> bool:
@@ -67,54 +109,54 @@ def push(
         e for e in current.episodes if e.episode_id not in waiting and is_wanted(e.episode_id)
     ]
     chosen = in_order(wanted, current.labels, disputed)[:most]
-    names, place = sheet.names_of(current.episodes), ""
+    names = names_of(current.episodes, _file_names(state) if isinstance(to, Path) else None)
+    where = ""
     if chosen and isinstance(to, Path):
-        sheet.write_sheet(to, chosen, names, current.labels)
-        place = str(to.absolute())
+        write_sheet(to, chosen, names, current.labels, state.profile)
+        where = str(to.absolute())
     elif chosen and isinstance(to, Studio):
-        place = _send(current, to, chosen, names, said)
+        where = _send(current, to, chosen, names, said)
     doubts = (doubt_of(current.labels[each.episode_id]) for each in chosen)
     return [
         Sent(each.episode_id, names[each.episode_id], doubt, each.episode_id in disputed)
         for each, doubt in zip(chosen, doubts, strict=True)
-    ], place
+    ], where
 
 
-def pull_sheet(state: State, path: Path, by: str | None) -> list[Review]:
-    """The reviews that are new."""
-    reviews = sheet.read_sheet(path, Current.of(state).episodes, state.profile, by)
-    if not reviews:
-        raise UsageError(
-            f'{path}: no episode is signed. Put your name in place of the "?" of each that you '
-            "have looked at, or sign them all with --by NAME."
-        )
-    return store.add_reviews(state.folder, reviews)
+def pull_sheet(state: State, path: Path, by: str | None) -> Changes:
+    meanings = partial(meanings_of_names, state.folder, _file_names(state))
+    sheet = SheetReader(path, state.profile, _recordings(state), Current.of(state).labels, meanings)
+    return Changes(store.add_reviews(state.folder, sheet.reviews(by)), retracted=[])
 
 
-def fetch(folder: ProfileFolder, studio: Studio) -> Iterator[Review]:
-    """Every annotation of the tasks that were sent to a server."""
-    sent = (task for each in store.load_all(folder).values() for task in each.tasks)
-    tasks = {task.number: task for task in sent if task.url == studio.url}
-    for project in sorted({task.project for task in tasks.values()}):
-        for number, reviewer, annotation in studio.annotations(project):
-            if task := tasks.get(number):
-                at = datetime.fromisoformat(annotation["updated_at"])
-                yield Review.of(
-                    task.episode, reviewer, at, labels_in(annotation["result"], task.episode)
-                )
+def pull_studio(folder: ProfileFolder, studio: Studio) -> Changes:
+    return SentTasks(folder, studio).pull()
+
+
+def fetch(folder: ProfileFolder, studio: Studio) -> list[Review]:
+    return pull_studio(folder, studio).new
 
 
 def withdraw(folder: ProfileFolder, log_id: str) -> None:
     """Delete a log's tasks from their server, and then its reviews."""
-    studio = Studio.from_environment() if (tasks := store.load_log(folder, log_id).tasks) else None
-    for task in tasks:
-        if not studio or studio.url != task.url:
-            raise RegraspError(
-                f"The log was sent for review to {task.url}. Set {URL} to that and erase it again. "
-                f"If that server is gone for good, delete {store.path_of(folder, log_id)} first."
-            )
-        studio.delete(task.number)
+    if store.load_log(folder, log_id).tasks and (studio := Studio.from_environment()):
+        SentTasks(folder, studio).delete_those_of(log_id)
+    if tasks := store.load_log(folder, log_id).tasks:
+        raise RegraspError(
+            f"The log was sent for review to {tasks[0].url}. Set {URL} to that and erase it again. "
+            f"If that server is gone for good, delete {store.path_of(folder, log_id)} first."
+        )
     store.path_of(folder, log_id).unlink(missing_ok=True)
+
+
+def _recordings(state: State) -> Recordings:
+    episodes = as_records(state.read("episodes", state.passed("cut")), Episode)
+    return Recordings(earlier_saves(state), episodes)
+
+
+def _file_names(state: State) -> dict[str, str]:
+    """The owner knows a log by the name of its file, of which the lake may withhold a part."""
+    return {log_id: arrival.source.name for log_id, arrival in state.logs.items()}
 
 
 def _send(
@@ -141,8 +183,10 @@ def _send(
         signals, labels = current.signals(episode), current.labels[episode.episode_id]
         task = layout.task(episode, names[episode.episode_id], signals, labels, video)
         reviews = len(said.get(episode.episode_id, ()))
-        number = studio.add(project, task)
-        store.add_task(state.folder, store.Task(episode, studio.url, project, number, reviews))
+        key = secrets.token_hex(TASK_KEY_BYTES)
+        # Noted first, so that the server never holds a task that an erasure cannot find.
+        store.add_task(state.folder, store.Task(episode, studio.url, project, reviews, key))
+        studio.add(project, task, key)
     return f"{studio.url}/projects/{project}"
 
 

@@ -1,10 +1,16 @@
-"""The round trip through a spreadsheet. Times count from each episode's start, in seconds."""
+"""The round trip through a spreadsheet. Times count from each episode's start, in seconds.
+
+A row of the kind `episode` ties a name in the sheet to a log and a span of its time, and holds a
+checksum of the rows that were sent. The name itself is then only for people to read.
+"""
 
 import csv
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
@@ -12,25 +18,23 @@ from regrasp.errors import LabelsError, UsageError, list_choices
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
 from regrasp.labels.log_names import fold
-from regrasp.labels.words import is_understood, not_understood
+from regrasp.labels.words import is_understood, not_understood, standard_value
 from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
-from regrasp.review.verdicts import Review
+from regrasp.review.names import names_of as names_of
+from regrasp.review.placement import SLACK_NS, Recordings
+from regrasp.review.verdicts import Review, Span, plain_name, span_of
+from regrasp.stored import content_key
 from regrasp.units import NS_PER_S
 
 HEADER = ("log", "start_s", "end_s", "kind", "value")
 REVIEWER, UNSIGNED = "reviewer", "?"
+EPISODE = "episode"
+ID_DIGITS, CHECKSUM_DIGITS = 16, 8
+TIE = re.compile(rf"log (\w{{{ID_DIGITS}}}) from (-?\d+) to (-?\d+)(?: check (\w+))?")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-SLACK_NS = NS_PER_S // 2
-
-
-def names_of(episodes: Sequence[Episode]) -> dict[str, str]:
-    """By id: the log's name, and if it has several episodes `#` and the episode's number."""
-    counts, numbers, names = Counter(each.log for each in episodes), Counter[str](), {}
-    for each in sorted(episodes, key=lambda episode: episode.start_ns):
-        numbers[each.log] += 1
-        names[each.episode_id] = each.log + (f"#{numbers[each.log]}" * (counts[each.log] > 1))
-    return names
+PRECISION_NS = NS_PER_S // 100
 
 
 def write_sheet(
@@ -38,73 +42,199 @@ def write_sheet(
     chosen: Sequence[Episode],
     names: Mapping[str, str],
     labels: Mapping[str, Sequence[Label]],
+    profile: Profile,
 ) -> None:
-    """Each episode begins with a row for its reviewer to sign."""
+    """Each episode begins with a row for its reviewer to sign, and ends with its tie."""
     if path.exists():
         raise UsageError(f"{path}: exists, and may hold someone's work. Name another with --csv.")
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(HEADER)
         for episode in chosen:
-            story = (each for each in labels[episode.episode_id] if each.kind in STORY)
-            for label in (Label(REVIEWER, UNSIGNED), *story):
+            story = _story(episode, labels[episode.episode_id], profile)
+            tie = f"{_tie(span_of(episode))} check {_checksum(story)}"
+            for label in (Label(REVIEWER, UNSIGNED), *story, Label(EPISODE, tie)):
                 name, value = _as_text(names[episode.episode_id]), _as_text(label.value)
-                writer.writerow([name, *_seconds(label, episode), label.kind, value])
+                writer.writerow([name, *_seconds(label), label.kind, value])
 
 
-def read_sheet(
-    path: Path, episodes: Sequence[Episode], profile: Profile, by: str | None
-) -> list[Review]:
-    """The episodes that are signed, or with `by` all. A file that is wrong anywhere gives none."""
-    names = names_of(episodes)
-    rows: defaultdict[Episode, list[Row]] = defaultdict(list)
-    called: defaultdict[str, list[Episode]] = defaultdict(list)
-    for episode in episodes:
-        called[fold(names[episode.episode_id])].append(episode)
-    for row in read_rows(path, profile.labels, profile.logs):
-        name = _from_text(row.log)
-        fitting = called[fold(name)]
-        if len(fitting) > 1:
-            fitting = [x for x in fitting if normalize("NFC", names[x.episode_id]) == name]
-        if len(fitting) != 1:
-            choices = list_choices(row.log, names.values())
+@dataclass(frozen=True)
+class SheetReader:
+    """Reads one sheet against a profile as it is today."""
+
+    path: Path
+    profile: Profile
+    recordings: Recordings
+    labels: Mapping[str, Sequence[Label]]
+    """Those in force, by episode."""
+    meanings: Callable[[], Mapping[str, set[Span]]]
+    """What each name has ever meant. It is asked only for a name that has no `episode` row."""
+
+    def reviews(self, by: str | None) -> list[Review]:
+        """The episodes that are signed, or with `by` all. A file wrong anywhere gives none."""
+        at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        reviews, corrected = [], []
+        for span, rows in self._rows_by_span().items():
+            story = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE)]
+            if reviewer := self._signature(rows) or by:
+                episode = self._episode(span, rows[0])
+                labels = [self._label(row, episode) for row in story]
+                reviews.append(Review.of(episode, reviewer, at, labels))
+            elif _checksum(row.label for row in story) not in self._as_sent(span, rows):
+                corrected.append(rows[0].log)
+        if corrected or not reviews:
+            cause = "no episode is signed"
+            if reviews:
+                cause = f"these are corrected but not signed: {list_choices('', corrected)}"
             raise LabelsError(
-                f'{path}: line {row.line}: no episode "{row.log}". There are: {choices}.'
+                f'{self.path}: {cause}. Put your name in place of the "?" of each that you have '
+                "looked at, or sign them all with --by NAME."
             )
-        rows[fitting[0]].append(row)
-    at, reviews = datetime.fromtimestamp(path.stat().st_mtime, UTC), []
-    for episode, own in rows.items():
-        signed = (row.label.value for row in own if row.label.kind == REVIEWER)
-        labels = [_label(path, row, episode, profile) for row in own if row.label.kind != REVIEWER]
-        if reviewer := next((each for each in signed if each != UNSIGNED), by):
-            reviews.append(Review.of(episode, reviewer, at, labels))
-    return reviews
+        return reviews
+
+    def _rows_by_span(self) -> dict[Span, list[Row]]:
+        rows = [
+            Row(_from_text(x.log), x.line, replace(x.label, value=_from_text(x.label.value)))
+            for x in read_rows(self.path, self.profile.labels, self.profile.logs)
+        ]
+        tied: defaultdict[str, set[Span]] = defaultdict(set)
+        for row in (row for row in rows if row.label.kind == EPISODE):
+            tied[row.log].add(self._tied_span(row))
+            if len(tied[row.log]) > 1:
+                raise self._error(row, f'"{row.log}" is tied to two episodes. Keep one in a file.')
+        in_sheet, by_span = _Names(tied), defaultdict(list)
+        for row in rows:
+            spans = in_sheet.meant_by(row.log) or self._remembered.meant_by(row.log)
+            by_span[self._only(spans, row)].append(row)
+        return by_span
+
+    @cached_property
+    def _remembered(self) -> "_Names":
+        return _Names(self.meanings())
+
+    @cached_property
+    def _log_ids(self) -> dict[str, str]:
+        return {log_id[:ID_DIGITS]: log_id for log_id in self.recordings.logs}
+
+    def _tied_span(self, row: Row) -> Span:
+        if not (tie := TIE.fullmatch(row.label.value.lower())):
+            raise self._error(row, f'the "{EPISODE}" row was changed. Put it back as it was sent.')
+        return Span(self._log_ids.get(tie[1], tie[1]), int(tie[2]), int(tie[3]))
+
+    def _only(self, spans: set[Span], row: Row) -> Span:
+        """The files of one recording have the same times, so a span of any stands for all."""
+        if not spans:
+            choices = list_choices(row.log, self._remembered.spans)
+            raise self._error(row, f'no episode "{row.log}". There are: {choices}.')
+        logs = self.recordings.logs
+        distinct = {(min(logs.get(x.log_id, [x.log_id])), *x[1:]): x for x in sorted(spans)}
+        if len(distinct) > 1:
+            choices = "; ".join(map(self._described, distinct.values()))
+            raise self._error(
+                row,
+                f'"{row.log}" has meant {len(distinct)} episodes, as logs were renamed, changed or '
+                f'cut anew. Add a row for it of the kind "{EPISODE}", with one of these as its '
+                f"value: {choices}.",
+            )
+        return next(iter(distinct.values()))
+
+    def _described(self, span: Span) -> str:
+        when = "today" if self.recordings.matching(span) else "earlier"
+        return f'"{_tie(span)}" ({when}, {(span.end_ns - span.start_ns) / NS_PER_S:.2f} s long)'
+
+    def _signature(self, rows: Sequence[Row]) -> str | None:
+        signed = [x for x in rows if x.label.kind == REVIEWER and x.label.value.strip(UNSIGNED)]
+        if len({plain_name(row.label.value) for row in signed}) > 1:
+            mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
+            raise self._error(signed[-1], mistake)
+        return signed[0].label.value if signed else None
+
+    def _as_sent(self, span: Span, rows: Sequence[Row]) -> set[str]:
+        """The checksum in the sheet, or where it has none that of the labels in force."""
+        ties = (TIE.fullmatch(x.label.value.lower()) for x in rows if x.label.kind == EPISODE)
+        return {tie[4] for tie in ties if tie and tie[4]} or {
+            _checksum(_story(episode, self.labels[episode.episode_id], self.profile))
+            for episode in self.recordings.matching(span)
+        }
+
+    def _episode(self, span: Span, row: Row) -> Episode:
+        """The span that was reviewed, whether or not it is still an episode."""
+        if span.log_id not in self.recordings.logs:
+            raise self._error(
+                row,
+                f'the log that "{row.log}" was cut from is gone or has changed. Bring it back and '
+                "run, or delete its rows.",
+            )
+        today = (each for each in self.recordings.matching(span) if span_of(each) == span)
+        former = Episode(
+            content_key(span)[:ID_DIGITS], span.log_id, row.log, *span[1:], "", "train"
+        )
+        return next(today, former)
+
+    def _label(self, row: Row, episode: Episode) -> Label:
+        label, length_ns = row.label, episode.end_ns - episode.start_ns
+        if label.kind not in STORY:
+            kinds = ", ".join((REVIEWER, *STORY))
+            raise self._error(row, f'a review has no "{label.kind}". It has: {kinds}.')
+        if not is_understood(label.kind, label.value, self.profile.labels):
+            raise self._error(row, f'"{label.value}" {not_understood(label.kind)}')
+        if label.start_ns is None or label.end_ns is None:
+            return label
+        if not 0 <= label.start_ns <= label.end_ns <= length_ns + SLACK_NS:
+            length_s = length_ns / NS_PER_S
+            raise self._error(row, f"the times must lie within the episode: 0 to {length_s:.3f} s.")
+        origin_ns = episode.start_ns
+        return replace(label, start_ns=origin_ns + label.start_ns, end_ns=origin_ns + label.end_ns)
+
+    def _error(self, row: Row, mistake: str) -> LabelsError:
+        return LabelsError(f"{self.path}: line {row.line}: {mistake}")
 
 
-def _label(path: Path, row: Row, episode: Episode, profile: Profile) -> Label:
-    label = replace(row.label, value=_from_text(row.label.value))
-    length_ns, mistake = episode.end_ns - episode.start_ns, None
-    if label.kind not in STORY:
-        mistake = f'a review has no "{label.kind}". It has: {", ".join((REVIEWER, *STORY))}.'
-    elif not is_understood(label.kind, label.value, profile.labels):
-        mistake = f'"{label.value}" {not_understood(label.kind)}'
-    elif not 0 <= (label.start_ns or 0) <= (label.end_ns or 0) <= length_ns + SLACK_NS:
-        mistake = f"the times must lie within the episode: 0 to {length_ns / NS_PER_S:.3f} s."
-    if mistake:
-        raise LabelsError(f"{path}: line {row.line}: {mistake}")
+class _Names:
+    """Letter case counts only between names that differ in nothing else."""
+
+    def __init__(self, spans: Mapping[str, set[Span]]) -> None:
+        self.spans: defaultdict[str, set[Span]] = defaultdict(set)
+        self._folded: defaultdict[str, set[Span]] = defaultdict(set)
+        for name, meant in spans.items():
+            self.spans[normalize("NFC", name)] |= meant
+            self._folded[fold(name)] |= meant
+
+    def meant_by(self, name: str) -> set[Span]:
+        return self.spans.get(name) or self._folded.get(fold(name), set())
+
+
+def _tie(span: Span) -> str:
+    """Words keep a spreadsheet from rounding the numbers."""
+    return f"log {span.log_id[:ID_DIGITS]} from {span.start_ns} to {span.end_ns}"
+
+
+def _story(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
+    """The labels that a review may correct, as reading their rows would give them."""
+    story = []
+    for label in (label for label in labels if label.kind in STORY):
+        said = Label(label.kind, standard_value(label.kind, label.value, profile.labels))
+        is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
+        if label.start_ns is not None and label.end_ns is not None and not is_whole:
+            start_ns, end_ns = (
+                round((each - episode.start_ns) / PRECISION_NS) * PRECISION_NS
+                for each in (label.start_ns, label.end_ns)
+            )
+            said = replace(said, start_ns=start_ns, end_ns=end_ns)
+        story.append(said)
+    return story
+
+
+def _checksum(story: Iterable[Label]) -> str:
+    """The same in any order of rows, and however a spreadsheet writes the times."""
+    rows = {(label.kind, plain_word(label.value), *_seconds(label)) for label in story}
+    return content_key(sorted(rows))[:CHECKSUM_DIGITS]
+
+
+def _seconds(label: Label) -> tuple[str, str]:
     if label.start_ns is None or label.end_ns is None:
-        return label
-    return replace(
-        label, start_ns=episode.start_ns + label.start_ns, end_ns=episode.start_ns + label.end_ns
-    )
-
-
-def _seconds(label: Label, episode: Episode) -> tuple[str, str]:
-    is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
-    if label.start_ns is None or is_whole:
         return "", ""
-    times_ns = label.start_ns, label.end_ns or label.start_ns
-    start, end = (f"{(each - episode.start_ns) / NS_PER_S:.2f}" for each in times_ns)
+    start, end = (f"{each / NS_PER_S:.2f}" for each in (label.start_ns, label.end_ns))
     return start, "" if start == end else end
 
 

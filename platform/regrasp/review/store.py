@@ -1,34 +1,51 @@
-"""Reviews and open tasks, kept as a file for each log so that an erasure can take them."""
+"""Reviews and tasks, kept as a file for each log so that an erasure can take them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
 from regrasp.lake import record
 from regrasp.lake.damage import load_intact
+from regrasp.privacy.scrub import pseudonym
 from regrasp.records import Episode
-from regrasp.review.verdicts import Review, newest_of_each
+from regrasp.review.verdicts import Review, Span, plain_name, span_of
 
 
 @dataclass(frozen=True)
+class Pulled:
+    """One saved state of an annotation, as a pull found it."""
+
+    annotation: int
+    created_at: datetime
+    reviewer: str
+    at: datetime
+
+
+@dataclass
 class Task:
     """An episode that was sent to a Label Studio server, when it had so many reviews."""
 
     episode: Episode
     url: str
     project: int
-    number: int
     reviews_then: int
+    key: str | None = None
+    """The `ListedTask.key` by which it is known there."""
+    number: int | None = None
+    """All that regrasp 0.1 noted in place of a key."""
+    pulled: list[Pulled] = field(default_factory=list)
 
 
 @dataclass
 class LogReviews:
-    """Reviews are only ever added."""
+    """No review is lost: one whose annotation was deleted moves to `retracted`."""
 
     reviews: list[Review] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
+    retracted: list[Review] = field(default_factory=list)
 
 
 def path_of(folder: ProfileFolder, log_id: str) -> Path:
@@ -38,6 +55,10 @@ def path_of(folder: ProfileFolder, log_id: str) -> Path:
 def load_log(folder: ProfileFolder, log_id: str) -> LogReviews:
     path = path_of(folder, log_id)
     return load_intact(path, LogReviews) if path.exists() else LogReviews()
+
+
+def save_log(folder: ProfileFolder, log_id: str, held: LogReviews) -> None:
+    stored.save(path_of(folder, log_id), held)
 
 
 def load_all(folder: ProfileFolder) -> dict[str, LogReviews]:
@@ -53,33 +74,43 @@ def all_reviews(folder: ProfileFolder) -> list[Review]:
 def add_task(folder: ProfileFolder, task: Task) -> None:
     held = load_log(folder, task.episode.log_id)
     held.tasks.append(task)
-    stored.save(path_of(folder, task.episode.log_id), held)
+    save_log(folder, task.episode.log_id, held)
 
 
 def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
     """Keep and record those that say something new, and return them."""
     added = []
     by_log: dict[str, LogReviews] = {}
-    newest: dict[tuple[str, str], Review] = {}
+    newest: dict[tuple[Span, str], Review] = {}
     for review in sorted(reviews, key=lambda each: each.at):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
-            newest |= {_voice(x): x for said in newest_of_each(held.reviews).values() for x in said}
+            newest |= {_voice(x): x for x in sorted(held.reviews, key=lambda each: each.at)}
         earlier = newest.get(_voice(review))
         if earlier and (earlier.labels == review.labels or earlier.at > review.at):
             continue
-        details = {
-            "episode": review.episode_id,
-            "at": review.at,
-            "sha256": stored.content_key(review),
-        }
-        record.append(folder.home, "review", review.log_id, details, by=review.reviewer)
+        _record(folder, "review", review)
         held.reviews.append(review)
-        stored.save(path_of(folder, review.log_id), held)
+        save_log(folder, review.log_id, held)
         newest[_voice(review)] = review
         added.append(review)
     return added
 
 
-def _voice(review: Review) -> tuple[str, str]:
-    return review.episode_id, review.reviewer.casefold()
+def retract(folder: ProfileFolder, held: LogReviews, reviews: Collection[Review]) -> None:
+    """Take reviews out of force, and record that. The caller saves `held`."""
+    for review in reviews:
+        _record(folder, "retraction", review)
+    held.reviews = [review for review in held.reviews if review not in reviews]
+    held.retracted += reviews
+
+
+def _record(folder: ProfileFolder, kind: str, review: Review) -> None:
+    """Audit pages show the record and no erasure reaches it, so it holds no reviewer's name."""
+    details = {"episode": review.episode_id, "at": review.at, "sha256": stored.content_key(review)}
+    by = pseudonym(review.reviewer, folder.home.secret())
+    record.append(folder.home, kind, review.log_id, details, by=by)
+
+
+def _voice(review: Review) -> tuple[Span, str]:
+    return span_of(review), plain_name(review.reviewer)

@@ -1,28 +1,70 @@
-"""The few calls that regrasp makes to a Label Studio server."""
+"""The few calls that regrasp makes to a Label Studio server, through Label Studio's SDK."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from http import HTTPStatus
-from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
-import requests
+from pydantic import BaseModel, Field, TypeAdapter
 
 from regrasp.errors import RegraspError, UsageError
 
+if TYPE_CHECKING:
+    from label_studio_sdk import LabelStudio
+
 URL, KEY = "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"
+META = "regrasp"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TIMEOUT_S = 60
 PAGE_SIZE = 100
 LONGEST_TITLE = 50
 LONGEST_REASON = 300
 
+Answer = TypeVar("Answer")
+
+
+class Account(BaseModel):
+    id: int
+    email: str
+
+
+class Annotation(BaseModel):
+    id: int
+    completed_by: int | None
+    was_cancelled: bool
+    created_at: datetime
+    updated_at: datetime
+    result: list[dict[str, Any]] | None
+
+
+class ListedTask(BaseModel):
+    """A task as a server lists it, without its video and signals."""
+
+    id: int
+    project: int
+    meta: dict[str, Any] | None
+    created_at: datetime
+    updated_at: datetime
+    annotations: list[Annotation]
+
+    @property
+    def sent_key(self) -> str | None:
+        return (self.meta or {}).get(META)
+
+    @property
+    def key(self) -> str:
+        """Unlike its number, no other task has this after the database is reset or restored."""
+        return self.sent_key or str(self.created_at.timestamp())
+
 
 @dataclass(frozen=True)
 class Studio:
     url: str
-    key: str
+    key: str = field(repr=False)
 
     @classmethod
     def from_environment(cls) -> "Studio | None":
@@ -32,60 +74,89 @@ class Studio:
             raise UsageError(f"{URL} is set. Set {KEY} too, to the token of your account there.")
         return cls(url.rstrip("/"), key)
 
+    def is_at(self, url: str) -> bool:
+        """Whether an address is this server's, by any name of the loopback interface."""
+        return _address(url) == _address(self.url)
+
+    def accounts(self) -> dict[int, str]:
+        """Each user's email address. A server that is no Label Studio is refused here."""
+        some = TypeAdapter[list[Account]](Annotated[list[Account], Field(min_length=1)])
+        listed = self._call(
+            lambda sdk: some.validate_python(sdk.users.list(), from_attributes=True)
+        )
+        return {account.id: account.email for account in listed}
+
     def project(self, title: str, layout: str) -> int:
         """The project of this title, which is made if there is none."""
         title = title[-LONGEST_TITLE:]
-        listed = self._call("GET", "projects/", params={"title": title})["results"]
-        found = next((each for each in listed if each["title"] == title), None)
-        settings = {"title": title, "label_config": layout, "model_version": "regrasp"}
-        return int((found or self._call("POST", "projects/", json=settings))["id"])
 
-    def add(self, project: int, task: dict[str, Any]) -> int:
-        options = {"json": [task], "params": {"return_task_ids": "true"}}
-        return int(self._call("POST", f"projects/{project}/import", **options)["task_ids"][0])
-
-    def annotations(self, project: int) -> Iterator[tuple[int, str, dict[str, Any]]]:
-        """Each task's number, with who annotated it and how. Nothing is fetched of its video."""
-        people = {each["id"]: each["email"] for each in self._call("GET", "users/")}
-        wanted = {"project": project, "page_size": PAGE_SIZE, "include": "id,total_annotations"}
-        for page in count(1):
-            tasks = (self._call("GET", "tasks/", params=wanted | {"page": page}) or {}).get(
-                "tasks", []
+        def find_or_create(sdk: "LabelStudio") -> Any:
+            found = next((x for x in sdk.projects.list(title=title) if x.title == title), None)
+            return found or sdk.projects.create(
+                title=title, label_config=layout, model_version="regrasp"
             )
-            for number in (task["id"] for task in tasks if task["total_annotations"]):
-                for each in self._call("GET", f"tasks/{number}/annotations/") or ():
-                    if not each["was_cancelled"]:
-                        who = each["completed_by"]
-                        yield number, people.get(who, f"user {who}"), each
-            if len(tasks) < PAGE_SIZE:
-                return
+
+        return int(self._call(find_or_create).id)
+
+    def title(self, project: int) -> str:
+        return str(self._call(lambda sdk: sdk.projects.get(project)).title)
+
+    def add(self, project: int, task: dict[str, Any], key: str) -> None:
+        keyed: Any = task | {"meta": {META: key}}
+        self._call(lambda sdk: sdk.projects.import_tasks(project, request=[keyed]))
+
+    def tasks(self, project: int) -> list[ListedTask]:
+        """A project that is no longer there has none."""
+        # The server applies this one list to tasks and to their annotations.
+        fields = ",".join(ListedTask.model_fields | Annotation.model_fields)
+
+        def listed(sdk: "LabelStudio") -> list[ListedTask]:
+            pages = sdk.tasks.list(project=project, include=fields, page_size=PAGE_SIZE)
+            return [ListedTask.model_validate(task, from_attributes=True) for task in pages]
+
+        return self._call(listed, if_gone=[])
+
+    def data(self, task: int) -> dict[str, Any]:
+        return self._call(lambda sdk: dict(sdk.tasks.get(str(task)).data or {}), if_gone={})
 
     def delete(self, task: int) -> None:
-        self._call("DELETE", f"tasks/{task}/")
+        self._call(lambda sdk: sdk.tasks.delete(str(task)))
 
     @cached_property
-    def _authorisation(self) -> str:
-        """A personal access token, which has three parts, is exchanged for a brief one."""
-        if self.key.count(".") != 2:
-            return f"Token {self.key}"
-        return (
-            f"Bearer {self._send('POST', 'token/refresh/', json={'refresh': self.key})['access']}"
+    def _sdk(self) -> "LabelStudio":
+        from label_studio_sdk import LabelStudio
+
+        return LabelStudio(base_url=self.url, api_key=self.key, timeout=TIMEOUT_S)
+
+    def _call(
+        self, request: Callable[["LabelStudio"], Answer], if_gone: Answer | None = None
+    ) -> Answer:
+        import httpx
+        from label_studio_sdk.core.api_error import ApiError
+
+        try:
+            try:
+                return request(self._sdk)
+            except ApiError as error:
+                if error.status_code != HTTPStatus.UNAUTHORIZED:
+                    raise
+                # The SDK renews an access token by our clock, and the server's may be ahead.
+                self._sdk.get_auth_headers(refresh=True)
+                return request(self._sdk)
+        except ApiError as error:
+            if error.status_code == HTTPStatus.NOT_FOUND and if_gone is not None:
+                return if_gone
+            reason = f"status {error.status_code}, {error.body}"
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            reason = str(error) or type(error).__name__
+        except ValueError:
+            reason = "it does not answer as Label Studio does."
+        raise RegraspError(
+            f"Label Studio at {self.url} failed: {reason[:LONGEST_REASON]}\n"
+            f"Look at whether it runs, and at {URL} and {KEY}."
         )
 
-    def _call(self, method: str, path: str, **options: Any) -> Any:
-        return self._send(method, path, headers={"Authorization": self._authorisation}, **options)
 
-    def _send(self, method: str, path: str, **options: Any) -> Any:
-        """What is no longer there gives None."""
-        try:
-            reply = requests.request(method, f"{self.url}/api/{path}", timeout=TIMEOUT_S, **options)
-            if reply.status_code == HTTPStatus.NOT_FOUND and path.startswith("tasks/"):
-                return None
-            reply.raise_for_status()
-            return reply.json() if reply.content else None
-        except requests.RequestException as error:
-            reason = error.response.text if error.response is not None else str(error)
-            raise RegraspError(
-                f"Label Studio at {self.url} failed: {reason[:LONGEST_REASON]}\n"
-                f"Look at whether it runs, and at {URL} and {KEY}."
-            ) from None
+def _address(url: str) -> tuple[str | None, int | None, str]:
+    parts = urlsplit(url)
+    return LOOPBACK[0] if parts.hostname in LOOPBACK else parts.hostname, parts.port, parts.path

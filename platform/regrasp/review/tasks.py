@@ -106,9 +106,19 @@ def labels_in(results: Sequence[Mapping[str, Any]], episode: Episode) -> Iterato
             for key in ("start", "end")
         )
         for word in (*value.get("timeserieslabels", ()), *value.get("choices", ())):
-            yield Label(
-                kind, word.partition(": ")[2], end_ns if kind == WORKED else start_ns, end_ns
-            )
+            said = word.removeprefix(_shown(kind, ""))
+            yield Label(kind, said, end_ns if kind == WORKED else start_ns, end_ns)
+
+
+def shows(data: Mapping[str, Any], episode: Episode) -> bool:
+    """Whether a task's data have the name of an episode's log, and the episode's length."""
+    match data:
+        case {"episode": str(name), "signals": {"time": [first_s, *_, last_s] as times_s}}:
+            step_s = (last_s - first_s) / (len(times_s) - 1)
+            length_s = (episode.end_ns - episode.start_ns) / NS_PER_S
+            is_named = episode.log in (name, name.rpartition("#")[0])
+            return is_named and bool(abs(last_s - length_s) <= 2 * step_s)
+    return False
 
 
 def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, Any]]:

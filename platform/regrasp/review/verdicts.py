@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
+from typing import NamedTuple
+from unicodedata import normalize
 
 from regrasp.labels.force import STORY
 from regrasp.labels.words import NO_FAILURE
@@ -14,6 +16,14 @@ from regrasp.units import NS_PER_S
 SAME_ONSET_NS = NS_PER_S
 DISPUTED = 0.5
 """The confidence of labels that as many reviewers contradict as share."""
+
+
+class Span(NamedTuple):
+    """What a review is tied to. Unlike an episode's name or number, it never means another."""
+
+    log_id: str
+    start_ns: int
+    end_ns: int
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,28 @@ class Review:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """The review that stands for a span."""
+
+    review: Review
+    is_disputed: bool
+    is_complete: bool = True
+    """Whether its lack of a failure shows that the whole episode had none."""
+
+    def labels(self, reviewer: str) -> Iterator[Label]:
+        """Signed with the name given, which need not be the reviewer's own."""
+        review = self.review
+        span = review.start_ns, review.end_ns
+        labels = [*review.labels, Label("reviewed", reviewer, *span)]
+        if self.is_complete and not review.failures:
+            labels.append(Label("failure", NO_FAILURE, *span))
+        version = f"{reviewer} {review.at:%Y-%m-%dT%H:%M:%SZ}"
+        confidence = DISPUTED if self.is_disputed else 1.0
+        for label in labels:
+            yield replace(label, source="review", version=version, confidence=confidence)
+
+
+@dataclass(frozen=True)
 class Agreement:
     """Over each pair of reviewers of an episode. Kappa is Scott's, on causes and outcome."""
 
@@ -71,31 +103,32 @@ class Agreement:
     disputed: tuple[str, ...]
 
 
+def span_of(about: Episode | Review) -> Span:
+    return Span(about.log_id, about.start_ns, about.end_ns)
+
+
+def plain_name(reviewer: str) -> str:
+    """One spelling for all that get the same pseudonym."""
+    return " ".join(normalize("NFKC", reviewer).casefold().split())
+
+
 def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
     """By episode, each reviewer's last word, the oldest first."""
     words: defaultdict[str, dict[str, Review]] = defaultdict(dict)
     for review in sorted(reviews, key=lambda each: each.at):
-        words[review.episode_id].pop(review.reviewer.casefold(), None)
-        words[review.episode_id][review.reviewer.casefold()] = review
+        words[review.episode_id].pop(plain_name(review.reviewer), None)
+        words[review.episode_id][plain_name(review.reviewer)] = review
     return {episode_id: list(said.values()) for episode_id, said in words.items()}
 
 
-def labels_from(reviews: Iterable[Review]) -> Iterator[Label]:
-    """Of each episode, those of the newest review among the most that agree."""
-    for said in newest_of_each(reviews).values():
-        review, is_disputed = _settle(said)
-        span = review.start_ns, review.end_ns
-        labels = [*review.labels, Label("reviewed", review.reviewer, *span)]
-        labels += [] if review.failures else [Label("failure", NO_FAILURE, *span)]
-        version = f"{review.reviewer} {review.at:%Y-%m-%dT%H:%M:%SZ}"
-        confidence = DISPUTED if is_disputed else 1.0
-        for label in labels:
-            yield replace(label, source="review", version=version, confidence=confidence)
+def verdicts_of(reviews: Iterable[Review]) -> list[Verdict]:
+    """Of each episode, the newest review among the most that agree."""
+    return [_settle(said) for said in newest_of_each(reviews).values()]
 
 
 def agreement_of(reviews: Iterable[Review]) -> Agreement:
     by_episode = newest_of_each(reviews)
-    disputed = tuple(key for key, said in by_episode.items() if _settle(said)[1])
+    disputed = tuple(key for key, said in by_episode.items() if _settle(said).is_disputed)
     pairs = [pair for said in by_episode.values() for pair in combinations(said, 2)]
     if not pairs:
         return Agreement(0, None, None, disputed)
@@ -106,9 +139,9 @@ def agreement_of(reviews: Iterable[Review]) -> Agreement:
     return Agreement(len(pairs), share, kappa, disputed)
 
 
-def _settle(said: Sequence[Review]) -> tuple[Review, bool]:
+def _settle(said: Sequence[Review]) -> Verdict:
     def backing(review: Review) -> int:
         return sum(map(review.agrees_with, said))
 
     best = max(reversed(said), key=backing)
-    return best, 2 * backing(best) <= len(said)
+    return Verdict(best, is_disputed=2 * backing(best) <= len(said))

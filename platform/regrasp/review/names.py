@@ -1,0 +1,48 @@
+"""What people call an episode. A name can mean another once logs are renamed or cut anew."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from regrasp import schemas
+from regrasp.home import ProfileFolder
+from regrasp.lake.files import read_parquet
+from regrasp.lake.garbage import data_files
+from regrasp.lake.release import all_releases
+from regrasp.lake.rows import as_records
+from regrasp.records import Episode
+from regrasp.review.verdicts import Span, span_of
+
+
+def names_of(episodes: Sequence[Episode], logs: Mapping[str, str] | None = None) -> dict[str, str]:
+    """By id: the log's name, and if it has several episodes `#` and the episode's number.
+
+    `logs` gives names, by id, to use in place of those that the lake holds.
+    """
+    counts, numbers, names = Counter(each.log_id for each in episodes), Counter[str](), {}
+    for each in sorted(episodes, key=lambda episode: episode.start_ns):
+        numbers[each.log_id] += 1
+        number = f"#{numbers[each.log_id]}" if counts[each.log_id] > 1 else ""
+        names[each.episode_id] = (logs or {}).get(each.log_id, each.log) + number
+    return names
+
+
+def meanings_of_names(
+    folder: ProfileFolder, logs: Mapping[str, str] | None = None
+) -> dict[str, set[Span]]:
+    """Every span that each name has meant, as far as the lake and the releases remember."""
+    meanings: defaultdict[str, set[Span]] = defaultdict(set)
+    for table in _every_cut(folder):
+        episodes = as_records(table, Episode)
+        for names in names_of(episodes), names_of(episodes, logs):
+            for episode in episodes:
+                meanings[names[episode.episode_id]].add(span_of(episode))
+    return dict(meanings)
+
+
+def _every_cut(folder: ProfileFolder) -> Iterator[pa.Table]:
+    yield from (read_parquet(path) for path in data_files(folder) if path.parent.name == "episodes")
+    for release in all_releases(folder):
+        parts = map(release.part, ("episodes", "quarantined"))
+        yield pa.concat_tables(part.select(schemas.EPISODES.names) for part in parts)

@@ -1,0 +1,138 @@
+"""Reviews are of a log and a span of its time. This finds them among today's episodes."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from regrasp.labels.force import clip
+from regrasp.records import Episode, Label
+from regrasp.review.verdicts import Review, Span, Verdict, newest_of_each, span_of, verdicts_of
+from regrasp.units import NS_PER_S
+
+SLACK_NS = NS_PER_S // 2
+"""An episode whose ends moved no more than this is still the one that was reviewed."""
+
+
+class Recordings:
+    """Today's logs and their episodes, found by the id of any file that held the recording."""
+
+    def __init__(self, saves: Mapping[str, Sequence[str]], episodes: Iterable[Episode]) -> None:
+        """`saves` has every current log, with the ids of the other files of its recording."""
+        self.logs: defaultdict[str, list[str]] = defaultdict(list)
+        for log_id, others in saves.items():
+            for each in {log_id, *others}:
+                self.logs[each].append(log_id)
+        self._episodes: defaultdict[str, list[Episode]] = defaultdict(list)
+        for episode in sorted(episodes, key=lambda each: each.start_ns):
+            self._episodes[episode.log_id].append(episode)
+
+    def touching(self, span: Span) -> Iterator[Episode]:
+        for log_id in self.logs.get(span.log_id, ()):
+            own = self._episodes[log_id]
+            first = bisect_left(own, span.start_ns, key=lambda each: each.end_ns)
+            yield from own[first : bisect_right(own, span.end_ns, key=lambda each: each.start_ns)]
+
+    def matching(self, span: Span) -> list[Episode]:
+        """The episode that has this span, in each current file of the recording."""
+        return [
+            episode
+            for episode in self.touching(span)
+            if _covers(span, span_of(episode)) and _covers(span_of(episode), span)
+        ]
+
+
+@dataclass
+class Placement:
+    """What each reviewer's last word on each span means today."""
+
+    reviews: list[Review] = field(default_factory=list)
+    """Those that are of one of today's episodes, with that episode's id and span."""
+    parts: list[Verdict] = field(default_factory=list)
+    """What holds, in episodes that have no review, of the reviews of other spans."""
+    recut: int = 0
+    """How many are of a span that is no longer an episode, and were not made anew."""
+    without_log: int = 0
+
+    def verdicts(self) -> list[Verdict]:
+        return [*verdicts_of(self.reviews), *self.parts]
+
+    def warnings(self) -> list[str]:
+        warnings = []
+        if self.without_log:
+            warnings.append(
+                f"Reviews whose log is gone or has changed: {self.without_log}. They are out of "
+                "force until it is back."
+            )
+        if self.recut:
+            warnings.append(
+                f"Reviews whose span is no longer an episode: {self.recut}. Only their labels with "
+                "times of their own hold. Have today's episodes reviewed with `review push`."
+            )
+        return warnings
+
+
+def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
+    """No time is ever moved, and no episode takes the outcome of another span."""
+    placement, of_spans = Placement(), []
+    by_span = newest_of_each(replace(x, episode_id=str(span_of(x))) for x in reviews)
+    for said in by_span.values():
+        span = span_of(said[0])
+        if span.log_id not in recordings.logs:
+            placement.without_log += len(said)
+        elif episodes := recordings.matching(span):
+            placement.reviews += [_of(episode, review) for episode in episodes for review in said]
+        else:
+            of_spans.append(said)
+    reviewed = {review.episode_id for review in placement.reviews}
+    taken: defaultdict[str, list[Span]] = defaultdict(list)
+    for said in sorted(of_spans, key=lambda each: each[-1].at, reverse=True):
+        [verdict] = verdicts_of(said)
+        touched = list(recordings.touching(span_of(verdict.review)))
+        waiting = [episode for episode in touched if episode.episode_id not in reviewed]
+        placement.recut += len(said) if waiting or not touched else 0
+        for episode in waiting:
+            part = _part(verdict, episode)
+            if part and not any(
+                _overlap(span_of(part.review), x) for x in taken[episode.episode_id]
+            ):
+                taken[episode.episode_id].append(span_of(part.review))
+                placement.parts.append(part)
+    return placement
+
+
+def _of(episode: Episode, review: Review) -> Review:
+    untimed = [Label(x.kind, x.value) for x in review.labels if _is_untimed(x, review)]
+    return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
+
+
+def _part(verdict: Verdict, episode: Episode) -> Verdict | None:
+    """What a review says of a different span's time. A failure without a time could be anywhere."""
+    review = verdict.review
+    if any(_is_untimed(failure, review) for failure in review.failures):
+        return None
+    saw_all = _covers(span_of(review), span_of(episode))
+    start_ns, end_ns = max(review.start_ns, episode.start_ns), min(review.end_ns, episode.end_ns)
+    seen = episode if saw_all else replace(episode, start_ns=start_ns, end_ns=end_ns)
+    part = Review.of(seen, review.reviewer, review.at, _timed(review, seen))
+    # A failed outcome does not say in which part the task failed.
+    is_explained = bool(review.failures) or "failure" not in review.gist
+    return replace(verdict, review=part, is_complete=saw_all and is_explained)
+
+
+def _timed(review: Review, episode: Episode) -> tuple[Label, ...]:
+    timed = [label for label in review.labels if not _is_untimed(label, review)]
+    return clip(timed, episode.start_ns, episode.end_ns)
+
+
+def _is_untimed(label: Label, review: Review) -> bool:
+    return (label.start_ns, label.end_ns) == (review.start_ns, review.end_ns)
+
+
+def _covers(outer: Span, inner: Span) -> bool:
+    slack_ns = min(SLACK_NS, (inner.end_ns - inner.start_ns) // 4)
+    return outer.start_ns <= inner.start_ns + slack_ns and outer.end_ns >= inner.end_ns - slack_ns
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one.start_ns < other.end_ns and other.start_ns < one.end_ns

@@ -1,0 +1,181 @@
+"""Which of a server's tasks are a profile's own, and what has become of their annotations.
+
+A task's number proves nothing, as numbers repeat when a database is reset or restored.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from regrasp.errors import RegraspError
+from regrasp.home import ProfileFolder
+from regrasp.review import store
+from regrasp.review.names import meanings_of_names
+from regrasp.review.store import LogReviews, Pulled, Task
+from regrasp.review.studio import LONGEST_TITLE, URL, Annotation, ListedTask, Studio
+from regrasp.review.tasks import labels_in, shows
+from regrasp.review.verdicts import Review, span_of
+
+KEY_DIGITS = 6
+TITLE = re.compile(rf"(.+) [0-9a-f]{{{KEY_DIGITS}}}")
+"""A project is named for its profile and its layout."""
+UNKNOWN_ANNOTATION = 0
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The reviews that a pull added, and those that it took out of force."""
+
+    new: list[Review]
+    retracted: list[Review]
+    lost_tasks: int = 0
+    """How many episodes wait for a review, though the server no longer has their task."""
+
+
+class SentTasks:
+    """The tasks that a profile has sent, beside those that a server has now."""
+
+    def __init__(self, folder: ProfileFolder, studio: Studio) -> None:
+        self.folder, self.studio = folder, studio
+        self.accounts = studio.accounts()
+        self.held = store.load_all(folder)
+        self.sent = [task for log in self.held.values() for task in log.tasks]
+        projects = sorted({task.project for task in self.sent})
+        self.listed = [task for project in projects for task in studio.tasks(project)]
+        self._give_keys()
+        self._by_key: defaultdict[str | None, list[ListedTask]] = defaultdict(list)
+        for listed in self.listed:
+            self._by_key[listed.key].append(listed)
+        self._own_urls = {task.url for task in self.present()}
+
+    def on_server(self, task: Task) -> list[ListedTask]:
+        """One, or none if it is gone. A request that was repeated may have made several."""
+        return self._by_key.get(task.key, [])
+
+    def present(self) -> list[Task]:
+        return list(filter(self.on_server, self.sent))
+
+    def was_sent_here(self, task: Task) -> bool:
+        """A server is known by its address, or under any other by the tasks that it holds."""
+        return task.url in self._own_urls or self.studio.is_at(task.url)
+
+    def pull(self) -> Changes:
+        """Store new annotations as reviews, and retract those whose annotation was deleted."""
+        here = list(filter(self.was_sent_here, self.sent))
+        if self.sent and not here:
+            urls = ", ".join(sorted({task.url for task in self.sent}))
+            raise RegraspError(
+                f"Label Studio at {self.studio.url} has none of the tasks of {self.folder.name}, "
+                f"which were sent to {urls}. Set {URL} to that, or push to this server first."
+            )
+        reviews: list[Review] = []
+        retracted: list[Review] = []
+        for log_id, held in self.held.items():
+            before = [list(task.pulled) for task in held.tasks]
+            for task in filter(self.on_server, held.tasks):
+                retracted += self._retract_deleted(held, task)
+                reviews += self._reviews_of(task)
+            if before != [task.pulled for task in held.tasks]:
+                store.save_log(self.folder, log_id, held)
+        answered = {span_of(review) for held in self.held.values() for review in held.reviews}
+        waiting = {span_of(task.episode) for task in here if self.on_server(task)}
+        lost = {span_of(task.episode) for task in here} - waiting - answered
+        return Changes(store.add_reviews(self.folder, reviews), retracted, len(lost))
+
+    def delete_those_of(self, log_id: str) -> None:
+        """Delete a log's tasks here, and forget them. Those of other servers remain."""
+        held = self.held[log_id]
+        for listed in (listed for task in held.tasks for listed in self.on_server(task)):
+            self.studio.delete(listed.id)
+        held.tasks = [task for task in held.tasks if not self.was_sent_here(task)]
+        store.save_log(self.folder, log_id, held)
+
+    def _annotations(self, task: Task) -> list[Annotation]:
+        annotations = (each for listed in self.on_server(task) for each in listed.annotations)
+        return [annotation for annotation in annotations if not annotation.was_cancelled]
+
+    def _reviews_of(self, task: Task) -> Iterator[Review]:
+        """Each annotation of a task as a review. The task notes where the review came from."""
+        for annotation in self._annotations(task):
+            # An author keeps the name first seen, though the account be renamed or deleted.
+            known = (each.reviewer for each in task.pulled if _is_state_of(each, annotation))
+            reviewer, at = next(known, self._author(annotation)), annotation.updated_at
+            pulled = Pulled(annotation.id, annotation.created_at, reviewer, at)
+            if pulled not in task.pulled:
+                task.pulled.append(pulled)
+            labels = labels_in(annotation.result or (), task.episode)
+            yield Review.of(task.episode, reviewer, at, labels)
+
+    def _author(self, annotation: Annotation) -> str:
+        account = annotation.completed_by or 0
+        return self.accounts.get(account, f"user {account}")
+
+    def _retract_deleted(self, held: LogReviews, task: Task) -> list[Review]:
+        """A review whose annotation was lost with the database stays in force for good."""
+        annotations = self._annotations(task)
+        missing = [x for x in task.pulled if not any(map(partial(_is_state_of, x), annotations))]
+        task.pulled = [each for each in task.pulled if each not in missing]
+        deleted = {
+            (span_of(task.episode), each.reviewer, each.at)
+            for each in missing
+            if not self._was_restored_to_before(each, task)
+        }
+        reviews = [x for x in held.reviews if (span_of(x), x.reviewer, x.at) in deleted]
+        store.retract(self.folder, held, reviews)
+        return reviews
+
+    def _was_restored_to_before(self, pulled: Pulled, task: Task) -> bool:
+        """A deletion marks the task as changed, and frees no number. A restore does neither."""
+        if all(listed.updated_at < pulled.created_at for listed in self.on_server(task)):
+            return True
+        return any(
+            annotation.id <= pulled.annotation and annotation.created_at > pulled.at
+            for listed in self.listed
+            for annotation in listed.annotations
+        )
+
+    def _give_keys(self) -> None:
+        """Find, by what they show, the tasks that regrasp 0.1 knew by their numbers alone."""
+        keyless = defaultdict(list)
+        for task in (task for task in self.sent if task.key is None):
+            keyless[task.project, task.number].append(task)
+        taken = {task.key for task in self.sent}
+        meanings = cache(partial(meanings_of_names, self.folder))
+        is_own_project = cache(self._is_own_project)
+        for listed in self.listed:
+            numbered = keyless.get((listed.project, listed.id))
+            if not numbered or listed.sent_key or listed.key in taken:
+                continue
+            data = self.studio.data(listed.id) if is_own_project(listed.project) else {}
+            fitting = [task for task in numbered if shows(data, task.episode)]
+            if len({span_of(task.episode) for task in fitting}) > 1:
+                meant = meanings().get(data["episode"], set())
+                fitting = [task for task in fitting if span_of(task.episode) in meant]
+            if len({span_of(task.episode) for task in fitting}) == 1:
+                task, log_id = fitting[-1], fitting[-1].episode.log_id
+                task.key = listed.key
+                task.pulled = list(self._pulled_before(task, listed, self.held[log_id].reviews))
+                store.save_log(self.folder, log_id, self.held[log_id])
+
+    def _is_own_project(self, project: int) -> bool:
+        """Unless it is named for another profile."""
+        named = TITLE.fullmatch(self.studio.title(project))
+        return not named or named[1] == self.folder.name[KEY_DIGITS + 1 - LONGEST_TITLE :]
+
+    def _pulled_before(
+        self, task: Task, listed: ListedTask, reviews: Sequence[Review]
+    ) -> Iterator[Pulled]:
+        """The episode's reviews that the server's users have made since the task was sent."""
+        by_author: Mapping[str, Annotation] = {self._author(x): x for x in listed.annotations}
+        for review in reviews:
+            is_since = span_of(review) == span_of(task.episode) and review.at > listed.created_at
+            if is_since and (annotation := by_author.get(review.reviewer)):
+                yield Pulled(annotation.id, annotation.created_at, review.reviewer, review.at)
+            elif is_since and review.reviewer in self.accounts.values():
+                yield Pulled(UNKNOWN_ANNOTATION, review.at, review.reviewer, review.at)
+
+
+def _is_state_of(pulled: Pulled, annotation: Annotation) -> bool:
+    return (pulled.annotation, pulled.created_at) == (annotation.id, annotation.created_at)

@@ -1,0 +1,127 @@
+import csv
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import openpyxl
+import pytest
+
+from regrasp.errors import LabelsError
+from regrasp.home import Home
+from regrasp.profile.schema import Profile
+from regrasp.records import Episode, Label
+from regrasp.review import store
+from regrasp.review.names import names_of
+from regrasp.review.placement import Recordings
+from regrasp.review.sheet import SheetReader, write_sheet
+from regrasp.review.verdicts import Review, span_of
+
+S = 10**9
+START_NS = 1_767_261_600_123_456_789
+
+
+def episode(log, number=0, log_id="0" * 64):
+    start_ns = START_NS + number * 20 * S
+    return Episode(f"episode-{number}", log_id, log, start_ns, start_ns + 10 * S, "", "train")
+
+
+EPISODES = [episode("run.csv", number) for number in range(3)]
+LABELS = {
+    each.episode_id: [
+        Label("failure", "slip", each.start_ns + 2_504_999_999, each.start_ns + 3 * S),
+        Label("outcome", "failure", each.start_ns, each.end_ns),
+    ]
+    for each in EPISODES
+}
+
+
+def read(path, by=None, episodes=EPISODES, labels=LABELS):
+    recordings = Recordings({each.log_id: [] for each in episodes}, episodes)
+    names = names_of(episodes)
+    meanings = {names[each.episode_id]: {span_of(each)} for each in episodes}
+    return SheetReader(path, Profile(), recordings, labels, lambda: meanings).reviews(by)
+
+
+def save(path, rows, **dialect):
+    with path.open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
+
+
+@pytest.fixture
+def rows(tmp_path):
+    """Those of a sheet of three episodes, of which the first is signed."""
+    write_sheet(path := tmp_path / "sent.csv", EPISODES, names_of(EPISODES), LABELS, Profile())
+    return list(csv.reader(path.read_text("utf-8-sig").replace("?", "Ann", 1).splitlines()))
+
+
+@pytest.mark.parametrize(
+    "logs", [["run.csv", "Run.csv"], ["pru\u0308fung.csv"], ["=a.csv", "'=a.csv"]], ids=ascii
+)
+def test_each_review_comes_back_to_its_own_episode(tmp_path, logs):
+    episodes = [episode(log, number, str(number) * 64) for number, log in enumerate(logs)]
+    causes = {each.episode_id: f"cause{number}" for number, each in enumerate(episodes)}
+    labels = {key: [Label("failure", cause)] for key, cause in causes.items()}
+    write_sheet(tmp_path / "sheet.csv", episodes, names_of(episodes), labels, Profile())
+    reviews = read(tmp_path / "sheet.csv", "Ann", episodes, labels)
+    assert {each.episode_id: each.failures[0].value for each in reviews} == causes
+
+
+def test_a_spreadsheet_may_sort_the_rows_and_write_the_times_its_own_way(tmp_path, rows):
+    header, *body = rows
+    typed = [[log, *(float(x) if x else None for x in (a, b)), *rest] for log, a, b, *rest in body]
+    workbook = openpyxl.Workbook()
+    for row in [header, *reversed(typed)]:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "saved.xlsx")
+    commas = [[row[0], row[1].rstrip("0").replace(".", ","), row[2][:1], *row[3:]] for row in body]
+    save(tmp_path / "saved.csv", [header, *sorted(commas, key=lambda x: x[3])], delimiter=";")
+    for name in "saved.xlsx", "saved.csv":
+        [review] = read(tmp_path / name, episodes=EPISODES[::2])
+        assert span_of(review) == span_of(EPISODES[0])
+        assert review.failures == [
+            Label("failure", "slip", START_NS + 5 * S // 2, START_NS + 3 * S)
+        ]
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+@pytest.mark.parametrize(
+    "correct",
+    [
+        lambda row: [[*row[:4], "jam"]],
+        lambda row: [[row[0], "2.6", *row[2:]]],
+        lambda row: [row, [row[0], "4", "", "recovery", "retry"]],
+        lambda row: [],
+    ],
+    ids=["word", "time", "added", "deleted"],
+)
+def test_a_correction_without_a_signature_refuses_the_file(tmp_path, rows, correct, is_tied):
+    rows = [row for row in rows if is_tied or row[3] != "episode"]
+    assert len(read(save(tmp_path / "sheet.csv", rows))) == 1
+    rows.remove(slip := next(x for x in rows if (x[0], x[3]) == ("run.csv#3", "failure")))
+    path = save(tmp_path / "sheet.csv", [*rows, *correct(slip)])
+    with pytest.raises(LabelsError, match=r"corrected but not signed: run\.csv#3\."):
+        read(path)
+    assert len(read(path, "Ann")) == 3
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (["run.csv#1", "", "", "reviewer", "Bo"], "two people"),
+        (["run.csv#1", "", "", "episode", "log 0 from 1"], "was changed"),
+        (["run.csv#1", "", "", "episode", f"log {'0' * 16} from 1 to 2"], "two episodes"),
+        (["run.csv#1", "4", "", "failure", "?"], r'"\?"'),
+    ],
+)
+def test_a_row_that_leaves_a_review_in_doubt_refuses_the_file(tmp_path, rows, row, cause):
+    with pytest.raises(LabelsError, match=f"line {len(rows) + 1}: .*{cause}"):
+        read(save(tmp_path / "sheet.csv", [*rows, row]))
+
+
+def test_reviews_that_say_nothing_new_cost_one_reading_of_their_log(tmp_path, monkeypatch):
+    folder, at = Home.at(tmp_path).folder("cell"), datetime(2026, 1, 1, tzinfo=UTC)
+    reviews = [Review.of(episode("run.csv", number), "Ann", at, []) for number in range(5)]
+    assert store.add_reviews(folder, [*reviews, replace(reviews[0], reviewer="ANN")]) == reviews
+    load_log, readings = store.load_log, []
+    monkeypatch.setattr(store, "load_log", lambda *to: readings.append(to) or load_log(*to))
+    assert (store.add_reviews(folder, reviews), len(readings)) == ([], 1)
