@@ -57,7 +57,7 @@ def test_a_sheet_without_ties_is_refused_until_it_says_which_episode_a_name_mean
     assert "has meant 2 episodes" in error
     SHEET.write_text("log,start_s,end_s,kind,value\nearly.csv#2,1.5,,failure,jam\n")
     error = answer("review", "pull", "--by", "Lead", status=2)["error"]
-    tie = error.partition('" (earlier')[0].rpartition('"')[2]
+    tie = error.partition('" (now early.csv#1)')[0].rpartition('"')[2]
     SHEET.write_text(f"{SHEET.read_text()}early.csv#2,,,episode,{tie}\n")
     assert answer("review", "pull", "--by", "Lead")["agreement"]["share"] == 1
     assert reviewed(run(shifts, shorter)["release"]) == [JAM]

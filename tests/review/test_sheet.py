@@ -38,7 +38,7 @@ def read(path, by=None, episodes=EPISODES, labels=LABELS):
     recordings = Recordings({each.log_id: [] for each in episodes}, episodes)
     names = names_of(episodes)
     meanings = {names[each.episode_id]: {span_of(each)} for each in episodes}
-    return SheetReader(path, Profile(), recordings, labels, lambda: meanings).reviews(by)
+    return SheetReader(path, Profile(), recordings, names, labels, lambda: meanings).reviews(by)
 
 
 def save(path, rows, **dialect):

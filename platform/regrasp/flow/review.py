@@ -124,8 +124,12 @@ def push(
 
 
 def pull_sheet(state: State, path: Path, by: str | None) -> Changes:
-    meanings = partial(meanings_of_names, state.folder, _file_names(state))
-    sheet = SheetReader(path, state.profile, _recordings(state), Current.of(state).labels, meanings)
+    current, logs = Current.of(state), _file_names(state)
+    names, meanings = (
+        names_of(current.episodes, logs),
+        partial(meanings_of_names, state.folder, logs),
+    )
+    sheet = SheetReader(path, state.profile, _recordings(state), names, current.labels, meanings)
     return Changes(store.add_reviews(state.folder, sheet.reviews(by)), retracted=[])
 
 

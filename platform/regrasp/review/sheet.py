@@ -18,7 +18,7 @@ from regrasp.errors import LabelsError, UsageError, list_choices
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
 from regrasp.labels.log_names import fold
-from regrasp.labels.words import is_understood, not_understood, standard_value
+from regrasp.labels.words import is_no_value, is_understood, not_understood, standard_value
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
@@ -65,8 +65,9 @@ class SheetReader:
     path: Path
     profile: Profile
     recordings: Recordings
+    names: Mapping[str, str]
     labels: Mapping[str, Sequence[Label]]
-    """Those in force, by episode."""
+    """Each episode's name and labels in force, by its id."""
     meanings: Callable[[], Mapping[str, set[Span]]]
     """What each name has ever meant. It is asked only for a name that has no `episode` row."""
 
@@ -139,8 +140,8 @@ class SheetReader:
         return next(iter(distinct.values()))
 
     def _described(self, span: Span) -> str:
-        when = "today" if self.recordings.matching(span) else "earlier"
-        return f'"{_tie(span)}" ({when}, {(span.end_ns - span.start_ns) / NS_PER_S:.2f} s long)'
+        names = (self.names.get(each.episode_id) for each in self.recordings.matching(span))
+        return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
         signed = [x for x in rows if x.label.kind == REVIEWER and x.label.value.strip(UNSIGNED)]
@@ -176,6 +177,10 @@ class SheetReader:
         if label.kind not in STORY:
             kinds = ", ".join((REVIEWER, *STORY))
             raise self._error(row, f'a review has no "{label.kind}". It has: {kinds}.')
+        if is_no_value(label.kind, label.value, self.profile.labels):
+            raise self._error(
+                row, f'"{label.value}" names no {label.kind}. Name one, or delete it.'
+            )
         if not is_understood(label.kind, label.value, self.profile.labels):
             raise self._error(row, f'"{label.value}" {not_understood(label.kind)}')
         if label.start_ns is None or label.end_ns is None:
