@@ -88,7 +88,7 @@ def test_each_time_keeps_its_digits_and_its_own_unit(imported):
         ("a.csv,01/02/2024 08:00,,failure,slip", "day or the month"),
         ("a.csv,1,,failiure,slip", "Write one of failure"),
         ("a.csv,1,,fault,slip", "is no kind"),
-        ("a.csv,1,,failure,", "has no value"),
+        ("a.csv,1,,,slip", "has no kind"),
         ("a.csv,,,split,holdout", "train, validation, test"),
         ("a.csv,,,note,dusty, wet", "has 6 cells"),
         ("a.csv,1", "lacks some cells"),
@@ -164,4 +164,5 @@ def test_every_row_of_the_kitting_labels_finds_its_log(public_data):
     rows = set((folder / "labels.csv").read_text().splitlines()[1:])
     kinds = Counter(label.kind for labels in result.by_log.values() for label in labels)
     assert kinds == Counter(row.split(",")[3] for row in rows)
-    assert not result.warnings
+    [warning] = result.warnings
+    assert "(16, such as" in warning

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import LabelsError, UnreadableLogError, list_choices
-from regrasp.labels.words import BAD, KNOWN_KINDS, is_understood, not_understood, standard_value
+from regrasp.labels.words import (
+    BAD,
+    KNOWN_KINDS,
+    is_no_value,
+    is_understood,
+    not_understood,
+    standard_value,
+)
 from regrasp.logs.tables.clock import unit_in
 from regrasp.logs.tables.dates import DATE_LIKE, NO_TIME, dates_to_ns
 from regrasp.logs.tables.files import read_sheet
@@ -45,7 +52,10 @@ class Row:
 
 
 def read_rows(path: Path, settings: LabelSettings, logs: LogSettings) -> list[Row]:
-    """Every row of a labels file. One that cannot be understood refuses the file."""
+    """Every row of a labels file. One that cannot be understood refuses the file.
+
+    A row whose value is empty, `n/a` or the like is among them: see `is_no_value`.
+    """
     try:
         sheet = read_sheet(path, _is_header)
         if sheet.cut_line:
@@ -57,7 +67,7 @@ def read_rows(path: Path, settings: LabelSettings, logs: LogSettings) -> list[Ro
 
 def _rows(sheet: Sheet, settings: LabelSettings, logs: LogSettings) -> list[Row]:
     columns = _find_columns(sheet)
-    for name in REQUIRED:
+    for name in ("log", "kind"):
         empty = pc.is_null(columns[name].cells)
         if empty.true_count:
             line = sheet.lines[pc.index(empty, True).as_py()]
@@ -126,12 +136,13 @@ def _standard_kinds(column: Column, settings: LabelSettings) -> list[str]:
 
 def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettings) -> list[str]:
     """Values that differ only in letter case or spacing all take the commonest spelling."""
-    typed = list(zip(kinds, column.cells.to_pylist(), strict=True))
+    typed = list(zip(kinds, column.cells.fill_null("").to_pylist(), strict=True))
     commonest: dict[tuple[str, str], str] = {}
     standard = {}
     for (kind, value), _ in Counter(typed).most_common():
         spelled = standard_value(kind, value, settings)
-        if kind == "split" and not is_understood(kind, spelled, settings):
+        is_stated = not is_no_value(kind, spelled, settings)
+        if kind == "split" and is_stated and not is_understood(kind, spelled, settings):
             raise column.error_at(
                 pa.array([each == (kind, value) for each in typed]), not_understood(kind)
             )

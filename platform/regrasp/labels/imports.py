@@ -1,5 +1,6 @@
 """The labels that users bring: a file beside the logs, and the names of folders and files."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,17 @@ from pathlib import Path
 from regrasp.errors import LabelsError, list_choices
 from regrasp.labels.columns import labels_in_log
 from regrasp.labels.file import Row, read_rows
+from regrasp.labels.finding import labels_files, unread_files
+from regrasp.labels.force import says_whether_it_failed
 from regrasp.labels.log_names import LogNames, place_of
-from regrasp.labels.words import is_understood, not_understood, standard_value
+from regrasp.labels.words import (
+    is_failure,
+    is_no_value,
+    is_understood,
+    not_understood,
+    standard_value,
+)
 from regrasp.logs.source import LogSource
-from regrasp.logs.tables.files import is_labels_file
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.pattern import LOG_FIELD, STREAM_FIELD, fit_pattern
@@ -37,10 +45,11 @@ def import_labels(
     """The labels for the logs found at `root`, a folder or one log. No log is decoded."""
     folder = root.absolute() if root.is_dir() else root.absolute().parent
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
-    warnings: list[str] = []
-    for path in _labels_files(folder, sources, settings):
+    paths = list(labels_files(folder, sources, settings))
+    warnings = list(unread_files(folder, sources, paths)) if root.is_dir() else []
+    for path in paths:
         names = LogNames(folder, sources, below=folder if settings.file else path.parent)
-        unmatched = []
+        unmatched, blank = [], []
         for row in read_rows(path, settings, logs):
             fitting = names.fitting(row.log)
             if len(fitting) > 1:
@@ -48,35 +57,26 @@ def import_labels(
                     f'{path}: line {row.line}: "{row.log}" fits {len(fitting)} logs. '
                     f"Write one of: {list_choices(row.log, fitting)}."
                 )
-            if fitting:
+            if fitting and is_no_value(row.label.kind, row.label.value, settings):
+                blank.append(row)
+            elif fitting:
                 by_log[fitting[0]].append(row.label)
             elif root.is_dir():
                 unmatched.append(row)
         if unmatched:
             warnings.append(_name_no_log(path, unmatched))
+        if blank:
+            warnings.append(_state_nothing(path, blank))
+    if unstated := _drop_blanks(by_log, settings):
+        warnings.append(
+            f"The paths of {len(unstated)} logs, such as {unstated[0]}, have a word such as "
+            '"unknown" where a label should be. They get no label from it.'
+        )
     labelled = {name: tuple(dict.fromkeys(labels)) for name, labels in by_log.items() if labels}
-    return Imported(labelled, (*warnings, *_unknown_outcomes(labelled, settings)))
-
-
-def _labels_files(
-    folder: Path, sources: Sequence[LogSource], settings: LabelSettings
-) -> Iterator[Path]:
-    """The file that the profile names, or those in the logs' folders from the root down."""
-    if settings.file:
-        path = folder / Path(settings.file).expanduser()
-        if not path.is_file():
-            raise LabelsError(f"{path}: no such file. Correct `file` under [labels].")
-        yield path
-        return
-    parents = {parent for source in sources for parent in source.files[0].parents}
-    for parent in sorted({folder, *(each for each in parents if each.is_relative_to(folder))}):
-        found = sorted(filter(is_labels_file, parent.iterdir()))
-        if len(found) > 1:
-            raise LabelsError(
-                f"{parent}: holds both {found[0].name} and {found[1].name}. "
-                "Keep one, or name it with `file` under [labels]."
-            )
-        yield from found
+    return Imported(
+        labelled,
+        (*warnings, *_unknown_outcomes(labelled, settings), *_unjudged(labelled, settings)),
+    )
 
 
 def _in_path(
@@ -91,9 +91,48 @@ def _in_path(
         if kind in (LOG_FIELD, STREAM_FIELD):
             continue
         value = standard_value(kind, typed, settings)
-        if kind == "split" and not is_understood(kind, value, settings):
+        is_stated = not is_no_value(kind, value, settings)
+        if kind == "split" and is_stated and not is_understood(kind, value, settings):
             raise LabelsError(f'{source.name}: "{typed}" in its path {not_understood(kind)}')
         yield Label(kind, value)
+
+
+def _drop_blanks(by_log: dict[str, list[Label]], settings: LabelSettings) -> list[str]:
+    """Returns the logs that had any."""
+    stated = {
+        name: [each for each in labels if not is_no_value(each.kind, each.value, settings)]
+        for name, labels in by_log.items()
+    }
+    changed = [name for name in by_log if stated[name] != by_log[name]]
+    by_log.update(stated)
+    return changed
+
+
+def _state_nothing(path: Path, rows: Sequence[Row]) -> str:
+    counts = Counter(f'{row.label.kind} "{row.label.value}"' for row in rows)
+    shown = ", ".join(f"{what} ({count})" for what, count in counts.most_common(MOST_NAMES_SHOWN))
+    return (
+        f"{path}: some rows ({len(rows)}, from line {rows[0].line}) have no value, and give no "
+        f'label: {shown}. For a failure write its cause, "other" if that is not known, or "none" '
+        "if nothing failed."
+    )
+
+
+def _unjudged(by_log: dict[str, tuple[Label, ...]], settings: LabelSettings) -> list[str]:
+    """Whoever marks phases, and failures where there are any, may take the rest for clean."""
+    names = [
+        name
+        for name, labels in by_log.items()
+        if any(each.kind == "phase" for each in labels)
+        and not any(map(says_whether_it_failed, labels))
+    ]
+    has_failures = any(is_failure(each) for labels in by_log.values() for each in labels)
+    if not names or not has_failures or settings.failures or "failure" in settings.columns:
+        return []
+    return [
+        f"Some logs ({len(names)}, such as {names[0]}) have phases, but no label says whether they "
+        'failed, so they do not count as clean. Give each that is a row with failure "none".'
+    ]
 
 
 def _name_no_log(path: Path, rows: Sequence[Row]) -> str:
