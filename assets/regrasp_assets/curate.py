@@ -11,6 +11,7 @@ from regrasp.flow.episodes import CUT, make_episodes
 from regrasp.flow.imports import import_warnings, store_imports
 from regrasp.flow.ingest import INGEST, ingest
 from regrasp.flow.intake import hours_since_newest, take_in
+from regrasp.flow.missing import missing_notices
 from regrasp.flow.redact import REDACT, redact
 from regrasp.profile.load import load_profile
 from regrasp_assets.metadata import counts, preview, records, version_of, work_done
@@ -22,6 +23,7 @@ Result = dg.MaterializeResult[Any]
 
 class IntakeConfig(dg.Config):
     settle_s: float = Field(0, description="A log written to more recently than this must wait.")
+    accept_missing: bool = Field(False, description="Go on however many logs or labels went.")
 
 
 @dg.asset(
@@ -37,7 +39,7 @@ def logs(
 ) -> Iterator[Result]:
     """The recordings in the profile's source, each known by its SHA-256. None is copied."""
     folder = home.lock(context.partition_key)
-    arrivals = take_in(folder, config.settle_s)
+    arrivals = take_in(folder, config.settle_s, accept_missing=config.accept_missing)
     age_h = hours_since_newest(arrivals)
     fresh = dg.AssetCheckResult(
         passed=age_h <= load_profile(folder.profile_file).flow.stale_after_h,
@@ -48,8 +50,10 @@ def logs(
         {"log": each.source.name, "format": each.source.format, "sha256": each.log_id}
         for each in arrivals
     ]
+    notices = [{"notice": each} for each in missing_notices(folder)]
     yield dg.MaterializeResult(
-        metadata={"logs": len(rows), "preview": preview(rows)}, check_results=[fresh]
+        metadata={"logs": len(rows), "preview": preview(rows), "notices": preview(notices)},
+        check_results=[fresh],
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -34,6 +35,7 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
     """The home that holds the profiles. A run keeps its profile locked until it ends."""
 
     path: str
+    on_trial: str | None = Field(default=None, description="Set by `--profile`, for one command.")
     _locks: ExitStack = PrivateAttr(default_factory=ExitStack)
     _states: dict[str, State] = PrivateAttr(default_factory=dict)
 
@@ -47,7 +49,7 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
 
     @property
     def home(self) -> Home:
-        return Home.at(self.path)
+        return replace(Home.at(self.path), on_trial=self.on_trial)
 
     def lock(self, name: str) -> ProfileFolder:
         """A profile's folder, once no other run is writing to it."""

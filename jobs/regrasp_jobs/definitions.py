@@ -22,7 +22,10 @@ def definitions_for(home: Home, retries: dg.RetryPolicy | None = PATIENTLY) -> d
         jobs=list(jobs_with(retries)),
         sensors=[new_profiles, new_logs, new_reviews, failed_runs],
         schedules=[nightly, daily_fleet],
-        resources={"home": HomeResource(path=str(home.path)), "run": TrainingResource()},
+        resources={
+            "home": HomeResource(path=str(home.path), on_trial=home.on_trial),
+            "run": TrainingResource(),
+        },
         executor=dg.in_process_executor,
     )
 

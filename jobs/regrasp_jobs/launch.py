@@ -3,17 +3,16 @@
 import os
 import signal
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
-from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 from filelock import FileLock
 
-from regrasp.flow.profiles import set_up_profile
 from regrasp.flow.state import State
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.ledger import Ledger
@@ -53,12 +52,13 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     return instance
 
 
-def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset: str) -> Outcome:
+def run_flow(folder: ProfileFolder, last_asset: str, *, accept_missing: bool) -> Outcome:
     """Materialise an asset and all upstream of it. What an asset raises is raised here."""
     with folder.lock():
-        set_up_profile(folder, logs, profile)
         keys_before = {receipt.key for receipt in Ledger(folder).receipts("ingest").values()}
-        materialised = _materialise(folder, FLOW, dg.AssetSelection.assets(last_asset).upstream())
+        selection = dg.AssetSelection.assets(last_asset).upstream()
+        config = {"ops": {"logs": {"config": {"accept_missing": accept_missing}}}}
+        materialised = _materialise(folder, FLOW, selection, config)
         state = State(folder)
     refused = {refusal.name for refusal in state.refusals()}
     ingested = state.ledger.receipts("ingest")
@@ -71,7 +71,7 @@ def run_flow(folder: ProfileFolder, logs: Path, profile: Path | None, last_asset
 
 
 def run_fleet(folder: ProfileFolder) -> None:
-    _materialise(folder, WATCH, dg.AssetSelection.groups(WATCH))
+    _materialise(folder, WATCH, dg.AssetSelection.groups(WATCH), {})
 
 
 @contextmanager
@@ -84,14 +84,16 @@ def _still_terminable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
-def _materialise(folder: ProfileFolder, job: str, selection: dg.AssetSelection) -> frozenset[str]:
+def _materialise(
+    folder: ProfileFolder, job: str, selection: dg.AssetSelection, config: Mapping[str, Any]
+) -> frozenset[str]:
     definitions = definitions_for(folder.home, retries=None)
     run_id = str(uuid.uuid4())
     with open_instance(folder.home) as instance, _still_terminable():
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError):
             definitions.resolve_job_def(job).execute_in_process(
-                run_config=QUIET,
+                run_config={**QUIET, **config},
                 instance=instance,
                 partition_key=folder.name,
                 asset_selection=list(selection.resolve(definitions.resolve_asset_graph())),

@@ -16,8 +16,10 @@ from regrasp.places import place
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.stored import write_whole
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME = re.compile(r"[^\W_][\w.-]*")
+LONGEST_NAME_BYTES = 100
 SECRET_BYTES = 32
+TRIAL_FILE = "trial.toml"
 LAKE, LAKE_NOTE = "REGRASP_LAKE", "lake.json"
 
 
@@ -26,6 +28,8 @@ class Home:
     """The folder that holds the profiles, their lakes, the registry and Dagster's history."""
 
     path: Path
+    on_trial: str | None = None
+    """The name of a profile that this command runs with other settings than its own."""
 
     @classmethod
     def at(cls, path: str | Path | None = None) -> "Home":
@@ -81,7 +85,7 @@ class Home:
 
     def folder(self, name: str) -> "ProfileFolder":
         """The folder of a profile, which may not exist yet."""
-        if not NAME.fullmatch(name):
+        if not NAME.fullmatch(name) or len(name.encode()) > LONGEST_NAME_BYTES:
             raise UsageError(
                 f'"{name}" cannot name a profile. Use up to 100 letters, digits, "_", "." and "-".'
             )
@@ -125,7 +129,8 @@ class ProfileFolder:
 
     @property
     def profile_file(self) -> Path:
-        return self.path / PROFILE_FILE
+        is_on_trial = self.home.on_trial == self.name
+        return self.state / TRIAL_FILE if is_on_trial else self.path / PROFILE_FILE
 
     @property
     def lake(self) -> Path:

@@ -1,6 +1,7 @@
 """The columns of the tables that describe a profile's logs, as the steps and users see them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -72,3 +73,5 @@ class Curated:
     labels: pa.Table
     findings: pa.Table
     figures: pa.Table
+    twins: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """For each log that has some, the other logs that hold its recording."""

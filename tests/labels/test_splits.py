@@ -1,19 +1,39 @@
 from collections import Counter, defaultdict
+from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrasp.labels.splits import Assignments, Attempt, assign_splits
+from regrasp.labels.grouping import Attempt, Recording
+from regrasp.labels.splits import Assignments, assign_splits
 from regrasp.profile.split import SplitSettings
 
 NOON_NS = 1_767_268_800 * 10**9
 DAY_NS = 86_400 * 10**9
+MINUTE_NS = 60 * 10**9
 NOTHING_YET = Assignments()
 
 
-def assign(attempts, earlier=NOTHING_YET, **settings):
-    names = {attempt.log_id: attempt.log_id for attempt in attempts}
-    return assign_splits(attempts, names, SplitSettings(**settings), earlier)
+def assign(attempts, earlier=NOTHING_YET, twins=None, **settings):
+    """A log's id is its name and its content."""
+    recordings = {
+        each.log_id: Recording(each.log_id, each.log_id, (twins or {}).get(each.log_id, ()))
+        for each in attempts
+    }
+    return assign_splits(attempts, recordings, SplitSettings(**settings), earlier)
+
+
+def recorded(number, day, **stated):
+    start_ns = NOON_NS + day * DAY_NS + number * MINUTE_NS
+    return Attempt(f"log{number:03}", start_ns, start_ns + MINUTE_NS // 2, **stated)
+
+
+def splits_by(episodes, key):
+    splits = defaultdict(set)
+    for episode in episodes:
+        splits[key(episode)].add(episode.split)
+    return splits
 
 
 def in_groups(groups):
@@ -65,3 +85,68 @@ def test_split_labels_hold_and_no_guessed_group_crosses_them():
     assert [episode.split for episode in episodes] == stated
     held_out = {episode.group for episode in episodes if episode.split == "test"}
     assert not held_out & {episode.group for episode in episodes if episode.split == "train"}
+
+
+@pytest.mark.parametrize("sizes", [(5, 32), (1, 3, 5, 12, 32), range(1, 33)])
+def test_a_profile_that_grows_comes_to_hold_out_whole_days_and_nothing_that_was_trained_on(sizes):
+    attempts, earlier, trained = [recorded(n, day=n // 4) for n in range(32)], NOTHING_YET, set()
+    for size in sizes:
+        episodes, earlier = assign(attempts[:size], earlier)
+        assert not trained & {each.log_id for each in episodes if each.split != "train"}
+        trained |= {each.log_id for each in episodes if each.split == "train"}
+    days = splits_by(episodes, lambda each: each.start_ns // DAY_NS)
+    assert all(len(splits) == 1 for splits in days.values())
+    assert 4 <= sum(each.split == "test" for each in episodes) <= 8
+
+
+def test_regrouping_leaves_a_test_split_even_if_every_day_was_trained_on():
+    attempts = [recorded(n, day=n % 6) for n in range(60)]
+    episodes, _ = assign(attempts, assign(attempts, by="log")[1])
+    assert Counter(each.split for each in episodes) == {"train": 50, "test": 10}
+
+
+def test_copies_saved_anew_and_groups_renamed_keep_their_splits():
+    attempts = [recorded(n, day=0) for n in range(20)]
+    for stated in False, True:
+        first = [replace(x, group=f"a{n // 2}" if stated else None) for n, x in enumerate(attempts)]
+        before, earlier = assign(first)
+        again = [replace(x, log_id=f"{x.log_id}'", group=x.group and f"b{x.group}") for x in first]
+        after, _ = assign(again, earlier, {f"{x.log_id}'": [x.log_id] for x in first})
+        assert [each.split for each in after] == [each.split for each in before]
+
+
+def test_a_restamped_copy_goes_with_its_original():
+    attempts = [recorded(n, day=n % 8) for n in range(32)]
+    before, earlier = assign(attempts)
+    original = next(each for each in before if each.split == "test")
+    twins = {"log099": [original.log_id], original.log_id: ["log099"]}
+    after, _ = assign([*attempts, recorded(99, day=-3)], earlier, twins)
+    assert (after[:-1], after[-1].group) == (before, original.group)
+
+
+@pytest.mark.parametrize("late", range(24))
+def test_a_log_whose_group_row_is_late_is_already_where_the_row_puts_it(late):
+    attempts = [recorded(n, day=n // 4, group=f"shift-{n // 4}") for n in range(24)]
+    _, earlier = assign(attempts[:late] + attempts[late + 1 :])
+    waiting = [replace(each, group=None) if n == late else each for n, each in enumerate(attempts)]
+    assert assign(waiting, earlier)[0] == assign(attempts, earlier)[0]
+
+
+def test_without_dates_a_log_joins_the_group_of_those_named_before_and_after_it():
+    attempts = [Attempt(f"log{n:02}", 0, 1, None if n == 5 else f"g{n // 4}") for n in range(24)]
+    assert assign(attempts)[0][5].group == "g1"
+
+
+def test_a_rare_group_that_recurs_every_day_does_not_swallow_the_days():
+    attempts = [recorded(n, n // 5, group="warm-up" if n % 5 == 0 else None) for n in range(40)]
+    assert len({each.group for each in assign(attempts)[0]}) == 9
+
+
+@pytest.mark.parametrize(("robots", "groups"), [((None, None), 10), ("aa", 10), ("ab", 20)])
+def test_two_recorders_of_one_robot_make_one_group(robots, groups):
+    attempts = [
+        replace(recorded(n, day=0, robot=robot), log_id=f"log{n}-{recorder}")
+        for n in range(10)
+        for recorder, robot in enumerate(robots)
+    ]
+    assert len({each.group for each in assign(attempts)[0]}) == groups

@@ -132,10 +132,12 @@ def erase(
                 chosen, log, reason.strip(), forget_runs, several=several, dry_run=dry_run
             )
         output.json({"dry_run": dry_run, **asdict(erasure)})
-        logs = [f"{each['log'] or 'log'} ({(each['sha256'] or '')[:12]})" for each in erasure.logs]
+        logs = {x["sha256"]: f"{x['log'] or 'log'} ({str(x['sha256'])[:12]})" for x in erasure.logs}
+        copies = [logs.pop(each) for each in erasure.copies]
         output.facts(
             {
-                "Would erase" if dry_run else "Erased": _listed(logs),
+                "Would erase" if dry_run else "Erased": _listed(logs.values()),
+                "With its copies": ", ".join(copies) or None,
                 "Releases": _listed(erasure.releases),
                 "Models": _listed(erasure.models),
             }

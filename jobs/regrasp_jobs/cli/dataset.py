@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 WithoutErased = Annotated[
     bool, Option("--without-erased", help="Accept a release from which a log was erased.")
 ]
+DespiteFailedChecks = Annotated[
+    bool, Option("--despite-failed-checks", help="Accept a release that failed a blocking suite.")
+]
 
 dataset = Typer(help="List, show, compare, create and export releases.", no_args_is_help=True)
 
@@ -101,6 +104,7 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
 def stats(
     release: Pin,
     without_erased: WithoutErased = False,
+    despite_failed_checks: DespiteFailedChecks = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -108,7 +112,12 @@ def stats(
     with answering(as_json) as output:
         import regrasp
 
-        data = regrasp.dataset(release, home, without_erased=without_erased)
+        data = regrasp.dataset(
+            release,
+            home,
+            without_erased=without_erased,
+            despite_failed_checks=despite_failed_checks,
+        )
         channels = data.statistics.to_pylist()
         output.json({"release": data.name, "split": "train", "channels": channels})
         figures = ("mean", "std", "min", "q01", "q50", "q99", "max")
@@ -199,6 +208,7 @@ def export(
         str | None, Option("--license", help="The data's licence, for the Croissant metadata.")
     ] = None,
     without_erased: WithoutErased = False,
+    despite_failed_checks: DespiteFailedChecks = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -206,9 +216,14 @@ def export(
     with answering(as_json) as output:
         from regrasp.home import Home
         from regrasp.lake.export.folder import export_release
-        from regrasp.lake.release import open_release
+        from regrasp.lake.release import open_checked
 
-        opened = open_release(Home.at(home), release, without_erased=without_erased)
+        opened = open_checked(
+            Home.at(home),
+            release,
+            without_erased=without_erased,
+            despite_failed_checks=despite_failed_checks,
+        )
         export_release(opened, out, layout, clock, licence)
         output.json(_headline(opened) | {"path": out.resolve(), "format": layout, "clock": clock})
         output.say(f"{opened.pin}, {counted(opened.manifest.episodes, 'episode')}, is in {out}.")

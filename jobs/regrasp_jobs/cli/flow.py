@@ -2,13 +2,14 @@
 
 import signal
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp_jobs.cli.models import show_card, show_gates, show_scores
-from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
+from regrasp_jobs.cli.options import AcceptMissing, AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 from regrasp_jobs.steps import ASSET_OF_STEP
 
@@ -23,6 +24,7 @@ def run(
     until: Annotated[
         str, Option(metavar="STEP", help=f"Stop after this step: {', '.join(ASSET_OF_STEP)}.")
     ] = "gate",
+    accept_missing: AcceptMissing = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -30,15 +32,20 @@ def run(
     with answering(as_json) as output:
         last_asset = _asset_of(until)
         from regrasp.flow.gate import last_screening
+        from regrasp.flow.naming import folder_for
+        from regrasp.flow.profiles import set_up_profile
         from regrasp.flow.state import State
         from regrasp.flow.status import status_of
         from regrasp.flow.train import Training
-        from regrasp.home import Home, name_for
+        from regrasp.home import Home
         from regrasp_jobs.launch import run_flow
 
-        folder = Home.at(home).folder(name or name_for(logs))
-        outcome = run_flow(folder, logs, profile, last_asset)
+        own = folder_for(Home.at(home), logs, name)
+        with own.lock():
+            folder, notices = set_up_profile(own, logs, profile)
+            outcome = run_flow(folder, last_asset, accept_missing=accept_missing)
         done, status = outcome.materialised, status_of(folder)
+        status = replace(status, warnings=[*notices, *status.warnings])
         training = Training.newest(State(folder)) if "release" in done else None
         entry = training.registered() if training and "registration" in done else None
         screening = last_screening(folder.home, entry) if entry else None
@@ -61,7 +68,7 @@ def run(
         output.json(answer | {"refused": status.refused, "warnings": status.warnings})
         output.facts(
             {
-                "Profile": folder.profile_file,
+                "Profile": own.profile_file,
                 "Logs": ", ".join(f"{count} {kind}" for kind, count in outcome.logs.items()),
                 "Episodes": f"{answer['episodes']}, and {answer['quarantined']} quarantined",
                 "Report": answer["report"],
@@ -86,23 +93,28 @@ def check(
     logs: Logs,
     name: Name = None,
     profile: ProfilePath = None,
+    accept_missing: AcceptMissing = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Find defects of sensors, clocks and labels, and make no release. Exits 1 on an error."""
     with answering(as_json) as output:
         from regrasp.flow.check import named_findings
+        from regrasp.flow.naming import folder_for
+        from regrasp.flow.profiles import set_up_profile
         from regrasp.flow.state import State
         from regrasp.flow.status import status_of
-        from regrasp.home import Home, name_for
+        from regrasp.home import Home
         from regrasp_jobs.launch import run_flow
 
-        folder = Home.at(home).folder(name or name_for(logs))
-        run_flow(folder, logs, profile, ASSET_OF_STEP["check"])
+        own = folder_for(Home.at(home), logs, name)
+        with own.lock():
+            folder, notices = set_up_profile(own, logs, profile, is_trial=True)
+            run_flow(folder, ASSET_OF_STEP["check"], accept_missing=accept_missing)
         status, findings = status_of(folder), named_findings(State(folder))
-        output.json(
-            {"findings": findings, "failed_checks": status.failed_checks, "report": status.report}
-        )
+        warnings = [*notices, *status.warnings]
+        verdict = {"findings": findings, "failed_checks": status.failed_checks}
+        output.json(verdict | {"report": status.report, "warnings": warnings})
         errors = sum(finding["severity"] == "error" for finding in findings)
         output.facts(
             {
@@ -118,7 +130,7 @@ def check(
             for each in findings
         ]
         output.table("Findings", (*columns, "from", "message"), rows)
-        output.warn([*status.warnings, *status.failed_checks])
+        output.warn([*warnings, *status.failed_checks])
         if errors or status.failed_checks:
             raise Exit(ANSWER_IS_NO)
 

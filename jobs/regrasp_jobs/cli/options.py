@@ -37,3 +37,6 @@ ProfilePath = Annotated[
 OnlyProfile = Annotated[str | None, Argument(help="A profile. Default: the home's only one.")]
 ModelName = Annotated[str, Argument(help="A registered model: name/N or name/champion.")]
 Pin = Annotated[str, Argument(help="A release: name@N, or a bare name for the newest.")]
+AcceptMissing = Annotated[
+    bool, Option("--accept-missing", help="Go on, however many logs or labels have gone.")
+]

@@ -26,7 +26,7 @@ from regrasp.records import Finding, Severity
 
 CHECK = Step(
     "check",
-    version=1,
+    version=2,
     activity="Checking",
     upstream=("ingest", "import", "cut", "split", "rules", "review", "labeller"),
 )

@@ -10,6 +10,7 @@ from operator import attrgetter
 import pyarrow as pa
 
 from regrasp import schemas
+from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
 from regrasp.labels.force import labels_of_episodes
 from regrasp.lake.files import read_files
@@ -69,6 +70,7 @@ def _curate_once(state: State, revision: int) -> Curated:
         labels=_labels_in_force(state.read("labels", log_ids), episodes),
         findings=pa.concat_tables(findings),
         figures=state.read("figures", log_ids),
+        twins=twins_of(state),
     )
 
 

@@ -1,27 +1,32 @@
 """Cut logs into episodes, and give each a group and a split before anything is labelled."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, get_args
 
 from regrasp import stored
 from regrasp.align.episodes import cut_episodes
 from regrasp.errors import LabelsError, RegraspError
+from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
+from regrasp.home import ProfileFolder
 from regrasp.labels.columns import labels_in_log
 from regrasp.labels.force import labels_of_episodes
-from regrasp.labels.splits import Assignments, Attempt, assign_splits
+from regrasp.labels.grouping import Attempt, Recording
+from regrasp.labels.splits import Assignments, assign_splits
 from regrasp.lake.files import LogWriter
-from regrasp.lake.rows import read_labels
+from regrasp.lake.release import all_releases
+from regrasp.lake.rows import as_records, read_labels
+from regrasp.lake.signatures import load_signatures
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label, Split
 
-CUT = Step("cut", version=1, activity="Cutting episodes", upstream=("ingest", "import"))
+CUT = Step("cut", version=2, activity="Cutting episodes", upstream=("ingest", "import"))
 SPLIT = Step("split", version=1, activity="Assigning splits", on_ray=False)
-SPLITS_FILE = "splits.json"
+SPLITS_FILE, DRAWN_FILE = "splits.json", "splits-drawn.json"
 
 
 def make_episodes(state: State) -> Tally:
@@ -41,7 +46,7 @@ def _cut(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
     spans = cut_episodes(log, labels, profile.episodes)
     if not spans:
         raise RegraspError(f"Cutting by {profile.episodes.by} finds no episode. See [episodes].")
-    dividers = [label for label in labels if label.kind in ("group", "split")]
+    dividers = [label for label in labels if label.kind in ("group", "split", "robot")]
     attempts = map(
         partial(_attempt, job.arrival.log_id), spans, labels_of_episodes(dividers, spans)
     )
@@ -49,27 +54,54 @@ def _cut(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
 
 
 def _attempt(log_id: str, span: tuple[int, int], labels: Sequence[Label]) -> Attempt:
-    """The span with its stated group and split. Where labels disagree, the checks say so."""
-    stated: dict[str, Any] = {label.kind: label.value for label in labels}
-    if stated.get("split") not in (None, *get_args(Split)):
-        splits = ", ".join(get_args(Split))
-        raise LabelsError(f'Its split label is "{stated["split"]}". Use one of: {splits}.')
-    return Attempt(log_id, int(span[0]), int(span[1]), stated.get("group"), stated.get("split"))
+    for label in labels:
+        if label.kind == "split" and label.value not in get_args(Split):
+            splits = ", ".join(get_args(Split))
+            raise LabelsError(f'Its split label is "{label.value}". Use one of: {splits}.')
+    return Attempt.of(log_id, int(span[0]), int(span[1]), labels)
 
 
 def _split(state: State) -> None:
     log_ids = state.passed("cut")
     receipts = state.ledger.receipts(CUT.name)
     attempts = [Attempt(**each) for log in log_ids for each in receipts[log].details["attempts"]]
-    path = state.folder.state / SPLITS_FILE
-    earlier = stored.load(path, Assignments) if path.exists() else Assignments()
-    names = {log_id: state.name_of(log_id) for log_id in log_ids}
-    episodes, assignments = assign_splits(attempts, names, state.profile.split, earlier)
-    stored.save(path, assignments)
+    signatures, twins = load_signatures(state.folder), twins_of(state)
+    recordings = {
+        log_id: Recording(state.name_of(log_id), signatures[log_id].content, twins.get(log_id, ()))
+        for log_id in log_ids
+    }
+    earlier = _released_splits(state.folder)
+    episodes, assignments = assign_splits(attempts, recordings, state.profile.split, earlier)
+    stored.save(state.folder.state / DRAWN_FILE, assignments)
     by_log: defaultdict[str, list[Episode]] = defaultdict(list)
     for episode in episodes:
         by_log[episode.log_id].append(episode)
     run_step(state, SPLIT, by_log, _store)
+
+
+def settle_splits(folder: ProfileFolder) -> None:
+    """The splits last drawn are being released, so later runs keep to them."""
+    if (drawn := folder.state / DRAWN_FILE).exists():
+        drawn.replace(folder.state / SPLITS_FILE)
+
+
+def forget_splits(folder: ProfileFolder, log_id: str, groups_left: Collection[str]) -> None:
+    """Keep no trace of a log, nor the name of a group that had no other."""
+    for path in (folder.state / name for name in (SPLITS_FILE, DRAWN_FILE)):
+        if path.exists():
+            earlier = stored.load(path, Assignments)
+            splits = {name: split for name, split in earlier.splits.items() if name in groups_left}
+            stretches = {key: each for key, each in earlier.stretches.items() if key != log_id}
+            stored.save(path, replace(earlier, splits=splits, stretches=stretches))
+
+
+def _released_splits(folder: ProfileFolder) -> Assignments:
+    """Where the note of them has no stretches, the releases themselves tell those."""
+    path = folder.state / SPLITS_FILE
+    earlier = stored.load(path, Assignments) if path.exists() else Assignments()
+    for release in () if earlier.stretches else all_releases(folder):
+        earlier = earlier.including(as_records(release.part("episodes"), Episode))
+    return earlier
 
 
 def _store(job: Job, writer: LogWriter) -> None:

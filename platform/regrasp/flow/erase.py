@@ -16,22 +16,34 @@ from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_
 from regrasp.audit.trace import uses_of
 from regrasp.errors import UsageError, list_choices
 from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
-from regrasp.flow.episodes import SPLITS_FILE
+from regrasp.flow.episodes import forget_splits
 from regrasp.flow.imports import WARNINGS_FILE
-from regrasp.flow.intake import forget_arrivals, load_intake
+from regrasp.flow.intake import file_hashes_of, forget_arrivals, load_intake
+from regrasp.flow.missing import MISSING_FILE
 from regrasp.flow.review import withdraw
 from regrasp.home import Home, ProfileFolder
-from regrasp.labels.splits import Assignments
 from regrasp.lake import record
 from regrasp.lake.amend import amend
+from regrasp.lake.copies import copies_of
 from regrasp.lake.files import read_files
 from regrasp.lake.garbage import data_files, delete, leftovers
 from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
-from regrasp.lake.release import all_folders, all_releases, every_release, locked
+from regrasp.lake.release import Release, all_folders, all_releases, every_release, locked
 from regrasp.lake.rows import among, without
-from regrasp.lake.tombstones import Tombstone, Traces, save_tombstone, tombstones
+from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures, signatures_in
+from regrasp.lake.tombstones import (
+    Ban,
+    Tombstone,
+    Traces,
+    bans,
+    post_notice,
+    save_ban,
+    save_tombstone,
+    tombstones,
+)
 from regrasp.places import place
+from regrasp.quality.signature import Signature, find_twins
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
@@ -51,6 +63,9 @@ class Erasure:
     shared_files: list[str]
     """Those of the raw files that hold other logs too."""
     exports: list[str]
+    """With the other files that regrasp wrote of them outside the home."""
+    copies: list[str]
+    """The ids of those logs that were not named, but hold the same recording."""
     namesakes: list[str]
     """The ids of other logs that had the same name, such as an earlier upload of the same file."""
 
@@ -66,7 +81,11 @@ def erase(
         sightings = _sightings(home, by_content)
         names = _names(among(sightings, "log_id", logs_meant(log, by_content, sightings)))
         _require_clear(home, log, names, sightings, several=several)
-        own, releases = among(sightings, "log_id", names), every_release(home)
+        releases, asked = every_release(home), set(names)
+        signatures = _signatures(home, releases)
+        copies = _copies(asked, signatures)
+        names |= dict.fromkeys(copies) | _names(among(sightings, "log_id", copies))
+        own = among(sightings, "log_id", names)
         uses = uses_of(home, names.keys(), releases)
         namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
         raw_files = {
@@ -81,6 +100,7 @@ def erase(
                 )
             require_sealed(home)
             groups = _groups_only_of(home, names.keys())
+            _ban(home, names.keys(), {key: signatures.get(key) for key in asked})
             buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
             for tombstone, traces in buried:
                 _remove(home, tombstone, traces)
@@ -93,7 +113,8 @@ def erase(
         models=uses.models,
         raw_files=sorted(raw_files),
         shared_files=sorted(shared_files),
-        exports=uses.exports,
+        exports=[*uses.exports, *copies_of(home, names.keys())],
+        copies=sorted(copies),
         namesakes=sorted(set(namesakes) - names.keys()),
     )
 
@@ -153,6 +174,34 @@ def _raw_files(sightings: pa.Table) -> set[str]:
     return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
 
 
+def _signatures(home: Home, releases: Sequence[Release]) -> dict[str, Signature]:
+    """Of every log that the home ever held. An erased one's is in its ban."""
+    known = {key: ban.signature for key, ban in bans(home).items() if ban.signature}
+    for folder in all_folders(home):
+        known |= load_signatures(folder)
+    return signatures_in(releases, known)
+
+
+def _copies(log_ids: Collection[str], signatures: Mapping[str, Signature]) -> set[str]:
+    """The other logs that hold all or a part of these logs' recordings."""
+    twins = find_twins(signatures)
+    return {twin for log_id in log_ids for twin in twins.get(log_id, ())} - set(log_ids)
+
+
+def _ban(home: Home, log_ids: Collection[str], signatures: Mapping[str, Signature | None]) -> None:
+    """A copy may hold more than was asked for, so only the logs that were named leave a signature.
+
+    A file that other logs have too, such as a calibration, is not banned.
+    """
+    arrivals = [each for folder in all_folders(home) for each in load_intake(folder)]
+    spared = {x for each in arrivals if each.log_id not in log_ids for x in each.file_hashes}
+    for log_id in set(log_ids) - bans(home).keys():
+        files = {x for each in arrivals if each.log_id == log_id for x in file_hashes_of(each)}
+        signature = signatures.get(log_id)
+        undated = signature and replace(signature, span_ns=(0, 0))
+        save_ban(home, log_id, Ban(record.now(), undated, tuple(sorted(files - spared))))
+
+
 def _episodes_known(folder: ProfileFolder) -> pa.Table:
     """The log and group of each episode, in the lake or in any release."""
     tables = [read_files(folder.lake, "episodes", Ledger(folder).all_files())]
@@ -194,6 +243,7 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
     log_id, folders = tombstone.log_id, all_folders(home)
     touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
     for folder in touched:
+        post_notice(folder, tombstone)
         withdraw(folder, log_id)
         for release in all_releases(folder):
             amend(release, log_id, [*traces.names, *traces.groups])
@@ -216,12 +266,11 @@ def _forget(folder: ProfileFolder, log_id: str) -> None:
     ledger = Ledger(folder)
     ledger.forget(log_id)
     ledger.commit()
-    delete(folder.state / name for name in (RESULT_FILE, FINDINGS_FILE, WARNINGS_FILE))
-    if (path := folder.state / SPLITS_FILE).exists():
-        groups = set(_episodes_known(folder)["group"].to_pylist())
-        earlier = stored.load(path, Assignments)
-        splits = {group: split for group, split in earlier.splits.items() if group in groups}
-        stored.save(path, replace(earlier, splits=splits))
+    notes = RESULT_FILE, FINDINGS_FILE, WARNINGS_FILE, MISSING_FILE
+    delete(folder.state / name for name in notes)
+    forget_splits(folder, log_id, set(_episodes_known(folder)["group"].to_pylist()))
+    if has_signatures(folder):
+        save_signatures(folder, {k: v for k, v in load_signatures(folder).items() if k != log_id})
 
 
 def _trained_with(folder: ProfileFolder, tombstone: Tombstone) -> set[Path]:

@@ -1,18 +1,20 @@
 """What the log source holds now. Only a log whose files changed is hashed again."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
-from regrasp.flow.profiles import require_logs
+from regrasp.flow.missing import report_loss, start_afresh
+from regrasp.flow.profiles import require_found
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.damage import load_shared, save_shared
-from regrasp.lake.tombstones import Tombstone, tombstones
-from regrasp.logs.reader import files_below, identify
+from regrasp.lake.tombstones import refusals_by_hash, tombstones
+from regrasp.logs.own_output import passed_over_notice
+from regrasp.logs.reader import files_below, identify_files
 from regrasp.logs.source import LogSource
 from regrasp.places import is_outage, place, written
 from regrasp.profile.load import load_profile
@@ -31,25 +33,34 @@ class Arrival:
     fingerprint: str
     log_id: str = ""
     error: str | None = None
+    file_hashes: tuple[str, ...] = ()
+    """Of a recording that is made of several whole files."""
 
 
-def take_in(folder: ProfileFolder, settle_s: float = 0) -> list[Arrival]:
+def take_in(
+    folder: ProfileFolder, settle_s: float = 0, *, accept_missing: bool = False
+) -> list[Arrival]:
     """Find and identify a profile's logs. One written to in the last `settle_s` must wait."""
     profile = load_profile(folder.profile_file)
     folder.home.settle_lakes()
-    sources = require_logs(source_of(folder, profile), profile.logs)
+    root = source_of(folder, profile)
+    searched = require_found(root, profile.logs)
+    sources, notices = searched.sources, passed_over_notice(searched.own_output)
     earlier = {each.source.name: each for each in load_intake(folder) if not each.error}
     settled = {each for each in sources if all(_settled(file, settle_s) for file in each.files)}
     waiting = [earlier[each.name] for each in set(sources) - settled if each.name in earlier]
     found = [Arrival(each, fingerprint(each.files)) for each in settled]
-    known = {(each.source, each.fingerprint): each for each in earlier.values()}
+    known = {(x.source, x.fingerprint): x for x in earlier.values()}
     arrivals = [known.get((each.source, each.fingerprint), each) for each in found]
     new = [each for each in arrivals if not each.log_id]
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
         hashed = list(track(pool.map(_identified, new), "Hashing logs", len(new)))
     arrivals = [*(each for each in arrivals if each.log_id), *hashed, *waiting]
-    erased = tombstones(folder.home)
-    arrivals = [_refuse_erased(arrival, erased) for arrival in arrivals]
+    start_afresh(folder, notices, is_accepted=accept_missing)
+    gone = _gone(earlier.values(), arrivals, root)
+    report_loss(folder, f"are gone from {root}", gone, len(earlier), profile.flow.most_missing)
+    refusals = refusals_by_hash(folder.home)
+    arrivals = [_refuse_erased(arrival, refusals) for arrival in arrivals]
     arrivals.sort(key=lambda arrival: arrival.source.name)
     save_shared(_intake_file(folder), list(arrivals))
     return arrivals
@@ -78,6 +89,14 @@ def forget_arrivals(folder: ProfileFolder, log_id: str) -> None:
     stored.save(
         _intake_file(folder), [each for each in load_intake(folder) if each.log_id != log_id]
     )
+
+
+def file_hashes_of(arrival: Arrival) -> tuple[str, ...]:
+    """Those that were noted, or else those of its files, if they have not changed since."""
+    files = arrival.source.files
+    if arrival.file_hashes or len(files) == 1 or fingerprint(files) != arrival.fingerprint:
+        return arrival.file_hashes
+    return _identified(arrival).file_hashes
 
 
 def source_of(folder: ProfileFolder, profile: Profile) -> Path:
@@ -113,17 +132,32 @@ def _settled(file: Path, settle_s: float) -> bool:
 
 def _identified(arrival: Arrival) -> Arrival:
     try:
-        return replace(arrival, log_id=identify(arrival.source))
+        log_id, hashes = identify_files(arrival.source)
     except (UnreadableLogError, OSError) as error:
         if is_outage(error):
             raise
         return replace(arrival, error=str(error))
+    return replace(arrival, log_id=log_id, file_hashes=hashes if len(hashes) > 1 else ())
 
 
-def _refuse_erased(arrival: Arrival, erased: Mapping[str, Tombstone]) -> Arrival:
-    if tombstone := erased.get(arrival.log_id):
-        return replace(arrival, error=f"It was erased on {tombstone.at:%Y-%m-%d}. Delete the file.")
-    return arrival
+def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -> list[str]:
+    """The logs that lack files. One that was renamed, rewritten or is no longer sought does not."""
+    log_ids = {each.log_id for each in arrivals}
+    sizes = {each.source.name: len(each.source.files) for each in arrivals}
+
+    def is_there(log: Arrival) -> bool:
+        name, files = log.source.name, log.source.files
+        if log.log_id in log_ids or sizes.get(name, 0) >= len(files):
+            return True
+        return not log.source.part and all(x.is_relative_to(root) and x.exists() for x in files)
+
+    return [each.source.name for each in earlier if not is_there(each)]
+
+
+def _refuse_erased(arrival: Arrival, refusals: Mapping[str, str]) -> Arrival:
+    hashes = (arrival.log_id, *arrival.file_hashes)
+    refusal = next((refusals[each] for each in hashes if each in refusals), None)
+    return replace(arrival, error=refusal) if refusal else arrival
 
 
 def _intake_file(folder: ProfileFolder) -> Path:

@@ -1,34 +1,90 @@
 """Put a profile in the home: the one given, the one beside the logs, or a draft."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import ProfileFolder
 from regrasp.logs.draft import draft_for
-from regrasp.logs.reader import find_logs
+from regrasp.logs.own_output import passed_over_notice
+from regrasp.logs.reader import Found, search
 from regrasp.logs.source import LogSource
-from regrasp.profile.load import load_profile, set_key
+from regrasp.profile.load import copy_section, load_profile, set_key
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.stored import write_whole
 
 COPY_NOTICE = "# A copy. `regrasp run` replaces it while the original exists, so edit that.\n"
+WRITTEN_FILE = "as-written.toml"
 
 
-def set_up_profile(folder: ProfileFolder, logs: Path, given: Path | None = None) -> None:
-    """Make the folder's profile name these logs. A draft is made once, and then is the user's."""
+def set_up_profile(
+    folder: ProfileFolder, logs: Path, given: Path | None = None, *, is_trial: bool = False
+) -> tuple[ProfileFolder, list[str]]:
+    """Make the folder's profile name these logs. A draft is made once, and then is the user's.
+
+    Another file holds for this command alone if it is only tried, or if it would replace edits.
+    Returns the folder to run, and what the user should know of its settings.
+    """
     logs = logs.resolve()
     if not logs.exists():
         raise UsageError(f"{logs}: no such file or folder. Give a log, or a folder of logs.")
-    original = given or profile_beside(logs)
-    if original and original.resolve() != folder.profile_file:
-        text = COPY_NOTICE + profile_text(original)
-    elif folder.profile_file.exists():
-        text = profile_text(folder.profile_file)
-    else:
-        text = draft_for(logs)
+    original, own = given or profile_beside(logs), folder.profile_file
     with folder.lock():
-        write_whole(folder.profile_file, set_key(text, "logs", "source", str(logs)).encode())
+        if not own.exists() and not original:
+            _write_own(folder, draft_for(logs), logs)
+        elif not original or original.resolve() == own:
+            is_edited = _is_edited(folder)
+            _write(own, profile_text(own), logs)
+            if not is_edited:
+                _write_own(folder, profile_text(own), logs)
+        elif own.exists() and ((is_trial and given) or _loses_edits(folder, original)):
+            return _put_on_trial(folder, original, logs)
+        else:
+            _write_own(folder, COPY_NOTICE + profile_text(original), logs)
+    return folder, []
+
+
+def _put_on_trial(
+    folder: ProfileFolder, original: Path, logs: Path
+) -> tuple[ProfileFolder, list[str]]:
+    """A file that says nothing of privacy leaves the profile's own [privacy] in force."""
+    text, own = profile_text(original), folder.profile_file
+    notice = f"{original} holds for this command alone. Later runs go by {own}, which is unchanged."
+    if "privacy" not in load_profile(original).model_fields_set:
+        text = copy_section(profile_text(own), "privacy", text)
+    on_trial = replace(folder, home=replace(folder.home, on_trial=folder.name))
+    _write(on_trial.profile_file, text, logs)
+    return on_trial, [f"{notice} To adopt the first for good, delete the second and run again."]
+
+
+def _loses_edits(folder: ProfileFolder, original: Path) -> bool:
+    """Whether the profile was edited in the home, and the other file is no copy of it."""
+    texts = (profile_text(path) for path in (folder.profile_file, original))
+    own, other = (set_key(text, "logs", "source", "").removeprefix(COPY_NOTICE) for text in texts)
+    return _is_edited(folder) and own != other
+
+
+def _is_edited(folder: ProfileFolder) -> bool:
+    """Whether the text differs from what regrasp wrote, but for the rate that a run fills in."""
+    text, note = folder.profile_file.read_text("utf-8-sig"), folder.state / WRITTEN_FILE
+    if not note.exists():
+        return not text.startswith(COPY_NOTICE)
+    written = note.read_text("utf-8")
+    rate_hz = load_profile(folder.profile_file).align.rate_hz
+    if rate_hz and load_profile(note).align.rate_hz is None:
+        written = set_key(written, "align", "rate_hz", rate_hz)
+        text = set_key(text, "align", "rate_hz", rate_hz)
+    return text != written
+
+
+def _write_own(folder: ProfileFolder, text: str, logs: Path) -> None:
+    for path in folder.profile_file, folder.state / WRITTEN_FILE:
+        _write(path, text, logs)
+
+
+def _write(path: Path, text: str, logs: Path) -> None:
+    write_whole(path, set_key(text, "logs", "source", str(logs)).encode())
 
 
 def profile_beside(logs: Path) -> Path | None:
@@ -45,7 +101,13 @@ def profile_text(path: Path) -> str:
 
 def require_logs(logs: Path, settings: LogSettings) -> list[LogSource]:
     """The logs at a path, which must hold some."""
-    sources = find_logs(logs, settings)
-    if not sources:
-        raise RegraspError(f"{logs}: holds no log. `regrasp inspect` shows what it does hold.")
-    return sources
+    return require_found(logs, settings).sources
+
+
+def require_found(logs: Path, settings: LogSettings) -> Found:
+    """The same, with what was passed over."""
+    found = search(logs, settings)
+    if not found.sources:
+        refusal = f"{logs}: holds no log. `regrasp inspect` shows what it does hold."
+        raise RegraspError(" ".join([refusal, *passed_over_notice(found.own_output)]))
+    return found

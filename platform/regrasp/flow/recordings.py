@@ -34,7 +34,7 @@ def twins_of(state: State) -> Twins:
 
 
 def earlier_saves(state: State) -> dict[str, list[str]]:
-    """For each log, the other files that held its recording with the same times, present or gone."""
+    """For each log, the other files, present or gone, with its recording at the same times."""
     signatures: Mapping[str, Signature] = load_signatures(state.folder)
     twins = twins_of(state)
     return {

@@ -8,19 +8,25 @@ import pyarrow as pa
 from regrasp.errors import RegraspError
 from regrasp.flow.check import check, last_findings
 from regrasp.flow.curated import curate
+from regrasp.flow.episodes import settle_splits
+from regrasp.flow.missing import report_loss
 from regrasp.flow.profiles import profile_text
-from regrasp.flow.state import State
+from regrasp.flow.recordings import twins_of
+from regrasp.flow.state import Refusal, State
 from regrasp.lake.manifest import PARTS, RELEASED_TABLES
 from regrasp.lake.publish import publish
-from regrasp.lake.release import Release
+from regrasp.lake.release import Release, newest_release
 from regrasp.lake.rows import among, without
-from regrasp.lake.tombstones import tombstones
+from regrasp.lake.tombstones import HOLDS_ERASED
+
+VITAL_KINDS = ("failure", "outcome", "phase", "group", "split")
 
 
 def make_release(state: State) -> Release:
     """The release of the profile's logs as they are now, which may be one that exists."""
     checked = check(state)
     curated = curate(state)
+    _report_losses(state)
     episodes = without(curated.episodes, "episode_id", checked.quarantined.keys())
     quarantined = among(curated.episodes, "episode_id", checked.quarantined.keys())
     reasons = [checked.quarantined[each] for each in quarantined["episode_id"].to_pylist()]
@@ -44,17 +50,46 @@ def make_release(state: State) -> Release:
     channels = sorted({name for log_id in log_ids for name in aligned[log_id].details["channels"]})
     text = profile_text(state.folder.profile_file)
     suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
+    settle_splits(state.folder)
     return publish(state.folder, parts, text, channels, checked.failed_checks, suites)
+
+
+def _report_losses(state: State) -> None:
+    """Of the newest release's logs, those still there that cannot be read or lost their labels."""
+    release = newest_release(state.folder)
+    if release is None:
+        return
+    names = set(release.part("logs")["log"].to_pylist())
+    most_missing = state.profile.flow.most_missing
+    refused = [x.name for x in state.refusals() if x.name in names and not _is_erased(x)]
+    report_loss(
+        state.folder, f"of {release.pin} are now refused", refused, len(names), most_missing
+    )
+    before = _with_vital_labels(release.part("labels"))
+    present = state.passed("check")
+    twins = twins_of(state)
+    unlabelled = set(present) - _with_vital_labels(state.read("labels", present))
+    lost = [state.name_of(x) for x in unlabelled if before & {x, *twins.get(x, ())}]
+    what = f"that had labels in {release.pin} now have none"
+    report_loss(state.folder, what, lost, len(before), most_missing)
+
+
+def _with_vital_labels(labels: pa.Table) -> set[str]:
+    imported = among(among(labels, "source", ["import"]), "kind", VITAL_KINDS)
+    return set(imported["log_id"].to_pylist())
+
+
+def _is_erased(refusal: Refusal) -> bool:
+    return refusal.reason.startswith(HOLDS_ERASED)
 
 
 def _refused(state: State) -> pa.Table:
     """The logs that were set aside. An erased one is not named, though its file may still exist."""
     log_ids = {arrival.source.name: arrival.log_id or None for arrival in state.arrivals}
-    erased = tombstones(state.folder.home)
     rows = [
         {"log_id": log_ids[each.name], "log": each.name, "reason": each.reason}
         for each in state.refusals()
-        if log_ids[each.name] not in erased
+        if not _is_erased(each)
     ]
     return pa.Table.from_pylist(rows, PARTS["excluded"])
 

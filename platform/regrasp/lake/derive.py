@@ -1,37 +1,29 @@
 """Make a release from others. It names their files, so no data is copied."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home
 from regrasp.labels.force import clip
-from regrasp.labels.splits import Assignments, Attempt, assign_splits
+from regrasp.labels.splits import episode_id_of
 from regrasp.labels.words import is_failure
 from regrasp.lake.files import DataFile
 from regrasp.lake.manifest import PARTS, Recipe
+from regrasp.lake.merging import Candidate, merge, without_leaks
 from regrasp.lake.publish import publish
 from regrasp.lake.release import Release, find_release, locked, open_release
-from regrasp.lake.rows import among, as_records, labels_by_episode, without
+from regrasp.lake.rows import among, as_records, without
 from regrasp.lake.selection import Selector
 from regrasp.lake.signals import channels_held
-from regrasp.profile.split import SplitSettings
-from regrasp.records import Episode, Label, Split
-from regrasp.series import Span, overlaps, to_ns
+from regrasp.lake.signatures import signatures_of
+from regrasp.quality.signature import find_twins
+from regrasp.series import to_ns
 
 LONGEST_TRIM_S = 1_000_000
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    """An episode of a source, with the reason if it is left out."""
-
-    episode: Episode
-    labels: Sequence[Label]
-    why_not: str | None = None
+LEAKAGE = "leakage"
 
 
 def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = False) -> Release:
@@ -46,8 +38,11 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]
         _require_one_grid(sources)
         files = _first_of_each_log([_owned_files(each) for each in sources])
-        candidates = _select(list(_merge(sources)), files, recipe)
+        owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
+        twins, settings = find_twins(signatures_of(sources)), sources[0].profile.split
+        candidates = _select(merge(sources, twins), owners, recipe)
         candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
+        candidates = without_leaks(candidates, twins, settings, owners)
         if all(each.why_not for each in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
         parts = _parts(sources, files, candidates)
@@ -57,8 +52,8 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
             parts,
             sources[0].manifest.profile_toml,
             channels_held(folder.lake, as_records(parts["files"], DataFile), channels),
-            sorted({check for each in sources for check in each.manifest.failed_checks}),
-            _suites(sources),
+            _failed_checks(sources),
+            _suites(sources) | {LEAKAGE: True},
             replace(recipe, sources=tuple(pins)),
             _profiles(sources),
         )
@@ -81,6 +76,12 @@ def _profiles(sources: Sequence[Release]) -> dict[str, str]:
     return texts
 
 
+def _failed_checks(sources: Sequence[Release]) -> list[str]:
+    """Leakage is judged anew, and every other failure is inherited."""
+    failed = {check for each in sources for check in each.manifest.failed_checks}
+    return sorted(check for check in failed if check.partition(":")[0] != LEAKAGE)
+
+
 def _suites(sources: Sequence[Release]) -> dict[str, bool]:
     results = [result for each in sources for result in each.manifest.suites.items()]
     return {name: (name, False) not in results for name, _ in results}
@@ -100,27 +101,9 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
     return merged
 
 
-def _merge(sources: Sequence[Release]) -> Iterator[_Candidate]:
-    """No recorded second comes twice, and no group is in two splits: the first source decides."""
-    splits: dict[str, Split] = {}
-    taken: defaultdict[str, list[Span]] = defaultdict(list)
-    ids: set[str] = set()
-    for source in sources:
-        labels = labels_by_episode(source.part("labels"))
-        episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
-        for each in episodes:
-            is_taken = overlaps((each.start_ns, each.end_ns), taken[each.log_id])
-            why_not = "An episode of an earlier source covers the same time." if is_taken else None
-            split = splits.get(each.group, each.split)
-            yield _Candidate(replace(each, split=split), labels[each.episode_id], why_not)
-        for each in episodes:
-            splits.setdefault(each.group, each.split)
-            taken[each.log_id].append((each.start_ns, each.end_ns))
-            ids.add(each.episode_id)
-
-
-def _select(candidates: list[_Candidate], files: pa.Table, recipe: Recipe) -> list[_Candidate]:
-    owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
+def _select(
+    candidates: list[Candidate], owners: Mapping[str, str], recipe: Recipe
+) -> list[Candidate]:
     selector = Selector()
     for each in candidates:
         selector.add(each.episode, each.labels, owners[each.episode.log_id])
@@ -136,7 +119,7 @@ def _select(candidates: list[_Candidate], files: pa.Table, recipe: Recipe) -> li
     ]
 
 
-def _trim(candidate: _Candidate, recipe: Recipe) -> _Candidate:
+def _trim(candidate: Candidate, recipe: Recipe) -> Candidate:
     whole = candidate.episode
     start_ns = whole.start_ns + to_ns(recipe.trim_start_s)
     end_ns = whole.end_ns - to_ns(recipe.trim_end_s)
@@ -149,15 +132,14 @@ def _trim(candidate: _Candidate, recipe: Recipe) -> _Candidate:
         return replace(
             candidate, why_not="Trimming cuts off its failure, which its labels describe."
         )
-    attempt = Attempt(whole.log_id, start_ns, end_ns, whole.group, whole.split)
-    [trimmed], _ = assign_splits(
-        [attempt], {whole.log_id: whole.log}, SplitSettings(), Assignments()
+    episode_id = episode_id_of(whole.log_id, start_ns, end_ns)
+    return Candidate(
+        replace(whole, episode_id=episode_id, start_ns=start_ns, end_ns=end_ns), labels
     )
-    return _Candidate(trimmed, labels)
 
 
 def _parts(
-    sources: Sequence[Release], files: pa.Table, candidates: Sequence[_Candidate]
+    sources: Sequence[Release], files: pa.Table, candidates: Sequence[Candidate]
 ) -> dict[str, pa.Table]:
     def inherited(name: str) -> pa.Table:
         return _first_of_each_log([each.part(name) for each in sources])

@@ -19,7 +19,7 @@ from regrasp.lake.files import DataFile, read_files, read_parquet
 from regrasp.lake.manifest import Manifest
 from regrasp.lake.rows import among
 from regrasp.lake.samples import read_log
-from regrasp.lake.tombstones import erasures_affecting
+from regrasp.lake.tombstones import erased_while_open, erasures_affecting
 from regrasp.logs.source import file_sha256
 from regrasp.privacy.media import frames_between
 from regrasp.profile.load import parse_profile
@@ -63,7 +63,7 @@ class Release:
         sha256 = self.manifest.parts[name]
         path = part_path(self.folder, sha256)
         if not path.exists() or file_sha256(path) != sha256:
-            raise DamagedError(path)
+            raise self._loss_of(path)
         rows = read_parquet(path)
         if self.episode_ids is None:
             return rows
@@ -97,6 +97,12 @@ class Release:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         return frames_between(self.media(episode), stream, episode.start_ns, episode.end_ns)
 
+    def _loss_of(self, part: Path) -> RegraspError:
+        """An erasure writes a release's parts anew, and deletes those that this manifest names."""
+        if _load(self.folder, self.manifest.version).manifest.parts == self.manifest.parts:
+            return DamagedError(part)
+        return erased_while_open(erasures_affecting(self.folder.home, self.pin))
+
     @cached_property
     def _source_profiles(self) -> dict[str | None, Profile]:
         texts = self.manifest.source_profiles
@@ -123,6 +129,24 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
             "--without-erased with `regrasp dataset create`, `stats` or `export`."
         )
     return release
+
+
+def open_checked(
+    home: Home, pin: str, *, without_erased: bool = False, despite_failed_checks: bool = False
+) -> Release:
+    """A release whose data leaves regrasp. The caller must accept one that failed its checks."""
+    release = open_release(home, pin, without_erased=without_erased)
+    if not release.manifest.failed_checks or despite_failed_checks:
+        return release
+    passed = [each.pin for each in all_releases(release.folder) if not each.manifest.failed_checks]
+    instead = (
+        f"use {passed[-1]}, the newest that passed" if passed else "mend the cause and run again"
+    )
+    raise RegraspError(
+        "\n".join([f"{release.pin} failed its checks.", *release.manifest.failed_checks])
+        + f"\nEither {instead}, or accept this one: despite_failed_checks=True in Python, "
+        "--despite-failed-checks with `regrasp dataset stats` or `export`."
+    )
 
 
 def find_release(home: Home, pin: str) -> Release:

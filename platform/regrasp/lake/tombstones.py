@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from regrasp import stored
 from regrasp.errors import RegraspError
-from regrasp.home import Home
-from regrasp.lake.damage import load_intact
+from regrasp.home import Home, ProfileFolder
+from regrasp.lake.damage import DamagedError, load_intact
 from regrasp.quality.signature import Signature
 
-FOLDER, BANS = "tombstones", "bans"
+FOLDER, BANS, NOTICES = "tombstones", "bans", "erased"
+NOTICE_DIGITS = 16
 HOLDS_ERASED = "It holds a recording that was erased"
 
 
@@ -79,8 +81,38 @@ def bans(home: Home) -> dict[str, Ban]:
     return {path.stem: load_intact(path, Ban) for path in paths}
 
 
+def refusals_by_hash(home: Home) -> dict[str, str]:
+    """Why a log is not taken in, by the hash of an erased log or of one of its files."""
+    by_file = {each: ban.refusal for ban in bans(home).values() for each in ban.file_hashes}
+    return by_file | {key: Ban(each.at).refusal for key, each in tombstones(home).items()}
+
+
 def refuse_erased(signature: Signature, banned: Iterable[Ban]) -> None:
     """Refuse a log that holds an erased recording, or a part of one."""
     for ban in banned:
         if ban.signature and ban.signature.is_twin_of(signature):
             raise RegraspError(ban.refusal)
+
+
+def post_notice(folder: ProfileFolder, tombstone: Tombstone) -> None:
+    """Leave word beside the lake, for readers that have a release open and know no home."""
+    stored.save(_notice_path(folder.lake, tombstone.log_id), str(tombstone))
+
+
+def loss_of(data_file: Path) -> RegraspError:
+    """Why a data file cannot be read. After an erasure, a backup must not bring it back."""
+    notice = _notice_path(data_file.parent.parent, data_file.name)
+    if not notice.exists():
+        return DamagedError(data_file)
+    return erased_while_open([load_intact(notice, str)])
+
+
+def erased_while_open(erasures: Iterable[object]) -> RegraspError:
+    return RegraspError(
+        "\n".join(["Some of this release was erased after it was opened.", *map(str, erasures)])
+        + "\nOpen a later release, or this one again with without_erased=True."
+    )
+
+
+def _notice_path(lake: Path, log_id: str) -> Path:
+    return lake.with_name(NOTICES) / f"{log_id[:NOTICE_DIGITS]}.json"

@@ -16,3 +16,5 @@ class FlowSettings(Section):
     """Sensors and schedules retrain once this share of the episodes is new, gone or relabelled."""
     drift_sigmas: float = Field(default=4, gt=0)
     """Or once a channel's level or spread in the new episodes has moved by this many deviations."""
+    most_missing: float = Field(default=0.25, ge=0, le=1)
+    """A run waits for a person if more than this share of the logs, or of their labels, went."""

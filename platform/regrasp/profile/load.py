@@ -1,4 +1,4 @@
-"""Read a profile, and change one key of it."""
+"""Read a profile, and change a part of it."""
 
 import tomllib
 from pathlib import Path
@@ -59,6 +59,15 @@ def set_key(text: str, section: str, key: str, value: Any) -> str:
     if table.get(key) != value:
         table[key] = value
     return tomlkit.dumps(document)
+
+
+def copy_section(source: str, section: str, target: str) -> str:
+    """The text of a valid profile that lacks a section, with that section of another added."""
+    import tomlkit
+
+    document: Any = tomlkit.parse(source)
+    table = document.unwrap().get(_as_spelled(section, document))
+    return f"{target}\n{tomlkit.dumps({section: table})}" if table else target
 
 
 def _as_spelled(key: str, table: dict[str, Any]) -> str:

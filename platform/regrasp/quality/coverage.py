@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
-from regrasp.labels.force import KINDS_THAT_RULE_OUT_FAILURE
+from regrasp.labels.verdict import UNKNOWN_CAUSE, causes_of
 from regrasp.labels.words import NO_FAILURE
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label
@@ -74,7 +74,8 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
     def stated(kind: str) -> set[str]:
         return {label.value for label in labels if label.kind == kind}
 
-    causes, unstated = stated("failure") - {NO_FAILURE}, {None}
+    verdict, unstated = causes_of(labels), {None}
+    causes = verdict - {NO_FAILURE, UNKNOWN_CAUSE}
     severities, objects, conditions = (stated(kind) or unstated for kind in CIRCUMSTANCES)
     if grounds := {f"{each} ground" for each in stated("ground")}:
         conditions = stated("condition") or grounds
@@ -82,8 +83,7 @@ def _attempt(episode: Episode, labels: Sequence[Label]) -> _Attempt:
     if causes:
         combinations = product(causes, severities, objects, conditions)
     else:
-        was_watched = any(stated(kind) for kind in ("failure", *KINDS_THAT_RULE_OUT_FAILURE))
-        combinations = product([NO_FAILURE] if was_watched else [], [None], objects, conditions)
+        combinations = product(verdict & {NO_FAILURE}, [None], objects, conditions)
     return _Attempt(episode, frozenset(causes), frozenset(combinations), bool(stated("recovery")))
 
 

@@ -1,13 +1,13 @@
 """The rules about the release as a whole, which are checked once quarantine is settled."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
 from regrasp.quality.dataset import Dataset
+from regrasp.quality.leakage import find_leaks, shared_with_other_splits
 from regrasp.quality.rules import BETWEEN, Rule
-from regrasp.records import Episode
 from regrasp.units import NS_PER_S
 
 
@@ -28,18 +28,22 @@ def defect_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[
     )
 
 
+def leaks_among_kept(dataset: Dataset, errors: Mapping[str, list[str]]) -> dict[str, str]:
+    """Why each of the kept episodes that ties two splits together should go, by its id."""
+    kept = [each for episode_id, each in dataset.episodes.items() if episode_id not in errors]
+    return find_leaks(kept, dataset.labels, dataset.curated.twins, dataset.profile.split.by)
+
+
 def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:
-    """Among the episodes that are kept, the splits share no group and no stretch of a log."""
+    """Among the episodes that are kept, the splits share no group, recording, time or day."""
+    kept = [each for episode_id, each in dataset.episodes.items() if episode_id not in errors]
     splits: dict[str, set[str]] = defaultdict(set)
-    overlaps = []
-    for episodes in dataset.episodes_of_log.values():
-        kept = [episode for episode in episodes if episode.episode_id not in errors]
-        for episode in kept:
-            splits[episode.group].add(episode.split)
-        overlaps += [
-            {"episode_id": episode.episode_id, "value": shared_ns / NS_PER_S}
-            for episode, shared_ns in _shared_with_other_splits(kept)
-        ]
+    for episode in kept:
+        splits[episode.group].add(episode.split)
+    overlaps = [
+        {"episode_id": episode.episode_id, "value": shared_ns / NS_PER_S}
+        for episode, shared_ns in shared_with_other_splits(kept)
+    ]
     groups = [
         {"group": group, "value": len(names), "splits": " and ".join(sorted(names))}
         for group, names in sorted(splits.items())
@@ -68,16 +72,20 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
         "leakage",
         blocking=True,
     )
-
-
-def _shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, int]]:
-    """Each of a log's episodes in order, with its nanoseconds in earlier ones of another split."""
-    reach_ns: dict[str, int] = {}
-    for episode in episodes:
-        others = [end_ns for split, end_ns in reach_ns.items() if split != episode.split]
-        shared_until_ns = min(max(others, default=episode.start_ns), episode.end_ns)
-        yield episode, max(shared_until_ns - episode.start_ns, 0)
-        reach_ns[episode.split] = max(episode.end_ns, reach_ns.get(episode.split, episode.end_ns))
+    leaks = leaks_among_kept(dataset, errors)
+    rows = [
+        {"episode_id": key, "value": int(key in leaks), "reason": leaks.get(key, "")}
+        for key in dataset.episodes
+        if key not in errors
+    ]
+    yield Rule(
+        "No recording, no moment of one robot and no day without groups is in two splits.",
+        pa.Table.from_pylist(rows),
+        BETWEEN,
+        {"column": "value", "max_value": 0},
+        lambda row: str(row["reason"]),
+        blocking=True,
+    )
 
 
 def retention_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:

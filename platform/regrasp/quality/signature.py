@@ -21,7 +21,7 @@ MOST_COPIES = 16
 """Where more logs than this have a hash in common, each is compared with this many of them."""
 
 Twins = Mapping[str, frozenset[str]]
-"""For each log that has some, the ids of the other logs that hold all or a part of its recording."""
+"""For each log that has some, the ids of the others that hold all or a part of its recording."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ SUITES: Mapping[str, str] = {
     "rates": "Streams reach the rates that the profile declares.",
     "vocabulary": "Labels use only the words that the profile allows.",
     "custom": "The profile's own expectations hold.",
-    "leakage": "No group, and no recorded second, is in two splits.",
+    "leakage": "No group, recording, moment of one robot or ungrouped day is in two splits.",
     "retention": "Enough of the episodes pass the other checks.",
 }
 

@@ -20,7 +20,7 @@ from regrasp.quality.across_logs.presence import find_missing_streams, find_slow
 from regrasp.quality.across_logs.spellings import find_spellings
 from regrasp.quality.coverage import Coverage, measure_coverage
 from regrasp.quality.dataset import Dataset, Located
-from regrasp.quality.gates import defect_rules, leakage_rules, retention_rules
+from regrasp.quality.gates import defect_rules, leakage_rules, leaks_among_kept, retention_rules
 from regrasp.quality.rules import DECLARED, Row
 from regrasp.quality.subject import matches
 from regrasp.quality.suites import SUITES, SuiteResult
@@ -73,6 +73,7 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
         outcomes[name] = validator.validate(rules(dataset))
         found += _regrade(_breaches(outcomes[name], dataset), profile)
 
+    found += _regrade(_leaks(dataset, _errors(found, dataset)), profile)
     errors = _errors(found, dataset)
     outcomes["leakage"] = validator.validate(leakage_rules(dataset, errors))
     outcomes["retention"] = validator.validate(retention_rules(dataset, errors))
@@ -96,6 +97,11 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
 def compare_logs(dataset: Dataset) -> Iterator[Located]:
     """The defects that show only beside other logs."""
     return (located for check in CHECKS for located in check(dataset))
+
+
+def _leaks(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Located]:
+    for episode_id, reason in leaks_among_kept(dataset, errors).items():
+        yield dataset.locate(episode_id, Finding("leakage", "error", reason))
 
 
 def _regrade(found: Iterable[Located], profile: Profile) -> list[Located]:

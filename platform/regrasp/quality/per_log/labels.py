@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from regrasp.labels.force import BY_PEOPLE, KINDS_THAT_RULE_OUT_FAILURE, RANK, STORY, clip, in_force
+from regrasp.labels.force import BY_PEOPLE, RANK, STORY, clip, in_force, labels_of_episodes
 from regrasp.labels.words import NO_FAILURE
 from regrasp.quality.subject import Subject
 from regrasp.records import Finding, Label, LabelSource, Severity
@@ -32,7 +32,10 @@ def find_label_conflicts(subject: Subject) -> Iterator[Finding]:
     yield from _contradictions(stated, start_ns, end_ns)
     inside = clip(list(standing), start_ns, end_ns)
     yield from _recoveries_without_failure(inside)
-    yield from _disagreements(labels, inside, start_ns, end_ns)
+    # What a person says of one episode overrules nothing in another.
+    spans = [(each.start_ns, each.end_ns) for each in subject.episodes]
+    held = {label for own in labels_of_episodes(labels, spans) for label in own}
+    yield from _disagreements([x for x in labels if x not in held], inside, start_ns, end_ns)
 
 
 def _conflict(
@@ -149,8 +152,6 @@ def _disagreements(
     for label in sorted(standing, key=lambda label: RANK[label.source]):
         trusted[label.kind].append(label)
         ranks[label.kind] = label.source
-        if label.kind in KINDS_THAT_RULE_OUT_FAILURE:
-            ranks["failure"] = label.source
     for label in clip(labels, start_ns, end_ns):
         winner = ranks.get(label.kind, label.source)
         is_overruled = RANK[winner] > RANK[label.source] and label.value != NO_FAILURE

@@ -1,0 +1,243 @@
+"""Which attempts belong together: by their labels, their content, their time and their robot."""
+
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Literal, get_args
+
+from regrasp.records import Label, Split
+from regrasp.units import NS_PER_S
+
+Grouping = Literal["time", "log", "day"]
+"""From the finest to the coarsest."""
+
+ENOUGH_GROUPS = 5
+TIME_BLOCKS_PER_LOG = 10
+ID_DIGITS = 16
+UNSTATED = "log-"
+"""The start of the name of a group that is one log, one session or a block of one."""
+# A clock that reads earlier than this counts from boot or from the start of a simulation.
+WALL_CLOCK_NS = int(datetime(2001, 1, 1, tzinfo=UTC).timestamp()) * NS_PER_S
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A span that was cut from a log, with the group, split and robot that its labels state."""
+
+    log_id: str
+    start_ns: int
+    end_ns: int
+    group: str | None = None
+    split: Split | None = None
+    robot: str | None = None
+
+    @classmethod
+    def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Iterable[Label]) -> "Attempt":
+        """Where labels disagree, the checks say so."""
+        said = {label.kind: label.value for label in labels}
+        split = next((each for each in get_args(Split) if each == said.get("split")), None)
+        return cls(log_id, start_ns, end_ns, said.get("group"), split, said.get("robot"))
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the user has said where it belongs."""
+        return bool(self.group or self.split)
+
+    @property
+    def day(self) -> str | None:
+        return day_of(self.start_ns) if self.start_ns >= WALL_CLOCK_NS else None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What is known of a log apart from its attempts."""
+
+    name: str
+    content: str
+    """A hash that stays the same when the file is saved anew."""
+    twins: Collection[str] = ()
+    """The other logs that hold all or a part of it, present or gone."""
+
+
+Neighbours = tuple[int | None, int | None]
+
+
+def day_of(time_ns: int) -> str:
+    """The date in UTC, as 2026-01-31."""
+    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
+
+
+def choose_grouping(attempts: Sequence[Attempt], at_least: Grouping | None = None) -> Grouping:
+    """The coarsest grouping that gives enough groups: scores on another day flatter least."""
+    if at_least == "day" or len({each.day for each in attempts} - {None}) >= ENOUGH_GROUPS:
+        return "day"
+    has_enough_logs = len({each.log_id for each in attempts}) >= ENOUGH_GROUPS
+    return "log" if has_enough_logs or at_least == "log" else "time"
+
+
+def group_attempts(
+    attempts: Sequence[Attempt],
+    recordings: Mapping[str, Recording],
+    grouping: Grouping,
+    settled: Collection[str] = (),
+    *,
+    joins_neighbours: bool,
+) -> list[str]:
+    """Each attempt's group. Those of one log are given in order of time.
+
+    One that the user has not placed goes with the original of its recording, else with the stated
+    group in whose midst it was recorded, else by the grouping. Of two copies, a log that is
+    `settled` is the original.
+    """
+    groups = list(_by_grouping(attempts, recordings, grouping))
+    names = {log_id: each.name for log_id, each in recordings.items()}
+    for place, (before, after) in stated_neighbours(attempts, names).items():
+        attempt = attempts[place]
+        around = [attempts[each] for each in (before, after) if each is not None]
+        is_amid = before is not None and after is not None and around[0].group == around[1].group
+        if is_amid or (joins_neighbours and attempt.day):
+            nearest = min(around, key=lambda other: abs(other.start_ns - attempt.start_ns))
+            groups[place] = str(nearest.group)
+    for place, original in _originals(attempts, recordings, settled):
+        groups[place] = groups[original]
+    return groups
+
+
+def joins_neighbours(attempts: Sequence[Attempt], grouping: Grouping, by: Grouping | None) -> bool:
+    """Whether an attempt without a group belongs with the stated groups of its day.
+
+    Where most attempts have a `group` label, the labels of the rest are taken to be late.
+    """
+    return grouping == "day" or (by is None and _most_have_a_group(attempts))
+
+
+def stated_neighbours(
+    attempts: Sequence[Attempt], names: Mapping[str, str]
+) -> dict[int, Neighbours]:
+    """For each unplaced attempt, the nearest with a stated group before and after it.
+
+    They are of the same day, and not of another robot. Logs without a date go by their names.
+    Where few have a group, one that recurs on several days says nothing of its neighbours.
+    """
+    days_of_group = Counter(group for group, _ in {(each.group, each.day) for each in attempts})
+    are_usual = _most_have_a_group(attempts)
+    telling = (
+        place
+        for place, each in enumerate(attempts)
+        if are_usual or not each.group or days_of_group[each.group] == 1
+    )
+
+    def turn(place: int) -> tuple[str, str, int]:
+        each = attempts[place]
+        return each.day or "", "" if each.day else names[each.log_id], each.start_ns
+
+    neighbours: dict[int, Neighbours] = {}
+    in_order = sorted(telling, key=turn)
+    for _, of_day in groupby(in_order, lambda place: attempts[place].day):
+        places = list(of_day)
+        before, after = (dict(_last_stated(attempts, way)) for way in (places, places[::-1]))
+        neighbours |= {x: (before.get(x), after.get(x)) for x in before.keys() | after.keys()}
+    return neighbours
+
+
+def sessions(attempts: Sequence[Attempt]) -> list[list[str]]:
+    """The logs, in runs that one robot recorded at the same time, as with several recorders.
+
+    Logs that name no robot may be a fleet's. They are taken for one robot's only if that leaves
+    enough sessions, or if few of them overlap.
+    """
+    spans: defaultdict[str | None, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for each in attempts:
+        start_ns, end_ns = spans[each.robot].get(each.log_id, (each.start_ns, each.end_ns))
+        spans[each.robot][each.log_id] = min(start_ns, each.start_ns), max(end_ns, each.end_ns)
+    found = []
+    for robot, of_logs in spans.items():
+        runs = _overlapping(of_logs)
+        is_one_robot = robot or len(runs) >= ENOUGH_GROUPS or 2 * len(runs) > len(of_logs)
+        found += runs if is_one_robot else [[log_id] for log_id in of_logs]
+    return found
+
+
+def _most_have_a_group(attempts: Sequence[Attempt]) -> bool:
+    return 2 * sum(bool(each.group) for each in attempts) > len(attempts)
+
+
+def _overlapping(spans: Mapping[str, tuple[int, int]]) -> list[list[str]]:
+    runs: list[list[str]] = []
+    reach_ns = 0
+    for log_id in sorted(spans, key=spans.__getitem__):
+        start_ns, end_ns = spans[log_id]
+        if start_ns < WALL_CLOCK_NS or start_ns >= reach_ns:
+            runs.append([])
+        runs[-1].append(log_id)
+        reach_ns = max(reach_ns, end_ns if start_ns >= WALL_CLOCK_NS else 0)
+    return runs
+
+
+def _by_grouping(
+    attempts: Sequence[Attempt], recordings: Mapping[str, Recording], grouping: Grouping
+) -> Iterator[str]:
+    first_of_session = {log_id: logs[0] for logs in sessions(attempts) for log_id in logs}
+    per_log = Counter(each.log_id for each in attempts)
+    seen: Counter[str] = Counter()
+
+    def name_of(log_id: str) -> str:
+        return UNSTATED + recordings[log_id].content[:ID_DIGITS]
+
+    for each in attempts:
+        block = seen[each.log_id] * TIME_BLOCKS_PER_LOG // per_log[each.log_id]
+        seen[each.log_id] += 1
+        if each.group:
+            yield each.group
+        elif each.split:
+            # The user has drawn the line, so no guessed group may reach across it.
+            yield f"{name_of(each.log_id)}-{each.split}"
+        elif grouping == "time":
+            yield f"{name_of(each.log_id)}-block-{block}"
+        else:
+            yield (grouping == "day" and each.day) or name_of(first_of_session[each.log_id])
+
+
+def _last_stated(attempts: Sequence[Attempt], places: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Each unplaced attempt, with the last before it that has a group and may be its robot's."""
+    last_of_robot: dict[str | None, int] = {}
+    last = None
+    for place in places:
+        each = attempts[place]
+        if each.group:
+            last = last_of_robot[each.robot] = place
+        elif not each.split:
+            found = last_of_robot.get(each.robot, last_of_robot.get(None)) if each.robot else last
+            if found is not None:
+                yield place, found
+
+
+def _originals(
+    attempts: Sequence[Attempt], recordings: Mapping[str, Recording], settled: Collection[str]
+) -> Iterator[tuple[int, int]]:
+    """Each unplaced attempt of a copy, with the attempt of the original that is nearest in time."""
+    places = defaultdict(list)
+    for place, each in enumerate(attempts):
+        places[each.log_id].append(place)
+
+    def precedence(log_id: str) -> tuple[bool, bool, int, int, str]:
+        first, last = attempts[places[log_id][0]], attempts[places[log_id][-1]]
+        length_ns = last.end_ns - first.start_ns
+        content = recordings[log_id].content
+        return not first.is_placed, log_id not in settled, -length_ns, first.start_ns, content
+
+    earlier: dict[str, int] = {}
+    for log_id in sorted((each for each in places if recordings[each].twins), key=precedence):
+        twins = earlier.keys() & recordings[log_id].twins
+        earlier[log_id] = len(earlier)
+        if not twins:
+            continue
+        original = places[min(twins, key=earlier.__getitem__)]
+        starts_ns = [attempts[each].start_ns for each in original]
+        for place in places[log_id]:
+            if not attempts[place].is_placed:
+                middle_ns = (attempts[place].start_ns + attempts[place].end_ns) // 2
+                yield place, original[max(0, bisect(starts_ns, middle_ns) - 1)]

@@ -1,0 +1,148 @@
+"""Episodes that tie two splits together, whatever their groups are called."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import get_args
+
+from regrasp.labels.grouping import (
+    Attempt,
+    Grouping,
+    choose_grouping,
+    joins_neighbours,
+    sessions,
+    stated_neighbours,
+)
+from regrasp.quality.signature import Twins
+from regrasp.records import Episode, Label, Split
+
+Leak = tuple[Episode, str]
+FLATTERS = "so held-out scores would flatter."
+
+
+def find_leaks(
+    episodes: Sequence[Episode],
+    labels: Mapping[str, Sequence[Label]],
+    twins: Twins,
+    by: Grouping | None,
+    robots: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """The episodes without which the splits are apart, by id, each with the reason.
+
+    They are judged by content, by time and by robot. `robots` names that of each log without a
+    `robot` label, where the logs come from several profiles.
+    """
+    attempts = [Attempt.of(x.log_id, x.start_ns, x.end_ns, labels[x.episode_id]) for x in episodes]
+    parts = defaultdict(list)
+    for episode, attempt in zip(episodes, attempts, strict=True):
+        parts[None if attempt.robot else (robots or {}).get(episode.log_id)].append(
+            (episode, attempt)
+        )
+    leaks = chain(
+        _same_recording(episodes, twins),
+        *(_same_time(part) for part in parts.values()),
+        _same_day(episodes, attempts, by),
+    )
+    reasons: dict[str, str] = {}
+    for episode, reason in leaks:
+        reasons.setdefault(episode.episode_id, reason)
+    return reasons
+
+
+def shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, int]]:
+    """Each episode, with its nanoseconds in earlier ones of its log that are in another split."""
+    for of_log in _by_log(episodes).values():
+        reach_ns: dict[str, int] = {}
+        for each in sorted(of_log, key=lambda episode: episode.start_ns):
+            others = [end_ns for split, end_ns in reach_ns.items() if split != each.split]
+            shared_until_ns = min(max(others, default=each.start_ns), each.end_ns)
+            yield each, max(shared_until_ns - each.start_ns, 0)
+            reach_ns[each.split] = max(each.end_ns, reach_ns.get(each.split, each.end_ns))
+
+
+def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]:
+    """A restamped copy does not say which seconds are which, so all of the original counts."""
+    by_log = _by_log(episodes)
+    for log_id in by_log.keys() & twins.keys():
+        for others in (by_log[twin] for twin in sorted(by_log.keys() & twins[log_id])):
+            shared = list(_overlaps(by_log[log_id], others))
+            one_of_each_split = {other.split: other for other in others}.values()
+            pairs = shared or ((x, other) for x in by_log[log_id] for other in one_of_each_split)
+            for episode, other in pairs:
+                if _is_further_out(episode, other):
+                    reason = f"{other.log} holds the same recording, and is in {other.split}"
+                    yield episode, f"{reason}, {FLATTERS} Remove one of the two."
+
+
+def _same_time(pairs: Sequence[tuple[Episode, Attempt]]) -> Iterator[Leak]:
+    """Without `robot` labels, logs that the user has placed apart are taken for two robots'."""
+    by_log = _by_log(episode for episode, _ in pairs)
+    said = {episode.episode_id: attempt for episode, attempt in pairs}
+    for log_ids in sessions(list(said.values())):
+        together = [episode for log_id in log_ids for episode in by_log[log_id]]
+        for episode, other in _overlaps(together, together) if len(log_ids) > 1 else ():
+            own, others = said[episode.episode_id], said[other.episode_id]
+            is_one_robot = own.robot == others.robot and (
+                own.robot or not (own.is_placed and others.is_placed)
+            )
+            if is_one_robot and episode.log_id != other.log_id and _is_further_out(episode, other):
+                yield (
+                    episode,
+                    f"{other.log} was recorded at the same time, and is in {other.split}, "
+                    f"{FLATTERS} Give the two one `group` label, or two `robot` labels.",
+                )
+
+
+def _same_day(
+    episodes: Sequence[Episode], attempts: Sequence[Attempt], by: Grouping | None
+) -> Iterator[Leak]:
+    """An episode that the user has not placed, beside those of another split on its day."""
+    grouping = by or choose_grouping(attempts)
+    if not joins_neighbours(attempts, grouping, by):
+        return
+    neighbours = stated_neighbours(attempts, {each.log_id: each.log for each in episodes})
+    unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
+    for place, (episode, attempt) in enumerate(zip(episodes, attempts, strict=True)):
+        if attempt.is_placed or not attempt.day:
+            continue
+        around = [episodes[each] for each in neighbours.get(place, ()) if each is not None]
+        if other := next((each for each in around if each.split != episode.split), None):
+            yield (
+                episode,
+                f"It has no `group` label, and was recorded next to {other.log}, which is in "
+                f"{other.split}. It is left out until it has one, or `by` is set under [split].",
+            )
+        elif grouping == "day" and not around:
+            unplaced[attempt.day].append(episode)
+    for day, of_day in unplaced.items():
+        # The day's own group stays. Without one, what is nearest to training does.
+        kept = min(of_day, key=lambda each: (each.group != day, get_args(Split).index(each.split)))
+        for episode in (each for each in of_day if each.split != kept.split):
+            reason = f"{kept.log} was recorded on the same day, and is in {kept.split}"
+            yield episode, f"{reason}, {FLATTERS} Give it a `group` label."
+
+
+def _is_further_out(episode: Episode, other: Episode) -> bool:
+    """Whether it is the one of the two to leave out: training keeps its data."""
+    order = get_args(Split)
+    return order.index(episode.split) > order.index(other.split)
+
+
+def _overlaps(
+    these: Sequence[Episode], those: Sequence[Episode]
+) -> Iterator[tuple[Episode, Episode]]:
+    """Each of these with each of those that shares some time with it."""
+    waiting = sorted(those, key=lambda each: each.start_ns, reverse=True)
+    running: list[Episode] = []
+    for episode in sorted(these, key=lambda each: each.start_ns):
+        while waiting and waiting[-1].start_ns < episode.end_ns:
+            running.append(waiting.pop())
+        running = [other for other in running if other.end_ns > episode.start_ns]
+        yield from ((episode, other) for other in running if other.start_ns < episode.end_ns)
+
+
+def _by_log(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
+    by_log = defaultdict(list)
+    for episode in episodes:
+        by_log[episode.log_id].append(episode)
+    return dict(by_log)

@@ -1,0 +1,176 @@
+"""What must not leak or be lost when logs are saved again, go missing or come from elsewhere."""
+
+import shutil
+
+import pytest
+
+import regrasp
+from regrasp.flow.naming import folder_for
+from regrasp.flow.profiles import set_up_profile
+from regrasp.home import Home
+from regrasp.lake.exposure import groups_met
+from regrasp.lake.release import open_release
+from regrasp.profile.load import load_profile
+from tests.cell import add_labels, run_name, write_cell, write_run
+from tests.shell import answer
+
+STRICT = '\n[privacy]\nlevel = "strict"\n'
+
+
+def release(cell, *options, status=0):
+    return answer("run", cell, "--until", "release", *options, status=status)
+
+
+def splits_of(pin):
+    return {each["log"]: each["split"] for each in regrasp.dataset(pin).episodes.to_pylist()}
+
+
+def save_with_crlf(source, target):
+    target.write_bytes(source.read_bytes().replace(b"\n", b"\r\n"))
+
+
+def test_logs_saved_again_keep_their_splits_and_a_merge_holds_each_recording_once(tmp_path):
+    home = "--home", tmp_path / "home"
+    logs = write_cell(tmp_path / "cell", 12)
+    (logs / "labels.csv").unlink()
+    (logs / "regrasp.toml").write_text('[split]\nby = "log"\n')
+    release(logs, *home)
+    for log in logs.glob("run-*"):
+        save_with_crlf(log, log)
+    (logs / "regrasp.toml").write_text('[split]\nby = "log"\ntest = 0.5\n')
+    assert release(logs, *home)["release"] == "cell@2"
+    release(logs, "--name", "other", *home)
+    answer("dataset", "create", "both", "cell@1", "other@1", *home)
+    first, again, other, both = (
+        {x["log"]: x["split"] for x in regrasp.dataset(pin, home[1]).episodes.to_pylist()}
+        for pin in ("cell@1", "cell@2", "other@1", "both@1")
+    )
+    assert first == again == both != other
+    assert len(regrasp.dataset("both@1", home[1]).episodes) == 12
+
+    new, old = (open_release(Home.at(home[1]), pin) for pin in ("other@1", "cell@1"))
+    met = groups_met(new, old, ["train"])
+    episodes = new.part("episodes").to_pylist()
+    assert all((x["group"] in met) == (first[x["log"]] == "train") for x in episodes)
+
+
+def test_a_release_that_failed_its_checks_opens_and_exports_only_when_asked(cell, tmp_path):
+    add_labels(cell, f"{run_name(0)},,,split,train", f"{run_name(6)},,,split,test")
+    release(cell, status=1)
+    with pytest.raises(regrasp.RegraspError, match=r"(?s)cell@2 failed.*leakage.*use cell@1"):
+        regrasp.dataset("cell")
+    export = "dataset", "export", "cell@2", tmp_path / "out"
+    assert "failed its checks" in answer(*export, status=1)["error"]
+    assert not (tmp_path / "out").exists()
+    assert answer(*export, "--despite-failed-checks")["failed_checks"]
+    assert not answer("dataset", "create", "mended", "cell@2")["failed_checks"]
+    mended = splits_of("mended@1")
+    assert mended[run_name(0)] == mended[run_name(6)]
+
+
+def test_a_half_mounted_share_makes_no_release_and_costs_nothing_once_it_is_back(cell, tmp_path):
+    away = tmp_path / "away"
+    away.mkdir()
+    for name in ["labels.csv", *map(run_name, range(7))]:
+        shutil.move(cell / name, away)
+    for _ in range(2):
+        error = release(cell, status=1)["error"]
+        assert all(part in error for part in ("7 of 12 logs", run_name(0), "--accept-missing"))
+    shutil.copytree(away, cell, dirs_exist_ok=True)
+    back = release(cell)
+    assert (back["release"], back["logs"]["new"]) == ("cell@1", 0)
+
+
+@pytest.mark.parametrize(
+    ("emptied", "said"), [([], "now have none"), (list(map(run_name, range(5))), "now refused")]
+)
+def test_lost_labels_or_emptied_logs_wait_for_a_person(cell, emptied, said):
+    for name in emptied:
+        (cell / name).write_text("time,force_z\n")
+    if not emptied:
+        (cell / "labels.csv").unlink()
+    assert said in release(cell, status=1)["error"]
+    accepted = release(cell, "--accept-missing")
+    assert accepted["release"] == "cell@2"
+    assert any(said in each for each in accepted["warnings"])
+
+
+def test_a_trial_leaves_the_profile_and_its_privacy_in_force(cell, tmp_path):
+    own, trial = tmp_path / "home/profiles/cell/regrasp.toml", tmp_path / "trial.toml"
+    own.write_text(own.read_text().partition("[privacy]")[0] + STRICT)
+    trial.write_text("[[checks.ranges]]\nchannel = 'force_z'\nmax = 10\n")
+    findings = answer("check", cell, "--profile", trial, status=1)["findings"]
+    assert "out_of_range" in {each["kind"] for each in findings}
+    assert own.read_text().endswith(STRICT)
+    on_trial, [notice] = set_up_profile(Home.at().folder("cell"), cell, trial)
+    assert load_profile(on_trial.profile_file).privacy.level == "strict"
+    assert "this command alone" in notice
+    assert release(cell)["quarantined"] == 0
+
+
+def test_a_profile_beside_the_logs_replaces_a_draft_or_a_copy_but_never_an_edit(tmp_path):
+    logs, folder = write_cell(tmp_path / "cell", 2), Home.at(tmp_path / "home").folder("cell")
+    set_up_profile(folder, logs)
+    for seed in 1, 2:
+        (logs / "regrasp.toml").write_text(f"[model]\nseed = {seed}\n")
+        assert set_up_profile(folder, logs) == (folder, [])
+        assert load_profile(folder.profile_file).model.seed == seed
+    edited = folder.profile_file.read_text() + STRICT
+    folder.profile_file.write_text(edited)
+    assert set_up_profile(folder, logs)[0] != folder
+    assert folder.profile_file.read_text() == edited
+
+
+def test_other_logs_in_a_folder_of_the_same_name_get_a_profile_of_their_own(cell, tmp_path):
+    home, other = Home.at(), tmp_path / "siteB/cell"
+    other.mkdir(parents=True)
+    for index in range(3):
+        write_run(other, 50 + index)
+        (other / run_name(50 + index)).rename(other / run_name(index))
+    assert folder_for(home, cell, None).name == "cell", "whose logs were moved here"
+    assert folder_for(home, other, None).name == "siteB-cell"
+    names = []
+    for name in "把持", "溶接", "++", "--", "把持":
+        logs = write_cell(tmp_path / name, 1)
+        names.append(set_up_profile(folder_for(home, logs, None), logs)[0].name)
+    assert names[:2] == ["把持", "溶接"]
+    assert len(set(names)) == 4
+
+
+def test_an_erased_recording_goes_with_its_copies_and_comes_back_in_no_form(cell, tmp_path):
+    save_with_crlf(cell / run_name(0), cell / "twin.csv")
+    release(cell)
+    opened = regrasp.dataset("cell@1")
+    erased_episode = opened.episodes["episode_id"][0].as_py()
+    opened.log(erased_episode)
+    erased = answer("erase", cell / run_name(0), "--reason", "request 17")
+    assert {each["log"] for each in erased["logs"]} == {run_name(0), "twin.csv"}
+    assert str(cell / "twin.csv") in erased["raw_files"]
+    for read in opened.signals, lambda: opened.log(erased_episode):
+        with pytest.raises(regrasp.RegraspError, match=r"(?s)erased after it was opened.*17"):
+            read()
+
+    header, *rows = (cell / run_name(0)).read_text().splitlines()
+    (cell / "cut.csv").write_text("\n".join([header, *rows[20:120]]).replace(",", ";"))
+    again = release(cell)
+    assert {each["name"] for each in again["refused"]} == {run_name(0), "twin.csv", "cut.csv"}
+    assert all("erased" in each["reason"] for each in again["refused"])
+    shown = answer("dataset", "show", again["release"])
+    assert (shown["episodes"], shown["excluded"]) == (11, [])
+
+
+def test_what_is_left_of_an_erased_log_of_two_files_is_not_taken_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "home"))
+    logs = tmp_path / "cell"
+    logs.mkdir()
+    (logs / "regrasp.toml").write_text('[logs]\npattern = "{log}_{stream}.csv"\n')
+    for run in 1, 2:
+        for stream, slope in ("arm", run), ("hand", 10 * run):
+            rows = (f"{step / 10},{step * slope}" for step in range(50))
+            (logs / f"run{run}_{stream}.csv").write_text("\n".join(["time,position", *rows]))
+    assert release(logs)["episodes"] == 2
+    answer("erase", "run1", "--reason", "request 17")
+    (logs / "run1_arm.csv").unlink()
+    again = release(logs)
+    assert again["episodes"] == 1
+    assert "erased" in again["refused"][0]["reason"]

@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from regrasp.quality.signature import find_twins, signature_of
+from regrasp.records import Log
+from regrasp.roles import Role
+from tests.quality.logs import arm_log, drop, edit, stream
+
+FORCES = [f"wrench.force.{axis}" for axis in "xyz"]
+ORIGINAL = arm_log(1, seconds=200)
+
+
+def only_wrench(log, name="/wrench"):
+    return Log(log.name, "csv", {name: log.streams["/wrench"]}, {name: ""}, {name: Role.SIGNAL})
+
+
+def table_log(role=Role.SIGNAL, **columns):
+    rows = len(next(iter(columns.values())))
+    return Log("", "csv", {"t": stream(np.arange(rows) / 100, columns)}, {"t": ""}, {"t": role})
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        arm_log(1, seconds=200, day=3),
+        only_wrench(ORIGINAL, "table"),
+        edit(ORIGINAL, "/wrench", FORCES, lambda values: values.astype(np.float32)),
+        drop(drop(only_wrench(ORIGINAL), "/wrench", 70, 200), "/wrench", 0, 55),
+    ],
+    ids=["restamped", "converted", "rounded", "a short cut"],
+)
+def test_a_copy_is_known_and_another_run_of_the_same_motion_is_not(copy):
+    logs = {"original": ORIGINAL, "copy": copy, "other": arm_log(2, seconds=200)}
+    twins = find_twins({name: signature_of(log) for name, log in logs.items()})
+    assert twins == {"original": {"copy"}, "copy": {"original"}}
+
+
+def test_a_log_without_noise_is_known_by_its_content_whatever_its_columns_are_called():
+    ramp = np.arange(500)
+    first, same, other = table_log(a=ramp), table_log(b=ramp * 1.0), table_log(a=ramp + 1)
+    assert signature_of(first).is_twin_of(signature_of(same))
+    assert not signature_of(first).is_twin_of(signature_of(other))
+
+
+@pytest.mark.parametrize("counts", [0.4, 0.7, 1, 2])
+def test_sensors_that_flicker_among_a_few_values_make_no_twins(counts):
+    readings = np.random.default_rng(0).normal(0, counts, (2, 400_000)).round()
+    first, second = (signature_of(table_log(force=each)) for each in readings)
+    assert not first.is_twin_of(second)
+
+
+def test_replayed_commands_make_no_twins():
+    commands = np.random.default_rng(0).normal(size=2000)
+    first = table_log(Role.COMMAND, x=commands)
+    later = replace(first, streams={"t": stream(np.arange(2000) / 100, {"x": commands}, day=1)})
+    assert not signature_of(first).is_twin_of(signature_of(later))
