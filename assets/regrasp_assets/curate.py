@@ -23,7 +23,9 @@ Result = dg.MaterializeResult[Any]
 
 class IntakeConfig(dg.Config):
     settle_s: float = Field(0, description="A log written to more recently than this must wait.")
-    accept_missing: bool = Field(False, description="Go on however many logs or labels went.")
+    accept_missing: bool = Field(
+        default=False, description="Go on however many logs or labels went."
+    )
 
 
 @dg.asset(

@@ -12,7 +12,9 @@ from regrasp.home import LONGEST_NAME_BYTES, Home, ProfileFolder
 from regrasp.logs.reader import find_logs, identify
 from regrasp.profile.load import load_profile
 
-LOGS_COMPARED = 8
+LOGS_COMPARED = 12
+SHARE_OF_MOVED = 0.25
+"""A folder in which more than this share of the logs is a profile's holds that profile's logs."""
 HASH_DIGITS = 6
 
 
@@ -53,8 +55,8 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
         return not folder.releases.exists()
     held = {each.source.name: each.log_id for each in load_intake(folder) if not each.error}
     if not held:
-        source = _source(folder)
-        return not folder.releases.exists() and not (source and source.exists())
+        named = _source(folder)
+        return not folder.releases.exists() and not (named and named.exists())
     sources = find_logs(logs, load_profile(folder.profile_file).logs)
     alike = [source for source in sources if source.name in held] or sources
     compared = alike[:: max(1, len(alike) // LOGS_COMPARED)][:LOGS_COMPARED]
@@ -62,4 +64,4 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
     for source in compared:
         with suppress(UnreadableLogError):
             known += identify(source) in log_ids
-    return 2 * known > len(compared)
+    return known > SHARE_OF_MOVED * len(compared)

@@ -73,7 +73,7 @@ def _hash_column(name: str, values: pa.ChunkedArray) -> bytes:
     if pa.types.is_string(values.type):
         return hashlib.sha256("\0".join(values.fill_null("").to_pylist()).encode()).digest()
     numbers = values.to_numpy() if name == LOG_TIME else _as_floats(values)
-    return hashlib.sha256(np.ascontiguousarray(numbers)).digest()
+    return hashlib.sha256(np.ascontiguousarray(numbers).data).digest()
 
 
 def _readings(log: Log) -> Iterator[Float64Array]:

@@ -97,7 +97,8 @@ def _jitters(readings: Float64Array) -> BoolArray:
 
 
 def _changes(values: Float64Array) -> Float64Array:
-    return values[np.diff(values, prepend=np.nan) != 0]
+    readings: Float64Array = values[np.diff(values, prepend=np.nan) != 0]
+    return readings
 
 
 def _code_steps(readings: Float64Array) -> NDArray[np.uint64]:
