@@ -1,17 +1,20 @@
 """Store the labels that users bring. No log is decoded for it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from regrasp import stored
 from regrasp.flow.intake import source_of
 from regrasp.flow.state import State
-from regrasp.flow.work import Step, Tally, run_step, store_labels
+from regrasp.flow.work import Job, Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
 from regrasp.labels.imports import import_labels
-from regrasp.privacy.scrub import scrub_labels
+from regrasp.lake.files import LogWriter
+from regrasp.privacy.scrub import Stated, scrub_labels
+from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.records import Label
 
-IMPORT = Step("import", version=1, activity="Importing labels", on_ray=False)
+IMPORT = Step("import", version=2, activity="Importing labels", on_ray=False)
 WARNINGS_FILE = "import-warnings.json"
 
 
@@ -21,14 +24,36 @@ def store_imports(state: State) -> Tally:
     sources = [arrival.source for arrival in state.arrivals]
     root = source_of(state.folder, profile)
     imported = import_labels(root, sources, profile.labels, profile.logs)
-    secret = state.folder.home.secret()
+    # All together, since one log's note may name another's operator.
+    owners = [each for each in state.arrivals for _ in imported.by_log.get(each.source.name, ())]
+    typed = [x for each in state.arrivals for x in imported.by_log.get(each.source.name, ())]
+    scrubbed = scrub_labels(typed, profile.privacy, state.folder.home.secret(), Stated.of(profile))
     by_log: defaultdict[str, set[Label]] = defaultdict(set)
-    for arrival in state.arrivals:
-        if not arrival.error and (labels := imported.by_log.get(arrival.source.name)):
-            by_log[arrival.log_id].update(scrub_labels(labels, profile.privacy, secret))
-    stored.save(state.folder.state / WARNINGS_FILE, imported.warnings)
+    for arrival, label in zip(owners, scrubbed, strict=True):
+        if not arrival.error:
+            by_log[arrival.log_id].add(label)
+    warnings = [*imported.warnings, *_say_withheld(typed, scrubbed)]
+    stored.save(state.folder.state / WARNINGS_FILE, warnings)
     inputs = {log_id: sorted(labels, key=repr) for log_id, labels in by_log.items()}
-    return run_step(state, IMPORT, inputs, store_labels)
+    return run_step(state, IMPORT, inputs, _store)
+
+
+def _store(job: Job, writer: LogWriter) -> dict[str, list[str]]:
+    store_labels(job, writer)
+    return {"people": pseudonyms_in(label.value for label in job.inputs)}
+
+
+def _say_withheld(typed: Sequence[Label], scrubbed: Sequence[Label]) -> list[str]:
+    """A pseudonym is what a user expects, and needs no warning."""
+    pairs = zip(typed, scrubbed, strict=True)
+    kinds = Counter(new.kind for old, new in pairs if old != new and "withheld-" in new.value)
+    if not kinds:
+        return []
+    counted = ", ".join(f"{kind} ({count})" for kind, count in sorted(kinds.items()))
+    return [
+        f"Labels that may hold a name or free text are stored with stand-ins: {counted}. To store "
+        "them as they are, list the kind under `keep`, or the words under `words`, in [privacy]."
+    ]
 
 
 def import_warnings(folder: ProfileFolder) -> list[str]:

@@ -7,6 +7,7 @@ from regrasp import stored
 from regrasp.errors import UsageError
 from regrasp.flow.check import Checked, last_checked, last_findings
 from regrasp.flow.curated import curate
+from regrasp.flow.names import StoredNames
 from regrasp.flow.state import State
 from regrasp.lake.rows import as_records
 from regrasp.progress import track
@@ -15,7 +16,7 @@ from regrasp.records import Episode, Finding
 from regrasp.report.run import Run, render_run
 from regrasp.report.timeline import Footage, read_footage
 
-VERSION = 1
+VERSION = 2
 REPORT_FILE = "run.html"
 KEY_FILE = "report-key.json"
 FOOTAGE_FILE = "report-footage.json"
@@ -38,6 +39,7 @@ def write_report(state: State) -> Path:
 
 def _run(state: State, checked: Checked) -> Run:
     findings, docs = last_findings(state.folder), checked.data_docs
+    names = StoredNames(state)
     return Run(
         state.folder.name,
         Dataset(curate(state), state.profile),
@@ -46,7 +48,7 @@ def _run(state: State, checked: Checked) -> Run:
         checked.suites,
         checked.coverage,
         checked.corrections,
-        [(refusal.name, refusal.reason) for refusal in state.refusals()],
+        [(names.of(each.name), names.within(each.reason, each.name)) for each in state.refusals()],
         f"{docs.parent.name}/{docs.name}" if docs else None,
     )
 

@@ -1,7 +1,7 @@
 """Labels that a log states itself, in a column or on a topic."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import LabelsError, list_choices
-from regrasp.labels.words import NO_FAILURE, standard_value
+from regrasp.labels.words import NO_FAILURE, is_no_value, standard_value
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.spelling import plain_name, plain_word
-from regrasp.records import LOG_TIME, STAMP, Label, Log
+from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
 
 OFF_WORDS = {"", "0", "false", "no", "off", "none", "ok", "n"}
 
@@ -38,12 +38,40 @@ def labels_in_log(log: Log, settings: LabelSettings) -> list[Label]:
     """
     labels: list[Label] = []
     for reference, cause in settings.failures.items():
-        labels += _flagged_failures(_runs(log, reference), cause)
-    if settings.success and (runs := _runs(log, settings.success)):
+        labels += _flagged_failures(_telling(_runs(log, reference), "failure", settings), cause)
+    if settings.success and (runs := _telling(_runs(log, settings.success), "outcome", settings)):
         labels.append(Label("outcome", "success" if any(run.is_on for run in runs) else "failure"))
-    for kind, reference in settings.columns.items():
-        labels += _stated(plain_word(kind), _runs(log, reference), settings)
+    for name, reference in settings.columns.items():
+        kind = plain_word(name)
+        labels += _stated(kind, _telling(_runs(log, reference), kind, settings), settings)
     return list(dict.fromkeys(labels))
+
+
+def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
+    """For each of those columns, how much of it says nothing: `n/a`, `-`, `?`."""
+    kinds = dict.fromkeys(settings.failures, "failure")
+    kinds |= {settings.success: "outcome"} if settings.success else {}
+    kinds |= {reference: plain_word(kind) for kind, reference in settings.columns.items()}
+    findings = []
+    for reference, kind in kinds.items():
+        if blank := [x for x in _runs(log, reference) if _is_placeholder(x, kind, settings)]:
+            message = (
+                f'"{reference}" holds placeholders such as "{blank[0].value}", which give no '
+                f"label (spans: {len(blank)}). If one has a meaning, `rename` it under [labels]."
+            )
+            findings.append(Finding("unlabelled", "info", message))
+    return findings
+
+
+def _telling(runs: list[Run], kind: str, settings: LabelSettings) -> list[Run]:
+    """With placeholders made empty. A column that has nothing else states nothing at all."""
+    told = [replace(x, value="") if _is_placeholder(x, kind, settings) else x for x in runs]
+    return told if told == runs or any(run.value for run in told) else []
+
+
+def _is_placeholder(run: Run, kind: str, settings: LabelSettings) -> bool:
+    value = standard_value(kind, run.value, settings)
+    return bool(run.value.strip()) and is_no_value(kind, value, settings)
 
 
 def _flagged_failures(runs: list[Run], cause: str) -> Iterator[Label]:

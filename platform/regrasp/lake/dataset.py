@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import UsageError, list_choices
+from regrasp.lake.corrected import labels_on, timed_frames
 from regrasp.lake.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.lake.release import Release
 from regrasp.lake.rows import as_records
@@ -45,6 +46,11 @@ class Dataset:
         """A row for each label in force, cut to its episode. An instant ends where it starts."""
         return self._release.part("labels")
 
+    def labels_on(self, clock: Clock) -> pa.Table:
+        """`labels`, which are in receive time, on the clock that `signals` was given."""
+        _require(clock, get_args(Clock), "clock")
+        return labels_on(self._release, clock)
+
     @cached_property
     def findings(self) -> pa.Table:
         """What the checks found, in quarantined episodes too."""
@@ -60,7 +66,8 @@ class Dataset:
         """The episodes of a split, or all, on one grid: `episode_id`, `time_ns` and the channels.
 
         By the received clock a row holds only what had arrived, as a model on the robot sees it.
-        The corrected clock puts samples at the time they were measured, which looks ahead.
+        The corrected clock puts samples at the time they were measured, which looks ahead. Its
+        labels are `labels_on("corrected")`.
         """
         _require(clock, get_args(Clock), "clock")
         examples = read_examples(self._release, _splits(split), clock)
@@ -76,7 +83,8 @@ class Dataset:
         key = self.digest if only is None else content_key(self.digest, sorted(only))
         cache_file = self._release.folder.cache / f"windows-{key}-{split or 'all'}"
         failures = self.labels.filter(pc.field("kind") == "failure")["value"].to_pylist()
-        return Windows(examples, seconds, cache_file, causes=sorted(set(failures) - {"none"}))
+        usual = Examples.of(self._release, ["train"]) or Examples.of(self._release, _splits(None))
+        return Windows(examples, seconds, cache_file, sorted(set(failures) - {"none"}), usual)
 
     def log(self, episode_id: str) -> Log:
         """An episode's streams at their native rates."""
@@ -91,12 +99,14 @@ class Dataset:
             episode, read_tables(release.folder.lake, "derived", release.files[episode.log_id])
         )
 
-    def frames(self, episode_id: str, stream: str) -> Iterator[Frame]:
+    def frames(self, episode_id: str, stream: str, clock: Clock = "received") -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         episode = self._episode(episode_id)
         streams = self._release.media(episode)["stream"].unique().to_pylist()
         _require(stream, tuple(streams), "stream with media")
-        return self._release.frames(episode, stream)
+        _require(clock, get_args(Clock), "clock")
+        timed = timed_frames(self._release, episode, stream, clock)
+        return (replace(frame, log_time_ns=time_ns) for frame, time_ns in timed)
 
     def _episode(self, episode_id: str) -> Episode:
         found = as_records(self.episodes.filter(pc.field("episode_id") == episode_id), Episode)

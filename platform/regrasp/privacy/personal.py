@@ -1,83 +1,145 @@
-"""Tells which columns hold a name, a place or free text."""
+"""What the name of a column, a key or a kind of label says, and what shape a value has."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
+from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.roles import words_of
 
 PERSON_WORDS = {
     *("operator", "teleoperator", "demonstrator", "pilot", "technician", "supervisor", "employee"),
     *("user", "username", "author", "annotator", "reviewer", "collector", "participant"),
-    *("email", "surname", "firstname", "lastname", "fullname", "badge"),
+    *("email", "surname", "firstname", "lastname", "fullname", "nickname", "badge", "labeller"),
+    *("labeler", "bediener", "mitarbeiter", "werker", "operador", "operatore", "operateur"),
 }
+BARE_PERSON_WORDS = {
+    *("worker", "driver", "person", "who", "by", "staff", "owner", "engineer", "inspector"),
+    *("tester", "student", "patient", "customer", "assignee", "login", "phone", "telephone", "tel"),
+}
+"""These say it only alone or with `name` or `id`, and not in `motor_driver`."""
 PERSON_PHRASES = [
     *({verb, "by"} for verb in ("recorded", "collected", "created", "operated", "reviewed")),
+    *({verb, "by"} for verb in ("approved", "checked", "signed", "labelled", "labeled")),
     *({part, "name"} for part in ("first", "last", "full", "person", "worker", "subject")),
 ]
 NOT_WHO_WORDS = {"mode", "state", "status", "command", "action", "input", "event", "frame", "type"}
 """With one of these, a column is about what a person did: `operator_mode`."""
 NUMBER_WORDS = {"id", "number", "no", "nr"}
 WRAPPER_WORDS = {"data", "value"}
+FILLER_WORDS = NUMBER_WORDS | WRAPPER_WORDS | {"name"}
+NOBODY = re.compile(
+    r"[\W_]*(|n[\W_]*a|nan|null|nil|none|no|yes|true|false|0|0\.0|ok|unknown|unset|undefined|tbd"
+    r"|no[ _-]?(one|body|operator)|auto|automatic|autonomous|anonymous|default)[\W_]*",
+    re.IGNORECASE,
+)
 
-PLACE_WORDS = {"latitude", "longitude", "gps", "gnss", "navsat", "easting", "northing", "nmea"}
-SHORT_LATITUDE = {"lat"}
-SHORT_LONGITUDE = {"lon", "lng", "long"}
-MOTION_WORDS = {"acc", "accel", "acceleration", "vel", "velocity", "speed", "force", "error"}
-"""With one of these, `lat` and `lon` mean lateral and longitudinal."""
+PLACE_WORDS = {
+    *("latitude", "longitude", "gps", "gnss", "navsat", "easting", "northing", "nmea", "lla"),
+    *("latlon", "latlng", "latlong", "lonlat", "lnglat", "utm", "ecef", "wgs", "geodetic"),
+    *("geohash", "mgrs", "geolocation", "postcode", "zipcode", "breitengrad", "laengengrad"),
+}
+PRIVATE_KEYS = {"lat", "lon", "lng", "address", "street", "birthday", "dob"}
+PROSE_WORDS = {
+    *("note", "notes", "comment", "comments", "remark", "remarks", "transcript", "transcription"),
+    *("speech", "utterance", "asr", "stt", "chat", "dialogue"),
+}
+STATE_WORDS = {
+    *("state", "phase", "step", "stage", "skill", "mode", "status", "event", "error", "fault"),
+    *("alarm", "code", "failure", "outcome", "result"),
+}
+TECHNICAL_COLUMN = re.compile(
+    r"(.*\.)?((child_|parent_)?frame_id|encoding|format|distortion_model)"
+)
 
-PROSE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "transcript"}
-TECHNICAL_COLUMNS = ("frame_id", "encoding", "format")
 LONGEST_CATEGORY = 64
 MOST_WORDS_IN_CATEGORY = 4
-CONTACT_OR_SENTENCE = re.compile(
-    r"\w@\w"  # an email address
-    r"|\+\d[\d ()-]{7}|\(\d{3}\) ?\d{3}|\b\d{3}-\d{3}-\d{4}\b"  # a telephone number
-    r"|[\u0e00-\u0e7f\u3000-\u9fff]{10}"  # a sentence in a script without spaces
+UNSPACED_SENTENCE = re.compile(r"[\u0e00-\u0e7f\u3000-\u9fff]{10}")
+NO_CONTACT = re.compile(
+    rf"{STAND_IN.pattern}|\b\d\d[./-]\d\d[./-](?:19|20)\d\d\b|\b(?:19|20)\d\d-\d\d-\d\d[\dT :+-]*"
+    r"|\b(?:19|20)\d\d[/ ]?[01]\d[/ ]?[0-3]\d(?:[ -]?\d{2,6})*\b|\b\d\d-\d\d-\d\d[ -]\d\d-[\d-]+"
+    r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+)
+"""Stand-ins, dates and UUIDs, whose digits could pass for a telephone number."""
+CONTACT = re.compile(
+    r"""
+    \w@[^\W\d]
+    | \+[1-9][\d ()/-]{7} | \(\d{2,5}\)\ ?\d{3}                             # telephone numbers
+    | (?<![\w.-])(?!0000|1\d{9}\b|1\d{12,}|\d\ \d\ )(?: \(?\d(?:\)?[ /-]?\d){8,14}
+        | \d{3}\.\d{3}\.\d{4} | [2-9]\d{2,3}-\d{4} | 0[1-9](?:\.\d\d){4} )(?![^\Wx]|\.\d)
+    | (?i:\b(?:tel|phone|mobile|call)\W{1,3}\d[\d ./-]{5})
+    | (?i:\b\d+[a-z]?,?\ (?:\w+\ ){1,3}(?:street|road|avenue|boulevard|blvd|ave)\b)    # addresses
+    | \b\d+[a-zA-Z]?,?\ (?:[A-Z]\w+\ ){1,3}
+        (?:St|Rd|Dr|Ln|Drive|Lane|Way|Court|Close|Place|Square|Terrace)\b(?!\ [A-Z]?[a-z])
+    | \b[A-Z]\w+\ (?:Street|Avenue|Boulevard)\b | \b[A-Z]\w+\ Road\ \d
+    | (?i:(?:stra(?:ß|ss)e|str\.|gasse|straat)\ ?\d | \b(?:rue|calle|rua|avenida)\ \w)
+    | (?<![\d.])[1-9]\d{0,2}\.\d{4,}°?\ ?[NS]?[,;/ ]\ ?-?\d{1,3}\.\d{4,}        # places
+    | (?<![\d.])\d{6,7}\.\d+[^\d.]{1,12}\d{6,7}\.\d | \b\d{6}(?:\.\d+)?\ ?m?E\W{0,2}\d{7}
+    | \d°\ ?\d+['\u2032] | \b\d\d?[C-X]\ ?[A-Z]{2}\ ?\d{4,5}\ ?\d{4,5}\b
+    | \b[2-9CFGHJMPQRVWX]{8}\+[2-9CFGHJMPQRVWX]{2} | \$G[A-Z]{4},
+    """,
+    re.VERBOSE,
 )
 
 
+@lru_cache(maxsize=2**14)
 def says_person(name: str) -> bool:
-    """Whether the name of a column or a kind of label says that its values are people."""
+    """Whether the name of a column, a key or a kind of label says that its values are people."""
     words = words_of(name)
-    is_about_person = words & PERSON_WORDS or any(phrase <= words for phrase in PERSON_PHRASES)
+    own = words_of(name.rpartition(".")[2]) - FILLER_WORDS
+    is_about_person = (
+        words & PERSON_WORDS
+        or (own and own <= BARE_PERSON_WORDS)
+        or any(phrase <= words for phrase in PERSON_PHRASES)
+    )
     return bool(is_about_person) and not words & (NOT_WHO_WORDS | PROSE_WORDS)
 
 
+def says_prose(name: str) -> bool:
+    """Whether a name says that its values are what someone wrote or said."""
+    return bool(words_of(name) & PROSE_WORDS)
+
+
+def says_private(key: str) -> bool:
+    """Whether a key, in a text or in a table of keys and values, says a place or a remark."""
+    words = words_of(key)
+    is_place = words & PLACE_WORDS and not words & STATE_WORDS
+    return bool(is_place or (words and words <= PRIVATE_KEYS | {"deg"}) or says_prose(key))
+
+
+def full_name(stream: str, column: str) -> str:
+    """A column's name, led by its stream's where it says nothing itself, as `data` does."""
+    is_bare = words_of(column) <= FILLER_WORDS | {"text"}
+    return f"{stream.rsplit('/', 1)[-1]} {column}" if is_bare else column
+
+
 def holds_names(stream: str, column: pa.Field) -> bool:
-    """Whether a column holds people's names, or their staff numbers."""
-    is_bare = words_of(column.name) <= WRAPPER_WORDS | NUMBER_WORDS | {"name"}
-    name = f"{stream.rsplit('/', 1)[-1]} {column.name}" if is_bare else column.name
+    """Whether a column says that it holds people's names, or their staff numbers."""
+    name = full_name(stream, column.name)
     if not says_person(name):
         return False
     if pa.types.is_string(column.type):
         return True
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     is_indexed = any(letter.isdigit() for letter in column.name)
-    says_no_more = words_of(name) <= PERSON_WORDS | NUMBER_WORDS | WRAPPER_WORDS
+    says_no_more = words_of(name) <= PERSON_WORDS | BARE_PERSON_WORDS | FILLER_WORDS
     return is_number and says_no_more and not is_indexed
 
 
-def place_columns(columns: Sequence[str]) -> set[str]:
-    """The columns of a table that are a position on the Earth. A lone `lat` may be a latency."""
-    all_words = words_of(" ".join(columns))
-    is_paired = all_words & SHORT_LATITUDE and all_words & SHORT_LONGITUDE
-    short_words = SHORT_LATITUDE | SHORT_LONGITUDE if is_paired else set()
-
-    def is_place(words: set[str]) -> bool:
-        return bool(words & PLACE_WORDS or (words & short_words and not words & MOTION_WORDS))
-
-    return {column for column in columns if is_place(words_of(column))}
+def is_nobody(value: str) -> bool:
+    """Whether a value only says that there is no name: `none`, `n/a`, `-`, `auto`."""
+    return bool(NOBODY.fullmatch(value))
 
 
-def is_free_text(column: str, values: Sequence[str]) -> bool:
-    """Whether strings are what someone wrote, as opposed to states, names of frames and codes."""
-    if column.endswith(TECHNICAL_COLUMNS):
-        return False
-    return bool(words_of(column) & PROSE_WORDS) or any(map(_is_prose, values))
-
-
-def _is_prose(value: str) -> bool:
+def is_prose(value: str) -> bool:
+    """Whether a value is what someone wrote, as opposed to a state or a code."""
+    value = STAND_IN.sub("x", value)
     is_long = len(value) > LONGEST_CATEGORY or len(value.split()) > MOST_WORDS_IN_CATEGORY
-    return is_long or bool(CONTACT_OR_SENTENCE.search(value))
+    return is_long or bool(UNSPACED_SENTENCE.search(value)) or find_contact(value) is not None
+
+
+def find_contact(text: str) -> int | None:
+    """Where the first email address, telephone number, postal address or place on Earth is."""
+    found = CONTACT.search(NO_CONTACT.sub(lambda each: "x" * len(each[0]), text))
+    return found.start() if found else None

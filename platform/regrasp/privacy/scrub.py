@@ -1,139 +1,180 @@
 """Takes names, places and free text out of a log's tables before they are stored."""
 
-import hmac
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import UnreadableLogError
-from regrasp.privacy.personal import holds_names, is_free_text, place_columns, says_person
+from regrasp.privacy.motion_only import without_places
+from regrasp.privacy.personal import (
+    STATE_WORDS,
+    TECHNICAL_COLUMN,
+    full_name,
+    holds_names,
+    is_prose,
+    says_person,
+    says_private,
+    says_prose,
+)
+from regrasp.privacy.scrub_labels import cleaner_of, filter_for, scrub_labels
+from regrasp.privacy.stand_ins import pseudonym, pseudonyms_in
+from regrasp.privacy.stated import NOTHING_STATED, Stated
+from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
-from regrasp.roles import Role, is_robot_description
+from regrasp.records import LOG_TIME, STAMP, Finding, Log
+from regrasp.roles import Role, is_robot_description, words_of
 
-PSEUDONYM_DIGITS = 12
-SHORTEST_NAME_SOUGHT = 3
-"""Shorter names, such as initials, would match what is no name."""
+__all__ = ["Stated", "people_in", "pseudonym", "scrub", "scrub_labels"]
+
+VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
+KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)
+FILE_NAME = re.compile(r'(?<!\S)[^\s"]+\.[a-z][a-z0-9]{1,6}(?![\w"])')
+MOST_COLUMNS_NAMED = 20
 
 
-def scrub(log: Log, settings: PrivacySettings, secret: bytes) -> Log:
-    """The log with pseudonyms for names, and without the GPS and free text that is not kept."""
+def scrub(
+    log: Log, settings: PrivacySettings, secret: bytes, stated: Stated = NOTHING_STATED
+) -> Log:
+    """The log as it may be stored, with a finding that says what became of each column."""
+    placeless, shifted = without_places(log, partial(_is_named, patterns=settings.keep))
+    names = [
+        name
+        for stream, column in _columns(placeless)
+        if _has_names(stream, placeless.streams[stream].field(column), settings)
+        for name in _distinct(placeless.streams[stream][column])
+    ]
+    text = filter_for(settings, secret, stated).knowing(names)
     streams: dict[str, pa.Table] = {}
-    withheld: list[str] = []
-    for stream, table in log.streams.items():
-        content = [column for column in table.column_names if column not in (LOG_TIME, STAMP)]
-        places = place_columns(content)
-        dropped = [each for each in content if _is_withheld(log, stream, each, places, settings)]
-        if dropped and dropped == content:
-            withheld.append(stream)
-        else:
-            withheld += [f"{stream}:{column}" for column in dropped]
-            streams[stream] = _without_comments(stream, table.drop_columns(dropped))
-    advice = f"GPS and free text are not stored: {', '.join(withheld)}. "
-    advice += "To store some all the same, list them under keep in the profile's [privacy]."
-    if withheld and not any(len(table) for table in streams.values()):
+    reworded: list[str] = []
+    for stream, table in placeless.streams.items():
+        kept = {}
+        for column in table.column_names:
+            if (values := _stored(placeless, stream, column, settings, stated, text)) is not None:
+                kept[column] = values
+                if _differ(values, table[column]):
+                    reworded.append(f"{stream}:{column}")
+        if len(kept) == table.num_columns or kept.keys() - {LOG_TIME, STAMP}:
+            streams[stream] = pa.table(kept)
+    advice = _advice(list(_dropped(log, streams, shifted)), shifted, reworded)
+    if advice and not any(len(table) for table in streams.values()):
         raise UnreadableLogError(f"{log.name}: holds nothing else. {advice}")
+    warnings = [replace(x, message=_without_paths(x.message, log, text)) for x in log.warnings]
+    warnings += [Finding("withheld", "info", advice)] if advice else []
     return replace(
         log,
-        streams=_with_pseudonyms(streams, settings, secret),
+        streams=streams,
         types={stream: kind for stream, kind in log.types.items() if stream in streams},
         roles={stream: role for stream, role in log.roles.items() if stream in streams},
-        warnings=(*log.warnings, Finding("withheld", "info", advice)) if withheld else log.warnings,
+        warnings=tuple(warnings),
     )
 
 
-def scrub_labels(labels: Sequence[Label], settings: PrivacySettings, secret: bytes) -> list[Label]:
-    """The labels with pseudonyms for names, also where a note or group repeats such a name."""
-    kinds = {label.kind for label in labels}
-    personal = {kind for kind in kinds if says_person(kind) or is_listed(kind, settings.names)}
-    rename = _renamer((label.value for label in labels if label.kind in personal), secret)
-    return [
-        replace(label, value=pseudonym(label.value, secret))
-        if label.kind in personal
-        else replace(label, value=rename(label.value))
-        for label in labels
-    ]
+def people_in(log: Log) -> list[str]:
+    """The pseudonyms in a scrubbed log."""
+    columns = (log.streams[stream][column] for stream, column in _columns(log))
+    return pseudonyms_in(value for each in columns if _is_string(each) for value in _distinct(each))
 
 
-def pseudonym(name: str, secret: bytes) -> str:
-    """The same stand-in for every spelling of a name. Without the secret it cannot be guessed."""
-    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    if not plain:
-        return ""
-    return "person-" + hmac.digest(secret, plain.encode(), "sha256").hex()[:PSEUDONYM_DIGITS]
+def _stored(
+    log: Log, stream: str, column: str, settings: PrivacySettings, stated: Stated, text: TextFilter
+) -> pa.ChunkedArray | None:
+    """What is stored of a column, if anything."""
+    table = log.streams[stream]
+    values = table[column]
+    if column in (LOG_TIME, STAMP):
+        return values
+    if _has_names(stream, table.field(column), settings):
+        return _map_values(values, text.person)
+    if _is_string(values) and is_robot_description(stream):
+        return pc.replace_substring_regex(values, "(?s)<!--.*?-->", "")  # They name its authors.
+    if _is_named(stream, column, settings.keep):
+        return _map_values(values, text.kept) if _is_string(values) else values
+    kind = stated.kind_of(stream, column) if stated.columns else None
+    if log.roles[stream] is Role.TEXT and not kind:
+        return None
+    values = _without_private_values(table, column, text)
+    if not _is_string(values) or TECHNICAL_COLUMN.fullmatch(column):
+        return values
+    if kind:
+        return _map_values(values, cleaner_of(kind, settings, text))
+    name = full_name(stream, column)
+    if says_prose(name) or any(map(is_prose, _distinct(values))):
+        return None
+    return _map_values(values, text.state if words_of(name) & STATE_WORDS else text.words)
 
 
-def _is_withheld(
-    log: Log, stream: str, column: str, places: set[str], settings: PrivacySettings
-) -> bool:
-    table, role = log.streams[stream], log.roles[stream]
-    if _is_named(stream, column, settings.keep) or _has_names(stream, table, column, settings):
-        return False
-    if _is_string(table[column]) and is_robot_description(stream):
-        return False
-    if role in (Role.GPS, Role.TEXT) or column in places:
+def _without_private_values(table: pa.Table, column: str, text: TextFilter) -> pa.ChunkedArray:
+    """In keys and values, as diagnostics have them, each row's key says what its value is."""
+    values = table[column]
+    if not (fit := VALUE_COLUMN.fullmatch(column)):
+        return values
+    for name in table.column_names:
+        is_key = name.startswith(fit["prefix"]) and KEY_COLUMN.fullmatch(name, fit.end("prefix"))
+        if is_key and _is_string(table[name]):
+            for says, change in ((says_person, text.person), (says_private, text.hidden)):
+                if keys := list(filter(says, _distinct(table[name]))):
+                    changed = _map_values(values, change) if _is_string(values) else None
+                    values = pc.if_else(pc.is_in(table[name], pa.array(keys)), changed, values)
+    return values
+
+
+def _dropped(raw: Log, streams: dict[str, pa.Table], shifted: Sequence[str]) -> Iterator[str]:
+    for stream, table in raw.streams.items():
+        if stream not in streams:
+            yield stream
+            continue
+        stored = set(streams[stream].column_names)
+        gone = (f"{stream}:{column}" for column in table.column_names if column not in stored)
+        lost = [name for name in gone if name not in shifted]
+        yield from [f"the rest of {stream}"] if lost and raw.roles[stream] is Role.GPS else lost
+
+
+def _without_paths(message: str, log: Log, text: TextFilter) -> str:
+    """A reader's finding names the file that it is about."""
+    stem = PurePosixPath(log.name).stem
+    return FILE_NAME.sub(lambda name: text.path(name[0]), message.replace(stem, text.path(stem)))
+
+
+def _advice(dropped: Sequence[str], shifted: Sequence[str], reworded: Sequence[str]) -> str:
+    said = {
+        "Places and free text are not stored": dropped,
+        "Places are stored as metres from the first fix, which no model reads": shifted,
+        "What may be a name is stored as a stand-in": reworded,
+    }
+    sentences = [f"{what}: {_listed(names)}." for what, names in said.items() if names]
+    if sentences:
+        sentences.append("To store some as they are, list them under keep in [privacy].")
+    return " ".join(sentences)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - MOST_COLUMNS_NAMED
+    return ", ".join(names[:MOST_COLUMNS_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _columns(log: Log) -> Iterator[tuple[str, str]]:
+    for stream, table in log.streams.items():
+        yield from ((stream, name) for name in table.column_names if name not in (LOG_TIME, STAMP))
+
+
+def _has_names(stream: str, column: pa.Field, settings: PrivacySettings) -> bool:
+    if _is_named(stream, column.name, settings.names):
         return True
-    return _is_string(table[column]) and is_free_text(column, _distinct(table[column]))
+    is_vouched_for = {column.name, f"{stream}:{column.name}"} & {*settings.keep}
+    return holds_names(stream, column) and not is_vouched_for
 
 
-def _without_comments(stream: str, table: pa.Table) -> pa.Table:
-    """A URDF's comments often name its authors."""
-    if not is_robot_description(stream):
-        return table
-    columns = (
-        pc.replace_substring_regex(each, "(?s)<!--.*?-->", "") if _is_string(each) else each
-        for each in table.columns
-    )
-    return pa.table(list(columns), table.schema)
-
-
-def _with_pseudonyms(
-    streams: dict[str, pa.Table], settings: PrivacySettings, secret: bytes
-) -> dict[str, pa.Table]:
-    personal = {
-        (stream, column)
-        for stream, table in streams.items()
-        for column in table.column_names
-        if column not in (LOG_TIME, STAMP) and _has_names(stream, table, column, settings)
-    }
-    if not personal:
-        return streams
-    names = [name for stream, column in personal for name in _distinct(streams[stream][column])]
-    rename = _renamer(names, secret)
-
-    def rewritten(stream: str, column: str) -> pa.ChunkedArray:
-        values = streams[stream][column]
-        if (stream, column) in personal:
-            return _map_values(values, lambda name: pseudonym(name, secret))
-        return _map_values(values, rename) if _is_string(values) else values
-
-    return {
-        stream: pa.table({column: rewritten(stream, column) for column in table.column_names})
-        for stream, table in streams.items()
-    }
-
-
-def _has_names(stream: str, table: pa.Table, column: str, settings: PrivacySettings) -> bool:
-    return _is_named(stream, column, settings.names) or holds_names(stream, table.field(column))
+def _differ(stored: pa.ChunkedArray, raw: pa.ChunkedArray) -> bool:
+    return not stored.equals(raw) if _is_string(stored) else stored.null_count != raw.null_count
 
 
 def _is_named(stream: str, column: str, patterns: Sequence[str]) -> bool:
     return any(is_listed(name, patterns) for name in (stream, column, f"{stream}:{column}"))
-
-
-def _renamer(names: Iterable[str], secret: bytes) -> Callable[[str], str]:
-    """A function that swaps these names for their pseudonyms within any text."""
-    worded = {name.strip() for name in names if any(letter.isalpha() for letter in name)}
-    sought = [name for name in worded if len(name) >= SHORTEST_NAME_SOUGHT]
-    if not sought:
-        return str
-    longest_first = "|".join(map(re.escape, sorted(sought, key=len, reverse=True)))
-    whole_name = re.compile(rf"(?<![^\W_])(?:{longest_first})(?![^\W_])", re.IGNORECASE)
-    return lambda text: whole_name.sub(lambda found: pseudonym(found[0], secret), text)
 
 
 def _is_string(values: pa.ChunkedArray) -> bool:
@@ -145,7 +186,7 @@ def _distinct(values: pa.ChunkedArray) -> list[str]:
     return distinct
 
 
-def _map_values(values: pa.ChunkedArray, change: Callable[[str], str]) -> pa.Array:
+def _map_values(values: pa.ChunkedArray, change: Callable[[str], str]) -> pa.ChunkedArray:
     encoded = values.cast(pa.string()).combine_chunks().dictionary_encode()
     changed = pa.array([change(value) for value in encoded.dictionary.to_pylist()], pa.string())
-    return changed.take(encoded.indices)
+    return pa.chunked_array([changed.take(encoded.indices)])

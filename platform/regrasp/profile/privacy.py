@@ -42,7 +42,9 @@ class PrivacySettings(Section):
     registered: dict[str, str] = {}
     """The camera whose masks a depth stream or cloud takes, or "" for none. Left out, a guess."""
     keep: tuple[str, ...] = ()
-    """GPS and free-text streams or columns to store all the same, with `*` as a wildcard."""
+    """Streams, columns and label kinds to store with their places and text. `*` is a wildcard."""
+    words: tuple[str, ...] = ()
+    """Words that are nobody's name, beyond English ones, such as `["greifen", "acme"]`."""
     names: tuple[str, ...] = ()
     """Columns, streams and label kinds that hold people's names, beyond those that say so."""
     weights: str | None = None

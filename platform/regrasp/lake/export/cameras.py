@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from regrasp.arrays import Int64Array
+from regrasp.lake.corrected import frame_times
 from regrasp.lake.examples import Clock
 from regrasp.lake.files import open_parquet
 from regrasp.lake.release import Release
-from regrasp.lake.samples import read_clocks
 from regrasp.lake.statistics import Statistics
 from regrasp.privacy.media import EXACT, decode
 from regrasp.records import Episode, Example
@@ -76,7 +76,8 @@ class Camera:
             return
         taken_ns = pc.list_flatten(media["time_ns"]).to_numpy()
         if clock == "corrected":
-            taken_ns = np.maximum.accumulate(self._corrected(episode.log_id, taken_ns))
+            taken_ns = frame_times(self._release, episode.log_id, self._stream, taken_ns)
+            taken_ns = np.maximum.accumulate(taken_ns)
         newest = np.maximum(np.searchsorted(taken_ns, grid_ns, side="right") - 1, 0)
         repeats = np.bincount(newest, minlength=len(taken_ns))
         for frame, times in zip(decode(media), repeats.tolist(), strict=True):
@@ -84,15 +85,6 @@ class Camera:
                 frame.data if frame.data.ndim == COLOURS else np.dstack([frame.data] * COLOURS)
             )
             yield from [picture] * times
-
-    def _corrected(self, log_id: str, received_ns: Int64Array) -> Int64Array:
-        release = self._release
-        clocks = read_clocks(release.folder.lake, release.files[log_id])
-        if self._stream not in clocks:
-            return received_ns
-        return clocks[self._stream][
-            release.log(log_id).times(self._stream).searchsorted(received_ns)
-        ]
 
 
 def find_cameras(release: Release) -> dict[str, Camera]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from PIL import Image
 
 from regrasp.errors import RegraspError
+from regrasp.lake.corrected import timed_frames
 from regrasp.lake.examples import Clock
 from regrasp.lake.export.parquet import write_descriptions
 from regrasp.lake.release import Release
@@ -41,9 +42,9 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
         shown = _by_image(tables)
         cameras = sorted({camera for camera, _ in shown})
         for episode, (number, camera) in product(of_log, enumerate(cameras)):
-            for frame in release.frames(episode, camera):
+            for frame, time_ns in timed_frames(release, episode, camera, clock):
                 if rows := shown.get((camera, frame.log_time_ns)):
-                    name = f"images/{episode.episode_id}-{number}-{frame.log_time_ns}.jpg"
+                    name = f"images/{episode.episode_id}-{number}-{time_ns}.jpg"
                     (out / "images").mkdir(exist_ok=True)
                     Image.fromarray(visible(frame.data)).save(out / name, quality=JPEG_QUALITY)
                     books[episode.split].add(name, frame.data.shape, rows)

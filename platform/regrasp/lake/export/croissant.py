@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regrasp.lake.examples import Clock
 from regrasp.lake.release import Release
 from regrasp.logs.source import file_sha256
 
@@ -39,14 +40,14 @@ DATA_TYPES = {
 
 
 def describe(
-    release: Release, folder: Path, tables: Mapping[str, str], licence: str | None
+    release: Release, folder: Path, tables: Mapping[str, str], clock: Clock, licence: str | None
 ) -> dict[str, Any]:
     """A record set for each table, given the pattern of its files."""
     manifest = release.manifest
     description = (
         f"{manifest.episodes} robot episodes with {len(manifest.channels)} channels at "
         f"{release.profile.align.rate_hz:g} Hz, and their labels. Exported from the regrasp "
-        f"release {release.pin}. Times are in nanoseconds."
+        f"release {release.pin}. Times are in nanoseconds, all on the {clock} clock."
     )
     if manifest.erased:
         description += f" Logs erased since the release was made: {len(manifest.erased)}."

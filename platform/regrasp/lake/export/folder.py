@@ -30,7 +30,7 @@ def export_release(
     try:
         draft.mkdir(parents=True)
         tables = WRITERS[layout](release, draft, clock)
-        metadata = describe(release, draft, tables, licence)
+        metadata = describe(release, draft, tables, clock, licence)
         (draft / "croissant.json").write_text(json.dumps(metadata, indent=2), "utf-8")
         details = {"path": str(out), "format": layout, "erased": sorted(release.manifest.erased)}
         record.append(home, "export", release.pin, details)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from regrasp.align.precision import Levels
 from regrasp.errors import RegraspError
 from regrasp.labels.words import NO_FAILURE
-from regrasp.lake.examples import Clock, read_examples
+from regrasp.lake.examples import Clock, Examples, read_examples
 from regrasp.lake.export.cameras import find_cameras
 from regrasp.lake.export.parquet import in_files, write_descriptions, write_table
 from regrasp.lake.files import read_files, read_parquet
 from regrasp.lake.release import Release
+from regrasp.lake.rows import labels_by_episode
 from regrasp.progress import track
 from regrasp.records import Example, Split
 from regrasp.roles import Role, channel_role
@@ -28,20 +31,24 @@ EPISODES_PATH = f"meta/episodes/{FILE}.parquet"
 DESCRIPTIONS = "meta/regrasp"
 LABELS_PER_STEP = ("phase", "failure", "recovery")
 TASK_KINDS = ("task", "intent")
-LEROBOT_TYPES = {"float": "float32"}
+LEROBOT_TYPES = {"float": "float32", "double": "float64"}
 
 
 def write_lerobot(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     """Returns the pattern of each table's files."""
     described = write_descriptions(release, out / DESCRIPTIONS, clock)
     statistics = read_parquet(out / DESCRIPTIONS / described["statistics"])
-    _Writer(release, out, clock, statistics).write()
+    labels = read_parquet(out / DESCRIPTIONS / described["labels"])
+    _Writer(release, out, clock, statistics, labels).write()
     tables = {name: f"{DESCRIPTIONS}/{file}" for name, file in described.items()}
     return tables | {"frames": "data/*/*.parquet"}
 
 
 class _Writer:
-    def __init__(self, release: Release, out: Path, clock: Clock, statistics: pa.Table) -> None:
+    def __init__(
+        self, release: Release, out: Path, clock: Clock, statistics: pa.Table, labels: pa.Table
+    ) -> None:
+        self._labels = labels_by_episode(labels)
         self._release, self._out, self._clock = release, out, clock
         rate_hz = release.profile.align.rate_hz or 1.0
         self._fps = int(rate_hz) if rate_hz.is_integer() else rate_hz
@@ -51,6 +58,13 @@ class _Writer:
         # LeRobot divides by this, and a channel may vary only outside the training split.
         self._statistics["std"] = np.where(self._statistics["std"], self._statistics["std"], 1.0)
         self._vectors = _state_and_action(release)
+        # Policies expect float32, which must not round away what a channel measures.
+        readings = (each.signals.last for each in Examples.of(release, get_args(Split)))
+        is_too_fine = Levels.of(len(release.manifest.channels), readings).is_too_fine
+        self._types = {
+            key: np.float64 if is_too_fine[places].any() else np.float32
+            for key, places in self._vectors.items()
+        }
         self._cameras = find_cameras(release)
         self._episodes: list[dict[str, Any]] = []
         self._tasks: dict[str, int] = {}
@@ -79,7 +93,8 @@ class _Writer:
         )
         for example in track(examples, "Exporting", release.manifest.episodes):
             if len(example.signals.time_ns):
-                yield self._add(example)
+                labels = tuple(self._labels[example.episode.episode_id])
+                yield self._add(replace(example, labels=labels))
 
     def _add(self, example: Example) -> pa.Table:
         index, steps = len(self._episodes), len(example.signals.time_ns)
@@ -115,10 +130,11 @@ class _Writer:
     def _signals(self, example: Example) -> dict[str, Any]:
         """Policies cannot learn from NaN, so the training mean stands in, and `missing` says so."""
         missing = np.isnan(example.signals.last)
-        filled = np.where(
-            missing, self._statistics["mean"].astype(np.float32), example.signals.last
-        )
-        vectors = {key: _vector(filled[:, places]) for key, places in self._vectors.items()}
+        filled = np.where(missing, self._statistics["mean"], example.signals.last)
+        vectors = {
+            key: _vector(filled[:, places].astype(self._types[key]))
+            for key, places in self._vectors.items()
+        }
         return vectors | {"missing": _vector(missing), "time_ns": example.signals.time_ns}
 
     def _write_tasks(self) -> None:

@@ -7,6 +7,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regrasp.lake.corrected import labels_on
 from regrasp.lake.examples import Clock, read_examples, wide_rows
 from regrasp.lake.release import Release
 from regrasp.lake.statistics import statistics_of
@@ -31,7 +32,7 @@ def write_descriptions(release: Release, out: Path, clock: Clock) -> dict[str, s
     training = (each.signals.last for each in read_examples(release, ["train"], clock))
     tables = {
         "episodes": release.part("episodes"),
-        "labels": release.part("labels"),
+        "labels": labels_on(release, clock),
         "statistics": statistics_of(release.manifest.channels, training),
     }
     for name, table in tables.items():

@@ -1,0 +1,321 @@
+"""Finds the columns that are a position on the Earth, by their names and by their values.
+
+Without a name that says so, one number alone is never a place, and nor is a count.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.arrays import Float64Array
+from regrasp.privacy.personal import PLACE_WORDS
+from regrasp.roles import MEDIA_ROLES, Role, role_by_name, words_of
+
+System = Literal["latitude", "longitude", "east", "north", "up", "ecef"]
+
+LATITUDE_WORDS = {"latitude", "lat", "breitengrad"}
+LONGITUDE_WORDS = {"longitude", "lon", "lng", "long", "laengengrad"}
+LONGITUDE_FIRST_WORDS = {"lonlat", "lnglat", "coordinates"}
+TRAVEL_WORDS = {"vel", "velocity", "speed", "vx", "vy", "vz", "heading", "course", "yaw"}
+LOCAL_WORDS = TRAVEL_WORDS | {"acc", "accel", "acceleration", "force", "error"}
+"""With one of these, a column is about motion: `lat` and `lon` mean lateral and longitudinal."""
+SPREAD_WORDS = {"err", "std", "stddev", "sigma", "var", "cov", "covariance", "accuracy", "zone"}
+OTHER_QUANTITIES = {
+    *("enc", "encoder", "encoders", "count", "counts", "counter", "tick", "ticks", "steps"),
+    *("pulse", "pulses", "um", "nm", "mm", "px", "time", "stamp", "timestamp", "pressure", "pa"),
+    *("temp", "temperature", "volt", "volts", "voltage", "amps", "energy", "freq", "hz", "adc"),
+    *("humidity", "battery", "roll", "pitch", "angle", "mag", "magnetic", "covariance"),
+    *LOCAL_WORDS,
+}
+BODY_ROLES = {Role.WRENCH, Role.IMU, Role.TACTILE, Role.FOOT_CONTACT}
+PLACELESS_ROLES = {*BODY_ROLES, *MEDIA_ROLES, Role.LASER_SCAN, Role.CALIBRATION}
+AXES = {
+    **dict.fromkeys(("x", "e", "east", "easting", "0"), 0),
+    **dict.fromkeys(("y", "n", "north", "northing", "1"), 1),
+    **dict.fromkeys(("z", "2"), 2),
+}
+TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+CHINESE_AND_JAPANESE = {
+    "緯度": " latitude ",
+    "纬度": " latitude ",
+    "経度": " lon ",
+    "经度": " lon ",
+}
+
+SAMPLED = 256
+TYPICAL_QUANTILE = 0.9
+EARTH_RADII_M = (6.35e6, 6.40e6)
+UTM_EAST_M, UTM_NORTH_M = (1.6e5, 8.4e5), (1e6, 1e7)
+FAR_M, FARTHEST_M = 1e5, 4e7
+"""No robot's own frame reaches the first, and no map grid the second."""
+LONGEST_STEP_M = 300
+LONGEST_STEP_DEG, WIDEST_TRACK_DEG = 5e-4, 0.5
+FEWEST_FIXES, STEPS_IN_A_TRACK = 5, 10
+WIDEST_XY_TRACK_DEG = 0.02
+"""Of columns called x and y, which are more often metres."""
+DEGREES_PER_COUNT = 1e-7
+"""As MAVLink and u-blox give whole numbers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A numeric column, with what its name and its values suggest."""
+
+    stream: str
+    name: str
+    role: Role
+    cells: pa.ChunkedArray
+
+    @cached_property
+    def words(self) -> set[str]:
+        """Its own, and its stream's if it says nothing itself, as `x`, `0` and `data` do."""
+        name = self.name
+        for word, english in CHINESE_AND_JAPANESE.items():
+            name = name.replace(word, english)
+        own = words_of(name)
+        is_bare = own <= {"data", "value", "point", "vector", *AXES}
+        return own | words_of(self.stream.rpartition("/")[2]) if is_bare else own
+
+    @cached_property
+    def stem_and_axis(self) -> tuple[str, int | None]:
+        """`utm_x_m` is the first axis of `utm__m`."""
+        tokens = [*TOKEN.finditer(self.name)]
+        for token in reversed(tokens):
+            if token[0].lower() in AXES and (token is tokens[-1] or token[0].isalpha()):
+                return self.name[: token.start()] + self.name[token.end() :], AXES[token[0].lower()]
+        return self.name, None
+
+    @cached_property
+    def values(self) -> Float64Array:
+        """NaN where there is no fix, for which receivers write zero."""
+        values = np.asarray(self.cells.to_numpy(), np.float64)
+        return np.where(np.isfinite(values) & (values != 0), values, np.nan)
+
+    @cached_property
+    def typical(self) -> float:
+        """One of its larger values, since those before the first fix are small."""
+        sample = self._sample
+        return float(sample[int(TYPICAL_QUANTILE * (len(sample) - 1))]) if len(sample) else 0.0
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self._sample % 1 == 0).all())
+
+    @cached_property
+    def travel(self) -> tuple[float, float]:
+        """Its usual step, and its range, where it is near its typical value."""
+        near = self.values[np.abs(self.values - self.typical) < abs(self.typical) / 2]
+        steps = np.abs(np.diff(near))
+        steps = steps[steps > 0]
+        return (float(np.median(steps)), float(np.ptp(near))) if len(steps) else (0.0, 0.0)
+
+    @cached_property
+    def _sample(self) -> Float64Array:
+        values = self.cells.to_numpy()
+        for stride in (max(1, len(values) // SAMPLED), 1):
+            sample = np.asarray(values[::stride], np.float64)
+            sample = sample[np.isfinite(sample) & (sample != 0)]
+            if len(sample) >= FEWEST_FIXES:
+                break
+        return sample[np.abs(sample).argsort()]
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """One coordinate, or for ECEF all three. `scale` turns an angle into degrees."""
+
+    system: System
+    columns: tuple[Column, ...]
+    scale: float = 1.0
+
+
+def find_coordinates(columns: Sequence[Column], is_paired: bool) -> list[Coordinate]:
+    """Among one stream's columns. `is_paired`: the log has both a `lat` and a `lon`."""
+    found = [each for column in columns for each in _named_angle(column, is_paired)]
+    for search in (_on_axes, _side_by_side, _named_alone):
+        taken = {column for each in found for column in each.columns}
+        found += search([column for column in columns if column not in taken])
+    return found
+
+
+def says_place(words: set[str], is_paired: bool) -> bool:
+    """Whether a name says a place, or something that gives one away. A lone `lat` is a latency."""
+    if words & LOCAL_WORDS:
+        return "ecef" in words  # The direction of travel there shows which way is up.
+    return bool(words & PLACE_WORDS or (is_paired and words & (LATITUDE_WORDS | LONGITUDE_WORDS)))
+
+
+def _named_angle(column: Column, is_paired: bool) -> Iterator[Coordinate]:
+    words = column.words
+    is_latitude, is_longitude = words & LATITUDE_WORDS, words & LONGITUDE_WORDS
+    if bool(is_latitude) == bool(is_longitude) or words & SPREAD_WORDS:
+        return
+    if not says_place(words, is_paired):
+        return
+    scale = np.degrees(1.0) if words & {"rad", "radians"} else 1.0
+    if abs(column.typical) > 360 and column.is_whole:
+        scale = DEGREES_PER_COUNT
+    if abs(column.typical) * scale <= (90 if is_latitude else 360):
+        yield Coordinate("latitude" if is_latitude else "longitude", (column,), scale)
+
+
+def _on_axes(columns: Sequence[Column]) -> Iterator[Coordinate]:
+    """Columns whose names differ only in their axis."""
+    vectors: defaultdict[str, dict[int, Column]] = defaultdict(dict)
+    for column in columns:
+        stem, axis = column.stem_and_axis
+        if axis is not None:
+            vectors[stem][axis] = column
+    for axes in (each for each in vectors.values() if {0, 1} <= each.keys()):
+        first, second = axes[0], axes[1]
+        is_named = _is_named(first)
+        if not (is_named or _may_be_place(first)):
+            continue
+        is_lettered = not first.words.isdisjoint(AXES)
+        vector = (first, second, axes[2]) if 2 in axes else ()
+        if vector and _is_on_the_globe(vector) and (is_named or is_lettered):
+            yield Coordinate("ecef", vector)
+        elif "ecef" in first.words:
+            continue
+        elif (
+            is_named and _are_angles(first, second) and not (first.is_whole or _is_in_metres(first))
+        ):
+            yield from _angles(first, second, is_x_first=is_lettered)
+        elif (is_named and _is_in_metres(first)) or (is_lettered and _is_far(first, second)):
+            yield from (Coordinate("east", (first,)), Coordinate("north", (second,)))
+
+
+def _side_by_side(columns: Sequence[Column]) -> Iterator[Coordinate]:
+    """Neighbours, whatever their names."""
+    for may_be, group in groupby(columns, _may_be_place):
+        run = list(group) if may_be else []
+        at = 0
+        while at < len(run) - 1:
+            first, second = run[at : at + 2]
+            vector = tuple(run[at : at + 3])
+            found: list[Coordinate] = []
+            if first.is_whole and second.is_whole:
+                pass
+            elif len(vector) == 3 and _is_on_the_globe(vector) and _are_steady(vector):
+                found = [Coordinate("ecef", vector)]
+            elif _is_utm(first, second) and _are_steady((first, second)):
+                east, north = sorted((first, second), key=lambda column: column.typical)
+                found = [Coordinate("east", (east,)), Coordinate("north", (north,))]
+            elif _is_track(first, second) and sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) == 2:
+                found = _angles(first, second, is_x_first="x" in first.words)
+            yield from found
+            at += sum(len(each.columns) for each in found) or 1
+
+
+def _named_alone(columns: Sequence[Column]) -> Iterator[Coordinate]:
+    """Such as an easting on a topic of its own, and a receiver's altitude."""
+    for column in (each for each in columns if not each.words & (LOCAL_WORDS | SPREAD_WORDS)):
+        words = column.words
+        if words & {"altitude", "alt", "height"}:
+            if column.role is Role.GPS and not column.is_whole:
+                yield Coordinate("up", (column,))
+        elif words & {"easting", "northing", "utm"} and column.role is not Role.TF:
+            for system in ("east", "north", "up"):
+                if words & {
+                    system,
+                    f"{system}ing",
+                    *{"east": "xe", "north": "yn"}.get(system, "z"),
+                }:
+                    yield Coordinate(system, (column,))
+                    break
+
+
+def _is_named(column: Column) -> bool:
+    words = column.words
+    if column.role is Role.TF or words & (LOCAL_WORDS | SPREAD_WORDS):
+        return False
+    is_a_receivers = column.role is Role.GPS and words & {"position", "point"}
+    return bool(is_a_receivers or words & PLACE_WORDS or {"lat", "lon"} <= words)
+
+
+def _is_in_metres(column: Column) -> bool:
+    is_a_pose = column.role is Role.GPS and "pose" in column.words
+    is_said = is_a_pose or column.words & {"utm", "easting"} or column.name.endswith("_m")
+    return bool(is_said) or 360 < abs(column.typical) < FARTHEST_M
+
+
+def _may_be_place(column: Column) -> bool:
+    if column.role is Role.TF:
+        return ".translation." in column.name
+    if column.role in PLACELESS_ROLES or column.words & OTHER_QUANTITIES:
+        return False
+    named = role_by_name(f"{column.stream} {column.name}")
+    return named is not Role.JOINTS and named not in BODY_ROLES
+
+
+def _is_on_the_globe(vector: Sequence[Column]) -> bool:
+    """A UTM northing alone can be as long, so `z` must be no altitude, unless it is named ECEF."""
+    x, y, z = (column.typical for column in vector)
+    is_utm = _is_utm(*vector[:2]) and abs(z) < FAR_M / 10 and "ecef" not in vector[0].words
+    return EARTH_RADII_M[0] < math.hypot(x, y, z) < EARTH_RADII_M[1] and not (
+        is_utm or sorted(map(abs, (x, y, z)))[1] < FAR_M / 10
+    )
+
+
+def _is_utm(first: Column, second: Column) -> bool:
+    east, north = sorted((first.typical, second.typical))
+    return UTM_EAST_M[0] < east < UTM_EAST_M[1] and UTM_NORTH_M[0] < north < UTM_NORTH_M[1]
+
+
+def _is_far(x: Column, y: Column) -> bool:
+    """In any map grid. Only ROS's odometry and transforms are sure to be in metres."""
+    nearer, farther = sorted((abs(x.typical), abs(y.typical)))
+    if not FAR_M < farther < FARTHEST_M:
+        return False
+    if x.role is Role.TF or "pose.position" in x.name:
+        return True
+    is_measured = nearer > FAR_M / 10 and not (x.is_whole and y.is_whole)
+    stays_far = max(x.travel[1], y.travel[1]) < farther / 10
+    return (is_measured or _is_utm(x, y)) and stays_far and _are_steady((x, y))
+
+
+def _are_steady(columns: Sequence[Column]) -> bool:
+    return all(column.travel[0] < LONGEST_STEP_M for column in columns)
+
+
+def _are_angles(first: Column, second: Column) -> bool:
+    smaller, larger = sorted((abs(first.typical), abs(second.typical)))
+    return smaller <= 90 and larger <= 180
+
+
+def _is_fine(column: Column) -> bool:
+    """Whether it moves, and by no more than degrees of latitude do."""
+    if not 0 < abs(column.typical) <= 180:
+        return False
+    step, extent = column.travel
+    return 0 < step < LONGEST_STEP_DEG and extent < WIDEST_TRACK_DEG
+
+
+def _is_track(first: Column, second: Column) -> bool:
+    """Angles in radians are smaller. A robot that stands at some x and y only jitters."""
+    if max(abs(first.typical), abs(second.typical)) < 2 * np.pi or first.role is Role.TF:
+        return False
+    if not (_are_angles(first, second) and _is_fine(first) and _is_fine(second)):
+        return False
+    if first.words.isdisjoint("xyz") and second.words.isdisjoint("xyz"):
+        return True
+    goes_somewhere = any(x.travel[1] > STEPS_IN_A_TRACK * x.travel[0] for x in (first, second))
+    is_small = max(first.travel[1], second.travel[1]) < WIDEST_XY_TRACK_DEG
+    return goes_somewhere and is_small and "x" in first.words
+
+
+def _angles(first: Column, second: Column, *, is_x_first: bool) -> list[Coordinate]:
+    """Latitude comes first, unless the names or the values say otherwise."""
+    is_swapped = is_x_first or first.words & LONGITUDE_FIRST_WORDS or abs(first.typical) > 90
+    latitude, longitude = (
+        (second, first) if is_swapped and abs(second.typical) <= 90 else (first, second)
+    )
+    return [Coordinate("latitude", (latitude,)), Coordinate("longitude", (longitude,))]

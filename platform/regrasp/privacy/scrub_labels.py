@@ -1,0 +1,81 @@
+"""Takes names, places and free text out of labels, whoever gave them."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from regrasp.privacy.personal import says_person, says_private, says_prose
+from regrasp.privacy.stated import NOTHING_STATED, Stated
+from regrasp.privacy.text_filter import TextFilter, words_in
+from regrasp.profile.privacy import PrivacySettings, is_listed
+from regrasp.records import Label
+
+TERM_KINDS = {
+    *("failure", "phase", "recovery", "recovery_outcome", "outcome", "split", "severity"),
+    *("action", "object", "condition", "robot", "program", "payload"),
+}
+"""Their values are classes, which models learn and reports count."""
+WORDED_KINDS = {"group", "task", "intent", "instruction"}
+"""Their values are needed however long they are."""
+BOX_KINDS = {"box_2d", "box_3d", "person"}
+BOX_REFERENCES = {"stream", "frame", "part"}
+
+
+def scrub_labels(
+    labels: Sequence[Label],
+    settings: PrivacySettings,
+    secret: bytes,
+    stated: Stated = NOTHING_STATED,
+) -> list[Label]:
+    """The labels in their order, with stand-ins. A name in one is sought in all the others."""
+    names = {each.value for each in labels if _is_person(each.kind, settings)}
+    text = filter_for(settings, secret, stated).knowing(sorted(names))
+
+    @cache
+    def cleaned(kind: str, value: str) -> str:
+        return cleaner_of(kind, settings, text)(value)
+
+    return [replace(label, value=cleaned(label.kind, label.value)) for label in labels]
+
+
+def filter_for(settings: PrivacySettings, secret: bytes, stated: Stated) -> TextFilter:
+    """The filter that trusts the words of a profile."""
+    return TextFilter(secret, words_in([*settings.words, *stated.words]))
+
+
+def cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callable[[str], str]:
+    """What turns a value of this kind of label into what may be stored."""
+    if _is_person(kind, settings):
+        return text.person
+    if is_listed(kind, settings.keep):
+        return text.kept
+    if kind in BOX_KINDS:
+        return partial(_box, text, text.person if kind == "person" else text.remark)
+    if kind in TERM_KINDS:
+        return text.term
+    if kind in WORDED_KINDS:
+        return text.words
+    return text.hidden if says_private(kind) and not says_prose(kind) else text.remark
+
+
+def _is_person(kind: str, settings: PrivacySettings) -> bool:
+    is_said = says_person(kind) and kind not in (*BOX_KINDS, *settings.keep)
+    return is_said or is_listed(kind, settings.names)
+
+
+def _box(text: TextFilter, otherwise: Callable[[str], str], value: str) -> str:
+    """A box keeps its numbers and what it refers to. It may be named after who is in it."""
+    try:
+        box = json.loads(value)
+    except ValueError:
+        return otherwise(value)
+    if not isinstance(box, dict):
+        return otherwise(value)
+    texts = {key: each for key, each in box.items() if isinstance(each, str)}
+    cleaned = {
+        key: text.term(each) if key == "name" and otherwise != text.person else text.remark(each)
+        for key, each in texts.items()
+        if key not in BOX_REFERENCES
+    }
+    return value if box | cleaned == box else json.dumps(box | cleaned)

@@ -1,0 +1,288 @@
+"""Lets through the words that are known to be no name, and puts a stand-in for all else."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from regrasp.privacy.lexicon import ROBOT_WORDS, Reading, reading_of
+from regrasp.privacy.personal import (
+    find_contact,
+    is_nobody,
+    is_prose,
+    says_person,
+    says_private,
+)
+from regrasp.privacy.stand_ins import STAND_IN, pseudonym, withheld
+
+LETTERS = rf"(?:(?!{STAND_IN.pattern})[^\W\d_]|[\u0300-\u036f\u0900-\u0eff])+"
+CODE = (
+    r"(?<![^\W_])(?:0[xX][0-9a-fA-F]+|(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{7,}|[A-Z]{2,4}[-_]?\d{3,})"
+    r"(?![^\W_])"
+)
+"""A hexadecimal number, a hash, or an error's code such as SRVO-050."""
+TOKEN = re.compile(
+    rf"{STAND_IN.pattern}|(?P<code>{CODE})|(?<=n)['\u2019]t\b|(?<=\w)['\u2019](?:ll|ve)\b"
+    rf"|(?P<letters>{LETTERS})"
+)
+HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+WITHIN_A_NAME = re.compile(r"[ _.'\u2019-]?|\. ")
+KEY_AND_VALUE = re.compile(
+    r"""(?P<key>[^\W\d][\w.-]*(?:\ (?:by|name|id))?)["']?\s*[:=]\s*
+    (?:"(?P<a>[^"]*)"|'(?P<b>[^']*)'|\[(?P<c>[^]]*)]|(?P<d>[^\s,;{}"'[][^,;{}=:\n]*(?![^\s,;}]))
+    )""",
+    re.VERBOSE,
+)
+CLAUSE_BREAK = re.compile(r"[,;:(]\s*(?=\D)|\.\s+(?=[A-Z])|\n")
+LEADS_TO_A_NAME = {"by", "mr", "mrs", "dr", "hi", "hello", "thanks", "von", "par"}
+NO_HALF_OF_A_NAME = ROBOT_WORDS | LEADS_TO_A_NAME | {"operator", "user", "ask", "call", "i"}
+EVERYDAY = (Reading.COMMON, Reading.SURNAME, Reading.FORENAME)
+MOST_WORDS_IN_NAME = 4
+MOST_WORDS_IN_TERM = 3
+
+
+@dataclass(frozen=True)
+class _Word:
+    text: str
+    start: int
+    end: int
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class TextFilter:
+    """Each way in gives the same text the same result, and leaves its own results as they are."""
+
+    secret: bytes
+    trusted: frozenset[str] = frozenset()
+    """Words that the profile vouches for, in lower case."""
+    people: Mapping[str, str] = field(default_factory=dict)
+    """For the pseudonym of each known name, or of a word of one, the stand-in to write."""
+
+    def knowing(self, names: Iterable[str]) -> "TextFilter":
+        """A filter that also finds these people, though their names be common words."""
+        whole: dict[str, str] = {}
+        parts: dict[str, str] = {}
+        for name in names:
+            if not is_nobody(name) and (words := [word.text for word in self._words(name)]):
+                whole[pseudonym(" ".join(words), self.secret)] = self.person(name)
+                parts |= {self.person(word): withheld(word, self.secret) for word in words}
+        return TextFilter(self.secret, self.trusted, {**parts, **self.people, **whole})
+
+    def person(self, name: str) -> str:
+        """For a value that is said to be a person. A placeholder such as `none` is nobody."""
+        is_kept = is_nobody(name) or STAND_IN.fullmatch(name)
+        return name if is_kept else pseudonym(name, self.secret)
+
+    def hidden(self, text: str) -> str:
+        """For a value of which nothing may be kept."""
+        return text if is_nobody(text) or STAND_IN.fullmatch(text) else withheld(text, self.secret)
+
+    def remark(self, text: str) -> str:
+        """For what someone wrote freely. A sentence can be personal without any name in it."""
+        return self.hidden(text) if is_prose(text) else self.words(text)
+
+    def words(self, text: str) -> str:
+        """For a text whose words are needed, such as a task or a group."""
+        return self._filtered(text, self._names)
+
+    def state(self, text: str) -> str:
+        """For what a machine says of itself: `Jam` stays, whatever its operator is called."""
+        return self._filtered(text, lambda text, words: self._names(text, words, alone=False))
+
+    def term(self, text: str) -> str:
+        """For a class that the user chose, such as a cause. It may be in any language."""
+        return (
+            self._filtered(text, self._names_in_term) if self._is_term(text) else self.state(text)
+        )
+
+    def kept(self, text: str) -> str:
+        """For a text that the profile keeps. Only the people who are known go."""
+        words = self._words(text) if self.people else []
+        rare = (at for at, x in enumerate(words) if x.reading not in EVERYDAY and self._is_known(x))
+        return self._without(text, words, {*rare, *self._known_in_full(text, words)})
+
+    def path(self, name: str) -> str:
+        """For a log's name. Two logs never get the same."""
+
+        def part(text: str) -> str:
+            if find_contact(text) is not None:
+                return withheld(text, self.secret)
+            words = self._words(text)
+            runs = _runs(text, words, self._names(text, words, any_case=True))
+            spans = [(run[0].start, run[-1].end) for run in runs]
+            return _replaced(text, {at: withheld(text[slice(*at)], self.secret) for at in spans})
+
+        return "/".join(map(part, name.split("/")))
+
+    def _filtered(self, text: str, names: Callable[[str, Sequence[_Word]], set[int]]) -> str:
+        text = self._without_contact(self._without_private_values(text))
+        words = self._words(text)
+        return self._without(text, words, names(text, words))
+
+    def _without(self, text: str, words: Sequence[_Word], names: set[int]) -> str:
+        runs = _runs(text, words, names)
+        return _replaced(text, {(x[0].start, x[-1].end): self._stand_in(text, x) for x in runs})
+
+    def _without_private_values(self, text: str) -> str:
+        """In JSON, YAML and `key=value`, the key may say what its value is."""
+        changes, at = {}, 0
+        while (":" in text or "=" in text) and (found := KEY_AND_VALUE.search(text, at)):
+            group = found.lastgroup or ""
+            value, at = found[group], found.start(group)
+            # "Operator: door open" is a message, and "operator: sunny" a name.
+            is_name = says_person(found["key"]) and (group != "d" or not _is_phrase(value))
+            if is_name or says_private(found["key"]):
+                changes[found.span(group)] = self.person(value) if is_name else self.hidden(value)
+                at = found.end(group)
+        return _replaced(text, changes)
+
+    def _without_contact(self, text: str) -> str:
+        """Nobody can tell where an address ends, so all goes from its clause on."""
+        if (at := find_contact(text)) is None:
+            return text
+        start = max((found.end() for found in CLAUSE_BREAK.finditer(text, 0, at + 1)), default=0)
+        return text[:start] + withheld(text[start:], self.secret)
+
+    def _words(self, text: str) -> list[_Word]:
+        words = []
+        for found in TOKEN.finditer(text):
+            letters, start = found["letters"], found.start()
+            if found["code"] and (prefix := re.match("[A-Z]+", found["code"])):
+                is_name = reading_of(prefix[0].lower()) in (Reading.NAME, Reading.EITHER)
+                letters = prefix[0] if is_name and len(prefix[0]) > 2 else None
+            if not letters or letters.casefold() in self.trusted:
+                continue
+            is_negated = text[found.end() : found.end() + 2] in ("'t", "\u2019t")
+            for part in HUMP.split(letters):
+                is_plain = is_negated or part.casefold() in self.trusted
+                reading = Reading.COMMON if is_plain else reading_of(part.casefold())
+                words.append(_Word(part, start, start + len(part), reading))
+                start += len(part)
+        return words
+
+    def _names(
+        self, text: str, words: Sequence[_Word], *, alone: bool = True, any_case: bool = False
+    ) -> set[int]:
+        """The places of the words that may be a name.
+
+        `alone` counts one common word that a known person is called, if it is written as a name.
+        """
+        found = self._known_in_full(text, words) | _pairs(text, words)
+        for place, word in enumerate(words):
+            is_whole = len(words) == 1
+            is_amid = place and word.text.istitle() and words[place - 1].text.islower()
+            may_be_known = alone and (any_case or is_whole or not word.text.islower())
+            if (
+                word.reading not in EVERYDAY
+                or (word.reading is Reading.FORENAME and (is_amid or word.text == text))
+                or (word.reading is not Reading.COMMON and _is_introduced(words, place))
+                or (may_be_known and self._is_known(word))
+            ):
+                found.add(place)
+        return found
+
+    def _names_in_term(self, text: str, words: Sequence[_Word]) -> set[int]:
+        found = self._known_in_full(text, words) | _pairs(text, words, sure=True)
+        for place, word in enumerate(words):
+            is_rare = word.reading not in EVERYDAY and len(words) > 1
+            is_pointed_at = is_rare and (_is_introduced(words, place) or self._is_known(word))
+            if word.reading is Reading.NAME or is_pointed_at:
+                found.add(place)
+        return found
+
+    def _is_term(self, text: str) -> bool:
+        """An identifier, or a few words that are not English."""
+        if is_prose(text) and not re.fullmatch(r"[\w.:/-]+", text, re.ASCII):
+            return False
+        rest = text.split()[1:]
+        is_english = any(x.reading is Reading.COMMON and len(x.text) > 2 for x in self._words(text))
+        is_foreign = len(rest) < MOST_WORDS_IN_TERM and not is_english
+        return not rest or (is_foreign and not any(word[0].isupper() for word in rest))
+
+    def _is_known(self, word: _Word) -> bool:
+        plain = word.text.casefold()
+        may_be = self.people and len(plain) > 2 and plain not in ROBOT_WORDS
+        return bool(may_be) and plain not in self.trusted and self.person(plain) in self.people
+
+    def _known_in_full(self, text: str, words: Sequence[_Word]) -> set[int]:
+        found: set[int] = set()
+        for first in range(len(words) if self.people else 0):
+            for stop in range(first + 2, min(first + MOST_WORDS_IN_NAME, len(words)) + 1):
+                if self._person_in(text, words[first:stop]):
+                    found.update(range(first, stop))
+        return found
+
+    def _person_in(self, text: str, run: Sequence[_Word]) -> str | None:
+        spellings = " ".join(word.text for word in run), text[run[0].start : run[-1].end]
+        known = (self.people.get(pseudonym(each, self.secret)) for each in spellings)
+        return next(filter(None, known), None)
+
+    def _stand_in(self, text: str, run: Sequence[_Word]) -> str:
+        known = self._person_in(text, run) or ""
+        is_person = known.startswith("person-")
+        return known if is_person else withheld(text[run[0].start : run[-1].end], self.secret)
+
+
+def _is_phrase(value: str) -> bool:
+    first, *rest = value.split()
+    return any(word.islower() for word in rest) and reading_of(first.casefold()) is Reading.COMMON
+
+
+def _is_introduced(words: Sequence[_Word], place: int) -> bool:
+    """Such as "by Green". "By green light" goes on, and is none."""
+    is_set_off = words[place].reading not in EVERYDAY or not words[place].text.islower()
+    return bool(place and is_set_off) and words[place - 1].text.casefold() in LEADS_TO_A_NAME
+
+
+def _adjoin(text: str, left: _Word, right: _Word) -> bool:
+    return bool(WITHIN_A_NAME.fullmatch(text, left.end, right.start))
+
+
+def _pairs(text: str, words: Sequence[_Word], *, sure: bool = False) -> set[int]:
+    """Two words that make a name together: `will_brown`. With `sure`, not `chip_white`."""
+    first_names = (Reading.EITHER, Reading.FORENAME)
+    last_names = (Reading.EITHER, Reading.SURNAME)
+    found: set[int] = set()
+    for place, (left, right) in enumerate(pairwise(words)):
+        is_sure = Reading.EITHER in (left.reading, right.reading)
+        if left.reading in first_names and right.reading in last_names and (is_sure or not sure):
+            found.update((place, place + 1) if _adjoin(text, left, right) else ())
+    return found
+
+
+def _runs(text: str, words: Sequence[_Word], names: set[int]) -> Iterator[list[_Word]]:
+    """Each name whole: with its initial, and the everyday word that is its other half."""
+    run: list[_Word] = []
+    for place, word in enumerate(words if names else ()):
+        if run and not _adjoin(text, run[-1], word):
+            yield run
+            run = []
+        leads = place + 1 in names and _adjoin(text, word, words[place + 1])
+        is_initial = len(word.text) == 1 and text[word.end : word.end + 1] in (".", "'", "\u2019")
+        is_half = word.reading is not Reading.COMMON and (leads or (place - 1 in names and run))
+        is_before = leads and text[word.end] == " " and words[place + 1].text.istitle()
+        is_after = run and place - 1 in names and text[word.start - 1] == " "
+        is_capital = word.text.istitle() and word.text.casefold() not in NO_HALF_OF_A_NAME
+        is_half = is_half or (is_capital and (is_before or is_after))
+        if place in names or is_half or (leads and is_initial):
+            run.append(word)
+        elif run:
+            yield run
+            run = []
+    if run:
+        yield run
+
+
+def _replaced(text: str, changes: Mapping[tuple[int, int], str]) -> str:
+    """The spans are in order, and do not overlap."""
+    pieces, at = [], 0
+    for (start, end), new in changes.items():
+        pieces += [text[at:start], new]
+        at = end
+    return "".join(pieces) + text[at:]
+
+
+def words_in(texts: Iterable[str]) -> frozenset[str]:
+    """The words of some texts, as `TextFilter.trusted` takes them."""
+    return frozenset(word.casefold() for text in texts for word in re.findall(LETTERS, text))

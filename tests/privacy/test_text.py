@@ -1,0 +1,195 @@
+"""Names and free text by every door, and the words that must come through."""
+
+import json
+
+import pyarrow as pa
+import pytest
+
+from regrasp.labels.columns import labels_in_log, placeholders_in_log
+from regrasp.privacy.scrub import Stated, people_in, pseudonym, scrub, scrub_labels
+from regrasp.privacy.stand_ins import restored
+from regrasp.privacy.text_filter import TextFilter
+from regrasp.profile.load import parse_profile
+from regrasp.profile.privacy import PrivacySettings
+from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
+from regrasp.roles import Role
+
+SECRET = b"one home"
+STOP = "Protective stop: joint 3 deviates from path"
+
+
+def stored(columns, toml="", stream="table", role=Role.SIGNAL, **more):
+    """The scrubbed log of one stream, beside one of numbers."""
+    rows = len(next(iter(columns.values())))
+    times = {LOG_TIME: range(rows), STAMP: range(rows)}
+    streams = {stream: pa.table(times | columns), "/force": pa.table(times | {"z": range(rows)})}
+    roles = {stream: role, "/force": Role.WRENCH}
+    log = Log("jane doe 6.csv", "csv", streams, dict.fromkeys(streams, ""), roles, **more)
+    profile = parse_profile(toml, "test")
+    return scrub(log, profile.privacy, SECRET, Stated.of(profile))
+
+
+def everything_in(log):
+    return repr([table.to_pylist() for table in log.streams.values()]).casefold()
+
+
+def values_of(*labels, **settings):
+    scrubbed = scrub_labels([Label(*each) for each in labels], PrivacySettings(**settings), SECRET)
+    return [label.value for label in scrubbed]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "gone"),
+    [
+        ("data", '{"operator": "Sunny", "state": "idle"}', "sunny"),
+        ("data", '{"x": "Oluwaseun Adeyemi"}', "oluwaseun adeyemi"),
+        ("data", '{"lat": 48.13, "lon": 11.57}', "48.13 11.57"),
+        ("data", "user=green, mode=auto", "green"),
+        ("data", "hi Bob", "bob"),
+        ("data", "I am Mark", "mark"),
+        ("worker", "Jam", "jam"),
+        ("driver", "Stone", "stone"),
+        ("shift_lead", "Will Brown", "will brown"),
+        ("schichtleiter", "jdoe42", "jdoe"),
+        ("c7", "田中太郎", "田中"),
+        ("c7", "José García", "josé garcía"),
+        ("status", "priyaLoggedIn", "priya"),
+        ("ref", "555-123-4567", "4567"),
+        ("phone", 5551234567, "5551234567"),
+    ],
+)
+def test_a_name_is_stored_from_no_column(column, value, gone):
+    log = stored({column: [value]})
+    assert not [word for word in gone.split() if word in everything_in(log)]
+    assert "table" in log.warnings[-1].message
+
+
+def test_a_diagnostic_value_is_judged_by_its_key_too():
+    keys = ["operator", "latitude", "temperature", "mode"]
+    columns = {"values.0.key": keys, "values.0.value": ["Stone", "48.13", "48.13", "manual"]}
+    name, place, *rest = stored(columns).streams["table"]["values.0.value"].to_pylist()
+    assert (name, place[:9], rest) == (pseudonym("Stone", SECRET), "withheld-", ["48.13", "manual"])
+
+
+def test_states_modes_and_codes_stay_as_they_are_whatever_the_operator_is_called():
+    states = [
+        *("Jam", "MOVING_TO_BIN", "PreGrasp", "will not grip", "Thread forming", "can't reach"),
+        *("E1042", "SRVO-050", "0xDEADBEEF", "ERR_OVERCURRENT", "14.03.2024 10:15:00", "green"),
+    ]
+    operators = ["Jam", "Will"] * (len(states) // 2)
+    log = stored({"state": states, "motor_driver": states[1:2] * len(states), "user": operators})
+    assert log.streams["table"]["state"].to_pylist() == states
+    assert log.streams["table"]["motor_driver"][0].as_py() == states[1]
+    assert people_in(log) == sorted(pseudonym(name, SECRET) for name in ("Jam", "Will"))
+
+
+def test_unknown_states_stay_apart_and_the_profile_can_vouch_for_them():
+    column = {"state": ["Greifen", "Heben", "Greifen"]}
+    first, second, third = stored(column).streams["table"]["state"].to_pylist()
+    assert first == third != second
+    assert first.startswith("withheld-")
+    for toml in (
+        '[privacy]\nwords = ["greifen", "heben"]',
+        '[labels]\ncolumns = {phase = "state"}',
+    ):
+        assert stored(column, toml).streams["table"]["state"].to_pylist() == column["state"]
+
+
+@pytest.mark.parametrize("role", [Role.SIGNAL, Role.TEXT])
+def test_a_message_gives_its_failure_without_who_is_named_in_it(role):
+    toml = '[labels]\ncolumns = { failure = "error" }'
+    errors = ["", STOP, "n/a", "Stopped by Priya Raman", "Gripper fault, call Bob on 0170 1234567"]
+    log = stored({"error": errors}, toml, role=role)
+    none, stop, by, call = labels_in_log(log, parse_profile(toml, "test").labels)
+    assert (none.value, stop.value, stop.start_ns) == ("none", STOP, 1)
+    assert by.value.startswith("Stopped by withheld-")
+    assert call.value.startswith("Gripper fault, withheld-")
+    assert not [word for word in ("priya", "raman", "bob", "1234567") if word in everything_in(log)]
+
+
+def test_a_message_can_be_renamed_or_serve_as_a_flag():
+    message = "Störung 5: Greifer von Station 2 nicht geschlossen"
+    for labels in (
+        f'columns = {{ failure = "error" }}\nrename = {{ "{message}" = "jam" }}',
+        'failures = { error = "jam" }',
+    ):
+        toml = f"[labels]\n{labels}"
+        log = stored({"error": ["", message]}, toml)
+        found = labels_in_log(log, parse_profile(toml, "test").labels)
+        assert [label.value for label in found] == ["none", "jam"]
+
+
+@pytest.mark.parametrize("labels", ['columns = {failure = "e"}', 'failures = {e = "jam"}'])
+def test_a_column_of_placeholders_states_nothing_and_says_so(labels):
+    settings = parse_profile(f"[labels]\n{labels}", "test").labels
+    log = stored({"e": ["n/a", "-", "?"]})
+    assert labels_in_log(log, settings) == []
+    [finding] = placeholders_in_log(log, settings)
+    assert "spans: 3" in finding.message
+
+
+def test_a_readers_finding_does_not_name_the_file():
+    said = Finding("truncated", "warning", "jane doe 6.csv is cut off, and so is priya_2.mp4.")
+    message = stored({"x": [1]}, warnings=(said,)).warnings[0].message
+    assert "is cut off" in message
+    assert not [word for word in ("jane", "doe", "priya") if word in message]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "gone"),
+    [
+        ("note", "ring 555-123-4567, she lives at 12 Elm Street", "555 elm lives"),
+        ("note", "was off sick again all last week", "sick"),
+        ("note", "Sunny bumped it", "sunny"),
+        ("group", "sunny_day_monday", "sunny"),
+        ("group", "priya-2", "priya"),
+        ("witness", "Erika Mustermann", "erika mustermann"),
+        ("whatever", "erika@example.org", "erika example"),
+        ("site", "48.137154, 11.576124", "48.1 11.5"),
+        ("task", "hand the cup to Erika at 12 Main Street", "erika main"),
+        ("failure", "dropped by Priya", "priya"),
+        ("failure", "sunny_day_bumped_it", "sunny"),
+        ("person", '{"name": "Erika", "stream": "/front", "box": [1, 2, 3, 4]}', "erika"),
+    ],
+)
+def test_a_name_is_stored_from_no_label(kind, value, gone):
+    _, cleaned = values_of(("operator", "Sunny Day"), (kind, value))
+    assert not [word for word in gone.split() if word in cleaned.casefold()]
+    assert values_of(("operator", "Sunny Day"), (kind, cleaned))[1] == cleaned
+
+
+@pytest.mark.parametrize("operator", ["none", "n/a", "-", "Jam", "Will", "Success", "Kollision"])
+def test_an_operator_rewrites_no_other_label(operator):
+    box = json.dumps({"name": "Kiste", "centre": [1.23456, 2.34567, 0], "frame": "kamera"})
+    others = [
+        *(("failure", value) for value in ("none", "Jam", "will_not_grip", "Kollision", "衝突")),
+        ("outcome", "success"),
+        ("note", "jam will recur"),
+        ("task", "pick the pear from the counter and place it in the white bowl"),
+        ("group", "2018y06m13d"),
+        ("box_3d", box),
+    ]
+    name, *values = values_of(("operator", operator), *others)
+    assert values == [value for _, value in others]
+    assert name == (operator if operator in ("none", "n/a", "-") else pseudonym(operator, SECRET))
+
+
+def test_a_kept_note_loses_only_the_people_who_are_known():
+    note = "Erika says the zorbulator is worn, and wants another"
+    _, kept = values_of(("operator", "Erika Mustermann"), ("note", note), keep=("note",))
+    assert kept.startswith("withheld-")
+    assert kept.endswith(note.removeprefix("Erika"))
+
+
+def test_paths_stay_apart_and_their_owner_can_put_the_name_back():
+    names = ["jane_doe/run6.csv", "Jane Doe/run6.csv", "0170 1234567/run6.csv", "will/run6.csv"]
+    paths = list(map(TextFilter(SECRET).path, names))
+    assert len(set(paths)) == len(names)
+    for name, path in zip(names, paths, strict=True):
+        assert path.startswith("withheld-")
+        assert path.endswith("/run6.csv")
+        assert [restored(path, typed, SECRET) == typed for typed in names] == [
+            typed == name for typed in names
+        ]
+    plain = "monday/rosbag2_2024-03-14-10-15-00/20240314-101500/episode_000012.mcap"
+    assert TextFilter(SECRET).path(plain) == plain
