@@ -16,7 +16,7 @@ from regrasp.lake.samples import read_tables
 from regrasp.records import Episode
 from regrasp.registry.lookup import find_model, models_of, open_registry
 from regrasp.report.recording import Exhibit
-from regrasp.review.sheet import names_of
+from regrasp.review.names import names_of
 
 SHORTEST_ID = 6
 

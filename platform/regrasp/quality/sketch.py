@@ -22,7 +22,7 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 FEWEST_COMPARED = 8
 SAME_RECORDING = 0.8
 """The share of its readings that a copy has in common with its original."""
-RUNS_PER_HASH, FEWEST_OF_LOG, MOST_OF_LOG = 512, 64, 4096
+RUNS_PER_HASH, FEWEST_OF_LOG, MOST_OF_LOG = 512, 128, 4096
 FEWEST_DISTINCT_STEPS = 6
 
 Sketch = NDArray[np.uint64]

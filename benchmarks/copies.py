@@ -1,0 +1,67 @@
+"""How often a copy of a real log is known as one, and how often another log is taken for a copy.
+
+python -m benchmarks.copies
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from regrasp.logs.reader import find_logs, read
+from regrasp.quality.signature import find_twins, signature_of
+from regrasp.records import Log
+
+FAILURES = Path("../shared/data/failures")
+SETS = ("kitting", "apple-picks", "skab")
+
+
+def middle(share: float, log: Log) -> Log:
+    start_ns, end_ns = log.span_ns
+    middle_ns, reach_ns = (start_ns + end_ns) // 2, (end_ns - start_ns) * share / 2
+    streams = {
+        name: table.filter(abs(log.times(name) - middle_ns) <= reach_ns)
+        for name, table in log.streams.items()
+    }
+    return replace(log, streams=streams)
+
+
+def as_float32(log: Log) -> Log:
+    def narrowed(table: pa.Table) -> pa.Table:
+        fields = (x.with_type(pa.float32()) if x.type == pa.float64() else x for x in table.schema)
+        return table.cast(pa.schema(fields))
+
+    return replace(log, streams={name: narrowed(table) for name, table in log.streams.items()})
+
+
+COPIES: dict[str, Callable[[Log], Log]] = {
+    "float32": as_float32,
+    "a half": partial(middle, 0.5),
+    "a fifth": partial(middle, 0.2),
+    "a twentieth": partial(middle, 0.05),
+}
+
+
+def main() -> None:
+    signatures, known, reading_s, signing_s = {}, Counter[str](), 0.0, 0.0
+    for source in (each for name in SETS for each in find_logs(FAILURES / name)):
+        started = time.process_time()
+        log = read(source)
+        was_read = time.process_time()
+        signature = signatures[str(source.files[0])] = signature_of(log)
+        reading_s += was_read - started
+        signing_s += time.process_time() - was_read
+        known.update(
+            {x: signature_of(copy(log)).is_twin_of(signature) for x, copy in COPIES.items()}
+        )
+    print(f"{len(signatures)} files, of which {len(find_twins(signatures))} are taken for copies")
+    print("Copies known:", ", ".join(f"{name} {count}" for name, count in known.items()))
+    print(f"Signatures cost {signing_s / reading_s:.2f} times as much as reading")
+
+
+if __name__ == "__main__":
+    main()
