@@ -13,7 +13,7 @@ from regrasp.flow.recordings import earlier_saves
 from regrasp.flow.state import State
 from regrasp.flow.work import Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
-from regrasp.labels.words import NO_FAILURE, USUAL_WORDS
+from regrasp.labels.words import NO_FAILURE, USUAL_WORDS, is_no_value
 from regrasp.lake.rows import as_records
 from regrasp.privacy.scrub import pseudonym, scrub_labels
 from regrasp.progress import track
@@ -55,17 +55,20 @@ class Reviewer:
 
 def store_reviews(state: State) -> Tally:
     """The lake gets each reviewer's pseudonym, also where a label's words repeat the name."""
-    placement, secret = placement_of(state), state.folder.home.secret()
+    profile, secret = state.profile, state.folder.home.secret()
     by_log: defaultdict[str, list[Label]] = defaultdict(list)
-    for verdict in placement.verdicts():
-        by_log[verdict.review.log_id] += verdict.labels(pseudonym(verdict.review.reviewer, secret))
+    for verdict in placement_of(state).verdicts():
+        labels = verdict.labels(pseudonym(verdict.review.reviewer, secret))
+        by_log[verdict.review.log_id] += (
+            label for label in labels if not is_no_value(label.kind, label.value, profile.labels)
+        )
     names = [Label(REVIEWER, each.name) for each in reviewers_of(state.folder)]
-    scrub = partial(scrub_labels, settings=state.profile.privacy, secret=secret)
-    labels = {
+    scrub = partial(scrub_labels, settings=profile.privacy, secret=secret)
+    inputs = {
         log_id: [label for label in scrub([*names, *own]) if label.kind != REVIEWER]
         for log_id, own in by_log.items()
     }
-    return run_step(state, REVIEW, labels, store_labels)
+    return run_step(state, REVIEW, inputs, store_labels)
 
 
 def placement_of(state: State) -> Placement:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from regrasp.labels.force import BY_PEOPLE, says_whether_it_failed
+from regrasp.labels.force import BY_PEOPLE
+from regrasp.labels.verdict import verdict_of
 from regrasp.records import Episode, Label
 
 DECISIVE_KINDS = ("failure", "outcome")
@@ -12,9 +13,7 @@ TRUST_IN_RULES = 0.5
 
 def doubt_of(labels: Sequence[Label]) -> float:
     """The chance that the labels are wrong about whether and how it failed. Silence gives 1."""
-    by_people = [
-        each for each in labels if each.source in BY_PEOPLE and says_whether_it_failed(each)
-    ]
+    by_people = [each for each in verdict_of(labels) if each.source in BY_PEOPLE]
     by_model = [each for each in labels if each.source == "model" and each.kind in DECISIVE_KINDS]
     chances = [each.confidence for each in by_people or by_model] or [
         TRUST_IN_RULES * each.confidence for each in labels if each.kind in DECISIVE_KINDS

@@ -1,11 +1,13 @@
 """An episode as a Label Studio task, and an annotation as labels."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regrasp.align.grid import select
 from regrasp.labels.words import NO_FAILURE
@@ -17,6 +19,7 @@ SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 CHOICE_KINDS = ("outcome", "severity")
 WORKED = "recovery_outcome"
 MOST_STEPS = 3000
+DIGITS_OF_RANGE = 5
 CHANNEL_HEIGHT, VIDEO_HEIGHT = "90", "260"
 
 
@@ -82,10 +85,7 @@ class Layout:
         signals = select(signals, self.channels)
         firsts = np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
         low, high = np.fmin.reduceat(signals.low, firsts), np.fmax.reduceat(signals.high, firsts)
-        usual = np.nan_to_num(signals.last).mean(axis=0)
-        # Whichever extreme of a step lies further out, so that an impact shows.
-        values = np.nan_to_num(np.where(high - usual > usual - low, high, low))
-        columns = {f"c{n}": [float(f"{x:.5g}") for x in each] for n, each in enumerate(values.T)}
+        columns = {f"c{n}": _drawn(*each) for n, each in enumerate(zip(low.T, high.T, strict=True))}
         seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}
@@ -119,6 +119,18 @@ def shows(data: Mapping[str, Any], episode: Episode) -> bool:
             is_named = episode.log in (name, name.rpartition("#")[0])
             return is_named and bool(abs(last_s - length_s) <= 2 * step_s)
     return False
+
+
+def _drawn(low: NDArray[np.floating], high: NDArray[np.floating]) -> list[float]:
+    """Of each step whichever extreme lies further out, so that an impact shows."""
+    is_known = np.isfinite(low) & np.isfinite(high)
+    if not is_known.any():
+        return [0.0] * len(low)
+    usual = (low[is_known] + high[is_known]).mean() / 2
+    values = np.where(high - usual > usual - low, high, low).astype(float)
+    values[~is_known] = values[is_known][0]
+    decimals = DIGITS_OF_RANGE - 1 - math.floor(math.log10(np.ptp(values) or 1))
+    return [round(value, decimals) for value in values.tolist()]
 
 
 def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,26 @@
+import numpy as np
+
+from regrasp.records import Episode, Label, Signals
+from regrasp.review.queue import doubt_of
+from regrasp.review.tasks import Layout, labels_in
+
+EPISODE = Episode("e", "l", "a.csv", 0, 3 * 10**9, "", "train")
+
+
+def test_a_small_change_of_a_large_reading_is_drawn():
+    values = np.array([[np.nan], [5_334_754.1], [5_334_754.6], [5_334_754.2]])
+    signals = Signals(np.arange(4) * 10**9, ("t:x",), values, values, values, values * 0)
+    task = Layout(("t:x",), False, {}).task(EPISODE, "a.csv", signals, [], "")
+    assert task["data"]["signals"]["c0"] == [5_334_754.1, 5_334_754.1, 5_334_754.6, 5_334_754.2]
+
+
+def test_a_word_that_was_added_in_label_studio_comes_back():
+    value = {"start": 1, "end": 2, "timeserieslabels": ["failure: jam", "snag"]}
+    labels = labels_in([{"from_name": "failure", "value": value}], EPISODE)
+    assert [label.value for label in labels] == ["jam", "snag"]
+
+
+def test_a_success_with_a_protective_stop_is_in_doubt():
+    success = Label("outcome", "success")
+    assert doubt_of([success]) == 0
+    assert doubt_of([success, Label("failure", "protective_stop", source="rule")]) == 0.5
