@@ -45,7 +45,9 @@ def test_an_episode_whose_ends_barely_moved_keeps_its_review_and_its_neighbour_g
 
 
 def test_parts_of_a_reviewed_span_get_its_failures_but_not_its_outcome():
-    assert stories([FAILED], [(10, 14), (15, 20)]) == ([[("none", 10)], [("jam", 17)]], 1)
+    timed = review(10, 20, failure("jam", 17), Label("outcome", "failure", 10 * S, 19 * S))
+    for said in FAILED, timed:
+        assert stories([said], [(10, 14), (15, 20)]) == ([[("none", 10)], [("jam", 17)]], 1)
 
 
 def test_a_failure_without_a_time_is_given_to_no_part_and_clears_none():

@@ -114,7 +114,8 @@ def _part(verdict: Verdict, episode: Episode) -> Verdict | None:
     saw_all = _covers(span_of(review), span_of(episode))
     start_ns, end_ns = max(review.start_ns, episode.start_ns), min(review.end_ns, episode.end_ns)
     seen = episode if saw_all else replace(episode, start_ns=start_ns, end_ns=end_ns)
-    part = Review.of(seen, review.reviewer, review.at, _timed(review, seen))
+    events = (label for label in _timed(review, seen) if label.kind != "outcome")
+    part = Review.of(seen, review.reviewer, review.at, events)
     # A failed outcome does not say in which part the task failed.
     is_explained = bool(review.failures) or "failure" not in review.gist
     return replace(verdict, review=part, is_complete=saw_all and is_explained)
