@@ -188,7 +188,7 @@ def test_paths_stay_apart_and_their_owner_can_put_the_name_back():
     for name, path in zip(names, paths, strict=True):
         assert path.startswith("withheld-")
         assert path.endswith("/run6.csv")
-        assert [restored(path, typed, SECRET) == typed for typed in names] == [
+        assert [restored(path, typed, lambda: SECRET) == typed for typed in names] == [
             typed == name for typed in names
         ]
     plain = "monday/rosbag2_2024-03-14-10-15-00/20240314-101500/episode_000012.mcap"

@@ -19,11 +19,16 @@ class StoredNames:
         profile = state.profile
         text = filter_for(profile.privacy, state.folder.home.secret(), Stated.of(profile))
         self._text = TextFilter(text.secret, text.trusted, people)
+        self._state = state
         self._sources = {arrival.source.name: arrival.source for arrival in state.arrivals}
 
     def of(self, name: str) -> str:
         """`jane_doe/run6.csv` as `withheld-1a2b3c4d5e/run6.csv`."""
         return self._text.path(name)
+
+    def of_log(self, log_id: str) -> str:
+        """The same for the file that stands for a recording."""
+        return self.of(self._state.name_of(log_id))
 
     def within(self, message: str, name: str) -> str:
         """A message about a log, without its real name, its place or a name that it quotes."""

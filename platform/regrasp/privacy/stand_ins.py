@@ -3,7 +3,7 @@
 import hmac
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import combinations
 
@@ -32,14 +32,15 @@ def pseudonyms_in(texts: Iterable[str]) -> list[str]:
     return sorted(each for each in found if each.startswith("person-"))
 
 
-def restored(stored: str, typed: str, secret: bytes) -> str:
+def restored(stored: str, typed: str, secret: Callable[[], bytes]) -> str:
     """Stored text, with each stand-in put back whose original is a part of what a user typed.
 
-    The owner of a home can thus find a log, a group or an operator by the real name.
+    The owner of a home can thus find a log, a group or an operator by the real name. Others may
+    not be allowed to read the secret, so it is asked for only where there is a stand-in.
     """
     if not STAND_IN.search(stored):
         return stored
-    originals = _originals(typed[-LONGEST_RESTORED:], secret)
+    originals = _originals(typed[-LONGEST_RESTORED:], secret())
     return STAND_IN.sub(lambda found: originals.get(found[0], found[0]), stored)
 
 
