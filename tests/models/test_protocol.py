@@ -72,4 +72,4 @@ def test_windows_are_the_episodes_steps_and_mark_where_a_failure_begins(examples
     np.testing.assert_array_equal(windows[len(windows) - 1].signals, np.float32(second[-20:]))
     batch = next(iter(DataLoader(windows, batch_size=len(windows))))
     assert batch.failure.sum() == 20
-    assert torch.equal(batch.signals[3], torch.from_numpy(first[3:23]))
+    assert torch.equal(batch.signals[3], torch.from_numpy(first[3:23]).float())

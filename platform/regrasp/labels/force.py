@@ -12,7 +12,6 @@ RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
 ALL_TIME = np.iinfo(np.int64)
 
-KINDS_THAT_RULE_OUT_FAILURE = ()
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
 """These describe a failure, and so they fall with one that is overruled."""
 STORY = (*OF_A_FAILURE, "phase", "outcome")

@@ -13,9 +13,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regrasp.lake.damage import DamagedError
 from regrasp.lake.digest import RowHash
 from regrasp.lake.tables import TABLES
+from regrasp.lake.tombstones import loss_of
 from regrasp.places import for_library, is_outage, is_remote
 from regrasp.stored import draft_path
 
@@ -146,7 +146,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     except (OSError, pa.ArrowInvalid) as error:
         if is_outage(error):
             raise
-        raise DamagedError(path) from error
+        raise loss_of(path) from error
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

@@ -1,7 +1,7 @@
 """Conditions on episodes, such as `cause=slip,jam` or `day=2026-01-05..2026-01-09`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -20,7 +20,9 @@ UNLABELLED = "unlabelled"
 class Selector:
     """Finds the episodes that meet a condition. One that none can meet is taken for a typo."""
 
-    def __init__(self) -> None:
+    def __init__(self, restore: Callable[[str, str], str] = lambda stored, typed: stored) -> None:
+        """`restore` gives a stored value with the stand-ins that a typed one explains put back."""
+        self._restore = restore
         self._holders: defaultdict[str, defaultdict[str, set[str]]]
         self._holders = defaultdict(lambda: defaultdict(set))
 
@@ -41,7 +43,8 @@ class Selector:
         holders = self._holders[key]
         found: set[str] = set()
         for wanted in [listed] if listed in holders else map(str.strip, listed.split(",")):
-            values = _fitting(key, wanted, holders)
+            readable = {self._restore(value, wanted): value for value in holders}
+            values = [readable[value] for value in _fitting(key, wanted, readable)]
             if not values:
                 choices = list_choices(wanted, sorted(holders))
                 raise UsageError(f'No episode has the {key} "{wanted}". They have: {choices}.')

@@ -19,6 +19,7 @@ from regrasp.align.grid import select
 from regrasp.align.precision import Levels
 from regrasp.labels.tolerance import step_of
 from regrasp.labels.truth import Truth, truth_of
+from regrasp.labels.verdict import causes_of
 from regrasp.records import Example
 
 VALUE = np.dtype("<f4")
@@ -97,7 +98,8 @@ def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]
     for example in examples:
         index.step_ns = index.step_ns or step_of(example.signals.time_ns)
         truth = truth_of(example, idle_phases=())
-        index.stretches += _stretches(example, index, is_labelled=truth is not None)
+        is_judged = truth is not None and bool(causes_of(example.labels))
+        index.stretches += _stretches(example, index, is_labelled=is_judged)
         index.onsets += _onsets(example, truth, index.rows) if truth else []
         values = np.nan_to_num(select(example.signals, channels).last - offsets)
         file.write(values.astype(VALUE, copy=False).tobytes())

@@ -21,7 +21,7 @@ from regrasp.models.cases import Cases
 from regrasp.models.custom import CustomDetector, answers_of
 from regrasp.models.custom_network import NetworkModel
 from regrasp.models.describing import alarm_timing, write_card
-from regrasp.models.examples import ReleaseExamples
+from regrasp.models.examples import ReleaseExamples, as_on_the_robot
 from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.model import Model
 from regrasp.models.persistence import lasting_ranks
@@ -67,7 +67,7 @@ def train_custom(
         _seed_everything(settings.seed)
         with plugin.running("fit()"):
             model = own_class()
-            model.fit(Dataset(release.only(seen)))
+            model.fit(Dataset(as_on_the_robot(release).only(seen)))
         return model
 
     model_without: Callable[[int | None], Any] = fitted_without

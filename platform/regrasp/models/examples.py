@@ -15,6 +15,7 @@ from regrasp.lake.release import Release
 from regrasp.lake.signals import read_signals
 from regrasp.models.sight import Footage, footage_of, with_sight
 from regrasp.privacy.media import frames_between
+from regrasp.privacy.motion_only import is_from_start
 from regrasp.records import Episode, Example, Signals, Split
 from regrasp.roles import IMAGE_ROLES, Role
 from regrasp.units import NS_PER_S
@@ -25,6 +26,12 @@ EPISODES_SEARCHED, LOGS_TIMED = 20, 200
 MOST_FRAMES_REMEMBERED = 2_000_000
 HISTORY_STEPS = 2700
 """No built-in family looks back further."""
+
+
+def as_on_the_robot(release: Release) -> Release:
+    """Without the channels that were made from places, which a robot does not send."""
+    channels = tuple(name for name in release.manifest.channels if not is_from_start(name))
+    return replace(release, manifest=replace(release.manifest, channels=channels))
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class ReleaseExamples(Sequence[Example]):
 
     @classmethod
     def of(cls, release: Release, splits: Collection[str]) -> "ReleaseExamples":
-        stored = Examples.of(release, splits)
+        stored = Examples.of(as_on_the_robot(release), splits)
         starts_ns = _history_starts(release, stored.episodes, "test" in splits)
         return cls(stored, _cameras_of(release), starts_ns)
 
