@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from regrasp.errors import ProfileError
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.records import Frame
 from regrasp.roles import Role
@@ -52,8 +51,24 @@ def test_depth_is_blank_while_its_camera_is_silent():
 
 def test_registering_to_an_unknown_camera_lists_those_of_the_log():
     settings = PrivacySettings(show=("text",), registered={"/head/depth": "/head"})
-    with pytest.raises(ProfileError, match="It has: /head/color/image_raw"):
-        stored_beside_camera("/head/depth", Role.DEPTH, wall(), settings=settings)
+    redaction, stored = redacted({**CAMERA, "/head/depth": (Role.DEPTH, timed([wall()]))}, settings)
+    assert "It has: /head/color/image_raw" in redaction.findings[0].message
+    assert stored["/head/depth"] == []
+
+
+def test_stream_that_fails_is_left_out_whole_and_alone():
+    breaks_late = [*timed([wall()] * 40), Frame(5 * 10**9, np.array([[None]]))]
+    streams = {"/mic": (Role.AUDIO, timed([wall()])), "/tof": (Role.DEPTH, breaks_late)}
+    settings = PrivacySettings(show=("text",), no_people=("/tof",))
+    redaction, stored = redacted({**CAMERA, **streams}, settings)
+    assert [len(frames) for frames in stored.values()] == [1, 0, 0]
+    assert [(x.kind, x.stream) for x in redaction.findings] == [("no_media", x) for x in streams]
+
+
+def test_depth_is_blank_if_its_camera_fails():
+    streams = {"/colour": (Role.RGB, timed([np.ones(3)])), "/depth": (Role.DEPTH, timed([wall()]))}
+    _, stored = redacted(streams, frame_ids=dict.fromkeys(streams, "optical"))
+    assert not stored["/depth"][0].data.any()
 
 
 @pytest.mark.parametrize(
@@ -61,6 +76,7 @@ def test_registering_to_an_unknown_camera_lists_those_of_the_log():
     [
         ("/boson/image_raw", (PICTURE.mean(axis=2) * 40).astype(np.uint16)),
         ("/tof/depth/amplitude", (PICTURE.mean(axis=2) * 40).astype(np.uint16)),
+        ("/depth", (PICTURE.mean(axis=2) * 40).astype(np.uint16)),
         ("depth_camera.mp4", PICTURE),
     ],
 )

@@ -1,5 +1,6 @@
 """Commands on raw logs: inspect, init, simulate and redact."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -21,6 +22,7 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
         from regrasp.flow.profiles import profile_beside
         from regrasp.logs.own_output import passed_over_notice
         from regrasp.logs.reader import read, search
+        from regrasp.privacy.screen import screen
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
         from regrasp.progress import track
@@ -32,7 +34,9 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
         logs, refused = [], []
         for source in track(sources, "Reading", len(sources)):
             try:
-                logs.append(_describe(settings.assign_roles(read(source, settings.logs))))
+                log = read(source, settings.logs)
+                findings = screen(log, settings).warnings
+                logs.append(_describe(replace(settings.assign_roles(log), warnings=findings)))
             except (UnreadableLogError, OSError) as error:
                 refused.append({"name": source.name, "reason": str(error)})
         if not sources:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,15 +15,17 @@ from regrasp.lake.files import LogWriter
 from regrasp.lake.samples import write_log
 from regrasp.lake.tombstones import Ban, bans, refuse_erased
 from regrasp.logs.reader import read
+from regrasp.privacy.screen import SCREENING_ROLES, screen
 from regrasp.privacy.scrub import scrub
 from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
 from regrasp.quality.signature import signature_of
+from regrasp.records import Log
 from regrasp.roles import Role
 
-INGEST = Step("ingest", version=2, activity="Decoding", reads_raw_log=True)
-PRIVATE_ROLES = (Role.GPS, Role.TEXT)
+INGEST = Step("ingest", version=3, activity="Decoding", reads_raw_log=True)
+PRIVATE_ROLES = frozenset({Role.GPS, Role.TEXT})
 FITTING_PROFILE_FILE = "fitting-profile.json"
 
 
@@ -32,7 +35,7 @@ def ingest(state: State) -> Tally:
     private = {
         name: StreamSettings(role=settings.role)
         for name, settings in state.profile.streams.items()
-        if settings.role in PRIVATE_ROLES
+        if settings.role in PRIVATE_ROLES | SCREENING_ROLES
     }
     profile = state.profile.model_copy(update={"streams": private})
     reading = profile.logs.model_dump(exclude={"source"})
@@ -59,7 +62,7 @@ def _decode(
 ) -> dict[str, Any]:
     raw = read(job.arrival.source, profile.logs)
     try:
-        log = scrub(profile.assign_roles(raw), profile.privacy, secret)
+        log = scrub(_screened(raw, profile), profile.privacy, secret)
     except UnreadableLogError as error:
         columns = {stream: table.column_names for stream, table in raw.streams.items()}
         raise SetAsideError(str(error), {"other_columns": columns}) from error
@@ -73,6 +76,16 @@ def _decode(
         for stream, table in raw.streams.items()
     }
     return {"span_ns": log.span_ns, "other_columns": other_columns, SIGNATURE: signature}
+
+
+def _screened(raw: Log, profile: Profile) -> Log:
+    """With the reader's roles, which tell later steps what has frames, but for private ones."""
+    log = screen(raw, profile)
+    if not any(map(len, log.streams.values())):
+        reasons = [each.message for each in log.warnings] or ["The profile ignores all of it."]
+        raise UnreadableLogError(f"{raw.name}: holds nothing that is stored. {' '.join(reasons)}")
+    stated = {name: role for name, role in profile.roles.items() if role in PRIVATE_ROLES}
+    return replace(log, roles={name: stated.get(name, role) for name, role in log.roles.items()})
 
 
 def _columns_held(state: State) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """De-identify raw frames. This writes the only media that the lake holds."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,14 +9,17 @@ from typing import Any
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step
 from regrasp.lake.files import LogWriter
-from regrasp.logs.reader import read_frames
+from regrasp.lake.samples import read_log
+from regrasp.logs.reader import read, read_frames
 from regrasp.privacy.redact import fingerprint, redact_log
+from regrasp.privacy.waveforms import Waveform
 from regrasp.profile.schema import Profile
+from regrasp.records import Frame
 from regrasp.roles import MEDIA_ROLES, Role
 
 REDACT = Step(
     "redact",
-    version=1,
+    version=2,
     activity="De-identifying",
     upstream=("ingest",),
     reads_raw_log=True,
@@ -37,8 +41,17 @@ def redact(state: State) -> Tally:
 
 
 def _redact(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
-    frames = partial(read_frames, job.arrival.source, settings=profile.logs)
-    log = job.stored_log(profile)
+    source = job.arrival.source
+    as_read = read_log(job.lake, job.files, source.name, source.format)
+
+    def frames(stream: str) -> Iterator[Frame]:
+        """Numbers are a media stream only where the profile calls them sound."""
+        if as_read.roles[stream] in MEDIA_ROLES:
+            return read_frames(source, stream, profile.logs)
+        waveform = Waveform.of(read(source, profile.logs).streams[stream])
+        return waveform.frames() if waveform else iter(())
+
+    log = profile.assign_roles(as_read)
     redaction = redact_log(log, frames, profile.privacy, partial(writer.write, "media"))
     writer.write_records("labels", redaction.labels)
     writer.write_records("findings", redaction.findings)

@@ -90,7 +90,7 @@ def _align_section(logs: Sequence[Log]) -> Iterator[str]:
 
 
 def _streams_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
-    yield "# Correct a role that is wrong. Models see no stream whose role is state or ignore."
+    yield "# Correct a role that is wrong. Models do not see state, and ignore is not stored."
     yield "# With `required = true`, an episode that lacks the stream is quarantined."
     yield from _comment(f"Roles: {', '.join(Role)}.")
     if len(streams) > MOST_STREAM_SECTIONS:
@@ -117,7 +117,8 @@ def _describe(stream: StreamSurvey) -> str:
 
 
 def _stream_keys(stream: StreamSurvey, commented: bool = True) -> Iterator[str]:
-    if stream.role:
+    # A stream may be ignored only because it could not be read, which the profile can yet mend.
+    if stream.role and (stream.channels or stream.role is not Role.IGNORE):
         yield f'role = "{stream.role}"'
     if stream.rate_hz:
         yield f"rate_hz = {stream.rate_hz:g}"
@@ -178,7 +179,7 @@ def _privacy_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
         yield '# level = "strict"  # Also masks people and screens, and is slower.'
         yield f"# no_people = {_list(cameras[:1])}  # Cameras to store unmasked."
     if dropped:
-        yield f"# keep = {_list(dropped[:1])}  # GPS and free text are stored only if listed."
+        yield f"# keep = {_list(dropped[:1])}  # Places and free text to store as they are."
 
 
 def _comment(text: str) -> list[str]:

@@ -23,7 +23,7 @@ def band_energies(frames: Iterable[Frame]) -> Iterator[Frame]:
     pending: Frame | None = None
     for frame in frames:
         if not frame.sample_rate_hz:
-            raise RegraspError("An audio stream has no sample rate. Set its role to ignore.")
+            raise RegraspError("It holds no sound. Give it another role in the profile.")
         samples = frame.data
         if pending and _continues(pending, frame):
             samples = np.concatenate([pending.data, samples])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regrasp.profile.privacy import PrivacySettings
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raised whenever a threshold, a margin or the tracking changes what is masked."""
 
 
@@ -25,5 +25,5 @@ class Applied:
 
 def describe(settings: PrivacySettings) -> str:
     """The settings that bear on media, and the method's version, as JSON."""
-    chosen = settings.model_dump(mode="json", exclude={"keep", "names", "weights"})
+    chosen = settings.model_dump(mode="json", exclude={"keep", "names", "words", "weights"})
     return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from regrasp.errors import list_choices
+from regrasp.errors import RegraspError, list_choices
+from regrasp.places import is_outage
 from regrasp.privacy.lineage import Applied, describe
-from regrasp.privacy.weights import detector_hashes
+from regrasp.privacy.weights import DetectorError, detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.records import Finding, Frame, Label, Log
 from regrasp.roles import MEDIA_ROLES, Role
 
 CAMERA_ROLES = (Role.RGB, Role.THERMAL)
 MOSTLY_MASKED_SHARE = 0.5
+STREAM_ERRORS = (RegraspError, ValueError, TypeError, LookupError, ArithmeticError)
+"""What frames raise that are damaged, or are not what their role says."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,9 @@ def redact_log(
 ) -> Redaction:
     """Mask every media stream, and hand it to `write` in rows of `media.MEDIA`.
 
-    `frames` reads a stream's raw content, and is called twice for a camera. If a detector is
-    missing or fails, this raises, and the caller discards the rows written so far.
+    `frames` reads a stream's raw content, and is called twice for a camera. A stream that cannot
+    be read or masked is left out alone, with a finding. If a detector is missing or fails, or the
+    machine does, this raises, and the caller discards the rows written so far and tries again.
     """
     streams = sorted(name for name in log.streams if log.roles[name] in MEDIA_ROLES)
     if not streams:
@@ -50,14 +54,23 @@ def redact_log(
     from regrasp.privacy.streams import Redactor
 
     redactor = Redactor(log, frames, settings, write)
-    applied = [redactor.camera(name) for name in streams if log.roles[name] in CAMERA_ROLES]
-    for name in streams:
-        if log.roles[name] is Role.AUDIO:
-            applied.append(redactor.audio(name))
-        elif log.roles[name] not in CAMERA_ROLES:
-            applied.append(redactor.geometry(name))
-    findings = (*_unused_settings(streams, settings), *_mostly_masked(applied))
+    methods = {**dict.fromkeys(CAMERA_ROLES, redactor.camera), Role.AUDIO: redactor.audio}
+    applied, lost = [], []
+    for name in sorted(streams, key=lambda name: log.roles[name] not in CAMERA_ROLES):
+        try:
+            applied.append(methods.get(log.roles[name], redactor.geometry)(name))
+        except STREAM_ERRORS as error:
+            if isinstance(error, DetectorError) or _is_the_machines(error):
+                raise
+            message = f"{name} has no media, as it could not be de-identified. {error}"
+            lost.append(Finding("no_media", "warning", message, name))
+    findings = (*lost, *_unused_settings(streams, settings), *_mostly_masked(applied))
     return Redaction(tuple(redactor.labels), findings, tuple(applied))
+
+
+def _is_the_machines(error: Exception) -> bool:
+    """Readers wrap the errors of the disk and the network, which may pass."""
+    return is_outage(error) or isinstance(error.__cause__, OSError)
 
 
 def _unused_settings(streams: list[str], settings: PrivacySettings) -> Iterator[Finding]:

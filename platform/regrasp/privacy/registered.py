@@ -90,13 +90,6 @@ def registration_of(
     return Registration(likest, is_known=bool(same_frame))
 
 
-def may_be_picture(stream: str, data: NDArray[Any]) -> bool:
-    """Whether what was taken for depth may be a picture. 16-bit infrared is encoded alike."""
-    says_depth = words_of(stream) & {"depth", "depths", "disparity"}
-    says_light = words_of(stream) & {"ir", "infra", "infrared", "amplitude", "intensity"}
-    return not data.dtype.names and (data.dtype == np.uint8 or bool(says_light) or not says_depth)
-
-
 def blanked(data: NDArray[Any], mask: BoolArray) -> NDArray[Any]:
     """A copy in which the masked depths or points read as no return: zero, or NaN in floats."""
     # Packing drops the bytes between a cloud's fields, which may hold anything.

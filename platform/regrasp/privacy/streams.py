@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from statistics import fmean
+from tempfile import SpooledTemporaryFile
 
 import pyarrow as pa
 
@@ -19,7 +20,6 @@ from regrasp.privacy.registered import (
     CameraMasks,
     Registration,
     blanked,
-    may_be_picture,
     registration_of,
     without_colour,
 )
@@ -29,6 +29,7 @@ from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.records import Frame, Label, Log
 
 DECLARED = "declared free of people"
+MOST_BYTES_WAITING_IN_MEMORY = 32 * 2**20
 
 
 @dataclass
@@ -43,7 +44,11 @@ class Redactor:
     _cameras: dict[str, CameraMasks] = field(default_factory=dict)
 
     def camera(self, stream: str) -> Applied:
-        """Read a camera twice: to find what is personal, and to mask and store it."""
+        """Read a camera twice: to find what is personal, and to mask and store it.
+
+        Until that is done its masks hide everything, so if it fails its depth is not laid open.
+        """
+        self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
         is_declared = is_listed(stream, self.settings.no_people)
         if is_declared:
             sizes = ((each.log_time_ns, each.data.shape) for each in self.frames(stream))
@@ -90,11 +95,12 @@ class Redactor:
         count = self._store(stream, masked())
         if is_declared:
             return self._applied(stream, DECLARED, count, shares)
-        if own:
-            return self._with_detectors(self._applied(stream, "masked", count, shares))
         used = sorted({name for each in by_shape.values() for name in each.cameras})
-        treatment = f"masked like {', '.join(used)}" if used else "geometry only, no camera"
-        return self._applied(stream, treatment, count, shares)
+        treatment = "masked" if own else "geometry only, no camera"
+        if used:
+            treatment = f"masked like {', '.join(used)}"
+        applied = self._applied(stream, treatment, count, shares)
+        return self._with_detectors(applied) if own else applied
 
     def audio(self, stream: str) -> Applied:
         """Store band energies in place of sound."""
@@ -107,9 +113,9 @@ class Redactor:
         return Detectors(self.settings)
 
     def _own_masks(self, stream: str) -> list[CameraMasks]:
-        """What the detectors find in a depth stream that may be a picture."""
+        """What the detectors find in a depth stream. Whatever its name, it may be a picture."""
         first = next((each for each in self.frames(stream) if each.data.size), None)
-        if first is None or not may_be_picture(stream, first.data):
+        if first is None or first.data.dtype.names:
             return []
         shots = watch(self.frames(stream), self._detectors)
         return [_masks_of(shots, Painter(self.settings, stream))]
@@ -120,10 +126,16 @@ class Redactor:
         return replace(applied, detectors=detectors)
 
     def _store(self, stream: str, frames: Iterable[Frame]) -> int:
+        """All frames or none. The rows that wait, on disk if they are many, are masked already."""
         count = 0
-        for row in media.encode(stream, self.log.roles[stream], frames):
-            self.write(row)
-            count += len(row["time_ns"][0])
+        with SpooledTemporaryFile(MOST_BYTES_WAITING_IN_MEMORY) as waiting:
+            with pa.ipc.new_stream(waiting, media.MEDIA) as rows:
+                for row in media.encode(stream, self.log.roles[stream], frames):
+                    rows.write_table(row)
+                    count += len(row["time_ns"][0])
+            waiting.seek(0)
+            for batch in pa.ipc.open_stream(waiting):
+                self.write(pa.Table.from_batches([batch]))
         return count
 
     def _applied(self, stream: str, treatment: str, count: int, shares: list[float]) -> Applied:
@@ -135,6 +147,14 @@ class Redactor:
             masked_share=round(fmean(shares or [0]), 4),
             settings=describe(self.settings),
         )
+
+
+def _aspect(figures: pa.Table) -> float:
+    """A camera's width over its height, by the figures of its frames, or 0."""
+    if not {"width", "height"} <= set(figures.column_names):
+        return 0
+    sizes = figures.select(["width", "height"]).drop_null()[:1].to_pylist()
+    return next((size["width"] / size["height"] for size in sizes if size["height"]), 0)
 
 
 def _masks_of(shots: list[Shot], painter: Painter) -> CameraMasks:

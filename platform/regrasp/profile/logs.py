@@ -8,8 +8,15 @@ from pydantic import Field, field_validator
 
 from regrasp.profile.pattern import compile_pattern
 from regrasp.profile.section import Section
+from regrasp.profile.spelling import fits_name, toml_text
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+def not_media_advice(stream: str, array: str = "*") -> str:
+    """What to write so that a stream, or an array of it, is stored as it is."""
+    name = toml_text(stream if array == "*" else f"{stream}:{array}")
+    return f"If it holds neither pictures nor sound, write not_media = [{name}] under [logs]."
 
 
 class LogSettings(Section):
@@ -42,6 +49,15 @@ class LogSettings(Section):
     definitions: dict[str, str] = {}
     """For each ROS type that a bag does not define, such as `"acme_msgs/Grip"`, the text of its
     `.msg` file."""
+
+    not_media: tuple[str, ...] = ()
+    """Streams, or arrays such as `"/pad:data.*"`, that hold neither pictures nor sound, and are
+    stored as channels though they could. The `withheld` finding gives the name to list."""
+
+    def is_not_media(self, stream: str, array: str = "*") -> bool:
+        """Whether `not_media` lists a stream, or an array of it."""
+        names = stream, f"{stream}:{array}", f"{stream}:{array.removesuffix('.*')}"
+        return any(fits_name(name, self.not_media) for name in names)
 
     @field_validator("pattern")
     @classmethod

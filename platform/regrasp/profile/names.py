@@ -6,6 +6,7 @@ from regrasp.errors import ProfileError, list_choices
 from regrasp.profile.privacy import is_listed
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import fits_name, toml_key, toml_text
+from regrasp.roles import Role
 
 Held = Mapping[str, Sequence[str]]
 
@@ -16,6 +17,7 @@ def check_profile(profile: Profile, held: Held, origin: str) -> None:
     `held` maps each stream seen in any log to its columns. With no log there is nothing to check.
     """
     mistakes = [*_unknown_streams(profile, held), *_unknown_columns(profile, held)] if held else []
+    mistakes += _read_from_ignored(profile, held)
     if profile.labels.success and profile.episodes.by != "log":
         mistakes.append(
             "`success` under [labels] judges a whole log, but [episodes] cuts it into attempts. "
@@ -53,7 +55,6 @@ def _unknown_columns(profile: Profile, held: Held) -> Iterator[str]:
                 yield f'[streams.{toml_key(stream)}] has no column "{name}". It has: {choices}.'
 
     columns = [column for names in held.values() for column in names]
-    qualified = [f"{stream}:{column}" for stream, names in held.items() for column in names]
     named = {
         "[episodes]": [*filter(None, [profile.episodes.column])],
         "[labels]": profile.labels.answer_columns,
@@ -61,9 +62,30 @@ def _unknown_columns(profile: Profile, held: Held) -> Iterator[str]:
     }
     for key, names in named.items():
         for name in names:
-            if not _fits(name, [*columns, *qualified, *held]):
+            if not _fits(name, _references(held)):
                 they_have = _they_have(name, [*columns, *held])
                 yield f'{key} names the column "{name}", which no log holds. {they_have}'
+
+
+def _read_from_ignored(profile: Profile, held: Held) -> Iterator[str]:
+    """An ignored stream is not stored, so nothing could be read from it."""
+    ignored = [name for name in held if profile.stream(name).role is Role.IGNORE]
+    stored = {name: columns for name, columns in held.items() if name not in ignored}
+    episodes, align = profile.episodes, profile.align
+    named = (*profile.labels.answer_columns, episodes.column, episodes.stream, align.reference)
+    for name in filter(None, named):
+        for stream in () if _fits(name, _references(stored)) else ignored:
+            if _fits(name, _references({stream: held[stream]})):
+                yield (
+                    f'"{name}" is needed, but the role of {stream} is "ignore", so it is not '
+                    'stored. To store it and hide it from models, write role = "state".'
+                )
+
+
+def _references(held: Held) -> list[str]:
+    """Every way to name a stream or one of its columns."""
+    columns = [(stream, column) for stream, names in held.items() for column in names]
+    return [*(column for _, column in columns), *map(":".join, columns), *held]
 
 
 def _fits(pattern: str, names: Iterable[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from regrasp.logs.bags.storage.compression import ZSTD_MAGIC, decompress
 from regrasp.logs.bags.storage.sqlite import journal_of
 from regrasp.logs.faults import COPY_AGAIN, CutOffError, DamageError
 from regrasp.logs.limits import MIB, MOST_TOPICS, Allowance
+from regrasp.profile.logs import LogSettings
 
 BATCH_BYTES = 2 * MIB
 MOST_PENDING_BYTES = 64 * MIB
@@ -37,8 +38,8 @@ class Cut:
 class Bag:
     """The files of one recording. `topics` and `cuts` are complete once a pass has ended."""
 
-    def __init__(self, scan: Scan, files: Sequence[Path], definitions: Mapping[str, str]) -> None:
-        self.definitions = definitions
+    def __init__(self, scan: Scan, files: Sequence[Path], settings: LogSettings) -> None:
+        self.settings = settings
         self._scan = scan
         self._files = files
         self._serial = 0
@@ -48,7 +49,7 @@ class Bag:
 
     def again(self) -> "Bag":
         """The same bag, for another pass."""
-        return Bag(self._scan, self._files, self.definitions)
+        return Bag(self._scan, self._files, self.settings)
 
     def batches(self, wanted: Callable[[Topic], bool] = lambda _: True) -> Iterator[Batch]:
         """Batches of about `BATCH_BYTES`, so that a sparse topic is not decoded bit by bit."""

@@ -61,7 +61,7 @@ def _frames(bag: Bag, stream: str) -> Iterator[Frame | int]:
 
 def _open(storage: Storage, source: LogSource, settings: LogSettings) -> Bag:
     files = [file for file in source.files if not file.name.endswith("-wal")]
-    return Bag(storage.scan, files, settings.definitions)
+    return Bag(storage.scan, files, settings)
 
 
 @contextmanager

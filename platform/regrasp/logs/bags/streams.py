@@ -13,6 +13,7 @@ from regrasp.logs.bags.roles import role_of
 from regrasp.logs.bags.topic_reader import SERIAL, TopicReader
 from regrasp.logs.faults import UndecodableError
 from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_BATCH_CELLS, MOST_CELLS_PER_BYTE
+from regrasp.profile.logs import not_media_advice
 from regrasp.records import LOG_TIME, STAMP, Finding
 from regrasp.roles import Role
 
@@ -97,6 +98,11 @@ def _remarks(reader: TopicReader) -> Iterator[Finding]:
             f"{MOST_ARRAY_COLUMNS:,} columns. Publish what matters of it as its own topic."
         )
         yield Finding("array_too_long", "info", message, stream)
+    for path in sorted(reader.flattener.withheld):
+        message = f'"{path}" of {stream} could hold encoded pictures or sound, and is not stored. '
+        yield Finding(
+            "withheld", "warning", message + not_media_advice(stream, f"{path}.*"), stream
+        )
     if isinstance(reader.media, SoundReader) and reader.media.is_assumed:
         message = (
             f"The bag does not state the format of {stream}, so it is read as 16 kHz mono with 16 "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ class TopicReader:
 
     def __init__(self, topic: Topic, bag: Bag) -> None:
         self.topic = topic
-        self.flattener = Flattener(_most_data_bytes(topic))
+        self.flattener = Flattener(
+            _most_data_bytes(topic), partial(bag.settings.is_not_media, topic.name)
+        )
         self.media: MediaReader | None = None
         self.undecoded = 0
         self.cause = MISFIT
@@ -50,7 +53,7 @@ class TopicReader:
         self._decoder: Decoder | None = None
         self._located: tuple[Layout, int, dict[str, pa.Scalar]] | None = None
         try:
-            self._decoder = decoder_for(topic, bag.allowance, bag.definitions)
+            self._decoder = decoder_for(topic, bag.allowance, bag.settings.definitions)
         except UndecodableError as error:
             self.cause = str(error)
 

@@ -1,5 +1,6 @@
 """Which arrays are pictures or clouds. Those must never be stored as channels."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.lib.recfunctions import unstructured_to_structured
 from numpy.typing import NDArray
 
 from regrasp.logs.faults import UndecodableError
+from regrasp.logs.likeness.pictures import could_be_colours
 from regrasp.logs.pictures import Picture, decode_image
 from regrasp.roles import Role, camera_role, role_by_name, words_of
 
@@ -21,7 +23,10 @@ SOUND_WORDS = {"audio", "sound", "mic", "microphone"}
 
 
 def media_role(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Role | None:
-    """The role of a stream whose rows have this shape, or None if they are plain channels."""
+    """The role of a stream whose rows have this shape, or None if they are plain channels.
+
+    Channels are screened before they are stored, and `holds_colours` tests a cloud.
+    """
     words = words_of(name)
     if words & SOUND_WORDS and prod(shape) >= FEWEST_SOUND_SAMPLES:
         raise UndecodableError("sound is read from bags only")
@@ -40,6 +45,18 @@ def media_role(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Role 
     if len(shape) > 3 or (len(shape) == 3 and shape[1] in COLOURS):
         raise UndecodableError(f"its rows of shape {shape} are no single pictures")
     return camera_role(name)
+
+
+def holds_colours(samples: Iterable[NDArray[Any]]) -> bool:
+    """Whether any of these rows of what is called a cloud could be colours, and not places."""
+    with np.errstate(all="ignore"):
+        return any(
+            row.dtype.itemsize == 1 or could_be_colours(row.astype(np.float64)) for row in samples
+        )
+
+
+def is_colour_picture(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] in COLOURS and min(shape[:2]) >= SMALLEST_SIDE
 
 
 def as_picture(stored: NDArray[Any]) -> NDArray[Any]:

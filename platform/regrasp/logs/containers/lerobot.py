@@ -40,7 +40,7 @@ def open_lerobot(source: LogSource, settings: LogSettings) -> Iterator[Recording
     index = load_index(folder)
     if not source.part:
         raise DamageError("holds no episode's data. Copy its folders data/ and meta/ again.")
-    recording, episode = Recording(index.info.fps), int(source.part)
+    recording, episode = Recording(settings, index.info.fps), int(source.part)
     path, *videos = source.files
     if index.entries is None:
         with open_parquet(path) as file:

@@ -35,6 +35,9 @@ def read_recording(opener: Opener, source: LogSource, settings: LogSettings) -> 
             if isinstance(stream, Series):
                 table, roles[name] = _series_table(name, stream, received)
                 types[name] = "text" if stream.is_text else stream.values.dtype.name
+            elif stream.role is Role.IGNORE:
+                table = pa.table({LOG_TIME: received, STAMP: received})
+                types[name], roles[name] = "image", Role.IGNORE
             else:
                 table, roles[name], findings = _media_table(name, stream, received)
                 types[name] = "points" if stream.role is Role.POINT_CLOUD else "image"

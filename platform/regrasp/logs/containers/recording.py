@@ -10,13 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.arrays import Int64Array
-from regrasp.logs.containers.arrays import as_picture, as_points, decoded, media_role
+from regrasp.logs.containers.arrays import (
+    as_picture,
+    as_points,
+    decoded,
+    holds_colours,
+    is_colour_picture,
+    media_role,
+)
 from regrasp.logs.faults import DamageError, UndecodableError
 from regrasp.logs.limits import MOST_ARRAY_COLUMNS, MOST_COLUMNS, MOST_PIXELS, MOST_VALUES
 from regrasp.logs.pictures import Picture
-from regrasp.profile.logs import TimeUnit
+from regrasp.profile.logs import LogSettings, TimeUnit, not_media_advice
 from regrasp.records import Finding
-from regrasp.roles import Role, camera_role
+from regrasp.roles import IMAGE_ROLES, Role, camera_role
+
+SAMPLE_ROWS = 8
 
 
 class Rows(Protocol):
@@ -76,6 +85,7 @@ class Media:
 class Recording:
     """Collects the streams of one recording, and what is amiss with it."""
 
+    settings: LogSettings
     rate_hz: float | None = None
     """The steps per second, if the container states them."""
     usual_rate_hz: float = 10
@@ -92,14 +102,14 @@ class Recording:
                 raise UndecodableError(f"its type {rows.dtype} is no number")
             if width > 4 * MOST_PIXELS:
                 raise UndecodableError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
-            role = media_role(name, rows.shape[1:], rows.dtype)
+            role = self._role(name, rows, count)
             if role is None and width > MOST_ARRAY_COLUMNS:
                 raise UndecodableError(f"it has over {MOST_ARRAY_COLUMNS:,} columns, the limit")
         except UndecodableError as error:
             self.leave_out(name, str(error))
             return
         if role is not None:
-            convert = as_points if role is Role.POINT_CLOUD else as_picture
+            convert = as_picture if role in IMAGE_ROLES else as_points
             self.streams[name] = Media(
                 steps,
                 role,
@@ -141,6 +151,26 @@ class Recording:
             self.warnings.append(
                 Finding("frame_count", "warning", message, name, value=rows - frames)
             )
+
+    def _role(self, name: str, rows: Rows, count: int) -> Role | None:
+        """A name may make an array a cloud only if its values cannot be colours."""
+        shape, is_declared = rows.shape[1:], self.settings.is_not_media(name)
+        try:
+            role = media_role(name, shape, rows.dtype)
+        except UndecodableError as error:
+            if is_declared:
+                return None
+            raise UndecodableError(f"{error}. {not_media_advice(name)[:-1]}") from error
+        if is_declared:
+            return role if role is Role.POINT_CLOUD else None
+        samples = (rows[row] for row in range(0, count, count // SAMPLE_ROWS + 1))
+        if role is not Role.POINT_CLOUD or not holds_colours(samples):
+            return role
+        if is_colour_picture(shape):
+            return Role.RGB
+        message = f"{name} could hold the colours of pictures, and is not stored. "
+        self.warnings.append(Finding("withheld", "warning", message + not_media_advice(name), name))
+        return Role.IGNORE
 
     def _count(self, rows: int, columns: int) -> None:
         self._values += rows * columns

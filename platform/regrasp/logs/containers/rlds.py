@@ -84,7 +84,7 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
 def open_rlds(source: LogSource, settings: LogSettings) -> Iterator[Recording]:
     (path,) = source.files
     features, example = _features(path.with_name(FEATURES)), read_example(path, int(source.part))
-    recording, allowance = Recording(), Allowance(path.stat().st_size)
+    recording, allowance = Recording(settings), Allowance(path.stat().st_size)
     arrays = {}
     for name, feature in features.items():
         try:

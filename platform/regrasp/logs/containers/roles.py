@@ -20,9 +20,7 @@ PROPRIOCEPTION = re.compile(r"(.*[./])?(robot_)?(state|proprio)")
 
 def series_role(name: str, channels: Sequence[str]) -> Role:
     words = words_of(name)
-    if "embedding" in words:
-        return Role.IGNORE
-    if words & ANSWER_WORDS or ANSWER_NAMES.fullmatch(name):
+    if "embedding" in words or words & ANSWER_WORDS or ANSWER_NAMES.fullmatch(name):
         return Role.STATE
     if words & SCAN_WORDS and len(channels) > 1:
         return Role.LASER_SCAN

@@ -1,13 +1,16 @@
 """Parquet files, with nested columns flattened to channels."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS
 from regrasp.logs.tables.lists import list_slots
 from regrasp.logs.tables.sheet import MOST_COLUMNS, Sheet, clean_name
 from regrasp.places import for_library
@@ -15,6 +18,7 @@ from regrasp.places import for_library
 MOST_VALUES = 500_000_000
 MOST_EXPANDED_BYTES = 4 * 2**30
 
+LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 PANDAS_INDEX = "__index_level_0__"
 
 
@@ -27,8 +31,12 @@ def read_parquet(path: Path) -> Sheet:
     except (pa.ArrowException, OSError) as error:
         raise UnreadableLogError(f"is damaged Parquet ({error}). Copy it again.") from None
     columns: dict[str, pa.Array] = {}
+    left_out: dict[str, None] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         for flat_name, cells in _flatten(clean_name(name), column.combine_chunks()):
+            if cells is None:
+                left_out[re.sub(r"\.\d+(?=\.|$)", ".*", flat_name)] = None
+                continue
             if flat_name in columns:
                 raise UnreadableLogError(f'has two columns named "{flat_name}". Rename one.')
             columns[flat_name] = cells
@@ -36,7 +44,7 @@ def read_parquet(path: Path) -> Sheet:
                 raise _too_large()
     if PANDAS_INDEX in columns:
         columns = {"": columns.pop(PANDAS_INDEX), **columns}
-    return Sheet(pa.table(columns), np.arange(len(table)) + 1, typed=True)
+    return Sheet(pa.table(columns), np.arange(len(table)) + 1, typed=True, left_out=tuple(left_out))
 
 
 def declared_size(metadata: pq.FileMetaData) -> tuple[int, int]:
@@ -59,12 +67,17 @@ def _too_large() -> UnreadableLogError:
     )
 
 
-def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array | None]]:
+    """None stands for what is left out."""
     kind = cells.type
-    if pa.types.is_struct(kind):
+    if isinstance(cells, pa.ExtensionArray):
+        yield from _flatten(name, cells.storage)
+    elif isinstance(kind, LISTS) and _width(cells) > MOST_ARRAY_COLUMNS:
+        yield name, None
+    elif pa.types.is_struct(kind):
         for field, child in zip(kind, cells.flatten(), strict=True):
             yield from _flatten(f"{name}.{field.name}", child)
-    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    elif isinstance(kind, LISTS):
         for index, slot in enumerate(list_slots(cells)):
             yield from _flatten(f"{name}.{index}", slot)
     elif pa.types.is_dictionary(kind):
@@ -75,3 +88,12 @@ def _flatten(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, cells.cast(pa.float32()) if pa.types.is_float16(kind) else cells
     elif kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         yield name, cells.cast(pa.string())
+    else:
+        yield name, None
+
+
+def _width(cells: pa.Array) -> int:
+    """How many columns it would take at most."""
+    if isinstance(cells.type, LISTS):
+        return (pc.max(pc.list_value_length(cells)).as_py() or 0) * _width(cells.flatten())
+    return sum(map(_width, cells.flatten())) if pa.types.is_struct(cells.type) else 1

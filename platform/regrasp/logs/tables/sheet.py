@@ -54,6 +54,8 @@ class Sheet:
     typed: bool = False
     cut_line: int | None = None
     """The last line, if it was cut off and is therefore left out."""
+    left_out: tuple[str, ...] = ()
+    """The columns of bytes, of long lists and of other types that give no channels."""
 
     @property
     def names(self) -> list[str]:

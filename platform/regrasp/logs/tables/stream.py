@@ -1,6 +1,7 @@
 """One table as one stream: times first, rows in order, cells as numbers."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.limits import MOST_ARRAY_COLUMNS
 from regrasp.logs.tables.clock import find_time_column, read_clock, unit_in
 from regrasp.logs.tables.files import read_sheet
 from regrasp.logs.tables.lists import list_slots, parse_lists
@@ -37,7 +39,10 @@ def read_stream(path: Path, stream: str, settings: LogSettings) -> tuple[pa.Tabl
 
     clock = read_clock(sheet, settings, marks)
     names = [name for name in sheet.names if name and name not in clock.columns]
-    columns = dict(each for name in names for each in _channels(sheet, name, settings, marks))
+    by_name = {name: dict(_channels(sheet, name, settings, marks)) for name in names}
+    columns = {channel: cells for each in by_name.values() for channel, cells in each.items()}
+    too_long = [name for name, channels in by_name.items() if not channels]
+    sheet = replace(sheet, left_out=(*sheet.left_out, *too_long))
     times = {LOG_TIME: clock.log_time_ns, STAMP: clock.stamp_ns}
     others = {name: cells for name, cells in name_as_in_bags(columns).items() if name not in times}
     table = pa.table(times | others)
@@ -98,6 +103,13 @@ def _warnings(path: Path, stream: str, sheet: Sheet, timed: pa.Array, end_ns: in
             "Copy it again if the original is whole."
         )
         warnings.append(Finding("truncated", "warning", message, stream, end_ns, end_ns))
+    for name in sheet.left_out:
+        message = (
+            f'{path.name}: "{name}" is not stored. Bytes, maps and lists of over '
+            f"{MOST_ARRAY_COLUMNS:,} values could hold pictures or sound, and are never channels. "
+            "Write what matters of it as columns of numbers, or pictures as a video beside it."
+        )
+        warnings.append(Finding("withheld", "warning", message, stream))
     if timed.false_count:
         line = sheet.lines[pc.index(timed, False).as_py()]
         message = (

@@ -1,6 +1,8 @@
 """Any message as flat columns: `wrench.force.x`, `data.0`, `position.elbow`."""
 
 import re
+from base64 import b64decode
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +33,14 @@ ITEM = "*"
 class Flattener:
     """Flattens the batches of one stream, and remembers which arrays proved too long."""
 
-    def __init__(self, most_data_bytes: int = 0) -> None:
-        """`most_data_bytes` is for a type whose field `data` holds readings, and is no blob."""
+    def __init__(self, most_data_bytes: int, is_not_media: Callable[[str], bool]) -> None:
+        """`most_data_bytes` is for a type whose field `data` holds readings, and is no blob.
+
+        `is_not_media` says the same of any array of bytes, by its path.
+        """
+        self._is_not_media = is_not_media
+        self.withheld: set[str] = set()
+        """The blobs that are large enough for a picture or a sound, and media within messages."""
         self._most_data_bytes = most_data_bytes
         self.too_long: set[str] = set()
         self._blobs: set[str] = set()
@@ -60,7 +68,8 @@ class Flattener:
     def _flatten(self, values: pa.Array, path: str, names: pa.Array | None) -> Columns:
         if isinstance(values, pa.StructArray):
             fields = children(values)
-            if _is_media(fields):
+            if _is_media(fields) and not self._is_not_media(dotted(path, "data.*")):
+                self.withheld.add(dotted(path, "data"))
                 return {}
             if path.rpartition(".")[-1] == "header" and "stamp" in fields:
                 fields = {
@@ -71,7 +80,9 @@ class Flattener:
             return self._lists(values, path, names)
         if isinstance(values, pa.LargeBinaryArray):
             return self._bytes(values, path)
-        return {} if isinstance(values, pa.NullArray | pa.LargeStringArray) else {"": values}
+        if isinstance(values, pa.LargeStringArray):
+            return self._bytes(_from_base64(values), path)
+        return {} if isinstance(values, pa.NullArray) else {"": values}
 
     def _struct(self, fields: Columns, path: str, names: pa.Array | None) -> Columns:
         own = next((name for name in NAME_LISTS if _is_names(fields.get(name))), None)
@@ -89,8 +100,11 @@ class Flattener:
         """A few bytes, such as one flag for each foot, are numbers. More are a blob."""
         data, edges = contents(values)
         most = 0 if path.rpartition(".")[-1] in BLOB_NAMES else MOST_BYTE_COLUMNS
-        if np.diff(edges).max(initial=0) > (self._most_data_bytes or most):
+        longest = np.diff(edges).max(initial=0)
+        if longest > (self._most_data_bytes or most) and not self._is_not_media(f"{path}.*"):
             self._blobs.add(path)
+            if longest > MOST_BYTE_COLUMNS:
+                self.withheld.add(path)
         if path in self._blobs:
             return {}
         numbers = pa.array(np.frombuffer(data, np.uint8))
@@ -143,6 +157,14 @@ def _by_name(counts: Int64Array, names: pa.LargeListArray) -> tuple[Int64Array, 
         item_of = item_table(np.where(repeated, by_place, key), row, len(labels), len(counts))
     used = np.flatnonzero(item_of.max(axis=1) >= 0)
     return item_of[used], [labels[each] for each in used]
+
+
+def _from_base64(texts: pa.LargeStringArray) -> pa.LargeBinaryArray:
+    """What is no base64 after all is taken byte for byte."""
+    try:
+        return pa.array([b64decode(text or "") for text in texts.to_pylist()], pa.large_binary())
+    except ValueError:
+        return texts.fill_null("").cast(pa.large_binary())
 
 
 def _is_names(values: pa.Array | None) -> bool:

@@ -30,11 +30,19 @@ MEDIA_KINDS = {
     **dict.fromkeys(["CompressedVideo", "FFMPEGPacket"], Role.RGB),
     **dict.fromkeys(["PointCloud", "PointCloud2"], Role.POINT_CLOUD),
     **dict.fromkeys(["AudioData", "AudioDataStamped", "RawAudio"], Role.AUDIO),
+    **dict.fromkeys(["Audio", "AudioStamped"], Role.AUDIO),
 }
 # As Foxglove names a codec, or as `ffmpeg_image_transport` names its encoder: `libx264`.
 VIDEO_FORMAT = re.compile(r"[hx]26[45]|hevc|vp9|av1")
 MP3_STARTS = {b"\xff\xfb", b"\xff\xfa", b"\xff\xf3", b"\xff\xf2", b"\xff\xe3", b"\xff\xe2"}
 MP3_SIGNS_NEEDED = 3
+TYPED_SAMPLES = {
+    "float32_data": ("f32", "<f4"),
+    "int32_data": ("s32", "<i4"),
+    "int16_data": ("s16", "<i2"),
+    "int8_data": ("s8", "i1"),
+    "uint8_data": ("u8", "u1"),
+}
 
 
 class MediaReader(Protocol):
@@ -107,6 +115,26 @@ class SoundReader:
         return None if spare.any() else sound_figures(samples, counts)
 
 
+class TypedSoundReader:
+    """`audio_common_msgs/Audio` has an array for each type of sample, and its own `info`."""
+
+    def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
+        info = message.value("info") or {}
+        rate_hz, channels = info.get("rate"), info.get("channels")
+        if not (isinstance(rate_hz, int) and isinstance(channels, int) and rate_hz > 0):
+            raise UndecodableError("their info states no rate or no channels")
+        data, samples = b"", "s16"
+        for name, (stored, dtype) in TYPED_SAMPLES.items():
+            if values := message.value(name):
+                array = np.frombuffer(values, dtype) if isinstance(values, bytes) else values
+                data, samples = np.asarray(array).astype(dtype).tobytes(), stored
+        sound = SoundFormat(rate_hz, channels, samples)
+        return Frame(log_time_ns, pcm_samples(np.frombuffer(data, np.uint8), sound), rate_hz)
+
+    def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
+        return sound_figures(frame.data, np.array([len(frame.data)]))[0]
+
+
 def _encoding(message: MediaMessage) -> str:
     return message.text("encoding") or message.text("format")
 
@@ -114,7 +142,8 @@ def _encoding(message: MediaMessage) -> str:
 def media_fields(messages: pa.StructArray) -> Columns:
     """A message's fields, with those of its header and of the `audio` in a stamped one."""
     fields = children(messages)
-    return {**children(fields.get("header")), **children(fields.get("audio")), **fields}
+    fields = {**children(fields.get("header")), **children(fields.get("audio")), **fields}
+    return {**children(fields.get("audio_data")), **fields}
 
 
 def reader_for(
@@ -127,13 +156,22 @@ def reader_for(
             return ImageReader()
         case Role.POINT_CLOUD if "fields" in fields or {"points", "channels"} <= set(fields):
             return CloudReader()
-        case Role.AUDIO if "data" in fields:
+        case Role.AUDIO if "info" in fields and not fields.keys().isdisjoint(TYPED_SAMPLES):
+            return TypedSoundReader()
+        case Role.AUDIO if _holds_bytes(fields.get("data")):
             first = [
                 MediaMessage(fields, row) for row in range(min(len(messages), MP3_SIGNS_NEEDED))
             ]
             stated = sound_format(first[0]) if "sample_rate" in fields else find_format()
             return SoundReader(stated, [message.data() for message in first])
     return None
+
+
+def _holds_bytes(values: pa.Array | None) -> bool:
+    """Wider samples are read as numbers, and screened as any others."""
+    if isinstance(values, pa.LargeListArray):
+        return values.type.value_type not in (pa.int16(), pa.int32(), pa.float32(), pa.float64())
+    return values is not None
 
 
 def sound_format(message: MediaMessage) -> SoundFormat:

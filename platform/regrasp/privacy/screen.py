@@ -1,0 +1,142 @@
+"""Keeps pictures and sound out of a log's channels, whatever the format and the names.
+
+Only a stream that a reader took for media has frames, which are masked before they are stored.
+Every other stream passes through here. A role opens no door, since a draft states the reader's
+guesses as roles; only `not_media` under [logs] does.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from regrasp.align.grid import ROUNDING_NS
+from regrasp.logs.likeness.sounds import SLOWEST_SOUND_HZ
+from regrasp.privacy.arrays import INDEX, numeric_columns, rows_per_s
+from regrasp.privacy.suspects import ENCODED, SOUND, Suspect, suspects_in
+from regrasp.privacy.waveforms import BLOCK_NS, Waveform, block_starts, thinned
+from regrasp.profile.logs import not_media_advice
+from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import toml_key
+from regrasp.records import LOG_TIME, STAMP, Finding, Log
+from regrasp.roles import MEDIA_ROLES, Role
+
+SCREENING_ROLES = MEDIA_ROLES | {Role.IGNORE}
+"""The roles that, stated in a profile, change what is stored."""
+FEWEST_FAST_ROWS = 256
+Change = tuple[pa.Table | None, list[Finding]]
+
+
+def screen(log: Log, profile: Profile) -> Log:
+    """A log as the reader gave it, without what could be a picture or a sound, and with findings.
+
+    It may be left with no stream.
+    """
+    log = _with_stated_media(_without_ignored(log, profile), profile)
+    return _thinned(_each_numeric(log, partial(_without_suspects, log, profile)), profile)
+
+
+def reduce_streams(log: Log, profile: Profile) -> Log:
+    """The part of `screen` that roles and rates decide, and that makes channels which models see.
+
+    A model that replays a raw log needs no more: it picks its channels by name, and so is not
+    blinded by what one log's values happen to resemble.
+    """
+    return _thinned(_with_stated_media(_without_ignored(log, profile), profile), profile)
+
+
+def _without_ignored(log: Log, profile: Profile) -> Log:
+    ignored = (name for name, role in profile.roles.items() if role is Role.IGNORE)
+    return _changed(log, {name: (None, []) for name in ignored})
+
+
+def _with_stated_media(log: Log, profile: Profile) -> Log:
+    return _each_numeric(log, partial(_as_media, log, profile))
+
+
+def _thinned(log: Log, profile: Profile) -> Log:
+    return _each_numeric(log, partial(_without_fast_detail, log, profile))
+
+
+def _each_numeric(log: Log, change: Callable[[str], Change]) -> Log:
+    """Change each stream that has rows, and that the reader did not take for media."""
+    numeric = (name for name, role in log.roles.items() if role not in MEDIA_ROLES)
+    return _changed(log, {name: change(name) for name in numeric if len(log.streams[name])})
+
+
+def _without_suspects(log: Log, profile: Profile, stream: str) -> Change:
+    suspects = [
+        each
+        for each in suspects_in(log, stream)
+        if not profile.logs.is_not_media(stream, each.name)
+    ]
+    dropped = {column for each in suspects for column in each.columns}
+    table = log.streams[stream]
+    kept = [column for column in table.column_names if column not in dropped]
+    is_emptied = dropped and kept == [LOG_TIME, STAMP]
+    return None if is_emptied else table.select(kept), [
+        _withheld(stream, each) for each in suspects
+    ]
+
+
+def _withheld(stream: str, suspect: Suspect) -> Finding:
+    subject = stream if suspect.name == "*" else f'"{suspect.name}" of {stream}'
+    message = f"{subject} could hold {suspect.could_be}, and is not stored. "
+    message += not_media_advice(stream, suspect.name)
+    if SOUND in suspect.could_be and suspect.could_be != ENCODED:
+        message += (
+            f' If it is sound, role = "audio" under [streams.{toml_key(stream)}] stores its '
+            "loudness and band energies, and hides the stream's other channels from models."
+        )
+    return Finding("withheld", "warning", message, stream, value=len(suspect.columns))
+
+
+def _as_media(log: Log, profile: Profile, stream: str) -> Change:
+    """Numbers have no frames to mask. Of a sound, its figures are kept."""
+    table, stated = log.streams[stream], profile.stream(stream).role
+    if stated not in MEDIA_ROLES:
+        return table, []
+    if stated is Role.AUDIO and (waveform := Waveform.of(table)):
+        others = {name: table[name] for name in table.column_names if name not in waveform.replaces}
+        return pa.table(others | waveform.figures()), []
+    message = (
+        f'The profile gives {stream} the role "{stated}", but it holds plain numbers that cannot '
+        "be read as that, so it is not stored. To store the numbers, give it another role."
+    )
+    return None, [Finding("withheld", "warning", message, stream)] if log.channels(stream) else []
+
+
+def _without_fast_detail(log: Log, profile: Profile, stream: str) -> Change:
+    table, time_ns = log.streams[stream], log.times(stream)
+    if len(table) < FEWEST_FAST_ROWS or rows_per_s(time_ns) < SLOWEST_SOUND_HZ:
+        return table, []
+    starts = block_starts(time_ns, log.span_ns[0] + ROUNDING_NS)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    fast = [
+        column
+        for column in numeric_columns(table)
+        if not profile.logs.is_not_media(stream, column)
+        if not profile.logs.is_not_media(stream, INDEX.sub("*", column))
+    ]
+    if not fast:
+        return table, []
+    columns |= {column: thinned(columns[column], starts) for column in fast}
+    message = (
+        f"{stream} has {rows_per_s(time_ns):,.0f} rows a second, so it could hold sound. Of each "
+        f"{BLOCK_NS // 10**6} ms only the first, lowest, highest and last value are stored. "
+    )
+    finding = Finding("withheld", "warning", message + not_media_advice(stream), stream)
+    return pa.table(columns), [finding]
+
+
+def _changed(log: Log, changes: Mapping[str, Change]) -> Log:
+    tables = {**log.streams, **{stream: table for stream, (table, _) in changes.items()}}
+    streams = {stream: table for stream, table in tables.items() if table is not None}
+    return replace(
+        log,
+        streams=streams,
+        types={stream: log.types[stream] for stream in streams},
+        roles={stream: log.roles[stream] for stream in streams},
+        warnings=(*log.warnings, *(each for _, found in changes.values() for each in found)),
+    )

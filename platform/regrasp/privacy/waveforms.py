@@ -1,0 +1,109 @@
+"""Reduces numbers that come as fast as sound, or that the profile calls sound."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.arrays import BoolArray, Float32Array, Float64Array, Int64Array
+from regrasp.logs.likeness.sounds import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
+from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
+from regrasp.records import LOG_TIME, Frame
+from regrasp.units import NS_PER_S
+
+BLOCK_NS = NS_PER_S // 50
+"""The step of the usual grid."""
+MOST_CHANGES_KEPT = 8
+SLOWEST_SAMPLING_HZ = 1_000
+
+
+def block_starts(time_ns: Int64Array, origin_ns: int) -> Int64Array:
+    """The first row in each step of a grid. A step ends with the row that is on its time."""
+    blocks = (time_ns - origin_ns - 1) // BLOCK_NS
+    return np.flatnonzero(np.diff(blocks, prepend=blocks[:1] - 1))
+
+
+def thinned(column: pa.ChunkedArray, starts: Int64Array) -> pa.ChunkedArray:
+    """Only the first, lowest, highest and last value of each block, each held until the next.
+
+    That is all that a model sees of a step, so an impact survives, and too little for words. A
+    block with few changes, as of a state or a counter of cycles, stays as it is.
+    """
+    values = np.asarray(column.to_numpy(), np.float64)
+    rows = np.flatnonzero(np.isfinite(values))
+    if not len(rows):
+        return column
+    values, starts = values[rows], np.unique(rows.searchsorted(starts))
+    starts = starts[starts < len(rows)]
+    sizes = np.diff(starts, append=len(rows))
+    changes = np.add.reduceat(np.diff(values, prepend=values[0]) != 0, starts, dtype=np.int64)
+    kept: BoolArray = np.repeat(changes <= MOST_CHANGES_KEPT, sizes)
+    kept[starts] = kept[starts + sizes - 1] = True
+    for extreme in (np.minimum, np.maximum):
+        reached = np.flatnonzero(values == np.repeat(extreme.reduceat(values, starts), sizes))
+        kept[reached[reached.searchsorted(starts)]] = True
+    source = np.arange(len(column))
+    source[rows] = np.maximum.accumulate(np.where(kept, rows, 0))
+    return column.take(source)
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """The sound in a table of numbers: its longest array, or else a channel in each column."""
+
+    replaces: set[str]
+    """Its own columns, and those of any other array, which may be another microphone's."""
+    time_ns: Int64Array
+    samples: Float32Array
+    """Samples x channels, between -1 and 1 if they were counts."""
+    edges: Int64Array
+    """Where each row's samples begin, and where the last row's end."""
+    rate_hz: int
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Waveform | None":
+        """None if the numbers are too few or too slow to be a sound."""
+        time_ns = table[LOG_TIME].to_numpy()
+        arrays = [each for each in arrays_of(table).values() if len(each) >= FEWEST_SAMPLES]
+        is_buffer = arrays and rows_per_s(time_ns) < SLOWEST_SOUND_HZ
+        columns = max(arrays, key=len) if is_buffer else numeric_columns(table)
+        if not columns:
+            return None
+        values = as_matrix(table, columns)
+        is_sample = np.isfinite(values)
+        if is_buffer:
+            samples, counts = values[is_sample][:, None], is_sample.sum(axis=1)
+        else:
+            samples, counts = np.where(is_sample, values, 0), np.ones(len(table), np.int64)
+        rate_hz = round(rows_per_s(time_ns) * counts.mean()) if len(samples) else 0
+        if rate_hz < SLOWEST_SAMPLING_HZ:
+            return None
+        scaled = _in_full_scale(samples, table[columns[0]].type).astype(np.float32)
+        return cls(
+            set(columns).union(*arrays), time_ns, scaled, np.append(0, counts.cumsum()), rate_hz
+        )
+
+    def frames(self) -> Iterator[Frame]:
+        """A frame for each block of rows, at the time of its last."""
+        starts = block_starts(self.time_ns, 0)
+        for start, end in zip(starts, [*starts[1:], len(self.time_ns)], strict=True):
+            samples = self.samples[self.edges[start] : self.edges[end]]
+            yield Frame(int(self.time_ns[end - 1]), samples, self.rate_hz)
+
+    def figures(self) -> dict[str, Float64Array]:
+        """For each row, the root mean square and the peak of the last whole block."""
+        frames = [each for each in self.frames() if each.data.size]
+        newest = np.searchsorted([each.log_time_ns for each in frames], self.time_ns, "right")
+        loudness = [np.sqrt(np.mean(each.data**2)) for each in frames]
+        peaks = [np.abs(each.data).max() for each in frames]
+        return {"loudness": np.append(0, loudness)[newest], "peak": np.append(0, peaks)[newest]}
+
+
+def _in_full_scale(samples: Float64Array, stored: pa.DataType) -> Float64Array:
+    """Whole numbers are taken for 16-bit counts, unless their type or their size says otherwise."""
+    if (samples != np.rint(samples)).any():
+        return samples
+    bits = 8 if stored.bit_width == 8 else 16 if np.abs(samples).max() < 2**16 else 32
+    scaled: Float64Array = samples / 2.0 ** (bits - 1) - pa.types.is_unsigned_integer(stored)
+    return scaled
