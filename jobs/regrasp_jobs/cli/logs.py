@@ -59,12 +59,13 @@ def init(
 ) -> None:
     """Draft a commented regrasp.toml from the logs."""
     with answering(as_json) as output:
-        from regrasp.home import Home, name_for
+        from regrasp.flow.naming import folder_for
+        from regrasp.home import Home
         from regrasp.logs.draft import draft_for
         from regrasp.profile.schema import PROFILE_FILE
         from regrasp.stored import write_whole
 
-        target = out or Home.at(home).folder(name or name_for(logs)).profile_file
+        target = out or folder_for(Home.at(home), logs, name).profile_file
         if target.is_dir():
             target /= PROFILE_FILE
         if target.exists() and not force:

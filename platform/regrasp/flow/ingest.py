@@ -15,8 +15,9 @@ from regrasp.lake.files import LogWriter
 from regrasp.lake.samples import write_log
 from regrasp.lake.tombstones import Ban, bans, refuse_erased
 from regrasp.logs.reader import read
-from regrasp.privacy.screen import SCREENING_ROLES, screen
-from regrasp.privacy.scrub import scrub
+from regrasp.privacy.screen import SCREENING_ROLES, screen, unless_empty
+from regrasp.privacy.scrub import people_in, scrub
+from regrasp.privacy.stated import Stated
 from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
@@ -40,7 +41,8 @@ def ingest(state: State) -> Tally:
     profile = state.profile.model_copy(update={"streams": private})
     reading = profile.logs.model_dump(exclude={"source"})
     privacy = profile.privacy
-    inputs = same_inputs(list(state.logs), reading, private, privacy.keep, privacy.names)
+    wording = privacy.keep, privacy.names, privacy.words, Stated.of(profile)
+    inputs = same_inputs(list(state.logs), reading, private, wording)
     home = state.folder.home
     decode = partial(_decode, profile, home.secret(), tuple(bans(home).values()))
     tally = run_step(state, INGEST, inputs, decode)
@@ -62,7 +64,7 @@ def _decode(
 ) -> dict[str, Any]:
     raw = read(job.arrival.source, profile.logs)
     try:
-        log = scrub(_screened(raw, profile), profile.privacy, secret)
+        log = scrub(_screened(raw, profile), profile.privacy, secret, Stated.of(profile))
     except UnreadableLogError as error:
         columns = {stream: table.column_names for stream, table in raw.streams.items()}
         raise SetAsideError(str(error), {"other_columns": columns}) from error
@@ -75,15 +77,17 @@ def _decode(
         stream: [name for name in table.column_names if name not in kept.get(stream, ())]
         for stream, table in raw.streams.items()
     }
-    return {"span_ns": log.span_ns, "other_columns": other_columns, SIGNATURE: signature}
+    return {
+        "span_ns": log.span_ns,
+        "other_columns": other_columns,
+        SIGNATURE: signature,
+        "people": people_in(log),
+    }
 
 
 def _screened(raw: Log, profile: Profile) -> Log:
     """With the reader's roles, which tell later steps what has frames, but for private ones."""
-    log = screen(raw, profile)
-    if not any(map(len, log.streams.values())):
-        reasons = [each.message for each in log.warnings] or ["The profile ignores all of it."]
-        raise UnreadableLogError(f"{raw.name}: holds nothing that is stored. {' '.join(reasons)}")
+    log = unless_empty(screen(raw, profile))
     stated = {name: role for name, role in profile.roles.items() if role in PRIVATE_ROLES}
     return replace(log, roles={name: stated.get(name, role) for name, role in log.roles.items()})
 

@@ -12,6 +12,7 @@ from functools import partial
 import pyarrow as pa
 
 from regrasp.align.grid import ROUNDING_NS
+from regrasp.errors import UnreadableLogError
 from regrasp.logs.likeness.sounds import SLOWEST_SOUND_HZ
 from regrasp.privacy.arrays import INDEX, numeric_columns, rows_per_s
 from regrasp.privacy.suspects import ENCODED, SOUND, Suspect, suspects_in
@@ -43,7 +44,16 @@ def reduce_streams(log: Log, profile: Profile) -> Log:
     A model that replays a raw log needs no more: it picks its channels by name, and so is not
     blinded by what one log's values happen to resemble.
     """
-    return _thinned(_with_stated_media(_without_ignored(log, profile), profile), profile)
+    log = _with_stated_media(_without_ignored(log, profile), profile)
+    return unless_empty(_thinned(log, profile))
+
+
+def unless_empty(log: Log) -> Log:
+    """Refuse a log of which nothing is left, with the reasons."""
+    if not any(map(len, log.streams.values())):
+        reasons = [each.message for each in log.warnings] or ["The profile ignores all of it."]
+        raise UnreadableLogError(f"{log.name}: nothing of it is left to use. {' '.join(reasons)}")
+    return log
 
 
 def _without_ignored(log: Log, profile: Profile) -> Log:
