@@ -87,6 +87,14 @@ def test_picture_that_was_taken_for_depth_is_masked(name, pixels):
     assert "CenterFace" in redaction.applied[0].detectors
 
 
+def test_depth_of_a_range_sensor_is_spared_the_detectors():
+    depth = (2000 - PICTURE.mean(axis=2)).astype(np.uint16)
+    depth[:, -4:] = 0
+    redaction, stored = redacted({"/depth": (Role.DEPTH, timed([depth]))})
+    assert (stored["/depth"][0].data == depth).all()
+    assert not redaction.applied[0].detectors
+
+
 def test_cloud_in_the_frame_of_a_camera_keeps_its_colour_outside_the_masks():
     frame_ids = dict.fromkeys([*CAMERA, "/points"], "optical")
     points = stored_beside_camera("/points", Role.POINT_CLOUD, cloud("rgb"), frame_ids=frame_ids)

@@ -24,6 +24,10 @@ LATENCY_NS = NS_PER_S // 10
 """Two streams of one sensor arrive apart, so the masks of this much time either way are joined."""
 LONGEST_UNSEEN_NS = NS_PER_S
 PARALLAX_SHARE = 0.1
+LEAST_HOLES_SHARE = 0.005
+NEAREST_PERCENT = 0.01
+LEAST_RANGE_SHARE = 0.1
+"""Of its median range, below which a sensor measures nothing."""
 SAME_ASPECT = 0.03
 GENERIC_PARTS = {"image", "raw", "rect", "compressed", "color", "rgb"}
 GEOMETRY_WORDS = {
@@ -88,6 +92,28 @@ def registration_of(
     likeness = {name: len(_parts(name) & _parts(stream)) for name in candidates}
     likest = [name for name in candidates if likeness[name] == max(likeness.values())]
     return Registration(likest, is_known=bool(same_frame))
+
+
+def may_be_picture(stream: str, data: NDArray[Any]) -> bool:
+    """Whether what was taken for depth may be a picture. 16-bit infrared is encoded alike.
+
+    The detectors would blank a few percent of true depth, so it is spared if its name and its
+    values agree.
+    """
+    if data.dtype.names:
+        return False
+    says_depth = words_of(stream) & {"depth", "depths", "disparity"}
+    says_light = words_of(stream) & {"ir", "infra", "infrared", "amplitude", "intensity"}
+    return data.dtype == np.uint8 or bool(says_light) or not says_depth or not _is_ranging(data)
+
+
+def _is_ranging(data: NDArray[Any]) -> bool:
+    """A range sensor has pixels with no return, and none just above zero. Shadows fade to black."""
+    returns = data[np.isfinite(data) & (data != 0)]
+    if not 0 < returns.size <= (1 - LEAST_HOLES_SHARE) * data.size:
+        return False
+    nearest, median = np.percentile(returns, [NEAREST_PERCENT, 50])
+    return bool(nearest > LEAST_RANGE_SHARE * median > 0)
 
 
 def blanked(data: NDArray[Any], mask: BoolArray) -> NDArray[Any]:

@@ -20,6 +20,7 @@ from regrasp.privacy.registered import (
     CameraMasks,
     Registration,
     blanked,
+    may_be_picture,
     registration_of,
     without_colour,
 )
@@ -113,9 +114,9 @@ class Redactor:
         return Detectors(self.settings)
 
     def _own_masks(self, stream: str) -> list[CameraMasks]:
-        """What the detectors find in a depth stream. Whatever its name, it may be a picture."""
+        """What the detectors find in a depth stream that may be a picture."""
         first = next((each for each in self.frames(stream) if each.data.size), None)
-        if first is None or first.data.dtype.names:
+        if first is None or not may_be_picture(stream, first.data):
             return []
         shots = watch(self.frames(stream), self._detectors)
         return [_masks_of(shots, Painter(self.settings, stream))]

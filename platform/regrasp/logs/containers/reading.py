@@ -35,9 +35,9 @@ def read_recording(opener: Opener, source: LogSource, settings: LogSettings) -> 
             if isinstance(stream, Series):
                 table, roles[name] = _series_table(name, stream, received)
                 types[name] = "text" if stream.is_text else stream.values.dtype.name
-            elif stream.role is Role.IGNORE:
+            elif stream.is_withheld:
                 table = pa.table({LOG_TIME: received, STAMP: received})
-                types[name], roles[name] = "image", Role.IGNORE
+                types[name], roles[name] = "points", Role.IGNORE
             else:
                 table, roles[name], findings = _media_table(name, stream, received)
                 types[name] = "points" if stream.role is Role.POINT_CLOUD else "image"
@@ -51,7 +51,11 @@ def recording_frames(
     opener: Opener, source: LogSource, stream: str, settings: LogSettings
 ) -> Iterator[Frame]:
     with _open(opener, source, settings) as recording:
-        media = {name: each for name, each in recording.streams.items() if isinstance(each, Media)}
+        media = {
+            name: each
+            for name, each in recording.streams.items()
+            if isinstance(each, Media) and not each.is_withheld
+        }
         if stream not in media:
             raise UsageError(
                 f'{source.name}: no frames in "{stream}". It has: {list_choices(stream, media)}.'

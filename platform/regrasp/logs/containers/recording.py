@@ -79,6 +79,8 @@ class Media:
     role: Role
     contents: Callable[[], Iterator[Picture]]
     digest: Callable[[], bytes]
+    is_withheld: bool = False
+    """Whether it has neither frames nor figures. It is still part of the recording's id."""
 
 
 @dataclass
@@ -115,6 +117,7 @@ class Recording:
                 role,
                 lambda: (convert(rows[row]) for row in range(count)),
                 lambda: digest_all(rows[row].tobytes() for row in range(count)),
+                is_withheld=role is Role.IGNORE,
             )
         elif width:
             self._count(count, width)
