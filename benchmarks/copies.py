@@ -1,23 +1,21 @@
 """How often a copy of a real log is known as one, and how often another log is taken for a copy.
 
-python -m benchmarks.copies
+python -m benchmarks.copies FOLDER [FOLDER ...]
 """
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 
+from regrasp.errors import UnreadableLogError
 from regrasp.logs.reader import find_logs, read
 from regrasp.quality.signature import find_twins, signature_of
 from regrasp.records import Log
-
-FAILURES = Path("../shared/data/failures")
-SETS = ("kitting", "apple-picks", "skab")
 
 
 def middle(share: float, log: Log) -> Log:
@@ -48,9 +46,13 @@ COPIES: dict[str, Callable[[Log], Log]] = {
 
 def main() -> None:
     signatures, known, reading_s, signing_s = {}, Counter[str](), 0.0, 0.0
-    for source in (each for name in SETS for each in find_logs(FAILURES / name)):
+    for source in (each for folder in sys.argv[1:] for each in find_logs(folder)):
         started = time.process_time()
-        log = read(source)
+        try:
+            log = read(source)
+        except UnreadableLogError as error:
+            print(f"Not counted: {error}", file=sys.stderr)
+            continue
         was_read = time.process_time()
         signature = signatures[str(source.files[0])] = signature_of(log)
         reading_s += was_read - started
