@@ -12,6 +12,7 @@ from regrasp.home import Home
 from regrasp.lake.release import Release
 from regrasp.lake.rows import among
 from regrasp.places import place
+from regrasp.privacy.stand_ins import restored
 from regrasp.profile.load import load_profile
 
 FEWEST_HASH_DIGITS = 8
@@ -54,8 +55,11 @@ def ids_by_content(home: Home, log: str) -> set[str]:
     return ids
 
 
-def logs_meant(log: str, by_content: Collection[str], sightings: pa.Table) -> set[str]:
+def logs_meant(home: Home, log: str, by_content: Collection[str], sightings: pa.Table) -> set[str]:
     """The ids of the sighted logs that some text stands for, by the first reading that fits."""
+    stored = sightings["log"].to_pylist()
+    real = pa.array([name and restored(name, log, home.secret) for name in stored], pa.string())
+    sightings = sightings.set_column(sightings.column_names.index("log"), "log", real)
     rows = next(filter(len, _readings(log, by_content, sightings)), sightings[:0])
     return set(rows["log_id"].to_pylist())
 

@@ -97,7 +97,7 @@ def trace_log(home: Home, log: str) -> Uses:
     """What used the logs that a path, a name or a hash stands for."""
     releases = every_release(home)
     by_content = ids_by_content(home, log)
-    log_ids = logs_meant(log, by_content, seen_in(releases)) or by_content
+    log_ids = logs_meant(home, log, by_content, seen_in(releases)) or by_content
     if not log_ids and not Path(log).exists():
         raise UsageError(f"{log}: no such file, and no release has a log of that name or hash.")
     return uses_of(home, log_ids, releases)

@@ -10,6 +10,7 @@ from operator import attrgetter
 import pyarrow as pa
 
 from regrasp import schemas
+from regrasp.flow.names import StoredNames
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
 from regrasp.labels.force import labels_of_episodes
@@ -76,10 +77,10 @@ def _curate_once(state: State, revision: int) -> Curated:
 
 def _logs(state: State, log_ids: Sequence[str]) -> pa.Table:
     ingested = state.ledger.receipts("ingest")
-    rows = []
+    names, rows = StoredNames(state), []
     for log_id in log_ids:
         source = state.logs[log_id].source
-        values = (log_id, source.name, source.format, *ingested[log_id].details["span_ns"])
+        values = (log_id, names.of_log(log_id), source.format, *ingested[log_id].details["span_ns"])
         rows.append(dict(zip(schemas.LOGS.names, values, strict=True)))
     return pa.Table.from_pylist(rows, schemas.LOGS)
 
@@ -110,9 +111,9 @@ def _labels_in_force(stated: pa.Table, episodes: pa.Table) -> pa.Table:
 
 def _flow_findings(state: State, log_ids: Sequence[str]) -> pa.Table:
     """What no step could report itself: copies of a file, and steps that failed on a log."""
-    found = []
+    names, found = StoredNames(state), []
     for copy in state.copies():
-        message = f"{copy.source.name} holds the same bytes. The recording is used once."
+        message = f"{names.of(copy.source.name)} holds the same bytes. The recording is used once."
         found.append((copy.log_id, Finding("duplicate_log", "warning", message)))
     for log_id, receipt in state.ledger.receipts("redact").items():
         if receipt.error:
@@ -124,5 +125,10 @@ def _flow_findings(state: State, log_ids: Sequence[str]) -> pa.Table:
                 message = f"The log has no {what}. {receipt.error}"
                 found.append((log_id, Finding("unlabelled", "warning", message)))
     wanted = set(log_ids)
-    rows = [{"log_id": log_id, **asdict(each)} for log_id, each in found if log_id in wanted]
+    rows = [
+        asdict(each)
+        | {"log_id": log_id, "message": names.within(each.message, state.name_of(log_id))}
+        for log_id, each in found
+        if log_id in wanted
+    ]
     return pa.Table.from_pylist(rows, schemas.FINDINGS)

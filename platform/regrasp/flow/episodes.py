@@ -9,11 +9,12 @@ from typing import Any, get_args
 from regrasp import stored
 from regrasp.align.episodes import cut_episodes
 from regrasp.errors import LabelsError, RegraspError
+from regrasp.flow.names import StoredNames
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
 from regrasp.home import ProfileFolder
-from regrasp.labels.columns import labels_in_log
+from regrasp.labels.columns import labels_in_log, placeholders_in_log
 from regrasp.labels.force import labels_of_episodes
 from regrasp.labels.grouping import Attempt, Recording
 from regrasp.labels.splits import Assignments, assign_splits
@@ -24,7 +25,7 @@ from regrasp.lake.signatures import load_signatures
 from regrasp.profile.schema import Profile
 from regrasp.records import Episode, Label, Split
 
-CUT = Step("cut", version=2, activity="Cutting episodes", upstream=("ingest", "import"))
+CUT = Step("cut", version=3, activity="Cutting episodes", upstream=("ingest", "import"))
 SPLIT = Step("split", version=1, activity="Assigning splits", on_ray=False)
 SPLITS_FILE, DRAWN_FILE = "splits.json", "splits-drawn.json"
 
@@ -42,6 +43,7 @@ def _cut(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
     log = job.stored_log(profile)
     own_labels = labels_in_log(log, profile.labels)
     writer.write_records("labels", own_labels)
+    writer.write_records("findings", placeholders_in_log(log, profile.labels))
     labels = [*read_labels(job.lake, job.files), *own_labels]
     spans = cut_episodes(log, labels, profile.episodes)
     if not spans:
@@ -66,8 +68,9 @@ def _split(state: State) -> None:
     receipts = state.ledger.receipts(CUT.name)
     attempts = [Attempt(**each) for log in log_ids for each in receipts[log].details["attempts"]]
     signatures, twins = load_signatures(state.folder), twins_of(state)
+    names = StoredNames(state)
     recordings = {
-        log_id: Recording(state.name_of(log_id), signatures[log_id].content, twins.get(log_id, ()))
+        log_id: Recording(names.of_log(log_id), signatures[log_id].content, twins.get(log_id, ()))
         for log_id in log_ids
     }
     earlier = _released_splits(state.folder)

@@ -79,7 +79,7 @@ def erase(
     with locked(home):
         by_content = ids_by_content(home, log)
         sightings = _sightings(home, by_content)
-        names = _names(among(sightings, "log_id", logs_meant(log, by_content, sightings)))
+        names = _names(among(sightings, "log_id", logs_meant(home, log, by_content, sightings)))
         _require_clear(home, log, names, sightings, several=several)
         releases, asked = every_release(home), set(names)
         signatures = _signatures(home, releases)

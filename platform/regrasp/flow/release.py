@@ -10,6 +10,7 @@ from regrasp.flow.check import check, last_findings
 from regrasp.flow.curated import curate
 from regrasp.flow.episodes import settle_splits
 from regrasp.flow.missing import report_loss
+from regrasp.flow.names import StoredNames
 from regrasp.flow.profiles import profile_text
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import Refusal, State
@@ -61,7 +62,9 @@ def _report_losses(state: State) -> None:
         return
     names = set(release.part("logs")["log"].to_pylist())
     most_missing = state.profile.flow.most_missing
-    refused = [x.name for x in state.refusals() if x.name in names and not _is_erased(x)]
+    stored_name = StoredNames(state).of
+    refusals = (each.name for each in state.refusals() if not _is_erased(each))
+    refused = [name for name in refusals if name in names or stored_name(name) in names]
     report_loss(
         state.folder, f"of {release.pin} are now refused", refused, len(names), most_missing
     )
@@ -86,8 +89,13 @@ def _is_erased(refusal: Refusal) -> bool:
 def _refused(state: State) -> pa.Table:
     """The logs that were set aside. An erased one is not named, though its file may still exist."""
     log_ids = {arrival.source.name: arrival.log_id or None for arrival in state.arrivals}
+    names = StoredNames(state)
     rows = [
-        {"log_id": log_ids[each.name], "log": each.name, "reason": each.reason}
+        {
+            "log_id": log_ids[each.name],
+            "log": names.of(each.name),
+            "reason": names.within(each.reason, each.name),
+        }
         for each in state.refusals()
         if not _is_erased(each)
     ]

@@ -13,6 +13,7 @@ from regrasp.lake.files import DataFile, read_files
 from regrasp.lake.release import Release, open_release
 from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_tables
+from regrasp.privacy.stand_ins import restored
 from regrasp.records import Episode
 from regrasp.registry.lookup import find_model, models_of, open_registry
 from regrasp.report.recording import Exhibit
@@ -40,7 +41,11 @@ def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) ->
 
 def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, Exhibit]:
     episodes = as_records(release.part("episodes"), Episode)
-    episode = _only(wanted, list(_fitting(wanted, episodes)), list(names_of(episodes).values()))
+    episode = _only(
+        wanted,
+        list(_fitting(release.folder.home, wanted, episodes)),
+        list(names_of(episodes).values()),
+    )
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
     seen = _media_and_geometry(release.folder, release.files[episode.log_id])
     return release.folder, Exhibit(episode, release.log(episode.log_id), labels, *seen)
@@ -48,7 +53,9 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, Exhibit]:
 
 def _in_profiles(home: Home, names: Sequence[str], wanted: str) -> tuple[ProfileFolder, Exhibit]:
     currents = [Current.of(State(home.existing(name))) for name in names]
-    found = {each: current for current in currents for each in _fitting(wanted, current.episodes)}
+    found = {
+        each: current for current in currents for each in _fitting(home, wanted, current.episodes)
+    }
     known = [name for each in currents for name in names_of(each.episodes).values()]
     episode = _only(wanted, list(found), known)
     current = found[episode]
@@ -63,10 +70,11 @@ def _media_and_geometry(
     return read_files(folder.lake, "media", files), read_tables(folder.lake, "derived", files)
 
 
-def _fitting(wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
+def _fitting(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
     names = names_of(episodes)
     for each in episodes:
-        is_named = any(_is_same_path(name, wanted) for name in (names[each.episode_id], each.log))
+        known = (restored(x, wanted, home.secret) for x in (names[each.episode_id], each.log))
+        is_named = any(_is_same_path(name, wanted) for name in known)
         if is_named or (len(wanted) >= SHORTEST_ID and each.episode_id.startswith(wanted)):
             yield each
 

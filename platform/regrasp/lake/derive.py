@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ from regrasp.lake.rows import among, as_records, without
 from regrasp.lake.selection import Selector
 from regrasp.lake.signals import channels_held
 from regrasp.lake.signatures import signatures_of
+from regrasp.privacy.stand_ins import restored
 from regrasp.quality.signature import find_twins
 from regrasp.series import to_ns
 
@@ -40,7 +42,7 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         files = _first_of_each_log([_owned_files(each) for each in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
         twins, settings = find_twins(signatures_of(sources)), sources[0].profile.split
-        candidates = _select(merge(sources, twins), owners, recipe)
+        candidates = _select(home, merge(sources, twins), owners, recipe)
         candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
         candidates = without_leaks(candidates, twins, settings, owners)
         if all(each.why_not for each in candidates):
@@ -102,9 +104,9 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _select(
-    candidates: list[Candidate], owners: Mapping[str, str], recipe: Recipe
+    home: Home, candidates: list[Candidate], owners: Mapping[str, str], recipe: Recipe
 ) -> list[Candidate]:
-    selector = Selector()
+    selector = Selector(partial(restored, secret=home.secret))
     for each in candidates:
         selector.add(each.episode, each.labels, owners[each.episode.log_id])
     ids = {each.episode.episode_id for each in candidates}
