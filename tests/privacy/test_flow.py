@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import regrasp
 from regrasp.privacy import faces, media
 from tests.logs.bags.writing import START_NS, Sent, mcap_bytes, saved, wrenches
 from tests.privacy.scenes import STEP_NS, room, with_face
+from tests.privacy.test_screen import RATE_HZ, counts, face, film, voice
 from tests.shell import answer
 
 pytestmark = pytest.mark.slow
@@ -40,8 +42,9 @@ def image(pixels):
     return {**sides, "encoding": "rgb8", "data": pixels.tobytes()}
 
 
-def write_log(folder, cameras=("/camera",), privacy=""):
+def write_log(folder, cameras=("/camera",), privacy="", more=()):
     sent = [
+        *more,
         *wrenches(10 * FRAMES),
         Sent("/operator", "std_msgs/msg/String", {"data": NAME}),
         Sent("/rosout", "rcl_interfaces/msg/Log", {"msg": REMARK}),
@@ -119,6 +122,40 @@ def test_camera_declared_free_of_people_is_stored_as_it_is_and_on_record(home, t
     data, pictures = contents(home)
     assert showing(SECRET, pictures) >= FRAMES
     assert b"declared free of people" in data
+
+
+def test_numbers_are_stored_as_the_profile_says_and_cost_the_camera_nothing(home, tmp_path):
+    sound = counts(voice(RATE_HZ * 2)).reshape(FRAMES, -1)
+    arrays = {"/a": ("Int16", sound), "/b": ("Int16", sound), "/c": ("Int16", sound)}
+    arrays["/tactile"] = ("Float64", film(face(24) / 255))
+    sent = [
+        Sent(topic, f"std_msgs/msg/{kind}MultiArray", {"data": row}, START_NS + step * STEP_NS)
+        for topic, (kind, rows) in arrays.items()
+        for step, row in enumerate(rows.tolist())
+    ]
+    roles = '[streams]\n"/a".role = "audio"\n"/b".role = "ignore"\n"/tactile".role = "tactile"\n'
+    logs = write_log(tmp_path / "cell", privacy=f'no_people = ["/camera"]\n{roles}', more=sent)
+    profile = logs / "regrasp.toml"
+
+    def released():
+        release = regrasp.dataset(answer("run", logs, "--until", "release")["release"])
+        [episode_id] = release.episodes["episode_id"].to_pylist()
+        return release.log(episode_id), partial(release.frames, episode_id)
+
+    log, frames = released()
+    assert not {"/b", "/c", "/tactile"} & set(log.streams)
+    assert log.channels("/a") == ["loudness", "peak"]
+    assert [frame.data.shape for frame in frames("/a")] == [(1, 5)] * 8
+    assert len(list(frames("/camera"))) == FRAMES
+    said = " ".join(each["message"] for each in answer("check", logs)["findings"])
+    advice = 'not_media = ["/tactile:data.*"]'
+    assert advice in said
+    assert advice in " ".join(answer("inspect", logs)["logs"][0]["warnings"])
+
+    profile.write_text(f"{profile.read_text()}[logs]\n{advice}\n")
+    assert len(released()[0].channels("/tactile")) == 24 * 24
+    profile.write_text(f'{profile.read_text()}[labels]\nsuccess = "/b:data.0"\n')
+    assert 'write role = "state"' in answer("run", logs, status=2)["error"]
 
 
 def test_missing_detector_leaves_a_log_without_media_and_a_finding(home, tmp_path):
