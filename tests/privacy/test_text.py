@@ -128,6 +128,12 @@ def test_a_column_of_placeholders_states_nothing_and_says_so(labels):
     assert "spans: 3" in finding.message
 
 
+def test_a_robot_description_loses_its_authors():
+    urdf = '<robot><!-- by Erika --><mesh filename="file:///home/erika/arm.stl"/></robot>'
+    log = stored({"data": [urdf]}, stream="/robot_description")
+    assert '<robot><mesh filename="file:///arm.stl"/></robot>' in everything_in(log)
+
+
 def test_a_readers_finding_does_not_name_the_file():
     said = Finding("truncated", "warning", "jane doe 6.csv is cut off, and so is priya_2.mp4.")
     message = stored({"x": [1]}, warnings=(said,)).warnings[0].message
@@ -149,6 +155,7 @@ def test_a_readers_finding_does_not_name_the_file():
         ("task", "hand the cup to Erika at 12 Main Street", "erika main"),
         ("failure", "dropped by Priya", "priya"),
         ("failure", "sunny_day_bumped_it", "sunny"),
+        ("box_3d", '{"centre": [691650.37, 5334754.21, 0], "frame": "utm"}', "691650"),
         ("person", '{"name": "Erika", "stream": "/front", "box": [1, 2, 3, 4]}', "erika"),
     ],
 )
@@ -158,11 +165,12 @@ def test_a_name_is_stored_from_no_label(kind, value, gone):
     assert values_of(("operator", "Sunny Day"), (kind, cleaned))[1] == cleaned
 
 
-@pytest.mark.parametrize("operator", ["none", "n/a", "-", "Jam", "Will", "Success", "Kollision"])
+@pytest.mark.parametrize("operator", ["none", "n/a", "-", "Jam", "Will", "Nick", "Kollision"])
 def test_an_operator_rewrites_no_other_label(operator):
     box = json.dumps({"name": "Kiste", "centre": [1.23456, 2.34567, 0], "frame": "kamera"})
     others = [
         *(("failure", value) for value in ("none", "Jam", "will_not_grip", "Kollision", "衝突")),
+        ("failure", "nick_found"),
         ("outcome", "success"),
         ("note", "jam will recur"),
         ("task", "pick the pear from the counter and place it in the white bowl"),

@@ -64,6 +64,8 @@ ROBOT_WORDS = _words(
     its has mass scan chance tell master jobs numbers gates marks acts weeks watts sparks staples
     shields judges ids keypoint taxel quaternion xyz codec bool struct nanosec msec roi url uint
     millimetre centimetre neighbour behaviour licence catalogue libero univ acc
+    brain cheddar mandarin marine midway navy ore pentagon puck punch tertiary alpine arctic
+    atlas male mill rove
     ampere boulder coke crest mosaic states pre non sub multi protobuf rostopic netft
     """
 )
@@ -73,6 +75,7 @@ SURNAMES = _words(
     chase church cook day field fields forest fox frost gold golden grass gray green hall hill hood
     horn house hull hunt king lamb land lane little long marsh moon north page park parks pepper
     powers price rice rock rush sand sharp short silver small snow south springs steel stone
+    bacon beach bush hay miss moss reed rusty snake sweet swift turkey ward
     de den der la van von strong walker wall walls waters west white winter wolf wood woods young
     """
 )

@@ -34,6 +34,10 @@ __all__ = ["Stated", "people_in", "pseudonym", "scrub", "scrub_labels"]
 VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
 KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)
 FILE_NAME = re.compile(r'(?<!\S)[^\s"]+\.[a-z][a-z0-9]{1,6}(?![\w"])')
+AUTHORS_IN_URDF = r"""(?s)<!--.*?-->|/(?:home|Users)/[^/"'<>]+"""
+"""Its comments, and the home folders in its meshes' paths."""
+DATE = r"\d{4}-\d\d-\d\d|\d\d[./]\d\d[./]\d{4}"
+TIME_OR_NUMBER = rf"^(?:(?:{DATE})?[T ]?\d\d?:\d\d:[\d.,:+Z-]+|-?\d{{0,7}}(?:\.\d+)?)$"
 MOST_COLUMNS_NAMED = 20
 
 
@@ -91,7 +95,7 @@ def _stored(
     if _has_names(stream, table.field(column), settings):
         return _map_values(values, text.person)
     if _is_string(values) and is_robot_description(stream):
-        return pc.replace_substring_regex(values, "(?s)<!--.*?-->", "")  # They name its authors.
+        return pc.replace_substring_regex(values, AUTHORS_IN_URDF, "")
     if _is_named(stream, column, settings.keep):
         return _map_values(values, text.kept) if _is_string(values) else values
     kind = stated.kind_of(stream, column) if stated.columns else None
@@ -102,6 +106,8 @@ def _stored(
         return values
     if kind:
         return _map_values(values, cleaner_of(kind, settings, text))
+    if pc.all(pc.match_substring_regex(values, TIME_OR_NUMBER)).as_py():
+        return values  # They may be millions, all different.
     name = full_name(stream, column)
     if says_prose(name) or any(map(is_prose, _distinct(values))):
         return None

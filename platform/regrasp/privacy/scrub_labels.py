@@ -1,6 +1,7 @@
 """Takes names, places and free text out of labels, whoever gave them."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -72,6 +73,8 @@ def _box(text: TextFilter, otherwise: Callable[[str], str], value: str) -> str:
         return otherwise(value)
     if not isinstance(box, dict):
         return otherwise(value)
+    if re.search(r"\d{6}", re.sub(r"\.\d+", "", str(box.get("centre")))):
+        return text.hidden(value)  # So far from its frame's origin, it is a place on the Earth.
     texts = {key: each for key, each in box.items() if isinstance(each, str)}
     cleaned = {
         key: text.term(each) if key == "name" and otherwise != text.person else text.remark(each)

@@ -186,7 +186,8 @@ class TextFilter:
         found = self._known_in_full(text, words) | _pairs(text, words, sure=True)
         for place, word in enumerate(words):
             is_rare = word.reading not in EVERYDAY and len(words) > 1
-            is_pointed_at = is_rare and (_is_introduced(words, place) or self._is_known(word))
+            is_known = word.reading is Reading.UNKNOWN and self._is_known(word)
+            is_pointed_at = is_rare and (is_known or _is_introduced(words, place))
             if word.reading is Reading.NAME or is_pointed_at:
                 found.add(place)
         return found
