@@ -348,11 +348,12 @@ def surface():
         (face(48, "RGB") / 255, Role.RGB),
         (face(48, "RGB").reshape(-1, 3), Role.IGNORE),
         ((face(48, "RGB").reshape(-1, 3) - 110.0) / 60, Role.IGNORE),
+        (counts(voice(16 * 160)).reshape(16, -1), Role.IGNORE),
         (surface(), Role.POINT_CLOUD),
         (RANDOM.random((2000, 3)), Role.POINT_CLOUD),
     ],
 )
-def test_colours_are_no_cloud_whatever_they_are_called(tmp_path, row, role):
+def test_colours_and_sound_are_no_geometry_whatever_they_are_called(tmp_path, row, role):
     names = ["images/lidar_cam", "obs/pointcloud/rgb"]
     with h5py.File(tmp_path / "log.h5", "w") as file:
         file.update(dict.fromkeys(names, np.stack([row] * 3)))

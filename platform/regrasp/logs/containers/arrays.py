@@ -16,6 +16,8 @@ from regrasp.roles import Role, camera_role, role_by_name, words_of
 
 COLOURS = (1, 3, 4)
 SMALLEST_SIDE = 16
+THINNEST_PICTURE = 8
+LEAST_NEGATIVE_SHARE = 0.25
 LARGEST_TAXEL_GRID = 32
 FEWEST_SOUND_SAMPLES = 16
 CLOUD_WORDS = {"points", "pointcloud", "cloud", "pcd", "pc", "xyz", "lidar"}
@@ -53,6 +55,15 @@ def holds_colours(samples: Iterable[NDArray[Any]]) -> bool:
         return any(
             row.dtype.itemsize == 1 or could_be_colours(row.astype(np.float64)) for row in samples
         )
+
+
+def holds_sound(shape: tuple[int, ...], samples: Iterable[NDArray[Any]]) -> bool:
+    """Whether rows that pass for pictures could be the samples of many microphones.
+
+    Those are long and thin, and swing below zero as no light or distance does.
+    """
+    is_thin = len(shape) == 2 and max(shape) >= THINNEST_PICTURE * min(shape)
+    return is_thin and any((row < 0).mean() > LEAST_NEGATIVE_SHARE for row in samples)
 
 
 def is_colour_picture(shape: tuple[int, ...]) -> bool:

@@ -37,7 +37,7 @@ def read_recording(opener: Opener, source: LogSource, settings: LogSettings) -> 
                 types[name] = "text" if stream.is_text else stream.values.dtype.name
             elif stream.is_withheld:
                 table = pa.table({LOG_TIME: received, STAMP: received})
-                types[name], roles[name] = "points", Role.IGNORE
+                types[name], roles[name] = "array", Role.IGNORE
             else:
                 table, roles[name], findings = _media_table(name, stream, received)
                 types[name] = "points" if stream.role is Role.POINT_CLOUD else "image"

@@ -15,6 +15,7 @@ from regrasp.logs.containers.arrays import (
     as_points,
     decoded,
     holds_colours,
+    holds_sound,
     is_colour_picture,
     media_role,
 )
@@ -167,11 +168,12 @@ class Recording:
         if is_declared:
             return role if role is Role.POINT_CLOUD else None
         samples = (rows[row] for row in range(0, count, count // SAMPLE_ROWS + 1))
-        if role is not Role.POINT_CLOUD or not holds_colours(samples):
+        if role is Role.POINT_CLOUD and holds_colours(samples):
+            if is_colour_picture(shape):
+                return Role.RGB
+        elif role not in IMAGE_ROLES or not holds_sound(shape, samples):
             return role
-        if is_colour_picture(shape):
-            return Role.RGB
-        message = f"{name} could hold the colours of pictures, and is not stored. "
+        message = f"{name} could hold colours or sound, and is not stored. "
         self.warnings.append(Finding("withheld", "warning", message + not_media_advice(name), name))
         return Role.IGNORE
 
