@@ -145,7 +145,9 @@ def test_a_wrong_row_is_named_and_nothing_is_taken(cell, row, named):
 def test_an_erasure_takes_the_reviews_too(cell):
     review(cell, "A", f"{run_name(1)};2;;failure;marker4711")
     answer("run", cell, "--until", "release")
-    answer("erase", run_name(1), "--reason", "request 1")
+    answer("review", "push", "--second-opinion")
+    erased = answer("erase", run_name(1), "--reason", "request 1")
+    assert str(cell.parent / "cell-review.csv") in str(erased)
     files = [each for each in (cell.parent / "home").rglob("*") if each.is_file()]
     assert not [each for each in files if b"marker4711" in each.read_bytes()]
 

@@ -128,6 +128,7 @@ def view(
     with answering(as_json) as output:
         from regrasp.flow.view import exhibit_of
         from regrasp.home import Home
+        from regrasp.lake.copies import note_copy
         from regrasp.report.recording import record
 
         exhibit = exhibit_of(Home.at(home), episode, where, model)
@@ -136,6 +137,8 @@ def view(
         if path and not path.absolute().parent.is_dir():
             raise UsageError(f"{path.parent}: no such folder. Make it, or save elsewhere.")
         record(exhibit, path)
+        if path:
+            note_copy(Home.at(home), path, [exhibit.episode.log_id])
         output.json({"episode": exhibit.episode.episode_id, "path": path and path.absolute()})
         output.facts(
             {"Episode": exhibit.episode.episode_id, "Log": exhibit.episode.log, "Saved": path}

@@ -14,8 +14,11 @@ from regrasp.flow.state import State
 from regrasp.flow.work import Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
 from regrasp.labels.words import NO_FAILURE, USUAL_WORDS, is_no_value
+from regrasp.lake.copies import note_copy
 from regrasp.lake.rows import as_records
-from regrasp.privacy.scrub import pseudonym, scrub_labels
+from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.stand_ins import pseudonym
+from regrasp.privacy.stated import Stated
 from regrasp.progress import track
 from regrasp.records import Episode, Label
 from regrasp.report.lanes import draw_lanes
@@ -56,19 +59,20 @@ class Reviewer:
 def store_reviews(state: State) -> Tally:
     """The lake gets each reviewer's pseudonym, also where a label's words repeat the name."""
     profile, secret = state.profile, state.folder.home.secret()
+    said = [
+        (verdict.review.log_id, label)
+        for verdict in placement_of(state).verdicts()
+        for label in verdict.labels(pseudonym(verdict.review.reviewer, secret))
+        if not is_no_value(label.kind, label.value, profile.labels)
+    ]
     by_log: defaultdict[str, list[Label]] = defaultdict(list)
-    for verdict in placement_of(state).verdicts():
-        labels = verdict.labels(pseudonym(verdict.review.reviewer, secret))
-        by_log[verdict.review.log_id] += (
-            label for label in labels if not is_no_value(label.kind, label.value, profile.labels)
-        )
-    names = [Label(REVIEWER, each.name) for each in reviewers_of(state.folder)]
-    scrub = partial(scrub_labels, settings=profile.privacy, secret=secret)
-    inputs = {
-        log_id: [label for label in scrub([*names, *own]) if label.kind != REVIEWER]
-        for log_id, own in by_log.items()
-    }
-    return run_step(state, REVIEW, inputs, store_labels)
+    if said:
+        names = [Label(REVIEWER, each.name) for each in reviewers_of(state.folder)]
+        typed = [*names, *(label for _, label in said)]
+        scrubbed = scrub_labels(typed, profile.privacy, secret, Stated.of(profile))
+        for (log_id, _), label in zip(said, scrubbed[len(names) :], strict=True):
+            by_log[log_id].append(label)
+    return run_step(state, REVIEW, by_log, store_labels)
 
 
 def placement_of(state: State) -> Placement:
@@ -116,6 +120,7 @@ def push(
     where = ""
     if chosen and isinstance(to, Path):
         write_sheet(to, chosen, names, current.labels, state.profile)
+        note_copy(state.folder.home, to, (episode.log_id for episode in chosen))
         where = str(to.absolute())
     elif chosen and isinstance(to, Studio):
         where = _send(current, to, chosen, names, said)

@@ -22,7 +22,6 @@ from regrasp.labels.words import is_no_value, is_understood, not_understood, sta
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
-from regrasp.review.names import names_of as names_of
 from regrasp.review.placement import SLACK_NS, Recordings
 from regrasp.review.verdicts import Review, Span, plain_name, span_of
 from regrasp.stored import content_key

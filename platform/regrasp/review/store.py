@@ -9,7 +9,7 @@ from regrasp import stored
 from regrasp.home import ProfileFolder
 from regrasp.lake import record
 from regrasp.lake.damage import load_intact
-from regrasp.privacy.scrub import pseudonym
+from regrasp.privacy.stand_ins import pseudonym
 from regrasp.records import Episode
 from regrasp.review.verdicts import Review, Span, plain_name, span_of
 
