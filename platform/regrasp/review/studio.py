@@ -1,7 +1,7 @@
 """The few calls that regrasp makes to a Label Studio server, through Label Studio's SDK."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -91,7 +91,8 @@ class Studio:
         title = title[-LONGEST_TITLE:]
 
         def find_or_create(sdk: "LabelStudio") -> Any:
-            found = next((x for x in sdk.projects.list(title=title) if x.title == title), None)
+            similar: Iterable[Any] = sdk.projects.list(title=title)
+            found = next((project for project in similar if project.title == title), None)
             return found or sdk.projects.create(
                 title=title, label_config=layout, model_version="regrasp"
             )
@@ -111,7 +112,9 @@ class Studio:
         fields = ",".join(ListedTask.model_fields | Annotation.model_fields)
 
         def listed(sdk: "LabelStudio") -> list[ListedTask]:
-            pages = sdk.tasks.list(project=project, include=fields, page_size=PAGE_SIZE)
+            pages: Iterable[Any] = sdk.tasks.list(
+                project=project, include=fields, page_size=PAGE_SIZE
+            )
             return [ListedTask.model_validate(task, from_attributes=True) for task in pages]
 
         return self._call(listed, if_gone=[])
@@ -126,7 +129,7 @@ class Studio:
     def _sdk(self) -> "LabelStudio":
         from label_studio_sdk import LabelStudio
 
-        return LabelStudio(base_url=self.url, api_key=self.key, timeout=TIMEOUT_S)
+        return LabelStudio(base_url=self.url, api_key=self.key, timeout=TIMEOUT_S)  # type: ignore[no-untyped-call]
 
     def _call(
         self, request: Callable[["LabelStudio"], Answer], if_gone: Answer | None = None
