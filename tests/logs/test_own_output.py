@@ -1,11 +1,15 @@
 """What regrasp writes into a folder of logs is no log."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 import regrasp
 from regrasp.logs.reader import files_below
+from regrasp.models.export import PACKAGE
+from regrasp_runtime import runtime
+from regrasp_runtime.graphs import STEP_GRAPH
 from tests.cell import run_name, write_cell
 from tests.privacy.test_files import write_video
 from tests.shell import answer
@@ -56,6 +60,14 @@ def test_masked_copy_joins_no_log_but_a_file_that_replaced_it_does(tmp_path):
     assert inspected(logs) == (RUNS, {(".", "masked copies")})
     shutil.copy(video, copy)
     assert copy in regrasp.find_logs(logs)[0].files
+
+
+def test_exported_model_is_counted_and_a_log_beside_it_is_read(tmp_path):
+    robot = write_cell(tmp_path / "cell/robot", 1)
+    shutil.copytree(Path(runtime.__file__).parent, robot / PACKAGE)
+    for name in (runtime.SETTINGS_FILE, STEP_GRAPH):
+        (robot / name).touch()
+    assert inspected(robot.parent) == (["robot/run-000.csv"], {("robot", "an exported model")})
 
 
 def test_sheet_is_known_after_a_spreadsheet_saved_it_and_others_folders_are_read(tmp_path):

@@ -129,4 +129,4 @@ def _oscillates(values: Float64Array) -> bool:
     sides = np.sign(values - np.median(values))
     sides = sides[sides != 0]
     crossings = np.count_nonzero(np.diff(sides))
-    return crossings > FEWEST_CROSSINGS * len(sides) and is_waveform(rows)
+    return bool(crossings > FEWEST_CROSSINGS * len(sides)) and is_waveform(rows)
