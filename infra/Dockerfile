@@ -10,10 +10,11 @@ COPY assets /source/assets
 COPY jobs /source/jobs
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[cluster]" "ray[default]" dagster-k8s
 COPY --chmod=755 infra/with-ray.sh /usr/local/bin/with-ray
+COPY infra/seaweedfs.py /usr/local/lib/seaweedfs.py
 
 # Without ray_bootstrap_config.yaml in its home, Ray probes cloud metadata addresses.
 RUN useradd --uid 1000 --create-home regrasp \
-    && install -d -o regrasp /data /data/dagster /mlflow \
+    && install -d -o regrasp /data /data/dagster /mlflow /etc/seaweedfs \
     && echo "{}" > /home/regrasp/ray_bootstrap_config.yaml
 COPY --chown=regrasp infra/dagster.yaml /data/dagster/dagster.yaml
 USER 1000

@@ -53,13 +53,26 @@ services:
     configs: [{ source: databases, target: /docker-entrypoint-initdb.d/databases.sql }]
     healthcheck: { <<: *check, test: [CMD, pg_isready, -h, 127.0.0.1, -U, regrasp] }
 
+  # Writes the keys without which SeaweedFS's own parts answer nobody, and exits.
+  s3-keys:
+    <<: *regrasp
+    user: "1000"
+    restart: "no"
+    command: [python, /usr/local/lib/seaweedfs.py, /etc/seaweedfs]
+    volumes: [s3-keys:/etc/seaweedfs]
+
   s3:
     image: chrislusf/seaweedfs:4.18
     user: "1000"
     restart: unless-stopped
-    command: [server, -s3, -dir=/data, -master.telemetry=false]
+    # The master, the volume server and the filer listen within this container alone.
+    command:
+      [server, -s3, -dir=/data, -master.telemetry=false, -master.peers=none, -s3.port.iceberg=0,
+       -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3.ip.bind=0.0.0.0]
     environment: *s3
-    volumes: [s3:/data]
+    volumes: [s3:/data, "s3-keys:/etc/seaweedfs:ro"]
+    depends_on:
+      s3-keys: { condition: service_completed_successfully }
     ports: ["127.0.0.1:8333:8333"]
     healthcheck: { <<: *check, test: [CMD, wget, -qO-, "http://127.0.0.1:8333/healthz"] }
 
@@ -111,4 +124,4 @@ configs:
   databases:
     content: CREATE DATABASE mlflow;
 
-volumes: { home: {}, postgres: {}, s3: {}, mlflow: {} }
+volumes: { home: {}, postgres: {}, s3: {}, s3-keys: {}, mlflow: {} }

@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import regrasp.offline  # noqa: F401
+from regrasp.stored import write_whole
 
 HOST = "127.0.0.1"
 PROGRAMS = Path(
@@ -28,6 +29,15 @@ PROGRAMS = Path(
 )
 SERVICES = ("postgres", "s3", "mlflow", "ray-head", "ray-node", "dagster")
 PORTS = {name: 21_400 + 10 * number for number, name in enumerate(SERVICES)}
+SETTINGS_USED: dict[str, tuple[str, ...]] = {
+    "postgres": (),
+    "s3": (),
+    "mlflow": (),
+    "ray-head": ("AWS_", "RAY_"),
+    "ray-node": ("AWS_", "RAY_"),
+    "dagster": ("",),
+}
+"""How the names of the settings start that each service is given."""
 BUCKET = "regrasp"
 START_LIMIT_S = 240
 NOBODY = 65534
@@ -43,10 +53,7 @@ class Stack:
 
     def __post_init__(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        if not (kept := self.folder / "secret").exists():
-            kept.touch(0o600)
-            kept.write_text(secrets.token_hex(32))
-        self._secret = kept.read_text()
+        self._secrets = {name: self._secret_of(name) for name in ("postgres", "s3", "ray")}
         # Ray's sockets need a short path.
         self._scratch = Path(tempfile.mkdtemp(prefix="stack-"))
         (self._scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -59,14 +66,14 @@ class Stack:
             "REGRASP_LAKE": f"s3://{BUCKET}/lake",
             "AWS_ENDPOINT_URL": f"http://{HOST}:{PORTS['s3']}",
             "AWS_ACCESS_KEY_ID": "regrasp",
-            "AWS_SECRET_ACCESS_KEY": self._secret,
+            "AWS_SECRET_ACCESS_KEY": self._secrets["s3"],
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             "MLFLOW_TRACKING_URI": f"http://{HOST}:{PORTS['mlflow']}",
-            "DAGSTER_POSTGRES_URL": self._database("dagster", "+psycopg2"),
+            "DAGSTER_POSTGRES_URL": self._database("dagster"),
             "RAY_ADDRESS": f"{HOST}:{PORTS['ray-head']}",
             "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": self._secret,
+            "RAY_AUTH_TOKEN": self._secrets["ray"],
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
 
@@ -75,7 +82,7 @@ class Stack:
             if _answers(PORTS[name]):
                 sys.exit(f"Port {PORTS[name]} is in use, so {name} cannot start.")
             command, options = getattr(self, f"_{name.replace('-', '_')}")()
-            environment = os.environ | self.settings | options.pop("env", {})
+            environment = self._environment(name) | options.pop("env", {})
             with (self.folder / f"{name}.log").open("ab") as log:
                 self.running[name] = subprocess.Popen(
                     command,
@@ -104,6 +111,17 @@ class Stack:
             self.stop(name, signal.SIGKILL if name.startswith("ray") else signal.SIGINT)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def _secret_of(self, name: str) -> str:
+        if not (kept := self.folder / f"{name}.secret").exists():
+            write_whole(kept, secrets.token_hex(32).encode(), mode=0o600)
+        return kept.read_text()
+
+    def _environment(self, name: str) -> dict[str, str]:
+        """A service is told the secrets of those services alone that it uses."""
+        everything, settings = os.environ | self.settings, self.settings.keys()
+        withheld = {key for key in settings if not key.startswith(SETTINGS_USED[name])}
+        return {key: value for key, value in everything.items() if key not in withheld}
+
     def _wait_for(self, name: str) -> None:
         deadline = time.monotonic() + START_LIMIT_S
         while not (_answers(PORTS[name]) and self._prepare(name)):
@@ -114,14 +132,15 @@ class Stack:
     def _prepare(self, name: str) -> bool:
         """Make the databases and the bucket. False while the service is not ready for that."""
         if name == "postgres":
-            ask = [_program("psql"), "-qAt", self._database("postgres"), "-c"]
-            held = subprocess.run(
-                [*ask, "select datname from pg_database"], capture_output=True, text=True
-            )
-            for database in (
-                {"dagster", "mlflow"} - set(held.stdout.split()) if not held.returncode else ()
-            ):
-                subprocess.run([*ask, f"create database {database}"], check=True)
+            password, shared = self._secrets["postgres"], self.folder / "secret"
+            held = self._psql("select datname from pg_database", password)
+            if not held.returncode:
+                for database in {"dagster", "mlflow"} - set(held.stdout.split()):
+                    self._psql(f"create database {database}", password).check_returncode()
+                shared.unlink(missing_ok=True)
+            elif shared.exists():
+                # A stack of version 0.1 had this one secret for all services.
+                self._psql(f"alter role regrasp password '{password}'", shared.read_text())
             return not held.returncode
         if name == "s3":
             probe = f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('{BUCKET}', True); "
@@ -131,8 +150,20 @@ class Stack:
             ).returncode
         return True
 
-    def _database(self, name: str, driver: str = "") -> str:
-        return f"postgresql{driver}://regrasp:{self._secret}@{HOST}:{PORTS['postgres']}/{name}"
+    def _psql(self, statement: str, password: str) -> subprocess.CompletedProcess[str]:
+        """Any user can read a command line, so it holds neither the password nor the statement."""
+        server = ["-h", HOST, "-p", str(PORTS["postgres"]), "-U", "regrasp", "postgres"]
+        return subprocess.run(
+            [_program("psql"), "-XqAtw", "-v", "ON_ERROR_STOP=1", *server],
+            input=statement,
+            env=self._environment("postgres") | {"PGPASSWORD": password},
+            capture_output=True,
+            text=True,
+        )
+
+    def _database(self, name: str) -> str:
+        password = self._secrets["postgres"]
+        return f"postgresql+psycopg2://regrasp:{password}@{HOST}:{PORTS['postgres']}/{name}"
 
     def _postgres(self) -> tuple[list[str], dict]:
         """It refuses to run as root, and so then runs as nobody, who must be able to reach it."""
@@ -145,7 +176,7 @@ class Stack:
             if options:
                 os.chown(data, NOBODY, NOBODY)
             with tempfile.NamedTemporaryFile("w") as password:
-                print(self._secret, file=password, flush=True)
+                print(self._secrets["postgres"], file=password, flush=True)
                 if options:
                     os.chown(password.name, NOBODY, NOBODY)
                 initdb = [
@@ -180,7 +211,9 @@ class Stack:
 
     def _s3(self) -> tuple[list[str], dict]:
         (data := self.folder / "s3").mkdir(exist_ok=True)
-        keys = {"accessKey": "regrasp", "secretKey": self._secret}
+        data.chmod(0o700)
+        subprocess.run([sys.executable, Path(__file__).with_name("seaweedfs.py"), data], check=True)
+        keys = {"accessKey": "regrasp", "secretKey": self._secrets["s3"]}
         identity = {"name": "regrasp", "credentials": [keys], "actions": ["Admin"]}
         (config := data / "identities.json").touch(0o600)
         config.write_text(json.dumps({"identities": [identity]}))
@@ -199,11 +232,11 @@ class Stack:
             *ports,
             *sizes,
             *quiet,
-        ], {"cwd": data}
+        ], {"cwd": data, "umask": 0o077}
 
     def _mlflow(self) -> tuple[list[str], dict]:
         command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", *_address("mlflow")]
-        uri = self._database("mlflow", "+psycopg2")
+        uri = self._database("mlflow")
         env = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         return [*command, "--artifacts-destination", str(self.folder / "mlflow")], {"env": env}
 

@@ -14,10 +14,12 @@ global:
 
 dagsterWebserver:
   image: &image { repository: regrasp, tag: 0.1.0, pullPolicy: IfNotPresent }
+  labels: &ours { app.kubernetes.io/part-of: regrasp }
   service: { type: ClusterIP, port: 80 }
   podSecurityContext: &user { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
 
 dagsterDaemon:
+  labels: *ours
   image: *image
   podSecurityContext: *user
 
@@ -27,6 +29,7 @@ dagster-user-deployments:
       image: *image
       dagsterApiGrpcArgs: [--module-name, regrasp_jobs.definitions]
       port: 3030
+      labels: *ours
       includeConfigInLaunchedRuns: { enabled: true }
       podSecurityContext: *user
       envSecrets: [{ name: regrasp }]
@@ -46,5 +49,7 @@ runLauncher:
           command: [with-ray]
           resources:
             limits: { cpu: "2", memory: 8Gi }
+        podTemplateSpecMetadata:
+          labels: *ours
         podSpecConfig:
           securityContext: *user

@@ -8,6 +8,8 @@ spec:
     serviceType: ClusterIP
     rayStartParams: { num-cpus: "0" }
     template:
+      metadata: &ours
+        labels: { app.kubernetes.io/part-of: regrasp }
       spec:
         securityContext: &user { runAsNonRoot: true, runAsUser: 1000 }
         containers:
@@ -24,6 +26,7 @@ spec:
       maxReplicas: 50
       rayStartParams: {}
       template:
+        metadata: *ours
         spec:
           securityContext: *user
           containers:

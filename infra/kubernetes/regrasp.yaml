@@ -1,4 +1,4 @@
-# The home, MLflow, and a rule that lets nothing in from outside the namespace.
+# The home, MLflow, and a rule that lets only regrasp's pods reach regrasp's pods.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -28,7 +28,7 @@ spec:
     matchLabels: { app: mlflow }
   template:
     metadata:
-      labels: { app: mlflow }
+      labels: { app: mlflow, app.kubernetes.io/part-of: regrasp }
     spec:
       enableServiceLinks: false
       securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
@@ -56,7 +56,7 @@ metadata:
   name: mlflow
 spec:
   type: ClusterIP
-  selector: { app: mlflow }
+  selector: { app: mlflow, app.kubernetes.io/part-of: regrasp }
   ports: [{ port: 5000 }]
 ---
 apiVersion: networking.k8s.io/v1
@@ -64,7 +64,8 @@ kind: NetworkPolicy
 metadata:
   name: regrasp-only
 spec:
-  podSelector: {}
+  podSelector: &ours
+    matchLabels: { app.kubernetes.io/part-of: regrasp }
   policyTypes: [Ingress]
   ingress:
-    - from: [{ podSelector: {} }]
+    - from: [{ podSelector: *ours }]

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,19 +40,24 @@ def answer_of(process, status=0):
     return json.loads(out)
 
 
-@pytest.fixture(scope="package")
-def stack():
+@contextmanager
+def stack_folder():
     if not all(map(find_program, ["postgres", "weed"])):
         pytest.skip("needs PostgreSQL and SeaweedFS: make stack-programs")
     # PostgreSQL may run as another user, who cannot enter pytest's folders.
     folder = Path(tempfile.mkdtemp(prefix="regrasp-stack-"))
     folder.chmod(0o755)
-    with started(folder, SERVICES[:-1]) as running:
-        yield running
+    yield folder
     shutil.rmtree(folder)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
+def stack():
+    with stack_folder() as folder, started(folder, SERVICES[:-1]) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
 def bucket(stack):
     import s3fs
 
@@ -62,7 +68,7 @@ def bucket(stack):
     )
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shell(stack):
     return Shell(stack.settings)
 
@@ -80,7 +86,7 @@ def digest(cell):
     )["digest"]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def uploaded(bucket, cell):
     bucket.put(f"{cell}/", f"{BUCKET}/raw/cell", recursive=True)
     return f"s3://{BUCKET}/raw/cell"

@@ -14,6 +14,10 @@ SECRETS = ("POSTGRES_PASSWORD", "RAY_AUTH_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECR
 KUBERNETES = "1.34"
 
 
+def kubernetes_file(name):
+    return (INFRA / "kubernetes" / name).read_text()
+
+
 def compose(**secrets):
     if not (program := find_program("docker-compose")):
         pytest.skip("needs docker-compose: make stack-programs")
@@ -27,9 +31,39 @@ def test_every_composed_service_is_checked_unprivileged_and_closed_to_the_world(
     done = compose(**dict.fromkeys(SECRETS, "x"))
     assert done.returncode == 0, done.stderr
     for service in json.loads(done.stdout)["services"].values():
-        assert service["healthcheck"]["test"]
+        assert service["restart"] == "no" or service["healthcheck"]["test"]
         assert service["user"] not in ("0", "root")
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
+
+
+def test_no_composed_command_holds_a_secret_and_seaweedfs_offers_s3_alone():
+    services = json.loads(compose(**dict.fromkeys(SECRETS, "hush")).stdout)["services"]
+    for service in services.values():
+        assert "hush" not in str([service.get("command"), service.get("healthcheck")])
+    assert {"-ip.bind=127.0.0.1", "-s3.port.iceberg=0"} <= set(services["s3"]["command"])
+    [keys] = services["s3-keys"]["volumes"]
+    assert keys | {"read_only": True} in services["s3"]["volumes"]
+    assert keys["target"] == services["s3-keys"]["command"][-1] == "/etc/seaweedfs"
+
+
+def test_the_network_policy_selects_all_of_our_pods_and_none_of_a_neighbour():
+    kinds = {x["kind"]: x["spec"] for x in yaml.safe_load_all(kubernetes_file("regrasp.yaml"))}
+    ray = yaml.safe_load(kubernetes_file("ray-cluster.yaml"))["spec"]
+    chart = yaml.safe_load(kubernetes_file("dagster-values.yaml"))
+    groups = kinds["Deployment"], ray["headGroupSpec"], *ray["workerGroupSpecs"]
+    runs = chart["runLauncher"]["config"]["k8sRunLauncher"]["runK8sConfig"]
+    ours = [
+        *(group["template"]["metadata"] for group in groups),
+        *(chart["dagsterWebserver"], chart["dagsterDaemon"], runs["podTemplateSpecMetadata"]),
+        *chart["dagster-user-deployments"]["deployments"],
+    ]
+    policy, neighbour = kinds["NetworkPolicy"], {"app": "mlflow"}
+    [[caller]] = (rule["from"] for rule in policy["ingress"])
+    for selector in (policy["podSelector"], caller["podSelector"]):
+        wanted = selector["matchLabels"].items()
+        assert all(wanted <= pod["labels"].items() for pod in ours)
+        assert not wanted <= neighbour.items()
+    assert not kinds["Service"]["selector"].items() <= neighbour.items()
 
 
 @pytest.mark.parametrize("absent", SECRETS)
@@ -38,17 +72,17 @@ def test_no_secret_has_a_default(absent):
 
 
 def test_the_kubernetes_files_fit_their_schemas():
-    for resource in yaml.safe_load_all((INFRA / "kubernetes/regrasp.yaml").read_text()):
+    for resource in yaml.safe_load_all(kubernetes_file("regrasp.yaml")):
         validate(resource, KUBERNETES, strict=True)
-    ray = yaml.safe_load((INFRA / "kubernetes/ray-cluster.yaml").read_text())["spec"]
+    ray = yaml.safe_load(kubernetes_file("ray-cluster.yaml"))["spec"]
     for group in (ray["headGroupSpec"], *ray["workerGroupSpecs"]):
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}, **group["template"]}
+        pod = {"apiVersion": "v1", "kind": "Pod", **group["template"]}
         validate(pod, KUBERNETES, strict=True)
         assert pod["spec"]["securityContext"]["runAsNonRoot"]
 
 
 def test_what_the_charts_values_put_into_pods_fits_the_schema_of_a_pod():
-    values = yaml.safe_load((INFRA / "kubernetes/dagster-values.yaml").read_text())
+    values = yaml.safe_load(kubernetes_file("dagster-values.yaml"))
     [code] = values["dagster-user-deployments"]["deployments"]
     run = values["runLauncher"]["config"]["k8sRunLauncher"]["runK8sConfig"]
     container = {
