@@ -10,8 +10,9 @@ import requests
 
 from regrasp.errors import RegraspError
 from regrasp.flow.intake import settled_fingerprint
-from regrasp.flow.review import fetch
-from regrasp.review.store import add_reviews, all_reviews
+from regrasp.flow.review import pull_studio
+from regrasp.outages import StoreError
+from regrasp.review.store import all_reviews
 from regrasp.review.studio import Studio
 from regrasp.stored import content_key
 from regrasp_assets.curate import IntakeConfig
@@ -40,7 +41,7 @@ def new_logs(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Sens
     for name in _partitions(context.instance, home):
         try:
             fingerprint = settled_fingerprint(home.home.folder(name), SETTLE_S)
-        except (RegraspError, OSError) as error:
+        except (RegraspError, StoreError, OSError) as error:
             context.log.warning(str(error))
             continue
         if fingerprint and fingerprint != seen.get(name):
@@ -58,8 +59,12 @@ def new_reviews(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.S
         # While a run holds the profile, its reviews wait on the server.
         with suppress(TimeoutError), folder.lock().acquire(timeout=0):
             if studio:
-                add_reviews(folder, fetch(folder, studio))
-            if (reviews := all_reviews(folder)) and content_key(reviews) != seen.get(name):
+                try:
+                    pull_studio(folder, studio)
+                except RegraspError as error:
+                    context.log.error(str(error))
+            reviews = all_reviews(folder)
+            if (reviews or name in seen) and content_key(reviews) != seen.get(name):
                 seen[name] = content_key(reviews)
                 changed.append(name)
     return dg.SensorResult(run_requests=list(map(_request, changed)), cursor=json.dumps(seen))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from regrasp.home import Home
 from regrasp.lake.dataset import Dataset
-from regrasp.lake.release import open_release
+from regrasp.lake.release import open_checked
 from regrasp.lake.tombstones import erasures_affecting
 from regrasp.registry.lookup import find_model, open_registry
 
@@ -14,12 +14,26 @@ if TYPE_CHECKING:
     from regrasp.models.model import Model
 
 
-def dataset(pin: str, home: str | Path | None = None, *, without_erased: bool = False) -> Dataset:
+def dataset(
+    pin: str,
+    home: str | Path | None = None,
+    *,
+    without_erased: bool = False,
+    despite_failed_checks: bool = False,
+) -> Dataset:
     """Open the release `name@N`, or with a bare name the newest.
 
     One from which a log was erased opens only `without_erased`, as it no longer has all its rows.
+    One that failed a blocking suite opens only `despite_failed_checks`.
     """
-    return Dataset(open_release(Home.at(home), pin, without_erased=without_erased))
+    return Dataset(
+        open_checked(
+            Home.at(home),
+            pin,
+            without_erased=without_erased,
+            despite_failed_checks=despite_failed_checks,
+        )
+    )
 
 
 def model(reference: str, home: str | Path | None = None) -> "Model":

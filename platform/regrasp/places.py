@@ -1,6 +1,5 @@
 """A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
 
-import errno
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import IO, Annotated, Any, cast
 from pydantic import PlainValidator
 
 from regrasp.errors import UsageError
+from regrasp.outages import is_outage as is_outage
 from regrasp.units import NS_PER_S
 
 SCHEME = "s3://"
-NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 def place(name: str | Path) -> Path:
@@ -71,18 +70,3 @@ def refresh(path: Path) -> None:
     """Forget what is remembered of a bucket's listings."""
     if is_remote(path):
         path.fs.invalidate_cache()  # type: ignore[attr-defined]
-
-
-def is_outage(error: BaseException | None) -> bool:
-    """Whether the disk or the network is at fault, and no file. Readers wrap what they meet."""
-    # Dagster raises an asset's error again, which makes the chain a ring.
-    seen: list[BaseException] = []
-    while error and error not in seen:
-        seen.append(error)
-        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        if is_full or isinstance(error, ConnectionError):
-            return True
-        if type(error).__module__.startswith(NETWORK_LIBRARIES) and not hasattr(error, "response"):
-            return True
-        error = error.__cause__ or error.__context__
-    return False

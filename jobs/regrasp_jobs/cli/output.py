@@ -93,7 +93,7 @@ def answering(as_json: bool) -> Iterator[Output]:
         except BrokenPipeError:
             raise
         except Exception as error:
-            from regrasp.places import is_outage
+            from regrasp.outages import is_outage
 
             if not (isinstance(error, RegraspError | OSError) or is_outage(error)):
                 raise

@@ -20,6 +20,7 @@ from regrasp.lake.release import Release, find_release, locate, manifest_path, p
 from regrasp.lake.tombstones import tombstones
 from regrasp.logs.reader import identify
 from regrasp.logs.source import LogSource, file_sha256
+from regrasp.outages import watching_the_store
 from regrasp.places import place
 from regrasp.progress import track
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
@@ -212,7 +213,8 @@ def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem |
         return Problem("raw log", str(gone[0]), "absent", message)
     where = ", ".join(map(str, source.files))
     try:
-        found = identify(source)
+        with watching_the_store():
+            found = identify(source)
     except OSError as error:
         return Problem("raw log", where, "absent", f"It cannot be opened: {error.strerror}.")
     except RegraspError as error:

@@ -18,7 +18,7 @@ from regrasp.evaluation.gates import (
 )
 from regrasp.home import Home
 from regrasp.lake import record
-from regrasp.lake.examples import Examples
+from regrasp.lake.exposure import groups_met
 from regrasp.lake.release import Release, find_release, open_release
 from regrasp.lake.tombstones import erasures_affecting
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
@@ -151,7 +151,7 @@ def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
 
 def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
     """The test episodes that are not in a group from which the champion learned."""
-    seen = {episode.group for episode in Examples.of(champions, LEARNING_SPLITS).episodes}
+    seen = groups_met(release, champions, LEARNING_SPLITS)
     held_out = ReleaseExamples.of(release, ["test"])
     return held_out.only([episode for episode in held_out.episodes if episode.group not in seen])
 

@@ -6,10 +6,13 @@ from pathlib import Path
 from regrasp.errors import ProfileError
 from regrasp.flow.check import last_checked
 from regrasp.flow.imports import import_warnings
+from regrasp.flow.missing import missing_notices
 from regrasp.flow.report import REPORT_FILE
+from regrasp.flow.review import review_warnings
 from regrasp.flow.state import Refusal, State
 from regrasp.flow.train import Training
 from regrasp.home import ProfileFolder
+from regrasp.lake.claims import Claims, is_shared
 from regrasp.lake.release import Release, newest_release
 from regrasp.registry.lookup import models_of
 
@@ -67,13 +70,29 @@ def status_of(folder: ProfileFolder) -> Status:
             for each in episodes
             if each["episode_id"] in reasons
         ],
-        warnings=[*import_warnings(folder), *without_media, *copies],
+        warnings=[
+            *missing_notices(folder),
+            *import_warnings(folder),
+            *review_warnings(state),
+            *without_media,
+            *copies,
+            *_shared_lake(folder),
+        ],
         failed_checks=checked.failed_checks if checked else [],
         report=report if report.exists() else None,
         release=release.pin if release else None,
         model=models[-1].reference if models else None,
         why_no_model=_why_no_model(release, state) if release else None,
     )
+
+
+def _shared_lake(folder: ProfileFolder) -> list[str]:
+    if not is_shared(folder) or not (keeper := (claims := Claims(folder)).keeper):
+        return []
+    return [
+        f"The Delta tables in {folder.lake} follow {keeper.home}, and not this one. Releases are "
+        f"not affected. {claims.way_out(keeper)}"
+    ]
 
 
 def _why_no_model(release: Release, state: State) -> str | None:

@@ -14,7 +14,8 @@ from regrasp.flow.state import VITAL_STEPS, State
 from regrasp.lake.files import DataFile, LogWriter
 from regrasp.lake.ledger import Receipt
 from regrasp.lake.samples import read_log
-from regrasp.places import is_outage, refresh
+from regrasp.outages import StoreError, is_outage, may_pass, watching_the_store
+from regrasp.places import refresh
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
 from regrasp.records import Log
@@ -78,7 +79,7 @@ class SetAsideError(RegraspError):
 
 def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) -> Tally:
     """Bring a step up to date for the logs in `inputs`, and forget its work on any others."""
-    earlier = state.ledger.receipts(step.name)
+    earlier = _usable(state, step)
     jobs = [_job(state, step, log_id, each) for log_id, each in inputs.items()]
     timeout_s = state.profile.flow.timeout_s
     due = list(_due(jobs, earlier, timeout_s))
@@ -112,7 +113,7 @@ def run_step(state: State, step: Step, inputs: Mapping[str, Any], work: Work) ->
 def is_due(state: State, step: Step, inputs: Mapping[str, Any]) -> bool:
     """Whether `run_step` would have any work to do."""
     jobs = (_job(state, step, *each) for each in inputs.items())
-    return any(_due(jobs, state.ledger.receipts(step.name), state.profile.flow.timeout_s))
+    return any(_due(jobs, _usable(state, step), state.profile.flow.timeout_s))
 
 
 def no_work(job: Job, writer: LogWriter) -> None:
@@ -127,6 +128,14 @@ def store_labels(job: Job, writer: LogWriter) -> None:
 def same_inputs(log_ids: Sequence[str], *inputs: Any) -> dict[str, str]:
     """The inputs of a step that reads the same settings for every log."""
     return dict.fromkeys(log_ids, content_key(*inputs))
+
+
+def _usable(state: State, step: Step) -> dict[str, Receipt]:
+    """A step's receipts, but for those whose files have left a shared lake."""
+    lost, receipts = state.ledger.lost, state.ledger.receipts(step.name)
+    if not lost:
+        return receipts
+    return {log_id: each for log_id, each in receipts.items() if lost.isdisjoint(each.files)}
 
 
 def _job(state: State, step: Step, log_id: str, inputs: Any) -> Job:
@@ -149,7 +158,8 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
     writer = LogWriter(job.lake, log_id)
     try:
         refresh(job.arrival.source.files[0])
-        details = work(job, writer) or {}
+        with watching_the_store():
+            details = work(job, writer) or {}
         refresh(job.arrival.source.files[0])
         if step.reads_raw_log and fingerprint(job.arrival.source.files) != job.arrival.fingerprint:
             raise OSError("it changed while it was being read; the next run reads it again")
@@ -157,13 +167,13 @@ def _attempt(step: Step, work: Work, job: Job) -> Receipt:
     except Exception as error:  # noqa: BLE001
         writer.discard()
         reason = str(error)
-        if not isinstance(error, RegraspError):
+        if not isinstance(error, RegraspError | StoreError):
             reason = f"{step.activity} failed with {type(error).__name__}: {error}"
         if is_outage(error):
             return Receipt(log_id, None, details={OUTAGE: True}, error=reason)
-        may_pass = step.retries_failures or isinstance(error, OSError | MemoryError | ImportError)
+        key = None if step.retries_failures or may_pass(error) else job.key
         details = error.details if isinstance(error, SetAsideError) else {}
-        return Receipt(log_id, None if may_pass else job.key, (), details, reason)
+        return Receipt(log_id, key, (), details, reason)
 
 
 def _until_outage(receipts: Iterable[Receipt]) -> Iterator[Receipt]:

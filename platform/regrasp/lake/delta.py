@@ -2,17 +2,25 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
 from regrasp.lake.files import DataFile
 from regrasp.lake.tables import TABLES
+from regrasp.outages import retrying
 from regrasp.places import is_remote
 from regrasp.stored import FORMAT_VERSION
+
+Result = TypeVar("Result")
+S3_OPTIONS = {"allow_http": "true", "max_retries": "0"}
+"""A fault is retried here, since deltalake would not retry an expired token."""
 
 
 def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
@@ -20,8 +28,21 @@ def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
 
     A superseded file leaves the table but stays on disk, where releases still read it.
     """
+    return _patiently(partial(_commit, lake, table, files), lake / table)
+
+
+def files_of(lake: Path, table: str) -> set[str]:
+    """The names of a table's files. A table that does not exist yet has none."""
+    return _patiently(lambda: _names_in(_existing(lake, table)), lake / table)
+
+
+def _patiently(call: Callable[[], Result], folder: Path) -> Result:
+    return retrying(call, folder, DeltaError, OSError) if is_remote(folder) else call()
+
+
+def _commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
     delta = _open(lake, table)
-    listed = {Path(uri).name for uri in delta.file_uris()}
+    listed = _names_in(delta)
     wanted = {file.name: file for file in files}
     now_ms = time.time_ns() // 1_000_000
     added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
@@ -47,10 +68,20 @@ def _has_schema(delta: DeltaTable, schema: pa.Schema) -> bool:
     return bool(pa.schema(delta.schema().to_arrow()).types == schema.types)
 
 
+def _names_in(delta: DeltaTable | None) -> set[str]:
+    return set() if delta is None else {Path(uri).name for uri in delta.file_uris()}
+
+
+def _existing(lake: Path, table: str) -> DeltaTable | None:
+    folder, options = str(lake / table), S3_OPTIONS if is_remote(lake) else None
+    is_table = DeltaTable.is_deltatable(folder, options)
+    return DeltaTable(folder, storage_options=options) if is_table else None
+
+
 def _open(lake: Path, table: str) -> DeltaTable:
-    folder, options = str(lake / table), {"allow_http": "true"} if is_remote(lake) else None
-    if DeltaTable.is_deltatable(folder, options):
-        return DeltaTable(folder, storage_options=options)
+    if (delta := _existing(lake, table)) is not None:
+        return delta
+    folder, options = str(lake / table), S3_OPTIONS if is_remote(lake) else None
     description = f"regrasp format {FORMAT_VERSION}"
     return DeltaTable.create(
         folder, TABLES[table], name=table, description=description, storage_options=options

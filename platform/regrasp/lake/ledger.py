@@ -3,12 +3,17 @@
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from regrasp import stored
 from regrasp.home import ProfileFolder
+from regrasp.lake.claims import Claims, data_files, is_shared
 from regrasp.lake.damage import load_shared, save_shared
 from regrasp.lake.files import DataFile
+from regrasp.lake.release import all_releases
 from regrasp.lake.tables import TABLES
 
 
@@ -30,6 +35,7 @@ class Ledger:
     """A profile's receipts. They decide which files are current, and the Delta logs follow."""
 
     def __init__(self, folder: ProfileFolder) -> None:
+        self._profile = folder
         self._lake = folder.lake
         self._folder = folder.state / "ledger"
         self._notes = folder.state / "committed"
@@ -70,6 +76,29 @@ class Ledger:
         receipts = (receipt for done in self._steps.values() for receipt in done.values())
         return (file for receipt in receipts for file in receipt.files)
 
+    def needed(self) -> set[Path]:
+        """The files that are current, or in one of the folder's releases."""
+        released = (files for each in all_releases(self._profile) for files in each.files.values())
+        return {file.path(self._lake) for file in chain(self.all_files(), *released)}
+
+    @cached_property
+    def claims(self) -> Claims | None:
+        """None if the lake is this home's alone. A writer that asks is given a claim."""
+        if not is_shared(self._profile):
+            return None
+        claims = Claims(self._profile)
+        if not claims.own:
+            claims.join(self.needed())
+        return claims
+
+    @cached_property
+    def lost(self) -> set[DataFile]:
+        """Current files that another home freed, before this one was restored from a backup."""
+        if not (self.claims and self.claims.others):
+            return set()
+        held = set(data_files(self._profile))
+        return {file for file in self.all_files() if file.path(self._lake) not in held}
+
     def forget(self, log_id: str) -> None:
         for step, done in list(self._steps.items()):
             self.record(step, (), keep=done.keys() - {log_id})
@@ -89,11 +118,17 @@ class Ledger:
 
     def commit(self) -> None:
         """Bring the Delta tables up to date. This also mends what a crash left half done."""
+        claim_name = ""
+        if self._uncommitted and (claims := self.claims) and claims.own:
+            claims.add(f"{file.table}/{file.name}" for file in self.all_files())
+            if claims.keeper:
+                return
+            claim_name = claims.own.name
         for table in sorted(self._uncommitted):
             files = [file for file in self.all_files() if file.table == table]
             # What a table was last known to list spares reading its log.
             note, names = self._notes / table, "".join(sorted(file.name for file in files))
-            listed = hashlib.sha256(f"{self._lake}{names}".encode()).hexdigest()
+            listed = hashlib.sha256(f"{self._lake}{claim_name}{names}".encode()).hexdigest()
             if not note.exists() or note.read_text() != listed:
                 from regrasp.lake import delta
 
