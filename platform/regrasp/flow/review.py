@@ -145,10 +145,6 @@ def pull_studio(folder: ProfileFolder, studio: Studio) -> Changes:
     return SentTasks(folder, studio).pull()
 
 
-def fetch(folder: ProfileFolder, studio: Studio) -> list[Review]:
-    return pull_studio(folder, studio).new
-
-
 def withdraw(folder: ProfileFolder, log_id: str) -> None:
     """Delete a log's tasks from their server, and then its reviews."""
     if store.load_log(folder, log_id).tasks and (studio := Studio.from_environment()):
