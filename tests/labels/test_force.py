@@ -32,6 +32,13 @@ def test_a_persons_failure_overrules_rules_in_its_own_episode_alone():
     assert (first, second) == ((labels[2],), (stops[1],))
 
 
+def test_the_labeller_finding_nothing_overrules_a_guess_but_not_a_protective_stop():
+    nothing = Label("failure", "none", 0, 9, "model", confidence=0.99)
+    guess = Label("failure", "unexpected_force", 5, 5, "rule", confidence=0.6)
+    stop = Label("failure", "protective_stop", 5, 5, "rule", confidence=0.95)
+    assert (in_force([nothing, guess]), in_force([nothing, stop])) == ([nothing], [stop])
+
+
 def test_labels_are_cut_to_the_episode():
     labels = [
         Label("group", "monday"),

@@ -10,6 +10,8 @@ from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
+SURE = 0.7
+"""From this confidence on, what the labeller or a rule says of a failure is acted on."""
 ALL_TIME = np.iinfo(np.int64)
 
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
@@ -31,6 +33,11 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     """
     reviews = [label for label in labels if label.source == "review"]
     others = [label for label in labels if label.source != "review"]
+    if any(is_failure(x) and x.source == "rule" and x.confidence >= SURE for x in others):
+        # The labeller knows only the failures that it was shown, and never sees a stop's flag.
+        others = [
+            x for x in others if (x.source, x.kind, x.value) != ("model", "failure", NO_FAILURE)
+        ]
     best: dict[str, int] = {}
     for label in others:
         for kind in OF_A_FAILURE if label.kind == "failure" else (label.kind,):

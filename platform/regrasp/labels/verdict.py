@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from regrasp.labels.force import BY_PEOPLE, RANK
+from regrasp.labels.force import BY_PEOPLE, RANK, SURE
 from regrasp.labels.words import NO_FAILURE, is_failure
 from regrasp.records import Label
 
 UNKNOWN_CAUSE = "unknown"
-SURE = 0.7
-"""From this confidence on, what the labeller or a rule says of a failure is acted on."""
 
 
 def verdict_of(labels: Sequence[Label]) -> list[Label]:

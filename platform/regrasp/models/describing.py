@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from regrasp.labels.verdict import SURE
+from regrasp.labels.force import SURE
 from regrasp.models.card import Candidate, Card, Threshold
 from regrasp.models.cases import Cases
 from regrasp.models.recovery import deliberation_s, tally

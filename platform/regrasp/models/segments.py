@@ -9,9 +9,10 @@ import numpy as np
 
 from regrasp.align.grid import is_recorded
 from regrasp.arrays import BoolArray, Int64Array
+from regrasp.labels.force import SURE
 from regrasp.labels.tolerance import Tolerance
 from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
-from regrasp.labels.verdict import SURE, verdict_of
+from regrasp.labels.verdict import verdict_of
 from regrasp.records import Example, Label
 from regrasp.series import Span, during
 
