@@ -203,7 +203,7 @@ def export(
     clock: Annotated[
         Literal["corrected", "received"],
         Option(case_sensitive=False, help="Place samples when measured, or when they arrived."),
-    ] = "corrected",
+    ] = "received",
     licence: Annotated[
         str | None, Option("--license", help="The data's licence, for the Croissant metadata.")
     ] = None,

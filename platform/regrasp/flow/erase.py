@@ -14,7 +14,7 @@ import pyarrow as pa
 from regrasp import stored
 from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_in
 from regrasp.audit.trace import uses_of
-from regrasp.errors import UsageError, list_choices
+from regrasp.errors import RegraspError, UsageError, list_choices
 from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
 from regrasp.flow.episodes import forget_splits
 from regrasp.flow.imports import WARNINGS_FILE
@@ -26,7 +26,7 @@ from regrasp.lake import record
 from regrasp.lake.amend import amend
 from regrasp.lake.copies import copies_of
 from regrasp.lake.files import read_files
-from regrasp.lake.garbage import data_files, delete, leftovers
+from regrasp.lake.garbage import data_files, delete, delete_data, leftovers
 from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import Release, all_folders, all_releases, every_release, locked
@@ -102,11 +102,14 @@ def erase(
             groups = _groups_only_of(home, names.keys())
             _ban(home, names.keys(), {key: signatures.get(key) for key in asked})
             buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
-            for tombstone, traces in buried:
-                _remove(home, tombstone, traces)
+            still_held = [
+                x for tombstone, traces in buried for x in _remove(home, tombstone, traces)
+            ]
             forget_runs({profile for _, traces in buried for profile in traces.profiles})
             for tombstone, _ in buried:
                 _finish(home, tombstone)
+            if still_held:
+                raise RegraspError("\n".join(["The log is erased from this home.", *still_held]))
     return Erasure(
         logs=[{"log": name, "sha256": log_id} for log_id, name in names.items()],
         releases=uses.releases,
@@ -238,8 +241,11 @@ def _bury(
     return replace(tombstone, unfinished=None), traces
 
 
-def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
-    """Everything stops referring to the log's files before they go, so no reader breaks."""
+def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
+    """Everything stops referring to the log's files before they go, so no reader breaks.
+
+    Returns a sentence for each other home on the same lake that still needs them.
+    """
     log_id, folders = tombstone.log_id, all_folders(home)
     touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
     for folder in touched:
@@ -249,8 +255,10 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
             amend(release, log_id, [*traces.names, *traces.groups])
         if folder.profile_file.exists():
             _forget(folder, log_id)
+    still_held = []
     for folder in touched:
-        delete([*data_files(folder, log_id), *leftovers(folder), folder.cache, folder.reports])
+        still_held += delete_data(folder, log_id)
+        delete([*leftovers(folder), folder.cache, folder.reports])
         delete(_trained_with(folder, tombstone))
     for folder in touched:
         if folder.models.exists():
@@ -258,6 +266,7 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> None:
             for registered in registry.versions(folder.name):
                 if registered.release in tombstone.releases:
                     registry.tag(registered, f"erased.{log_id}", str(tombstone))
+    return still_held
 
 
 def _forget(folder: ProfileFolder, log_id: str) -> None:

@@ -16,7 +16,8 @@ from regrasp.lake.tombstones import refusals_by_hash, tombstones
 from regrasp.logs.own_output import passed_over_notice
 from regrasp.logs.reader import files_below, identify_files
 from regrasp.logs.source import LogSource
-from regrasp.places import is_outage, place, written
+from regrasp.outages import is_outage
+from regrasp.places import place, written
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
 from regrasp.progress import track
