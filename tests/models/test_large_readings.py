@@ -1,5 +1,6 @@
 """A small change of a large reading is stored, and seen by every way of running a model."""
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,11 +9,13 @@ from onnx import TensorProto, helper
 
 from regrasp.align.grid import hold_signals
 from regrasp.align.precision import Levels
+from regrasp.engine.plugins import Plugin
 from regrasp.lake import delta
 from regrasp.lake.files import LogWriter
 from regrasp.lake.signals import read_signals, write_signals
 from regrasp.lake.tables import SIGNALS, TABLES
 from regrasp.lake.windows import Windows
+from regrasp.models.custom import CustomDetector
 from regrasp.models.export import export_files
 from regrasp.models.model import Model
 from regrasp.models.training import train_model
@@ -113,6 +116,18 @@ def test_a_model_sees_it_in_predict_in_mlflow_and_on_the_robot(tmp_path):
     runtime = Runtime(export_files(model))
     alarms = [alarm for message in messages_of(log) for alarm in runtime.receive(*message)]
     assert [x.time_ns for x in alarms + runtime.finish()] == [x.time_ns for x in expected.alarms]
+
+
+@pytest.mark.parametrize(("stated", "distinct"), [((np.float64,), 200), ((), 1)])
+def test_a_users_stored_model_gets_readings_of_the_type_that_it_learned_from(stated, distinct):
+    class Own:
+        def score(self, signals):
+            return signals["/gauge:strain"].to_numpy() - LEVEL
+
+    plugin = Plugin("own.py:Own", b"class Own: ...")
+    detector = CustomDetector(plugin, cloudpickle.dumps((Own(), (), *stated)))
+    [output] = detector.read(example(0).signals, np.zeros((3, 200, 2), np.float32))
+    assert len(np.unique(output.scores)) == distinct
 
 
 def test_a_users_graph_that_takes_doubles_gets_the_readings_on_the_robot():

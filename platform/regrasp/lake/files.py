@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 from regrasp.lake.digest import RowHash
 from regrasp.lake.tables import TABLES
 from regrasp.lake.tombstones import loss_of
-from regrasp.places import for_library, is_outage, is_remote
+from regrasp.outages import is_outage
+from regrasp.places import for_library, is_remote
 from regrasp.stored import draft_path
 
 NAME_DIGITS = 24

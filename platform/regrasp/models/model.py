@@ -14,6 +14,7 @@ from regrasp.models.interface import Detector, DetectorOutput, Prediction
 from regrasp.models.needs import Needs
 from regrasp.models.recovery import RecoveryTable
 from regrasp.models.sight import footage_of, with_sight
+from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
 from regrasp.records import Log, Signals
 from regrasp.roles import Role
@@ -60,6 +61,7 @@ class Model(Description):
 
         Raises RegraspError, with the cause, if the log is not one that the model can score.
         """
+        log = reduce_streams(log, self.profile)
         signals = hold_signals(self.profile.assign_roles(log), self.profile)
         footage = {
             stream: footage_of(log.frames(stream), role)
