@@ -47,6 +47,7 @@ def test_nothing_that_a_command_wrote_among_the_logs_is_read(tmp_path, monkeypat
     assert "out/lerobot (an export)" in " ".join(command("inspect", logs).text.split())
     again = answer("run", logs, "--until", "release")
     assert (again["release"], again["refused"]) == ("cell@1", [])
+    assert "out/lerobot (an export)" in " ".join(again["warnings"])
     assert len(regrasp.find_logs(logs / "out/lerobot")) == len(RUNS)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from regrasp.logs.masked_copies import masked_copies
 from regrasp.logs.tables.files import is_labels_file
-from regrasp.places import is_outage
+from regrasp.outages import is_outage
 from regrasp.profile.schema import PROFILE_FILE
 
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"

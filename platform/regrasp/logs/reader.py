@@ -10,6 +10,7 @@ from regrasp.errors import UnreadableLogError, UsageError
 from regrasp.logs.formats import FORMATS
 from regrasp.logs.own_output import OwnOutput, without_own_folders, without_own_output
 from regrasp.logs.source import Format, LogSource, file_sha256, hash_files, id_of_hashes
+from regrasp.outages import watching_the_store
 from regrasp.places import is_remote, place, refresh
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Frame, Log
@@ -33,6 +34,7 @@ def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSou
     return search(path, settings).sources
 
 
+@watching_the_store()
 def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     """As `find_logs`, with what was passed over."""
     path = place(path).absolute()
@@ -51,6 +53,7 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     return Found(sorted(sources, key=lambda source: source.name), own)
 
 
+@watching_the_store()
 def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
     """Decode one recording, given by its path or as `find_logs` returned it."""
     source = log if isinstance(log, LogSource) else _only_log(log, settings)
@@ -63,11 +66,13 @@ def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterat
     return _format_of(source).frames(source, stream, settings)
 
 
+@watching_the_store()
 def identify(source: LogSource) -> str:
     """The recording's `log_id`, which depends on its content and not on where it lies."""
     return _format_of(source).identify(source)
 
 
+@watching_the_store()
 def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
     """The `log_id`, and the SHA-256 of each file if the recording is made of whole files."""
     if _format_of(source).identify is not hash_files:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from regrasp.errors import RegraspError, list_choices
-from regrasp.places import is_outage
+from regrasp.outages import is_outage
 from regrasp.privacy.lineage import Applied, describe
 from regrasp.privacy.weights import DetectorError, detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
