@@ -71,7 +71,7 @@ def _thinned(log: Log, profile: Profile) -> Log:
 
 def _each_numeric(log: Log, change: Callable[[str], Change]) -> Log:
     """Change each stream that has rows, and that the reader did not take for media."""
-    numeric = (name for name, role in log.roles.items() if role not in MEDIA_ROLES)
+    numeric = (name for name in log.streams if log.roles[name] not in MEDIA_ROLES)
     return _changed(log, {name: change(name) for name in numeric if len(log.streams[name])})
 
 
@@ -146,7 +146,7 @@ def _changed(log: Log, changes: Mapping[str, Change]) -> Log:
     return replace(
         log,
         streams=streams,
-        types={stream: log.types[stream] for stream in streams},
-        roles={stream: log.roles[stream] for stream in streams},
+        types={stream: kind for stream, kind in log.types.items() if stream in streams},
+        roles={stream: role for stream, role in log.roles.items() if stream in streams},
         warnings=(*log.warnings, *(each for _, found in changes.values() for each in found)),
     )
