@@ -18,6 +18,7 @@ from regrasp.stored import content_key
 from regrasp_assets.curate import IntakeConfig
 from regrasp_assets.resources import HomeResource, TrainingResource, profiles
 from regrasp_jobs.jobs import FLOW, WATCH
+from regrasp_jobs.own_runs import is_ours
 
 SETTLE_S = 30.0
 POLL_S = 30
@@ -88,9 +89,10 @@ def daily_fleet(
     monitor_all_code_locations=True, default_status=dg.DefaultSensorStatus.RUNNING
 )
 def failed_runs(context: dg.RunFailureSensorContext) -> None:
-    """Posts each failed run as JSON to REGRASP_WEBHOOK_URL, if that is set."""
-    if url := os.environ.get("REGRASP_WEBHOOK_URL"):
-        run = context.dagster_run
+    """Posts each failed run of regrasp as JSON to REGRASP_WEBHOOK_URL, if that is set."""
+    # A run from the shell belongs to no code location, so the sensor has to be shown all runs.
+    url, run = os.environ.get("REGRASP_WEBHOOK_URL"), context.dagster_run
+    if url and is_ours(context.instance, run):
         # An error's own text may quote a log, so it stays in Dagster.
         steps = [each.step_key for each in context.get_step_failure_events()]
         about = {"profile": context.partition_key, "run": run.run_id, "steps": steps}

@@ -5,14 +5,18 @@ from typing import Any
 
 import dagster as dg
 
+from regrasp_jobs.own_runs import ASSETS
+
 FLOW, WATCH = "flow", "watch"
 PATIENTLY = dg.RetryPolicy(max_retries=3, delay=15, backoff=dg.Backoff.EXPONENTIAL)
 """A step that fails is tried for about three minutes more, which outlasts a server's restart."""
 
-WATCHING = dg.AssetSelection.groups(WATCH)
+OURS = dg.AssetSelection.assets(*ASSETS)
+"""These definitions may be merged with another team's."""
+WATCHING = OURS & dg.AssetSelection.groups(WATCH)
 JOBS = {
     FLOW: (
-        dg.AssetSelection.all() - WATCHING,
+        OURS - WATCHING,
         "From a profile's raw logs to a registered model. Only what changed is redone.",
     ),
     WATCH: (

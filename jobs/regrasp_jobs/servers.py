@@ -34,6 +34,8 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
     environment = os.environ | {
         "REGRASP_HOME": str(home.path),
         "DAGSTER_HOME": str(home.dagster),
+        # It may hold a password, which any user could read on a command line.
+        "MLFLOW_BACKEND_STORE_URI": home.tracking_uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     log_file = home.path / "ui.log"
@@ -61,8 +63,7 @@ def _commands(links: Links) -> dict[int, list[str]]:
         links.files_port: ["uvicorn", "--factory", "regrasp_jobs.pages:create_app"],
     }
     if links.serves_mlflow:
-        store = ["--backend-store-uri", links.home.tracking_uri]
-        commands[links.mlflow_port] = ["mlflow", "server", *store, "--workers", "1"]
+        commands[links.mlflow_port] = ["mlflow", "server", "--workers", "1"]
     return {port: [*each, "--host", HOST, "--port", str(port)] for port, each in commands.items()}
 
 

@@ -12,6 +12,7 @@ import pytest
 from infra.stack import BUCKET, SERVICES, find_program, started
 from tests.cell import write_cell
 from tests.shell import EXECUTABLE
+from tests.webhook import webhook  # noqa: F401
 
 RUNS = 24
 

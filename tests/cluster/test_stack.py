@@ -1,14 +1,11 @@
 """One story on the native stack. Each test leaves the services running for the next."""
 
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
@@ -49,23 +46,6 @@ def add_profile(stack, name, source):
     )
 
 
-@pytest.fixture
-def webhook(monkeypatch):
-    heard = []
-
-    class Listener(BaseHTTPRequestHandler):
-        def do_POST(self):
-            heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer((HOST, 0), Listener) as server:
-        threading.Thread(target=server.serve_forever).start()
-        monkeypatch.setenv("REGRASP_WEBHOOK_URL", f"http://{HOST}:{server.server_port}")
-        yield heard
-        server.shutdown()
-
-
 def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
     stack, shell, bucket, uploaded, digest, webhook
 ):
@@ -77,6 +57,9 @@ def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
         )
         ask_dagster(START_SENSOR % entries["workspaceOrError"]["locationEntries"][0]["name"])
         until((profile_folder(stack, "cell") / "models/1.json").exists)
+        secrets = [path.read_text() for path in stack.folder.glob("*.secret")]
+        commands = str([each.as_dict(["cmdline"]) for each in psutil.Process().children(True)])
+        assert [secret in commands for secret in secrets] == [False] * 3
         add_profile(stack, "typo", f"s3://{BUCKET}/nothing")
         (profile_folder(stack, "typo") / "regrasp.toml").write_text('labels.file = "absent.csv"')
         shell.answer("run", uploaded, "--name", "typo", status=2)
