@@ -8,7 +8,7 @@ from regrasp.home import Home
 from regrasp.lake.dataset import Dataset
 from regrasp.lake.release import open_checked
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.registry.lookup import find_model, open_registry
+from regrasp.registry.lookup import find_model, open_registry, require_same_files
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -42,4 +42,5 @@ def model(reference: str, home: str | Path | None = None) -> "Model":
     registered = find_model(chosen, reference)
     for erasure in erasures_affecting(chosen, registered.release):
         warnings.warn(f"{reference} was made with data that is now erased. {erasure}", stacklevel=2)
+    require_same_files(chosen, registered)
     return open_registry(chosen).load(registered)

@@ -26,6 +26,10 @@ class ForeignModelError(UsageError):
     """A version in MLflow was registered by another tool."""
 
 
+class DeletedModelError(RegraspError):
+    """A version that the record holds was deleted in MLflow."""
+
+
 class NotExportableError(UsageError):
     """A user's own model offers no ONNX."""
 

@@ -174,7 +174,8 @@ def test_a_version_that_someone_else_registered_is_said_to_be_that(trained):
     for name in ("cell", "theirs"):
         client.create_model_version(name, str(trained.root))
     client.set_registered_model_alias("cell", "champion", "2")
-    for reference in ("cell/2", "cell/champion", "theirs/1", "theirs"):
+    for reference in ("cell/2", "theirs/1", "theirs"):
         assert "someone else registered" in answer("trace", reference, status=2)["error"]
     assert 'No model "cell/3"' in answer("trace", "cell/3", status=2)["error"]
-    assert answer("approve", "cell/1", "--by", "lead", "--reason", "ours")["previous"] == "cell/2"
+    assert 'No model "cell/champion"' in answer("trace", "cell/champion", status=2)["error"]
+    assert answer("approve", "cell/1", "--by", "lead", "--reason", "ours")["previous"] is None

@@ -6,6 +6,7 @@ import pytest
 
 from regrasp.home import Home
 from regrasp.lake import record
+from regrasp.registry.mirror import set_right
 from tests.audit.history import flip_byte
 from tests.cell import run_name
 from tests.shell import answer
@@ -43,8 +44,9 @@ def test_the_newest_gates_and_approval_come_from_the_record_and_stay_text(traine
     home = Home.at()
     record.append(home, "gates", "cell/1", {"gates": [{"name": "outdated", "passed": False}]})
     record.append(home, "gates", "cell/1", {"gates": GATES})
-    record.append(home, "approval", "cell/1", {"reason": "<b>fine</b>"}, by="safety-lead")
     record.append(home, "approval", "cell/2", {"reason": "another model"})
+    record.append(home, "approval", "cell/1", {"reason": "<b>fine</b>"}, by="safety-lead")
+    set_right(home.folder("cell"))
     page, facts = page_of()
     assert facts["model_gates"] == GATES
     assert "not evaluated" in page

@@ -129,7 +129,7 @@ def approve(
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a model that failed no gate the champion, and record who decided and why."""
+    """Run a model's gates again, make it the champion, and record who decided and why."""
     with answering(as_json) as output:
         from regrasp.flow import approval
         from regrasp.home import Home
@@ -144,7 +144,9 @@ def approve(
 
 
 def export(
-    model: ModelName,
+    model: Annotated[
+        str, Argument(help="A model, name/N. A name alone is its champion, or else its newest.")
+    ],
     out: Annotated[Path | None, Argument(help="A folder. Default: NAME-N here.")] = None,
     named_out: Annotated[Path | None, Option("--out", hidden=True)] = None,
     home: HomePath = None,
@@ -155,13 +157,18 @@ def export(
         import regrasp
         from regrasp.home import Home
         from regrasp.models.export import write_export
-        from regrasp.registry.lookup import find_model
+        from regrasp.registry.lookup import model_to_ship
+        from regrasp.registry.screening import caution_about
+        from regrasp.registry.standing import standing_of
 
-        entry = find_model(Home.at(home), model)
+        chosen = Home.at(home)
+        entry = model_to_ship(chosen, model)
+        caution = caution_about(standing_of(chosen.folder(entry.name)), entry.reference)
         folder = (out or named_out or Path(f"{entry.name}-{entry.version}")).absolute()
         write_export(regrasp.model(entry.reference, home), folder)
-        output.json({"model": entry.reference, "path": folder})
+        output.json({"model": entry.reference, "path": folder, "caution": caution})
         output.facts({"Model": entry.reference, "Folder": folder})
+        output.warn([caution] if caution else [])
 
 
 def _ask(question: str) -> str:

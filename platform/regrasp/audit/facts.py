@@ -1,7 +1,7 @@
 """All that an auditor asks about a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -17,8 +17,11 @@ from regrasp.lake.release import Release
 from regrasp.lake.tombstones import Tombstone
 from regrasp.logs.source import LogSource
 from regrasp.models.card import Card
+from regrasp.privacy.scrub import pseudonym
 from regrasp.quality.suites import SUITES
 from regrasp.registry.lookup import open_registry
+from regrasp.registry.screening import recorded_screening
+from regrasp.registry.standing import standing_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Facts:
     data_gates: list[Gate]
     model_gates: list[Gate]
     approval: record.Entry | None
+    """On its own merits. A rollback to it is its `restoration`."""
+    restoration: record.Entry | None
+    rejection: record.Entry | None
+    """The rollback that withdrew it."""
+    champion: str | None
     erasures: list[Tombstone]
     history: list[record.Entry]
     record_head: record.Head
@@ -54,9 +62,12 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     registry = open_registry(home)
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
-    history = [each for each in record.entries(home) if each.subject in subjects]
-    newest = {each.kind: each for each in history if each.subject == trace.model}
-    model_gates = newest["gates"].details["gates"] if "gates" in newest else []
+    standing = standing_of(home.folder(registered.name))
+    rejection, screening = (
+        standing.rejection(trace.model),
+        recorded_screening(standing, trace.model),
+    )
+    entries = (x for x in record.entries(home) if x.subject in subjects or x == rejection)
     return Facts(
         model=trace.model,
         release=release.pin,
@@ -74,13 +85,22 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
             Gate(name, passed, SUITES.get(name, ""))
             for name, passed in release.manifest.suites.items()
         ],
-        model_gates=[Gate(**each) for each in model_gates],
-        approval=newest.get("approval"),
+        model_gates=list(screening.gates) if screening else [],
+        approval=standing.approvals.get(trace.model),
+        restoration=standing.restorations.get(trace.model),
+        rejection=rejection,
+        champion=standing.champion,
         erasures=trace.erasures,
-        history=history,
+        history=[_without_reviewer(home, entry) for entry in entries],
         record_head=record.head(home),
         episodes=trace.episodes().to_pylist(),
     )
+
+
+def _without_reviewer(home: Home, entry: record.Entry) -> record.Entry:
+    """The entries of version 0.1 hold a reviewer's name."""
+    is_named = entry.kind == "review" and not entry.by.startswith("person-")
+    return replace(entry, by=pseudonym(entry.by, home.secret())) if is_named else entry
 
 
 def _left_out(release: Release) -> list[Row]:

@@ -24,10 +24,12 @@ from regrasp.outages import watching_the_store
 from regrasp.places import place
 from regrasp.progress import track
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
+from regrasp.registry.mirror import differences
 from regrasp.registry.provenance import Registered
 from regrasp.stored import content_key
 
 HASHING_THREADS = 4
+MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"
 
 Item = TypeVar("Item")
 State = Literal["altered", "missing", "absent", "unfinished"]
@@ -118,6 +120,7 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
         result.add("model entry", Problem("model entry", reference, "altered", message))
         return registered.release, registered.digest
     try:
+        _verify_mirror(home.folder(registered.name), result)
         found = open_registry(home).file_hashes(registered)
     except RegraspError as error:
         result.add("model file", Problem("model file", reference, "missing", str(error)))
@@ -131,6 +134,21 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
         if (copy := trained / Path(name).name).exists():
             result.compare("model file", copy, sha256)
     return registered.release, registered.digest
+
+
+def _verify_mirror(folder: ProfileFolder, result: Verification) -> None:
+    """Whoever loads a model through MLflow goes by its aliases and tags."""
+    for each in differences(folder, open_registry(folder.home).listing(folder.name)):
+        if each.misleads:
+            what = ALIAS if each.version is None else TAG
+            where = (
+                f"{folder.name}@{each.key}" if what == ALIAS else f"{folder.name}/{each.version}"
+            )
+            message = (
+                f"MLflow has {each.key} = {each.found or 'nothing'}, and the record "
+                f"{each.due or 'nothing'}. The next `run`, `train` or `approve` sets it right."
+            )
+            result.add(what, Problem(what, where, "altered", message))
 
 
 def _verify_manifest(

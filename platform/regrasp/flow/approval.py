@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from regrasp.audit.verify import verify
+from regrasp.audit.verify import MIRRORED, verify
 from regrasp.errors import RegraspError, UsageError
 from regrasp.evaluation.gates import Gate
-from regrasp.flow.gate import Screening, last_screening, screen
+from regrasp.flow.gate import screen
 from regrasp.flow.intake import whereabouts
 from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.registry.lookup import find_model, open_registry
+from regrasp.registry.lookup import find_model
+from regrasp.registry.mirror import set_right
 from regrasp.registry.provenance import CHAMPION, Registered
-
-KIND = "approval"
+from regrasp.registry.standing import APPROVAL, standing_of
 
 
 @dataclass(frozen=True)
@@ -32,37 +32,34 @@ class Approval:
 def approve(
     home: Home, reference: str, by: str, reason: str, ask: Callable[[str], str] | None = None
 ) -> Approval:
-    """Make a model the champion. One that was champion before is not held against its successor.
+    """Run the gates again, and make a model the champion if it fails none.
 
-    If some gate was not evaluated, it takes a reason, for which `ask` may be shown a question.
+    A rollback's model is not held against its successor. Any other takes a reason if some gate was
+    not evaluated, for which `ask` may be shown a question.
     """
     if not by.strip():
         raise UsageError("Say who approves it, with --by NAME.")
     registered = find_model(home, reference)
-    registry = open_registry(home)
-    with home.folder(registered.name).lock():
+    folder, model = home.folder(registered.name), registered.reference
+    with folder.lock():
         _require_intact(home, registered)
-        previous = registry.reference_of(registered.name, CHAMPION)
-        was_champion = bool(record.entries(home, KIND, registered.reference))
-        screening = _screening(home, registered, previous, was_champion)
-        failed = [gate for gate in screening.failed if not (was_champion and gate.is_comparison)]
-        if failed:
-            reasons = (f"{gate.name.capitalize()}: {gate.detail}" for gate in failed)
-            raise RegraspError("\n".join([f"{registered.reference} failed its gates.", *reasons]))
-        rollback = was_champion and previous != registered.reference
-        if screening.untested and not was_champion and not reason.strip():
-            reason = _reason_for(registered.reference, screening.untested, ask)
-        details: dict[str, object] = {
+        standing = standing_of(folder)
+        previous, rollback = standing.champion, standing.would_roll_back(model)
+        screening = screen(home, registered, compare=not rollback)
+        if screening.failed:
+            reasons = (f"{gate.name.capitalize()}: {gate.detail}" for gate in screening.failed)
+            raise RegraspError("\n".join([f"{model} failed its gates.", *reasons]))
+        if screening.untested and model not in standing.line and not reason.strip():
+            reason = _reason_for(model, screening.untested, ask)
+        details = {
             "reason": reason.strip(),
             "previous": previous,
             "rollback": rollback,
+            "not_evaluated": [gate.name for gate in screening.untested],
         }
-        details["not_evaluated"] = [gate.name for gate in screening.untested]
-        # The record comes first: a crash then leaves no champion whom nobody approved.
-        entry = record.append(home, KIND, registered.reference, details, by.strip())
-        registry.tag(registered, "approved_by", entry.by)
-        registry.give_alias(registered, CHAMPION)
-    return Approval(entry.subject, previous, entry.by, reason.strip(), rollback, screening.gates)
+        entry = record.append(home, APPROVAL, model, details, by.strip())
+        set_right(folder, even_if_behind=True)
+    return Approval(model, previous, entry.by, reason.strip(), rollback, screening.gates)
 
 
 def champion_before(home: Home, reference: str) -> str:
@@ -74,13 +71,11 @@ def champion_before(home: Home, reference: str) -> str:
             f"The champion is {champion.reference}, not {reference}. "
             f"To return to {reference}, approve it without --rollback."
         )
-    for entry in reversed(record.entries(home, KIND, champion.reference)):
-        previous: str | None = entry.details["previous"]
-        if previous and previous != champion.reference and not entry.details["rollback"]:
-            return previous
-    raise RegraspError(
-        f"{champion.reference} is the first champion, so there is none to return to."
-    )
+    if not (earlier := standing_of(home.folder(name)).line[:-1]):
+        raise RegraspError(
+            f"{champion.reference} is the first champion, so there is none to return to."
+        )
+    return earlier[-1]
 
 
 def _reason_for(model: str, untested: Sequence[Gate], ask: Callable[[str], str] | None) -> str:
@@ -97,18 +92,10 @@ def _require_intact(home: Home, registered: Registered) -> None:
             f"{registered.reference} was made with data that is now erased, and cannot be "
             f"approved. {erasures[0]}\nThe next run trains one without it."
         )
-    if not verify(home, registered.reference, whereabouts(home)).ok:
+    problems = verify(home, registered.reference, whereabouts(home)).problems
+    # MLflow's aliases and tags are about to be set right.
+    if found := [each for each in problems if each.what not in MIRRORED]:
         raise RegraspError(
             f"{registered.reference} or its data has been altered, so it cannot be approved. "
-            f"See `regrasp verify {registered.reference}`."
+            f"{found[0].path}: {found[0].message}\nSee `regrasp verify {registered.reference}`."
         )
-
-
-def _screening(
-    home: Home, registered: Registered, champion: str | None, was_champion: bool
-) -> Screening:
-    """A rollback is urgent, so it runs nothing again unless the limits have changed."""
-    last = last_screening(home, registered)
-    if last and (was_champion or last.champion == champion):
-        return last
-    return screen(home, registered)

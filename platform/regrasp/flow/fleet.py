@@ -20,7 +20,6 @@ from regrasp.flow.curated import Current
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, is_due, run_step, same_inputs
 from regrasp.labels.words import is_failure
-from regrasp.lake import record
 from regrasp.lake.files import LogWriter, read_files
 from regrasp.lake.rows import read_episodes
 from regrasp.lake.tables import CYCLES
@@ -29,6 +28,7 @@ from regrasp.profile.schema import Profile
 from regrasp.progress import activity
 from regrasp.records import Episode, Finding, Label
 from regrasp.registry.lookup import find_model, open_registry
+from regrasp.registry.standing import standing_of
 from regrasp.report.fleet import ALARMS, most_urgent_first, render_fleet
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
 from regrasp.spatial.feet import feet_of
@@ -105,10 +105,7 @@ def _measure(profile: Profile, job: Job, writer: LogWriter) -> None:
 def _watch(state: State, log_ids: Sequence[str]) -> str | None:
     """Count the champion's alarms in each cycle, and return its name."""
     home = state.folder.home
-    approved = (each.subject for each in record.entries(home, "approval"))
-    champion = next(
-        (each for each in reversed([*approved]) if each.startswith(f"{state.folder.name}/")), None
-    )
+    champion = standing_of(state.folder).champion
     inputs = same_inputs(log_ids if champion else (), champion)
     is_needed = champion and is_due(state, WATCH, inputs)
     model = open_registry(home).load(find_model(home, champion)) if champion and is_needed else None

@@ -1,10 +1,9 @@
 """Screen a registered model. One that beats chance and fails no gate becomes the candidate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from regrasp.errors import ForeignModelError, NotExportableError
+from regrasp.errors import DeletedModelError, NotExportableError
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
     HELD_OUT,
@@ -26,56 +25,35 @@ from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
 from regrasp.progress import activity
 from regrasp.records import Example
-from regrasp.registry.lookup import open_registry
-from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
+from regrasp.registry.lookup import find_model, open_registry
+from regrasp.registry.mirror import set_right
+from regrasp.registry.provenance import Registered
+from regrasp.registry.screening import Screening, recorded_screening
+from regrasp.registry.standing import GATES, standing_of
 
 if TYPE_CHECKING:
     from regrasp.evaluation.protocol import Verdict
     from regrasp.models.model import Model
     from regrasp.sim.rollouts import Rollout
 
-KIND = "gates"
 # Not the seed that `evaluate` starts with, so no model is chosen on the attempts that score it.
 GATE_SEED = 1_000_003
 
 
-@dataclass(frozen=True)
-class Screening:
-    """A model's gates, and the champion that it was held against."""
-
-    gates: tuple[Gate, ...]
-    champion: str | None
-
-    @property
-    def failed(self) -> list[Gate]:
-        return [gate for gate in self.gates if gate.passed is False]
-
-    @property
-    def untested(self) -> list[Gate]:
-        return [gate for gate in self.gates if gate.passed is None]
-
-    @property
-    def is_candidate(self) -> bool:
-        return not self.failed and any(gate.name == SKILL and gate.passed for gate in self.gates)
-
-    @property
-    def verdict(self) -> str:
-        """A gate that was not evaluated is no pass."""
-        return "failed" if self.failed else "incomplete" if self.untested else "passed"
-
-
 def last_screening(home: Home, registered: Registered) -> Screening | None:
-    """The newest screening, unless the limits have changed since, or it lacks a gate of today."""
-    entries = record.entries(home, KIND, registered.reference)
-    if not entries or entries[-1].details["limits"] != _limits(home, registered).model_dump():
+    """The newest screening, if it had today's gates, limits and champion."""
+    standing, model = standing_of(home.folder(registered.name)), registered.reference
+    if not (last := recorded_screening(standing, model)) or last.gates[0].name != SKILL:
         return None
-    details = entries[-1].details
-    gates = tuple(Gate(**gate) for gate in details["gates"])
-    return Screening(gates, details["champion"]) if gates[0].name == SKILL else None
+    limits = standing.screenings[model].details["limits"]
+    is_same_rival = standing.champion in (model, last.champion)
+    return last if is_same_rival and limits == _limits(home, registered).model_dump() else None
 
 
-def screen(home: Home, registered: Registered) -> Screening:
-    """Run the gates against the profile's present limits and the present champion."""
+def screen(home: Home, registered: Registered, *, compare: bool = True) -> Screening:
+    """Run the gates against the profile's present limits, and the record's champion."""
+    folder = home.folder(registered.name)
+    standing = standing_of(folder)
     registry, limits = open_registry(home), _limits(home, registered)
     with activity(f"Screening {registered.reference}"):
         model = registry.load(registered)
@@ -90,22 +68,15 @@ def screen(home: Home, registered: Registered) -> Screening:
             )
         if model.recoveries.names:
             gates.append(recorded_gate(model.recoveries, limits))
-        try:
-            champion = registry.holder(registered.name, CHAMPION)
-        except ForeignModelError as error:
-            champion = None
-            gates.append(Gate(HELD_OUT, None, f"The champion {error}"))
-        if champion and champion != registered:
+        if compare and standing.champion and standing.champion != registered.reference:
+            champion = find_model(home, standing.champion)
             gates += _against(home, champion, registered, model, rollouts, limits)
-    screening = Screening(tuple(gates), champion.reference if champion else None)
-    registry.tag(registered, KIND, screening.verdict)
-    if screening.is_candidate:
-        registry.give_alias(registered, CANDIDATE)
-    elif registry.reference_of(registered.name, CANDIDATE) == registered.reference:
-        registry.drop_alias(registered.name, CANDIDATE)
-    details = asdict(screening) | {"limits": limits.model_dump()}
-    record.append(home, KIND, registered.reference, details)
-    return screening
+    details = {"gates": gates, "champion": standing.champion, "limits": limits.model_dump()}
+    record.append(home, GATES, registered.reference, details)
+    set_right(folder)
+    return Screening(
+        tuple(gates), standing.champion, bool(standing.rejection(registered.reference))
+    )
 
 
 def _against(
@@ -119,7 +90,12 @@ def _against(
     if erasures_affecting(home, champion.release):
         yield Gate(HELD_OUT, None, f"{champion.reference} learned from erased data.")
         return
-    release, rival = open_release(home, registered.release), open_registry(home).load(champion)
+    try:
+        rival = open_registry(home).load(champion)
+    except DeletedModelError:
+        yield Gate(HELD_OUT, None, f"The champion, {champion.reference}, was deleted in MLflow.")
+        return
+    release = open_release(home, registered.release)
     examples = _unseen_by_both(release, find_release(home, champion.release))
     ours, theirs = (_verdicts(one, examples, release) for one in (model, rival))
     yield held_out_gate(ours, champion.reference, theirs)

@@ -12,17 +12,18 @@ from regrasp.labels.force import STORY
 from regrasp.lake.release import Release, find_release
 from regrasp.lake.rows import labels_by_episode
 from regrasp.lake.tombstones import erasures_affecting
-from regrasp.registry.lookup import models_of
+from regrasp.registry.lookup import current_among, held_models
+from regrasp.registry.standing import standing_of
 
 
 def why_train(state: State, training: Training) -> str | None:
-    """The reason, or None if the newest model will do."""
+    """The reason, or None if the newest model, or after a rollback the restored one, will do."""
     home, settings = state.folder.home, state.profile.flow
-    if not (models := models_of(state.folder)):
+    if not (model := current_among(held_models(state.folder), standing_of(state.folder))):
         return "There is no model yet."
-    before = find_release(home, models[-1].release)
+    before = find_release(home, model.release)
     if erasures_affecting(home, before.pin):
-        return f"{models[-1].reference} learned from data that is now erased."
+        return f"{model.reference} learned from data that is now erased."
     if before.pin == training.release.pin or before.profile.model != training.settings:
         return "The data is the same, so only a change of settings trains anything."
     old, new = _stories(before), _stories(training.release)

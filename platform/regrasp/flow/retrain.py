@@ -52,7 +52,7 @@ def retrain(
         )
         wanted = replace(before, settings=settings, plugin=plugin or before.plugin)
         repeats = (replace(wanted, repeat=repeat) for repeat in count())
-        training = next(repeat for repeat in repeats if not repeat.registered())
+        training = next(repeat for repeat in repeats if not repeat.was_registered())
         training.train()
         if reason := training.why_no_model():
             raise TooLittleDataError(f"{release.pin} gives no model. {reason}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.errors import ProfileError
+from regrasp.errors import ProfileError, RegraspError
 from regrasp.flow.check import last_checked
 from regrasp.flow.imports import import_warnings
 from regrasp.flow.missing import missing_notices
@@ -14,7 +14,9 @@ from regrasp.flow.train import Training
 from regrasp.home import ProfileFolder
 from regrasp.lake.claims import Claims, is_shared
 from regrasp.lake.release import Release, newest_release
-from regrasp.registry.lookup import models_of
+from regrasp.registry.lookup import current_among, held_models, models_of
+from regrasp.registry.provenance import Registered
+from regrasp.registry.standing import Standing, standing_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Status:
     report: Path | None
     release: str | None
     model: str | None
+    """The newest. After a rollback it is the restored one, until another is trained."""
+    champion: str | None
     why_no_model: str | None
 
 
@@ -46,7 +50,9 @@ def status_of(folder: ProfileFolder) -> Status:
     state = State(folder)
     checked = last_checked(folder)
     release = newest_release(folder)
-    models = models_of(folder)
+    standing = standing_of(folder)
+    models, model_warnings = _models(folder, standing)
+    model = current_among(models, standing)
     report = folder.reports / REPORT_FILE
     episodes = state.read("episodes", state.passed("cut")).to_pylist()
     reasons = checked.quarantined if checked else {}
@@ -76,14 +82,26 @@ def status_of(folder: ProfileFolder) -> Status:
             *review_warnings(state),
             *without_media,
             *copies,
+            *model_warnings,
             *_shared_lake(folder),
         ],
         failed_checks=checked.failed_checks if checked else [],
         report=report if report.exists() else None,
         release=release.pin if release else None,
-        model=models[-1].reference if models else None,
+        model=model.reference if model else None,
+        champion=standing.champion,
         why_no_model=_why_no_model(release, state) if release else None,
     )
+
+
+def _models(folder: ProfileFolder, standing: Standing) -> tuple[list[Registered], list[str]]:
+    try:
+        models = held_models(folder)
+    except RegraspError as error:
+        return models_of(folder), [f"It is not known whether MLflow still has the model. {error}"]
+    if standing.champion and standing.champion not in (each.reference for each in models):
+        return models, [f"The champion, {standing.champion}, was deleted in MLflow."]
+    return models, []
 
 
 def _shared_lake(folder: ProfileFolder) -> list[str]:

@@ -27,9 +27,17 @@ from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
 from regrasp.records import Example, Signals
-from regrasp.registry.lookup import models_of, note_registered, open_registry, trained_folder
+from regrasp.registry.lookup import (
+    held_models,
+    models_of,
+    note_registered,
+    open_registry,
+    trained_folder,
+)
+from regrasp.registry.mirror import set_right
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun
+from regrasp.registry.standing import MODEL, standing_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -140,31 +148,44 @@ class Training:
         return stored.load(path, Evaluation)
 
     def registered(self) -> Registered | None:
-        models = models_of(self.release.folder)
+        """The model's entry in the registry, unless it has none or that was deleted."""
+        models = held_models(self.release.folder) if self.was_registered() else []
         return next((each for each in models if each.training_key == self.key), None)
+
+    def was_registered(self) -> bool:
+        return any(each.training_key == self.key for each in models_of(self.release.folder))
 
     def register(self) -> Registered:
         """The model's entry in the registry, which is made if there is none."""
-        if registered := self.registered():
-            return registered
-        with activity("Registering the model"):
-            return self._register()
+        if not (registered := self.registered()):
+            with activity("Registering the model"):
+                registered = self._register()
+        set_right(self.release.folder)
+        return registered
 
     def _register(self) -> Registered:
         folder = self.release.folder
         registry = open_registry(folder.home)
+        noted = {each.version for each in models_of(folder)}
+        recorded = [each.details["entry"] for each in standing_of(folder).registrations.values()]
+        highest = max([0, *noted, *(entry["version"] for entry in recorded)])
         # A run that died between registering and noting it has left a version to adopt.
-        orphans = [each for each in registry.versions(folder.name) if each.training_key == self.key]
+        orphans = [
+            each
+            for each in registry.versions(folder.name)
+            if each.training_key == self.key and each.version not in noted
+        ]
         if orphans:
             registered = orphans[0]
         else:
             example = _blank(Examples.of(self.release, LEARNING_SPLITS)[0])
             model, evaluation = self._model(), self.evaluate()
+            run_id = None if self.was_registered() else self._run().run_id
             registered = registry.register(
-                folder.name, model, evaluation, self._provenance(), example, self._run().run_id
+                folder.name, model, evaluation, self._provenance(), example, run_id, highest
             )
         details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
-        record.append(folder.home, "model", registered.reference, details)
+        record.append(folder.home, MODEL, registered.reference, details)
         note_registered(folder, registered)
         return registered
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -20,7 +21,13 @@ from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import ForeignModelError, RegraspError, UsageError, list_choices
+from regrasp.errors import (
+    DeletedModelError,
+    ForeignModelError,
+    RegraspError,
+    UsageError,
+    list_choices,
+)
 from regrasp.evaluation.record import Evaluation
 from regrasp.evaluation.summary import Table, comparison_table, metrics
 from regrasp.logs.source import file_sha256
@@ -28,12 +35,11 @@ from regrasp.models.card import Card
 from regrasp.models.interface import SOURCE_FILE
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.records import Example
-from regrasp.registry.provenance import CHAMPION, Provenance, Registered
+from regrasp.registry.provenance import FORMAT, FORMAT_TAG, Listing, Provenance, Registered, Version
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
 
-FORMAT_TAG, FORMAT = "regrasp_format", "1"
 PYFUNC_FOLDER = "model"
 WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
 EVALUATION_FILE = "evaluation.json"
@@ -106,8 +112,12 @@ class Registry:
         provenance: Provenance,
         example: Example,
         run_id: str | None = None,
+        above: int = 0,
     ) -> Registered:
-        """Fill a run and add the next version. The version comes last, so it is never partial."""
+        """Fill a run and add the next version. The version comes last, so it is never partial.
+
+        MLflow counts from 1 again once a name is deleted. Numbers up to `above` are passed over.
+        """
         client = self._client
         run = client.get_run(self.open_run(name, provenance, run_id)).info
         compared = _as_markdown(comparison_table(model.card))
@@ -125,64 +135,63 @@ class Registry:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
         files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
-        version = client.create_model_version(
+        add_version = partial(
+            client.create_model_version,
             name,
             f"{files}/{PYFUNC_FOLDER}",
             run.run_id,
             tags=_tags(provenance) | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
             description="\n\n".join([compared, *model.card.limits, *evaluation.warnings]),
         )
+        while int((version := add_version()).version) <= above:
+            client.delete_model_version(name, version.version)
         client.update_run(run.run_id, name=f"{name}/{version.version}")
         return _registered(version)
 
     @_explained()
     def versions(self, name: str | None = None) -> list[Registered]:
         """The versions of one model or of all, oldest first. Other tools' models are left out."""
-        only_ours = f"tags.{FORMAT_TAG} = '{FORMAT}'"
-        pages = [self._client.search_model_versions(only_ours)]
-        while token := pages[-1].token:
-            pages.append(self._client.search_model_versions(only_ours, page_token=token))
-        found = [_registered(each) for page in pages for each in page if name in (None, each.name)]
+        ours = self._search(f"tags.{FORMAT_TAG} = '{FORMAT}'")
+        found = [_registered(each) for each in ours if name in (None, each.name)]
         return sorted(found, key=lambda each: (each.name, each.version))
 
     @_explained()
     def resolve(self, reference: str) -> Registered:
-        """The version that `name/N` or `name/champion` stands for."""
+        """The version `name/N`, or a bare name's newest. No alias is believed."""
         name, _, version = reference.partition("/")
         with _unless_absent():
             if version.isdecimal():
                 return _registered(self._client.get_model_version(name, version))
-            if aliased := self.holder(name, version) if version else None:
-                return aliased
             if not version and (newest := self._client.search_model_versions(f"name = '{name}'")):
                 return _registered(max(newest, key=lambda found: int(found.version)))
         known = [registered.reference for registered in self.versions()]
         way_out = "Train one with `regrasp run LOGS`."
         if known:
             way_out = f"The registry has: {list_choices(reference, known)}."
-        if known and reference == f"{name}/{CHAMPION}":
-            way_out += " A person makes a champion, with `regrasp approve MODEL --by NAME`."
         raise UsageError(f'No model "{reference}". {way_out}')
 
     @_explained()
-    def reference_of(self, name: str, alias: str) -> str | None:
-        """`name/N` of the version that has an alias, if one does, whoever registered it."""
+    def listing(self, name: str) -> Listing:
         with _unless_absent():
-            if version := self._client.get_registered_model(name).aliases.get(alias):
-                return f"{name}/{version}"
-        return None
-
-    def holder(self, name: str, alias: str) -> Registered | None:
-        reference = self.reference_of(name, alias)
-        return self.resolve(reference) if reference else None
+            aliases = self._client.get_registered_model(name).aliases
+            found = self._search(f"name = '{name}'")
+            versions = {int(each.version): Version(each.run_id, each.tags) for each in found}
+            return Listing(versions, {alias: str(version) for alias, version in aliases.items()})
+        return Listing({}, {})
 
     @_explained()
-    def give_alias(self, registered: Registered, alias: str) -> None:
-        self._client.set_registered_model_alias(registered.name, alias, str(registered.version))
+    def set_alias(self, name: str, alias: str, version: str | None) -> None:
+        if version is None:
+            self._client.delete_registered_model_alias(name, alias)
+        else:
+            self._client.set_registered_model_alias(name, alias, version)
 
     @_explained()
-    def drop_alias(self, name: str, alias: str) -> None:
-        self._client.delete_registered_model_alias(name, alias)
+    def set_tag(self, name: str, version: int, key: str, value: str | None) -> None:
+        if value is None:
+            self._client.delete_model_version_tag(name, str(version), key)
+        else:
+            self._client.set_model_version_tag(name, str(version), key, value)
 
     def load(self, registered: Registered) -> "Model":
         """The model itself."""
@@ -213,12 +222,29 @@ class Registry:
             files = sorted(path for path in folder.rglob("*") if path.is_file())
             return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
 
-    @_explained()
     def tag(self, registered: Registered, key: str, value: str) -> None:
-        self._client.set_model_version_tag(registered.name, str(registered.version), key, value)
+        self.set_tag(registered.name, registered.version, key, value)
+
+    def _search(self, condition: str) -> list[ModelVersion]:
+        pages = [self._client.search_model_versions(condition)]
+        while token := pages[-1].token:
+            pages.append(self._client.search_model_versions(condition, page_token=token))
+        return [version for page in pages for version in page]
+
+    @_explained()
+    def _require_held(self, registered: Registered) -> None:
+        with _unless_absent():
+            version = self._client.get_model_version(registered.name, str(registered.version))
+            if version.run_id == registered.run_id:
+                return
+        raise DeletedModelError(
+            f"{registered.reference} was deleted in MLflow, or MLFLOW_TRACKING_URI names another "
+            f"registry. Restore it, or run `regrasp train {registered.release}`."
+        )
 
     @contextmanager
     def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:
+        self._require_held(registered)
         # MLflow remembers where the home was. After a move, the files are found all the same.
         kept = self._files_of(registered.name, registered.run_id) / artifact
         if not self._is_server and kept.exists():

@@ -1,24 +1,20 @@
 """Find registered models. A note of each is kept in the home, as MLflow takes seconds to import."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from regrasp import stored
-from regrasp.errors import UsageError
+from regrasp.errors import RegraspError, UsageError
 from regrasp.home import Home, ProfileFolder
-from regrasp.registry.provenance import Registered
-
-if TYPE_CHECKING:
-    from regrasp.registry.client import Registry
+from regrasp.lake import record
+from regrasp.lake.damage import DamagedError
+from regrasp.registry.listing import listing_of
+from regrasp.registry.listing import open_registry as open_registry
+from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
+from regrasp.registry.screening import recorded_screening
+from regrasp.registry.standing import Standing, standing_of
 
 KEY_DIGITS = 12
-
-
-def open_registry(home: Home) -> "Registry":
-    from regrasp.registry.client import Registry
-
-    home.mlflow.mkdir(parents=True, exist_ok=True)
-    return Registry(home.tracking_uri, home.mlflow / "artifacts")
 
 
 def trained_folder(folder: ProfileFolder, training_key: str) -> Path:
@@ -36,15 +32,81 @@ def models_of(folder: ProfileFolder) -> list[Registered]:
     return sorted(models, key=lambda registered: registered.version)
 
 
+def held_models(folder: ProfileFolder) -> list[Registered]:
+    """Those of a profile's models that have not been deleted in MLflow."""
+    models = models_of(folder)
+    return list(filter(listing_of(folder).holds, models)) if models else []
+
+
+def current_among(models: Sequence[Registered], standing: Standing) -> Registered | None:
+    """The newest model. After a rollback it is the restored one, until another is trained."""
+    return next((each for each in reversed(models) if standing.is_current(each.reference)), None)
+
+
+def candidate_among(models: Sequence[Registered], standing: Standing) -> Registered | None:
+    for model in reversed(models):
+        if (screening := recorded_screening(standing, model.reference)) and screening.is_candidate:
+            return model
+    return None
+
+
 def find_model(home: Home, reference: str) -> Registered:
-    """The model `name/N`, or a bare name's newest. An alias can move, so the registry is asked."""
+    """The model that `name/N`, `name/champion`, `name/candidate` or a bare name stands for."""
     name, _, version = reference.partition("/")
     if "@" in name:
         raise UsageError(f'"{reference}" is no model. Do you mean {reference.replace("@", "/")}?')
-    for registered in reversed(models_of(home.folder(name))):
-        if version in ("", str(registered.version)):
-            return registered
+    folder = home.folder(name)
+    models = models_of(folder)
+    if found := next((each for each in models if version == str(each.version)), None):
+        return found
     has_registry = home.mlflow.exists() or not home.tracking_uri.startswith("sqlite")
-    if not home.folder(name).releases.exists() and not has_registry:
+    if not folder.releases.exists() and not has_registry:
         home.existing(name)
-    return open_registry(home).resolve(reference)
+    if version.isdecimal() and (entry := standing_of(folder).registrations.get(reference)):
+        return Registered(**entry.details["entry"])
+    if version.isdecimal() or not (version or models):
+        return open_registry(home).resolve(reference)
+    return _by_standing(folder, version)
+
+
+def model_to_ship(home: Home, reference: str) -> Registered:
+    """As `find_model`, but a bare name stands for the champion, once there is one."""
+    has_champion = (
+        "/" not in reference and "@" not in reference and standing_of(home.folder(reference)).line
+    )
+    return find_model(home, f"{reference}/{CHAMPION}" if has_champion else reference)
+
+
+def require_same_files(home: Home, registered: Registered) -> None:
+    """The registry's files must be those that were screened and approved."""
+    entry = standing_of(home.folder(registered.name)).registrations.get(registered.reference)
+    if (
+        entry
+        and not entry.details["files"].items()
+        <= open_registry(home).file_hashes(registered).items()
+    ):
+        raise RegraspError(
+            f"{registered.reference}: its files in the registry were changed. Restore them from "
+            f"a backup; `regrasp verify {registered.reference}` names them."
+        )
+
+
+def _by_standing(folder: ProfileFolder, alias: str) -> Registered:
+    """An entry that is lost or changed may have been a rollback, so the record must be whole."""
+    for path, _ in record.breaks(folder.home):
+        raise DamagedError(path)
+    standing, name = standing_of(folder), folder.name
+    found, way_out = None, f"Write {name}/N, {name}/{CHAMPION} or {name}/{CANDIDATE}."
+    if alias == CHAMPION:
+        found = find_model(folder.home, standing.champion) if standing.champion else None
+        way_out = "A person makes a champion, with `regrasp approve MODEL --by NAME`."
+    elif alias == CANDIDATE:
+        found = candidate_among(held_models(folder), standing)
+        way_out = "None has beaten chance and failed no gate."
+    elif not alias:
+        found = current_among(held_models(folder), standing)
+        way_out = "Each was deleted in MLflow or rolled back. Train one with `regrasp run LOGS`."
+    if not found:
+        reference = f"{name}/{alias}" if alias else name
+        raise UsageError(f'No model "{reference}". {way_out}')
+    return found

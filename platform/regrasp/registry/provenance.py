@@ -6,6 +6,8 @@ CANDIDATE = "candidate"
 """The alias of the newest model that beat chance and failed no gate."""
 CHAMPION = "champion"
 """The alias of the model that a person approved."""
+FORMAT_TAG, FORMAT = "regrasp_format", "1"
+"""Marks the versions that regrasp registered."""
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,22 @@ class Registered:
     @property
     def reference(self) -> str:
         return f"{self.name}/{self.version}"
+
+
+@dataclass(frozen=True)
+class Version:
+    run_id: str | None
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The versions and aliases of one name in the registry, whoever made them."""
+
+    versions: dict[int, Version]
+    aliases: dict[str, str]
+
+    def holds(self, registered: Registered) -> bool:
+        """False once it is deleted, even if another model has come to have its number."""
+        version = self.versions.get(registered.version)
+        return version is not None and version.run_id == registered.run_id

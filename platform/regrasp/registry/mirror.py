@@ -1,0 +1,70 @@
+"""MLflow's aliases and tags only mirror the record. Find where they differ, and set them right."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from regrasp.home import ProfileFolder
+from regrasp.registry.listing import listing_of, open_registry
+from regrasp.registry.lookup import candidate_among, models_of
+from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, Listing
+from regrasp.registry.screening import recorded_screening
+from regrasp.registry.standing import standing_of
+
+GATES_TAG, APPROVER_TAG = "gates", "approved_by"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An alias, whose values are versions, or a tag of one version. None is for not set."""
+
+    key: str
+    version: int | None
+    """That of a tag."""
+    found: str | None
+    due: str | None
+    misleads: bool = True
+    """False for the alias `candidate` where it is absent, or on a model that did pass."""
+
+
+def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]:
+    standing = standing_of(folder)
+    held = [model for model in models_of(folder) if listing.holds(model)]
+    screenings = {str(x.version): recorded_screening(standing, x.reference) for x in held}
+    holders = {
+        CHAMPION: next((model for model in held if model.reference == standing.champion), None),
+        CANDIDATE: candidate_among(held, standing),
+    }
+    for alias, holder in holders.items():
+        found, due = listing.aliases.get(alias), str(holder.version) if holder else None
+        # Another team may keep models of the same name in the same MLflow.
+        if found != due and (due or found in screenings):
+            screening = screenings.get(found or "")
+            is_unfit = found is not None and (not screening or bool(screening.failed))
+            yield Difference(alias, None, found, due, alias == CHAMPION or is_unfit)
+    for model in held:
+        screening, tags = screenings[str(model.version)], listing.versions[model.version].tags
+        verdict = screening.verdict if screening else None
+        for key, due in (GATES_TAG, verdict), (APPROVER_TAG, standing.signers.get(model.reference)):
+            if tags.get(key) != due:
+                yield Difference(key, model.version, tags.get(key), due)
+
+
+def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
+    """Make MLflow say what the record says. The caller holds the profile's lock.
+
+    A home that does not know the newest model, such as a restored copy, leaves MLflow alone.
+    """
+    listing = listing_of(folder)
+    wrong = list(differences(folder, listing))
+    newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
+    is_behind = newest > max((model.version for model in models_of(folder)), default=0)
+    if not wrong or (is_behind and not even_if_behind):
+        return
+    registry = open_registry(folder.home)
+    for each in wrong:
+        if each.version is None:
+            registry.set_alias(folder.name, each.key, each.due)
+        else:
+            registry.set_tag(folder.name, each.version, each.key, each.due)
+    # This spares the next run the import of MLflow.
+    listing_of(folder)

@@ -1,0 +1,87 @@
+"""What the home's record says of a profile's models. It alone decides who is champion."""
+
+from dataclasses import dataclass, field
+
+from regrasp.home import ProfileFolder
+from regrasp.lake import record
+from regrasp.lake.record import Entry
+
+MODEL, GATES, APPROVAL = "model", "gates", "approval"
+"""The kinds of entry that are about a model."""
+
+
+@dataclass
+class Standing:
+    """Each dictionary has the newest such entry about a model, by `name/N`."""
+
+    line: list[str] = field(default_factory=list)
+    """The champion, last, and before it those that rollbacks would return to."""
+    registrations: dict[str, Entry] = field(default_factory=dict)
+    screenings: dict[str, Entry] = field(default_factory=dict)
+    approvals: dict[str, Entry] = field(default_factory=dict)
+    """On the model's own merits, which a rollback is not."""
+    restorations: dict[str, Entry] = field(default_factory=dict)
+    signers: dict[str, str] = field(default_factory=dict)
+    """Who last made each model the champion, in either way."""
+    last_rollback: int = 0
+    """The number of its entry."""
+    _rejections: dict[str, Entry] = field(default_factory=dict)
+
+    @property
+    def champion(self) -> str | None:
+        return self.line[-1] if self.line else None
+
+    def would_roll_back(self, model: str) -> bool:
+        return model in self.line[:-1]
+
+    def rejection(self, model: str) -> Entry | None:
+        """The rollback that withdrew a model, or the same weights under another number."""
+        return self._rejections.get(self._training_of(model))
+
+    def is_current(self, model: str) -> bool:
+        """Whether a bare name may stand for it. A rollback sets aside all but the champion."""
+        entry = self.registrations.get(model)
+        is_since = not entry or entry.number > self.last_rollback
+        return model == self.champion or (is_since and not self.rejection(model))
+
+    def take(self, entry: Entry) -> None:
+        if entry.kind == MODEL:
+            self._take_registration(entry)
+        elif entry.kind == GATES:
+            self.screenings[entry.subject] = entry
+        elif entry.kind == APPROVAL:
+            self._take_approval(entry)
+
+    def _take_registration(self, entry: Entry) -> None:
+        """Version 0.1 let MLflow give a number out twice. The second model inherits nothing."""
+        model, earlier = entry.subject, self.registrations.get(entry.subject)
+        if earlier and earlier.details["entry"]["run_id"] != entry.details["entry"]["run_id"]:
+            self.line = [] if model == self.champion else [x for x in self.line if x != model]
+            for said in (self.screenings, self.approvals, self.restorations, self.signers):
+                said.pop(model, None)
+        self.registrations[model] = entry
+
+    def _take_approval(self, entry: Entry) -> None:
+        model = entry.subject
+        if self.would_roll_back(model):
+            self._rejections[self._training_of(self.line[-1])] = entry
+            self.line = self.line[: self.line.index(model) + 1]
+            self.restorations[model], self.last_rollback = entry, entry.number
+        elif model != self.champion:
+            self.line.append(model)
+            self.approvals[model] = entry
+            self.restorations.pop(model, None)
+        self._rejections.pop(self._training_of(model), None)
+        self.signers[model] = entry.by
+
+    def _training_of(self, model: str) -> str:
+        entry = self.registrations.get(model)
+        return str(entry.details["entry"]["training_key"]) if entry else model
+
+
+def standing_of(folder: ProfileFolder) -> Standing:
+    standing = Standing()
+    for entry in record.entries(folder.home):
+        if entry.subject.startswith(f"{folder.name}/"):
+            standing.take(entry)
+    return standing
