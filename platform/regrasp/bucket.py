@@ -66,7 +66,7 @@ class Store(s3fs.S3FileSystem):  # type: ignore[misc]
 
     async def _isfile(self, path: str) -> bool:
         """fsspec would take any failure for a no."""
-        return await self._exists(path) and (await self._info(path))["type"] == "file"
+        return bool(await self._exists(path) and (await self._info(path))["type"] == "file")
 
 
 class _Received:

@@ -92,16 +92,22 @@ def test_an_alias_or_a_tag_is_not_believed_but_reported_and_set_right(
     assert answer("verify", "cell/2")["ok"]
 
 
-def test_a_rollback_restores_one_model_and_rejects_the_other_everywhere(mlflow, tmp_path):
+def test_a_rollback_restores_one_model_and_rejects_the_other_everywhere(
+    mlflow, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gate, "skill_gate", lambda _: Gate(SKILL, True, "It is skilled."))
     approve("cell", "faster")
+    assert meant("cell/candidate") == "cell/2"
+    pages = [Path(answer("audit", f"cell/{n}")["page"]) for n in (1, 2)]
     screenings = len(record.entries(Home.at(), "gates", "cell/1"))
     approve("cell", "it drops <parts>", "--rollback", by="night lead")
     assert len(record.entries(Home.at(), "gates", "cell/1")) == screenings + 1
     assert status()["model"] == meant("cell") == shipped("cell", tmp_path)["model"] == "cell/1"
     assert not gate.last_screening(Home.at(), register(7)).is_candidate
+    assert meant("cell/candidate") == "cell/1"
     assert answer("verify", "cell/2")["ok"]
 
-    restored, rejected = (Path(answer("audit", f"cell/{n}")["page"]).read_text() for n in (1, 2))
+    restored, rejected = map(Path.read_text, pages)
     assert re.search(r"Approved by <b>shift lead</b> on \S+ trial on line 2</p>", restored)
     assert re.search(r"Restored by <b>night lead</b>.* of cell/2. it drops &lt;parts", restored)
     assert "This model was rolled back" in rejected

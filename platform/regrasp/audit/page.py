@@ -15,10 +15,14 @@ from regrasp.stored import write_whole
 MOST_ROWS = 500
 
 
+def page_of(home: Home, model: str) -> Path:
+    name, _, version = model.partition("/")
+    return home.folder(name).reports / f"audit-{name}-{version}.html"
+
+
 def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]:
     """A copy outside the reports is noted in the record, since an erasure cannot reach it."""
-    name, _, version = facts.model.partition("/")
-    page = home.folder(name).reports / f"audit-{name}-{version}.html"
+    page = page_of(home, facts.model)
     if out:
         page = (out / page.name if out.is_dir() else out).resolve()
         if page.suffix.lower() not in (".html", ".htm"):

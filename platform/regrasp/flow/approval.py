@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from regrasp.audit.facts import gather_facts
+from regrasp.audit.page import page_of, write_audit
 from regrasp.audit.verify import MIRRORED, verify
 from regrasp.errors import RegraspError, UsageError
 from regrasp.evaluation.gates import Gate
@@ -59,6 +61,7 @@ def approve(
         }
         entry = record.append(home, APPROVAL, model, details, by.strip())
         set_right(folder, even_if_behind=True)
+        _rewrite_pages(home, {model, previous or model})
     return Approval(model, previous, entry.by, reason.strip(), rollback, screening.gates)
 
 
@@ -76,6 +79,13 @@ def champion_before(home: Home, reference: str) -> str:
             f"{champion.reference} is the first champion, so there is none to return to."
         )
     return earlier[-1]
+
+
+def _rewrite_pages(home: Home, models: set[str]) -> None:
+    """An audit page among the reports would go on saying what held before."""
+    for model in models:
+        if page_of(home, model).exists():
+            write_audit(home, gather_facts(home, model, whereabouts(home)), None)
 
 
 def _reason_for(model: str, untested: Sequence[Gate], ask: Callable[[str], str] | None) -> str:

@@ -118,17 +118,17 @@ class Ledger:
 
     def commit(self) -> None:
         """Bring the Delta tables up to date. This also mends what a crash left half done."""
-        claim_name = ""
+        writer = ""
         if self._uncommitted and (claims := self.claims) and claims.own:
             claims.add(f"{file.table}/{file.name}" for file in self.all_files())
             if claims.keeper:
                 return
-            claim_name = claims.own.name
+            writer = claims.own.name + claims.own.state
         for table in sorted(self._uncommitted):
             files = [file for file in self.all_files() if file.table == table]
             # What a table was last known to list spares reading its log.
             note, names = self._notes / table, "".join(sorted(file.name for file in files))
-            listed = hashlib.sha256(f"{self._lake}{claim_name}{names}".encode()).hexdigest()
+            listed = hashlib.sha256(f"{self._lake}{writer}{names}".encode()).hexdigest()
             if not note.exists() or note.read_text() != listed:
                 from regrasp.lake import delta
 
