@@ -8,7 +8,6 @@ from typing import IO, Annotated, Any, cast
 from pydantic import PlainValidator
 
 from regrasp.errors import UsageError
-from regrasp.outages import is_outage as is_outage
 from regrasp.units import NS_PER_S
 
 SCHEME = "s3://"

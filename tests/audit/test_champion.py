@@ -142,6 +142,14 @@ def test_a_deleted_version_is_never_named_and_its_number_never_reused(mlflow, tm
     assert (approved["previous"], approved["gates"][-1]["passed"]) == ("cell/1", None)
 
 
+def test_a_run_registers_its_model_again_once_that_is_deleted(mlflow, trained):
+    assert answer("run", trained.cell)["model"] == "cell/3"
+    mlflow.delete_model_version("cell", "3")
+    mlflow.set_registered_model_alias("cell", "champion", "2")
+    assert answer("run", trained.cell)["model"] == "cell/4"
+    assert answer("verify", "cell/4")["ok"]
+
+
 def test_neither_changed_weights_nor_a_record_cut_short_are_shipped(mlflow, trained, tmp_path):
     approve("cell/2", "faster")
     approve("cell", "slower", "--rollback")

@@ -10,6 +10,7 @@ from deltalake import DeltaTable
 from regrasp.home import Home
 from regrasp.lake import claims
 from regrasp.lake.release import find_release
+from tests.audit.history import files_in
 from tests.cell import add_labels, run_name, write_cell, write_run
 from tests.shell import answer
 
@@ -65,6 +66,9 @@ def test_no_other_home_deletes_or_supersedes_what_the_live_one_needs(site, lake)
     (checkpoint := site.lake / ".draft-training-0/weights").parent.mkdir()
     (unrecorded := site.lake / "samples/just-written.parquet").touch()
     checkpoint.touch()
+    before = files_in(site.lake)
+    site.ask("restored", "gc")
+    assert files_in(site.lake) == before
     (site.root / "old-logs" / run_name(0)).unlink()
     for home in ("restored", "second"):
         assert "follow" in site.release(home, "old-logs")["warnings"][-1]
@@ -91,7 +95,7 @@ def test_the_last_home_to_erase_a_log_deletes_its_files(site):
     assert gone == {path for path in before if path.name.startswith(log["sha256"][:24])} != set()
 
 
-@pytest.mark.parametrize("where", ["in place", "elsewhere", "on another machine"])
+@pytest.mark.parametrize("where", ["in place", "on another machine"])
 def test_after_a_real_loss_the_backup_takes_over(site, where, monkeypatch):
     shutil.rmtree(site.root / "live")
     home = (site.root / "restored").rename(

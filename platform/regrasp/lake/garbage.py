@@ -26,7 +26,7 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
         ledgers = {folder: Ledger(folder) for folder in all_folders(home)}
         needs = {folder: ledger.needed() for folder, ledger in ledgers.items()}
         needed = set().union(*needs.values())
-        writers = [folder for folder in ledgers if not dry_run and _has_tables(folder)]
+        writers = [folder for folder in ledgers if not dry_run and _writes_tables(folder)]
         for folder in writers:
             # After a crash a Delta table may still list files that the ledger has given up.
             ledgers[folder].commit()
@@ -88,8 +88,11 @@ def delete(paths: Iterable[Path]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _has_tables(folder: ProfileFolder) -> bool:
-    return folder.profile_file.exists() and folder.lake.exists()
+def _writes_tables(folder: ProfileFolder) -> bool:
+    """A copy of the home that has never run leaves no trace in a shared lake."""
+    if not (folder.profile_file.exists() and folder.lake.exists()):
+        return False
+    return not is_shared(folder) or Claims(folder).own is not None
 
 
 def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
