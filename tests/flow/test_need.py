@@ -1,8 +1,10 @@
+from mlflow import MlflowClient
+
 from regrasp.flow.need import why_train
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
 from regrasp.home import Home
-from regrasp.registry.lookup import note_registered
+from regrasp.registry.lookup import models_of, note_registered
 from regrasp.registry.provenance import Registered
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
@@ -21,7 +23,11 @@ def why(cell, *indices, retrain_share, force_gain=1):
     (cell / "regrasp.toml").write_text(f"align.rate_hz = 20\nflow.retrain_share = {retrain_share}")
     answer("run", cell, "--until", "release")
     folder = Home.at().folder("cell")
-    note_registered(folder, Registered("cell", 1, "", "", "cell@1", "", "", "", 0))
+    if not models_of(folder):
+        folder.home.mlflow.mkdir()
+        (mlflow := MlflowClient(folder.home.tracking_uri)).create_registered_model("cell")
+        mlflow.create_model_version("cell", str(cell), run_id="a")
+        note_registered(folder, Registered("cell", 1, "a", "", "cell@1", "", "", "", 0))
     state = State(folder)
     return why_train(state, Training.newest(state))
 

@@ -7,7 +7,6 @@ from regrasp.errors import DeletedModelError, NotExportableError
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
     HELD_OUT,
-    SKILL,
     Gate,
     closed_loop_gate,
     held_out_gate,
@@ -43,7 +42,7 @@ GATE_SEED = 1_000_003
 def last_screening(home: Home, registered: Registered) -> Screening | None:
     """The newest screening, if it had today's gates, limits and champion."""
     standing, model = standing_of(home.folder(registered.name)), registered.reference
-    if not (last := recorded_screening(standing, model)) or last.gates[0].name != SKILL:
+    if not (last := recorded_screening(standing, model)) or not last.has_skill_gate:
         return None
     limits = standing.screenings[model].details["limits"]
     is_same_rival = standing.champion in (model, last.champion)

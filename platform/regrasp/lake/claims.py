@@ -101,12 +101,17 @@ class Claims:
         ahead = (each for each in self.rivals if not self.own or _rank(each) < _rank(self.own))
         return next(ahead, None)
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether all that nobody has claimed is this home's."""
+        return self.own is not None and not self.rivals
+
     def may_need(self, path: Path) -> bool:
         """Whether another home has claimed a file, or may be writing it and about to."""
         key = key_of(path)
         if any(key in claim.files for claim in self.others):
             return True
-        return not self.own or (bool(self.rivals) and key not in self.own.files)
+        return not (self.is_alone or (self.own and key in self.own.files))
 
     def way_out(self, claim: Claim) -> str:
         return f"If that home is gone for good, delete {self.path_of(claim)}."

@@ -70,7 +70,7 @@ def delete_data(folder: ProfileFolder, log_id: str) -> list[str]:
 def leftovers(folder: ProfileFolder) -> Iterator[Path]:
     """What killed writers left half written, and the parts that no manifest names."""
     drafts = {*folder.path.rglob(".draft-*"), *folder.lake.glob(".draft-*")}
-    if is_shared(folder) and Claims(folder).rivals:
+    if is_shared(folder) and not Claims(folder).is_alone:
         drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
     for draft in drafts:
         yield from _files_at(draft)

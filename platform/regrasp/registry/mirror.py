@@ -23,7 +23,7 @@ class Difference:
     found: str | None
     due: str | None
     misleads: bool = True
-    """False for the alias `candidate` where it is absent, or on a model that did pass."""
+    """False for what an earlier regrasp may have set, such as `candidate` on an older model."""
 
 
 def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]:
@@ -44,9 +44,14 @@ def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]
     for model in held:
         screening, tags = screenings[str(model.version)], listing.versions[model.version].tags
         verdict = screening.verdict if screening else None
-        for key, due in (GATES_TAG, verdict), (APPROVER_TAG, standing.signers.get(model.reference)):
-            if tags.get(key) != due:
-                yield Difference(key, model.version, tags.get(key), due)
+        if (found := tags.get(GATES_TAG)) != verdict:
+            is_older = screening and not screening.has_skill_gate and not screening.failed
+            # Before there was a gate of skill, a screening that failed nothing had "passed".
+            yield Difference(
+                GATES_TAG, model.version, found, verdict, not (is_older and found == "passed")
+            )
+        if (found := tags.get(APPROVER_TAG)) != (signer := standing.signers.get(model.reference)):
+            yield Difference(APPROVER_TAG, model.version, found, signer)
 
 
 def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:

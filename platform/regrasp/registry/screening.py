@@ -24,6 +24,10 @@ class Screening:
         return [gate for gate in self.gates if gate.passed is None]
 
     @property
+    def has_skill_gate(self) -> bool:
+        return any(gate.name == SKILL for gate in self.gates)
+
+    @property
     def is_candidate(self) -> bool:
         has_skill = any(gate.name == SKILL and gate.passed for gate in self.gates)
         return has_skill and not self.failed and not self.is_rejected
