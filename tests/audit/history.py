@@ -32,6 +32,7 @@ PROFILE = f"""
 rate_hz = {RATE_HZ}
 [privacy]
 no_people = ["video"]
+words = ["{MARKER_TEXT}"]  # So that the marker is stored, and only an erasure can remove it.
 [model]
 families = ["forest"]
 """
