@@ -137,6 +137,43 @@ def test_without_dates_a_log_joins_the_group_of_those_named_before_and_after_it(
     assert assign(attempts)[0][5].group == "g1"
 
 
+def test_without_dates_a_log_at_the_edge_of_its_group_gets_no_split_of_its_own():
+    attempts = [Attempt(f"log{n:02}", 0, 1, None if n == 7 else f"g{n // 4}") for n in range(24)]
+    assert assign(attempts)[0][7].group == "g1"
+
+
+def test_a_log_that_grows_keeps_the_splits_of_its_released_part():
+    earlier, before, versions = NOTHING_YET, [], []
+    for size in 100, 110, 120, 200, 200:
+        attempts = [replace(recorded(n, day=0), log_id=f"v{size}") for n in range(size)]
+        after, earlier = assign(attempts, earlier, {f"v{size}": versions})
+        assert [x.split for x in after[: len(before)]] == [x.split for x in before]
+        assert all(len(each) == 1 for each in splits_by(after, lambda x: x.group).values())
+        assert after == before or len(after) > len(before)
+        before, versions = after, [*versions, f"v{size}"]
+    assert 30 <= sum(each.split == "test" for each in after) <= 50
+
+
+@pytest.mark.parametrize("robot", [None, "ur5"])
+@pytest.mark.parametrize(("logs", "each_log"), [(2, 1), (4, 1), (1, 47)])
+def test_a_few_logs_of_two_recorders_hold_out_the_same_moments(robot, logs, each_log):
+    attempts = [
+        replace(recorded(log * each_log + n, day=0, robot=robot), log_id=f"log{log}-{recorder}")
+        for log in range(logs)
+        for recorder in "ab"
+        for n in range(each_log)
+    ]
+    moments = splits_by(assign(attempts)[0], lambda each: each.start_ns).values()
+    assert all(len(splits) == 1 for splits in moments)
+    assert {"test"} in moments
+
+
+def test_logs_that_share_only_their_margins_are_not_chained_into_one_group():
+    attempts = [recorded(n, day=0, robot="ur5") for n in range(10)]
+    attempts = [replace(x, end_ns=x.start_ns + MINUTE_NS + 10**9) for x in attempts]
+    assert len({each.group for each in assign(attempts)[0]}) == 10
+
+
 def test_a_rare_group_that_recurs_every_day_does_not_swallow_the_days():
     attempts = [recorded(n, n // 5, group="warm-up" if n % 5 == 0 else None) for n in range(40)]
     assert len({each.group for each in assign(attempts)[0]}) == 9

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from regrasp.quality.signature import find_twins, signature_of
+from regrasp.quality.signature import find_overlaps, find_twins, signature_of
 from regrasp.records import Log
 from regrasp.roles import Role
 from tests.quality.logs import arm_log, drop, edit, stream
@@ -35,6 +35,15 @@ def test_a_copy_is_known_and_another_run_of_the_same_motion_is_not(copy):
     logs = {"original": ORIGINAL, "copy": copy, "other": arm_log(2, seconds=200)}
     twins = find_twins({name: signature_of(log) for name, log in logs.items()})
     assert twins == {"original": {"copy"}, "copy": {"original"}}
+
+
+def test_two_cuts_of_a_recording_overlap_and_runs_that_replay_a_reference_do_not():
+    noise = np.random.default_rng(0).normal(size=(6, 3000))
+    logs = {"early": table_log(x=noise[0, :1800]), "late": table_log(x=noise[0, 1200:])}
+    logs |= {f"replay{n}": table_log(reference=noise[1], x=noise[n]) for n in range(2, 6)}
+    signatures = {name: signature_of(log) for name, log in logs.items()}
+    assert not find_twins(signatures)
+    assert find_overlaps(signatures) == {"early": {"late"}, "late": {"early"}}
 
 
 def test_a_log_without_noise_is_known_by_its_content_whatever_its_columns_are_called():

@@ -26,7 +26,7 @@ from regrasp.records import Finding, Severity
 
 CHECK = Step(
     "check",
-    version=2,
+    version=3,
     activity="Checking",
     upstream=("ingest", "import", "cut", "split", "rules", "review", "labeller"),
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from regrasp import schemas
 from regrasp.flow.names import StoredNames
-from regrasp.flow.recordings import twins_of
+from regrasp.flow.recordings import overlaps_among
 from regrasp.flow.state import State
 from regrasp.labels.force import labels_of_episodes
 from regrasp.lake.files import read_files
@@ -71,7 +71,7 @@ def _curate_once(state: State, revision: int) -> Curated:
         labels=_labels_in_force(state.read("labels", log_ids), episodes),
         findings=pa.concat_tables(findings),
         figures=state.read("figures", log_ids),
-        twins=twins_of(state),
+        twins=overlaps_among(state, log_ids),
     )
 
 

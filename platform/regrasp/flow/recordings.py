@@ -1,14 +1,13 @@
 """Which of a profile's logs, present or gone, hold the same recording."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from pydantic import TypeAdapter
 
 from regrasp.flow.state import State
-from regrasp.lake.release import all_releases
-from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures, signatures_in
-from regrasp.quality.signature import Signature, Twins, find_twins
+from regrasp.lake.signatures import all_signatures, has_signatures, load_signatures, save_signatures
+from regrasp.quality.signature import Signature, Twins, find_overlaps, find_twins
 
 SIGNATURE = "signature"
 """The key under which the receipt of a log's ingestion holds it."""
@@ -25,12 +24,17 @@ def remember_signatures(state: State) -> None:
     }
     signatures = load_signatures(folder) | _SIGNATURES.validate_python(stated)
     if not has_signatures(folder):
-        signatures = signatures_in(all_releases(folder), signatures)
+        signatures = all_signatures(folder, signatures)
     save_signatures(folder, signatures)
 
 
 def twins_of(state: State) -> Twins:
     return _twins_once(state, state.ledger.digest("ingest"))
+
+
+def overlaps_among(state: State, log_ids: Iterable[str]) -> Twins:
+    signatures = load_signatures(state.folder)
+    return find_overlaps({log_id: signatures[log_id] for log_id in signatures.keys() & log_ids})
 
 
 def earlier_saves(state: State) -> dict[str, list[str]]:

@@ -2,13 +2,15 @@
 
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal, get_args
 
-from regrasp.records import Label, Split
+from regrasp.records import Episode, Label, Split
+from regrasp.series import Span
 from regrasp.units import NS_PER_S
 
 Grouping = Literal["time", "log", "day"]
@@ -16,6 +18,8 @@ Grouping = Literal["time", "log", "day"]
 
 ENOUGH_GROUPS = 5
 TIME_BLOCKS_PER_LOG = 10
+MARGINS_PER_ATTEMPT = 20
+"""A twentieth at each end is the margin that a recorder's buffer shares with the next attempt."""
 ID_DIGITS = 16
 UNSTATED = "log-"
 """The start of the name of a group that is one log, one session or a block of one."""
@@ -70,21 +74,25 @@ def day_of(time_ns: int) -> str:
     return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
 
 
+def core_of(attempt: Attempt | Episode) -> Span:
+    """Its time without the margins. Two are of the same time if these overlap."""
+    margin_ns = (attempt.end_ns - attempt.start_ns) // MARGINS_PER_ATTEMPT
+    return attempt.start_ns + margin_ns, attempt.end_ns - margin_ns
+
+
 def choose_grouping(attempts: Sequence[Attempt], at_least: Grouping | None = None) -> Grouping:
     """The coarsest grouping that gives enough groups: scores on another day flatter least."""
     if at_least == "day" or len({each.day for each in attempts} - {None}) >= ENOUGH_GROUPS:
         return "day"
-    has_enough_logs = len({each.log_id for each in attempts}) >= ENOUGH_GROUPS
-    return "log" if has_enough_logs or at_least == "log" else "time"
+    return "log" if at_least == "log" or len(sessions(attempts)) >= ENOUGH_GROUPS else "time"
 
 
 def group_attempts(
     attempts: Sequence[Attempt],
     recordings: Mapping[str, Recording],
     grouping: Grouping,
-    settled: Collection[str] = (),
-    *,
-    joins_neighbours: bool,
+    by: Grouping | None,
+    settled: Collection[str],
 ) -> list[str]:
     """Each attempt's group. Those of one log are given in order of time.
 
@@ -94,24 +102,32 @@ def group_attempts(
     """
     groups = list(_by_grouping(attempts, recordings, grouping))
     names = {log_id: each.name for log_id, each in recordings.items()}
+    joining = joining_neighbours(attempts, grouping, by)
     for place, (before, after) in stated_neighbours(attempts, names).items():
         attempt = attempts[place]
         around = [attempts[each] for each in (before, after) if each is not None]
         is_amid = before is not None and after is not None and around[0].group == around[1].group
-        if is_amid or (joins_neighbours and attempt.day):
+        if is_amid or place in joining:
             nearest = min(around, key=lambda other: abs(other.start_ns - attempt.start_ns))
-            groups[place] = str(nearest.group)
+            groups[place] = str((nearest if attempt.day else around[0]).group)
     for place, original in _originals(attempts, recordings, settled):
         groups[place] = groups[original]
     return groups
 
 
-def joins_neighbours(attempts: Sequence[Attempt], grouping: Grouping, by: Grouping | None) -> bool:
-    """Whether an attempt without a group belongs with the stated groups of its day.
+def joining_neighbours(
+    attempts: Sequence[Attempt], grouping: Grouping, by: Grouping | None
+) -> set[int]:
+    """The unplaced attempts that belong with the stated groups next to them.
 
     Where most attempts have a `group` label, the labels of the rest are taken to be late.
     """
-    return grouping == "day" or (by is None and _most_have_a_group(attempts))
+    are_late = by is None and _most_have_a_group(attempts)
+    return {
+        place
+        for place, each in enumerate(attempts)
+        if not each.is_placed and (are_late or (grouping == "day" and each.day))
+    }
 
 
 def stated_neighbours(
@@ -146,18 +162,22 @@ def stated_neighbours(
 def sessions(attempts: Sequence[Attempt]) -> list[list[str]]:
     """The logs, in runs that one robot recorded at the same time, as with several recorders.
 
-    Logs that name no robot may be a fleet's. They are taken for one robot's only if that leaves
-    enough sessions, or if few of them overlap.
+    Logs that name no robot may be a fleet's. They are taken for one robot's if that leaves enough
+    sessions, or if no more than two overlap on average and there is more than one moment to split.
     """
-    spans: defaultdict[str | None, dict[str, tuple[int, int]]] = defaultdict(dict)
+    by_robot = defaultdict(list)
     for each in attempts:
-        start_ns, end_ns = spans[each.robot].get(each.log_id, (each.start_ns, each.end_ns))
-        spans[each.robot][each.log_id] = min(start_ns, each.start_ns), max(end_ns, each.end_ns)
+        by_robot[each.robot].append(each)
     found = []
-    for robot, of_logs in spans.items():
-        runs = _overlapping(of_logs)
-        is_one_robot = robot or len(runs) >= ENOUGH_GROUPS or 2 * len(runs) > len(of_logs)
-        found += runs if is_one_robot else [[log_id] for log_id in of_logs]
+    for robot, own in by_robot.items():
+        runs = _overlapping(own, attrgetter("start_ns", "end_ns"))
+        if len(runs) < ENOUGH_GROUPS:
+            # Margins would chain all the logs of a recorder with a buffer into one session.
+            runs = _overlapping(own, core_of)
+        log_ids = dict.fromkeys(each.log_id for each in own)
+        are_pairs = 2 * len(runs) >= len(log_ids) and any(_moments(own))
+        is_one_robot = robot or len(runs) >= ENOUGH_GROUPS or are_pairs
+        found += runs if is_one_robot else [[log_id] for log_id in log_ids]
     return found
 
 
@@ -165,7 +185,14 @@ def _most_have_a_group(attempts: Sequence[Attempt]) -> bool:
     return 2 * sum(bool(each.group) for each in attempts) > len(attempts)
 
 
-def _overlapping(spans: Mapping[str, tuple[int, int]]) -> list[list[str]]:
+def _overlapping(
+    attempts: Iterable[Attempt], span_of: Callable[[Attempt], Span]
+) -> list[list[str]]:
+    spans: dict[str, Span] = {}
+    for each in attempts:
+        span = span_of(each)
+        start_ns, end_ns = spans.get(each.log_id, span)
+        spans[each.log_id] = min(start_ns, span[0]), max(end_ns, span[1])
     runs: list[list[str]] = []
     reach_ns = 0
     for log_id in sorted(spans, key=spans.__getitem__):
@@ -177,28 +204,51 @@ def _overlapping(spans: Mapping[str, tuple[int, int]]) -> list[list[str]]:
     return runs
 
 
+def _moments(attempts: Sequence[Attempt]) -> list[int]:
+    """Each attempt's number in time. Those that several recorders saw have the same."""
+    moments, moment, reach_ns = [0] * len(attempts), -1, None
+    for place in sorted(range(len(attempts)), key=lambda place: attempts[place].start_ns):
+        each = attempts[place]
+        if reach_ns is None or (each.start_ns + each.end_ns) // 2 >= reach_ns:
+            moment, reach_ns = moment + 1, each.end_ns
+        moments[place] = moment
+    return moments
+
+
+def _blocks(attempts: Sequence[Attempt], session_of: Mapping[str, str]) -> dict[int, int]:
+    """Which tenth of its session each attempt is in."""
+    by_session = defaultdict(list)
+    for place, each in enumerate(attempts):
+        by_session[session_of[each.log_id]].append(place)
+    blocks = {}
+    for places in by_session.values():
+        moments = _moments([attempts[place] for place in places])
+        count = max(moments) + 1
+        for place, moment in zip(places, moments, strict=True):
+            blocks[place] = moment * TIME_BLOCKS_PER_LOG // count
+    return blocks
+
+
 def _by_grouping(
     attempts: Sequence[Attempt], recordings: Mapping[str, Recording], grouping: Grouping
 ) -> Iterator[str]:
-    first_of_session = {log_id: logs[0] for logs in sessions(attempts) for log_id in logs}
-    per_log = Counter(each.log_id for each in attempts)
-    seen: Counter[str] = Counter()
+    session_of = {log_id: logs[0] for logs in sessions(attempts) for log_id in logs}
+    blocks = _blocks(attempts, session_of)
 
     def name_of(log_id: str) -> str:
         return UNSTATED + recordings[log_id].content[:ID_DIGITS]
 
-    for each in attempts:
-        block = seen[each.log_id] * TIME_BLOCKS_PER_LOG // per_log[each.log_id]
-        seen[each.log_id] += 1
+    for place, each in enumerate(attempts):
+        session = name_of(session_of[each.log_id])
         if each.group:
             yield each.group
         elif each.split:
             # The user has drawn the line, so no guessed group may reach across it.
             yield f"{name_of(each.log_id)}-{each.split}"
         elif grouping == "time":
-            yield f"{name_of(each.log_id)}-block-{block}"
+            yield f"{session}-block-{blocks[place]}"
         else:
-            yield (grouping == "day" and each.day) or name_of(first_of_session[each.log_id])
+            yield (grouping == "day" and each.day) or session
 
 
 def _last_stated(attempts: Sequence[Attempt], places: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -8,12 +8,12 @@ from typing import get_args
 
 from regrasp.labels.grouping import (
     ID_DIGITS,
+    UNSTATED,
     Attempt,
     Grouping,
     Recording,
     choose_grouping,
     group_attempts,
-    joins_neighbours,
 )
 from regrasp.labels.grouping import WALL_CLOCK_NS as WALL_CLOCK_NS
 from regrasp.labels.grouping import day_of as day_of
@@ -41,13 +41,30 @@ class Assignments:
             own.append((start_ns, each.end_ns, each.split))
         return replace(self, stretches={**self.stretches, **stretches})
 
-    def past_of(self, attempt: Attempt, twins: Collection[str]) -> set[Split]:
-        """The splits that an attempt's seconds were in, in its own log or else in a copy of it."""
-        known = [attempt.log_id] if attempt.log_id in self.stretches else twins
-        stretches = [each for log_id in known for each in self.stretches.get(log_id, ())]
-        middle_ns = (attempt.start_ns + attempt.end_ns) // 2
-        same_time = {split for start, end, split in stretches if start <= middle_ns <= end}
-        return same_time or {split for _, _, split in stretches}
+    def pasts_of(
+        self, attempts: Sequence[Attempt], recordings: Mapping[str, Recording]
+    ) -> list[set[Split]]:
+        """The splits that each attempt's seconds were in, in its own log or else in a copy of it.
+
+        A restamped copy does not say which seconds are which, so all of the original counts.
+        """
+
+        def stretches_of(log_id: str) -> list[Stretch]:
+            known = [log_id] if log_id in self.stretches else recordings[log_id].twins
+            return [stretch for each in known for stretch in self.stretches.get(each, ())]
+
+        def same_time(attempt: Attempt) -> set[Split]:
+            middle_ns = (attempt.start_ns + attempt.end_ns) // 2
+            own = stretches[attempt.log_id]
+            return {split for start_ns, end_ns, split in own if start_ns <= middle_ns <= end_ns}
+
+        stretches = {log_id: stretches_of(log_id) for log_id in {x.log_id for x in attempts}}
+        pasts = list(zip(attempts, map(same_time, attempts), strict=True))
+        on_one_clock = {each.log_id for each, past in pasts if past}
+        return [
+            past if each.log_id in on_one_clock else {split for *_, split in stretches[each.log_id]}
+            for each, past in pasts
+        ]
 
 
 def assign_splits(
@@ -58,17 +75,18 @@ def assign_splits(
 ) -> tuple[list[Episode], Assignments]:
     """Make each attempt an episode with a group and a split. A `split` label always holds."""
     grouping = settings.by or choose_grouping(attempts, at_least=earlier.grouping)
-    joins = joins_neighbours(attempts, grouping, settings.by)
-    groups = group_attempts(
-        attempts, recordings, grouping, earlier.stretches, joins_neighbours=joins
-    )
-    stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
-    pasts: defaultdict[str, set[Split]] = defaultdict(set)
-    for group, each in zip(groups, attempts, strict=True):
-        if group not in earlier.splits and group not in stated:
-            pasts[group] |= earlier.past_of(each, recordings[each.log_id].twins)
-    inherited = _inherit(pasts, {each.group for each in attempts})
-    splits = _fill({**earlier.splits, **inherited, **stated}, Counter(groups), settings, pasts)
+    groups = group_attempts(attempts, recordings, grouping, settings.by, earlier.stretches)
+    pasts = earlier.pasts_of(attempts, recordings)
+    # The blocks of a log move as it grows, so what was released is drawn apart from what is new.
+    parts = [
+        f"{group}-{min(past)}"
+        if grouping == "time" and group.startswith(UNSTATED) and len(past) == 1
+        else group
+        for group, past in zip(groups, pasts, strict=True)
+    ]
+    splits = _draw(parts, attempts, pasts, settings, earlier.splits)
+    drawn = [(group, splits[part]) for group, part in zip(groups, parts, strict=True)]
+    splits_of_group = Counter(group for group, _ in set(drawn))
     episodes = [
         Episode(
             episode_id=episode_id_of(each.log_id, each.start_ns, each.end_ns),
@@ -76,16 +94,33 @@ def assign_splits(
             log=recordings[each.log_id].name,
             start_ns=each.start_ns,
             end_ns=each.end_ns,
-            group=group,
-            split=each.split or splits[group],
+            group=group if splits_of_group[group] == 1 else f"{group}-{split}",
+            split=each.split or split,
         )
-        for group, each in zip(groups, attempts, strict=True)
+        for (group, split), each in zip(drawn, attempts, strict=True)
     ]
     return episodes, replace(earlier.including(episodes), grouping=grouping, splits=splits)
 
 
 def episode_id_of(log_id: str, start_ns: int, end_ns: int) -> str:
     return _hash(f"{log_id}:{start_ns}:{end_ns}")[:ID_DIGITS]
+
+
+def _draw(
+    groups: Sequence[str],
+    attempts: Sequence[Attempt],
+    pasts: Sequence[set[Split]],
+    settings: SplitSettings,
+    settled: Mapping[str, Split],
+) -> dict[str, Split]:
+    """Each group's split: as stated, as settled, as its episodes had, or else a new one."""
+    stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
+    of_groups: defaultdict[str, set[Split]] = defaultdict(set)
+    for group, past in zip(groups, pasts, strict=True):
+        if group not in settled and group not in stated:
+            of_groups[group] |= past
+    inherited = _inherit(of_groups, {each.group for each in attempts})
+    return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups)
 
 
 def _inherit(pasts: Mapping[str, set[Split]], stated: Collection[str | None]) -> dict[str, Split]:

@@ -21,7 +21,7 @@ from regrasp.lake.selection import Selector
 from regrasp.lake.signals import channels_held
 from regrasp.lake.signatures import signatures_of
 from regrasp.privacy.stand_ins import restored
-from regrasp.quality.signature import find_twins
+from regrasp.quality.signature import find_overlaps, find_twins
 from regrasp.series import to_ns
 
 LONGEST_TRIM_S = 1_000_000
@@ -41,10 +41,10 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         _require_one_grid(sources)
         files = _first_of_each_log([_owned_files(each) for each in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
-        twins, settings = find_twins(signatures_of(sources)), sources[0].profile.split
-        candidates = _select(home, merge(sources, twins), owners, recipe)
+        signatures, settings = signatures_of(sources), sources[0].profile.split
+        candidates = _select(home, merge(sources, find_twins(signatures)), owners, recipe)
         candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
-        candidates = without_leaks(candidates, twins, settings, owners)
+        candidates = without_leaks(candidates, find_overlaps(signatures), settings, owners)
         if all(each.why_not for each in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
         parts = _parts(sources, files, candidates)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from regrasp.home import ProfileFolder
 from regrasp.lake.damage import load_shared, save_shared
-from regrasp.lake.release import Release
+from regrasp.lake.ledger import Ledger
+from regrasp.lake.release import Release, all_releases
+from regrasp.lake.samples import read_log
 from regrasp.quality.signature import Signature, signature_of
 
 
@@ -21,6 +23,15 @@ def save_signatures(folder: ProfileFolder, signatures: Mapping[str, Signature]) 
 
 def has_signatures(folder: ProfileFolder) -> bool:
     return _path(folder).exists()
+
+
+def all_signatures(folder: ProfileFolder, known: Mapping[str, Signature]) -> dict[str, Signature]:
+    """Those known, and those of the folder's other logs, whether or not they were released."""
+    signatures = signatures_in(all_releases(folder), load_signatures(folder) | dict(known))
+    for log_id, receipt in Ledger(folder).receipts("ingest").items():
+        if log_id not in signatures and not receipt.error:
+            signatures[log_id] = signature_of(read_log(folder.lake, receipt.files, "", ""))
+    return signatures
 
 
 def signatures_in(

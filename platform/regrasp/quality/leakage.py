@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import get_args
 
 from regrasp.labels.grouping import (
     Attempt,
     Grouping,
     choose_grouping,
-    joins_neighbours,
+    core_of,
+    joining_neighbours,
     sessions,
     stated_neighbours,
 )
@@ -70,7 +72,9 @@ def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]
             pairs = shared or ((x, other) for x in by_log[log_id] for other in one_of_each_split)
             for episode, other in pairs:
                 if _is_further_out(episode, other):
-                    reason = f"{other.log} holds the same recording, and is in {other.split}"
+                    reason = (
+                        f"{other.log} holds some of the same recording, and is in {other.split}"
+                    )
                     yield episode, f"{reason}, {FLATTERS} Remove one of the two."
 
 
@@ -80,7 +84,9 @@ def _same_time(pairs: Sequence[tuple[Episode, Attempt]]) -> Iterator[Leak]:
     said = {episode.episode_id: attempt for episode, attempt in pairs}
     for log_ids in sessions(list(said.values())):
         together = [episode for log_id in log_ids for episode in by_log[log_id]]
-        for episode, other in _overlaps(together, together) if len(log_ids) > 1 else ():
+        if len(log_ids) == 1 or len({each.split for each in together}) == 1:
+            continue
+        for episode, other in _overlaps(together, together):
             own, others = said[episode.episode_id], said[other.episode_id]
             is_one_robot = own.robot == others.robot and (
                 own.robot or not (own.is_placed and others.is_placed)
@@ -96,15 +102,12 @@ def _same_time(pairs: Sequence[tuple[Episode, Attempt]]) -> Iterator[Leak]:
 def _same_day(
     episodes: Sequence[Episode], attempts: Sequence[Attempt], by: Grouping | None
 ) -> Iterator[Leak]:
-    """An episode that the user has not placed, beside those of another split on its day."""
+    """An episode that the user has not placed, beside those of another split."""
     grouping = by or choose_grouping(attempts)
-    if not joins_neighbours(attempts, grouping, by):
-        return
     neighbours = stated_neighbours(attempts, {each.log_id: each.log for each in episodes})
     unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
-    for place, (episode, attempt) in enumerate(zip(episodes, attempts, strict=True)):
-        if attempt.is_placed or not attempt.day:
-            continue
+    for place in sorted(joining_neighbours(attempts, grouping, by)):
+        episode, attempt = episodes[place], attempts[place]
         around = [episodes[each] for each in neighbours.get(place, ()) if each is not None]
         if other := next((each for each in around if each.split != episode.split), None):
             yield (
@@ -112,7 +115,7 @@ def _same_day(
                 f"It has no `group` label, and was recorded next to {other.log}, which is in "
                 f"{other.split}. It is left out until it has one, or `by` is set under [split].",
             )
-        elif grouping == "day" and not around:
+        elif grouping == "day" and attempt.day and not around:
             unplaced[attempt.day].append(episode)
     for day, of_day in unplaced.items():
         # The day's own group stays. Without one, what is nearest to training does.
@@ -132,13 +135,14 @@ def _overlaps(
     these: Sequence[Episode], those: Sequence[Episode]
 ) -> Iterator[tuple[Episode, Episode]]:
     """Each of these with each of those that shares some time with it."""
-    waiting = sorted(those, key=lambda each: each.start_ns, reverse=True)
-    running: list[Episode] = []
-    for episode in sorted(these, key=lambda each: each.start_ns):
-        while waiting and waiting[-1].start_ns < episode.end_ns:
+    waiting = sorted(((*core_of(each), each) for each in those), key=itemgetter(0), reverse=True)
+    running: list[tuple[int, int, Episode]] = []
+    for episode in sorted(these, key=core_of):
+        start_ns, end_ns = core_of(episode)
+        while waiting and waiting[-1][0] < end_ns:
             running.append(waiting.pop())
-        running = [other for other in running if other.end_ns > episode.start_ns]
-        yield from ((episode, other) for other in running if other.start_ns < episode.end_ns)
+        running = [each for each in running if each[1] > start_ns]
+        yield from ((episode, other) for begins_ns, _, other in running if begins_ns < end_ns)
 
 
 def _by_log(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:

@@ -2,21 +2,31 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import Float64Array
+from regrasp.arrays import Float64Array, Int64Array
 from regrasp.quality.figures import MOST_CHANNELS
 from regrasp.quality.quantities import MEASURED, quantity_of
-from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part, sketch_noise
+from regrasp.quality.sketch import (
+    FEWEST_COMPARED,
+    SAME_RECORDING,
+    Sketch,
+    parse_sketch,
+    shared_part,
+    sketch_noise,
+)
 from regrasp.records import LOG_TIME, STAMP, Log
 from regrasp.units import NS_PER_S
 
+PAIR = 2
 SAME_TIME_NS = NS_PER_S // 1000
+LEAST_OVERLAP = 0.15
+"""The share of the shorter that two logs have in common if they overlap by more than a margin."""
 MOST_COPIES = 16
 """Where more logs than this have a hash in common, each is compared with this many of them."""
 
@@ -68,6 +78,27 @@ def find_twins(signatures: Mapping[str, Signature]) -> Twins:
     return {log_id: frozenset(others) for log_id, others in twins.items()}
 
 
+def find_overlaps(signatures: Mapping[str, Signature]) -> Twins:
+    """The twins, and the logs that share a lesser part, as two cuts of one recording do.
+
+    Only noise that two recordings alone have counts: many may replay the same reference.
+    """
+    by_content = _by_content(signatures)
+    recordings = list(by_content.values())
+    sketches = [parse_sketch(signatures[log_ids[0]].sketch) for log_ids in recordings]
+    hashes, owners = _in_order(sketches)
+    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    of_two = firsts[counts == PAIR]
+    pairs, shared = np.unique(np.c_[owners[of_two], owners[of_two + 1]], axis=0, return_counts=True)
+    overlaps = defaultdict(set, {key: set(each) for key, each in find_twins(signatures).items()})
+    for one, other in pairs[shared >= FEWEST_COMPARED]:
+        if shared_part(sketches[one], sketches[other]) >= LEAST_OVERLAP:
+            for first, second in product(recordings[one], recordings[other]):
+                overlaps[first].add(second)
+                overlaps[second].add(first)
+    return {log_id: frozenset(others) for log_id, others in overlaps.items()}
+
+
 def _hash_column(name: str, values: pa.ChunkedArray) -> bytes:
     """Numbers are hashed as float64, since `1` and `1.0` are the same reading."""
     if pa.types.is_string(values.type):
@@ -89,23 +120,30 @@ def _as_floats(values: pa.ChunkedArray) -> Float64Array:
     return floats[np.isfinite(floats)]
 
 
-def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+def _by_content(signatures: Mapping[str, Signature]) -> dict[str, list[str]]:
     by_content = defaultdict(list)
     for log_id, signature in signatures.items():
         by_content[signature.content].append(log_id)
-    for log_ids in by_content.values():
+    return by_content
+
+
+def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+    for log_ids in _by_content(signatures).values():
         yield from combinations(log_ids[:MOST_COPIES], 2)
         yield from ((log_ids[0], other) for other in log_ids[MOST_COPIES:])
 
 
 def _sharing_a_hash(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
     log_ids = list(signatures)
-    sketches = [parse_sketch(each.sketch) for each in signatures.values()]
-    hashes = np.concatenate([np.empty(0, np.uint64), *sketches])
-    order = hashes.argsort(kind="stable")
-    hashes = hashes[order]
-    owners = np.repeat(np.arange(len(sketches)), list(map(len, sketches)))[order]
+    hashes, owners = _in_order([parse_sketch(each.sketch) for each in signatures.values()])
     for apart in range(1, MOST_COPIES):
         shared = np.flatnonzero(hashes[apart:] == hashes[:-apart])
         pairs = np.unique(np.stack([owners[shared], owners[shared + apart]], axis=1), axis=0)
         yield from ((log_ids[first], log_ids[second]) for first, second in pairs)
+
+
+def _in_order(sketches: Sequence[Sketch]) -> tuple[Sketch, Int64Array]:
+    """All the hashes, and the number of the sketch that each is from."""
+    hashes = np.concatenate([np.empty(0, np.uint64), *sketches])
+    order = hashes.argsort(kind="stable")
+    return hashes[order], np.repeat(np.arange(len(sketches)), list(map(len, sketches)))[order]
