@@ -29,9 +29,9 @@ from regrasp.lake.files import read_files
 from regrasp.lake.garbage import data_files, delete, delete_data, leftovers
 from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
-from regrasp.lake.release import Release, all_folders, all_releases, every_release, locked
+from regrasp.lake.release import all_folders, all_releases, every_release, locked
 from regrasp.lake.rows import among, without
-from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures, signatures_in
+from regrasp.lake.signatures import all_signatures, has_signatures, load_signatures, save_signatures
 from regrasp.lake.tombstones import (
     Ban,
     Tombstone,
@@ -43,7 +43,8 @@ from regrasp.lake.tombstones import (
     tombstones,
 )
 from regrasp.places import place
-from regrasp.quality.signature import Signature, find_twins
+from regrasp.quality.signature import Signature, find_overlaps, find_twins
+from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
@@ -68,6 +69,8 @@ class Erasure:
     """The ids of those logs that were not named, but hold the same recording."""
     namesakes: list[str]
     """The ids of other logs that had the same name, such as an earlier upload of the same file."""
+    alike: list[str]
+    """The ids of other logs that share a lesser part with them, or a motion that has no noise."""
 
 
 def erase(
@@ -82,12 +85,13 @@ def erase(
         names = _names(among(sightings, "log_id", logs_meant(home, log, by_content, sightings)))
         _require_clear(home, log, names, sightings, several=several)
         releases, asked = every_release(home), set(names)
-        signatures = _signatures(home, releases)
-        copies = _copies(asked, signatures)
+        signatures = _signatures(home)
+        copies = _copies(home, asked, signatures)
         names |= dict.fromkeys(copies) | _names(among(sightings, "log_id", copies))
         own = among(sightings, "log_id", names)
         uses = uses_of(home, names.keys(), releases)
         namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
+        alike = _alike(home, names.keys(), signatures) - names.keys() - tombstones(home).keys()
         raw_files = {
             *_raw_files(own),
             *([str(place(log).resolve())] if place(log).exists() else []),
@@ -100,7 +104,7 @@ def erase(
                 )
             require_sealed(home)
             groups = _groups_only_of(home, names.keys())
-            _ban(home, names.keys(), {key: signatures.get(key) for key in asked})
+            _ban(home, asked, copies, signatures)
             buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
             still_held = [
                 x for tombstone, traces in buried for x in _remove(home, tombstone, traces)
@@ -119,6 +123,7 @@ def erase(
         exports=[*uses.exports, *copies_of(home, names.keys())],
         copies=sorted(copies),
         namesakes=sorted(set(namesakes) - names.keys()),
+        alike=sorted(alike),
     )
 
 
@@ -177,32 +182,61 @@ def _raw_files(sightings: pa.Table) -> set[str]:
     return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
 
 
-def _signatures(home: Home, releases: Sequence[Release]) -> dict[str, Signature]:
+def _signatures(home: Home) -> dict[str, Signature]:
     """Of every log that the home ever held. An erased one's is in its ban."""
     known = {key: ban.signature for key, ban in bans(home).items() if ban.signature}
     for folder in all_folders(home):
-        known |= load_signatures(folder)
-    return signatures_in(releases, known)
+        known = all_signatures(folder, known)
+    return known
 
 
-def _copies(log_ids: Collection[str], signatures: Mapping[str, Signature]) -> set[str]:
-    """The other logs that hold all or a part of these logs' recordings."""
-    twins = find_twins(signatures)
-    return {twin for log_id in log_ids for twin in twins.get(log_id, ())} - set(log_ids)
+def _copies(home: Home, log_ids: set[str], signatures: Mapping[str, Signature]) -> set[str]:
+    """The other logs that hold all of these logs' recordings, or nothing but a part of them."""
+    twins, banned = find_twins(signatures), bans(home)
+    contents = {signatures[log_id].content for log_id in log_ids & signatures.keys()}
+    same = {log_id for log_id, each in signatures.items() if each.content in contents}
+    noted = {copy for log_id in log_ids & banned.keys() for copy in banned[log_id].copies}
+    return same.union(noted, *(twins.get(log_id, ()) for log_id in same)) - log_ids
 
 
-def _ban(home: Home, log_ids: Collection[str], signatures: Mapping[str, Signature | None]) -> None:
+def _alike(home: Home, log_ids: Collection[str], signatures: Mapping[str, Signature]) -> set[str]:
+    """The logs that overlap with these, and those that the checks call duplicates of them."""
+    overlaps = find_overlaps(signatures)
+    figures = pa.concat_tables(
+        read_files(each.lake, "figures", Ledger(each).all_files()) for each in all_folders(home)
+    )
+    rows = figures.select(["log_id", "sketch"]).to_pylist()
+    sketches = [(row["log_id"], parse_sketch(row["sketch"])) for row in rows if row["sketch"]]
+    own = [sketch for log_id, sketch in sketches if log_id in log_ids]
+    hashes = {each for sketch in own for each in sketch.tolist()}
+    return {other for log_id in log_ids for other in overlaps.get(log_id, ())} | {
+        log_id
+        for log_id, sketch in sketches
+        if log_id not in log_ids
+        and not hashes.isdisjoint(sketch.tolist())
+        and any(shared_part(sketch, each) >= SAME_RECORDING for each in own)
+    }
+
+
+def _ban(
+    home: Home, named: set[str], copies: set[str], signatures: Mapping[str, Signature]
+) -> None:
     """A copy may hold more than was asked for, so only the logs that were named leave a signature.
 
     A file that other logs have too, such as a calibration, is not banned.
     """
     arrivals = [each for folder in all_folders(home) for each in load_intake(folder)]
-    spared = {x for each in arrivals if each.log_id not in log_ids for x in each.file_hashes}
-    for log_id in set(log_ids) - bans(home).keys():
-        files = {x for each in arrivals if each.log_id == log_id for x in file_hashes_of(each)}
-        signature = signatures.get(log_id)
-        undated = signature and replace(signature, span_ns=(0, 0))
-        save_ban(home, log_id, Ban(record.now(), undated, tuple(sorted(files - spared))))
+    files: dict[str, set[str]] = {log_id: set() for log_id in (*named, *copies)}
+    for each in (each for each in arrivals if each.log_id in files):
+        files[each.log_id].update(file_hashes_of(each))
+    others = (each for each in arrivals if each.log_id not in files)
+    spared = {x for each in others for x in file_hashes_of(each)} if any(files.values()) else set()
+    banned, noted = bans(home), tuple(sorted(copies))
+    for log_id in (each for each in files if each not in banned):
+        ban = Ban(record.now(), file_hashes=tuple(sorted(files[log_id] - spared)))
+        if log_id in named and (signature := signatures.get(log_id)):
+            ban = replace(ban, signature=replace(signature, span_ns=(0, 0)), copies=noted)
+        save_ban(home, log_id, ban)
 
 
 def _episodes_known(folder: ProfileFolder) -> pa.Table:

@@ -95,7 +95,8 @@ def forget_arrivals(folder: ProfileFolder, log_id: str) -> None:
 def file_hashes_of(arrival: Arrival) -> tuple[str, ...]:
     """Those that were noted, or else those of its files, if they have not changed since."""
     files = arrival.source.files
-    if arrival.file_hashes or len(files) == 1 or fingerprint(files) != arrival.fingerprint:
+    is_one_or_part = len(files) == 1 or arrival.source.part
+    if arrival.file_hashes or is_one_or_part or fingerprint(files) != arrival.fingerprint:
         return arrival.file_hashes
     return _identified(arrival).file_hashes
 

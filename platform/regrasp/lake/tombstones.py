@@ -50,10 +50,12 @@ class Ban:
     at: datetime
     signature: Signature | None = None
     file_hashes: tuple[str, ...] = ()
+    copies: tuple[str, ...] = ()
+    """The logs that are erased with it. Their signatures may be gone before they are."""
 
     @property
     def refusal(self) -> str:
-        return f"{HOLDS_ERASED} on {self.at:%Y-%m-%d}. Delete the file."
+        return f"{HOLDS_ERASED} on {self.at:%Y-%m-%d}. Take it out of the source."
 
 
 def tombstones(home: Home) -> dict[str, Tombstone]:
@@ -82,9 +84,13 @@ def bans(home: Home) -> dict[str, Ban]:
 
 
 def refusals_by_hash(home: Home) -> dict[str, str]:
-    """Why a log is not taken in, by the hash of an erased log or of one of its files."""
-    by_file = {each: ban.refusal for ban in bans(home).values() for each in ban.file_hashes}
-    return by_file | {key: Ban(each.at).refusal for key, each in tombstones(home).items()}
+    """Why a log is not taken in, by the hash of an erased log, a copy or one of its files."""
+    banned = {
+        each: ban.refusal
+        for log_id, ban in bans(home).items()
+        for each in (log_id, *ban.copies, *ban.file_hashes)
+    }
+    return banned | {key: Ban(each.at).refusal for key, each in tombstones(home).items()}
 
 
 def refuse_erased(signature: Signature, banned: Iterable[Ban]) -> None:
