@@ -168,10 +168,3 @@ class ProfileFolder:
         """The one writer's lock. The system frees it when its holder dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         return FileLock(self.path / ".lock", is_singleton=True, thread_local=False)
-
-
-def name_for(logs: Path) -> str:
-    """The profile name that a folder or file of logs gets by default."""
-    logs = logs.resolve()
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", logs.name if logs.is_dir() else logs.stem)
-    return name.strip("_.-")[:100] or "logs"

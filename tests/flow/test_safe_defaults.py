@@ -2,16 +2,20 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import regrasp
+from regrasp.flow import erase as erasing
 from regrasp.flow.naming import folder_for
 from regrasp.flow.profiles import set_up_profile
 from regrasp.home import Home
 from regrasp.lake.exposure import groups_met
 from regrasp.lake.release import open_release
+from regrasp.lake.tombstones import tombstones
+from regrasp.logs.source import file_sha256
 from regrasp.profile.load import load_profile
-from tests.cell import add_labels, run_name, write_cell, write_run
+from tests.cell import add_labels, run_name, start_s, write_cell, write_run
 from tests.shell import answer
 
 STRICT = '\n[privacy]\nlevel = "strict"\n'
@@ -95,6 +99,21 @@ def test_lost_labels_or_emptied_logs_wait_for_a_person(cell, emptied, said):
     assert any(said in each for each in accepted["warnings"])
 
 
+def test_lost_failures_wait_for_a_person_though_other_labels_are_left(cell):
+    rows = (cell / "labels.csv").read_text().splitlines()
+    (cell / "labels.csv").write_text("\n".join(x for x in rows if ",failure," not in x))
+    assert "6 of 6 logs that had `failure` labels" in release(cell, status=1)["error"]
+
+
+def test_a_first_trial_keeps_the_privacy_of_the_profile_beside_the_logs(tmp_path):
+    logs, folder = write_cell(tmp_path / "cell", 1), Home.at(tmp_path / "home").folder("cell")
+    (logs / "regrasp.toml").write_text(STRICT)
+    (trial := tmp_path / "trial.toml").write_text("[model]\nseed = 7\n")
+    tried = load_profile(set_up_profile(folder, logs, trial, is_trial=True)[0].profile_file)
+    assert (tried.model.seed, tried.privacy.level) == (7, "strict")
+    assert folder.profile_file.read_text().count("seed") == 0
+
+
 def test_a_trial_leaves_the_profile_and_its_privacy_in_force(cell, tmp_path):
     own, trial = tmp_path / "home/profiles/cell/regrasp.toml", tmp_path / "trial.toml"
     own.write_text(own.read_text().partition("[privacy]")[0] + STRICT)
@@ -129,6 +148,13 @@ def test_other_logs_in_a_folder_of_the_same_name_get_a_profile_of_their_own(cell
         (other / run_name(50 + index)).rename(other / run_name(index))
     assert folder_for(home, cell, None).name == "cell", "whose logs were moved here"
     assert folder_for(home, other, None).name == "siteB-cell"
+    for index in range(3):
+        (other / run_name(index)).rename(other / run_name(50 + index))
+    shutil.copy(cell / run_name(11), other)
+    assert folder_for(home, other, None).name == "siteB-cell", "though one log is in both"
+    for log in cell.glob("run-*"):
+        save_with_crlf(log, log)
+    assert folder_for(home, cell, None).name == "cell", "whose logs were moved and saved anew"
     names = []
     for name in "把持", "溶接", "++", "--", "把持":
         logs = write_cell(tmp_path / name, 1)
@@ -140,12 +166,15 @@ def test_other_logs_in_a_folder_of_the_same_name_get_a_profile_of_their_own(cell
 def test_an_erased_recording_goes_with_its_copies_and_comes_back_in_no_form(cell, tmp_path):
     save_with_crlf(cell / run_name(0), cell / "twin.csv")
     release(cell)
+    viewed = answer("view", run_name(0), "--save", tmp_path / "seen.rrd")["path"]
+    answer("view", run_name(1), "--save", tmp_path / "other.rrd")
     opened = regrasp.dataset("cell@1")
     erased_episode = opened.episodes["episode_id"][0].as_py()
     opened.log(erased_episode)
     erased = answer("erase", cell / run_name(0), "--reason", "request 17")
     assert {each["log"] for each in erased["logs"]} == {run_name(0), "twin.csv"}
     assert str(cell / "twin.csv") in erased["raw_files"]
+    assert erased["exports"] == [viewed]
     for read in opened.signals, lambda: opened.log(erased_episode):
         with pytest.raises(regrasp.RegraspError, match=r"(?s)erased after it was opened.*17"):
             read()
@@ -157,6 +186,27 @@ def test_an_erased_recording_goes_with_its_copies_and_comes_back_in_no_form(cell
     assert all("erased" in each["reason"] for each in again["refused"])
     shown = answer("dataset", "show", again["release"])
     assert (shown["episodes"], shown["excluded"]) == (11, [])
+
+
+def test_a_killed_erasure_finishes_with_a_copy_that_no_release_held(cell):
+    save_with_crlf(cell / run_name(0), cell / "twin.csv")
+    header, *rows = (cell / run_name(0)).read_text().splitlines()
+    others = np.random.default_rng(99).normal([5, 20, 0], [0.1, 0.3, 0.005], (80, 3))
+    later = [f"{start_s(0) + 8 + n / 20},{x},{y},{z}" for n, (x, y, z) in enumerate(others)]
+    (cell / "overlap.csv").write_text("\n".join([header, *rows[80:], *later]))
+    assert release(cell)["quarantined"] == 1
+    home = Home.at()
+    (home.folder("cell").state / "signatures.json").unlink()  # As in a home of format 1.
+
+    def killed(profiles):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        erasing.erase(home, run_name(0), "request 17", killed, several=False, dry_run=False)
+    erased = answer("erase", run_name(0))
+    assert {each["log"] for each in erased["logs"]} == {run_name(0), "twin.csv"}
+    assert [each.unfinished for each in tombstones(home).values()] == [None, None]
+    assert erased["alike"] == [file_sha256(cell / "overlap.csv")]
 
 
 def test_what_is_left_of_an_erased_log_of_two_files_is_not_taken_in(tmp_path, monkeypatch):

@@ -4,17 +4,20 @@ import hashlib
 import re
 import unicodedata
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from regrasp.errors import ProfileError, UnreadableLogError
 from regrasp.flow.intake import load_intake, source_of
 from regrasp.home import LONGEST_NAME_BYTES, Home, ProfileFolder
-from regrasp.logs.reader import find_logs, identify
+from regrasp.lake.signatures import all_signatures
+from regrasp.logs.reader import find_logs, identify, read
+from regrasp.logs.source import LogSource
 from regrasp.profile.load import load_profile
+from regrasp.quality.signature import signature_of
 
 LOGS_COMPARED = 12
-SHARE_OF_MOVED = 0.25
-"""A folder in which more than this share of the logs is a profile's holds that profile's logs."""
+TABLES = ("csv", "xlsx", "parquet")
 HASH_DIGITS = 6
 
 
@@ -50,18 +53,27 @@ def _source(folder: ProfileFolder) -> Path | None:
 
 
 def _may_take(folder: ProfileFolder, logs: Path) -> bool:
-    """Whether a profile is free, or its logs have moved to this path."""
+    """Whether a profile is free, or has moved here: most of its logs or of these are the same."""
     if not folder.profile_file.exists():
         return not folder.releases.exists()
     held = {each.source.name: each.log_id for each in load_intake(folder) if not each.error}
     if not held:
         named = _source(folder)
         return not folder.releases.exists() and not (named and named.exists())
-    sources = find_logs(logs, load_profile(folder.profile_file).logs)
+    settings, log_ids = load_profile(folder.profile_file).logs, set(held.values())
+    sources = find_logs(logs, settings)
     alike = [source for source in sources if source.name in held] or sources
     compared = alike[:: max(1, len(alike) // LOGS_COMPARED)][:LOGS_COMPARED]
-    known, log_ids = 0, set(held.values())
-    for source in compared:
+    signatures = cache(partial(all_signatures, folder, {}))
+
+    def is_held(source: LogSource) -> bool:
         with suppress(UnreadableLogError):
-            known += identify(source) in log_ids
-    return known > SHARE_OF_MOVED * len(compared)
+            if identify(source) in log_ids:
+                return True
+            # A move may change a table's line ends. Bags are left as they are, and slow to decode.
+            if source.format in TABLES and (earlier := signatures().get(held.get(source.name, ""))):
+                return earlier.is_twin_of(signature_of(read(source, settings)))
+        return False
+
+    found = sum(map(is_held, compared)) * len(alike) / max(1, len(compared))
+    return 2 * found > min(len(held), len(sources))

@@ -29,8 +29,11 @@ def set_up_profile(
     logs = logs.resolve()
     if not logs.exists():
         raise UsageError(f"{logs}: no such file or folder. Give a log, or a folder of logs.")
-    original, own = given or profile_beside(logs), folder.profile_file
+    beside, own = profile_beside(logs), folder.profile_file
+    original = given or beside
     with folder.lock():
+        if is_trial and beside and original and not own.exists() and original.resolve() != beside:
+            _write_own(folder, COPY_NOTICE + profile_text(beside), logs)
         if not own.exists() and not original:
             _write_own(folder, draft_for(logs), logs)
         elif not original or original.resolve() == own:

@@ -14,6 +14,7 @@ from regrasp.flow.names import StoredNames
 from regrasp.flow.profiles import profile_text
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import Refusal, State
+from regrasp.labels.words import NO_FAILURE, is_no_value
 from regrasp.lake.manifest import PARTS, RELEASED_TABLES
 from regrasp.lake.publish import publish
 from regrasp.lake.release import Release, newest_release
@@ -68,18 +69,34 @@ def _report_losses(state: State) -> None:
     report_loss(
         state.folder, f"of {release.pin} are now refused", refused, len(names), most_missing
     )
-    before = _with_vital_labels(release.part("labels"))
-    present = state.passed("check")
-    twins = twins_of(state)
-    unlabelled = set(present) - _with_vital_labels(state.read("labels", present))
-    lost = [state.name_of(x) for x in unlabelled if before & {x, *twins.get(x, ())}]
-    what = f"that had labels in {release.pin} now have none"
-    report_loss(state.folder, what, lost, len(before), most_missing)
+    # A change under [labels] is a person's doing.
+    if state.profile.labels == release.profile.labels:
+        _report_lost_labels(state, release)
 
 
-def _with_vital_labels(labels: pa.Table) -> set[str]:
-    imported = among(among(labels, "source", ["import"]), "kind", VITAL_KINDS)
-    return set(imported["log_id"].to_pylist())
+def _report_lost_labels(state: State, release: Release) -> None:
+    """Kind by kind, since the logs' own columns may still label what a lost file did."""
+    present, twins = set(state.passed("check")), twins_of(state)
+    before = _logs_by_kind(state, release.part("labels"), but=[NO_FAILURE])
+    now = _logs_by_kind(state, state.read("labels", list(present)))
+    labelled = len(set().union(*before.values()))
+    for kind, had in before.items():
+        saved_anew = {twin for log_id in had - present for twin in twins.get(log_id, ())}
+        lost = [state.name_of(each) for each in ((had | saved_anew) & present) - now[kind]]
+        # Failures are few, so the loss of them all would be a small share of the labelled logs.
+        of = len(had) if kind == "failure" and not now[kind] else labelled
+        what = f"that had `{kind}` labels in {release.pin} now have none"
+        report_loss(state.folder, what, lost, of, state.profile.flow.most_missing)
+
+
+def _logs_by_kind(state: State, labels: pa.Table, but: Sequence[str] = ()) -> dict[str, set[str]]:
+    imported = without(among(labels, "source", ["import"]), "value", but)
+    logs: dict[str, set[str]] = {kind: set() for kind in VITAL_KINDS}
+    values = imported.group_by(["kind", "value"]).aggregate([("log_id", "distinct")])
+    for row in among(values, "kind", VITAL_KINDS).to_pylist():
+        if not is_no_value(row["kind"], row["value"], state.profile.labels):
+            logs[row["kind"]].update(row["log_id_distinct"])
+    return logs
 
 
 def _is_erased(refusal: Refusal) -> bool:
