@@ -90,6 +90,21 @@ def test_a_place_becomes_metres_from_the_first_fix(streams):
     assert "metres from the first fix" in log.warnings[0].message
 
 
+@pytest.mark.parametrize("name", ["ecef_x", "ECEFX", "utmy"])
+def test_one_named_axis_keeps_its_motion(name):
+    [moved] = columns_of(stored({"table": {name: ECEF[0]}})).values()
+    assert moved == pytest.approx(ECEF[0] - ECEF[0, 0], abs=1e-3)
+
+
+def test_lateral_signals_and_standing_joints_stay_beside_a_place():
+    jitter = np.random.default_rng(0).normal(0, 1e-4, (2, ROWS))
+    swing = np.sin(STEP / 9)
+    others = named("a_lat a_long", swing, 2 * swing)
+    others |= named("A1 A2 A3 A4", 40 * swing, 45 + jitter[0], jitter[1] - 88, 20 * swing)
+    columns = columns_of(stored({"table": others | named("car_lat car_lon", LATITUDE, swing / 99)}))
+    assert [name for name in columns if not name.startswith("from_start.")] == list(others)
+
+
 def test_rows_before_the_first_fix_and_wild_ones_do_not_show_the_origin():
     east, north = UTM_X.copy(), UTM_Y.copy()
     east[:120] = north[:120] = 0

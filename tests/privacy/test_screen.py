@@ -59,10 +59,26 @@ def pad(side, spread, noise=0.01):
     return np.exp(-np.array(touches) / spread**2) + RANDOM.normal(0, noise, (ROWS, side, side))
 
 
+def pressed_by_edges(side):
+    """A pad at rest, onto which a tool with two slanted edges comes down."""
+    rows, columns = np.indices((side, side)) / side
+    edges = np.exp(-(((rows - columns) / 0.1) ** 2)) + np.exp(
+        -(((rows + 2 * columns - 1) / 0.2) ** 2)
+    )
+    force = np.linspace(-50, 100, ROWS).clip(min=0)[:, None, None]
+    return (force * edges + RANDOM.normal(20, 2, (ROWS, side, side))).astype(np.uint8)
+
+
 def room_scan(beams):
     angles = np.linspace(0, 2 * np.pi, beams) + np.arange(ROWS)[:, None] / 30
     walls = np.minimum(3 / np.abs(np.cos(angles)), 2 / (np.abs(np.sin(angles)) + 1e-9))
     return np.where(np.sin(7 * angles) > 0.95, 1, walls) + RANDOM.normal(0, 0.01, walls.shape)
+
+
+def turning_scan(beams):
+    angles = np.linspace(0, 2 * np.pi, beams) + np.arange(6 * ROWS)[:, None] / 25
+    walls = np.minimum(7 / np.abs(np.cos(angles)), 3 / (np.abs(np.sin(angles)) + 1e-9))
+    return walls * (RANDOM.random(walls.shape) > 0.05)
 
 
 def times_ns(rows, rate_hz):
@@ -214,6 +230,9 @@ SENSORS = {
     "tactile, bytes": ((pad(32, 0.3).clip(0, 1) * 255).astype(np.uint8), 100),
     "tactile, a mat": (pad(44, 0.2) * 40, 30),
     "scan": (room_scan(1081), 40),
+    "tactile, edges": (pressed_by_edges(32), 100),
+    "tactile, noisy bytes": (RANDOM.normal(40, 9, (ROWS, 24, 24)).astype(np.uint8), 100),
+    "scan of a turning robot, with dropouts": (turning_scan(720), 10),
     "scan of a square number of beams": (np.rint(room_scan(1600) * 1000), 10),
     "embedding": (RANDOM.normal(0, 0.04, (ROWS, 1024)), 30),
     "covariance": (np.cov(RANDOM.normal(size=(21, 50))) * RANDOM.uniform(1, 2, (ROWS, 1, 1)), 400),

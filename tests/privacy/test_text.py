@@ -47,6 +47,7 @@ def values_of(*labels, **settings):
         ("data", "user=green, mode=auto", "green"),
         ("data", "hi Bob", "bob"),
         ("data", "I am Mark", "mark"),
+        ("data", "my back hurts", "hurts"),
         ("worker", "Jam", "jam"),
         ("driver", "Stone", "stone"),
         ("shift_lead", "Will Brown", "will brown"),
@@ -84,15 +85,41 @@ def test_states_modes_and_codes_stay_as_they_are_whatever_the_operator_is_called
 
 
 def test_unknown_states_stay_apart_and_the_profile_can_vouch_for_them():
-    column = {"state": ["Greifen", "Heben", "Greifen"]}
-    first, second, third = stored(column).streams["table"]["state"].to_pylist()
+    column = {"c7": ["Greifen", "Heben", "Greifen"]}
+    first, second, third = stored(column).streams["table"]["c7"].to_pylist()
     assert first == third != second
     assert first.startswith("withheld-")
     for toml in (
         '[privacy]\nwords = ["greifen", "heben"]',
-        '[labels]\ncolumns = {phase = "state"}',
+        '[labels]\ncolumns = {phase = "c7"}',
     ):
-        assert stored(column, toml).streams["table"]["state"].to_pylist() == column["state"]
+        assert stored(column, toml).streams["table"]["c7"].to_pylist() == column["c7"]
+
+
+def test_a_state_machine_may_speak_any_language():
+    states = ["GREIFEN", "Warten auf SPS", "搬送中", "POSCTL"]
+    *kept, name = stored({"mode": [*states, "Priya Raman"]}).streams["table"]["mode"].to_pylist()
+    assert (kept, name[:9]) == (states, "withheld-")
+
+
+def test_a_cause_in_another_language_stays_but_for_who_is_named_in_it():
+    causes = [
+        "Schutzstopp: Gelenk 3 weicht von der Bahn ab",
+        "Kollision mit Vorrichtung",
+        "保護停止。関節3が経路から逸脱しました",
+        "Столкновение манипулятора",
+    ]
+    named = {
+        "Schutzstopp ausgelöst durch Sipho Dlamini": "Dlamini",
+        "山田太郎が非常停止を押した": "山田",
+        "鈴木さんが部品を落とした": "鈴木",
+        "Sipho Dlamini stopped": "Sipho",
+        "Timeout after 4155550123 ns": "4155550123",
+    }
+    _, *values = values_of(("operator", "山田太郎"), *(("failure", x) for x in (*causes, *named)))
+    assert values[: len(causes)] == causes
+    assert not [name for name in named.values() if name in "".join(values)]
+    assert values[-1].startswith("Timeout after withheld-")
 
 
 @pytest.mark.parametrize("role", [Role.SIGNAL, Role.TEXT])
@@ -148,6 +175,8 @@ def test_a_readers_finding_does_not_name_the_file():
         ("note", "was off sick again all last week", "sick"),
         ("note", "Sunny bumped it", "sunny"),
         ("group", "sunny_day_monday", "sunny"),
+        ("note", "sunny was late", "sunny"),
+        ("group", "sunny_monday", "sunny"),
         ("group", "priya-2", "priya"),
         ("witness", "Erika Mustermann", "erika mustermann"),
         ("whatever", "erika@example.org", "erika example"),
@@ -172,7 +201,7 @@ def test_an_operator_rewrites_no_other_label(operator):
         *(("failure", value) for value in ("none", "Jam", "will_not_grip", "Kollision", "衝突")),
         ("failure", "nick_found"),
         ("outcome", "success"),
-        ("note", "jam will recur"),
+        ("note", "jam may recur"),
         ("task", "pick the pear from the counter and place it in the white bowl"),
         ("group", "2018y06m13d"),
         ("box_3d", box),

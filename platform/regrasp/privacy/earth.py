@@ -5,8 +5,8 @@ Without a name that says so, one number alone is never a place, and nor is a cou
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -16,13 +16,15 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.arrays import Float64Array
+from regrasp.privacy.arrays import INDEX
 from regrasp.privacy.personal import PLACE_WORDS
 from regrasp.roles import MEDIA_ROLES, Role, role_by_name, words_of
 
 System = Literal["latitude", "longitude", "east", "north", "up", "ecef"]
 
-LATITUDE_WORDS = {"latitude", "lat", "breitengrad"}
-LONGITUDE_WORDS = {"longitude", "lon", "lng", "long", "laengengrad"}
+LATITUDE_WORDS = {"latitude", "lat", "breitengrad", "latitud", "latitudine"}
+LONGITUDE_WORDS = {"longitude", "lon", "lng", "long", "laengengrad", "longitud", "longitudine"}
+ANGLE_WORDS = LATITUDE_WORDS | LONGITUDE_WORDS
 LONGITUDE_FIRST_WORDS = {"lonlat", "lnglat", "coordinates"}
 TRAVEL_WORDS = {"vel", "velocity", "speed", "vx", "vy", "vz", "heading", "course", "yaw"}
 LOCAL_WORDS = TRAVEL_WORDS | {"acc", "accel", "acceleration", "force", "error"}
@@ -43,6 +45,7 @@ AXES = {
     **dict.fromkeys(("z", "2"), 2),
 }
 TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+GLUED = re.compile(r"(?i)(utm|ecef|gps)(?=(?:[xyzen]|lat|lon|lng)(?![a-z]))")
 CHINESE_AND_JAPANESE = {
     "緯度": " latitude ",
     "纬度": " latitude ",
@@ -58,6 +61,7 @@ FAR_M, FARTHEST_M = 1e5, 4e7
 """No robot's own frame reaches the first, and no map grid the second."""
 LONGEST_STEP_M = 300
 LONGEST_STEP_DEG, WIDEST_TRACK_DEG = 5e-4, 0.5
+FEWEST_JOINTS = 4
 FEWEST_FIXES, STEPS_IN_A_TRACK = 5, 10
 WIDEST_XY_TRACK_DEG = 0.02
 """Of columns called x and y, which are more often metres."""
@@ -77,7 +81,7 @@ class Column:
     @cached_property
     def words(self) -> set[str]:
         """Its own, and its stream's if it says nothing itself, as `x`, `0` and `data` do."""
-        name = self.name
+        name = GLUED.sub(r"\1_", self.name)
         for word, english in CHINESE_AND_JAPANESE.items():
             name = name.replace(word, english)
         own = words_of(name)
@@ -87,10 +91,11 @@ class Column:
     @cached_property
     def stem_and_axis(self) -> tuple[str, int | None]:
         """`utm_x_m` is the first axis of `utm__m`."""
-        tokens = [*TOKEN.finditer(self.name)]
+        name = GLUED.sub(r"\1_", self.name)
+        tokens = [*TOKEN.finditer(name)]
         for token in reversed(tokens):
             if token[0].lower() in AXES and (token is tokens[-1] or token[0].isalpha()):
-                return self.name[: token.start()] + self.name[token.end() :], AXES[token[0].lower()]
+                return name[: token.start()] + name[token.end() :], AXES[token[0].lower()]
         return self.name, None
 
     @cached_property
@@ -108,6 +113,20 @@ class Column:
     @property
     def is_whole(self) -> bool:
         return bool((self._sample % 1 == 0).all())
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(pa.types.is_floating(self.cells.type) or pa.types.is_integer(self.cells.type))
+
+    @property
+    def swings(self) -> bool:
+        """Whether it varies far more than a latitude or a longitude does within a log."""
+        if not (self.is_numeric and len(self._sample)):
+            return False
+        middle = np.median(self._sample)
+        spread = np.median(np.abs(self._sample - middle))
+        widest = WIDEST_TRACK_DEG / (DEGREES_PER_COUNT if abs(middle) > 360 else 1)
+        return bool(spread > min(widest, abs(middle) / 10))
 
     @cached_property
     def travel(self) -> tuple[float, float]:
@@ -137,9 +156,21 @@ class Coordinate:
     scale: float = 1.0
 
 
-def find_coordinates(columns: Sequence[Column], is_paired: bool) -> list[Coordinate]:
-    """Among one stream's columns. `is_paired`: the log has both a `lat` and a `lon`."""
-    found = [each for column in columns for each in _named_angle(column, is_paired)]
+def paired_angles(columns: Iterable[Column]) -> set[Column]:
+    """A log's columns called `lat` or `lon`, if it has both. Lateral and longitudinal swing."""
+    pairs = defaultdict(list)
+    for column in columns:
+        if column.words & ANGLE_WORDS:
+            pairs[frozenset(column.words - ANGLE_WORDS - {"deg", "data", "value"})].append(column)
+    steady = (x for rest, x in pairs.items() if not (rest and all(each.swings for each in x)))
+    angles = {column for pair in steady for column in pair}
+    words = {word for column in angles for word in column.words}
+    return angles if words & LATITUDE_WORDS and words & LONGITUDE_WORDS else set()
+
+
+def find_coordinates(columns: Sequence[Column], paired: Container[Column] = ()) -> list[Coordinate]:
+    """Among one stream's columns, given the `paired_angles` of its log."""
+    found = [each for column in columns for each in _named_angle(column, column in paired)]
     for search in (_on_axes, _side_by_side, _named_alone):
         taken = {column for each in found for column in each.columns}
         found += search([column for column in columns if column not in taken])
@@ -150,7 +181,7 @@ def says_place(words: set[str], is_paired: bool) -> bool:
     """Whether a name says a place, or something that gives one away. A lone `lat` is a latency."""
     if words & LOCAL_WORDS:
         return "ecef" in words  # The direction of travel there shows which way is up.
-    return bool(words & PLACE_WORDS or (is_paired and words & (LATITUDE_WORDS | LONGITUDE_WORDS)))
+    return bool(words & PLACE_WORDS or is_paired)
 
 
 def _named_angle(column: Column, is_paired: bool) -> Iterator[Coordinate]:
@@ -195,6 +226,7 @@ def _on_axes(columns: Sequence[Column]) -> Iterator[Coordinate]:
 
 def _side_by_side(columns: Sequence[Column]) -> Iterator[Coordinate]:
     """Neighbours, whatever their names."""
+    sizes = Counter(INDEX.sub("*", column.name) for column in columns)
     for may_be, group in groupby(columns, _may_be_place):
         run = list(group) if may_be else []
         at = 0
@@ -209,8 +241,9 @@ def _side_by_side(columns: Sequence[Column]) -> Iterator[Coordinate]:
             elif _is_utm(first, second) and _are_steady((first, second)):
                 east, north = sorted((first, second), key=lambda column: column.typical)
                 found = [Coordinate("east", (east,)), Coordinate("north", (north,))]
-            elif _is_track(first, second) and sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) == 2:
-                found = _angles(first, second, is_x_first="x" in first.words)
+            elif _is_track(first, second, sizes[INDEX.sub("*", first.name)]):
+                is_alone = sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) == 2
+                found = _angles(first, second, is_x_first="x" in first.words) if is_alone else []
             yield from found
             at += sum(len(each.columns) for each in found) or 1
 
@@ -222,6 +255,9 @@ def _named_alone(columns: Sequence[Column]) -> Iterator[Coordinate]:
         if words & {"altitude", "alt", "height"}:
             if column.role is Role.GPS and not column.is_whole:
                 yield Coordinate("up", (column,))
+        elif "ecef" in words:
+            if abs(column.typical) > FAR_M:  # Without the other axes, it can only be shifted.
+                yield Coordinate("east", (column,))
         elif words & {"easting", "northing", "utm"} and column.role is not Role.TF:
             for system in ("east", "north", "up"):
                 if words & {
@@ -299,15 +335,15 @@ def _is_fine(column: Column) -> bool:
     return 0 < step < LONGEST_STEP_DEG and extent < WIDEST_TRACK_DEG
 
 
-def _is_track(first: Column, second: Column) -> bool:
-    """Angles in radians are smaller. A robot that stands at some x and y only jitters."""
+def _is_track(first: Column, second: Column, size_of_array: int) -> bool:
+    """Angles in radians are smaller. A robot that stands at some x and y, or a joint, jitters."""
     if max(abs(first.typical), abs(second.typical)) < 2 * np.pi or first.role is Role.TF:
         return False
     if not (_are_angles(first, second) and _is_fine(first) and _is_fine(second)):
         return False
-    if first.words.isdisjoint("xyz") and second.words.isdisjoint("xyz"):
-        return True
     goes_somewhere = any(x.travel[1] > STEPS_IN_A_TRACK * x.travel[0] for x in (first, second))
+    if first.words.isdisjoint("xyz") and second.words.isdisjoint("xyz"):
+        return goes_somewhere or size_of_array < FEWEST_JOINTS
     is_small = max(first.travel[1], second.travel[1]) < WIDEST_XY_TRACK_DEG
     return goes_somewhere and is_small and "x" in first.words
 

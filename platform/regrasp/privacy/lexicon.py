@@ -67,6 +67,9 @@ ROBOT_WORDS = _words(
     brain cheddar mandarin marine midway navy ore pentagon puck punch tertiary alpine arctic
     atlas male mill rove
     ampere boulder coke crest mosaic states pre non sub multi protobuf rostopic netft
+    comau doosan epson flexiv kawasaki mir nachi omron onrobot schunk staubli techman ufactory
+    agilex clearpath hokuyo livox ouster optitrack vicon xsens mavros mavlink kitti gen lego
+    coriolis kalman
     """
 )
 SURNAMES = _words(

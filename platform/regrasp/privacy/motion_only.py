@@ -18,6 +18,7 @@ from regrasp.privacy.earth import (
     Column,
     Coordinate,
     find_coordinates,
+    paired_angles,
     says_place,
 )
 from regrasp.privacy.personal import PLACE_WORDS
@@ -62,16 +63,17 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
         ]
         for stream, table in tables.items()
     }
-    words = {word for each in columns.values() for column in each for word in column.words}
-    is_paired = bool(words & LATITUDE_WORDS and words & LONGITUDE_WORDS)
+    paired = paired_angles(column for each in columns.values() for column in each)
     found = {
-        stream: find_coordinates(list(filter(_is_numeric, each)), is_paired)
+        stream: find_coordinates([column for column in each if column.is_numeric], paired)
         for stream, each in columns.items()
     }
     origins = _Origins([each for coordinates in found.values() for each in coordinates])
     streams, shifted = {}, []
     for stream, table in tables.items():
-        changes: Changes = {x.name: {} for x in columns[stream] if _gives_place_away(x, is_paired)}
+        changes: Changes = {
+            x.name: {} for x in columns[stream] if _gives_place_away(x, x in paired)
+        }
         for coordinate in found[stream]:
             changes |= origins.moved(coordinate, table)
         changes |= {x.name: {} for x in columns[stream] if _leads_to_the_earth(x)}
@@ -193,7 +195,7 @@ def _changed(table: pa.Table, changes: Changes) -> pa.Table:
 def _gives_place_away(column: Column, is_paired: bool) -> bool:
     if column.role is Role.GPS:
         words = column.words | words_of(column.stream)
-        return not _is_numeric(column) or "ecef" in words or column.words.isdisjoint(TRAVEL_WORDS)
+        return not column.is_numeric or "ecef" in words or column.words.isdisjoint(TRAVEL_WORDS)
     return column.role is not Role.TF and says_place(column.words, is_paired)
 
 
@@ -201,10 +203,6 @@ def _leads_to_the_earth(column: Column) -> bool:
     """A transform whose child is the Earth's frame holds the place in its rotation too."""
     child = re.search(r"->(.*)\.(translation|rotation)\.", column.name)
     return bool(column.role is Role.TF and child and words_of(child[1]) & EARTH_FRAMES)
-
-
-def _is_numeric(column: Column) -> bool:
-    return bool(pa.types.is_floating(column.cells.type) or pa.types.is_integer(column.cells.type))
 
 
 def _with_pairs_parsed(
@@ -228,5 +226,5 @@ def _parsed_pair(
     parts = [pc.struct_field(pairs, at).cast(pa.float64()) for at in (0, 1)]
     ordered = reversed(parts) if first.lower().startswith("point") else parts
     columns = [Column(stream, f"{name}.{at}", Role.SIGNAL, each) for at, each in enumerate(ordered)]
-    if find_coordinates(columns, is_paired=False):
+    if find_coordinates(columns):
         yield from ((column.name, column.cells) for column in columns)

@@ -39,14 +39,17 @@ PLACE_WORDS = {
     *("latitude", "longitude", "gps", "gnss", "navsat", "easting", "northing", "nmea", "lla"),
     *("latlon", "latlng", "latlong", "lonlat", "lnglat", "utm", "ecef", "wgs", "geodetic"),
     *("geohash", "mgrs", "geolocation", "postcode", "zipcode", "breitengrad", "laengengrad"),
+    *("latitud", "longitud", "latitudine", "longitudine", "llh"),
 }
 PRIVATE_KEYS = {"lat", "lon", "lng", "address", "street", "birthday", "dob"}
 PROSE_WORDS = {
     *("note", "notes", "comment", "comments", "remark", "remarks", "transcript", "transcription"),
-    *("speech", "utterance", "asr", "stt", "chat", "dialogue"),
+    *("speech", "utterance", "asr", "stt", "chat", "dialogue", "heard", "said", "spoken", "tts"),
 }
-STATE_WORDS = {
-    *("state", "phase", "step", "stage", "skill", "mode", "status", "event", "error", "fault"),
+MACHINE_WORDS = {"state", "phase", "step", "stage", "skill", "mode", "fsm", "zustand", "schritt"}
+"""Such a column holds the terms of a program, in whatever language."""
+STATE_WORDS = MACHINE_WORDS | {
+    *("status", "event", "error", "fault"),
     *("alarm", "code", "failure", "outcome", "result"),
 }
 TECHNICAL_COLUMN = re.compile(
@@ -56,6 +59,11 @@ TECHNICAL_COLUMN = re.compile(
 LONGEST_CATEGORY = 64
 MOST_WORDS_IN_CATEGORY = 4
 UNSPACED_SENTENCE = re.compile(r"[\u0e00-\u0e7f\u3000-\u9fff]{10}")
+SPOKEN = re.compile(
+    r"\b(?:I|[Ii]['\u2019]m|[Mm]y|[Yy]our?|[Ss]?[Hh]e|[Hh]is|[Hh]er) [a-z]{2}"
+    r"|[a-z] (?:me|him|her)\b"
+)
+"""A pronoun within a phrase, which people use and machines' states do not."""
 NO_CONTACT = re.compile(
     rf"{STAND_IN.pattern}|\b\d\d[./-]\d\d[./-](?:19|20)\d\d\b|\b(?:19|20)\d\d-\d\d-\d\d[\dT :+-]*"
     r"|\b(?:19|20)\d\d[/ ]?[01]\d[/ ]?[0-3]\d(?:[ -]?\d{2,6})*\b|\b\d\d-\d\d-\d\d[ -]\d\d-[\d-]+"
@@ -136,7 +144,8 @@ def is_prose(value: str) -> bool:
     """Whether a value is what someone wrote, as opposed to a state or a code."""
     value = STAND_IN.sub("x", value)
     is_long = len(value) > LONGEST_CATEGORY or len(value.split()) > MOST_WORDS_IN_CATEGORY
-    return is_long or bool(UNSPACED_SENTENCE.search(value)) or find_contact(value) is not None
+    is_sentence = is_long or UNSPACED_SENTENCE.search(value) or SPOKEN.search(value)
+    return bool(is_sentence) or find_contact(value) is not None
 
 
 def find_contact(text: str) -> int | None:

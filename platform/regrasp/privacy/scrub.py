@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from regrasp.errors import UnreadableLogError
 from regrasp.privacy.motion_only import without_places
 from regrasp.privacy.personal import (
+    MACHINE_WORDS,
     STATE_WORDS,
     TECHNICAL_COLUMN,
     full_name,
@@ -111,6 +112,8 @@ def _stored(
     name = full_name(stream, column)
     if says_prose(name) or any(map(is_prose, _distinct(values))):
         return None
+    if words_of(name) & MACHINE_WORDS:
+        return _map_values(values, text.term)
     return _map_values(values, text.state if words_of(name) & STATE_WORDS else text.words)
 
 

@@ -17,7 +17,7 @@ TERM_KINDS = {
     *("action", "object", "condition", "robot", "program", "payload"),
 }
 """Their values are classes, which models learn and reports count."""
-WORDED_KINDS = {"group", "task", "intent", "instruction"}
+WORDED_KINDS = {"task", "intent", "instruction"}
 """Their values are needed however long they are."""
 BOX_KINDS = {"box_2d", "box_3d", "person"}
 BOX_REFERENCES = {"stream", "frame", "part"}
@@ -55,6 +55,8 @@ def cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callab
         return partial(_box, text, text.person if kind == "person" else text.remark)
     if kind in TERM_KINDS:
         return text.term
+    if kind == "group":
+        return text.tag
     if kind in WORDED_KINDS:
         return text.words
     return text.hidden if says_private(kind) and not says_prose(kind) else text.remark

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
 from regrasp.privacy.lexicon import ROBOT_WORDS, Reading, reading_of
@@ -34,11 +35,14 @@ KEY_AND_VALUE = re.compile(
     re.VERBOSE,
 )
 CLAUSE_BREAK = re.compile(r"[,;:(]\s*(?=\D)|\.\s+(?=[A-Z])|\n")
+READING = re.compile(r"[1-9]\d{8}|\d+\.\d{4}")
 LEADS_TO_A_NAME = {"by", "mr", "mrs", "dr", "hi", "hello", "thanks", "von", "par"}
 NO_HALF_OF_A_NAME = ROBOT_WORDS | LEADS_TO_A_NAME | {"operator", "user", "ask", "call", "i"}
 EVERYDAY = (Reading.COMMON, Reading.SURNAME, Reading.FORENAME)
 MOST_WORDS_IN_NAME = 4
-MOST_WORDS_IN_TERM = 3
+UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+UNSPACED_NAME_LENGTHS = range(2, 9)
+HONORIFIC = re.compile("さん|くん|ちゃん|さま|[^異仕同模多]様|氏|先生|女士|师傅|님|씨")
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,19 @@ class TextFilter:
 
     def remark(self, text: str) -> str:
         """For what someone wrote freely. A sentence can be personal without any name in it."""
-        return self.hidden(text) if is_prose(text) else self.words(text)
+        return self.hidden(text) if is_prose(text) else self.tag(text)
+
+    def tag(self, text: str) -> str:
+        """For what someone typed in any case, such as a group: `rose_monday` may be Rose's."""
+        return self._filtered(text, partial(self._names, any_case=True))
 
     def words(self, text: str) -> str:
-        """For a text whose words are needed, such as a task or a group."""
+        """For a text whose words are needed, such as a task: `green` stays in lower case."""
         return self._filtered(text, self._names)
 
     def state(self, text: str) -> str:
         """For what a machine says of itself: `Jam` stays, whatever its operator is called."""
-        return self._filtered(text, lambda text, words: self._names(text, words, alone=False))
+        return self._filtered(text, partial(self._names, alone=False))
 
     def term(self, text: str) -> str:
         """For a class that the user chose, such as a cause. It may be in any language."""
@@ -138,10 +146,14 @@ class TextFilter:
         return _replaced(text, changes)
 
     def _without_contact(self, text: str) -> str:
-        """Nobody can tell where an address ends, so all goes from its clause on."""
+        """Nobody can tell where an address ends, so all goes from its clause on.
+
+        A bare number is as likely a code or a reading, and the words that lead to it stay.
+        """
         if (at := find_contact(text)) is None:
             return text
         start = max((found.end() for found in CLAUSE_BREAK.finditer(text, 0, at + 1)), default=0)
+        start = at if READING.match(text, at) else start
         return text[:start] + withheld(text[start:], self.secret)
 
     def _words(self, text: str) -> list[_Word]:
@@ -188,18 +200,35 @@ class TextFilter:
             is_rare = word.reading not in EVERYDAY and len(words) > 1
             is_known = word.reading is Reading.UNKNOWN and self._is_known(word)
             is_pointed_at = is_rare and (is_known or _is_introduced(words, place))
-            if word.reading is Reading.NAME or is_pointed_at:
+            if word.reading is Reading.NAME or is_pointed_at or self._hides_a_name(word):
                 found.add(place)
+        for place, (left, right) in enumerate(pairwise(words)):
+            is_rare = {left.reading, right.reading} <= {Reading.UNKNOWN, Reading.EITHER}
+            if is_rare and text[left.end] == " " and text[left.start : right.end].istitle():
+                found.update((place, place + 1) if _adjoin(text, left, right) else ())
         return found
 
-    def _is_term(self, text: str) -> bool:
-        """An identifier, or a few words that are not English."""
-        if is_prose(text) and not re.fullmatch(r"[\w.:/-]+", text, re.ASCII):
+    def _hides_a_name(self, word: _Word) -> bool:
+        """In a script without spaces, a known person or a form of address."""
+        if not UNSPACED.search(word.text):
             return False
-        rest = text.split()[1:]
-        is_english = any(x.reading is Reading.COMMON and len(x.text) > 2 for x in self._words(text))
-        is_foreign = len(rest) < MOST_WORDS_IN_TERM and not is_english
-        return not rest or (is_foreign and not any(word[0].isupper() for word in rest))
+        starts = range(len(word.text) - 1 if self.people else 0)
+        parts = (word.text[at : at + size] for at in starts for size in UNSPACED_NAME_LENGTHS)
+        return bool(HONORIFIC.search(word.text)) or any(
+            self.person(x) in self.people for x in parts
+        )
+
+    def _is_term(self, text: str) -> bool:
+        """An identifier, or in another language. There, that a word is unknown says nothing."""
+        if len(text.split()) == 1:
+            return True
+        words = [
+            word for word in self._words(text) if len(word.text) > 2 or not word.text.isascii()
+        ]
+        english = sum(word.reading is Reading.COMMON for word in words)
+        unknown = [word for word in words if word.reading is Reading.UNKNOWN]
+        is_capital = all(word.text.istitle() or word.text.isupper() for word in unknown)
+        return len(unknown) > english and not (english and is_capital)
 
     def _is_known(self, word: _Word) -> bool:
         plain = word.text.casefold()

@@ -23,6 +23,10 @@ NEIGHBOUR_CONTRAST = 0.6
 SMOOTH_COMPONENTS = 4
 LEAST_DETAIL = 0.001
 """The share of a picture's variance that is neither a few smooth blobs nor noise."""
+UNTOUCHED_SHARE = 0.25
+"""So much of a pad stays at its resting level, give or take its noise."""
+BYTES_SPREAD = BYTE_LEVELS / 3
+"""A file's bytes and a scene's colours spread wider than this, and a sensor's noise does not."""
 TELLING_SHARE = 0.2
 COLOUR_CORRELATION = 0.6
 
@@ -37,7 +41,8 @@ def could_be_pictures(rows: Sequence[Float64Array], is_scan: bool = False) -> bo
         return False
     if not is_scan and all(_has_size_of_picture(len(row)) and _is_in_range(row) for row in rows):
         return True
-    telling = sum(_could_be_picture(row, is_scan) for row in rows)
+    rest = min(rows, key=np.nanmean)
+    telling = sum(_could_be_picture(row, is_scan) and not _is_touch(row, rest) for row in rows)
     return telling >= TELLING_SHARE * len(rows)
 
 
@@ -88,7 +93,21 @@ def _could_be_picture(row: Float64Array, is_scan: bool = False) -> bool:
     if width := _line_length(levels):
         lines = levels[: len(levels) // width * width].reshape(-1, width)
         return _detail(lines) >= LEAST_DETAIL
-    return not is_scan and are_bytes(values) and len(np.unique(values)) >= FEWEST_LEVELS
+    return not is_scan and are_bytes(values) and bool(high - low > BYTES_SPREAD)
+
+
+def _is_touch(row: Float64Array, rest: Float64Array) -> bool:
+    """Whether a small grid only rises from a resting row that shows nothing, and only in part.
+
+    The edge of a tool has as much detail as a small face, but light changes all of a picture.
+    """
+    if not len(row) == len(rest) <= MOST_TAXELS:
+        return False
+    rise = row - rest
+    low, high = np.nanpercentile(rise, [OUTLIER_PERCENT, 100 - OUTLIER_PERCENT])
+    noise = max(-low, 0)
+    is_in_part = np.mean(rise <= noise + high * OUTLIER_PERCENT / 100) >= UNTOUCHED_SHARE
+    return bool(is_in_part and noise < high / 3 and not _could_be_picture(rest))
 
 
 def _line_length(levels: Float64Array) -> int | None:

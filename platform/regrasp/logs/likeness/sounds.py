@@ -21,7 +21,7 @@ BUFFER = 128
 """Rows this long are judged whatever their rate, since a recorder may keep only some of them."""
 WHITE_CONTRAST, TONE_CONTRAST = 0.6, 0.25
 """The least over the greatest mean square difference among lags. In white noise it is 1."""
-TONE_ORDER = 4
+TONE_ORDER, TONE_ERROR = 4, 0.1
 SEVERAL_TIMES = 4
 LOUD_COUNTS = 100
 
@@ -60,9 +60,17 @@ def is_waveform(runs: Float64Array) -> bool:
         return is_new and goes_on and bool(by_place.max() <= SEVERAL_TIMES * by_place.min())
     if SEVERAL_TIMES * by_lag.max() < runs.var():  # It drifts, and does not oscillate.
         return False
-    if is_new:
+    if is_new and (not _repeats(runs) or _is_tone(runs)):
         return goes_on or _is_about_zero(runs) or _are_whole(runs)
     return _is_about_zero(runs) and by_lag.min() < TONE_CONTRAST * by_lag.max() and _is_tone(runs)
+
+
+def _repeats(runs: Float64Array) -> bool:
+    """Whether each row is much like the last, as a scan is even while the robot turns."""
+    if runs.shape[1] < 2:
+        return False
+    elsewhere = runs - np.roll(runs, runs.shape[2] // 3, axis=2)
+    return bool(2 * np.abs(np.diff(runs, axis=1)).mean() < np.abs(elsewhere).mean())
 
 
 def _is_tone(runs: Float64Array) -> bool:
@@ -76,7 +84,9 @@ def _is_tone(runs: Float64Array) -> bool:
     across = np.concatenate([runs[:, :-1, -TONE_ORDER:], runs[:, 1:, :1]], axis=2)
     weights = np.append(np.linalg.lstsq(within[:, :-1], within[:, -1])[0], -1)
     least = np.finfo(np.float32).eps * runs.var()
-    return _power(across @ weights) <= SEVERAL_TIMES * max(_power(within @ weights), least)
+    error = max(_power(within @ weights), least)
+    is_predicted = bool(error < TONE_ERROR * runs.var())
+    return is_predicted and _power(across @ weights) <= SEVERAL_TIMES * error
 
 
 def _is_noise_of_a_microphone(runs: Float64Array, samples_per_s: float) -> bool:
