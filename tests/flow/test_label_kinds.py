@@ -1,6 +1,7 @@
 """Phases from a column say nothing of failures, in a whole run."""
 
 import numpy as np
+import pyarrow.parquet as pq
 
 import regrasp
 from tests.shell import answer
@@ -43,3 +44,11 @@ def test_stops_outlive_phases_unjudged_runs_are_not_clean_and_readings_are_kept(
     assert clean.episodes["log"].to_pylist() == ["run-0.csv"]
     typed = np.loadtxt(logs / "run-0.csv", delimiter=",", skiprows=1, usecols=2)
     assert clean.signals()["table:strain"].to_pylist() == typed.tolist()
+
+    for layout in ("parquet", "lerobot"):
+        answer("dataset", "export", "clean@1", tmp_path / layout, "--format", layout)
+    [signals] = (tmp_path / "parquet/signals").iterdir()
+    assert pq.read_table(signals)["table:strain"].to_pylist() == typed.tolist()
+    [rows] = (tmp_path / "lerobot/data").rglob("*.parquet")
+    states = pq.read_table(rows)["observation.state"].to_pylist()
+    assert [max(state) for state in states] == typed.tolist()

@@ -103,7 +103,7 @@ def test_an_export_overwrites_nothing_and_one_that_fails_leaves_nothing(history,
     assert "already holds" in answer("dataset", "export", "twin@1", tmp_path, status=2)["error"]
     inside = answer("dataset", "export", "twin@1", history.home / "out", status=2)
     assert "inside the home" in inside["error"]
-    for file in (history.home / "profiles/twin/lake/samples").glob("*.parquet"):
+    for file in (history.home / "profiles/twin/lake/signals").glob("*.parquet"):
         flip_byte(file, -1)
-    assert "samples" in answer("dataset", "export", "twin@1", tmp_path / "out", status=1)["error"]
+    assert "signals" in answer("dataset", "export", "twin@1", tmp_path / "out", status=1)["error"]
     assert [each.name for each in tmp_path.iterdir()] == ["mine.txt"]

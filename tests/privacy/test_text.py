@@ -97,7 +97,7 @@ def test_unknown_states_stay_apart_and_the_profile_can_vouch_for_them():
 
 
 def test_a_state_machine_may_speak_any_language():
-    states = ["GREIFEN", "Warten auf SPS", "搬送中", "POSCTL"]
+    states = ["GREIFEN", "Warten auf SPS", "搬送中", "POSCTL", "Phase I done"]
     *kept, name = stored({"mode": [*states, "Priya Raman"]}).streams["table"]["mode"].to_pylist()
     assert (kept, name[:9]) == (states, "withheld-")
 

@@ -28,6 +28,8 @@ LONGEST_TEXT_SIDE = 1280
 CLOSE_UP_SIDE = 160
 """A face that fills a large picture is found only when the picture is shrunk to about this."""
 LEAST_CLOSE_UP_SHRINK = 2.5
+THUMBNAIL_SIDE, THUMBNAIL_SCORE = 64, 0.5
+"""A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
 HEAD_SHARES = (0.2, 0.5)
 """A head lies in the square at the top of a person's box, held to these shares of its height."""
 FACE_IN_HEAD_SHARE = 0.5
@@ -97,13 +99,18 @@ class Detectors:
     def _close_ups(
         self, picture: ByteArray, found: Sequence[Sighting], expected_degrees: int | None
     ) -> list[Sighting]:
-        zoom = CLOSE_UP_SIDE / max(picture.shape)
-        if zoom * LEAST_CLOSE_UP_SHRINK > 1:
+        side = max(picture.shape)
+        if side <= THUMBNAIL_SIDE:
+            zoom, border, least_score = THUMBNAIL_SIDE / side, THUMBNAIL_SIDE // 2, THUMBNAIL_SCORE
+        elif side >= LEAST_CLOSE_UP_SHRINK * CLOSE_UP_SIDE:
+            zoom, border, least_score = CLOSE_UP_SIDE / side, 0, ASKEW_SCORE
+        else:
             return []
-        seen = find_faces(self._face_weights, zoomed(picture, zoom), (), expected_degrees)
-        clear = [face for face in seen.sightings if face.score >= ASKEW_SCORE]
+        shown = np.pad(zoomed(picture, zoom), ((border, border), (border, border), (0, 0)))
+        seen = find_faces(self._face_weights, shown, (), expected_degrees)
+        clear = [face for face in seen.sightings if face.score >= least_score]
         known = [each for each in found if each.score >= ASKEW_SCORE]
-        whole = Box.of_picture(picture.shape)
+        whole = Box.of_picture(picture.shape).moved(-border / zoom, -border / zoom)
         return [face for face in _placed(clear, zoom, whole) if _is_new(face, known)]
 
     def _with_objects(

@@ -60,7 +60,7 @@ LONGEST_CATEGORY = 64
 MOST_WORDS_IN_CATEGORY = 4
 UNSPACED_SENTENCE = re.compile(r"[\u0e00-\u0e7f\u3000-\u9fff]{10}")
 SPOKEN = re.compile(
-    r"\b(?:I|[Ii]['\u2019]m|[Mm]y|[Yy]our?|[Ss]?[Hh]e|[Hh]is|[Hh]er) [a-z]{2}"
+    r"\b(?:(?<!\w )I|[Ii]['\u2019]m|[Mm]y|[Yy]our?|[Ss]?[Hh]e|[Hh]is|[Hh]er) [a-z]{2}"
     r"|[a-z] (?:me|him|her)\b"
 )
 """A pronoun within a phrase, which people use and machines' states do not."""
