@@ -12,6 +12,7 @@ import regrasp
 from regrasp.engine.plugins import Plugin
 from regrasp.errors import ProfileError
 from regrasp.home import Home
+from regrasp.models.model import Model
 from regrasp_runtime import Runtime
 from tests.audit.history import flip_byte
 from tests.cell import run_name, write_run
@@ -98,7 +99,9 @@ def test_it_is_first_class_from_training_to_the_audit(history, mine, tmp_path):
     for source in (history.home / "mlflow").rglob("source.py"):
         flip_byte(source)
     assert answer("verify", "cell/1", status=1)["problems"][0]["path"].endswith("source.py")
-    assert "not the code" in answer("predict", "cell/1", tmp_path, status=1)["error"]
+    assert "were changed" in answer("predict", "cell/1", tmp_path, status=1)["error"]
+    with pytest.raises(regrasp.RegraspError, match="not the code"):
+        Model.load(source.parent)
 
 
 def test_one_that_offers_onnx_gives_the_same_alarms_on_the_robot(history, tmp_path):

@@ -72,6 +72,12 @@ def test_a_diagnostic_value_is_judged_by_its_key_too():
     assert (name, place[:9], rest) == (pseudonym("Stone", SECRET), "withheld-", ["48.13", "manual"])
 
 
+def test_a_diagnostic_value_on_a_map_grid_is_withheld_under_any_key():
+    columns = {"key": ["Position Y", "encoder"], "value": ["5334754.21", "5334754"]}
+    place, count = stored(columns).streams["table"]["value"].to_pylist()
+    assert (place[:9], count) == ("withheld-", "5334754")
+
+
 def test_states_modes_and_codes_stay_as_they_are_whatever_the_operator_is_called():
     states = [
         *("Jam", "MOVING_TO_BIN", "PreGrasp", "will not grip", "Thread forming", "can't reach"),

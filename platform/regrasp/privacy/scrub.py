@@ -39,6 +39,8 @@ AUTHORS_IN_URDF = r"""(?s)<!--.*?-->|/(?:home|Users)/[^/"'<>]+"""
 """Its comments, and the home folders in its meshes' paths."""
 DATE = r"\d{4}-\d\d-\d\d|\d\d[./]\d\d[./]\d{4}"
 TIME_OR_NUMBER = rf"^(?:(?:{DATE})?[T ]?\d\d?:\d\d:[\d.,:+Z-]+|-?\d{{0,7}}(?:\.\d+)?)$"
+GRID_COORDINATE = r"^-?\d{6,7}\.\d+$"
+"""Metres on a map grid. As a key's value it has no neighbour to tell it from a reading."""
 MOST_COLUMNS_NAMED = 20
 
 
@@ -129,6 +131,10 @@ def _without_private_values(table: pa.Table, column: str, text: TextFilter) -> p
                 if keys := list(filter(says, _distinct(table[name]))):
                     changed = _map_values(values, change) if _is_string(values) else None
                     values = pc.if_else(pc.is_in(table[name], pa.array(keys)), changed, values)
+            if _is_string(values):
+                may_be_place = pc.match_substring_regex(values, GRID_COORDINATE)
+                if pc.any(may_be_place).as_py():
+                    values = pc.if_else(may_be_place, _map_values(values, text.hidden), values)
     return values
 
 
