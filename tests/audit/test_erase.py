@@ -1,3 +1,4 @@
+import re
 import signal
 import struct
 import subprocess
@@ -32,6 +33,8 @@ MARKERS = [
     struct.pack("<d", MARKER_VALUE),
     struct.pack("<f", MARKER_VALUE),
 ]
+# The profile lists the marker as a word that may be stored, and so does each copy of the profile.
+IN_PROFILE = re.compile(rb"words(\W|\\n)+" + MARKER_TEXT.encode())
 # Runs the command line, and kills it as it is about to do something to a file.
 KILLED = """
 import os, signal, sys
@@ -53,7 +56,8 @@ def marked(home):
     found = set()
     for name, data in files_in(home).items():
         rows = as_bytes(pq.ParquetFile(home / name).read()) if data[-4:] == b"PAR1" else b""
-        if any(marker in name.encode() + data + rows for marker in MARKERS):
+        held = name.encode() + IN_PROFILE.sub(b"", data) + rows
+        if any(marker in held for marker in MARKERS):
             found.add(name)
     return found
 
