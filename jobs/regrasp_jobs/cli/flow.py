@@ -162,6 +162,7 @@ def status(
                     "Report": each.report,
                     "Release": each.release or "none",
                     "Model": each.model or "none",
+                    "Champion": each.champion,
                     "No model": each.why_no_model,
                 }
             )

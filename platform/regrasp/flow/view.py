@@ -15,7 +15,8 @@ from regrasp.lake.rows import as_records, labels_by_episode
 from regrasp.lake.samples import read_tables
 from regrasp.privacy.stand_ins import restored
 from regrasp.records import Episode
-from regrasp.registry.lookup import find_model, models_of, open_registry
+from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
+from regrasp.registry.standing import standing_of
 from regrasp.report.recording import Exhibit
 from regrasp.review.names import names_of
 
@@ -28,7 +29,7 @@ def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) ->
         folder, exhibit = _in_release(open_release(home, where), wanted)
     else:
         folder, exhibit = _in_profiles(home, [where] if where else home.names(), wanted)
-    if model or models_of(folder):
+    if model or current_among(held_models(folder), standing_of(folder)):
         registered = find_model(home, model or folder.name)
         try:
             return exhibit.scored_by(registered.reference, open_registry(home).load(registered))
