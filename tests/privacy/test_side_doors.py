@@ -86,6 +86,17 @@ def test_privacy_spoils_no_label(root):
     assert f"ask {operator}" in set(labels["value"])
 
 
+def test_a_pattern_fits_a_logs_real_name_and_the_new_release_does_not_keep_it(root):
+    made = answer("dataset", "create", "hers", "cell@1", "--where", "log=jane*")
+    assert made["episodes"] == 1
+    assert "jane" not in str([made["recipe"], made["excluded"]])
+
+
+def test_a_pattern_that_cannot_see_through_a_stand_in_is_refused(root):
+    create = "dataset", "create", "others", "cell@1", "--exclude", "operator=j*"
+    assert "may or may not fit" in answer(*create, status=2)["error"]
+
+
 def test_the_owner_traces_and_erases_a_log_by_its_real_name_though_it_is_gone(root):
     shutil.rmtree(root / "cell/jane_doe")
     answer("run", root / "cell", "--until", "release")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial, reduce
 
 import pyarrow as pa
 
@@ -42,7 +42,12 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         files = _first_of_each_log([_owned_files(each) for each in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
         signatures, settings = signatures_of(sources), sources[0].profile.split
-        candidates = _select(home, merge(sources, find_twins(signatures)), owners, recipe)
+        candidates = merge(sources, find_twins(signatures))
+        if recipe.where or recipe.exclude:
+            selector = _selector(home, sources, candidates, owners)
+            candidates = _select(selector, candidates, recipe)
+            where, exclude = (map(selector.as_stored, x) for x in (recipe.where, recipe.exclude))
+            recipe = replace(recipe, where=tuple(where), exclude=tuple(exclude))
         candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
         candidates = without_leaks(candidates, find_overlaps(signatures), settings, owners)
         if all(each.why_not for each in candidates):
@@ -103,18 +108,30 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
     return merged
 
 
-def _select(
-    home: Home, candidates: list[Candidate], owners: Mapping[str, str], recipe: Recipe
-) -> list[Candidate]:
-    selector = Selector(partial(restored, secret=home.secret))
+def _selector(
+    home: Home, sources: Sequence[Release], candidates: list[Candidate], owners: Mapping[str, str]
+) -> Selector:
+    """It knows the logs' names as their owner does, so that a pattern such as `jane*` fits."""
+    names, restore = {}, partial(restored, secret=cache(home.secret))
+    for log in (row for each in sources for row in each.part("logs").to_pylist()):
+        path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
+        names[log["log_id"]] = reduce(restore, reversed(path.split("/")), log["log"])
+    selector = Selector(restore)
     for each in candidates:
-        selector.add(each.episode, each.labels, owners[each.episode.log_id])
+        log_id = each.episode.log_id
+        selector.add(each.episode, each.labels, owners[log_id], names[log_id])
+    return selector
+
+
+def _select(selector: Selector, candidates: list[Candidate], recipe: Recipe) -> list[Candidate]:
     ids = {each.episode.episode_id for each in candidates}
     reasons: dict[str, str] = {}
     for condition in recipe.where:
-        reasons |= dict.fromkeys(ids - selector.meeting(condition), f"Does not meet {condition}.")
+        reason = f"Does not meet {selector.as_stored(condition)}."
+        reasons |= dict.fromkeys(ids - selector.meeting(condition), reason)
     for condition in recipe.exclude:
-        reasons |= dict.fromkeys(selector.meeting(condition), f"Excluded by {condition}.")
+        reason = f"Excluded by {selector.as_stored(condition)}."
+        reasons |= dict.fromkeys(selector.meeting(condition), reason)
     return [
         replace(each, why_not=each.why_not or reasons.get(each.episode.episode_id))
         for each in candidates
