@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from regrasp.labels.grouping import Attempt, Recording
 from regrasp.labels.splits import Assignments, assign_splits
+from regrasp.privacy.stand_ins import withheld
 from regrasp.profile.split import SplitSettings
 
 NOON_NS = 1_767_268_800 * 10**9
@@ -187,3 +188,11 @@ def test_two_recorders_of_one_robot_make_one_group(robots, groups):
         for recorder, robot in enumerate(robots)
     ]
     assert len({each.group for each in assign(attempts)[0]}) == groups
+
+
+def test_groups_with_stand_ins_are_split_alike_in_every_home():
+    def splits_with(secret):
+        days = [recorded(day, day, group=withheld(f"Schicht {day}", secret)) for day in range(20)]
+        return [episode.split for episode in assign(days)[0]]
+
+    assert splits_with(b"one home") == splits_with(b"another")

@@ -114,7 +114,7 @@ def curate(logs, labels=None, profile=NO_PROFILE, episodes=None):
         ids = {"log_id": log.name, "log": log.name}
         span = dict(zip(("start_ns", "end_ns"), log.span_ns, strict=True))
         rows["logs"].append(ids | span | {"format": log.format})
-        rows["findings"] += [ids | vars(finding) for finding in checked.findings]
+        rows["findings"] += [ids | vars(finding) for finding in (*log.warnings, *checked.findings)]
         rows["streams"] += [
             ids
             | span

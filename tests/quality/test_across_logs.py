@@ -9,7 +9,7 @@ from regrasp.quality.across_logs.drift import estimate_biases
 from regrasp.quality.coverage import Cell, measure_coverage
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.verdict import compare_logs
-from regrasp.records import Label
+from regrasp.records import Finding, Label
 from regrasp.roles import Role
 from tests.quality.logs import (
     NO_PROFILE,
@@ -52,6 +52,12 @@ def test_a_sensor_that_the_other_logs_have_is_missing():
     found = about(drop(odd_one(), "/wrench", 0, 10), "missing_stream", "/wrench")
     assert found.severity == "error"
     assert "5 of 6 logs" in found.message
+
+
+def test_a_stream_that_was_withheld_from_one_log_is_not_missing():
+    withheld = Finding("withheld", "warning", "It could hold pictures.", "/wrench")
+    log = replace(drop(odd_one(), "/wrench", 0, 10), warnings=(withheld,))
+    assert compare([*LOGS, log]) == []
 
 
 def test_a_missing_column_is_named():

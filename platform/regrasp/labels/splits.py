@@ -17,6 +17,7 @@ from regrasp.labels.grouping import (
 )
 from regrasp.labels.grouping import WALL_CLOCK_NS as WALL_CLOCK_NS
 from regrasp.labels.grouping import day_of as day_of
+from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Split
 
@@ -84,7 +85,8 @@ def assign_splits(
         else group
         for group, past in zip(groups, pasts, strict=True)
     ]
-    splits = _draw(parts, attempts, pasts, settings, earlier.splits)
+    lots = _lots(parts, attempts, recordings)
+    splits = _draw(parts, attempts, pasts, settings, earlier.splits, lots)
     drawn = [(group, splits[part]) for group, part in zip(groups, parts, strict=True)]
     splits_of_group = Counter(group for group, _ in set(drawn))
     episodes = [
@@ -112,6 +114,7 @@ def _draw(
     pasts: Sequence[set[Split]],
     settings: SplitSettings,
     settled: Mapping[str, Split],
+    lots: Mapping[str, str],
 ) -> dict[str, Split]:
     """Each group's split: as stated, as settled, as its episodes had, or else a new one."""
     stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
@@ -120,7 +123,7 @@ def _draw(
         if group not in settled and group not in stated:
             of_groups[group] |= past
     inherited = _inherit(of_groups, {each.group for each in attempts})
-    return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups)
+    return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups, lots)
 
 
 def _inherit(pasts: Mapping[str, set[Split]], stated: Collection[str | None]) -> dict[str, Split]:
@@ -140,10 +143,11 @@ def _fill(
     sizes: Counter[str],
     settings: SplitSettings,
     pasts: Mapping[str, set[Split]],
+    lots: Mapping[str, str],
 ) -> dict[str, Split]:
     """Give each new group a held-out split that it brings nearer its share, else `train`."""
     splits = dict(known)
-    new = sorted(sizes.keys() - known.keys(), key=_hash)
+    new = sorted(sizes.keys() - known.keys(), key=lots.__getitem__)
     shares: dict[Split, float] = {"test": settings.test, "validation": settings.validation}
     lacking = {split: share * sizes.total() for split, share in shares.items()}
     for group, split in known.items():
@@ -154,7 +158,7 @@ def _fill(
         splits[group] = next(fitting, "train")
         if splits[group] in lacking:
             lacking[splits[group]] -= sizes[group]
-    mixed = sorted((group for group, past in pasts.items() if len(past) > 1), key=_hash)
+    mixed = sorted((group for group, past in pasts.items() if len(past) > 1), key=lots.__getitem__)
     for movable in new, mixed:
         for needed in ("train", "test") if settings.test else ("train",):
             _ensure_one(needed, splits, movable, sizes)
@@ -170,6 +174,15 @@ def _ensure_one(
     if spare and not present[needed]:
         choose = max if needed == "train" else min
         splits[choose(spare, key=sizes.__getitem__)] = needed
+
+
+def _lots(
+    groups: Sequence[str], attempts: Sequence[Attempt], recordings: Mapping[str, Recording]
+) -> dict[str, str]:
+    """The order in which groups are drawn. A stand-in differs by home, so content decides."""
+    starts = (f"{recordings[each.log_id].content} {each.start_ns}" for each in attempts)
+    last = dict(sorted(zip(groups, starts, strict=True)))
+    return {group: _hash(last[group] if STAND_IN.search(group) else group) for group in last}
 
 
 def _hash(text: str) -> str:

@@ -28,6 +28,8 @@ def find_missing_streams(dataset: Dataset) -> Iterator[Located]:
     for row in dataset.curated.streams.filter(pc.field("count") > 0).to_pylist():
         channels[row["stream"]][row["log_id"]] = frozenset(row["channels"])
         roles[row["stream"]] = dataset.profile.stream(row["stream"]).role or Role(row["role"])
+    findings = dataset.curated.findings.filter(pc.field("kind") == "withheld")
+    withheld = {(row["log_id"], row["stream"]) for row in findings.to_pylist()}
     for stream, in_log in sorted(channels.items()):
         share = len(in_log) / len(logs)
         if roles[stream] in SPOKEN_ON_EVENTS or share < USUAL_SHARE:
@@ -35,6 +37,8 @@ def find_missing_streams(dataset: Dataset) -> Iterator[Located]:
         counts = Counter(channel for names in in_log.values() for channel in names)
         usual = {channel for channel, count in counts.items() if count >= USUAL_SHARE * len(in_log)}
         for log_id, log in logs.items():
+            if (log_id, stream) in withheld:
+                continue  # It was recorded, and its own finding says why it is not stored.
             span = log["start_ns"], log["end_ns"]
             if log_id not in in_log and not dataset.profile.stream(stream).required:
                 is_expected = roles[stream] in SENSORS and share >= EXPECTED_SHARE
