@@ -13,7 +13,6 @@ from regrasp.home import Home
 from regrasp.lake.exposure import groups_met
 from regrasp.lake.release import open_release
 from regrasp.lake.tombstones import tombstones
-from regrasp.logs.source import file_sha256
 from regrasp.profile.load import load_profile
 from tests.cell import add_labels, run_name, start_s, write_cell, write_run
 from tests.shell import answer
@@ -50,6 +49,7 @@ def test_logs_saved_again_keep_their_splits_and_a_merge_holds_each_recording_onc
         for pin in ("cell@1", "cell@2", "other@1", "both@1")
     )
     assert first == again == both != other
+    assert len(answer("erase", run_name(0), "--dry-run", *home)["logs"]) == 2, "of one recording"
     assert len(regrasp.dataset("both@1", home[1]).episodes) == 12
 
     new, old = (open_release(Home.at(home[1]), pin) for pin in ("other@1", "cell@1"))
@@ -206,7 +206,7 @@ def test_a_killed_erasure_finishes_with_a_copy_that_no_release_held(cell):
     erased = answer("erase", run_name(0))
     assert {each["log"] for each in erased["logs"]} == {run_name(0), "twin.csv"}
     assert [each.unfinished for each in tombstones(home).values()] == [None, None]
-    assert erased["alike"] == [file_sha256(cell / "overlap.csv")]
+    assert [each["log"] for each in erased["alike"]] == ["overlap.csv"]
 
 
 def test_what_is_left_of_an_erased_log_of_two_files_is_not_taken_in(tmp_path, monkeypatch):

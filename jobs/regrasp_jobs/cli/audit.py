@@ -160,8 +160,11 @@ def erase(
                 for each in erasure.namesakes
             ]
         )
-        alike = [(f"regrasp erase {each}",) for each in erasure.alike]
-        output.table("Other logs have some of the same readings", ("if they must go too",), alike)
+        alike = [
+            (each["log"], f"regrasp erase {str(each['sha256'])[:12]}") for each in erasure.alike
+        ]
+        header = "log", "if it must go too"
+        output.table("Other logs with some of the same readings", header, alike, limit=None)
         if erasure.models and not dry_run:
             output.say("\nThese models are tagged, and cannot be approved. To replace them:")
             for name in sorted({each.partition("/")[0] for each in erasure.models}):

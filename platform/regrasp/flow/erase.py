@@ -69,8 +69,8 @@ class Erasure:
     """The ids of those logs that were not named, but hold the same recording."""
     namesakes: list[str]
     """The ids of other logs that had the same name, such as an earlier upload of the same file."""
-    alike: list[str]
-    """The ids of other logs that share a lesser part with them, or a motion that has no noise."""
+    alike: list[dict[str, str | None]]
+    """Other logs that share a lesser part with them, or a motion that has no noise."""
 
 
 def erase(
@@ -83,9 +83,10 @@ def erase(
         by_content = ids_by_content(home, log)
         sightings = _sightings(home, by_content)
         names = _names(among(sightings, "log_id", logs_meant(home, log, by_content, sightings)))
-        _require_clear(home, log, names, sightings, several=several)
-        releases, asked = every_release(home), set(names)
-        signatures = _signatures(home)
+        releases, asked, signatures = every_release(home), set(names), _signatures(home)
+        # A log that was saved anew has had two ids under one name, and is still one recording.
+        is_one = len({signatures[key].content if key in signatures else key for key in asked}) == 1
+        _require_clear(home, log, names, sightings, several=several or is_one)
         copies = _copies(home, asked, signatures)
         names |= dict.fromkeys(copies) | _names(among(sightings, "log_id", copies))
         own = among(sightings, "log_id", names)
@@ -115,7 +116,7 @@ def erase(
             if still_held:
                 raise RegraspError("\n".join(["The log is erased from this home.", *still_held]))
     return Erasure(
-        logs=[{"log": name, "sha256": log_id} for log_id, name in names.items()],
+        logs=_listed(names),
         releases=uses.releases,
         models=uses.models,
         raw_files=sorted(raw_files),
@@ -123,7 +124,7 @@ def erase(
         exports=[*uses.exports, *copies_of(home, names.keys())],
         copies=sorted(copies),
         namesakes=sorted(set(namesakes) - names.keys()),
-        alike=sorted(alike),
+        alike=_listed(_names(among(sightings, "log_id", alike))),
     )
 
 
@@ -162,6 +163,10 @@ def _names(sightings: pa.Table) -> dict[str, str | None]:
     for row in sightings.sort_by("log").to_pylist():
         names.setdefault(row["log_id"], row["log"])
     return names
+
+
+def _listed(names: Mapping[str, str | None]) -> list[dict[str, str | None]]:
+    return [{"log": name, "sha256": log_id} for log_id, name in names.items()]
 
 
 def _require_clear(
