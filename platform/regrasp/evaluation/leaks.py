@@ -12,7 +12,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from regrasp.align.grid import is_recorded
 from regrasp.arrays import FloatArray
 from regrasp.evaluation import intervals
-from regrasp.labels.splits import WALL_CLOCK_NS, day_of
+from regrasp.labels.grouping import WALL_CLOCK_NS, day_of
 from regrasp.labels.truth import truth_of
 from regrasp.records import Example
 from regrasp.units import NS_PER_S

@@ -15,10 +15,11 @@ from regrasp import stored
 from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_in
 from regrasp.audit.trace import uses_of
 from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.flow.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
 from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
 from regrasp.flow.episodes import forget_splits
 from regrasp.flow.imports import WARNINGS_FILE
-from regrasp.flow.intake import file_hashes_of, forget_arrivals, load_intake
+from regrasp.flow.intake import forget_arrivals, load_intake
 from regrasp.flow.missing import MISSING_FILE
 from regrasp.flow.review import withdraw
 from regrasp.home import Home, ProfileFolder
@@ -31,20 +32,15 @@ from regrasp.lake.ledger import Ledger
 from regrasp.lake.publish import require_sealed
 from regrasp.lake.release import all_folders, all_releases, every_release, locked
 from regrasp.lake.rows import among, without
-from regrasp.lake.signatures import all_signatures, has_signatures, load_signatures, save_signatures
+from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures
 from regrasp.lake.tombstones import (
-    Ban,
     Tombstone,
     Traces,
-    bans,
     post_notice,
-    save_ban,
     save_tombstone,
     tombstones,
 )
 from regrasp.places import place
-from regrasp.quality.signature import Signature, find_overlaps, find_twins
-from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
@@ -83,16 +79,16 @@ def erase(
         by_content = ids_by_content(home, log)
         sightings = _sightings(home, by_content)
         names = _names(among(sightings, "log_id", logs_meant(home, log, by_content, sightings)))
-        releases, asked, signatures = every_release(home), set(names), _signatures(home)
+        releases, asked, signatures = every_release(home), set(names), signatures_ever_held(home)
         # A log that was saved anew has had two ids under one name, and is still one recording.
         is_one = len({signatures[key].content if key in signatures else key for key in asked}) == 1
         _require_clear(home, log, names, sightings, several=several or is_one)
-        copies = _copies(home, asked, signatures)
+        copies = copies_among(home, asked, signatures)
         names |= dict.fromkeys(copies) | _names(among(sightings, "log_id", copies))
         own = among(sightings, "log_id", names)
         uses = uses_of(home, names.keys(), releases)
         namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
-        alike = _alike(home, names.keys(), signatures) - names.keys() - tombstones(home).keys()
+        alike = logs_alike(home, names.keys(), signatures) - names.keys() - tombstones(home).keys()
         raw_files = {
             *_raw_files(own),
             *([str(place(log).resolve())] if place(log).exists() else []),
@@ -105,7 +101,7 @@ def erase(
                 )
             require_sealed(home)
             groups = _groups_only_of(home, names.keys())
-            _ban(home, asked, copies, signatures)
+            ban_recordings(home, asked, copies, signatures)
             buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
             still_held = [
                 x for tombstone, traces in buried for x in _remove(home, tombstone, traces)
@@ -185,63 +181,6 @@ def _require_clear(
 
 def _raw_files(sightings: pa.Table) -> set[str]:
     return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
-
-
-def _signatures(home: Home) -> dict[str, Signature]:
-    """Of every log that the home ever held. An erased one's is in its ban."""
-    known = {key: ban.signature for key, ban in bans(home).items() if ban.signature}
-    for folder in all_folders(home):
-        known = all_signatures(folder, known)
-    return known
-
-
-def _copies(home: Home, log_ids: set[str], signatures: Mapping[str, Signature]) -> set[str]:
-    """The other logs that hold all of these logs' recordings, or nothing but a part of them."""
-    twins, banned = find_twins(signatures), bans(home)
-    contents = {signatures[log_id].content for log_id in log_ids & signatures.keys()}
-    same = {log_id for log_id, each in signatures.items() if each.content in contents}
-    noted = {copy for log_id in log_ids & banned.keys() for copy in banned[log_id].copies}
-    return same.union(noted, *(twins.get(log_id, ()) for log_id in same)) - log_ids
-
-
-def _alike(home: Home, log_ids: Collection[str], signatures: Mapping[str, Signature]) -> set[str]:
-    """The logs that overlap with these, and those that the checks call duplicates of them."""
-    overlaps = find_overlaps(signatures)
-    figures = pa.concat_tables(
-        read_files(each.lake, "figures", Ledger(each).all_files()) for each in all_folders(home)
-    )
-    rows = figures.select(["log_id", "sketch"]).to_pylist()
-    sketches = [(row["log_id"], parse_sketch(row["sketch"])) for row in rows if row["sketch"]]
-    own = [sketch for log_id, sketch in sketches if log_id in log_ids]
-    hashes = {each for sketch in own for each in sketch.tolist()}
-    return {other for log_id in log_ids for other in overlaps.get(log_id, ())} | {
-        log_id
-        for log_id, sketch in sketches
-        if log_id not in log_ids
-        and not hashes.isdisjoint(sketch.tolist())
-        and any(shared_part(sketch, each) >= SAME_RECORDING for each in own)
-    }
-
-
-def _ban(
-    home: Home, named: set[str], copies: set[str], signatures: Mapping[str, Signature]
-) -> None:
-    """A copy may hold more than was asked for, so only the logs that were named leave a signature.
-
-    A file that other logs have too, such as a calibration, is not banned.
-    """
-    arrivals = [each for folder in all_folders(home) for each in load_intake(folder)]
-    files: dict[str, set[str]] = {log_id: set() for log_id in (*named, *copies)}
-    for each in (each for each in arrivals if each.log_id in files):
-        files[each.log_id].update(file_hashes_of(each))
-    others = (each for each in arrivals if each.log_id not in files)
-    spared = {x for each in others for x in file_hashes_of(each)} if any(files.values()) else set()
-    banned, noted = bans(home), tuple(sorted(copies))
-    for log_id in (each for each in files if each not in banned):
-        ban = Ban(record.now(), file_hashes=tuple(sorted(files[log_id] - spared)))
-        if log_id in named and (signature := signatures.get(log_id)):
-            ban = replace(ban, signature=replace(signature, span_ns=(0, 0)), copies=noted)
-        save_ban(home, log_id, ban)
 
 
 def _episodes_known(folder: ProfileFolder) -> pa.Table:

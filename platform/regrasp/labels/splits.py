@@ -15,8 +15,6 @@ from regrasp.labels.grouping import (
     choose_grouping,
     group_attempts,
 )
-from regrasp.labels.grouping import WALL_CLOCK_NS as WALL_CLOCK_NS
-from regrasp.labels.grouping import day_of as day_of
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.profile.split import SplitSettings
 from regrasp.records import Episode, Split

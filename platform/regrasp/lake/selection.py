@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from regrasp.errors import UsageError, list_choices
-from regrasp.labels.splits import day_of
+from regrasp.labels.grouping import day_of
 from regrasp.labels.verdict import causes_of
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.profile.spelling import plain_word

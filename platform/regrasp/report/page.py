@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from regrasp.labels.splits import day_of
+from regrasp.labels.grouping import day_of
 from regrasp.units import SECONDS_PER_HOUR, counted
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
