@@ -80,13 +80,14 @@ def test_a_removed_log_leaves_the_delta_tables_and_the_next_release_only(cell):
 
 
 def test_a_defective_episode_is_quarantined_with_its_reason(cell):
-    log = cell / run_name(1)
+    (cell / "jane_doe").mkdir()
+    log = (cell / run_name(1)).rename(cell / "jane_doe" / run_name(1))
     header, *rows = log.read_text().splitlines()
     log.write_text("\n".join([header, *rows[:30], *rows[130:], ""]))
     second = release(cell)
     assert (second["episodes"], second["quarantined"]) == (11, 1)
     [quarantined] = answer("status")["profiles"][0]["quarantined"]
-    assert quarantined["log"] == run_name(1)
+    assert quarantined["log"] == f"jane_doe/{run_name(1)}", "the owner is told its real name"
     assert "gap" in quarantined["reason"]
 
 

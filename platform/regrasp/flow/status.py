@@ -72,7 +72,9 @@ def status_of(folder: ProfileFolder) -> Status:
         episodes=len(episodes),
         refused=state.refusals(),
         quarantined=[
-            Quarantined(each["episode_id"], each["log"], reasons[each["episode_id"]])
+            Quarantined(
+                each["episode_id"], state.name_of(each["log_id"]), reasons[each["episode_id"]]
+            )
             for each in episodes
             if each["episode_id"] in reasons
         ],
