@@ -1,6 +1,6 @@
 """Errors that a user can act on. Each message names the file, the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 MOST_CHOICES_SHOWN = 30
@@ -46,6 +46,10 @@ def list_choices(wrong: str, choices: Iterable[str]) -> str:
     """The valid choices as a phrase, those most like the wrong one first."""
     valid = list(dict.fromkeys(choices))
     ordered = list(dict.fromkeys([*get_close_matches(wrong, valid), *valid]))
-    phrase = ", ".join(ordered[:MOST_CHOICES_SHOWN]) or "none"
-    unshown = len(ordered) - MOST_CHOICES_SHOWN
-    return f"{phrase} and {unshown} more" if unshown > 0 else phrase
+    return first_few(ordered, MOST_CHOICES_SHOWN) or "none"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """The first names as a phrase, and how many more there are."""
+    shown, unshown = ", ".join(names[:most]), len(names) - most
+    return f"{shown} and {unshown} more" if unshown > 0 else shown

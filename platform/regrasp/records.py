@@ -1,7 +1,7 @@
 """The records that steps hand to each other."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -67,6 +67,16 @@ class Log:
             for column in self.streams[stream].schema
             if column.name not in (LOG_TIME, STAMP) and not pa.types.is_string(column.type)
         ]
+
+    def with_streams(self, streams: Mapping[str, pa.Table], warnings: Iterable[Finding]) -> "Log":
+        """With other tables for some of its streams, and without the rest."""
+        return replace(
+            self,
+            streams=streams,
+            types={stream: kind for stream, kind in self.types.items() if stream in streams},
+            roles={stream: role for stream, role in self.roles.items() if stream in streams},
+            warnings=tuple(warnings),
+        )
 
     @property
     def span_ns(self) -> tuple[int, int]:

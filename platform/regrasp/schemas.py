@@ -74,4 +74,4 @@ class Curated:
     findings: pa.Table
     figures: pa.Table
     twins: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """For each log that has some, the other logs that hold its recording."""
+    """For each log that has some, the other logs that hold its recording or overlap with it."""

@@ -2,7 +2,9 @@ import pyarrow as pa
 import pytest
 
 from regrasp.errors import UnreadableLogError
-from regrasp.privacy.scrub import pseudonym, scrub, scrub_labels
+from regrasp.privacy.scrub import scrub
+from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.stand_ins import pseudonym
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.records import LOG_TIME, STAMP, Label, Log
 from regrasp.roles import Role

@@ -6,8 +6,10 @@ import pyarrow as pa
 import pytest
 
 from regrasp.labels.columns import labels_in_log, placeholders_in_log
-from regrasp.privacy.scrub import Stated, people_in, pseudonym, scrub, scrub_labels
-from regrasp.privacy.stand_ins import restored
+from regrasp.privacy.scrub import people_in, scrub
+from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.stand_ins import pseudonym, restored
+from regrasp.privacy.stated import Stated
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.load import parse_profile
 from regrasp.profile.privacy import PrivacySettings

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from regrasp.errors import first_few
 from regrasp.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
 from regrasp_jobs.cli.output import answering
@@ -14,6 +15,7 @@ from regrasp_jobs.cli.output import answering
 if TYPE_CHECKING:
     from regrasp.lake.release import Release
 
+MOST_GROUPS_SHOWN = 8
 WithoutErased = Annotated[
     bool, Option("--without-erased", help="Accept a release from which a log was erased.")
 ]
@@ -92,7 +94,9 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
                 "Grid": f"{len(channels)} channels at {opened.profile.align.rate_hz:g} Hz",
             }
         )
-        rows = [(split, sizes[split], _some(groups[split])) for split in sizes]
+        rows = [
+            (split, sizes[split], first_few(groups[split], MOST_GROUPS_SHOWN)) for split in sizes
+        ]
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
         output.table("Channels", ("channel",), ([channel] for channel in channels))
@@ -259,8 +263,3 @@ def _headline(release: "Release") -> dict[str, Any]:
 def _remark(recipe: object, erased: list[str]) -> str:
     remarks = [recipe and f"from {recipe}", erased and f"logs erased: {len(erased)}"]
     return "; ".join(str(each) for each in remarks if each)
-
-
-def _some(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

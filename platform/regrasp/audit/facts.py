@@ -17,7 +17,7 @@ from regrasp.lake.release import Release
 from regrasp.lake.tombstones import Tombstone
 from regrasp.logs.source import LogSource
 from regrasp.models.card import Card
-from regrasp.privacy.scrub import pseudonym
+from regrasp.privacy.stand_ins import pseudonym
 from regrasp.quality.suites import SUITES
 from regrasp.registry.lookup import open_registry
 from regrasp.registry.screening import recorded_screening

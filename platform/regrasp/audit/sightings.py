@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -57,8 +58,8 @@ def ids_by_content(home: Home, log: str) -> set[str]:
 
 def logs_meant(home: Home, log: str, by_content: Collection[str], sightings: pa.Table) -> set[str]:
     """The ids of the sighted logs that some text stands for, by the first reading that fits."""
-    stored = sightings["log"].to_pylist()
-    real = pa.array([name and restored(name, log, home.secret) for name in stored], pa.string())
+    stored, secret = sightings["log"].to_pylist(), cache(home.secret)
+    real = pa.array([name and restored(name, log, secret) for name in stored], pa.string())
     sightings = sightings.set_column(sightings.column_names.index("log"), "log", real)
     rows = next(filter(len, _readings(log, by_content, sightings)), sightings[:0])
     return set(rows["log_id"].to_pylist())

@@ -10,8 +10,9 @@ from regrasp.flow.work import Job, Step, Tally, run_step, store_labels
 from regrasp.home import ProfileFolder
 from regrasp.labels.imports import import_labels
 from regrasp.lake.files import LogWriter
-from regrasp.privacy.scrub import Stated, scrub_labels
+from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonyms_in
+from regrasp.privacy.stated import Stated
 from regrasp.records import Label
 
 IMPORT = Step("import", version=2, activity="Importing labels", on_ray=False)

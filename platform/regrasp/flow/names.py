@@ -1,11 +1,11 @@
 """The names under which logs are stored, since a path may say who recorded it."""
 
 import re
+from dataclasses import replace
 
 from regrasp.flow.state import State
 from regrasp.privacy.scrub_labels import filter_for
 from regrasp.privacy.stated import Stated
-from regrasp.privacy.text_filter import TextFilter
 
 QUOTED = re.compile(r"""(?<=")[^"\s][^"]*(?=")|(?<=\W')[^'\s][^']*(?='(?!\w))""")
 
@@ -18,7 +18,7 @@ class StoredNames:
         people = {x: x for step in steps for each in step for x in each.details.get("people", ())}
         profile = state.profile
         text = filter_for(profile.privacy, state.folder.home.secret(), Stated.of(profile))
-        self._text = TextFilter(text.secret, text.trusted, people)
+        self._text = replace(text, people=people)
         self._state = state
         self._sources = {arrival.source.name: arrival.source for arrival in state.arrivals}
 

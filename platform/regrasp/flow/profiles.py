@@ -37,10 +37,11 @@ def set_up_profile(
         if not own.exists() and not original:
             _write_own(folder, draft_for(logs), logs)
         elif not original or original.resolve() == own:
-            is_edited = _is_edited(folder)
-            _write(own, profile_text(own), logs)
-            if not is_edited:
-                _write_own(folder, profile_text(own), logs)
+            text = profile_text(own)
+            if _is_edited(folder):
+                _write(own, text, logs)
+            else:
+                _write_own(folder, text, logs)
         elif own.exists() and ((is_trial and given) or _loses_edits(folder, original)):
             return _put_on_trial(folder, original, logs)
         else:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import pyarrow as pa
 
@@ -72,9 +73,9 @@ def _media_and_geometry(
 
 
 def _fitting(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
-    names = names_of(episodes)
+    names, secret = names_of(episodes), cache(home.secret)
     for each in episodes:
-        known = (restored(x, wanted, home.secret) for x in (names[each.episode_id], each.log))
+        known = (restored(x, wanted, secret) for x in (names[each.episode_id], each.log))
         is_named = any(_is_same_path(name, wanted) for name in known)
         if is_named or (len(wanted) >= SHORTEST_ID and each.episode_id.startswith(wanted)):
             yield each

@@ -233,7 +233,7 @@ def _by_grouping(
     attempts: Sequence[Attempt], recordings: Mapping[str, Recording], grouping: Grouping
 ) -> Iterator[str]:
     session_of = {log_id: logs[0] for logs in sessions(attempts) for log_id in logs}
-    blocks = _blocks(attempts, session_of)
+    blocks = _blocks(attempts, session_of) if grouping == "time" else {}
 
     def name_of(log_id: str) -> str:
         return UNSTATED + recordings[log_id].content[:ID_DIGITS]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.errors import LabelsError, list_choices
+from regrasp.errors import LabelsError, first_few, list_choices
 from regrasp.labels.columns import labels_in_log
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.finding import labels_files, unread_files
@@ -136,11 +136,9 @@ def _unjudged(by_log: dict[str, tuple[Label, ...]], settings: LabelSettings) -> 
 
 
 def _name_no_log(path: Path, rows: Sequence[Row]) -> str:
-    names = list(dict.fromkeys(row.log for row in rows))
-    shown = ", ".join(names[:MOST_NAMES_SHOWN])
-    more = f" and {len(names) - MOST_NAMES_SHOWN} more" if len(names) > MOST_NAMES_SHOWN else ""
+    names = first_few(list(dict.fromkeys(row.log for row in rows)), MOST_NAMES_SHOWN)
     return (
-        f"{path}: no log is named {shown}{more}. Those rows ({len(rows)}, from line "
+        f"{path}: no log is named {names}. Those rows ({len(rows)}, from line "
         f"{rows[0].line}) are not used. Correct the names, or add the logs."
     )
 

@@ -72,8 +72,12 @@ def _names_in(delta: DeltaTable | None) -> set[str]:
     return set() if delta is None else {Path(uri).name for uri in delta.file_uris()}
 
 
+def _options(lake: Path) -> dict[str, str] | None:
+    return S3_OPTIONS if is_remote(lake) else None
+
+
 def _existing(lake: Path, table: str) -> DeltaTable | None:
-    folder, options = str(lake / table), S3_OPTIONS if is_remote(lake) else None
+    folder, options = str(lake / table), _options(lake)
     is_table = DeltaTable.is_deltatable(folder, options)
     return DeltaTable(folder, storage_options=options) if is_table else None
 
@@ -81,7 +85,7 @@ def _existing(lake: Path, table: str) -> DeltaTable | None:
 def _open(lake: Path, table: str) -> DeltaTable:
     if (delta := _existing(lake, table)) is not None:
         return delta
-    folder, options = str(lake / table), S3_OPTIONS if is_remote(lake) else None
+    folder, options = str(lake / table), _options(lake)
     description = f"regrasp format {FORMAT_VERSION}"
     return DeltaTable.create(
         folder, TABLES[table], name=table, description=description, storage_options=options

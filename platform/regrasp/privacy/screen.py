@@ -6,7 +6,6 @@ guesses as roles; only `not_media` under [logs] does.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -34,7 +33,7 @@ def screen(log: Log, profile: Profile) -> Log:
 
     It may be left with no stream.
     """
-    log = _with_stated_media(_without_ignored(log, profile), profile)
+    log = _by_stated_roles(log, profile)
     return _thinned(_each_numeric(log, partial(_without_suspects, log, profile)), profile)
 
 
@@ -44,7 +43,7 @@ def reduce_streams(log: Log, profile: Profile) -> Log:
     A model that replays a raw log needs no more: it picks its channels by name, and so is not
     blinded by what one log's values happen to resemble.
     """
-    log = _with_stated_media(_without_ignored(log, profile), profile)
+    log = _by_stated_roles(log, profile)
     return unless_empty(_thinned(log, profile))
 
 
@@ -56,12 +55,10 @@ def unless_empty(log: Log) -> Log:
     return log
 
 
-def _without_ignored(log: Log, profile: Profile) -> Log:
+def _by_stated_roles(log: Log, profile: Profile) -> Log:
+    """Without the streams that the profile ignores, and with those that it calls media reduced."""
     ignored = (name for name, role in profile.roles.items() if role is Role.IGNORE)
-    return _changed(log, {name: (None, []) for name in ignored})
-
-
-def _with_stated_media(log: Log, profile: Profile) -> Log:
+    log = _changed(log, {name: (None, []) for name in ignored})
     return _each_numeric(log, partial(_as_media, log, profile))
 
 
@@ -143,10 +140,5 @@ def _without_fast_detail(log: Log, profile: Profile, stream: str) -> Change:
 def _changed(log: Log, changes: Mapping[str, Change]) -> Log:
     tables = {**log.streams, **{stream: table for stream, (table, _) in changes.items()}}
     streams = {stream: table for stream, table in tables.items() if table is not None}
-    return replace(
-        log,
-        streams=streams,
-        types={stream: kind for stream, kind in log.types.items() if stream in streams},
-        roles={stream: role for stream, role in log.roles.items() if stream in streams},
-        warnings=(*log.warnings, *(each for _, found in changes.values() for each in found)),
-    )
+    findings = (each for _, found in changes.values() for each in found)
+    return log.with_streams(streams, [*log.warnings, *findings])

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.errors import UnreadableLogError
+from regrasp.errors import UnreadableLogError, first_few
 from regrasp.privacy.motion_only import without_places
 from regrasp.privacy.personal import (
     MACHINE_WORDS,
@@ -22,15 +22,13 @@ from regrasp.privacy.personal import (
     says_private,
     says_prose,
 )
-from regrasp.privacy.scrub_labels import cleaner_of, filter_for, scrub_labels
-from regrasp.privacy.stand_ins import pseudonym, pseudonyms_in
+from regrasp.privacy.scrub_labels import cleaner_of, filter_for
+from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.privacy.stated import NOTHING_STATED, Stated
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.records import LOG_TIME, STAMP, Finding, Log
 from regrasp.roles import Role, is_robot_description, words_of
-
-__all__ = ["Stated", "people_in", "pseudonym", "scrub", "scrub_labels"]
 
 VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
 KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)
@@ -72,13 +70,7 @@ def scrub(
         raise UnreadableLogError(f"{log.name}: holds nothing else. {advice}")
     warnings = [replace(x, message=_without_paths(x.message, log, text)) for x in log.warnings]
     warnings += [Finding("withheld", "info", advice)] if advice else []
-    return replace(
-        log,
-        streams=streams,
-        types={stream: kind for stream, kind in log.types.items() if stream in streams},
-        roles={stream: role for stream, role in log.roles.items() if stream in streams},
-        warnings=tuple(warnings),
-    )
+    return log.with_streams(streams, warnings)
 
 
 def people_in(log: Log) -> list[str]:
@@ -161,15 +153,12 @@ def _advice(dropped: Sequence[str], shifted: Sequence[str], reworded: Sequence[s
         "Places are stored as metres from the first fix, which no model reads": shifted,
         "What may be a name is stored as a stand-in": reworded,
     }
-    sentences = [f"{what}: {_listed(names)}." for what, names in said.items() if names]
+    sentences = [
+        f"{what}: {first_few(names, MOST_COLUMNS_NAMED)}." for what, names in said.items() if names
+    ]
     if sentences:
         sentences.append("To store some as they are, list them under keep in [privacy].")
     return " ".join(sentences)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_COLUMNS_NAMED
-    return ", ".join(names[:MOST_COLUMNS_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _columns(log: Log) -> Iterator[tuple[str, str]]:

@@ -15,9 +15,14 @@ LONGEST_RESTORED = 300
 """Characters of typed text, each part of which is tried."""
 
 
+def plain_person(name: str) -> str:
+    """One spelling of a person's name, whatever its letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def pseudonym(name: str, secret: bytes) -> str:
     """The same stand-in for every spelling of a person's name."""
-    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    plain = plain_person(name)
     return f"person-{_digest(plain, secret)[:PSEUDONYM_DIGITS]}" if plain else ""
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from regrasp.quality.dataset import Dataset
 from regrasp.quality.leakage import find_leaks, shared_with_other_splits
 from regrasp.quality.rules import BETWEEN, Rule
+from regrasp.records import Episode
 from regrasp.units import NS_PER_S
 
 
@@ -30,13 +31,13 @@ def defect_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[
 
 def leaks_among_kept(dataset: Dataset, errors: Mapping[str, list[str]]) -> dict[str, str]:
     """Why each of the kept episodes that ties two splits together should go, by its id."""
-    kept = [each for episode_id, each in dataset.episodes.items() if episode_id not in errors]
+    kept = _kept(dataset, errors)
     return find_leaks(kept, dataset.labels, dataset.curated.twins, dataset.profile.split.by)
 
 
 def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:
     """Among the episodes that are kept, the splits share no group, recording, time or day."""
-    kept = [each for episode_id, each in dataset.episodes.items() if episode_id not in errors]
+    kept = _kept(dataset, errors)
     splits: dict[str, set[str]] = defaultdict(set)
     for episode in kept:
         splits[episode.group].add(episode.split)
@@ -75,8 +76,7 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
     leaks = leaks_among_kept(dataset, errors)
     rows = [
         {"episode_id": key, "value": int(key in leaks), "reason": leaks.get(key, "")}
-        for key in dataset.episodes
-        if key not in errors
+        for key in (episode.episode_id for episode in kept)
     ]
     yield Rule(
         "No recording, no moment of one robot and no day without groups is in two splits.",
@@ -86,6 +86,10 @@ def leakage_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator
         lambda row: str(row["reason"]),
         blocking=True,
     )
+
+
+def _kept(dataset: Dataset, errors: Mapping[str, list[str]]) -> list[Episode]:
+    return [each for episode_id, each in dataset.episodes.items() if episode_id not in errors]
 
 
 def retention_rules(dataset: Dataset, errors: Mapping[str, list[str]]) -> Iterator[Rule]:

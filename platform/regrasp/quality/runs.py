@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from regrasp.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.errors import first_few
 
 Item = TypeVar("Item")
 
@@ -61,7 +62,4 @@ def is_noisy(values: Float64Array) -> bool:
 
 def name_some(names: Iterable[str]) -> str:
     """The first few names, and how many more there are."""
-    distinct = list(dict.fromkeys(names))
-    shown = ", ".join(distinct[:MOST_NAMES_SHOWN])
-    unshown = len(distinct) - MOST_NAMES_SHOWN
-    return f"{shown} and {unshown} more" if unshown > 0 else shown
+    return first_few(list(dict.fromkeys(names)), MOST_NAMES_SHOWN)

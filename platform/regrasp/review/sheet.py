@@ -19,11 +19,12 @@ from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
 from regrasp.labels.log_names import fold
 from regrasp.labels.words import is_no_value, is_understood, not_understood, standard_value
+from regrasp.privacy.stand_ins import plain_person
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import plain_word
 from regrasp.records import Episode, Label
 from regrasp.review.placement import SLACK_NS, Recordings
-from regrasp.review.verdicts import Review, Span, plain_name, span_of
+from regrasp.review.verdicts import Review, Span, span_of
 from regrasp.stored import content_key
 from regrasp.units import NS_PER_S
 
@@ -144,7 +145,7 @@ class SheetReader:
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
         signed = [x for x in rows if x.label.kind == REVIEWER and x.label.value.strip(UNSIGNED)]
-        if len({plain_name(row.label.value) for row in signed}) > 1:
+        if len({plain_person(row.label.value) for row in signed}) > 1:
             mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
             raise self._error(signed[-1], mistake)
         return signed[0].label.value if signed else None

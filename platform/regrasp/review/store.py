@@ -9,9 +9,9 @@ from regrasp import stored
 from regrasp.home import ProfileFolder
 from regrasp.lake import record
 from regrasp.lake.damage import load_intact
-from regrasp.privacy.stand_ins import pseudonym
+from regrasp.privacy.stand_ins import plain_person, pseudonym
 from regrasp.records import Episode
-from regrasp.review.verdicts import Review, Span, plain_name, span_of
+from regrasp.review.verdicts import Review, Span, span_of
 
 
 @dataclass(frozen=True)
@@ -113,4 +113,4 @@ def _record(folder: ProfileFolder, kind: str, review: Review) -> None:
 
 
 def _voice(review: Review) -> tuple[Span, str]:
-    return span_of(review), plain_name(review.reviewer)
+    return span_of(review), plain_person(review.reviewer)

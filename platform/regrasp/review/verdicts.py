@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
 from typing import NamedTuple
-from unicodedata import normalize
 
 from regrasp.labels.force import STORY
 from regrasp.labels.words import NO_FAILURE
+from regrasp.privacy.stand_ins import plain_person
 from regrasp.records import Episode, Label
 from regrasp.units import NS_PER_S
 
@@ -107,17 +107,12 @@ def span_of(about: Episode | Review) -> Span:
     return Span(about.log_id, about.start_ns, about.end_ns)
 
 
-def plain_name(reviewer: str) -> str:
-    """One spelling for all that get the same pseudonym."""
-    return " ".join(normalize("NFKC", reviewer).casefold().split())
-
-
 def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
     """By episode, each reviewer's last word, the oldest first."""
     words: defaultdict[str, dict[str, Review]] = defaultdict(dict)
     for review in sorted(reviews, key=lambda each: each.at):
-        words[review.episode_id].pop(plain_name(review.reviewer), None)
-        words[review.episode_id][plain_name(review.reviewer)] = review
+        words[review.episode_id].pop(plain_person(review.reviewer), None)
+        words[review.episode_id][plain_person(review.reviewer)] = review
     return {episode_id: list(said.values()) for episode_id, said in words.items()}
 
 
