@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import time
-from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -15,6 +13,7 @@ from deltalake import DeltaTable
 import regrasp
 from tests.cell import run_name, write_run
 from tests.cluster.conftest import RUNS, Shell, answer_of
+from tests.cluster.processes import kill
 from tests.shell import answer
 
 pytestmark = pytest.mark.slow
@@ -65,9 +64,7 @@ def test_a_run_that_is_killed_at_any_moment(home, cell, digest, seed):
         assert run.poll() is None
         time.sleep(0.002)
     time.sleep(random.exponential(0.1))
-    for process in [*psutil.Process(run.pid).children(recursive=True), psutil.Process(run.pid)]:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGKILL)
+    kill([*psutil.Process(run.pid).children(recursive=True), psutil.Process(run.pid)])
     run.communicate()
     for seen in answer("dataset", "list")["releases"]:
         assert len(regrasp.dataset(seen["release"]).signals()["episode_id"].unique()) == RUNS

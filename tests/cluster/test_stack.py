@@ -8,12 +8,12 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 import requests
 
 from infra.stack import BUCKET, HOST, PORTS
 from tests.cluster.conftest import RUNS, Shell, answer_of
+from tests.cluster.processes import descendants, kill
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +58,8 @@ def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
         ask_dagster(START_SENSOR % entries["workspaceOrError"]["locationEntries"][0]["name"])
         until((profile_folder(stack, "cell") / "models/1.json").exists)
         secrets = [path.read_text() for path in stack.folder.glob("*.secret")]
-        commands = str([each.as_dict(["cmdline"]) for each in psutil.Process().children(True)])
+        commands = str([process.info["cmdline"] for process in descendants(os.getpid())])
+        assert all(program in commands for program in ("postgres", "weed", "mlflow", "dagster"))
         assert [secret in commands for secret in secrets] == [False] * 3
         add_profile(stack, "typo", f"s3://{BUCKET}/nothing")
         (profile_folder(stack, "typo") / "regrasp.toml").write_text('labels.file = "absent.csv"')
@@ -99,9 +100,8 @@ def test_a_killed_worker_and_a_minute_without_s3_lose_no_row(
 
     run = shell.start("run", uploaded, "--name", "away", "--until", "release")
     until(lambda: tables("samples") or run.poll() is not None)
-    for process in psutil.Process(stack.running["ray-node"].pid).children(recursive=True):
-        if process.name().startswith("ray::"):
-            process.kill()
+    on_the_node = descendants(stack.running["ray-node"].pid)
+    kill(process for process in on_the_node if (process.info["name"] or "").startswith("ray::"))
     until(lambda: tables("signals") or run.poll() is not None)
     stack.stop("s3", signal.SIGKILL)
     time.sleep(OUTAGE_S)
