@@ -73,6 +73,21 @@ def is_outage(error: BaseException) -> bool:
     )
 
 
+def raise_if_outage(error: BaseException) -> None:
+    """For a handler that would carry on without a file: the file may be sound."""
+    if is_outage(error):
+        raise error
+
+
+@contextmanager
+def suppress_damage(*errors: type[Exception]) -> Iterator[None]:
+    """As `suppress`, for what a bad file raises. An outage is raised all the same."""
+    try:
+        yield
+    except errors as error:
+        raise_if_outage(error)
+
+
 def may_pass(error: BaseException) -> bool:
     """Whether another run may fare better, though only one file may be affected."""
     return isinstance(error, OSError | MemoryError | ImportError) or any(

@@ -22,6 +22,7 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
         from regrasp.flow.profiles import profile_beside
         from regrasp.logs.own_output import passed_over_notice
         from regrasp.logs.reader import read, search
+        from regrasp.outages import raise_if_outage
         from regrasp.privacy.screen import screen
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
@@ -31,13 +32,15 @@ def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) ->
         settings = load_profile(chosen) if chosen else Profile()
         found = search(path, settings.logs)
         sources, passed_over = found.sources, passed_over_notice(found.own_output)
-        logs, refused = [], []
+        logs = []
+        refused = [{"name": name, "reason": reason} for name, reason in found.unlisted.items()]
         for source in track(sources, "Reading", len(sources)):
             try:
                 log = read(source, settings.logs)
                 findings = screen(log, settings).warnings
                 logs.append(_describe(replace(settings.assign_roles(log), warnings=findings)))
             except (UnreadableLogError, OSError) as error:
+                raise_if_outage(error)
                 refused.append({"name": source.name, "reason": str(error)})
         if not sources:
             refused.append({"name": path.name, "reason": "It holds no log in a known format."})

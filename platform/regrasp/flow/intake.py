@@ -13,10 +13,9 @@ from regrasp.flow.profiles import require_found
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.damage import load_shared, save_shared
 from regrasp.lake.tombstones import refusals_by_hash, tombstones
-from regrasp.logs.own_output import passed_over_notice
 from regrasp.logs.reader import files_below, identify_files
 from regrasp.logs.source import LogSource
-from regrasp.outages import is_outage
+from regrasp.outages import raise_if_outage
 from regrasp.places import place, written
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
@@ -46,7 +45,7 @@ def take_in(
     folder.home.settle_lakes()
     root = source_of(folder, profile)
     searched = require_found(root, profile.logs)
-    sources, notices = searched.sources, passed_over_notice(searched.own_output)
+    sources, notices = searched.sources, searched.notices
     earlier = {each.source.name: each for each in load_intake(folder) if not each.error}
     settled = {each for each in sources if all(_settled(file, settle_s) for file in each.files)}
     waiting = [earlier[each.name] for each in set(sources) - settled if each.name in earlier]
@@ -136,8 +135,7 @@ def _identified(arrival: Arrival) -> Arrival:
     try:
         log_id, hashes = identify_files(arrival.source)
     except (UnreadableLogError, OSError) as error:
-        if is_outage(error):
-            raise
+        raise_if_outage(error)
         return replace(arrival, error=str(error))
     return replace(arrival, log_id=log_id, file_hashes=hashes if len(hashes) > 1 else ())
 

@@ -13,6 +13,7 @@ from regrasp.home import LONGEST_NAME_BYTES, Home, ProfileFolder
 from regrasp.lake.signatures import all_signatures
 from regrasp.logs.reader import find_logs, identify, read
 from regrasp.logs.source import LogSource
+from regrasp.outages import suppress_damage
 from regrasp.profile.load import load_profile
 from regrasp.quality.signature import signature_of
 
@@ -67,7 +68,7 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
     signatures = cache(partial(all_signatures, folder, {}))
 
     def is_held(source: LogSource) -> bool:
-        with suppress(UnreadableLogError):
+        with suppress_damage(UnreadableLogError):
             if identify(source) in log_ids:
                 return True
             # A move may change a table's line ends. Bags are left as they are, and slow to decode.

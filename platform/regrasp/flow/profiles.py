@@ -6,7 +6,6 @@ from pathlib import Path
 from regrasp.errors import RegraspError, UsageError
 from regrasp.home import ProfileFolder
 from regrasp.logs.draft import draft_for
-from regrasp.logs.own_output import passed_over_notice
 from regrasp.logs.reader import Found, search
 from regrasp.logs.source import LogSource
 from regrasp.profile.load import copy_section, load_profile, set_key
@@ -113,5 +112,5 @@ def require_found(logs: Path, settings: LogSettings) -> Found:
     found = search(logs, settings)
     if not found.sources:
         refusal = f"{logs}: holds no log. `regrasp inspect` shows what it does hold."
-        raise RegraspError(" ".join([refusal, *passed_over_notice(found.own_output)]))
+        raise RegraspError(" ".join([refusal, *found.notices]))
     return found

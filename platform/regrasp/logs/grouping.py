@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import combinations
 from pathlib import PurePosixPath
 
@@ -11,6 +10,7 @@ from regrasp.errors import UnreadableLogError
 from regrasp.logs.reader import read
 from regrasp.logs.source import LogSource
 from regrasp.logs.tables.formats import TABLE_FORMAT_NAMES
+from regrasp.outages import suppress_damage
 from regrasp.records import Log
 
 MOST_STREAMS = 32
@@ -27,7 +27,7 @@ def guess_pattern(sources: Sequence[LogSource]) -> str | None:
     for start, endings in _shared_endings(list(tables)):
         logs: dict[PurePosixPath, Log] = {}
         for ending in endings:
-            with suppress(UnreadableLogError):
+            with suppress_damage(UnreadableLogError):
                 logs[PurePosixPath(ending)] = read(tables[start + ending])
         suffixes = {ending.suffix for ending in logs}
         if len(suffixes) == 1 and _are_one_recording(list(logs.values())):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from regrasp.logs.source import file_sha256
+from regrasp.outages import suppress_damage
 from regrasp.places import is_remote
 
 NOTE_FILE = ".regrasp-redacted"
@@ -35,7 +36,7 @@ def note_copy(copy: Path, content: Path) -> None:
 def copies_in(folder: Path) -> set[Written]:
     """All that was ever written into a folder. What cannot be read counts as someone else's."""
     copies = set()
-    with suppress(OSError):
+    with suppress_damage(OSError):
         for line in (folder / NOTE_FILE).read_bytes().splitlines():
             with suppress(ValueError, TypeError):
                 copies.add(Written(*json.loads(line)))

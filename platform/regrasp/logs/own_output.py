@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regrasp.logs.masked_copies import masked_copies
-from regrasp.logs.tables.files import is_labels_file
-from regrasp.outages import is_outage
+from regrasp.logs.tables.files import head_of, is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
 
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
@@ -17,7 +16,6 @@ HOME_FILES = {"lake.json", "pseudonym.key"}
 HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow")
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
 REVIEW_SHEET = re.compile(rb"(?s)\W*log\W+start_s\W+end_s\W+kind\W+value\W.*reviewer")
-HEAD_BYTES = 4096
 MOST_NAMED = 5
 
 
@@ -73,7 +71,7 @@ def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tupl
     with_runtime = {file.parent.parent for file in files if file.parent.name == RUNTIME_PACKAGE}
     for file in files:
         folder = file.parent
-        if file.name == EXPORT_FILE and folder != root and EXPORT_MARK in _head(file):
+        if file.name == EXPORT_FILE and folder != root and EXPORT_MARK in head_of(file):
             yield folder, (folder, "an export")
         elif file.name in HOME_FILES and folder in with_profiles:
             for part in (file.name, *HOME_FOLDERS):
@@ -107,14 +105,4 @@ def _without(
 def _is_review_sheet(file: Path) -> bool:
     """By its header and a row to sign, in whichever dialect a spreadsheet saved it again."""
     may_be = file.suffix.lower() == ".csv" and not is_labels_file(file)
-    return may_be and REVIEW_SHEET.match(_head(file).replace(b"\0", b"")) is not None
-
-
-def _head(file: Path) -> bytes:
-    try:
-        with file.open("rb") as opened:
-            return opened.read(HEAD_BYTES)
-    except OSError as error:
-        if is_outage(error):
-            raise
-        return b""
+    return may_be and REVIEW_SHEET.match(head_of(file).replace(b"\0", b"")) is not None

@@ -1,6 +1,5 @@
 """The one reader in front of every format."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,10 +7,17 @@ from pathlib import Path
 
 from regrasp.errors import UnreadableLogError, UsageError
 from regrasp.logs.formats import FORMATS
-from regrasp.logs.own_output import OwnOutput, without_own_folders, without_own_output
+from regrasp.logs.listing import list_files
+from regrasp.logs.own_output import (
+    MOST_NAMED,
+    OwnOutput,
+    passed_over_notice,
+    without_own_folders,
+    without_own_output,
+)
 from regrasp.logs.source import Format, LogSource, file_sha256, hash_files, id_of_hashes
 from regrasp.outages import watching_the_store
-from regrasp.places import is_remote, place, refresh
+from regrasp.places import place, refresh
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Frame, Log
 
@@ -20,10 +26,23 @@ DEFAULTS = LogSettings()
 
 @dataclass(frozen=True)
 class Found:
-    """The recordings at a path, and what was passed over there because regrasp wrote it."""
+    """The recordings at a path, and what was passed over there."""
 
     sources: list[LogSource]
     own_output: list[OwnOutput]
+    unlisted: dict[str, str]
+    """The folders and links that could not be looked into, each with the reason."""
+
+    @property
+    def notices(self) -> list[str]:
+        notices = passed_over_notice(self.own_output)
+        if self.unlisted:
+            named = [f"{name} ({reason})" for name, reason in self.unlisted.items()]
+            notices.append(
+                f"Folders and links that cannot be opened may hide logs ({len(named):,}), such as "
+                f"{', '.join(named[:MOST_NAMED])}. Make them readable, or take them away."
+            )
+        return notices
 
 
 def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSource]:
@@ -42,15 +61,20 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
     root, unclaimed, own = path.parent, [path], list[OwnOutput]()
+    unlisted = {}
     if path.is_dir():
-        root, (unclaimed, own) = path, without_own_output(path, _all_files(path))
+        listing = list_files(path)
+        root, (unclaimed, own) = path, without_own_output(path, listing.files)
+        unlisted = {
+            entry.relative_to(root).as_posix(): reason for entry, reason in listing.unlisted.items()
+        }
     sources: list[LogSource] = []
     for log_format in FORMATS:
         claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
         claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
         unclaimed = [file for file in unclaimed if file not in claimed]
-    return Found(sorted(sources, key=lambda source: source.name), own)
+    return Found(sorted(sources, key=lambda source: source.name), own, unlisted)
 
 
 @watching_the_store()
@@ -99,26 +123,4 @@ def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
 
 def files_below(folder: Path) -> list[Path]:
     """The files that may be logs or describe them: none of an export, a home or the like."""
-    return without_own_folders(folder, _all_files(folder))[0]
-
-
-def _all_files(folder: Path) -> list[Path]:
-    """All regular files, except hidden ones and those in hidden folders, such as a home.
-
-    A link to a folder elsewhere is followed, unless it leads to files that are found anyway.
-    """
-    files: list[Path] = []
-    if is_remote(folder):
-        return list(folder.files_below())  # type: ignore[attr-defined]
-    roots, walked = [folder], set()
-    for root in roots:
-        for parent, folders, names in os.walk(root):
-            if (real := Path(parent).resolve()) in walked:
-                folders.clear()
-                continue
-            walked.add(real)
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
-            roots += [link for link in links if not real.is_relative_to(link.resolve())]
-            files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(file for file in files if file.is_file())
+    return without_own_folders(folder, list_files(folder).files)[0]

@@ -7,6 +7,7 @@ from typing import TypeVar
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.reader import read
 from regrasp.logs.source import LogSource
+from regrasp.outages import raise_if_outage
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Log
 
@@ -33,7 +34,8 @@ def read_samples(sources: Sequence[LogSource], settings: LogSettings) -> list[Lo
         for source in _spread(folders[folder])[:MOST_LOGS_TRIED_IN_A_FOLDER]:
             try:
                 samples.append(read(source, settings))
-            except (UnreadableLogError, OSError):
+            except (UnreadableLogError, OSError) as error:
+                raise_if_outage(error)
                 continue
             patience += -1 if seen.issuperset(samples[-1].streams) else PATIENCE
             seen.update(samples[-1].streams)

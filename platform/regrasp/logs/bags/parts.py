@@ -9,13 +9,13 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from regrasp.logs.bags.storage.compression import first_bytes
 from regrasp.logs.bags.storage.table import FILE_NAME, MCAP, Storage
 from regrasp.logs.faults import CutOffError, DamageError
 from regrasp.logs.limits import MIB, Allowance
+from regrasp.outages import suppress_damage
 from regrasp.units import NS_PER_S
 
 METADATA = "metadata.yaml"
@@ -39,7 +39,7 @@ def listed_parts(folder: Path) -> list[str]:
         return []
     import yaml
 
-    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError):
+    with suppress_damage(OSError, ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError):
         about = yaml.safe_load(path.read_bytes())["rosbag2_bagfile_information"]
         # Early versions put the bag's folder before each name.
         return [PureWindowsPath(name).name for name in about["relative_file_paths"]]
@@ -79,7 +79,7 @@ def _is_scripted(file: Path) -> bool:
 
 
 def _following(storage: Storage, part: Path, candidates: Sequence[Path]) -> Path | None:
-    with suppress(DamageError, CutOffError, OSError, struct.error):
+    with suppress_damage(DamageError, CutOffError, OSError, struct.error):
         if candidates and (span := storage.span(part)):
             usual_gap_ns = (span.end_ns - span.start_ns) // max(1, span.count - 1)
             overlap_ns = min(LONGEST_SEAM_NS, (span.end_ns - span.start_ns) // 10)

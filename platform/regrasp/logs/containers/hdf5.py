@@ -15,6 +15,7 @@ from regrasp.logs.containers.recording import Recording
 from regrasp.logs.faults import DamageError
 from regrasp.logs.limits import Allowance
 from regrasp.logs.source import Claim, LogSource
+from regrasp.outages import suppress_damage
 from regrasp.places import for_library
 from regrasp.profile.logs import LogSettings
 
@@ -38,7 +39,7 @@ def find_hdf5(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
         start = first_bytes(file, len(MAGIC))
         if start == MAGIC or file.suffix.lower() in SUFFIXES:
             groups = []
-            with suppress(DamageError), _open(file) as opened:
+            with suppress_damage(DamageError), _open(file) as opened:
                 groups = _episode_groups(opened)
             name = file.relative_to(root).as_posix()
             sources += [

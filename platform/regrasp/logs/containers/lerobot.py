@@ -24,6 +24,7 @@ from regrasp.logs.containers.recording import Clock, Recording, Steps
 from regrasp.logs.faults import DamageError, UndecodableError
 from regrasp.logs.limits import read_metadata
 from regrasp.logs.source import LogSource
+from regrasp.outages import suppress_damage
 from regrasp.places import written
 from regrasp.profile.logs import LogSettings
 from regrasp.records import Finding
@@ -158,7 +159,7 @@ def _names(stated: object) -> Iterator[str]:
 
 def _tasks(folder: Path) -> dict[object, str]:
     """Each task's text by its number, or nothing if the list is missing or malformed."""
-    with suppress(DamageError, OSError, ValueError, LookupError, TypeError, RecursionError):
+    with suppress_damage(DamageError, OSError, ValueError, LookupError, TypeError, RecursionError):
         for listing in folder.glob("meta/tasks.*"):
             return _listed_tasks(listing, written(listing))
     return {}

@@ -7,7 +7,7 @@ count episodes that a partial download lacks.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ from regrasp.logs.limits import LARGEST_METADATA, MOST_VALUES, Allowance, read_m
 from regrasp.logs.source import Claim, LogSource
 from regrasp.logs.tables.parquet import declared_size
 from regrasp.logs.video import VIDEO_SUFFIXES
+from regrasp.outages import suppress_damage
 from regrasp.places import for_library, written
 from regrasp.profile.logs import LogSettings
 
@@ -169,7 +170,7 @@ def _episodes(root: Path, folder: Path, files: Sequence[Path]) -> list[LogSource
     tables = [file for file in files if _is_data(folder, file)]
     videos = [file for file in files if file.suffix in VIDEO_SUFFIXES]
     found: list[tuple[Path, int, list[Path]]] = []
-    with suppress(DamageError, OSError):
+    with suppress_damage(DamageError, OSError):
         entries = load_index(folder).entries
         found += (
             _own(tables, videos) if entries is None else _shared(folder, entries, tables, videos)

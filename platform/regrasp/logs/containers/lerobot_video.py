@@ -11,6 +11,7 @@ from regrasp.errors import UnreadableLogError
 from regrasp.logs.containers.lerobot_index import Entry, Index
 from regrasp.logs.containers.recording import Media, Recording, Steps
 from regrasp.logs.video import Video, open_video
+from regrasp.outages import raise_if_outage
 from regrasp.records import Finding
 from regrasp.roles import camera_role
 from regrasp.units import NS_PER_S
@@ -27,6 +28,7 @@ def add_video(
     try:
         video = open_video(path)
     except UnreadableLogError as error:
+        raise_if_outage(error)
         lost = len(steps.numbers)
         recording.warnings.append(Finding("undecodable", "warning", str(error), camera, value=lost))
         return

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -21,6 +21,7 @@ from regrasp.logs.limits import Allowance, read_metadata
 from regrasp.logs.pictures import Picture
 from regrasp.logs.source import Claim, LogSource
 from regrasp.logs.tables.clock import find_time_column
+from regrasp.outages import suppress_damage
 from regrasp.profile.logs import LogSettings
 from regrasp.roles import Role
 
@@ -70,7 +71,7 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
             file.parent in described and declared_size(first_bytes(file, HEADER.size))
         ):
             offsets = [0]
-            with suppress(OSError):
+            with suppress_damage(OSError):
                 offsets = list(record_offsets(file)) or offsets
             shard = file.relative_to(root).as_posix()
             sources += [

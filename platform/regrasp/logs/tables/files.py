@@ -9,6 +9,7 @@ from regrasp.logs.tables.parquet import read_parquet
 from regrasp.logs.tables.quotes import cells_of_several_lines, refuse_swallowed_rows
 from regrasp.logs.tables.sheet import HeaderTest, Sheet
 from regrasp.logs.tables.workbook import read_workbook
+from regrasp.outages import raise_if_outage, suppress_damage
 
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet"}
 OPEN_DOCUMENT = ".ods"
@@ -30,7 +31,7 @@ HEAD_BYTES = 4096
 
 def table_format(path: Path) -> str | None:
     """The format that a file's first bytes show, or failing that its suffix."""
-    head = _head(path)
+    head = head_of(path)
     if head.startswith(PARQUET_MAGIC):
         return "parquet"
     if head.startswith(ZIP_MAGIC) and WORKBOOK_MEMBER in head:
@@ -50,11 +51,12 @@ def has_labels_header(path: Path) -> bool:
     if table_format(path) in ("xlsx", "parquet") or path.suffix.lower() == OPEN_DOCUMENT:
         try:
             start = " ".join(read_sheet(path, lambda names: _has_headings(" ".join(names))).names)
-        except UnreadableLogError:
+        except UnreadableLogError as error:
+            raise_if_outage(error)
             return False
     else:
         # Without its zeros, UTF-16 shows its ASCII too.
-        start = _head(path).replace(b"\0", b"").decode("ascii", "ignore")
+        start = head_of(path).replace(b"\0", b"").decode("ascii", "ignore")
     return _has_headings(start)
 
 
@@ -79,9 +81,8 @@ def _has_headings(text: str) -> bool:
     return all(heading.search(text) for heading in LABELS_HEADINGS)
 
 
-def _head(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(HEAD_BYTES)
-    except OSError:
-        return b""
+def head_of(path: Path) -> bytes:
+    """The start of a file, or nothing if it cannot be read."""
+    with suppress_damage(OSError), path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+    return b""

@@ -11,6 +11,7 @@ from regrasp.logs.source import Claim, Format, LogSource
 from regrasp.logs.tables.cameras import place_video
 from regrasp.logs.tables.recordings import ONLY_VIDEO, find_recordings, is_video, stream_name
 from regrasp.logs.tables.stream import read_stream
+from regrasp.outages import raise_if_outage
 from regrasp.profile.logs import LogSettings
 from regrasp.records import LOG_TIME, STAMP, Finding, Frame, Log
 from regrasp.roles import Role, camera_role, role_by_name
@@ -37,6 +38,7 @@ def _read(source: LogSource, settings: LogSettings) -> Log:
             camera = place_video(file, name, tables)
             streams[name], lost = camera_table(name, camera.time_ns, camera.pictures())
         except UnreadableLogError as error:
+            raise_if_outage(error)
             message = str(error).replace(str(file), file.name)
             warnings.append(Finding("undecodable", "warning", message, name))
         else:

@@ -15,6 +15,7 @@ from regrasp.logs.tables.delimited import find_layout
 from regrasp.logs.tables.files import is_labels_file, table_format
 from regrasp.logs.tables.stream import is_log_header
 from regrasp.logs.video import VIDEO_SUFFIXES
+from regrasp.outages import raise_if_outage
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.pattern import STREAM_FIELD, fit_pattern
 
@@ -97,7 +98,8 @@ def _has_clock(file: Path, settings: LogSettings) -> bool:
     is_header = partial(is_log_header, settings)
     try:
         layout = find_layout(file, is_header, settings.encoding)
-    except (UnreadableLogError, OSError):
+    except (UnreadableLogError, OSError) as error:
+        raise_if_outage(error)
         return False
     return layout.holds_numbers and (bool(settings.pattern) or is_header(layout.header))
 

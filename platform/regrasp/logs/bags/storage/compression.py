@@ -14,6 +14,7 @@ import pyarrow as pa
 from regrasp.logs.bags.buffers import Bytes
 from regrasp.logs.faults import COPY_AGAIN, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.outages import suppress_damage
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -123,7 +124,7 @@ def open_content(path: Path, allowance: Allowance) -> Iterator[Content]:
 
 def first_bytes(path: Path, size: int) -> bytes:
     """How a file's content starts, or nothing if it cannot be read."""
-    with suppress(OSError, DamageError), path.open("rb") as file:
+    with suppress_damage(OSError, DamageError), path.open("rb") as file:
         if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
             return ZstdFile(file, Allowance(0)).read(size)
         return file.read(size)
