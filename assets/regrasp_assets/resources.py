@@ -11,7 +11,8 @@ from regrasp.flow.state import State
 from regrasp.flow.train import Training
 from regrasp.home import Home, ProfileFolder
 
-profiles = dg.DynamicPartitionsDefinition(name="profiles")
+profiles = dg.DynamicPartitionsDefinition(name="regrasp_profiles")
+"""All code locations of a Dagster instance share the partitions of one name."""
 
 
 class TrainingResource(dg.ConfigurableResource["TrainingResource"]):

@@ -94,3 +94,9 @@ def test_our_jobs_leave_out_the_assets_that_are_merged_with_ours(home):
     merged = dg.Definitions.merge(definitions_for(home), dg.Definitions(assets=[revenue, costs]))
     for job in ("flow", "watch"):
         assert not {"revenue", "costs"} & set(merged.resolve_job_def(job).graph.node_names())
+
+
+def test_our_profiles_do_not_become_their_partitions(home):
+    with open_instance(home) as instance:
+        assert instance.get_dynamic_partitions("profiles") == []
+        assert our_run(instance, home, "cell").success

@@ -10,7 +10,7 @@ import regrasp
 from regrasp.labels.force import labels_of_episode
 from regrasp.records import Episode, Label
 from regrasp.review.verdicts import Review, Verdict, agreement_of
-from regrasp_assets.resources import HomeResource
+from regrasp_assets.resources import HomeResource, profiles
 from regrasp_jobs.automation import new_reviews
 from tests.cell import cause_of, run_name, start_s, write_cell
 from tests.shell import answer
@@ -56,7 +56,7 @@ def test_the_sensor_runs_a_profile_once_for_each_new_review(cell):
             dg.instance_for_test() as instance,
             dg.build_sensor_context(instance, cursor, resources={"home": home}) as context,
         ):
-            instance.add_dynamic_partitions("profiles", ["cell"])
+            instance.add_dynamic_partitions(profiles.name, ["cell"])
             result = new_reviews(context)
         return [each.partition_key for each in result.run_requests], result.cursor
 
