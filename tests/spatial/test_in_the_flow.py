@@ -1,3 +1,6 @@
+import csv
+import json
+
 import pytest
 from pycocotools.coco import COCO
 from rerun.chunk import RrdReader
@@ -10,6 +13,14 @@ ZONE = """
 end_effector = "hnad"
 zones.shelf = { centre = [0.35, 0, 0], size = [0.1, 1, 1] }
 """
+BOX = {"name": "Priya Raman", "centre": [0.35, 0, 0.05], "size": [0.1, 0.1, 0.1]}
+
+
+def draw_box(logs):
+    first = "pick-s0-e0000.mcap"
+    with (logs / "labels.csv").open("a", newline="") as labels:
+        span_ns = regrasp.read(logs / first).span_ns
+        csv.writer(labels).writerow([first, *span_ns, "box_3d", json.dumps(BOX)])
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +31,7 @@ def logs(tmp_path_factory):
         answer("simulate", "pick", root / "pick", "--episodes", 3)
         with (root / "pick/regrasp.toml").open("a") as profile:
             profile.write(ZONE)
+        draw_box(root / "pick")
         answer("run", root / "pick", "--until", "release")
         yield root / "pick"
 
@@ -44,6 +56,9 @@ def test_cocos_own_reader_opens_the_export(logs, tmp_path):
     posed = coco.loadAnns(coco.getAnnIds(catIds=[robot["id"]]))
     assert {len(each["keypoints"]) for each in posed} == {3 * len(robot["keypoints"])}
     assert coco.getAnnIds(catIds=coco.getCatIds(catNms=["object"]))
+    [drawn] = {category["name"] for category in coco.cats.values()} - {"robot", "object"}
+    assert drawn.startswith("withheld-")
+    assert not [path for path in tmp_path.rglob("*.json") if "priya" in path.read_text().lower()]
 
 
 def test_an_episode_is_saved_for_rerun_with_all_its_parts(logs, tmp_path):
