@@ -15,6 +15,8 @@ MACHINE_FAULTS = {
     *(errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE),
     *(errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EHOSTUNREACH),
 }
+SQLITE_FAULTS = {"SQLITE_CANTOPEN", "SQLITE_IOERR_READ"}
+"""SQLite passes on no errno. It has other names for a bad sector and for a damaged file."""
 
 
 class StoreError(Exception):
@@ -68,6 +70,7 @@ def is_outage(error: BaseException) -> bool:
     return any(
         isinstance(cause, StoreError | ConnectionError)
         or (isinstance(cause, OSError) and cause.errno in MACHINE_FAULTS)
+        or getattr(cause, "sqlite_errorname", None) in SQLITE_FAULTS
         or (type(cause).__module__.startswith(NETWORK_LIBRARIES) and not hasattr(cause, "response"))
         for cause in _causes(error)
     )

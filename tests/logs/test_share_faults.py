@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sqlite3
 from itertools import count
 from pathlib import Path
 
@@ -88,6 +89,19 @@ def test_no_reader_carries_on_without_a_file_that_the_share_failed_to_give(tmp_p
         if share.spared >= 0:
             break
     assert spared > len(whole) > 0
+
+
+@pytest.mark.parametrize("stems", [["run"], ["run_0", "run_1"]], ids=["reading", "joining"])
+def test_a_bag_that_sqlite_fails_to_open_is_an_outage(tmp_path, monkeypatch, stems):
+    def connect_to_a_folder(*_, **options):
+        return connect(f"{tmp_path.as_uri()}?immutable=1", **options)
+
+    write_series(logs := tmp_path / "logs", "ros2_sqlite", stems, 0)
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", connect_to_a_folder)
+    with pytest.raises(Exception, match="unable to open") as raised:
+        search(logs) if stems[1:] else read(logs)
+    assert is_outage(raised.value)
 
 
 def test_a_folder_or_link_that_cannot_be_opened_is_named(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.limits import MOST_PIXELS
 from regrasp.logs.pictures import Picture
+from regrasp.outages import suppress_damage
 from regrasp.places import for_library, written
 from regrasp.units import NS_PER_S
 
@@ -149,7 +150,7 @@ def _packets(stream: Any) -> Iterator[Any]:
     """As far as the file goes: a video that was cut off keeps the frames before the cut."""
     import av
 
-    with suppress(av.FFmpegError):
+    with suppress_damage(av.FFmpegError):
         yield from (packet for packet in stream.container.demux(stream) if packet.size)
 
 

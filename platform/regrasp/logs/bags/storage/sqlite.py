@@ -16,6 +16,7 @@ from regrasp.logs.bags.storage.compression import ZSTD_MAGIC, ZstdFile, first_by
 from regrasp.logs.bags.storage.framing import BLOCK_BYTES
 from regrasp.logs.faults import COPY_AGAIN, CutOffError, DamageError
 from regrasp.logs.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
+from regrasp.outages import raise_if_outage
 from regrasp.places import is_remote
 
 MAGIC = b"SQLite format 3\0"
@@ -71,7 +72,8 @@ def span(path: Path) -> Span | None:
     try:
         with _open(path, Allowance(path.stat().st_size)) as (database, _):
             figures = database.execute(query).fetchone()
-    except sqlite3.Error:
+    except sqlite3.Error as error:
+        raise_if_outage(error)
         return None
     return Span(*figures) if all(isinstance(each, int) for each in figures) else None
 
