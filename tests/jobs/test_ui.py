@@ -2,7 +2,6 @@ import json
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -11,21 +10,13 @@ import pytest
 from regrasp.home import Home
 from regrasp_assets.links import HOST, Links
 from tests.cell import add_labels, write_cell, write_run
+from tests.ports import free_ports
 from tests.shell import EXECUTABLE, answer
 
 pytestmark = pytest.mark.slow
 
 PATIENCE_S = 400
 fetch = build_opener(ProxyHandler({})).open
-
-
-def three_free_ports():
-    while True:
-        with suppress(OSError, OverflowError), ExitStack() as held:
-            first = held.enter_context(socket.create_server((HOST, 0))).getsockname()[1]
-            for port in (first + 1, first + 2):
-                held.enter_context(socket.create_server((HOST, port)))
-            return first
 
 
 def ask(links, query):
@@ -41,7 +32,7 @@ def statuses_of_runs(links):
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     root = tmp_path_factory.mktemp("served")
-    links = Links(Home.at(root / "home"), three_free_ports())
+    links = Links(Home.at(root / "home"), free_ports(3))
     links.remember()
     home = ["--home", links.home.path]
     answer("run", write_cell(root / "cell", 3), "--until", "release", *home)

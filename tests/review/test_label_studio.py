@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import time
@@ -21,6 +20,7 @@ import regrasp
 from regrasp.home import Home
 from regrasp.review import store
 from regrasp.review.studio import Studio
+from tests.ports import free_ports
 from tests.review.shifts import BY_CYCLE, release, reviewed
 from tests.shell import answer
 
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = Path(os.environ.get("LABEL_STUDIO_VENV", ROOT / ".venv-label-studio"))
-ACCESS_S = 3
+ACCESS_S = 10
 SETTINGS = f"""
 from datetime import timedelta
 from core.settings.base import *
@@ -79,16 +79,11 @@ class Server:
             source.backup(target)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     if not (ENVIRONMENT / "bin/label-studio").exists():
         pytest.skip("needs Label Studio: infra/label-studio.sh install")
-    port, data = free_port(), tmp_path_factory.mktemp("studio")
+    port, data = free_ports(), tmp_path_factory.mktemp("studio")
     (data / "brief_tokens.py").write_text(SETTINGS)
     environment = os.environ | {
         "LABEL_STUDIO_VENV": str(ENVIRONMENT),
@@ -270,7 +265,7 @@ def test_a_server_is_known_under_another_name_and_a_wrong_one_is_an_error(
         monkeypatch.setenv("LABEL_STUDIO_URL", url)
         return answer("review", "pull", status=status)
 
-    assert "refused" in pull_from(f"http://127.0.0.1:{free_port()}")["error"]
+    assert "refused" in pull_from(f"http://127.0.0.1:{free_ports()}")["error"]
     (tmp_path / "api/users").mkdir(parents=True)
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with HTTPServer(("127.0.0.1", 0), handler) as other:
