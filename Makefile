@@ -38,7 +38,7 @@ stack: install stack-programs
 stack-programs: $(REGRASP_STACK_PROGRAMS)/bin/weed
 
 $(REGRASP_STACK_PROGRAMS)/bin/weed:
-	micromamba create --yes --quiet --prefix $(REGRASP_STACK_PROGRAMS) --channel conda-forge postgresql seaweedfs docker-compose
+	micromamba create --yes --prefix $(REGRASP_STACK_PROGRAMS) --channel conda-forge postgresql seaweedfs docker-compose
 
 label-studio:
 	PYTHON=$(PYTHON) infra/label-studio.sh
