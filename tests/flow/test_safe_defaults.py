@@ -207,6 +207,10 @@ def test_a_killed_erasure_finishes_with_a_copy_that_no_release_held(cell):
     assert {each["log"] for each in erased["logs"]} == {run_name(0), "twin.csv"}
     assert [each.unfinished for each in tombstones(home).values()] == [None, None]
     assert [each["log"] for each in erased["alike"]] == ["overlap.csv"]
+    (cell / "overlap.csv").write_text("\n".join([header, *rows[70:], *later]))
+    assert "overlap.csv" not in splits_of(release(cell)["release"])
+    findings = answer("check", cell, status=1)["findings"]
+    assert [each["log"] for each in findings if each["kind"] == "erased_part"] == ["overlap.csv"]
 
 
 def test_what_is_left_of_an_erased_log_of_two_files_is_not_taken_in(tmp_path, monkeypatch):

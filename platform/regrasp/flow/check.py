@@ -15,6 +15,7 @@ from regrasp.flow.work import Job, Step, run_step, same_inputs
 from regrasp.home import ProfileFolder
 from regrasp.lake.files import LogWriter, parquet_bytes, read_parquet
 from regrasp.lake.rows import read_episodes, read_labels
+from regrasp.lake.tombstones import bans
 from regrasp.profile.schema import Profile
 from regrasp.progress import activity
 from regrasp.quality.across_logs.drift import BiasCorrection
@@ -113,8 +114,8 @@ def _check(profile: Profile, job: Job, writer: LogWriter) -> None:
 
 
 def _key(state: State) -> str:
-    """Changes with the profile, the logs' names, or what any earlier step made of any log."""
+    """Changes with the profile, the logs' names, an erasure, or what a step made of any log."""
     names = [(arrival.source.name, arrival.log_id) for arrival in state.arrivals]
-    return stored.content_key(
-        CHECK.version, state.profile, names, [state.ledger.digest(step) for step in STEPS_JUDGED]
-    )
+    digests = [state.ledger.digest(step) for step in STEPS_JUDGED]
+    erased = sorted(bans(state.folder.home))
+    return stored.content_key(CHECK.version, state.profile, names, erased, digests)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from regrasp import schemas
 from regrasp.flow.names import StoredNames
-from regrasp.flow.recordings import overlaps_among
+from regrasp.flow.recordings import overlapping_the_erased, overlaps_among
 from regrasp.flow.state import State
 from regrasp.labels.force import labels_of_episodes
 from regrasp.lake.files import read_files
@@ -110,11 +110,14 @@ def _labels_in_force(stated: pa.Table, episodes: pa.Table) -> pa.Table:
 
 
 def _flow_findings(state: State, log_ids: Sequence[str]) -> pa.Table:
-    """What no step could report itself: copies of a file, and steps that failed on a log."""
+    """What no step could report itself: copies, erased parts, and steps that failed on a log."""
     names, found = StoredNames(state), []
     for copy in state.copies():
         message = f"{names.of(copy.source.name)} holds the same bytes. The recording is used once."
         found.append((copy.log_id, Finding("duplicate_log", "warning", message)))
+    for log_id in overlapping_the_erased(state, log_ids):
+        message = "It holds a part of a recording that was erased. Cut that out, or erase it too."
+        found.append((log_id, Finding("erased_part", "error", message)))
     for log_id, receipt in state.ledger.receipts("redact").items():
         if receipt.error:
             message = f"The log has no media, as it could not be de-identified. {receipt.error}"

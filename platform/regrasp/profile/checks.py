@@ -19,6 +19,7 @@ FINDING_KINDS = (
     "clock_offset",
     "duplicate_log",
     "duplicate_time",
+    "erased_part",
     "expectation",
     "frame_count",
     "frozen",
