@@ -62,6 +62,7 @@ def pose(prefixes, position, quaternions):
         {"obs/lonlat": named("0 1", LONGITUDE, LATITUDE)},
         {"table": named("a b", LATITUDE, LONGITUDE)},
         {"table": named("緯度 経度", LATITUDE, LONGITUDE)},
+        {"table": named("gpslat gpslong", LATITUDE, LONGITUDE)},
         {"table": named("lat lon", *np.rint([LATITUDE * 1e7, LONGITUDE * 1e7]).astype(int))},
         {"/lat": {"data": LATITUDE}, "/lng": {"data": LONGITUDE}},
         {
@@ -72,6 +73,7 @@ def pose(prefixes, position, quaternions):
         {"table": named("utm_x utm_y", UTM_X, UTM_Y)},
         {"/easting": {"data": UTM_X}, "/northing": {"data": UTM_Y}},
         {"table": named("rechts hoch", UTM_X, UTM_Y)},
+        {"table": named("Rechtswert Hochwert", UTM_X + 3.8e6, UTM_Y)},
         {"table": named("x y", UTM_X + 1.9e6, UTM_Y - 4.1e6)},
         {"table": named("ecef_x ecef_y ecef_z", *ECEF)},
         {"table": named("p1 p2 p3", *ECEF)},
@@ -88,6 +90,16 @@ def test_a_place_becomes_metres_from_the_first_fix(streams):
     ends = sorted(values[-1] for values in columns)
     assert ends == pytest.approx([0] * (len(ends) - 2) + [NORTH_M, EAST_M], abs=0.05)
     assert "metres from the first fix" in log.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    "names", ["startlat startlon", "LATDD LONGDD", "Breite Länge", "Широта Долгота", "위도 경도"]
+)
+def test_a_robot_that_stands_still_does_not_give_its_place_away(names):
+    latitude, longitude = named(names, LATITUDE[0], LONGITUDE[0]).items()
+    row = dict([latitude, ("force", 1.5), longitude])
+    columns = columns_of(stored({"table": {name: [x] * ROWS for name, x in row.items()}}))
+    assert [set(values) for values in columns.values()] == [{0}, {1.5}, {0}]
 
 
 @pytest.mark.parametrize("name", ["ecef_x", "ECEFX", "utmy"])
@@ -160,6 +172,10 @@ def test_transforms_share_an_origin_and_one_to_the_earth_is_dropped():
         named("a b", 1.5708 + STEP / 1e6, -2.1 + STEP / 1e6),
         named("temp_a temp_b", LATITUDE, LONGITUDE),
         named("lat_accel long_accel", LATITUDE, LONGITUDE),
+        named("lat_dev long_dev", np.sin(STEP) / 50, 0.5 + np.sin(STEP) / 100),
+        named("Breite Länge", np.full(ROWS, 48.25), np.full(ROWS, 120.5)),
+        named("flatness latency", LATITUDE + STEP, LONGITUDE + STEP),
+        named("driver user", np.sin(STEP), np.cos(STEP)),
     ],
     ids=" ".join,
 )

@@ -288,8 +288,8 @@ def test_encoded_picture_is_withheld_with_a_finding_and_the_rest_is_kept(tmp_pat
 
 
 def test_bytes_in_a_message_are_named_in_a_finding_and_can_be_declared(tmp_path):
-    types = Types(custom={"acme/msg/Skin": "float32 load\nuint8[] cells"})
-    path = write(tmp_path, "mcap", [Sent("/a", "acme/msg/Skin", {"cells": bytes(99)})], types)
+    types = Types(custom={"acme/msg/Mat": "float32 load\nuint8[] cells"})
+    path = write(tmp_path, "mcap", [Sent("/a", "acme/msg/Mat", {"cells": bytes(99)})], types)
     log = screen(read(path), DEFAULT)
     assert log.channels("/a") == ["load"]
     assert channels(read(path, advised(log).logs)) == 100

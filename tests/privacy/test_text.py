@@ -46,7 +46,14 @@ def values_of(*labels, **settings):
         ("data", '{"operator": "Sunny", "state": "idle"}', "sunny"),
         ("data", '{"x": "Oluwaseun Adeyemi"}', "oluwaseun adeyemi"),
         ("data", '{"lat": 48.13, "lon": 11.57}', "48.13 11.57"),
+        ("data", '{"fix_lat": 48.137154, "fix_long": 11.576124}', "48.13 11.57"),
+        ("data", "gps: 48.13N", "48.13"),
+        ("data", "DE89 3704 0044 0532 0130 00", "3704 0130"),
         ("data", "user=green, mode=auto", "green"),
+        ("operator_note", "Jam", "jam"),
+        ("operator_shift", "Stone", "stone"),
+        ("operator_code", "E48213", "48213"),
+        ("lead_operator", "Jam", "jam"),
         ("data", "hi Bob", "bob"),
         ("data", "I am Mark", "mark"),
         ("data", "my back hurts", "hurts"),
@@ -72,6 +79,48 @@ def test_a_diagnostic_value_is_judged_by_its_key_too():
     columns = {"values.0.key": keys, "values.0.value": ["Stone", "48.13", "48.13", "manual"]}
     name, place, *rest = stored(columns).streams["table"]["values.0.value"].to_pylist()
     assert (name, place[:9], rest) == (pseudonym("Stone", SECRET), "withheld-", ["48.13", "manual"])
+
+
+@pytest.mark.parametrize("kind", [str, float])
+def test_a_key_that_may_be_a_latency_is_a_place_by_its_value(kind):
+    values = [kind(48.137154), kind(12.5), kind(48.137154)]
+    log = stored({"key": ["Current lat", "Bus lat", "voltage"], "value": values})
+    place, *rest = log.streams["table"]["value"].to_pylist()
+    assert ("48.1" in str(place), rest) == (False, values[1:])
+
+
+def test_what_a_person_did_or_chose_is_no_person():
+    columns = {"operator_stop": ["pressed", "off"], "UserProgram": ["pick_v2", "Priya Raman"]}
+    table = stored(columns).streams["table"]
+    assert table["operator_stop"].to_pylist() == ["pressed", "off"]
+    assert table["UserProgram"].to_pylist() == ["pick_v2", pseudonym("Priya Raman", SECRET)]
+    labels = [("operator_intervention", "took over"), ("failure", "remote operator abort")]
+    labels += [("condition", "night shift")]
+    posts = ("operator", "remote operator"), ("operator", "night shift")
+    assert values_of(*posts, *labels)[2:] == [value for _, value in labels]
+
+
+@pytest.mark.parametrize("column", ["operator_error", "user", "gps_lost", "geohash_fault"])
+@pytest.mark.parametrize(
+    ("setting", "values"),
+    [
+        ('columns = {{ failure = "{}" }}', ["no error", "Verklemmt", "no error"]),
+        ('failures = {{ {} = "Verklemmt" }}', ["off", "pressed", "off"]),
+        ('failures = {{ {} = "Verklemmt" }}', [0, 1, 0]),
+    ],
+)
+def test_a_column_of_labels_gives_them_whatever_it_is_called(column, setting, values):
+    toml = f"[labels]\n{setting.format(column)}"
+    labels = labels_in_log(stored({column: values}, toml), parse_profile(toml, "test").labels)
+    assert labels == [Label("failure", "none"), Label("failure", "Verklemmt", 1, 1)]
+
+
+def test_a_controllers_message_is_a_cause_as_it_stands():
+    causes = [
+        *("Operator: Emergency Stop", "User: Abort", "Axis 2 Servo Drive: overload"),
+        *("Fault 4310-2201 overtemperature", "Error 2147483650: following error", "GPS: fix lost"),
+    ]
+    assert values_of(*(("failure", each) for each in causes)) == causes
 
 
 def test_a_diagnostic_value_on_a_map_grid_is_withheld_under_any_key():

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from typing import Literal
 
 import numpy as np
@@ -22,12 +22,16 @@ from regrasp.roles import MEDIA_ROLES, Role, role_by_name, words_of
 
 System = Literal["latitude", "longitude", "east", "north", "up", "ecef"]
 
-LATITUDE_WORDS = {"latitude", "lat", "breitengrad", "latitud", "latitudine"}
-LONGITUDE_WORDS = {"longitude", "lon", "lng", "long", "laengengrad", "longitud", "longitudine"}
+LATITUDE_WORDS = {"latitude", "lat", "breitengrad", "latitud", "latitudine", "breite"}
+LONGITUDE_WORDS = {
+    *("longitude", "lon", "lng", "long", "laengengrad", "longitud", "longitudine", "laenge"),
+}
 ANGLE_WORDS = LATITUDE_WORDS | LONGITUDE_WORDS
 LONGITUDE_FIRST_WORDS = {"lonlat", "lnglat", "coordinates"}
 TRAVEL_WORDS = {"vel", "velocity", "speed", "vx", "vy", "vz", "heading", "course", "yaw"}
-LOCAL_WORDS = TRAVEL_WORDS | {"acc", "accel", "acceleration", "force", "error"}
+LOCAL_WORDS = TRAVEL_WORDS | {
+    *("acc", "accel", "acceleration", "jerk", "force", "error", "dev", "deviation", "slip"),
+}
 """With one of these, a column is about motion: `lat` and `lon` mean lateral and longitudinal."""
 SPREAD_WORDS = {"err", "std", "stddev", "sigma", "var", "cov", "covariance", "accuracy", "zone"}
 OTHER_QUANTITIES = {
@@ -35,6 +39,7 @@ OTHER_QUANTITIES = {
     *("pulse", "pulses", "um", "nm", "mm", "px", "time", "stamp", "timestamp", "pressure", "pa"),
     *("temp", "temperature", "volt", "volts", "voltage", "amps", "energy", "freq", "hz", "adc"),
     *("humidity", "battery", "roll", "pitch", "angle", "mag", "magnetic", "covariance"),
+    *("dop", "hdop", "vdop", "pdop"),
     *LOCAL_WORDS,
 }
 BODY_ROLES = {Role.WRENCH, Role.IMU, Role.TACTILE, Role.FOOT_CONTACT}
@@ -46,12 +51,14 @@ AXES = {
 }
 TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 GLUED = re.compile(r"(?i)(utm|ecef|gps)(?=(?:[xyzen]|lat|lon|lng)(?![a-z]))")
-CHINESE_AND_JAPANESE = {
-    "緯度": " latitude ",
-    "纬度": " latitude ",
-    "経度": " lon ",
-    "经度": " lon ",
+IN_ENGLISH = {
+    " latitude ": re.compile("(?i)緯度|纬度|위도|широта|enlem|breedtegraad"),
+    " longitude ": re.compile("(?i)経度|经度|경도|долгота|boylam|lengtegraad|längengrad"),
+    " laenge ": re.compile("(?i)länge"),
+    " easting ": re.compile("(?i)rechtswert|ostwert"),
+    " northing ": re.compile("(?i)hochwert|nordwert"),
 }
+LAT = re.compile("(?i)lat")
 
 SAMPLED = 256
 TYPICAL_QUANTILE = 0.9
@@ -77,14 +84,19 @@ class Column:
     name: str
     role: Role
     cells: pa.ChunkedArray
+    spaced_name: str | None = None
+
+    @cached_property
+    def english_name(self) -> str:
+        name = GLUED.sub(r"\1_", self.spaced_name or self.name)
+        for english, foreign in IN_ENGLISH.items():
+            name = foreign.sub(english, name)
+        return name
 
     @cached_property
     def words(self) -> set[str]:
         """Its own, and its stream's if it says nothing itself, as `x`, `0` and `data` do."""
-        name = GLUED.sub(r"\1_", self.name)
-        for word, english in CHINESE_AND_JAPANESE.items():
-            name = name.replace(word, english)
-        own = words_of(name)
+        own = words_of(self.english_name)
         is_bare = own <= {"data", "value", "point", "vector", *AXES}
         return own | words_of(self.stream.rpartition("/")[2]) if is_bare else own
 
@@ -113,6 +125,11 @@ class Column:
     @property
     def is_whole(self) -> bool:
         return bool((self._sample % 1 == 0).all())
+
+    @property
+    def has_fine_digits(self) -> bool:
+        """Whether it is given to more than three decimals, and keeps as still as degrees do."""
+        return bool((self._sample.round(3) != self._sample).any()) and not self.swings
 
     @property
     def is_numeric(self) -> bool:
@@ -156,13 +173,25 @@ class Coordinate:
     scale: float = 1.0
 
 
+def spaced_names(names: Iterable[str]) -> dict[str, str]:
+    """Names that differ only as `startlat` and `startlon` do, with those words set apart."""
+    known = {name.lower(): name for name in names}
+    spaced = {}
+    for name in known.values():
+        for found, word in product(LAT.finditer(name), ("lon", "long", "lng")):
+            before, after = name[: found.start()], name[found.end() :]
+            if other := known.get(f"{before}{word}{after}".lower()):
+                spaced |= {name: f"{before} lat {after}", other: f"{before} lon {after}"}
+    return spaced
+
+
 def paired_angles(columns: Iterable[Column]) -> set[Column]:
-    """A log's columns called `lat` or `lon`, if it has both. Lateral and longitudinal swing."""
+    """A log's columns called `lat` or `lon`, if it has both."""
     pairs = defaultdict(list)
     for column in columns:
         if column.words & ANGLE_WORDS:
             pairs[frozenset(column.words - ANGLE_WORDS - {"deg", "data", "value"})].append(column)
-    steady = (x for rest, x in pairs.items() if not (rest and all(each.swings for each in x)))
+    steady = (pair for rest, pair in pairs.items() if not _are_lengths(pair, bool(rest)))
     angles = {column for pair in steady for column in pair}
     words = {word for column in angles for word in column.words}
     return angles if words & LATITUDE_WORDS and words & LONGITUDE_WORDS else set()
@@ -182,6 +211,13 @@ def says_place(words: set[str], is_paired: bool) -> bool:
     if words & LOCAL_WORDS:
         return "ecef" in words  # The direction of travel there shows which way is up.
     return bool(words & PLACE_WORDS or is_paired)
+
+
+def _are_lengths(pair: Sequence[Column], says_more: bool) -> bool:
+    """Lateral and longitudinal swing. German has the same words for width and length."""
+    if any(column.words & {"breite", "laenge"} for column in pair):
+        return not all(column.is_numeric and column.has_fine_digits for column in pair)
+    return says_more and all(column.swings for column in pair)
 
 
 def _named_angle(column: Column, is_paired: bool) -> Iterator[Coordinate]:

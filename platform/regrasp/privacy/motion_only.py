@@ -20,6 +20,7 @@ from regrasp.privacy.earth import (
     find_coordinates,
     paired_angles,
     says_place,
+    spaced_names,
 )
 from regrasp.privacy.personal import PLACE_WORDS
 from regrasp.records import LOG_TIME, STAMP, Log
@@ -55,9 +56,10 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
     tables = {
         stream: _with_pairs_parsed(stream, each, is_kept) for stream, each in log.streams.items()
     }
+    spaced = spaced_names(name for table in tables.values() for name in table.column_names)
     columns = {
         stream: [
-            Column(stream, name, log.roles[stream], cells)
+            Column(stream, name, log.roles[stream], cells, spaced.get(name))
             for name, cells in zip(table.column_names, table.columns, strict=True)
             if name not in (LOG_TIME, STAMP) and not is_kept(stream, name)
         ]
@@ -170,7 +172,8 @@ def _new_names(coordinate: Coordinate) -> list[str]:
 
 
 def _by_direction(column: Column, direction: str) -> str:
-    said = (word for word in TOKEN.findall(column.name) if word.lower() not in UNSAID_WORDS)
+    tokens = TOKEN.findall(column.english_name)
+    said = (word for word in tokens if word.lower() not in UNSAID_WORDS)
     return FROM_START + ".".join([*said, direction])
 
 

@@ -4,7 +4,9 @@ import re
 from functools import lru_cache
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from regrasp.privacy.lexicon import Reading, reading_of
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.roles import words_of
 
@@ -29,6 +31,8 @@ NOT_WHO_WORDS = {"mode", "state", "status", "command", "action", "input", "event
 NUMBER_WORDS = {"id", "number", "no", "nr"}
 WRAPPER_WORDS = {"data", "value"}
 FILLER_WORDS = NUMBER_WORDS | WRAPPER_WORDS | {"name"}
+WORD = re.compile(r"[^\W\d_]+")
+COMPOUND = re.compile(r"(?:.*\.)?([A-Za-z][a-z]+|[A-Z]+)[ _-]?([A-Za-z][a-z]{2,}|[A-Z]{3,})")
 NOBODY = re.compile(
     r"[\W_]*(|n[\W_]*a|nan|null|nil|none|no|yes|true|false|0|0\.0|ok|unknown|unset|undefined|tbd"
     r"|no[ _-]?(one|body|operator)|auto|automatic|autonomous|anonymous|default)[\W_]*",
@@ -42,6 +46,9 @@ PLACE_WORDS = {
     *("latitud", "longitud", "latitudine", "longitudine", "llh"),
 }
 PRIVATE_KEYS = {"lat", "lon", "lng", "address", "street", "birthday", "dob"}
+ANGLE_KEY = r"(?i)(lat|long?|lng)(dd|deg)?([^a-z]|$)"
+DEGREES = r"^-?\d{1,3}\.\d{4,}$"
+"""A key such as `fix_lat` may be a latency, so it says a place only of a value like this."""
 PROSE_WORDS = {
     *("note", "notes", "comment", "comments", "remark", "remarks", "transcript", "transcription"),
     *("speech", "utterance", "asr", "stt", "chat", "dialogue", "heard", "said", "spoken", "tts"),
@@ -68,11 +75,13 @@ NO_CONTACT = re.compile(
     rf"{STAND_IN.pattern}|\b\d\d[./-]\d\d[./-](?:19|20)\d\d\b|\b(?:19|20)\d\d-\d\d-\d\d[\dT :+-]*"
     r"|\b(?:19|20)\d\d[/ ]?[01]\d[/ ]?[0-3]\d(?:[ -]?\d{2,6})*\b|\b\d\d-\d\d-\d\d[ -]\d\d-[\d-]+"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|(?i:\b(?:error|fault|alarm|warning|errno|code|axis|joint|motor)[ #]{1,2}[1-9][\d-]*)"
 )
-"""Stand-ins, dates and UUIDs, whose digits could pass for a telephone number."""
+"""Stand-ins, dates, UUIDs and numbered faults or parts, which could pass for contact details."""
 CONTACT = re.compile(
     r"""
     \w@[^\W\d]
+    | \b[A-Z]{2}\d\d(?:\ ?[A-Z\d]{4})(?:\ ?\d{4}){2}                         # bank accounts
     | \+[1-9][\d ()/-]{7} | \(\d{2,5}\)\ ?\d{3}                             # telephone numbers
     | (?<![\w.-])(?!0000|1\d{9}\b|1\d{12,}|\d\ \d\ )(?: \(?\d(?:\)?[ /-]?\d){8,14}
         | \d{3}\.\d{3}\.\d{4} | [2-9]\d{2,3}-\d{4} | 0[1-9](?:\.\d\d){4} )(?![^\Wx]|\.\d)
@@ -104,6 +113,24 @@ def says_person(name: str) -> bool:
     return bool(is_about_person) and not words & (NOT_WHO_WORDS | PROSE_WORDS)
 
 
+def is_person(name: str, value: str) -> bool:
+    """Whether a value is a person, given the name of its column, key or kind.
+
+    `operator_error` and `user_program` may hold what a person did or chose, as everyday words.
+    """
+    fit = COMPOUND.fullmatch(name)
+    is_about_more = fit and fit[2].lower() not in PERSON_WORDS | FILLER_WORDS | {"initials"}
+    may_be_deed = fit and is_about_more and fit[1].lower() in PERSON_WORDS
+    return says_person(name) and not (may_be_deed and is_everyday(value))
+
+
+def is_everyday(value: str) -> bool:
+    """Whether a value has words that nobody is called, and no number that could be someone's."""
+    words = WORD.findall(value)
+    are_common = all(reading_of(word.casefold()) is Reading.COMMON for word in words)
+    return are_common and max(map(len, words), default=0) > 2 and not re.search(r"\d{3}", value)
+
+
 def says_prose(name: str) -> bool:
     """Whether a name says that its values are what someone wrote or said."""
     return bool(words_of(name) & PROSE_WORDS)
@@ -116,21 +143,30 @@ def says_private(key: str) -> bool:
     return bool(is_place or (words and words <= PRIVATE_KEYS | {"deg"}) or says_prose(key))
 
 
+def is_private(key: str, value: str) -> bool:
+    """Whether a value in a text is a place or a remark, given its key. "GPS: fix lost" is none."""
+    if words_of(key) <= {"gps", "gnss"}:
+        return bool(words_of(key)) and not is_everyday(value)
+    return says_private(key) or bool(re.search(ANGLE_KEY, key) and re.match(DEGREES, value))
+
+
 def full_name(stream: str, column: str) -> str:
     """A column's name, led by its stream's where it says nothing itself, as `data` does."""
     is_bare = words_of(column) <= FILLER_WORDS | {"text"}
     return f"{stream.rsplit('/', 1)[-1]} {column}" if is_bare else column
 
 
-def holds_names(stream: str, column: pa.Field) -> bool:
+def holds_names(stream: str, column: str, values: pa.ChunkedArray) -> bool:
     """Whether a column says that it holds people's names, or their staff numbers."""
-    name = full_name(stream, column.name)
+    name = full_name(stream, column)
     if not says_person(name):
         return False
-    if pa.types.is_string(column.type):
+    if pa.types.is_string(values.type):
         return True
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    is_indexed = any(letter.isdigit() for letter in column.name)
+    is_number = pa.types.is_integer(values.type) or (
+        pa.types.is_floating(values.type) and not pc.any(pc.less(pc.floor(values), values)).as_py()
+    )
+    is_indexed = any(letter.isdigit() for letter in column)
     says_no_more = words_of(name) <= PERSON_WORDS | BARE_PERSON_WORDS | FILLER_WORDS
     return is_number and says_no_more and not is_indexed
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -12,17 +13,20 @@ import pyarrow.compute as pc
 from regrasp.errors import UnreadableLogError, first_few
 from regrasp.privacy.motion_only import without_places
 from regrasp.privacy.personal import (
+    ANGLE_KEY,
+    DEGREES,
     MACHINE_WORDS,
     STATE_WORDS,
     TECHNICAL_COLUMN,
     full_name,
     holds_names,
+    is_person,
     is_prose,
     says_person,
     says_private,
     says_prose,
 )
-from regrasp.privacy.scrub_labels import cleaner_of, filter_for
+from regrasp.privacy.scrub_labels import TERM_KINDS, WORDED_KINDS, cleaned_value, filter_for
 from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.privacy.stated import NOTHING_STATED, Stated
 from regrasp.privacy.text_filter import TextFilter
@@ -46,20 +50,24 @@ def scrub(
     log: Log, settings: PrivacySettings, secret: bytes, stated: Stated = NOTHING_STATED
 ) -> Log:
     """The log as it may be stored, with a finding that says what became of each column."""
-    placeless, shifted = without_places(log, partial(_is_named, patterns=settings.keep))
-    names = [
-        name
-        for stream, column in _columns(placeless)
-        if _has_names(stream, placeless.streams[stream].field(column), settings)
-        for name in _distinct(placeless.streams[stream][column])
-    ]
-    text = filter_for(settings, secret, stated).knowing(names)
+    placeless, shifted = without_places(
+        log,
+        lambda stream, column: (
+            _is_named(stream, column, settings.keep) or _gives_classes(log, stream, column, stated)
+        ),
+    )
+    names = {each: _names_in(placeless, *each, settings, stated) for each in _columns(placeless)}
+    text = filter_for(settings, secret, stated).knowing(chain(*names.values()))
     streams: dict[str, pa.Table] = {}
     reworded: list[str] = []
     for stream, table in placeless.streams.items():
         kept = {}
         for column in table.column_names:
-            if (values := _stored(placeless, stream, column, settings, stated, text)) is not None:
+            if people := names.get((stream, column)):
+                values = _map_values(table[column], partial(_as_person, text, {*people}))
+            else:
+                values = _stored(placeless, stream, column, settings, stated, text)
+            if values is not None:
                 kept[column] = values
                 if _differ(values, table[column]):
                     reworded.append(f"{stream}:{column}")
@@ -82,25 +90,23 @@ def people_in(log: Log) -> list[str]:
 def _stored(
     log: Log, stream: str, column: str, settings: PrivacySettings, stated: Stated, text: TextFilter
 ) -> pa.ChunkedArray | None:
-    """What is stored of a column, if anything."""
+    """What is stored of a column that holds no people, if anything."""
     table = log.streams[stream]
     values = table[column]
     if column in (LOG_TIME, STAMP):
         return values
-    if _has_names(stream, table.field(column), settings):
-        return _map_values(values, text.person)
     if _is_string(values) and is_robot_description(stream):
         return pc.replace_substring_regex(values, AUTHORS_IN_URDF, "")
     if _is_named(stream, column, settings.keep):
         return _map_values(values, text.kept) if _is_string(values) else values
-    kind = stated.kind_of(stream, column) if stated.columns else None
+    kind = stated.kind_of(stream, column)
     if log.roles[stream] is Role.TEXT and not kind:
         return None
     values = _without_private_values(table, column, text)
     if not _is_string(values) or TECHNICAL_COLUMN.fullmatch(column):
         return values
     if kind:
-        return _map_values(values, cleaner_of(kind, settings, text))
+        return _map_values(values, partial(cleaned_value, settings, text, kind))
     if pc.all(pc.match_substring_regex(values, TIME_OR_NUMBER)).as_py():
         return values  # They may be millions, all different.
     name = full_name(stream, column)
@@ -123,11 +129,20 @@ def _without_private_values(table: pa.Table, column: str, text: TextFilter) -> p
                 if keys := list(filter(says, _distinct(table[name]))):
                     changed = _map_values(values, change) if _is_string(values) else None
                     values = pc.if_else(pc.is_in(table[name], pa.array(keys)), changed, values)
-            if _is_string(values):
-                may_be_place = pc.match_substring_regex(values, GRID_COORDINATE)
-                if pc.any(may_be_place).as_py():
-                    values = pc.if_else(may_be_place, _map_values(values, text.hidden), values)
+            if pc.any(is_place := _are_coordinates(table[name], values)).as_py():
+                changed = _map_values(values, text.hidden) if _is_string(values) else None
+                values = pc.if_else(is_place, changed, values)
     return values
+
+
+def _are_coordinates(keys: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_angle = pc.match_substring_regex(keys, ANGLE_KEY).fill_null(False)
+    if not (_is_string(values) or pc.any(is_angle).as_py()):
+        return is_angle
+    is_place = pc.and_(is_angle, pc.match_substring_regex(values.cast(pa.string()), DEGREES))
+    if _is_string(values):
+        return pc.or_(is_place, pc.match_substring_regex(values, GRID_COORDINATE))
+    return is_place
 
 
 def _dropped(raw: Log, streams: dict[str, pa.Table], shifted: Sequence[str]) -> Iterator[str]:
@@ -166,11 +181,29 @@ def _columns(log: Log) -> Iterator[tuple[str, str]]:
         yield from ((stream, name) for name in table.column_names if name not in (LOG_TIME, STAMP))
 
 
-def _has_names(stream: str, column: pa.Field, settings: PrivacySettings) -> bool:
-    if _is_named(stream, column.name, settings.names):
-        return True
-    is_vouched_for = {column.name, f"{stream}:{column.name}"} & {*settings.keep}
-    return holds_names(stream, column) and not is_vouched_for
+def _names_in(
+    log: Log, stream: str, column: str, settings: PrivacySettings, stated: Stated
+) -> list[str]:
+    """The values of a column that are people. What the profile says outranks the column's name."""
+    values = log.streams[stream][column]
+    if _is_named(stream, column, settings.names):
+        return _distinct(values)
+    is_vouched_for = {column, f"{stream}:{column}"} & {*settings.keep}
+    if is_vouched_for or not holds_names(stream, column, values):
+        return []
+    if _gives_classes(log, stream, column, stated):
+        return []
+    return [value for value in _distinct(values) if is_person(full_name(stream, column), value)]
+
+
+def _as_person(text: TextFilter, people: set[str], value: str) -> str:
+    return text.person(value) if value in people else text.remark(value)
+
+
+def _gives_classes(log: Log, stream: str, column: str, stated: Stated) -> bool:
+    """Whether the profile takes causes, phases or the like from just this column."""
+    is_alone = log.streams[stream].num_columns == len((LOG_TIME, STAMP, column))
+    return stated.kind_of(stream, column, or_stream=is_alone) in TERM_KINDS | WORDED_KINDS
 
 
 def _differ(stored: pa.ChunkedArray, raw: pa.ChunkedArray) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from regrasp.privacy.personal import says_person, says_private, says_prose
+from regrasp.privacy.personal import is_person, says_private, says_prose
 from regrasp.privacy.stated import NOTHING_STATED, Stated
 from regrasp.privacy.text_filter import TextFilter, words_in
 from regrasp.profile.privacy import PrivacySettings, is_listed
@@ -30,13 +30,10 @@ def scrub_labels(
     stated: Stated = NOTHING_STATED,
 ) -> list[Label]:
     """The labels in their order, with stand-ins. A name in one is sought in all the others."""
-    names = {each.value for each in labels if _is_person(each.kind, settings)}
+    names = {each.value for each in labels if _is_person(each.kind, each.value, settings)}
     text = filter_for(settings, secret, stated).knowing(sorted(names))
 
-    @cache
-    def cleaned(kind: str, value: str) -> str:
-        return cleaner_of(kind, settings, text)(value)
-
+    cleaned = cache(partial(cleaned_value, settings, text))
     return [replace(label, value=cleaned(label.kind, label.value)) for label in labels]
 
 
@@ -45,10 +42,13 @@ def filter_for(settings: PrivacySettings, secret: bytes, stated: Stated) -> Text
     return TextFilter(secret, words_in([*settings.words, *stated.words]))
 
 
-def cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callable[[str], str]:
-    """What turns a value of this kind of label into what may be stored."""
-    if _is_person(kind, settings):
-        return text.person
+def cleaned_value(settings: PrivacySettings, text: TextFilter, kind: str, value: str) -> str:
+    """What may be stored of a label's value."""
+    clean = text.person if _is_person(kind, value, settings) else _cleaner_of(kind, settings, text)
+    return clean(value)
+
+
+def _cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callable[[str], str]:
     if is_listed(kind, settings.keep):
         return text.kept
     if kind in BOX_KINDS:
@@ -62,8 +62,8 @@ def cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callab
     return text.hidden if says_private(kind) and not says_prose(kind) else text.remark
 
 
-def _is_person(kind: str, settings: PrivacySettings) -> bool:
-    is_said = says_person(kind) and kind not in (*BOX_KINDS, *settings.keep)
+def _is_person(kind: str, value: str, settings: PrivacySettings) -> bool:
+    is_said = is_person(kind, value) and kind not in (*BOX_KINDS, *settings.keep)
     return is_said or is_listed(kind, settings.names)
 
 

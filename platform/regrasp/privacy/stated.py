@@ -29,9 +29,11 @@ class Stated:
         doubtful = (word for word in words if reading_of(word) is not Reading.COMMON)
         return cls(tuple(sorted(columns)), tuple(sorted(doubtful)))
 
-    def kind_of(self, stream: str, column: str) -> str | None:
-        """The kind of the labels that a column gives, if any."""
-        names = set(map(plain_name, (column, stream, f"{stream}:{column}")))
+    def kind_of(self, stream: str, column: str, *, or_stream: bool = True) -> str | None:
+        """The kind of the labels that a column gives, if any. It may be named by its stream."""
+        if not self.columns:
+            return None
+        names = set(map(plain_name, (column, f"{stream}:{column}", *[stream] * or_stream)))
         return next((kind for named, kind in self.columns if plain_name(named) in names), None)
 
 

@@ -9,10 +9,12 @@ from itertools import pairwise
 from regrasp.privacy.lexicon import ROBOT_WORDS, Reading, reading_of
 from regrasp.privacy.personal import (
     find_contact,
+    is_everyday,
     is_nobody,
+    is_person,
+    is_private,
     is_prose,
     says_person,
-    says_private,
 )
 from regrasp.privacy.stand_ins import STAND_IN, pseudonym, withheld
 
@@ -38,6 +40,7 @@ CLAUSE_BREAK = re.compile(r"[,;:(]\s*(?=\D)|\.\s+(?=[A-Z])|\n")
 READING = re.compile(r"[1-9]\d{8}|\d+\.\d{4}")
 LEADS_TO_A_NAME = {"by", "mr", "mrs", "dr", "hi", "hello", "thanks", "von", "par"}
 NO_HALF_OF_A_NAME = ROBOT_WORDS | LEADS_TO_A_NAME | {"operator", "user", "ask", "call", "i"}
+CREWS = {"shift", "crew", "team"}
 EVERYDAY = (Reading.COMMON, Reading.SURNAME, Reading.FORENAME)
 MOST_WORDS_IN_NAME = 4
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
@@ -68,7 +71,8 @@ class TextFilter:
         whole: dict[str, str] = {}
         parts: dict[str, str] = {}
         for name in names:
-            if not is_nobody(name) and (words := [word.text for word in self._words(name)]):
+            is_someone = not (is_nobody(name) or _is_post(name))
+            if is_someone and (words := [word.text for word in self._words(name)]):
                 whole[pseudonym(" ".join(words), self.secret)] = self.person(name)
                 parts |= {self.person(word): withheld(word, self.secret) for word in words}
         return TextFilter(self.secret, self.trusted, {**parts, **self.people, **whole})
@@ -139,8 +143,8 @@ class TextFilter:
             group = found.lastgroup or ""
             value, at = found[group], found.start(group)
             # "Operator: door open" is a message, and "operator: sunny" a name.
-            is_name = says_person(found["key"]) and (group != "d" or not _is_phrase(value))
-            if is_name or says_private(found["key"]):
+            is_name = is_person(found["key"], value) and (group != "d" or not _is_phrase(value))
+            if is_name or is_private(found["key"], value):
                 changes[found.span(group)] = self.person(value) if is_name else self.hidden(value)
                 at = found.end(group)
         return _replaced(text, changes)
@@ -256,7 +260,15 @@ class TextFilter:
 
 def _is_phrase(value: str) -> bool:
     first, *rest = value.split()
-    return any(word.islower() for word in rest) and reading_of(first.casefold()) is Reading.COMMON
+    if reading_of(first.casefold()) is not Reading.COMMON:
+        return False
+    is_robots = is_everyday(value) and value.split()[-1].casefold() in ROBOT_WORDS
+    return is_robots or any(word.islower() for word in rest)
+
+
+def _is_post(name: str) -> bool:
+    """Such as "remote operator" and "night shift", whose words mean the same in other labels."""
+    return is_everyday(name) and any(says_person(x) or x.lower() in CREWS for x in name.split())
 
 
 def _is_introduced(words: Sequence[_Word], place: int) -> bool:

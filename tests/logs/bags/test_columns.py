@@ -169,6 +169,17 @@ def test_the_profile_defines_the_types_that_a_bag_does_not(tmp_path):
     assert columns(log, "/grip") == {"pads.0.load": [2], "pads.1.load": [3]}
 
 
+@pytest.mark.parametrize("count", [16, 256])
+def test_bytes_are_the_readings_of_a_skin_and_elsewhere_are_named_as_withheld(tmp_path, count):
+    types = Types(custom=dict.fromkeys(("made/msg/Skin", "made/msg/Packet"), "uint8[] data"))
+    message = {"data": list(range(count))}
+    sent = [Sent("/a", "made/msg/Skin", message), Sent("/b", "made/msg/Packet", message)]
+    log = log_of(tmp_path, sent, types)
+    assert list(columns(log, "/a").values()) == [[value] for value in range(count)]
+    assert not columns(log, "/b")
+    assert [(each.kind, each.stream) for each in log.warnings] == [("withheld", "/b")]
+
+
 def test_an_array_past_the_limit_is_named_and_its_neighbours_are_kept(tmp_path):
     types = Types(custom={"made/msg/Map": "float32[] cells\nfloat64 scale"})
     log = log_of(tmp_path, [Sent("/a", "made/msg/Map", {"cells": [0] * 5000, "scale": 2})], types)

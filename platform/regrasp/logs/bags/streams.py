@@ -99,7 +99,9 @@ def _remarks(reader: TopicReader) -> Iterator[Finding]:
         )
         yield Finding("array_too_long", "info", message, stream)
     for path in sorted(reader.flattener.withheld):
-        message = f'"{path}" of {stream} could hold encoded pictures or sound, and is not stored. '
+        message = (
+            f'"{path}" of {stream} could hold encoded pictures, sound or text, and is not stored. '
+        )
         yield Finding(
             "withheld", "warning", message + not_media_advice(stream, f"{path}.*"), stream
         )

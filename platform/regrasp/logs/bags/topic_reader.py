@@ -172,6 +172,6 @@ def _table(
 
 
 def _most_data_bytes(topic: Topic) -> int:
-    if topic.kind not in ("UInt8MultiArray", "ByteMultiArray"):
-        return 0
-    return MOST_ARRAY_COLUMNS if role_by_name(topic.name) is Role.TACTILE else MOST_BYTE_COLUMNS
+    if role_by_name(f"{topic.name} {topic.kind}") is Role.TACTILE:
+        return MOST_ARRAY_COLUMNS
+    return MOST_BYTE_COLUMNS if topic.kind in ("UInt8MultiArray", "ByteMultiArray") else 0

@@ -40,7 +40,7 @@ class Flattener:
         """
         self._is_not_media = is_not_media
         self.withheld: set[str] = set()
-        """The blobs that are large enough for a picture or a sound, and media within messages."""
+        """The blobs, but for identifiers, and media within messages."""
         self._most_data_bytes = most_data_bytes
         self.too_long: set[str] = set()
         self._blobs: set[str] = set()
@@ -103,7 +103,7 @@ class Flattener:
         longest = np.diff(edges).max(initial=0)
         if longest > (self._most_data_bytes or most) and not self._is_not_media(f"{path}.*"):
             self._blobs.add(path)
-            if longest > MOST_BYTE_COLUMNS:
+            if not path.endswith("uuid"):
                 self.withheld.add(path)
         if path in self._blobs:
             return {}
