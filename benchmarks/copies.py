@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.errors import UnreadableLogError
 from regrasp.logs.reader import find_logs, read
@@ -36,8 +37,18 @@ def as_float32(log: Log) -> Log:
     return replace(log, streams={name: narrowed(table) for name, table in log.streams.items()})
 
 
+def rounded(decimals: int, log: Log) -> Log:
+    def shortened(table: pa.Table) -> pa.Table:
+        columns = (pc.round(x, decimals) if x.type == pa.float64() else x for x in table.columns)
+        return pa.table(list(columns), table.column_names)
+
+    return replace(log, streams={name: shortened(table) for name, table in log.streams.items()})
+
+
 COPIES: dict[str, Callable[[Log], Log]] = {
     "float32": as_float32,
+    "three decimals": partial(rounded, 3),
+    "two decimals": partial(rounded, 2),
     "a half": partial(middle, 0.5),
     "a fifth": partial(middle, 0.2),
     "a twentieth": partial(middle, 0.05),

@@ -60,6 +60,35 @@ def test_sensors_that_flicker_among_a_few_values_make_no_twins(counts):
     assert not first.is_twin_of(second)
 
 
+@pytest.mark.parametrize("decimals", [1, 2, 3])
+def test_a_copy_with_fewer_decimals_is_known_among_many_runs_of_its_size(decimals):
+    runs = np.sin(np.arange(300) / 30) + np.random.default_rng(0).normal(0, 0.1, (200, 2, 300))
+    logs = {str(number): table_log(x=x, y=y) for number, (x, y) in enumerate(runs)}
+    logs["copy"] = table_log(x=runs[7, 0].round(decimals), y=runs[7, 1].round(decimals))
+    twins = find_twins({name: signature_of(log) for name, log in logs.items()})
+    assert twins == {"7": {"copy"}, "copy": {"7"}}
+
+
+def test_a_rounded_copy_of_a_smooth_log_is_known_by_its_clock_and_another_robot_on_it_is_not():
+    time_s = np.cumsum(np.random.default_rng(0).uniform(0.009, 0.011, 500))
+
+    def signature(time_s, x):
+        streams = {"t": stream(time_s, {"x": x})}
+        return signature_of(Log("", "csv", streams, {"t": ""}, {"t": Role.SIGNAL}))
+
+    original = signature(time_s, np.sin(time_s))
+    assert original.is_twin_of(signature(time_s, np.sin(time_s).round(2)))
+    assert not original.is_twin_of(signature(time_s, np.cos(time_s)))
+    assert not original.is_twin_of(signature(time_s * 1.01, np.sin(time_s).round(2)))
+
+
+@pytest.mark.parametrize("period", [2, 3, 4, 7, 8, 16])
+def test_a_counter_that_wraps_makes_no_twins(period):
+    steps = np.arange(500)
+    first, second = (table_log(beat=steps % period, x=steps * slope) for slope in (1, 2))
+    assert not signature_of(first).is_twin_of(signature_of(second))
+
+
 def test_replayed_commands_make_no_twins():
     commands = np.random.default_rng(0).normal(size=2000)
     first = table_log(Role.COMMAND, x=commands)

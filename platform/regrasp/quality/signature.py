@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.arrays import Float64Array, Int64Array
+from regrasp.quality.directions import Directions, directions_of, rounded_copies
 from regrasp.quality.figures import MOST_CHANNELS
 from regrasp.quality.quantities import MEASURED, quantity_of
 from regrasp.quality.sketch import (
@@ -43,10 +44,13 @@ class Signature:
     sketch: str = ""
     """Of its sensors' noise. A log without noise has none, and is known by its content alone."""
     span_ns: tuple[int, int] = (0, 0)
+    directions: Directions | None = None
+    """By these it is known with fewer decimals."""
 
     def is_twin_of(self, other: "Signature") -> bool:
         """Whether one of the two is the other's recording, or a part of it."""
-        if self.content == other.content:
+        is_rounded = any(rounded_copies([self.directions, other.directions]))
+        if is_rounded or self.content == other.content:
             return True
         if not (self.sketch and other.sketch):
             return False
@@ -65,13 +69,19 @@ def signature_of(log: Log) -> Signature:
         if name != STAMP
     )
     content = hashlib.sha256(b"".join(sorted(columns))).hexdigest()
-    return Signature(content, sketch_noise(_readings(log)), log.span_ns)
+    longest = max(log.streams, key=lambda stream: len(log.streams[stream]))
+    directions = directions_of(_readings(log), log.times(longest))
+    return Signature(content, sketch_noise(_readings(log)), log.span_ns, directions)
 
 
 def find_twins(signatures: Mapping[str, Signature]) -> Twins:
     """Only logs with a hash in common are compared, so the time grows with the number of logs."""
     twins = defaultdict(set)
-    for first, second in {*_same_content(signatures), *_sharing_a_hash(signatures)}:
+    for first, second in {
+        *_same_content(signatures),
+        *_sharing_a_hash(signatures),
+        *_rounded(signatures),
+    }:
         if signatures[first].is_twin_of(signatures[second]):
             twins[first].add(second)
             twins[second].add(first)
@@ -131,6 +141,12 @@ def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, st
     for log_ids in _by_content(signatures).values():
         yield from combinations(log_ids[:MOST_COPIES], 2)
         yield from ((log_ids[0], other) for other in log_ids[MOST_COPIES:])
+
+
+def _rounded(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+    log_ids = sorted(signatures, key=lambda log_id: (signatures[log_id].span_ns, log_id))
+    for first, second in rounded_copies([signatures[each].directions for each in log_ids]):
+        yield log_ids[first], log_ids[second]
 
 
 def _sharing_a_hash(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
