@@ -11,9 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
+
+from regrasp.profile.rules import RuleKind
 
 FOLDS = 4
 STOP_MARGIN_S = 0.05
@@ -54,13 +57,14 @@ def kitting(data: Path, folder: Path, is_taught: bool = True) -> Task:
 
 
 def cobotops(flag: str, data: Path, folder: Path) -> Task:
-    """One recording in eight blocks of cycles. The other flag is no input either."""
+    """One recording in eight blocks of cycles. The other flag is no input, and no failure."""
     name = "dataset_02052023.csv"
     folder.mkdir(parents=True)
     shutil.copyfile(data / "cobotops" / name, folder / name)
     (folder / "regrasp.toml").write_text(
         'episodes = { by = "column", column = "cycle" }\n'
         f'labels.failures = {{ {flag} = "{flag.lower()}" }}\n'
+        f"rules.use = {[rule for rule in get_args(RuleKind) if rule != 'failure']}\n"
     )
     table = pd.read_csv(folder / name, sep=";", usecols=["Timestamp", "cycle "]).dropna()
     times = table["Timestamp"].str.strip('"')

@@ -3,10 +3,11 @@ import pytest
 
 from regrasp.errors import LabelsError
 from regrasp.labels.columns import labels_in_log
+from regrasp.labels.force import labels_of_episode
 from regrasp.profile.labels import LabelSettings
 from regrasp.records import Label, Log
 
-NO_FAILURE = Label("failure", "none")
+NO_FAILURE, FLAGS_OFF = Label("failure", "none"), Label("failure", "none", version="flags")
 
 
 def log_of(streams):
@@ -32,12 +33,19 @@ def labels(column, **settings):
 )
 def test_a_failure_lasts_for_as_long_as_its_flag_is_on(flag):
     onsets = [Label("failure", "slip", *span) for span in ((10, 39), (50, 50))]
-    assert labels(flag, failures={"flag": "slip"}) == [NO_FAILURE, *onsets]
+    assert labels(flag, failures={"flag": "slip"}) == [FLAGS_OFF, *onsets]
 
 
 def test_a_flag_that_stays_off_says_that_nothing_failed_and_an_absent_one_says_nothing():
-    assert labels([False, False], failures={"flag": "slip"}) == [NO_FAILURE]
+    assert labels([False, False], failures={"flag": "slip"}) == [FLAGS_OFF]
     assert labels([False, False], failures={"other": "slip"}) == []
+
+
+@pytest.mark.parametrize(("seen", "stands"), [("protective_stop", True), ("slip", False)])
+def test_a_flag_that_stays_off_overrules_a_rules_guess_but_no_stop(seen, stands):
+    by_rule = Label("failure", seen, 5, 5, source="rule", confidence=0.95)
+    [told] = labels_of_episode([*labels([0, 0], failures={"flag": "slip"}), by_rule], 0, 10)
+    assert told.value == (seen if stands else "none")
 
 
 def test_a_phase_lasts_until_the_next():
@@ -62,4 +70,4 @@ def test_a_column_that_two_streams_have_needs_its_stream():
     with pytest.raises(LabelsError, match="/left/fault:data"):
         labels_in_log(log, LabelSettings(failures={"data": "jam"}))
     for reference in ("/right/fault", "right/fault:data"):
-        assert labels_in_log(log, LabelSettings(failures={reference: "jam"})) == [NO_FAILURE]
+        assert labels_in_log(log, LabelSettings(failures={reference: "jam"})) == [FLAGS_OFF]

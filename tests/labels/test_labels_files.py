@@ -88,10 +88,17 @@ def test_a_log_may_have_the_word_label_in_its_name(imported):
 @pytest.mark.parametrize("kind", ["failure", "outcome", "group", "split", "phase"])
 def test_a_word_that_stands_in_for_a_value_gives_no_label_and_is_counted(imported, kind):
     words = ["", "n/a", "N.A.", "-", "\N{EM DASH}", "?", "Unknown", "NaN", "null", "#N/A", "tbd"]
+    words += ["not checked", "Not yet reviewed", "pending", "(blank)", "n/a (not checked)"]
     result = imported({"labels.csv": SLIP + "".join(f"a.csv,,,{kind},{x}\n" for x in words)})
     [warning] = result.warnings
     assert result.by_log == EXPECTED
     assert f"({len(words)}, from line 3)" in warning
+
+
+@pytest.mark.parametrize("word", ["0.0", "no failures", "No fault found", "nothing", "clean"])
+def test_a_word_for_no_failure_is_no_cause(imported, word):
+    result = imported({"labels.csv": f"{HEADER}a.csv,,,failure,{word}\n"})
+    assert result.by_log == {"a.csv": (Label("failure", "none"),)}
 
 
 def test_a_folder_called_unknown_gives_no_cause(imported):
@@ -123,8 +130,19 @@ def test_a_note_that_opens_a_quote_swallows_no_row(imported, below, extra, end):
         imported({"labels.csv": end.join(lines)})
 
 
-def test_a_quote_swallows_no_row_of_a_log_either(tmp_path):
-    (tmp_path / "a.csv").write_text('time,x,remark\n0,1,ok\n1,2,"odd\n2,3,ok\n3,4,ok\n')
+@pytest.mark.parametrize(
+    "remarks",
+    [
+        ['"odd', "ok", "ok"],
+        ['"[WARN] slow', "ok", "ok"],
+        ['"[WARN] slow', "ok", "[INFO]"],
+        ['"', '"', "dry"],
+    ],
+    ids=["word", "bracket", "brackets", "ditto marks"],
+)
+def test_a_quote_swallows_no_row_of_a_log_either(tmp_path, remarks):
+    rows = (f"{time},2,{remark}\n" for time, remark in enumerate(["ok", *remarks]))
+    (tmp_path / "a.csv").write_text("time,x,remark\n" + "".join(rows))
     with pytest.raises(UnreadableLogError, match="line 3 opens a quote"):
         regrasp.read(tmp_path / "a.csv")
 

@@ -196,3 +196,33 @@ def test_groups_with_stand_ins_are_split_alike_in_every_home():
         return [episode.split for episode in assign(days)[0]]
 
     assert splits_with(b"one home") == splits_with(b"another")
+
+
+def test_a_log_whose_group_is_late_finds_its_neighbours_by_number():
+    attempts = [Attempt(f"run{n}", 0, 1, None if n == 3 else f"g{n // 5}") for n in range(40)]
+    assert assign(attempts)[0][3].group == "g0"
+
+
+def evenings(days):
+    """Six logs a day, from 22:00 to 03:00 in UTC."""
+    return [
+        replace(recorded(600 + 60 * hour, day), log_id=f"log{day}-{hour}")
+        for day in days
+        for hour in range(6)
+    ]
+
+
+def test_a_shift_that_runs_past_midnight_is_one_day_and_work_around_the_clock_is_not():
+    episodes, _ = assign(evenings(range(8)))
+    assert [each.group for each in episodes] == [f"2026-01-0{1 + n // 6}" for n in range(48)]
+    episodes, _ = assign([recorded(60 * hour, 0) for hour in range(12, 12 + 24 * 6)])
+    assert set(Counter(each.group for each in episodes).values()) == {24}
+
+
+def test_a_shift_that_joins_two_released_days_moves_nothing_out_of_training():
+    apart = [each for n, each in enumerate(evenings(range(10))) if n % 6 in (0, 5)]
+    before, assignments = assign(apart)
+    trained = {each.log_id for each in before if each.split == "train"}
+    after, _ = assign(evenings(range(10)), assignments)
+    assert {each.split for each in after if each.log_id in trained} == {"train"}
+    assert all(len(each) == 1 for each in splits_by(after, lambda x: x.log_id[:4]).values())

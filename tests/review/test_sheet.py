@@ -83,6 +83,22 @@ def test_a_spreadsheet_may_sort_the_rows_and_write_the_times_its_own_way(tmp_pat
         ]
 
 
+@pytest.mark.parametrize(("mark", "signs"), [("-", False), ("N/A", False), ("Nat", True)])
+def test_a_mark_for_an_episode_that_was_passed_over_signs_nothing(tmp_path, rows, mark, signs):
+    marked = [[cell.replace("?", mark) for cell in row] for row in rows]
+    assert len(read(save(tmp_path / "sheet.csv", marked))) == (3 if signs else 1)
+
+
+def test_an_older_review_is_outdated_unless_it_was_heard_before(tmp_path):
+    folder = Home.at(tmp_path).folder("cell")
+    first, unheard, last = (
+        Review.of(EPISODES[0], "Ann", datetime(2026, 1, day, tzinfo=UTC), [Label("failure", cause)])
+        for day, cause in enumerate(["slip", "jam", "drop"], 1)
+    )
+    store.add_reviews(folder, [first, last])
+    assert store.outdated(folder, [first, unheard, last]) == [unheard]
+
+
 @pytest.mark.parametrize("is_tied", [True, False])
 @pytest.mark.parametrize(
     "correct",

@@ -1,6 +1,5 @@
 """Choose and compress a robot's channels by what they carry, and pair commands with responses."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ import numpy as np
 
 from regrasp.align.precision import Levels
 from regrasp.arrays import BoolArray, Float32Array, Float64Array
+from regrasp.profile.spelling import in_natural_order
 from regrasp.records import Signals
 from regrasp.roles import words_of
 from regrasp_runtime.inputs import POOL_FIGURES, Difference, InputMap
@@ -93,7 +93,7 @@ class ChannelStatistics:
         whole = sorted(set(range(len(channels))) - set(contested))
         telling = self._information()[places]
         best = sorted(contested, key=lambda place: -telling[place])[: max(room - len(whole), 0)]
-        contested.sort(key=lambda place: _in_natural_order(channels[place]))
+        contested.sort(key=lambda place: in_natural_order(channels[place]))
         wide = [name for name, width in widths.most_common(MOST_WHOLE_POOLS) if width > room]
         pools = [[at for at in contested if stream_of(channels[at]) == name] for name in wide]
         count = min((most - room) // len(POOL_FIGURES) - len(pools), len(contested))
@@ -180,8 +180,3 @@ def _best_pairs(likeness: Float64Array, least: float, most: int) -> list[tuple[i
         pairs.append((row, column))
         likeness[[row, column]] = likeness[:, [row, column]] = 0
     return pairs
-
-
-def _in_natural_order(name: str) -> list[str]:
-    """A key that puts taxel 9 before taxel 10."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

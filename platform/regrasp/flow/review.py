@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from regrasp.errors import RegraspError
+from regrasp.errors import LabelsError, RegraspError, list_choices
 from regrasp.flow.curated import Current
 from regrasp.flow.recordings import earlier_saves
 from regrasp.flow.state import State
@@ -138,7 +138,14 @@ def pull_sheet(state: State, path: Path, by: str | None) -> Changes:
         partial(meanings_of_names, state.folder, logs),
     )
     sheet = SheetReader(path, state.profile, _recordings(state), names, current.labels, meanings)
-    return Changes(store.add_reviews(state.folder, sheet.reviews(by)), retracted=[])
+    reviews = sheet.reviews(by)
+    if outdated := store.outdated(state.folder, reviews):
+        listed = list_choices("", (names.get(x.episode_id, x.episode_id) for x in outdated))
+        raise LabelsError(
+            f"{path}: was saved before the same reviewer's reviews that are in force, and differs "
+            f"from them in: {listed}. If it is to replace them, save it again."
+        )
+    return Changes(store.add_reviews(state.folder, reviews), retracted=[])
 
 
 def pull_studio(folder: ProfileFolder, studio: Studio) -> Changes:

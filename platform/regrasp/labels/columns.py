@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.errors import LabelsError, list_choices
-from regrasp.labels.words import NO_FAILURE, is_no_value, standard_value
+from regrasp.labels.words import BY_FLAGS, NO_FAILURE, is_no_value, standard_value
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.spelling import plain_name, plain_word
 from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
 
-OFF_WORDS = {"", "0", "false", "no", "off", "none", "ok", "n"}
+OFF_WORDS = {"", "0", "0.0", "false", "no", "off", "none", "ok", "n"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _is_placeholder(run: Run, kind: str, settings: LabelSettings) -> bool:
 
 def _flagged_failures(runs: list[Run], cause: str) -> Iterator[Label]:
     if runs:
-        yield Label("failure", NO_FAILURE)
+        yield Label("failure", NO_FAILURE, version=BY_FLAGS)
     for is_on, alike in groupby(runs, key=lambda run: run.is_on):
         if is_on:
             raised = list(alike)

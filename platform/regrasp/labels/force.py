@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrasp.labels.words import NO_FAILURE, is_failure
+from regrasp.labels.words import BY_FLAGS, EMERGENCY_STOP, NO_FAILURE, PROTECTIVE_STOP, is_failure
 from regrasp.records import Label, LabelSource
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
@@ -38,6 +38,9 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
         others = [
             x for x in others if (x.source, x.kind, x.value) != ("model", "failure", NO_FAILURE)
         ]
+    if any(x.source == "rule" and x.value in (PROTECTIVE_STOP, EMERGENCY_STOP) for x in others):
+        # A flag for a lost grip says nothing of the controller's stops.
+        others = [x for x in others if (x.source, x.version) != ("import", BY_FLAGS)]
     best: dict[str, int] = {}
     for label in others:
         for kind in OF_A_FAILURE if label.kind == "failure" else (label.kind,):

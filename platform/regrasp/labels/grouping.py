@@ -3,12 +3,13 @@
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, get_args
 
+from regrasp.profile.spelling import in_natural_order
 from regrasp.records import Episode, Label, Split
 from regrasp.series import Span
 from regrasp.units import NS_PER_S
@@ -20,6 +21,8 @@ ENOUGH_GROUPS = 5
 TIME_BLOCKS_PER_LOG = 10
 MARGINS_PER_ATTEMPT = 20
 """A twentieth at each end is the margin that a recorder's buffer shares with the next attempt."""
+HOUR_NS = 3600 * NS_PER_S
+LONGEST_BREAK_NS, LONGEST_SHIFT_NS = 4 * HOUR_NS, 20 * HOUR_NS
 ID_DIGITS = 16
 UNSTATED = "log-"
 """The start of the name of a group that is one log, one session or a block of one."""
@@ -37,6 +40,8 @@ class Attempt:
     group: str | None = None
     split: Split | None = None
     robot: str | None = None
+    shift_day: str | None = None
+    """The day on which its shift began, once `in_shifts` has seen the attempts around it."""
 
     @classmethod
     def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Iterable[Label]) -> "Attempt":
@@ -52,7 +57,7 @@ class Attempt:
 
     @property
     def day(self) -> str | None:
-        return day_of(self.start_ns) if self.start_ns >= WALL_CLOCK_NS else None
+        return (self.shift_day or day_of(self.start_ns)) if self.start_ns >= WALL_CLOCK_NS else None
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,25 @@ Neighbours = tuple[int | None, int | None]
 def day_of(time_ns: int) -> str:
     """The date in UTC, as 2026-01-31."""
     return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
+
+
+def in_shifts(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """Work that goes on past midnight in UTC keeps its day, unless it goes on around the clock."""
+    shifts: list[list[int]] = []
+    reach_ns = 0
+    for place in sorted(range(len(attempts)), key=lambda place: attempts[place].start_ns):
+        if (each := attempts[place]).start_ns >= WALL_CLOCK_NS:
+            if each.start_ns - reach_ns >= LONGEST_BREAK_NS:
+                shifts.append([])
+            shifts[-1].append(place)
+            reach_ns = max(reach_ns, each.end_ns)
+    dated = list(attempts)
+    for places in shifts:
+        first, last = attempts[places[0]], attempts[places[-1]]
+        if last.start_ns - first.start_ns < LONGEST_SHIFT_NS and last.day != first.day:
+            for place in places:
+                dated[place] = replace(attempts[place], shift_day=first.day)
+    return dated
 
 
 def core_of(attempt: Attempt | Episode) -> Span:
@@ -146,9 +170,10 @@ def stated_neighbours(
         if are_usual or not each.group or days_of_group[each.group] == 1
     )
 
-    def turn(place: int) -> tuple[str, str, int]:
+    def turn(place: int) -> tuple[str, tuple[str, ...], int]:
         each = attempts[place]
-        return each.day or "", "" if each.day else names[each.log_id], each.start_ns
+        name = () if each.day else in_natural_order(names[each.log_id])
+        return each.day or "", name, each.start_ns
 
     neighbours: dict[int, Neighbours] = {}
     in_order = sorted(telling, key=turn)

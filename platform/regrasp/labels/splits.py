@@ -14,6 +14,7 @@ from regrasp.labels.grouping import (
     Recording,
     choose_grouping,
     group_attempts,
+    in_shifts,
 )
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.profile.split import SplitSettings
@@ -73,6 +74,7 @@ def assign_splits(
     earlier: Assignments,
 ) -> tuple[list[Episode], Assignments]:
     """Make each attempt an episode with a group and a split. A `split` label always holds."""
+    attempts = in_shifts(attempts)
     grouping = settings.by or choose_grouping(attempts, at_least=earlier.grouping)
     groups = group_attempts(attempts, recordings, grouping, settings.by, earlier.stretches)
     pasts = earlier.pasts_of(attempts, recordings)
@@ -116,6 +118,13 @@ def _draw(
 ) -> dict[str, Split]:
     """Each group's split: as stated, as settled, as its episodes had, or else a new one."""
     stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
+    # A shift may join what was released as two days.
+    joined = {
+        group
+        for group, each, past in zip(groups, attempts, pasts, strict=True)
+        if group == each.day and len(past) == 1 and settled.get(group) not in past
+    }
+    settled = {group: split for group, split in settled.items() if group not in joined}
     of_groups: defaultdict[str, set[Split]] = defaultdict(set)
     for group, past in zip(groups, pasts, strict=True):
         if group not in settled and group not in stated:

@@ -8,6 +8,9 @@ from regrasp.profile.spelling import plain_word
 from regrasp.records import Label
 
 NO_FAILURE = "none"
+PROTECTIVE_STOP, EMERGENCY_STOP = "protective_stop", "emergency_stop"
+BY_FLAGS = "flags"
+"""The version of a `failure: none` that says no more than that a log's own flags stayed off."""
 KNOWN_KINDS = (
     "failure",
     "phase",
@@ -51,6 +54,8 @@ USUAL_WORDS = {
 
 GOOD = "success successes successful succeeded succeed ok okay pass passed good nominal normal"
 BAD = "failure failures fail fails failed unsuccessful bad nok not_ok ng error fault anomalous"
+NOTHING_FAILED = """none no false 0 nothing clean no_failure no_failures no_fault no_faults no_error
+    no_errors no_fault_found no_issue no_issues no_problem no_anomaly"""
 
 
 def _spellings(**words: str) -> Mapping[str, str]:
@@ -64,17 +69,19 @@ SPELLINGS = {
     "split": _spellings(
         train="train training", validation="validation val valid dev", test="test testing"
     ),
-    "failure": _spellings(none=f"{GOOD} none no no_failure no_fault no_error false 0"),
+    "failure": _spellings(none=f"{GOOD} {NOTHING_FAILED}"),
 }
 
 
 NO_VALUE = re.compile(
     r"[\W_]*(|n[\W_]*a|n[./]+[dv]|k\.[\W_]*a|nan|nat|null|nil|undefined|missing_value|no_data"
     r"|unknown|unk|unclear|unsure|unspecified|undetermined|unlabell?ed|tb[acd]|to_?do|idk"
-    r"|(not|don.?t)_(applicable|available|known?|sure|set|labell?ed))[\W_]*"
+    r"|pending|blank\)|empty\)|n/a_\(.*|un(checked|reviewed)|(not|don.?t)_(yet_)?"
+    r"(applicable|available|known?|sure|set|labell?ed|checked|reviewed|annotated))[\W_]*"
     r"|#(n/a|nv|div/0!|[^\W\d]+[!?])"
 )
 """What people, programs and spreadsheets write in a cell that they have no value for."""
+WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0$")
 SIGNS = re.compile("[+\u2190-\u2bff\U0001f000-\U0001faff]")
 """A tick, a cross or an arrow is a value, though it has no letter."""
 
@@ -95,12 +102,17 @@ def is_failure(label: Label) -> bool:
 
 def standard_value(kind: str, value: str, settings: LabelSettings) -> str:
     """The value as the profile renames it, as this project spells it, or as the vocabulary does."""
-    word = plain_word(value)
-    renamed = (new for old, new in settings.rename.items() if plain_word(old) == word)
+    word = _plain_value(value)
+    renamed = (new for old, new in settings.rename.items() if _plain_value(old) == word)
     value = next(renamed, value.strip())
-    word = plain_word(value)
-    listed = (each for each in settings.vocabulary.get(kind, ()) if plain_word(each) == word)
+    word = _plain_value(value)
+    listed = (each for each in settings.vocabulary.get(kind, ()) if _plain_value(each) == word)
     return SPELLINGS.get(kind, {}).get(word.rstrip(".")) or next(listed, value)
+
+
+def _plain_value(value: str) -> str:
+    """pandas writes a column of codes as `0.0` and `3.0` once one of its cells is empty."""
+    return WHOLE_NUMBER.sub(r"\1", plain_word(value))
 
 
 def is_understood(kind: str, value: str, settings: LabelSettings) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from regrasp.labels.grouping import UNSTATED, Attempt, Recording, choose_grouping
+from regrasp.labels.grouping import UNSTATED, Attempt, Recording, choose_grouping, in_shifts
 from regrasp.labels.splits import Assignments, assign_splits
 from regrasp.lake.release import Release
 from regrasp.lake.rows import as_records, labels_by_episode, without
@@ -13,6 +13,8 @@ from regrasp.quality.leakage import find_leaks, shared_with_other_splits
 from regrasp.quality.signature import Twins
 from regrasp.records import Episode, Label, Split
 from regrasp.series import Span, overlaps
+
+AGAINST_ITS_LABEL = "Its group is in another split than its `split` label says."
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[Candidate]
             is_taken = any(overlaps((each.start_ns, each.end_ns), taken[copy]) for copy in copies)
             why_not = "An episode of an earlier source covers the same time." if is_taken else None
             split = splits.setdefault(each.group, each.split)
-            yield Candidate(replace(each, split=split), labels[each.episode_id], why_not)
+            candidate = Candidate(replace(each, split=split), labels[each.episode_id], why_not)
+            if candidate.attempt.split not in (None, split):
+                candidate = Candidate(each, candidate.labels, why_not or AGAINST_ITS_LABEL)
+            yield candidate
         for each in episodes:
             taken[each.log_id].append((each.start_ns, each.end_ns))
             ids.add(each.episode_id)
@@ -74,7 +79,7 @@ def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[Candidate]
 
 def _by_day(candidates: Sequence[Candidate], settings: SplitSettings) -> dict[str, Episode]:
     """Sources that were split by log are split by day once they have enough days together."""
-    if (settings.by or choose_grouping([each.attempt for each in candidates])) != "day":
+    if (settings.by or choose_grouping(in_shifts([x.attempt for x in candidates]))) != "day":
         return {}
     attempts, splits = [], {}
     for each in candidates:

@@ -36,6 +36,11 @@ def fits_name(name: str, patterns: Iterable[str]) -> bool:
     return any(plain == each or fnmatchcase(plain, each) for each in map(plain_name, patterns))
 
 
+def in_natural_order(name: str) -> tuple[str, ...]:
+    """A key that puts taxel 9 before taxel 10."""
+    return tuple(part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name))
+
+
 def toml_text(text: str) -> str:
     """Any text as a TOML string, which also keeps it to one line in a comment."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

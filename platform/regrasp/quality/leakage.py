@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import get_args
 
 from regrasp.labels.grouping import (
+    HOUR_NS,
     Attempt,
     Grouping,
     choose_grouping,
     core_of,
+    day_of,
+    in_shifts,
     joining_neighbours,
     sessions,
     stated_neighbours,
@@ -103,6 +107,7 @@ def _same_day(
     episodes: Sequence[Episode], attempts: Sequence[Attempt], by: Grouping | None
 ) -> Iterator[Leak]:
     """An episode that the user has not placed, beside those of another split."""
+    attempts = in_shifts(list(map(_on_its_groups_day, attempts, episodes)))
     grouping = by or choose_grouping(attempts)
     neighbours = stated_neighbours(attempts, {each.log_id: each.log for each in episodes})
     unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
@@ -123,6 +128,12 @@ def _same_day(
         for episode in (each for each in of_day if each.split != kept.split):
             reason = f"{kept.log} was recorded on the same day, and is in {kept.split}"
             yield episode, f"{reason}, {FLATTERS} Give it a `group` label."
+
+
+def _on_its_groups_day(attempt: Attempt, episode: Episode) -> Attempt:
+    """A selection may hold the end of a shift without its start."""
+    began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - 24 * HOUR_NS)
+    return replace(attempt, shift_day=episode.group) if began_earlier else attempt
 
 
 def _is_further_out(episode: Episode, other: Episode) -> bool:

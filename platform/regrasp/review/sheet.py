@@ -18,7 +18,13 @@ from regrasp.errors import LabelsError, UsageError, list_choices
 from regrasp.labels.file import Row, read_rows
 from regrasp.labels.force import STORY
 from regrasp.labels.log_names import fold
-from regrasp.labels.words import is_no_value, is_understood, not_understood, standard_value
+from regrasp.labels.words import (
+    NO_VALUE,
+    is_no_value,
+    is_understood,
+    not_understood,
+    standard_value,
+)
 from regrasp.privacy.stand_ins import plain_person
 from regrasp.profile.schema import Profile
 from regrasp.profile.spelling import plain_word
@@ -144,7 +150,7 @@ class SheetReader:
         return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
-        signed = [x for x in rows if x.label.kind == REVIEWER and x.label.value.strip(UNSIGNED)]
+        signed = [x for x in rows if x.label.kind == REVIEWER and _is_signature(x.label.value)]
         if len({plain_person(row.label.value) for row in signed}) > 1:
             mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
             raise self._error(signed[-1], mistake)
@@ -207,6 +213,11 @@ class _Names:
 
     def meant_by(self, name: str) -> set[Span]:
         return self.spans.get(name) or self._folded.get(fold(name), set())
+
+
+def _is_signature(cell: str) -> bool:
+    """`?`, `-` and `n/a` sign nothing. Someone may be called Nat."""
+    return cell in ("Nat", "Nan", "Nil") or not NO_VALUE.fullmatch(plain_word(cell))
 
 
 def _tie(span: Span) -> str:

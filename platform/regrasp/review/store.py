@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
 
 from regrasp import stored
@@ -95,6 +96,17 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
         newest[_voice(review)] = review
         added.append(review)
     return added
+
+
+def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
+    """Those that say something never said, and yet are older than their reviewer's last word."""
+    held = cache(partial(load_log, folder))
+
+    def is_outdated(review: Review) -> bool:
+        said = [each for each in held(review.log_id).reviews if _voice(each) == _voice(review)]
+        return any(x.at > review.at for x in said) and all(x.labels != review.labels for x in said)
+
+    return list(filter(is_outdated, reviews))
 
 
 def retract(folder: ProfileFolder, held: LogReviews, reviews: Collection[Review]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.labels.rules.evidence import Evidence, Trouble
+from regrasp.labels.words import EMERGENCY_STOP, PROTECTIVE_STOP
 from regrasp.profile.spelling import plain_word
 from regrasp.records import LOG_TIME, Label
 from regrasp.roles import Role, words_of
@@ -13,8 +14,8 @@ from regrasp.series import stretches
 
 STATE_WORDS = {"state", "phase", "step", "stage", "skill"}
 STOPS = {
-    "protective_stop": ({"protective", "stop"}, {"protective", "stopped"}, {"safeguard", "stop"}),
-    "emergency_stop": ({"emergency", "stop"}, {"emergency", "stopped"}, {"estop"}, {"e", "stop"}),
+    PROTECTIVE_STOP: ({"protective", "stop"}, {"protective", "stopped"}, {"safeguard", "stop"}),
+    EMERGENCY_STOP: ({"emergency", "stop"}, {"emergency", "stopped"}, {"estop"}, {"e", "stop"}),
 }
 MOST_STATES = 50
 CONFIDENCE = 0.95

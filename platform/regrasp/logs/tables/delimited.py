@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from regrasp.errors import UnreadableLogError
+from regrasp.logs.tables.quotes import refuse_swallowed_rows
 from regrasp.logs.tables.sheet import (
     HEADER_SEARCH_ROWS,
     HeaderTest,
@@ -56,6 +57,7 @@ def read_delimited(path: Path, is_header: HeaderTest, encoding: str = "utf-8") -
     table, skipped, broken = _read_rows(path, layout, encoding)
     all_lines = np.arange(len(table) + len(skipped)) + layout.header_line + 1
     lines = np.setdiff1d(all_lines, skipped, assume_unique=True)
+    refuse_swallowed_rows(table, lines, layout.separator)
     sheet = tidy_sheet(layout.header, table.columns, lines)
 
     if broken:

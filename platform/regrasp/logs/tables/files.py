@@ -4,9 +4,8 @@ import re
 from pathlib import Path
 
 from regrasp.errors import UnreadableLogError
-from regrasp.logs.tables.delimited import find_layout, read_delimited
+from regrasp.logs.tables.delimited import read_delimited
 from regrasp.logs.tables.parquet import read_parquet
-from regrasp.logs.tables.quotes import cells_of_several_lines, refuse_swallowed_rows
 from regrasp.logs.tables.sheet import HeaderTest, Sheet
 from regrasp.logs.tables.workbook import read_workbook
 from regrasp.outages import raise_if_outage, suppress_damage
@@ -70,11 +69,7 @@ def read_sheet(
         case "xlsx":
             return read_workbook(path, is_header, sheet_name)
         case _:
-            sheet = read_delimited(path, is_header, encoding)
-            if cells := cells_of_several_lines(sheet):
-                separator = find_layout(path, is_header, encoding).separator
-                refuse_swallowed_rows(cells, separator, len(sheet.names))
-            return sheet
+            return read_delimited(path, is_header, encoding)
 
 
 def _has_headings(text: str) -> bool:

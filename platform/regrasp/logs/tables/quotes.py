@@ -2,30 +2,28 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.arrays import Int64Array
 from regrasp.errors import UnreadableLogError
-from regrasp.logs.tables.sheet import Sheet
 
 LINE_END = r"\r\n|\r|\n"
-NESTED = ("[", "{")
-"""A vector or JSON may be printed over several lines."""
+DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
+BRACKET = re.compile(r"[][{}]")
 
 Cell = tuple[int, int, str]
 """A cell's line, its column and its text."""
 
 
-def cells_of_several_lines(sheet: Sheet) -> list[Cell]:
-    """In the order of the file."""
-    return sorted(cell for place in range(len(sheet.names)) for cell in _in_column(sheet, place))
-
-
-def refuse_swallowed_rows(cells: list[Cell], separator: str, width: int) -> None:
+def refuse_swallowed_rows(table: pa.Table, lines: Int64Array, separator: str) -> None:
     """Text may run over several lines, unless one of those is divided as a row is."""
-    for line, column, text in cells:
+    width = table.num_columns
+    cells = (cell for place in range(width) for cell in _of_several_lines(table, lines, place))
+    for line, column, text in sorted(cells):
         _, *middle, last = re.split(LINE_END, text)
         # The next quote in that column may end the cell, and then its last line stops short.
         is_cut_row = column > 1 and _is_row(last, separator, column)
@@ -36,14 +34,22 @@ def refuse_swallowed_rows(cells: list[Cell], separator: str, width: int) -> None
             )
 
 
-def _in_column(sheet: Sheet, place: int) -> Iterator[Cell]:
-    cells = sheet.cells.column(place)
+def _of_several_lines(table: pa.Table, lines: Int64Array, place: int) -> Iterator[Cell]:
+    cells = table.column(place)
     if any(map(_holds_line_end, cells.chunks)):
         broken = pc.match_substring_regex(cells, LINE_END).fill_null(False)
-        texts, lines = cells.filter(broken).to_pylist(), sheet.lines[np.asarray(broken)].tolist()
-        for line, text in zip(lines, texts, strict=True):
-            if not text.startswith(NESTED):
+        texts = cells.filter(broken).to_pylist()
+        for line, text in zip(lines[np.asarray(broken)].tolist(), texts, strict=True):
+            if not _is_nested(text.strip()):
                 yield line, place, text
+
+
+def _is_nested(text: str) -> bool:
+    """A vector or JSON may be printed over several lines. "[WARN] slow" is neither."""
+    if not (text.startswith(("[", "{")) and text.endswith(("]", "}"))):
+        return False
+    *inner, last = accumulate(DEPTH[each] for each in BRACKET.findall(text))
+    return last == 0 and all(inner)
 
 
 def _holds_line_end(cells: pa.Array) -> bool:
