@@ -1,6 +1,8 @@
 """The record decides who is champion, whatever is done in MLflow."""
 
 import re
+import shutil
+import time
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from regrasp.home import Home
 from regrasp.lake import record
 from regrasp.lake.release import open_release
 from regrasp.registry.lookup import find_model
+from regrasp.registry.mirror import set_right
 from regrasp.registry.standing import standing_of
 from tests.audit.history import History, flip_byte
 from tests.shell import answer
@@ -100,12 +103,17 @@ def test_a_rollback_restores_one_model_and_rejects_the_other_everywhere(
     assert meant("cell/candidate") == "cell/2"
     pages = [Path(answer("audit", f"cell/{n}")["page"]) for n in (1, 2)]
     screenings = len(record.entries(Home.at(), "gates", "cell/1"))
+    backup = Home.at(shutil.copytree(Home.at().path, tmp_path / "backup"))
+    time.sleep(1)  # The record tells time in seconds.
     approve("cell", "it drops <parts>", "--rollback", by="night lead")
     assert len(record.entries(Home.at(), "gates", "cell/1")) == screenings + 1
     assert status()["model"] == meant("cell") == shipped("cell", tmp_path)["model"] == "cell/1"
     assert not gate.last_screening(Home.at(), register(7)).is_candidate
     assert meant("cell/candidate") == "cell/1"
-    assert answer("verify", "cell/2")["ok"]
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", Home.at().tracking_uri)
+        set_right(Home.at(backup.path).folder("cell"))
+    assert answer("verify", "cell/2")["ok"], "an older copy of the home leaves MLflow alone"
 
     restored, rejected = map(Path.read_text, pages)
     assert re.search(r"Approved by <b>shift lead</b> on \S+ trial on line 2</p>", restored)
@@ -167,3 +175,30 @@ def test_an_approval_does_not_pass_to_a_model_that_was_given_the_same_number(tmp
     for kind, run_id in ("model", "a"), ("approval", None), ("model", "b"):
         record.append(home, kind, "cell/1", {"entry": {"run_id": run_id, "training_key": run_id}})
         assert standing_of(home.folder("cell")).champion == ("cell/1" if not run_id else None)
+
+
+def test_a_rollback_rejects_every_champion_since_and_their_weights_under_any_number(tmp_path):
+    home = Home.at(tmp_path)
+    for number, weights in enumerate("abcbd", 1):
+        entry = {"run_id": number, "training_key": str(number)}
+        files = {"model/data/model/weights.safetensors": weights, "card.json": number}
+        record.append(home, "model", f"cell/{number}", {"entry": entry, "files": files})
+    for number in 1, 2, 3, 1:
+        record.append(home, "approval", f"cell/{number}", {})
+    standing = standing_of(home.folder("cell"))
+    assert [n for n in range(1, 6) if standing.rejection(f"cell/{n}")] == [2, 3, 4]
+
+
+def test_a_bare_name_exports_no_model_that_failed(trained, tmp_path, monkeypatch):
+    fail_the_gates(monkeypatch)
+    approve("cell/1", "hope", status=1)
+    assert "failed its gates" in answer("export", "cell", tmp_path / "out", status=1)["error"]
+    assert "failed its gates" in shipped("cell/1", tmp_path)["caution"]
+
+
+def test_an_audit_page_overwrites_only_an_earlier_one(trained, tmp_path):
+    (theirs := tmp_path / "report.json").write_text("theirs")
+    answer("audit", "cell/1", "--out", tmp_path / "report.html", status=2)
+    assert theirs.read_text() == "theirs"
+    for _ in range(2):
+        answer("audit", "cell/1", "--out", tmp_path / "own.html")

@@ -69,7 +69,7 @@ def test_a_release_that_failed_its_checks_opens_and_exports_only_when_asked(cell
     assert answer(*export, "--despite-failed-checks")["failed_checks"]
     assert not answer("dataset", "create", "mended", "cell@2")["failed_checks"]
     mended = splits_of("mended@1")
-    assert mended[run_name(0)] == mended[run_name(6)]
+    assert (mended.get(run_name(0)), mended.get(run_name(6))) in [("train", None), (None, "test")]
 
 
 def test_a_half_mounted_share_makes_no_release_and_costs_nothing_once_it_is_back(cell, tmp_path):
@@ -99,9 +99,21 @@ def test_lost_labels_or_emptied_logs_wait_for_a_person(cell, emptied, said):
     assert any(said in each for each in accepted["warnings"])
 
 
+def test_losses_of_several_kinds_and_runs_add_up(cell):
+    for index in 0, 1:
+        (cell / run_name(index)).unlink()
+    answer("run", cell, "--until", "ingest")
+    (cell / run_name(2)).write_text("time,force_z\n")
+    rows = (cell / run_name(3)).read_text().splitlines()
+    (cell / run_name(3)).write_text("\n".join([*rows[:40], ""]))
+    error = release(cell, status=1)["error"]
+    assert "4 of 12 logs of cell@1 are gone or now refused or cut short" in error
+
+
 def test_lost_failures_wait_for_a_person_though_other_labels_are_left(cell):
     rows = (cell / "labels.csv").read_text().splitlines()
     (cell / "labels.csv").write_text("\n".join(x for x in rows if ",failure," not in x))
+    (cell / "regrasp.toml").write_text('labels.rename = { stuck = "jam" }')
     assert "6 of 6 logs that had `failure` labels" in release(cell, status=1)["error"]
 
 
@@ -112,6 +124,34 @@ def test_a_first_trial_keeps_the_privacy_of_the_profile_beside_the_logs(tmp_path
     tried = load_profile(set_up_profile(folder, logs, trial, is_trial=True)[0].profile_file)
     assert (tried.model.seed, tried.privacy.level) == (7, "strict")
     assert folder.profile_file.read_text().count("seed") == 0
+
+
+@pytest.mark.parametrize("is_trial", [False, True])
+def test_another_profile_loosens_no_privacy_of_which_it_says_nothing(tmp_path, is_trial):
+    logs, folder = write_cell(tmp_path / "cell", 1), Home.at(tmp_path / "home").folder("cell")
+    given = tmp_path / "given.toml"
+
+    def privacy_with(settings):
+        given.write_text(f"[privacy]\n{settings}")
+        used, _ = set_up_profile(folder, logs, given, is_trial=is_trial)
+        return load_profile(used.profile_file).privacy
+
+    site = privacy_with(
+        'level = "strict"\npeople = "silhouettes"\nnames = ["crew"]\nzones.cam = [[0, 0, 1, 0.5]]'
+    )
+    assert privacy_with('words = ["acme"]') == site.model_copy(update={"words": ("acme",)})
+    loosened = privacy_with('level = "standard"\nnames = []')
+    assert (loosened.level, loosened.names, loosened.zones) == ("standard", (), site.zones)
+
+
+def test_a_view_overwrites_only_an_earlier_view(cell, tmp_path):
+    (theirs := tmp_path / "theirs.rrd").write_text("theirs")
+    for path in theirs, cell / run_name(5):
+        before = path.read_bytes()
+        answer("view", run_name(0), "--save", path, status=2)
+        assert path.read_bytes() == before
+    for index in 0, 1:
+        answer("view", run_name(index), "--save", tmp_path / "own.rrd")
 
 
 def test_a_trial_leaves_the_profile_and_its_privacy_in_force(cell, tmp_path):
@@ -152,6 +192,9 @@ def test_other_logs_in_a_folder_of_the_same_name_get_a_profile_of_their_own(cell
         (other / run_name(index)).rename(other / run_name(50 + index))
     shutil.copy(cell / run_name(11), other)
     assert folder_for(home, other, None).name == "siteB-cell", "though one log is in both"
+    for index in range(30):
+        write_run(other, index + 4)
+    assert folder_for(home, other, None).name == "siteB-cell", "though it has most of cell's too"
     for log in cell.glob("run-*"):
         save_with_crlf(log, log)
     assert folder_for(home, cell, None).name == "cell", "whose logs were moved and saved anew"

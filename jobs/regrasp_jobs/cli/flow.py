@@ -38,6 +38,8 @@ def run(
         from regrasp.flow.status import status_of
         from regrasp.flow.train import Training
         from regrasp.home import Home
+        from regrasp.registry.screening import caution_about
+        from regrasp.registry.standing import standing_of
         from regrasp_jobs.launch import run_flow
 
         own = folder_for(Home.at(home), logs, name)
@@ -49,6 +51,9 @@ def run(
         training = Training.newest(State(folder)) if "release" in done else None
         entry = training.registered() if training and "registration" in done else None
         screening = last_screening(folder.home, entry) if entry else None
+        if entry and (standing := standing_of(folder)).rejection(entry.reference):
+            caution = str(caution_about(standing, entry.reference))
+            status = replace(status, warnings=[caution, *status.warnings])
         card = training.card() if training and "model" in done else None
         answer = {
             "release": training.release.pin if training else None,

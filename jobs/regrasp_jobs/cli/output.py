@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -88,6 +89,7 @@ def answering(as_json: bool) -> Iterator[Output]:
     """Keep standard output for the answer, and turn a user's mistake into a sentence."""
     with _reserved_stdout() as stream:
         output = Output(stream, as_json)
+        warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
         try:
             yield output
         except BrokenPipeError:

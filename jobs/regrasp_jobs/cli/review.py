@@ -128,7 +128,7 @@ def view(
     with answering(as_json) as output:
         from regrasp.flow.view import exhibit_of
         from regrasp.home import Home
-        from regrasp.lake.copies import note_copy
+        from regrasp.lake.copies import note_copy, require_free
         from regrasp.report.recording import record
 
         exhibit = exhibit_of(Home.at(home), episode, where, model)
@@ -136,6 +136,10 @@ def view(
         path = out or (None if has_display else Path(f"{exhibit.episode.episode_id}.rrd"))
         if path and not path.absolute().parent.is_dir():
             raise UsageError(f"{path.parent}: no such folder. Make it, or save elsewhere.")
+        if out and out.suffix.lower() != ".rrd":
+            raise UsageError(f"{out}: end the name with .rrd.")
+        if out:
+            require_free(Home.at(home), out)
         record(exhibit, path)
         if path:
             note_copy(Home.at(home), path, [exhibit.episode.log_id])

@@ -9,6 +9,7 @@ from regrasp.errors import UsageError
 from regrasp.evaluation.summary import comparison_table, summary
 from regrasp.home import Home
 from regrasp.lake import record
+from regrasp.lake.copies import require_free
 from regrasp.report.page import render_page
 from regrasp.stored import write_whole
 
@@ -27,6 +28,8 @@ def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]
         page = (out / page.name if out.is_dir() else out).resolve()
         if page.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{out}: name a folder that exists, or a file that ends in .html.")
+        if page != page_of(home, facts.model).resolve():
+            require_free(home, page, page.with_suffix(".json"))
     scores = summary(facts.evaluation) if facts.evaluation else []
     compared = comparison_table(facts.card) if facts.card else None
     html = render_page(

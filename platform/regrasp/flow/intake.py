@@ -8,7 +8,7 @@ from pathlib import Path
 
 from regrasp import stored
 from regrasp.errors import ProfileError, UnreadableLogError
-from regrasp.flow.missing import report_loss, start_afresh
+from regrasp.flow.missing import gone_since_release, report_loss, start_afresh
 from regrasp.flow.profiles import require_found
 from regrasp.home import Home, ProfileFolder
 from regrasp.lake.damage import load_shared, save_shared
@@ -56,8 +56,9 @@ def take_in(
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
         hashed = list(track(pool.map(_identified, new), "Hashing logs", len(new)))
     arrivals = [*(each for each in arrivals if each.log_id), *hashed, *waiting]
-    start_afresh(folder, notices, is_accepted=accept_missing)
     gone = _gone(earlier.values(), arrivals, root)
+    still_gone = gone_since_release(folder) - {each.source.name for each in arrivals}
+    start_afresh(folder, notices, {*gone, *still_gone}, is_accepted=accept_missing)
     report_loss(folder, f"are gone from {root}", gone, len(earlier), profile.flow.most_missing)
     refusals = refusals_by_hash(folder.home)
     arrivals = [_refuse_erased(arrival, refusals) for arrival in arrivals]

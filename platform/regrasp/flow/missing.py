@@ -1,7 +1,7 @@
 """Notice what has gone from a log source. A half-mounted share must not become a release."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from regrasp import stored
@@ -18,10 +18,23 @@ class Missing:
 
     is_accepted: bool = False
     notices: tuple[str, ...] = ()
+    gone: tuple[str, ...] = ()
+    """The logs that went since the last release, and whose going nobody has accepted."""
 
 
-def start_afresh(folder: ProfileFolder, notices: Sequence[str], *, is_accepted: bool) -> None:
-    stored.save(_path(folder), Missing(is_accepted, tuple(notices)))
+def start_afresh(
+    folder: ProfileFolder, notices: Sequence[str], gone: Iterable[str], *, is_accepted: bool
+) -> None:
+    unaccepted = () if is_accepted else tuple(sorted(gone))
+    stored.save(_path(folder), Missing(is_accepted, tuple(notices), unaccepted))
+
+
+def gone_since_release(folder: ProfileFolder) -> set[str]:
+    return set(_load(folder).gone)
+
+
+def forget_the_gone(folder: ProfileFolder) -> None:
+    stored.save(_path(folder), replace(_load(folder), gone=()))
 
 
 def report_loss(
@@ -33,7 +46,7 @@ def report_loss(
     missing = _load(folder)
     notice = f"{len(names)} of {of} logs {what}: {name_some(sorted(names))}."
     notices = tuple(dict.fromkeys([*missing.notices, notice]))
-    stored.save(_path(folder), Missing(missing.is_accepted, notices))
+    stored.save(_path(folder), replace(missing, notices=notices))
     if len(names) > max(1, most_missing * of) and not missing.is_accepted:
         raise RegraspError(
             f"{folder.name}: {notice} Nothing is released, in case the source is not all there. "

@@ -54,7 +54,10 @@ def _source(folder: ProfileFolder) -> Path | None:
 
 
 def _may_take(folder: ProfileFolder, logs: Path) -> bool:
-    """Whether a profile is free, or has moved here: most of its logs or of these are the same."""
+    """Whether a profile is free, or has moved here: most of its logs or of these are the same.
+
+    While its logs are still where they were, it must be most of these.
+    """
     if not folder.profile_file.exists():
         return not folder.releases.exists()
     held = {each.source.name: each.log_id for each in load_intake(folder) if not each.error}
@@ -77,4 +80,5 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
         return False
 
     found = sum(map(is_held, compared)) * len(alike) / max(1, len(compared))
-    return 2 * found > min(len(held), len(sources))
+    are_still_there = all(x.source.files[0].exists() for x in load_intake(folder))
+    return 2 * found > (len(sources) if are_still_there else min(len(held), len(sources)))

@@ -1,5 +1,6 @@
 """Put a profile in the home: the one given, the one beside the logs, or a draft."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +9,16 @@ from regrasp.home import ProfileFolder
 from regrasp.logs.draft import draft_for
 from regrasp.logs.reader import Found, search
 from regrasp.logs.source import LogSource
-from regrasp.profile.load import copy_section, load_profile, set_key
+from regrasp.profile.load import load_profile, set_key
 from regrasp.profile.logs import LogSettings
+from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.stored import write_whole
 
 COPY_NOTICE = "# A copy. `regrasp run` replaces it while the original exists, so edit that.\n"
 WRITTEN_FILE = "as-written.toml"
+PROTECTIONS = ("level", "people", "zones", "registered", "names")
+"""The keys of [privacy] without which more would be stored."""
 
 
 def set_up_profile(
@@ -44,18 +48,39 @@ def set_up_profile(
         elif own.exists() and ((is_trial and given) or _loses_edits(folder, original)):
             return _put_on_trial(folder, original, logs)
         else:
-            _write_own(folder, COPY_NOTICE + profile_text(original), logs)
+            return folder, _adopt(folder, original, logs, PROTECTIONS if given else ())
     return folder, []
+
+
+def _adopt(folder: ProfileFolder, original: Path, logs: Path, lasting: Sequence[str]) -> list[str]:
+    text, kept = _with_privacy_of(folder, original, lasting)
+    _write_own(folder, COPY_NOTICE + text, logs)
+    notice = f"Kept from the earlier [privacy]: {', '.join(kept)}. To change that, set each in"
+    return [f"{notice} {original}."] if kept else []
+
+
+def _with_privacy_of(
+    folder: ProfileFolder, original: Path, keys: Collection[str]
+) -> tuple[str, list[str]]:
+    """A file's text, with those of the folder's [privacy] keys of which it says nothing."""
+    text, stated = profile_text(original), load_profile(original).privacy
+    if not (keys and folder.profile_file.exists()):
+        return text, []
+    own = load_profile(folder.profile_file).privacy.model_dump(mode="json", exclude_defaults=True)
+    if "level" in stated.model_fields_set and stated.level != "strict":
+        own.pop("people", None)  # Silhouettes need `strict`.
+    kept = [key for key in keys if key in own and key not in stated.model_fields_set]
+    for key in kept:
+        text = set_key(text, "privacy", key, own[key])
+    return text, kept
 
 
 def _put_on_trial(
     folder: ProfileFolder, original: Path, logs: Path
 ) -> tuple[ProfileFolder, list[str]]:
-    """A file that says nothing of privacy leaves the profile's own [privacy] in force."""
-    text, own = profile_text(original), folder.profile_file
+    own = folder.profile_file
+    text, _ = _with_privacy_of(folder, original, PrivacySettings.model_fields)
     notice = f"{original} holds for this command alone. Later runs go by {own}, which is unchanged."
-    if "privacy" not in load_profile(original).model_fields_set:
-        text = copy_section(profile_text(own), "privacy", text)
     on_trial = replace(folder, home=replace(folder.home, on_trial=folder.name))
     _write(on_trial.profile_file, text, logs)
     return on_trial, [f"{notice} To adopt the first for good, delete the second and run again."]

@@ -9,26 +9,22 @@ from regrasp.errors import RegraspError
 from regrasp.flow.check import check, last_findings
 from regrasp.flow.curated import curate
 from regrasp.flow.episodes import settle_splits
-from regrasp.flow.missing import report_loss
+from regrasp.flow.losses import report_losses
+from regrasp.flow.missing import forget_the_gone
 from regrasp.flow.names import StoredNames
 from regrasp.flow.profiles import profile_text
-from regrasp.flow.recordings import twins_of
-from regrasp.flow.state import Refusal, State
-from regrasp.labels.words import NO_FAILURE, is_no_value
+from regrasp.flow.state import State
 from regrasp.lake.manifest import PARTS, RELEASED_TABLES
 from regrasp.lake.publish import publish
-from regrasp.lake.release import Release, newest_release
+from regrasp.lake.release import Release
 from regrasp.lake.rows import among, without
-from regrasp.lake.tombstones import HOLDS_ERASED
-
-VITAL_KINDS = ("failure", "outcome", "phase", "group", "split")
 
 
 def make_release(state: State) -> Release:
     """The release of the profile's logs as they are now, which may be one that exists."""
     checked = check(state)
     curated = curate(state)
-    _report_losses(state)
+    report_losses(state, curated.logs)
     episodes = without(curated.episodes, "episode_id", checked.quarantined.keys())
     quarantined = among(curated.episodes, "episode_id", checked.quarantined.keys())
     reasons = [checked.quarantined[each] for each in quarantined["episode_id"].to_pylist()]
@@ -53,54 +49,8 @@ def make_release(state: State) -> Release:
     text = profile_text(state.folder.profile_file)
     suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
     settle_splits(state.folder)
+    forget_the_gone(state.folder)
     return publish(state.folder, parts, text, channels, checked.failed_checks, suites)
-
-
-def _report_losses(state: State) -> None:
-    """Of the newest release's logs, those still there that cannot be read or lost their labels."""
-    release = newest_release(state.folder)
-    if release is None:
-        return
-    names = set(release.part("logs")["log"].to_pylist())
-    most_missing = state.profile.flow.most_missing
-    stored_name = StoredNames(state).of
-    refusals = (each.name for each in state.refusals() if not _is_erased(each))
-    refused = [name for name in refusals if name in names or stored_name(name) in names]
-    report_loss(
-        state.folder, f"of {release.pin} are now refused", refused, len(names), most_missing
-    )
-    # A change under [labels] is a person's doing.
-    if state.profile.labels == release.profile.labels:
-        _report_lost_labels(state, release)
-
-
-def _report_lost_labels(state: State, release: Release) -> None:
-    """Kind by kind, since the logs' own columns may still label what a lost file did."""
-    present, twins = set(state.passed("check")), twins_of(state)
-    before = _logs_by_kind(state, release.part("labels"), but=[NO_FAILURE])
-    now = _logs_by_kind(state, state.read("labels", list(present)))
-    labelled = len(set().union(*before.values()))
-    for kind, had in before.items():
-        saved_anew = {twin for log_id in had - present for twin in twins.get(log_id, ())}
-        lost = [state.name_of(each) for each in ((had | saved_anew) & present) - now[kind]]
-        # Failures are few, so the loss of them all would be a small share of the labelled logs.
-        of = len(had) if kind == "failure" and not now[kind] else labelled
-        what = f"that had `{kind}` labels in {release.pin} now have none"
-        report_loss(state.folder, what, lost, of, state.profile.flow.most_missing)
-
-
-def _logs_by_kind(state: State, labels: pa.Table, but: Sequence[str] = ()) -> dict[str, set[str]]:
-    imported = without(among(labels, "source", ["import"]), "value", but)
-    logs: dict[str, set[str]] = {kind: set() for kind in VITAL_KINDS}
-    values = imported.group_by(["kind", "value"]).aggregate([("log_id", "distinct")])
-    for row in among(values, "kind", VITAL_KINDS).to_pylist():
-        if not is_no_value(row["kind"], row["value"], state.profile.labels):
-            logs[row["kind"]].update(row["log_id_distinct"])
-    return logs
-
-
-def _is_erased(refusal: Refusal) -> bool:
-    return refusal.reason.startswith(HOLDS_ERASED)
 
 
 def _refused(state: State) -> pa.Table:
@@ -114,7 +64,7 @@ def _refused(state: State) -> pa.Table:
             "reason": names.within(each.reason, each.name),
         }
         for each in state.refusals()
-        if not _is_erased(each)
+        if not each.is_erasure
     ]
     return pa.Table.from_pylist(rows, PARTS["excluded"])
 

@@ -9,6 +9,7 @@ from regrasp.flow.intake import Arrival, load_intake
 from regrasp.home import ProfileFolder
 from regrasp.lake.gathered import read_gathered
 from regrasp.lake.ledger import Ledger
+from regrasp.lake.tombstones import HOLDS_ERASED
 from regrasp.profile.load import load_profile
 
 # The steps that a log must get through, in order. One that fails at `redact` only has no media.
@@ -21,6 +22,10 @@ class Refusal:
 
     name: str
     reason: str
+
+    @property
+    def is_erasure(self) -> bool:
+        return self.reason.startswith(HOLDS_ERASED)
 
 
 class State:

@@ -176,7 +176,7 @@ class Coordinate:
 def spaced_names(names: Iterable[str]) -> dict[str, str]:
     """Names that differ only as `startlat` and `startlon` do, with those words set apart."""
     known = {name.lower(): name for name in names}
-    spaced = {}
+    spaced: dict[str, str] = {}
     for name in known.values():
         for found, word in product(LAT.finditer(name), ("lon", "long", "lng")):
             before, after = name[: found.start()], name[found.end() :]

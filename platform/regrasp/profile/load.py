@@ -61,14 +61,5 @@ def set_key(text: str, section: str, key: str, value: Any) -> str:
     return tomlkit.dumps(document)
 
 
-def copy_section(source: str, section: str, target: str) -> str:
-    """The text of a valid profile that lacks a section, with that section of another added."""
-    import tomlkit
-
-    document: Any = tomlkit.parse(source)
-    table = document.unwrap().get(_as_spelled(section, document))
-    return f"{target}\n{tomlkit.dumps({section: table})}" if table else target
-
-
 def _as_spelled(key: str, table: dict[str, Any]) -> str:
     return next((each for each in table if plain_word(each) == key), key)

@@ -70,11 +70,18 @@ def find_model(home: Home, reference: str) -> Registered:
 
 
 def model_to_ship(home: Home, reference: str) -> Registered:
-    """As `find_model`, but a bare name stands for the champion, once there is one."""
-    has_champion = (
-        "/" not in reference and "@" not in reference and standing_of(home.folder(reference)).line
-    )
-    return find_model(home, f"{reference}/{CHAMPION}" if has_champion else reference)
+    """As `find_model`, but a bare name stands for the champion, and never for a failed model."""
+    if "/" in reference or "@" in reference:
+        return find_model(home, reference)
+    standing = standing_of(home.folder(reference))
+    model = find_model(home, f"{reference}/{CHAMPION}" if standing.champion else reference)
+    screening = recorded_screening(standing, model.reference)
+    if not standing.champion and screening and screening.failed:
+        raise RegraspError(
+            f"{reference} has no champion, and its newest model failed its gates. To export one "
+            f"all the same, name it, as in {model.reference} or {reference}/{CANDIDATE}."
+        )
+    return model
 
 
 def require_same_files(home: Home, registered: Registered) -> None:

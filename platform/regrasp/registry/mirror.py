@@ -8,9 +8,9 @@ from regrasp.registry.listing import listing_of, open_registry
 from regrasp.registry.lookup import candidate_among, models_of
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, Listing
 from regrasp.registry.screening import recorded_screening
-from regrasp.registry.standing import standing_of
+from regrasp.registry.standing import Standing, standing_of
 
-GATES_TAG, APPROVER_TAG = "gates", "approved_by"
+GATES_TAG, APPROVER_TAG, DECIDED_TAG = "gates", "approved_by", "champion_since"
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,23 @@ def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]
             )
         if (found := tags.get(APPROVER_TAG)) != (signer := standing.signers.get(model.reference)):
             yield Difference(APPROVER_TAG, model.version, found, signer)
+        due = _decided(standing) if model.reference == standing.champion else None
+        if (found := tags.get(DECIDED_TAG)) != due:
+            yield Difference(DECIDED_TAG, model.version, found, due, misleads=False)
 
 
 def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     """Make MLflow say what the record says. The caller holds the profile's lock.
 
-    A home that does not know the newest model, such as a restored copy, leaves MLflow alone.
+    A home that does not know the newest model or the last approval, such as a restored copy,
+    leaves MLflow alone.
     """
     listing = listing_of(folder)
     wrong = list(differences(folder, listing))
     newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
     is_behind = newest > max((model.version for model in models_of(folder)), default=0)
+    decided = max((x.tags.get(DECIDED_TAG, "") for x in listing.versions.values()), default="")
+    is_behind = is_behind or decided > _decided(standing_of(folder))
     if not wrong or (is_behind and not even_if_behind):
         return
     registry = open_registry(folder.home)
@@ -73,3 +79,8 @@ def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
             registry.set_tag(folder.name, each.version, each.key, each.due)
     # This spares the next run the import of MLflow.
     listing_of(folder)
+
+
+def _decided(standing: Standing) -> str:
+    """As text that sorts by time."""
+    return f"{standing.decided_at:%Y-%m-%dT%H:%M:%SZ}" if standing.decided_at else ""

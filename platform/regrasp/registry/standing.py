@@ -1,6 +1,8 @@
 """What the home's record says of a profile's models. It alone decides who is champion."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from regrasp.home import ProfileFolder
 from regrasp.lake import record
@@ -8,6 +10,7 @@ from regrasp.lake.record import Entry
 
 MODEL, GATES, APPROVAL = "model", "gates", "approval"
 """The kinds of entry that are about a model."""
+WEIGHTS = re.compile(r"model/data/model/(?!model\.json).*")
 
 
 @dataclass
@@ -23,6 +26,8 @@ class Standing:
     restorations: dict[str, Entry] = field(default_factory=dict)
     signers: dict[str, str] = field(default_factory=dict)
     """Who last made each model the champion, in either way."""
+    decided_at: datetime | None = None
+    """When the champion was approved or restored."""
     last_rollback: int = 0
     """The number of its entry."""
     _rejections: dict[str, Entry] = field(default_factory=dict)
@@ -36,7 +41,7 @@ class Standing:
 
     def rejection(self, model: str) -> Entry | None:
         """The rollback that withdrew a model, or the same weights under another number."""
-        return self._rejections.get(self._training_of(model))
+        return next(filter(None, map(self._rejections.get, self._identities(model))), None)
 
     def is_current(self, model: str) -> bool:
         """Whether a bare name may stand for it. A rollback sets aside all but the champion."""
@@ -64,19 +69,26 @@ class Standing:
     def _take_approval(self, entry: Entry) -> None:
         model = entry.subject
         if self.would_roll_back(model):
-            self._rejections[self._training_of(self.line[-1])] = entry
-            self.line = self.line[: self.line.index(model) + 1]
+            place = self.line.index(model) + 1
+            for withdrawn in self.line[place:]:
+                self._rejections |= dict.fromkeys(self._identities(withdrawn), entry)
+            self.line = self.line[:place]
             self.restorations[model], self.last_rollback = entry, entry.number
         elif model != self.champion:
             self.line.append(model)
             self.approvals[model] = entry
             self.restorations.pop(model, None)
-        self._rejections.pop(self._training_of(model), None)
-        self.signers[model] = entry.by
+        for identity in self._identities(model):
+            self._rejections.pop(identity, None)
+        self.signers[model], self.decided_at = entry.by, entry.at
 
-    def _training_of(self, model: str) -> str:
-        entry = self.registrations.get(model)
-        return str(entry.details["entry"]["training_key"]) if entry else model
+    def _identities(self, model: str) -> list[str]:
+        """Its training, and its weights, which a release that differs in a note gives again."""
+        if not (entry := self.registrations.get(model)):
+            return [model]
+        files = entry.details.get("files", {})
+        weights = sorted(digest for name, digest in files.items() if WEIGHTS.fullmatch(name))
+        return [entry.details["entry"]["training_key"], *filter(None, [" ".join(weights)])]
 
 
 def standing_of(folder: ProfileFolder) -> Standing:
