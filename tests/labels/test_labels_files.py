@@ -101,6 +101,11 @@ def test_a_word_for_no_failure_is_no_cause(imported, word):
     assert result.by_log == {"a.csv": (Label("failure", "none"),)}
 
 
+def test_a_last_word_below_none_needs_no_line_end(imported):
+    result = imported({"labels.csv": f"{HEADER}a.csv,,,failure,none\na.csv,,,group,monday"})
+    assert result.by_log == {"a.csv": (Label("failure", "none"), Label("group", "monday"))}
+
+
 def test_a_folder_called_unknown_gives_no_cause(imported):
     result = imported({}, 'labels.folder = "failure"', log="unknown/a.csv")
     assert result.by_log == {}

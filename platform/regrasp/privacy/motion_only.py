@@ -33,7 +33,7 @@ DECIMALS = 4
 DIRECTIONS = {"latitude": "north_m", "longitude": "east_m", "up": "up_m"}
 UNSAID_WORDS = {
     *(*PLACE_WORDS, *LATITUDE_WORDS, *LONGITUDE_WORDS, *"xyz012"),
-    *("deg", "rad", "data", "value", "altitude", "alt", "m"),
+    *("deg", "dd", "rad", "data", "value", "altitude", "alt", "m"),
 }
 EARTH_FRAMES = {"earth", "ecef", "utm", "wgs"}
 NUMBER = r"[-+]?\d{1,7}\.\d+"

@@ -22,7 +22,7 @@ from regrasp.logs.tables.sheet import (
     is_value,
     tidy_sheet,
 )
-from regrasp.logs.tables.values import is_plain_value
+from regrasp.logs.tables.values import is_plain_value, is_start_of_value
 from regrasp.places import for_library
 
 MOST_BYTES = 2 * 2**30
@@ -179,7 +179,7 @@ def _ends_within_a_value(path: Path, sheet: Sheet) -> bool:
     if last_byte in b"\r\n" or len(sheet.lines) < 2:
         return False
     above, last = sheet.row(-2)[-1], sheet.row(-1)[-1]
-    return bool(last) and is_plain_value(above) and not is_plain_value(last)
+    return bool(last) and is_plain_value(above) and is_start_of_value(last)
 
 
 def _wrong_encoding(encoding: str) -> UnreadableLogError:

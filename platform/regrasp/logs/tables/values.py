@@ -14,6 +14,7 @@ LARGEST_EXACT_FLOAT = 2**53
 MISSING = r"(?i)^(n/?a|null|none|nat|-+|\?|#[\pL/0]+[!?]?)$"
 TRUE_WORDS = ["true", "yes", "on", "wahr", "vrai", "verdadero", "vero"]
 FALSE_WORDS = ["false", "no", "off", "falsch", "faux", "falso"]
+SPELLED_OUT = (*TRUE_WORDS, *FALSE_WORDS, "n/a", "na", "null", "none")
 
 OTHER_MARK = {".": ",", ",": "."}
 NUMBER_WITH = {
@@ -100,8 +101,13 @@ def marks_of_table(table: pa.Table) -> Marks:
 
 def is_plain_value(cell: str) -> bool:
     """Whether one cell is a whole number, flag or mark for a missing value."""
-    spelled_out = cell.lower() in (*TRUE_WORDS, *FALSE_WORDS, "n/a", "na", "null", "none")
-    return spelled_out or re.fullmatch(NUMBER, cell) is not None
+    return cell.lower() in SPELLED_OUT or re.fullmatch(NUMBER, cell) is not None
+
+
+def is_start_of_value(cell: str) -> bool:
+    """Whether a cell is no such value, and more characters would make it one: `1e`, `Fal`."""
+    is_start = any(word.startswith(cell.lower()) for word in (*SPELLED_OUT, "nan", "inf"))
+    return not is_plain_value(cell) and (is_start or is_plain_value(f"{cell}0"))
 
 
 def with_points(cells: pa.Array, marks: Marks) -> pa.Array:
