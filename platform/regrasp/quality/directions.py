@@ -64,14 +64,19 @@ def rounded_copies(samples: Sequence[Directions | None]) -> Iterator[tuple[int, 
     for of_size in by_size.values():
         for first in range(0, len(of_size) - 1, MOST_COMPARED // 2):
             places, near = zip(*of_size[first : first + MOST_COMPARED], strict=True)
-            pairs = np.argwhere(np.triu(_are_alike(near), 1))
+            pairs = np.argwhere(_are_alike(near))
             yield from ((places[one], places[other]) for one, other in pairs)
 
 
 def _are_alike(samples: Sequence[Directions]) -> BoolArray:
+    """For each sample and each later one."""
     text = "".join(sample.signs for sample in samples).encode()
     signs = np.frombuffer(text, np.uint8).reshape(len(samples), RUNS, RUN_STEPS)
     up, down = signs == ord("+"), signs == ord("-")
+    opposed = _in_both(up, down)
+    agree = np.triu(opposed + opposed.T == 0, 1)
+    if not agree.any():
+        return agree
     turns = (up[..., 1:] & down[..., :-1]) | (down[..., 1:] & up[..., :-1])
     # A counter or a bit that toggles zigzags too, and does so alike in every log.
     repeats = [(signs[..., period:] == signs[..., :-period]).all(axis=2) for period in PERIODS]
@@ -80,8 +85,7 @@ def _are_alike(samples: Sequence[Directions]) -> BoolArray:
     clocks = np.array([sample.clock for sample in samples])
     on_one_clock = (clocks[:, None] == clocks) & (clocks != "")
     in_common = np.where(on_one_clock, _in_both(up | down, up | down), _in_both(zigzags, zigzags))
-    opposed = _in_both(up, down)
-    return np.asarray((opposed + opposed.T == 0) & (in_common >= FEWEST_IN_COMMON))
+    return np.asarray(agree & (in_common >= FEWEST_IN_COMMON))
 
 
 def _in_both(these: BoolArray, those: BoolArray) -> NDArray[np.float32]:
