@@ -74,7 +74,7 @@ def _are_alike(samples: Sequence[Directions]) -> BoolArray:
     signs = np.frombuffer(text, np.uint8).reshape(len(samples), RUNS, RUN_STEPS)
     up, down = signs == ord("+"), signs == ord("-")
     opposed = _in_both(up, down)
-    agree = np.triu(opposed + opposed.T == 0, 1)
+    agree: BoolArray = np.triu(opposed + opposed.T == 0, 1)
     if not agree.any():
         return agree
     turns = (up[..., 1:] & down[..., :-1]) | (down[..., 1:] & up[..., :-1])
