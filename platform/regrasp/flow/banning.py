@@ -15,6 +15,7 @@ from regrasp.lake.signatures import all_signatures
 from regrasp.lake.tombstones import (
     Ban,
     bans,
+    erased_signatures,
     save_ban,
 )
 from regrasp.quality.signature import Signature, find_overlaps, find_twins
@@ -23,7 +24,7 @@ from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part
 
 def signatures_ever_held(home: Home) -> dict[str, Signature]:
     """Of every log that the home ever held. An erased one's is in its ban."""
-    known = {key: ban.signature for key, ban in bans(home).items() if ban.signature}
+    known = erased_signatures(home)
     for folder in all_folders(home):
         known = all_signatures(folder, known)
     return known

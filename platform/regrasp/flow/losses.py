@@ -32,8 +32,9 @@ def report_losses(state: State, logs: pa.Table) -> None:
 
 def _report_lost_logs(state: State, release: Release, logs: pa.Table) -> None:
     """The kinds add up, also over runs that released nothing."""
-    before, stored_name = _lengths(release.part("logs")), StoredNames(state).of
-    held = set(among(release.part("logs"), "log_id", state.logs.keys())["log"].to_pylist())
+    earlier, stored_name = release.part("logs"), StoredNames(state).of
+    before = {row["log"]: row["end_ns"] - row["start_ns"] for row in earlier.to_pylist()}
+    held = set(among(earlier, "log_id", state.logs.keys())["log"].to_pylist())
     gone = (name for name in gone_since_release(state.folder) if stored_name(name) not in held)
 
     def released(names: Iterable[str]) -> list[str]:
@@ -52,10 +53,6 @@ def _report_lost_logs(state: State, release: Release, logs: pa.Table) -> None:
     lost = sorted(set().union(*losses.values()))
     most_missing = state.profile.flow.most_missing
     report_loss(state.folder, f"of {release.pin} are {kinds}", lost, len(before), most_missing)
-
-
-def _lengths(logs: pa.Table) -> dict[str, int]:
-    return {row["log"]: row["end_ns"] - row["start_ns"] for row in logs.to_pylist()}
 
 
 def _sources(settings: LabelSettings) -> set[object]:

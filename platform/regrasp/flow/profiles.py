@@ -63,9 +63,10 @@ def _with_privacy_of(
     folder: ProfileFolder, original: Path, keys: Collection[str]
 ) -> tuple[str, list[str]]:
     """A file's text, with those of the folder's [privacy] keys of which it says nothing."""
-    text, stated = profile_text(original), load_profile(original).privacy
+    text = profile_text(original)
     if not (keys and folder.profile_file.exists()):
         return text, []
+    stated = load_profile(original).privacy
     own = load_profile(folder.profile_file).privacy.model_dump(mode="json", exclude_defaults=True)
     if "level" in stated.model_fields_set and stated.level != "strict":
         own.pop("people", None)  # Silhouettes need `strict`.

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from regrasp.flow.state import State
 from regrasp.lake.signatures import all_signatures, has_signatures, load_signatures, save_signatures
-from regrasp.lake.tombstones import bans
+from regrasp.lake.tombstones import erased_signatures
 from regrasp.quality.signature import Signature, Twins, find_overlaps, find_twins
 
 SIGNATURE = "signature"
@@ -34,17 +34,15 @@ def twins_of(state: State) -> Twins:
 
 
 def overlaps_among(state: State, log_ids: Iterable[str]) -> Twins:
-    signatures = load_signatures(state.folder)
-    return find_overlaps({log_id: signatures[log_id] for log_id in signatures.keys() & log_ids})
+    return find_overlaps(_signatures_of(state, log_ids))
 
 
 def overlapping_the_erased(state: State, log_ids: Iterable[str]) -> list[str]:
     """Those of these logs that share a part with a recording that was erased."""
-    erased = {key: ban.signature for key, ban in bans(state.folder.home).items() if ban.signature}
+    erased = erased_signatures(state.folder.home)
     if not erased:
         return []
-    signatures = load_signatures(state.folder)
-    present = {log_id: signatures[log_id] for log_id in signatures.keys() & log_ids}
+    present = _signatures_of(state, log_ids)
     overlaps = find_overlaps(present | erased)
     return sorted(log_id for log_id in present if erased.keys() & overlaps.get(log_id, ()))
 
@@ -61,6 +59,11 @@ def earlier_saves(state: State) -> dict[str, list[str]]:
         )
         for log_id in state.logs
     }
+
+
+def _signatures_of(state: State, log_ids: Iterable[str]) -> dict[str, Signature]:
+    signatures = load_signatures(state.folder)
+    return {log_id: signatures[log_id] for log_id in signatures.keys() & log_ids}
 
 
 @lru_cache(maxsize=1)

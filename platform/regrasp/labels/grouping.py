@@ -12,7 +12,7 @@ from typing import Literal, get_args
 from regrasp.profile.spelling import in_natural_order
 from regrasp.records import Episode, Label, Split
 from regrasp.series import Span
-from regrasp.units import NS_PER_S
+from regrasp.units import NS_PER_HOUR, NS_PER_S
 
 Grouping = Literal["time", "log", "day"]
 """From the finest to the coarsest."""
@@ -21,8 +21,7 @@ ENOUGH_GROUPS = 5
 TIME_BLOCKS_PER_LOG = 10
 MARGINS_PER_ATTEMPT = 20
 """A twentieth at each end is the margin that a recorder's buffer shares with the next attempt."""
-HOUR_NS = 3600 * NS_PER_S
-LONGEST_BREAK_NS, LONGEST_SHIFT_NS = 4 * HOUR_NS, 20 * HOUR_NS
+LONGEST_BREAK_NS, LONGEST_SHIFT_NS = 4 * NS_PER_HOUR, 20 * NS_PER_HOUR
 ID_DIGITS = 16
 UNSTATED = "log-"
 """The start of the name of a group that is one log, one session or a block of one."""

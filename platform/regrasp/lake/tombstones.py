@@ -83,6 +83,11 @@ def bans(home: Home) -> dict[str, Ban]:
     return {path.stem: load_intact(path, Ban) for path in paths}
 
 
+def erased_signatures(home: Home) -> dict[str, Signature]:
+    """Of the erased logs that left one, by `log_id`."""
+    return {log_id: ban.signature for log_id, ban in bans(home).items() if ban.signature}
+
+
 def refusals_by_hash(home: Home) -> dict[str, str]:
     """Why a log is not taken in, by the hash of an erased log, a copy or one of its files."""
     banned = {

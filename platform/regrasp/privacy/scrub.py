@@ -127,12 +127,17 @@ def _without_private_values(table: pa.Table, column: str, text: TextFilter) -> p
         if is_key and _is_string(table[name]):
             for says, change in ((says_person, text.person), (says_private, text.hidden)):
                 if keys := list(filter(says, _distinct(table[name]))):
-                    changed = _map_values(values, change) if _is_string(values) else None
-                    values = pc.if_else(pc.is_in(table[name], pa.array(keys)), changed, values)
+                    values = _changed_where(pc.is_in(table[name], pa.array(keys)), values, change)
             if pc.any(is_place := _are_coordinates(table[name], values)).as_py():
-                changed = _map_values(values, text.hidden) if _is_string(values) else None
-                values = pc.if_else(is_place, changed, values)
+                values = _changed_where(is_place, values, text.hidden)
     return values
+
+
+def _changed_where(
+    where: pa.ChunkedArray, values: pa.ChunkedArray, change: Callable[[str], str]
+) -> pa.ChunkedArray:
+    """A number has no stand-in, and is left out."""
+    return pc.if_else(where, _map_values(values, change) if _is_string(values) else None, values)
 
 
 def _are_coordinates(keys: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ChunkedArray:

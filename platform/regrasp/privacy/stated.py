@@ -33,7 +33,9 @@ class Stated:
         """The kind of the labels that a column gives, if any. It may be named by its stream."""
         if not self.columns:
             return None
-        names = set(map(plain_name, (column, f"{stream}:{column}", *[stream] * or_stream)))
+        names = {plain_name(column), plain_name(f"{stream}:{column}")}
+        if or_stream:
+            names.add(plain_name(stream))
         return next((kind for named, kind in self.columns if plain_name(named) in names), None)
 
 

@@ -8,7 +8,6 @@ from operator import itemgetter
 from typing import get_args
 
 from regrasp.labels.grouping import (
-    HOUR_NS,
     Attempt,
     Grouping,
     choose_grouping,
@@ -21,6 +20,7 @@ from regrasp.labels.grouping import (
 )
 from regrasp.quality.signature import Twins
 from regrasp.records import Episode, Label, Split
+from regrasp.units import NS_PER_DAY
 
 Leak = tuple[Episode, str]
 FLATTERS = "so held-out scores would flatter."
@@ -132,7 +132,7 @@ def _same_day(
 
 def _on_its_groups_day(attempt: Attempt, episode: Episode) -> Attempt:
     """A selection may hold the end of a shift without its start."""
-    began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - 24 * HOUR_NS)
+    began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - NS_PER_DAY)
     return replace(attempt, shift_day=episode.group) if began_earlier else attempt
 
 

@@ -49,12 +49,13 @@ class Signature:
 
     def is_twin_of(self, other: "Signature") -> bool:
         """Whether one of the two is the other's recording, or a part of it."""
-        is_rounded = any(rounded_copies([self.directions, other.directions]))
-        if is_rounded or self.content == other.content:
+        if self.content == other.content:
             return True
-        if not (self.sketch and other.sketch):
-            return False
-        return shared_part(parse_sketch(self.sketch), parse_sketch(other.sketch)) >= SAME_RECORDING
+        if self.sketch and other.sketch:
+            shared = shared_part(parse_sketch(self.sketch), parse_sketch(other.sketch))
+            if shared >= SAME_RECORDING:
+                return True
+        return any(rounded_copies([self.directions, other.directions]))
 
     def has_times_of(self, other: "Signature") -> bool:
         ends = zip(self.span_ns, other.span_ns, strict=True)

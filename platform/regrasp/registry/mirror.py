@@ -65,11 +65,7 @@ def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     """
     listing = listing_of(folder)
     wrong = list(differences(folder, listing))
-    newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
-    is_behind = newest > max((model.version for model in models_of(folder)), default=0)
-    decided = max((x.tags.get(DECIDED_TAG, "") for x in listing.versions.values()), default="")
-    is_behind = is_behind or decided > _decided(standing_of(folder))
-    if not wrong or (is_behind and not even_if_behind):
+    if not wrong or (not even_if_behind and _is_behind(folder, listing)):
         return
     registry = open_registry(folder.home)
     for each in wrong:
@@ -79,6 +75,13 @@ def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
             registry.set_tag(folder.name, each.version, each.key, each.due)
     # This spares the next run the import of MLflow.
     listing_of(folder)
+
+
+def _is_behind(folder: ProfileFolder, listing: Listing) -> bool:
+    newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
+    newest_known = max((model.version for model in models_of(folder)), default=0)
+    decided = max((x.tags.get(DECIDED_TAG, "") for x in listing.versions.values()), default="")
+    return newest > newest_known or decided > _decided(standing_of(folder))
 
 
 def _decided(standing: Standing) -> str:
