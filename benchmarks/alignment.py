@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.grid import hold_signals
-from regrasp.arrays import Int64Array
+from regrasp.core.arrays import Int64Array
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
+from regrasp.core.units import NS_PER_S
+from regrasp.core.wide import TIME, to_wide
 from regrasp.profile.align import AlignSettings
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
-from regrasp.units import NS_PER_S
-from regrasp.wide import TIME, to_wide
 
 os.environ["POLARS_MAX_THREADS"] = "1"
 import polars as pl

@@ -14,11 +14,11 @@ from PIL import Image, ImageDraw
 import regrasp
 from regrasp.evaluation.closed_loop import ModelPolicy, Terms
 from regrasp.models.export import export_files
-from regrasp.sim.dice import Case, Space
-from regrasp.sim.references import references
-from regrasp.sim.runner import Attempt, rollout
-from regrasp.sim.scenarios import load_scenario
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim.references import references
+from regrasp_sim.runner import RolloutRunner, rollout
+from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.seeding import Case, Space
 
 WIDTH, HEIGHT, FOCAL_PX, FRAME_S = 360, 220, 330, 0.1
 EYE, AHEAD = np.array([0.03, -0.9, 0.42]), np.array([0, 0.95, -0.31])
@@ -49,7 +49,7 @@ def picture(world, title: str, caption: str) -> Image.Image:
 
 
 def film(case: Case, policy, title: str) -> list[Image.Image]:
-    attempt, frames = Attempt(case, policy), []
+    attempt, frames = RolloutRunner(case, policy), []
     world = attempt.world
     while attempt.step():
         if world.time_s >= len(frames) * FRAME_S:

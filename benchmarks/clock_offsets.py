@@ -16,14 +16,14 @@ import numpy as np
 
 import regrasp
 from regrasp.align.clocks import Clocks, correct_clocks
-from regrasp.arrays import Float64Array
-from regrasp.errors import UnreadableLogError
+from regrasp.core.arrays import Float64Array
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import STAMP, Log
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
-from regrasp.records import STAMP, Log
-from regrasp.sim.simulate import simulate
-from regrasp.units import NS_PER_S
+from regrasp_sim.simulate import simulate
 from tests.align.arm import SENSORS, SERVO_LAG_S, arm_log
 from tests.align.plant import delayed, error_ms, only
 

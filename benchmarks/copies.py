@@ -13,10 +13,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.errors import UnreadableLogError
-from regrasp.logs.reader import find_logs, read
-from regrasp.quality.signature import find_twins, signature_of
-from regrasp.records import Log
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import Log
+from regrasp.ingest.copies.signature import find_twins, signature_of
+from regrasp.ingest.reader import find_logs, read
 
 
 def middle(share: float, log: Log) -> Log:

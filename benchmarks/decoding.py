@@ -19,8 +19,8 @@ from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_typestore
 
 from benchmarks.arm_bags import write_mcap, write_ros1, write_sqlite
-from regrasp.errors import UnreadableLogError
-from regrasp.logs.reader import read
+from regrasp.core.errors import UnreadableLogError
+from regrasp.ingest.reader import read
 
 SECONDS = 120
 ROUNDS = 3

@@ -24,9 +24,9 @@ from deface import centerface, deface
 from PIL import Image
 from scipy import ndimage
 
-from regrasp.privacy.boxes import Box
-from regrasp.privacy.files import redact_path
-from regrasp.privacy.paint import mask_of
+from regrasp.deidentify.boxes import PixelBox
+from regrasp.deidentify.files import redact_path
+from regrasp.deidentify.paint import mask_of
 from regrasp.profile.privacy import PrivacySettings
 
 COVERED = 0.8
@@ -96,7 +96,9 @@ class Deface:
 
 
 def deface_mask(shape: tuple[int, ...], faces: np.ndarray) -> np.ndarray:
-    return mask_of(shape, [Box(*deface.scale_bb(*face[:4], DEFACE_MASK_SCALE)) for face in faces])
+    return mask_of(
+        shape, [PixelBox(*deface.scale_bb(*face[:4], DEFACE_MASK_SCALE)) for face in faces]
+    )
 
 
 def regrasp_mask(level: str, picture: np.ndarray) -> np.ndarray:
@@ -112,17 +114,17 @@ def cpu_s() -> float:
     return sum(os.times()[:4])
 
 
-def labelled(folder: Path) -> Iterator[tuple[Image.Image, list[Box]]]:
+def labelled(folder: Path) -> Iterator[tuple[Image.Image, list[PixelBox]]]:
     for name, things in sorted(json.loads((folder / "boxes.json").read_text()).items()):
-        boxes = [Box(*thing["box"]) for thing in things if thing["kind"] != "person"]
+        boxes = [PixelBox(*thing["box"]) for thing in things if thing["kind"] != "person"]
         yield Image.open(folder / name).convert("RGB"), boxes
 
 
-def is_large(box: Box) -> bool:
+def is_large(box: PixelBox) -> bool:
     return max(box.width, box.height) >= SMALLEST_FACE_PX
 
 
-def covered(mask: np.ndarray, boxes: Iterable[Box]) -> list[bool]:
+def covered(mask: np.ndarray, boxes: Iterable[PixelBox]) -> list[bool]:
     return [mask[box.slices].mean() >= COVERED for box in boxes]
 
 
@@ -171,7 +173,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], rate_hz: int) -> Non
         container.mux(stream.encode(None))
 
 
-def panned(folder: Path) -> Iterator[tuple[np.ndarray, list[Box]]]:
+def panned(folder: Path) -> Iterator[tuple[np.ndarray, list[PixelBox]]]:
     """A camera that circles over one held-out photo after another, and the faces wholly in view."""
     photos = list(labelled(folder))[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
     radii = np.subtract(PANNED_SIZE, VIDEO_SIZE) / 2
@@ -180,12 +182,12 @@ def panned(folder: Path) -> Iterator[tuple[np.ndarray, list[Box]]]:
         boxes = [box.scaled(*np.divide(PANNED_SIZE, image.size)) for box in boxes]
         for angle in np.linspace(0, math.pi, FRAMES_PER_PHOTO):
             x, y = (radii * (1 + np.array([math.cos(angle), math.sin(angle)]))).round()
-            view = Box(0, 0, *VIDEO_SIZE).moved(x, y)
+            view = PixelBox(0, 0, *VIDEO_SIZE).moved(x, y)
             inside = [box.moved(-x, -y) for box in boxes if box.within(view) == box]
             yield np.asarray(scene.crop(view)), list(filter(is_large, inside))
 
 
-def try_video(source: Path, faces: list[list[Box]] | None, peer: Deface) -> None:
+def try_video(source: Path, faces: list[list[PixelBox]] | None, peer: Deface) -> None:
     """Where no faces are given, they are those that deface is sure of: it can then miss none."""
     target = source.with_stem("masked")
     peer.found.clear()
@@ -194,7 +196,7 @@ def try_video(source: Path, faces: list[list[Box]] | None, peer: Deface) -> None
     peer_s = cpu_s() - started
     if faces is None:
         sure = (found[found[:, 4] >= SURE_SCORE, :4] for found in peer.found)
-        faces = [[box for box in map(Box._make, each) if is_large(box)] for each in sure]
+        faces = [[box for box in map(PixelBox._make, each) if is_large(box)] for each in sure]
 
     def report(tool: str, masks: Iterable[np.ndarray], spent_s: float) -> None:
         judged = [

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-from regrasp.arrays import Int64Array
-from regrasp.labels.words import is_failure
-from regrasp.logs.reader import read, read_frames
-from regrasp.logs.source import LogSource
+from regrasp.core.arrays import Int64Array
+from regrasp.core.labels.kinds import is_failure
+from regrasp.core.quantities import MEASURED, Quantity, quantity_of
+from regrasp.core.records import LOG_TIME, STAMP, Label, Log
+from regrasp.core.roles import Role
+from regrasp.core.units import NS_PER_S
+from regrasp.ingest.reader import read, read_frames
+from regrasp.ingest.source import LogSource
 from regrasp.profile.logs import LogSettings
-from regrasp.quality.quantities import MEASURED, Quantity, quantity_of
-from regrasp.records import LOG_TIME, STAMP, Label, Log
-from regrasp.roles import Role
-from regrasp.units import NS_PER_S
 from regrasp_runtime.image_figures import ImageFigures
 
 FEWEST_ROWS = 50

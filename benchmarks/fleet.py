@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from benchmarks.fleet_robot import HEALTHY, Condition, cycle_log, cycle_of
 from benchmarks.real_sets import cobotops, kitting
-from regrasp.fleet.compare import compare
-from regrasp.fleet.cycles import Alert, Cycle
-from regrasp.logs.reader import read
+from regrasp.core.records import LOG_TIME, Log
+from regrasp.ingest.reader import read
 from regrasp.profile.fleet import FleetSettings
-from regrasp.records import LOG_TIME, Log
+from regrasp_fleet.compare import compare
+from regrasp_fleet.cycles import Alert, Cycle
 
 DELAY_S = 0.3
 

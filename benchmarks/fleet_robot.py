@@ -6,10 +6,10 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from regrasp.fleet.cycles import Cycle
-from regrasp.fleet.measures import measure
-from regrasp.records import LOG_TIME, STAMP, Episode, Log
-from regrasp.roles import Role
+from regrasp.core.records import LOG_TIME, STAMP, Episode, Log
+from regrasp.core.roles import Role
+from regrasp_fleet.cycles import Cycle
+from regrasp_fleet.measures import measure
 
 RATE_HZ, PERIOD_S = 100, 20
 FIRST_NS = 1_767_261_600 * 10**9

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.arm_bags import CAMERA, write_mcap
-from regrasp.logs.reader import DEFAULTS, find_logs, read, read_frames
+from regrasp.ingest.reader import DEFAULTS, find_logs, read, read_frames
 
 SHORT_S, LONG_S = 11, 110
 ROUNDS = 3

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.real_sets import read_set
-from regrasp.labels.labeller.labeller import Labeller
-from regrasp.labels.rules.apply import apply_rules
-from regrasp.logs.reader import read
+from regrasp.core.records import Example, Label
+from regrasp.ingest.reader import read
+from regrasp.label.labeller.labeller import Labeller
+from regrasp.label.rules.apply import apply_rules
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.records import Example, Label
 from regrasp.review.queue import doubt_of
 
 GIVEN_EVERY = 5

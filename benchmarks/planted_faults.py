@@ -20,20 +20,20 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.faults import PLANTERS, NoPlaceError, Planted, Recording, change, values_of
-from regrasp import schemas
 from regrasp.align.clocks import correct_clocks
-from regrasp.errors import UnreadableLogError
-from regrasp.labels.force import labels_of_episode
-from regrasp.labels.imports import import_labels
-from regrasp.logs.reader import find_logs, read
+from regrasp.check.dataset import CheckedDataset
+from regrasp.check.log_checks import LogCheck, check_log
+from regrasp.check.verdict import compare_logs
+from regrasp.core import schemas
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.labels.precedence import labels_of_episode
+from regrasp.core.records import Episode, Finding, Label, Log
+from regrasp.core.units import NS_PER_DAY, NS_PER_S
+from regrasp.ingest.labels.imports import import_labels
+from regrasp.ingest.reader import find_logs, read
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.schema import Profile
-from regrasp.quality.dataset import Dataset
-from regrasp.quality.log_checks import LogCheck, check_log
-from regrasp.quality.verdict import compare_logs
-from regrasp.records import Episode, Finding, Label, Log
-from regrasp.sim.simulate import simulate
-from regrasp.units import NS_PER_DAY, NS_PER_S
+from regrasp_sim.simulate import simulate
 
 SIMULATED_LOGS = 48
 SLACK_NS = NS_PER_S // 2
@@ -90,7 +90,7 @@ def compare(cases: Sequence[Case]) -> Iterator[tuple[str | None, Finding]]:
         pa.concat_tables(getattr(case.curated, field.name) for case in cases).combine_chunks()
         for field in fields(schemas.Curated)
     )
-    yield from compare_logs(Dataset(schemas.Curated(*tables), NO_PROFILE))
+    yield from compare_logs(CheckedDataset(schemas.Curated(*tables), NO_PROFILE))
 
 
 class Corpus:

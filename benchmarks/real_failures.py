@@ -20,14 +20,14 @@ import numpy as np
 
 from benchmarks.failure_tasks import FOLDS, SKAB_TRAINING_ROWS, TASKS, skab_runs
 from benchmarks.references import IDLE, REFERENCES
+from regrasp.core.labels.truth import truth_of
 from regrasp.evaluation.measures import measure
 from regrasp.evaluation.protocol import judge
 from regrasp.evaluation.summary import MEASURES, cell
-from regrasp.home import Home
-from regrasp.labels.truth import truth_of
-from regrasp.lake.examples import Examples
-from regrasp.lake.release import open_release
 from regrasp.models.interface import Prediction
+from regrasp.releases.examples import Examples
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_release
 from regrasp_runtime.alarms import Alarm
 
 UNLABELLED = "skab-unlabelled"

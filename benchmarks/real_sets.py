@@ -6,15 +6,16 @@ from itertools import islice
 from pathlib import Path
 
 from regrasp.align.episodes import cut_episodes
-from regrasp.align.grid import between, hold_signals
-from regrasp.labels.force import labels_of_episode
-from regrasp.labels.imports import import_labels, labels_in_log
-from regrasp.labels.words import NO_FAILURE
-from regrasp.logs.draft import choose_rate_hz
-from regrasp.logs.reader import find_logs, read
+from regrasp.align.grid import hold_signals
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.precedence import labels_of_episode
+from regrasp.core.records import Episode, Example, Label
+from regrasp.core.signals import between
+from regrasp.ingest.draft import choose_rate_hz
+from regrasp.ingest.labels.imports import import_labels, labels_in_log
+from regrasp.ingest.reader import find_logs, read
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Example, Label
 
 FOLDS = 4
 

@@ -22,14 +22,14 @@ import numpy as np
 import regrasp
 from regrasp.evaluation.closed_loop import Terms, cases_for, try_model
 from regrasp.flow.train import Training
-from regrasp.home import Home
-from regrasp.lake.release import open_release
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.export import export_files
 from regrasp.profile.model import MotionMethod
-from regrasp.sim.dice import Space
-from regrasp.sim.scenarios import SCENARIOS
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_release
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim.scenarios import SCENARIOS
+from regrasp_sim.seeding import Space
 
 SEED = 0
 TIMED_STEPS = 2000

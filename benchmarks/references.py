@@ -14,9 +14,9 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from regrasp.labels.truth import truth_of
+from regrasp.core.labels.truth import truth_of
+from regrasp.core.series import during
 from regrasp.profile.model import ModelSettings
-from regrasp.series import during
 
 S = 10**9
 IDLE = ModelSettings().idle_phases

@@ -21,19 +21,19 @@ import pyarrow as pa
 from benchmarks import faults
 from benchmarks.chromium import evaluate
 from benchmarks.planted_faults import NO_PROFILE, Case, Corpus
-from regrasp import schemas
-from regrasp.lake.files import DataFile, LogWriter
-from regrasp.lake.rows import as_records
-from regrasp.lake.samples import write_log
-from regrasp.logs.reader import read_frames
-from regrasp.privacy.media import encode
-from regrasp.quality.dataset import Dataset
-from regrasp.quality.verdict import judge
-from regrasp.records import Finding
-from regrasp.report.run import Run, render_run
+from regrasp.check.dataset import CheckedDataset
+from regrasp.check.verdict import judge
+from regrasp.core import schemas
+from regrasp.core.records import Finding
+from regrasp.core.roles import Role
+from regrasp.ingest.reader import read_frames
+from regrasp.report.run import RunReport, render_run
 from regrasp.report.timeline import read_footage
-from regrasp.roles import Role
-from regrasp.sim.simulate import simulate
+from regrasp.storage.files import DataFile, LogWriter
+from regrasp.storage.media import encode
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import write_log
+from regrasp_sim.simulate import simulate
 
 SMALL_RUN = 100
 CAMERA = "/camera/image_raw"
@@ -102,9 +102,9 @@ def measure(originals: list[Stored], lake: Path, episodes: int, page: Path) -> d
     located = zip(
         verdict.findings["log_id"].to_pylist(), as_records(verdict.findings, Finding), strict=True
     )
-    run = Run(
+    run = RunReport(
         "pick",
-        Dataset(curated, NO_PROFILE),
+        CheckedDataset(curated, NO_PROFILE),
         list(located),
         verdict.quarantined,
         verdict.suites,

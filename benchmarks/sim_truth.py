@@ -8,17 +8,17 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from regrasp.logs.reader import read
+from regrasp.core.records import STAMP, Frame, Label, Log
+from regrasp.ingest.reader import read
 from regrasp.profile.schema import Profile
-from regrasp.records import STAMP, Frame, Label, Log
-from regrasp.sim.dice import Case
-from regrasp.sim.references import references
-from regrasp.sim.runner import Attempt
-from regrasp.sim.scenarios import load_scenario
-from regrasp.spatial.labelling import label_space
-from regrasp.spatial.meshes import Mesh
-from regrasp.spatial.scene import Scene
-from regrasp.spatial.sheets import Sheets
+from regrasp_sim.references import references
+from regrasp_sim.runner import RolloutRunner
+from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.seeding import Case
+from regrasp_spatial.labelling import label_space
+from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.results import Sheets
+from regrasp_spatial.scene import Scene
 
 KEPT = ("xpos", "xmat", "site_xpos", "site_xmat", "subtree_com", "qpos", "geom_xpos")
 
@@ -78,7 +78,7 @@ class Witnessed:
 
 def witness(case: Case, low_m: float | None = None) -> Witnessed:
     """Under the expert. `low_m` gives the aisle's low obstacle another height."""
-    attempt = Attempt(case, references(load_scenario(case.scenario))["expert"], record=True)
+    attempt = RolloutRunner(case, references(load_scenario(case.scenario))["expert"], record=True)
     if low_m:
         low = attempt.world.model.geom("low")
         low.pos[2] = low.size[2] = low_m / 2

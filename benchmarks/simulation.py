@@ -8,11 +8,11 @@ import time
 
 import numpy as np
 
-from regrasp.sim.dice import Case, Space
-from regrasp.sim.references import references
-from regrasp.sim.runner import rollout
-from regrasp.sim.scenarios import SCENARIOS, load_scenario
-from regrasp.sim.simulate import record
+from regrasp_sim.references import references
+from regrasp_sim.runner import rollout
+from regrasp_sim.scenarios import SCENARIOS, load_scenario
+from regrasp_sim.seeding import Case, Space
+from regrasp_sim.simulate import record
 
 SEED = 7
 TIMED_LOGS = 4

@@ -20,11 +20,11 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from benchmarks.sim_truth import Witnessed, witness
-from regrasp.labels.rules.apply import apply_rules
+from regrasp.core.records import Label
+from regrasp.label.rules.apply import apply_rules
 from regrasp.profile.schema import Profile
-from regrasp.records import Label
-from regrasp.sim.dice import Case
-from regrasp.spatial.meshes import Mesh
+from regrasp_sim.seeding import Case
+from regrasp_spatial.meshes import Mesh
 
 CAMERA = "/camera/image_raw"
 CORNERS = np.array([*product((-1, 1), repeat=3)])

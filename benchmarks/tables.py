@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regrasp.logs.reader import read
+from regrasp.ingest.reader import read
 
 ROWS = 200_000
 WORKBOOK_ROWS = 5_000

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.home import Home
-from regrasp.lake.manifest import PARTS
-from regrasp.lake.publish import publish
 from regrasp.registry.lookup import note_registered
 from regrasp.registry.provenance import Registered
+from regrasp.releases.publish import publish
+from regrasp.storage.home import Home
+from regrasp.storage.manifest import PARTS
 
 ROUNDS = 3
 LINEAGE = json.dumps({"clocks": [{"stream": "/camera", "late_s": 0.08}], "privacy": []})

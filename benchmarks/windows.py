@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from regrasp.arrays import Float32Array
-from regrasp.lake.windows import Windows
-from regrasp.records import Episode, Example, Label, Signals
-from regrasp.units import NS_PER_S
+from regrasp.core.arrays import Float32Array
+from regrasp.core.records import Episode, Example, Label, Signals
+from regrasp.core.units import NS_PER_S
+from regrasp.releases.windows import Windows
 
 RATE_HZ = 50
 CHANNELS = 256

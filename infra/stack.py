@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import regrasp.offline  # noqa: F401
-from regrasp.stored import write_whole
+from regrasp.storage.stored import write_whole
 
 HOST = "127.0.0.1"
 PROGRAMS = Path(

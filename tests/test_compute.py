@@ -1,6 +1,6 @@
 import os
 
-from regrasp import compute
+from regrasp.engine import compute
 
 
 def test_results_keep_their_order_and_come_from_other_processes():

@@ -7,7 +7,7 @@ import dagster as dg
 
 from regrasp.evaluation.summary import comparison_table, summary
 from regrasp.flow.gate import last_screening, screen
-from regrasp.flow.need import why_train
+from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp_assets.links import Links
 from regrasp_assets.metadata import Metadata, preview
 from regrasp_assets.release import release
@@ -29,7 +29,7 @@ def model(
     """Notices a failure, names its cause and chooses a recovery. Too few episodes give none."""
     state = home.open(context.partition_key)
     training = run.of(state)
-    if why := why_train(state, training) if run.only_if_needed else "It was asked for.":
+    if why := reason_to_retrain(state, training) if run.only_if_needed else "It was asked for.":
         training.train()
     metadata: Metadata = {
         "release": training.release.pin,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from regrasp import stored
-from regrasp.home import Home
+from regrasp.storage import stored
+from regrasp.storage.home import Home
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 3000

@@ -5,11 +5,11 @@ from typing import Any
 
 import dagster as dg
 
+from regrasp.check.suites import SUITES, SuiteResult
 from regrasp.flow.check import CHECK, check, last_findings
 from regrasp.flow.release import make_release
 from regrasp.flow.report import write_report
-from regrasp.lake.release import manifest_path
-from regrasp.quality.suites import SUITES, SuiteResult
+from regrasp.storage.release import manifest_path
 from regrasp_assets.label import labels
 from regrasp_assets.links import Links
 from regrasp_assets.metadata import Metadata, counts, preview, version_of

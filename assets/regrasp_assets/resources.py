@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr
 
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
-from regrasp.home import Home, ProfileFolder
+from regrasp.storage.home import Home, ProfileFolder
 
 profiles = dg.DynamicPartitionsDefinition(name="regrasp_profiles")
 """All code locations of a Dagster instance share the partitions of one name."""

@@ -8,13 +8,13 @@ from contextlib import suppress
 import dagster as dg
 import requests
 
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
 from regrasp.flow.intake import settled_fingerprint
 from regrasp.flow.review import pull_studio
-from regrasp.outages import StoreError
 from regrasp.review.store import all_reviews
 from regrasp.review.studio import Studio
-from regrasp.stored import content_key
+from regrasp.storage.outages import StoreError
+from regrasp.storage.stored import content_key
 from regrasp_assets.curate import IntakeConfig
 from regrasp_assets.resources import HomeResource, TrainingResource, profiles
 from regrasp_jobs.jobs import FLOW, WATCH

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_assets import curate, fleet, label, learn, release
 from regrasp_assets.resources import HomeResource, TrainingResource
 from regrasp_jobs.automation import (

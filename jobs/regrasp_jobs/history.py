@@ -9,9 +9,9 @@ import dagster as dg
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, AssetKeyTable
 from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 
-from regrasp.errors import RegraspError
-from regrasp.home import Home
-from regrasp.lake.garbage import delete
+from regrasp.core.errors import RegraspError
+from regrasp.releases.garbage import delete
+from regrasp.storage.home import Home
 from regrasp_jobs.launch import POSTGRES, open_instance
 from regrasp_jobs.own_runs import ASSETS, is_ours
 

@@ -14,9 +14,9 @@ from dagster._core.errors import DagsterAssetCheckFailedError
 from filelock import FileLock
 
 from regrasp.flow.state import State
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake.ledger import Ledger
-from regrasp.stored import write_whole
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.stored import write_whole
 from regrasp_assets.resources import profiles
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.jobs import FLOW, WATCH

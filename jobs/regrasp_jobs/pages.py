@@ -9,7 +9,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_assets.links import HOST
 
 SERVED = re.compile(r"[^/]+/(reports/.+|releases/\d+\.json)")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.core.errors import RegraspError, UsageError
 from regrasp_assets.links import HOST, Links
 from regrasp_jobs.launch import open_instance
 

@@ -11,10 +11,10 @@ from regrasp import offline as offline
 if TYPE_CHECKING:
     from regrasp.align.transforms import Transforms
     from regrasp.api import dataset, model
-    from regrasp.errors import RegraspError
-    from regrasp.lake.dataset import Dataset
-    from regrasp.logs.reader import find_logs, read
-    from regrasp.records import Label
+    from regrasp.core.errors import RegraspError
+    from regrasp.core.records import Label
+    from regrasp.ingest.reader import find_logs, read
+    from regrasp.releases.dataset import Dataset
 
 __all__ = [
     "Dataset",
@@ -28,14 +28,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Dataset": "regrasp.lake.dataset",
-    "Label": "regrasp.records",
-    "RegraspError": "regrasp.errors",
+    "Dataset": "regrasp.releases.dataset",
+    "Label": "regrasp.core.records",
+    "RegraspError": "regrasp.core.errors",
     "Transforms": "regrasp.align.transforms",
     "dataset": "regrasp.api",
-    "find_logs": "regrasp.logs.reader",
+    "find_logs": "regrasp.ingest.reader",
     "model": "regrasp.api",
-    "read": "regrasp.logs.reader",
+    "read": "regrasp.ingest.reader",
 }
 
 

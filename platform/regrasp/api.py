@@ -4,11 +4,11 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regrasp.home import Home
-from regrasp.lake.dataset import Dataset
-from regrasp.lake.release import open_checked
-from regrasp.lake.tombstones import erasures_affecting
 from regrasp.registry.lookup import find_model, open_registry, require_same_files
+from regrasp.releases.dataset import Dataset
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_checked
+from regrasp.storage.tombstones import erasures_affecting
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model

@@ -5,8 +5,8 @@ import pyarrow as pa
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
 from regrasp_runtime.image_figures import ImageFigures
 
 START_NS = 1_700_000_000 * 10**9

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from regrasp.core.records import LOG_TIME, STAMP
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP
 
 
 def profile(**align):

@@ -6,10 +6,10 @@ import pytest
 
 import regrasp
 from regrasp.align.episodes import cut_episodes
-from regrasp.errors import ProfileError
+from regrasp.core.errors import ProfileError
+from regrasp.core.records import LOG_TIME, STAMP, Label, Log
+from regrasp.core.roles import Role
 from regrasp.profile.align import EpisodeSettings
-from regrasp.records import LOG_TIME, STAMP, Label, Log
-from regrasp.roles import Role
 
 S = 10**9
 SECONDS = np.arange(10)

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrasp.align.grid import between, hold_signals, select
+from regrasp.align.grid import hold_signals
 from regrasp.align.inputs import input_channels
-from regrasp.errors import ProfileError
+from regrasp.core.errors import ProfileError
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
+from regrasp.core.signals import between, select
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
 from regrasp_runtime.hold import LiveHold
 
 MS = 1_000_000

@@ -8,9 +8,9 @@ import pytest
 
 import regrasp
 from regrasp.align.clocks import correct_clocks
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
 from tests.align.arm import SENSORS, SERVO_LAG_S, arm_log, nanoseconds
 from tests.align.plant import delayed, error_ms, only, profile
 

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 import regrasp
 from regrasp.align.clocks import correct_clocks
+from regrasp.core.records import LOG_TIME, STAMP
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP
 from tests.align.arm import START_NS, arm_log
 from tests.align.plant import delayed, error_ms, profile, with_times
 

@@ -6,9 +6,9 @@ from scipy.spatial.transform import Rotation
 
 import regrasp
 from regrasp.align.links import POSE_COLUMNS
-from regrasp.errors import RegraspError, UsageError
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
 from tests.align.arm import LINKS_M, Arm, nanoseconds
 
 UNTURNED = [0, 0, 0, 1]

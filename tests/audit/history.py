@@ -15,10 +15,10 @@ import pyarrow as pa
 from sqlalchemy import Engine
 
 import regrasp
-from regrasp.home import Home
 from regrasp.registry.lookup import open_registry
+from regrasp.storage.home import Home
 from tests.cell import RATE_HZ, SECONDS, add_labels, run_name, start_s, write_cell, write_run
-from tests.logs.filming import film
+from tests.ingest.filming import film
 from tests.shell import answer
 
 RUNS = 12

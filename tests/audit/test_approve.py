@@ -1,10 +1,10 @@
 from mlflow import MlflowClient
 
+from regrasp.core.labels.truth import Failure
 from regrasp.evaluation.gates import held_out_gate
-from regrasp.evaluation.protocol import ExecutionVerdict, FailureVerdict, Verdict
-from regrasp.home import Home
-from regrasp.labels.truth import Failure
-from regrasp.lake import record
+from regrasp.evaluation.protocol import EpisodeResult, ExecutionVerdict, FailureVerdict
+from regrasp.storage import record
+from regrasp.storage.home import Home
 from regrasp_runtime.alarms import Alarm
 from tests.audit.history import PRIVATE
 from tests.shell import answer
@@ -56,7 +56,7 @@ def test_a_model_that_misses_more_than_the_champion_fails_though_it_is_quieter()
     def verdicts(caught, false_alarms):
         failure = FailureVerdict(Failure("slip", 0, ()), (Alarm(0, 1, "slip"),) * caught)
         clean = (ExecutionVerdict(None, 0, 0, 1, 1),) * false_alarms
-        return [Verdict("day", "import", clean, (failure,), 0, 0)]
+        return [EpisodeResult("day", "import", clean, (failure,), 0, 0)]
 
     assert held_out_gate(verdicts(1, 1), "cell/1", verdicts(1, 2)).passed
     assert not held_out_gate(verdicts(1, 3), "cell/1", verdicts(1, 2)).passed

@@ -13,12 +13,12 @@ import regrasp
 from regrasp.evaluation.gates import SKILL, Gate
 from regrasp.flow import gate
 from regrasp.flow.train import Training
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.release import open_release
+from regrasp.registry.history import history_of
 from regrasp.registry.lookup import find_model
 from regrasp.registry.mirror import set_right
-from regrasp.registry.standing import standing_of
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_release
 from tests.audit.history import History, flip_byte
 from tests.shell import answer
 
@@ -174,7 +174,7 @@ def test_an_approval_does_not_pass_to_a_model_that_was_given_the_same_number(tmp
     home = Home.at(tmp_path)
     for kind, run_id in ("model", "a"), ("approval", None), ("model", "b"):
         record.append(home, kind, "cell/1", {"entry": {"run_id": run_id, "training_key": run_id}})
-        assert standing_of(home.folder("cell")).champion == ("cell/1" if not run_id else None)
+        assert history_of(home.folder("cell")).champion == ("cell/1" if not run_id else None)
 
 
 def test_a_rollback_rejects_every_champion_since_and_their_weights_under_any_number(tmp_path):
@@ -185,7 +185,7 @@ def test_a_rollback_rejects_every_champion_since_and_their_weights_under_any_num
         record.append(home, "model", f"cell/{number}", {"entry": entry, "files": files})
     for number in 1, 2, 3, 1:
         record.append(home, "approval", f"cell/{number}", {})
-    standing = standing_of(home.folder("cell"))
+    standing = history_of(home.folder("cell"))
     assert [n for n in range(1, 6) if standing.rejection(f"cell/{n}")] == [2, 3, 4]
 
 

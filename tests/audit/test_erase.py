@@ -10,10 +10,10 @@ import pytest
 from deltalake import DeltaTable
 
 import regrasp
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.rows import among
-from regrasp.lake.tombstones import erasures_affecting
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.rows import among
+from regrasp.storage.tombstones import erasures_affecting
 from tests.audit.history import (
     MARKER_TEXT,
     MARKER_VALUE,

@@ -9,10 +9,10 @@ import pytest
 from mlflow import MlflowClient
 
 import regrasp
+from regrasp.core.errors import ProfileError
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import ProfileError
-from regrasp.home import Home
 from regrasp.models.model import Model
+from regrasp.storage.home import Home
 from regrasp_runtime import Runtime
 from tests.audit.history import flip_byte
 from tests.cell import run_name, write_run

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from regrasp.home import Home
-from regrasp.lake import record
 from regrasp.registry.mirror import set_right
+from regrasp.storage import record
+from regrasp.storage.home import Home
 from tests.audit.history import flip_byte
 from tests.cell import run_name
 from tests.shell import answer

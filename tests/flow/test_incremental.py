@@ -6,7 +6,7 @@ from deltalake import DeltaTable
 
 import regrasp
 from tests.cell import add_labels, run_name, start_s, write_run
-from tests.logs.bags.writing import mcap_bytes, saved, series, wrenches
+from tests.ingest.bags.writing import mcap_bytes, saved, series, wrenches
 from tests.shell import answer
 
 

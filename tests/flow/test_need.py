@@ -1,11 +1,11 @@
 from mlflow import MlflowClient
 
-from regrasp.flow.need import why_train
+from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
-from regrasp.home import Home
 from regrasp.registry.lookup import models_of, note_registered
 from regrasp.registry.provenance import Registered
+from regrasp.storage.home import Home
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
 
@@ -29,7 +29,7 @@ def why(cell, *indices, retrain_share, force_gain=1):
         mlflow.create_model_version("cell", str(cell), run_id="a")
         note_registered(folder, Registered("cell", 1, "a", "", "cell@1", "", "", "", 0))
     state = State(folder)
-    return why_train(state, Training.newest(state))
+    return reason_to_retrain(state, Training.newest(state))
 
 
 def test_an_unattended_run_waits_for_enough_new_episodes(cell):

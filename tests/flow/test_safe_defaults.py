@@ -9,11 +9,11 @@ import regrasp
 from regrasp.flow import erase as erasing
 from regrasp.flow.naming import folder_for
 from regrasp.flow.profiles import set_up_profile
-from regrasp.home import Home
-from regrasp.lake.exposure import groups_met
-from regrasp.lake.release import open_release
-from regrasp.lake.tombstones import tombstones
 from regrasp.profile.load import load_profile
+from regrasp.releases.exposure import groups_met
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_release
+from regrasp.storage.tombstones import tombstones
 from tests.cell import add_labels, run_name, start_s, write_cell, write_run
 from tests.shell import answer
 

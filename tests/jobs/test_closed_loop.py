@@ -52,7 +52,7 @@ def test_saved_attempts_enter_the_next_release(lab):
 
 
 def test_a_tighter_limit_keeps_the_model_from_approval(lab):
-    profile = regrasp.home.Home.at().folder("insert").profile_file
+    profile = regrasp.storage.home.Home.at().folder("insert").profile_file
     tighter = profile.read_text().replace("max_force_n = 80.0", "max_force_n = 0.1")
     profile.write_text(tighter.replace("attempts = 10", "attempts = 5"))
     refusal = answer("approve", "insert/1", "--by", "lead", status=1)["error"]

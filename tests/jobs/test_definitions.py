@@ -5,7 +5,7 @@ import pytest
 
 from regrasp.flow.intake import take_in
 from regrasp.flow.profiles import set_up_profile
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_assets.resources import HomeResource
 from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from regrasp.flow.profiles import set_up_profile
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.history import forget_runs

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_assets.links import HOST, Links
 from tests.cell import add_labels, write_cell, write_run
 from tests.ports import free_ports

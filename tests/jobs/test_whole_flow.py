@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 import regrasp
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_jobs.launch import open_instance
 from tests.cell import cause_of, run_name, start_s, write_cell, write_run
 from tests.shell import EXECUTABLE, answer

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.grid import hold_signals
-from regrasp.labels.force import clip
+from regrasp.core.labels.precedence import clip
+from regrasp.core.records import LOG_TIME, STAMP, Episode, Example, Label, Log
+from regrasp.core.roles import Role
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP, Episode, Example, Label, Log
-from regrasp.roles import Role
 
 S = 10**9
 COMMAND = "/command:position.z"

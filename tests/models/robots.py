@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from regrasp.core.records import Episode, Example, Label, Signals
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Example, Label, Signals
 
 S = 10**9
 HITS = (None, "from_above", "from_below", "from_the_side", "scrape")

@@ -4,6 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from regrasp.core.labels.truth import truth_of
+from regrasp.core.records import Label
 from regrasp.evaluation.baseline import fit_baseline
 from regrasp.evaluation.evaluate import FOREST_LEAF_STEPS, evaluate
 from regrasp.evaluation.features import window_statistics
@@ -12,10 +14,8 @@ from regrasp.evaluation.leaks import leaks_in
 from regrasp.evaluation.measures import measure
 from regrasp.evaluation.protocol import judge
 from regrasp.evaluation.record import Estimate
-from regrasp.labels.truth import truth_of
 from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
-from regrasp.records import Label
 from regrasp_runtime.alarms import Alarm
 from tests.models.examples import example
 from tests.models.robots import S, example_of

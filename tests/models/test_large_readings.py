@@ -8,21 +8,21 @@ from deltalake import DeltaTable
 from onnx import TensorProto, helper
 
 from regrasp.align.grid import hold_signals
-from regrasp.align.precision import Levels
+from regrasp.core.precision import Levels
+from regrasp.core.records import LOG_TIME, STAMP, Episode, Example, Label, Log
+from regrasp.core.roles import Role
+from regrasp.core.wide import to_wide
 from regrasp.engine.plugins import Plugin
-from regrasp.lake import delta
-from regrasp.lake.files import LogWriter
-from regrasp.lake.signals import read_signals, write_signals
-from regrasp.lake.tables import SIGNALS, TABLES
-from regrasp.lake.windows import Windows
 from regrasp.models.custom import CustomDetector
 from regrasp.models.export import export_files
 from regrasp.models.model import Model
 from regrasp.models.training import train_model
-from regrasp.records import LOG_TIME, STAMP, Episode, Example, Label, Log
 from regrasp.registry.pyfunc import TableModel
-from regrasp.roles import Role
-from regrasp.wide import to_wide
+from regrasp.releases.windows import Windows
+from regrasp.storage import delta
+from regrasp.storage.files import LogWriter
+from regrasp.storage.signals import read_signals, write_signals
+from regrasp.storage.tables import SIGNALS, TABLES
 from regrasp_runtime import Runtime
 from regrasp_runtime.graphs import STEP_GRAPH, Graphs
 from tests.models.examples import messages_of

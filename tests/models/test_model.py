@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from regrasp.align.grid import hold_signals
-from regrasp.errors import ProfileError, RegraspError, TooLittleDataError
+from regrasp.core.errors import ProfileError, RegraspError, TooLittleDataError
 from regrasp.models.ensemble import WEIGHTS_FILE
 from regrasp.models.model import Model
 from regrasp.models.training import train_model

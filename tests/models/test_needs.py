@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from regrasp.align.grid import hold_signals
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
+from regrasp.core.wide import to_wide
 from regrasp.registry.pyfunc import TableModel
-from regrasp.wide import to_wide
 from tests.models.examples import PROFILE, S, log_of
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from regrasp.evaluation.evaluate import evaluate, verdict_on
 from regrasp.evaluation.measures import measure
-from regrasp.labels.labeller.labeller import Labeller
+from regrasp.label.labeller.labeller import Labeller
 from regrasp.models.training import train_model
 from tests.models.robots import S, flight, hit, profile_at, shift_of_work, skin, worn_run
 

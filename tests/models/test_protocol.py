@@ -3,11 +3,11 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+from regrasp.core.records import Episode, Example, Label
 from regrasp.evaluation.measures import measure
 from regrasp.evaluation.protocol import judge
-from regrasp.lake.windows import Windows
 from regrasp.models.interface import Prediction
-from regrasp.records import Episode, Example, Label
+from regrasp.releases.windows import Windows
 from regrasp_runtime.alarms import Alarm
 from tests.models.examples import S
 from tests.models.robots import example_of

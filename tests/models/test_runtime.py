@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
+from regrasp.core.records import LOG_TIME
 from regrasp.models.export import write_export
-from regrasp.records import LOG_TIME
 from regrasp_runtime.cells import cells_of
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.runtime import Runtime

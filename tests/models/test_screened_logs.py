@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from regrasp.core.records import LOG_TIME, STAMP
+from regrasp.core.roles import Role
 from regrasp.profile.streams import StreamSettings
-from regrasp.records import LOG_TIME, STAMP
-from regrasp.roles import Role
 from tests.models.examples import S, log_of
 
 

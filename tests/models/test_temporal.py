@@ -5,7 +5,7 @@ import pytest
 from mlflow import MlflowClient
 
 import regrasp
-from regrasp.home import Home
+from regrasp.storage.home import Home
 from regrasp_runtime import Runtime
 from tests.cell import run_name, write_cell, write_run
 from tests.jobs.tracing import skip_without_tracer, traced_answer

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-from regrasp.privacy import media
-from regrasp.privacy.redact import redact_log
+from regrasp.core.records import LOG_TIME, STAMP, Frame, Log
+from regrasp.deidentify.redact import redact_log
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.records import LOG_TIME, STAMP, Frame, Log
+from regrasp.storage import media
 
 FACES_ONLY = PrivacySettings(show=("text",))
 STEP_NS = 100_000_000

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from regrasp.core.records import Frame
+from regrasp.core.roles import Role
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.records import Frame
-from regrasp.roles import Role
 from tests.privacy.scenes import FACES_ONLY, redacted, room, timed, with_face
 
 PICTURE, FACE = with_face(room(), 10, 10)

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 from scipy.spatial.transform import Rotation
 
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
 from regrasp.privacy.scrub import scrub
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
 
 ROWS = 200
 STEP = np.arange(ROWS)

@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw
 from pydantic import ValidationError
 from scipy import ndimage
 
-from regrasp.logs.source import file_sha256
-from regrasp.privacy import weights
-from regrasp.privacy.redact import fingerprint
+from regrasp.core.roles import Role
+from regrasp.deidentify import weights
+from regrasp.deidentify.redact import fingerprint
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.roles import Role
+from regrasp.storage.stored import file_sha256
 from tests.privacy.scenes import (
     FACES_ONLY,
     STEP_NS,
@@ -163,8 +163,8 @@ def test_each_person_keeps_one_track_number():
 def test_missing_detector_raises_and_changes_the_fingerprint(monkeypatch):
     before = fingerprint(FACES_ONLY)
     gone = replace(weights.FACES, package="no_such_package")
-    monkeypatch.setattr("regrasp.privacy.weights.FACES", gone)
-    monkeypatch.setattr("regrasp.privacy.detect.FACES", gone)
+    monkeypatch.setattr("regrasp.deidentify.weights.FACES", gone)
+    monkeypatch.setattr("regrasp.deidentify.detect.FACES", gone)
     assert fingerprint(FACES_ONLY) != before
     with pytest.raises(weights.DetectorError, match="CenterFace is missing"):
         stored_picture(room())
@@ -187,9 +187,9 @@ def test_fingerprint_follows_only_what_changes_the_media():
 def test_driver_side_imports_nothing_heavy():
     script = """
 import sys
-import regrasp.privacy.media, regrasp.privacy.redact, regrasp.privacy.scrub
+import regrasp.storage.media, regrasp.deidentify.redact, regrasp.privacy.scrub
 from regrasp.profile.privacy import PrivacySettings
-regrasp.privacy.redact.fingerprint(PrivacySettings(level="strict"))
+regrasp.deidentify.redact.fingerprint(PrivacySettings(level="strict"))
 print(*{"av", "cv2", "onnxruntime", "scipy", "torch", "transformers"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

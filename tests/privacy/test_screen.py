@@ -16,14 +16,14 @@ from PIL import Image
 from scipy import signal
 
 from regrasp.align.grid import hold_signals
-from regrasp.logs.reader import read
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role
+from regrasp.ingest.reader import read
 from regrasp.privacy.screen import reduce_streams, screen
 from regrasp.privacy.waveforms import Waveform
 from regrasp.profile.schema import Profile
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role
-from tests.logs.bags.writing import START_NS, Sent, Types, raw_mcap, saved, write
-from tests.logs.containers import writing as containers
+from tests.ingest.bags.writing import START_NS, Sent, Types, raw_mcap, saved, write
+from tests.ingest.containers import writing as containers
 from tests.privacy.scenes import head
 
 RATE_HZ, ROWS = 16_000, 20

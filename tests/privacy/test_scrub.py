@@ -1,13 +1,13 @@
 import pyarrow as pa
 import pytest
 
-from regrasp.errors import UnreadableLogError
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import LOG_TIME, STAMP, Label, Log
+from regrasp.core.roles import Role
 from regrasp.privacy.scrub import scrub
 from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.records import LOG_TIME, STAMP, Label, Log
-from regrasp.roles import Role
 
 SECRET = b"one home"
 NAME = "Erika Mustermann"

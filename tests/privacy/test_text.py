@@ -5,7 +5,9 @@ import json
 import pyarrow as pa
 import pytest
 
-from regrasp.labels.columns import labels_in_log, placeholders_in_log
+from regrasp.core.records import LOG_TIME, STAMP, Finding, Label, Log
+from regrasp.core.roles import Role
+from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
 from regrasp.privacy.scrub import people_in, scrub
 from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonym, restored
@@ -13,8 +15,6 @@ from regrasp.privacy.stated import Stated
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.load import parse_profile
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.records import LOG_TIME, STAMP, Finding, Label, Log
-from regrasp.roles import Role
 
 SECRET = b"one home"
 STOP = "Protective stop: joint 3 deviates from path"

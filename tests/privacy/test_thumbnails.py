@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from regrasp.privacy.boxes import Box
-from regrasp.privacy.detect import Detectors
+from regrasp.deidentify.boxes import PixelBox
+from regrasp.deidentify.detect import Detectors
 from tests.privacy.scenes import FACES_ONLY, head, room
 
 
 def found_in(picture, side):
     tiny = np.asarray(Image.fromarray(picture).convert("L").convert("RGB").resize((side, side)))
-    return Detectors(FACES_ONLY).look(tiny, [Box.of_picture(tiny.shape)]).sightings
+    return Detectors(FACES_ONLY).look(tiny, [PixelBox.of_picture(tiny.shape)]).sightings
 
 
 @pytest.mark.parametrize("side", [20, 24])
 def test_a_face_that_fills_a_tiny_picture_is_found_where_it_is(side):
-    middle = Box(side / 3, side / 3, 2 * side / 3, 2 * side / 3)
+    middle = PixelBox(side / 3, side / 3, 2 * side / 3, 2 * side / 3)
     [face] = found_in(head(96), side)
     assert middle.within(face.box).area == pytest.approx(middle.area)
     assert found_in(room(), side) == []

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from regrasp.privacy.boxes import Seen
-from regrasp.privacy.detect import Detectors
-from regrasp.privacy.paint import mask_of
-from regrasp.privacy.watch import watch
+from regrasp.deidentify.boxes import Seen
+from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.paint import mask_of
+from regrasp.deidentify.watch import watch
 from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
 
 VIDEO_STEP_NS = 33_000_000

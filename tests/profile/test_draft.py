@@ -3,11 +3,11 @@ import re
 import pytest
 
 import regrasp
-from regrasp.errors import RegraspError, UnreadableLogError
-from regrasp.logs.draft import draft_for
+from regrasp.core.errors import RegraspError, UnreadableLogError
+from regrasp.ingest.draft import draft_for
 from regrasp.profile.load import parse_profile
 from regrasp.profile.names import check_profile
-from tests.logs.bags import writing as bags
+from tests.ingest.bags import writing as bags
 
 ROWS = range(40)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from regrasp.errors import ProfileError
+from regrasp.core.errors import ProfileError
 from regrasp.profile.load import load_profile, parse_profile, set_key
 from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile

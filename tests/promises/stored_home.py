@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import regrasp
-from regrasp.stored import FORMAT_VERSION
+from regrasp.storage.stored import FORMAT_VERSION
 from tests.cell import run_name, write_cell
 from tests.shell import answer
 

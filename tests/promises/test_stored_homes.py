@@ -5,8 +5,8 @@ import pytest
 
 import regrasp
 from regrasp.align.grid import hold_signals
-from regrasp.stored import FORMAT_VERSION
-from regrasp.wide import to_wide
+from regrasp.core.wide import to_wide
+from regrasp.storage.stored import FORMAT_VERSION
 from regrasp_runtime import Runtime
 from tests.cell import run_name
 from tests.models.examples import messages_of

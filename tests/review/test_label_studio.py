@@ -17,9 +17,9 @@ import pytest
 import requests
 
 import regrasp
-from regrasp.home import Home
 from regrasp.review import store
 from regrasp.review.studio import Studio
+from regrasp.storage.home import Home
 from tests.ports import free_ports
 from tests.review.shifts import BY_CYCLE, release, reviewed
 from tests.shell import answer

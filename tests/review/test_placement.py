@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from regrasp.labels.force import labels_of_episode
-from regrasp.records import Episode, Label
+from regrasp.core.labels.precedence import labels_of_episode
+from regrasp.core.records import Episode, Label
 from regrasp.review.placement import Recordings, place
 from regrasp.review.verdicts import Review
 

@@ -7,9 +7,9 @@ import dagster as dg
 import pytest
 
 import regrasp
-from regrasp.labels.force import labels_of_episode
-from regrasp.records import Episode, Label
-from regrasp.review.verdicts import Review, Verdict, agreement_of
+from regrasp.core.labels.precedence import labels_of_episode
+from regrasp.core.records import Episode, Label
+from regrasp.review.verdicts import Review, StandingReview, agreement_of
 from regrasp_assets.resources import HomeResource, profiles
 from regrasp_jobs.automation import new_reviews
 from tests.cell import cause_of, run_name, start_s, write_cell
@@ -159,7 +159,7 @@ def test_a_review_speaks_of_its_own_episode_only():
         Label("recovery", "retry", 6, 8),
     ]
     said = Review.of(Episode("e", "l", "log", 0, 9, "", "train"), "A", datetime.now(UTC), [])
-    labels = [*imported, *Verdict(said, is_disputed=False).labels("A")]
+    labels = [*imported, *StandingReview(said, is_disputed=False).labels("A")]
     assert [(x.kind, x.value) for x in labels_of_episode(labels, 0, 9)] == [
         ("failure", "none"),
         ("reviewed", "A"),

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 import openpyxl
 import pytest
 
-from regrasp.errors import LabelsError
-from regrasp.home import Home
+from regrasp.core.errors import LabelsError
+from regrasp.core.records import Episode, Label
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Label
 from regrasp.review import store
 from regrasp.review.names import names_of
 from regrasp.review.placement import Recordings
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.verdicts import Review, span_of
+from regrasp.storage.home import Home
 
 S = 10**9
 START_NS = 1_767_261_600_123_456_789

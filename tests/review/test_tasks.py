@@ -1,8 +1,8 @@
 import numpy as np
 
-from regrasp.records import Episode, Label, Signals
+from regrasp.core.records import Episode, Label, Signals
 from regrasp.review.queue import doubt_of
-from regrasp.review.tasks import Layout, labels_in
+from regrasp.review.tasks import LabelingConfig, labels_in
 
 EPISODE = Episode("e", "l", "a.csv", 0, 3 * 10**9, "", "train")
 
@@ -10,7 +10,7 @@ EPISODE = Episode("e", "l", "a.csv", 0, 3 * 10**9, "", "train")
 def test_a_small_change_of_a_large_reading_is_drawn():
     values = np.array([[np.nan], [5_334_754.1], [5_334_754.6], [5_334_754.2]])
     signals = Signals(np.arange(4) * 10**9, ("t:x",), values, values, values, values * 0)
-    task = Layout(("t:x",), False, {}).task(EPISODE, "a.csv", signals, [], "")
+    task = LabelingConfig(("t:x",), False, {}).task(EPISODE, "a.csv", signals, [], "")
     assert task["data"]["signals"]["c0"] == [5_334_754.1, 5_334_754.1, 5_334_754.6, 5_334_754.2]
 
 

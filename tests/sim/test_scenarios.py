@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import regrasp
-from regrasp.sim.dice import Case, Space
-from regrasp.sim.policy import Decision
-from regrasp.sim.references import references
-from regrasp.sim.runner import rollout
-from regrasp.sim.scenarios import SCENARIOS, load_scenario
+from regrasp_sim.policy import Decision
+from regrasp_sim.references import references
+from regrasp_sim.runner import rollout
+from regrasp_sim.scenarios import SCENARIOS, load_scenario
+from regrasp_sim.seeding import Case, Space
 
 
 class Listener:

@@ -13,8 +13,8 @@ from mcap_ros2.decoder import DecoderFactory
 from rosbags.highlevel import AnyReader
 from scipy.spatial.transform import Rotation
 
-from regrasp.errors import UsageError
-from regrasp.sim.simulate import simulate
+from regrasp.core.errors import UsageError
+from regrasp_sim.simulate import simulate
 
 EPISODES = 3
 FIRST_LOG = "pick-s0-e0000.mcap"
@@ -167,5 +167,5 @@ def test_a_wrong_request_writes_nothing(tmp_path, scenario, episodes, seed, mess
 
 
 def test_scenarios_are_listed_without_importing_the_simulator():
-    code = "import sys, regrasp.sim.simulate; sys.exit('mujoco' in sys.modules)"
+    code = "import sys, regrasp_sim.simulate; sys.exit('mujoco' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import regrasp
-from regrasp.fleet.measures import measure
-from regrasp.labels.rules.apply import apply_rules
+from regrasp.core.records import Episode
+from regrasp.label.rules.apply import apply_rules
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode
-from regrasp.spatial.labelling import label_space
-from regrasp.spatial.scene import Scene
-from regrasp.spatial.views import Sensor
+from regrasp_fleet.measures import measure
+from regrasp_spatial.labelling import label_space
+from regrasp_spatial.scene import Scene
+from regrasp_spatial.views import PlacedSensor
 
 
 def in_space(log):
@@ -36,6 +36,6 @@ def test_a_cloud_of_a_watering_can_alone_has_no_ground_and_gives_its_body_a_box(
 
 def test_a_real_lens_takes_each_pixel_to_a_ray_and_back(public_data):
     log = regrasp.read(public_data / "logs/ros1/camera_imu_pose.bag")
-    sensor = Sensor(Scene(log, Profile().spatial), "/camera/image_raw")
+    sensor = PlacedSensor(Scene(log, Profile().spatial), "/camera/image_raw")
     pixels = np.random.default_rng(0).uniform(0.1, 0.9, (100, 2)) * sensor.size
     assert sensor.project(0, 2 * sensor.camera.rays(pixels)) == pytest.approx(pixels, abs=0.1)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytransform3d.urdf import UrdfTransformManager
 
-from regrasp.errors import RegraspError
-from regrasp.spatial.robot import Robot
+from regrasp.core.errors import RegraspError
+from regrasp_spatial.robot import Robot
 
 KINDS = ("revolute", "continuous", "prismatic", "fixed")
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from regrasp.spatial.views import nearest_rows
+from regrasp_spatial.views import nearest_rows
 
 
 def test_the_nearest_row_is_found_among_times_that_repeat_and_are_out_of_order():

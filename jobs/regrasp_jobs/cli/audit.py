@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
 
@@ -27,7 +27,7 @@ def trace(
     """Trace a model back to its episodes, or a log to the releases and models that used it."""
     with answering(as_json) as output:
         from regrasp.audit.trace import trace_log, trace_model
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         if model and not log:
             found = trace_model(Home.at(home), model)
@@ -59,7 +59,7 @@ def verify(
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
         from regrasp.flow.intake import whereabouts
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         result = chain.verify(chosen, subject, whereabouts(chosen))
@@ -91,7 +91,7 @@ def audit(
         from regrasp.audit.facts import gather_facts
         from regrasp.audit.page import write_audit
         from regrasp.flow.intake import whereabouts
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         facts = gather_facts(chosen, model, whereabouts(chosen))
@@ -116,9 +116,9 @@ def erase(
 ) -> None:
     """Remove all that came from a log, for good, and keep it from being taken in again."""
     with answering(as_json) as output:
+        from regrasp.core.progress import activity
         from regrasp.flow import erase as erasing
-        from regrasp.home import Home
-        from regrasp.progress import activity
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
 

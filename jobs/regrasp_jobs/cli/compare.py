@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.options import AsJson, HomePath, Pin
 from regrasp_jobs.cli.output import answering
 
@@ -23,11 +23,11 @@ def compare(
 ) -> None:
     """Rank how two releases' channels differ in noise, latency, spectrum and peaks."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.release import open_release
         from regrasp.report.gaps import measure_gaps, spectrum_lines
         from regrasp.report.page import render_page
-        from regrasp.stored import write_whole
+        from regrasp.storage.home import Home
+        from regrasp.storage.release import open_release
+        from regrasp.storage.stored import write_whole
 
         if unpaired := [each for each in match or () if "=" not in each]:
             raise UsageError(f'--match "{unpaired[0]}" pairs nothing. Write NAME_IN_A=NAME_IN_B.')

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from regrasp.errors import first_few
-from regrasp.units import counted
+from regrasp.core.errors import first_few
+from regrasp.core.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
-    from regrasp.lake.release import Release
+    from regrasp.storage.release import Release
 
 MOST_GROUPS_SHOWN = 8
 WithoutErased = Annotated[
@@ -34,8 +34,8 @@ def list_releases(
 ) -> None:
     """List the releases."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.release import all_releases, every_release, find_release
+        from regrasp.storage.home import Home
+        from regrasp.storage.release import all_releases, every_release, find_release
 
         chosen = Home.at(home)
         found = all_releases(find_release(chosen, name).folder) if name else every_release(chosen)
@@ -62,9 +62,9 @@ def list_releases(
 def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     """Show a release's digest, splits, labels and channels."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.release import find_release
-        from regrasp.lake.tombstones import erasures_affecting
+        from regrasp.storage.home import Home
+        from regrasp.storage.release import find_release
+        from regrasp.storage.tombstones import erasures_affecting
 
         opened = find_release(Home.at(home), release)
         episodes = opened.part("episodes").to_pylist()
@@ -137,9 +137,9 @@ def stats(
 def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     """Show the episodes, labels, splits, data and settings that differ from A to B, and why."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.diff import compare
-        from regrasp.lake.release import find_release
+        from regrasp.releases.diff import compare
+        from regrasp.storage.home import Home
+        from regrasp.storage.release import find_release
 
         found = compare(find_release(Home.at(home), a), find_release(Home.at(home), b))
         output.json(found)
@@ -180,9 +180,9 @@ def create(
 ) -> None:
     """Make a release from others, by merging, selecting and trimming. No data is copied."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.derive import derive
-        from regrasp.lake.manifest import Recipe
+        from regrasp.releases.derive import derive
+        from regrasp.storage.home import Home
+        from regrasp.storage.manifest import Recipe
 
         recipe = Recipe(
             tuple(sources), tuple(where or ()), tuple(exclude or ()), trim_start, trim_end
@@ -218,9 +218,9 @@ def export(
 ) -> None:
     """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with Croissant metadata."""
     with answering(as_json) as output:
-        from regrasp.home import Home
-        from regrasp.lake.export.folder import export_release
-        from regrasp.lake.release import open_checked
+        from regrasp.releases.export.folder import export_release
+        from regrasp.storage.home import Home
+        from regrasp.storage.release import open_checked
 
         opened = open_checked(
             Home.at(home),
@@ -238,8 +238,8 @@ def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) 
     with answering(as_json) as output:
         from rich.filesize import decimal
 
-        from regrasp.home import Home
-        from regrasp.lake.garbage import collect_garbage
+        from regrasp.releases.garbage import collect_garbage
+        from regrasp.storage.home import Home
 
         sizes = collect_garbage(Home.at(home), dry_run=dry_run)
         output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})

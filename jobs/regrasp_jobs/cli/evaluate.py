@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 from typer import Option
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.models import show_scores
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
     from regrasp.evaluation.record import Evaluation
-    from regrasp.home import Home
     from regrasp.registry.provenance import Registered
+    from regrasp.storage.home import Home
 
 LOOP = "Closed loop"
 
@@ -48,8 +48,8 @@ def evaluate(
         if not scenario and (motion or without or save):
             raise UsageError("--motion, --without and --save need a --scenario.")
         from regrasp.evaluation.summary import details
-        from regrasp.home import Home
         from regrasp.registry.lookup import find_model, open_registry
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         registered = find_model(chosen, model)
@@ -80,18 +80,18 @@ def evaluate(
 
 def _with_own_names(home: "Home", pin: str, evaluation: "Evaluation") -> "Evaluation":
     from regrasp.evaluation.record import group_tags, with_groups_named
-    from regrasp.lake.examples import Examples
-    from regrasp.lake.release import find_release
+    from regrasp.releases.examples import Examples
+    from regrasp.storage.release import find_release
 
     tags = group_tags(Examples.of(find_release(home, pin), ["test"]).episodes)
     return with_groups_named(evaluation, {tag: group for group, tag in tags.items()})
 
 
 def _cross_validated(home: "Home", registered: "Registered", folds: int) -> "Evaluation":
+    from regrasp.core.records import Split
     from regrasp.evaluation.evaluate import cross_validate
     from regrasp.flow.retrain import training_of
     from regrasp.models.examples import ReleaseExamples
-    from regrasp.records import Split
 
     training = training_of(home, registered)
     examples = ReleaseExamples.of(training.release, get_args(Split))

@@ -19,7 +19,7 @@ def fleet(
     with answering(as_json) as output:
         from regrasp.flow.fleet import PAGE_FILE, stored_alerts
         from regrasp.flow.state import State
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
         from regrasp_jobs.launch import run_fleet
 
         folder = Home.at(home).only(name)

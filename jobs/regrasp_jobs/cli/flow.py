@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp_jobs.cli.models import show_card, show_gates, show_scores
 from regrasp_jobs.cli.options import AcceptMissing, AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
@@ -37,9 +37,9 @@ def run(
         from regrasp.flow.state import State
         from regrasp.flow.status import status_of
         from regrasp.flow.train import Training
-        from regrasp.home import Home
+        from regrasp.registry.history import history_of
         from regrasp.registry.screening import caution_about
-        from regrasp.registry.standing import standing_of
+        from regrasp.storage.home import Home
         from regrasp_jobs.launch import run_flow
 
         own = folder_for(Home.at(home), logs, name)
@@ -51,7 +51,7 @@ def run(
         training = Training.newest(State(folder)) if "release" in done else None
         entry = training.registered() if training and "registration" in done else None
         screening = last_screening(folder.home, entry) if entry else None
-        if entry and (standing := standing_of(folder)).rejection(entry.reference):
+        if entry and (standing := history_of(folder)).rejection(entry.reference):
             caution = str(caution_about(standing, entry.reference))
             status = replace(status, warnings=[caution, *status.warnings])
         card = training.card() if training and "model" in done else None
@@ -109,7 +109,7 @@ def check(
         from regrasp.flow.profiles import set_up_profile
         from regrasp.flow.state import State
         from regrasp.flow.status import status_of
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
         from regrasp_jobs.launch import run_flow
 
         own = folder_for(Home.at(home), logs, name)
@@ -148,7 +148,7 @@ def status(
     """Show what came in, what was refused or quarantined, and the newest release and model."""
     with answering(as_json) as output:
         from regrasp.flow.status import status_of
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         statuses = [
@@ -185,7 +185,7 @@ def ui(
 ) -> None:
     """Serve Dagster, MLflow and the reports of this home on 127.0.0.1, until interrupted."""
     with answering(as_json) as output:
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
         from regrasp_assets.links import Links
         from regrasp_jobs.servers import serving
 

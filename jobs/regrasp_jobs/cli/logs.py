@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from regrasp.errors import UnreadableLogError, UsageError
+from regrasp.core.errors import UnreadableLogError, UsageError
 from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
-    from regrasp.records import Log
+    from regrasp.core.records import Log
 
 MOST_LOGS_IN_DETAIL = 3
 
@@ -19,14 +19,14 @@ MOST_LOGS_IN_DETAIL = 3
 def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) -> None:
     """Show what a file or folder holds. Stores nothing."""
     with answering(as_json) as output:
+        from regrasp.core.progress import track
         from regrasp.flow.profiles import profile_beside
-        from regrasp.logs.own_output import passed_over_notice
-        from regrasp.logs.reader import read, search
-        from regrasp.outages import raise_if_outage
+        from regrasp.ingest.own_output import passed_over_notice
+        from regrasp.ingest.reader import read, search
         from regrasp.privacy.screen import screen
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
-        from regrasp.progress import track
+        from regrasp.storage.outages import raise_if_outage
 
         chosen = profile or profile_beside(path)
         settings = load_profile(chosen) if chosen else Profile()
@@ -63,10 +63,10 @@ def init(
     """Draft a commented regrasp.toml from the logs."""
     with answering(as_json) as output:
         from regrasp.flow.naming import folder_for
-        from regrasp.home import Home
-        from regrasp.logs.draft import draft_for
+        from regrasp.ingest.draft import draft_for
         from regrasp.profile.schema import PROFILE_FILE
-        from regrasp.stored import write_whole
+        from regrasp.storage.home import Home
+        from regrasp.storage.stored import write_whole
 
         target = out or folder_for(Home.at(home), logs, name).profile_file
         if target.is_dir():
@@ -90,9 +90,9 @@ def simulate(
 ) -> None:
     """Simulate a robot that fails and recovers, and write ROS 2 MCAP logs."""
     with answering(as_json) as output:
-        from regrasp import compute
-        from regrasp.progress import track
-        from regrasp.sim.simulate import simulate
+        from regrasp.core.progress import track
+        from regrasp.engine import compute
+        from regrasp_sim.simulate import simulate
 
         def spread(work: Any, items: Any) -> Any:
             return track(compute.spread(work, items), "Simulating", episodes)
@@ -117,10 +117,10 @@ def redact(
 ) -> None:
     """De-identify plain images and videos, keeping their names and formats."""
     with answering(as_json) as output:
-        from regrasp.privacy.files import redact_path
+        from regrasp.core.progress import activity
+        from regrasp.deidentify.files import redact_path
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
-        from regrasp.progress import activity
 
         settings = (load_profile(profile) if profile else Profile()).privacy
         if level == "standard" and settings.people == "silhouettes":

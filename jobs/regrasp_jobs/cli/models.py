@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, prompt
 
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, path_or_uri
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
@@ -29,8 +29,8 @@ def predict(
     """Replay logs through a model. Each score rests only on what had arrived by then."""
     with answering(as_json) as output:
         import regrasp
+        from regrasp.core.progress import track
         from regrasp.flow.profiles import require_logs
-        from regrasp.progress import track
 
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs
@@ -93,7 +93,7 @@ def train(
     with answering(as_json) as output:
         from regrasp.flow.gate import last_screening
         from regrasp.flow.retrain import retrain
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         training, repeated = retrain(Home.at(home), release, seed, model)
         entry = training.register()
@@ -132,7 +132,7 @@ def approve(
     """Run a model's gates again, make it the champion, and record who decided and why."""
     with answering(as_json) as output:
         from regrasp.flow import approval
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         reference = approval.champion_before(chosen, model) if rollback else model
@@ -155,15 +155,15 @@ def export(
     """Write a model as ONNX, with a streaming runtime that needs only NumPy and ONNX Runtime."""
     with answering(as_json) as output:
         import regrasp
-        from regrasp.home import Home
         from regrasp.models.export import write_export
+        from regrasp.registry.history import history_of
         from regrasp.registry.lookup import model_to_ship
         from regrasp.registry.screening import caution_about
-        from regrasp.registry.standing import standing_of
+        from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         entry = model_to_ship(chosen, model)
-        caution = caution_about(standing_of(chosen.folder(entry.name)), entry.reference)
+        caution = caution_about(history_of(chosen.folder(entry.name)), entry.reference)
         folder = (out or named_out or Path(f"{entry.name}-{entry.version}")).absolute()
         write_export(regrasp.model(entry.reference, home), folder)
         output.json({"model": entry.reference, "path": folder, "caution": caution})

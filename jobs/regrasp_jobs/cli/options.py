@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 
 
 def path_or_uri(text: str) -> Path:
-    from regrasp.places import place
+    from regrasp.storage.places import place
 
     try:
         return place(text)
@@ -17,11 +17,25 @@ def path_or_uri(text: str) -> Path:
         raise BadParameter(str(error)) from None
 
 
+def _with_its_plugins(context: Context, path: Path | None) -> Path | None:
+    """For as long as the command runs, the plug-in files are those of the home that it names."""
+    if path and path.is_dir():
+        from regrasp.engine.extensions import files_in, using
+        from regrasp.storage.home import Home
+
+        context.with_resource(using(files_in(Home.at(path))))
+    return path
+
+
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be removed, and remove nothing.")]
 HomePath = Annotated[
     Path | None,
-    Option("--home", help="Where all is kept. Default: REGRASP_HOME, else ./.regrasp."),
+    Option(
+        "--home",
+        callback=_with_its_plugins,
+        help="Where all is kept. Default: REGRASP_HOME, else ./.regrasp.",
+    ),
 ]
 Logs = Annotated[
     Path,

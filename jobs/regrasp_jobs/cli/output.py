@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.core.errors import RegraspError, UsageError
 
 ANSWER_IS_NO = 1
 WRONG_USAGE = 2
@@ -95,7 +95,7 @@ def answering(as_json: bool) -> Iterator[Output]:
         except BrokenPipeError:
             raise
         except Exception as error:
-            from regrasp.outages import is_outage
+            from regrasp.storage.outages import is_outage
 
             if not (isinstance(error, RegraspError | OSError) or is_outage(error)):
                 raise

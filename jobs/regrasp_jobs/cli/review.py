@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
-    from regrasp.home import ProfileFolder
     from regrasp.review.studio import Studio
+    from regrasp.storage.home import ProfileFolder
 
 review = Typer(no_args_is_help=True, help="Have people correct the doubtful labels.")
 
@@ -38,7 +38,7 @@ def push(
     with answering(as_json) as output:
         from regrasp.flow import review
         from regrasp.flow.state import State
-        from regrasp.home import Home
+        from regrasp.storage.home import Home
 
         folder = Home.at(home).only(name)
         with folder.lock():
@@ -64,8 +64,8 @@ def pull(
     with answering(as_json) as output:
         from regrasp.flow.review import placement_of, pull_sheet, pull_studio, reviewers_of
         from regrasp.flow.state import State
-        from regrasp.home import Home
         from regrasp.review.verdicts import agreement_of
+        from regrasp.storage.home import Home
 
         folder = Home.at(home).only(name)
         source = _counterpart(folder, csv)
@@ -127,9 +127,9 @@ def view(
     """Open an episode in Rerun: cameras, clouds, poses, signals, labels and the model's score."""
     with answering(as_json) as output:
         from regrasp.flow.view import exhibit_of
-        from regrasp.home import Home
-        from regrasp.lake.copies import note_copy, require_free
         from regrasp.report.recording import record
+        from regrasp.storage.copies import note_copy, require_free
+        from regrasp.storage.home import Home
 
         exhibit = exhibit_of(Home.at(home), episode, where, model)
         has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from regrasp.arrays import Float64Array
-from regrasp.errors import RegraspError, UsageError, list_choices
-from regrasp.records import Log
-from regrasp.roles import Role
+from regrasp.core.arrays import Float64Array
+from regrasp.core.errors import RegraspError, UsageError, list_choices
+from regrasp.core.records import Log
+from regrasp.core.roles import Role
 
 POLYNOMIAL_MODELS = ("plumb_bob", "rational_polynomial")
 FISHEYE_MODELS = ("equidistant", "fisheye", "kannala_brandt")

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrasp.align.precision import Levels
-from regrasp.arrays import BoolArray, Float32Array, Float64Array
-from regrasp.profile.spelling import in_natural_order
-from regrasp.records import Signals
-from regrasp.roles import words_of
+from regrasp.core.arrays import BoolArray, Float32Array, Float64Array
+from regrasp.core.precision import Levels
+from regrasp.core.records import Signals
+from regrasp.core.roles import words_of
+from regrasp.core.spelling import in_natural_order
 from regrasp_runtime.inputs import POOL_FIGURES, Difference, InputMap
 
 KEPT_SHARE = 0.4

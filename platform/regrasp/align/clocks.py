@@ -10,13 +10,13 @@ from regrasp.align.faults import PPM, Faults
 from regrasp.align.lag import Lag
 from regrasp.align.motion import Offset, least_offset_s, measure_offsets
 from regrasp.align.stamps import LEAST_ROWS, Stamps, repair_stamps
-from regrasp.arrays import Int64Array
+from regrasp.core.arrays import Int64Array
+from regrasp.core.records import STAMP, Finding, Log
+from regrasp.core.roles import Role
+from regrasp.core.series import to_ns
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings, ClockSettings
 from regrasp.profile.schema import Profile
-from regrasp.records import STAMP, Finding, Log
-from regrasp.roles import Role
-from regrasp.series import to_ns
-from regrasp.units import NS_PER_S
 
 QUICK_ROLES = frozenset({Role.JOINTS, Role.WRENCH, Role.TACTILE, Role.IMU, Role.FOOT_CONTACT})
 LONGEST_QUICK_DELAY_S, LONGEST_SLOW_DELAY_S = 0.05, 0.15

@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from regrasp.align.robust import fit_line, spread
-from regrasp.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.robust import fit_line, spread
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings
-from regrasp.units import NS_PER_S
 
 LEAST_STUCK_ROWS = 5
 LEAST_STUCK_NS = NS_PER_S // 4

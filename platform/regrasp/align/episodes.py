@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.idle import active_spans
-from regrasp.arrays import Int64Array
-from regrasp.errors import ProfileError, list_choices
+from regrasp.core.arrays import Int64Array
+from regrasp.core.errors import ProfileError, list_choices
+from regrasp.core.records import LOG_TIME, STAMP, Label, Log
+from regrasp.core.series import Span
+from regrasp.core.spelling import same_name
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import EpisodeSettings
-from regrasp.profile.spelling import same_name
-from regrasp.records import LOG_TIME, STAMP, Label, Log
-from regrasp.series import Span
-from regrasp.units import NS_PER_S
 
 FLAG_DIGITS = {"false": "0", "true": "1"}
 LONGEST_REPEAT_NS = 3 * NS_PER_S // 2

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from regrasp.align.delays import Jump
-from regrasp.arrays import Int64Array
-from regrasp.records import Finding, Severity
-from regrasp.units import SECONDS_PER_DAY
+from regrasp.core.arrays import Int64Array
+from regrasp.core.records import Finding, Severity
+from regrasp.core.units import SECONDS_PER_DAY
 
 MOST_JUMPS_REPORTED = 20
 SIMULATED_DRIFT = 0.01

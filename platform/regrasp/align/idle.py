@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from regrasp.align.inputs import is_measurement
-from regrasp.arrays import Float64Array, Int64Array
-from regrasp.records import Log
-from regrasp.roles import MEDIA_ROLES, Role, channel_role, words_of
-from regrasp.series import Span, to_ns
-from regrasp.units import NS_PER_S
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.records import Log
+from regrasp.core.roles import MEDIA_ROLES, Role, channel_role, words_of
+from regrasp.core.series import Span, to_ns
+from regrasp.core.units import NS_PER_S
 
 MOVING_ROLES = (Role.JOINTS, Role.ODOMETRY)
 SPEED_WORDS = {"velocity", "velocities", "vel", "speed", "twist", "qd", "qvel", "gyro", "motion"}

@@ -6,10 +6,10 @@ the future, and differ from log to log.
 
 import re
 
+from regrasp.core.records import Log
+from regrasp.core.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, channel_role, words_of
+from regrasp.core.spelling import fits_name, same_name
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import fits_name, same_name
-from regrasp.records import Log
-from regrasp.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, channel_role, words_of
 
 MEDIA_FIGURES = frozenset({"motion", "brightness", "contrast", "loudness", "peak"})
 

@@ -21,16 +21,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from regrasp.align.robust import fit_line
-from regrasp.align.traces import Reading
+from regrasp.align.traces import RelationSet
 from regrasp.align.windows import (
+    LagWindows,
     Sampler,
-    Windows,
     plan_windows,
     unexplained,
     unexplained_by_one_fit,
 )
-from regrasp.arrays import Float64Array, Int64Array
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.robust import fit_line
 
 FINER = 8
 CUBIC_WEIGHTS = np.linalg.solve(
@@ -92,7 +92,7 @@ class Lag:
         )
 
 
-def measure_lag(readings: Sequence[Reading], most_s: float) -> Lag | None:
+def measure_lag(readings: Sequence[RelationSet], most_s: float) -> Lag | None:
     """The lag by the reading that fits best, or None where it is not observable."""
     sampler = Sampler()
     fits = [_at_best_scale(each, most_s, sampler, is_shared=True) for each in readings]
@@ -127,7 +127,7 @@ def _agree(first: Lag, second: Lag) -> bool:
 
 
 def _at_best_scale(
-    reading: Reading, most_s: float, sampler: Sampler, is_shared: bool
+    reading: RelationSet, most_s: float, sampler: Sampler, is_shared: bool
 ) -> Lag | None:
     """Short windows suit an arm. Where they leave doubt, as in slow motion, longer are tried."""
     lags: list[Lag] = []
@@ -154,7 +154,7 @@ def _best_explained(shares: Float64Array) -> Float64Array:
     return shares[:, least <= FITS_FAR_WORSE * least.min()]
 
 
-def _best_lag(coarse_shares: Float64Array, windows: Windows) -> Lag:
+def _best_lag(coarse_shares: Float64Array, windows: LagWindows) -> Lag:
     shares = _refine(coarse_shares).clip(0, 1) + LEAST_UNEXPLAINED
     lags_s = (np.arange(shares.shape[-1]) - shares.shape[-1] // 2) * windows.step_s / FINER
     costs = np.log(shares).sum(axis=1)

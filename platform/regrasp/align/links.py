@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from regrasp.align.edges import edge_of, is_static_tf
-from regrasp.arrays import BoolArray, Float64Array, Int64Array
-from regrasp.records import Log
-from regrasp.roles import Role
+from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.records import Log
+from regrasp.core.roles import Role
+from regrasp.core.tf_edges import edge_of, is_static_tf
 
 POSE_COLUMNS = (
     *(f".translation.{axis}" for axis in "xyz"),

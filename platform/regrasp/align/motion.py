@@ -6,11 +6,11 @@ from itertools import islice
 
 from regrasp.align.lag import Lag, measure_lag
 from regrasp.align.stamps import Stamps
-from regrasp.align.traces import Reading, View, relate, view_of
+from regrasp.align.traces import MotionView, RelationSet, relate, view_of
+from regrasp.core.records import Log
+from regrasp.core.roles import IMAGE_ROLES, Role
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings
-from regrasp.records import Log
-from regrasp.roles import IMAGE_ROLES, Role
-from regrasp.units import NS_PER_S
 
 # A stream is measured against those before it. Of two arms or two feet one may truly follow the
 # other, so only sensors that can share a body or a scene are measured against their own kind.
@@ -71,7 +71,7 @@ def least_offset_s(lag: Lag, settings: AlignSettings) -> float:
     return max(settings.tolerance_s, lag.slack_s + 2 * lag.error_s, LEAST_ERRORS * lag.error_s)
 
 
-def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[View]:
+def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[MotionView]:
     streams = [stream for stream in log.streams if log.roles[stream] in RANKS]
     if len(streams) < 2:
         return []
@@ -81,19 +81,21 @@ def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> l
     return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
 
 
-def _references(view: View, earlier: Sequence[View]) -> Iterator[tuple[View, list[Reading]]]:
+def _references(
+    view: MotionView, earlier: Sequence[MotionView]
+) -> Iterator[tuple[MotionView, list[RelationSet]]]:
     """The views that it may follow from, and in which ways. Its own robot's come first."""
     for reference in sorted(earlier, key=lambda each: _namespace(each) != _namespace(view)):
         if _may_compare(view, reference) and (readings := relate(view, reference)):
             yield reference, readings
 
 
-def _namespace(view: View) -> str:
+def _namespace(view: MotionView) -> str:
     """What precedes the last slash, such as the robot's name. A stream with none is its own."""
     return view.stream.rpartition("/")[0] or view.stream
 
 
-def _may_compare(view: View, reference: View) -> bool:
+def _may_compare(view: MotionView, reference: MotionView) -> bool:
     if view.role is Role.COMMAND and reference.role not in COMMANDED:
         return False
     if view.role is not reference.role:
@@ -103,7 +105,10 @@ def _may_compare(view: View, reference: View) -> bool:
 
 
 def _measure(
-    view: View, reference: View, readings: Sequence[Reading], settings: AlignSettings
+    view: MotionView,
+    reference: MotionView,
+    readings: Sequence[RelationSet],
+    settings: AlignSettings,
 ) -> Offset:
     best = measure_lag(readings, settings.max_offset_s)
     if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):

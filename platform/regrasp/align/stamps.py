@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.align.delays import Delays, Jump, measure_delays
-from regrasp.align.edges import is_static_tf
-from regrasp.arrays import Float64Array, Int64Array
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.records import STAMP, Log
+from regrasp.core.roles import Role
+from regrasp.core.series import to_ns
+from regrasp.core.tf_edges import is_static_tf
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings
-from regrasp.records import STAMP, Log
-from regrasp.roles import Role
-from regrasp.series import to_ns
-from regrasp.units import NS_PER_S
 
 LEAST_ROWS = 10
 LONGEST_RARE_DELAY_S = 60.0

@@ -14,9 +14,9 @@ from functools import cached_property
 import numpy as np
 
 from regrasp.align.inputs import is_measurement
-from regrasp.arrays import Float64Array
-from regrasp.records import Log
-from regrasp.roles import IMAGE_ROLES, Role, channel_role, words_of
+from regrasp.core.arrays import Float64Array
+from regrasp.core.records import Log
+from regrasp.core.roles import IMAGE_ROLES, Role, channel_role, words_of
 
 LEAST_SAMPLES = 30
 LONGEST_PERIOD_S = 0.25
@@ -27,7 +27,7 @@ FULL_SHARE = 0.9
 """A channel with fewer values than this share of the fullest is another publisher's."""
 
 
-class Quantity(Enum):
+class MotionQuantity(Enum):
     """What a channel measures, as far as motion goes."""
 
     POSITION = auto()
@@ -43,19 +43,19 @@ class Quantity(Enum):
 
 
 # The first quantity with a word in the name wins, so "position_command.velocity" is a speed.
-QUANTITY_WORDS: dict[Quantity | None, str] = {
+QUANTITY_WORDS: dict[MotionQuantity | None, str] = {
     None: "temperature temperatures voltage magnetic mag",
-    Quantity.PUSH: "acc accel acceleration accelerations accelerometer qdd effort efforts force "
-    "torque torques wrench current fx fy fz",
-    Quantity.SPEED: "velocity velocities vel speed twist qd qvel dq gyro gyroscope",
-    Quantity.POSITION: "position positions pos pose q qpos translation angle angles",
+    MotionQuantity.PUSH: "acc accel acceleration accelerations accelerometer qdd effort efforts "
+    "force torque torques wrench current fx fy fz",
+    MotionQuantity.SPEED: "velocity velocities vel speed twist qd qvel dq gyro gyroscope",
+    MotionQuantity.POSITION: "position positions pos pose q qpos translation angle angles",
 }
 TURNS = ("roll", "pitch", "yaw")
 QUATERNION = re.compile(r"(.*(?:orientation|rotation|quat(?:ernion)?)[._]?)[xyzw]")
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class MotionTrace:
     """Channels x samples in order of time, to be differentiated so many times.
 
     `parts` has the last word of each channel's name, such as its joint or axis.
@@ -66,7 +66,7 @@ class Trace:
     parts: tuple[str, ...]
     derivatives: int = 0
 
-    def only(self, part: str) -> "Trace":
+    def only(self, part: str) -> "MotionTrace":
         """The channels of one part."""
         rows = np.array(self.parts) == part
         return replace(self, values=self.values[rows], parts=(part,) * int(rows.sum()))
@@ -82,13 +82,13 @@ class Trace:
 class Relation:
     """The target is a linear function of the reference or, if unsigned, of its magnitudes."""
 
-    target: tuple[Trace, ...]
-    reference: tuple[Trace, ...]
+    target: tuple[MotionTrace, ...]
+    reference: tuple[MotionTrace, ...]
     unsigned: bool = False
 
 
 @dataclass(frozen=True)
-class Reading:
+class RelationSet:
     """Relations that may hold together. If it varies, their coefficients change with the pose."""
 
     relations: list[Relation]
@@ -96,37 +96,39 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class View:
+class MotionView:
     """One stream's view of the motion. `role` is that of its channels where it has none itself."""
 
     stream: str
     role: Role
-    traces: dict[Quantity, Trace]
+    traces: dict[MotionQuantity, MotionTrace]
 
     @property
     def period_s(self) -> float:
         """The time between samples of its fastest trace."""
         return min(trace.period_s for trace in self.traces.values())
 
-    def get(self, *quantities: Quantity) -> tuple[Trace, ...]:
+    def get(self, *quantities: MotionQuantity) -> tuple[MotionTrace, ...]:
         """The traces of those quantities that it has."""
         return tuple(self.traces[each] for each in quantities if each in self.traces)
 
     @cached_property
-    def speeds(self) -> tuple[Trace, ...]:
+    def speeds(self) -> tuple[MotionTrace, ...]:
         """From positions where it has them: a reported speed has been through a delaying filter."""
         if self.role is Role.IMU:
-            return self.get(Quantity.SPEED) or self.get(Quantity.ORIENTATION)
-        measured = _differentiated(self.get(Quantity.POSITION)) + self.get(Quantity.ORIENTATION)
-        return measured or self.get(Quantity.SPEED, Quantity.FLOW)
+            return self.get(MotionQuantity.SPEED) or self.get(MotionQuantity.ORIENTATION)
+        measured = _differentiated(self.get(MotionQuantity.POSITION)) + self.get(
+            MotionQuantity.ORIENTATION
+        )
+        return measured or self.get(MotionQuantity.SPEED, MotionQuantity.FLOW)
 
 
-def view_of(log: Log, stream: str, time_s: Float64Array) -> View | None:
+def view_of(log: Log, stream: str, time_s: Float64Array) -> MotionView | None:
     """What a stream shows of motion, or None if it is too slow, too short or shows none."""
     role = log.roles[stream]
     if len(time_s) < LEAST_SAMPLES:
         return None
-    columns: dict[Quantity, list[str]] = defaultdict(list)
+    columns: dict[MotionQuantity, list[str]] = defaultdict(list)
     for channel in log.channels(stream):
         if quantity := _quantity(stream, role, channel):
             columns[quantity].append(channel)
@@ -136,10 +138,10 @@ def view_of(log: Log, stream: str, time_s: Float64Array) -> View | None:
         if trace is not None and 0 < trace.period_s <= LONGEST_PERIOD_S:
             traces[quantity] = trace
     roles = {channel_role(role, each) for channels in columns.values() for each in channels}
-    return View(stream, roles.pop() if len(roles) == 1 else role, traces) if traces else None
+    return MotionView(stream, roles.pop() if len(roles) == 1 else role, traces) if traces else None
 
 
-def relate(target: View, reference: View) -> list[Reading]:
+def relate(target: MotionView, reference: MotionView) -> list[RelationSet]:
     """The ways in which a stream may follow from another."""
     if target.role is Role.COMMAND:
         readings = _command_readings(target, reference)
@@ -152,69 +154,69 @@ def relate(target: View, reference: View) -> list[Reading]:
     return [each for each in holding if each.relations]
 
 
-def _command_readings(commands: View, state: View) -> Iterator[Reading]:
+def _command_readings(commands: MotionView, state: MotionView) -> Iterator[RelationSet]:
     """An action may be a goal or a step towards it, and its name need not say which."""
-    unknown = commands.get(Quantity.UNKNOWN)
+    unknown = commands.get(MotionQuantity.UNKNOWN)
     for speeds in [commands.speeds] if commands.speeds else [_differentiated(unknown), unknown]:
-        yield Reading([Relation(speeds, state.speeds)])
+        yield RelationSet([Relation(speeds, state.speeds)])
         if speeds and state.speeds:
-            yield Reading(_joint_by_joint(speeds[0], state.speeds[0]), varies=False)
+            yield RelationSet(_joint_by_joint(speeds[0], state.speeds[0]), varies=False)
 
 
-def _joint_by_joint(target: Trace, reference: Trace) -> list[Relation]:
+def _joint_by_joint(target: MotionTrace, reference: MotionTrace) -> list[Relation]:
     """Channels whose names end alike. Joints that swing in step can be told apart by no fit."""
     shared = [part for part in target.parts if part in reference.parts][:MOST_PAIRS]
     return [Relation((target.only(part),), (reference.only(part),)) for part in shared]
 
 
-def _sensor_readings(target: View, reference: View) -> Iterator[Reading]:
-    speeds, change = reference.speeds, target.get(Quantity.CHANGE)
+def _sensor_readings(target: MotionView, reference: MotionView) -> Iterator[RelationSet]:
+    speeds, change = reference.speeds, target.get(MotionQuantity.CHANGE)
     if reference.role in IMAGE_ROLES:
-        relations = [Relation(change, reference.get(Quantity.CHANGE))]
+        relations = [Relation(change, reference.get(MotionQuantity.CHANGE))]
     else:
         relations = [Relation(change, speeds, unsigned=True)]
-    pushes, positions = target.get(Quantity.PUSH), reference.get(Quantity.POSITION)
+    pushes, positions = target.get(MotionQuantity.PUSH), reference.get(MotionQuantity.POSITION)
     relations.append(Relation(target.speeds, speeds))
-    relations.append(Relation(pushes, reference.get(Quantity.PUSH)))
+    relations.append(Relation(pushes, reference.get(MotionQuantity.PUSH)))
     if speeds and reference.role is not Role.IMU:
         # Inertia follows acceleration and weight follows position. Speed, between, is left out.
         relations.append(Relation(pushes, _differentiated(speeds) + positions))
-    yield Reading(relations)
+    yield RelationSet(relations)
     if target.role not in IMAGE_ROLES:
         # Drag follows speed, and a channel may hold only a magnitude.
-        yield Reading([Relation(pushes, speeds)], varies=False)
-        yield Reading([Relation(target.speeds + pushes, speeds, unsigned=True)], varies=False)
+        yield RelationSet([Relation(pushes, speeds)], varies=False)
+        yield RelationSet([Relation(target.speeds + pushes, speeds, unsigned=True)], varies=False)
 
 
-def _differentiated(traces: tuple[Trace, ...]) -> tuple[Trace, ...]:
+def _differentiated(traces: tuple[MotionTrace, ...]) -> tuple[MotionTrace, ...]:
     return tuple(replace(trace, derivatives=trace.derivatives + 1) for trace in traces)
 
 
-def _quantity(stream: str, role: Role, channel: str) -> Quantity | None:
+def _quantity(stream: str, role: Role, channel: str) -> MotionQuantity | None:
     if role in IMAGE_ROLES:
         if channel.startswith("flow."):
-            return Quantity.FLOW
-        return Quantity.CHANGE if channel == "motion" else None
+            return MotionQuantity.FLOW
+        return MotionQuantity.CHANGE if channel == "motion" else None
     if not is_measurement(stream, role, channel):
         return None
     if QUATERNION.fullmatch(channel):
-        return Quantity.ORIENTATION
+        return MotionQuantity.ORIENTATION
     for name in (channel.partition(".")[0], channel, stream):
         words = words_of(name)
         for quantity, signs in QUANTITY_WORDS.items():
             if words.intersection(signs.split()) and not (name == "pose" and name != channel):
                 return quantity
     return {
-        Role.JOINTS: Quantity.POSITION,
-        Role.COMMAND: Quantity.UNKNOWN,
-        Role.WRENCH: Quantity.PUSH,
-        Role.ODOMETRY: Quantity.POSITION,
+        Role.JOINTS: MotionQuantity.POSITION,
+        Role.COMMAND: MotionQuantity.UNKNOWN,
+        Role.WRENCH: MotionQuantity.PUSH,
+        Role.ODOMETRY: MotionQuantity.POSITION,
     }.get(role)
 
 
 def _trace(
-    log: Log, stream: str, quantity: Quantity, channels: list[str], time_s: Float64Array
-) -> Trace | None:
+    log: Log, stream: str, quantity: MotionQuantity, channels: list[str], time_s: Float64Array
+) -> MotionTrace | None:
     table = log.streams[stream]
     values = np.array([table[channel].to_numpy() for channel in channels], dtype=np.float64)
     # Where publishers share a topic, each fills its own columns: follow the most frequent.
@@ -227,17 +229,17 @@ def _trace(
         return None
     time_s, values = time_s[rows], values[is_full][:, rows]
     parts = np.array([channel.rpartition(".")[2] for channel in channels])[is_full]
-    if quantity is Quantity.ORIENTATION:
+    if quantity is MotionQuantity.ORIENTATION:
         if len(values) != 4:
             return None
         values, parts = _turns(values[np.argsort([part[-1] for part in parts])]), np.array(TURNS)
-    elif quantity in (Quantity.CHANGE, Quantity.FLOW):
+    elif quantity in (MotionQuantity.CHANGE, MotionQuantity.FLOW):
         values = values[:, 1:]
     if values.shape[1] < len(time_s):
         # These compare two samples, so they are rates, which hold halfway between them.
         time_s, values = (time_s[1:] + time_s[:-1]) / 2, values / _intervals(time_s)
     varies = np.ptp(values, axis=1) > 0
-    return Trace(time_s, values[varies], tuple(parts[varies])) if varies.any() else None
+    return MotionTrace(time_s, values[varies], tuple(parts[varies])) if varies.any() else None
 
 
 def _intervals(time_s: Float64Array) -> Float64Array:

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from regrasp.align.camera import Camera, calibration_stream
 from regrasp.align.links import Link, as_matrices, as_poses, read_links
-from regrasp.arrays import Float64Array, Int64Array
-from regrasp.errors import RegraspError, UsageError, list_choices
-from regrasp.records import STAMP, Log
-from regrasp.series import to_ns
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.errors import RegraspError, UsageError, list_choices
+from regrasp.core.records import STAMP, Log
+from regrasp.core.series import to_ns
 
 ORIGIN = (0, 0, 0, 0, 0, 0, 1)
 

@@ -7,8 +7,8 @@ from functools import cache, lru_cache, partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from regrasp.align.traces import Relation, Trace
-from regrasp.arrays import Float64Array
+from regrasp.align.traces import MotionTrace, Relation
+from regrasp.core.arrays import Float64Array
 
 LEAST_STEP_S = 0.008
 STEPS_PER_PERIOD = 2
@@ -27,7 +27,7 @@ NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Windows:
+class LagWindows:
     """Windows of `length` steps, which overlap by half. Lags reach `reach` steps either way."""
 
     centres_s: tuple[float, ...]
@@ -37,7 +37,9 @@ class Windows:
     period_s: float
 
 
-def plan_windows(relations: Sequence[Relation], most_s: float, scale: int, coarse: bool) -> Windows:
+def plan_windows(
+    relations: Sequence[Relation], most_s: float, scale: int, coarse: bool
+) -> LagWindows:
     """Windows that both streams cover. Of a long log, the liveliest of each stretch.
 
     `scale` makes them longer: by more steps or, if `coarse`, by longer ones, which blur more noise.
@@ -61,7 +63,7 @@ def plan_windows(relations: Sequence[Relation], most_s: float, scale: int, coars
         stretches = np.array_split(chosen, MOST_WINDOWS)
         chosen = np.array([each[liveliness[each].argmax()] for each in stretches])
     reach = int(most_s / step_s) + SPARE_STEPS
-    return Windows(tuple(centres_s[chosen].tolist()), step_s, length, reach, period_s)
+    return LagWindows(tuple(centres_s[chosen].tolist()), step_s, length, reach, period_s)
 
 
 class Sampler:
@@ -70,14 +72,16 @@ class Sampler:
     def __init__(self) -> None:
         self._sample_trace = cache(_sample_trace)
 
-    def both(self, relation: Relation, windows: Windows) -> tuple[Float64Array, Float64Array]:
+    def both(self, relation: Relation, windows: LagWindows) -> tuple[Float64Array, Float64Array]:
         """The reference, and the target with room for every lag."""
         return (
             self._sample(relation.reference, windows, windows.length),
             self._sample(relation.target, windows, windows.length + 2 * windows.reach),
         )
 
-    def _sample(self, traces: Sequence[Trace], windows: Windows, length: int) -> Float64Array:
+    def _sample(
+        self, traces: Sequence[MotionTrace], windows: LagWindows, length: int
+    ) -> Float64Array:
         """The traces' channels, blurred, and scaled by their size: windows x channels x steps."""
         parts = [self._sample_trace(trace, windows, length) for trace in traces]
         sampled = np.concatenate(parts, axis=1)
@@ -86,7 +90,7 @@ class Sampler:
         return scaled
 
 
-def unexplained(relation: Relation, windows: Windows, sampler: Sampler) -> Float64Array:
+def unexplained(relation: Relation, windows: LagWindows, sampler: Sampler) -> Float64Array:
     """The share of the target's variance that the reference leaves: windows x channels x lags.
 
     Each window has coefficients of its own.
@@ -102,7 +106,9 @@ def unexplained(relation: Relation, windows: Windows, sampler: Sampler) -> Float
     return shares
 
 
-def unexplained_by_one_fit(relation: Relation, windows: Windows, sampler: Sampler) -> Float64Array:
+def unexplained_by_one_fit(
+    relation: Relation, windows: LagWindows, sampler: Sampler
+) -> Float64Array:
     """As `unexplained`, but all windows share their coefficients, and keep only their own means."""
     reference, target = sampler.both(relation, windows)
     if relation.unsigned:
@@ -158,7 +164,7 @@ def _as_one_window(
     return np.stack(np.split(combined, len(signals), axis=-1))
 
 
-def _sample_trace(trace: Trace, windows: Windows, length: int) -> Float64Array:
+def _sample_trace(trace: MotionTrace, windows: LagWindows, length: int) -> Float64Array:
     """Means over each step, so that nothing aliases. Every filter is symmetric, so none delays."""
     edges = length + 2 * BLUR_REACH + 2 * trace.derivatives + 1
     edges_s = np.add.outer(windows.centres_s, (np.arange(edges) - (edges - 1) / 2) * windows.step_s)

@@ -9,11 +9,11 @@ from typing import Any, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.labels.words import NO_FAILURE
-from regrasp.lake.release import Release
-from regrasp.lake.rows import among
-from regrasp.records import Severity, Split
-from regrasp.units import NS_PER_S
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.records import Severity, Split
+from regrasp.core.units import NS_PER_S
+from regrasp.storage.release import Release
+from regrasp.storage.rows import among
 
 Row = dict[str, Any]
 

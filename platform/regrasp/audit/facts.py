@@ -8,20 +8,20 @@ from typing import Any
 from regrasp.audit.datasheet import DataSheet, Row, write_datasheet
 from regrasp.audit.trace import trace_model
 from regrasp.audit.verify import Verification, verify
+from regrasp.check.suites import SUITES
 from regrasp.evaluation.gates import Gate
 from regrasp.evaluation.record import Evaluation
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.manifest import Recipe
-from regrasp.lake.release import Release
-from regrasp.lake.tombstones import Tombstone
-from regrasp.logs.source import LogSource
+from regrasp.ingest.source import LogSource
 from regrasp.models.card import Card
 from regrasp.privacy.stand_ins import pseudonym
-from regrasp.quality.suites import SUITES
+from regrasp.registry.history import history_of
 from regrasp.registry.lookup import open_registry
 from regrasp.registry.screening import recorded_screening
-from regrasp.registry.standing import standing_of
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.manifest import Recipe
+from regrasp.storage.release import Release
+from regrasp.storage.tombstones import Tombstone
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Facts:
     left_out: list[Row]
     data_gates: list[Gate]
     model_gates: list[Gate]
-    approval: record.Entry | None
+    approval: record.RecordEntry | None
     """On its own merits. A rollback to it is its `restoration`."""
-    restoration: record.Entry | None
-    rejection: record.Entry | None
+    restoration: record.RecordEntry | None
+    rejection: record.RecordEntry | None
     """The rollback that withdrew it."""
     champion: str | None
     erasures: list[Tombstone]
-    history: list[record.Entry]
+    history: list[record.RecordEntry]
     record_head: record.Head
     episodes: list[dict[str, Any]]
 
@@ -62,7 +62,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     registry = open_registry(home)
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
-    standing = standing_of(home.folder(registered.name))
+    standing = history_of(home.folder(registered.name))
     rejection, screening = (
         standing.rejection(trace.model),
         recorded_screening(standing, trace.model),
@@ -97,7 +97,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     )
 
 
-def _without_reviewer(home: Home, entry: record.Entry) -> record.Entry:
+def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:
     """The entries of version 0.1 hold a reviewer's name."""
     is_named = entry.kind == "review" and not entry.by.startswith("person-")
     return replace(entry, by=pseudonym(entry.by, home.secret())) if is_named else entry

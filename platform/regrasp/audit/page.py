@@ -5,13 +5,13 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from regrasp.audit.facts import Facts
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
 from regrasp.evaluation.summary import comparison_table, summary
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.copies import require_free
 from regrasp.report.page import render_page
-from regrasp.stored import write_whole
+from regrasp.storage import record
+from regrasp.storage.copies import require_free
+from regrasp.storage.home import Home
+from regrasp.storage.stored import write_whole
 
 MOST_ROWS = 500
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.errors import UnreadableLogError
-from regrasp.home import Home
-from regrasp.lake.release import Release
-from regrasp.lake.rows import among
-from regrasp.places import place
+from regrasp.core.errors import UnreadableLogError
 from regrasp.privacy.stand_ins import restored
 from regrasp.profile.load import load_profile
+from regrasp.storage.home import Home
+from regrasp.storage.places import place
+from regrasp.storage.release import Release
+from regrasp.storage.rows import among
 
 FEWEST_HASH_DIGITS = 8
 SIGHTINGS = pa.schema(
@@ -44,7 +44,7 @@ def seen_in(releases: Iterable[Release]) -> pa.Table:
 
 def ids_by_content(home: Home, log: str) -> set[str]:
     """The ids of the recordings at a path, as each of the home's profiles would read them."""
-    from regrasp.logs.reader import find_logs, identify
+    from regrasp.ingest.reader import find_logs, identify
 
     ids: set[str] = set()
     if not place(log).exists():

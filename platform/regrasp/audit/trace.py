@@ -11,14 +11,14 @@ from pydantic_core import to_json
 
 from regrasp.audit import json_rows
 from regrasp.audit.sightings import ids_by_content, logs_meant, seen_in
-from regrasp.errors import RegraspError, UsageError
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.release import Release, every_release, find_release
-from regrasp.lake.rows import among
-from regrasp.lake.tombstones import Tombstone, erasures_affecting, tombstones
+from regrasp.core.errors import RegraspError, UsageError
 from regrasp.registry.lookup import find_model, models_of
 from regrasp.registry.provenance import Registered
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.release import Release, every_release, find_release
+from regrasp.storage.rows import among
+from regrasp.storage.tombstones import Tombstone, erasures_affecting, tombstones
 
 EPISODE_COLUMNS = {
     "episode_id": "id",

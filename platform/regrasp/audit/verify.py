@@ -8,25 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from regrasp.errors import RegraspError, UsageError
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake import record
-from regrasp.lake.damage import DamagedError, load_intact
-from regrasp.lake.digest import RowHash
-from regrasp.lake.files import DataFile, open_parquet
-from regrasp.lake.ledger import Ledger
-from regrasp.lake.manifest import log_hashes, release_digest
-from regrasp.lake.release import Release, find_release, locate, manifest_path, part_path
-from regrasp.lake.tombstones import tombstones
-from regrasp.logs.reader import identify
-from regrasp.logs.source import LogSource, file_sha256
-from regrasp.outages import watching_the_store
-from regrasp.places import place
-from regrasp.progress import track
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.progress import track
+from regrasp.ingest.reader import identify
+from regrasp.ingest.source import LogSource
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import differences
 from regrasp.registry.provenance import Registered
-from regrasp.stored import content_key
+from regrasp.storage import record
+from regrasp.storage.damage import DamagedError, load_intact
+from regrasp.storage.digest import RowHash
+from regrasp.storage.files import DataFile, open_parquet
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.manifest import log_hashes, release_digest
+from regrasp.storage.outages import watching_the_store
+from regrasp.storage.places import place
+from regrasp.storage.release import Release, find_release, locate, manifest_path, part_path
+from regrasp.storage.stored import content_key, file_sha256
+from regrasp.storage.tombstones import tombstones
 
 HASHING_THREADS = 4
 MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"

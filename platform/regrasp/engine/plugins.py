@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from regrasp.errors import ProfileError, RegraspError, UsageError, list_choices
+from regrasp.core.errors import ProfileError, RegraspError, UsageError, list_choices
 
 HASH_DIGITS = 12
 FORMS = '"file.py:name" or "package.module:name"'
@@ -62,7 +62,7 @@ class Plugin:
 
     def load(self) -> Any:
         """What the reference names. The file runs once in each process."""
-        name, defined = self.reference.rpartition(":")[2], vars(self._module())
+        name, defined = self.reference.rpartition(":")[2], vars(self.module())
         if not callable(defined.get(name)):
             own = [key for key, x in defined.items() if getattr(x, "__module__", "") == self._name]
             raise ProfileError(f'{self._place}: no "{name}". It has: {list_choices(name, own)}.')
@@ -95,7 +95,7 @@ class Plugin:
         package = "" if self._place.endswith(".py") else self._place.rpartition(".")[0]
         return f"{package}.regrasp_plugin_{self.sha256[:HASH_DIGITS]}".lstrip(".")
 
-    def _module(self) -> ModuleType:
+    def module(self) -> ModuleType:
         if self._name not in sys.modules:
             module = sys.modules[self._name] = ModuleType(self._name)
             module.__package__ = self._name.rpartition(".")[0]

@@ -18,8 +18,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
-from regrasp import compute, places
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
+from regrasp.engine import compute
+from regrasp.storage import places
 
 Item = TypeVar("Item")
 Rows = dict[str, NDArray[Any]]

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from regrasp.evaluation.sample import UNKNOWN_CAUSE, USUAL, Features, Sample, draw_sample
-from regrasp.labels.tolerance import Tolerance
-from regrasp.labels.truth import Truth
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Truth
+from regrasp.core.records import Example, Signals
+from regrasp.core.series import during
+from regrasp.evaluation.sample import UNKNOWN_CAUSE, USUAL, BaselineSample, Features, draw_sample
 from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
-from regrasp.records import Example, Signals
-from regrasp.series import during
 from regrasp_runtime.alarms import Alarm
 
 PARTS = 4
@@ -88,7 +88,7 @@ def fit_baseline(
     return Baseline(features, forests, sample.causes, threshold, recoveries)
 
 
-def _parts(sample: Sample) -> dict[int, int]:
+def _parts(sample: BaselineSample) -> dict[int, int]:
     """Each episode's part: whole groups, or with too few of those, runs of episodes."""
     ranks = {group: rank for rank, group in enumerate(sorted(set(sample.groups.values())))}
     if len(ranks) >= PARTS:

@@ -1,6 +1,6 @@
 """What a reader must know before trusting an evaluation's figures."""
 
-from regrasp.evaluation.record import Comparison
+from regrasp.evaluation.record import BaselineComparison
 
 FEWEST_CASES = 20
 TELLING_AUROC = 0.7
@@ -8,8 +8,8 @@ TELLING_AUROC = 0.7
 
 def cautions_for(
     held_out_episodes: int,
-    against_labels: Comparison | None,
-    against_rules: Comparison | None,
+    against_labels: BaselineComparison | None,
+    against_rules: BaselineComparison | None,
     false_alarm_rate: float,
 ) -> list[str]:
     """A sentence for each reason to doubt the figures."""
@@ -33,7 +33,7 @@ def cautions_for(
     return [*cautions, *_on_size(comparison), *_on_figures(comparison, false_alarm_rate)]
 
 
-def _on_size(comparison: Comparison) -> list[str]:
+def _on_size(comparison: BaselineComparison) -> list[str]:
     overall = comparison.model.overall
     clean = overall.false_alarm_share.cases if overall.false_alarm_share else 0
     cautions = []
@@ -51,7 +51,7 @@ def _on_size(comparison: Comparison) -> list[str]:
     return cautions
 
 
-def _on_figures(comparison: Comparison, false_alarm_rate: float) -> list[str]:
+def _on_figures(comparison: BaselineComparison, false_alarm_rate: float) -> list[str]:
     model = comparison.model.overall
     forest = comparison.forest.overall.auroc if comparison.forest else None
     elapsed = comparison.elapsed_time.overall if comparison.elapsed_time else None

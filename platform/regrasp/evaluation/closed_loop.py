@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regrasp import compute
-from regrasp.errors import UsageError, list_choices
-from regrasp.progress import track
-from regrasp.sim.dice import Case, Space
-from regrasp.sim.policy import GIVE_UP, RETRY, Decision, Message
-from regrasp.sim.references import references
-from regrasp.sim.rollouts import Rollout
-from regrasp.sim.runner import Attempt, rollout, verdict
-from regrasp.sim.scenarios import load_scenario
-from regrasp.sim.simulate import check_request
-from regrasp.units import NS_PER_S
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.progress import track
+from regrasp.core.units import NS_PER_S
+from regrasp.engine import compute
 from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message
+from regrasp_sim.references import references
+from regrasp_sim.rollouts import Rollout
+from regrasp_sim.runner import RolloutRunner, rollout, verdict
+from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.seeding import Case, Space
+from regrasp_sim.simulate import check_request
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -114,7 +114,7 @@ def _under_references(case: Case) -> dict[str, Rollout]:
 
 def _require_fit(model: "Model", case: Case, terms: Terms) -> None:
     scenario = load_scenario(case.scenario)
-    world = Attempt(Case(case.scenario, 0, 0), references(scenario)["none"]).world
+    world = RolloutRunner(Case(case.scenario, 0, 0), references(scenario)["none"]).world
     streams = [sensor.stream for sensor in world.sensors(light=1)]
     foreign = {name.rpartition(":")[0] for name in model.channels} - set(streams)
     foreign |= set(model.recoveries.names) - {*scenario.recoveries, RETRY}

@@ -7,12 +7,12 @@ from pathlib import Path
 from regrasp.evaluation import intervals
 from regrasp.evaluation.closed_loop import Terms, cases_for, try_model, try_references
 from regrasp.evaluation.record import Estimate
-from regrasp.evaluation.summary import Table, cell
+from regrasp.evaluation.summary import TextTable, cell
 from regrasp.models.model import Model
-from regrasp.sim.dice import Space
-from regrasp.sim.folder import LogFolder
-from regrasp.sim.policy import RETRY
-from regrasp.sim.rollouts import Rollout
+from regrasp_sim.folder import LogFolder
+from regrasp_sim.policy import RETRY
+from regrasp_sim.rollouts import Rollout
+from regrasp_sim.seeding import Space
 
 NAMES = {
     "model": "the model",
@@ -37,7 +37,7 @@ class ContestResult:
     asked_for_help: int
     by_cause: dict[str, dict[str, float]]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         rows = [
             (
                 name.format(self.best_fixed),
@@ -52,8 +52,10 @@ class ContestResult:
         ]
         title = f"Closed loop: {self.attempts} simulated attempts that each meet a failure"
         return [
-            Table("Success by cause", ("cause", *NAMES), tuple(by_cause)),
-            Table(title, ("policy", "success (95% interval)", "safety violations"), tuple(rows)),
+            TextTable("Success by cause", ("cause", *NAMES), tuple(by_cause)),
+            TextTable(
+                title, ("policy", "success (95% interval)", "safety violations"), tuple(rows)
+            ),
         ]
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from regrasp.align.grid import with_history
-from regrasp.errors import TooLittleDataError, UsageError
+from regrasp.core.errors import TooLittleDataError, UsageError
+from regrasp.core.labels.truth import truth_of
+from regrasp.core.records import Example
+from regrasp.core.signals import with_history
 from regrasp.evaluation.baseline import fit_baseline
 from regrasp.evaluation.cautions import cautions_for
 from regrasp.evaluation.features import elapsed_time, window_statistics
 from regrasp.evaluation.leaks import leaks_in
 from regrasp.evaluation.measures import break_down
-from regrasp.evaluation.protocol import Verdict, judge
-from regrasp.evaluation.record import Comparison, Evaluation, Scores
-from regrasp.labels.truth import truth_of
+from regrasp.evaluation.protocol import EpisodeResult, judge
+from regrasp.evaluation.record import BaselineComparison, Evaluation, Scores
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
-from regrasp.records import Example
 
 FEWEST_FOLDS = 2
 FOREST_LEAF_STEPS, MOST_FOREST_CHANNELS = 3, 256
@@ -30,9 +30,9 @@ class _Fold:
     """Each detector's verdicts on the same episodes. A baseline that was not fitted has none."""
 
     held_out_episodes: int
-    model: list[Verdict]
-    forest: list[Verdict]
-    elapsed_time: list[Verdict]
+    model: list[EpisodeResult]
+    forest: list[EpisodeResult]
+    elapsed_time: list[EpisodeResult]
 
 
 def evaluate(model: Model, train: Sequence[Example], test: Sequence[Example]) -> Evaluation:
@@ -91,7 +91,9 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
     return fold
 
 
-def verdict_on(model: Model, example: Example, idle_phases: Collection[str]) -> Verdict | None:
+def verdict_on(
+    model: Model, example: Example, idle_phases: Collection[str]
+) -> EpisodeResult | None:
     """The model sees what came before the episode in its log, as it does in `predict`."""
     signals, _ = with_history(example, round(model.card.context_s * model.card.rate_hz))
     return judge(example, model.replay(signals), idle_phases)
@@ -110,20 +112,20 @@ def _summarise(folds: Sequence[_Fold], profile: Profile, leaks: Sequence[str]) -
     )
 
 
-def _compare(folds: Sequence[_Fold], *, by_rules: bool) -> Comparison | None:
-    def chosen(verdicts: Sequence[Verdict]) -> list[Verdict]:
+def _compare(folds: Sequence[_Fold], *, by_rules: bool) -> BaselineComparison | None:
+    def chosen(verdicts: Sequence[EpisodeResult]) -> list[EpisodeResult]:
         return [verdict for verdict in verdicts if (verdict.source == "rule") == by_rules]
 
     model = [chosen(fold.model) for fold in folds]
     episodes = sum(map(len, model))
 
-    def baseline(verdicts: Sequence[Sequence[Verdict]]) -> Scores | None:
+    def baseline(verdicts: Sequence[Sequence[EpisodeResult]]) -> Scores | None:
         """A baseline that some fold lacks would not be scored on the same episodes."""
         return break_down(verdicts) if sum(map(len, verdicts)) == episodes else None
 
     if not episodes:
         return None
-    return Comparison(
+    return BaselineComparison(
         episodes=episodes,
         model=break_down(model),
         forest=baseline([chosen(fold.forest) for fold in folds]),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from regrasp.align.grid import select
-from regrasp.arrays import Float32Array
-from regrasp.labels.tolerance import step_of
-from regrasp.records import Signals
-from regrasp.units import NS_PER_S
+from regrasp.core.arrays import Float32Array
+from regrasp.core.labels.tolerance import step_of
+from regrasp.core.records import Signals
+from regrasp.core.signals import select
+from regrasp.core.units import NS_PER_S
 
 WINDOW_NS = NS_PER_S
 FEWEST_WINDOW_STEPS = 2

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from regrasp.core.units import counted
 from regrasp.evaluation.record import Estimate, Evaluation, Measures
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.recovery import RecoveryTable
 from regrasp.profile.safety import SafetySettings
-from regrasp.units import counted
 
 if TYPE_CHECKING:
-    from regrasp.evaluation.protocol import Verdict
-    from regrasp.sim.rollouts import Rollout
+    from regrasp.evaluation.protocol import EpisodeResult
+    from regrasp_sim.rollouts import Rollout
 
 SKILL = "better than chance"
 HELD_OUT = "held-out episodes"
@@ -140,7 +140,7 @@ def recorded_gate(recoveries: RecoveryTable, settings: SafetySettings) -> Gate:
 
 
 def held_out_gate(
-    verdicts: Sequence["Verdict"], champion: str, champions: Sequence["Verdict"]
+    verdicts: Sequence["EpisodeResult"], champion: str, champions: Sequence["EpisodeResult"]
 ) -> Gate:
     """On the same episodes, the model catches no fewer failures and makes no more mistakes."""
     if not verdicts:
@@ -173,7 +173,7 @@ class _Mistakes:
     false_alarms: int
 
     @classmethod
-    def of(cls, verdicts: Sequence["Verdict"]) -> "_Mistakes":
+    def of(cls, verdicts: Sequence["EpisodeResult"]) -> "_Mistakes":
         failures = [each for verdict in verdicts for each in verdict.failures]
         executions = [each for verdict in verdicts for each in verdict.executions]
         caught = [each for each in failures if each.alarms]

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regrasp.core.units import NS_PER_HOUR
 from regrasp.evaluation.record import Estimate
-from regrasp.units import NS_PER_HOUR
 
 Z = 1.959964
 AUROC_CANDIDATES = np.linspace(0, 1, 2001)

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.stats import chi2_contingency
 from sklearn.ensemble import ExtraTreesClassifier
 
-from regrasp.align.grid import is_recorded
-from regrasp.arrays import FloatArray
+from regrasp.align.grouping import WALL_CLOCK_NS, day_of
+from regrasp.core.arrays import FloatArray
+from regrasp.core.labels.truth import truth_of
+from regrasp.core.records import Example
+from regrasp.core.signals import is_recorded
+from regrasp.core.units import NS_PER_S
 from regrasp.evaluation import intervals
-from regrasp.labels.grouping import WALL_CLOCK_NS, day_of
-from regrasp.labels.truth import truth_of
-from regrasp.records import Example
-from regrasp.units import NS_PER_S
 
 MOST_EPISODES, MOST_CHANNELS = 3000, 256
 TELLING_AUROC, BEYOND_LUCK = 0.75, 0.6

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from regrasp.evaluation import intervals
-from regrasp.evaluation.protocol import ExecutionVerdict, Verdict
+from regrasp.evaluation.protocol import EpisodeResult, ExecutionVerdict
 from regrasp.evaluation.record import (
     MISSED,
     NO_CAUSE,
@@ -18,7 +18,7 @@ from regrasp.evaluation.record import (
     Scores,
 )
 
-Folds = Sequence[Sequence[Verdict]]
+Folds = Sequence[Sequence[EpisodeResult]]
 
 CALIBRATION_BINS = 5
 ROC_POINTS = 101
@@ -65,7 +65,7 @@ def measure(folds: Folds) -> Measures:
 def break_down(folds: Folds) -> Scores:
     """The figures overall, by cause and by group, with confusion, calibration and ROC curve."""
     verdicts = [verdict for fold in folds for verdict in fold]
-    groups: defaultdict[str, list[Verdict]] = defaultdict(list)
+    groups: defaultdict[str, list[EpisodeResult]] = defaultdict(list)
     confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for verdict in verdicts:
         groups[verdict.group].append(verdict)
@@ -85,7 +85,7 @@ def break_down(folds: Folds) -> Scores:
     )
 
 
-def _executions(verdicts: Sequence[Verdict]) -> list[ExecutionVerdict]:
+def _executions(verdicts: Sequence[EpisodeResult]) -> list[ExecutionVerdict]:
     return [execution for verdict in verdicts for execution in verdict.executions]
 
 
@@ -123,7 +123,7 @@ def _step_auroc(folds: Folds) -> Estimate | None:
 
 
 def _only_cause(folds: Folds, cause: str) -> Folds:
-    def narrow(verdict: Verdict) -> Verdict:
+    def narrow(verdict: EpisodeResult) -> EpisodeResult:
         failures = [each for each in verdict.failures if (each.failure.cause or NO_CAUSE) == cause]
         kept = [None, *(each.failure for each in failures)]
         executions = [each for each in verdict.executions if each.failure in kept]

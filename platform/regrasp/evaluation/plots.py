@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regrasp.evaluation.record import Comparison, Estimate, Evaluation, Measures, Scores
+from regrasp.evaluation.record import BaselineComparison, Estimate, Evaluation, Measures, Scores
 from regrasp.evaluation.summary import MEASURES, named_causes
 
 MOST_ROWS = 20
@@ -42,7 +42,7 @@ def save_plots(evaluation: Evaluation, folder: Path) -> None:
             figure.savefig(folder / f"{name}.png")
 
 
-def _detectors(comparison: Comparison) -> dict[str, Scores]:
+def _detectors(comparison: BaselineComparison) -> dict[str, Scores]:
     scores = (comparison.model, comparison.forest, comparison.elapsed_time)
     return {name: each for name, each in zip(COLOURS, scores, strict=True) if each}
 
@@ -54,7 +54,7 @@ def _unit_square(figure: Figure, title: str, across: str, up: str) -> Axes:
     return axes
 
 
-def _roc(figure: Figure, comparison: Comparison) -> None:
+def _roc(figure: Figure, comparison: BaselineComparison) -> None:
     axes = _unit_square(
         figure, "Scores up to the onset", "clean executions flagged", "failed executions flagged"
     )
@@ -65,7 +65,7 @@ def _roc(figure: Figure, comparison: Comparison) -> None:
     axes.legend(loc="lower right")
 
 
-def _calibration(figure: Figure, comparison: Comparison) -> None:
+def _calibration(figure: Figure, comparison: BaselineComparison) -> None:
     axes = _unit_square(figure, "Calibration, with 95% intervals", "execution's score", "failed")
     bins = comparison.model.calibration
     for each in bins:
@@ -76,17 +76,17 @@ def _calibration(figure: Figure, comparison: Comparison) -> None:
         axes.annotate(f"n={failed.cases}", place, xytext=(6, -3), textcoords="offset points")
 
 
-def _detection(comparison: Comparison) -> str:
+def _detection(comparison: BaselineComparison) -> str:
     return "caught" if comparison.model.overall.caught else "noticed"
 
 
-def _by_cause(figure: Figure, comparison: Comparison) -> None:
+def _by_cause(figure: Figure, comparison: BaselineComparison) -> None:
     _dot_plots(
         figure, comparison, lambda scores: scores.by_cause, (_detection(comparison), "named")
     )
 
 
-def _by_group(figure: Figure, comparison: Comparison) -> None:
+def _by_group(figure: Figure, comparison: BaselineComparison) -> None:
     _dot_plots(
         figure,
         comparison,
@@ -97,7 +97,7 @@ def _by_group(figure: Figure, comparison: Comparison) -> None:
 
 def _dot_plots(
     figure: Figure,
-    comparison: Comparison,
+    comparison: BaselineComparison,
     parts_of: Callable[[Scores], Mapping[str, Measures]],
     fields: tuple[str, ...],
 ) -> None:
@@ -123,7 +123,7 @@ def _dots(axes: Axes, estimates: Mapping[float, Estimate], detector: str) -> Non
     axes.plot([each.value for each in cases], heights, "o", color=colour, label=detector)
 
 
-def _confusion(figure: Figure, comparison: Comparison) -> None:
+def _confusion(figure: Figure, comparison: BaselineComparison) -> None:
     everything = comparison.model.confusion
     commonest = sorted(everything, key=lambda cause: -sum(everything[cause].values()))[:MOST_ROWS]
     confusion = {cause: everything[cause] for cause in sorted(commonest)}

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.align.grid import is_recorded
-from regrasp.arrays import Float32Array, Int64Array
-from regrasp.labels.tolerance import Tolerance, step_of
-from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
+from regrasp.core.arrays import Float32Array, Int64Array
+from regrasp.core.labels.tolerance import Tolerance, step_of
+from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of
+from regrasp.core.records import Example, LabelSource
+from regrasp.core.series import Span, during
+from regrasp.core.signals import is_recorded
+from regrasp.core.units import NS_PER_S
 from regrasp.models.interface import Prediction
-from regrasp.records import Example, LabelSource
-from regrasp.series import Span, during
-from regrasp.units import NS_PER_S
 from regrasp_runtime.alarms import Alarm
 
 STEPS_KEPT = 32
@@ -61,14 +61,14 @@ class FailureVerdict:
         return (self.alarms[0].time_ns - self.failure.onset_ns) / NS_PER_S
 
     @property
-    def chosen_attempt(self) -> Attempt | None:
+    def chosen_attempt(self) -> RecoveryAttempt | None:
         """What came of the recovery that the last alarm chose, if the robot tried it."""
         chosen = self.alarms[-1].recovery if self.alarms else None
         return next((each for each in self.failure.attempts if each.recovery == chosen), None)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class EpisodeResult:
     """All that scores need of one episode, without its signals."""
 
     group: str
@@ -101,7 +101,9 @@ class StepScores:
         return cls(tuple(np.sort(scores)[ranks].tolist()), len(scores))
 
 
-def judge(example: Example, prediction: Prediction, idle_phases: Collection[str]) -> Verdict | None:
+def judge(
+    example: Example, prediction: Prediction, idle_phases: Collection[str]
+) -> EpisodeResult | None:
     """The verdict on a prediction, or None if the episode has no labels to judge it by."""
     truth = truth_of(example, idle_phases)
     if truth is None:
@@ -151,7 +153,7 @@ def judge(example: Example, prediction: Prediction, idle_phases: Collection[str]
     alarms, steps_outside = count(alarms_ns), count(time_ns[recorded])
     is_clean = during(time_ns, at_work) & ~during(time_ns, [x.doubtful for x in spans.values()])
     is_failing = during(time_ns, [x.failing for x in spans.values()])
-    return Verdict(
+    return EpisodeResult(
         episode.group,
         truth.source,
         tuple(executions),

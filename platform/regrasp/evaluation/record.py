@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from regrasp.records import Episode
-from regrasp.units import NS_PER_S
+from regrasp.core.records import Episode
+from regrasp.core.units import NS_PER_S
 
 MISSED = "(missed)"
 NO_CAUSE = "(no cause given)"
@@ -73,7 +73,7 @@ class Scores(_Record):
     """Shares of clean and of failed executions above a falling threshold."""
 
 
-class Comparison(_Record):
+class BaselineComparison(_Record):
     """The model and the baselines on the same episodes. Baselines need labelled failures."""
 
     episodes: int
@@ -90,9 +90,9 @@ class Evaluation(_Record):
     folds: int | None = None
     """The number of folds, if this is a cross-validation."""
     held_out_episodes: int
-    against_labels: Comparison | None
+    against_labels: BaselineComparison | None
     """On the episodes with imported or reviewed labels."""
-    against_rules: Comparison | None
+    against_rules: BaselineComparison | None
     """On the episodes that only rules labelled, from the sensors that the model reads too."""
     warnings: tuple[str, ...]
 

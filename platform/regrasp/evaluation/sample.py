@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.align.grid import is_recorded
-from regrasp.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Truth, truth_of
+from regrasp.core.records import Example, Signals
+from regrasp.core.series import during
+from regrasp.core.signals import is_recorded
 from regrasp.evaluation.protocol import failure_spans
-from regrasp.labels.tolerance import Tolerance
-from regrasp.labels.truth import Truth, truth_of
-from regrasp.records import Example, Signals
-from regrasp.series import during
 
 Features = Callable[[Signals], Float32Array]
 
@@ -24,7 +24,7 @@ ENDING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Sample:
+class BaselineSample:
     """Steps, each with its class and the index of its episode, and those episodes' truths."""
 
     rows: Float32Array
@@ -38,7 +38,7 @@ class Sample:
 
 def draw_sample(
     examples: Sequence[Example], features: Features, idle_phases: Collection[str], seed: int
-) -> Sample | None:
+) -> BaselineSample | None:
     """Usual and failing steps of the labelled episodes, or None if either kind is lacking."""
     random = np.random.default_rng(seed)
     usual, failing = _Reservoir(MOST_USUAL_STEPS), _Reservoir(MOST_FAILING_STEPS)
@@ -58,7 +58,9 @@ def draw_sample(
     if not usual.offered or not failing.offered:
         return None
     drawn = _Steps.join([usual.drawn(), failing.drawn()])
-    return Sample(drawn.rows, drawn.classes, drawn.episodes, tuple(class_of), truths, groups)
+    return BaselineSample(
+        drawn.rows, drawn.classes, drawn.episodes, tuple(class_of), truths, groups
+    )
 
 
 def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> Int64Array:

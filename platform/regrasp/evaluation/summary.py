@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
 
-from regrasp.evaluation.record import MISSED, Comparison, Estimate, Evaluation, Measures
+from regrasp.core.units import counted
+from regrasp.evaluation.record import MISSED, BaselineComparison, Estimate, Evaluation, Measures
 from regrasp.models.card import Card
-from regrasp.units import counted
 
 NOT_AVAILABLE = "-"
 
@@ -33,7 +33,7 @@ BY_GROUP = ("auroc", "caught", "noticed", "named", "false_alarm_share")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Cells of text. Causes and groups are users' words, so escape them where they are shown."""
 
     title: str
@@ -41,12 +41,12 @@ class Table:
     rows: tuple[tuple[str, ...], ...]
 
 
-def summary(evaluation: Evaluation) -> list[Table]:
+def summary(evaluation: Evaluation) -> list[TextTable]:
     """The model beside the baselines: a table for each source of truth, or none if unscored."""
     return [_beside_baselines(title, each) for title, each in _comparisons(evaluation).items()]
 
 
-def details(evaluation: Evaluation) -> list[Table]:
+def details(evaluation: Evaluation) -> list[TextTable]:
     """The model's figures by cause and by group, its confusion and its calibration."""
     comparison = evaluation.against_labels or evaluation.against_rules
     if comparison is None:
@@ -57,7 +57,7 @@ def details(evaluation: Evaluation) -> list[Table]:
         _broken_down(f"By cause{suffix}", "cause", scores.by_cause, BY_CAUSE),
         _broken_down(f"By group{suffix}", "group", scores.by_group, BY_GROUP),
         _confusion(f"Causes named{suffix}", scores.confusion),
-        Table(
+        TextTable(
             f"Calibration{suffix}",
             ("mean score", "executions", "failed"),
             tuple(
@@ -69,7 +69,7 @@ def details(evaluation: Evaluation) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def comparison_table(card: Card) -> Table:
+def comparison_table(card: Card) -> TextTable:
     """The candidates that training compared. A model of format 1 has none."""
 
     def figure(value: float | None, style: str) -> str:
@@ -92,7 +92,7 @@ def comparison_table(card: Card) -> Table:
     )
     header = ("candidate", "merit", "AUROC", "noticed", "named", "averaged over, s", "weight")
     title = "Compared out of fold within the training groups, which flatters the one chosen"
-    return Table(title, (*header, "also"), rows)
+    return TextTable(title, (*header, "also"), rows)
 
 
 def metrics(evaluation: Evaluation) -> dict[str, float]:
@@ -116,7 +116,7 @@ def named_causes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
     return [*diagonal, *sorted(named - set(diagonal)), MISSED]
 
 
-def _comparisons(evaluation: Evaluation) -> dict[str, Comparison]:
+def _comparisons(evaluation: Evaluation) -> dict[str, BaselineComparison]:
     how = f"{evaluation.folds} folds by group" if evaluation.folds else "Held out"
     titled = {
         how: evaluation.against_labels,
@@ -125,7 +125,7 @@ def _comparisons(evaluation: Evaluation) -> dict[str, Comparison]:
     return {title: comparison for title, comparison in titled.items() if comparison}
 
 
-def _beside_baselines(title: str, comparison: Comparison) -> Table:
+def _beside_baselines(title: str, comparison: BaselineComparison) -> TextTable:
     detectors = (comparison.model, comparison.forest, comparison.elapsed_time)
     rows = []
     for field, (name, style) in MEASURES.items():
@@ -133,7 +133,7 @@ def _beside_baselines(title: str, comparison: Comparison) -> Table:
         if any(estimates):
             rows.append((name, *(cell(estimate, style) for estimate in estimates)))
     overall = comparison.model.overall
-    return Table(
+    return TextTable(
         f"{title}: {counted(comparison.episodes, 'episode')}, "
         f"{counted(overall.executions, 'execution')}, "
         f"{counted(overall.failures, 'failure')} (95% intervals)",
@@ -144,23 +144,23 @@ def _beside_baselines(title: str, comparison: Comparison) -> Table:
 
 def _broken_down(
     title: str, heading: str, parts: Mapping[str, Measures], fields: tuple[str, ...]
-) -> Table:
+) -> TextTable:
     fields = tuple(x for x in fields if any(getattr(part, x) for part in parts.values()))
     rows = []
     for name, measures in parts.items():
         cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]
         rows.append((name, str(measures.failures), *cells))
     header = (heading, "failures", *(MEASURES[field][0] for field in fields))
-    return Table(title, header, tuple(rows))
+    return TextTable(title, header, tuple(rows))
 
 
-def _confusion(title: str, confusion: Mapping[str, Mapping[str, int]]) -> Table:
+def _confusion(title: str, confusion: Mapping[str, Mapping[str, int]]) -> TextTable:
     columns = named_causes(confusion)
     rows = tuple(
         (cause, *(str(counts.get(named, 0)) for named in columns))
         for cause, counts in confusion.items()
     )
-    return Table(title, ("true cause", *columns), rows)
+    return TextTable(title, ("true cause", *columns), rows)
 
 
 def cell(estimate: Estimate | None, style: str) -> str:

@@ -9,13 +9,13 @@ from regrasp.align.grid import hold_signals
 from regrasp.flow.profiles import profile_text
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
-from regrasp.lake.files import LogWriter
-from regrasp.lake.samples import read_log, write_clocks
-from regrasp.lake.signals import write_signals
-from regrasp.logs.survey import choose_rate_hz
+from regrasp.ingest.survey import choose_rate_hz
 from regrasp.profile.load import load_profile, set_key
 from regrasp.profile.schema import Profile
-from regrasp.stored import write_whole
+from regrasp.storage.files import LogWriter
+from regrasp.storage.samples import read_log, write_clocks
+from regrasp.storage.signals import write_signals
+from regrasp.storage.stored import write_whole
 
 SAMPLE_LOGS = 5
 ALIGN = Step("align", version=2, activity="Aligning", upstream=("ingest",))

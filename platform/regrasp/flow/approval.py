@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from regrasp.audit.facts import gather_facts
 from regrasp.audit.page import page_of, write_audit
 from regrasp.audit.verify import MIRRORED, verify
-from regrasp.errors import RegraspError, UsageError
+from regrasp.core.errors import RegraspError, UsageError
 from regrasp.evaluation.gates import Gate
 from regrasp.flow.gate import screen
 from regrasp.flow.intake import whereabouts
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.tombstones import erasures_affecting
+from regrasp.registry.history import APPROVAL, history_of
 from regrasp.registry.lookup import find_model
 from regrasp.registry.mirror import set_right
 from regrasp.registry.provenance import CHAMPION, Registered
-from regrasp.registry.standing import APPROVAL, standing_of
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.tombstones import erasures_affecting
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def approve(
     folder, model = home.folder(registered.name), registered.reference
     with folder.lock():
         _require_intact(home, registered)
-        standing = standing_of(folder)
+        standing = history_of(folder)
         previous, rollback = standing.champion, standing.would_roll_back(model)
         screening = screen(home, registered, compare=not rollback)
         if screening.failed:
@@ -74,7 +74,7 @@ def champion_before(home: Home, reference: str) -> str:
             f"The champion is {champion.reference}, not {reference}. "
             f"To return to {reference}, approve it without --rollback."
         )
-    if not (earlier := standing_of(home.folder(name)).line[:-1]):
+    if not (earlier := history_of(home.folder(name)).line[:-1]):
         raise RegraspError(
             f"{champion.reference} is the first champion, so there is none to return to."
         )

@@ -6,20 +6,15 @@ from dataclasses import replace
 import pyarrow as pa
 
 from regrasp.flow.intake import file_hashes_of, load_intake
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.files import read_files
-from regrasp.lake.ledger import Ledger
-from regrasp.lake.release import all_folders
-from regrasp.lake.signatures import all_signatures
-from regrasp.lake.tombstones import (
-    Ban,
-    bans,
-    erased_signatures,
-    save_ban,
-)
-from regrasp.quality.signature import Signature, find_overlaps, find_twins
-from regrasp.quality.sketch import SAME_RECORDING, parse_sketch, shared_part
+from regrasp.ingest.bans import Ban, bans, erased_signatures, save_ban
+from regrasp.ingest.copies.history import all_signatures
+from regrasp.ingest.copies.signature import Signature, find_overlaps, find_twins
+from regrasp.ingest.copies.sketch import SAME_RECORDING, parse_sketch, shared_part
+from regrasp.storage import record
+from regrasp.storage.files import read_files
+from regrasp.storage.home import Home
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.release import all_folders
 
 
 def signatures_ever_held(home: Home) -> dict[str, Signature]:

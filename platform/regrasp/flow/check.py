@@ -8,22 +8,22 @@ from typing import Any, get_args
 
 import pyarrow as pa
 
-from regrasp import stored
+from regrasp.check.across_logs.drift import BiasCorrection
+from regrasp.check.coverage import Coverage
+from regrasp.check.log_checks import check_log
+from regrasp.check.suites import SuiteResult
+from regrasp.check.verdict import judge
+from regrasp.core.progress import activity
+from regrasp.core.records import Finding, Severity
 from regrasp.flow.curated import curate
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, run_step, same_inputs
-from regrasp.home import ProfileFolder
-from regrasp.lake.files import LogWriter, parquet_bytes, read_parquet
-from regrasp.lake.rows import read_episodes, read_labels
-from regrasp.lake.tombstones import bans
+from regrasp.ingest.bans import bans
 from regrasp.profile.schema import Profile
-from regrasp.progress import activity
-from regrasp.quality.across_logs.drift import BiasCorrection
-from regrasp.quality.coverage import Coverage
-from regrasp.quality.log_checks import check_log
-from regrasp.quality.suites import SuiteResult
-from regrasp.quality.verdict import judge
-from regrasp.records import Finding, Severity
+from regrasp.storage import stored
+from regrasp.storage.files import LogWriter, parquet_bytes, read_parquet
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.rows import read_episodes, read_labels
 
 CHECK = Step(
     "check",

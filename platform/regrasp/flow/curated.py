@@ -9,18 +9,18 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from regrasp import schemas
+from regrasp.core import schemas
+from regrasp.core.labels.precedence import labels_of_episodes
+from regrasp.core.records import Episode, Finding, Frame, Label, Log, Signals
+from regrasp.core.schemas import Curated
 from regrasp.flow.names import StoredNames
 from regrasp.flow.recordings import overlapping_the_erased, overlaps_among
 from regrasp.flow.state import State
-from regrasp.labels.force import labels_of_episodes
-from regrasp.lake.files import read_files
-from regrasp.lake.rows import as_records, labels_by_episode
-from regrasp.lake.samples import read_log
-from regrasp.lake.signals import read_signals
-from regrasp.privacy.media import frames_between
-from regrasp.records import Episode, Finding, Frame, Label, Log, Signals
-from regrasp.schemas import Curated
+from regrasp.storage.files import read_files
+from regrasp.storage.media import frames_between
+from regrasp.storage.rows import as_records, labels_by_episode
+from regrasp.storage.samples import read_log
+from regrasp.storage.signals import read_signals
 
 
 @dataclass(frozen=True)

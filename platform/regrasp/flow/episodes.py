@@ -6,24 +6,24 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, get_args
 
-from regrasp import stored
 from regrasp.align.episodes import cut_episodes
-from regrasp.errors import LabelsError, RegraspError
+from regrasp.align.grouping import EpisodeSpan, LogIdentity
+from regrasp.align.splits import Assignments, assign_splits
+from regrasp.core.errors import LabelsError, RegraspError
+from regrasp.core.labels.precedence import labels_of_episodes
+from regrasp.core.records import Episode, Label, Split
 from regrasp.flow.names import StoredNames
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
-from regrasp.home import ProfileFolder
-from regrasp.labels.columns import labels_in_log, placeholders_in_log
-from regrasp.labels.force import labels_of_episodes
-from regrasp.labels.grouping import Attempt, Recording
-from regrasp.labels.splits import Assignments, assign_splits
-from regrasp.lake.files import LogWriter
-from regrasp.lake.release import all_releases
-from regrasp.lake.rows import as_records, read_labels
-from regrasp.lake.signatures import load_signatures
+from regrasp.ingest.copies.history import load_signatures
+from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Label, Split
+from regrasp.storage import stored
+from regrasp.storage.files import LogWriter
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.release import all_releases
+from regrasp.storage.rows import as_records, read_labels
 
 CUT = Step("cut", version=3, activity="Cutting episodes", upstream=("ingest", "import"))
 SPLIT = Step("split", version=1, activity="Assigning splits", on_ray=False)
@@ -55,22 +55,24 @@ def _cut(profile: Profile, job: Job, writer: LogWriter) -> dict[str, Any]:
     return {"attempts": [asdict(attempt) for attempt in attempts]}
 
 
-def _attempt(log_id: str, span: tuple[int, int], labels: Sequence[Label]) -> Attempt:
+def _attempt(log_id: str, span: tuple[int, int], labels: Sequence[Label]) -> EpisodeSpan:
     for label in labels:
         if label.kind == "split" and label.value not in get_args(Split):
             splits = ", ".join(get_args(Split))
             raise LabelsError(f'Its split label is "{label.value}". Use one of: {splits}.')
-    return Attempt.of(log_id, int(span[0]), int(span[1]), labels)
+    return EpisodeSpan.of(log_id, int(span[0]), int(span[1]), labels)
 
 
 def _split(state: State) -> None:
     log_ids = state.passed("cut")
     receipts = state.ledger.receipts(CUT.name)
-    attempts = [Attempt(**each) for log in log_ids for each in receipts[log].details["attempts"]]
+    attempts = [
+        EpisodeSpan(**each) for log in log_ids for each in receipts[log].details["attempts"]
+    ]
     signatures, twins = load_signatures(state.folder), twins_of(state)
     names = StoredNames(state)
     recordings = {
-        log_id: Recording(names.of_log(log_id), signatures[log_id].content, twins.get(log_id, ()))
+        log_id: LogIdentity(names.of_log(log_id), signatures[log_id].content, twins.get(log_id, ()))
         for log_id in log_ids
     }
     earlier = _released_splits(state.folder)

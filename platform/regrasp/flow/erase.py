@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp import stored
 from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_in
 from regrasp.audit.trace import uses_of
-from regrasp.errors import RegraspError, UsageError, list_choices
+from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.flow.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
 from regrasp.flow.check import FINDINGS_FILE, RESULT_FILE
 from regrasp.flow.episodes import forget_splits
@@ -22,26 +21,20 @@ from regrasp.flow.imports import WARNINGS_FILE
 from regrasp.flow.intake import forget_arrivals, load_intake
 from regrasp.flow.missing import MISSING_FILE
 from regrasp.flow.review import withdraw
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake import record
-from regrasp.lake.amend import amend
-from regrasp.lake.copies import copies_of
-from regrasp.lake.files import read_files
-from regrasp.lake.garbage import data_files, delete, delete_data, leftovers
-from regrasp.lake.ledger import Ledger
-from regrasp.lake.publish import require_sealed
-from regrasp.lake.release import all_folders, all_releases, every_release, locked
-from regrasp.lake.rows import among, without
-from regrasp.lake.signatures import has_signatures, load_signatures, save_signatures
-from regrasp.lake.tombstones import (
-    Tombstone,
-    Traces,
-    post_notice,
-    save_tombstone,
-    tombstones,
-)
-from regrasp.places import place
+from regrasp.ingest.copies.history import has_signatures, load_signatures, save_signatures
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
+from regrasp.releases.amend import amend
+from regrasp.releases.garbage import data_files, delete, delete_data, leftovers
+from regrasp.releases.publish import require_sealed
+from regrasp.storage import record, stored
+from regrasp.storage.copies import copies_of
+from regrasp.storage.files import read_files
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.places import place
+from regrasp.storage.release import all_folders, all_releases, every_release, locked
+from regrasp.storage.rows import among, without
+from regrasp.storage.tombstones import Tombstone, Traces, post_notice, save_tombstone, tombstones
 
 Row = tuple[str | None, str, str | None, Sequence[str]]
 """The values of a row of `SIGHTINGS`."""

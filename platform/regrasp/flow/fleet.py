@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from regrasp import stored
-from regrasp.errors import UsageError
-from regrasp.fleet.compare import compare
-from regrasp.fleet.cycles import Alert, Cycle, Motion
-from regrasp.fleet.measures import measure
+from regrasp.core.errors import UsageError
+from regrasp.core.labels.kinds import is_failure
+from regrasp.core.progress import activity
+from regrasp.core.records import Episode, Finding, Label
 from regrasp.flow.check import last_checked
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, is_due, run_step, same_inputs
-from regrasp.labels.words import is_failure
-from regrasp.lake.files import LogWriter, read_files
-from regrasp.lake.rows import read_episodes
-from regrasp.lake.tables import CYCLES
-from regrasp.privacy.media import frames_between
 from regrasp.profile.schema import Profile
-from regrasp.progress import activity
-from regrasp.records import Episode, Finding, Label
+from regrasp.registry.history import history_of
 from regrasp.registry.lookup import find_model, open_registry
-from regrasp.registry.standing import standing_of
 from regrasp.report.fleet import ALARMS, most_urgent_first, render_fleet
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
-from regrasp.spatial.feet import feet_of
+from regrasp.storage import stored
+from regrasp.storage.files import LogWriter, read_files
+from regrasp.storage.media import frames_between
+from regrasp.storage.rows import read_episodes
+from regrasp.storage.tables import CYCLES
+from regrasp_fleet.compare import compare
+from regrasp_fleet.cycles import Alert, Cycle, Trajectory
+from regrasp_fleet.measures import measure
+from regrasp_spatial.feet import feet_of
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -49,13 +49,13 @@ SURE = 0.8
 
 
 @dataclass(frozen=True)
-class Survey:
+class FleetSurvey:
     cycles: int
     alerts: list[Alert]
     page: Path
 
 
-def survey_fleet(state: State) -> Survey:
+def survey_fleet(state: State) -> FleetSurvey:
     """Quarantined episodes are left out: a sensor's defect is no wear."""
     folder, profile = state.folder, state.profile
     if (checked := last_checked(folder)) is None:
@@ -77,7 +77,7 @@ def survey_fleet(state: State) -> Survey:
     idle = profile.model.idle_phases
     page = render_fleet(folder.name, cycles, current.labels, found, timelines, idle, champion)
     stored.write_whole(folder.reports / PAGE_FILE, page.encode())
-    return Survey(len(cycles), found.alerts, folder.reports / PAGE_FILE)
+    return FleetSurvey(len(cycles), found.alerts, folder.reports / PAGE_FILE)
 
 
 def stored_alerts(state: State) -> pa.Table:
@@ -105,7 +105,7 @@ def _measure(profile: Profile, job: Job, writer: LogWriter) -> None:
 def _watch(state: State, log_ids: Sequence[str]) -> str | None:
     """Count the champion's alarms in each cycle, and return its name."""
     home = state.folder.home
-    champion = standing_of(state.folder).champion
+    champion = history_of(state.folder).champion
     inputs = same_inputs(log_ids if champion else (), champion)
     is_needed = champion and is_due(state, WATCH, inputs)
     model = open_registry(home).load(find_model(home, champion)) if champion and is_needed else None
@@ -145,14 +145,14 @@ def _cycles(current: Current, episodes: Sequence[Episode]) -> Iterator[Cycle]:
         yield Cycle(episode, robot, program, is_good, _motion_in(own), measures)
 
 
-def _motion_in(rows: Sequence[tuple[dict[str, Any], pa.ListScalar]]) -> Motion | None:
+def _motion_in(rows: Sequence[tuple[dict[str, Any], pa.ListScalar]]) -> Trajectory | None:
     """A motion has a row for each channel, whose `value` is the time between its `values`."""
     moving = [(row, values) for row, values in rows if row["measure"] == MOTION]
     if not moving:
         return None
     steps = np.column_stack([values.values.to_numpy() for _, values in moving])
     channels, step_s = tuple(row["channel"] for row, _ in moving), moving[0][0]["value"]
-    return Motion(channels, steps, step_s) if len(steps) > 1 else None
+    return Trajectory(channels, steps, step_s) if len(steps) > 1 else None
 
 
 def _says_failed(label: Label) -> bool:

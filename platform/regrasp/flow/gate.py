@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from regrasp.errors import DeletedModelError, NotExportableError
+from regrasp.core.errors import DeletedModelError, NotExportableError
+from regrasp.core.progress import activity
+from regrasp.core.records import Example
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
     HELD_OUT,
@@ -14,26 +16,24 @@ from regrasp.evaluation.gates import (
     safety_gates,
     skill_gate,
 )
-from regrasp.home import Home
-from regrasp.lake import record
-from regrasp.lake.exposure import groups_met
-from regrasp.lake.release import Release, find_release, open_release
-from regrasp.lake.tombstones import erasures_affecting
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
-from regrasp.progress import activity
-from regrasp.records import Example
+from regrasp.registry.history import GATES, history_of
 from regrasp.registry.lookup import find_model, open_registry
 from regrasp.registry.mirror import set_right
 from regrasp.registry.provenance import Registered
 from regrasp.registry.screening import Screening, recorded_screening
-from regrasp.registry.standing import GATES, standing_of
+from regrasp.releases.exposure import groups_met
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.release import Release, find_release, open_release
+from regrasp.storage.tombstones import erasures_affecting
 
 if TYPE_CHECKING:
-    from regrasp.evaluation.protocol import Verdict
+    from regrasp.evaluation.protocol import EpisodeResult
     from regrasp.models.model import Model
-    from regrasp.sim.rollouts import Rollout
+    from regrasp_sim.rollouts import Rollout
 
 # Not the seed that `evaluate` starts with, so no model is chosen on the attempts that score it.
 GATE_SEED = 1_000_003
@@ -41,7 +41,7 @@ GATE_SEED = 1_000_003
 
 def last_screening(home: Home, registered: Registered) -> Screening | None:
     """The newest screening, if it had today's gates, limits and champion."""
-    standing, model = standing_of(home.folder(registered.name)), registered.reference
+    standing, model = history_of(home.folder(registered.name)), registered.reference
     if not (last := recorded_screening(standing, model)) or not last.has_skill_gate:
         return None
     limits = standing.screenings[model].details["limits"]
@@ -52,7 +52,7 @@ def last_screening(home: Home, registered: Registered) -> Screening | None:
 def screen(home: Home, registered: Registered, *, compare: bool = True) -> Screening:
     """Run the gates against the profile's present limits, and the record's champion."""
     folder = home.folder(registered.name)
-    standing = standing_of(folder)
+    standing = history_of(folder)
     registry, limits = open_registry(home), _limits(home, registered)
     with activity(f"Screening {registered.reference}"):
         model = registry.load(registered)
@@ -118,7 +118,7 @@ def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
     if limits.scenario is None:
         return []
     from regrasp.evaluation.closed_loop import cases_for, try_model
-    from regrasp.sim.dice import Space
+    from regrasp_sim.seeding import Space
 
     cases = cases_for(limits.scenario, limits.attempts, GATE_SEED, Space.PRACTICE)
     return list(try_model(model, cases))
@@ -131,7 +131,9 @@ def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
     return held_out.only([episode for episode in held_out.episodes if episode.group not in seen])
 
 
-def _verdicts(model: "Model", examples: Sequence[Example], release: Release) -> list["Verdict"]:
+def _verdicts(
+    model: "Model", examples: Sequence[Example], release: Release
+) -> list["EpisodeResult"]:
     """Against labels that people brought: rules read the same sensors as the models."""
     from regrasp.evaluation.evaluate import verdict_on
 

@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from regrasp import stored
+from regrasp.core.records import Label
 from regrasp.flow.intake import source_of
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, store_labels
-from regrasp.home import ProfileFolder
-from regrasp.labels.imports import import_labels
-from regrasp.lake.files import LogWriter
+from regrasp.ingest.labels.imports import import_labels
 from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.privacy.stated import Stated
-from regrasp.records import Label
+from regrasp.storage import stored
+from regrasp.storage.files import LogWriter
+from regrasp.storage.home import ProfileFolder
 
 IMPORT = Step("import", version=2, activity="Importing labels", on_ray=False)
 WARNINGS_FILE = "import-warnings.json"

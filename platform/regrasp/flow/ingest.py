@@ -6,24 +6,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from regrasp import stored
-from regrasp.errors import UnreadableLogError
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import Log
+from regrasp.core.roles import Role
 from regrasp.flow.recordings import SIGNATURE, remember_signatures
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, SetAsideError, Step, Tally, run_step, same_inputs
-from regrasp.lake.files import LogWriter
-from regrasp.lake.samples import write_log
-from regrasp.lake.tombstones import Ban, bans, refuse_erased
-from regrasp.logs.reader import read
+from regrasp.ingest.bans import Ban, bans, refuse_erased
+from regrasp.ingest.copies.signature import signature_of
+from regrasp.ingest.reader import read
 from regrasp.privacy.screen import SCREENING_ROLES, screen, unless_empty
 from regrasp.privacy.scrub import people_in, scrub
 from regrasp.privacy.stated import Stated
 from regrasp.profile.names import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
-from regrasp.quality.signature import signature_of
-from regrasp.records import Log
-from regrasp.roles import Role
+from regrasp.storage import stored
+from regrasp.storage.files import LogWriter
+from regrasp.storage.samples import write_log
 
 INGEST = Step("ingest", version=3, activity="Decoding", reads_raw_log=True)
 PRIVATE_ROLES = frozenset({Role.GPS, Role.TEXT})

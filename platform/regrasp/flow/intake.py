@@ -6,21 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from regrasp import stored
-from regrasp.errors import ProfileError, UnreadableLogError
+from regrasp.core.errors import ProfileError, UnreadableLogError
+from regrasp.core.progress import track
+from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
 from regrasp.flow.missing import gone_since_release, report_loss, start_afresh
 from regrasp.flow.profiles import require_found
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake.damage import load_shared, save_shared
-from regrasp.lake.tombstones import refusals_by_hash, tombstones
-from regrasp.logs.reader import files_below, identify_files
-from regrasp.logs.source import LogSource
-from regrasp.outages import raise_if_outage
-from regrasp.places import place, written
+from regrasp.ingest.bans import refusals_by_hash
+from regrasp.ingest.reader import files_below, identify_files
+from regrasp.ingest.source import LogSource
 from regrasp.profile.load import load_profile
 from regrasp.profile.schema import Profile
-from regrasp.progress import track
-from regrasp.units import NS_PER_S, SECONDS_PER_HOUR
+from regrasp.storage import stored
+from regrasp.storage.damage import load_shared, save_shared
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.outages import raise_if_outage
+from regrasp.storage.places import place, written
+from regrasp.storage.tombstones import tombstones
 
 HASHING_THREADS = 4
 

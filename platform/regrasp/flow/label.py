@@ -5,13 +5,13 @@ from functools import partial
 
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
-from regrasp.labels.rules.apply import VERSION, apply_rules
-from regrasp.labels.rules.custom import CustomRule
-from regrasp.labels.rules.teleop import demonstrations
-from regrasp.lake.files import LogWriter
-from regrasp.lake.rows import read_episodes
-from regrasp.lake.samples import write_tables
+from regrasp.label.rules.apply import VERSION, apply_rules
+from regrasp.label.rules.custom import CustomRule
+from regrasp.label.rules.teleop import demonstrations
 from regrasp.profile.schema import Profile
+from regrasp.storage.files import LogWriter
+from regrasp.storage.rows import read_episodes
+from regrasp.storage.samples import write_tables
 
 RULES = Step("rules", version=1, activity="Labelling", upstream=("ingest", "split"))
 

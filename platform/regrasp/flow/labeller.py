@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from regrasp.core.labels.precedence import BY_PEOPLE, says_whether_it_failed
+from regrasp.core.progress import activity
+from regrasp.core.records import Episode, Label
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, Work, is_due, no_work, run_step
-from regrasp.labels.force import BY_PEOPLE, says_whether_it_failed
-from regrasp.labels.labeller import FEWEST_EXAMPLES
-from regrasp.lake.examples import Examples
-from regrasp.lake.files import LogWriter
-from regrasp.lake.signals import read_signals
-from regrasp.progress import activity
-from regrasp.records import Episode, Label
-from regrasp.stored import content_key
+from regrasp.label.labeller import FEWEST_EXAMPLES
+from regrasp.releases.examples import Examples
+from regrasp.storage.files import LogWriter
+from regrasp.storage.signals import read_signals
+from regrasp.storage.stored import content_key
 
 if TYPE_CHECKING:
-    from regrasp.labels.labeller.labeller import Labeller
+    from regrasp.label.labeller.labeller import Labeller
 
 LABELLER = Step("labeller", version=3, activity="Labelling by example", upstream=("align",))
 
@@ -57,7 +57,7 @@ def label_by_example(state: State) -> tuple[Tally, int]:
     inputs = {log_id: (version[:VERSION_DIGITS], spans) for log_id, spans in unknown.items()}
     work: Work = no_work
     if is_due(state, LABELLER, inputs):
-        from regrasp.labels.labeller.labeller import Labeller
+        from regrasp.label.labeller.labeller import Labeller
 
         with activity(f"Learning from {len(known)} labelled episodes"):
             work = partial(_label, Labeller.fit(examples), examples.channels)

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.flow.missing import gone_since_release, report_loss
 from regrasp.flow.names import StoredNames
 from regrasp.flow.recordings import twins_of
 from regrasp.flow.state import State
-from regrasp.labels.words import NO_FAILURE, is_no_value
-from regrasp.lake.release import Release, newest_release
-from regrasp.lake.rows import among, without
 from regrasp.profile.labels import LabelSettings
+from regrasp.profile.vocabulary import is_no_value
+from regrasp.storage.release import Release, newest_release
+from regrasp.storage.rows import among, without
 
 VITAL_KINDS = ("failure", "outcome", "phase", "group", "split")
 CLEAN = f"failure,{NO_FAILURE}"

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from regrasp import stored
-from regrasp.errors import RegraspError
-from regrasp.home import ProfileFolder
-from regrasp.quality.runs import name_some
+from regrasp.core.errors import RegraspError, name_some
+from regrasp.storage import stored
+from regrasp.storage.home import ProfileFolder
 
 MISSING_FILE = "missing.json"
 

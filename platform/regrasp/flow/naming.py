@@ -7,15 +7,15 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from regrasp.errors import ProfileError, UnreadableLogError
+from regrasp.core.errors import ProfileError, UnreadableLogError
 from regrasp.flow.intake import load_intake, source_of
-from regrasp.home import LONGEST_NAME_BYTES, Home, ProfileFolder
-from regrasp.lake.signatures import all_signatures
-from regrasp.logs.reader import find_logs, identify, read
-from regrasp.logs.source import LogSource
-from regrasp.outages import suppress_damage
+from regrasp.ingest.copies.history import all_signatures
+from regrasp.ingest.copies.signature import signature_of
+from regrasp.ingest.reader import find_logs, identify, read
+from regrasp.ingest.source import LogSource
 from regrasp.profile.load import load_profile
-from regrasp.quality.signature import signature_of
+from regrasp.storage.home import LONGEST_NAME_BYTES, Home, ProfileFolder
+from regrasp.storage.outages import suppress_damage
 
 LOGS_COMPARED = 12
 TABLES = ("csv", "xlsx", "parquet")

@@ -4,16 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from regrasp.errors import RegraspError, UsageError
-from regrasp.home import ProfileFolder
-from regrasp.logs.draft import draft_for
-from regrasp.logs.reader import Found, search
-from regrasp.logs.source import LogSource
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.ingest.draft import draft_for
+from regrasp.ingest.reader import Found, search
+from regrasp.ingest.source import LogSource
 from regrasp.profile.load import load_profile, set_key
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.stored import write_whole
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.stored import write_whole
 
 COPY_NOTICE = "# A copy. `regrasp run` replaces it while the original exists, so edit that.\n"
 WRITTEN_FILE = "as-written.toml"

@@ -6,9 +6,14 @@ from functools import lru_cache
 from pydantic import TypeAdapter
 
 from regrasp.flow.state import State
-from regrasp.lake.signatures import all_signatures, has_signatures, load_signatures, save_signatures
-from regrasp.lake.tombstones import erased_signatures
-from regrasp.quality.signature import Signature, Twins, find_overlaps, find_twins
+from regrasp.ingest.bans import erased_signatures
+from regrasp.ingest.copies.history import (
+    all_signatures,
+    has_signatures,
+    load_signatures,
+    save_signatures,
+)
+from regrasp.ingest.copies.signature import Signature, Twins, find_overlaps, find_twins
 
 SIGNATURE = "signature"
 """The key under which the receipt of a log's ingestion holds it."""

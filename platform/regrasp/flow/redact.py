@@ -6,16 +6,16 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from regrasp.core.records import Frame
+from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.deidentify.redact import fingerprint, redact_log
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step
-from regrasp.lake.files import LogWriter
-from regrasp.lake.samples import read_log
-from regrasp.logs.reader import read, read_frames
-from regrasp.privacy.redact import fingerprint, redact_log
+from regrasp.ingest.reader import read, read_frames
 from regrasp.privacy.waveforms import Waveform
 from regrasp.profile.schema import Profile
-from regrasp.records import Frame
-from regrasp.roles import MEDIA_ROLES, Role
+from regrasp.storage.files import LogWriter
+from regrasp.storage.samples import read_log
 
 REDACT = Step(
     "redact",

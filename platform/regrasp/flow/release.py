@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
 from regrasp.flow.check import check, last_findings
 from regrasp.flow.curated import curate
 from regrasp.flow.episodes import settle_splits
@@ -14,10 +14,10 @@ from regrasp.flow.missing import forget_the_gone
 from regrasp.flow.names import StoredNames
 from regrasp.flow.profiles import profile_text
 from regrasp.flow.state import State
-from regrasp.lake.manifest import PARTS, RELEASED_TABLES
-from regrasp.lake.publish import publish
-from regrasp.lake.release import Release
-from regrasp.lake.rows import among, without
+from regrasp.releases.publish import publish
+from regrasp.storage.manifest import PARTS, RELEASED_TABLES
+from regrasp.storage.release import Release
+from regrasp.storage.rows import among, without
 
 
 def make_release(state: State) -> Release:

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from pathlib import Path
 
-from regrasp import stored
-from regrasp.errors import UsageError
+from regrasp.check.dataset import CheckedDataset
+from regrasp.core.errors import UsageError
+from regrasp.core.progress import track
+from regrasp.core.records import Episode, Finding
 from regrasp.flow.check import Checked, last_checked, last_findings
 from regrasp.flow.curated import curate
 from regrasp.flow.names import StoredNames
 from regrasp.flow.state import State
-from regrasp.lake.rows import as_records
-from regrasp.progress import track
-from regrasp.quality.dataset import Dataset
-from regrasp.records import Episode, Finding
-from regrasp.report.run import Run, render_run
+from regrasp.report.run import RunReport, render_run
 from regrasp.report.timeline import Footage, read_footage
+from regrasp.storage import stored
+from regrasp.storage.rows import as_records
 
 VERSION = 2
 REPORT_FILE = "run.html"
@@ -37,12 +37,12 @@ def write_report(state: State) -> Path:
     return path
 
 
-def _run(state: State, checked: Checked) -> Run:
+def _run(state: State, checked: Checked) -> RunReport:
     findings, docs = last_findings(state.folder), checked.data_docs
     names = StoredNames(state)
-    return Run(
+    return RunReport(
         state.folder.name,
-        Dataset(curate(state), state.profile),
+        CheckedDataset(curate(state), state.profile),
         list(zip(findings["log_id"].to_pylist(), as_records(findings, Finding), strict=True)),
         checked.quarantined,
         checked.suites,
@@ -53,7 +53,7 @@ def _run(state: State, checked: Checked) -> Run:
     )
 
 
-def _footage(state: State, run: Run) -> dict[str, Footage]:
+def _footage(state: State, run: RunReport) -> dict[str, Footage]:
     """Footage is kept by its content's key, so that a new log costs the reading of one log."""
     cache_file = state.folder.cache / FOOTAGE_FILE
     known = stored.load(cache_file, dict[str, Footage]) if cache_file.exists() else {}

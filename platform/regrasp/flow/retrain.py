@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from regrasp.audit.trace import trace_model
+from regrasp.core.errors import TooLittleDataError
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import TooLittleDataError
 from regrasp.flow.gate import screen
 from regrasp.flow.train import Training
-from regrasp.home import Home
-from regrasp.lake.release import find_release, open_release
 from regrasp.registry.lookup import open_registry
 from regrasp.registry.provenance import Registered
+from regrasp.storage.home import Home
+from regrasp.storage.release import find_release, open_release
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from regrasp.errors import LabelsError, RegraspError, list_choices
+from regrasp.core.errors import LabelsError, RegraspError, list_choices
+from regrasp.core.labels.kinds import NO_FAILURE, USUAL_WORDS
+from regrasp.core.progress import track
+from regrasp.core.records import Episode, Label
+from regrasp.core.roles import Role
 from regrasp.flow.curated import Current
 from regrasp.flow.recordings import earlier_saves
 from regrasp.flow.state import State
 from regrasp.flow.work import Step, Tally, run_step, store_labels
-from regrasp.home import ProfileFolder
-from regrasp.labels.words import NO_FAILURE, USUAL_WORDS, is_no_value
-from regrasp.lake.copies import note_copy
-from regrasp.lake.rows import as_records
 from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.privacy.stated import Stated
-from regrasp.progress import track
-from regrasp.records import Episode, Label
+from regrasp.profile.vocabulary import is_no_value
 from regrasp.report.lanes import draw_lanes
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names, names_of
@@ -29,10 +28,12 @@ from regrasp.review.queue import doubt_of, in_order
 from regrasp.review.sent import KEY_DIGITS, Changes, SentTasks
 from regrasp.review.sheet import REVIEWER, SheetReader, write_sheet
 from regrasp.review.studio import URL, Studio
-from regrasp.review.tasks import Layout
+from regrasp.review.tasks import LabelingConfig
 from regrasp.review.verdicts import Review, agreement_of, newest_of_each, span_of
-from regrasp.roles import Role
-from regrasp.stored import content_key
+from regrasp.storage.copies import note_copy
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.rows import as_records
+from regrasp.storage.stored import content_key
 
 REVIEW = Step("review", version=2, activity="Storing reviews", on_ray=False)
 MOST_CHANNELS = 6
@@ -189,7 +190,7 @@ def _send(
         each["stream"]: state.profile.roles.get(each["stream"], each["role"]) for each in streams
     }
     camera = min((name for name, role in roles.items() if role == Role.RGB), default=None)
-    layout = Layout(_telling_channels(current), bool(camera), _words(current))
+    layout = LabelingConfig(_telling_channels(current), bool(camera), _words(current))
     # A project's layout cannot lose words once it is in use, so a new layout is a new project.
     title = f"{state.folder.name} {content_key(layout.xml())[:KEY_DIGITS]}"
     project = studio.project(title, layout.xml())
@@ -200,7 +201,7 @@ def _send(
         reviews = len(said.get(episode.episode_id, ()))
         key = secrets.token_hex(TASK_KEY_BYTES)
         # Noted first, so that the server never holds a task that an erasure cannot find.
-        store.add_task(state.folder, store.Task(episode, studio.url, project, reviews, key))
+        store.add_task(state.folder, store.SentTask(episode, studio.url, project, reviews, key))
         studio.add(project, task, key)
     return f"{studio.url}/projects/{project}"
 

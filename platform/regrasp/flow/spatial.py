@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from regrasp.errors import ProfileError
+from regrasp.core.errors import ProfileError
+from regrasp.core.labels.precedence import in_force
+from regrasp.core.records import Finding
+from regrasp.core.roles import Role, is_robot_description
 from regrasp.flow.intake import source_of
 from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
-from regrasp.labels.force import in_force
-from regrasp.lake.files import LogWriter, read_files
-from regrasp.lake.rows import read_labels
-from regrasp.lake.samples import read_clocks, write_tables
-from regrasp.privacy.media import frames_between
 from regrasp.profile.schema import Profile
-from regrasp.records import Finding
-from regrasp.roles import Role, is_robot_description
+from regrasp.storage.files import LogWriter, read_files
+from regrasp.storage.media import frames_between
+from regrasp.storage.rows import read_labels
+from regrasp.storage.samples import read_clocks, write_tables
 
 SPATIAL = Step(
     "spatial",
@@ -54,9 +54,9 @@ def _read(state: State, name: str) -> bytes:
 def _label(
     profile: Profile, files: Mapping[str, bytes], job: Job, writer: LogWriter
 ) -> dict[str, Any]:
-    from regrasp.spatial.labelling import label_space
-    from regrasp.spatial.meshes import Mesh
-    from regrasp.spatial.scene import Scene
+    from regrasp_spatial.labelling import label_space
+    from regrasp_spatial.meshes import Mesh
+    from regrasp_spatial.scene import Scene
 
     settings, media = profile.spatial, read_files(job.lake, "media", job.files)
 

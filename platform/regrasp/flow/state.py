@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from regrasp.flow.intake import Arrival, load_intake
-from regrasp.home import ProfileFolder
-from regrasp.lake.gathered import read_gathered
-from regrasp.lake.ledger import Ledger
-from regrasp.lake.tombstones import HOLDS_ERASED
+from regrasp.ingest.bans import HOLDS_ERASED
 from regrasp.profile.load import load_profile
+from regrasp.storage.gathered import read_gathered
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.ledger import Ledger
 
 # The steps that a log must get through, in order. One that fails at `redact` only has no media.
 VITAL_STEPS = ("ingest", "align", "cut", "rules", "check")

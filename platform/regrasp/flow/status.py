@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.errors import ProfileError, RegraspError
+from regrasp.core.errors import ProfileError, RegraspError
 from regrasp.flow.check import last_checked
 from regrasp.flow.imports import import_warnings
 from regrasp.flow.missing import missing_notices
@@ -11,12 +11,12 @@ from regrasp.flow.report import REPORT_FILE
 from regrasp.flow.review import review_warnings
 from regrasp.flow.state import Refusal, State
 from regrasp.flow.train import Training
-from regrasp.home import ProfileFolder
-from regrasp.lake.claims import Claims, is_shared
-from regrasp.lake.release import Release, newest_release
+from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.lookup import current_among, held_models, models_of
 from regrasp.registry.provenance import Registered
-from regrasp.registry.standing import Standing, standing_of
+from regrasp.storage.claims import Claims, is_shared
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.release import Release, newest_release
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def status_of(folder: ProfileFolder) -> Status:
     state = State(folder)
     checked = last_checked(folder)
     release = newest_release(folder)
-    standing = standing_of(folder)
+    standing = history_of(folder)
     models, model_warnings = _models(folder, standing)
     model = current_among(models, standing)
     report = folder.reports / REPORT_FILE
@@ -96,7 +96,7 @@ def status_of(folder: ProfileFolder) -> Status:
     )
 
 
-def _models(folder: ProfileFolder, standing: Standing) -> tuple[list[Registered], list[str]]:
+def _models(folder: ProfileFolder, standing: ModelHistory) -> tuple[list[Registered], list[str]]:
     try:
         models = held_models(folder)
     except RegraspError as error:

@@ -11,22 +11,19 @@ import numpy as np
 
 import regrasp
 import regrasp_runtime
-from regrasp import places, stored
+from regrasp.core.errors import RegraspError, TooLittleDataError
+from regrasp.core.progress import activity
+from regrasp.core.records import Example, Signals
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import RegraspError, TooLittleDataError
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.flow.state import State
-from regrasp.lake import record
-from regrasp.lake.examples import Examples
-from regrasp.lake.release import Release, open_release
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.storage import stored_card
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
-from regrasp.progress import activity
-from regrasp.records import Example, Signals
+from regrasp.registry.history import MODEL, history_of
 from regrasp.registry.lookup import (
     held_models,
     models_of,
@@ -37,7 +34,9 @@ from regrasp.registry.lookup import (
 from regrasp.registry.mirror import set_right
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun
-from regrasp.registry.standing import MODEL, standing_of
+from regrasp.releases.examples import Examples
+from regrasp.storage import places, record, stored
+from regrasp.storage.release import Release, open_release
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -167,7 +166,7 @@ class Training:
         folder = self.release.folder
         registry = open_registry(folder.home)
         noted = {each.version for each in models_of(folder)}
-        recorded = [each.details["entry"] for each in standing_of(folder).registrations.values()]
+        recorded = [each.details["entry"] for each in history_of(folder).registrations.values()]
         highest = max([0, *noted, *(entry["version"] for entry in recorded)])
         # A run that died between registering and noting it has left a version to adopt.
         orphans = [

@@ -6,20 +6,20 @@ from functools import cache
 
 import pyarrow as pa
 
-from regrasp.errors import UsageError, list_choices
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.records import Episode
 from regrasp.flow.curated import Current
 from regrasp.flow.state import State
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake.files import DataFile, read_files
-from regrasp.lake.release import Release, open_release
-from regrasp.lake.rows import as_records, labels_by_episode
-from regrasp.lake.samples import read_tables
 from regrasp.privacy.stand_ins import restored
-from regrasp.records import Episode
+from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
-from regrasp.registry.standing import standing_of
 from regrasp.report.recording import Exhibit
 from regrasp.review.names import names_of
+from regrasp.storage.files import DataFile, read_files
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.release import Release, open_release
+from regrasp.storage.rows import as_records, labels_by_episode
+from regrasp.storage.samples import read_tables
 
 SHORTEST_ID = 6
 
@@ -30,7 +30,7 @@ def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) ->
         folder, exhibit = _in_release(open_release(home, where), wanted)
     else:
         folder, exhibit = _in_profiles(home, [where] if where else home.names(), wanted)
-    if model or current_among(held_models(folder), standing_of(folder)):
+    if model or current_among(held_models(folder), history_of(folder)):
         registered = find_model(home, model or folder.name)
         try:
             return exhibit.scored_by(registered.reference, open_registry(home).load(registered))

@@ -7,19 +7,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from regrasp import compute
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
+from regrasp.core.progress import track
+from regrasp.core.records import Log
+from regrasp.engine import compute
 from regrasp.flow.intake import Arrival, fingerprint
 from regrasp.flow.state import VITAL_STEPS, State
-from regrasp.lake.files import DataFile, LogWriter
-from regrasp.lake.ledger import Receipt
-from regrasp.lake.samples import read_log
-from regrasp.outages import StoreError, is_outage, may_pass, watching_the_store
-from regrasp.places import refresh
 from regrasp.profile.schema import Profile
-from regrasp.progress import track
-from regrasp.records import Log
-from regrasp.stored import as_stored, content_key
+from regrasp.storage.files import DataFile, LogWriter
+from regrasp.storage.ledger import Receipt
+from regrasp.storage.outages import StoreError, is_outage, may_pass, watching_the_store
+from regrasp.storage.places import refresh
+from regrasp.storage.samples import read_log
+from regrasp.storage.stored import as_stored, content_key
 
 LOGS_PER_COMMIT, MOST_COMMITS = 500, 5
 MOST_RUNS_CRASHED = 3

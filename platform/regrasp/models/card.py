@@ -44,7 +44,7 @@ class Threshold(_Record):
     """The median length of a case."""
 
 
-class Candidate(_Record):
+class ComparedModel(_Record):
     """One row of the comparison: a family, or the blend, out of fold on the training groups."""
 
     name: str
@@ -61,7 +61,7 @@ class Candidate(_Record):
     named: float | None = None
 
 
-class Source(_Record):
+class ModelSource(_Record):
     """The code of a user's own model."""
 
     reference: str
@@ -88,7 +88,7 @@ class Card(_Record):
     unused_channels: tuple[str, ...]
     limits: tuple[str, ...]
     """What the data could not support, a sentence each."""
-    candidates: tuple[Candidate, ...] = ()
-    source: Source | None = None
+    candidates: tuple[ComparedModel, ...] = ()
+    source: ModelSource | None = None
     stated_recoveries: dict[str, str] = {}
     """For each cause, the recovery that a user's model names. These overrule the records."""

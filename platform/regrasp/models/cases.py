@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regrasp.arrays import BoolArray, Float32Array, Int64Array
-from regrasp.labels.tolerance import Tolerance
-from regrasp.labels.truth import Truth
+from regrasp.core.arrays import BoolArray, Float32Array, Int64Array
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Truth
+from regrasp.core.series import during
 from regrasp.models.segments import FAILED, LabelReading, Part
 from regrasp.models.stretches import Stretch
-from regrasp.series import during
 
 SMOOTHINGS = (1, 4, 16, 64)
 QUARTERS = 4

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrasp.arrays import Float32Array
-from regrasp.errors import TooLittleDataError
-from regrasp.models.card import Candidate
+from regrasp.core.arrays import Float32Array
+from regrasp.core.errors import TooLittleDataError
+from regrasp.models.card import ComparedModel
 from regrasp.models.cases import Cases
 from regrasp.models.ensemble import Ensemble
 from regrasp.models.families import FAMILIES
@@ -35,7 +35,7 @@ class Choice:
     blend: Blend
     pooled: Float32Array
     cases: Cases
-    table: tuple[Candidate, ...]
+    table: tuple[ComparedModel, ...]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
     moving = [at for at, x in enumerate(entrants) if _gives_motions(x.scorer)]
     kept = sorted({*used, *namers, *moving})
 
-    def rows() -> Iterator[Candidate]:
+    def rows() -> Iterator[ComparedModel]:
         for place, entrant in enumerate(entrants):
             name = f"{entrant.family}, {wide_name}" if entrant.is_wide else entrant.family
             smoothing_s = (entrant.term.smoothing - 1) / data.survey.rate_hz
@@ -142,8 +142,8 @@ def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name
         smoothing_s: float,
         term: Term,
         names_causes: bool,
-    ) -> Candidate:
-        return Candidate(
+    ) -> ComparedModel:
+        return ComparedModel(
             name=name,
             smoothing_s=smoothing_s,
             weight=term.weight,

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from regrasp.align.grid import take
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.errors import NotExportableError, RegraspError, UsageError, list_choices
+from regrasp.core.records import Signals
+from regrasp.core.signals import take
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import NotExportableError, RegraspError, UsageError, list_choices
-from regrasp.lake.examples import wide_rows
-from regrasp.models.card import Source
-from regrasp.models.interface import SOURCE_FILE, DetectorOutput, Graphs
-from regrasp.records import Signals
+from regrasp.models.card import ModelSource
+from regrasp.models.interface import SOURCE_FILE, DetectorOutput, OnnxGraphs
+from regrasp.releases.examples import wide_rows
 from regrasp_runtime.graphs import STEP_GRAPH, input_type, session
 
 FITTED_FILE = "fitted.pkl"
@@ -43,7 +43,7 @@ class CustomDetector:
             return cls(plugin, cloudpickle.dumps((fitted, tuple(causes), np.float64)))
 
     @classmethod
-    def load(cls, folder: Path, source: Source) -> "CustomDetector":
+    def load(cls, folder: Path, source: ModelSource) -> "CustomDetector":
         plugin = Plugin(source.reference, (folder / SOURCE_FILE).read_bytes())
         if plugin.sha256 != source.sha256:
             raise RegraspError(
@@ -62,7 +62,7 @@ class CustomDetector:
         is_named = np.full(len(table), table.shape[1] > 1)
         yield DetectorOutput(table[:, :1], table[:, 1:], is_named, lambda step: no_drivers)
 
-    def graphs(self, inputs: int) -> Graphs:
+    def graphs(self, inputs: int) -> OnnxGraphs:
         fitted, _, _ = self._fitted
         if not hasattr(fitted, "onnx"):
             raise NotExportableError(
@@ -72,7 +72,7 @@ class CustomDetector:
         with self.plugin.running("onnx()"):
             graph = fitted.onnx()
             data = graph if isinstance(graph, bytes) else graph.SerializeToString()
-            return Graphs({STEP_GRAPH: data}, window=max(int(fitted.context_steps), 1))
+            return OnnxGraphs({STEP_GRAPH: data}, window=max(int(fitted.context_steps), 1))
 
     def check_causality(self, signals: Signals, name: str) -> None:
         """Raises UsageError if cutting a log short changes an answer before the cut."""

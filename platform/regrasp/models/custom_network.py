@@ -8,14 +8,14 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.errors import TooLittleDataError
+from regrasp.core.wide import from_wide
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import TooLittleDataError
 from regrasp.models.ensemble import trace
 from regrasp.models.family import TrainingSet
 from regrasp.models.segments import LabelReading
 from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
-from regrasp.wide import from_wide
 from regrasp_runtime.inputs import InputMap
 
 

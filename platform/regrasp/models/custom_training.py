@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from regrasp.align.grid import with_history
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.errors import TooLittleDataError, UsageError
+from regrasp.core.signals import with_history
 from regrasp.engine.plugins import Plugin
-from regrasp.errors import TooLittleDataError, UsageError
-from regrasp.lake.dataset import Dataset
-from regrasp.lake.release import Release
-from regrasp.models.card import Candidate, Source
+from regrasp.models.card import ComparedModel, ModelSource
 from regrasp.models.cases import Cases
 from regrasp.models.custom import CustomDetector, answers_of
 from regrasp.models.custom_network import NetworkModel
@@ -27,10 +25,12 @@ from regrasp.models.model import Model
 from regrasp.models.persistence import lasting_ranks
 from regrasp.models.segments import LabelReading
 from regrasp.models.selection import Judge
-from regrasp.models.survey import Entry, Survey, take_survey, with_folds
+from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, take_survey, with_folds
 from regrasp.models.threshold import calibrate
 from regrasp.models.training import Sampled, ignore_loss
 from regrasp.profile.schema import Profile
+from regrasp.releases.dataset import Dataset
+from regrasp.storage.release import Release
 from regrasp_runtime.blend import Blend
 from regrasp_runtime.inputs import InputMap
 
@@ -98,7 +98,7 @@ def train_custom(
     judge, causes = Judge(cases, settings.false_alarm_rate), survey.causes * (joined.shape[1] > 1)
     term, evidence = judge.term(joined[:, 0])
     blend, threshold = calibrate(Blend((term,)), evidence, cases, judge.rate, survey.rate_hz)
-    row = Candidate(
+    row = ComparedModel(
         name=plugin.reference,
         smoothing_s=0,
         weight=1,
@@ -109,7 +109,7 @@ def train_custom(
     memory = _memory_of(model, survey)
     card = write_card(survey, sampled.entries, cases, threshold, settings, memory, [row])
     own_facts = {
-        "source": Source(reference=plugin.reference, sha256=plugin.sha256),
+        "source": ModelSource(reference=plugin.reference, sha256=plugin.sha256),
         "stated_recoveries": _stated_recoveries(plugin, model, causes),
         "unused_channels": (),
     }
@@ -141,7 +141,7 @@ def model_class(plugin: Plugin) -> Any:
     return named
 
 
-def _with_whole_episodes_in_folds(survey: Survey) -> Survey:
+def _with_whole_episodes_in_folds(survey: TrainingSurvey) -> TrainingSurvey:
     """A pin cannot leave out a part of an episode."""
     fold_of = {entry.index: entry.fold for entry in with_folds(survey.episodes, FOLDS)}
     if len(set(fold_of.values())) < 2:
@@ -152,11 +152,13 @@ def _with_whole_episodes_in_folds(survey: Survey) -> Survey:
     return replace(survey, entries=tuple(replace(x, fold=fold_of[x.index]) for x in survey.entries))
 
 
-def _memory_of(model: Any, survey: Survey) -> int:
+def _memory_of(model: Any, survey: TrainingSurvey) -> int:
     return int(getattr(model, "context_steps", 1 << survey.octaves))
 
 
-def _check(detector: CustomDetector, examples: ReleaseExamples, entries: Sequence[Entry]) -> None:
+def _check(
+    detector: CustomDetector, examples: ReleaseExamples, entries: Sequence[SurveyedEpisode]
+) -> None:
     """On a few episodes, those with failures first."""
     ordered = sorted(entries, key=lambda entry: not entry.causes)
     for entry in {x.index: x for x in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}.values():

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from regrasp.labels.force import SURE
-from regrasp.models.card import Candidate, Card, Threshold
+from regrasp.core.labels.precedence import SURE
+from regrasp.core.units import SECONDS_PER_HOUR
+from regrasp.models.card import Card, ComparedModel, Threshold
 from regrasp.models.cases import Cases
 from regrasp.models.recovery import deliberation_s, tally
-from regrasp.models.survey import FEWEST_FAILURES, Entry, Survey
+from regrasp.models.survey import FEWEST_FAILURES, SurveyedEpisode, TrainingSurvey
 from regrasp.profile.model import ModelSettings
-from regrasp.units import SECONDS_PER_HOUR
 from regrasp_runtime.alarms import UNKNOWN, AlarmTiming
 
 FEW_EXAMPLES = 5
@@ -19,7 +19,7 @@ REVISIONS_PER_EPISODE, MEMORIES_PER_EPISODE = 32, 16
 AFTERMATH_SHARE = 0.3
 
 
-def alarm_timing(survey: Survey) -> AlarmTiming:
+def alarm_timing(survey: TrainingSurvey) -> AlarmTiming:
     """In very short episodes the cause is revised as fast as the evidence comes."""
     steps, rate_hz = 1 << survey.octaves, survey.rate_hz
     return AlarmTiming(
@@ -31,13 +31,13 @@ def alarm_timing(survey: Survey) -> AlarmTiming:
 
 
 def write_card(
-    survey: Survey,
-    sampled: Sequence[Entry],
+    survey: TrainingSurvey,
+    sampled: Sequence[SurveyedEpisode],
     cases: Cases,
     threshold: Threshold,
     settings: ModelSettings,
     memory: int,
-    candidates: Sequence[Candidate],
+    candidates: Sequence[ComparedModel],
 ) -> Card:
     """`sampled` are the entries that were compared on, and `memory` the steps that a score sees."""
     causes = Counter(failure.cause or UNKNOWN for failure in survey.failures)
@@ -71,7 +71,7 @@ def write_card(
     )
 
 
-def _label_limits(survey: Survey) -> Iterator[str]:
+def _label_limits(survey: TrainingSurvey) -> Iterator[str]:
     if not survey.is_supervised:
         yield (
             f"It had {len(survey.failures)} labelled failures, and needs {FEWEST_FAILURES} and "

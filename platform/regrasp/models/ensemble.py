@@ -12,17 +12,17 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.records import Signals
 from regrasp.models.causal import Delay, pieces, shift
 from regrasp.models.families import FAMILIES
-from regrasp.models.family import Readings, Scorer, View
-from regrasp.models.interface import DetectorOutput, Graphs
+from regrasp.models.family import InputSteps, Scorer, ScorerOutput
+from regrasp.models.interface import DetectorOutput, OnnxGraphs
 from regrasp.models.network.family import NetworkScorer
 from regrasp.models.network.motion import ActionChunkPolicy
 from regrasp.models.statistics import Standardiser
 from regrasp.models.tree_graphs import with_trees
 from regrasp.profile.model import FamilyName
-from regrasp.records import Signals
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "ensemble.json", "weights.safetensors"
@@ -57,7 +57,9 @@ class Ensemble:
                 outputs = [rows[piece.lead :].numpy() for rows in self._outputs(readings)]
 
             @torch.no_grad()
-            def drivers(step: int, of: list[Readings] = readings, lead: int = piece.lead) -> Any:
+            def drivers(
+                step: int, of: list[ScorerOutput] = readings, lead: int = piece.lead
+            ) -> Any:
                 return _drivers(of, lead + step).numpy()
 
             yield DetectorOutput(outputs[0], outputs[1], outputs[2], drivers)
@@ -98,7 +100,7 @@ class Ensemble:
         )
 
     @torch.no_grad()
-    def graphs(self, inputs: int) -> Graphs:
+    def graphs(self, inputs: int) -> OnnxGraphs:
         held, delays = torch.zeros(3, 1, inputs), []
 
         def note(values: Tensor, steps: int) -> Tensor:
@@ -108,7 +110,7 @@ class Ensemble:
         features = _motion_features(self._readings(held, note))
         sizes = [size for _, size in delays]
 
-        def readings_of(held: Tensor, past: Tensor) -> tuple[list[Readings], Tensor]:
+        def readings_of(held: Tensor, past: Tensor) -> tuple[list[ScorerOutput], Tensor]:
             """What a scorer would delay comes out as `present`, and returns later in `past`."""
             remembered, present = iter(torch.split(past, sizes)), []
 
@@ -139,13 +141,13 @@ class Ensemble:
                 "commands": torch.zeros_like(motion.reach),
             }
             files[MOTION_GRAPH] = self._traced(motion.plan, feed, ["chunk", "steps_left"])
-        return Graphs(files, tuple(delays))
+        return OnnxGraphs(files, tuple(delays))
 
-    def _readings(self, values: Tensor, delay: Delay) -> list[Readings]:
-        view = View(values, self.standardiser, delay)
+    def _readings(self, values: Tensor, delay: Delay) -> list[ScorerOutput]:
+        view = InputSteps(values, self.standardiser, delay)
         return [scorer.read(view) for scorer in self.scorers]
 
-    def _outputs(self, readings: Sequence[Readings]) -> tuple[Tensor, Tensor, Tensor]:
+    def _outputs(self, readings: Sequence[ScorerOutput]) -> tuple[Tensor, Tensor, Tensor]:
         """Scores, causes, and whether the failure is recognised."""
         scores = torch.stack([reading.score for reading in readings], dim=1)
         namers = [readings[place] for place in self.namers]
@@ -193,11 +195,11 @@ def trace(
     return file.getvalue()
 
 
-def _drivers(readings: Sequence[Readings], step: int) -> Tensor:
+def _drivers(readings: Sequence[ScorerOutput], step: int) -> Tensor:
     return torch.stack([reading.drivers(step) for reading in readings])
 
 
-def _motion_features(readings: Sequence[Readings]) -> Tensor:
+def _motion_features(readings: Sequence[ScorerOutput]) -> Tensor:
     """Of the first step. Without a network, a stand-in that nothing reads."""
     features = (x.motion_features[0] for x in readings if x.motion_features is not None)
     return next(features, readings[0].score + 0)

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from regrasp.align.channels import held_values
-from regrasp.align.grid import has_news
-from regrasp.arrays import BoolArray, Float32Array, Float64Array
+from regrasp.core.arrays import BoolArray, Float32Array, Float64Array
+from regrasp.core.records import Signals
+from regrasp.core.signals import has_news
 from regrasp.models.novelty import DRIFTING_SHARE, drift_share
 from regrasp.models.segments import CLEAN, USUAL, steps_of
 from regrasp.models.sight import is_of_media
 from regrasp.models.stretches import Stretch
-from regrasp.records import Signals
 from regrasp_runtime.envelope import NO_LIMIT, Envelope, jumps_of, still_counts
 from regrasp_runtime.inputs import InputMap
 

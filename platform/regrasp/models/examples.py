@@ -9,16 +9,16 @@ from typing import get_args, overload
 import numpy as np
 
 from regrasp.align.grid import grid_steps
-from regrasp.lake.examples import Examples
-from regrasp.lake.files import read_files
-from regrasp.lake.release import Release
-from regrasp.lake.signals import read_signals
+from regrasp.core.records import Episode, Example, Signals, Split
+from regrasp.core.roles import IMAGE_ROLES, Role
+from regrasp.core.units import NS_PER_S
 from regrasp.models.sight import Footage, footage_of, with_sight
-from regrasp.privacy.media import frames_between
 from regrasp.privacy.motion_only import is_from_start
-from regrasp.records import Episode, Example, Signals, Split
-from regrasp.roles import IMAGE_ROLES, Role
-from regrasp.units import NS_PER_S
+from regrasp.releases.examples import Examples
+from regrasp.storage.files import read_files
+from regrasp.storage.media import frames_between
+from regrasp.storage.release import Release
+from regrasp.storage.signals import read_signals
 
 LEARNING_SPLITS = ("train", "validation")
 MOST_CAMERAS = 4

@@ -5,9 +5,10 @@ from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 
-from regrasp.align.grid import ROUNDING_NS, grid_steps
-from regrasp.errors import UsageError
-from regrasp.models.interface import Graphs
+from regrasp.align.grid import grid_steps
+from regrasp.core.errors import UsageError
+from regrasp.core.signals import ROUNDING_NS
+from regrasp.models.interface import OnnxGraphs
 from regrasp.models.model import Model
 from regrasp_runtime.alarms import UNKNOWN
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
@@ -38,7 +39,7 @@ def export_files(model: Model) -> dict[str, bytes]:
     return graphs.files | {SETTINGS_FILE: json.dumps(_settings(model, graphs), indent=1).encode()}
 
 
-def _settings(model: Model, graphs: Graphs) -> dict[str, object]:
+def _settings(model: Model, graphs: OnnxGraphs) -> dict[str, object]:
     card, recoveries = model.card, model.recoveries
     step_ns, silent_steps = grid_steps(model.profile)
     return {

@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.records import Example
 from regrasp.models.causal import Delay, pieces, shift
-from regrasp.models.sampling import Sample, draw_sample
+from regrasp.models.sampling import TrainingSample, draw_sample
 from regrasp.models.statistics import Standardiser, layout, window_statistics
 from regrasp.models.stretches import Stretch
-from regrasp.models.survey import Survey
+from regrasp.models.survey import TrainingSurvey
 from regrasp.profile.model import ModelSettings
-from regrasp.records import Example
 
 MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
 STRETCHES_FOR_SCALES, VALUES_FOR_SCALES = 100, 8_000_000
@@ -32,7 +32,7 @@ LossLog = Callable[[str, int, float], None]
 
 
 @dataclass(frozen=True)
-class View:
+class InputSteps:
     """Some steps of the inputs, with what several families derive from them."""
 
     values: Tensor
@@ -53,7 +53,7 @@ class View:
         return shares(padded.reshape(-1, inputs).sum(0))
 
 
-class Readings(NamedTuple):
+class ScorerOutput(NamedTuple):
     """What a scorer makes of each step."""
 
     score: Tensor
@@ -78,7 +78,7 @@ class Scorer(Protocol):
     def features(self) -> int:
         """How many of the view's features it reads. Those of shorter windows come first."""
 
-    def read(self, view: View) -> Readings: ...
+    def read(self, view: InputSteps) -> ScorerOutput: ...
 
     def only(self, member: int) -> "Scorer":
         """The member that never saw a fold."""
@@ -116,7 +116,7 @@ class TrainingSet:
     """A release, and as much of it in memory as the small families learn from."""
 
     examples: Sequence[Example]
-    survey: Survey
+    survey: TrainingSurvey
     stretches: Sequence[Stretch]
     settings: ModelSettings
     log_loss: LossLog
@@ -154,7 +154,7 @@ class TrainingSet:
         return Standardiser.fit(sample.features, octaves)
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> TrainingSample:
         """Standardised window statistics, at half precision."""
         rows = min(MOST_ROWS, MOST_VALUES // self.standardiser.median.numel())
         return draw_sample(
@@ -180,7 +180,7 @@ class TrainingSet:
         for stretch in self.stretches if scorers else ():
             by_piece = []
             for piece in pieces(stretch.values, memory, stretch.lead):
-                view = View(piece.values, self.standardiser)
+                view = InputSteps(piece.values, self.standardiser)
                 readings = (member.read(view) for member in members[stretch.entry.fold])
                 by_piece.append([_as_table(found)[piece.lead :] for found in readings])
             by_stretch.append([torch.cat(tables).numpy() for tables in zip(*by_piece, strict=True)])
@@ -209,6 +209,6 @@ def from_tables(tables: Sequence[Float32Array]) -> OutOfFold:
     )
 
 
-def _as_table(readings: Readings) -> Tensor:
+def _as_table(readings: ScorerOutput) -> Tensor:
     columns = (readings.score, readings.logit, readings.causes)
     return torch.column_stack([column for column in columns if column is not None])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from regrasp.arrays import BoolArray, Float32Array, Int64Array
-from regrasp.records import Signals
+from regrasp.core.arrays import BoolArray, Float32Array, Int64Array
+from regrasp.core.records import Signals
 from regrasp_runtime.alarms import Alarm
 
 SOURCE_FILE = "source.py"
@@ -48,7 +48,7 @@ class DetectorOutput:
 
 
 @dataclass(frozen=True)
-class Graphs:
+class OnnxGraphs:
     """A detector as ONNX. `regrasp_runtime.graphs` says how the graphs are fed."""
 
     files: dict[str, bytes]
@@ -68,5 +68,5 @@ class Detector(Protocol):
     def save(self, folder: Path) -> None:
         """Write its files beside the model's."""
 
-    def graphs(self, inputs: int) -> Graphs:
+    def graphs(self, inputs: int) -> OnnxGraphs:
         """For so many inputs. Raises NotExportableError if it offers none."""

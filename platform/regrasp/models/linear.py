@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from regrasp.models.family import Fitted, PlainScorer, Readings, TrainingSet, View
+from regrasp.models.family import Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet
 from regrasp.models.segments import LabelReading
 from regrasp.models.tabular import member_tables
 
@@ -24,10 +24,10 @@ class Linear(PlainScorer):
     """Members x features."""
     biases: Tensor
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         weights = self.weights.mean(0)
         logit = view.features @ weights + self.biases.mean()
-        return Readings(
+        return ScorerOutput(
             logit, lambda step: view.by_input((view.features[step] * weights).clamp(min=0)), logit
         )
 

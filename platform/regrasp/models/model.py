@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from regrasp.align.channels import held_values
-from regrasp.align.grid import has_news, hold_signals, select
-from regrasp.arrays import BoolArray, Float32Array
+from regrasp.align.grid import hold_signals
+from regrasp.core.arrays import BoolArray, Float32Array
+from regrasp.core.records import Log, Signals
+from regrasp.core.roles import Role
+from regrasp.core.signals import has_news, select
 from regrasp.models.card import Card
 from regrasp.models.interface import Detector, DetectorOutput, Prediction
 from regrasp.models.needs import Needs
@@ -16,8 +19,6 @@ from regrasp.models.recovery import RecoveryTable
 from regrasp.models.sight import footage_of, with_sight
 from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
-from regrasp.records import Log, Signals
-from regrasp.roles import Role
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
 from regrasp_runtime.blend import Blend
 from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts

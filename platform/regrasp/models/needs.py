@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from regrasp.align.channels import stream_of
-from regrasp.align.grid import has_news, select
-from regrasp.arrays import Float64Array, Int64Array
-from regrasp.errors import UsageError, list_choices
-from regrasp.labels.tolerance import step_of
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.labels.tolerance import step_of
+from regrasp.core.records import Signals
+from regrasp.core.series import merge
+from regrasp.core.signals import has_news, select
+from regrasp.core.units import NS_PER_S
 from regrasp.models.interface import Blind
 from regrasp.models.sight import is_of_media
-from regrasp.records import Signals
-from regrasp.series import merge
-from regrasp.units import NS_PER_S
 
 USUAL_SHARE = 0.5
 """A channel that fewer of the training episodes had, or moved, is not counted on to."""

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from regrasp.models.causal import Delay, known_or, known_or_zero
-from regrasp.models.family import Fitted, PlainScorer, Readings, TrainingSet, View, shares
+from regrasp.models.family import Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet, shares
 from regrasp.models.segments import USUAL, LabelReading, steps_of
 from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
 from regrasp.models.stretches import Stretch
@@ -37,7 +37,7 @@ class Neighbours(PlainScorer):
     components: Tensor
     centres: Tensor
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         centred = view.features[:, self.columns] - self.means[:, None]
         projected = centred @ self.components
         overlaps = projected @ self.centres.transpose(1, 2)
@@ -48,7 +48,7 @@ class Neighbours(PlainScorer):
             is_read = torch.zeros(view.features.shape[1]).index_fill(0, self.columns, 1)
             return view.by_input(view.features[step].square() * is_read)
 
-        return Readings(distances.log1p().mean(0), drivers)
+        return ScorerOutput(distances.log1p().mean(0), drivers)
 
     def only(self, member: int) -> "Neighbours":
         names = ("means", "components", "centres")
@@ -69,7 +69,7 @@ class Shift(PlainScorer):
     """Which inputs."""
     least_deviations: Tensor
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         level = view.values[0][:, None, self.steady]
         *_, recent = doubling_windows(level, SHIFT_WINDOW_OCTAVES, view.delay)
         settled = recent.mean.where(recent.count == 1 << SHIFT_WINDOW_OCTAVES, torch.nan)
@@ -81,7 +81,9 @@ class Shift(PlainScorer):
         shifts = (settled[:, 0] - mean).abs() / (deviation + self.least_deviations)
         shifts = known_or_zero(shifts)
         places = torch.eye(view.values.shape[2])[self.steady]
-        return Readings(shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places)
+        return ScorerOutput(
+            shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places
+        )
 
     def only(self, member: int) -> "Shift":
         """It learns nothing of any one episode, so all members are the same."""

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from regrasp.labels.tolerance import Tolerance
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.units import NS_PER_S
 from regrasp.models.family import TrainingSet
 from regrasp.models.segments import Part
-from regrasp.units import NS_PER_S
 
 TREES, LEAST_ROWS_PER_LEAF, MOST_ROWS, FOLDS = 24, 3, 3000, 3
 DISTINCT_AUROC = 0.6

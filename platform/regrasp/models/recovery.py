@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from regrasp.labels.truth import Truth
+from regrasp.core.labels.truth import Truth
+from regrasp.core.records import Example
+from regrasp.core.units import NS_PER_S
 from regrasp.models.card import RecoveryRecord
-from regrasp.records import Example
-from regrasp.units import NS_PER_S
 from regrasp_runtime.alarms import UNKNOWN
 
 PRIOR_TRIALS = 2

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Float64Array, Int64Array
+from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.models.segments import CLEAN, FAILED, LabelledSegment, LabelReading, Part
 from regrasp.models.stretches import Stretch
 
@@ -18,7 +18,7 @@ CLEAN_SHARES = {(Part.WORKING,): 0.8, (Part.RECOVERED,): 0.1, (Part.BETWEEN, Par
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     """A segment's rows lie together. All fields but the first have an item for each segment."""
 
     features: Tensor
@@ -41,7 +41,7 @@ class Sample:
     def rows_of(self, parts: Sequence[int]) -> Int64Array:
         return np.flatnonzero(np.isin(self.by_row(self.parts), parts))
 
-    def under(self, reading: LabelReading) -> "Sample":
+    def under(self, reading: LabelReading) -> "TrainingSample":
         """With the parts that the labels leave open settled."""
         return replace(self, parts=np.array([*map(reading.part_of, self.segments)], np.int64))
 
@@ -73,7 +73,7 @@ def draw_sample(
     memory: int,
     rows: int,
     random: np.random.Generator,
-) -> Sample:
+) -> TrainingSample:
     """About so many rows: half of them spread evenly over the segments, and half over the steps."""
     segment_count = sum(len(stretch.segments) for stretch in stretches)
     least = min(max(rows // (2 * segment_count), 1), AMPLE_ROWS_PER_SEGMENT)
@@ -91,7 +91,7 @@ def draw_sample(
             steps = np.concatenate([segment.steps for segment in kept])
             features.append(_features_at(steps, stretch, features_of, memory))
             drawn += kept
-    return Sample(torch.cat(features), tuple(drawn), *np.array(described, np.int64).T)
+    return TrainingSample(torch.cat(features), tuple(drawn), *np.array(described, np.int64).T)
 
 
 def _features_at(

@@ -7,14 +7,14 @@ from itertools import count
 
 import numpy as np
 
-from regrasp.align.grid import is_recorded
-from regrasp.arrays import BoolArray, Int64Array
-from regrasp.labels.force import SURE
-from regrasp.labels.tolerance import Tolerance
-from regrasp.labels.truth import Attempt, Failure, Truth, truth_of
-from regrasp.labels.verdict import verdict_of
-from regrasp.records import Example, Label
-from regrasp.series import Span, during
+from regrasp.core.arrays import BoolArray, Int64Array
+from regrasp.core.labels.precedence import SURE
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of
+from regrasp.core.labels.verdict import verdict_of
+from regrasp.core.records import Example, Label
+from regrasp.core.series import Span, during
+from regrasp.core.signals import is_recorded
 
 ONSET_SHARE_OF_LATE, ANSWERED_SHARE_OF_EARLY = 0.15, 0.25
 TELLING_SHARE = 0.25
@@ -221,7 +221,7 @@ def _steps_within(time_ns: Int64Array, span: Span) -> Int64Array:
     return np.arange(time_ns.searchsorted(span[0]), time_ns.searchsorted(span[1], "right"))
 
 
-def _tells_ns(attempt: Attempt) -> int:
+def _tells_ns(attempt: RecoveryAttempt) -> int:
     return attempt.end_ns - int(TELLING_SHARE * (attempt.end_ns - attempt.start_ns))
 
 

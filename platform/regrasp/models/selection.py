@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regrasp.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.models.cases import Cases
 from regrasp.models.threshold import conformal_limit, quiet_scale, tail_of, usual_cases
 from regrasp_runtime.blend import Blend, Term

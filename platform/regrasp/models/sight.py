@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from regrasp.align.inputs import MEDIA_FIGURES
-from regrasp.arrays import Float32Array, Int64Array
-from regrasp.records import Frame, Signals
-from regrasp.roles import Role
+from regrasp.core.arrays import Float32Array, Int64Array
+from regrasp.core.records import Frame, Signals
+from regrasp.core.roles import Role
 from regrasp_runtime.cells import CELLS, cells_of
 from regrasp_runtime.hold import FIGURES, hold
 

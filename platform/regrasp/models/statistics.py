@@ -46,7 +46,7 @@ def window_statistics(values: Tensor, octaves: int, delay: Delay = shift) -> Ten
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowStatistics:
     """Each field is steps x 1 x inputs."""
 
     count: Tensor
@@ -60,7 +60,7 @@ class Window:
 
 def doubling_windows(
     last: Tensor, octaves: int, delay: Delay, extras: tuple[Tensor, ...] = ()
-) -> Iterator[Window]:
+) -> Iterator[WindowStatistics]:
     """Windows of 2, 4, 8... steps, each merged from two of half its length (Chan's formula).
 
     Of the `extras` the first is averaged, and the others give their maximum.
@@ -79,7 +79,7 @@ def doubling_windows(
         if extras:
             peaks = map(torch.maximum, extras[1:], older[5:])
             extras = (extras[0] + share * (older[4] - extras[0]), *peaks)
-        yield Window(count, mean, variance, first, trend, extras)
+        yield WindowStatistics(count, mean, variance, first, trend, extras)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
-from regrasp.errors import RegraspError
+from regrasp.core.errors import RegraspError
 from regrasp.models.card import Card
 from regrasp.models.interface import Detector
 from regrasp.models.model import Description, Model

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from regrasp.core.records import Example
 from regrasp.engine.ray_training import Resources, Rows, Worker, train_on_workers
 from regrasp.models.causal import Delay, compress, known_or, known_or_zero, shift
 from regrasp.models.examples import ReleaseExamples
@@ -17,8 +18,7 @@ from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.sampling import CLEAN_SHARES, NO_CAUSE
 from regrasp.models.segments import FAILED, LabelReading
 from regrasp.models.stretches import Stretch, read_stretches
-from regrasp.models.survey import Entry
-from regrasp.records import Example
+from regrasp.models.survey import SurveyedEpisode
 from regrasp_runtime.inputs import InputMap
 
 FEATURES_PER_INPUT = 3
@@ -101,7 +101,7 @@ class _Block:
     """Some entries, with no more of the release than it takes to read them."""
 
     examples: Sequence[Example]
-    entries: tuple[Entry, ...]
+    entries: tuple[SurveyedEpisode, ...]
 
     @classmethod
     def of(cls, data: TrainingSet, places: Sequence[int]) -> "_Block":

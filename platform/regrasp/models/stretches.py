@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from regrasp.align.channels import held_values
-from regrasp.align.grid import select, take, with_history
-from regrasp.arrays import Int64Array
+from regrasp.core.arrays import Int64Array
+from regrasp.core.records import Example, Signals
+from regrasp.core.signals import select, take, with_history
 from regrasp.models.causal import pieces
 from regrasp.models.segments import LabelledSegment, segments_of
-from regrasp.models.survey import Entry, segments_within
-from regrasp.records import Example, Signals
+from regrasp.models.survey import SurveyedEpisode, segments_within
 from regrasp_runtime.inputs import InputMap
 
 WITHOUT_HISTORY_EVERY = 4
@@ -25,7 +25,7 @@ WITHOUT_HISTORY_EVERY = 4
 class Stretch:
     """Steps are counted from the entry's first."""
 
-    entry: Entry
+    entry: SurveyedEpisode
     time_ns: Int64Array
     values: Tensor
     """3 x steps x inputs: last, lowest and highest values. They begin `lead` steps earlier."""
@@ -40,7 +40,7 @@ class Stretch:
 
 def read_stretches(
     examples: Sequence[Example],
-    entries: Sequence[Entry],
+    entries: Sequence[SurveyedEpisode],
     channels: Sequence[str],
     inputs: InputMap,
     memory: int,

@@ -9,9 +9,11 @@ from itertools import pairwise, zip_longest
 import numpy as np
 
 from regrasp.align.channels import ChannelStatistics
-from regrasp.errors import ProfileError, TooLittleDataError, list_choices
-from regrasp.labels.tolerance import step_of
-from regrasp.labels.truth import Failure, Truth
+from regrasp.core.errors import ProfileError, TooLittleDataError, list_choices
+from regrasp.core.labels.tolerance import step_of
+from regrasp.core.labels.truth import Failure, Truth
+from regrasp.core.records import Episode, Example
+from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
 from regrasp.models.recovery import Trial, trials_of
 from regrasp.models.segments import (
     FAILED,
@@ -23,8 +25,6 @@ from regrasp.models.segments import (
     trusted_truth,
 )
 from regrasp.profile.model import ModelSettings
-from regrasp.records import Episode, Example
-from regrasp.units import NS_PER_S, SECONDS_PER_HOUR
 from regrasp_runtime.inputs import InputMap
 
 FEWEST_EPISODES = 4
@@ -39,7 +39,7 @@ FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
 
 
 @dataclass(frozen=True)
-class Entry:
+class SurveyedEpisode:
     """An episode, or one stretch of a long one, without its signals."""
 
     index: int
@@ -61,10 +61,10 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Survey:
+class TrainingSurvey:
     """The entries in order of time, and how to read the channels that ever change."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[SurveyedEpisode, ...]
     channels: tuple[str, ...]
     inputs: InputMap
     unused_channels: tuple[str, ...]
@@ -72,7 +72,7 @@ class Survey:
     labels_by_source: dict[str, int]
 
     @property
-    def episodes(self) -> list[Entry]:
+    def episodes(self) -> list[SurveyedEpisode]:
         """The first entry of each episode."""
         return [entry for entry in self.entries if not entry.start]
 
@@ -113,13 +113,13 @@ class Survey:
         steps = np.quantile([entry.steps for entry in self.entries], 0.9)
         return min(max(math.ceil(math.log2(steps)), FEWEST_OCTAVES), MOST_OCTAVES)
 
-    def hours(self, entries: Sequence[Entry]) -> float:
+    def hours(self, entries: Sequence[SurveyedEpisode]) -> float:
         return sum(entry.steps for entry in entries) / self.rate_hz / SECONDS_PER_HOUR
 
 
-def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
+def take_survey(examples: Sequence[Example], settings: ModelSettings) -> TrainingSurvey:
     """Read each example once. Raises TooLittleDataError if no model can be made of them."""
-    entries: list[Entry] = []
+    entries: list[SurveyedEpisode] = []
     sources: Counter[str] = Counter()
     steps_ns, statistics = [], ChannelStatistics(())
     for index, example in enumerate(examples):
@@ -140,7 +140,7 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
     channels = _channels_to_read(statistics, settings)
     inputs = statistics.input_map(channels, MOST_INPUTS, settings.commands)
     entries.sort(key=lambda entry: (entry.episode.start_ns, entry.episode.episode_id, entry.start))
-    return Survey(
+    return TrainingSurvey(
         entries=tuple(with_folds(entries, MOST_FOLDS)),
         channels=channels,
         inputs=statistics.with_differences(inputs, channels),
@@ -150,7 +150,7 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Survey:
     )
 
 
-def with_folds(entries: Sequence[Entry], most: int) -> list[Entry]:
+def with_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[SurveyedEpisode]:
     """A group stays whole, unless there are too few to hold one out.
 
     Groups with the same causes are dealt to the folds in turn, so that a rare cause is spread.
@@ -167,8 +167,8 @@ def with_folds(entries: Sequence[Entry], most: int) -> list[Entry]:
 
 
 def choose_entries(
-    survey: Survey, most: int, most_steps: int, random: np.random.Generator
-) -> list[Entry]:
+    survey: TrainingSurvey, most: int, most_steps: int, random: np.random.Generator
+) -> list[SurveyedEpisode]:
     """As many as there is room for, in turn from each kind, so that rare ones stay."""
     kinds: defaultdict[object, list[int]] = defaultdict(list)
     for place in random.permutation(len(survey.entries)).tolist():
@@ -199,7 +199,7 @@ def _entries_of(
     truth: Truth | None,
     segments: Sequence[LabelledSegment],
     rate_hz: float,
-) -> Iterator[Entry]:
+) -> Iterator[SurveyedEpisode]:
     steps, trials = len(example.signals.time_ns), tuple(trials_of(example, truth))
     length = int(np.clip(STRETCH_S * rate_hz, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS))
     bounds = np.linspace(0, steps, max(steps // length, 1) + 1).astype(int).tolist()
@@ -208,10 +208,12 @@ def _entries_of(
         usual_steps = sum(len(segment.steps) for segment in own if segment.part in AT_WORK)
         failing = (*FAILED, Part.FAILED_EARLIER)
         causes = frozenset(segment.cause for segment in own if segment.part in failing)
-        yield Entry(index, example.episode, truth, trials, start, stop, usual_steps, causes)
+        yield SurveyedEpisode(
+            index, example.episode, truth, trials, start, stop, usual_steps, causes
+        )
 
 
-def _require_enough(entries: Sequence[Entry]) -> None:
+def _require_enough(entries: Sequence[SurveyedEpisode]) -> None:
     if len(entries) < FEWEST_EPISODES:
         raise TooLittleDataError(
             f"A model needs at least {FEWEST_EPISODES} episodes outside the test split, and there "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from regrasp.arrays import BoolArray, Float32Array, Float64Array, Int64Array
+from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from regrasp.models.family import TINY, TrainingSet
 from regrasp.models.sampling import NO_CAUSE
 from regrasp.models.segments import LabelReading
@@ -19,7 +19,7 @@ CLEAN_CLASS, FIRST_CAUSE_CLASS = 0, 1 - NO_CAUSE
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     """Clean rows weigh twice as much as failing ones, whatever the mix of episodes."""
 
     rows: Float32Array
@@ -34,18 +34,20 @@ class Table:
         return np.asarray(self.classes != CLEAN_CLASS)
 
 
-def member_tables(data: TrainingSet, reading: LabelReading, is_recent: bool = False) -> list[Table]:
+def member_tables(
+    data: TrainingSet, reading: LabelReading, is_recent: bool = False
+) -> list[FeatureTable]:
     """For each fold, rows from the others: with all windows, or with the recent ones alone."""
     if (key := (reading.is_wide, is_recent)) not in data.tables:
         longest = max(RECENT_S * data.survey.rate_hz, FEWEST_RECENT_STEPS) if is_recent else np.inf
         # The statistics of shorter windows come first.
         features = int(data.columns(lambda _, octave: 1 << octave <= longest).sum())
         data.tables[key] = list(_draw_tables(data, reading, features))
-    tables: list[Table] = data.tables[key]
+    tables: list[FeatureTable] = data.tables[key]
     return tables
 
 
-def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Iterator[Table]:
+def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Iterator[FeatureTable]:
     """If the other folds lack clean or failing rows, those of all folds must do."""
     sample, random = data.sample.under(reading), data.random("rows")
     folds, causes = sample.by_row(sample.folds), sample.by_row(sample.causes)
@@ -62,7 +64,7 @@ def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Ite
         rows = sample.features[places, :features]
         columns = _most_telling(rows, classes)
         seed = int(random.integers(2**31))
-        yield Table(
+        yield FeatureTable(
             rows.index_select(1, torch.from_numpy(columns)).float().numpy(),
             columns,
             classes,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.models.causal import Delay, known_or_zero, shift
-from regrasp.models.family import Fitted, Readings, TrainingSet, View, shares
+from regrasp.models.family import Fitted, InputSteps, ScorerOutput, TrainingSet, shares
 from regrasp.models.segments import LabelReading
 from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
 
@@ -62,7 +62,7 @@ class TemporalScorer:
     def memory(self) -> int:
         return 1 << self.members.sizes[-1]
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         features = self.scales.features(view.values, view.delay)
         networks: list[Any] = [self.members.networks[member] for member in self.chosen]
         logits = torch.stack([network(features, view.delay) for network in networks])
@@ -74,7 +74,7 @@ class TemporalScorer:
             weights = torch.stack([network.first.weight.norm(dim=0) for network in networks]).sum(0)
             return shares((features[step].abs() * weights).view(FEATURES_PER_INPUT, -1).sum(0))
 
-        return Readings(logit, drivers, logit, causes)
+        return ScorerOutput(logit, drivers, logit, causes)
 
     def only(self, member: int) -> "TemporalScorer":
         return replace(self, chosen=(member % MEMBERS,))

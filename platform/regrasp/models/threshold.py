@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
 from regrasp.models.card import Basis, Threshold
 from regrasp.models.cases import QUARTERS, Cases, Spans
 from regrasp_runtime.blend import Blend

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
+from regrasp.core.records import Example
 from regrasp.models.comparison import compare
 from regrasp.models.describing import alarm_timing, write_card
 from regrasp.models.envelope import extremes_of, fit_envelope
@@ -15,11 +16,10 @@ from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.model import Model
 from regrasp.models.needs import Needs, figures_of, fit_needs
 from regrasp.models.stretches import Stretch, read_stretches
-from regrasp.models.survey import Entry, Survey, choose_entries, take_survey
+from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, choose_entries, take_survey
 from regrasp.models.threshold import calibrate
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
-from regrasp.records import Example
 
 MOST_ENTRIES, MOST_STEPS, MOST_VALUES = 2500, 400_000, 60_000_000
 """What the families that train in one process hold in memory. Values are steps times inputs."""
@@ -35,7 +35,9 @@ class Sampled:
     needs: Needs
 
     @classmethod
-    def of(cls, examples: Sequence[Example], survey: Survey, settings: ModelSettings) -> "Sampled":
+    def of(
+        cls, examples: Sequence[Example], survey: TrainingSurvey, settings: ModelSettings
+    ) -> "Sampled":
         most_steps = min(MOST_STEPS, MOST_VALUES // len(survey.inputs.sources))
         entries = choose_entries(
             survey, MOST_ENTRIES, most_steps, np.random.default_rng(settings.seed)
@@ -54,7 +56,7 @@ class Sampled:
         return cls(stretches, np.array(extremes), needs)
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[SurveyedEpisode]:
         return [stretch.entry for stretch in self.stretches]
 
 

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Float64Array, Int64Array
+from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp_runtime.graphs import session
 
 OPERATOR, ML_DOMAIN, ML_OPSET, IR_VERSION = "TreeEnsembleRegressor", "ai.onnx.ml", 3, 8

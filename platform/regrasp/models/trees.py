@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Float64Array
-from regrasp.models.family import TINY, Fitted, PlainScorer, Readings, TrainingSet, View
+from regrasp.core.arrays import Float64Array
+from regrasp.models.family import TINY, Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet
 from regrasp.models.segments import LabelReading
-from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS, Table, member_tables
+from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS, FeatureTable, member_tables
 from regrasp.models.tree_graphs import Tree, TreeGraph, as_onnx
 
 FOREST_TREES, FOREST_LEAVES, LEAST_ROWS_PER_LEAF = 48, 256, 2
@@ -40,18 +40,18 @@ class Trees(PlainScorer):
     importance: Tensor
     """Of each feature."""
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         def drivers(step: int) -> Tensor:
             return view.by_input(view.features[step, : self.features].abs() * self.importance)
 
         outputs = reduce(torch.add, (member(view.features) for member in self._members))
         outputs = outputs / len(self.sizes)
         if self.outputs == 1:
-            return Readings(outputs[:, 0], drivers, outputs[:, 0])
+            return ScorerOutput(outputs[:, 0], drivers, outputs[:, 0])
         clean, votes = outputs[:, CLEAN_CLASS], outputs[:, FIRST_CAUSE_CLASS:] + TINY
         logit = ((1 - clean + DOUBT) / (clean + DOUBT)).log()
         causes = votes / votes.sum(1, keepdim=True) if self.outputs > FIRST_CAUSE_CLASS else None
-        return Readings(logit, drivers, logit, causes)
+        return ScorerOutput(logit, drivers, logit, causes)
 
     def only(self, member: int) -> "Trees":
         return replace(
@@ -78,7 +78,7 @@ def fit_recent_forest(data: TrainingSet, reading: LabelReading) -> Fitted | None
     return _fit_forest(data, member_tables(data, reading, is_recent=True))
 
 
-def _fit_forest(data: TrainingSet, tables: Sequence[Table]) -> Fitted:
+def _fit_forest(data: TrainingSet, tables: Sequence[FeatureTable]) -> Fitted:
     from sklearn.ensemble import ExtraTreesClassifier
 
     outputs, members = FIRST_CAUSE_CLASS + len(data.survey.causes), []
@@ -133,7 +133,9 @@ def boosted_trees(boosted: Any) -> list[Tree]:
 
 
 def _scorer(
-    data: TrainingSet, members: Sequence[tuple[Table, list[Tree], Float64Array]], outputs: int
+    data: TrainingSet,
+    members: Sequence[tuple[FeatureTable, list[Tree], Float64Array]],
+    outputs: int,
 ) -> Trees:
     importance, graphs = torch.zeros(data.sample.features.shape[1]), []
     for table, trees, own in members:

@@ -1,1 +1,1 @@
-"""Keep what is personal out of the lake."""
+"""Keep names, places, pictures and sound out of the stored text and numbers."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import Float64Array, Int64Array
-from regrasp.records import LOG_TIME, STAMP
-from regrasp.units import NS_PER_S
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.records import LOG_TIME, STAMP
+from regrasp.core.units import NS_PER_S
 
 INDEX = re.compile(r"[0-9]+")
 ROWS_TIMED_TOGETHER = 1024

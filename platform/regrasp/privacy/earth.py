@@ -15,10 +15,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import Float64Array
+from regrasp.core.arrays import Float64Array
+from regrasp.core.roles import MEDIA_ROLES, Role, role_by_name, words_of
 from regrasp.privacy.arrays import INDEX
 from regrasp.privacy.personal import PLACE_WORDS
-from regrasp.roles import MEDIA_ROLES, Role, role_by_name, words_of
 
 System = Literal["latitude", "longitude", "east", "north", "up", "ecef"]
 
@@ -77,7 +77,7 @@ DEGREES_PER_COUNT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class NumericColumn:
     """A numeric column, with what its name and its values suggest."""
 
     stream: str
@@ -169,7 +169,7 @@ class Coordinate:
     """One coordinate, or for ECEF all three. `scale` turns an angle into degrees."""
 
     system: System
-    columns: tuple[Column, ...]
+    columns: tuple[NumericColumn, ...]
     scale: float = 1.0
 
 
@@ -185,7 +185,7 @@ def spaced_names(names: Iterable[str]) -> dict[str, str]:
     return spaced
 
 
-def paired_angles(columns: Iterable[Column]) -> set[Column]:
+def paired_angles(columns: Iterable[NumericColumn]) -> set[NumericColumn]:
     """A log's columns called `lat` or `lon`, if it has both."""
     pairs = defaultdict(list)
     for column in columns:
@@ -197,7 +197,9 @@ def paired_angles(columns: Iterable[Column]) -> set[Column]:
     return angles if words & LATITUDE_WORDS and words & LONGITUDE_WORDS else set()
 
 
-def find_coordinates(columns: Sequence[Column], paired: Container[Column] = ()) -> list[Coordinate]:
+def find_coordinates(
+    columns: Sequence[NumericColumn], paired: Container[NumericColumn] = ()
+) -> list[Coordinate]:
     """Among one stream's columns, given the `paired_angles` of its log."""
     found = [each for column in columns for each in _named_angle(column, column in paired)]
     for search in (_on_axes, _side_by_side, _named_alone):
@@ -213,14 +215,14 @@ def says_place(words: set[str], is_paired: bool) -> bool:
     return bool(words & PLACE_WORDS or is_paired)
 
 
-def _are_lengths(pair: Sequence[Column], says_more: bool) -> bool:
+def _are_lengths(pair: Sequence[NumericColumn], says_more: bool) -> bool:
     """Lateral and longitudinal swing. German has the same words for width and length."""
     if any(column.words & {"breite", "laenge"} for column in pair):
         return not all(column.is_numeric and column.has_fine_digits for column in pair)
     return says_more and all(column.swings for column in pair)
 
 
-def _named_angle(column: Column, is_paired: bool) -> Iterator[Coordinate]:
+def _named_angle(column: NumericColumn, is_paired: bool) -> Iterator[Coordinate]:
     words = column.words
     is_latitude, is_longitude = words & LATITUDE_WORDS, words & LONGITUDE_WORDS
     if bool(is_latitude) == bool(is_longitude) or words & SPREAD_WORDS:
@@ -234,9 +236,9 @@ def _named_angle(column: Column, is_paired: bool) -> Iterator[Coordinate]:
         yield Coordinate("latitude" if is_latitude else "longitude", (column,), scale)
 
 
-def _on_axes(columns: Sequence[Column]) -> Iterator[Coordinate]:
+def _on_axes(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
     """Columns whose names differ only in their axis."""
-    vectors: defaultdict[str, dict[int, Column]] = defaultdict(dict)
+    vectors: defaultdict[str, dict[int, NumericColumn]] = defaultdict(dict)
     for column in columns:
         stem, axis = column.stem_and_axis
         if axis is not None:
@@ -260,7 +262,7 @@ def _on_axes(columns: Sequence[Column]) -> Iterator[Coordinate]:
             yield from (Coordinate("east", (first,)), Coordinate("north", (second,)))
 
 
-def _side_by_side(columns: Sequence[Column]) -> Iterator[Coordinate]:
+def _side_by_side(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
     """Neighbours, whatever their names."""
     sizes = Counter(INDEX.sub("*", column.name) for column in columns)
     for may_be, group in groupby(columns, _may_be_place):
@@ -284,7 +286,7 @@ def _side_by_side(columns: Sequence[Column]) -> Iterator[Coordinate]:
             at += sum(len(each.columns) for each in found) or 1
 
 
-def _named_alone(columns: Sequence[Column]) -> Iterator[Coordinate]:
+def _named_alone(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
     """Such as an easting on a topic of its own, and a receiver's altitude."""
     for column in (each for each in columns if not each.words & (LOCAL_WORDS | SPREAD_WORDS)):
         words = column.words
@@ -305,7 +307,7 @@ def _named_alone(columns: Sequence[Column]) -> Iterator[Coordinate]:
                     break
 
 
-def _is_named(column: Column) -> bool:
+def _is_named(column: NumericColumn) -> bool:
     words = column.words
     if column.role is Role.TF or words & (LOCAL_WORDS | SPREAD_WORDS):
         return False
@@ -313,13 +315,13 @@ def _is_named(column: Column) -> bool:
     return bool(is_a_receivers or words & PLACE_WORDS or {"lat", "lon"} <= words)
 
 
-def _is_in_metres(column: Column) -> bool:
+def _is_in_metres(column: NumericColumn) -> bool:
     is_a_pose = column.role is Role.GPS and "pose" in column.words
     is_said = is_a_pose or column.words & {"utm", "easting"} or column.name.endswith("_m")
     return bool(is_said) or 360 < abs(column.typical) < FARTHEST_M
 
 
-def _may_be_place(column: Column) -> bool:
+def _may_be_place(column: NumericColumn) -> bool:
     if column.role is Role.TF:
         return ".translation." in column.name
     if column.role in PLACELESS_ROLES or column.words & OTHER_QUANTITIES:
@@ -328,7 +330,7 @@ def _may_be_place(column: Column) -> bool:
     return named is not Role.JOINTS and named not in BODY_ROLES
 
 
-def _is_on_the_globe(vector: Sequence[Column]) -> bool:
+def _is_on_the_globe(vector: Sequence[NumericColumn]) -> bool:
     """A UTM northing alone can be as long, so `z` must be no altitude, unless it is named ECEF."""
     x, y, z = (column.typical for column in vector)
     is_utm = _is_utm(*vector[:2]) and abs(z) < FAR_M / 10 and "ecef" not in vector[0].words
@@ -337,12 +339,12 @@ def _is_on_the_globe(vector: Sequence[Column]) -> bool:
     )
 
 
-def _is_utm(first: Column, second: Column) -> bool:
+def _is_utm(first: NumericColumn, second: NumericColumn) -> bool:
     east, north = sorted((first.typical, second.typical))
     return UTM_EAST_M[0] < east < UTM_EAST_M[1] and UTM_NORTH_M[0] < north < UTM_NORTH_M[1]
 
 
-def _is_far(x: Column, y: Column) -> bool:
+def _is_far(x: NumericColumn, y: NumericColumn) -> bool:
     """In any map grid. Only ROS's odometry and transforms are sure to be in metres."""
     nearer, farther = sorted((abs(x.typical), abs(y.typical)))
     if not FAR_M < farther < FARTHEST_M:
@@ -354,16 +356,16 @@ def _is_far(x: Column, y: Column) -> bool:
     return (is_measured or _is_utm(x, y)) and stays_far and _are_steady((x, y))
 
 
-def _are_steady(columns: Sequence[Column]) -> bool:
+def _are_steady(columns: Sequence[NumericColumn]) -> bool:
     return all(column.travel[0] < LONGEST_STEP_M for column in columns)
 
 
-def _are_angles(first: Column, second: Column) -> bool:
+def _are_angles(first: NumericColumn, second: NumericColumn) -> bool:
     smaller, larger = sorted((abs(first.typical), abs(second.typical)))
     return smaller <= 90 and larger <= 180
 
 
-def _is_fine(column: Column) -> bool:
+def _is_fine(column: NumericColumn) -> bool:
     """Whether it moves, and by no more than degrees of latitude do."""
     if not 0 < abs(column.typical) <= 180:
         return False
@@ -371,7 +373,7 @@ def _is_fine(column: Column) -> bool:
     return 0 < step < LONGEST_STEP_DEG and extent < WIDEST_TRACK_DEG
 
 
-def _is_track(first: Column, second: Column, size_of_array: int) -> bool:
+def _is_track(first: NumericColumn, second: NumericColumn, size_of_array: int) -> bool:
     """Angles in radians are smaller. A robot that stands at some x and y, or a joint, jitters."""
     if max(abs(first.typical), abs(second.typical)) < 2 * np.pi or first.role is Role.TF:
         return False
@@ -384,7 +386,7 @@ def _is_track(first: Column, second: Column, size_of_array: int) -> bool:
     return goes_somewhere and is_small and "x" in first.words
 
 
-def _angles(first: Column, second: Column, *, is_x_first: bool) -> list[Coordinate]:
+def _angles(first: NumericColumn, second: NumericColumn, *, is_x_first: bool) -> list[Coordinate]:
     """Latitude comes first, unless the names or the values say otherwise."""
     is_swapped = is_x_first or first.words & LONGITUDE_FIRST_WORDS or abs(first.typical) > 90
     latitude, longitude = (

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 
-class Reading(Enum):
+class WordClass(Enum):
     """What a word can be."""
 
     COMMON = auto()
@@ -102,41 +102,41 @@ BRITISH = re.compile(r"(?<=[iy])s(?=e|ing|ation)")
 
 
 @lru_cache(maxsize=2**16)
-def reading_of(word: str) -> Reading:
+def reading_of(word: str) -> WordClass:
     """What a word can be. It is given in lower case."""
     if listed := _as_listed(word):
         return listed
     if not word.isascii() or len(word) > LONGEST_WORD:
-        return Reading.UNKNOWN
+        return WordClass.UNKNOWN
     if len(word) <= LONGEST_ABBREVIATION or not re.search("[aeiouy]", word):
-        return Reading.COMMON
+        return WordClass.COMMON
     if word in _dictionary()[1]:
-        return Reading.EITHER if _inflected(word) else Reading.NAME
-    return _inflected(word) or (Reading.COMMON if _is_compound(word) else Reading.UNKNOWN)
+        return WordClass.EITHER if _inflected(word) else WordClass.NAME
+    return _inflected(word) or (WordClass.COMMON if _is_compound(word) else WordClass.UNKNOWN)
 
 
-def _as_listed(word: str) -> Reading | None:
+def _as_listed(word: str) -> WordClass | None:
     for reading, words in (
-        (Reading.COMMON, ROBOT_WORDS),
-        (Reading.SURNAME, SURNAMES),
-        (Reading.FORENAME, FORENAMES),
-        (Reading.NAME, SHORT_NAMES),
+        (WordClass.COMMON, ROBOT_WORDS),
+        (WordClass.SURNAME, SURNAMES),
+        (WordClass.FORENAME, FORENAMES),
+        (WordClass.NAME, SHORT_NAMES),
     ):
         if word in words:
             return reading
     common, proper = _dictionary()
-    return Reading.COMMON if word in common and word not in proper else None
+    return WordClass.COMMON if word in common and word not in proper else None
 
 
-def _inflected(word: str) -> Reading | None:
+def _inflected(word: str) -> WordClass | None:
     """As an entry, its plural, or another form of one."""
     common, _ = _dictionary()
     if word in common:
-        return Reading.EITHER
+        return WordClass.EITHER
     for stem in _stems(word):
         if len(stem) >= SHORTEST_STEM and (stem in common or stem in ROBOT_WORDS):
             is_plural = word in (f"{stem}s", f"{stem}es")
-            return Reading.EITHER if is_plural and not _as_listed(stem) else Reading.COMMON
+            return WordClass.EITHER if is_plural and not _as_listed(stem) else WordClass.COMMON
     return None
 
 
@@ -154,7 +154,7 @@ def _is_compound(word: str) -> bool:
 
     def is_word(part: str) -> bool:
         known = _as_listed(part) or (part not in _dictionary()[1] and _inflected(part))
-        return known is Reading.COMMON
+        return known is WordClass.COMMON
 
     halves = ((word[:cut], word[cut:]) for cut in range(2, len(word) - SHORTEST_PART + 1))
     return any(

@@ -8,23 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.arrays import Float64Array
+from regrasp.core.arrays import Float64Array
+from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import Role, words_of
 from regrasp.privacy.earth import (
     FAR_M,
     LATITUDE_WORDS,
     LONGITUDE_WORDS,
     TOKEN,
     TRAVEL_WORDS,
-    Column,
     Coordinate,
+    NumericColumn,
     find_coordinates,
     paired_angles,
     says_place,
     spaced_names,
 )
 from regrasp.privacy.personal import PLACE_WORDS
-from regrasp.records import LOG_TIME, STAMP, Log
-from regrasp.roles import Role, words_of
 
 FROM_START = "from_start."
 EQUATOR_RADIUS_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.694_379_990_14e-3
@@ -59,7 +59,7 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
     spaced = spaced_names(name for table in tables.values() for name in table.column_names)
     columns = {
         stream: [
-            Column(stream, name, log.roles[stream], cells, spaced.get(name))
+            NumericColumn(stream, name, log.roles[stream], cells, spaced.get(name))
             for name, cells in zip(table.column_names, table.columns, strict=True)
             if name not in (LOG_TIME, STAMP) and not is_kept(stream, name)
         ]
@@ -144,7 +144,7 @@ def _east_north_up(origin: Float64Array) -> Float64Array:
     return np.asarray(axes / np.linalg.norm(axes, axis=1, keepdims=True))
 
 
-def _turned(x: Column, table: pa.Table, axes: Float64Array) -> Changes:
+def _turned(x: NumericColumn, table: pa.Table, axes: Float64Array) -> Changes:
     """An orientation in ECEF shows the place as surely as the position, and so does its spread."""
     from scipy.spatial.transform import Rotation
 
@@ -171,13 +171,13 @@ def _new_names(coordinate: Coordinate) -> list[str]:
     return [_prefixed(column, column.name) for column in coordinate.columns]
 
 
-def _by_direction(column: Column, direction: str) -> str:
+def _by_direction(column: NumericColumn, direction: str) -> str:
     tokens = TOKEN.findall(column.english_name)
     said = (word for word in tokens if word.lower() not in UNSAID_WORDS)
     return FROM_START + ".".join([*said, direction])
 
 
-def _prefixed(column: Column, name: str) -> str:
+def _prefixed(column: NumericColumn, name: str) -> str:
     """A transform keeps its name, by which the tree is built. No model reads one."""
     return name if column.role is Role.TF else FROM_START + name
 
@@ -195,14 +195,14 @@ def _changed(table: pa.Table, changes: Changes) -> pa.Table:
     return pa.table(columns)
 
 
-def _gives_place_away(column: Column, is_paired: bool) -> bool:
+def _gives_place_away(column: NumericColumn, is_paired: bool) -> bool:
     if column.role is Role.GPS:
         words = column.words | words_of(column.stream)
         return not column.is_numeric or "ecef" in words or column.words.isdisjoint(TRAVEL_WORDS)
     return column.role is not Role.TF and says_place(column.words, is_paired)
 
 
-def _leads_to_the_earth(column: Column) -> bool:
+def _leads_to_the_earth(column: NumericColumn) -> bool:
     """A transform whose child is the Earth's frame holds the place in its rotation too."""
     child = re.search(r"->(.*)\.(translation|rotation)\.", column.name)
     return bool(column.role is Role.TF and child and words_of(child[1]) & EARTH_FRAMES)
@@ -228,6 +228,8 @@ def _parsed_pair(
     pairs = pc.extract_regex(cells, WRITTEN_PAIR)
     parts = [pc.struct_field(pairs, at).cast(pa.float64()) for at in (0, 1)]
     ordered = reversed(parts) if first.lower().startswith("point") else parts
-    columns = [Column(stream, f"{name}.{at}", Role.SIGNAL, each) for at, each in enumerate(ordered)]
+    columns = [
+        NumericColumn(stream, f"{name}.{at}", Role.SIGNAL, each) for at, each in enumerate(ordered)
+    ]
     if find_coordinates(columns):
         yield from ((column.name, column.cells) for column in columns)

@@ -6,9 +6,9 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.privacy.lexicon import Reading, reading_of
+from regrasp.core.roles import words_of
+from regrasp.privacy.lexicon import WordClass, reading_of
 from regrasp.privacy.stand_ins import STAND_IN
-from regrasp.roles import words_of
 
 PERSON_WORDS = {
     *("operator", "teleoperator", "demonstrator", "pilot", "technician", "supervisor", "employee"),
@@ -127,7 +127,7 @@ def is_person(name: str, value: str) -> bool:
 def is_everyday(value: str) -> bool:
     """Whether a value has words that nobody is called, and no number that could be someone's."""
     words = WORD.findall(value)
-    are_common = all(reading_of(word.casefold()) is Reading.COMMON for word in words)
+    are_common = all(reading_of(word.casefold()) is WordClass.COMMON for word in words)
     return are_common and max(map(len, words), default=0) > 2 and not re.search(r"\d{3}", value)
 
 

@@ -10,17 +10,17 @@ from functools import partial
 
 import pyarrow as pa
 
-from regrasp.align.grid import ROUNDING_NS
-from regrasp.errors import UnreadableLogError
-from regrasp.logs.likeness.sounds import SLOWEST_SOUND_HZ
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import LOG_TIME, STAMP, Finding, Log
+from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.core.signals import ROUNDING_NS
+from regrasp.core.spelling import toml_key
 from regrasp.privacy.arrays import INDEX, numeric_columns, rows_per_s
+from regrasp.privacy.likeness.sounds import SLOWEST_SOUND_HZ
 from regrasp.privacy.suspects import ENCODED, SOUND, Suspect, suspects_in
 from regrasp.privacy.waveforms import BLOCK_NS, Waveform, block_starts, thinned
 from regrasp.profile.logs import not_media_advice
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import toml_key
-from regrasp.records import LOG_TIME, STAMP, Finding, Log
-from regrasp.roles import MEDIA_ROLES, Role
 
 SCREENING_ROLES = MEDIA_ROLES | {Role.IGNORE}
 """The roles that, stated in a profile, change what is stored."""

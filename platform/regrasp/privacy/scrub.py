@@ -10,7 +10,9 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.errors import UnreadableLogError, first_few
+from regrasp.core.errors import UnreadableLogError, first_few
+from regrasp.core.records import LOG_TIME, STAMP, Finding, Log
+from regrasp.core.roles import Role, is_robot_description, words_of
 from regrasp.privacy.motion_only import without_places
 from regrasp.privacy.personal import (
     ANGLE_KEY,
@@ -31,8 +33,6 @@ from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.privacy.stated import NOTHING_STATED, Stated
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp.records import LOG_TIME, STAMP, Finding, Log
-from regrasp.roles import Role, is_robot_description, words_of
 
 VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
 KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+from regrasp.core.records import Label
 from regrasp.privacy.personal import is_person, says_private, says_prose
 from regrasp.privacy.stated import NOTHING_STATED, Stated
 from regrasp.privacy.text_filter import TextFilter, words_in
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp.records import Label
 
 TERM_KINDS = {
     *("failure", "phase", "recovery", "recovery_outcome", "outcome", "split", "severity"),

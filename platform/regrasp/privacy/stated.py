@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from regrasp.privacy.lexicon import Reading, reading_of
+from regrasp.core.spelling import plain_name, plain_word
+from regrasp.privacy.lexicon import WordClass, reading_of
 from regrasp.privacy.text_filter import words_in
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import plain_name, plain_word
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Stated:
         values = [*labels.rename, *labels.rename.values(), *episodes.start_at, *episodes.end_at]
         values += [value for listed in labels.vocabulary.values() for value in listed]
         words = words_in(map(str, values))
-        doubtful = (word for word in words if reading_of(word) is not Reading.COMMON)
+        doubtful = (word for word in words if reading_of(word) is not WordClass.COMMON)
         return cls(tuple(sorted(columns)), tuple(sorted(doubtful)))
 
     def kind_of(self, stream: str, column: str, *, or_stream: bool = True) -> str | None:

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.arrays import Float64Array, Int64Array
-from regrasp.logs.likeness.pictures import (
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.records import Log
+from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
+from regrasp.privacy.likeness.pictures import (
     FEWEST_LEVELS,
     FEWEST_PIXELS,
     are_bytes,
     could_be_pictures,
 )
-from regrasp.logs.likeness.sounds import could_be_sound, is_enough_for_sound, is_waveform
-from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
-from regrasp.records import Log
+from regrasp.privacy.likeness.sounds import could_be_sound, is_enough_for_sound, is_waveform
 
 PICTURES, SOUND, ENCODED = "pictures", "sound", "encoded pictures or sound"
 RUNS, VALUES_IN_A_RUN = 16, 2048

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 
-from regrasp.privacy.lexicon import ROBOT_WORDS, Reading, reading_of
+from regrasp.privacy.lexicon import ROBOT_WORDS, WordClass, reading_of
 from regrasp.privacy.personal import (
     find_contact,
     is_everyday,
@@ -41,7 +41,7 @@ READING = re.compile(r"[1-9]\d{8}|\d+\.\d{4}")
 LEADS_TO_A_NAME = {"by", "mr", "mrs", "dr", "hi", "hello", "thanks", "von", "par"}
 NO_HALF_OF_A_NAME = ROBOT_WORDS | LEADS_TO_A_NAME | {"operator", "user", "ask", "call", "i"}
 CREWS = {"shift", "crew", "team"}
-EVERYDAY = (Reading.COMMON, Reading.SURNAME, Reading.FORENAME)
+EVERYDAY = (WordClass.COMMON, WordClass.SURNAME, WordClass.FORENAME)
 MOST_WORDS_IN_NAME = 4
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 UNSPACED_NAME_LENGTHS = range(2, 9)
@@ -53,7 +53,7 @@ class _Word:
     text: str
     start: int
     end: int
-    reading: Reading
+    reading: WordClass
 
 
 @dataclass(frozen=True)
@@ -165,14 +165,14 @@ class TextFilter:
         for found in TOKEN.finditer(text):
             letters, start = found["letters"], found.start()
             if found["code"] and (prefix := re.match("[A-Z]+", found["code"])):
-                is_name = reading_of(prefix[0].lower()) in (Reading.NAME, Reading.EITHER)
+                is_name = reading_of(prefix[0].lower()) in (WordClass.NAME, WordClass.EITHER)
                 letters = prefix[0] if is_name and len(prefix[0]) > 2 else None
             if not letters or letters.casefold() in self.trusted:
                 continue
             is_negated = text[found.end() : found.end() + 2] in ("'t", "\u2019t")
             for part in HUMP.split(letters):
                 is_plain = is_negated or part.casefold() in self.trusted
-                reading = Reading.COMMON if is_plain else reading_of(part.casefold())
+                reading = WordClass.COMMON if is_plain else reading_of(part.casefold())
                 words.append(_Word(part, start, start + len(part), reading))
                 start += len(part)
         return words
@@ -191,8 +191,8 @@ class TextFilter:
             may_be_known = alone and (any_case or is_whole or not word.text.islower())
             if (
                 word.reading not in EVERYDAY
-                or (word.reading is Reading.FORENAME and (is_amid or word.text == text))
-                or (word.reading is not Reading.COMMON and _is_introduced(words, place))
+                or (word.reading is WordClass.FORENAME and (is_amid or word.text == text))
+                or (word.reading is not WordClass.COMMON and _is_introduced(words, place))
                 or (may_be_known and self._is_known(word))
             ):
                 found.add(place)
@@ -202,12 +202,12 @@ class TextFilter:
         found = self._known_in_full(text, words) | _pairs(text, words, sure=True)
         for place, word in enumerate(words):
             is_rare = word.reading not in EVERYDAY and len(words) > 1
-            is_known = word.reading is Reading.UNKNOWN and self._is_known(word)
+            is_known = word.reading is WordClass.UNKNOWN and self._is_known(word)
             is_pointed_at = is_rare and (is_known or _is_introduced(words, place))
-            if word.reading is Reading.NAME or is_pointed_at or self._hides_a_name(word):
+            if word.reading is WordClass.NAME or is_pointed_at or self._hides_a_name(word):
                 found.add(place)
         for place, (left, right) in enumerate(pairwise(words)):
-            is_rare = {left.reading, right.reading} <= {Reading.UNKNOWN, Reading.EITHER}
+            is_rare = {left.reading, right.reading} <= {WordClass.UNKNOWN, WordClass.EITHER}
             if is_rare and text[left.end] == " " and text[left.start : right.end].istitle():
                 found.update((place, place + 1) if _adjoin(text, left, right) else ())
         return found
@@ -229,8 +229,8 @@ class TextFilter:
         words = [
             word for word in self._words(text) if len(word.text) > 2 or not word.text.isascii()
         ]
-        english = sum(word.reading is Reading.COMMON for word in words)
-        unknown = [word for word in words if word.reading is Reading.UNKNOWN]
+        english = sum(word.reading is WordClass.COMMON for word in words)
+        unknown = [word for word in words if word.reading is WordClass.UNKNOWN]
         is_capital = all(word.text.istitle() or word.text.isupper() for word in unknown)
         return len(unknown) > english and not (english and is_capital)
 
@@ -260,7 +260,7 @@ class TextFilter:
 
 def _is_phrase(value: str) -> bool:
     first, *rest = value.split()
-    if reading_of(first.casefold()) is not Reading.COMMON:
+    if reading_of(first.casefold()) is not WordClass.COMMON:
         return False
     is_robots = is_everyday(value) and value.split()[-1].casefold() in ROBOT_WORDS
     return is_robots or any(word.islower() for word in rest)
@@ -283,11 +283,11 @@ def _adjoin(text: str, left: _Word, right: _Word) -> bool:
 
 def _pairs(text: str, words: Sequence[_Word], *, sure: bool = False) -> set[int]:
     """Two words that make a name together: `will_brown`. With `sure`, not `chip_white`."""
-    first_names = (Reading.EITHER, Reading.FORENAME)
-    last_names = (Reading.EITHER, Reading.SURNAME)
+    first_names = (WordClass.EITHER, WordClass.FORENAME)
+    last_names = (WordClass.EITHER, WordClass.SURNAME)
     found: set[int] = set()
     for place, (left, right) in enumerate(pairwise(words)):
-        is_sure = Reading.EITHER in (left.reading, right.reading)
+        is_sure = WordClass.EITHER in (left.reading, right.reading)
         if left.reading in first_names and right.reading in last_names and (is_sure or not sure):
             found.update((place, place + 1) if _adjoin(text, left, right) else ())
     return found
@@ -302,7 +302,7 @@ def _runs(text: str, words: Sequence[_Word], names: set[int]) -> Iterator[list[_
             run = []
         leads = place + 1 in names and _adjoin(text, word, words[place + 1])
         is_initial = len(word.text) == 1 and text[word.end : word.end + 1] in (".", "'", "\u2019")
-        is_half = word.reading is not Reading.COMMON and (leads or (place - 1 in names and run))
+        is_half = word.reading is not WordClass.COMMON and (leads or (place - 1 in names and run))
         is_before = leads and text[word.end] == " " and words[place + 1].text.istitle()
         is_after = run and place - 1 in names and text[word.start - 1] == " "
         is_capital = word.text.istitle() and word.text.casefold() not in NO_HALF_OF_A_NAME

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import BoolArray, Float32Array, Float64Array, Int64Array
-from regrasp.logs.likeness.sounds import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
+from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
+from regrasp.core.records import LOG_TIME, Frame
+from regrasp.core.units import NS_PER_S
 from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
-from regrasp.records import LOG_TIME, Frame
-from regrasp.units import NS_PER_S
+from regrasp.privacy.likeness.sounds import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
 
 BLOCK_NS = NS_PER_S // 50
 """The step of the usual grid."""

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from regrasp.core.units import SECONDS_PER_DAY
 from regrasp.profile.section import Section
-from regrasp.units import SECONDS_PER_DAY
 
 
 class ClockSettings(Section):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from regrasp.errors import list_choices
+from regrasp.core.errors import list_choices
 from regrasp.profile.section import Section
 
 FINDING_KINDS = (

@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from regrasp.errors import ProfileError
+from regrasp.core.errors import ProfileError
+from regrasp.core.spelling import plain_word
 from regrasp.profile.mistakes import explain_error, explain_syntax
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import plain_word, respell
+from regrasp.profile.spelling import respell
 
 MOST_BYTES = 2**20
 MOST_MISTAKES_SHOWN = 10

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator
 
+from regrasp.core.spelling import fits_name, toml_text
 from regrasp.profile.pattern import compile_pattern
 from regrasp.profile.section import Section
-from regrasp.profile.spelling import fits_name, toml_text
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 

@@ -8,9 +8,10 @@ from typing import Any, get_args, get_origin
 
 from pydantic_core import ErrorDetails
 
-from regrasp.errors import list_choices
+from regrasp.core.errors import list_choices
+from regrasp.core.spelling import plain_word, toml_key
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import bare_type, choices_of, is_section, plain_word, toml_key
+from regrasp.profile.spelling import bare_type, choices_of, is_section
 
 MOST_CHARACTERS_SHOWN = 80
 

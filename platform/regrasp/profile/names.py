@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from regrasp.errors import ProfileError, list_choices
+from regrasp.core.errors import ProfileError, list_choices
+from regrasp.core.roles import Role
+from regrasp.core.spelling import fits_name, toml_key, toml_text
 from regrasp.profile.privacy import is_listed
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import fits_name, toml_key, toml_text
-from regrasp.roles import Role
 
 Held = Mapping[str, Sequence[str]]
 

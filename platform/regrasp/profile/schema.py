@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
+from regrasp.core.records import Log
+from regrasp.core.roles import Role
 from regrasp.profile.align import AlignSettings, EpisodeSettings
 from regrasp.profile.checks import CheckSettings
 from regrasp.profile.fleet import FleetSettings
@@ -17,8 +19,6 @@ from regrasp.profile.section import Section
 from regrasp.profile.spatial import SpatialSettings
 from regrasp.profile.split import SplitSettings
 from regrasp.profile.streams import StreamSettings
-from regrasp.records import Log
-from regrasp.roles import Role
 
 PROFILE_FILE = "regrasp.toml"
 UNLISTED_STREAM = StreamSettings()

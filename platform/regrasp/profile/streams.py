@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from regrasp.core.roles import Role
 from regrasp.profile.section import Section
-from regrasp.roles import Role
 
 
 class StreamSettings(Section):

@@ -20,22 +20,29 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
-from regrasp.engine.plugins import Plugin
-from regrasp.errors import (
+from regrasp.core.errors import (
     DeletedModelError,
     ForeignModelError,
     RegraspError,
     UsageError,
     list_choices,
 )
+from regrasp.core.records import Example
+from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation
-from regrasp.evaluation.summary import Table, comparison_table, metrics
-from regrasp.logs.source import file_sha256
+from regrasp.evaluation.summary import TextTable, comparison_table, metrics
 from regrasp.models.card import Card
 from regrasp.models.interface import SOURCE_FILE
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.records import Example
-from regrasp.registry.provenance import FORMAT, FORMAT_TAG, Listing, Provenance, Registered, Version
+from regrasp.registry.provenance import (
+    FORMAT,
+    FORMAT_TAG,
+    Provenance,
+    Registered,
+    RegistryListing,
+    Version,
+)
+from regrasp.storage.stored import file_sha256
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -171,13 +178,15 @@ class Registry:
         raise UsageError(f'No model "{reference}". {way_out}')
 
     @_explained()
-    def listing(self, name: str) -> Listing:
+    def listing(self, name: str) -> RegistryListing:
         with _unless_absent():
             aliases = self._client.get_registered_model(name).aliases
             found = self._search(f"name = '{name}'")
             versions = {int(each.version): Version(each.run_id, each.tags) for each in found}
-            return Listing(versions, {alias: str(version) for alias, version in aliases.items()})
-        return Listing({}, {})
+            return RegistryListing(
+                versions, {alias: str(version) for alias, version in aliases.items()}
+            )
+        return RegistryListing({}, {})
 
     @_explained()
     def set_alias(self, name: str, alias: str, version: str | None) -> None:
@@ -337,7 +346,7 @@ def _as_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_")
 
 
-def _as_markdown(table: Table) -> str:
+def _as_markdown(table: TextTable) -> str:
     """As an indented block of text, because MLflow draws a table with no gap between columns."""
     rows = [[" ".join(cell.split()) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

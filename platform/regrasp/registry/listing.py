@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from regrasp import stored
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake.damage import DamagedError, load_intact
-from regrasp.places import written
-from regrasp.registry.provenance import Listing
+from regrasp.registry.provenance import RegistryListing
+from regrasp.storage import stored
+from regrasp.storage.damage import DamagedError, load_intact
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.places import written
 
 if TYPE_CHECKING:
     from regrasp.registry.client import Registry
@@ -22,7 +22,7 @@ SQLITE_HEADER_BYTES = 100
 @dataclass(frozen=True)
 class _Cached:
     stamp: str
-    listing: Listing
+    listing: RegistryListing
 
 
 def open_registry(home: Home) -> "Registry":
@@ -32,7 +32,7 @@ def open_registry(home: Home) -> "Registry":
     return Registry(home.tracking_uri, home.mlflow / "artifacts")
 
 
-def listing_of(folder: ProfileFolder) -> Listing:
+def listing_of(folder: ProfileFolder) -> RegistryListing:
     """MLflow takes seconds to import, so it is not asked again while its file stays the same."""
     path, stamp = folder.cache / "registry.json", _stamp(folder.home.tracking_uri)
     with suppress(DamagedError):

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from regrasp import stored
-from regrasp.errors import RegraspError, UsageError
-from regrasp.home import Home, ProfileFolder
-from regrasp.lake import record
-from regrasp.lake.damage import DamagedError
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.listing import listing_of
 from regrasp.registry.listing import open_registry as open_registry
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
 from regrasp.registry.screening import recorded_screening
-from regrasp.registry.standing import Standing, standing_of
+from regrasp.storage import record, stored
+from regrasp.storage.damage import DamagedError
+from regrasp.storage.home import Home, ProfileFolder
 
 KEY_DIGITS = 12
 
@@ -38,12 +37,12 @@ def held_models(folder: ProfileFolder) -> list[Registered]:
     return list(filter(listing_of(folder).holds, models)) if models else []
 
 
-def current_among(models: Sequence[Registered], standing: Standing) -> Registered | None:
+def current_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
     """The newest model. After a rollback it is the restored one, until another is trained."""
     return next((each for each in reversed(models) if standing.is_current(each.reference)), None)
 
 
-def candidate_among(models: Sequence[Registered], standing: Standing) -> Registered | None:
+def candidate_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
     for model in reversed(models):
         if (screening := recorded_screening(standing, model.reference)) and screening.is_candidate:
             return model
@@ -62,7 +61,7 @@ def find_model(home: Home, reference: str) -> Registered:
     has_registry = home.mlflow.exists() or not home.tracking_uri.startswith("sqlite")
     if not folder.releases.exists() and not has_registry:
         home.existing(name)
-    if version.isdecimal() and (entry := standing_of(folder).registrations.get(reference)):
+    if version.isdecimal() and (entry := history_of(folder).registrations.get(reference)):
         return Registered(**entry.details["entry"])
     if version.isdecimal() or not (version or models):
         return open_registry(home).resolve(reference)
@@ -73,7 +72,7 @@ def model_to_ship(home: Home, reference: str) -> Registered:
     """As `find_model`, but a bare name stands for the champion, and never for a failed model."""
     if "/" in reference or "@" in reference:
         return find_model(home, reference)
-    standing = standing_of(home.folder(reference))
+    standing = history_of(home.folder(reference))
     model = find_model(home, f"{reference}/{CHAMPION}" if standing.champion else reference)
     screening = recorded_screening(standing, model.reference)
     if not standing.champion and screening and screening.failed:
@@ -86,7 +85,7 @@ def model_to_ship(home: Home, reference: str) -> Registered:
 
 def require_same_files(home: Home, registered: Registered) -> None:
     """The registry's files must be those that were screened and approved."""
-    entry = standing_of(home.folder(registered.name)).registrations.get(registered.reference)
+    entry = history_of(home.folder(registered.name)).registrations.get(registered.reference)
     if (
         entry
         and not entry.details["files"].items()
@@ -102,7 +101,7 @@ def _by_standing(folder: ProfileFolder, alias: str) -> Registered:
     """An entry that is lost or changed may have been a rollback, so the record must be whole."""
     for path, _ in record.breaks(folder.home):
         raise DamagedError(path)
-    standing, name = standing_of(folder), folder.name
+    standing, name = history_of(folder), folder.name
     found, way_out = None, f"Write {name}/N, {name}/{CHAMPION} or {name}/{CANDIDATE}."
     if alias == CHAMPION:
         found = find_model(folder.home, standing.champion) if standing.champion else None

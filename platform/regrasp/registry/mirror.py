@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from regrasp.home import ProfileFolder
+from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.listing import listing_of, open_registry
 from regrasp.registry.lookup import candidate_among, models_of
-from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, Listing
+from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, RegistryListing
 from regrasp.registry.screening import recorded_screening
-from regrasp.registry.standing import Standing, standing_of
+from regrasp.storage.home import ProfileFolder
 
 GATES_TAG, APPROVER_TAG, DECIDED_TAG = "gates", "approved_by", "champion_since"
 
 
 @dataclass(frozen=True)
-class Difference:
+class MirrorMismatch:
     """An alias, whose values are versions, or a tag of one version. None is for not set."""
 
     key: str
@@ -26,8 +26,8 @@ class Difference:
     """False for what an earlier regrasp may have set, such as `candidate` on an older model."""
 
 
-def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]:
-    standing = standing_of(folder)
+def differences(folder: ProfileFolder, listing: RegistryListing) -> Iterator[MirrorMismatch]:
+    standing = history_of(folder)
     held = [model for model in models_of(folder) if listing.holds(model)]
     screenings = {str(x.version): recorded_screening(standing, x.reference) for x in held}
     holders = {
@@ -40,21 +40,21 @@ def differences(folder: ProfileFolder, listing: Listing) -> Iterator[Difference]
         if found != due and (due or found in screenings):
             screening = screenings.get(found or "")
             is_unfit = found is not None and (not screening or bool(screening.failed))
-            yield Difference(alias, None, found, due, alias == CHAMPION or is_unfit)
+            yield MirrorMismatch(alias, None, found, due, alias == CHAMPION or is_unfit)
     for model in held:
         screening, tags = screenings[str(model.version)], listing.versions[model.version].tags
         verdict = screening.verdict if screening else None
         if (found := tags.get(GATES_TAG)) != verdict:
             is_older = screening and not screening.has_skill_gate and not screening.failed
             # Before there was a gate of skill, a screening that failed nothing had "passed".
-            yield Difference(
+            yield MirrorMismatch(
                 GATES_TAG, model.version, found, verdict, not (is_older and found == "passed")
             )
         if (found := tags.get(APPROVER_TAG)) != (signer := standing.signers.get(model.reference)):
-            yield Difference(APPROVER_TAG, model.version, found, signer)
+            yield MirrorMismatch(APPROVER_TAG, model.version, found, signer)
         due = _decided(standing) if model.reference == standing.champion else None
         if (found := tags.get(DECIDED_TAG)) != due:
-            yield Difference(DECIDED_TAG, model.version, found, due, misleads=False)
+            yield MirrorMismatch(DECIDED_TAG, model.version, found, due, misleads=False)
 
 
 def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
@@ -77,13 +77,13 @@ def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     listing_of(folder)
 
 
-def _is_behind(folder: ProfileFolder, listing: Listing) -> bool:
+def _is_behind(folder: ProfileFolder, listing: RegistryListing) -> bool:
     newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
     newest_known = max((model.version for model in models_of(folder)), default=0)
     decided = max((x.tags.get(DECIDED_TAG, "") for x in listing.versions.values()), default="")
-    return newest > newest_known or decided > _decided(standing_of(folder))
+    return newest > newest_known or decided > _decided(history_of(folder))
 
 
-def _decided(standing: Standing) -> str:
+def _decided(standing: ModelHistory) -> str:
     """As text that sorts by time."""
     return f"{standing.decided_at:%Y-%m-%dT%H:%M:%SZ}" if standing.decided_at else ""

@@ -8,11 +8,11 @@ import mlflow.pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from regrasp.align.grid import select
+from regrasp.core.records import Example
+from regrasp.core.signals import select
+from regrasp.core.wide import SUFFIXES, TIME, to_wide
 from regrasp.models.model import Model
-from regrasp.records import Example
 from regrasp.registry import pyfunc
-from regrasp.wide import SUFFIXES, TIME, to_wide
 
 EXAMPLE_ROWS = 3
 ANSWERS = Schema(

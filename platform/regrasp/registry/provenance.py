@@ -53,7 +53,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Listing:
+class RegistryListing:
     """The versions and aliases of one name in the registry, whoever made them."""
 
     versions: dict[int, Version]

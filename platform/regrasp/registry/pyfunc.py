@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regrasp.errors import UsageError
+from regrasp.core.errors import UsageError
+from regrasp.core.records import Signals
+from regrasp.core.series import during
+from regrasp.core.units import NS_PER_S
+from regrasp.core.wide import TIME, from_wide
 from regrasp.models.model import Model
-from regrasp.records import Signals
-from regrasp.series import during
-from regrasp.units import NS_PER_S
-from regrasp.wide import TIME, from_wide
 
 EPISODE = "episode_id"
 RATE_TOLERANCE = 0.1

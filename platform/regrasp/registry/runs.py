@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from regrasp import stored
-from regrasp.errors import RegraspError
-from regrasp.home import Home, ProfileFolder
+from regrasp.core.errors import RegraspError
 from regrasp.registry.lookup import open_registry
 from regrasp.registry.provenance import Provenance
+from regrasp.storage import stored
+from regrasp.storage.home import Home, ProfileFolder
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from regrasp.evaluation.gates import SKILL, Gate
-from regrasp.registry.standing import Standing
+from regrasp.registry.history import ModelHistory
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Screening:
         return "failed" if self.failed else "incomplete" if self.untested else "passed"
 
 
-def recorded_screening(standing: Standing, model: str) -> Screening | None:
+def recorded_screening(standing: ModelHistory, model: str) -> Screening | None:
     if not (entry := standing.screenings.get(model)):
         return None
     gates = tuple(Gate(**gate) for gate in entry.details["gates"])
     return Screening(gates, entry.details.get("champion"), bool(standing.rejection(model)))
 
 
-def caution_about(standing: Standing, model: str) -> str | None:
+def caution_about(standing: ModelHistory, model: str) -> str | None:
     """Why a model is not the one to put on a robot, unless it is the champion."""
     if model == standing.champion:
         return None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from regrasp.quality.coverage import Cell
+from regrasp.check.coverage import CoverageCell
 
 MOST_ROWS, MOST_COLUMNS = 60, 30
 
@@ -22,7 +22,7 @@ class CoverageMap:
     is_whole: bool
 
 
-def map_coverage(cells: Sequence[Cell]) -> CoverageMap:
+def map_coverage(cells: Sequence[CoverageCell]) -> CoverageMap:
     episodes: dict[tuple[Heading, Heading], int] = {}
     rows: Counter[Heading] = Counter()
     columns: Counter[Heading] = Counter()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.fleet.cycles import Alert, Comparison, Cycle, Trend, usual
-from regrasp.labels.words import NO_FAILURE
-from regrasp.records import Label
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.records import Label
+from regrasp.core.units import NS_PER_S
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import Timeline
-from regrasp.units import NS_PER_S
+from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend, usual
 
 LASTING_KINDS = ("wear", "limp")
 RECENT_CYCLES = 20
@@ -33,7 +33,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RobotHealth:
     """One robot. Its need is its lasting alerts, and the share of recent cycles with any."""
 
     robot: str
@@ -57,7 +57,7 @@ def render_fleet(
     name: str,
     cycles: Sequence[Cycle],
     labels: Mapping[str, Sequence[Label]],
-    found: Comparison,
+    found: FleetComparison,
     timelines: Mapping[str, Timeline],
     idle_phases: Sequence[str],
     champion: str | None,
@@ -93,7 +93,7 @@ def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[
     )
 
 
-def _standing(cycles: Sequence[Cycle], found: Comparison) -> Standing:
+def _standing(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
     robot, recent = cycles[0].robot, {each.episode.episode_id for each in cycles[-RECENT_CYCLES:]}
     alerts = [each for each in found.alerts if each.robot == robot]
     alerted = recent & {each.episode_id for each in alerts}
@@ -115,7 +115,7 @@ def _standing(cycles: Sequence[Cycle], found: Comparison) -> Standing:
         trends.append(Trend(robot, measure, "", values, band, False))
     failed = sum(not each.is_good for each in cycles)
     kinds, charts = Counter(each.kind for each in alerts), list(map(_chart, trends))
-    return Standing(robot, len(cycles), failed, need, kinds, float(np.median(seconds)), charts)
+    return RobotHealth(robot, len(cycles), failed, need, kinds, float(np.median(seconds)), charts)
 
 
 def _chart(trend: Trend) -> Chart:

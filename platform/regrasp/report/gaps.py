@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import welch
 
-from regrasp.align.robust import SIGMA_PER_MEDIAN_DEVIATION
-from regrasp.arrays import Float64Array
-from regrasp.errors import UsageError, list_choices
-from regrasp.lake.release import Release
-from regrasp.records import STAMP, Log
-from regrasp.units import NS_PER_S
+from regrasp.core.arrays import Float64Array
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.records import STAMP, Log
+from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
+from regrasp.core.units import NS_PER_S
+from regrasp.storage.release import Release
 
 MOST_LOGS = 40
 FEWEST_SAMPLES = 32

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.arrays import Float64Array
+from regrasp.check.subject import Channel, Stream, Subject, rows_between
+from regrasp.core.arrays import Float64Array
+from regrasp.core.quantities import Quantity
+from regrasp.core.records import Episode, Finding, Log
+from regrasp.core.roles import IMAGE_ROLES, words_of
 from regrasp.profile.schema import Profile
-from regrasp.quality.quantities import Quantity
-from regrasp.quality.subject import Channel, Stream, Subject, rows_between
-from regrasp.records import Episode, Finding, Log
-from regrasp.roles import IMAGE_ROLES, words_of
 
 BUCKETS = 240
 TOP_LEVEL, NO_DATA = 254, 255
@@ -37,7 +37,7 @@ IMAGE_FIGURES = ("brightness", "motion")
 
 
 @dataclass(frozen=True)
-class Trace:
+class Sparkline:
     """In base 64, a byte for each bucket's lowest value and then one for each bucket's highest."""
 
     channel: str
@@ -51,7 +51,7 @@ class Lane:
     stream: str
     low: float
     high: float
-    traces: tuple[Trace, ...]
+    traces: tuple[Sparkline, ...]
 
 
 def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> tuple[Lane, ...]:
@@ -103,7 +103,7 @@ def _lane(stream: str, channels: Sequence[Channel], episode: Episode) -> Lane | 
     shares = (envelopes / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
     levels = np.where(has_data, np.round(shares * TOP_LEVEL), NO_DATA).astype(np.uint8)
     traces = (
-        Trace(channel.name, base64.b64encode(each.tobytes()).decode())
+        Sparkline(channel.name, base64.b64encode(each.tobytes()).decode())
         for channel, each in zip(channels, levels, strict=True)
     )
     return Lane(stream, float(low), float(high), tuple(traces))

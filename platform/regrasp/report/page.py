@@ -11,8 +11,8 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from regrasp.labels.grouping import day_of
-from regrasp.units import SECONDS_PER_HOUR, counted
+from regrasp.align.grouping import day_of
+from regrasp.core.units import SECONDS_PER_HOUR, counted
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from regrasp.arrays import Int64Array
-from regrasp.errors import RegraspError
-from regrasp.privacy.media import frames_between
+from regrasp.core.arrays import Int64Array
+from regrasp.core.errors import RegraspError
+from regrasp.core.records import LOG_TIME, Episode, Frame, Label, Log
+from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role
+from regrasp.core.units import MM_PER_M, NS_PER_S
 from regrasp.profile.spatial import SpatialSettings
-from regrasp.records import LOG_TIME, Episode, Frame, Label, Log
 from regrasp.report.lanes import draw_lanes
-from regrasp.roles import IMAGE_ROLES, MEDIA_ROLES, Role
-from regrasp.spatial.keypoints import VISIBLE
-from regrasp.spatial.scene import Scene
-from regrasp.spatial.views import sensors_of, views_of
-from regrasp.units import MM_PER_M, NS_PER_S
+from regrasp.storage.media import frames_between
+from regrasp_spatial.keypoints import VISIBLE
+from regrasp_spatial.scene import Scene
+from regrasp_spatial.views import sensors_of, views_of
 
 if TYPE_CHECKING:
     from regrasp.models.interface import Prediction

@@ -8,16 +8,16 @@ from itertools import chain, islice, zip_longest
 from statistics import median
 from typing import get_args
 
-from regrasp.labels.words import is_failure
-from regrasp.quality.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
-from regrasp.quality.coverage import Coverage
-from regrasp.quality.dataset import Dataset, Located
-from regrasp.quality.suites import SUITES, SuiteResult
-from regrasp.records import Episode, Finding, Severity
+from regrasp.check.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
+from regrasp.check.coverage import Coverage
+from regrasp.check.dataset import CheckedDataset, Located
+from regrasp.check.suites import SUITES, SuiteResult
+from regrasp.core.labels.kinds import is_failure
+from regrasp.core.records import Episode, Finding, Severity
+from regrasp.core.units import NS_PER_DAY, NS_PER_S
 from regrasp.report.coverage_map import map_coverage
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
-from regrasp.units import NS_PER_DAY, NS_PER_S
 
 GRAVEST_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
 MOST_WITH_FOOTAGE = 400
@@ -62,11 +62,11 @@ class EpisodeEntry:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunReport:
     """A profile's logs with the verdict on them. `refused` holds names and reasons."""
 
     name: str
-    dataset: Dataset
+    dataset: CheckedDataset
     findings: Sequence[Located]
     quarantined: Mapping[str, str]
     suites: Sequence[SuiteResult]
@@ -108,7 +108,7 @@ class Run:
         return list(islice(chosen, MOST_WITH_FOOTAGE))
 
 
-def render_run(run: Run, footage: Mapping[str, Footage]) -> str:
+def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
     """The page. `footage` is by episode; one without shows only its labels and findings."""
     episodes, logs = run.episodes, run.dataset.curated.logs
     starts_ns = [each.start_ns for each in episodes]
@@ -140,13 +140,13 @@ def _gravity(finding: Finding) -> int:
     return GRAVEST_FIRST.index(finding.severity)
 
 
-def _count_causes(dataset: Dataset, episodes: Sequence[Episode]) -> Counter[str]:
+def _count_causes(dataset: CheckedDataset, episodes: Sequence[Episode]) -> Counter[str]:
     labels = (dataset.labels[episode.episode_id] for episode in episodes)
     causes = (dict.fromkeys(each.value for each in own if is_failure(each)) for own in labels)
     return Counter(cause for own in causes for cause in own)
 
 
-def _streams(dataset: Dataset) -> Iterator[StreamSummary]:
+def _streams(dataset: CheckedDataset) -> Iterator[StreamSummary]:
     rates = dataset.stream_figures.group_by("stream").aggregate([("rate_hz", "list")])
     rates_hz = {row["stream"]: list(filter(None, row["rate_hz_list"])) for row in rates.to_pylist()}
     streams = dataset.curated.streams.group_by("stream", use_threads=False).aggregate(
@@ -158,7 +158,7 @@ def _streams(dataset: Dataset) -> Iterator[StreamSummary]:
         yield StreamSummary(name, row["role_first"], row["count_count"], row["count_sum"], usual_hz)
 
 
-def _finding_groups(run: Run) -> list[FindingGroup]:
+def _finding_groups(run: RunReport) -> list[FindingGroup]:
     logs = run.dataset.curated.logs
     names = dict(zip(logs["log_id"].to_pylist(), logs["log"].to_pylist(), strict=True))
     alike: dict[tuple[object, ...], list[Located]] = defaultdict(list)
@@ -172,7 +172,7 @@ def _finding_groups(run: Run) -> list[FindingGroup]:
     return sorted(groups, key=lambda group: (_gravity(group.example), -group.logs))
 
 
-def _entries(run: Run, footage: Mapping[str, Footage]) -> Iterator[EpisodeEntry]:
+def _entries(run: RunReport, footage: Mapping[str, Footage]) -> Iterator[EpisodeEntry]:
     logs = run.dataset.curated.logs
     starts_ns = dict(zip(logs["log_id"].to_pylist(), logs["start_ns"].to_pylist(), strict=True))
     for episode in run.episodes:

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
-from regrasp.privacy.media import frame_near
-from regrasp.records import Episode, Finding
-from regrasp.roles import IMAGE_ROLES
-from regrasp.units import NS_PER_S
+from regrasp.core.records import Episode, Finding
+from regrasp.core.roles import IMAGE_ROLES
+from regrasp.core.units import NS_PER_S
+from regrasp.storage.media import frame_near
 
 MOST_STRIPS = 2
 FRAMES_PER_STRIP = 6

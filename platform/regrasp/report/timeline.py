@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.lake.files import DataFile, read_files
-from regrasp.lake.samples import read_log
+from regrasp.core.records import Episode, Finding, Label, Severity
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
-from regrasp.records import Episode, Finding, Label, Severity
 from regrasp.report.lanes import Lane, draw_lanes
 from regrasp.report.strips import Strip, draw_strips
-from regrasp.units import NS_PER_S
+from regrasp.storage.files import DataFile, read_files
+from regrasp.storage.samples import read_log
 
 DECIMALS = 3
 

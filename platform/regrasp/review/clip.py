@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import av
 import numpy as np
 
-from regrasp.privacy.pictures import visible
-from regrasp.records import Episode, Frame
-from regrasp.units import NS_PER_S
+from regrasp.core.records import Episode, Frame
+from regrasp.core.units import NS_PER_S
+from regrasp.deidentify.pictures import visible
 
 RATE_HZ, MOST_FRAMES = 15, 9000
 WIDTH, HEIGHT = 480, 360

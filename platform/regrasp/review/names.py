@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
-from regrasp import schemas
-from regrasp.home import ProfileFolder
-from regrasp.lake.files import read_parquet
-from regrasp.lake.garbage import data_files
-from regrasp.lake.release import all_releases
-from regrasp.lake.rows import as_records
-from regrasp.records import Episode
-from regrasp.review.verdicts import Span, span_of
+from regrasp.core import schemas
+from regrasp.core.records import Episode
+from regrasp.releases.garbage import data_files
+from regrasp.review.verdicts import ReviewedSpan, span_of
+from regrasp.storage.files import read_parquet
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.release import all_releases
+from regrasp.storage.rows import as_records
 
 
 def names_of(episodes: Sequence[Episode], logs: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -30,9 +30,9 @@ def names_of(episodes: Sequence[Episode], logs: Mapping[str, str] | None = None)
 
 def meanings_of_names(
     folder: ProfileFolder, logs: Mapping[str, str] | None = None
-) -> dict[str, set[Span]]:
+) -> dict[str, set[ReviewedSpan]]:
     """Every span that each name has meant, as far as the lake and the releases remember."""
-    meanings: defaultdict[str, set[Span]] = defaultdict(set)
+    meanings: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
     for table in _every_cut(folder):
         episodes = as_records(table, Episode)
         for names in names_of(episodes), names_of(episodes, logs):

@@ -5,10 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from regrasp.labels.force import clip
-from regrasp.records import Episode, Label
-from regrasp.review.verdicts import Review, Span, Verdict, newest_of_each, span_of, verdicts_of
-from regrasp.units import NS_PER_S
+from regrasp.core.labels.precedence import clip
+from regrasp.core.records import Episode, Label
+from regrasp.core.units import NS_PER_S
+from regrasp.review.verdicts import (
+    Review,
+    ReviewedSpan,
+    StandingReview,
+    newest_of_each,
+    span_of,
+    verdicts_of,
+)
 
 SLACK_NS = NS_PER_S // 2
 """An episode whose ends moved no more than this is still the one that was reviewed."""
@@ -27,13 +34,13 @@ class Recordings:
         for episode in sorted(episodes, key=lambda each: each.start_ns):
             self._episodes[episode.log_id].append(episode)
 
-    def touching(self, span: Span) -> Iterator[Episode]:
+    def touching(self, span: ReviewedSpan) -> Iterator[Episode]:
         for log_id in self.logs.get(span.log_id, ()):
             own = self._episodes[log_id]
             first = bisect_left(own, span.start_ns, key=lambda each: each.end_ns)
             yield from own[first : bisect_right(own, span.end_ns, key=lambda each: each.start_ns)]
 
-    def matching(self, span: Span) -> list[Episode]:
+    def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
         return [
             episode
@@ -48,13 +55,13 @@ class Placement:
 
     reviews: list[Review] = field(default_factory=list)
     """Those that are of one of today's episodes, with that episode's id and span."""
-    parts: list[Verdict] = field(default_factory=list)
+    parts: list[StandingReview] = field(default_factory=list)
     """What holds, in episodes that have no review, of the reviews of other spans."""
     recut: int = 0
     """How many are of a span that is no longer an episode, and were not made anew."""
     without_log: int = 0
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[StandingReview]:
         return [*verdicts_of(self.reviews), *self.parts]
 
     def warnings(self) -> list[str]:
@@ -85,7 +92,7 @@ def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
         else:
             of_spans.append(said)
     reviewed = {review.episode_id for review in placement.reviews}
-    taken: defaultdict[str, list[Span]] = defaultdict(list)
+    taken: defaultdict[str, list[ReviewedSpan]] = defaultdict(list)
     for said in sorted(of_spans, key=lambda each: each[-1].at, reverse=True):
         [verdict] = verdicts_of(said)
         touched = list(recordings.touching(span_of(verdict.review)))
@@ -106,7 +113,7 @@ def _of(episode: Episode, review: Review) -> Review:
     return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
 
 
-def _part(verdict: Verdict, episode: Episode) -> Verdict | None:
+def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
     """What a review says of a different span's time. A failure without a time could be anywhere."""
     review = verdict.review
     if any(_is_untimed(failure, review) for failure in review.failures):
@@ -130,10 +137,10 @@ def _is_untimed(label: Label, review: Review) -> bool:
     return (label.start_ns, label.end_ns) == (review.start_ns, review.end_ns)
 
 
-def _covers(outer: Span, inner: Span) -> bool:
+def _covers(outer: ReviewedSpan, inner: ReviewedSpan) -> bool:
     slack_ns = min(SLACK_NS, (inner.end_ns - inner.start_ns) // 4)
     return outer.start_ns <= inner.start_ns + slack_ns and outer.end_ns >= inner.end_ns - slack_ns
 
 
-def _overlap(one: Span, other: Span) -> bool:
+def _overlap(one: ReviewedSpan, other: ReviewedSpan) -> bool:
     return one.start_ns < other.end_ns and other.start_ns < one.end_ns

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from regrasp.labels.force import BY_PEOPLE
-from regrasp.labels.verdict import verdict_of
-from regrasp.records import Episode, Label
+from regrasp.core.labels.precedence import BY_PEOPLE
+from regrasp.core.labels.verdict import verdict_of
+from regrasp.core.records import Episode, Label
 
 DECISIVE_KINDS = ("failure", "outcome")
 TRUST_IN_RULES = 0.5

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from regrasp.errors import RegraspError
-from regrasp.home import ProfileFolder
+from regrasp.core.errors import RegraspError
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names
-from regrasp.review.store import LogReviews, Pulled, Task
+from regrasp.review.store import LogReviews, Pulled, SentTask
 from regrasp.review.studio import LONGEST_TITLE, URL, Annotation, ListedTask, Studio
 from regrasp.review.tasks import labels_in, shows
 from regrasp.review.verdicts import Review, span_of
+from regrasp.storage.home import ProfileFolder
 
 KEY_DIGITS = 6
 TITLE = re.compile(rf"(.+) [0-9a-f]{{{KEY_DIGITS}}}")
@@ -50,14 +50,14 @@ class SentTasks:
             self._by_key[listed.key].append(listed)
         self._own_urls = {task.url for task in self.present()}
 
-    def on_server(self, task: Task) -> list[ListedTask]:
+    def on_server(self, task: SentTask) -> list[ListedTask]:
         """One, or none if it is gone. A request that was repeated may have made several."""
         return self._by_key.get(task.key, [])
 
-    def present(self) -> list[Task]:
+    def present(self) -> list[SentTask]:
         return list(filter(self.on_server, self.sent))
 
-    def was_sent_here(self, task: Task) -> bool:
+    def was_sent_here(self, task: SentTask) -> bool:
         """A server is known by its address, or under any other by the tasks that it holds."""
         return task.url in self._own_urls or self.studio.is_at(task.url)
 
@@ -92,11 +92,11 @@ class SentTasks:
         held.tasks = [task for task in held.tasks if not self.was_sent_here(task)]
         store.save_log(self.folder, log_id, held)
 
-    def _annotations(self, task: Task) -> list[Annotation]:
+    def _annotations(self, task: SentTask) -> list[Annotation]:
         annotations = (each for listed in self.on_server(task) for each in listed.annotations)
         return [annotation for annotation in annotations if not annotation.was_cancelled]
 
-    def _reviews_of(self, task: Task) -> Iterator[Review]:
+    def _reviews_of(self, task: SentTask) -> Iterator[Review]:
         """Each annotation of a task as a review. The task notes where the review came from."""
         for annotation in self._annotations(task):
             # An author keeps the name first seen, though the account be renamed or deleted.
@@ -112,7 +112,7 @@ class SentTasks:
         account = annotation.completed_by or 0
         return self.accounts.get(account, f"user {account}")
 
-    def _retract_deleted(self, held: LogReviews, task: Task) -> list[Review]:
+    def _retract_deleted(self, held: LogReviews, task: SentTask) -> list[Review]:
         """A review whose annotation was lost with the database stays in force for good."""
         annotations = self._annotations(task)
         missing = [x for x in task.pulled if not any(map(partial(_is_state_of, x), annotations))]
@@ -126,7 +126,7 @@ class SentTasks:
         store.retract(self.folder, held, reviews)
         return reviews
 
-    def _was_restored_to_before(self, pulled: Pulled, task: Task) -> bool:
+    def _was_restored_to_before(self, pulled: Pulled, task: SentTask) -> bool:
         """A deletion marks the task as changed, and frees no number. A restore does neither."""
         if all(listed.updated_at < pulled.created_at for listed in self.on_server(task)):
             return True
@@ -165,7 +165,7 @@ class SentTasks:
         return not named or named[1] == self.folder.name[KEY_DIGITS + 1 - LONGEST_TITLE :]
 
     def _pulled_before(
-        self, task: Task, listed: ListedTask, reviews: Sequence[Review]
+        self, task: SentTask, listed: ListedTask, reviews: Sequence[Review]
     ) -> Iterator[Pulled]:
         """The episode's reviews that the server's users have made since the task was sent."""
         by_author: Mapping[str, Annotation] = {self._author(x): x for x in listed.annotations}

@@ -14,25 +14,25 @@ from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
-from regrasp.errors import LabelsError, UsageError, list_choices
-from regrasp.labels.file import Row, read_rows
-from regrasp.labels.force import STORY
-from regrasp.labels.log_names import fold
-from regrasp.labels.words import (
+from regrasp.core.errors import LabelsError, UsageError, list_choices
+from regrasp.core.labels.precedence import STORY
+from regrasp.core.records import Episode, Label
+from regrasp.core.spelling import plain_word
+from regrasp.core.units import NS_PER_S
+from regrasp.ingest.labels.file import Row, read_rows
+from regrasp.ingest.labels.log_names import fold
+from regrasp.privacy.stand_ins import plain_person
+from regrasp.profile.schema import Profile
+from regrasp.profile.vocabulary import (
     NO_VALUE,
     is_no_value,
     is_understood,
     not_understood,
     standard_value,
 )
-from regrasp.privacy.stand_ins import plain_person
-from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import plain_word
-from regrasp.records import Episode, Label
 from regrasp.review.placement import SLACK_NS, Recordings
-from regrasp.review.verdicts import Review, Span, span_of
-from regrasp.stored import content_key
-from regrasp.units import NS_PER_S
+from regrasp.review.verdicts import Review, ReviewedSpan, span_of
+from regrasp.storage.stored import content_key
 
 HEADER = ("log", "start_s", "end_s", "kind", "value")
 REVIEWER, UNSIGNED = "reviewer", "?"
@@ -74,7 +74,7 @@ class SheetReader:
     names: Mapping[str, str]
     labels: Mapping[str, Sequence[Label]]
     """Each episode's name and labels in force, by its id."""
-    meanings: Callable[[], Mapping[str, set[Span]]]
+    meanings: Callable[[], Mapping[str, set[ReviewedSpan]]]
     """What each name has ever meant. It is asked only for a name that has no `episode` row."""
 
     def reviews(self, by: str | None) -> list[Review]:
@@ -99,12 +99,12 @@ class SheetReader:
             )
         return reviews
 
-    def _rows_by_span(self) -> dict[Span, list[Row]]:
+    def _rows_by_span(self) -> dict[ReviewedSpan, list[Row]]:
         rows = [
             Row(_from_text(x.log), x.line, replace(x.label, value=_from_text(x.label.value)))
             for x in read_rows(self.path, self.profile.labels, self.profile.logs)
         ]
-        tied: defaultdict[str, set[Span]] = defaultdict(set)
+        tied: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
         for row in (row for row in rows if row.label.kind == EPISODE):
             tied[row.log].add(self._tied_span(row))
             if len(tied[row.log]) > 1:
@@ -123,12 +123,12 @@ class SheetReader:
     def _log_ids(self) -> dict[str, str]:
         return {log_id[:ID_DIGITS]: log_id for log_id in self.recordings.logs}
 
-    def _tied_span(self, row: Row) -> Span:
+    def _tied_span(self, row: Row) -> ReviewedSpan:
         if not (tie := TIE.fullmatch(row.label.value.lower())):
             raise self._error(row, f'the "{EPISODE}" row was changed. Put it back as it was sent.')
-        return Span(self._log_ids.get(tie[1], tie[1]), int(tie[2]), int(tie[3]))
+        return ReviewedSpan(self._log_ids.get(tie[1], tie[1]), int(tie[2]), int(tie[3]))
 
-    def _only(self, spans: set[Span], row: Row) -> Span:
+    def _only(self, spans: set[ReviewedSpan], row: Row) -> ReviewedSpan:
         """The files of one recording have the same times, so a span of any stands for all."""
         if not spans:
             choices = list_choices(row.log, self._remembered.spans)
@@ -145,7 +145,7 @@ class SheetReader:
             )
         return next(iter(distinct.values()))
 
-    def _described(self, span: Span) -> str:
+    def _described(self, span: ReviewedSpan) -> str:
         names = (self.names.get(each.episode_id) for each in self.recordings.matching(span))
         return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
@@ -156,7 +156,7 @@ class SheetReader:
             raise self._error(signed[-1], mistake)
         return signed[0].label.value if signed else None
 
-    def _as_sent(self, span: Span, rows: Sequence[Row]) -> set[str]:
+    def _as_sent(self, span: ReviewedSpan, rows: Sequence[Row]) -> set[str]:
         """The checksum in the sheet, or where it has none that of the labels in force."""
         ties = (TIE.fullmatch(x.label.value.lower()) for x in rows if x.label.kind == EPISODE)
         return {tie[4] for tie in ties if tie and tie[4]} or {
@@ -164,7 +164,7 @@ class SheetReader:
             for episode in self.recordings.matching(span)
         }
 
-    def _episode(self, span: Span, row: Row) -> Episode:
+    def _episode(self, span: ReviewedSpan, row: Row) -> Episode:
         """The span that was reviewed, whether or not it is still an episode."""
         if span.log_id not in self.recordings.logs:
             raise self._error(
@@ -204,14 +204,14 @@ class SheetReader:
 class _Names:
     """Letter case counts only between names that differ in nothing else."""
 
-    def __init__(self, spans: Mapping[str, set[Span]]) -> None:
-        self.spans: defaultdict[str, set[Span]] = defaultdict(set)
-        self._folded: defaultdict[str, set[Span]] = defaultdict(set)
+    def __init__(self, spans: Mapping[str, set[ReviewedSpan]]) -> None:
+        self.spans: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
+        self._folded: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
         for name, meant in spans.items():
             self.spans[normalize("NFC", name)] |= meant
             self._folded[fold(name)] |= meant
 
-    def meant_by(self, name: str) -> set[Span]:
+    def meant_by(self, name: str) -> set[ReviewedSpan]:
         return self.spans.get(name) or self._folded.get(fold(name), set())
 
 
@@ -220,7 +220,7 @@ def _is_signature(cell: str) -> bool:
     return cell in ("Nat", "Nan", "Nil") or not NO_VALUE.fullmatch(plain_word(cell))
 
 
-def _tie(span: Span) -> str:
+def _tie(span: ReviewedSpan) -> str:
     """Words keep a spreadsheet from rounding the numbers."""
     return f"log {span.log_id[:ID_DIGITS]} from {span.start_ns} to {span.end_ns}"
 

@@ -6,13 +6,12 @@ from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 
-from regrasp import stored
-from regrasp.home import ProfileFolder
-from regrasp.lake import record
-from regrasp.lake.damage import load_intact
+from regrasp.core.records import Episode
 from regrasp.privacy.stand_ins import plain_person, pseudonym
-from regrasp.records import Episode
-from regrasp.review.verdicts import Review, Span, span_of
+from regrasp.review.verdicts import Review, ReviewedSpan, span_of
+from regrasp.storage import record, stored
+from regrasp.storage.damage import load_intact
+from regrasp.storage.home import ProfileFolder
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Pulled:
 
 
 @dataclass
-class Task:
+class SentTask:
     """An episode that was sent to a Label Studio server, when it had so many reviews."""
 
     episode: Episode
@@ -45,7 +44,7 @@ class LogReviews:
     """No review is lost: one whose annotation was deleted moves to `retracted`."""
 
     reviews: list[Review] = field(default_factory=list)
-    tasks: list[Task] = field(default_factory=list)
+    tasks: list[SentTask] = field(default_factory=list)
     retracted: list[Review] = field(default_factory=list)
 
 
@@ -72,7 +71,7 @@ def all_reviews(folder: ProfileFolder) -> list[Review]:
     return [review for each in load_all(folder).values() for review in each.reviews]
 
 
-def add_task(folder: ProfileFolder, task: Task) -> None:
+def add_task(folder: ProfileFolder, task: SentTask) -> None:
     held = load_log(folder, task.episode.log_id)
     held.tasks.append(task)
     save_log(folder, task.episode.log_id, held)
@@ -82,7 +81,7 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
     """Keep and record those that say something new, and return them."""
     added = []
     by_log: dict[str, LogReviews] = {}
-    newest: dict[tuple[Span, str], Review] = {}
+    newest: dict[tuple[ReviewedSpan, str], Review] = {}
     for review in sorted(reviews, key=lambda each: each.at):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
@@ -124,5 +123,5 @@ def _record(folder: ProfileFolder, kind: str, review: Review) -> None:
     record.append(folder.home, kind, review.log_id, details, by=by)
 
 
-def _voice(review: Review) -> tuple[Span, str]:
+def _voice(review: Review) -> tuple[ReviewedSpan, str]:
     return span_of(review), plain_person(review.reviewer)

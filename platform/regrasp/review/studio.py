@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from regrasp.errors import RegraspError, UsageError
+from regrasp.core.errors import RegraspError, UsageError
 
 if TYPE_CHECKING:
     from label_studio_sdk import LabelStudio

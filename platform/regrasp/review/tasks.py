@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp.align.grid import select
-from regrasp.labels.words import NO_FAILURE
-from regrasp.records import Episode, Label, Signals
-from regrasp.units import NS_PER_S
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.records import Episode, Label, Signals
+from regrasp.core.signals import select
+from regrasp.core.units import NS_PER_S
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 """With their colours."""
@@ -24,7 +24,7 @@ CHANNEL_HEIGHT, VIDEO_HEIGHT = "90", "260"
 
 
 @dataclass(frozen=True)
-class Layout:
+class LabelingConfig:
     """What a project shows of each episode, and the words that it offers for each kind."""
 
     channels: tuple[str, ...]

@@ -7,18 +7,18 @@ from datetime import datetime
 from itertools import combinations
 from typing import NamedTuple
 
-from regrasp.labels.force import STORY
-from regrasp.labels.words import NO_FAILURE
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.precedence import STORY
+from regrasp.core.records import Episode, Label
+from regrasp.core.units import NS_PER_S
 from regrasp.privacy.stand_ins import plain_person
-from regrasp.records import Episode, Label
-from regrasp.units import NS_PER_S
 
 SAME_ONSET_NS = NS_PER_S
 DISPUTED = 0.5
 """The confidence of labels that as many reviewers contradict as share."""
 
 
-class Span(NamedTuple):
+class ReviewedSpan(NamedTuple):
     """What a review is tied to. Unlike an episode's name or number, it never means another."""
 
     log_id: str
@@ -72,7 +72,7 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class StandingReview:
     """The review that stands for a span."""
 
     review: Review
@@ -103,8 +103,8 @@ class Agreement:
     disputed: tuple[str, ...]
 
 
-def span_of(about: Episode | Review) -> Span:
-    return Span(about.log_id, about.start_ns, about.end_ns)
+def span_of(about: Episode | Review) -> ReviewedSpan:
+    return ReviewedSpan(about.log_id, about.start_ns, about.end_ns)
 
 
 def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
@@ -116,7 +116,7 @@ def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
     return {episode_id: list(said.values()) for episode_id, said in words.items()}
 
 
-def verdicts_of(reviews: Iterable[Review]) -> list[Verdict]:
+def verdicts_of(reviews: Iterable[Review]) -> list[StandingReview]:
     """Of each episode, the newest review among the most that agree."""
     return [_settle(said) for said in newest_of_each(reviews).values()]
 
@@ -134,9 +134,9 @@ def agreement_of(reviews: Iterable[Review]) -> Agreement:
     return Agreement(len(pairs), share, kappa, disputed)
 
 
-def _settle(said: Sequence[Review]) -> Verdict:
+def _settle(said: Sequence[Review]) -> StandingReview:
     def backing(review: Review) -> int:
         return sum(map(review.agrees_with, said))
 
     best = max(reversed(said), key=backing)
-    return Verdict(best, is_disputed=2 * backing(best) <= len(said))
+    return StandingReview(best, is_disputed=2 * backing(best) <= len(said))

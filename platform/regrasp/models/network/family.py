@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from regrasp.align.channels import stream_of
-from regrasp.arrays import Float32Array
+from regrasp.core.arrays import Float32Array
 from regrasp.models.cases import Cases
-from regrasp.models.family import Fitted, Readings, TrainingSet, View, from_tables
+from regrasp.models.family import Fitted, InputSteps, ScorerOutput, TrainingSet, from_tables
 from regrasp.models.network.features import Timing, summarise
 from regrasp.models.network.fitting import ROWS_AT_ONCE, train
 from regrasp.models.network.imitation import add_motion
-from regrasp.models.network.module import DETECTORS, LARGEST_INPUT, LEARNED, Network, Shape
+from regrasp.models.network.module import DETECTORS, LARGEST_INPUT, LEARNED, Network, NetworkShape
 from regrasp.models.network.scaling import fit_scales
-from regrasp.models.sampling import Sample, draw_sample
+from regrasp.models.sampling import TrainingSample, draw_sample
 from regrasp.models.segments import USUAL, LabelReading
 from regrasp.models.selection import Judge
 from regrasp.models.sight import is_of_media
@@ -38,7 +38,7 @@ class NetworkScorer:
     def memory(self) -> int:
         return self.network.shape.timing.memory
 
-    def read(self, view: View) -> Readings:
+    def read(self, view: InputSteps) -> ScorerOutput:
         network = self.network
         output = network(*view.values, view.delay)
 
@@ -49,7 +49,7 @@ class NetworkScorer:
 
         logit = output.logit if self.is_supervised else None
         causes = output.causes if network.shape.causes else None
-        return Readings(output.score, drivers, logit, causes, output.inputs)
+        return ScorerOutput(output.score, drivers, logit, causes, output.inputs)
 
     def only(self, member: int) -> "NetworkScorer":
         return replace(self, network=self.network.member(member))
@@ -61,7 +61,7 @@ class NetworkScorer:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "NetworkScorer":
         shape = state["shape"] | {"timing": Timing(**state["shape"]["timing"])}
-        network = Network(Shape(**shape))
+        network = Network(NetworkShape(**shape))
         network.load_state_dict({key: x for key, x in state.items() if isinstance(x, Tensor)})
         return cls(network, state["is_supervised"])
 
@@ -71,7 +71,7 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     timing = Timing.suited_to(float(np.median([x.steps for x in survey.entries])), survey.rate_hz)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network = Network(Shape(data.inputs, len(survey.causes), survey.folds, timing))
+        network = Network(NetworkShape(data.inputs, len(survey.causes), survey.folds, timing))
     rows = min(MOST_ROWS, MOST_VALUES // (data.inputs * timing.features))
     sample = draw_sample(
         data.stretches,
@@ -104,7 +104,7 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
 
 
 def _changes_after(
-    data: TrainingSet, sample: Sample, reading: LabelReading, timing: Timing
+    data: TrainingSet, sample: TrainingSample, reading: LabelReading, timing: Timing
 ) -> Tensor:
     """Rows x inputs x horizons: the change after each row; NaN unless both ends are usual."""
     found = []

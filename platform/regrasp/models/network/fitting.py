@@ -6,11 +6,11 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from regrasp.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.models.family import TrainingSet
 from regrasp.models.network.features import LEVEL
 from regrasp.models.network.module import Network
-from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, Sample, favour_rare
+from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, TrainingSample, favour_rare
 from regrasp.models.segments import CLEAN, FAILED, USUAL, Part
 from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 
@@ -39,7 +39,11 @@ STREAM_DROPOUT = 0.08
 
 
 def train(
-    network: Network, sample: Sample, changes: Tensor, streams: Int64Array, data: TrainingSet
+    network: Network,
+    sample: TrainingSample,
+    changes: Tensor,
+    streams: Int64Array,
+    data: TrainingSet,
 ) -> None:
     """Train on standardised features and the changes after them. Each input has a stream number."""
     seed, is_supervised = data.settings.seed, data.survey.is_supervised
@@ -71,7 +75,12 @@ class _Batches:
     """Draws batches, and gives their losses."""
 
     def __init__(
-        self, network: Network, sample: Sample, changes: Tensor, streams: Int64Array, seed: int
+        self,
+        network: Network,
+        sample: TrainingSample,
+        changes: Tensor,
+        streams: Int64Array,
+        seed: int,
     ) -> None:
         self.network, self.sample, self.changes, self.streams = network, sample, changes, streams
         self.random = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.arrays import Float64Array
+from regrasp.core.arrays import Float64Array
 from regrasp.models.family import TrainingSet
 from regrasp.models.network.features import LEVEL
 from regrasp.models.network.module import Network

@@ -35,7 +35,7 @@ TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class Shape:
+class NetworkShape:
     """The sizes of a network."""
 
     channels: int
@@ -122,7 +122,7 @@ class Scales(nn.Module):
     envelope: Tensor
     """The largest input that each channel gave in training, failures included."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: NetworkShape) -> None:
         super().__init__()
         channels, features = shape.channels, shape.timing.features
         self.register_buffer("level", torch.zeros(channels))
@@ -178,7 +178,7 @@ class Network(nn.Module):
     log_weight: Tensor
     muting: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: NetworkShape) -> None:
         super().__init__()
         self.shape = shape
         inputs = shape.channels * shape.timing.features

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from regrasp.models.network.features import LEVEL, RECENT
 from regrasp.models.network.module import Scales
-from regrasp.models.sampling import Sample
+from regrasp.models.sampling import TrainingSample
 from regrasp.models.segments import USUAL, Part
 
 MOST_VALUES = 4_000_000
@@ -17,7 +17,7 @@ LARGE_CHANGE_QUANTILE = 0.9
 RIDGE = 1e-3
 
 
-def fit_scales(scales: Scales, sample: Sample, changes: Tensor) -> None:
+def fit_scales(scales: Scales, sample: TrainingSample, changes: Tensor) -> None:
     """Set the scales from the usual steps. Jolts are measured against the robot at work."""
     usual = _thin(sample.features, sample.rows_of(USUAL))
     at_work = sample.rows_of((Part.WORKING, Part.UNLABELLED))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from regrasp.arrays import Float32Array, Int64Array
+from regrasp.core.arrays import Float32Array, Int64Array
 from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.models.tree_graphs import Tree, TreeGraph, as_onnx
 

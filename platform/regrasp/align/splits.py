@@ -1,0 +1,196 @@
+"""Hold whole groups out. What was released keeps its split, and what was trained on stays so."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from regrasp.align.grouping import (
+    ID_DIGITS,
+    UNSTATED,
+    EpisodeSpan,
+    Grouping,
+    LogIdentity,
+    choose_grouping,
+    group_attempts,
+    in_shifts,
+)
+from regrasp.core.records import Episode, Split
+from regrasp.privacy.stand_ins import STAND_IN
+from regrasp.profile.split import SplitSettings
+
+Stretch = tuple[int, int, Split]
+
+
+@dataclass(frozen=True)
+class Assignments:
+    """What earlier releases decided."""
+
+    grouping: Grouping | None = None
+    splits: Mapping[str, Split] = field(default_factory=dict)
+    """By group."""
+    stretches: Mapping[str, Sequence[Stretch]] = field(default_factory=dict)
+    """By log: the start, end and split of its parts. These outlast a change of the groups."""
+
+    def including(self, episodes: Iterable[Episode]) -> "Assignments":
+        stretches: defaultdict[str, list[Stretch]] = defaultdict(list)
+        for each in sorted(episodes, key=lambda episode: episode.start_ns):
+            own = stretches[each.log_id]
+            start_ns = own.pop()[0] if own and own[-1][2] == each.split else each.start_ns
+            own.append((start_ns, each.end_ns, each.split))
+        return replace(self, stretches={**self.stretches, **stretches})
+
+    def pasts_of(
+        self, attempts: Sequence[EpisodeSpan], recordings: Mapping[str, LogIdentity]
+    ) -> list[set[Split]]:
+        """The splits that each attempt's seconds were in, in its own log or else in a copy of it.
+
+        A restamped copy does not say which seconds are which, so all of the original counts.
+        """
+
+        def stretches_of(log_id: str) -> list[Stretch]:
+            known = [log_id] if log_id in self.stretches else recordings[log_id].twins
+            return [stretch for each in known for stretch in self.stretches.get(each, ())]
+
+        def same_time(attempt: EpisodeSpan) -> set[Split]:
+            middle_ns = (attempt.start_ns + attempt.end_ns) // 2
+            own = stretches[attempt.log_id]
+            return {split for start_ns, end_ns, split in own if start_ns <= middle_ns <= end_ns}
+
+        stretches = {log_id: stretches_of(log_id) for log_id in {x.log_id for x in attempts}}
+        pasts = list(zip(attempts, map(same_time, attempts), strict=True))
+        on_one_clock = {each.log_id for each, past in pasts if past}
+        return [
+            past if each.log_id in on_one_clock else {split for *_, split in stretches[each.log_id]}
+            for each, past in pasts
+        ]
+
+
+def assign_splits(
+    attempts: Sequence[EpisodeSpan],
+    recordings: Mapping[str, LogIdentity],
+    settings: SplitSettings,
+    earlier: Assignments,
+) -> tuple[list[Episode], Assignments]:
+    """Make each attempt an episode with a group and a split. A `split` label always holds."""
+    attempts = in_shifts(attempts)
+    grouping = settings.by or choose_grouping(attempts, at_least=earlier.grouping)
+    groups = group_attempts(attempts, recordings, grouping, settings.by, earlier.stretches)
+    pasts = earlier.pasts_of(attempts, recordings)
+    # The blocks of a log move as it grows, so what was released is drawn apart from what is new.
+    parts = [
+        f"{group}-{min(past)}"
+        if grouping == "time" and group.startswith(UNSTATED) and len(past) == 1
+        else group
+        for group, past in zip(groups, pasts, strict=True)
+    ]
+    lots = _lots(parts, attempts, recordings)
+    splits = _draw(parts, attempts, pasts, settings, earlier.splits, lots)
+    drawn = [(group, splits[part]) for group, part in zip(groups, parts, strict=True)]
+    splits_of_group = Counter(group for group, _ in set(drawn))
+    episodes = [
+        Episode(
+            episode_id=episode_id_of(each.log_id, each.start_ns, each.end_ns),
+            log_id=each.log_id,
+            log=recordings[each.log_id].name,
+            start_ns=each.start_ns,
+            end_ns=each.end_ns,
+            group=group if splits_of_group[group] == 1 else f"{group}-{split}",
+            split=each.split or split,
+        )
+        for (group, split), each in zip(drawn, attempts, strict=True)
+    ]
+    return episodes, replace(earlier.including(episodes), grouping=grouping, splits=splits)
+
+
+def episode_id_of(log_id: str, start_ns: int, end_ns: int) -> str:
+    return _hash(f"{log_id}:{start_ns}:{end_ns}")[:ID_DIGITS]
+
+
+def _draw(
+    groups: Sequence[str],
+    attempts: Sequence[EpisodeSpan],
+    pasts: Sequence[set[Split]],
+    settings: SplitSettings,
+    settled: Mapping[str, Split],
+    lots: Mapping[str, str],
+) -> dict[str, Split]:
+    """Each group's split: as stated, as settled, as its episodes had, or else a new one."""
+    stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
+    # A shift may join what was released as two days.
+    joined = {
+        group
+        for group, each, past in zip(groups, attempts, pasts, strict=True)
+        if group == each.day and len(past) == 1 and settled.get(group) not in past
+    }
+    settled = {group: split for group, split in settled.items() if group not in joined}
+    of_groups: defaultdict[str, set[Split]] = defaultdict(set)
+    for group, past in zip(groups, pasts, strict=True):
+        if group not in settled and group not in stated:
+            of_groups[group] |= past
+    inherited = _inherit(of_groups, {each.group for each in attempts})
+    return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups, lots)
+
+
+def _inherit(pasts: Mapping[str, set[Split]], stated: Collection[str | None]) -> dict[str, Split]:
+    """A new group of old episodes takes their split, or of several the one nearest to training.
+
+    Where the user's own labels draw a group across the old splits, it is drawn afresh.
+    """
+    return {
+        group: min(past, key=get_args(Split).index)
+        for group, past in pasts.items()
+        if past and (len(past) == 1 or group not in stated)
+    }
+
+
+def _fill(
+    known: Mapping[str, Split],
+    sizes: Counter[str],
+    settings: SplitSettings,
+    pasts: Mapping[str, set[Split]],
+    lots: Mapping[str, str],
+) -> dict[str, Split]:
+    """Give each new group a held-out split that it brings nearer its share, else `train`."""
+    splits = dict(known)
+    new = sorted(sizes.keys() - known.keys(), key=lots.__getitem__)
+    shares: dict[Split, float] = {"test": settings.test, "validation": settings.validation}
+    lacking = {split: share * sizes.total() for split, share in shares.items()}
+    for group, split in known.items():
+        if split in lacking:
+            lacking[split] -= sizes[group]
+    for group in new:
+        fitting = (split for split in lacking if sizes[group] < 2 * lacking[split])
+        splits[group] = next(fitting, "train")
+        if splits[group] in lacking:
+            lacking[splits[group]] -= sizes[group]
+    mixed = sorted((group for group, past in pasts.items() if len(past) > 1), key=lots.__getitem__)
+    for movable in new, mixed:
+        for needed in ("train", "test") if settings.test else ("train",):
+            _ensure_one(needed, splits, movable, sizes)
+    return splits
+
+
+def _ensure_one(
+    needed: Split, splits: dict[str, Split], movable: Sequence[str], sizes: Counter[str]
+) -> None:
+    """If a split has no group, move one there, but never the last training group."""
+    present = Counter(splits[group] for group in sizes)
+    spare = [group for group in movable if splits[group] != "train" or present["train"] > 1]
+    if spare and not present[needed]:
+        choose = max if needed == "train" else min
+        splits[choose(spare, key=sizes.__getitem__)] = needed
+
+
+def _lots(
+    groups: Sequence[str], attempts: Sequence[EpisodeSpan], recordings: Mapping[str, LogIdentity]
+) -> dict[str, str]:
+    """The order in which groups are drawn. A stand-in differs by home, so content decides."""
+    starts = (f"{recordings[each.log_id].content} {each.start_ns}" for each in attempts)
+    last = dict(sorted(zip(groups, starts, strict=True)))
+    return {group: _hash(last[group] if STAND_IN.search(group) else group) for group in last}
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

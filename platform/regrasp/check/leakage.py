@@ -1,0 +1,165 @@
+"""Episodes that tie two splits together, whatever their groups are called."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
+from typing import get_args
+
+from regrasp.align.grouping import (
+    EpisodeSpan,
+    Grouping,
+    choose_grouping,
+    core_of,
+    day_of,
+    in_shifts,
+    joining_neighbours,
+    sessions,
+    stated_neighbours,
+)
+from regrasp.core.records import Episode, Label, Split
+from regrasp.core.units import NS_PER_DAY
+from regrasp.ingest.copies.signature import Twins
+
+Leak = tuple[Episode, str]
+FLATTERS = "so held-out scores would flatter."
+
+
+def find_leaks(
+    episodes: Sequence[Episode],
+    labels: Mapping[str, Sequence[Label]],
+    twins: Twins,
+    by: Grouping | None,
+    robots: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """The episodes without which the splits are apart, by id, each with the reason.
+
+    They are judged by content, by time and by robot. `robots` names that of each log without a
+    `robot` label, where the logs come from several profiles.
+    """
+    attempts = [
+        EpisodeSpan.of(x.log_id, x.start_ns, x.end_ns, labels[x.episode_id]) for x in episodes
+    ]
+    parts = defaultdict(list)
+    for episode, attempt in zip(episodes, attempts, strict=True):
+        parts[None if attempt.robot else (robots or {}).get(episode.log_id)].append(
+            (episode, attempt)
+        )
+    leaks = chain(
+        _same_recording(episodes, twins),
+        *(_same_time(part) for part in parts.values()),
+        _same_day(episodes, attempts, by),
+    )
+    reasons: dict[str, str] = {}
+    for episode, reason in leaks:
+        reasons.setdefault(episode.episode_id, reason)
+    return reasons
+
+
+def shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, int]]:
+    """Each episode, with its nanoseconds in earlier ones of its log that are in another split."""
+    for of_log in _by_log(episodes).values():
+        reach_ns: dict[str, int] = {}
+        for each in sorted(of_log, key=lambda episode: episode.start_ns):
+            others = [end_ns for split, end_ns in reach_ns.items() if split != each.split]
+            shared_until_ns = min(max(others, default=each.start_ns), each.end_ns)
+            yield each, max(shared_until_ns - each.start_ns, 0)
+            reach_ns[each.split] = max(each.end_ns, reach_ns.get(each.split, each.end_ns))
+
+
+def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]:
+    """A restamped copy does not say which seconds are which, so all of the original counts."""
+    by_log = _by_log(episodes)
+    for log_id in by_log.keys() & twins.keys():
+        for others in (by_log[twin] for twin in sorted(by_log.keys() & twins[log_id])):
+            shared = list(_overlaps(by_log[log_id], others))
+            one_of_each_split = {other.split: other for other in others}.values()
+            pairs = shared or ((x, other) for x in by_log[log_id] for other in one_of_each_split)
+            for episode, other in pairs:
+                if _is_further_out(episode, other):
+                    reason = (
+                        f"{other.log} holds some of the same recording, and is in {other.split}"
+                    )
+                    yield episode, f"{reason}, {FLATTERS} Remove one of the two."
+
+
+def _same_time(pairs: Sequence[tuple[Episode, EpisodeSpan]]) -> Iterator[Leak]:
+    """Without `robot` labels, logs that the user has placed apart are taken for two robots'."""
+    by_log = _by_log(episode for episode, _ in pairs)
+    said = {episode.episode_id: attempt for episode, attempt in pairs}
+    for log_ids in sessions(list(said.values())):
+        together = [episode for log_id in log_ids for episode in by_log[log_id]]
+        if len(log_ids) == 1 or len({each.split for each in together}) == 1:
+            continue
+        for episode, other in _overlaps(together, together):
+            own, others = said[episode.episode_id], said[other.episode_id]
+            is_one_robot = own.robot == others.robot and (
+                own.robot or not (own.is_placed and others.is_placed)
+            )
+            if is_one_robot and episode.log_id != other.log_id and _is_further_out(episode, other):
+                yield (
+                    episode,
+                    f"{other.log} was recorded at the same time, and is in {other.split}, "
+                    f"{FLATTERS} Give the two one `group` label, or two `robot` labels.",
+                )
+
+
+def _same_day(
+    episodes: Sequence[Episode], attempts: Sequence[EpisodeSpan], by: Grouping | None
+) -> Iterator[Leak]:
+    """An episode that the user has not placed, beside those of another split."""
+    attempts = in_shifts(list(map(_on_its_groups_day, attempts, episodes)))
+    grouping = by or choose_grouping(attempts)
+    neighbours = stated_neighbours(attempts, {each.log_id: each.log for each in episodes})
+    unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
+    for place in sorted(joining_neighbours(attempts, grouping, by)):
+        episode, attempt = episodes[place], attempts[place]
+        around = [episodes[each] for each in neighbours.get(place, ()) if each is not None]
+        if other := next((each for each in around if each.split != episode.split), None):
+            yield (
+                episode,
+                f"It has no `group` label, and was recorded next to {other.log}, which is in "
+                f"{other.split}. It is left out until it has one, or `by` is set under [split].",
+            )
+        elif grouping == "day" and attempt.day and not around:
+            unplaced[attempt.day].append(episode)
+    for day, of_day in unplaced.items():
+        # The day's own group stays. Without one, what is nearest to training does.
+        kept = min(of_day, key=lambda each: (each.group != day, get_args(Split).index(each.split)))
+        for episode in (each for each in of_day if each.split != kept.split):
+            reason = f"{kept.log} was recorded on the same day, and is in {kept.split}"
+            yield episode, f"{reason}, {FLATTERS} Give it a `group` label."
+
+
+def _on_its_groups_day(attempt: EpisodeSpan, episode: Episode) -> EpisodeSpan:
+    """A selection may hold the end of a shift without its start."""
+    began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - NS_PER_DAY)
+    return replace(attempt, shift_day=episode.group) if began_earlier else attempt
+
+
+def _is_further_out(episode: Episode, other: Episode) -> bool:
+    """Whether it is the one of the two to leave out: training keeps its data."""
+    order = get_args(Split)
+    return order.index(episode.split) > order.index(other.split)
+
+
+def _overlaps(
+    these: Sequence[Episode], those: Sequence[Episode]
+) -> Iterator[tuple[Episode, Episode]]:
+    """Each of these with each of those that shares some time with it."""
+    waiting = sorted(((*core_of(each), each) for each in those), key=itemgetter(0), reverse=True)
+    running: list[tuple[int, int, Episode]] = []
+    for episode in sorted(these, key=core_of):
+        start_ns, end_ns = core_of(episode)
+        while waiting and waiting[-1][0] < end_ns:
+            running.append(waiting.pop())
+        running = [each for each in running if each[1] > start_ns]
+        yield from ((episode, other) for begins_ns, _, other in running if begins_ns < end_ns)
+
+
+def _by_log(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
+    by_log = defaultdict(list)
+    for episode in episodes:
+        by_log[episode.log_id].append(episode)
+    return dict(by_log)

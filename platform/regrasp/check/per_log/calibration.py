@@ -1,0 +1,80 @@
+"""Camera intrinsics and fixed transforms that are missing, change, or do not fit the images."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regrasp.check.subject import Stream, Subject
+from regrasp.core.errors import name_some
+from regrasp.core.quantities import Quantity
+from regrasp.core.records import Finding
+from regrasp.core.roles import IMAGE_ROLES, Role
+
+TOLERANCE = 1e-4
+SIZE = ("width", "height")
+FOCAL_LENGTH = "k.0"
+
+
+def find_calibration_faults(subject: Subject) -> Iterator[Finding]:
+    """What is said once should stay so, and should describe the camera that it stands beside."""
+    for stream in subject.streams:
+        yield from _changes(stream, subject.log.span_ns[1])
+    for info in subject.with_role(Role.CALIBRATION):
+        span = int(info.time_ns[0]), int(info.time_ns[-1])
+        focal = info.channels.get(FOCAL_LENGTH)
+        if focal and not (focal.values > 0).any():
+            message = "The focal length is 0, which says uncalibrated. Calibrate the camera."
+            yield Finding("calibration", "warning", message, info.name, *span, 0)
+            continue
+        for camera in cameras_of(subject, info):
+            stated, actual = _first_size(info), _first_size(camera)
+            if stated and actual and stated != actual:
+                message = (
+                    f"It is for {stated[0]}x{stated[1]} pixels, but {camera.name} has "
+                    f"{actual[0]}x{actual[1]}. Calibrate at the size that is recorded."
+                )
+                yield Finding(
+                    "calibration", "warning", message, info.name, *span, actual[0] / stated[0]
+                )
+
+
+def cameras_of(subject: Subject, info: Stream) -> Iterator[Stream]:
+    """The image streams that ROS pairs with a `camera_info`: those in the same namespace."""
+    namespace = info.name.rpartition("/")[0]
+    for camera in subject.with_role(*IMAGE_ROLES):
+        name = camera.name.removesuffix("/compressedDepth").removesuffix("/compressed")
+        if name.rpartition("/")[0] == namespace:
+            yield camera
+
+
+def differs(values: np.ndarray, reference: np.ndarray | float) -> np.ndarray:
+    """Whether calibration values differ by more than rounding."""
+    return np.asarray(np.abs(values - reference) > TOLERANCE * np.maximum(np.abs(reference), 1))
+
+
+def _first_size(stream: Stream) -> list[int]:
+    sides = [stream.channels[side].values[0] for side in SIZE if side in stream.channels]
+    is_known = len(sides) == len(SIZE) and all(0 < side < np.inf for side in sides)
+    return [int(side) for side in sides] if is_known else []
+
+
+def _changes(stream: Stream, log_end_ns: int) -> Iterator[Finding]:
+    changes = []
+    for channel in stream.channels.values():
+        is_size = stream.role in IMAGE_ROLES and channel.name in SIZE
+        if channel.quantity is Quantity.CALIBRATION or is_size:
+            rows = np.flatnonzero(differs(channel.values, channel.values[0]))
+            if len(rows):
+                lasts = rows[-1] == len(channel.values) - 1
+                end_ns = log_end_ns if lasts else int(channel.time_ns[rows[-1] + 1])
+                before, after = channel.values[0], channel.values[rows[0]]
+                changes.append((int(channel.time_ns[rows[0]]), end_ns, channel.name, before, after))
+    if changes:
+        start_ns, end_ns, name, before, after = min(changes, key=lambda change: change[0])
+        message = (
+            f"{name_some(change[2] for change in changes)} changed during the recording ({name} "
+            f"from {before:.5g} to {after:.5g}). Look for a second publisher, or split the log."
+        )
+        yield Finding(
+            "calibration", "warning", message, stream.name, start_ns, end_ns, after - before
+        )

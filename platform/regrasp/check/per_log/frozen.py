@@ -1,0 +1,142 @@
+"""Sensors that go on sending their last reading."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regrasp.check.holds import FEWEST_NEIGHBOURS, DistinctReadings, Hold
+from regrasp.check.motion import STANDSTILL, MotionEvidence, speed_of
+from regrasp.check.runs import NOISY_TURN_SHARE, is_noisy, overlapping, turn_share
+from regrasp.check.subject import Stream, Subject
+from regrasp.core.errors import name_some
+from regrasp.core.quantities import MEASURED, Quantity
+from regrasp.core.records import Finding, Severity
+from regrasp.core.units import NS_PER_S
+
+FEWEST_ROWS = 6
+SHORTEST_NS = NS_PER_S // 5
+TIMES_ITS_NEIGHBOURS = 4
+DISTINCT_SHARE = 0.3
+"""An encoder that dithers between two counts may well settle on one."""
+UNEXPLAINED_TRAVEL_SHARE = 0.05
+NEVER_STILL = (Quantity.FORCE, Quantity.INERTIAL)
+FEWEST_AXES = 3
+LIKE_REST_SHARE = 1 / 8
+"""Another hold of the same value is a like rest if it lasts this share of the time."""
+
+
+def find_frozen(subject: Subject) -> Iterator[Finding]:
+    """Holds that a working sensor could not have produced, on a moving or a resting robot."""
+    motion = MotionEvidence(subject.streams)
+    for stream in subject.streams:
+        if not stream.is_sensor:
+            continue
+        measured = [each for each in stream.channels.values() if each.quantity in MEASURED]
+        holds = [hold for channel in measured for hold in _long_holds(DistinctReadings(channel))]
+        frozen = [hold for hold in holds if _is_frozen(hold, stream, motion)]
+        for together in overlapping(frozen, lambda hold: hold.span_ns):
+            yield _describe(subject, stream, together)
+        yield from _never_changes(stream, motion)
+
+
+def _long_holds(readings: DistinctReadings) -> Iterator[Hold]:
+    """Long in time, and against the readings on one side at least."""
+    starts, lengths, time_ns = readings.starts, readings.lengths, readings.channel.time_ns
+    if len(starts) <= FEWEST_NEIGHBOURS or lengths.max() < FEWEST_ROWS:
+        return iter(())
+    edges = np.pad(
+        np.append(starts, len(time_ns)).astype(float), FEWEST_NEIGHBOURS, constant_values=np.nan
+    )
+    mean_lengths = (edges[FEWEST_NEIGHBOURS:] - edges[:-FEWEST_NEIGHBOURS]) / FEWEST_NEIGHBOURS
+    quicker_side = np.fmin(mean_lengths[: len(starts)], mean_lengths[-len(starts) :])
+    is_long = (lengths >= FEWEST_ROWS) & (lengths >= TIMES_ITS_NEIGHBOURS * quicker_side)
+    return readings.holds(
+        is_long & (time_ns[starts + lengths - 1] - time_ns[starts] >= SHORTEST_NS)
+    )
+
+
+def _is_frozen(hold: Hold, stream: Stream, motion: MotionEvidence) -> bool:
+    quantity = hold.readings.channel.quantity
+    if quantity is Quantity.POSITION and _contradicts_its_speed(hold, stream):
+        return True
+    if hold.length < hold.readings.ordinary_length or _is_a_natural_rest(hold):
+        return False
+    caught_up = hold.begins_abruptly and hold.ends_in_a_jump
+    stuck_in_motion = quantity in NEVER_STILL and hold.value != 0 and hold.begins_abruptly
+    suspect = (
+        _loses_its_noise(hold)
+        or (caught_up and hold.value != 0)
+        or (stuck_in_motion and motion.moves(*hold.span_ns))
+    )
+    return suspect and not motion.stops_for(*hold.span_ns)
+
+
+def _is_a_natural_rest(hold: Hold) -> bool:
+    """Zero, a limit of the range, an encoder's count, or a value that it comes to rest at again."""
+    readings = hold.readings
+    is_zero = abs(hold.value) < STANDSTILL
+    if is_zero and (readings.channel.quantity not in NEVER_STILL or len(hold.sides) < 2):
+        return True
+    if hold.is_at_an_extreme and not is_zero and not hold.ends_in_a_jump:
+        return True
+    if readings.channel.quantity not in NEVER_STILL and hold.ends_by_one_count:
+        return True
+    return readings.second_longest(hold.value) >= max(FEWEST_ROWS, LIKE_REST_SHARE * hold.length)
+
+
+def _loses_its_noise(hold: Hold) -> bool:
+    readings = hold.readings
+    for side in hold.sides:
+        values = readings.values[side]
+        is_quick = hold.length >= TIMES_ITS_NEIGHBOURS * np.quantile(readings.lengths[side], 0.9)
+        if not is_quick or len(set(values)) < DISTINCT_SHARE * len(values):
+            return False
+    sides = [readings.values[side] for side in hold.sides]
+    if readings.channel.quantity is Quantity.POSITION:  # counting steps makes any motion rough
+        return any(turn_share(np.diff(values)) >= NOISY_TURN_SHARE for values in sides)
+    return any(is_noisy(values) for values in sides)
+
+
+def _contradicts_its_speed(hold: Hold, stream: Stream) -> bool:
+    speed = speed_of(stream, hold.readings.channel)
+    if speed is None:
+        return False
+    start_ns, end_ns = hold.span_ns
+    speeds = speed.between(start_ns, end_ns)
+    mean_speed = np.ptp(np.cumsum(speeds)) / len(speeds)
+    lowest, highest = hold.readings.extremes
+    travel = mean_speed * (end_ns - start_ns) / NS_PER_S
+    is_far = travel > UNEXPLAINED_TRAVEL_SHARE * (highest - lowest)
+    return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * speed.peak)
+
+
+def _describe(subject: Subject, stream: Stream, holds: list[Hold]) -> Finding:
+    start_ns, end_ns = holds[0].span_ns[0], max(hold.span_ns[1] for hold in holds)
+    seconds = (end_ns - start_ns) / NS_PER_S
+    channels = [hold.readings.channel for hold in holds]
+    is_long = seconds >= subject.profile.checks.outage_s
+    is_outage = is_long and any(map(stream.matters, channels))
+    # Resampling pads a table's last rows with the last value.
+    is_padding = end_ns == stream.time_ns[-1] and not is_long
+    severity: Severity = "error" if is_outage else "info" if is_padding else "warning"
+    message = (
+        f"{name_some(channel.name for channel in channels)}: the same reading for {seconds:.3g} s. "
+        "The driver repeats its last value: look at its connection to the sensor."
+    )
+    return Finding("frozen", severity, message, stream.name, start_ns, end_ns, seconds)
+
+
+def _never_changes(stream: Stream, motion: MotionEvidence) -> Iterator[Finding]:
+    """A force or inertial sensor feels every motion. Other logs tell if it ever did."""
+    channels = [each for each in stream.channels.values() if each.quantity in NEVER_STILL]
+    span = int(stream.time_ns[0]), int(stream.time_ns[-1])
+    if len(channels) < FEWEST_AXES or len(stream.time_ns) < FEWEST_ROWS:
+        return
+    if all(np.ptp(channel.values) == 0 for channel in channels) and motion.moves(*span):
+        message = (
+            f"{name_some(channel.name for channel in channels)}: one reading throughout, while "
+            "the robot moves. Look at whether the sensor is connected."
+        )
+        yield Finding(
+            "frozen", "warning", message, stream.name, *span, (span[1] - span[0]) / NS_PER_S
+        )

@@ -1,0 +1,151 @@
+"""Silences in streams that otherwise keep a steady rate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regrasp.check.runs import overlapping
+from regrasp.check.subject import ChannelGroup, Stream, Subject
+from regrasp.core.arrays import Int64Array
+from regrasp.core.errors import name_some
+from regrasp.core.quantities import MEASURED
+from regrasp.core.records import Finding, Severity
+from regrasp.core.roles import Role
+from regrasp.core.units import NS_PER_S
+
+FEWEST_INTERVALS = 10
+FEWEST_FOR_BATCHES = 100
+LONGEST_BATCH_NS = NS_PER_S // 4
+STEADY_SPREAD = 2.5
+"""In a steady stream, nine intervals of ten are within this many medians."""
+GAP_INTERVALS = 3.5
+OUTAGE_INTERVALS = 8
+SHORTEST_GAP_NS = NS_PER_S // 10
+RECORDER_SLACK_NS = NS_PER_S
+"""Recorders subscribe to topics one after another, so streams never start or end together."""
+OUTAGE_SHARE_AT_AN_END = 0.2
+HABITUAL_PAUSES = 4
+STREAMS_OF_A_STALL = 4
+SPOKEN_ON_CHANGE = (Role.TEXT, Role.STATE, Role.CALIBRATION)
+
+
+@dataclass(frozen=True)
+class Silence:
+    """The time between two messages, and the interval that was to be expected."""
+
+    stream: Stream
+    series: ChannelGroup
+    span_ns: tuple[int, int]
+    usual_ns: float
+    only_late: bool = False
+
+    @property
+    def length_ns(self) -> int:
+        """From the last message before to the first after."""
+        return self.span_ns[1] - self.span_ns[0]
+
+
+def find_gaps(subject: Subject) -> Iterator[Finding]:
+    """Gaps inside a stream or some of its channels, and streams that start late or stop early."""
+    steady = [
+        stream
+        for stream in subject.streams
+        if stream.role not in SPOKEN_ON_CHANGE and _usual_interval_ns(stream.time_ns)
+    ]
+    if not steady:
+        return
+    recorded = min(int(s.time_ns[0]) for s in steady), max(int(s.time_ns[-1]) for s in steady)
+    warnings = []
+    for stream in steady:
+        silences = [
+            each for series in stream.series for each in _silences(stream, series, recorded)
+        ]
+        groups = overlapping(silences, lambda each: (each.span_ns[0] + 1, each.span_ns[1]))
+        speaks_in_bursts = not stream.is_sensor and len(groups) >= HABITUAL_PAUSES
+        for group in groups:
+            silence = max(group, key=lambda each: each.length_ns)
+            severity = "info" if speaks_in_bursts else _severity(subject, silence, recorded)
+            if severity == "warning":
+                warnings.append(_describe(silence, severity))
+            else:
+                yield _describe(silence, severity)
+    yield from _join_stalls(warnings)
+
+
+def _usual_interval_ns(time_ns: Int64Array) -> float | None:
+    """The longest interval that is ordinary for a stream, or None if it speaks only on events.
+
+    Messages that are delivered in batches have the interval of their batches.
+    """
+    intervals = np.diff(time_ns)
+    intervals = intervals[intervals > 0]
+    if len(intervals) < FEWEST_INTERVALS:
+        return None
+    median, long, longer = np.quantile(intervals, [0.5, 0.9, 0.99], method="lower")
+    if STEADY_SPREAD * median < longer <= LONGEST_BATCH_NS and len(intervals) > FEWEST_FOR_BATCHES:
+        return float(longer)
+    return float(long) if long <= max(STEADY_SPREAD * median, LONGEST_BATCH_NS) else None
+
+
+def _silences(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) -> Iterator[Silence]:
+    time_ns = series.time_ns
+    measures = any(channel.quantity in MEASURED for channel in series.channels)
+    usual_ns = _usual_interval_ns(time_ns)
+    if usual_ns is None or not (measures or series is stream.series[0]):
+        return
+    longest_ns = max(GAP_INTERVALS * usual_ns, SHORTEST_GAP_NS)
+    for row in np.flatnonzero(np.diff(time_ns) > longest_ns):
+        only_late = bool(0 < series.stamp_ns[row + 1] - series.stamp_ns[row] <= longest_ns)
+        yield Silence(
+            stream, series, (int(time_ns[row]), int(time_ns[row + 1])), usual_ns, only_late
+        )
+    if stream.is_sensor:
+        for edge in (recorded[0], int(time_ns[0])), (int(time_ns[-1]), recorded[1]):
+            if edge[1] - edge[0] > longest_ns + RECORDER_SLACK_NS:
+                yield Silence(stream, series, edge, usual_ns)
+
+
+def _severity(subject: Subject, silence: Silence, recorded: tuple[int, int]) -> Severity:
+    start_ns, end_ns = silence.span_ns
+    if not any(each.start_ns < end_ns and start_ns + 1 < each.end_ns for each in subject.episodes):
+        return "info"
+    outage_ns = max(subject.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * silence.usual_ns)
+    if start_ns == recorded[0] or end_ns == recorded[1]:
+        outage_ns = max(outage_ns, OUTAGE_SHARE_AT_AN_END * (recorded[1] - recorded[0]))
+    channels = silence.series.channels
+    matters = silence.stream.is_sensor and (
+        not channels or any(map(silence.stream.matters, channels))
+    )
+    is_outage = matters and silence.length_ns >= outage_ns and not silence.only_late
+    return "error" if is_outage else "warning"
+
+
+def _describe(silence: Silence, severity: Severity) -> Finding:
+    what = "messages"
+    if len(silence.series.time_ns) < len(silence.stream.time_ns):
+        what = f"values of {name_some(channel.name for channel in silence.series.channels)}"
+    advice = "Look at the driver, the cable and the recorder's load."
+    if silence.only_late:
+        advice = "Their stamps have no gap, so they were held up: look at the network."
+    seconds, usual_s = silence.length_ns / NS_PER_S, silence.usual_ns / NS_PER_S
+    message = f"No {what} for {seconds:.3g} s, where they come every {usual_s:.2g} s. {advice}"
+    # The samples on either side are sound, and may belong to episodes that the gap lies between.
+    span = silence.span_ns[0] + 1, silence.span_ns[1] - 1
+    return Finding("gap", severity, message, silence.stream.name, *span, seconds)
+
+
+def _join_stalls(warnings: list[Finding]) -> Iterator[Finding]:
+    """When many streams pause together for about as long, one warning says it for them all."""
+    for together in overlapping(warnings, lambda each: (each.start_ns or 0, each.end_ns or 0)):
+        by_length = sorted(together, key=lambda each: each.value or 0)
+        shortest, longest = by_length[0], by_length[-1]
+        streams = {each.stream for each in together}
+        if len(streams) < STREAMS_OF_A_STALL or (longest.value or 0) > 2 * (shortest.value or 0):
+            yield from together
+            continue
+        message = (
+            f"{len(streams)} streams pause together for {shortest.value:.3g} s, so the recorder "
+            "stalled. Look at its load and its disk."
+        )
+        yield replace(shortest, stream=None, message=message)

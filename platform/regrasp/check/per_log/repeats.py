@@ -1,0 +1,30 @@
+"""Messages that carry the same time as the one before."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regrasp.check.runs import bursts_of
+from regrasp.check.subject import Subject
+from regrasp.core.records import Finding, Severity
+from regrasp.core.roles import Role
+from regrasp.core.units import NS_PER_S
+
+
+def find_duplicate_times(subject: Subject) -> Iterator[Finding]:
+    """Repeated stamps. A stamp of zero says that there is none, which is a matter of clocks."""
+    for stream in subject.streams:
+        if not (stream.is_sensor or stream.role is Role.COMMAND):
+            continue
+        severity: Severity = "warning" if stream.is_sensor else "info"
+        for series in stream.series:
+            time_ns, stamp_ns = series.time_ns, series.stamp_ns
+            is_stamped = (stamp_ns[1:] != 0) | (time_ns[1:] == 0)
+            repeated = (np.diff(stamp_ns) == 0) & is_stamped
+            for first, last, count in bursts_of(repeated, time_ns, NS_PER_S):
+                message = (
+                    f"{count} of {last - first + 2} messages repeat the time of the one before. "
+                    "Look for a second publisher, a coarse clock or rows written twice."
+                )
+                span = int(time_ns[first]), int(time_ns[last + 1])
+                yield Finding("duplicate_time", severity, message, stream.name, *span, count)

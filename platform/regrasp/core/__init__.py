@@ -1,0 +1,1 @@
+"""The records, schemas, units and errors that every other package shares."""

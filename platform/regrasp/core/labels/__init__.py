@@ -1,0 +1,1 @@
+"""What labels mean: their kinds, their precedence, and the ground truth that they give."""

@@ -1,0 +1,158 @@
+"""What an episode's labels say happened: its failures, its executions and what was tried."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK
+from regrasp.core.labels.verdict import verdict_of
+from regrasp.core.records import Episode, Example, LabelSource
+
+
+@dataclass(frozen=True)
+class RecoveryAttempt:
+    """A recovery that was tried, and whose outcome is known."""
+
+    recovery: str
+    worked: bool
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A failure. A failed outcome alone gives neither a cause nor an onset."""
+
+    cause: str | None
+    onset_ns: int | None
+    attempts: tuple[RecoveryAttempt, ...]
+    end_ns: int | None = None
+    """None unless its label says how long it lasted."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A span in which the robot is at work, with the first failure that begins in it."""
+
+    start_ns: int
+    end_ns: int
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a prediction for one episode is held against, and who says so."""
+
+    source: LabelSource
+    failures: tuple[Failure, ...]
+    executions: tuple[Execution, ...]
+
+    def with_next_onsets(self) -> list[tuple[Failure, int | None]]:
+        """Each failure with the onset of the one after it, if there is one."""
+        onsets_ns = [failure.onset_ns for failure in self.failures[1:]]
+        return list(zip(self.failures, [*onsets_ns, None], strict=False))
+
+
+@dataclass(frozen=True)
+class _Span:
+    value: str
+    start_ns: int
+    end_ns: int
+    source: LabelSource
+
+
+def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
+    """An episode's truth, or None if nobody but a model has said whether it failed."""
+    verdict = verdict_of(example.labels)
+    if not verdict or (source := verdict[0].source) == "model":
+        return None
+    # A person's failed outcome does not vouch for the cause or the onset that a rule guessed.
+    trusted = (
+        x for x in example.labels if x.kind not in OF_A_FAILURE or RANK[x.source] >= RANK[source]
+    )
+    example = replace(example, labels=tuple(trusted))
+    failures = _failures(example, source)
+    return Truth(source, failures, _executions(example, failures, idle_phases))
+
+
+def _spans(example: Example, kind: str) -> list[_Span]:
+    spans = [
+        _Span(label.value, label.start_ns, label.end_ns, label.source)
+        for label in example.labels
+        if label.kind == kind and label.start_ns is not None and label.end_ns is not None
+    ]
+    return sorted(spans, key=lambda span: span.start_ns)
+
+
+def _stated_failures(example: Example) -> list[_Span]:
+    return [span for span in _spans(example, "failure") if span.value != NO_FAILURE]
+
+
+def _failures(example: Example, source: LabelSource) -> tuple[Failure, ...]:
+    episode = example.episode
+    stated = _stated_failures(example)
+    if not stated:
+        outcomes = [span.value for span in _spans(example, "outcome") if span.source == source]
+        if "failure" not in outcomes:
+            return ()
+        return (Failure(None, None, _attempts(example, episode.start_ns, episode.end_ns + 1)),)
+    next_starts_ns = [*(span.start_ns for span in stated[1:]), episode.end_ns + 1]
+    return tuple(
+        Failure(
+            cause=span.value,
+            onset_ns=_onset_ns(span, episode),
+            attempts=_attempts(example, span.start_ns, next_ns),
+            end_ns=span.end_ns if span.end_ns > span.start_ns else None,
+        )
+        for span, next_ns in zip(stated, next_starts_ns, strict=True)
+    )
+
+
+def _onset_ns(failure: _Span, episode: Episode) -> int | None:
+    is_whole_episode = failure.start_ns <= episode.start_ns and failure.end_ns >= episode.end_ns
+    return None if is_whole_episode else failure.start_ns
+
+
+def _attempts(example: Example, from_ns: int, before_ns: int) -> tuple[RecoveryAttempt, ...]:
+    outcomes = {
+        span.end_ns: span.value
+        for span in _spans(example, "recovery_outcome")
+        if span.source != "model"
+    }
+    return tuple(
+        RecoveryAttempt(span.value, outcomes[span.end_ns] == "success", span.start_ns, span.end_ns)
+        for span in _spans(example, "recovery")
+        if from_ns <= span.start_ns < before_ns and span.end_ns in outcomes
+    )
+
+
+def _executions(
+    example: Example, failures: Sequence[Failure], idle_phases: Collection[str]
+) -> tuple[Execution, ...]:
+    """The phases that are not idle, or else the episode.
+
+    A failure without an onset could lie in any phase, so its episode is one execution. A phase
+    that begins while a failure lasts is no execution: it is neither clean nor where one began.
+    """
+    episode = example.episode
+    phases = [span for span in _spans(example, "phase") if span.source in BY_PEOPLE]
+    if not phases or any(failure.onset_ns is None for failure in failures):
+        return (Execution(episode.start_ns, episode.end_ns, next(iter(failures), None)),)
+    stated = _stated_failures(example)
+    starts_ns = {phase.start_ns for phase in phases if phase.value not in idle_phases}
+    executions = []
+    for phase in phases:
+        is_aftermath = any(span.start_ns < phase.start_ns < span.end_ns for span in stated)
+        failure = _first_within(failures, phase, shares_end=phase.end_ns in starts_ns)
+        if phase.value not in idle_phases and (failure or not is_aftermath):
+            executions.append(Execution(phase.start_ns, phase.end_ns, failure))
+    return tuple(executions)
+
+
+def _first_within(failures: Sequence[Failure], phase: _Span, *, shares_end: bool) -> Failure | None:
+    """The first failure to begin in a phase. One on the border of two belongs to the later."""
+    last_ns = phase.end_ns - 1 if shares_end else phase.end_ns
+    for failure in failures:
+        if failure.onset_ns is not None and phase.start_ns <= failure.onset_ns <= last_ns:
+            return failure
+    return None

@@ -1,0 +1,171 @@
+"""The records that steps hand to each other."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from regrasp.core.arrays import Float32Array, FloatArray, Int64Array
+from regrasp.core.roles import Role
+
+LOG_TIME = "log_time_ns"
+STAMP = "stamp_ns"
+
+Severity = Literal["info", "warning", "error"]
+LabelSource = Literal["rule", "model", "import", "review"]
+Split = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A defect of the data. An error quarantines the episodes that its span touches.
+
+    Without a stream or a span it is about the whole log. The message says what to do.
+    """
+
+    kind: str
+    severity: Severity
+    message: str
+    stream: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """One recording, as a table for each stream.
+
+    A table is sorted by `log_time_ns`, the receive time. `stamp_ns` is the sensor's own stamp, or
+    the receive time where it gives none. Both are int64 and never null. The other columns are
+    flat: numbers and booleans, which are the channels, and strings. What a message did not carry
+    is null. Of images, clouds and audio a table holds a few figures per frame, never the content.
+    """
+
+    name: str
+    format: str
+    streams: Mapping[str, pa.Table]
+    types: Mapping[str, str]
+    roles: Mapping[str, Role]
+    warnings: tuple[Finding, ...] = ()
+    frames: Callable[[str], Iterator["Frame"]] | None = field(
+        default=None, compare=False, repr=False
+    )
+    """Reads a media stream's raw content, if the log came straight from its file."""
+
+    def times(self, stream: str, column: str = LOG_TIME) -> Int64Array:
+        """A stream's receive times, or another of its time columns."""
+        times: Int64Array = self.streams[stream][column].to_numpy()
+        return times
+
+    def channels(self, stream: str) -> list[str]:
+        """The names of a stream's numeric and boolean columns, times aside."""
+        return [
+            column.name
+            for column in self.streams[stream].schema
+            if column.name not in (LOG_TIME, STAMP) and not pa.types.is_string(column.type)
+        ]
+
+    def with_streams(self, streams: Mapping[str, pa.Table], warnings: Iterable[Finding]) -> "Log":
+        """With other tables for some of its streams, and without the rest."""
+        return replace(
+            self,
+            streams=streams,
+            types={stream: kind for stream, kind in self.types.items() if stream in streams},
+            roles={stream: role for stream, role in self.roles.items() if stream in streams},
+            warnings=tuple(warnings),
+        )
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The first and last receive time. A log holds at least one message."""
+        times = [self.times(name) for name, table in self.streams.items() if len(table)]
+        return min(int(each[0]) for each in times), max(int(each[-1]) for each in times)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The content of one row of a media stream.
+
+    | role | data |
+    |---|---|
+    | rgb, thermal | height x width x 3 in RGB order, or height x width; in the sensor's own dtype |
+    | depth | height x width; uint16 millimetres or float32 metres |
+    | point_cloud | structured array with the cloud's own fields, height x width |
+    | audio | samples x channels, float32 in [-1, 1], at `sample_rate_hz` |
+    """
+
+    log_time_ns: int
+    data: NDArray[Any]
+    sample_rate_hz: int | None = None
+
+
+@dataclass(frozen=True)
+class Label:
+    """A statement about a span of a log, in receive time.
+
+    Without times it is about the whole log. An instant ends where it starts.
+    """
+
+    kind: str
+    value: str
+    start_ns: int | None = None
+    end_ns: int | None = None
+    source: LabelSource = "import"
+    version: str = ""
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One attempt at a task: a span of a log, with both ends included."""
+
+    episode_id: str
+    log_id: str
+    log: str
+    start_ns: int
+    end_ns: int
+    group: str
+    split: Split
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Channels on one grid, named `stream:channel`. Each array is steps x channels.
+
+    A row holds only what had arrived by its time: the last value, that value's age, and the
+    extremes within the step. Before a channel's first sample all four are NaN. The values are
+    float64, unless float32 holds every one exactly.
+    """
+
+    time_ns: Int64Array
+    channels: tuple[str, ...]
+    last: FloatArray
+    low: FloatArray
+    high: FloatArray
+    age_s: Float32Array
+
+
+@dataclass(frozen=True)
+class Example:
+    """An episode with its signals and the labels in force, each of which has both its times."""
+
+    episode: Episode
+    signals: Signals
+    labels: tuple[Label, ...]
+    history: Signals | None = None
+    """The steps before it in its log, which a model on the robot would have seen too."""
+
+
+@dataclass(frozen=True)
+class CodeOrigin:
+    """Where the code of a plug-in came from, for the lineage."""
+
+    kind: str
+    """Its extension point, such as `checks`."""
+    name: str
+    origin: str
+    """A package with its version, or a file of the home."""
+    sha256: str

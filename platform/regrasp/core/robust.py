@@ -1,0 +1,32 @@
+"""Statistics that a minority of wild values cannot move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regrasp.core.arrays import Float64Array
+
+SIGMA_PER_MEDIAN_DEVIATION = 1.4826
+
+
+@dataclass(frozen=True)
+class Line:
+    """A straight line, and the scatter of the points about it."""
+
+    slope: float
+    intercept: float
+    scatter: float
+
+
+def spread(values: Float64Array) -> float:
+    """The standard deviation of the bulk of the values."""
+    return SIGMA_PER_MEDIAN_DEVIATION * float(np.median(np.abs(values - np.median(values))))
+
+
+def fit_line(x: Float64Array, y: Float64Array) -> Line:
+    """The Theil-Sen line: its slope is the median over all pairs, so keep the points few."""
+    run, rise = x[:, None] - x, y[:, None] - y
+    is_pair = run > 0
+    slope = float(np.median(rise[is_pair] / run[is_pair])) if is_pair.any() else 0.0
+    rest = y - slope * x
+    return Line(slope, float(np.median(rest)), spread(rest))

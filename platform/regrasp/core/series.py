@@ -1,0 +1,157 @@
+"""Channels picked by role and name, and the little signal processing that steps share."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.records import Log
+from regrasp.core.roles import Role, channel_role, words_of
+from regrasp.core.units import NS_PER_S
+
+FEWEST_SAMPLES = 12
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Some channels of one stream, as samples x channels. Every value is finite."""
+
+    time_ns: Int64Array
+    values: Float64Array
+    channels: tuple[str, ...]
+    stream: str = ""
+
+    @property
+    def name(self) -> str:
+        """Of its first channel, as `stream:channel`."""
+        return f"{self.stream}:{self.channels[0]}"
+
+    def at(self, time_ns: int) -> Float64Array:
+        """The newest sample by a time, or else the first."""
+        arrived = int(self.time_ns.searchsorted(time_ns, "right"))
+        row: Float64Array = self.values[max(arrived - 1, 0)]
+        return row
+
+
+def select(
+    log: Log,
+    role: Role,
+    words: Collection[str] = (),
+    without: Collection[str] = (),
+    span: Span | None = None,
+) -> list[Series]:
+    """For each stream, the channels of a role with one of `words`, if given, and none of `without`.
+
+    The words of a stream's name count for all its channels.
+    """
+    found = []
+    for stream, stream_role in log.roles.items():
+        if stream_role not in (role, Role.SIGNAL):
+            continue
+        channels = []
+        for channel in log.channels(stream):
+            said = words_of(f"{stream} {channel}")
+            is_named = not (words and said.isdisjoint(words)) and said.isdisjoint(without)
+            if is_named and channel_role(stream_role, channel) is role:
+                channels.append(channel)
+        if channels and (series := finite_series(log, stream, channels, span)):
+            found.append(series)
+    return found
+
+
+def smooth(time_ns: Int64Array, values: Float64Array, seconds: float) -> Float64Array:
+    """The mean over a window centred on each sample."""
+    half_ns = to_ns(seconds / 2)
+    first = np.searchsorted(time_ns, time_ns - half_ns)
+    after = np.searchsorted(time_ns, time_ns + half_ns, side="right")
+    sums = np.insert(np.cumsum(values, axis=0), 0, 0, axis=0)
+    means: Float64Array = ((sums[after] - sums[first]).T / (after - first)).T
+    return means
+
+
+def runs(mask: BoolArray) -> list[tuple[int, int]]:
+    """The first and last index of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
+
+
+def spans_of(time_ns: Int64Array, mask: BoolArray, shortest_s: float = 0) -> list[Span]:
+    """The first and last time of each run of true values that lasts."""
+    spans = ((int(time_ns[first]), int(time_ns[last])) for first, last in runs(mask))
+    return [(start, end) for start, end in spans if end - start >= to_ns(shortest_s)]
+
+
+def during(time_ns: Int64Array, spans: Iterable[Span]) -> BoolArray:
+    """Which of the sorted times lie in any of the spans, both ends included."""
+    inside = np.zeros(len(time_ns), dtype=np.bool_)
+    for start_ns, end_ns in spans:
+        inside[time_ns.searchsorted(start_ns) : time_ns.searchsorted(end_ns, "right")] = True
+    return inside
+
+
+def overlaps(span: Span, others: Iterable[Span]) -> bool:
+    return any(start_ns <= span[1] and span[0] <= end_ns for start_ns, end_ns in others)
+
+
+def merge(spans: Iterable[Span], gap_ns: int) -> list[Span]:
+    """Spans in order, those joined that overlap or lie less than `gap_ns` apart."""
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start - merged[-1][1] < gap_ns:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def stretches(time_ns: Int64Array, values: NDArray[Any]) -> Iterator[tuple[Any, int, int]]:
+    """Each run of one value, with its first time and the last before the next run."""
+    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
+    ends_ns = np.append(time_ns[firsts[1:]] - 1, time_ns[-1:])
+    for first, end_ns in zip(firsts, ends_ns.tolist(), strict=True):
+        yield values[first], int(time_ns[first]), max(end_ns, int(time_ns[first]))
+
+
+def resample(time_ns: Int64Array, values: Float64Array, at_ns: Int64Array) -> Float64Array:
+    """Values or rows of them at other times, by straight lines. The ends are held."""
+    known, wanted = time_ns - time_ns[0], at_ns - time_ns[0]
+    columns = [
+        np.interp(wanted, known, each)
+        for each in values.reshape(len(known), -1 if values.size else 0).T
+    ]
+    return np.array(columns).T.reshape(len(wanted), *values.shape[1:])
+
+
+def rate_of(time_ns: Int64Array, values: Float64Array, seconds: float) -> Float64Array:
+    """The change per second, across a window centred on each sample."""
+    half_ns = to_ns(seconds / 2)
+    before, after = (resample(time_ns, values, time_ns + each) for each in (-half_ns, half_ns))
+    return (after - before) / seconds
+
+
+def to_ns(seconds: float) -> int:
+    """A duration in nanoseconds."""
+    return round(seconds * NS_PER_S)
+
+
+def finite_series(
+    log: Log, stream: str, channels: list[str], span: Span | None = None
+) -> Series | None:
+    """Without the channels that are mostly empty, and then without the rows that have a hole."""
+    table, time_ns = log.streams[stream], log.times(stream)
+    if span:
+        first, stop = time_ns.searchsorted([span[0], span[1] + 1])
+        table, time_ns = table[first:stop], time_ns[first:stop]
+    values = np.column_stack([table[name].to_numpy().astype(np.float64) for name in channels])
+    finite = np.isfinite(values)
+    counts = finite.sum(axis=0)
+    kept = counts > counts.max() / 2
+    rows = finite[:, kept].all(axis=1)
+    if not kept.any() or rows.sum() < FEWEST_SAMPLES:
+        return None
+    names = tuple(name for name, keep in zip(channels, kept, strict=True) if keep)
+    return Series(time_ns[rows], values[rows][:, kept], names, stream)

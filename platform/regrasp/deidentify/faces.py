@@ -1,0 +1,137 @@
+"""Finds faces with CenterFace, whichever way up they are.
+
+The network knows upright faces of usual proportions. So it sees the picture at several angles, and
+the one with the best faces is taken to be upright. It sees that one again at other sizes and
+widened, for faces in profile and for frames that were squeezed into a square.
+"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy import ndimage
+
+from regrasp.core.arrays import ByteArray
+from regrasp.deidentify.boxes import Detection, PixelBox, Seen
+from regrasp.deidentify.networks import run_network
+from regrasp.deidentify.pictures import as_batch
+
+
+class Lens(NamedTuple):
+    """How a picture is shown to the network once it is turned."""
+
+    zoom_x: float
+    zoom_y: float
+    mirror: bool = False
+
+
+PLAIN = Lens(1, 1)
+SCOUT = Lens(0.5, 0.5)
+SHRINKING = (Lens(1, 0.7), Lens(0.7, 0.5))
+WIDENED = Lens(1.4, 1, mirror=True)
+ENLARGED = Lens(1.5, 1.5, mirror=True)
+QUARTER_TURNS = (0, 90, 180, 270)
+TILT_DEGREES = 45
+
+STRIDE = 4
+TRACE_SCORE = 0.03
+AMONG_PEOPLE_SCORE = 0.11
+"""Where there is one clear face, faint ones are likely to be faces too."""
+LONE_SCORE = 0.2
+CLEAR_SCORE = 0.3
+ASKEW_SCORE = 0.6
+"""The least score at an angle that is not the upright one."""
+DOUBT_MARGINS = (0.12, 0.28)
+"""Shares of width and height added on each side in step with doubt: faint boxes are too small."""
+MARGIN_PX = 2.5
+SAME_FACE_OVERLAP = 0.5
+SMALL_FACE_PX = 50
+"""A larger box hides more of the scene, so it needs a higher score in proportion."""
+
+
+def find_faces(
+    weights: Path, picture: ByteArray, lenses: Sequence[Lens], expected_degrees: int | None = None
+) -> Seen:
+    """All faces, each with a margin.
+
+    While the expected angle shows a clear face, the others are searched at half size.
+    """
+    image = Image.fromarray(picture)
+    views = {}
+    if expected_degrees is not None:
+        views[expected_degrees] = _peaks(weights, image, expected_degrees, PLAIN)
+    search = SCOUT if any(map(_has_clear_face, views.values())) else PLAIN
+    for degrees in QUARTER_TURNS:
+        if degrees not in views:
+            views[degrees] = _peaks(weights, image, degrees, search)
+    best = max(views, key=lambda each: _evidence(views[each]))
+    if _has_face(views[best]) and best != expected_degrees:
+        for degrees in {(best + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)} - set(views):
+            views[degrees] = _peaks(weights, image, degrees, PLAIN)
+        best = max(views, key=lambda each: _evidence(views[each]))
+    upright = views.pop(best)
+    upright += [face for lens in lenses for face in _peaks(weights, image, best, lens)]
+    askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
+    has_people = _has_clear_face(upright)
+    faces = _fused([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
+    return Seen(faces, best if has_people else None)
+
+
+def glimpse_faces(weights: Path, picture: ByteArray, degrees: int | None) -> list[Detection]:
+    """The faces that one pass finds at this angle, or without one at the best quarter turn."""
+    image, angles = Image.fromarray(picture), QUARTER_TURNS if degrees is None else [degrees]
+    views = (_peaks(weights, image, each, PLAIN) for each in angles)
+    return _fused(max(views, key=_evidence), LONE_SCORE)
+
+
+def _has_face(faces: Sequence[Detection]) -> bool:
+    return any(face.score >= LONE_SCORE for face in faces)
+
+
+def _has_clear_face(faces: Sequence[Detection]) -> bool:
+    return any(face.score >= CLEAR_SCORE for face in faces)
+
+
+def _evidence(faces: Sequence[Detection]) -> float:
+    """The high power lets one clear face outweigh many faint ones."""
+    return sum(face.score**4 for face in faces)
+
+
+def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[Detection]:
+    """What the network marks in the image turned anticlockwise, in the image's own pixels."""
+    turned = image.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
+    size = math.ceil(turned.width * lens.zoom_x), math.ceil(turned.height * lens.zoom_y)
+    shown = turned.resize(size, Image.Resampling.BILINEAR)
+    batch = as_batch(np.asarray(ImageOps.mirror(shown) if lens.mirror else shown))
+    (heat,), log_sizes, offsets, _ = run_network(weights, batch)
+    rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
+    scores = heat[rows, columns]
+    centres = STRIDE * (offsets[::-1, rows, columns].T + np.column_stack([columns, rows]) + 0.5)
+    sizes = STRIDE * np.exp(log_sizes[::-1, rows, columns].T)
+    sizes *= 1 + 2 * np.outer(1 - scores, DOUBT_MARGINS)
+
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    shrink = np.divide(turned.size, size) * (-1 if lens.mirror else 1, 1)
+    back = shrink[:, None] * [[cos, sin], [-sin, cos]]
+    centres = (centres - np.divide(size, 2)) @ back + np.divide(image.size, 2)
+    # A face is taken for an ellipse, whose upright bounds these are.
+    sizes = np.sqrt(sizes**2 @ back**2) + 2 * MARGIN_PX
+    peaks = np.column_stack([centres, sizes, scores]).tolist()
+    return [Detection("face", PixelBox.around(*box), score) for *box, score in peaks]
+
+
+def _fused(peaks: Sequence[Detection], least_score: float) -> list[Detection]:
+    """One sighting for each face: the best score of its peaks, and their weighted mean box."""
+    faces = []
+    rest = sorted(peaks, key=lambda each: -each.score)
+    while rest and (best := rest[0]).score >= least_score:
+        same = [each for each in rest if each.box.overlap(best.box) >= SAME_FACE_OVERLAP]
+        rest = [each for each in rest if each not in same]
+        mean = np.average([each.box for each in same], 0, [each.score for each in same])
+        box = PixelBox(*mean.tolist())
+        if best.score >= min(CLEAR_SCORE, least_score * math.sqrt(box.area) / SMALL_FACE_PX):
+            faces.append(Detection("face", box, best.score))
+    return faces

@@ -1,0 +1,132 @@
+"""What moved between two frames, and what is new. All of it works on small grey pictures."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
+from scipy import fft, ndimage
+
+from regrasp.core.arrays import BoolArray, ByteArray, Float32Array
+from regrasp.deidentify.boxes import PixelBox
+
+SMALL_SIDE = 320
+LARGEST_DETAIL_SIDE = 640
+CELL = 5
+"""Change is judged in squares of this many thumbnail pixels: 20 px at 640x480, a small face."""
+CELL_REACH = 4
+CHANGED_LEVELS = 8
+NEW_LEVELS = 14
+FULL_CONTRAST = 40
+"""In a picture with a lower standard deviation, smaller differences count."""
+LEAST_SENSITIVITY = 0.4
+PATCH = 16
+PATCH_REACH = 6
+STILL_LEVELS = 2
+LEVELS_PER_STEP = 0.15
+"""What a match must gain for each step away from the expected place, so flat areas hold still."""
+
+
+class TrackingFrame:
+    """One frame, reduced to what tracking needs."""
+
+    def __init__(self, picture: ByteArray) -> None:
+        side = max(picture.shape[:2])
+        self.frame = PixelBox.of_picture(picture.shape)
+        self._scale = 1 if side <= SMALL_SIDE else max(2, math.ceil(side / LARGEST_DETAIL_SIDE))
+        self._detail = Image.fromarray(picture).convert("L").reduce(self._scale)
+        thumbnail = np.asarray(self._detail.reduce(2), dtype=np.float32)
+        padding = [(0, -length % CELL) for length in thumbnail.shape]
+        self.thumbnail: Float32Array = ndimage.gaussian_filter(
+            np.pad(thumbnail, padding, "edge"), 0.6
+        )
+        self.cell_px = 2 * CELL * self._scale
+        self._sensitivity = float(np.clip(thumbnail.std() / FULL_CONTRAST, LEAST_SENSITIVITY, 1))
+
+    def changed_from(self, thumbnail: Float32Array) -> BoolArray:
+        """The cells that differ from another thumbnail of the same size."""
+        difference = _cells(np.abs(self.thumbnail - thumbnail)).max(axis=(2, 3))
+        changed: BoolArray = difference > CHANGED_LEVELS * self._sensitivity
+        return changed
+
+    def pan_from(self, earlier: "TrackingFrame") -> tuple[float, float]:
+        """How far the whole scene moved right and down, in pixels, by phase correlation."""
+        cross = self._spectrum * earlier._spectrum.conj()
+        shape = np.array(self.thumbnail.shape)
+        peaks = fft.irfft2(cross / np.maximum(np.abs(cross), 1), self.thumbnail.shape)
+        peak = np.unravel_index(peaks.argmax(), peaks.shape)
+        # The correlation wraps round, so a peak past the middle is a move up or to the left.
+        down, right = (peak + shape // 2) % shape - shape // 2
+        moved = np.roll(earlier.thumbnail, (down, right), axis=(0, 1))
+        errors = [np.abs(self.thumbnail - each).mean() for each in (moved, earlier.thumbnail)]
+        step_px = 2 * self._scale if errors[0] < errors[1] else 0
+        return float(right * step_px), float(down * step_px)
+
+    def new_since(self, earlier: "TrackingFrame", pan: tuple[float, float]) -> BoolArray:
+        """The cells that match nothing near their place in the earlier frame.
+
+        What a pan brings in at the edge is not among them: it stays in view long enough.
+        """
+        right, down = (round(each / (2 * self._scale)) for each in pan)
+        moved = ndimage.shift(earlier.thumbnail, (down, right), order=0, cval=np.nan)
+        limit = NEW_LEVELS * self._sensitivity
+        new: BoolArray = _cells(np.abs(self.thumbnail - moved)).mean(axis=(2, 3)) > limit
+        rows, columns = np.nonzero(new)
+        side = CELL + 2 * CELL_REACH
+        surroundings = sliding_window_view(np.pad(moved, CELL_REACH, "edge"), (side, side))
+        candidates = sliding_window_view(
+            surroundings[rows * CELL, columns * CELL], (CELL, CELL), axis=(1, 2)
+        )
+        cells = _cells(self.thumbnail)[rows, columns, None, None]
+        errors = np.abs(candidates - cells).mean(axis=(3, 4))
+        new[rows, columns] = ~(errors <= limit).any(axis=(1, 2))
+        return new
+
+    def patch(self, box: PixelBox, reach: int = 0) -> Float32Array:
+        """Mean levels on a grid over a box, and `reach` steps beyond it. NaN outside the frame."""
+        steps = np.arange(-reach, PATCH + reach + 1) - PATCH / 2
+        columns, rows = (
+            np.floor((centre + steps * step) / self._scale + 0.5).clip(0, limit).astype(int)
+            for centre, step, limit in zip(
+                box.centre, self._steps(box), self._detail.size, strict=True
+            )
+        )
+        sums = np.diff(np.diff(self._sums[np.ix_(rows, columns)], axis=0), axis=1)
+        areas = np.outer(np.diff(rows), np.diff(columns))
+        levels: Float32Array = (sums / np.where(areas, areas, np.nan)).astype(np.float32)
+        return levels
+
+    def find(self, patch: Float32Array, expected: PixelBox) -> PixelBox:
+        """The box near the expected one that looks most like a patch."""
+        nearby = sliding_window_view(self.patch(expected, PATCH_REACH), patch.shape)
+        if np.abs(nearby[PATCH_REACH, PATCH_REACH] - patch).mean() < STILL_LEVELS:
+            return expected
+        differences = np.abs(nearby - patch)
+        known = np.isfinite(differences)
+        counts = known.sum(axis=(2, 3))
+        errors = differences.sum(axis=(2, 3), where=known) / np.maximum(counts, 1)
+        errors[counts < counts[PATCH_REACH, PATCH_REACH] / 2] = np.inf
+        offsets = np.arange(-PATCH_REACH, PATCH_REACH + 1)
+        errors += LEVELS_PER_STEP * np.hypot(offsets[:, None], offsets)
+        row, column = np.unravel_index(errors.argmin(), errors.shape)
+        step_x, step_y = self._steps(expected)
+        return expected.moved(float(offsets[column] * step_x), float(offsets[row] * step_y))
+
+    def _steps(self, box: PixelBox) -> tuple[float, float]:
+        return max(self._scale, box.width / PATCH), max(self._scale, box.height / PATCH)
+
+    @cached_property
+    def _sums(self) -> np.typing.NDArray[np.int32]:
+        levels = np.pad(np.asarray(self._detail), ((1, 0), (1, 0)))
+        return levels.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
+
+    @cached_property
+    def _spectrum(self) -> np.typing.NDArray[np.complex64]:
+        spectrum: np.typing.NDArray[np.complex64] = fft.rfft2(self.thumbnail)
+        return spectrum
+
+
+def _cells(thumbnail: Float32Array) -> Float32Array:
+    height, width = thumbnail.shape
+    return thumbnail.reshape(height // CELL, CELL, width // CELL, CELL).swapaxes(1, 2)

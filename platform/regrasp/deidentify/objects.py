@@ -1,0 +1,92 @@
+"""Finds people, screens and vehicles with DETR, on a GPU where PyTorch offers one."""
+
+import math
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+from transformers.utils import logging
+
+from regrasp.core.arrays import ByteArray
+from regrasp.deidentify.boxes import Detection, Kind, PixelBox
+from regrasp.deidentify.pictures import zoomed
+from regrasp.deidentify.weights import DETR, DetectorError
+
+COCO_CLASSES = 91
+COCO_IDS: dict[Kind, list[int]] = {
+    "person": [1],
+    "screen": [72, 73, 77],  # television, laptop, mobile phone
+    "vehicle": [3, 4, 6, 8],  # car, motorcycle, bus, lorry
+}
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+UPRIGHT_SIDE = 640
+SIDEWAYS_SIDE = 384
+MOST_ZOOM = 2
+UPRIGHT_SCORES: dict[Kind, float] = {"person": 0.7, "screen": 0.1, "vehicle": 0.5}
+SIDEWAYS_SCORE = 0.8
+MARGIN_SHARE = 0.05
+
+# The checkpoint names its backbone as timm does, and timm would bring in torchvision.
+BACKBONE_NAMES = {
+    r"model\.conv1\.": "model.embedder.embedder.convolution.",
+    r"model\.bn1\.": "model.embedder.embedder.normalization.",
+    r"downsample\.0": "shortcut.convolution",
+    r"downsample\.1": "shortcut.normalization",
+    **{rf"layer{n + 1}\.": f"encoder.stages.{n}.layers." for n in range(4)},
+    **{rf"conv{n + 1}\.": f"layer.{n}.convolution." for n in range(3)},
+    **{rf"bn{n + 1}\.": f"layer.{n}.normalization." for n in range(3)},
+}
+
+
+def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Detection]:
+    """A picture that is probably not upright gets a coarse, wary search."""
+    height, width = picture.shape[:2]
+    side = UPRIGHT_SIDE if is_upright else SIDEWAYS_SIDE
+    resized = zoomed(picture, min(MOST_ZOOM, side / math.sqrt(height * width)))
+    levels = ((resized / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32, order="C")
+    batch = torch.from_numpy(levels)[None].permute(0, 3, 1, 2).to(model.device)
+    with torch.inference_mode():
+        output = model(pixel_values=batch)
+    chances = output.logits[0].softmax(-1).cpu().numpy()
+    boxes = [PixelBox.around(*box).scaled(width, height) for box in output.pred_boxes[0].tolist()]
+    found = []
+    for box, chance in zip(boxes, chances, strict=True):
+        for kind, ids in COCO_IDS.items():
+            score = float(chance[ids].sum())
+            if score >= (UPRIGHT_SCORES[kind] if is_upright else SIDEWAYS_SCORE):
+                found.append(Detection(kind, box.grown(MARGIN_SHARE), score))
+    return found
+
+
+@cache
+def load_detr(path: Path) -> Any:
+    """The model with the weights in this file."""
+    weights = {
+        _renamed(name): tensor
+        for name, tensor in load_file(path).items()
+        if not name.endswith("num_batches_tracked")
+    }
+    backbone = ResNetConfig(out_features=["stage4"])
+    config = DetrConfig(backbone_config=backbone, num_labels=COCO_CLASSES)
+    logging.disable_progress_bar()
+    model, report = DetrForObjectDetection.from_pretrained(
+        None, config=config, state_dict=weights, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise DetectorError(
+            f"This version of transformers cannot load {DETR}. "
+            'Install the one that "regrasp[strict]" asks for.'
+        )
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _renamed(name: str) -> str:
+    for pattern, replacement in BACKBONE_NAMES.items():
+        name = re.sub(pattern, replacement, name)
+    return name

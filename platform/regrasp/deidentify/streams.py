@@ -1,0 +1,172 @@
+"""De-identifies each kind of media stream of one log."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from statistics import fmean
+from tempfile import SpooledTemporaryFile
+
+import pyarrow as pa
+
+from regrasp.core.records import Frame, Label, Log
+from regrasp.core.schemas import MEDIA
+from regrasp.deidentify.audio import BAND_EDGES_HZ, WINDOW_S, band_energies
+from regrasp.deidentify.boxes import PixelBox
+from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.lineage import Applied, describe
+from regrasp.deidentify.paint import Painter, mask_of
+from regrasp.deidentify.people import person_labels
+from regrasp.deidentify.registered import (
+    CameraMasks,
+    Registration,
+    blanked,
+    may_be_picture,
+    registration_of,
+    without_colour,
+)
+from regrasp.deidentify.watch import Shot, watch
+from regrasp.deidentify.weights import detector_hashes
+from regrasp.profile.privacy import PrivacySettings, is_listed
+from regrasp.storage import media
+
+DECLARED = "declared free of people"
+MOST_BYTES_WAITING_IN_MEMORY = 32 * 2**20
+
+
+@dataclass
+class Redactor:
+    """Writes one log's media. Cameras come first, as depth and clouds take their masks."""
+
+    log: Log
+    frames: Callable[[str], Iterator[Frame]]
+    settings: PrivacySettings
+    write: Callable[[pa.Table], None]
+    labels: list[Label] = field(default_factory=list)
+    _cameras: dict[str, CameraMasks] = field(default_factory=dict)
+
+    def camera(self, stream: str) -> Applied:
+        """Read a camera twice: to find what is personal, and to mask and store it.
+
+        Until that is done its masks hide everything, so if it fails its depth is not laid open.
+        """
+        self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
+        is_declared = is_listed(stream, self.settings.no_people)
+        if is_declared:
+            sizes = ((each.log_time_ns, each.data.shape) for each in self.frames(stream))
+            shots = [Shot(time_ns, PixelBox.of_picture(shape), []) for time_ns, shape in sizes]
+        else:
+            shots = watch(self.frames(stream), self._detectors)
+        painter = Painter(self.settings, stream)
+        masked = (
+            replace(frame, data=painter.paint(frame.data, shot.sightings))
+            for frame, shot in zip(self.frames(stream), shots, strict=True)
+        )
+        count = self._store(stream, masked)
+        shares = [painter.share(shot.frame, shot.sightings) for shot in shots]
+        self.labels += person_labels(stream, shots, self.settings.level)
+        self._cameras[stream] = _masks_of(shots, painter)
+        if is_declared:
+            return self._applied(stream, DECLARED, count, shares)
+        return self._with_detectors(self._applied(stream, "masked", count, shares))
+
+    def geometry(self, stream: str) -> Applied:
+        """Blank a depth stream or cloud where its cameras were masked."""
+        is_declared = is_listed(stream, self.settings.no_people)
+        zones = [PixelBox(*zone) for zone in self.settings.zones_of(stream)]
+        own = [] if is_declared else self._own_masks(stream)
+        shares: list[float] = []
+        by_shape: dict[tuple[int, ...], Registration] = {}
+
+        def masked() -> Iterator[Frame]:
+            for frame in self.frames(stream):
+                shape = frame.data.shape
+                if shape not in by_shape and not is_declared:
+                    by_shape[shape] = registration_of(
+                        self.log, stream, shape, self._cameras, self.settings
+                    )
+                cameras, is_known = by_shape.get(shape, Registration())
+                sources = [*own, *(self._cameras[name] for name in cameras)]
+                around = (source.around(frame.log_time_ns) for source in sources)
+                data = frame.data if is_known or is_declared else without_colour(frame.data)
+                boxes = [box.scaled(shape[1], shape[0]) for box in chain(zones, *around)]
+                mask = mask_of(data.shape, boxes)
+                shares.append(mask.sum() / max(1, mask.size))
+                yield replace(frame, data=blanked(data, mask))
+
+        count = self._store(stream, masked())
+        if is_declared:
+            return self._applied(stream, DECLARED, count, shares)
+        used = sorted({name for each in by_shape.values() for name in each.cameras})
+        treatment = "masked" if own else "geometry only, no camera"
+        if used:
+            treatment = f"masked like {', '.join(used)}"
+        applied = self._applied(stream, treatment, count, shares)
+        return self._with_detectors(applied) if own else applied
+
+    def audio(self, stream: str) -> Applied:
+        """Store band energies in place of sound."""
+        count = self._store(stream, band_energies(self.frames(stream)))
+        treatment = f"energy in {len(BAND_EDGES_HZ) - 1} bands per {WINDOW_S} s"
+        return self._applied(stream, treatment, count, [])
+
+    @cached_property
+    def _detectors(self) -> Detectors:
+        return Detectors(self.settings)
+
+    def _own_masks(self, stream: str) -> list[CameraMasks]:
+        """What the detectors find in a depth stream that may be a picture."""
+        first = next((each for each in self.frames(stream) if each.data.size), None)
+        if first is None or not may_be_picture(stream, first.data):
+            return []
+        shots = watch(self.frames(stream), self._detectors)
+        return [_masks_of(shots, Painter(self.settings, stream))]
+
+    def _with_detectors(self, applied: Applied) -> Applied:
+        hashes = detector_hashes(self.settings)
+        detectors = ", ".join(f"{name} sha256:{digest}" for name, digest in hashes.items())
+        return replace(applied, detectors=detectors)
+
+    def _store(self, stream: str, frames: Iterable[Frame]) -> int:
+        """All frames or none. The rows that wait, on disk if they are many, are masked already."""
+        count = 0
+        with SpooledTemporaryFile(MOST_BYTES_WAITING_IN_MEMORY) as waiting:
+            with pa.ipc.new_stream(waiting, MEDIA) as rows:
+                for row in media.encode(stream, self.log.roles[stream], frames):
+                    rows.write_table(row)
+                    count += len(row["time_ns"][0])
+            waiting.seek(0)
+            for batch in pa.ipc.open_stream(waiting):
+                self.write(pa.Table.from_batches([batch]))
+        return count
+
+    def _applied(self, stream: str, treatment: str, count: int, shares: list[float]) -> Applied:
+        return Applied(
+            stream=stream,
+            role=self.log.roles[stream].value,
+            treatment=treatment,
+            frames=count,
+            masked_share=round(fmean(shares or [0]), 4),
+            settings=describe(self.settings),
+        )
+
+
+def _aspect(figures: pa.Table) -> float:
+    """A camera's width over its height, by the figures of its frames, or 0."""
+    if not {"width", "height"} <= set(figures.column_names):
+        return 0
+    sizes = figures.select(["width", "height"]).drop_null()[:1].to_pylist()
+    return next((size["width"] / size["height"] for size in sizes if size["height"]), 0)
+
+
+def _masks_of(shots: list[Shot], painter: Painter) -> CameraMasks:
+    shots = [shot for shot in shots if shot.frame.area]
+    boxes = [
+        [
+            box.scaled(1 / shot.frame.width, 1 / shot.frame.height)
+            for box in painter.boxes(shot.frame, shot.sightings)
+        ]
+        for shot in shots
+    ]
+    aspect = shots[0].frame.width / shots[0].frame.height if shots else 0
+    return CameraMasks(aspect, [shot.time_ns for shot in shots], boxes)

@@ -1,0 +1,1 @@
+"""Find raw logs, decode them, and store their streams and the labels that came with them."""

@@ -1,0 +1,92 @@
+"""Taking nested arrays apart."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.core.arrays import Int64Array
+from regrasp.core.units import NS_PER_S
+from regrasp.ingest.limits import check_table
+
+Columns = dict[str, pa.Array]
+
+STAMP_PATHS = (("header", "stamp"), ("stamp",), ("timestamp",))
+TIME_FIELDS = (("sec", "nanosec"), ("sec", "nsec"), ("secs", "nsecs"), ("seconds", "nanos"))
+LAST_SECOND = np.iinfo(np.int64).max // NS_PER_S - 5
+
+
+def children(values: pa.Array | None) -> Columns:
+    """The fields of structs. Anything else has none."""
+    if not isinstance(values, pa.StructArray):
+        return {}
+    return dict(zip(values.type.names, values.flatten(), strict=True))
+
+
+def descend(values: pa.Array, *path: str) -> pa.Array | None:
+    for name in path:
+        values = children(values).get(name)
+    return values
+
+
+def lengths(lists: pa.LargeListArray) -> Int64Array:
+    counts: Int64Array = np.diff(lists.offsets.to_numpy())
+    return counts
+
+
+def time_ns(times: pa.Array | None) -> Int64Array | None:
+    """Structs of seconds and nanoseconds as whole nanoseconds, with 0 for none. Else None."""
+    parts = children(times)
+    for names in TIME_FIELDS:
+        if set(names) == set(parts) and all(
+            pa.types.is_integer(each.type) for each in parts.values()
+        ):
+            return joined_ns(*(_whole(parts[name]) for name in names))
+    return None
+
+
+def joined_ns(seconds: Int64Array, nanoseconds: Int64Array) -> Int64Array:
+    """Their sum, or 0 where that would overflow."""
+    return np.where(np.abs(seconds) < LAST_SECOND, seconds * NS_PER_S + nanoseconds, 0)
+
+
+def stamps_ns(messages: pa.Array) -> Int64Array:
+    """The sensor's stamp of each message, or 0."""
+    for path in STAMP_PATHS:
+        if (stamps := time_ns(descend(messages, *path))) is not None:
+            return stamps
+    return np.zeros(len(messages), np.int64)
+
+
+def spread(items: Columns, item_of: Int64Array, keys: Sequence[str]) -> Columns:
+    """A column `KEY.field` for each key and each field of the items.
+
+    `item_of` is keys x rows: which item has that key in that row, or -1.
+    """
+    rows = item_of.shape[1]
+    check_table(rows, len(keys) * len(items))
+    missing = item_of.ravel() < 0
+    indices = pa.array(item_of.ravel(), mask=missing if missing.any() else None)
+    taken = {name: values.take(indices) for name, values in items.items()}
+    return {
+        dotted(key, name): values.slice(place * rows, rows)
+        for place, key in enumerate(keys)
+        for name, values in taken.items()
+    }
+
+
+def item_table(key: Int64Array, row: Int64Array, keys: int, rows: int) -> Int64Array:
+    """The `item_of` of `spread`, from each item's key and row. Of two that tie, the last counts."""
+    check_table(rows, keys)
+    item_of = np.full((keys, rows), -1)
+    item_of[key, row] = np.arange(len(key))
+    return item_of
+
+
+def dotted(outer: str, inner: str) -> str:
+    return f"{outer}.{inner}" if outer and inner else outer or inner
+
+
+def _whole(values: pa.Array) -> Int64Array:
+    numbers: Int64Array = (values.fill_null(0) if values.null_count else values).to_numpy()
+    return numbers.astype(np.int64)

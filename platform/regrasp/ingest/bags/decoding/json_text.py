@@ -1,0 +1,90 @@
+"""Messages in JSON. Their own content gives the columns; the schema only marks what is base64."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.core.arrays import Int64Array
+from regrasp.ingest.bags.buffers import edges_of
+from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.limits import DEEPEST_NESTING, check_table
+
+NON_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+class JsonDecoder:
+    """Decodes the messages of one topic. One that is no object becomes the field `data`."""
+
+    def __init__(self, topic: Topic) -> None:
+        self._schema = None
+        with suppress(ValueError, RecursionError):
+            self._schema = json.loads(topic.schema)
+
+    def __call__(
+        self, payloads: pa.LargeBinaryArray
+    ) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+        messages = {}
+        for row, payload in enumerate(payloads.to_pylist()):
+            with suppress(ValueError, RecursionError):
+                message = json.loads(payload)
+                messages[row] = message if isinstance(message, dict) else {"data": message}
+        if messages:
+            try:
+                values = _column(list(messages.values()), self._schema, 0)
+            except (UnicodeEncodeError, OverflowError) as error:
+                raise UndecodableError(
+                    f"they hold a value that has no column type ({error})"
+                ) from error
+            yield np.array(list(messages)), values
+
+
+def _column(values: Sequence[Any], schema: Any, depth: int) -> pa.Array:
+    if depth > DEEPEST_NESTING:
+        raise UndecodableError(f"they nest deeper than the limit of {DEEPEST_NESTING}")
+    kinds = set(map(type, values)) - {type(None)}
+    if dict in kinds:
+        objects = [value if isinstance(value, dict) else {} for value in values]
+        names = list(dict.fromkeys(chain.from_iterable(objects)))
+        check_table(len(objects), len(names))
+        properties = _part(schema, "properties")
+        columns = [
+            _column([each.get(name) for each in objects], _part(properties, name), depth + 1)
+            for name in names
+        ]
+        return (
+            pa.StructArray.from_arrays(columns, names)
+            if names
+            else pa.array(objects, pa.struct([]))
+        )
+    if list in kinds:
+        lists = [value if isinstance(value, list) else [] for value in values]
+        items = _column(list(chain.from_iterable(lists)), _part(schema, "items"), depth + 1)
+        return pa.LargeListArray.from_arrays(
+            edges_of(np.array([len(each) for each in lists])), items
+        )
+    if kinds == {str} and _part(schema, "contentEncoding") == "base64":
+        return pa.array(values, pa.large_string())
+    return _scalars(values, kinds)
+
+
+def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Whole numbers stay exact. Numbers mixed with words become text, so that none is lost."""
+    if kinds == {int}:
+        for whole in (pa.int64(), pa.uint64()):
+            with suppress(OverflowError, pa.ArrowInvalid):
+                return pa.array(values, whole)
+    elif len(kinds) <= 1:
+        return pa.array(values)
+    if all(value in NON_FINITE for value in values if isinstance(value, str)):
+        return pa.array([None if value is None else float(value) for value in values])
+    return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+
+
+def _part(schema: Any, name: str) -> Any:
+    return schema.get(name) if isinstance(schema, dict) else None

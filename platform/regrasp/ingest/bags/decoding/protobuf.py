@@ -1,0 +1,100 @@
+"""Messages in Protocol Buffers, described by the descriptors in the bag."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessages
+
+from regrasp.core.arrays import Int64Array
+from regrasp.ingest.bags.buffers import edges_of
+from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.limits import DEEPEST_NESTING, check_table
+
+ARROW_TYPES = {
+    FieldDescriptor.CPPTYPE_BOOL: pa.bool_(),
+    FieldDescriptor.CPPTYPE_DOUBLE: pa.float64(),
+    FieldDescriptor.CPPTYPE_ENUM: pa.int32(),
+    FieldDescriptor.CPPTYPE_FLOAT: pa.float32(),
+    FieldDescriptor.CPPTYPE_INT32: pa.int32(),
+    FieldDescriptor.CPPTYPE_INT64: pa.int64(),
+    FieldDescriptor.CPPTYPE_STRING: pa.string(),
+    FieldDescriptor.CPPTYPE_UINT32: pa.uint32(),
+    FieldDescriptor.CPPTYPE_UINT64: pa.uint64(),
+}
+
+
+class ProtobufDecoder:
+    """Decodes the messages of one topic. A field that can be absent is null where it is."""
+
+    def __init__(self, topic: Topic) -> None:
+        try:
+            files = {file.name: file for file in FileDescriptorSet.FromString(topic.schema).file}
+            self._class = GetMessages(list(files.values()))[topic.type]
+        except (DecodeError, KeyError, TypeError, ValueError) as error:
+            raise UndecodableError(f"the bag holds no valid descriptor of {topic.type}") from error
+
+    def __call__(
+        self, payloads: pa.LargeBinaryArray
+    ) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+        messages = {}
+        for row, payload in enumerate(payloads.to_pylist()):
+            with suppress(DecodeError):
+                messages[row] = self._class.FromString(payload)
+        if messages:
+            yield (
+                np.array(list(messages)),
+                _struct(list(messages.values()), self._class.DESCRIPTOR, 0),
+            )
+
+
+def _struct(messages: Sequence[Any], descriptor: Descriptor, depth: int) -> pa.StructArray:
+    if depth > DEEPEST_NESTING:
+        raise UndecodableError(f"they nest deeper than the limit of {DEEPEST_NESTING}")
+    # Descending only where there are values is what ends a type that contains itself.
+    if not descriptor.fields or all(message is None for message in messages):
+        return pa.array([{}] * len(messages), pa.struct([]))
+    check_table(len(messages), len(descriptor.fields))
+    columns = [_column(messages, field, depth + 1) for field in descriptor.fields]
+    return pa.StructArray.from_arrays(columns, [field.name for field in descriptor.fields])
+
+
+def _column(messages: Sequence[Any], field: FieldDescriptor, depth: int) -> pa.Array:
+    values = [
+        None
+        if each is None or (field.has_presence and not each.HasField(field.name))
+        else getattr(each, field.name)
+        for each in messages
+    ]
+    if not field.is_repeated:
+        return _values(values, field, depth)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return _by_key([each or {} for each in values], field.message_type, depth)
+    lists = [each or () for each in values]
+    items = _values(list(chain.from_iterable(lists)), field, depth)
+    return pa.LargeListArray.from_arrays(edges_of(np.array([len(each) for each in lists])), items)
+
+
+def _by_key(maps: Sequence[Any], entry: Descriptor, depth: int) -> pa.Array:
+    keys = sorted(set(chain.from_iterable(maps)))
+    check_table(len(maps), len(keys))
+    value = entry.fields_by_name["value"]
+    columns = [_values([each.get(key) for each in maps], value, depth) for key in keys]
+    return (
+        pa.StructArray.from_arrays(columns, list(map(str, keys))) if keys else pa.nulls(len(maps))
+    )
+
+
+def _values(values: Sequence[Any], field: FieldDescriptor, depth: int) -> pa.Array:
+    if field.message_type:
+        return _struct(values, field.message_type, depth)
+    if field.type == FieldDescriptor.TYPE_BYTES:
+        return pa.array(values, pa.large_binary())
+    return pa.array(values, ARROW_TYPES[field.cpp_type])

@@ -1,0 +1,13 @@
+"""The bag formats, as the reader knows them."""
+
+from functools import partial
+
+from regrasp.ingest.bags.finding import find_bags
+from regrasp.ingest.bags.reading import bag_frames, read_bag
+from regrasp.ingest.bags.storage.table import STORAGES
+from regrasp.ingest.source import Format
+
+BAG_FORMATS = tuple(
+    Format(each.name, partial(find_bags, each), partial(read_bag, each), partial(bag_frames, each))
+    for each in STORAGES
+)

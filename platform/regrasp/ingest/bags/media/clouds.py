@@ -1,0 +1,84 @@
+"""Point clouds as structured arrays."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from regrasp.ingest.bags.columns.nested import children
+from regrasp.ingest.bags.media.message import MediaMessage
+from regrasp.ingest.faults import UndecodableError
+
+ROS_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1"], 1))
+FOXGLOVE_TYPES = dict(enumerate(["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"], 1))
+MOST_POINTS_MEASURED = 4_096
+
+
+def cloud_points(message: MediaMessage) -> NDArray[np.void]:
+    """Height x width points, with the cloud's own fields."""
+    if "points" in message:
+        return _listed_points(message)
+    data = message.data()
+    is_ros = "point_step" in message
+    size = message.number("point_step" if is_ros else "point_stride")
+    height, width = 1, len(data) // max(size, 1)
+    if is_ros:
+        height, width = message.number("height"), message.number("width")
+    try:
+        point = _point_type(message, size, is_ros)
+        if not height or not width:
+            return np.zeros((1, 0), point)
+        if not size:
+            raise ValueError("a point has no bytes")
+        row_step = max(message.number("row_step"), width * size)
+        return np.ndarray((height, width), point, data, strides=(row_step, size))
+    except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
+        raise UndecodableError(f"their points do not fit their stated layout ({error})") from error
+
+
+def cloud_figures(points: NDArray[np.void]) -> dict[str, float]:
+    """The cloud's size and, from a sample, the share of points with a return and their range."""
+    height, width = points.shape
+    figures: dict[str, float] = {"points": points.size, "width": width, "height": height}
+    names = points.dtype.names or ()
+    if points.size and all(axis in names and not points.dtype[axis].shape for axis in "xyz"):
+        sample = points.flat[:: -(-points.size // MOST_POINTS_MEASURED)]
+        with np.errstate(all="ignore"):
+            ranges = np.sqrt(sum(sample[axis].astype(np.float64) ** 2 for axis in "xyz"))
+        valid = ranges[np.isfinite(ranges) & (ranges > 0)]
+        figures["valid_share"] = len(valid) / len(ranges)
+        if len(valid):
+            figures["mean_range_m"] = float(valid.mean())
+    return figures
+
+
+def _point_type(message: MediaMessage, size: int, is_ros: bool) -> np.dtype[np.void]:
+    order = ">" if message.number("is_bigendian") else "<"
+    # PCL declares its padding as fields that are all named "_".
+    fields = [field for field in message.value("fields") or () if field["name"] != "_"]
+    formats: list[Any] = []
+    for field in fields:
+        code = ROS_TYPES[field["datatype"]] if is_ros else FOXGLOVE_TYPES[field["type"]]
+        count = field.get("count", 1)
+        formats.append((order + code, (count,)) if count > 1 else order + code)
+    names = [field["name"] for field in fields]
+    offsets = [field.get("offset") or 0 for field in fields]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+def _listed_points(message: MediaMessage) -> NDArray[np.void]:
+    """The first PointCloud of ROS: a list of points, and a list of values for each other field."""
+    columns = children(message.items("points"))
+    channels = children(message.items("channels"))
+    try:
+        for name, values in zip(channels.get("name", ()), channels.get("values", ()), strict=True):
+            columns.setdefault(name.as_py(), values.values)
+        count = len(message.items("points"))
+        whole = {name: values for name, values in columns.items() if len(values) == count}
+        points = np.zeros((1, count), [(name, "f4") for name in whole if name])
+        for name in points.dtype.names or ():
+            points[name] = whole[name].cast(pa.float32()).to_numpy()
+    except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:
+        raise UndecodableError(f"their points are no numbers ({error})") from error
+    return points

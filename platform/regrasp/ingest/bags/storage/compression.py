@@ -1,0 +1,143 @@
+"""Decompression that never yields more than it is allowed to."""
+
+import bz2
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+import lz4.frame
+import pyarrow as pa
+
+from regrasp.ingest.bags.buffers import Bytes
+from regrasp.ingest.faults import COPY_AGAIN, DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.storage.outages import suppress_damage
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+SECTOR = 512
+
+
+class Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes | None: ...
+    def decompress(self, data: Bytes, /, max_length: int) -> bytes: ...
+
+
+DECOMPRESSORS: dict[str, Callable[[], Decompressor]] = {
+    "zstd": zstd.ZstdDecompressor,
+    "lz4": lz4.frame.LZ4FrameDecompressor,
+    "bz2": bz2.BZ2Decompressor,
+}
+
+
+def decompress(codec: str, data: Bytes, allowance: Allowance, size: int | None = None) -> Bytes:
+    """As much as the data yields, even if it is cut short, up to one byte past a declared size."""
+    if size is not None and size > LARGEST_RECORD:
+        raise DamageError(f"{oversize(size)}. {COPY_AGAIN}")
+    if codec in ("", "none"):
+        return data
+    if codec not in DECOMPRESSORS:
+        known = ", ".join(DECOMPRESSORS)
+        raise DamageError(f"is compressed with {codec[:20]!r}. Convert it to one of {known}.")
+    if codec == "zstd" and size and size <= allowance.bytes:
+        # The fastest way, which fails unless the data has exactly that size. With lz4 it would not.
+        with suppress(OSError):
+            whole = pa.decompress(data, size, codec)
+            allowance.spend_bytes(size)
+            return memoryview(whole).cast("B")
+    room = min(LARGEST_RECORD if size is None else size, allowance.bytes) + 1
+    frames = []
+    while data and room:
+        decompressor = DECOMPRESSORS[codec]()
+        try:
+            frames.append(decompressor.decompress(data, max_length=room))
+        except (zstd.ZstdError, RuntimeError, OSError) as error:
+            raise DamageError(f"holds damaged {codec} data ({error}). {COPY_AGAIN}") from error
+        room -= len(frames[-1])
+        data = decompressor.unused_data or b"" if decompressor.eof else b""
+        allowance.spend_bytes(len(frames[-1]) + len(data))
+    if size is None and not room:
+        raise DamageError(f"expands past the limit of {LARGEST_RECORD // MIB} MiB for a record.")
+    return b"".join(frames)
+
+
+class PlainFile:
+    """A file that is read from front to back.
+
+    A power loss can leave a file with its length on disk but not its last bytes, which then read
+    as zeros. Those are not read.
+    """
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self.size = self._left = _written_size(file)
+        file.seek(0)
+
+    def read(self, size: int) -> bytes:
+        data = self._file.read(min(size, self._left))
+        self._left -= len(data)
+        return data
+
+
+class ZstdFile:
+    """The content of a file that was compressed as a whole, for as far as it goes."""
+
+    size = None
+
+    def __init__(self, file: io.BufferedReader, allowance: Allowance) -> None:
+        self._file = zstd.ZstdFile(file)
+        self._allowance = allowance
+
+    def read(self, size: int) -> bytes:
+        pieces = []
+        try:
+            with suppress(EOFError):
+                while size and (piece := self._file.read1(min(size, MIB))):
+                    self._allowance.spend_bytes(len(piece))
+                    pieces.append(piece)
+                    size -= len(piece)
+        except zstd.ZstdError as error:
+            raise DamageError(f"holds damaged zstd data ({error}). {COPY_AGAIN}") from error
+        return b"".join(pieces)
+
+
+Content = PlainFile | ZstdFile
+
+
+@contextmanager
+def open_content(path: Path, allowance: Allowance) -> Iterator[Content]:
+    """A file's content, whether or not it is wrapped in zstd."""
+    with path.open("rb") as file:
+        wrapped = file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC)
+        yield ZstdFile(file, allowance) if wrapped else PlainFile(file)
+
+
+def first_bytes(path: Path, size: int) -> bytes:
+    """How a file's content starts, or nothing if it cannot be read."""
+    with suppress_damage(OSError, DamageError), path.open("rb") as file:
+        if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
+            return ZstdFile(file, Allowance(0)).read(size)
+        return file.read(size)
+    return b""
+
+
+def _written_size(file: io.BufferedReader) -> int:
+    size = end = file.seek(0, io.SEEK_END)
+    step = SECTOR
+    while end:
+        start = file.seek(max(0, end - step))
+        end = start + len(file.read(end - start).rstrip(b"\0"))
+        if end > start:
+            break
+        step = MIB
+    return end if size - end >= SECTOR else size

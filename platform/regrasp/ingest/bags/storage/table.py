@@ -1,0 +1,47 @@
+"""The ways of storing a bag, and how a file shows which one it is."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from regrasp.ingest.bags.messages import Block, IndexSummary
+from regrasp.ingest.bags.storage import mcap, ros1, sqlite
+from regrasp.ingest.bags.storage.compression import first_bytes
+from regrasp.ingest.limits import Allowance
+
+SIGNATURE_BYTES = 4_096
+
+
+@dataclass(frozen=True)
+class Storage:
+    name: str
+    extension: str
+    signature: re.Pattern[bytes]
+    scan: Callable[[Path, Allowance], Iterator[Block]]
+    span: Callable[[Path], IndexSummary | None]
+
+
+MCAP = Storage("mcap", "mcap", re.compile(rb"\x89MCAP"), mcap.scan, mcap.span)
+ROS1 = Storage("ros1", "bag", re.compile(rb"#ROS(BAG|RECORD) V"), ros1.scan, ros1.span)
+ROS2_SQLITE = Storage(
+    "ros2_sqlite",
+    "db3",
+    re.compile(rb"(?s)SQLite format 3\0.*serialization_format"),
+    sqlite.scan,
+    sqlite.span,
+)
+STORAGES = (MCAP, ROS1, ROS2_SQLITE)
+FILE_NAME = re.compile(r"(?is)(?P<stem>.*)\.(?P<extension>mcap|bag|db3)(\.active|\.zstd?)?")
+
+
+def storage_of(path: Path) -> Storage | None:
+    """By content. A file of no known content goes by its extension, to be refused with a reason."""
+    if path.name.endswith(("-wal", "-shm")):
+        return None
+    start = first_bytes(path, SIGNATURE_BYTES)
+    by_content = next((each for each in STORAGES if each.signature.match(start)), None)
+    named = FILE_NAME.fullmatch(path.name)
+    if by_content or not named:
+        return by_content
+    return next(each for each in STORAGES if each.extension == named["extension"].lower())

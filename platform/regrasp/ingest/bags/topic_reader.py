@@ -1,0 +1,177 @@
+"""The batches of one topic as rows of its stream, or as frames."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from regrasp.core.arrays import Int64Array
+from regrasp.core.records import LOG_TIME, STAMP, Frame
+from regrasp.core.roles import Role, role_by_name
+from regrasp.ingest.bags.bag import Bag
+from regrasp.ingest.bags.columns.flatten import Flattener
+from regrasp.ingest.bags.columns.nested import Columns, stamps_ns
+from regrasp.ingest.bags.columns.transforms import TRANSFORM_KINDS, transform_columns
+from regrasp.ingest.bags.decoding.decoders import Decoder, decoder_for
+from regrasp.ingest.bags.decoding.layout import OffsetCursor, as_rows
+from regrasp.ingest.bags.decoding.ros import RosDecoder
+from regrasp.ingest.bags.media.audio import SoundFormat
+from regrasp.ingest.bags.media.message import MediaMessage
+from regrasp.ingest.bags.media.readers import (
+    MEDIA_KINDS,
+    MediaReader,
+    SoundReader,
+    media_fields,
+    reader_for,
+    sound_format,
+)
+from regrasp.ingest.bags.messages import MessageBatch, Topic
+from regrasp.ingest.bags.roles import KINDS
+from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS
+
+SERIAL = "\0serial"
+"""A column that orders rows of equal time, until a stream is complete."""
+MISFIT = "they do not fit the definition of their type"
+
+
+class TopicReader:
+    """Decodes what it can of a topic. The other messages keep their times, and are counted."""
+
+    def __init__(self, topic: Topic, bag: Bag) -> None:
+        self.topic = topic
+        self.flattener = Flattener(
+            _most_data_bytes(topic), partial(bag.settings.is_not_media, topic.name)
+        )
+        self.media: MediaReader | None = None
+        self.undecoded = 0
+        self.cause = MISFIT
+        self._bag = bag
+        self._decoder: Decoder | None = None
+        self._located: tuple[OffsetCursor, int, dict[str, pa.Scalar]] | None = None
+        try:
+            self._decoder = decoder_for(topic, bag.allowance, bag.settings.definitions)
+        except UndecodableError as error:
+            self.cause = str(error)
+
+    def tables(self, batch: MessageBatch) -> list[pa.Table]:
+        """One row for each message, in no particular order."""
+        tables, undecoded = [], np.ones(len(batch), bool)
+        try:
+            if alike := self._by_layout(batch):
+                return [_table(batch, slice(None), *alike)]
+            for rows, messages in self._decode(batch):
+                tables.append(
+                    _table(batch, rows, *self._columns(messages, batch.log_time_ns[rows]))
+                )
+                undecoded[rows] = False
+        except UndecodableError as error:
+            self.cause = str(error)
+        if len(rows := np.flatnonzero(undecoded)):
+            self.undecoded += len(rows)
+            tables.append(_table(batch, rows, np.zeros(len(rows), np.int64), {}))
+        return tables
+
+    def frames(self, batch: MessageBatch) -> Iterator[Frame | int]:
+        """The content of each message in turn, or its time if it cannot be decoded."""
+        decoded: dict[int, MediaMessage] = {}
+        with suppress(ValueError):
+            for rows, messages in self._decode(batch):
+                fields = media_fields(messages) if self.media else {}
+                decoded |= {row: MediaMessage(fields, at) for at, row in enumerate(rows.tolist())}
+        for row, time_ns in enumerate(batch.log_time_ns.tolist()):
+            frame = None
+            if self.media and row in decoded:
+                with suppress(ValueError):
+                    frame = self.media.frame(decoded[row], time_ns)
+            yield frame or time_ns
+
+    def _by_layout(self, batch: MessageBatch) -> tuple[Int64Array, Columns] | None:
+        """The stamps and columns, if the messages differ in nothing but their numbers."""
+        if self.topic.kind in MEDIA_KINDS or not isinstance(self._decoder, RosDecoder):
+            return None
+        if (rows := as_rows(batch.payloads)) is None:
+            return None
+        if not (self._located and self._located[0].fits(rows)):
+            found = self._decoder.locate(rows[0].tobytes())
+            if not found or not found[0].fits(rows):
+                return None
+            (stamp,), columns = self._columns(found[1], batch.log_time_ns[:1])
+            if any(each.null_count for each in columns.values()):
+                return None
+            self._located = found[0], stamp, {name: each[0] for name, each in columns.items()}
+        layout, stamp, cells = self._located
+        return layout.stamps_ns(rows, stamp), layout.columns(rows, cells)
+
+    def _decode(self, batch: MessageBatch) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+        for rows, messages in self._decoder(batch.payloads) if self._decoder else ():
+            self.media = self.media or reader_for(self.topic, messages, self._sound_format)
+            yield rows, messages
+
+    def _columns(
+        self, messages: pa.StructArray, log_time_ns: Int64Array
+    ) -> tuple[Int64Array, Columns]:
+        if self.media:
+            return stamps_ns(messages), self._figures(self.media, messages, log_time_ns)
+        if self.topic.kind in TRANSFORM_KINDS:
+            return transform_columns(messages)
+        columns = self.flattener(messages)
+        if self.topic.kind in KINDS[Role.CALIBRATION]:
+            columns = {name.lower(): values for name, values in columns.items()}
+        return stamps_ns(messages), columns
+
+    def _figures(
+        self, media: MediaReader, messages: pa.StructArray, log_time_ns: Int64Array
+    ) -> Columns:
+        fields = media_fields(messages)
+        rows = (isinstance(media, SoundReader) and media.all_figures(fields)) or [
+            self._measured(media, MediaMessage(fields, row), time_ns)
+            for row, time_ns in enumerate(log_time_ns.tolist())
+        ]
+        columns = {}
+        if isinstance(fields.get("frame_id"), pa.StringArray):
+            columns["frame_id"] = fields["frame_id"]
+        if isinstance(fields.get("seq"), pa.IntegerArray):
+            columns["header.seq"] = fields["seq"]
+        for name in dict.fromkeys(name for figures in rows for name in figures):
+            columns[name] = pa.array([figures.get(name) for figures in rows])
+        return columns
+
+    def _measured(self, media: MediaReader, message: MediaMessage, time_ns: int) -> dict[str, Any]:
+        try:
+            return media.figures(message, media.frame(message, time_ns))
+        except ValueError as error:
+            self.undecoded += 1
+            self.cause = str(error)
+            return {}
+
+    def _sound_format(self) -> SoundFormat | None:
+        """What the `AudioInfo` topic with the most similar name states. It is sent at the start."""
+        words = set(self.topic.name.split("/"))
+        infos = [topic for topic in self._bag.topics if topic.kind == "AudioInfo"]
+        if infos:
+            info = max(infos, key=lambda each: len(words & set(each.name.split("/"))))
+            for batch in self._bag.again().pieces(info.__eq__):
+                for _, messages in decoder_for(info, self._bag.allowance, {})(batch[:1].payloads):
+                    return sound_format(MediaMessage(media_fields(messages), 0))
+        return None
+
+
+def _table(
+    batch: MessageBatch, rows: Int64Array | slice, stamps: Int64Array, columns: Columns
+) -> pa.Table:
+    """A message without a stamp of its own has the time it was sent, or else was received."""
+    received, sent = batch.log_time_ns[rows], batch.publish_time_ns[rows]
+    stamps = np.where(stamps != 0, stamps, np.where(sent > 0, sent, received))
+    times = {LOG_TIME: received, STAMP: stamps, SERIAL: batch.serial[rows]}
+    own = {f"message.{name}" if name in times else name: each for name, each in columns.items()}
+    return pa.table({**times, **own})
+
+
+def _most_data_bytes(topic: Topic) -> int:
+    if role_by_name(f"{topic.name} {topic.kind}") is Role.TACTILE:
+        return MOST_ARRAY_COLUMNS
+    return MOST_BYTE_COLUMNS if topic.kind in ("UInt8MultiArray", "ByteMultiArray") else 0

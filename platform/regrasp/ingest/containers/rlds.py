@@ -1,0 +1,171 @@
+"""RLDS datasets as TensorFlow Datasets stores them: a record for each episode, in flat lists."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
+
+from regrasp.core.roles import Role
+from regrasp.ingest.bags.storage.compression import first_bytes
+from regrasp.ingest.containers.arrays import decoded
+from regrasp.ingest.containers.recording import LogBuilder, Media, Steps, StepTimes
+from regrasp.ingest.containers.tfrecord import HEADER, declared_size, read_example, record_offsets
+from regrasp.ingest.faults import DamageError, UndecodableError
+from regrasp.ingest.limits import Allowance, read_metadata
+from regrasp.ingest.pictures import Picture
+from regrasp.ingest.source import Claim, LogSource
+from regrasp.ingest.tables.clock import find_time_column
+from regrasp.profile.logs import LogSettings
+from regrasp.storage.outages import suppress_damage
+
+FEATURES = "features.json"
+STEPS = "steps/"
+NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
+
+
+class TensorShape(BaseModel):
+    dimensions: tuple[int, ...] = ()
+
+
+class Tensor(BaseModel):
+    shape: TensorShape = TensorShape()
+    dtype: str = "int64"
+    encoding: str = "none"
+
+
+class RldsFeature(BaseModel):
+    """A node of `features.json`. Each sets one of these fields, or none if it is not read."""
+
+    group: "RldsFeature | None" = Field(None, alias="featuresDict")
+    features: "dict[str, RldsFeature]" = {}
+    sequence: "RldsFeature | None" = None
+    feature: "RldsFeature | None" = None
+    tensor: Tensor | None = None
+    label: Tensor | None = Field(None, alias="classLabel")
+    image: Tensor | None = None
+    text: Any = None
+
+    def leaves(self, path: str = "") -> Iterator[tuple[str, "RldsFeature"]]:
+        """The features by their names in a record. Of sequences, only that of steps is entered."""
+        if self.group:
+            for name, feature in self.group.features.items():
+                yield from feature.leaves(f"{path}{name}/")
+        elif path == STEPS and self.sequence and self.sequence.feature:
+            yield from self.sequence.feature.leaves(path)
+        else:
+            yield path.removesuffix("/"), self
+
+
+def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
+    described = {file.parent for file in files if file.name == FEATURES}
+    sources = []
+    for file in files:
+        if ".tfrecord" in file.name or (
+            file.parent in described and declared_size(first_bytes(file, HEADER.size))
+        ):
+            offsets = [0]
+            with suppress_damage(OSError):
+                offsets = list(record_offsets(file)) or offsets
+            shard = file.relative_to(root).as_posix()
+            sources += [
+                LogSource(f"{shard}/episode_{number:06}", "rlds", (file,), str(offset))
+                for number, offset in enumerate(offsets)
+            ]
+    return Claim(sources)
+
+
+@contextmanager
+def open_rlds(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
+    (path,) = source.files
+    features, example = _features(path.with_name(FEATURES)), read_example(path, int(source.part))
+    recording, allowance = LogBuilder(settings), Allowance(path.stat().st_size)
+    arrays = {}
+    for name, feature in features.items():
+        try:
+            arrays[name] = _rows(feature, example.get(name), allowance)
+        except UndecodableError as error:
+            recording.leave_out(name.removeprefix(STEPS), str(error))
+    clock = _take_clock(arrays, settings)
+    for name, rows in arrays.items():
+        count = min(len(rows), len(clock.values)) if clock else len(rows)
+        stream, steps = name.removeprefix(STEPS), Steps(np.arange(count), clock)
+        if image := features[name].image:
+            decode = _float_pixels if image.dtype == "float32" else decoded
+            recording.add_images(stream, rows[:count].tolist, steps, decode)
+        elif rows.dtype.kind == "O":
+            recording.add_text(stream, rows[:count], steps)
+        else:
+            recording.add(stream, rows, steps)
+    _ignore_placeholders(recording, arrays)
+    yield recording
+
+
+def _features(path: Path) -> dict[str, RldsFeature]:
+    try:
+        features = dict(RldsFeature.model_validate_json(read_metadata(path)).leaves())
+    except (OSError, ValidationError) as error:
+        raise DamageError(f"has no valid {FEATURES} beside it. Copy the whole dataset.") from error
+    if not any(name.startswith(STEPS) for name in features):
+        raise DamageError(f'is no RLDS episode: {FEATURES} lists no "steps". Convert it to RLDS.')
+    return features
+
+
+def _rows(feature: RldsFeature, stored: Any, allowance: Allowance) -> NDArray[Any]:
+    """A feature's flat list as a row for each step. Text and image files stay bytes."""
+    tensor = feature.tensor or feature.label
+    if stored is None or not (tensor or feature.image or feature.text is not None):
+        raise UndecodableError("it is missing, or is no tensor, image or text")
+    if tensor is None or (tensor.dtype == "string" and prod(tensor.shape.dimensions) == 1):
+        return np.array(list(stored.bytes.value), object)
+    shape = tensor.shape.dimensions
+    if tensor.dtype not in NUMBER_TYPES or min(shape, default=1) < 1:
+        raise UndecodableError("it is no array of numbers of one size")
+    try:
+        if tensor.encoding == "none":
+            listed = stored.floats if tensor.dtype.startswith("float") else stored.ints
+            values = np.array(listed.value).astype(tensor.dtype)
+        else:
+            data = (_inflate(each, tensor.encoding, allowance) for each in stored.bytes.value)
+            values = np.frombuffer(b"".join(data), tensor.dtype)
+        return values.reshape(-1, *shape)
+    except (ValueError, zlib.error) as error:
+        raise UndecodableError(f"its values do not fill its shape {shape}") from error
+
+
+def _inflate(data: bytes, encoding: str, allowance: Allowance) -> bytes:
+    if encoding == "zlib":
+        data = zlib.decompressobj().decompress(data, allowance.bytes + 1)
+        allowance.spend_bytes(len(data))
+    return data
+
+
+def _take_clock(arrays: dict[str, NDArray[Any]], settings: LogSettings) -> StepTimes | None:
+    """RLDS has no place for time, but some datasets add one to each step."""
+    scalars = {
+        name.rpartition("/")[-1]: name
+        for name, rows in arrays.items()
+        if name.startswith(STEPS) and rows.size == len(rows) > 0 and rows.dtype.kind in "iuf"
+    }
+    name = find_time_column(list(scalars), settings)
+    return StepTimes(name, arrays.pop(scalars[name]).ravel()) if name else None
+
+
+def _ignore_placeholders(recording: LogBuilder, arrays: dict[str, NDArray[Any]]) -> None:
+    """Every episode must have every camera, so Bridge flags the black ones that only stand in."""
+    for name, stream in recording.streams.items():
+        flag = arrays.get(f"episode_metadata/has_{name.rpartition('/')[-1]}")
+        if isinstance(stream, Media) and flag is not None and not flag.any():
+            recording.streams[name] = replace(stream, role=Role.IGNORE)
+
+
+def _float_pixels(data: bytes) -> Picture:
+    """TFDS stores the four bytes of each float as the four colours of a PNG."""
+    colours = decoded(data, "RGBA")
+    return None if colours is None or colours.ndim < 3 else colours.view("<f4")[..., 0]

@@ -1,0 +1,1 @@
+"""Recognise a recording that arrives again in another file."""

@@ -1,0 +1,190 @@
+"""Draft a commented profile from a few logs."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from regrasp.core.errors import RegraspError, UnreadableLogError
+from regrasp.core.records import Log
+from regrasp.core.roles import IMAGE_ROLES, Role, words_of
+from regrasp.core.spelling import toml_key, toml_text
+from regrasp.ingest.grouping import guess_pattern
+from regrasp.ingest.reader import find_logs, read
+from regrasp.ingest.sampling import read_samples
+from regrasp.ingest.survey import StreamSurvey, choose_rate_hz, survey_streams
+from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES
+from regrasp.profile.logs import LogSettings
+
+LINE_WIDTH = 100
+MOST_STREAM_SECTIONS = 12
+MOST_FLAGS_HINTED = 6
+
+ATTEMPT_WORDS = {"attempt", "cycle", "episode", "trial"}
+
+
+def draft_for(path: Path) -> str:
+    """A commented profile for the logs at a path, from a sample of them."""
+    sources = find_logs(path)
+    if not sources:
+        raise RegraspError(f"{path}: holds no log. `regrasp inspect` shows what it does hold.")
+    settings = LogSettings(pattern=guess_pattern(sources))
+    if settings.pattern:
+        sources = find_logs(path, settings)
+    try:
+        samples = read_samples(sources, settings) or [read(sources[0], settings)]
+    except UnreadableLogError as error:
+        raise RegraspError(f"{path}: no log could be read. The first: {error}") from error
+    return draft_profile(samples, str(path.resolve()), settings.pattern)
+
+
+def draft_profile(logs: Sequence[Log], source: str, pattern: str | None = None) -> str:
+    """The text of a profile that runs as it is. What is only a guess is commented out."""
+    streams = survey_streams(logs)
+    sections = [
+        _heading(logs),
+        _logs_section(logs, source, pattern),
+        _align_section(logs),
+        _streams_section(streams),
+        _episodes_section(streams),
+        _labels_section(streams),
+        _privacy_section(streams),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def _heading(logs: Sequence[Log]) -> Iterator[str]:
+    sample = "one log" if len(logs) == 1 else f"{len(logs)} of the logs"
+    yield f"# A regrasp profile, drafted from {sample}. It runs as it is, and is yours to edit."
+    yield "# Any key may be left out. docs/profile.md describes them all."
+    yield "format = 1"
+
+
+def _logs_section(logs: Sequence[Log], source: str, pattern: str | None) -> Iterator[str]:
+    yield "[logs]"
+    yield f"source = {toml_text(source)}"
+    if pattern:
+        yield "# Tables that differ only in {stream} are one log. Other tables are left out."
+        yield f"pattern = {toml_text(pattern)}"
+    elif _workbooks_repeat_csv(logs):
+        yield 'pattern = "*.csv"  # The workbooks hold the same recordings again.'
+    elif any(log.format in TABLE_FORMAT_NAMES for log in logs):
+        yield '# pattern = "{log}_{stream}.csv"  # If several files make one recording.'
+
+
+def _workbooks_repeat_csv(logs: Sequence[Log]) -> bool:
+    """Read twice, a recording could land in the training set and in the test set."""
+
+    def recordings(log_format: str) -> set[tuple[PurePosixPath, tuple[int, int]]]:
+        alike = [log for log in logs if log.format == log_format]
+        return {(PurePosixPath(log.name).with_suffix(""), log.span_ns) for log in alike}
+
+    workbooks = recordings("xlsx")
+    return bool(workbooks) and workbooks <= recordings("csv") and not recordings("parquet")
+
+
+def _align_section(logs: Sequence[Log]) -> Iterator[str]:
+    yield "[align]"
+    yield f"rate_hz = {choose_rate_hz(logs):g}  # The steps per second that models see."
+
+
+def _streams_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
+    yield "# Correct a role that is wrong. Models do not see state, and ignore is not stored."
+    yield "# With `required = true`, an episode that lacks the stream is quarantined."
+    yield from _comment(f"Roles: {', '.join(Role)}.")
+    if len(streams) > MOST_STREAM_SECTIONS:
+        yield "[streams]"
+        yield from map(_stream_line, streams)
+        return
+    for position, stream in enumerate(streams):
+        if position:
+            yield ""
+        yield f"[streams.{toml_key(stream.name)}]  # {_describe(stream)}"
+        yield from _stream_keys(stream)
+
+
+def _stream_line(stream: StreamSurvey) -> str:
+    keys = ", ".join(_stream_keys(stream, commented=False))
+    return f"{toml_key(stream.name)} = {{ {keys} }}  # {_describe(stream)}"
+
+
+def _describe(stream: StreamSurvey) -> str:
+    if stream.role is None:
+        return "Its role differs between logs, so each keeps its own."
+    channels = "1 channel" if len(stream.channels) == 1 else f"{len(stream.channels)} channels"
+    return f"{toml_text(stream.type)[1:-1]}, {channels}"
+
+
+def _stream_keys(stream: StreamSurvey, commented: bool = True) -> Iterator[str]:
+    # A stream may be ignored only because it could not be read, which the profile can yet mend.
+    if stream.role and (stream.channels or stream.role is not Role.IGNORE):
+        yield f'role = "{stream.role}"'
+    if stream.rate_hz:
+        yield f"rate_hz = {stream.rate_hz:g}"
+    telling = {*stream.counters, *stream.fault_flags, *stream.success_flags}
+    if telling and stream.role is not Role.STATE:
+        if commented:
+            yield "# These only count up, or state the answer, so models must not see them."
+        yield f"exclude = {_list(each for each in stream.channels if each in telling)}"
+
+
+def _episodes_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
+    markers = [each for stream in streams for each in stream.channels if _marks_attempts(each)]
+    yield "[episodes]"
+    yield '# Each log is one attempt, unless cut by "column", "topic", "labels" or "idle".'
+    if markers:
+        yield '# by = "column"'
+        yield f"# column = {toml_text(markers[0])}"
+    else:
+        yield '# by = "idle"'
+
+
+def _marks_attempts(channel: str) -> bool:
+    return bool(words_of(channel) & ATTEMPT_WORDS) and "duty" not in words_of(channel)
+
+
+def _labels_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
+    uses = Counter(channel for stream in streams for channel in stream.channels)
+
+    def reference(stream: StreamSurvey, channel: str) -> str:
+        is_plain = uses[channel] == 1 and len(stream.channels) > 1
+        return channel if is_plain else f"{stream.name}:{channel}"
+
+    faults = [reference(stream, each) for stream in streams for each in stream.fault_flags]
+    successes = [reference(stream, each) for stream in streams for each in stream.success_flags]
+    states = [stream.name for stream in streams if stream.role is Role.STATE]
+    yield "[labels]"
+    yield "# A labels.csv beside the logs is always read. Labels can also come from:"
+    yield '# folder = "outcome"  # The name of each log\'s folder.'
+    if faults:
+        causes = [f"{toml_key(each)} = {_cause(each)}" for each in faults[:MOST_FLAGS_HINTED]]
+        yield f"# failures = {{ {', '.join(causes)} }}"
+    if successes:
+        yield f"# success = {toml_text(successes[0])}"
+    yield f"# columns = {{ phase = {toml_text(states[0] if states else 'state')} }}"
+
+
+def _cause(flag: str) -> str:
+    name = flag.removesuffix(":data").rpartition("/")[2]
+    return toml_text(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+
+
+def _privacy_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
+    cameras = [stream.name for stream in streams if stream.role in IMAGE_ROLES]
+    dropped = [stream.name for stream in streams if stream.role in (Role.GPS, Role.TEXT)]
+    if cameras or dropped:
+        yield "[privacy]"
+    if cameras:
+        yield '# level = "strict"  # Also masks people and screens, and is slower.'
+        yield f"# no_people = {_list(cameras[:1])}  # Cameras to store unmasked."
+    if dropped:
+        yield f"# keep = {_list(dropped[:1])}  # Places and free text to store as they are."
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, LINE_WIDTH, initial_indent="# ", subsequent_indent="#   ")
+
+
+def _list(names: Iterable[str]) -> str:
+    return f"[{', '.join(map(toml_text, names))}]"

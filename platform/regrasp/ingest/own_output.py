@@ -1,0 +1,108 @@
+"""What regrasp itself wrote into a folder of logs. None of it is a log."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from regrasp.ingest.masked_copies import masked_copies
+from regrasp.ingest.tables.files import head_of, is_labels_file
+from regrasp.profile.schema import PROFILE_FILE
+
+EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
+RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.onnx")
+HOME_FILES = {"lake.json", "pseudonym.key"}
+HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow")
+LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
+REVIEW_SHEET = re.compile(rb"(?s)\W*log\W+start_s\W+end_s\W+kind\W+value\W.*reviewer")
+MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class OwnOutput:
+    """A file or a folder, by its path below the folder of logs."""
+
+    name: str
+    kind: str
+    files: int
+
+
+Owners = dict[Path, tuple[Path, str]]
+"""For a file or a folder that regrasp wrote, the whole that it is part of, and what that is."""
+
+
+def without_own_output(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[OwnOutput]]:
+    """The files that regrasp did not write, and what the others are."""
+    files, folders = without_own_folders(root, files)
+    owners: Owners = {file: (file.parent, "masked copies") for file in masked_copies(files)}
+    owners |= {file: (file, "a review sheet") for file in files if _is_review_sheet(file)}
+    files, others = _without(root, files, owners)
+    return files, [*folders, *others]
+
+
+def without_own_folders(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[OwnOutput]]:
+    """The same for exports, exported models, homes and lakes, which a listing all but shows.
+
+    An export that is the root itself was asked for, and is read.
+    """
+    return _without(root, files, dict(_own_folders(root, files)))
+
+
+def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
+    """A warning that says what was passed over, if anything was."""
+    if not own:
+        return []
+    named = [f"{each.name} ({each.kind})" for each in own[:MOST_NAMED]]
+    more = f" and {len(own) - MOST_NAMED:,} more" if own[MOST_NAMED:] else ""
+    return [
+        f"Files among the logs that regrasp wrote itself are not read "
+        f"({sum(each.files for each in own):,}): {', '.join(named)}{more}. "
+        "To read an export, give its own folder."
+    ]
+
+
+def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
+    with_profiles = {
+        file.parents[2]
+        for file in files
+        if file.name == PROFILE_FILE and file.parent.parent.name == "profiles"
+    }
+    with_runtime = {file.parent.parent for file in files if file.parent.name == RUNTIME_PACKAGE}
+    for file in files:
+        folder = file.parent
+        if file.name == EXPORT_FILE and folder != root and EXPORT_MARK in head_of(file):
+            yield folder, (folder, "an export")
+        elif file.name in HOME_FILES and folder in with_profiles:
+            for part in (file.name, *HOME_FOLDERS):
+                yield folder / part, (folder, "a home")
+        elif folder in with_runtime and MODEL_FILE.fullmatch(file.name):
+            for part in (file.name, RUNTIME_PACKAGE):
+                yield folder / part, (folder, "an exported model")
+        elif folder.parent.name == "lake" and LAKE_FILE.fullmatch(file.name):
+            yield folder.parent, (folder.parent, "a lake")
+
+
+def _without(
+    root: Path, files: Sequence[Path], owners: Owners
+) -> tuple[list[Path], list[OwnOutput]]:
+    """The outermost owner counts, so a lake in a home is part of the home."""
+    if not owners:
+        return list(files), []
+    kept, counts = [], Counter[tuple[Path, str]]()
+    for file in files:
+        below_root = [*reversed(file.parents), file][len(root.parents) + 1 :]
+        if owner := next((owners[each] for each in below_root if each in owners), None):
+            counts[owner] += 1
+        else:
+            kept.append(file)
+    return kept, [
+        OwnOutput(whole.relative_to(root).as_posix(), kind, count)
+        for (whole, kind), count in counts.items()
+    ]
+
+
+def _is_review_sheet(file: Path) -> bool:
+    """By its header and a row to sign, in whichever dialect a spreadsheet saved it again."""
+    may_be = file.suffix.lower() == ".csv" and not is_labels_file(file)
+    return may_be and REVIEW_SHEET.match(head_of(file).replace(b"\0", b"")) is not None

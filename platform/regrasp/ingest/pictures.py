@@ -1,0 +1,94 @@
+"""A camera's pictures as the table and the frames of its stream, whichever file they came in."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from regrasp.core.arrays import Int64Array
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import LOG_TIME, STAMP, Finding, Frame
+from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.limits import MOST_PIXELS
+from regrasp_runtime.image_figures import ImageFigures
+
+CODECS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF")
+GREY_MODES = {"L": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
+
+Picture = NDArray[Any] | None
+"""Height x width, or height x width x 3 in RGB order. None if it cannot be decoded."""
+
+
+def decode_image(data: bytes | memoryview, colours: str = "RGB") -> NDArray[Any]:
+    """The pixels of a JPEG, a PNG or the like, in its own depth."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(io.BytesIO(data), formats=CODECS)
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if image.mode in GREY_MODES:
+                return np.asarray(image).astype(GREY_MODES[image.mode], copy=False)
+            return np.asarray(image if image.mode == colours else image.convert(colours))
+    except Image.DecompressionBombError as error:
+        raise UndecodableError(
+            f"they have more than the limit of {MOST_PIXELS:,} pixels"
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UndecodableError(f"their data is no whole image in {', '.join(CODECS)}") from error
+
+
+def camera_table(
+    stream: str,
+    time_ns: Int64Array,
+    pictures: Iterable[Picture],
+    measure: Callable[[NDArray[Any]], dict[str, float]] | None = None,
+) -> tuple[pa.Table, list[Finding]]:
+    """The figures of one picture for each time. Those that cannot be decoded are counted."""
+    measure = measure or ImageFigures().measure
+    with np.errstate(all="ignore"):
+        rows = [{} if each is None else measure(each) for each in pictures]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    table = pa.table({LOG_TIME: time_ns, STAMP: time_ns, **columns})
+    if not (lost := rows.count({})):
+        return table, []
+    message = (
+        f"{lost:,} of the {len(rows):,} frames of {stream} cannot be decoded. Their times are "
+        "kept. For their content, copy the recording again."
+    )
+    return table, [Finding("undecodable", "warning", message, stream, value=lost)]
+
+
+def camera_frames(stream: str, time_ns: Int64Array, pictures: Iterable[Picture]) -> Iterator[Frame]:
+    """One frame for each time. One that cannot be decoded is all zeros."""
+    pairs = zip(time_ns.tolist(), pictures, strict=True)
+    return fill_lost(stream, (ns if each is None else Frame(ns, each) for ns, each in pairs))
+
+
+def fill_lost(stream: str, frames: Iterable[Frame | int]) -> Iterator[Frame]:
+    """The frames, with zeros in the shape of a neighbour for each that is only a time."""
+    model: Frame | None = None
+    lost_ns: list[int] = []
+    for frame in frames:
+        if isinstance(frame, Frame):
+            model = frame
+        else:
+            lost_ns.append(frame)
+        if model:
+            yield from (
+                Frame(ns, np.zeros_like(model.data), model.sample_rate_hz) for ns in lost_ns
+            )
+            lost_ns.clear()
+        if frame is model:
+            yield model
+    if lost_ns:
+        raise UnreadableLogError(
+            f"{stream} holds no image, point cloud or sound that can be decoded. "
+            "Give it another role in the profile."
+        )

@@ -1,0 +1,127 @@
+"""The one reader in front of every format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from regrasp.core.errors import UnreadableLogError, UsageError
+from regrasp.core.records import Frame, Log
+from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.listing import list_files
+from regrasp.ingest.own_output import (
+    MOST_NAMED,
+    OwnOutput,
+    passed_over_notice,
+    without_own_folders,
+    without_own_output,
+)
+from regrasp.ingest.source import Format, LogSource, hash_files, id_of_hashes
+from regrasp.profile.logs import LogSettings
+from regrasp.storage.outages import watching_the_store
+from regrasp.storage.places import place, refresh
+from regrasp.storage.stored import file_sha256
+
+DEFAULTS = LogSettings()
+
+
+@dataclass(frozen=True)
+class Found:
+    """The recordings at a path, and what was passed over there."""
+
+    sources: list[LogSource]
+    own_output: list[OwnOutput]
+    unlisted: dict[str, str]
+    """The folders and links that could not be looked into, each with the reason."""
+
+    @property
+    def notices(self) -> list[str]:
+        notices = passed_over_notice(self.own_output)
+        if self.unlisted:
+            named = [f"{name} ({reason})" for name, reason in self.unlisted.items()]
+            notices.append(
+                f"Folders and links that cannot be opened may hide logs ({len(named):,}), such as "
+                f"{', '.join(named[:MOST_NAMED])}. Make them readable, or take them away."
+            )
+        return notices
+
+
+def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSource]:
+    """The recordings in a file, a container or a folder and all below it, sorted by name.
+
+    What regrasp itself wrote below the folder, such as an export, is no recording.
+    """
+    return search(path, settings).sources
+
+
+@watching_the_store()
+def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
+    """As `find_logs`, with what was passed over."""
+    path = place(path).absolute()
+    refresh(path)
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
+    root, unclaimed, own = path.parent, [path], list[OwnOutput]()
+    unlisted = {}
+    if path.is_dir():
+        listing = list_files(path)
+        root, (unclaimed, own) = path, without_own_output(path, listing.files)
+        unlisted = {
+            entry.relative_to(root).as_posix(): reason for entry, reason in listing.unlisted.items()
+        }
+    sources: list[LogSource] = []
+    for log_format in FORMATS:
+        claim = log_format.find(root, unclaimed, settings)
+        sources += claim.sources
+        claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
+        unclaimed = [file for file in unclaimed if file not in claimed]
+    return Found(sorted(sources, key=lambda source: source.name), own, unlisted)
+
+
+@watching_the_store()
+def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
+    """Decode one recording, given by its path or as `find_logs` returned it."""
+    source = log if isinstance(log, LogSource) else _only_log(log, settings)
+    decoded = _format_of(source).read(source, settings)
+    return replace(decoded, frames=partial(read_frames, source, settings=settings))
+
+
+def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
+    """The raw content of a media stream, one frame for each row of its table."""
+    return _format_of(source).frames(source, stream, settings)
+
+
+@watching_the_store()
+def identify(source: LogSource) -> str:
+    """The recording's `log_id`, which depends on its content and not on where it lies."""
+    return _format_of(source).identify(source)
+
+
+@watching_the_store()
+def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
+    """The `log_id`, and the SHA-256 of each file if the recording is made of whole files."""
+    if _format_of(source).identify is not hash_files:
+        return identify(source), ()
+    hashes = tuple(map(file_sha256, source.files))
+    return id_of_hashes(hashes), hashes
+
+
+def _format_of(source: LogSource) -> Format:
+    return next(each for each in FORMATS if each.name == source.format)
+
+
+def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
+    sources = find_logs(path, settings)
+    if not sources:
+        known = ", ".join(each.name for each in FORMATS)
+        raise UnreadableLogError(f"{path}: holds no log in a known format ({known}).")
+    if len(sources) > 1:
+        raise UsageError(
+            f"{path}: holds {len(sources)} logs. List them with find_logs() and read each."
+        )
+    return sources[0]
+
+
+def files_below(folder: Path) -> list[Path]:
+    """The files that may be logs or describe them: none of an export, a home or the like."""
+    return without_own_folders(folder, list_files(folder).files)[0]

@@ -1,0 +1,154 @@
+"""A table as people keep it: named columns, somewhere below a title, with gaps between rows."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.core.arrays import Int64Array
+from regrasp.core.errors import UnreadableLogError
+
+HEADER_SEARCH_ROWS = 200
+MOST_COLUMNS = 20_000
+MOST_CHARACTERS_SHOWN = 60
+
+VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
+SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
+
+HeaderTest = Callable[[Sequence[str]], bool]
+
+
+@dataclass(frozen=True)
+class Column:
+    """The cells of one column, with the line of the file on which each stands."""
+
+    name: str
+    cells: pa.Array
+    lines: Int64Array
+
+    def holding(self, cells: pa.Array) -> "Column":
+        """The same column with other cells."""
+        return replace(self, cells=cells)
+
+    def error_at(self, wrong: pa.Array, cause: str) -> UnreadableLogError:
+        """An error that shows the first cell for which `wrong` is true."""
+        row = pc.index(wrong, True).as_py()
+        cell = str(self.cells[row].as_py())[:MOST_CHARACTERS_SHOWN]
+        return UnreadableLogError(
+            f'line {self.lines[row]}: "{cell}" in column "{self.name}" {cause}'
+        )
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The columns of one file. Unless it is `typed`, all are text, and an empty cell is null."""
+
+    cells: pa.Table
+    lines: Int64Array
+    typed: bool = False
+    cut_line: int | None = None
+    """The last line, if it was cut off and is therefore left out."""
+    left_out: tuple[str, ...] = ()
+    """The columns of bytes, of long lists and of other types that give no channels."""
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns. A first column that has none is named `""`."""
+        return list(self.cells.column_names)
+
+    def column(self, name: str) -> Column:
+        """One column, in one piece."""
+        return Column(name, self.cells[name].combine_chunks(), self.lines)
+
+    def row(self, index: int) -> list[str]:
+        """The cells of one row, as text."""
+        return [str(column[index].as_py() or "") for column in self.cells.columns]
+
+    def rows(self, start: int, stop: int) -> "Sheet":
+        """A run of rows."""
+        return replace(self, cells=self.cells[start:stop], lines=self.lines[start:stop])
+
+    def where(self, keep: pa.Array) -> "Sheet":
+        """The rows for which `keep` is true."""
+        if pc.all(keep).as_py():
+            return self
+        return replace(self, cells=self.cells.filter(keep), lines=self.lines[np.asarray(keep)])
+
+
+def find_header(rows: Sequence[Sequence[str]], is_header: HeaderTest) -> int:
+    """The index of the row that names the columns, among the first rows of a file.
+
+    Titles and export details are narrower than the table. The first cell is not counted, since
+    pandas leaves it empty.
+    """
+    widths = [sum(1 for cell in row[1:] if cell.strip()) for row in rows]
+    widest = max(widths, default=0)
+    if not widest:
+        raise UnreadableLogError("holds no table of two or more columns. Export it again.")
+    if widest > MOST_COLUMNS:
+        raise UnreadableLogError(f"has more than {MOST_COLUMNS:,} columns. Split it into files.")
+
+    def merit(index: int) -> tuple[bool, bool, int]:
+        words = [clean_name(cell) for cell in rows[index] if not is_value(cell)]
+        mostly_words = 2 * len(words) > len(rows[index])
+        return is_header(words), mostly_words, widths[index] if mostly_words else 0
+
+    merits = {}
+    for index in (index for index, width in enumerate(widths) if 2 * width >= widest):
+        merits[index] = merit(index)
+        if merits[index] == (True, True, widest):
+            break  # No row can do better, and of equals the first wins.
+    header = max(merits, key=merits.__getitem__)
+    if is_value(rows[header][0]):
+        raise UnreadableLogError("has no row of column names. Add one above the data.")
+    return header
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date, as a column's name does not."""
+    return VALUE.fullmatch(cell.strip()) is not None
+
+
+def clean_name(cell: str) -> str:
+    """A column's name without padding, or the comment mark that NumPy puts before the first."""
+    return unicodedata.normalize("NFC", cell).lstrip("\ufeff# ").strip()
+
+
+def tidy_sheet(header: Sequence[str], columns: Sequence[pa.Array], lines: Int64Array) -> Sheet:
+    """Text columns without padding, empty rows, repeated headers or a row of totals."""
+    names = [clean_name(cell) for cell in header]
+    names += [""] * (len(columns) - len(names))
+    kept: list[tuple[str, pa.Array]] = []
+    for position, (name, padded) in enumerate(zip(names, columns, strict=True)):
+        cells = _trim(padded)
+        if name or cells.null_count < len(cells):
+            kept.append((name or (f"column_{position + 1}" if kept else ""), cells))
+    repeated = [name for name, count in Counter(name for name, _ in kept).items() if count > 1]
+    if repeated:
+        raise UnreadableLogError(f'has two columns named "{repeated[0]}". Rename one.')
+
+    filled = reduce(pc.or_, [pc.is_valid(cells) for _, cells in kept])
+    last_name, last_cells = kept[-1]
+    first_name, first_cells = kept[0]
+    header_again = pc.and_(pc.equal(last_cells, last_name), pc.ends_with(first_cells, first_name))
+    sheet = Sheet(pa.table(dict(kept)), lines)
+    return _without_totals(sheet.where(pc.and_not(filled, header_again.fill_null(False))))
+
+
+def _trim(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim(cells, " \t\r\n\0\u00a0\u3000")
+    empty = pc.equal(pc.binary_length(trimmed), 0)
+    return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
+
+
+def _without_totals(sheet: Sheet) -> Sheet:
+    count = len(sheet.lines)
+    if count and SUMMARY.fullmatch(next(filter(None, sheet.row(count - 1)))):
+        return sheet.rows(0, count - 1)
+    return sheet

@@ -1,0 +1,1 @@
+"""Label episodes by rules, and by example."""

@@ -1,1 +1,0 @@
-"""Import labels, derive more by rule, and decide which are in force."""

@@ -1,1 +1,0 @@
-"""Delta tables and the releases made of their files."""

@@ -1,1 +1,0 @@
-"""Find recordings and read them into Arrow tables."""

@@ -1,1 +1,0 @@
-"""Find defects of the data, and decide what may be released."""

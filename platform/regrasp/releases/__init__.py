@@ -1,0 +1,1 @@
+"""Publish, derive, compare, read and export releases."""

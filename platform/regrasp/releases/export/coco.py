@@ -1,0 +1,132 @@
+"""A release's de-identified images, with objects' boxes and the robot's keypoints, as COCO."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby, product
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from regrasp.core.errors import RegraspError
+from regrasp.core.records import LOG_TIME, Episode
+from regrasp.deidentify.pictures import visible
+from regrasp.releases.corrected import timed_frames
+from regrasp.releases.examples import Clock
+from regrasp.releases.export.parquet import write_descriptions
+from regrasp.storage.release import Release
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import read_tables
+from regrasp_spatial.keypoints import OUTSIDE
+
+ROBOT = "robot"
+JPEG_QUALITY = 95
+Rows = list[dict[str, Any]]
+
+
+def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
+    """`images/`, and `annotations/SPLIT.json`. Every split has the same categories."""
+    books: defaultdict[str, _Book] = defaultdict(_Book)
+    parents: dict[str, str] = {}
+    episodes = as_records(release.part("episodes"), Episode)
+    for log_id, of_log in groupby(episodes, attrgetter("log_id")):
+        tables = read_tables(release.folder.lake, "derived", release.files[log_id])
+        if "skeleton" in tables:
+            bones = tables["skeleton"].group_by(["link", "parent"], use_threads=False).aggregate([])
+            parents |= zip(bones["link"].to_pylist(), bones["parent"].to_pylist(), strict=True)
+        shown = _by_image(tables)
+        cameras = sorted({camera for camera, _ in shown})
+        for episode, (number, camera) in product(of_log, enumerate(cameras)):
+            for frame, time_ns in timed_frames(release, episode, camera, clock):
+                if rows := shown.get((camera, frame.log_time_ns)):
+                    name = f"images/{episode.episode_id}-{number}-{time_ns}.jpg"
+                    (out / "images").mkdir(exist_ok=True)
+                    Image.fromarray(visible(frame.data)).save(out / name, quality=JPEG_QUALITY)
+                    books[episode.split].add(name, frame.data.shape, rows)
+    if not books:
+        raise RegraspError(
+            f"{release.pin} has no boxes or keypoints. They need a calibrated camera, and a URDF, "
+            "depth or a box_3d label."
+        )
+    names = sorted({ROBOT}.union(*(book.names for book in books.values())))
+    (out / "annotations").mkdir()
+    for split, book in books.items():
+        (out / f"annotations/{split}.json").write_text(
+            json.dumps(book.whole(names, parents)), "utf-8"
+        )
+    return write_descriptions(release, out, clock)
+
+
+def _by_image(tables: Mapping[str, pa.Table]) -> dict[tuple[str, int], Rows]:
+    """A log's boxes and keypoints, by camera and time."""
+    shown = defaultdict(list)
+    for name in ("boxes", "keypoints"):
+        for row in tables[name].to_pylist() if name in tables else ():
+            shown[row["camera"], row[LOG_TIME]].append(row)
+    return shown
+
+
+def _things(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], dict[str, Any]]]:
+    """What one image shows: each thing's category, its box's sides, and its other fields."""
+    for row in rows:
+        if "name" in row:
+            sides = [row[side] for side in ("left", "top", "right", "bottom")]
+            yield row["name"], sides, {"track_id": row["track"]}
+    seen = {
+        row["link"]: [row["column"] + 0.5, row["row"] + 0.5, row["visibility"]]
+        for row in rows
+        if row.get("visibility", OUTSIDE) != OUTSIDE
+    }
+    if seen:
+        pixels = np.array([*seen.values()])[:, :2]
+        points = [each for link in links for each in seen.get(link, (0, 0, OUTSIDE))]
+        sides = [*pixels.min(axis=0) - 0.5, *pixels.max(axis=0) + 0.5]
+        yield ROBOT, sides, {"keypoints": points, "num_keypoints": len(seen)}
+
+
+@dataclass
+class _Book:
+    """One split's annotations."""
+
+    images: Rows = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+    _rows: list[Rows] = field(default_factory=list)
+
+    def add(self, file_name: str, shape: tuple[int, ...], rows: Rows) -> None:
+        size = {"height": shape[0], "width": shape[1]}
+        self.images.append({"id": len(self.images) + 1, "file_name": file_name, **size})
+        self.names.update(row["name"] for row in rows if "name" in row)
+        self._rows.append(rows)
+
+    def whole(self, names: list[str], parents: dict[str, str]) -> dict[str, Any]:
+        links = list(parents)
+        annotations: Rows = []
+        for image, rows in zip(self.images, self._rows, strict=True):
+            for name, (left, top, right, bottom), more in _things(rows, links):
+                box = [left, top, right - left, bottom - top]
+                ids = {
+                    "id": len(annotations) + 1,
+                    "image_id": image["id"],
+                    "category_id": names.index(name) + 1,
+                }
+                annotations.append(
+                    ids | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0} | more
+                )
+        categories: Rows = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
+        bones = [
+            [links.index(a) + 1, links.index(b) + 1]
+            for a, b in parents.items()
+            if a != b and b in links
+        ]
+        categories[names.index(ROBOT)] |= {"keypoints": links, "skeleton": bones}
+        return {
+            "info": {},
+            "images": self.images,
+            "annotations": annotations,
+            "categories": categories,
+        }

@@ -1,0 +1,98 @@
+"""Croissant 1.0 metadata for an exported folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regrasp.releases.examples import Clock
+from regrasp.storage.release import Release
+from regrasp.storage.stored import file_sha256
+
+PARQUET = "application/x-parquet"
+TERMS = (
+    "citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset "
+    "jsonPath key md5 parentField path recordSet references regex repeated replace separator "
+    "source subField transform"
+)
+CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "sc": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "dct": "http://purl.org/dc/terms/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    **{term: f"cr:{term}" for term in TERMS.split()},
+}
+DATA_TYPES = {
+    "sc:Integer": pa.types.is_integer,
+    "sc:Float": pa.types.is_floating,
+    "sc:Boolean": pa.types.is_boolean,
+    "sc:Text": pa.types.is_string,
+}
+
+
+def describe(
+    release: Release, folder: Path, tables: Mapping[str, str], clock: Clock, licence: str | None
+) -> dict[str, Any]:
+    """A record set for each table, given the pattern of its files."""
+    manifest = release.manifest
+    description = (
+        f"{manifest.episodes} robot episodes with {len(manifest.channels)} channels at "
+        f"{release.profile.align.rate_hz:g} Hz, and their labels. Exported from the regrasp "
+        f"release {release.pin}. Times are in nanoseconds, all on the {clock} clock."
+    )
+    if manifest.erased:
+        description += f" Logs erased since the release was made: {len(manifest.erased)}."
+    files = [_files(folder, name, pattern) for name, pattern in tables.items()]
+    record_sets = [_record_set(folder, name, pattern) for name, pattern in tables.items()]
+    if (folder / "videos").exists():
+        files.append(_files(folder, "videos", "videos/*/*/*.mp4") | {"encodingFormat": "video/mp4"})
+    return {
+        "@context": CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": manifest.name,
+        "description": description,
+        "version": f"{manifest.version}.0.0",
+        "identifier": f"sha256:{manifest.digest}",
+        "datePublished": manifest.created_at.date().isoformat(),
+        "citeAs": f"{release.pin}, digest {manifest.digest}",
+        **({"license": licence} if licence else {}),
+        "distribution": files,
+        "recordSet": record_sets,
+    }
+
+
+def _files(folder: Path, name: str, pattern: str) -> dict[str, str]:
+    common = {"@id": f"{name}-files", "name": f"{name}-files", "encodingFormat": PARQUET}
+    if "*" in pattern:
+        return {"@type": "cr:FileSet", **common, "includes": pattern}
+    sha256 = file_sha256(folder / pattern)
+    return {"@type": "cr:FileObject", **common, "contentUrl": pattern, "sha256": sha256}
+
+
+def _record_set(folder: Path, name: str, pattern: str) -> dict[str, Any]:
+    files = {"fileSet" if "*" in pattern else "fileObject": {"@id": f"{name}-files"}}
+    fields = []
+    for column in pq.read_schema(next(folder.glob(pattern))):
+        is_list = pa.types.is_fixed_size_list(column.type)
+        kind = column.type.value_type if is_list else column.type
+        fields.append(
+            {
+                "@type": "cr:Field",
+                "@id": f"{name}/{quote(column.name, safe='')}",
+                "name": column.name,
+                "dataType": next(each for each, fits in DATA_TYPES.items() if fits(kind)),
+                **({"repeated": True} if is_list else {}),
+                "source": {**files, "extract": {"column": column.name}},
+            }
+        )
+    return {"@type": "cr:RecordSet", "@id": name, "name": name, "field": fields}

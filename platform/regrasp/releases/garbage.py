@@ -1,0 +1,111 @@
+"""Find what nothing needs, and delete files. Only `gc` and `erase` do."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from regrasp.releases.publish import require_sealed
+from regrasp.storage import claims
+from regrasp.storage.claims import Claims, is_shared, key_of
+from regrasp.storage.files import NAME_DIGITS
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.places import remove_folder
+from regrasp.storage.release import all_folders, all_releases, locked, part_path
+
+
+def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
+    """Delete caches, and what no release and no current table needs. Returns each file's size.
+
+    On a shared lake, that is no release and no table of any home.
+    """
+    if not all_folders(home):
+        return {}
+    with locked(home):
+        require_sealed(home)
+        ledgers = {folder: Ledger(folder) for folder in all_folders(home)}
+        needs = {folder: ledger.needed() for folder, ledger in ledgers.items()}
+        needed = set().union(*needs.values())
+        writers = [folder for folder in ledgers if not dry_run and _writes_tables(folder)]
+        for folder in writers:
+            # After a crash a Delta table may still list files that the ledger has given up.
+            ledgers[folder].commit()
+        sizes = {
+            path: path.stat().st_size
+            for folder in ledgers
+            for path in (*_unneeded(folder, needed), *leftovers(folder), *_files_at(folder.cache))
+        }
+        if not dry_run:
+            delete(sizes)
+        for folder in writers:
+            if shared := ledgers[folder].claims:
+                shared.shrink_to(needs[folder])
+    return sizes
+
+
+def data_files(folder: ProfileFolder, log_id: str = "") -> list[Path]:
+    """The files of all logs or of one, current or not."""
+    return claims.data_files(folder, log_id[:NAME_DIGITS])
+
+
+def delete_data(folder: ProfileFolder, log_id: str) -> list[str]:
+    """Delete the files of a log that this home has given up, unless another home claims them.
+
+    Returns a sentence on each such home. The last to erase the log deletes its files.
+    """
+    files, ledger = data_files(folder, log_id), Ledger(folder)
+    if not files or not (shared := ledger.claims):
+        delete(files)
+        return []
+    shared.shrink_to(ledger.needed())
+    holders = [each for each in shared.rivals if not each.files.isdisjoint(map(key_of, files))]
+    delete(path for path in files if not any(key_of(path) in each.files for each in holders))
+    return [
+        f"Files of log {log_id[:12]} are still in {folder.lake}, since {each.home} needs them. "
+        f"Erase it there too. {shared.way_out(each)} Then run: regrasp erase {log_id}"
+        for each in holders
+    ]
+
+
+def leftovers(folder: ProfileFolder) -> Iterator[Path]:
+    """What killed writers left half written, and the parts that no manifest names."""
+    drafts = {*folder.path.rglob(".draft-*"), *folder.lake.glob(".draft-*")}
+    if is_shared(folder) and not Claims(folder).is_alone:
+        drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
+    for draft in drafts:
+        yield from _files_at(draft)
+    named = {sha256 for each in all_releases(folder) for sha256 in each.manifest.parts.values()}
+    parts = part_path(folder, "*")
+    yield from (path for path in parts.parent.glob(parts.name) if path.stem not in named)
+
+
+def delete(paths: Iterable[Path]) -> None:
+    """Remove files and whole folders, if they exist."""
+    for path in list(paths):
+        if path.is_dir():
+            remove_folder(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _writes_tables(folder: ProfileFolder) -> bool:
+    """A copy of the home that has never run leaves no trace in a shared lake."""
+    if not (folder.profile_file.exists() and folder.lake.exists()):
+        return False
+    return not is_shared(folder) or Claims(folder).own is not None
+
+
+def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
+    unneeded = [path for path in data_files(folder) if path not in needed]
+    if not is_shared(folder):
+        return unneeded
+    shared = Claims(folder)
+    for claim in shared.others:
+        if count := sum(key_of(path) in claim.files for path in unneeded):
+            kept = f"{count} files in {folder.lake} are kept for {claim.home}."
+            warnings.warn(f"{kept} {shared.way_out(claim)}", stacklevel=1)
+    return [path for path in unneeded if not shared.may_need(path)]
+
+
+def _files_at(path: Path) -> list[Path]:
+    return [path] if path.is_file() else [each for each in path.rglob("*") if each.is_file()]

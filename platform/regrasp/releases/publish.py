@@ -1,0 +1,93 @@
+"""Freeze tables into a release."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from regrasp.storage import record, stored
+from regrasp.storage.damage import DamagedError
+from regrasp.storage.files import parquet_bytes
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
+from regrasp.storage.release import (
+    Release,
+    all_folders,
+    manifest_path,
+    newest_release,
+    part_path,
+    versions,
+)
+from regrasp.storage.stored import file_sha256
+
+
+def publish(
+    folder: ProfileFolder,
+    parts: Mapping[str, pa.Table],
+    profile_toml: str,
+    channels: Sequence[str],
+    failed_checks: Sequence[str],
+    suites: Mapping[str, bool],
+    recipe: Recipe | None = None,
+    source_profiles: Mapping[str, str] | None = None,
+) -> Release:
+    """The newest release if it holds the same and passed the same checks, else a new one."""
+    digest = release_digest(log_hashes(parts["files"], parts["episodes"], parts["labels"]).values())
+    newest = newest_release(folder)
+    if newest and (newest.digest, newest.manifest.failed_checks) == (digest, tuple(failed_checks)):
+        return newest
+    manifest = Manifest(
+        name=folder.name,
+        version=_next_version(folder, newest),
+        digest=digest,
+        created_at=record.now(),
+        profile_toml=profile_toml,
+        channels=tuple(channels),
+        episodes=len(parts["episodes"]),
+        failed_checks=tuple(failed_checks),
+        parts=store_parts(folder, parts),
+        suites=dict(suites),
+        recipe=recipe,
+        source_profiles=dict(source_profiles or {}),
+    )
+    seal(folder, manifest, overwrite=False)
+    return Release(folder, manifest)
+
+
+def _next_version(folder: ProfileFolder, newest: Release | None) -> int:
+    """The record remembers a manifest that was lost, so its pin never comes to mean other data."""
+    pins = (each.subject.partition("@") for each in record.entries(folder.home, "release"))
+    taken = [int(version) for name, _, version in pins if name == folder.name]
+    return max([*taken, newest.manifest.version if newest else 0]) + 1
+
+
+def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[str, str]:
+    """Store each part under its SHA-256, and return those."""
+    hashes = {}
+    for name, schema in PARTS.items():
+        data = parquet_bytes(parts[name].select(schema.names).cast(schema))
+        hashes[name] = hashlib.sha256(data).hexdigest()
+        stored.write_whole(part_path(folder, hashes[name]), data)
+    return hashes
+
+
+def seal(folder: ProfileFolder, manifest: Manifest, *, overwrite: bool) -> None:
+    """Enter a manifest's hash in the record, and only then let the manifest appear."""
+    draft = stored.draft_path(folder.releases)
+    try:
+        stored.save(draft, manifest)
+        details = {"digest": manifest.digest, "manifest": file_sha256(draft)}
+        record.append(folder.home, "release", manifest.pin, details)
+        path = manifest_path(folder, manifest.version)
+        stored.write_whole(path, draft.read_bytes(), overwrite=overwrite)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_sealed(home: Home) -> None:
+    """What deletes files must not go by a manifest that was changed, nor seal one anew."""
+    sealed = {each.details.get("manifest") for each in record.entries(home, "release")}
+    for folder in all_folders(home):
+        for version in versions(folder):
+            if file_sha256(path := manifest_path(folder, version)) not in sealed:
+                raise DamagedError(path)

@@ -1,0 +1,130 @@
+"""Conditions on episodes, such as `cause=slip,jam` or `day=2026-01-05..2026-01-09`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from regrasp.align.grouping import day_of
+from regrasp.core.errors import UsageError, list_choices, name_some
+from regrasp.core.labels.verdict import causes_of
+from regrasp.core.records import Episode, Label
+from regrasp.core.spelling import plain_word
+from regrasp.privacy.stand_ins import STAND_IN
+
+RANGE = ".."
+WILDCARDS = frozenset("*?[")
+UNLABELLED = "unlabelled"
+"""The `cause` of an episode of which nobody has said whether it failed."""
+
+
+class Selector:
+    """Finds the episodes that meet a condition. One that none can meet is taken for a typo."""
+
+    def __init__(self, restore: Callable[[str, str], str] = lambda stored, typed: stored) -> None:
+        """`restore` gives a stored value with the stand-ins that a typed one explains put back."""
+        self._restore = restore
+        self._real_names: dict[str, str] = {}
+        self._holders: defaultdict[str, defaultdict[str, set[str]]]
+        self._holders = defaultdict(lambda: defaultdict(set))
+
+    def add(
+        self, episode: Episode, labels: Sequence[Label], profile: str, real_name: str | None = None
+    ) -> None:
+        """A log is found by its stored name, and by its real one."""
+        self._real_names[episode.log] = real_name or episode.log
+        for key, values in _facts(episode, labels, profile).items():
+            for value in values:
+                self._holders[plain_word(key)][value].add(episode.episode_id)
+
+    def meeting(self, condition: str) -> set[str]:
+        """The ids of the episodes that have any of the values that a condition lists."""
+        key, values = self._values(condition)
+        return set().union(*(self._holders[key][value] for value in values))
+
+    def as_stored(self, condition: str) -> str:
+        """The condition as it may be kept: a real name in it gives way to the stand-ins it met."""
+        key, values = self._values(condition)
+        return f"{key}={name_some(list(values))}" if any(values.values()) else condition
+
+    def _values(self, condition: str) -> tuple[str, dict[str, bool]]:
+        """The key and the stored values meant, each with whether it took a real name to find it."""
+        typed_key, _, listed = (part.strip() for part in condition.partition("="))
+        key = plain_word(typed_key)
+        if key not in self._holders or not listed:
+            raise UsageError(
+                f'"{condition}" is no condition on these episodes. Write KEY=VALUE, with one of '
+                f"these keys: {list_choices(key, sorted(self._holders))}."
+            )
+        holders = self._holders[key]
+        found: dict[str, bool] = {}
+        for wanted in [listed] if listed in holders else map(str.strip, listed.split(",")):
+            readable = {self._restore(value, wanted): value for value in holders}
+            if key == "log":
+                readable |= {real: stored for stored, real in self._real_names.items()}
+            else:
+                _require_no_blind_pattern(key, wanted, readable)
+            as_stored = set(_fitting(key, wanted, holders))
+            values = as_stored | {readable[value] for value in _fitting(key, wanted, readable)}
+            if not values:
+                choices = list_choices(wanted, sorted(holders))
+                raise UsageError(f'No episode has the {key} "{wanted}". They have: {choices}.')
+            found |= {value: value not in as_stored for value in sorted(values)}
+        return key, found
+
+
+def _require_no_blind_pattern(key: str, wanted: str, values: Iterable[str]) -> None:
+    """A pattern cannot see through a stand-in, and would pass over what it was meant to find."""
+    if WILDCARDS.isdisjoint(wanted) or wanted in values:
+        return
+    for value in values:
+        if (hidden := STAND_IN.search(value)) and not _fitting(key, wanted, {value: None}):
+            seen, fixed = value[: hidden.start()], re.split(r"[*?[]", wanted)[0]
+            if seen.casefold()[: len(fixed)] == fixed.casefold()[: len(seen)]:
+                raise UsageError(
+                    f'"{wanted}" may or may not fit the {key} "{value}", which is stored without '
+                    "its personal words. List the values in full, with commas between them."
+                )
+
+
+def _facts(episode: Episode, labels: Sequence[Label], profile: str) -> Mapping[str, Iterable[str]]:
+    stated = defaultdict(set)
+    for label in labels:
+        stated[label.kind].add(label.value)
+    unless_stated = {"day": [day_of(episode.start_ns)], "robot": [profile], "origin": ["real"]}
+    return {
+        **unless_stated,
+        **stated,
+        "cause": causes_of(labels) or [UNLABELLED],
+        "source": {label.source for label in labels},
+        "episode": [episode.episode_id],
+        "log": [episode.log],
+        "group": [episode.group],
+        "split": [episode.split],
+    }
+
+
+def _fitting(key: str, wanted: str, values: Mapping[str, object]) -> list[str]:
+    """The value itself, else those that differ from it in spelling, or fit it as a pattern."""
+    if wanted in values:
+        return [wanted]
+    if key == "day" and RANGE in wanted:
+        first, _, last = wanted.partition(RANGE)
+        first, last = _day(first, date.min), _day(last, date.max)
+        return [value for value in values if first <= value <= last]
+    return [
+        value
+        for value in values
+        if plain_word(value) == plain_word(wanted)
+        or fnmatchcase(value.casefold(), wanted.casefold())
+        or (key == "log" and wanted in (PurePosixPath(value).name, PurePosixPath(value).stem))
+    ]
+
+
+def _day(text: str, if_empty: date) -> str:
+    try:
+        return (date.fromisoformat(text.strip()) if text.strip() else if_empty).isoformat()
+    except ValueError:
+        raise UsageError(f'"{text}" is no day. Write the year first: 2026-01-31.') from None

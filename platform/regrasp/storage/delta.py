@@ -1,0 +1,92 @@
+"""Keep the Delta log of each table in step with the data files that are current."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+from deltalake.transaction import AddAction, RemoveAction
+
+from regrasp.storage.files import DataFile
+from regrasp.storage.outages import retrying
+from regrasp.storage.places import is_remote
+from regrasp.storage.stored import FORMAT_VERSION
+from regrasp.storage.tables import TABLES
+
+Result = TypeVar("Result")
+S3_OPTIONS = {"allow_http": "true", "max_retries": "0"}
+"""A fault is retried here, since deltalake would not retry an expired token."""
+
+
+def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
+    """Make these the table's files, in one transaction or none, and return its version.
+
+    A superseded file leaves the table but stays on disk, where releases still read it.
+    """
+    return _patiently(partial(_commit, lake, table, files), lake / table)
+
+
+def files_of(lake: Path, table: str) -> set[str]:
+    """The names of a table's files. A table that does not exist yet has none."""
+    return _patiently(lambda: _names_in(_existing(lake, table)), lake / table)
+
+
+def _patiently(call: Callable[[], Result], folder: Path) -> Result:
+    return retrying(call, folder, DeltaError, OSError) if is_remote(folder) else call()
+
+
+def _commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
+    delta = _open(lake, table)
+    listed = _names_in(delta)
+    wanted = {file.name: file for file in files}
+    now_ms = time.time_ns() // 1_000_000
+    added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
+    removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
+    if added or removed:
+        actions: list[AddAction | RemoveAction] = [*added, *removed]
+        if _has_schema(delta, TABLES[table]):
+            delta.create_write_transaction(actions, "append", TABLES[table])
+        else:
+            # Only a commit that replaces all files may change a column's type.
+            everything = [_added(file, now_ms) for file in wanted.values()]
+            delta.create_write_transaction([*everything], "overwrite", TABLES[table])
+        delta.update_incremental()
+    return delta.version()
+
+
+def _added(file: DataFile, now_ms: int) -> AddAction:
+    return AddAction(file.name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
+
+
+def _has_schema(delta: DeltaTable, schema: pa.Schema) -> bool:
+    """The `signals` of a lake that an earlier version began are float32."""
+    return bool(pa.schema(delta.schema().to_arrow()).types == schema.types)
+
+
+def _names_in(delta: DeltaTable | None) -> set[str]:
+    return set() if delta is None else {Path(uri).name for uri in delta.file_uris()}
+
+
+def _options(lake: Path) -> dict[str, str] | None:
+    return S3_OPTIONS if is_remote(lake) else None
+
+
+def _existing(lake: Path, table: str) -> DeltaTable | None:
+    folder, options = str(lake / table), _options(lake)
+    is_table = DeltaTable.is_deltatable(folder, options)
+    return DeltaTable(folder, storage_options=options) if is_table else None
+
+
+def _open(lake: Path, table: str) -> DeltaTable:
+    if (delta := _existing(lake, table)) is not None:
+        return delta
+    folder, options = str(lake / table), _options(lake)
+    description = f"regrasp format {FORMAT_VERSION}"
+    return DeltaTable.create(
+        folder, TABLES[table], name=table, description=description, storage_options=options
+    )

@@ -1,0 +1,156 @@
+"""The lake's data files. Each holds rows of one log, is named by its content, and never changes."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regrasp.storage.digest import RowHash
+from regrasp.storage.outages import is_outage
+from regrasp.storage.places import for_library, is_remote
+from regrasp.storage.stored import draft_path
+from regrasp.storage.tables import TABLES
+from regrasp.storage.tombstones import loss_of
+
+NAME_DIGITS = 24
+REQUESTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file of a table, with the hash of its bytes and the hash of its rows."""
+
+    table: str
+    name: str
+    rows: int
+    bytes: int
+    sha256: str
+    row_hash: str
+    owner: str | None = None
+    """The profile whose lake holds it, for a release that was made from other releases."""
+
+    def path(self, lake: Path) -> Path:
+        if self.owner:
+            lake = lake.parent.with_name(self.owner) / lake.name
+        return lake / self.table / self.name
+
+
+class _Draft:
+    """A data file that is still being written."""
+
+    def __init__(self, lake: Path, table: str) -> None:
+        self.folder = lake / table
+        # A bucket cannot rename, so its draft is a local file without a name.
+        self.path = None if is_remote(lake) else draft_path(self.folder)
+        if self.path:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        self.file = self.path.open("w+b") if self.path else TemporaryFile()  # noqa: SIM115
+        schema = TABLES[table]
+        flat_columns = [column.name for column in schema if not pa.types.is_list(column.type)]
+        self.table = table
+        self.rows = 0
+        self.row_hash = RowHash()
+        self.writer = pq.ParquetWriter(
+            self.file,
+            schema,
+            compression="zstd",
+            use_dictionary=flat_columns,
+            write_statistics=flat_columns,
+            write_page_checksum=True,
+        )
+
+    def append(self, rows: pa.Table) -> None:
+        self.writer.write_table(rows)
+        self.row_hash.update(rows)
+        self.rows += len(rows)
+
+    def finish(self, log_id: str) -> DataFile:
+        self.writer.close()
+        with self.file as file:
+            size, _ = file.tell(), file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            name = f"{log_id[:NAME_DIGITS]}-{sha256[:NAME_DIGITS]}.parquet"
+            if self.path:
+                self.path.replace(self.folder / name)
+            else:
+                file.seek(0)
+                with (self.folder / name).open("wb") as target:
+                    shutil.copyfileobj(file, target)
+        return DataFile(self.table, name, self.rows, size, sha256, self.row_hash.hexdigest())
+
+
+class LogWriter:
+    """Writes what one step makes of one log. Nothing has a name in the lake before `finish`."""
+
+    def __init__(self, lake: Path, log_id: str) -> None:
+        self._lake = lake
+        self._log_id = log_id
+        self._drafts: dict[str, _Draft] = {}
+
+    def write(self, table: str, rows: pa.Table) -> None:
+        """Append rows, as one row group. The `log_id` column is filled in."""
+        if not len(rows):
+            return
+        if "log_id" not in rows.column_names:
+            rows = rows.add_column(0, "log_id", pa.repeat(self._log_id, len(rows)))
+        if table not in self._drafts:
+            self._drafts[table] = _Draft(self._lake, table)
+        schema = TABLES[table]
+        self._drafts[table].append(rows.select(schema.names).cast(schema))
+
+    def write_records(self, table: str, records: Iterable[Any]) -> None:
+        """Append dataclasses whose fields are the table's columns."""
+        rows = [{"log_id": self._log_id, **asdict(record)} for record in records]
+        self.write(table, pa.Table.from_pylist(rows, TABLES[table]))
+
+    def finish(self) -> tuple[DataFile, ...]:
+        return tuple(draft.finish(self._log_id) for draft in self._drafts.values())
+
+    def discard(self) -> None:
+        for draft in self._drafts.values():
+            with suppress(OSError, ValueError), draft.file:
+                draft.writer.close()
+            if draft.path:
+                draft.path.unlink(missing_ok=True)
+
+
+def read_files(lake: Path, table: str, files: Iterable[DataFile]) -> pa.Table:
+    """The rows of those of the files that belong to a table, in their order."""
+    paths = [file.path(lake) for file in files if file.table == table]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        parts = list((pool.map if is_remote(lake) else map)(read_parquet, paths))
+    return pa.concat_tables(parts).combine_chunks() if parts else TABLES[table].empty_table()
+
+
+def read_parquet(path: Path) -> pa.Table:
+    """A whole file. Unlike `pq.read_table`, this does not import pandas."""
+    with open_parquet(path) as file:
+        return file.read(use_threads=False)
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """A file whose pages are checked as they are read, so that damage never passes for data."""
+    try:
+        with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
+            yield file
+    except PermissionError:
+        raise
+    except (OSError, pa.ArrowInvalid) as error:
+        if is_outage(error):
+            raise
+        raise loss_of(path) from error
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())

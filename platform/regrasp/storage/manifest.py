@@ -1,0 +1,110 @@
+"""What a release consists of, and the digest that stands for it."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pyarrow as pa
+
+from regrasp.core import schemas
+from regrasp.storage.stored import content_key
+
+# What a researcher can read through a release, and what its digest therefore covers.
+RELEASED_TABLES = ("streams", "samples", "clocks", "signals", "media", "derived")
+ROWS_AT_ONCE = 10_000
+
+PARTS: dict[str, pa.Schema] = {
+    "logs": pa.schema(
+        [
+            *schemas.LOGS,
+            ("raw_files", pa.list_(pa.string())),
+            ("raw_part", pa.string()),
+            ("lineage", pa.string()),
+        ]
+    ),
+    "files": pa.schema(
+        [
+            schemas.LOG_ID,
+            ("table", pa.string()),
+            ("name", pa.string()),
+            ("rows", pa.int64()),
+            ("bytes", pa.int64()),
+            ("sha256", pa.string()),
+            ("row_hash", pa.string()),
+            ("owner", pa.string()),
+        ]
+    ),
+    "episodes": schemas.EPISODES,
+    "labels": schemas.LABELS,
+    "findings": schemas.FINDINGS,
+    "quarantined": pa.schema([*schemas.EPISODES, ("reason", pa.string())]),
+    # Logs that were refused, and episodes that a recipe left out.
+    "excluded": pa.schema(
+        [("episode_id", pa.string()), schemas.LOG_ID, ("log", pa.string()), ("reason", pa.string())]
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a release is made from others: merge them, select episodes, then trim those."""
+
+    sources: tuple[str, ...]
+    where: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    trim_start_s: float = 0
+    trim_end_s: float = 0
+
+    def __str__(self) -> str:
+        steps = [" + ".join(self.sources)]
+        steps += [f"where {each}" for each in self.where]
+        steps += [f"without {each}" for each in self.exclude]
+        trims = {"start": self.trim_start_s, "end": self.trim_end_s}
+        steps += [f"{seconds:g} s off each {end}" for end, seconds in trims.items() if seconds]
+        return ", ".join(steps)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A release exists once this is stored. Its parts are Parquet files named by their SHA-256."""
+
+    name: str
+    version: int
+    digest: str
+    created_at: datetime
+    profile_toml: str
+    channels: tuple[str, ...]
+    episodes: int
+    failed_checks: tuple[str, ...]
+    parts: dict[str, str]
+    suites: dict[str, bool] = field(default_factory=dict)
+    """Whether each suite of checks passed."""
+    recipe: Recipe | None = None
+    source_profiles: dict[str, str] = field(default_factory=dict)
+    """With a recipe: the text of each profile that its logs came from, by name."""
+    erased: dict[str, str] = field(default_factory=dict)
+    """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[str, str]:
+    """The hash of each log's rows, episodes, splits and labels, by `log_id`.
+
+    No file name, path or wall-clock time enters it, so the same data has the same in any home.
+    """
+    facts: defaultdict[str, list[str]] = defaultdict(list)
+    hashed = files.select(["log_id", "table", "row_hash"])
+    for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
+        for batch in table.to_batches(ROWS_AT_ONCE):
+            for row in batch.to_pylist():
+                facts[row["log_id"]].append(content_key(row))
+    return {log_id: content_key(sorted(each)) for log_id, each in facts.items()}
+
+
+def release_digest(hashes_of_logs: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(hashes_of_logs)).encode()).hexdigest()

@@ -1,0 +1,71 @@
+"""A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Annotated, Any, cast
+
+from pydantic import PlainValidator
+
+from regrasp.core.errors import UsageError
+from regrasp.core.units import NS_PER_S
+
+SCHEME = "s3://"
+
+
+def place(name: str | Path) -> Path:
+    if not is_remote(name):
+        return Path(name).expanduser()
+    try:
+        from regrasp.storage.bucket import BucketPath
+    except ImportError:
+        raise UsageError(f'{name}: S3 needs an extra: pip install "regrasp[cluster]".') from None
+    return cast(Path, BucketPath(str(name).rstrip("/")))
+
+
+Place = Annotated[Path, PlainValidator(place)]
+"""For the fields of stored records."""
+
+
+def is_remote(path: str | Path) -> bool:
+    return str(path).startswith(SCHEME)
+
+
+def for_library(path: Path) -> str | IO[bytes]:
+    """What a native library can open: a local file's name, or else the open file."""
+    return path.open("rb") if is_remote(path) else str(path.absolute())
+
+
+def for_arrow(path: Path) -> tuple[Any, str]:
+    """A bucket's PyArrow filesystem, or None on this machine, and the path within it."""
+    if is_remote(path):
+        return path.arrow_filesystem(), path.path  # type: ignore[attr-defined]
+    return None, str(path.absolute())
+
+
+def remove_folder(path: Path) -> None:
+    """With all that it holds, if it exists."""
+    refresh(path)
+    with suppress(FileNotFoundError):
+        if is_remote(path):
+            path.fs.rm(path.path, recursive=True)  # type: ignore[attr-defined]
+        else:
+            shutil.rmtree(path)
+
+
+def written(path: Path) -> tuple[int, int, str]:
+    """A file's size, when it was last written in nanoseconds, and its tag in a bucket.
+
+    Locally that is the inode's time, since copying can give a half-written file an old date.
+    """
+    if not is_remote(path):
+        state = path.stat()
+        return state.st_size, state.st_ctime_ns, ""
+    about = path.fs.info(path.path)  # type: ignore[attr-defined]
+    return about["size"], int(about["LastModified"].timestamp()) * NS_PER_S, about["ETag"]
+
+
+def refresh(path: Path) -> None:
+    """Forget what is remembered of a bucket's listings."""
+    if is_remote(path):
+        path.fs.invalidate_cache()  # type: ignore[attr-defined]

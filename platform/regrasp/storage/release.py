@@ -1,0 +1,219 @@
+"""Open a release. A pin reads its files directly, so it depends on no Delta retention setting."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock
+
+from regrasp.core.errors import RegraspError, UsageError, list_choices
+from regrasp.core.records import Episode, Frame, Log
+from regrasp.profile.load import parse_profile
+from regrasp.profile.schema import Profile
+from regrasp.storage.damage import DamagedError, load_intact
+from regrasp.storage.files import DataFile, read_files, read_parquet
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.manifest import Manifest
+from regrasp.storage.media import frames_between
+from regrasp.storage.rows import among
+from regrasp.storage.samples import read_log
+from regrasp.storage.stored import file_sha256
+from regrasp.storage.tombstones import erased_while_open, erasures_affecting
+
+PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,9}))?")
+
+
+@dataclass(frozen=True)
+class Release:
+    """An immutable dataset version."""
+
+    folder: ProfileFolder
+    manifest: Manifest
+    episode_ids: frozenset[str] | None = None
+    """If given, it shows these episodes alone."""
+
+    def only(self, episode_ids: Iterable[str]) -> "Release":
+        return replace(self, episode_ids=frozenset(episode_ids))
+
+    @property
+    def pin(self) -> str:
+        return self.manifest.pin
+
+    @property
+    def digest(self) -> str:
+        return self.manifest.digest
+
+    @cached_property
+    def profile(self) -> Profile:
+        """The profile as it was when the release was made."""
+        return parse_profile(self.manifest.profile_toml, self.pin)
+
+    def profile_of(self, log_id: str) -> Profile:
+        """The profile that a log was read with. In a merged release they differ."""
+        return self._source_profiles.get(self.files[log_id][0].owner, self.profile)
+
+    def part(self, name: str) -> pa.Table:
+        """One of the frozen tables in `manifest.PARTS`."""
+        sha256 = self.manifest.parts[name]
+        path = part_path(self.folder, sha256)
+        if not path.exists() or file_sha256(path) != sha256:
+            raise self._loss_of(path)
+        rows = read_parquet(path)
+        if self.episode_ids is None:
+            return rows
+        if "episode_id" in rows.column_names:
+            return among(rows, "episode_id", self.episode_ids)
+        return among(rows, "log_id", self.part("episodes")["log_id"])
+
+    @cached_property
+    def files(self) -> dict[str, list[DataFile]]:
+        """The data files of each log."""
+        by_log = defaultdict(list)
+        for row in self.part("files").to_pylist():
+            log_id = row.pop("log_id")
+            by_log[log_id].append(DataFile(**row))
+        return dict(by_log)
+
+    def log(self, log_id: str) -> Log:
+        """A log's streams at their native rates, with the profile's roles."""
+        name, log_format = self._names_and_formats[log_id]
+        log = read_log(self.folder.lake, self.files[log_id], name, log_format)
+        return self.profile_of(log_id).assign_roles(log)
+
+    def media(self, episode: Episode) -> pa.Table:
+        """The rows of the `media` table that touch an episode."""
+        media = read_files(self.folder.lake, "media", self.files[episode.log_id])
+        return media.filter(
+            (pc.field("start_ns") <= episode.end_ns) & (pc.field("end_ns") >= episode.start_ns)
+        )
+
+    def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
+        """An episode's de-identified frames from one camera, cloud or microphone."""
+        return frames_between(self.media(episode), stream, episode.start_ns, episode.end_ns)
+
+    def _loss_of(self, part: Path) -> RegraspError:
+        """An erasure writes a release's parts anew, and deletes those that this manifest names."""
+        if _load(self.folder, self.manifest.version).manifest.parts == self.manifest.parts:
+            return DamagedError(part)
+        return erased_while_open(erasures_affecting(self.folder.home, self.pin))
+
+    @cached_property
+    def _source_profiles(self) -> dict[str | None, Profile]:
+        texts = self.manifest.source_profiles
+        return {name: parse_profile(text, self.pin) for name, text in texts.items()}
+
+    @cached_property
+    def _names_and_formats(self) -> dict[str, tuple[str, str]]:
+        logs = self.part("logs").select(["log_id", "log", "format"]).to_pylist()
+        return {log["log_id"]: (log["log"], log["format"]) for log in logs}
+
+
+def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Release:
+    """A release whose data is to be read. If some of it was erased, the caller must accept that."""
+    release = find_release(home, pin)
+    erasures = erasures_affecting(home, release.pin)
+    if unfinished := [each.log_id for each in erasures if each.unfinished]:
+        raise RegraspError(
+            f"{release.pin}: an erasure was interrupted. Finish it: regrasp erase {unfinished[0]}"
+        )
+    if erasures and not without_erased:
+        raise RegraspError(
+            "\n".join([f"{release.pin} is no longer whole.", *map(str, erasures)])
+            + "\nUse a later release, or ask for the rest: without_erased=True in Python, "
+            "--without-erased with `regrasp dataset create`, `stats` or `export`."
+        )
+    return release
+
+
+def open_checked(
+    home: Home, pin: str, *, without_erased: bool = False, despite_failed_checks: bool = False
+) -> Release:
+    """A release whose data leaves regrasp. The caller must accept one that failed its checks."""
+    release = open_release(home, pin, without_erased=without_erased)
+    if not release.manifest.failed_checks or despite_failed_checks:
+        return release
+    passed = [each.pin for each in all_releases(release.folder) if not each.manifest.failed_checks]
+    instead = (
+        f"use {passed[-1]}, the newest that passed" if passed else "mend the cause and run again"
+    )
+    raise RegraspError(
+        "\n".join([f"{release.pin} failed its checks.", *release.manifest.failed_checks])
+        + f"\nEither {instead}, or accept this one: despite_failed_checks=True in Python, "
+        "--despite-failed-checks with `regrasp dataset stats` or `export`."
+    )
+
+
+def find_release(home: Home, pin: str) -> Release:
+    """The release `name@N`, or with a bare name the newest, whatever was erased from it."""
+    folder, version = locate(home, pin)
+    return _load(folder, version)
+
+
+def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
+    """The folder and version of a release that exists."""
+    match = PIN.fullmatch(pin.strip())
+    if not match:
+        raise UsageError(f'"{pin}" names no release. Write name@N, such as kitting@1.')
+    folder = home.folder(match["name"])
+    held = versions(folder)
+    version = int(match["version"] or max(held, default=0))
+    if version not in held:
+        folders = [folder] if held else all_folders(home)
+        pins = [f"{each.name}@{number}" for each in folders for number in versions(each)]
+        way_out = "" if pins else " Make one with `regrasp run LOGS`, or name another home."
+        raise UsageError(
+            f'{home.path}: no release "{pin}". It has: {list_choices(pin, pins)}.{way_out}'
+        )
+    return folder, version
+
+
+def all_folders(home: Home) -> list[ProfileFolder]:
+    """The folders of the profiles, and of the datasets that were made from their releases."""
+    released = {path.parent.name for path in home.path.glob("profiles/*/releases")}
+    return [home.folder(name) for name in sorted({*home.names(), *released})]
+
+
+@contextmanager
+def locked(home: Home) -> Iterator[None]:
+    """Wait until nothing else writes to the home. Releases refer to files across its folders."""
+    with ExitStack() as locks:
+        locks.enter_context(FileLock(home.path / ".lock", is_singleton=True))
+        for folder in all_folders(home):
+            locks.enter_context(folder.lock())
+        yield
+
+
+def every_release(home: Home) -> list[Release]:
+    return [release for folder in all_folders(home) for release in all_releases(folder)]
+
+
+def all_releases(folder: ProfileFolder) -> list[Release]:
+    return [_load(folder, version) for version in versions(folder)]
+
+
+def newest_release(folder: ProfileFolder) -> Release | None:
+    held = versions(folder)
+    return _load(folder, held[-1]) if held else None
+
+
+def manifest_path(folder: ProfileFolder, version: int) -> Path:
+    return folder.releases / f"{version}.json"
+
+
+def part_path(folder: ProfileFolder, sha256: str) -> Path:
+    return folder.releases / "parts" / f"{sha256}.parquet"
+
+
+def versions(folder: ProfileFolder) -> Sequence[int]:
+    names = [path.stem for path in folder.releases.glob("*.json")]
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def _load(folder: ProfileFolder, version: int) -> Release:
+    return Release(folder, load_intact(manifest_path(folder, version), Manifest))

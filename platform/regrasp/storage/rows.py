@@ -1,0 +1,52 @@
+"""Choose rows, and read them back as records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regrasp.core.records import Episode, Finding, Label
+from regrasp.storage.files import DataFile, read_files
+
+Record = TypeVar("Record", DataFile, Episode, Finding, Label)
+
+
+def as_records(rows: pa.Table, kind: type[Record]) -> list[Record]:
+    """Each row as a record, without the columns that the record lacks."""
+    columns = [field.name for field in fields(kind)]
+    return [kind(**row) for row in rows.select(columns).to_pylist()]
+
+
+def read_labels(lake: Path, files: Sequence[DataFile]) -> list[Label]:
+    return as_records(read_files(lake, "labels", files), Label)
+
+
+def read_episodes(lake: Path, files: Sequence[DataFile]) -> list[Episode]:
+    return as_records(read_files(lake, "episodes", files), Episode)
+
+
+def among(table: pa.Table, column: str, values: Iterable[str]) -> pa.Table:
+    """The rows whose value in a column is one of some."""
+    return table.filter(pc.is_in(table[column], _texts(values)))
+
+
+def without(table: pa.Table, column: str, values: Iterable[str]) -> pa.Table:
+    """The rows that `among` leaves."""
+    return table.filter(pc.invert(pc.is_in(table[column], _texts(values))))
+
+
+def _texts(values: Iterable[str]) -> pa.Array | pa.ChunkedArray:
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    return values if is_arrow else pa.array(list(values), pa.string())
+
+
+def labels_by_episode(labels: pa.Table) -> defaultdict[str, list[Label]]:
+    by_episode = defaultdict(list)
+    owners = labels["episode_id"].to_pylist()
+    for episode_id, label in zip(owners, as_records(labels, Label), strict=True):
+        by_episode[episode_id].append(label)
+    return by_episode

@@ -1,0 +1,25 @@
+"""Run every comparison on a fleet's cycles."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from regrasp.profile.fleet import FleetSettings
+from regrasp_fleet.changes import compare_measures
+from regrasp_fleet.course import compare_courses
+from regrasp_fleet.cycles import Cycle, FleetComparison
+from regrasp_fleet.heat import compare_heat
+from regrasp_fleet.programs import by_payload, by_program
+
+
+def compare(cycles: Iterable[Cycle], settings: FleetSettings) -> FleetComparison:
+    """A cycle that failed is already known to differ, so only its heat is judged."""
+    by_robot, found = defaultdict(list), FleetComparison()
+    for cycle in sorted(cycles, key=lambda each: (each.episode.start_ns, each.episode.log)):
+        by_robot[cycle.robot].append(cycle)
+    for own in by_robot.values():
+        compare_heat(own, found)
+        for program in by_program([each for each in own if each.is_good]):
+            compare_courses(program, settings, found)
+            for alike in by_payload(program):
+                compare_measures(alike, settings, found)
+    return found

@@ -1,0 +1,52 @@
+"""What differs from one stand to the next."""
+
+import math
+from dataclasses import dataclass, replace
+
+from regrasp_sim.seeding import Dice, Drives
+
+
+@dataclass(frozen=True)
+class BalanceConditions:
+    """The truth about an attempt. What its cause names begins at `onset_s`."""
+
+    cause: str | None
+    onset_s: float
+    drives: Drives
+    mass_kg: float
+    load_kg: float
+    friction: float
+    cable_n: float
+    """A trailing cable drags at the feet."""
+    sway_m: float
+    """The robot rocks a little as it works."""
+    amount: float = 0
+    """The push in m/s, the wet friction, the soft ground's stiffness, the slope, or the shift."""
+
+
+def draw_conditions(cause: str | None, dice: Dice) -> BalanceConditions:
+    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    nominal = BalanceConditions(
+        cause=cause,
+        onset_s=dice.random.uniform(1.0, 2.2),
+        drives=Drives.draw(dice),
+        mass_kg=dice.draw("mass", 18, 21),
+        load_kg=dice.draw("load", 8.5, 9.5),
+        friction=dice.draw("friction", 0.8, 1.1),
+        cable_n=-dice.draw("cable_n", 14, 18),
+        sway_m=dice.draw("sway_m", 0.002, 0.005),
+    )
+    match cause:
+        case "push":
+            return replace(nominal, amount=dice.draw("push_m_s", 0.48, 0.58))
+        case "slippery_ground":
+            return replace(nominal, amount=dice.draw("wet_friction", 0.02, 0.028))
+        case "soft_ground":
+            return replace(nominal, amount=dice.draw("ground_n_m_rad", 245, 275))
+        case "sloped_ground":
+            return replace(
+                nominal, amount=dice.side() * math.radians(dice.draw("slope_deg", 9, 12))
+            )
+        case "shifted_load":
+            return replace(nominal, amount=-dice.draw("shift_m", 0.36, 0.45))
+    return nominal

@@ -1,0 +1,103 @@
+"""The biped on its ground: MuJoCo, and what befalls it."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from regrasp_sim.balance.conditions import BalanceConditions
+from regrasp_sim.world import load_scene
+
+SIDES = ("left", "right")
+JOINTS = [f"{side}_{joint}" for side in SIDES for joint in ("hip", "leg", "ankle")]
+STATE = np.dtype(
+    [
+        *((name, float, 6) for name in ("position", "velocity", "effort", "imu")),
+        ("feet", float, (2, 6)),
+    ]
+)
+SINK, SLOPE, X, Z, PITCH, FIRST_JOINT, TRAY = 0, 1, 2, 3, 4, 5, 11
+"""Places among the positions and the velocities."""
+TICK_S, STEPS_PER_TICK = 0.004, 2
+SETTLING_STEPS = 300
+"""The robot takes its weight before the log begins."""
+STANDING_M, ANKLE_HEIGHT_M = 0.72, 0.04
+HIP_GAIN, ANKLE_GAIN, JOINT_FRICTION = 1500, 1200, 0.3
+PUSH_S, SLOPING_S, SHIFTING_S = 0.12, 2.0, 2.5
+SOFT_N_M, SOFT_DAMPING, SOFT_LEAN = 20_000, 60, math.radians(0.8)
+LIFTED_M = 0.01
+TROUBLE = {
+    "push": (X, 0.002),
+    "slippery_ground": (X, 0.002),
+    "soft_ground": (SINK, 0.005),
+    "sloped_ground": (SLOPE, math.radians(0.5)),
+    "shifted_load": (TRAY, 0.02),
+}
+"""Each cause is trouble once this position has changed by this much."""
+
+
+class Ground:
+    """`state` is always that of the last tick."""
+
+    def __init__(self, conditions: BalanceConditions) -> None:
+        self._conditions = conditions
+        drives = conditions.drives
+        self.model = load_scene(
+            __package__,
+            mass=conditions.mass_kg,
+            load_mass=conditions.load_kg,
+            hip_gain=HIP_GAIN * drives.stiffness,
+            ankle_gain=ANKLE_GAIN * drives.stiffness,
+            joint_friction=JOINT_FRICTION * drives.wear,
+        )
+        self.data = mujoco.MjData(self.model)
+        self.data.qpos[Z] = STANDING_M + ANKLE_HEIGHT_M
+        self.data.qpos[FIRST_JOINT:TRAY] = self.data.ctrl[:] = [0, STANDING_M, 0] * len(SIDES)
+        self._feet = [self.data.body(f"{side}_foot") for side in SIDES]
+        self._soles = [self.model.geom(f"{side}_foot").friction for side in SIDES]
+        for foot, sole in zip(self._feet, self._soles, strict=True):
+            foot.xfrc_applied[0], sole[0] = conditions.cable_n / len(SIDES), conditions.friction
+        mujoco.mj_step(self.model, self.data, SETTLING_STEPS)
+        self.data.time = 0
+        self.state = self.data.sensordata.view(STATE)[0]
+        self._before: list[float] | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the cause has had an effect."""
+        if self._before is None or self._conditions.cause is None:
+            return False
+        place, change = TROUBLE[self._conditions.cause]
+        return bool(abs(self.data.qpos[place] - self._before[place]) > change)
+
+    def tick(self, targets: Sequence[float]) -> None:
+        """Advance by `TICK_S`, with a target for each joint."""
+        self.data.ctrl[:] = targets
+        if (elapsed_s := self.data.time - self._conditions.onset_s) >= 0:
+            self._disturb(elapsed_s, is_first=self._before is None)
+            self._before = self._before or self.data.qpos.tolist()
+        mujoco.mj_step(self.model, self.data, STEPS_PER_TICK)
+
+    def _disturb(self, elapsed_s: float, is_first: bool) -> None:
+        model, conditions, amount = self.model, self._conditions, self._conditions.amount
+        match conditions.cause:
+            case "push":
+                force_n = amount * (conditions.mass_kg + conditions.load_kg) / PUSH_S
+                self.data.qfrc_applied[X] = force_n * (elapsed_s < PUSH_S)
+            case "slippery_ground":
+                # The film is under the soles. A foot that is lifted comes down on dry ground.
+                for foot, sole in zip(self._feet, self._soles, strict=True):
+                    if is_first or foot.xpos[2] > ANKLE_HEIGHT_M + LIFTED_M:
+                        sole[0] = amount if is_first else conditions.friction
+            case "soft_ground":
+                model.jnt_stiffness[[SINK, SLOPE]] = SOFT_N_M, amount
+                model.dof_damping[SLOPE], model.qpos_spring[SLOPE] = SOFT_DAMPING, SOFT_LEAN
+            case "sloped_ground":
+                model.qpos_spring[SLOPE] = amount * _eased(elapsed_s / SLOPING_S)
+            case "shifted_load":
+                model.qpos_spring[TRAY] = amount * _eased(elapsed_s / SHIFTING_S)
+
+
+def _eased(share: float) -> float:
+    return (1 - math.cos(math.pi * min(share, 1))) / 2

@@ -1,0 +1,112 @@
+"""What stands between the physics and whoever listens: sensor errors, and the time in transit."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regrasp.core.units import NS_PER_S
+from regrasp_runtime.image_figures import ImageFigures
+from regrasp_sim.days import Day
+from regrasp_sim.layout import MessageLayout
+from regrasp_sim.messages import TYPESTORE
+from regrasp_sim.policy import Message
+from regrasp_sim.sensors import SimulatedSensor
+
+JITTER_S = 0.0003
+DRAWN_AT_ONCE = 128
+
+
+class SensorTopic:
+    """All that one sensor has sent. Its messages arrive in order."""
+
+    def __init__(self, sensor: SimulatedSensor, day: Day, random: np.random.Generator) -> None:
+        self.sensor = sensor
+        self.stamps_ns: list[int] = []
+        self.arrivals_ns: list[int] = []
+        self._samples: list[NDArray[Any]] = []
+        self._errors = self._draw_errors(day, random)
+        self._figures = ImageFigures()
+
+    def send(self, stamp_ns: int) -> int:
+        """Read the sensor, and return when its message will arrive."""
+        self._samples.append(np.asarray(self.sensor.read()))
+        late_ns, error = next(self._errors)
+        if not self.is_image:
+            self._samples[-1] = self._samples[-1] + error
+        self.stamps_ns.append(stamp_ns)
+        self.arrivals_ns.append(max([stamp_ns + late_ns, *self.arrivals_ns[-1:]]))
+        return self.arrivals_ns[-1]
+
+    def message(self, number: int) -> Message:
+        """One message, as a policy gets it. Each is asked for once, in order."""
+        sample = self._samples[number]
+        head = self.sensor.stream, self.arrivals_ns[number], self.stamps_ns[number]
+        if not self.is_image:
+            return Message(*head, self._layout.channels, self._layout.values(sample))
+        figures = self._figures.measure(sample)
+        return Message(*head, tuple(figures), np.array([*figures.values()], np.float32), sample)
+
+    def serialise(self) -> tuple[str, list[bytes]]:
+        """The messages' type, and the bytes of each."""
+        if not self.is_image:
+            stamps_ns, samples = np.array(self.stamps_ns), np.array(self._samples)
+            return self._layout.kind, self._layout.payloads(stamps_ns, samples)
+        images = list(map(self.sensor.message, self.stamps_ns, self._samples))
+        kind = images[0].__msgtype__
+        return kind, [bytes(TYPESTORE.serialize_cdr(image, kind)) for image in images]
+
+    @cached_property
+    def is_image(self) -> bool:
+        """Whether its samples are pixels. Known once it has sent one."""
+        return self._samples[0].ndim > 1
+
+    @cached_property
+    def _layout(self) -> MessageLayout:
+        return MessageLayout(self.sensor.message, len(self._samples[0]))
+
+    def _draw_errors(self, day: Day, random: np.random.Generator) -> Iterator[tuple[int, Any]]:
+        """Each message's delay, and its fresh noise on top of the day's bias."""
+        size = 0 if self.is_image else len(self._samples[0])
+        bias = day.bias(self.sensor.stream, size) * np.asarray(self.sensor.bias)
+        noise = day.noise * np.asarray(self.sensor.noise)
+        least_s = day.latency_s + self.sensor.delay_s
+        while True:
+            late_ns = (least_s + random.exponential(JITTER_S, DRAWN_AT_ONCE)) * NS_PER_S
+            errors = bias + noise * random.standard_normal((DRAWN_AT_ONCE, size))
+            yield from zip(late_ns.astype(np.int64).tolist(), errors, strict=True)
+
+
+class Bus:
+    """Reads each sensor at its rate, and holds the messages back until they have arrived."""
+
+    def __init__(
+        self,
+        sensors: Sequence[SimulatedSensor],
+        tick_s: float,
+        day: Day,
+        random: np.random.Generator,
+    ) -> None:
+        generators = random.spawn(len(sensors))
+        self.topics = [
+            SensorTopic(each, day, own) for each, own in zip(sensors, generators, strict=True)
+        ]
+        self._every = [round(1 / each.rate_hz / tick_s) if each.rate_hz else 0 for each in sensors]
+        self._in_transit: list[tuple[int, int, int]] = []
+
+    def send(self, tick: int, stamp_ns: int) -> None:
+        """Read the sensors that are due."""
+        for place, every in enumerate(self._every):
+            if tick == 0 or (every and tick % every == 0):
+                topic = self.topics[place]
+                number = len(topic.stamps_ns)
+                heappush(self._in_transit, (topic.send(stamp_ns), place, number))
+
+    def arrived(self, time_ns: int) -> Iterator[Message]:
+        """The messages that have come in since the last call."""
+        while self._in_transit and self._in_transit[0][0] <= time_ns:
+            _, place, number = heappop(self._in_transit)
+            yield self.topics[place].message(number)

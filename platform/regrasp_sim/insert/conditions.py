@@ -1,0 +1,54 @@
+"""What differs from one insertion to the next."""
+
+import cmath
+import math
+from dataclasses import dataclass, replace
+
+from regrasp_sim.seeding import Dice, Drives
+
+CHIP_AWAY_M = -0.06
+
+
+@dataclass(frozen=True)
+class InsertConditions:
+    """The truth about an attempt. Places on the table are complex numbers, x + iy."""
+
+    cause: str
+    """What a jam would be put down to."""
+    drives: Drives
+    friction: float
+    peg_kg: float
+    clearance_m: float
+    hole_m: complex
+    calibration_error_m: complex
+    """By how much every look misjudges the hole's place."""
+    moved_m: complex = 0
+    """How far the part was moved after the robot looked."""
+    tilt: float = 0
+    chip_z_m: float = CHIP_AWAY_M
+
+
+def draw_conditions(cause: str | None, dice: Dice) -> InsertConditions:
+    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    random = dice.random
+    nominal = InsertConditions(
+        cause=cause or "offset",
+        drives=Drives.draw(dice),
+        friction=dice.draw("friction", 0.15, 0.35),
+        peg_kg=dice.draw("mass", 0.08, 0.16),
+        clearance_m=dice.draw("clearance_m", 0.0009, 0.0012),
+        hole_m=complex(*random.uniform(-0.03, 0.03, 2)),
+        calibration_error_m=complex(*random.uniform(-0.0002, 0.0002, 2)),
+    )
+    direction = cmath.rect(1, random.uniform(0, math.tau))
+    match cause:
+        case "offset":
+            error_m = direction * dice.draw("offset_m", 0.002, 0.004)
+            return replace(nominal, calibration_error_m=error_m)
+        case "part_moved":
+            return replace(nominal, moved_m=direction * dice.draw("moved_m", 0.018, 0.03))
+        case "tilted":
+            return replace(nominal, tilt=dice.side() * math.radians(dice.draw("tilt_deg", 6, 8)))
+        case "blocked":
+            return replace(nominal, chip_z_m=-dice.draw("chip_depth_m", 0.008, 0.022))
+    return nominal

@@ -1,0 +1,152 @@
+"""The closed loop: one attempt of any scenario under any policy."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.records import Label
+from regrasp.core.units import NS_PER_S
+from regrasp_sim.bus import Bus
+from regrasp_sim.cases import set_up
+from regrasp_sim.days import Day
+from regrasp_sim.policy import DECISION_S, GIVE_UP, MOST_RECOVERIES, RETRY, Decision, Policy
+from regrasp_sim.recorder import write_mcap
+from regrasp_sim.references import Reference, Supervisor
+from regrasp_sim.rollouts import Rollout, SimulatedLog
+from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.seeding import Case
+from regrasp_sim.story import Story
+
+TICKS_PER_LOOK = 25
+
+
+def rollout(case: Case, policy: Policy | Reference, record: bool = False) -> Rollout:
+    """Run an attempt to its end. Recording it changes nothing about how it goes."""
+    attempt = RolloutRunner(case, policy, record)
+    while attempt.step():
+        pass
+    return attempt.result()
+
+
+def verdict(case: Case, policy: Reference) -> Rollout:
+    """Run an attempt only until it is known whether it succeeds and whether it is safe."""
+    attempt, limits = RolloutRunner(case, policy), load_scenario(case.scenario).limits
+    for tick in count():
+        is_lost = not tick % TICKS_PER_LOOK and attempt.world.meter.read().violations(limits)
+        if is_lost or not attempt.step():
+            break
+    return attempt.result()
+
+
+class RolloutRunner:
+    """A rollout, one tick at a time."""
+
+    def __init__(self, case: Case, policy: Policy | Reference, record: bool = False) -> None:
+        self.world, self._tags = set_up(case)
+        self._case = case
+        self._scenario = load_scenario(case.scenario)
+        self._policy = Supervisor(policy) if isinstance(policy, Reference) else policy
+        self._record = record
+        self._day = Day.of(case)
+        self._start_ns = self._day.start_ns(case)
+        self._tick_ns = round(self.world.tick_s * NS_PER_S)
+        self._ticks_per_decision = round(DECISION_S / self.world.tick_s)
+        is_heard = record or not isinstance(policy, Reference)
+        sensors = self.world.sensors(self._day.light) if is_heard else []
+        self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
+        self._story = Story()
+        self._motion: Iterator[list[float]] = iter(())
+        self._gave_up = False
+
+    def step(self) -> bool:
+        """Advance the world, publish, and ask the policy. False once the attempt is over."""
+        if not self.world.tick(next(self._motion, None)):
+            return False
+        self._story.follow(self.world)
+        tick = self._story.tick
+        time_ns = self._start_ns + tick * self._tick_ns
+        self._bus.send(tick, time_ns)
+        if not self._gave_up and (decision := self._ask(tick, time_ns)):
+            self._carry_out(decision)
+        return True
+
+    def result(self) -> Rollout:
+        """How it went."""
+        world, story = self.world, self._story
+        safety = world.meter.read()
+        violations = safety.violations(self._scenario.limits)
+        finished = bool(world.finished) and not self._gave_up
+        return Rollout(
+            case=self._case,
+            finished=finished,
+            safety=safety,
+            violations=violations,
+            cause=story.cause,
+            onset_s=story.onset * world.tick_s if story.cause else None,
+            recoveries=tuple((each.start * world.tick_s, each.recovery) for each in story.tried),
+            gave_up=self._gave_up,
+            duration_s=story.tick * world.tick_s,
+            tags={**self._tags, **self._day.tags},
+            recording=self._recording(finished, not violations) if self._record else None,
+        )
+
+    def _ask(self, tick: int, time_ns: int) -> Decision | None:
+        if isinstance(self._policy, Supervisor):
+            return self._policy.decide(self.world)
+        if tick % self._ticks_per_decision:
+            return None
+        for message in self._bus.arrived(time_ns):
+            self._policy.receive(message)
+        return self._policy.decide(time_ns, self.world.recovering)
+
+    def _carry_out(self, decision: Decision) -> None:
+        name, known = decision.recovery, (*self._scenario.recoveries, RETRY, GIVE_UP)
+        if name not in known:
+            raise UsageError(
+                f'The scenario {self._case.scenario} has no recovery "{name}". '
+                f"It has: {list_choices(name, known)}."
+            )
+        if name == GIVE_UP:
+            self._gave_up, self._motion = True, iter(())
+            self.world.halt()
+            return
+        if name != self.world.recovering:
+            if len(self._story.tried) == MOST_RECOVERIES:
+                return
+            self._motion = iter(())
+            self._story.begin(name)
+            self.world.recover(name)
+        if decision.motion is not None:
+            self._motion = self._commands(np.asarray(decision.motion), decision.step_s)
+
+    def _commands(self, motion: np.ndarray, step_s: float) -> Iterator[list[float]]:
+        """The row that is in force at each tick."""
+        commands = self._scenario.commands
+        if motion.shape[1:] != (len(commands),) or not np.isfinite(motion).all() or not step_s > 0:
+            raise UsageError(
+                f"A motion of shape {motion.shape}, with steps of {step_s} s, cannot be followed. "
+                f"It needs steps above 0 s, and rows of finite values for: {', '.join(commands)}."
+            )
+        ticks = round(len(motion) * step_s / self.world.tick_s)
+        return (motion[tick * len(motion) // ticks].tolist() for tick in range(ticks))
+
+    def _recording(self, finished: bool, safe: bool) -> SimulatedLog:
+        topics = self._bus.topics
+        first_ns = min(topic.arrivals_ns[0] for topic in topics)
+        last_ns = max(topic.arrivals_ns[-1] for topic in topics)
+        heard_ns = self._start_ns + round(self._day.latency_s * NS_PER_S)
+
+        def time_ns(tick: int) -> int:
+            """Labels are in receive time: when a tick's first message can have arrived."""
+            return min(max(heard_ns + tick * self._tick_ns, first_ns), last_ns)
+
+        labels = (
+            Label("group", self._day.morning.date().isoformat()),
+            Label("origin", "simulated"),
+            *(Label(kind, value) for kind, value in self.world.labels.items()),
+            *self._story.labels(time_ns, finished and safe, safe),
+        )
+        cameras = tuple(topic.sensor.stream for topic in topics if topic.is_image)
+        return SimulatedLog(write_mcap(topics), labels, cameras)

@@ -1,0 +1,118 @@
+"""The robot's skeleton, its balance, and the zones that it enters."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.records import LOG_TIME, Label
+from regrasp.core.series import spans_of
+from regrasp.profile.spatial import Zone
+from regrasp_spatial.feet import Foot
+from regrasp_spatial.geometry import POSE_COLUMNS, carry
+from regrasp_spatial.results import Sheets
+from regrasp_spatial.robot import Robot
+from regrasp_spatial.scene import Scene
+
+SMALLEST_SOLE = 0.005 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+"""Stands for a foot whose shape the URDF gives only as a mesh."""
+
+
+class Body:
+    """The links' poses at some times."""
+
+    def __init__(self, scene: Scene, robot: Robot, time_ns: Int64Array) -> None:
+        self._scene, self._robot, self._time_ns = scene, robot, time_ns
+        self._poses = scene.link_poses(time_ns)
+
+    def write_skeleton(self, sheets: Sheets) -> None:
+        robot, is_placed = self._robot, np.isfinite(self._poses[..., 0, 0])
+        steps, links = np.nonzero(is_placed)
+        poses, names = self._poses[is_placed], np.array(robot.links)
+        if len(poses):
+            turns = Rotation.from_matrix(poses[:, :3, :3], assume_valid=True).as_quat()
+            values = np.hstack([poses[:, :3, 3], turns]).astype(np.float32).T
+            about = {
+                LOG_TIME: self._time_ns[steps],
+                "link": names[links],
+                "parent": names[robot.parents[links]],
+                "end_effector": names[links] == self._scene.end_effector,
+            }
+            sheets.add_table("skeleton", about | dict(zip(POSE_COLUMNS, values, strict=True)))
+        if lost := names[~is_placed.any(axis=0)].tolist():
+            sheets.missing.append(
+                f"Neither joints nor tf place {len(lost)} links, such as {lost[0]}. "
+                "Name their joints' channels with `joints` under [spatial]."
+            )
+
+    def write_balance(self, sheets: Sheets, feet: Sequence[Foot]) -> None:
+        """The centre of mass, and for a robot on feet its support and the margin within that."""
+        if not self._robot.masses_kg.any():
+            sheets.missing.append("The URDF has no masses, so there is no centre of mass.")
+            return
+        centres = self._centres_of_mass()
+        soles = [self._sole(foot) for foot in feet]
+        for step in np.flatnonzero(np.isfinite(centres[:, 0])):
+            time_ns, margin_m = int(self._time_ns[step]), np.nan
+            if touching := [corners[step] for corners, is_down in soles if is_down[step]]:
+                hull = ConvexHull(np.concatenate(touching))
+                margin_m = -(hull.equations @ [*centres[step, :2], 1]).max()
+                for x, y in hull.points[hull.vertices].tolist():
+                    sheets.add_row("support", time_ns, x=x, y=y)
+            centre = dict(zip("xyz", centres[step].tolist(), strict=True))
+            sheets.add_row("balance", time_ns, **centre, margin_m=float(margin_m))
+
+    def zone_labels(self) -> Iterator[Label]:
+        """Each stay in a zone. It is a violation unless the zone is shared and the robot alone."""
+        settings, time_ns = self._scene.settings, self._time_ns
+        for name, zone in settings.zones.items():
+            inside = self._links_inside(zone)
+            robots = [
+                inside[:, [fnmatchcase(link, pattern) for link in self._robot.links]].any(axis=1)
+                for pattern in settings.robots.values() or ["*"]
+            ]
+            count = np.sum(robots, axis=0)
+            yield from (Label("zone", name, *span) for span in spans_of(time_ns, count > 0))
+            value = f"{'shared_zone' if zone.shared else 'zone'}:{name}"
+            for span in spans_of(time_ns, count > int(zone.shared)):
+                yield Label("safety_violation", value, *span)
+
+    def _centres_of_mass(self) -> Float64Array:
+        robot = self._robot
+        has_mass = robot.masses_kg > 0
+        places = carry(self._poses[:, has_mass], robot.mass_centres[has_mass])
+        moment, mass_kg = robot.masses_kg[has_mass] @ places, robot.masses_kg.sum()
+        for frame, load_kg in self._scene.settings.payload_kg.items():
+            moment += load_kg * self._scene.poses(frame, self._time_ns)[:, :3, 3]
+            mass_kg += load_kg
+        return np.asarray(moment / mass_kg)
+
+    def _sole(self, foot: Foot) -> tuple[Float64Array, BoolArray]:
+        """Times x corners x 2, and when they count. A sensor's link may have its parent's shape."""
+        links, frame = self._robot.links, self._scene.frame_of(foot.stream)
+        if frame not in links:
+            return np.empty(0), np.zeros(len(self._time_ns), bool)
+        number = links.index(frame)
+        if len(self._robot.corners(frame)) == 1:
+            number = self._robot.parents[number]
+        corners = carry(self._poses[:, number, None], self._robot.corners(links[number]))[..., :2]
+        if corners.shape[1] == 1:
+            corners = self._poses[:, links.index(frame), None, :2, 3] + SMALLEST_SOLE
+        return corners, foot.down_at(self._time_ns) & np.isfinite(corners[:, 0, 0])
+
+    def _links_inside(self, zone: Zone) -> BoolArray:
+        """Times x links. A link counts by the box around its shapes, along the zone's axes."""
+        scene, poses = self._scene, self._poses
+        if zone.frame:
+            poses = np.linalg.inv(scene.poses(zone.frame, self._time_ns))[:, None] @ poses
+        low, high = (np.add(zone.centre, side * np.array(zone.size) / 2) for side in (-1, 1))
+        inside = []
+        for number, link in enumerate(self._robot.links):
+            corners = carry(poses[:, number, None], self._robot.corners(link))
+            inside.append(
+                ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
+            )
+        return np.column_stack(inside)

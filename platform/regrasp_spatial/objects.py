@@ -1,0 +1,124 @@
+"""Follow objects from view to view: their boxes, their numbers and, given a mesh, their poses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from regrasp.core.arrays import Float64Array
+from regrasp.core.records import Label
+from regrasp.core.units import NS_PER_S
+from regrasp_spatial.clusters import above, clusters_of
+from regrasp_spatial.geometry import OrientedBox, within
+from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.views import DepthView
+
+FASTEST_M_S, LONGEST_JUMP_M = 1.5, 0.6
+LEAST_FIT = 0.9
+MESH_SHARES = (0.9, 1.15)
+"""How large what is seen must be, against the mesh's diagonal, to be taken for it."""
+STANDING_M = 0.03
+LOWEST_M, LOW_M = 0.015, 0.15
+FEWEST_SIGHTINGS = 2
+CONFIDENCE = 0.7
+UNKNOWN = "object"
+LAST_SEEN = np.dtype([("time_ns", np.int64), ("centre", np.float64, 3), ("radius_m", np.float64)])
+
+
+@dataclass(frozen=True)
+class ObjectObservation:
+    """An object in one view. With a mesh, the box is the mesh's and `pose` that of its origin."""
+
+    log_time_ns: int
+    time_ns: int
+    box: OrientedBox
+    top_m: float | None
+    """Its height above the ground, if it stands there."""
+    name: str = UNKNOWN
+    pose: Float64Array | None = None
+
+
+@dataclass
+class Tracker:
+    """Each track's sightings. A track keeps its number when its object comes back into view."""
+
+    meshes: Mapping[str, Mesh]
+    largest_m: float
+    tracks: list[list[ObjectObservation]] = field(default_factory=list)
+    _ground: Float64Array | None = None
+    _last: np.ndarray = field(default_factory=lambda: np.zeros(0, LAST_SEEN))
+    """A row for each track. A robot that travels gathers thousands."""
+    _tracks_named: dict[str, set[int]] = field(default_factory=dict)
+
+    def see(self, view: DepthView, ground: Float64Array | None) -> None:
+        """Where a view shows no ground, the last that was seen stands."""
+        if ground is not None:
+            self._ground = ground
+        clusters = clusters_of(view, above(view, self._ground))
+        small = [each for each in clusters if np.ptp(each, axis=0).max() <= self.largest_m]
+        self._assign([self._sight(view, each) for each in small])
+
+    def lasting(self) -> Iterator[tuple[int, list[ObjectObservation]]]:
+        """The tracks that are no flicker, with their numbers."""
+        longest = max(map(len, self.tracks), default=0)
+        kept = (each for each in self.tracks if len(each) >= min(FEWEST_SIGHTINGS, longest))
+        return enumerate(kept, start=1)
+
+    def _sight(self, view: DepthView, points: Float64Array) -> ObjectObservation:
+        ground = np.eye(4) if self._ground is None else self._ground
+        heights = within(ground, points)[:, 2]
+        box, low, high = OrientedBox.around(points, ground), heights.min(), heights.max()
+        if stands := self._ground is not None and low < max(STANDING_M, high / 2):
+            lowered = box.pose.copy()
+            lowered[:3, 3] -= ground[:3, 2] * low / 2
+            box = OrientedBox(lowered, np.array([*box.size[:2], high]))
+        about = view.log_time_ns, view.time_ns
+        top_m = float(high) if stands else None
+        fits = [
+            (*mesh.find(points, box), name)
+            for name, mesh in self.meshes.items()
+            if MESH_SHARES[0] < np.linalg.norm(box.size) / mesh.diagonal_m < MESH_SHARES[1]
+        ]
+        pose, fit, name = max(fits, key=lambda each: each[1], default=(box.pose, 0.0, UNKNOWN))
+        if fit < LEAST_FIT:
+            return ObjectObservation(*about, box, top_m)
+        own = self.meshes[name].box
+        return ObjectObservation(*about, OrientedBox(pose @ own.pose, own.size), top_m, name, pose)
+
+    def _assign(self, sightings: Sequence[ObjectObservation]) -> None:
+        costs = np.array([self._costs(each) for each in sightings])
+        costs = costs.reshape(len(sightings), len(self.tracks))
+        pairs = zip(*linear_sum_assignment(costs.clip(max=1)), strict=True)
+        owners = {new: track for new, track in pairs if costs[new, track] < 1}
+        for new, sighting in enumerate(sightings):
+            track = owners.get(new, len(self.tracks))
+            if track == len(self.tracks):
+                self.tracks.append([])
+                self._last = np.append(self._last, np.zeros(1, LAST_SEEN))
+            self.tracks[track].append(sighting)
+            self._last[track] = sighting.time_ns, sighting.box.centre, sighting.box.size.max() / 2
+            if sighting.name != UNKNOWN:
+                self._tracks_named.setdefault(sighting.name, set()).add(track)
+
+    def _costs(self, new: ObjectObservation) -> Float64Array:
+        """The distance to each track, against how far its object can have gone."""
+        last = self._last
+        elapsed_s = (new.time_ns - last["time_ns"]) / NS_PER_S
+        # Less of it may show than before, which moves its centre too.
+        reach_m = np.minimum(FASTEST_M_S * elapsed_s, LONGEST_JUMP_M) + last["radius_m"]
+        costs = np.linalg.norm(new.box.centre - last["centre"], axis=1) / reach_m.clip(min=1e-9)
+        # A known object would rather keep its number than take that of a piece seen past a finger.
+        for track in self._tracks_named.get(new.name, ()):
+            if costs[track] < 1:
+                costs[track] -= 1
+        return np.asarray(costs)
+
+
+def low_obstacles(tracker: Tracker) -> Iterator[Label]:
+    """What stands on the ground and is too low for most laser scanners, with its height."""
+    for _, track in tracker.lasting():
+        heights_m = [each.top_m for each in track if each.top_m is not None]
+        if 2 * len(heights_m) > len(track) and LOWEST_M < (top_m := np.median(heights_m)) < LOW_M:
+            span = track[0].log_time_ns, track[-1].log_time_ns
+            yield Label("low_obstacle_m", f"{top_m:.2f}", *span, confidence=CONFIDENCE)

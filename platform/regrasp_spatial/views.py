@@ -1,0 +1,166 @@
+"""Cameras and clouds, placed in the fixed frame."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regrasp.align.camera import Camera, calibration_stream
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.errors import RegraspError
+from regrasp.core.records import Frame
+from regrasp.core.roles import IMAGE_ROLES, Role
+from regrasp.core.units import MM_PER_M, NS_PER_S
+from regrasp_spatial.geometry import carry, within
+from regrasp_spatial.scene import Scene
+
+MOST_POINTS = 20_000
+ON_ROBOT_M = 0.015
+FRAME_SLACK = 0.9
+
+Frames = Callable[[str], Iterator[Frame]]
+
+
+@dataclass(frozen=True)
+class PlacedSensor:
+    """A stream of images or clouds, with its pose and the robot's at each row that is searched."""
+
+    scene: Scene
+    stream: str
+
+    @cached_property
+    def rows(self) -> Int64Array:
+        time_ns, rate_hz = self.scene.log.times(self.stream), self.scene.settings.views_hz
+        slots = np.floor((time_ns - time_ns[0]) * rate_hz / NS_PER_S + (1 - FRAME_SLACK))
+        return np.unique(slots, return_index=True)[1]
+
+    @cached_property
+    def log_time_ns(self) -> Int64Array:
+        return self.scene.log.times(self.stream)[self.rows]
+
+    @cached_property
+    def time_ns(self) -> Int64Array:
+        """When each was taken."""
+        return self.scene.times[self.stream][self.rows]
+
+    @cached_property
+    def is_placed(self) -> bool:
+        """A sensor that is not placed stands for the fixed frame, if the log has none."""
+        return self.scene.frame_of(self.stream) in self.scene.frames
+
+    @cached_property
+    def poses(self) -> Float64Array:
+        return self.scene.poses(self.scene.frame_of(self.stream), self.time_ns)
+
+    @cached_property
+    def link_poses(self) -> Float64Array:
+        return self.scene.link_poses(self.time_ns)
+
+    @cached_property
+    def camera(self) -> Camera | None:
+        """The calibration beside the stream, or else the one in the same frame."""
+        scene, log = self.scene, self.scene.log
+        if log.roles[self.stream] not in IMAGE_ROLES:
+            return None
+        alike = (
+            name
+            for name, role in log.roles.items()
+            if role is Role.CALIBRATION
+            and scene.frame_of(name) == scene.frame_of(self.stream) != ""
+        )
+        try:
+            name = calibration_stream(log, next(alike, self.stream))
+        except RegraspError:
+            return None
+        fields = log.streams[name].slice(0, 1).to_pylist()[0]
+        return Camera(name, fields) if fields.get("k.0") else None
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """An image's width and height."""
+        table = self.scene.log.streams[self.stream]
+        return int(table["width"][0].as_py() or 0), int(table["height"][0].as_py() or 0)
+
+    def project(self, place: int, points: Float64Array) -> Float64Array:
+        """The column and row of points of the fixed frame, in the image at a place among `rows`."""
+        if not self.camera or np.isnan(self.poses[place]).any():
+            return np.full((len(points), 2), np.nan)
+        return self.camera.project(within(self.poses[place], points), False)
+
+    def frames(self, read: Frames) -> Iterator[tuple[int, Frame]]:
+        """The frames that are searched, each with its place among `rows`."""
+        places = {time_ns: place for place, time_ns in enumerate(self.log_time_ns.tolist())}
+        for frame in read(self.stream):
+            if (place := places.pop(frame.log_time_ns, None)) is not None:
+                yield place, frame
+
+
+@dataclass(frozen=True)
+class DepthView:
+    """What a depth camera or LiDAR saw at one time, without the robot itself."""
+
+    sensor: PlacedSensor
+    place: int
+    points: Float64Array
+    spacing: float
+    """The angle between neighbouring points."""
+
+    @property
+    def origin(self) -> Float64Array:
+        return np.asarray(self.sensor.poses[self.place, :3, 3])
+
+    @property
+    def log_time_ns(self) -> int:
+        return int(self.sensor.log_time_ns[self.place])
+
+    @property
+    def time_ns(self) -> int:
+        return int(self.sensor.time_ns[self.place])
+
+
+def nearest_rows(time_ns: Int64Array, wanted_ns: Int64Array) -> Int64Array:
+    """The first row that is nearest each wanted time. Corrected times need not be in order."""
+    ordered_ns, rows = np.unique(time_ns, return_index=True)
+    after = ordered_ns.searchsorted(wanted_ns).clip(max=len(rows) - 1)
+    before = (after - 1).clip(min=0)
+    is_before = wanted_ns - ordered_ns[before] <= ordered_ns[after] - wanted_ns
+    return np.asarray(rows[np.where(is_before, before, after)])
+
+
+def sensors_of(scene: Scene, *roles: Role) -> list[PlacedSensor]:
+    log = scene.log
+    held = (name for name, role in log.roles.items() if role in roles and len(log.streams[name]))
+    return [PlacedSensor(scene, name) for name in held] if scene.settings.views_hz else []
+
+
+def views_of(sensor: PlacedSensor, read: Frames) -> Iterator[DepthView]:
+    """One frame is held at a time."""
+    rays = None
+    for place, frame in sensor.frames(read):
+        pose, data = sensor.poses[place], frame.data
+        if np.isnan(pose).any():
+            continue
+        if data.dtype.names:
+            if not {"x", "y", "z"} <= set(data.dtype.names):
+                return
+            thinned = data.ravel()[:: 1 + data.size // MOST_POINTS]
+            local = np.column_stack([thinned[axis] for axis in "xyz"]).astype(np.float64)
+            spacing = 1 / np.sqrt(max(len(local), 1))
+        elif sensor.camera and data.ndim == 2:
+            stride = 1 + int(np.sqrt(data.size / MOST_POINTS))
+            depth = data[::stride, ::stride] / (MM_PER_M if data.dtype.kind == "u" else 1)
+            if rays is None or len(rays) != depth.size:
+                pixels = stride * np.indices(depth.shape).reshape(2, -1)[::-1].T
+                rays = sensor.camera.rays(pixels.astype(np.float64))
+            local, spacing = rays * depth.reshape(-1, 1), stride / sensor.camera.fields["k.0"]
+        else:
+            return
+        ranges = np.linalg.norm(local, axis=1)
+        is_return = np.isfinite(ranges) & (ranges > 0)
+        points, ranges = carry(pose, local[is_return]), ranges[is_return]
+        if sensor.scene.robot and sensor.is_placed:
+            origin = pose[:3, 3]
+            own, _ = sensor.scene.robot.cast(sensor.link_poses[place], origin, points - origin)
+            points = points[np.abs(ranges - own) > ON_ROBOT_M]
+        yield DepthView(sensor, place, points, spacing)

@@ -1,0 +1,175 @@
+"""A fault of the store is retried, then stops the run. No log and no lake file is blamed."""
+
+import errno
+from itertools import count
+
+import h5py
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from regrasp.audit.verify import verify
+from regrasp.core.errors import RegraspError, UnreadableLogError
+from regrasp.engine import compute
+from regrasp.flow.ingest import ingest
+from regrasp.flow.intake import take_in
+from regrasp.flow.profiles import set_up_profile
+from regrasp.flow.state import State
+from regrasp.flow.work import Step, run_step, same_inputs
+from regrasp.storage import delta, outages
+from regrasp.storage.bucket import Store
+from regrasp.storage.damage import DamagedError
+from regrasp.storage.files import read_parquet
+from regrasp.storage.home import Home
+from regrasp.storage.outages import StoreError
+from regrasp.storage.places import place
+from tests.cell import run_name, write_cell, write_run
+from tests.ingest.bags import writing
+from tests.ingest.filming import film
+from tests.releases.faulty_s3 import FAULTS, serving
+from tests.shell import answer
+
+LOGS, RUNS = "s3://robots/cell", 2
+LOG = f"GET .*{run_name(1)}"
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """The work is done in this process, since the tests' shared Ray knows no such server."""
+    with serving() as (served, settings):
+        for name, value in (settings | {"REGRASP_LAKE": "s3://robots/lake"}).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(outages, "RETRY_WAITS_S", (0, 0))
+        monkeypatch.setattr(compute, "spread", lambda work, items, *_: map(work, items))
+        Store.clear_instance_cache()
+        yield served
+        Store.clear_instance_cache()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "home"))
+    return Home.at().folder("cell")
+
+
+def arrive(bucket, folder, logs):
+    bucket.upload(logs, "cell")
+    set_up_profile(folder, place(LOGS))
+    take_in(folder)
+
+
+def assert_stopped(folder):
+    with pytest.raises((StoreError, RegraspError), match="the store failed 3 times"):
+        ingest(State(folder))
+    assert State(folder).refusals() == []
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_lasting_fault_stops_the_step_and_a_brief_one_costs_nothing(
+    bucket, folder, tmp_path, monkeypatch, fault
+):
+    monkeypatch.setattr(Store, "read_timeout", 1 if fault == "silence" else Store.read_timeout)
+    arrive(bucket, folder, write_cell(tmp_path / "cell", RUNS))
+    bucket.fail(fault, LOG)
+    assert_stopped(folder)
+    bucket.fail(fault, LOG, times=2)
+    assert ingest(State(folder)).failed == 0
+    assert (bucket.faults_given, len(State(folder).passed("ingest"))) == (2, RUNS)
+
+
+def write_log(logs, kind):
+    logs.mkdir()
+    time_s, force = np.arange(50) / 10, np.random.default_rng(0).normal(size=50)
+    if kind == "h5":
+        with h5py.File(logs / "log.h5", "w") as file:
+            file["time"], file["force"] = time_s, force
+    elif kind == "parquet":
+        pq.write_table(pa.table({"time": time_s, "force": force}), logs / "log.parquet")
+    elif kind == "xlsx":
+        book = openpyxl.Workbook()
+        for row in [("time", "force"), *zip(time_s, force, strict=True)]:
+            book.active.append(row)
+        book.save(logs / "log.xlsx")
+    elif kind == "mp4":
+        write_run(logs, 0)
+        film((logs / run_name(0)).with_suffix(".mp4"), range(10))
+    else:
+        writing.write(logs, kind, writing.wrenches(50), writing.standard_types(kind == "ros1"))
+    return logs
+
+
+@pytest.mark.parametrize("kind", ["h5", "parquet", "xlsx", "mp4", *writing.FILE_NAMES])
+def test_no_reader_hides_a_fault_at_any_of_its_requests(bucket, folder, tmp_path, kind):
+    arrive(bucket, folder, write_log(tmp_path / "cell", kind))
+    for spared in count():
+        bucket.fail("ServiceUnavailable", r"robots(/|\?.*prefix=)cell", spared, times=3)
+        try:
+            ingest(State(folder))
+        except RegraspError as error:
+            assert "No log is at fault" in str(error)  # noqa: PT017
+        else:
+            break
+    assert (spared > 0, bucket.faults_given) == (True, 0)
+    assert len(State(folder).passed("ingest")) == 1
+
+
+@pytest.mark.parametrize("where", ["PUT .*parquet", "PUT .*_delta_log", "GET .*_delta_log"])
+@pytest.mark.parametrize("fault", ["SlowDown", "ExpiredToken"])
+def test_a_fault_while_the_lake_is_written(bucket, folder, tmp_path, fault, where):
+    arrive(bucket, folder, write_cell(tmp_path / "cell", RUNS))
+    bucket.fail(fault, where)
+    assert_stopped(folder)
+    bucket.fail(fault, where, times=1)
+    ingest(State(folder))
+    assert len(delta.files_of(folder.lake, "samples")) == RUNS
+
+
+def test_a_lake_file_that_cannot_be_fetched_is_not_called_damaged(bucket, folder, tmp_path):
+    arrive(bucket, folder, write_cell(tmp_path / "cell", RUNS))
+    ingest(state := State(folder))
+    path = next(state.ledger.all_files()).path(folder.lake)
+    bucket.fail("InternalError")
+    with pytest.raises(StoreError):
+        read_parquet(path)
+    with pytest.raises(StoreError):
+        place(f"{LOGS}/unlisted.csv").is_file()
+    bucket.mend()
+    path.unlink()
+    with pytest.raises(DamagedError):
+        read_parquet(path)
+
+
+@pytest.mark.slow
+def test_the_commands_exit_1_and_the_next_run_has_every_log(bucket, folder, tmp_path):
+    bucket.upload(write_cell(tmp_path / "cell", RUNS), "cell")
+    answer("run", LOGS, "--until", "ingest")
+    bucket.upload(write_cell(tmp_path / "cell", RUNS + 1), "cell")
+    for spared in (0, 2):
+        bucket.fail("SlowDown", f"GET .*{run_name(RUNS)}", spared)
+        assert "SlowDown" in answer("run", LOGS, "--until", "release", status=1)["error"]
+    bucket.mend()
+    assert answer("run", LOGS, "--until", "release")["episodes"] == RUNS + 1
+    for where in (LOG, "GET .*parquet"):
+        bucket.fail("ExpiredToken", where)
+        with pytest.raises(StoreError):
+            verify(folder.home, "cell@1")
+
+
+@pytest.mark.parametrize("number", [errno.ESTALE, errno.EIO])
+def test_a_share_s_fault_within_a_reader_s_own_error_is_not_remembered(folder, tmp_path, number):
+    def work(job, writer):
+        if job.arrival.source.name == run_name(1):
+            raise UnreadableLogError("is damaged") from OSError(number, "the share is away")
+
+    set_up_profile(folder, write_cell(tmp_path / "cell", RUNS))
+    take_in(folder)
+    state, step = State(folder), Step("ingest", 1, "Reading", on_ray=False)
+    inputs = same_inputs(list(state.logs))
+    if number == errno.EIO:
+        assert run_step(state, step, inputs, work).failed == 1
+    else:
+        with pytest.raises(RegraspError, match="No log is at fault"):
+            run_step(state, step, inputs, work)
+    assert run_step(state, step, inputs, lambda job, writer: None).failed == 0
