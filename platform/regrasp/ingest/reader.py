@@ -7,7 +7,7 @@ from pathlib import Path
 
 from regrasp.core.errors import UnreadableLogError, UsageError
 from regrasp.core.records import Frame, Log
-from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.formats import FORMATS, formats_by_precedence
 from regrasp.ingest.listing import list_files
 from regrasp.ingest.own_output import (
     MOST_NAMED,
@@ -70,7 +70,7 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
             entry.relative_to(root).as_posix(): reason for entry, reason in listing.unlisted.items()
         }
     sources: list[LogSource] = []
-    for log_format in FORMATS:
+    for log_format in formats_by_precedence():
         claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
         claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
@@ -107,13 +107,13 @@ def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
 
 
 def _format_of(source: LogSource) -> Format:
-    return next(each for each in FORMATS if each.name == source.format)
+    return FORMATS.get(source.format)
 
 
 def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
     sources = find_logs(path, settings)
     if not sources:
-        known = ", ".join(each.name for each in FORMATS)
+        known = ", ".join(FORMATS.extensions())
         raise UnreadableLogError(f"{path}: holds no log in a known format ({known}).")
     if len(sources) > 1:
         raise UsageError(
