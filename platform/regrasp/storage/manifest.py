@@ -9,6 +9,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from regrasp.core import schemas
+from regrasp.core.records import CodeOrigin
 from regrasp.storage.stored import content_key
 
 # What a researcher can read through a release, and what its digest therefore covers.
@@ -86,6 +87,8 @@ class Manifest:
     """With a recipe: the text of each profile that its logs came from, by name."""
     erased: dict[str, str] = field(default_factory=dict)
     """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""
+    plugins: tuple[CodeOrigin, ...] = ()
+    """The plug-in formats, checks, suites, rules and steps that made it."""
 
     @property
     def pin(self) -> str:
