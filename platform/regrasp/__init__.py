@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from regrasp.core.errors import RegraspError
     from regrasp.core.records import Label
     from regrasp.ingest.reader import find_logs, read
+    from regrasp.label.rules.extension import Rule
     from regrasp.releases.dataset import Dataset
 
 __all__ = [
     "Dataset",
     "Label",
     "RegraspError",
+    "Rule",
     "Transforms",
     "dataset",
     "find_logs",
@@ -31,6 +33,7 @@ _MODULES = {
     "Dataset": "regrasp.releases.dataset",
     "Label": "regrasp.core.records",
     "RegraspError": "regrasp.core.errors",
+    "Rule": "regrasp.label.rules.extension",
     "Transforms": "regrasp.align.transforms",
     "dataset": "regrasp.api",
     "find_logs": "regrasp.ingest.reader",

@@ -8,17 +8,10 @@ import numpy as np
 from scipy.stats import theilslopes
 
 from regrasp.core.arrays import Float64Array
+from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S, SECONDS_PER_DAY
 from regrasp.profile.fleet import Coefficient, FleetSettings
-from regrasp_fleet.cycles import (
-    FEWEST_CYCLES,
-    Alert,
-    Cycle,
-    FleetComparison,
-    Trend,
-    noise_of,
-    usual,
-)
+from regrasp_fleet.cycles import FEWEST_CYCLES, Alert, Cycle, FleetComparison, Trend, noise_of
 
 RECENT = 5
 """Wear and a limp last, so they are judged by the median of this many cycles."""

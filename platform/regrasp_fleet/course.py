@@ -7,9 +7,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.robust import usual
 from regrasp.core.series import runs
 from regrasp.profile.fleet import FleetSettings
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trajectory, Trend, usual
+from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trajectory, Trend
 from regrasp_fleet.warping import warp
 
 MOVING, STEP_S, FEWEST_STEPS = 0.15, 0.6, 3

@@ -6,10 +6,9 @@ import numpy as np
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Episode
-from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
+from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 
-NEAR_SIGMAS = 4
-FEWEST_CYCLES = 5
+FEWEST_CYCLES = FEWEST_FOR_USUAL
 Key = tuple[str, str]
 """A measure, and the channel that it is of."""
 
@@ -71,19 +70,6 @@ class FleetComparison:
 
     alerts: list[Alert] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
-
-
-def usual(values: Float64Array) -> tuple[Float64Array, Float64Array]:
-    """The median along the first axis, and a standard deviation that a few outliers do not move.
-
-    That is the plain one, of the values within four such deviations by the median's
-    estimate, which alone scatters too much in a sample of thirty.
-    """
-    centre = np.median(values, axis=0)
-    deviations = np.abs(values - centre)
-    is_near = deviations <= NEAR_SIGMAS * SIGMA_PER_MEDIAN_DEVIATION * np.median(deviations, axis=0)
-    squares, count = (deviations**2 * is_near).sum(axis=0), is_near.sum(axis=0)
-    return centre, np.sqrt(squares / (count - 1).clip(min=1))
 
 
 def noise_of(values: Float64Array) -> Float64Array:

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from regrasp.core.arrays import Float64Array
+from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend, usual
+from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend
 
 MEMORIES_S = np.tile([1e-3, 60, 180, 540, 1620, 4860], 2)
 """Once for a robot that began cold, and once for one that began warm."""

@@ -1,24 +1,25 @@
 """Reduce an episode to its motion and measures. This is the part that reads the signals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.signal import welch
 
-from regrasp.core.records import Episode, Log
+from regrasp.align.poses import BASES
+from regrasp.core.feet import Foot, feet_of
+from regrasp.core.records import Episode, Frame, Log
 from regrasp.core.roles import Role
 from regrasp.core.series import Series, Span, finite_series, resample, select
 from regrasp.core.units import NS_PER_S
 from regrasp_fleet.cycles import Key, Trajectory
 from regrasp_fleet.joints import Joint, coefficients, joints_of
-from regrasp_spatial.feet import Foot, feet_of
-from regrasp_spatial.scene import BASES
-from regrasp_spatial.views import Frames
 
 FASTEST_HZ, MOST_STEPS, MOST_CHANNELS = 50, 1500, 12
 BANDS, SEGMENT, LOWEST_HZ = 12, 96, 4.0
 FEWEST_STANCES = 2
 UNCERTAINTY_WORDS = {"covariance", "orientation"}
+
+Frames = Callable[[str], Iterator[Frame]]
 
 
 def measure(

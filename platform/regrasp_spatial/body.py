@@ -8,10 +8,10 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
+from regrasp.core.feet import Foot
 from regrasp.core.records import LOG_TIME, Label
 from regrasp.core.series import spans_of
 from regrasp.profile.spatial import Zone
-from regrasp_spatial.feet import Foot
 from regrasp_spatial.geometry import POSE_COLUMNS, carry
 from regrasp_spatial.results import Sheets
 from regrasp_spatial.robot import Robot

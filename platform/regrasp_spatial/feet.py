@@ -1,69 +1,29 @@
-"""When each foot bears weight, and what the ground does under it."""
+"""Gait phases, how a planted foot moves, and what that says of the ground."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
-from regrasp.core.records import Label, Log
-from regrasp.core.roles import Role, words_of
+from regrasp.align.poses import TfPoses, tilt_of
+from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.feet import Foot
+from regrasp.core.records import Label
 from regrasp.core.series import (
-    Series,
-    Span,
     rate_of,
-    resample,
     runs,
-    select,
     smooth,
     spans_of,
     stretches,
     to_ns,
 )
-from regrasp_spatial.geometry import tilt_of
-from regrasp_spatial.scene import Scene
 
-LOADED_SHARE = 0.05
-"""Of a foot's heavy load, which is its 90th percentile."""
-BOUNCE_S = 0.036
 SETTLING_S = 0.15
 SMOOTHING_S = 0.1
 SLID_M, SUNK_M, FLAT_DEG = 0.006, 0.005, 1.5
 SLIPPERY_FRICTION = 0.25
 SLOPE_DEG, STEADY_DEG_S, STEADY_S = 3.0, 1.5, 0.4
 CONFIDENCE = 0.8
-WRENCH_AXES = [f"{part}.{axis}" for part in ("force", "torque") for axis in "xyz"]
-
-
-@dataclass(frozen=True)
-class Foot:
-    """A sensor under a foot: a switch, a load, or a wrench in the foot's frame."""
-
-    name: str
-    stream: str
-    time_ns: Int64Array
-    load: Float64Array
-    wrench: Float64Array | None = None
-
-    @cached_property
-    def is_down(self) -> BoolArray:
-        is_loaded = self.load > LOADED_SHARE * np.percentile(self.load, 90)
-        return smooth(self.time_ns, is_loaded.astype(np.float64), BOUNCE_S) > 0.5
-
-    @cached_property
-    def _stances_ns(self) -> Int64Array:
-        return np.array(spans_of(self.time_ns, self.is_down), np.int64).reshape(-1, 2)
-
-    def stance_lengths_ns(self, span: Span) -> list[int]:
-        """Of the stances that are seen to begin and to end within a span."""
-        starts_ns, ends_ns = self._stances_ns.T
-        is_whole = starts_ns > max(span[0], self.time_ns[0])
-        is_whole &= ends_ns < min(span[1], self.time_ns[-1])
-        return list((ends_ns - starts_ns)[is_whole].tolist())
-
-    def down_at(self, time_ns: Int64Array) -> BoolArray:
-        return resample(self.time_ns, self.is_down.astype(np.float64), time_ns) > 0.5
 
 
 @dataclass(frozen=True)
@@ -77,10 +37,6 @@ class Stance:
     slope_deg: Float64Array
     friction: Float64Array
     """The share of its load that acts along the ground, or 0 if the sensor cannot tell."""
-
-
-def feet_of(log: Log) -> list[Foot]:
-    return [foot for series in select(log, Role.FOOT_CONTACT) for foot in _feet_in(series)]
 
 
 def gait_phases(feet: Sequence[Foot]) -> Iterator[Label]:
@@ -97,8 +53,8 @@ def gait_phases(feet: Sequence[Foot]) -> Iterator[Label]:
         yield Label("gait_phase", value, span[0], span[1], confidence=CONFIDENCE)
 
 
-def stances(scene: Scene, foot: Foot) -> Iterator[Stance]:
-    """None where nothing says how the robot moves through the world."""
+def stances(scene: TfPoses, foot: Foot) -> Iterator[Stance]:
+    """Each stance of a foot. There are none unless tf places the robot in the world."""
     frame, time_ns = scene.frame_of(foot.stream), foot.time_ns
     if frame not in scene.frames or not scene.is_mobile:
         return
@@ -135,26 +91,3 @@ def ground_of(stance: Stance) -> Iterator[Label]:
         angle = np.median(stance.slope_deg[(time_ns >= span[0]) & (time_ns <= span[1])])
         yield Label("ground", "sloped", *span, confidence=CONFIDENCE)
         yield Label("slope_deg", f"{angle:.1f}", *span, confidence=CONFIDENCE)
-
-
-def _feet_in(series: Series) -> Iterator[Foot]:
-    """A stream is one foot's wrench, or has a channel for each foot."""
-    places = {".".join(name.split(".")[-2:]): place for place, name in enumerate(series.channels)}
-    if all(axis in places for axis in WRENCH_AXES):
-        wrench = series.values[:, [places[axis] for axis in WRENCH_AXES]]
-        force = wrench[:, :3]
-        heaviest = np.median(
-            force[np.argsort(np.linalg.norm(force, axis=1))[len(force) // 2 :]], axis=0
-        )
-        load = force @ heaviest / (float(np.linalg.norm(heaviest)) or 1)
-        yield Foot(_name(series.stream), series.stream, series.time_ns, load, wrench)
-        return
-    for channel, values in zip(series.channels, series.values.T, strict=True):
-        name = _name(channel if len(series.channels) > 1 else series.stream)
-        yield Foot(name, series.stream, series.time_ns, np.abs(values))
-
-
-def _name(source: str) -> str:
-    words = words_of(source)
-    sides = [word for word in ("front", "rear", "hind", "left", "right") if word in words]
-    return "_".join(sides) or source.strip("/")

@@ -75,11 +75,6 @@ def carry(pose: Float64Array, points: Float64Array) -> Float64Array:
     return np.asarray(np.matvec(pose[..., :3, :3], points) + pose[..., :3, 3])
 
 
-def tilt_of(poses: Float64Array) -> Float64Array:
-    """In degrees: how far what pointed up in the first pose has leaned over."""
-    return np.asarray(np.degrees(np.arccos((poses[:, 2, :3] @ poses[0, 2, :3]).clip(-1, 1))))
-
-
 def within(pose: Float64Array, points: Float64Array) -> Float64Array:
     """The reverse of `carry`: points in the frame that has this pose."""
     return np.asarray((points - pose[:3, 3]) @ pose[:3, :3])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regrasp.core.errors import list_choices
+from regrasp.core.feet import feet_of
 from regrasp.core.records import Label
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
@@ -68,7 +69,7 @@ def _unknown_frames(scene: Scene) -> list[str]:
 
 
 def _label_body(scene: Scene, rate_hz: float, sheets: Sheets) -> None:
-    standing = feet.feet_of(scene.log)
+    standing = feet_of(scene.log)
     sheets.labels += feet.gait_phases(standing)
     for foot in standing:
         for stance in feet.stances(scene, foot):

@@ -1,29 +1,24 @@
 """Where each of a log's frames and links is, in one fixed frame."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regrasp.align.transforms import Transforms
+from regrasp.align.poses import TfPoses
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.errors import RegraspError
 from regrasp.core.records import Log
-from regrasp.core.roles import Role, is_robot_description, words_of
+from regrasp.core.roles import Role, is_robot_description
 from regrasp.core.series import resample
 from regrasp.profile.spatial import SpatialSettings
 
 if TYPE_CHECKING:
     from regrasp_spatial.robot import Robot
 
-BASES = ("base_link", "base", "body", "base_footprint", "pelvis", "trunk")
-TOOL_WORDS = ("tcp", "tool", "ee", "eef", "gripper", "hand", "flange")
 
-
-class Scene:
-    """Times are corrected ones, where given. A pose that the log cannot give is NaN."""
+class Scene(TfPoses):
+    """Adds the links of the robot's URDF to the frames of tf, unless `by_tf_alone`."""
 
     def __init__(
         self,
@@ -34,15 +29,13 @@ class Scene:
         *,
         by_tf_alone: bool = False,
     ) -> None:
-        self.log = log
-        self.settings = settings
-        self.times = {name: (times or {}).get(name, log.times(name)) for name in log.streams}
+        super().__init__(log, settings, times)
         self._urdf, self._by_tf_alone = urdf, by_tf_alone
 
     @cached_property
     def robot(self) -> "Robot | None":
         published = filter(is_robot_description, self.log.streams)
-        urdf = self._urdf or next((self.text(stream, "data") for stream in published), None)
+        urdf = self._urdf or next((self._first_text(stream, "data") for stream in published), None)
         if not urdf or self._by_tf_alone:
             return None
         from regrasp_spatial.robot import Robot
@@ -60,24 +53,15 @@ class Scene:
 
     @cached_property
     def fixed_frame(self) -> str | None:
-        """The root of the robot's tree, or else of the largest."""
-        tf = self._transforms
-        if self.settings.frame:
-            return self.settings.frame
-        if self.links:
-            return tf.root_of(self.links[0]) if self.links[0] in tf.frames else self.links[0]
-        roots = Counter(map(tf.root_of, tf.frames))
-        return max(roots, key=roots.__getitem__, default=None)
+        """The profile's, or else the root of the robot's tree, or else of the largest."""
+        if self.settings.frame or not self.links:
+            return super().fixed_frame
+        tf, root_link = self._transforms, self.links[0]
+        return tf.root_of(root_link) if root_link in tf.frames else root_link
 
-    @cached_property
+    @property
     def is_mobile(self) -> bool:
-        """Whether the fixed frame is the world's, and not the robot's own."""
-        return self.fixed_frame not in (None, *self.links, *BASES)
-
-    @cached_property
-    def end_effector(self) -> str | None:
-        named = (each for word in TOOL_WORDS for each in self.frames if word in words_of(each))
-        return self.settings.end_effector or next(named, None)
+        return super().is_mobile and self.fixed_frame not in self.links
 
     @cached_property
     def joint_channels(self) -> dict[str, tuple[str, str]]:
@@ -104,35 +88,15 @@ class Scene:
             if (is_known := np.isfinite(values)).any():
                 known = self.times[stream][is_known], np.unwrap(values[is_known])
                 angles[joint] = resample(*known, time_ns)
-        poses = self._by_tf(self.links[0], time_ns)[:, None] @ self.robot.poses(
+        poses = super().poses(self.links[0], time_ns)[:, None] @ self.robot.poses(
             angles, len(time_ns)
         )
         for number in np.flatnonzero(np.isnan(poses[..., 0, 0]).all(axis=0)):
-            poses[:, number] = self._by_tf(self.links[number], time_ns)
+            poses[:, number] = super().poses(self.links[number], time_ns)
         return poses
 
     def poses(self, frame: str, time_ns: Int64Array) -> Float64Array:
         """Times x 4 x 4."""
         if frame in self.links:
             return self.link_poses(time_ns)[:, self.links.index(frame)]
-        return self._by_tf(frame, time_ns)
-
-    def frame_of(self, stream: str) -> str:
-        """The frame that a stream's messages name."""
-        return (self.text(stream, "frame_id") or "").lstrip("/")
-
-    def text(self, stream: str, column: str) -> str | None:
-        """A text of a stream's first message."""
-        table = self.log.streams[stream]
-        value = table[column][0].as_py() if len(table) and column in table.column_names else None
-        return value if isinstance(value, str) else None
-
-    @cached_property
-    def _transforms(self) -> Transforms:
-        return Transforms(self.log, self.times)
-
-    def _by_tf(self, frame: str, time_ns: Int64Array) -> Float64Array:
-        try:
-            return self._transforms.matrix(frame, self.fixed_frame or frame, time_ns)
-        except RegraspError:
-            return np.full((len(time_ns), 4, 4), np.nan)
+        return super().poses(frame, time_ns)

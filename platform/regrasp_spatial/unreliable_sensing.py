@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from regrasp.align.poses import TfPoses
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Label
 from regrasp.core.roles import Role
 from regrasp.core.series import runs, spans_of
 from regrasp_spatial.geometry import within
-from regrasp_spatial.scene import Scene
 from regrasp_spatial.views import DepthView, Frames, PlacedSensor, nearest_rows
 
 WHITE, WHITE_SHARE = 0.97, 0.25
@@ -33,7 +33,7 @@ def overexposed(camera: PlacedSensor, read: Frames) -> Iterator[Label]:
 class Laser:
     """A planar scanner, to hold depth against."""
 
-    def __init__(self, scene: Scene, stream: str) -> None:
+    def __init__(self, scene: TfPoses, stream: str) -> None:
         self._scene, self.stream = scene, stream
         self.time_ns = scene.log.times(stream)
         table = scene.log.streams[stream]
@@ -46,7 +46,7 @@ class Laser:
         self.angles = (first.get("angle_min") or 0.0) + self.step * np.arange(len(beams))
 
     @classmethod
-    def all_of(cls, scene: Scene) -> list["Laser"]:
+    def all_of(cls, scene: TfPoses) -> list["Laser"]:
         log = scene.log
         names = (name for name, role in log.roles.items() if role is Role.LASER_SCAN)
         lasers = (cls(scene, name) for name in names if len(log.streams[name]))

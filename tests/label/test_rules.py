@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role
 from regrasp.ingest.reader import read
-from regrasp.label.rules.apply import RULES, apply_rules
+from regrasp.label.rules.apply import apply_rules
+from regrasp.label.rules.extension import RULES
 from regrasp.profile.rules import RuleKind
 from regrasp.profile.schema import Profile
 
@@ -125,7 +126,7 @@ def test_the_profile_chooses_the_rules_and_labels_name_their_source():
     (label,) = apply_rules(log, [log.span_ns], Profile(rules={"use": ["slip"]}))
     assert (label.kind, label.source, label.version) == ("slip", "rule", "1")
     assert label.confidence < 1
-    assert set(get_args(RuleKind)) == set(RULES)
+    assert set(get_args(RuleKind)) == set(RULES.extensions())
 
 
 def test_a_real_slip_is_found_where_its_authors_put_it(public_data):

@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks import spatial
 from benchmarks.sim_truth import witness
+from regrasp.align.poses import tilt_of
 from regrasp.core.records import Label
 from regrasp_sim.seeding import Case, Space
-from regrasp_spatial.geometry import tilt_of
 
 SEED = 4
 

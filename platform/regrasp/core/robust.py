@@ -7,6 +7,9 @@ import numpy as np
 from regrasp.core.arrays import Float64Array
 
 SIGMA_PER_MEDIAN_DEVIATION = 1.4826
+NEAR_SIGMAS = 4
+FEWEST_FOR_USUAL = 5
+"""Fewer values than this do not show what is usual."""
 
 
 @dataclass(frozen=True)
@@ -30,3 +33,16 @@ def fit_line(x: Float64Array, y: Float64Array) -> Line:
     slope = float(np.median(rise[is_pair] / run[is_pair])) if is_pair.any() else 0.0
     rest = y - slope * x
     return Line(slope, float(np.median(rest)), spread(rest))
+
+
+def usual(values: Float64Array) -> tuple[Float64Array, Float64Array]:
+    """The median along the first axis, and a standard deviation that a few outliers do not move.
+
+    The median absolute deviation scatters too much in a sample of thirty. So it only picks the
+    values within four deviations of the median, and the result is their plain standard deviation.
+    """
+    centre = np.median(values, axis=0)
+    deviations = np.abs(values - centre)
+    is_near = deviations <= NEAR_SIGMAS * SIGMA_PER_MEDIAN_DEVIATION * np.median(deviations, axis=0)
+    squares, count = (deviations**2 * is_near).sum(axis=0), is_near.sum(axis=0)
+    return centre, np.sqrt(squares / (count - 1).clip(min=1))

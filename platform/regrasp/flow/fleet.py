@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.core.errors import UsageError
+from regrasp.core.feet import feet_of
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.progress import activity
 from regrasp.core.records import Episode, Finding, Label
@@ -31,7 +32,6 @@ from regrasp.storage.tables import CYCLES
 from regrasp_fleet.compare import compare
 from regrasp_fleet.cycles import Alert, Cycle, Trajectory
 from regrasp_fleet.measures import measure
-from regrasp_spatial.feet import feet_of
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model

@@ -7,7 +7,7 @@ from regrasp.flow.state import State
 from regrasp.flow.work import Job, Step, Tally, run_step, same_inputs
 from regrasp.label.rules.apply import VERSION, apply_rules
 from regrasp.label.rules.custom import CustomRule
-from regrasp.label.rules.teleop import demonstrations
+from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.schema import Profile
 from regrasp.storage.files import LogWriter
 from regrasp.storage.rows import read_episodes
@@ -34,8 +34,4 @@ def _label(profile: Profile, custom: Sequence[CustomRule], job: Job, writer: Log
     writer.write_records(
         "labels", [*labels, *(x for rule in custom for x in rule.apply(log, spans))]
     )
-    if "teleop" in profile.rules.use:
-        shown = demonstrations(log, profile.rules)
-        write_tables(
-            writer, "derived", {f"cleaned:{each.series.stream}": each.cleaned() for each in shown}
-        )
+    write_tables(writer, "derived", cleaned_commands(log, profile.rules))

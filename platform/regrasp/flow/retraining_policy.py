@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from regrasp.core.labels.precedence import STORY
+from regrasp.core.labels.precedence import REVIEWED_KINDS
+from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
 from regrasp.registry.history import history_of
@@ -13,7 +14,6 @@ from regrasp.registry.lookup import current_among, held_models
 from regrasp.storage.release import Release, find_release
 from regrasp.storage.rows import labels_by_episode
 from regrasp.storage.tombstones import erasures_affecting
-from regrasp_fleet.cycles import FEWEST_CYCLES, usual
 
 
 def reason_to_retrain(state: State, training: Training) -> str | None:
@@ -36,7 +36,9 @@ def reason_to_retrain(state: State, training: Training) -> str | None:
 def _stories(release: Release) -> dict[str, list[tuple[object, ...]]]:
     labels = labels_by_episode(release.part("labels"))
     return {
-        key: [(x.kind, x.value, x.start_ns, x.end_ns) for x in labels[key] if x.kind in STORY]
+        key: [
+            (x.kind, x.value, x.start_ns, x.end_ns) for x in labels[key] if x.kind in REVIEWED_KINDS
+        ]
         for key in release.part("episodes")["episode_id"].to_pylist()
     }
 
@@ -51,7 +53,7 @@ def _drift(state: State, old: Collection[str], new: Collection[str]) -> str | No
             sides = by_channel[f"{row['stream']}:{row['channel']}"]
             sides[row["episode_id"] in new].append([row["mean"], row["std"]])
     for channel, (before, since) in by_channel.items():
-        if min(len(before), len(since)) >= FEWEST_CYCLES:
+        if min(len(before), len(since)) >= FEWEST_FOR_USUAL:
             centre, spread = usual(np.array(before))
             moved = np.abs(np.median(since, axis=0) - centre)
             if ((moved > state.profile.flow.drift_sigmas * spread) & (spread > 0)).any():

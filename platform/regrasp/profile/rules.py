@@ -13,7 +13,9 @@ class RuleSettings(Section):
     """The rules that label without examples."""
 
     use: tuple[RuleKind, ...] = get_args(RuleKind)
-    """The rules to apply. With tactile pads, the task is taken to be to grasp, carry and let go."""
+    """The built-in rules to apply. With tactile pads they expect a grasp, a carry and a release."""
+    skip: tuple[str, ...] = ()
+    """Rules to switch off, by name. One that your team registered runs unless it is listed here."""
     custom: tuple[str, ...] = ()
     """Your own, as `"file:function"`, for a function in the home's `rules/file.py`."""
     contact_sigmas: float = Field(default=12.0, gt=0)

@@ -8,10 +8,11 @@ import numpy as np
 
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.records import Label
+from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import Timeline
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend, usual
+from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend
 
 LASTING_KINDS = ("wear", "limp")
 RECENT_CYCLES = 20

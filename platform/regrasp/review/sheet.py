@@ -15,7 +15,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from regrasp.core.errors import LabelsError, UsageError, list_choices
-from regrasp.core.labels.precedence import STORY
+from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
@@ -180,8 +180,8 @@ class SheetReader:
 
     def _label(self, row: Row, episode: Episode) -> Label:
         label, length_ns = row.label, episode.end_ns - episode.start_ns
-        if label.kind not in STORY:
-            kinds = ", ".join((REVIEWER, *STORY))
+        if label.kind not in REVIEWED_KINDS:
+            kinds = ", ".join((REVIEWER, *REVIEWED_KINDS))
             raise self._error(row, f'a review has no "{label.kind}". It has: {kinds}.')
         if is_no_value(label.kind, label.value, self.profile.labels):
             raise self._error(
@@ -228,7 +228,7 @@ def _tie(span: ReviewedSpan) -> str:
 def _story(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
     """The labels that a review may correct, as reading their rows would give them."""
     story = []
-    for label in (label for label in labels if label.kind in STORY):
+    for label in (label for label in labels if label.kind in REVIEWED_KINDS):
         said = Label(label.kind, standard_value(label.kind, label.value, profile.labels))
         is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
         if label.start_ns is not None and label.end_ns is not None and not is_whole:

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.labels.precedence import STORY
+from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.records import Episode, Label
 from regrasp.core.units import NS_PER_S
 from regrasp.privacy.stand_ins import plain_person
@@ -48,7 +48,11 @@ class Review:
             start_ns, end_ns = (min(max(each, span[0]), span[1]) for each in times)
             return Label(label.kind, label.value, start_ns, max(start_ns, end_ns))
 
-        labels = {placed(each) for each in said if each.kind in STORY and each.value != NO_FAILURE}
+        labels = {
+            placed(each)
+            for each in said
+            if each.kind in REVIEWED_KINDS and each.value != NO_FAILURE
+        }
         ordered = sorted(
             labels, key=lambda each: (each.start_ns, each.kind, each.value, each.end_ns)
         )

@@ -8,7 +8,7 @@ from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.labels.precedence import (
     BY_PEOPLE,
     RANK,
-    STORY,
+    REVIEWED_KINDS,
     clip,
     in_force,
     labels_of_episodes,
@@ -31,7 +31,9 @@ def find_label_conflicts(subject: Subject) -> Iterator[Finding]:
     reviews = [label for label in labels if label.source == "review"]
     if all(clip(reviews, each.start_ns, each.end_ns) for each in subject.episodes):
         # An import that misses the log touches no review, yet they have told its whole story.
-        stated = [each for each in stated if each.source == "review" or each.kind not in STORY]
+        stated = [
+            each for each in stated if each.source == "review" or each.kind not in REVIEWED_KINDS
+        ]
     yield from _out_of_span(stated, start_ns, end_ns)
     # Two causes without times may well have followed each other.
     placed = [label for label in stated if label.kind != "failure" or label.start_ns is not None]

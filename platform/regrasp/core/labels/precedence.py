@@ -22,7 +22,7 @@ ALL_TIME = np.iinfo(np.int64)
 
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
 """These describe a failure, and so they fall with one that is overruled."""
-STORY = (*OF_A_FAILURE, "phase", "outcome")
+REVIEWED_KINDS = (*OF_A_FAILURE, "phase", "outcome")
 """What a review states anew, in the episode reviewed and in no other."""
 
 
@@ -54,7 +54,9 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
     for seen in (label for label in reviews if label.kind == "reviewed"):
         span = seen.start_ns or 0, seen.end_ns or 0
-        standing = [x for x in standing if x.kind not in STORY or not _was_seen(x, span, episode)]
+        standing = [
+            x for x in standing if x.kind not in REVIEWED_KINDS or not _was_seen(x, span, episode)
+        ]
     return standing + reviews
 
 

@@ -1,34 +1,78 @@
-"""The table of rules, and their application to a log."""
+"""Apply the registered rules to a log."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 
-from regrasp.core.records import Label, Log
+from regrasp.core.errors import ProfileError, RegraspError, list_choices
+from regrasp.core.records import CodeOrigin, Label, Log
 from regrasp.core.series import Span
-from regrasp.label.rules import actions, grasping, limits, outcomes, states, teleop
+from regrasp.engine.extensions import Extension, home_files
+from regrasp.engine.plugins import HASH_DIGITS, Plugin
 from regrasp.label.rules.evidence import Evidence
+from regrasp.label.rules.extension import RULES, EvidenceRule, Rule
+from regrasp.profile.rules import RuleSettings
 from regrasp.profile.schema import Profile
 
 VERSION = "1"
+"""Of the labels that regrasp's own rules give."""
 
-RULES: dict[str, Callable[[Evidence], Iterable[Label]]] = {
-    "contact": grasping.contact,
-    "slip": grasping.slip,
-    "failure": outcomes.failure,
-    "outcome": outcomes.outcome,
-    "state": states.phases,
-    "action": actions.actions,
-    "safety": limits.violations,
-    "teleop": teleop.flaws,
-}
+
+def chosen_rules(settings: RuleSettings) -> list[Extension[Rule]]:
+    """The built-in rules under `use` and all others that are registered, less `skip`."""
+    registered = RULES.extensions()
+    for name in settings.skip:
+        if name not in registered:
+            raise ProfileError(
+                f'`skip` under [rules] names "{name}", and no such rule is registered. Remove it, '
+                f"or choose from: {list_choices(name, registered)}."
+            )
+    return [
+        rule
+        for name, rule in registered.items()
+        if (rule.code or name in settings.use) and name not in settings.skip
+    ]
 
 
 def apply_rules(log: Log, episodes: Sequence[Span], profile: Profile) -> list[Label]:
     """What the rules say of a log whose episodes are the given spans. They may look ahead."""
     evidence = Evidence(log, list(episodes), profile)
-    return [
-        replace(label, source="rule", version=VERSION)
-        for name, rule in RULES.items()
-        if name in profile.rules.use
-        for label in rule(evidence)
-    ]
+    labels: list[Label] = []
+    for chosen in chosen_rules(profile.rules):
+        rule, code = chosen.value, chosen.code
+        if code is None:
+            labels += checked_labels(_call(rule, evidence), VERSION)
+            continue
+        with _source_of(code).running(f'the rule "{rule.name}"'):
+            version = f"{rule.name} {code.sha256[:HASH_DIGITS]}"
+            labels += checked_labels(_call(rule, evidence), version)
+    return labels
+
+
+def checked_labels(given: Iterable[object] | None, version: str) -> Iterator[Label]:
+    """What a rule gave, as labels of source `rule`. One without an end is an instant."""
+    for label in given or ():
+        if not isinstance(label, Label) or not _has_whole_times(label):
+            raise RegraspError(
+                f"The rule {version} gave {label!r}. It must give regrasp.Label, with "
+                "times in whole nanoseconds."
+            )
+        end_ns = label.start_ns if label.end_ns is None else label.end_ns
+        yield replace(label, value=str(label.value), end_ns=end_ns, source="rule", version=version)
+
+
+def _call(rule: Rule, evidence: Evidence) -> Iterable[Label] | None:
+    if isinstance(rule, EvidenceRule):
+        return rule.function(evidence)
+    return rule.function(evidence.log, list(evidence.episodes))
+
+
+def _source_of(code: CodeOrigin) -> Plugin:
+    """The home's file that holds a rule, so that an error gives its line, or else its package."""
+    files = (file for file in home_files() if file.sha256 == code.sha256)
+    return next(files, Plugin(f"{code.origin}:", b""))
+
+
+def _has_whole_times(label: Label) -> bool:
+    times_ns = label.start_ns, label.end_ns
+    return all(time_ns is None or isinstance(time_ns, Integral) for time_ns in times_ns)

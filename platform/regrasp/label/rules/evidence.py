@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from regrasp.align.poses import BASES, TfPoses, tilt_of
 from regrasp.core.arrays import Float64Array
+from regrasp.core.feet import Foot, feet_of
 from regrasp.core.records import Log
 from regrasp.core.roles import Role
 from regrasp.core.series import Series, Span, merge, overlaps, runs, select, smooth, to_ns
-from regrasp.label.rules.touch import first_slide_ns, loaded_spans, taxel_arrays
+from regrasp.label.rules.tactile import first_slide_ns, loaded_spans, taxel_arrays
 from regrasp.profile.schema import Profile
-from regrasp_spatial.feet import Foot, feet_of
-from regrasp_spatial.geometry import tilt_of
-from regrasp_spatial.scene import BASES, Scene
 
 GRIPPER_WORDS = {"gripper", "finger", "fingers", "jaw"}
 SPEED_WORDS = {"velocity", "vel", "qvel", "qd", "speed", "twist"}
@@ -37,15 +35,6 @@ PATH_HZ = 25
 STANDING_S = 1.0
 
 
-class Trouble(NamedTuple):
-    """A sign of failure, and until when it shows."""
-
-    cause: str
-    onset_ns: int
-    end_ns: int
-    confidence: float
-
-
 @dataclass(frozen=True)
 class Grasp:
     """A lasting contact of the tactile pads. What the signals cannot say is None."""
@@ -60,14 +49,14 @@ class Grasp:
 
 
 class Evidence:
-    """A log, as rules see it."""
+    """What the built-in rules share about one log."""
 
     def __init__(self, log: Log, episodes: list[Span], profile: Profile) -> None:
         self.log = log
         self.episodes = episodes
         self.profile = profile
         self.settings = profile.rules
-        self.scene = Scene(log, profile.spatial, by_tf_alone=True)
+        self.tf = TfPoses(log, profile.spatial)
 
     @cached_property
     def forces(self) -> list[Series]:
@@ -105,13 +94,13 @@ class Evidence:
     @cached_property
     def base(self) -> Series | None:
         """Where tf puts the robot's base, and its tilt in degrees."""
-        frame = next((each for each in BASES if each in self.scene.frames), None)
-        return self._path(frame) if self.scene.is_mobile else None
+        frame = next((each for each in BASES if each in self.tf.frames), None)
+        return self._path(frame) if self.tf.is_mobile else None
 
     @cached_property
     def tool(self) -> Series | None:
         """Where tf puts the end effector."""
-        path = self._path(self.scene.end_effector)
+        path = self._path(self.tf.end_effector)
         return path and Series(path.time_ns, path.values[:, :3], path.channels[:3])
 
     @cached_property
@@ -181,7 +170,7 @@ class Evidence:
         if frame is None:
             return None
         time_ns = np.arange(*self.log.span_ns, to_ns(1 / PATH_HZ))
-        poses = self.scene.poses(frame, time_ns)
+        poses = self.tf.poses(frame, time_ns)
         if (is_known := np.isfinite(poses[:, 0, 0])).sum() < PATH_HZ:
             return None
         values = np.column_stack([poses[is_known, :3, 3], tilt_of(poses[is_known])])

@@ -8,22 +8,23 @@ import numpy as np
 from regrasp.core.records import Label
 from regrasp.core.series import Span, overlaps, to_ns
 from regrasp.label.rules import grasping, limits
-from regrasp.label.rules.evidence import Evidence, Trouble
-from regrasp.label.rules.failure_signs import troubles
-from regrasp.label.rules.responses import Responses
+from regrasp.label.rules.evidence import Evidence
+from regrasp.label.rules.extension import FailureSign
+from regrasp.label.rules.failure_signs import find_signs
+from regrasp.label.rules.recoveries import RecoveryFinder
 
 ENDING_S = 0.15
 AT_REST, UPRIGHT_DEG = 0.15, 6.0
 CONFIDENCE, GUESS = 0.7, 0.4
 
 # Every episode of a log asks for these.
-_troubles = lru_cache(maxsize=1)(troubles)
+_signs = lru_cache(maxsize=1)(find_signs)
 _violations = lru_cache(maxsize=1)(lambda evidence: list(limits.violations(evidence)))
 
 
 def failure(evidence: Evidence) -> Iterator[Label]:
-    """An episode's first sign of trouble. What follows it usually comes of it."""
-    responses = Responses(evidence)
+    """An episode's first sign of failure. What follows it usually comes of it."""
+    recoveries = RecoveryFinder(evidence)
     for episode in evidence.episodes:
         if not (within := _within(evidence, episode)):
             continue
@@ -35,7 +36,7 @@ def failure(evidence: Evidence) -> Iterator[Label]:
         severity = {"success": "minor", "failure": "major"}.get(ending or "")
         if severity := "critical" if _is_unsafe(evidence, episode) else severity:
             yield Label("severity", severity, *episode, confidence=GUESS)
-        if response := responses.first(first.onset_ns, episode[1]):
+        if response := recoveries.first(first.onset_ns, episode[1]):
             name, (start_ns, end_ns) = response
             yield Label("recovery", name, start_ns, end_ns, confidence=GUESS)
             if ending:
@@ -48,8 +49,8 @@ def outcome(evidence: Evidence) -> Iterator[Label]:
             yield Label("outcome", verdict[0], *episode, confidence=verdict[1])
 
 
-def _within(evidence: Evidence, episode: Span) -> list[Trouble]:
-    return [each for each in _troubles(evidence) if episode[0] <= each.onset_ns <= episode[1]]
+def _within(evidence: Evidence, episode: Span) -> list[FailureSign]:
+    return [each for each in _signs(evidence) if episode[0] <= each.onset_ns <= episode[1]]
 
 
 def _is_unsafe(evidence: Evidence, episode: Span) -> bool:
@@ -58,7 +59,7 @@ def _is_unsafe(evidence: Evidence, episode: Span) -> bool:
 
 
 def _verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
-    """A task is done if the robot ends it safely, at rest and upright, with no trouble left."""
+    """Success is to end safely, at rest and upright, with no sign of failure left."""
     end_ns = episode[1] - to_ns(ENDING_S)
     if _is_unsafe(evidence, episode):
         return "failure", CONFIDENCE

@@ -10,7 +10,8 @@ from regrasp.core.records import LOG_TIME, Label
 from regrasp.core.roles import Role, words_of
 from regrasp.core.series import stretches
 from regrasp.core.spelling import plain_word
-from regrasp.label.rules.evidence import Evidence, Trouble
+from regrasp.label.rules.evidence import Evidence
+from regrasp.label.rules.extension import FailureSign
 
 STATE_WORDS = {"state", "phase", "step", "stage", "skill"}
 STOPS = {
@@ -33,7 +34,7 @@ def phases(evidence: Evidence) -> Iterator[Label]:
             return
 
 
-def stops(evidence: Evidence) -> Iterator[Trouble]:
+def stops(evidence: Evidence) -> Iterator[FailureSign]:
     """A flag that is called a stop and turns on, or a text that says one."""
     for name, time_ns, values in _columns(evidence):
         is_text = values.dtype == object
@@ -41,7 +42,7 @@ def stops(evidence: Evidence) -> Iterator[Trouble]:
         # One that is on from the start did not stop this attempt, or its sense is the reverse.
         for value, start_ns, end_ns in held[1:]:
             if cause := _stop_in(value if is_text else name * bool(value)):
-                yield Trouble(cause, start_ns, end_ns, CONFIDENCE)
+                yield FailureSign(cause, start_ns, end_ns, CONFIDENCE)
 
 
 def _stop_in(text: str) -> str | None:

@@ -54,12 +54,20 @@ class CommandedStream:
 
 
 def flaws(evidence: Evidence) -> Iterator[Label]:
-    for demonstration in demonstrations(evidence.log, evidence.settings):
+    for demonstration in _demonstrations(evidence.log, evidence.settings):
         for flaw, spans in demonstration.flaws.items():
             yield from (Label("teleop", flaw, *span, confidence=CONFIDENCE) for span in spans)
 
 
-def demonstrations(log: Log, settings: RuleSettings) -> Iterator[CommandedStream]:
+def cleaned_commands(log: Log, settings: RuleSettings) -> dict[str, pa.Table]:
+    """Each teleoperated stream without its flaws, as `cleaned:STREAM`. Empty if the rule is off."""
+    if "teleop" not in settings.use or "teleop" in settings.skip:
+        return {}
+    streams = _demonstrations(log, settings)
+    return {f"cleaned:{stream.series.stream}": stream.cleaned() for stream in streams}
+
+
+def _demonstrations(log: Log, settings: RuleSettings) -> Iterator[CommandedStream]:
     for stream in log.streams:
         if is_listed(stream, settings.teleoperated) and log.channels(stream):
             series = finite_series(log, stream, log.channels(stream))

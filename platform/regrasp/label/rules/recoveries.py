@@ -24,7 +24,7 @@ Response = tuple[str, Span]
 
 
 @dataclass(frozen=True)
-class Responses:
+class RecoveryFinder:
     """What takes the whole log to find is found once, for all its failures."""
 
     evidence: Evidence

@@ -8,7 +8,7 @@ from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role
 from regrasp.label.rules.apply import apply_rules
 from regrasp.label.rules.custom import CustomRule
-from regrasp.label.rules.teleop import demonstrations
+from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.rules import RuleSettings
 from regrasp.profile.schema import Profile
 from regrasp_sim.seeding import Case, Space
@@ -85,7 +85,8 @@ def test_tremor_pauses_and_false_moves_are_marked_and_cleaned_away():
     marked = {value: (start, end) for value, start, end in said(log, "teleop")}
     spans = {"tremor": (1, 3), "pause": (4, 5), "false_move": (7.1, 7.9)}
     assert marked == {name: pytest.approx(span, abs=0.25) for name, span in spans.items()}
-    [cleaned] = (each.cleaned() for each in demonstrations(log, RuleSettings()))
+    assert cleaned_commands(log, RuleSettings(skip=["teleop"])) == {}
+    cleaned = cleaned_commands(log, RuleSettings())["cleaned:action"]
     assert (
         np.abs(
             cleaned["x"].to_numpy() - np.interp(cleaned[LOG_TIME].to_numpy() / 1e9, T, meant)
