@@ -10,13 +10,12 @@ families each learn from N episodes and from ten times as many, and are scored o
 import argparse
 import os
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.real_failures import command
-from regrasp.profile.model import FamilyName
+from regrasp.models.plugins import families_named
 
 RATE_HZ, SECONDS, HELD_OUT, GROUPS = 25, 20, 192, 12
 MASSES_KG, LENGTHS_M, GRAVITY = (2.0, 1.0), (0.5, 0.4), 9.81
@@ -73,7 +72,7 @@ def main():
     parser.add_argument("--gpus", type=float, default=0)
     arguments = parser.parse_args()
     os.environ["REGRASP_HOME"], folder = str(arguments.work / "home"), arguments.work / "arm"
-    others = [name for name in get_args(FamilyName) if name != "temporal"]
+    others = [name for name in families_named(()) if name != "temporal"]
     for episodes in (arguments.episodes, 10 * arguments.episodes):
         write_logs(folder, episodes)
         for name, families in {"temporal": ["temporal"], "the others": others}.items():

@@ -16,9 +16,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.registry.lookup import note_registered
+from regrasp.registry.history import MODEL
 from regrasp.registry.provenance import Registered
 from regrasp.releases.publish import publish
+from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS
 
@@ -27,7 +28,7 @@ LINEAGE = json.dumps({"clocks": [{"stream": "/camera", "late_s": 0.08}], "privac
 
 
 def fill(home: Home, count: int) -> str:
-    """Publish the release, note a model of it, and return the last log's name."""
+    """Publish the release, record a model of it, and return the last log's name."""
     logs = [
         {
             "log_id": (log_id := hashlib.sha256(b"%d" % number).hexdigest()),
@@ -48,7 +49,8 @@ def fill(home: Home, count: int) -> str:
     parts = {name: pa.Table.from_pylist(rows.get(name, []), PARTS[name]) for name in PARTS}
     folder = home.folder("fleet")
     release = publish(folder, parts, "", [], [], {})
-    note_registered(folder, Registered("fleet", 1, "", "", release.pin, release.digest, "", "", 0))
+    model = Registered("fleet", 1, "", "", release.pin, release.digest, "", "", 0)
+    record.append(home, MODEL, model.reference, {"entry": model, "files": {}})
     return logs[-1]["log"]
 
 

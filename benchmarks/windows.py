@@ -60,10 +60,9 @@ def main() -> None:
     random.seed(0)
 
     with TemporaryDirectory() as scratch:
-        cache_file = Path(scratch, "windows")
+        cache_file = Path(scratch, "windows.npy")
         windows = Windows(generated(arguments.episodes), 1.0, cache_file)
-        shape = (arguments.episodes * EPISODE_STEPS, CHANNELS)
-        rows = np.asarray(np.memmap(cache_file, np.float32, mode="c", shape=shape))
+        rows = np.asarray(np.load(cache_file, mmap_mode="c"))
         plain = Slices(rows)
 
         def one_by_one(dataset: Windows | Slices) -> None:

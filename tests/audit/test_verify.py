@@ -101,8 +101,11 @@ def test_a_changed_byte_in_any_file_of_a_model_is_named(trained):
 
 @pytest.mark.slow
 def test_a_model_cannot_be_pointed_at_another_release(trained):
-    note = trained.folder / "models/1.json"
-    replace_in(note, "cell@1", "cell@2")
-    assert [each[0] for each in problems("cell/1")] == ["model entry", "digest"]
-    flip_byte(note, 0)
-    assert problems("cell/1") == [("file", "altered", str(note))]
+    entries = sorted((trained.home / "record").glob("0*.json"))
+    [entry] = [path for path in entries if '"kind": "model"' in path.read_text()]
+    replace_in(entry, "cell@1", "cell@2")
+    assert [problem[0] for problem in problems("cell/1")] == ["record entry", "digest"]
+    replace_in(entry, '"entry"', '"entyr"')
+    assert problems("cell/1")[0] == ("record entry", "altered", str(entry))
+    flip_byte(entry, 0)
+    assert [problem[0] for problem in problems("cell/1")] == ["record entry", "model entry"]

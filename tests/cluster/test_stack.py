@@ -12,6 +12,8 @@ import pytest
 import requests
 
 from infra.stack import BUCKET, HOST, PORTS
+from regrasp.registry.lookup import models_of
+from regrasp.storage.home import Home
 from tests.cluster.conftest import RUNS, Shell, answer_of
 from tests.cluster.processes import descendants, kill
 
@@ -56,7 +58,7 @@ def test_logs_dropped_into_the_bucket_become_a_model_that_verifies(
             "{ workspaceOrError { ... on Workspace { locationEntries { name } } } }"
         )
         ask_dagster(START_SENSOR % entries["workspaceOrError"]["locationEntries"][0]["name"])
-        until((profile_folder(stack, "cell") / "models/1.json").exists)
+        until(lambda: models_of(Home.at(stack.settings["REGRASP_HOME"]).folder("cell")))
         secrets = [path.read_text() for path in stack.folder.glob("*.secret")]
         commands = str([process.info["cmdline"] for process in descendants(os.getpid())])
         assert all(program in commands for program in ("postgres", "weed", "mlflow", "dagster"))

@@ -3,8 +3,10 @@ from mlflow import MlflowClient
 from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp.flow.state import State
 from regrasp.flow.train import Training
-from regrasp.registry.lookup import models_of, note_registered
+from regrasp.registry.history import MODEL
+from regrasp.registry.lookup import models_of
 from regrasp.registry.provenance import Registered
+from regrasp.storage import record
 from regrasp.storage.home import Home
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
@@ -27,7 +29,8 @@ def why(cell, *indices, retrain_share, force_gain=1):
         folder.home.mlflow.mkdir()
         (mlflow := MlflowClient(folder.home.tracking_uri)).create_registered_model("cell")
         mlflow.create_model_version("cell", str(cell), run_id="a")
-        note_registered(folder, Registered("cell", 1, "a", "", "cell@1", "", "", "", 0))
+        model = Registered("cell", 1, "a", "", "cell@1", "", "", "", 0)
+        record.append(folder.home, MODEL, model.reference, {"entry": model, "files": {}})
     state = State(folder)
     return reason_to_retrain(state, Training.newest(state))
 

@@ -148,10 +148,10 @@ def test_a_view_overwrites_only_an_earlier_view(cell, tmp_path):
     (theirs := tmp_path / "theirs.rrd").write_text("theirs")
     for path in theirs, cell / run_name(5):
         before = path.read_bytes()
-        answer("view", run_name(0), "--save", path, status=2)
+        answer("view", run_name(0), "--out", path, status=2)
         assert path.read_bytes() == before
     for index in 0, 1:
-        answer("view", run_name(index), "--save", tmp_path / "own.rrd")
+        answer("view", run_name(index), "--out", tmp_path / "own.rrd")
 
 
 def test_a_trial_leaves_the_profile_and_its_privacy_in_force(cell, tmp_path):
@@ -209,8 +209,8 @@ def test_other_logs_in_a_folder_of_the_same_name_get_a_profile_of_their_own(cell
 def test_an_erased_recording_goes_with_its_copies_and_comes_back_in_no_form(cell, tmp_path):
     save_with_crlf(cell / run_name(0), cell / "twin.csv")
     release(cell)
-    viewed = answer("view", run_name(0), "--save", tmp_path / "seen.rrd")["path"]
-    answer("view", run_name(1), "--save", tmp_path / "other.rrd")
+    viewed = answer("view", run_name(0), "--out", tmp_path / "seen.rrd")["path"]
+    answer("view", run_name(1), "--out", tmp_path / "other.rrd")
     opened = regrasp.dataset("cell@1")
     erased_episode = opened.episodes["episode_id"][0].as_py()
     opened.log(erased_episode)

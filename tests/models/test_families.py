@@ -10,12 +10,12 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 
-from regrasp.models import trees
 from regrasp.models.causal import pieces
-from regrasp.models.network import trees as network_trees
+from regrasp.models.families import trees
+from regrasp.models.families.network import trees as network_trees
+from regrasp.models.families.tree_graphs import as_onnx
 from regrasp.models.statistics import layout, window_statistics
 from regrasp.models.threshold import conformal_limit
-from regrasp.models.tree_graphs import as_onnx
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.graphs import session
 
@@ -59,7 +59,9 @@ def test_a_forest_as_onnx_votes_as_scikit_learn_does():
 
 
 def test_boosted_trees_as_onnx_give_scikit_learns_logits():
-    boosted = HistGradientBoostingClassifier(**trees.BOOSTING).fit(ROWS[:300], CLASSES[:300] > 0)
+    boosted = HistGradientBoostingClassifier(**trees.BOOSTING_PARAMETERS).fit(
+        ROWS[:300], CLASSES[:300] > 0
+    )
     logits = run(trees.boosted_trees(boosted), ROWS[300:])[:, 0]
     np.testing.assert_allclose(logits, boosted.decision_function(ROWS[300:]), atol=1e-4)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UsageError
+from regrasp_jobs.cli.dataset import HASH_DIGITS, show_plugins
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
 
@@ -70,7 +71,10 @@ def verify(
             rows = ((each.what, each.state, each.path, each.message) for each in found)
             output.table(title, header, rows)
         output.warn(
-            [f"Log {each[:12]} was erased. Only its hash counts." for each in result.erased]
+            [
+                f"Log {each[:HASH_DIGITS]} was erased. Only its hash counts."
+                for each in result.erased
+            ]
         )
         if not result.ok:
             output.say(f"\n{result.subject} does not verify.", "red")
@@ -132,7 +136,10 @@ def erase(
                 chosen, log, reason.strip(), forget_runs, several=several, dry_run=dry_run
             )
         output.json({"dry_run": dry_run, **asdict(erasure)})
-        logs = {x["sha256"]: f"{x['log'] or 'log'} ({str(x['sha256'])[:12]})" for x in erasure.logs}
+        logs = {
+            x["sha256"]: f"{x['log'] or 'log'} ({str(x['sha256'])[:HASH_DIGITS]})"
+            for x in erasure.logs
+        }
         copies = [logs.pop(each) for each in erasure.copies]
         output.facts(
             {
@@ -161,7 +168,8 @@ def erase(
             ]
         )
         alike = [
-            (each["log"], f"regrasp erase {str(each['sha256'])[:12]}") for each in erasure.alike
+            (each["log"], f"regrasp erase {str(each['sha256'])[:HASH_DIGITS]}")
+            for each in erasure.alike
         ]
         header = "log", "if it must go too"
         output.table("Other logs with some of the same readings", header, alike, limit=None)
@@ -189,8 +197,15 @@ def _show_trace(output: Output, found: "ModelTrace") -> None:
             "Episodes": ", ".join(f"{count} {name}" for name, count in splits.items()),
         }
     )
+    show_plugins(output, found.plugins)
     rows = [
-        (row["id"], row["split"], row["log"], clock_time(row["start_ns"]), row["sha256"][:12])
+        (
+            row["id"],
+            row["split"],
+            row["log"],
+            clock_time(row["start_ns"]),
+            row["sha256"][:HASH_DIGITS],
+        )
         for row in episodes[:MOST_ROWS].to_pylist()
     ]
     output.table("Episodes", ("episode", "split", "log", "start", "SHA-256"), rows)

@@ -10,12 +10,16 @@ from typer import Argument, Option, Typer
 from regrasp.core.errors import first_few
 from regrasp.core.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
-from regrasp_jobs.cli.output import answering
+from regrasp_jobs.cli.output import Output, answering
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from regrasp.core.records import CodeOrigin
     from regrasp.storage.release import Release
 
 MOST_GROUPS_SHOWN = 8
+HASH_DIGITS = 12
 WithoutErased = Annotated[
     bool, Option("--without-erased", help="Accept a release from which a log was erased.")
 ]
@@ -47,7 +51,7 @@ def list_releases(
                 f"{each['created_at']:%Y-%m-%d %H:%M}",
                 each["episodes"],
                 "failed" if each["failed_checks"] else "passed",
-                each["digest"][:12],
+                each["digest"][:HASH_DIGITS],
                 _remark(each["recipe"], each["erased"]),
             )
             for each in releases
@@ -82,6 +86,7 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
             _headline(opened)
             | {"splits": sizes, "groups": groups, "labels": labels}
             | {"channels": channels, "quarantined": quarantined, "excluded": excluded}
+            | {"plugins": opened.manifest.plugins}
         )
         output.facts(
             {
@@ -100,6 +105,7 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
         output.table("Channels", ("channel",), ([channel] for channel in channels))
+        show_plugins(output, opened.manifest.plugins)
         erasures = erasures_affecting(opened.folder.home, opened.pin)
         output.warn([*opened.manifest.failed_checks, *map(str, erasures)])
 
@@ -154,7 +160,9 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
         data = [(each.log, each.what, each.why) for each in found.data]
         output.table(f"Data: {len(data)}", ("log", "table", "why"), data)
         output.table("Profile", ("key", found.a, found.b), map(astuple, found.profile))
-        output.warn([f"One of them held log {each[:12]}, now erased." for each in found.erased])
+        output.warn(
+            [f"One of them held log {each[:HASH_DIGITS]}, now erased." for each in found.erased]
+        )
 
 
 @dataset.command()
@@ -245,6 +253,11 @@ def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) 
         output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})
         verb = "Would free" if dry_run else "Freed"
         output.say(f"{verb} {decimal(sum(sizes.values()))} in {counted(len(sizes), 'file')}.")
+
+
+def show_plugins(output: Output, plugins: "Sequence[CodeOrigin]") -> None:
+    rows = [(code.kind, code.name, code.origin, code.sha256[:HASH_DIGITS]) for code in plugins]
+    output.table("Plug-ins", ("kind", "name", "from", "SHA-256"), rows, limit=None)
 
 
 def _headline(release: "Release") -> dict[str, Any]:

@@ -84,7 +84,7 @@ def train(
     ] = None,
     model: Annotated[
         str | None,
-        Option(metavar="FILE.py:CLASS", help="Your own model; package.module:CLASS works too."),
+        Option(metavar="NAME", help="Your own model: its name, FILE.py:CLASS or MODULE:CLASS."),
     ] = None,
     home: HomePath = None,
     as_json: AsJson = False,
@@ -119,9 +119,7 @@ def approve(
     by: Annotated[str, Option(metavar="NAME", help="Who approves it.")],
     reason: Annotated[
         str,
-        Option(
-            "--reason", "--why", help="Why, for the record. Needed if a gate was not evaluated."
-        ),
+        Option(help="Why, for the record. Needed if a gate was not evaluated."),
     ] = "",
     rollback: Annotated[
         bool, Option("--rollback", help="Return to the champion before the present one.")
@@ -148,7 +146,6 @@ def export(
         str, Argument(help="A model, name/N. A name alone is its champion, or else its newest.")
     ],
     out: Annotated[Path | None, Argument(help="A folder. Default: NAME-N here.")] = None,
-    named_out: Annotated[Path | None, Option("--out", hidden=True)] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -164,7 +161,7 @@ def export(
         chosen = Home.at(home)
         entry = model_to_ship(chosen, model)
         caution = caution_about(history_of(chosen.folder(entry.name)), entry.reference)
-        folder = (out or named_out or Path(f"{entry.name}-{entry.version}")).absolute()
+        folder = (out or Path(f"{entry.name}-{entry.version}")).absolute()
         write_export(regrasp.model(entry.reference, home), folder)
         output.json({"model": entry.reference, "path": folder, "caution": caution})
         output.facts({"Model": entry.reference, "Folder": folder})

@@ -26,7 +26,7 @@ Sheet = Annotated[
 @review.command()
 def push(
     name: OnlyProfile = None,
-    episodes: Annotated[int, Option("--episodes", "--limit", min=1, help="How many.")] = 20,
+    episodes: Annotated[int, Option(min=1, help="How many.")] = 20,
     second_opinion: Annotated[
         bool, Option("--second-opinion", help="Send those that one person has reviewed.")
     ] = False,
@@ -115,12 +115,10 @@ def pull(
 def view(
     episode: Annotated[str, Argument(help="An id, a log's name, or NAME#N for its Nth episode.")],
     where: Annotated[
-        str | None, Option("--in", "--name", help="A profile or a pin. Default: any profile.")
+        str | None, Option("--in", help="A profile or a pin. Default: any profile.")
     ] = None,
     model: Annotated[str | None, Option(help="Whose score to show. Default: the newest.")] = None,
-    out: Annotated[
-        Path | None, Option("--out", "--save", help="Save an .rrd, as without a display it must.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="Save an .rrd, as without a display it must.")] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:

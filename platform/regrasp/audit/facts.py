@@ -9,6 +9,7 @@ from regrasp.audit.datasheet import DataSheet, Row, write_datasheet
 from regrasp.audit.trace import trace_model
 from regrasp.audit.verify import Verification, verify
 from regrasp.check.suites import SUITES
+from regrasp.core.records import CodeOrigin
 from regrasp.evaluation.gates import Gate
 from regrasp.evaluation.record import Evaluation
 from regrasp.ingest.source import LogSource
@@ -33,6 +34,7 @@ class Facts:
     digest: str
     recipe: Recipe | None
     code_version: str
+    plugins: tuple[CodeOrigin, ...]
     seed: int
     written_at: datetime
     verification: Verification
@@ -74,6 +76,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
         digest=release.digest,
         recipe=release.manifest.recipe,
         code_version=registered.code_version,
+        plugins=trace.plugins,
         seed=registered.seed,
         written_at=record.now(),
         verification=verification,

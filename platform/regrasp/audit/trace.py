@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_core import to_json
 from regrasp.audit import json_rows
 from regrasp.audit.sightings import ids_by_content, logs_meant, seen_in
 from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.records import CodeOrigin
 from regrasp.registry.lookup import find_model, models_of
 from regrasp.registry.provenance import Registered
 from regrasp.storage import record
@@ -45,6 +47,11 @@ class ModelTrace:
     def model(self) -> str:
         return self.registered.reference
 
+    @property
+    def plugins(self) -> tuple[CodeOrigin, ...]:
+        """The code, beside regrasp's, that made the release and the model."""
+        return *self.release.manifest.plugins, *self.registered.packages
+
     def episodes(self) -> pa.Table:
         return _renamed(self.release.part("episodes"), EPISODE_COLUMNS)
 
@@ -59,6 +66,7 @@ class ModelTrace:
             "seed": self.registered.seed,
             "source": self.registered.source,
             "source_sha256": self.registered.source_sha256,
+            "plugins": self.plugins,
             "erasures": self.erasures,
         }
         episodes, logs = self.episodes(), self.release.part("logs")
@@ -106,12 +114,13 @@ def trace_log(home: Home, log: str) -> Uses:
 def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> Uses:
     """Releases that held a log until it was erased count too."""
     uses = Uses([], [], [], [], [each for key, each in tombstones(home).items() if key in log_ids])
+    models = cache(models_of)
     for release in releases:
         episodes = _renamed(among(release.part("episodes"), "log_id", log_ids), EPISODE_COLUMNS)
         if len(episodes) or release.manifest.erased.keys() & log_ids:
             uses.releases.append(release.pin)
             uses.episodes.extend({"release": release.pin} | row for row in episodes.to_pylist())
-            trained = [each for each in models_of(release.folder) if each.release == release.pin]
+            trained = [each for each in models(release.folder) if each.release == release.pin]
             uses.models.extend(each.reference for each in trained)
     for export in record.entries(home, "export"):
         if export.subject in uses.releases and set(log_ids) - set(export.details["erased"]):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -14,9 +14,8 @@ from regrasp.ingest.reader import identify
 from regrasp.ingest.source import LogSource
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import differences
-from regrasp.registry.provenance import Registered
 from regrasp.storage import record
-from regrasp.storage.damage import DamagedError, load_intact
+from regrasp.storage.damage import DamagedError
 from regrasp.storage.digest import RowHash
 from regrasp.storage.files import DataFile, open_parquet
 from regrasp.storage.home import Home, ProfileFolder
@@ -109,14 +108,11 @@ def _verify_erasures(home: Home, result: Verification) -> None:
 
 def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str, str]:
     """Check the registry's files, and return the pin and digest that the model was trained on."""
-    for note in home.folder(reference.partition("/")[0]).models.glob("*.json"):
-        load_intact(note, Registered)
     registered = find_model(home, reference)
     result.subject = reference = registered.reference
     sealed = _sealed(home, "model", reference)
-    stated = {key: value for key, value in asdict(registered).items() if value is not None}
-    if {k: v for k, v in sealed.get("entry", {}).items() if v is not None} != stated:
-        message = "Its release, digest, code, source or seed is not what the record holds."
+    if "files" not in sealed:
+        message = "MLflow has it, but the record holds no intact entry of its registration."
         result.add("model entry", Problem("model entry", reference, "altered", message))
         return registered.release, registered.digest
     try:

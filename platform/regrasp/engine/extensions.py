@@ -111,7 +111,7 @@ def refuse_plugins_among(logs: Path) -> None:
 def entry_points_of(name: str) -> list[EntryPoint]:
     """The entry points of the group `regrasp.NAME`, with regrasp's own first."""
     group = (entry for entry in _all_entry_points() if entry.group == f"regrasp.{name}")
-    return sorted(group, key=lambda entry: (_package_of(entry) is not None, entry.name))
+    return sorted(group, key=lambda entry: (package_of(entry) is not None, entry.name))
 
 
 @cache
@@ -134,7 +134,7 @@ def _registered(
 
 def _installed(point: ExtensionPoint[Kind]) -> Iterator[tuple[Kind, str | None, str]]:
     for entry in entry_points_of(point.name):
-        package = _package_of(entry)
+        package = package_of(entry)
         with Plugin(f"{entry.module}:", b"").running("importing it", UsageError):
             named = entry.load()
         values = _defined_in(named, point.kind)
@@ -143,7 +143,7 @@ def _installed(point: ExtensionPoint[Kind]) -> Iterator[tuple[Kind, str | None, 
                 f"{package or OWN_DISTRIBUTION}: its entry point {entry.name} in {entry.group} "
                 f"names no {point.kind.__name__}. Correct it, or uninstall the package."
             )
-        sha256 = _hash_of_package(entry.module.partition(".")[0]) if package else ""
+        sha256 = hash_of_package(entry.module.partition(".")[0]) if package else ""
         yield from ((value, package, sha256) for value in values)
 
 
@@ -162,7 +162,7 @@ def _defined_in(named: object, kind: type[Kind]) -> list[Kind]:
     return [candidate for candidate in candidates if isinstance(candidate, kind)]
 
 
-def _package_of(entry: EntryPoint) -> str | None:
+def package_of(entry: EntryPoint) -> str | None:
     """The distribution's name and version, or None if it is regrasp."""
     if not entry.dist or entry.dist.name == OWN_DISTRIBUTION:
         return None
@@ -178,7 +178,7 @@ def _all_entry_points() -> list[EntryPoint]:
 
 
 @cache
-def _hash_of_package(name: str) -> str:
+def hash_of_package(name: str) -> str:
     """Of all its Python files, since what is registered may call any of them."""
     package = sys.modules[name]
     folders = map(Path, getattr(package, "__path__", ()))

@@ -6,24 +6,31 @@ errors. All treat cases as independent, so they leave out how much one day diffe
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
 
 from regrasp.core.units import NS_PER_HOUR
 from regrasp.evaluation.record import Estimate
 
 Z = 1.959964
 AUROC_CANDIDATES = np.linspace(0, 1, 2001)
+AUROC_DECIMALS = 12
+"""Gates compare AUROCs exactly, so the rounding errors of summing trapezoids are dropped."""
 
 
 def share(cases: Sequence[bool]) -> Estimate | None:
     """The share of true cases, with Wilson's interval."""
-    if not cases:
-        return None
-    hits, count = sum(cases), len(cases)
-    centre = (hits + Z**2 / 2) / (count + Z**2)
-    reach = Z * math.sqrt(hits * (count - hits) / count + Z**2 / 4) / (count + Z**2)
-    return _estimate(hits / count, max(centre - reach, 0), min(centre + reach, 1), count)
+    return _wilson(sum(map(bool, cases)), len(cases)) if cases else None
+
+
+@cache
+def _wilson(hits: int, count: int) -> Estimate:
+    """Remembered, since SciPy runs a whole test for it, and small groups repeat the same counts."""
+    interval = binomtest(hits, count).proportion_ci(method="wilson")
+    return _estimate(hits / count, interval.low, interval.high, count)
 
 
 def per_hour(events: int, duration_ns: int) -> Estimate | None:
@@ -47,7 +54,9 @@ def median(values: Sequence[float]) -> Estimate | None:
 def auroc(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Estimate | None:
     """The mean AUROC of the folds that have scores of both failed and clean executions."""
     usable = [(failed, clean) for failed, clean in folds if failed and clean]
-    return mean_area([_area(*fold) for fold in usable], [(len(x), len(y)) for x, y in usable])
+    return mean_area(
+        [_area(*fold) for fold in usable], [(len(failed), len(clean)) for failed, clean in usable]
+    )
 
 
 def mean_area(areas: Sequence[float], sizes: Sequence[tuple[int, int]]) -> Estimate | None:
@@ -71,9 +80,8 @@ def mean_area(areas: Sequence[float], sizes: Sequence[tuple[int, int]]) -> Estim
 
 
 def _area(failed: Sequence[float], clean: Sequence[float]) -> float:
-    ordered = np.sort(clean)
-    below, not_above = ordered.searchsorted(failed), ordered.searchsorted(failed, side="right")
-    return float((below + not_above).mean() / (2 * len(clean)))
+    is_failed = np.repeat([True, False], [len(failed), len(clean)])
+    return round(float(roc_auc_score(is_failed, [*failed, *clean])), AUROC_DECIMALS)
 
 
 def _estimate(value: float, low: float, high: float, cases: int) -> Estimate:

@@ -5,9 +5,9 @@ from itertools import count
 
 from regrasp.audit.trace import trace_model
 from regrasp.core.errors import TooLittleDataError
-from regrasp.engine.plugins import Plugin
 from regrasp.flow.gate import screen
 from regrasp.flow.train import Training
+from regrasp.models.plugins import class_named_by_user
 from regrasp.registry.lookup import open_registry
 from regrasp.registry.provenance import Registered
 from regrasp.storage.home import Home
@@ -37,7 +37,7 @@ def retrain(
 
     `model` names a user's own class, in place of what the release or the earlier model had.
     """
-    plugin = Plugin.named_by_user(model) if model else None
+    plugin = class_named_by_user(home, model) if model else None
     earlier = trace_model(home, subject) if "/" in subject else None
     found = earlier.release if earlier else find_release(home, subject)
     with found.folder.lock():
@@ -46,9 +46,11 @@ def retrain(
             before = training_of(home, earlier.registered)
         else:
             before = (Training if plugin else Training.of)(release, release.profile.model)
-        changes = {"seed": seed, "model": plugin.reference if plugin else None}
+        # A registered name is kept as it is. A file's reference loses its folder.
+        named = plugin.reference if plugin and ":" in (model or "") else model
+        changes = {"seed": seed, "model": named}
         settings = before.settings.model_copy(
-            update={k: v for k, v in changes.items() if v is not None}
+            update={key: value for key, value in changes.items() if value is not None}
         )
         wanted = replace(before, settings=settings, plugin=plugin or before.plugin)
         repeats = (replace(wanted, repeat=repeat) for repeat in count())

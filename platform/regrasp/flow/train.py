@@ -13,21 +13,21 @@ import regrasp
 import regrasp_runtime
 from regrasp.core.errors import RegraspError, TooLittleDataError
 from regrasp.core.progress import activity
-from regrasp.core.records import Example, Signals
+from regrasp.core.records import CodeOrigin, Example, Signals
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.flow.state import State
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
+from regrasp.models.plugins import class_named_by_profile, class_origins, family_origins
 from regrasp.models.storage import stored_card
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
-from regrasp.registry.history import MODEL, history_of
+from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import (
     held_models,
     models_of,
-    note_registered,
     open_registry,
     trained_folder,
 )
@@ -62,8 +62,8 @@ class Training:
     @classmethod
     def of(cls, release: Release, settings: ModelSettings) -> "Training":
         """With settings from a profile."""
-        folder = release.folder.home.model_classes
-        plugin = Plugin.named_by_profile(settings.model, folder) if settings.model else None
+        home = release.folder.home
+        plugin = class_named_by_profile(home, settings.model) if settings.model else None
         return cls(release, settings, plugin)
 
     @classmethod
@@ -77,11 +77,17 @@ class Training:
         return self.release.profile.model_copy(update={"model": self.settings})
 
     @property
+    def packages(self) -> tuple[CodeOrigin, ...]:
+        """The other packages whose code the training runs."""
+        if self.plugin:
+            return class_origins(self.settings.model or self.plugin.reference, self.plugin)
+        return family_origins(self.settings.families)
+
+    @property
     def key(self) -> str:
         release, source = self.release, self.plugin.sha256 if self.plugin else None
-        return stored.content_key(
-            TRAINING_VERSION, release.pin, release.digest, self.settings, source, self.repeat
-        )
+        inputs = release.pin, release.digest, self.settings, source, self.repeat, *self.packages
+        return stored.content_key(TRAINING_VERSION, *inputs)
 
     @property
     def folder(self) -> Path:
@@ -165,14 +171,13 @@ class Training:
     def _register(self) -> Registered:
         folder = self.release.folder
         registry = open_registry(folder.home)
-        noted = {each.version for each in models_of(folder)}
-        recorded = [each.details["entry"] for each in history_of(folder).registrations.values()]
-        highest = max([0, *noted, *(entry["version"] for entry in recorded)])
-        # A run that died between registering and noting it has left a version to adopt.
+        recorded = {model.version for model in models_of(folder)}
+        highest = max(recorded, default=0)
+        # A run that died between registering and recording has left a version to adopt.
         orphans = [
-            each
-            for each in registry.versions(folder.name)
-            if each.training_key == self.key and each.version not in noted
+            model
+            for model in registry.versions(folder.name)
+            if model.training_key == self.key and model.version not in recorded
         ]
         if orphans:
             registered = orphans[0]
@@ -185,7 +190,6 @@ class Training:
             )
         details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
         record.append(folder.home, MODEL, registered.reference, details)
-        note_registered(folder, registered)
         return registered
 
     def _run(self) -> TrainingRun:
@@ -212,6 +216,8 @@ class Training:
             training_key=self.key,
             source=self.plugin.reference if self.plugin else None,
             source_sha256=self.plugin.sha256 if self.plugin else None,
+            packages=self.packages,
+            release_plugins=self.release.manifest.plugins,
         )
 
 

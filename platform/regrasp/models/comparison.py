@@ -4,23 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from regrasp.core.arrays import Float32Array
-from regrasp.core.errors import TooLittleDataError
+from regrasp.core.errors import TooLittleDataError, UsageError
+from regrasp.engine.plugins import Plugin
 from regrasp.models.card import ComparedModel
 from regrasp.models.cases import Cases
+from regrasp.models.causal import pieces
 from regrasp.models.ensemble import Ensemble
-from regrasp.models.families import FAMILIES
-from regrasp.models.family import OutOfFold, Scorer, TrainingSet
-from regrasp.models.network.family import NetworkScorer
+from regrasp.models.families.network.family import NetworkScorer
+from regrasp.models.family import Family, Fitted, InputSteps, OutOfFold, Scorer, TrainingSet
 from regrasp.models.persistence import lasting_ranks
+from regrasp.models.plugins import families_named, family_named, family_origins
 from regrasp.models.segments import OPEN, LabelReading, Part
 from regrasp.models.selection import Judge
-from regrasp.profile.model import FamilyName
 from regrasp_runtime.blend import Blend, Term
 
 WEAK_FAILURE_QUANTILE = 0.05
 NETWORKS_SAY = 2.0
+ROUNDING = 1e-3
+"""Of the scores' range: two scores that differ by less are the same."""
 USUAL_BLEND = ("network", "forest", "linear")
 """Three unlike families. An episode whose failure has no time says too little to choose by."""
 WIDE_NAMES = {Part.AFTER_ONSET: "lasting", Part.FAILED_EARLIER: "throughout"}
@@ -40,7 +44,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class _Entrant:
-    family: FamilyName
+    family: str
     is_wide: bool
     scorer: Scorer
     found: OutOfFold
@@ -58,7 +62,7 @@ def compare(data: TrainingSet) -> Choice:
     readings = [reading, replace(reading, is_wide=True)] if wide_name else [reading]
 
     families = _suitable(data)
-    scouts = [name for name in families if wide_name and FAMILIES[name].tries_both_readings]
+    scouts = [name for name in families if wide_name and families[name].tries_both_readings]
     entrants = _fit(data, judge, [(name, way) for name in scouts for way in readings])
     if entrants and judge.can_compare:
         narrow, wide = (
@@ -72,26 +76,57 @@ def compare(data: TrainingSet) -> Choice:
             f"None of the families {', '.join(data.settings.families)} can learn from this "
             "release. Leave out `families` under [model], or label more failures."
         )
-    entrants.sort(key=lambda entrant: (list(FAMILIES).index(entrant.family), entrant.is_wide))
+    entrants.sort(key=lambda entrant: (list(families).index(entrant.family), entrant.is_wide))
     return _choose(data, judge, entrants, wide_name)
 
 
-def _suitable(data: TrainingSet) -> list[FamilyName]:
+def _suitable(data: TrainingSet) -> dict[str, Family]:
+    """The families that the profile names, or else those of regrasp's own that suit the data."""
     settings, survey = data.settings, data.survey
     is_large = len(data.stretches) < len(survey.entries) or settings.gpus > 0
-    usual = [name for name, family in FAMILIES.items() if is_large or not family.needs_much_data]
-    wanted = {*(settings.families or usual), *(["network"] if settings.commands else [])}
-    return [
-        name
-        for name, family in FAMILIES.items()
-        if name in wanted and (survey.is_supervised or not family.needs_labels)
-    ]
+    named = (
+        (*settings.families, "network")
+        if settings.families and settings.commands
+        else settings.families
+    )
+    return {
+        name: family
+        for name, family in families_named(named).items()
+        if (named or is_large or not family.needs_much_data)
+        and (survey.is_supervised or not family.needs_labels)
+    }
+
+
+def _fit_family(name: str, data: TrainingSet, reading: LabelReading) -> Fitted | None:
+    """Another package's family is checked too: one that looks ahead would win the comparison."""
+    family = family_named(name)
+    if not family_origins([name]):
+        return family.fit(data, reading)
+    with Plugin(f'The family "{name}":', b"").running("training it"):
+        fitted = family.fit(data, reading)
+        if fitted and not _is_causal(family.restore(fitted.scorer.state()), data):
+            raise UsageError(
+                f'The family "{name}" looks ahead: its scores change when later steps are left '
+                "out. A robot has only the past. Reach it through `view.delay` or `view.features`."
+            )
+    return fitted
+
+
+@torch.no_grad()
+def _is_causal(scorer: Scorer, data: TrainingSet) -> bool:
+    values = next(pieces(data.stretches[0].values, scorer.memory)).values
+    whole, first_half = (
+        scorer.read(InputSteps(values[:, :steps], data.standardiser)).score
+        for steps in (None, values.shape[1] // 2)
+    )
+    tolerance = ROUNDING * float(np.ptp(whole.nan_to_num().numpy()))
+    return torch.allclose(first_half, whole[: len(first_half)], atol=tolerance, equal_nan=True)
 
 
 def _fit(
-    data: TrainingSet, judge: Judge, wanted: Sequence[tuple[FamilyName, LabelReading]]
+    data: TrainingSet, judge: Judge, wanted: Sequence[tuple[str, LabelReading]]
 ) -> list[_Entrant]:
-    tried = [(name, reading, FAMILIES[name].fit(data, reading)) for name, reading in wanted]
+    tried = [(name, reading, _fit_family(name, data, reading)) for name, reading in wanted]
     fitted = [(name, reading, made) for name, reading, made in tried if made]
     unscored = iter(data.out_of_fold([made.scorer for *_, made in fitted if not made.out_of_fold]))
     entrants = []

@@ -1,6 +1,5 @@
 """Train a user's own class by the protocol of the built-in families."""
 
-import inspect
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,6 +22,7 @@ from regrasp.models.examples import ReleaseExamples, as_on_the_robot
 from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.model import Model
 from regrasp.models.persistence import lasting_ranks
+from regrasp.models.plugins import is_model_class
 from regrasp.models.segments import LabelReading
 from regrasp.models.selection import Judge
 from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, take_survey, with_folds
@@ -132,8 +132,7 @@ def train_custom(
 def model_class(plugin: Plugin) -> Any:
     """Raises UsageError unless the plug-in is a class with the methods of a model."""
     named = plugin.load()
-    methods = {name for name in ("fit", "score", "network") if callable(getattr(named, name, None))}
-    if not inspect.isclass(named) or not ("network" in methods or {"fit", "score"} <= methods):
+    if not is_model_class(named):
         raise UsageError(
             f"{plugin.reference} is no model. That is a class with `fit(data)` and "
             "`score(signals)`, or with `network(features, outputs)`."

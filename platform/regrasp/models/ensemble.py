@@ -13,16 +13,16 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from regrasp.core.arrays import Float32Array
-from regrasp.core.records import Signals
+from regrasp.core.errors import RegraspError
+from regrasp.core.records import CodeOrigin, Signals
 from regrasp.models.causal import Delay, pieces, shift
-from regrasp.models.families import FAMILIES
+from regrasp.models.families.network.family import NetworkScorer
+from regrasp.models.families.network.motion import ActionChunkPolicy
+from regrasp.models.families.tree_graphs import with_trees
 from regrasp.models.family import InputSteps, Scorer, ScorerOutput
 from regrasp.models.interface import DetectorOutput, OnnxGraphs
-from regrasp.models.network.family import NetworkScorer
-from regrasp.models.network.motion import ActionChunkPolicy
+from regrasp.models.plugins import family_named, family_origins, is_registered
 from regrasp.models.statistics import Standardiser
-from regrasp.models.tree_graphs import with_trees
-from regrasp.profile.model import FamilyName
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "ensemble.json", "weights.safetensors"
@@ -33,7 +33,7 @@ OPSET = 18
 class Ensemble:
     """It has a scorer for each term of the model's blend."""
 
-    families: tuple[FamilyName, ...]
+    families: tuple[str, ...]
     scorers: tuple[Scorer, ...]
     standardiser: Standardiser | None
     namers: tuple[int, ...]
@@ -74,23 +74,27 @@ class Ensemble:
             if isinstance(value, Tensor)
         }
         save_file(weights, folder / WEIGHTS_FILE)
-        described = {
+        described: dict[str, object] = {
             "families": self.families,
             "states": [{k: v for k, v in x.items() if not isinstance(v, Tensor)} for x in states],
             "namers": self.namers,
             "recognised_above": self.recognised_above,
         }
+        if packages := family_origins(dict.fromkeys(self.families)):
+            described["packages"] = [asdict(package) for package in packages]
         (folder / DESCRIPTION_FILE).write_text(json.dumps(described, indent=2), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Ensemble":
         """Nothing in its files is run."""
         described = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        for package in described.get("packages", ()):
+            _require_package(CodeOrigin(**package))
         families, states = described["families"], described["states"]
         for name, tensor in load_file(folder / WEIGHTS_FILE).items():
             place, _, key = name.partition(".")
             states[int(place)][key] = tensor
-        scorers = (FAMILIES[name].restore(x) for name, x in zip(families, states, strict=False))
+        scorers = (family_named(name).restore(x) for name, x in zip(families, states, strict=False))
         return cls(
             tuple(families),
             tuple(scorers),
@@ -164,6 +168,22 @@ class Ensemble:
         modules = (vars(scorer).values() for scorer in self.scorers)
         owned = [x for fields in modules for x in fields if isinstance(x, nn.Module)]
         return with_trees(trace(function, owned, feed, outputs))
+
+
+def _require_package(needed: CodeOrigin) -> None:
+    """A family's weights are stored, and its code is not."""
+    if not is_registered(needed.name):
+        raise RegraspError(
+            f'This model needs the family "{needed.name}" from the package {needed.origin}. '
+            "Install that package."
+        )
+    for installed in family_origins([needed.name]):
+        if installed.sha256 != needed.sha256:
+            warnings.warn(
+                f'The code of the family "{needed.name}" has changed since this model was trained '
+                f"with {needed.origin}, so its scores may differ. Installed is {installed.origin}.",
+                stacklevel=1,
+            )
 
 
 class _Traced(nn.Module):

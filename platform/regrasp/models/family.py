@@ -1,4 +1,4 @@
-"""What a built-in family of models is given, and what it gives back.
+"""What a family of models is given, and what it gives back.
 
 A family fits one member for each fold of groups, and a member never learns from its own fold. Its
 scores on that fold are what families are compared by, and all members together are the model.
@@ -18,6 +18,7 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.records import Example
 from regrasp.models.causal import Delay, pieces, shift
 from regrasp.models.sampling import TrainingSample, draw_sample
+from regrasp.models.segments import LabelReading
 from regrasp.models.statistics import Standardiser, layout, window_statistics
 from regrasp.models.stretches import Stretch
 from regrasp.models.survey import TrainingSurvey
@@ -26,6 +27,7 @@ from regrasp.profile.model import ModelSettings
 MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
 STRETCHES_FOR_SCALES, VALUES_FOR_SCALES = 100, 8_000_000
 TINY = 1e-12
+LAST_RANK = 100
 
 LossLog = Callable[[str, int, float], None]
 """Is told a family's name, a step of its training and the loss, perhaps in another process."""
@@ -193,6 +195,23 @@ class Fitted:
 
     scorer: Scorer
     out_of_fold: OutOfFold | None = None
+
+
+@dataclass(frozen=True)
+class Family:
+    """A kind of model that takes part in the comparison, under the name of its entry point."""
+
+    fit: Callable[[TrainingSet, LabelReading], Fitted | None]
+    """Gives None if the release has nothing for it."""
+    restore: Callable[[dict[str, Any]], Scorer]
+    """Rebuilds a fitted scorer from its `state()`."""
+    rank: int = LAST_RANK
+    """Of two families that score equally well, the one of lower rank is kept."""
+    needs_labels: bool = True
+    tries_both_readings: bool = False
+    """Whether it is cheap enough to find out how open labels are best read, for all families."""
+    needs_much_data: bool = False
+    """Whether it is worth its cost only on more than the other families can hold."""
 
 
 def shares(parts: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ def _from_format_1(stored: dict[str, Any], folder: Path) -> tuple[dict[str, Any]
     from safetensors.torch import load_file
 
     from regrasp.models.ensemble import WEIGHTS_FILE, Ensemble
-    from regrasp.models.network.family import NetworkScorer
+    from regrasp.models.families.network.family import NetworkScorer
 
     weights, card = load_file(folder / WEIGHTS_FILE), stored["card"]
     slope, intercept = (weights.pop(name).item() for name in ("slope", "intercept"))

@@ -1,21 +1,13 @@
 """The `[model]` section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from regrasp.core.spelling import plain_word
 from regrasp.profile.section import Section
 
-FamilyName = Literal[
-    "network",
-    "forest",
-    "recent_forest",
-    "boosting",
-    "linear",
-    "temporal",
-    "neighbours",
-    "shift",
-]
+FamilyName = Annotated[str, AfterValidator(plain_word)]
 MotionMethod = Literal["awr", "imitation"]
 
 
@@ -25,9 +17,10 @@ class ModelSettings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The same seed and release give the same model."""
     families: tuple[FamilyName, ...] = ()
-    """The families to compare. Left out, all that suit the release."""
+    """The [families](models.md#the-comparison) to compare. Left out, regrasp's own that suit."""
     model: str | None = None
-    """Your own instead: `"file.py:Class"` in the home's `models`, or `"package.module:Class"`."""
+    """[Your own](own-model.md) instead: its registered name, `"file.py:Class"` in the home's
+    `models` or `plugins`, or `"package.module:Class"`."""
     workers: int = Field(default=2, ge=1)
     """The number of Ray Train workers that train the temporal network."""
     gpus: float = Field(default=0, ge=0, le=1)

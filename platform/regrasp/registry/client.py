@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from urllib.parse import urlparse
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
 
 from regrasp.core.errors import (
@@ -27,7 +27,7 @@ from regrasp.core.errors import (
     UsageError,
     list_choices,
 )
-from regrasp.core.records import Example
+from regrasp.core.records import CodeOrigin, Example
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation
 from regrasp.evaluation.summary import TextTable, comparison_table, metrics
@@ -128,10 +128,12 @@ class Registry:
         client = self._client
         run = client.get_run(self.open_run(name, provenance, run_id)).info
         compared = _as_markdown(comparison_table(model.card))
+        # A local run's own URI is where the home first was, which may since have been moved.
+        files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
         status = "FAILED"
         try:
             self._log_figures(run.run_id, model, evaluation, provenance)
-            self._log_files(name, run.run_id, model, evaluation, provenance, example)
+            self._log_files(files, model, evaluation, provenance, example)
             client.set_tag(run.run_id, "mlflow.note.content", compared)
             status = "FINISHED"
         finally:
@@ -141,7 +143,6 @@ class Registry:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
         add_version = partial(
             client.create_model_version,
             name,
@@ -313,8 +314,7 @@ class Registry:
 
     def _log_files(
         self,
-        name: str,
-        run_id: str,
+        artifact_uri: str,
         model: "Model",
         evaluation: Evaluation,
         provenance: Provenance,
@@ -325,20 +325,24 @@ class Registry:
 
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            save_pyfunc(model, example, folder / PYFUNC_FOLDER)
+            save_pyfunc(model, example, provenance.packages, folder / PYFUNC_FOLDER)
             save_plots(evaluation, folder / "plots")
             (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
             (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
             (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
-            if self._is_server:
-                self._client.log_artifacts(run_id, scratch)
-            else:
-                shutil.copytree(scratch, self._files_of(name, run_id), dirs_exist_ok=True)
+            repository = get_artifact_repository(artifact_uri, self._client.tracking_uri)
+            repository.log_artifacts(scratch)
 
 
 def _tags(provenance: Provenance) -> dict[str, str]:
-    stated = asdict(provenance) | {"profile_toml": None}
-    return {key: str(value) for key, value in stated.items() if value is not None}
+    """Each plug-in gets a tag to search by. `packages` repeats the model's own, to be read back."""
+    plain = {key: value for key, value in vars(provenance).items() if isinstance(value, str | int)}
+    tags = {key: str(value) for key, value in plain.items() if key != "profile_toml"}
+    for code in (*provenance.release_plugins, *provenance.packages):
+        tags[f"plugin.{code.kind}.{_as_key(code.name)}"] = f"{code.origin} {code.sha256}"
+    if provenance.packages:
+        tags["packages"] = json.dumps([asdict(package) for package in provenance.packages])
+    return tags
 
 
 def _as_key(name: str) -> str:
@@ -374,4 +378,5 @@ def _registered(version: ModelVersion) -> Registered:
         seed=int(tags["seed"]),
         source=tags.get("source"),
         source_sha256=tags.get("source_sha256"),
+        packages=tuple(CodeOrigin(**code) for code in json.loads(tags.get("packages", "[]"))),
     )

@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pydantic import TypeAdapter, ValidationError
+
+from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.record import RecordEntry
@@ -11,6 +14,7 @@ from regrasp.storage.record import RecordEntry
 MODEL, GATES, APPROVAL = "model", "gates", "approval"
 """The kinds of entry that are about a model."""
 WEIGHTS = re.compile(r"model/data/model/(?!model\.json).*")
+_REGISTERED = TypeAdapter(Registered)
 
 
 @dataclass
@@ -20,6 +24,7 @@ class ModelHistory:
     line: list[str] = field(default_factory=list)
     """The champion, last, and before it those that rollbacks would return to."""
     registrations: dict[str, RecordEntry] = field(default_factory=dict)
+    models: dict[str, Registered] = field(default_factory=dict)
     screenings: dict[str, RecordEntry] = field(default_factory=dict)
     approvals: dict[str, RecordEntry] = field(default_factory=dict)
     """On the model's own merits, which a rollback is not."""
@@ -58,13 +63,17 @@ class ModelHistory:
             self._take_approval(entry)
 
     def _take_registration(self, entry: RecordEntry) -> None:
-        """Version 0.1 let MLflow give a number out twice. The second model inherits nothing."""
-        model, earlier = entry.subject, self.registrations.get(entry.subject)
-        if earlier and earlier.details["entry"]["run_id"] != entry.details["entry"]["run_id"]:
+        """In older homes MLflow may have given a number out twice. The second inherits nothing."""
+        try:
+            registered = _REGISTERED.validate_python(entry.details.get("entry"))
+        except ValidationError:
+            return  # The entry is damaged, which `record.breaks` reports.
+        model, earlier = entry.subject, self.models.get(entry.subject)
+        if earlier and earlier.run_id != registered.run_id:
             self.line = [] if model == self.champion else [x for x in self.line if x != model]
             for said in (self.screenings, self.approvals, self.restorations, self.signers):
                 said.pop(model, None)
-        self.registrations[model] = entry
+        self.registrations[model], self.models[model] = entry, registered
 
     def _take_approval(self, entry: RecordEntry) -> None:
         model = entry.subject
@@ -88,7 +97,7 @@ class ModelHistory:
             return [model]
         files = entry.details.get("files", {})
         weights = sorted(digest for name, digest in files.items() if WEIGHTS.fullmatch(name))
-        return [entry.details["entry"]["training_key"], *filter(None, [" ".join(weights)])]
+        return [self.models[model].training_key, *filter(None, [" ".join(weights)])]
 
 
 def history_of(folder: ProfileFolder) -> ModelHistory:

@@ -1,4 +1,4 @@
-"""Find registered models. A note of each is kept in the home, as MLflow takes seconds to import."""
+"""Find registered models. The record holds each, so MLflow, which is slow to import, is spared."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from regrasp.registry.listing import listing_of
 from regrasp.registry.listing import open_registry as open_registry
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
 from regrasp.registry.screening import recorded_screening
-from regrasp.storage import record, stored
+from regrasp.storage import record
 from regrasp.storage.damage import DamagedError
 from regrasp.storage.home import Home, ProfileFolder
 
@@ -21,14 +21,9 @@ def trained_folder(folder: ProfileFolder, training_key: str) -> Path:
     return folder.models / training_key[:KEY_DIGITS]
 
 
-def note_registered(folder: ProfileFolder, registered: Registered) -> None:
-    stored.save(folder.models / f"{registered.version}.json", registered)
-
-
 def models_of(folder: ProfileFolder) -> list[Registered]:
     """A profile's models, oldest first."""
-    models = [stored.load(path, Registered) for path in folder.models.glob("*.json")]
-    return sorted(models, key=lambda registered: registered.version)
+    return sorted(history_of(folder).models.values(), key=lambda registered: registered.version)
 
 
 def held_models(folder: ProfileFolder) -> list[Registered]:
@@ -61,8 +56,6 @@ def find_model(home: Home, reference: str) -> Registered:
     has_registry = home.mlflow.exists() or not home.tracking_uri.startswith("sqlite")
     if not folder.releases.exists() and not has_registry:
         home.existing(name)
-    if version.isdecimal() and (entry := history_of(folder).registrations.get(reference)):
-        return Registered(**entry.details["entry"])
     if version.isdecimal() or not (version or models):
         return open_registry(home).resolve(reference)
     return _by_standing(folder, version)

@@ -1,5 +1,6 @@
 """Package a model in MLflow's format, with its signature and an example of its input."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +9,7 @@ import mlflow.pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from regrasp.core.records import Example
+from regrasp.core.records import CodeOrigin, Example
 from regrasp.core.signals import select
 from regrasp.core.wide import SUFFIXES, TIME, to_wide
 from regrasp.models.model import Model
@@ -26,9 +27,13 @@ ANSWERS = Schema(
 )
 
 
-def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
+def save_pyfunc(
+    model: Model, example: Example, packages: Sequence[CodeOrigin], folder: Path
+) -> None:
     """Write a model in MLflow's format. Only that of a user's own class holds a pickle."""
     rows = to_wide(select(example.signals, model.channels)).to_pandas().tail(EXAMPLE_ROWS)
+    # The origin of an installed package is its name and version. A bare module's has no version.
+    pins = {package.origin.replace(" ", "==") for package in packages if " " in package.origin}
     with TemporaryDirectory() as scratch:
         saved = Path(scratch, "model")
         model.save(saved)
@@ -38,7 +43,7 @@ def save_pyfunc(model: Model, example: Example, folder: Path) -> None:
             data_path=saved,
             signature=ModelSignature(_inputs(model), ANSWERS),
             input_example=rows,
-            pip_requirements=[f"regrasp=={version('regrasp')}"],
+            pip_requirements=[f"regrasp=={version('regrasp')}", *sorted(pins)],
         )
 
 

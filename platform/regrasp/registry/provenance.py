@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from regrasp.core.records import CodeOrigin
+
 CANDIDATE = "candidate"
 """The alias of the newest model that beat chance and failed no gate."""
 CHAMPION = "champion"
@@ -23,6 +25,9 @@ class Provenance:
     source: str | None = None
     """Of a user's own model, its class."""
     source_sha256: str | None = None
+    packages: tuple[CodeOrigin, ...] = ()
+    """Where its class or its families came from, unless from regrasp or a single file."""
+    release_plugins: tuple[CodeOrigin, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Registered:
     seed: int
     source: str | None = None
     source_sha256: str | None = None
+    packages: tuple[CodeOrigin, ...] = ()
 
     @property
     def reference(self) -> str:

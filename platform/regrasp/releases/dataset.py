@@ -1,5 +1,6 @@
 """A release, as researchers open it."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,8 +14,9 @@ from regrasp.core.records import Episode, Frame, Log, Split
 from regrasp.releases.corrected import labels_on, timed_frames
 from regrasp.releases.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.releases.statistics import statistics_of
+from regrasp.storage.files import read_parquet
 from regrasp.storage.release import Release
-from regrasp.storage.rows import as_records
+from regrasp.storage.rows import among, as_records, without
 from regrasp.storage.samples import read_tables
 from regrasp.storage.signals import no_signals
 from regrasp.storage.stored import content_key
@@ -81,7 +83,7 @@ class Dataset:
         examples = Examples.of(self._release, _splits(split))
         only = self._release.episode_ids
         key = self.digest if only is None else content_key(self.digest, sorted(only))
-        cache_file = self._release.folder.cache / f"windows-{key}-{split or 'all'}"
+        cache_file = self._release.folder.cache / f"windows-{key}-{split or 'all'}.npy"
         failures = self.labels.filter(pc.field("kind") == "failure")["value"].to_pylist()
         usual = Examples.of(self._release, ["train"]) or Examples.of(self._release, _splits(None))
         return Windows(examples, seconds, cache_file, sorted(set(failures) - {"none"}), usual)
@@ -99,6 +101,22 @@ class Dataset:
             episode, read_tables(release.folder.lake, "derived", release.files[episode.log_id])
         )
 
+    def table(self, name: str) -> pa.Table:
+        """The rows that a table, such as a plug-in's, holds of the release's logs.
+
+        The plug-in need not be installed. Where its versions differ in columns, the rest are null.
+        """
+        release = self._release
+        files = [file for of_log in release.files.values() for file in of_log]
+        _require(
+            name, tuple(sorted({file.table for file in files})), f"table in {self.name} called"
+        )
+        tables = [
+            read_parquet(file.path(release.folder.lake)) for file in files if file.table == name
+        ]
+        rows = pa.concat_tables(tables, promote_options="permissive")
+        return rows if release.episode_ids is None else self._without_held_out(name, rows)
+
     def frames(self, episode_id: str, stream: str, clock: Clock = "received") -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         episode = self._episode(episode_id)
@@ -107,6 +125,21 @@ class Dataset:
         _require(clock, get_args(Clock), "clock")
         timed = timed_frames(self._release, episode, stream, clock)
         return (replace(frame, log_time_ns=time_ns) for frame, time_ns in timed)
+
+    def _without_held_out(self, name: str, rows: pa.Table) -> pa.Table:
+        """A model's `fit` sees only some episodes, and a log may hold others that will score it."""
+        if "episode_id" in rows.column_names:
+            return among(rows, "episode_id", self.episodes["episode_id"])
+        every_episode = replace(self._release, episode_ids=None).part("episodes")
+        held_out = without(every_episode, "episode_id", self.episodes["episode_id"])
+        kept = without(rows, "log_id", held_out["log_id"])
+        if len(kept) < len(rows):
+            warnings.warn(
+                f'Rows of the table "{name}" are left out, since their logs also have held-out '
+                "episodes. Give the table an `episode_id` column to keep them.",
+                stacklevel=1,
+            )
+        return kept
 
     def _episode(self, episode_id: str) -> Episode:
         found = as_records(self.episodes.filter(pc.field("episode_id") == episode_id), Episode)

@@ -63,6 +63,9 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
             _suites(sources) | {LEAKAGE: True},
             replace(recipe, sources=tuple(pins)),
             _profiles(sources),
+            plugins=[
+                *dict.fromkeys(code for source in sources for code in source.manifest.plugins)
+            ],
         )
 
 

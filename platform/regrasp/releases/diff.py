@@ -20,6 +20,7 @@ SOURCES = {
     "review": "Reviews",
 }
 NEW_CODE = "Another version of regrasp, or another detector, made it."
+NEW_INPUT = "The step that writes this table had other inputs or settings."
 
 # The sections of a profile that decide what each table holds of a log.
 SECTIONS_BEHIND = {
@@ -211,10 +212,21 @@ def _data_changes(old: _Side, new: _Side, settings: Sequence[SettingChange]) -> 
             {file.table: file.row_hash for file in side.release.files[log_id]}
             for side in (old, new)
         )
-        for table, sections in SECTIONS_BEHIND.items():
+        for table in dict.fromkeys([*SECTIONS_BEHIND, *before, *after]):
             if before.get(table) != after.get(table):
-                keys = [each.key for each in settings if each.key.partition(".")[0] in sections]
-                why = f"The profile changed: {', '.join(keys)}." if keys else NEW_CODE
+                sections = SECTIONS_BEHIND.get(table, ())
+                keys = [
+                    change.key for change in settings if change.key.partition(".")[0] in sections
+                ]
+                why = _why_data_differs(keys, old.release, new.release, has_sections=bool(sections))
                 yield Change(
                     new.logs[log_id], None, table, before.get(table), after.get(table), why
                 )
+
+
+def _why_data_differs(keys: Sequence[str], a: Release, b: Release, *, has_sections: bool) -> str:
+    if keys:
+        return f"The profile changed: {', '.join(keys)}."
+    if changed := set(a.manifest.plugins) ^ set(b.manifest.plugins):
+        return f"Plug-ins changed: {', '.join(sorted({code.name for code in changed}))}."
+    return NEW_CODE if has_sections else NEW_INPUT

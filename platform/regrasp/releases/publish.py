@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from regrasp.core.records import CodeOrigin
 from regrasp.storage import record, stored
 from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import parquet_bytes
@@ -30,6 +31,7 @@ def publish(
     suites: Mapping[str, bool],
     recipe: Recipe | None = None,
     source_profiles: Mapping[str, str] | None = None,
+    plugins: Sequence[CodeOrigin] = (),
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
     digest = release_digest(log_hashes(parts["files"], parts["episodes"], parts["labels"]).values())
@@ -49,6 +51,7 @@ def publish(
         suites=dict(suites),
         recipe=recipe,
         source_profiles=dict(source_profiles or {}),
+        plugins=tuple(plugins),
     )
     seal(folder, manifest, overwrite=False)
     return Release(folder, manifest)

@@ -1,19 +1,18 @@
-"""Episodes' signals in one file that can be mapped into memory.
+"""Episodes' signals as a `.npy` file of steps x channels, with its index as JSON beside it."""
 
-The file is steps x channels of little-endian float32, then its index as JSON, then the index's
-length in 8 bytes. The index comes last so that episodes are written one at a time.
-"""
-
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from tokenize import TokenError
 from typing import BinaryIO, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from numpy.lib import format as npy
+from pydantic import BaseModel
 
+from regrasp.core.arrays import Float32Array
 from regrasp.core.labels.tolerance import step_of
 from regrasp.core.labels.truth import Truth, truth_of
 from regrasp.core.labels.verdict import causes_of
@@ -23,13 +22,12 @@ from regrasp.core.signals import select
 from regrasp.storage import stored
 
 VALUE = np.dtype("<f4")
-LENGTH_BYTES = 8
 EPISODES_FOR_OFFSETS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class CachedSpan:
-    """Consecutive steps of one episode. A silence in the log ends a stretch."""
+    """Consecutive steps of one episode. A silence in the log ends a span."""
 
     episode_id: str
     start_ns: int
@@ -50,13 +48,17 @@ class Onset:
 class CacheIndex(BaseModel):
     """What the rows of a cache are."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     channels: tuple[str, ...] = ()
     offsets: tuple[float, ...] = ()
     step_ns: int = 0
     rows: int = 0
-    stretches: list[CachedSpan] = []
+    spans: list[CachedSpan] = []
     onsets: list[Onset] = []
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, len(self.channels)
 
 
 def cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Example]) -> CacheIndex:
@@ -64,8 +66,10 @@ def cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Exampl
 
     The channels' offsets are taken from the `usual` examples.
     """
-    if index := _read_index(path):
-        return index
+    with suppress(OSError, ValueError, TokenError):
+        index = CacheIndex.model_validate_json(path.with_suffix(".json").read_bytes())
+        if map_rows(path).shape == index.shape:
+            return index
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = stored.draft_path(path.parent)
     try:
@@ -74,42 +78,43 @@ def cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Exampl
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    stored.write_whole(path.with_suffix(".json"), index.model_dump_json().encode())
     return index
 
 
-def _read_index(path: Path) -> CacheIndex | None:
-    try:
-        with path.open("rb") as file:
-            end = file.seek(-LENGTH_BYTES, os.SEEK_END)
-            length = min(int.from_bytes(file.read(), "little"), end)
-            start = file.seek(end - length)
-            index = CacheIndex.model_validate_json(file.read(length)) if start else None
-    except (OSError, ValidationError):
-        return None
-    return index if index and start == index.rows * len(index.channels) * VALUE.itemsize else None
+def map_rows(path: Path) -> Float32Array:
+    """A cache's rows, read-only."""
+    return npy.open_memmap(path, "r")
 
 
 def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]) -> CacheIndex:
+    """In one pass. NumPy pads its header, so the number of rows can be filled in at the end."""
     channels = examples[0].signals.channels if examples else ()
     places = range(0, len(usual), 1 + len(usual) // EPISODES_FOR_OFFSETS)
     levels = Levels.of(len(channels), (select(usual[at].signals, channels).last for at in places))
     offsets = levels.offsets(for_arithmetic=False)
     index = CacheIndex(channels=channels, offsets=tuple(offsets.tolist()))
+    _write_header(file, index)
     for example in examples:
         index.step_ns = index.step_ns or step_of(example.signals.time_ns)
         truth = truth_of(example, idle_phases=())
         is_judged = truth is not None and bool(causes_of(example.labels))
-        index.stretches += _stretches(example, index, is_labelled=is_judged)
+        index.spans += _spans(example, index, is_labelled=is_judged)
         index.onsets += _onsets(example, truth, index.rows) if truth else []
         values = np.nan_to_num(select(example.signals, channels).last - offsets)
         file.write(values.astype(VALUE, copy=False).tobytes())
         index.rows += len(values)
-    text = index.model_dump_json().encode()
-    file.write(text + len(text).to_bytes(LENGTH_BYTES, "little"))
+    _write_header(file, index)
     return index
 
 
-def _stretches(example: Example, index: CacheIndex, *, is_labelled: bool) -> Iterator[CachedSpan]:
+def _write_header(file: BinaryIO, index: CacheIndex) -> None:
+    file.seek(0)
+    header = {"descr": VALUE.str, "fortran_order": False, "shape": index.shape}
+    npy.write_array_header_1_0(file, header)
+
+
+def _spans(example: Example, index: CacheIndex, *, is_labelled: bool) -> Iterator[CachedSpan]:
     time_ns = example.signals.time_ns
     resumptions = np.flatnonzero(np.diff(time_ns) >= 2 * index.step_ns) + 1
     for first, stop in pairwise(sorted({0, *resumptions.tolist(), len(time_ns)})):

@@ -20,7 +20,7 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import UsageError
 from regrasp.core.records import Example
 from regrasp.core.units import NS_PER_S
-from regrasp.releases.window_cache import VALUE, CachedSpan, CacheIndex, cached_index
+from regrasp.releases.window_cache import CachedSpan, CacheIndex, cached_index, map_rows
 
 IGNORED = -100
 """A target that the labels do not give. It is what torch's cross-entropy ignores."""
@@ -67,7 +67,7 @@ class Windows(Dataset[Window]):
         self.causes = tuple(sorted({*causes, *(each.cause for each in index.onsets if each.cause)}))
         self.steps = _steps_in(seconds, index)
 
-        counts = (max(stretch.steps - self.steps + 1, 0) for stretch in index.stretches)
+        counts = (max(span.steps - self.steps + 1, 0) for span in index.spans)
         self._first_windows = [0, *accumulate(counts)]
         self._onset_rows = [onset.first_row for onset in index.onsets]
         self._numbers: dict[str | None, int] = {each: n for n, each in enumerate(self.causes)}
@@ -79,9 +79,9 @@ class Windows(Dataset[Window]):
         row, failure, cause = self._row_and_targets(index)
         return Window(self._by_first_row[row], failure, cause)
 
-    def __getitems__(self, indices: Sequence[int]) -> "_Chosen":
+    def __getitems__(self, indices: Sequence[int]) -> "_BatchRequest":
         """What a DataLoader asks for. Nothing is read until the windows are collated."""
-        return _Chosen(self, indices)
+        return _BatchRequest(self, indices)
 
     def batch(self, indices: Sequence[int]) -> Batch:
         """Several windows, copied out of the file in one go."""
@@ -92,9 +92,9 @@ class Windows(Dataset[Window]):
 
     def locate(self, index: int) -> tuple[str, int]:
         """A window's `episode_id`, and the time of its last step."""
-        stretch, offset = self._find(index)
+        span, offset = self._find(index)
         last_step = offset + self.steps - 1
-        return stretch.episode_id, stretch.start_ns + last_step * self._index.step_ns
+        return span.episode_id, span.start_ns + last_step * self._index.step_ns
 
     def __getstate__(self) -> dict[str, Any]:
         """All but the map, which would be pickled as a copy of the file. Workers map it anew."""
@@ -102,32 +102,30 @@ class Windows(Dataset[Window]):
 
     @cached_property
     def _by_first_row(self) -> Float32Array:
-        channels = len(self.channels)
-        rows = np.memmap(self._file, VALUE, mode="r", shape=(self._index.rows, channels))
-        return sliding_window_view(rows, (self.steps, channels))[:, 0]
+        return sliding_window_view(map_rows(self._file), (self.steps, len(self.channels)))[:, 0]
 
     def _row_and_targets(self, index: int) -> tuple[int, int, int]:
-        stretch, offset = self._find(index)
-        row = stretch.first_row + offset
+        span, offset = self._find(index)
+        row = span.first_row + offset
         begun = bisect_left(self._onset_rows, row + self.steps)
         if begun and (onset := self._index.onsets[begun - 1]).last_row >= row:
             return row, 1, self._numbers.get(onset.cause, IGNORED)
-        return row, 0 if stretch.is_labelled else IGNORED, IGNORED
+        return row, 0 if span.is_labelled else IGNORED, IGNORED
 
     def _find(self, index: int) -> tuple[CachedSpan, int]:
-        """A window's stretch, and its place in that."""
+        """A window's span, and its place in that."""
         count = self._first_windows[-1]
         if not -count <= index < count:
             raise IndexError(f"No window {index}: there are {count}.")
         index = int(index) % count
         place = bisect_right(self._first_windows, index) - 1
-        return self._index.stretches[place], index - self._first_windows[place]
+        return self._index.spans[place], index - self._first_windows[place]
 
 
 def _steps_in(seconds: float, index: CacheIndex) -> int:
     if not index.step_ns:
         return 1
-    longest = max(stretch.steps for stretch in index.stretches)
+    longest = max(span.steps for span in index.spans)
     longest_s = longest * index.step_ns / NS_PER_S
     if seconds > longest_s:
         raise UsageError(
@@ -138,7 +136,7 @@ def _steps_in(seconds: float, index: CacheIndex) -> int:
 
 
 @dataclass(frozen=True)
-class _Chosen(Sequence[Window]):
+class _BatchRequest(Sequence[Window]):
     """The windows of one batch. To a custom `collate_fn` they are a plain sequence."""
 
     windows: Windows
@@ -150,15 +148,15 @@ class _Chosen(Sequence[Window]):
     @overload
     def __getitem__(self, index: int) -> Window: ...
     @overload
-    def __getitem__(self, index: slice) -> "_Chosen": ...
-    def __getitem__(self, index: int | slice) -> "Window | _Chosen":
+    def __getitem__(self, index: slice) -> "_BatchRequest": ...
+    def __getitem__(self, index: int | slice) -> "Window | _BatchRequest":
         if isinstance(index, slice):
-            return _Chosen(self.windows, self.indices[index])
+            return _BatchRequest(self.windows, self.indices[index])
         return self.windows[self.indices[index]]
 
 
 def _collate(windows: Sequence[Window], **_: object) -> Batch:
-    if isinstance(windows, _Chosen):
+    if isinstance(windows, _BatchRequest):
         return windows.windows.batch(windows.indices)
     signals, failures, causes = zip(*windows, strict=True)
     return Batch(*(torch.from_numpy(np.array(field)) for field in (signals, failures, causes)))

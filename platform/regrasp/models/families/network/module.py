@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.models.causal import Delay, compress, known_or_zero, shift
-from regrasp.models.network.features import (
+from regrasp.models.families.network.features import (
     HIGH,
     LEVEL,
     LOW,
@@ -18,8 +18,8 @@ from regrasp.models.network.features import (
     Timing,
     summarise,
 )
-from regrasp.models.network.motion import ActionChunkPolicy
-from regrasp.models.network.trees import Forests
+from regrasp.models.families.network.motion import ActionChunkPolicy
+from regrasp.models.families.network.trees import Forests
 
 DETECTORS = ("learned", "jolt", "absence", "excess")
 LEARNED = DETECTORS.index("learned")

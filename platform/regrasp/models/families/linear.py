@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from regrasp.models.family import Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet
+from regrasp.models.families.tabular import member_tables
+from regrasp.models.family import Family, Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet
 from regrasp.models.segments import LabelReading
-from regrasp.models.tabular import member_tables
 
 PENALTY = 0.03
 """On half the squared weights, beside the mean loss of a row."""
@@ -48,3 +48,6 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
         weights[member, table.columns] = torch.from_numpy(regression.coef_[0]).float()
         biases[member] = float(regression.intercept_[0])
     return Fitted(Linear(data.memory, weights.shape[1], weights, biases))
+
+
+LINEAR = Family(fit, Linear.restore, rank=4, tries_both_readings=True)

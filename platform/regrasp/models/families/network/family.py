@@ -10,12 +10,18 @@ from torch import Tensor
 from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float32Array
 from regrasp.models.cases import Cases
-from regrasp.models.family import Fitted, InputSteps, ScorerOutput, TrainingSet, from_tables
-from regrasp.models.network.features import Timing, summarise
-from regrasp.models.network.fitting import ROWS_AT_ONCE, train
-from regrasp.models.network.imitation import add_motion
-from regrasp.models.network.module import DETECTORS, LARGEST_INPUT, LEARNED, Network, NetworkShape
-from regrasp.models.network.scaling import fit_scales
+from regrasp.models.families.network.features import Timing, summarise
+from regrasp.models.families.network.fitting import ROWS_AT_ONCE, train
+from regrasp.models.families.network.imitation import add_motion
+from regrasp.models.families.network.module import (
+    DETECTORS,
+    LARGEST_INPUT,
+    LEARNED,
+    Network,
+    NetworkShape,
+)
+from regrasp.models.families.network.scaling import fit_scales
+from regrasp.models.family import Family, Fitted, InputSteps, ScorerOutput, TrainingSet, from_tables
 from regrasp.models.sampling import TrainingSample, draw_sample
 from regrasp.models.segments import USUAL, LabelReading
 from regrasp.models.selection import Judge
@@ -160,3 +166,6 @@ def _calibrate(network: Network, data: TrainingSet, reading: LabelReading) -> li
         torch.column_stack([score, table[:, LEARNED], table[:, count:]]).numpy()
         for score, table in zip(scores, tables, strict=True)
     ]
+
+
+NETWORK = Family(fit, NetworkScorer.restore, rank=0, needs_labels=False)

@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.models.families.network.features import LEVEL
+from regrasp.models.families.network.module import Network
+from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.models.family import TrainingSet
-from regrasp.models.network.features import LEVEL
-from regrasp.models.network.module import Network
 from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, TrainingSample, favour_rare
 from regrasp.models.segments import CLEAN, FAILED, USUAL, Part
-from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 
 FEWEST_STEPS, MOST_STEPS, ROWS_PER_STEP = 150, 500, 40
 ROUNDS = 5

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from regrasp.core.arrays import Float64Array
+from regrasp.models.families.network.features import LEVEL
+from regrasp.models.families.network.module import Network
+from regrasp.models.families.network.motion import CHUNK_STEPS, ActionChunkPolicy
 from regrasp.models.family import TrainingSet
-from regrasp.models.network.features import LEVEL
-from regrasp.models.network.module import Network
-from regrasp.models.network.motion import CHUNK_STEPS, ActionChunkPolicy
 from regrasp.models.recovery import Trial
 from regrasp.models.stretches import Stretch
 from regrasp.profile.model import MotionMethod

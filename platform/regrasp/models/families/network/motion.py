@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.network.features import LEVEL
+from regrasp.models.families.network.features import LEVEL
 
 CHUNK_STEPS = 20
 HIDDEN_UNITS = 192

@@ -9,7 +9,15 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from regrasp.models.causal import Delay, known_or, known_or_zero
-from regrasp.models.family import Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet, shares
+from regrasp.models.family import (
+    Family,
+    Fitted,
+    InputSteps,
+    PlainScorer,
+    ScorerOutput,
+    TrainingSet,
+    shares,
+)
 from regrasp.models.segments import USUAL, LabelReading, steps_of
 from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
 from regrasp.models.stretches import Stretch
@@ -161,3 +169,7 @@ def _columns(data: TrainingSet) -> Tensor:
     is_drifting = drift_share(levels) > DRIFTING_SHARE
     wanted &= ~(data.columns(lambda name, _: name in LEVELS) & is_drifting)
     return torch.nonzero(wanted.flatten())[:, 0]
+
+
+NEIGHBOURS = Family(fit_neighbours, Neighbours.restore, rank=6, needs_labels=False)
+SHIFT = Family(fit_shift, Shift.restore, rank=7, needs_labels=False)

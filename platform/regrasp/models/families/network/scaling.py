@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from regrasp.models.network.features import LEVEL, RECENT
-from regrasp.models.network.module import Scales
+from regrasp.models.families.network.features import LEVEL, RECENT
+from regrasp.models.families.network.module import Scales
 from regrasp.models.sampling import TrainingSample
 from regrasp.models.segments import USUAL, Part
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.core.arrays import Float32Array, Int64Array
-from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
-from regrasp.models.tree_graphs import Tree, TreeGraph, as_onnx
+from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
+from regrasp.models.families.tree_graphs import Tree, TreeGraph, as_onnx
 
 TREES = 32
 DEPTH = 10

@@ -10,14 +10,27 @@ import torch
 from torch import Tensor
 
 from regrasp.core.arrays import Float64Array
-from regrasp.models.family import TINY, Fitted, InputSteps, PlainScorer, ScorerOutput, TrainingSet
+from regrasp.models.families.tabular import (
+    CLEAN_CLASS,
+    FIRST_CAUSE_CLASS,
+    FeatureTable,
+    member_tables,
+)
+from regrasp.models.families.tree_graphs import Tree, TreeGraph, as_onnx
+from regrasp.models.family import (
+    TINY,
+    Family,
+    Fitted,
+    InputSteps,
+    PlainScorer,
+    ScorerOutput,
+    TrainingSet,
+)
 from regrasp.models.segments import LabelReading
-from regrasp.models.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS, FeatureTable, member_tables
-from regrasp.models.tree_graphs import Tree, TreeGraph, as_onnx
 
 FOREST_TREES, FOREST_LEAVES, LEAST_ROWS_PER_LEAF = 48, 256, 2
 BOOSTING_FEATURES = 300
-BOOSTING = {
+BOOSTING_PARAMETERS = {
     "max_iter": 50,
     "learning_rate": 0.15,
     "max_leaf_nodes": 10,
@@ -102,7 +115,7 @@ def fit_boosting(data: TrainingSet, reading: LabelReading) -> Fitted:
     for table in member_tables(data, reading):
         # With weights, scikit-learn takes many times as long to find its bins.
         repeated = np.repeat(np.arange(len(table.rows)), table.weights.astype(int))
-        boosted = HistGradientBoostingClassifier(**BOOSTING, random_state=table.seed)
+        boosted = HistGradientBoostingClassifier(**BOOSTING_PARAMETERS, random_state=table.seed)
         boosted.fit(table.rows[repeated, :BOOSTING_FEATURES], table.is_failing[repeated])
         splits = np.concatenate([stage.nodes for (stage,) in boosted._predictors])
         gains = splits["gain"].clip(min=0) * (splits["is_leaf"] == 0)
@@ -144,3 +157,8 @@ def _scorer(
     joined = torch.frombuffer(bytearray(b"".join(graphs)), dtype=torch.uint8)
     features = max(int(table.columns.max()) for table, *_ in members) + 1
     return Trees(data.memory, features, joined, [*map(len, graphs)], outputs, importance[:features])
+
+
+FOREST = Family(fit_forest, Trees.restore, rank=1, tries_both_readings=True)
+RECENT_FOREST = Family(fit_recent_forest, Trees.restore, rank=2)
+BOOSTING = Family(fit_boosting, Trees.restore, rank=3)

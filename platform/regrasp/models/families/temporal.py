@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.models.causal import Delay, known_or_zero, shift
-from regrasp.models.family import Fitted, InputSteps, ScorerOutput, TrainingSet, shares
+from regrasp.models.family import Family, Fitted, InputSteps, ScorerOutput, TrainingSet, shares
 from regrasp.models.segments import LabelReading
 from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
 
@@ -97,3 +97,6 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     members = train_on_release(data, reading, scales, build, 1 << octaves, "temporal", MEMBERS)
     assert isinstance(members, Members)
     return Fitted(TemporalScorer(members, scales))
+
+
+TEMPORAL = Family(fit, TemporalScorer.restore, rank=5, needs_much_data=True)
