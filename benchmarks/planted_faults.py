@@ -22,8 +22,8 @@ import pyarrow as pa
 from benchmarks.faults import PLANTERS, NoPlaceError, Planted, Recording, change, values_of
 from regrasp.align.clocks import correct_clocks
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.log_checks import LogCheck, check_log
-from regrasp.check.verdict import compare_logs
+from regrasp.check.findings import compare_logs
+from regrasp.check.log_checks import LogCheckResult, check_log
 from regrasp.core import schemas
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.labels.precedence import labels_of_episode
@@ -58,7 +58,7 @@ class Case:
         return Episode(name, name, name, *self.log.span_ns, name, "train")
 
     @cached_property
-    def checked(self) -> LogCheck:
+    def checked(self) -> LogCheckResult:
         return check_log(self.log, [self.episode], self.labels, NO_PROFILE)
 
     @cached_property

@@ -5,7 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from regrasp.check.suites import SUITES, SuiteResult
+from regrasp.check.extension import SUITES
+from regrasp.check.suites import SuiteResult
 from regrasp.flow.check import CHECK, check, last_findings
 from regrasp.flow.release import make_release
 from regrasp.flow.report import write_report
@@ -25,8 +26,8 @@ Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
     group_name="version",
     kinds={"ray", "greatexpectations"},
     check_specs=[
-        dg.AssetCheckSpec(name, asset="quality", description=description)
-        for name, description in SUITES.items()
+        dg.AssetCheckSpec(suite.name, asset="quality", description=suite.description)
+        for suite in SUITES.values()
     ],
 )
 def quality(context: dg.AssetExecutionContext, home: HomeResource) -> Results:

@@ -11,17 +11,23 @@ from regrasp import offline as offline
 if TYPE_CHECKING:
     from regrasp.align.transforms import Transforms
     from regrasp.api import dataset, model
+    from regrasp.check.extension import Check, Suite
+    from regrasp.check.log import CheckedLog
     from regrasp.core.errors import RegraspError
-    from regrasp.core.records import Label
+    from regrasp.core.records import Finding, Label
     from regrasp.ingest.reader import find_logs, read
     from regrasp.label.rules.extension import Rule
     from regrasp.releases.dataset import Dataset
 
 __all__ = [
+    "Check",
+    "CheckedLog",
     "Dataset",
+    "Finding",
     "Label",
     "RegraspError",
     "Rule",
+    "Suite",
     "Transforms",
     "dataset",
     "find_logs",
@@ -30,10 +36,14 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Check": "regrasp.check.extension",
+    "CheckedLog": "regrasp.check.log",
     "Dataset": "regrasp.releases.dataset",
+    "Finding": "regrasp.core.records",
     "Label": "regrasp.core.records",
     "RegraspError": "regrasp.core.errors",
     "Rule": "regrasp.label.rules.extension",
+    "Suite": "regrasp.check.extension",
     "Transforms": "regrasp.align.transforms",
     "dataset": "regrasp.api",
     "find_logs": "regrasp.ingest.reader",

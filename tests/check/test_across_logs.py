@@ -7,7 +7,7 @@ import pytest
 from regrasp.check.across_logs.drift import estimate_biases
 from regrasp.check.coverage import CoverageCell, measure_coverage
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.verdict import compare_logs
+from regrasp.check.findings import compare_logs
 from regrasp.core.records import Finding, Label
 from regrasp.core.roles import Role
 from regrasp.profile.schema import Profile

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from regrasp.check.suites import SUITES
+from regrasp.check.extension import SUITES
+from regrasp.check.findings import finding_kinds
 from regrasp.check.verdict import Verdict, judge
 from regrasp.core.errors import ProfileError
 from regrasp.core.records import Label
 from regrasp.core.schemas import FINDINGS
-from regrasp.profile.checks import FINDING_KINDS
 from regrasp.profile.schema import Profile
 from tests.check.logs import arm_log, at, curate, drop, edit, whole_episode
 
@@ -39,7 +39,7 @@ def expecting(**expectation):
 @pytest.mark.parametrize("logs", [LOGS, []])
 def test_sound_logs_pass_every_suite(logs):
     verdict = verdict_of(logs, {"streams": {"/wrench": {"required": True, "rate_hz": 200}}})
-    assert [suite.name for suite in verdict.suites] == list(SUITES)
+    assert [suite.name for suite in verdict.suites] == list(SUITES.extensions())
     assert (failed(verdict), verdict.quarantined, verdict.findings) == (
         {},
         {},
@@ -169,6 +169,7 @@ def test_a_blocking_expectation_on_a_whole_table_stops_training():
         (expecting(arguments={"column": "duration", "min_value": 1}), "The table has: duration_s"),
         (expecting(arguments={"column": "duration_s", "minimum": 1}), "minimum"),
         (expecting(arguments={"column": "log", "min_value": 1}), "cannot be checked"),
+        ({"checks": {"severity": {"gaps": "info"}}}, "The kinds are: gap"),
         ({"checks": {"ranges": [{"stream": "/wrnech", "max": 1}]}}, "The logs have: /wrench"),
     ],
 )
@@ -177,16 +178,9 @@ def test_a_mistyped_rule_is_refused_with_the_way_out(settings, words):
         verdict_of(LOGS, settings)
 
 
-@pytest.mark.parametrize(
-    ("checks", "words"),
-    [
-        ({"severity": {"gaps": "info"}}, "The kinds are: gap"),
-        ({"ranges": [{"min": 2, "max": 1}]}, "above max"),
-    ],
-)
-def test_mistyped_settings_are_refused(checks, words):
-    with pytest.raises(ValidationError, match=words):
-        Profile.model_validate({"checks": checks})
+def test_a_range_that_is_upside_down_is_refused():
+    with pytest.raises(ValidationError, match="above max"):
+        Profile.model_validate({"checks": {"ranges": [{"min": 2, "max": 1}]}})
 
 
 def test_data_docs_load_nothing_and_keep_labels_as_text(tmp_path):
@@ -233,4 +227,4 @@ def test_workers_and_stored_verdicts_need_no_heavy_import():
 
 def test_every_kind_of_finding_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text()
-    assert [kind for kind in FINDING_KINDS if f"| `{kind}` |" not in page] == []
+    assert [kind for kind in finding_kinds() if f"| `{kind}` |" not in page] == []

@@ -8,7 +8,7 @@ from typing import Any
 from regrasp.audit.datasheet import DataSheet, Row, write_datasheet
 from regrasp.audit.trace import trace_model
 from regrasp.audit.verify import Verification, verify
-from regrasp.check.suites import SUITES
+from regrasp.check.extension import SUITES
 from regrasp.core.records import CodeOrigin
 from regrasp.evaluation.gates import Gate
 from regrasp.evaluation.record import Evaluation
@@ -85,7 +85,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
         data=write_datasheet(release),
         left_out=_left_out(release),
         data_gates=[
-            Gate(name, passed, SUITES.get(name, ""))
+            Gate(name, passed, _description_of(name))
             for name, passed in release.manifest.suites.items()
         ],
         model_gates=list(screening.gates) if screening else [],
@@ -113,3 +113,8 @@ def _left_out(release: Release) -> list[Row]:
         for part in ("quarantined", "excluded")
         for row in release.part(part).select(["log", "episode_id", "reason"]).to_pylist()
     ]
+
+
+def _description_of(suite: str) -> str:
+    """A release may have been checked by a team's suite that is not installed here."""
+    return SUITES.get(suite).description if suite in SUITES.extensions() else ""

@@ -7,7 +7,7 @@ dataset without its worst failures, though all that leads up to them is sound.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from regrasp.check.subject import Subject
+from regrasp.check.log import CheckedLog
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.labels.precedence import BY_PEOPLE, labels_of_episode
 from regrasp.core.records import Finding, Label
@@ -15,18 +15,18 @@ from regrasp.core.records import Finding, Label
 OUTAGES = ("blank_frames", "frozen", "gap", "saturation")
 
 
-def excuse_aftermath(findings: Iterable[Finding], subject: Subject) -> Iterator[Finding]:
+def excuse_aftermath(findings: Iterable[Finding], checked: CheckedLog) -> Iterator[Finding]:
     """The findings, with outages that follow an episode's last failure lowered to warnings."""
     for finding in findings:
         is_outage = finding.severity == "error" and finding.kind in OUTAGES
-        if is_outage and (failure := _failure_before(finding, subject)):
+        if is_outage and (failure := _failure_before(finding, checked)):
             reason = f'The episode is kept, as this follows its failure "{failure.value}".'
             yield replace(finding, severity="warning", message=f"{finding.message} {reason}")
         else:
             yield finding
 
 
-def _failure_before(finding: Finding, subject: Subject) -> Label | None:
+def _failure_before(finding: Finding, checked: CheckedLog) -> Label | None:
     """The failure after which nothing is left to learn: no other failure, and no recovery.
 
     Recoveries can be learned without a camera, and one that has fallen sees only the floor.
@@ -35,12 +35,12 @@ def _failure_before(finding: Finding, subject: Subject) -> Label | None:
     if start_ns is None or end_ns is None:
         return None
     touched = [
-        each for each in subject.episodes if each.start_ns <= end_ns and start_ns <= each.end_ns
+        each for each in checked.episodes if each.start_ns <= end_ns and start_ns <= each.end_ns
     ]
     if len(touched) != 1:
         return None
     [episode] = touched
-    labels = labels_of_episode(subject.labels, episode.start_ns, episode.end_ns)
+    labels = labels_of_episode(checked.labels, episode.start_ns, episode.end_ns)
     kinds = ("failure",) if finding.kind == "blank_frames" else ("failure", "recovery")
     events = [label for label in labels if label.kind in kinds and label.value != NO_FAILURE]
     if not events:

@@ -18,8 +18,8 @@ from great_expectations.render.renderer.content_block import (
 )
 from great_expectations.render.view import DefaultJinjaComponentView
 
-from regrasp.check.suites import SUITES, SuiteResult
-from regrasp.check.validation import ExpectationOutcome
+from regrasp.check.extension import SUITES
+from regrasp.check.suites import ExpectationOutcome, SuiteResult
 
 UNABRIDGED = ("unexpected_list", "unexpected_index_list", "unexpected_index_query")
 
@@ -32,18 +32,18 @@ def write_data_docs(
     """Write `index.html` into a folder, and return its path."""
     view = DefaultJinjaComponentView()
     drawn = [
-        (suite, [(each.rule.description, _draw(each, view)) for each in outcomes[suite.name]])
-        for suite in suites
+        (suite, [_draw(outcome, view) for outcome in outcomes[suite.name]]) for suite in suites
     ]
     source = files("regrasp.check").joinpath("data_docs.html").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True).render(suites=drawn, descriptions=SUITES)
+    page = jinja2.Template(source, autoescape=True).render(suites=drawn, registered=SUITES)
     folder.mkdir(parents=True, exist_ok=True)
     index = folder / "index.html"
     index.write_text(page, "utf-8")
     return index
 
 
-def _draw(outcome: ExpectationOutcome, view: Any) -> str:
+def _draw(outcome: ExpectationOutcome, view: Any) -> tuple[str, str]:
+    """The rule's description, and its result as a table in HTML."""
     found = {key: value for key, value in outcome.result.result.items() if key not in UNABRIDGED}
     result = ExpectationValidationResult(
         success=outcome.passed,
@@ -51,7 +51,7 @@ def _draw(outcome: ExpectationOutcome, view: Any) -> str:
         result=_escaped(found),
     )
     table = ValidationResultsTableContentBlockRenderer.render([result])
-    return str(
+    return outcome.rule.description, str(
         view.render(
             {
                 "content_block": table.to_json_dict(),
@@ -64,7 +64,7 @@ def _draw(outcome: ExpectationOutcome, view: Any) -> str:
 
 def _escaped(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _escaped(each) for key, each in value.items()}
+        return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(each) for each in value]
+        return [_escaped(item) for item in value]
     return html.escape(value) if isinstance(value, str) else value

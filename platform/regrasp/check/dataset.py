@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,31 +15,37 @@ from regrasp.core.records import Episode, Finding, Label
 from regrasp.core.schemas import Curated
 from regrasp.profile.schema import Profile
 
+Record = TypeVar("Record", Episode, Finding, Label)
 Located = tuple[str | None, Finding]
 """A finding with the id of its log, or with None if it is about the whole dataset."""
 
 
 @dataclass(frozen=True)
 class CheckedDataset:
-    """All that a check across logs may look at."""
+    """What a check across logs is given: tables about the logs, and none of their samples."""
 
     curated: Curated
     profile: Profile
 
     @cached_property
+    def episode_table(self) -> pa.Table:
+        """The episodes in the order of their recording."""
+        order = [(column, "ascending") for column in ("start_ns", "log", "episode_id")]
+        return self.curated.episodes.sort_by(order)
+
+    @cached_property
     def episodes(self) -> dict[str, Episode]:
         """The episodes by id, in the order of their recording."""
-        order = [(column, "ascending") for column in ("start_ns", "log", "episode_id")]
-        rows = self.curated.episodes.sort_by(order).to_pylist()
-        return {row["episode_id"]: Episode(**row) for row in rows}
+        return {episode.episode_id: episode for episode in records_of(self.episode_table, Episode)}
 
     @cached_property
     def labels(self) -> dict[str, list[Label]]:
-        """The labels in force in each episode."""
+        """The labels in force, by the id of their episode."""
         labels: dict[str, list[Label]] = {episode_id: [] for episode_id in self.episodes}
-        fields = ["episode_id", "kind", "value", "start_ns", "end_ns", "source"]
-        for row in self.curated.labels.select(fields).to_pylist():
-            labels[row.pop("episode_id")].append(Label(**row))
+        table = self.curated.labels.drop_columns(["version", "confidence"])
+        episode_ids = table["episode_id"].to_pylist()
+        for episode_id, label in zip(episode_ids, records_of(table, Label), strict=True):
+            labels[episode_id].append(label)
         return labels
 
     @cached_property
@@ -51,25 +59,21 @@ class CheckedDataset:
     @cached_property
     def stream_figures(self) -> pa.Table:
         """A row for each episode and stream of its log."""
-        is_stream = pc.field("stream").is_valid() & pc.field("channel").is_null()
-        return self._in_order(self.curated.figures.filter(is_stream))
+        figures = self.curated.figures
+        return self._in_order(pc.and_(figures["stream"].is_valid(), figures["channel"].is_null()))
 
     @cached_property
     def channel_figures(self) -> pa.Table:
         """A row for each episode and channel of its log."""
-        return self._in_order(self.curated.figures.filter(pc.field("channel").is_valid()))
+        return self._in_order(self.curated.figures["channel"].is_valid())
 
     def channels(self, *quantities: Quantity) -> Iterator[tuple[str, str, pa.Table]]:
         """Each stream and channel of these quantities, with a row for each episode that has it."""
-        wanted = pc.field("quantity").isin(list(quantities)) & (pc.field("count") > 0)
-        figures = self.channel_figures.filter(wanted)
-        keys = ["stream", "channel"]
-        figures = figures.sort_by([(key, "ascending") for key in keys])
-        sizes = figures.group_by(keys).aggregate([([], "count_all")])
-        offset = 0
-        for group in sizes.sort_by([(key, "ascending") for key in keys]).to_pylist():
-            yield group["stream"], group["channel"], figures.slice(offset, group["count_all"])
-            offset += group["count_all"]
+        for figures in self._by_channel:
+            is_wanted = pc.is_in(figures["quantity"], pa.array(list(quantities), pa.string()))
+            if pc.any(is_wanted).as_py():
+                stream, channel = figures["stream"][0].as_py(), figures["channel"][0].as_py()
+                yield stream, channel, figures.filter(is_wanted)
 
     def locate(self, episode_id: str, finding: Finding) -> Located:
         """A finding about the whole of an episode."""
@@ -84,6 +88,27 @@ class CheckedDataset:
             if not (starts_after or ends_before):
                 yield episode
 
-    def _in_order(self, figures: pa.Table) -> pa.Table:
-        ranks = pc.index_in(figures["episode_id"], pa.array(list(self.episodes), pa.string()))
+    @cached_property
+    def _by_channel(self) -> list[pa.Table]:
+        figures = self.channel_figures
+        return split_by(figures.filter(pc.greater(figures["count"], 0)), "stream", "channel")
+
+    def _in_order(self, is_wanted: pa.ChunkedArray) -> pa.Table:
+        figures = self.curated.figures.filter(is_wanted)
+        ranks = pc.index_in(figures["episode_id"], self.episode_table["episode_id"])
         return figures.take(pc.sort_indices(ranks))
+
+
+def split_by(table: pa.Table, *keys: str) -> list[pa.Table]:
+    """A table for each value of some columns, sorted by that value. Rows keep their order."""
+    order = [(key, "ascending") for key in keys]
+    groups = table.select(keys).group_by(keys).aggregate([([], "count_all")]).sort_by(order)
+    edges = accumulate(groups["count_all"].to_pylist(), initial=0)
+    table = table.sort_by(order)
+    return [table[start:stop] for start, stop in pairwise(edges)]
+
+
+def records_of(table: pa.Table, kind: type[Record]) -> Iterator[Record]:
+    """Each row as a record, built by column for speed. The table may lack the last fields."""
+    names = [field.name for field in fields(kind) if field.name in table.column_names]
+    return map(kind, *(table[name].to_pylist() for name in names))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from regrasp.check.log import Channel, CheckedLog, Stream, matches, rows_between
 from regrasp.check.runs import is_noisy
-from regrasp.check.subject import Channel, Stream, Subject, matches, rows_between
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.quantities import MEASURED, MOST_CHANNELS, Quantity
 from regrasp.core.records import Episode
@@ -23,19 +23,19 @@ FEWEST_FOR_A_RATE = 10
 Row = dict[str, Any]
 
 
-def measure(subject: Subject) -> pa.Table:
+def measure(checked: CheckedLog) -> pa.Table:
     """The log's rows of `FIGURES`."""
-    chosen = {stream: _channels_to_measure(subject, stream) for stream in subject.streams}
+    chosen = {stream: _channels_to_measure(checked, stream) for stream in checked.streams}
     rows = [
         {"log_id": episode.log_id, "episode_id": episode.episode_id, **row}
-        for episode in subject.episodes
+        for episode in checked.episodes
         for row in _episode_rows(episode, chosen)
     ]
     return pa.Table.from_pylist(rows, FIGURES)
 
 
-def _channels_to_measure(subject: Subject, stream: Stream) -> list[Channel]:
-    ranges = subject.profile.checks.ranges
+def _channels_to_measure(checked: CheckedLog, stream: Stream) -> list[Channel]:
+    ranges = checked.profile.checks.ranges
     limited = [limits.channel for limits in ranges if matches(stream.name, [limits.stream])]
     is_calibration = any(c.quantity is Quantity.CALIBRATION for c in stream.channels.values())
     return [

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regrasp.check.subject import Channel
+from regrasp.check.log import Channel
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 
 NEIGHBOURS = 16

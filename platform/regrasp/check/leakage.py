@@ -1,9 +1,9 @@
-"""Episodes that tie two splits together, whatever their groups are called."""
+"""Data leakage: episodes of different splits that share a recording, a moment or a day."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from operator import itemgetter
 from typing import get_args
 
@@ -23,7 +23,8 @@ from regrasp.core.units import NS_PER_DAY
 from regrasp.ingest.copies.signature import Twins
 
 Leak = tuple[Episode, str]
-FLATTERS = "so held-out scores would flatter."
+SPLITS = get_args(Split)
+TOO_HIGH = "so held-out scores would be too high."
 
 
 def find_leaks(
@@ -33,13 +34,14 @@ def find_leaks(
     by: Grouping | None,
     robots: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """The episodes without which the splits are apart, by id, each with the reason.
+    """The episodes to leave out so that the splits share nothing, with the reason, by id.
 
     They are judged by content, by time and by robot. `robots` names that of each log without a
     `robot` label, where the logs come from several profiles.
     """
     attempts = [
-        EpisodeSpan.of(x.log_id, x.start_ns, x.end_ns, labels[x.episode_id]) for x in episodes
+        EpisodeSpan.of(episode.log_id, episode.start_ns, episode.end_ns, labels[episode.episode_id])
+        for episode in episodes
     ]
     parts = defaultdict(list)
     for episode, attempt in zip(episodes, attempts, strict=True):
@@ -61,62 +63,72 @@ def shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Epis
     """Each episode, with its nanoseconds in earlier ones of its log that are in another split."""
     for of_log in _by_log(episodes).values():
         reach_ns: dict[str, int] = {}
-        for each in sorted(of_log, key=lambda episode: episode.start_ns):
-            others = [end_ns for split, end_ns in reach_ns.items() if split != each.split]
-            shared_until_ns = min(max(others, default=each.start_ns), each.end_ns)
-            yield each, max(shared_until_ns - each.start_ns, 0)
-            reach_ns[each.split] = max(each.end_ns, reach_ns.get(each.split, each.end_ns))
+        for episode in sorted(of_log, key=lambda episode: episode.start_ns):
+            others = [end_ns for split, end_ns in reach_ns.items() if split != episode.split]
+            shared_until_ns = min(max(others, default=episode.start_ns), episode.end_ns)
+            yield episode, max(shared_until_ns - episode.start_ns, 0)
+            reach_ns[episode.split] = max(
+                episode.end_ns, reach_ns.get(episode.split, episode.end_ns)
+            )
 
 
 def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]:
-    """A restamped copy does not say which seconds are which, so all of the original counts."""
+    """A restamped copy cannot be matched by time, so it counts against all of the original."""
     by_log = _by_log(episodes)
     for log_id in by_log.keys() & twins.keys():
         for others in (by_log[twin] for twin in sorted(by_log.keys() & twins[log_id])):
             shared = list(_overlaps(by_log[log_id], others))
             one_of_each_split = {other.split: other for other in others}.values()
-            pairs = shared or ((x, other) for x in by_log[log_id] for other in one_of_each_split)
+            pairs = shared or product(by_log[log_id], one_of_each_split)
             for episode, other in pairs:
-                if _is_further_out(episode, other):
+                if _is_more_held_out(episode, other):
                     reason = (
                         f"{other.log} holds some of the same recording, and is in {other.split}"
                     )
-                    yield episode, f"{reason}, {FLATTERS} Remove one of the two."
+                    yield episode, f"{reason}, {TOO_HIGH} Remove one of the two."
 
 
 def _same_time(pairs: Sequence[tuple[Episode, EpisodeSpan]]) -> Iterator[Leak]:
     """Without `robot` labels, logs that the user has placed apart are taken for two robots'."""
     by_log = _by_log(episode for episode, _ in pairs)
-    said = {episode.episode_id: attempt for episode, attempt in pairs}
-    for log_ids in sessions(list(said.values())):
+    spans = {episode.episode_id: attempt for episode, attempt in pairs}
+    for log_ids in sessions(list(spans.values())):
+        if len(log_ids) == 1:
+            continue
         together = [episode for log_id in log_ids for episode in by_log[log_id]]
-        if len(log_ids) == 1 or len({each.split for each in together}) == 1:
+        if len({episode.split for episode in together}) == 1:
             continue
         for episode, other in _overlaps(together, together):
-            own, others = said[episode.episode_id], said[other.episode_id]
+            own, others = spans[episode.episode_id], spans[other.episode_id]
             is_one_robot = own.robot == others.robot and (
                 own.robot or not (own.is_placed and others.is_placed)
             )
-            if is_one_robot and episode.log_id != other.log_id and _is_further_out(episode, other):
+            if (
+                is_one_robot
+                and episode.log_id != other.log_id
+                and _is_more_held_out(episode, other)
+            ):
                 yield (
                     episode,
                     f"{other.log} was recorded at the same time, and is in {other.split}, "
-                    f"{FLATTERS} Give the two one `group` label, or two `robot` labels.",
+                    f"{TOO_HIGH} Give the two one `group` label, or two `robot` labels.",
                 )
 
 
 def _same_day(
     episodes: Sequence[Episode], attempts: Sequence[EpisodeSpan], by: Grouping | None
 ) -> Iterator[Leak]:
-    """An episode that the user has not placed, beside those of another split."""
+    """Episodes without a `group` or `split` label, recorded next to those of another split."""
+    if all(attempt.is_placed for attempt in attempts):
+        return
     attempts = in_shifts(list(map(_on_its_groups_day, attempts, episodes)))
     grouping = by or choose_grouping(attempts)
-    neighbours = stated_neighbours(attempts, {each.log_id: each.log for each in episodes})
+    neighbours = stated_neighbours(attempts, {episode.log_id: episode.log for episode in episodes})
     unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
     for place in sorted(joining_neighbours(attempts, grouping, by)):
         episode, attempt = episodes[place], attempts[place]
-        around = [episodes[each] for each in neighbours.get(place, ()) if each is not None]
-        if other := next((each for each in around if each.split != episode.split), None):
+        around = [episodes[index] for index in neighbours.get(place, ()) if index is not None]
+        if other := next((near for near in around if near.split != episode.split), None):
             yield (
                 episode,
                 f"It has no `group` label, and was recorded next to {other.log}, which is in "
@@ -126,35 +138,34 @@ def _same_day(
             unplaced[attempt.day].append(episode)
     for day, of_day in unplaced.items():
         # The day's own group stays. Without one, what is nearest to training does.
-        kept = min(of_day, key=lambda each: (each.group != day, get_args(Split).index(each.split)))
-        for episode in (each for each in of_day if each.split != kept.split):
+        kept = min(of_day, key=lambda episode: (episode.group != day, SPLITS.index(episode.split)))
+        for episode in (other for other in of_day if other.split != kept.split):
             reason = f"{kept.log} was recorded on the same day, and is in {kept.split}"
-            yield episode, f"{reason}, {FLATTERS} Give it a `group` label."
+            yield episode, f"{reason}, {TOO_HIGH} Give it a `group` label."
 
 
 def _on_its_groups_day(attempt: EpisodeSpan, episode: Episode) -> EpisodeSpan:
-    """A selection may hold the end of a shift without its start."""
+    """Date an episode by its group, as a selection may hold a shift's end without its start."""
     began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - NS_PER_DAY)
     return replace(attempt, shift_day=episode.group) if began_earlier else attempt
 
 
-def _is_further_out(episode: Episode, other: Episode) -> bool:
-    """Whether it is the one of the two to leave out: training keeps its data."""
-    order = get_args(Split)
-    return order.index(episode.split) > order.index(other.split)
+def _is_more_held_out(episode: Episode, other: Episode) -> bool:
+    """Whether this is the one of the two to leave out. The one nearer to training is kept."""
+    return SPLITS.index(episode.split) > SPLITS.index(other.split)
 
 
 def _overlaps(
     these: Sequence[Episode], those: Sequence[Episode]
 ) -> Iterator[tuple[Episode, Episode]]:
     """Each of these with each of those that shares some time with it."""
-    waiting = sorted(((*core_of(each), each) for each in those), key=itemgetter(0), reverse=True)
+    waiting = sorted(((*core_of(other), other) for other in those), key=itemgetter(0), reverse=True)
     running: list[tuple[int, int, Episode]] = []
     for episode in sorted(these, key=core_of):
         start_ns, end_ns = core_of(episode)
         while waiting and waiting[-1][0] < end_ns:
             running.append(waiting.pop())
-        running = [each for each in running if each[1] > start_ns]
+        running = [entry for entry in running if entry[1] > start_ns]
         yield from ((episode, other) for begins_ns, _, other in running if begins_ns < end_ns)
 
 

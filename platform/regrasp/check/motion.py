@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regrasp.check.subject import Channel, Stream
+from regrasp.check.log import Channel, Stream
 from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.quantities import Quantity
 from regrasp.core.units import NS_PER_S

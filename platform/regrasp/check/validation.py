@@ -1,8 +1,8 @@
-"""Run rules through Great Expectations."""
+"""Validate suites with Great Expectations. Importing this module takes seconds."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import great_expectations as gx
@@ -11,28 +11,24 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
+from great_expectations.exceptions import GreatExpectationsError
 from great_expectations.expectations.registry import (
     get_expectation_impl,
     list_registered_expectation_implementations,
 )
 
-from regrasp.check.rules import Row, SuiteRule
-from regrasp.core.errors import ProfileError, list_choices
+from regrasp.check.dataset import CheckedDataset
+from regrasp.check.extension import SUITES, Suite, naming_errors
+from regrasp.check.profile_rules import user_rule, user_table
+from regrasp.check.suites import ExpectationOutcome, SuiteRule
+from regrasp.core.errors import ProfileError, UsageError, list_choices
 
-
-@dataclass(frozen=True)
-class ExpectationOutcome:
-    """How a rule fared. A rule about a table as a whole can fail without any row failing."""
-
-    rule: SuiteRule
-    passed: bool
-    failed_rows: list[Row]
-    result: Any
-    """Great Expectations' own record, from which Data Docs are drawn."""
+NOT_ARGUMENTS = ("severity", "result_format", "catch_exceptions")
+"""Settings that every Expectation has, and that say nothing of what it expects."""
 
 
 class Validator:
-    """A context of Great Expectations that lives in memory and reports to nobody."""
+    """A context of Great Expectations that lives in memory and sends no analytics."""
 
     def __init__(self) -> None:
         config = DataContextConfig(
@@ -45,29 +41,73 @@ class Validator:
         asset = self._context.data_sources.add_pandas("regrasp").add_dataframe_asset("figures")
         self._batches = asset.add_batch_definition_whole_dataframe("run")
 
-    def validate(self, rules: Iterable[SuiteRule]) -> list[ExpectationOutcome]:
-        """The outcome of each rule that has rows to check."""
-        return [self._validate(rule) for rule in rules if len(rule.table)]
+    def validate(self, suite: str, rules: Iterable[SuiteRule]) -> list[ExpectationOutcome]:
+        """The outcome of each of a suite's rules that has rows to check.
 
-    def _validate(self, rule: SuiteRule) -> ExpectationOutcome:
-        batch = self._batches.get_batch({"dataframe": rule.table.to_pandas()})
-        result = batch.validate(_expectation(rule), result_format="COMPLETE")
-        problems = [each for each in result.exception_info.values() if isinstance(each, dict)]
-        if problems:
-            raise ProfileError(
-                f"regrasp.toml: checks.expect: {rule.description} cannot be checked: "
-                f"{problems[0]['exception_message']}. Correct its column or its arguments."
+        A Checkpoint takes one DataFrame, so the rules of each table form one ExpectationSuite.
+        """
+        by_table = groupby((rule for rule in rules if len(rule.table)), lambda rule: id(rule.table))
+        outcomes = []
+        for number, (_, of_table) in enumerate(by_table, start=1):
+            name = suite if number == 1 else f"{suite}-{number}"
+            outcomes += self._run_checkpoint(name, list(of_table))
+        return outcomes
+
+    def _run_checkpoint(self, name: str, rules: Sequence[SuiteRule]) -> list[ExpectationOutcome]:
+        table, origin = rules[0].table, rules[0].origin
+        if origin is None:  # Great Expectations hashes every column that it is given.
+            table = table.select([rule.arguments["column"] for rule in rules])
+        expectations = [_expectation(rule) for rule in rules]
+        try:
+            suite = self._context.suites.add(gx.ExpectationSuite(name, expectations))
+            definition = gx.ValidationDefinition(name=name, data=self._batches, suite=suite)
+            checkpoint = gx.Checkpoint(
+                name=name,
+                validation_definitions=[self._context.validation_definitions.add(definition)],
+                result_format="COMPLETE",
             )
-        failed = [] if result.success else result.result.get("unexpected_index_list") or []
-        failed_rows = rule.table.take(failed).to_pylist() if failed else []
-        return ExpectationOutcome(rule, bool(result.success), failed_rows, result)
+            [validated] = checkpoint.run({"dataframe": table.to_pandas()}).run_results.values()
+        except GreatExpectationsError as error:
+            raise _cannot_be_checked(rules[0], str(error)) from error
+        results = {result.expectation_config.id: result for result in validated.results}
+        return [
+            _outcome(rule, results[expectation.id])
+            for rule, expectation in zip(rules, suite.expectations, strict=True)
+        ]
+
+
+def team_rules(suite: Suite, dataset: CheckedDataset) -> Iterator[SuiteRule]:
+    """A rule for each expectation of the ExpectationSuite that a team's function returns."""
+    code = SUITES.extensions()[suite.name].code
+    origin = f'{code.origin if code else "regrasp"}: suite "{suite.name}"'
+    with naming_errors(code, f'building the suite "{suite.name}"', UsageError):
+        built = suite.expectations() if callable(suite.expectations) else None
+    if built is None or not isinstance(built, gx.ExpectationSuite):
+        raise UsageError(
+            f"{origin}: its function returned {type(built).__name__}. Return a gx.ExpectationSuite."
+        )
+    table = user_table(dataset, suite.table, suite.where, origin)
+    for expectation in built.expectations:
+        given = expectation.configuration.kwargs
+        arguments = {key: given[key] for key in sorted(given) if key not in NOT_ARGUMENTS}
+        yield user_rule(
+            table,
+            expectation.expectation_type,
+            arguments,
+            where=suite.where,
+            blocking=suite.blocking,
+            origin=origin,
+            expectation=expectation,
+        )
 
 
 def _expectation(rule: SuiteRule) -> Any:
+    if rule.expectation is not None:
+        return rule.expectation.copy(update={"id": None})  # It may belong to a stored suite.
     known = list_registered_expectation_implementations()
     if rule.type not in known:
         raise ProfileError(
-            f'regrasp.toml: checks.expect: Great Expectations has no "{rule.type}". '
+            f'{rule.origin}: Great Expectations has no "{rule.type}". '
             f"It has: {list_choices(rule.type, known)}."
         )
     try:
@@ -75,5 +115,22 @@ def _expectation(rule: SuiteRule) -> Any:
     except ValueError as error:
         cause = " ".join(str(error).split())
         raise ProfileError(
-            f"regrasp.toml: checks.expect: {rule.description}: {cause}. Correct its arguments."
+            f"{rule.origin}: {rule.description}: {cause}. Correct its arguments."
         ) from error
+
+
+def _outcome(rule: SuiteRule, result: Any) -> ExpectationOutcome:
+    """Great Expectations records an exception either for the expectation or for each metric."""
+    for record in (result.exception_info, *result.exception_info.values()):
+        if isinstance(record, dict) and record.get("raised_exception"):
+            raise _cannot_be_checked(rule, record["exception_message"])
+    failed = [] if result.success else result.result.get("unexpected_index_list") or []
+    failed_rows = rule.table.take(failed).to_pylist() if failed else []
+    return ExpectationOutcome(rule, bool(result.success), failed_rows, result)
+
+
+def _cannot_be_checked(rule: SuiteRule, cause: str) -> ProfileError:
+    return ProfileError(
+        f"{rule.origin or 'regrasp.toml'}: {rule.description} cannot be checked: "
+        f"{cause.rstrip('.')}. Correct its column or its arguments."
+    )

@@ -1,51 +1,27 @@
 """Judge a profile's logs together: what is wrong, what is left out, and whether to train."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from regrasp.check.across_logs.channels import (
-    find_changed_calibration,
-    find_dead_channels,
-    find_other_units,
-)
-from regrasp.check.across_logs.drift import BiasCorrection, estimate_biases, find_drift
-from regrasp.check.across_logs.duplicates import find_duplicates
-from regrasp.check.across_logs.presence import find_missing_streams, find_slow_streams
-from regrasp.check.across_logs.spellings import find_spellings
+from regrasp.check.across_logs.drift import BiasCorrection, estimate_biases
 from regrasp.check.coverage import Coverage, measure_coverage
-from regrasp.check.dataset import CheckedDataset, Located
-from regrasp.check.gates import defect_rules, leakage_rules, leaks_among_kept, retention_rules
-from regrasp.check.rules import DECLARED, Row
-from regrasp.check.subject import matches
-from regrasp.check.suites import SUITES, SuiteResult
+from regrasp.check.dataset import CheckedDataset, Located, records_of
+from regrasp.check.extension import SUITES, ProfileRules, ReleaseRules
+from regrasp.check.findings import compare_logs, refuse_unknown_kinds, with_severities
+from regrasp.check.release_rules import Quarantine
+from regrasp.check.suites import SuiteResult, SuiteRule, findings_of, summarise
 from regrasp.core.records import Finding
 from regrasp.core.schemas import FINDINGS, Curated
 from regrasp.profile.schema import Profile
 
-if TYPE_CHECKING:
-    from regrasp.check.validation import ExpectationOutcome
-
-CHECKS: tuple[Callable[[CheckedDataset], Iterable[Located]], ...] = (
-    find_missing_streams,
-    find_slow_streams,
-    find_other_units,
-    find_dead_channels,
-    find_changed_calibration,
-    find_drift,
-    find_duplicates,
-    find_spellings,
-)
-MOST_FAILURES_SHOWN = 20
-
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the checks make of a profile's logs. Pydantic can store all of it but the findings."""
+    """The result of checking a profile's logs. Pydantic can store all but the findings."""
 
     findings: pa.Table
     """Rows of `schemas.FINDINGS`. One about the whole dataset has no `log_id`."""
@@ -56,65 +32,63 @@ class Verdict:
     """Of the episodes that are kept."""
     data_docs: Path | None
     corrections: tuple[BiasCorrection, ...] = ()
-    """What `sensor_drift` findings advise, for every channel. Nothing applies them unasked."""
+    """What `sensor_drift` findings advise, for every channel. regrasp never applies them."""
 
 
 def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdict:
     """Compare the logs, validate the suites, and write Data Docs if a folder is given."""
     # Great Expectations takes seconds to import, which reading a stored verdict should not cost.
     from regrasp.check.data_docs import write_data_docs
-    from regrasp.check.validation import Validator
+    from regrasp.check.validation import Validator, team_rules
 
-    dataset, validator = CheckedDataset(curated, profile), Validator()
-    found = [(row.pop("log_id"), Finding(**row)) for row in curated.findings.to_pylist()]
-    found = _regrade([*found, *compare_logs(dataset)], profile)
-    outcomes = {"defects": validator.validate(defect_rules(dataset, _errors(found, dataset)))}
-    for name, rules in DECLARED.items():
-        outcomes[name] = validator.validate(rules(dataset))
-        found += _regrade(_breaches(outcomes[name], dataset), profile)
+    refuse_unknown_kinds(profile)
+    dataset = CheckedDataset(curated, profile)
+    log_ids = curated.findings["log_id"].to_pylist()
+    stored = zip(log_ids, records_of(curated.findings, Finding), strict=True)
+    found = list(with_severities([*stored, *compare_logs(dataset)], profile))
+    defects = _errors(found, dataset)
 
-    found += _regrade(_leaks(dataset, _errors(found, dataset)), profile)
-    errors = _errors(found, dataset)
-    outcomes["leakage"] = validator.validate(leakage_rules(dataset, errors))
-    outcomes["retention"] = validator.validate(retention_rules(dataset, errors))
-    found += _breaches(outcomes["leakage"], dataset)
-    kept = [
-        (episode, dataset.labels[episode_id])
-        for episode_id, episode in dataset.episodes.items()
-        if episode_id not in errors
-    ]
-    suites = tuple(_summarise(name, outcomes[name], dataset) for name in SUITES)
+    # A team's function may open a context of its own, so ours is opened after they have run.
+    rules: dict[str, list[SuiteRule]] = {}
+    for suite in SUITES.values():
+        if isinstance(suite.expectations, ProfileRules):
+            rules[suite.name] = list(suite.expectations.generate(dataset))
+        elif not isinstance(suite.expectations, ReleaseRules):
+            rules[suite.name] = list(team_rules(suite, dataset))
+    validator = Validator()
+    outcomes = {name: validator.validate(name, rules[name]) for name in rules}
+    for of_suite in outcomes.values():
+        found += with_severities(findings_of(of_suite, dataset), profile)
+
+    quarantine = Quarantine(dataset, _errors(found, dataset), defects)
+    if leaks := _leak_findings(quarantine):
+        found += leaks
+        quarantine = replace(quarantine, errors=_errors(found, dataset))
+    for suite in SUITES.values():
+        if isinstance(suite.expectations, ReleaseRules):
+            generated = suite.expectations.generate(quarantine)
+            outcomes[suite.name] = validator.validate(suite.name, generated)
+            found += findings_of(outcomes[suite.name], dataset)
+
+    suites = tuple(summarise(name, outcomes[name], dataset) for name in SUITES.extensions())
+    labelled = [(episode, dataset.labels[episode.episode_id]) for episode in quarantine.kept]
     return Verdict(
         findings=_as_table(found),
-        quarantined={episode_id: _reason(reasons) for episode_id, reasons in errors.items()},
+        quarantined={key: _reason(errors) for key, errors in quarantine.errors.items()},
         suites=suites,
-        coverage=measure_coverage(kept, profile),
+        coverage=measure_coverage(labelled, profile),
         data_docs=write_data_docs(docs_folder, suites, outcomes) if docs_folder else None,
         corrections=tuple(estimate_biases(dataset)),
     )
 
 
-def compare_logs(dataset: CheckedDataset) -> Iterator[Located]:
-    """The defects that show only beside other logs."""
-    return (located for check in CHECKS for located in check(dataset))
-
-
-def _leaks(dataset: CheckedDataset, errors: Mapping[str, list[str]]) -> Iterator[Located]:
-    for episode_id, reason in leaks_among_kept(dataset, errors).items():
-        yield dataset.locate(episode_id, Finding("leakage", "error", reason))
-
-
-def _regrade(found: Iterable[Located], profile: Profile) -> list[Located]:
-    """The findings with the profile's severities. A key with a stream outranks one without."""
-    keys = sorted(profile.checks.severity, key=len, reverse=True)
-    regraded: list[Located] = []
-    for log_id, finding in found:
-        names = finding.kind, f"{finding.kind}:{finding.stream}"
-        key = next((key for key in keys if any(matches(name, [key]) for name in names)), None)
-        severity = profile.checks.severity[key] if key else finding.severity
-        if severity != "ignore":
-            regraded.append((log_id, replace(finding, severity=severity)))
-    return regraded
+def _leak_findings(quarantine: Quarantine) -> list[Located]:
+    dataset = quarantine.dataset
+    found = (
+        dataset.locate(episode_id, Finding("leakage", "error", reason))
+        for episode_id, reason in quarantine.leaks.items()
+    )
+    return list(with_severities(found, dataset.profile))
 
 
 def _errors(found: Iterable[Located], dataset: CheckedDataset) -> dict[str, list[str]]:
@@ -130,51 +104,6 @@ def _errors(found: Iterable[Located], dataset: CheckedDataset) -> dict[str, list
 
 def _reason(errors: Sequence[str]) -> str:
     return errors[0] if len(errors) == 1 else f"{errors[0]} (And {len(errors) - 1} more.)"
-
-
-def _breaches(
-    outcomes: Iterable["ExpectationOutcome"], dataset: CheckedDataset
-) -> Iterator[Located]:
-    """A finding for each row that failed a rule, or for the rule if it judges a whole table."""
-    for outcome in outcomes:
-        rule = outcome.rule
-        if outcome.passed or rule.kind is None:
-            continue
-        if not outcome.failed_rows:
-            message = _failed_as_a_whole(outcome)
-            yield None, Finding(rule.kind, "error" if rule.blocking else "warning", message)
-        for row in outcome.failed_rows:
-            value = row.get("value") if isinstance(row.get("value"), int | float) else None
-            finding = Finding(rule.kind, "error", rule.explain(row), row.get("stream"), value=value)
-            if episode := dataset.episodes.get(row.get("episode_id", "")):
-                start_ns = max(row.get("start_ns", episode.start_ns), episode.start_ns)
-                end_ns = min(row.get("end_ns", episode.end_ns), episode.end_ns)
-                yield episode.log_id, replace(finding, start_ns=start_ns, end_ns=end_ns)
-            else:
-                yield None, finding
-
-
-def _failed_as_a_whole(outcome: "ExpectationOutcome") -> str:
-    observed = outcome.result.result.get("observed_value")
-    return f"{outcome.rule.description} fails: the data has {observed}."
-
-
-def _summarise(
-    name: str, outcomes: Sequence["ExpectationOutcome"], dataset: CheckedDataset
-) -> SuiteResult:
-    def log_of(row: Row) -> str:
-        episode = dataset.episodes.get(row.get("episode_id", ""))
-        return f"{episode.log}: " if episode else ""
-
-    failed = [outcome for outcome in outcomes if not outcome.passed]
-    failures: list[str] = []
-    for outcome in failed:
-        sentences = [log_of(row) + outcome.rule.explain(row) for row in outcome.failed_rows]
-        failures += sentences or [_failed_as_a_whole(outcome)]
-    if len(failures) > MOST_FAILURES_SHOWN:
-        failures[MOST_FAILURES_SHOWN:] = [f"And {len(failures) - MOST_FAILURES_SHOWN} more."]
-    blocking = any(outcome.rule.blocking for outcome in failed or outcomes)
-    return SuiteResult(name, not failed, blocking, len(outcomes), tuple(failures))
 
 
 def _as_table(found: Iterable[Located]) -> pa.Table:

@@ -2,45 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, model_validator
 
-from regrasp.core.errors import list_choices
 from regrasp.profile.section import Section
-
-FINDING_KINDS = (
-    "action_lag",
-    "array_too_long",
-    "assumed_format",
-    "assumed_rate",
-    "blank_frames",
-    "calibration",
-    "clock_drift",
-    "clock_jump",
-    "clock_offset",
-    "duplicate_log",
-    "duplicate_time",
-    "erased_part",
-    "expectation",
-    "frame_count",
-    "frozen",
-    "gap",
-    "label_conflict",
-    "leakage",
-    "left_out",
-    "missing_stream",
-    "no_geometry",
-    "no_media",
-    "non_finite",
-    "out_of_range",
-    "privacy",
-    "saturation",
-    "sensor_drift",
-    "truncated",
-    "undecodable",
-    "unit_mismatch",
-    "unlabelled",
-    "withheld",
-)
 
 
 class Range(Section):
@@ -96,13 +60,3 @@ class CheckSettings(Section):
     """Limits of channels. An episode that leaves one is quarantined."""
     expect: tuple[Expectation, ...] = ()
     """Your own expectations."""
-
-    @field_validator("severity")
-    @classmethod
-    def _names_known_kinds(cls, severity: dict[str, str]) -> dict[str, str]:
-        for key in severity:
-            kind = key.partition(":")[0]
-            if kind not in FINDING_KINDS:
-                choices = list_choices(kind, FINDING_KINDS)
-                raise ValueError(f'no finding is of kind "{kind}". The kinds are: {choices}')
-        return severity

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.check.subject import Channel, Stream, Subject, rows_between
+from regrasp.check.log import Channel, CheckedLog, Stream, rows_between
 from regrasp.core.arrays import Float64Array
 from regrasp.core.quantities import Quantity
 from regrasp.core.records import Episode, Finding, Log
@@ -57,7 +57,7 @@ class Lane:
 def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> tuple[Lane, ...]:
     """The channels that findings name, then those of their streams, then the most telling."""
     candidates = []
-    for stream in Subject(log, [episode], [], Profile()).streams:
+    for stream in CheckedLog(log, [episode], [], Profile()).streams:
         messages = " ".join(each.message for each in findings if each.stream == stream.name)
         for place, channels in enumerate(_groups(stream, messages)):
             is_named = _is_named(channels[0], messages)

@@ -11,7 +11,8 @@ from typing import get_args
 from regrasp.check.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
 from regrasp.check.coverage import Coverage
 from regrasp.check.dataset import CheckedDataset, Located
-from regrasp.check.suites import SUITES, SuiteResult
+from regrasp.check.extension import SUITES
+from regrasp.check.suites import SuiteResult
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.records import Episode, Finding, Severity
 from regrasp.core.units import NS_PER_DAY, NS_PER_S
@@ -19,12 +20,12 @@ from regrasp.report.coverage_map import map_coverage
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
 
-GRAVEST_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
+MOST_SEVERE_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
 MOST_WITH_FOOTAGE = 400
 FEWEST_WITH_FOOTAGE = 12
 """Where fewer episodes are flagged, some sound ones show what the data looks like."""
 MOST_ROWS = 200
-"""Of a table that is written out. The list of episodes has no limit."""
+"""The most rows that a table of the page shows. The list of episodes has no limit."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,11 @@ class RunReport:
 
     @cached_property
     def findings_of_episode(self) -> dict[str, list[Finding]]:
-        """The findings that touch each episode, the gravest first."""
+        """The findings that touch each episode, the most severe first."""
         found: dict[str, list[Finding]] = {episode_id: [] for episode_id in self.dataset.episodes}
-        for log_id, finding in sorted(self.findings, key=lambda each: _gravity(each[1])):
+        for log_id, finding in sorted(
+            self.findings, key=lambda located: _severity_rank(located[1])
+        ):
             for episode in self.dataset.touched_by(log_id, finding):
                 found[episode.episode_id].append(finding)
         return found
@@ -91,8 +94,8 @@ class RunReport:
         return sorted(
             self.dataset.episodes.values(),
             key=lambda episode: min(
-                map(_gravity, self.findings_of_episode[episode.episode_id]),
-                default=len(GRAVEST_FIRST),
+                map(_severity_rank, self.findings_of_episode[episode.episode_id]),
+                default=len(MOST_SEVERE_FIRST),
             ),
         )
 
@@ -111,8 +114,8 @@ class RunReport:
 def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
     """The page. `footage` is by episode; one without shows only its labels and findings."""
     episodes, logs = run.episodes, run.dataset.curated.logs
-    starts_ns = [each.start_ns for each in episodes]
-    dated_ns = [each for each in starts_ns if each // NS_PER_DAY >= FIRST_WALL_CLOCK_DAY]
+    starts_ns = [episode.start_ns for episode in episodes]
+    dated_ns = [time_ns for time_ns in starts_ns if time_ns // NS_PER_DAY >= FIRST_WALL_CLOCK_DAY]
     kept = [episode for episode in episodes if episode.episode_id not in run.quarantined]
     return render_page(
         "report/templates/run.html",
@@ -120,7 +123,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         run=run,
         logs=len(logs),
         formats=Counter(logs["format"].to_pylist()).most_common(),
-        recorded_s=sum(each.end_ns - each.start_ns for each in episodes) / NS_PER_S,
+        recorded_s=sum(episode.end_ns - episode.start_ns for episode in episodes) / NS_PER_S,
         dates_ns=(min(dated_ns), max(dated_ns)) if dated_ns else None,
         kept=len(kept),
         splits=Counter(episode.split for episode in kept),
@@ -128,7 +131,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         severities=Counter(finding.severity for _, finding in run.findings),
         streams=list(_streams(run.dataset)),
         groups=_finding_groups(run),
-        descriptions=SUITES,
+        descriptions={suite.name: suite.description for suite in SUITES.values()},
         coverage=map_coverage(run.coverage.cells),
         entries=list(_entries(run, footage)),
         most_rows=MOST_ROWS,
@@ -136,13 +139,13 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
     )
 
 
-def _gravity(finding: Finding) -> int:
-    return GRAVEST_FIRST.index(finding.severity)
+def _severity_rank(finding: Finding) -> int:
+    return MOST_SEVERE_FIRST.index(finding.severity)
 
 
 def _count_causes(dataset: CheckedDataset, episodes: Sequence[Episode]) -> Counter[str]:
     labels = (dataset.labels[episode.episode_id] for episode in episodes)
-    causes = (dict.fromkeys(each.value for each in own if is_failure(each)) for own in labels)
+    causes = (dict.fromkeys(label.value for label in own if is_failure(label)) for own in labels)
     return Counter(cause for own in causes for cause in own)
 
 
@@ -169,7 +172,7 @@ def _finding_groups(run: RunReport) -> list[FindingGroup]:
         log_id, example = found[0]
         log_ids = {log_id for log_id, _ in found if log_id}
         groups.append(FindingGroup(example, names.get(log_id), len(found), len(log_ids)))
-    return sorted(groups, key=lambda group: (_gravity(group.example), -group.logs))
+    return sorted(groups, key=lambda group: (_severity_rank(group.example), -group.logs))
 
 
 def _entries(run: RunReport, footage: Mapping[str, Footage]) -> Iterator[EpisodeEntry]:

@@ -81,21 +81,32 @@ def make_timeline(
     footage: Footage = NO_FOOTAGE,
 ) -> Timeline:
     """The timeline of an episode, with the labels and findings that touch it cut to its span."""
+    first_ns, last_ns = episode.start_ns, episode.end_ns
+    duration_s = _seconds(last_ns - first_ns)
 
-    def seconds(time_ns: int | None, default_ns: int) -> float:
-        time_ns = min(default_ns if time_ns is None else time_ns, episode.end_ns)
-        return round(max(time_ns - episode.start_ns, 0) / NS_PER_S, DECIMALS)
+    def seconds(time_ns: int | None, default_s: float) -> float:
+        if time_ns is None:
+            return default_s
+        if time_ns >= last_ns:
+            return duration_s
+        return _seconds(time_ns - first_ns) if time_ns > first_ns else 0.0
 
     def span(mark: Label | Finding) -> tuple[float, float]:
-        return seconds(mark.start_ns, episode.start_ns), seconds(mark.end_ns, episode.end_ns)
+        return seconds(mark.start_ns, 0.0), seconds(mark.end_ns, duration_s)
 
     return Timeline(
-        seconds(None, episode.end_ns),
+        duration_s,
         tuple(LabelMark(label.kind, label.value, *span(label)) for label in labels),
         tuple(
-            FindingMark(each.kind, each.severity, each.stream, each.message, *span(each))
-            for each in findings
+            FindingMark(
+                finding.kind, finding.severity, finding.stream, finding.message, *span(finding)
+            )
+            for finding in findings
         ),
         footage.lanes,
         footage.strips,
     )
+
+
+def _seconds(length_ns: int) -> float:
+    return round(length_ns / NS_PER_S, DECIMALS)

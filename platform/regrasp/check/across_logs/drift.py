@@ -58,23 +58,26 @@ def find_drift(dataset: CheckedDataset) -> Iterator[Located]:
     of_day = defaultdict(list)
     for correction in estimate_biases(dataset):
         of_day[correction.stream, correction.day].append(correction)
-    episodes = defaultdict(list)
-    for episode in dataset.episodes.values():
-        for time_ns in {episode.start_ns, episode.end_ns}:
-            episodes[EPOCH + timedelta(time_ns // NS_PER_DAY)].append(episode)
     for (stream, day), biases in of_day.items():
-        biases.sort(key=lambda each: -abs(each.subtract))
-        amounts = name_some(f"{each.subtract:+.3g} from {each.channel}" for each in biases)
+        biases.sort(key=lambda bias: -abs(bias.subtract))
+        amounts = name_some(f"{bias.subtract:+.3g} from {bias.channel}" for bias in biases)
         message = (
             f"The sensor's zero on {day} is not that of the first day. In all logs of the day, "
             f"subtract {amounts}. Tare the sensor before each session."
         )
-        recorded = episodes[day] or list(dataset.episodes.values())
-        span = recorded[0].start_ns, recorded[-1].end_ns
+        recorded = _episodes_on(day, dataset.episode_table)
+        span = recorded["start_ns"][0].as_py(), recorded["end_ns"][-1].as_py()
         yield (
-            recorded[0].log_id,
+            recorded["log_id"][0].as_py(),
             Finding("sensor_drift", "warning", message, stream, *span, biases[0].subtract),
         )
+
+
+def _episodes_on(day: date, episodes: pa.Table) -> pa.Table:
+    """The episodes that start or end on a day, or all of them if none does."""
+    days = np.array([episodes["start_ns"].to_numpy(), episodes["end_ns"].to_numpy()]) // NS_PER_DAY
+    is_on_day = (days == (day - EPOCH).days).any(axis=0)
+    return episodes.filter(is_on_day) if is_on_day.any() else episodes
 
 
 def _biases(days: Int64Array, figures: pa.Table) -> Iterator[tuple[int, float]]:

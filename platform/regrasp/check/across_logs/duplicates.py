@@ -1,14 +1,16 @@
 """Recordings that are in the dataset twice, though their files differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.core.records import Episode, Finding, Severity
-from regrasp.ingest.copies.sketch import SAME_RECORDING, parse_sketch, shared_part
+from regrasp.ingest.copies.sketch import SAME_RECORDING, Sketch, parse_sketch, shared_part
 
 MOST_CANDIDATES = 4
 MOST_OWNERS = 16
@@ -21,31 +23,47 @@ def find_duplicates(dataset: CheckedDataset) -> Iterator[Located]:
 
     The copy that is kept is the one in training, else the longest, else the first recorded.
     """
-    rows = dataset.curated.figures.filter(pc.field("sketch") != "")
-    sketches = {
-        row["episode_id"]: (parse_sketch(row["sketch"]), row["noisy"])
-        for row in rows.select(["episode_id", "sketch", "noisy"]).to_pylist()
-    }
-    episodes = [episode for episode in dataset.episodes.values() if episode.episode_id in sketches]
-    episodes.sort(key=lambda each: (SPLIT_ORDER[each.split], each.start_ns - each.end_ns))
+    figures = dataset.curated.figures.select(["episode_id", "sketch", "noisy"])
+    rows = figures.filter(pc.not_equal(figures["sketch"], "")).to_pydict()
+    sketches = dict(zip(rows["episode_id"], map(parse_sketch, rows["sketch"]), strict=True))
+    is_noisy = dict(zip(rows["episode_id"], rows["noisy"], strict=True))
+    shared = _shared_hashes(sketches)
+    episodes = [episode for episode in dataset.episodes.values() if episode.episode_id in shared]
+    episodes.sort(
+        key=lambda episode: (SPLIT_ORDER[episode.split], episode.start_ns - episode.end_ns)
+    )
     owners: dict[int, list[int]] = defaultdict(list)
     for place, episode in enumerate(episodes):
-        hashes, is_noisy = sketches[episode.episode_id]
-        votes = Counter(chain.from_iterable(owners[each] for each in hashes.tolist()))
+        key = episode.episode_id
+        votes = Counter(chain.from_iterable(owners[value] for value in shared[key]))
         voted = (episodes[other] for other, _ in votes.most_common())
         elsewhere = (other for other in voted if other.log_id != episode.log_id)
         shares = {
-            other: shared_part(hashes, sketches[other.episode_id][0])
+            other: shared_part(sketches[key], sketches[other.episode_id])
             for other in islice(elsewhere, MOST_CANDIDATES)
         }
         original = max(shares, key=lambda other: shares[other], default=None)
         if original and shares[original] >= SAME_RECORDING:
-            finding = _describe(episode, original, shares[original], is_noisy)
-            yield dataset.locate(episode.episode_id, finding)
+            finding = _describe(episode, original, shares[original], is_noisy[key])
+            yield dataset.locate(key, finding)
             continue
-        for each in hashes.tolist():
-            if len(owners[each]) < MOST_OWNERS:
-                owners[each].append(place)
+        for value in shared[key]:
+            if len(owners[value]) < MOST_OWNERS:
+                owners[value].append(place)
+
+
+def _shared_hashes(sketches: Mapping[str, Sketch]) -> dict[str, list[int]]:
+    """Of each episode that has some, the hashes that another episode has too."""
+    hashes = np.concatenate([np.empty(0, np.uint64), *sketches.values()])
+    in_order = np.sort(hashes)
+    repeated = in_order[1:][in_order[1:] == in_order[:-1]]
+    is_shared = pc.is_in(hashes, pa.array(repeated)).to_numpy(zero_copy_only=False)
+    episode_ids = list(sketches)
+    places = np.arange(len(sketches)).repeat([len(sketch) for sketch in sketches.values()])
+    shared = defaultdict(list)
+    for place, value in zip(places[is_shared].tolist(), hashes[is_shared].tolist(), strict=True):
+        shared[episode_ids[place]].append(value)
+    return dict(shared)
 
 
 def _describe(copy: Episode, original: Episode, share: float, is_noisy: bool) -> Finding:
@@ -55,6 +73,9 @@ def _describe(copy: Episode, original: Episode, share: float, is_noisy: bool) ->
     severity: Severity = "error" if is_noisy and (leaks or same_time) else "warning"
     advice = "Remove one of the two."
     if leaks:
-        advice = f"That is in {original.split} and this in {copy.split}: scores flatter. {advice}"
+        advice = (
+            f"That log is in {original.split} and this one in {copy.split}, so held-out scores "
+            f"would be too high. {advice}"
+        )
     message = f"{share:.0%} of its readings are the same as in {original.log}. {advice}"
     return Finding("duplicate_log", severity, message, value=share)

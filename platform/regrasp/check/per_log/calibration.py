@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.check.subject import Stream, Subject
+from regrasp.check.log import CheckedLog, Stream
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import Quantity
 from regrasp.core.records import Finding
@@ -15,18 +15,18 @@ SIZE = ("width", "height")
 FOCAL_LENGTH = "k.0"
 
 
-def find_calibration_faults(subject: Subject) -> Iterator[Finding]:
+def find_calibration_faults(checked: CheckedLog) -> Iterator[Finding]:
     """What is said once should stay so, and should describe the camera that it stands beside."""
-    for stream in subject.streams:
-        yield from _changes(stream, subject.log.span_ns[1])
-    for info in subject.with_role(Role.CALIBRATION):
+    for stream in checked.streams:
+        yield from _changes(stream, checked.log.span_ns[1])
+    for info in checked.with_role(Role.CALIBRATION):
         span = int(info.time_ns[0]), int(info.time_ns[-1])
         focal = info.channels.get(FOCAL_LENGTH)
         if focal and not (focal.values > 0).any():
             message = "The focal length is 0, which says uncalibrated. Calibrate the camera."
             yield Finding("calibration", "warning", message, info.name, *span, 0)
             continue
-        for camera in cameras_of(subject, info):
+        for camera in cameras_of(checked, info):
             stated, actual = _first_size(info), _first_size(camera)
             if stated and actual and stated != actual:
                 message = (
@@ -38,10 +38,10 @@ def find_calibration_faults(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def cameras_of(subject: Subject, info: Stream) -> Iterator[Stream]:
+def cameras_of(checked: CheckedLog, info: Stream) -> Iterator[Stream]:
     """The image streams that ROS pairs with a `camera_info`: those in the same namespace."""
     namespace = info.name.rpartition("/")[0]
-    for camera in subject.with_role(*IMAGE_ROLES):
+    for camera in checked.with_role(*IMAGE_ROLES):
         name = camera.name.removesuffix("/compressedDepth").removesuffix("/compressed")
         if name.rpartition("/")[0] == namespace:
             yield camera

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import numpy as np
 
+from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.check.motion import MotionEvidence
 from regrasp.check.runs import bursts_of
-from regrasp.check.subject import Channel, Stream, Subject
 from regrasp.core.arrays import BoolArray
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import IMAGE_ROLES, Role
@@ -27,16 +27,16 @@ NEARLY_ALWAYS = 0.9
 BRISK_SHARE_OF_FROZEN = 0.5
 
 
-def find_blank_frames(subject: Subject) -> Iterator[Finding]:
+def find_blank_frames(checked: CheckedLog) -> Iterator[Finding]:
     """Frames of one shade. A grey one may be a camera against a wall, and is only a warning."""
-    for camera in _cameras(subject):
+    for camera in _cameras(checked):
         brightness = camera.channels["brightness"]
         time_ns = brightness.time_ns
         for first, last, count in bursts_of(_is_blank(camera), time_ns, NS_PER_S // 2):
             level = float(np.median(brightness.values[first : last + 1]))
             shade = "black" if level < BLACK else "white" if level > WHITE else "one shade"
             seconds = count * (time_ns[-1] - time_ns[0]) / max(len(time_ns) - 1, 1) / NS_PER_S
-            is_outage = shade != "one shade" and seconds >= subject.profile.checks.outage_s
+            is_outage = shade != "one shade" and seconds >= checked.profile.checks.outage_s
             message = (
                 f"{count} of {last - first + 1} frames are {shade}. "
                 "Look at the lens cap, the light and the exposure."
@@ -46,10 +46,10 @@ def find_blank_frames(subject: Subject) -> Iterator[Finding]:
             yield Finding("blank_frames", severity, message, camera.name, *span, count)
 
 
-def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
+def find_frozen_frames(checked: CheckedLog) -> Iterator[Finding]:
     """Identical frames, where the scene cannot have stood still. Only simulated ones ever do."""
-    robot = MotionEvidence(subject.streams)
-    for camera in _cameras(subject):
+    robot = MotionEvidence(checked.streams)
+    for camera in _cameras(checked):
         motion = camera.channels["motion"]
         is_brisk = cache(partial(robot.is_brisk, motion.time_ns))
         for first, last in runs((motion.values == 0) & ~_is_blank(camera)):
@@ -59,7 +59,7 @@ def find_frozen_frames(subject: Subject) -> Iterator[Finding]:
                 is_doubtful = not np.delete(motion.values, rows).all() and not _leaps(motion, rows)
                 span = _span_of(motion, rows)
                 seconds = (span[1] - span[0]) / NS_PER_S
-                is_outage = seconds >= subject.profile.checks.outage_s
+                is_outage = seconds >= checked.profile.checks.outage_s
                 severity: Severity = "error" if is_outage and not is_doubtful else "warning"
                 message = (
                     f"The same picture for {seconds:.3g} s. The driver repeats its last frame: "
@@ -109,8 +109,8 @@ def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
     return int(motion.time_ns[max(rows.start - 1, 0)]), int(motion.time_ns[rows.stop - 1])
 
 
-def _cameras(subject: Subject) -> Iterator[Stream]:
-    for camera in subject.with_role(*IMAGE_ROLES):
+def _cameras(checked: CheckedLog) -> Iterator[Stream]:
+    for camera in checked.with_role(*IMAGE_ROLES):
         figures = [camera.channels.get(name) for name in FIGURES]
         if all(figures) and len({len(each.values) for each in figures if each}) == 1:
             yield camera

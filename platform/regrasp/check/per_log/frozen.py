@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.check.holds import FEWEST_NEIGHBOURS, DistinctReadings, Hold
+from regrasp.check.log import CheckedLog, Stream
 from regrasp.check.motion import STANDSTILL, MotionEvidence, speed_of
 from regrasp.check.runs import NOISY_TURN_SHARE, is_noisy, overlapping, turn_share
-from regrasp.check.subject import Stream, Subject
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import MEASURED, Quantity
 from regrasp.core.records import Finding, Severity
@@ -25,17 +25,17 @@ LIKE_REST_SHARE = 1 / 8
 """Another hold of the same value is a like rest if it lasts this share of the time."""
 
 
-def find_frozen(subject: Subject) -> Iterator[Finding]:
+def find_frozen(checked: CheckedLog) -> Iterator[Finding]:
     """Holds that a working sensor could not have produced, on a moving or a resting robot."""
-    motion = MotionEvidence(subject.streams)
-    for stream in subject.streams:
+    motion = MotionEvidence(checked.streams)
+    for stream in checked.streams:
         if not stream.is_sensor:
             continue
         measured = [each for each in stream.channels.values() if each.quantity in MEASURED]
         holds = [hold for channel in measured for hold in _long_holds(DistinctReadings(channel))]
         frozen = [hold for hold in holds if _is_frozen(hold, stream, motion)]
         for together in overlapping(frozen, lambda hold: hold.span_ns):
-            yield _describe(subject, stream, together)
+            yield _describe(checked, stream, together)
         yield from _never_changes(stream, motion)
 
 
@@ -110,11 +110,11 @@ def _contradicts_its_speed(hold: Hold, stream: Stream) -> bool:
     return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * speed.peak)
 
 
-def _describe(subject: Subject, stream: Stream, holds: list[Hold]) -> Finding:
+def _describe(checked: CheckedLog, stream: Stream, holds: list[Hold]) -> Finding:
     start_ns, end_ns = holds[0].span_ns[0], max(hold.span_ns[1] for hold in holds)
     seconds = (end_ns - start_ns) / NS_PER_S
     channels = [hold.readings.channel for hold in holds]
-    is_long = seconds >= subject.profile.checks.outage_s
+    is_long = seconds >= checked.profile.checks.outage_s
     is_outage = is_long and any(map(stream.matters, channels))
     # Resampling pads a table's last rows with the last value.
     is_padding = end_ns == stream.time_ns[-1] and not is_long

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regrasp.check.log import ChannelGroup, CheckedLog, Stream
 from regrasp.check.runs import overlapping
-from regrasp.check.subject import ChannelGroup, Stream, Subject
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import MEASURED
@@ -46,11 +46,11 @@ class Silence:
         return self.span_ns[1] - self.span_ns[0]
 
 
-def find_gaps(subject: Subject) -> Iterator[Finding]:
+def find_gaps(checked: CheckedLog) -> Iterator[Finding]:
     """Gaps inside a stream or some of its channels, and streams that start late or stop early."""
     steady = [
         stream
-        for stream in subject.streams
+        for stream in checked.streams
         if stream.role not in SPOKEN_ON_CHANGE and _usual_interval_ns(stream.time_ns)
     ]
     if not steady:
@@ -65,7 +65,7 @@ def find_gaps(subject: Subject) -> Iterator[Finding]:
         speaks_in_bursts = not stream.is_sensor and len(groups) >= HABITUAL_PAUSES
         for group in groups:
             silence = max(group, key=lambda each: each.length_ns)
-            severity = "info" if speaks_in_bursts else _severity(subject, silence, recorded)
+            severity = "info" if speaks_in_bursts else _severity(checked, silence, recorded)
             if severity == "warning":
                 warnings.append(_describe(silence, severity))
             else:
@@ -106,11 +106,11 @@ def _silences(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) -
                 yield Silence(stream, series, edge, usual_ns)
 
 
-def _severity(subject: Subject, silence: Silence, recorded: tuple[int, int]) -> Severity:
+def _severity(checked: CheckedLog, silence: Silence, recorded: tuple[int, int]) -> Severity:
     start_ns, end_ns = silence.span_ns
-    if not any(each.start_ns < end_ns and start_ns + 1 < each.end_ns for each in subject.episodes):
+    if not any(each.start_ns < end_ns and start_ns + 1 < each.end_ns for each in checked.episodes):
         return "info"
-    outage_ns = max(subject.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * silence.usual_ns)
+    outage_ns = max(checked.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * silence.usual_ns)
     if start_ns == recorded[0] or end_ns == recorded[1]:
         outage_ns = max(outage_ns, OUTAGE_SHARE_AT_AN_END * (recorded[1] - recorded[0]))
     channels = silence.series.channels

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from regrasp.check.subject import Subject
+from regrasp.check.log import CheckedLog
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.labels.precedence import (
     BY_PEOPLE,
@@ -23,13 +23,13 @@ ONE_AT_A_TIME = ("phase", "failure", "recovery", "outcome")
 ONE_FOR_A_LOG = ("group", "split")
 
 
-def find_label_conflicts(subject: Subject) -> Iterator[Finding]:
+def find_label_conflicts(checked: CheckedLog) -> Iterator[Finding]:
     """Labels outside the log, overlaps and contradictions, within a source and between sources."""
-    labels, (start_ns, end_ns) = subject.labels, subject.log.span_ns
+    labels, (start_ns, end_ns) = checked.labels, checked.log.span_ns
     standing = set(in_force(labels))
     stated = [label for label in labels if label.source in BY_PEOPLE and label in standing]
     reviews = [label for label in labels if label.source == "review"]
-    if all(clip(reviews, each.start_ns, each.end_ns) for each in subject.episodes):
+    if all(clip(reviews, each.start_ns, each.end_ns) for each in checked.episodes):
         # An import that misses the log touches no review, yet they have told its whole story.
         stated = [
             each for each in stated if each.source == "review" or each.kind not in REVIEWED_KINDS
@@ -42,7 +42,7 @@ def find_label_conflicts(subject: Subject) -> Iterator[Finding]:
     inside = clip(list(standing), start_ns, end_ns)
     yield from _recoveries_without_failure(inside)
     # What a person says of one episode overrules nothing in another.
-    spans = [(each.start_ns, each.end_ns) for each in subject.episodes]
+    spans = [(each.start_ns, each.end_ns) for each in checked.episodes]
     held = {label for own in labels_of_episodes(labels, spans) for label in own}
     yield from _disagreements([x for x in labels if x not in held], inside, start_ns, end_ns)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.check.log import CheckedLog, Stream, rows_between
 from regrasp.check.per_log.calibration import cameras_of
-from regrasp.check.subject import Stream, Subject, rows_between
 from regrasp.core.records import Finding
 from regrasp.core.roles import IMAGE_ROLES, Role
 
@@ -18,14 +18,14 @@ LOST_SHARE_TO_WARN, LOST_SHARE_TO_QUARANTINE = 0.02, 0.3
 FEWEST_LOST = 3
 
 
-def find_lost_frames(subject: Subject) -> Iterator[Finding]:
+def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
     """Frames missing here and there, by the camera's own beat or by its `camera_info`."""
     announced = {
         camera: info
-        for info in subject.with_role(Role.CALIBRATION)
-        for camera in cameras_of(subject, info)
+        for info in checked.with_role(Role.CALIBRATION)
+        for camera in cameras_of(checked, info)
     }
-    for camera in subject.with_role(*IMAGE_ROLES):
+    for camera in checked.with_role(*IMAGE_ROLES):
         if len(camera.time_ns) < FEWEST_FRAMES:
             continue
         span = int(camera.time_ns[0]), int(camera.time_ns[-1])

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.check.log import Channel, ChannelGroup, CheckedLog, Stream
 from regrasp.check.runs import bursts_of
-from regrasp.check.subject import Channel, ChannelGroup, Stream, Subject
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import Quantity
 from regrasp.core.records import Finding, Severity
@@ -15,9 +15,9 @@ FEWEST_FOR_AN_ERROR = 2
 WARM_UP_NS = NS_PER_S // 2
 
 
-def find_non_finite(subject: Subject) -> Iterator[Finding]:
+def find_non_finite(checked: CheckedLog) -> Iterator[Finding]:
     """Bursts of NaN or infinity. Drivers send NaN throughout for what they do not measure."""
-    for stream in subject.streams:
+    for stream in checked.streams:
         for series in stream.series:
             unmeasured, broken = [], []
             for channel in series.channels:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.check.log import CheckedLog
 from regrasp.check.runs import bursts_of
-from regrasp.check.subject import Subject
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
 
 
-def find_duplicate_times(subject: Subject) -> Iterator[Finding]:
+def find_duplicate_times(checked: CheckedLog) -> Iterator[Finding]:
     """Repeated stamps. A stamp of zero says that there is none, which is a matter of clocks."""
-    for stream in subject.streams:
+    for stream in checked.streams:
         if not (stream.is_sensor or stream.role is Role.COMMAND):
             continue
         severity: Severity = "warning" if stream.is_sensor else "info"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.check.log import Channel, ChannelGroup, CheckedLog
 from regrasp.check.runs import bursts_of
-from regrasp.check.subject import Channel, ChannelGroup, Subject
 from regrasp.core.records import Finding, Severity
 from regrasp.core.tf_edges import is_static_tf
 from regrasp.core.units import NS_PER_S
@@ -20,9 +20,9 @@ ROUNDING = 0.01
 MEANINGLESS = 0.1
 
 
-def find_unnormalised_rotations(subject: Subject) -> Iterator[Finding]:
+def find_unnormalised_rotations(checked: CheckedLog) -> Iterator[Finding]:
     """Quaternions whose length is not 1. All zeros throughout says "not measured"."""
-    for stream in subject.streams:
+    for stream in checked.streams:
         for series in stream.series:
             for name, components in _quaternions(series).items():
                 length = np.linalg.norm([each.values for each in components], axis=0)
@@ -41,7 +41,7 @@ def find_unnormalised_rotations(subject: Subject) -> Iterator[Finding]:
                     )
                     span = int(series.time_ns[first]), int(series.time_ns[last])
                     if is_static_tf(stream.name):
-                        span = span[0], subject.log.span_ns[1]
+                        span = span[0], checked.log.span_ns[1]
                     yield Finding("calibration", severity, message, stream.name, *span, worst)
 
 

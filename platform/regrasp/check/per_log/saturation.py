@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.check.holds import NEIGHBOURS, DistinctReadings, Hold
+from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.check.runs import bursts_of, is_noisy
-from regrasp.check.subject import Channel, Stream, Subject
 from regrasp.core.quantities import MEASURED, Quantity
 from regrasp.core.records import Finding, Severity
 from regrasp.core.units import NS_PER_S
@@ -21,12 +21,12 @@ SPOILING_SHARE = 0.5
 MAY_CRUISE = (Quantity.VELOCITY, Quantity.UNKNOWN)
 
 
-def find_saturation(subject: Subject) -> Iterator[Finding]:
+def find_saturation(checked: CheckedLog) -> Iterator[Finding]:
     """Flat tops. A collision that saturates a sensor is data, so only lasting ones are errors.
 
     Positions are left out: a joint at its stop is no defect.
     """
-    for stream in subject.streams:
+    for stream in checked.streams:
         for channel in stream.channels.values():
             if channel.quantity in MEASURED and channel.quantity is not Quantity.POSITION:
                 readings = DistinctReadings(channel)

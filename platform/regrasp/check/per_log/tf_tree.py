@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from regrasp.check.subject import Subject
+from regrasp.check.log import CheckedLog
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import Role
@@ -28,9 +28,9 @@ class Edge:
         return Finding("calibration", severity, message, self.stream, *span, value)
 
 
-def find_broken_trees(subject: Subject) -> Iterator[Finding]:
+def find_broken_trees(checked: CheckedLog) -> Iterator[Finding]:
     """Frames with two parents at once, loops, and parts that nothing connects."""
-    edges = sorted(_edges(subject), key=lambda edge: edge.start_ns)
+    edges = sorted(_edges(checked), key=lambda edge: edge.start_ns)
     edges_into = defaultdict(list)
     for edge in edges:
         edges_into[edge.child].append(edge)
@@ -47,13 +47,13 @@ def find_broken_trees(subject: Subject) -> Iterator[Finding]:
     yield from _islands(edges)
 
 
-def _edges(subject: Subject) -> Iterator[Edge]:
-    for stream in subject.with_role(Role.TF):
+def _edges(checked: CheckedLog) -> Iterator[Edge]:
+    for stream in checked.with_role(Role.TF):
         for name, channel in stream.channels.items():
             if edge := edge_of(name):
                 parent, child = edge
                 is_static = is_static_tf(stream.name)
-                end_ns = subject.log.span_ns[1] if is_static else int(channel.time_ns[-1])
+                end_ns = checked.log.span_ns[1] if is_static else int(channel.time_ns[-1])
                 frames = parent.lstrip("/"), child.lstrip("/")
                 yield Edge(*frames, stream.name, int(channel.time_ns[0]), end_ns)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.check.motion import speed_of
-from regrasp.check.subject import Channel, Stream, Subject
 from regrasp.core.arrays import Float64Array
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import Quantity
@@ -43,9 +43,9 @@ class Mismatch:
     rows: tuple[int, int] = (0, -1)
 
 
-def find_unit_mismatches(subject: Subject) -> Iterator[Finding]:
+def find_unit_mismatches(checked: CheckedLog) -> Iterator[Finding]:
     """Angles that switch unit, disagree with their own speed, or are too large for radians."""
-    for stream in subject.streams:
+    for stream in checked.streams:
         alike: dict[tuple[str, Severity, int, int], list[Mismatch]] = {}
         for mismatch in (*_angles(stream), *_inertial(stream)):
             start_ns, end_ns = (int(mismatch.channel.time_ns[row]) for row in mismatch.rows)

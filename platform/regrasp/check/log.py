@@ -74,7 +74,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Subject:
+class CheckedLog:
     """All that a check of one log may look at."""
 
     log: Log

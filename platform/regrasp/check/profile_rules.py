@@ -1,11 +1,10 @@
-"""What each suite expects, generated from the profile.
+"""The expectations that are generated from the profile, and the tables that a user's own read.
 
-Great Expectations pays by the expectation and hardly by the row,
-so a rule is one expectation on a table of figures, with a row for each thing to check.
+The cost of Great Expectations grows with the expectations and hardly with the rows, so a rule is
+one expectation on a table of figures, with a row for each thing to check.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -13,34 +12,17 @@ import pyarrow.compute as pc
 
 from regrasp.check.dataset import CheckedDataset
 from regrasp.check.figures import FEWEST_FOR_A_RATE
-from regrasp.check.subject import matches
+from regrasp.check.log import matches
+from regrasp.check.suites import BETWEEN, Row, SuiteRule
 from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
-from regrasp.profile.checks import Expectation
 
-BETWEEN = "expect_column_values_to_be_between"
 LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
+"""These streams are often sent once, and then count for every episode of the log."""
 CHANNEL_COLUMNS = ["count", "min", "max", "mean", "std", "baseline"]
-
-Row = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class SuiteRule:
-    """An expectation on a table. A row that fails it becomes a finding of `kind`, if one is given.
-
-    The finding takes its episode, stream, span and value from the row's columns of those names.
-    """
-
-    description: str
-    table: pa.Table
-    type: str
-    arguments: Mapping[str, Any]
-    explain: Callable[[Row], str]
-    kind: str | None = None
-    blocking: bool = False
+COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
 
 
 def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
@@ -49,22 +31,19 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
         if not settings.required or settings.role is Role.IGNORE:
             continue
         figures = dataset.stream_figures.filter(pc.field("stream") == name)
-        counts = dict(
-            zip(*figures.select(["episode_id", "count"]).to_pydict().values(), strict=True)
+        latched = dataset.curated.streams.filter(
+            (pc.field("stream") == name) & pc.field("role").isin(list(LATCHED_ROLES))
         )
-        streams = dataset.curated.streams.filter(pc.field("stream") == name).to_pylist()
-        latched = {row["log_id"]: row["count"] for row in streams if row["role"] in LATCHED_ROLES}
-        rows = [
-            {
-                "episode_id": episode_id,
-                "stream": name,
-                "value": latched.get(episode.log_id, counts.get(episode_id, 0)),
-            }
-            for episode_id, episode in dataset.episodes.items()
-        ]
+        episodes = dataset.episode_table
+        counts = pc.coalesce(
+            latched["count"].take(pc.index_in(episodes["log_id"], latched["log_id"])),
+            figures["count"].take(pc.index_in(episodes["episode_id"], figures["episode_id"])),
+            0,
+        )
+        columns = {"episode_id": episodes["episode_id"], "stream": pa.repeat(name, len(episodes))}
         yield SuiteRule(
             f"Every episode has messages on {name}.",
-            pa.Table.from_pylist(rows),
+            pa.table(columns | {"value": counts}),
             BETWEEN,
             {"column": "value", "min_value": 1},
             lambda row: f"No message on {row['stream']}, which the profile requires. Record it.",
@@ -76,7 +55,7 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """The extremes of each channel in each episode are within its declared range."""
     for limits in dataset.profile.checks.ranges:
         where = {"stream": limits.stream, "channel": limits.channel}
-        figures = _select(dataset.channel_figures, where, "checks.ranges")
+        figures = _select(dataset.channel_figures, where, "regrasp.toml: checks.ranges")
         for side, limit in ("min", limits.min), ("max", limits.max):
             if limit is None:
                 continue
@@ -101,9 +80,8 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 
 def rate_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """Each stream with a declared rate comes near it in each episode."""
-    declared = {
-        name: each.rate_hz for name, each in dataset.profile.streams.items() if each.rate_hz
-    }
+    streams = dataset.profile.streams.items()
+    declared = {name: settings.rate_hz for name, settings in streams if settings.rate_hz}
     if not declared:
         return
     judged = pc.field("stream").isin(list(declared)) & (pc.field("count") >= FEWEST_FOR_A_RATE)
@@ -149,20 +127,36 @@ def vocabulary_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 
 def custom_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """The profile's own expectations."""
-    for expectation in dataset.profile.checks.expect:
-        yield _custom_rule(dataset, expectation)
+    origin = "regrasp.toml: checks.expect"
+    for expect in dataset.profile.checks.expect:
+        yield user_rule(
+            user_table(dataset, expect.table, expect.where, origin),
+            expect.type,
+            expect.arguments,
+            where=expect.where,
+            blocking=expect.blocking,
+            origin=origin,
+        )
 
 
-def _custom_rule(dataset: CheckedDataset, expectation: Expectation) -> SuiteRule:
-    table = _select(_user_table(dataset, expectation.table), expectation.where, "checks.expect")
-    arguments = expectation.arguments
-    columns = [
-        str(arguments[key]) for key in ("column", "column_A", "column_B") if key in arguments
-    ]
+def user_rule(
+    table: pa.Table,
+    expectation_type: str,
+    arguments: Mapping[str, Any],
+    *,
+    where: Mapping[str, str],
+    blocking: bool,
+    origin: str,
+    expectation: Any = None,
+) -> SuiteRule:
+    """An expectation of the profile or of a team's suite, whose failures are findings."""
+    columns = [str(arguments[key]) for key in COLUMN_ARGUMENTS if key in arguments]
     for column in columns:
-        _require_column(table, column, "checks.expect")
-    settings = ", ".join(f"{key}={value}" for key, value in (expectation.where | arguments).items())
-    description = f"{expectation.type}({settings})"
+        _require_column(table, column, origin)
+    settings = ", ".join(f"{key}={value}" for key, value in {**where, **arguments}.items())
+    description = f"{expectation_type}({settings})"
+    if expectation is not None and expectation.description:
+        description = f'"{expectation.description}"'
 
     def explain(row: Row) -> str:
         found = ", ".join(f"{column} is {row[column]}" for column in columns) or "a row"
@@ -171,15 +165,24 @@ def _custom_rule(dataset: CheckedDataset, expectation: Expectation) -> SuiteRule
     return SuiteRule(
         description,
         table,
-        expectation.type,
+        expectation_type,
         arguments,
         explain,
         "expectation",
-        expectation.blocking,
+        blocking,
+        origin,
+        expectation,
     )
 
 
-def _user_table(dataset: CheckedDataset, name: str) -> pa.Table:
+def user_table(
+    dataset: CheckedDataset, name: str, where: Mapping[str, str], origin: str
+) -> pa.Table:
+    """The rows that fit `where`, of one of the tables that docs/checks.md describes."""
+    return _select(_whole_table(dataset, name), where, origin)
+
+
+def _whole_table(dataset: CheckedDataset, name: str) -> pa.Table:
     if name == "streams":
         return dataset.stream_figures.select(["episode_id", "stream", "count", "rate_hz"])
     if name == "channels":
@@ -191,32 +194,23 @@ def _user_table(dataset: CheckedDataset, name: str) -> pa.Table:
     return table.append_column("duration_s", duration_s)
 
 
-def _select(table: pa.Table, where: Mapping[str, str], key: str) -> pa.Table:
-    """The rows that fit every pattern. A pattern that fits none is a slip of the pen."""
+def _select(table: pa.Table, where: Mapping[str, str], origin: str) -> pa.Table:
+    """The rows that fit every pattern. A pattern that fits none is refused as a typo."""
     for column, pattern in where.items():
-        _require_column(table, column, key)
+        _require_column(table, column, origin)
         text = table[column].cast(pa.string())
         values = sorted(text.drop_null().unique().to_pylist())
         fitting = [value for value in values if matches(value, [pattern])]
         if values and not fitting:
             raise ProfileError(
-                f'regrasp.toml: {key}: no {column} fits "{pattern}". '
+                f'{origin}: no {column} fits "{pattern}". '
                 f"The logs have: {list_choices(pattern, values)}."
             )
         table = table.filter(pc.is_in(text, pa.array(fitting, pa.string())))
     return table
 
 
-def _require_column(table: pa.Table, column: str, key: str) -> None:
+def _require_column(table: pa.Table, column: str, origin: str) -> None:
     if column not in table.column_names:
         choices = list_choices(column, table.column_names)
-        raise ProfileError(f'regrasp.toml: {key}: no column "{column}". The table has: {choices}.')
-
-
-DECLARED: Mapping[str, Callable[[CheckedDataset], Iterator[SuiteRule]]] = {
-    "schema": schema_rules,
-    "ranges": range_rules,
-    "rates": rate_rules,
-    "vocabulary": vocabulary_rules,
-    "custom": custom_rules,
-}
+        raise ProfileError(f'{origin}: no column "{column}". The table has: {choices}.')
