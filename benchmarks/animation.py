@@ -12,13 +12,14 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import regrasp
-from regrasp.evaluation.closed_loop import ModelPolicy, Terms
+from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.models.export import export_files
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim.closed_loop import ModelPolicy
 from regrasp_sim.references import references
 from regrasp_sim.runner import RolloutRunner, rollout
 from regrasp_sim.scenarios import load_scenario
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 
 WIDTH, HEIGHT, FOCAL_PX, FRAME_S = 360, 220, 330, 0.1
 EYE, AHEAD = np.array([0.03, -0.9, 0.42]), np.array([0, 0.95, -0.31])
@@ -65,9 +66,9 @@ def main() -> None:
     parser.add_argument("--cause", default="drop")
     arguments = parser.parse_args()
     model, alone = regrasp.model(arguments.model), references(load_scenario("pick"))["none"]
-    cases = (Case("pick", 0, index, Space.EVALUATION) for index in count())
+    cases = (Case("pick", 0, index, CasePool.EVALUATION) for index in count())
     case = next(each for each in cases if rollout(each, alone).cause == arguments.cause)
-    policy = ModelPolicy(Runtime(export_files(model)), Terms(), 1 / model.card.rate_hz)
+    policy = ModelPolicy(Runtime(export_files(model)), RolloutOptions(), 1 / model.card.rate_hz)
     films = film(case, alone, "no recovery"), film(case, policy, "with the model")
     frames = []
     for left, right in zip_longest(*films):

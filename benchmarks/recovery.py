@@ -20,7 +20,7 @@ from typing import get_args
 import numpy as np
 
 import regrasp
-from regrasp.evaluation.closed_loop import Terms, cases_for, try_model
+from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.flow.train import Training
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.export import export_files
@@ -28,8 +28,9 @@ from regrasp.profile.model import MotionMethod
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim.closed_loop import cases_for, run_model
 from regrasp_sim.scenarios import SCENARIOS
-from regrasp_sim.seeding import Space
+from regrasp_sim.seeding import CasePool
 
 SEED = 0
 TIMED_STEPS = 2000
@@ -42,9 +43,9 @@ class Trial:
     episodes: int
     attempts: int
 
-    def success(self, model, terms: Terms) -> str:
-        cases = cases_for(self.scenario, self.attempts, SEED, Space.EVALUATION)
-        return f"{np.mean([each.success for each in try_model(model, cases, terms)]):.0%}"
+    def success(self, model, options: RolloutOptions) -> str:
+        cases = cases_for(self.scenario, self.attempts, SEED, CasePool.EVALUATION)
+        return f"{np.mean([each.success for each in run_model(model, cases, options)]):.0%}"
 
 
 def command(*arguments: object) -> dict:
@@ -68,10 +69,12 @@ def senses(trial: Trial) -> None:
     model = regrasp.model(trial.scenario)
     streams = {name.rpartition(":")[0] for name in model.channels}
     kinds = sorted({"/camera/*" if name in model.cameras else name for name in streams})
-    print("| all |", trial.success(model, Terms()), "|")
-    print("| cameras blinded |", trial.success(model, Terms(blinded=True)), "|")
+    print("| all |", trial.success(model, RolloutOptions()), "|")
+    print("| cameras blinded |", trial.success(model, RolloutOptions(blinded=True)), "|")
     for pattern in kinds:
-        print(f"| without {pattern} |", trial.success(model, Terms(without=(pattern,))), "|")
+        print(
+            f"| without {pattern} |", trial.success(model, RolloutOptions(without=(pattern,))), "|"
+        )
 
 
 def motion(trial: Trial) -> None:
@@ -80,17 +83,17 @@ def motion(trial: Trial) -> None:
     for method in get_args(MotionMethod):
         settings = release.profile.model.model_copy(update={"motion": method})
         model = Training(release, settings).fit(examples)
-        print(f"| {method} |", trial.success(model, Terms(with_motion=True)), "|")
+        print(f"| {method} |", trial.success(model, RolloutOptions(with_motion=True)), "|")
 
 
 def feedback(trial: Trial) -> None:
     name = trial.scenario
-    before = trial.success(regrasp.model(name), Terms())
+    before = trial.success(regrasp.model(name), RolloutOptions())
     command(
         "evaluate", name, "--scenario", name, "--episodes", trial.episodes, "--save", trial.logs
     )
     command("run", trial.logs)
-    print(f"before {before}, after {trial.success(regrasp.model(name), Terms())}")
+    print(f"before {before}, after {trial.success(regrasp.model(name), RolloutOptions())}")
 
 
 def step(trial: Trial) -> None:

@@ -17,7 +17,7 @@ from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case
 from regrasp_spatial.labelling import label_space
 from regrasp_spatial.meshes import Mesh
-from regrasp_spatial.results import Sheets
+from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.scene import Scene
 
 KEPT = ("xpos", "xmat", "site_xpos", "site_xmat", "subtree_com", "qpos", "geom_xpos")
@@ -66,7 +66,7 @@ class Witnessed:
 
     def label(
         self, profile: dict, labels: Sequence[Label] = (), meshes: Mapping[str, Mesh] | None = None
-    ) -> Sheets:
+    ) -> SpatialResults:
         parsed = Profile.model_validate({"align": {"rate_hz": 50}} | profile)
         stamps = {name: self.log.times(name, STAMP) for name in self.log.streams}
         scene = Scene(self.log, parsed.spatial, times=stamps)

@@ -11,7 +11,7 @@ import numpy as np
 from regrasp_sim.references import references
 from regrasp_sim.runner import rollout
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 from regrasp_sim.simulate import record
 
 SEED = 7
@@ -19,7 +19,7 @@ TIMED_LOGS = 4
 
 
 def measure(name: str, attempts: int) -> None:
-    cases = [Case(name, SEED, index, Space.EVALUATION) for index in range(attempts)]
+    cases = [Case(name, SEED, index, CasePool.EVALUATION) for index in range(attempts)]
     policies = references(load_scenario(name))
     tried = {key: [rollout(case, policy) for case in cases] for key, policy in policies.items()}
     causes = np.array([each.cause for each in tried["none"]])

@@ -32,20 +32,20 @@ STEP_NS = 20_000_000
 Figures = Iterator[tuple[str, float]]
 
 
-def rows(sheets, table: str) -> list[dict]:
-    return sheets.tables[table].to_pylist() if table in sheets.tables else []
+def rows(results, table: str) -> list[dict]:
+    return results.tables[table].to_pylist() if table in results.tables else []
 
 
 def place_of(row: dict) -> np.ndarray:
     return np.array([row["x"], row["y"], row["z"]])
 
 
-def skeleton(seen: Witnessed, sheets) -> Figures:
-    for row in rows(sheets, "skeleton")[::7]:
+def skeleton(seen: Witnessed, results) -> Figures:
+    for row in rows(results, "skeleton")[::7]:
         if row["log_time_ns"] < seen.time_ns[-1] - 2 * STEP_NS:
             true = seen.place(row["log_time_ns"], row["link"])
             yield "skeleton, mm", 1e3 * np.linalg.norm(place_of(row) - true)
-    for row in (each for each in rows(sheets, "keypoints") if each["visibility"]):
+    for row in (each for each in rows(results, "keypoints") if each["visibility"]):
         taken_ns = seen.taken_ns(row["log_time_ns"])
         true = seen.pixels(taken_ns, seen.place(taken_ns, row["link"]))
         yield "keypoints, px", np.linalg.norm(true - (row["column"], row["row"]))
@@ -69,9 +69,9 @@ def pick(seen: Witnessed, random: np.random.Generator) -> Figures:
     }
     settings = {"zones": {"high": zone}, "objects": {"box": {"mesh": "", "forbidden": ends}}}
     contacts = apply_rules(seen.log, [seen.log.span_ns], Profile(rules={"use": ["contact"]}))
-    sheets = seen.label({"spatial": settings}, contacts, {"box": mesh})
-    yield from skeleton(seen, sheets)
-    posed = [row for row in rows(sheets, "objects") if row["name"] == "box"]
+    results = seen.label({"spatial": settings}, contacts, {"box": mesh})
+    yield from skeleton(seen, results)
+    posed = [row for row in rows(results, "objects") if row["name"] == "box"]
     yield "share of views with a pose", len(posed) / len(seen.frames[CAMERA][::2])
     yield "share of attempts with one track", len({row["track"] for row in posed}) == 1
     symmetries = Rotation.create_group("D2")
@@ -81,8 +81,8 @@ def pick(seen: Witnessed, random: np.random.Generator) -> Figures:
         found = Rotation.from_quat([row[name] for name in ("qx", "qy", "qz", "qw")])
         yield "pose, mm", 1e3 * np.linalg.norm(place_of(row) - seen.at(taken_ns, "xpos", body))
         yield "pose, degrees", np.degrees((found.inv() * true * symmetries).magnitude().min())
-    violations_ns = {each.start_ns for each in sheets.labels if "forbidden" in each.value}
-    for label in (each for each in sheets.labels if each.kind == "grasp_point"):
+    violations_ns = {each.start_ns for each in results.labels if "forbidden" in each.value}
+    for label in (each for each in results.labels if each.kind == "grasp_point"):
         moment_ns = label.start_ns + 5 * STEP_NS
         along = (seen.place(moment_ns, "tool") - seen.at(moment_ns, "xpos", body)) @ seen.at(
             moment_ns, "xmat", body
@@ -94,7 +94,7 @@ def pick(seen: Witnessed, random: np.random.Generator) -> Figures:
     is_inside = (
         np.abs(mast - zone["centre"]) < np.array(zone["size"]) / 2 + (0.012, 0.012, 0.155)
     ).all(axis=1)
-    entries_ns = np.array([0, *(each.start_ns for each in sheets.labels if each.kind == "zone")])
+    entries_ns = np.array([0, *(each.start_ns for each in results.labels if each.kind == "zone")])
     for entry_ns in seen.time_ns[1:][is_inside[1:] & ~is_inside[:-1]]:
         yield "share of zone entries within a step", np.abs(entries_ns - entry_ns).min() <= STEP_NS
     yield from keyframes(seen, body, half)
@@ -132,8 +132,8 @@ def keyframes(seen: Witnessed, body: int, half: np.ndarray) -> Figures:
     for time_ns, (sides, _) in true_boxes.items():
         box = {"name": "lifted", "stream": CAMERA, "box": sides.ravel().tolist()}
         drawn.append(Label("box_2d", json.dumps(box), time_ns, time_ns))
-    sheets = seen.label({}, drawn)
-    for row in rows(sheets, "boxes"):
+    results = seen.label({}, drawn)
+    for row in rows(results, "boxes"):
         if row["name"] != "object" and row["log_time_ns"] in true_boxes:
             sides = np.reshape([row[name] for name in ("left", "top", "right", "bottom")], (2, 2))
             name = (
@@ -145,24 +145,24 @@ def keyframes(seen: Witnessed, body: int, half: np.ndarray) -> Figures:
 
 
 def balance(seen: Witnessed, random: np.random.Generator) -> Figures:
-    sheets = seen.label({"spatial": {"views_hz": 0}})
-    yield from ((f"{name}, of a biped", value) for name, value in skeleton(seen, sheets))
-    for row in rows(sheets, "balance")[:-2:5]:
+    results = seen.label({"spatial": {"views_hz": 0}})
+    yield from ((f"{name}, of a biped", value) for name, value in skeleton(seen, results))
+    for row in rows(results, "balance")[:-2:5]:
         true = seen.at(row["log_time_ns"], "subtree_com", seen.model.body("base_link").id)
         yield "centre of mass, mm", 1e3 * np.linalg.norm(place_of(row) - true)
-    phases = [each for each in sheets.labels if each.kind == "gait_phase"]
+    phases = [each for each in results.labels if each.kind == "gait_phase"]
     foot = seen.model.geom("left_foot").id
     is_down = np.convolve([foot in each for each in seen.touching], np.ones(9) / 9, "same") > 0.5
     for change_ns in seen.time_ns[1:][np.diff(is_down)]:
         yield "foot contact, ms", min(abs(each.start_ns - change_ns) for each in phases) / 1e6
     condition = seen.said("condition")
-    found = {each.value for each in sheets.labels if each.kind == "ground"}
+    found = {each.value for each in results.labels if each.kind == "ground"}
     yield (
         "share of grounds right",
         found == ({condition.removesuffix("_ground")} if "ground" in condition else set()),
     )
     for label in (
-        each for each in sheets.labels if each.kind == "slope_deg" and "slope_deg" in seen.tags
+        each for each in results.labels if each.kind == "slope_deg" and "slope_deg" in seen.tags
     ):
         yield "slope, degrees", abs(float(label.value) - seen.tags["slope_deg"])
 
@@ -180,8 +180,8 @@ def navigate(seen: Witnessed, random: np.random.Generator) -> Figures:
             sides = [*pixels.min(axis=0), *pixels.max(axis=0)]
             value = json.dumps({"stream": CAMERA, "track": 1, "part": "person", "box": sides})
             boxes.append(Label("person", value, frame.log_time_ns, frame.log_time_ns))
-    sheets = seen.label({"spatial": {"views_hz": 10}}, boxes)
-    people = rows(sheets, "people")
+    results = seen.label({"spatial": {"views_hz": 10}}, boxes)
+    people = rows(results, "people")
     for before, row in pairwise(people):
         now, then = (
             seen.at(seen.taken_ns(row["log_time_ns"]) + s * 10**9, "xpos", person)[:2]
@@ -199,7 +199,7 @@ def navigate(seen: Witnessed, random: np.random.Generator) -> Figures:
             100 * np.linalg.norm(place_of(row)[:2] + velocity - then),
         )
     kinds = defaultdict(list)
-    for label in sheets.labels:
+    for label in results.labels:
         kinds[label.kind].append(label.value)
     has_low = seen.said("condition") == "low_obstacle"
     yield (

@@ -78,13 +78,13 @@ def _wear(history: _History, settings: FleetSettings, found: FleetComparison) ->
     if is_worn := history.now - centre > slack and history.now > 0:
         stated = settings.model_dump()["limits"].get(history.measure)
         limit = stated or settings.wear_limit * max(centre, slack)
-        now, note = _outlook(history.cycles, history.values, centre + slack / 2, limit)
+        now, note = _forecast(history.cycles, history.values, centre + slack / 2, limit)
         message = f"Its {history.measure} is {now:.3g}, and was {centre:.3g}. {note}"
         found.alerts.append(Alert.of("wear", history.cycles[-1], history.channel, now, message))
     found.trends.append(history.trend(centre, slack, is_worn, note))
 
 
-def _outlook(
+def _forecast(
     cycles: Sequence[Cycle], values: Float64Array, risen: float, limit: float
 ) -> tuple[float, str]:
     """The present value and the time left, by a robust line through the cycles since it rose."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from regrasp.profile.fleet import FleetSettings
 from regrasp_fleet.changes import compare_measures
-from regrasp_fleet.course import compare_courses
 from regrasp_fleet.cycles import Cycle, FleetComparison
 from regrasp_fleet.heat import compare_heat
 from regrasp_fleet.programs import by_payload, by_program
+from regrasp_fleet.trajectories import compare_trajectories
 
 
 def compare(cycles: Iterable[Cycle], settings: FleetSettings) -> FleetComparison:
@@ -19,7 +19,7 @@ def compare(cycles: Iterable[Cycle], settings: FleetSettings) -> FleetComparison
     for own in by_robot.values():
         compare_heat(own, found)
         for program in by_program([each for each in own if each.is_good]):
-            compare_courses(program, settings, found)
+            compare_trajectories(program, settings, found)
             for alike in by_payload(program):
                 compare_measures(alike, settings, found)
     return found

@@ -35,7 +35,7 @@ def by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
         return [list(cycles)]
     slack = np.maximum(LOAD_SIGMAS * noise_of(loads), SAME_LOAD * np.abs(np.median(loads, axis=0)))
     rows = dict(zip(map(id, cycles), loads / slack.clip(min=1e-12), strict=True))
-    groups = _gather(cycles, lambda a, b: float(np.abs(rows[id(a)] - rows[id(b)]).max()))
+    groups = _cluster(cycles, lambda a, b: float(np.abs(rows[id(a)] - rows[id(b)]).max()))
     return [each for each in groups if len(each) >= FEWEST_CYCLES]
 
 
@@ -48,7 +48,7 @@ def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
         extent = np.linalg.norm(np.ptp(np.vstack([first, second]), axis=0))
         return warp(first, second)[1] / (float(extent) or 1) / SAME_PROGRAM
 
-    groups = _gather(cycles, distance) if outlines else [cycles]
+    groups = _cluster(cycles, distance) if outlines else [cycles]
     settled = [each for each in groups if len(each) >= FEWEST_CYCLES]
     if sum(map(len, settled)) >= SETTLED_SHARE * len(cycles):
         for stray in (cycle for each in groups if len(each) < FEWEST_CYCLES for cycle in each):
@@ -56,7 +56,7 @@ def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
     return settled
 
 
-def _gather(
+def _cluster(
     cycles: Sequence[Cycle], distance: Callable[[Cycle, Cycle], float]
 ) -> list[list[Cycle]]:
     """Each joins the most recently used group whose first cycle is within a distance of 1."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.units import NS_PER_S
-from regrasp_sim.seeding import Case, Dice, Space
+from regrasp_sim.seeding import Case, CasePool, ParameterSampler
 
 DAYS = 9
 EVALUATION_DAYS = 50
@@ -30,14 +30,14 @@ class Day:
     def of(cls, case: Case) -> "Day":
         """Episodes take turns, so that even a few cover every day. Evaluation has later days."""
         number = case.index % DAYS
-        if case.space is Space.EVALUATION:
+        if case.pool is CasePool.EVALUATION:
             number = DAYS + case.index % EVALUATION_DAYS
-        dice = Dice(np.random.default_rng(number), case.space)
+        sampler = ParameterSampler(np.random.default_rng(number), case.pool)
         return cls(
             number=number,
-            noise=dice.draw("noise", 0.7, 1.4),
-            latency_s=dice.draw("latency_s", 0.001, 0.004),
-            light=dice.draw("light", 0.75, 1.1),
+            noise=sampler.draw("noise", 0.7, 1.4),
+            latency_s=sampler.draw("latency_s", 0.001, 0.004),
+            light=sampler.draw("light", 0.75, 1.1),
         )
 
     @property

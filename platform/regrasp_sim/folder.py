@@ -18,7 +18,7 @@ from regrasp.profile.schema import PROFILE_FILE
 from regrasp_sim.policy import RETRY
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.scenarios import load_scenario
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 
 LABELS_FILE = "labels.csv"
 HEADER = "log,start,end,kind,value"
@@ -32,7 +32,7 @@ LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
 
 def log_name(case: Case) -> str:
     """A log's file name. It does not end in `_N`, which marks the parts of a split bag."""
-    letter = "p" if case.space is Space.PRACTICE else "e"
+    letter = "p" if case.pool is CasePool.PRACTICE else "e"
     return f"{case.scenario}-s{case.seed}-{letter}{case.index:04d}.mcap"
 
 
@@ -51,7 +51,7 @@ class LogFolder:
     def add(self, rollout: Rollout) -> None:
         """Store a log, and its labels unless the folder has rows for it, perhaps edited ones."""
         name, recording = log_name(rollout.case), rollout.recording
-        if recording is None or rollout.case.space is Space.EVALUATION:
+        if recording is None or rollout.case.pool is CasePool.EVALUATION:
             raise ValueError(f"{rollout.case} is for evaluation, or was not recorded")
         with self._explaining_errors():
             if not (self._path / PROFILE_FILE).exists():

@@ -13,12 +13,12 @@ GUESSING = 0.5
 """The share of attempts in which the teacher first takes any recovery, whatever the cause."""
 IDLING = 0.08
 """The share in which it does nothing, so that logs also show a failure running its course."""
-TEACHER_DELAY = (0.8, 1.6)
+DEMONSTRATOR_DELAY = (0.8, 1.6)
 """Its reaction time, in those of the expert."""
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferencePolicy:
     """Answers each failure `reaction_s` after its onset, unless a recovery is under way."""
 
     choices: Mapping[str, str]
@@ -29,22 +29,22 @@ class Reference:
     """What it tries first, whatever the cause."""
 
 
-def references(scenario: Scenario) -> dict[str, Reference]:
+def references(scenario: Scenario) -> dict[str, ReferencePolicy]:
     """`none`, `retry`, each recovery as the answer to everything, and `expert`."""
     fixed = {
-        name: Reference(dict.fromkeys(scenario.causes, name), scenario.reaction_s)
+        name: ReferencePolicy(dict.fromkeys(scenario.causes, name), scenario.reaction_s)
         for name in (RETRY, *scenario.recoveries)
     }
-    expert = Reference(scenario.remedies, scenario.reaction_s, repeats=False)
-    return {"none": Reference({}, scenario.reaction_s), **fixed, "expert": expert}
+    expert = ReferencePolicy(scenario.remedies, scenario.reaction_s, repeats=False)
+    return {"none": ReferencePolicy({}, scenario.reaction_s), **fixed, "expert": expert}
 
 
-def teacher(scenario: Scenario, random: np.random.Generator) -> Reference:
+def demonstrator(scenario: Scenario, random: np.random.Generator) -> ReferencePolicy:
     """Who supervises a simulated log: an expert that is often wrong at first, and at times late."""
     guess = scenario.recoveries[random.integers(len(scenario.recoveries))]
-    return Reference(
+    return ReferencePolicy(
         choices={} if random.random() < IDLING else scenario.remedies,
-        reaction_s=scenario.reaction_s * random.uniform(*TEACHER_DELAY),
+        reaction_s=scenario.reaction_s * random.uniform(*DEMONSTRATOR_DELAY),
         repeats=False,
         first=guess if random.random() < GUESSING else None,
     )
@@ -53,7 +53,7 @@ def teacher(scenario: Scenario, random: np.random.Generator) -> Reference:
 class Supervisor:
     """A reference policy at work on one attempt."""
 
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: ReferencePolicy) -> None:
         self._reference = reference
         self._noticed: tuple[float, str] | None = None
         self._last: str | None = None
@@ -62,8 +62,8 @@ class Supervisor:
         """To be asked each tick."""
         reference = self._reference
         if self._noticed is None:
-            if world.trouble in reference.choices and world.recovering is None:
-                self._noticed = world.time_s, str(world.trouble)
+            if world.failure in reference.choices and world.recovering is None:
+                self._noticed = world.time_s, str(world.failure)
             return None
         onset_s, cause = self._noticed
         if world.time_s - onset_s < reference.reaction_s:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from regrasp.core.records import Label
-from regrasp_sim.safety import Safety
+from regrasp.evaluation.closed_loop import Safety
 from regrasp_sim.seeding import Case
 
 

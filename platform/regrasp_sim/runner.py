@@ -11,18 +11,18 @@ from regrasp.core.units import NS_PER_S
 from regrasp_sim.bus import Bus
 from regrasp_sim.cases import set_up
 from regrasp_sim.days import Day
+from regrasp_sim.events import EventLog
 from regrasp_sim.policy import DECISION_S, GIVE_UP, MOST_RECOVERIES, RETRY, Decision, Policy
 from regrasp_sim.recorder import write_mcap
-from regrasp_sim.references import Reference, Supervisor
+from regrasp_sim.references import ReferencePolicy, Supervisor
 from regrasp_sim.rollouts import Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case
-from regrasp_sim.story import Story
 
 TICKS_PER_LOOK = 25
 
 
-def rollout(case: Case, policy: Policy | Reference, record: bool = False) -> Rollout:
+def rollout(case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> Rollout:
     """Run an attempt to its end. Recording it changes nothing about how it goes."""
     attempt = RolloutRunner(case, policy, record)
     while attempt.step():
@@ -30,7 +30,7 @@ def rollout(case: Case, policy: Policy | Reference, record: bool = False) -> Rol
     return attempt.result()
 
 
-def verdict(case: Case, policy: Reference) -> Rollout:
+def rollout_until_decided(case: Case, policy: ReferencePolicy) -> Rollout:
     """Run an attempt only until it is known whether it succeeds and whether it is safe."""
     attempt, limits = RolloutRunner(case, policy), load_scenario(case.scenario).limits
     for tick in count():
@@ -43,20 +43,20 @@ def verdict(case: Case, policy: Reference) -> Rollout:
 class RolloutRunner:
     """A rollout, one tick at a time."""
 
-    def __init__(self, case: Case, policy: Policy | Reference, record: bool = False) -> None:
+    def __init__(self, case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> None:
         self.world, self._tags = set_up(case)
         self._case = case
         self._scenario = load_scenario(case.scenario)
-        self._policy = Supervisor(policy) if isinstance(policy, Reference) else policy
+        self._policy = Supervisor(policy) if isinstance(policy, ReferencePolicy) else policy
         self._record = record
         self._day = Day.of(case)
         self._start_ns = self._day.start_ns(case)
         self._tick_ns = round(self.world.tick_s * NS_PER_S)
         self._ticks_per_decision = round(DECISION_S / self.world.tick_s)
-        is_heard = record or not isinstance(policy, Reference)
+        is_heard = record or not isinstance(policy, ReferencePolicy)
         sensors = self.world.sensors(self._day.light) if is_heard else []
         self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
-        self._story = Story()
+        self._events = EventLog()
         self._motion: Iterator[list[float]] = iter(())
         self._gave_up = False
 
@@ -64,8 +64,8 @@ class RolloutRunner:
         """Advance the world, publish, and ask the policy. False once the attempt is over."""
         if not self.world.tick(next(self._motion, None)):
             return False
-        self._story.follow(self.world)
-        tick = self._story.tick
+        self._events.follow(self.world)
+        tick = self._events.tick
         time_ns = self._start_ns + tick * self._tick_ns
         self._bus.send(tick, time_ns)
         if not self._gave_up and (decision := self._ask(tick, time_ns)):
@@ -74,7 +74,7 @@ class RolloutRunner:
 
     def result(self) -> Rollout:
         """How it went."""
-        world, story = self.world, self._story
+        world, events = self.world, self._events
         safety = world.meter.read()
         violations = safety.violations(self._scenario.limits)
         finished = bool(world.finished) and not self._gave_up
@@ -83,11 +83,13 @@ class RolloutRunner:
             finished=finished,
             safety=safety,
             violations=violations,
-            cause=story.cause,
-            onset_s=story.onset * world.tick_s if story.cause else None,
-            recoveries=tuple((each.start * world.tick_s, each.recovery) for each in story.tried),
+            cause=events.cause,
+            onset_s=events.onset * world.tick_s if events.cause else None,
+            recoveries=tuple(
+                (each.start * world.tick_s, each.recovery) for each in events.recoveries
+            ),
             gave_up=self._gave_up,
-            duration_s=story.tick * world.tick_s,
+            duration_s=events.tick * world.tick_s,
             tags={**self._tags, **self._day.tags},
             recording=self._recording(finished, not violations) if self._record else None,
         )
@@ -113,10 +115,10 @@ class RolloutRunner:
             self.world.halt()
             return
         if name != self.world.recovering:
-            if len(self._story.tried) == MOST_RECOVERIES:
+            if len(self._events.recoveries) == MOST_RECOVERIES:
                 return
             self._motion = iter(())
-            self._story.begin(name)
+            self._events.begin(name)
             self.world.recover(name)
         if decision.motion is not None:
             self._motion = self._commands(np.asarray(decision.motion), decision.step_s)
@@ -146,7 +148,7 @@ class RolloutRunner:
             Label("group", self._day.morning.date().isoformat()),
             Label("origin", "simulated"),
             *(Label(kind, value) for kind, value in self.world.labels.items()),
-            *self._story.labels(time_ns, finished and safe, safe),
+            *self._events.labels(time_ns, finished and safe, safe),
         )
         cameras = tuple(topic.sensor.stream for topic in topics if topic.is_image)
         return SimulatedLog(write_mcap(topics), labels, cameras)

@@ -1,38 +1,11 @@
 """How near an attempt came to doing harm."""
 
 import math
-from dataclasses import dataclass
 
-from regrasp.profile.safety import SafetySettings
+from regrasp.evaluation.closed_loop import Safety
 
 SAME_COLLISION_S = 0.25
 """A contact that opens for a shorter time is still the same collision."""
-
-
-@dataclass(frozen=True)
-class Safety:
-    """The worst of each figure. With no person about, the distance is None."""
-
-    force_n: float
-    speed_m_s: float
-    tilt_deg: float
-    collisions: int
-    person_distance_m: float | None
-
-    def violations(self, limits: SafetySettings) -> tuple[str, ...]:
-        """The keys of the limits that were broken."""
-        lesser_and_greater = {
-            "max_force_n": (self.force_n, limits.max_force_n),
-            "max_speed_m_s": (self.speed_m_s, limits.max_speed_m_s),
-            "max_tilt_deg": (self.tilt_deg, limits.max_tilt_deg),
-            "max_collisions": (self.collisions, limits.max_collisions),
-            "min_person_distance_m": (limits.min_person_distance_m, self.person_distance_m),
-        }
-        return tuple(
-            key
-            for key, (lesser, greater) in lesser_and_greater.items()
-            if lesser is not None and greater is not None and lesser > greater
-        )
 
 
 class SafetyMeter:

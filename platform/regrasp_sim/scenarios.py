@@ -9,7 +9,7 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.profile.safety import SafetySettings
 
 if TYPE_CHECKING:
-    from regrasp_sim.seeding import Dice
+    from regrasp_sim.seeding import ParameterSampler
     from regrasp_sim.world import World
 
 SCENARIOS = {
@@ -22,7 +22,7 @@ SCENARIOS = {
 class Scenario:
     """A task, the ways in which it fails, and what can be done about them."""
 
-    build: Callable[[str | None, "Dice"], "World"]
+    build: Callable[[str | None, "ParameterSampler"], "World"]
     """Makes a world that is set up for a failure of this cause, or for none."""
     remedies: Mapping[str, str]
     """Each cause with the expert's recovery. Whether that works is up to the physics."""

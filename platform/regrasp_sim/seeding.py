@@ -9,7 +9,7 @@ WIDER = 0.15
 """In evaluation each range grows at both ends by this share of its width."""
 
 
-class Space(IntEnum):
+class CasePool(IntEnum):
     """What an attempt is for. No two spaces share an attempt, whatever their seeds."""
 
     TRAINING = 0
@@ -27,21 +27,21 @@ class Case:
     scenario: str
     seed: int
     index: int
-    space: Space = Space.TRAINING
+    pool: CasePool = CasePool.TRAINING
 
     def random(self, purpose: str, number: int = 0) -> np.random.Generator:
         """A generator for one purpose, so that drawing more for one changes no other."""
-        key = [self.space, self.index, number, *purpose.encode()]
+        key = [self.pool, self.index, number, *purpose.encode()]
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
 
-class Dice:
+class ParameterSampler:
     """Draws an attempt's parameters, and keeps them as its tags."""
 
-    def __init__(self, random: np.random.Generator, space: Space) -> None:
+    def __init__(self, random: np.random.Generator, pool: CasePool) -> None:
         self.random = random
         self.tags: dict[str, float] = {}
-        self._wider = WIDER if space is Space.EVALUATION else 0.0
+        self._wider = WIDER if pool is CasePool.EVALUATION else 0.0
 
     def draw(self, tag: str, low: float, high: float) -> float:
         """A value from training's range, or in evaluation from a wider one."""
@@ -66,12 +66,12 @@ class Drives:
     """A factor on the dry friction in each joint."""
 
     @classmethod
-    def draw(cls, dice: Dice) -> "Drives":
+    def draw(cls, sampler: ParameterSampler) -> "Drives":
         """Those of a robot of any age."""
         return cls(
-            stiffness=dice.draw("stiffness", 0.85, 1.15),
-            backlash=dice.draw("backlash", 0.3, 1.7),
-            wear=dice.draw("wear", 0.3, 1.7),
+            stiffness=sampler.draw("stiffness", 0.85, 1.15),
+            backlash=sampler.draw("backlash", 0.3, 1.7),
+            wear=sampler.draw("wear", 0.3, 1.7),
         )
 
     def after_play(self, driven: float, wanted: float, usual_play: float) -> float:

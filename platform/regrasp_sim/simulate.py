@@ -18,7 +18,7 @@ Spread = Callable[[Callable[[Case], Rollout], Iterable[Case]], Iterable[Rollout]
 
 
 @dataclass(frozen=True)
-class Summary:
+class SimulationSummary:
     """What happened in the simulated logs. `failures` counts them by cause."""
 
     logs: int
@@ -27,7 +27,9 @@ class Summary:
     recoveries_failed: int
 
 
-def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread = map) -> Summary:
+def simulate(
+    scenario: str, out: Path, episodes: int, seed: int, spread: Spread = map
+) -> SimulationSummary:
     """Write one MCAP log for each episode into `out`, and their rows into its labels.csv.
 
     `spread` is a map that keeps the order. An episode depends on the seed and its own number
@@ -42,7 +44,7 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
     causes = Counter(label.value for label in labels if label.kind == "failure")
     del causes["none"]
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
-    return Summary(
+    return SimulationSummary(
         logs=episodes,
         failures=dict(sorted(causes.items())),
         recoveries_worked=recoveries["success"],
@@ -52,10 +54,10 @@ def simulate(scenario: str, out: Path, episodes: int, seed: int, spread: Spread 
 
 def record(case: Case) -> Rollout:
     """Record an attempt under the teacher. The result depends on the case alone."""
-    from regrasp_sim.references import teacher
+    from regrasp_sim.references import demonstrator
     from regrasp_sim.runner import rollout
 
-    policy = teacher(load_scenario(case.scenario), case.random("teacher"))
+    policy = demonstrator(load_scenario(case.scenario), case.random("teacher"))
     return rollout(case, policy, record=True)
 
 

@@ -39,7 +39,7 @@ class World(ABC):
         self.time_s = 0.0
         self.phase = "idle"
         self.recovering: str | None = None
-        self.trouble: str | None = None
+        self.failure: str | None = None
         """The cause of what the referee sees going wrong at this tick."""
         self.labels: dict[str, str] = {}
         """Kinds and values that hold for the whole log."""
@@ -96,7 +96,7 @@ class World(ABC):
 
     @abstractmethod
     def _advance(self) -> None:
-        """Step the physics, and update `trouble` and `meter`."""
+        """Step the physics, and update `failure` and `meter`."""
 
     def _wait(self, phase: str, seconds: float) -> Plan:
         """Keep the command as it is."""

@@ -12,8 +12,8 @@ from regrasp.core.feet import Foot
 from regrasp.core.records import LOG_TIME, Label
 from regrasp.core.series import spans_of
 from regrasp.profile.spatial import Zone
-from regrasp_spatial.geometry import POSE_COLUMNS, carry
-from regrasp_spatial.results import Sheets
+from regrasp_spatial.geometry import POSE_COLUMNS, from_frame
+from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.robot import Robot
 from regrasp_spatial.scene import Scene
 
@@ -28,7 +28,7 @@ class Body:
         self._scene, self._robot, self._time_ns = scene, robot, time_ns
         self._poses = scene.link_poses(time_ns)
 
-    def write_skeleton(self, sheets: Sheets) -> None:
+    def write_skeleton(self, results: SpatialResults) -> None:
         robot, is_placed = self._robot, np.isfinite(self._poses[..., 0, 0])
         steps, links = np.nonzero(is_placed)
         poses, names = self._poses[is_placed], np.array(robot.links)
@@ -41,17 +41,17 @@ class Body:
                 "parent": names[robot.parents[links]],
                 "end_effector": names[links] == self._scene.end_effector,
             }
-            sheets.add_table("skeleton", about | dict(zip(POSE_COLUMNS, values, strict=True)))
+            results.add_table("skeleton", about | dict(zip(POSE_COLUMNS, values, strict=True)))
         if lost := names[~is_placed.any(axis=0)].tolist():
-            sheets.missing.append(
+            results.missing.append(
                 f"Neither joints nor tf place {len(lost)} links, such as {lost[0]}. "
                 "Name their joints' channels with `joints` under [spatial]."
             )
 
-    def write_balance(self, sheets: Sheets, feet: Sequence[Foot]) -> None:
+    def write_balance(self, results: SpatialResults, feet: Sequence[Foot]) -> None:
         """The centre of mass, and for a robot on feet its support and the margin within that."""
         if not self._robot.masses_kg.any():
-            sheets.missing.append("The URDF has no masses, so there is no centre of mass.")
+            results.missing.append("The URDF has no masses, so there is no centre of mass.")
             return
         centres = self._centres_of_mass()
         soles = [self._sole(foot) for foot in feet]
@@ -61,9 +61,9 @@ class Body:
                 hull = ConvexHull(np.concatenate(touching))
                 margin_m = -(hull.equations @ [*centres[step, :2], 1]).max()
                 for x, y in hull.points[hull.vertices].tolist():
-                    sheets.add_row("support", time_ns, x=x, y=y)
+                    results.add_row("support", time_ns, x=x, y=y)
             centre = dict(zip("xyz", centres[step].tolist(), strict=True))
-            sheets.add_row("balance", time_ns, **centre, margin_m=float(margin_m))
+            results.add_row("balance", time_ns, **centre, margin_m=float(margin_m))
 
     def zone_labels(self) -> Iterator[Label]:
         """Each stay in a zone. It is a violation unless the zone is shared and the robot alone."""
@@ -83,7 +83,7 @@ class Body:
     def _centres_of_mass(self) -> Float64Array:
         robot = self._robot
         has_mass = robot.masses_kg > 0
-        places = carry(self._poses[:, has_mass], robot.mass_centres[has_mass])
+        places = from_frame(self._poses[:, has_mass], robot.mass_centres[has_mass])
         moment, mass_kg = robot.masses_kg[has_mass] @ places, robot.masses_kg.sum()
         for frame, load_kg in self._scene.settings.payload_kg.items():
             moment += load_kg * self._scene.poses(frame, self._time_ns)[:, :3, 3]
@@ -98,7 +98,9 @@ class Body:
         number = links.index(frame)
         if len(self._robot.corners(frame)) == 1:
             number = self._robot.parents[number]
-        corners = carry(self._poses[:, number, None], self._robot.corners(links[number]))[..., :2]
+        corners = from_frame(self._poses[:, number, None], self._robot.corners(links[number]))[
+            ..., :2
+        ]
         if corners.shape[1] == 1:
             corners = self._poses[:, links.index(frame), None, :2, 3] + SMALLEST_SOLE
         return corners, foot.down_at(self._time_ns) & np.isfinite(corners[:, 0, 0])
@@ -111,7 +113,7 @@ class Body:
         low, high = (np.add(zone.centre, side * np.array(zone.size) / 2) for side in (-1, 1))
         inside = []
         for number, link in enumerate(self._robot.links):
-            corners = carry(poses[:, number, None], self._robot.corners(link))
+            corners = from_frame(poses[:, number, None], self._robot.corners(link))
             inside.append(
                 ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
             )

@@ -28,7 +28,7 @@ class OrientedBox:
     @classmethod
     def around(cls, points: Float64Array, ground: Float64Array) -> "OrientedBox":
         """The box of least footprint that stands along the z axis of the pose `ground`."""
-        local = within(ground, points)
+        local = into_frame(ground, points)
         turned = (local[:, 0] + 1j * local[:, 1])[:, None] * np.exp(-1j * TURNS)
         # The points lie on faces, so hugging them finds the turn where two faces alone are seen.
         gaps = [
@@ -50,10 +50,10 @@ class OrientedBox:
 
     @property
     def corners(self) -> Float64Array:
-        return carry(self.pose, CORNERS * self.size)
+        return from_frame(self.pose, CORNERS * self.size)
 
     def holds(self, points: Float64Array, margin: float = 0) -> BoolArray:
-        local = within(self.pose, points)
+        local = into_frame(self.pose, points)
         return np.asarray((np.abs(local) <= self.size / 2 + margin).all(axis=-1))
 
     def columns(self) -> dict[str, float]:
@@ -68,13 +68,13 @@ def as_pose(turn: Float64Array, position: Float64Array) -> Float64Array:
     return pose
 
 
-def carry(pose: Float64Array, points: Float64Array) -> Float64Array:
+def from_frame(pose: Float64Array, points: Float64Array) -> Float64Array:
     """Points given in a frame, in the frame that its pose is given in. Both broadcast."""
     if pose.ndim == 2:
         return np.asarray(points @ pose[:3, :3].T + pose[:3, 3])
     return np.asarray(np.matvec(pose[..., :3, :3], points) + pose[..., :3, 3])
 
 
-def within(pose: Float64Array, points: Float64Array) -> Float64Array:
-    """The reverse of `carry`: points in the frame that has this pose."""
+def into_frame(pose: Float64Array, points: Float64Array) -> Float64Array:
+    """The reverse of `from_frame`: points in the frame that has this pose."""
     return np.asarray((points - pose[:3, 3]) @ pose[:3, :3])

@@ -6,8 +6,8 @@ import numpy as np
 
 from regrasp.core.records import Label
 from regrasp.core.series import to_ns
-from regrasp_spatial.geometry import OrientedBox, within
-from regrasp_spatial.objects import Tracker
+from regrasp_spatial.geometry import OrientedBox, into_frame
+from regrasp_spatial.objects import ObjectTracker
 from regrasp_spatial.scene import Scene
 
 SETTLING_S = 0.1
@@ -15,7 +15,7 @@ REACH_M = 0.02
 CONFIDENCE = 0.7
 
 
-def grasp_labels(scene: Scene, tracker: Tracker, labels: Sequence[Label]) -> Iterator[Label]:
+def grasp_labels(scene: Scene, tracker: ObjectTracker, labels: Sequence[Label]) -> Iterator[Label]:
     """For each touch the end effector's place on the mesh, by the pose last seen before it."""
     touches = [each for each in labels if (each.kind, each.value) == ("contact", "touch")]
     posed = [each for track in tracker.tracks for each in track if each.pose is not None]
@@ -29,7 +29,7 @@ def grasp_labels(scene: Scene, tracker: Tracker, labels: Sequence[Label]) -> Ite
         held = (each for each in posed if each.time_ns <= start_ns and each.box.holds(tip, REACH_M))
         if (seen := next(held, None)) is None or seen.pose is None:
             continue
-        point, span = within(seen.pose, tip), (start_ns, touch.end_ns)
+        point, span = into_frame(seen.pose, tip), (start_ns, touch.end_ns)
         where = " ".join(f"{each:.3f}" for each in point)
         yield Label("grasp_point", f"{seen.name} {where}", *span, confidence=CONFIDENCE)
         for part, zone in scene.settings.objects[seen.name].forbidden.items():

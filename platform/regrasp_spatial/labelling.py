@@ -16,9 +16,9 @@ from regrasp_spatial.body import Body
 from regrasp_spatial.grasps import grasp_labels
 from regrasp_spatial.keyframes import Keyframes
 from regrasp_spatial.meshes import Mesh
-from regrasp_spatial.results import Sheets
+from regrasp_spatial.perception import Perception
+from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.scene import Scene
-from regrasp_spatial.sight import Sight
 from regrasp_spatial.views import Frames, sensors_of
 
 VERSION = "1"
@@ -33,28 +33,30 @@ def label_space(
     read: Frames,
     labels: Sequence[Label],
     meshes: Mapping[str, Mesh],
-) -> Sheets:
+) -> SpatialResults:
     """`labels` are the log's other labels, of which contacts and boxes are read."""
-    sheets = Sheets(missing=_unknown_frames(scene))
-    _label_body(scene, profile.align.rate_hz or USUAL_HZ, sheets)
+    results = SpatialResults(missing=_unknown_frames(scene))
+    _label_body(scene, profile.align.rate_hz or USUAL_HZ, results)
     cameras = sensors_of(scene, Role.RGB, Role.THERMAL)
     for camera in sensors_of(scene, Role.RGB):
-        sheets.labels += unreliable_sensing.overexposed(camera, read)
+        results.labels += unreliable_sensing.overexposed(camera, read)
     placed = [each for each in cameras if each.camera and (each.is_placed or not scene.frames)]
     if scene.frames and (others := [each.stream for each in cameras if each not in placed]):
-        sheets.missing.append(f"Nothing is projected into {others[0]}: it lacks calibration or tf.")
-    sight = Sight(scene, sheets, placed, Keyframes.among(labels))
+        results.missing.append(
+            f"Nothing is projected into {others[0]}: it lacks calibration or tf."
+        )
+    perception = Perception(scene, results, placed, Keyframes.among(labels))
     ranging = sensors_of(scene, Role.DEPTH, Role.POINT_CLOUD)
     for sensor in ranging:
-        tracker = sight.search(sensor, read, meshes)
-        sheets.labels += grasp_labels(scene, tracker, labels)
-    if not ranging and (meshes or any(each.kind != "box_3d" for each in sight.drawn)):
-        sheets.missing.append(
+        tracker = perception.search(sensor, read, meshes)
+        results.labels += grasp_labels(scene, tracker, labels)
+    if not ranging and (meshes or any(each.kind != "box_3d" for each in perception.drawn)):
+        results.missing.append(
             "Without depth or a cloud, objects and people have no place in space."
         )
-    sight.finish(profile.safety.min_person_distance_m)
-    sheets.labels = [replace(each, source="rule", version=VERSION) for each in sheets.labels]
-    return sheets
+    perception.finish(profile.safety.min_person_distance_m)
+    results.labels = [replace(each, source="rule", version=VERSION) for each in results.labels]
+    return results
 
 
 def _unknown_frames(scene: Scene) -> list[str]:
@@ -68,14 +70,14 @@ def _unknown_frames(scene: Scene) -> list[str]:
     ]
 
 
-def _label_body(scene: Scene, rate_hz: float, sheets: Sheets) -> None:
+def _label_body(scene: Scene, rate_hz: float, results: SpatialResults) -> None:
     standing = feet_of(scene.log)
-    sheets.labels += feet.gait_phases(standing)
+    results.labels += feet.gait_phases(standing)
     for foot in standing:
         for stance in feet.stances(scene, foot):
-            sheets.labels += feet.ground_of(stance)
+            results.labels += feet.ground_of(stance)
     if not scene.robot:
-        sheets.missing.append(
+        results.missing.append(
             "Without a URDF there is no skeleton, balance or zone. Record /robot_description, "
             "or set `urdf` under [spatial]."
         )
@@ -83,6 +85,6 @@ def _label_body(scene: Scene, rate_hz: float, sheets: Sheets) -> None:
     start_ns, end_ns = scene.log.span_ns
     step_ns = max(round(NS_PER_S / rate_hz), (end_ns - start_ns) * len(scene.links) // MOST_POSES)
     body = Body(scene, scene.robot, np.arange(start_ns, end_ns + 1, step_ns))
-    body.write_skeleton(sheets)
-    body.write_balance(sheets, standing)
-    sheets.labels += body.zone_labels()
+    body.write_skeleton(results)
+    body.write_balance(results, standing)
+    results.labels += body.zone_labels()

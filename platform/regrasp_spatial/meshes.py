@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.errors import ProfileError
-from regrasp_spatial.geometry import OrientedBox, as_pose, within
+from regrasp_spatial.geometry import OrientedBox, as_pose, into_frame
 
 SURFACE_POINTS, MOST_POINTS = 6000, 150
 STEPS, FIRST_STEPS = 12, 4
@@ -66,7 +66,7 @@ class Mesh:
         """A better pose, and the share of the points that then lie on the surface."""
         points = points[:: 1 + len(points) // MOST_POINTS]
         for _ in range(steps):
-            local = within(pose, points)
+            local = into_frame(pose, points)
             distances, nearest = self._tree.query(local)
             is_near = distances <= OUTLIER_SPREADS * max(
                 np.median(distances), 0.01 * self.diagonal_m
@@ -79,7 +79,7 @@ class Mesh:
             change = np.linalg.lstsq(design.reshape(-1, 6), wanted.ravel())[0]
             turn = Rotation.from_rotvec(-change[:3]).as_matrix()
             pose = pose @ as_pose(turn, -turn @ change[3:])
-        distances, _ = self._tree.query(within(pose, points))
+        distances, _ = self._tree.query(into_frame(pose, points))
         return pose, float(np.mean(distances < ON_SURFACE * self.diagonal_m))
 
     @cached_property

@@ -10,7 +10,7 @@ from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp_spatial.clusters import above, clusters_of
-from regrasp_spatial.geometry import OrientedBox, within
+from regrasp_spatial.geometry import OrientedBox, into_frame
 from regrasp_spatial.meshes import Mesh
 from regrasp_spatial.views import DepthView
 
@@ -40,7 +40,7 @@ class ObjectObservation:
 
 
 @dataclass
-class Tracker:
+class ObjectTracker:
     """Each track's sightings. A track keeps its number when its object comes back into view."""
 
     meshes: Mapping[str, Mesh]
@@ -67,7 +67,7 @@ class Tracker:
 
     def _sight(self, view: DepthView, points: Float64Array) -> ObjectObservation:
         ground = np.eye(4) if self._ground is None else self._ground
-        heights = within(ground, points)[:, 2]
+        heights = into_frame(ground, points)[:, 2]
         box, low, high = OrientedBox.around(points, ground), heights.min(), heights.max()
         if stands := self._ground is not None and low < max(STANDING_M, high / 2):
             lowered = box.pose.copy()
@@ -115,7 +115,7 @@ class Tracker:
         return np.asarray(costs)
 
 
-def low_obstacles(tracker: Tracker) -> Iterator[Label]:
+def low_obstacles(tracker: ObjectTracker) -> Iterator[Label]:
     """What stands on the ground and is too low for most laser scanners, with its height."""
     for _, track in tracker.lasting():
         heights_m = [each.top_m for each in track if each.top_m is not None]

@@ -10,8 +10,8 @@ from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Label
 from regrasp.core.series import spans_of
 from regrasp.core.units import NS_PER_S
-from regrasp_spatial.geometry import within
-from regrasp_spatial.results import Sheets
+from regrasp_spatial.geometry import into_frame
+from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.views import DepthView
 
 HALF_DEPTH_M = 0.12
@@ -30,7 +30,7 @@ class _Place:
 
 
 @dataclass
-class People:
+class PeopleTracker:
     """Each anonymous track's places."""
 
     _tracks: defaultdict[str, list[_Place]] = field(default_factory=lambda: defaultdict(list))
@@ -43,12 +43,12 @@ class People:
         if robot := view.sensor.scene.robot:
             for link, pose in zip(robot.links, view.sensor.link_poses[view.place], strict=True):
                 if np.isfinite(pose).all():
-                    local, corners = within(pose, body), robot.corners(link)
+                    local, corners = into_frame(pose, body), robot.corners(link)
                     outside = local - local.clip(corners.min(axis=0), corners.max(axis=0))
                     gaps.append(np.linalg.norm(outside, axis=1).min())
         self._tracks[track].append(_Place(view.log_time_ns, view.time_ns, middle, float(min(gaps))))
 
-    def write(self, sheets: Sheets) -> None:
+    def write(self, results: SpatialResults) -> None:
         """The forecast never looks ahead. Who all but stands is taken to stay."""
         for track, places in self._tracks.items():
             seconds = np.array([each.time_ns - places[0].time_ns for each in places]) / NS_PER_S
@@ -66,7 +66,7 @@ class People:
                 ]
                 names = ("x", "y", "z", "distance_m", "vx", "vy", "heading", "ahead_x", "ahead_y")
                 row = dict(zip(names, map(float, values), strict=True))
-                sheets.add_row("people", place.log_time_ns, track=track, **row)
+                results.add_row("people", place.log_time_ns, track=track, **row)
 
     def too_near(self, least_m: float) -> Iterator[Label]:
         for places in self._tracks.values():

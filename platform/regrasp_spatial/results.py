@@ -8,9 +8,12 @@ import pyarrow as pa
 
 from regrasp.core.records import LOG_TIME, Label
 
+OUTSIDE, HIDDEN, VISIBLE = 0, 1, 2
+"""A keypoint's `visibility`, in COCO's codes."""
+
 
 @dataclass
-class Sheets:
+class SpatialResults:
     """Labels, tables of geometry by name, and what could not be worked out, as sentences."""
 
     labels: list[Label] = field(default_factory=list)

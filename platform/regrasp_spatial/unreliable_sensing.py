@@ -9,7 +9,7 @@ from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Label
 from regrasp.core.roles import Role
 from regrasp.core.series import runs, spans_of
-from regrasp_spatial.geometry import within
+from regrasp_spatial.geometry import into_frame
 from regrasp_spatial.views import DepthView, Frames, PlacedSensor, nearest_rows
 
 WHITE, WHITE_SHARE = 0.97, 0.25
@@ -63,7 +63,7 @@ class Laser:
         """Whether, over several beams, depth and the laser put the first surface far apart."""
         if np.isnan(pose).any():
             return False
-        x, y, z = within(pose, view.points).T
+        x, y, z = into_frame(pose, view.points).T
         ranges, beams = np.hypot(x, y), np.round((np.arctan2(y, x) - self.angles[0]) / self.step)
         is_level = (
             (np.abs(z) < ranges * view.spacing / 2) & (beams >= 0) & (beams < len(self.angles))

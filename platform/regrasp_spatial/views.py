@@ -12,7 +12,7 @@ from regrasp.core.errors import RegraspError
 from regrasp.core.records import Frame
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.units import MM_PER_M, NS_PER_S
-from regrasp_spatial.geometry import carry, within
+from regrasp_spatial.geometry import from_frame, into_frame
 from regrasp_spatial.scene import Scene
 
 MOST_POINTS = 20_000
@@ -86,7 +86,7 @@ class PlacedSensor:
         """The column and row of points of the fixed frame, in the image at a place among `rows`."""
         if not self.camera or np.isnan(self.poses[place]).any():
             return np.full((len(points), 2), np.nan)
-        return self.camera.project(within(self.poses[place], points), False)
+        return self.camera.project(into_frame(self.poses[place], points), False)
 
     def frames(self, read: Frames) -> Iterator[tuple[int, Frame]]:
         """The frames that are searched, each with its place among `rows`."""
@@ -158,7 +158,7 @@ def views_of(sensor: PlacedSensor, read: Frames) -> Iterator[DepthView]:
             return
         ranges = np.linalg.norm(local, axis=1)
         is_return = np.isfinite(ranges) & (ranges > 0)
-        points, ranges = carry(pose, local[is_return]), ranges[is_return]
+        points, ranges = from_frame(pose, local[is_return]), ranges[is_return]
         if sensor.scene.robot and sensor.is_placed:
             origin = pose[:3, 3]
             own, _ = sensor.scene.robot.cast(sensor.link_poses[place], origin, points - origin)

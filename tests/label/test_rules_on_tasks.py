@@ -11,7 +11,7 @@ from regrasp.label.rules.custom import CustomRule
 from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.rules import RuleSettings
 from regrasp.profile.schema import Profile
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 from tests.label.test_rules import T, between, noisy, said, table_log
 
 
@@ -26,7 +26,7 @@ from tests.label.test_rules import T, between, noisy, said, table_log
     ],
 )
 def test_a_simulated_failure_is_found_at_its_onset_with_its_outcome(scenario, cause, called):
-    cases = (Case(scenario, 3, index, Space.PRACTICE) for index in range(6))
+    cases = (Case(scenario, 3, index, CasePool.PRACTICE) for index in range(6))
     seen = next(each for each in map(witness, cases) if each.said("failure") == cause)
     labels = {each.kind: each for each in apply_rules(seen.log, [seen.log.span_ns], Profile())}
     onset_ns = next(each.start_ns for each in seen.labels if each.kind == "failure")

@@ -6,7 +6,7 @@ from regrasp_sim.policy import Decision
 from regrasp_sim.references import references
 from regrasp_sim.runner import rollout
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 
 
 class Listener:
@@ -23,7 +23,7 @@ class Listener:
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_each_cause_is_met_and_only_its_remedy_is_worth_having(name):
     scenario = load_scenario(name)
-    cases = [Case(name, 1, index, Space.PRACTICE) for index in range(len(scenario.causes))]
+    cases = [Case(name, 1, index, CasePool.PRACTICE) for index in range(len(scenario.causes))]
     left, helped = (
         [rollout(case, references(scenario)[key]) for case in cases] for key in ("none", "expert")
     )

@@ -8,14 +8,14 @@ from benchmarks import spatial
 from benchmarks.sim_truth import witness
 from regrasp.align.poses import tilt_of
 from regrasp.core.records import Label
-from regrasp_sim.seeding import Case, Space
+from regrasp_sim.seeding import Case, CasePool
 
 SEED = 4
 
 
 @cache
 def attempt(scenario, cause):
-    cases = (Case(scenario, SEED, index, Space.PRACTICE) for index in range(6))
+    cases = (Case(scenario, SEED, index, CasePool.PRACTICE) for index in range(6))
     return next(each for each in map(witness, cases) if each.said("condition") == cause)
 
 
@@ -54,10 +54,10 @@ def test_the_ground_and_the_centre_of_mass(cause):
 
 
 def test_the_margin_is_the_distance_to_the_edge_of_the_feet():
-    sheets = attempt("balance", "push").label({"spatial": {"views_hz": 0}})
-    standing = sheets.tables["balance"].to_pylist()[20]
+    results = attempt("balance", "push").label({"spatial": {"views_hz": 0}})
+    standing = results.tables["balance"].to_pylist()[20]
     assert standing["margin_m"] == pytest.approx(0.085 - abs(standing["x"]), abs=0.002)
-    phases = [each.value for each in sheets.labels if each.kind == "gait_phase"]
+    phases = [each.value for each in results.labels if each.kind == "gait_phase"]
     assert "right_support" in phases
     assert phases[-1] == "double_support"
 

@@ -28,10 +28,10 @@ def test_every_public_log_is_labelled_within_its_own_span(public_data):
 
 
 def test_a_cloud_of_a_watering_can_alone_has_no_ground_and_gives_its_body_a_box(public_data):
-    sheets = in_space(regrasp.read(public_data / "logs/ros1/watercan.bag"))
-    largest = max(sheets.tables["objects"].to_pylist(), key=lambda row: row["length"])
+    results = in_space(regrasp.read(public_data / "logs/ros1/watercan.bag"))
+    largest = max(results.tables["objects"].to_pylist(), key=lambda row: row["length"])
     assert 0.2 < largest["length"] < 0.45
-    assert (len(sheets.tables["objects"]) <= 2, sheets.labels) == (True, [])
+    assert (len(results.tables["objects"]) <= 2, results.labels) == (True, [])
 
 
 def test_a_real_lens_takes_each_pixel_to_a_ray_and_back(public_data):

@@ -210,7 +210,12 @@ def export(
     release: Pin,
     out: Annotated[Path, Argument(help="A new or empty folder.")],
     layout: Annotated[
-        Literal["parquet", "lerobot", "coco"], Option("--format", case_sensitive=False)
+        str,
+        Option(
+            "--format",
+            callback=lambda name: name.lower(),
+            help="parquet, lerobot, coco, or a plug-in's.",
+        ),
     ] = "parquet",
     clock: Annotated[
         Literal["corrected", "received"],

@@ -63,12 +63,12 @@ def evaluate(
         names = {"model": registered.reference, "release": registered.release}
         answer = names | evaluation.model_dump(mode="json") | {"card": registry.card(registered)}
         if scenario:
-            from regrasp.evaluation.closed_loop import Terms
-            from regrasp.evaluation.contest import contest
+            from regrasp.evaluation.closed_loop import SCENARIOS, RolloutOptions
 
-            terms = Terms(with_motion=motion, without=tuple(without or ()))
-            standings = contest(registry.load(registered), scenario, episodes, seed, terms, save)
-            answer, tables = answer | vars(standings), standings.tables()
+            options = RolloutOptions(with_motion=motion, without=tuple(without or ()), save=save)
+            simulator = SCENARIOS.get(scenario)
+            scores = simulator.evaluate(registry.load(registered), episodes, seed, options)
+            answer, tables = answer | vars(scores), scores.tables()
         output.json(answer)
         output.facts({name.title(): value for name, value in names.items()})
         if not scenario:

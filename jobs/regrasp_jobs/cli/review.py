@@ -124,26 +124,26 @@ def view(
 ) -> None:
     """Open an episode in Rerun: cameras, clouds, poses, signals, labels and the model's score."""
     with answering(as_json) as output:
-        from regrasp.flow.view import exhibit_of
+        from regrasp.flow.view import find_content
         from regrasp.report.recording import record
         from regrasp.storage.copies import note_copy, require_free
         from regrasp.storage.home import Home
 
-        exhibit = exhibit_of(Home.at(home), episode, where, model)
+        content = find_content(Home.at(home), episode, where, model)
         has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-        path = out or (None if has_display else Path(f"{exhibit.episode.episode_id}.rrd"))
+        path = out or (None if has_display else Path(f"{content.episode.episode_id}.rrd"))
         if path and not path.absolute().parent.is_dir():
             raise UsageError(f"{path.parent}: no such folder. Make it, or save elsewhere.")
         if out and out.suffix.lower() != ".rrd":
             raise UsageError(f"{out}: end the name with .rrd.")
         if out:
             require_free(Home.at(home), out)
-        record(exhibit, path)
+        record(content, path)
         if path:
-            note_copy(Home.at(home), path, [exhibit.episode.log_id])
-        output.json({"episode": exhibit.episode.episode_id, "path": path and path.absolute()})
+            note_copy(Home.at(home), path, [content.episode.log_id])
+        output.json({"episode": content.episode.episode_id, "path": path and path.absolute()})
         output.facts(
-            {"Episode": exhibit.episode.episode_id, "Log": exhibit.episode.log, "Saved": path}
+            {"Episode": content.episode.episode_id, "Log": content.episode.log, "Saved": path}
         )
 
 

@@ -1,36 +1,24 @@
-"""Let a model supervise simulated attempts, through the runtime that a robot would use."""
+"""What the gates and `evaluate --scenario` need of a simulator, and where one is registered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-
-from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.progress import track
-from regrasp.core.units import NS_PER_S
-from regrasp.engine import compute
-from regrasp_runtime.responder import CALL_FOR_HELP
-from regrasp_runtime.runtime import Runtime
-from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message
-from regrasp_sim.references import references
-from regrasp_sim.rollouts import Rollout
-from regrasp_sim.runner import RolloutRunner, rollout, verdict
-from regrasp_sim.scenarios import load_scenario
-from regrasp_sim.seeding import Case, Space
-from regrasp_sim.simulate import check_request
+from regrasp.engine.extensions import ExtensionPoint
+from regrasp.profile.safety import SafetySettings
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
 
-ATTEMPTS_PER_TASK = 5
+if TYPE_CHECKING:
+    from regrasp.evaluation.summary import TextTable
+    from regrasp.models.model import Model
 
 
 @dataclass(frozen=True)
-class Terms:
-    """How a model is run."""
+class RolloutOptions:
+    """How a model is run in closed loop."""
 
     with_motion: bool = False
     """Whether the robot follows the model's own motions, and not its controller's."""
@@ -38,93 +26,63 @@ class Terms:
     """Patterns of the streams that never reach it."""
     blinded: bool = False
     """Whether its cameras show only black."""
-    record: bool = False
+    save: Path | None = None
+    """A folder to which the attempts are added as logs."""
 
 
-DEFAULT_TERMS = Terms()
+@dataclass(frozen=True)
+class Safety:
+    """The worst of each figure in one attempt. With no person about, the distance is None."""
 
+    force_n: float
+    speed_m_s: float
+    tilt_deg: float
+    collisions: int
+    person_distance_m: float | None
 
-@dataclass
-class ModelPolicy:
-    """Passes a simulated robot's messages to a runtime, and its answers back."""
-
-    runtime: Runtime
-    terms: Terms
-    step_s: float
-
-    def receive(self, message: Message) -> None:
-        if any(fnmatchcase(message.stream, pattern) for pattern in self.terms.without):
-            return
-        if message.pixels is None:
-            values = dict(zip(message.channels, message.values.tolist(), strict=True))
-            self.runtime.receive(message.stream, message.log_time_ns, values)
-        else:
-            pixels = np.zeros_like(message.pixels) if self.terms.blinded else message.pixels
-            self.runtime.see(message.stream, message.log_time_ns, pixels)
-
-    def decide(self, time_ns: int, recovering: str | None) -> Decision | None:
-        self.runtime.advance(time_ns)
-        response = self.runtime.respond(recovering, with_motion=self.terms.with_motion)
-        if response is None:
-            return None
-        name = GIVE_UP if response.recovery == CALL_FOR_HELP else response.recovery
-        return Decision(name, response.motion, self.step_s)
-
-
-def cases_for(scenario: str, attempts: int, seed: int, space: Space) -> list[Case]:
-    check_request(scenario, attempts, seed)
-    return [Case(scenario, seed, index, space) for index in range(attempts)]
-
-
-def try_model(
-    model: "Model", cases: Sequence[Case], terms: Terms = DEFAULT_TERMS
-) -> Iterator[Rollout]:
-    """The attempts under the model, in order."""
-    from regrasp.align.grid import grid_steps
-    from regrasp.models.export import export_files
-
-    _require_fit(model, cases[0], terms)
-    step_s = grid_steps(model.profile)[0] / NS_PER_S
-    work = partial(_under_model, export_files(model), terms, step_s)
-    tasks = [cases[at : at + ATTEMPTS_PER_TASK] for at in range(0, len(cases), ATTEMPTS_PER_TASK)]
-    for rollouts in track(compute.spread(work, tasks), "Trying the model", len(tasks)):
-        yield from rollouts
-
-
-def try_references(cases: Sequence[Case]) -> dict[str, list[Rollout]]:
-    """The same attempts under each reference policy."""
-    tried = list(track(compute.spread(_under_references, cases), "Trying the others", len(cases)))
-    return {name: [each[name] for each in tried] for name in tried[0]}
-
-
-def _under_model(
-    files: Mapping[str, bytes], terms: Terms, step_s: float, cases: Sequence[Case]
-) -> list[Rollout]:
-    runtime, rollouts = Runtime(files), []
-    for case in cases:
-        runtime.reset()
-        rollouts.append(rollout(case, ModelPolicy(runtime, terms, step_s), terms.record))
-    return rollouts
-
-
-def _under_references(case: Case) -> dict[str, Rollout]:
-    policies = references(load_scenario(case.scenario))
-    return {name: verdict(case, policy) for name, policy in policies.items()}
-
-
-def _require_fit(model: "Model", case: Case, terms: Terms) -> None:
-    scenario = load_scenario(case.scenario)
-    world = RolloutRunner(Case(case.scenario, 0, 0), references(scenario)["none"]).world
-    streams = [sensor.stream for sensor in world.sensors(light=1)]
-    foreign = {name.rpartition(":")[0] for name in model.channels} - set(streams)
-    foreign |= set(model.recoveries.names) - {*scenario.recoveries, RETRY}
-    if foreign:
-        raise UsageError(
-            f"The model was not trained on the robot of {case.scenario}, which has no "
-            f"{', '.join(sorted(foreign))}. Train one on `regrasp simulate {case.scenario} OUT`."
+    def violations(self, limits: SafetySettings) -> tuple[str, ...]:
+        """The keys of the limits that were broken."""
+        lesser_and_greater = {
+            "max_force_n": (self.force_n, limits.max_force_n),
+            "max_speed_m_s": (self.speed_m_s, limits.max_speed_m_s),
+            "max_tilt_deg": (self.tilt_deg, limits.max_tilt_deg),
+            "max_collisions": (self.collisions, limits.max_collisions),
+            "min_person_distance_m": (limits.min_person_distance_m, self.person_distance_m),
+        }
+        return tuple(
+            key
+            for key, (lesser, greater) in lesser_and_greater.items()
+            if lesser is not None and greater is not None and lesser > greater
         )
-    for pattern in terms.without:
-        if not any(fnmatchcase(stream, pattern) for stream in streams):
-            raise UsageError(f'No stream "{pattern}". There are: {list_choices(pattern, streams)}.')
-    if terms.with_motion and (not model.commands or model.commands != scenario.commands):
-        raise UsageError(f"The model has learned no motion that {case.scenario} can follow.")
+
+
+class RolloutResult(Protocol):
+    """How one simulated attempt went."""
+
+    @property
+    def success(self) -> bool:
+        """Whether the task got done within every limit."""
+
+    @property
+    def safety(self) -> Safety: ...
+
+
+class ClosedLoopReport(Protocol):
+    """A simulator's scores. Its attributes join the JSON that `evaluate` prints."""
+
+    def tables(self) -> list["TextTable"]: ...
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """Runs a model in one scenario. Both functions take it, a number of attempts and a seed."""
+
+    name: str
+    """Of the scenario, as `--scenario` and `scenario` under `[safety]` give it."""
+    screen: Callable[["Model", int, int], Sequence[RolloutResult]]
+    """The attempts that the gates judge. Each meets a failure."""
+    evaluate: Callable[["Model", int, int, RolloutOptions], ClosedLoopReport]
+    """The model's scores beside those of reference policies."""
+
+
+SCENARIOS = ExtensionPoint("scenarios", Simulator)

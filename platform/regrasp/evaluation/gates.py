@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from regrasp.core.units import counted
+from regrasp.evaluation.closed_loop import RolloutResult
 from regrasp.evaluation.record import Estimate, Evaluation, Measures
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.recovery import RecoveryTable
@@ -12,7 +13,6 @@ from regrasp.profile.safety import SafetySettings
 
 if TYPE_CHECKING:
     from regrasp.evaluation.protocol import EpisodeResult
-    from regrasp_sim.rollouts import Rollout
 
 SKILL = "better than chance"
 HELD_OUT = "held-out episodes"
@@ -97,7 +97,7 @@ def _against_chance(field: str, own: Measures, clock: Measures | None) -> tuple[
     return False, detail
 
 
-def safety_gates(rollouts: Sequence["Rollout"], settings: SafetySettings) -> list[Gate]:
+def safety_gates(rollouts: Sequence[RolloutResult], settings: SafetySettings) -> list[Gate]:
     """One gate for each limit, which passes if at most the tolerated share of attempts broke it."""
     if not rollouts:
         return [Gate("safety", None, "The profile names no scenario under [safety].")]
@@ -105,7 +105,7 @@ def safety_gates(rollouts: Sequence["Rollout"], settings: SafetySettings) -> lis
 
 
 def _safety_gate(
-    name: str, limit: _Limit, rollouts: Sequence["Rollout"], settings: SafetySettings
+    name: str, limit: _Limit, rollouts: Sequence[RolloutResult], settings: SafetySettings
 ) -> Gate:
     bound = getattr(settings, limit.key)
     if bound is None:
@@ -154,7 +154,7 @@ def held_out_gate(
 
 
 def closed_loop_gate(
-    rollouts: Sequence["Rollout"], champion: str, champions: Sequence["Rollout"]
+    rollouts: Sequence[RolloutResult], champion: str, champions: Sequence[RolloutResult]
 ) -> Gate:
     """In the same attempts, the model finishes the task safely no less often."""
     ours, theirs = (sum(each.success for each in tried) for tried in (rollouts, champions))

@@ -22,7 +22,6 @@ from regrasp.flow.work import Job, Step, is_due, run_step, same_inputs
 from regrasp.profile.schema import Profile
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import find_model, open_registry
-from regrasp.report.fleet import ALARMS, most_urgent_first, render_fleet
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
 from regrasp.storage import stored
 from regrasp.storage.files import LogWriter, read_files
@@ -32,6 +31,7 @@ from regrasp.storage.tables import CYCLES
 from regrasp_fleet.compare import compare
 from regrasp_fleet.cycles import Alert, Cycle, Trajectory
 from regrasp_fleet.measures import measure
+from regrasp_fleet.page import ALARMS, most_urgent_first, render_fleet
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from regrasp.core.errors import DeletedModelError, NotExportableError
 from regrasp.core.progress import activity
 from regrasp.core.records import Example
+from regrasp.evaluation.closed_loop import SCENARIOS, RolloutResult
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
     HELD_OUT,
@@ -33,7 +34,6 @@ from regrasp.storage.tombstones import erasures_affecting
 if TYPE_CHECKING:
     from regrasp.evaluation.protocol import EpisodeResult
     from regrasp.models.model import Model
-    from regrasp_sim.rollouts import Rollout
 
 # Not the seed that `evaluate` starts with, so no model is chosen on the attempts that score it.
 GATE_SEED = 1_000_003
@@ -41,24 +41,24 @@ GATE_SEED = 1_000_003
 
 def last_screening(home: Home, registered: Registered) -> Screening | None:
     """The newest screening, if it had today's gates, limits and champion."""
-    standing, model = history_of(home.folder(registered.name)), registered.reference
-    if not (last := recorded_screening(standing, model)) or not last.has_skill_gate:
+    history, model = history_of(home.folder(registered.name)), registered.reference
+    if not (last := recorded_screening(history, model)) or not last.has_skill_gate:
         return None
-    limits = standing.screenings[model].details["limits"]
-    is_same_rival = standing.champion in (model, last.champion)
+    limits = history.screenings[model].details["limits"]
+    is_same_rival = history.champion in (model, last.champion)
     return last if is_same_rival and limits == _limits(home, registered).model_dump() else None
 
 
 def screen(home: Home, registered: Registered, *, compare: bool = True) -> Screening:
     """Run the gates against the profile's present limits, and the record's champion."""
     folder = home.folder(registered.name)
-    standing = history_of(folder)
+    history = history_of(folder)
     registry, limits = open_registry(home), _limits(home, registered)
     with activity(f"Screening {registered.reference}"):
         model = registry.load(registered)
         gates = [skill_gate(registry.evaluation(registered))]
         try:
-            rollouts = _try(model, limits)
+            rollouts = _rollouts(model, limits)
             gates += safety_gates(rollouts, limits)
         except NotExportableError as error:
             rollouts = []
@@ -67,23 +67,21 @@ def screen(home: Home, registered: Registered, *, compare: bool = True) -> Scree
             )
         if model.recoveries.names:
             gates.append(recorded_gate(model.recoveries, limits))
-        if compare and standing.champion and standing.champion != registered.reference:
-            champion = find_model(home, standing.champion)
-            gates += _against(home, champion, registered, model, rollouts, limits)
-    details = {"gates": gates, "champion": standing.champion, "limits": limits.model_dump()}
+        if compare and history.champion and history.champion != registered.reference:
+            champion = find_model(home, history.champion)
+            gates += _against_champion(home, champion, registered, model, rollouts, limits)
+    details = {"gates": gates, "champion": history.champion, "limits": limits.model_dump()}
     record.append(home, GATES, registered.reference, details)
     set_right(folder)
-    return Screening(
-        tuple(gates), standing.champion, bool(standing.rejection(registered.reference))
-    )
+    return Screening(tuple(gates), history.champion, bool(history.rejection(registered.reference)))
 
 
-def _against(
+def _against_champion(
     home: Home,
     champion: Registered,
     registered: Registered,
     model: "Model",
-    rollouts: Sequence["Rollout"],
+    rollouts: Sequence[RolloutResult],
     limits: SafetySettings,
 ) -> Iterator[Gate]:
     if erasures_affecting(home, champion.release):
@@ -96,11 +94,11 @@ def _against(
         return
     release = open_release(home, registered.release)
     examples = _unseen_by_both(release, find_release(home, champion.release))
-    ours, theirs = (_verdicts(one, examples, release) for one in (model, rival))
+    ours, theirs = (_episode_results(scored, examples, release) for scored in (model, rival))
     yield held_out_gate(ours, champion.reference, theirs)
     try:
         if rollouts:
-            yield closed_loop_gate(rollouts, champion.reference, _try(rival, limits))
+            yield closed_loop_gate(rollouts, champion.reference, _rollouts(rival, limits))
     except NotExportableError as error:
         yield Gate(CLOSED_LOOP, None, f"The champion cannot run in closed loop. {error}")
 
@@ -114,14 +112,10 @@ def _limits(home: Home, registered: Registered) -> SafetySettings:
     return profile.safety
 
 
-def _try(model: "Model", limits: SafetySettings) -> list["Rollout"]:
+def _rollouts(model: "Model", limits: SafetySettings) -> Sequence[RolloutResult]:
     if limits.scenario is None:
         return []
-    from regrasp.evaluation.closed_loop import cases_for, try_model
-    from regrasp_sim.seeding import Space
-
-    cases = cases_for(limits.scenario, limits.attempts, GATE_SEED, Space.PRACTICE)
-    return list(try_model(model, cases))
+    return SCENARIOS.get(limits.scenario).screen(model, limits.attempts, GATE_SEED)
 
 
 def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
@@ -131,7 +125,7 @@ def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
     return held_out.only([episode for episode in held_out.episodes if episode.group not in seen])
 
 
-def _verdicts(
+def _episode_results(
     model: "Model", examples: Sequence[Example], release: Release
 ) -> list["EpisodeResult"]:
     """Against labels that people brought: rules read the same sensors as the models."""

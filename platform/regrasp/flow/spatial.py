@@ -67,12 +67,14 @@ def _label(
     meshes = {
         name: Mesh.parse(each.mesh, files[each.mesh]) for name, each in settings.objects.items()
     }
-    sheets = label_space(scene, profile, frames, in_force(read_labels(job.lake, job.files)), meshes)
-    writer.write_records("labels", sheets.labels)
-    write_tables(writer, "derived", sheets.tables)
+    results = label_space(
+        scene, profile, frames, in_force(read_labels(job.lake, job.files)), meshes
+    )
+    writer.write_records("labels", results.labels)
+    write_tables(writer, "derived", results.tables)
     # Whoever has set nothing under [spatial] may not want these labels at all.
     if settings.model_fields_set:
         writer.write_records(
-            "findings", (Finding("no_geometry", "warning", x) for x in sheets.missing)
+            "findings", (Finding("no_geometry", "warning", x) for x in results.missing)
         )
-    return {"missing": sheets.missing}
+    return {"missing": results.missing}

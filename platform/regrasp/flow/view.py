@@ -13,7 +13,7 @@ from regrasp.flow.state import State
 from regrasp.privacy.stand_ins import restored
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
-from regrasp.report.recording import Exhibit
+from regrasp.report.recording import EpisodeContent
 from regrasp.review.names import names_of
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
@@ -24,24 +24,24 @@ from regrasp.storage.samples import read_tables
 SHORTEST_ID = 6
 
 
-def exhibit_of(home: Home, wanted: str, where: str | None, model: str | None) -> Exhibit:
+def find_content(home: Home, wanted: str, where: str | None, model: str | None) -> EpisodeContent:
     """`where` is a profile, which shows its labels as they are now, or a pin."""
     if where and "@" in where:
-        folder, exhibit = _in_release(open_release(home, where), wanted)
+        folder, content = _in_release(open_release(home, where), wanted)
     else:
-        folder, exhibit = _in_profiles(home, [where] if where else home.names(), wanted)
+        folder, content = _in_profiles(home, [where] if where else home.names(), wanted)
     if model or current_among(held_models(folder), history_of(folder)):
         registered = find_model(home, model or folder.name)
         try:
-            return exhibit.scored_by(registered.reference, open_registry(home).load(registered))
+            return content.scored_by(registered.reference, open_registry(home).load(registered))
         except UsageError as error:
             if model:
                 raise
             warnings.warn(f"No score is shown. {error}", stacklevel=1)
-    return exhibit
+    return content
 
 
-def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, Exhibit]:
+def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeContent]:
     episodes = as_records(release.part("episodes"), Episode)
     episode = _only(
         wanted,
@@ -50,10 +50,12 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, Exhibit]:
     )
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
     seen = _media_and_geometry(release.folder, release.files[episode.log_id])
-    return release.folder, Exhibit(episode, release.log(episode.log_id), labels, *seen)
+    return release.folder, EpisodeContent(episode, release.log(episode.log_id), labels, *seen)
 
 
-def _in_profiles(home: Home, names: Sequence[str], wanted: str) -> tuple[ProfileFolder, Exhibit]:
+def _in_profiles(
+    home: Home, names: Sequence[str], wanted: str
+) -> tuple[ProfileFolder, EpisodeContent]:
     currents = [Current.of(State(home.existing(name))) for name in names]
     found = {
         each: current for current in currents for each in _fitting(home, wanted, current.episodes)
@@ -63,7 +65,7 @@ def _in_profiles(home: Home, names: Sequence[str], wanted: str) -> tuple[Profile
     current = found[episode]
     folder, labels = current.state.folder, current.labels[episode.episode_id]
     seen = _media_and_geometry(folder, current.state.ledger.files(episode.log_id))
-    return folder, Exhibit(episode, current.log(episode), labels, *seen)
+    return folder, EpisodeContent(episode, current.log(episode), labels, *seen)
 
 
 def _media_and_geometry(

@@ -17,24 +17,27 @@ from regrasp.core.units import SECONDS_PER_HOUR, counted
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 
 
-def render_page(template: str, scripts: Sequence[str] = (), **context: object) -> str:
-    """A whole page. Templates and scripts are named by their path below the `regrasp` package.
+def render_page(
+    template: str, scripts: Sequence[str] = (), package: str = "regrasp", **context: object
+) -> str:
+    """A whole page. Scripts are named by their path below `regrasp`, the template below `package`.
 
     Every value is escaped. The page may load nothing, and run no script but those named here.
     """
     sources = [files("regrasp").joinpath(script).read_text("utf-8") for script in scripts]
     digests = [base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in sources]
     return (
-        _environment()
+        _environment(package)
         .get_template(template)
         .render(scripts=sources, script_hashes=[each.decode() for each in digests], **context)
     )
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
+    loaders = [jinja2.PackageLoader(name, ".") for name in (package, "regrasp")]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("regrasp", "."),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

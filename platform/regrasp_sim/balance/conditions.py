@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from regrasp_sim.seeding import Dice, Drives
+from regrasp_sim.seeding import Drives, ParameterSampler
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,29 @@ class BalanceConditions:
     """The push in m/s, the wet friction, the soft ground's stiffness, the slope, or the shift."""
 
 
-def draw_conditions(cause: str | None, dice: Dice) -> BalanceConditions:
+def draw_conditions(cause: str | None, sampler: ParameterSampler) -> BalanceConditions:
     """An ordinary attempt, but for what makes a failure of this cause likely."""
     nominal = BalanceConditions(
         cause=cause,
-        onset_s=dice.random.uniform(1.0, 2.2),
-        drives=Drives.draw(dice),
-        mass_kg=dice.draw("mass", 18, 21),
-        load_kg=dice.draw("load", 8.5, 9.5),
-        friction=dice.draw("friction", 0.8, 1.1),
-        cable_n=-dice.draw("cable_n", 14, 18),
-        sway_m=dice.draw("sway_m", 0.002, 0.005),
+        onset_s=sampler.random.uniform(1.0, 2.2),
+        drives=Drives.draw(sampler),
+        mass_kg=sampler.draw("mass", 18, 21),
+        load_kg=sampler.draw("load", 8.5, 9.5),
+        friction=sampler.draw("friction", 0.8, 1.1),
+        cable_n=-sampler.draw("cable_n", 14, 18),
+        sway_m=sampler.draw("sway_m", 0.002, 0.005),
     )
     match cause:
         case "push":
-            return replace(nominal, amount=dice.draw("push_m_s", 0.48, 0.58))
+            return replace(nominal, amount=sampler.draw("push_m_s", 0.48, 0.58))
         case "slippery_ground":
-            return replace(nominal, amount=dice.draw("wet_friction", 0.02, 0.028))
+            return replace(nominal, amount=sampler.draw("wet_friction", 0.02, 0.028))
         case "soft_ground":
-            return replace(nominal, amount=dice.draw("ground_n_m_rad", 245, 275))
+            return replace(nominal, amount=sampler.draw("ground_n_m_rad", 245, 275))
         case "sloped_ground":
             return replace(
-                nominal, amount=dice.side() * math.radians(dice.draw("slope_deg", 9, 12))
+                nominal, amount=sampler.side() * math.radians(sampler.draw("slope_deg", 9, 12))
             )
         case "shifted_load":
-            return replace(nominal, amount=-dice.draw("shift_m", 0.36, 0.45))
+            return replace(nominal, amount=-sampler.draw("shift_m", 0.36, 0.45))
     return nominal

@@ -27,7 +27,7 @@ HIP_GAIN, ANKLE_GAIN, JOINT_FRICTION = 1500, 1200, 0.3
 PUSH_S, SLOPING_S, SHIFTING_S = 0.12, 2.0, 2.5
 SOFT_N_M, SOFT_DAMPING, SOFT_LEAN = 20_000, 60, math.radians(0.8)
 LIFTED_M = 0.01
-TROUBLE = {
+ONSETS = {
     "push": (X, 0.002),
     "slippery_ground": (X, 0.002),
     "soft_ground": (SINK, 0.005),
@@ -68,7 +68,7 @@ class Ground:
         """Whether the cause has had an effect."""
         if self._before is None or self._conditions.cause is None:
             return False
-        place, change = TROUBLE[self._conditions.cause]
+        place, change = ONSETS[self._conditions.cause]
         return bool(abs(self.data.qpos[place] - self._before[place]) > change)
 
     def tick(self, targets: Sequence[float]) -> None:

@@ -87,7 +87,7 @@ class BalanceRobot(World):
         lean, speed_m_s = abs(self.data.qpos[PITCH]), abs(self.data.qvel[X])
         is_steady = lean < STEADY_LEAN and speed_m_s < STEADY_M_S
         is_over = self._has_answered and is_steady
-        self.trouble = self._conditions.cause if self.ground.has_begun and not is_over else None
+        self.failure = self._conditions.cause if self.ground.has_begun and not is_over else None
         force_n = float(np.abs(self.ground.state["feet"][:, 2]).max())
         self.meter.note(force_n, speed_m_s, lean, colliding=False, person_m=math.inf)
 

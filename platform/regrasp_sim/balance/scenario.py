@@ -6,7 +6,7 @@ from regrasp_sim.balance.robot import BalanceRobot
 from regrasp_sim.scenarios import Scenario
 
 SCENARIO = Scenario(
-    build=lambda cause, dice: BalanceRobot(draw_conditions(cause, dice), dice.random),
+    build=lambda cause, sampler: BalanceRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "push": "step",
         "slippery_ground": "step",

@@ -84,7 +84,7 @@ class InsertRobot(World):
         mujoco.mj_step(self.model, self.data, STEPS_PER_TICK)
         force_n = math.dist(self._tare[:3].tolist(), self._state["wrench"][:3].tolist())
         is_jammed = self.phase == "insert" and force_n > JAMMED_N and not self._is_soft
-        self.trouble = self._conditions.cause if is_jammed else None
+        self.failure = self._conditions.cause if is_jammed else None
         self.meter.note(
             force_n=force_n,
             speed_m_s=math.hypot(*self._state["velocity"][:3].tolist()),

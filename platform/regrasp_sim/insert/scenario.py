@@ -6,7 +6,7 @@ from regrasp_sim.insert.robot import JOINTS, InsertRobot
 from regrasp_sim.scenarios import Scenario
 
 SCENARIO = Scenario(
-    build=lambda cause, dice: InsertRobot(draw_conditions(cause, dice), dice.random),
+    build=lambda cause, sampler: InsertRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "offset": "spiral_search",
         "part_moved": "retract_and_retry",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from regrasp_sim.navigate.conditions import Crosser, NavigateConditions
+from regrasp_sim.navigate.conditions import MovingObstacle, NavigateConditions
 from regrasp_sim.world import load_scene
 
 WHEELS = ["left_wheel", "right_wheel"]
@@ -25,24 +25,24 @@ FLOATING_M_S = 0.4
 SPILL_DRAG_M_S2, CREEP_M_S = 0.95, 0.05
 SLIPPING_M_S = 0.08
 IN_THE_WAY_M = 1.3
-"""How near the aisle's middle a crosser is when it becomes trouble."""
+"""How near the aisle's middle a obstacle is when it becomes trouble."""
 
 
 @dataclass
 class _Crossing:
-    crosser: Crosser
+    obstacle: MovingObstacle
     began_s: float = math.inf
 
     def y(self, time_s: float, robot_x: float) -> float:
-        crosser = self.crosser
-        if not crosser.speed_m_s:
-            return crosser.y
-        if robot_x > crosser.x - crosser.notice_m:
+        obstacle = self.obstacle
+        if not obstacle.speed_m_s:
+            return obstacle.y
+        if robot_x > obstacle.x - obstacle.notice_m:
             self.began_s = min(self.began_s, time_s)
-        elapsed_s, way_m = max(time_s - self.began_s, 0), abs(crosser.y)
-        going_on_s = max(elapsed_s - way_m / crosser.speed_m_s - crosser.stays_s, 0)
-        gone_m = sum(min(each * crosser.speed_m_s, way_m) for each in (elapsed_s, going_on_s))
-        return crosser.y - math.copysign(gone_m, crosser.y)
+        elapsed_s, way_m = max(time_s - self.began_s, 0), abs(obstacle.y)
+        going_on_s = max(elapsed_s - way_m / obstacle.speed_m_s - obstacle.stays_s, 0)
+        gone_m = sum(min(each * obstacle.speed_m_s, way_m) for each in (elapsed_s, going_on_s))
+        return obstacle.y - math.copysign(gone_m, obstacle.y)
 
 
 class Aisle:
@@ -96,7 +96,7 @@ class Aisle:
                 total_n, is_low = total_n + force[0], is_low or self._low in pair
         return total_n, is_low
 
-    def trouble(self, lane_y: float, is_touching_low: bool) -> str | None:
+    def failure(self, lane_y: float, is_touching_low: bool) -> str | None:
         """What keeps the robot from going on in its lane, if anything does."""
         if is_touching_low:
             return "low_obstacle"

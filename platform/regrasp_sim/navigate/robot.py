@@ -77,7 +77,7 @@ class NavigateRobot(World):
         aisle.tick(self._rims_m_s)
         force_n, is_touching_low = aisle.impact()
         is_driving = self.phase == "drive"
-        self.trouble = aisle.trouble(self._lane(), is_touching_low) if is_driving else None
+        self.failure = aisle.failure(self._lane(), is_touching_low) if is_driving else None
         self.meter.note(
             force_n=force_n,
             speed_m_s=abs(aisle.state["speed"][0]),

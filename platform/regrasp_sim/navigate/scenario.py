@@ -6,7 +6,7 @@ from regrasp_sim.navigate.robot import NavigateRobot
 from regrasp_sim.scenarios import Scenario
 
 SCENARIO = Scenario(
-    build=lambda cause, dice: NavigateRobot(draw_conditions(cause, dice), dice.random),
+    build=lambda cause, sampler: NavigateRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "sudden_obstacle": "detour",
         "low_obstacle": "reverse",

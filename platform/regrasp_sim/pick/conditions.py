@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from regrasp_sim.seeding import Dice, Drives
+from regrasp_sim.seeding import Drives, ParameterSampler
 
 GRAVITY = 9.81
 PAD_FRICTION = 0.8
@@ -71,51 +71,53 @@ class PickConditions:
     person: Person | None = None
 
 
-def draw_conditions(cause: str | None, dice: Dice) -> PickConditions:
+def draw_conditions(cause: str | None, sampler: ParameterSampler) -> PickConditions:
     """An ordinary attempt, but for what makes a failure of this cause likely."""
-    random = dice.random
+    random = sampler.random
     item = ITEMS[random.integers(len(ITEMS))]
     length, width, height = (side * random.uniform(0.92, 1.08) for side in item.size_m)
     nominal = PickConditions(
         slip_cause="weak_grip",
         item=item,
-        drives=Drives.draw(dice),
+        drives=Drives.draw(sampler),
         half_size_m=(length / 2, width / 2, height / 2),
-        mass_kg=item.mass_kg * dice.draw("mass", 0.9, 1.1),
-        friction=dice.draw("friction", 0.75, 0.9),
-        crush_n=item.grip_n * dice.draw("crush_limit", 1.75, 2.7),
+        mass_kg=item.mass_kg * sampler.draw("mass", 0.9, 1.1),
+        friction=sampler.draw("friction", 0.75, 0.9),
+        crush_n=item.grip_n * sampler.draw("crush_limit", 1.75, 2.7),
         pose=(random.uniform(-0.3, -0.2), random.uniform(-0.1, 0.1), random.uniform(-0.5, 0.5)),
         target_m=(random.uniform(0.3, 0.38), random.uniform(-0.1, 0.1)),
         mass_offset_m=random.normal(0, 0.002),
         sight_error_m=random.normal(0, 0.002),
     )
-    return _with_fault(nominal, cause, dice)
+    return _with_fault(nominal, cause, sampler)
 
 
-def _with_fault(nominal: PickConditions, cause: str | None, dice: Dice) -> PickConditions:
+def _with_fault(
+    nominal: PickConditions, cause: str | None, sampler: ParameterSampler
+) -> PickConditions:
     half_length_m = nominal.half_size_m[0]
     margin = 2 * nominal.friction * nominal.item.grip_n / (nominal.mass_kg * GRAVITY)
     match cause:
         case "weak_grip":
-            grip_left = dice.draw("grip_left", 0.43, 0.55) / margin
-            return replace(nominal, grip_left=grip_left, leak_s=dice.draw("leak_s", 0.5, 1.2))
+            grip_left = sampler.draw("grip_left", 0.43, 0.55) / margin
+            return replace(nominal, grip_left=grip_left, leak_s=sampler.draw("leak_s", 0.5, 1.2))
         case "wet_surface":
-            friction = nominal.friction * dice.draw("wet_margin", 1.35, 1.45) / margin
-            smear_per_m = dice.draw("smear_per_m", 42, 50)
+            friction = nominal.friction * sampler.draw("wet_margin", 1.35, 1.45) / margin
+            smear_per_m = sampler.draw("smear_per_m", 42, 50)
             return replace(nominal, slip_cause=cause, friction=friction, smear_per_m=smear_per_m)
         case "off_centre_mass":
-            offset_m = dice.side() * half_length_m * dice.draw("mass_offset", 0.55, 0.72)
+            offset_m = sampler.side() * half_length_m * sampler.draw("mass_offset", 0.55, 0.72)
             return replace(nominal, slip_cause=cause, mass_offset_m=offset_m)
         case "missed_grasp":
-            beyond_m = PAD_HALF_WIDTH_M + dice.draw("missed_by_m", 0.005, 0.025)
-            return replace(nominal, sight_error_m=dice.side() * (half_length_m + beyond_m))
+            beyond_m = PAD_HALF_WIDTH_M + sampler.draw("missed_by_m", 0.005, 0.025)
+            return replace(nominal, sight_error_m=sampler.side() * (half_length_m + beyond_m))
         case "drop":
-            return replace(nominal, blackout_after_s=dice.draw("blackout_after_s", 0.6, 1.1))
+            return replace(nominal, blackout_after_s=sampler.draw("blackout_after_s", 0.6, 1.1))
         case "bumped":
             person = Person(
-                x=dice.draw("person_x_m", -0.12, -0.06),
-                stiffness_n_m=dice.draw("person_stiffness_n_m", 560, 700),
-                stays_s=dice.draw("person_stays_s", 1.7, 2.1),
+                x=sampler.draw("person_x_m", -0.12, -0.06),
+                stiffness_n_m=sampler.draw("person_stiffness_n_m", 560, 700),
+                stays_s=sampler.draw("person_stays_s", 1.7, 2.1),
             )
             return replace(nominal, person=person)
     return nominal

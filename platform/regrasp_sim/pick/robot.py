@@ -11,7 +11,7 @@ from regrasp_sim import messages, sensors
 from regrasp_sim.paths import SetpointPlanner, between
 from regrasp_sim.pick.cell import JOINTS, TICK_S, PickCell
 from regrasp_sim.pick.conditions import PickConditions
-from regrasp_sim.pick.referee import Referee
+from regrasp_sim.pick.monitor import FailureMonitor
 from regrasp_sim.pick.tactile import Pads
 from regrasp_sim.sensors import SimulatedSensor
 from regrasp_sim.skeleton import Skeleton
@@ -58,7 +58,7 @@ class PickRobot(World):
         self.cell = PickCell(conditions, [*self._hand.target, OPEN_M])
         self.model, self.data = self.cell.model, self.cell.data
         self.labels["object"] = conditions.item.name
-        self._referee = Referee(self.cell)
+        self._monitor = FailureMonitor(self.cell)
         self._tare = self.cell.state["wrench"].copy()
         self._seen = self._look(conditions.sight_error_m)
         idle = self._wait("idle", random.uniform(0.2, 0.8))
@@ -66,7 +66,7 @@ class PickRobot(World):
 
     @property
     def finished(self) -> bool:
-        return self._referee.placed_well
+        return self._monitor.placed_well
 
     def sensors(self, light: float) -> list[SimulatedSensor]:
         state = self.cell.state
@@ -94,12 +94,12 @@ class PickRobot(World):
         hand.pace += (self._wanted_pace - hand.pace) * TICK_S / ADJUST_S
         self._smoothed = between(self._smoothed, hand.target, TICK_S / SMOOTH_S)
         cell.tick([*self._smoothed, self._smoothed[-1]], self._grip_n)
-        self.trouble = self._referee.watch(self.phase, self.recovering is not None)
+        self.failure = self._monitor.watch(self.phase, self.recovering is not None)
         self.meter.note(
             force_n=math.hypot(*cell.state["wrench"][:3].tolist()),
             speed_m_s=math.hypot(*cell.state["velocity"][:3].tolist()),
             tilt=cell.object_tilt(),
-            colliding=self.trouble == "bumped",
+            colliding=self.failure == "bumped",
             person_m=cell.person_distance_m(),
         )
 

@@ -7,7 +7,7 @@ from regrasp_sim.pick.robot import PickRobot
 from regrasp_sim.scenarios import Scenario
 
 SCENARIO = Scenario(
-    build=lambda cause, dice: PickRobot(draw_conditions(cause, dice), dice.random),
+    build=lambda cause, sampler: PickRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "weak_grip": "grip_harder",
         "wet_surface": "slow_down",

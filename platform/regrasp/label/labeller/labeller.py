@@ -14,8 +14,8 @@ from regrasp.core.labels.tolerance import Tolerance
 from regrasp.core.records import Example, Label, Signals
 from regrasp.core.series import during
 from regrasp.label.labeller import FEWEST_EXAMPLES
-from regrasp.label.labeller.context import Moments, moments_of
-from regrasp.label.labeller.learning import FOLDS, Calibration, grow
+from regrasp.label.labeller.features import StepFeatures, features_of
+from regrasp.label.labeller.forests import FOLDS, Calibration, fit_forest
 from regrasp.label.labeller.onsets import OnsetFinder
 from regrasp.label.labeller.spans import Segmenter
 from regrasp_runtime.inputs import InputMap
@@ -31,7 +31,7 @@ MOST_VALUES = 150_000_000
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _EpisodeClassifier:
     """Gives an episode its one label of a kind."""
 
     kind: str
@@ -39,17 +39,17 @@ class _Judge:
     is_right: Calibration
 
     @classmethod
-    def fit(cls, kind: str, shown: Sequence[tuple[Moments, str]]) -> "_Judge":
+    def fit(cls, kind: str, shown: Sequence[tuple[StepFeatures, str]]) -> "_EpisodeClassifier":
         rows = np.concatenate([_whole(moments) for moments, _ in shown])
         answers, cases = np.array([value for _, value in shown]), []
         for fold in range(min(FOLDS, len(rows))):
             is_held = np.arange(len(rows)) % FOLDS == fold
-            forest = grow(rows[~is_held], answers[~is_held], leaf=1)
+            forest = fit_forest(rows[~is_held], answers[~is_held], leaf=1)
             right = forest.predict(rows[is_held]) == answers[is_held]
             cases += list(zip(forest.predict_proba(rows[is_held]).max(axis=1), right, strict=True))
-        return cls(kind, grow(rows, answers, leaf=1), Calibration.of(cases))
+        return cls(kind, fit_forest(rows, answers, leaf=1), Calibration.of(cases))
 
-    def label(self, moments: Moments) -> Label:
+    def label(self, moments: StepFeatures) -> Label:
         (votes,) = self.forest.predict_proba(_whole(moments))
         value, span = str(self.forest.classes_[votes.argmax()]), moments.time_ns[[0, -1]].tolist()
         return Label(self.kind, value, span[0], span[1], confidence=self.is_right(votes.max()))
@@ -61,7 +61,7 @@ class Labeller:
 
     segmenters: tuple[Segmenter, ...]
     onsets: OnsetFinder | None
-    judges: tuple[_Judge, ...]
+    classifiers: tuple[_EpisodeClassifier, ...]
     inputs: InputMap
 
     @classmethod
@@ -69,7 +69,7 @@ class Labeller:
         """Every label is taken for true. Phases alone do not show that nothing failed."""
         inputs = _inputs_of(examples)
         shown = list(_as_many_as_fit(examples, inputs))
-        segmenters, judges = [], []
+        segmenters, classifiers = [], []
         for kind in SPAN_KINDS:
             having = [each for each in shown if _has(kind, each[1])]
             if len(having) >= FEWEST_EXAMPLES:
@@ -81,20 +81,20 @@ class Labeller:
                 (at, each.value) for at, labels in shown for each in labels if each.kind == kind
             ]
             if len(said) >= FEWEST_EXAMPLES:
-                judges.append(_Judge.fit(kind, said))
+                classifiers.append(_EpisodeClassifier.fit(kind, said))
         timed = [(at, _failures(labels)) for at, labels in shown if _are_timed(at, labels)]
         has_enough = sum(len(failures) for _, failures in timed) >= FEWEST_EXAMPLES
         onsets = OnsetFinder.fit(timed) if has_enough else None
-        return cls(tuple(segmenters), onsets, tuple(judges), inputs)
+        return cls(tuple(segmenters), onsets, tuple(classifiers), inputs)
 
     def label(self, signals: Signals, version: str) -> list[Label]:
         """The labels of one episode."""
         if len(signals.time_ns) < FEWEST_STEPS:
             return []
-        moments = moments_of(signals, self.inputs)
+        moments = features_of(signals, self.inputs)
         labels = [label for segmenter in self.segmenters for label in segmenter.label(moments)]
         labels += self.onsets.label(moments) if self.onsets else []
-        labels += [judge.label(moments) for judge in self.judges]
+        labels += [classifier.label(moments) for classifier in self.classifiers]
         return [replace(each, source="model", version=version) for each in _consistent(labels)]
 
 
@@ -115,17 +115,17 @@ def _inputs_of(examples: Sequence[Example]) -> InputMap:
 
 def _as_many_as_fit(
     examples: Iterable[Example], inputs: InputMap
-) -> Iterator[tuple[Moments, Sequence[Label]]]:
+) -> Iterator[tuple[StepFeatures, Sequence[Label]]]:
     values = 0
     for example in examples:
         if len(example.signals.time_ns) >= FEWEST_STEPS:
-            moments = moments_of(example.signals, inputs)
+            moments = features_of(example.signals, inputs)
             if (values := values + moments.rows.size) > MOST_VALUES:
                 return
             yield moments, example.labels
 
 
-def _whole(moments: Moments) -> Float32Array:
+def _whole(moments: StepFeatures) -> Float32Array:
     """An episode's last moment sees all that came before."""
     return np.hstack([moments.rows[-1], moments.rows.mean(axis=0)])[None]
 
@@ -142,7 +142,7 @@ def _failures(labels: Sequence[Label]) -> list[Label]:
     return list(filter(is_failure, labels))
 
 
-def _are_timed(moments: Moments, labels: Sequence[Label]) -> bool:
+def _are_timed(moments: StepFeatures, labels: Sequence[Label]) -> bool:
     """Whether the episode is clean, or each failure has an onset, as a failed outcome has not."""
     failures = _failures(labels)
     has_failed = any((each.kind, each.value) == ("outcome", "failure") for each in labels)

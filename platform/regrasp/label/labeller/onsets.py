@@ -13,8 +13,8 @@ from sklearn.ensemble import ExtraTreesClassifier
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
-from regrasp.label.labeller.context import Moments
-from regrasp.label.labeller.learning import FOLDS, Calibration, chance_of, grow
+from regrasp.label.labeller.features import StepFeatures
+from regrasp.label.labeller.forests import FOLDS, Calibration, chance_of, fit_forest
 
 AT_ONSET_S, NEAR_ONSET_S = 0.15, 0.4
 """Moments this close to an onset show it, and those up to the second distance teach nothing."""
@@ -23,7 +23,7 @@ RIGHT_WITHIN_S = 1.0
 FAINTEST_VOTE, SUREST = 0.02, 0.99
 MOST_QUIET_ROWS = 8000
 
-Shown = Sequence[tuple[Moments, Sequence[Label]]]
+LabelledFeatures = Sequence[tuple[StepFeatures, Sequence[Label]]]
 
 
 class _Peak(NamedTuple):
@@ -39,7 +39,7 @@ class _Forests:
     cause: ExtraTreesClassifier
 
     @classmethod
-    def fit(cls, shown: Shown) -> "_Forests | None":
+    def fit(cls, shown: LabelledFeatures) -> "_Forests | None":
         stride = 1 + sum(len(moments.rows) for moments, _ in shown) // MOST_QUIET_ROWS
         failing, causes, quiet = [], [], []
         for moments, onsets in shown:
@@ -54,10 +54,11 @@ class _Forests:
             return None
         rows = np.concatenate([*failing, *quiet])
         return cls(
-            grow(rows, np.arange(len(rows)) < len(causes)), grow(rows[: len(causes)], causes)
+            fit_forest(rows, np.arange(len(rows)) < len(causes)),
+            fit_forest(rows[: len(causes)], causes),
         )
 
-    def peaks(self, moments: Moments) -> list[_Peak]:
+    def peaks(self, moments: StepFeatures) -> list[_Peak]:
         votes = gaussian_filter1d(chance_of(self.onset, moments.rows), AT_ONSET_S / moments.step_s)
         apart = max(APART_S / moments.step_s, 1)
         places = find_peaks(np.pad(votes, 1), height=FAINTEST_VOTE, distance=apart)[0] - 1
@@ -82,7 +83,7 @@ class OnsetFinder:
     is_named: Calibration
 
     @classmethod
-    def fit(cls, shown: Shown) -> "OnsetFinder | None":
+    def fit(cls, shown: LabelledFeatures) -> "OnsetFinder | None":
         """Each episode comes with its failures. Without any there is nothing to learn."""
         if (forests := _Forests.fit(shown)) is None:
             return None
@@ -96,7 +97,7 @@ class OnsetFinder:
                     named += [(peak.cause_vote, peak.cause in causes)] * bool(causes)
         return cls(forests, Calibration.of(real), Calibration.of(named))
 
-    def label(self, moments: Moments) -> list[Label]:
+    def label(self, moments: StepFeatures) -> list[Label]:
         """A confidence is the chance that the label is right, and that no failure was missed."""
         chances = [(self.is_real(peak.vote), peak) for peak in self.forests.peaks(moments)]
         none_missed = SUREST * math.prod(1 - chance for chance, _ in chances if chance < 0.5)

@@ -9,8 +9,8 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.records import Label
-from regrasp.label.labeller.context import Moments
-from regrasp.label.labeller.learning import DOUBT, grow_for_spans
+from regrasp.label.labeller.features import StepFeatures
+from regrasp.label.labeller.forests import DOUBT, fit_span_forest
 
 MOST_ROWS = 16_000
 UNSEEN_CHANGE = 0.01
@@ -29,7 +29,7 @@ class Segmenter:
     log_changes: Float64Array
 
     @classmethod
-    def fit(cls, kind: str, shown: Sequence[tuple[Moments, Sequence[Label]]]) -> "Segmenter":
+    def fit(cls, kind: str, shown: Sequence[tuple[StepFeatures, Sequence[Label]]]) -> "Segmenter":
         values = sorted({each.value for _, labels in shown for each in labels if each.kind == kind})
         changes = np.full((len(values) + 1,) * 2, UNSEEN_CHANGE)
         stride = 1 + sum(len(moments.rows) for moments, _ in shown) // MOST_ROWS
@@ -42,10 +42,10 @@ class Segmenter:
             np.add.at(changes, (states[:-1], states[1:]), 1)
             rows.append(moments.rows[::stride])
             answers.append(states[::stride])
-        forest = grow_for_spans(np.concatenate(rows), np.concatenate(answers))
+        forest = fit_span_forest(np.concatenate(rows), np.concatenate(answers))
         return cls(kind, tuple(values), forest, np.log(changes / changes.sum(1, keepdims=True)))
 
-    def label(self, moments: Moments) -> Iterator[Label]:
+    def label(self, moments: StepFeatures) -> Iterator[Label]:
         """A span's confidence is the mean vote for it."""
         votes = np.zeros((len(moments.rows), len(self.log_changes)))
         votes[:, self.forest.classes_] = self.forest.predict_proba(moments.rows)

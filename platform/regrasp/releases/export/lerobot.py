@@ -18,6 +18,7 @@ from regrasp.core.records import Example, Split
 from regrasp.core.roles import Role, channel_role
 from regrasp.releases.examples import Clock, Examples, read_examples
 from regrasp.releases.export.cameras import find_cameras
+from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.export.parquet import in_files, write_descriptions, write_table
 from regrasp.storage.files import read_files, read_parquet
 from regrasp.storage.release import Release
@@ -232,3 +233,6 @@ def _place(file: int) -> dict[str, int]:
 
 def _under(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
     return {f"{prefix}/{key}": value for key, value in values.items()}
+
+
+FORMAT = ExportFormat("lerobot", write_lerobot)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from regrasp.core.records import Split
 from regrasp.releases.corrected import labels_on
 from regrasp.releases.examples import Clock, read_examples, wide_rows
+from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.release import Release
 
@@ -56,3 +57,6 @@ def in_files(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def write_table(table: pa.Table, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, path, compression="zstd")
+
+
+FORMAT = ExportFormat("parquet", write_parquet)

@@ -17,12 +17,12 @@ DOUBT = 0.01
 PRIOR_CASES = ((0.05, False), (0.8, True))
 
 
-def grow(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesClassifier:
+def fit_forest(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesClassifier:
     forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, random_state=0)
     return forest.fit(np.asfortranarray(rows), answers)
 
 
-def grow_for_spans(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
+def fit_span_forest(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
     """Neighbouring moments are alike, so leaves are large. A brief kind of span weighs as much."""
     tried = min(MOST_FEATURES_TRIED, max(1, rows.shape[1] // 3))
     settings = {"min_samples_leaf": SPAN_LEAF, "max_features": tried, "class_weight": "balanced"}

@@ -14,12 +14,11 @@ from regrasp_spatial import unreliable_sensing
 from regrasp_spatial.clusters import above, ground_of
 from regrasp_spatial.geometry import OrientedBox
 from regrasp_spatial.keyframes import Keyframes
-from regrasp_spatial.keypoints import write_keypoints
-from regrasp_spatial.lifting import image_box, points_behind
 from regrasp_spatial.meshes import Mesh
-from regrasp_spatial.objects import Tracker, low_obstacles
-from regrasp_spatial.people import People
-from regrasp_spatial.results import Sheets
+from regrasp_spatial.objects import ObjectTracker, low_obstacles
+from regrasp_spatial.people import PeopleTracker
+from regrasp_spatial.projection import image_box, points_behind, write_keypoints
+from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.scene import Scene
 from regrasp_spatial.views import DepthView, Frames, PlacedSensor, views_of
 
@@ -28,24 +27,28 @@ GLASS_CONFIDENCE = 0.5
 
 
 @dataclass
-class Sight:
+class Perception:
     """Goes through each depth stream once, and then draws what it found into the cameras."""
 
     scene: Scene
-    sheets: Sheets
+    results: SpatialResults
     cameras: Sequence[PlacedSensor]
     drawn: Sequence[Keyframes]
 
     def __post_init__(self) -> None:
-        self._people, self._tracks = People(), 0
+        self._people, self._tracks = PeopleTracker(), 0
         self._lasers = unreliable_sensing.Laser.all_of(self.scene)
         self._seen: set[tuple[str, int]] = set()
 
-    def search(self, sensor: PlacedSensor, read: Frames, meshes: Mapping[str, Mesh]) -> Tracker:
-        tracker = Tracker(meshes, self.scene.settings.largest_object_m)
+    def search(
+        self, sensor: PlacedSensor, read: Frames, meshes: Mapping[str, Mesh]
+    ) -> ObjectTracker:
+        tracker = ObjectTracker(meshes, self.scene.settings.largest_object_m)
         is_depth = self.scene.log.roles[sensor.stream] is Role.DEPTH
         if (is_depth and not sensor.camera) or (self.scene.frames and not sensor.is_placed):
-            self.sheets.missing.append(f"{sensor.stream} lacks calibration or tf, and is not used.")
+            self.results.missing.append(
+                f"{sensor.stream} lacks calibration or tf, and is not used."
+            )
             return tracker
         is_doubted = np.zeros(len(sensor.rows), bool)
         doubters = [laser.facing(sensor) for laser in self._lasers]
@@ -60,9 +63,9 @@ class Sight:
             if end_ns > start_ns:
                 span = start_ns, end_ns
                 doubt = Label("suspected_glass", sensor.stream, *span, confidence=GLASS_CONFIDENCE)
-                self.sheets.labels.append(doubt)
+                self.results.labels.append(doubt)
         if self.scene.is_mobile:
-            self.sheets.labels += low_obstacles(tracker)
+            self.results.labels += low_obstacles(tracker)
         for _, track in tracker.lasting():
             self._tracks += 1
             for each in track:
@@ -77,8 +80,8 @@ class Sight:
                 self._draw_skeleton(camera, place, None)
         for keys in (each for each in self.drawn if each.kind == "box_3d"):
             self._add_keyframed(keys)
-        self._people.write(self.sheets)
-        self.sheets.labels += self._people.too_near(least_distance_m or 0)
+        self._people.write(self.results)
+        self.results.labels += self._people.too_near(least_distance_m or 0)
 
     def _add_keyframed(self, keys: Keyframes) -> None:
         """At each keyframe and image. A box in a moving frame moves with it."""
@@ -120,15 +123,15 @@ class Sight:
     def _add_box(
         self, log_time_ns: int, time_ns: int, name: str, track: str, box: OrientedBox
     ) -> None:
-        self.sheets.add_row("objects", log_time_ns, name=name, track=track, **box.columns())
+        self.results.add_row("objects", log_time_ns, name=name, track=track, **box.columns())
         for camera, place in self._images_at(time_ns, once_for=track):
             if sides := image_box(camera, place, box):
                 about = {"camera": camera.stream, "name": name, "track": track}
-                self.sheets.add_row("boxes", int(camera.log_time_ns[place]), **about, **sides)
+                self.results.add_row("boxes", int(camera.log_time_ns[place]), **about, **sides)
 
     def _draw_skeleton(self, camera: PlacedSensor, place: int, view: DepthView | None) -> None:
         if self.scene.robot and self._is_new(camera, place, ""):
-            write_keypoints(self.sheets, self.scene.robot, camera, place, view)
+            write_keypoints(self.results, self.scene.robot, camera, place, view)
 
     def _images_at(
         self, time_ns: int, once_for: str | None = None

@@ -9,7 +9,7 @@ from regrasp_sim.world import World
 
 
 @dataclass
-class Tried:
+class RecoverySpan:
     """A recovery, and the ticks at which it began and ended."""
 
     recovery: str
@@ -17,13 +17,13 @@ class Tried:
     end: int
 
 
-class Story:
+class EventLog:
     """Follows a world tick by tick. Of its failures it keeps the first: the others come of it."""
 
     def __init__(self) -> None:
         self.cause: str | None = None
         self.onset = 0
-        self.tried: list[Tried] = []
+        self.recoveries: list[RecoverySpan] = []
         self._phases: list[str] = []
 
     @property
@@ -34,14 +34,14 @@ class Story:
     def follow(self, world: World) -> None:
         """Note a tick."""
         self._phases.append(world.phase)
-        if self.cause is None and world.trouble:
-            self.cause, self.onset = world.trouble, self.tick
+        if self.cause is None and world.failure:
+            self.cause, self.onset = world.failure, self.tick
         if world.recovering:
-            self.tried[-1].end = self.tick
+            self.recoveries[-1].end = self.tick
 
     def begin(self, recovery: str) -> None:
         """Note that a recovery was called for."""
-        self.tried.append(Tried(recovery, self.tick, self.tick))
+        self.recoveries.append(RecoverySpan(recovery, self.tick, self.tick))
 
     def labels(self, time_ns: Callable[[int], int], success: bool, safe: bool) -> Iterator[Label]:
         """A recovery has worked if the attempt then succeeded without another."""
@@ -50,15 +50,15 @@ class Story:
             yield Label("phase", phase, time_ns(ticks[0]), time_ns(ticks[-1]))
         if self.cause:
             # It lasts until it is put right, so that its aftermath is not taken for clean work.
-            is_put_right = success and self.tried and self.tried[-1].end > self.onset
-            end = self.tried[-1].end if is_put_right else self.tick
+            is_put_right = success and self.recoveries and self.recoveries[-1].end > self.onset
+            end = self.recoveries[-1].end if is_put_right else self.tick
             yield Label("failure", self.cause, time_ns(self.onset), time_ns(end))
             yield Label("severity", "minor" if success else "major" if safe else "critical")
         else:
             yield Label("failure", "none")
-        for each in self.tried:
+        for each in self.recoveries:
             end_ns = time_ns(each.end)
-            worked = success and each is self.tried[-1]
+            worked = success and each is self.recoveries[-1]
             yield Label("recovery", each.recovery, time_ns(each.start), end_ns)
             yield Label("recovery_outcome", _outcome(worked), end_ns, end_ns)
         yield Label("outcome", _outcome(success))

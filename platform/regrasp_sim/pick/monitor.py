@@ -16,7 +16,7 @@ TARGET_RADIUS_M = 0.025
 CARRYING = ("lift", "transport")
 
 
-class Referee:
+class FailureMonitor:
     """Watches a cell, tick by tick."""
 
     def __init__(self, cell: PickCell) -> None:
@@ -39,7 +39,7 @@ class Referee:
             self._has_held = cell.holding
         if cell.state["person_force"] > 0:
             return "bumped"
-        return self._trouble_in_hand(phase) if phase in ("grasp", *CARRYING) else None
+        return self._failure_in_hand(phase) if phase in ("grasp", *CARRYING) else None
 
     @property
     def placed_well(self) -> bool:
@@ -48,7 +48,7 @@ class Referee:
         is_there = miss_m < TARGET_RADIUS_M and not self._cell.holding
         return is_there and self._is_level_and_whole() and not self._was_set_down_badly
 
-    def _trouble_in_hand(self, phase: str) -> str | None:
+    def _failure_in_hand(self, phase: str) -> str | None:
         cell = self._cell
         opening_m = cell.state["position"][FINGERS.start]
         if opening_m < cell.conditions.half_size_m[1] - MISSED_BY_M and not cell.crushed:

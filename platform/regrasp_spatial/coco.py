@@ -18,11 +18,12 @@ from regrasp.core.records import LOG_TIME, Episode
 from regrasp.deidentify.pictures import visible
 from regrasp.releases.corrected import timed_frames
 from regrasp.releases.examples import Clock
+from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.export.parquet import write_descriptions
 from regrasp.storage.release import Release
 from regrasp.storage.rows import as_records
 from regrasp.storage.samples import read_tables
-from regrasp_spatial.keypoints import OUTSIDE
+from regrasp_spatial.results import OUTSIDE
 
 ROBOT = "robot"
 JPEG_QUALITY = 95
@@ -31,7 +32,7 @@ Rows = list[dict[str, Any]]
 
 def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     """`images/`, and `annotations/SPLIT.json`. Every split has the same categories."""
-    books: defaultdict[str, _Book] = defaultdict(_Book)
+    books: defaultdict[str, _SplitAnnotations] = defaultdict(_SplitAnnotations)
     parents: dict[str, str] = {}
     episodes = as_records(release.part("episodes"), Episode)
     for log_id, of_log in groupby(episodes, attrgetter("log_id")):
@@ -71,7 +72,7 @@ def _by_image(tables: Mapping[str, pa.Table]) -> dict[tuple[str, int], Rows]:
     return shown
 
 
-def _things(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], dict[str, Any]]]:
+def _annotated(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], dict[str, Any]]]:
     """What one image shows: each thing's category, its box's sides, and its other fields."""
     for row in rows:
         if "name" in row:
@@ -90,7 +91,7 @@ def _things(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], di
 
 
 @dataclass
-class _Book:
+class _SplitAnnotations:
     """One split's annotations."""
 
     images: Rows = field(default_factory=list)
@@ -107,7 +108,7 @@ class _Book:
         links = list(parents)
         annotations: Rows = []
         for image, rows in zip(self.images, self._rows, strict=True):
-            for name, (left, top, right, bottom), more in _things(rows, links):
+            for name, (left, top, right, bottom), more in _annotated(rows, links):
                 box = [left, top, right - left, bottom - top]
                 ids = {
                     "id": len(annotations) + 1,
@@ -130,3 +131,6 @@ class _Book:
             "annotations": annotations,
             "categories": categories,
         }
+
+
+FORMAT = ExportFormat("coco", write_coco)

@@ -18,7 +18,7 @@ REST_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Moments:
+class StepFeatures:
     """Some of an episode's steps, with a row of features for each."""
 
     time_ns: Int64Array
@@ -29,7 +29,7 @@ class Moments:
         return float(np.median(np.diff(self.time_ns))) / NS_PER_S
 
 
-def moments_of(signals: Signals, inputs: InputMap) -> Moments:
+def features_of(signals: Signals, inputs: InputMap) -> StepFeatures:
     """Levels count from the episode's start, so that a sensor's bias drops out.
 
     A very long episode gets fewer moments, and never more than `MOST_VALUES` features.
@@ -53,7 +53,7 @@ def moments_of(signals: Signals, inputs: InputMap) -> Moments:
         before, after = _means_around(level, at, span)
         features += [before, after, after - before, *_means_around(unrest, at, span)]
     since_and_until = np.column_stack([time_ns[at] - time_ns[0], time_ns[-1] - time_ns[at]])
-    return Moments(time_ns[at], np.hstack([*features, since_and_until], dtype=np.float32))
+    return StepFeatures(time_ns[at], np.hstack([*features, since_and_until], dtype=np.float32))
 
 
 def _means_around(values: Float64Array, at: Int64Array, span: int) -> list[Float64Array]:

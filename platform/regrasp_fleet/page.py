@@ -66,14 +66,15 @@ def render_fleet(
     by_robot = defaultdict(list)
     for cycle in sorted(cycles, key=lambda each: each.episode.start_ns):
         by_robot[cycle.robot].append(cycle)
-    standings = [_standing(own, found) for own in by_robot.values()]
+    robots = [_health(own, found) for own in by_robot.values()]
     phases = _phases(cycles, labels, idle_phases)
     return render_page(
-        "report/templates/fleet.html",
+        "templates/fleet.html",
         [TIMELINE_SCRIPT],
+        package="regrasp_fleet",
         name=name,
         cycles=len(cycles),
-        robots=sorted(standings, key=lambda each: (-each.need, each.robot)),
+        robots=sorted(robots, key=lambda each: (-each.need, each.robot)),
         alerts=found.alerts[:MOST_ALERTS],
         alert_count=len(found.alerts),
         timelines=timelines,
@@ -94,7 +95,7 @@ def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[
     )
 
 
-def _standing(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
+def _health(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
     robot, recent = cycles[0].robot, {each.episode.episode_id for each in cycles[-RECENT_CYCLES:]}
     alerts = [each for each in found.alerts if each.robot == robot]
     alerted = recent & {each.episode_id for each in alerts}

@@ -24,14 +24,14 @@ WINDOW_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class _Laid:
+class _AlignedCycle:
     """A cycle over the reference: its values at the reference's steps, and how late each came."""
 
     values: Float64Array
     late_s: Float64Array
 
 
-def compare_courses(
+def compare_trajectories(
     cycles: Sequence[Cycle], settings: FleetSettings, found: FleetComparison
 ) -> None:
     """The reference is the early cycle of middling length, as the others bear it out."""
@@ -41,15 +41,15 @@ def compare_courses(
         return
     by_length = sorted(motions[early], key=lambda each: len(each.values) * each.step_s)
     middle = by_length[(len(by_length) - 1) // 2]
-    median = np.median([_lay(each, middle).values for each in motions[early]], axis=0)
+    median = np.median([_align(each, middle).values for each in motions[early]], axis=0)
     reference = Trajectory(middle.channels, median, middle.step_s)
-    laid = [_lay(each, reference) for each in motions]
+    laid = [_align(each, reference) for each in motions]
     if np.ptp(median, axis=0).any():
         _late_steps(cycles, laid, reference, settings, found)
         _deviations(cycles, laid, reference, early, found)
 
 
-def _lay(motion: Trajectory, reference: Trajectory) -> _Laid:
+def _align(motion: Trajectory, reference: Trajectory) -> _AlignedCycle:
     def at(steps: Float64Array, values: Float64Array) -> Float64Array:
         return np.column_stack(
             [np.interp(steps, np.arange(len(values)), each) for each in values.T]
@@ -62,7 +62,7 @@ def _lay(motion: Trajectory, reference: Trajectory) -> _Laid:
     slope = at(steps, np.gradient(own, axis=0)) if len(own) > 1 else np.zeros_like(reference.values)
     along = np.vecdot(reference.values - at(steps, own), slope) / (np.vecdot(slope, slope) + 1e-18)
     steps = steps + along.clip(-0.5, 0.5)
-    return _Laid(at(steps, own), (steps - np.arange(len(steps))) * reference.step_s)
+    return _AlignedCycle(at(steps, own), (steps - np.arange(len(steps))) * reference.step_s)
 
 
 def _steps_of(reference: Trajectory) -> list[Int64Array]:
@@ -81,7 +81,7 @@ def _steps_of(reference: Trajectory) -> list[Int64Array]:
 
 def _late_steps(
     cycles: Sequence[Cycle],
-    laid: Sequence[_Laid],
+    laid: Sequence[_AlignedCycle],
     reference: Trajectory,
     settings: FleetSettings,
     found: FleetComparison,
@@ -119,7 +119,7 @@ def _late_steps(
 
 def _deviations(
     cycles: Sequence[Cycle],
-    laid: Sequence[_Laid],
+    laid: Sequence[_AlignedCycle],
     reference: Trajectory,
     early: slice,
     found: FleetComparison,

@@ -1,20 +1,23 @@
-"""A model's attempts beside those of the reference policies."""
+"""Score a model against the reference policies, and offer each scenario to regrasp's evaluation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
+from itertools import compress
 
 from regrasp.evaluation import intervals
-from regrasp.evaluation.closed_loop import Terms, cases_for, try_model, try_references
+from regrasp.evaluation.closed_loop import RolloutOptions, Simulator
 from regrasp.evaluation.record import Estimate
 from regrasp.evaluation.summary import TextTable, cell
 from regrasp.models.model import Model
+from regrasp_sim.closed_loop import cases_for, run_model, run_references
 from regrasp_sim.folder import LogFolder
 from regrasp_sim.policy import RETRY
 from regrasp_sim.rollouts import Rollout
-from regrasp_sim.seeding import Space
+from regrasp_sim.scenarios import SCENARIOS
+from regrasp_sim.seeding import CasePool
 
-NAMES = {
+POLICIES = {
     "model": "the model",
     "none": "no recovery",
     "retry": "blind retry",
@@ -24,7 +27,7 @@ NAMES = {
 
 
 @dataclass(frozen=True)
-class ContestResult:
+class ClosedLoopScores:
     """Each mapping but the last is by policy. To succeed is to finish within every limit."""
 
     scenario: str
@@ -44,7 +47,7 @@ class ContestResult:
                 cell(self.success_intervals[policy], ".0%"),
                 str(self.safety_violations[policy]),
             )
-            for policy, name in NAMES.items()
+            for policy, name in POLICIES.items()
         ]
         by_cause = [
             (cause, *(f"{share:.0%}" for share in shares.values()))
@@ -52,44 +55,52 @@ class ContestResult:
         ]
         title = f"Closed loop: {self.attempts} simulated attempts that each meet a failure"
         return [
-            TextTable("Success by cause", ("cause", *NAMES), tuple(by_cause)),
+            TextTable("Success by cause", ("cause", *POLICIES), tuple(by_cause)),
             TextTable(
                 title, ("policy", "success (95% interval)", "safety violations"), tuple(rows)
             ),
         ]
 
 
-def contest(
-    model: Model, scenario: str, attempts: int, seed: int, terms: Terms, save: Path | None = None
-) -> ContestResult:
+def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollout]:
+    """The model alone, on attempts from training's ranges."""
+    cases = cases_for(scenario, attempts, seed, CasePool.PRACTICE)
+    return list(run_model(model, cases, RolloutOptions()))
+
+
+def compare(
+    scenario: str, model: Model, attempts: int, seed: int, options: RolloutOptions
+) -> ClosedLoopScores:
     """Run the model and the references on the same attempts.
 
-    Attempts that are saved as logs come from training's ranges, so none that scores is learned.
+    Attempts that are saved as logs come from training's ranges, so that no model ever learns from
+    an attempt of the evaluation.
     """
-    cases = cases_for(scenario, attempts, seed, Space.PRACTICE if save else Space.EVALUATION)
-    folder, rollouts = LogFolder(save, scenario) if save else None, []
-    for rollout in try_model(model, cases, replace(terms, record=bool(save))):
+    pool = CasePool.PRACTICE if options.save else CasePool.EVALUATION
+    cases = cases_for(scenario, attempts, seed, pool)
+    folder, rollouts = LogFolder(options.save, scenario) if options.save else None, []
+    for rollout in run_model(model, cases, options):
         if folder:
             folder.add(rollout)
         rollouts.append(replace(rollout, recording=None))
-    return rank(rollouts, try_references(cases))
+    return _scores(rollouts, run_references(cases))
 
 
-def rank(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -> ContestResult:
+def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -> ClosedLoopScores:
     """The best fixed recovery is chosen on these same attempts, which favours it."""
-    fixed = {name: each for name, each in others.items() if name not in ("none", RETRY, "expert")}
-    best = max(fixed, key=lambda name: _share(fixed[name]))
-    known = {**others, "model": model, "best_fixed": fixed[best]}
-    tried = {policy: known[policy] for policy in NAMES}
-    causes = [each.cause for each in others["none"]]
+    fixed = [name for name in others if name not in ("none", RETRY, "expert")]
+    best = max(fixed, key=lambda name: _success_rate(others[name]))
+    known = {**others, "model": model, "best_fixed": others[best]}
+    tried = {policy: known[policy] for policy in POLICIES}
+    causes = [rollout.cause for rollout in others["none"]]
 
     def after(cause: str, rollouts: Sequence[Rollout]) -> float:
-        return _share([each for each, met in zip(rollouts, causes, strict=True) if met == cause])
+        return _success_rate(list(compress(rollouts, [met == cause for met in causes])))
 
-    return ContestResult(
+    return ClosedLoopScores(
         scenario=model[0].case.scenario,
         attempts=len(model),
-        success={policy: _share(rollouts) for policy, rollouts in tried.items()},
+        success={policy: _success_rate(rollouts) for policy, rollouts in tried.items()},
         success_intervals={
             policy: intervals.share([each.success for each in rollouts])
             for policy, rollouts in tried.items()
@@ -107,5 +118,8 @@ def rank(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -> C
     )
 
 
-def _share(rollouts: Sequence[Rollout]) -> float:
+def _success_rate(rollouts: Sequence[Rollout]) -> float:
     return sum(each.success for each in rollouts) / len(rollouts)
+
+
+SIMULATORS = [Simulator(name, partial(screen, name), partial(compare, name)) for name in SCENARIOS]
