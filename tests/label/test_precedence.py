@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrasp.core.labels.precedence import RANK, in_force, labels_of_episode, labels_of_episodes
+from regrasp.core.labels.kinds import BY_FLAGS
+from regrasp.core.labels.precedence import (
+    FEW_LABELS,
+    RANK,
+    in_force,
+    labels_of_episode,
+    labels_of_episodes,
+)
 from regrasp.core.records import Label
 
 
@@ -39,6 +46,13 @@ def test_the_labeller_finding_nothing_overrules_a_guess_but_not_a_protective_sto
     assert (in_force([nothing, guess]), in_force([nothing, stop])) == ([nothing], [stop])
 
 
+def test_a_flag_that_stayed_off_overrules_a_sure_rule_but_not_a_protective_stop():
+    nothing = Label("failure", "none", version=BY_FLAGS)
+    hot = Label("failure", "overheated", 5, 5, "rule")
+    stop = Label("failure", "protective_stop", 5, 5, "rule", confidence=0.95)
+    assert (in_force([nothing, hot]), in_force([nothing, stop])) == ([nothing], [stop])
+
+
 def test_labels_are_cut_to_the_episode():
     labels = [
         Label("group", "monday"),
@@ -68,7 +82,7 @@ LABELS = st.builds(
 )
 
 
-@given(st.lists(LABELS, max_size=12))
+@given(st.lists(LABELS, min_size=FEW_LABELS + 1, max_size=2 * FEW_LABELS))
 def test_all_episodes_at_once_get_what_each_gets_alone(labels):
     spans = [(0, 9), (10, 19), (19, 30)]
     alone = [labels_of_episode(labels, *span) for span in spans]

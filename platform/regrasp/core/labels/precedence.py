@@ -1,7 +1,7 @@
-"""Which labels are in force, when several sources speak of the same thing."""
+"""Label precedence: which labels are in force when several sources speak of the same thing."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,7 +18,10 @@ RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
 SURE = 0.7
 """From this confidence on, what the labeller or a rule says of a failure is acted on."""
-ALL_TIME = np.iinfo(np.int64)
+EVER = np.iinfo(np.int64)
+FEW_LABELS = 32
+"""Up to so many, a plain loop finds those of an episode sooner than NumPy does."""
+IN_ORDER = attrgetter("start_ns", "kind", "value")
 
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
 """These describe a failure, and so they fall with one that is overruled."""
@@ -33,39 +36,25 @@ def says_whether_it_failed(label: Label) -> bool:
 
 
 def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) -> list[Label]:
-    """For each kind those of the most trusted source that speaks of it.
+    """For each kind, the labels of the most trusted source that speaks of it.
 
-    A label that reaches into a part of the `episode` that its reviewer did not see stands.
+    A review replaces what its reviewer saw. A label that reaches into another part of the
+    `episode` stands.
     """
     reviews = [label for label in labels if label.source == "review"]
-    others = [label for label in labels if label.source != "review"]
-    if any(is_failure(x) and x.source == "rule" and x.confidence >= SURE for x in others):
-        # The labeller knows only the failures that it was shown, and never sees a stop's flag.
-        others = [
-            x for x in others if (x.source, x.kind, x.value) != ("model", "failure", NO_FAILURE)
-        ]
-    if any(x.source == "rule" and x.value in (PROTECTIVE_STOP, EMERGENCY_STOP) for x in others):
-        # A flag for a lost grip says nothing of the controller's stops.
-        others = [x for x in others if (x.source, x.version) != ("import", BY_FLAGS)]
+    others = _without_refuted([label for label in labels if label.source != "review"])
     best: dict[str, int] = {}
     for label in others:
+        rank = RANK[label.source]
         for kind in OF_A_FAILURE if label.kind == "failure" else (label.kind,):
-            best[kind] = max(best.get(kind, 0), RANK[label.source])
+            if rank > best.get(kind, -1):
+                best[kind] = rank
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
-    for seen in (label for label in reviews if label.kind == "reviewed"):
-        span = seen.start_ns or 0, seen.end_ns or 0
-        standing = [
-            x for x in standing if x.kind not in REVIEWED_KINDS or not _was_seen(x, span, episode)
-        ]
+    for review in reviews:
+        if review.kind == "reviewed":
+            seen = review.start_ns or 0, review.end_ns or 0
+            standing = [label for label in standing if not _was_reviewed(label, seen, episode)]
     return standing + reviews
-
-
-def _was_seen(label: Label, seen: tuple[int, int], episode: tuple[int, int] | None) -> bool:
-    if episode is None:
-        return bool(clip([label], *seen))
-    return clip([label], max(seen[0], episode[0]), min(seen[1], episode[1])) == clip(
-        [label], *episode
-    )
 
 
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
@@ -74,12 +63,11 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
     A label overrules others only in the episodes that it touches. `failure: none` for a whole log
     speaks only for those of its episodes that have no failure.
     """
-    touching = [each for each in labels if clip([each], start_ns, end_ns)]
+    touching = [label for label in labels if _overlap(label, start_ns, end_ns)]
     standing = in_force(touching, (start_ns, end_ns))
     if any(map(is_failure, standing)):
-        nothing_failed = ("failure", NO_FAILURE, None)
         standing = [
-            each for each in standing if (each.kind, each.value, each.start_ns) != nothing_failed
+            label for label in standing if label.start_ns is not None or not _says_none(label)
         ]
     return clip(standing, start_ns, end_ns)
 
@@ -88,8 +76,14 @@ def labels_of_episodes(
     labels: Sequence[Label], spans: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[Label, ...]]:
     """The same for each of a log's episodes, of which a long log may have thousands."""
-    starts_ns = np.array([ALL_TIME.min if x.start_ns is None else x.start_ns for x in labels])
-    ends_ns = np.array([ALL_TIME.max if x.end_ns is None else x.end_ns for x in labels])
+    if len(labels) <= FEW_LABELS:
+        for start_ns, end_ns in spans:
+            yield labels_of_episode(labels, start_ns, end_ns)
+        return
+    starts_ns = np.array(
+        [EVER.min if label.start_ns is None else label.start_ns for label in labels]
+    )
+    ends_ns = np.array([EVER.max if label.end_ns is None else label.end_ns for label in labels])
     for start_ns, end_ns in spans:
         touching = np.flatnonzero((starts_ns <= end_ns) & (ends_ns >= start_ns))
         yield labels_of_episode([labels[place] for place in touching.tolist()], start_ns, end_ns)
@@ -99,9 +93,65 @@ def clip(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ..
     """The labels that touch a span, each with both its times and within the span, in order."""
     clipped = []
     for label in labels:
-        first = start_ns if label.start_ns is None else max(label.start_ns, start_ns)
-        last = end_ns if label.end_ns is None else min(label.end_ns, end_ns)
-        is_instant = label.start_ns == label.end_ns
-        if first < last or (first == last and is_instant):
-            clipped.append(replace(label, start_ns=first, end_ns=last))
-    return tuple(sorted(clipped, key=lambda each: (each.start_ns, each.kind, each.value)))
+        span = _overlap(label, start_ns, end_ns)
+        if span == (label.start_ns, label.end_ns):
+            clipped.append(label)
+        elif span:
+            # Twice as quick as `replace`, and every run does this for every log.
+            clipped.append(
+                Label(label.kind, label.value, *span, label.source, label.version, label.confidence)
+            )
+    return tuple(sorted(clipped, key=IN_ORDER))
+
+
+def _overlap(label: Label, start_ns: int, end_ns: int) -> tuple[int, int] | None:
+    """The part of a span that a label covers. Only an instant counts if it just meets an end."""
+    first = start_ns if label.start_ns is None or label.start_ns < start_ns else label.start_ns
+    last = end_ns if label.end_ns is None or label.end_ns > end_ns else label.end_ns
+    is_covered = first < last or (first == last and label.start_ns == label.end_ns)
+    return (first, last) if is_covered else None
+
+
+def _was_reviewed(label: Label, seen: tuple[int, int], episode: tuple[int, int] | None) -> bool:
+    if label.kind not in REVIEWED_KINDS:
+        return False
+    if episode is None:
+        return _overlap(label, *seen) is not None
+    seen_of_episode = max(seen[0], episode[0]), min(seen[1], episode[1])
+    return _overlap(label, *seen_of_episode) == _overlap(label, *episode)
+
+
+def _without_refuted(labels: list[Label]) -> list[Label]:
+    """A `failure: none` is refuted by a rule that saw something in its source's blind spot."""
+    blind_spots = {_blind_spot(label) for label in labels if _says_none(label)}
+    refuted = {
+        is_hidden
+        for is_hidden in filter(None, blind_spots)
+        if any(label.source == "rule" and is_hidden(label) for label in labels)
+    }
+    if not refuted:
+        return labels
+    return [label for label in labels if not (_says_none(label) and _blind_spot(label) in refuted)]
+
+
+def _blind_spot(says_none: Label) -> Callable[[Label], bool] | None:
+    """What the source of a `failure: none` cannot have seen. A person has no blind spot.
+
+    The labeller knows only the failures that it was shown, and a log's own flags say nothing of
+    the controller's stops.
+    """
+    if says_none.source == "model":
+        return _is_sure_failure
+    return _is_stop if (says_none.source, says_none.version) == ("import", BY_FLAGS) else None
+
+
+def _says_none(label: Label) -> bool:
+    return label.kind == "failure" and label.value == NO_FAILURE
+
+
+def _is_sure_failure(label: Label) -> bool:
+    return is_failure(label) and label.confidence >= SURE
+
+
+def _is_stop(label: Label) -> bool:
+    return label.value in (PROTECTIVE_STOP, EMERGENCY_STOP)
