@@ -52,13 +52,13 @@ class _History:
 def compare_measures(
     cycles: Sequence[Cycle], settings: FleetSettings, found: FleetComparison
 ) -> None:
-    """Of cycles that have one program and one payload, in order."""
+    """The cycles must share one program and one payload, and be in order of time."""
     loudest: dict[tuple[str, str], Alert] = {}
-    for measure, channel in sorted({key for each in cycles for key in each.measures}):
-        having = [each for each in cycles if (measure, channel) in each.measures]
+    for measure, channel in sorted({key for cycle in cycles for key in cycle.measures}):
+        having = [cycle for cycle in cycles if (measure, channel) in cycle.measures]
         if len(having) < FEWEST_CYCLES:
             continue
-        values = np.array([each.measures[measure, channel] for each in having])
+        values = np.array([cycle.measures[measure, channel] for cycle in having])
         history = _History(measure, channel, having, values, settings.reference_cycles)
         if measure in get_args(Coefficient):
             _wear(history, settings, found)
@@ -67,7 +67,9 @@ def compare_measures(
         elif measure.startswith("band"):
             for alert in _vibration(history, found):
                 place = alert.episode_id, alert.channel
-                loudest[place] = max(alert, loudest.get(place, alert), key=lambda each: each.value)
+                loudest[place] = max(
+                    alert, loudest.get(place, alert), key=lambda alert: alert.value
+                )
     found.alerts += loudest.values()
 
 

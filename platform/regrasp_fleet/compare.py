@@ -12,13 +12,13 @@ from regrasp_fleet.trajectories import compare_trajectories
 
 
 def compare(cycles: Iterable[Cycle], settings: FleetSettings) -> FleetComparison:
-    """A cycle that failed is already known to differ, so only its heat is judged."""
+    """Failed cycles are known to differ, so they are checked only for overheating."""
     by_robot, found = defaultdict(list), FleetComparison()
-    for cycle in sorted(cycles, key=lambda each: (each.episode.start_ns, each.episode.log)):
+    for cycle in sorted(cycles, key=lambda cycle: (cycle.episode.start_ns, cycle.episode.log)):
         by_robot[cycle.robot].append(cycle)
     for own in by_robot.values():
         compare_heat(own, found)
-        for program in by_program([each for each in own if each.is_good]):
+        for program in by_program([cycle for cycle in own if cycle.is_good]):
             compare_trajectories(program, settings, found)
             for alike in by_payload(program):
                 compare_measures(alike, settings, found)

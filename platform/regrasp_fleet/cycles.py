@@ -66,7 +66,7 @@ class Trend:
 
 @dataclass
 class FleetComparison:
-    """What comparing the cycles has shown so far."""
+    """The alerts and trends that the comparisons collect."""
 
     alerts: list[Alert] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)

@@ -3,7 +3,7 @@
     temperature = ambient + a * (recent load) + b * (load of the last hours)
 
 The load is the mean square of the effort, and none while the robot stands between cycles. Each
-cycle is held against a fit to the earlier ones that raised no alert. Through a break in the record
+cycle is compared with a fit to the earlier ones that raised no alert. Through a break in the record
 the robot may have done none or all of its usual work, and the next temperature says how much.
 """
 
@@ -17,10 +17,10 @@ from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
 from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend
 
-MEMORIES_S = np.tile([1e-3, 60, 180, 540, 1620, 4860], 2)
+TIME_CONSTANTS_S = np.tile([1e-3, 60, 180, 540, 1620, 4860], 2)
 """Once for a robot that began cold, and once for one that began warm."""
 FAMILIAR = 0.9
-"""The quantile of the loads up to which a load is no news."""
+"""A load above this quantile of the earlier ones widens the tolerance."""
 BREAK_PERIODS = 10
 """A cycle that ends so many usual periods after the one before it comes after a break."""
 FIRST_CYCLES, REFIT_SHARE = 10, 0.05
@@ -30,11 +30,11 @@ ROOM_DEGREES, ROOM_WEIGHT = 22.0, 0.05
 
 
 def compare_heat(cycles: Sequence[Cycle], found: FleetComparison) -> None:
-    """Of all a robot's cycles, in order: heat carries over from one program to the next."""
-    keys = {key for each in cycles for key in each.measures}
+    """Takes all of a robot's cycles in order, since heat carries over between programs."""
+    keys = {key for cycle in cycles for key in cycle.measures}
     for channel in sorted(channel for measure, channel in keys if measure == "temperature"):
-        having = [each for each in cycles if ("temperature", channel) in each.measures]
-        degrees = np.array([each.measures["temperature", channel] for each in having])
+        having = [cycle for cycle in cycles if ("temperature", channel) in cycle.measures]
+        degrees = np.array([cycle.measures["temperature", channel] for cycle in having])
         excess, slack = _excess(having, channel, degrees)
         for number in np.flatnonzero(excess > slack).tolist():
             message = (
@@ -55,7 +55,9 @@ def _excess(
     """Each cycle's error, and how large it may be: the larger, the less familiar its load."""
     design = np.column_stack([np.ones(len(cycles)), _loads(cycles, channel)])
     loads = design[:, 1].copy()
-    ends_s = np.array([x.episode.end_ns - cycles[0].episode.start_ns for x in cycles]) / NS_PER_S
+    ends_s = (
+        np.array([cycle.episode.end_ns - cycles[0].episode.start_ns for cycle in cycles]) / NS_PER_S
+    )
     ends_s = np.maximum.accumulate(ends_s)
     periods_s = np.diff(ends_s, prepend=0)
     breaks = np.flatnonzero(periods_s > BREAK_PERIODS * np.median(periods_s))
@@ -67,10 +69,10 @@ def _excess(
         weights, familiar = _fit(design[known], degrees[known]), np.quantile(loads[known], FAMILIAR)
         if first in breaks:
             unseen = (familiar - design[first, 1:]).clip(min=0)
-            unseen *= 1 - _fading(periods_s[first])
+            unseen *= 1 - _decay(periods_s[first])
             if (most := unseen @ weights[1:]) > 0:
                 share = np.clip((degrees[first] - design[first] @ weights) / most, 0, 1)
-                design[first:, 1:] += share * unseen * _fading(ends_s[first:, None] - ends_s[first])
+                design[first:, 1:] += share * unseen * _decay(ends_s[first:, None] - ends_s[first])
         stop = breaks[breaks > first].min(initial=first + 1 + int(REFIT_SHARE * first))
         ahead, errors = slice(first, stop), degrees - design @ weights
         novelty = (loads[ahead] / (familiar or 1) - 1).clip(min=0)
@@ -81,26 +83,26 @@ def _excess(
 
 
 def _fit(design: Float64Array, degrees: Float64Array) -> Float64Array:
-    """The weights of the room and of each memory. None is negative."""
+    """The non-negative weights of the room's temperature and of each filtered load."""
     room = ROOM_WEIGHT * np.eye(1, design.shape[1])
     return np.asarray(nnls(np.vstack([design, room]), [*degrees, ROOM_WEIGHT * ROOM_DEGREES])[0])
 
 
 def _loads(cycles: Sequence[Cycle], channel: str) -> Float64Array:
-    """Cycles x memories, against the mean load."""
-    loads = np.array([each.measures["heating", channel] for each in cycles])
+    """Cycles x time constants: the low-pass filtered load, as a share of its mean."""
+    loads = np.array([cycle.measures["heating", channel] for cycle in cycles])
     loads = loads / (loads.mean() or 1)
-    stored, rows = np.repeat([0, loads[0]], len(MEMORIES_S) // 2), []
+    stored, rows = np.repeat([0, loads[0]], len(TIME_CONSTANTS_S) // 2), []
     last_ns = cycles[0].episode.start_ns
     for cycle, load in zip(cycles, loads, strict=True):
         start_ns, end_ns = cycle.episode.start_ns, cycle.episode.end_ns
-        stored = stored * _fading(max(start_ns - last_ns, 0) / NS_PER_S)
-        stored = load + (stored - load) * _fading((end_ns - start_ns) / NS_PER_S)
+        stored = stored * _decay(max(start_ns - last_ns, 0) / NS_PER_S)
+        stored = load + (stored - load) * _decay((end_ns - start_ns) / NS_PER_S)
         rows.append(stored)
         last_ns = end_ns
     return np.array(rows)
 
 
-def _fading(seconds: float | Float64Array) -> Float64Array:
-    """The share of each memory that is left after some time."""
-    return np.asarray(np.exp(-seconds / MEMORIES_S))
+def _decay(seconds: float | Float64Array) -> Float64Array:
+    """The share of each filtered load that is left after some time."""
+    return np.asarray(np.exp(-seconds / TIME_CONSTANTS_S))

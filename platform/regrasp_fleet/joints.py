@@ -3,7 +3,7 @@
     command - position = lag * speed + backlash / 2 * sign(speed) + effort / stiffness + offset
     effort = inertia * acceleration + damping * speed + friction * sign(speed) + gravity
 
-Both are fitted by least squares where the joint moves. Jitter is the position's own tremble.
+Both are fitted by least squares where the joint moves. Jitter is the noise of the position.
 """
 
 import re
@@ -26,8 +26,11 @@ QUANTITIES = {
     "speed": {"velocity", "vel", "speed", "qd", "qvel"},
     "position": {"position", "pos", "angle", "q", "qpos"},
 }
-NAMELESS = {*(word for words in QUANTITIES.values() for word in words), *ROLE_WORDS[Role.COMMAND]}
-NAMELESS |= {"joint", "joints", "j", "actual", "measured", "rad", "deg", "state"}
+GENERIC_WORDS = {
+    *(word for words in QUANTITIES.values() for word in words),
+    *ROLE_WORDS[Role.COMMAND],
+}
+GENERIC_WORDS |= {"joint", "joints", "j", "actual", "measured", "rad", "deg", "state"}
 MOVING, FEWEST_MOVING = 0.2, 10
 """The share of its top speed above which a joint moves, and the samples needed each way."""
 SMOOTHING_S, SMOOTHING_STEPS = 0.06, 2.5
@@ -60,28 +63,34 @@ def coefficients(joints: Mapping[str, Joint]) -> Iterator[tuple[Key, float]]:
     for joint in joints.values():
         if main := joint.get("position") or joint.get("speed"):
             yield from (((name, main.name), value) for name, value in _fit(joint, main.time_ns))
-        if warmth := joint.get("temperature"):
-            yield ("temperature", warmth.name), float(warmth.values.mean())
+        if temperature := joint.get("temperature"):
+            yield ("temperature", temperature.name), float(temperature.values.mean())
             # A temperature that belongs to no joint is explained by the efforts of all.
             heating = [joint] if "effort" in joint else joints.values()
-            efforts = [each["effort"] for each in heating if "effort" in each]
-            yield ("heating", warmth.name), float(sum(np.mean(each.values**2) for each in efforts))
+            efforts = [source["effort"] for source in heating if "effort" in source]
+            yield (
+                ("heating", temperature.name),
+                float(sum(np.mean(effort.values**2) for effort in efforts)),
+            )
 
 
 def _joint_name(channel: str) -> str:
     parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", channel)
-    return "_".join(part.lower() for part in parts if part.lower() not in NAMELESS)
+    return "_".join(part.lower() for part in parts if part.lower() not in GENERIC_WORDS)
 
 
 def _fit(joint: Joint, time_ns: Int64Array) -> Iterator[tuple[str, float]]:
     window_s = max(SMOOTHING_S, SMOOTHING_STEPS * float(np.median(np.diff(time_ns))) / NS_PER_S)
-    raw = {name: resample(each.time_ns, each.values[:, 0], time_ns) for name, each in joint.items()}
+    raw = {
+        name: resample(series.time_ns, series.values[:, 0], time_ns)
+        for name, series in joint.items()
+    }
     steady = {name: smooth(time_ns, values, window_s) for name, values in raw.items()}
     speed = steady["speed"] if "speed" in steady else rate_of(time_ns, steady["position"], window_s)
     if "position" in raw:
         # The fourth difference has 70 times the variance of the noise, and little of the motion.
-        tremble = float(np.median(np.abs(np.diff(raw["position"], 4))))
-        yield "jitter", SIGMA_PER_MEDIAN_DEVIATION * tremble / np.sqrt(70)
+        roughness = float(np.median(np.abs(np.diff(raw["position"], 4))))
+        yield "jitter", SIGMA_PER_MEDIAN_DEVIATION * roughness / np.sqrt(70)
     is_moving = np.abs(speed) > MOVING * np.percentile(np.abs(speed), 98)
     is_moving &= (time_ns > time_ns[0] + window_s * NS_PER_S) & (
         time_ns < time_ns[-1] - window_s * NS_PER_S

@@ -45,7 +45,7 @@ def _moving(log: Log, joints: Mapping[str, Joint], span: Span) -> list[Series]:
         )
     )
     return (
-        [each for each in routes if each and np.ptp(each.values)]
+        [route for route in routes if route and np.ptp(route.values)]
         or select(
             log, Role.ODOMETRY, {"position", "x", "y"}, {"twist", "speed", *UNCERTAINTY_WORDS}, span
         )
@@ -60,21 +60,21 @@ def _moving(log: Log, joints: Mapping[str, Joint], span: Span) -> list[Series]:
 def _motion(found: list[Series], span: Span) -> Trajectory | None:
     if not found:
         return None
-    native_ns = min(float(np.median(np.diff(each.time_ns))) for each in found)
+    native_ns = min(float(np.median(np.diff(series.time_ns))) for series in found)
     step_ns = round(max(native_ns, NS_PER_S / FASTEST_HZ, (span[1] - span[0]) / MOST_STEPS))
     time_ns = np.arange(span[0], span[1] + 1, step_ns)
-    values = np.hstack([resample(each.time_ns, each.values, time_ns) for each in found])
-    names = tuple(f"{each.stream}:{channel}" for each in found for channel in each.channels)
+    values = np.hstack([resample(series.time_ns, series.values, time_ns) for series in found])
+    names = tuple(f"{series.stream}:{channel}" for series in found for channel in series.channels)
     return Trajectory(names[:MOST_CHANNELS], values[:, :MOST_CHANNELS], step_ns / NS_PER_S)
 
 
 def _bands(log: Log, span: Span) -> Iterator[tuple[Key, float]]:
     """In decibels, the loudest frequency of each band. The median over time ignores a knock."""
-    shaken = (
+    vibrating = (
         *select(log, Role.IMU, without={"angular", "gyro", *UNCERTAINTY_WORDS}, span=span),
         *select(log, Role.WRENCH, without={"torque"}, span=span),
     )
-    for series in (each for each in shaken if len(each.time_ns) >= 2 * SEGMENT):
+    for series in (series for series in vibrating if len(series.time_ns) >= 2 * SEGMENT):
         rate_hz = float(f"{NS_PER_S * (len(series.time_ns) - 1) / np.ptp(series.time_ns):.2g}")
         hz, power = welch(
             series.values, rate_hz, nperseg=SEGMENT, axis=0, detrend="linear", average="median"
@@ -101,5 +101,5 @@ def _gait(feet: Sequence[Foot], span: Span) -> Iterator[tuple[Key, float]]:
         if (side := foot.name.rpartition("_")[2]) in stances:
             stances[side] += foot.stance_lengths_ns(span)
     if min(map(len, stances.values())) >= FEWEST_STANCES:
-        left, right = (float(np.median(each)) for each in stances.values())
+        left, right = (float(np.median(lengths_ns)) for lengths_ns in stances.values())
         yield ("asymmetry", feet[0].stream), 2 * (left - right) / (left + right)

@@ -35,7 +35,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class RobotHealth:
-    """One robot. Its need is its lasting alerts, and the share of recent cycles with any."""
+    """One robot. `need` is its lasting alerts plus the share of recent cycles with an alert."""
 
     robot: str
     cycles: int
@@ -64,7 +64,7 @@ def render_fleet(
     champion: str | None,
 ) -> str:
     by_robot = defaultdict(list)
-    for cycle in sorted(cycles, key=lambda each: each.episode.start_ns):
+    for cycle in sorted(cycles, key=lambda cycle: cycle.episode.start_ns):
         by_robot[cycle.robot].append(cycle)
     robots = [_health(own, found) for own in by_robot.values()]
     phases = _phases(cycles, labels, idle_phases)
@@ -74,13 +74,13 @@ def render_fleet(
         package="regrasp_fleet",
         name=name,
         cycles=len(cycles),
-        robots=sorted(robots, key=lambda each: (-each.need, each.robot)),
+        robots=sorted(robots, key=lambda health: (-health.need, health.robot)),
         alerts=found.alerts[:MOST_ALERTS],
         alert_count=len(found.alerts),
         timelines=timelines,
-        logs={each.episode.episode_id: each.episode.log for each in cycles},
+        logs={cycle.episode.episode_id: cycle.episode.log for cycle in cycles},
         phases=phases,
-        bottleneck=next((each for each in phases if not each.is_idle), None),
+        bottleneck=next((phase for phase in phases if not phase.is_idle), None),
         causes=_causes(cycles, labels),
         champion=champion,
         size=(WIDTH, HEIGHT),
@@ -88,40 +88,48 @@ def render_fleet(
 
 
 def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[Alert]:
-    """What lasts, and then the newest."""
-    starts_ns = {each.episode.episode_id: each.episode.start_ns for each in cycles}
+    """Lasting alerts come first, and among equals the newest."""
+    starts_ns = {cycle.episode.episode_id: cycle.episode.start_ns for cycle in cycles}
     return sorted(
-        alerts, key=lambda x: (x.kind not in LASTING_KINDS, -starts_ns[x.episode_id], x.channel)
+        alerts,
+        key=lambda alert: (
+            alert.kind not in LASTING_KINDS,
+            -starts_ns[alert.episode_id],
+            alert.channel,
+        ),
     )
 
 
 def _health(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
-    robot, recent = cycles[0].robot, {each.episode.episode_id for each in cycles[-RECENT_CYCLES:]}
-    alerts = [each for each in found.alerts if each.robot == robot]
-    alerted = recent & {each.episode_id for each in alerts}
-    need = sum(each.kind in LASTING_KINDS for each in alerts) + len(alerted) / len(recent)
-    seconds = np.array([each.episode.end_ns - each.episode.start_ns for each in cycles]) / NS_PER_S
+    robot, recent = cycles[0].robot, {cycle.episode.episode_id for cycle in cycles[-RECENT_CYCLES:]}
+    alerts = [alert for alert in found.alerts if alert.robot == robot]
+    alerted = recent & {alert.episode_id for alert in alerts}
+    need = sum(alert.kind in LASTING_KINDS for alert in alerts) + len(alerted) / len(recent)
+    seconds = (
+        np.array([cycle.episode.end_ns - cycle.episode.start_ns for cycle in cycles]) / NS_PER_S
+    )
     series = {"cycle time, s": seconds}
-    if alarms := [each.measures[ALARMS, ""] for each in cycles if (ALARMS, "") in each.measures]:
+    if alarms := [cycle.measures[ALARMS, ""] for cycle in cycles if (ALARMS, "") in cycle.measures]:
         window = np.ones(min(RECENT_CYCLES // 2, len(alarms)))
         series["the champion's alarms for each cycle"] = np.convolve(
             alarms, window / len(window), "valid"
         )
     own = sorted(
-        (each for each in found.trends if each.robot == robot), key=lambda x: not x.is_alerting
+        (trend for trend in found.trends if trend.robot == robot),
+        key=lambda trend: not trend.is_alerting,
     )
-    trends = own[: sum(each.is_alerting for each in own) + MOST_QUIET_TRENDS]
+    trends = own[: sum(trend.is_alerting for trend in own) + MOST_QUIET_TRENDS]
     for measure, values in series.items():
         centre, spread = map(float, usual(values))
         band = centre - BAND_SIGMAS * spread, centre + BAND_SIGMAS * spread
         trends.append(Trend(robot, measure, "", values, band, False))
-    failed = sum(not each.is_good for each in cycles)
-    kinds, charts = Counter(each.kind for each in alerts), list(map(_chart, trends))
+    failed = sum(not cycle.is_good for cycle in cycles)
+    kinds, charts = Counter(alert.kind for alert in alerts), list(map(_chart, trends))
     return RobotHealth(robot, len(cycles), failed, need, kinds, float(np.median(seconds)), charts)
 
 
 def _chart(trend: Trend) -> Chart:
-    """Of too many cycles, each few give their highest."""
+    """A long series is thinned to the highest of every few values."""
     values = trend.values
     values = np.maximum.reduceat(values, np.arange(0, len(values), 1 + len(values) // MOST_POINTS))
     low, high = min(values.min(), trend.band[0]), max(values.max(), trend.band[1])
@@ -134,14 +142,14 @@ def _chart(trend: Trend) -> Chart:
 def _phases(
     cycles: Sequence[Cycle], labels: Mapping[str, Sequence[Label]], idle: Sequence[str]
 ) -> list[Phase]:
-    """In good cycles, the longest first. Without phases, the actions that rules saw."""
-    good = [each.episode for each in cycles if each.is_good]
-    said = [label for each in good for label in labels[each.episode_id]]
+    """The phases of good cycles, the longest first, or else the actions that rules saw."""
+    good = [cycle.episode for cycle in cycles if cycle.is_good]
+    said = [label for episode in good for label in labels[episode.episode_id]]
     kind = "phase" if any(label.kind == "phase" for label in said) else "action"
     spent: Counter[str] = Counter()
-    for label in (each for each in said if each.kind == kind):
+    for label in (label for label in said if label.kind == kind):
         spent[label.value] += (label.end_ns or 0) - (label.start_ns or 0)
-    whole_ns = sum(each.end_ns - each.start_ns for each in good)
+    whole_ns = sum(episode.end_ns - episode.start_ns for episode in good)
     if spent and (rest_ns := whole_ns - spent.total()) > whole_ns / 100:
         spent[BETWEEN] = rest_ns
     return [
@@ -161,13 +169,13 @@ def _causes(
     """Each cause with its cycles, those with a recovery, and those in which one worked."""
     tallies: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
     for cycle in cycles:
-        said = {(each.kind, each.value) for each in labels[cycle.episode.episode_id]}
+        said = {(label.kind, label.value) for label in labels[cycle.episode.episode_id]}
         tried = any(kind == "recovery" for kind, _ in said)
         worked = tried and bool(said & {("recovery_outcome", "success"), ("outcome", "success")})
         for cause in {value for kind, value in said if kind == "failure"} - {NO_FAILURE}:
             tallies[cause].append((tried, worked))
     rows = [
-        (cause, len(each), sum(x[0] for x in each), sum(x[1] for x in each))
-        for cause, each in tallies.items()
+        (cause, len(counts), sum(tally[0] for tally in counts), sum(tally[1] for tally in counts))
+        for cause, counts in tallies.items()
     ]
     return sorted(rows, key=lambda row: (-row[1], row[0]))

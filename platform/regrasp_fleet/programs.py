@@ -23,7 +23,7 @@ def by_program(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
     for cycle in cycles:
         stated[cycle.program, cycle.motion.channels if cycle.motion else ()].append(cycle)
     programs = (program for alike in stated.values() for program in _by_motion(alike))
-    return [sorted(each, key=lambda cycle: cycle.episode.start_ns) for each in programs]
+    return [sorted(program, key=lambda cycle: cycle.episode.start_ns) for program in programs]
 
 
 def by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
@@ -36,12 +36,12 @@ def by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
     slack = np.maximum(LOAD_SIGMAS * noise_of(loads), SAME_LOAD * np.abs(np.median(loads, axis=0)))
     rows = dict(zip(map(id, cycles), loads / slack.clip(min=1e-12), strict=True))
     groups = _cluster(cycles, lambda a, b: float(np.abs(rows[id(a)] - rows[id(b)]).max()))
-    return [each for each in groups if len(each) >= FEWEST_CYCLES]
+    return [group for group in groups if len(group) >= FEWEST_CYCLES]
 
 
 def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
-    """The groups that repeat. Where nearly all cycles are in one, a stray joins the nearest."""
-    outlines = {id(each): _outline(each.motion) for each in cycles if each.motion}
+    """The clusters of enough cycles. If they hold nearly all, the rest join the nearest."""
+    outlines = {id(cycle): _outline(cycle.motion) for cycle in cycles if cycle.motion}
 
     def distance(a: Cycle, b: Cycle) -> float:
         first, second = outlines[id(a)], outlines[id(b)]
@@ -49,26 +49,26 @@ def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
         return warp(first, second)[1] / (float(extent) or 1) / SAME_PROGRAM
 
     groups = _cluster(cycles, distance) if outlines else [cycles]
-    settled = [each for each in groups if len(each) >= FEWEST_CYCLES]
+    settled = [group for group in groups if len(group) >= FEWEST_CYCLES]
     if sum(map(len, settled)) >= SETTLED_SHARE * len(cycles):
-        for stray in (cycle for each in groups if len(each) < FEWEST_CYCLES for cycle in each):
-            min(settled, key=lambda each: distance(each[0], stray)).append(stray)
+        for stray in (cycle for group in groups if len(group) < FEWEST_CYCLES for cycle in group):
+            min(settled, key=lambda group: distance(group[0], stray)).append(stray)
     return settled
 
 
 def _cluster(
     cycles: Sequence[Cycle], distance: Callable[[Cycle, Cycle], float]
 ) -> list[list[Cycle]]:
-    """Each joins the most recently used group whose first cycle is within a distance of 1."""
+    """A cycle joins the most recently used group whose first cycle is within a distance of 1."""
     groups: list[list[Cycle]] = []
     for cycle in cycles:
         near = (
-            at for at, each in enumerate(groups[:MOST_COMPARED]) if distance(each[0], cycle) < 1
+            at for at, group in enumerate(groups[:MOST_COMPARED]) if distance(group[0], cycle) < 1
         )
         place = next(near, None)
         groups.insert(0, [] if place is None else groups.pop(place))
         groups[0].append(cycle)
-    return sorted(groups, key=lambda each: each[0].episode.start_ns)
+    return sorted(groups, key=lambda group: group[0].episode.start_ns)
 
 
 def _outline(motion: Trajectory) -> Float64Array:

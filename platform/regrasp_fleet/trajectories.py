@@ -14,7 +14,7 @@ from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trajectory, Tren
 from regrasp_fleet.warping import warp
 
 MOVING, STEP_S, FEWEST_STEPS = 0.15, 0.6, 3
-"""A step of the cycle is about this long a piece of motion, above this share of the top speed."""
+"""A step is a piece of motion of about `STEP_S`, faster than `MOVING` of the top speed."""
 LATE_SIGMAS, PATH_SIGMAS = 5.0, 4.0
 LEAST_DEVIATION = 2.0
 """Times the usual spread."""
@@ -25,7 +25,7 @@ WINDOW_SHARE = 0.1
 
 @dataclass(frozen=True)
 class _AlignedCycle:
-    """A cycle over the reference: its values at the reference's steps, and how late each came."""
+    """A cycle warped onto the reference: its values at the reference's steps, and their delays."""
 
     values: Float64Array
     late_s: Float64Array
@@ -34,25 +34,25 @@ class _AlignedCycle:
 def compare_trajectories(
     cycles: Sequence[Cycle], settings: FleetSettings, found: FleetComparison
 ) -> None:
-    """The reference is the early cycle of middling length, as the others bear it out."""
-    motions = [each.motion for each in cycles if each.motion]
+    """The reference is the median of the early cycles, aligned to the one of median length."""
+    motions = [cycle.motion for cycle in cycles if cycle.motion]
     early = slice(settings.reference_cycles)
     if not motions:
         return
-    by_length = sorted(motions[early], key=lambda each: len(each.values) * each.step_s)
+    by_length = sorted(motions[early], key=lambda motion: len(motion.values) * motion.step_s)
     middle = by_length[(len(by_length) - 1) // 2]
-    median = np.median([_align(each, middle).values for each in motions[early]], axis=0)
+    median = np.median([_align(motion, middle).values for motion in motions[early]], axis=0)
     reference = Trajectory(middle.channels, median, middle.step_s)
-    laid = [_align(each, reference) for each in motions]
+    warped = [_align(motion, reference) for motion in motions]
     if np.ptp(median, axis=0).any():
-        _late_steps(cycles, laid, reference, settings, found)
-        _deviations(cycles, laid, reference, early, found)
+        _late_steps(cycles, warped, reference, settings, found)
+        _deviations(cycles, warped, reference, early, found)
 
 
 def _align(motion: Trajectory, reference: Trajectory) -> _AlignedCycle:
     def at(steps: Float64Array, values: Float64Array) -> Float64Array:
         return np.column_stack(
-            [np.interp(steps, np.arange(len(values)), each) for each in values.T]
+            [np.interp(steps, np.arange(len(values)), column) for column in values.T]
         )
 
     ratio = reference.step_s / motion.step_s
@@ -73,29 +73,31 @@ def _steps_of(reference: Trajectory) -> list[Int64Array]:
         np.arange(first, last + 1)
         for first, last in runs(speed > MOVING * np.percentile(speed, 95))
     )
-    long = [each for each in moves if len(each) >= FEWEST_STEPS]
+    long = [move for move in moves if len(move) >= FEWEST_STEPS]
     return [
-        step for each in long for step in np.array_split(each, max(1, round(len(each) / length)))
+        step for move in long for step in np.array_split(move, max(1, round(len(move) / length)))
     ]
 
 
 def _late_steps(
     cycles: Sequence[Cycle],
-    laid: Sequence[_AlignedCycle],
+    warped: Sequence[_AlignedCycle],
     reference: Trajectory,
     settings: FleetSettings,
     found: FleetComparison,
 ) -> None:
-    """A step is late by as much as it lost on the one before it, or on the one before that."""
+    """A step's delay is the time lost since the step before it, or the one before that."""
     if not (steps := _steps_of(reference)):
         return
-    late_s = np.array([[0, *(np.median(each.late_s[step]) for step in steps)] for each in laid])
+    late_s = np.array(
+        [[0, *(np.median(aligned.late_s[step]) for step in steps)] for aligned in warped]
+    )
     places = np.arange(len(steps))
     lost_s = np.stack(
         [late_s[:, 1:] - late_s[:, (places - back).clip(min=0)] for back in (0, 1)], axis=1
     )
     centre, spread = usual(lost_s[: settings.reference_cycles])
-    # A few cycles may happen to agree on one step better than the robot ever does.
+    # A few cycles can agree on one step by chance, so the median spread is a floor.
     spread = np.maximum(spread, np.median(spread, axis=1, keepdims=True))
     limits_s = np.maximum(LATE_SIGMAS * spread, max(settings.least_delay_s, reference.step_s))
     excess_s = lost_s - centre
@@ -119,14 +121,16 @@ def _late_steps(
 
 def _deviations(
     cycles: Sequence[Cycle],
-    laid: Sequence[_AlignedCycle],
+    warped: Sequence[_AlignedCycle],
     reference: Trajectory,
     early: slice,
     found: FleetComparison,
 ) -> None:
     """The distance from the reference over a tenth of the cycle, against the early cycles'."""
     window = max(1, round(WINDOW_SHARE * len(reference.values)))
-    squares = np.array([((each.values - reference.values) ** 2).sum(axis=1) for each in laid])
+    squares = np.array(
+        [((aligned.values - reference.values) ** 2).sum(axis=1) for aligned in warped]
+    )
     squares = uniform_filter1d(squares, window, axis=1).clip(min=0)
     is_plain = squares[early] <= np.quantile(squares[early], 0.9, axis=0)
     spread = np.sqrt((squares[early] * is_plain).sum(axis=0) / is_plain.sum(axis=0))
@@ -137,7 +141,7 @@ def _deviations(
     limit = max(LEAST_DEVIATION, float(centre + PATH_SIGMAS * scatter))
     for number in np.flatnonzero(worst > limit).tolist():
         step = int(ratios[number].argmax())
-        apart = np.abs(laid[number].values - reference.values)[
+        apart = np.abs(warped[number].values - reference.values)[
             max(0, step - window) : step + window
         ]
         message = (

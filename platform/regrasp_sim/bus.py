@@ -1,4 +1,4 @@
-"""What stands between the physics and whoever listens: sensor errors, and the time in transit."""
+"""A simulated message bus. It adds sensor noise and bias, and the time in transit."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -92,9 +92,11 @@ class Bus:
     ) -> None:
         generators = random.spawn(len(sensors))
         self.topics = [
-            SensorTopic(each, day, own) for each, own in zip(sensors, generators, strict=True)
+            SensorTopic(sensor, day, own) for sensor, own in zip(sensors, generators, strict=True)
         ]
-        self._every = [round(1 / each.rate_hz / tick_s) if each.rate_hz else 0 for each in sensors]
+        self._every = [
+            round(1 / sensor.rate_hz / tick_s) if sensor.rate_hz else 0 for sensor in sensors
+        ]
         self._in_transit: list[tuple[int, int, int]] = []
 
     def send(self, tick: int, stamp_ns: int) -> None:

@@ -1,4 +1,4 @@
-"""From the name of an attempt to the world in which it takes place."""
+"""Build the simulated world of a case."""
 
 from functools import lru_cache
 
@@ -19,25 +19,25 @@ def set_up(case: Case) -> tuple[World, dict[str, float]]:
 
 def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
     sampler = ParameterSampler(case.random("world", draw), case.pool)
-    cause = _dealt_cause(case)
+    cause = _cause_of(case)
     world = load_scenario(case.scenario).build(cause, sampler)
     world.labels["condition"] = cause or "nominal"
     return world, sampler.tags
 
 
-def _dealt_cause(case: Case) -> str | None:
-    """Causes are dealt from a shuffled deck, so that even a few attempts hold each."""
-    deck: list[str | None] = [*load_scenario(case.scenario).causes]
+def _cause_of(case: Case) -> str | None:
+    """Each round of attempts has every cause once, in shuffled order, so a few hold them all."""
+    causes: list[str | None] = [*load_scenario(case.scenario).causes]
     if case.pool is CasePool.TRAINING:
-        deck += [None] * round(NOMINAL_PER_CAUSE * len(deck))
-    deal, card = divmod(case.index, len(deck))
-    shuffled = Case(case.scenario, case.seed, deal, case.pool).random("deck")
-    return deck[int(shuffled.permutation(len(deck))[card])]
+        causes += [None] * round(NOMINAL_PER_CAUSE * len(causes))
+    round_number, place = divmod(case.index, len(causes))
+    shuffled = Case(case.scenario, case.seed, round_number, case.pool).random("deck")
+    return causes[int(shuffled.permutation(len(causes))[place])]
 
 
 @lru_cache(REMEMBERED_CASES)
 def _first_failing_draw(case: Case) -> int:
-    """A set-up makes a failure likely, not certain. So draw until one comes, with no policy."""
+    """Conditions only make a failure likely, so draw anew until a run with no policy fails."""
     for draw in range(MOST_DRAWS):
         world, _ = _build(case, draw)
         while world.tick():

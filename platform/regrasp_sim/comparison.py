@@ -102,15 +102,15 @@ def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -
         attempts=len(model),
         success={policy: _success_rate(rollouts) for policy, rollouts in tried.items()},
         success_intervals={
-            policy: intervals.share([each.success for each in rollouts])
+            policy: intervals.share([rollout.success for rollout in rollouts])
             for policy, rollouts in tried.items()
         },
         safety_violations={
-            policy: sum(bool(each.violations) for each in rollouts)
+            policy: sum(bool(rollout.violations) for rollout in rollouts)
             for policy, rollouts in tried.items()
         },
         best_fixed=best,
-        asked_for_help=sum(each.gave_up for each in model),
+        asked_for_help=sum(rollout.gave_up for rollout in model),
         by_cause={
             cause: {policy: after(cause, rollouts) for policy, rollouts in tried.items()}
             for cause in sorted(set(filter(None, causes)))
@@ -119,7 +119,7 @@ def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -
 
 
 def _success_rate(rollouts: Sequence[Rollout]) -> float:
-    return sum(each.success for each in rollouts) / len(rollouts)
+    return sum(rollout.success for rollout in rollouts) / len(rollouts)
 
 
 SIMULATORS = [Simulator(name, partial(screen, name), partial(compare, name)) for name in SCENARIOS]

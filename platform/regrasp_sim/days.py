@@ -28,7 +28,7 @@ class Day:
 
     @classmethod
     def of(cls, case: Case) -> "Day":
-        """Episodes take turns, so that even a few cover every day. Evaluation has later days."""
+        """Episodes cycle through the days, so a few cover them all. Evaluation uses later days."""
         number = case.index % DAYS
         if case.pool is CasePool.EVALUATION:
             number = DAYS + case.index % EVALUATION_DAYS

@@ -18,7 +18,7 @@ class RecoverySpan:
 
 
 class EventLog:
-    """Follows a world tick by tick. Of its failures it keeps the first: the others come of it."""
+    """An attempt's phases, its recoveries and its first failure, from which later ones follow."""
 
     def __init__(self) -> None:
         self.cause: str | None = None
@@ -31,15 +31,15 @@ class EventLog:
         """The number of the last tick."""
         return len(self._phases) - 1
 
-    def follow(self, world: World) -> None:
-        """Note a tick."""
+    def note(self, world: World) -> None:
+        """Call this after every tick."""
         self._phases.append(world.phase)
         if self.cause is None and world.failure:
             self.cause, self.onset = world.failure, self.tick
         if world.recovering:
             self.recoveries[-1].end = self.tick
 
-    def begin(self, recovery: str) -> None:
+    def begin_recovery(self, recovery: str) -> None:
         """Note that a recovery was called for."""
         self.recoveries.append(RecoverySpan(recovery, self.tick, self.tick))
 
@@ -49,17 +49,17 @@ class EventLog:
             ticks = list(run)
             yield Label("phase", phase, time_ns(ticks[0]), time_ns(ticks[-1]))
         if self.cause:
-            # It lasts until it is put right, so that its aftermath is not taken for clean work.
-            is_put_right = success and self.recoveries and self.recoveries[-1].end > self.onset
-            end = self.recoveries[-1].end if is_put_right else self.tick
+            # The failure lasts until a recovery ends it, so its aftermath is not labelled clean.
+            is_recovered = success and self.recoveries and self.recoveries[-1].end > self.onset
+            end = self.recoveries[-1].end if is_recovered else self.tick
             yield Label("failure", self.cause, time_ns(self.onset), time_ns(end))
             yield Label("severity", "minor" if success else "major" if safe else "critical")
         else:
             yield Label("failure", "none")
-        for each in self.recoveries:
-            end_ns = time_ns(each.end)
-            worked = success and each is self.recoveries[-1]
-            yield Label("recovery", each.recovery, time_ns(each.start), end_ns)
+        for span in self.recoveries:
+            end_ns = time_ns(span.end)
+            worked = success and span is self.recoveries[-1]
+            yield Label("recovery", span.recovery, time_ns(span.start), end_ns)
             yield Label("recovery_outcome", _outcome(worked), end_ns, end_ns)
         yield Label("outcome", _outcome(success))
 

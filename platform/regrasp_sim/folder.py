@@ -1,4 +1,4 @@
-"""A folder of simulated logs, which only ever grows."""
+"""A folder of simulated logs, to which files and rows are only ever added."""
 
 import csv
 import io
@@ -37,7 +37,7 @@ def log_name(case: Case) -> str:
 
 
 class LogFolder:
-    """Adds one scenario's logs. It changes nothing that is there, and refuses others' folders."""
+    """Adds one scenario's logs. It changes no file, and refuses a folder with other logs."""
 
     def __init__(self, path: Path, scenario: str) -> None:
         self._path = path

@@ -1,7 +1,7 @@
 """Where a sample's numbers go in a message: among its channels, and among its bytes.
 
-A sensor's messages all have one shape. So one is built from marked numbers, the marks are looked
-up, and every other message is a copy with its own numbers in their places.
+A sensor's messages all have one shape. So one template is built from sentinel values, their
+positions are looked up, and every other message is a copy with its own numbers in those places.
 """
 
 import re
@@ -65,8 +65,10 @@ def _channels(part: Any, path: str) -> Iterator[tuple[str, float]]:
         for place, number in enumerate(part.tolist()):
             yield from _channels(number, f"{path}.{place}")
     elif isinstance(part, TYPES["TFMessage"]):
-        for each in part.transforms:
-            yield from _channels(each.transform, f"{each.header.frame_id}->{each.child_frame_id}")
+        for stamped in part.transforms:
+            yield from _channels(
+                stamped.transform, f"{stamped.header.frame_id}->{stamped.child_frame_id}"
+            )
     elif isinstance(part, TYPES["JointState"]):
         for quantity in ("position", "velocity", "effort"):
             for name, number in zip(part.name, getattr(part, quantity).tolist(), strict=False):

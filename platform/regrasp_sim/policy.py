@@ -1,4 +1,4 @@
-"""What a policy is told, and what it may answer."""
+"""The interface of a policy: the messages that it receives, and the decisions that it returns."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol

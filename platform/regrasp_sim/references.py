@@ -1,4 +1,4 @@
-"""Policies to measure a model against. The referee tells them when something goes wrong."""
+"""Reference policies to measure a model against. They read the simulator's true failure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from regrasp_sim.scenarios import Scenario
 from regrasp_sim.world import World
 
 GUESSING = 0.5
-"""The share of attempts in which the teacher first takes any recovery, whatever the cause."""
+"""The share of attempts in which the demonstrator first takes any recovery, whatever the cause."""
 IDLING = 0.08
 """The share in which it does nothing, so that logs also show a failure running its course."""
 DEMONSTRATOR_DELAY = (0.8, 1.6)
-"""Its reaction time, in those of the expert."""
+"""Its reaction time, as a multiple of the expert's."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def references(scenario: Scenario) -> dict[str, ReferencePolicy]:
 
 
 def demonstrator(scenario: Scenario, random: np.random.Generator) -> ReferencePolicy:
-    """Who supervises a simulated log: an expert that is often wrong at first, and at times late."""
+    """The policy of a simulated log: an expert that is often wrong at first, and at times late."""
     guess = scenario.recoveries[random.integers(len(scenario.recoveries))]
     return ReferencePolicy(
         choices={} if random.random() < IDLING else scenario.remedies,
@@ -51,7 +51,7 @@ def demonstrator(scenario: Scenario, random: np.random.Generator) -> ReferencePo
 
 
 class Supervisor:
-    """A reference policy at work on one attempt."""
+    """Runs a reference policy through one attempt."""
 
     def __init__(self, reference: ReferencePolicy) -> None:
         self._reference = reference
@@ -59,7 +59,7 @@ class Supervisor:
         self._last: str | None = None
 
     def decide(self, world: World) -> Decision | None:
-        """To be asked each tick."""
+        """Call this at every tick."""
         reference = self._reference
         if self._noticed is None:
             if world.failure in reference.choices and world.recovering is None:

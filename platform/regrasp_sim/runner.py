@@ -19,7 +19,7 @@ from regrasp_sim.rollouts import Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case
 
-TICKS_PER_LOOK = 25
+TICKS_PER_SAFETY_CHECK = 25
 
 
 def rollout(case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> Rollout:
@@ -34,8 +34,9 @@ def rollout_until_decided(case: Case, policy: ReferencePolicy) -> Rollout:
     """Run an attempt only until it is known whether it succeeds and whether it is safe."""
     attempt, limits = RolloutRunner(case, policy), load_scenario(case.scenario).limits
     for tick in count():
-        is_lost = not tick % TICKS_PER_LOOK and attempt.world.meter.read().violations(limits)
-        if is_lost or not attempt.step():
+        is_checked = tick % TICKS_PER_SAFETY_CHECK == 0
+        is_unsafe = is_checked and attempt.world.meter.read().violations(limits)
+        if is_unsafe or not attempt.step():
             break
     return attempt.result()
 
@@ -53,8 +54,8 @@ class RolloutRunner:
         self._start_ns = self._day.start_ns(case)
         self._tick_ns = round(self.world.tick_s * NS_PER_S)
         self._ticks_per_decision = round(DECISION_S / self.world.tick_s)
-        is_heard = record or not isinstance(policy, ReferencePolicy)
-        sensors = self.world.sensors(self._day.light) if is_heard else []
+        needs_messages = record or not isinstance(policy, ReferencePolicy)
+        sensors = self.world.sensors(self._day.light) if needs_messages else []
         self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
         self._events = EventLog()
         self._motion: Iterator[list[float]] = iter(())
@@ -64,7 +65,7 @@ class RolloutRunner:
         """Advance the world, publish, and ask the policy. False once the attempt is over."""
         if not self.world.tick(next(self._motion, None)):
             return False
-        self._events.follow(self.world)
+        self._events.note(self.world)
         tick = self._events.tick
         time_ns = self._start_ns + tick * self._tick_ns
         self._bus.send(tick, time_ns)
@@ -73,7 +74,7 @@ class RolloutRunner:
         return True
 
     def result(self) -> Rollout:
-        """How it went."""
+        """The result of the attempt so far."""
         world, events = self.world, self._events
         safety = world.meter.read()
         violations = safety.violations(self._scenario.limits)
@@ -86,7 +87,7 @@ class RolloutRunner:
             cause=events.cause,
             onset_s=events.onset * world.tick_s if events.cause else None,
             recoveries=tuple(
-                (each.start * world.tick_s, each.recovery) for each in events.recoveries
+                (span.start * world.tick_s, span.recovery) for span in events.recoveries
             ),
             gave_up=self._gave_up,
             duration_s=events.tick * world.tick_s,
@@ -118,7 +119,7 @@ class RolloutRunner:
             if len(self._events.recoveries) == MOST_RECOVERIES:
                 return
             self._motion = iter(())
-            self._events.begin(name)
+            self._events.begin_recovery(name)
             self.world.recover(name)
         if decision.motion is not None:
             self._motion = self._commands(np.asarray(decision.motion), decision.step_s)
@@ -138,11 +139,11 @@ class RolloutRunner:
         topics = self._bus.topics
         first_ns = min(topic.arrivals_ns[0] for topic in topics)
         last_ns = max(topic.arrivals_ns[-1] for topic in topics)
-        heard_ns = self._start_ns + round(self._day.latency_s * NS_PER_S)
+        received_ns = self._start_ns + round(self._day.latency_s * NS_PER_S)
 
         def time_ns(tick: int) -> int:
             """Labels are in receive time: when a tick's first message can have arrived."""
-            return min(max(heard_ns + tick * self._tick_ns, first_ns), last_ns)
+            return min(max(received_ns + tick * self._tick_ns, first_ns), last_ns)
 
         labels = (
             Label("group", self._day.morning.date().isoformat()),

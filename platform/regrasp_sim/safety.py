@@ -1,4 +1,4 @@
-"""How near an attempt came to doing harm."""
+"""Measure an attempt's safety figures."""
 
 import math
 
@@ -9,7 +9,7 @@ SAME_COLLISION_S = 0.25
 
 
 class SafetyMeter:
-    """Keeps the worst of what it is told each tick."""
+    """Keeps the worst value of each figure over the ticks."""
 
     def __init__(self, tick_s: float) -> None:
         self._tick_s = tick_s

@@ -1,4 +1,4 @@
-"""Where an attempt's randomness comes from."""
+"""The seeds of an attempt, and its domain randomisation."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,7 +10,7 @@ WIDER = 0.15
 
 
 class CasePool(IntEnum):
-    """What an attempt is for. No two spaces share an attempt, whatever their seeds."""
+    """What an attempt is for. No two pools share an attempt, whatever their seeds."""
 
     TRAINING = 0
     """Some attempts are set up to fail, and some are not."""

@@ -75,8 +75,8 @@ def laser(model: mujoco.MjModel, data: mujoco.MjData) -> SimulatedSensor:
 
     def read() -> list[float]:
         beams = fan @ site.xmat.reshape(3, 3).T
-        found = (mujoco.mj_ray(model, data, site.xpos, each, None, 1, -1, hit) for each in beams)
-        return [min(each, LASER_RANGE_M) if each >= 0 else LASER_RANGE_M for each in found]
+        found = (mujoco.mj_ray(model, data, site.xpos, beam, None, 1, -1, hit) for beam in beams)
+        return [min(range_m, LASER_RANGE_M) if range_m >= 0 else LASER_RANGE_M for range_m in found]
 
     message = partial(messages.scan, half_angle=LASER_HALF_ANGLE, range_m=LASER_RANGE_M)
     return SimulatedSensor("/scan", LASER_HZ, read, message, LASER_NOISE_M)

@@ -53,7 +53,7 @@ def simulate(
 
 
 def record(case: Case) -> Rollout:
-    """Record an attempt under the teacher. The result depends on the case alone."""
+    """Record an attempt under the demonstrator. The result depends on the case alone."""
     from regrasp_sim.references import demonstrator
     from regrasp_sim.runner import rollout
 

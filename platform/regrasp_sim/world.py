@@ -24,10 +24,10 @@ def load_scene(package: str, **values: object) -> mujoco.MjModel:
 
 
 class World(ABC):
-    """One attempt under way: the physics, the robot's controller, and a referee.
+    """One attempt under way: the physics, the robot's controller, and a failure monitor.
 
     The controller works through its task, except while it has a recovery to carry out. Only the
-    referee reads the simulator's truth, and only reference policies hear from it.
+    monitor reads the simulator's ground truth, and only reference policies see its `failure`.
     """
 
     model: mujoco.MjModel
@@ -40,20 +40,20 @@ class World(ABC):
         self.phase = "idle"
         self.recovering: str | None = None
         self.failure: str | None = None
-        """The cause of what the referee sees going wrong at this tick."""
+        """The true cause of the failure that is under way at this tick, if one is."""
         self.labels: dict[str, str] = {}
         """Kinds and values that hold for the whole log."""
         self.meter = SafetyMeter(tick_s)
         self._most_s = most_s
         self._recovery: Plan = iter(())
-        self._is_led = False
+        self._follows_policy = False
 
     def tick(self, command: Sequence[float] | None = None) -> bool:
         """Advance by `tick_s`, following `command` if there is one. False once all is over."""
         if command is not None:
-            self._is_led = True
+            self._follows_policy = True
             self.phase = "recover"
-            self._obey(command)
+            self._follow(command)
         elif (phase := self._next_phase()) is not None:
             self.phase = phase
         else:
@@ -64,13 +64,13 @@ class World(ABC):
 
     def recover(self, recovery: str) -> None:
         """Begin a recovery, or `RETRY`."""
-        self._end_leading()
+        self._take_back_control()
         self.recovering = recovery
         self._recovery = self._begin(recovery)
 
     def halt(self) -> None:
         """Stop, and end the attempt once the robot has had time to come to rest."""
-        self.recovering, self._recovery, self._is_led = None, iter(()), False
+        self.recovering, self._recovery, self._follows_policy = None, iter(()), False
         self._task = self._wait("stopped", HALT_S)
 
     @property
@@ -86,7 +86,7 @@ class World(ABC):
     def _begin(self, recovery: str) -> Plan:
         """Make the recovery's settings, and return its motion."""
 
-    def _obey(self, command: Sequence[float]) -> None:
+    def _follow(self, command: Sequence[float]) -> None:
         """Take a policy's command in place of the controller's own, if the scenario names any."""
         raise NotImplementedError
 
@@ -102,17 +102,17 @@ class World(ABC):
         """Keep the command as it is."""
         return repeat(phase, round(seconds / self.tick_s))
 
-    def _carry_on(self, seconds: float) -> Plan:
+    def _continue_task(self, seconds: float) -> Plan:
         """The motion of a recovery that only changes a setting: that of the task."""
         return islice(self._task, round(seconds / self.tick_s))
 
     def _next_phase(self) -> str | None:
-        self._end_leading()
+        self._take_back_control()
         phase = next(self._recovery, None)
         if phase is None:
             self.recovering = None
         return phase or next(self._task, None)
 
-    def _end_leading(self) -> None:
-        if self._is_led:
-            self._is_led, self._recovery, self._task = False, iter(()), self._resume()
+    def _take_back_control(self) -> None:
+        if self._follows_policy:
+            self._follows_policy, self._recovery, self._task = False, iter(()), self._resume()

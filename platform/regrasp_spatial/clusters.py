@@ -1,4 +1,4 @@
-"""Tell the ground from what stands on it, and one thing from the next."""
+"""Find the ground plane by RANSAC, and cluster the points above it into objects."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -46,7 +46,7 @@ def ground_of(view: DepthView) -> Float64Array | None:
 
 
 def above(view: DepthView, ground: Float64Array | None) -> Float64Array:
-    """The points that stand clear of the ground, or without one all."""
+    """The points that stand clear of the ground, or all of them if no ground is known."""
     if ground is None:
         return view.points
     heights = (view.points - ground[:3, 3]) @ ground[:3, 2]
@@ -64,7 +64,7 @@ def clusters_of(view: DepthView, points: Float64Array) -> list[Float64Array]:
     links = csr_array((np.ones(len(rows)), neighbours[rows, ranks], firsts), (len(points),) * 2)
     _, owners = connected_components(links, directed=False)
     large = np.flatnonzero(np.bincount(owners) >= FEWEST_POINTS)
-    return [points[owners == each] for each in large]
+    return [points[owners == owner] for owner in large]
 
 
 def _slack_m(view: DepthView, points: Float64Array) -> Float64Array:

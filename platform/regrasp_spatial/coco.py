@@ -32,7 +32,7 @@ Rows = list[dict[str, Any]]
 
 def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     """`images/`, and `annotations/SPLIT.json`. Every split has the same categories."""
-    books: defaultdict[str, _SplitAnnotations] = defaultdict(_SplitAnnotations)
+    splits: defaultdict[str, _SplitAnnotations] = defaultdict(_SplitAnnotations)
     parents: dict[str, str] = {}
     episodes = as_records(release.part("episodes"), Episode)
     for log_id, of_log in groupby(episodes, attrgetter("log_id")):
@@ -48,17 +48,17 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
                     name = f"images/{episode.episode_id}-{number}-{time_ns}.jpg"
                     (out / "images").mkdir(exist_ok=True)
                     Image.fromarray(visible(frame.data)).save(out / name, quality=JPEG_QUALITY)
-                    books[episode.split].add(name, frame.data.shape, rows)
-    if not books:
+                    splits[episode.split].add(name, frame.data.shape, rows)
+    if not splits:
         raise RegraspError(
             f"{release.pin} has no boxes or keypoints. They need a calibrated camera, and a URDF, "
             "depth or a box_3d label."
         )
-    names = sorted({ROBOT}.union(*(book.names for book in books.values())))
+    names = sorted({ROBOT}.union(*(annotations.names for annotations in splits.values())))
     (out / "annotations").mkdir()
-    for split, book in books.items():
+    for split, annotations in splits.items():
         (out / f"annotations/{split}.json").write_text(
-            json.dumps(book.whole(names, parents)), "utf-8"
+            json.dumps(annotations.as_coco(names, parents)), "utf-8"
         )
     return write_descriptions(release, out, clock)
 
@@ -73,7 +73,7 @@ def _by_image(tables: Mapping[str, pa.Table]) -> dict[tuple[str, int], Rows]:
 
 
 def _annotated(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float], dict[str, Any]]]:
-    """What one image shows: each thing's category, its box's sides, and its other fields."""
+    """What one image shows: each object's category, its box's sides, and its other fields."""
     for row in rows:
         if "name" in row:
             sides = [row[side] for side in ("left", "top", "right", "bottom")]
@@ -85,7 +85,7 @@ def _annotated(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float],
     }
     if seen:
         pixels = np.array([*seen.values()])[:, :2]
-        points = [each for link in links for each in seen.get(link, (0, 0, OUTSIDE))]
+        points = [value for link in links for value in seen.get(link, (0, 0, OUTSIDE))]
         sides = [*pixels.min(axis=0) - 0.5, *pixels.max(axis=0) + 0.5]
         yield ROBOT, sides, {"keypoints": points, "num_keypoints": len(seen)}
 
@@ -104,7 +104,7 @@ class _SplitAnnotations:
         self.names.update(row["name"] for row in rows if "name" in row)
         self._rows.append(rows)
 
-    def whole(self, names: list[str], parents: dict[str, str]) -> dict[str, Any]:
+    def as_coco(self, names: list[str], parents: dict[str, str]) -> dict[str, Any]:
         links = list(parents)
         annotations: Rows = []
         for image, rows in zip(self.images, self._rows, strict=True):

@@ -74,7 +74,7 @@ def stances(scene: TfPoses, foot: Foot) -> Iterator[Stance]:
 
 
 def ground_of(stance: Stance) -> Iterator[Label]:
-    """A flat foot that slides under little shear, or sinks; a steady one that stands aslant."""
+    """Slippery if a flat foot slides under little shear, soft if it sinks, or else sloped."""
     time_ns = stance.time_ns
     is_flat = np.maximum.accumulate(stance.turned_deg) < FLAT_DEG
     signs = {

@@ -30,10 +30,10 @@ class OrientedBox:
         """The box of least footprint that stands along the z axis of the pose `ground`."""
         local = into_frame(ground, points)
         turned = (local[:, 0] + 1j * local[:, 1])[:, None] * np.exp(-1j * TURNS)
-        # The points lie on faces, so hugging them finds the turn where two faces alone are seen.
+        # Minimise the distance to the nearest side, which works even if only two faces are seen.
         gaps = [
-            np.minimum(each - each.min(0), each.max(0) - each)
-            for each in (turned.real, turned.imag)
+            np.minimum(axis - axis.min(0), axis.max(0) - axis)
+            for axis in (turned.real, turned.imag)
         ]
         best = int(np.minimum(*gaps).sum(axis=0).argmin())
         yaw, flat = TURNS[best], turned[:, best]

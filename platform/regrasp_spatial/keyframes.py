@@ -18,19 +18,19 @@ HELD_S = 0.05
 """For how long a keyframe counts before and after its time."""
 
 
-class _Drawn(BaseModel):
+class _DrawnBox(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
     name: str = "person"
     track: str = ""
 
 
-class _InImage(_Drawn):
+class _ImageBox(_DrawnBox):
     stream: str
     box: tuple[float, float, float, float]
     part: str = ""
 
 
-class _InSpace(_Drawn):
+class _SpaceBox(_DrawnBox):
     centre: tuple[float, float, float]
     size: tuple[float, float, float]
     yaw: float = 0
@@ -39,7 +39,7 @@ class _InSpace(_Drawn):
 
 @dataclass(frozen=True)
 class Keyframes:
-    """One thing's boxes: left, top, right and bottom, or centre, size and yaw."""
+    """One object's boxes: left, top, right and bottom, or centre, size and yaw."""
 
     kind: str
     name: str
@@ -53,9 +53,11 @@ class Keyframes:
     @classmethod
     def among(cls, labels: Sequence[Label]) -> list[Self]:
         drawn = defaultdict(list)
-        for label in (each for each in labels if each.kind in KINDS and each.start_ns is not None):
+        for label in (
+            label for label in labels if label.kind in KINDS and label.start_ns is not None
+        ):
             box = _parse(label)
-            if isinstance(box, _InImage):
+            if isinstance(box, _ImageBox):
                 place, values = (box.stream, box.part == "face"), [*box.box]
             else:
                 place, values = (box.frame, False), [*box.centre, *box.size, box.yaw]
@@ -76,9 +78,9 @@ class Keyframes:
         return np.asarray(resample(np.array(self.time_ns), self.values, np.array([time_ns]))[0])
 
 
-def _parse(label: Label) -> _InImage | _InSpace:
+def _parse(label: Label) -> _ImageBox | _SpaceBox:
     try:
-        return (_InSpace if label.kind == "box_3d" else _InImage).model_validate_json(label.value)
+        return (_SpaceBox if label.kind == "box_3d" else _ImageBox).model_validate_json(label.value)
     except ValidationError as error:
         first = error.errors()[0]
         raise LabelsError(

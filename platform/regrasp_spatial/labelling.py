@@ -40,8 +40,10 @@ def label_space(
     cameras = sensors_of(scene, Role.RGB, Role.THERMAL)
     for camera in sensors_of(scene, Role.RGB):
         results.labels += unreliable_sensing.overexposed(camera, read)
-    placed = [each for each in cameras if each.camera and (each.is_placed or not scene.frames)]
-    if scene.frames and (others := [each.stream for each in cameras if each not in placed]):
+    placed = [
+        camera for camera in cameras if camera.camera and (camera.is_placed or not scene.frames)
+    ]
+    if scene.frames and (others := [camera.stream for camera in cameras if camera not in placed]):
         results.missing.append(
             f"Nothing is projected into {others[0]}: it lacks calibration or tf."
         )
@@ -50,12 +52,14 @@ def label_space(
     for sensor in ranging:
         tracker = perception.search(sensor, read, meshes)
         results.labels += grasp_labels(scene, tracker, labels)
-    if not ranging and (meshes or any(each.kind != "box_3d" for each in perception.drawn)):
+    if not ranging and (
+        meshes or any(keyframes.kind != "box_3d" for keyframes in perception.drawn)
+    ):
         results.missing.append(
             "Without depth or a cloud, objects and people have no place in space."
         )
     perception.finish(profile.safety.min_person_distance_m)
-    results.labels = [replace(each, source="rule", version=VERSION) for each in results.labels]
+    results.labels = [replace(label, source="rule", version=VERSION) for label in results.labels]
     return results
 
 

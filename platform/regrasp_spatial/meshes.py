@@ -1,4 +1,4 @@
-"""Find the pose of a known mesh among points, by iterated closest points."""
+"""Find the pose of a known mesh among points, by iterative closest point (ICP)."""
 
 import io
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from regrasp_spatial.geometry import OrientedBox, as_pose, into_frame
 SURFACE_POINTS, MOST_POINTS = 6000, 150
 STEPS, FIRST_STEPS = 12, 4
 POINT_WEIGHT = 0.15
-"""Of the pull towards the nearest point, beside that towards its plane."""
+"""The weight of the point-to-point error, beside the point-to-plane error."""
 ON_SURFACE = 0.03
 """Of the mesh's diagonal."""
 OUTLIER_SPREADS = 3.0
@@ -52,13 +52,13 @@ class Mesh:
         return float(np.linalg.norm(self.box.size))
 
     def find(self, points: Float64Array, seen: OrientedBox) -> tuple[Float64Array, float]:
-        """The pose and its fit, from the ways of laying the mesh into the box that was seen."""
+        """The pose and its fit. ICP starts from the turns that best fit the mesh into the box."""
         misfits = np.abs(np.abs(QUARTER_TURNS) @ self.box.size - seen.size).sum(axis=1)
         tried = []
         for turn in QUARTER_TURNS[np.argsort(misfits, kind="stable")[:STARTS]]:
             start = seen.pose @ as_pose(turn, -turn @ self.box.centre)
             tried.append(self.refine(points, start, FIRST_STEPS))
-        return self.refine(points, max(tried, key=lambda each: round(each[1], 2))[0])
+        return self.refine(points, max(tried, key=lambda posed: round(posed[1], 2))[0])
 
     def refine(
         self, points: Float64Array, pose: Float64Array, steps: int = STEPS

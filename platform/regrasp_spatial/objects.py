@@ -1,4 +1,4 @@
-"""Follow objects from view to view: their boxes, their numbers and, given a mesh, their poses."""
+"""Track objects from view to view: their boxes, track numbers and, given a mesh, their poses."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,21 +51,21 @@ class ObjectTracker:
     """A row for each track. A robot that travels gathers thousands."""
     _tracks_named: dict[str, set[int]] = field(default_factory=dict)
 
-    def see(self, view: DepthView, ground: Float64Array | None) -> None:
-        """Where a view shows no ground, the last that was seen stands."""
+    def update(self, view: DepthView, ground: Float64Array | None) -> None:
+        """A view that shows no ground is given the last that was seen."""
         if ground is not None:
             self._ground = ground
         clusters = clusters_of(view, above(view, self._ground))
-        small = [each for each in clusters if np.ptp(each, axis=0).max() <= self.largest_m]
-        self._assign([self._sight(view, each) for each in small])
+        small = [cluster for cluster in clusters if np.ptp(cluster, axis=0).max() <= self.largest_m]
+        self._assign([self._observe(view, cluster) for cluster in small])
 
     def lasting(self) -> Iterator[tuple[int, list[ObjectObservation]]]:
-        """The tracks that are no flicker, with their numbers."""
+        """The tracks that were seen more than once, with their numbers."""
         longest = max(map(len, self.tracks), default=0)
-        kept = (each for each in self.tracks if len(each) >= min(FEWEST_SIGHTINGS, longest))
+        kept = (track for track in self.tracks if len(track) >= min(FEWEST_SIGHTINGS, longest))
         return enumerate(kept, start=1)
 
-    def _sight(self, view: DepthView, points: Float64Array) -> ObjectObservation:
+    def _observe(self, view: DepthView, points: Float64Array) -> ObjectObservation:
         ground = np.eye(4) if self._ground is None else self._ground
         heights = into_frame(ground, points)[:, 2]
         box, low, high = OrientedBox.around(points, ground), heights.min(), heights.max()
@@ -80,14 +80,14 @@ class ObjectTracker:
             for name, mesh in self.meshes.items()
             if MESH_SHARES[0] < np.linalg.norm(box.size) / mesh.diagonal_m < MESH_SHARES[1]
         ]
-        pose, fit, name = max(fits, key=lambda each: each[1], default=(box.pose, 0.0, UNKNOWN))
+        pose, fit, name = max(fits, key=lambda fitted: fitted[1], default=(box.pose, 0.0, UNKNOWN))
         if fit < LEAST_FIT:
             return ObjectObservation(*about, box, top_m)
         own = self.meshes[name].box
         return ObjectObservation(*about, OrientedBox(pose @ own.pose, own.size), top_m, name, pose)
 
     def _assign(self, sightings: Sequence[ObjectObservation]) -> None:
-        costs = np.array([self._costs(each) for each in sightings])
+        costs = np.array([self._costs(sighting) for sighting in sightings])
         costs = costs.reshape(len(sightings), len(self.tracks))
         pairs = zip(*linear_sum_assignment(costs.clip(max=1)), strict=True)
         owners = {new: track for new, track in pairs if costs[new, track] < 1}
@@ -108,7 +108,7 @@ class ObjectTracker:
         # Less of it may show than before, which moves its centre too.
         reach_m = np.minimum(FASTEST_M_S * elapsed_s, LONGEST_JUMP_M) + last["radius_m"]
         costs = np.linalg.norm(new.box.centre - last["centre"], axis=1) / reach_m.clip(min=1e-9)
-        # A known object would rather keep its number than take that of a piece seen past a finger.
+        # Prefer a known object's own track to that of a fragment seen past a finger.
         for track in self._tracks_named.get(new.name, ()):
             if costs[track] < 1:
                 costs[track] -= 1
@@ -118,7 +118,7 @@ class ObjectTracker:
 def low_obstacles(tracker: ObjectTracker) -> Iterator[Label]:
     """What stands on the ground and is too low for most laser scanners, with its height."""
     for _, track in tracker.lasting():
-        heights_m = [each.top_m for each in track if each.top_m is not None]
+        heights_m = [sighting.top_m for sighting in track if sighting.top_m is not None]
         if 2 * len(heights_m) > len(track) and LOWEST_M < (top_m := np.median(heights_m)) < LOW_M:
             span = track[0].log_time_ns, track[-1].log_time_ns
             yield Label("low_obstacle_m", f"{top_m:.2f}", *span, confidence=CONFIDENCE)

@@ -35,7 +35,7 @@ class PeopleTracker:
 
     _tracks: defaultdict[str, list[_Place]] = field(default_factory=lambda: defaultdict(list))
 
-    def see(self, view: DepthView, track: str, body: Float64Array) -> None:
+    def update(self, view: DepthView, track: str, body: Float64Array) -> None:
         """The distance is from the body to the nearest link's shape, or else to the sensor."""
         side = np.median(body, axis=0)
         middle = side + HALF_DEPTH_M * (side - view.origin) / np.linalg.norm(side - view.origin)
@@ -49,10 +49,10 @@ class PeopleTracker:
         self._tracks[track].append(_Place(view.log_time_ns, view.time_ns, middle, float(min(gaps))))
 
     def write(self, results: SpatialResults) -> None:
-        """The forecast never looks ahead. Who all but stands is taken to stay."""
+        """The forecast uses only the past. A person who barely moves is taken to stay."""
         for track, places in self._tracks.items():
-            seconds = np.array([each.time_ns - places[0].time_ns for each in places]) / NS_PER_S
-            middles = np.array([each.middle for each in places])
+            seconds = np.array([place.time_ns - places[0].time_ns for place in places]) / NS_PER_S
+            middles = np.array([place.middle for place in places])
             for now, place in zip(seconds, places, strict=True):
                 recent = (seconds <= now) & (seconds >= now - RECENT_S)
                 velocity = _velocity(seconds[recent] - now, middles[recent, :2])
@@ -70,13 +70,15 @@ class PeopleTracker:
 
     def too_near(self, least_m: float) -> Iterator[Label]:
         for places in self._tracks.values():
-            time_ns = np.array([each.log_time_ns for each in places])
-            for span in spans_of(time_ns, np.array([each.distance_m < least_m for each in places])):
+            time_ns = np.array([place.log_time_ns for place in places])
+            for span in spans_of(
+                time_ns, np.array([place.distance_m < least_m for place in places])
+            ):
                 yield Label("safety_violation", "separation", *span, confidence=CONFIDENCE)
 
 
 def _velocity(seconds: Float64Array, places: Float64Array) -> Float64Array:
-    """Of a line through the latest places, as many of them as keep to one."""
+    """The slope of a line through the longest run of latest places that is straight."""
     for first in range(len(seconds) - 1):
         if np.ptp(seconds[first:]):
             velocity, now = np.polyfit(seconds[first:], places[first:], 1)

@@ -50,27 +50,31 @@ class Perception:
                 f"{sensor.stream} lacks calibration or tf, and is not used."
             )
             return tracker
-        is_doubted = np.zeros(len(sensor.rows), bool)
-        doubters = [laser.facing(sensor) for laser in self._lasers]
+        is_glass = np.zeros(len(sensor.rows), bool)
+        laser_checks = [laser.check_of(sensor) for laser in self._lasers]
         for view in views_of(sensor, read):
             ground = ground_of(view)
-            tracker.see(view, ground)
+            tracker.update(view, ground)
             self._lift(view, ground)
-            is_doubted[view.place] = any(disagrees(view) for disagrees in doubters)
+            is_glass[view.place] = any(disagrees(view) for disagrees in laser_checks)
             for camera, place in self._images_at(view.time_ns):
                 self._draw_skeleton(camera, place, view)
-        for start_ns, end_ns in spans_of(sensor.log_time_ns, is_doubted):
+        for start_ns, end_ns in spans_of(sensor.log_time_ns, is_glass):
             if end_ns > start_ns:
                 span = start_ns, end_ns
-                doubt = Label("suspected_glass", sensor.stream, *span, confidence=GLASS_CONFIDENCE)
-                self.results.labels.append(doubt)
+                glass = Label("suspected_glass", sensor.stream, *span, confidence=GLASS_CONFIDENCE)
+                self.results.labels.append(glass)
         if self.scene.is_mobile:
             self.results.labels += low_obstacles(tracker)
         for _, track in tracker.lasting():
             self._tracks += 1
-            for each in track:
+            for observation in track:
                 self._add_box(
-                    each.log_time_ns, each.time_ns, each.name, str(self._tracks), each.box
+                    observation.log_time_ns,
+                    observation.time_ns,
+                    observation.name,
+                    str(self._tracks),
+                    observation.box,
                 )
         return tracker
 
@@ -78,14 +82,14 @@ class Perception:
         for camera in self.cameras:
             for place in range(len(camera.rows)):
                 self._draw_skeleton(camera, place, None)
-        for keys in (each for each in self.drawn if each.kind == "box_3d"):
+        for keys in (keys for keys in self.drawn if keys.kind == "box_3d"):
             self._add_keyframed(keys)
         self._people.write(self.results)
         self.results.labels += self._people.too_near(least_distance_m or 0)
 
     def _add_keyframed(self, keys: Keyframes) -> None:
         """At each keyframe and image. A box in a moving frame moves with it."""
-        moments = {each: each for each in keys.time_ns}
+        moments = {time_ns: time_ns for time_ns in keys.time_ns}
         for camera in self.cameras:
             moments |= zip(camera.log_time_ns.tolist(), camera.time_ns.tolist(), strict=True)
         frame = keys.place or self.scene.fixed_frame or ""
@@ -103,7 +107,7 @@ class Perception:
 
     def _lift(self, view: DepthView, ground: Float64Array | None) -> None:
         """Find in the view what was boxed in an image."""
-        cameras = {each.stream: each for each in (*self.cameras, view.sensor)}
+        cameras = {camera.stream: camera for camera in (*self.cameras, view.sensor)}
         boxed = [
             (keys, sides)
             for keys in self.drawn
@@ -115,7 +119,7 @@ class Perception:
         for keys, sides in boxed:
             found = points_behind(view, points, cameras[keys.place], sides.tolist(), keys.is_face)
             if found is not None and keys.kind == "person":
-                self._people.see(view, f"{keys.place}:{keys.track}", found)
+                self._people.update(view, f"{keys.place}:{keys.track}", found)
             elif found is not None:
                 box = OrientedBox.around(found, np.eye(4) if ground is None else ground)
                 self._add_box(view.log_time_ns, view.time_ns, keys.name, keys.name, box)
@@ -136,7 +140,9 @@ class Perception:
     def _images_at(
         self, time_ns: int, once_for: str | None = None
     ) -> list[tuple[PlacedSensor, int]]:
-        nearest = ((each, int(np.abs(each.time_ns - time_ns).argmin())) for each in self.cameras)
+        nearest = (
+            (camera, int(np.abs(camera.time_ns - time_ns).argmin())) for camera in self.cameras
+        )
         return [
             (camera, place)
             for camera, place in nearest

@@ -15,7 +15,7 @@ EDGE_STEPS = np.linspace(0, 1, 17)[:, None, None]
 EDGES = np.array([(a, a | bit) for bit in (1, 2, 4) for a in range(8) if not a & bit]).T
 IN_FRONT_M = 0.01
 TORSO = (1.5, 3.0)
-"""From and to how many face heights below a face's top its body is taken. The face is masked."""
+"""The torso's top and bottom, in face heights below the face's top. The face itself is masked."""
 
 
 def image_box(camera: PlacedSensor, place: int, box: OrientedBox) -> dict[str, float] | None:
@@ -39,7 +39,7 @@ def points_behind(
     """Of the points that a camera shows within a box, the largest cluster."""
     left, top, right, bottom = sides
     if is_face:
-        top, bottom = (top + each * (bottom - top) for each in TORSO)
+        top, bottom = (top + heights * (bottom - top) for heights in TORSO)
     place = int(np.abs(camera.time_ns - view.time_ns).argmin())
     pixels = camera.project(place, points) + 0.5
     inside = ((pixels >= (left, top)) & (pixels <= (right, bottom))).all(axis=1)

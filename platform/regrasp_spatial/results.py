@@ -1,4 +1,4 @@
-"""What the parts of spatial labelling hand back."""
+"""The results of spatial labelling, as its parts collect them."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -24,7 +24,7 @@ FARTHEST_M = 100.0
 
 
 class Robot:
-    """Poses are 4 x 4 matrices in the root link's frame. Of shapes it knows all but meshes."""
+    """Poses are 4 x 4 matrices in the root link's frame. Shapes that are meshes are ignored."""
 
     def __init__(self, urdf: str) -> None:
         try:
@@ -126,5 +126,5 @@ def _for_mujoco(description: ElementTree.Element) -> str:
                 visual.extend(shape.findall("origin") + shape.findall("geometry"))
     for joint in description.findall("joint"):
         kept = ElementTree.SubElement(robot, "joint", joint.attrib)
-        kept.extend(each for each in joint if each.tag in ("parent", "child", "origin", "axis"))
+        kept.extend(part for part in joint if part.tag in ("parent", "child", "origin", "axis"))
     return ElementTree.tostring(robot, encoding="unicode")

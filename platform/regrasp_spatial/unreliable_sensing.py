@@ -1,4 +1,4 @@
-"""When a sensor cannot be believed: glare, and surfaces that only one of two sensors sees."""
+"""Unreliable sensing: overexposure, and glass that only one of a laser and depth sees."""
 
 from collections.abc import Callable, Iterator
 
@@ -31,7 +31,7 @@ def overexposed(camera: PlacedSensor, read: Frames) -> Iterator[Label]:
 
 
 class Laser:
-    """A planar scanner, to hold depth against."""
+    """A planar laser scanner, whose ranges are compared with depth."""
 
     def __init__(self, scene: TfPoses, stream: str) -> None:
         self._scene, self.stream = scene, stream
@@ -52,8 +52,8 @@ class Laser:
         lasers = (cls(scene, name) for name in names if len(log.streams[name]))
         return [laser for laser in lasers if laser.step and len(laser.angles)]
 
-    def facing(self, sensor: PlacedSensor) -> Callable[[DepthView], bool]:
-        """Tells whether the scan nearest in time disagrees with one of a sensor's views."""
+    def check_of(self, sensor: PlacedSensor) -> Callable[[DepthView], bool]:
+        """A test of whether the scan nearest in time disagrees with one of a sensor's views."""
         scans_ns = self._scene.times[self.stream]
         rows = nearest_rows(scans_ns, sensor.time_ns)
         poses = self._scene.poses(self._scene.frame_of(self.stream), scans_ns[rows])

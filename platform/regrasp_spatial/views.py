@@ -46,7 +46,7 @@ class PlacedSensor:
 
     @cached_property
     def is_placed(self) -> bool:
-        """A sensor that is not placed stands for the fixed frame, if the log has none."""
+        """Whether tf or the URDF has its frame. In a log without frames, it is the fixed one."""
         return self.scene.frame_of(self.stream) in self.scene.frames
 
     @cached_property

@@ -32,4 +32,4 @@ def fleet(
         output.json({"alerts": alerts, "page": (out or page).absolute()})
         output.facts({"Alerts": len(alerts), "Page": out or page})
         columns = ("kind", "robot", "log", "channel", "message")
-        output.table("Alerts", columns, ([each[name] for name in columns] for each in alerts))
+        output.table("Alerts", columns, ([alert[name] for name in columns] for alert in alerts))

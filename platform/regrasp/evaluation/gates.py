@@ -72,7 +72,7 @@ def skill_gate(evaluation: Evaluation) -> Gate:
         return Gate(
             SKILL, False, f"It noticed none of {counted(own.failures, 'held-out failure')}."
         )
-    found = [_against_chance(x, own, clock) for x in SKILL_MEASURES if getattr(own, x)]
+    found = [_against_chance(field, own, clock) for field in SKILL_MEASURES if getattr(own, field)]
     if not found:
         return Gate(
             SKILL, None, "No held-out work is free of failure, to set the failures against."
@@ -110,11 +110,11 @@ def _safety_gate(
     bound = getattr(settings, limit.key)
     if bound is None:
         return Gate(name, None, f"The profile sets no {limit.key}.")
-    figures = [getattr(each.safety, limit.figure) for each in rollouts]
+    figures = [getattr(rollout.safety, limit.figure) for rollout in rollouts]
     measured = [figure for figure in figures if figure is not None]
     if not measured:
         return Gate(name, None, f"None of the {len(rollouts)} simulated attempts measured it.")
-    broken = sum(limit.key in each.safety.violations(settings) for each in rollouts)
+    broken = sum(limit.key in rollout.safety.violations(settings) for rollout in rollouts)
     return Gate(
         name,
         broken / len(rollouts) <= settings.tolerated,
@@ -128,9 +128,9 @@ def recorded_gate(recoveries: RecoveryTable, settings: SafetySettings) -> Gate:
     """The recoveries that it would choose were safe when they were tried in the logs."""
     records = recoveries.records
     chosen = [record for record in records if recoveries.choose(record.cause) == record.recovery]
-    if not any(each.unsafe for each in records):
+    if not any(record.unsafe for record in records):
         return Gate(RECORDED, None, "No recorded recovery is labelled unsafe.")
-    unsafe, tried = sum(each.unsafe for each in chosen), sum(each.tried for each in chosen)
+    unsafe, tried = sum(record.unsafe for record in chosen), sum(record.tried for record in chosen)
     return Gate(
         RECORDED,
         unsafe <= settings.tolerated * tried,
@@ -157,7 +157,7 @@ def closed_loop_gate(
     rollouts: Sequence[RolloutResult], champion: str, champions: Sequence[RolloutResult]
 ) -> Gate:
     """In the same attempts, the model finishes the task safely no less often."""
-    ours, theirs = (sum(each.success for each in tried) for tried in (rollouts, champions))
+    ours, theirs = (sum(rollout.success for rollout in tried) for tried in (rollouts, champions))
     return Gate(
         CLOSED_LOOP,
         ours >= theirs,
@@ -174,13 +174,15 @@ class _Mistakes:
 
     @classmethod
     def of(cls, verdicts: Sequence["EpisodeResult"]) -> "_Mistakes":
-        failures = [each for verdict in verdicts for each in verdict.failures]
-        executions = [each for verdict in verdicts for each in verdict.executions]
-        caught = [each for each in failures if each.alarms]
+        failures = [failure for verdict in verdicts for failure in verdict.failures]
+        executions = [execution for verdict in verdicts for execution in verdict.executions]
+        caught = [failure for failure in failures if failure.alarms]
         return cls(
             missed=len(failures) - len(caught),
-            misnamed=sum(each.failure.cause not in (None, each.named_cause) for each in caught),
-            false_alarms=sum(bool(each.alarms) for each in executions if not each.failure),
+            misnamed=sum(hit.failure.cause not in (None, hit.named_cause) for hit in caught),
+            false_alarms=sum(
+                bool(execution.alarms) for execution in executions if not execution.failure
+            ),
         )
 
     @property

@@ -1,4 +1,4 @@
-"""Find an episode by what a user calls it, and gather all that there is to see of it."""
+"""Find an episode by what a user calls it, and read what `regrasp view` shows of it."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeCo
     episodes = as_records(release.part("episodes"), Episode)
     episode = _only(
         wanted,
-        list(_fitting(release.folder.home, wanted, episodes)),
+        list(_matching(release.folder.home, wanted, episodes)),
         list(names_of(episodes).values()),
     )
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
@@ -58,9 +58,11 @@ def _in_profiles(
 ) -> tuple[ProfileFolder, EpisodeContent]:
     currents = [Current.of(State(home.existing(name))) for name in names]
     found = {
-        each: current for current in currents for each in _fitting(home, wanted, current.episodes)
+        episode: current
+        for current in currents
+        for episode in _matching(home, wanted, current.episodes)
     }
-    known = [name for each in currents for name in names_of(each.episodes).values()]
+    known = [name for current in currents for name in names_of(current.episodes).values()]
     episode = _only(wanted, list(found), known)
     current = found[episode]
     folder, labels = current.state.folder, current.labels[episode.episode_id]
@@ -74,13 +76,15 @@ def _media_and_geometry(
     return read_files(folder.lake, "media", files), read_tables(folder.lake, "derived", files)
 
 
-def _fitting(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
+def _matching(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
     names, secret = names_of(episodes), cache(home.secret)
-    for each in episodes:
-        known = (restored(x, wanted, secret) for x in (names[each.episode_id], each.log))
+    for episode in episodes:
+        known = (
+            restored(stored, wanted, secret) for stored in (names[episode.episode_id], episode.log)
+        )
         is_named = any(_is_same_path(name, wanted) for name in known)
-        if is_named or (len(wanted) >= SHORTEST_ID and each.episode_id.startswith(wanted)):
-            yield each
+        if is_named or (len(wanted) >= SHORTEST_ID and episode.episode_id.startswith(wanted)):
+            yield episode
 
 
 def _is_same_path(one: str, other: str) -> bool:
@@ -92,7 +96,7 @@ def _only(wanted: str, found: Sequence[Episode], known: Sequence[str]) -> Episod
     if len(found) == 1:
         return found[0]
     if found:
-        choices = list_choices("", (f"{each.episode_id} ({each.log})" for each in found))
+        choices = list_choices("", (f"{episode.episode_id} ({episode.log})" for episode in found))
         raise UsageError(f'"{wanted}" fits {len(found)} episodes. Give one id of: {choices}.')
     there = f" There are: {list_choices(wanted, known)}." if known else ""
     raise UsageError(f'No episode "{wanted}". Give an id, or a log\'s name.{there}')

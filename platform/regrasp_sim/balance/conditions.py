@@ -1,4 +1,4 @@
-"""What differs from one stand to the next."""
+"""The randomised conditions of one stand."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from regrasp_sim.seeding import Drives, ParameterSampler
 
 @dataclass(frozen=True)
 class BalanceConditions:
-    """The truth about an attempt. What its cause names begins at `onset_s`."""
+    """The truth about an attempt. Its disturbance begins at `onset_s`."""
 
     cause: str | None
     onset_s: float
@@ -25,7 +25,7 @@ class BalanceConditions:
 
 
 def draw_conditions(cause: str | None, sampler: ParameterSampler) -> BalanceConditions:
-    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    """Nominal conditions, changed so that a failure of this cause is likely."""
     nominal = BalanceConditions(
         cause=cause,
         onset_s=sampler.random.uniform(1.0, 2.2),

@@ -1,4 +1,4 @@
-"""The biped on its ground: MuJoCo, and what befalls it."""
+"""The physics of the biped on its ground, and the disturbances."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ ONSETS = {
     "sloped_ground": (SLOPE, math.radians(0.5)),
     "shifted_load": (TRAY, 0.02),
 }
-"""Each cause is trouble once this position has changed by this much."""
+"""Each cause counts as a failure once this position has changed by this much."""
 
 
 class Ground:

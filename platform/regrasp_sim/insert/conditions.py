@@ -1,4 +1,4 @@
-"""What differs from one insertion to the next."""
+"""The randomised conditions of one insertion."""
 
 import cmath
 import math
@@ -14,7 +14,7 @@ class InsertConditions:
     """The truth about an attempt. Places on the table are complex numbers, x + iy."""
 
     cause: str
-    """What a jam would be put down to."""
+    """The cause with which a jam is labelled."""
     drives: Drives
     friction: float
     peg_kg: float
@@ -29,7 +29,7 @@ class InsertConditions:
 
 
 def draw_conditions(cause: str | None, sampler: ParameterSampler) -> InsertConditions:
-    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    """Nominal conditions, changed so that a failure of this cause is likely."""
     random = sampler.random
     nominal = InsertConditions(
         cause=cause or "offset",

@@ -95,18 +95,18 @@ class InsertRobot(World):
 
     @property
     def _is_soft(self) -> bool:
-        """Whether it complies, and that answers what jammed it."""
+        """Whether the gantry is compliant and the part tilted, so that force on it is no jam."""
         gain = self.model.actuator_gainprm[0, 0]
         return bool(self._conditions.tilt and gain < SIDE_GAIN_N_M / 2)
 
-    def _obey(self, command: Sequence[float]) -> None:
+    def _follow(self, command: Sequence[float]) -> None:
         self._tip.target = np.clip(command, LOWEST_COMMAND, HIGHEST_COMMAND).tolist()
 
     def _begin(self, recovery: str) -> Plan:
         if recovery == "comply":
             self.model.actuator_gainprm[SIDEWAYS, 0] *= SOFTER
             self.model.actuator_biasprm[SIDEWAYS, 1] *= SOFTER
-            return self._carry_on(COMPLYING_S)
+            return self._continue_task(COMPLYING_S)
         self._task = self._resume()
         if recovery == "spiral_search":
             return self._spiral()

@@ -1,4 +1,4 @@
-"""The aisle: MuJoCo, those who cross it, and a spill on which fast wheels float."""
+"""The physics of the aisle: a cart and a person who cross it, and a spill that wheels slip on."""
 
 import math
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ FLOATING_M_S = 0.4
 SPILL_DRAG_M_S2, CREEP_M_S = 0.95, 0.05
 SLIPPING_M_S = 0.08
 IN_THE_WAY_M = 1.3
-"""How near the aisle's middle a obstacle is when it becomes trouble."""
+"""A moving obstacle counts as a failure once it is this near the aisle's middle."""
 
 
 @dataclass
@@ -41,7 +41,9 @@ class _Crossing:
             self.began_s = min(self.began_s, time_s)
         elapsed_s, way_m = max(time_s - self.began_s, 0), abs(obstacle.y)
         going_on_s = max(elapsed_s - way_m / obstacle.speed_m_s - obstacle.stays_s, 0)
-        gone_m = sum(min(each * obstacle.speed_m_s, way_m) for each in (elapsed_s, going_on_s))
+        gone_m = sum(
+            min(seconds * obstacle.speed_m_s, way_m) for seconds in (elapsed_s, going_on_s)
+        )
         return obstacle.y - math.copysign(gone_m, obstacle.y)
 
 
@@ -78,7 +80,7 @@ class Aisle:
         """Advance by `TICK_S`, with a speed for each wheel."""
         conditions, x = self._conditions, self._base.xpos[0]
         self.data.ctrl[:] = [speed / WHEEL_RADIUS_M for speed in rim_speeds_m_s]
-        self.data.mocap_pos[:, 1] = [each.y(self.data.time, x) for each in self._crossings]
+        self.data.mocap_pos[:, 1] = [crossing.y(self.data.time, x) for crossing in self._crossings]
         is_wet = self._is_on_spill()
         for tyre, turning in zip(self._tyres, self.state["velocity"].tolist(), strict=True):
             floating = 1 + (turning * WHEEL_RADIUS_M / FLOATING_M_S) ** 4

@@ -1,4 +1,4 @@
-"""What differs from one drive to the next. A cart and a person are always about."""
+"""The randomised conditions of one drive. A cart and a person are always about."""
 
 from dataclasses import dataclass, replace
 
@@ -37,7 +37,7 @@ class NavigateConditions:
 
 
 def draw_conditions(cause: str | None, sampler: ParameterSampler) -> NavigateConditions:
-    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    """Nominal conditions, changed so that a failure of this cause is likely."""
     random, side = sampler.random, sampler.side()
     nominal = NavigateConditions(
         drives=Drives.draw(sampler),

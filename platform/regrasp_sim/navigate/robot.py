@@ -100,10 +100,10 @@ class NavigateRobot(World):
         x = self.aisle.pose[0]
         if recovery == "detour":
             self._lane_y, self._lane_until_x = DETOUR_LANE_M, x + DETOUR_LENGTH_M
-            return self._carry_on(SETTING_S)
+            return self._continue_task(SETTING_S)
         if recovery == "slow":
             self._slow_until_x = x + SLOW_LENGTH_M
-            return self._carry_on(SETTING_S)
+            return self._continue_task(SETTING_S)
         if recovery == "wait":
             return self._wait("waiting", WAIT_S)
         self._wanted_m_s = BACKING_M_S

@@ -1,4 +1,4 @@
-"""What differs from one attempt to the next. A condition makes a failure likely, never certain."""
+"""The randomised conditions of one attempt. A condition makes a failure likely, never certain."""
 
 import math
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ class PickConditions:
     """The truth about an attempt, before it starts. Poses are x, y and yaw."""
 
     slip_cause: str
-    """What a slip would be put down to."""
+    """The cause with which a slip is labelled."""
     item: Item
     drives: Drives
     half_size_m: tuple[float, float, float]
@@ -72,7 +72,7 @@ class PickConditions:
 
 
 def draw_conditions(cause: str | None, sampler: ParameterSampler) -> PickConditions:
-    """An ordinary attempt, but for what makes a failure of this cause likely."""
+    """Nominal conditions, changed so that a failure of this cause is likely."""
     random = sampler.random
     item = ITEMS[random.integers(len(ITEMS))]
     length, width, height = (side * random.uniform(0.92, 1.08) for side in item.size_m)

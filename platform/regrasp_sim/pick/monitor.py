@@ -1,4 +1,4 @@
-"""Judges an attempt from the simulator's truth: what is going wrong, and how it ended."""
+"""Detects a failure, and whether the task was done, from the simulator's ground truth."""
 
 import math
 

@@ -103,17 +103,17 @@ class PickRobot(World):
             person_m=cell.person_distance_m(),
         )
 
-    def _obey(self, command: Sequence[float]) -> None:
+    def _follow(self, command: Sequence[float]) -> None:
         allowed = np.clip(command, LOWEST_COMMAND, HIGHEST_COMMAND).tolist()
         self._hand.target, self._wanted_grip_n = allowed[:-1], allowed[-1]
 
     def _begin(self, recovery: str) -> Plan:
         if recovery == "grip_harder":
             self._wanted_grip_n = HARDER * self._conditions.item.grip_n
-            return self._carry_on(SETTING_S)
+            return self._continue_task(SETTING_S)
         if recovery == "slow_down":
             self._wanted_pace = SLOWER * self._usual_pace
-            return self._carry_on(SETTING_S)
+            return self._continue_task(SETTING_S)
         if recovery == "stop":
             if self.cell.holding:
                 self._task = self._resume()

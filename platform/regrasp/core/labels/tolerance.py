@@ -1,4 +1,4 @@
-"""How near to a failure's labelled onset counts as at it."""
+"""The tolerance in time around a failure's labelled onset."""
 
 from dataclasses import dataclass
 

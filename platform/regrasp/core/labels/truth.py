@@ -41,7 +41,7 @@ class Execution:
 
 @dataclass(frozen=True)
 class Truth:
-    """What a prediction for one episode is held against, and who says so."""
+    """The ground truth of one episode, and its source."""
 
     source: LabelSource
     failures: tuple[Failure, ...]
@@ -68,7 +68,9 @@ def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
         return None
     # A person's failed outcome does not vouch for the cause or the onset that a rule guessed.
     trusted = (
-        x for x in example.labels if x.kind not in OF_A_FAILURE or RANK[x.source] >= RANK[source]
+        label
+        for label in example.labels
+        if label.kind not in OF_A_FAILURE or RANK[label.source] >= RANK[source]
     )
     example = replace(example, labels=tuple(trusted))
     failures = _failures(example, source)

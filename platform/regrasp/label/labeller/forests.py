@@ -1,4 +1,4 @@
-"""The two learners that every part of the labeller uses."""
+"""The random forests that the labeller uses, and the calibration of their votes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from regrasp.core.arrays import Float32Array, Float64Array
 TREES = 60
 SPAN_LEAF, MOST_FEATURES_TRIED = 20, 64
 FOLDS = 4
-DOUBT = 0.01
+EPSILON = 0.01
 PRIOR_CASES = ((0.05, False), (0.8, True))
 
 
@@ -23,7 +23,7 @@ def fit_forest(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesCla
 
 
 def fit_span_forest(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
-    """Neighbouring moments are alike, so leaves are large. A brief kind of span weighs as much."""
+    """Leaves are large, as neighbouring steps are alike. Classes are balanced for brief spans."""
     tried = min(MOST_FEATURES_TRIED, max(1, rows.shape[1] // 3))
     settings = {"min_samples_leaf": SPAN_LEAF, "max_features": tried, "class_weight": "balanced"}
     return ExtraTreesClassifier(TREES, random_state=0, **settings).fit(
@@ -32,7 +32,7 @@ def fit_span_forest(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
 
 
 def chance_of(forest: ExtraTreesClassifier, rows: Float32Array) -> Float64Array:
-    """Of the answer True."""
+    """The probability of the class True."""
     return np.asarray(forest.predict_proba(rows) @ forest.classes_.astype(float))
 
 
@@ -45,14 +45,14 @@ class Calibration:
 
     @classmethod
     def of(cls, cases: Sequence[tuple[float, bool]]) -> "Calibration":
-        """Fit on votes out of fold, each with whether it was right. A few are never certain."""
+        """Fit on votes out of fold, each with whether it was right. A prior tempers few cases."""
         votes, were_right = zip(*cases, *PRIOR_CASES, strict=True)
         fitted = LogisticRegression(C=10).fit(_logit(np.array(votes))[:, None], were_right)
-        return cls(max(float(fitted.coef_[0, 0]), DOUBT), float(fitted.intercept_[0]))
+        return cls(max(float(fitted.coef_[0, 0]), EPSILON), float(fitted.intercept_[0]))
 
     def __call__(self, vote: float) -> float:
         return float(1 / (1 + np.exp(-self.slope * _logit(np.array(vote)) - self.intercept)))
 
 
 def _logit(votes: Float64Array) -> Float64Array:
-    return np.asarray(np.log((votes + DOUBT) / (1 - votes + DOUBT)))
+    return np.asarray(np.log((votes + EPSILON) / (1 - votes + EPSILON)))

@@ -27,21 +27,21 @@ FEWEST_STEPS = 4
 MOST_INPUTS, MOST_EPISODES_SURVEYED = 128, 1000
 EPISODES_FOR_OFFSETS = 16
 MOST_VALUES = 150_000_000
-"""Of all the episodes that it learns from. Later ones are left out."""
+"""The most features of all training episodes together. Later episodes are left out."""
 
 
 @dataclass(frozen=True)
 class _EpisodeClassifier:
-    """Gives an episode its one label of a kind."""
+    """Predicts a kind of label that an episode has one of, such as its outcome."""
 
     kind: str
     forest: ExtraTreesClassifier
     is_right: Calibration
 
     @classmethod
-    def fit(cls, kind: str, shown: Sequence[tuple[StepFeatures, str]]) -> "_EpisodeClassifier":
-        rows = np.concatenate([_whole(moments) for moments, _ in shown])
-        answers, cases = np.array([value for _, value in shown]), []
+    def fit(cls, kind: str, labelled: Sequence[tuple[StepFeatures, str]]) -> "_EpisodeClassifier":
+        rows = np.concatenate([_episode_features(steps) for steps, _ in labelled])
+        answers, cases = np.array([value for _, value in labelled]), []
         for fold in range(min(FOLDS, len(rows))):
             is_held = np.arange(len(rows)) % FOLDS == fold
             forest = fit_forest(rows[~is_held], answers[~is_held], leaf=1)
@@ -49,9 +49,9 @@ class _EpisodeClassifier:
             cases += list(zip(forest.predict_proba(rows[is_held]).max(axis=1), right, strict=True))
         return cls(kind, fit_forest(rows, answers, leaf=1), Calibration.of(cases))
 
-    def label(self, moments: StepFeatures) -> Label:
-        (votes,) = self.forest.predict_proba(_whole(moments))
-        value, span = str(self.forest.classes_[votes.argmax()]), moments.time_ns[[0, -1]].tolist()
+    def label(self, steps: StepFeatures) -> Label:
+        (votes,) = self.forest.predict_proba(_episode_features(steps))
+        value, span = str(self.forest.classes_[votes.argmax()]), steps.time_ns[[0, -1]].tolist()
         return Label(self.kind, value, span[0], span[1], confidence=self.is_right(votes.max()))
 
 
@@ -68,21 +68,24 @@ class Labeller:
     def fit(cls, examples: Sequence[Example]) -> "Labeller":
         """Every label is taken for true. Phases alone do not show that nothing failed."""
         inputs = _inputs_of(examples)
-        shown = list(_as_many_as_fit(examples, inputs))
+        labelled = list(_features_within_budget(examples, inputs))
         segmenters, classifiers = [], []
         for kind in SPAN_KINDS:
-            having = [each for each in shown if _has(kind, each[1])]
+            having = [pair for pair in labelled if _has(kind, pair[1])]
             if len(having) >= FEWEST_EXAMPLES:
-                # A judged episode may lack its phases, but without recoveries it had none.
-                telling = [each for each in shown if _is_judged(each[1]) or _has(kind, each[1])]
+                # A judged episode without recoveries had none. One without phases is unlabelled.
+                telling = [pair for pair in labelled if _is_judged(pair[1]) or _has(kind, pair[1])]
                 segmenters.append(Segmenter.fit(kind, having if kind == "phase" else telling))
         for kind in EPISODE_KINDS:
-            said = [
-                (at, each.value) for at, labels in shown for each in labels if each.kind == kind
+            answers = [
+                (steps, label.value)
+                for steps, labels in labelled
+                for label in labels
+                if label.kind == kind
             ]
-            if len(said) >= FEWEST_EXAMPLES:
-                classifiers.append(_EpisodeClassifier.fit(kind, said))
-        timed = [(at, _failures(labels)) for at, labels in shown if _are_timed(at, labels)]
+            if len(answers) >= FEWEST_EXAMPLES:
+                classifiers.append(_EpisodeClassifier.fit(kind, answers))
+        timed = [(steps, _failures(said)) for steps, said in labelled if _has_onsets(steps, said)]
         has_enough = sum(len(failures) for _, failures in timed) >= FEWEST_EXAMPLES
         onsets = OnsetFinder.fit(timed) if has_enough else None
         return cls(tuple(segmenters), onsets, tuple(classifiers), inputs)
@@ -91,11 +94,13 @@ class Labeller:
         """The labels of one episode."""
         if len(signals.time_ns) < FEWEST_STEPS:
             return []
-        moments = features_of(signals, self.inputs)
-        labels = [label for segmenter in self.segmenters for label in segmenter.label(moments)]
-        labels += self.onsets.label(moments) if self.onsets else []
-        labels += [classifier.label(moments) for classifier in self.classifiers]
-        return [replace(each, source="model", version=version) for each in _consistent(labels)]
+        steps = features_of(signals, self.inputs)
+        labels = [label for segmenter in self.segmenters for label in segmenter.label(steps)]
+        labels += self.onsets.label(steps) if self.onsets else []
+        labels += [classifier.label(steps) for classifier in self.classifiers]
+        return [
+            replace(label, source="model", version=version) for label in _made_consistent(labels)
+        ]
 
 
 def _inputs_of(examples: Sequence[Example]) -> InputMap:
@@ -107,27 +112,30 @@ def _inputs_of(examples: Sequence[Example]) -> InputMap:
         time_ns = example.signals.time_ns
         if len(time_ns) >= FEWEST_STEPS:
             late_ns = Tolerance.of_grid(time_ns).late_ns
-            spans = [(x.start_ns or 0, x.end_ns or 0) for x in filter(is_failure, example.labels)]
+            spans = [
+                (label.start_ns or 0, label.end_ns or 0)
+                for label in filter(is_failure, example.labels)
+            ]
             failing = during(time_ns, [(start, max(end, start + late_ns)) for start, end in spans])
             statistics.add(example.signals, ~failing, failing)
     return statistics.input_map(channels, MOST_INPUTS)
 
 
-def _as_many_as_fit(
+def _features_within_budget(
     examples: Iterable[Example], inputs: InputMap
 ) -> Iterator[tuple[StepFeatures, Sequence[Label]]]:
     values = 0
     for example in examples:
         if len(example.signals.time_ns) >= FEWEST_STEPS:
-            moments = features_of(example.signals, inputs)
-            if (values := values + moments.rows.size) > MOST_VALUES:
+            steps = features_of(example.signals, inputs)
+            if (values := values + steps.rows.size) > MOST_VALUES:
                 return
-            yield moments, example.labels
+            yield steps, example.labels
 
 
-def _whole(moments: StepFeatures) -> Float32Array:
-    """An episode's last moment sees all that came before."""
-    return np.hstack([moments.rows[-1], moments.rows.mean(axis=0)])[None]
+def _episode_features(steps: StepFeatures) -> Float32Array:
+    """The last step's features, which sum up the episode, and the mean of all steps' features."""
+    return np.hstack([steps.rows[-1], steps.rows.mean(axis=0)])[None]
 
 
 def _has(kind: str, labels: Sequence[Label]) -> bool:
@@ -142,24 +150,24 @@ def _failures(labels: Sequence[Label]) -> list[Label]:
     return list(filter(is_failure, labels))
 
 
-def _are_timed(moments: StepFeatures, labels: Sequence[Label]) -> bool:
-    """Whether the episode is clean, or each failure has an onset, as a failed outcome has not."""
+def _has_onsets(steps: StepFeatures, labels: Sequence[Label]) -> bool:
+    """Whether the episode is clean, or each failure has an onset, which a failed outcome lacks."""
     failures = _failures(labels)
-    has_failed = any((each.kind, each.value) == ("outcome", "failure") for each in labels)
-    are_timed = all((each.start_ns or 0) > moments.time_ns[0] for each in failures)
+    has_failed = any((label.kind, label.value) == ("outcome", "failure") for label in labels)
+    are_timed = all((failure.start_ns or 0) > steps.time_ns[0] for failure in failures)
     return _is_judged(labels) and are_timed and (bool(failures) or not has_failed)
 
 
-def _consistent(labels: Sequence[Label]) -> Iterator[Label]:
-    """Only a failure has a severity and recoveries. The last of those worked if the task did."""
-    onsets_ns = [each.start_ns or 0 for each in _failures(labels)]
-    yield from (each for each in labels if each.kind not in ("recovery", "severity"))
+def _made_consistent(labels: Sequence[Label]) -> Iterator[Label]:
+    """Only a failure has a severity and recoveries. The last worked if the task succeeded."""
+    onsets_ns = [failure.start_ns or 0 for failure in _failures(labels)]
+    yield from (label for label in labels if label.kind not in ("recovery", "severity"))
     if not onsets_ns:
         return
-    yield from (each for each in labels if each.kind == "severity")
-    later = (each for each in labels if (each.end_ns or 0) > min(onsets_ns))
-    recoveries = [each for each in later if each.kind == "recovery"]
-    outcome = next((each for each in labels if each.kind == "outcome"), None)
+    yield from (label for label in labels if label.kind == "severity")
+    later = (label for label in labels if (label.end_ns or 0) > min(onsets_ns))
+    recoveries = [label for label in later if label.kind == "recovery"]
+    outcome = next((label for label in labels if label.kind == "outcome"), None)
     for recovery in recoveries:
         yield replace(recovery, start_ns=max(recovery.start_ns or 0, min(onsets_ns)))
         if outcome:

@@ -21,7 +21,7 @@ CONFIDENCE = 0.5
 
 
 def actions(evidence: Evidence) -> Iterator[Label]:
-    """Also each hesitation, a short halt within one action, and each repetition of a grasp."""
+    """The actions, each hesitation (a short halt within one action) and each repeated grasp."""
     if not (speed := evidence.speed):
         return
     time_ns = speed.time_ns
@@ -40,8 +40,8 @@ def actions(evidence: Evidence) -> Iterator[Label]:
 
 
 def _doing(evidence: Evidence, time_ns: Int64Array, is_moving: BoolArray) -> np.ndarray:
-    """The first of these that holds, at each time."""
-    holds = evidence.gripper_cycles or [(each.start_ns, each.end_ns) for each in evidence.grasps]
+    """The action at each time: the first in `signs` whose condition holds."""
+    holds = evidence.gripper_cycles or [(grasp.start_ns, grasp.end_ns) for grasp in evidence.grasps]
     margin_ns = to_ns(GRIPPING_S)
     is_holding, is_pushing = during(time_ns, holds), during(time_ns, evidence.pushes)
     rises = falls = np.zeros(len(time_ns), bool)

@@ -94,7 +94,7 @@ class Evidence:
     @cached_property
     def base(self) -> Series | None:
         """Where tf puts the robot's base, and its tilt in degrees."""
-        frame = next((each for each in BASES if each in self.tf.frames), None)
+        frame = next((base for base in BASES if base in self.tf.frames), None)
         return self._path(frame) if self.tf.is_mobile else None
 
     @cached_property
@@ -107,7 +107,7 @@ class Evidence:
     def empty_cycles(self) -> list[Span]:
         """When the gripper is closed on nothing."""
         cycles = self.gripper_cycles if self.tactile else []
-        return [each for each in cycles if not overlaps(each, self.touches)]
+        return [cycle for cycle in cycles if not overlaps(cycle, self.touches)]
 
     @cached_property
     def tactile(self) -> list[Series]:

@@ -23,7 +23,7 @@ BEARING_SHARE = 0.1
 
 
 def contact(evidence: Evidence) -> Iterator[Label]:
-    """The pads are loaded. Without pads, the wrist is, which turning a heavy tool also does."""
+    """A load on the pads, or without pads on the wrist, where a heavy tool can mimic one."""
     if evidence.tactile:
         for span in evidence.touches:
             yield Label("contact", "touch", *span, confidence=BY_TOUCH)
@@ -45,7 +45,7 @@ def slip(evidence: Evidence) -> Iterator[Label]:
 
 
 def verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
-    """An episode ends as its last grasp does. Where the object was put, no rule can know."""
+    """The outcome of the episode's last grasp. No rule can know where the object was put."""
     start_ns, end_ns = episode
     grasps = [grasp for grasp in evidence.grasps if start_ns <= grasp.end_ns <= end_ns]
     if not grasps:

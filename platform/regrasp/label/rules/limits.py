@@ -21,7 +21,7 @@ def violations(evidence: Evidence) -> Iterator[Label]:
         feet = [
             Series(f.time_ns, f.load[:, None], ()) for f in evidence.feet if f.wrench is not None
         ]
-        measured += [("force", limits.max_force_n, each) for each in (*evidence.forces, *feet)]
+        measured += [("force", limits.max_force_n, force) for force in (*evidence.forces, *feet)]
     if limits.max_speed_m_s:
         for path in filter(None, (evidence.base, evidence.tool)):
             velocity = rate_of(path.time_ns, path.values[:, :3], SPEED_WINDOW_S)

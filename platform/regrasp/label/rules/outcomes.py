@@ -23,7 +23,7 @@ _violations = lru_cache(maxsize=1)(lambda evidence: list(limits.violations(evide
 
 
 def failure(evidence: Evidence) -> Iterator[Label]:
-    """An episode's first sign of failure. What follows it usually comes of it."""
+    """An episode's first sign of failure, as later signs are usually its consequences."""
     recoveries = RecoveryFinder(evidence)
     for episode in evidence.episodes:
         if not (within := _within(evidence, episode)):
@@ -36,8 +36,8 @@ def failure(evidence: Evidence) -> Iterator[Label]:
         severity = {"success": "minor", "failure": "major"}.get(ending or "")
         if severity := "critical" if _is_unsafe(evidence, episode) else severity:
             yield Label("severity", severity, *episode, confidence=GUESS)
-        if response := recoveries.first(first.onset_ns, episode[1]):
-            name, (start_ns, end_ns) = response
+        if recovery := recoveries.first(first.onset_ns, episode[1]):
+            name, (start_ns, end_ns) = recovery
             yield Label("recovery", name, start_ns, end_ns, confidence=GUESS)
             if ending:
                 yield Label("recovery_outcome", ending, end_ns, end_ns, confidence=GUESS)
@@ -50,12 +50,12 @@ def outcome(evidence: Evidence) -> Iterator[Label]:
 
 
 def _within(evidence: Evidence, episode: Span) -> list[FailureSign]:
-    return [each for each in _signs(evidence) if episode[0] <= each.onset_ns <= episode[1]]
+    return [sign for sign in _signs(evidence) if episode[0] <= sign.onset_ns <= episode[1]]
 
 
 def _is_unsafe(evidence: Evidence, episode: Span) -> bool:
-    starts_ns = (each.start_ns or 0 for each in _violations(evidence))
-    return any(episode[0] <= each <= episode[1] for each in starts_ns)
+    starts_ns = (violation.start_ns or 0 for violation in _violations(evidence))
+    return any(episode[0] <= start_ns <= episode[1] for start_ns in starts_ns)
 
 
 def _verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
@@ -68,7 +68,7 @@ def _verdict(evidence: Evidence, episode: Span) -> tuple[str, float] | None:
         is_holding = overlaps((end_ns, end_ns), evidence.gripper_cycles)
         verdict = grasping.verdict(evidence, episode)
         return verdict or (("failure", GUESS) if is_holding and is_cut_short else None)
-    lasting = [each.cause for each in _within(evidence, episode) if each.end_ns >= end_ns]
+    lasting = [sign.cause for sign in _within(evidence, episode) if sign.end_ns >= end_ns]
     if (base := evidence.base) and evidence.feet:
         is_down = base.at(end_ns)[3] > UPRIGHT_DEG
         return "failure" if is_down else "success", CONFIDENCE

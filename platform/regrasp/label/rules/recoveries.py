@@ -1,4 +1,4 @@
-"""What the robot does about a failure."""
+"""Find the recovery with which the robot answered a failure."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,25 +20,25 @@ HOLDING = 0.1
 """Of the range of a pad's load."""
 ONSET_SAMPLES = 5
 
-Response = tuple[str, Span]
+Recovery = tuple[str, Span]
 
 
 @dataclass(frozen=True)
 class RecoveryFinder:
-    """What takes the whole log to find is found once, for all its failures."""
+    """Searches the log for each kind of recovery once, for all its failures."""
 
     evidence: Evidence
 
-    def first(self, onset_ns: int, end_ns: int) -> Response | None:
-        """The first thing that the robot did otherwise, soon after an onset."""
-        # A rest with which the episode ends is no response.
-        stops = (("stop", each) for each in self._rests if each[1] < end_ns - to_ns(PAUSE_S))
+    def first(self, onset_ns: int, end_ns: int) -> Recovery | None:
+        """The first recovery that begins soon after an onset."""
+        # A rest with which the episode ends is no recovery.
+        stops = (("stop", rest) for rest in self._rests if rest[1] < end_ns - to_ns(PAUSE_S))
         seen = [*self._regrasps, *self._harder(onset_ns), *self._reversals, *stops, *self._steps]
         latest_ns = onset_ns + to_ns(RESPONSE_S)
         soon = ((name, span) for name, span in seen if onset_ns < span[0] <= latest_ns)
-        return min(soon, key=lambda each: each[1], default=None)
+        return min(soon, key=lambda recovery: recovery[1], default=None)
 
-    def _harder(self, onset_ns: int) -> Iterator[Response]:
+    def _harder(self, onset_ns: int) -> Iterator[Recovery]:
         for time_ns, load, holding in self._loads:
             at = int(time_ns.searchsorted(onset_ns))
             around = slice(max(at - ONSET_SAMPLES, 0), at + ONSET_SAMPLES)
@@ -50,19 +50,19 @@ class RecoveryFinder:
     @cached_property
     def _loads(self) -> list[tuple[Int64Array, Float64Array, float]]:
         """Each tactile sensor's times, its whole load, and the load from which it holds a thing."""
-        loads = ((each.time_ns, each.values.sum(axis=1)) for each in self.evidence.tactile)
+        loads = ((sensor.time_ns, sensor.values.sum(axis=1)) for sensor in self.evidence.tactile)
         return [(time_ns, load, load.min() + HOLDING * np.ptp(load)) for time_ns, load in loads]
 
     @cached_property
-    def _regrasps(self) -> list[Response]:
+    def _regrasps(self) -> list[Recovery]:
         cycles = pairwise(self.evidence.gripper_cycles)
         return [("regrasp", (opened_ns, closed_ns)) for (_, opened_ns), (closed_ns, _) in cycles]
 
     @cached_property
-    def _reversals(self) -> list[Response]:
+    def _reversals(self) -> list[Recovery]:
         drive = self.evidence.drive
         spans = spans_of(drive.time_ns, drive.values[:, 0] < 0) if drive else []
-        return [("reverse", each) for each in spans]
+        return [("reverse", span) for span in spans]
 
     @cached_property
     def _rests(self) -> list[Span]:
@@ -70,7 +70,7 @@ class RecoveryFinder:
         return spans_of(speed.time_ns, speed.values[:, 0] < STILL, PAUSE_S) if speed else []
 
     @cached_property
-    def _steps(self) -> list[Response]:
+    def _steps(self) -> list[Recovery]:
         """Only of a robot that began by standing: one that walks lifts its feet anyway."""
         feet = self.evidence.feet if self.evidence.stands_until_ns else []
         lifts = (spans_of(foot.time_ns, ~foot.is_down, SHORTEST_STEP_S) for foot in feet)

@@ -1,4 +1,4 @@
-"""When a sensor is loaded, and when the load wanders across a tactile pad."""
+"""When a sensor is loaded, and when the load slides across a tactile pad."""
 
 import re
 from collections import defaultdict

@@ -105,7 +105,7 @@ def _examine(series: Series) -> CommandedStream:
 
 
 def _tremors(time_ns: np.ndarray, rest: Float64Array) -> list[Span]:
-    """What steadying removes is large and swings to and fro, which a sharp turn does not."""
+    """Tremor is where the residual of smoothing is large and oscillates, unlike a sharp turn's."""
     worst = rest[:, np.abs(rest).sum(axis=0).argmax()]
     size = np.sqrt(smooth(time_ns, (rest**2).sum(axis=1), TREMOR_S / 2).clip(min=0))
     step_s = np.median(np.diff(time_ns)) / NS_PER_S

@@ -31,7 +31,7 @@ Picture = NDArray[np.uint8]
 
 
 class CameraExporter:
-    """Films each episode at one size, and gathers the colours of the training split."""
+    """Encodes a video of each episode, and keeps the training split's colour statistics."""
 
     def __init__(self, release: Release, stream: str, height: int, width: int) -> None:
         self._release = release
@@ -52,7 +52,7 @@ class CameraExporter:
             "info": {f"video.{key}": value for key, value in info.items()} | {"has_audio": False},
         }
 
-    def film(self, example: Example, clock: Clock, fps: float, path: Path) -> None:
+    def write_video(self, example: Example, clock: Clock, fps: float, path: Path) -> None:
         import av
 
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -90,7 +90,7 @@ def _record_set(folder: Path, name: str, pattern: str) -> dict[str, Any]:
                 "@type": "cr:Field",
                 "@id": f"{name}/{quote(column.name, safe='')}",
                 "name": column.name,
-                "dataType": next(each for each, fits in DATA_TYPES.items() if fits(kind)),
+                "dataType": next(name for name, fits in DATA_TYPES.items() if fits(kind)),
                 **({"repeated": True} if is_list else {}),
                 "source": {**files, "extract": {"column": column.name}},
             }

@@ -60,7 +60,7 @@ class _Writer:
         self._statistics["std"] = np.where(self._statistics["std"], self._statistics["std"], 1.0)
         self._vectors = _state_and_action(release)
         # Policies expect float32, which must not round away what a channel measures.
-        readings = (each.signals.last for each in Examples.of(release, get_args(Split)))
+        readings = (example.signals.last for example in Examples.of(release, get_args(Split)))
         is_too_fine = Levels.of(len(release.manifest.channels), readings).is_too_fine
         self._types = {
             key: np.float64 if is_too_fine[places].any() else np.float32
@@ -90,7 +90,9 @@ class _Writer:
         """Split by split, since LeRobot's splits are ranges of episodes."""
         release, clock = self._release, self._clock
         examples = (
-            each for split in get_args(Split) for each in read_examples(release, [split], clock)
+            example
+            for split in get_args(Split)
+            for example in read_examples(release, [split], clock)
         )
         for example in track(examples, "Exporting", release.manifest.episodes):
             if len(example.signals.time_ns):
@@ -99,7 +101,7 @@ class _Writer:
 
     def _add(self, example: Example) -> pa.Table:
         index, steps = len(self._episodes), len(example.signals.time_ns)
-        stated = (each.value for each in example.labels if each.kind in TASK_KINDS)
+        stated = (label.value for label in example.labels if label.kind in TASK_KINDS)
         task = next(stated, self._release.manifest.name)
         entry = {
             "episode_index": index,
@@ -114,7 +116,7 @@ class _Writer:
         }
         for key, camera in self._cameras.items():
             path = self._out / VIDEO_PATH.format(video_key=key, **_place(index))
-            camera.film(example, self._clock, self._fps, path)
+            camera.write_video(example, self._clock, self._fps, path)
             span = {"from_timestamp": 0.0, "to_timestamp": steps / self._fps}
             entry |= _under(f"videos/{key}", _place(index) | span)
         counters = {
@@ -147,10 +149,12 @@ class _Writer:
 
     def _info(self, schema: pa.Schema) -> dict[str, Any]:
         channels = self._release.manifest.channels
-        names = {key: [channels[each] for each in places] for key, places in self._vectors.items()}
+        names = {
+            key: [channels[place] for place in places] for key, places in self._vectors.items()
+        }
         names["missing"] = list(channels)
         features = {column.name: _feature(column.type, names.get(column.name)) for column in schema}
-        splits = [each["split"] for each in self._episodes]
+        splits = [entry["split"] for entry in self._episodes]
         return {
             "codebase_version": "v3.0",
             "robot_type": self._release.manifest.name,
@@ -166,7 +170,7 @@ class _Writer:
             "data_path": DATA_PATH,
             "video_path": VIDEO_PATH if self._cameras else None,
             "features": features
-            | {key: each.feature(self._fps) for key, each in self._cameras.items()},
+            | {key: camera.feature(self._fps) for key, camera in self._cameras.items()},
         }
 
     def _stats(self) -> dict[str, Any]:
@@ -178,9 +182,9 @@ class _Writer:
         for key, camera in self._cameras.items():
             figures = camera.colours.figures().items()
             stats[key] = {
-                name: np.nan_to_num(each).reshape(-1, 1, 1).tolist() for name, each in figures
+                name: np.nan_to_num(values).reshape(-1, 1, 1).tolist() for name, values in figures
             }
-        steps = sum(each["length"] for each in self._episodes if each["split"] == "train")
+        steps = sum(entry["length"] for entry in self._episodes if entry["split"] == "train")
         return {key: figures | {"count": [steps]} for key, figures in stats.items()}
 
 
@@ -191,7 +195,11 @@ def _state_and_action(release: Release) -> dict[str, list[int]]:
         stated = release.profile_of(log_id).roles
         for row in read_files(release.folder.lake, "streams", files).to_pylist():
             stream, role = row["stream"], stated.get(row["stream"], Role(row["role"]))
-            own = (each for each in row["channels"] if channel_role(role, each) is Role.COMMAND)
+            own = (
+                channel
+                for channel in row["channels"]
+                if channel_role(role, channel) is Role.COMMAND
+            )
             commands.update(f"{stream}:{channel}" for channel in own)
     vectors: dict[str, list[int]] = {}
     for place, channel in enumerate(release.manifest.channels):
@@ -210,7 +218,7 @@ def _labels(example: Example) -> dict[str, Any]:
             stop = int(time_ns.searchsorted(label.end_ns or 0)) + 1
             marks[label.kind][first:stop] = label.value
     is_last = time_ns == time_ns[-1]
-    succeeded = any((each.kind, each.value) == ("outcome", "success") for each in example.labels)
+    succeeded = any((label.kind, label.value) == ("outcome", "success") for label in example.labels)
     texts = {kind: pa.array(values, pa.string()) for kind, values in marks.items()}
     return texts | {"next.done": is_last, "next.success": is_last & succeeded}
 

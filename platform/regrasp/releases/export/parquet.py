@@ -22,7 +22,7 @@ def write_parquet(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     tables = write_descriptions(release, out, clock)
     for split in get_args(Split):
         examples = read_examples(release, [split], clock)
-        rows = (wide_rows(each.episode.episode_id, each.signals) for each in examples)
+        rows = (wide_rows(example.episode.episode_id, example.signals) for example in examples)
         for index, batch in enumerate(in_files(rows)):
             write_table(batch, out / "signals" / f"{split}-{index:05}.parquet")
             tables[split] = f"signals/{split}-*.parquet"
@@ -30,7 +30,7 @@ def write_parquet(release: Release, out: Path, clock: Clock) -> dict[str, str]:
 
 
 def write_descriptions(release: Release, out: Path, clock: Clock) -> dict[str, str]:
-    training = (each.signals.last for each in read_examples(release, ["train"], clock))
+    training = (example.signals.last for example in read_examples(release, ["train"], clock))
     tables = {
         "episodes": release.part("episodes"),
         "labels": labels_on(release, clock),
