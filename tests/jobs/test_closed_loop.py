@@ -9,6 +9,15 @@ from tests.shell import answer
 
 pytestmark = pytest.mark.slow
 LOOP = ("--scenario", "insert", "--episodes")
+RIG = """
+from regrasp.evaluation.closed_loop import Safety, Simulator
+from types import SimpleNamespace
+
+def screen(model, attempts, seed):
+    return [SimpleNamespace(success=False, safety=Safety(999, 0, 0, 0, None))] * attempts
+
+RIG = Simulator("rig", screen, evaluate=None)
+"""
 
 
 def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
@@ -57,3 +66,13 @@ def test_a_tighter_limit_keeps_the_model_from_approval(lab):
     profile.write_text(tighter.replace("attempts = 10", "attempts = 5"))
     refusal = answer("approve", "insert/1", "--by", "lead", status=1)["error"]
     assert "Peak force: 5 of 5" in refusal
+
+
+def test_the_gates_screen_in_whichever_simulator_registered_the_scenario(lab):
+    home = regrasp.storage.home.Home.at()
+    profile = home.folder("insert").profile_file
+    profile.write_text(profile.read_text().replace('scenario = "insert"', 'scenario = "rig"'))
+    assert "Install the package" in answer("approve", "insert/1", "--by", "lead", status=2)["error"]
+    home.plugins.mkdir()
+    (home.plugins / "rig.py").write_text(RIG)
+    assert "The worst was 999 N" in answer("approve", "insert/1", "--by", "lead", status=1)["error"]

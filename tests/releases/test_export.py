@@ -38,6 +38,12 @@ def test_parquet_holds_the_rows_of_the_pin(export):
     assert pq.read_table(out / "episodes.parquet") == data.episodes
 
 
+def test_an_unknown_format_is_refused_with_the_choices_and_writes_nothing(history, tmp_path):
+    refusal = answer("dataset", "export", "cell@1", tmp_path / "out", "--format", "Coko", status=2)
+    assert "choose from: coco, lerobot, parquet" in refusal["error"]
+    assert not (tmp_path / "out").exists()
+
+
 def test_lerobot_holds_each_step_with_its_frame_and_its_labels(history, export):
     out = export("lerobot")
     info = json.loads((out / "meta/info.json").read_text())
