@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -43,6 +43,7 @@ CLOCK_KINDS = ("clock_offset", "clock_drift", "clock_jump", "action_lag")
 NEED_OTHER_LOGS = ("thousandths", "bias", "unrecorded_stream")
 APPLE_PICKS = LogSettings(pattern="{outcome:success|failed}/{log}_pick_{stream}.csv")
 NO_PROFILE = Profile()
+TABLES = ("logs", "streams", "episodes", "labels", "findings", "figures")
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,8 @@ class Case:
 
 def compare(cases: Sequence[Case]) -> Iterator[tuple[str | None, Finding]]:
     tables = (
-        pa.concat_tables(getattr(case.curated, field.name) for case in cases).combine_chunks()
-        for field in fields(schemas.Curated)
+        pa.concat_tables(getattr(case.curated, key) for case in cases).combine_chunks()
+        for key in TABLES
     )
     yield from compare_logs(CheckedDataset(schemas.Curated(*tables), NO_PROFILE))
 

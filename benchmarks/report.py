@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from benchmarks import faults
 from benchmarks.chromium import evaluate
-from benchmarks.planted_faults import NO_PROFILE, Case, Corpus
+from benchmarks.planted_faults import NO_PROFILE, TABLES, Case, Corpus
 from regrasp.check.dataset import CheckedDataset
 from regrasp.check.verdict import judge
 from regrasp.core import schemas
@@ -75,7 +75,8 @@ def renamed(case: Case, name: str) -> schemas.Curated:
     findings = pa.Table.from_pylist(
         [vars(each) for each in case.checked.findings], schemas.FINDINGS
     )
-    tables = vars(replace(case.curated, findings=findings)).copy()
+    curated = replace(case.curated, findings=findings)
+    tables = {key: getattr(curated, key) for key in TABLES}
     texts = {"log_id": name, "episode_id": name, "log": name, "sketch": ""}
     for key, table in tables.items():
         columns = [
@@ -91,10 +92,7 @@ def measure(originals: list[Stored], lake: Path, episodes: int, page: Path) -> d
     logs = dict(zip((f"pick-{index:05}.mcap" for index in range(episodes)), cycle(originals)))
     parts = [renamed(case, name) for name, (case, _) in logs.items()]
     curated = schemas.Curated(
-        *(
-            pa.concat_tables(getattr(part, field.name) for part in parts).combine_chunks()
-            for field in fields(schemas.Curated)
-        )
+        *(pa.concat_tables(getattr(part, key) for part in parts).combine_chunks() for key in TABLES)
     )
     del parts
     with timed("verdict and Data Docs"):

@@ -131,7 +131,7 @@ def curate(logs, labels=None, profile=NO_PROFILE, episodes=None):
     return schemas.Curated(
         logs=pa.Table.from_pylist(rows["logs"], schemas.LOGS),
         streams=pa.Table.from_pylist(rows["streams"], schemas.STREAMS),
-        episodes=pa.Table.from_pylist([vars(each) for each in episodes], schemas.EPISODES),
+        episodes=pa.Table.from_pylist([vars(episode) for episode in episodes], schemas.EPISODES),
         labels=pa.Table.from_pylist(rows["labels"], schemas.LABELS),
         findings=pa.Table.from_pylist(rows["findings"], schemas.FINDINGS),
         figures=pa.concat_tables(figures),
@@ -140,7 +140,7 @@ def curate(logs, labels=None, profile=NO_PROFILE, episodes=None):
 
 def only(findings, kind, stream=None):
     """The one finding that there is, which must be of this kind and stream."""
-    assert [(each.kind, each.stream) for each in findings] == [(kind, stream)]
+    assert [(finding.kind, finding.stream) for finding in findings] == [(kind, stream)]
     return findings[0]
 
 

@@ -90,7 +90,7 @@ def test_calibration_is_reported_where_it_changes():
     logs = [
         with_focal_length(log, 500.0 if day < 3 else 520.0, day) for day, log in enumerate(LOGS)
     ]
-    assert [(log_id, each.kind, each.value) for log_id, each in compare(logs)] == [
+    assert [(log_id, found.kind, found.value) for log_id, found in compare(logs)] == [
         (LOGS[3].name, "calibration", 20)
     ]
 
@@ -108,10 +108,12 @@ def test_drift_comes_with_the_correction_for_each_day(logs_a_day):
         for run in range(logs_a_day)
     ]
     corrections = estimate_biases(CheckedDataset(curate(logs), NO_PROFILE))
-    assert {each.channel for each in corrections} == {"wrench.force.z"}
-    assert [each.subtract for each in corrections] == pytest.approx([0.4, 0.8, 1.2, 1.6], abs=0.06)
+    assert {bias.channel for bias in corrections} == {"wrench.force.z"}
+    assert [bias.subtract for bias in corrections] == pytest.approx([0.4, 0.8, 1.2, 1.6], abs=0.06)
     assert corrections[0].day == date(2025, 6, 16)
-    assert {(each.kind, each.stream) for _, each in compare(logs)} == {("sensor_drift", "/wrench")}
+    assert {(found.kind, found.stream) for _, found in compare(logs)} == {
+        ("sensor_drift", "/wrench")
+    }
 
 
 def test_start_poses_that_differ_are_no_drift():

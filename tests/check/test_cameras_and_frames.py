@@ -25,7 +25,7 @@ def with_tf(spans, w=1.0):
     """A log with one message each 0.1 s for every edge, within its span of seconds."""
     rows = sorted((now, edge) for edge, span in spans.items() for now in np.arange(*span, 0.1))
     columns = {
-        f"{edge}.rotation.{axis}": pa.array([value if each == edge else None for _, each in rows])
+        f"{edge}.rotation.{axis}": pa.array([value if owner == edge else None for _, owner in rows])
         for edge in spans
         for axis, value in zip("xyzw", (0.0, 0.0, 0.0, w), strict=True)
     }

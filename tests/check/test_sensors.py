@@ -201,7 +201,7 @@ def test_an_imu_in_g_is_found():
     now = np.arange(0, 10, 0.01)
     readings = np.random.default_rng(0).normal([0, 0, 1], 0.02, (len(now), 3)).T
     columns = {
-        f"linear_acceleration.{axis}": each for axis, each in zip("xyz", readings, strict=True)
+        f"linear_acceleration.{axis}": values for axis, values in zip("xyz", readings, strict=True)
     }
     log = with_stream(arm_log(), "/imu", stream(now, columns), Role.IMU, "sensor_msgs/msg/Imu")
     assert only(findings_of(log), "unit_mismatch", "/imu").value == pytest.approx(1 / 9.81)
@@ -244,8 +244,8 @@ def test_any_values_are_checked_without_failing(rows, role):
     )
     checked = check_log(log, [whole_episode(log)], [], Profile())
     assert checked.figures.schema == FIGURES
-    assert all(each.start_ns <= each.end_ns for each in checked.findings)
-    assert all(np.isfinite(each.value) for each in checked.findings)
+    assert all(finding.start_ns <= finding.end_ns for finding in checked.findings)
+    assert all(np.isfinite(finding.value) for finding in checked.findings)
 
 
 @pytest.mark.parametrize("spelling", ["wrench.force.*", "Wrench.Force.*", "wrench.force.[xyz]"])

@@ -23,7 +23,7 @@ def compare(
 ) -> None:
     """Rank how two releases' channels differ in noise, latency, spectrum and peaks."""
     with answering(as_json) as output:
-        from regrasp.report.gaps import measure_gaps, spectrum_lines
+        from regrasp.report.domain_gap import measure_gaps, spectrum_lines
         from regrasp.report.page import render_page
         from regrasp.storage.home import Home
         from regrasp.storage.release import open_release
@@ -36,7 +36,7 @@ def compare(
         first, second = (open_release(Home.at(home), pin) for pin in (a, b))
         gaps = measure_gaps(first, second, renames)
         page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"
-        text = render_page("report/templates/gaps.html", gaps=gaps, lines=spectrum_lines)
+        text = render_page("report/templates/domain_gap.html", gaps=gaps, lines=spectrum_lines)
         write_whole(page, text.encode())
         output.json(vars(gaps) | {"report": page})
         output.facts({"Shared channels": len(gaps.channels), "Report": page})

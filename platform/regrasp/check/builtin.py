@@ -15,13 +15,12 @@ from regrasp.check.across_logs.presence import find_missing_streams, find_slow_s
 from regrasp.check.across_logs.spellings import find_spellings
 from regrasp.check.extension import Check, ProfileRules, ReleaseRules, Suite
 from regrasp.check.per_log.calibration import find_calibration_faults
-from regrasp.check.per_log.frames import find_blank_frames, find_frozen_frames
+from regrasp.check.per_log.duplicate_times import find_duplicate_times
+from regrasp.check.per_log.frames import find_blank_frames, find_frozen_frames, find_lost_frames
 from regrasp.check.per_log.frozen import find_frozen
 from regrasp.check.per_log.gaps import find_gaps
 from regrasp.check.per_log.labels import find_label_conflicts
-from regrasp.check.per_log.lost_frames import find_lost_frames
 from regrasp.check.per_log.non_finite import find_non_finite
-from regrasp.check.per_log.repeats import find_duplicate_times
 from regrasp.check.per_log.rotations import find_unnormalised_rotations
 from regrasp.check.per_log.saturation import find_saturation
 from regrasp.check.per_log.tf_tree import find_broken_trees

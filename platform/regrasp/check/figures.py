@@ -1,4 +1,4 @@
-"""The figures of each episode, stream and channel, for the checks that compare logs."""
+"""Summary statistics of each episode, stream and channel, for the checks that compare logs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +37,9 @@ def measure(checked: CheckedLog) -> pa.Table:
 def _channels_to_measure(checked: CheckedLog, stream: Stream) -> list[Channel]:
     ranges = checked.profile.checks.ranges
     limited = [limits.channel for limits in ranges if matches(stream.name, [limits.stream])]
-    is_calibration = any(c.quantity is Quantity.CALIBRATION for c in stream.channels.values())
+    is_calibration = any(
+        channel.quantity is Quantity.CALIBRATION for channel in stream.channels.values()
+    )
     return [
         channel
         for index, channel in enumerate(stream.channels.values())
@@ -100,6 +102,6 @@ def _channel_figures(time_ns: Int64Array, values: Float64Array) -> Row:
 
 
 def _median(values: Float64Array | Int64Array) -> float:
-    """A middle value of an even sample of the values, or 0 if there are none."""
+    """The median of an evenly spaced sample of the values, or 0 if there are none."""
     sample = np.sort(values[:: len(values) // MOST_SAMPLES_FOR_A_MEDIAN + 1])
     return float(sample[len(sample) // 2]) if len(sample) else 0.0

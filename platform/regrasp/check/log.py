@@ -1,4 +1,4 @@
-"""One log as the checks see it: NumPy arrays, each with the times at which it was carried."""
+"""One log as the checks see it: NumPy arrays of values, with their receive times."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from regrasp.profile.streams import StreamSettings
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """A channel's values, without the rows that did not carry it."""
+    """A channel's values, without the messages that lack it."""
 
     name: str
     quantity: Quantity
@@ -59,27 +59,29 @@ class Stream:
     @cached_property
     def channels(self) -> dict[str, Channel]:
         """Every channel that some message carried."""
-        return {channel.name: channel for each in self.series for channel in each.channels}
+        return {channel.name: channel for group in self.series for channel in group.channels}
 
     @cached_property
     def is_sensor(self) -> bool:
-        """Whether models and people rely on it to say what happened."""
+        """Whether it holds measurements or media, as opposed to commands, text or transforms."""
         measures = any(channel.quantity in MEASURED for channel in self.channels.values())
         return self.role in MEDIA_ROLES or (measures and self.role is not Role.TF)
 
-    def matters(self, channel: Channel) -> bool:
-        """Whether the profile lets models see a channel, so that its defect spoils an episode."""
+    def is_model_input(self, channel: Channel) -> bool:
+        """Whether the profile lets models see a channel. Only then is its defect an error."""
         chosen = not self.settings.channels or fits_name(channel.name, self.settings.channels)
         return chosen and not fits_name(channel.name, self.settings.exclude)
 
 
 @dataclass(frozen=True)
 class CheckedLog:
-    """All that a check of one log may look at."""
+    """What a check of one log is given."""
 
     log: Log
+    """With the roles that the profile assigns."""
     episodes: Sequence[Episode]
     labels: Sequence[Label]
+    """Those of every source, before precedence."""
     profile: Profile
 
     @cached_property

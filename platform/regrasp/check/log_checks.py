@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from regrasp.check.aftermath import excuse_aftermath
+from regrasp.check.after_failure import downgrade_outages_after_failure
 from regrasp.check.figures import measure
 from regrasp.check.findings import check_samples
 from regrasp.check.log import CheckedLog
@@ -36,7 +36,9 @@ def check_log(
     with np.errstate(all="ignore"):
         findings = dict.fromkeys(check_samples(checked))
         figures = measure(checked)
-    return LogCheckResult(tuple(_condense(excuse_aftermath(findings, checked), episodes)), figures)
+    return LogCheckResult(
+        tuple(_condense(downgrade_outages_after_failure(findings, checked), episodes)), figures
+    )
 
 
 def _condense(findings: Iterable[Finding], episodes: Sequence[Episode]) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Whether the robot moved, by the word of its own positions and speeds."""
+"""Whether the robot moved, judged by its own positions and speeds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,24 +11,24 @@ from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.quantities import Quantity
 from regrasp.core.units import NS_PER_S
 
-MOST_WITNESSES = 64
+MOST_CHANNELS_READ = 64
 SIGNAL_STEPS = 12
-"""Noise alone spans about seven of its own steps."""
+"""The range of pure noise is about seven times its median step."""
 MOVING_SHARE = 0.1
-BRISK_SHARE = 0.3
+FAST_SHARE = 0.3
 STANDSTILL = 1e-9
 STOP_SLACK_NS = NS_PER_S // 10
 
 
 @dataclass(frozen=True)
 class MotionEvidence:
-    """The streams of a log, as witnesses of what the robot did."""
+    """What the positions and speeds of a log say about the robot's motion."""
 
     streams: Iterable[Stream]
 
     def moves(self, start_ns: int, end_ns: int) -> bool:
-        """Whether any position or speed shows a good part of its range within a span."""
-        for channel, extent in self._witnesses:
+        """Whether any position or speed covers a notable share of its range within a span."""
+        for channel, extent in self._moving_channels:
             values = channel.between(start_ns, end_ns)
             if not len(values):
                 continue
@@ -38,32 +38,36 @@ class MotionEvidence:
                 return True
         return False
 
-    def is_brisk(self, time_ns: Int64Array) -> BoolArray:
-        """For each time, whether some part moved at a good share of its pace since the last."""
-        brisk = np.zeros(len(time_ns), bool)
-        for channel, _ in self._witnesses:
+    def is_fast(self, time_ns: Int64Array) -> BoolArray:
+        """For each time, whether any part moved fast, for its top speed, since the time before."""
+        fast = np.zeros(len(time_ns), bool)
+        for channel, _ in self._moving_channels:
             values = channel.values[channel.time_ns.searchsorted(time_ns, "right").clip(1) - 1]
             is_speed = channel.quantity is Quantity.VELOCITY
             pace = np.abs(values if is_speed else np.diff(values, prepend=values[0]))
-            brisk |= pace > BRISK_SHARE * np.nanmax(pace, initial=0)
-        return brisk
+            fast |= pace > FAST_SHARE * np.nanmax(pace, initial=0)
+        return fast
 
     def stops_for(self, start_ns: int, end_ns: int) -> bool:
         """Whether the speeds are exactly zero for just this span, as when the brakes hold."""
-        speeds = [each for each, _ in self._witnesses if each.quantity is Quantity.VELOCITY]
+        speeds = [
+            channel for channel, _ in self._moving_channels if channel.quantity is Quantity.VELOCITY
+        ]
 
-        def stands(first_ns: int, last_ns: int) -> bool:
-            return all((abs(each.between(first_ns, last_ns)) < STANDSTILL).all() for each in speeds)
+        def is_still(first_ns: int, last_ns: int) -> bool:
+            return all(
+                (abs(speed.between(first_ns, last_ns)) < STANDSTILL).all() for speed in speeds
+            )
 
-        inside = stands(start_ns + STOP_SLACK_NS, end_ns - STOP_SLACK_NS)
-        return inside and not stands(start_ns - STOP_SLACK_NS, end_ns + STOP_SLACK_NS)
+        inside = is_still(start_ns + STOP_SLACK_NS, end_ns - STOP_SLACK_NS)
+        return inside and not is_still(start_ns - STOP_SLACK_NS, end_ns + STOP_SLACK_NS)
 
     @cached_property
-    def _witnesses(self) -> list[tuple[Channel, float]]:
+    def _moving_channels(self) -> list[tuple[Channel, float]]:
         """The channels that show more than noise, each with its range or its top speed."""
-        witnesses = []
+        moving = []
         for stream in self.streams:
-            for channel in list(stream.channels.values())[:MOST_WITNESSES]:
+            for channel in list(stream.channels.values())[:MOST_CHANNELS_READ]:
                 if channel.quantity not in (Quantity.POSITION, Quantity.VELOCITY):
                     continue
                 values = channel.values[np.isfinite(channel.values)]
@@ -72,8 +76,8 @@ class MotionEvidence:
                 if np.ptp(values) > SIGNAL_STEPS * np.median(np.abs(np.diff(values))):
                     is_speed = channel.quantity is Quantity.VELOCITY
                     extent = np.abs(values).max() if is_speed else np.ptp(values)
-                    witnesses.append((channel, float(extent)))
-        return witnesses
+                    moving.append((channel, float(extent)))
+        return moving
 
 
 def speed_of(stream: Stream, position: Channel) -> Channel | None:

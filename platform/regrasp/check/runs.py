@@ -1,4 +1,4 @@
-"""Stretches of samples, and the noise around them."""
+"""Group flagged samples into bursts and spans into overlaps, and tell noise from motion."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -10,8 +10,8 @@ from regrasp.core.arrays import ROUNDING, BoolArray, Float64Array, Int64Array
 Item = TypeVar("Item")
 
 FEWEST_STEPS_FOR_NOISE = 6
-NOISY_TURN_SHARE = 0.4
-"""White noise turns at 73% of its second differences, and a smooth motion at almost none."""
+NOISY_REVERSAL_SHARE = 0.4
+"""In white noise 73% of the second differences change sign, and in smooth motion almost none."""
 
 
 def bursts_of(flags: BoolArray, time_ns: Int64Array, within_ns: int) -> list[tuple[int, int, int]]:
@@ -38,7 +38,7 @@ def overlapping(items: Iterable[Item], span: Callable[[Item], tuple[int, int]]) 
     return groups
 
 
-def turn_share(steps: Float64Array) -> float:
+def reversal_share(steps: Float64Array) -> float:
     """The share of steps that go the other way than the step before."""
     signs = np.sign(steps[steps != 0])
     if len(signs) < FEWEST_STEPS_FOR_NOISE:
@@ -53,4 +53,4 @@ def is_noisy(values: Float64Array) -> bool:
     bends = np.diff(steps)
     beyond_rounding = np.abs(bends) > ROUNDING * np.abs(values[:1])
     mostly_bends = 2 * np.count_nonzero(beyond_rounding) > len(bends)
-    return bool(mostly_bends) and turn_share(bends) >= NOISY_TURN_SHARE
+    return bool(mostly_bends) and reversal_share(bends) >= NOISY_REVERSAL_SHARE

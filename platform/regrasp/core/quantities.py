@@ -49,7 +49,7 @@ BY_WORD = {
     Quantity.POSITION: "position positions pos pose qpos q angle orientation rotation quat "
     "quaternion translation",
 }
-OTHERWISE = {
+DEFAULT_OF_ROLE = {
     Role.JOINTS: Quantity.POSITION,
     Role.ODOMETRY: Quantity.POSITION,
     Role.WRENCH: Quantity.FORCE,
@@ -59,7 +59,7 @@ OTHERWISE = {
 
 @lru_cache(maxsize=4096)
 def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
-    """What a channel's name says, or else its stream's. `position.NAME` is a position."""
+    """The quantity that a channel's name suggests, or else its stream's name or role."""
     role = channel_role(stream_role, channel)
     if role is Role.TF and is_static_tf(stream):
         return Quantity.CALIBRATION
@@ -71,10 +71,10 @@ def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
     named = (
         quantity
         for name in names
-        for quantity, signs in BY_WORD.items()
-        if words_of(name) & set(signs.split())
+        for quantity, words in BY_WORD.items()
+        if words_of(name) & set(words.split())
     )
-    quantity = next(named, OTHERWISE.get(role, Quantity.UNKNOWN))
+    quantity = next(named, DEFAULT_OF_ROLE.get(role, Quantity.UNKNOWN))
     if role is Role.IMU and quantity is Quantity.VELOCITY:
         return Quantity.INERTIAL
     if role is Role.JOINTS and quantity is Quantity.FORCE:

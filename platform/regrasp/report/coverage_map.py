@@ -14,7 +14,7 @@ Heading = tuple[str, str]
 
 @dataclass(frozen=True)
 class CoverageMap:
-    """The episodes at each row and column. If there are too many of either, the fullest."""
+    """The episodes at each row and column. Of too many rows or columns, the fullest are kept."""
 
     rows: list[Heading]
     columns: list[Heading]

@@ -1,4 +1,4 @@
-"""An episode's signals, thinned to what a screen can show. Every peak survives, and every gap."""
+"""An episode's signals, downsampled for a screen by min and max, which keeps peaks and gaps."""
 
 import base64
 import re
@@ -20,7 +20,7 @@ MOST_LANES = 6
 MOST_TRACES = 3
 JOINED_INTERVALS = 3.5
 """Samples further apart than this many usual intervals are not joined by a line."""
-TELLING = (
+DRAWN_BY_DEFAULT = (
     Quantity.FORCE,
     Quantity.POSITION,
     Quantity.TOUCH,
@@ -30,8 +30,8 @@ TELLING = (
     Quantity.UNKNOWN,
     Quantity.COMMAND,
 )
-"""The quantities that are drawn unasked, the one that says most about an attempt first."""
-TURNING = {"torque", "angular", "gyro", "orientation", "rotation"}
+"""The quantities that are drawn though no finding names them, the most informative first."""
+ROTATIONAL = {"torque", "angular", "gyro", "orientation", "rotation"}
 """Channels with these words have another unit than the rest of their quantity."""
 IMAGE_FIGURES = ("brightness", "motion")
 
@@ -55,14 +55,16 @@ class Lane:
 
 
 def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> tuple[Lane, ...]:
-    """The channels that findings name, then those of their streams, then the most telling."""
+    """The channels that findings name, then those of their streams, then the default ones."""
     candidates = []
     for stream in CheckedLog(log, [episode], [], Profile()).streams:
-        messages = " ".join(each.message for each in findings if each.stream == stream.name)
+        messages = " ".join(
+            finding.message for finding in findings if finding.stream == stream.name
+        )
         for place, channels in enumerate(_groups(stream, messages)):
             is_named = _is_named(channels[0], messages)
             rank = not is_named, place, not messages, _rank(channels[0].quantity)
-            if messages or channels[0].quantity in TELLING:
+            if messages or channels[0].quantity in DRAWN_BY_DEFAULT:
                 candidates.append((rank, stream.name, channels))
     candidates.sort(key=lambda candidate: candidate[0])
     lanes = (_lane(name, channels, episode) for _, name, channels in candidates[:MOST_LANES])
@@ -75,7 +77,9 @@ def _is_named(channel: Channel, messages: str) -> bool:
 
 
 def _rank(quantity: Quantity) -> int:
-    return TELLING.index(quantity) if quantity in TELLING else len(TELLING)
+    return (
+        DRAWN_BY_DEFAULT.index(quantity) if quantity in DRAWN_BY_DEFAULT else len(DRAWN_BY_DEFAULT)
+    )
 
 
 def _groups(stream: Stream, messages: str) -> list[list[Channel]]:
@@ -83,13 +87,13 @@ def _groups(stream: Stream, messages: str) -> list[list[Channel]]:
     groups: dict[tuple[Quantity, bool], list[Channel]] = {}
     for channel in sorted(
         stream.channels.values(),
-        key=lambda each: (not _is_named(each, messages), _rank(each.quantity)),
+        key=lambda channel: (not _is_named(channel, messages), _rank(channel.quantity)),
     ):
         is_figure = stream.role in IMAGE_ROLES and channel.name in IMAGE_FIGURES
         is_named = stream.role not in IMAGE_ROLES and _is_named(channel, messages)
-        if is_figure or is_named or channel.quantity in TELLING:
-            turns = not TURNING.isdisjoint(words_of(channel.name))
-            groups.setdefault((channel.quantity, turns), []).append(channel)
+        if is_figure or is_named or channel.quantity in DRAWN_BY_DEFAULT:
+            is_rotational = not ROTATIONAL.isdisjoint(words_of(channel.name))
+            groups.setdefault((channel.quantity, is_rotational), []).append(channel)
     return [channels[:MOST_TRACES] for channels in groups.values()]
 
 
@@ -103,8 +107,8 @@ def _lane(stream: str, channels: Sequence[Channel], episode: Episode) -> Lane | 
     shares = (envelopes / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
     levels = np.where(has_data, np.round(shares * TOP_LEVEL), NO_DATA).astype(np.uint8)
     traces = (
-        Sparkline(channel.name, base64.b64encode(each.tobytes()).decode())
-        for channel, each in zip(channels, levels, strict=True)
+        Sparkline(channel.name, base64.b64encode(row.tobytes()).decode())
+        for channel, row in zip(channels, levels, strict=True)
     )
     return Lane(stream, float(low), float(high), tuple(traces))
 

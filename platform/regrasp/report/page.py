@@ -25,11 +25,11 @@ def render_page(
     Every value is escaped. The page may load nothing, and run no script but those named here.
     """
     sources = [files("regrasp").joinpath(script).read_text("utf-8") for script in scripts]
-    digests = [base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in sources]
+    digests = [base64.b64encode(hashlib.sha256(source.encode()).digest()) for source in sources]
     return (
         _environment(package)
         .get_template(template)
-        .render(scripts=sources, script_hashes=[each.decode() for each in digests], **context)
+        .render(scripts=sources, script_hashes=[digest.decode() for digest in digests], **context)
     )
 
 
@@ -58,4 +58,6 @@ def _duration(seconds: float) -> str:
 
 def _json(value: object) -> Markup:
     """Records as JSON that cannot end its `script` element. NaN and infinity become null."""
-    return htmlsafe_json_dumps(value, lambda each: to_json(each, inf_nan_mode="null").decode())
+    return htmlsafe_json_dumps(
+        value, lambda records: to_json(records, inf_nan_mode="null").decode()
+    )

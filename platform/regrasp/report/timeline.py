@@ -50,7 +50,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Footage:
-    """The part of a timeline for which samples and media have to be read."""
+    """The signals and frames of a timeline, for which samples and media have to be read."""
 
     lanes: tuple[Lane, ...] = ()
     strips: tuple[Strip, ...] = ()

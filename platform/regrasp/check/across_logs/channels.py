@@ -1,4 +1,4 @@
-"""Channels that behave otherwise in one episode than in most."""
+"""Channels whose scale, noise or calibration in one episode differs from the other episodes'."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,11 +30,11 @@ NEVER_STILL = (Quantity.FORCE, Quantity.INERTIAL, Quantity.EFFORT, Quantity.TOUC
 
 
 def find_other_units(dataset: CheckedDataset) -> Iterator[Located]:
-    """Another unit scales a channel's usual size, its spread and its noise alike.
+    """Channels in another unit, which scales their magnitude, spread and noise alike.
 
-    A collision raises the spread alone, and a pose far from zero the size alone. A channel that
-    usually holds only noise grows in every way when the robot is shaken, so it needs company, and
-    so does one axis of a transform, when a robot that usually drives straight makes a detour.
+    A collision raises the spread alone, and a pose far from zero the magnitude alone. Two kinds of
+    channel can grow in all three without a change of unit: one that usually holds only noise, and
+    one axis of a transform. These count only if three channels of the stream agree.
     """
     found: dict[tuple[str, str, float], list[str]] = defaultdict(list)
     idle: set[tuple[str, str]] = set()
@@ -59,7 +59,9 @@ def find_other_units(dataset: CheckedDataset) -> Iterator[Located]:
         if magnitude < SIGNAL_STEPS * step or "->" in channel:
             idle.add((stream, channel))
         for index in np.flatnonzero(all_scaled):
-            factor = min(CONVERSIONS, key=lambda each: abs(np.log(each) - middle[index]))
+            factor = min(
+                CONVERSIONS, key=lambda conversion: abs(np.log(conversion) - middle[index])
+            )
             fits = abs(np.log(factor) - middle[index]) < np.log(CONVERSION_TOLERANCE)
             if fits and not (can_rest and factor < 1):
                 found[figures["episode_id"][usable[index]].as_py(), stream, factor].append(channel)
@@ -111,8 +113,9 @@ def find_changed_calibration(dataset: CheckedDataset) -> Iterator[Located]:
                 found[key].append((channel, values[index - 1], values[index]))
     for (episode_id, stream), changed in found.items():
         channel, before, after = changed[0]
+        channels = name_some(change[0] for change in changed)
         message = (
-            f"{name_some(each[0] for each in changed)} changed since the episode before ({channel} "
+            f"{channels} changed since the episode before ({channel} "
             f"from {before:.5g} to {after:.5g}). If the set-up was not changed, restore it."
         )
         yield dataset.locate(

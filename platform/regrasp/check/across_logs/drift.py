@@ -1,4 +1,4 @@
-"""Sensors whose zero wanders from day to day.
+"""Sensor drift: a zero offset that changes from day to day.
 
 A channel's baseline is what it reads at the start of an episode, before any contact. Its bias on a
 day is that day's median baseline less the first day's. The scatter between one episode and the next

@@ -14,7 +14,7 @@ from regrasp.ingest.copies.sketch import SAME_RECORDING, Sketch, parse_sketch, s
 
 MOST_CANDIDATES = 4
 MOST_OWNERS = 16
-"""A hash in more episodes than this is a motion that they all make, and tells nothing."""
+"""A hash in more episodes than this comes from a common motion, and is no sign of a copy."""
 SPLIT_ORDER = {"train": 0, "validation": 1, "test": 2}
 
 

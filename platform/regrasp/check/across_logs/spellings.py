@@ -14,7 +14,7 @@ RARER = 2
 
 
 def find_spellings(dataset: CheckedDataset) -> Iterator[Located]:
-    """Values that differ from a commoner one in case, in separators, or by a slip of the pen."""
+    """Values that differ from a commoner one in case, in separators, or by a typo."""
     uses: dict[str, dict[str, list[tuple[str, Label]]]] = defaultdict(lambda: defaultdict(list))
     for episode_id, labels in dataset.labels.items():
         for label in labels:
@@ -39,7 +39,7 @@ def find_spellings(dataset: CheckedDataset) -> Iterator[Located]:
 def _misspelt(counts: dict[str, int]) -> dict[str, str]:
     """The commoner spelling of each value that has one.
 
-    Two words are one slip apart if dropping at most one letter from each makes them equal.
+    Two words are one typo apart if dropping at most one letter from each makes them equal.
     """
     by_letters: dict[str, str] = {}
     by_shortening: dict[str, str] = {}
@@ -47,14 +47,16 @@ def _misspelt(counts: dict[str, int]) -> dict[str, str]:
     for value in sorted(counts, key=lambda value: (-counts[value], value != value.lower(), value)):
         letters = re.sub(r"(?<=[^\W\d])[\W_]+|[\W_]+(?=[^\W\d])|\s+", "", value.casefold())
         shortenings = _shortenings(value, letters)
-        near = [by_shortening[each] for each in shortenings if each in by_shortening]
+        near = [
+            by_shortening[shortening] for shortening in shortenings if shortening in by_shortening
+        ]
         commoner = [other for other in near if counts[other] >= RARER * counts[value]]
         if letters in by_letters or commoner:
             proper[value] = by_letters.get(letters) or commoner[0]
             continue
         by_letters[letters] = value
-        for each in shortenings:
-            by_shortening.setdefault(each, value)
+        for shortening in shortenings:
+            by_shortening.setdefault(shortening, value)
     return proper
 
 

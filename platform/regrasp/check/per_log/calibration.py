@@ -16,7 +16,7 @@ FOCAL_LENGTH = "k.0"
 
 
 def find_calibration_faults(checked: CheckedLog) -> Iterator[Finding]:
-    """What is said once should stay so, and should describe the camera that it stands beside."""
+    """Calibration that changes within the log, is all zeros, or is for another image size."""
     for stream in checked.streams:
         yield from _changes(stream, checked.log.span_ns[1])
     for info in checked.with_role(Role.CALIBRATION):

@@ -1,12 +1,13 @@
-"""Cameras that show nothing, or repeat one picture."""
+"""Camera frames that are blank, frozen or dropped."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
 
-from regrasp.check.log import Channel, CheckedLog, Stream
+from regrasp.check.log import Channel, CheckedLog, Stream, rows_between
 from regrasp.check.motion import MotionEvidence
+from regrasp.check.per_log.calibration import cameras_of
 from regrasp.check.runs import bursts_of
 from regrasp.core.arrays import BoolArray
 from regrasp.core.records import Finding, Severity
@@ -24,7 +25,16 @@ FRAMES_AROUND = 5
 ABRUPT_SHARE = 0.3
 JUMP = 2.5
 NEARLY_ALWAYS = 0.9
-BRISK_SHARE_OF_FROZEN = 0.5
+FAST_SHARE_OF_FROZEN = 0.5
+FEWEST_FRAMES = 20
+STEADY_SHARE = 0.75
+PERIOD_TOLERANCE = 0.25
+MOST_PERIODS_MISSED = 20
+"""A longer interval is a gap, and a finding of that kind."""
+LOST_SHARE_TO_WARN, LOST_SHARE_TO_QUARANTINE = 0.02, 0.3
+FEWEST_LOST = 3
+SINGLE_PERIOD = 1.5
+"""An interval of fewer periods than this lacks no frame."""
 
 
 def find_blank_frames(checked: CheckedLog) -> Iterator[Finding]:
@@ -47,16 +57,16 @@ def find_blank_frames(checked: CheckedLog) -> Iterator[Finding]:
 
 
 def find_frozen_frames(checked: CheckedLog) -> Iterator[Finding]:
-    """Identical frames, where the scene cannot have stood still. Only simulated ones ever do."""
+    """Identical frames. A simulated camera has no noise, so a still scene must be ruled out."""
     robot = MotionEvidence(checked.streams)
     for camera in _cameras(checked):
         motion = camera.channels["motion"]
-        is_brisk = cache(partial(robot.is_brisk, motion.time_ns))
+        is_fast = cache(partial(robot.is_fast, motion.time_ns))
         for first, last in runs((motion.values == 0) & ~_is_blank(camera)):
             rows = slice(first, last + 1)
-            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot, is_brisk):
+            if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot, is_fast):
                 # A camera without noise may show the same picture from two places.
-                is_doubtful = not np.delete(motion.values, rows).all() and not _leaps(motion, rows)
+                is_doubtful = not np.delete(motion.values, rows).all() and not _jumps(motion, rows)
                 span = _span_of(motion, rows)
                 seconds = (span[1] - span[0]) / NS_PER_S
                 is_outage = seconds >= checked.profile.checks.outage_s
@@ -69,39 +79,39 @@ def find_frozen_frames(checked: CheckedLog) -> Iterator[Finding]:
 
 
 def _is_frozen(
-    motion: Channel, rows: slice, robot: MotionEvidence, is_brisk: Callable[[], BoolArray]
+    motion: Channel, rows: slice, robot: MotionEvidence, is_fast: Callable[[], BoolArray]
 ) -> bool:
-    """Whether the picture leaps to catch up, or elsewhere changes whenever the robot moves."""
+    """Whether the picture jumps to catch up, or elsewhere changes whenever the robot moves."""
     span = _span_of(motion, rows)
-    _, leap, around = _surroundings(motion, rows)
+    _, jump, around = _surroundings(motion, rows)
     if not len(around):
         return robot.moves(*span)
     if robot.stops_for(*span):
         return False
-    if _leaps(motion, rows):
+    if _jumps(motion, rows):
         return True
-    if len(leap) and leap[0] <= np.median(around):
+    if len(jump) and jump[0] <= np.median(around):
         return False  # It had nothing to catch up with.
-    brisk = is_brisk()
-    elsewhere = np.delete(motion.values, rows)[np.delete(brisk, rows)]
+    fast = is_fast()
+    elsewhere = np.delete(motion.values, rows)[np.delete(fast, rows)]
     follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
-    fewest_brisk = max(FEWEST_FROZEN, BRISK_SHARE_OF_FROZEN * len(brisk[rows]))
-    return bool(follows_robot and np.count_nonzero(brisk[rows]) >= fewest_brisk)
+    fewest_fast = max(FEWEST_FROZEN, FAST_SHARE_OF_FROZEN * len(fast[rows]))
+    return bool(follows_robot and np.count_nonzero(fast[rows]) >= fewest_fast)
 
 
-def _leaps(motion: Channel, rows: slice) -> bool:
+def _jumps(motion: Channel, rows: slice) -> bool:
     """Whether the picture stops abruptly, and then makes up for it in one frame."""
-    before, leap, around = _surroundings(motion, rows)
+    before, jump, around = _surroundings(motion, rows)
     is_abrupt = not len(before) or before[-1] >= ABRUPT_SHARE * before.max()
-    is_lively = len(around) and around.all()
-    return bool(is_abrupt and is_lively and len(leap) and leap[0] > JUMP * np.median(around))
+    keeps_changing = len(around) and around.all()
+    return bool(is_abrupt and keeps_changing and len(jump) and jump[0] > JUMP * np.median(around))
 
 
 def _surroundings(motion: Channel, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The motion before some frames, in the one after them, and on both sides but for that one."""
     before = motion.values[max(rows.start - FRAMES_AROUND, 1) : rows.start]
-    leap, after = np.split(motion.values[rows.stop : rows.stop + 1 + FRAMES_AROUND], [1])
-    return before, leap, np.concatenate([before, after])
+    jump, after = np.split(motion.values[rows.stop : rows.stop + 1 + FRAMES_AROUND], [1])
+    return before, jump, np.concatenate([before, after])
 
 
 def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
@@ -112,7 +122,7 @@ def _span_of(motion: Channel, rows: slice) -> tuple[int, int]:
 def _cameras(checked: CheckedLog) -> Iterator[Stream]:
     for camera in checked.with_role(*IMAGE_ROLES):
         figures = [camera.channels.get(name) for name in FIGURES]
-        if all(figures) and len({len(each.values) for each in figures if each}) == 1:
+        if all(figures) and len({len(figure.values) for figure in figures if figure}) == 1:
             yield camera
 
 
@@ -126,3 +136,50 @@ def _is_blank(camera: Stream) -> BoolArray:
         is_dark_throughout = np.nanmax(brightness + contrast, initial=0) < 4 * EIGHT_BIT_STEP
         blank |= (has_faded & (is_extreme | (contrast < EIGHT_BIT_STEP))) | is_dark_throughout
     return blank
+
+
+def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
+    """Dropped frames, judged by the camera's own frame rate or by its `camera_info`."""
+    announced = {
+        camera: info
+        for info in checked.with_role(Role.CALIBRATION)
+        for camera in cameras_of(checked, info)
+    }
+    for camera in checked.with_role(*IMAGE_ROLES):
+        if len(camera.time_ns) < FEWEST_FRAMES:
+            continue
+        span = int(camera.time_ns[0]), int(camera.time_ns[-1])
+        missed = _missed_frames(camera)
+        lost = int(missed.sum())
+        if lost:
+            rows = np.flatnonzero(missed)
+            span = int(camera.time_ns[rows[0]]), int(camera.time_ns[rows[-1] + 1])
+        elif camera in announced:
+            lost = len(announced[camera].time_ns[rows_between(announced[camera].time_ns, *span)])
+            lost -= len(camera.time_ns)
+        due = lost + len(camera.time_ns)
+        if lost >= max(FEWEST_LOST, LOST_SHARE_TO_WARN * due):
+            spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due
+            message = (
+                f"{lost} of {due} frames are missing. Lower the resolution, compress the images, "
+                "or give the recorder a larger buffer."
+            )
+            yield Finding(
+                "frame_count", "error" if spoils else "warning", message, camera.name, *span, lost
+            )
+
+
+def _missed_frames(camera: Stream) -> np.ndarray:
+    """The frames missing after each one. A camera without a steady rate misses none."""
+    stamp_ns = camera.series[0].stamp_ns
+    is_stamped = len(stamp_ns) == len(camera.time_ns) and (np.diff(stamp_ns) > 0).all()
+    intervals = np.diff(stamp_ns if is_stamped else camera.time_ns)
+    periods = intervals / np.quantile(intervals, 0.25)
+    periods /= (
+        np.median(periods[periods < SINGLE_PERIOD]) if (periods < SINGLE_PERIOD).any() else np.nan
+    )
+    if not np.mean(np.abs(periods - np.round(periods)) < PERIOD_TOLERANCE) > STEADY_SHARE:
+        return np.zeros(len(intervals))
+    # A frame that is only late is followed by one that comes early.
+    late = np.append(periods[1:] < 1 - PERIOD_TOLERANCE * 2, False)
+    return np.where(late | (periods > MOST_PERIODS_MISSED), 0, np.maximum(np.round(periods) - 1, 0))

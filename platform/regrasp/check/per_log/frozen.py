@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.check.holds import FEWEST_NEIGHBOURS, DistinctReadings, Hold
 from regrasp.check.log import CheckedLog, Stream
 from regrasp.check.motion import STANDSTILL, MotionEvidence, speed_of
-from regrasp.check.runs import NOISY_TURN_SHARE, is_noisy, overlapping, turn_share
+from regrasp.check.plateaus import FEWEST_NEIGHBOURS, DistinctReadings, Plateau
+from regrasp.check.runs import NOISY_REVERSAL_SHARE, is_noisy, overlapping, reversal_share
 from regrasp.core.errors import name_some
 from regrasp.core.quantities import MEASURED, Quantity
 from regrasp.core.records import Finding, Severity
@@ -21,26 +21,28 @@ DISTINCT_SHARE = 0.3
 UNEXPLAINED_TRAVEL_SHARE = 0.05
 NEVER_STILL = (Quantity.FORCE, Quantity.INERTIAL)
 FEWEST_AXES = 3
-LIKE_REST_SHARE = 1 / 8
-"""Another hold of the same value is a like rest if it lasts this share of the time."""
+SIMILAR_REST_SHARE = 1 / 8
+"""A second plateau at the same value, at least this share as long, shows a resting position."""
 
 
 def find_frozen(checked: CheckedLog) -> Iterator[Finding]:
-    """Holds that a working sensor could not have produced, on a moving or a resting robot."""
+    """Plateaus that a working sensor could not have produced, on a moving or a resting robot."""
     motion = MotionEvidence(checked.streams)
     for stream in checked.streams:
         if not stream.is_sensor:
             continue
-        measured = [each for each in stream.channels.values() if each.quantity in MEASURED]
-        holds = [hold for channel in measured for hold in _long_holds(DistinctReadings(channel))]
-        frozen = [hold for hold in holds if _is_frozen(hold, stream, motion)]
-        for together in overlapping(frozen, lambda hold: hold.span_ns):
+        measured = [channel for channel in stream.channels.values() if channel.quantity in MEASURED]
+        plateaus = [
+            plateau for channel in measured for plateau in _long_plateaus(DistinctReadings(channel))
+        ]
+        frozen = [plateau for plateau in plateaus if _is_frozen(plateau, stream, motion)]
+        for together in overlapping(frozen, lambda plateau: plateau.span_ns):
             yield _describe(checked, stream, together)
         yield from _never_changes(stream, motion)
 
 
-def _long_holds(readings: DistinctReadings) -> Iterator[Hold]:
-    """Long in time, and against the readings on one side at least."""
+def _long_plateaus(readings: DistinctReadings) -> Iterator[Plateau]:
+    """The plateaus that are long in seconds, and beside the readings on at least one side."""
     starts, lengths, time_ns = readings.starts, readings.lengths, readings.channel.time_ns
     if len(starts) <= FEWEST_NEIGHBOURS or lengths.max() < FEWEST_ROWS:
         return iter(())
@@ -50,72 +52,74 @@ def _long_holds(readings: DistinctReadings) -> Iterator[Hold]:
     mean_lengths = (edges[FEWEST_NEIGHBOURS:] - edges[:-FEWEST_NEIGHBOURS]) / FEWEST_NEIGHBOURS
     quicker_side = np.fmin(mean_lengths[: len(starts)], mean_lengths[-len(starts) :])
     is_long = (lengths >= FEWEST_ROWS) & (lengths >= TIMES_ITS_NEIGHBOURS * quicker_side)
-    return readings.holds(
+    return readings.plateaus(
         is_long & (time_ns[starts + lengths - 1] - time_ns[starts] >= SHORTEST_NS)
     )
 
 
-def _is_frozen(hold: Hold, stream: Stream, motion: MotionEvidence) -> bool:
-    quantity = hold.readings.channel.quantity
-    if quantity is Quantity.POSITION and _contradicts_its_speed(hold, stream):
+def _is_frozen(plateau: Plateau, stream: Stream, motion: MotionEvidence) -> bool:
+    quantity = plateau.readings.channel.quantity
+    if quantity is Quantity.POSITION and _contradicts_its_speed(plateau, stream):
         return True
-    if hold.length < hold.readings.ordinary_length or _is_a_natural_rest(hold):
+    if plateau.length < plateau.readings.ordinary_length or _is_a_natural_rest(plateau):
         return False
-    caught_up = hold.begins_abruptly and hold.ends_in_a_jump
-    stuck_in_motion = quantity in NEVER_STILL and hold.value != 0 and hold.begins_abruptly
+    caught_up = plateau.begins_abruptly and plateau.ends_in_a_jump
+    stuck_in_motion = quantity in NEVER_STILL and plateau.value != 0 and plateau.begins_abruptly
     suspect = (
-        _loses_its_noise(hold)
-        or (caught_up and hold.value != 0)
-        or (stuck_in_motion and motion.moves(*hold.span_ns))
+        _loses_its_noise(plateau)
+        or (caught_up and plateau.value != 0)
+        or (stuck_in_motion and motion.moves(*plateau.span_ns))
     )
-    return suspect and not motion.stops_for(*hold.span_ns)
+    return suspect and not motion.stops_for(*plateau.span_ns)
 
 
-def _is_a_natural_rest(hold: Hold) -> bool:
-    """Zero, a limit of the range, an encoder's count, or a value that it comes to rest at again."""
-    readings = hold.readings
-    is_zero = abs(hold.value) < STANDSTILL
-    if is_zero and (readings.channel.quantity not in NEVER_STILL or len(hold.sides) < 2):
+def _is_a_natural_rest(plateau: Plateau) -> bool:
+    """Whether it is at zero, a limit, one encoder count from the next, or a recurring value."""
+    readings = plateau.readings
+    is_zero = abs(plateau.value) < STANDSTILL
+    if is_zero and (readings.channel.quantity not in NEVER_STILL or len(plateau.sides) < 2):
         return True
-    if hold.is_at_an_extreme and not is_zero and not hold.ends_in_a_jump:
+    if plateau.is_at_an_extreme and not is_zero and not plateau.ends_in_a_jump:
         return True
-    if readings.channel.quantity not in NEVER_STILL and hold.ends_by_one_count:
+    if readings.channel.quantity not in NEVER_STILL and plateau.ends_by_one_count:
         return True
-    return readings.second_longest(hold.value) >= max(FEWEST_ROWS, LIKE_REST_SHARE * hold.length)
+    return readings.second_longest(plateau.value) >= max(
+        FEWEST_ROWS, SIMILAR_REST_SHARE * plateau.length
+    )
 
 
-def _loses_its_noise(hold: Hold) -> bool:
-    readings = hold.readings
-    for side in hold.sides:
+def _loses_its_noise(plateau: Plateau) -> bool:
+    readings = plateau.readings
+    for side in plateau.sides:
         values = readings.values[side]
-        is_quick = hold.length >= TIMES_ITS_NEIGHBOURS * np.quantile(readings.lengths[side], 0.9)
+        is_quick = plateau.length >= TIMES_ITS_NEIGHBOURS * np.quantile(readings.lengths[side], 0.9)
         if not is_quick or len(set(values)) < DISTINCT_SHARE * len(values):
             return False
-    sides = [readings.values[side] for side in hold.sides]
+    sides = [readings.values[side] for side in plateau.sides]
     if readings.channel.quantity is Quantity.POSITION:  # counting steps makes any motion rough
-        return any(turn_share(np.diff(values)) >= NOISY_TURN_SHARE for values in sides)
+        return any(reversal_share(np.diff(values)) >= NOISY_REVERSAL_SHARE for values in sides)
     return any(is_noisy(values) for values in sides)
 
 
-def _contradicts_its_speed(hold: Hold, stream: Stream) -> bool:
-    speed = speed_of(stream, hold.readings.channel)
+def _contradicts_its_speed(plateau: Plateau, stream: Stream) -> bool:
+    speed = speed_of(stream, plateau.readings.channel)
     if speed is None:
         return False
-    start_ns, end_ns = hold.span_ns
+    start_ns, end_ns = plateau.span_ns
     speeds = speed.between(start_ns, end_ns)
     mean_speed = np.ptp(np.cumsum(speeds)) / len(speeds)
-    lowest, highest = hold.readings.extremes
+    lowest, highest = plateau.readings.extremes
     travel = mean_speed * (end_ns - start_ns) / NS_PER_S
     is_far = travel > UNEXPLAINED_TRAVEL_SHARE * (highest - lowest)
     return bool(is_far and mean_speed > UNEXPLAINED_TRAVEL_SHARE * speed.peak)
 
 
-def _describe(checked: CheckedLog, stream: Stream, holds: list[Hold]) -> Finding:
-    start_ns, end_ns = holds[0].span_ns[0], max(hold.span_ns[1] for hold in holds)
+def _describe(checked: CheckedLog, stream: Stream, plateaus: list[Plateau]) -> Finding:
+    start_ns, end_ns = plateaus[0].span_ns[0], max(plateau.span_ns[1] for plateau in plateaus)
     seconds = (end_ns - start_ns) / NS_PER_S
-    channels = [hold.readings.channel for hold in holds]
+    channels = [plateau.readings.channel for plateau in plateaus]
     is_long = seconds >= checked.profile.checks.outage_s
-    is_outage = is_long and any(map(stream.matters, channels))
+    is_outage = is_long and any(map(stream.is_model_input, channels))
     # Resampling pads a table's last rows with the last value.
     is_padding = end_ns == stream.time_ns[-1] and not is_long
     severity: Severity = "error" if is_outage else "info" if is_padding else "warning"
@@ -127,8 +131,11 @@ def _describe(checked: CheckedLog, stream: Stream, holds: list[Hold]) -> Finding
 
 
 def _never_changes(stream: Stream, motion: MotionEvidence) -> Iterator[Finding]:
-    """A force or inertial sensor feels every motion. Other logs tell if it ever did."""
-    channels = [each for each in stream.channels.values() if each.quantity in NEVER_STILL]
+    """A force or inertial sensor that is constant while the robot moves.
+
+    This is only a warning. `find_dead_channels` makes it an error if other logs show noise.
+    """
+    channels = [channel for channel in stream.channels.values() if channel.quantity in NEVER_STILL]
     span = int(stream.time_ns[0]), int(stream.time_ns[-1])
     if len(channels) < FEWEST_AXES or len(stream.time_ns) < FEWEST_ROWS:
         return

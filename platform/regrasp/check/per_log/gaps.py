@@ -1,4 +1,4 @@
-"""Silences in streams that otherwise keep a steady rate."""
+"""Gaps in streams that otherwise keep a steady rate."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,13 +25,13 @@ SHORTEST_GAP_NS = NS_PER_S // 10
 RECORDER_SLACK_NS = NS_PER_S
 """Recorders subscribe to topics one after another, so streams never start or end together."""
 OUTAGE_SHARE_AT_AN_END = 0.2
-HABITUAL_PAUSES = 4
+PAUSES_OF_A_BURSTY_STREAM = 4
 STREAMS_OF_A_STALL = 4
-SPOKEN_ON_CHANGE = (Role.TEXT, Role.STATE, Role.CALIBRATION)
+SENT_ON_CHANGE = (Role.TEXT, Role.STATE, Role.CALIBRATION)
 
 
 @dataclass(frozen=True)
-class Silence:
+class Gap:
     """The time between two messages, and the interval that was to be expected."""
 
     stream: Stream
@@ -51,30 +51,31 @@ def find_gaps(checked: CheckedLog) -> Iterator[Finding]:
     steady = [
         stream
         for stream in checked.streams
-        if stream.role not in SPOKEN_ON_CHANGE and _usual_interval_ns(stream.time_ns)
+        if stream.role not in SENT_ON_CHANGE and _usual_interval_ns(stream.time_ns)
     ]
     if not steady:
         return
-    recorded = min(int(s.time_ns[0]) for s in steady), max(int(s.time_ns[-1]) for s in steady)
+    recorded = (
+        min(int(stream.time_ns[0]) for stream in steady),
+        max(int(stream.time_ns[-1]) for stream in steady),
+    )
     warnings = []
     for stream in steady:
-        silences = [
-            each for series in stream.series for each in _silences(stream, series, recorded)
-        ]
-        groups = overlapping(silences, lambda each: (each.span_ns[0] + 1, each.span_ns[1]))
-        speaks_in_bursts = not stream.is_sensor and len(groups) >= HABITUAL_PAUSES
+        gaps = [gap for series in stream.series for gap in _gaps_in(stream, series, recorded)]
+        groups = overlapping(gaps, lambda gap: (gap.span_ns[0] + 1, gap.span_ns[1]))
+        is_bursty = not stream.is_sensor and len(groups) >= PAUSES_OF_A_BURSTY_STREAM
         for group in groups:
-            silence = max(group, key=lambda each: each.length_ns)
-            severity = "info" if speaks_in_bursts else _severity(checked, silence, recorded)
+            gap = max(group, key=lambda gap: gap.length_ns)
+            severity = "info" if is_bursty else _severity(checked, gap, recorded)
             if severity == "warning":
-                warnings.append(_describe(silence, severity))
+                warnings.append(_describe(gap, severity))
             else:
-                yield _describe(silence, severity)
+                yield _describe(gap, severity)
     yield from _join_stalls(warnings)
 
 
 def _usual_interval_ns(time_ns: Int64Array) -> float | None:
-    """The longest interval that is ordinary for a stream, or None if it speaks only on events.
+    """The longest interval that is ordinary for a stream, or None if it is event-driven.
 
     Messages that are delivered in batches have the interval of their batches.
     """
@@ -88,7 +89,7 @@ def _usual_interval_ns(time_ns: Int64Array) -> float | None:
     return float(long) if long <= max(STEADY_SPREAD * median, LONGEST_BATCH_NS) else None
 
 
-def _silences(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) -> Iterator[Silence]:
+def _gaps_in(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) -> Iterator[Gap]:
     time_ns = series.time_ns
     measures = any(channel.quantity in MEASURED for channel in series.channels)
     usual_ns = _usual_interval_ns(time_ns)
@@ -97,50 +98,52 @@ def _silences(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) -
     longest_ns = max(GAP_INTERVALS * usual_ns, SHORTEST_GAP_NS)
     for row in np.flatnonzero(np.diff(time_ns) > longest_ns):
         only_late = bool(0 < series.stamp_ns[row + 1] - series.stamp_ns[row] <= longest_ns)
-        yield Silence(
-            stream, series, (int(time_ns[row]), int(time_ns[row + 1])), usual_ns, only_late
-        )
+        yield Gap(stream, series, (int(time_ns[row]), int(time_ns[row + 1])), usual_ns, only_late)
     if stream.is_sensor:
         for edge in (recorded[0], int(time_ns[0])), (int(time_ns[-1]), recorded[1]):
             if edge[1] - edge[0] > longest_ns + RECORDER_SLACK_NS:
-                yield Silence(stream, series, edge, usual_ns)
+                yield Gap(stream, series, edge, usual_ns)
 
 
-def _severity(checked: CheckedLog, silence: Silence, recorded: tuple[int, int]) -> Severity:
-    start_ns, end_ns = silence.span_ns
-    if not any(each.start_ns < end_ns and start_ns + 1 < each.end_ns for each in checked.episodes):
+def _severity(checked: CheckedLog, gap: Gap, recorded: tuple[int, int]) -> Severity:
+    start_ns, end_ns = gap.span_ns
+    if not any(
+        episode.start_ns < end_ns and start_ns + 1 < episode.end_ns for episode in checked.episodes
+    ):
         return "info"
-    outage_ns = max(checked.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * silence.usual_ns)
+    outage_ns = max(checked.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * gap.usual_ns)
     if start_ns == recorded[0] or end_ns == recorded[1]:
         outage_ns = max(outage_ns, OUTAGE_SHARE_AT_AN_END * (recorded[1] - recorded[0]))
-    channels = silence.series.channels
-    matters = silence.stream.is_sensor and (
-        not channels or any(map(silence.stream.matters, channels))
+    channels = gap.series.channels
+    matters = gap.stream.is_sensor and (
+        not channels or any(map(gap.stream.is_model_input, channels))
     )
-    is_outage = matters and silence.length_ns >= outage_ns and not silence.only_late
+    is_outage = matters and gap.length_ns >= outage_ns and not gap.only_late
     return "error" if is_outage else "warning"
 
 
-def _describe(silence: Silence, severity: Severity) -> Finding:
+def _describe(gap: Gap, severity: Severity) -> Finding:
     what = "messages"
-    if len(silence.series.time_ns) < len(silence.stream.time_ns):
-        what = f"values of {name_some(channel.name for channel in silence.series.channels)}"
+    if len(gap.series.time_ns) < len(gap.stream.time_ns):
+        what = f"values of {name_some(channel.name for channel in gap.series.channels)}"
     advice = "Look at the driver, the cable and the recorder's load."
-    if silence.only_late:
+    if gap.only_late:
         advice = "Their stamps have no gap, so they were held up: look at the network."
-    seconds, usual_s = silence.length_ns / NS_PER_S, silence.usual_ns / NS_PER_S
+    seconds, usual_s = gap.length_ns / NS_PER_S, gap.usual_ns / NS_PER_S
     message = f"No {what} for {seconds:.3g} s, where they come every {usual_s:.2g} s. {advice}"
     # The samples on either side are sound, and may belong to episodes that the gap lies between.
-    span = silence.span_ns[0] + 1, silence.span_ns[1] - 1
-    return Finding("gap", severity, message, silence.stream.name, *span, seconds)
+    span = gap.span_ns[0] + 1, gap.span_ns[1] - 1
+    return Finding("gap", severity, message, gap.stream.name, *span, seconds)
 
 
 def _join_stalls(warnings: list[Finding]) -> Iterator[Finding]:
-    """When many streams pause together for about as long, one warning says it for them all."""
-    for together in overlapping(warnings, lambda each: (each.start_ns or 0, each.end_ns or 0)):
-        by_length = sorted(together, key=lambda each: each.value or 0)
+    """When many streams pause together for about as long, their warnings are merged into one."""
+    for together in overlapping(
+        warnings, lambda warning: (warning.start_ns or 0, warning.end_ns or 0)
+    ):
+        by_length = sorted(together, key=lambda warning: warning.value or 0)
         shortest, longest = by_length[0], by_length[-1]
-        streams = {each.stream for each in together}
+        streams = {warning.stream for warning in together}
         if len(streams) < STREAMS_OF_A_STALL or (longest.value or 0) > 2 * (shortest.value or 0):
             yield from together
             continue

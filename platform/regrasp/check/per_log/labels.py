@@ -29,10 +29,12 @@ def find_label_conflicts(checked: CheckedLog) -> Iterator[Finding]:
     standing = set(in_force(labels))
     stated = [label for label in labels if label.source in BY_PEOPLE and label in standing]
     reviews = [label for label in labels if label.source == "review"]
-    if all(clip(reviews, each.start_ns, each.end_ns) for each in checked.episodes):
-        # An import that misses the log touches no review, yet they have told its whole story.
+    if all(clip(reviews, episode.start_ns, episode.end_ns) for episode in checked.episodes):
+        # Reviews cover every episode, so they also replace imports that lie outside the log.
         stated = [
-            each for each in stated if each.source == "review" or each.kind not in REVIEWED_KINDS
+            label
+            for label in stated
+            if label.source == "review" or label.kind not in REVIEWED_KINDS
         ]
     yield from _out_of_span(stated, start_ns, end_ns)
     # Two causes without times may well have followed each other.
@@ -42,9 +44,10 @@ def find_label_conflicts(checked: CheckedLog) -> Iterator[Finding]:
     inside = clip(list(standing), start_ns, end_ns)
     yield from _recoveries_without_failure(inside)
     # What a person says of one episode overrules nothing in another.
-    spans = [(each.start_ns, each.end_ns) for each in checked.episodes]
+    spans = [(episode.start_ns, episode.end_ns) for episode in checked.episodes]
     held = {label for own in labels_of_episodes(labels, spans) for label in own}
-    yield from _disagreements([x for x in labels if x not in held], inside, start_ns, end_ns)
+    overruled = [label for label in labels if label not in held]
+    yield from _disagreements(overruled, inside, start_ns, end_ns)
 
 
 def _conflict(
@@ -112,16 +115,18 @@ def _overlaps(labels: Sequence[Label]) -> Iterator[Finding]:
 def _contradictions(labels: Sequence[Label], start_ns: int, end_ns: int) -> Iterator[Finding]:
     for kind in ONE_FOR_A_LOG:
         values = sorted(
-            {each.value for each in labels if each.kind == kind and each.start_ns is None}
+            {label.value for label in labels if label.kind == kind and label.start_ns is None}
         )
         if len(values) > 1:
             message = f"The log has more than one {kind}: {', '.join(values)}. Keep one."
             yield _conflict("warning", message, start_ns, end_ns, len(values))
     inside = clip(labels, start_ns, end_ns)
     failures = _failures(inside)
-    recovered_ns = max((_span(each)[1] for each in inside if each.kind == "recovery"), default=None)
+    recovered_ns = max(
+        (_span(label)[1] for label in inside if label.kind == "recovery"), default=None
+    )
     successes = [
-        _span(each) for each in inside if (each.kind, each.value) == ("outcome", "success")
+        _span(label) for label in inside if (label.kind, label.value) == ("outcome", "success")
     ]
     for failure in failures:
         onset_ns = _span(failure)[0]
@@ -155,7 +160,7 @@ def _recoveries_without_failure(labels: Sequence[Label]) -> Iterator[Finding]:
 def _disagreements(
     labels: Sequence[Label], standing: Sequence[Label], start_ns: int, end_ns: int
 ) -> Iterator[Finding]:
-    """Failures and outcomes that a more trusted source overrules. A guess is worth only a note."""
+    """Overruled failures and outcomes. A rule's or model's is only `info`."""
     trusted: dict[str, list[Label]] = defaultdict(list)
     ranks: dict[str, LabelSource] = {}
     for label in sorted(standing, key=lambda label: RANK[label.source]):

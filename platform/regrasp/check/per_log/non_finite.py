@@ -45,12 +45,12 @@ def _bursts(stream: Stream, series: ChannelGroup, broken: list[Channel]) -> Iter
     time_ns = series.time_ns
     bad = ~np.isfinite([channel.values for channel in broken])
     for first, last, count in bursts_of(np.logical_or.reduce(bad), time_ns, NS_PER_S):
-        struck = [broken[row] for row in np.flatnonzero(bad[:, first : last + 1].any(axis=1))]
+        affected = [broken[row] for row in np.flatnonzero(bad[:, first : last + 1].any(axis=1))]
         warming_up = first == 0 and time_ns[last] - time_ns[0] < WARM_UP_NS
-        spoils = count >= FEWEST_FOR_AN_ERROR and any(map(stream.matters, struck))
+        spoils = count >= FEWEST_FOR_AN_ERROR and any(map(stream.is_model_input, affected))
         severity: Severity = "error" if spoils and not warming_up else "warning"
         message = (
-            f"{name_some(channel.name for channel in struck)}: NaN or infinite in {count} of "
+            f"{name_some(channel.name for channel in affected)}: NaN or infinite in {count} of "
             f"{last - first + 1} samples. Look at the driver, or at the filter that computes it."
         )
         span = int(time_ns[first]), int(time_ns[last])

@@ -1,4 +1,4 @@
-"""Quaternions that are no rotation."""
+"""Quaternions that are not normalised."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ COMPONENT = re.compile(
 )
 ROUNDING = 0.01
 """A quaternion typed with two decimals is off by less than this."""
-MEANINGLESS = 0.1
+LARGEST_TOLERABLE_ERROR = 0.1
 
 
 def find_unnormalised_rotations(checked: CheckedLog) -> Iterator[Finding]:
@@ -25,13 +25,15 @@ def find_unnormalised_rotations(checked: CheckedLog) -> Iterator[Finding]:
     for stream in checked.streams:
         for series in stream.series:
             for name, components in _quaternions(series).items():
-                length = np.linalg.norm([each.values for each in components], axis=0)
+                length = np.linalg.norm([component.values for component in components], axis=0)
                 if not length.any():
                     continue
                 error = np.nan_to_num(np.abs(length - 1), posinf=0)
                 for first, last, count in bursts_of(error > ROUNDING, series.time_ns, NS_PER_S):
                     worst = float(length[first + error[first : last + 1].argmax()])
-                    spoils = abs(worst - 1) > MEANINGLESS and any(map(stream.matters, components))
+                    spoils = abs(worst - 1) > LARGEST_TOLERABLE_ERROR and any(
+                        map(stream.is_model_input, components)
+                    )
                     severity: Severity = (
                         "error" if spoils and length[first : last + 1].any() else "warning"
                     )

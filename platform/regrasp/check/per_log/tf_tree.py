@@ -34,17 +34,17 @@ def find_broken_trees(checked: CheckedLog) -> Iterator[Finding]:
     edges_into = defaultdict(list)
     for edge in edges:
         edges_into[edge.child].append(edge)
-    for child, rivals in edges_into.items():
+    for child, incoming in edges_into.items():
         # One parent after another is no defect: a grasped object moves from table to gripper.
-        for earlier, later in pairwise(rivals):
+        for earlier, later in pairwise(incoming):
             if earlier.parent != later.parent and later.start_ns <= earlier.end_ns:
                 message = (
                     f"Frame {child} has two parents at once, {earlier.parent} and {later.parent}, "
                     "so its pose is whichever came last. Stop one of the two publishers."
                 )
-                yield later.finding("error", message, len(rivals))
-    yield from _loops({child: rivals[0] for child, rivals in edges_into.items()})
-    yield from _islands(edges)
+                yield later.finding("error", message, len(incoming))
+    yield from _loops({child: incoming[0] for child, incoming in edges_into.items()})
+    yield from _disconnected_trees(edges)
 
 
 def _edges(checked: CheckedLog) -> Iterator[Edge]:
@@ -68,12 +68,12 @@ def _loops(edge_into: dict[str, Edge]) -> Iterator[Finding]:
             frame = edge_into[frame].parent
         if frame in path:
             loop = path[path.index(frame) :]
-            closing = max((edge_into[each] for each in loop), key=lambda edge: edge.start_ns)
+            closing = max((edge_into[member] for member in loop), key=lambda edge: edge.start_ns)
             message = f"Frames {name_some(loop)} form a loop. Remove one of their transforms."
             yield closing.finding("error", message, len(loop))
 
 
-def _islands(edges: list[Edge]) -> Iterator[Finding]:
+def _disconnected_trees(edges: list[Edge]) -> Iterator[Finding]:
     tree_of: dict[str, set[str]] = {}
     for edge in edges:
         ends = (tree_of.setdefault(frame, {frame}) for frame in (edge.parent, edge.child))

@@ -28,7 +28,17 @@ SWITCH_STEPS = 8
 CHUNKS = 40
 FEWEST_ROWS = 10
 AGREEMENT = 0.8
-ENDLESS = {"wheel", "wheels", "caster", "rotor", "propeller", "spindle", "roller", "motor"}
+PEAK_QUANTILE = 0.95
+CONTINUOUS_JOINTS = {
+    "wheel",
+    "wheels",
+    "caster",
+    "rotor",
+    "propeller",
+    "spindle",
+    "roller",
+    "motor",
+}
 NOT_ANGLES = {"gripper", "finger", "mm", "deg", "degrees", "x", "y", "z"}
 
 
@@ -52,8 +62,9 @@ def find_unit_mismatches(checked: CheckedLog) -> Iterator[Finding]:
             key = mismatch.evidence, mismatch.severity, start_ns, end_ns
             alike.setdefault(key, []).append(mismatch)
         for (evidence, severity, start_ns, end_ns), found in alike.items():
+            channels = name_some(mismatch.channel.name for mismatch in found)
             message = (
-                f"{name_some(each.channel.name for each in found)}: {evidence}. Convert at the "
+                f"{channels}: {evidence}. Convert at the "
                 "source or, if it is meant so, state the unit under `units` in the profile."
             )
             factor = found[0].factor
@@ -100,7 +111,7 @@ def _too_large(stream: Stream, channel: Channel, among_radians: bool) -> Iterato
     """A joint without stops may have wound up to any angle, but not at any speed."""
     words = words_of(channel.name)
     is_declared = _declared_unit(stream, channel) == "rad"
-    if words & ENDLESS or (words & NOT_ANGLES and not is_declared):
+    if words & CONTINUOUS_JOINTS or (words & NOT_ANGLES and not is_declared):
         return
     steps = np.diff(channel.values)
     one_way = abs(np.nansum(steps)) > AGREEMENT * np.nansum(np.abs(steps))
@@ -142,7 +153,7 @@ def _speed_ratio(position: Channel, speed: Channel | None) -> float:
 
 
 def _switches(channel: Channel) -> Iterator[Mismatch]:
-    """Stretches between leaps by the factor itself, as when one of two publishers uses degrees."""
+    """Stretches between jumps by a factor of 57, as when one of two publishers uses degrees."""
     values = channel.values
     ratios = values[1:] / values[:-1]
     steps = np.abs(np.diff(values))
@@ -162,8 +173,10 @@ def _inertial(stream: Stream) -> Iterator[Mismatch]:
     """ROS prescribes m/s^2 and rad/s. Tables prescribe nothing, and often hold deg/s."""
     if not stream.type.endswith("Imu"):
         return
-    undeclared = [each for each in stream.channels.values() if not _declared_unit(stream, each)]
-    axes = [each for each in undeclared if each.name.startswith("linear_acceleration.")]
+    undeclared = [
+        channel for channel in stream.channels.values() if not _declared_unit(stream, channel)
+    ]
+    axes = [channel for channel in undeclared if channel.name.startswith("linear_acceleration.")]
     if axes and all(axis.time_ns is axes[0].time_ns for axis in axes):
         length = np.linalg.norm([axis.values for axis in axes], axis=0)
         mean = np.linalg.norm([np.median(axis.values) for axis in axes])
@@ -174,7 +187,7 @@ def _inertial(stream: Stream) -> Iterator[Mismatch]:
                 )
     for channel in undeclared:
         is_gyro = channel.name.startswith("angular_velocity.")
-        if is_gyro and np.quantile(np.abs(channel.values), 0.95) > FASTEST_GYRO_RAD_S:
+        if is_gyro and np.quantile(np.abs(channel.values), PEAK_QUANTILE) > FASTEST_GYRO_RAD_S:
             yield Mismatch(channel, DEGREES_PER_RADIAN, "too fast for rad/s", "warning")
 
 

@@ -37,7 +37,7 @@ function turnTo(index) {
   first = index;
   const page = matching.slice(first, first + PAGE_SIZE);
   part("list").replaceChildren(...page.map(listed));
-  const [from, to, total] = [first + 1, first + page.length, matching.length].map((each) => each.toLocaleString("en"));
+  const [from, to, total] = [first + 1, first + page.length, matching.length].map((count) => count.toLocaleString("en"));
   part("place").textContent = page.length ? `${from} to ${to} of ${total}` : "No episode fits";
   part("previous").disabled = first === 0;
   part("next").disabled = first + PAGE_SIZE >= matching.length;

@@ -25,7 +25,7 @@ function drawTimeline(container, timeline) {
 
   function row(className, names, ...content) {
     const name = element("div", "name", ...names);
-    name.title = names.map((each) => each.textContent).join("\n");
+    name.title = names.map((line) => line.textContent).join("\n");
     return element("div", `row ${className}`, name, element("div", "track", ...content));
   }
 
@@ -38,7 +38,7 @@ function drawTimeline(container, timeline) {
 
   function axis() {
     const power = 10 ** Math.floor(Math.log10((duration || 1) / MOST_TICKS));
-    const step = power * [1, 2, 5, 10].find((each) => duration / (each * power) <= MOST_TICKS);
+    const step = power * [1, 2, 5, 10].find((multiple) => duration / (multiple * power) <= MOST_TICKS);
     const ticks = Array.from({ length: Math.round(duration / step) }, (_, index) => {
       const tick = element("span", "", `${rounded(index * step)} s`);
       tick.style.left = percent(index * step);
@@ -67,7 +67,9 @@ function drawTimeline(container, timeline) {
 
   function laneRow({ stream, low, high, traces }) {
     const names = traces.map(({ channel }, index) => element("span", `tail trace-${index}`, element("bdi", "", channel)));
-    const shades = findings.filter((each) => each.stream === stream && !isThroughout(each)).map((each) => span(each, each.severity, ""));
+    const shades = findings
+      .filter((finding) => finding.stream === stream && !isThroughout(finding))
+      .map((finding) => span(finding, finding.severity, ""));
     const scale = [high, low].map((value) => element("span", "scale", rounded(value)));
     return row("lane", [element("b", "", stream), ...names], ...shades, plot(traces), ...scale);
   }

@@ -1,4 +1,4 @@
-"""Keep the episodes whose sensors give out only after the attempt has failed.
+"""Keep the episodes whose sensors fail only after the attempt has failed.
 
 A hard collision may knock a force sensor out for seconds. Quarantine for that would leave the
 dataset without its worst failures, though all that leads up to them is sound.
@@ -15,7 +15,9 @@ from regrasp.core.records import Finding, Label
 OUTAGES = ("blank_frames", "frozen", "gap", "saturation")
 
 
-def excuse_aftermath(findings: Iterable[Finding], checked: CheckedLog) -> Iterator[Finding]:
+def downgrade_outages_after_failure(
+    findings: Iterable[Finding], checked: CheckedLog
+) -> Iterator[Finding]:
     """The findings, with outages that follow an episode's last failure lowered to warnings."""
     for finding in findings:
         is_outage = finding.severity == "error" and finding.kind in OUTAGES
@@ -27,15 +29,17 @@ def excuse_aftermath(findings: Iterable[Finding], checked: CheckedLog) -> Iterat
 
 
 def _failure_before(finding: Finding, checked: CheckedLog) -> Label | None:
-    """The failure after which nothing is left to learn: no other failure, and no recovery.
+    """The episode's last failure, if it precedes the finding and no recovery follows it.
 
-    Recoveries can be learned without a camera, and one that has fallen sees only the floor.
+    Blank frames may precede a recovery: that can be learned without the camera of a fallen robot.
     """
     start_ns, end_ns = finding.start_ns, finding.end_ns
     if start_ns is None or end_ns is None:
         return None
     touched = [
-        each for each in checked.episodes if each.start_ns <= end_ns and start_ns <= each.end_ns
+        episode
+        for episode in checked.episodes
+        if episode.start_ns <= end_ns and start_ns <= episode.end_ns
     ]
     if len(touched) != 1:
         return None

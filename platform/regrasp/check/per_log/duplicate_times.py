@@ -12,7 +12,7 @@ from regrasp.core.units import NS_PER_S
 
 
 def find_duplicate_times(checked: CheckedLog) -> Iterator[Finding]:
-    """Repeated stamps. A stamp of zero says that there is none, which is a matter of clocks."""
+    """Repeated stamps. A stamp of zero means that there is none, which `align` reports."""
     for stream in checked.streams:
         if not (stream.is_sensor or stream.role is Role.COMMAND):
             continue

@@ -1,4 +1,4 @@
-"""How two releases' sensors differ, such as a simulated robot's from a real one's."""
+"""The domain gap between two releases' sensors, such as the sim-to-real gap."""
 
 import math
 import warnings
@@ -27,7 +27,7 @@ SHORTEST_LATENCY_S = 1e-4
 
 
 @dataclass(frozen=True)
-class Character:
+class SensorStatistics:
     """The medians over a release's logs. `spectrum` is amplitude density, NaN in unseen bands."""
 
     noise: float
@@ -37,31 +37,31 @@ class Character:
 
 
 @dataclass(frozen=True)
-class Gap:
+class ChannelGap:
     """One channel in both releases. Each gap is the greater figure over the lesser."""
 
     channel: str
     counterpart: str
-    a: Character
-    b: Character
+    a: SensorStatistics
+    b: SensorStatistics
     gaps: dict[str, float]
     widest: str
     factor: float
 
 
 @dataclass(frozen=True)
-class Gaps:
+class DomainGap:
     a: str
     b: str
-    channels: list[Gap]
+    channels: list[ChannelGap]
     """The widest gap first."""
     only_in_a: list[str]
     only_in_b: list[str]
 
 
-def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> Gaps:
+def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGap:
     """Compare channels of the same name. `renames` maps a stream or channel of A to B's name."""
-    ours, theirs = _characters(a), _characters(b)
+    ours, theirs = _statistics(a), _statistics(b)
     known = {*ours, *(name.rpartition(":")[0] for name in ours)}
     for name in renames.keys() - known:
         raise UsageError(f'{a.pin} has no "{name}". It has: {list_choices(name, sorted(known))}.')
@@ -73,12 +73,12 @@ def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> Gaps:
             f"{a.pin} has: {list_choices('', ours)}. {b.pin} has: {list_choices('', theirs)}."
         )
     gaps = [_gap(name, other, ours[name], theirs[other]) for name, other in shared.items()]
-    gaps.sort(key=lambda each: -each.factor)
+    gaps.sort(key=lambda gap: -gap.factor)
     apart = sorted(ours.keys() - shared), sorted(theirs.keys() - set(shared.values()))
-    return Gaps(a.pin, b.pin, gaps, *apart)
+    return DomainGap(a.pin, b.pin, gaps, *apart)
 
 
-def spectrum_lines(gap: Gap, width: int, height: int) -> list[str]:
+def spectrum_lines(gap: ChannelGap, width: int, height: int) -> list[str]:
     """Both spectra as the points of SVG polylines, on shared logarithmic axes."""
     with np.errstate(divide="ignore"):
         levels = np.log([gap.a.spectrum, gap.b.spectrum])
@@ -98,7 +98,7 @@ def _renamed(channel: str, renames: Mapping[str, str]) -> str:
     return renames.get(channel) or f"{renames.get(stream, stream)}:{name}"
 
 
-def _characters(release: Release) -> dict[str, Character]:
+def _statistics(release: Release) -> dict[str, SensorStatistics]:
     log_ids = sorted(release.files)
     wanted = set(release.manifest.channels)
     measured: defaultdict[str, list[Float64Array]] = defaultdict(list)
@@ -108,7 +108,7 @@ def _characters(release: Release) -> dict[str, Character]:
             for channel in log.channels(stream):
                 if (name := f"{stream}:{channel}") in wanted:
                     measured[name] += _measure(log, stream, channel)
-    return {name: _typical(each) for name, each in measured.items() if each}
+    return {name: _medians(rows) for name, rows in measured.items() if rows}
 
 
 def _measure(log: Log, stream: str, channel: str) -> list[Float64Array]:
@@ -128,13 +128,13 @@ def _measure(log: Log, stream: str, channel: str) -> list[Float64Array]:
     return [np.array([noise, latency_s, peak, *spectrum])]
 
 
-def _typical(rows: Sequence[Float64Array]) -> Character:
+def _medians(rows: Sequence[Float64Array]) -> SensorStatistics:
     with warnings.catch_warnings(action="ignore"):
         medians = np.nanmedian(rows, axis=0).tolist()
-    return Character(medians[0], medians[1], medians[2], medians[3:])
+    return SensorStatistics(medians[0], medians[1], medians[2], medians[3:])
 
 
-def _gap(name: str, other: str, a: Character, b: Character) -> Gap:
+def _gap(name: str, other: str, a: SensorStatistics, b: SensorStatistics) -> ChannelGap:
     bands = [_factor(*pair) for pair in zip(a.spectrum, b.spectrum, strict=True) if sum(pair) > 0]
     gaps = {
         "noise": _factor(a.noise, b.noise),
@@ -143,9 +143,9 @@ def _gap(name: str, other: str, a: Character, b: Character) -> Gap:
     }
     # A table without stamps of its own shows no latency, which is not the same as having none.
     if a.latency_s and b.latency_s:
-        gaps["latency"] = _factor(*(max(each.latency_s, SHORTEST_LATENCY_S) for each in (a, b)))
+        gaps["latency"] = _factor(*(max(side.latency_s, SHORTEST_LATENCY_S) for side in (a, b)))
     widest = max(gaps, key=gaps.__getitem__)
-    return Gap(name, other, a, b, gaps, widest, gaps[widest])
+    return ChannelGap(name, other, a, b, gaps, widest, gaps[widest])
 
 
 def _factor(a: float, b: float) -> float:

@@ -1,7 +1,7 @@
-"""Stretches in which a channel repeats one value exactly, and how they begin and end.
+"""Plateaus: stretches in which a channel repeats one value exactly.
 
-A hold alone says nothing: encoders at rest, idle tactile cells and simulators all repeat values.
-What tells a defect is the readings on either side.
+A plateau alone says nothing: encoders at rest, idle tactile cells and simulators all repeat values.
+The readings on either side show whether it is a defect.
 """
 
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 NEIGHBOURS = 16
 FEWEST_NEIGHBOURS = 6
 NEAREST = 3
-HABIT = 10
-BEYOND_HABIT = 3
+MANY_PLATEAUS = 10
+CHANCE_MARGIN = 3
 JUMP_STEPS = 4
 ABRUPT_SHARE = 0.2
 ONE_COUNT = 1.5
@@ -37,7 +37,7 @@ class DistinctReadings:
 
     @cached_property
     def lengths(self) -> Int64Array:
-        """For how many rows each reading stands."""
+        """For how many rows each reading is repeated."""
         return np.diff(self.starts, append=len(self.channel.values))
 
     @cached_property
@@ -53,12 +53,12 @@ class DistinctReadings:
 
     @cached_property
     def ordinary_length(self) -> int:
-        """The hold that comes by chance to a coarse channel, which repeats for every length."""
+        """The longest plateau that a coarsely quantised channel has by chance, or else 0."""
         usual = np.median(self.lengths)
-        short_holds = (self.lengths >= 2 * usual) & (self.lengths < FEWEST_NEIGHBOURS * usual)
-        if np.count_nonzero(short_holds) < HABIT:
+        short_plateaus = (self.lengths >= 2 * usual) & (self.lengths < FEWEST_NEIGHBOURS * usual)
+        if np.count_nonzero(short_plateaus) < MANY_PLATEAUS:
             return 0
-        return int(BEYOND_HABIT * np.sort(self.lengths)[-HABIT // 2])
+        return int(CHANCE_MARGIN * np.sort(self.lengths)[-MANY_PLATEAUS // 2])
 
     @cached_property
     def finest_step(self) -> float:
@@ -71,10 +71,10 @@ class DistinctReadings:
         second = int(values.searchsorted(value, "right")) - 2
         return int(lengths[second]) if second >= 0 and values[second] == value else 0
 
-    def holds(self, chosen: BoolArray) -> Iterator["Hold"]:
+    def plateaus(self, chosen: BoolArray) -> Iterator["Plateau"]:
         """The chosen readings, of those that are finite."""
         for index in np.flatnonzero(chosen & np.isfinite(self.values)):
-            yield Hold(self, int(index))
+            yield Plateau(self, int(index))
 
     @cached_property
     def _by_value_and_length(self) -> tuple[Float64Array, Int64Array]:
@@ -83,8 +83,8 @@ class DistinctReadings:
 
 
 @dataclass(frozen=True)
-class Hold:
-    """One reading that stands for several rows."""
+class Plateau:
+    """One reading that is repeated over several rows."""
 
     readings: DistinctReadings
     index: int
@@ -119,7 +119,7 @@ class Hold:
 
     @property
     def begins_abruptly(self) -> bool:
-        """Whether the value was still changing at its pace, and not settling, when it stuck."""
+        """Whether the value was still changing at full speed, not settling, when it stuck."""
         steps = self._steps(self.index - NEIGHBOURS, self.index)
         if len(steps) < FEWEST_NEIGHBOURS:
             return False
@@ -127,7 +127,7 @@ class Hold:
 
     @property
     def ends_in_a_jump(self) -> bool:
-        """Whether the value leaps to catch up. A robot that rested moves on from where it stood."""
+        """Whether the value jumps afterwards. A robot at rest would move on smoothly."""
         leap, after = np.split(self._steps(self.index, self.index + NEAREST + 1), [1])
         around = np.concatenate([self._steps(self.index - NEAREST, self.index), after])
         return bool(len(leap) and len(around) and leap[0] > JUMP_STEPS * around.max())
