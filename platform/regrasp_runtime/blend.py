@@ -92,7 +92,7 @@ class Blend:
     @cached_property
     def _table(self) -> dict[str, Float32Array]:
         names = vars(self.terms[0])
-        return {name: np.array([vars(x)[name] for x in self.terms], np.float32) for name in names}
+        return {name: np.array([vars(term)[name] for term in self.terms], np.float32) for name in names}
 
     @cached_property
     def _log_weights(self) -> Float32Array:

@@ -40,7 +40,7 @@ def trace(
             used = trace_log(Home.at(home), log)
             output.json({"log": log, **vars(used)})
             facts = {"Releases": used.releases, "Models": used.models, "Exports": used.exports}
-            output.facts({"Log": log} | {name: _listed(each) for name, each in facts.items()})
+            output.facts({"Log": log} | {name: _listed(names) for name, names in facts.items()})
             columns = ("release", "id", "split", "log")
             rows = ([episode[name] for name in columns] for episode in used.episodes)
             output.table("Episodes", columns, rows)
@@ -68,12 +68,12 @@ def verify(
         output.table("Checked", ("what", "count"), result.checked.items())
         header = ("what", "state", "where", "why")
         for title, found in {"Problems": result.problems, "Absent": result.absent}.items():
-            rows = ((each.what, each.state, each.path, each.message) for each in found)
+            rows = ((problem.what, problem.state, problem.path, problem.message) for problem in found)
             output.table(title, header, rows)
         output.warn(
             [
-                f"Log {each[:HASH_DIGITS]} was erased. Only its hash counts."
-                for each in result.erased
+                f"Log {log_id[:HASH_DIGITS]} was erased. Only its hash counts."
+                for log_id in result.erased
             ]
         )
         if not result.ok:
@@ -137,10 +137,10 @@ def erase(
             )
         output.json({"dry_run": dry_run, **asdict(erasure)})
         logs = {
-            x["sha256"]: f"{x['log'] or 'log'} ({str(x['sha256'])[:HASH_DIGITS]})"
-            for x in erasure.logs
+            erased["sha256"]: f"{erased['log'] or 'log'} ({str(erased['sha256'])[:HASH_DIGITS]})"
+            for erased in erasure.logs
         }
-        copies = [logs.pop(each) for each in erasure.copies]
+        copies = [logs.pop(log_id) for log_id in erasure.copies]
         output.facts(
             {
                 "Would erase" if dry_run else "Erased": _listed(logs.values()),
@@ -152,30 +152,30 @@ def erase(
         yours = [
             (
                 "its part of a file with other logs"
-                if each in erasure.shared_files
+                if path in erasure.shared_files
                 else "raw file",
-                each,
+                path,
             )
-            for each in erasure.raw_files
+            for path in erasure.raw_files
         ]
         yours += [("its rows", "any labels file beside the logs")] if yours else []
-        yours += [("export", each) for each in erasure.exports]
+        yours += [("export", path) for path in erasure.exports]
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
         output.warn(
             [
-                f"Another log had the same name. If it is the same recording: regrasp erase {each}"
-                for each in erasure.namesakes
+                f"Another log had the same name. If it is the same recording: regrasp erase {log_id}"
+                for log_id in erasure.namesakes
             ]
         )
         alike = [
-            (each["log"], f"regrasp erase {str(each['sha256'])[:HASH_DIGITS]}")
-            for each in erasure.alike
+            (other["log"], f"regrasp erase {str(other['sha256'])[:HASH_DIGITS]}")
+            for other in erasure.alike
         ]
         header = "log", "if it must go too"
         output.table("Other logs with some of the same readings", header, alike, limit=None)
         if erasure.models and not dry_run:
             output.say("\nThese models are tagged, and cannot be approved. To replace them:")
-            for name in sorted({each.partition("/")[0] for each in erasure.models}):
+            for name in sorted({model.partition("/")[0] for model in erasure.models}):
                 remake = f"regrasp dataset create {name} {name} --without-erased"
                 way = f"{remake} && regrasp train {name}"
                 output.say(f"  {name}: {'the next regrasp run' if name in chosen.names() else way}")

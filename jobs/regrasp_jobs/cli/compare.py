@@ -29,9 +29,9 @@ def compare(
         from regrasp.storage.release import open_release
         from regrasp.storage.stored import write_whole
 
-        if unpaired := [each for each in match or () if "=" not in each]:
+        if unpaired := [pair for pair in match or () if "=" not in pair]:
             raise UsageError(f'--match "{unpaired[0]}" pairs nothing. Write NAME_IN_A=NAME_IN_B.')
-        pairs = (each.split("=", 1) for each in match or ())
+        pairs = (pair.split("=", 1) for pair in match or ())
         renames = {ours.strip(): theirs.strip() for ours, theirs in pairs}
         first, second = (open_release(Home.at(home), pin) for pin in (a, b))
         gaps = measure_gaps(first, second, renames)
@@ -40,5 +40,5 @@ def compare(
         write_whole(page, text.encode())
         output.json(vars(gaps) | {"report": page})
         output.facts({"Shared channels": len(gaps.channels), "Report": page})
-        rows = [(each.channel, f"{each.factor:.1f}x", each.widest) for each in gaps.channels]
+        rows = [(gap.channel, f"{gap.factor:.1f}x", gap.widest) for gap in gaps.channels]
         output.table("Widest gaps", ("channel", "gap", "in"), rows)

@@ -47,14 +47,14 @@ def list_releases(
         output.json({"releases": releases})
         rows = [
             (
-                each["release"],
-                f"{each['created_at']:%Y-%m-%d %H:%M}",
-                each["episodes"],
-                "failed" if each["failed_checks"] else "passed",
-                each["digest"][:HASH_DIGITS],
-                _remark(each["recipe"], each["erased"]),
+                release["release"],
+                f"{release['created_at']:%Y-%m-%d %H:%M}",
+                release["episodes"],
+                "failed" if release["failed_checks"] else "passed",
+                release["digest"][:HASH_DIGITS],
+                _remark(release["recipe"], release["erased"]),
             )
-            for each in releases
+            for release in releases
         ]
         header = ("release", "made, UTC", "episodes", "checks", "digest", "")
         output.table("Releases", header, rows, limit=None)
@@ -72,9 +72,9 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
 
         opened = find_release(Home.at(home), release)
         episodes = opened.part("episodes").to_pylist()
-        sizes = Counter(each["split"] for each in episodes)
+        sizes = Counter(episode["split"] for episode in episodes)
         groups = {
-            split: sorted({each["group"] for each in episodes if each["split"] == split})
+            split: sorted({episode["group"] for episode in episodes if episode["split"] == split})
             for split in sizes
         }
         counted = opened.part("labels").group_by(["kind", "source"]).aggregate([([], "count_all")])
@@ -132,8 +132,8 @@ def stats(
         output.json({"release": data.name, "split": "train", "channels": channels})
         figures = ("mean", "std", "min", "q01", "q50", "q99", "max")
         rows = [
-            (each["channel"], each["count"], *(f"{each[name]:.4g}" for name in figures))
-            for each in channels
+            (channel["channel"], channel["count"], *(f"{channel[name]:.4g}" for name in figures))
+            for channel in channels
         ]
         title = f"{data.name}, training split"
         output.table(title, ("channel", "count", *figures), rows, limit=None)
@@ -152,16 +152,16 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
         verdict = "hold the same data" if found.same_digest else "differ"
         output.say(f"{found.a} and {found.b} {verdict}.")
         for title, changes in {"Added": found.added, "Removed": found.removed}.items():
-            rows = [(each.log, each.episode_id, each.why) for each in changes]
+            rows = [(change.log, change.episode_id, change.why) for change in changes]
             output.table(f"{title}: {len(rows)}", ("log", "episode", "why"), rows)
         header = ("log", "episode", "what", found.a, found.b, "why")
         for title, changes in {"Labels": found.labels, "Splits": found.splits}.items():
             output.table(f"{title}: {len(changes)}", header, map(astuple, changes))
-        data = [(each.log, each.what, each.why) for each in found.data]
+        data = [(change.log, change.what, change.why) for change in found.data]
         output.table(f"Data: {len(data)}", ("log", "table", "why"), data)
         output.table("Profile", ("key", found.a, found.b), map(astuple, found.profile))
         output.warn(
-            [f"One of them held log {each[:HASH_DIGITS]}, now erased." for each in found.erased]
+            [f"One of them held log {log_id[:HASH_DIGITS]}, now erased." for log_id in found.erased]
         )
 
 
@@ -280,4 +280,4 @@ def _headline(release: "Release") -> dict[str, Any]:
 
 def _remark(recipe: object, erased: list[str]) -> str:
     remarks = [recipe and f"from {recipe}", erased and f"logs erased: {len(erased)}"]
-    return "; ".join(str(each) for each in remarks if each)
+    return "; ".join(str(remark) for remark in remarks if remark)

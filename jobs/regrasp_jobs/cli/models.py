@@ -46,8 +46,8 @@ def predict(
             found = {"alarms": prediction.alarms, "blind": prediction.blind}
             replayed.append({"name": source.name, "scores": scores, **found})
             blind += [
-                (source.name, x.stream, clock_time(x.start_ns), clock_time(x.end_ns), x.reason)
-                for x in prediction.blind
+                (source.name, span.stream, clock_time(span.start_ns), clock_time(span.end_ns), span.reason)
+                for span in prediction.blind
             ]
             for alarm in prediction.alarms:
                 when, score = clock_time(alarm.time_ns), f"{alarm.score:.2f}"
@@ -70,7 +70,7 @@ def predict(
             ("log", "stream", "from", "to", "reason"),
             blind,
         )
-        output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
+        output.table("Refused", ("log", "reason"), (list(refusal.values()) for refusal in refused))
         if not replayed:
             raise Exit(ANSWER_IS_NO)
 

@@ -45,7 +45,7 @@ def push(
             to = _counterpart(folder, csv)
             sent, place = review.push(State(folder), episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
-        rows = ((each.log, "disputed" if each.disputed else f"{each.doubt:.0%}") for each in sent)
+        rows = ((episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}") for episode in sent)
         output.table("Sent", ("episode", "doubt"), rows)
         output.say(f"\nReview them at {place}" if sent else "No episode is waiting for a review.")
 
@@ -83,7 +83,7 @@ def pull(
                 "`review push` sends them again."
             )
         new, retracted = len(changes.new), len(changes.retracted)
-        in_all = sum(each.reviews for each in reviewers)
+        in_all = sum(reviewer.reviews for reviewer in reviewers)
         output.json(
             {
                 "new": new,
@@ -107,7 +107,7 @@ def pull(
                 "Disputed": disputed or None,
             }
         )
-        rows = ((each.name, each.pseudonym, each.reviews) for each in reviewers)
+        rows = ((reviewer.name, reviewer.pseudonym, reviewer.reviews) for reviewer in reviewers)
         output.table("Reviewers", ("name", "pseudonym", "reviews"), rows)
         output.warn(warnings)
 

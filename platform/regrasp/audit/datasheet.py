@@ -41,7 +41,7 @@ class DataSheet:
 
 def write_datasheet(release: Release) -> DataSheet:
     logs, episodes, labels = map(release.part, ("logs", "episodes", "labels"))
-    lineages = [json.loads(each) for each in logs["lineage"].to_pylist()]
+    lineages = [json.loads(text) for text in logs["lineage"].to_pylist()]
     kind, value = pc.field("kind"), pc.field("value")
     simulated = labels.filter((kind == "origin") & (value == "simulated"))
     return DataSheet(
@@ -56,8 +56,8 @@ def write_datasheet(release: Release) -> DataSheet:
         labels=_counts(labels, "kind", "source"),
         failures=_counts(labels.filter((kind == "failure") & (value != NO_FAILURE)), "value"),
         personal_data_kept=sorted(release.profile.privacy.keep),
-        de_identification=_de_identification([row for each in lineages for row in each["privacy"]]),
-        clock_corrections=_corrections([row for each in lineages for row in each["clocks"]]),
+        de_identification=_de_identification([row for lineage in lineages for row in lineage["privacy"]]),
+        clock_corrections=_corrections([row for lineage in lineages for row in lineage["clocks"]]),
         findings=_findings(among(release.part("findings"), "log_id", logs["log_id"])),
     )
 
@@ -86,7 +86,7 @@ def _grouped(rows: Iterable[Row], *columns: str) -> Iterator[tuple[Row, list[Row
     groups = defaultdict(list)
     for row in rows:
         groups[tuple(row[name] for name in columns)].append(row)
-    return ((dict(zip(columns, key, strict=True)), each) for key, each in sorted(groups.items()))
+    return ((dict(zip(columns, key, strict=True)), members) for key, members in sorted(groups.items()))
 
 
 def _de_identification(applied: list[Row]) -> list[Row]:

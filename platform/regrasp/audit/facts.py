@@ -60,7 +60,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     trace = trace_model(home, reference)
     registered, release = trace.registered, trace.release
     verification = verify(home, trace.model, moved)
-    is_trusted = not any(each.what.startswith("model") for each in verification.problems)
+    is_trusted = not any(problem.what.startswith("model") for problem in verification.problems)
     registry = open_registry(home)
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
@@ -69,7 +69,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
         standing.rejection(trace.model),
         recorded_screening(standing, trace.model),
     )
-    entries = (x for x in record.entries(home) if x.subject in subjects or x == rejection)
+    entries = (entry for entry in record.entries(home) if entry.subject in subjects or entry == rejection)
     return Facts(
         model=trace.model,
         release=release.pin,

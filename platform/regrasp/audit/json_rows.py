@@ -52,7 +52,7 @@ def _quoted(column: pa.Array) -> pa.Array:
     ):
         return _joined('"', column.cast(TEXT), '"')
     encoded = column.dictionary_encode()
-    return _texts([json.dumps(each) for each in encoded.dictionary.to_pylist()]).take(
+    return _texts([json.dumps(text) for text in encoded.dictionary.to_pylist()]).take(
         encoded.indices
     )
 
@@ -62,7 +62,7 @@ def _with_commas(items: pa.Array, offsets: pa.Array) -> pa.Array:
 
 
 def _joined(*pieces: str | pa.Array) -> pa.Array:
-    typed = [_text(each) if isinstance(each, str) else each for each in pieces]
+    typed = [_text(piece) if isinstance(piece, str) else piece for piece in pieces]
     return pc.binary_join_element_wise(*typed, _text(""))
 
 
@@ -71,7 +71,7 @@ def _text(text: str) -> pa.Scalar:
 
 
 def _texts(texts: Sequence[str]) -> pa.Array:
-    encoded = [each.encode() for each in texts]
+    encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(TEXT, len(encoded), buffers)

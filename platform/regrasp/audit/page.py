@@ -43,6 +43,6 @@ def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]
     write_whole(page, html.encode())
     write_whole(data, to_json(facts, indent=2, inf_nan_mode="null"))
     if out:
-        erased = [each.log_id for each in facts.erasures]
+        erased = [erasure.log_id for erasure in facts.erasures]
         record.append(home, "export", facts.release, {"path": str(page), "erased": erased})
     return page, data

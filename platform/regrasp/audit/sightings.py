@@ -34,7 +34,7 @@ def seen_in(releases: Iterable[Release]) -> pa.Table:
     for release in releases:
         for name in "logs", "quarantined", "excluded":
             part = release.part(name)
-            known = part.select([each for each in SIGHTINGS.names if each in part.column_names])
+            known = part.select([column for column in SIGHTINGS.names if column in part.column_names])
             tables.append(known.append_column("profile", pa.repeat(release.folder.name, len(part))))
         erased = pa.array(list(release.manifest.erased), pa.string())
         tables.append(pa.table({"log_id": erased}))
@@ -50,7 +50,7 @@ def ids_by_content(home: Home, log: str) -> set[str]:
     if not place(log).exists():
         return ids
     profiles = (load_profile(home.folder(name).profile_file) for name in home.names())
-    for source in {source for each in profiles for source in find_logs(log, each.logs)}:
+    for source in {source for profile in profiles for source in find_logs(log, profile.logs)}:
         with suppress(UnreadableLogError):
             ids.add(identify(source))
     return ids

@@ -113,15 +113,15 @@ def trace_log(home: Home, log: str) -> Uses:
 
 def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> Uses:
     """Releases that held a log until it was erased count too."""
-    uses = Uses([], [], [], [], [each for key, each in tombstones(home).items() if key in log_ids])
+    uses = Uses([], [], [], [], [tombstone for key, tombstone in tombstones(home).items() if key in log_ids])
     models = cache(models_of)
     for release in releases:
         episodes = _renamed(among(release.part("episodes"), "log_id", log_ids), EPISODE_COLUMNS)
         if len(episodes) or release.manifest.erased.keys() & log_ids:
             uses.releases.append(release.pin)
             uses.episodes.extend({"release": release.pin} | row for row in episodes.to_pylist())
-            trained = [each for each in models(release.folder) if each.release == release.pin]
-            uses.models.extend(each.reference for each in trained)
+            trained = [model for model in models(release.folder) if model.release == release.pin]
+            uses.models.extend(model.reference for model in trained)
     for export in record.entries(home, "export"):
         if export.subject in uses.releases and set(log_ids) - set(export.details["erased"]):
             uses.exports.append(export.details["path"])

@@ -95,8 +95,8 @@ def _verify_record(home: Home, result: Verification) -> None:
 
 def _verify_erasures(home: Home, result: Verification) -> None:
     erased = tombstones(home)
-    for log_id, each in erased.items():
-        if each.unfinished:
+    for log_id, buried in erased.items():
+        if buried.unfinished:
             advice = f"An erasure was interrupted. Finish it: regrasp erase {log_id}"
             result.add("tombstone", Problem("tombstone", log_id, "unfinished", advice))
     for entry in record.entries(home, "erasure"):
@@ -134,15 +134,15 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
 
 def _verify_mirror(folder: ProfileFolder, result: Verification) -> None:
     """Whoever loads a model through MLflow goes by its aliases and tags."""
-    for each in differences(folder, open_registry(folder.home).listing(folder.name)):
-        if each.misleads:
-            what = ALIAS if each.version is None else TAG
+    for mismatch in differences(folder, open_registry(folder.home).listing(folder.name)):
+        if mismatch.misleads:
+            what = ALIAS if mismatch.version is None else TAG
             where = (
-                f"{folder.name}@{each.key}" if what == ALIAS else f"{folder.name}/{each.version}"
+                f"{folder.name}@{mismatch.key}" if what == ALIAS else f"{folder.name}/{mismatch.version}"
             )
             message = (
-                f"MLflow has {each.key} = {each.found or 'nothing'}, and the record "
-                f"{each.due or 'nothing'}. The next `run`, `train` or `approve` sets it right."
+                f"MLflow has {mismatch.key} = {mismatch.found or 'nothing'}, and the record "
+                f"{mismatch.due or 'nothing'}. The next `run`, `train` or `approve` sets it right."
             )
             result.add(what, Problem(what, where, "altered", message))
 
@@ -165,7 +165,7 @@ def _verify_manifest(
     release = find_release(home, pin)
     result.erased = sorted(release.manifest.erased)
     parts = release.manifest.parts.values()
-    if sum(not result.compare("manifest part", part_path(folder, each), each) for each in parts):
+    if sum(not result.compare("manifest part", part_path(folder, sha256), sha256) for sha256 in parts):
         return None
     hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
     recomputed = release_digest((hashes | release.manifest.erased).values())

@@ -137,7 +137,7 @@ def train_on_workers(
 
     class Reporter(UserCallback):  # type: ignore[misc]
         def after_report(self, run_context: Any, metrics: list[Any], checkpoint: Any) -> None:
-            on_report({key: float(np.mean([x[key] for x in metrics])) for key in metrics[0]})
+            on_report({key: float(np.mean([reported[key] for reported in metrics])) for key in metrics[0]})
 
     with tempfile.TemporaryDirectory(prefix="regrasp-train-") as scratch:
         storage = resources.checkpoints or Path(scratch)

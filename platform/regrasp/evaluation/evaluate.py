@@ -59,8 +59,8 @@ def cross_validate(
         )
     scored = []
     for fold in range(folds):
-        rest = examples.only([x for x in examples.episodes if fold_of[x.group] != fold])
-        test = examples.only([x for x in examples.episodes if fold_of[x.group] == fold])
+        rest = examples.only([episode for episode in examples.episodes if fold_of[episode.group] != fold])
+        test = examples.only([episode for episode in examples.episodes if fold_of[episode.group] == fold])
         scored.append(_score_fold(train(rest), rest, test))
     return _summarise(scored, profile, leaks_in(examples, profile.model.idle_phases))
 

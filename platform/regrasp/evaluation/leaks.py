@@ -71,7 +71,7 @@ def _facts_of(example: Example, idle_phases: Collection[str]) -> _Facts | None:
 
 def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
     usable = [episode for episode in episodes if episode.opening is not None]
-    rows, failed = np.array([x.opening for x in usable]), np.array([x.failed for x in usable])
+    rows, failed = np.array([episode.opening for episode in usable]), np.array([episode.failed for episode in usable])
     rows = rows - rows[:1]  # A forest rounds to float32.
     groups = np.unique([episode.group for episode in usable], return_inverse=True)[1]
     folds, scored = (groups if len(set(groups)) >= FOLDS else np.arange(len(usable))) % FOLDS, []
@@ -90,7 +90,7 @@ def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
 
 
 def _from_the_length(episodes: Sequence[_Facts]) -> Iterator[str]:
-    failed, clean = ([x.steps for x in episodes if x.failed == kind] for kind in (True, False))
+    failed, clean = ([episode.steps for episode in episodes if episode.failed == kind] for kind in (True, False))
     for word, pair in {"longer": (failed, clean), "shorter": (clean, failed)}.items():
         if auroc := _if_telling([pair]):
             yield (
@@ -105,8 +105,8 @@ def _from_the_day(episodes: Sequence[_Facts]) -> Iterator[str]:
     has_days = len({episode.day for episode in episodes} - {None}) > 1
     word = "day" if has_days else "group"
     questions = {
-        "whether it failed": [(x, str(x.failed)) for x in episodes],
-        "its cause": [(x, x.cause) for x in episodes if x.cause],
+        "whether it failed": [(episode, str(episode.failed)) for episode in episodes],
+        "its cause": [(episode, episode.cause) for episode in episodes if episode.cause],
     }
     for question, answered in questions.items():
         days: defaultdict[str | None, Counter[str]] = defaultdict(Counter)

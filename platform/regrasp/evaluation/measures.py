@@ -28,12 +28,12 @@ def measure(folds: Folds) -> Measures:
     """The figures of one or more folds: AUROC is the mean of folds, and the rest is pooled."""
     verdicts = [verdict for fold in folds for verdict in fold]
     executions = _executions(verdicts)
-    clean = [each for each in executions if not each.failure]
+    clean = [run for run in executions if not run.failure]
     failures = [failure for verdict in verdicts for failure in verdict.failures]
     timed = [verdict for verdict in failures if verdict.failure.onset_ns is not None]
     early = [run.has_early_alarm for run in executions if run.has_early_alarm is not None]
-    with_cause = [each for each in failures if each.failure.cause is not None]
-    attempts = [each.chosen_attempt for each in failures]
+    with_cause = [result for result in failures if result.failure.cause is not None]
+    attempts = [result.chosen_attempt for result in failures]
     return Measures(
         executions=len(executions),
         failures=len(failures),
@@ -48,16 +48,16 @@ def measure(folds: Folds) -> Measures:
             sum(verdict.alarms_after for verdict in verdicts),
             sum(verdict.after_ns for verdict in verdicts),
         ),
-        named=intervals.share([each.named_cause == each.failure.cause for each in with_cause]),
-        recall=intervals.share([each.alarms > 0 for each in executions if each.failure]),
-        false_alarm_share=intervals.share([each.alarms > 0 for each in clean]),
+        named=intervals.share([result.named_cause == result.failure.cause for result in with_cause]),
+        recall=intervals.share([run.alarms > 0 for run in executions if run.failure]),
+        false_alarm_share=intervals.share([run.alarms > 0 for run in clean]),
         false_alarms_per_hour=intervals.per_hour(
-            sum(each.alarms for each in clean), sum(each.duration_ns for each in clean)
+            sum(run.alarms for run in clean), sum(run.duration_ns for run in clean)
         ),
         alarms_outside_per_hour=intervals.per_hour(
-            sum(each.alarms_outside for each in verdicts), sum(each.outside_ns for each in verdicts)
+            sum(verdict.alarms_outside for verdict in verdicts), sum(verdict.outside_ns for verdict in verdicts)
         ),
-        delay_s=intervals.median([each.delay_s for each in failures if each.delay_s is not None]),
+        delay_s=intervals.median([result.delay_s for result in failures if result.delay_s is not None]),
         recovery_worked=intervals.share([attempt.worked for attempt in attempts if attempt]),
     )
 
@@ -69,11 +69,11 @@ def break_down(folds: Folds) -> Scores:
     confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for verdict in verdicts:
         groups[verdict.group].append(verdict)
-        for each in verdict.failures:
-            confusion[each.failure.cause or NO_CAUSE][each.named_cause or MISSED] += 1
+        for result in verdict.failures:
+            confusion[result.failure.cause or NO_CAUSE][result.named_cause or MISSED] += 1
     executions = _executions(verdicts)
     calibration = _calibration(executions)
-    gaps = [abs(each.mean_score - each.failed.value) * each.failed.cases for each in calibration]
+    gaps = [abs(score_bin.mean_score - score_bin.failed.value) * score_bin.failed.cases for score_bin in calibration]
     return Scores(
         overall=measure(folds),
         by_cause={cause: measure(_only_cause(folds, cause)) for cause in sorted(confusion)},
@@ -110,23 +110,23 @@ def _step_auroc(folds: Folds) -> Estimate | None:
             kinds = [
                 kind
                 for kind, found in enumerate((clean, failing))
-                for x in found
-                for _ in x.quantiles
+                for steps in found
+                for _ in steps.quantiles
             ]
-            scores = [score for x in (*clean, *failing) for score in x.quantiles]
-            weights = [x.steps / len(x.quantiles) for x in (*clean, *failing) for _ in x.quantiles]
+            scores = [score for steps in (*clean, *failing) for score in steps.quantiles]
+            weights = [steps.steps / len(steps.quantiles) for steps in (*clean, *failing) for _ in steps.quantiles]
             areas.append(float(roc_auc_score(kinds, scores, sample_weight=weights)))
             failures = sum(len(verdict.failures) for verdict in fold if verdict.failing_steps)
-            stretches = (max(len(x.executions), len(x.failures)) for x in fold if x.clean_steps)
+            stretches = (max(len(verdict.executions), len(verdict.failures)) for verdict in fold if verdict.clean_steps)
             sizes.append((max(failures, 1), max(sum(stretches), 1)))
     return intervals.mean_area(areas, sizes)
 
 
 def _only_cause(folds: Folds, cause: str) -> Folds:
     def narrow(verdict: EpisodeResult) -> EpisodeResult:
-        failures = [each for each in verdict.failures if (each.failure.cause or NO_CAUSE) == cause]
-        kept = [None, *(each.failure for each in failures)]
-        executions = [each for each in verdict.executions if each.failure in kept]
+        failures = [result for result in verdict.failures if (result.failure.cause or NO_CAUSE) == cause]
+        kept = [None, *(result.failure for result in failures)]
+        executions = [run for run in verdict.executions if run.failure in kept]
         steps = verdict.failing_steps if len(failures) == len(verdict.failures) else None
         return replace(
             verdict, executions=tuple(executions), failures=tuple(failures), failing_steps=steps
@@ -137,12 +137,12 @@ def _only_cause(folds: Folds, cause: str) -> Folds:
 
 def _calibration(executions: Sequence[ExecutionVerdict]) -> tuple[CalibrationBin, ...]:
     binned: defaultdict[int, list[ExecutionVerdict]] = defaultdict(list)
-    for each in executions:
-        binned[min(int(each.score * CALIBRATION_BINS), CALIBRATION_BINS - 1)].append(each)
+    for run in executions:
+        binned[min(int(run.score * CALIBRATION_BINS), CALIBRATION_BINS - 1)].append(run)
     return tuple(
-        CalibrationBin(mean_score=float(np.mean([each.score for each in members])), failed=failed)
+        CalibrationBin(mean_score=float(np.mean([run.score for run in members])), failed=failed)
         for _, members in sorted(binned.items())
-        if (failed := intervals.share([each.failure is not None for each in members]))
+        if (failed := intervals.share([run.failure is not None for run in members]))
     )
 
 

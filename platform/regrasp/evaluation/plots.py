@@ -44,7 +44,7 @@ def save_plots(evaluation: Evaluation, folder: Path) -> None:
 
 def _detectors(comparison: BaselineComparison) -> dict[str, Scores]:
     scores = (comparison.model, comparison.forest, comparison.elapsed_time)
-    return {name: each for name, each in zip(COLOURS, scores, strict=True) if each}
+    return {name: found for name, found in zip(COLOURS, scores, strict=True) if found}
 
 
 def _unit_square(figure: Figure, title: str, across: str, up: str) -> Axes:
@@ -68,11 +68,11 @@ def _roc(figure: Figure, comparison: BaselineComparison) -> None:
 def _calibration(figure: Figure, comparison: BaselineComparison) -> None:
     axes = _unit_square(figure, "Calibration, with 95% intervals", "execution's score", "failed")
     bins = comparison.model.calibration
-    for each in bins:
-        failed, colour = each.failed, COLOURS["model"]
-        axes.vlines(each.mean_score, failed.low, failed.high, color=colour)
-        axes.plot(each.mean_score, failed.value, "o", color=colour)
-        place = (each.mean_score, failed.value)
+    for score_bin in bins:
+        failed, colour = score_bin.failed, COLOURS["model"]
+        axes.vlines(score_bin.mean_score, failed.low, failed.high, color=colour)
+        axes.plot(score_bin.mean_score, failed.value, "o", color=colour)
+        place = (score_bin.mean_score, failed.value)
         axes.annotate(f"n={failed.cases}", place, xytext=(6, -3), textcoords="offset points")
 
 
@@ -110,7 +110,7 @@ def _dot_plots(
         for place, (name, scores) in enumerate(detectors.items()):
             offset = (place - (len(detectors) - 1) / 2) / 5
             estimates = [getattr(parts_of(scores)[part], field) for part in shown]
-            _dots(axes, {row + offset: each for row, each in enumerate(estimates) if each}, name)
+            _dots(axes, {row + offset: estimate for row, estimate in enumerate(estimates) if estimate}, name)
         axes.set(title=MEASURES[field][0], xlim=(-0.03, 1.03), ylim=(len(shown) - 0.5, -0.5))
         axes.xaxis.set_major_formatter("{x:.0%}")
     panels[0].set_yticks(range(len(shown)), [_short(name) for name in shown])
@@ -119,8 +119,8 @@ def _dot_plots(
 
 def _dots(axes: Axes, estimates: Mapping[float, Estimate], detector: str) -> None:
     heights, cases, colour = list(estimates), estimates.values(), COLOURS[detector]
-    axes.hlines(heights, [each.low for each in cases], [each.high for each in cases], color=colour)
-    axes.plot([each.value for each in cases], heights, "o", color=colour, label=detector)
+    axes.hlines(heights, [estimate.low for estimate in cases], [estimate.high for estimate in cases], color=colour)
+    axes.plot([estimate.value for estimate in cases], heights, "o", color=colour, label=detector)
 
 
 def _confusion(figure: Figure, comparison: BaselineComparison) -> None:

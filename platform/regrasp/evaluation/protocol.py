@@ -64,7 +64,7 @@ class FailureVerdict:
     def chosen_attempt(self) -> RecoveryAttempt | None:
         """What came of the recovery that the last alarm chose, if the robot tried it."""
         chosen = self.alarms[-1].recovery if self.alarms else None
-        return next((each for each in self.failure.attempts if each.recovery == chosen), None)
+        return next((attempt for attempt in self.failure.attempts if attempt.recovery == chosen), None)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def judge(
     tolerance, recorded = Tolerance.of_grid(time_ns), is_recorded(example.signals)
     step_ns, alarms_ns = (
         step_of(time_ns),
-        np.array([x.time_ns for x in prediction.alarms], np.int64),
+        np.array([alarm.time_ns for alarm in prediction.alarms], np.int64),
     )
     whole = episode.start_ns, max(episode.end_ns, int(time_ns.max(initial=0)))
     spans = dict(failure_spans(truth, whole, tolerance))
@@ -142,8 +142,8 @@ def judge(
         for run in truth.executions
     ]
     judged, after = (
-        [*at_work, *(x.in_time for x in spans.values())],
-        [x.aftermath for x in spans.values()],
+        [*at_work, *(periods.in_time for periods in spans.values())],
+        [periods.aftermath for periods in spans.values()],
     )
 
     def count(times_ns: Int64Array) -> tuple[int, int]:
@@ -151,8 +151,8 @@ def judge(
         return int((is_outside & ~is_after).sum()), int((is_outside & is_after).sum())
 
     alarms, steps_outside = count(alarms_ns), count(time_ns[recorded])
-    is_clean = during(time_ns, at_work) & ~during(time_ns, [x.doubtful for x in spans.values()])
-    is_failing = during(time_ns, [x.failing for x in spans.values()])
+    is_clean = during(time_ns, at_work) & ~during(time_ns, [periods.doubtful for periods in spans.values()])
+    is_failing = during(time_ns, [periods.failing for periods in spans.values()])
     return EpisodeResult(
         episode.group,
         truth.source,
@@ -234,7 +234,7 @@ def _within(prediction: Prediction, example: Example) -> Prediction:
     lead = len(prediction.time_ns) - len(example.signals.time_ns)
     if not lead:
         return prediction
-    alarms = tuple(x for x in prediction.alarms if x.time_ns > prediction.time_ns[lead - 1])
+    alarms = tuple(alarm for alarm in prediction.alarms if alarm.time_ns > prediction.time_ns[lead - 1])
     return Prediction(prediction.time_ns[lead:], prediction.score[lead:], alarms)
 
 

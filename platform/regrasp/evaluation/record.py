@@ -133,9 +133,9 @@ def group_tags(episodes: Iterable[Episode]) -> dict[str, str]:
     A group may be named after a person or a log, and no erasure can change a registered file.
     """
     tags: dict[str, str] = {}
-    for each in sorted(episodes, key=lambda episode: (episode.start_ns, episode.episode_id)):
-        day = datetime.fromtimestamp(each.start_ns // NS_PER_S, UTC)
-        tags.setdefault(each.group, f"{day:%Y-%m-%d} {each.episode_id[:TAG_DIGITS]}")
+    for episode in sorted(episodes, key=lambda episode: (episode.start_ns, episode.episode_id)):
+        day = datetime.fromtimestamp(episode.start_ns // NS_PER_S, UTC)
+        tags.setdefault(episode.group, f"{day:%Y-%m-%d} {episode.episode_id[:TAG_DIGITS]}")
     return tags
 
 
@@ -144,5 +144,5 @@ def with_groups_named(evaluation: Evaluation, names: Mapping[str, str]) -> Evalu
     renamed = evaluation.model_dump()
     for comparison in filter(None, (renamed["against_labels"], renamed["against_rules"])):
         for scores in filter(None, map(comparison.get, ("model", "forest", "elapsed_time"))):
-            scores["by_group"] = {names.get(key, key): x for key, x in scores["by_group"].items()}
+            scores["by_group"] = {names.get(key, key): measures for key, measures in scores["by_group"].items()}
     return Evaluation.model_validate(renamed)

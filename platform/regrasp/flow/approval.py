@@ -104,7 +104,7 @@ def _require_intact(home: Home, registered: Registered) -> None:
         )
     problems = verify(home, registered.reference, whereabouts(home)).problems
     # MLflow's aliases and tags are about to be set right.
-    if found := [each for each in problems if each.what not in MIRRORED]:
+    if found := [problem for problem in problems if problem.what not in MIRRORED]:
         raise RegraspError(
             f"{registered.reference} or its data has been altered, so it cannot be approved. "
             f"{found[0].path}: {found[0].message}\nSee `regrasp verify {registered.reference}`."

@@ -155,10 +155,10 @@ class Training:
     def registered(self) -> Registered | None:
         """The model's entry in the registry, unless it has none or that was deleted."""
         models = held_models(self.release.folder) if self.was_registered() else []
-        return next((each for each in models if each.training_key == self.key), None)
+        return next((model for model in models if model.training_key == self.key), None)
 
     def was_registered(self) -> bool:
-        return any(each.training_key == self.key for each in models_of(self.release.folder))
+        return any(model.training_key == self.key for model in models_of(self.release.folder))
 
     def register(self) -> Registered:
         """The model's entry in the registry, which is made if there is none."""

@@ -53,12 +53,12 @@ class Cases:
         self.naming: defaultdict[str, Spans] = defaultdict(Spans)
         """For each cause, the steps of its failures in which the last alarm in time would fall."""
         truths = (stretch.entry.truth for stretch in stretches if not stretch.entry.start)
-        timed = [x for truth in truths if truth for x in truth.failures if x.onset_ns is not None]
+        timed = [failure for truth in truths if truth for failure in truth.failures if failure.onset_ns is not None]
         self.starts_recoveries = 2 * sum(bool(failure.attempts) for failure in timed) > len(timed)
         """Whether most failures were answered, so that an alarm will make the robot act."""
         self.premature = Spans()
         """For each failure, the time in which an alarm catches it though it has not yet begun."""
-        self.stretches_per_episode = len(stretches) / len({x.entry.index for x in stretches})
+        self.stretches_per_episode = len(stretches) / len({stretch.entry.index for stretch in stretches})
         self._lengths = [stretch.entry.steps for stretch in stretches]
         self._gap = min(SMOOTHINGS[-1], max(self._lengths))
         self._is_cut = {stretch.entry.index for stretch in stretches if stretch.entry.start}

@@ -57,7 +57,7 @@ def compare(data: TrainingSet) -> Choice:
     survey = data.survey
     reading = LabelReading(lasting_ranks(data) if survey.is_supervised else {})
     judge = Judge(Cases(data.stretches, reading), data.settings.false_alarm_rate)
-    parts = {reading.part_of(x) for stretch in data.stretches for x in stretch.segments}
+    parts = {reading.part_of(segment) for stretch in data.stretches for segment in stretch.segments}
     wide_name = " and ".join(WIDE_NAMES[part] for part in OPEN if part in parts)
     readings = [reading, replace(reading, is_wide=True)] if wide_name else [reading]
 
@@ -66,7 +66,7 @@ def compare(data: TrainingSet) -> Choice:
     entrants = _fit(data, judge, [(name, way) for name in scouts for way in readings])
     if entrants and judge.can_compare:
         narrow, wide = (
-            max(judge.figures(x.evidence).merit for x in entrants if x.is_wide == is_wide)
+            max(judge.figures(entrant.evidence).merit for entrant in entrants if entrant.is_wide == is_wide)
             for is_wide in (False, True)
         )
         readings = [replace(reading, is_wide=wide > narrow + judge.error(narrow))]
@@ -140,23 +140,23 @@ def _fit(
 
 
 def _choose(data: TrainingSet, judge: Judge, entrants: list[_Entrant], wide_name: str) -> Choice:
-    cases, causes, terms = judge.cases, data.survey.causes, [x.term for x in entrants]
+    cases, causes, terms = judge.cases, data.survey.causes, [entrant.term for entrant in entrants]
     evidence = np.column_stack([entrant.evidence for entrant in entrants])
     can_compare = judge.can_compare and data.survey.is_supervised
     # The network holds three detectors of novelty, and each other family one.
-    says = np.array([NETWORKS_SAY if x.family == "network" else 1.0 for x in entrants])
+    says = np.array([NETWORKS_SAY if entrant.family == "network" else 1.0 for entrant in entrants])
     shares = (says / says.sum()).tolist()
-    blend = Blend(tuple(replace(x, weight=0, alone=y) for x, y in zip(terms, shares, strict=True)))
+    blend = Blend(tuple(replace(term, weight=0, alone=y) for term, y in zip(terms, shares, strict=True)))
     if can_compare:
         blend = _blend_of(judge, entrants, evidence, data.survey.is_timed)
     pooled, used = (
         blend.pool(evidence),
-        [at for at, x in enumerate(blend.terms) if x.weight or x.alone],
+        [at for at, term in enumerate(blend.terms) if term.weight or term.alone],
     )
-    beliefs = {at: cases.joined(x.found.causes) for at, x in enumerate(entrants) if x.found.causes}
+    beliefs = {at: cases.joined(entrant.found.causes) for at, entrant in enumerate(entrants) if entrant.found.causes}
     taught = [place for place in used if entrants[place].found.logits]
     namers = _namers(data, judge, entrants, beliefs, used) or tuple(taught)
-    moving = [at for at, x in enumerate(entrants) if _gives_motions(x.scorer)]
+    moving = [at for at, entrant in enumerate(entrants) if _gives_motions(entrant.scorer)]
     kept = sorted({*used, *namers, *moving})
 
     def rows() -> Iterator[ComparedModel]:
@@ -210,7 +210,7 @@ def _blend_of(
     terms, has_network = [entrant.term for entrant in entrants], entrants[0].family == "network"
     is_taught = [bool(entrant.found.logits) for entrant in entrants]
     usual = () if is_timed else USUAL_BLEND
-    is_usual = [x.family in usual and x.is_wide == entrants[0].is_wide for x in entrants]
+    is_usual = [entrant.family in usual and entrant.is_wide == entrants[0].is_wide for entrant in entrants]
     blend = judge.best_blend(terms, evidence, is_taught, is_usual)
     if not has_network:
         return blend

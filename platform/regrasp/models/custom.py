@@ -139,7 +139,7 @@ def answers_of(
             by_name = given.to_pydict() if isinstance(given, pa.Table) else dict(given)
             unknown = [] if by_name.keys() & causes else sorted(by_name)
             columns += [
-                _column(plugin, "causes", by_name.get(x, np.zeros(steps)), steps) for x in causes
+                _column(plugin, "causes", by_name.get(cause, np.zeros(steps)), steps) for cause in causes
             ]
         if unknown:
             raise UsageError(

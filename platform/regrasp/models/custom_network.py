@@ -63,7 +63,7 @@ class NetworkModel:
                 f"{plugin.reference} is a network, which needs labelled failures."
             )
         kept = survey.inputs.kept
-        stretches = [replace(x, values=x.values[..., : len(kept)]) for x in data.stretches]
+        stretches = [replace(stretch, values=stretch.values[..., : len(kept)]) for stretch in data.stretches]
         inputs = InputMap(kept, offsets=survey.inputs.offsets)
         data = replace(data, survey=replace(survey, inputs=inputs), stretches=stretches)
         scales = StepScales.fit(stretches).without_ranges()

@@ -78,14 +78,14 @@ def train_custom(
     answers: dict[int, Float32Array] = {}
     for fold in sorted({stretch.entry.fold for stretch in data.stretches}):
         model = model_without(fold)
-        held_out = [(at, x.entry) for at, x in enumerate(data.stretches) if x.entry.fold == fold]
+        held_out = [(at, stretch.entry) for at, stretch in enumerate(data.stretches) if stretch.entry.fold == fold]
         for index, own in groupby(held_out, key=lambda pair: pair[1].index):
             signals, lead = with_history(examples[index], _memory_of(model, survey))
             table = answers_of(plugin, model, signals, survey.causes)[lead:]
             answers |= {place: table[entry.start : entry.stop] for place, entry in own}
         if not fold:
             _check(
-                CustomDetector.of(plugin, model, survey.causes), examples, [x for _, x in held_out]
+                CustomDetector.of(plugin, model, survey.causes), examples, [entry for _, entry in held_out]
             )
     model = model_without(None)
     detector = CustomDetector.of(plugin, model, survey.causes)
@@ -148,7 +148,7 @@ def _with_whole_episodes_in_folds(survey: TrainingSurvey) -> TrainingSurvey:
             "Your own model needs two episodes or more outside the test split, to set its "
             "threshold on one that it has not seen. Cut the log into attempts with [episodes]."
         )
-    return replace(survey, entries=tuple(replace(x, fold=fold_of[x.index]) for x in survey.entries))
+    return replace(survey, entries=tuple(replace(entry, fold=fold_of[entry.index]) for entry in survey.entries))
 
 
 def _memory_of(model: Any, survey: TrainingSurvey) -> int:
@@ -160,7 +160,7 @@ def _check(
 ) -> None:
     """On a few episodes, those with failures first."""
     ordered = sorted(entries, key=lambda entry: not entry.causes)
-    for entry in {x.index: x for x in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}.values():
+    for entry in {candidate.index: candidate for candidate in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}.values():
         signals = examples[entry.index].signals
         detector.check_causality(signals, entry.episode.log)
         detector.check_onnx(signals)

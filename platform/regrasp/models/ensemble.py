@@ -47,7 +47,7 @@ class Ensemble:
 
     @property
     def motion(self) -> ActionChunkPolicy | None:
-        networks = (x.network for x in self.scorers if isinstance(x, NetworkScorer))
+        networks = (scorer.network for scorer in self.scorers if isinstance(scorer, NetworkScorer))
         return next((network.mover for network in networks), None)
 
     def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
@@ -76,7 +76,7 @@ class Ensemble:
         save_file(weights, folder / WEIGHTS_FILE)
         described: dict[str, object] = {
             "families": self.families,
-            "states": [{k: v for k, v in x.items() if not isinstance(v, Tensor)} for x in states],
+            "states": [{k: v for k, v in state.items() if not isinstance(v, Tensor)} for state in states],
             "namers": self.namers,
             "recognised_above": self.recognised_above,
         }
@@ -94,7 +94,7 @@ class Ensemble:
         for name, tensor in load_file(folder / WEIGHTS_FILE).items():
             place, _, key = name.partition(".")
             states[int(place)][key] = tensor
-        scorers = (family_named(name).restore(x) for name, x in zip(families, states, strict=False))
+        scorers = (family_named(name).restore(state) for name, state in zip(families, states, strict=False))
         return cls(
             tuple(families),
             tuple(scorers),
@@ -166,7 +166,7 @@ class Ensemble:
         self, function: Callable[..., object], feed: Mapping[str, Tensor], outputs: Sequence[str]
     ) -> bytes:
         modules = (vars(scorer).values() for scorer in self.scorers)
-        owned = [x for fields in modules for x in fields if isinstance(x, nn.Module)]
+        owned = [value for fields in modules for value in fields if isinstance(value, nn.Module)]
         return with_trees(trace(function, owned, feed, outputs))
 
 
@@ -221,5 +221,5 @@ def _drivers(readings: Sequence[ScorerOutput], step: int) -> Tensor:
 
 def _motion_features(readings: Sequence[ScorerOutput]) -> Tensor:
     """Of the first step. Without a network, a stand-in that nothing reads."""
-    features = (x.motion_features[0] for x in readings if x.motion_features is not None)
+    features = (reading.motion_features[0] for reading in readings if reading.motion_features is not None)
     return next(features, readings[0].score + 0)

@@ -176,7 +176,7 @@ class TrainingSet:
     @torch.no_grad()
     def out_of_fold(self, scorers: Sequence[Scorer]) -> list[OutOfFold]:
         """One pass for several scorers, which share the window statistics."""
-        members = [[x.only(fold) for x in scorers] for fold in range(self.survey.folds)]
+        members = [[scorer.only(fold) for scorer in scorers] for fold in range(self.survey.folds)]
         memory = max((scorer.memory for scorer in scorers), default=0)
         by_stretch = []
         for stretch in self.stretches if scorers else ():

@@ -64,6 +64,6 @@ def _followed_by_work(data: TrainingSet) -> dict[str | None, bool]:
     failures: Counter[str | None] = Counter()
     followed: Counter[str | None] = Counter()
     for stretch in data.stretches:
-        failures.update({x.cause for x in stretch.segments if x.part is Part.FAILING})
-        followed.update({x.cause for x in stretch.segments if x.part is Part.AFTER_ONSET})
+        failures.update({segment.cause for segment in stretch.segments if segment.part is Part.FAILING})
+        followed.update({segment.cause for segment in stretch.segments if segment.part is Part.AFTER_ONSET})
     return {cause: 2 * count >= failures[cause] for cause, count in followed.items()}

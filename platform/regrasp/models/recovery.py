@@ -46,15 +46,15 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
     if truth is None:
         return
     labels = [label for label in example.labels if label.source != "rule"]
-    outcomes = {each.end_ns: each.value for each in labels if each.kind == "recovery_outcome"}
-    final = next((each.value for each in reversed(labels) if each.kind == "outcome"), None)
-    is_critical = any((each.kind, each.value) == ("severity", "critical") for each in labels)
-    violations_ns = [x.start_ns or 0 for x in example.labels if x.kind == "safety_violation"]
-    recoveries = [each for each in labels if each.kind == "recovery"]
+    outcomes = {label.end_ns: label.value for label in labels if label.kind == "recovery_outcome"}
+    final = next((label.value for label in reversed(labels) if label.kind == "outcome"), None)
+    is_critical = any((label.kind, label.value) == ("severity", "critical") for label in labels)
+    violations_ns = [label.start_ns or 0 for label in example.labels if label.kind == "safety_violation"]
+    recoveries = [label for label in labels if label.kind == "recovery"]
     tried = []
-    for recovery in sorted(recoveries, key=lambda each: each.start_ns or 0):
+    for recovery in sorted(recoveries, key=lambda label: label.start_ns or 0):
         start_ns = recovery.start_ns or 0
-        before = [each for each in truth.failures if (each.onset_ns or 0) <= start_ns]
+        before = [failure for failure in truth.failures if (failure.onset_ns or 0) <= start_ns]
         if before:
             tried.append((before[-1], recovery, start_ns))
     for position, (failure, recovery, start_ns) in enumerate(tried):
@@ -68,7 +68,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
             cause=failure.cause or UNKNOWN,
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
-            unsafe=is_first and (is_critical or any(each >= start_ns for each in violations_ns)),
+            unsafe=is_first and (is_critical or any(violation_ns >= start_ns for violation_ns in violations_ns)),
             reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
             is_first=is_first,
             start_ns=start_ns,
@@ -111,7 +111,7 @@ class RecoveryTable:
 
 def deliberation_s(trials: Sequence[Trial]) -> float:
     """For how long to gather evidence of the cause before choosing."""
-    reactions_ns = [each.reaction_ns for each in trials if each.reaction_ns and each.worked]
+    reactions_ns = [trial.reaction_ns for trial in trials if trial.reaction_ns and trial.worked]
     usual_s = median(reactions_ns) / NS_PER_S if reactions_ns else math.inf
     return min(DELIBERATION_SHARE * usual_s, LONGEST_DELIBERATION_S)
 
@@ -121,14 +121,14 @@ def _record(cause: str, recovery: str, trials: Sequence[Trial]) -> RecoveryRecor
 
     So a few lucky trials do not beat nine in ten.
     """
-    known = [each for each in trials if each.worked is not None]
-    weights = [1 if each.is_first else LATER_TRY_WEIGHT for each in known]
+    known = [trial for trial in trials if trial.worked is not None]
+    weights = [1 if trial.is_first else LATER_TRY_WEIGHT for trial in known]
     count = sum(weights) + PRIOR_TRIALS
-    successes = sum(weight for weight, each in zip(weights, known, strict=True) if each.worked)
+    successes = sum(weight for weight, trial in zip(weights, known, strict=True) if trial.worked)
     chance = (successes + PRIOR_TRIALS / 2) / count
-    risk = sum(each.unsafe for each in trials) / count
+    risk = sum(trial.unsafe for trial in trials) / count
     merit = max(chance - math.sqrt(chance * (1 - chance) / (count + 1)) - risk, LEAST_MERIT)
-    worked = sum(bool(each.worked) for each in known)
+    worked = sum(bool(trial.worked) for trial in known)
     failed = len(known) - worked
     return RecoveryRecord(
         cause=cause,
@@ -138,6 +138,6 @@ def _record(cause: str, recovery: str, trials: Sequence[Trial]) -> RecoveryRecor
         failed=failed,
         chance=chance,
         risk=risk,
-        unsafe=sum(each.unsafe for each in trials),
+        unsafe=sum(trial.unsafe for trial in trials),
         merit=merit if failed < len(trials) else 0,
     )

@@ -77,7 +77,7 @@ def draw_sample(
     """About so many rows: half of them spread evenly over the segments, and half over the steps."""
     segment_count = sum(len(stretch.segments) for stretch in stretches)
     least = min(max(rows // (2 * segment_count), 1), AMPLE_ROWS_PER_SEGMENT)
-    share = max(0, rows - least * segment_count) / sum(x.entry.steps for x in stretches)
+    share = max(0, rows - least * segment_count) / sum(stretch.entry.steps for stretch in stretches)
     features, drawn, described = [], [], []
     for number, stretch in enumerate(stretches):
         kept = []

@@ -91,7 +91,7 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
     if any(label.source == "rule" for label in verdict_of(example.labels)):
         return None
     labels = [label for label in example.labels if label.source != "rule"]
-    chances = [x.confidence for x in labels if (x.kind, x.source) == ("failure", "model")]
+    chances = [label.confidence for label in labels if (label.kind, label.source) == ("failure", "model")]
     if min(chances, default=0) >= SURE:
         labels = [replace(label, source="import") for label in labels]
     return truth_of(replace(example, labels=tuple(labels)), idle_phases)

@@ -43,7 +43,7 @@ class _Peaks:
     while_failing: Float32Array
 
     def of(self, clean: Int64Array, failures: Int64Array) -> "_Peaks":
-        failed = (x[failures] for x in (self.up_to_onset, self.in_time, self.while_failing))
+        failed = (peaks[failures] for peaks in (self.up_to_onset, self.in_time, self.while_failing))
         return _Peaks(self.step_auroc, self.patience, self.clean[clean], *failed)
 
 
@@ -89,7 +89,7 @@ class Judge:
         ours, theirs, random = self._peaks(scores), self._peaks(rival), np.random.default_rng(0)
         gains = []
         for _ in range(RESAMPLES):
-            drawn = [random.integers(len(x), size=len(x)) for x in (ours.clean, ours.in_time)]
+            drawn = [random.integers(len(peaks), size=len(peaks)) for peaks in (ours.clean, ours.in_time)]
             gains.append(self._merit(ours.of(*drawn)) - self._merit(theirs.of(*drawn)))
         return bool(np.quantile(gains, LUCK) > 0)
 
@@ -136,7 +136,7 @@ class Judge:
         def mean_of(weights: Float64Array) -> Blend:
             shares = (weights / weights.sum()).astype(np.float32)
             weighed = (
-                replace(term, weight=float(x)) for term, x in zip(terms, shares, strict=True)
+                replace(term, weight=float(share)) for term, share in zip(terms, shares, strict=True)
             )
             return Blend(tuple(weighed), *self._scale_of(evidence @ shares))
 

@@ -21,7 +21,7 @@ def is_of_media(channel: str) -> bool:
 
 
 def footage_of(frames: Iterable[Frame], role: Role) -> Footage:
-    seen = [(each.log_time_ns, cells_of(each.data, is_depth=role is Role.DEPTH)) for each in frames]
+    seen = [(frame.log_time_ns, cells_of(frame.data, is_depth=role is Role.DEPTH)) for frame in frames]
     cells = np.array([cells for _, cells in seen], np.float32).reshape(-1, len(CELLS))
     return np.array([time_ns for time_ns, _ in seen], np.int64), cells
 

@@ -112,7 +112,7 @@ class _Block:
             examples = data.examples.only([data.examples.episodes[index] for index in indices])
         else:
             examples = [data.examples[index] for index in indices]
-        return cls(examples, tuple(replace(x, index=indices.index(x.index)) for x in entries))
+        return cls(examples, tuple(replace(entry, index=indices.index(entry.index)) for entry in entries))
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def with_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[SurveyedEp
         fold_of = {group: place % most for place, group in enumerate(groups)}
         return [replace(entry, fold=fold_of[entry.episode.group]) for entry in entries]
     folds = min(most, len(entries))
-    return [replace(x, fold=place * folds // len(entries)) for place, x in enumerate(entries)]
+    return [replace(entry, fold=place * folds // len(entries)) for place, entry in enumerate(entries)]
 
 
 def choose_entries(

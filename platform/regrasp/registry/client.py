@@ -160,8 +160,8 @@ class Registry:
     def versions(self, name: str | None = None) -> list[Registered]:
         """The versions of one model or of all, oldest first. Other tools' models are left out."""
         ours = self._search(f"tags.{FORMAT_TAG} = '{FORMAT}'")
-        found = [_registered(each) for each in ours if name in (None, each.name)]
-        return sorted(found, key=lambda each: (each.name, each.version))
+        found = [_registered(version) for version in ours if name in (None, version.name)]
+        return sorted(found, key=lambda registered: (registered.name, registered.version))
 
     @_explained()
     def resolve(self, reference: str) -> Registered:
@@ -183,7 +183,7 @@ class Registry:
         with _unless_absent():
             aliases = self._client.get_registered_model(name).aliases
             found = self._search(f"name = '{name}'")
-            versions = {int(each.version): Version(each.run_id, each.tags) for each in found}
+            versions = {int(version.version): Version(version.run_id, version.tags) for version in found}
             return RegistryListing(
                 versions, {alias: str(version) for alias, version in aliases.items()}
             )

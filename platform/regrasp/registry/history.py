@@ -70,7 +70,7 @@ class ModelHistory:
             return  # The entry is damaged, which `record.breaks` reports.
         model, earlier = entry.subject, self.models.get(entry.subject)
         if earlier and earlier.run_id != registered.run_id:
-            self.line = [] if model == self.champion else [x for x in self.line if x != model]
+            self.line = [] if model == self.champion else [other for other in self.line if other != model]
             for said in (self.screenings, self.approvals, self.restorations, self.signers):
                 said.pop(model, None)
         self.registrations[model], self.models[model] = entry, registered

@@ -34,7 +34,7 @@ def held_models(folder: ProfileFolder) -> list[Registered]:
 
 def current_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
     """The newest model. After a rollback it is the restored one, until another is trained."""
-    return next((each for each in reversed(models) if standing.is_current(each.reference)), None)
+    return next((model for model in reversed(models) if standing.is_current(model.reference)), None)
 
 
 def candidate_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
@@ -51,7 +51,7 @@ def find_model(home: Home, reference: str) -> Registered:
         raise UsageError(f'"{reference}" is no model. Do you mean {reference.replace("@", "/")}?')
     folder = home.folder(name)
     models = models_of(folder)
-    if found := next((each for each in models if version == str(each.version)), None):
+    if found := next((model for model in models if version == str(model.version)), None):
         return found
     has_registry = home.mlflow.exists() or not home.tracking_uri.startswith("sqlite")
     if not folder.releases.exists() and not has_registry:

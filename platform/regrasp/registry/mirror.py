@@ -29,7 +29,7 @@ class MirrorMismatch:
 def differences(folder: ProfileFolder, listing: RegistryListing) -> Iterator[MirrorMismatch]:
     standing = history_of(folder)
     held = [model for model in models_of(folder) if listing.holds(model)]
-    screenings = {str(x.version): recorded_screening(standing, x.reference) for x in held}
+    screenings = {str(model.version): recorded_screening(standing, model.reference) for model in held}
     holders = {
         CHAMPION: next((model for model in held if model.reference == standing.champion), None),
         CANDIDATE: candidate_among(held, standing),
@@ -68,19 +68,19 @@ def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     if not wrong or (not even_if_behind and _is_behind(folder, listing)):
         return
     registry = open_registry(folder.home)
-    for each in wrong:
-        if each.version is None:
-            registry.set_alias(folder.name, each.key, each.due)
+    for mismatch in wrong:
+        if mismatch.version is None:
+            registry.set_alias(folder.name, mismatch.key, mismatch.due)
         else:
-            registry.set_tag(folder.name, each.version, each.key, each.due)
+            registry.set_tag(folder.name, mismatch.version, mismatch.key, mismatch.due)
     # This spares the next run the import of MLflow.
     listing_of(folder)
 
 
 def _is_behind(folder: ProfileFolder, listing: RegistryListing) -> bool:
-    newest = max((n for n, each in listing.versions.items() if FORMAT_TAG in each.tags), default=0)
+    newest = max((n for n, version in listing.versions.items() if FORMAT_TAG in version.tags), default=0)
     newest_known = max((model.version for model in models_of(folder)), default=0)
-    decided = max((x.tags.get(DECIDED_TAG, "") for x in listing.versions.values()), default="")
+    decided = max((version.tags.get(DECIDED_TAG, "") for version in listing.versions.values()), default="")
     return newest > newest_known or decided > _decided(history_of(folder))
 
 

@@ -40,8 +40,8 @@ def amend(release: Release, log_id: str, names: Collection[str]) -> None:
         )
     recipe = manifest.recipe and replace(
         manifest.recipe,
-        where=tuple(naming.sub(PLACEHOLDER, each) for each in manifest.recipe.where),
-        exclude=tuple(naming.sub(PLACEHOLDER, each) for each in manifest.recipe.exclude),
+        where=tuple(naming.sub(PLACEHOLDER, condition) for condition in manifest.recipe.where),
+        exclude=tuple(naming.sub(PLACEHOLDER, condition) for condition in manifest.recipe.exclude),
     )
     files = as_records(kept["files"], DataFile)
     amended = replace(
@@ -49,7 +49,7 @@ def amend(release: Release, log_id: str, names: Collection[str]) -> None:
         channels=channels_held(release.folder.lake, files, manifest.channels),
         episodes=len(kept["episodes"]),
         # The suite's name stays. What follows it may quote the log.
-        failed_checks=tuple(each.partition(":")[0] for each in manifest.failed_checks),
+        failed_checks=tuple(check.partition(":")[0] for check in manifest.failed_checks),
         parts=store_parts(release.folder, kept),
         recipe=recipe,
         erased=manifest.erased | log_hashes(own["files"], own["episodes"], own["labels"]),
@@ -61,6 +61,6 @@ def _pattern(names: Collection[str]) -> re.Pattern[str]:
     """Finds a log's names as users type them, but not within the name of another."""
     paths = list(map(PurePosixPath, names))
     spellings = {*names, *(path.name for path in paths), *(path.stem for path in paths)}
-    spellings = {each for each in spellings if each and not each.isdecimal()}
+    spellings = {spelling for spelling in spellings if spelling and not spelling.isdecimal()}
     longest_first = sorted({PLACEHOLDER, *spellings}, key=len, reverse=True)
     return re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-])")

@@ -62,7 +62,7 @@ class Dataset:
     def statistics(self) -> pa.Table:
         """Each channel's count, mean, std, min, max and quantiles, on the training split alone."""
         training = Examples.of(self._release, ["train"])
-        return statistics_of(self.channels, (each.signals.last for each in training))
+        return statistics_of(self.channels, (example.signals.last for example in training))
 
     def signals(self, split: Split | None = None, clock: Clock = "received") -> pa.Table:
         """The episodes of a split, or all, on one grid: `episode_id`, `time_ns` and the channels.
@@ -73,7 +73,7 @@ class Dataset:
         """
         _require(clock, get_args(Clock), "clock")
         examples = read_examples(self._release, _splits(split), clock)
-        tables = [wide_rows(each.episode.episode_id, each.signals) for each in examples]
+        tables = [wide_rows(example.episode.episode_id, example.signals) for example in examples]
         return pa.concat_tables(tables or [wide_rows("", no_signals(self.channels))])
 
     def windows(self, seconds: float = 1.0, split: Split | None = None) -> "Windows":

@@ -39,21 +39,21 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
     with locked(home):
         sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]
         _require_one_grid(sources)
-        files = _first_of_each_log([_owned_files(each) for each in sources])
+        files = _first_of_each_log([_owned_files(source) for source in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
         signatures, settings = signatures_of(sources), sources[0].profile.split
         candidates = merge(sources, find_twins(signatures))
         if recipe.where or recipe.exclude:
             selector = _selector(home, sources, candidates, owners)
             candidates = _select(selector, candidates, recipe)
-            where, exclude = (map(selector.as_stored, x) for x in (recipe.where, recipe.exclude))
+            where, exclude = (map(selector.as_stored, conditions) for conditions in (recipe.where, recipe.exclude))
             recipe = replace(recipe, where=tuple(where), exclude=tuple(exclude))
-        candidates = [each if each.why_not else _trim(each, recipe) for each in candidates]
+        candidates = [candidate if candidate.why_not else _trim(candidate, recipe) for candidate in candidates]
         candidates = without_leaks(candidates, find_overlaps(signatures), settings, owners)
-        if all(each.why_not for each in candidates):
+        if all(candidate.why_not for candidate in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
         parts = _parts(sources, files, candidates)
-        channels = sorted({channel for each in sources for channel in each.manifest.channels})
+        channels = sorted({channel for source in sources for channel in source.manifest.channels})
         return publish(
             folder,
             parts,
@@ -70,7 +70,7 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
 
 
 def _require_one_grid(sources: Sequence[Release]) -> None:
-    rates = {each.pin: each.profile.align.rate_hz for each in sources}
+    rates = {source.pin: source.profile.align.rate_hz for source in sources}
     if len(set(rates.values())) > 1:
         listed = ", ".join(f"{pin} at {rate_hz:g} Hz" for pin, rate_hz in rates.items())
         raise UsageError(
@@ -81,19 +81,19 @@ def _require_one_grid(sources: Sequence[Release]) -> None:
 
 def _profiles(sources: Sequence[Release]) -> dict[str, str]:
     texts: dict[str, str] = {}
-    for manifest in (each.manifest for each in sources):
+    for manifest in (source.manifest for source in sources):
         texts = (manifest.source_profiles or {manifest.name: manifest.profile_toml}) | texts
     return texts
 
 
 def _failed_checks(sources: Sequence[Release]) -> list[str]:
     """Leakage is judged anew, and every other failure is inherited."""
-    failed = {check for each in sources for check in each.manifest.failed_checks}
+    failed = {check for source in sources for check in source.manifest.failed_checks}
     return sorted(check for check in failed if check.partition(":")[0] != LEAKAGE)
 
 
 def _suites(sources: Sequence[Release]) -> dict[str, bool]:
-    results = [result for each in sources for result in each.manifest.suites.items()]
+    results = [result for source in sources for result in source.manifest.suites.items()]
     return {name: (name, False) not in results for name, _ in results}
 
 
@@ -119,20 +119,20 @@ def _selector(
 ) -> Selector:
     """It knows the logs' names as their owner does, so that a pattern such as `jane*` fits."""
     names, restore = {}, partial(restored, secret=cache(home.secret))
-    for log in (row for each in sources for row in each.part("logs").to_pylist()):
+    for log in (row for source in sources for row in source.part("logs").to_pylist()):
         path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
         names[log["log_id"]] = reduce(restore, reversed(path.split("/")), log["log"])
     selector = Selector(restore)
-    for each in candidates:
-        log_id = each.episode.log_id
-        selector.add(each.episode, each.labels, owners[log_id], names[log_id])
+    for candidate in candidates:
+        log_id = candidate.episode.log_id
+        selector.add(candidate.episode, candidate.labels, owners[log_id], names[log_id])
     return selector
 
 
 def _select(
     selector: Selector, candidates: list[MergedEpisode], recipe: Recipe
 ) -> list[MergedEpisode]:
-    ids = {each.episode.episode_id for each in candidates}
+    ids = {candidate.episode.episode_id for candidate in candidates}
     reasons: dict[str, str] = {}
     for condition in recipe.where:
         reason = f"Does not meet {selector.as_stored(condition)}."
@@ -141,8 +141,8 @@ def _select(
         reason = f"Excluded by {selector.as_stored(condition)}."
         reasons |= dict.fromkeys(selector.meeting(condition), reason)
     return [
-        replace(each, why_not=each.why_not or reasons.get(each.episode.episode_id))
-        for each in candidates
+        replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id))
+        for candidate in candidates
     ]
 
 
@@ -169,14 +169,14 @@ def _parts(
     sources: Sequence[Release], files: pa.Table, candidates: Sequence[MergedEpisode]
 ) -> dict[str, pa.Table]:
     def inherited(name: str) -> pa.Table:
-        return _first_of_each_log([each.part(name) for each in sources])
+        return _first_of_each_log([source.part(name) for source in sources])
 
-    kept = [each for each in candidates if not each.why_not]
-    log_ids = {each.episode.log_id for each in kept}
-    episode_ids = {each.episode.episode_id for each in candidates}
-    labels = [asdict(each.episode) | asdict(label) for each in kept for label in each.labels]
+    kept = [candidate for candidate in candidates if not candidate.why_not]
+    log_ids = {candidate.episode.log_id for candidate in kept}
+    episode_ids = {candidate.episode.episode_id for candidate in candidates}
+    labels = [asdict(candidate.episode) | asdict(label) for candidate in kept for label in candidate.labels]
     left_out = [
-        asdict(each.episode) | {"reason": each.why_not} for each in candidates if each.why_not
+        asdict(candidate.episode) | {"reason": candidate.why_not} for candidate in candidates if candidate.why_not
     ]
     excluded = [
         without(inherited("excluded"), "episode_id", episode_ids),
@@ -186,7 +186,7 @@ def _parts(
         "logs": among(inherited("logs"), "log_id", log_ids),
         "files": among(files, "log_id", log_ids),
         "episodes": pa.Table.from_pylist(
-            [asdict(each.episode) for each in kept], PARTS["episodes"]
+            [asdict(candidate.episode) for candidate in kept], PARTS["episodes"]
         ),
         "labels": pa.Table.from_pylist(labels, PARTS["labels"]),
         "findings": inherited("findings"),

@@ -72,8 +72,8 @@ class _Side:
     def __init__(self, release: Release) -> None:
         self.release = release
         episodes = as_records(release.part("episodes"), Episode)
-        self.episodes = {each.episode_id: each for each in episodes}
-        self.logs = {each.log_id: each.log for each in episodes}
+        self.episodes = {episode.episode_id: episode for episode in episodes}
+        self.logs = {episode.log_id: episode.log for episode in episodes}
         self.labels = labels_by_episode(release.part("labels"))
 
     @cached_property
@@ -106,22 +106,22 @@ class _Side:
 def compare(a: Release, b: Release) -> Diff:
     old, new = _Side(a), _Side(b)
     settings = _setting_changes(a.profile, b.profile)
-    pairs = [(each, new.episodes[key]) for key, each in old.episodes.items() if key in new.episodes]
+    pairs = [(episode, new.episodes[key]) for key, episode in old.episodes.items() if key in new.episodes]
     return Diff(
         a=a.pin,
         b=b.pin,
         same_digest=a.digest == b.digest,
         added=[
-            Change(each.log, key, "episode", None, each.split, old.why_lacks(each))
-            for key, each in new.episodes.items()
+            Change(episode.log, key, "episode", None, episode.split, old.why_lacks(episode))
+            for key, episode in new.episodes.items()
             if key not in old.episodes
         ],
         removed=[
-            Change(each.log, key, "episode", each.split, None, new.why_lacks(each))
-            for key, each in old.episodes.items()
+            Change(episode.log, key, "episode", episode.split, None, new.why_lacks(episode))
+            for key, episode in old.episodes.items()
             if key not in new.episodes
         ],
-        labels=[change for _, each in pairs for change in _label_changes(each, old, new)],
+        labels=[change for _, episode in pairs for change in _label_changes(episode, old, new)],
         splits=[change for pair in pairs for change in _split_changes(*pair)],
         data=list(_data_changes(old, new, settings)),
         profile=settings,
@@ -189,7 +189,7 @@ def _spell(labels: Sequence[Label], episode: Episode) -> str | None:
     spelled = []
     for label in labels:
         span = label.start_ns or 0, label.end_ns or 0
-        seconds = dict.fromkeys(f"{(each - episode.start_ns) / NS_PER_S:g}" for each in span)
+        seconds = dict.fromkeys(f"{(time_ns - episode.start_ns) / NS_PER_S:g}" for time_ns in span)
         is_whole = span == (episode.start_ns, episode.end_ns)
         spelled.append(label.value if is_whole else f"{label.value} at {' to '.join(seconds)} s")
     return ", ".join(spelled) or None
@@ -202,7 +202,7 @@ def _split_changes(old: Episode, new: Episode) -> Iterator[Change]:
         why = "A split label, or the first source of a merge, gives its group this split."
     else:
         return
-    before, after = (f"{each.split} (group {each.group})" for each in (old, new))
+    before, after = (f"{episode.split} (group {episode.group})" for episode in (old, new))
     yield Change(new.log, new.episode_id, "split", before, after, why)
 
 

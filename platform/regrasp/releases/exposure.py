@@ -18,8 +18,8 @@ def groups_met(release: Release, learned_from: Release, splits: Collection[str])
     """
     learned = as_records(among(learned_from.part("episodes"), "split", splits), Episode)
     spans = defaultdict(list)
-    for each in learned:
-        spans[each.log_id].append((each.start_ns, each.end_ns))
+    for episode in learned:
+        spans[episode.log_id].append((episode.start_ns, episode.end_ns))
     twins = find_twins(signatures_of([release, learned_from]))
 
     def was_learned(episode: Episode) -> bool:
@@ -28,4 +28,4 @@ def groups_met(release: Release, learned_from: Release, splits: Collection[str])
         return any(spans[twin] for twin in twins.get(episode.log_id, ()))
 
     episodes = as_records(release.part("episodes"), Episode)
-    return {each.group for each in (*learned, *filter(was_learned, episodes))}
+    return {episode.group for episode in (*learned, *filter(was_learned, episodes))}

@@ -58,12 +58,12 @@ def delete_data(folder: ProfileFolder, log_id: str) -> list[str]:
         delete(files)
         return []
     shared.shrink_to(ledger.needed())
-    holders = [each for each in shared.rivals if not each.files.isdisjoint(map(key_of, files))]
-    delete(path for path in files if not any(key_of(path) in each.files for each in holders))
+    holders = [claim for claim in shared.rivals if not claim.files.isdisjoint(map(key_of, files))]
+    delete(path for path in files if not any(key_of(path) in claim.files for claim in holders))
     return [
-        f"Files of log {log_id[:12]} are still in {folder.lake}, since {each.home} needs them. "
-        f"Erase it there too. {shared.way_out(each)} Then run: regrasp erase {log_id}"
-        for each in holders
+        f"Files of log {log_id[:12]} are still in {folder.lake}, since {claim.home} needs them. "
+        f"Erase it there too. {shared.way_out(claim)} Then run: regrasp erase {log_id}"
+        for claim in holders
     ]
 
 
@@ -74,7 +74,7 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
         drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
     for draft in drafts:
         yield from _files_at(draft)
-    named = {sha256 for each in all_releases(folder) for sha256 in each.manifest.parts.values()}
+    named = {sha256 for release in all_releases(folder) for sha256 in release.manifest.parts.values()}
     parts = part_path(folder, "*")
     yield from (path for path in parts.parent.glob(parts.name) if path.stem not in named)
 
@@ -108,4 +108,4 @@ def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
 
 
 def _files_at(path: Path) -> list[Path]:
-    return [path] if path.is_file() else [each for each in path.rglob("*") if each.is_file()]
+    return [path] if path.is_file() else [below for below in path.rglob("*") if below.is_file()]

@@ -34,9 +34,9 @@ class MergedEpisode:
 def merge(sources: Sequence[Release], twins: Twins) -> list[MergedEpisode]:
     """No recorded second comes twice, and no group is in two splits: the first source decides."""
     candidates = list(_first_come(sources, twins))
-    kept = [each for each in candidates if not each.why_not]
+    kept = [candidate for candidate in candidates if not candidate.why_not]
     regrouped = _by_day(kept, sources[0].profile.split)
-    return [replace(x, episode=regrouped.get(x.episode.episode_id, x.episode)) for x in candidates]
+    return [replace(candidate, episode=regrouped.get(candidate.episode.episode_id, candidate.episode)) for candidate in candidates]
 
 
 def without_leaks(
@@ -46,14 +46,14 @@ def without_leaks(
     owners: Mapping[str, str],
 ) -> list[MergedEpisode]:
     """Leave out what would still tie two splits together. Each profile is a robot of its own."""
-    kept = [each for each in candidates if not each.why_not]
-    episodes = [each.episode for each in kept]
-    labels = {each.episode.episode_id: each.labels for each in kept}
+    kept = [candidate for candidate in candidates if not candidate.why_not]
+    episodes = [candidate.episode for candidate in kept]
+    labels = {candidate.episode.episode_id: candidate.labels for candidate in kept}
     reasons = find_leaks(episodes, labels, twins, settings.by, owners)
     for episode, shared_ns in shared_with_other_splits(episodes):
         if shared_ns:
             reasons[episode.episode_id] = "An episode of another split covers the same time."
-    return [replace(x, why_not=x.why_not or reasons.get(x.episode.episode_id)) for x in candidates]
+    return [replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id)) for candidate in candidates]
 
 
 def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpisode]:
@@ -63,33 +63,33 @@ def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpis
     for source in sources:
         labels = labels_by_episode(source.part("labels"))
         episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
-        for each in episodes:
-            copies = (each.log_id, *twins.get(each.log_id, ()))
-            is_taken = any(overlaps((each.start_ns, each.end_ns), taken[copy]) for copy in copies)
+        for episode in episodes:
+            copies = (episode.log_id, *twins.get(episode.log_id, ()))
+            is_taken = any(overlaps((episode.start_ns, episode.end_ns), taken[copy]) for copy in copies)
             why_not = "An episode of an earlier source covers the same time." if is_taken else None
-            split = splits.setdefault(each.group, each.split)
-            candidate = MergedEpisode(replace(each, split=split), labels[each.episode_id], why_not)
+            split = splits.setdefault(episode.group, episode.split)
+            candidate = MergedEpisode(replace(episode, split=split), labels[episode.episode_id], why_not)
             if candidate.attempt.split not in (None, split):
-                candidate = MergedEpisode(each, candidate.labels, why_not or AGAINST_ITS_LABEL)
+                candidate = MergedEpisode(episode, candidate.labels, why_not or AGAINST_ITS_LABEL)
             yield candidate
-        for each in episodes:
-            taken[each.log_id].append((each.start_ns, each.end_ns))
-            ids.add(each.episode_id)
+        for episode in episodes:
+            taken[episode.log_id].append((episode.start_ns, episode.end_ns))
+            ids.add(episode.episode_id)
 
 
 def _by_day(candidates: Sequence[MergedEpisode], settings: SplitSettings) -> dict[str, Episode]:
     """Sources that were split by log are split by day once they have enough days together."""
-    if (settings.by or choose_grouping(in_shifts([x.attempt for x in candidates]))) != "day":
+    if (settings.by or choose_grouping(in_shifts([candidate.attempt for candidate in candidates]))) != "day":
         return {}
     attempts, splits = [], {}
-    for each in candidates:
-        attempt, episode = each.attempt, each.episode
+    for candidate in candidates:
+        attempt, episode = candidate.attempt, candidate.episode
         if attempt.is_placed or not attempt.day or not episode.group.startswith(UNSTATED):
             attempt = replace(attempt, group=episode.group, split=episode.split)
             splits[episode.group] = episode.split
         attempts.append(attempt)
-    episodes = [each.episode for each in candidates]
-    recordings = {each.log_id: LogIdentity(each.log, each.log_id) for each in episodes}
+    episodes = [candidate.episode for candidate in candidates]
+    recordings = {episode.log_id: LogIdentity(episode.log, episode.log_id) for episode in episodes}
     earlier = Assignments("day", splits).including(episodes)
     regrouped, _ = assign_splits(attempts, recordings, settings, earlier)
-    return {each.episode_id: each for each in regrouped}
+    return {episode.episode_id: episode for episode in regrouped}

@@ -64,13 +64,13 @@ class Windows(Dataset[Window]):
         self.channels = index.channels
         self.offsets = np.array(index.offsets)
         """What was subtracted from each channel: 0, unless float32 would lose its changes."""
-        self.causes = tuple(sorted({*causes, *(each.cause for each in index.onsets if each.cause)}))
+        self.causes = tuple(sorted({*causes, *(onset.cause for onset in index.onsets if onset.cause)}))
         self.steps = _steps_in(seconds, index)
 
         counts = (max(span.steps - self.steps + 1, 0) for span in index.spans)
         self._first_windows = [0, *accumulate(counts)]
         self._onset_rows = [onset.first_row for onset in index.onsets]
-        self._numbers: dict[str | None, int] = {each: n for n, each in enumerate(self.causes)}
+        self._numbers: dict[str | None, int] = {cause: n for n, cause in enumerate(self.causes)}
 
     def __len__(self) -> int:
         return self._first_windows[-1]
@@ -86,7 +86,7 @@ class Windows(Dataset[Window]):
     def batch(self, indices: Sequence[int]) -> Batch:
         """Several windows, copied out of the file in one go."""
         rows, failures, causes = np.array(
-            [self._row_and_targets(each) for each in indices]
+            [self._row_and_targets(index) for index in indices]
         ).T.copy()
         return Batch(*map(torch.from_numpy, (self._by_first_row[rows], failures, causes)))
 

@@ -20,11 +20,11 @@ def names_of(episodes: Sequence[Episode], logs: Mapping[str, str] | None = None)
 
     `logs` gives names, by id, to use in place of those that the lake holds.
     """
-    counts, numbers, names = Counter(each.log_id for each in episodes), Counter[str](), {}
-    for each in sorted(episodes, key=lambda episode: episode.start_ns):
-        numbers[each.log_id] += 1
-        number = f"#{numbers[each.log_id]}" if counts[each.log_id] > 1 else ""
-        names[each.episode_id] = (logs or {}).get(each.log_id, each.log) + number
+    counts, numbers, names = Counter(episode.log_id for episode in episodes), Counter[str](), {}
+    for episode in sorted(episodes, key=lambda episode: episode.start_ns):
+        numbers[episode.log_id] += 1
+        number = f"#{numbers[episode.log_id]}" if counts[episode.log_id] > 1 else ""
+        names[episode.episode_id] = (logs or {}).get(episode.log_id, episode.log) + number
     return names
 
 

@@ -28,17 +28,17 @@ class Recordings:
         """`saves` has every current log, with the ids of the other files of its recording."""
         self.logs: defaultdict[str, list[str]] = defaultdict(list)
         for log_id, others in saves.items():
-            for each in {log_id, *others}:
-                self.logs[each].append(log_id)
+            for saved_id in {log_id, *others}:
+                self.logs[saved_id].append(log_id)
         self._episodes: defaultdict[str, list[Episode]] = defaultdict(list)
-        for episode in sorted(episodes, key=lambda each: each.start_ns):
+        for episode in sorted(episodes, key=lambda episode: episode.start_ns):
             self._episodes[episode.log_id].append(episode)
 
     def touching(self, span: ReviewedSpan) -> Iterator[Episode]:
         for log_id in self.logs.get(span.log_id, ()):
             own = self._episodes[log_id]
-            first = bisect_left(own, span.start_ns, key=lambda each: each.end_ns)
-            yield from own[first : bisect_right(own, span.end_ns, key=lambda each: each.start_ns)]
+            first = bisect_left(own, span.start_ns, key=lambda episode: episode.end_ns)
+            yield from own[first : bisect_right(own, span.end_ns, key=lambda episode: episode.start_ns)]
 
     def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
@@ -82,7 +82,7 @@ class Placement:
 def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
     """No time is ever moved, and no episode takes the outcome of another span."""
     placement, of_spans = Placement(), []
-    by_span = newest_of_each(replace(x, episode_id=str(span_of(x))) for x in reviews)
+    by_span = newest_of_each(replace(review, episode_id=str(span_of(review))) for review in reviews)
     for said in by_span.values():
         span = span_of(said[0])
         if span.log_id not in recordings.logs:
@@ -93,7 +93,7 @@ def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
             of_spans.append(said)
     reviewed = {review.episode_id for review in placement.reviews}
     taken: defaultdict[str, list[ReviewedSpan]] = defaultdict(list)
-    for said in sorted(of_spans, key=lambda each: each[-1].at, reverse=True):
+    for said in sorted(of_spans, key=lambda group: group[-1].at, reverse=True):
         [verdict] = verdicts_of(said)
         touched = list(recordings.touching(span_of(verdict.review)))
         waiting = [episode for episode in touched if episode.episode_id not in reviewed]
@@ -101,7 +101,7 @@ def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
         for episode in waiting:
             part = _part(verdict, episode)
             if part and not any(
-                _overlap(span_of(part.review), x) for x in taken[episode.episode_id]
+                _overlap(span_of(part.review), other) for other in taken[episode.episode_id]
             ):
                 taken[episode.episode_id].append(span_of(part.review))
                 placement.parts.append(part)
@@ -109,7 +109,7 @@ def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
 
 
 def _of(episode: Episode, review: Review) -> Review:
-    untimed = [Label(x.kind, x.value) for x in review.labels if _is_untimed(x, review)]
+    untimed = [Label(label.kind, label.value) for label in review.labels if _is_untimed(label, review)]
     return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
 
 

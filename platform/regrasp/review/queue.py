@@ -13,10 +13,10 @@ TRUST_IN_RULES = 0.5
 
 def doubt_of(labels: Sequence[Label]) -> float:
     """The chance that the labels are wrong about whether and how it failed. Silence gives 1."""
-    by_people = [each for each in verdict_of(labels) if each.source in BY_PEOPLE]
-    by_model = [each for each in labels if each.source == "model" and each.kind in DECISIVE_KINDS]
-    chances = [each.confidence for each in by_people or by_model] or [
-        TRUST_IN_RULES * each.confidence for each in labels if each.kind in DECISIVE_KINDS
+    by_people = [label for label in verdict_of(labels) if label.source in BY_PEOPLE]
+    by_model = [label for label in labels if label.source == "model" and label.kind in DECISIVE_KINDS]
+    chances = [label.confidence for label in by_people or by_model] or [
+        TRUST_IN_RULES * label.confidence for label in labels if label.kind in DECISIVE_KINDS
     ]
     return 1 - min(chances, default=0.0)
 
@@ -27,8 +27,8 @@ def in_order(
     """Disputes, then by doubt. Equals take turns by group, so that a few cover every day."""
     turns: dict[str, int] = {}
     ranked = []
-    for episode in sorted(episodes, key=lambda each: each.episode_id):
+    for episode in sorted(episodes, key=lambda episode: episode.episode_id):
         turns[episode.group] = turns.get(episode.group, 0) + 1
         doubt = doubt_of(labels[episode.episode_id])
         ranked.append(((episode.episode_id not in disputed, -doubt, turns[episode.group]), episode))
-    return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
+    return [episode for _, episode in sorted(ranked, key=lambda pair: pair[0])]

@@ -93,14 +93,14 @@ class SentTasks:
         store.save_log(self.folder, log_id, held)
 
     def _annotations(self, task: SentTask) -> list[Annotation]:
-        annotations = (each for listed in self.on_server(task) for each in listed.annotations)
+        annotations = (annotation for listed in self.on_server(task) for annotation in listed.annotations)
         return [annotation for annotation in annotations if not annotation.was_cancelled]
 
     def _reviews_of(self, task: SentTask) -> Iterator[Review]:
         """Each annotation of a task as a review. The task notes where the review came from."""
         for annotation in self._annotations(task):
             # An author keeps the name first seen, though the account be renamed or deleted.
-            known = (each.reviewer for each in task.pulled if _is_state_of(each, annotation))
+            known = (earlier.reviewer for earlier in task.pulled if _is_state_of(earlier, annotation))
             reviewer, at = next(known, self._author(annotation)), annotation.updated_at
             pulled = Pulled(annotation.id, annotation.created_at, reviewer, at)
             if pulled not in task.pulled:
@@ -115,14 +115,14 @@ class SentTasks:
     def _retract_deleted(self, held: LogReviews, task: SentTask) -> list[Review]:
         """A review whose annotation was lost with the database stays in force for good."""
         annotations = self._annotations(task)
-        missing = [x for x in task.pulled if not any(map(partial(_is_state_of, x), annotations))]
-        task.pulled = [each for each in task.pulled if each not in missing]
+        missing = [earlier for earlier in task.pulled if not any(map(partial(_is_state_of, earlier), annotations))]
+        task.pulled = [earlier for earlier in task.pulled if earlier not in missing]
         deleted = {
-            (span_of(task.episode), each.reviewer, each.at)
-            for each in missing
-            if not self._was_restored_to_before(each, task)
+            (span_of(task.episode), pulled.reviewer, pulled.at)
+            for pulled in missing
+            if not self._was_restored_to_before(pulled, task)
         }
-        reviews = [x for x in held.reviews if (span_of(x), x.reviewer, x.at) in deleted]
+        reviews = [review for review in held.reviews if (span_of(review), review.reviewer, review.at) in deleted]
         store.retract(self.folder, held, reviews)
         return reviews
 
@@ -168,7 +168,7 @@ class SentTasks:
         self, task: SentTask, listed: ListedTask, reviews: Sequence[Review]
     ) -> Iterator[Pulled]:
         """The episode's reviews that the server's users have made since the task was sent."""
-        by_author: Mapping[str, Annotation] = {self._author(x): x for x in listed.annotations}
+        by_author: Mapping[str, Annotation] = {self._author(annotation): annotation for annotation in listed.annotations}
         for review in reviews:
             is_since = span_of(review) == span_of(task.episode) and review.at > listed.created_at
             if is_since and (annotation := by_author.get(review.reviewer)):

@@ -101,8 +101,8 @@ class SheetReader:
 
     def _rows_by_span(self) -> dict[ReviewedSpan, list[Row]]:
         rows = [
-            Row(_from_text(x.log), x.line, replace(x.label, value=_from_text(x.label.value)))
-            for x in read_rows(self.path, self.profile.labels, self.profile.logs)
+            Row(_from_text(row.log), row.line, replace(row.label, value=_from_text(row.label.value)))
+            for row in read_rows(self.path, self.profile.labels, self.profile.logs)
         ]
         tied: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
         for row in (row for row in rows if row.label.kind == EPISODE):
@@ -134,7 +134,7 @@ class SheetReader:
             choices = list_choices(row.log, self._remembered.spans)
             raise self._error(row, f'no episode "{row.log}". There are: {choices}.')
         logs = self.recordings.logs
-        distinct = {(min(logs.get(x.log_id, [x.log_id])), *x[1:]): x for x in sorted(spans)}
+        distinct = {(min(logs.get(span.log_id, [span.log_id])), *span[1:]): span for span in sorted(spans)}
         if len(distinct) > 1:
             choices = "; ".join(map(self._described, distinct.values()))
             raise self._error(
@@ -146,11 +146,11 @@ class SheetReader:
         return next(iter(distinct.values()))
 
     def _described(self, span: ReviewedSpan) -> str:
-        names = (self.names.get(each.episode_id) for each in self.recordings.matching(span))
+        names = (self.names.get(episode.episode_id) for episode in self.recordings.matching(span))
         return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
-        signed = [x for x in rows if x.label.kind == REVIEWER and _is_signature(x.label.value)]
+        signed = [row for row in rows if row.label.kind == REVIEWER and _is_signature(row.label.value)]
         if len({plain_person(row.label.value) for row in signed}) > 1:
             mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
             raise self._error(signed[-1], mistake)
@@ -158,7 +158,7 @@ class SheetReader:
 
     def _as_sent(self, span: ReviewedSpan, rows: Sequence[Row]) -> set[str]:
         """The checksum in the sheet, or where it has none that of the labels in force."""
-        ties = (TIE.fullmatch(x.label.value.lower()) for x in rows if x.label.kind == EPISODE)
+        ties = (TIE.fullmatch(row.label.value.lower()) for row in rows if row.label.kind == EPISODE)
         return {tie[4] for tie in ties if tie and tie[4]} or {
             _checksum(_story(episode, self.labels[episode.episode_id], self.profile))
             for episode in self.recordings.matching(span)
@@ -172,7 +172,7 @@ class SheetReader:
                 f'the log that "{row.log}" was cut from is gone or has changed. Bring it back and '
                 "run, or delete its rows.",
             )
-        today = (each for each in self.recordings.matching(span) if span_of(each) == span)
+        today = (episode for episode in self.recordings.matching(span) if span_of(episode) == span)
         former = Episode(
             content_key(span)[:ID_DIGITS], span.log_id, row.log, *span[1:], "", "train"
         )
@@ -233,8 +233,8 @@ def _story(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[
         is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
         if label.start_ns is not None and label.end_ns is not None and not is_whole:
             start_ns, end_ns = (
-                round((each - episode.start_ns) / PRECISION_NS) * PRECISION_NS
-                for each in (label.start_ns, label.end_ns)
+                round((time_ns - episode.start_ns) / PRECISION_NS) * PRECISION_NS
+                for time_ns in (label.start_ns, label.end_ns)
             )
             said = replace(said, start_ns=start_ns, end_ns=end_ns)
         story.append(said)
@@ -250,7 +250,7 @@ def _checksum(story: Iterable[Label]) -> str:
 def _seconds(label: Label) -> tuple[str, str]:
     if label.start_ns is None or label.end_ns is None:
         return "", ""
-    start, end = (f"{each / NS_PER_S:.2f}" for each in (label.start_ns, label.end_ns))
+    start, end = (f"{time_ns / NS_PER_S:.2f}" for time_ns in (label.start_ns, label.end_ns))
     return start, "" if start == end else end
 
 

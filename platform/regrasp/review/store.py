@@ -68,7 +68,7 @@ def load_all(folder: ProfileFolder) -> dict[str, LogReviews]:
 
 
 def all_reviews(folder: ProfileFolder) -> list[Review]:
-    return [review for each in load_all(folder).values() for review in each.reviews]
+    return [review for held in load_all(folder).values() for review in held.reviews]
 
 
 def add_task(folder: ProfileFolder, task: SentTask) -> None:
@@ -82,10 +82,10 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
     added = []
     by_log: dict[str, LogReviews] = {}
     newest: dict[tuple[ReviewedSpan, str], Review] = {}
-    for review in sorted(reviews, key=lambda each: each.at):
+    for review in sorted(reviews, key=lambda review: review.at):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
-            newest |= {_voice(x): x for x in sorted(held.reviews, key=lambda each: each.at)}
+            newest |= {_voice(kept): kept for kept in sorted(held.reviews, key=lambda review: review.at)}
         earlier = newest.get(_voice(review))
         if earlier and (earlier.labels == review.labels or earlier.at > review.at):
             continue
@@ -102,8 +102,8 @@ def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
     held = cache(partial(load_log, folder))
 
     def is_outdated(review: Review) -> bool:
-        said = [each for each in held(review.log_id).reviews if _voice(each) == _voice(review)]
-        return any(x.at > review.at for x in said) and all(x.labels != review.labels for x in said)
+        said = [other for other in held(review.log_id).reviews if _voice(other) == _voice(review)]
+        return any(other.at > review.at for other in said) and all(other.labels != review.labels for other in said)
 
     return list(filter(is_outdated, reviews))
 

@@ -85,7 +85,7 @@ class LabelingConfig:
         signals = select(signals, self.channels)
         firsts = np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
         low, high = np.fmin.reduceat(signals.low, firsts), np.fmax.reduceat(signals.high, firsts)
-        columns = {f"c{n}": _drawn(*each) for n, each in enumerate(zip(low.T, high.T, strict=True))}
+        columns = {f"c{n}": _drawn(*extremes) for n, extremes in enumerate(zip(low.T, high.T, strict=True))}
         seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}
@@ -134,7 +134,7 @@ def _drawn(low: NDArray[np.floating], high: NDArray[np.floating]) -> list[float]
 
 
 def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, Any]]:
-    worked = {each.end_ns: each.value for each in labels if each.kind == WORKED}
+    worked = {label.end_ns: label.value for label in labels if label.kind == WORKED}
     for number, label in enumerate(labels):
         about = {"id": f"r{number}", "from_name": label.kind, "to_name": "signals"}
         shown = [_shown(label.kind, label.value)]
@@ -142,8 +142,8 @@ def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, An
             yield about | {"type": "choices", "value": {"choices": shown}}
         elif label.kind in SPAN_KINDS and label.value != NO_FAILURE:
             start, end = (
-                ((each or 0) - episode.start_ns) / NS_PER_S
-                for each in (label.start_ns, label.end_ns)
+                ((time_ns or 0) - episode.start_ns) / NS_PER_S
+                for time_ns in (label.start_ns, label.end_ns)
             )
             span = {"start": start, "end": end, "instant": start == end}
             yield about | {"type": "timeserieslabels", "value": span | {"timeserieslabels": shown}}

@@ -45,28 +45,28 @@ class Review:
 
         def placed(label: Label) -> Label:
             times = span if label.start_ns is None else (label.start_ns, label.end_ns or 0)
-            start_ns, end_ns = (min(max(each, span[0]), span[1]) for each in times)
+            start_ns, end_ns = (min(max(time_ns, span[0]), span[1]) for time_ns in times)
             return Label(label.kind, label.value, start_ns, max(start_ns, end_ns))
 
         labels = {
-            placed(each)
-            for each in said
-            if each.kind in REVIEWED_KINDS and each.value != NO_FAILURE
+            placed(label)
+            for label in said
+            if label.kind in REVIEWED_KINDS and label.value != NO_FAILURE
         }
         ordered = sorted(
-            labels, key=lambda each: (each.start_ns, each.kind, each.value, each.end_ns)
+            labels, key=lambda label: (label.start_ns, label.kind, label.value, label.end_ns)
         )
         return cls(episode.episode_id, episode.log_id, *span, reviewer, at, tuple(ordered))
 
     @property
     def failures(self) -> list[Label]:
-        return [each for each in self.labels if each.kind == "failure"]
+        return [label for label in self.labels if label.kind == "failure"]
 
     @property
     def gist(self) -> tuple[str, ...]:
         """The causes in order, and the outcome."""
-        outcomes = (each.value for each in self.labels if each.kind == "outcome")
-        return *(each.value for each in self.failures), *outcomes
+        outcomes = (label.value for label in self.labels if label.kind == "outcome")
+        return *(failure.value for failure in self.failures), *outcomes
 
     def agrees_with(self, other: "Review") -> bool:
         return self.gist == other.gist and all(
@@ -114,7 +114,7 @@ def span_of(about: Episode | Review) -> ReviewedSpan:
 def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
     """By episode, each reviewer's last word, the oldest first."""
     words: defaultdict[str, dict[str, Review]] = defaultdict(dict)
-    for review in sorted(reviews, key=lambda each: each.at):
+    for review in sorted(reviews, key=lambda review: review.at):
         words[review.episode_id].pop(plain_person(review.reviewer), None)
         words[review.episode_id][plain_person(review.reviewer)] = review
     return {episode_id: list(said.values()) for episode_id, said in words.items()}

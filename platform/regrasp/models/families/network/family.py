@@ -68,13 +68,13 @@ class NetworkScorer:
     def restore(cls, state: dict[str, Any]) -> "NetworkScorer":
         shape = state["shape"] | {"timing": Timing(**state["shape"]["timing"])}
         network = Network(NetworkShape(**shape))
-        network.load_state_dict({key: x for key, x in state.items() if isinstance(x, Tensor)})
+        network.load_state_dict({key: value for key, value in state.items() if isinstance(value, Tensor)})
         return cls(network, state["is_supervised"])
 
 
 def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     survey, seed = data.survey, data.settings.seed
-    timing = Timing.suited_to(float(np.median([x.steps for x in survey.entries])), survey.rate_hz)
+    timing = Timing.suited_to(float(np.median([entry.steps for entry in survey.entries])), survey.rate_hz)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = Network(NetworkShape(data.inputs, len(survey.causes), survey.folds, timing))
@@ -146,7 +146,7 @@ def _calibrate(network: Network, data: TrainingSet, reading: LabelReading) -> li
     judge, count = Judge(cases, data.settings.false_alarm_rate), len(DETECTORS)
     detectors = cases.joined([table[:, :count].numpy() for table in tables])
     peaks = usual_cases(cases, judge.rate)[1].peaks(detectors)
-    network.centre, network.spread = (torch.tensor(x, dtype=torch.float32) for x in tail_of(peaks))
+    network.centre, network.spread = (torch.tensor(values, dtype=torch.float32) for values in tail_of(peaks))
     is_supervised = data.survey.is_supervised
     network.log_weight = torch.tensor(
         SUPERVISED_WEIGHTS if is_supervised else NOVELTY_WEIGHTS

@@ -81,15 +81,15 @@ def _teach(
 ) -> None:
     """Regress chunks of commands on the state, drawing trials by their weight under the method."""
     random, noise = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    lengths = np.array([len(each.offsets) for each in shown])
+    lengths = np.array([len(demonstration.offsets) for demonstration in shown])
     firsts = np.cumsum(lengths) - lengths
-    starts = torch.stack([each.start for each in shown])
-    levels = torch.cat([each.levels for each in shown])
-    offsets = torch.cat([each.offsets for each in shown])
-    numbers = torch.tensor([recoveries.index(each.trial.recovery) for each in shown])
+    starts = torch.stack([demonstration.start for demonstration in shown])
+    levels = torch.cat([demonstration.levels for demonstration in shown])
+    offsets = torch.cat([demonstration.offsets for demonstration in shown])
+    numbers = torch.tensor([recoveries.index(demonstration.trial.recovery) for demonstration in shown])
     policy.reach = offsets.abs().mean(0).clamp(min=torch.finfo(torch.float32).eps)
     policy.longest = torch.tensor(float(lengths.max()))
-    odds = _weights([each.trial for each in shown], method) * np.sqrt(lengths)
+    odds = _weights([demonstration.trial for demonstration in shown], method) * np.sqrt(lengths)
 
     optimiser = torch.optim.AdamW(policy.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     for step in range(STEPS):
@@ -115,11 +115,11 @@ def _weights(trials: Sequence[Trial], method: MotionMethod) -> Float64Array:
 
     A trial's advantage is its reward less the mean reward of all trials after the same cause.
     """
-    rewards = np.array([float(bool(each.worked)) - each.unsafe for each in trials])
+    rewards = np.array([float(bool(trial.worked)) - trial.unsafe for trial in trials])
     if method == "imitation":
         return np.asarray(rewards > 0, np.float64)
     after: defaultdict[str, list[float]] = defaultdict(list)
     for trial, reward in zip(trials, rewards.tolist(), strict=True):
         after[trial.cause].append(reward)
-    advantages = rewards - [np.mean(after[each.cause]) for each in trials]
+    advantages = rewards - [np.mean(after[trial.cause]) for trial in trials]
     return np.asarray(np.exp(advantages / TEMPERATURE))
