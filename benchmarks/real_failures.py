@@ -21,8 +21,8 @@ import numpy as np
 from benchmarks.failure_tasks import FOLDS, SKAB_TRAINING_ROWS, TASKS, skab_runs
 from benchmarks.references import IDLE, REFERENCES
 from regrasp.core.labels.truth import truth_of
-from regrasp.evaluation.measures import measure
-from regrasp.evaluation.protocol import judge
+from regrasp.evaluation.metrics import measure
+from regrasp.evaluation.protocol import score_episode
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.interface import Prediction
 from regrasp.releases.examples import Examples
@@ -72,12 +72,13 @@ def cross_validate(name, arguments):
             )
             answers = {log["name"]: log for log in predicted["logs"]}
             print(f"{seconds:.0f} s, {kept}, refused: {predicted['refused']}", flush=True)
-            own = [judge(x, as_prediction(answers[x.episode.log], x), IDLE) for x in test]
+            own = [score_episode(x, as_prediction(answers[x.episode.log], x), IDLE) for x in test]
             verdicts["regrasp"].append(own)
         for reference in REFERENCES.keys() & arguments.only:
             scored = zip(test, REFERENCES[reference](train, test), strict=True)
             own = [
-                judge(x, Prediction(x.signals.time_ns, scores, ()), IDLE) for x, scores in scored
+                score_episode(x, Prediction(x.signals.time_ns, scores, ()), IDLE)
+                for x, scores in scored
             ]
             verdicts[reference].append(own)
     for detector, folds in verdicts.items():

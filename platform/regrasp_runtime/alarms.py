@@ -1,4 +1,4 @@
-"""Decide at which steps to raise an alarm, and what cause to give."""
+"""Debounce scores into alarms, and decide which cause each one names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

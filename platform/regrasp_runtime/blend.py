@@ -43,7 +43,7 @@ class Blend:
     centre: float = 0.0
     spread: float = 1.0
     muting: float = 0.0
-    """A single term has so much less say for each unit by which its evidence is short of rare."""
+    """A single term loses this much evidence for each unit by which it falls short of `RARE`."""
     slope: float = 1.0
     intercept: float = 0.0
 
@@ -67,7 +67,7 @@ class Blend:
         return squash(np.nan_to_num(standard, copy=False))
 
     def newest_evidence(self, squashed: Float32Array) -> Float32Array:
-        """That of the last step, from the `squashed` scores of the last `memory` steps."""
+        """The evidence of the last step, from the `squashed` scores of the last `memory` steps."""
         averages: Float32Array = (squashed * self._window).sum(0)
         return (averages - self._table["centre"]) / self._table["spread"]
 
@@ -92,7 +92,9 @@ class Blend:
     @cached_property
     def _table(self) -> dict[str, Float32Array]:
         names = vars(self.terms[0])
-        return {name: np.array([vars(term)[name] for term in self.terms], np.float32) for name in names}
+        return {
+            name: np.array([vars(term)[name] for term in self.terms], np.float32) for name in names
+        }
 
     @cached_property
     def _log_weights(self) -> Float32Array:

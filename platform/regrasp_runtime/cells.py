@@ -1,4 +1,4 @@
-"""What a model takes from a frame: the mean of each cell of a coarse grid."""
+"""A frame's camera features: the mean of each cell of a coarse grid."""
 
 from typing import Any
 

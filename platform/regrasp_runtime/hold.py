@@ -1,4 +1,4 @@
-"""What each step knows of a stream, for a whole log and on the robot.
+"""Zero-order hold of a stream onto the grid, for a whole log and message by message.
 
 A step holds four figures of each channel: its last value, its lowest and highest value within the
 step, and the last value's age in seconds. A sample that is not finite, or is

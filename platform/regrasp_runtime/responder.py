@@ -13,9 +13,9 @@ UNKNOWN_PATIENCE_S = 2.0
 DOUBTFUL_PATIENCE = 2
 """After a recovery, the evidence must last this many times as long as before the first."""
 CLEAR_SHARE = 0.9
-"""A choice is made at once if it promises this share of what knowing the cause would."""
+"""A recovery is chosen at once if its expected merit reaches this share of the best possible."""
 HESITATION = 3
-"""Else the share asked for falls to nothing over this many more deliberations."""
+"""Otherwise the required share falls to 0 over this many deliberation periods."""
 SETTLED_S = 10.0
 """After this long without trouble, the next failure is a new one."""
 
@@ -29,7 +29,7 @@ def best_recovery(merits: Float32Array, belief: Float32Array, tried: set[int]) -
 
 @dataclass
 class Responder:
-    """Is told of every step, and asked whenever the controller can take an answer."""
+    """Decides on recoveries. Call `watch` at every step, and `respond` when the robot can act."""
 
     recoveries: tuple[str, ...]
     merits: Float32Array
@@ -45,7 +45,7 @@ class Responder:
     _quiet_steps: int = 0
 
     def watch(self, is_alarming: bool, is_recognised: bool, causes: Float32Array) -> None:
-        """Take a step. Each quiet one cancels an alarming one, so a flicker starts no recovery."""
+        """Each quiet step cancels one alarming step, so a brief flicker triggers no recovery."""
         if is_alarming and is_recognised:
             self._doubting_steps += len(self._evidence) >= self._needed_steps
             self._evidence.append(causes)

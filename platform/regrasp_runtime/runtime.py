@@ -102,7 +102,10 @@ class Runtime:
         alarms = self.advance(time_ns - 1)
         self._newest = self._next
         if FIRST_BEAM in values:
-            values = {**values, **{name: float(metres) for name, metres in nearest_returns(values).items()}}
+            values = {
+                **values,
+                **{name: float(metres) for name, metres in nearest_returns(values).items()},
+            }
         key = (stream, *values)
         if key not in self._places:
             found = np.array([self._place_of.get(f"{stream}:{name}", -1) for name in values], int)

@@ -2,7 +2,7 @@ from mlflow import MlflowClient
 
 from regrasp.core.labels.truth import Failure
 from regrasp.evaluation.gates import held_out_gate
-from regrasp.evaluation.protocol import EpisodeResult, ExecutionVerdict, FailureVerdict
+from regrasp.evaluation.protocol import EpisodeResult, ExecutionResult, FailureResult
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp_runtime.alarms import Alarm
@@ -54,8 +54,8 @@ def test_a_model_of_erased_data_cannot_be_approved(trained):
 
 def test_a_model_that_misses_more_than_the_champion_fails_though_it_is_quieter():
     def verdicts(caught, false_alarms):
-        failure = FailureVerdict(Failure("slip", 0, ()), (Alarm(0, 1, "slip"),) * caught)
-        clean = (ExecutionVerdict(None, 0, 0, 1, 1),) * false_alarms
+        failure = FailureResult(Failure("slip", 0, ()), (Alarm(0, 1, "slip"),) * caught)
+        clean = (ExecutionResult(None, 0, 0, 1, 1),) * false_alarms
         return [EpisodeResult("day", "import", clean, (failure,), 0, 0)]
 
     assert held_out_gate(verdicts(1, 1), "cell/1", verdicts(1, 2)).passed

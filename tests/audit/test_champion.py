@@ -15,7 +15,7 @@ from regrasp.flow import gate
 from regrasp.flow.train import Training
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import find_model
-from regrasp.registry.mirror import set_right
+from regrasp.registry.mirror import sync_mlflow
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
@@ -112,7 +112,7 @@ def test_a_rollback_restores_one_model_and_rejects_the_other_everywhere(
     assert meant("cell/candidate") == "cell/1"
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", Home.at().tracking_uri)
-        set_right(Home.at(backup.path).folder("cell"))
+        sync_mlflow(Home.at(backup.path).folder("cell"))
     assert answer("verify", "cell/2")["ok"], "an older copy of the home leaves MLflow alone"
 
     restored, rejected = map(Path.read_text, pages)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regrasp.registry.mirror import set_right
+from regrasp.registry.mirror import sync_mlflow
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from tests.audit.history import flip_byte
@@ -46,7 +46,7 @@ def test_the_newest_gates_and_approval_come_from_the_record_and_stay_text(traine
     record.append(home, "gates", "cell/1", {"gates": GATES})
     record.append(home, "approval", "cell/2", {"reason": "another model"})
     record.append(home, "approval", "cell/1", {"reason": "<b>fine</b>"}, by="safety-lead")
-    set_right(home.folder("cell"))
+    sync_mlflow(home.folder("cell"))
     page, facts = page_of()
     assert facts["model_gates"] == GATES
     assert "not evaluated" in page

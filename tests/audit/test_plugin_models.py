@@ -31,10 +31,10 @@ class Pressure:
 """
 FAMILIES = """
 from dataclasses import dataclass
-from regrasp.models.family import Family, Fitted, PlainScorer, ScorerOutput
+from regrasp.models.family import Family, FittedFamily, DataclassScorer, ScorerOutput
 
 @dataclass(frozen=True)
-class Loudest(PlainScorer):
+class Loudest(DataclassScorer):
     def read(self, view):
         sizes = view.features.abs()
         return ScorerOutput(sizes.amax(1), lambda step: view.by_input(sizes[step]))
@@ -49,7 +49,7 @@ class Ahead(Loudest):
 
 def family(scorer):
     def fit(data, _):
-        return Fitted(scorer(data.memory, data.standardiser.median.numel()))
+        return FittedFamily(scorer(data.memory, data.standardiser.median.numel()))
 
     return Family(fit, scorer.restore, needs_labels=False)
 

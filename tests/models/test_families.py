@@ -10,12 +10,12 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 
-from regrasp.models.causal import pieces
+from regrasp.models.calibration import conformal_threshold
+from regrasp.models.causal import chunks
 from regrasp.models.families import trees
-from regrasp.models.families.network import trees as network_trees
+from regrasp.models.families.network import forests as network_trees
 from regrasp.models.families.tree_graphs import as_onnx
-from regrasp.models.statistics import layout, window_statistics
-from regrasp.models.threshold import conformal_limit
+from regrasp.models.window_statistics import layout, window_statistics
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.graphs import session
 
@@ -41,7 +41,7 @@ def test_window_statistics_are_those_of_pandas_from_an_inputs_first_sample_on():
 
 def test_a_long_log_in_pieces_gives_what_it_does_whole():
     values = torch.randn(3, 700, 1024, generator=torch.Generator().manual_seed(0))
-    parts = [window_statistics(x.values, 4)[x.lead :] for x in pieces(values, memory=16)]
+    parts = [window_statistics(x.values, 4)[x.lead :] for x in chunks(values, memory=16)]
     assert len(parts) > 1
     assert torch.equal(torch.cat(parts), window_statistics(values, 4))
 
@@ -102,7 +102,7 @@ def test_the_gradient_is_that_of_autograd(network):
 
 def test_the_conformal_limit_holds_its_rate():
     peaks = np.random.default_rng(0).exponential(size=(4000, 60))
-    exceeded = [row[-1] > conformal_limit(row[:-1], 0.05)[0] for row in peaks]
+    exceeded = [row[-1] > conformal_threshold(row[:-1], 0.05)[0] for row in peaks]
     assert np.mean(exceeded) == pytest.approx(0.05, abs=0.01)
 
 

@@ -6,13 +6,12 @@ import pytest
 
 from regrasp.core.labels.truth import truth_of
 from regrasp.core.records import Label
-from regrasp.evaluation.baseline import fit_baseline
+from regrasp.evaluation.baseline import fit_baseline, window_statistics
 from regrasp.evaluation.evaluate import FOREST_LEAF_STEPS, evaluate
-from regrasp.evaluation.features import window_statistics
 from regrasp.evaluation.gates import skill_gate
-from regrasp.evaluation.leaks import leaks_in
-from regrasp.evaluation.measures import measure
-from regrasp.evaluation.protocol import judge
+from regrasp.evaluation.leakage import leaks_in
+from regrasp.evaluation.metrics import measure
+from regrasp.evaluation.protocol import score_episode
 from regrasp.evaluation.record import Estimate
 from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
@@ -34,7 +33,7 @@ def test_a_stray_message_a_year_later_does_not_dilute_the_rate_of_false_alarms()
         signals=replace(clean.signals, time_ns=time_ns, age_s=age_s),
     )
     prediction = Prediction(time_ns, np.zeros(221), (Alarm(5 * S, 1, "jam"),))
-    rate = measure([[judge(stray, prediction, ())]]).false_alarms_per_hour
+    rate = measure([[score_episode(stray, prediction, ())]]).false_alarms_per_hour
     assert rate.value == pytest.approx(300, rel=0.05)
 
 
@@ -79,7 +78,9 @@ def test_the_forest_catches_collisions_among_idle_time_and_harmless_contacts():
         [*map(cycle, range(72))], features, settings, leaf_steps=FOREST_LEAF_STEPS
     )
     held_out = map(cycle, range(100, 160))
-    found = measure([[judge(x, forest.replay(x.signals), settings.idle_phases) for x in held_out]])
+    found = measure(
+        [[score_episode(x, forest.replay(x.signals), settings.idle_phases) for x in held_out]]
+    )
     assert found.caught.value >= 0.9
     assert found.false_alarm_share.value <= 0.15
 
@@ -95,7 +96,9 @@ def test_the_forest_catches_most_real_failures_on_days_that_it_has_not_seen(publ
         train = [x for x in examples if x.episode.group not in held_out]
         forest = fit_baseline(train, features, settings, leaf_steps=FOREST_LEAF_STEPS)
         test = [x for x in examples if x.episode.group in held_out]
-        folds.append([judge(x, forest.replay(x.signals), settings.idle_phases) for x in test])
+        folds.append(
+            [score_episode(x, forest.replay(x.signals), settings.idle_phases) for x in test]
+        )
     assert measure(folds).caught.value >= 0.7
     assert measure(folds).false_alarm_share.value <= 0.1
 

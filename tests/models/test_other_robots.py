@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from regrasp.evaluation.evaluate import evaluate, verdict_on
-from regrasp.evaluation.measures import measure
+from regrasp.evaluation.metrics import measure
 from regrasp.label.labeller.labeller import Labeller
 from regrasp.models.training import train_model
 from tests.models.robots import S, flight, hit, profile_at, shift_of_work, skin, worn_run

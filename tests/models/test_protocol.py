@@ -4,8 +4,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from regrasp.core.records import Episode, Example, Label
-from regrasp.evaluation.measures import measure
-from regrasp.evaluation.protocol import judge
+from regrasp.evaluation.metrics import measure
+from regrasp.evaluation.protocol import score_episode
 from regrasp.models.interface import Prediction
 from regrasp.releases.windows import Windows
 from regrasp_runtime.alarms import Alarm
@@ -29,7 +29,7 @@ def figures(alarms, peak_s=7.9):
         example_of(0, {"a:x": score}, 10).signals,
         LABELS,
     )
-    return measure([[judge(example, Prediction(time_ns, score, raised), ["stopped"])]])
+    return measure([[score_episode(example, Prediction(time_ns, score, raised), ["stopped"])]])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from regrasp.models.segments import Part, segments_of, trusted_truth
+from regrasp.models.segments import SegmentKind, segments_of, trusted_truth
 from tests.models.examples import S, example
 
 
@@ -17,6 +17,8 @@ def test_work_is_clean_until_shortly_before_a_failure_that_starts_a_recovery(
         labels = [label for label in failed.labels if not label.kind.startswith("recovery")]
         failed = replace(failed, labels=tuple(labels))
     truth = trusted_truth(failed, ())
-    [work] = [segment for segment in segments_of(failed, truth) if segment.part is Part.WORKING]
+    [work] = [
+        segment for segment in segments_of(failed, truth) if segment.kind is SegmentKind.WORKING
+    ]
     before_s = (truth.failures[0].onset_ns - failed.signals.time_ns[work.steps]) / S
     assert before_s[before_s > 0].min() == pytest.approx(untaught_s, abs=0.06)

@@ -1,13 +1,15 @@
-from regrasp.models.recovery import RecoveryTable, Trial, tally
+from regrasp.models.recovery import RecoveryTable, RecoveryTrial, recovery_records
 
 
 def tried(recovery, worked, failed, unsafe=0):
     results = [(True, False)] * worked + [(False, n < unsafe) for n in range(failed)]
-    return [Trial("slip", recovery, *each, None, True, 0, 1) for each in results]
+    return [RecoveryTrial("slip", recovery, *each, None, True, 0, 1) for each in results]
 
 
 def choice(*trials):
-    return RecoveryTable(tally([trial for some in trials for trial in some])).choose("slip")
+    return RecoveryTable(recovery_records([trial for some in trials for trial in some])).choose(
+        "slip"
+    )
 
 
 def test_a_few_lucky_trials_do_not_beat_nine_in_ten():

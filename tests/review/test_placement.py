@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from regrasp.core.labels.precedence import labels_of_episode
 from regrasp.core.records import Episode, Label
-from regrasp.review.placement import Recordings, place
+from regrasp.review.placement import EpisodeIndex, place
 from regrasp.review.verdicts import Review
 
 S = 10**9
@@ -27,7 +27,7 @@ def review(start_s, end_s, *said, day=1):
 def stories(reviews, spans, imported=()):
     """Each episode's failures and outcomes in force, and how many reviews are counted as recut."""
     episodes = [episode(*span) for span in spans]
-    placement = place(reviews, Recordings({"log": []}, episodes))
+    placement = place(reviews, EpisodeIndex({"log": []}, episodes))
     labels = [*imported, *(x for verdict in placement.verdicts() for x in verdict.labels("A"))]
     in_force = (labels_of_episode(labels, each.start_ns, each.end_ns) for each in episodes)
     told = [[(x.value, x.start_ns / S) for x in own if x.kind != "reviewed"] for own in in_force]

@@ -10,7 +10,7 @@ from regrasp.core.records import Episode, Label
 from regrasp.profile.schema import Profile
 from regrasp.review import store
 from regrasp.review.names import names_of
-from regrasp.review.placement import Recordings
+from regrasp.review.placement import EpisodeIndex
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.verdicts import Review, span_of
 from regrasp.storage.home import Home
@@ -35,7 +35,7 @@ LABELS = {
 
 
 def read(path, by=None, episodes=EPISODES, labels=LABELS):
-    recordings = Recordings({each.log_id: [] for each in episodes}, episodes)
+    recordings = EpisodeIndex({each.log_id: [] for each in episodes}, episodes)
     names = names_of(episodes)
     meanings = {names[each.episode_id]: {span_of(each)} for each in episodes}
     return SheetReader(path, Profile(), recordings, names, labels, lambda: meanings).reviews(by)

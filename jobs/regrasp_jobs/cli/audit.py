@@ -68,7 +68,9 @@ def verify(
         output.table("Checked", ("what", "count"), result.checked.items())
         header = ("what", "state", "where", "why")
         for title, found in {"Problems": result.problems, "Absent": result.absent}.items():
-            rows = ((problem.what, problem.state, problem.path, problem.message) for problem in found)
+            rows = (
+                (problem.what, problem.state, problem.path, problem.message) for problem in found
+            )
             output.table(title, header, rows)
         output.warn(
             [
@@ -163,8 +165,8 @@ def erase(
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
         output.warn(
             [
-                f"Another log had the same name. If it is the same recording: regrasp erase {log_id}"
-                for log_id in erasure.namesakes
+                f"Another log had the same name. If it is the same recording: regrasp erase {twin}"
+                for twin in erasure.namesakes
             ]
         )
         alike = [

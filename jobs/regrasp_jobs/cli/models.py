@@ -46,7 +46,13 @@ def predict(
             found = {"alarms": prediction.alarms, "blind": prediction.blind}
             replayed.append({"name": source.name, "scores": scores, **found})
             blind += [
-                (source.name, span.stream, clock_time(span.start_ns), clock_time(span.end_ns), span.reason)
+                (
+                    source.name,
+                    span.stream,
+                    clock_time(span.start_ns),
+                    clock_time(span.end_ns),
+                    span.reason,
+                )
                 for span in prediction.blind
             ]
             for alarm in prediction.alarms:

@@ -45,7 +45,10 @@ def push(
             to = _counterpart(folder, csv)
             sent, place = review.push(State(folder), episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
-        rows = ((episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}") for episode in sent)
+        rows = (
+            (episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}")
+            for episode in sent
+        )
         output.table("Sent", ("episode", "doubt"), rows)
         output.say(f"\nReview them at {place}" if sent else "No episode is waiting for a review.")
 

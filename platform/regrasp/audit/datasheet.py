@@ -56,7 +56,9 @@ def write_datasheet(release: Release) -> DataSheet:
         labels=_counts(labels, "kind", "source"),
         failures=_counts(labels.filter((kind == "failure") & (value != NO_FAILURE)), "value"),
         personal_data_kept=sorted(release.profile.privacy.keep),
-        de_identification=_de_identification([row for lineage in lineages for row in lineage["privacy"]]),
+        de_identification=_de_identification(
+            [row for lineage in lineages for row in lineage["privacy"]]
+        ),
         clock_corrections=_corrections([row for lineage in lineages for row in lineage["clocks"]]),
         findings=_findings(among(release.part("findings"), "log_id", logs["log_id"])),
     )
@@ -86,7 +88,9 @@ def _grouped(rows: Iterable[Row], *columns: str) -> Iterator[tuple[Row, list[Row
     groups = defaultdict(list)
     for row in rows:
         groups[tuple(row[name] for name in columns)].append(row)
-    return ((dict(zip(columns, key, strict=True)), members) for key, members in sorted(groups.items()))
+    return (
+        (dict(zip(columns, key, strict=True)), members) for key, members in sorted(groups.items())
+    )
 
 
 def _de_identification(applied: list[Row]) -> list[Row]:

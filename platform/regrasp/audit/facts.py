@@ -1,4 +1,4 @@
-"""All that an auditor asks about a model."""
+"""Gather what the audit page shows of a model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from regrasp.storage.tombstones import Tombstone
 
 
 @dataclass(frozen=True)
-class Facts:
+class AuditFacts:
     """The card and the scores are None if the registry's files do not verify."""
 
     model: str
@@ -45,7 +45,7 @@ class Facts:
     data_gates: list[Gate]
     model_gates: list[Gate]
     approval: record.RecordEntry | None
-    """On its own merits. A rollback to it is its `restoration`."""
+    """Its approval, unless that was a rollback, which is its `restoration`."""
     restoration: record.RecordEntry | None
     rejection: record.RecordEntry | None
     """The rollback that withdrew it."""
@@ -56,7 +56,7 @@ class Facts:
     episodes: list[dict[str, Any]]
 
 
-def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> Facts:
+def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> AuditFacts:
     trace = trace_model(home, reference)
     registered, release = trace.registered, trace.release
     verification = verify(home, trace.model, moved)
@@ -64,13 +64,15 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     registry = open_registry(home)
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
-    standing = history_of(home.folder(registered.name))
+    history = history_of(home.folder(registered.name))
     rejection, screening = (
-        standing.rejection(trace.model),
-        recorded_screening(standing, trace.model),
+        history.rejection(trace.model),
+        recorded_screening(history, trace.model),
     )
-    entries = (entry for entry in record.entries(home) if entry.subject in subjects or entry == rejection)
-    return Facts(
+    entries = (
+        entry for entry in record.entries(home) if entry.subject in subjects or entry == rejection
+    )
+    return AuditFacts(
         model=trace.model,
         release=release.pin,
         digest=release.digest,
@@ -89,10 +91,10 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
             for name, passed in release.manifest.suites.items()
         ],
         model_gates=list(screening.gates) if screening else [],
-        approval=standing.approvals.get(trace.model),
-        restoration=standing.restorations.get(trace.model),
+        approval=history.approvals.get(trace.model),
+        restoration=history.restorations.get(trace.model),
         rejection=rejection,
-        champion=standing.champion,
+        champion=history.champion,
         erasures=trace.erasures,
         history=[_without_reviewer(home, entry) for entry in entries],
         record_head=record.head(home),
@@ -101,7 +103,7 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
 
 
 def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:
-    """The entries of version 0.1 hold a reviewer's name."""
+    """Replace the reviewer's name, which older entries hold, by its pseudonym."""
     is_named = entry.kind == "review" and not entry.by.startswith("person-")
     return replace(entry, by=pseudonym(entry.by, home.secret())) if is_named else entry
 

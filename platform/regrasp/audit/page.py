@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from regrasp.audit.facts import Facts
+from regrasp.audit.facts import AuditFacts
 from regrasp.core.errors import UsageError
 from regrasp.evaluation.summary import comparison_table, summary
 from regrasp.report.page import render_page
@@ -21,7 +21,7 @@ def page_of(home: Home, model: str) -> Path:
     return home.folder(name).reports / f"audit-{name}-{version}.html"
 
 
-def write_audit(home: Home, facts: Facts, out: Path | None) -> tuple[Path, Path]:
+def write_audit(home: Home, facts: AuditFacts, out: Path | None) -> tuple[Path, Path]:
     """A copy outside the reports is noted in the record, since an erasure cannot reach it."""
     page = page_of(home, facts.model)
     if out:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from regrasp.audit import json_rows
-from regrasp.audit.sightings import ids_by_content, logs_meant, seen_in
+from regrasp.audit.log_search import ids_by_content, logs_meant, seen_in
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.records import CodeOrigin
 from regrasp.registry.lookup import find_model, models_of
@@ -80,7 +80,7 @@ class ModelTrace:
 
 
 @dataclass(frozen=True)
-class Uses:
+class LogUses:
     """All that holds episodes of some logs, or was made from something that does."""
 
     releases: list[str]
@@ -101,7 +101,7 @@ def trace_model(home: Home, reference: str) -> ModelTrace:
     return ModelTrace(registered, release, erasures_affecting(home, release.pin))
 
 
-def trace_log(home: Home, log: str) -> Uses:
+def trace_log(home: Home, log: str) -> LogUses:
     """What used the logs that a path, a name or a hash stands for."""
     releases = every_release(home)
     by_content = ids_by_content(home, log)
@@ -111,9 +111,11 @@ def trace_log(home: Home, log: str) -> Uses:
     return uses_of(home, log_ids, releases)
 
 
-def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> Uses:
+def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> LogUses:
     """Releases that held a log until it was erased count too."""
-    uses = Uses([], [], [], [], [tombstone for key, tombstone in tombstones(home).items() if key in log_ids])
+    uses = LogUses(
+        [], [], [], [], [tombstone for key, tombstone in tombstones(home).items() if key in log_ids]
+    )
     models = cache(models_of)
     for release in releases:
         episodes = _renamed(among(release.part("episodes"), "log_id", log_ids), EPISODE_COLUMNS)

@@ -13,7 +13,7 @@ from regrasp.core.progress import track
 from regrasp.ingest.reader import identify
 from regrasp.ingest.source import LogSource
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
-from regrasp.registry.mirror import differences
+from regrasp.registry.mirror import mirror_mismatches
 from regrasp.storage import record
 from regrasp.storage.damage import DamagedError
 from regrasp.storage.digest import RowHash
@@ -31,7 +31,7 @@ HASHING_THREADS = 4
 MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"
 
 Item = TypeVar("Item")
-State = Literal["altered", "missing", "absent", "unfinished"]
+ProblemState = Literal["altered", "missing", "absent", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Problem:
 
     what: str
     path: str
-    state: State
+    state: ProblemState
     message: str
 
 
@@ -89,7 +89,7 @@ def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = Non
 def _verify_record(home: Home, result: Verification) -> None:
     result.checked["record entry"] = len(record.entries(home))
     for path, fault in record.breaks(home):
-        state: State = "altered" if path.exists() else "missing"
+        state: ProblemState = "altered" if path.exists() else "missing"
         result.problems.append(Problem("record entry", str(path), state, f"It {fault}."))
 
 
@@ -102,8 +102,8 @@ def _verify_erasures(home: Home, result: Verification) -> None:
     for entry in record.entries(home, "erasure"):
         tombstone = erased.get(entry.subject)
         found = content_key(replace(tombstone, unfinished=None)) if tombstone else None
-        due = entry.details.get("tombstone")
-        result.add("tombstone", _compare_hashes("tombstone", entry.subject, found, due))
+        expected = entry.details.get("tombstone")
+        result.add("tombstone", _compare_hashes("tombstone", entry.subject, found, expected))
 
 
 def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str, str]:
@@ -133,16 +133,19 @@ def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str
 
 
 def _verify_mirror(folder: ProfileFolder, result: Verification) -> None:
-    """Whoever loads a model through MLflow goes by its aliases and tags."""
-    for mismatch in differences(folder, open_registry(folder.home).listing(folder.name)):
+    """Check MLflow's aliases and tags, which those who load a model through MLflow rely on."""
+    for mismatch in mirror_mismatches(folder, open_registry(folder.home).listing(folder.name)):
         if mismatch.misleads:
             what = ALIAS if mismatch.version is None else TAG
             where = (
-                f"{folder.name}@{mismatch.key}" if what == ALIAS else f"{folder.name}/{mismatch.version}"
+                f"{folder.name}@{mismatch.key}"
+                if what == ALIAS
+                else f"{folder.name}/{mismatch.version}"
             )
             message = (
                 f"MLflow has {mismatch.key} = {mismatch.found or 'nothing'}, and the record "
-                f"{mismatch.due or 'nothing'}. The next `run`, `train` or `approve` sets it right."
+                f"{mismatch.expected or 'nothing'}. "
+                "The next `run`, `train` or `approve` sets it right."
             )
             result.add(what, Problem(what, where, "altered", message))
 
@@ -165,7 +168,9 @@ def _verify_manifest(
     release = find_release(home, pin)
     result.erased = sorted(release.manifest.erased)
     parts = release.manifest.parts.values()
-    if sum(not result.compare("manifest part", part_path(folder, sha256), sha256) for sha256 in parts):
+    if sum(
+        not result.compare("manifest part", part_path(folder, sha256), sha256) for sha256 in parts
+    ):
         return None
     hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
     recomputed = release_digest((hashes | release.manifest.erased).values())
@@ -175,10 +180,10 @@ def _verify_manifest(
 
 def _verify_files(release: Release, moved: Mapping[str, LogSource], result: Verification) -> None:
     files, logs = _data_files(release), release.part("logs").to_pylist()
-    problems = _each(partial(_check_data, release.folder), files, "Hashing tables and media")
+    problems = _in_threads(partial(_check_data, release.folder), files, "Hashing tables and media")
     for file, problem in zip(files, problems, strict=True):
         result.add(_kind_of(file), problem)
-    for problem in _each(partial(_check_raw, moved), logs, "Hashing raw logs"):
+    for problem in _in_threads(partial(_check_raw, moved), logs, "Hashing raw logs"):
         result.add("raw log", problem)
 
 
@@ -195,7 +200,7 @@ def _data_files(release: Release) -> list[DataFile]:
     return list(dict.fromkeys([*released, *current]))
 
 
-def _each(
+def _in_threads(
     check: Callable[[Item], Problem | None], items: Sequence[Item], activity: str
 ) -> list[Problem | None]:
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
@@ -244,11 +249,13 @@ def _compare(what: str, path: Path, sha256: str | None) -> Problem | None:
     return _compare_hashes(what, str(path), file_sha256(path) if path.exists() else None, sha256)
 
 
-def _compare_hashes(what: str, path: str, found: str | None, due: str | None) -> Problem | None:
+def _compare_hashes(
+    what: str, path: str, found: str | None, expected: str | None
+) -> Problem | None:
     if found is None:
         return Problem(what, path, "missing", "It is gone. Restore it from a backup.")
-    if due is None:
+    if expected is None:
         return Problem(what, path, "altered", "It is unreadable, or the record does not hold it.")
-    if found != due:
-        return Problem(what, path, "altered", f"Its SHA-256 is {found}, and should be {due}.")
+    if found != expected:
+        return Problem(what, path, "altered", f"Its SHA-256 is {found}, and should be {expected}.")
     return None

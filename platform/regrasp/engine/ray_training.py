@@ -33,15 +33,15 @@ POLL_S = 0.25
 
 
 @dataclass(frozen=True)
-class Resources:
+class TrainingResources:
     workers: int
-    gpus_each: float
+    gpus_per_worker: float
     checkpoints: Path | None
     """A folder that every node can reach. Training resumes from a checkpoint found there."""
 
 
-class Worker:
-    """What a training loop has of Ray Train."""
+class TrainingWorker:
+    """A training loop's interface to Ray Train: its rank, device, batches and checkpoints."""
 
     def __init__(self) -> None:
         from ray.train import get_context
@@ -91,10 +91,10 @@ class Worker:
 
 
 def train_on_workers(
-    loop: Callable[[Worker], None],
+    loop: Callable[[TrainingWorker], None],
     read: Callable[[Item], Rows],
     items: Sequence[Item],
-    resources: Resources,
+    resources: TrainingResources,
     on_report: Callable[[dict[str, float]], None],
 ) -> dict[str, Any]:
     """Run a loop on each worker, and return the state of its last checkpoint.
@@ -117,41 +117,46 @@ def train_on_workers(
 
     for name in ("ray.train", "ray.data"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    workers, gpus_each = min(resources.workers, len(items)), resources.gpus_each
+    workers, gpus_per_worker = min(resources.workers, len(items)), resources.gpus_per_worker
     available, is_cluster = ray.cluster_resources(), compute.is_cluster()
     # A worker's report waits for the controller's next poll, which by default takes up to 2 s.
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", str(int(is_cluster)))
-    if workers * gpus_each > available.get("GPU", 0):
+    if workers * gpus_per_worker > available.get("GPU", 0):
         raise UsageError(
-            f"Training asks for {workers * gpus_each:g} GPUs, and Ray has "
+            f"Training asks for {workers * gpus_per_worker:g} GPUs, and Ray has "
             f"{available.get('GPU', 0):g}. Lower `gpus` or `workers` under [model]."
         )
     # More workers than cores share them, where asking for one each would wait for ever.
-    cpus_each = min(1.0, int(100 * WORKERS_SHARE_OF_CPUS * available.get("CPU", 1) / workers) / 100)
+    cpus_per_worker = min(
+        1.0, int(100 * WORKERS_SHARE_OF_CPUS * available.get("CPU", 1) / workers) / 100
+    )
     # NCCL refuses two workers on one GPU.
-    backend = "nccl" if gpus_each == 1 else "gloo"
+    backend = "nccl" if gpus_per_worker == 1 else "gloo"
     context = DataContext.get_current()
     context.enable_progress_bars, context.execution_options.preserve_order = False, True
     shards = {str(rank): _dataset(ray, read, items[rank::workers]) for rank in range(workers)}
 
     class Reporter(UserCallback):  # type: ignore[misc]
         def after_report(self, run_context: Any, metrics: list[Any], checkpoint: Any) -> None:
-            on_report({key: float(np.mean([reported[key] for reported in metrics])) for key in metrics[0]})
+            on_report(
+                {key: float(np.mean([reported[key] for reported in metrics])) for key in metrics[0]}
+            )
 
     with tempfile.TemporaryDirectory(prefix="regrasp-train-") as scratch:
         storage = resources.checkpoints or Path(scratch)
         filesystem, storage_path = places.for_arrow(storage.parent)
-        meeting = None if is_cluster else Path(scratch, uuid.uuid4().hex).as_uri()
+        rendezvous = None if is_cluster else Path(scratch, uuid.uuid4().hex).as_uri()
         trainer = DataParallelTrainer(
-            partial(_work, loop, backend, meeting),
+            partial(_work, loop, backend, rendezvous),
             datasets=shards,
             dataset_config=DataConfig([], ExecutionOptions(preserve_order=True)),
             backend_config=TorchConfig(backend=backend) if is_cluster else None,
             scaling_config=ScalingConfig(
                 num_workers=workers,
-                use_gpu=gpus_each > 0,
-                resources_per_worker={"CPU": cpus_each} | ({"GPU": gpus_each} if gpus_each else {}),
+                use_gpu=gpus_per_worker > 0,
+                resources_per_worker={"CPU": cpus_per_worker}
+                | ({"GPU": gpus_per_worker} if gpus_per_worker else {}),
             ),
             run_config=RunConfig(
                 name=storage.name,
@@ -173,22 +178,22 @@ def _dataset(ray: Any, read: Callable[[Item], Rows], items: Sequence[Item]) -> A
     return numbers.map_batches(read_block, batch_size=None).materialize()
 
 
-def _work(loop: Callable[[Worker], None], backend: str, meeting: str | None) -> None:
+def _work(loop: Callable[[TrainingWorker], None], backend: str, rendezvous: str | None) -> None:
     """On one machine the workers meet through a file.
 
     PyTorch's TCP rendezvous listens on every interface, and asks the name server about each peer.
     """
     from ray.train import get_context
 
-    worker = Worker()
+    worker = TrainingWorker()
     with torch.cuda.device(worker.device) if worker.device.type == "cuda" else nullcontext():
-        if meeting:
+        if rendezvous:
             world_size = get_context().get_world_size()
             distributed.init_process_group(
-                backend, meeting, rank=worker.rank, world_size=world_size
+                backend, rendezvous, rank=worker.rank, world_size=world_size
             )
         loop(worker)
-        if meeting:
+        if rendezvous:
             distributed.destroy_process_group()
 
 

@@ -1,30 +1,187 @@
-"""The baseline that a model must beat: a random forest, held to the same false-alarm rate."""
+"""The baselines that a model must beat: random forests, held to the same false-alarm rate.
+
+One sees window statistics, and one only the elapsed time. Both learn from a sample of steps.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.labels.truth import Truth
+from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
+from regrasp.core.labels.tolerance import Tolerance, step_of
+from regrasp.core.labels.truth import Truth, truth_of
 from regrasp.core.records import Example, Signals
 from regrasp.core.series import during
-from regrasp.evaluation.sample import UNKNOWN_CAUSE, USUAL, BaselineSample, Features, draw_sample
+from regrasp.core.signals import is_recorded, select
+from regrasp.core.units import NS_PER_S
+from regrasp.evaluation.protocol import failure_spans
 from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
 from regrasp_runtime.alarms import Alarm
 
-PARTS = 4
-TREES_PER_PART, ROWS_SHARE_PER_TREE = 25, 0.5
+WINDOW_NS = NS_PER_S
+FEWEST_WINDOW_STEPS = 2
+Features = Callable[[Signals], Float32Array]
+USUAL = 0
+UNCLEAR = -1
+UNKNOWN_CAUSE = "unknown"
+MOST_USUAL_STEPS = 8000
+MOST_FAILING_STEPS = 4000
+ENDING_SHARE = 0.25
+FOLDS = 4
+TREES_PER_FOLD, ROWS_SHARE_PER_TREE = 25, 0.5
 MOST_CALIBRATION_EPISODES = 500
+
+
+def window_statistics(
+    signals: Signals,
+    channels: Sequence[str],
+    is_since_start: bool = False,
+    offsets: Sequence[float] = (),
+) -> Float32Array:
+    """Each channel's mean, deviation, extremes and change in the past second.
+
+    For failures that have no time, a good engineer would describe the whole episode so far instead.
+    """
+    signals = select(signals, channels)
+    steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
+    if is_since_start:
+        steps = max(len(signals.time_ns), 1)
+    held = signals.last, signals.low, signals.high
+    last, low, high = (pd.DataFrame(values - np.array(offsets or [0.0])) for values in held)
+    window = last.rolling(steps, min_periods=1)
+    statistics = [
+        window.mean(),
+        window.std(ddof=0),
+        low.rolling(steps, min_periods=1).min(),
+        high.rolling(steps, min_periods=1).max(),
+        last - last.shift(steps - 1).fillna(last.bfill().head(1).max()),
+    ]
+    rows = np.hstack([table.to_numpy() for table in statistics], dtype=np.float32)
+    return np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0)
+
+
+def elapsed_time(signals: Signals) -> Float32Array:
+    """Seconds since the episode's first step, and no sensor at all."""
+    elapsed_s = (signals.time_ns - signals.time_ns[:1]) / NS_PER_S
+    return elapsed_s.astype(np.float32)[:, np.newaxis]
+
+
+@dataclass(frozen=True)
+class BaselineSample:
+    """Steps, each with its class and the index of its episode, and those episodes' truths."""
+
+    rows: Float32Array
+    classes: Int64Array
+    """`USUAL`, or 1 plus the index of the cause."""
+    episodes: Int64Array
+    causes: tuple[str, ...]
+    truths: dict[int, Truth]
+    groups: dict[int, str]
+
+
+def draw_sample(
+    examples: Sequence[Example], features: Features, idle_phases: Collection[str], seed: int
+) -> BaselineSample | None:
+    """Usual and failing steps of the labelled episodes, or None if either kind is lacking."""
+    random = np.random.default_rng(seed)
+    usual, failing = _Reservoir(MOST_USUAL_STEPS), _Reservoir(MOST_FAILING_STEPS)
+    class_of: dict[str, int] = {}
+    truths, groups = {}, {}
+    for index, example in enumerate(examples):
+        truth = truth_of(example, idle_phases)
+        if truth is None or not len(example.signals.time_ns):
+            continue
+        truths[index], groups[index] = truth, example.episode.group
+        for failure in truth.failures:
+            class_of.setdefault(failure.cause or UNKNOWN_CAUSE, len(class_of) + 1)
+        rows, classes = features(example.signals), _step_classes(example, truth, class_of)
+        steps = _SampledSteps(random.random(len(rows)), rows, classes, np.full(len(rows), index))
+        usual.offer(steps.take(np.flatnonzero(classes == USUAL)))
+        failing.offer(steps.take(np.flatnonzero(classes > USUAL)))
+    if not usual.offered or not failing.offered:
+        return None
+    drawn = _SampledSteps.join([usual.drawn(), failing.drawn()])
+    return BaselineSample(
+        drawn.rows, drawn.classes, drawn.episodes, tuple(class_of), truths, groups
+    )
+
+
+def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> Int64Array:
+    """Failing around each onset and for as long as its label says, and usual in other work.
+
+    Time outside executions, and from shortly before a failure until work resumes, teaches nothing.
+    A failure without a time is taught by the last part of its episode.
+    """
+    time_ns, episode = example.signals.time_ns, example.episode
+    tolerance = Tolerance.of_grid(time_ns)
+    at_work = during(time_ns, [(run.start_ns, run.end_ns) for run in truth.executions])
+    classes, recorded = np.where(at_work, USUAL, UNCLEAR), is_recorded(example.signals)
+    spans = dict(failure_spans(truth, (episode.start_ns, int(time_ns[-1])), tolerance))
+    classes[during(time_ns, [own.doubtful for own in spans.values()])] = UNCLEAR
+    for failure in truth.failures:
+        kind = class_of[failure.cause or UNKNOWN_CAUSE]
+        if failure.onset_ns is None:
+            steps = np.flatnonzero(recorded)
+            classes[steps[int(len(steps) * (1 - ENDING_SHARE)) :]] = kind
+            continue
+        lead_ns = 0 if tolerance.lookahead_ns else tolerance.late_ns // 4
+        end_ns = max(failure.end_ns or 0, failure.onset_ns + tolerance.late_ns // 2)
+        classes[during(time_ns, [(failure.onset_ns - lead_ns, end_ns)])] = kind
+    return np.where(recorded, classes, UNCLEAR)
+
+
+@dataclass(frozen=True)
+class _SampledSteps:
+    keys: Float64Array
+    rows: Float32Array
+    classes: Int64Array
+    episodes: Int64Array
+
+    def take(self, kept: Int64Array) -> "_SampledSteps":
+        return _SampledSteps(
+            self.keys[kept], self.rows[kept], self.classes[kept], self.episodes[kept]
+        )
+
+    @staticmethod
+    def join(parts: Sequence["_SampledSteps"]) -> "_SampledSteps":
+        return _SampledSteps(
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate([part.episodes for part in parts]),
+        )
+
+
+class _Reservoir:
+    """Reservoir sampling: the steps with the lowest random keys are a uniform sample of all."""
+
+    def __init__(self, size: int) -> None:
+        self.offered = 0
+        self._size = size
+        self._parts: list[_SampledSteps] = []
+        self._held = 0
+
+    def offer(self, steps: _SampledSteps) -> None:
+        self._parts.append(steps)
+        self.offered += len(steps.keys)
+        self._held += len(steps.keys)
+        if self._held > 2 * self._size:
+            self._parts, self._held = [self.drawn()], self._size
+
+    def drawn(self) -> _SampledSteps:
+        steps = _SampledSteps.join(self._parts)
+        return steps.take(np.argsort(steps.keys)[: self._size])
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """Forests that each left out a part of the groups, and whose votes are averaged."""
+    """Forests that each left out one fold of the groups, and whose votes are averaged."""
 
     features: Features
     forests: tuple[RandomForestClassifier, ...]
@@ -58,28 +215,28 @@ def fit_baseline(
     sample = draw_sample(examples, features, settings.idle_phases, settings.seed)
     if sample is None:
         return None
-    part_of = _parts(sample)
-    parts = np.array([part_of[episode] for episode in sample.episodes])
-    if len(set(parts)) < 2:
+    fold_of = _assign_folds(sample)
+    folds = np.array([fold_of[episode] for episode in sample.episodes])
+    if len(set(folds)) < 2:
         return None
     forests = tuple(
         RandomForestClassifier(
-            TREES_PER_PART,
+            TREES_PER_FOLD,
             min_samples_leaf=leaf_steps,
             max_samples=ROWS_SHARE_PER_TREE,
             n_jobs=-1,
-            random_state=settings.seed + part,
+            random_state=settings.seed + fold,
         )
-        .fit(sample.rows[parts != part], sample.classes[parts != part])
+        .fit(sample.rows[folds != fold], sample.classes[folds != fold])
         .set_params(n_jobs=1)
-        for part in range(PARTS)
+        for fold in range(FOLDS)
     )
     clean_scores: list[float] = []
     runs = (run for truth in sample.truths.values() for run in truth.executions)
     is_short = sum(not run.failure for run in runs) + 1 < 1 / settings.false_alarm_rate
-    stride = math.ceil(len(part_of) / MOST_CALIBRATION_EPISODES)
-    for index in list(part_of)[::stride]:
-        unseen_by = forests[part_of[index]]
+    stride = math.ceil(len(fold_of) / MOST_CALIBRATION_EPISODES)
+    for index in list(fold_of)[::stride]:
+        unseen_by = forests[fold_of[index]]
         clean_scores += _clean_scores(
             examples[index], sample.truths[index], features, unseen_by, is_short
         )
@@ -88,12 +245,12 @@ def fit_baseline(
     return Baseline(features, forests, sample.causes, threshold, recoveries)
 
 
-def _parts(sample: BaselineSample) -> dict[int, int]:
-    """Each episode's part: whole groups, or with too few of those, runs of episodes."""
+def _assign_folds(sample: BaselineSample) -> dict[int, int]:
+    """Each episode's fold: whole groups, or with too few of those, runs of episodes."""
     ranks = {group: rank for rank, group in enumerate(sorted(set(sample.groups.values())))}
-    if len(ranks) >= PARTS:
-        return {index: ranks[group] % PARTS for index, group in sample.groups.items()}
-    return {index: rank * PARTS // len(sample.groups) for rank, index in enumerate(sample.groups)}
+    if len(ranks) >= FOLDS:
+        return {index: ranks[group] % FOLDS for index, group in sample.groups.items()}
+    return {index: rank * FOLDS // len(sample.groups) for rank, index in enumerate(sample.groups)}
 
 
 def _clean_scores(
@@ -103,7 +260,7 @@ def _clean_scores(
     forest: RandomForestClassifier,
     is_short_of_clean: bool,
 ) -> list[float]:
-    """The highest in each clean execution, and if those are few, before each failure."""
+    """The peak score of each clean execution, and if those are few, of the time before failures."""
     time_ns, rows = example.signals.time_ns, features(example.signals)
     early_ns = Tolerance.of_grid(example.signals.time_ns).early_ns
     clean = [(run.start_ns, run.end_ns) for run in truth.executions if not run.failure]

@@ -9,13 +9,12 @@ from regrasp.core.errors import TooLittleDataError, UsageError
 from regrasp.core.labels.truth import truth_of
 from regrasp.core.records import Example
 from regrasp.core.signals import with_history
-from regrasp.evaluation.baseline import fit_baseline
-from regrasp.evaluation.cautions import cautions_for
-from regrasp.evaluation.features import elapsed_time, window_statistics
-from regrasp.evaluation.leaks import leaks_in
-from regrasp.evaluation.measures import break_down
-from regrasp.evaluation.protocol import EpisodeResult, judge
+from regrasp.evaluation.baseline import elapsed_time, fit_baseline, window_statistics
+from regrasp.evaluation.leakage import leaks_in
+from regrasp.evaluation.metrics import break_down
+from regrasp.evaluation.protocol import EpisodeResult, score_episode
 from regrasp.evaluation.record import BaselineComparison, Evaluation, Scores
+from regrasp.evaluation.score_warnings import warnings_for
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
@@ -27,7 +26,7 @@ ELAPSED_TIME_LEAF_STEPS = 50
 
 @dataclass(frozen=True)
 class _Fold:
-    """Each detector's verdicts on the same episodes. A baseline that was not fitted has none."""
+    """Each detector's results on the same episodes. A baseline that was not fitted has none."""
 
     held_out_episodes: int
     model: list[EpisodeResult]
@@ -59,8 +58,12 @@ def cross_validate(
         )
     scored = []
     for fold in range(folds):
-        rest = examples.only([episode for episode in examples.episodes if fold_of[episode.group] != fold])
-        test = examples.only([episode for episode in examples.episodes if fold_of[episode.group] == fold])
+        rest = examples.only(
+            [episode for episode in examples.episodes if fold_of[episode.group] != fold]
+        )
+        test = examples.only(
+            [episode for episode in examples.episodes if fold_of[episode.group] == fold]
+        )
         scored.append(_score_fold(train(rest), rest, test))
     return _summarise(scored, profile, leaks_in(examples, profile.model.idle_phases))
 
@@ -82,12 +85,12 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
     forest = fit_baseline(train, statistics, settings, leaf_steps=FOREST_LEAF_STEPS)
     clock = fit_baseline(train, elapsed_time, settings, leaf_steps=ELAPSED_TIME_LEAF_STEPS)
     for example in test:
-        if verdict := verdict_on(model, example, settings.idle_phases):
-            fold.model.append(verdict)
-        for baseline, verdicts in (forest, fold.forest), (clock, fold.elapsed_time):
+        if result := verdict_on(model, example, settings.idle_phases):
+            fold.model.append(result)
+        for baseline, results in (forest, fold.forest), (clock, fold.elapsed_time):
             prediction = baseline.replay(example.signals) if baseline else None
-            if prediction and (verdict := judge(example, prediction, settings.idle_phases)):
-                verdicts.append(verdict)
+            if prediction and (result := score_episode(example, prediction, settings.idle_phases)):
+                results.append(result)
     return fold
 
 
@@ -96,32 +99,32 @@ def verdict_on(
 ) -> EpisodeResult | None:
     """The model sees what came before the episode in its log, as it does in `predict`."""
     signals, _ = with_history(example, round(model.card.context_s * model.card.rate_hz))
-    return judge(example, model.replay(signals), idle_phases)
+    return score_episode(example, model.replay(signals), idle_phases)
 
 
 def _summarise(folds: Sequence[_Fold], profile: Profile, leaks: Sequence[str]) -> Evaluation:
     held_out = sum(fold.held_out_episodes for fold in folds)
     against_labels, against_rules = _compare(folds, by_rules=False), _compare(folds, by_rules=True)
-    cautions = cautions_for(held_out, against_labels, against_rules, profile.model.false_alarm_rate)
+    warnings = warnings_for(held_out, against_labels, against_rules, profile.model.false_alarm_rate)
     return Evaluation(
         folds=len(folds) if len(folds) > 1 else None,
         held_out_episodes=held_out,
         against_labels=against_labels,
         against_rules=against_rules,
-        warnings=(*cautions, *leaks),
+        warnings=(*warnings, *leaks),
     )
 
 
 def _compare(folds: Sequence[_Fold], *, by_rules: bool) -> BaselineComparison | None:
-    def chosen(verdicts: Sequence[EpisodeResult]) -> list[EpisodeResult]:
-        return [verdict for verdict in verdicts if (verdict.source == "rule") == by_rules]
+    def chosen(results: Sequence[EpisodeResult]) -> list[EpisodeResult]:
+        return [result for result in results if (result.source == "rule") == by_rules]
 
     model = [chosen(fold.model) for fold in folds]
     episodes = sum(map(len, model))
 
-    def baseline(verdicts: Sequence[Sequence[EpisodeResult]]) -> Scores | None:
+    def baseline(results: Sequence[Sequence[EpisodeResult]]) -> Scores | None:
         """A baseline that some fold lacks would not be scored on the same episodes."""
-        return break_down(verdicts) if sum(map(len, verdicts)) == episodes else None
+        return break_down(results) if sum(map(len, results)) == episodes else None
 
     if not episodes:
         return None

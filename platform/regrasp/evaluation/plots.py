@@ -110,7 +110,11 @@ def _dot_plots(
         for place, (name, scores) in enumerate(detectors.items()):
             offset = (place - (len(detectors) - 1) / 2) / 5
             estimates = [getattr(parts_of(scores)[part], field) for part in shown]
-            _dots(axes, {row + offset: estimate for row, estimate in enumerate(estimates) if estimate}, name)
+            _dots(
+                axes,
+                {row + offset: estimate for row, estimate in enumerate(estimates) if estimate},
+                name,
+            )
         axes.set(title=MEASURES[field][0], xlim=(-0.03, 1.03), ylim=(len(shown) - 0.5, -0.5))
         axes.xaxis.set_major_formatter("{x:.0%}")
     panels[0].set_yticks(range(len(shown)), [_short(name) for name in shown])
@@ -119,7 +123,12 @@ def _dot_plots(
 
 def _dots(axes: Axes, estimates: Mapping[float, Estimate], detector: str) -> None:
     heights, cases, colour = list(estimates), estimates.values(), COLOURS[detector]
-    axes.hlines(heights, [estimate.low for estimate in cases], [estimate.high for estimate in cases], color=colour)
+    axes.hlines(
+        heights,
+        [estimate.low for estimate in cases],
+        [estimate.high for estimate in cases],
+        color=colour,
+    )
     axes.plot([estimate.value for estimate in cases], heights, "o", color=colour, label=detector)
 
 

@@ -1,4 +1,4 @@
-"""Hold one episode's prediction against its truth.
+"""The evaluation protocol: score one episode's prediction against its ground truth.
 
 An execution's score is the highest from its start up to the failure's onset, or to its end. A
 failure is caught by an alarm from 2 s before to 1 s after its onset, and named if the last such
@@ -25,7 +25,7 @@ STEPS_KEPT = 32
 
 
 @dataclass(frozen=True)
-class ExecutionVerdict:
+class ExecutionResult:
     """How one execution was scored. The late figures run to the end of the time to catch."""
 
     failure: Failure | None
@@ -40,7 +40,7 @@ class ExecutionVerdict:
 
 
 @dataclass(frozen=True)
-class FailureVerdict:
+class FailureResult:
     """A failure, with the alarms that were in time. If its time is unknown, those are all."""
 
     failure: Failure
@@ -64,7 +64,9 @@ class FailureVerdict:
     def chosen_attempt(self) -> RecoveryAttempt | None:
         """What came of the recovery that the last alarm chose, if the robot tried it."""
         chosen = self.alarms[-1].recovery if self.alarms else None
-        return next((attempt for attempt in self.failure.attempts if attempt.recovery == chosen), None)
+        return next(
+            (attempt for attempt in self.failure.attempts if attempt.recovery == chosen), None
+        )
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,14 @@ class EpisodeResult:
 
     group: str
     source: LabelSource
-    executions: tuple[ExecutionVerdict, ...]
-    failures: tuple[FailureVerdict, ...]
+    executions: tuple[ExecutionResult, ...]
+    failures: tuple[FailureResult, ...]
     alarms_outside: int
     outside_ns: int
     """Outside executions, but for the time from a failure to the next execution."""
     alarms_after: int = 0
     after_ns: int = 0
-    """That time."""
+    """The time from a failure to the next execution."""
     failing_steps: "StepScores | None" = None
     clean_steps: "StepScores | None" = None
 
@@ -101,10 +103,10 @@ class StepScores:
         return cls(tuple(np.sort(scores)[ranks].tolist()), len(scores))
 
 
-def judge(
+def score_episode(
     example: Example, prediction: Prediction, idle_phases: Collection[str]
 ) -> EpisodeResult | None:
-    """The verdict on a prediction, or None if the episode has no labels to judge it by."""
+    """Score a prediction. None if the episode has no labels to score it by."""
     truth = truth_of(example, idle_phases)
     if truth is None:
         return None
@@ -118,7 +120,7 @@ def judge(
     whole = episode.start_ns, max(episode.end_ns, int(time_ns.max(initial=0)))
     spans = dict(failure_spans(truth, whole, tolerance))
     failures = tuple(
-        FailureVerdict(
+        FailureResult(
             failure,
             _alarms_between(prediction, *spans[failure].in_time),
             is_noticed=bool(_alarms_between(prediction, *spans[failure].until_over)),
@@ -134,7 +136,7 @@ def judge(
         )
         own = spans[execution.failure] if execution.failure else None
         executions.append(
-            _judge_execution(execution.failure, span, own, prediction, steps * step_ns)
+            _score_execution(execution.failure, span, own, prediction, steps * step_ns)
         )
 
     at_work = [
@@ -151,7 +153,9 @@ def judge(
         return int((is_outside & ~is_after).sum()), int((is_outside & is_after).sum())
 
     alarms, steps_outside = count(alarms_ns), count(time_ns[recorded])
-    is_clean = during(time_ns, at_work) & ~during(time_ns, [periods.doubtful for periods in spans.values()])
+    is_clean = during(time_ns, at_work) & ~during(
+        time_ns, [periods.doubtful for periods in spans.values()]
+    )
     is_failing = during(time_ns, [periods.failing for periods in spans.values()])
     return EpisodeResult(
         episode.group,
@@ -170,21 +174,23 @@ def judge(
 @dataclass(frozen=True)
 class FailureSpans:
     onset_ns: int
-    """With the part of a slow grid's step that follows it."""
+    """The onset, plus on a slow grid the rest of its step."""
     in_time: Span
     failing: Span
-    """In which it is known to show."""
+    """The span in which the failure is known to show."""
     until_over: Span
     doubtful: Span
-    """Which is not known to be clean."""
+    """The span that is not known to be clean."""
     aftermath: Span
-    """Until the next execution."""
+    """From the onset until the next execution."""
 
 
 def failure_spans(
     truth: Truth, whole: Span, tolerance: Tolerance
 ) -> Iterator[tuple[Failure, FailureSpans]]:
-    """One with an onset alone may last until the next execution, or halfway to the next failure."""
+    """Each failure's spans. One without an end may last to the next execution, or halfway to the
+    next failure.
+    """
     never = whole[1] + 1, whole[1]
     for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None:
@@ -210,13 +216,13 @@ def failure_spans(
         )
 
 
-def _judge_execution(
+def _score_execution(
     failure: Failure | None,
     span: Span,
     own: FailureSpans | None,
     prediction: Prediction,
     duration_ns: int,
-) -> ExecutionVerdict:
+) -> ExecutionResult:
     start_ns = span[0]
     ends_ns = (own.onset_ns, own.in_time[1], own.until_over[1]) if own else (span[1],) * 3
     score, late_score, whole_score = (_highest(prediction, start_ns, end_ns) for end_ns in ends_ns)
@@ -224,17 +230,19 @@ def _judge_execution(
     if own and own.in_time[0] > start_ns:
         has_early_alarm = bool(_alarms_between(prediction, start_ns, own.in_time[0] - 1))
     alarms = len(_alarms_between(prediction, start_ns, ends_ns[1]))
-    return ExecutionVerdict(
+    return ExecutionResult(
         failure, score, late_score, alarms, duration_ns, whole_score, has_early_alarm
     )
 
 
 def _within(prediction: Prediction, example: Example) -> Prediction:
-    """Without the steps that only led up to the episode."""
+    """The prediction without the history before the episode."""
     lead = len(prediction.time_ns) - len(example.signals.time_ns)
     if not lead:
         return prediction
-    alarms = tuple(alarm for alarm in prediction.alarms if alarm.time_ns > prediction.time_ns[lead - 1])
+    alarms = tuple(
+        alarm for alarm in prediction.alarms if alarm.time_ns > prediction.time_ns[lead - 1]
+    )
     return Prediction(prediction.time_ns[lead:], prediction.score[lead:], alarms)
 
 

@@ -144,5 +144,7 @@ def with_groups_named(evaluation: Evaluation, names: Mapping[str, str]) -> Evalu
     renamed = evaluation.model_dump()
     for comparison in filter(None, (renamed["against_labels"], renamed["against_rules"])):
         for scores in filter(None, map(comparison.get, ("model", "forest", "elapsed_time"))):
-            scores["by_group"] = {names.get(key, key): measures for key, measures in scores["by_group"].items()}
+            scores["by_group"] = {
+                names.get(key, key): measures for key, measures in scores["by_group"].items()
+            }
     return Evaluation.model_validate(renamed)

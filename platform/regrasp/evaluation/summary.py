@@ -43,7 +43,10 @@ class TextTable:
 
 def summary(evaluation: Evaluation) -> list[TextTable]:
     """The model beside the baselines: a table for each source of truth, or none if unscored."""
-    return [_beside_baselines(title, comparison) for title, comparison in _comparisons(evaluation).items()]
+    return [
+        _beside_baselines(title, comparison)
+        for title, comparison in _comparisons(evaluation).items()
+    ]
 
 
 def details(evaluation: Evaluation) -> list[TextTable]:
@@ -61,7 +64,11 @@ def details(evaluation: Evaluation) -> list[TextTable]:
             f"Calibration{suffix}",
             ("mean score", "executions", "failed"),
             tuple(
-                (f"{score_bin.mean_score:.2f}", str(score_bin.failed.cases), cell(score_bin.failed, ".0%"))
+                (
+                    f"{score_bin.mean_score:.2f}",
+                    str(score_bin.failed.cases),
+                    cell(score_bin.failed, ".0%"),
+                )
                 for score_bin in scores.calibration
             ),
         ),
@@ -98,10 +105,17 @@ def comparison_table(card: Card) -> TextTable:
 def metrics(evaluation: Evaluation) -> dict[str, float]:
     """Every overall figure by a flat name: `auroc`, `forest/auroc`, `rules/forest/auroc`."""
     figures = {}
-    for truth, comparison in {"": evaluation.against_labels, "rules/": evaluation.against_rules}.items():
+    for truth, comparison in {
+        "": evaluation.against_labels,
+        "rules/": evaluation.against_rules,
+    }.items():
         if comparison is None:
             continue
-        detectors = {"": comparison.model, "forest/": comparison.forest, "elapsed_time/": comparison.elapsed_time}
+        detectors = {
+            "": comparison.model,
+            "forest/": comparison.forest,
+            "elapsed_time/": comparison.elapsed_time,
+        }
         for detector, scores in detectors.items():
             for field in MEASURES:
                 if scores and (estimate := getattr(scores.overall, field)):
@@ -129,7 +143,9 @@ def _beside_baselines(title: str, comparison: BaselineComparison) -> TextTable:
     detectors = (comparison.model, comparison.forest, comparison.elapsed_time)
     rows = []
     for field, (name, style) in MEASURES.items():
-        estimates = [getattr(detector.overall, field) if detector else None for detector in detectors]
+        estimates = [
+            getattr(detector.overall, field) if detector else None for detector in detectors
+        ]
         if any(estimates):
             rows.append((name, *(cell(estimate, style) for estimate in estimates)))
     overall = comparison.model.overall
@@ -145,7 +161,9 @@ def _beside_baselines(title: str, comparison: BaselineComparison) -> TextTable:
 def _broken_down(
     title: str, heading: str, parts: Mapping[str, Measures], fields: tuple[str, ...]
 ) -> TextTable:
-    fields = tuple(field for field in fields if any(getattr(part, field) for part in parts.values()))
+    fields = tuple(
+        field for field in fields if any(getattr(part, field) for part in parts.values())
+    )
     rows = []
     for name, measures in parts.items():
         cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]

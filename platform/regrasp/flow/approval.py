@@ -1,4 +1,4 @@
-"""Only a person makes a champion."""
+"""Approve a model as the champion, or roll back. Only a person does either."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from regrasp.flow.gate import screen
 from regrasp.flow.intake import whereabouts
 from regrasp.registry.history import APPROVAL, history_of
 from regrasp.registry.lookup import find_model
-from regrasp.registry.mirror import set_right
+from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import CHAMPION, Registered
 from regrasp.storage import record
 from regrasp.storage.home import Home
@@ -45,13 +45,13 @@ def approve(
     folder, model = home.folder(registered.name), registered.reference
     with folder.lock():
         _require_intact(home, registered)
-        standing = history_of(folder)
-        previous, rollback = standing.champion, standing.would_roll_back(model)
+        history = history_of(folder)
+        previous, rollback = history.champion, history.would_roll_back(model)
         screening = screen(home, registered, compare=not rollback)
         if screening.failed:
             reasons = (f"{gate.name.capitalize()}: {gate.detail}" for gate in screening.failed)
             raise RegraspError("\n".join([f"{model} failed its gates.", *reasons]))
-        if screening.untested and model not in standing.line and not reason.strip():
+        if screening.untested and model not in history.champions and not reason.strip():
             reason = _reason_for(model, screening.untested, ask)
         details = {
             "reason": reason.strip(),
@@ -60,7 +60,7 @@ def approve(
             "not_evaluated": [gate.name for gate in screening.untested],
         }
         entry = record.append(home, APPROVAL, model, details, by.strip())
-        set_right(folder, even_if_behind=True)
+        sync_mlflow(folder, even_if_behind=True)
         _rewrite_pages(home, {model, previous or model})
     return Approval(model, previous, entry.by, reason.strip(), rollback, screening.gates)
 
@@ -74,7 +74,7 @@ def champion_before(home: Home, reference: str) -> str:
             f"The champion is {champion.reference}, not {reference}. "
             f"To return to {reference}, approve it without --rollback."
         )
-    if not (earlier := history_of(home.folder(name)).line[:-1]):
+    if not (earlier := history_of(home.folder(name)).champions[:-1]):
         raise RegraspError(
             f"{champion.reference} is the first champion, so there is none to return to."
         )
@@ -82,7 +82,7 @@ def champion_before(home: Home, reference: str) -> str:
 
 
 def _rewrite_pages(home: Home, models: set[str]) -> None:
-    """An audit page among the reports would go on saying what held before."""
+    """Update the models' audit pages, which would otherwise show the old champion."""
     for model in models:
         if page_of(home, model).exists():
             write_audit(home, gather_facts(home, model, whereabouts(home)), None)
@@ -103,7 +103,7 @@ def _require_intact(home: Home, registered: Registered) -> None:
             f"approved. {erasures[0]}\nThe next run trains one without it."
         )
     problems = verify(home, registered.reference, whereabouts(home)).problems
-    # MLflow's aliases and tags are about to be set right.
+    # MLflow's aliases and tags are about to be corrected.
     if found := [problem for problem in problems if problem.what not in MIRRORED]:
         raise RegraspError(
             f"{registered.reference} or its data has been altered, so it cannot be approved. "

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.audit.sightings import SIGHTINGS, ids_by_content, logs_meant, seen_in
+from regrasp.audit.log_search import SIGHTINGS, ids_by_content, logs_meant, seen_in
 from regrasp.audit.trace import uses_of
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.flow.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held

@@ -22,7 +22,7 @@ from regrasp.profile.load import load_profile
 from regrasp.profile.safety import SafetySettings
 from regrasp.registry.history import GATES, history_of
 from regrasp.registry.lookup import find_model, open_registry
-from regrasp.registry.mirror import set_right
+from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Registered
 from regrasp.registry.screening import Screening, recorded_screening
 from regrasp.releases.exposure import groups_met
@@ -72,7 +72,7 @@ def screen(home: Home, registered: Registered, *, compare: bool = True) -> Scree
             gates += _against_champion(home, champion, registered, model, rollouts, limits)
     details = {"gates": gates, "champion": history.champion, "limits": limits.model_dump()}
     record.append(home, GATES, registered.reference, details)
-    set_right(folder)
+    sync_mlflow(folder)
     return Screening(tuple(gates), history.champion, bool(history.rejection(registered.reference)))
 
 

@@ -23,13 +23,13 @@ from regrasp.profile.vocabulary import is_no_value
 from regrasp.report.lanes import draw_lanes
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names, names_of
-from regrasp.review.placement import Placement, Recordings, place
+from regrasp.review.placement import EpisodeIndex, Placement, place
 from regrasp.review.queue import doubt_of, in_order
-from regrasp.review.sent import KEY_DIGITS, Changes, SentTasks
+from regrasp.review.sent import KEY_DIGITS, PullResult, SentTasks
 from regrasp.review.sheet import REVIEWER, SheetReader, write_sheet
 from regrasp.review.studio import URL, Studio
 from regrasp.review.tasks import LabelingConfig
-from regrasp.review.verdicts import Review, agreement_of, newest_of_each, span_of
+from regrasp.review.verdicts import Review, agreement_of, latest_reviews, span_of
 from regrasp.storage.copies import note_copy
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.rows import as_records
@@ -100,7 +100,7 @@ def push(
     """The episodes that were sent, and where they are. None is sent while it waits in a task."""
     current, recordings = Current.of(state), _recordings(state)
     reviews = place(store.all_reviews(state.folder), recordings).reviews
-    said, disputed = newest_of_each(reviews), agreement_of(reviews).disputed
+    said, disputed = latest_reviews(reviews), agreement_of(reviews).disputed
     waiting = {
         episode.episode_id
         for task in (SentTasks(state.folder, to).present() if isinstance(to, Studio) else ())
@@ -132,7 +132,7 @@ def push(
     ], where
 
 
-def pull_sheet(state: State, path: Path, by: str | None) -> Changes:
+def pull_sheet(state: State, path: Path, by: str | None) -> PullResult:
     current, logs = Current.of(state), _file_names(state)
     names, meanings = (
         names_of(current.episodes, logs),
@@ -146,10 +146,10 @@ def pull_sheet(state: State, path: Path, by: str | None) -> Changes:
             f"{path}: was saved before the same reviewer's reviews that are in force, and differs "
             f"from them in: {listed}. If it is to replace them, save it again."
         )
-    return Changes(store.add_reviews(state.folder, reviews), retracted=[])
+    return PullResult(store.add_reviews(state.folder, reviews), retracted=[])
 
 
-def pull_studio(folder: ProfileFolder, studio: Studio) -> Changes:
+def pull_studio(folder: ProfileFolder, studio: Studio) -> PullResult:
     return SentTasks(folder, studio).pull()
 
 
@@ -165,9 +165,9 @@ def withdraw(folder: ProfileFolder, log_id: str) -> None:
     store.path_of(folder, log_id).unlink(missing_ok=True)
 
 
-def _recordings(state: State) -> Recordings:
+def _recordings(state: State) -> EpisodeIndex:
     episodes = as_records(state.read("episodes", state.passed("cut")), Episode)
-    return Recordings(earlier_saves(state), episodes)
+    return EpisodeIndex(earlier_saves(state), episodes)
 
 
 def _file_names(state: State) -> dict[str, str]:

@@ -31,7 +31,7 @@ from regrasp.registry.lookup import (
     open_registry,
     trained_folder,
 )
-from regrasp.registry.mirror import set_right
+from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun
 from regrasp.releases.examples import Examples
@@ -165,7 +165,7 @@ class Training:
         if not (registered := self.registered()):
             with activity("Registering the model"):
                 registered = self._register()
-        set_right(self.release.folder)
+        sync_mlflow(self.release.folder)
         return registered
 
     def _register(self) -> Registered:
@@ -222,7 +222,7 @@ class Training:
 
 
 def _blank(example: Example) -> Example:
-    """An input of the right shape for the registry, which must hold no rows of any log."""
+    """An all-zero input example for MLflow, since the registry must hold no rows of any log."""
     signals = example.signals
     zeros = np.zeros_like(signals.last)
     time_ns = signals.time_ns - signals.time_ns[:1]

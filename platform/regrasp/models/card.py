@@ -1,4 +1,4 @@
-"""Plain facts about a model: what it learned from, when it alarms, and what it cannot do."""
+"""The model card: what a model learned from, when it alarms, and what it cannot do."""
 
 from typing import Literal
 
@@ -29,11 +29,11 @@ class RecoveryRecord(_Record):
     risk: float
     """The chance that the episode turns critical."""
     merit: float
-    """What recoveries are chosen by: a cautious chance, less the risk."""
+    """Recoveries are ranked by this: a lower bound on the chance of success, less the risk."""
 
 
 class Threshold(_Record):
-    """The score above which the model alarms, and what that rests on."""
+    """The conformal threshold above which the model alarms, and what it was calibrated on."""
 
     score: float
     false_alarm_rate: float
@@ -55,7 +55,7 @@ class ComparedModel(_Record):
     """Whether it can raise an alarm by itself too."""
     names_causes: bool
     merit: float | None = None
-    """What the choice is made by. Without labelled failures there are no figures."""
+    """The figure that candidates are ranked by. Without labelled failures there are no figures."""
     auroc: float | None = None
     noticed: float | None = None
     named: float | None = None

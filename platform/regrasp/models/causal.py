@@ -1,4 +1,4 @@
-"""Computing on a log so that no step sees a later one, alike for a whole log and on the robot."""
+"""Causal operations: no step sees a later one, whether on a whole log or on the robot."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-VALUES_PER_PIECE = 2**17
+VALUES_PER_CHUNK = 2**17
 
 Delay = Callable[[Tensor, int], Tensor]
 """Gives values as they were some steps earlier. It is a model's only way to the past."""
@@ -20,7 +20,7 @@ def shift(values: Tensor, steps: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Piece:
+class StepChunk:
     """Steps `start` to `stop`. The values begin `lead` steps earlier, for context."""
 
     values: Tensor
@@ -29,20 +29,20 @@ class Piece:
     lead: int
 
 
-def pieces(values: Tensor, memory: int, skip: int = 0) -> Iterator[Piece]:
-    """Cut 3 x steps x inputs so that each piece scores as it would in the whole.
+def chunks(values: Tensor, memory: int, skip: int = 0) -> Iterator[StepChunk]:
+    """Cut 3 x steps x inputs so that each chunk scores as it would in the whole.
 
     The first `skip` steps are context only, and steps are counted from there.
     """
     _, steps, inputs = values.shape
-    length = max(VALUES_PER_PIECE // inputs, 2 * memory)
+    length = max(VALUES_PER_CHUNK // inputs, 2 * memory)
     for start in range(skip, steps, length):
         lead, stop = min(start, memory), min(start + length, steps)
-        yield Piece(values[:, start - lead : stop], start - skip, stop - skip, lead)
+        yield StepChunk(values[:, start - lead : stop], start - skip, stop - skip, lead)
 
 
 def compress(values: Tensor) -> Tensor:
-    """Logarithmic in size, with the sign kept."""
+    """The signed logarithm, which keeps outliers from dominating."""
     return values.sign() * values.abs().log1p()
 
 

@@ -57,7 +57,7 @@ class CustomDetector:
 
     def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
         fitted, causes, learned_from = self._fitted
-        table = answers_of(self.plugin, fitted, signals, causes, learned_from)
+        table = predictions_of(self.plugin, fitted, signals, causes, learned_from)
         no_drivers = np.zeros((1, inputs.shape[2]), np.float32)
         is_named = np.full(len(table), table.shape[1] > 1)
         yield DetectorOutput(table[:, :1], table[:, 1:], is_named, lambda step: no_drivers)
@@ -77,9 +77,9 @@ class CustomDetector:
     def check_causality(self, signals: Signals, name: str) -> None:
         """Raises UsageError if cutting a log short changes an answer before the cut."""
         fitted, causes, _ = self._fitted
-        whole = answers_of(self.plugin, fitted, signals, causes)
+        whole = predictions_of(self.plugin, fitted, signals, causes)
         for steps in sorted({max(int(share * len(whole)), 1) for share in CUT_SHARES}):
-            cut = answers_of(self.plugin, fitted, take(signals, slice(steps)), causes)
+            cut = predictions_of(self.plugin, fitted, take(signals, slice(steps)), causes)
             if len(changed := _differing_rows(cut, whole[:steps], whole)):
                 raise UsageError(
                     f"{self.plugin.reference} looks ahead, or answers at random: its answer for "
@@ -94,7 +94,7 @@ class CustomDetector:
         if not hasattr(fitted, "onnx"):
             return
         graphs = self.graphs(len(signals.channels))
-        expected = answers_of(self.plugin, fitted, signals, causes)
+        expected = predictions_of(self.plugin, fitted, signals, causes)
         rows = np.unique(np.linspace(0, len(expected) - 1, ROWS_CHECKED_IN_ONNX).astype(int))
         with self.plugin.running("running its ONNX on `signals`, as steps x channels", UsageError):
             graph, found = session(graphs.files[STEP_GRAPH]), np.empty_like(expected[rows])
@@ -115,21 +115,21 @@ class CustomDetector:
 
     @cached_property
     def _fitted(self) -> tuple[Any, tuple[str, ...], DTypeLike]:
-        """With its causes and the type of its readings, which before format 3 was float32."""
+        """The fitted object, its causes, and the type of its readings: before format 3, float32."""
         self.plugin.load()
         with self.plugin.running("loading the fitted model"):
             fitted, causes, *stated = pickle.loads(self.pickled)
         return fitted, causes, stated[0] if stated else np.float32
 
 
-def answers_of(
+def predictions_of(
     plugin: Plugin,
     fitted: Any,
     signals: Signals,
     causes: Sequence[str],
     dtype: DTypeLike = np.float64,
 ) -> Float32Array:
-    """Steps x the score, then each cause's probability if the class names causes."""
+    """A row for each step: the score, then each cause's probability if the class names causes."""
     table, steps = wide_rows("log", signals, dtype), len(signals.time_ns)
     with plugin.running("score()"):
         columns = [_column(plugin, "score", fitted.score(table), steps)]
@@ -139,7 +139,8 @@ def answers_of(
             by_name = given.to_pydict() if isinstance(given, pa.Table) else dict(given)
             unknown = [] if by_name.keys() & causes else sorted(by_name)
             columns += [
-                _column(plugin, "causes", by_name.get(cause, np.zeros(steps)), steps) for cause in causes
+                _column(plugin, "causes", by_name.get(cause, np.zeros(steps)), steps)
+                for cause in causes
             ]
         if unknown:
             raise UsageError(

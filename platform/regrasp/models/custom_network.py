@@ -12,14 +12,14 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError
 from regrasp.core.wide import from_wide
 from regrasp.engine.plugins import Plugin
+from regrasp.models.distributed_training import FEATURES_PER_INPUT, StepScales, train_on_release
 from regrasp.models.ensemble import trace
 from regrasp.models.family import TrainingSet
-from regrasp.models.segments import LabelReading
-from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
+from regrasp.models.segments import LabelInterpretation
 from regrasp_runtime.inputs import InputMap
 
 
-class _Members(nn.Module):
+class _FoldModules(nn.Module):
     """A copy of the user's module for each fold."""
 
     def __init__(self, plugin: Plugin, members: int, features: int, outputs: int) -> None:
@@ -33,9 +33,9 @@ class _Members(nn.Module):
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """Has the methods of a user's model, around the trained modules.
+    """Gives the trained modules the methods of a user's model: `score`, `causes` and `onnx`.
 
-    The module reads each channel's last value alone, as that is what a user's ONNX is given.
+    A module reads only each channel's last value, since that is all a user's ONNX graph is given.
     """
 
     networks: tuple[nn.Module, ...]
@@ -54,7 +54,7 @@ class NetworkModel:
         cls,
         plugin: Plugin,
         data: TrainingSet,
-        reading: LabelReading,
+        interpretation: LabelInterpretation,
         channels: tuple[str, ...],
     ) -> "NetworkModel":
         survey, own = data.survey, plugin.load()()
@@ -63,18 +63,21 @@ class NetworkModel:
                 f"{plugin.reference} is a network, which needs labelled failures."
             )
         kept = survey.inputs.kept
-        stretches = [replace(stretch, values=stretch.values[..., : len(kept)]) for stretch in data.stretches]
+        sequences = [
+            replace(sequence, values=sequence.values[..., : len(kept)])
+            for sequence in data.sequences
+        ]
         inputs = InputMap(kept, offsets=survey.inputs.offsets)
-        data = replace(data, survey=replace(survey, inputs=inputs), stretches=stretches)
-        scales = StepScales.fit(stretches).without_ranges()
+        data = replace(data, survey=replace(survey, inputs=inputs), sequences=sequences)
+        scales = StepScales.fit(sequences).without_ranges()
         memory = int(getattr(own, "context_steps", data.memory))
         features = FEATURES_PER_INPUT * len(kept)
-        build = partial(_Members, plugin, survey.folds, features, 1 + len(survey.causes))
+        build = partial(_FoldModules, plugin, survey.folds, features, 1 + len(survey.causes))
         # A mistake in the module shows here with its line, which it would not on a worker.
         build()(torch.zeros(1, memory, features))
-        wide = replace(reading, is_wide=True)
+        wide = replace(interpretation, open_steps_fail=True)
         members = train_on_release(data, wide, scales, build, memory, "own network", survey.folds)
-        assert isinstance(members, _Members)
+        assert isinstance(members, _FoldModules)
         places = tuple(channels.index(survey.channels[place]) for place in kept)
         offsets = tuple(inputs.offsets[place] for place in kept)
         # One more step gives the first of the others its change.

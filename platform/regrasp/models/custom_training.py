@@ -13,21 +13,21 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError, UsageError
 from regrasp.core.signals import with_history
 from regrasp.engine.plugins import Plugin
+from regrasp.models.calibration import calibrate
 from regrasp.models.card import ComparedModel, ModelSource
-from regrasp.models.cases import Cases
-from regrasp.models.custom import CustomDetector, answers_of
+from regrasp.models.card_writer import alarm_timing, write_card
+from regrasp.models.custom import CustomDetector, predictions_of
 from regrasp.models.custom_network import NetworkModel
-from regrasp.models.describing import alarm_timing, write_card
 from regrasp.models.examples import ReleaseExamples, as_on_the_robot
+from regrasp.models.failure_duration import lasting_segments
 from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.model import Model
-from regrasp.models.persistence import lasting_ranks
 from regrasp.models.plugins import is_model_class
-from regrasp.models.segments import LabelReading
-from regrasp.models.selection import Judge
-from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, take_survey, with_folds
-from regrasp.models.threshold import calibrate
-from regrasp.models.training import Sampled, ignore_loss
+from regrasp.models.segments import LabelInterpretation
+from regrasp.models.selection import ModelSelector
+from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, assign_folds, take_survey
+from regrasp.models.training import LoadedSequences, ignore_loss
+from regrasp.models.validation import ValidationCases
 from regrasp.profile.schema import Profile
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.release import Release
@@ -51,16 +51,16 @@ def train_custom(
     examples = replace(examples, cameras={})
     channels = examples.stored.channels
     survey = _with_whole_episodes_in_folds(take_survey(examples, settings))
-    sampled = Sampled.of(examples, survey, settings)
+    loaded = LoadedSequences.of(examples, survey, settings)
     data = TrainingSet(
         examples,
         survey,
-        sampled.stretches,
+        loaded.sequences,
         settings,
         open_log() if open_log else ignore_loss,
         checkpoints,
     )
-    reading = LabelReading(lasting_ranks(data) if survey.is_supervised else {})
+    interpretation = LabelInterpretation(lasting_segments(data) if survey.is_supervised else {})
 
     def fitted_without(fold: int | None) -> Any:
         seen = (entry.episode.episode_id for entry in survey.entries if entry.fold != fold)
@@ -73,41 +73,50 @@ def train_custom(
     model_without: Callable[[int | None], Any] = fitted_without
     if hasattr(own_class, "network"):
         with plugin.running("training network()"):
-            model_without = NetworkModel.trained(plugin, data, reading, channels).without
+            model_without = NetworkModel.trained(plugin, data, interpretation, channels).without
 
     answers: dict[int, Float32Array] = {}
-    for fold in sorted({stretch.entry.fold for stretch in data.stretches}):
+    for fold in sorted({sequence.entry.fold for sequence in data.sequences}):
         model = model_without(fold)
-        held_out = [(at, stretch.entry) for at, stretch in enumerate(data.stretches) if stretch.entry.fold == fold]
+        held_out = [
+            (place, sequence.entry)
+            for place, sequence in enumerate(data.sequences)
+            if sequence.entry.fold == fold
+        ]
         for index, own in groupby(held_out, key=lambda pair: pair[1].index):
             signals, lead = with_history(examples[index], _memory_of(model, survey))
-            table = answers_of(plugin, model, signals, survey.causes)[lead:]
+            table = predictions_of(plugin, model, signals, survey.causes)[lead:]
             answers |= {place: table[entry.start : entry.stop] for place, entry in own}
         if not fold:
             _check(
-                CustomDetector.of(plugin, model, survey.causes), examples, [entry for _, entry in held_out]
+                CustomDetector.of(plugin, model, survey.causes),
+                examples,
+                [entry for _, entry in held_out],
             )
     model = model_without(None)
     detector = CustomDetector.of(plugin, model, survey.causes)
     _check(detector, examples, survey.episodes)
 
-    cases = Cases(data.stretches, reading)
+    cases = ValidationCases(data.sequences, interpretation)
     joined = cases.joined([answers[place] for place in sorted(answers)])
     if not np.isfinite(joined[:, 0]).any():
         raise UsageError(f"{plugin.reference}: score() gave nothing but NaN.")
-    judge, causes = Judge(cases, settings.false_alarm_rate), survey.causes * (joined.shape[1] > 1)
-    term, evidence = judge.term(joined[:, 0])
-    blend, threshold = calibrate(Blend((term,)), evidence, cases, judge.rate, survey.rate_hz)
+    selector, causes = (
+        ModelSelector(cases, settings.false_alarm_rate),
+        survey.causes * (joined.shape[1] > 1),
+    )
+    term, evidence = selector.term(joined[:, 0])
+    blend, threshold = calibrate(Blend((term,)), evidence, cases, selector.rate, survey.rate_hz)
     row = ComparedModel(
         name=plugin.reference,
         smoothing_s=0,
         weight=1,
         names_causes=bool(causes),
-        named=judge.named(joined[:, 1:], causes) if causes else None,
-        **vars(judge.figures(evidence)) if judge.can_compare else {},
+        named=selector.cause_accuracy(joined[:, 1:], causes) if causes else None,
+        **vars(selector.metrics(evidence)) if selector.can_compare else {},
     )
     memory = _memory_of(model, survey)
-    card = write_card(survey, sampled.entries, cases, threshold, settings, memory, [row])
+    card = write_card(survey, loaded.entries, cases, threshold, settings, memory, [row])
     own_facts = {
         "source": ModelSource(reference=plugin.reference, sha256=plugin.sha256),
         "stated_recoveries": _stated_recoveries(plugin, model, causes),
@@ -120,7 +129,7 @@ def train_custom(
         cameras={},
         commands=(),
         card=card.model_copy(update=own_facts),
-        needs=sampled.needs,
+        needs=loaded.needs,
         inputs=InputMap(tuple(range(len(channels)))),
         blend=blend,
         envelope=None,
@@ -141,14 +150,16 @@ def model_class(plugin: Plugin) -> Any:
 
 
 def _with_whole_episodes_in_folds(survey: TrainingSurvey) -> TrainingSurvey:
-    """A pin cannot leave out a part of an episode."""
-    fold_of = {entry.index: entry.fold for entry in with_folds(survey.episodes, FOLDS)}
+    """Reassign the folds by episode, since a user's `fit` is given only whole episodes."""
+    fold_of = {entry.index: entry.fold for entry in assign_folds(survey.episodes, FOLDS)}
     if len(set(fold_of.values())) < 2:
         raise TooLittleDataError(
             "Your own model needs two episodes or more outside the test split, to set its "
             "threshold on one that it has not seen. Cut the log into attempts with [episodes]."
         )
-    return replace(survey, entries=tuple(replace(entry, fold=fold_of[entry.index]) for entry in survey.entries))
+    return replace(
+        survey, entries=tuple(replace(entry, fold=fold_of[entry.index]) for entry in survey.entries)
+    )
 
 
 def _memory_of(model: Any, survey: TrainingSurvey) -> int:
@@ -158,9 +169,11 @@ def _memory_of(model: Any, survey: TrainingSurvey) -> int:
 def _check(
     detector: CustomDetector, examples: ReleaseExamples, entries: Sequence[SurveyedEpisode]
 ) -> None:
-    """On a few episodes, those with failures first."""
+    """Check causality and the ONNX graph on a few episodes, those with failures first."""
     ordered = sorted(entries, key=lambda entry: not entry.causes)
-    for entry in {candidate.index: candidate for candidate in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}.values():
+    for entry in {
+        candidate.index: candidate for candidate in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])
+    }.values():
         signals = examples[entry.index].signals
         detector.check_causality(signals, entry.episode.log)
         detector.check_onnx(signals)
@@ -175,7 +188,7 @@ def _stated_recoveries(plugin: Plugin, model: Any, causes: Sequence[str]) -> dic
 
 
 def _seed_everything(seed: int) -> None:
-    """The global generators, which a user's code is likely to draw from."""
+    """Seed the global generators, which a user's code is likely to draw from."""
     import torch
 
     random.seed(seed)

@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin, Signals
-from regrasp.models.causal import Delay, pieces, shift
+from regrasp.models.causal import Delay, chunks, shift
 from regrasp.models.families.network.family import NetworkScorer
-from regrasp.models.families.network.motion import ActionChunkPolicy
+from regrasp.models.families.network.policy import ActionChunkPolicy
 from regrasp.models.families.tree_graphs import with_trees
 from regrasp.models.family import InputSteps, Scorer, ScorerOutput
 from regrasp.models.interface import DetectorOutput, OnnxGraphs
 from regrasp.models.plugins import family_named, family_origins, is_registered
-from regrasp.models.statistics import Standardiser
+from regrasp.models.window_statistics import Standardiser
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "ensemble.json", "weights.safetensors"
@@ -31,15 +31,15 @@ OPSET = 18
 
 @dataclass(frozen=True)
 class Ensemble:
-    """It has a scorer for each term of the model's blend."""
+    """The fitted families, one scorer for each term of the model's blend."""
 
     families: tuple[str, ...]
     scorers: tuple[Scorer, ...]
     standardiser: Standardiser | None
-    namers: tuple[int, ...]
+    cause_classifiers: tuple[int, ...]
     """The scorers that say whether a failure is a known one, and which."""
     recognised_above: float = 0.0
-    """Of their mean logit."""
+    """A failure counts as a known one if their mean logit exceeds this."""
 
     @property
     def memory(self) -> int:
@@ -51,16 +51,16 @@ class Ensemble:
         return next((network.mover for network in networks), None)
 
     def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
-        for piece in pieces(torch.from_numpy(inputs), self.memory):
+        for chunk in chunks(torch.from_numpy(inputs), self.memory):
             with torch.no_grad():
-                readings = self._readings(piece.values, shift)
-                outputs = [rows[piece.lead :].numpy() for rows in self._outputs(readings)]
+                scorer_outputs = self._score(chunk.values, shift)
+                outputs = [rows[chunk.lead :].numpy() for rows in self._outputs(scorer_outputs)]
 
             @torch.no_grad()
             def drivers(
-                step: int, of: list[ScorerOutput] = readings, lead: int = piece.lead
+                step: int, of_chunk: list[ScorerOutput] = scorer_outputs, lead: int = chunk.lead
             ) -> Any:
-                return _drivers(of, lead + step).numpy()
+                return _drivers(of_chunk, lead + step).numpy()
 
             yield DetectorOutput(outputs[0], outputs[1], outputs[2], drivers)
 
@@ -76,8 +76,11 @@ class Ensemble:
         save_file(weights, folder / WEIGHTS_FILE)
         described: dict[str, object] = {
             "families": self.families,
-            "states": [{k: v for k, v in state.items() if not isinstance(v, Tensor)} for state in states],
-            "namers": self.namers,
+            "states": [
+                {key: value for key, value in state.items() if not isinstance(value, Tensor)}
+                for state in states
+            ],
+            "namers": self.cause_classifiers,
             "recognised_above": self.recognised_above,
         }
         if packages := family_origins(dict.fromkeys(self.families)):
@@ -86,7 +89,7 @@ class Ensemble:
 
     @classmethod
     def load(cls, folder: Path) -> "Ensemble":
-        """Nothing in its files is run."""
+        """Read the weights. No code in the folder is run."""
         described = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         for package in described.get("packages", ()):
             _require_package(CodeOrigin(**package))
@@ -94,7 +97,9 @@ class Ensemble:
         for name, tensor in load_file(folder / WEIGHTS_FILE).items():
             place, _, key = name.partition(".")
             states[int(place)][key] = tensor
-        scorers = (family_named(name).restore(state) for name, state in zip(families, states, strict=False))
+        scorers = (
+            family_named(name).restore(state) for name, state in zip(families, states, strict=False)
+        )
         return cls(
             tuple(families),
             tuple(scorers),
@@ -111,10 +116,10 @@ class Ensemble:
             delays.append((steps, values.numel()))
             return values
 
-        features = _motion_features(self._readings(held, note))
+        features = _motion_features(self._score(held, note))
         sizes = [size for _, size in delays]
 
-        def readings_of(held: Tensor, past: Tensor) -> tuple[list[ScorerOutput], Tensor]:
+        def score_step(held: Tensor, past: Tensor) -> tuple[list[ScorerOutput], Tensor]:
             """What a scorer would delay comes out as `present`, and returns later in `past`."""
             remembered, present = iter(torch.split(past, sizes)), []
 
@@ -122,18 +127,18 @@ class Ensemble:
                 present.append(values.flatten())
                 return next(remembered).view([int(size) for size in values.shape])
 
-            return self._readings(held, delay), torch.cat(present)
+            return self._score(held, delay), torch.cat(present)
 
         def step(held: Tensor, past: Tensor) -> tuple[Tensor, ...]:
-            readings, present = readings_of(held, past)
-            return *self._outputs(readings), _motion_features(readings), present
+            scorer_outputs, present = score_step(held, past)
+            return *self._outputs(scorer_outputs), _motion_features(scorer_outputs), present
 
         feed = {"held": held, "past": torch.zeros(sum(sizes))}
         outputs = ["scores", "causes", "recognised", "features", "present"]
         files = {
             STEP_GRAPH: self._traced(step, feed, outputs),
             DRIVERS_GRAPH: self._traced(
-                lambda *x: _drivers(readings_of(*x)[0], 0), feed, ["parts"]
+                lambda held, past: _drivers(score_step(held, past)[0], 0), feed, ["parts"]
             ),
         }
         if motion := self.motion:
@@ -147,16 +152,20 @@ class Ensemble:
             files[MOTION_GRAPH] = self._traced(motion.plan, feed, ["chunk", "steps_left"])
         return OnnxGraphs(files, tuple(delays))
 
-    def _readings(self, values: Tensor, delay: Delay) -> list[ScorerOutput]:
+    def _score(self, values: Tensor, delay: Delay) -> list[ScorerOutput]:
         view = InputSteps(values, self.standardiser, delay)
         return [scorer.read(view) for scorer in self.scorers]
 
-    def _outputs(self, readings: Sequence[ScorerOutput]) -> tuple[Tensor, Tensor, Tensor]:
+    def _outputs(self, scorer_outputs: Sequence[ScorerOutput]) -> tuple[Tensor, Tensor, Tensor]:
         """Scores, causes, and whether the failure is recognised."""
-        scores = torch.stack([reading.score for reading in readings], dim=1)
-        namers = [readings[place] for place in self.namers]
-        logits = [namer.logit for namer in namers if namer.logit is not None]
-        beliefs = [namer.causes for namer in namers if namer.causes is not None]
+        scores = torch.stack([output.score for output in scorer_outputs], dim=1)
+        cause_classifiers = [scorer_outputs[place] for place in self.cause_classifiers]
+        logits = [
+            classifier.logit for classifier in cause_classifiers if classifier.logit is not None
+        ]
+        beliefs = [
+            classifier.causes for classifier in cause_classifiers if classifier.causes is not None
+        ]
         causes = torch.stack(beliefs).mean(0) if beliefs else scores[:, :0]
         if not logits:
             return scores, causes, scores[:, 0] > torch.inf
@@ -199,7 +208,7 @@ def trace(
     outputs: Sequence[str],
     free_axes: Mapping[str, list[int]] | None = None,
 ) -> bytes:
-    """A function of some modules as ONNX. The exporter that does not trace is 20 times as slow."""
+    """Export a function of some modules to ONNX, by tracing: the dynamo exporter is far slower."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -215,11 +224,13 @@ def trace(
     return file.getvalue()
 
 
-def _drivers(readings: Sequence[ScorerOutput], step: int) -> Tensor:
-    return torch.stack([reading.drivers(step) for reading in readings])
+def _drivers(scorer_outputs: Sequence[ScorerOutput], step: int) -> Tensor:
+    return torch.stack([output.drivers(step) for output in scorer_outputs])
 
 
-def _motion_features(readings: Sequence[ScorerOutput]) -> Tensor:
-    """Of the first step. Without a network, a stand-in that nothing reads."""
-    features = (reading.motion_features[0] for reading in readings if reading.motion_features is not None)
-    return next(features, readings[0].score + 0)
+def _motion_features(scorer_outputs: Sequence[ScorerOutput]) -> Tensor:
+    """The recovery policy's input at the first step, or without a network an unused placeholder."""
+    features = (
+        output.motion_features[0] for output in scorer_outputs if output.motion_features is not None
+    )
+    return next(features, scorer_outputs[0].score + 0)

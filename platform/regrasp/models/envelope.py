@@ -1,4 +1,4 @@
-"""Measure the limits of failure-free work, with a margin that held-out groups keep to."""
+"""Fit the envelope: limits around failure-free work, wide enough for held-out groups."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,10 @@ from regrasp.align.channels import held_values
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array
 from regrasp.core.records import Signals
 from regrasp.core.signals import has_news
+from regrasp.models.camera_features import is_of_media
 from regrasp.models.families.novelty import DRIFTING_SHARE, drift_share
 from regrasp.models.segments import CLEAN, USUAL, steps_of
-from regrasp.models.sight import is_of_media
-from regrasp.models.stretches import Stretch
+from regrasp.models.sequences import TrainingSequence
 from regrasp_runtime.envelope import NO_LIMIT, Envelope, jumps_of, still_counts
 from regrasp_runtime.inputs import InputMap
 
@@ -22,10 +22,10 @@ KNOWN_MARGIN = 9
 HELD_OUT_MARGIN, HELD_OUT_QUANTILE = 1.5, 0.95
 FEWEST_STILL_STEPS = 2
 RESTING_SHARE = 0.1
-"""A channel that keeps one value for this share of an episode may rest for as long as it likes."""
+"""A channel that is constant for this share of an episode gets no limit on stillness."""
 
 
-def extremes_of(stretch: Stretch, signals: Signals, inputs: InputMap) -> Float32Array:
+def extremes_of(sequence: TrainingSequence, signals: Signals, inputs: InputMap) -> Float32Array:
     """Figures x channels, less their offsets.
 
     Of the clean steps: the lowest and highest value, the greatest jump and the longest stillness.
@@ -33,7 +33,7 @@ def extremes_of(stretch: Stretch, signals: Signals, inputs: InputMap) -> Float32
     """
     held, clean = (
         held_values(signals, inputs),
-        steps_of(stretch.segments, CLEAN + USUAL, stretch.entry.steps),
+        steps_of(sequence.segments, CLEAN + USUAL, sequence.entry.steps),
     )
     jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
     of_clean = (-held[1], held[2], jumps, still_counts(jumps, has_news(signals)))
@@ -44,22 +44,22 @@ def extremes_of(stretch: Stretch, signals: Signals, inputs: InputMap) -> Float32
 
 
 def fit_envelope(
-    channels: Sequence[str], extremes: Float32Array, stretches: Sequence[Stretch]
+    channels: Sequence[str], extremes: Float32Array, sequences: Sequence[TrainingSequence]
 ) -> Envelope:
-    """From stretches x figures x channels, in order of time.
+    """From sequences x figures x channels, in order of time.
 
     Each fold is held against the limits of the others, and the limits widen until it would pass.
     Cameras have none, as light changes. Nor has the level of a channel that drifts.
     """
-    folds = np.array([stretch.entry.fold for stretch in stretches])
-    ratios = np.zeros((len(stretches), len(MARGINS), len(channels)))
+    folds = np.array([sequence.entry.fold for sequence in sequences])
+    ratios = np.zeros((len(sequences), len(MARGINS), len(channels)))
     for fold in np.unique(folds):
         middle, limits = _limits(extremes[folds != fold])
         own = extremes[folds == fold]
         reach = np.fmax(own[:, 1] - middle, middle - own[:, 0])
         ratios[folds == fold] = np.nan_to_num(np.stack([reach, own[:, 2], own[:, 3]], 1) / limits)
     middle, limits = _limits(extremes)
-    is_watched = _is_watched(channels, extremes, stretches)
+    is_watched = _is_watched(channels, extremes, sequences)
     ratios *= is_watched
     common = np.quantile(ratios.max(axis=2), HELD_OUT_QUANTILE, axis=0)[:, None]
     limits *= np.maximum(HELD_OUT_MARGIN * np.maximum(ratios.max(axis=0), common), 1)
@@ -76,7 +76,7 @@ def fit_envelope(
 
 
 def _limits(extremes: Float32Array) -> tuple[Float64Array, Float64Array]:
-    """A channel that clean work never moves gets no limits: it may be a setting."""
+    """Each channel's middle and limits. One that never moves gets none, as it may be a setting."""
     low = np.fmin.reduce(extremes[:, 0], initial=np.nan).astype(np.float64)
     high, jump, still = np.fmax.reduce(extremes[:, 1:4], initial=np.nan).astype(np.float64)
     limits = np.array([(high - low) / 2, jump, np.fmax(still, FEWEST_STILL_STEPS)])
@@ -85,13 +85,13 @@ def _limits(extremes: Float32Array) -> tuple[Float64Array, Float64Array]:
 
 
 def _is_watched(
-    channels: Sequence[str], extremes: Float32Array, stretches: Sequence[Stretch]
+    channels: Sequence[str], extremes: Float32Array, sequences: Sequence[TrainingSequence]
 ) -> BoolArray:
     is_sensor = ~np.array([*map(is_of_media, channels)])
     middles = torch.from_numpy(extremes[:, 0] + extremes[:, 1]) / 2
     between = drift_share(middles) * (middles - middles.nanmean(0)).square().nanmean(0).sqrt()
     deviation = (np.fmax.reduce(extremes[:, 1]) - np.fmin.reduce(extremes[:, 0])) / 4
     is_drifting = between.numpy() > DRIFTING_SHARE * deviation
-    steps = np.median([stretch.entry.steps for stretch in stretches])
+    steps = np.median([sequence.entry.steps for sequence in sequences])
     is_restless = np.fmax.reduce(extremes[:, 3]) <= RESTING_SHARE * steps
     return np.array([is_sensor & ~is_drifting, is_sensor, is_sensor & is_restless])

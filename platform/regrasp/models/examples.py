@@ -12,7 +12,7 @@ from regrasp.align.grid import grid_steps
 from regrasp.core.records import Episode, Example, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.units import NS_PER_S
-from regrasp.models.sight import Footage, footage_of, with_sight
+from regrasp.models.camera_features import CameraFeatures, camera_features, with_camera_features
 from regrasp.privacy.motion_only import is_from_start
 from regrasp.releases.examples import Examples
 from regrasp.storage.files import read_files
@@ -41,8 +41,8 @@ class ReleaseExamples(Sequence[Example]):
     stored: Examples
     cameras: Mapping[str, Role]
     history_from_ns: Mapping[str, int]
-    """For each episode that does not begin its log, the earliest time that may lead it."""
-    _remembered: dict[str, dict[str, Footage]] = field(default_factory=dict)
+    """For each episode that does not begin its log, the earliest time of its history."""
+    _remembered: dict[str, dict[str, CameraFeatures]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, release: Release, splits: Collection[str]) -> "ReleaseExamples":
@@ -56,7 +56,10 @@ class ReleaseExamples(Sequence[Example]):
 
     def only(self, episodes: Sequence[Episode]) -> "ReleaseExamples":
         """Some of the episodes, with nothing of the others, so that a worker gets no more."""
-        ids, log_ids = [episode.episode_id for episode in episodes], {episode.log_id for episode in episodes}
+        ids, log_ids = (
+            [episode.episode_id for episode in episodes],
+            {episode.log_id for episode in episodes},
+        )
         stored = replace(
             self.stored,
             episodes=tuple(episodes),
@@ -64,8 +67,8 @@ class ReleaseExamples(Sequence[Example]):
             files={key: self.stored.files[key] for key in log_ids},
         )
         starts_ns = {key: self.history_from_ns[key] for key in ids if key in self.history_from_ns}
-        footage = {key: self._remembered[key] for key in ids if key in self._remembered}
-        return ReleaseExamples(stored, self.cameras, starts_ns, footage)
+        by_camera = {key: self._remembered[key] for key in ids if key in self._remembered}
+        return ReleaseExamples(stored, self.cameras, starts_ns, by_camera)
 
     def stream_rates(self) -> dict[str, list[float]]:
         """Each stream's messages per second, in each of a sample of the logs."""
@@ -91,23 +94,23 @@ class ReleaseExamples(Sequence[Example]):
         example = self.stored[index]
         episode, signals = example.episode, example.signals
         if self.cameras:
-            signals = with_sight(signals, self._footage(episode))
+            signals = with_camera_features(signals, self._camera_features(episode))
         return replace(example, signals=signals, history=self._history(episode))
 
-    def _footage(self, episode: Episode) -> dict[str, Footage]:
+    def _camera_features(self, episode: Episode) -> dict[str, CameraFeatures]:
         if remembered := self._remembered.get(episode.episode_id):
             return remembered
         media = read_files(self.stored.lake, "media", self.stored.files[episode.log_id])
-        footage = {
-            stream: footage_of(
+        by_camera = {
+            stream: camera_features(
                 frames_between(media, stream, episode.start_ns, episode.end_ns), role
             )
             for stream, role in self.cameras.items()
         }
-        frames = sum(len(time_ns) for time_ns, _ in footage.values())
+        frames = sum(len(time_ns) for time_ns, _ in by_camera.values())
         if frames * len(self) <= MOST_FRAMES_REMEMBERED:
-            self._remembered[episode.episode_id] = footage
-        return footage
+            self._remembered[episode.episode_id] = by_camera
+        return by_camera
 
     def _history(self, episode: Episode) -> Signals | None:
         if (from_ns := self.history_from_ns.get(episode.episode_id)) is None:
@@ -120,7 +123,7 @@ class ReleaseExamples(Sequence[Example]):
 def _history_starts(
     release: Release, episodes: Sequence[Episode], may_see_test: bool
 ) -> dict[str, int]:
-    """What leads an episode that is learned from begins after the last test episode before it."""
+    """Where each episode's history may begin. In training it never reaches into a test episode."""
     logs = release.part("logs")
     log_starts_ns = dict(zip(logs["log_id"].to_pylist(), logs["start_ns"].to_pylist(), strict=True))
     test_ends_ns = defaultdict(list)

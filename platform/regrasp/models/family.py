@@ -1,7 +1,7 @@
-"""What a family of models is given, and what it gives back.
+"""The interface of a model family: what it is given to fit, and what it returns.
 
-A family fits one member for each fold of groups, and a member never learns from its own fold. Its
-scores on that fold are what families are compared by, and all members together are the model.
+A family fits one member for each fold of groups, and a member never learns from its own fold.
+Families are compared by those out-of-fold scores, and all members together are the model.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,12 +16,12 @@ from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.records import Example
-from regrasp.models.causal import Delay, pieces, shift
+from regrasp.models.causal import Delay, chunks, shift
 from regrasp.models.sampling import TrainingSample, draw_sample
-from regrasp.models.segments import LabelReading
-from regrasp.models.statistics import Standardiser, layout, window_statistics
-from regrasp.models.stretches import Stretch
+from regrasp.models.segments import LabelInterpretation
+from regrasp.models.sequences import TrainingSequence
 from regrasp.models.survey import TrainingSurvey
+from regrasp.models.window_statistics import Standardiser, layout, window_statistics
 from regrasp.profile.model import ModelSettings
 
 MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
@@ -30,7 +30,7 @@ TINY = 1e-12
 LAST_RANK = 100
 
 LossLog = Callable[[str, int, float], None]
-"""Is told a family's name, a step of its training and the loss, perhaps in another process."""
+"""Logs a family's name, a training step and the loss. It may be called in another process."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,21 @@ class InputSteps:
         return self.standardiser.features(self.values, self.delay)
 
     def by_input(self, of_features: Tensor) -> Tensor:
-        """Each input's share of something that each feature has a part in."""
+        """Sum the features' contributions by input, as shares of the whole."""
         inputs = int(self.values.shape[2])
         padded = torch.cat([of_features, torch.zeros(-len(of_features) % inputs)])
         return shares(padded.reshape(-1, inputs).sum(0))
 
 
 class ScorerOutput(NamedTuple):
-    """What a scorer makes of each step."""
+    """A scorer's output for each step."""
 
     score: Tensor
     """On any scale, and higher for a failure."""
     drivers: Callable[[int], Tensor]
-    """For one step, each input's share in the score."""
+    """The feature attribution of one step: each input's share in the score."""
     logit: Tensor | None = None
-    """Of looking like the labelled failures, if it learned from any."""
+    """The logit that a step resembles the labelled failures. None for an unsupervised scorer."""
     causes: Tensor | None = None
     """Steps x the probability of each, if it names them."""
     motion_features: Tensor | None = None
@@ -90,14 +90,14 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True)
-class PlainScorer:
+class DataclassScorer:
     """A scorer whose fields are its state."""
 
     memory: int
     features: int
 
     def state(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
@@ -106,7 +106,7 @@ class PlainScorer:
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """A scorer's readings of each stretch, by the member that never learned from it."""
+    """Out-of-fold output: each sequence scored by the member that never learned from it."""
 
     scores: list[Float32Array]
     logits: list[Float32Array] | None = None
@@ -115,35 +115,35 @@ class OutOfFold:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """A release, and as much of it in memory as the small families learn from."""
+    """What a family is fitted on: a release's examples, and the part of them that is in memory."""
 
     examples: Sequence[Example]
     survey: TrainingSurvey
-    stretches: Sequence[Stretch]
+    sequences: Sequence[TrainingSequence]
     settings: ModelSettings
     log_loss: LossLog
     checkpoints: Path | None = None
     """A folder that all workers can reach. Training that is cut short resumes from it."""
     tables: dict[tuple[bool, bool], Any] = field(default_factory=dict, init=False)
-    """Remembers `tabular.member_tables`."""
+    """The cache of `tabular.member_tables`."""
 
     @property
     def inputs(self) -> int:
-        return self.stretches[0].values.shape[2]
+        return self.sequences[0].values.shape[2]
 
     @property
     def memory(self) -> int:
-        """Of the window statistics."""
+        """How many steps the longest window covers."""
         return 1 << self.survey.octaves
 
     def random(self, purpose: str) -> np.random.Generator:
-        """Numbers that do not depend on which other families are fitted."""
+        """A generator of its own for each purpose, so that no family's draws affect another's."""
         return np.random.default_rng([self.settings.seed, *purpose.encode()])
 
     @cached_property
     def standardiser(self) -> Standardiser:
         octaves = self.survey.octaves
-        some = self.stretches[:: len(self.stretches) // STRETCHES_FOR_SCALES + 1]
+        some = self.sequences[:: len(self.sequences) // STRETCHES_FOR_SCALES + 1]
         rows = VALUES_FOR_SCALES // (self.inputs * len(layout(octaves)))
         sample = draw_sample(
             some,
@@ -160,7 +160,7 @@ class TrainingSet:
         """Standardised window statistics, at half precision."""
         rows = min(MOST_ROWS, MOST_VALUES // self.standardiser.median.numel())
         return draw_sample(
-            self.stretches,
+            self.sequences,
             self.survey.causes,
             lambda values: self.standardiser.features(values).half(),
             self.memory,
@@ -175,23 +175,25 @@ class TrainingSet:
 
     @torch.no_grad()
     def out_of_fold(self, scorers: Sequence[Scorer]) -> list[OutOfFold]:
-        """One pass for several scorers, which share the window statistics."""
+        """Score each sequence out of fold, in one pass that shares the window statistics."""
         members = [[scorer.only(fold) for scorer in scorers] for fold in range(self.survey.folds)]
         memory = max((scorer.memory for scorer in scorers), default=0)
-        by_stretch = []
-        for stretch in self.stretches if scorers else ():
-            by_piece = []
-            for piece in pieces(stretch.values, memory, stretch.lead):
-                view = InputSteps(piece.values, self.standardiser)
-                readings = (member.read(view) for member in members[stretch.entry.fold])
-                by_piece.append([_as_table(found)[piece.lead :] for found in readings])
-            by_stretch.append([torch.cat(tables).numpy() for tables in zip(*by_piece, strict=True)])
-        return [from_tables(tables) for tables in zip(*by_stretch, strict=True)]
+        by_sequence = []
+        for sequence in self.sequences if scorers else ():
+            by_chunk = []
+            for chunk in chunks(sequence.values, memory, sequence.lead):
+                view = InputSteps(chunk.values, self.standardiser)
+                outputs = (member.read(view) for member in members[sequence.entry.fold])
+                by_chunk.append([_as_table(found)[chunk.lead :] for found in outputs])
+            by_sequence.append(
+                [torch.cat(tables).numpy() for tables in zip(*by_chunk, strict=True)]
+            )
+        return [from_tables(tables) for tables in zip(*by_sequence, strict=True)]
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A family that scores its folds as it is fitted gives those scores too."""
+class FittedFamily:
+    """A fitted scorer, with its out-of-fold output if fitting gave that anyway."""
 
     scorer: Scorer
     out_of_fold: OutOfFold | None = None
@@ -201,15 +203,15 @@ class Fitted:
 class Family:
     """A kind of model that takes part in the comparison, under the name of its entry point."""
 
-    fit: Callable[[TrainingSet, LabelReading], Fitted | None]
+    fit: Callable[[TrainingSet, LabelInterpretation], FittedFamily | None]
     """Gives None if the release has nothing for it."""
     restore: Callable[[dict[str, Any]], Scorer]
     """Rebuilds a fitted scorer from its `state()`."""
     rank: int = LAST_RANK
     """Of two families that score equally well, the one of lower rank is kept."""
     needs_labels: bool = True
-    tries_both_readings: bool = False
-    """Whether it is cheap enough to find out how open labels are best read, for all families."""
+    tests_interpretations: bool = False
+    """Whether it is cheap enough to fit under both interpretations of the labels, to pick one."""
     needs_much_data: bool = False
     """Whether it is worth its cost only on more than the other families can hold."""
 
@@ -219,7 +221,7 @@ def shares(parts: Tensor) -> Tensor:
 
 
 def from_tables(tables: Sequence[Float32Array]) -> OutOfFold:
-    """From steps x columns for each stretch: the score, then perhaps the logit, then the causes."""
+    """From a table for each sequence, whose columns are the score, any logit, and any causes."""
     width = tables[0].shape[1]
     return OutOfFold(
         scores=[table[:, 0] for table in tables],
@@ -228,6 +230,6 @@ def from_tables(tables: Sequence[Float32Array]) -> OutOfFold:
     )
 
 
-def _as_table(readings: ScorerOutput) -> Tensor:
-    columns = (readings.score, readings.logit, readings.causes)
+def _as_table(outputs: ScorerOutput) -> Tensor:
+    columns = (outputs.score, outputs.logit, outputs.causes)
     return torch.column_stack([column for column in columns if column is not None])

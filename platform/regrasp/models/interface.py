@@ -14,7 +14,7 @@ SOURCE_FILE = "source.py"
 
 
 @dataclass(frozen=True)
-class Blind:
+class BlindSpan:
     """A span in which a stream that the model needs was missing, so that silence means nothing."""
 
     stream: str
@@ -30,12 +30,12 @@ class Prediction:
     time_ns: Int64Array
     score: Float32Array
     alarms: tuple[Alarm, ...]
-    blind: tuple[Blind, ...] = ()
+    blind: tuple[BlindSpan, ...] = ()
 
 
 @dataclass(frozen=True)
 class DetectorOutput:
-    """What a detector makes of some consecutive steps."""
+    """A detector's output for some consecutive steps."""
 
     scores: Float32Array
     """Steps x the terms of the model's blend, on any scale, and higher for a failure."""
@@ -44,7 +44,7 @@ class DetectorOutput:
     recognised: BoolArray
     """Whether a step looks like the labelled failures, and is not merely unusual."""
     drivers: Callable[[int], Float32Array]
-    """For one of the steps, terms x inputs: each input's share in each score."""
+    """The feature attribution of one step, as terms x inputs: each input's share in each score."""
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from regrasp.core.arrays import BoolArray, Float32Array
 from regrasp.core.records import Log, Signals
 from regrasp.core.roles import Role
 from regrasp.core.signals import has_news, select
+from regrasp.models.camera_features import camera_features, with_camera_features
 from regrasp.models.card import Card
+from regrasp.models.input_requirements import InputRequirements
 from regrasp.models.interface import Detector, DetectorOutput, Prediction
-from regrasp.models.needs import Needs
 from regrasp.models.recovery import RecoveryTable
-from regrasp.models.sight import footage_of, with_sight
 from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
@@ -26,7 +26,7 @@ from regrasp_runtime.inputs import InputMap
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelDescription:
     """All of a model but its detector. It is stored as JSON."""
 
     profile: Profile
@@ -36,7 +36,7 @@ class Description:
     commands: tuple[str, ...]
     """The channels that its motions give, if it learned any."""
     card: Card
-    needs: Needs
+    needs: InputRequirements
     inputs: InputMap
     blend: Blend
     envelope: Envelope | None
@@ -44,7 +44,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Model(Description):
+class Model(ModelDescription):
     """Notices a failure, names its cause and chooses a recovery.
 
     Channels become inputs, the detector scores those, and the blend makes one score of its scores.
@@ -64,12 +64,12 @@ class Model(Description):
         """
         log = reduce_streams(log, self.profile)
         signals = hold_signals(self.profile.assign_roles(log), self.profile)
-        footage = {
-            stream: footage_of(log.frames(stream), role)
+        by_camera = {
+            stream: camera_features(log.frames(stream), role)
             for stream, role in self.cameras.items()
             if log.frames and stream in log.streams
         }
-        signals = self.needs.respelled(with_sight(signals, footage))
+        signals = self.needs.with_matching_case(with_camera_features(signals, by_camera))
         blind = self.needs.check(log.name, signals, {name: log.times(name) for name in log.streams})
         return replace(self.replay(signals), blind=blind)
 
@@ -80,7 +80,7 @@ class Model(Description):
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
         alarm_filter = AlarmFilter(self.alarm_timing)
-        for steps, output, evidence in self._pieces(signals, held):
+        for steps, output, evidence in self._chunks(signals, held):
             blended = self.blend.score(self.blend.pool(evidence))
             scores[steps] = raised(blended, np.fmax.reduce(excess[steps], axis=1), threshold)
             is_only_excess = (blended <= threshold) | is_unheard_of[steps]
@@ -122,7 +122,7 @@ class Model(Description):
         jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
         return self.envelope.excess(held, jumps, still_counts(jumps, has_news(signals)))
 
-    def _pieces(
+    def _chunks(
         self, signals: Signals, held: Float32Array
     ) -> Iterator[tuple[slice, DetectorOutput, Float32Array]]:
         """The detector's outputs, each with its steps and their evidence."""

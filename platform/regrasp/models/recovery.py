@@ -17,12 +17,12 @@ LATER_TRY_WEIGHT = 0.25
 """A second try starts from a worse state, so it says less about a recovery."""
 LEAST_MERIT = 0.01
 DELIBERATION_SHARE = 0.5
-"""Of the time that whoever recorded the logs took to answer a failure."""
+"""The share of the recorded reaction time that the model may take to choose a recovery."""
 LONGEST_DELIBERATION_S = 0.5
 
 
 @dataclass(frozen=True)
-class Trial:
+class RecoveryTrial:
     """A recovery tried after a failure. Whether it worked may be unknown."""
 
     cause: str
@@ -37,7 +37,7 @@ class Trial:
     end_ns: int
 
 
-def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
+def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     """The recoveries of an episode, each put down to the last failure before it.
 
     Without an outcome of its own, a recovery takes the episode's if it was the last, and has
@@ -49,7 +49,9 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
     outcomes = {label.end_ns: label.value for label in labels if label.kind == "recovery_outcome"}
     final = next((label.value for label in reversed(labels) if label.kind == "outcome"), None)
     is_critical = any((label.kind, label.value) == ("severity", "critical") for label in labels)
-    violations_ns = [label.start_ns or 0 for label in example.labels if label.kind == "safety_violation"]
+    violations_ns = [
+        label.start_ns or 0 for label in example.labels if label.kind == "safety_violation"
+    ]
     recoveries = [label for label in labels if label.kind == "recovery"]
     tried = []
     for recovery in sorted(recoveries, key=lambda label: label.start_ns or 0):
@@ -64,11 +66,12 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
         elif outcome is None and tried[position + 1][0] is failure:
             outcome = "failure"
         is_first = not position or tried[position - 1][0] is not failure
-        yield Trial(
+        yield RecoveryTrial(
             cause=failure.cause or UNKNOWN,
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
-            unsafe=is_first and (is_critical or any(violation_ns >= start_ns for violation_ns in violations_ns)),
+            unsafe=is_first
+            and (is_critical or any(violation_ns >= start_ns for violation_ns in violations_ns)),
             reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
             is_first=is_first,
             start_ns=start_ns,
@@ -76,9 +79,9 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[Trial]:
         )
 
 
-def tally(trials: Sequence[Trial]) -> tuple[RecoveryRecord, ...]:
+def recovery_records(trials: Sequence[RecoveryTrial]) -> tuple[RecoveryRecord, ...]:
     """A record for each pair of cause and recovery that was tried."""
-    pairs: defaultdict[tuple[str, str], list[Trial]] = defaultdict(list)
+    pairs: defaultdict[tuple[str, str], list[RecoveryTrial]] = defaultdict(list)
     for trial in trials:
         pairs[trial.cause, trial.recovery].append(trial)
     return tuple(_record(*pair, pairs[pair]) for pair in sorted(pairs))
@@ -93,11 +96,11 @@ class RecoveryTable:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of all its recoveries."""
+        """The names of all recoveries, sorted."""
         return tuple(sorted({*(record.recovery for record in self.records), *self.stated.values()}))
 
     def choose(self, cause: str) -> str | None:
-        """Of the recoveries tried for a cause, the one of most merit, unless each always failed."""
+        """The recovery of most merit for a cause, or None if all that were tried always failed."""
         hopeful = [record for record in self.records if record.cause == cause and record.merit > 0]
         best = max(hopeful, key=lambda record: (record.merit, record.tried), default=None)
         return self.stated.get(cause, best.recovery if best else None)
@@ -109,14 +112,14 @@ class RecoveryTable:
         return [[merits.get((cause, name), 0.0) for name in self.names] for cause in causes]
 
 
-def deliberation_s(trials: Sequence[Trial]) -> float:
+def deliberation_s(trials: Sequence[RecoveryTrial]) -> float:
     """For how long to gather evidence of the cause before choosing."""
     reactions_ns = [trial.reaction_ns for trial in trials if trial.reaction_ns and trial.worked]
     usual_s = median(reactions_ns) / NS_PER_S if reactions_ns else math.inf
     return min(DELIBERATION_SHARE * usual_s, LONGEST_DELIBERATION_S)
 
 
-def _record(cause: str, recovery: str, trials: Sequence[Trial]) -> RecoveryRecord:
+def _record(cause: str, recovery: str, trials: Sequence[RecoveryTrial]) -> RecoveryRecord:
     """The chance is a beta posterior's mean, and the merit that less its deviation and the risk.
 
     So a few lucky trials do not beat nine in ten.

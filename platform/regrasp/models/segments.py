@@ -1,4 +1,4 @@
-"""What the labels say of each step of an episode, and the ways in which that can be read."""
+"""Training targets: cut an episode into segments, by what its labels say of each step."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,12 +17,12 @@ from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded
 
 ONSET_SHARE_OF_LATE, ANSWERED_SHARE_OF_EARLY = 0.15, 0.25
-TELLING_SHARE = 0.25
-"""How an episode or a recovery went shows in this last part of it."""
+OUTCOME_SHARE = 0.25
+"""The outcome of an episode or a recovery shows in this last share of it."""
 
 
-class Part(IntEnum):
-    """What is known of some steps."""
+class SegmentKind(IntEnum):
+    """What the labels say of a segment's steps."""
 
     WORKING = 0
     """In an execution, and far from any failure."""
@@ -48,18 +48,18 @@ class Part(IntEnum):
     """Work after a failure whose label gives no end, which may or may not still last."""
 
 
-CLEAN = (Part.WORKING, Part.BETWEEN, Part.IDLE, Part.RECOVERED)
-USUAL = (Part.WORKING, Part.BETWEEN, Part.UNLABELLED)
-FAILED = (Part.ONSET, Part.FAILING, Part.LASTING, Part.FAILED_ENDING)
-OPEN = (Part.FAILED_EARLIER, Part.AFTER_ONSET)
-"""What the labels leave open. It teaches nothing, unless a `LabelReading` settles it."""
+CLEAN = (SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.IDLE, SegmentKind.RECOVERED)
+USUAL = (SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.UNLABELLED)
+FAILED = (SegmentKind.ONSET, SegmentKind.FAILING, SegmentKind.LASTING, SegmentKind.FAILED_ENDING)
+OPEN = (SegmentKind.FAILED_EARLIER, SegmentKind.AFTER_ONSET)
+"""The labels leave these open. Training skips them, unless a `LabelInterpretation` settles them."""
 
 
 @dataclass(frozen=True)
 class LabelledSegment:
-    """Steps of which the same is known."""
+    """Steps of one episode that have the same training target."""
 
-    part: Part
+    kind: SegmentKind
     steps: Int64Array
     cause: str | None = None
     delay_rank: int = 0
@@ -67,19 +67,21 @@ class LabelledSegment:
 
 
 @dataclass(frozen=True)
-class LabelReading:
-    """What to make of the steps that the labels leave open."""
+class LabelInterpretation:
+    """How training labels the steps that the labels leave open."""
 
-    lasting_ranks: Mapping[str | None, int] = field(default_factory=dict)
+    lasting_segments: Mapping[str | None, int] = field(default_factory=dict)
     """For each cause, how many segments after its onset were found to differ from clean work."""
-    is_wide: bool = False
-    """Whether open steps that may show a failure are taught as failing. Else they are left out."""
+    open_steps_fail: bool = False
+    """Whether open steps that may show a failure count as failing. If not, they are left out."""
 
-    def part_of(self, segment: LabelledSegment) -> Part:
-        is_over = segment.delay_rank >= self.lasting_ranks.get(segment.cause, np.inf)
-        if segment.part is Part.AFTER_ONSET and is_over:
-            return Part.WORKING
-        return Part.LASTING if self.is_wide and segment.part in OPEN else segment.part
+    def kind_of(self, segment: LabelledSegment) -> SegmentKind:
+        is_over = segment.delay_rank >= self.lasting_segments.get(segment.cause, np.inf)
+        if segment.kind is SegmentKind.AFTER_ONSET and is_over:
+            return SegmentKind.WORKING
+        return (
+            SegmentKind.LASTING if self.open_steps_fail and segment.kind in OPEN else segment.kind
+        )
 
 
 def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | None:
@@ -91,7 +93,9 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
     if any(label.source == "rule" for label in verdict_of(example.labels)):
         return None
     labels = [label for label in example.labels if label.source != "rule"]
-    chances = [label.confidence for label in labels if (label.kind, label.source) == ("failure", "model")]
+    chances = [
+        label.confidence for label in labels if (label.kind, label.source) == ("failure", "model")
+    ]
     if min(chances, default=0) >= SURE:
         labels = [replace(label, source="import") for label in labels]
     return truth_of(replace(example, labels=tuple(labels)), idle_phases)
@@ -101,7 +105,7 @@ def segments_of(example: Example, truth: Truth | None) -> list[LabelledSegment]:
     """An episode's segments. The steps just before an onset are in none, nor is a silence."""
     recorded = np.flatnonzero(is_recorded(example.signals))
     if truth is None:
-        return [LabelledSegment(Part.UNLABELLED, recorded)]
+        return [LabelledSegment(SegmentKind.UNLABELLED, recorded)]
     time_ns = example.signals.time_ns[recorded]
     tolerance = Tolerance.of_grid(time_ns)
     failing = _failing_segments(time_ns, truth, tolerance)
@@ -109,11 +113,13 @@ def segments_of(example: Example, truth: Truth | None) -> list[LabelledSegment]:
     return [replace(found, steps=recorded[found.steps]) for found in segments if len(found.steps)]
 
 
-def steps_of(segments: Sequence[LabelledSegment], parts: Collection[Part], steps: int) -> BoolArray:
-    """Which of so many steps lie in a segment of some parts."""
+def steps_of(
+    segments: Sequence[LabelledSegment], kinds: Collection[SegmentKind], steps: int
+) -> BoolArray:
+    """A mask over `steps` steps: those that lie in a segment of the given kinds."""
     inside = np.zeros(steps, np.bool_)
     for segment in segments:
-        inside[segment.steps] |= segment.part in parts
+        inside[segment.steps] |= segment.kind in kinds
     return inside
 
 
@@ -124,30 +130,30 @@ def _failing_segments(
     for failure in truth.failures:
         if (onset_ns := failure.onset_ns) is None:
             earlier, ending = np.split(
-                np.arange(len(time_ns)), [int(len(time_ns) * (1 - TELLING_SHARE))]
+                np.arange(len(time_ns)), [int(len(time_ns) * (1 - OUTCOME_SHARE))]
             )
-            yield LabelledSegment(Part.FAILED_EARLIER, earlier, failure.cause)
-            yield LabelledSegment(Part.FAILED_ENDING, ending, failure.cause)
+            yield LabelledSegment(SegmentKind.FAILED_EARLIER, earlier, failure.cause)
+            yield LabelledSegment(SegmentKind.FAILED_ENDING, ending, failure.cause)
             continue
         late_ns, end_ns = onset_ns + tolerance.late_ns, _end_ns(failure, onset_ns, tolerance)
         spans = {
-            Part.ONSET: (onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns),
-            Part.FAILING: (onset_ns, min(late_ns, end_ns)),
-            Part.LASTING: (late_ns + 1, end_ns),
+            SegmentKind.ONSET: (onset_ns - lead_ns, onset_ns + tolerance.lookahead_ns),
+            SegmentKind.FAILING: (onset_ns, min(late_ns, end_ns)),
+            SegmentKind.LASTING: (late_ns + 1, end_ns),
         }
-        for part, span in spans.items():
+        for kind, span in spans.items():
             steps = _steps_within(time_ns, span)
-            if part is not Part.ONSET:
-                mending = [(tried.start_ns, _tells_ns(tried)) for tried in failure.attempts]
+            if kind is not SegmentKind.ONSET:
+                mending = [(tried.start_ns, _outcome_shows_ns(tried)) for tried in failure.attempts]
                 steps = steps[~during(time_ns[steps], mending)]
-            yield LabelledSegment(part, steps, failure.cause)
+            yield LabelledSegment(kind, steps, failure.cause)
 
 
 def _other_segments(
     time_ns: Int64Array, labels: Sequence[Label], truth: Truth, tolerance: Tolerance
 ) -> Iterator[LabelledSegment]:
     doubtful, aftermath = _near_failures(time_ns, truth, tolerance)
-    yield LabelledSegment(Part.RECOVERED, np.flatnonzero(aftermath & ~doubtful))
+    yield LabelledSegment(SegmentKind.RECOVERED, np.flatnonzero(aftermath & ~doubtful))
     clean = ~doubtful & ~aftermath
     at_work = during(time_ns, [(run.start_ns, run.end_ns) for run in truth.executions])
     phases = [label for label in labels if label.kind == "phase" and label.source != "rule"]
@@ -158,12 +164,12 @@ def _other_segments(
             steps = _steps_within(time_ns, span)
             steps = steps[clean[steps] & at_work[steps]]
             clean[steps] = False
-            yield LabelledSegment(Part.AFTER_ONSET, steps, failure.cause, rank)
+            yield LabelledSegment(SegmentKind.AFTER_ONSET, steps, failure.cause, rank)
     for execution in truth.executions:
         steps = _steps_within(time_ns, (execution.start_ns, execution.end_ns))
-        yield LabelledSegment(Part.WORKING, steps[clean[steps]])
-    yield LabelledSegment(Part.IDLE, np.flatnonzero(clean & is_idle))
-    yield LabelledSegment(Part.BETWEEN, np.flatnonzero(clean & ~at_work & ~in_phase))
+        yield LabelledSegment(SegmentKind.WORKING, steps[clean[steps]])
+    yield LabelledSegment(SegmentKind.IDLE, np.flatnonzero(clean & is_idle))
+    yield LabelledSegment(SegmentKind.BETWEEN, np.flatnonzero(clean & ~at_work & ~in_phase))
 
 
 def _open_ends(
@@ -177,7 +183,10 @@ def _open_ends(
     for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None or failure.end_ns is not None:
             continue
-        ends_ns = [last_ns, *(_tells_ns(tried) for tried in failure.attempts if tried.worked)]
+        ends_ns = [
+            last_ns,
+            *(_outcome_shows_ns(tried) for tried in failure.attempts if tried.worked),
+        ]
         if next_ns:
             ends_ns.append((onset_ns + next_ns) // 2)
         spans: list[Span] = []
@@ -207,7 +216,7 @@ def _near_failures(
 
 
 def _warning_ns(failure: Failure, tolerance: Tolerance) -> int:
-    """For how long before its onset a failure may raise an alarm, which is not taught as false.
+    """For how long before an onset the steps are left out, so that a warning is not penalised.
 
     A slow grid shows nothing before the step in which it begins. Where an alarm starts a recovery,
     one that comes as soon as a defect is in view starts it at the wrong moment.
@@ -221,12 +230,12 @@ def _steps_within(time_ns: Int64Array, span: Span) -> Int64Array:
     return np.arange(time_ns.searchsorted(span[0]), time_ns.searchsorted(span[1], "right"))
 
 
-def _tells_ns(attempt: RecoveryAttempt) -> int:
-    return attempt.end_ns - int(TELLING_SHARE * (attempt.end_ns - attempt.start_ns))
+def _outcome_shows_ns(attempt: RecoveryAttempt) -> int:
+    return attempt.end_ns - int(OUTCOME_SHARE * (attempt.end_ns - attempt.start_ns))
 
 
 def _end_ns(failure: Failure, onset_ns: int, tolerance: Tolerance) -> int:
     """Until when a failure is known to show."""
     cure = next((tried for tried in failure.attempts if tried.worked), None)
     end_ns = failure.end_ns or onset_ns + tolerance.late_ns
-    return min(end_ns, _tells_ns(cure)) if cure else end_ns
+    return min(end_ns, _outcome_shows_ns(cure)) if cure else end_ns

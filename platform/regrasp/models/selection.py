@@ -1,4 +1,4 @@
-"""Compare candidates by their scores out of fold, and keep the best or a blend."""
+"""Model selection: metrics of out-of-fold scores, and the choice of the best or a blend."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
-from regrasp.models.cases import Cases
-from regrasp.models.threshold import conformal_limit, quiet_scale, tail_of, usual_cases
+from regrasp.models.calibration import calibration_cases, conformal_threshold, quiet_scale, tail_of
+from regrasp.models.validation import ValidationCases
 from regrasp_runtime.blend import Blend, Term
 
 LEAST_ERROR = 0.002
 BLEND_WEIGHTS = ((1, 1, 1), (1, 1), (2, 1), (1,))
-"""Of the best terms, in order."""
+"""The blends that are tried, as weights of the best terms in order."""
 FLAWLESS = 0.99
-RESAMPLES, LUCK = 200, 0.025
+RESAMPLES, SIGNIFICANCE = 200, 0.025
 MUTING, COMPETENT_WITHIN, LAST_RESORT_WEIGHT = 2.0, 0.06, 0.02
 
 HIGH_QUANTILE, UNITS_TO_HIGH, MOST_UNITS_OF_USUAL = 0.999, 8, 10
@@ -24,7 +24,7 @@ FEWEST_FALSE_ALARMS = 2
 
 
 @dataclass(frozen=True)
-class Figures:
+class ValidationMetrics:
     merit: float
     auroc: float
     noticed: float
@@ -47,19 +47,19 @@ class _Peaks:
         return _Peaks(self.step_auroc, self.patience, self.clean[clean], *failed)
 
 
-class Judge:
-    """Scores here have an item for each step that `Cases` counts."""
+class ModelSelector:
+    """Measures and blends out-of-fold scores, which have an item for each step of the cases."""
 
-    def __init__(self, cases: Cases, rate: float) -> None:
+    def __init__(self, cases: ValidationCases, rate: float) -> None:
         self.cases, self.rate = cases, rate
         self._clean = cases.clean_executions + cases.beside_failures + cases.recovered
-        self._basis, self._usual = usual_cases(cases, rate)
+        self._basis, self._usual = calibration_cases(cases, rate)
 
     @property
     def can_compare(self) -> bool:
         return bool(self._clean and self.cases.in_time and len(self.cases.failing_steps))
 
-    def figures(self, scores: Float32Array) -> Figures:
+    def metrics(self, scores: Float32Array) -> ValidationMetrics:
         """Merit is the mean of five AUROCs, so that warning, catching and lasting all count.
 
         They set clean work against failures up to the onset, against failures in time, and step
@@ -68,32 +68,34 @@ class Judge:
         model that starts any, the first gives way to the share of failures with no such alarm.
         """
         peaks = self._peaks(scores)
-        limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
-        return Figures(
+        limit, _ = conformal_threshold(self._usual.peaks(scores), self.rate)
+        return ValidationMetrics(
             merit=self._merit(peaks),
-            auroc=float(_ranks(peaks.up_to_onset, peaks.clean).mean()),
+            auroc=float(_placements(peaks.up_to_onset, peaks.clean).mean()),
             noticed=float((peaks.while_failing > limit).mean()),
         )
 
     def catches_about_as_many(self, scores: Float32Array, rival: Float32Array) -> bool:
-        """In time, at the false-alarm rate asked for."""
+        """Whether it catches nearly as many failures in time, at the false-alarm rate asked for."""
 
         def caught(of: Float32Array) -> float:
-            limit, _ = conformal_limit(self._usual.peaks(of), self.rate)
+            limit, _ = conformal_threshold(self._usual.peaks(of), self.rate)
             return float((self.cases.in_time.peaks(of) > limit).mean())
 
         return caught(scores) >= caught(rival) - COMPETENT_WITHIN
 
     def is_clearly_better(self, scores: Float32Array, rival: Float32Array) -> bool:
-        """Whether its merit stays higher in nearly all resamples of the cases."""
+        """A paired bootstrap test: whether its merit is higher in nearly all resamples."""
         ours, theirs, random = self._peaks(scores), self._peaks(rival), np.random.default_rng(0)
         gains = []
         for _ in range(RESAMPLES):
-            drawn = [random.integers(len(peaks), size=len(peaks)) for peaks in (ours.clean, ours.in_time)]
+            drawn = [
+                random.integers(len(peaks), size=len(peaks)) for peaks in (ours.clean, ours.in_time)
+            ]
             gains.append(self._merit(ours.of(*drawn)) - self._merit(theirs.of(*drawn)))
-        return bool(np.quantile(gains, LUCK) > 0)
+        return bool(np.quantile(gains, SIGNIFICANCE) > 0)
 
-    def error(self, merit: float) -> float:
+    def standard_error(self, merit: float) -> float:
         """Roughly the standard error of a merit. Smaller differences are mostly luck."""
         cases = min(len(self._clean), len(self.cases.in_time))
         return max(math.sqrt(merit * (1 - merit) / cases) / 2, LEAST_ERROR)
@@ -112,61 +114,64 @@ class Judge:
         return replace(term, centre=centre, spread=spread), (smoothed - centre) / spread
 
     def best_term(self, raw: Float32Array) -> tuple[Term, Float32Array]:
-        """With the moving average that suits it best. A longer one must be clearly better."""
+        """The term with the best moving average. A longer one must be clearly better."""
         best, to_beat = self.term(raw), -np.inf
         for smoothing in self.cases.smoothings if self.can_compare else ():
             tried = self.term(raw, smoothing)
-            if (merit := self.figures(tried[1]).merit) > to_beat:
-                best, to_beat = tried, merit + 2 * self.error(merit)
+            if (merit := self.metrics(tried[1]).merit) > to_beat:
+                best, to_beat = tried, merit + 2 * self.standard_error(merit)
         return best
 
     def best_blend(
         self,
         terms: Sequence[Term],
         evidence: Float32Array,
-        is_taught: Sequence[bool],
-        is_usual: Sequence[bool],
+        is_supervised: Sequence[bool],
+        is_default: Sequence[bool],
     ) -> Blend:
-        """The mean of the usual terms, unless the best, or a mean of the best few, clearly wins.
+        """The mean of the default terms, unless the best, or a mean of the best few, clearly wins.
 
-        Picking the very best of many would fit the few cases. For the same reason a term that was
-        not taught the failures must beat those that were by more than luck.
+        Picking the best of many would overfit the few cases. For the same reason an unsupervised
+        term must beat the supervised ones by two standard errors.
         """
 
         def mean_of(weights: Float64Array) -> Blend:
             shares = (weights / weights.sum()).astype(np.float32)
             weighed = (
-                replace(term, weight=float(share)) for term, share in zip(terms, shares, strict=True)
+                replace(term, weight=float(share))
+                for term, share in zip(terms, shares, strict=True)
             )
             return Blend(tuple(weighed), *self._scale_of(evidence @ shares))
 
-        merits = np.array([self.figures(column).merit for column in evidence.T])
-        error = self.error(merits.max())
-        ranked = np.round((merits - 2 * error * np.logical_not(is_taught)) / LEAST_ERROR)
+        merits = np.array([self.metrics(column).merit for column in evidence.T])
+        error = self.standard_error(merits.max())
+        ranked = np.round((merits - 2 * error * np.logical_not(is_supervised)) / LEAST_ERROR)
         places = np.argsort(np.argsort(-ranked, kind="stable"))
-        if merits.max() >= FLAWLESS and not any(is_usual):
+        if merits.max() >= FLAWLESS and not any(is_default):
             return mean_of(np.asarray(places == 0, float))
         blends = [mean_of(np.pad(weights, (0, len(terms)))[places]) for weights in BLEND_WEIGHTS]
-        found = np.array([self.figures(blend.pool(evidence)).merit for blend in blends])
+        found = np.array([self.metrics(blend.pool(evidence)).merit for blend in blends])
         best = blends[int(np.argmax(found >= found.max() - error))]
-        usual = mean_of(np.array(is_usual, float)) if any(is_usual) else best
+        usual = mean_of(np.array(is_default, float)) if any(is_default) else best
         return best if self.is_clearly_better(best.pool(evidence), usual.pool(evidence)) else usual
 
-    def with_watchful(self, blend: Blend, evidence: Float32Array, watchful: int) -> Blend:
-        """Let a term that also sees causes which no label taught raise an alarm alone.
+    def with_standalone_alarm(self, blend: Blend, evidence: Float32Array, place: int) -> Blend:
+        """Let a term that can also detect unlabelled causes raise an alarm by itself.
 
-        No score out of fold can reward that. So it has an equal say if it is nearly as good as the
-        blend, and otherwise alarms only at the extreme, if even that does no harm.
+        No out-of-fold score can reward that. So it gets full weight if it is nearly as good as the
+        blend, and otherwise a small one, provided that this does not lower the merit.
         """
-        term, merit = blend.terms[watchful], self.figures(blend.pool(evidence)).merit
-        is_competent = self.figures(evidence[:, watchful]).merit >= merit - COMPETENT_WITHIN
+        term, merit = blend.terms[place], self.metrics(blend.pool(evidence)).merit
+        is_competent = self.metrics(evidence[:, place]).merit >= merit - COMPETENT_WITHIN
         terms = list(blend.terms)
-        terms[watchful] = replace(term, alone=1.0 if is_competent else LAST_RESORT_WEIGHT)
+        terms[place] = replace(term, alone=1.0 if is_competent else LAST_RESORT_WEIGHT)
         watched = replace(blend, terms=tuple(terms), muting=MUTING)
-        is_harmless = self.figures(watched.pool(evidence)).merit >= merit - self.error(merit) / 2
+        is_harmless = (
+            self.metrics(watched.pool(evidence)).merit >= merit - self.standard_error(merit) / 2
+        )
         return watched if term.weight < 1 and (is_competent or is_harmless) else blend
 
-    def named(self, beliefs: Float32Array, causes: Sequence[str]) -> float | None:
+    def cause_accuracy(self, beliefs: Float32Array, causes: Sequence[str]) -> float | None:
         """The share of failures whose likeliest cause is right, from steps x causes."""
         right = [
             causes[beliefs[steps].mean(0).argmax()] == cause
@@ -175,15 +180,15 @@ class Judge:
         ]
         return float(np.mean(right)) if right else None
 
-    def best_namers(
+    def best_cause_classifiers(
         self,
         choices: Sequence[tuple[int, ...]],
         beliefs: Mapping[int, Float32Array],
         causes: Sequence[str],
     ) -> tuple[int, ...]:
-        """The first choice of candidates whose mean belief is as good as any, but for luck."""
+        """The first choice whose cause accuracy is within two standard errors of the best."""
         means = (np.mean([beliefs[place] for place in choice], axis=0) for choice in choices)
-        named = np.array([self.named(belief, causes) or 0 for belief in means])
+        named = np.array([self.cause_accuracy(belief, causes) or 0 for belief in means])
         failures = max(sum(map(len, self.cases.naming.values())), 1)
         # By Laplace's rule, so that a flawless score has an error too.
         best = (named.max() * failures + 1) / (failures + 2)
@@ -193,23 +198,23 @@ class Judge:
     def _peaks(self, scores: Float32Array) -> _Peaks:
         cases = self.cases
         kinds = self._clean, cases.up_to_onset, cases.in_time, cases.while_failing
-        by_step = _ranks(scores[cases.failing_steps], scores[cases.clean_steps]).mean()
+        by_step = _placements(scores[cases.failing_steps], scores[cases.clean_steps]).mean()
         patience = None
         if cases.starts_recoveries and cases.premature:
-            limit, _ = conformal_limit(self._usual.peaks(scores), self.rate)
+            limit, _ = conformal_threshold(self._usual.peaks(scores), self.rate)
             patience = float((cases.premature.peaks(scores) <= limit).mean())
         return _Peaks(float(by_step), patience, *(spans.peaks(scores) for spans in kinds))
 
     def _merit(self, peaks: _Peaks) -> float:
         kinds = peaks.up_to_onset, peaks.in_time, peaks.while_failing
-        early, in_time, ever = (_ranks(failed, peaks.clean) for failed in kinds)
+        early, in_time, ever = (_placements(failed, peaks.clean) for failed in kinds)
         top = min(max(2 * self.rate, FEWEST_FALSE_ALARMS / len(peaks.clean)), 1)
         partial = [((ranks - 1 + top) / top).clip(min=0).mean() for ranks in (in_time, ever)]
         first = early.mean() if peaks.patience is None else peaks.patience
         return float(np.mean([first, in_time.mean(), peaks.step_auroc, *partial]))
 
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
-        """The typical clean peak and the spread of those, which a clear gap to failures widens."""
+        """The typical clean peak and the peaks' spread, widened if failures lie far above them."""
         if self._basis == "unlabelled episodes":
             return quiet_scale(self.cases.unlabelled_quarters.peaks(scores))
         centre, spread = map(float, tail_of(self._usual.peaks(scores)))
@@ -219,8 +224,12 @@ class Judge:
         return centre, spread
 
 
-def _ranks(failed: Float32Array, clean: Float32Array) -> Float64Array:
-    """The share of the clean scores below each failed one. Their mean is the AUROC."""
+def _placements(failed: Float32Array, clean: Float32Array) -> Float64Array:
+    """DeLong's placement values: the share of the clean scores below each failed one.
+
+    Their mean is the AUROC. The partial AUROCs need them one by one, which no library gives, and
+    the bootstrap computes them thousands of times.
+    """
     ordered = np.sort(clean)
     below, not_above = ordered.searchsorted(failed), ordered.searchsorted(failed, "right")
     return np.asarray((below + not_above) / (2 * len(clean)))

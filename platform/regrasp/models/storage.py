@@ -9,16 +9,16 @@ from safetensors import SafetensorError
 
 from regrasp.core.errors import RegraspError
 from regrasp.models.card import Card
+from regrasp.models.input_requirements import ChannelRequirement, InputRequirements
 from regrasp.models.interface import Detector
-from regrasp.models.model import Description, Model
-from regrasp.models.needs import ChannelNeed, Needs
+from regrasp.models.model import Model, ModelDescription
 from regrasp_runtime.alarms import AlarmTiming
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.inputs import InputMap
 
 DESCRIPTION_FILE = "model.json"
 FORMAT = 3
-_DESCRIPTION = TypeAdapter(Description)
+_DESCRIPTION = TypeAdapter(ModelDescription)
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -74,7 +74,7 @@ def _from_format_1(stored: dict[str, Any], folder: Path) -> tuple[dict[str, Any]
     shape = scorer.network.shape
     added = {
         "commands": stored["profile"]["model"]["commands"] if shape.commands else (),
-        "needs": Needs(dict.fromkeys(stored["channels"], ChannelNeed())),
+        "needs": InputRequirements(dict.fromkeys(stored["channels"], ChannelRequirement())),
         "inputs": InputMap(tuple(range(shape.channels))),
         "blend": Blend((Term(),), slope=slope, intercept=intercept),
         "envelope": None,
@@ -82,4 +82,4 @@ def _from_format_1(stored: dict[str, Any], folder: Path) -> tuple[dict[str, Any]
             max(2 * rate_hz, 4), 0.15 * rate_hz, 0.5 * rate_hz, shape.timing.aftermath
         ),
     }
-    return stored | added, Ensemble(("network",), (scorer,), None, namers=(0,))
+    return stored | added, Ensemble(("network",), (scorer,), None, cause_classifiers=(0,))

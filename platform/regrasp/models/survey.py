@@ -14,12 +14,12 @@ from regrasp.core.labels.tolerance import step_of
 from regrasp.core.labels.truth import Failure, Truth
 from regrasp.core.records import Episode, Example
 from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
-from regrasp.models.recovery import Trial, trials_of
+from regrasp.models.recovery import RecoveryTrial, trials_of
 from regrasp.models.segments import (
     FAILED,
     USUAL,
     LabelledSegment,
-    Part,
+    SegmentKind,
     segments_of,
     steps_of,
     trusted_truth,
@@ -32,27 +32,27 @@ FEWEST_USUAL_STEPS = 50
 FEWEST_FAILURES = 3
 MOST_INPUTS = 256
 MOST_FOLDS = 6
-AT_WORK = (Part.WORKING, Part.UNLABELLED)
+AT_WORK = (SegmentKind.WORKING, SegmentKind.UNLABELLED)
 STRETCH_S, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS = 900, 900, 8192
-"""An episode of twice this length or more is cut into stretches."""
+"""An episode of twice this length or more is cut into sequences."""
 FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
 
 
 @dataclass(frozen=True)
 class SurveyedEpisode:
-    """An episode, or one stretch of a long one, without its signals."""
+    """An episode, or one sequence of a long one, without its signals."""
 
     index: int
     """The episode's place among the examples."""
     episode: Episode
     truth: Truth | None
-    trials: tuple[Trial, ...]
+    trials: tuple[RecoveryTrial, ...]
     start: int
     stop: int
     """With `start`, its steps of the episode."""
     usual_steps: int
     causes: frozenset[str | None]
-    """Of the failures that show in it."""
+    """The causes of the failures that show in it."""
     fold: int = 0
 
     @property
@@ -81,7 +81,7 @@ class TrainingSurvey:
         return [found for entry in self.episodes if entry.truth for found in entry.truth.failures]
 
     @property
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[RecoveryTrial]:
         return [trial for entry in self.episodes for trial in entry.trials]
 
     @property
@@ -141,7 +141,7 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Trainin
     inputs = statistics.input_map(channels, MOST_INPUTS, settings.commands)
     entries.sort(key=lambda entry: (entry.episode.start_ns, entry.episode.episode_id, entry.start))
     return TrainingSurvey(
-        entries=tuple(with_folds(entries, MOST_FOLDS)),
+        entries=tuple(assign_folds(entries, MOST_FOLDS)),
         channels=channels,
         inputs=statistics.with_differences(inputs, channels),
         unused_channels=tuple(sorted(set(statistics.channels) - set(channels))),
@@ -150,10 +150,10 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Trainin
     )
 
 
-def with_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[SurveyedEpisode]:
-    """A group stays whole, unless there are too few to hold one out.
+def assign_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[SurveyedEpisode]:
+    """Grouped, stratified k-fold: a group stays whole, unless there are too few to hold one out.
 
-    Groups with the same causes are dealt to the folds in turn, so that a rare cause is spread.
+    Groups with the same causes go to the folds in turn, so that a rare cause is spread over them.
     """
     causes: defaultdict[str, set[str]] = defaultdict(set)
     for entry in entries:
@@ -163,13 +163,15 @@ def with_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[SurveyedEp
         fold_of = {group: place % most for place, group in enumerate(groups)}
         return [replace(entry, fold=fold_of[entry.episode.group]) for entry in entries]
     folds = min(most, len(entries))
-    return [replace(entry, fold=place * folds // len(entries)) for place, entry in enumerate(entries)]
+    return [
+        replace(entry, fold=place * folds // len(entries)) for place, entry in enumerate(entries)
+    ]
 
 
 def choose_entries(
     survey: TrainingSurvey, most: int, most_steps: int, random: np.random.Generator
 ) -> list[SurveyedEpisode]:
-    """As many as there is room for, in turn from each kind, so that rare ones stay."""
+    """A stratified sample of as many entries as fit in memory, which keeps the rare causes."""
     kinds: defaultdict[object, list[int]] = defaultdict(list)
     for place in random.permutation(len(survey.entries)).tolist():
         entry = survey.entries[place]
@@ -205,9 +207,9 @@ def _entries_of(
     bounds = np.linspace(0, steps, max(steps // length, 1) + 1).astype(int).tolist()
     for start, stop in pairwise(bounds):
         own = segments_within(segments, start, stop)
-        usual_steps = sum(len(segment.steps) for segment in own if segment.part in AT_WORK)
-        failing = (*FAILED, Part.FAILED_EARLIER)
-        causes = frozenset(segment.cause for segment in own if segment.part in failing)
+        usual_steps = sum(len(segment.steps) for segment in own if segment.kind in AT_WORK)
+        failing = (*FAILED, SegmentKind.FAILED_EARLIER)
+        causes = frozenset(segment.cause for segment in own if segment.kind in failing)
         yield SurveyedEpisode(
             index, example.episode, truth, trials, start, stop, usual_steps, causes
         )

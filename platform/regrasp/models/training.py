@@ -8,16 +8,20 @@ import numpy as np
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.records import Example
-from regrasp.models.comparison import compare
-from regrasp.models.describing import alarm_timing, write_card
+from regrasp.models.calibration import calibrate
+from regrasp.models.card_writer import alarm_timing, write_card
+from regrasp.models.comparison import compare_families
 from regrasp.models.envelope import extremes_of, fit_envelope
 from regrasp.models.examples import HISTORY_STEPS, ReleaseExamples
 from regrasp.models.family import LossLog, TrainingSet
+from regrasp.models.input_requirements import (
+    InputRequirements,
+    measure_requirements,
+    summarise_channels,
+)
 from regrasp.models.model import Model
-from regrasp.models.needs import Needs, figures_of, fit_needs
-from regrasp.models.stretches import Stretch, read_stretches
+from regrasp.models.sequences import TrainingSequence, load_sequences
 from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, choose_entries, take_survey
-from regrasp.models.threshold import calibrate
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 
@@ -27,37 +31,39 @@ CONTEXTS_OF_HISTORY = 5
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """As much of a release as is held in memory, and what was measured of its channels."""
+class LoadedSequences:
+    """The part of a release that is held in memory, and the statistics of its channels."""
 
-    stretches: list[Stretch]
+    sequences: list[TrainingSequence]
     extremes: Float32Array
-    needs: Needs
+    needs: InputRequirements
 
     @classmethod
     def of(
         cls, examples: Sequence[Example], survey: TrainingSurvey, settings: ModelSettings
-    ) -> "Sampled":
+    ) -> "LoadedSequences":
         most_steps = min(MOST_STEPS, MOST_VALUES // len(survey.inputs.sources))
         entries = choose_entries(
             survey, MOST_ENTRIES, most_steps, np.random.default_rng(settings.seed)
         )
         history = min(CONTEXTS_OF_HISTORY << survey.octaves, HISTORY_STEPS)
-        stretches, extremes, figures = [], [], []
-        for stretch, signals in read_stretches(
+        sequences, extremes, summaries = [], [], []
+        for sequence, signals in load_sequences(
             examples, entries, survey.channels, survey.inputs, history
         ):
-            stretches.append(stretch)
-            extremes.append(extremes_of(stretch, signals, survey.inputs))
-            figures.append(figures_of(signals))
+            sequences.append(sequence)
+            extremes.append(extremes_of(sequence, signals, survey.inputs))
+            summaries.append(summarise_channels(signals))
         rates = examples.stream_rates() if isinstance(examples, ReleaseExamples) else {}
         steps = [entry.steps for entry in entries]
-        needs = fit_needs(survey.channels, np.array(figures), steps, survey.rate_hz, rates)
-        return cls(stretches, np.array(extremes), needs)
+        needs = measure_requirements(
+            survey.channels, np.array(summaries), steps, survey.rate_hz, rates
+        )
+        return cls(sequences, np.array(extremes), needs)
 
     @property
     def entries(self) -> list[SurveyedEpisode]:
-        return [stretch.entry for stretch in self.stretches]
+        return [sequence.entry for sequence in self.sequences]
 
 
 def ignore_loss(family: str, step: int, loss: float) -> None:
@@ -77,33 +83,35 @@ def train_model(
     """
     settings = profile.model
     survey = take_survey(examples, settings)
-    sampled = Sampled.of(examples, survey, settings)
-    choice = compare(
+    loaded = LoadedSequences.of(examples, survey, settings)
+    selected = compare_families(
         TrainingSet(
             examples,
             survey,
-            sampled.stretches,
+            loaded.sequences,
             settings,
             open_log() if open_log else ignore_loss,
             checkpoints,
         )
     )
     rate = settings.false_alarm_rate
-    blend, threshold = calibrate(choice.blend, choice.pooled, choice.cases, rate, survey.rate_hz)
-    memory = choice.detector.memory + blend.memory
+    blend, threshold = calibrate(
+        selected.blend, selected.pooled, selected.cases, rate, survey.rate_hz
+    )
+    memory = selected.detector.memory + blend.memory
     return Model(
         profile=profile,
         channels=survey.channels,
         causes=survey.causes,
         cameras=dict(examples.cameras) if isinstance(examples, ReleaseExamples) else {},
-        commands=settings.commands if choice.detector.motion else (),
+        commands=settings.commands if selected.detector.motion else (),
         card=write_card(
-            survey, sampled.entries, choice.cases, threshold, settings, memory, choice.table
+            survey, loaded.entries, selected.cases, threshold, settings, memory, selected.table
         ),
-        needs=sampled.needs,
+        needs=loaded.needs,
         inputs=survey.inputs,
         blend=blend,
-        envelope=fit_envelope(survey.channels, sampled.extremes, sampled.stretches),
+        envelope=fit_envelope(survey.channels, loaded.extremes, loaded.sequences),
         alarm_timing=alarm_timing(survey),
-        detector=choice.detector,
+        detector=selected.detector,
     )

@@ -37,10 +37,10 @@ from regrasp.profile.schema import PROFILE_FILE
 from regrasp.registry.provenance import (
     FORMAT,
     FORMAT_TAG,
+    ListedVersion,
     Provenance,
     Registered,
     RegistryListing,
-    Version,
 )
 from regrasp.storage.stored import file_sha256
 
@@ -165,7 +165,7 @@ class Registry:
 
     @_explained()
     def resolve(self, reference: str) -> Registered:
-        """The version `name/N`, or a bare name's newest. No alias is believed."""
+        """The version `name/N`, or a bare name's newest. MLflow's aliases are not trusted."""
         name, _, version = reference.partition("/")
         with _unless_absent():
             if version.isdecimal():
@@ -183,7 +183,10 @@ class Registry:
         with _unless_absent():
             aliases = self._client.get_registered_model(name).aliases
             found = self._search(f"name = '{name}'")
-            versions = {int(version.version): Version(version.run_id, version.tags) for version in found}
+            versions = {
+                int(version.version): ListedVersion(version.run_id, version.tags)
+                for version in found
+            }
             return RegistryListing(
                 versions, {alias: str(version) for alias, version in aliases.items()}
             )
@@ -321,7 +324,7 @@ class Registry:
         example: Example,
     ) -> None:
         from regrasp.evaluation.plots import save_plots
-        from regrasp.registry.package import save_pyfunc
+        from regrasp.registry.pyfunc import save_pyfunc
 
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -346,7 +349,7 @@ def _tags(provenance: Provenance) -> dict[str, str]:
 
 
 def _as_key(name: str) -> str:
-    """MLflow takes few signs in a metric's name."""
+    """A name with only those characters that MLflow allows in a key."""
     return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_")
 
 

@@ -1,23 +1,31 @@
-"""Find registered models. The record holds each, so MLflow, which is slow to import, is spared."""
+"""Find registered models. They are read from the record, since MLflow is slow to import."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.registry.history import ModelHistory, history_of
-from regrasp.registry.listing import listing_of
-from regrasp.registry.listing import open_registry as open_registry
-from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered
+from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered, RegistryListing
 from regrasp.registry.screening import recorded_screening
-from regrasp.storage import record
-from regrasp.storage.damage import DamagedError
+from regrasp.storage import record, stored
+from regrasp.storage.damage import DamagedError, load_intact
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.places import written
+
+if TYPE_CHECKING:
+    from regrasp.registry.client import Registry
 
 KEY_DIGITS = 12
+SQLITE = "sqlite:///"
+SQLITE_HEADER_BYTES = 100
+"""An SQLite file's header holds a counter that each transaction raises."""
 
 
 def trained_folder(folder: ProfileFolder, training_key: str) -> Path:
-    """Where a model and its scores wait for the registry."""
+    """Where a trained model and its scores are kept until they are registered."""
     return folder.models / training_key[:KEY_DIGITS]
 
 
@@ -32,14 +40,14 @@ def held_models(folder: ProfileFolder) -> list[Registered]:
     return list(filter(listing_of(folder).holds, models)) if models else []
 
 
-def current_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
+def current_among(models: Sequence[Registered], history: ModelHistory) -> Registered | None:
     """The newest model. After a rollback it is the restored one, until another is trained."""
-    return next((model for model in reversed(models) if standing.is_current(model.reference)), None)
+    return next((model for model in reversed(models) if history.is_current(model.reference)), None)
 
 
-def candidate_among(models: Sequence[Registered], standing: ModelHistory) -> Registered | None:
+def candidate_among(models: Sequence[Registered], history: ModelHistory) -> Registered | None:
     for model in reversed(models):
-        if (screening := recorded_screening(standing, model.reference)) and screening.is_candidate:
+        if (screening := recorded_screening(history, model.reference)) and screening.is_candidate:
             return model
     return None
 
@@ -58,17 +66,17 @@ def find_model(home: Home, reference: str) -> Registered:
         home.existing(name)
     if version.isdecimal() or not (version or models):
         return open_registry(home).resolve(reference)
-    return _by_standing(folder, version)
+    return _by_alias(folder, version)
 
 
 def model_to_ship(home: Home, reference: str) -> Registered:
     """As `find_model`, but a bare name stands for the champion, and never for a failed model."""
     if "/" in reference or "@" in reference:
         return find_model(home, reference)
-    standing = history_of(home.folder(reference))
-    model = find_model(home, f"{reference}/{CHAMPION}" if standing.champion else reference)
-    screening = recorded_screening(standing, model.reference)
-    if not standing.champion and screening and screening.failed:
+    history = history_of(home.folder(reference))
+    model = find_model(home, f"{reference}/{CHAMPION}" if history.champion else reference)
+    screening = recorded_screening(history, model.reference)
+    if not history.champion and screening and screening.failed:
         raise RegraspError(
             f"{reference} has no champion, and its newest model failed its gates. To export one "
             f"all the same, name it, as in {model.reference} or {reference}/{CANDIDATE}."
@@ -90,22 +98,60 @@ def require_same_files(home: Home, registered: Registered) -> None:
         )
 
 
-def _by_standing(folder: ProfileFolder, alias: str) -> Registered:
-    """An entry that is lost or changed may have been a rollback, so the record must be whole."""
+def _by_alias(folder: ProfileFolder, alias: str) -> Registered:
+    """The model that an alias means. The record must be intact, or a rollback might be missed."""
     for path, _ in record.breaks(folder.home):
         raise DamagedError(path)
-    standing, name = history_of(folder), folder.name
+    history, name = history_of(folder), folder.name
     found, way_out = None, f"Write {name}/N, {name}/{CHAMPION} or {name}/{CANDIDATE}."
     if alias == CHAMPION:
-        found = find_model(folder.home, standing.champion) if standing.champion else None
+        found = find_model(folder.home, history.champion) if history.champion else None
         way_out = "A person makes a champion, with `regrasp approve MODEL --by NAME`."
     elif alias == CANDIDATE:
-        found = candidate_among(held_models(folder), standing)
+        found = candidate_among(held_models(folder), history)
         way_out = "None has beaten chance and failed no gate."
     elif not alias:
-        found = current_among(held_models(folder), standing)
+        found = current_among(held_models(folder), history)
         way_out = "Each was deleted in MLflow or rolled back. Train one with `regrasp run LOGS`."
     if not found:
         reference = f"{name}/{alias}" if alias else name
         raise UsageError(f'No model "{reference}". {way_out}')
     return found
+
+
+@dataclass(frozen=True)
+class _Cached:
+    stamp: str
+    listing: RegistryListing
+
+
+def open_registry(home: Home) -> "Registry":
+    from regrasp.registry.client import Registry
+
+    home.mlflow.mkdir(parents=True, exist_ok=True)
+    return Registry(home.tracking_uri, home.mlflow / "artifacts")
+
+
+def listing_of(folder: ProfileFolder) -> RegistryListing:
+    """What MLflow holds under the name. It is cached until MLflow's SQLite file changes."""
+    path, stamp = folder.cache / "registry.json", _stamp(folder.home.tracking_uri)
+    with suppress(DamagedError):
+        if stamp and (cached := load_intact(path, _Cached)).stamp == stamp:
+            return cached.listing
+    listing = open_registry(folder.home).listing(folder.name)
+    if stamp:
+        # A reader may have no right to write here.
+        with suppress(OSError):
+            stored.save(path, _Cached(stamp, listing))
+    return listing
+
+
+def _stamp(tracking_uri: str) -> str | None:
+    """A key that changes with every write to an SQLite registry. None for a server."""
+    database = Path(tracking_uri.removeprefix(SQLITE))
+    if not tracking_uri.startswith(SQLITE) or not database.exists():
+        return None
+    with database.open("rb") as file:
+        header = file.read(SQLITE_HEADER_BYTES).hex()
+    files = filter(Path.exists, (database, Path(f"{database}-wal")))
+    return stored.content_key(header, [(file, written(file)) for file in files])

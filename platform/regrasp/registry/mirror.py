@@ -1,11 +1,10 @@
-"""MLflow's aliases and tags only mirror the record. Find where they differ, and set them right."""
+"""MLflow's aliases and tags mirror the record. Find where they differ, and correct them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from regrasp.registry.history import ModelHistory, history_of
-from regrasp.registry.listing import listing_of, open_registry
-from regrasp.registry.lookup import candidate_among, models_of
+from regrasp.registry.lookup import candidate_among, listing_of, models_of, open_registry
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, RegistryListing
 from regrasp.registry.screening import recorded_screening
 from regrasp.storage.home import ProfileFolder
@@ -19,28 +18,30 @@ class MirrorMismatch:
 
     key: str
     version: int | None
-    """That of a tag."""
+    """The version that a tag is on. None for an alias."""
     found: str | None
-    due: str | None
+    expected: str | None
     misleads: bool = True
     """False for what an earlier regrasp may have set, such as `candidate` on an older model."""
 
 
-def differences(folder: ProfileFolder, listing: RegistryListing) -> Iterator[MirrorMismatch]:
-    standing = history_of(folder)
+def mirror_mismatches(folder: ProfileFolder, listing: RegistryListing) -> Iterator[MirrorMismatch]:
+    history = history_of(folder)
     held = [model for model in models_of(folder) if listing.holds(model)]
-    screenings = {str(model.version): recorded_screening(standing, model.reference) for model in held}
+    screenings = {
+        str(model.version): recorded_screening(history, model.reference) for model in held
+    }
     holders = {
-        CHAMPION: next((model for model in held if model.reference == standing.champion), None),
-        CANDIDATE: candidate_among(held, standing),
+        CHAMPION: next((model for model in held if model.reference == history.champion), None),
+        CANDIDATE: candidate_among(held, history),
     }
     for alias, holder in holders.items():
-        found, due = listing.aliases.get(alias), str(holder.version) if holder else None
+        found, expected = listing.aliases.get(alias), str(holder.version) if holder else None
         # Another team may keep models of the same name in the same MLflow.
-        if found != due and (due or found in screenings):
+        if found != expected and (expected or found in screenings):
             screening = screenings.get(found or "")
             is_unfit = found is not None and (not screening or bool(screening.failed))
-            yield MirrorMismatch(alias, None, found, due, alias == CHAMPION or is_unfit)
+            yield MirrorMismatch(alias, None, found, expected, alias == CHAMPION or is_unfit)
     for model in held:
         screening, tags = screenings[str(model.version)], listing.versions[model.version].tags
         verdict = screening.verdict if screening else None
@@ -50,40 +51,45 @@ def differences(folder: ProfileFolder, listing: RegistryListing) -> Iterator[Mir
             yield MirrorMismatch(
                 GATES_TAG, model.version, found, verdict, not (is_older and found == "passed")
             )
-        if (found := tags.get(APPROVER_TAG)) != (signer := standing.signers.get(model.reference)):
+        if (found := tags.get(APPROVER_TAG)) != (signer := history.signers.get(model.reference)):
             yield MirrorMismatch(APPROVER_TAG, model.version, found, signer)
-        due = _decided(standing) if model.reference == standing.champion else None
-        if (found := tags.get(DECIDED_TAG)) != due:
-            yield MirrorMismatch(DECIDED_TAG, model.version, found, due, misleads=False)
+        expected = _decided(history) if model.reference == history.champion else None
+        if (found := tags.get(DECIDED_TAG)) != expected:
+            yield MirrorMismatch(DECIDED_TAG, model.version, found, expected, misleads=False)
 
 
-def set_right(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
+def sync_mlflow(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     """Make MLflow say what the record says. The caller holds the profile's lock.
 
     A home that does not know the newest model or the last approval, such as a restored copy,
     leaves MLflow alone.
     """
     listing = listing_of(folder)
-    wrong = list(differences(folder, listing))
+    wrong = list(mirror_mismatches(folder, listing))
     if not wrong or (not even_if_behind and _is_behind(folder, listing)):
         return
     registry = open_registry(folder.home)
     for mismatch in wrong:
         if mismatch.version is None:
-            registry.set_alias(folder.name, mismatch.key, mismatch.due)
+            registry.set_alias(folder.name, mismatch.key, mismatch.expected)
         else:
-            registry.set_tag(folder.name, mismatch.version, mismatch.key, mismatch.due)
+            registry.set_tag(folder.name, mismatch.version, mismatch.key, mismatch.expected)
     # This spares the next run the import of MLflow.
     listing_of(folder)
 
 
 def _is_behind(folder: ProfileFolder, listing: RegistryListing) -> bool:
-    newest = max((n for n, version in listing.versions.items() if FORMAT_TAG in version.tags), default=0)
+    newest = max(
+        (number for number, version in listing.versions.items() if FORMAT_TAG in version.tags),
+        default=0,
+    )
     newest_known = max((model.version for model in models_of(folder)), default=0)
-    decided = max((version.tags.get(DECIDED_TAG, "") for version in listing.versions.values()), default="")
+    decided = max(
+        (version.tags.get(DECIDED_TAG, "") for version in listing.versions.values()), default=""
+    )
     return newest > newest_known or decided > _decided(history_of(folder))
 
 
-def _decided(standing: ModelHistory) -> str:
-    """As text that sorts by time."""
-    return f"{standing.decided_at:%Y-%m-%dT%H:%M:%SZ}" if standing.decided_at else ""
+def _decided(history: ModelHistory) -> str:
+    """When the champion was decided, as text that sorts by time."""
+    return f"{history.decided_at:%Y-%m-%dT%H:%M:%SZ}" if history.decided_at else ""

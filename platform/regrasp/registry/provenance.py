@@ -53,7 +53,7 @@ class Registered:
 
 
 @dataclass(frozen=True)
-class Version:
+class ListedVersion:
     run_id: str | None
     tags: dict[str, str]
 
@@ -62,7 +62,7 @@ class Version:
 class RegistryListing:
     """The versions and aliases of one name in the registry, whoever made them."""
 
-    versions: dict[int, Version]
+    versions: dict[int, ListedVersion]
     aliases: dict[str, str]
 
     def holds(self, registered: Registered) -> bool:

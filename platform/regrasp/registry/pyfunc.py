@@ -1,24 +1,41 @@
-"""A model behind MLflow's generic interface: a wide table in, a row of answers for each row out.
+"""Save and load a model as an MLflow pyfunc: a wide table in, a row of answers for each row out.
 
 Registered models name this module as their loader, so it must keep its name.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
 
 from regrasp.core.errors import UsageError
-from regrasp.core.records import Signals
+from regrasp.core.records import CodeOrigin, Example, Signals
 from regrasp.core.series import during
+from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
-from regrasp.core.wide import TIME, from_wide
+from regrasp.core.wide import SUFFIXES, TIME, from_wide, to_wide
 from regrasp.models.model import Model
 
 EPISODE = "episode_id"
 RATE_TOLERANCE = 0.1
+EXAMPLE_ROWS = 3
+ANSWERS = Schema(
+    [
+        ColSpec("float", "score"),
+        ColSpec("boolean", "alarm"),
+        ColSpec("string", "cause", required=False),
+        ColSpec("string", "recovery", required=False),
+        ColSpec("string", "blind", required=False),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -80,3 +97,37 @@ class TableModel:
 
 def _load_pyfunc(folder: str) -> TableModel:
     return TableModel(Model.load(Path(folder)))
+
+
+def save_pyfunc(
+    model: Model, example: Example, packages: Sequence[CodeOrigin], folder: Path
+) -> None:
+    """Write a model in MLflow's format. Only that of a user's own class holds a pickle."""
+    rows = to_wide(select(example.signals, model.channels)).to_pandas().tail(EXAMPLE_ROWS)
+    # The origin of an installed package is its name and version. A bare module's has no version.
+    pins = {package.origin.replace(" ", "==") for package in packages if " " in package.origin}
+    with TemporaryDirectory() as scratch:
+        saved = Path(scratch, "model")
+        model.save(saved)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=__name__,
+            data_path=saved,
+            signature=ModelSignature(_inputs(model), ANSWERS),
+            input_example=rows,
+            pip_requirements=[f"regrasp=={version('regrasp')}", *sorted(pins)],
+        )
+
+
+def _inputs(model: Model) -> Schema:
+    """Channels are doubles, as MLflow widens a float32 column but never narrows a float64 one.
+
+    MLflow requires none of them, as the model says better what it lacks.
+    """
+    channels = [
+        ColSpec("double", channel + suffix, required=False)
+        for channel in model.channels
+        for suffix in SUFFIXES.values()
+    ]
+    episode = ColSpec("string", EPISODE, required=False)
+    return Schema([ColSpec("long", TIME), *channels, episode])

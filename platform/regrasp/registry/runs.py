@@ -16,7 +16,7 @@ from regrasp.storage.home import Home, ProfileFolder
 
 @dataclass
 class TrainingRun:
-    """Training goes on if MLflow is away. The model is then registered in a run without losses."""
+    """A training's MLflow run. If MLflow is unreachable, training goes on without logging."""
 
     folder: ProfileFolder
     provenance: Provenance

@@ -38,21 +38,23 @@ class Screening:
         return "failed" if self.failed else "incomplete" if self.untested else "passed"
 
 
-def recorded_screening(standing: ModelHistory, model: str) -> Screening | None:
-    if not (entry := standing.screenings.get(model)):
+def recorded_screening(history: ModelHistory, model: str) -> Screening | None:
+    if not (entry := history.screenings.get(model)):
         return None
     gates = tuple(Gate(**gate) for gate in entry.details["gates"])
-    return Screening(gates, entry.details.get("champion"), bool(standing.rejection(model)))
+    return Screening(gates, entry.details.get("champion"), bool(history.rejection(model)))
 
 
-def caution_about(standing: ModelHistory, model: str) -> str | None:
+def caution_about(history: ModelHistory, model: str) -> str | None:
     """Why a model is not the one to put on a robot, unless it is the champion."""
-    if model == standing.champion:
+    if model == history.champion:
         return None
-    screening = recorded_screening(standing, model)
-    why = "is no longer the champion" if model in standing.approvals else "has not been approved"
-    if rollback := standing.rejection(model):
+    screening = recorded_screening(history, model)
+    why = "is no longer the champion" if model in history.approvals else "has not been approved"
+    if rollback := history.rejection(model):
         why = f"was rolled back on {rollback.at:%Y-%m-%d}"
     elif screening and screening.failed:
         why = "failed its gates"
-    return f"{model} {why}." + (f" The champion is {standing.champion}." if standing.line else "")
+    return f"{model} {why}." + (
+        f" The champion is {history.champion}." if history.champions else ""
+    )

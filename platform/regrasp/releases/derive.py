@@ -46,9 +46,13 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         if recipe.where or recipe.exclude:
             selector = _selector(home, sources, candidates, owners)
             candidates = _select(selector, candidates, recipe)
-            where, exclude = (map(selector.as_stored, conditions) for conditions in (recipe.where, recipe.exclude))
+            where, exclude = (
+                map(selector.as_stored, conditions) for conditions in (recipe.where, recipe.exclude)
+            )
             recipe = replace(recipe, where=tuple(where), exclude=tuple(exclude))
-        candidates = [candidate if candidate.why_not else _trim(candidate, recipe) for candidate in candidates]
+        candidates = [
+            candidate if candidate.why_not else _trim(candidate, recipe) for candidate in candidates
+        ]
         candidates = without_leaks(candidates, find_overlaps(signatures), settings, owners)
         if all(candidate.why_not for candidate in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
@@ -117,7 +121,7 @@ def _selector(
     candidates: list[MergedEpisode],
     owners: Mapping[str, str],
 ) -> Selector:
-    """It knows the logs' names as their owner does, so that a pattern such as `jane*` fits."""
+    """A selector that knows the logs' real names, so that a pattern such as `jane*` fits."""
     names, restore = {}, partial(restored, secret=cache(home.secret))
     for log in (row for source in sources for row in source.part("logs").to_pylist()):
         path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
@@ -174,9 +178,15 @@ def _parts(
     kept = [candidate for candidate in candidates if not candidate.why_not]
     log_ids = {candidate.episode.log_id for candidate in kept}
     episode_ids = {candidate.episode.episode_id for candidate in candidates}
-    labels = [asdict(candidate.episode) | asdict(label) for candidate in kept for label in candidate.labels]
+    labels = [
+        asdict(candidate.episode) | asdict(label)
+        for candidate in kept
+        for label in candidate.labels
+    ]
     left_out = [
-        asdict(candidate.episode) | {"reason": candidate.why_not} for candidate in candidates if candidate.why_not
+        asdict(candidate.episode) | {"reason": candidate.why_not}
+        for candidate in candidates
+        if candidate.why_not
     ]
     excluded = [
         without(inherited("excluded"), "episode_id", episode_ids),

@@ -68,7 +68,7 @@ class Diff:
     """The logs that only one of the two held, and of which nothing but the hash is left."""
 
 
-class _Side:
+class _ReleaseView:
     def __init__(self, release: Release) -> None:
         self.release = release
         episodes = as_records(release.part("episodes"), Episode)
@@ -78,7 +78,7 @@ class _Side:
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
-        """By episode, or by log where no episode of it is held."""
+        """Why something was left out, by episode id and by log id."""
         reasons = {}
         for part, prefix in ("excluded", ""), ("quarantined", "Quarantined: "):
             for row in self.release.part(part).to_pylist():
@@ -104,9 +104,11 @@ class _Side:
 
 
 def compare(a: Release, b: Release) -> Diff:
-    old, new = _Side(a), _Side(b)
+    old, new = _ReleaseView(a), _ReleaseView(b)
     settings = _setting_changes(a.profile, b.profile)
-    pairs = [(episode, new.episodes[key]) for key, episode in old.episodes.items() if key in new.episodes]
+    pairs = [
+        (episode, new.episodes[key]) for key, episode in old.episodes.items() if key in new.episodes
+    ]
     return Diff(
         a=a.pin,
         b=b.pin,
@@ -150,41 +152,46 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + key, value
 
 
-def _label_changes(episode: Episode, a: _Side, b: _Side) -> Iterator[Change]:
+def _label_changes(episode: Episode, a: _ReleaseView, b: _ReleaseView) -> Iterator[Change]:
     old, new = a.labels[episode.episode_id], b.labels[episode.episode_id]
-    gone: defaultdict[str, list[Label]] = defaultdict(list)
-    come: defaultdict[str, list[Label]] = defaultdict(list)
-    for labels, others, by_kind in (old, set(new), gone), (new, set(old), come):
+    removed: defaultdict[str, list[Label]] = defaultdict(list)
+    added: defaultdict[str, list[Label]] = defaultdict(list)
+    for labels, others, by_kind in (old, set(new), removed), (new, set(old), added):
         for label in labels:
             if label not in others:
                 by_kind[label.kind].append(label)
-    for kind in sorted({*gone, *come}):
-        before, after = _spell(gone[kind], episode), _spell(come[kind], episode)
-        why = _why_relabelled(gone[kind], come[kind], _speaker(kind, old), _speaker(kind, new))
+    for kind in sorted({*removed, *added}):
+        before, after = _describe(removed[kind], episode), _describe(added[kind], episode)
+        why = _why_relabelled(
+            removed[kind], added[kind], _source_in_force(kind, old), _source_in_force(kind, new)
+        )
         yield Change(episode.log, episode.episode_id, kind, before, after, why)
 
 
-def _speaker(kind: str, labels: Sequence[Label]) -> LabelSource | None:
-    """The source whose word on a kind is in force. A failure's details fall with it."""
+def _source_in_force(kind: str, labels: Sequence[Label]) -> LabelSource | None:
+    """The source that has precedence for a kind of label. A failure's details go with it."""
     kinds = (kind, "failure") if kind in OF_A_FAILURE else (kind,)
     sources = [label.source for label in labels if label.kind in kinds]
     return max(sources, key=RANK.__getitem__, default=None)
 
 
 def _why_relabelled(
-    gone: Sequence[Label], come: Sequence[Label], old: LabelSource | None, new: LabelSource | None
+    removed: Sequence[Label],
+    added: Sequence[Label],
+    old: LabelSource | None,
+    new: LabelSource | None,
 ) -> str:
     if old and new and RANK[new] > RANK[old]:
         return f"{SOURCES[new]} now overrule {SOURCES[old].lower()}."
     if old and old != new:
         return f"{SOURCES[old]} no longer state it."
-    source = SOURCES[(*come, *gone)[0].source]
-    if gone and come and gone[0].version != come[0].version:
-        return f'{source} changed, from version "{gone[0].version}" to "{come[0].version}".'
+    source = SOURCES[(*added, *removed)[0].source]
+    if removed and added and removed[0].version != added[0].version:
+        return f'{source} changed, from version "{removed[0].version}" to "{added[0].version}".'
     return f"{source} changed."
 
 
-def _spell(labels: Sequence[Label], episode: Episode) -> str | None:
+def _describe(labels: Sequence[Label], episode: Episode) -> str | None:
     """Each label's value, with its seconds into the episode unless it is about all of it."""
     spelled = []
     for label in labels:
@@ -206,7 +213,9 @@ def _split_changes(old: Episode, new: Episode) -> Iterator[Change]:
     yield Change(new.log, new.episode_id, "split", before, after, why)
 
 
-def _data_changes(old: _Side, new: _Side, settings: Sequence[SettingChange]) -> Iterator[Change]:
+def _data_changes(
+    old: _ReleaseView, new: _ReleaseView, settings: Sequence[SettingChange]
+) -> Iterator[Change]:
     for log_id in filter(old.logs.__contains__, new.logs):
         before, after = (
             {file.table: file.row_hash for file in side.release.files[log_id]}

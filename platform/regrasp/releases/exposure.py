@@ -1,4 +1,4 @@
-"""Which held-out episodes a model that learned from another release has never met."""
+"""Train-test overlap across releases: the groups that another release's model has seen."""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Find what nothing needs, and delete files. Only `gc` and `erase` do."""
+"""Garbage collection: find the files that nothing needs. Only `gc` and `erase` delete any."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -74,7 +74,9 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
         drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
     for draft in drafts:
         yield from _files_at(draft)
-    named = {sha256 for release in all_releases(folder) for sha256 in release.manifest.parts.values()}
+    named = {
+        sha256 for release in all_releases(folder) for sha256 in release.manifest.parts.values()
+    }
     parts = part_path(folder, "*")
     yield from (path for path in parts.parent.glob(parts.name) if path.stem not in named)
 

@@ -32,11 +32,14 @@ class MergedEpisode:
 
 
 def merge(sources: Sequence[Release], twins: Twins) -> list[MergedEpisode]:
-    """No recorded second comes twice, and no group is in two splits: the first source decides."""
-    candidates = list(_first_come(sources, twins))
+    """The sources' episodes without duplicates. The first source decides each group's split."""
+    candidates = list(_first_source_wins(sources, twins))
     kept = [candidate for candidate in candidates if not candidate.why_not]
     regrouped = _by_day(kept, sources[0].profile.split)
-    return [replace(candidate, episode=regrouped.get(candidate.episode.episode_id, candidate.episode)) for candidate in candidates]
+    return [
+        replace(candidate, episode=regrouped.get(candidate.episode.episode_id, candidate.episode))
+        for candidate in candidates
+    ]
 
 
 def without_leaks(
@@ -45,7 +48,7 @@ def without_leaks(
     settings: SplitSettings,
     owners: Mapping[str, str],
 ) -> list[MergedEpisode]:
-    """Leave out what would still tie two splits together. Each profile is a robot of its own."""
+    """Leave out episodes that would leak between splits. Each profile counts as its own robot."""
     kept = [candidate for candidate in candidates if not candidate.why_not]
     episodes = [candidate.episode for candidate in kept]
     labels = {candidate.episode.episode_id: candidate.labels for candidate in kept}
@@ -53,10 +56,13 @@ def without_leaks(
     for episode, shared_ns in shared_with_other_splits(episodes):
         if shared_ns:
             reasons[episode.episode_id] = "An episode of another split covers the same time."
-    return [replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id)) for candidate in candidates]
+    return [
+        replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id))
+        for candidate in candidates
+    ]
 
 
-def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpisode]:
+def _first_source_wins(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpisode]:
     splits: dict[str, Split] = {}
     taken: defaultdict[str, list[Span]] = defaultdict(list)
     ids: set[str] = set()
@@ -65,10 +71,14 @@ def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpis
         episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
         for episode in episodes:
             copies = (episode.log_id, *twins.get(episode.log_id, ()))
-            is_taken = any(overlaps((episode.start_ns, episode.end_ns), taken[copy]) for copy in copies)
+            is_taken = any(
+                overlaps((episode.start_ns, episode.end_ns), taken[copy]) for copy in copies
+            )
             why_not = "An episode of an earlier source covers the same time." if is_taken else None
             split = splits.setdefault(episode.group, episode.split)
-            candidate = MergedEpisode(replace(episode, split=split), labels[episode.episode_id], why_not)
+            candidate = MergedEpisode(
+                replace(episode, split=split), labels[episode.episode_id], why_not
+            )
             if candidate.attempt.split not in (None, split):
                 candidate = MergedEpisode(episode, candidate.labels, why_not or AGAINST_ITS_LABEL)
             yield candidate
@@ -79,7 +89,9 @@ def _first_come(sources: Sequence[Release], twins: Twins) -> Iterator[MergedEpis
 
 def _by_day(candidates: Sequence[MergedEpisode], settings: SplitSettings) -> dict[str, Episode]:
     """Sources that were split by log are split by day once they have enough days together."""
-    if (settings.by or choose_grouping(in_shifts([candidate.attempt for candidate in candidates]))) != "day":
+    if (
+        settings.by or choose_grouping(in_shifts([candidate.attempt for candidate in candidates]))
+    ) != "day":
         return {}
     attempts, splits = [], {}
     for candidate in candidates:

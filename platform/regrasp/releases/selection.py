@@ -45,7 +45,7 @@ class Selector:
         return set().union(*(self._holders[key][value] for value in values))
 
     def as_stored(self, condition: str) -> str:
-        """The condition as it may be kept: a real name in it gives way to the stand-ins it met."""
+        """The condition as it may be stored, with any real name replaced by its pseudonyms."""
         key, values = self._values(condition)
         return f"{key}={name_some(list(values))}" if any(values.values()) else condition
 
@@ -76,7 +76,7 @@ class Selector:
 
 
 def _require_no_blind_pattern(key: str, wanted: str, values: Iterable[str]) -> None:
-    """A pattern cannot see through a stand-in, and would pass over what it was meant to find."""
+    """Refuse a pattern that a pseudonym might hide a match from."""
     if WILDCARDS.isdisjoint(wanted) or wanted in values:
         return
     for value in values:

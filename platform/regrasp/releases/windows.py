@@ -64,13 +64,17 @@ class Windows(Dataset[Window]):
         self.channels = index.channels
         self.offsets = np.array(index.offsets)
         """What was subtracted from each channel: 0, unless float32 would lose its changes."""
-        self.causes = tuple(sorted({*causes, *(onset.cause for onset in index.onsets if onset.cause)}))
+        self.causes = tuple(
+            sorted({*causes, *(onset.cause for onset in index.onsets if onset.cause)})
+        )
         self.steps = _steps_in(seconds, index)
 
         counts = (max(span.steps - self.steps + 1, 0) for span in index.spans)
         self._first_windows = [0, *accumulate(counts)]
         self._onset_rows = [onset.first_row for onset in index.onsets]
-        self._numbers: dict[str | None, int] = {cause: n for n, cause in enumerate(self.causes)}
+        self._numbers: dict[str | None, int] = {
+            cause: number for number, cause in enumerate(self.causes)
+        }
 
     def __len__(self) -> int:
         return self._first_windows[-1]
@@ -97,7 +101,7 @@ class Windows(Dataset[Window]):
         return span.episode_id, span.start_ns + last_step * self._index.step_ns
 
     def __getstate__(self) -> dict[str, Any]:
-        """All but the map, which would be pickled as a copy of the file. Workers map it anew."""
+        """Leave out the memory map, which would be pickled as a copy. Workers open their own."""
         return {name: value for name, value in vars(self).items() if name != "_by_first_row"}
 
     @cached_property

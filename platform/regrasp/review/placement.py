@@ -1,4 +1,4 @@
-"""Reviews are of a log and a span of its time. This finds them among today's episodes."""
+"""Match reviews, each tied to a log and a time span, to the episodes as they are cut now."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -12,7 +12,7 @@ from regrasp.review.verdicts import (
     Review,
     ReviewedSpan,
     StandingReview,
-    newest_of_each,
+    latest_reviews,
     span_of,
     verdicts_of,
 )
@@ -21,7 +21,7 @@ SLACK_NS = NS_PER_S // 2
 """An episode whose ends moved no more than this is still the one that was reviewed."""
 
 
-class Recordings:
+class EpisodeIndex:
     """Today's logs and their episodes, found by the id of any file that held the recording."""
 
     def __init__(self, saves: Mapping[str, Sequence[str]], episodes: Iterable[Episode]) -> None:
@@ -38,7 +38,9 @@ class Recordings:
         for log_id in self.logs.get(span.log_id, ()):
             own = self._episodes[log_id]
             first = bisect_left(own, span.start_ns, key=lambda episode: episode.end_ns)
-            yield from own[first : bisect_right(own, span.end_ns, key=lambda episode: episode.start_ns)]
+            yield from own[
+                first : bisect_right(own, span.end_ns, key=lambda episode: episode.start_ns)
+            ]
 
     def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
@@ -51,12 +53,12 @@ class Recordings:
 
 @dataclass
 class Placement:
-    """What each reviewer's last word on each span means today."""
+    """How each reviewer's latest review of each span applies to the current episodes."""
 
     reviews: list[Review] = field(default_factory=list)
     """Those that are of one of today's episodes, with that episode's id and span."""
     parts: list[StandingReview] = field(default_factory=list)
-    """What holds, in episodes that have no review, of the reviews of other spans."""
+    """For episodes without a review, the overlapping parts of reviews of other spans."""
     recut: int = 0
     """How many are of a span that is no longer an episode, and were not made anew."""
     without_log: int = 0
@@ -79,10 +81,10 @@ class Placement:
         return warnings
 
 
-def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
-    """No time is ever moved, and no episode takes the outcome of another span."""
+def place(reviews: Iterable[Review], recordings: EpisodeIndex) -> Placement:
+    """Apply reviews to the current episodes. No label moves in time or to another span."""
     placement, of_spans = Placement(), []
-    by_span = newest_of_each(replace(review, episode_id=str(span_of(review))) for review in reviews)
+    by_span = latest_reviews(replace(review, episode_id=str(span_of(review))) for review in reviews)
     for said in by_span.values():
         span = span_of(said[0])
         if span.log_id not in recordings.logs:
@@ -109,12 +111,14 @@ def place(reviews: Iterable[Review], recordings: Recordings) -> Placement:
 
 
 def _of(episode: Episode, review: Review) -> Review:
-    untimed = [Label(label.kind, label.value) for label in review.labels if _is_untimed(label, review)]
+    untimed = [
+        Label(label.kind, label.value) for label in review.labels if _is_untimed(label, review)
+    ]
     return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
 
 
 def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
-    """What a review says of a different span's time. A failure without a time could be anywhere."""
+    """The part of a review that overlaps an episode. None if one of its failures has no time."""
     review = verdict.review
     if any(_is_untimed(failure, review) for failure in review.failures):
         return None
@@ -124,7 +128,7 @@ def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
     events = (label for label in _timed(review, seen) if label.kind != "outcome")
     part = Review.of(seen, review.reviewer, review.at, events)
     # A failed outcome does not say in which part the task failed.
-    is_explained = bool(review.failures) or "failure" not in review.gist
+    is_explained = bool(review.failures) or "failure" not in review.summary
     return replace(verdict, review=part, is_complete=saw_all and is_explained)
 
 

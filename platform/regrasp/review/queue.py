@@ -1,4 +1,4 @@
-"""Which episodes most need a person's look."""
+"""Active learning by uncertainty sampling: which episodes most need a person's review."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,13 +8,15 @@ from regrasp.core.records import Episode, Label
 
 DECISIVE_KINDS = ("failure", "outcome")
 TRUST_IN_RULES = 0.5
-"""A rule's confidence is of what it saw. It cannot tell what it missed."""
+"""Discounts a rule's confidence, which covers what it saw and not what it missed."""
 
 
 def doubt_of(labels: Sequence[Label]) -> float:
-    """The chance that the labels are wrong about whether and how it failed. Silence gives 1."""
+    """The chance that the labels are wrong about whether and how it failed. 1 if there are none."""
     by_people = [label for label in verdict_of(labels) if label.source in BY_PEOPLE]
-    by_model = [label for label in labels if label.source == "model" and label.kind in DECISIVE_KINDS]
+    by_model = [
+        label for label in labels if label.source == "model" and label.kind in DECISIVE_KINDS
+    ]
     chances = [label.confidence for label in by_people or by_model] or [
         TRUST_IN_RULES * label.confidence for label in labels if label.kind in DECISIVE_KINDS
     ]
@@ -24,7 +26,7 @@ def doubt_of(labels: Sequence[Label]) -> float:
 def in_order(
     episodes: Sequence[Episode], labels: Mapping[str, Sequence[Label]], disputed: Collection[str]
 ) -> list[Episode]:
-    """Disputes, then by doubt. Equals take turns by group, so that a few cover every day."""
+    """Disputes first, then by doubt. Ties alternate between groups, so a few cover every day."""
     turns: dict[str, int] = {}
     ranked = []
     for episode in sorted(episodes, key=lambda episode: episode.episode_id):

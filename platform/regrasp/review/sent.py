@@ -12,7 +12,7 @@ from functools import cache, partial
 from regrasp.core.errors import RegraspError
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names
-from regrasp.review.store import LogReviews, Pulled, SentTask
+from regrasp.review.store import LogReviews, PulledAnnotation, SentTask
 from regrasp.review.studio import LONGEST_TITLE, URL, Annotation, ListedTask, Studio
 from regrasp.review.tasks import labels_in, shows
 from regrasp.review.verdicts import Review, span_of
@@ -25,7 +25,7 @@ UNKNOWN_ANNOTATION = 0
 
 
 @dataclass(frozen=True)
-class Changes:
+class PullResult:
     """The reviews that a pull added, and those that it took out of force."""
 
     new: list[Review]
@@ -51,7 +51,7 @@ class SentTasks:
         self._own_urls = {task.url for task in self.present()}
 
     def on_server(self, task: SentTask) -> list[ListedTask]:
-        """One, or none if it is gone. A request that was repeated may have made several."""
+        """The server's copies of a task: none if it is gone, several if a request was repeated."""
         return self._by_key.get(task.key, [])
 
     def present(self) -> list[SentTask]:
@@ -61,7 +61,7 @@ class SentTasks:
         """A server is known by its address, or under any other by the tasks that it holds."""
         return task.url in self._own_urls or self.studio.is_at(task.url)
 
-    def pull(self) -> Changes:
+    def pull(self) -> PullResult:
         """Store new annotations as reviews, and retract those whose annotation was deleted."""
         here = list(filter(self.was_sent_here, self.sent))
         if self.sent and not here:
@@ -82,7 +82,7 @@ class SentTasks:
         answered = {span_of(review) for held in self.held.values() for review in held.reviews}
         waiting = {span_of(task.episode) for task in here if self.on_server(task)}
         lost = {span_of(task.episode) for task in here} - waiting - answered
-        return Changes(store.add_reviews(self.folder, reviews), retracted, len(lost))
+        return PullResult(store.add_reviews(self.folder, reviews), retracted, len(lost))
 
     def delete_those_of(self, log_id: str) -> None:
         """Delete a log's tasks here, and forget them. Those of other servers remain."""
@@ -93,16 +93,20 @@ class SentTasks:
         store.save_log(self.folder, log_id, held)
 
     def _annotations(self, task: SentTask) -> list[Annotation]:
-        annotations = (annotation for listed in self.on_server(task) for annotation in listed.annotations)
+        annotations = (
+            annotation for listed in self.on_server(task) for annotation in listed.annotations
+        )
         return [annotation for annotation in annotations if not annotation.was_cancelled]
 
     def _reviews_of(self, task: SentTask) -> Iterator[Review]:
         """Each annotation of a task as a review. The task notes where the review came from."""
         for annotation in self._annotations(task):
             # An author keeps the name first seen, though the account be renamed or deleted.
-            known = (earlier.reviewer for earlier in task.pulled if _is_state_of(earlier, annotation))
+            known = (
+                earlier.reviewer for earlier in task.pulled if _is_state_of(earlier, annotation)
+            )
             reviewer, at = next(known, self._author(annotation)), annotation.updated_at
-            pulled = Pulled(annotation.id, annotation.created_at, reviewer, at)
+            pulled = PulledAnnotation(annotation.id, annotation.created_at, reviewer, at)
             if pulled not in task.pulled:
                 task.pulled.append(pulled)
             labels = labels_in(annotation.result or (), task.episode)
@@ -113,21 +117,32 @@ class SentTasks:
         return self.accounts.get(account, f"user {account}")
 
     def _retract_deleted(self, held: LogReviews, task: SentTask) -> list[Review]:
-        """A review whose annotation was lost with the database stays in force for good."""
+        """Retract the reviews whose annotation was deleted, but not those lost in a restore."""
         annotations = self._annotations(task)
-        missing = [earlier for earlier in task.pulled if not any(map(partial(_is_state_of, earlier), annotations))]
+        missing = [
+            earlier
+            for earlier in task.pulled
+            if not any(map(partial(_is_state_of, earlier), annotations))
+        ]
         task.pulled = [earlier for earlier in task.pulled if earlier not in missing]
         deleted = {
             (span_of(task.episode), pulled.reviewer, pulled.at)
             for pulled in missing
             if not self._was_restored_to_before(pulled, task)
         }
-        reviews = [review for review in held.reviews if (span_of(review), review.reviewer, review.at) in deleted]
+        reviews = [
+            review
+            for review in held.reviews
+            if (span_of(review), review.reviewer, review.at) in deleted
+        ]
         store.retract(self.folder, held, reviews)
         return reviews
 
-    def _was_restored_to_before(self, pulled: Pulled, task: SentTask) -> bool:
-        """A deletion marks the task as changed, and frees no number. A restore does neither."""
+    def _was_restored_to_before(self, pulled: PulledAnnotation, task: SentTask) -> bool:
+        """Whether an annotation is missing because the server's database was restored.
+
+        A deletion marks the task as changed and frees no annotation number. A restore does neither.
+        """
         if all(listed.updated_at < pulled.created_at for listed in self.on_server(task)):
             return True
         return any(
@@ -160,22 +175,26 @@ class SentTasks:
                 store.save_log(self.folder, log_id, self.held[log_id])
 
     def _is_own_project(self, project: int) -> bool:
-        """Unless it is named for another profile."""
+        """True unless the project is named for another profile."""
         named = TITLE.fullmatch(self.studio.title(project))
         return not named or named[1] == self.folder.name[KEY_DIGITS + 1 - LONGEST_TITLE :]
 
     def _pulled_before(
         self, task: SentTask, listed: ListedTask, reviews: Sequence[Review]
-    ) -> Iterator[Pulled]:
+    ) -> Iterator[PulledAnnotation]:
         """The episode's reviews that the server's users have made since the task was sent."""
-        by_author: Mapping[str, Annotation] = {self._author(annotation): annotation for annotation in listed.annotations}
+        by_author: Mapping[str, Annotation] = {
+            self._author(annotation): annotation for annotation in listed.annotations
+        }
         for review in reviews:
             is_since = span_of(review) == span_of(task.episode) and review.at > listed.created_at
             if is_since and (annotation := by_author.get(review.reviewer)):
-                yield Pulled(annotation.id, annotation.created_at, review.reviewer, review.at)
+                yield PulledAnnotation(
+                    annotation.id, annotation.created_at, review.reviewer, review.at
+                )
             elif is_since and review.reviewer in self.accounts.values():
-                yield Pulled(UNKNOWN_ANNOTATION, review.at, review.reviewer, review.at)
+                yield PulledAnnotation(UNKNOWN_ANNOTATION, review.at, review.reviewer, review.at)
 
 
-def _is_state_of(pulled: Pulled, annotation: Annotation) -> bool:
+def _is_state_of(pulled: PulledAnnotation, annotation: Annotation) -> bool:
     return (pulled.annotation, pulled.created_at) == (annotation.id, annotation.created_at)

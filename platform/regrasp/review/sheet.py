@@ -30,7 +30,7 @@ from regrasp.profile.vocabulary import (
     not_understood,
     standard_value,
 )
-from regrasp.review.placement import SLACK_NS, Recordings
+from regrasp.review.placement import SLACK_NS, EpisodeIndex
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
 from regrasp.storage.stored import content_key
 
@@ -57,9 +57,9 @@ def write_sheet(
         writer = csv.writer(file)
         writer.writerow(HEADER)
         for episode in chosen:
-            story = _story(episode, labels[episode.episode_id], profile)
-            tie = f"{_tie(span_of(episode))} check {_checksum(story)}"
-            for label in (Label(REVIEWER, UNSIGNED), *story, Label(EPISODE, tie)):
+            editable = _editable_labels(episode, labels[episode.episode_id], profile)
+            tie = f"{_tie(span_of(episode))} check {_checksum(editable)}"
+            for label in (Label(REVIEWER, UNSIGNED), *editable, Label(EPISODE, tie)):
                 name, value = _as_text(names[episode.episode_id]), _as_text(label.value)
                 writer.writerow([name, *_seconds(label), label.kind, value])
 
@@ -70,7 +70,7 @@ class SheetReader:
 
     path: Path
     profile: Profile
-    recordings: Recordings
+    recordings: EpisodeIndex
     names: Mapping[str, str]
     labels: Mapping[str, Sequence[Label]]
     """Each episode's name and labels in force, by its id."""
@@ -82,12 +82,12 @@ class SheetReader:
         at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
         reviews, corrected = [], []
         for span, rows in self._rows_by_span().items():
-            story = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE)]
+            editable = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE)]
             if reviewer := self._signature(rows) or by:
                 episode = self._episode(span, rows[0])
-                labels = [self._label(row, episode) for row in story]
+                labels = [self._label(row, episode) for row in editable]
                 reviews.append(Review.of(episode, reviewer, at, labels))
-            elif _checksum(row.label for row in story) not in self._as_sent(span, rows):
+            elif _checksum(row.label for row in editable) not in self._as_sent(span, rows):
                 corrected.append(rows[0].log)
         if corrected or not reviews:
             cause = "no episode is signed"
@@ -101,7 +101,9 @@ class SheetReader:
 
     def _rows_by_span(self) -> dict[ReviewedSpan, list[Row]]:
         rows = [
-            Row(_from_text(row.log), row.line, replace(row.label, value=_from_text(row.label.value)))
+            Row(
+                _from_text(row.log), row.line, replace(row.label, value=_from_text(row.label.value))
+            )
             for row in read_rows(self.path, self.profile.labels, self.profile.logs)
         ]
         tied: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
@@ -129,12 +131,14 @@ class SheetReader:
         return ReviewedSpan(self._log_ids.get(tie[1], tie[1]), int(tie[2]), int(tie[3]))
 
     def _only(self, spans: set[ReviewedSpan], row: Row) -> ReviewedSpan:
-        """The files of one recording have the same times, so a span of any stands for all."""
+        """The one span that a name means. Spans of copies of one recording count as the same."""
         if not spans:
             choices = list_choices(row.log, self._remembered.spans)
             raise self._error(row, f'no episode "{row.log}". There are: {choices}.')
         logs = self.recordings.logs
-        distinct = {(min(logs.get(span.log_id, [span.log_id])), *span[1:]): span for span in sorted(spans)}
+        distinct = {
+            (min(logs.get(span.log_id, [span.log_id])), *span[1:]): span for span in sorted(spans)
+        }
         if len(distinct) > 1:
             choices = "; ".join(map(self._described, distinct.values()))
             raise self._error(
@@ -150,7 +154,9 @@ class SheetReader:
         return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
-        signed = [row for row in rows if row.label.kind == REVIEWER and _is_signature(row.label.value)]
+        signed = [
+            row for row in rows if row.label.kind == REVIEWER and _is_signature(row.label.value)
+        ]
         if len({plain_person(row.label.value) for row in signed}) > 1:
             mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
             raise self._error(signed[-1], mistake)
@@ -160,7 +166,7 @@ class SheetReader:
         """The checksum in the sheet, or where it has none that of the labels in force."""
         ties = (TIE.fullmatch(row.label.value.lower()) for row in rows if row.label.kind == EPISODE)
         return {tie[4] for tie in ties if tie and tie[4]} or {
-            _checksum(_story(episode, self.labels[episode.episode_id], self.profile))
+            _checksum(_editable_labels(episode, self.labels[episode.episode_id], self.profile))
             for episode in self.recordings.matching(span)
         }
 
@@ -202,7 +208,7 @@ class SheetReader:
 
 
 class _Names:
-    """Letter case counts only between names that differ in nothing else."""
+    """Looks names up exactly, and failing that without regard to letter case."""
 
     def __init__(self, spans: Mapping[str, set[ReviewedSpan]]) -> None:
         self.spans: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
@@ -221,13 +227,13 @@ def _is_signature(cell: str) -> bool:
 
 
 def _tie(span: ReviewedSpan) -> str:
-    """Words keep a spreadsheet from rounding the numbers."""
+    """A span as text, with words around the numbers so that a spreadsheet does not round them."""
     return f"log {span.log_id[:ID_DIGITS]} from {span.start_ns} to {span.end_ns}"
 
 
-def _story(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
+def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
     """The labels that a review may correct, as reading their rows would give them."""
-    story = []
+    editable = []
     for label in (label for label in labels if label.kind in REVIEWED_KINDS):
         said = Label(label.kind, standard_value(label.kind, label.value, profile.labels))
         is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
@@ -237,13 +243,13 @@ def _story(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[
                 for time_ns in (label.start_ns, label.end_ns)
             )
             said = replace(said, start_ns=start_ns, end_ns=end_ns)
-        story.append(said)
-    return story
+        editable.append(said)
+    return editable
 
 
-def _checksum(story: Iterable[Label]) -> str:
+def _checksum(editable: Iterable[Label]) -> str:
     """The same in any order of rows, and however a spreadsheet writes the times."""
-    rows = {(label.kind, plain_word(label.value), *_seconds(label)) for label in story}
+    rows = {(label.kind, plain_word(label.value), *_seconds(label)) for label in editable}
     return content_key(sorted(rows))[:CHECKSUM_DIGITS]
 
 
@@ -255,7 +261,7 @@ def _seconds(label: Label) -> tuple[str, str]:
 
 
 def _as_text(cell: str) -> str:
-    """So that a spreadsheet takes nothing for a formula."""
+    """Quote a cell that a spreadsheet would take for a formula."""
     return f"'{cell}" if _needs_quote(cell) else cell
 
 

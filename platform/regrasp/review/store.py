@@ -15,7 +15,7 @@ from regrasp.storage.home import ProfileFolder
 
 
 @dataclass(frozen=True)
-class Pulled:
+class PulledAnnotation:
     """One saved state of an annotation, as a pull found it."""
 
     annotation: int
@@ -36,7 +36,7 @@ class SentTask:
     """The `ListedTask.key` by which it is known there."""
     number: int | None = None
     """All that regrasp 0.1 noted in place of a key."""
-    pulled: list[Pulled] = field(default_factory=list)
+    pulled: list[PulledAnnotation] = field(default_factory=list)
 
 
 @dataclass
@@ -78,32 +78,41 @@ def add_task(folder: ProfileFolder, task: SentTask) -> None:
 
 
 def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
-    """Keep and record those that say something new, and return them."""
+    """Store and record the reviews that change something, and return them."""
     added = []
     by_log: dict[str, LogReviews] = {}
     newest: dict[tuple[ReviewedSpan, str], Review] = {}
     for review in sorted(reviews, key=lambda review: review.at):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
-            newest |= {_voice(kept): kept for kept in sorted(held.reviews, key=lambda review: review.at)}
-        earlier = newest.get(_voice(review))
+            newest |= {
+                _review_key(kept): kept
+                for kept in sorted(held.reviews, key=lambda review: review.at)
+            }
+        earlier = newest.get(_review_key(review))
         if earlier and (earlier.labels == review.labels or earlier.at > review.at):
             continue
         _record(folder, "review", review)
         held.reviews.append(review)
         save_log(folder, review.log_id, held)
-        newest[_voice(review)] = review
+        newest[_review_key(review)] = review
         added.append(review)
     return added
 
 
 def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
-    """Those that say something never said, and yet are older than their reviewer's last word."""
+    """The reviews that differ from all stored ones, yet are older than their reviewer's latest."""
     held = cache(partial(load_log, folder))
 
     def is_outdated(review: Review) -> bool:
-        said = [other for other in held(review.log_id).reviews if _voice(other) == _voice(review)]
-        return any(other.at > review.at for other in said) and all(other.labels != review.labels for other in said)
+        said = [
+            other
+            for other in held(review.log_id).reviews
+            if _review_key(other) == _review_key(review)
+        ]
+        return any(other.at > review.at for other in said) and all(
+            other.labels != review.labels for other in said
+        )
 
     return list(filter(is_outdated, reviews))
 
@@ -117,11 +126,11 @@ def retract(folder: ProfileFolder, held: LogReviews, reviews: Collection[Review]
 
 
 def _record(folder: ProfileFolder, kind: str, review: Review) -> None:
-    """Audit pages show the record and no erasure reaches it, so it holds no reviewer's name."""
+    """Enter a review in the record under a pseudonym, since no erasure reaches the record."""
     details = {"episode": review.episode_id, "at": review.at, "sha256": stored.content_key(review)}
     by = pseudonym(review.reviewer, folder.home.secret())
     record.append(folder.home, kind, review.log_id, details, by=by)
 
 
-def _voice(review: Review) -> tuple[ReviewedSpan, str]:
+def _review_key(review: Review) -> tuple[ReviewedSpan, str]:
     return span_of(review), plain_person(review.reviewer)

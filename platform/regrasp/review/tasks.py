@@ -15,7 +15,7 @@ from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
-"""With their colours."""
+"""The kinds of label that are drawn as spans, with their colours."""
 CHOICE_KINDS = ("outcome", "severity")
 WORKED = "recovery_outcome"
 MOST_STEPS = 3000
@@ -81,11 +81,14 @@ class LabelingConfig:
     def task(
         self, episode: Episode, name: str, signals: Signals, labels: Sequence[Label], video: str
     ) -> dict[str, Any]:
-        """With the labels in force as a prediction, which the reviewer begins from."""
+        """An episode's task, with the labels in force as a prediction to be corrected."""
         signals = select(signals, self.channels)
         firsts = np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
         low, high = np.fmin.reduceat(signals.low, firsts), np.fmax.reduceat(signals.high, firsts)
-        columns = {f"c{n}": _drawn(*extremes) for n, extremes in enumerate(zip(low.T, high.T, strict=True))}
+        columns = {
+            f"c{number}": _drawn(*extremes)
+            for number, extremes in enumerate(zip(low.T, high.T, strict=True))
+        }
         seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}

@@ -1,4 +1,4 @@
-"""What reviewers said of episodes, and how far they agree."""
+"""Reviews of episodes, the majority among them, and inter-annotator agreement."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ class ReviewedSpan(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
-    """One person's story of one episode. What it leaves out did not happen."""
+    """One person's labels for one episode. A failure that they leave out did not happen."""
 
     episode_id: str
     log_id: str
@@ -63,13 +63,13 @@ class Review:
         return [label for label in self.labels if label.kind == "failure"]
 
     @property
-    def gist(self) -> tuple[str, ...]:
+    def summary(self) -> tuple[str, ...]:
         """The causes in order, and the outcome."""
         outcomes = (label.value for label in self.labels if label.kind == "outcome")
         return *(failure.value for failure in self.failures), *outcomes
 
     def agrees_with(self, other: "Review") -> bool:
-        return self.gist == other.gist and all(
+        return self.summary == other.summary and all(
             abs((ours.start_ns or 0) - (theirs.start_ns or 0)) <= SAME_ONSET_NS
             for ours, theirs in zip(self.failures, other.failures, strict=False)
         )
@@ -77,7 +77,7 @@ class Review:
 
 @dataclass(frozen=True)
 class StandingReview:
-    """The review that stands for a span."""
+    """The review that is in force for a span."""
 
     review: Review
     is_disputed: bool
@@ -85,7 +85,7 @@ class StandingReview:
     """Whether its lack of a failure shows that the whole episode had none."""
 
     def labels(self, reviewer: str) -> Iterator[Label]:
-        """Signed with the name given, which need not be the reviewer's own."""
+        """The review's labels under the name given, which may be a pseudonym."""
         review = self.review
         span = review.start_ns, review.end_ns
         labels = [*review.labels, Label("reviewed", reviewer, *span)]
@@ -111,8 +111,8 @@ def span_of(about: Episode | Review) -> ReviewedSpan:
     return ReviewedSpan(about.log_id, about.start_ns, about.end_ns)
 
 
-def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
-    """By episode, each reviewer's last word, the oldest first."""
+def latest_reviews(reviews: Iterable[Review]) -> dict[str, list[Review]]:
+    """Each reviewer's latest review, by episode, oldest first."""
     words: defaultdict[str, dict[str, Review]] = defaultdict(dict)
     for review in sorted(reviews, key=lambda review: review.at):
         words[review.episode_id].pop(plain_person(review.reviewer), None)
@@ -121,24 +121,24 @@ def newest_of_each(reviews: Iterable[Review]) -> dict[str, list[Review]]:
 
 
 def verdicts_of(reviews: Iterable[Review]) -> list[StandingReview]:
-    """Of each episode, the newest review among the most that agree."""
-    return [_settle(said) for said in newest_of_each(reviews).values()]
+    """For each episode, the newest review of the largest set that agrees."""
+    return [_majority(said) for said in latest_reviews(reviews).values()]
 
 
 def agreement_of(reviews: Iterable[Review]) -> Agreement:
-    by_episode = newest_of_each(reviews)
-    disputed = tuple(key for key, said in by_episode.items() if _settle(said).is_disputed)
+    by_episode = latest_reviews(reviews)
+    disputed = tuple(key for key, said in by_episode.items() if _majority(said).is_disputed)
     pairs = [pair for said in by_episode.values() for pair in combinations(said, 2)]
     if not pairs:
         return Agreement(0, None, None, disputed)
     share = sum(a.agrees_with(b) for a, b in pairs) / len(pairs)
-    gists = Counter(review.gist for pair in pairs for review in pair)
-    by_chance = sum((count / gists.total()) ** 2 for count in gists.values())
+    summaries = Counter(review.summary for pair in pairs for review in pair)
+    by_chance = sum((count / summaries.total()) ** 2 for count in summaries.values())
     kappa = (share - by_chance) / (1 - by_chance) if by_chance < 1 else None
     return Agreement(len(pairs), share, kappa, disputed)
 
 
-def _settle(said: Sequence[Review]) -> StandingReview:
+def _majority(said: Sequence[Review]) -> StandingReview:
     def backing(review: Review) -> int:
         return sum(map(review.agrees_with, said))
 

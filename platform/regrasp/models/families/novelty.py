@@ -1,4 +1,4 @@
-"""The families that need no labels: `neighbours` and `shift`."""
+"""Unsupervised anomaly detection: the families `neighbours` and `shift`."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -10,17 +10,17 @@ from torch import Tensor
 
 from regrasp.models.causal import Delay, known_or, known_or_zero
 from regrasp.models.family import (
+    DataclassScorer,
     Family,
-    Fitted,
+    FittedFamily,
     InputSteps,
-    PlainScorer,
     ScorerOutput,
     TrainingSet,
     shares,
 )
-from regrasp.models.segments import USUAL, LabelReading, steps_of
-from regrasp.models.statistics import LEVELS, doubling_windows, window_octaves
-from regrasp.models.stretches import Stretch
+from regrasp.models.segments import USUAL, LabelInterpretation, steps_of
+from regrasp.models.sequences import TrainingSequence
+from regrasp.models.window_statistics import LEVELS, doubling_windows, window_octaves
 
 STATISTICS = ("mean", "deviation", "change")
 MOST_ROWS, MOST_COMPONENTS, CENTRES, ROWS_PER_CENTRE = 4000, 32, 128, 8
@@ -32,7 +32,7 @@ LEAST_SHARE_OF_USUAL_DEVIATION = 0.1
 
 
 @dataclass(frozen=True)
-class Neighbours(PlainScorer):
+class NeighboursScorer(DataclassScorer):
     """The squared distance from the nearest of some cluster centres of usual work.
 
     The centres lie within its principal components, so the distance from those is a part of it.
@@ -58,13 +58,13 @@ class Neighbours(PlainScorer):
 
         return ScorerOutput(distances.log1p().mean(0), drivers)
 
-    def only(self, member: int) -> "Neighbours":
+    def only(self, member: int) -> "NeighboursScorer":
         names = ("means", "components", "centres")
         return replace(self, **{name: getattr(self, name)[[member]] for name in names})
 
 
 @dataclass(frozen=True)
-class Shift(PlainScorer):
+class ShiftScorer(DataclassScorer):
     """How far a steady input has moved from where it lay earlier in this same log.
 
     As in a control chart, the reference is the mean and deviation of the log's opening steps. In a
@@ -93,15 +93,15 @@ class Shift(PlainScorer):
             shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places
         )
 
-    def only(self, member: int) -> "Shift":
+    def only(self, member: int) -> "ShiftScorer":
         """It learns nothing of any one episode, so all members are the same."""
         return self
 
 
-def fit_neighbours(data: TrainingSet, reading: LabelReading) -> Fitted:
+def fit_neighbours(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     from sklearn.cluster import KMeans
 
-    sample, random = data.sample.under(reading), data.random("neighbours")
+    sample, random = data.sample.under(interpretation), data.random("neighbours")
     columns, usual = _columns(data), sample.rows_of(USUAL)
     folds, members = sample.by_row(sample.folds)[usual], []
     for fold in range(data.survey.folds):
@@ -118,15 +118,15 @@ def fit_neighbours(data: TrainingSet, reading: LabelReading) -> Fitted:
         centres = torch.from_numpy(np.resize(found, (CENTRES, found.shape[1])))
         members.append((rows.mean(0), components, centres))
     stacked = (torch.stack(field).float() for field in zip(*members, strict=True))
-    return Fitted(Neighbours(data.memory, int(columns.max()) + 1, columns, *stacked))
+    return FittedFamily(NeighboursScorer(data.memory, int(columns.max()) + 1, columns, *stacked))
 
 
-def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
+def fit_shift(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily | None:
     """None if no input holds its level within an episode, or the episodes are too short."""
-    steps = np.median([stretch.entry.steps for stretch in data.stretches])
+    steps = np.median([sequence.entry.steps for sequence in data.sequences])
     reference_octaves = min(int(np.log2(REFERENCE_SHARE * steps)), data.survey.octaves - 1)
     window = 1 << SHIFT_WINDOW_OCTAVES
-    levels = [rows for rows in map(_usual_levels, data.stretches) if len(rows) >= QUARTERS * window]
+    levels = [rows for rows in map(_usual_levels, data.sequences) if len(rows) >= QUARTERS * window]
     if not levels or reference_octaves < FEWEST_REFERENCE_OCTAVES:
         return None
     drift = torch.stack([drift_share(rows) for rows in levels]).nanmedian(0).values
@@ -138,7 +138,7 @@ def fit_shift(data: TrainingSet, reading: LabelReading) -> Fitted | None:
     reach_octaves = min(data.survey.octaves + 2, MOST_REACH_OCTAVES)
     memory = window + (1 << reference_octaves) + (1 << reach_octaves)
     least = LEAST_SHARE_OF_USUAL_DEVIATION * deviations[steady]
-    return Fitted(Shift(memory, 0, reference_octaves, reach_octaves, steady, least))
+    return FittedFamily(ShiftScorer(memory, 0, reference_octaves, reach_octaves, steady, least))
 
 
 def drift_share(levels: Tensor) -> Tensor:
@@ -148,9 +148,9 @@ def drift_share(levels: Tensor) -> Tensor:
     return quarters.std(0, correction=0) / spread
 
 
-def _usual_levels(stretch: Stretch) -> Tensor:
-    usual = steps_of(stretch.segments, USUAL, stretch.entry.steps)
-    return stretch.values[0, stretch.lead :][torch.from_numpy(usual)]
+def _usual_levels(sequence: TrainingSequence) -> Tensor:
+    usual = steps_of(sequence.segments, USUAL, sequence.entry.steps)
+    return sequence.values[0, sequence.lead :][torch.from_numpy(usual)]
 
 
 def _oldest(values: Tensor, octaves: int, delay: Delay) -> Tensor:
@@ -164,12 +164,12 @@ def _columns(data: TrainingSet) -> Tensor:
     """A few statistics of two short windows. Of an input that drifts, such as heat, no level."""
     windows = window_octaves(data.survey.octaves)[:-1][:2]
     wanted = data.columns(lambda name, octave: name in STATISTICS and octave in windows)
-    stride = sum(stretch.entry.steps for stretch in data.stretches) // MOST_ROWS + 1
-    levels = torch.cat([_usual_levels(stretch)[::stride] for stretch in data.stretches])
+    stride = sum(sequence.entry.steps for sequence in data.sequences) // MOST_ROWS + 1
+    levels = torch.cat([_usual_levels(sequence)[::stride] for sequence in data.sequences])
     is_drifting = drift_share(levels) > DRIFTING_SHARE
     wanted &= ~(data.columns(lambda name, _: name in LEVELS) & is_drifting)
     return torch.nonzero(wanted.flatten())[:, 0]
 
 
-NEIGHBOURS = Family(fit_neighbours, Neighbours.restore, rank=6, needs_labels=False)
-SHIFT = Family(fit_shift, Shift.restore, rank=7, needs_labels=False)
+NEIGHBOURS = Family(fit_neighbours, NeighboursScorer.restore, rank=6, needs_labels=False)
+SHIFT = Family(fit_shift, ShiftScorer.restore, rank=7, needs_labels=False)

@@ -9,7 +9,7 @@ import torch
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from regrasp.models.family import TINY, TrainingSet
 from regrasp.models.sampling import NO_CAUSE
-from regrasp.models.segments import LabelReading
+from regrasp.models.segments import LabelInterpretation
 
 CLEAN_ROWS, FAILING_ROWS = 4000, 2000
 RECENT_S, FEWEST_RECENT_STEPS = 2.0, 4
@@ -24,7 +24,7 @@ class FeatureTable:
 
     rows: Float32Array
     columns: Int64Array
-    """Which of the features they hold, the most telling first."""
+    """Which of the features they hold, the most discriminative first."""
     classes: Int64Array
     weights: Float64Array
     seed: int
@@ -35,23 +35,25 @@ class FeatureTable:
 
 
 def member_tables(
-    data: TrainingSet, reading: LabelReading, is_recent: bool = False
+    data: TrainingSet, interpretation: LabelInterpretation, is_recent: bool = False
 ) -> list[FeatureTable]:
     """For each fold, rows from the others: with all windows, or with the recent ones alone."""
-    if (key := (reading.is_wide, is_recent)) not in data.tables:
+    if (key := (interpretation.open_steps_fail, is_recent)) not in data.tables:
         longest = max(RECENT_S * data.survey.rate_hz, FEWEST_RECENT_STEPS) if is_recent else np.inf
         # The statistics of shorter windows come first.
         features = int(data.columns(lambda _, octave: 1 << octave <= longest).sum())
-        data.tables[key] = list(_draw_tables(data, reading, features))
+        data.tables[key] = list(_draw_tables(data, interpretation, features))
     tables: list[FeatureTable] = data.tables[key]
     return tables
 
 
-def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Iterator[FeatureTable]:
-    """If the other folds lack clean or failing rows, those of all folds must do."""
-    sample, random = data.sample.under(reading), data.random("rows")
+def _draw_tables(
+    data: TrainingSet, interpretation: LabelInterpretation, features: int
+) -> Iterator[FeatureTable]:
+    """Draw each member's rows from the other folds, or from all if those lack a class."""
+    sample, random = data.sample.under(interpretation), data.random("rows")
     folds, causes = sample.by_row(sample.folds), sample.by_row(sample.causes)
-    kinds = (sample.clean_odds(), CLEAN_ROWS), (sample.failing_odds(), FAILING_ROWS)
+    kinds = (sample.clean_weights(), CLEAN_ROWS), (sample.failing_weights(), FAILING_ROWS)
     for fold in range(data.survey.folds):
         drawn = []
         for odds, count in kinds:
@@ -62,7 +64,7 @@ def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Ite
         places, weights = np.hstack(drawn)
         classes = np.append(np.full(len(clean), CLEAN_CLASS), FIRST_CAUSE_CLASS + causes[failing])
         rows = sample.features[places, :features]
-        columns = _most_telling(rows, classes)
+        columns = _select_features(rows, classes)
         seed = int(random.integers(2**31))
         yield FeatureTable(
             rows.index_select(1, torch.from_numpy(columns)).float().numpy(),
@@ -73,8 +75,8 @@ def _draw_tables(data: TrainingSet, reading: LabelReading, features: int) -> Ite
         )
 
 
-def _most_telling(rows: torch.Tensor, classes: Int64Array) -> Int64Array:
-    """The features in which a kind of failure differs most from clean rows, each kind in turn."""
+def _select_features(rows: torch.Tensor, classes: Int64Array) -> Int64Array:
+    """Feature selection: for each class in turn, the features that differ most from clean rows."""
 
     def moments(kind: int) -> tuple[torch.Tensor, torch.Tensor]:
         own = np.flatnonzero(classes == kind)

@@ -8,9 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.models.causal import Delay, known_or_zero, shift
-from regrasp.models.family import Family, Fitted, InputSteps, ScorerOutput, TrainingSet, shares
-from regrasp.models.segments import LabelReading
-from regrasp.models.streaming import FEATURES_PER_INPUT, StepScales, train_on_release
+from regrasp.models.distributed_training import FEATURES_PER_INPUT, StepScales, train_on_release
+from regrasp.models.family import (
+    Family,
+    FittedFamily,
+    InputSteps,
+    ScorerOutput,
+    TrainingSet,
+    shares,
+)
+from regrasp.models.segments import LabelInterpretation
 
 MEMBERS = 3
 """Each leaves out every third fold."""
@@ -37,7 +44,7 @@ class CausalConvolutions(nn.Module):
         return logits
 
 
-class Members(nn.Module):
+class TemporalEnsemble(nn.Module):
     def __init__(self, members: int, features: int, outputs: int, octaves: int) -> None:
         super().__init__()
         self.sizes = [members, features, outputs, octaves]
@@ -53,7 +60,7 @@ class Members(nn.Module):
 
 @dataclass(frozen=True)
 class TemporalScorer:
-    members: Members
+    members: TemporalEnsemble
     scales: StepScales
     chosen: tuple[int, ...] = tuple(range(MEMBERS))
     features: int = 0
@@ -84,19 +91,21 @@ class TemporalScorer:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "TemporalScorer":
-        members = Members(*state["sizes"])
+        members = TemporalEnsemble(*state["sizes"])
         members.load_state_dict({key: state[key] for key in members.state_dict()})
         return cls(members, StepScales(state["centres"], state["spreads"]))
 
 
-def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
-    survey, scales = data.survey, StepScales.fit(data.stretches)
+def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
+    survey, scales = data.survey, StepScales.fit(data.sequences)
     octaves = min(survey.octaves, MOST_OCTAVES)
     features, outputs = FEATURES_PER_INPUT * data.inputs, 1 + len(survey.causes)
-    build = partial(Members, MEMBERS, features, outputs, octaves)
-    members = train_on_release(data, reading, scales, build, 1 << octaves, "temporal", MEMBERS)
-    assert isinstance(members, Members)
-    return Fitted(TemporalScorer(members, scales))
+    build = partial(TemporalEnsemble, MEMBERS, features, outputs, octaves)
+    members = train_on_release(
+        data, interpretation, scales, build, 1 << octaves, "temporal", MEMBERS
+    )
+    assert isinstance(members, TemporalEnsemble)
+    return FittedFamily(TemporalScorer(members, scales))
 
 
 TEMPORAL = Family(fit, TemporalScorer.restore, rank=5, needs_much_data=True)

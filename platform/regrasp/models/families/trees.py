@@ -19,14 +19,14 @@ from regrasp.models.families.tabular import (
 from regrasp.models.families.tree_graphs import Tree, TreeGraph, as_onnx
 from regrasp.models.family import (
     TINY,
+    DataclassScorer,
     Family,
-    Fitted,
+    FittedFamily,
     InputSteps,
-    PlainScorer,
     ScorerOutput,
     TrainingSet,
 )
-from regrasp.models.segments import LabelReading
+from regrasp.models.segments import LabelInterpretation
 
 FOREST_TREES, FOREST_LEAVES, LEAST_ROWS_PER_LEAF = 48, 256, 2
 BOOSTING_FEATURES = 300
@@ -39,12 +39,12 @@ BOOSTING_PARAMETERS = {
     "l2_regularization": 3.0,
     "early_stopping": False,
 }
-DOUBT = 0.01
+VOTE_SMOOTHING = 0.01
 """Added to each share of the votes, so that no logit is infinite."""
 
 
 @dataclass(frozen=True)
-class Trees(PlainScorer):
+class TreeScorer(DataclassScorer):
     graphs: Tensor
     """The bytes of each member's ONNX model, one after another."""
     sizes: list[int]
@@ -62,11 +62,11 @@ class Trees(PlainScorer):
         if self.outputs == 1:
             return ScorerOutput(outputs[:, 0], drivers, outputs[:, 0])
         clean, votes = outputs[:, CLEAN_CLASS], outputs[:, FIRST_CAUSE_CLASS:] + TINY
-        logit = ((1 - clean + DOUBT) / (clean + DOUBT)).log()
+        logit = ((1 - clean + VOTE_SMOOTHING) / (clean + VOTE_SMOOTHING)).log()
         causes = votes / votes.sum(1, keepdim=True) if self.outputs > FIRST_CAUSE_CLASS else None
         return ScorerOutput(logit, drivers, logit, causes)
 
-    def only(self, member: int) -> "Trees":
+    def only(self, member: int) -> "TreeScorer":
         return replace(
             self, graphs=torch.split(self.graphs, self.sizes)[member], sizes=[self.sizes[member]]
         )
@@ -79,19 +79,21 @@ class Trees(PlainScorer):
         ]
 
 
-def fit_forest(data: TrainingSet, reading: LabelReading) -> Fitted:
+def fit_forest(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     """Extremely randomised trees, which tell clean rows and each cause apart."""
-    return _fit_forest(data, member_tables(data, reading))
+    return _fit_forest(data, member_tables(data, interpretation))
 
 
-def fit_recent_forest(data: TrainingSet, reading: LabelReading) -> Fitted | None:
-    """The same on the last second or so. Longer windows can tell the day more than the failure."""
+def fit_recent_forest(
+    data: TrainingSet, interpretation: LabelInterpretation
+) -> FittedFamily | None:
+    """A forest on the last 2 s. Longer windows can identify the day rather than the failure."""
     if not data.survey.is_timed:
         return None
-    return _fit_forest(data, member_tables(data, reading, is_recent=True))
+    return _fit_forest(data, member_tables(data, interpretation, is_recent=True))
 
 
-def _fit_forest(data: TrainingSet, tables: Sequence[FeatureTable]) -> Fitted:
+def _fit_forest(data: TrainingSet, tables: Sequence[FeatureTable]) -> FittedFamily:
     from sklearn.ensemble import ExtraTreesClassifier
 
     outputs, members = FIRST_CAUSE_CLASS + len(data.survey.causes), []
@@ -104,15 +106,15 @@ def _fit_forest(data: TrainingSet, tables: Sequence[FeatureTable]) -> Fitted:
             n_jobs=torch.get_num_threads(),
         ).fit(np.asfortranarray(table.rows), table.classes, table.weights)
         members.append((table, forest_trees(forest, outputs), forest.feature_importances_))
-    return Fitted(_scorer(data, members, outputs))
+    return FittedFamily(_scorer(data, members, outputs))
 
 
-def fit_boosting(data: TrainingSet, reading: LabelReading) -> Fitted:
+def fit_boosting(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     """Gradient-boosted trees, which tell only whether a row is failing."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     members = []
-    for table in member_tables(data, reading):
+    for table in member_tables(data, interpretation):
         # With weights, scikit-learn takes many times as long to find its bins.
         repeated = np.repeat(np.arange(len(table.rows)), table.weights.astype(int))
         boosted = HistGradientBoostingClassifier(**BOOSTING_PARAMETERS, random_state=table.seed)
@@ -121,7 +123,7 @@ def fit_boosting(data: TrainingSet, reading: LabelReading) -> Fitted:
         gains = splits["gain"].clip(min=0) * (splits["is_leaf"] == 0)
         importance = np.bincount(splits["feature_idx"], gains, len(table.columns))
         members.append((table, boosted_trees(boosted), importance / max(importance.sum(), TINY)))
-    return Fitted(_scorer(data, members, outputs=1))
+    return FittedFamily(_scorer(data, members, outputs=1))
 
 
 def forest_trees(forest: Any, outputs: int) -> list[Tree]:
@@ -139,9 +141,13 @@ def boosted_trees(boosted: Any) -> list[Tree]:
     start = boosted._baseline_prediction.item() / len(boosted._predictors)
     return [
         Tree(
-            n["feature_idx"], n["num_threshold"], n["left"], n["right"], n["value"][:, None] + start
+            nodes["feature_idx"],
+            nodes["num_threshold"],
+            nodes["left"],
+            nodes["right"],
+            nodes["value"][:, None] + start,
         )
-        for n in (stage.nodes for (stage,) in boosted._predictors)
+        for nodes in (stage.nodes for (stage,) in boosted._predictors)
     ]
 
 
@@ -149,16 +155,18 @@ def _scorer(
     data: TrainingSet,
     members: Sequence[tuple[FeatureTable, list[Tree], Float64Array]],
     outputs: int,
-) -> Trees:
+) -> TreeScorer:
     importance, graphs = torch.zeros(data.sample.features.shape[1]), []
     for table, trees, own in members:
         importance[table.columns] += torch.from_numpy(own).float()
         graphs.append(as_onnx(trees, table.columns))
     joined = torch.frombuffer(bytearray(b"".join(graphs)), dtype=torch.uint8)
     features = max(int(table.columns.max()) for table, *_ in members) + 1
-    return Trees(data.memory, features, joined, [*map(len, graphs)], outputs, importance[:features])
+    return TreeScorer(
+        data.memory, features, joined, [*map(len, graphs)], outputs, importance[:features]
+    )
 
 
-FOREST = Family(fit_forest, Trees.restore, rank=1, tries_both_readings=True)
-RECENT_FOREST = Family(fit_recent_forest, Trees.restore, rank=2)
-BOOSTING = Family(fit_boosting, Trees.restore, rank=3)
+FOREST = Family(fit_forest, TreeScorer.restore, rank=1, tests_interpretations=True)
+RECENT_FOREST = Family(fit_recent_forest, TreeScorer.restore, rank=2)
+BOOSTING = Family(fit_boosting, TreeScorer.restore, rank=3)

@@ -1,4 +1,4 @@
-"""Fit the network, and put its four detectors on one scale."""
+"""Fit the network, and calibrate its four detectors to one scale."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,24 +9,25 @@ from torch import Tensor
 
 from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float32Array
-from regrasp.models.cases import Cases
-from regrasp.models.families.network.features import Timing, summarise
-from regrasp.models.families.network.fitting import ROWS_AT_ONCE, train
-from regrasp.models.families.network.imitation import add_motion
-from regrasp.models.families.network.module import (
-    DETECTORS,
-    LARGEST_INPUT,
-    LEARNED,
-    Network,
-    NetworkShape,
+from regrasp.models.calibration import calibration_cases, tail_of
+from regrasp.models.camera_features import is_of_media
+from regrasp.models.families.network.features import NetworkTiming, summarise
+from regrasp.models.families.network.imitation import add_recovery_policy
+from regrasp.models.families.network.module import DETECTORS, LEARNED, Network, NetworkShape
+from regrasp.models.families.network.scaling import LARGEST_INPUT, fit_scales
+from regrasp.models.families.network.training import ROWS_AT_ONCE, train
+from regrasp.models.family import (
+    Family,
+    FittedFamily,
+    InputSteps,
+    ScorerOutput,
+    TrainingSet,
+    from_tables,
 )
-from regrasp.models.families.network.scaling import fit_scales
-from regrasp.models.family import Family, Fitted, InputSteps, ScorerOutput, TrainingSet, from_tables
 from regrasp.models.sampling import TrainingSample, draw_sample
-from regrasp.models.segments import USUAL, LabelReading
-from regrasp.models.selection import Judge
-from regrasp.models.sight import is_of_media
-from regrasp.models.threshold import tail_of, usual_cases
+from regrasp.models.segments import USUAL, LabelInterpretation
+from regrasp.models.selection import ModelSelector
+from regrasp.models.validation import ValidationCases
 
 MOST_ROWS, MOST_VALUES = 40_000, 48_000_000
 SUPERVISED_WEIGHTS = (0.6, 0.2, 0.15, 0.05)
@@ -66,28 +67,32 @@ class NetworkScorer:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "NetworkScorer":
-        shape = state["shape"] | {"timing": Timing(**state["shape"]["timing"])}
+        shape = state["shape"] | {"timing": NetworkTiming(**state["shape"]["timing"])}
         network = Network(NetworkShape(**shape))
-        network.load_state_dict({key: value for key, value in state.items() if isinstance(value, Tensor)})
+        network.load_state_dict(
+            {key: value for key, value in state.items() if isinstance(value, Tensor)}
+        )
         return cls(network, state["is_supervised"])
 
 
-def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
+def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     survey, seed = data.survey, data.settings.seed
-    timing = Timing.suited_to(float(np.median([entry.steps for entry in survey.entries])), survey.rate_hz)
+    timing = NetworkTiming.suited_to(
+        float(np.median([entry.steps for entry in survey.entries])), survey.rate_hz
+    )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = Network(NetworkShape(data.inputs, len(survey.causes), survey.folds, timing))
     rows = min(MOST_ROWS, MOST_VALUES // (data.inputs * timing.features))
     sample = draw_sample(
-        data.stretches,
+        data.sequences,
         survey.causes,
         lambda values: summarise(values[0], values[1], values[2], timing),
         timing.context,
         rows,
         data.random("network"),
-    ).under(reading)
-    changes, scales = _changes_after(data, sample, reading, timing), network.scales
+    ).under(interpretation)
+    changes, scales = _changes_after(data, sample, interpretation, timing), network.scales
     fit_scales(scales, sample, changes)
     blocks = [
         scales.standardise(rows).half() for rows in torch.split(sample.features, ROWS_AT_ONCE)
@@ -101,52 +106,61 @@ def fit(data: TrainingSet, reading: LabelReading) -> Fitted:
     scales.envelope = largest.amax(0).masked_fill(is_camera, LARGEST_INPUT)
     streams = np.unique([*map(stream_of, sources)], return_inverse=True)[1]
     train(network, sample, changes / scales.change[:, None], streams, data)
-    tables = _calibrate(network, data, reading)
+    tables = _calibrate(network, data, interpretation)
     if data.settings.commands:
-        add_motion(network, data)
+        add_recovery_policy(network, data)
     width = None if survey.is_supervised else 1
     scorer = NetworkScorer(network, survey.is_supervised)
-    return Fitted(scorer, from_tables([table[:, :width] for table in tables]))
+    return FittedFamily(scorer, from_tables([table[:, :width] for table in tables]))
 
 
 def _changes_after(
-    data: TrainingSet, sample: TrainingSample, reading: LabelReading, timing: Timing
+    data: TrainingSet,
+    sample: TrainingSample,
+    interpretation: LabelInterpretation,
+    timing: NetworkTiming,
 ) -> Tensor:
     """Rows x inputs x horizons: the change after each row; NaN unless both ends are usual."""
     found = []
-    for number in np.unique(sample.stretches):
-        stretch, own = data.stretches[number], np.flatnonzero(sample.stretches == number)
-        levels = stretch.values[0, stretch.lead :]
+    for number in np.unique(sample.sequences):
+        sequence, own = data.sequences[number], np.flatnonzero(sample.sequences == number)
+        levels = sequence.values[0, sequence.lead :]
         usual = torch.full((len(levels) + timing.horizons[-1], levels.shape[1]), torch.nan)
-        for segment in stretch.segments:
-            if reading.part_of(segment) in USUAL:
+        for segment in sequence.segments:
+            if interpretation.kind_of(segment) in USUAL:
                 usual[segment.steps] = levels[segment.steps]
         steps = np.concatenate([sample.segments[place].steps for place in own])
-        found.append(torch.stack([usual[steps + n] - usual[steps] for n in timing.horizons], -1))
+        found.append(
+            torch.stack([usual[steps + ahead] - usual[steps] for ahead in timing.horizons], -1)
+        )
     changes = torch.cat(found)
     return changes.where(changes.isfinite(), torch.nan)
 
 
 @torch.no_grad()
-def _calibrate(network: Network, data: TrainingSet, reading: LabelReading) -> list[Float32Array]:
-    """Scale the detectors by their peaks out of fold, and mute those of novelty as far as helps.
+def _calibrate(
+    network: Network, data: TrainingSet, interpretation: LabelInterpretation
+) -> list[Float32Array]:
+    """Scale the detectors by their out-of-fold peaks, and mute the novelty detectors if that helps.
 
-    Returns each stretch's score, logit and causes out of fold.
+    Returns each sequence's score, logit and causes out of fold.
     """
     members = [network.member(fold) for fold in range(network.shape.members)]
     tables = []
-    for stretch in data.stretches:
+    for sequence in data.sequences:
 
-        def read(values: Tensor, member: Network = members[stretch.entry.fold]) -> Tensor:
-            readings = member.read(values[0], values[1], values[2])
-            return torch.cat([readings.detectors[0], readings.causes[0].softmax(-1)], dim=1)
+        def read(values: Tensor, member: Network = members[sequence.entry.fold]) -> Tensor:
+            outputs = member.read(values[0], values[1], values[2])
+            return torch.cat([outputs.detectors[0], outputs.causes[0].softmax(-1)], dim=1)
 
-        tables.append(torch.cat([*stretch.computed(read, network.shape.timing.memory)]))
-    cases = Cases(data.stretches, replace(reading, is_wide=False))
-    judge, count = Judge(cases, data.settings.false_alarm_rate), len(DETECTORS)
+        tables.append(torch.cat([*sequence.computed(read, network.shape.timing.memory)]))
+    cases = ValidationCases(data.sequences, replace(interpretation, open_steps_fail=False))
+    selector, count = ModelSelector(cases, data.settings.false_alarm_rate), len(DETECTORS)
     detectors = cases.joined([table[:, :count].numpy() for table in tables])
-    peaks = usual_cases(cases, judge.rate)[1].peaks(detectors)
-    network.centre, network.spread = (torch.tensor(values, dtype=torch.float32) for values in tail_of(peaks))
+    peaks = calibration_cases(cases, selector.rate)[1].peaks(detectors)
+    network.centre, network.spread = (
+        torch.tensor(values, dtype=torch.float32) for values in tail_of(peaks)
+    )
     is_supervised = data.survey.is_supervised
     network.log_weight = torch.tensor(
         SUPERVISED_WEIGHTS if is_supervised else NOVELTY_WEIGHTS
@@ -155,11 +169,11 @@ def _calibrate(network: Network, data: TrainingSet, reading: LabelReading) -> li
 
     def merit(muting: float) -> float:
         network.muting = muting * is_novelty
-        return judge.figures(
+        return selector.metrics(
             network.evidence(torch.from_numpy(detectors)).logsumexp(-1).numpy()
         ).merit
 
-    if is_supervised and judge.can_compare:
+    if is_supervised and selector.can_compare:
         network.muting = max(MUTINGS, key=merit) * is_novelty
     scores = (network.evidence(table[:, :count]).logsumexp(-1) for table in tables)
     return [

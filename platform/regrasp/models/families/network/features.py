@@ -18,13 +18,13 @@ FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
 
 
 @dataclass(frozen=True)
-class Timing:
+class NetworkTiming:
     """The model's spans of time, in grid steps. All follow from how far back it looks."""
 
     octaves: int
 
     @classmethod
-    def suited_to(cls, episode_steps: float, rate_hz: float) -> "Timing":
+    def suited_to(cls, episode_steps: float, rate_hz: float) -> "NetworkTiming":
         """Look back over about one episode, and at most about half a minute."""
         octaves = round(math.log2(max(1, min(episode_steps, LONGEST_CONTEXT_S * rate_hz))))
         return cls(min(max(octaves, FEWEST_OCTAVES), MOST_OCTAVES))
@@ -61,7 +61,7 @@ class Timing:
 
 
 def summarise(
-    last: Tensor, low: Tensor, high: Tensor, timing: Timing, delay: Delay = shift
+    last: Tensor, low: Tensor, high: Tensor, timing: NetworkTiming, delay: Delay = shift
 ) -> Tensor:
     """Steps x channels x features, each step from itself and those before it.
 

@@ -8,24 +8,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.causal import Delay, compress, known_or_zero, shift
+from regrasp.models.causal import Delay, known_or_zero, shift
 from regrasp.models.families.network.features import (
-    HIGH,
     LEVEL,
-    LOW,
-    RECENT,
-    RECENT_STEPS,
-    Timing,
+    NetworkTiming,
     summarise,
 )
-from regrasp.models.families.network.motion import ActionChunkPolicy
-from regrasp.models.families.network.trees import Forests
+from regrasp.models.families.network.forests import ForestEnsemble
+from regrasp.models.families.network.policy import ActionChunkPolicy
+from regrasp.models.families.network.scaling import LARGEST_INPUT, ChannelScales
 
 DETECTORS = ("learned", "jolt", "absence", "excess")
 LEARNED = DETECTORS.index("learned")
 FEWEST_UNITS, MOST_UNITS = 12, 48
 CLASSIFIER_WEIGHTS, FORECASTER_WEIGHTS = 110_000, 50_000
-LARGEST_INPUT = 1e4
 LOUDEST_CHANNELS = 6
 FORESTS_SHARE = 0.5
 RARE = 2.5
@@ -41,14 +37,14 @@ class NetworkShape:
     channels: int
     causes: int
     members: int
-    timing: Timing
+    timing: NetworkTiming
     recoveries: int = 0
     commands: int = 0
     """Without any it gives no motions."""
 
 
-class MemberReadings(NamedTuple):
-    """What each member makes of each step."""
+class MemberOutputs(NamedTuple):
+    """Each member's output for each step."""
 
     inputs: Tensor
     """Steps x channels x features."""
@@ -67,13 +63,13 @@ class NetworkOutput(NamedTuple):
     causes: Tensor
     """The probability of each."""
     logit: Tensor
-    """Of looking like the labelled failures. Far below zero for an input that is unheard of."""
+    """The logit that a step resembles the labelled failures. Very low far outside the envelope."""
     inputs: Tensor
     surprise: Tensor
     evidence: Tensor
 
 
-class Perceptrons(nn.Module):
+class PerceptronEnsemble(nn.Module):
     """Small perceptrons that read the same rows, computed together."""
 
     def __init__(self, members: int, inputs: int, outputs: int, weights: int) -> None:
@@ -102,64 +98,12 @@ class Perceptrons(nn.Module):
             weights.data = weights[units if name.startswith("first") else [member]]
 
     def gradient(self, inputs: Tensor) -> Tensor:
-        """Of the first output, at one row of channels x features. ONNX has no autograd."""
+        """The first output's gradient at one row of channels x features. ONNX has no autograd."""
         first = self.first(inputs.flatten()).view(self.members, 1, self.units)
         second = self.second_bias.baddbmm(nn.functional.silu(first), self.second)
         outward = self.last[:, None, :, 0]
         inward = outward + (outward * _silu_slope(second)) @ self.second.transpose(1, 2)
         return ((inward * _silu_slope(first)).flatten() @ self.first.weight).view_as(inputs)
-
-
-class Scales(nn.Module):
-    """What is usual for each channel taken alone."""
-
-    level: Tensor
-    feature: Tensor
-    mean_input: Tensor
-    change: Tensor
-    continuation: Tensor
-    jolt: Tensor
-    envelope: Tensor
-    """The largest input that each channel gave in training, failures included."""
-
-    def __init__(self, shape: NetworkShape) -> None:
-        super().__init__()
-        channels, features = shape.channels, shape.timing.features
-        self.register_buffer("level", torch.zeros(channels))
-        self.register_buffer("feature", torch.ones(channels, features))
-        self.register_buffer("mean_input", torch.zeros(channels, features))
-        self.register_buffer("change", torch.ones(channels))
-        self.register_buffer("continuation", torch.zeros(channels, RECENT_STEPS - 1))
-        self.register_buffer("jolt", torch.ones(channels))
-        self.register_buffer("envelope", torch.zeros(channels))
-
-    def innovation(self, summary: Tensor) -> Tensor:
-        """How far each level lies from where a linear continuation of the last few put it."""
-        recent = summary[..., RECENT]
-        previous = recent[..., 0]
-        return -previous - ((recent[..., 1:] - previous[..., None]) * self.continuation).sum(-1)
-
-    def jolts(self, summary: Tensor) -> Tensor:
-        """The size of the innovation, taken at the step's extremes so that a brief impact shows."""
-        innovation = self.innovation(summary)
-        above, below = innovation + summary[..., HIGH], innovation + summary[..., LOW]
-        return torch.maximum(above.abs(), below.abs())
-
-    def centre(self, summary: Tensor) -> Tensor:
-        """The summary about the usual level, with the innovation and jolt among its features."""
-        level = summary[..., LEVEL] - self.level
-        added = torch.stack([level, self.innovation(summary), self.jolts(summary)], dim=-1)
-        # The value one step ago is also the older half of the first span, so it can make room.
-        kept = [summary[..., HIGH : LOW + 1], summary[..., RECENT.start + 2 :]]
-        return torch.cat([added, *kept], dim=-1)
-
-    def standardise(self, summary: Tensor) -> Tensor:
-        """Each feature in units of its usual size."""
-        return (self.centre(summary) / self.feature).clamp(-LARGEST_INPUT, LARGEST_INPUT)
-
-    def compress(self, standard: Tensor) -> Tensor:
-        """Inputs for a perceptron: logarithmic in size, and zero where unknown."""
-        return known_or_zero(compress(standard) - self.mean_input)
 
 
 class Network(nn.Module):
@@ -183,11 +127,14 @@ class Network(nn.Module):
         self.shape = shape
         inputs = shape.channels * shape.timing.features
         bounds = shape.channels * len(shape.timing.horizons) * 2
-        self.scales = Scales(shape)
-        self.classifier = Perceptrons(shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
-        self.forests = Forests(shape.members, shape.causes)
-        self.forecaster = Perceptrons(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
+        self.scales = ChannelScales(shape.channels, shape.timing.features)
+        self.classifier = PerceptronEnsemble(
+            shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS
+        )
+        self.forests = ForestEnsemble(shape.members, shape.causes)
+        self.forecaster = PerceptronEnsemble(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
         sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
+        # Stored weights begin with this attribute's name.
         self.mover = ActionChunkPolicy(*sizes) if shape.commands else None
         self.register_buffer("centre", torch.zeros(len(DETECTORS)))
         self.register_buffer("spread", torch.ones(len(DETECTORS)))
@@ -197,19 +144,17 @@ class Network(nn.Module):
     def forward(
         self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift
     ) -> NetworkOutput:
-        """What the members together make of steps x channels."""
-        readings = self.read(last, low, high, delay)
-        detectors = readings.detectors.mean(0)
+        """The members' joint output for steps x channels."""
+        outputs = self.read(last, low, high, delay)
+        detectors = outputs.detectors.mean(0)
         evidence = self.evidence(detectors)
-        is_unheard_of = (readings.inputs.abs().amax(-1) - self.scales.envelope).amax(
-            -1
-        ) > UNHEARD_OF
+        is_unheard_of = (outputs.inputs.abs().amax(-1) - self.scales.envelope).amax(-1) > UNHEARD_OF
         return NetworkOutput(
             score=evidence.logsumexp(-1),
-            causes=readings.causes.softmax(-1).mean(0),
+            causes=outputs.causes.softmax(-1).mean(0),
             logit=detectors[:, LEARNED].masked_fill(is_unheard_of, -LARGEST_INPUT),
-            inputs=readings.inputs,
-            surprise=readings.surprise,
+            inputs=outputs.inputs,
+            surprise=outputs.surprise,
             evidence=evidence,
         )
 
@@ -231,7 +176,7 @@ class Network(nn.Module):
         parts = torch.cat([learned, surprise], dim=1)
         return parts / parts.sum(0).clamp(min=TINY) @ evidence.softmax(0)
 
-    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> MemberReadings:
+    def read(self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift) -> MemberOutputs:
         """Run the detectors, with the members kept apart."""
         summary = summarise(last, low, high, self.shape.timing, delay)
         inputs = self.scales.compress(self.scales.standardise(summary))
@@ -242,7 +187,7 @@ class Network(nn.Module):
         surprise = surprise.clamp(max=LARGEST_INPUT)
         loudest = surprise.topk(min(LOUDEST_CHANNELS, self.shape.channels), dim=2).values
         detectors = torch.cat([logits[..., :1], loudest.sum(2).log1p()], dim=-1)
-        return MemberReadings(inputs, detectors, logits[..., 1:], surprise.mean(0))
+        return MemberOutputs(inputs, detectors, logits[..., 1:], surprise.mean(0))
 
     def forecast(self, inputs: Tensor) -> Tensor:
         """Members x rows x channels x horizons x 2: bounds on the change that is to come."""
@@ -252,7 +197,7 @@ class Network(nn.Module):
     def evidence(self, detectors: Tensor) -> Tensor:
         """The detectors on one scale: each about the log of how rare its reading is.
 
-        A muted detector has little say until its reading is rare, and then as much as ever.
+        A muted detector is weighted down until its reading is rare, and from there counts in full.
         """
         rarity = (detectors - self.centre) / self.spread
         return rarity + self.muting * (rarity - RARE).clamp(max=0) + self.log_weight

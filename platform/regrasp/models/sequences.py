@@ -1,4 +1,4 @@
-"""Episodes, or stretches of long ones, read into memory as a model's inputs."""
+"""Training sequences: episodes, or slices of long ones, in memory as a model's inputs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from regrasp.align.channels import held_values
 from regrasp.core.arrays import Int64Array
 from regrasp.core.records import Example, Signals
 from regrasp.core.signals import select, take, with_history
-from regrasp.models.causal import pieces
+from regrasp.models.causal import chunks
 from regrasp.models.segments import LabelledSegment, segments_of
 from regrasp.models.survey import SurveyedEpisode, segments_within
 from regrasp_runtime.inputs import InputMap
 
 WITHOUT_HISTORY_EVERY = 4
-"""An episode cut from a long log is scored both alone and in that log, so a model learns both."""
+"""Every nth episode is loaded without its history, as a model must score both kinds."""
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Steps are counted from the entry's first."""
+class TrainingSequence:
+    """An episode or a slice of one, with its targets. Steps are counted from its first."""
 
     entry: SurveyedEpisode
     time_ns: Int64Array
@@ -33,19 +33,19 @@ class Stretch:
     segments: tuple[LabelledSegment, ...]
 
     def computed(self, function: Callable[[Tensor], Tensor], memory: int) -> Iterator[Tensor]:
-        """The rows that a causal function gives for the stretch's own steps, piece by piece."""
-        for piece in pieces(self.values, memory, self.lead):
-            yield function(piece.values)[piece.lead :]
+        """The rows that a causal function gives for the sequence's own steps, chunk by chunk."""
+        for chunk in chunks(self.values, memory, self.lead):
+            yield function(chunk.values)[chunk.lead :]
 
 
-def read_stretches(
+def load_sequences(
     examples: Sequence[Example],
     entries: Sequence[SurveyedEpisode],
     channels: Sequence[str],
     inputs: InputMap,
     memory: int,
-) -> Iterator[tuple[Stretch, Signals]]:
-    """Each entry with up to `memory` earlier steps, and its own signals of the channels."""
+) -> Iterator[tuple[TrainingSequence, Signals]]:
+    """Load each entry with up to `memory` earlier steps, and give its raw signals too."""
     for index, of_episode in groupby(entries, key=lambda entry: entry.index):
         own, example = list(of_episode), examples[index]
         signals, lead = with_history(example, memory if index % WITHOUT_HISTORY_EVERY else 0)
@@ -57,5 +57,5 @@ def read_stretches(
             values = torch.from_numpy(np.ascontiguousarray(inputs.apply(held)))
             within = tuple(segments_within(segments, entry.start, entry.stop))
             time_ns = signals.time_ns[start:stop].copy()
-            stretch = Stretch(entry, time_ns, values, min(start, memory), within)
-            yield stretch, take(signals, slice(start, stop))
+            sequence = TrainingSequence(entry, time_ns, values, min(start, memory), within)
+            yield sequence, take(signals, slice(start, stop))

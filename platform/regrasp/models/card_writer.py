@@ -1,4 +1,4 @@
-"""Write a model's card, with all that its data could not support."""
+"""Write the model card, with the limitations of its training data."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from regrasp.core.labels.precedence import SURE
 from regrasp.core.units import SECONDS_PER_HOUR
 from regrasp.models.card import Card, ComparedModel, Threshold
-from regrasp.models.cases import Cases
-from regrasp.models.recovery import deliberation_s, tally
+from regrasp.models.recovery import deliberation_s, recovery_records
 from regrasp.models.survey import FEWEST_FAILURES, SurveyedEpisode, TrainingSurvey
+from regrasp.models.validation import ValidationCases
 from regrasp.profile.model import ModelSettings
 from regrasp_runtime.alarms import UNKNOWN, AlarmTiming
 
@@ -20,7 +20,7 @@ AFTERMATH_SHARE = 0.3
 
 
 def alarm_timing(survey: TrainingSurvey) -> AlarmTiming:
-    """In very short episodes the cause is revised as fast as the evidence comes."""
+    """How often alarms repeat and change their cause. Short episodes get shorter intervals."""
     steps, rate_hz = 1 << survey.octaves, survey.rate_hz
     return AlarmTiming(
         reminder=max(REMINDER_S * rate_hz, FEWEST_REMINDER_STEPS),
@@ -33,7 +33,7 @@ def alarm_timing(survey: TrainingSurvey) -> AlarmTiming:
 def write_card(
     survey: TrainingSurvey,
     sampled: Sequence[SurveyedEpisode],
-    cases: Cases,
+    cases: ValidationCases,
     threshold: Threshold,
     settings: ModelSettings,
     memory: int,
@@ -63,7 +63,7 @@ def write_card(
         failures_by_cause=dict(sorted(causes.items())),
         supervised=survey.is_supervised,
         threshold=threshold,
-        recoveries=tally(survey.trials),
+        recoveries=recovery_records(survey.trials),
         deliberation_s=deliberation_s(survey.trials),
         unused_channels=survey.unused_channels,
         limits=tuple(limits),
@@ -95,13 +95,15 @@ def _label_limits(survey: TrainingSurvey) -> Iterator[str]:
         yield f"It learned from model-labelled episodes only at a confidence of {SURE:.0%} or more."
 
 
-def _threshold_limits(cases: Cases, threshold: Threshold, settings: ModelSettings) -> Iterator[str]:
+def _threshold_limits(
+    cases: ValidationCases, threshold: Threshold, settings: ModelSettings
+) -> Iterator[str]:
     held, asked = threshold.false_alarm_rate, settings.false_alarm_rate
     if threshold.calibrated_on == "stretches of failure-free work" and threshold.typical_s:
         per_hour = held * SECONDS_PER_HOUR / threshold.typical_s
         why = (
             "Its episodes are long"
-            if cases.stretches_per_episode > 1
+            if cases.sequences_per_episode > 1
             else "Few executions were clean"
         )
         yield (

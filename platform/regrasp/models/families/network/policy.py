@@ -1,4 +1,4 @@
-"""The network that gives a recovery's commands, a chunk of steps at a time."""
+"""The recovery policy: it gives a recovery's commands, one action chunk at a time."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ CHUNK_STEPS = 20
 HIDDEN_UNITS = 192
 TIME_BUMPS = 24
 HISTORY_GAIN = 0.125
-"""The many inputs learn more slowly than the few, or they would learn each trial by heart."""
+"""Scales down the many history features, which would otherwise overfit to single trials."""
 
 
 class ActionChunkPolicy(nn.Module):

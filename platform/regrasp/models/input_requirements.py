@@ -1,4 +1,4 @@
-"""What a model needs of a log: its inputs' names, ranges and rates, as training found them."""
+"""Input validation: the names, ranges and rates that a model requires of a log's channels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +14,11 @@ from regrasp.core.records import Signals
 from regrasp.core.series import merge
 from regrasp.core.signals import has_news, select
 from regrasp.core.units import NS_PER_S
-from regrasp.models.interface import Blind
-from regrasp.models.sight import is_of_media
+from regrasp.models.camera_features import is_of_media
+from regrasp.models.interface import BlindSpan
 
 USUAL_SHARE = 0.5
-"""A channel that fewer of the training episodes had, or moved, is not counted on to."""
+"""A channel is required to be present, or to vary, only if it was in this share of episodes."""
 FAR, VERY_FAR, RATE_FACTOR = 10, 100, 2.5
 FEWEST_CHANGES, LEAST_CHANGING_SHARE = 4, 0.05
 STEADY_RATE_RATIO = 2
@@ -32,31 +32,31 @@ Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class ChannelNeed:
-    """Over the training episodes. A model of format 1 has only the defaults."""
+class ChannelRequirement:
+    """How a channel behaved in the training episodes. A model of format 1 has only the defaults."""
 
     presence: float = USUAL_SHARE
     """The share of episodes that had the channel."""
     motion: float = 0
     """The share of those in which it changed again and again, as a measurement does."""
     peak: Range | None = None
-    """Of its greatest magnitude in an episode."""
+    """The range of its greatest magnitude in an episode."""
     grain: Range | None = None
-    """Of its fine changes between steps, which a quiet robot keeps and another unit does not."""
+    """The range of its noise: small changes between steps, which only another unit rescales."""
     longest_gap_s: float | None = None
     """A longer wait for a sample is an outage."""
 
 
 @dataclass(frozen=True)
-class Needs:
-    channels: dict[str, ChannelNeed]
+class InputRequirements:
+    channels: dict[str, ChannelRequirement]
     rates_hz: dict[str, Range] = field(default_factory=dict)
-    """Of the streams whose messages come steadily."""
+    """The range of rates of each stream whose messages come steadily."""
     fewest_steps: int = 0
     """A shorter log is too short to call a channel constant, or its values too small."""
 
-    def respelled(self, given: Signals) -> Signals:
-        """With the model's name for each channel that has it in another letter case alone."""
+    def with_matching_case(self, given: Signals) -> Signals:
+        """Rename the channels that differ from the model's only in letter case."""
         absent = self.channels.keys() - set(given.channels)
         others = [name for name in given.channels if name not in self.channels]
         counts = Counter(name.casefold() for name in (*absent, *others))
@@ -66,14 +66,14 @@ class Needs:
 
     def check(
         self, name: str, given: Signals, arrivals_ns: Mapping[str, Int64Array] | None = None
-    ) -> tuple[Blind, ...]:
+    ) -> tuple[BlindSpan, ...]:
         """The spans in which the model is blind. Raises UsageError if it cannot score the log.
 
         Without the streams' own receive times, rates are judged as far as the grid shows them.
         """
         signals = select(given, tuple(self.channels))
-        figures = _Figures(*figures_of(signals))
-        if not figures.is_present.any():
+        summary = _ChannelSummary(*summarise_channels(signals))
+        if not summary.is_present.any():
             raise UsageError(
                 f"{name} has no values in any channel that the model reads "
                 f"({list_choices('', self.channels)}). "
@@ -84,19 +84,19 @@ class Needs:
         for place, channel in enumerate(self.channels):
             by_stream[stream_of(channel)].append(place)
         span = int(signals.time_ns[0]), int(signals.time_ns[-1])
-        blind: list[Blind] = []
+        blind: list[BlindSpan] = []
         for stream, places in by_stream.items():
-            for reason, is_fatal in self._faults(places, figures, len(signals.time_ns), given):
+            for reason, is_fatal in self._faults(places, summary, len(signals.time_ns), given):
                 if is_fatal:
                     raise UsageError(f"{name} cannot be scored: {reason}")
-                blind.append(Blind(stream, *span, reason))
+                blind.append(BlindSpan(stream, *span, reason))
             if wrong := self._wrong_rate(stream, signals, places, arrivals_ns):
                 raise UsageError(f"{name} cannot be scored: {wrong}")
-            blind += self._outages(stream, signals, places, figures)
+            blind += self._outages(stream, signals, places, summary)
         return tuple(blind)
 
     def _faults(
-        self, places: list[int], figures: "_Figures", steps: int, given: Signals
+        self, places: list[int], summary: "_ChannelSummary", steps: int, given: Signals
     ) -> Iterator[tuple[str, bool]]:
         """What is wrong with one stream throughout, and whether that rules the log out."""
         names, needs = list(self.channels), list(self.channels.values())
@@ -106,20 +106,30 @@ class Needs:
             return ", ".join(names[place] for place in chosen[:NAMES_SHOWN]) + more
 
         absent = [
-            at for at in places if not figures.is_present[at] and needs[at].presence >= USUAL_SHARE
+            place
+            for place in places
+            if not summary.is_present[place] and needs[place].presence >= USUAL_SHARE
         ]
         if absent:
             first = names[absent[0]]
             others = [channel for channel in given.channels if channel not in self.channels]
             hint = f" It has instead: {list_choices(first, others[:200])}." * bool(others)
             state = "no valid values in" if first in given.channels and not others else "no"
-            is_fatal = any(needs[at].presence == 1 and not is_of_media(names[at]) for at in absent)
+            is_fatal = any(
+                needs[place].presence == 1 and not is_of_media(names[place]) for place in absent
+            )
             yield f"it has {state} {listed(absent)}, which the model needs.{hint}", is_fatal
-        lively = [at for at in places if figures.is_present[at] and needs[at].motion >= USUAL_SHARE]
+        varying = [
+            place
+            for place in places
+            if summary.is_present[place] and needs[place].motion >= USUAL_SHARE
+        ]
         is_long_enough = steps >= self.fewest_steps
-        constant = [at for at in lively if needs[at].motion == 1 and not figures.grain[at] > 0]
+        constant = [
+            place for place in varying if needs[place].motion == 1 and not summary.grain[place] > 0
+        ]
         if constant and is_long_enough:
-            is_fatal = len(constant) >= max(len(lively) / VECTOR, min(len(lively), 2))
+            is_fatal = len(constant) >= max(len(varying) / VECTOR, min(len(varying), 2))
             yield (
                 (
                     f"one constant value fills {listed(constant)}, as in no training episode. "
@@ -127,19 +137,19 @@ class Needs:
                 ),
                 is_fatal,
             )
-        ratios = {at: figures.beyond(at, needs[at]) for at in lively}
-        small = [at for at in lively if is_long_enough and ratios[at] < 1 / FAR]
-        large = [at for at in lively if ratios[at] > FAR]
+        ratios = {place: summary.beyond(place, needs[place]) for place in varying}
+        small = [place for place in varying if is_long_enough and ratios[place] < 1 / FAR]
+        large = [place for place in varying if ratios[place] > FAR]
         # One wild channel may be a failure. No failure shrinks a channel's noise with its signal.
-        is_tiny = any(ratios[at] < 1 / VERY_FAR for at in small)
-        is_huge = all(ratios[at] > VERY_FAR for at in lively)
+        is_tiny = any(ratios[place] < 1 / VERY_FAR for place in small)
+        is_huge = all(ratios[place] > VERY_FAR for place in varying)
         for chosen, is_fatal in (small, is_tiny), (large, is_huge):
             if chosen and (usual := needs[chosen[0]].peak):
                 yield (
                     (
                         f"the values of {listed(chosen)} are in another unit or scale. "
                         "The first reaches "
-                        f"{figures.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
+                        f"{summary.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
                         f"{usual[1]:.3g}. Convert them, or train on such logs."
                     ),
                     is_fatal or len(chosen) >= VECTOR,
@@ -152,7 +162,9 @@ class Needs:
         places: list[int],
         arrivals_ns: Mapping[str, Int64Array] | None,
     ) -> str | None:
-        """A burst raises the median rate and an outage lowers the mean, so both must be wrong."""
+        """A message if the rate is wrong. Bursts raise its median and outages lower its mean, so
+        both must be out of range.
+        """
         if stream not in self.rates_hz or not (step_ns := step_of(signals.time_ns)):
             return None
         usual = slowest, fastest = self.rates_hz[stream]
@@ -174,44 +186,44 @@ class Needs:
         )
 
     def _outages(
-        self, stream: str, signals: Signals, places: list[int], figures: "_Figures"
-    ) -> Iterator[Blind]:
+        self, stream: str, signals: Signals, places: list[int], summary: "_ChannelSummary"
+    ) -> Iterator[BlindSpan]:
         needs, spans = list(self.channels.values()), set()
         for place in places:
-            limit_s, gap_s = needs[place].longest_gap_s, figures.longest_gap_s[place]
+            limit_s, gap_s = needs[place].longest_gap_s, summary.longest_gap_s[place]
             if limit_s and gap_s > limit_s and needs[place].presence >= USUAL_SHARE:
                 times_s = _arrivals_s(signals, [place])[:, 0]
                 gaps = np.flatnonzero(np.diff(times_s) > limit_s)
                 times_ns = signals.time_ns[0] + (times_s * NS_PER_S).astype(np.int64)
                 spans |= {(int(times_ns[gap]), int(times_ns[gap + 1])) for gap in gaps}
         for start_ns, end_ns in merge(spans, 1):
-            yield Blind(stream, start_ns, end_ns, "no sample arrived.")
+            yield BlindSpan(stream, start_ns, end_ns, "no sample arrived.")
 
 
 @dataclass(frozen=True)
-class _Figures:
-    """Of each channel of one log. NaN where it has none."""
+class _ChannelSummary:
+    """Statistics of each channel of one log. NaN where it has no values."""
 
     peak: Float64Array
     grain: Float64Array
     longest_gap_s: Float64Array
-    is_lively: Float64Array
+    is_varying: Float64Array
 
     @property
     def is_present(self) -> Float64Array:
         return np.asarray(np.isfinite(self.peak))
 
-    def beyond(self, place: int, need: ChannelNeed) -> float:
+    def beyond(self, place: int, requirement: ChannelRequirement) -> float:
         """By what factor both peak and grain lie above their ranges, or below them. Else 1."""
-        if not need.peak or not need.grain or not self.grain[place] > 0:
+        if not requirement.peak or not requirement.grain or not self.grain[place] > 0:
             return 1
         found = np.array([self.peak[place], self.grain[place]])
-        lowest, highest = np.array([need.peak, need.grain]).T
+        lowest, highest = np.array([requirement.peak, requirement.grain]).T
         return float(min((found / lowest).max(), 1) * max((found / highest).min(), 1))
 
 
-def figures_of(signals: Signals) -> Float64Array:
-    """4 x channels: the peak, the size of fine changes, the longest gap, and 1 if it is lively."""
+def summarise_channels(signals: Signals) -> Float64Array:
+    """4 x channels: the peak, the size of fine changes, the longest gap, and 1 if it varies."""
     peak = np.fmax.reduce(np.fmax(np.abs(signals.low), np.abs(signals.high)), initial=np.nan)
     changes = np.abs(np.diff(signals.last, axis=0, prepend=signals.last[:1]))
     changes = np.where(changes > 0, changes, signals.high - signals.low)
@@ -224,24 +236,24 @@ def figures_of(signals: Signals) -> Float64Array:
     return np.array([peak, grain, gaps_s, (changes > 0).sum(0) >= enough])
 
 
-def fit_needs(
+def measure_requirements(
     channels: Sequence[str],
-    figures: Float64Array,
+    summary: Float64Array,
     steps: Sequence[int],
     rate_hz: float,
     stream_rates: Mapping[str, Sequence[float]],
-) -> Needs:
-    """From episodes x figures x channels, each episode's steps, and each log's rates."""
+) -> InputRequirements:
+    """From each episode's `summarise_channels` and number of steps, and each log's rates."""
     needs, typical_s = {}, float(np.median(steps)) / rate_hz
-    for name, (peaks, grains, gaps_s, is_lively) in zip(
-        channels, figures.transpose(2, 1, 0), strict=True
+    for name, (peaks, grains, gaps_s, is_varying) in zip(
+        channels, summary.transpose(2, 1, 0), strict=True
     ):
         is_present, moved = np.isfinite(peaks), grains > 0
         usual_gap_s = np.quantile(gaps_s[is_present], USUAL_GAP_QUANTILE) if is_present.any() else 0
         limit_s = max(GAP_FACTOR * float(usual_gap_s), FEWEST_GAP_STEPS / rate_hz)
-        needs[name] = ChannelNeed(
+        needs[name] = ChannelRequirement(
             presence=float(is_present.mean()),
-            motion=float(is_lively.sum() / max(is_present.sum(), 1)),
+            motion=float(is_varying.sum() / max(is_present.sum(), 1)),
             peak=_range(peaks[moved]),
             grain=_range(grains[moved]),
             # A stream that sends about once an episode, as a latched one does, has no outages.
@@ -252,7 +264,9 @@ def fit_needs(
         low, high = np.quantile(stream_rates[stream], [1 - USUAL_GAP_QUANTILE, USUAL_GAP_QUANTILE])
         if high <= STEADY_RATE_RATIO * low and low * typical_s >= FEWEST_INTERVALS:
             rates_hz[stream] = float(low), float(high)
-    return Needs(needs, dict(sorted(rates_hz.items())), max(int(np.min(steps)) // 2, FEWEST_STEPS))
+    return InputRequirements(
+        needs, dict(sorted(rates_hz.items())), max(int(np.min(steps)) // 2, FEWEST_STEPS)
+    )
 
 
 def _range(values: Float64Array) -> Range | None:

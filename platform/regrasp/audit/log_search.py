@@ -1,4 +1,4 @@
-"""Which logs a user means, by a file's content, by where it lay, by name or by hash."""
+"""Find the logs that a user means: by a file's content, by its path, by name or by hash."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -29,17 +29,19 @@ SIGHTINGS = pa.schema(
 
 
 def seen_in(releases: Iterable[Release]) -> pa.Table:
-    """The logs that releases hold, held or left out."""
+    """The logs that releases hold, left out, or held until they were erased."""
     tables = [SIGHTINGS.empty_table()]
     for release in releases:
         for name in "logs", "quarantined", "excluded":
             part = release.part(name)
-            known = part.select([column for column in SIGHTINGS.names if column in part.column_names])
+            known = part.select(
+                [column for column in SIGHTINGS.names if column in part.column_names]
+            )
             tables.append(known.append_column("profile", pa.repeat(release.folder.name, len(part))))
         erased = pa.array(list(release.manifest.erased), pa.string())
         tables.append(pa.table({"log_id": erased}))
-    sightings = pa.concat_tables(tables, promote_options="default")
-    return sightings.filter(sightings["log_id"].is_valid())
+    references = pa.concat_tables(tables, promote_options="default")
+    return references.filter(references["log_id"].is_valid())
 
 
 def ids_by_content(home: Home, log: str) -> set[str]:
@@ -56,23 +58,23 @@ def ids_by_content(home: Home, log: str) -> set[str]:
     return ids
 
 
-def logs_meant(home: Home, log: str, by_content: Collection[str], sightings: pa.Table) -> set[str]:
-    """The ids of the sighted logs that some text stands for, by the first reading that fits."""
-    stored, secret = sightings["log"].to_pylist(), cache(home.secret)
+def logs_meant(home: Home, log: str, by_content: Collection[str], references: pa.Table) -> set[str]:
+    """The ids of the logs that some text means, by the first way of matching that finds any."""
+    stored, secret = references["log"].to_pylist(), cache(home.secret)
     real = pa.array([name and restored(name, log, secret) for name in stored], pa.string())
-    sightings = sightings.set_column(sightings.column_names.index("log"), "log", real)
-    rows = next(filter(len, _readings(log, by_content, sightings)), sightings[:0])
+    references = references.set_column(references.column_names.index("log"), "log", real)
+    rows = next(filter(len, _matches(log, by_content, references)), references[:0])
     return set(rows["log_id"].to_pylist())
 
 
-def _readings(log: str, by_content: Collection[str], sightings: pa.Table) -> Iterator[pa.Table]:
-    yield among(sightings, "log_id", by_content)
+def _matches(log: str, by_content: Collection[str], references: pa.Table) -> Iterator[pa.Table]:
+    yield among(references, "log_id", by_content)
     # One file of several has no id of its own, and a deleted file none at all.
-    files = sightings["raw_files"].combine_chunks()
+    files = references["raw_files"].combine_chunks()
     is_there = pc.is_in(files.flatten(), pa.array([str(place(log).resolve())]))
-    yield sightings.take(files.value_parent_indices().filter(is_there))
+    yield references.take(files.value_parent_indices().filter(is_there))
     if not Path(log).is_file():
-        yield sightings.filter(pc.equal(sightings["log"], log))
-        yield sightings.filter(pc.ends_with(sightings["log"], f"/{log}"))
+        yield references.filter(pc.equal(references["log"], log))
+        yield references.filter(pc.ends_with(references["log"], f"/{log}"))
     if len(log) >= FEWEST_HASH_DIGITS:
-        yield sightings.filter(pc.starts_with(sightings["log_id"], log.lower()))
+        yield references.filter(pc.starts_with(references["log_id"], log.lower()))

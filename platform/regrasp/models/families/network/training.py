@@ -1,4 +1,7 @@
-"""The network's training loop. A member never learns from the fold of its own number."""
+"""The network's training loop, with data augmentation and hard negative mining.
+
+A member never learns from the fold of its own number.
+"""
 
 import numpy as np
 import torch
@@ -11,8 +14,8 @@ from regrasp.models.families.network.features import LEVEL
 from regrasp.models.families.network.module import Network
 from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.models.family import TrainingSet
-from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, TrainingSample, favour_rare
-from regrasp.models.segments import CLEAN, FAILED, USUAL, Part
+from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, TrainingSample, class_balance
+from regrasp.models.segments import CLEAN, FAILED, USUAL, SegmentKind
 
 FEWEST_STEPS, MOST_STEPS, ROWS_PER_STEP = 150, 500, 40
 ROUNDS = 5
@@ -47,11 +50,11 @@ def train(
 ) -> None:
     """Train on standardised features and the changes after them. Each input has a stream number."""
     seed, is_supervised = data.settings.seed, data.survey.is_supervised
-    batches = _Batches(network, sample, changes, streams, seed)
+    batches = _BatchSampler(network, sample, changes, streams, seed)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     steps = min(max(len(sample.features) // ROWS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
     for steps_of_round in np.array_split(np.arange(steps), ROUNDS):
-        if steps_of_round[0] and is_supervised and Part.FAILING in sample.parts:
+        if steps_of_round[0] and is_supervised and SegmentKind.FAILING in sample.kinds:
             batches.mine_hard_negatives()
         losses = []
         for step in steps_of_round.tolist():
@@ -71,7 +74,7 @@ def train(
             network.forests.grow(member, *grown_on, seed=seed + member)
 
 
-class _Batches:
+class _BatchSampler:
     """Draws batches, and gives their losses."""
 
     def __init__(
@@ -89,11 +92,11 @@ class _Batches:
         self.usual_rows = sample.rows_of(USUAL)
         self.fold_of_row = sample.by_row(sample.folds)
         self.segment_of_row = sample.by_row(np.arange(len(self.sizes)))
-        self.clean = np.flatnonzero(np.isin(sample.parts, CLEAN))
-        self.failed = np.flatnonzero(np.isin(sample.parts, FAILED))
-        odds = favour_rare(sample.causes[self.failed])
-        odds[sample.parts[self.failed] == Part.LASTING] *= LASTING_ODDS
-        self.failed_odds = odds / odds.sum()
+        self.clean = np.flatnonzero(np.isin(sample.kinds, CLEAN))
+        self.failed = np.flatnonzero(np.isin(sample.kinds, FAILED))
+        odds = class_balance(sample.causes[self.failed])
+        odds[sample.kinds[self.failed] == SegmentKind.LASTING] *= LASTING_ODDS
+        self.failed_weights = odds / odds.sum()
         self.hardness = np.zeros(len(self.segment_of_row))
 
     @torch.no_grad()
@@ -103,7 +106,7 @@ class _Batches:
         Timed failures gather at a few moments of a cycle. Against clean steps from all over it,
         a model would learn to fear those moments.
         """
-        rows = self.sample.rows_of((Part.WORKING,))
+        rows = self.sample.rows_of((SegmentKind.WORKING,))
         for block in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
             inputs = self.network.scales.compress(self.sample.features[block].float())
             self.hardness[block] = self.network.classifier(inputs)[..., 0].sigmoid().mean(0).numpy()
@@ -116,17 +119,17 @@ class _Batches:
             (self.changes[rows] * gain)[..., None] - self.network.forecast(inputs)
         ).nan_to_num(0.0)
         losses = (errors * (torch.tensor(BOUND_QUANTILES) - (errors < 0).float())).mean((2, 3, 4))
-        return self._out_of_fold(losses, self.fold_of_row[rows]) / FORECAST_ROWS
+        return self._sum_without_own_fold(losses, self.fold_of_row[rows]) / FORECAST_ROWS
 
     def failure_loss(self) -> Tensor:
-        """Logistic loss on bags of steps, and cross-entropy on the causes of failed bags.
+        """Multiple-instance learning: logistic loss on bags of steps, and cross-entropy on causes.
 
-        A bag is as alarming as its worst step. That presses on the worst of clean steps, and lets
-        a failure show in just some of its steps, as when only the outcome is known.
+        A bag scores about as high as its highest step. That pushes down the worst clean steps, and
+        lets a failure show in only some of its steps, as when only the outcome is known.
         """
         sample, random = self.sample, self.random
         clean = random.choice(self.clean, CLEAN_BAGS)
-        segments = np.append(clean, random.choice(self.failed, FAILED_BAGS, p=self.failed_odds))
+        segments = np.append(clean, random.choice(self.failed, FAILED_BAGS, p=self.failed_weights))
         hard = _hard_negatives(self.hardness, CLEAN_BAGS, random)
         segments[: len(hard)] = self.segment_of_row[hard]
         sizes = self.sizes[segments, None]
@@ -136,14 +139,14 @@ class _Batches:
         logits = self.network.classifier(inputs.flatten(0, 1)).unflatten(1, (-1, BAG_ROWS))
 
         bags = logits[..., 0].logsumexp(-1) - np.log(BAG_ROWS)
-        is_failed = torch.from_numpy(np.isin(sample.parts[segments], FAILED))
+        is_failed = torch.from_numpy(np.isin(sample.kinds[segments], FAILED))
         losses = torch.where(
             is_failed, FAILED_WEIGHT * softplus(-bags) / FAILED_BAGS, softplus(bags) / CLEAN_BAGS
         )
         causes = torch.from_numpy(sample.causes[segments])
         is_cause = (causes[:, None] == torch.arange(self.network.shape.causes)) & is_failed[:, None]
         named = (logits[..., 1:].log_softmax(-1).mean(2) * is_cause).sum(-1)
-        return self._out_of_fold(
+        return self._sum_without_own_fold(
             losses - CAUSE_WEIGHT * named / FAILED_BAGS, sample.folds[segments]
         )
 
@@ -153,11 +156,11 @@ class _Batches:
         The perceptrons weigh each segment alike, and the forests each step.
         """
         rows_seen = self.sizes * (self.sample.folds != member)
-        clean_odds = rows_seen[self.clean]
-        odds = self.failed_odds * rows_seen[self.failed].clip(max=AMPLE_ROWS_PER_SEGMENT)
-        if not clean_odds.any() or not odds.any():
+        clean_weights = rows_seen[self.clean]
+        odds = self.failed_weights * rows_seen[self.failed].clip(max=AMPLE_ROWS_PER_SEGMENT)
+        if not clean_weights.any() or not odds.any():
             return None
-        clean = random.choice(self.clean, FOREST_CLEAN_ROWS, p=clean_odds / clean_odds.sum())
+        clean = random.choice(self.clean, FOREST_CLEAN_ROWS, p=clean_weights / clean_weights.sum())
         failed = random.choice(self.failed, FOREST_FAILED_ROWS, p=odds / odds.sum())
         segments = np.append(clean, failed)
         rows = self.starts[segments] + random.integers(self.sizes[segments])
@@ -171,7 +174,7 @@ class _Batches:
         return inputs.flatten(1).numpy(), classes
 
     def _augment(self, rows: Int64Array, random: Generator) -> tuple[Tensor, Tensor]:
-        """The rows as on another day: with other gains and biases, and some sensors absent."""
+        """Data augmentation: random gains and biases, and dropout of channels and whole streams."""
         size = (*rows.shape, self.network.shape.channels)
         gain, bias = torch.from_numpy(random.standard_normal((2, *size), np.float32))
         is_present = random.random(size) >= CHANNEL_DROPOUT
@@ -185,8 +188,8 @@ class _Batches:
             ..., None
         ], gain
 
-    def _out_of_fold(self, losses: Tensor, folds: Int64Array) -> Tensor:
-        """The sum of members x cases, without each member's own fold."""
+    def _sum_without_own_fold(self, losses: Tensor, folds: Int64Array) -> Tensor:
+        """Sum the losses of members x cases, leaving out each member's own fold."""
         members = np.arange(self.network.shape.members)[:, None]
         return (losses * torch.from_numpy(members != folds)).sum()
 

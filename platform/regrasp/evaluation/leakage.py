@@ -1,4 +1,4 @@
-"""Look for the answer where a model should not find it: in an episode's start, length or day."""
+"""Detect label leakage: an outcome that an episode's start, length or day gives away."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,16 +18,16 @@ from regrasp.core.units import NS_PER_S
 from regrasp.evaluation import intervals
 
 MOST_EPISODES, MOST_CHANNELS = 3000, 256
-TELLING_AUROC, BEYOND_LUCK = 0.75, 0.6
-"""An AUROC of the first, whose interval lies above the second, gives the answer away."""
-TELLING_GAIN, SIGNIFICANCE = 0.2, 0.001
+LEAKING_AUROC, LEAST_LOWER_BOUND = 0.75, 0.6
+"""It is leakage if the AUROC reaches the first value, and its interval lies above the second."""
+LEAKING_GAIN, SIGNIFICANCE = 0.2, 0.001
 FIRST_SHARE = 0.2
 """Of a short episode, this much stands for its first second."""
 FOLDS, TREES = 4, 50
 
 
 @dataclass(frozen=True)
-class _Facts:
+class _EpisodeSummary:
     failed: bool
     cause: str | None
     group: str
@@ -39,12 +39,12 @@ class _Facts:
 
 def leaks_in(examples: Iterable[Example], idle_phases: Collection[str]) -> list[str]:
     """A sentence for each way in which the labelled episodes give the answer away."""
-    known = (_facts_of(example, idle_phases) for example in examples)
+    known = (_summary_of(example, idle_phases) for example in examples)
     episodes = list(islice(filter(None, known), MOST_EPISODES))
     return [*_from_the_start(episodes), *_from_the_length(episodes), *_from_the_day(episodes)]
 
 
-def _facts_of(example: Example, idle_phases: Collection[str]) -> _Facts | None:
+def _summary_of(example: Example, idle_phases: Collection[str]) -> _EpisodeSummary | None:
     truth, signals, start_ns = (
         truth_of(example, idle_phases),
         example.signals,
@@ -59,7 +59,7 @@ def _facts_of(example: Example, idle_phases: Collection[str]) -> _Facts | None:
     values = np.nan_to_num(signals.last[:first, :MOST_CHANNELS])
     onset_ns = truth.failures[0].onset_ns if truth.failures else None
     is_early = onset_ns is not None and onset_ns <= 2 * int(signals.time_ns[first - 1]) - start_ns
-    return _Facts(
+    return _EpisodeSummary(
         failed=bool(truth.failures),
         cause=truth.failures[0].cause if truth.failures else None,
         group=example.episode.group,
@@ -69,9 +69,12 @@ def _facts_of(example: Example, idle_phases: Collection[str]) -> _Facts | None:
     )
 
 
-def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
+def _from_the_start(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
     usable = [episode for episode in episodes if episode.opening is not None]
-    rows, failed = np.array([episode.opening for episode in usable]), np.array([episode.failed for episode in usable])
+    rows, failed = (
+        np.array([episode.opening for episode in usable]),
+        np.array([episode.failed for episode in usable]),
+    )
     rows = rows - rows[:1]  # A forest rounds to float32.
     groups = np.unique([episode.group for episode in usable], return_inverse=True)[1]
     folds, scored = (groups if len(set(groups)) >= FOLDS else np.arange(len(usable))) % FOLDS, []
@@ -81,7 +84,7 @@ def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
             forest.fit(rows[folds != fold], failed[folds != fold])
             votes, held = forest.predict_proba(rows[folds == fold])[:, 1], failed[folds == fold]
             scored.append((votes[held].tolist(), votes[~held].tolist()))
-    if auroc := _if_telling(scored):
+    if auroc := _auroc_if_leaking(scored):
         yield (
             f"The answer leaks from an episode's first second, which alone reaches AUROC "
             f"{auroc:.2f}. Unless the fault is there from the start, the set-up differs between "
@@ -89,10 +92,12 @@ def _from_the_start(episodes: Sequence[_Facts]) -> Iterator[str]:
         )
 
 
-def _from_the_length(episodes: Sequence[_Facts]) -> Iterator[str]:
-    failed, clean = ([episode.steps for episode in episodes if episode.failed == kind] for kind in (True, False))
+def _from_the_length(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
+    failed, clean = (
+        [episode.steps for episode in episodes if episode.failed == kind] for kind in (True, False)
+    )
     for word, pair in {"longer": (failed, clean), "shorter": (clean, failed)}.items():
-        if auroc := _if_telling([pair]):
+        if auroc := _auroc_if_leaking([pair]):
             yield (
                 f"The answer leaks from an episode's length, which alone reaches AUROC "
                 f"{auroc:.2f}: those that fail are {word}. Cut good and bad episodes alike, "
@@ -100,8 +105,8 @@ def _from_the_length(episodes: Sequence[_Facts]) -> Iterator[str]:
             )
 
 
-def _from_the_day(episodes: Sequence[_Facts]) -> Iterator[str]:
-    """Where clocks do not tell the day, groups stand for days."""
+def _from_the_day(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
+    """Leakage from the day, or from the group if the clocks give no dates."""
     has_days = len({episode.day for episode in episodes} - {None}) > 1
     word = "day" if has_days else "group"
     questions = {
@@ -116,8 +121,8 @@ def _from_the_day(episodes: Sequence[_Facts]) -> Iterator[str]:
         table = np.array([[day[answer] for answer in answers] for day in days.values()])
         if len(days) < 2 or len(answers) < 2 or chi2_contingency(table).pvalue > SIGNIFICANCE:
             continue
-        right, chance = _told_by_the_others(table), 1 / len(answers)
-        if right >= chance + TELLING_GAIN:
+        right, chance = _leave_one_out_accuracy(table), 1 / len(answers)
+        if right >= chance + LEAKING_GAIN:
             yield (
                 f"The answer leaks from an episode's {word}: the others of that {word} tell "
                 f"{question} with a balanced accuracy of {right:.0%}, where chance has "
@@ -126,7 +131,7 @@ def _from_the_day(episodes: Sequence[_Facts]) -> Iterator[str]:
             )
 
 
-def _told_by_the_others(table: np.ndarray) -> float:
+def _leave_one_out_accuracy(table: np.ndarray) -> float:
     """The balanced accuracy of guessing each episode's answer from the rest of its row."""
     totals, right = table.sum(0), np.zeros(table.shape[1])
     for answer, left_out in enumerate(np.eye(table.shape[1], dtype=int)):
@@ -136,7 +141,7 @@ def _told_by_the_others(table: np.ndarray) -> float:
     return float(right.mean())
 
 
-def _if_telling(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> float | None:
+def _auroc_if_leaking(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> float | None:
     auroc = intervals.auroc(folds)
-    is_telling = auroc and auroc.value >= TELLING_AUROC and auroc.low > BEYOND_LUCK
-    return auroc.value if auroc and is_telling else None
+    is_leaking = auroc and auroc.value >= LEAKING_AUROC and auroc.low > LEAST_LOWER_BOUND
+    return auroc.value if auroc and is_leaking else None

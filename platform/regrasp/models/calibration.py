@@ -1,4 +1,4 @@
-"""Set the threshold, and the scale of the score, from scores out of fold."""
+"""Calibration: the conformal threshold and Platt scaling, both from out-of-fold scores."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from regrasp.core.arrays import Float32Array
 from regrasp.models.card import Basis, Threshold
-from regrasp.models.cases import QUARTERS, Cases, Spans
+from regrasp.models.validation import QUARTERS, CaseSteps, ValidationCases
 from regrasp_runtime.blend import Blend
 
 TYPICAL_QUANTILE, RARE_QUANTILE = 0.5, 0.95
@@ -18,8 +18,8 @@ TIE_MARGIN = 0.1
 WEAK_FAILURE_QUANTILE = 0.05
 
 
-def usual_cases(cases: Cases, rate: float) -> tuple[Basis, Spans]:
-    """The longest kind of failure-free case of which there are enough to hold a rate."""
+def calibration_cases(cases: ValidationCases, rate: float) -> tuple[Basis, CaseSteps]:
+    """The calibration set: the longest kind of failure-free case that is numerous enough."""
     needed = math.ceil(1 / rate) - 1
     if len(cases.clean_episodes) >= needed:
         return "failure-free episodes", cases.clean_episodes
@@ -40,18 +40,18 @@ def tail_of(peaks: Float32Array) -> tuple[Float32Array, Float32Array]:
 
 
 def calibrate(
-    blend: Blend, pooled: Float32Array, cases: Cases, rate: float, rate_hz: float
+    blend: Blend, pooled: Float32Array, cases: ValidationCases, rate: float, rate_hz: float
 ) -> tuple[Blend, Threshold]:
-    """The blend with its scale, and the threshold for a rate, from its pooled evidence."""
-    basis, usual = usual_cases(cases, rate)
+    """Calibrate a blend's score, and find the threshold that holds a false-alarm rate."""
+    basis, usual = calibration_cases(cases, rate)
     peaks, wanted = usual.peaks(pooled), rate
     if basis in ("stretches of failure-free work", "unlabelled episodes"):
-        wanted = rate / cases.stretches_per_episode
-    limit, rate_held = conformal_limit(peaks, wanted)
+        wanted = rate / cases.sequences_per_episode
+    limit, rate_held = conformal_threshold(peaks, wanted)
     if basis == "unlabelled episodes":
         limit = min(limit, _extrapolated_limit(cases.unlabelled_quarters.peaks(pooled), wanted))
     elif rate_held > wanted or basis == "stretches of failure-free work":
-        limit = _with_free_margin(limit, pooled, cases)
+        limit = _with_margin(limit, pooled, cases)
     if (peaks == limit).sum() > 1:
         limit += TIE_MARGIN
     slope, intercept = 1.0, -limit
@@ -68,7 +68,7 @@ def calibrate(
     )
 
 
-def conformal_limit(peaks: Float32Array, rate: float) -> tuple[float, float]:
+def conformal_threshold(peaks: Float32Array, rate: float) -> tuple[float, float]:
     """A limit that one more such peak exceeds with at most the chance `rate`, and that chance.
 
     Of n + 1 exchangeable peaks the last exceeds the k-th smallest of the others with chance
@@ -79,8 +79,8 @@ def conformal_limit(peaks: Float32Array, rate: float) -> tuple[float, float]:
     return float(np.sort(peaks)[rank - 1]), 1 - rank / (count + 1)
 
 
-def _with_free_margin(limit: float, pooled: Float32Array, cases: Cases) -> float:
-    """Few or short cases hold too high a rate, so go halfway up to the weakest failures.
+def _with_margin(limit: float, pooled: Float32Array, cases: ValidationCases) -> float:
+    """Raise a threshold that rests on few or short cases halfway to the weakest failures.
 
     Those are measured while an alarm is still in time, if most failures show by then.
     """
@@ -105,7 +105,7 @@ def quiet_scale(quarter_peaks: Float32Array) -> tuple[float, float]:
 
 
 def _extrapolated_limit(quarter_peaks: Float32Array, rate: float) -> float:
-    """For episodes without failure, from the peaks of pooled evidence.
+    """A threshold for unlabelled data, from a Gumbel distribution fitted to its quiet parts.
 
     Each term is already on the scale of `quiet_scale`. The pooled peaks are extrapolated too,
     because a term whose peaks have a short tail raises them less than its scale implies.

@@ -102,7 +102,11 @@ class Standardiser:
     def first(self, features: int) -> "Standardiser":
         """With only the windows that it takes to give so many features."""
         inputs = self.median.shape[1]
-        enough = (n for n in window_octaves(self.octaves) if len(layout(n)) * inputs >= features)
+        enough = (
+            octave
+            for octave in window_octaves(self.octaves)
+            if len(layout(octave)) * inputs >= features
+        )
         rows = len(layout(octaves := next(enough)))
         return Standardiser(octaves, self.median[:rows], self.spread[:rows])
 

@@ -18,11 +18,11 @@ DEPTH = 10
 LEAVES = 128
 NODES = 2 * LEAVES
 LEAST_ROWS_PER_LEAF = 4
-DOUBT = 0.01
+VOTE_SMOOTHING = 0.01
 """Added to each vote, so that no logit is infinite."""
 
 
-class Forests(nn.Module):
+class ForestEnsemble(nn.Module):
     """A forest for each member. Nodes are numbered across trees, and a leaf is its own child."""
 
     feature: Tensor
@@ -45,8 +45,8 @@ class Forests(nn.Module):
         votes = self._graph(rows) if self._graph else rows.new_zeros(len(rows), self._outputs)
         votes = torch.unflatten(votes, 1, (self.members, -1)).transpose(0, 1)
         failed = votes[..., CLEAN_CLASS + 1 :].sum(-1, keepdim=True)
-        odds = (failed + DOUBT) / (votes[..., : CLEAN_CLASS + 1] + DOUBT)
-        return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + DOUBT], dim=-1).log()
+        odds = (failed + VOTE_SMOOTHING) / (votes[..., : CLEAN_CLASS + 1] + VOTE_SMOOTHING)
+        return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + VOTE_SMOOTHING], dim=-1).log()
 
     def keep(self, member: int) -> None:
         """From now on only this member votes."""

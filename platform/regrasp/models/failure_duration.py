@@ -1,4 +1,4 @@
-"""Find from the data how long failures last whose labels give only an onset."""
+"""Estimate how long a failure lasts when its label gives only the onset."""
 
 from collections import Counter, defaultdict
 
@@ -7,19 +7,18 @@ import numpy as np
 from regrasp.core.labels.tolerance import Tolerance
 from regrasp.core.units import NS_PER_S
 from regrasp.models.family import TrainingSet
-from regrasp.models.segments import Part
+from regrasp.models.segments import SegmentKind
 
 TREES, LEAST_ROWS_PER_LEAF, MOST_ROWS, FOLDS = 24, 3, 3000, 3
 DISTINCT_AUROC = 0.6
 
 
-def lasting_ranks(data: TrainingSet) -> dict[str | None, int]:
+def lasting_segments(data: TrainingSet) -> dict[str | None, int]:
     """For each cause, how many of the segments after its onset differ from clean work.
 
-    A forest tries to tell them from clean work, on other groups than it learned from, and by
-    windows too short to remember the onset. What it cannot tell apart is safe to teach as clean.
-    A cause that cannot be tested is left out, and so is never taught as over. One after which
-    the robot mostly stops does not last into the work that now and then follows it.
+    A forest classifies them against clean work, out of fold, from windows too short to include the
+    onset. Segments that it cannot separate are safe to label clean. A cause that cannot be tested
+    is left out, so it is never labelled as over. A cause after which the robot mostly stops gets 0.
     """
     from sklearn.ensemble import ExtraTreesClassifier
     from sklearn.metrics import roc_auc_score
@@ -29,10 +28,14 @@ def lasting_ranks(data: TrainingSet) -> dict[str | None, int]:
     if len(stopping) == len(causes):
         return stopping
     sample, random = data.sample, data.random("persistence")
-    early_s = Tolerance.of_grid(data.stretches[0].time_ns).early_ns / NS_PER_S
+    early_s = Tolerance.of_grid(data.sequences[0].time_ns).early_ns / NS_PER_S
     is_short = data.columns(lambda _, octave: 1 << octave <= early_s * data.survey.rate_hz)
-    after, clean = (sample.rows_of((part,)) for part in (Part.AFTER_ONSET, Part.WORKING))
-    chosen = np.concatenate([random.permutation(kind)[:MOST_ROWS] for kind in (after, clean)])
+    after, clean = (
+        sample.rows_of((kind,)) for kind in (SegmentKind.AFTER_ONSET, SegmentKind.WORKING)
+    )
+    chosen = np.concatenate(
+        [random.permutation(of_class)[:MOST_ROWS] for of_class in (after, clean)]
+    )
     rows = sample.features[chosen][:, is_short.flatten()].float().numpy()
     is_after, folds = np.isin(chosen, after), sample.by_row(sample.folds)[chosen] % FOLDS
     votes = np.zeros(len(chosen))
@@ -53,8 +56,8 @@ def lasting_ranks(data: TrainingSet) -> dict[str | None, int]:
         found[sample.segments[number].cause, sample.segments[number].delay_rank].append(vote)
     ranks = {cause: 0 for cause, _ in found}
     for (cause, rank), own in found.items():
-        kinds = np.repeat([True, False], [len(own), (~is_after).sum()])
-        if roc_auc_score(kinds, np.append(own, votes[~is_after])) >= DISTINCT_AUROC:
+        classes = np.repeat([True, False], [len(own), (~is_after).sum()])
+        if roc_auc_score(classes, np.append(own, votes[~is_after])) >= DISTINCT_AUROC:
             ranks[cause] = max(ranks[cause], rank + 1)
     return ranks | stopping
 
@@ -63,7 +66,15 @@ def _followed_by_work(data: TrainingSet) -> dict[str | None, bool]:
     """For each cause with an onset alone, whether the robot mostly works on after it."""
     failures: Counter[str | None] = Counter()
     followed: Counter[str | None] = Counter()
-    for stretch in data.stretches:
-        failures.update({segment.cause for segment in stretch.segments if segment.part is Part.FAILING})
-        followed.update({segment.cause for segment in stretch.segments if segment.part is Part.AFTER_ONSET})
+    for sequence in data.sequences:
+        failures.update(
+            {segment.cause for segment in sequence.segments if segment.kind is SegmentKind.FAILING}
+        )
+        followed.update(
+            {
+                segment.cause
+                for segment in sequence.segments
+                if segment.kind is SegmentKind.AFTER_ONSET
+            }
+        )
     return {cause: 2 * count >= failures[cause] for cause, count in followed.items()}

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from regrasp.core.records import Example
-from regrasp.engine.ray_training import Resources, Rows, Worker, train_on_workers
+from regrasp.engine.ray_training import Rows, TrainingResources, TrainingWorker, train_on_workers
 from regrasp.models.causal import Delay, compress, known_or, known_or_zero, shift
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.family import LossLog, TrainingSet
 from regrasp.models.sampling import CLEAN_SHARES, NO_CAUSE
-from regrasp.models.segments import FAILED, LabelReading
-from regrasp.models.stretches import Stretch, read_stretches
+from regrasp.models.segments import FAILED, LabelInterpretation
+from regrasp.models.sequences import TrainingSequence, load_sequences
 from regrasp.models.survey import SurveyedEpisode
 from regrasp_runtime.inputs import InputMap
 
@@ -26,7 +26,7 @@ ROWS_FOR_SCALES = 50_000
 LARGEST = 1e6
 CROP_CONTEXTS, ENTRIES_PER_BLOCK = 4, 16
 MOST_STEPS_PER_BATCH, FEWEST_BATCHES = 4096, 8
-"""Steps of the grid for each worker, and batches in an epoch."""
+"""The most grid steps in one worker's batch, and the fewest batches in an epoch."""
 EPOCHS, FEWEST_UPDATES, REPORTS = 24, 200, 20
 LEARNING_RATE, WARM_UP_SHARE, WEIGHT_DECAY, LARGEST_GRADIENT = 4e-3, 0.05, 0.05, 1.0
 FAILING_WEIGHT, PEAK_WEIGHT, CAUSE_WEIGHT = 0.5, 0.1, 0.5
@@ -41,15 +41,17 @@ class StepScales:
     spreads: Tensor
 
     @classmethod
-    def fit(cls, stretches: Sequence[Stretch]) -> "StepScales":
-        stride = sum(stretch.values.shape[1] for stretch in stretches) // ROWS_FOR_SCALES + 1
-        rows = torch.cat([_raw_features(stretch.values, shift)[::stride] for stretch in stretches])
+    def fit(cls, sequences: Sequence[TrainingSequence]) -> "StepScales":
+        stride = sum(sequence.values.shape[1] for sequence in sequences) // ROWS_FOR_SCALES + 1
+        rows = torch.cat(
+            [_raw_features(sequence.values, shift)[::stride] for sequence in sequences]
+        )
         centres = rows.nanmedian(0).values.nan_to_num(0.0)
         spreads = (rows - centres).abs().nanmean(0)
         return cls(centres, spreads.where(spreads > 0, 1.0))
 
     def without_ranges(self) -> "StepScales":
-        """With the third feature always 0."""
+        """Scales that set the range feature to 0, for inputs that have only their last value."""
         spreads = self.spreads.view(FEATURES_PER_INPUT, -1).clone()
         spreads[-1] = torch.inf
         return replace(self, spreads=spreads.flatten())
@@ -62,7 +64,7 @@ class StepScales:
 
 def train_on_release(
     data: TrainingSet,
-    reading: LabelReading,
+    interpretation: LabelInterpretation,
     scales: StepScales,
     build: Callable[[], nn.Module],
     memory: int,
@@ -77,19 +79,19 @@ def train_on_release(
     survey, settings = data.survey, data.settings
     length = min(max(entry.steps for entry in survey.entries), CROP_CONTEXTS * memory)
     cropper = _Cropper(
-        survey.channels, survey.inputs, survey.causes, reading, scales, memory, length
+        survey.channels, survey.inputs, survey.causes, interpretation, scales, memory, length
     )
     # A block holds episodes from all over the release, so that a batch does too.
     order = data.random("blocks").permutation(len(survey.entries))
     count = max(len(order) // ENTRIES_PER_BLOCK, min(settings.workers, len(order)))
-    blocks = [_Block.of(data, sorted(part)) for part in np.array_split(order, count)]
+    blocks = [_Block.of(data, sorted(places)) for places in np.array_split(order, count)]
     steps = sum(entry.steps for entry in survey.entries)
-    each_worker = steps // settings.workers
-    batch_size = max(min(MOST_STEPS_PER_BATCH, each_worker // FEWEST_BATCHES) // length, 1)
-    updates = max(EPOCHS * each_worker // MOST_STEPS_PER_BATCH, FEWEST_UPDATES)
-    loop = _Loop(build, members, updates, batch_size, settings.seed)
+    steps_per_worker = steps // settings.workers
+    batch_size = max(min(MOST_STEPS_PER_BATCH, steps_per_worker // FEWEST_BATCHES) // length, 1)
+    updates = max(EPOCHS * steps_per_worker // MOST_STEPS_PER_BATCH, FEWEST_UPDATES)
+    loop = _TrainingLoop(build, members, updates, batch_size, settings.seed)
     checkpoints = data.checkpoints / name if data.checkpoints else None
-    resources = Resources(settings.workers, settings.gpus, checkpoints)
+    resources = TrainingResources(settings.workers, settings.gpus, checkpoints)
     state = train_on_workers(loop, cropper, blocks, resources, partial(_log, data.log_loss, name))
     module = loop.built()
     module.load_state_dict(state["weights"])
@@ -112,7 +114,9 @@ class _Block:
             examples = data.examples.only([data.examples.episodes[index] for index in indices])
         else:
             examples = [data.examples[index] for index in indices]
-        return cls(examples, tuple(replace(entry, index=indices.index(entry.index)) for entry in entries))
+        return cls(
+            examples, tuple(replace(entry, index=indices.index(entry.index)) for entry in entries)
+        )
 
 
 @dataclass(frozen=True)
@@ -122,41 +126,41 @@ class _Cropper:
     channels: tuple[str, ...]
     inputs: InputMap
     causes: tuple[str, ...]
-    reading: LabelReading
+    interpretation: LabelInterpretation
     scales: StepScales
     memory: int
     length: int
 
     def __call__(self, block: _Block) -> Rows:
-        read = read_stretches(
+        read = load_sequences(
             block.examples, block.entries, self.channels, self.inputs, self.memory
         )
-        crops = [crop for stretch, _ in read for crop in self._crops(stretch)]
+        crops = [crop for sequence, _ in read for crop in self._crops(sequence)]
         return {name: np.stack([crop[name] for crop in crops]) for name in crops[0]}
 
-    def _crops(self, stretch: Stretch) -> Iterator[Rows]:
-        features = self.scales.features(stretch.values).half().numpy()
+    def _crops(self, sequence: TrainingSequence) -> Iterator[Rows]:
+        features = self.scales.features(sequence.values).half().numpy()
         clean, failing = np.zeros((2, len(features)), np.float32)
         causes = np.full(len(features), NO_CAUSE, np.int16)
-        for segment in stretch.segments:
-            part, steps = self.reading.part_of(segment), stretch.lead + segment.steps
-            if part in FAILED:
+        for segment in sequence.segments:
+            kind, steps = self.interpretation.kind_of(segment), sequence.lead + segment.steps
+            if kind in FAILED:
                 failing[steps] = 1 / math.sqrt(len(steps))
                 causes[steps] = self.causes.index(segment.cause) if segment.cause else NO_CAUSE
-            clean[steps] = sum(share for parts, share in CLEAN_SHARES.items() if part in parts)
+            clean[steps] = sum(share for kinds, share in CLEAN_SHARES.items() if kind in kinds)
         lead = min(self.memory, self.length // 2)
-        first, taught = max(stretch.lead - lead, 0), stretch.lead
+        first, taught = max(sequence.lead - lead, 0), sequence.lead
         while taught < len(features):
             crop = {"features": features, "clean": clean, "failing": failing, "causes": causes}
             crop = {name: _padded(rows[first:], self.length) for name, rows in crop.items()}
             crop["clean"][: taught - first] = crop["failing"][: taught - first] = 0
-            yield crop | {"fold": np.array(stretch.entry.fold)}
+            yield crop | {"fold": np.array(sequence.entry.fold)}
             taught = first + self.length
             first = taught - lead
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _TrainingLoop:
     build: Callable[[], nn.Module]
     members: int
     updates: int
@@ -168,7 +172,7 @@ class _Loop:
             torch.manual_seed(self.seed)
             return self.build()
 
-    def __call__(self, worker: Worker) -> None:
+    def __call__(self, worker: TrainingWorker) -> None:
         module = self.built()
         shared = worker.share(module)
         optimiser = torch.optim.AdamW(module.parameters(), weight_decay=WEIGHT_DECAY)
@@ -183,7 +187,7 @@ class _Loop:
             progress = update / self.updates
             rate = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
-            loss = self._loss(shared(_augmented(batch["features"].float())), batch)
+            loss = self._loss(shared(_augment(batch["features"].float())), batch)
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT)
@@ -223,8 +227,8 @@ def _raw_features(values: Tensor, delay: Delay) -> Tensor:
     return torch.cat([last, last - known_or(delay(last, 1), last), values[2] - values[1]], dim=1)
 
 
-def _augmented(features: Tensor) -> Tensor:
-    """Each crop as on another day: with other gains and biases, and some inputs absent."""
+def _augment(features: Tensor) -> Tensor:
+    """Data augmentation: random gains and biases for each crop, and dropout of inputs."""
     by_input = torch.unflatten(features, -1, (FEATURES_PER_INPUT, -1))
     noise = torch.randn(2, len(features), 1, 1, by_input.shape[-1], device=features.device)
     is_present = torch.rand_like(noise[0]) >= INPUT_DROPOUT
