@@ -3,7 +3,8 @@
 FROM python:3.11-slim
 
 # KubeRay's health checks call wget.
-RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
+# OpenCV needs libGL and GLib if its wheel with windows is installed last.
+RUN apt-get update && apt-get install -y --no-install-recommends wget libgl1 libglib2.0-0 && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY platform /source/platform
 COPY assets /source/assets

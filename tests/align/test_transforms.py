@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import regrasp
+from regrasp.align.camera import Camera
 from regrasp.align.links import POSE_COLUMNS
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.records import LOG_TIME, STAMP, Log
@@ -166,6 +167,18 @@ def test_projection_equals_opencv(model, distortion, oracle):
     pose = np.zeros(3), np.array([0.0, 0, 1])
     expected = oracle.projectPoints(points[None], *pose, K, np.array(distortion))[0]
     np.testing.assert_allclose(pixels, expected.reshape(-1, 2), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "distortion"), [("plumb_bob", [-0.3]), ("equidistant", [-0.4, 0.04, -0.04, 0.007])]
+)
+def test_a_pixels_ray_leads_back_to_it_unless_the_lens_cannot_reach_it(model, distortion):
+    camera = Camera("/cam", info([0], model, distortion).to_pylist()[0])
+    near, beyond = camera.rays(K[:2, 2] + np.array([[0.3, -0.2], [0.9, 0]]) * K[0, 0])
+    assert camera.project(2 * near, False) == pytest.approx(
+        K[:2, 2] + [0.3 * K[0, 0], -0.2 * K[0, 0]]
+    )
+    assert np.isnan(beyond).all()
 
 
 def test_points_behind_or_far_beside_the_camera_have_no_pixel():

@@ -13,9 +13,11 @@ from regrasp.core.roles import Role
 
 POLYNOMIAL_MODELS = ("plumb_bob", "rational_polynomial")
 FISHEYE_MODELS = ("equidistant", "fisheye", "kannala_brandt")
-COEFFICIENTS = 8
+COEFFICIENTS, FISHEYE_COEFFICIENTS = 8, 4
 SLIGHTLY_WIDER = 1.001
-UNDISTORTING_STEPS = 10
+UNDISTORTING_STEPS, UNDISTORTING_PRECISION = 50, 1e-10
+MOST_UNDISTORTING_ERROR = 1e-3
+"""On the plane z = 1, where it is about half a pixel of a usual camera."""
 
 
 @dataclass(frozen=True)
@@ -42,33 +44,63 @@ class Camera:
         return binned
 
     def rays(self, pixels: Float64Array) -> Float64Array:
-        """For each column and row of the raw image, the point that it shows at z = 1."""
+        """For each column and row of the raw image, the point that it shows at z = 1.
+
+        It is NaN for a pixel that the lens model cannot reach.
+        """
         matrix, binning = self._matrix("k"), self._numbers("binning_x", "binning_y").clip(1)
         whole = pixels * binning + self._numbers("roi.x_offset", "roi.y_offset")
-        ideal = bent = (whole - matrix[:2, 2]) @ np.linalg.inv(matrix[:2, :2]).T
-        for _ in range(UNDISTORTING_STEPS):
-            ideal = ideal + bent - self._distort(ideal)
-        return np.column_stack([ideal, np.ones(len(ideal))])
+        bent = (whole - matrix[:2, 2]) @ np.linalg.inv(matrix[:2, :2]).T
+        ideal = self._undistort(bent)
+        error = np.linalg.norm(self._distort(ideal) - bent, axis=1, keepdims=True)
+        rays = np.column_stack([ideal, np.ones(len(ideal))])
+        return np.where(error < MOST_UNDISTORTING_ERROR, rays, np.nan)
 
     def _distort(self, ideal: Float64Array) -> Float64Array:
-        """OpenCV's two lens models, on the plane z = 1."""
+        """Points on the plane z = 1. OpenCV is given no camera matrix, as it would drop a skew."""
+        coefficients = self._coefficients()
+        if coefficients is None or not ideal.size:
+            return ideal
+        cv2, points = _opencv(), np.ascontiguousarray(ideal).reshape(-1, 1, 2)
+        if self._is_fisheye:
+            bent = cv2.fisheye.distortPoints(points, np.eye(3), coefficients)
+        else:
+            in_space, unmoved = np.dstack([points, np.ones(points.shape[:2])]), np.zeros(3)
+            bent, _ = cv2.projectPoints(in_space, unmoved, unmoved, np.eye(3), coefficients)
+        return np.asarray(bent).reshape(ideal.shape)
+
+    def _undistort(self, bent: Float64Array) -> Float64Array:
+        coefficients = self._coefficients()
+        if coefficients is None or not bent.size:
+            return bent
+        cv2, points = _opencv(), np.ascontiguousarray(bent).reshape(-1, 1, 2)
+        # OpenCV 4 takes criteria for the polynomial models under another name.
+        undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+        if self._is_fisheye:
+            undistort = cv2.fisheye.undistortPoints
+        until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS
+        criteria = until, UNDISTORTING_STEPS, UNDISTORTING_PRECISION
+        ideal = undistort(points, np.eye(3), coefficients, R=None, P=None, criteria=criteria)
+        return np.asarray(ideal).reshape(bent.shape)
+
+    @property
+    def _is_fisheye(self) -> bool:
+        return self.fields.get("distortion_model") in FISHEYE_MODELS
+
+    def _coefficients(self) -> Float64Array | None:
+        """In the order of both ROS and OpenCV. None for a pinhole, which needs no lens model."""
         coefficients = self._numbers(*(f"d.{index}" for index in range(COEFFICIENTS)))
-        model = self.fields.get("distortion_model") or POLYNOMIAL_MODELS[0]
-        radius = np.linalg.norm(ideal, axis=-1, keepdims=True)
-        if model in FISHEYE_MODELS:
-            angle = np.arctan(radius)
-            bent = angle * np.polyval([*coefficients[3::-1], 1], angle**2)
-            return np.asarray(ideal * bent / np.where(radius > 0, radius, 1))
-        if model not in POLYNOMIAL_MODELS and coefficients.any():
+        if self._is_fisheye:
+            return coefficients[:FISHEYE_COEFFICIENTS]
+        if not coefficients.any():
+            return None
+        if (model := self.fields.get("distortion_model")) and model not in POLYNOMIAL_MODELS:
             known = ", ".join(POLYNOMIAL_MODELS + FISHEYE_MODELS)
             raise RegraspError(
                 f'{self.stream}: the distortion model "{model}" is none of {known}. Project into '
                 "the rectified image, with rectified=True."
             )
-        k1, k2, p1, p2, k3, k4, k5, k6 = coefficients
-        radial = np.polyval([k3, k2, k1, 1], radius**2) / np.polyval([k6, k5, k4, 1], radius**2)
-        tilt = np.array([p2, p1])
-        return np.asarray(ideal * (radial + 2 * (ideal @ tilt)[..., None]) + radius**2 * tilt)
+        return coefficients
 
     def _matrix(self, name: str, columns: int = 3) -> Float64Array:
         matrix = self._numbers(*(f"{name}.{index}" for index in range(3 * columns)))
@@ -98,6 +130,18 @@ def calibration_stream(log: Log, camera: str) -> str:
     raise UsageError(
         f'{log.name}: no calibration for "{camera}". Name one of: {list_choices(camera, streams)}.'
     )
+
+
+def _opencv() -> Any:
+    """Two wheels install it over each other, and the one with windows needs libGL."""
+    try:
+        import cv2
+    except ImportError as error:
+        raise ImportError(
+            f"Lens models need OpenCV, which cannot be imported ({error}). Run: "
+            "pip install --force-reinstall --no-deps opencv-python-headless"
+        ) from error
+    return cv2
 
 
 def _on_plane(points: Float64Array) -> Float64Array:
