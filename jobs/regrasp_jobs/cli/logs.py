@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 MOST_LOGS_IN_DETAIL = 3
 
 
-def inspect(path: Logs, profile: ProfilePath = None, as_json: AsJson = False) -> None:
+def inspect(
+    path: Logs, profile: ProfilePath = None, home: HomePath = None, as_json: AsJson = False
+) -> None:
     """Show what a file or folder holds. Stores nothing."""
     with answering(as_json) as output:
         from regrasp.core.progress import track

@@ -13,7 +13,7 @@ from regrasp.core.roles import MEDIA_ROLES, Role
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.weights import DetectorError, detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp.storage.outages import is_outage
+from regrasp.storage.outages import is_outage, may_pass
 
 CAMERA_ROLES = (Role.RGB, Role.THERMAL)
 MOSTLY_MASKED_SHARE = 0.5
@@ -60,17 +60,12 @@ def redact_log(
         try:
             applied.append(methods.get(log.roles[name], redactor.geometry)(name))
         except STREAM_ERRORS as error:
-            if isinstance(error, DetectorError) or _is_the_machines(error):
+            if isinstance(error, DetectorError) or is_outage(error) or may_pass(error):
                 raise
             message = f"{name} has no media, as it could not be de-identified. {error}"
             lost.append(Finding("no_media", "warning", message, name))
     findings = (*lost, *_unused_settings(streams, settings), *_mostly_masked(applied))
     return Redaction(tuple(redactor.labels), findings, tuple(applied))
-
-
-def _is_the_machines(error: Exception) -> bool:
-    """Readers wrap the errors of the disk and the network, which may pass."""
-    return is_outage(error) or isinstance(error.__cause__, OSError)
 
 
 def _unused_settings(streams: list[str], settings: PrivacySettings) -> Iterator[Finding]:

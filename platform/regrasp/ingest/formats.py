@@ -1,10 +1,13 @@
 """The registered formats, and the order in which they may claim files."""
 
-from regrasp.engine.extensions import ExtensionPoint
+from regrasp.core.errors import UsageError, list_choices
+from regrasp.engine.extensions import Extension, ExtensionPoint, home_files
+from regrasp.engine.plugins import Plugin
 from regrasp.ingest.bags.formats import BAG_FORMATS
 from regrasp.ingest.containers.formats import CONTAINER_FORMATS
-from regrasp.ingest.source import Format
+from regrasp.ingest.source import Format, LogSource
 from regrasp.ingest.tables.formats import TABLE_FORMATS
+from regrasp.ingest.validation import CheckedFormat
 
 FORMATS = ExtensionPoint("formats", Format)
 
@@ -20,4 +23,24 @@ BUILT_IN = (
 def formats_by_precedence() -> list[Format]:
     """A team's formats come before regrasp's own, so one may claim a `.csv` of its own dialect."""
     extensions = sorted(FORMATS.extensions().values(), key=lambda extension: not extension.code)
-    return [extension.value for extension in extensions]
+    return list(map(_checked, extensions))
+
+
+def format_of(source: LogSource) -> Format:
+    """The format that found a log, perhaps in an earlier run."""
+    extensions = FORMATS.extensions()
+    if source.format not in extensions:
+        raise UsageError(
+            f'{source.name}: is in the format "{source.format}", which is not installed. Install '
+            "its package, or put its file into the home's plugins folder. Installed are: "
+            f"{list_choices(source.format, extensions)}."
+        )
+    return _checked(extensions[source.format])
+
+
+def _checked(extension: Extension[Format]) -> Format:
+    if extension.code is None:
+        return extension.value
+    reference = f"{extension.code.origin}:"
+    files = (file for file in home_files() if file.reference == reference)
+    return CheckedFormat(extension.value, next(files, Plugin(reference, b""))).as_format()

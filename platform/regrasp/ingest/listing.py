@@ -25,32 +25,47 @@ def list_files(folder: Path) -> FolderListing:
     """
     if is_remote(folder):
         return FolderListing(list(folder.files_below()), {})  # type: ignore[attr-defined]
-    entries: list[Path] = []
+    files: list[Path] = []
     unlisted: dict[Path, str] = {}
-
-    def note(error: OSError) -> None:
-        raise_if_outage(error)
-        unlisted[Path(error.filename)] = str(error.strerror)
-
-    roots, walked = [folder], set()
+    roots, walked = [folder], set[Path]()
     for root in roots:
-        for parent, folders, names in os.walk(root, onerror=note):
-            if (real := Path(parent).resolve()) in walked:
-                folders.clear()
+        pending = [root]
+        while pending:
+            parent = pending.pop()
+            if (real := parent.resolve()) in walked:
                 continue
             walked.add(real)
-            folders[:] = sorted(name for name in folders if _is_users(name))
-            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
-            roots += [link for link in links if not real.is_relative_to(link.resolve())]
-            entries += [Path(parent, name) for name in names if _is_users(name)]
-    files = []
-    for entry in sorted(entries):
-        if entry.is_file():
-            files.append(entry)
-        elif entry.is_symlink() and not entry.exists():
-            unlisted[entry] = "The link leads nowhere"
-    return FolderListing(files, unlisted)
+            folders = []
+            for entry in _entries(parent, unlisted):
+                path = parent / entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(path)
+                elif entry.is_file(follow_symlinks=False) or path.is_file():
+                    files.append(path)
+                elif entry.is_symlink() and not path.exists():
+                    unlisted[path] = "The link leads nowhere"
+                elif path.is_dir() and not real.is_relative_to(path.resolve()):
+                    roots.append(path)
+            pending += reversed(folders)
+    return FolderListing(sorted(files, key=lambda file: file.parts), dict(sorted(unlisted.items())))
 
 
-def _is_users(name: str) -> bool:
+def name_below(root: Path, path: Path) -> str:
+    """As `relative_to` for a path that is known to lie below the root, and far quicker."""
+    return "/".join(path.parts[len(root.parts) :])
+
+
+def _entries(folder: Path, unlisted: dict[Path, str]) -> list[os.DirEntry[str]]:
+    """By name. Unlike a path, an entry knows whether it is a file without asking the disk."""
+    try:
+        with os.scandir(folder) as entries:
+            visible = [entry for entry in entries if _is_visible(entry.name)]
+    except OSError as error:
+        raise_if_outage(error)
+        unlisted[folder] = str(error.strerror)
+        return []
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def _is_visible(name: str) -> bool:
     return not name.startswith(".") and name != FILESYSTEMS_OWN

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,14 +44,14 @@ def copies_in(folder: Path) -> set[Written]:
 
 def masked_copies(files: Iterable[Path]) -> Iterator[Path]:
     """Those of the files that were written as copies, by name and size, so that none is read."""
-
-    @cache
-    def sizes_in(folder: Path) -> dict[str, set[int]]:
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[file.parts[:-1]].append(file)
+    for siblings in by_folder.values():
+        folder = siblings[0].parent
         sizes = defaultdict(set)
         for copy in () if is_remote(folder) else copies_in(folder):
             sizes[copy.name].add(copy.size)
-        return sizes
-
-    for file in files:
-        if (sizes := sizes_in(file.parent).get(file.name)) and file.stat().st_size in sizes:
-            yield file
+        for file in siblings if sizes else ():
+            if file.name in sizes and file.stat().st_size in sizes[file.name]:
+                yield file

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from regrasp.ingest.magic import head_of, magic_of
 from regrasp.ingest.masked_copies import masked_copies
-from regrasp.ingest.tables.files import head_of, is_labels_file
+from regrasp.ingest.tables.files import is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
 
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
@@ -15,6 +16,9 @@ RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.on
 HOME_FILES = {"lake.json", "pseudonym.key"}
 HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow")
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
+TELLING_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
+"""Only such files show that their folder is regrasp's."""
+REVIEW_SHEET_START = re.compile(rb"(?s)\W*(log\W|.{0,3}$)")
 REVIEW_SHEET = re.compile(rb"(?s)\W*log\W+start_s\W+end_s\W+kind\W+value\W.*reviewer")
 MOST_NAMED = 5
 
@@ -63,6 +67,7 @@ def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
 
 
 def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
+    files = [file for file in files if file.name.endswith(TELLING_SUFFIXES)]
     with_profiles = {
         file.parents[2]
         for file in files
@@ -90,9 +95,10 @@ def _without(
     if not owners:
         return list(files), []
     kept, counts = [], Counter[tuple[Path, str]]()
+    by_parts, root_depth = {path.parts: owner for path, owner in owners.items()}, len(root.parts)
     for file in files:
-        below_root = [*reversed(file.parents), file][len(root.parents) + 1 :]
-        if owner := next((owners[each] for each in below_root if each in owners), None):
+        ancestry = (file.parts[:depth] for depth in range(root_depth + 1, len(file.parts) + 1))
+        if owner := next(filter(None, map(by_parts.get, ancestry)), None):
             counts[owner] += 1
         else:
             kept.append(file)
@@ -104,5 +110,8 @@ def _without(
 
 def _is_review_sheet(file: Path) -> bool:
     """By its header and a row to sign, in whichever dialect a spreadsheet saved it again."""
-    may_be = file.suffix.lower() == ".csv" and not is_labels_file(file)
-    return may_be and REVIEW_SHEET.match(head_of(file).replace(b"\0", b"")) is not None
+    if file.suffix.lower() != ".csv":
+        return False
+    may_be = REVIEW_SHEET_START.match(magic_of(file).replace(b"\0", b""))
+    is_sheet = may_be and REVIEW_SHEET.match(head_of(file).replace(b"\0", b""))
+    return bool(is_sheet) and not is_labels_file(file)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from regrasp.core.errors import UnreadableLogError, UsageError
 from regrasp.core.records import Frame, Log
-from regrasp.ingest.formats import FORMATS, formats_by_precedence
+from regrasp.engine.extensions import refuse_plugins_among
+from regrasp.ingest.formats import FORMATS, format_of, formats_by_precedence
 from regrasp.ingest.listing import list_files
+from regrasp.ingest.magic import caching_magic
 from regrasp.ingest.own_output import (
     MOST_NAMED,
     OwnOutput,
@@ -16,10 +18,10 @@ from regrasp.ingest.own_output import (
     without_own_folders,
     without_own_output,
 )
-from regrasp.ingest.source import Format, LogSource, hash_files, id_of_hashes
+from regrasp.ingest.source import LogSource, hash_files, id_of_hashes
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import watching_the_store
-from regrasp.storage.places import place, refresh
+from regrasp.storage.places import is_remote, place, refresh
 from regrasp.storage.stored import file_sha256
 
 DEFAULTS = LogSettings()
@@ -55,12 +57,15 @@ def find_logs(path: str | Path, settings: LogSettings = DEFAULTS) -> list[LogSou
 
 
 @watching_the_store()
+@caching_magic()
 def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     """As `find_logs`, with what was passed over."""
     path = place(path).absolute()
     refresh(path)
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Give a log, or a folder of logs.")
+    if not is_remote(path):
+        refuse_plugins_among(path)
     root, unclaimed, own = path.parent, [path], list[OwnOutput]()
     unlisted = {}
     if path.is_dir():
@@ -73,8 +78,9 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     for log_format in formats_by_precedence():
         claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
-        claimed = {*claim.companions, *(file for each in claim.sources for file in each.files)}
-        unclaimed = [file for file in unclaimed if file not in claimed]
+        claimed = {*claim.companions, *(file for source in claim.sources for file in source.files)}
+        if claimed:
+            unclaimed = [file for file in unclaimed if file not in claimed]
     return Found(sorted(sources, key=lambda source: source.name), own, unlisted)
 
 
@@ -82,32 +88,29 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
 def read(log: str | Path | LogSource, settings: LogSettings = DEFAULTS) -> Log:
     """Decode one recording, given by its path or as `find_logs` returned it."""
     source = log if isinstance(log, LogSource) else _only_log(log, settings)
-    decoded = _format_of(source).read(source, settings)
+    decoded = format_of(source).read(source, settings)
     return replace(decoded, frames=partial(read_frames, source, settings=settings))
 
 
 def read_frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
     """The raw content of a media stream, one frame for each row of its table."""
-    return _format_of(source).frames(source, stream, settings)
+    return format_of(source).frames(source, stream, settings)
 
 
 @watching_the_store()
 def identify(source: LogSource) -> str:
     """The recording's `log_id`, which depends on its content and not on where it lies."""
-    return _format_of(source).identify(source)
+    return format_of(source).identify(source)
 
 
 @watching_the_store()
 def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
     """The `log_id`, and the SHA-256 of each file if the recording is made of whole files."""
-    if _format_of(source).identify is not hash_files:
-        return identify(source), ()
+    log_format = format_of(source)
+    if log_format.identify is not hash_files:
+        return log_format.identify(source), ()
     hashes = tuple(map(file_sha256, source.files))
     return id_of_hashes(hashes), hashes
-
-
-def _format_of(source: LogSource) -> Format:
-    return FORMATS.get(source.format)
 
 
 def _only_log(path: str | Path, settings: LogSettings) -> LogSource:

@@ -1,11 +1,16 @@
 """What the reader needs to know of a format."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
+from regrasp.core.errors import UsageError
 from regrasp.core.records import Frame, Log
+from regrasp.core.roles import Role
+from regrasp.ingest.listing import name_below
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.places import Place
 from regrasp.storage.stored import file_sha256
@@ -59,3 +64,27 @@ class Format:
     read: Callable[[LogSource, LogSettings], Log]
     frames: Callable[[LogSource, str, LogSettings], Iterator[Frame]]
     identify: Callable[[LogSource], str] = hash_files
+
+    @classmethod
+    def by_suffix(
+        cls,
+        name: str,
+        suffix: str,
+        read: Callable[[Path], Mapping[str, pa.Table]],
+        roles: Mapping[str, Role] | None = None,
+    ) -> "Format":
+        """A format with one file for each log, and no media.
+
+        `read` returns a file's tables by stream. A role that `roles` does not give is guessed.
+        """
+        if not (isinstance(suffix, str) and suffix):
+            raise UsageError(f'The format "{name}" needs one suffix, such as ".acme".')
+
+        def find(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
+            own = (file for file in files if file.name.lower().endswith(suffix.lower()))
+            return Claim([LogSource(name_below(root, file), name, (file,)) for file in own])
+
+        def read_log(source: LogSource, settings: LogSettings) -> Log:
+            return Log(source.name, name, read(source.files[0]), {}, roles or {})
+
+        return cls(name, find, read_log, frames=lambda source, stream, settings: iter(()))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from regrasp.core.records import Label
 from regrasp.privacy.personal import is_person, says_private, says_prose
@@ -30,11 +30,16 @@ def scrub_labels(
     stated: Stated = NOTHING_STATED,
 ) -> list[Label]:
     """The labels in their order, with stand-ins. A name in one is sought in all the others."""
-    names = {each.value for each in labels if _is_person(each.kind, each.value, settings)}
+    distinct = {(label.kind, label.value) for label in labels}
+    names = {value for kind, value in distinct if _is_person(kind, value, settings)}
     text = filter_for(settings, secret, stated).knowing(sorted(names))
+    cleaned = {pair: cleaned_value(settings, text, *pair) for pair in distinct}
 
-    cleaned = cache(partial(cleaned_value, settings, text))
-    return [replace(label, value=cleaned(label.kind, label.value)) for label in labels]
+    def scrubbed(label: Label) -> Label:
+        value = cleaned[label.kind, label.value]
+        return label if value == label.value else replace(label, value=value)
+
+    return list(map(scrubbed, labels))
 
 
 def filter_for(settings: PrivacySettings, secret: bytes, stated: Stated) -> TextFilter:

@@ -20,6 +20,7 @@ def plain_person(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+@lru_cache(maxsize=2**14)
 def pseudonym(name: str, secret: bytes) -> str:
     """The same stand-in for every spelling of a person's name."""
     plain = plain_person(name)

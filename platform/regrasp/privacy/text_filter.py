@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from regrasp.privacy.lexicon import ROBOT_WORDS, WordClass, reading_of
 from regrasp.privacy.personal import (
@@ -48,8 +49,7 @@ UNSPACED_NAME_LENGTHS = range(2, 9)
 HONORIFIC = re.compile("さん|くん|ちゃん|さま|[^異仕同模多]様|氏|先生|女士|师傅|님|씨")
 
 
-@dataclass(frozen=True)
-class _Word:
+class _Word(NamedTuple):
     text: str
     start: int
     end: int
@@ -65,6 +65,8 @@ class TextFilter:
     """Words that the profile vouches for, in lower case."""
     people: Mapping[str, str] = field(default_factory=dict)
     """For the pseudonym of each known name, or of a word of one, the stand-in to write."""
+    _path_parts: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """The names of folders and files that were filtered before. Many logs share each folder."""
 
     def knowing(self, names: Iterable[str]) -> "TextFilter":
         """A filter that also finds these people, though their names be common words."""
@@ -116,16 +118,19 @@ class TextFilter:
 
     def path(self, name: str) -> str:
         """For a log's name. Two logs never get the same."""
+        parts = name.split("/")
+        for part in parts:
+            if part not in self._path_parts:
+                self._path_parts[part] = self._path_part(part)
+        return "/".join(self._path_parts[part] for part in parts)
 
-        def part(text: str) -> str:
-            if find_contact(text) is not None:
-                return withheld(text, self.secret)
-            words = self._words(text)
-            runs = _runs(text, words, self._names(text, words, any_case=True))
-            spans = [(run[0].start, run[-1].end) for run in runs]
-            return _replaced(text, {at: withheld(text[slice(*at)], self.secret) for at in spans})
-
-        return "/".join(map(part, name.split("/")))
+    def _path_part(self, text: str) -> str:
+        if find_contact(text) is not None:
+            return withheld(text, self.secret)
+        words = self._words(text)
+        runs = _runs(text, words, self._names(text, words, any_case=True))
+        spans = [(run[0].start, run[-1].end) for run in runs]
+        return _replaced(text, {span: withheld(text[slice(*span)], self.secret) for span in spans})
 
     def _filtered(self, text: str, names: Callable[[str, Sequence[_Word]], set[int]]) -> str:
         text = self._without_contact(self._without_private_values(text))

@@ -7,6 +7,7 @@ from pathlib import Path
 from regrasp.ingest.bags.parts import METADATA, listed_parts, numbered_parts, stem_of
 from regrasp.ingest.bags.storage.sqlite import has_journal, journal_of
 from regrasp.ingest.bags.storage.table import Storage, storage_of
+from regrasp.ingest.listing import name_below
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.profile.logs import LogSettings
 
@@ -20,7 +21,7 @@ def find_bags(storage: Storage, root: Path, files: Sequence[Path], settings: Log
     sources, companions = [], []
     for folder, bags in by_folder.items():
         for path, parts in _recordings(storage, folder, bags):
-            name = root.name if path == root else path.relative_to(root).as_posix()
+            name = root.name if path == root else name_below(root, path)
             journals = [journal_of(part) for part in parts if has_journal(part)]
             sources.append(LogSource(name, storage.name, (*parts, *journals)))
         beside = [bag.with_name(bag.name + suffix) for bag in bags for suffix in ("-wal", "-shm")]

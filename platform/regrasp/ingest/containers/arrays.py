@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import unstructured_to_structured
 from numpy.typing import NDArray
 
 from regrasp.core.roles import Role, camera_role, role_by_name, words_of
@@ -82,8 +81,8 @@ def as_picture(stored: NDArray[Any]) -> NDArray[Any]:
 def as_points(stored: NDArray[Any]) -> NDArray[Any]:
     """Rows of x, y, z and whatever follows, as a structured array."""
     names = [*"xyz", *map(str, range(3, stored.shape[-1]))]
-    points = stored.reshape(-1, *stored.shape[-2:]).astype(np.float32)
-    return unstructured_to_structured(points, names=names)
+    points = stored.reshape(-1, *stored.shape[-2:]).astype(np.float32, order="C")
+    return points.view([(name, np.float32) for name in names])[..., 0]
 
 
 def decoded(data: bytes, colours: str = "RGB") -> Picture:

@@ -35,12 +35,12 @@ EPISODE_FILE = re.compile(r"episode_(\d+)")
 SHARED_FILE = re.compile(r"chunk-(\d+)/file-(\d+)\.\w+$")
 
 
-class LeRobotFeature(BaseModel):
+class LeRobotFeature(BaseModel, defer_build=True):
     dtype: str = ""
     names: Any = None
 
 
-class Info(BaseModel):
+class Info(BaseModel, defer_build=True):
     """What is used of `meta/info.json`."""
 
     codebase_version: str
@@ -52,7 +52,7 @@ class Info(BaseModel):
         return [name for name, feature in self.features.items() if feature.dtype == "video"]
 
 
-class Clip(BaseModel):
+class Clip(BaseModel, defer_build=True):
     """Where an episode lies in a video file that it shares with others."""
 
     chunk_index: int
@@ -61,7 +61,7 @@ class Clip(BaseModel):
     to_timestamp: float = Field(ge=0, lt=1e9)
 
 
-class EpisodeRow(BaseModel):
+class EpisodeRow(BaseModel, defer_build=True):
     """A row of `meta/episodes` in version 3."""
 
     episode_index: int = Field(ge=0)

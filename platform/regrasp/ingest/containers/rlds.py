@@ -30,17 +30,17 @@ STEPS = "steps/"
 NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
 
-class TensorShape(BaseModel):
+class TensorShape(BaseModel, defer_build=True):
     dimensions: tuple[int, ...] = ()
 
 
-class Tensor(BaseModel):
+class Tensor(BaseModel, defer_build=True):
     shape: TensorShape = TensorShape()
     dtype: str = "int64"
     encoding: str = "none"
 
 
-class RldsFeature(BaseModel):
+class RldsFeature(BaseModel, defer_build=True):
     """A node of `features.json`. Each sets one of these fields, or none if it is not read."""
 
     group: "RldsFeature | None" = Field(None, alias="featuresDict")
@@ -68,7 +68,7 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
     sources = []
     for file in files:
         if ".tfrecord" in file.name or (
-            file.parent in described and declared_size(first_bytes(file, HEADER.size))
+            described and file.parent in described and declared_size(first_bytes(file, HEADER.size))
         ):
             offsets = [0]
             with suppress_damage(OSError):

@@ -1,8 +1,9 @@
 """The labels that users bring: a file beside the logs, and the names of folders and files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from regrasp.core.errors import LabelsError, first_few, list_choices
@@ -10,7 +11,6 @@ from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import says_whether_it_failed
 from regrasp.core.records import Label
 from regrasp.core.spelling import plain_word
-from regrasp.ingest.labels.columns import labels_in_log
 from regrasp.ingest.labels.file import Row, read_rows
 from regrasp.ingest.labels.log_names import LogNames, place_of
 from regrasp.ingest.labels.search import labels_files, unread_files
@@ -19,8 +19,6 @@ from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.pattern import LOG_FIELD, STREAM_FIELD, fit_pattern
 from regrasp.profile.vocabulary import is_no_value, is_understood, not_understood, standard_value
-
-__all__ = ["Imported", "import_labels", "labels_in_log"]
 
 DEFAULTS = LogSettings()
 MOST_NAMES_SHOWN = 5
@@ -40,6 +38,8 @@ def import_labels(
     """The labels for the logs found at `root`, a folder or one log. No log is decoded."""
     folder = root.absolute() if root.is_dir() else root.absolute().parent
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
+    is_blank = cache(partial(is_no_value, settings=settings))
+    unstated = _drop_blanks(by_log, is_blank)
     paths = list(labels_files(folder, sources, settings))
     warnings = list(unread_files(folder, sources, paths)) if root.is_dir() else []
     for path in paths:
@@ -52,7 +52,7 @@ def import_labels(
                     f'{path}: line {row.line}: "{row.log}" fits {len(fitting)} logs. '
                     f"Write one of: {list_choices(row.log, fitting)}."
                 )
-            if fitting and is_no_value(row.label.kind, row.label.value, settings):
+            if fitting and is_blank(row.label.kind, row.label.value):
                 blank.append(row)
             elif fitting:
                 by_log[fitting[0]].append(row.label)
@@ -62,7 +62,7 @@ def import_labels(
             warnings.append(_name_no_log(path, unmatched))
         if blank:
             warnings.append(_state_nothing(path, blank))
-    if unstated := _drop_blanks(by_log, settings):
+    if unstated:
         warnings.append(
             f"The paths of {len(unstated)} logs, such as {unstated[0]}, have a word such as "
             '"unknown" where a label should be. They get no label from it.'
@@ -78,7 +78,7 @@ def _in_path(
     folder: Path, source: LogSource, settings: LabelSettings, logs: LogSettings
 ) -> Iterator[Label]:
     """The labels that a log's folder and the fields of the profile's pattern state."""
-    fit = fit_pattern(logs.pattern, source.files[0])
+    fit = fit_pattern(logs.pattern, source.files[0]) if logs.pattern else None
     stated = fit.groupdict() if fit else {}
     if settings.folder:
         stated[plain_word(settings.folder)] = place_of(folder, source).parent.name
@@ -92,14 +92,14 @@ def _in_path(
         yield Label(kind, value)
 
 
-def _drop_blanks(by_log: dict[str, list[Label]], settings: LabelSettings) -> list[str]:
-    """Returns the logs that had any."""
-    stated = {
-        name: [each for each in labels if not is_no_value(each.kind, each.value, settings)]
-        for name, labels in by_log.items()
-    }
-    changed = [name for name in by_log if stated[name] != by_log[name]]
-    by_log.update(stated)
+def _drop_blanks(by_log: dict[str, list[Label]], is_blank: Callable[[str, str], bool]) -> list[str]:
+    """Remove the labels that state nothing, and return the logs that had any."""
+    changed = []
+    for name, labels in by_log.items():
+        stated = [label for label in labels if not is_blank(label.kind, label.value)]
+        if len(stated) < len(labels):
+            by_log[name] = stated
+            changed.append(name)
     return changed
 
 

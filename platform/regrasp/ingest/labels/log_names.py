@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from regrasp.ingest.source import LogSource
@@ -21,29 +22,43 @@ class LogNames:
     """
 
     def __init__(self, folder: Path, sources: Sequence[LogSource], below: Path) -> None:
-        self._exact: dict[str, str] = {}
-        self._loose: defaultdict[str, set[str]] = defaultdict(set)
+        self._folder, depth = folder, len(below.parts)
+        self._by_path: dict[str, LogSource] = {}
         for source in sources:
-            place = place_of(folder, source)
-            if not place.is_relative_to(below):
-                continue
-            self._exact[place.relative_to(below).as_posix()] = source.name
-            for path in {place, *source.files}:
-                for ending in _endings(path):
-                    self._loose[ending].add(source.name)
+            parts = _parts_of_place(folder, source)
+            if parts[:depth] == below.parts:
+                self._by_path["/".join(parts[depth:]) or "."] = source
 
     def fitting(self, name: str) -> list[str]:
         """The logs that a name fits."""
-        path = PurePosixPath(name.replace("\\", "/")).as_posix()
-        if path in self._exact:
-            return [self._exact[path]]
-        return sorted(self._loose.get(fold(path), ()))
+        if name not in self._by_path:
+            name = PurePosixPath(name.replace("\\", "/")).as_posix()
+        if name in self._by_path:
+            return [self._by_path[name].name]
+        return sorted(self._by_ending.get(fold(name), ()))
+
+    @cached_property
+    def _by_ending(self) -> dict[str, set[str]]:
+        """Built only if some row gives less than a log's whole path."""
+        names = defaultdict(set)
+        for source in self._by_path.values():
+            for path in {place_of(self._folder, source), *source.files}:
+                for ending in _endings(path):
+                    names[ending].add(source.name)
+        return names
+
+
+def _parts_of_place(folder: Path, source: LogSource) -> tuple[str, ...]:
+    if source.name == folder.name:
+        return place_of(folder, source).parts
+    return (*folder.parts, *source.name.split("/"))
 
 
 def _endings(path: Path) -> list[str]:
     parts = fold(path.as_posix()).split("/")
     endings = ["/".join(parts[first:]) for first in range(len(parts))]
-    return [*endings, *(ending.removesuffix(fold(path.suffix)) for ending in endings)]
+    suffix = fold(path.suffix)
+    return [*endings, *(ending.removesuffix(suffix) for ending in endings)]
 
 
 def fold(name: str) -> str:

@@ -26,9 +26,9 @@ def labels_files(
         yield _readable(path)
         return
     for parent in sorted(_folders_of_logs(folder, sources)):
-        named = [
-            x for x in sorted(parent.iterdir()) if LABELS_NAME.fullmatch(x.name) and x.is_file()
-        ]
+        named = sorted(
+            path for path in parent.iterdir() if LABELS_NAME.fullmatch(path.name) and path.is_file()
+        )
         found = list(filter(_is_usual, named)) or list(filter(_is_meant_as_labels, named))
         if len(found) > 1:
             raise LabelsError(
@@ -40,10 +40,11 @@ def labels_files(
 
 def unread_files(folder: Path, sources: Sequence[LogSource], read: Sequence[Path]) -> Iterator[str]:
     """A sentence for each file that looks like a labels file, and is neither read nor a log."""
-    used = {*read, *(file for source in sources for file in source.files)}
+    used = {file.parts for source in sources for file in source.files}
+    used |= {file.parts for file in read}
     with_logs = _folders_of_logs(folder, sources)
     for path in files_below(folder):
-        if path in used or not is_labels_file(path):
+        if path.parts in used or not is_labels_file(path):
             continue
         if rival := next((each for each in read if each.parent == path.parent), None):
             why = f"{rival.name} is. Move its rows into that file, or remove it."
@@ -57,8 +58,9 @@ def unread_files(folder: Path, sources: Sequence[LogSource], read: Sequence[Path
 
 
 def _folders_of_logs(folder: Path, sources: Sequence[LogSource]) -> set[Path]:
-    parents = {parent for source in sources for parent in source.files[0].parents}
-    return {folder, *(each for each in parents if each.is_relative_to(folder))}
+    one_per_folder = {source.files[0].parts[:-1]: source.files[0] for source in sources}
+    parents = {parent for file in one_per_folder.values() for parent in file.parents}
+    return {folder, *(parent for parent in parents if parent.is_relative_to(folder))}
 
 
 def _is_usual(path: Path) -> bool:

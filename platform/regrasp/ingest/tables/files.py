@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from regrasp.core.errors import UnreadableLogError
+from regrasp.ingest.magic import head_of, magic_of
 from regrasp.ingest.tables.delimited import read_delimited
 from regrasp.ingest.tables.parquet import read_parquet
 from regrasp.ingest.tables.sheet import HeaderTest, Sheet
 from regrasp.ingest.tables.workbook import read_workbook
-from regrasp.storage.outages import raise_if_outage, suppress_damage
+from regrasp.storage.outages import raise_if_outage
 
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet"}
 OPEN_DOCUMENT = ".ods"
@@ -25,15 +26,14 @@ LABELS_HEADINGS = [
 PARQUET_MAGIC = b"PAR1"
 ZIP_MAGIC = b"PK\x03\x04"
 WORKBOOK_MEMBER = b"xl/"
-HEAD_BYTES = 4096
 
 
 def table_format(path: Path) -> str | None:
     """The format that a file's first bytes show, or failing that its suffix."""
-    head = head_of(path)
-    if head.startswith(PARQUET_MAGIC):
+    magic = magic_of(path)
+    if magic.startswith(PARQUET_MAGIC):
         return "parquet"
-    if head.startswith(ZIP_MAGIC) and WORKBOOK_MEMBER in head:
+    if magic.startswith(ZIP_MAGIC) and WORKBOOK_MEMBER in head_of(path):
         return "xlsx"
     return SUFFIXES.get(path.suffix.lower())
 
@@ -42,7 +42,7 @@ def is_labels_file(path: Path) -> bool:
     """Whether a file is named like `labels.csv`, or hints at labels and has their headings."""
     if LABELS_NAME.fullmatch(path.name):
         return True
-    return bool(LABELS_HINT.search(f"{path.parent.name}/{path.name}")) and has_labels_header(path)
+    return bool(LABELS_HINT.search("/".join(path.parts[-2:]))) and has_labels_header(path)
 
 
 def has_labels_header(path: Path) -> bool:
@@ -74,10 +74,3 @@ def read_sheet(
 
 def _has_headings(text: str) -> bool:
     return all(heading.search(text) for heading in LABELS_HEADINGS)
-
-
-def head_of(path: Path) -> bytes:
-    """The start of a file, or nothing if it cannot be read."""
-    with suppress_damage(OSError), path.open("rb") as file:
-        return file.read(HEAD_BYTES)
-    return b""

@@ -31,7 +31,7 @@ def _read(source: LogSource, settings: LogSettings) -> Log:
     tables, warnings = _read_tables(names, settings)
     streams = {names[file]: table for file, table in tables.items()}
     types = dict.fromkeys(streams, "table")
-    roles = {name: _table_role(name, table) for name, table in streams.items()}
+    roles = {name: guess_role(name, table) for name, table in streams.items()}
     for file in filter(is_video, names):
         name = names[file]
         try:
@@ -86,7 +86,7 @@ def _read_tables(
     return tables, warnings
 
 
-def _table_role(stream: str, table: pa.Table) -> Role:
+def guess_role(stream: str, table: pa.Table) -> Role:
     """The role that the stream's name suggests, or else that on which all its channels agree."""
     if role_by_name(stream) is not Role.SIGNAL:
         return role_by_name(stream)

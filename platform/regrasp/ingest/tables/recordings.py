@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from regrasp.core.errors import UnreadableLogError
+from regrasp.ingest.listing import name_below
 from regrasp.ingest.masked_copies import masked_copies
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.delimited import find_layout
@@ -62,7 +63,8 @@ def _group(root: Path, files: Sequence[Path], settings: LogSettings) -> list[Log
         LogSource(name, next(iter(formats.values())), tuple(formats))
         for name, formats in recordings.items()
     ]
-    return _with_videos(sources, list(filter(is_video, files)))
+    videos = list(filter(is_video, files))
+    return _with_videos(sources, videos) if videos else sources
 
 
 def _with_videos(sources: Sequence[LogSource], videos: Sequence[Path]) -> list[LogSource]:
@@ -107,7 +109,7 @@ def _has_clock(file: Path, settings: LogSettings) -> bool:
 def _name(root: Path, file: Path, fit: re.Match[str]) -> str:
     """The file's path below the root, or for one of several files the part that they share."""
     if STREAM_FIELD not in fit.groupdict():
-        return file.relative_to(root).as_posix()
+        return name_below(root, file)
     path = fit.string
     ends = [fit.end(field) for field in fit.groupdict() if field != STREAM_FIELD]
     end = max([path.rfind("/"), *ends])

@@ -50,7 +50,8 @@ def numbers_to_ns(numbers: Column, unit: TimeUnit) -> pa.Array:
 def each_number_to_ns(numbers: Column) -> pa.Array:
     """Numbers of several origins: each in the unit that makes it a date, or else in seconds."""
     sizes = numbers.cells.cast(pa.float64()).fill_null(0).to_pylist()
-    units = pa.array([_epoch_unit(size) or "s" for size in sizes], pa.string())
+    unit_of = {size: _epoch_unit(size) or "s" for size in set(sizes)}
+    units = pa.array([unit_of[size] for size in sizes], pa.string())
     in_unit = {unit: pc.if_else(pc.equal(units, unit), numbers.cells, None) for unit in NS_DIGITS}
     return pc.coalesce(*(numbers_to_ns(numbers.holding(in_unit[unit]), unit) for unit in NS_DIGITS))
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from regrasp.ingest.bags.buffers import Bytes
 from regrasp.ingest.faults import COPY_AGAIN, DamageError
 from regrasp.ingest.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.ingest.magic import MAGIC_BYTES, magic_of
 from regrasp.storage.outages import suppress_damage
 
 if sys.version_info >= (3, 14):
@@ -123,7 +124,9 @@ def open_content(path: Path, allowance: Allowance) -> Iterator[Content]:
 
 
 def first_bytes(path: Path, size: int) -> bytes:
-    """How a file's content starts, or nothing if it cannot be read."""
+    """How a file's content starts, within zstd too, or nothing if it cannot be read."""
+    if size <= MAGIC_BYTES and not (magic := magic_of(path)).startswith(ZSTD_MAGIC):
+        return magic[:size]
     with suppress_damage(OSError, DamageError), path.open("rb") as file:
         if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
             return ZstdFile(file, Allowance(0)).read(size)

@@ -9,8 +9,9 @@ from regrasp.ingest.bags.messages import Block, IndexSummary
 from regrasp.ingest.bags.storage import mcap, ros1, sqlite
 from regrasp.ingest.bags.storage.compression import first_bytes
 from regrasp.ingest.limits import Allowance
+from regrasp.ingest.magic import MAGIC_BYTES
 
-SIGNATURE_BYTES = 4_096
+SQLITE_SCHEMA_BYTES = 4_096
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ ROS2_SQLITE = Storage(
     sqlite.span,
 )
 STORAGES = (MCAP, ROS1, ROS2_SQLITE)
+BY_EXTENSION = {storage.extension: storage for storage in STORAGES}
 FILE_NAME = re.compile(r"(?is)(?P<stem>.*)\.(?P<extension>mcap|bag|db3)(\.active|\.zstd?)?")
 
 
@@ -39,9 +41,11 @@ def storage_of(path: Path) -> Storage | None:
     """By content. A file of no known content goes by its extension, to be refused with a reason."""
     if path.name.endswith(("-wal", "-shm")):
         return None
-    start = first_bytes(path, SIGNATURE_BYTES)
-    by_content = next((each for each in STORAGES if each.signature.match(start)), None)
+    start = first_bytes(path, MAGIC_BYTES)
+    if start.startswith(sqlite.MAGIC):
+        start = first_bytes(path, SQLITE_SCHEMA_BYTES)
+    for storage in STORAGES:
+        if storage.signature.match(start):
+            return storage
     named = FILE_NAME.fullmatch(path.name)
-    if by_content or not named:
-        return by_content
-    return next(each for each in STORAGES if each.extension == named["extension"].lower())
+    return BY_EXTENSION.get(named["extension"].lower()) if named else None
