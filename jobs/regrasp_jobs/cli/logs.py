@@ -49,7 +49,7 @@ def inspect(
         output.json({"logs": logs, "refused": refused, "own_output": found.own_output})
         _show_logs(output, logs)
         output.warn(passed_over)
-        output.table("Refused", ("log", "reason"), (list(each.values()) for each in refused))
+        output.table("Refused", ("log", "reason"), (list(refusal.values()) for refusal in refused))
         if not logs:
             raise Exit(ANSWER_IS_NO)
 
@@ -132,11 +132,11 @@ def redact(
             results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))
         output.json({"files": results})
         rows = [
-            (each.name, each.status, each.frames, each.reason or f"{each.masked_share:.1%} masked")
-            for each in results
+            (file.name, file.status, file.frames, file.reason or f"{file.masked_share:.1%} masked")
+            for file in results
         ]
         output.table(f"Written to {target}", ("file", "status", "frames", ""), rows)
-        if any(each.status == "failed" for each in results):
+        if any(file.status == "failed" for file in results):
             raise Exit(ANSWER_IS_NO)
 
 
@@ -182,8 +182,15 @@ def _show_logs(output: Output, logs: list[dict[str, Any]]) -> None:
     output.table(f"Logs: {len(logs)}", header, overview, limit=50)
     for log in logs if len(logs) <= MOST_LOGS_IN_DETAIL else logs[:1]:
         rows = [
-            (each["name"], each["type"], each["role"], each["count"], _rate(each), _names(each))
-            for each in log["streams"]
+            (
+                stream["name"],
+                stream["type"],
+                stream["role"],
+                stream["count"],
+                _rate(stream),
+                _names(stream),
+            )
+            for stream in log["streams"]
         ]
         header = ("stream", "type", "role", "messages", "Hz", "channels")
         output.table(f"Streams of {log['name']}", header, rows, limit=None)

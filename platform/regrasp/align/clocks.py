@@ -64,8 +64,11 @@ def correct_clocks(log: Log, profile: Profile) -> Clocks:
     for stream in log.streams:
         if settings.clock(stream).is_fixed and len(log.streams[stream]):
             stamps[stream] = _as_stated(log, stream, settings.clock(stream))
-    offsets = {each.stream: each for each in measure_offsets(log, stamps, settings)}
-    clocks = [_StreamClock(log, each, stamps[each], offsets.get(each), settings) for each in stamps]
+    offsets = {offset.stream: offset for offset in measure_offsets(log, stamps, settings)}
+    clocks = [
+        _StreamClock(log, stream, stamps[stream], offsets.get(stream), settings)
+        for stream in stamps
+    ]
     return Clocks(
         {clock.stream: clock.times() for clock in clocks},
         tuple(correction for clock in clocks for correction in clock.corrections()),

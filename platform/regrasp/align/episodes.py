@@ -58,9 +58,9 @@ def _labelled_spans(log: Log, labels: Sequence[Label], kind: str) -> list[Span]:
 def _marked_spans(log: Log, settings: EpisodeSettings) -> list[Span]:
     """An attempt runs from its mark to the last message before the next mark."""
     time_ns, values = _marks(log, settings)
-    starts, ends = ({_text(each) for each in key} for key in (settings.start_at, settings.end_at))
+    starts, ends = ({_text(mark) for mark in key} for key in (settings.start_at, settings.end_at))
     if _is_flag(values, starts):
-        starts, ends = ({FLAG_DIGITS.get(each, each) for each in key} for key in (starts, ends))
+        starts, ends = ({FLAG_DIGITS.get(mark, mark) for mark in key} for key in (starts, ends))
     ends -= starts
     # Messages are events. They are a state if they repeat quickly, or also say when nothing runs.
     are_events = settings.by == "topic" and ends.isdisjoint(values)
@@ -126,8 +126,8 @@ def _find_stream(log: Log, wanted: str) -> str:
 
 def _find_column(log: Log, streams: Sequence[str], wanted: str) -> tuple[str, str]:
     columns = [(stream, column) for stream in streams for column in _columns(log, stream)]
-    exact = [each for each in columns if each[1] == wanted]
-    matches = exact or [each for each in columns if same_name(each[1], wanted)]
+    exact = [pair for pair in columns if pair[1] == wanted]
+    matches = exact or [pair for pair in columns if same_name(pair[1], wanted)]
     if not matches:
         choices = list_choices(wanted, (column for _, column in columns))
         raise ProfileError(

@@ -53,7 +53,7 @@ def hold_signals(
 def _exact_type(log: Log, inputs: Sequence[tuple[str, str]]) -> type[np.floating[Any]]:
     """Float32 takes half the memory, and serves if no channel's own type has more digits."""
     types = {log.streams[stream].field(channel).type for stream, channel in inputs}
-    is_narrow = all(each == pa.float32() or each.bit_width <= 16 for each in types)
+    is_narrow = all(kind == pa.float32() or kind.bit_width <= 16 for kind in types)
     return np.float32 if is_narrow else np.float64
 
 
@@ -87,7 +87,7 @@ def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile)
     """Whole steps from the first message, but for those that follow the latest by too long."""
     step_ns, patience = grid_steps(profile)
     origin_ns = log.span_ns[0] + ROUNDING_NS
-    steps = [_steps_with_news(each - origin_ns, step_ns) for each in arrivals]
+    steps = [_steps_with_news(arrival_ns - origin_ns, step_ns) for arrival_ns in arrivals]
     occupied = np.unique(np.concatenate(steps))
     lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), patience + 1)
     if lengths.sum() * max(channels, 1) > MOST_VALUES:

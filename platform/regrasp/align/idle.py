@@ -54,7 +54,7 @@ def _telling_channels(log: Log, streams: Sequence[str] | None) -> list[tuple[str
         if channel_role(log.roles[stream], channel) in MOVING_ROLES
         and not words_of(channel) & STATIC_WORDS
     ]
-    speeds = [each for each in measured if words_of(each[1]) & SPEED_WORDS]
+    speeds = [pair for pair in measured if words_of(pair[1]) & SPEED_WORDS]
     return kinematic or speeds or measured
 
 

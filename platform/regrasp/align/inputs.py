@@ -99,6 +99,6 @@ def _gives_labels(stream: str, channel: str, profile: Profile) -> bool:
     elif episodes.by == "column" and episodes.column:
         columns.append(f"{episodes.stream or stream}:{episodes.column}")
     qualified = f"{stream}:{channel}"
-    return any(same_name(stream, each) for each in streams) or any(
-        same_name(channel, each) or same_name(qualified, each) for each in columns
+    return any(same_name(stream, name) for name in streams) or any(
+        same_name(channel, name) or same_name(qualified, name) for name in columns
     )

@@ -95,7 +95,7 @@ class Lag:
 def measure_lag(readings: Sequence[RelationSet], most_s: float) -> Lag | None:
     """The lag by the reading that fits best, or None where it is not observable."""
     sampler = Sampler()
-    fits = [_at_best_scale(each, most_s, sampler, is_shared=True) for each in readings]
+    fits = [_at_best_scale(reading, most_s, sampler, is_shared=True) for reading in readings]
     shared = _likeliest(fits)
     if shared and shared.error_s < EXACT_ERROR_S:
         return shared
@@ -103,8 +103,10 @@ def measure_lag(readings: Sequence[RelationSet], most_s: float) -> Lag | None:
     is_close = any(lag and lag.unexplained < CLOSE_FIT for lag in fits)
     if is_close and shared is None:
         return None
-    varying = [each for each in readings if each.varies]
-    local = _likeliest([_at_best_scale(each, most_s, sampler, is_shared=False) for each in varying])
+    varying = [reading for reading in readings if reading.varies]
+    local = _likeliest(
+        [_at_best_scale(reading, most_s, sampler, is_shared=False) for reading in varying]
+    )
     if shared is None or local is None:
         return shared or local
     is_overfitted = is_close and not _agree(shared, local)
@@ -137,10 +139,12 @@ def _at_best_scale(
         if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
             break
         if is_shared:
-            shares = [unexplained_by_one_fit(each, windows, sampler) for each in reading.relations]
+            shares = [
+                unexplained_by_one_fit(relation, windows, sampler) for relation in reading.relations
+            ]
             lag = _best_lag(_best_explained(np.concatenate(shares, axis=1)), windows)
         else:
-            shares = [unexplained(each, windows, sampler) for each in reading.relations]
+            shares = [unexplained(relation, windows, sampler) for relation in reading.relations]
             lag = _best_lag(np.concatenate(shares, axis=1), windows)
         lags.append(lag)
         if lag.confidence >= LEAST_CONFIDENCE and lag.error_s < FINE_ERROR_S:

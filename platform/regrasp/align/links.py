@@ -57,17 +57,17 @@ class Link:
 def read_links(log: Log, times: Mapping[str, Int64Array]) -> dict[str, list[Link]]:
     """Each frame's links: one for each parent that it ever has, whichever streams publish it."""
     pieces: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
-    for stream in (each for each in log.streams if log.roles[each] is Role.TF):
+    for stream in (name for name in log.streams if log.roles[name] is Role.TF):
         table = log.streams[stream]
         for parent, child in filter(None, map(edge_of, table.column_names)):
-            columns = [table[f"{parent}->{child}{each}"].to_numpy() for each in POSE_COLUMNS]
+            columns = [table[f"{parent}->{child}{suffix}"].to_numpy() for suffix in POSE_COLUMNS]
             poses = np.array(columns, float).T
             if (rows := is_pose(poses)).any():
                 link = Link(parent, times[stream][rows], poses[rows], is_static_tf(stream))
                 pieces[child, parent].append(link)
     links = defaultdict(list)
-    for (child, _), each in pieces.items():
-        links[child].append(_merged(each))
+    for (child, _), same_edge in pieces.items():
+        links[child].append(_merged(same_edge))
     return dict(links)
 
 

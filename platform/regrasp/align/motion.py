@@ -57,9 +57,9 @@ def measure_offsets(
                 offsets[view.stream] = _chained(offset, offsets.get(reference.stream))
             if offset.lag:
                 break
-    roots = {each.reference for each in offsets.values() if each.lag}
+    roots = {offset.reference for offset in offsets.values() if offset.lag}
     for root in sorted(roots):
-        family = [each for each in offsets.values() if each.lag and each.reference == root]
+        family = [offset for offset in offsets.values() if offset.lag and offset.reference == root]
         if trusted := _more_trusted(root, family, stamps, settings):
             offsets.update(_seen_from(trusted, family))
             del offsets[trusted.stream]
@@ -76,7 +76,9 @@ def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> l
     if len(streams) < 2:
         return []
     origin_ns = log.span_ns[0]
-    found = [view_of(log, each, (stamps[each].time_ns - origin_ns) / NS_PER_S) for each in streams]
+    found = [
+        view_of(log, stream, (stamps[stream].time_ns - origin_ns) / NS_PER_S) for stream in streams
+    ]
     views = [view for view in found if view and view.role in RANKS]
     return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
 
@@ -85,7 +87,9 @@ def _references(
     view: MotionView, earlier: Sequence[MotionView]
 ) -> Iterator[tuple[MotionView, list[RelationSet]]]:
     """The views that it may follow from, and in which ways. Its own robot's come first."""
-    for reference in sorted(earlier, key=lambda each: _namespace(each) != _namespace(view)):
+    for reference in sorted(
+        earlier, key=lambda candidate: _namespace(candidate) != _namespace(view)
+    ):
         if _may_compare(view, reference) and (readings := relate(view, reference)):
             yield reference, readings
 
@@ -132,7 +136,9 @@ def _more_trusted(
     Motion shows only that two clocks differ. The profile decides between them; else the majority;
     else the stream whose stamps needed no repair, or whose delay does not hold the difference.
     """
-    sensors = {each.stream: each.lag for each in family if each.lag and not each.is_command}
+    sensors = {
+        offset.stream: offset.lag for offset in family if offset.lag and not offset.is_command
+    }
 
     def standing(stream: str, late_s: float) -> tuple[bool, bool, int, bool, bool]:
         agreeing = [
@@ -154,10 +160,10 @@ def _more_trusted(
     ]
     if not rivals or max(rivals)[0] <= standing(root, 0):
         return None
-    return next(each for each in family if each.stream == max(rivals)[-1])
+    return next(offset for offset in family if offset.stream == max(rivals)[-1])
 
 
 def _seen_from(trusted: Offset, family: list[Offset]) -> dict[str, Offset]:
     """The family's offsets, and the former reference's, against another of its members."""
     back = Offset(trusted.reference, trusted.stream, trusted.lag and trusted.lag.reversed())
-    return {back.stream: back} | {each.stream: _chained(each, back) for each in family}
+    return {back.stream: back} | {offset.stream: _chained(offset, back) for offset in family}

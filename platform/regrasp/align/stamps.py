@@ -66,8 +66,10 @@ def _has_stamps(log: Log, stream: str) -> bool:
 
 def _usual_delay(measured: list[Delays]) -> float:
     """The delay of the streams that seem healthy, which is the best guess for one that is not."""
-    floors_s = [float(each.floor_s[0]) for each in measured if not each.jumps and not each.drift]
-    healthy_s = [each for each in floors_s if 0 <= each <= LONGEST_USUAL_DELAY_S]
+    floors_s = [
+        float(delays.floor_s[0]) for delays in measured if not delays.jumps and not delays.drift
+    ]
+    healthy_s = [floor_s for floor_s in floors_s if 0 <= floor_s <= LONGEST_USUAL_DELAY_S]
     return float(np.median(healthy_s)) if healthy_s else 0.0
 
 

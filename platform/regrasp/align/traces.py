@@ -110,7 +110,7 @@ class MotionView:
 
     def get(self, *quantities: MotionQuantity) -> tuple[MotionTrace, ...]:
         """The traces of those quantities that it has."""
-        return tuple(self.traces[each] for each in quantities if each in self.traces)
+        return tuple(self.traces[quantity] for quantity in quantities if quantity in self.traces)
 
     @cached_property
     def speeds(self) -> tuple[MotionTrace, ...]:
@@ -137,7 +137,7 @@ def view_of(log: Log, stream: str, time_s: Float64Array) -> MotionView | None:
         trace = _trace(log, stream, quantity, channels[:MOST_CHANNELS], time_s)
         if trace is not None and 0 < trace.period_s <= LONGEST_PERIOD_S:
             traces[quantity] = trace
-    roles = {channel_role(role, each) for channels in columns.values() for each in channels}
+    roles = {channel_role(role, channel) for channels in columns.values() for channel in channels}
     return MotionView(stream, roles.pop() if len(roles) == 1 else role, traces) if traces else None
 
 
@@ -148,10 +148,12 @@ def relate(target: MotionView, reference: MotionView) -> list[RelationSet]:
     else:
         readings = _sensor_readings(target, reference)
     holding = (
-        replace(each, relations=[one for one in each.relations if one.target and one.reference])
-        for each in readings
+        replace(
+            reading, relations=[one for one in reading.relations if one.target and one.reference]
+        )
+        for reading in readings
     )
-    return [each for each in holding if each.relations]
+    return [reading for reading in holding if reading.relations]
 
 
 def _command_readings(commands: MotionView, state: MotionView) -> Iterator[RelationSet]:

@@ -55,8 +55,8 @@ class Transforms:
             sample_ns = [link.time_ns for links in self._links.values() for link in links]
             raise UsageError(
                 f"{self._log.name}: no transform from {source} to {target} near time "
-                f"{moments_ns[0]}. The log's run from {min(each[0] for each in sample_ns)} to "
-                f"{max(each[-1] for each in sample_ns)}. Give such stamps, or raise max_age_s."
+                f"{moments_ns[0]}. The log's run from {min(times[0] for times in sample_ns)} to "
+                f"{max(times[-1] for times in sample_ns)}. Give such stamps, or raise max_age_s."
             )
         return matrices.reshape(*shape, 4, 4)
 
@@ -114,7 +114,7 @@ class Transforms:
     def _regraftings_ns(self) -> Int64Array:
         """When a frame changes its parent, as an object does that passes from table to gripper."""
         changes = [np.empty(0, np.int64)]
-        for links in (each for each in self._links.values() if len(each) > 1):
+        for links in (own for own in self._links.values() if len(own) > 1):
             time_ns = np.concatenate([link.time_ns for link in links])
             order = np.argsort(time_ns, kind="stable")
             parent = np.repeat(np.arange(len(links)), [len(link.time_ns) for link in links])[order]
@@ -150,7 +150,7 @@ class Transforms:
             paths[frame] = path
             if frame not in self._links:
                 return paths
-            link = max(self._links[frame], key=lambda each: _recency(each, time_ns))
+            link = max(self._links[frame], key=lambda candidate: _recency(candidate, time_ns))
             frame, path = link.parent, [*path, link]
         raise RegraspError(
             f"{self._log.name}: the transforms form a loop through {frame}. Remove one of them."

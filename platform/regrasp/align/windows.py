@@ -61,7 +61,7 @@ def plan_windows(
         change = np.abs(np.diff(reference.values, axis=1)).sum(axis=0)
         liveliness = np.bincount(hop_of_row[1:], change, len(hops))
         stretches = np.array_split(chosen, MOST_WINDOWS)
-        chosen = np.array([each[liveliness[each].argmax()] for each in stretches])
+        chosen = np.array([stretch[liveliness[stretch].argmax()] for stretch in stretches])
     reach = int(most_s / step_s) + SPARE_STEPS
     return LagWindows(tuple(centres_s[chosen].tolist()), step_s, length, reach, period_s)
 

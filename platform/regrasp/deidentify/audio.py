@@ -43,7 +43,7 @@ def _continues(earlier: Frame, later: Frame) -> bool:
 def _decibels(samples: Float32Array, rate_hz: int) -> Float32Array:
     power = np.abs(np.fft.fft(np.nan_to_num(samples), axis=0, norm="forward")) ** 2
     band = np.digitize(np.abs(np.fft.fftfreq(len(samples), 1 / rate_hz)), BAND_EDGES_HZ[1:])
-    bands = [power[band == each].sum(axis=0) for each in range(len(BAND_EDGES_HZ) - 1)]
+    bands = [power[band == number].sum(axis=0) for number in range(len(BAND_EDGES_HZ) - 1)]
     floored = np.maximum(np.stack(bands, axis=1), 10 ** (SILENCE_DB / 10))
     decibels: Float32Array = np.round(10 * np.log10(floored)).astype(np.float32)
     return decibels

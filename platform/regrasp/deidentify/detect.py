@@ -75,7 +75,7 @@ class Detectors:
         found, degrees = self._text(picture, regions), None
         if is_strict and not is_small:
             found += self._text(picture, regions, shrink=2)
-        for region in sorted(regions, key=lambda each: each.area):
+        for region in sorted(regions, key=lambda box: box.area):
             crop = zoomed(picture[region.slices], zoom)
             faces = find_faces(self._face_weights, crop, lenses, expected_degrees)
             found += _placed(faces.sightings, zoom, region)
@@ -111,7 +111,7 @@ class Detectors:
         shown = np.pad(zoomed(picture, zoom), ((border, border), (border, border), (0, 0)))
         seen = find_faces(self._face_weights, shown, (), expected_degrees)
         clear = [face for face in seen.sightings if face.score >= least_score]
-        known = [each for each in found if each.score >= ASKEW_SCORE]
+        known = [detection for detection in found if detection.score >= ASKEW_SCORE]
         whole = PixelBox.of_picture(picture.shape).moved(-border / zoom, -border / zoom)
         return [face for face in _placed(clear, zoom, whole) if _is_new(face, known)]
 
@@ -132,12 +132,12 @@ class Detectors:
             ]
             objects += [thing for thing in seen if _is_new(thing, objects)]
         vehicles = [thing.box for thing in objects if thing.kind == "vehicle"]
-        plated = [_with_plate(each, vehicles) for each in found]
+        plated = [_with_plate(detection, vehicles) for detection in found]
         return plated + [thing for thing in objects if self._adds_to(found, thing)]
 
     def _adds_to(self, found: Sequence[Detection], thing: Detection) -> bool:
         if thing.kind == "head":
-            return not any(_is_face_of(each, thing.box) for each in found)
+            return not any(_is_face_of(detection, thing.box) for detection in found)
         return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
 
 
@@ -167,13 +167,15 @@ def _is_face_of(sighting: Detection, head: PixelBox) -> bool:
 
 
 def _is_new(sighting: Detection, known: Iterable[Detection]) -> bool:
-    alike = (each.box for each in known if each.kind == sighting.kind)
+    alike = (other.box for other in known if other.kind == sighting.kind)
     return all(box.overlap(sighting.box) < SAME_OBJECT_OVERLAP for box in alike)
 
 
 def _placed(sightings: Iterable[Detection], zoom: float, region: PixelBox) -> list[Detection]:
     """Sightings in a zoomed crop, in the whole picture's pixels."""
     return [
-        replace(each, box=each.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top))
-        for each in sightings
+        replace(
+            detection, box=detection.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top)
+        )
+        for detection in sightings
     ]

@@ -67,11 +67,11 @@ def find_faces(
     for degrees in QUARTER_TURNS:
         if degrees not in views:
             views[degrees] = _peaks(weights, image, degrees, search)
-    best = max(views, key=lambda each: _evidence(views[each]))
+    best = max(views, key=lambda angle: _evidence(views[angle]))
     if _has_face(views[best]) and best != expected_degrees:
         for degrees in {(best + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)} - set(views):
             views[degrees] = _peaks(weights, image, degrees, PLAIN)
-        best = max(views, key=lambda each: _evidence(views[each]))
+        best = max(views, key=lambda angle: _evidence(views[angle]))
     upright = views.pop(best)
     upright += [face for lens in lenses for face in _peaks(weights, image, best, lens)]
     askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
@@ -83,7 +83,7 @@ def find_faces(
 def glimpse_faces(weights: Path, picture: ByteArray, degrees: int | None) -> list[Detection]:
     """The faces that one pass finds at this angle, or without one at the best quarter turn."""
     image, angles = Image.fromarray(picture), QUARTER_TURNS if degrees is None else [degrees]
-    views = (_peaks(weights, image, each, PLAIN) for each in angles)
+    views = (_peaks(weights, image, angle, PLAIN) for angle in angles)
     return _fused(max(views, key=_evidence), LONE_SCORE)
 
 
@@ -126,11 +126,11 @@ def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[
 def _fused(peaks: Sequence[Detection], least_score: float) -> list[Detection]:
     """One sighting for each face: the best score of its peaks, and their weighted mean box."""
     faces = []
-    rest = sorted(peaks, key=lambda each: -each.score)
+    rest = sorted(peaks, key=lambda peak: -peak.score)
     while rest and (best := rest[0]).score >= least_score:
-        same = [each for each in rest if each.box.overlap(best.box) >= SAME_FACE_OVERLAP]
-        rest = [each for each in rest if each not in same]
-        mean = np.average([each.box for each in same], 0, [each.score for each in same])
+        same = [peak for peak in rest if peak.box.overlap(best.box) >= SAME_FACE_OVERLAP]
+        rest = [peak for peak in rest if peak not in same]
+        mean = np.average([peak.box for peak in same], 0, [peak.score for peak in same])
         box = PixelBox(*mean.tolist())
         if best.score >= min(CLEAR_SCORE, least_score * math.sqrt(box.area) / SMALL_FACE_PX):
             faces.append(Detection("face", box, best.score))

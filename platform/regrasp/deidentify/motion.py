@@ -59,7 +59,9 @@ class TrackingFrame:
         # The correlation wraps round, so a peak past the middle is a move up or to the left.
         down, right = (peak + shape // 2) % shape - shape // 2
         moved = np.roll(earlier.thumbnail, (down, right), axis=(0, 1))
-        errors = [np.abs(self.thumbnail - each).mean() for each in (moved, earlier.thumbnail)]
+        errors = [
+            np.abs(self.thumbnail - candidate).mean() for candidate in (moved, earlier.thumbnail)
+        ]
         step_px = 2 * self._scale if errors[0] < errors[1] else 0
         return float(right * step_px), float(down * step_px)
 
@@ -68,7 +70,7 @@ class TrackingFrame:
 
         What a pan brings in at the edge is not among them: it stays in view long enough.
         """
-        right, down = (round(each / (2 * self._scale)) for each in pan)
+        right, down = (round(shift_px / (2 * self._scale)) for shift_px in pan)
         moved = ndimage.shift(earlier.thumbnail, (down, right), order=0, cval=np.nan)
         limit = NEW_LEVELS * self._sensitivity
         new: BoolArray = _cells(np.abs(self.thumbnail - moved)).mean(axis=(2, 3)) > limit

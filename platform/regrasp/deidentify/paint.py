@@ -29,7 +29,11 @@ class Painter:
 
     def boxes(self, frame: PixelBox, sightings: Sequence[Detection]) -> list[PixelBox]:
         """All that is hidden in a frame. People's boxes are only labels, unless as silhouettes."""
-        boxes = [each.box for each in sightings if self._hides_people or each.kind != "person"]
+        boxes = [
+            detection.box
+            for detection in sightings
+            if self._hides_people or detection.kind != "person"
+        ]
         return boxes + [zone.scaled(frame.width, frame.height) for zone in self._zones]
 
     def share(self, frame: PixelBox, sightings: Sequence[Detection]) -> float:
@@ -43,7 +47,11 @@ class Painter:
         for box in self.boxes(PixelBox.of_picture(pixels.shape), sightings):
             if pixels[box.slices].size:
                 painted[box.slices] = _fill(pixels[box.slices], MASK_COLOUR)
-        people = [each.box for each in sightings if self._hides_people and each.kind == "person"]
+        people = [
+            detection.box
+            for detection in sightings
+            if self._hides_people and detection.kind == "person"
+        ]
         for box in people:
             if (person := pixels[box.slices]).size:
                 painted[box.slices][_silhouette(visible(person))] = _fill(person, FIGURE_COLOUR)

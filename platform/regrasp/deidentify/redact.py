@@ -81,10 +81,10 @@ def _unused_settings(streams: list[str], settings: PrivacySettings) -> Iterator[
 
 
 def _mostly_masked(applied: list[Applied]) -> Iterator[Finding]:
-    for each in applied:
-        if each.masked_share > MOSTLY_MASKED_SHARE:
+    for masking in applied:
+        if masking.masked_share > MOSTLY_MASKED_SHARE:
             message = (
-                f"{each.masked_share:.0%} of this stream is masked. If it never shows people or "
+                f"{masking.masked_share:.0%} of this stream is masked. If it never shows people or "
                 "documents, list it under no_people in the profile's [privacy]."
             )
-            yield Finding("privacy", "info", message, each.stream, value=each.masked_share)
+            yield Finding("privacy", "info", message, masking.stream, value=masking.masked_share)

@@ -50,7 +50,9 @@ class CameraMasks:
         """The masks of the frames on both sides of a time. With none near, all is masked."""
         first = max(0, bisect_right(self.times_ns, time_ns - LATENCY_NS) - 1)
         end = bisect_left(self.times_ns, time_ns + LATENCY_NS) + 1
-        if all(abs(each - time_ns) > LONGEST_UNSEEN_NS for each in self.times_ns[first:end]):
+        if all(
+            abs(frame_ns - time_ns) > LONGEST_UNSEEN_NS for frame_ns in self.times_ns[first:end]
+        ):
             return [WHOLE]
         return [box.grown(PARALLAX_SHARE) for boxes in self.boxes[first:end] for box in boxes]
 

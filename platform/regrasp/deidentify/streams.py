@@ -53,7 +53,7 @@ class Redactor:
         self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
         is_declared = is_listed(stream, self.settings.no_people)
         if is_declared:
-            sizes = ((each.log_time_ns, each.data.shape) for each in self.frames(stream))
+            sizes = ((frame.log_time_ns, frame.data.shape) for frame in self.frames(stream))
             shots = [Shot(time_ns, PixelBox.of_picture(shape), []) for time_ns, shape in sizes]
         else:
             shots = watch(self.frames(stream), self._detectors)
@@ -97,7 +97,7 @@ class Redactor:
         count = self._store(stream, masked())
         if is_declared:
             return self._applied(stream, DECLARED, count, shares)
-        used = sorted({name for each in by_shape.values() for name in each.cameras})
+        used = sorted({name for registration in by_shape.values() for name in registration.cameras})
         treatment = "masked" if own else "geometry only, no camera"
         if used:
             treatment = f"masked like {', '.join(used)}"
@@ -116,7 +116,7 @@ class Redactor:
 
     def _own_masks(self, stream: str) -> list[CameraMasks]:
         """What the detectors find in a depth stream that may be a picture."""
-        first = next((each for each in self.frames(stream) if each.data.size), None)
+        first = next((frame for frame in self.frames(stream) if frame.data.size), None)
         if first is None or not may_be_picture(stream, first.data):
             return []
         shots = watch(self.frames(stream), self._detectors)

@@ -76,15 +76,15 @@ class Tracks:
     def add(self, found: Sequence[Detection]) -> None:
         """Take in what detectors found in the newest frame, and follow it back in time."""
         now, unclaimed = self._recent[-1], self._live
-        for sighting in sorted(found, key=lambda each: -each.score):
+        for sighting in sorted(found, key=lambda candidate: -candidate.score):
             earlier = _match(sighting, unclaimed)
-            unclaimed = [each for each in unclaimed if each is not earlier]
+            unclaimed = [other for other in unclaimed if other is not earlier]
             number = earlier.seen.track if earlier else next(self._numbers)
             seen = replace(sighting, track=number)
             track = _Track(seen, now, now.view.patch(seen.box), seen.box)
             now.sightings.append(seen)
             self._follow_back(replace(track), until=earlier.seen_at if earlier else None)
-            self._live = [*(each for each in self._live if each is not earlier), track]
+            self._live = [*(other for other in self._live if other is not earlier), track]
 
     def count_misses(self, regions: Sequence[PixelBox]) -> None:
         """After every detector has looked at these regions, end the tracks missed too often."""

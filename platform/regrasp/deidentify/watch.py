@@ -134,7 +134,7 @@ class _Scene:
             PixelBox.of_slices(*group).grown(pixels=CONTEXT_CELLS).scaled(cell_px, cell_px)
             for group in groups
         ]
-        touched = [box for box in tracked if any(box.touches(each) for each in regions)]
+        touched = [box for box in tracked if any(box.touches(region) for region in regions)]
         regions += [box.grown(pixels=cell_px) for box in touched]
         regions = merge_touching(region.within(frame) for region in regions)
         is_most = sum(region.area for region in regions) > WHOLE_FRAME_SHARE * frame.area

@@ -126,11 +126,13 @@ def _stream_keys(stream: StreamSurvey, commented: bool = True) -> Iterator[str]:
     if telling and stream.role is not Role.STATE:
         if commented:
             yield "# These only count up, or state the answer, so models must not see them."
-        yield f"exclude = {_list(each for each in stream.channels if each in telling)}"
+        yield f"exclude = {_list(channel for channel in stream.channels if channel in telling)}"
 
 
 def _episodes_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
-    markers = [each for stream in streams for each in stream.channels if _marks_attempts(each)]
+    markers = [
+        channel for stream in streams for channel in stream.channels if _marks_attempts(channel)
+    ]
     yield "[episodes]"
     yield '# Each log is one attempt, unless cut by "column", "topic", "labels" or "idle".'
     if markers:
@@ -151,14 +153,14 @@ def _labels_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
         is_plain = uses[channel] == 1 and len(stream.channels) > 1
         return channel if is_plain else f"{stream.name}:{channel}"
 
-    faults = [reference(stream, each) for stream in streams for each in stream.fault_flags]
-    successes = [reference(stream, each) for stream in streams for each in stream.success_flags]
+    faults = [reference(stream, flag) for stream in streams for flag in stream.fault_flags]
+    successes = [reference(stream, flag) for stream in streams for flag in stream.success_flags]
     states = [stream.name for stream in streams if stream.role is Role.STATE]
     yield "[labels]"
     yield "# A labels.csv beside the logs is always read. Labels can also come from:"
     yield '# folder = "outcome"  # The name of each log\'s folder.'
     if faults:
-        causes = [f"{toml_key(each)} = {_cause(each)}" for each in faults[:MOST_FLAGS_HINTED]]
+        causes = [f"{toml_key(flag)} = {_cause(flag)}" for flag in faults[:MOST_FLAGS_HINTED]]
         yield f"# failures = {{ {', '.join(causes)} }}"
     if successes:
         yield f"# success = {toml_text(successes[0])}"

@@ -43,15 +43,19 @@ def _shared_endings(names: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]
         for gap in NAME_BREAK.finditer(name):
             if STREAM_ENDING.fullmatch(name, gap.end()):
                 endings[name[: gap.end()]].append(name[gap.end() :])
-    start_of = {tuple(each): start for start, each in endings.items()}
-    starts = Counter(tuple(each) for each in endings.values() if 1 < len(each) <= MOST_STREAMS)
-    for shared in sorted(starts, key=lambda each: (-starts[each] * len(each), len(each[0]))):
+    start_of = {tuple(shared): start for start, shared in endings.items()}
+    starts = Counter(
+        tuple(shared) for shared in endings.values() if 1 < len(shared) <= MOST_STREAMS
+    )
+    for shared in sorted(
+        starts, key=lambda shared: (-starts[shared] * len(shared), len(shared[0]))
+    ):
         if starts[shared] > 1 and 2 * starts[shared] * len(shared) > len(names):
             yield start_of[shared], shared
 
 
 def _are_one_recording(logs: Sequence[Log]) -> bool:
     starts, ends = zip(*(log.span_ns for log in logs), strict=True)
-    columns = [{each for name in log.streams for each in log.channels(name)} for log in logs]
+    columns = [{channel for name in log.streams for channel in log.channels(name)} for log in logs]
     differ = all(2 * len(one & other) < len(one | other) for one, other in combinations(columns, 2))
     return len(logs) > 1 and differ and max(starts) < min(ends)

@@ -57,11 +57,11 @@ def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
     """A warning that says what was passed over, if anything was."""
     if not own:
         return []
-    named = [f"{each.name} ({each.kind})" for each in own[:MOST_NAMED]]
+    named = [f"{output.name} ({output.kind})" for output in own[:MOST_NAMED]]
     more = f" and {len(own) - MOST_NAMED:,} more" if own[MOST_NAMED:] else ""
     return [
         f"Files among the logs that regrasp wrote itself are not read "
-        f"({sum(each.files for each in own):,}): {', '.join(named)}{more}. "
+        f"({sum(output.files for output in own):,}): {', '.join(named)}{more}. "
         "To read an export, give its own folder."
     ]
 

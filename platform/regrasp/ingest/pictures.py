@@ -52,7 +52,7 @@ def camera_table(
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
     measure = measure or ImageFigures().measure
     with np.errstate(all="ignore"):
-        rows = [{} if each is None else measure(each) for each in pictures]
+        rows = [{} if picture is None else measure(picture) for picture in pictures]
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
     table = pa.table({LOG_TIME: time_ns, STAMP: time_ns, **columns})
@@ -68,7 +68,9 @@ def camera_table(
 def camera_frames(stream: str, time_ns: Int64Array, pictures: Iterable[Picture]) -> Iterator[Frame]:
     """One frame for each time. One that cannot be decoded is all zeros."""
     pairs = zip(time_ns.tolist(), pictures, strict=True)
-    return fill_lost(stream, (ns if each is None else Frame(ns, each) for ns, each in pairs))
+    return fill_lost(
+        stream, (ns if picture is None else Frame(ns, picture) for ns, picture in pairs)
+    )
 
 
 def fill_lost(stream: str, frames: Iterable[Frame | int]) -> Iterator[Frame]:

@@ -84,9 +84,9 @@ def _survey(name: str, logs: Sequence[Log]) -> StreamSurvey:
         role=min(roles) if len(roles) == 1 else None,
         rate_hz=_expected_rate_hz(logs, name),
         channels=channels,
-        counters=tuple(each for each in seen if _counts_up(logs, name, each)),
-        fault_flags=tuple(each for each in flags if words_of(f"{name} {each}") & FAULT_WORDS),
-        success_flags=tuple(each for each in flags if words_of(f"{name} {each}") & SUCCESS_WORDS),
+        counters=tuple(channel for channel in seen if _counts_up(logs, name, channel)),
+        fault_flags=tuple(flag for flag in flags if words_of(f"{name} {flag}") & FAULT_WORDS),
+        success_flags=tuple(flag for flag in flags if words_of(f"{name} {flag}") & SUCCESS_WORDS),
     )
 
 
@@ -112,7 +112,7 @@ def _usual_rate_hz(logs: Sequence[Log], stream: str) -> float | None:
 def _round_rate(rate_hz: float) -> float:
     """The simplest number that is close: 19.98 is 20, and 124.7 is 125."""
     nearby = (float(f"{rate_hz:.{digits}g}") for digits in (1, 2, 3))
-    return next(each for each in nearby if abs(each / rate_hz - 1) < ROUND_RATE_TOLERANCE)
+    return next(rounded for rounded in nearby if abs(rounded / rate_hz - 1) < ROUND_RATE_TOLERANCE)
 
 
 def _is_steady(times: Int64Array) -> bool:

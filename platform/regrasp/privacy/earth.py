@@ -201,9 +201,9 @@ def find_coordinates(
     columns: Sequence[NumericColumn], paired: Container[NumericColumn] = ()
 ) -> list[Coordinate]:
     """Among one stream's columns, given the `paired_angles` of its log."""
-    found = [each for column in columns for each in _named_angle(column, column in paired)]
+    found = [angle for column in columns for angle in _named_angle(column, column in paired)]
     for search in (_on_axes, _side_by_side, _named_alone):
-        taken = {column for each in found for column in each.columns}
+        taken = {column for coordinate in found for column in coordinate.columns}
         found += search([column for column in columns if column not in taken])
     return found
 
@@ -243,7 +243,7 @@ def _on_axes(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
         stem, axis = column.stem_and_axis
         if axis is not None:
             vectors[stem][axis] = column
-    for axes in (each for each in vectors.values() if {0, 1} <= each.keys()):
+    for axes in (by_axis for by_axis in vectors.values() if {0, 1} <= by_axis.keys()):
         first, second = axes[0], axes[1]
         is_named = _is_named(first)
         if not (is_named or _may_be_place(first)):
@@ -283,12 +283,14 @@ def _side_by_side(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
                 is_alone = sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) == 2
                 found = _angles(first, second, is_x_first="x" in first.words) if is_alone else []
             yield from found
-            at += sum(len(each.columns) for each in found) or 1
+            at += sum(len(coordinate.columns) for coordinate in found) or 1
 
 
 def _named_alone(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
     """Such as an easting on a topic of its own, and a receiver's altitude."""
-    for column in (each for each in columns if not each.words & (LOCAL_WORDS | SPREAD_WORDS)):
+    for column in (
+        candidate for candidate in columns if not candidate.words & (LOCAL_WORDS | SPREAD_WORDS)
+    ):
         words = column.words
         if words & {"altitude", "alt", "height"}:
             if column.role is Role.GPS and not column.is_whole:
@@ -379,7 +381,9 @@ def _is_track(first: NumericColumn, second: NumericColumn, size_of_array: int) -
         return False
     if not (_are_angles(first, second) and _is_fine(first) and _is_fine(second)):
         return False
-    goes_somewhere = any(x.travel[1] > STEPS_IN_A_TRACK * x.travel[0] for x in (first, second))
+    goes_somewhere = any(
+        axis.travel[1] > STEPS_IN_A_TRACK * axis.travel[0] for axis in (first, second)
+    )
     if first.words.isdisjoint("xyz") and second.words.isdisjoint("xyz"):
         return goes_somewhere or size_of_array < FEWEST_JOINTS
     is_small = max(first.travel[1], second.travel[1]) < WIDEST_XY_TRACK_DEG

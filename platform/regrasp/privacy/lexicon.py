@@ -145,7 +145,9 @@ def _stems(word: str) -> Iterator[str]:
         yield spelling
         if plural := PLURAL.fullmatch(spelling):
             yield from (plural[1] or plural[2], spelling[:-1], re.sub("ies$", "y", spelling))
-        for stem in (spelling.removesuffix(each) for each in ENDINGS if spelling.endswith(each)):
+        for stem in (
+            spelling.removesuffix(ending) for ending in ENDINGS if spelling.endswith(ending)
+        ):
             yield from (stem, f"{stem}e", re.sub(r"(.)\1$", r"\1", stem), re.sub("i$", "y", stem))
 
 

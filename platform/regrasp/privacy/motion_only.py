@@ -54,7 +54,7 @@ def is_from_start(channel: str) -> bool:
 def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, list[str]]:
     """The log without its places, and as `stream:column` those of which the motion is left."""
     tables = {
-        stream: _with_pairs_parsed(stream, each, is_kept) for stream, each in log.streams.items()
+        stream: _with_pairs_parsed(stream, table, is_kept) for stream, table in log.streams.items()
     }
     spaced = spaced_names(name for table in tables.values() for name in table.column_names)
     columns = {
@@ -65,20 +65,22 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
         ]
         for stream, table in tables.items()
     }
-    paired = paired_angles(column for each in columns.values() for column in each)
+    paired = paired_angles(column for own in columns.values() for column in own)
     found = {
-        stream: find_coordinates([column for column in each if column.is_numeric], paired)
-        for stream, each in columns.items()
+        stream: find_coordinates([column for column in own if column.is_numeric], paired)
+        for stream, own in columns.items()
     }
-    origins = _Origins([each for coordinates in found.values() for each in coordinates])
+    origins = _Origins([coordinate for coordinates in found.values() for coordinate in coordinates])
     streams, shifted = {}, []
     for stream, table in tables.items():
         changes: Changes = {
-            x.name: {} for x in columns[stream] if _gives_place_away(x, x in paired)
+            column.name: {}
+            for column in columns[stream]
+            if _gives_place_away(column, column in paired)
         }
         for coordinate in found[stream]:
             changes |= origins.moved(coordinate, table)
-        changes |= {x.name: {} for x in columns[stream] if _leads_to_the_earth(x)}
+        changes |= {column.name: {} for column in columns[stream] if _leads_to_the_earth(column)}
         shifted += [f"{stream}:{name}" for name, new in changes.items() if new]
         changed = _changed(table, changes)
         if not changes or set(changed.column_names) - {LOG_TIME, STAMP}:
@@ -91,7 +93,11 @@ class _Origins:
 
     def __init__(self, coordinates: Sequence[Coordinate]) -> None:
         self._known: dict[str, list[Float64Array]] = {}
-        latitudes = (x.columns[0].typical * x.scale for x in coordinates if x.system == "latitude")
+        latitudes = (
+            coordinate.columns[0].typical * coordinate.scale
+            for coordinate in coordinates
+            if coordinate.system == "latitude"
+        )
         self._latitude = next(filter(None, latitudes), None)
 
     def moved(self, coordinate: Coordinate, table: pa.Table) -> Changes:
@@ -115,8 +121,8 @@ class _Origins:
             moved = moved @ _east_north_up(origin).T
             changes |= _turned(columns[0], table, _east_north_up(origin))
         names = _new_names(coordinate)
-        for column, name, each in zip(columns, names, moved.round(DECIMALS).T, strict=True):
-            changes[column.name] = {name: each}
+        for column, name, metres in zip(columns, names, moved.round(DECIMALS).T, strict=True):
+            changes[column.name] = {name: metres}
         return changes
 
     def _metres_per_unit(self, system: str) -> float:
@@ -133,7 +139,7 @@ class _Origins:
     def _origin(self, system: str, first: Float64Array) -> Float64Array:
         known = self._known.setdefault(system, [])
         known.append(first)
-        return next(each for each in known if np.abs(each - first).max() < FAR_M / 2)
+        return next(origin for origin in known if np.abs(origin - first).max() < FAR_M / 2)
 
 
 def _east_north_up(origin: Float64Array) -> Float64Array:
@@ -167,7 +173,7 @@ def _new_names(coordinate: Coordinate) -> list[str]:
     if coordinate.system in DIRECTIONS and first.words.isdisjoint({"utm"}):
         return [_by_direction(first, DIRECTIONS[coordinate.system])]
     if coordinate.system == "ecef" and "ecef" in first.words and first.role is not Role.TF:
-        return [_by_direction(first, each) for each in ("east_m", "north_m", "up_m")]
+        return [_by_direction(first, direction) for direction in ("east_m", "north_m", "up_m")]
     return [_prefixed(column, column.name) for column in coordinate.columns]
 
 
@@ -229,7 +235,7 @@ def _parsed_pair(
     parts = [pc.struct_field(pairs, at).cast(pa.float64()) for at in (0, 1)]
     ordered = reversed(parts) if first.lower().startswith("point") else parts
     columns = [
-        NumericColumn(stream, f"{name}.{at}", Role.SIGNAL, each) for at, each in enumerate(ordered)
+        NumericColumn(stream, f"{name}.{at}", Role.SIGNAL, part) for at, part in enumerate(ordered)
     ]
     if find_coordinates(columns):
         yield from ((column.name, column.cells) for column in columns)

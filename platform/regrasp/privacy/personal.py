@@ -186,5 +186,5 @@ def is_prose(value: str) -> bool:
 
 def find_contact(text: str) -> int | None:
     """Where the first email address, telephone number, postal address or place on Earth is."""
-    found = CONTACT.search(NO_CONTACT.sub(lambda each: "x" * len(each[0]), text))
+    found = CONTACT.search(NO_CONTACT.sub(lambda harmless: "x" * len(harmless[0]), text))
     return found.start() if found else None

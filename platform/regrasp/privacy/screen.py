@@ -50,7 +50,9 @@ def reduce_streams(log: Log, profile: Profile) -> Log:
 def unless_empty(log: Log) -> Log:
     """Refuse a log of which nothing is left, with the reasons."""
     if not any(map(len, log.streams.values())):
-        reasons = [each.message for each in log.warnings] or ["The profile ignores all of it."]
+        reasons = [finding.message for finding in log.warnings] or [
+            "The profile ignores all of it."
+        ]
         raise UnreadableLogError(f"{log.name}: nothing of it is left to use. {' '.join(reasons)}")
     return log
 
@@ -74,16 +76,16 @@ def _each_numeric(log: Log, change: Callable[[str], Change]) -> Log:
 
 def _without_suspects(log: Log, profile: Profile, stream: str) -> Change:
     suspects = [
-        each
-        for each in suspects_in(log, stream)
-        if not profile.logs.is_not_media(stream, each.name)
+        suspect
+        for suspect in suspects_in(log, stream)
+        if not profile.logs.is_not_media(stream, suspect.name)
     ]
-    dropped = {column for each in suspects for column in each.columns}
+    dropped = {column for suspect in suspects for column in suspect.columns}
     table = log.streams[stream]
     kept = [column for column in table.column_names if column not in dropped]
     is_emptied = dropped and kept == [LOG_TIME, STAMP]
     return None if is_emptied else table.select(kept), [
-        _withheld(stream, each) for each in suspects
+        _withheld(stream, suspect) for suspect in suspects
     ]
 
 
@@ -140,5 +142,5 @@ def _without_fast_detail(log: Log, profile: Profile, stream: str) -> Change:
 def _changed(log: Log, changes: Mapping[str, Change]) -> Log:
     tables = {**log.streams, **{stream: table for stream, (table, _) in changes.items()}}
     streams = {stream: table for stream, table in tables.items() if table is not None}
-    findings = (each for _, found in changes.values() for each in found)
+    findings = (finding for _, found in changes.values() for finding in found)
     return log.with_streams(streams, [*log.warnings, *findings])

@@ -56,7 +56,9 @@ def scrub(
             _is_named(stream, column, settings.keep) or _gives_classes(log, stream, column, stated)
         ),
     )
-    names = {each: _names_in(placeless, *each, settings, stated) for each in _columns(placeless)}
+    names = {
+        column: _names_in(placeless, *column, settings, stated) for column in _columns(placeless)
+    }
     text = filter_for(settings, secret, stated).knowing(chain(*names.values()))
     streams: dict[str, pa.Table] = {}
     reworded: list[str] = []
@@ -76,7 +78,10 @@ def scrub(
     advice = _advice(list(_dropped(log, streams, shifted)), shifted, reworded)
     if advice and not any(len(table) for table in streams.values()):
         raise UnreadableLogError(f"{log.name}: holds nothing else. {advice}")
-    warnings = [replace(x, message=_without_paths(x.message, log, text)) for x in log.warnings]
+    warnings = [
+        replace(warning, message=_without_paths(warning.message, log, text))
+        for warning in log.warnings
+    ]
     warnings += [Finding("withheld", "info", advice)] if advice else []
     return log.with_streams(streams, warnings)
 
@@ -84,7 +89,9 @@ def scrub(
 def people_in(log: Log) -> list[str]:
     """The pseudonyms in a scrubbed log."""
     columns = (log.streams[stream][column] for stream, column in _columns(log))
-    return pseudonyms_in(value for each in columns if _is_string(each) for value in _distinct(each))
+    return pseudonyms_in(
+        value for cells in columns if _is_string(cells) for value in _distinct(cells)
+    )
 
 
 def _stored(

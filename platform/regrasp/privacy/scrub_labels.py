@@ -82,10 +82,10 @@ def _box(text: TextFilter, otherwise: Callable[[str], str], value: str) -> str:
         return otherwise(value)
     if re.search(r"\d{6}", re.sub(r"\.\d+", "", str(box.get("centre")))):
         return text.hidden(value)  # So far from its frame's origin, it is a place on the Earth.
-    texts = {key: each for key, each in box.items() if isinstance(each, str)}
+    texts = {key: value for key, value in box.items() if isinstance(value, str)}
     cleaned = {
-        key: text.term(each) if key == "name" and otherwise != text.person else text.remark(each)
-        for key, each in texts.items()
+        key: text.term(value) if key == "name" and otherwise != text.person else text.remark(value)
+        for key, value in texts.items()
         if key not in BOX_REFERENCES
     }
     return value if box | cleaned == box else json.dumps(box | cleaned)

@@ -34,8 +34,8 @@ def withheld(text: str, secret: bytes) -> str:
 
 def pseudonyms_in(texts: Iterable[str]) -> list[str]:
     """The people in scrubbed texts. By these a name is found in a path without being stored."""
-    found = {each for text in texts if "person-" in text for each in STAND_IN.findall(text)}
-    return sorted(each for each in found if each.startswith("person-"))
+    found = {stand_in for text in texts if "person-" in text for stand_in in STAND_IN.findall(text)}
+    return sorted(stand_in for stand_in in found if stand_in.startswith("person-"))
 
 
 def restored(stored: str, typed: str, secret: Callable[[], bytes]) -> str:

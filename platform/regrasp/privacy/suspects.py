@@ -109,7 +109,7 @@ def _are_packets(rows: Sequence[Float64Array]) -> bool:
 
 
 def _encoded_text(table: pa.Table) -> Iterator[Suspect]:
-    for column in (each.name for each in table.schema if pa.types.is_string(each.type)):
+    for column in (field.name for field in table.schema if pa.types.is_string(field.type)):
         long = table[column].filter(pc.greater(pc.binary_length(table[column]), SHORTEST_ENCODED))
         if len(long) and pc.any(pc.match_substring_regex(long, ENCODED_TEXT)).as_py():
             yield Suspect(column, [column], ENCODED)
@@ -117,7 +117,7 @@ def _encoded_text(table: pa.Table) -> Iterator[Suspect]:
 
 def _is_untimed(log: Log, stream: str) -> bool:
     """Whether its rows were only counted, at a rate that may be another array's or a guess."""
-    has_doubt = any(each.kind in ("assumed_rate", "left_out") for each in log.warnings)
+    has_doubt = any(finding.kind in ("assumed_rate", "left_out") for finding in log.warnings)
     return has_doubt and log.times(stream)[0] == 0
 
 

@@ -113,7 +113,11 @@ class TextFilter:
     def kept(self, text: str) -> str:
         """For a text that the profile keeps. Only the people who are known go."""
         words = self._words(text) if self.people else []
-        rare = (at for at, x in enumerate(words) if x.reading not in EVERYDAY and self._is_known(x))
+        rare = (
+            at
+            for at, word in enumerate(words)
+            if word.reading not in EVERYDAY and self._is_known(word)
+        )
         return self._without(text, words, {*rare, *self._known_in_full(text, words)})
 
     def path(self, name: str) -> str:
@@ -139,7 +143,9 @@ class TextFilter:
 
     def _without(self, text: str, words: Sequence[_Word], names: set[int]) -> str:
         runs = _runs(text, words, names)
-        return _replaced(text, {(x[0].start, x[-1].end): self._stand_in(text, x) for x in runs})
+        return _replaced(
+            text, {(run[0].start, run[-1].end): self._stand_in(text, run) for run in runs}
+        )
 
     def _without_private_values(self, text: str) -> str:
         """In JSON, YAML and `key=value`, the key may say what its value is."""
@@ -224,7 +230,7 @@ class TextFilter:
         starts = range(len(word.text) - 1 if self.people else 0)
         parts = (word.text[at : at + size] for at in starts for size in UNSPACED_NAME_LENGTHS)
         return bool(HONORIFIC.search(word.text)) or any(
-            self.person(x) in self.people for x in parts
+            self.person(part) in self.people for part in parts
         )
 
     def _is_term(self, text: str) -> bool:
@@ -254,7 +260,7 @@ class TextFilter:
 
     def _person_in(self, text: str, run: Sequence[_Word]) -> str | None:
         spellings = " ".join(word.text for word in run), text[run[0].start : run[-1].end]
-        known = (self.people.get(pseudonym(each, self.secret)) for each in spellings)
+        known = (self.people.get(pseudonym(spelling, self.secret)) for spelling in spellings)
         return next(filter(None, known), None)
 
     def _stand_in(self, text: str, run: Sequence[_Word]) -> str:
@@ -273,7 +279,9 @@ def _is_phrase(value: str) -> bool:
 
 def _is_post(name: str) -> bool:
     """Such as "remote operator" and "night shift", whose words mean the same in other labels."""
-    return is_everyday(name) and any(says_person(x) or x.lower() in CREWS for x in name.split())
+    return is_everyday(name) and any(
+        says_person(word) or word.lower() in CREWS for word in name.split()
+    )
 
 
 def _is_introduced(words: Sequence[_Word], place: int) -> bool:

@@ -65,7 +65,7 @@ class Waveform:
     def of(cls, table: pa.Table) -> "Waveform | None":
         """None if the numbers are too few or too slow to be a sound."""
         time_ns = table[LOG_TIME].to_numpy()
-        arrays = [each for each in arrays_of(table).values() if len(each) >= FEWEST_SAMPLES]
+        arrays = [array for array in arrays_of(table).values() if len(array) >= FEWEST_SAMPLES]
         is_buffer = arrays and rows_per_s(time_ns) < SLOWEST_SOUND_HZ
         columns = max(arrays, key=len) if is_buffer else numeric_columns(table)
         if not columns:
@@ -93,10 +93,10 @@ class Waveform:
 
     def figures(self) -> dict[str, Float64Array]:
         """For each row, the root mean square and the peak of the last whole block."""
-        frames = [each for each in self.frames() if each.data.size]
-        newest = np.searchsorted([each.log_time_ns for each in frames], self.time_ns, "right")
-        loudness = [np.sqrt(np.mean(each.data**2)) for each in frames]
-        peaks = [np.abs(each.data).max() for each in frames]
+        frames = [frame for frame in self.frames() if frame.data.size]
+        newest = np.searchsorted([frame.log_time_ns for frame in frames], self.time_ns, "right")
+        loudness = [np.sqrt(np.mean(frame.data**2)) for frame in frames]
+        peaks = [np.abs(frame.data).max() for frame in frames]
         return {"loudness": np.append(0, loudness)[newest], "peak": np.append(0, peaks)[newest]}
 
 

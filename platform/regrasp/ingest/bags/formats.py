@@ -8,6 +8,11 @@ from regrasp.ingest.bags.storage.table import STORAGES
 from regrasp.ingest.source import Format
 
 BAG_FORMATS = tuple(
-    Format(each.name, partial(find_bags, each), partial(read_bag, each), partial(bag_frames, each))
-    for each in STORAGES
+    Format(
+        storage.name,
+        partial(find_bags, storage),
+        partial(read_bag, storage),
+        partial(bag_frames, storage),
+    )
+    for storage in STORAGES
 )

@@ -100,9 +100,9 @@ class TopicReader:
             if not found or not found[0].fits(rows):
                 return None
             (stamp,), columns = self._columns(found[1], batch.log_time_ns[:1])
-            if any(each.null_count for each in columns.values()):
+            if any(column.null_count for column in columns.values()):
                 return None
-            self._located = found[0], stamp, {name: each[0] for name, each in columns.items()}
+            self._located = found[0], stamp, {name: column[0] for name, column in columns.items()}
         layout, stamp, cells = self._located
         return layout.stamps_ns(rows, stamp), layout.columns(rows, cells)
 
@@ -153,7 +153,7 @@ class TopicReader:
         words = set(self.topic.name.split("/"))
         infos = [topic for topic in self._bag.topics if topic.kind == "AudioInfo"]
         if infos:
-            info = max(infos, key=lambda each: len(words & set(each.name.split("/"))))
+            info = max(infos, key=lambda candidate: len(words & set(candidate.name.split("/"))))
             for batch in self._bag.again().pieces(info.__eq__):
                 for _, messages in decoder_for(info, self._bag.allowance, {})(batch[:1].payloads):
                     return sound_format(MediaMessage(media_fields(messages), 0))
@@ -167,7 +167,7 @@ def _table(
     received, sent = batch.log_time_ns[rows], batch.publish_time_ns[rows]
     stamps = np.where(stamps != 0, stamps, np.where(sent > 0, sent, received))
     times = {LOG_TIME: received, STAMP: stamps, SERIAL: batch.serial[rows]}
-    own = {f"message.{name}" if name in times else name: each for name, each in columns.items()}
+    own = {f"message.{name}" if name in times else name: column for name, column in columns.items()}
     return pa.table({**times, **own})
 
 

@@ -54,7 +54,7 @@ def open_hdf5(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
     (path,) = source.files
     with _open(path) as file:
         group = file[source.part or "/"]
-        rates = (_stated_rate_hz(each.attrs) for each in (group, group.parent, file))
+        rates = (_stated_rate_hz(holder.attrs) for holder in (group, group.parent, file))
         recording = LogBuilder(settings, next(filter(None, rates), None))
         if "observations/qpos" in group:
             recording.usual_rate_hz = ALOHA_HZ

@@ -121,12 +121,14 @@ def _take_clocks(arrays: dict[str, _Array], settings: LogSettings) -> dict[str, 
         if split := NANOSECONDS.fullmatch(path):
             whole = next(filter(arrays.__contains__, (split[1] + s for s in SECONDS)), None)
             if whole and _is_whole(fraction) and _is_whole(arrays[whole], len(fraction)):
-                parts = (_clock(each, arrays.pop(each)).values for each in (whole, path))
+                parts = (_clock(name, arrays.pop(name)).values for name in (whole, path))
                 time_ns = joined_ns(*(part.astype(np.int64) for part in parts))
                 stamps[whole] = StepTimes(whole, time_ns, "ns")
     clocks = {path: _clock(path, arrays.pop(path)) for path in _clock_paths(arrays, settings)}
     timed = {len(clock.values) for clock in clocks.values()}
-    return clocks | {path: each for path, each in stamps.items() if len(each.values) not in timed}
+    return clocks | {
+        path: stamp for path, stamp in stamps.items() if len(stamp.values) not in timed
+    }
 
 
 def _is_whole(array: _Array, rows: int | None = None) -> bool:
@@ -160,7 +162,7 @@ def _nearest(clocks: Mapping[str, StepTimes], name: str, rows: int) -> StepTimes
     """The clock most like the array by name, or if its length is far off, one that fits exactly."""
 
     def likeness(clock: StepTimes) -> tuple[int, int, bool]:
-        own, its = (set(re.split(r"[/_.]", each)) for each in (name, clock.name))
+        own, its = (set(re.split(r"[/_.]", path)) for path in (name, clock.name))
         return len(own & its), -len(its - own), len(clock.values) == rows
 
     ranked = sorted(clocks.values(), key=likeness, reverse=True)
@@ -196,6 +198,6 @@ def _swapped(data: bytes) -> Picture:
 def _channel_names(attributes: Mapping[str, Any]) -> Sequence[str]:
     stated = next((attributes[name] for name in NAME_ATTRIBUTES if name in attributes), ())
     return [
-        each.decode(errors="replace") if isinstance(each, bytes) else str(each)
-        for each in np.ravel(stated)
+        name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+        for name in np.ravel(stated)
     ]

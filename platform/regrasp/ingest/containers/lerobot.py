@@ -122,7 +122,7 @@ def _add_column(
     if isinstance(column, pa.StructArray) and "bytes" in column.type.names:
         column = column.field("bytes")
     if isinstance(column, pa.BinaryArray | pa.LargeBinaryArray):
-        recording.add_images(name, lambda: (each.as_py() or b"" for each in column), steps)
+        recording.add_images(name, lambda: (image.as_py() or b"" for image in column), steps)
     elif isinstance(column, pa.StringArray | pa.LargeStringArray):
         recording.add_text(name, column.cast(pa.large_binary()).to_pylist(), steps)
     else:
@@ -155,8 +155,8 @@ def _names(stated: object) -> Iterator[str]:
     if isinstance(stated, str):
         yield stated
     elif isinstance(stated, list | dict):
-        for each in stated.values() if isinstance(stated, dict) else stated:
-            yield from _names(each)
+        for inner in stated.values() if isinstance(stated, dict) else stated:
+            yield from _names(inner)
 
 
 def _tasks(folder: Path) -> dict[object, str]:

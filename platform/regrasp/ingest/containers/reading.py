@@ -59,9 +59,9 @@ def recording_frames(
 ) -> Iterator[Frame]:
     with _open(opener, source, settings) as recording:
         media = {
-            name: each
-            for name, each in recording.streams.items()
-            if isinstance(each, Media) and not each.is_withheld
+            name: array
+            for name, array in recording.streams.items()
+            if isinstance(array, Media) and not array.is_withheld
         }
         if stream not in media:
             raise UsageError(

@@ -126,7 +126,7 @@ class LogBuilder:
 
     def add_text(self, name: str, texts: Iterable[str | bytes], steps: Steps) -> None:
         self._count(len(steps.numbers), 1)
-        plain = [each if isinstance(each, str) else each.decode(errors="replace") for each in texts]
+        plain = [text if isinstance(text, str) else text.decode(errors="replace") for text in texts]
         self.streams[name] = StepValues(steps, np.array(plain, object).reshape(-1, 1))
 
     def add_images(

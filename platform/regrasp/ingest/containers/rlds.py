@@ -132,7 +132,7 @@ def _rows(feature: RldsFeature, stored: Any, allowance: Allowance) -> NDArray[An
             listed = stored.floats if tensor.dtype.startswith("float") else stored.ints
             values = np.array(listed.value).astype(tensor.dtype)
         else:
-            data = (_inflate(each, tensor.encoding, allowance) for each in stored.bytes.value)
+            data = (_inflate(encoded, tensor.encoding, allowance) for encoded in stored.bytes.value)
             values = np.frombuffer(b"".join(data), tensor.dtype)
         return values.reshape(-1, *shape)
     except (ValueError, zlib.error) as error:

@@ -75,7 +75,7 @@ def read_example(path: Path, offset: int) -> Mapping[str, Any]:
         if int.from_bytes(file.read(CRC_BYTES), "little") != _masked_crc(data):
             raise DamageError(f"is damaged: it fails its CRC check. {COPY_AGAIN}")
     try:
-        return {each.name: each.feature for each in _example().FromString(data).features.named}
+        return {named.name: named.feature for named in _example().FromString(data).features.named}
     except DecodeError as error:
         raise DamageError("is no TensorFlow Example. Write the dataset with TFDS.") from error
 

@@ -55,7 +55,7 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
     kinds |= {reference: plain_word(kind) for kind, reference in settings.columns.items()}
     findings = []
     for reference, kind in kinds.items():
-        if blank := [x for x in _runs(log, reference) if _is_placeholder(x, kind, settings)]:
+        if blank := [run for run in _runs(log, reference) if _is_placeholder(run, kind, settings)]:
             message = (
                 f'"{reference}" holds placeholders such as "{blank[0].value}", which give no '
                 f"label (spans: {len(blank)}). If one has a meaning, `rename` it under [labels]."
@@ -66,7 +66,7 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
 
 def _telling(runs: list[ValueRun], kind: str, settings: LabelSettings) -> list[ValueRun]:
     """With placeholders made empty. A column that has nothing else states nothing at all."""
-    told = [replace(x, value="") if _is_placeholder(x, kind, settings) else x for x in runs]
+    told = [replace(run, value="") if _is_placeholder(run, kind, settings) else run for run in runs]
     return told if told == runs or any(run.value for run in told) else []
 
 

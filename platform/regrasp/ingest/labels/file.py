@@ -144,10 +144,10 @@ def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettin
         is_stated = not is_no_value(kind, spelled, settings)
         if kind == "split" and is_stated and not is_understood(kind, spelled, settings):
             raise column.error_at(
-                pa.array([each == (kind, value) for each in typed]), not_understood(kind)
+                pa.array([pair == (kind, value) for pair in typed]), not_understood(kind)
             )
         standard[kind, value] = commonest.setdefault((kind, plain_word(spelled)), spelled)
-    return [standard[each] for each in typed]
+    return [standard[pair] for pair in typed]
 
 
 def _spans(
@@ -162,7 +162,7 @@ def _spans(
     if backwards.true_count:
         raise end.error_at(backwards, "is before the start. Swap or correct them.")
     ends = pc.coalesce(ends, starts)
-    seconds = (each.drop_null().to_numpy() / NS_PER_S for each in (starts, ends))
+    seconds = (times.drop_null().to_numpy() / NS_PER_S for times in (starts, ends))
     if not unit_in(start.name) and may_be_day_numbers(*seconds):
         raise start.error_at(
             pc.is_valid(starts),

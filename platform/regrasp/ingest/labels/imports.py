@@ -118,10 +118,10 @@ def _unjudged(by_log: dict[str, tuple[Label, ...]], settings: LabelSettings) -> 
     names = [
         name
         for name, labels in by_log.items()
-        if any(each.kind == "phase" for each in labels)
+        if any(label.kind == "phase" for label in labels)
         and not any(map(says_whether_it_failed, labels))
     ]
-    has_failures = any(is_failure(each) for labels in by_log.values() for each in labels)
+    has_failures = any(is_failure(label) for labels in by_log.values() for label in labels)
     if not names or not has_failures or settings.failures or "failure" in settings.columns:
         return []
     return [

@@ -46,7 +46,7 @@ def unread_files(folder: Path, sources: Sequence[LogSource], read: Sequence[Path
     for path in files_below(folder):
         if path.parts in used or not is_labels_file(path):
             continue
-        if rival := next((each for each in read if each.parent == path.parent), None):
+        if rival := next((other for other in read if other.parent == path.parent), None):
             why = f"{rival.name} is. Move its rows into that file, or remove it."
         elif not has_labels_header(path):
             why = f"it is no table of labels. {SAVE_AGAIN}"

@@ -42,8 +42,8 @@ def place_video(path: Path, stream: str, tables: Mapping[Path, pa.Table]) -> Tim
     if fitting:
         table = min(fitting, key=lambda file: (file.stem != path.stem, frames_apart(file)))
         return _row_by_row(video, stream, table, times[table])
-    start_ns = min(int(each[0]) for each in times.values())
-    end_ns = max(int(each[-1]) for each in times.values())
+    start_ns = min(int(row_ns[0]) for row_ns in times.values())
+    end_ns = max(int(row_ns[-1]) for row_ns in times.values())
     return _from_the_start(video, stream, start_ns, end_ns)
 
 

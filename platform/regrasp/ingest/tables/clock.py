@@ -74,7 +74,7 @@ def read_clock(sheet: Sheet, settings: LogSettings, marks: Marks = frozenset()) 
     if name is None or _numbers_the_rows(sheet, name, settings):
         return _counted_clock(sheet, settings)
     times, used = _read_times(sheet, name, settings, marks)
-    stamp_name = _first_named([each for each in sheet.names if each not in used], STAMP_NAMES)
+    stamp_name = _first_named([other for other in sheet.names if other not in used], STAMP_NAMES)
     if stamp_name is None:
         return RowTimes(times, times, used)
     stamps, stamp_used = _read_times(sheet, stamp_name, settings, marks)

@@ -76,7 +76,7 @@ def find_layout(path: Path, is_header: HeaderTest, encoding: str) -> Dialect:
     text = "".join(lines)
     present = [separator for separator in SEPARATOR_WEIGHTS if separator in text] or [","]
     splits = {separator: _split(lines, separator) for separator in present}
-    separator = max(splits, key=lambda each: SEPARATOR_WEIGHTS[each] * _agreement(splits[each]))
+    separator = max(splits, key=lambda mark: SEPARATOR_WEIGHTS[mark] * _agreement(splits[mark]))
     rows = splits[separator]
     index = find_header(rows, is_header)
     header, width = rows[index], _row_width(rows[index], rows[index + 1 :])

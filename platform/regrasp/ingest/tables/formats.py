@@ -77,7 +77,7 @@ def _read_tables(
     names: Mapping[Path, str], settings: LogSettings
 ) -> tuple[dict[Path, pa.Table], list[Finding]]:
     tables, warnings = {}, []
-    for file in (each for each in names if not is_video(each)):
+    for file in (path for path in names if not is_video(path)):
         try:
             tables[file], found = read_stream(file, names[file], settings)
         except (UnreadableLogError, OSError) as error:
@@ -103,4 +103,4 @@ TABLE_FORMATS = (
     Format("xlsx", _found_with_csv, _read, _frames),
     Format("parquet", _found_with_csv, _read, _frames),
 )
-TABLE_FORMAT_NAMES = frozenset(each.name for each in TABLE_FORMATS)
+TABLE_FORMAT_NAMES = frozenset(log_format.name for log_format in TABLE_FORMATS)

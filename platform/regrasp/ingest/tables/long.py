@@ -22,7 +22,7 @@ def widened(table: pa.Table) -> pa.Table:
     It is if a column of text is headed as a key, and either all else is one column of values or
     most rows name another key than the row before.
     """
-    keys = [each for each in table.schema if plain_word(each.name) in KEY_NAMES]
+    keys = [column for column in table.schema if plain_word(column.name) in KEY_NAMES]
     if len(keys) != 1 or keys[0].type != pa.string():
         return table
     coded = table[keys[0].name].combine_chunks().fill_null("").dictionary_encode()

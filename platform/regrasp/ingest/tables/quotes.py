@@ -27,7 +27,9 @@ def refuse_swallowed_rows(table: pa.Table, lines: Int64Array, separator: str) ->
         _, *middle, last = re.split(LINE_END, text)
         # The next quote in that column may end the cell, and then its last line stops short.
         is_cut_row = column > 1 and _is_row(last, separator, column)
-        if is_cut_row or any(_is_row(each, separator, width - 1) for each in (*middle, last)):
+        if is_cut_row or any(
+            _is_row(inner_line, separator, width - 1) for inner_line in (*middle, last)
+        ):
             raise UnreadableLogError(
                 f'line {line} opens a quote (") that it does not close, so the rows below it would '
                 "be lost. Close it or remove it, and keep that text on one line."
@@ -48,7 +50,7 @@ def _is_nested(text: str) -> bool:
     """A vector or JSON may be printed over several lines. "[WARN] slow" is neither."""
     if not (text.startswith(("[", "{")) and text.endswith(("]", "}"))):
         return False
-    *inner, last = accumulate(DEPTH[each] for each in BRACKET.findall(text))
+    *inner, last = accumulate(DEPTH[bracket] for bracket in BRACKET.findall(text))
     return last == 0 and all(inner)
 
 

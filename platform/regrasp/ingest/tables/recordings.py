@@ -31,11 +31,13 @@ def find_recordings(root: Path, files: Sequence[Path], settings: LogSettings) ->
     """The tables among the files, with their videos. One file brings the rest of its recording."""
     sources = _group(root, files, settings)
     if len(files) == 1 and sources:
-        neighbours = sorted(each for each in files[0].parent.glob("[!.]*") if each.is_file())
+        neighbours = sorted(path for path in files[0].parent.glob("[!.]*") if path.is_file())
         if settings.pattern or any(map(is_video, neighbours)):
             masked = set(masked_copies(neighbours))
-            neighbours = [each for each in neighbours if each not in masked]
-            return [each for each in _group(root, neighbours, settings) if files[0] in each.files]
+            neighbours = [path for path in neighbours if path not in masked]
+            return [
+                source for source in _group(root, neighbours, settings) if files[0] in source.files
+            ]
     return sources
 
 
@@ -79,7 +81,7 @@ def _with_videos(sources: Sequence[LogSource], videos: Sequence[Path]) -> list[L
         named = [logs[video.name[:at]] for at in breaks if video.name[:at] in logs]
         if named or len(logs) == 1:
             joining[(named or list(logs.values()))[-1]].append(video)
-    return [replace(each, files=(*each.files, *joining[each])) for each in sources]
+    return [replace(source, files=(*source.files, *joining[source])) for source in sources]
 
 
 def _stem(source: LogSource) -> str:

@@ -40,7 +40,9 @@ def read_stream(path: Path, stream: str, settings: LogSettings) -> tuple[pa.Tabl
     clock = read_clock(sheet, settings, marks)
     names = [name for name in sheet.names if name and name not in clock.columns]
     by_name = {name: dict(_channels(sheet, name, settings, marks)) for name in names}
-    columns = {channel: cells for each in by_name.values() for channel, cells in each.items()}
+    columns = {
+        channel: cells for channels in by_name.values() for channel, cells in channels.items()
+    }
     too_long = [name for name, channels in by_name.items() if not channels]
     sheet = replace(sheet, left_out=(*sheet.left_out, *too_long))
     times = {LOG_TIME: clock.log_time_ns, STAMP: clock.stamp_ns}

@@ -24,7 +24,7 @@ NUMBER_WITH = {
     )
     for mark, other in OTHER_MARK.items()
 }
-NUMBER = "(?i)" + "|".join(each.removeprefix("(?i)") for each in NUMBER_WITH.values())
+NUMBER = "(?i)" + "|".join(pattern.removeprefix("(?i)") for pattern in NUMBER_WITH.values())
 ADORNED_NUMBER = r"^(\([\d.,]+\)|[\d.,]+-|-?\d+[.,]\d+ ?[%°\pL/]{1,4}|-?\d+ ?%)$"
 """Such as `(2.5)`, `2.5-` and `2.5 mm`: no text, but not to be read without asking either."""
 
@@ -125,7 +125,7 @@ def cast_numbers(cells: pa.Array) -> pa.Array | None:
     except pa.ArrowInvalid:
         return None
     extremes = pc.min_max(numbers).as_py().values()
-    if all(abs(each or 0) < LARGEST_EXACT_FLOAT for each in extremes):
+    if all(abs(extreme or 0) < LARGEST_EXACT_FLOAT for extreme in extremes):
         return numbers
     try:
         return cells.cast(pa.int64())

@@ -53,9 +53,9 @@ def _choose_sheet(book: CalamineWorkbook, is_header: HeaderTest, wanted: str | N
         choices = list_choices(wanted, book.sheet_names)
         raise UnreadableLogError(f'has no sheet "{wanted}". It has: {choices}.')
     shown = [
-        each.name
-        for each in book.sheets_metadata
-        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
     if len(shown) == 1:
         return shown[0]

@@ -73,7 +73,7 @@ class Flattener:
                 return {}
             if path.rpartition(".")[-1] == "header" and "stamp" in fields:
                 fields = {
-                    name: each for name, each in fields.items() if name not in ("seq", "stamp")
+                    name: part for name, part in fields.items() if name not in ("seq", "stamp")
                 }
             return self._struct(fields, path, names)
         if isinstance(values, pa.LargeListArray):
@@ -156,7 +156,7 @@ def _by_name(counts: Int64Array, names: pa.LargeListArray) -> tuple[Int64Array, 
         repeated = item_of[key, row] != np.arange(len(key))
         item_of = item_table(np.where(repeated, by_place, key), row, len(labels), len(counts))
     used = np.flatnonzero(item_of.max(axis=1) >= 0)
-    return item_of[used], [labels[each] for each in used]
+    return item_of[used], [labels[index] for index in used]
 
 
 def _from_base64(texts: pa.LargeStringArray) -> pa.LargeBinaryArray:

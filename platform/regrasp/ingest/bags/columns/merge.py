@@ -33,5 +33,5 @@ def _common(types: set[pa.DataType]) -> pa.DataType:
 
 
 def _cast(table: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
-    schema = pa.schema([(each.name, types.get(each.name, each.type)) for each in table.schema])
+    schema = pa.schema([(field.name, types.get(field.name, field.type)) for field in table.schema])
     return table.cast(schema, safe=False)

@@ -39,7 +39,7 @@ def time_ns(times: pa.Array | None) -> Int64Array | None:
     parts = children(times)
     for names in TIME_FIELDS:
         if set(names) == set(parts) and all(
-            pa.types.is_integer(each.type) for each in parts.values()
+            pa.types.is_integer(part.type) for part in parts.values()
         ):
             return joined_ns(*(_whole(parts[name]) for name in names))
     return None

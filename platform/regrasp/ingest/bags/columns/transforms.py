@@ -54,7 +54,7 @@ def _edges(transforms: pa.StructArray) -> tuple[Int64Array, list[str]]:
     )
     child, childs = _frames(fields.get("child_frame_id"))
     pairs, pair = np.unique(parent * len(childs) + child, return_inverse=True)
-    names = [f"{parents[each // len(childs)]}->{childs[each % len(childs)]}" for each in pairs]
+    names = [f"{parents[pair // len(childs)]}->{childs[pair % len(childs)]}" for pair in pairs]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     return np.array([numbers[name] for name in names])[pair], list(numbers)
 

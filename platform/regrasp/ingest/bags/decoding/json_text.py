@@ -54,7 +54,7 @@ def _column(values: Sequence[Any], schema: Any, depth: int) -> pa.Array:
         check_table(len(objects), len(names))
         properties = _part(schema, "properties")
         columns = [
-            _column([each.get(name) for each in objects], _part(properties, name), depth + 1)
+            _column([message.get(name) for message in objects], _part(properties, name), depth + 1)
             for name in names
         ]
         return (
@@ -66,7 +66,7 @@ def _column(values: Sequence[Any], schema: Any, depth: int) -> pa.Array:
         lists = [value if isinstance(value, list) else [] for value in values]
         items = _column(list(chain.from_iterable(lists)), _part(schema, "items"), depth + 1)
         return pa.LargeListArray.from_arrays(
-            edges_of(np.array([len(each) for each in lists])), items
+            edges_of(np.array([len(items) for items in lists])), items
         )
     if kinds == {str} and _part(schema, "contentEncoding") == "base64":
         return pa.array(values, pa.large_string())
@@ -83,7 +83,12 @@ def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
         return pa.array(values)
     if all(value in NON_FINITE for value in values if isinstance(value, str)):
         return pa.array([None if value is None else float(value) for value in values])
-    return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+    return pa.array(
+        [
+            value if value is None or isinstance(value, str) else json.dumps(value)
+            for value in values
+        ]
+    )
 
 
 def _part(schema: Any, name: str) -> Any:

@@ -69,24 +69,24 @@ def _struct(messages: Sequence[Any], descriptor: Descriptor, depth: int) -> pa.S
 def _column(messages: Sequence[Any], field: FieldDescriptor, depth: int) -> pa.Array:
     values = [
         None
-        if each is None or (field.has_presence and not each.HasField(field.name))
-        else getattr(each, field.name)
-        for each in messages
+        if message is None or (field.has_presence and not message.HasField(field.name))
+        else getattr(message, field.name)
+        for message in messages
     ]
     if not field.is_repeated:
         return _values(values, field, depth)
     if field.message_type and field.message_type.GetOptions().map_entry:
-        return _by_key([each or {} for each in values], field.message_type, depth)
-    lists = [each or () for each in values]
+        return _by_key([entries or {} for entries in values], field.message_type, depth)
+    lists = [items or () for items in values]
     items = _values(list(chain.from_iterable(lists)), field, depth)
-    return pa.LargeListArray.from_arrays(edges_of(np.array([len(each) for each in lists])), items)
+    return pa.LargeListArray.from_arrays(edges_of(np.array([len(items) for items in lists])), items)
 
 
 def _by_key(maps: Sequence[Any], entry: Descriptor, depth: int) -> pa.Array:
     keys = sorted(set(chain.from_iterable(maps)))
     check_table(len(maps), len(keys))
     value = entry.fields_by_name["value"]
-    columns = [_values([each.get(key) for each in maps], value, depth) for key in keys]
+    columns = [_values([entries.get(key) for entries in maps], value, depth) for key in keys]
     return (
         pa.StructArray.from_arrays(columns, list(map(str, keys))) if keys else pa.nulls(len(maps))
     )

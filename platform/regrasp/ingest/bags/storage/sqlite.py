@@ -75,7 +75,7 @@ def span(path: Path) -> IndexSummary | None:
     except sqlite3.Error as error:
         raise_if_outage(error)
         return None
-    return IndexSummary(*figures) if all(isinstance(each, int) for each in figures) else None
+    return IndexSummary(*figures) if all(isinstance(figure, int) for figure in figures) else None
 
 
 @contextmanager
