@@ -15,7 +15,7 @@ from PIL import Image
 
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import LOG_TIME, Episode
-from regrasp.deidentify.pictures import visible
+from regrasp.deidentify.pictures import as_rgb8
 from regrasp.releases.corrected import timed_frames
 from regrasp.releases.examples import Clock
 from regrasp.releases.export.extension import ExportFormat
@@ -47,7 +47,7 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
                 if rows := shown.get((camera, frame.log_time_ns)):
                     name = f"images/{episode.episode_id}-{number}-{time_ns}.jpg"
                     (out / "images").mkdir(exist_ok=True)
-                    Image.fromarray(visible(frame.data)).save(out / name, quality=JPEG_QUALITY)
+                    Image.fromarray(as_rgb8(frame.data)).save(out / name, quality=JPEG_QUALITY)
                     splits[episode.split].add(name, frame.data.shape, rows)
     if not splits:
         raise RegraspError(

@@ -78,3 +78,12 @@ def test_sheet_is_known_after_a_spreadsheet_saved_it_and_others_folders_are_read
     write_cell(logs / "profiles", 1)
     (logs / "profiles/croissant.json").write_text('{"description": "By another tool"}')
     assert inspected(logs) == (["profiles/run-000.csv", *RUNS], {("to do.csv", "a review sheet")})
+
+
+def test_a_search_opens_each_table_once(tmp_path, monkeypatch):
+    cell, opened, open_file = write_cell(tmp_path, 3), [], Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, *mode: opened.append(path.name) or open_file(path, *mode)
+    )
+    assert len(regrasp.find_logs(cell)) == 3
+    assert sorted(opened) == sorted(file.name for file in cell.iterdir())

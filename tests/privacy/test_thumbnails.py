@@ -11,7 +11,7 @@ from tests.privacy.scenes import FACES_ONLY, head, room
 
 def found_in(picture, side):
     tiny = np.asarray(Image.fromarray(picture).convert("L").convert("RGB").resize((side, side)))
-    return Detectors(FACES_ONLY).look(tiny, [PixelBox.of_picture(tiny.shape)]).sightings
+    return Detectors(FACES_ONLY).detect(tiny, [PixelBox.of_picture(tiny.shape)]).detections
 
 
 @pytest.mark.parametrize("side", [20, 24])

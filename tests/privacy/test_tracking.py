@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from regrasp.deidentify.boxes import Seen
+from regrasp.deidentify.boxes import PictureDetections
 from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.paint import mask_of
-from regrasp.deidentify.watch import watch
 from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
 
 VIDEO_STEP_NS = 33_000_000
@@ -17,15 +17,19 @@ class Blinking(Detectors):
         super().__init__(FACES_ONLY)
         self.missed_look, self.looks = missed_look, 0
 
-    def look(self, *arguments):
+    def detect(self, *arguments):
         self.looks += 1
-        return Seen([], None) if self.looks == self.missed_look else super().look(*arguments)
+        return (
+            PictureDetections([], None)
+            if self.looks == self.missed_look
+            else super().detect(*arguments)
+        )
 
 
 def exposed(scenes, detectors):
     """The frames in which under 90% of the face is masked. A scene is a picture and its face."""
-    shots = watch(timed([picture for picture, _ in scenes], VIDEO_STEP_NS), detectors)
-    masks = [mask_of(scenes[0][0].shape, [seen.box for seen in shot.sightings]) for shot in shots]
+    shots = detect_in_video(timed([picture for picture, _ in scenes], VIDEO_STEP_NS), detectors)
+    masks = [mask_of(scenes[0][0].shape, [seen.box for seen in shot.detections]) for shot in shots]
     faces = enumerate(zip(masks, scenes, strict=True))
     return [index for index, (mask, (_, face)) in faces if face and mask[face].mean() < 0.9]
 
@@ -76,6 +80,6 @@ def test_still_scene_stays_masked_and_is_not_searched_again():
 
 def test_mask_ends_after_its_face_has_gone():
     frames = timed([with_face(room(), 30, 20)[0]] * 5 + [room()] * 30, VIDEO_STEP_NS)
-    shots = watch(frames, Blinking())
-    assert shots[4].sightings
-    assert not shots[-1].sightings
+    shots = detect_in_video(frames, Blinking())
+    assert shots[4].detections
+    assert not shots[-1].detections

@@ -14,7 +14,7 @@ from regrasp.core.spelling import in_natural_order
 from regrasp_runtime.inputs import POOL_FIGURES, Difference, InputMap
 
 KEPT_SHARE = 0.4
-"""Of the inputs of a wide robot, so many are single channels. Pools give the rest."""
+"""The share of a wide robot's inputs that are single channels. The rest are pooled."""
 MOST_WHOLE_POOLS = 4
 STRUCTURE_WEIGHT = 0.1
 ROWS_REMEMBERED = 4096
@@ -38,7 +38,7 @@ class ChannelStatistics:
         self._sums = np.zeros((2, 4, len(channels)))
         self._rows = np.empty((0, len(channels)))
         self._levels = Levels(len(channels))
-        self._lots = np.empty(0)
+        self._sample_keys = np.empty(0)
         self._random = np.random.default_rng(0)
 
     def add(self, signals: Signals, usual: BoolArray, failing: BoolArray) -> None:
@@ -58,12 +58,17 @@ class ChannelStatistics:
                 np.nansum(level**2, axis=0),
                 np.square(activity[steps], dtype=np.float64).sum(0),
             ]
-        lots = self._random.random(len(usual))
-        drawn = usual & (lots < (self._lots.max() if len(self._lots) >= ROWS_REMEMBERED else 1))
+        keys = self._random.random(len(usual))
+        drawn = usual & (
+            keys < (self._sample_keys.max() if len(self._sample_keys) >= ROWS_REMEMBERED else 1)
+        )
         if drawn.any():
-            lots = np.append(self._lots, lots[drawn])
-            kept = np.argsort(lots)[:ROWS_REMEMBERED]
-            self._lots, self._rows = lots[kept], np.vstack([self._rows, signals.last[drawn]])[kept]
+            keys = np.append(self._sample_keys, keys[drawn])
+            kept = np.argsort(keys)[:ROWS_REMEMBERED]
+            self._sample_keys, self._rows = (
+                keys[kept],
+                np.vstack([self._rows, signals.last[drawn]])[kept],
+            )
 
     @property
     def varying(self) -> tuple[str, ...]:
@@ -75,7 +80,7 @@ class ChannelStatistics:
     def input_map(self, channels: Sequence[str], most: int, needed: Sequence[str] = ()) -> InputMap:
         """How to read some of the channels as at most `most` inputs, with the `needed` kept whole.
 
-        If they are too many, narrow streams stay whole. Of the others the most telling channels
+        If they are too many, narrow streams stay whole. Of the others the most informative ones
         stay, and all are pooled with their neighbours, so that none goes unread. The widest
         streams are also pooled whole, so that what is learned at one place holds at any other.
         """
@@ -91,8 +96,8 @@ class ChannelStatistics:
             if widths[stream_of(name)] > room / len(widths) and name not in needed
         ]
         whole = sorted(set(range(len(channels))) - set(contested))
-        telling = self._information()[places]
-        best = sorted(contested, key=lambda place: -telling[place])[: max(room - len(whole), 0)]
+        information = self._information()[places]
+        best = sorted(contested, key=lambda place: -information[place])[: max(room - len(whole), 0)]
         contested.sort(key=lambda place: in_natural_order(channels[place]))
         wide = [name for name, width in widths.most_common(MOST_WHOLE_POOLS) if width > room]
         pools = [[at for at in contested if stream_of(channels[at]) == name] for name in wide]
@@ -119,13 +124,17 @@ class ChannelStatistics:
         centred = np.where(known, rows - np.nansum(rows, axis=0) / known.sum(0).clip(min=1), 0)
         products = centred.T @ centred
         sizes = np.sqrt(products.diagonal()) + TINY
-        likeness = np.abs(products / sizes / sizes[:, None]) * ~np.eye(len(sizes), dtype=np.bool_)
+        correlation = np.abs(products / sizes / sizes[:, None]) * ~np.eye(
+            len(sizes), dtype=np.bool_
+        )
         is_command = np.array([bool(words_of(channels[at]) & COMMAND_WORDS) for at in inputs.kept])
-        commanded = likeness * is_command[:, None] * ~is_command
+        commanded = correlation * is_command[:, None] * ~is_command
         pairs = _best_pairs(commanded, LEAST_COMMAND_CORRELATION, MOST_COMMAND_PAIRS)
         is_free = ~is_command & ~np.isin(np.arange(len(sizes)), pairs)
         gains = products / sizes[:, None] ** 2
-        others = np.triu(likeness) * is_free[:, None] * is_free * (abs(gains - 1) < GAIN_TOLERANCE)
+        others = (
+            np.triu(correlation) * is_free[:, None] * is_free * (abs(gains - 1) < GAIN_TOLERANCE)
+        )
         pairs += _best_pairs(others, LEAST_OTHER_CORRELATION, MOST_OTHER_PAIRS)
         differences = tuple(
             Difference(inputs.kept[response], inputs.kept[command], float(gains[command, response]))
@@ -171,12 +180,12 @@ def held_values(signals: Signals, inputs: InputMap) -> Float32Array:
     return inputs.centred([signals.last, signals.low, signals.high])
 
 
-def _best_pairs(likeness: Float64Array, least: float, most: int) -> list[tuple[int, int]]:
+def _best_pairs(correlation: Float64Array, least: float, most: int) -> list[tuple[int, int]]:
     """Rows with columns, the most alike first, and no channel twice."""
-    likeness = likeness.copy()
+    correlation = correlation.copy()
     pairs: list[tuple[int, int]] = []
-    while len(pairs) < most and likeness.max() >= least:
-        row, column = divmod(int(likeness.argmax()), len(likeness))
+    while len(pairs) < most and correlation.max() >= least:
+        row, column = divmod(int(correlation.argmax()), len(correlation))
         pairs.append((row, column))
-        likeness[[row, column]] = likeness[:, [row, column]] = 0
+        correlation[[row, column]] = correlation[:, [row, column]] = 0
     return pairs

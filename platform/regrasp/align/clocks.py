@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from regrasp.align.faults import PPM, Faults
+from regrasp.align.clock_findings import PPM, ClockFindings
 from regrasp.align.lag import Lag
 from regrasp.align.motion import Offset, least_offset_s, measure_offsets
 from regrasp.align.stamps import LEAST_ROWS, Stamps, repair_stamps
@@ -93,7 +93,7 @@ class _StreamClock:
     settings: AlignSettings
 
     def times(self) -> Int64Array:
-        time_ns, lag = self.stamps.time_ns, self._believed_lag
+        time_ns, lag = self.stamps.time_ns, self._significant_lag
         if self._is_fixed:
             return time_ns
         if not self._may_correct:
@@ -118,22 +118,22 @@ class _StreamClock:
             yield self._from_motion(self.offset)
 
     def findings(self) -> Iterator[Finding]:
-        stamps, lag, offset = self.stamps, self._believed_lag, self.offset
-        faults = Faults(self.stream, self.log.times(self.stream), self._may_correct)
+        stamps, lag, offset = self.stamps, self._significant_lag, self.offset
+        report = ClockFindings(self.stream, self.log.times(self.stream), self._may_correct)
         late_s = stamps.late_s + (lag.late_s if lag else 0)
         if abs(late_s) > self.settings.tolerance_s:
-            yield faults.offset(late_s, offset.reference if offset and lag else None)
+            yield report.offset(late_s, offset.reference if offset and lag else None)
         elif self._is_old_on_arrival and not (offset and offset.lag and not offset.is_command):
-            yield faults.doubt(stamps.delay_s)
+            yield report.ambiguous_delay(stamps.delay_s)
         if drift := stamps.drift + (lag.drift if lag else 0):
-            yield faults.drift(drift)
-        yield from faults.jumps(stamps.jumps)
+            yield report.drift(drift)
+        yield from report.jumps(stamps.jumps)
         if stamps.unstamped_ns is not None:
-            yield faults.unstamped(stamps.unstamped_ns)
+            yield report.unstamped(stamps.unstamped_ns)
         if offset and offset.lag and offset.is_command and self.settings.action_lag_s is None:
             action_lag_s, least_s = -offset.lag.late_s, least_offset_s(offset.lag, self.settings)
             if not -least_s <= action_lag_s <= self.settings.max_action_lag_s:
-                yield faults.action_lag(action_lag_s, offset.reference)
+                yield report.action_lag(action_lag_s, offset.reference)
 
     @property
     def _is_fixed(self) -> bool:
@@ -150,7 +150,7 @@ class _StreamClock:
         return self.settings.correct and self.settings.clock(self.stream).correct
 
     @property
-    def _believed_lag(self) -> Lag | None:
+    def _significant_lag(self) -> Lag | None:
         """The part of the measured lag that is a fault of the clock, and not noise or physics."""
         if self.offset is None or self.offset.lag is None or self._is_fixed:
             return None
@@ -176,7 +176,7 @@ class _StreamClock:
         return Correction(
             self.stream,
             method,
-            applied=self._may_correct and self._believed_lag is not None,
+            applied=self._may_correct and self._significant_lag is not None,
             late_s=lag.late_s,
             drift_ppm=lag.drift * PPM,
             time_ns=self.log.span_ns[0] + to_ns(lag.at_s),

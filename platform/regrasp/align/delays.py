@@ -69,13 +69,13 @@ def measure_delays(
         return None
     time_s = (arrival_ns[rows] - arrival_ns[rows[0]]) / NS_PER_S
     delay_s = (arrival_ns[rows] - stamp_ns[rows]) / NS_PER_S
-    pace = _gross_slope(time_s, delay_s)
+    pace = _pace_mismatch(time_s, delay_s)
     level_s = delay_s - pace * time_s
     steps_s = _steps(time_s, delay_s, level_s, settings.max_delay_s)
     jumped_s = steps_s.cumsum()
     floor_s, slope = _floor(time_s, level_s - jumped_s, pace, settings)
     floor_s += jumped_s
-    is_sane = ~_is_wild(delay_s - floor_s, time_s - delay_s + jumped_s, settings.max_delay_s)
+    is_sane = ~_is_outlier(delay_s - floor_s, time_s - delay_s + jumped_s, settings.max_delay_s)
     is_stamped[rows] = is_sane
     jumps = [Jump(int(arrival_ns[rows[row]]), -float(steps_s[row])) for row in steps_s.nonzero()[0]]
     return Delays(is_stamped, arrival_ns[is_stamped], floor_s[is_sane], tuple(jumps), -slope)
@@ -95,7 +95,7 @@ def _is_missing(arrival_ns: Int64Array, stamp_ns: Int64Array) -> BoolArray:
     return is_missing
 
 
-def _is_wild(excess_s: Float64Array, stamp_s: Float64Array, max_delay_s: float) -> BoolArray:
+def _is_outlier(excess_s: Float64Array, stamp_s: Float64Array, max_delay_s: float) -> BoolArray:
     """Lone stamps from the future, or long before the last. A backlog is late but in order."""
     is_early = excess_s < -max_delay_s
     newest_s = np.maximum.accumulate(np.where(is_early, -np.inf, stamp_s))
@@ -103,7 +103,7 @@ def _is_wild(excess_s: Float64Array, stamp_s: Float64Array, max_delay_s: float) 
     return is_wild
 
 
-def _gross_slope(time_s: Float64Array, delay_s: Float64Array) -> float:
+def _pace_mismatch(time_s: Float64Array, delay_s: Float64Array) -> float:
     """The slope of the delay if stamps run at quite another pace, as simulated time does."""
     # Rows that follow fixed times open their bursts, so that a burst adds no slope.
     rows = np.unique(np.searchsorted(time_s, np.linspace(0, time_s[-1], MOST_BINS)))

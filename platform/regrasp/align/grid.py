@@ -58,7 +58,7 @@ def _exact_type(log: Log, inputs: Sequence[tuple[str, str]]) -> type[np.floating
 
 
 def _with_nearest_returns(log: Log) -> Log:
-    """They come before a scan's beams, of which a model may have no room for all."""
+    """Put each scan's nearest returns before its beams, since a model may not take every beam."""
     streams = dict(log.streams)
     for name, table in log.streams.items():
         if FIRST_BEAM in table.column_names:
@@ -84,12 +84,12 @@ def _values(log: Log, stream: str, channel: str) -> FloatArray:
 
 
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
-    """Whole steps from the first message, but for those that follow the latest by too long."""
-    step_ns, patience = grid_steps(profile)
+    """Even steps from the first message, skipping silences longer than `max_silence_s`."""
+    step_ns, most_silent_steps = grid_steps(profile)
     origin_ns = log.span_ns[0] + ROUNDING_NS
-    steps = [_steps_with_news(arrival_ns - origin_ns, step_ns) for arrival_ns in arrivals]
+    steps = [_steps_with_samples(arrival_ns - origin_ns, step_ns) for arrival_ns in arrivals]
     occupied = np.unique(np.concatenate(steps))
-    lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), patience + 1)
+    lengths = np.minimum(np.diff(occupied, append=occupied[-1] + 1), most_silent_steps + 1)
     if lengths.sum() * max(channels, 1) > MOST_VALUES:
         raise ProfileError(
             f"{log.name}: {lengths.sum():,} steps of {channels} channels are more than the "
@@ -101,7 +101,7 @@ def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile)
     return origin_ns + grid_ns
 
 
-def _steps_with_news(arrival_ns: Int64Array, step_ns: int) -> Int64Array:
+def _steps_with_samples(arrival_ns: Int64Array, step_ns: int) -> Int64Array:
     steps = (arrival_ns - 1) // step_ns + 1
     changes: Int64Array = steps[1:][steps[1:] != steps[:-1]]
     return np.append(steps[:1], changes)

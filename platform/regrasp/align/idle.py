@@ -26,7 +26,7 @@ def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list
     """The spans of motion that rests or silences of `idle_s` part, each with a short margin."""
     moments = [
         _moments_of_motion(log, stream, channel)
-        for stream, channel in _telling_channels(log, streams)
+        for stream, channel in _motion_channels(log, streams)
     ]
     moving_ns = np.unique(np.concatenate([np.empty(0, np.int64), *moments]))
     if not len(moving_ns):
@@ -39,7 +39,7 @@ def active_spans(log: Log, streams: Sequence[str] | None, idle_s: float) -> list
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
-def _telling_channels(log: Log, streams: Sequence[str] | None) -> list[tuple[str, str]]:
+def _motion_channels(log: Log, streams: Sequence[str] | None) -> list[tuple[str, str]]:
     """Positions and speeds of joints and bodies; failing those, any speed; then any measurement."""
     measured = [
         (stream, channel)

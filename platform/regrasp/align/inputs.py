@@ -33,9 +33,9 @@ COUNTER_WORDS = _words(
     "attempt counter cycle episode id iteration num number row seq sequence step tick trial unnamed"
 )
 LAYOUT_WORDS = _words("bigendian covariance header layout stride")
-TELLING_WORDS = ANSWER_WORDS | TIME_WORDS | COUNTER_WORDS | LAYOUT_WORDS
+LEAKING_WORDS = ANSWER_WORDS | TIME_WORDS | COUNTER_WORDS | LAYOUT_WORDS
 
-# These tell too much on their own, but not in `index_finger`, `position_error` or `gripper.width`.
+# Alone these leak the answer, but not in `index_finger`, `position_error` or `gripper.width`.
 AMBIGUOUS_WORDS = _words("count error errors frame idx index length run sample size state width")
 PHYSICAL_WORDS = _words(
     "acceleration accelerations angle arm current distal effort encoder finger force gripper hand "
@@ -73,7 +73,7 @@ def is_measurement(stream: str, role: Role, channel: str) -> bool:
     # A topic such as /task/success says in its own name what its one column, `data`, holds.
     name = f"{stream}.{channel}" if role is Role.SIGNAL else channel
     words = words_of(name)
-    if words & TELLING_WORDS:
+    if words & LEAKING_WORDS:
         return False
     is_physical = role in MEASURING_ROLES or words & PHYSICAL_WORDS or VECTOR_ELEMENT.match(name)
     return bool(is_physical) or not words & AMBIGUOUS_WORDS

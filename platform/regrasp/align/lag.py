@@ -8,8 +8,8 @@ the channel's variance left unexplained, the lag minimises
     cost(lag) = sum over w and c of log r(w, c, lag),
 
 which is the Gaussian likelihood when each has its own unknown noise. Windows that a contact spoils,
-and channels that hold only noise, are flat in the lag and count for little. Resampling the windows
-gives the error.
+and channels that hold only noise, are flat in the lag and count for little. Bootstrapping the
+windows gives the error.
 
 Six joints that move slowly can mimic almost any second of anything. So one set of coefficients for
 all windows is tried first, which is exact where the geometry does not change, as on a mobile base.
@@ -21,14 +21,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from regrasp.align.traces import RelationSet
-from regrasp.align.windows import (
+from regrasp.align.lag_windows import (
     LagWindows,
     Sampler,
     plan_windows,
     unexplained,
     unexplained_by_one_fit,
 )
+from regrasp.align.traces import RelationSet
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.robust import fit_line
 
@@ -92,20 +92,22 @@ class Lag:
         )
 
 
-def measure_lag(readings: Sequence[RelationSet], most_s: float) -> Lag | None:
-    """The lag by the reading that fits best, or None where it is not observable."""
+def measure_lag(hypotheses: Sequence[RelationSet], most_s: float) -> Lag | None:
+    """The lag by the hypothesis that fits best, or None where it is not observable."""
     sampler = Sampler()
-    fits = [_at_best_scale(reading, most_s, sampler, is_shared=True) for reading in readings]
+    fits = [
+        _at_best_scale(hypothesis, most_s, sampler, is_shared=True) for hypothesis in hypotheses
+    ]
     shared = _likeliest(fits)
     if shared and shared.error_s < EXACT_ERROR_S:
         return shared
-    # Freer coefficients cannot settle what a close fit leaves open, but they can seem to.
+    # If a close shared fit leaves the lag open, coefficients for each window would only overfit.
     is_close = any(lag and lag.unexplained < CLOSE_FIT for lag in fits)
     if is_close and shared is None:
         return None
-    varying = [reading for reading in readings if reading.varies]
+    varying = [hypothesis for hypothesis in hypotheses if hypothesis.varies]
     local = _likeliest(
-        [_at_best_scale(reading, most_s, sampler, is_shared=False) for reading in varying]
+        [_at_best_scale(hypothesis, most_s, sampler, is_shared=False) for hypothesis in varying]
     )
     if shared is None or local is None:
         return shared or local
@@ -114,7 +116,7 @@ def measure_lag(readings: Sequence[RelationSet], most_s: float) -> Lag | None:
 
 
 def _likeliest(lags: Sequence[Lag | None]) -> Lag | None:
-    """The best sure fit or, of those that fit about as well, the one that blames the clock least.
+    """Of the confident fits that are about as good as the best, the one with the smallest lag.
 
     In a steady oscillation, speed is position a quarter period early.
     """
@@ -129,22 +131,23 @@ def _agree(first: Lag, second: Lag) -> bool:
 
 
 def _at_best_scale(
-    reading: RelationSet, most_s: float, sampler: Sampler, is_shared: bool
+    hypothesis: RelationSet, most_s: float, sampler: Sampler, is_shared: bool
 ) -> Lag | None:
     """Short windows suit an arm. Where they leave doubt, as in slow motion, longer are tried."""
     lags: list[Lag] = []
     for scale in WINDOW_SCALES:
-        windows = plan_windows(reading.relations, most_s, scale, is_shared)
+        windows = plan_windows(hypothesis.relations, most_s, scale, is_shared)
         best = _likeliest(lags)
         if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
             break
         if is_shared:
             shares = [
-                unexplained_by_one_fit(relation, windows, sampler) for relation in reading.relations
+                unexplained_by_one_fit(relation, windows, sampler)
+                for relation in hypothesis.relations
             ]
             lag = _best_lag(_best_explained(np.concatenate(shares, axis=1)), windows)
         else:
-            shares = [unexplained(relation, windows, sampler) for relation in reading.relations]
+            shares = [unexplained(relation, windows, sampler) for relation in hypothesis.relations]
             lag = _best_lag(np.concatenate(shares, axis=1), windows)
         lags.append(lag)
         if lag.confidence >= LEAST_CONFIDENCE and lag.error_s < FINE_ERROR_S:
@@ -153,7 +156,7 @@ def _at_best_scale(
 
 
 def _best_explained(shares: Float64Array) -> Float64Array:
-    """Without the channels that fit far worse than others: what they lack, a shift may mimic."""
+    """Drop the channels that fit far worse than others, as a false lag could fit their residual."""
     least = np.quantile(shares, 0.25, axis=0).min(axis=1).clip(0) + LEAST_UNEXPLAINED
     return shares[:, least <= FITS_FAR_WORSE * least.min()]
 
@@ -173,7 +176,9 @@ def _best_lag(coarse_shares: Float64Array, windows: LagWindows) -> Lag:
     late_s = float(_lowest(total[None], lags_s)[0])
     places = np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1)
     fit = float(np.quantile(shares[np.arange(len(shares)), :, places].min(axis=1), 0.25))
-    if (_fits(shares, places) < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _stands_alone(total):
+    if (_fits(shares, places) < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _has_unique_minimum(
+        total
+    ):
         return Lag(late_s, drift, at_s, np.inf, 0.0, fit, windows.period_s / 2)
     misses_s = np.abs(_lowest(_resamples(len(costs)) @ costs, lags_s) - late_s) * OVERLAP_INFLATION
     confidence = float(np.mean(misses_s <= max(CLOSE_S, windows.period_s / 2)))
@@ -183,15 +188,15 @@ def _best_lag(coarse_shares: Float64Array, windows: LagWindows) -> Lag:
 
 @lru_cache(maxsize=32)
 def _resamples(windows: int) -> Int64Array:
-    """How often each resample draws each window. The draws are the same for every log."""
+    """How often each bootstrap resample draws each window. The draws are the same for every log."""
     return np.random.default_rng(0).multinomial(windows, np.full(windows, 1 / windows), RESAMPLES)
 
 
 def _fits(shares: Float64Array, places: Int64Array) -> Float64Array:
-    """Each window's least unexplained share at its place, among channels that mind the lag."""
+    """Each window's least unexplained share at its place, among channels sensitive to the lag."""
     there = shares[np.arange(len(shares)), :, places]
-    minds = shares.max(axis=-1) > LEAST_CONTRAST * there
-    fits: Float64Array = np.where(minds, there, 1).min(axis=1)
+    is_sensitive = shares.max(axis=-1) > LEAST_CONTRAST * there
+    fits: Float64Array = np.where(is_sensitive, there, 1).min(axis=1)
     return fits
 
 
@@ -208,7 +213,7 @@ def _drift(
     return line.slope if abs(line.slope) > LEAST_DRIFT_ERRORS * error else 0.0
 
 
-def _stands_alone(cost: Float64Array) -> bool:
+def _has_unique_minimum(cost: Float64Array) -> bool:
     """Whether the lowest cost lies inside the search, and no other dip is nearly as deep.
 
     A gait or a vibration matches itself once every period.

@@ -51,8 +51,8 @@ def measure_offsets(
     views = _views(log, stamps, settings)
     offsets: dict[str, Offset] = {}
     for index, view in enumerate(views):
-        for reference, readings in islice(_references(view, views[:index]), MOST_REFERENCES):
-            offset = _measure(view, reference, readings, settings)
+        for reference, hypotheses in islice(_references(view, views[:index]), MOST_REFERENCES):
+            offset = _measure(view, reference, hypotheses, settings)
             if offset.lag or view.stream not in offsets:
                 offsets[view.stream] = _chained(offset, offsets.get(reference.stream))
             if offset.lag:
@@ -61,7 +61,7 @@ def measure_offsets(
     for root in sorted(roots):
         family = [offset for offset in offsets.values() if offset.lag and offset.reference == root]
         if trusted := _more_trusted(root, family, stamps, settings):
-            offsets.update(_seen_from(trusted, family))
+            offsets.update(_rebased_on(trusted, family))
             del offsets[trusted.stream]
     return list(offsets.values())
 
@@ -90,8 +90,8 @@ def _references(
     for reference in sorted(
         earlier, key=lambda candidate: _namespace(candidate) != _namespace(view)
     ):
-        if _may_compare(view, reference) and (readings := relate(view, reference)):
-            yield reference, readings
+        if _may_compare(view, reference) and (hypotheses := relate(view, reference)):
+            yield reference, hypotheses
 
 
 def _namespace(view: MotionView) -> str:
@@ -111,10 +111,10 @@ def _may_compare(view: MotionView, reference: MotionView) -> bool:
 def _measure(
     view: MotionView,
     reference: MotionView,
-    readings: Sequence[RelationSet],
+    hypotheses: Sequence[RelationSet],
     settings: AlignSettings,
 ) -> Offset:
-    best = measure_lag(readings, settings.max_offset_s)
+    best = measure_lag(hypotheses, settings.max_offset_s)
     if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
         # Each driver that polls stamps a reading with the tick before it or the one after.
         best = replace(best, slack_s=view.period_s + reference.period_s)
@@ -140,7 +140,7 @@ def _more_trusted(
         offset.stream: offset.lag for offset in family if offset.lag and not offset.is_command
     }
 
-    def standing(stream: str, late_s: float) -> tuple[bool, bool, int, bool, bool]:
+    def credibility(stream: str, late_s: float) -> tuple[bool, bool, int, bool, bool]:
         agreeing = [
             abs(lag.late_s - late_s) < least_offset_s(lag, settings) for lag in sensors.values()
         ]
@@ -154,16 +154,16 @@ def _more_trusted(
         )
 
     rivals = [
-        (standing(stream, lag.late_s), -lag.error_s, stream)
+        (credibility(stream, lag.late_s), -lag.error_s, stream)
         for stream, lag in sensors.items()
         if abs(lag.late_s) > least_offset_s(lag, settings) or stream == settings.reference
     ]
-    if not rivals or max(rivals)[0] <= standing(root, 0):
+    if not rivals or max(rivals)[0] <= credibility(root, 0):
         return None
     return next(offset for offset in family if offset.stream == max(rivals)[-1])
 
 
-def _seen_from(trusted: Offset, family: list[Offset]) -> dict[str, Offset]:
+def _rebased_on(trusted: Offset, family: list[Offset]) -> dict[str, Offset]:
     """The family's offsets, and the former reference's, against another of its members."""
     back = Offset(trusted.reference, trusted.stream, trusted.lag and trusted.lag.reversed())
     return {back.stream: back} | {offset.stream: _chained(offset, back) for offset in family}

@@ -33,7 +33,7 @@ class MotionQuantity(Enum):
     POSITION = auto()
     ORIENTATION = auto()
     SPEED = auto()
-    PUSH = auto()
+    FORCE = auto()
     """Acceleration, force or effort."""
     CHANGE = auto()
     """How much an image differs from the one before."""
@@ -45,7 +45,7 @@ class MotionQuantity(Enum):
 # The first quantity with a word in the name wins, so "position_command.velocity" is a speed.
 QUANTITY_WORDS: dict[MotionQuantity | None, str] = {
     None: "temperature temperatures voltage magnetic mag",
-    MotionQuantity.PUSH: "acc accel acceleration accelerations accelerometer qdd effort efforts "
+    MotionQuantity.FORCE: "acc accel acceleration accelerations accelerometer qdd effort efforts "
     "force torque torques wrench current fx fy fz",
     MotionQuantity.SPEED: "velocity velocities vel speed twist qd qvel dq gyro gyroscope",
     MotionQuantity.POSITION: "position positions pos pose q qpos translation angle angles",
@@ -144,19 +144,20 @@ def view_of(log: Log, stream: str, time_s: Float64Array) -> MotionView | None:
 def relate(target: MotionView, reference: MotionView) -> list[RelationSet]:
     """The ways in which a stream may follow from another."""
     if target.role is Role.COMMAND:
-        readings = _command_readings(target, reference)
+        hypotheses = _command_hypotheses(target, reference)
     else:
-        readings = _sensor_readings(target, reference)
+        hypotheses = _sensor_hypotheses(target, reference)
     holding = (
         replace(
-            reading, relations=[one for one in reading.relations if one.target and one.reference]
+            hypothesis,
+            relations=[one for one in hypothesis.relations if one.target and one.reference],
         )
-        for reading in readings
+        for hypothesis in hypotheses
     )
-    return [reading for reading in holding if reading.relations]
+    return [hypothesis for hypothesis in holding if hypothesis.relations]
 
 
-def _command_readings(commands: MotionView, state: MotionView) -> Iterator[RelationSet]:
+def _command_hypotheses(commands: MotionView, state: MotionView) -> Iterator[RelationSet]:
     """An action may be a goal or a step towards it, and its name need not say which."""
     unknown = commands.get(MotionQuantity.UNKNOWN)
     for speeds in [commands.speeds] if commands.speeds else [_differentiated(unknown), unknown]:
@@ -171,23 +172,23 @@ def _joint_by_joint(target: MotionTrace, reference: MotionTrace) -> list[Relatio
     return [Relation((target.only(part),), (reference.only(part),)) for part in shared]
 
 
-def _sensor_readings(target: MotionView, reference: MotionView) -> Iterator[RelationSet]:
+def _sensor_hypotheses(target: MotionView, reference: MotionView) -> Iterator[RelationSet]:
     speeds, change = reference.speeds, target.get(MotionQuantity.CHANGE)
     if reference.role in IMAGE_ROLES:
         relations = [Relation(change, reference.get(MotionQuantity.CHANGE))]
     else:
         relations = [Relation(change, speeds, unsigned=True)]
-    pushes, positions = target.get(MotionQuantity.PUSH), reference.get(MotionQuantity.POSITION)
+    forces, positions = target.get(MotionQuantity.FORCE), reference.get(MotionQuantity.POSITION)
     relations.append(Relation(target.speeds, speeds))
-    relations.append(Relation(pushes, reference.get(MotionQuantity.PUSH)))
+    relations.append(Relation(forces, reference.get(MotionQuantity.FORCE)))
     if speeds and reference.role is not Role.IMU:
         # Inertia follows acceleration and weight follows position. Speed, between, is left out.
-        relations.append(Relation(pushes, _differentiated(speeds) + positions))
+        relations.append(Relation(forces, _differentiated(speeds) + positions))
     yield RelationSet(relations)
     if target.role not in IMAGE_ROLES:
         # Drag follows speed, and a channel may hold only a magnitude.
-        yield RelationSet([Relation(pushes, speeds)], varies=False)
-        yield RelationSet([Relation(target.speeds + pushes, speeds, unsigned=True)], varies=False)
+        yield RelationSet([Relation(forces, speeds)], varies=False)
+        yield RelationSet([Relation(target.speeds + forces, speeds, unsigned=True)], varies=False)
 
 
 def _differentiated(traces: tuple[MotionTrace, ...]) -> tuple[MotionTrace, ...]:
@@ -211,7 +212,7 @@ def _quantity(stream: str, role: Role, channel: str) -> MotionQuantity | None:
     return {
         Role.JOINTS: MotionQuantity.POSITION,
         Role.COMMAND: MotionQuantity.UNKNOWN,
-        Role.WRENCH: MotionQuantity.PUSH,
+        Role.WRENCH: MotionQuantity.FORCE,
         Role.ODOMETRY: MotionQuantity.POSITION,
     }.get(role)
 

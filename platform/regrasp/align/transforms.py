@@ -47,7 +47,7 @@ class Transforms:
         source, target = source.lstrip("/"), target.lstrip("/")
         shape, moments_ns = np.shape(time_ns), _as_times(time_ns).ravel()
         matrices = np.tile(np.eye(4), (len(moments_ns), 1, 1))
-        epochs = np.searchsorted(self._regraftings_ns, moments_ns, side="right")
+        epochs = np.searchsorted(self._reparenting_ns, moments_ns, side="right")
         for epoch in np.unique(epochs) if source != target else ():
             rows = epochs == epoch
             matrices[rows] = self._along_tree(source, target, moments_ns[rows])
@@ -70,7 +70,7 @@ class Transforms:
     def point(self, source: str, target: str, time_ns: ArrayLike, point: ArrayLike) -> Float64Array:
         """x, y, z in `target` of a point in `source`."""
         matrix = self.matrix(source, target, time_ns)
-        return _turned(matrix, _rows_of(point, "x, y, z")) + matrix[..., :3, 3]
+        return _rotated(matrix, _rows_of(point, "x, y, z")) + matrix[..., :3, 3]
 
     def wrench(
         self, source: str, target: str, time_ns: ArrayLike, wrench: ArrayLike
@@ -78,8 +78,8 @@ class Transforms:
         """The same load along the axes of `target` and about its origin: R f, and R t + p x R f."""
         matrix = self.matrix(source, target, time_ns)
         load = _rows_of(wrench, "fx, fy, fz, tx, ty, tz")
-        force = _turned(matrix, load[..., :3])
-        torque = _turned(matrix, load[..., 3:]) + np.cross(matrix[..., :3, 3], force)
+        force = _rotated(matrix, load[..., :3])
+        torque = _rotated(matrix, load[..., 3:]) + np.cross(matrix[..., :3, 3], force)
         return np.concatenate([force, torque], axis=-1)
 
     def project(
@@ -111,7 +111,7 @@ class Transforms:
         return pixels
 
     @cached_property
-    def _regraftings_ns(self) -> Int64Array:
+    def _reparenting_ns(self) -> Int64Array:
         """When a frame changes its parent, as an object does that passes from table to gripper."""
         changes = [np.empty(0, np.int64)]
         for links in (own for own in self._links.values() if len(own) > 1):
@@ -133,7 +133,7 @@ class Transforms:
         rising, falling = (self._composed(path[meeting], time_ns) for path in (up, down))
         inverse = np.zeros_like(falling)
         inverse[:, :3, :3] = falling[:, :3, :3].swapaxes(1, 2)
-        inverse[:, :3, 3] = -_turned(inverse, falling[:, :3, 3])
+        inverse[:, :3, 3] = -_rotated(inverse, falling[:, :3, 3])
         inverse[:, 3, 3] = 1
         return inverse @ rising
 
@@ -177,7 +177,7 @@ def _versions(log: Log, stream: str) -> Int64Array:
     return np.maximum.accumulate(np.where(is_new, np.arange(len(table)), 0))
 
 
-def _turned(matrices: Float64Array, vectors: Float64Array) -> Float64Array:
+def _rotated(matrices: Float64Array, vectors: Float64Array) -> Float64Array:
     turned: Float64Array = np.matvec(matrices[..., :3, :3], vectors)
     return turned
 

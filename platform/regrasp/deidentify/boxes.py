@@ -106,10 +106,10 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Seen:
+class PictureDetections:
     """What is in a picture, and the anticlockwise turn that makes it upright if a face tells."""
 
-    sightings: list[Detection]
+    detections: list[Detection]
     upright_degrees: int | None
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.boxes import Detection, PixelBox, Seen
+from regrasp.deidentify.boxes import Detection, PictureDetections, PixelBox
 from regrasp.deidentify.faces import (
     ASKEW_SCORE,
     CLEAR_SCORE,
@@ -14,7 +14,7 @@ from regrasp.deidentify.faces import (
     SHRINKING,
     WIDENED,
     find_faces,
-    glimpse_faces,
+    find_faces_quickly,
 )
 from regrasp.deidentify.pictures import zoomed
 from regrasp.deidentify.text import find_text
@@ -52,7 +52,7 @@ class Detectors:
 
             self._detr = load_detr(weights)
 
-    def glance(
+    def detect_quickly(
         self, picture: ByteArray, regions: Sequence[PixelBox], upright_degrees: int | None
     ) -> list[Detection]:
         """Text and faces in some regions. Until it is known which way is up, all four are tried."""
@@ -60,30 +60,32 @@ class Detectors:
         found = self._text(picture, regions)
         for region in regions:
             crop = zoomed(picture[region.slices], zoom)
-            found += _placed(glimpse_faces(self._face_weights, crop, upright_degrees), zoom, region)
+            found += _placed(
+                find_faces_quickly(self._face_weights, crop, upright_degrees), zoom, region
+            )
         return found
 
-    def look(
+    def detect(
         self, picture: ByteArray, regions: Sequence[PixelBox], expected_degrees: int | None = None
-    ) -> Seen:
+    ) -> PictureDetections:
         """Text and faces in some regions, and close-ups, people and screens anywhere."""
         zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
         is_strict, is_small = self._detr is not None, max(picture.shape) <= SMALL_PICTURE_SIDE
-        lenses = list(SHRINKING)
+        rescalings = list(SHRINKING)
         if is_small:
-            lenses += [WIDENED, ENLARGED] if is_strict else [WIDENED]
+            rescalings += [WIDENED, ENLARGED] if is_strict else [WIDENED]
         found, degrees = self._text(picture, regions), None
         if is_strict and not is_small:
             found += self._text(picture, regions, shrink=2)
         for region in sorted(regions, key=lambda box: box.area):
             crop = zoomed(picture[region.slices], zoom)
-            faces = find_faces(self._face_weights, crop, lenses, expected_degrees)
-            found += _placed(faces.sightings, zoom, region)
+            faces = find_faces(self._face_weights, crop, rescalings, expected_degrees)
+            found += _placed(faces.detections, zoom, region)
             degrees = degrees if faces.upright_degrees is None else faces.upright_degrees
         found += self._close_ups(picture, found, expected_degrees)
         if self._detr is not None:
             found = self._with_objects(picture, degrees, found)
-        return Seen(found, degrees)
+        return PictureDetections(found, degrees)
 
     def _text(
         self, picture: ByteArray, regions: Sequence[PixelBox], shrink: int = 1
@@ -110,7 +112,7 @@ class Detectors:
             return []
         shown = np.pad(zoomed(picture, zoom), ((border, border), (border, border), (0, 0)))
         seen = find_faces(self._face_weights, shown, (), expected_degrees)
-        clear = [face for face in seen.sightings if face.score >= least_score]
+        clear = [face for face in seen.detections if face.score >= least_score]
         known = [detection for detection in found if detection.score >= ASKEW_SCORE]
         whole = PixelBox.of_picture(picture.shape).moved(-border / zoom, -border / zoom)
         return [face for face in _placed(clear, zoom, whole) if _is_new(face, known)]
@@ -141,11 +143,11 @@ class Detectors:
         return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
 
 
-def _with_plate(sighting: Detection, vehicles: Sequence[PixelBox]) -> Detection:
-    box = sighting.box
-    if sighting.kind != "text" or not any(vehicle.touches(box) for vehicle in vehicles):
-        return sighting
-    return replace(sighting, box=box.grown(pixels=PLATE_MARGIN * min(box.width, box.height)))
+def _with_plate(detection: Detection, vehicles: Sequence[PixelBox]) -> Detection:
+    box = detection.box
+    if detection.kind != "text" or not any(vehicle.touches(box) for vehicle in vehicles):
+        return detection
+    return replace(detection, box=box.grown(pixels=PLATE_MARGIN * min(box.width, box.height)))
 
 
 def _heads(upright: Iterable[Detection]) -> list[Detection]:
@@ -159,23 +161,23 @@ def _heads(upright: Iterable[Detection]) -> list[Detection]:
     return heads
 
 
-def _is_face_of(sighting: Detection, head: PixelBox) -> bool:
+def _is_face_of(detection: Detection, head: PixelBox) -> bool:
     """Whether a clear face shows where in this box the head is, so that the rest can be spared."""
-    is_clear = sighting.kind == "face" and sighting.score >= CLEAR_SCORE
-    shared = sighting.box.within(head).area
-    return is_clear and shared > FACE_IN_HEAD_SHARE * min(sighting.box.area, head.area)
+    is_clear = detection.kind == "face" and detection.score >= CLEAR_SCORE
+    shared = detection.box.within(head).area
+    return is_clear and shared > FACE_IN_HEAD_SHARE * min(detection.box.area, head.area)
 
 
-def _is_new(sighting: Detection, known: Iterable[Detection]) -> bool:
-    alike = (other.box for other in known if other.kind == sighting.kind)
-    return all(box.overlap(sighting.box) < SAME_OBJECT_OVERLAP for box in alike)
+def _is_new(detection: Detection, known: Iterable[Detection]) -> bool:
+    alike = (other.box for other in known if other.kind == detection.kind)
+    return all(box.overlap(detection.box) < SAME_OBJECT_OVERLAP for box in alike)
 
 
-def _placed(sightings: Iterable[Detection], zoom: float, region: PixelBox) -> list[Detection]:
-    """Sightings in a zoomed crop, in the whole picture's pixels."""
+def _placed(detections: Iterable[Detection], zoom: float, region: PixelBox) -> list[Detection]:
+    """Detections in a zoomed crop, in the whole picture's pixels."""
     return [
         replace(
             detection, box=detection.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top)
         )
-        for detection in sightings
+        for detection in detections
     ]

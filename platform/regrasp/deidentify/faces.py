@@ -15,24 +15,24 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.boxes import Detection, PixelBox, Seen
+from regrasp.deidentify.boxes import Detection, PictureDetections, PixelBox
 from regrasp.deidentify.networks import run_network
 from regrasp.deidentify.pictures import as_batch
 
 
-class Lens(NamedTuple):
-    """How a picture is shown to the network once it is turned."""
+class Rescaling(NamedTuple):
+    """A test-time augmentation: how a turned picture is resized and mirrored for the network."""
 
     zoom_x: float
     zoom_y: float
     mirror: bool = False
 
 
-PLAIN = Lens(1, 1)
-SCOUT = Lens(0.5, 0.5)
-SHRINKING = (Lens(1, 0.7), Lens(0.7, 0.5))
-WIDENED = Lens(1.4, 1, mirror=True)
-ENLARGED = Lens(1.5, 1.5, mirror=True)
+PLAIN = Rescaling(1, 1)
+HALF_SIZE = Rescaling(0.5, 0.5)
+SHRINKING = (Rescaling(1, 0.7), Rescaling(0.7, 0.5))
+WIDENED = Rescaling(1.4, 1, mirror=True)
+ENLARGED = Rescaling(1.5, 1.5, mirror=True)
 QUARTER_TURNS = (0, 90, 180, 270)
 TILT_DEGREES = 45
 
@@ -53,8 +53,11 @@ SMALL_FACE_PX = 50
 
 
 def find_faces(
-    weights: Path, picture: ByteArray, lenses: Sequence[Lens], expected_degrees: int | None = None
-) -> Seen:
+    weights: Path,
+    picture: ByteArray,
+    rescalings: Sequence[Rescaling],
+    expected_degrees: int | None = None,
+) -> PictureDetections:
     """All faces, each with a margin.
 
     While the expected angle shows a clear face, the others are searched at half size.
@@ -63,7 +66,7 @@ def find_faces(
     views = {}
     if expected_degrees is not None:
         views[expected_degrees] = _peaks(weights, image, expected_degrees, PLAIN)
-    search = SCOUT if any(map(_has_clear_face, views.values())) else PLAIN
+    search = HALF_SIZE if any(map(_has_clear_face, views.values())) else PLAIN
     for degrees in QUARTER_TURNS:
         if degrees not in views:
             views[degrees] = _peaks(weights, image, degrees, search)
@@ -73,18 +76,20 @@ def find_faces(
             views[degrees] = _peaks(weights, image, degrees, PLAIN)
         best = max(views, key=lambda angle: _evidence(views[angle]))
     upright = views.pop(best)
-    upright += [face for lens in lenses for face in _peaks(weights, image, best, lens)]
+    upright += [
+        face for rescaling in rescalings for face in _peaks(weights, image, best, rescaling)
+    ]
     askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
     has_people = _has_clear_face(upright)
-    faces = _fused([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
-    return Seen(faces, best if has_people else None)
+    faces = _fuse_boxes([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
+    return PictureDetections(faces, best if has_people else None)
 
 
-def glimpse_faces(weights: Path, picture: ByteArray, degrees: int | None) -> list[Detection]:
+def find_faces_quickly(weights: Path, picture: ByteArray, degrees: int | None) -> list[Detection]:
     """The faces that one pass finds at this angle, or without one at the best quarter turn."""
     image, angles = Image.fromarray(picture), QUARTER_TURNS if degrees is None else [degrees]
     views = (_peaks(weights, image, angle, PLAIN) for angle in angles)
-    return _fused(max(views, key=_evidence), LONE_SCORE)
+    return _fuse_boxes(max(views, key=_evidence), LONE_SCORE)
 
 
 def _has_face(faces: Sequence[Detection]) -> bool:
@@ -100,12 +105,14 @@ def _evidence(faces: Sequence[Detection]) -> float:
     return sum(face.score**4 for face in faces)
 
 
-def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[Detection]:
+def _peaks(
+    weights: Path, image: Image.Image, degrees: int, rescaling: Rescaling
+) -> list[Detection]:
     """What the network marks in the image turned anticlockwise, in the image's own pixels."""
     turned = image.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
-    size = math.ceil(turned.width * lens.zoom_x), math.ceil(turned.height * lens.zoom_y)
+    size = math.ceil(turned.width * rescaling.zoom_x), math.ceil(turned.height * rescaling.zoom_y)
     shown = turned.resize(size, Image.Resampling.BILINEAR)
-    batch = as_batch(np.asarray(ImageOps.mirror(shown) if lens.mirror else shown))
+    batch = as_batch(np.asarray(ImageOps.mirror(shown) if rescaling.mirror else shown))
     (heat,), log_sizes, offsets, _ = run_network(weights, batch)
     rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
     scores = heat[rows, columns]
@@ -114,7 +121,7 @@ def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[
     sizes *= 1 + 2 * np.outer(1 - scores, DOUBT_MARGINS)
 
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    shrink = np.divide(turned.size, size) * (-1 if lens.mirror else 1, 1)
+    shrink = np.divide(turned.size, size) * (-1 if rescaling.mirror else 1, 1)
     back = shrink[:, None] * [[cos, sin], [-sin, cos]]
     centres = (centres - np.divide(size, 2)) @ back + np.divide(image.size, 2)
     # A face is taken for an ellipse, whose upright bounds these are.
@@ -123,8 +130,8 @@ def _peaks(weights: Path, image: Image.Image, degrees: int, lens: Lens) -> list[
     return [Detection("face", PixelBox.around(*box), score) for *box, score in peaks]
 
 
-def _fused(peaks: Sequence[Detection], least_score: float) -> list[Detection]:
-    """One sighting for each face: the best score of its peaks, and their weighted mean box."""
+def _fuse_boxes(peaks: Sequence[Detection], least_score: float) -> list[Detection]:
+    """Weighted box fusion: each face gets its peaks' best score and their weighted mean box."""
     faces = []
     rest = sorted(peaks, key=lambda peak: -peak.score)
     while rest and (best := rest[0]).score >= least_score:

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageSequence
 from regrasp.deidentify.boxes import PixelBox
 from regrasp.deidentify.detect import Detectors
 from regrasp.deidentify.paint import Painter
-from regrasp.deidentify.pictures import visible
+from regrasp.deidentify.pictures import as_rgb8
 
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
@@ -35,9 +35,9 @@ def redact_image(source: Path, target: Path, detectors: Detectors, painter: Pain
         for page in [image] if is_phone_jpeg else ImageSequence.Iterator(image):
             pixels = np.asarray(_plain(page))
             whole = PixelBox.of_picture(pixels.shape)
-            sightings = detectors.look(visible(pixels), [whole]).sightings
-            pages.append(Image.fromarray(painter.paint(pixels, sightings)))
-            shares.append(painter.share(whole, sightings))
+            detections = detectors.detect(as_rgb8(pixels), [whole]).detections
+            pages.append(Image.fromarray(painter.paint(pixels, detections)))
+            shares.append(painter.share(whole, detections))
             durations_ms.append(page.info.get("duration", 0))
         if orientation := image.getexif().get(ExifTags.Base.Orientation):
             options["exif"] = Image.Exif()

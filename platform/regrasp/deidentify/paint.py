@@ -10,7 +10,7 @@ from scipy import ndimage, spatial
 
 from regrasp.core.arrays import BoolArray, ByteArray
 from regrasp.deidentify.boxes import Detection, PixelBox
-from regrasp.deidentify.pictures import visible
+from regrasp.deidentify.pictures import as_rgb8
 from regrasp.profile.privacy import PrivacySettings
 
 MASK_COLOUR = (1, 0, 1)
@@ -27,34 +27,34 @@ class Painter:
         self._zones = [PixelBox(*zone) for zone in settings.zones_of(camera)]
         self._hides_people = settings.people == "silhouettes"
 
-    def boxes(self, frame: PixelBox, sightings: Sequence[Detection]) -> list[PixelBox]:
+    def boxes(self, frame: PixelBox, detections: Sequence[Detection]) -> list[PixelBox]:
         """All that is hidden in a frame. People's boxes are only labels, unless as silhouettes."""
         boxes = [
             detection.box
-            for detection in sightings
+            for detection in detections
             if self._hides_people or detection.kind != "person"
         ]
         return boxes + [zone.scaled(frame.width, frame.height) for zone in self._zones]
 
-    def share(self, frame: PixelBox, sightings: Sequence[Detection]) -> float:
+    def share(self, frame: PixelBox, detections: Sequence[Detection]) -> float:
         """The share of a frame that is hidden."""
-        mask = mask_of((round(frame.height), round(frame.width)), self.boxes(frame, sightings))
+        mask = mask_of((round(frame.height), round(frame.width)), self.boxes(frame, detections))
         return np.count_nonzero(mask) / max(1, mask.size)
 
-    def paint(self, pixels: NDArray[Any], sightings: Sequence[Detection]) -> NDArray[Any]:
+    def paint(self, pixels: NDArray[Any], detections: Sequence[Detection]) -> NDArray[Any]:
         """A masked copy of a picture, of the same shape and type."""
         painted = pixels.copy()
-        for box in self.boxes(PixelBox.of_picture(pixels.shape), sightings):
+        for box in self.boxes(PixelBox.of_picture(pixels.shape), detections):
             if pixels[box.slices].size:
                 painted[box.slices] = _fill(pixels[box.slices], MASK_COLOUR)
         people = [
             detection.box
-            for detection in sightings
+            for detection in detections
             if self._hides_people and detection.kind == "person"
         ]
         for box in people:
             if (person := pixels[box.slices]).size:
-                painted[box.slices][_silhouette(visible(person))] = _fill(person, FIGURE_COLOUR)
+                painted[box.slices][_silhouette(as_rgb8(person))] = _fill(person, FIGURE_COLOUR)
         return painted
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from regrasp.core.records import Label
 from regrasp.deidentify.boxes import PixelBox
-from regrasp.deidentify.watch import Shot
+from regrasp.deidentify.keyframes import FrameDetections
 
 LEAST_FACE_SCORE = 0.5
 """Fainter faces are masked, but are too often nobody to be stated as a fact."""
@@ -14,22 +14,22 @@ SAME_PLACE_OVERLAP = 0.7
 """A label lasts while the box overlaps its first position by this much."""
 
 
-def person_labels(stream: str, shots: Sequence[Shot], level: str) -> list[Label]:
+def person_labels(stream: str, detected: Sequence[FrameDetections], level: str) -> list[Label]:
     """Whole people at level strict, and otherwise their faces."""
     part = "person" if level == "strict" else "face"
     paths: dict[int, dict[int, PixelBox]] = defaultdict(dict)
     scores: dict[int, float] = defaultdict(float)
-    for index, shot in enumerate(shots):
-        for seen in shot.sightings:
-            if seen.kind == part and seen.box.touches(shot.frame):
-                paths[seen.track][index] = seen.box.within(shot.frame)
+    for index, in_frame in enumerate(detected):
+        for seen in in_frame.detections:
+            if seen.kind == part and seen.box.touches(in_frame.frame):
+                paths[seen.track][index] = seen.box.within(in_frame.frame)
                 scores[seen.track] = max(scores[seen.track], seen.score)
     tracks = [track for track in paths if scores[track] >= LEAST_FACE_SCORE]
     labels = []
     for number, track in enumerate(tracks, start=1):
         for first, last, box in _stays(paths[track]):
             value = {"stream": stream, "track": number, "part": part, "box": list(map(round, box))}
-            span = shots[first].time_ns, shots[last].time_ns
+            span = detected[first].time_ns, detected[last].time_ns
             confidence = round(scores[track], 2)
             labels.append(Label("person", json.dumps(value), *span, "model", level, confidence))
     return labels

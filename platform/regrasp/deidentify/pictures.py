@@ -16,7 +16,7 @@ SAMPLES_PER_SIDE = 64
 NETWORK_STRIDE = 32
 
 
-def visible(pixels: NDArray[Any]) -> ByteArray:
+def as_rgb8(pixels: NDArray[Any]) -> ByteArray:
     """8-bit RGB. Thermal, infrared and 16-bit values are stretched over the range that they use."""
     planes = np.atleast_3d(pixels)
     planes = planes[..., :3] if planes.shape[2] >= 3 else planes[..., :1]

@@ -14,6 +14,7 @@ from regrasp.core.schemas import MEDIA
 from regrasp.deidentify.audio import BAND_EDGES_HZ, WINDOW_S, band_energies
 from regrasp.deidentify.boxes import PixelBox
 from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.keyframes import FrameDetections, detect_in_video
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.paint import Painter, mask_of
 from regrasp.deidentify.people import person_labels
@@ -25,7 +26,6 @@ from regrasp.deidentify.registered import (
     registration_of,
     without_colour,
 )
-from regrasp.deidentify.watch import Shot, watch
 from regrasp.deidentify.weights import detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage import media
@@ -54,18 +54,20 @@ class Redactor:
         is_declared = is_listed(stream, self.settings.no_people)
         if is_declared:
             sizes = ((frame.log_time_ns, frame.data.shape) for frame in self.frames(stream))
-            shots = [Shot(time_ns, PixelBox.of_picture(shape), []) for time_ns, shape in sizes]
+            detected = [
+                FrameDetections(time_ns, PixelBox.of_picture(shape), []) for time_ns, shape in sizes
+            ]
         else:
-            shots = watch(self.frames(stream), self._detectors)
+            detected = detect_in_video(self.frames(stream), self._detectors)
         painter = Painter(self.settings, stream)
         masked = (
-            replace(frame, data=painter.paint(frame.data, shot.sightings))
-            for frame, shot in zip(self.frames(stream), shots, strict=True)
+            replace(frame, data=painter.paint(frame.data, in_frame.detections))
+            for frame, in_frame in zip(self.frames(stream), detected, strict=True)
         )
         count = self._store(stream, masked)
-        shares = [painter.share(shot.frame, shot.sightings) for shot in shots]
-        self.labels += person_labels(stream, shots, self.settings.level)
-        self._cameras[stream] = _masks_of(shots, painter)
+        shares = [painter.share(in_frame.frame, in_frame.detections) for in_frame in detected]
+        self.labels += person_labels(stream, detected, self.settings.level)
+        self._cameras[stream] = _masks_of(detected, painter)
         if is_declared:
             return self._applied(stream, DECLARED, count, shares)
         return self._with_detectors(self._applied(stream, "masked", count, shares))
@@ -119,8 +121,8 @@ class Redactor:
         first = next((frame for frame in self.frames(stream) if frame.data.size), None)
         if first is None or not may_be_picture(stream, first.data):
             return []
-        shots = watch(self.frames(stream), self._detectors)
-        return [_masks_of(shots, Painter(self.settings, stream))]
+        detected = detect_in_video(self.frames(stream), self._detectors)
+        return [_masks_of(detected, Painter(self.settings, stream))]
 
     def _with_detectors(self, applied: Applied) -> Applied:
         hashes = detector_hashes(self.settings)
@@ -159,14 +161,14 @@ def _aspect(figures: pa.Table) -> float:
     return next((size["width"] / size["height"] for size in sizes if size["height"]), 0)
 
 
-def _masks_of(shots: list[Shot], painter: Painter) -> CameraMasks:
-    shots = [shot for shot in shots if shot.frame.area]
+def _masks_of(detected: list[FrameDetections], painter: Painter) -> CameraMasks:
+    detected = [in_frame for in_frame in detected if in_frame.frame.area]
     boxes = [
         [
-            box.scaled(1 / shot.frame.width, 1 / shot.frame.height)
-            for box in painter.boxes(shot.frame, shot.sightings)
+            box.scaled(1 / in_frame.frame.width, 1 / in_frame.frame.height)
+            for box in painter.boxes(in_frame.frame, in_frame.detections)
         ]
-        for shot in shots
+        for in_frame in detected
     ]
-    aspect = shots[0].frame.width / shots[0].frame.height if shots else 0
-    return CameraMasks(aspect, [shot.time_ns for shot in shots], boxes)
+    aspect = detected[0].frame.width / detected[0].frame.height if detected else 0
+    return CameraMasks(aspect, [in_frame.time_ns for in_frame in detected], boxes)

@@ -28,14 +28,14 @@ class CoreThreshold(NamedTuple):
     """In thicknesses of the core, which is thinner at a higher score."""
 
 
-# A faint cut finds dim and blurred text, but runs a page's lines together into one thick blot.
-CUTS = (
+# A low threshold finds dim and blurred text, but runs a page's lines together into one thick blot.
+THRESHOLDS = (
     CoreThreshold(0.015, 80, 0.04, 0.3),
     CoreThreshold(0.1, 30, 0.04, 0.55),
     CoreThreshold(0.5, 12, 1, 0.5),
 )
 MARGIN_SHARE = 0.005
-"""Of the frame's longer side, added to the margin of each cut."""
+"""Of the frame's longer side, added to the margin of each threshold."""
 LEAST_MARGIN_PX = 2
 COVERED_SHARE = 0.9
 PIECE_THICKNESSES = 6
@@ -53,31 +53,33 @@ def find_text(weights: Path, picture: ByteArray, frame: PixelBox) -> list[Detect
     scores = scores[: picture.shape[0], : picture.shape[1]]
     covered = np.zeros(scores.shape, dtype=bool)
     lines = []
-    for cut in CUTS:
-        for line in _lines(scores, cut, frame):
+    for threshold in THRESHOLDS:
+        for line in _lines(scores, threshold, frame):
             if covered[line.box.slices].mean() < COVERED_SHARE:
                 covered[line.box.slices] = True
                 lines.append(line)
     return lines
 
 
-def _lines(scores: Float32Array, cut: CoreThreshold, frame: PixelBox) -> Iterator[Detection]:
+def _lines(scores: Float32Array, threshold: CoreThreshold, frame: PixelBox) -> Iterator[Detection]:
     frame_side = min(frame.width, frame.height)
     margin_px = max(LEAST_MARGIN_PX, MARGIN_SHARE * max(frame.width, frame.height))
-    cores, _ = ndimage.label(scores > cut.least_score)
+    cores, _ = ndimage.label(scores > threshold.least_score)
     for number, (rows, columns) in enumerate(ndimage.find_objects(cores), start=1):
         points = np.argwhere(cores[rows, columns] == number) + np.array([rows.start, columns.start])
-        if len(points) < cut.least_pixels:
+        if len(points) < threshold.least_pixels:
             continue
         # A rectangle's side is the square root of 12 times its variance.
         across, along = np.sqrt(12 * np.linalg.eigvalsh(np.cov(points.T)) + 1).tolist()
         is_object = across > HUGE_THICKNESS * frame_side and along < HUGE_LEAST_LENGTH * across
-        if is_object or across > cut.most_thickness * frame_side:
+        if is_object or across > threshold.most_thickness * frame_side:
             continue
         thickness = len(points) / along
         score = float(scores[tuple(points.T)].max())
         for piece in _pieces(points, math.ceil(along / (PIECE_THICKNESSES * thickness))):
-            yield Detection("text", piece.grown(pixels=cut.margin * thickness + margin_px), score)
+            yield Detection(
+                "text", piece.grown(pixels=threshold.margin * thickness + margin_px), score
+            )
 
 
 def _pieces(points: Int64Array, count: int) -> list[PixelBox]:

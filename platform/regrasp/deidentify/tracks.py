@@ -1,4 +1,4 @@
-"""Carries sightings from the frames that detectors looked at to the frames between."""
+"""Carries detections from keyframes to the frames between them."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from regrasp.core.arrays import Float32Array
 from regrasp.deidentify.boxes import Detection, PixelBox
 from regrasp.deidentify.motion import TrackingFrame
 
-LOOKS_BRIDGED = 1
-"""A track outlives this many looks that miss it, forwards and backwards in time."""
+KEYFRAMES_BRIDGED = 1
+"""A track outlives this many keyframes that miss it, forwards and backwards in time."""
 SAME_THING_OVERLAP = 0.3
 DRIFT_MARGIN = 0.06
 """A box that is not where it was detected grows by this share, as matching is coarse."""
@@ -18,17 +18,17 @@ MOMENTUM = 0.7
 
 
 @dataclass
-class _Moment:
+class _RecentFrame:
     view: TrackingFrame
     pan: tuple[float, float]
-    sightings: list[Detection]
-    was_looked_at: bool = False
+    detections: list[Detection]
+    is_keyframe: bool = False
 
 
 @dataclass
 class _Track:
     seen: Detection
-    seen_at: _Moment
+    seen_at: _RecentFrame
     patch: Float32Array
     box: PixelBox
     velocity: tuple[float, float] = (0, 0)
@@ -48,14 +48,14 @@ class Tracks:
     """What one camera has in view, and the recent frames through which it can be followed back."""
 
     def __init__(self) -> None:
-        self._recent: deque[_Moment] = deque()
+        self._recent: deque[_RecentFrame] = deque()
         self._live: list[_Track] = []
         self._numbers = count(1)
 
     @property
     def newest(self) -> list[Detection]:
-        """The sightings in the newest frame. Later frames may add to this list."""
-        return self._recent[-1].sightings
+        """The detections in the newest frame. Later frames may add to this list."""
+        return self._recent[-1].detections
 
     @property
     def boxes(self) -> list[PixelBox]:
@@ -71,44 +71,44 @@ class Tracks:
         """Add a frame, and follow each live track into it."""
         followed = [track.follow(view, pan) for track in self._live]
         self._live = [track for track in self._live if track.box.touches(view.frame)]
-        self._recent.append(_Moment(view, pan, followed))
+        self._recent.append(_RecentFrame(view, pan, followed))
 
     def add(self, found: Sequence[Detection]) -> None:
         """Take in what detectors found in the newest frame, and follow it back in time."""
         now, unclaimed = self._recent[-1], self._live
-        for sighting in sorted(found, key=lambda candidate: -candidate.score):
-            earlier = _match(sighting, unclaimed)
+        for detection in sorted(found, key=lambda candidate: -candidate.score):
+            earlier = _match(detection, unclaimed)
             unclaimed = [other for other in unclaimed if other is not earlier]
             number = earlier.seen.track if earlier else next(self._numbers)
-            seen = replace(sighting, track=number)
+            seen = replace(detection, track=number)
             track = _Track(seen, now, now.view.patch(seen.box), seen.box)
-            now.sightings.append(seen)
+            now.detections.append(seen)
             self._follow_back(replace(track), until=earlier.seen_at if earlier else None)
             self._live = [*(other for other in self._live if other is not earlier), track]
 
     def count_misses(self, regions: Sequence[PixelBox]) -> None:
-        """After every detector has looked at these regions, end the tracks missed too often."""
+        """After every detector has run on these regions, end the tracks missed too often."""
         now = self._recent[-1]
         for track in self._live:
             was_sought = any(track.box.touches(region) for region in regions)
             track.misses += was_sought and track.seen_at is not now
-        self._live = [track for track in self._live if track.misses <= LOOKS_BRIDGED]
-        now.was_looked_at = True
-        while sum(moment.was_looked_at for moment in self._recent) > LOOKS_BRIDGED + 1:
+        self._live = [track for track in self._live if track.misses <= KEYFRAMES_BRIDGED]
+        now.is_keyframe = True
+        while sum(recent.is_keyframe for recent in self._recent) > KEYFRAMES_BRIDGED + 1:
             self._recent.popleft()
 
-    def _follow_back(self, track: _Track, until: _Moment | None) -> None:
+    def _follow_back(self, track: _Track, until: _RecentFrame | None) -> None:
         later, *earlier = reversed(self._recent)
-        looks = 0
-        for moment in earlier:
-            looks += moment.was_looked_at
-            if moment is until or looks > LOOKS_BRIDGED:
+        keyframes = 0
+        for recent in earlier:
+            keyframes += recent.is_keyframe
+            if recent is until or keyframes > KEYFRAMES_BRIDGED:
                 return
-            moment.sightings.append(track.follow(moment.view, (-later.pan[0], -later.pan[1])))
-            later = moment
+            recent.detections.append(track.follow(recent.view, (-later.pan[0], -later.pan[1])))
+            later = recent
 
 
-def _match(sighting: Detection, tracks: Sequence[_Track]) -> _Track | None:
-    alike = (track for track in tracks if track.seen.kind == sighting.kind)
-    best = max(alike, key=lambda track: track.box.overlap(sighting.box), default=None)
-    return best if best and best.box.overlap(sighting.box) >= SAME_THING_OVERLAP else None
+def _match(detection: Detection, tracks: Sequence[_Track]) -> _Track | None:
+    alike = (track for track in tracks if track.seen.kind == detection.kind)
+    best = max(alike, key=lambda track: track.box.overlap(detection.box), default=None)
+    return best if best and best.box.overlap(detection.box) >= SAME_THING_OVERLAP else None

@@ -9,8 +9,8 @@ import av
 from regrasp.core.records import Frame
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.paint import Painter
-from regrasp.deidentify.watch import watch
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts"}
 FIXED_QUANTISER = {"qmin": "2", "qmax": "2"}
@@ -30,16 +30,16 @@ LOCAL_FILES_ONLY = {"protocol_whitelist": "file"}
 
 def redact_video(source: Path, target: Path, detectors: Detectors, painter: Painter) -> list[float]:
     """Write the masked video, and return the masked share of each frame."""
-    shots = watch((_as_frame(frame) for _, frame in _decode(source)), detectors)
-    if not shots:
+    detected = detect_in_video((_as_frame(frame) for _, frame in _decode(source)), detectors)
+    if not detected:
         raise ValueError("it holds no video frames")
     shares = []
     with av.open(str(target.absolute()), "w") as output:
         encoded = None
-        for (stream, frame), shot in zip(_decode(source), shots, strict=True):
+        for (stream, frame), in_frame in zip(_decode(source), detected, strict=True):
             encoded = encoded or _add_stream(output, stream, frame)
             pixels = _as_frame(frame).data
-            painted = painter.paint(pixels, shot.sightings)
+            painted = painter.paint(pixels, in_frame.detections)
             masked = av.VideoFrame.from_ndarray(painted, _layout(frame))
             masked = masked.reformat(
                 format=encoded.pix_fmt,
@@ -48,7 +48,7 @@ def redact_video(source: Path, target: Path, detectors: Detectors, painter: Pain
             )
             masked.pts, masked.time_base = frame.pts, frame.time_base
             output.mux(encoded.encode(masked))
-            shares.append(painter.share(shot.frame, shot.sightings))
+            shares.append(painter.share(in_frame.frame, in_frame.detections))
         output.mux(output.streams.video[0].encode(None))
     return shares
 

@@ -10,7 +10,7 @@ from regrasp.core.errors import RegraspError, UnreadableLogError
 from regrasp.core.records import Log
 from regrasp.core.roles import IMAGE_ROLES, Role, words_of
 from regrasp.core.spelling import toml_key, toml_text
-from regrasp.ingest.grouping import guess_pattern
+from regrasp.ingest.pattern_guess import guess_pattern
 from regrasp.ingest.reader import find_logs, read
 from regrasp.ingest.sampling import read_samples
 from regrasp.ingest.survey import StreamSurvey, choose_rate_hz, survey_streams
@@ -122,11 +122,11 @@ def _stream_keys(stream: StreamSurvey, commented: bool = True) -> Iterator[str]:
         yield f'role = "{stream.role}"'
     if stream.rate_hz:
         yield f"rate_hz = {stream.rate_hz:g}"
-    telling = {*stream.counters, *stream.fault_flags, *stream.success_flags}
-    if telling and stream.role is not Role.STATE:
+    leaking = {*stream.counters, *stream.fault_flags, *stream.success_flags}
+    if leaking and stream.role is not Role.STATE:
         if commented:
             yield "# These only count up, or state the answer, so models must not see them."
-        yield f"exclude = {_list(channel for channel in stream.channels if channel in telling)}"
+        yield f"exclude = {_list(channel for channel in stream.channels if channel in leaking)}"
 
 
 def _episodes_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:

@@ -3,16 +3,16 @@
 from codecs import BOM_UTF8
 from pathlib import Path
 
-from regrasp.ingest.faults import DamageError, UndecodableError
+from regrasp.ingest.errors import DamageError, UndecodableError
 
 MIB = 1 << 20
 
 LARGEST_RECORD = 512 * MIB
 LARGEST_METADATA = 64 * MIB
-"""Of a JSON file that describes a container."""
+"""The size of a JSON file that describes a container."""
 DEEPEST_NESTING = 32
 MOST_FIELDS = 10_000
-"""Of one message type, with those of the types in it."""
+"""The fields of one message type, counting those of nested types."""
 MOST_TOPICS = 10_000
 MOST_COLUMNS = 16_384
 MOST_ARRAY_COLUMNS = 4_096
@@ -21,7 +21,7 @@ MOST_BATCH_CELLS = 1 << 26
 MOST_CELLS_PER_BYTE = 64
 MOST_PIXELS = 1 << 26
 MOST_VALUES = 1 << 28
-"""Of one recording in a container, without its media."""
+"""The values of one recording in a container, without its media."""
 
 FREE_EXPANSION = 256 * MIB
 MOST_EXPANSION = 1_000
@@ -29,7 +29,7 @@ FREE_RECORDS = 1_000_000
 FREE_STEPS = 100_000
 
 
-class Allowance:
+class WorkBudget:
     """The work that a pass over a file may take: a free amount, and more for each byte on disk."""
 
     def __init__(self, bytes_on_disk: int) -> None:
@@ -72,7 +72,7 @@ def oversize(size: int) -> str:
 
 
 def check_table(rows: int, columns: int, most_cells: int = MOST_BATCH_CELLS) -> None:
-    """Refuse a table before it is built, if messages of ever new names would make it huge."""
+    """Refuse a table before it is built, if ever new field names would make it huge."""
     if columns > MOST_COLUMNS:
         raise UndecodableError(f"they hold more than the limit of {MOST_COLUMNS:,} columns")
     if rows * columns > most_cells:

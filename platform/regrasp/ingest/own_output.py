@@ -16,7 +16,7 @@ RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.on
 HOME_FILES = {"lake.json", "pseudonym.key"}
 HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow")
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
-TELLING_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
+MARKER_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
 """Only such files show that their folder is regrasp's."""
 REVIEW_SHEET_START = re.compile(rb"(?s)\W*(log\W|.{0,3}$)")
 REVIEW_SHEET = re.compile(rb"(?s)\W*log\W+start_s\W+end_s\W+kind\W+value\W.*reviewer")
@@ -46,7 +46,7 @@ def without_own_output(root: Path, files: Sequence[Path]) -> tuple[list[Path], l
 
 
 def without_own_folders(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[OwnOutput]]:
-    """The same for exports, exported models, homes and lakes, which a listing all but shows.
+    """As `without_own_output`, for only exports, exported models, homes and lakes.
 
     An export that is the root itself was asked for, and is read.
     """
@@ -67,7 +67,7 @@ def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
 
 
 def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
-    files = [file for file in files if file.name.endswith(TELLING_SUFFIXES)]
+    files = [file for file in files if file.name.endswith(MARKER_SUFFIXES)]
     with_profiles = {
         file.parents[2]
         for file in files
@@ -109,7 +109,7 @@ def _without(
 
 
 def _is_review_sheet(file: Path) -> bool:
-    """By its header and a row to sign, in whichever dialect a spreadsheet saved it again."""
+    """Known by its header and its row for the reviewer, in whichever CSV dialect it was saved."""
     if file.suffix.lower() != ".csv":
         return False
     may_be = REVIEW_SHEET_START.match(magic_of(file).replace(b"\0", b""))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Frame
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_PIXELS
 from regrasp_runtime.image_figures import ImageFigures
 

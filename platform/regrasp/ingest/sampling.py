@@ -48,6 +48,6 @@ def read_samples(sources: Sequence[LogSource], settings: LogSettings) -> list[Lo
 
 
 def _spread(items: Sequence[Item]) -> list[Item]:
-    """In bit-reversed order, in which any first few lie far apart."""
+    """The items in bit-reversed order, so that any prefix is spread over the whole."""
     order = sorted(range(len(items)), key=lambda index: f"{index:b}"[::-1])
     return [items[index] for index in order]

@@ -14,7 +14,7 @@ from regrasp.ingest.bags.decoding.shapes import BYTE, Array, Shape, Struct
 from regrasp.ingest.bags.media.readers import MEDIA_KINDS
 from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.containers.arrays import THINNEST_PICTURE
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.source import LogSource
 from regrasp.privacy.personal import holds_names
 from regrasp.privacy.screen import screen

@@ -19,7 +19,7 @@ from regrasp.core.roles import MEDIA_ROLES, Role
 from regrasp.engine.plugins import Plugin
 from regrasp.ingest.bags.media.audio import sound_figures
 from regrasp.ingest.bags.media.clouds import cloud_figures
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_COLUMNS
 from regrasp.ingest.pictures import camera_table
 from regrasp.ingest.source import Claim, Format, LogSource, hash_files

@@ -102,7 +102,7 @@ BRITISH = re.compile(r"(?<=[iy])s(?=e|ing|ation)")
 
 
 @lru_cache(maxsize=2**16)
-def reading_of(word: str) -> WordClass:
+def word_class_of(word: str) -> WordClass:
     """What a word can be. It is given in lower case."""
     if listed := _as_listed(word):
         return listed
@@ -116,20 +116,20 @@ def reading_of(word: str) -> WordClass:
 
 
 def _as_listed(word: str) -> WordClass | None:
-    for reading, words in (
+    for word_class, words in (
         (WordClass.COMMON, ROBOT_WORDS),
         (WordClass.SURNAME, SURNAMES),
         (WordClass.FORENAME, FORENAMES),
         (WordClass.NAME, SHORT_NAMES),
     ):
         if word in words:
-            return reading
+            return word_class
     common, proper = _dictionary()
     return WordClass.COMMON if word in common and word not in proper else None
 
 
 def _inflected(word: str) -> WordClass | None:
-    """As an entry, its plural, or another form of one."""
+    """The class of a word that is a dictionary entry or an inflection of one, else None."""
     common, _ = _dictionary()
     if word in common:
         return WordClass.EITHER
@@ -152,7 +152,7 @@ def _stems(word: str) -> Iterator[str]:
 
 
 def _is_compound(word: str) -> bool:
-    """Such as `pregrasp` and `endstop`."""
+    """Whether a word joins two common ones, as `pregrasp` and `endstop` do."""
 
     def is_word(part: str) -> bool:
         known = _as_listed(part) or (part not in _dictionary()[1] and _inflected(part))
@@ -167,7 +167,7 @@ def _is_compound(word: str) -> bool:
 
 @cache
 def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
-    """Its common words and its proper nouns. Spylls' own loader is far slower."""
+    """Hunspell's common words and proper nouns. Spylls' own loader is far slower."""
     package = find_spec("spylls")
     if package is None or package.origin is None:
         raise ImportError("spylls, whose dictionary tells words from names, is not installed.")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role, words_of
-from regrasp.privacy.earth import (
+from regrasp.privacy.coordinates import (
     FAR_M,
     LATITUDE_WORDS,
     LONGITUDE_WORDS,
@@ -80,7 +80,7 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
         }
         for coordinate in found[stream]:
             changes |= origins.moved(coordinate, table)
-        changes |= {column.name: {} for column in columns[stream] if _leads_to_the_earth(column)}
+        changes |= {column.name: {} for column in columns[stream] if _is_transform_to_earth(column)}
         shifted += [f"{stream}:{name}" for name, new in changes.items() if new]
         changed = _changed(table, changes)
         if not changes or set(changed.column_names) - {LOG_TIME, STAMP}:
@@ -119,7 +119,7 @@ class _Origins:
         changes: Changes = {}
         if system == "ecef":
             moved = moved @ _east_north_up(origin).T
-            changes |= _turned(columns[0], table, _east_north_up(origin))
+            changes |= _local_orientation(columns[0], table, _east_north_up(origin))
         names = _new_names(coordinate)
         for column, name, metres in zip(columns, names, moved.round(DECIMALS).T, strict=True):
             changes[column.name] = {name: metres}
@@ -150,11 +150,11 @@ def _east_north_up(origin: Float64Array) -> Float64Array:
     return np.asarray(axes / np.linalg.norm(axes, axis=1, keepdims=True))
 
 
-def _turned(x: NumericColumn, table: pa.Table, axes: Float64Array) -> Changes:
-    """An orientation in ECEF shows the place as surely as the position, and so does its spread."""
+def _local_orientation(x_column: NumericColumn, table: pa.Table, axes: Float64Array) -> Changes:
+    """Make an ECEF orientation local and drop its covariance, since both reveal the place."""
     from scipy.spatial.transform import Rotation
 
-    stem = x.name[:-1].replace("translation", "rotation").replace("position", "orientation")
+    stem = x_column.name[:-1].replace("translation", "rotation").replace("position", "orientation")
     names = [stem + axis for axis in "xyzw"]
     if not set(names) <= set(table.column_names):
         return {}
@@ -165,7 +165,9 @@ def _turned(x: NumericColumn, table: pa.Table, axes: Float64Array) -> Changes:
     is_blank = np.abs(np.asarray(table[names[-1]].to_numpy(), np.float64)) == 1
     poses[is_blank] = 0, 0, 0, 1
     changes: Changes = {name: {} for name in table.column_names if "pose.covariance" in name}
-    return changes | {name: {_prefixed(x, name): poses[:, at]} for at, name in enumerate(names)}
+    return changes | {
+        name: {_prefixed(x_column, name): poses[:, at]} for at, name in enumerate(names)
+    }
 
 
 def _new_names(coordinate: Coordinate) -> list[str]:
@@ -208,7 +210,7 @@ def _gives_place_away(column: NumericColumn, is_paired: bool) -> bool:
     return column.role is not Role.TF and says_place(column.words, is_paired)
 
 
-def _leads_to_the_earth(column: NumericColumn) -> bool:
+def _is_transform_to_earth(column: NumericColumn) -> bool:
     """A transform whose child is the Earth's frame holds the place in its rotation too."""
     child = re.search(r"->(.*)\.(translation|rotation)\.", column.name)
     return bool(column.role is Role.TF and child and words_of(child[1]) & EARTH_FRAMES)

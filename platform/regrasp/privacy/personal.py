@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.core.roles import words_of
-from regrasp.privacy.lexicon import WordClass, reading_of
+from regrasp.privacy.lexicon import WordClass, word_class_of
 from regrasp.privacy.stand_ins import STAND_IN
 
 PERSON_WORDS = {
@@ -20,7 +20,7 @@ BARE_PERSON_WORDS = {
     *("worker", "driver", "person", "who", "by", "staff", "owner", "engineer", "inspector"),
     *("tester", "student", "patient", "customer", "assignee", "login", "phone", "telephone", "tel"),
 }
-"""These say it only alone or with `name` or `id`, and not in `motor_driver`."""
+"""These mean a person only alone or with `name` or `id`, and so not in `motor_driver`."""
 PERSON_PHRASES = [
     *({verb, "by"} for verb in ("recorded", "collected", "created", "operated", "reviewed")),
     *({verb, "by"} for verb in ("approved", "checked", "signed", "labelled", "labeled")),
@@ -127,7 +127,7 @@ def is_person(name: str, value: str) -> bool:
 def is_everyday(value: str) -> bool:
     """Whether a value has words that nobody is called, and no number that could be someone's."""
     words = WORD.findall(value)
-    are_common = all(reading_of(word.casefold()) is WordClass.COMMON for word in words)
+    are_common = all(word_class_of(word.casefold()) is WordClass.COMMON for word in words)
     return are_common and max(map(len, words), default=0) > 2 and not re.search(r"\d{3}", value)
 
 

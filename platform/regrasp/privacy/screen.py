@@ -1,8 +1,8 @@
 """Keeps pictures and sound out of a log's channels, whatever the format and the names.
 
 Only a stream that a reader took for media has frames, which are masked before they are stored.
-Every other stream passes through here. A role opens no door, since a draft states the reader's
-guesses as roles; only `not_media` under [logs] does.
+Every other stream passes through here. Only `not_media` under [logs] exempts a stream. A role in
+the profile does not, since a drafted profile repeats the reader's guesses as roles.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,7 +34,7 @@ def screen(log: Log, profile: Profile) -> Log:
     It may be left with no stream.
     """
     log = _by_stated_roles(log, profile)
-    return _thinned(_each_numeric(log, partial(_without_suspects, log, profile)), profile)
+    return _thinned(_map_numeric_streams(log, partial(_without_suspects, log, profile)), profile)
 
 
 def reduce_streams(log: Log, profile: Profile) -> Log:
@@ -58,17 +58,17 @@ def unless_empty(log: Log) -> Log:
 
 
 def _by_stated_roles(log: Log, profile: Profile) -> Log:
-    """Without the streams that the profile ignores, and with those that it calls media reduced."""
+    """Drop the streams that the profile ignores, and reduce those that it calls media."""
     ignored = (name for name, role in profile.roles.items() if role is Role.IGNORE)
     log = _changed(log, {name: (None, []) for name in ignored})
-    return _each_numeric(log, partial(_as_media, log, profile))
+    return _map_numeric_streams(log, partial(_as_media, log, profile))
 
 
 def _thinned(log: Log, profile: Profile) -> Log:
-    return _each_numeric(log, partial(_without_fast_detail, log, profile))
+    return _map_numeric_streams(log, partial(_without_fast_detail, log, profile))
 
 
-def _each_numeric(log: Log, change: Callable[[str], Change]) -> Log:
+def _map_numeric_streams(log: Log, change: Callable[[str], Change]) -> Log:
     """Change each stream that has rows, and that the reader did not take for media."""
     numeric = (name for name in log.streams if log.roles[name] not in MEDIA_ROLES)
     return _changed(log, {name: change(name) for name in numeric if len(log.streams[name])})
@@ -102,7 +102,7 @@ def _withheld(stream: str, suspect: Suspect) -> Finding:
 
 
 def _as_media(log: Log, profile: Profile, stream: str) -> Change:
-    """Numbers have no frames to mask. Of a sound, its figures are kept."""
+    """For numbers that the profile calls media: keep a sound's loudness, and drop all else."""
     table, stated = log.streams[stream], profile.stream(stream).role
     if stated not in MEDIA_ROLES:
         return table, []

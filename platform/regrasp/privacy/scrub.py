@@ -38,7 +38,7 @@ VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
 KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)
 FILE_NAME = re.compile(r'(?<!\S)[^\s"]+\.[a-z][a-z0-9]{1,6}(?![\w"])')
 AUTHORS_IN_URDF = r"""(?s)<!--.*?-->|/(?:home|Users)/[^/"'<>]+"""
-"""Its comments, and the home folders in its meshes' paths."""
+"""What may name a URDF's authors: its comments, and home folders in the paths of meshes."""
 DATE = r"\d{4}-\d\d-\d\d|\d\d[./]\d\d[./]\d{4}"
 TIME_OR_NUMBER = rf"^(?:(?:{DATE})?[T ]?\d\d?:\d\d:[\d.,:+Z-]+|-?\d{{0,7}}(?:\.\d+)?)$"
 GRID_COORDINATE = r"^-?\d{6,7}\.\d+$"
@@ -143,7 +143,7 @@ def _without_private_values(table: pa.Table, column: str, text: TextFilter) -> p
 def _changed_where(
     where: pa.ChunkedArray, values: pa.ChunkedArray, change: Callable[[str], str]
 ) -> pa.ChunkedArray:
-    """A number has no stand-in, and is left out."""
+    """Change the text in the marked rows. A number has no stand-in, so it becomes null."""
     return pc.if_else(where, _map_values(values, change) if _is_string(values) else None, values)
 
 
@@ -169,7 +169,7 @@ def _dropped(raw: Log, streams: dict[str, pa.Table], shifted: Sequence[str]) -> 
 
 
 def _without_paths(message: str, log: Log, text: TextFilter) -> str:
-    """A reader's finding names the file that it is about."""
+    """Filter the file names in a reader's finding, since a path may hold a person's name."""
     stem = PurePosixPath(log.name).stem
     return FILE_NAME.sub(lambda name: text.path(name[0]), message.replace(stem, text.path(stem)))
 

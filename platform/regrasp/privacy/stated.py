@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from regrasp.core.spelling import plain_name, plain_word
-from regrasp.privacy.lexicon import WordClass, reading_of
+from regrasp.privacy.lexicon import WordClass, word_class_of
 from regrasp.privacy.text_filter import words_in
 from regrasp.profile.schema import Profile
 
 
 @dataclass(frozen=True)
 class Stated:
-    """It holds only what changes the stored text, so that other edits decode no log again."""
+    """The settings that change stored text, and no others, so that other edits decode no log."""
 
     columns: tuple[tuple[str, str], ...] = ()
     """Each column that labels are taken from, as the profile names it, with their kind."""
@@ -26,7 +26,7 @@ class Stated:
         values = [*labels.rename, *labels.rename.values(), *episodes.start_at, *episodes.end_at]
         values += [value for listed in labels.vocabulary.values() for value in listed]
         words = words_in(map(str, values))
-        doubtful = (word for word in words if reading_of(word) is not WordClass.COMMON)
+        doubtful = (word for word in words if word_class_of(word) is not WordClass.COMMON)
         return cls(tuple(sorted(columns)), tuple(sorted(doubtful)))
 
     def kind_of(self, stream: str, column: str, *, or_stream: bool = True) -> str | None:

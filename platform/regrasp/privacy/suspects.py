@@ -21,7 +21,7 @@ from regrasp.privacy.likeness.sounds import could_be_sound, is_enough_for_sound,
 
 PICTURES, SOUND, ENCODED = "pictures", "sound", "encoded pictures or sound"
 RUNS, VALUES_IN_A_RUN = 16, 2048
-"""So many runs of rows are spread over a stream, and as many lie where it is most unusual."""
+"""A stream is sampled in `RUNS` evenly spread runs of rows, and as many at its extremes."""
 SHORTEST_ENCODED = 128
 ENCODED_TEXT = (
     r"(?:[A-Za-z0-9+/_=-][\r\n]{0,2}){256}"  # base64 or hexadecimal
@@ -101,7 +101,7 @@ def _sample_runs(table: pa.Table, columns: Sequence[str]) -> Int64Array:
 
 
 def _are_packets(rows: Sequence[Float64Array]) -> bool:
-    """Bytes of every value, in rows of ever other lengths, are what a codec writes."""
+    """Whether rows look like a codec's packets: bytes of all values, in rows of varying length."""
     values = np.concatenate(rows)
     if 2 * len(set(map(len, rows))) <= len(rows) or max(map(len, rows)) < FEWEST_LEVELS:
         return False

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from regrasp.privacy.lexicon import ROBOT_WORDS, WordClass, reading_of
+from regrasp.privacy.lexicon import ROBOT_WORDS, WordClass, word_class_of
 from regrasp.privacy.personal import (
     find_contact,
     is_everyday,
@@ -53,12 +53,12 @@ class _Word(NamedTuple):
     text: str
     start: int
     end: int
-    reading: WordClass
+    word_class: WordClass
 
 
 @dataclass(frozen=True)
 class TextFilter:
-    """Each way in gives the same text the same result, and leaves its own results as they are."""
+    """One method for each kind of text. All are deterministic, and leave stand-ins as they are."""
 
     secret: bytes
     trusted: frozenset[str] = frozenset()
@@ -73,7 +73,7 @@ class TextFilter:
         whole: dict[str, str] = {}
         parts: dict[str, str] = {}
         for name in names:
-            is_someone = not (is_nobody(name) or _is_post(name))
+            is_someone = not (is_nobody(name) or _is_job_title(name))
             if is_someone and (words := [word.text for word in self._words(name)]):
                 whole[pseudonym(" ".join(words), self.secret)] = self.person(name)
                 parts |= {self.person(word): withheld(word, self.secret) for word in words}
@@ -116,7 +116,7 @@ class TextFilter:
         rare = (
             at
             for at, word in enumerate(words)
-            if word.reading not in EVERYDAY and self._is_known(word)
+            if word.word_class not in EVERYDAY and self._is_known(word)
         )
         return self._without(text, words, {*rare, *self._known_in_full(text, words)})
 
@@ -132,7 +132,7 @@ class TextFilter:
         if find_contact(text) is not None:
             return withheld(text, self.secret)
         words = self._words(text)
-        runs = _runs(text, words, self._names(text, words, any_case=True))
+        runs = _name_runs(text, words, self._names(text, words, any_case=True))
         spans = [(run[0].start, run[-1].end) for run in runs]
         return _replaced(text, {span: withheld(text[slice(*span)], self.secret) for span in spans})
 
@@ -142,7 +142,7 @@ class TextFilter:
         return self._without(text, words, names(text, words))
 
     def _without(self, text: str, words: Sequence[_Word], names: set[int]) -> str:
-        runs = _runs(text, words, names)
+        runs = _name_runs(text, words, names)
         return _replaced(
             text, {(run[0].start, run[-1].end): self._stand_in(text, run) for run in runs}
         )
@@ -161,7 +161,7 @@ class TextFilter:
         return _replaced(text, changes)
 
     def _without_contact(self, text: str) -> str:
-        """Nobody can tell where an address ends, so all goes from its clause on.
+        """Withhold all from the clause with contact details on, as an address has no clear end.
 
         A bare number is as likely a code or a reading, and the words that lead to it stay.
         """
@@ -176,15 +176,15 @@ class TextFilter:
         for found in TOKEN.finditer(text):
             letters, start = found["letters"], found.start()
             if found["code"] and (prefix := re.match("[A-Z]+", found["code"])):
-                is_name = reading_of(prefix[0].lower()) in (WordClass.NAME, WordClass.EITHER)
+                is_name = word_class_of(prefix[0].lower()) in (WordClass.NAME, WordClass.EITHER)
                 letters = prefix[0] if is_name and len(prefix[0]) > 2 else None
             if not letters or letters.casefold() in self.trusted:
                 continue
             is_negated = text[found.end() : found.end() + 2] in ("'t", "\u2019t")
             for part in HUMP.split(letters):
                 is_plain = is_negated or part.casefold() in self.trusted
-                reading = WordClass.COMMON if is_plain else reading_of(part.casefold())
-                words.append(_Word(part, start, start + len(part), reading))
+                word_class = WordClass.COMMON if is_plain else word_class_of(part.casefold())
+                words.append(_Word(part, start, start + len(part), word_class))
                 start += len(part)
         return words
 
@@ -195,36 +195,35 @@ class TextFilter:
 
         `alone` counts one common word that a known person is called, if it is written as a name.
         """
-        found = self._known_in_full(text, words) | _pairs(text, words)
+        found = self._known_in_full(text, words) | _two_word_names(text, words)
         for place, word in enumerate(words):
-            is_whole = len(words) == 1
             is_amid = place and word.text.istitle() and words[place - 1].text.islower()
-            may_be_known = alone and (any_case or is_whole or not word.text.islower())
+            may_be_known = alone and (any_case or len(words) == 1 or not word.text.islower())
             if (
-                word.reading not in EVERYDAY
-                or (word.reading is WordClass.FORENAME and (is_amid or word.text == text))
-                or (word.reading is not WordClass.COMMON and _is_introduced(words, place))
+                word.word_class not in EVERYDAY
+                or (word.word_class is WordClass.FORENAME and (is_amid or word.text == text))
+                or (word.word_class is not WordClass.COMMON and _is_introduced(words, place))
                 or (may_be_known and self._is_known(word))
             ):
                 found.add(place)
         return found
 
     def _names_in_term(self, text: str, words: Sequence[_Word]) -> set[int]:
-        found = self._known_in_full(text, words) | _pairs(text, words, sure=True)
+        found = self._known_in_full(text, words) | _two_word_names(text, words, sure=True)
         for place, word in enumerate(words):
-            is_rare = word.reading not in EVERYDAY and len(words) > 1
-            is_known = word.reading is WordClass.UNKNOWN and self._is_known(word)
+            is_rare = word.word_class not in EVERYDAY and len(words) > 1
+            is_known = word.word_class is WordClass.UNKNOWN and self._is_known(word)
             is_pointed_at = is_rare and (is_known or _is_introduced(words, place))
-            if word.reading is WordClass.NAME or is_pointed_at or self._hides_a_name(word):
+            if word.word_class is WordClass.NAME or is_pointed_at or self._hides_a_name(word):
                 found.add(place)
         for place, (left, right) in enumerate(pairwise(words)):
-            is_rare = {left.reading, right.reading} <= {WordClass.UNKNOWN, WordClass.EITHER}
+            is_rare = {left.word_class, right.word_class} <= {WordClass.UNKNOWN, WordClass.EITHER}
             if is_rare and text[left.end] == " " and text[left.start : right.end].istitle():
                 found.update((place, place + 1) if _adjoin(text, left, right) else ())
         return found
 
     def _hides_a_name(self, word: _Word) -> bool:
-        """In a script without spaces, a known person or a form of address."""
+        """Whether text in a script without spaces holds a known person or a form of address."""
         if not UNSPACED.search(word.text):
             return False
         starts = range(len(word.text) - 1 if self.people else 0)
@@ -234,14 +233,14 @@ class TextFilter:
         )
 
     def _is_term(self, text: str) -> bool:
-        """An identifier, or in another language. There, that a word is unknown says nothing."""
+        """Whether a text is an identifier or not English, where unknown words are usual."""
         if len(text.split()) == 1:
             return True
         words = [
             word for word in self._words(text) if len(word.text) > 2 or not word.text.isascii()
         ]
-        english = sum(word.reading is WordClass.COMMON for word in words)
-        unknown = [word for word in words if word.reading is WordClass.UNKNOWN]
+        english = sum(word.word_class is WordClass.COMMON for word in words)
+        unknown = [word for word in words if word.word_class is WordClass.UNKNOWN]
         is_capital = all(word.text.istitle() or word.text.isupper() for word in unknown)
         return len(unknown) > english and not (english and is_capital)
 
@@ -271,22 +270,22 @@ class TextFilter:
 
 def _is_phrase(value: str) -> bool:
     first, *rest = value.split()
-    if reading_of(first.casefold()) is not WordClass.COMMON:
+    if word_class_of(first.casefold()) is not WordClass.COMMON:
         return False
     is_robots = is_everyday(value) and value.split()[-1].casefold() in ROBOT_WORDS
     return is_robots or any(word.islower() for word in rest)
 
 
-def _is_post(name: str) -> bool:
-    """Such as "remote operator" and "night shift", whose words mean the same in other labels."""
+def _is_job_title(name: str) -> bool:
+    """Whether a value names a job and not a person, as "remote operator" and "night shift" do."""
     return is_everyday(name) and any(
         says_person(word) or word.lower() in CREWS for word in name.split()
     )
 
 
 def _is_introduced(words: Sequence[_Word], place: int) -> bool:
-    """Such as "by Green". "By green light" goes on, and is none."""
-    is_set_off = words[place].reading not in EVERYDAY or not words[place].text.islower()
+    """Whether a word such as "by" marks this one as a name: "by Green", not "by green light"."""
+    is_set_off = words[place].word_class not in EVERYDAY or not words[place].text.islower()
     return bool(place and is_set_off) and words[place - 1].text.casefold() in LEADS_TO_A_NAME
 
 
@@ -294,33 +293,30 @@ def _adjoin(text: str, left: _Word, right: _Word) -> bool:
     return bool(WITHIN_A_NAME.fullmatch(text, left.end, right.start))
 
 
-def _pairs(text: str, words: Sequence[_Word], *, sure: bool = False) -> set[int]:
+def _two_word_names(text: str, words: Sequence[_Word], *, sure: bool = False) -> set[int]:
     """Two words that make a name together: `will_brown`. With `sure`, not `chip_white`."""
     first_names = (WordClass.EITHER, WordClass.FORENAME)
     last_names = (WordClass.EITHER, WordClass.SURNAME)
     found: set[int] = set()
     for place, (left, right) in enumerate(pairwise(words)):
-        is_sure = WordClass.EITHER in (left.reading, right.reading)
-        if left.reading in first_names and right.reading in last_names and (is_sure or not sure):
+        is_sure = WordClass.EITHER in (left.word_class, right.word_class)
+        if (
+            left.word_class in first_names
+            and right.word_class in last_names
+            and (is_sure or not sure)
+        ):
             found.update((place, place + 1) if _adjoin(text, left, right) else ())
     return found
 
 
-def _runs(text: str, words: Sequence[_Word], names: set[int]) -> Iterator[list[_Word]]:
-    """Each name whole: with its initial, and the everyday word that is its other half."""
+def _name_runs(text: str, words: Sequence[_Word], names: set[int]) -> Iterator[list[_Word]]:
+    """The words of each name, with its initial and any everyday word that completes it."""
     run: list[_Word] = []
     for place, word in enumerate(words if names else ()):
         if run and not _adjoin(text, run[-1], word):
             yield run
             run = []
-        leads = place + 1 in names and _adjoin(text, word, words[place + 1])
-        is_initial = len(word.text) == 1 and text[word.end : word.end + 1] in (".", "'", "\u2019")
-        is_half = word.reading is not WordClass.COMMON and (leads or (place - 1 in names and run))
-        is_before = leads and text[word.end] == " " and words[place + 1].text.istitle()
-        is_after = run and place - 1 in names and text[word.start - 1] == " "
-        is_capital = word.text.istitle() and word.text.casefold() not in NO_HALF_OF_A_NAME
-        is_half = is_half or (is_capital and (is_before or is_after))
-        if place in names or is_half or (leads and is_initial):
+        if place in names or _extends_a_name(text, words, names, place, follows=bool(run)):
             run.append(word)
         elif run:
             yield run
@@ -329,8 +325,28 @@ def _runs(text: str, words: Sequence[_Word], names: set[int]) -> Iterator[list[_
         yield run
 
 
+def _extends_a_name(
+    text: str, words: Sequence[_Word], names: set[int], place: int, *, follows: bool
+) -> bool:
+    """Whether a word beside a name is its initial or its other half.
+
+    `follows` says that the word adjoins the one before it, which is part of a name.
+    """
+    word = words[place]
+    precedes = place + 1 in names and _adjoin(text, word, words[place + 1])
+    follows = follows and place - 1 in names
+    if word.word_class is not WordClass.COMMON and (precedes or follows):
+        return True
+    if precedes and len(word.text) == 1 and text[word.end] in ".'\u2019":
+        return True
+    is_first_name = precedes and text[word.end] == " " and words[place + 1].text.istitle()
+    is_last_name = follows and text[word.start - 1] == " "
+    is_capital = word.text.istitle() and word.text.casefold() not in NO_HALF_OF_A_NAME
+    return is_capital and (is_first_name or is_last_name)
+
+
 def _replaced(text: str, changes: Mapping[tuple[int, int], str]) -> str:
-    """The spans are in order, and do not overlap."""
+    """The text with new text in some spans, which must be in order and not overlap."""
     pieces, at = [], 0
     for (start, end), new in changes.items():
         pieces += [text[at:start], new]

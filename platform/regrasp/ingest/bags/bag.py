@@ -15,15 +15,15 @@ from regrasp.ingest.bags.buffers import Bytes, contents, gather, slices
 from regrasp.ingest.bags.messages import Block, MessageBatch, Topic, join
 from regrasp.ingest.bags.storage.compression import ZSTD_MAGIC, decompress
 from regrasp.ingest.bags.storage.sqlite import journal_of
-from regrasp.ingest.faults import COPY_AGAIN, CutOffError, DamageError
-from regrasp.ingest.limits import MIB, MOST_TOPICS, Allowance
+from regrasp.ingest.errors import COPY_AGAIN, CutOffError, DamageError
+from regrasp.ingest.limits import MIB, MOST_TOPICS, WorkBudget
 from regrasp.profile.logs import LogSettings
 
 BATCH_BYTES = 2 * MIB
 MOST_PENDING_BYTES = 64 * MIB
 BYTES_PER_MESSAGE = 32
 
-Scan = Callable[[Path, Allowance], Iterator[Block]]
+Scan = Callable[[Path, WorkBudget], Iterator[Block]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Bag:
         self._serial = 0
         self.topics: dict[Topic, None] = {}
         self.cuts: list[Truncation] = []
-        self.allowance = Allowance(0)
+        self.budget = WorkBudget(0)
 
     def again(self) -> "Bag":
         """The same bag, for another pass."""
@@ -70,7 +70,7 @@ class Bag:
         """Batches as they come out of the files, none much larger than `BATCH_BYTES`."""
         file = self._files[0]
         try:
-            self.allowance = Allowance(sum(map(_bytes_on_disk, self._files)))
+            self.budget = WorkBudget(sum(map(_bytes_on_disk, self._files)))
             for file in self._files:
                 yield from self._pieces_of(file, wanted)
         except DamageError as damage:
@@ -87,7 +87,7 @@ class Bag:
         try:
             if len(self._files) > 1 and not file.stat().st_size:
                 raise CutOffError("is empty")
-            for block in self._scan(file, self.allowance):
+            for block in self._scan(file, self.budget):
                 for batch in self._sort(block, wanted):
                     yield from self._unwrap(batch) if _is_wrapped(batch) else [batch]
                 if len(block.log_time_ns):
@@ -113,7 +113,7 @@ class Bag:
         first = size = 0
         for end, payload in enumerate(batch.payloads.to_pylist(), start=1):
             wrapped = payload.startswith(ZSTD_MAGIC)
-            payloads.append(decompress("zstd", payload, self.allowance) if wrapped else payload)
+            payloads.append(decompress("zstd", payload, self.budget) if wrapped else payload)
             size += len(payloads[-1])
             if size >= BATCH_BYTES or end == len(batch):
                 yield replace(batch[first:end], payloads=pa.array(payloads, pa.large_binary()))

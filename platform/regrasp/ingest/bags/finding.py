@@ -6,7 +6,7 @@ from pathlib import Path
 
 from regrasp.ingest.bags.parts import METADATA, listed_parts, numbered_parts, stem_of
 from regrasp.ingest.bags.storage.sqlite import has_journal, journal_of
-from regrasp.ingest.bags.storage.table import Storage, storage_of
+from regrasp.ingest.bags.storage.storages import Storage, storage_of
 from regrasp.ingest.listing import name_below
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.profile.logs import LogSettings

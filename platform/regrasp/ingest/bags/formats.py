@@ -4,7 +4,7 @@ from functools import partial
 
 from regrasp.ingest.bags.finding import find_bags
 from regrasp.ingest.bags.reading import bag_frames, read_bag
-from regrasp.ingest.bags.storage.table import STORAGES
+from regrasp.ingest.bags.storage.storages import STORAGES
 from regrasp.ingest.source import Format
 
 BAG_FORMATS = tuple(

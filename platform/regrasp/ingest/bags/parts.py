@@ -13,9 +13,9 @@ from pathlib import Path, PureWindowsPath
 
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.storage.compression import first_bytes
-from regrasp.ingest.bags.storage.table import FILE_NAME, MCAP, Storage
-from regrasp.ingest.faults import CutOffError, DamageError
-from regrasp.ingest.limits import MIB, Allowance
+from regrasp.ingest.bags.storage.storages import FILE_NAME, MCAP, Storage
+from regrasp.ingest.errors import CutOffError, DamageError
+from regrasp.ingest.limits import MIB, WorkBudget
 from regrasp.storage.outages import suppress_damage
 
 METADATA = "metadata.yaml"
@@ -95,7 +95,7 @@ def _following(storage: Storage, part: Path, candidates: Sequence[Path]) -> Path
 def _start_ns(storage: Storage, file: Path) -> int | None:
     if span := storage.span(file):
         return span.start_ns
-    for block in storage.scan(file, Allowance(file.stat().st_size)):
+    for block in storage.scan(file, WorkBudget(file.stat().st_size)):
         if len(block.log_time_ns):
             return int(block.log_time_ns.min())
     return None

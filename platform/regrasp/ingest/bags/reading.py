@@ -9,10 +9,10 @@ from regrasp.ingest.bags.bag import Bag, Truncation
 from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.bags.ordering import in_time_order
 from regrasp.ingest.bags.parts import missing_parts
-from regrasp.ingest.bags.storage.table import Storage
+from regrasp.ingest.bags.storage.storages import Storage
 from regrasp.ingest.bags.streams import DecodedStream
 from regrasp.ingest.bags.topic_reader import TopicReader
-from regrasp.ingest.faults import COPY_AGAIN, DamageError
+from regrasp.ingest.errors import COPY_AGAIN, DamageError
 from regrasp.ingest.pictures import fill_lost
 from regrasp.ingest.source import LogSource
 from regrasp.profile.logs import LogSettings

@@ -13,7 +13,7 @@ from regrasp.ingest.bags.media.readers import MEDIA_KINDS, SoundReader
 from regrasp.ingest.bags.messages import MessageBatch, Topic
 from regrasp.ingest.bags.roles import role_of
 from regrasp.ingest.bags.topic_reader import SERIAL, TopicReader
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_BATCH_CELLS, MOST_CELLS_PER_BYTE
 from regrasp.profile.logs import not_media_advice
 
@@ -64,7 +64,7 @@ class DecodedStream:
             table = pa.concat_tables(table.select(TIMES) for table in tables)
             undecoded, cause = len(table), str(error)
         table = _sorted(table)
-        findings = [finding for reader in readers for finding in _remarks(reader)]
+        findings = [finding for reader in readers for finding in _reader_findings(reader)]
         if undecoded:
             findings.append(self._undecodable(undecoded, len(table), cause))
         is_lost = 0 < undecoded == len(table)
@@ -90,7 +90,7 @@ def _sorted(table: pa.Table) -> pa.Table:
     return table.drop_columns(SERIAL)
 
 
-def _remarks(reader: TopicReader) -> Iterator[Finding]:
+def _reader_findings(reader: TopicReader) -> Iterator[Finding]:
     stream = reader.topic.name
     for path in sorted(reader.flattener.too_long):
         message = (

@@ -30,7 +30,7 @@ from regrasp.ingest.bags.media.readers import (
 )
 from regrasp.ingest.bags.messages import MessageBatch, Topic
 from regrasp.ingest.bags.roles import KINDS
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS
 
 SERIAL = "\0serial"
@@ -53,7 +53,7 @@ class TopicReader:
         self._decoder: Decoder | None = None
         self._located: tuple[OffsetCursor, int, dict[str, pa.Scalar]] | None = None
         try:
-            self._decoder = decoder_for(topic, bag.allowance, bag.settings.definitions)
+            self._decoder = decoder_for(topic, bag.budget, bag.settings.definitions)
         except UndecodableError as error:
             self.cause = str(error)
 
@@ -155,7 +155,7 @@ class TopicReader:
         if infos:
             info = max(infos, key=lambda candidate: len(words & set(candidate.name.split("/"))))
             for batch in self._bag.again().pieces(info.__eq__):
-                for _, messages in decoder_for(info, self._bag.allowance, {})(batch[:1].payloads):
+                for _, messages in decoder_for(info, self._bag.budget, {})(batch[:1].payloads):
                     return sound_format(MediaMessage(media_fields(messages), 0))
         return None
 

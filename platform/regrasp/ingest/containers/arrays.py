@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.core.roles import Role, camera_role, role_by_name, words_of
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.pictures import Picture, decode_image
 from regrasp.privacy.likeness.pictures import could_be_colours
 

@@ -12,8 +12,8 @@ import numpy as np
 from regrasp.ingest.bags.storage.compression import first_bytes
 from regrasp.ingest.containers.hdf5_arrays import add_arrays
 from regrasp.ingest.containers.recording import LogBuilder
-from regrasp.ingest.faults import DamageError
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.errors import DamageError
+from regrasp.ingest.limits import WorkBudget
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import suppress_damage
@@ -60,7 +60,7 @@ def open_hdf5(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
             recording.usual_rate_hz = ALOHA_HZ
         elif source.part.startswith("/data/demo_"):
             recording.usual_rate_hz = ROBOSUITE_HZ
-        add_arrays(recording, group, settings, Allowance(path.stat().st_size))
+        add_arrays(recording, group, settings, WorkBudget(path.stat().st_size))
         yield recording
 
 

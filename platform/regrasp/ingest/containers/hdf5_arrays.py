@@ -15,8 +15,8 @@ from regrasp.ingest.bags.columns.nested import joined_ns
 from regrasp.ingest.containers.arrays import decoded
 from regrasp.ingest.containers.recording import LogBuilder, Media, Steps, StepTimes
 from regrasp.ingest.containers.roles import ANSWER_WORDS
-from regrasp.ingest.faults import DamageError
-from regrasp.ingest.limits import LARGEST_RECORD, MOST_TOPICS, MOST_VALUES, Allowance, oversize
+from regrasp.ingest.errors import DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MOST_TOPICS, MOST_VALUES, WorkBudget, oversize
 from regrasp.ingest.pictures import Picture
 from regrasp.ingest.tables.clock import find_time_column
 from regrasp.profile.logs import LogSettings
@@ -61,13 +61,13 @@ class _Array:
 
 
 def add_arrays(
-    recording: LogBuilder, group: Any, settings: LogSettings, allowance: Allowance
+    recording: LogBuilder, group: Any, settings: LogSettings, budget: WorkBudget
 ) -> None:
     """Add each dataset with as many rows as a clock has, or else as most datasets have.
 
     One row more or less is allowed: an episode of n actions has n + 1 observations.
     """
-    arrays = dict(_arrays(recording, group, allowance))
+    arrays = dict(_arrays(recording, group, budget))
     clocks = _take_clocks(arrays, settings)
     lengths = Counter(map(len, arrays.values()))
     usual = max(lengths, key=lambda rows: (rows > 1, lengths[rows], rows), default=0)
@@ -89,9 +89,7 @@ def add_arrays(
                 recording.add(f"episode_metadata/{name}", value, first)
 
 
-def _arrays(
-    recording: LogBuilder, group: Any, allowance: Allowance
-) -> Iterator[tuple[str, _Array]]:
+def _arrays(recording: LogBuilder, group: Any, budget: WorkBudget) -> Iterator[tuple[str, _Array]]:
     import h5py
 
     names: list[str | bytes] = []
@@ -109,7 +107,7 @@ def _arrays(
             if (chunk := prod(dataset.chunks or ()) * dataset.dtype.itemsize) > LARGEST_RECORD:
                 raise DamageError(f"{oversize(chunk)}. Store it in smaller chunks.")
             # A row takes a time and a step's number, however few bytes it has.
-            allowance.spend_bytes(prod(dataset.shape) * dataset.dtype.itemsize + 16 * len(dataset))
+            budget.spend_bytes(prod(dataset.shape) * dataset.dtype.itemsize + 16 * len(dataset))
             for field in dataset.dtype.names or [None]:
                 yield f"{name}/{field}" if field else name, _Array(dataset, field)
 

@@ -22,7 +22,7 @@ from regrasp.ingest.containers.lerobot_index import (
 )
 from regrasp.ingest.containers.lerobot_video import add_video
 from regrasp.ingest.containers.recording import LogBuilder, Steps, StepTimes
-from regrasp.ingest.faults import DamageError, UndecodableError
+from regrasp.ingest.errors import DamageError, UndecodableError
 from regrasp.ingest.limits import read_metadata
 from regrasp.ingest.source import LogSource
 from regrasp.profile.logs import LogSettings

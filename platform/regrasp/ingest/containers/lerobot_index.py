@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, ValidationError
 
 from regrasp.ingest.bags.storage.compression import first_bytes
-from regrasp.ingest.faults import DamageError
-from regrasp.ingest.limits import LARGEST_METADATA, MOST_VALUES, Allowance, read_metadata
+from regrasp.ingest.errors import DamageError
+from regrasp.ingest.limits import LARGEST_METADATA, MOST_VALUES, WorkBudget, read_metadata
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.ingest.tables.parquet import declared_size
 from regrasp.ingest.video import VIDEO_SUFFIXES
@@ -112,7 +112,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
             values, expanded_bytes = declared_size(file.metadata)
             # Runs of one value take no bytes until they are read.
-            Allowance(path.stat().st_size).spend_bytes(BYTES_PER_VALUE * values + expanded_bytes)
+            WorkBudget(path.stat().st_size).spend_bytes(BYTES_PER_VALUE * values + expanded_bytes)
             yield file
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DamageError(

@@ -22,7 +22,7 @@ from regrasp.ingest.containers.recording import (
     digest_all,
 )
 from regrasp.ingest.containers.roles import series_role
-from regrasp.ingest.faults import DamageError
+from regrasp.ingest.errors import DamageError
 from regrasp.ingest.pictures import camera_frames, camera_table
 from regrasp.ingest.source import LogSource, hash_files
 from regrasp.ingest.tables.clock import read_clock

@@ -21,7 +21,7 @@ from regrasp.ingest.containers.arrays import (
     is_colour_picture,
     media_role,
 )
-from regrasp.ingest.faults import DamageError, UndecodableError
+from regrasp.ingest.errors import DamageError, UndecodableError
 from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_COLUMNS, MOST_PIXELS, MOST_VALUES
 from regrasp.ingest.pictures import Picture
 from regrasp.profile.logs import LogSettings, TimeUnit, not_media_advice

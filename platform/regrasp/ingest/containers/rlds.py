@@ -17,8 +17,8 @@ from regrasp.ingest.bags.storage.compression import first_bytes
 from regrasp.ingest.containers.arrays import decoded
 from regrasp.ingest.containers.recording import LogBuilder, Media, Steps, StepTimes
 from regrasp.ingest.containers.tfrecord import HEADER, declared_size, read_example, record_offsets
-from regrasp.ingest.faults import DamageError, UndecodableError
-from regrasp.ingest.limits import Allowance, read_metadata
+from regrasp.ingest.errors import DamageError, UndecodableError
+from regrasp.ingest.limits import WorkBudget, read_metadata
 from regrasp.ingest.pictures import Picture
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.ingest.tables.clock import find_time_column
@@ -85,11 +85,11 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
 def open_rlds(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
     (path,) = source.files
     features, example = _features(path.with_name(FEATURES)), read_example(path, int(source.part))
-    recording, allowance = LogBuilder(settings), Allowance(path.stat().st_size)
+    recording, budget = LogBuilder(settings), WorkBudget(path.stat().st_size)
     arrays = {}
     for name, feature in features.items():
         try:
-            arrays[name] = _rows(feature, example.get(name), allowance)
+            arrays[name] = _rows(feature, example.get(name), budget)
         except UndecodableError as error:
             recording.leave_out(name.removeprefix(STEPS), str(error))
     clock = _take_clock(arrays, settings)
@@ -117,7 +117,7 @@ def _features(path: Path) -> dict[str, RldsFeature]:
     return features
 
 
-def _rows(feature: RldsFeature, stored: Any, allowance: Allowance) -> NDArray[Any]:
+def _rows(feature: RldsFeature, stored: Any, budget: WorkBudget) -> NDArray[Any]:
     """A feature's flat list as a row for each step. Text and image files stay bytes."""
     tensor = feature.tensor or feature.label
     if stored is None or not (tensor or feature.image or feature.text is not None):
@@ -132,17 +132,17 @@ def _rows(feature: RldsFeature, stored: Any, allowance: Allowance) -> NDArray[An
             listed = stored.floats if tensor.dtype.startswith("float") else stored.ints
             values = np.array(listed.value).astype(tensor.dtype)
         else:
-            data = (_inflate(encoded, tensor.encoding, allowance) for encoded in stored.bytes.value)
+            data = (_inflate(encoded, tensor.encoding, budget) for encoded in stored.bytes.value)
             values = np.frombuffer(b"".join(data), tensor.dtype)
         return values.reshape(-1, *shape)
     except (ValueError, zlib.error) as error:
         raise UndecodableError(f"its values do not fill its shape {shape}") from error
 
 
-def _inflate(data: bytes, encoding: str, allowance: Allowance) -> bytes:
+def _inflate(data: bytes, encoding: str, budget: WorkBudget) -> bytes:
     if encoding == "zlib":
-        data = zlib.decompressobj().decompress(data, allowance.bytes + 1)
-        allowance.spend_bytes(len(data))
+        data = zlib.decompressobj().decompress(data, budget.bytes + 1)
+        budget.spend_bytes(len(data))
     return data
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import google_crc32c
 
-from regrasp.ingest.faults import COPY_AGAIN, DamageError
+from regrasp.ingest.errors import COPY_AGAIN, DamageError
 from regrasp.ingest.limits import MIB
 
 HEADER = struct.Struct("<QI")

@@ -39,12 +39,18 @@ def labels_in_log(log: Log, settings: LabelSettings) -> list[Label]:
     """
     labels: list[Label] = []
     for reference, cause in settings.failures.items():
-        labels += _flagged_failures(_telling(_runs(log, reference), "failure", settings), cause)
-    if settings.success and (runs := _telling(_runs(log, settings.success), "outcome", settings)):
+        labels += _flagged_failures(
+            _without_placeholders(_runs(log, reference), "failure", settings), cause
+        )
+    if settings.success and (
+        runs := _without_placeholders(_runs(log, settings.success), "outcome", settings)
+    ):
         labels.append(Label("outcome", "success" if any(run.is_on for run in runs) else "failure"))
     for name, reference in settings.columns.items():
         kind = plain_word(name)
-        labels += _stated(kind, _telling(_runs(log, reference), kind, settings), settings)
+        labels += _stated(
+            kind, _without_placeholders(_runs(log, reference), kind, settings), settings
+        )
     return list(dict.fromkeys(labels))
 
 
@@ -64,10 +70,14 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
     return findings
 
 
-def _telling(runs: list[ValueRun], kind: str, settings: LabelSettings) -> list[ValueRun]:
-    """With placeholders made empty. A column that has nothing else states nothing at all."""
-    told = [replace(run, value="") if _is_placeholder(run, kind, settings) else run for run in runs]
-    return told if told == runs or any(run.value for run in told) else []
+def _without_placeholders(
+    runs: list[ValueRun], kind: str, settings: LabelSettings
+) -> list[ValueRun]:
+    """The runs with placeholders emptied, or no runs if the column holds nothing else."""
+    cleared = [
+        replace(run, value="") if _is_placeholder(run, kind, settings) else run for run in runs
+    ]
+    return cleared if cleared == runs or any(run.value for run in cleared) else []
 
 
 def _is_placeholder(run: ValueRun, kind: str, settings: LabelSettings) -> bool:

@@ -114,7 +114,7 @@ def _state_nothing(path: Path, rows: Sequence[Row]) -> str:
 
 
 def _unjudged(by_log: dict[str, tuple[Label, ...]], settings: LabelSettings) -> list[str]:
-    """Whoever marks phases, and failures where there are any, may take the rest for clean."""
+    """Warn of logs with phases but no verdict, which their labeller may have meant as clean."""
     names = [
         name
         for name, labels in by_log.items()

@@ -132,7 +132,7 @@ def _read_dates(
 
 
 def _past_midnight(times: pa.Array) -> pa.Array:
-    """Times of day that run on when the clock starts again at 00:00."""
+    """Times of day, with a day added each time the clock wraps round at midnight."""
     held = pc.fill_null_forward(times).fill_null(0).to_numpy()
     days = np.cumsum(np.diff(held, prepend=held[:1]) < -NS_PER_DAY // 2)
     return pc.add(times, pa.array(days * NS_PER_DAY))

@@ -15,7 +15,7 @@ from regrasp.ingest.limits import MOST_ARRAY_COLUMNS
 from regrasp.ingest.tables.clock import find_time_column, read_clock, unit_in
 from regrasp.ingest.tables.files import read_sheet
 from regrasp.ingest.tables.lists import list_slots, parse_lists
-from regrasp.ingest.tables.long import widened
+from regrasp.ingest.tables.long_format import pivot_if_long
 from regrasp.ingest.tables.rostopic import name_as_in_bags
 from regrasp.ingest.tables.sheet import Sheet
 from regrasp.ingest.tables.values import Marks, is_plain_value, marks_of_table, parse_values
@@ -56,7 +56,7 @@ def read_stream(path: Path, stream: str, settings: LogSettings) -> tuple[pa.Tabl
         table = table.filter(timed)
     if pc.any(pc.less(table[LOG_TIME][1:], table[LOG_TIME][:-1])).as_py():
         table = table.sort_by(LOG_TIME)
-    return widened(table), _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py())
+    return pivot_if_long(table), _warnings(path, stream, sheet, timed, table[LOG_TIME][-1].as_py())
 
 
 def _channels(

@@ -26,7 +26,7 @@ NUMBER_WITH = {
 }
 NUMBER = "(?i)" + "|".join(pattern.removeprefix("(?i)") for pattern in NUMBER_WITH.values())
 ADORNED_NUMBER = r"^(\([\d.,]+\)|[\d.,]+-|-?\d+[.,]\d+ ?[%°\pL/]{1,4}|-?\d+ ?%)$"
-"""Such as `(2.5)`, `2.5-` and `2.5 mm`: no text, but not to be read without asking either."""
+"""Such as `(2.5)`, `2.5-` and `2.5 mm`. They count as numbers, but are refused as unclear."""
 
 Marks = frozenset[str]
 """The decimal marks that a file is known to use: none, one, or in a muddled file both."""
@@ -111,7 +111,7 @@ def is_start_of_value(cell: str) -> bool:
 
 
 def with_points(cells: pa.Array, marks: Marks) -> pa.Array:
-    """A file's decimal commas as points, and its points spoiled, since they may be thousands."""
+    """Turn decimal commas into points, and make points unparsable, as they may mark thousands."""
     if "," not in marks:
         return cells
     spoiled = pc.replace_substring(cells, ".", "?")

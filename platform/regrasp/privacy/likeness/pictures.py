@@ -24,7 +24,7 @@ SMOOTH_COMPONENTS = 4
 LEAST_DETAIL = 0.001
 """The share of a picture's variance that is neither a few smooth blobs nor noise."""
 UNTOUCHED_SHARE = 0.25
-"""So much of a pad stays at its resting level, give or take its noise."""
+"""At least this share of a tactile pad stays at its resting level, within its noise."""
 BYTES_SPREAD = BYTE_LEVELS / 3
 """A file's bytes and a scene's colours spread wider than this, and a sensor's noise does not."""
 TELLING_SHARE = 0.2
@@ -68,7 +68,7 @@ def are_bytes(values: Float64Array) -> bool:
 
 
 def _has_size_of_picture(count: int) -> bool:
-    """Of a picture in usual proportions, and beyond that of a tactile grid."""
+    """Whether so many values fill a picture of usual proportions, and exceed a tactile grid."""
     units = (planes * wide * high for planes in PLANES for wide, high in ASPECTS)
     return count > MOST_TAXELS and any(isqrt(count // unit) ** 2 * unit == count for unit in units)
 
@@ -79,9 +79,9 @@ def _is_in_range(row: Float64Array) -> bool:
 
 
 def _could_be_picture(row: Float64Array, is_scan: bool = False) -> bool:
-    """Much of it is foreground, and it folds into lines with detail or is bytes of no pattern.
+    """Whether a row is largely foreground, and either reshapes into detailed lines or is bytes.
 
-    A tactile grid is mostly at rest or smooth. A scan and an embedding do not fold.
+    A tactile grid is mostly at rest or smooth. A scan and an embedding have no line length.
     """
     values = row[np.isfinite(row)]
     low, median, high = np.percentile(values, [OUTLIER_PERCENT, 50, 100 - OUTLIER_PERCENT])

@@ -14,7 +14,7 @@ from regrasp.ingest.bags.columns.nested import (
     spread,
     stamps_ns,
 )
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 
 TRANSFORM_KINDS = {
     "TFMessage",

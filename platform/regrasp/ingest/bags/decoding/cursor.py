@@ -26,7 +26,7 @@ from regrasp.ingest.bags.decoding.shapes import (
     field_count,
     has_fixed_size,
 )
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.limits import WorkBudget
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Cursor:
         self,
         data: Bytes,
         wire: Wire,
-        allowance: Allowance,
+        budget: WorkBudget,
         origin: Int64Array,
         end: Int64Array,
         at: Int64Array,
     ) -> None:
-        self._data, self._wire, self._allowance = data, wire, allowance
+        self._data, self._wire, self._budget = data, wire, budget
         self._origin, self._end = origin, end
         self._aligned_to = 1
         self.at = at
@@ -150,7 +150,7 @@ class Cursor:
         first = self.at[rows]
         probe = self._fork(rows, first)
         if len(rows):
-            self._allowance.spend_steps(field_count(item))
+            self._budget.spend_steps(field_count(item))
             probe.skip(item)
         second = probe.at
         if len(rows):
@@ -169,7 +169,7 @@ class Cursor:
         rows, place = np.flatnonzero(counts), 0
         probe = self._fork(rows, self.at[rows])
         while len(rows):
-            self._allowance.spend_steps(field_count(item))
+            self._budget.spend_steps(field_count(item))
             starts[edges[rows] + place] = probe.at
             probe.skip(item)
             place += 1

@@ -8,8 +8,8 @@ from regrasp.core.arrays import Int64Array
 from regrasp.ingest.bags.decoding.json_text import JsonDecoder
 from regrasp.ingest.bags.decoding.ros import RosDecoder
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.faults import UndecodableError
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.errors import UndecodableError
+from regrasp.ingest.limits import WorkBudget
 
 Decoder = Callable[[pa.LargeBinaryArray], Iterator[tuple[Int64Array, pa.StructArray]]]
 """Yields groups of rows with their values, and leaves out the rows that are malformed.
@@ -18,11 +18,11 @@ Arrays are large lists, arrays of bytes large binaries, and bytes in base64 larg
 """
 
 
-def decoder_for(topic: Topic, allowance: Allowance, definitions: Mapping[str, str]) -> Decoder:
+def decoder_for(topic: Topic, budget: WorkBudget, definitions: Mapping[str, str]) -> Decoder:
     """`definitions` has the `.msg` text of ROS types, for those that the bag does not define."""
     match topic.encoding:
         case "cdr" | "ros1":
-            return RosDecoder(topic, allowance, definitions)
+            return RosDecoder(topic, budget, definitions)
         case "json":
             return JsonDecoder(topic)
         case "protobuf":

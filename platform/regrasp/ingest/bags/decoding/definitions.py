@@ -8,7 +8,7 @@ from typing import Any
 
 from regrasp.ingest.bags.decoding.shapes import PRIMITIVES, Field, Struct, build
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MIB
 
 LARGEST_IDL = MIB // 4

@@ -12,7 +12,7 @@ import pyarrow as pa
 from regrasp.core.arrays import Int64Array
 from regrasp.ingest.bags.buffers import edges_of
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import DEEPEST_NESTING, check_table
 
 NON_FINITE = ("NaN", "Infinity", "-Infinity")

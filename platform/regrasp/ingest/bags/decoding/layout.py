@@ -19,7 +19,7 @@ from regrasp.ingest.bags.buffers import contents, edges_of, places_of
 from regrasp.ingest.bags.columns.nested import joined_ns
 from regrasp.ingest.bags.decoding.cursor import Cursor, Wire
 from regrasp.ingest.bags.decoding.shapes import BYTE, COUNT, Array, Number, Shape
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.limits import WorkBudget
 
 FEWEST_MESSAGES = 64
 LARGEST_MESSAGE = 1 << 16
@@ -40,9 +40,9 @@ def as_rows(payloads: pa.LargeBinaryArray) -> ByteArray | None:
 class OffsetCursor(Cursor):
     """A cursor on one message that reads offsets, and notes the bytes that those depend on."""
 
-    def __init__(self, message: bytes, wire: Wire, allowance: Allowance, origin: int) -> None:
+    def __init__(self, message: bytes, wire: Wire, budget: WorkBudget, origin: int) -> None:
         start = np.array([origin])
-        super().__init__(message, wire, allowance, start, np.array([len(message)]), start)
+        super().__init__(message, wire, budget, start, np.array([len(message)]), start)
         self._model = np.frombuffer(message, np.uint8)
         self._is_fixed = np.arange(len(message)) < origin
         self._number_at: dict[int, Number] = {}
@@ -81,7 +81,7 @@ class OffsetCursor(Cursor):
         return joined_ns(*(self._strided(rows, at).astype(np.int64) for at in offsets))
 
     def columns(self, rows: ByteArray, located: Mapping[str, pa.Scalar]) -> dict[str, pa.Array]:
-        """The columns, given the model's row. In that, what is no offset is the same in all."""
+        """The columns, given the model message's row. Its cells are offsets, or else constants."""
         columns = dict.fromkeys(located)
         by_type: dict[pa.DataType, dict[str, int]] = defaultdict(dict)
         for name, cell in located.items():
@@ -98,7 +98,7 @@ class OffsetCursor(Cursor):
         return columns
 
     def _copied(self, rows: ByteArray, offsets: list[int], kind: pa.DataType) -> pa.Array:
-        """One column after another, in Arrow's memory, which is cheaper to come by than NumPy's."""
+        """One column after another, in Arrow's memory, which allocates faster than NumPy's."""
         stored = pa.uint8() if kind == pa.bool_() else kind
         count = len(offsets) * len(rows)
         buffer = pa.allocate_buffer(count * stored.byte_width)

@@ -15,7 +15,7 @@ from google.protobuf.message_factory import GetMessages
 from regrasp.core.arrays import Int64Array
 from regrasp.ingest.bags.buffers import edges_of
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import DEEPEST_NESTING, check_table
 
 ARROW_TYPES = {

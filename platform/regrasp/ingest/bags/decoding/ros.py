@@ -12,7 +12,7 @@ from regrasp.ingest.bags.decoding.definitions import shapes_of
 from regrasp.ingest.bags.decoding.layout import OffsetCursor
 from regrasp.ingest.bags.decoding.shapes import Struct
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.limits import WorkBudget
 
 ROS1 = Wire("<", largest_alignment=1, is_cdr=False)
 CDR_BY_HEADER = {
@@ -28,11 +28,11 @@ MOST_CDR_PADDING = 7
 class RosDecoder:
     """Decodes the messages of one topic. A message counts only if its shape fills it exactly."""
 
-    def __init__(self, topic: Topic, allowance: Allowance, definitions: Mapping[str, str]) -> None:
+    def __init__(self, topic: Topic, budget: WorkBudget, definitions: Mapping[str, str]) -> None:
         self._is_cdr = topic.encoding == "cdr"
         self._header_bytes = CDR_HEADER_BYTES if self._is_cdr else 0
         self._most_padding = MOST_CDR_PADDING if self._is_cdr else 0
-        self._allowance = allowance
+        self._budget = budget
         self._untried = shapes_of(topic, definitions)
         self._shapes = [next(self._untried)]
 
@@ -43,7 +43,7 @@ class RosDecoder:
         for wire, rows in self._by_wire(data, edges):
             for shape in self._candidates():
                 origin, ends = edges[rows] + self._header_bytes, edges[rows + 1]
-                cursor = Cursor(data, wire, self._allowance, origin, ends, origin)
+                cursor = Cursor(data, wire, self._budget, origin, ends, origin)
                 values, fits = cursor.read(shape), self._is_filled(ends - cursor.at)
                 if fits.all():
                     yield rows, values
@@ -56,7 +56,7 @@ class RosDecoder:
         """A well-formed message's layout, and the message with offsets in place of its numbers."""
         for wire, _ in self._by_wire(memoryview(message), np.array([0, len(message)])):
             for shape in self._candidates():
-                layout = OffsetCursor(message, wire, self._allowance, self._header_bytes)
+                layout = OffsetCursor(message, wire, self._budget, self._header_bytes)
                 offsets = layout.read(shape)
                 if self._is_filled(len(message) - layout.at).all():
                     return layout, offsets

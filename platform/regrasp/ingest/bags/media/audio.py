@@ -7,7 +7,7 @@ import numpy as np
 
 from regrasp.core.arrays import ByteArray, Float32Array, Int64Array
 from regrasp.ingest.bags.buffers import edges_of
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 
 SAMPLE_FORMAT = re.compile(r"(?P<kind>[suf])(?P<bits>8|16|24|32|64)(?P<order>le|be)?")
 MOST_CHANNELS = 1_024

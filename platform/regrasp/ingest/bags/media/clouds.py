@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from regrasp.ingest.bags.columns.nested import children
 from regrasp.ingest.bags.media.message import MediaMessage
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 
 ROS_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1"], 1))
 FOXGLOVE_TYPES = dict(enumerate(["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"], 1))

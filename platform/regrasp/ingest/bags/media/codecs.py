@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from regrasp.core.arrays import ByteArray, Float32Array
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_PIXELS
 
 VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}

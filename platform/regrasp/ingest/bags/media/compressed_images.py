@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from regrasp.core.arrays import ByteArray
 from regrasp.ingest.bags.media.message import MediaMessage
 from regrasp.ingest.bags.media.raw_images import demosaic
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.pictures import decode_image
 
 DEPTH_HEADER = struct.Struct("<4xff")

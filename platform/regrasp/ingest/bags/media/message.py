@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from regrasp.core.arrays import ByteArray
 from regrasp.ingest.bags.columns.nested import Columns
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 
 
 class MediaMessage:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.ingest.bags.media.message import MediaMessage
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 
 BAYER = re.compile(r"bayer_(?:rggb|bggr|gbrg|grbg)")
 NAMED = re.compile(rf"(?P<order>mono|rgba?|bgra?|{BAYER.pattern})(?P<bits>8|16)")

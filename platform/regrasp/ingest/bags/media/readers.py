@@ -19,7 +19,7 @@ from regrasp.ingest.bags.media.compressed_images import compressed_pixels
 from regrasp.ingest.bags.media.message import MediaMessage
 from regrasp.ingest.bags.media.raw_images import raw_pixels
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.faults import UndecodableError
+from regrasp.ingest.errors import UndecodableError
 from regrasp_runtime.image_figures import ImageFigures
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import lz4.frame
 import pyarrow as pa
 
 from regrasp.ingest.bags.buffers import Bytes
-from regrasp.ingest.faults import COPY_AGAIN, DamageError
-from regrasp.ingest.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.ingest.errors import COPY_AGAIN, DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
 from regrasp.ingest.magic import MAGIC_BYTES, magic_of
 from regrasp.storage.outages import suppress_damage
 
@@ -41,7 +41,7 @@ DECOMPRESSORS: dict[str, Callable[[], Decompressor]] = {
 }
 
 
-def decompress(codec: str, data: Bytes, allowance: Allowance, size: int | None = None) -> Bytes:
+def decompress(codec: str, data: Bytes, budget: WorkBudget, size: int | None = None) -> Bytes:
     """As much as the data yields, even if it is cut short, up to one byte past a declared size."""
     if size is not None and size > LARGEST_RECORD:
         raise DamageError(f"{oversize(size)}. {COPY_AGAIN}")
@@ -50,13 +50,13 @@ def decompress(codec: str, data: Bytes, allowance: Allowance, size: int | None =
     if codec not in DECOMPRESSORS:
         known = ", ".join(DECOMPRESSORS)
         raise DamageError(f"is compressed with {codec[:20]!r}. Convert it to one of {known}.")
-    if codec == "zstd" and size and size <= allowance.bytes:
+    if codec == "zstd" and size and size <= budget.bytes:
         # The fastest way, which fails unless the data has exactly that size. With lz4 it would not.
         with suppress(OSError):
             whole = pa.decompress(data, size, codec)
-            allowance.spend_bytes(size)
+            budget.spend_bytes(size)
             return memoryview(whole).cast("B")
-    room = min(LARGEST_RECORD if size is None else size, allowance.bytes) + 1
+    room = min(LARGEST_RECORD if size is None else size, budget.bytes) + 1
     frames = []
     while data and room:
         decompressor = DECOMPRESSORS[codec]()
@@ -66,7 +66,7 @@ def decompress(codec: str, data: Bytes, allowance: Allowance, size: int | None =
             raise DamageError(f"holds damaged {codec} data ({error}). {COPY_AGAIN}") from error
         room -= len(frames[-1])
         data = decompressor.unused_data or b"" if decompressor.eof else b""
-        allowance.spend_bytes(len(frames[-1]) + len(data))
+        budget.spend_bytes(len(frames[-1]) + len(data))
     if size is None and not room:
         raise DamageError(f"expands past the limit of {LARGEST_RECORD // MIB} MiB for a record.")
     return b"".join(frames)
@@ -95,16 +95,16 @@ class ZstdFile:
 
     size = None
 
-    def __init__(self, file: io.BufferedReader, allowance: Allowance) -> None:
+    def __init__(self, file: io.BufferedReader, budget: WorkBudget) -> None:
         self._file = zstd.ZstdFile(file)
-        self._allowance = allowance
+        self._budget = budget
 
     def read(self, size: int) -> bytes:
         pieces = []
         try:
             with suppress(EOFError):
                 while size and (piece := self._file.read1(min(size, MIB))):
-                    self._allowance.spend_bytes(len(piece))
+                    self._budget.spend_bytes(len(piece))
                     pieces.append(piece)
                     size -= len(piece)
         except zstd.ZstdError as error:
@@ -116,11 +116,11 @@ Content = PlainFile | ZstdFile
 
 
 @contextmanager
-def open_content(path: Path, allowance: Allowance) -> Iterator[Content]:
+def open_content(path: Path, budget: WorkBudget) -> Iterator[Content]:
     """A file's content, whether or not it is wrapped in zstd."""
     with path.open("rb") as file:
         wrapped = file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC)
-        yield ZstdFile(file, allowance) if wrapped else PlainFile(file)
+        yield ZstdFile(file, budget) if wrapped else PlainFile(file)
 
 
 def first_bytes(path: Path, size: int) -> bytes:
@@ -129,7 +129,7 @@ def first_bytes(path: Path, size: int) -> bytes:
         return magic[:size]
     with suppress_damage(OSError, DamageError), path.open("rb") as file:
         if file.peek(len(ZSTD_MAGIC)).startswith(ZSTD_MAGIC):
-            return ZstdFile(file, Allowance(0)).read(size)
+            return ZstdFile(file, WorkBudget(0)).read(size)
         return file.read(size)
     return b""
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from regrasp.core.arrays import Int64Array
 from regrasp.ingest.bags.buffers import Bytes
-from regrasp.ingest.faults import COPY_AGAIN, DamageError
-from regrasp.ingest.limits import MIB, Allowance
+from regrasp.ingest.errors import COPY_AGAIN, DamageError
+from regrasp.ingest.limits import MIB, WorkBudget
 
 BLOCK_BYTES = MIB // 2
 """Below the usual size of a chunk, so that chunks need not be joined."""
@@ -33,9 +33,9 @@ class Framing:
 class Records:
     """Collects chunks and loose records until they are worth a pass of NumPy."""
 
-    def __init__(self, framing: Framing, allowance: Allowance) -> None:
+    def __init__(self, framing: Framing, budget: WorkBudget) -> None:
         self._framing = framing
-        self._allowance = allowance
+        self._budget = budget
         self._pieces: list[Bytes] = []
         self._indexes: list[Bytes] = []
         self._index_bases: list[int] = []
@@ -74,7 +74,7 @@ class Records:
     def _hints(self) -> Int64Array:
         entry = self._framing.index_entry
         counts = [len(entries) // entry.itemsize for entries in self._indexes]
-        self._allowance.spend_records(sum(counts))
+        self._budget.spend_records(sum(counts))
         offsets = np.frombuffer(b"".join(self._indexes), entry)["offset"].astype(np.int64)
         hints = offsets + np.repeat(np.array(self._index_bases, np.int64), counts)
         return np.sort(hints[(hints >= 0) & (hints < self._size)])
@@ -95,10 +95,10 @@ class Records:
     def _walk(self, data: Bytes, at: int, stop: int) -> tuple[list[int], int]:
         """The starts of the whole records in a span, and the end of the last."""
         starts, end_of = [], self._framing.end
-        for _ in range(self._allowance.records + 1):
+        for _ in range(self._budget.records + 1):
             if at >= stop or (end := end_of(data, at)) > stop:
                 break
             starts.append(at)
             at = end
-        self._allowance.spend_records(len(starts))
+        self._budget.spend_records(len(starts))
         return starts, at

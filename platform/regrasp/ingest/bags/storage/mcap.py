@@ -14,8 +14,8 @@ from regrasp.ingest.bags.buffers import Bytes, gather
 from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
 from regrasp.ingest.bags.storage.framing import Framing, Records
-from regrasp.ingest.faults import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
-from regrasp.ingest.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
 
 MAGIC = b"\x89MCAP0\r\n"
 RECOVER = "Copy it from the robot again, or save what is whole with `mcap recover`."
@@ -41,13 +41,13 @@ class McapOpcode(IntEnum):
     DATA_END = 0x0F
 
 
-def scan(path: Path, allowance: Allowance) -> Iterator[Block]:
+def scan(path: Path, budget: WorkBudget) -> Iterator[Block]:
     """The file's messages, with every checksum over them verified."""
-    with open_content(path, allowance) as content:
+    with open_content(path, budget) as content:
         _check_magic(content.read(len(MAGIC)))
         closed = content.size is not None and _summary_start(path) is not None
         try:
-            yield from _Scan(content, allowance).blocks()
+            yield from _Scan(content, budget).blocks()
         except CutOffError as cut:
             if closed:
                 raise DamageError(f"is damaged: it has its footer, yet {cut}. {RECOVER}") from cut
@@ -71,10 +71,10 @@ def span(path: Path) -> IndexSummary | None:
 
 
 class _Scan:
-    def __init__(self, content: Content, allowance: Allowance) -> None:
+    def __init__(self, content: Content, budget: WorkBudget) -> None:
         self._content = content
-        self._allowance = allowance
-        self._records = Records(FRAMING, allowance)
+        self._budget = budget
+        self._records = Records(FRAMING, budget)
         self._schemas: dict[int, tuple[str, str, bytes]] = {0: ("", "", b"")}
         self._topics: dict[int, Topic] = {}
         self._crc = crc32(MAGIC)
@@ -96,7 +96,7 @@ class _Scan:
             raise CutOffError
 
     def _next_record(self) -> tuple[bytes, bytes]:
-        self._allowance.spend_records(1)
+        self._budget.spend_records(1)
         prefix = self._content.read(PREFIX.size)
         if len(prefix) < PREFIX.size or not prefix[0]:
             raise CutOffError
@@ -133,7 +133,7 @@ class _Scan:
         codec, at = _string(body, CHUNK.size)
         (stored,) = struct.unpack_from("<Q", body, at)
         data = memoryview(body)[at + 8 :][:stored]
-        return decompress(codec, data, self._allowance, size), size, crc
+        return decompress(codec, data, self._budget, size), size, crc
 
     def _salvage(self, body: bytes) -> None:
         try:

@@ -17,8 +17,8 @@ from regrasp.ingest.bags.buffers import Bytes, gather
 from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
 from regrasp.ingest.bags.storage.framing import Framing, Records
-from regrasp.ingest.faults import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
-from regrasp.ingest.limits import LARGEST_RECORD, MIB, Allowance, oversize
+from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
 
 MAGIC = b"#ROSBAG V2.0\n"
 LENGTH = struct.Struct("<I")
@@ -75,15 +75,15 @@ class _Fields:
         return name in self._values
 
 
-def scan(path: Path, allowance: Allowance) -> Iterator[Block]:
+def scan(path: Path, budget: WorkBudget) -> Iterator[Block]:
     """The bag's messages. The format has no checksum but those of lz4 and bz2."""
-    with open_content(path, allowance) as content:
+    with open_content(path, budget) as content:
         start = content.read(len(MAGIC))
         if start != MAGIC:
             if start.startswith(b"#ROS"):
                 raise DamageError("is no bag of format 2.0. Convert an old one with `rosbag fix`.")
             raise DamageError(f"does not start as a ROS 1 bag does. {COPY_AGAIN}")
-        yield from _Scan(content, allowance).blocks()
+        yield from _Scan(content, budget).blocks()
 
 
 def span(path: Path) -> IndexSummary | None:
@@ -106,10 +106,10 @@ def span(path: Path) -> IndexSummary | None:
 
 
 class _Scan:
-    def __init__(self, content: Content, allowance: Allowance) -> None:
+    def __init__(self, content: Content, budget: WorkBudget) -> None:
         self._content = content
-        self._allowance = allowance
-        self._records = Records(FRAMING, allowance)
+        self._budget = budget
+        self._records = Records(FRAMING, budget)
         self._topics: dict[int, Topic] = {}
         self._at = len(MAGIC)
         self._index_at = 0
@@ -118,7 +118,7 @@ class _Scan:
     def blocks(self) -> Iterator[Block]:
         try:
             while prefix := self._content.read(LENGTH.size):
-                self._allowance.spend_records(1)
+                self._budget.spend_records(1)
                 header = self._read(_length(prefix))
                 fields = _Fields(header)
                 if self._records.full and fields.number("op") != BagOpcode.INDEX:
@@ -166,10 +166,10 @@ class _Scan:
         if not stored and not self._index_at and codec != "none":
             # The recorder fills in a chunk's sizes when it ends, so this one never did.
             data = self._content.read(LARGEST_RECORD)
-            self._records.add_whole(decompress(codec, data, self._allowance))
+            self._records.add_whole(decompress(codec, data, self._budget))
             raise CutOffError
         data = self._content.read(stored)
-        records = decompress(codec, data, self._allowance, size)
+        records = decompress(codec, data, self._budget, size)
         if len(data) < stored:
             self._records.add_whole(records)
             raise CutOffError(MID_RECORD)

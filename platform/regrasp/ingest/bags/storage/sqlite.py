@@ -14,8 +14,8 @@ from regrasp.ingest.bags.buffers import edges_of
 from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
 from regrasp.ingest.bags.storage.compression import ZSTD_MAGIC, ZstdFile, first_bytes
 from regrasp.ingest.bags.storage.framing import BLOCK_BYTES
-from regrasp.ingest.faults import COPY_AGAIN, CutOffError, DamageError
-from regrasp.ingest.limits import LARGEST_RECORD, MIB, MOST_TOPICS, Allowance
+from regrasp.ingest.errors import COPY_AGAIN, CutOffError, DamageError
+from regrasp.ingest.limits import LARGEST_RECORD, MIB, MOST_TOPICS, WorkBudget
 from regrasp.storage.outages import raise_if_outage
 from regrasp.storage.places import is_remote
 
@@ -41,12 +41,12 @@ def has_journal(path: Path) -> bool:
     return journal_of(path).is_file() and journal_of(path).stat().st_size > 0
 
 
-def scan(path: Path, allowance: Allowance) -> Iterator[Block]:
+def scan(path: Path, budget: WorkBudget) -> Iterator[Block]:
     """The bag's messages, in the order in which they were stored."""
     if first_bytes(path, len(MAGIC)) != MAGIC:
         raise DamageError(f"does not start as a ROS 2 SQLite bag does. {COPY_AGAIN}")
     try:
-        with _open(path, allowance) as (database, cut):
+        with _open(path, budget) as (database, cut):
             topics = _topics(database)
             rows: list[Row] = []
             size = 0
@@ -54,9 +54,9 @@ def scan(path: Path, allowance: Allowance) -> Iterator[Block]:
                 rows.append(row)
                 size += len(row[2])
                 if size >= BLOCK_BYTES or len(rows) >= MOST_BLOCK_ROWS:
-                    yield _block(topics, rows, allowance)
+                    yield _block(topics, rows, budget)
                     rows, size = [], 0
-            yield _block(topics, rows, allowance)
+            yield _block(topics, rows, budget)
     except (sqlite3.Error, TypeError, UnicodeDecodeError) as error:
         raise DamageError(f"is damaged, or is no ROS 2 bag ({error}). {COPY_AGAIN}") from error
     if cut or has_journal(path):
@@ -70,7 +70,7 @@ def span(path: Path) -> IndexSummary | None:
     query = """SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages),
         (SELECT max(rowid) FROM messages)"""
     try:
-        with _open(path, Allowance(path.stat().st_size)) as (database, _):
+        with _open(path, WorkBudget(path.stat().st_size)) as (database, _):
             figures = database.execute(query).fetchone()
     except sqlite3.Error as error:
         raise_if_outage(error)
@@ -79,7 +79,7 @@ def span(path: Path) -> IndexSummary | None:
 
 
 @contextmanager
-def _open(path: Path, allowance: Allowance) -> Iterator[tuple[sqlite3.Connection, bool]]:
+def _open(path: Path, budget: WorkBudget) -> Iterator[tuple[sqlite3.Connection, bool]]:
     """The database, and whether its end is missing.
 
     SQLite must seek in it, and writes when it replays a journal, so some bags need a private
@@ -89,7 +89,7 @@ def _open(path: Path, allowance: Allowance) -> Iterator[tuple[sqlite3.Connection
     if cut or _is_wrapped(path) or has_journal(path) or is_remote(path):
         with TemporaryDirectory(prefix="regrasp-") as folder:
             copy = Path(folder, "bag.db3")
-            _copy(path, copy, allowance)
+            _copy(path, copy, budget)
             if has_journal(path):
                 with journal_of(path).open("rb") as journal, journal_of(copy).open("wb") as target:
                     shutil.copyfileobj(journal, target)
@@ -137,10 +137,10 @@ def _is_cut(path: Path) -> bool:
     return path.stat().st_size < size * count
 
 
-def _copy(path: Path, copy: Path, allowance: Allowance) -> None:
+def _copy(path: Path, copy: Path, budget: WorkBudget) -> None:
     """Copy the whole pages. SQLite would fill up a part of one with zeros, and say nothing."""
     with path.open("rb") as file, copy.open("wb") as target:
-        content = ZstdFile(file, allowance) if _is_wrapped(path) else file
+        content = ZstdFile(file, budget) if _is_wrapped(path) else file
         while piece := content.read(MIB):
             target.write(piece)
         target.truncate(target.tell() - target.tell() % _pages(path)[0])
@@ -172,11 +172,11 @@ def _rows_before_cut(database: sqlite3.Connection) -> Iterator[Row]:
         return
 
 
-def _block(topics: Mapping[int, Topic], rows: Sequence[Row], allowance: Allowance) -> Block:
+def _block(topics: Mapping[int, Topic], rows: Sequence[Row], budget: WorkBudget) -> Block:
     payloads = [row[2] for row in rows]
     edges = edges_of(np.fromiter(map(len, payloads), np.int64, len(rows)))
-    allowance.spend_records(len(rows))
-    allowance.spend_bytes(int(edges[-1]))
+    budget.spend_records(len(rows))
+    budget.spend_bytes(int(edges[-1]))
     topic_id = np.array([row[0] for row in rows], np.int64)
     time_ns = np.array([row[1] for row in rows], np.int64)
     return Block(topics, topic_id, time_ns, time_ns, b"".join(payloads), edges[:-1], edges[1:])

@@ -49,6 +49,11 @@ AXES = {
     **dict.fromkeys(("y", "n", "north", "northing", "1"), 1),
     **dict.fromkeys(("z", "2"), 2),
 }
+GRID_WORDS: dict[System, set[str]] = {
+    "east": {"east", "easting", "x", "e"},
+    "north": {"north", "northing", "y", "n"},
+    "up": {"up", "z"},
+}
 TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 GLUED = re.compile(r"(?i)(utm|ecef|gps)(?=(?:[xyzen]|lat|lon|lng)(?![a-z]))")
 IN_ENGLISH = {
@@ -65,15 +70,15 @@ TYPICAL_QUANTILE = 0.9
 EARTH_RADII_M = (6.35e6, 6.40e6)
 UTM_EAST_M, UTM_NORTH_M = (1.6e5, 8.4e5), (1e6, 1e7)
 FAR_M, FARTHEST_M = 1e5, 4e7
-"""No robot's own frame reaches the first, and no map grid the second."""
+"""A robot's own frame stays below `FAR_M`, and every map grid below `FARTHEST_M`."""
 LONGEST_STEP_M = 300
 LONGEST_STEP_DEG, WIDEST_TRACK_DEG = 5e-4, 0.5
 FEWEST_JOINTS = 4
 FEWEST_FIXES, STEPS_IN_A_TRACK = 5, 10
 WIDEST_XY_TRACK_DEG = 0.02
-"""Of columns called x and y, which are more often metres."""
+"""The stricter limit for columns called x and y, which are more often metres."""
 DEGREES_PER_COUNT = 1e-7
-"""As MAVLink and u-blox give whole numbers."""
+"""MAVLink and u-blox give angles as whole numbers of this unit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +100,7 @@ class NumericColumn:
 
     @cached_property
     def words(self) -> set[str]:
-        """Its own, and its stream's if it says nothing itself, as `x`, `0` and `data` do."""
+        """The words of its name, and of its stream's if the name is only `x`, `0` or `data`."""
         own = words_of(self.english_name)
         is_bare = own <= {"data", "value", "point", "vector", *AXES}
         return own | words_of(self.stream.rpartition("/")[2]) if is_bare else own
@@ -200,7 +205,7 @@ def paired_angles(columns: Iterable[NumericColumn]) -> set[NumericColumn]:
 def find_coordinates(
     columns: Sequence[NumericColumn], paired: Container[NumericColumn] = ()
 ) -> list[Coordinate]:
-    """Among one stream's columns, given the `paired_angles` of its log."""
+    """The coordinates among one stream's columns. `paired` is `paired_angles` of its log."""
     found = [angle for column in columns for angle in _named_angle(column, column in paired)]
     for search in (_on_axes, _side_by_side, _named_alone):
         taken = {column for coordinate in found for column in coordinate.columns}
@@ -216,7 +221,7 @@ def says_place(words: set[str], is_paired: bool) -> bool:
 
 
 def _are_lengths(pair: Sequence[NumericColumn], says_more: bool) -> bool:
-    """Lateral and longitudinal swing. German has the same words for width and length."""
+    """Whether `lat` and `lon` mean lateral and longitudinal, or in German width and length."""
     if any(column.words & {"breite", "laenge"} for column in pair):
         return not all(column.is_numeric and column.has_fine_digits for column in pair)
     return says_more and all(column.swings for column in pair)
@@ -243,51 +248,57 @@ def _on_axes(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
         stem, axis = column.stem_and_axis
         if axis is not None:
             vectors[stem][axis] = column
-    for axes in (by_axis for by_axis in vectors.values() if {0, 1} <= by_axis.keys()):
+    for axes in vectors.values():
+        if not {0, 1} <= axes.keys():
+            continue
         first, second = axes[0], axes[1]
         is_named = _is_named(first)
         if not (is_named or _may_be_place(first)):
             continue
         is_lettered = not first.words.isdisjoint(AXES)
         vector = (first, second, axes[2]) if 2 in axes else ()
+        may_be_degrees = is_named and not (first.is_whole or _is_in_metres(first))
         if vector and _is_on_the_globe(vector) and (is_named or is_lettered):
             yield Coordinate("ecef", vector)
         elif "ecef" in first.words:
             continue
-        elif (
-            is_named and _are_angles(first, second) and not (first.is_whole or _is_in_metres(first))
-        ):
+        elif may_be_degrees and _are_angles(first, second):
             yield from _angles(first, second, is_x_first=is_lettered)
         elif (is_named and _is_in_metres(first)) or (is_lettered and _is_far(first, second)):
             yield from (Coordinate("east", (first,)), Coordinate("north", (second,)))
 
 
 def _side_by_side(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
-    """Neighbours, whatever their names."""
+    """Coordinates among neighbouring columns, judged by their values whatever their names."""
     sizes = Counter(INDEX.sub("*", column.name) for column in columns)
     for may_be, group in groupby(columns, _may_be_place):
         run = list(group) if may_be else []
         at = 0
         while at < len(run) - 1:
-            first, second = run[at : at + 2]
-            vector = tuple(run[at : at + 3])
-            found: list[Coordinate] = []
-            if first.is_whole and second.is_whole:
-                pass
-            elif len(vector) == 3 and _is_on_the_globe(vector) and _are_steady(vector):
-                found = [Coordinate("ecef", vector)]
-            elif _is_utm(first, second) and _are_steady((first, second)):
-                east, north = sorted((first, second), key=lambda column: column.typical)
-                found = [Coordinate("east", (east,)), Coordinate("north", (north,))]
-            elif _is_track(first, second, sizes[INDEX.sub("*", first.name)]):
-                is_alone = sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) == 2
-                found = _angles(first, second, is_x_first="x" in first.words) if is_alone else []
+            found = _starting_at(run, at, sizes[INDEX.sub("*", run[at].name)])
             yield from found
             at += sum(len(coordinate.columns) for coordinate in found) or 1
 
 
+def _starting_at(run: Sequence[NumericColumn], at: int, size_of_array: int) -> list[Coordinate]:
+    """The ECEF vector, UTM pair or track in degrees that begins with this column, if any."""
+    first, second = pair = run[at : at + 2]
+    vector = tuple(run[at : at + 3])
+    if first.is_whole and second.is_whole:
+        return []
+    if len(vector) == 3 and _is_on_the_globe(vector) and _are_steady(vector):
+        return [Coordinate("ecef", vector)]
+    if _is_utm(first, second) and _are_steady(pair):
+        east, north = sorted(pair, key=lambda column: column.typical)
+        return [Coordinate("east", (east,)), Coordinate("north", (north,))]
+    if not _is_track(first, second, size_of_array):
+        return []
+    has_like_neighbour = sum(map(_is_fine, run[max(at - 1, 0) : at + 3])) > len(pair)
+    return [] if has_like_neighbour else _angles(first, second, is_x_first="x" in first.words)
+
+
 def _named_alone(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
-    """Such as an easting on a topic of its own, and a receiver's altitude."""
+    """Coordinates that one column's name gives away: a lone easting, or a receiver's altitude."""
     for column in (
         candidate for candidate in columns if not candidate.words & (LOCAL_WORDS | SPREAD_WORDS)
     ):
@@ -299,14 +310,8 @@ def _named_alone(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
             if abs(column.typical) > FAR_M:  # Without the other axes, it can only be shifted.
                 yield Coordinate("east", (column,))
         elif words & {"easting", "northing", "utm"} and column.role is not Role.TF:
-            for system in ("east", "north", "up"):
-                if words & {
-                    system,
-                    f"{system}ing",
-                    *{"east": "xe", "north": "yn"}.get(system, "z"),
-                }:
-                    yield Coordinate(system, (column,))
-                    break
+            systems = [system for system, signs in GRID_WORDS.items() if words & signs]
+            yield from (Coordinate(system, (column,)) for system in systems[:1])
 
 
 def _is_named(column: NumericColumn) -> bool:
@@ -347,7 +352,10 @@ def _is_utm(first: NumericColumn, second: NumericColumn) -> bool:
 
 
 def _is_far(x: NumericColumn, y: NumericColumn) -> bool:
-    """In any map grid. Only ROS's odometry and transforms are sure to be in metres."""
+    """Whether x and y are so large that they lie in a map grid.
+
+    Only ROS's odometry and transforms are sure to be in metres. Other columns need more signs.
+    """
     nearer, farther = sorted((abs(x.typical), abs(y.typical)))
     if not FAR_M < farther < FARTHEST_M:
         return False
@@ -376,7 +384,10 @@ def _is_fine(column: NumericColumn) -> bool:
 
 
 def _is_track(first: NumericColumn, second: NumericColumn, size_of_array: int) -> bool:
-    """Angles in radians are smaller. A robot that stands at some x and y, or a joint, jitters."""
+    """Whether two columns move as latitude and longitude do.
+
+    Angles in radians are too small, and a joint or a robot at rest jitters without going anywhere.
+    """
     if max(abs(first.typical), abs(second.typical)) < 2 * np.pi or first.role is Role.TF:
         return False
     if not (_are_angles(first, second) and _is_fine(first) and _is_fine(second)):

@@ -40,7 +40,7 @@ class LagWindows:
 def plan_windows(
     relations: Sequence[Relation], most_s: float, scale: int, coarse: bool
 ) -> LagWindows:
-    """Windows that both streams cover. Of a long log, the liveliest of each stretch.
+    """Windows that both streams cover. Of a long log, the most active in each stretch.
 
     `scale` makes them longer: by more steps or, if `coarse`, by longer ones, which blur more noise.
     """
@@ -59,9 +59,9 @@ def plan_windows(
     chosen = np.flatnonzero(is_covered)
     if len(chosen) > MOST_WINDOWS:
         change = np.abs(np.diff(reference.values, axis=1)).sum(axis=0)
-        liveliness = np.bincount(hop_of_row[1:], change, len(hops))
+        activity = np.bincount(hop_of_row[1:], change, len(hops))
         stretches = np.array_split(chosen, MOST_WINDOWS)
-        chosen = np.array([stretch[liveliness[stretch].argmax()] for stretch in stretches])
+        chosen = np.array([stretch[activity[stretch].argmax()] for stretch in stretches])
     reach = int(most_s / step_s) + SPARE_STEPS
     return LagWindows(tuple(centres_s[chosen].tolist()), step_s, length, reach, period_s)
 
@@ -97,8 +97,8 @@ def unexplained(relation: Relation, windows: LagWindows, sampler: Sampler) -> Fl
     """
     reference, target = sampler.both(relation, windows)
     if relation.unsigned:
-        lively = reference * _smoothness(reference)
-        reference = _magnitudes(_principal(lively, MOST_COMPONENTS // 2), lively)
+        weighted = reference * _smoothness(reference)
+        reference = _magnitudes(_principal(weighted, MOST_COMPONENTS // 2), weighted)
     taper = _taper(windows.length, TREND_TERMS)
     target, bases = _strongest(target), _orthonormal(taper.detrended(_strongest(reference)))
     explained = (_products(target, bases * taper.weights) ** 2).sum(axis=2)

@@ -13,8 +13,8 @@ PPM = 1e6
 
 
 @dataclass(frozen=True)
-class Faults:
-    """Words the findings of a stream, which arrived at these times."""
+class ClockFindings:
+    """Writes the findings for one stream, whose messages arrived at `arrival_ns`."""
 
     stream: str
     arrival_ns: Int64Array
@@ -31,7 +31,7 @@ class Faults:
             late_s,
         )
 
-    def doubt(self, delay_s: float) -> Finding:
+    def ambiguous_delay(self, delay_s: float) -> Finding:
         """The stamps are old on arrival, and nothing tells an early clock from a slow link."""
         return self._finding(
             "clock_offset",

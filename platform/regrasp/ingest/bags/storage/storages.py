@@ -8,7 +8,7 @@ from pathlib import Path
 from regrasp.ingest.bags.messages import Block, IndexSummary
 from regrasp.ingest.bags.storage import mcap, ros1, sqlite
 from regrasp.ingest.bags.storage.compression import first_bytes
-from regrasp.ingest.limits import Allowance
+from regrasp.ingest.limits import WorkBudget
 from regrasp.ingest.magic import MAGIC_BYTES
 
 SQLITE_SCHEMA_BYTES = 4_096
@@ -19,7 +19,7 @@ class Storage:
     name: str
     extension: str
     signature: re.Pattern[bytes]
-    scan: Callable[[Path, Allowance], Iterator[Block]]
+    scan: Callable[[Path, WorkBudget], Iterator[Block]]
     span: Callable[[Path], IndexSummary | None]
 
 

@@ -16,11 +16,11 @@ KEY_NAMES = {
 VALUE = "value"
 
 
-def widened(table: pa.Table) -> pa.Table:
-    """A sorted table with a column for each name, `fx` or `position.elbow`, if it is a long one.
+def pivot_if_long(table: pa.Table) -> pa.Table:
+    """Pivot a sorted long table to a column for each name. Any other is returned as it is.
 
-    It is if a column of text is headed as a key, and either all else is one column of values or
-    most rows name another key than the row before.
+    It is long if a column of text is headed as a key, and either the rest is one column of values
+    or most rows name another key than the row before.
     """
     keys = [column for column in table.schema if plain_word(column.name) in KEY_NAMES]
     if len(keys) != 1 or keys[0].type != pa.string():
