@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ import regrasp
 from regrasp.core.errors import UsageError
 from regrasp.ingest.reader import identify
 from regrasp.storage.outages import may_pass
-from tests.cell import write_cell
+from tests.cell import run_name, write_cell
+from tests.promises.stored_home import HOMES
 from tests.shell import answer
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
@@ -173,6 +175,20 @@ def test_code_that_came_with_the_logs_does_not_run(logs, monkeypatch):
     with pytest.raises(UsageError, match="may have come with them"):
         regrasp.read("run.acme")
     assert not (logs / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_model_predicts_the_same_from_a_teams_format(tmp_path):
+    with tarfile.open(HOMES / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    table, home = tmp_path / "cell" / run_name(7), tmp_path / "home"
+    pq.write_table(regrasp.read(table).streams["table"], own := tmp_path / "run.acme")
+    reader = returning("{'table': pq.read_table(path)}")
+    install(home, f"{IMPORTS}import pyarrow.parquet as pq\n{reader}")
+    ours, theirs = answer("predict", "cell/1", table, own, "--home", home)["logs"]
+    assert theirs["alarms"]
+    assert theirs == ours | {"name": "run.acme"}
+    assert answer("inspect", own, "--home", home)["logs"][0]["format"] == "acme"
 
 
 @pytest.mark.slow

@@ -82,8 +82,11 @@ def test_sheet_is_known_after_a_spreadsheet_saved_it_and_others_folders_are_read
 
 def test_a_search_opens_each_table_once(tmp_path, monkeypatch):
     cell, opened, open_file = write_cell(tmp_path, 3), [], Path.open
-    monkeypatch.setattr(
-        Path, "open", lambda path, *mode: opened.append(path.name) or open_file(path, *mode)
-    )
+
+    def noting(path, *mode, **options):
+        opened.append(path.name)
+        return open_file(path, *mode, **options)
+
+    monkeypatch.setattr(Path, "open", noting)
     assert len(regrasp.find_logs(cell)) == 3
-    assert sorted(opened) == sorted(file.name for file in cell.iterdir())
+    assert [opened.count(run_name(index)) for index in range(3)] == [1, 1, 1]
