@@ -67,7 +67,7 @@ def test_boosted_trees_as_onnx_give_scikit_learns_logits():
 
 
 def test_the_networks_forests_vote_as_scikit_learn_does():
-    forests = network_trees.Forests(members=2, causes=2)
+    forests = network_trees.ForestEnsemble(members=2, causes=2)
     forests.grow(1, ROWS, CLASSES, seed=3)
     oracle = RandomForestClassifier(
         network_trees.TREES,
@@ -77,7 +77,7 @@ def test_the_networks_forests_vote_as_scikit_learn_does():
         random_state=3,
     )
     expected = oracle.fit(ROWS, CLASSES).predict_proba(ROWS)[:, 1:]
-    votes = forests(torch.from_numpy(ROWS))[1, :, 1:].exp() - network_trees.DOUBT
+    votes = forests(torch.from_numpy(ROWS))[1, :, 1:].exp() - network_trees.VOTE_SMOOTHING
     np.testing.assert_allclose(votes, expected, atol=1e-5)
 
 

@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import regrasp_runtime
 from regrasp.core.errors import UsageError
 from regrasp.core.records import LOG_TIME
 from regrasp.models.export import write_export
@@ -62,6 +64,13 @@ def test_the_exported_folder_needs_only_numpy_and_onnx_runtime(model, exported):
     command, messages = [sys.executable, "-c", ON_THE_ROBOT], json.dumps(messages_of(log))
     printed = subprocess.check_output(command, input=messages, cwd=exported, text=True)
     assert json.loads(printed) == [[each.time_ns, each.cause] for each in model.predict(log).alarms]
+
+
+def test_the_exported_runtime_is_the_installed_package_byte_for_byte(exported):
+    def sources(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.py")}
+
+    assert sources(exported / "regrasp_runtime") == sources(Path(regrasp_runtime.__path__[0]))
 
 
 def test_a_folder_of_other_files_is_left_alone(model, tmp_path):
