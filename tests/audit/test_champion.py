@@ -16,6 +16,7 @@ from regrasp.flow.train import Training
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import find_model
 from regrasp.registry.mirror import sync_mlflow
+from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
@@ -60,6 +61,10 @@ def register(seed):
     """What the assets `registration` and `candidate` do."""
     release = open_release(Home.at(), "cell@1")
     return Training(release, release.profile.model.model_copy(update={"seed": seed})).register()
+
+
+def entry_of(version, run_id):
+    return Registered("cell", version, run_id, "", "cell@1", "", run_id, "", 0)
 
 
 def fail_the_gates(monkeypatch):
@@ -173,14 +178,14 @@ def test_neither_changed_weights_nor_a_record_cut_short_are_shipped(mlflow, trai
 def test_an_approval_does_not_pass_to_a_model_that_was_given_the_same_number(tmp_path):
     home = Home.at(tmp_path)
     for kind, run_id in ("model", "a"), ("approval", None), ("model", "b"):
-        record.append(home, kind, "cell/1", {"entry": {"run_id": run_id, "training_key": run_id}})
+        record.append(home, kind, "cell/1", {"entry": entry_of(1, run_id)})
         assert history_of(home.folder("cell")).champion == ("cell/1" if not run_id else None)
 
 
 def test_a_rollback_rejects_every_champion_since_and_their_weights_under_any_number(tmp_path):
     home = Home.at(tmp_path)
     for number, weights in enumerate("abcbd", 1):
-        entry = {"run_id": number, "training_key": str(number)}
+        entry = entry_of(number, str(number))
         files = {"model/data/model/weights.safetensors": weights, "card.json": number}
         record.append(home, "model", f"cell/{number}", {"entry": entry, "files": files})
     for number in 1, 2, 3, 1:
