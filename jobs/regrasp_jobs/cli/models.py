@@ -124,8 +124,7 @@ def approve(
     model: ModelName,
     by: Annotated[str, Option(metavar="NAME", help="Who approves it.")],
     reason: Annotated[
-        str,
-        Option(help="Why, for the record. Needed if a gate was not evaluated."),
+        str, Option(help="Why, for the record. Needed if a gate was not evaluated.")
     ] = "",
     rollback: Annotated[
         bool, Option("--rollback", help="Return to the champion before the present one.")

@@ -65,10 +65,8 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
     history = history_of(home.folder(registered.name))
-    rejection, screening = (
-        history.rejection(trace.model),
-        recorded_screening(history, trace.model),
-    )
+    rejection = history.rejection(trace.model)
+    screening = recorded_screening(history, trace.model)
     entries = (
         entry for entry in record.entries(home) if entry.subject in subjects or entry == rejection
     )

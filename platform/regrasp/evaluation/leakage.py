@@ -45,11 +45,9 @@ def leaks_in(examples: Iterable[Example], idle_phases: Collection[str]) -> list[
 
 
 def _summary_of(example: Example, idle_phases: Collection[str]) -> _EpisodeSummary | None:
-    truth, signals, start_ns = (
-        truth_of(example, idle_phases),
-        example.signals,
-        example.episode.start_ns,
-    )
+    truth = truth_of(example, idle_phases)
+    signals = example.signals
+    start_ns = example.episode.start_ns
     if truth is None or truth.source == "rule" or not len(signals.time_ns):
         return None
     steps = int(is_recorded(signals).sum())
@@ -71,10 +69,8 @@ def _summary_of(example: Example, idle_phases: Collection[str]) -> _EpisodeSumma
 
 def _from_the_start(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
     usable = [episode for episode in episodes if episode.opening is not None]
-    rows, failed = (
-        np.array([episode.opening for episode in usable]),
-        np.array([episode.failed for episode in usable]),
-    )
+    rows = np.array([episode.opening for episode in usable])
+    failed = np.array([episode.failed for episode in usable])
     rows = rows - rows[:1]  # A forest rounds to float32.
     groups = np.unique([episode.group for episode in usable], return_inverse=True)[1]
     folds, scored = (groups if len(set(groups)) >= FOLDS else np.arange(len(usable))) % FOLDS, []

@@ -9,14 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from regrasp.evaluation import intervals
 from regrasp.evaluation.protocol import EpisodeResult, ExecutionResult
-from regrasp.evaluation.record import (
-    MISSED,
-    NO_CAUSE,
-    CalibrationBin,
-    Estimate,
-    Measures,
-    Scores,
-)
+from regrasp.evaluation.record import MISSED, NO_CAUSE, CalibrationBin, Estimate, Measures, Scores
 
 Folds = Sequence[Sequence[EpisodeResult]]
 
@@ -115,19 +108,12 @@ def _step_auroc(folds: Folds) -> Estimate | None:
         failing = [result.failing_steps for result in fold if result.failing_steps]
         clean = [result.clean_steps for result in fold if result.clean_steps]
         if failing and clean:
-            kinds = [
-                kind
-                for kind, found in enumerate((clean, failing))
-                for steps in found
-                for _ in steps.quantiles
-            ]
-            scores = [score for steps in (*clean, *failing) for score in steps.quantiles]
-            weights = [
-                steps.steps / len(steps.quantiles)
-                for steps in (*clean, *failing)
-                for _ in steps.quantiles
-            ]
-            areas.append(float(roc_auc_score(kinds, scores, sample_weight=weights)))
+            summaries = [*clean, *failing]
+            counts = [len(summary.quantiles) for summary in summaries]
+            is_failing = np.repeat(np.arange(len(summaries)) >= len(clean), counts)
+            scores = [score for summary in summaries for score in summary.quantiles]
+            weights = np.repeat(np.divide([summary.steps for summary in summaries], counts), counts)
+            areas.append(float(roc_auc_score(is_failing, scores, sample_weight=weights)))
             failures = sum(len(result.failures) for result in fold if result.failing_steps)
             stretches = (
                 max(len(result.executions), len(result.failures))

@@ -113,10 +113,8 @@ def score_episode(
     prediction = _within(prediction, example)
     time_ns, episode = prediction.time_ns, example.episode
     tolerance, recorded = Tolerance.of_grid(time_ns), is_recorded(example.signals)
-    step_ns, alarms_ns = (
-        step_of(time_ns),
-        np.array([alarm.time_ns for alarm in prediction.alarms], np.int64),
-    )
+    step_ns = step_of(time_ns)
+    alarms_ns = np.array([alarm.time_ns for alarm in prediction.alarms], np.int64)
     whole = episode.start_ns, max(episode.end_ns, int(time_ns.max(initial=0)))
     spans = dict(failure_spans(truth, whole, tolerance))
     failures = tuple(
@@ -143,10 +141,8 @@ def score_episode(
         (run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns)
         for run in truth.executions
     ]
-    judged, after = (
-        [*at_work, *(periods.in_time for periods in spans.values())],
-        [periods.aftermath for periods in spans.values()],
-    )
+    judged = [*at_work, *(periods.in_time for periods in spans.values())]
+    after = [periods.aftermath for periods in spans.values()]
 
     def count(times_ns: Int64Array) -> tuple[int, int]:
         is_outside, is_after = ~during(times_ns, judged), during(times_ns, after)

@@ -25,12 +25,7 @@ from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.registry.history import MODEL
-from regrasp.registry.lookup import (
-    held_models,
-    models_of,
-    open_registry,
-    trained_folder,
-)
+from regrasp.registry.lookup import held_models, models_of, open_registry, trained_folder
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun

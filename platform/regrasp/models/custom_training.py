@@ -101,10 +101,8 @@ def train_custom(
     joined = cases.joined([answers[place] for place in sorted(answers)])
     if not np.isfinite(joined[:, 0]).any():
         raise UsageError(f"{plugin.reference}: score() gave nothing but NaN.")
-    selector, causes = (
-        ModelSelector(cases, settings.false_alarm_rate),
-        survey.causes * (joined.shape[1] > 1),
-    )
+    selector = ModelSelector(cases, settings.false_alarm_rate)
+    causes = survey.causes * (joined.shape[1] > 1)
     term, evidence = selector.term(joined[:, 0])
     blend, threshold = calibrate(Blend((term,)), evidence, cases, selector.rate, survey.rate_hz)
     row = ComparedModel(

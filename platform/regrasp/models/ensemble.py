@@ -159,13 +159,9 @@ class Ensemble:
     def _outputs(self, scorer_outputs: Sequence[ScorerOutput]) -> tuple[Tensor, Tensor, Tensor]:
         """Scores, causes, and whether the failure is recognised."""
         scores = torch.stack([output.score for output in scorer_outputs], dim=1)
-        cause_classifiers = [scorer_outputs[place] for place in self.cause_classifiers]
-        logits = [
-            classifier.logit for classifier in cause_classifiers if classifier.logit is not None
-        ]
-        beliefs = [
-            classifier.causes for classifier in cause_classifiers if classifier.causes is not None
-        ]
+        chosen = [scorer_outputs[place] for place in self.cause_classifiers]
+        logits = [classifier.logit for classifier in chosen if classifier.logit is not None]
+        beliefs = [classifier.causes for classifier in chosen if classifier.causes is not None]
         causes = torch.stack(beliefs).mean(0) if beliefs else scores[:, :0]
         if not logits:
             return scores, causes, scores[:, 0] > torch.inf

@@ -31,10 +31,8 @@ def extremes_of(sequence: TrainingSequence, signals: Signals, inputs: InputMap) 
     Of the clean steps: the lowest and highest value, the greatest jump and the longest stillness.
     Then of all steps: the lowest and highest value, and the greatest jump.
     """
-    held, clean = (
-        held_values(signals, inputs),
-        steps_of(sequence.segments, CLEAN + USUAL, sequence.entry.steps),
-    )
+    held = held_values(signals, inputs)
+    clean = steps_of(sequence.segments, CLEAN + USUAL, sequence.entry.steps)
     jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
     of_clean = (-held[1], held[2], jumps, still_counts(jumps, has_news(signals)))
     peaks = [np.fmax.reduce(rows[clean], initial=np.nan) for rows in of_clean]

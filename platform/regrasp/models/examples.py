@@ -56,10 +56,8 @@ class ReleaseExamples(Sequence[Example]):
 
     def only(self, episodes: Sequence[Episode]) -> "ReleaseExamples":
         """Some of the episodes, with nothing of the others, so that a worker gets no more."""
-        ids, log_ids = (
-            [episode.episode_id for episode in episodes],
-            {episode.log_id for episode in episodes},
-        )
+        ids = [episode.episode_id for episode in episodes]
+        log_ids = {episode.log_id for episode in episodes}
         stored = replace(
             self.stored,
             episodes=tuple(episodes),

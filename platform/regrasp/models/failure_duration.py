@@ -67,14 +67,7 @@ def _followed_by_work(data: TrainingSet) -> dict[str | None, bool]:
     failures: Counter[str | None] = Counter()
     followed: Counter[str | None] = Counter()
     for sequence in data.sequences:
-        failures.update(
-            {segment.cause for segment in sequence.segments if segment.kind is SegmentKind.FAILING}
-        )
-        followed.update(
-            {
-                segment.cause
-                for segment in sequence.segments
-                if segment.kind is SegmentKind.AFTER_ONSET
-            }
-        )
+        shown = {(segment.kind, segment.cause) for segment in sequence.segments}
+        failures.update(cause for kind, cause in shown if kind is SegmentKind.FAILING)
+        followed.update(cause for kind, cause in shown if kind is SegmentKind.AFTER_ONSET)
     return {cause: 2 * count >= failures[cause] for cause, count in followed.items()}

@@ -105,11 +105,8 @@ class InputRequirements:
             more = f" and {len(chosen) - NAMES_SHOWN} more" * (len(chosen) > NAMES_SHOWN)
             return ", ".join(names[place] for place in chosen[:NAMES_SHOWN]) + more
 
-        absent = [
-            place
-            for place in places
-            if not summary.is_present[place] and needs[place].presence >= USUAL_SHARE
-        ]
+        required = (place for place in places if needs[place].presence >= USUAL_SHARE)
+        absent = [place for place in required if not summary.is_present[place]]
         if absent:
             first = names[absent[0]]
             others = [channel for channel in given.channels if channel not in self.channels]
@@ -119,11 +116,8 @@ class InputRequirements:
                 needs[place].presence == 1 and not is_of_media(names[place]) for place in absent
             )
             yield f"it has {state} {listed(absent)}, which the model needs.{hint}", is_fatal
-        varying = [
-            place
-            for place in places
-            if summary.is_present[place] and needs[place].motion >= USUAL_SHARE
-        ]
+        present = (place for place in places if summary.is_present[place])
+        varying = [place for place in present if needs[place].motion >= USUAL_SHARE]
         is_long_enough = steps >= self.fewest_steps
         constant = [
             place for place in varying if needs[place].motion == 1 and not summary.grain[place] > 0

@@ -37,10 +37,8 @@ def as_onnx(trees: Sequence[Tree], columns: Int64Array) -> bytes:
         return np.concatenate([getattr(tree, field) for tree in trees])
 
     sizes = [len(tree.left) for tree in trees]
-    tree_ids, node_ids = (
-        np.repeat(np.arange(len(trees)), sizes),
-        np.concatenate([*map(np.arange, sizes)]),
-    )
+    tree_ids = np.repeat(np.arange(len(trees)), sizes)
+    node_ids = np.concatenate([*map(np.arange, sizes)])
     is_leaf, values = joined("left") == 0, joined("values")
     leaves, outputs = np.nonzero(values * is_leaf[:, None])
     attributes = {

@@ -9,11 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from regrasp.models.causal import Delay, known_or_zero, shift
-from regrasp.models.families.network.features import (
-    LEVEL,
-    NetworkTiming,
-    summarise,
-)
+from regrasp.models.families.network.features import LEVEL, NetworkTiming, summarise
 from regrasp.models.families.network.forests import ForestEnsemble
 from regrasp.models.families.network.policy import ActionChunkPolicy
 from regrasp.models.families.network.scaling import LARGEST_INPUT, ChannelScales
