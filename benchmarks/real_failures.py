@@ -25,7 +25,7 @@ from regrasp.evaluation.metrics import measure
 from regrasp.evaluation.protocol import score_episode
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.interface import Prediction
-from regrasp.releases.examples import Examples
+from regrasp.align.examples import Examples
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from regrasp_runtime.alarms import Alarm

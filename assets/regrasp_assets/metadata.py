@@ -1,57 +1,247 @@
-"""Results as Dagster metadata. Previews are tables, never Markdown, so users' text stays text."""
+"""A step's results as Dagster metadata. Previews are tables, so users' text stays text."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
+from itertools import islice
 from typing import Any
 
 import dagster as dg
 import pyarrow as pa
 
-from regrasp.flow.state import State
-from regrasp.flow.work import Step, Tally
+from regrasp.check.steps import ALL_FINDINGS, VALIDATE, VERDICT
+from regrasp.core import schemas
+from regrasp.core.records import Episode
+from regrasp.deidentify.step import DEIDENTIFY, MASKING
+from regrasp.engine.data import Page, Records, Summary
+from regrasp.engine.graph import AnyStep
+from regrasp.engine.results import Results
+from regrasp.engine.run import Tally
+from regrasp.evaluation.summary import TextTable, comparison_table, summary
+from regrasp.flow import steps
+from regrasp.ingest.copies.step import COPIES
+from regrasp.ingest.missing import missing_notices
+from regrasp.label.steps import LABELS_IN_FORCE
+from regrasp.releases.step import RELEASE
+from regrasp.report.step import REPORT
+from regrasp.storage.release import find_release, manifest_path
+from regrasp.storage.tables import EPISODES, LABELS, STREAMS
+from regrasp_assets.links import Links
 
-PREVIEW_ROWS = 15
+PREVIEW_ROWS, MOST_REFUSALS_SHOWN = 15, 200
+COLUMN_SCHEMA = "dagster/column_schema"
 Metadata = dict[str, Any]
 
 
-def preview(rows: Sequence[Mapping[str, Any]], limit: int = PREVIEW_ROWS) -> dg.MetadataValue[Any]:
-    """The first rows, as text: a browser would round a time in nanoseconds."""
-    if not rows:
+def column_schema(step: AnyStep) -> Metadata:
+    """That of the first table that the step writes. Its other tables' stand beside it."""
+    named = {table.name: table.schema for table in step.tables}
+    named |= {x.name: _FROZEN[x.name] for x in step.writes if x.name in _FROZEN}
+    keys = [COLUMN_SCHEMA, *(f"columns of {name}" for name in list(named)[1:])]
+    return {
+        key: dg.TableSchema([dg.TableColumn(column.name, str(column.type)) for column in schema])
+        for key, schema in zip(keys, named.values(), strict=False)
+    }
+
+
+def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
+    """What every step tells: its work, its tables, its pages and where it failed."""
+    folder, metadata = results.folder, Metadata()
+    if step.tables or any(isinstance(output, Records) for output in step.writes):
+        metadata = {"logs done": tally.done, "logs cached": tally.cached}
+        metadata["logs failed"] = tally.failed
+    if step.tables:
+        name = step.tables[0].name
+        metadata["delta table"] = dg.MetadataValue.path(str(folder.lake / name))
+        metadata["dagster/partition_row_count"] = results.ledger.row_count(name, step.name)
+    for page in (output for output in step.writes if isinstance(output, Page)):
+        metadata[page.name] = _link(results, page)
+    if tally.failed and not step.blocking:
+        failures = (x for x in results.ledger.failures() if x.step == step.name)
+        name_of = results.intake.name_of
+        metadata["failed"] = preview({"log": name_of(x.log_id), "reason": x.error} for x in failures)
+    return metadata | _PARTICULARS.get(step.name, _summaries)(step, results)
+
+
+def preview(rows: Iterable[Any], limit: int = PREVIEW_ROWS) -> dg.MetadataValue[Any]:
+    """The first dictionaries, records or sentences. As text, or a browser would round a time."""
+    first = [_as_row(row) for row in islice(rows, limit)]
+    if not first:
         return dg.MetadataValue.text("none")
     records = [
         dg.TableRecord({name: "" if value is None else str(value) for name, value in row.items()})
-        for row in rows[:limit]
+        for row in first
     ]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in rows[0]])
-    return dg.MetadataValue.table(records, schema)
+    return dg.MetadataValue.table(records, dg.TableSchema(list(map(dg.TableColumn, first[0]))))
 
 
-def counts(table: pa.Table, *columns: str) -> dg.MetadataValue[Any]:
+def _as_row(row: Any) -> Mapping[str, Any]:
+    return vars(row) if is_dataclass(row) else row if isinstance(row, Mapping) else {"text": row}
+
+
+def _counts(table: pa.Table, *columns: str) -> dg.MetadataValue[Any]:
     """How many rows have each combination of values, the commonest first."""
-    tally = Counter(zip(*(table[name].to_pylist() for name in columns), strict=True))
-    return preview(
-        [
-            dict(zip(columns, values, strict=True), count=count)
-            for values, count in tally.most_common()
-        ]
-    )
+    counted = table.group_by(columns, use_threads=False).aggregate([([], "count_all")])
+    counted = counted.rename_columns([*columns, "count"]).sort_by([("count", "descending")])
+    return preview(counted[:PREVIEW_ROWS].to_pylist())
 
 
-def records(items: Iterable[Any], limit: int = PREVIEW_ROWS) -> dg.MetadataValue[Any]:
-    return preview([asdict(item) for item in items], limit)
+def _link(results: Results, page: Page) -> dg.MetadataValue[Any]:
+    return dg.MetadataValue.url(Links.of(results.folder.home).file(page.path(results.folder)))
 
 
-def version_of(*steps: Step) -> str:
-    """An asset's code version. When it changes, the UI marks the asset as due for a backfill."""
-    return " ".join(f"{step.name} {step.version}" for step in steps)
+def _table(table: TextTable) -> dg.MetadataValue[Any]:
+    return preview(dict(zip(table.header, row, strict=True)) for row in table.rows)
 
 
-def work_done(state: State, tally: Tally, table: str) -> Metadata:
-    """What a step did in this run, and the Delta table that holds the result."""
+def _summaries(step: AnyStep, results: Results) -> Metadata:
+    """For a step with no particulars below: the fields of its first summary, and its labels."""
+    metadata = Metadata()
+    if first := next((output for output in step.writes if isinstance(output, Summary)), None):
+        content = results.summary(first)
+        fields = vars(content) if is_dataclass(content) else {first.name: content}
+        for name, value in fields.items():
+            shown = [value] if is_dataclass(value) else value
+            is_plain = isinstance(value, bool | int | float | str)
+            if is_plain or isinstance(shown, list | tuple):
+                metadata[name.replace("_", " ")] = value if is_plain else preview(shown)
+    if LABELS in step.writes:
+        metadata["by kind"] = _counts(results.rows(LABELS.of(step.name)), "kind")
+    return metadata
+
+
+def _logs(step: AnyStep, results: Results) -> Metadata:
+    arrivals = results.intake.arrivals
+    rows = ({"log": log.name, "format": log.format, "sha256": log.log_id} for log in arrivals)
+    notices = missing_notices(results.folder)
+    return {"logs": len(arrivals), "preview": preview(rows), "notices": preview(notices)}
+
+
+def _streams(step: AnyStep, results: Results) -> Metadata:
+    streams = results.rows(STREAMS)
     return {
-        "logs done": tally.done,
-        "logs cached": tally.cached,
-        "logs failed": tally.failed,
-        "delta table": dg.MetadataValue.path(str(state.folder.lake / table)),
+        "messages": sum(streams["count"].to_pylist()),
+        "logs by stream": _counts(streams, "stream", "type", "role"),
+        "refused": preview(results.refusals(), MOST_REFUSALS_SHOWN),
     }
+
+
+def _copies(step: AnyStep, results: Results) -> Metadata:
+    copies = _held(results, COPIES)
+    return {"with a copy": len(copies.twins), "with an overlap": len(copies.overlaps)}
+
+
+def _episodes(step: AnyStep, results: Results) -> Metadata:
+    episodes = results.rows(EPISODES)
+    first = episodes.drop_columns("log_id")[:PREVIEW_ROWS].to_pylist()
+    by_split = _counts(episodes, "split")
+    return {"episodes": len(episodes), "by split": by_split, "preview": preview(first)}
+
+
+def _media(step: AnyStep, results: Results) -> Metadata:
+    applied = [
+        {"log": results.intake.name_of(log_id), **vars(stream)}
+        for log_id, streams in results.records(MASKING).items()
+        for stream in streams
+    ]
+    return {"streams": len(applied), "applied": preview(applied)}
+
+
+def _labels(step: AnyStep, results: Results) -> Metadata:
+    labels = _held(results, LABELS_IN_FORCE)
+    return {"labels": len(labels), "by kind and source": _counts(labels, "kind", "source")}
+
+
+def _quality(step: AnyStep, results: Results) -> Metadata:
+    verdict, findings = _held(results, VERDICT), _held(results, ALL_FINDINGS)
+    quarantined = ({"episode": key, "reason": why} for key, why in verdict.quarantined.items())
+    return {
+        "report": _link(results, REPORT),
+        "findings": len(findings),
+        "by kind": _counts(findings, "severity", "kind"),
+        "episodes quarantined": len(verdict.quarantined),
+        "quarantined": preview(quarantined),
+        "record next": preview(verdict.coverage.record_next),
+    }
+
+
+def _release(step: AnyStep, results: Results) -> Metadata:
+    folder = results.folder
+    release = find_release(folder.home, _held(results, RELEASE).pin)
+    address = Links.of(folder.home).file(manifest_path(folder, release.manifest.version))
+    return {
+        "release": release.pin,
+        "digest": release.digest,
+        "manifest": dg.MetadataValue.url(address),
+        "episodes": release.manifest.episodes,
+        "channels": len(release.manifest.channels),
+        "by split and group": _counts(release.part("episodes"), "split", "group"),
+        "plug-ins": preview(release.manifest.plugins),
+        "open with": f'regrasp.dataset("{release.pin}")',
+    }
+
+
+def _model(step: AnyStep, results: Results) -> Metadata:
+    trained = _held(results, steps.MODEL)
+    about = {"release": trained.release, "why": trained.why}
+    compared = {"compared": _table(comparison_table(trained.card))}
+    return about | trained.settings.model_dump(mode="json") | compared
+
+
+def _evaluation(step: AnyStep, results: Results) -> Metadata:
+    scores = _held(results, steps.EVALUATION)
+    headline = scores.model_dump(include={"auroc", "caught", "named", "false_alarms_per_hour"})
+    return {
+        **{name: value for name, value in headline.items() if value is not None},
+        **{table.title: _table(table) for table in summary(scores)},
+        "warnings": preview(scores.warnings),
+    }
+
+
+def _registration(step: AnyStep, results: Results) -> Metadata:
+    entry, mlflow = _held(results, steps.REGISTRATION), Links.of(results.folder.home).mlflow
+    run = f"{mlflow}/#/experiments/{entry.experiment_id}/runs/{entry.run_id}"
+    model = f"{mlflow}/#/models/{entry.name}/versions/{entry.version}"
+    return {
+        "model": entry.reference,
+        "release": entry.release,
+        "digest": entry.digest,
+        "code version": entry.code_version,
+        "MLflow run": dg.MetadataValue.url(run),
+        "MLflow model": dg.MetadataValue.url(model),
+    }
+
+
+def _candidate(step: AnyStep, results: Results) -> Metadata:
+    screening = _held(results, steps.SCREENING)
+    gates = ({"gate": x.name, "result": x.verdict, "detail": x.detail} for x in screening.gates)
+    return {
+        "model": _held(results, steps.REGISTRATION).reference,
+        "candidate": screening.is_candidate,
+        "gates": preview(gates),
+    }
+
+
+Content = TypeVar("Content")
+
+
+def _held(results: Results, written: Summary[Content]) -> Content:
+    """A summary that its step has just written."""
+    return cast(Content, results.summary(written))
+
+
+_FROZEN = {LABELS_IN_FORCE.name: schemas.LABELS, ALL_FINDINGS.name: schemas.FINDINGS}
+_PARTICULARS: dict[str, Callable[[AnyStep, Results], Metadata]] = {
+    steps.SCAN.name: _logs,
+    steps.DECODE.name: _streams,
+    steps.FIND_COPIES.name: _copies,
+    steps.SPLIT.name: _episodes,
+    DEIDENTIFY.name: _media,
+    steps.APPLY_PRECEDENCE.name: _labels,
+    VALIDATE.name: _quality,
+    steps.MAKE_RELEASE.name: _release,
+    steps.TRAIN.name: _model,
+    steps.EVALUATE.name: _evaluation,
+    steps.REGISTER.name: _registration,
+    steps.GATE.name: _candidate,
+}

@@ -1,18 +1,51 @@
-"""What every asset is given: a home, and a profile of it as the partition."""
+"""The services that the assets use. What is left unset is taken from the environment."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from regrasp.flow.state import State
-from regrasp.flow.train import Training
-from regrasp.storage.home import Home, ProfileFolder
+from regrasp.engine import ray_cluster
+from regrasp.engine.run import Run
+from regrasp.review.studio import Studio
+from regrasp.storage.home import Home
 
 profiles = dg.DynamicPartitionsDefinition(name="regrasp_profiles")
 """All code locations of a Dagster instance share the partitions of one name."""
+
+
+class RayResource(dg.ConfigurableResource["RayResource"]):
+    """Where the work on each log runs. Without an address, in worker processes of this machine."""
+
+    address: str | None = Field(default=None, description="In place of RAY_ADDRESS.")
+
+    def in_use(self) -> AbstractContextManager[None]:
+        named = {ray_cluster.ADDRESS: self.address} if self.address else {}
+        return ray_cluster.environment(**named)
+
+
+class LakeResource(dg.ConfigurableResource["LakeResource"]):
+    """Where the Delta tables lie. Without a place, in the home."""
+
+    uri: str | None = Field(default=None, description="In place of REGRASP_LAKE.")
+
+
+class MlflowResource(dg.ConfigurableResource["MlflowResource"]):
+    """The model registry. Without an address, on SQLite in the home."""
+
+    tracking_uri: str | None = Field(default=None, description="In place of MLFLOW_TRACKING_URI.")
+
+
+class LabelStudioResource(dg.ConfigurableResource["LabelStudioResource"]):
+    """The server from which reviews are pulled, if there is one."""
+
+    url: str | None = Field(default=None, description="In place of LABEL_STUDIO_URL.")
+    api_key: str | None = Field(default=None, description="Give it as a dagster.EnvVar.")
+
+    def studio(self) -> Studio | None:
+        return Studio.from_environment(self.url, self.api_key)
 
 
 class TrainingResource(dg.ConfigurableResource["TrainingResource"]):
@@ -27,18 +60,16 @@ class TrainingResource(dg.ConfigurableResource["TrainingResource"]):
         default=False, description="Train only on enough new data, or on drift."
     )
 
-    def of(self, state: State) -> Training:
-        changes = self.model_dump(include={"seed", "workers", "gpus"}, exclude_none=True)
-        return Training.newest(state, **changes)
-
 
 class HomeResource(dg.ConfigurableResource["HomeResource"]):
     """The home that holds the profiles. A run keeps its profile locked until it ends."""
 
     path: str
     on_trial: str | None = Field(default=None, description="Set by `--profile`, for one command.")
+    lake: LakeResource = LakeResource()
+    mlflow: MlflowResource = MlflowResource()
     _locks: ExitStack = PrivateAttr(default_factory=ExitStack)
-    _states: dict[str, State] = PrivateAttr(default_factory=dict)
+    _runs: dict[str, Run] = PrivateAttr(default_factory=dict)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["HomeResource"]:
@@ -46,20 +77,17 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
             try:
                 yield self
             finally:
-                self._states.clear()
+                self._runs.clear()
 
     @property
     def home(self) -> Home:
-        return replace(Home.at(self.path), on_trial=self.on_trial)
+        services = {"lake_uri": self.lake.uri, "mlflow_uri": self.mlflow.tracking_uri}
+        return replace(Home.at(self.path), on_trial=self.on_trial, **services)  # type: ignore[arg-type]
 
-    def lock(self, name: str) -> ProfileFolder:
-        """A profile's folder, once no other run is writing to it."""
-        folder = self.home.existing(name)
-        self._locks.enter_context(folder.lock())
-        return folder
-
-    def open(self, name: str) -> State:
-        """The profile's state, which the assets of a run share."""
-        if name not in self._states:
-            self._states[name] = State(self.lock(name))
-        return self._states[name]
+    def run_on(self, name: str) -> Run:
+        """A profile's run, which its assets share, once no other run is writing to it."""
+        if name not in self._runs:
+            folder = self.home.existing(name)
+            self._locks.enter_context(folder.lock())
+            self._runs[name] = Run(folder)
+        return self._runs[name]

@@ -1,36 +1,80 @@
 """All that Dagster loads."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import dagster as dg
 
+from regrasp.engine.extensions import files_in, using
+from regrasp.engine.graph import registered_graph
 from regrasp.storage.home import Home
-from regrasp_assets import curate, fleet, label, learn, release
-from regrasp_assets.resources import HomeResource, TrainingResource
-from regrasp_jobs.automation import (
-    daily_fleet,
-    failed_runs,
-    new_logs,
-    new_profiles,
-    new_reviews,
-    nightly,
+from regrasp_assets.assets import HOME, RAY, RUN, asset_of
+from regrasp_assets.naming import Naming
+from regrasp_assets.resources import (
+    HomeResource,
+    LabelStudioResource,
+    LakeResource,
+    MlflowResource,
+    RayResource,
+    TrainingResource,
 )
-from regrasp_jobs.jobs import PATIENTLY, jobs_with
+from regrasp_jobs.automation import LABEL_STUDIO, Automation
+
+PATIENTLY = dg.RetryPolicy(max_retries=3, delay=15, backoff=dg.Backoff.EXPONENTIAL)
+"""A step that fails is tried for about three minutes more, which outlasts a server's restart."""
+JOBS = {
+    "flow": "From a profile's raw logs to a registered model. Only what changed is redone.",
+    "watch": "Compares the cycles that the flow has taken in, and writes the fleet's page.",
+}
 
 
-def definitions_for(home: Home, retries: dg.RetryPolicy | None = PATIENTLY) -> dg.Definitions:
+def definitions_for(
+    home: Home | str | Path | None = None,
+    *,
+    key_prefix: str | Sequence[str] = (),
+    ray: RayResource | None = None,
+    lake: LakeResource | None = None,
+    mlflow: MlflowResource | None = None,
+    label_studio: LabelStudioResource | None = None,
+    retries: dg.RetryPolicy | None = PATIENTLY,
+) -> dg.Definitions:
+    """A home's assets, jobs, sensors, schedules and resources, to merge with a team's own."""
+    home = home if isinstance(home, Home) else Home.at(home)
+    naming = Naming((key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix))
+    with using(files_in(home)):
+        graph = registered_graph()
+        assets = {step: asset_of(step, graph, naming) for step in graph.steps}
+    # A run is one process, so that workers start once and the lock is held throughout.
+    jobs = [
+        dg.define_asset_job(
+            naming(job),
+            [asset for step, asset in assets.items() if step.job == job],
+            description=JOBS.get(job),
+            executor_def=dg.in_process_executor,
+            op_retry_policy=retries,
+        )
+        for job in dict.fromkeys(step.job for step in graph.steps)
+    ]
+    lake, mlflow = lake or LakeResource(), mlflow or MlflowResource()
+    resources = {
+        HOME: HomeResource(path=str(home.path), on_trial=home.on_trial, lake=lake, mlflow=mlflow),
+        RAY: ray or RayResource(),
+        "lake": lake,
+        "mlflow": mlflow,
+        LABEL_STUDIO: label_studio or LabelStudioResource(),
+        RUN: TrainingResource(),
+    }
+    automation = Automation(naming)
     return dg.Definitions(
-        assets=dg.load_assets_from_modules([curate, label, release, learn, fleet]),
-        jobs=list(jobs_with(retries)),
-        sensors=[new_profiles, new_logs, new_reviews, failed_runs],
-        schedules=[nightly, daily_fleet],
-        resources={
-            "home": HomeResource(path=str(home.path), on_trial=home.on_trial),
-            "run": TrainingResource(),
-        },
-        executor=dg.in_process_executor,
+        assets=list(assets.values()),
+        jobs=jobs,
+        sensors=automation.sensors(),
+        schedules=automation.schedules(),
+        resources={naming(name): resource for name, resource in resources.items()},
     )
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
     """For the home at `REGRASP_HOME`, else `./.regrasp`."""
-    return definitions_for(Home.at())
+    return dg.Definitions.merge(definitions_for(), dg.Definitions(executor=dg.in_process_executor))

@@ -2,24 +2,24 @@
 
 import dagster as dg
 
-from regrasp_assets import curate, fleet, label, learn, release
+from regrasp.flow.steps import STEPS
+from regrasp_assets.assets import HOME
+from regrasp_assets.naming import STEP_TAG
 
-ASSETS = [
-    each
-    for each in dg.load_assets_from_modules([curate, label, release, learn, fleet])
-    if isinstance(each, dg.AssetsDefinition)
-]
-HOME_RESOURCE = "home"
+UNTAGGED = {"fleet", *(step.asset_name for step in STEPS)}
+"""The runs that format 1 stored are known by these names, with the resource `home`."""
 
 
 def is_ours(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """Whether a run has a step that is named as one of ours, and works on a home.
+    """Whether a run has one of our steps.
 
     Others may use the same names for jobs, assets and partitions. And a run from the UI's asset
     graph has none of our jobs' tags, so the run's own definition is asked.
     """
     if not run.job_snapshot_id:
         return False
-    names = {asset.op.name for asset in ASSETS}
-    steps = instance.get_job_snapshot(run.job_snapshot_id).node_defs_snapshot.op_def_snaps
-    return any(op.name in names and HOME_RESOURCE in op.required_resource_keys for op in steps)
+    ops = instance.get_job_snapshot(run.job_snapshot_id).node_defs_snapshot.op_def_snaps
+    return any(
+        STEP_TAG in op.tags or (op.name in UNTAGGED and HOME in op.required_resource_keys)
+        for op in ops
+    )

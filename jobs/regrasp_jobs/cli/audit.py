@@ -59,7 +59,7 @@ def verify(
     """Recompute every hash from the weights to the raw logs. Exits 1 if a byte has changed."""
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
-        from regrasp.flow.intake import whereabouts
+        from regrasp.ingest.scan import whereabouts
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)
@@ -96,7 +96,7 @@ def audit(
     with answering(as_json) as output:
         from regrasp.audit.facts import gather_facts
         from regrasp.audit.page import write_audit
-        from regrasp.flow.intake import whereabouts
+        from regrasp.ingest.scan import whereabouts
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)
@@ -123,7 +123,7 @@ def erase(
     """Remove all that came from a log, for good, and keep it from being taken in again."""
     with answering(as_json) as output:
         from regrasp.core.progress import activity
-        from regrasp.flow import erase as erasing
+        from regrasp.audit import erase as erasing
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)

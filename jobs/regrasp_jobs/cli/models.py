@@ -30,7 +30,7 @@ def predict(
     with answering(as_json) as output:
         import regrasp
         from regrasp.core.progress import track
-        from regrasp.flow.profiles import require_logs
+        from regrasp.ingest.scan import require_found
 
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs

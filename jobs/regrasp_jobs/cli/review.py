@@ -36,14 +36,14 @@ def push(
 ) -> None:
     """Send the episodes whose labels are most in doubt, pre-labelled. Disputes go first."""
     with answering(as_json) as output:
-        from regrasp.flow import review
-        from regrasp.flow.state import State
+        from regrasp.review import round_trip
+        from regrasp.engine.results import Results
         from regrasp.storage.home import Home
 
         folder = Home.at(home).only(name)
         with folder.lock():
             to = _counterpart(folder, csv)
-            sent, place = review.push(State(folder), episodes, to, second_opinion=second_opinion)
+            sent, place = round_trip.push(Results(folder), episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
         rows = (
             (episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}")
@@ -65,20 +65,20 @@ def pull(
 ) -> None:
     """Bring back the reviews, for the next run to release. Pulling twice does no harm."""
     with answering(as_json) as output:
-        from regrasp.flow.review import placement_of, pull_sheet, pull_studio, reviewers_of
-        from regrasp.flow.state import State
+        from regrasp.review.round_trip import placement_of, pull_sheet, pull_studio, reviewers_of
+        from regrasp.engine.results import Results
         from regrasp.review.verdicts import agreement_of
         from regrasp.storage.home import Home
 
         folder = Home.at(home).only(name)
         source = _counterpart(folder, csv)
         with folder.lock():
-            state = State(folder)
+            results = Results(folder)
             if isinstance(source, Path):
-                changes = pull_sheet(state, source, by)
+                changes = pull_sheet(results, source, by)
             else:
                 changes = pull_studio(folder, source)
-            placement, reviewers = placement_of(state), reviewers_of(folder)
+            placement, reviewers = placement_of(results), reviewers_of(folder)
         agreement, warnings = agreement_of(placement.reviews), placement.warnings()
         if changes.lost_tasks:
             warnings.append(

@@ -1,145 +1,75 @@
-"""Run work on the Ray at `RAY_ADDRESS`, or on a local one that starts when it is first needed."""
+"""Where work runs: on Ray if `RAY_ADDRESS` is set, and else in worker processes of this machine."""
 
-import atexit
-import faulthandler
-import logging
 import os
-import secrets
-import shutil
-import sys
-import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
 
 from regrasp.core.errors import RegraspError
+from regrasp.engine import pool, ray_cluster
+from regrasp.engine.extensions import home_files, using
+from regrasp.engine.plugins import Plugin
+from regrasp.engine.worker import WorkerDiedError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CRASH_RETRIES = 2
-STANDARD_ERROR = 2
-TASKS_QUEUED_PER_CPU = 8
-LOCAL_OBJECT_STORE_BYTES = 256 * 2**20
 
 
-def spread(
-    work: Callable[[Item], Result],
-    items: Iterable[Item],
-    on_crash: Callable[[Item], Result] | None = None,
-    timeout_s: float | None = None,
-) -> Iterator[Result]:
-    """Like `map`, with each item a Ray task. No items start no Ray.
+def as_completed(
+    work: Callable[[Item], Result], items: Sequence[Item], timeout_s: float | None = None
+) -> Iterator[tuple[int, Result | WorkerDiedError]]:
+    """Each item's position and result, as they finish. No items start no worker.
 
-    An item that keeps killing its worker, or that hangs, gives `on_crash(item)`, and the
-    others go on.
+    An item that keeps killing its worker, or that hangs, gives that error, and the others go on.
     """
-    items = list(items)
     if not items:
-        return
-    ray = connect()
-    task = ray.remote(max_retries=CRASH_RETRIES)(_call)
-    shared_work = ray.put(work)
-    window = TASKS_QUEUED_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
-    running = deque(task.remote(shared_work, item, timeout_s) for item in items[:window])
-    losses = (
-        ray.exceptions.WorkerCrashedError,
-        ray.exceptions.OutOfMemoryError,
-        ray.exceptions.NodeDiedError,
-    )
-    for position, item in enumerate(items):
-        if position + window < len(items):
-            running.append(task.remote(shared_work, items[position + window], timeout_s))
-        try:
-            yield ray.get(running.popleft())
-        except losses:
-            if on_crash is None:
-                raise
-            yield on_crash(item)
+        return iter(())
+    run = ray_cluster.run if os.environ.get(ray_cluster.ADDRESS) else pool.run
+    return run(_Shipped.of(work), items, CRASH_RETRIES, timeout_s)
 
 
-def _call(work: Callable[[Item], Result], item: Item, timeout_s: float | None) -> Result:
-    """A watchdog outside the interpreter ends a worker that hangs, even in native code."""
-    if timeout_s:
-        faulthandler.dump_traceback_later(timeout_s, exit=True, file=STANDARD_ERROR)
-    try:
-        return work(item)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in workers."""
+    finished: dict[int, Result] = {}
+    following = 0
+    for position, result in as_completed(work, list(items)):
+        if isinstance(result, WorkerDiedError):
+            raise RegraspError(f"A worker keeps dying. It may need more memory. {result}")
+        finished[position] = result
+        while following in finished:
+            yield finished.pop(following)
+            following += 1
 
 
-def is_cluster() -> bool:
-    return bool(_cluster_address())
+def call_with(module: str, work: Callable[[Item], Result], item: Item) -> Result:
+    """Do one thing on this machine, in the worker that imports a slow module ahead of time."""
+    return pool.call_with(module, partial(_Shipped.of(work), item))
 
 
-def _cluster_address() -> str | None:
-    address = os.environ.get("RAY_ADDRESS")
-    return address if address != "local" else None
+@dataclass(frozen=True)
+class _Shipped(Generic[Item, Result]):
+    """Work with the home's plug-in files, which a worker must load before it can unpickle it."""
 
+    files: tuple[Plugin, ...]
+    pickled: bytes
 
-@cache
-def connect() -> Any:
-    """The module `ray`, connected."""
-    if not (address := _cluster_address()):
-        return _start_local()
-    import ray
+    @classmethod
+    def of(cls, work: Callable[[Item], Result]) -> "_Shipped[Item, Result]":
+        return cls(home_files(), cloudpickle.dumps(work))
 
-    try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except ConnectionError as error:
-        raise RegraspError(f"RAY_ADDRESS: no Ray cluster answers at {address}. {error}") from error
-    atexit.register(ray.shutdown)
-    return ray
+    def __call__(self, item: Item) -> Result:
+        with using(self.files):
+            result: Result = self._work(item)
+        return result
 
-
-def _start_local() -> Any:
-    """Import and start a Ray that binds to loopback, asks for a token, and calls no other host.
-
-    Ray probes cloud metadata addresses unless it finds `~/ray_bootstrap_config.yaml`, and no
-    setting stops it. Its processes therefore get a private home that holds that file.
-    """
-    scratch = Path(tempfile.mkdtemp(prefix="regrasp-"))
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ.update(
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
-        RAY_AUTH_MODE="token",
-        RAY_AUTH_TOKEN=secrets.token_hex(32),
-        GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
-        NCCL_SOCKET_IFNAME="lo",
-    )
-    # Ray's workers would yield to every other process, and stall on a busy machine.
-    os.environ.setdefault("RAY_worker_niceness", "0")
-    import ray
-
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    with _environment(HOME=str(scratch), XDG_CACHE_HOME=str(cache_home)):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            resources={"TPU": 0},
-            object_store_memory=LOCAL_OBJECT_STORE_BYTES,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _temp_dir=str(scratch),
-        )
-    # Handlers run last in, first out: Ray stops before its folder goes.
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    atexit.register(ray.shutdown)
-    return ray
-
-
-@contextmanager
-def _environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+    @cached_property
+    def _work(self) -> Any:
+        for file in self.files:
+            file.module()
+        return pickle.loads(self.pickled)

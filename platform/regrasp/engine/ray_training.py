@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
 from regrasp.core.errors import UsageError
-from regrasp.engine import compute
+from regrasp.engine import compute, ray_cluster
 from regrasp.storage import places
 
 Item = TypeVar("Item")
@@ -102,7 +102,7 @@ def train_on_workers(
     Ray Data reads each item once into the object store, which spills to disk. A worker has items
     of its own in a fixed order, so that the same seed gives the same weights.
     """
-    ray = compute.connect()
+    ray = ray_cluster.connect()
     from ray.data import DataContext, ExecutionOptions
     from ray.train import (
         CheckpointConfig,
@@ -118,7 +118,7 @@ def train_on_workers(
     for name in ("ray.train", "ray.data"):
         logging.getLogger(name).setLevel(logging.ERROR)
     workers, gpus_per_worker = min(resources.workers, len(items)), resources.gpus_per_worker
-    available, is_cluster = ray.cluster_resources(), compute.is_cluster()
+    available, is_cluster = ray.cluster_resources(), ray_cluster.is_cluster()
     # A worker's report waits for the controller's next poll, which by default takes up to 2 s.
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", str(int(is_cluster)))

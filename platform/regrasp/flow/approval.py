@@ -9,7 +9,7 @@ from regrasp.audit.verify import MIRRORED, verify
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.evaluation.gates import Gate
 from regrasp.flow.gate import screen
-from regrasp.flow.intake import whereabouts
+from regrasp.ingest.scan import whereabouts
 from regrasp.registry.history import APPROVAL, history_of
 from regrasp.registry.lookup import find_model
 from regrasp.registry.mirror import sync_mlflow

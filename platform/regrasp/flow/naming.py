@@ -8,7 +8,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from regrasp.core.errors import ProfileError, UnreadableLogError
-from regrasp.flow.intake import load_intake, source_of
+from regrasp.engine.results import Results
+from regrasp.ingest.scan import source_of
 from regrasp.ingest.copies.history import all_signatures
 from regrasp.ingest.copies.signature import signature_of
 from regrasp.ingest.reader import find_logs, identify, read
@@ -35,7 +36,7 @@ def folder_for(home: Home, logs: Path, name: str | None) -> ProfileFolder:
     names = [_as_name(own), _as_name(f"{logs.parent.name}-{own}"), _as_name(f"{tag}-{own}")]
     # A folder whose name is not ASCII may have a profile under what is left without those letters.
     earlier = [] if own.isascii() else [_as_name(re.sub(r"[^ -~]+", "-", own))]
-    folders = [home.folder(each) for each in names]
+    folders = [home.folder(name) for name in names]
     for folder in (*folders, *map(home.folder, earlier)):
         if _source(folder) == logs:
             return folder
@@ -60,7 +61,8 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
     """
     if not folder.profile_file.exists():
         return not folder.releases.exists()
-    held = {each.source.name: each.log_id for each in load_intake(folder) if not each.error}
+    arrivals = Results(folder).intake.arrivals
+    held = {arrival.name: arrival.log_id for arrival in arrivals if not arrival.error}
     if not held:
         named = _source(folder)
         return not folder.releases.exists() and not (named and named.exists())
@@ -80,5 +82,5 @@ def _may_take(folder: ProfileFolder, logs: Path) -> bool:
         return False
 
     found = sum(map(is_held, compared)) * len(alike) / max(1, len(compared))
-    are_still_there = all(x.source.files[0].exists() for x in load_intake(folder))
+    are_still_there = all(arrival.paths[0].exists() for arrival in arrivals)
     return 2 * found > (len(sources) if are_still_there else min(len(held), len(sources)))

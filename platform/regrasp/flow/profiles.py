@@ -95,16 +95,11 @@ def _loses_edits(folder: ProfileFolder, original: Path) -> bool:
 
 
 def _is_edited(folder: ProfileFolder) -> bool:
-    """Whether the text differs from what regrasp wrote, but for the rate that a run fills in."""
+    """Whether the text differs from what regrasp wrote."""
     text, note = folder.profile_file.read_text("utf-8-sig"), folder.state / WRITTEN_FILE
     if not note.exists():
         return not text.startswith(COPY_NOTICE)
-    written = note.read_text("utf-8")
-    rate_hz = load_profile(folder.profile_file).align.rate_hz
-    if rate_hz and load_profile(note).align.rate_hz is None:
-        written = set_key(written, "align", "rate_hz", rate_hz)
-        text = set_key(text, "align", "rate_hz", rate_hz)
-    return text != written
+    return text != note.read_text("utf-8")
 
 
 def _write_own(folder: ProfileFolder, text: str, logs: Path) -> None:
@@ -126,17 +121,3 @@ def profile_text(path: Path) -> str:
     """The text of a profile that is valid."""
     load_profile(path)
     return path.read_text("utf-8-sig")
-
-
-def require_logs(logs: Path, settings: LogSettings) -> list[LogSource]:
-    """The logs at a path, which must hold some."""
-    return require_found(logs, settings).sources
-
-
-def require_found(logs: Path, settings: LogSettings) -> Found:
-    """The same, with what was passed over."""
-    found = search(logs, settings)
-    if not found.sources:
-        refusal = f"{logs}: holds no log. `regrasp inspect` shows what it does hold."
-        raise RegraspError(" ".join([refusal, *found.notices]))
-    return found

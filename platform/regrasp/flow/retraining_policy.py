@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 
 from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
-from regrasp.flow.state import State
+from regrasp.profile.flow import FlowSettings
 from regrasp.flow.train import Training
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, held_models
@@ -16,35 +17,35 @@ from regrasp.storage.rows import labels_by_episode
 from regrasp.storage.tombstones import erasures_affecting
 
 
-def reason_to_retrain(state: State, training: Training) -> str | None:
+def reason_to_retrain(training: Training, settings: FlowSettings, figures: pa.Table) -> str | None:
     """The reason, or None if the newest model, or after a rollback the restored one, will do."""
-    home, settings = state.folder.home, state.profile.flow
-    if not (model := current_among(held_models(state.folder), history_of(state.folder))):
+    folder = training.release.folder
+    home = folder.home
+    if not (model := current_among(held_models(folder), history_of(folder))):
         return "There is no model yet."
     before = find_release(home, model.release)
     if erasures_affecting(home, before.pin):
         return f"{model.reference} learned from data that is now erased."
     if before.pin == training.release.pin or before.profile.model != training.settings:
         return "The data is the same, so only a change of settings trains anything."
-    old, new = _stories(before), _stories(training.release)
+    old, new = _labels_that_teach(before), _labels_that_teach(training.release)
     changed = sum(old.get(key) != new.get(key) for key in old.keys() | new.keys())
     if changed >= settings.retrain_share * len(old):
         return f"{changed} episodes are new, gone or relabelled since {before.pin}."
-    return _drift(state, old.keys(), new.keys() - old.keys())
+    return _drift(figures, settings, old.keys(), new.keys() - old.keys())
 
 
-def _stories(release: Release) -> dict[str, list[tuple[object, ...]]]:
+def _labels_that_teach(release: Release) -> dict[str, list[tuple[object, ...]]]:
     labels = labels_by_episode(release.part("labels"))
     return {
         key: [
-            (x.kind, x.value, x.start_ns, x.end_ns) for x in labels[key] if x.kind in REVIEWED_KINDS
+            (label.kind, label.value, label.start_ns, label.end_ns) for label in labels[key] if label.kind in REVIEWED_KINDS
         ]
         for key in release.part("episodes")["episode_id"].to_pylist()
     }
 
 
-def _drift(state: State, old: Collection[str], new: Collection[str]) -> str | None:
-    figures = state.read("figures", state.passed("check"))
+def _drift(figures: pa.Table, settings: FlowSettings, old: Collection[str], new: Collection[str]) -> str | None:
     by_channel: defaultdict[str, tuple[list[list[float]], ...]] = defaultdict(lambda: ([], []))
     for row in (
         figures.select(["episode_id", "stream", "channel", "mean", "std"]).drop_null().to_pylist()
@@ -56,6 +57,6 @@ def _drift(state: State, old: Collection[str], new: Collection[str]) -> str | No
         if min(len(before), len(since)) >= FEWEST_FOR_USUAL:
             centre, spread = usual(np.array(before))
             moved = np.abs(np.median(since, axis=0) - centre)
-            if ((moved > state.profile.flow.drift_sigmas * spread) & (spread > 0)).any():
+            if ((moved > settings.drift_sigmas * spread) & (spread > 0)).any():
                 return f"{channel} has drifted in the {len(since)} new episodes."
     return None

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regrasp.core.errors import ProfileError, RegraspError
-from regrasp.flow.check import last_checked
-from regrasp.flow.imports import import_warnings
-from regrasp.flow.missing import missing_notices
-from regrasp.flow.report import REPORT_FILE
-from regrasp.flow.review import review_warnings
-from regrasp.flow.state import Refusal, State
+from regrasp.check.steps import VERDICT
+from regrasp.engine.results import Refusal, Results
+from regrasp.ingest.labels.step import IMPORT_WARNINGS
+from regrasp.ingest.missing import missing_notices
+from regrasp.profile.model import ModelSettings
+from regrasp.report.step import REPORT
+from regrasp.review.round_trip import placement_of
+from regrasp.storage.rows import among
+from regrasp.storage.tables import EPISODES
 from regrasp.flow.train import Training
 from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.lookup import current_among, held_models, models_of
@@ -46,43 +49,36 @@ class Status:
     why_no_model: str | None
 
 
-def status_of(folder: ProfileFolder) -> Status:
-    state = State(folder)
-    checked = last_checked(folder)
-    release = newest_release(folder)
-    standing = history_of(folder)
-    models, model_warnings = _models(folder, standing)
-    model = current_among(models, standing)
-    report = folder.reports / REPORT_FILE
-    episodes = state.read("episodes", state.passed("cut")).to_pylist()
-    reasons = checked.quarantined if checked else {}
-    without_media = [
-        f"{state.name_of(log_id)} has no media. {receipt.error}"
-        for log_id, receipt in state.ledger.receipts("redact").items()
-        if receipt.error and log_id in state.logs
+def status_of(results: Results) -> Status:
+    folder, intake, checked = results.folder, results.intake, results.summary(VERDICT)
+    release, history = newest_release(folder), history_of(folder)
+    models, model_warnings = _models(folder, history)
+    model, report = current_among(models, history), REPORT.path(folder)
+    episodes, reasons = results.rows(EPISODES), checked.quarantined if checked else {}
+    failed_steps = [
+        f"{intake.name_of(failure.log_id)} has nothing from the step {failure.step}. {failure.error}"
+        for failure in results.ledger.failures()
+        if failure.refused_at is None and failure.log_id in intake.logs
     ]
     copies = [
-        f"{copy.source.name} is a copy of {state.name_of(copy.log_id)}, which is used once."
-        for copy in state.copies()
+        f"{copy.name} is a copy of {intake.name_of(copy.log_id)}, which is used once."
+        for copy in intake.copies()
     ]
     return Status(
         name=folder.name,
-        source=state.profile.logs.source,
-        logs=len(state.arrivals),
+        source=results.profile.logs.source,
+        logs=len(intake.arrivals),
         episodes=len(episodes),
-        refused=state.refusals(),
+        refused=results.refusals(),
         quarantined=[
-            Quarantined(
-                each["episode_id"], state.name_of(each["log_id"]), reasons[each["episode_id"]]
-            )
-            for each in episodes
-            if each["episode_id"] in reasons
+            Quarantined(row["episode_id"], intake.name_of(row["log_id"]), reasons[row["episode_id"]])
+            for row in among(episodes, "episode_id", reasons).to_pylist()
         ],
         warnings=[
             *missing_notices(folder),
-            *import_warnings(folder),
-            *review_warnings(state),
-            *without_media,
+            *(results.summary(IMPORT_WARNINGS) or ()),
+            *placement_of(results).warnings(),
+            *failed_steps,
             *copies,
             *model_warnings,
             *_shared_lake(folder),
@@ -91,18 +87,18 @@ def status_of(folder: ProfileFolder) -> Status:
         report=report if report.exists() else None,
         release=release.pin if release else None,
         model=model.reference if model else None,
-        champion=standing.champion,
-        why_no_model=_why_no_model(release, state) if release else None,
+        champion=history.champion,
+        why_no_model=_why_no_model(release, results.profile.model) if release else None,
     )
 
 
-def _models(folder: ProfileFolder, standing: ModelHistory) -> tuple[list[Registered], list[str]]:
+def _models(folder: ProfileFolder, history: ModelHistory) -> tuple[list[Registered], list[str]]:
     try:
         models = held_models(folder)
     except RegraspError as error:
         return models_of(folder), [f"It is not known whether MLflow still has the model. {error}"]
-    if standing.champion and standing.champion not in (each.reference for each in models):
-        return models, [f"The champion, {standing.champion}, was deleted in MLflow."]
+    if history.champion and history.champion not in (model.reference for model in models):
+        return models, [f"The champion, {history.champion}, was deleted in MLflow."]
     return models, []
 
 
@@ -115,8 +111,8 @@ def _shared_lake(folder: ProfileFolder) -> list[str]:
     ]
 
 
-def _why_no_model(release: Release, state: State) -> str | None:
+def _why_no_model(release: Release, settings: ModelSettings) -> str | None:
     try:
-        return Training.of(release, state.profile.model).why_no_model()
+        return Training.of(release, settings).why_no_model()
     except ProfileError as error:
         return str(error)

@@ -16,7 +16,6 @@ from regrasp.core.progress import activity
 from regrasp.core.records import CodeOrigin, Example, Signals
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
-from regrasp.flow.state import State
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.plugins import class_named_by_profile, class_origins, family_origins
@@ -29,7 +28,7 @@ from regrasp.registry.lookup import held_models, models_of, open_registry, train
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun
-from regrasp.releases.examples import Examples
+from regrasp.align.examples import Examples
 from regrasp.storage import places, record, stored
 from regrasp.storage.release import Release, open_release
 
@@ -60,12 +59,6 @@ class Training:
         home = release.folder.home
         plugin = class_named_by_profile(home, settings.model) if settings.model else None
         return cls(release, settings, plugin)
-
-    @classmethod
-    def newest(cls, state: State, **changes: object) -> "Training":
-        """The profile's newest release, with its model settings as they are now, but for some."""
-        settings = ModelSettings.model_validate(state.profile.model.model_dump() | changes)
-        return cls.of(open_release(state.folder.home, state.folder.name), settings)
 
     @property
     def profile(self) -> Profile:

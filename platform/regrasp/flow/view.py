@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode
-from regrasp.flow.curated import Current
-from regrasp.flow.state import State
+from regrasp.label.in_force import CurrentEpisodes
+from regrasp.engine.results import Results
 from regrasp.privacy.stand_ins import restored
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
@@ -56,7 +56,7 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeCo
 def _in_profiles(
     home: Home, names: Sequence[str], wanted: str
 ) -> tuple[ProfileFolder, EpisodeContent]:
-    currents = [Current.of(State(home.existing(name))) for name in names]
+    currents = [CurrentEpisodes.of(Results(home.existing(name))) for name in names]
     found = {
         episode: current
         for current in currents
@@ -65,8 +65,8 @@ def _in_profiles(
     known = [name for current in currents for name in names_of(current.episodes).values()]
     episode = _only(wanted, list(found), known)
     current = found[episode]
-    folder, labels = current.state.folder, current.labels[episode.episode_id]
-    seen = _media_and_geometry(folder, current.state.ledger.files(episode.log_id))
+    folder, labels = current.results.folder, current.labels[episode.episode_id]
+    seen = _media_and_geometry(folder, current.files(episode))
     return folder, EpisodeContent(episode, current.log(episode), labels, *seen)
 
 

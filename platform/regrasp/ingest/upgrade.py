@@ -31,7 +31,9 @@ GAP_OF_A_COMMENT = r"(?m)^[ \t\r]*\n|[ \t]\r?$"
 """An empty line, or spaces at the end of one, where version 1 took a comment out of a URDF."""
 
 
-def still_right(stored: Log, source: LogSource, profile: Profile, secret: bytes) -> bool:
+def still_right(
+    stored: Log, source: LogSource, profile: Profile, secret: bytes, stated: Stated
+) -> bool:
     """Whether today's ingestion would store the same samples, streams and findings.
 
     `stored.warnings` must hold the findings that version 1 stored with the samples: only they
@@ -42,7 +44,7 @@ def still_right(stored: Log, source: LogSource, profile: Profile, secret: bytes)
     if not _is_read_as_before(stored, source) or _was_scrubbed(stored):
         return False
     try:
-        today = scrub(screen(stored, profile), profile.privacy, secret, Stated.of(profile))
+        today = scrub(screen(stored, profile), profile.privacy, secret, stated)
     except UnreadableLogError:
         return False
     # Screening and scrubbing change no value without a finding.

@@ -19,7 +19,7 @@ from regrasp.core.signals import take
 from regrasp.engine.plugins import Plugin
 from regrasp.models.card import ModelSource
 from regrasp.models.interface import SOURCE_FILE, DetectorOutput, OnnxGraphs
-from regrasp.releases.examples import wide_rows
+from regrasp.align.examples import wide_rows
 from regrasp_runtime.graphs import STEP_GRAPH, input_type, session
 
 FITTED_FILE = "fitted.pkl"

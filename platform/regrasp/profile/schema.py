@@ -1,7 +1,7 @@
 """The whole profile."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from regrasp.core.records import Log
 from regrasp.core.roles import Role
@@ -44,6 +44,8 @@ class Profile(Section):
 
     fleet: FleetSettings = FleetSettings()
     flow: FlowSettings = FlowSettings()
+    steps: dict[str, dict[str, Any]] = {}
+    """The settings of each step that a plug-in adds, under that step's name."""
 
     def stream(self, name: str) -> StreamSettings:
         """A stream's settings, which are the defaults where the profile does not list it."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.records import LOG_TIME, STAMP, Episode, Frame
-from regrasp.releases.examples import Clock
+from regrasp.align.examples import Clock
 from regrasp.storage.release import Release
 from regrasp.storage.samples import read_clocks
 

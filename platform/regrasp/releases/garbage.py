@@ -10,6 +10,7 @@ from regrasp.storage.claims import Claims, is_shared, key_of
 from regrasp.storage.files import NAME_DIGITS
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.ledger import Ledger
+from regrasp.storage.lake import Lake
 from regrasp.storage.places import remove_folder
 from regrasp.storage.release import all_folders, all_releases, locked, part_path
 
@@ -23,22 +24,22 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
         return {}
     with locked(home):
         require_sealed(home)
-        ledgers = {folder: Ledger(folder) for folder in all_folders(home)}
-        needs = {folder: ledger.needed() for folder, ledger in ledgers.items()}
+        lakes = {folder: Lake(Ledger(folder)) for folder in all_folders(home)}
+        needs = {folder: lake.needed() for folder, lake in lakes.items()}
         needed = set().union(*needs.values())
-        writers = [folder for folder in ledgers if not dry_run and _writes_tables(folder)]
+        writers = [folder for folder in lakes if not dry_run and _writes_tables(folder)]
         for folder in writers:
             # After a crash a Delta table may still list files that the ledger has given up.
-            ledgers[folder].commit()
+            lakes[folder].commit()
         sizes = {
             path: path.stat().st_size
-            for folder in ledgers
+            for folder in lakes
             for path in (*_unneeded(folder, needed), *leftovers(folder), *_files_at(folder.cache))
         }
         if not dry_run:
             delete(sizes)
         for folder in writers:
-            if shared := ledgers[folder].claims:
+            if shared := lakes[folder].claims:
                 shared.shrink_to(needs[folder])
     return sizes
 
@@ -53,11 +54,11 @@ def delete_data(folder: ProfileFolder, log_id: str) -> list[str]:
 
     Returns a sentence on each such home. The last to erase the log deletes its files.
     """
-    files, ledger = data_files(folder, log_id), Ledger(folder)
-    if not files or not (shared := ledger.claims):
+    files, lake = data_files(folder, log_id), Lake(Ledger(folder))
+    if not files or not (shared := lake.claims):
         delete(files)
         return []
-    shared.shrink_to(ledger.needed())
+    shared.shrink_to(lake.needed())
     holders = [claim for claim in shared.rivals if not claim.files.isdisjoint(map(key_of, files))]
     delete(path for path in files if not any(key_of(path) in claim.files for claim in holders))
     return [

@@ -16,7 +16,6 @@ from regrasp.storage import stored
 from regrasp.storage.damage import load_intact
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.places import is_remote, refresh
-from regrasp.storage.tables import TABLES
 
 FOLDER, NOTE = ".homes", "claim.json"
 UNKNOWN = "unknown"
@@ -121,8 +120,10 @@ class Claims:
         from regrasp.storage import delta
 
         lake, files = self._folder.lake, frozenset(map(key_of, needed))
-        listed = {f"{table}/{name}" for table in TABLES for name in delta.files_of(lake, table)}
-        is_behind, present = not listed <= files, frozenset(map(key_of, data_files(self._folder)))
+        present = frozenset(map(key_of, data_files(self._folder)))
+        tables = {key.partition("/")[0] for key in present}
+        listed = {f"{table}/{name}" for table in tables for name in delta.files_of(lake, table)}
+        is_behind = not listed <= files
         unknown = present if is_behind else present - files
         if unknown and not self.others:
             self.others = [LakeClaim(UNKNOWN, 0, "", "", _address(lake), True, 0, unknown)]

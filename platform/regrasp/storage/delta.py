@@ -16,19 +16,19 @@ from regrasp.storage.files import DataFile
 from regrasp.storage.outages import retrying
 from regrasp.storage.places import is_remote
 from regrasp.storage.stored import FORMAT_VERSION
-from regrasp.storage.tables import TABLES
 
 Result = TypeVar("Result")
 S3_OPTIONS = {"allow_http": "true", "max_retries": "0"}
 """A fault is retried here, since deltalake would not retry an expired token."""
 
 
-def commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
-    """Make these the table's files, in one transaction or none, and return its version.
+def commit(lake: Path, table: str, files: Sequence[DataFile], schema: pa.Schema | None) -> None:
+    """Make these the table's files, in one transaction or none.
 
-    A superseded file leaves the table but stays on disk, where releases still read it.
+    A superseded file leaves the table but stays on disk, where releases still read it. Without a
+    schema, the table keeps the one that it has.
     """
-    return _patiently(partial(_commit, lake, table, files), lake / table)
+    _patiently(partial(_commit, lake, table, files, schema), lake / table)
 
 
 def files_of(lake: Path, table: str) -> set[str]:
@@ -40,36 +40,32 @@ def _patiently(call: Callable[[], Result], folder: Path) -> Result:
     return retrying(call, folder, DeltaError, OSError) if is_remote(folder) else call()
 
 
-def _commit(lake: Path, table: str, files: Sequence[DataFile]) -> int:
-    delta = _open(lake, table)
-    listed = _names_in(delta)
-    wanted = {file.name: file for file in files}
-    now_ms = time.time_ns() // 1_000_000
-    added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
-    removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
-    if added or removed:
-        actions: list[AddAction | RemoveAction] = [*added, *removed]
-        if _has_schema(delta, TABLES[table]):
-            delta.create_write_transaction(actions, "append", TABLES[table])
-        else:
-            # Only a commit that replaces all files may change a column's type.
-            everything = [_added(file, now_ms) for file in wanted.values()]
-            delta.create_write_transaction([*everything], "overwrite", TABLES[table])
-        delta.update_incremental()
-    return delta.version()
+def _commit(lake: Path, table: str, files: Sequence[DataFile], schema: pa.Schema | None) -> None:
+    delta = _existing(lake, table)
+    if delta is None:
+        if schema is None:
+            return
+        delta = _create(lake, table, schema)
+    listed, wanted = _names_in(delta), {file.name: file for file in files}
+    if listed == wanted.keys():
+        return
+    now_ms, present = time.time_ns() // 1_000_000, pa.schema(delta.schema().to_arrow())
+    if schema is None or (present.names, present.types) == (schema.names, schema.types):
+        added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
+        removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
+        delta.create_write_transaction([*added, *removed], "append", schema or present)
+    else:
+        # Only a commit that replaces all files may change the columns.
+        everything = [_added(file, now_ms) for file in wanted.values()]
+        delta.create_write_transaction([*everything], "overwrite", schema)
 
 
 def _added(file: DataFile, now_ms: int) -> AddAction:
     return AddAction(file.name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
 
 
-def _has_schema(delta: DeltaTable, schema: pa.Schema) -> bool:
-    """The `signals` of a lake that an earlier version began are float32."""
-    return bool(pa.schema(delta.schema().to_arrow()).types == schema.types)
-
-
 def _names_in(delta: DeltaTable | None) -> set[str]:
-    return set() if delta is None else {Path(uri).name for uri in delta.file_uris()}
+    return set() if delta is None else {uri.rpartition("/")[2] for uri in delta.file_uris()}
 
 
 def _options(lake: Path) -> dict[str, str] | None:
@@ -82,11 +78,9 @@ def _existing(lake: Path, table: str) -> DeltaTable | None:
     return DeltaTable(folder, storage_options=options) if is_table else None
 
 
-def _open(lake: Path, table: str) -> DeltaTable:
-    if (delta := _existing(lake, table)) is not None:
-        return delta
+def _create(lake: Path, table: str, schema: pa.Schema) -> DeltaTable:
     folder, options = str(lake / table), _options(lake)
     description = f"regrasp format {FORMAT_VERSION}"
     return DeltaTable.create(
-        folder, TABLES[table], name=table, description=description, storage_options=options
+        folder, schema, name=table, description=description, storage_options=options
     )

@@ -2,10 +2,10 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -46,14 +46,13 @@ class DataFile:
 class _Draft:
     """A data file that is still being written."""
 
-    def __init__(self, lake: Path, table: str) -> None:
+    def __init__(self, lake: Path, table: str, schema: pa.Schema) -> None:
         self.folder = lake / table
         # A bucket cannot rename, so its draft is a local file without a name.
         self.path = None if is_remote(lake) else draft_path(self.folder)
         if self.path:
             self.folder.mkdir(parents=True, exist_ok=True)
         self.file = self.path.open("w+b") if self.path else TemporaryFile()  # noqa: SIM115
-        schema = TABLES[table]
         flat_columns = [column.name for column in schema if not pa.types.is_list(column.type)]
         self.table = table
         self.rows = 0
@@ -90,7 +89,9 @@ class _Draft:
 class LogWriter:
     """Writes what one step makes of one log. Nothing has a name in the lake before `finish`."""
 
-    def __init__(self, lake: Path, log_id: str) -> None:
+    def __init__(self, lake: Path, log_id: str, schemas: Mapping[str, pa.Schema] = TABLES) -> None:
+        """`schemas` are those of the tables that it may write."""
+        self._schemas = schemas
         self._lake = lake
         self._log_id = log_id
         self._drafts: dict[str, _Draft] = {}
@@ -101,15 +102,16 @@ class LogWriter:
             return
         if "log_id" not in rows.column_names:
             rows = rows.add_column(0, "log_id", pa.repeat(self._log_id, len(rows)))
+        schema = self._schemas[table]
         if table not in self._drafts:
-            self._drafts[table] = _Draft(self._lake, table)
-        schema = TABLES[table]
+            self._drafts[table] = _Draft(self._lake, table, schema)
         self._drafts[table].append(rows.select(schema.names).cast(schema))
 
     def write_records(self, table: str, records: Iterable[Any]) -> None:
-        """Append dataclasses whose fields are the table's columns."""
-        rows = [{"log_id": self._log_id, **asdict(record)} for record in records]
-        self.write(table, pa.Table.from_pylist(rows, TABLES[table]))
+        """Append dictionaries or dataclasses, whose keys or fields are the table's columns."""
+        given = (record if isinstance(record, dict) else vars(record) for record in records)
+        rows = [{"log_id": self._log_id, **row} for row in given]
+        self.write(table, pa.Table.from_pylist(rows, self._schemas[table]))
 
     def finish(self) -> tuple[DataFile, ...]:
         return tuple(draft.finish(self._log_id) for draft in self._drafts.values())

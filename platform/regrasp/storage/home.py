@@ -31,6 +31,10 @@ class Home:
     path: Path
     on_trial: str | None = None
     """The name of a profile that this command runs with other settings than its own."""
+    lake_uri: str | None = None
+    """In place of `REGRASP_LAKE`."""
+    mlflow_uri: str | None = None
+    """In place of `MLFLOW_TRACKING_URI`."""
 
     @classmethod
     def at(cls, path: str | Path | None = None) -> "Home":
@@ -66,12 +70,13 @@ class Home:
     @property
     def tracking_uri(self) -> str:
         """MLflow's store: `MLFLOW_TRACKING_URI`, else SQLite in the home."""
-        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.mlflow / 'mlflow.db'}"
+        named = self.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        return named or f"sqlite:///{self.mlflow / 'mlflow.db'}"
 
     @cached_property
     def lakes(self) -> Path:
         """Where the profiles' tables lie: where the first run put them, else `REGRASP_LAKE`."""
-        wanted, note = os.environ.get(LAKE, "").rstrip("/"), self.path / LAKE_NOTE
+        wanted, note = self._wanted_lakes, self.path / LAKE_NOTE
         chosen = stored.load(note, str) if note.exists() else wanted
         if wanted and wanted != chosen:
             raise UsageError(
@@ -83,7 +88,11 @@ class Home:
     def settle_lakes(self) -> None:
         """From now on, readers need no setting to find the lake."""
         if not (note := self.path / LAKE_NOTE).exists():
-            stored.save(note, str(self.lakes) if os.environ.get(LAKE) else "")
+            stored.save(note, str(self.lakes) if self._wanted_lakes else "")
+
+    @property
+    def _wanted_lakes(self) -> str:
+        return (self.lake_uri or os.environ.get(LAKE, "")).rstrip("/")
 
     def names(self) -> list[str]:
         """The names of the profiles in this home."""

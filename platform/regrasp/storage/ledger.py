@@ -1,138 +1,257 @@
-"""The record of work done: for each step and log, its key and the files that it wrote."""
+"""The receipts of work done, in one SQLite file for each profile.
+
+A receipt says what one step made of one log, under which key. The receipts decide which of the
+lake's files are current, and the Delta logs follow them.
+"""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
-from pathlib import Path
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
+from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage import stored
-from regrasp.storage.claims import Claims, data_files, is_shared
-from regrasp.storage.damage import load_shared, save_shared
+from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import DataFile
+from regrasp.storage.format_1 import delete_format_1_receipts, format_1_receipts
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.release import all_releases
-from regrasp.storage.tables import TABLES
+from regrasp.storage.receipts import WHOLE_PROFILE, Receipt, StepFailure
+
+FILE = "receipts.sqlite"
+BUSY_TIMEOUT_S = 120
+SCHEMA = f"""
+PRAGMA user_version = {stored.FORMAT_VERSION};
+CREATE TABLE receipts (
+    step, log_id, key, error, refused_at, crashes, is_upgraded, PRIMARY KEY (step, log_id)
+) WITHOUT ROWID;
+CREATE INDEX failures ON receipts (step) WHERE error IS NOT NULL;
+CREATE TABLE files (
+    output, step, log_id, name, rows, bytes, sha256, hash, PRIMARY KEY (output, log_id, step)
+) WITHOUT ROWID;
+CREATE INDEX files_of_log ON files (log_id, step);
+CREATE TABLE records (output, step, log_id, hash, is_lasting, body, UNIQUE (log_id, step, output));
+CREATE INDEX hashes_of_records ON records (output, log_id, step, hash);
+CREATE TABLE committed (output PRIMARY KEY, state);
+CREATE VIEW outputs AS
+    SELECT output, log_id, step, hash FROM files
+    UNION ALL SELECT output, log_id, step, hash FROM records;
+"""
+FILE_COLUMNS = "output, name, rows, bytes, sha256, hash"
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """What one step made of one log, or why it made nothing.
 
-    Work is done again when its key changes. A failure that may pass has no key, so it is retried.
-    """
 
-    log_id: str
-    key: str | None
-    files: tuple[DataFile, ...] = ()
-    details: dict[str, Any] = field(default_factory=dict)
-    error: str | None = None
 
 
 class Ledger:
-    """A profile's receipts. They decide which files are current, and the Delta logs follow."""
+    """Anybody may read one. Only the holder of the profile's lock writes, and creates the file."""
 
     def __init__(self, folder: ProfileFolder) -> None:
-        self._profile = folder
-        self._lake = folder.lake
-        self._folder = folder.state / "ledger"
-        self._notes = folder.state / "committed"
-        self._uncommitted = set(TABLES)
-        self.revision = 0
-        """Counts the changes made through this ledger."""
-        self._steps = {
-            path.stem: load_shared(path, dict[str, Receipt])
-            for path in sorted(self._folder.glob("*.json"))
-        }
+        self.folder = folder
+        self._path = folder.state / FILE
+        self._is_stored = self._path.exists()
+        self._database = _connect(self._path if self._is_stored else ":memory:")
+        if not self._is_stored:
+            self._database.executescript(SCHEMA)
+            with self._database:
+                for step, receipts, lasting in format_1_receipts(folder):
+                    self._insert(step, receipts, lasting)
+        elif self._rows("PRAGMA user_version")[0][0] > stored.FORMAT_VERSION:
+            raise UsageError(f"{self._path}: written by a newer regrasp. Upgrade to open it.")
 
-    def receipts(self, step: str) -> dict[str, Receipt]:
-        """A step's receipts, by log."""
-        return dict(self._steps.get(step, {}))
+    def steps(self) -> list[str]:
+        return [step for (step,) in self._rows("SELECT DISTINCT step FROM receipts")]
 
-    def digest(self, step: str) -> str:
-        """Changes with any of a step's receipts."""
-        path = self._folder / f"{step}.json"
-        return hashlib.sha256(path.read_bytes() if self._steps.get(step) else b"").hexdigest()
+    def keys(self, step: str) -> dict[str, str | None]:
+        """The key of each of a step's receipts, by log."""
+        return dict(self._rows("SELECT log_id, key FROM receipts WHERE step = ?", step))
 
-    def of_log(self, log_id: str) -> dict[str, Receipt]:
-        """A log's receipts, by step."""
-        return {step: done[log_id] for step, done in self._steps.items() if log_id in done}
+    def key(self, step: str, log_id: str = WHOLE_PROFILE) -> str | None:
+        rows = self._rows("SELECT key FROM receipts WHERE step = ? AND log_id = ?", step, log_id)
+        return rows[0][0] if rows else None
+
+    def logs_done(self, step: str, *, upgraded: bool = False) -> set[str]:
+        """The logs on which a step succeeded, or only those whose result it took over."""
+        query = "SELECT log_id FROM receipts WHERE step = ? AND error IS NULL AND is_upgraded >= ?"
+        return {log_id for (log_id,) in self._rows(query, step, upgraded)} - {WHOLE_PROFILE}
+
+    def failures(self) -> list[StepFailure]:
+        query = "SELECT step, log_id, error, refused_at FROM receipts WHERE error IS NOT NULL"
+        return [StepFailure(*row) for row in sorted(self._rows(query))]
+
+    def receipt(self, step: str, log_id: str) -> Receipt | None:
+        where = "WHERE log_id = ? AND step = ?", log_id, step
+        rows = self._select("key, error, refused_at, crashes", "receipts", *where)
+        if not rows:
+            return None
+        files = tuple(DataFile(*row) for row in self._select(FILE_COLUMNS, "files", *where))
+        records = dict(self._select("output, body", "records", *where))
+        return Receipt(log_id, rows[0][0], files, records, *rows[0][1:])
+
+    def hashes(self, output: str, steps: Collection[str]) -> dict[str, str]:
+        """The hashes of the rows that some steps wrote to an output, joined, by log."""
+        where = f"WHERE output = ? AND {_among(steps)} GROUP BY log_id"
+        columns = "log_id, group_concat(hash)"
+        in_files = self._select(columns, "files", where, output, *steps)
+        return dict(in_files or self._select(columns, "records", where, output, *steps))
+
+    def digest(self, output: str, steps: Collection[str]) -> str:
+        """Changes with any row that some steps wrote to an output."""
+        where = f"WHERE output = ? AND {_among(steps)}"
+        [(joined,)] = self._select("group_concat(log_id || hash)", "outputs", where, output, *steps)
+        return hashlib.sha256((joined or "").encode()).hexdigest()
+
+    def records(self, output: str, log_id: str | None = None) -> dict[str, bytes]:
+        """The encoded records of one log or of all, by log."""
+        if log_id is None:
+            return dict(self._select("log_id, body", "records", "WHERE output = ?", output))
+        where = "WHERE output = ? AND log_id = ?"
+        return dict(self._select("log_id, body", "records", where, output, log_id))
 
     def files(self, log_id: str) -> list[DataFile]:
         """A log's current files."""
-        return [file for receipt in self.of_log(log_id).values() for file in receipt.files]
+        where = "WHERE log_id = ? ORDER BY step"
+        return [DataFile(*row) for row in self._select(FILE_COLUMNS, "files", where, log_id)]
 
-    def table_files(
-        self, table: str, log_ids: Iterable[str], steps: Collection[str] = ()
-    ) -> list[DataFile]:
-        """Some logs' current files of a table, from some steps or from all."""
-        chosen = [done for step, done in self._steps.items() if step in steps or not steps]
-        receipts = (done[log_id] for log_id in log_ids for done in chosen if log_id in done)
-        return [file for receipt in receipts for file in receipt.files if file.table == table]
+    def files_by_step(self, log_id: str) -> dict[tuple[str, str], DataFile]:
+        """The same by step and table."""
+        rows = self._select(f"step, {FILE_COLUMNS}", "files", "WHERE log_id = ?", log_id)
+        return {(row[0], row[1]): DataFile(*row[1:]) for row in rows}
 
-    def all_files(self) -> Iterator[DataFile]:
-        receipts = (receipt for done in self._steps.values() for receipt in done.values())
-        return (file for receipt in receipts for file in receipt.files)
+    def file_rows(self, table: str, steps: Collection[str] = ()) -> list[tuple[Any, ...]]:
+        """A table's current files from some steps or all: each as its log's id and its fields."""
+        where = f"WHERE output = ? AND {_among(steps) if steps else True} ORDER BY log_id, step"
+        return self._select(f"log_id, {FILE_COLUMNS}", "files", where, table, *steps)
 
-    def needed(self) -> set[Path]:
-        """The files that are current, or in one of the folder's releases."""
-        released = (files for each in all_releases(self._profile) for files in each.files.values())
-        return {file.path(self._lake) for file in chain(self.all_files(), *released)}
+    def all_files(self) -> list[DataFile]:
+        return [DataFile(*row) for row in self._select(FILE_COLUMNS, "files", "")]
 
-    @cached_property
-    def claims(self) -> Claims | None:
-        """None if the lake is this home's alone. A writer that asks is given a claim."""
-        if not is_shared(self._profile):
-            return None
-        claims = Claims(self._profile)
-        if not claims.own:
-            claims.join(self.needed())
-        return claims
+    def row_count(self, table: str, step: str) -> int:
+        where = "WHERE output = ? AND step = ?"
+        return int(self._select("total(rows)", "files", where, table, step)[0][0])
 
-    @cached_property
-    def lost(self) -> set[DataFile]:
-        """Current files that another home freed, before this one was restored from a backup."""
-        if not (self.claims and self.claims.others):
-            return set()
-        held = set(data_files(self._profile))
-        return {file for file in self.all_files() if file.path(self._lake) not in held}
+    def tables(self) -> set[str]:
+        """Those that have files, or had when they were last committed."""
+        query = "SELECT DISTINCT output FROM files UNION SELECT output FROM committed"
+        return {table for (table,) in self._rows(query)}
 
-    def forget(self, log_id: str) -> None:
-        for step, done in list(self._steps.items()):
-            self.record(step, (), keep=done.keys() - {log_id})
+    def file_names(self, table: str) -> str:
+        """The names of a table's current files, joined."""
+        return self._select("group_concat(name)", "files", "WHERE output = ?", table)[0][0] or ""
 
-    def record(self, step: str, receipts: Iterable[Receipt], keep: Collection[str]) -> None:
-        """Add receipts to a step, and forget those of logs that are not to be kept."""
-        before = self.receipts(step)
-        after = {log_id: receipt for log_id, receipt in before.items() if log_id in keep}
-        after.update((receipt.log_id, receipt) for receipt in receipts)
-        if after != before:
-            save_shared(self._folder / f"{step}.json", after)
-            self.revision += 1
-            for these, others in (before, after), (after, before):
-                changed = (x for log_id, x in these.items() if others.get(log_id) is not x)
-                self._uncommitted.update(file.table for each in changed for file in each.files)
-            self._steps = dict(sorted((self._steps | {step: after}).items()))
+    def committed(self, table: str) -> str | None:
+        """What `note_commit` last noted of a table."""
+        rows = self._select("state", "committed", "WHERE output = ?", table)
+        return rows[0][0] if rows else None
 
-    def commit(self) -> None:
-        """Bring the Delta tables up to date. This also mends what a crash left half done."""
-        writer = ""
-        if self._uncommitted and (claims := self.claims) and claims.own:
-            claims.add(f"{file.table}/{file.name}" for file in self.all_files())
-            if claims.keeper:
-                return
-            writer = claims.own.name + claims.own.state
-        for table in sorted(self._uncommitted):
-            files = [file for file in self.all_files() if file.table == table]
-            # What a table was last known to list spares reading its log.
-            note, names = self._notes / table, "".join(sorted(file.name for file in files))
-            listed = hashlib.sha256(f"{self._lake}{writer}{names}".encode()).hexdigest()
-            if not note.exists() or note.read_text() != listed:
-                from regrasp.storage import delta
+    def note_commit(self, table: str, state: str | None) -> None:
+        with self._transaction() as database:
+            database.execute("REPLACE INTO committed VALUES (?, ?)", (table, state))
 
-                note.unlink(missing_ok=True)
-                delta.commit(self._lake, table, files)
-                stored.write_whole(note, listed.encode())
-            self._uncommitted.remove(table)
+    def record(
+        self,
+        step: str,
+        receipts: Sequence[Receipt],
+        dropped: Iterable[str] = (),
+        lasting: Collection[str] = (),
+    ) -> None:
+        """In one transaction, add receipts to a step and drop those of some logs.
+
+        The records that are named as `lasting` stay when their receipt goes.
+        """
+        stale = [(log_id, step) for log_id in (*dropped, *(new.log_id for new in receipts))]
+        if not stale:
+            return
+        with self._transaction() as database:
+            where = "WHERE log_id = ? AND step = ?"
+            database.executemany(f"DELETE FROM receipts {where}", stale)
+            database.executemany(f"DELETE FROM files {where}", stale)
+            database.executemany(f"DELETE FROM records {where} AND NOT is_lasting", stale)
+            self._insert(step, receipts, lasting)
+
+    def invalidate(self, files: Iterable[DataFile]) -> None:
+        """Have the work that wrote some files done again."""
+        writers = "SELECT step, log_id FROM files WHERE output = ? AND name = ?"
+        with self._transaction() as database:
+            for file in files:
+                for step, log_id in self._rows(writers, file.table, file.name):
+                    database.execute(
+                        "UPDATE receipts SET key = NULL WHERE step = ? AND log_id IN (?, ?)",
+                        (step, log_id, WHOLE_PROFILE),
+                    )
+
+    def erase(self, log_id: str) -> None:
+        """Keep no trace of a log, nor what the steps across logs made of it."""
+        with self._transaction() as database:
+            for table in ("receipts", "files", "records"):
+                database.execute(f"DELETE FROM {table} WHERE log_id = ?", (log_id,))
+            whole = (WHOLE_PROFILE,)
+            database.execute("DELETE FROM receipts WHERE log_id = ?", whole)
+            database.execute("DELETE FROM records WHERE log_id = ? AND NOT is_lasting", whole)
+        # SQLite may keep parts of a deleted row until the file is rebuilt.
+        self._rows("VACUUM")
+
+    def _insert(self, step: str, receipts: Sequence[Receipt], lasting: Collection[str]) -> None:
+        self._database.executemany(
+            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                (step, new.log_id, new.key, new.error, new.refused_at, new.crashes, new.is_upgraded)
+                for new in receipts
+            ),
+        )
+        self._database.executemany(
+            "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                (file.table, step, new.log_id, *astuple(file)[1:-1])
+                for new in receipts
+                for file in new.files
+            ),
+        )
+        self._database.executemany(
+            "REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                (name, step, new.log_id, hashlib.sha256(body).hexdigest(), name in lasting, body)
+                for new in receipts
+                for name, body in new.records.items()
+            ),
+        )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._explaining():
+            if not self._is_stored:
+                self._store()
+            delete_format_1_receipts(self.folder)
+            with self._database:
+                yield self._database
+
+    def _store(self) -> None:
+        with closing(self._database):
+            stored.write_whole(self._path, self._database.serialize())
+        self._database, self._is_stored = _connect(self._path), True
+
+    def _select(self, columns: str, table: str, where: str, *values: Any) -> list[Any]:
+        return self._rows(f"SELECT {columns} FROM {table} {where}", *values)
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        with self._explaining():
+            return self._database.execute(query, values).fetchall()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError):
+                raise RegraspError(f"{self._path}: {error}. Mend that, and run again.") from error
+            raise DamagedError(self._path) from error
+
+
+def _connect(path: object) -> sqlite3.Connection:
+    return sqlite3.connect(str(path), BUSY_TIMEOUT_S, check_same_thread=False)
+
+
+def _among(steps: Collection[str]) -> str:
+    return f"step IN ({', '.join('?' * len(steps))})"

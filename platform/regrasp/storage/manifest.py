@@ -12,8 +12,6 @@ from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
 from regrasp.storage.stored import content_key
 
-# What a researcher can read through a release, and what its digest therefore covers.
-RELEASED_TABLES = ("streams", "samples", "clocks", "signals", "media", "derived")
 ROWS_AT_ONCE = 10_000
 
 PARTS: dict[str, pa.Schema] = {

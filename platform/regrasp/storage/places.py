@@ -1,6 +1,8 @@
 """A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
 
+import hashlib
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Annotated, Any, cast
@@ -69,3 +71,14 @@ def refresh(path: Path) -> None:
     """Forget what is remembered of a bucket's listings."""
     if is_remote(path):
         path.fs.invalidate_cache()  # type: ignore[attr-defined]
+
+
+def fingerprint(files: Iterable[Path]) -> tuple[str, int]:
+    """A hash that changes when a file is written to, replaced or removed, and the newest write."""
+    states, newest_ns = [], 0
+    for file in files:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            state = written(file)
+            states.append(f"{file} {state}")
+            newest_ns = max(newest_ns, state[1])
+    return hashlib.sha256("\n".join(states).encode(errors="surrogateescape")).hexdigest(), newest_ns

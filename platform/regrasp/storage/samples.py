@@ -70,7 +70,7 @@ def read_tables(lake: Path, out_of: str, files: Sequence[DataFile]) -> dict[str,
 def write_clocks(writer: LogWriter, times: Mapping[str, Int64Array]) -> None:
     """Store the corrected time of each row of each stream."""
     columns = {"stream": list(times), "corrected_ns": list(times.values())}
-    writer.write("clocks", pa.table(columns, CLOCKS.remove(0)))
+    writer.write("clocks", pa.table(columns, CLOCKS.schema.remove(0)))
 
 
 def read_clocks(lake: Path, files: Sequence[DataFile]) -> dict[str, Int64Array]:
@@ -96,7 +96,7 @@ def _as_rows(stream: str, chunk: int, table: pa.Table) -> pa.Table:
             offsets.append(offsets[-1] + (len(table) if home == name else 0))
         values = pa.chunked_array(parts, kind).combine_chunks()
         columns[name] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
-    return pa.table(columns, SAMPLES.remove(0))
+    return pa.table(columns, SAMPLES.schema.remove(0))
 
 
 def _column_for(kind: pa.DataType) -> str:

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from regrasp.core.errors import UsageError
 from regrasp.storage.places import is_remote
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Content = TypeVar("Content")
 _CANONICAL = json.JSONEncoder(sort_keys=True)

@@ -1,36 +1,36 @@
 """The signature of every log that a profile ever held, so that a later copy of one is known."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
+from regrasp.engine.data import Records
+from regrasp.engine.results import Results
 from regrasp.ingest.copies.signature import Signature, signature_of
-from regrasp.storage.damage import load_shared, save_shared
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.ledger import Ledger
 from regrasp.storage.release import Release, all_releases
 from regrasp.storage.samples import read_log
+from regrasp.storage.tables import SAMPLES
+
+SIGNATURES = Records("signatures", Signature, lasting=True)
+RELEASED_SIGNATURES = Records("released_signatures", Signature, lasting=True)
+"""Of the logs that format 1 released, and that left the source before they were given one."""
 
 
-def load_signatures(folder: ProfileFolder) -> dict[str, Signature]:
-    path = _path(folder)
-    return dict(load_shared(path, dict[str, Signature])) if path.exists() else {}
+def by_log(*tables: Mapping[str, list[Signature]]) -> dict[str, Signature]:
+    return {log_id: signature for table in tables for log_id, [signature] in table.items()}
 
 
-def save_signatures(folder: ProfileFolder, signatures: Mapping[str, Signature]) -> None:
-    if signatures != load_signatures(folder) or not _path(folder).exists():
-        save_shared(_path(folder), dict(signatures))
-
-
-def has_signatures(folder: ProfileFolder) -> bool:
-    return _path(folder).exists()
+def stored_signatures(results: Results) -> dict[str, Signature]:
+    return by_log(results.records(RELEASED_SIGNATURES), results.records(SIGNATURES))
 
 
 def all_signatures(folder: ProfileFolder, known: Mapping[str, Signature]) -> dict[str, Signature]:
     """Those known, and those of the folder's other logs, whether or not they were released."""
-    signatures = signatures_in(all_releases(folder), load_signatures(folder) | dict(known))
-    for log_id, receipt in Ledger(folder).receipts("ingest").items():
-        if log_id not in signatures and not receipt.error:
-            signatures[log_id] = signature_of(read_log(folder.lake, receipt.files, "", ""))
+    results = Results(folder)
+    signatures = signatures_in(all_releases(folder), stored_signatures(results) | dict(known))
+    for log_id, *_ in results.ledger.file_rows(SAMPLES.name):
+        if log_id not in signatures:
+            files = results.ledger.files(log_id)
+            signatures[log_id] = signature_of(read_log(folder.lake, files, "", ""))
     return signatures
 
 
@@ -51,11 +51,7 @@ def signatures_of(releases: Iterable[Release]) -> dict[str, Signature]:
     for release in releases:
         owners = {files[0].owner or release.folder.name for files in release.files.values()}
         for owner in owners:
-            known = load_signatures(release.folder.home.folder(owner))
+            known = stored_signatures(Results(release.folder.home.folder(owner)))
             signatures |= {log_id: known[log_id] for log_id in known.keys() & release.files.keys()}
         signatures = signatures_in([release], signatures)
     return signatures
-
-
-def _path(folder: ProfileFolder) -> Path:
-    return folder.state / "signatures.json"

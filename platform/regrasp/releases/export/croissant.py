@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regrasp.releases.examples import Clock
+from regrasp.align.examples import Clock
 from regrasp.storage.release import Release
 from regrasp.storage.stored import file_sha256
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regrasp.engine.extensions import ExtensionPoint
-from regrasp.releases.examples import Clock
+from regrasp.align.examples import Clock
 from regrasp.storage.release import Release
 
 

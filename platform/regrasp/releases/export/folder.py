@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from regrasp.core.errors import UsageError
-from regrasp.releases.examples import Clock
+from regrasp.align.examples import Clock
 from regrasp.releases.export.croissant import describe
 from regrasp.releases.export.extension import EXPORT_FORMATS
 from regrasp.storage import record, stored

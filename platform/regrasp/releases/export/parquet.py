@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 
 from regrasp.core.records import Split
 from regrasp.releases.corrected import labels_on
-from regrasp.releases.examples import Clock, read_examples, wide_rows
+from regrasp.align.examples import Clock
+from regrasp.align.examples import read_examples
+from regrasp.align.examples import wide_rows
 from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.release import Release

@@ -1,0 +1,81 @@
+"""An asset for each step, made from the step's own declaration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from regrasp.engine.data import ARRIVALS, RunOptions
+from regrasp.engine.graph import AnyStep, Graph
+from regrasp_assets.checks import check_results, check_specs
+from regrasp_assets.metadata import column_schema, metadata_of
+from regrasp_assets.naming import STEP_TAG, Naming
+from regrasp_assets.resources import profiles
+
+HOME, RAY, RUN = "home", "ray", "run"
+KINDS = {
+    "check.suites": {"greatexpectations"},
+    "train": {"pytorch"},
+    "evaluate": {"scikitlearn"},
+    "register": {"mlflow"},
+    "gate": {"mlflow"},
+}
+
+
+class IntakeConfig(dg.Config):
+    settle_s: float = Field(0, description="A log written to more recently than this must wait.")
+    accept_missing: bool = Field(
+        default=False, description="Go on however many logs or labels went."
+    )
+
+
+def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition:
+    key = naming.key(step.asset_name)
+    spec = dg.AssetSpec(
+        key,
+        deps=[naming.key(parent.asset_name) for parent in graph.parents(step)],
+        description=step.description or None,
+        group_name=naming(step.stage),
+        code_version=graph.code_version(step),
+        kinds=KINDS.get(step.name, {"deltalake"} if step.tables else set()),
+        metadata={"step": step.name, **column_schema(step)},
+        partitions_def=profiles,
+        skippable=True,
+    )
+
+    # As a subset, it may leave out the check of a gate that has nothing to test.
+    @dg.multi_asset(
+        name=naming(step.asset_name),
+        specs=[spec],
+        check_specs=check_specs(step, key),
+        can_subset=True,
+        config_schema=IntakeConfig.to_fields_dict() if ARRIVALS in step.writes else None,
+        required_resource_keys={naming(name) for name in (HOME, RAY, RUN)},
+        op_tags={STEP_TAG: step.name},
+    )
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        home, ray, training = (getattr(context.resources, naming(x)) for x in (HOME, RAY, RUN))
+        run = home.run_on(context.partition_key)
+        if key in context.selected_asset_keys:
+            options = RunOptions(
+                **(context.op_execution_context.op_config or {}),
+                only_if_needed=training.only_if_needed,
+                model_settings=training.model_dump(exclude={"only_if_needed"}, exclude_none=True),
+            )
+            with ray.in_use():
+                tally = run.step(step.name, options)
+            if tally.skipped:
+                context.log.warning(f"No {step.asset_name}: {tally.skipped}")
+                reason = {f"no {step.asset_name}": tally.skipped}
+                yield dg.AssetObservation(key, partition=context.partition_key, metadata=reason)
+                return
+            yield dg.MaterializeResult(
+                asset_key=key,
+                metadata=metadata_of(step, run.results, tally),
+                data_version=dg.DataVersion(run.data_version(step.name)),
+            )
+        selected = {check.name for check in context.selected_asset_check_keys}
+        yield from (x for x in check_results(step, run.results) if x.check_name in selected)
+
+    return materialize

@@ -1,0 +1,159 @@
+"""Hold each log on the grid, cut it into episodes, and split those before anything is labelled."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import get_args
+
+from regrasp.align.clocks import Correction, correct_clocks
+from regrasp.align.episodes import cut_episodes
+from regrasp.align.grid import hold_signals
+from regrasp.align.grouping import EpisodeSpan, LogIdentity
+from regrasp.align.splits import Assignments, assign_splits
+from regrasp.core.errors import LabelsError, RegraspError
+from regrasp.core.labels.precedence import labels_of_episodes
+from regrasp.core.records import Episode, Label, Split
+from regrasp.core.series import Span
+from regrasp.engine.data import LOG, Records, Source, Summary
+from regrasp.engine.step import DatasetStep, Step, profile_keys
+from regrasp.engine.task import DatasetTask, LogTask
+from regrasp.ingest.copies.step import COPIES
+from regrasp.ingest.decode import EXTENTS
+from regrasp.ingest.fit import GRID, with_rate
+from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
+from regrasp.ingest.labels.step import IMPORT_LABELS
+from regrasp.ingest.stored_names import NAMES, StoredNames
+from regrasp.profile.schema import Profile
+from regrasp.storage import stored
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.release import all_releases
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import write_clocks
+from regrasp.storage.signals import write_signals
+from regrasp.storage.tables import CLOCKS, EPISODES, FINDINGS, LABELS, SIGNALS
+
+SPLITS_FILE = "splits.json"
+
+CHANNELS = Records("channels", str)
+"""The names of a log's signals."""
+CLOCK_CORRECTIONS = Records("clock_corrections", Correction)
+SPANS = Records("spans", EpisodeSpan)
+DRAWN_SPLITS = Summary("drawn_splits", Assignments)
+
+
+def _hold(task: LogTask[Profile]) -> None:
+    log, profile = task.log(), with_rate(task.settings, task.get(GRID))
+    clocks, signals = correct_clocks(log, profile), hold_signals(log, profile)
+    write_clocks(task.writer, clocks.times)
+    write_signals(task.writer, signals)
+    task.write(FINDINGS, clocks.findings)
+    task.write(CHANNELS, signals.channels)
+    task.write(CLOCK_CORRECTIONS, clocks.corrections)
+
+
+HOLD = Step(
+    "align.grid",
+    version=2,
+    asset="signals",
+    description="Each log's corrected clocks, and its channels on a causal grid.",
+    reads=(LOG, GRID),
+    writes=(SIGNALS, CLOCKS, FINDINGS, CHANNELS, CLOCK_CORRECTIONS),
+    settings=profile_keys(
+        "streams", "align", "episodes", "labels.columns", "labels.failures", "labels.success"
+    ),
+    work=_hold,
+    blocking=True,
+)
+
+
+def _cut(task: LogTask[Profile]) -> None:
+    log, profile = task.log(), task.settings
+    own_labels = labels_in_log(log, profile.labels)
+    labels = [*task.labels(), *own_labels]
+    spans = cut_episodes(log, labels, profile.episodes)
+    if not spans:
+        raise RegraspError(f"Cutting by {profile.episodes.by} finds no episode. See [episodes].")
+    dividers = [label for label in labels if label.kind in ("group", "split", "robot")]
+    placed = zip(spans, labels_of_episodes(dividers, spans), strict=True)
+    task.write(SPANS, (_episode_span(task.log_id, span, stated) for span, stated in placed))
+    task.write(LABELS, own_labels)
+    task.write(FINDINGS, placeholders_in_log(log, profile.labels))
+
+
+CUT = Step(
+    "align.cut",
+    version=3,
+    asset="attempts",
+    description="Each log cut into attempts at its task, and the labels that its own columns give.",
+    reads=(LOG, LABELS.of(IMPORT_LABELS.name)),
+    writes=(LABELS, FINDINGS, SPANS),
+    settings=profile_keys("episodes", "labels"),
+    work=_cut,
+    blocking=True,
+)
+
+
+def _released_splits(folder: ProfileFolder) -> Assignments:
+    """Format 1 noted no stretches, so its releases themselves tell those."""
+    path = folder.state / SPLITS_FILE
+    earlier = stored.load(path, Assignments) if path.exists() else Assignments()
+    for release in () if earlier.stretches else all_releases(folder):
+        earlier = earlier.including(as_records(release.part("episodes"), Episode))
+    return earlier
+
+
+RELEASED_SPLITS = Source("released splits", lambda run: _released_splits(run.folder))
+
+
+def _split(task: DatasetTask[Profile]) -> None:
+    spans, extents, twins = task.records(SPANS), task.records(EXTENTS), task.get(COPIES).twins
+    names, logs = StoredNames(task), task.intake.logs
+    identities = {
+        log_id: LogIdentity(
+            names.of(logs[log_id].name), extents[log_id][0].content, twins.get(log_id, ())
+        )
+        for log_id in task.log_ids
+    }
+    attempts = [span for log_id in task.log_ids for span in spans[log_id]]
+    earlier = task.get(RELEASED_SPLITS)
+    episodes, drawn = assign_splits(attempts, identities, task.settings.split, earlier)
+    by_log: defaultdict[str, list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        by_log[episode.log_id].append(episode)
+    task.write(EPISODES, by_log)
+    task.put(DRAWN_SPLITS, drawn)
+
+
+SPLIT = DatasetStep(
+    "align.split",
+    version=1,
+    asset="episodes",
+    description="The attempts as episodes, each with a group and a split.",
+    reads=(SPANS, EXTENTS, COPIES, NAMES, RELEASED_SPLITS),
+    writes=(EPISODES, DRAWN_SPLITS),
+    settings=profile_keys("split"),
+    work=_split,
+    blocking=True,
+)
+
+
+def settle_splits(folder: ProfileFolder, drawn: Assignments) -> None:
+    """These are being released, so later runs keep to them."""
+    stored.save(folder.state / SPLITS_FILE, drawn)
+
+
+def forget_splits(folder: ProfileFolder, log_id: str, groups_left: Collection[str]) -> None:
+    """Keep no trace of a log, nor the name of a group that had no other."""
+    if (path := folder.state / SPLITS_FILE).exists():
+        earlier = stored.load(path, Assignments)
+        splits = {name: split for name, split in earlier.splits.items() if name in groups_left}
+        stretches = {key: parts for key, parts in earlier.stretches.items() if key != log_id}
+        stored.save(path, replace(earlier, splits=splits, stretches=stretches))
+
+
+def _episode_span(log_id: str, span: Span, labels: Sequence[Label]) -> EpisodeSpan:
+    for label in labels:
+        if label.kind == "split" and label.value not in get_args(Split):
+            splits = ", ".join(get_args(Split))
+            raise LabelsError(f'Its split label is "{label.value}". Use one of: {splits}.')
+    return EpisodeSpan.of(log_id, int(span[0]), int(span[1]), labels)

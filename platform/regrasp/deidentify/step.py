@@ -1,0 +1,96 @@
+"""De-identify raw frames. This writes the only media that the lake holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import pyarrow.compute as pc
+
+from regrasp.core.records import Finding, Frame, Log
+from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.deidentify.lineage import Applied
+from regrasp.deidentify.redact import fingerprint, redact_log
+from regrasp.engine.data import RAW_LOG, Records, Source, not_in_the_key
+from regrasp.engine.step import Step
+from regrasp.engine.task import DatasetTask, LogTask
+from regrasp.ingest.decode import DECODE
+from regrasp.ingest.reader import read, read_frames
+from regrasp.ingest.scan import log_source
+from regrasp.privacy.waveforms import Waveform
+from regrasp.profile.schema import Profile
+from regrasp.storage.format_1 import format_1_key
+from regrasp.storage.receipts import Receipt
+from regrasp.storage.tables import FINDINGS, LABELS, MEDIA, SAMPLES, STREAMS
+
+MASKING = Records("masking", Applied)
+PRIVACY = Source("privacy", lambda run: run.profile.privacy, fingerprint)
+# Masks are costly, and the stored samples change whenever these settings change a frame.
+READING = Source("reading", lambda run: run.profile.logs, not_in_the_key)
+
+
+def _with_media(task: DatasetTask[Profile]) -> dict[str, dict[str, Role]]:
+    """The logs that have media, each with the roles of those streams."""
+    stated = task.settings.roles
+    may_be = pc.field("role").isin(list(MEDIA_ROLES))
+    if stated:
+        may_be |= pc.field("stream").isin(list(stated))
+    streams = task.rows(STREAMS).filter(may_be & (pc.field("count") > 0))
+    media: defaultdict[str, dict[str, Role]] = defaultdict(dict)
+    for row in streams.select(["log_id", "stream", "role"]).to_pylist():
+        if (role := stated.get(row["stream"], Role(row["role"]))) in MEDIA_ROLES:
+            media[row["log_id"]][row["stream"]] = role
+    return media
+
+
+def _deidentify(task: LogTask[None]) -> None:
+    source, reading, as_read = log_source(task.arrival), task.get(READING), task.log()
+
+    def frames(stream: str) -> Iterator[Frame]:
+        """Numbers are a media stream only where the profile calls them sound."""
+        if as_read.roles[stream] in MEDIA_ROLES:
+            return read_frames(source, stream, reading)
+        waveform = Waveform.of(read(source, reading).streams[stream])
+        return waveform.frames() if waveform else iter(())
+
+    log = _with_only(as_read, task.argument)
+    redaction = redact_log(log, frames, task.get(PRIVACY), partial(task.write, MEDIA))
+    task.write(LABELS, redaction.labels)
+    task.write(FINDINGS, redaction.findings)
+    task.write(MASKING, redaction.applied)
+
+
+def _upgrade(task: LogTask[None], earlier: Receipt) -> bool:
+    from regrasp.deidentify.upgrade import still_right
+
+    privacy, hashes = task.get(PRIVACY), [file.row_hash for file in task.files]
+    inputs = task.argument, fingerprint(privacy, method=1)
+    if earlier.key != format_1_key("redact", task.log_id, inputs, hashes):
+        return False
+    if not still_right(task.log(), task.argument, privacy):
+        return False
+    task.write(MASKING, MASKING.decode(earlier.records[MASKING.name]))
+    return True
+
+
+DEIDENTIFY = Step(
+    "deidentify",
+    version=2,
+    asset="redacted_media",
+    description="Frames with faces, text and plates masked. If masking fails, there are none.",
+    reads=(RAW_LOG, SAMPLES, STREAMS, FINDINGS.of(DECODE.name), PRIVACY, READING),
+    writes=(MEDIA, LABELS, FINDINGS, MASKING),
+    select=_with_media,
+    work=_deidentify,
+    upgrade=_upgrade,
+    on_failure=Finding(
+        "no_media", "warning", "The log has no media, as it could not be de-identified."
+    ),
+    retries_failures=True,
+)
+
+
+def _with_only(log: Log, media: dict[str, Role]) -> Log:
+    """With these as its media streams. Any other that the reader took for one is left out."""
+    others = {name: Role.IGNORE if x in MEDIA_ROLES else x for name, x in log.roles.items()}
+    return replace(log, roles=others | media)

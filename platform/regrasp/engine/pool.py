@@ -1,0 +1,114 @@
+"""Worker processes on this machine. They start when first needed, and serve every later step."""
+
+import atexit
+import operator
+import pickle
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from multiprocessing.connection import wait
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from regrasp.core.errors import RegraspError
+from regrasp.engine.worker import Worker, WorkerDiedError
+
+Result = TypeVar("Result")
+
+START_ATTEMPTS = 3
+_idle: list[Worker] = []
+_warm: dict[str, Worker] = {}
+
+
+def run(
+    work: Callable[[Any], Result], items: Sequence[Any], retries: int, timeout_s: float | None
+) -> Iterator[tuple[int, Result | WorkerDiedError]]:
+    """Each item's position and result, as they finish. One that kills its worker is retried."""
+    function, waiting = cloudpickle.dumps(work), deque(range(len(items)))
+    deaths: Counter[int | None] = Counter()
+    busy: dict[Worker, int | None] = {}
+    """The position that each worker has, or None while it loads the function."""
+    try:
+        while waiting or busy:
+            loading = list(busy.values()).count(None)
+            for _ in range(min(cores() - len(busy), len(waiting) - loading)):
+                busy[worker := _take_idle()] = None
+                worker.load(function)
+            ready = wait([worker.connection for worker in busy])
+            for worker in [worker for worker in busy if worker.connection in ready]:
+                position = busy[worker]
+                try:
+                    result = worker.answer()
+                except WorkerDiedError as death:
+                    del busy[worker]
+                    worker.stop()
+                    deaths[position] += 1
+                    if position is None:
+                        _require_a_start(deaths[None], death)
+                    elif deaths[position] <= retries:
+                        waiting.append(position)
+                    else:
+                        yield position, death
+                    continue
+                deaths[None] = 0
+                if waiting:
+                    busy[worker] = following = waiting.popleft()
+                    worker.call(cloudpickle.dumps(items[following]), timeout_s)
+                else:
+                    del busy[worker]
+                    _idle.append(worker)
+                if position is not None:
+                    yield position, result
+    finally:
+        for worker in busy:
+            worker.stop()
+
+
+def warm_up(module: str) -> None:
+    """Have a worker of its own import a slow module now, while the driver does other things."""
+    if module not in _warm or not _warm[module].is_alive:
+        _warm[module] = Worker()
+        _warm[module].preload(module)
+
+
+def call_with(module: str, call: Callable[[], Result]) -> Result:
+    """Make a call in the worker that has imported a slow module."""
+    warm_up(module)
+    worker = _warm[module]
+    try:
+        worker.load(pickle.dumps(operator.call))
+        worker.answer()
+        worker.call(cloudpickle.dumps(call))
+        result: Result = worker.answer()
+    except WorkerDiedError as death:
+        raise RegraspError(f"A worker died. It may need more memory. {death}") from None
+    except RegraspError:
+        raise
+    except BaseException:
+        _warm.pop(module).stop()
+        raise
+    return result
+
+
+@cache
+def cores() -> int:
+    """Those that this process may use, within a container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def _take_idle() -> Worker:
+    return _idle.pop() if _idle else Worker()
+
+
+def _require_a_start(failed_starts: int, death: WorkerDiedError) -> None:
+    if failed_starts >= START_ATTEMPTS * cores():
+        raise RegraspError(f"No worker process starts, and no log is at fault. {death}")
+
+
+@atexit.register
+def _stop_all() -> None:
+    for worker in (*_idle, *_warm.values()):
+        worker.stop()

@@ -1,0 +1,108 @@
+"""What the steps have made of a profile's logs so far."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import pyarrow as pa
+
+from regrasp.engine.data import ARRIVALS, UNIDENTIFIED, Arrival, Records, Summary
+from regrasp.profile.load import load_profile
+from regrasp.profile.schema import Profile
+from regrasp.storage.gathered import read_gathered
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.receipts import WHOLE_PROFILE, StepFailure
+from regrasp.storage.tables import Table
+
+Content = TypeVar("Content")
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A log that was set aside."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What the log source held when it was last scanned."""
+
+    arrivals: Sequence[Arrival]
+    """By name."""
+
+    @cached_property
+    def logs(self) -> dict[str, Arrival]:
+        """By id. Of several copies of a recording, the first by name stands for all."""
+        logs: dict[str, Arrival] = {}
+        for arrival in self.arrivals:
+            if not arrival.error:
+                logs.setdefault(arrival.log_id, arrival)
+        return logs
+
+    def name_of(self, log_id: str) -> str:
+        return self.logs[log_id].name
+
+    def copies(self) -> list[Arrival]:
+        """The files that repeat a recording found under another name."""
+        return [file for file in self.arrivals if self.logs.get(file.log_id, file) is not file]
+
+    def refusals(self, failures: Collection[StepFailure]) -> list[Refusal]:
+        """Every log that was set aside, with the first reason."""
+        refusing = [failure for failure in failures if failure.refused_at is not None]
+        last_first = sorted(refusing, key=lambda failure: -(failure.refused_at or 0))
+        reasons = {failure.log_id: failure.error for failure in last_first}
+        refused = []
+        for arrival in self.arrivals:
+            if reason := arrival.error or reasons.get(arrival.log_id):
+                subject, _, cause = reason.partition(": ")
+                is_named = subject.endswith(arrival.name)
+                refused.append(Refusal(arrival.name, cause if is_named else reason))
+        return refused
+
+
+class Results:
+    """Commands read these freely. A step sees them only through its task."""
+
+    def __init__(self, folder: ProfileFolder) -> None:
+        self.folder = folder
+        self.ledger = Ledger(folder)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return load_profile(self.folder.profile_file)
+
+    @cached_property
+    def intake(self) -> Intake:
+        identified = (file for files in self.records(ARRIVALS).values() for file in files)
+        arrivals = [*identified, *(self.summary(UNIDENTIFIED) or ())]
+        return Intake(sorted(arrivals, key=lambda arrival: arrival.name))
+
+    def refusals(self) -> list[Refusal]:
+        return self.intake.refusals(self.ledger.failures())
+
+    def log_ids(self) -> list[str]:
+        """Of the logs that no step has refused, by name."""
+        failures = self.ledger.failures()
+        refused = {failure.log_id for failure in failures if failure.refused_at is not None}
+        return [log_id for log_id in self.intake.logs if log_id not in refused]
+
+    def rows(self, table: Table, log_ids: Sequence[str] | None = None) -> pa.Table:
+        """The current rows of one of the small tables, of some logs or of all that are in."""
+        log_ids = self.log_ids() if log_ids is None else log_ids
+        return read_gathered(self.ledger, table, log_ids, table.writers)
+
+    def records(self, table: Records[Content]) -> dict[str, list[Content]]:
+        """By log."""
+        bodies = self.ledger.records(table.name)
+        return {log_id: table.decode(body) for log_id, body in bodies.items()}
+
+    def records_of(self, table: Records[Content], log_id: str) -> list[Content]:
+        return table.decode(self.ledger.records(table.name, log_id).get(log_id, b"[]"))
+
+    def summary(self, summary: Summary[Content]) -> Content | None:
+        body = self.ledger.records(summary.name, WHOLE_PROFILE).get(WHOLE_PROFILE)
+        return None if body is None else summary.decode(body)

@@ -1,0 +1,248 @@
+"""What a step's work is handed. It gives what the step declares, and refuses anything else."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar, cast
+
+import pyarrow as pa
+
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.records import CodeOrigin, Episode, Label, Log
+from regrasp.engine.data import (
+    ARRIVALS,
+    FAILURES,
+    RAW_LOG,
+    ROLES,
+    Arrival,
+    Page,
+    Records,
+    Source,
+    Summary,
+)
+from regrasp.engine.graph import Graph
+from regrasp.engine.results import Intake, Results
+from regrasp.engine.step import BaseStep, Input, Output
+from regrasp.storage.files import DataFile, LogWriter, read_files
+from regrasp.storage.gathered import read_gathered
+from regrasp.storage.receipts import StepFailure
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import read_log
+from regrasp.storage.tables import EPISODES, LABELS, SAMPLES, STREAMS, Table
+
+Settings = TypeVar("Settings")
+Content = TypeVar("Content")
+Declared = TypeVar("Declared", bound=Input | Output)
+Rows = pa.Table | Iterable[Any]
+
+
+@dataclass(frozen=True)
+class LogJob:
+    """One log's part of a step, as it is sent to a worker."""
+
+    key: str
+    arrival: Arrival
+    files: tuple[DataFile, ...]
+    records: Mapping[str, bytes]
+    argument: Any
+
+
+class _Task(Generic[Settings]):
+    def __init__(
+        self, step: BaseStep[Any], settings: Settings, lake: Path, load: Callable[[Any], Any]
+    ) -> None:
+        self.settings = settings
+        self.lake = lake
+        self._step = step
+        self._load = load
+
+    def get(self, read: Source[Content] | Summary[Content]) -> Content:
+        """The content of a source, or an earlier step's summary."""
+        return cast(Content, self._load(self._read(read)))
+
+    def _read(self, wanted: Declared) -> Declared:
+        return self._declared(wanted, self._step.inputs, "reads")
+
+    def _written(self, wanted: Declared) -> Declared:
+        return self._declared(wanted, self._step.writes, "writes")
+
+    def _declared(self, wanted: Declared, among: Sequence[Input | Output], field: str) -> Declared:
+        if wanted not in among:
+            name = getattr(wanted, "name", wanted)
+            raise UsageError(f'The step {self._step.name} uses "{name}". Add it to its `{field}`.')
+        return cast(Declared, among[among.index(wanted)])
+
+    def _log(self, arrival: Arrival, files: Sequence[DataFile]) -> Log:
+        for table in STREAMS, SAMPLES:
+            self._read(table)
+        log = read_log(self.lake, files, arrival.name, arrival.format)
+        stated = self.get(ROLES) if ROLES in self._step.inputs else {}
+        return replace(log, roles={name: stated.get(name, x) for name, x in log.roles.items()})
+
+
+class LogTask(_Task[Settings]):
+    """One log's inputs, and the means to write its rows."""
+
+    def __init__(
+        self,
+        step: BaseStep[Any],
+        settings: Settings,
+        lake: Path,
+        shared: Mapping[str, Any],
+        prepared: Any,
+        job: LogJob,
+    ) -> None:
+        super().__init__(step, settings, lake, lambda read: shared[read.name])
+        self.log_id = job.arrival.log_id
+        self.argument = job.argument
+        self.prepared = prepared
+        self.files = job.files
+        """The log's files of the tables that the step reads."""
+        self.writer = LogWriter(lake, self.log_id, {t.name: t.schema for t in step.tables})
+        self.written: dict[str, bytes] = {}
+        self._job = job
+
+    @property
+    def arrival(self) -> Arrival:
+        """Where the raw log lies."""
+        self._read(RAW_LOG)
+        return self._job.arrival
+
+    def log(self) -> Log:
+        """The log's streams, from the lake. Nothing raw is decoded."""
+        return self._log(self._job.arrival, self.files)
+
+    def episodes(self) -> list[Episode]:
+        return as_records(self.rows(EPISODES), Episode)
+
+    def labels(self) -> list[Label]:
+        """What each source says, before precedence."""
+        return as_records(self.rows(LABELS), Label)
+
+    def rows(self, table: Table) -> pa.Table:
+        """The log's rows of a table."""
+        name = self._read(table).name
+        has_files = any(file.table == name for file in self.files)
+        return read_files(self.lake, name, self.files) if has_files else table.schema.empty_table()
+
+    def records(self, table: Records[Content]) -> list[Content]:
+        return table.decode(self._job.records.get(self._read(table).name, b"[]"))
+
+    def write(self, table: Table | Records[Any], rows: Rows) -> None:
+        """Write an Arrow table, dictionaries or dataclasses. The column `log_id` is filled in."""
+        self._written(table)
+        if isinstance(table, Table):
+            write_rows(self.writer, table, rows)
+        elif records := list(rows):
+            self.written[table.name] = table.encode(records)
+
+
+class DatasetTask(_Task[Settings]):
+    """The inputs of all logs together, and the means to write what comes of them."""
+
+    def __init__(
+        self,
+        step: BaseStep[Any],
+        settings: Settings,
+        load: Callable[[Any], Any],
+        graph: Graph,
+        results: Results,
+        log_ids: Sequence[str],
+    ) -> None:
+        super().__init__(step, settings, results.folder.lake, load)
+        self.log_ids = log_ids
+        """Of the logs that no earlier step has refused, by name."""
+        self.by_log: defaultdict[str, dict[Table | Records[Any], list[Any]]] = defaultdict(dict)
+        self.summaries: dict[str, bytes] = {}
+        self.skipped: str | None = None
+        self._graph = graph
+        self._results = results
+
+    @property
+    def intake(self) -> Intake:
+        """The logs' real names and places."""
+        self._read(RAW_LOG if RAW_LOG in self._step.inputs else ARRIVALS)
+        return self._results.intake
+
+    def rows(self, table: Table) -> pa.Table:
+        """Every log's rows of a small table."""
+        writers = self._graph.writers(self._read(table))
+        return read_gathered(self._results.ledger, table, self.log_ids, writers)
+
+    def records(self, table: Records[Content]) -> dict[str, list[Content]]:
+        """By log, also of those that a later step refused."""
+        return self._results.records(self._read(table))
+
+    def files(self, log_id: str) -> tuple[DataFile, ...]:
+        """A log's files of the tables that the step reads."""
+        held = self._results.ledger.files_by_step(log_id)
+        tables = (read for read in self._step.inputs if isinstance(read, Table))
+        wanted = ((step, table.name) for table in tables for step in self._graph.writers(table))
+        return tuple(held[place] for place in wanted if place in held)
+
+    def file_rows(self, table: Table) -> list[tuple[Any, ...]]:
+        """Each file of a table, as its log's id and the fields of `DataFile`."""
+        return self._results.ledger.file_rows(table.name, self._graph.writers(self._read(table)))
+
+    def tables(self) -> list[Table]:
+        """Those that the step reads."""
+        return [read for read in self._step.inputs if isinstance(read, Table)]
+
+    def log(self, log_id: str) -> Log:
+        return self._log(self._results.intake.logs[log_id], self.files(log_id))
+
+    def failures(self) -> list[tuple[BaseStep[Any], StepFailure]]:
+        """Where the earlier steps failed."""
+        self._read(FAILURES)
+        earlier = {step.name: step for step in self._graph.before(self._step)}
+        failures = self._results.ledger.failures()
+        return [(earlier[failed.step], failed) for failed in failures if failed.step in earlier]
+
+    def code(self) -> list[CodeOrigin]:
+        """The plug-ins of this step and of all before it."""
+        steps = (*self._graph.before(self._step), self._step)
+        return list(dict.fromkeys(code for step in steps for code in self._graph.code(step)))
+
+    def previous(self, summary: Summary[Content]) -> Content | None:
+        """What this step wrote when it last ran."""
+        return self._results.summary(self._written(summary))
+
+    def previous_records(self, table: Records[Content]) -> dict[str, list[Content]]:
+        return self._results.records(self._written(table))
+
+    def previous_intake(self) -> Intake:
+        """For the step that scans the source."""
+        self._written(ARRIVALS)
+        return self._results.intake
+
+    def write(self, table: Table | Records[Any], by_log: Mapping[str, Iterable[Any]]) -> None:
+        """Write each log's dictionaries or dataclasses. Only what has changed is stored anew."""
+        self._written(table)
+        for log_id, rows in by_log.items():
+            if listed := list(rows):
+                self.by_log[log_id][table] = listed
+
+    def put(self, summary: Summary[Content], content: Content) -> None:
+        self.summaries[self._written(summary).name] = summary.encode(content)
+
+    def page(self, page: Page) -> Path:
+        """Where to write a page."""
+        return self._written(page).path(self._results.folder)
+
+    def skip(self, reason: str) -> None:
+        """Say why the step made nothing. The steps that need its output are then left out."""
+        self.skipped = reason
+
+
+def write_rows(writer: LogWriter, table: Table, rows: Rows) -> None:
+    """Arrow would store a misspelt column as nulls, so the names are checked first."""
+    if not isinstance(rows, pa.Table):
+        rows = [row if isinstance(row, dict) else vars(row) for row in rows]
+    given = rows.column_names if isinstance(rows, pa.Table) else {key for row in rows for key in row}
+    if unknown := sorted(set(given) - set(table.schema.names)):
+        raise RegraspError(
+            f'The table {table.name} has no column "{unknown[0]}". It has: '
+            f"{', '.join(table.schema.names)}."
+        )
+    (writer.write if isinstance(rows, pa.Table) else writer.write_records)(table.name, rows)

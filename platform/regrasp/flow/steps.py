@@ -1,0 +1,131 @@
+"""The steps of the core, in order, and those among them that make a model of a release."""
+
+from dataclasses import dataclass
+
+from regrasp.align.steps import CUT, HOLD, SPLIT
+from regrasp.check.steps import CHECK_LOGS, VALIDATE
+from regrasp.deidentify.step import DEIDENTIFY
+from regrasp.engine.data import FOLDER, OPTIONS, Summary
+from regrasp.engine.step import DatasetStep, profile_keys
+from regrasp.engine.task import DatasetTask
+from regrasp.evaluation.record import Evaluation
+from regrasp.flow.gate import last_screening, screen
+from regrasp.flow.retraining_policy import reason_to_retrain
+from regrasp.flow.train import Training
+from regrasp.ingest.copies.step import FIND_COPIES
+from regrasp.ingest.decode import DECODE
+from regrasp.ingest.fit import FIT
+from regrasp.ingest.labels.step import IMPORT_LABELS
+from regrasp.ingest.scan import SCAN
+from regrasp.label.labeller.step import LABEL_BY_EXAMPLE
+from regrasp.label.steps import APPLY_PRECEDENCE, APPLY_RULES
+from regrasp.models.card import Card
+from regrasp.profile.model import ModelSettings
+from regrasp.profile.schema import Profile
+from regrasp.registry.provenance import Registered
+from regrasp.registry.screening import Screening
+from regrasp.releases.step import MAKE_RELEASE, RELEASE
+from regrasp.report.step import WRITE_REPORT
+from regrasp.review.step import STORE_REVIEWS
+from regrasp.storage.release import open_release
+from regrasp.storage.tables import FIGURES
+
+
+@dataclass(frozen=True)
+class Trained:
+    release: str
+    settings: ModelSettings
+    key: str
+    why: str
+    card: Card
+
+
+MODEL = Summary("model", Trained)
+EVALUATION = Summary("evaluation", Evaluation)
+REGISTRATION = Summary("registration", Registered)
+SCREENING = Summary("screening", Screening)
+
+
+def _train(task: DatasetTask[Profile]) -> None:
+    options, profile = task.get(OPTIONS), task.settings
+    settings = ModelSettings.model_validate(profile.model.model_dump() | options.model_settings)
+    training = Training.of(open_release(task.get(FOLDER).home, task.get(RELEASE).pin), settings)
+    why: str | None = "It was asked for."
+    if options.only_if_needed:
+        why = reason_to_retrain(training, profile.flow, task.rows(FIGURES))
+    if not why:
+        task.skip("Too little has changed since the last one.")
+        return
+    training.train()
+    if reason := training.why_no_model():
+        task.skip(reason)
+    else:
+        task.put(MODEL, Trained(training.release.pin, settings, training.key, why, training.card()))
+
+
+def _training(task: DatasetTask[None]) -> Training:
+    trained = task.get(MODEL)
+    return Training.of(open_release(task.get(FOLDER).home, trained.release), trained.settings)
+
+
+def _evaluate(task: DatasetTask[None]) -> None:
+    task.put(EVALUATION, _training(task).evaluate())
+
+
+def _register(task: DatasetTask[None]) -> None:
+    task.put(REGISTRATION, _training(task).register())
+
+
+def _gate(task: DatasetTask[None]) -> None:
+    home, registered = task.get(FOLDER).home, task.get(REGISTRATION)
+    task.put(SCREENING, last_screening(home, registered) or screen(home, registered))
+
+
+TRAIN = DatasetStep(
+    "train",
+    version=1,
+    asset="model",
+    description="Notices a failure, names its cause and chooses a recovery, if the data allow.",
+    reads=(RELEASE, FIGURES, FOLDER, OPTIONS),
+    writes=(MODEL,),
+    settings=profile_keys("model", "flow"),
+    work=_train,
+)
+EVALUATE = DatasetStep(
+    "evaluate",
+    version=1,
+    asset="evaluation",
+    description="Scores on held-out groups, beside a forest and a model of elapsed time alone.",
+    reads=(MODEL, FOLDER),
+    writes=(EVALUATION,),
+    work=_evaluate,
+)
+REGISTER = DatasetStep(
+    "register",
+    version=1,
+    asset="registration",
+    description="The model in MLflow, with its scores, release digest, profile, code and seed.",
+    reads=(MODEL, EVALUATION, FOLDER),
+    writes=(REGISTRATION,),
+    work=_register,
+)
+GATE = DatasetStep(
+    "gate",
+    version=1,
+    asset="candidate",
+    description="A model that beats chance, is safe and no worse than the champion awaits approval.",
+    reads=(REGISTRATION, FOLDER),
+    writes=(SCREENING,),
+    work=_gate,
+)
+
+STEPS = (
+    *(SCAN, IMPORT_LABELS, DECODE, FIT, FIND_COPIES),
+    *(HOLD, CUT, SPLIT),
+    DEIDENTIFY,
+    STORE_REVIEWS,
+    *(LABEL_BY_EXAMPLE, APPLY_RULES, APPLY_PRECEDENCE),
+    *(CHECK_LOGS, VALIDATE, WRITE_REPORT),
+    MAKE_RELEASE,
+    *(TRAIN, EVALUATE, REGISTER, GATE),
+)

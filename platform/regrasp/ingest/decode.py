@@ -1,0 +1,154 @@
+"""Decode raw logs into the lake, without what is personal."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from regrasp.core.errors import UnreadableLogError
+from regrasp.core.records import CodeOrigin, Finding, Log
+from regrasp.core.roles import Role
+from regrasp.engine.data import RAW_LOG, SECRET, Records, Source, not_in_the_key
+from regrasp.engine.step import Step
+from regrasp.engine.task import DatasetTask, LogTask
+from regrasp.ingest.bans import bans, refuse_erased
+from regrasp.ingest.copies.history import SIGNATURES
+from regrasp.ingest.copies.signature import signature_of
+from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.reader import read
+from regrasp.ingest.scan import log_source
+from regrasp.ingest.stored_names import PEOPLE_IN_LOGS
+from regrasp.privacy.screen import SCREENING_ROLES, screen, unless_empty
+from regrasp.privacy.scrub import people_in, scrub
+from regrasp.privacy.stated import Stated
+from regrasp.profile.privacy import PrivacySettings
+from regrasp.profile.schema import Profile
+from regrasp.profile.streams import StreamSettings
+from regrasp.storage.files import read_files
+from regrasp.storage.format_1 import format_1_key
+from regrasp.storage.receipts import Receipt
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import read_log, write_log
+from regrasp.storage.stored import content_key
+from regrasp.storage.tables import FINDINGS, SAMPLES, STREAMS
+
+PRIVATE_ROLES = frozenset({Role.GPS, Role.TEXT})
+
+
+@dataclass(frozen=True)
+class Extent:
+    start_ns: int
+    end_ns: int
+    content: str
+    """A hash that stays the same when the file is saved anew."""
+
+
+@dataclass(frozen=True)
+class OtherColumns:
+    """A stream's columns that are no channels: its times, its text, and those that were dropped."""
+
+    stream: str
+    columns: tuple[str, ...]
+
+
+EXTENTS = Records("extents", Extent)
+OTHER_COLUMNS = Records("other_columns", OtherColumns)
+# An erasure removes the copies that are stored already, so no log need be decoded again for a ban.
+BANS = Source("bans", lambda run: tuple(bans(run.folder.home).values()), not_in_the_key)
+
+
+@dataclass(frozen=True)
+class DecodeSettings:
+    """Only what decides the stored rows, so that other edits of the profile decode nothing."""
+
+    profile: Profile
+    stated: Stated
+
+    @classmethod
+    def of(cls, profile: Profile) -> "DecodeSettings":
+        private = {
+            stream: StreamSettings(role=role)
+            for stream, role in profile.roles.items()
+            if role in PRIVATE_ROLES | SCREENING_ROLES
+        }
+        wording = {key: getattr(profile.privacy, key) for key in ("keep", "names", "words")}
+        narrowed = Profile.model_construct(
+            logs=profile.logs.model_copy(update={"source": None}),
+            streams=private,
+            privacy=PrivacySettings.model_construct(**wording),
+        )
+        return cls(narrowed, Stated.of(profile))
+
+
+def _with_their_formats(task: DatasetTask[Profile]) -> dict[str, CodeOrigin | None]:
+    """A plug-in's format enters the keys of its own logs alone."""
+    code_of = cache(lambda name: getattr(FORMATS.extensions().get(name), "code", None))
+    return {log_id: code_of(log.format) for log_id, log in task.intake.logs.items()}
+
+
+def _decode(task: LogTask[DecodeSettings]) -> None:
+    profile = task.settings.profile
+    raw = read(log_source(task.arrival), profile.logs)
+    try:
+        log = scrub(_screened(raw, profile), profile.privacy, task.get(SECRET), task.settings.stated)
+    except UnreadableLogError:
+        task.write(OTHER_COLUMNS, _other_columns(raw, None))
+        raise
+    _describe(task, log)
+    task.write(OTHER_COLUMNS, _other_columns(raw, log))
+    write_log(task.writer, log)
+    task.write(FINDINGS, log.warnings)
+
+
+def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
+    from regrasp.ingest.upgrade import still_right
+
+    profile, source = task.settings.profile, log_source(task.arrival)
+    reading = profile.logs.model_dump(exclude={"source", "not_media"})
+    inputs = content_key(reading, profile.streams, profile.privacy.keep, profile.privacy.names)
+    if task.argument or earlier.key != format_1_key("ingest", task.log_id, inputs, []):
+        return False
+    findings = as_records(read_files(task.lake, FINDINGS.name, earlier.files), Finding)
+    stored = read_log(task.lake, earlier.files, source.name, source.format)
+    stored = replace(stored, warnings=tuple(findings))
+    if not still_right(stored, source, profile, task.get(SECRET), task.settings.stated):
+        return False
+    _describe(task, stored)
+    task.write(OTHER_COLUMNS, OTHER_COLUMNS.decode(earlier.records[OTHER_COLUMNS.name]))
+    return True
+
+
+DECODE = Step(
+    "ingest.decode",
+    version=3,
+    asset="streams",
+    description="Each log's streams at their native rates. A bad file is refused alone.",
+    reads=(RAW_LOG, SECRET, BANS),
+    writes=(SAMPLES, STREAMS, FINDINGS, EXTENTS, OTHER_COLUMNS, SIGNATURES, PEOPLE_IN_LOGS),
+    settings=DecodeSettings.of,
+    select=_with_their_formats,
+    work=_decode,
+    upgrade=_upgrade,
+    blocking=True,
+)
+
+
+def _describe(task: LogTask[DecodeSettings], log: Log) -> None:
+    signature = signature_of(log)
+    refuse_erased(signature, task.get(BANS))
+    task.write(SIGNATURES, [signature])
+    task.write(EXTENTS, [Extent(*log.span_ns, signature.content)])
+    task.write(PEOPLE_IN_LOGS, people_in(log))
+
+
+def _screened(raw: Log, profile: Profile) -> Log:
+    """With the reader's roles, which tell later steps what has frames, but for private ones."""
+    log = unless_empty(screen(raw, profile))
+    stated = {name: role for name, role in profile.roles.items() if role in PRIVATE_ROLES}
+    return replace(log, roles={name: stated.get(name, role) for name, role in log.roles.items()})
+
+
+def _other_columns(raw: Log, stored: Log | None) -> list[OtherColumns]:
+    kept = {stream: set(stored.channels(stream)) for stream in stored.streams} if stored else {}
+    return [
+        OtherColumns(stream, tuple(x for x in table.column_names if x not in kept.get(stream, ())))
+        for stream, table in raw.streams.items()
+    ]

@@ -1,0 +1,155 @@
+"""Find what the log source holds now. Only a log whose files changed is hashed again."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from regrasp.core.errors import ProfileError, RegraspError, UnreadableLogError
+from regrasp.core.progress import track
+from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
+from regrasp.engine.data import ARRIVALS, FOLDER, OPTIONS, UNIDENTIFIED, Arrival, Summary
+from regrasp.engine.results import Results
+from regrasp.engine.step import DatasetStep, profile_keys
+from regrasp.engine.task import DatasetTask
+from regrasp.ingest import missing
+from regrasp.ingest.bans import refusals_by_hash
+from regrasp.ingest.reader import Found, identify_files, search
+from regrasp.ingest.source import LogSource
+from regrasp.profile.logs import LogSettings
+from regrasp.profile.schema import Profile
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.outages import raise_if_outage
+from regrasp.storage.places import fingerprint, place, written
+
+HASHING_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Freshness:
+    hours_since_newest: float
+    is_fresh: bool
+
+
+FRESHNESS = Summary("freshness", Freshness)
+
+
+def _scan(task: DatasetTask[Profile]) -> None:
+    """A log that was written to in the last `settle_s` waits for a later run."""
+    profile, folder, options = task.settings, task.get(FOLDER), task.get(OPTIONS)
+    root = source_of(folder, profile)
+    found = require_found(root, profile.logs)
+    earlier = {log.name: log for log in task.previous_intake().arrivals if not log.error}
+    arrivals = _identify(found.sources, earlier, options.settle_s)
+    gone = _gone(earlier.values(), arrivals, root)
+    still_gone = missing.gone_since_release(folder) - {arrival.name for arrival in arrivals}
+    accepted = options.accept_missing
+    missing.start_afresh(folder, found.notices, {*gone, *still_gone}, is_accepted=accepted)
+    most_missing = profile.flow.most_missing
+    missing.report_loss(folder, f"are gone from {root}", gone, len(earlier), most_missing)
+
+    refusals, by_log = refusals_by_hash(folder.home), defaultdict(list)
+    for arrival in sorted(arrivals, key=lambda arrival: arrival.name):
+        by_log[arrival.log_id].append(_refuse_erased(arrival, refusals) if refusals else arrival)
+    task.put(UNIDENTIFIED, by_log.pop("", []))
+    task.write(ARRIVALS, by_log)
+    newest_ns = max((arrival.written_ns for arrival in arrivals), default=0)
+    age_h = (time.time() - newest_ns / NS_PER_S) / SECONDS_PER_HOUR
+    task.put(FRESHNESS, Freshness(round(age_h, 1), age_h <= profile.flow.stale_after_h))
+
+
+SCAN = DatasetStep(
+    "ingest.scan",
+    version=1,
+    asset="logs",
+    description="The recordings in the profile's source, known by their SHA-256. None is copied.",
+    reads=(FOLDER, OPTIONS),
+    writes=(ARRIVALS, UNIDENTIFIED, FRESHNESS),
+    settings=profile_keys("logs", "flow"),
+    work=_scan,
+    blocking=True,
+)
+
+
+def source_of(folder: ProfileFolder, profile: Profile) -> Path:
+    """Where a profile's logs are. A relative path starts at the profile's own folder."""
+    if not profile.logs.source:
+        raise ProfileError(
+            f'{folder.profile_file}: names no logs. Add source = "/path/to/logs" under [logs].'
+        )
+    source = place(profile.logs.source)
+    return source if source.is_absolute() else folder.path / source
+
+
+def require_found(logs: Path, settings: LogSettings) -> Found:
+    """The logs at a path, which must hold some, with what was passed over."""
+    found = search(logs, settings)
+    if not found.sources:
+        refusal = f"{logs}: holds no log. `regrasp inspect` shows what it does hold."
+        raise RegraspError(" ".join([refusal, *found.notices]))
+    return found
+
+
+def log_source(arrival: Arrival) -> LogSource:
+    return LogSource(arrival.name, arrival.format, arrival.paths, arrival.part)
+
+
+def whereabouts(home: Home) -> dict[str, LogSource]:
+    """Where the last runs found each log, by id. A release knows only where it lay at the time."""
+    intakes = (Results(home.folder(name)).intake for name in home.names())
+    return {log.log_id: log_source(log) for intake in intakes for log in intake.arrivals}
+
+
+def is_settled(file: Path, settle_s: float) -> bool:
+    return not settle_s or (file.exists() and time.time() - written(file)[1] / NS_PER_S >= settle_s)
+
+
+def identified(arrival: Arrival) -> Arrival:
+    """With its id, or with the reason why it has none."""
+    try:
+        log_id, hashes = identify_files(log_source(arrival))
+    except (UnreadableLogError, OSError) as error:
+        raise_if_outage(error)
+        return replace(arrival, error=str(error))
+    return replace(arrival, log_id=log_id, file_hashes=hashes if len(hashes) > 1 else ())
+
+
+def _identify(
+    sources: Iterable[LogSource], earlier: Mapping[str, Arrival], settle_s: float
+) -> list[Arrival]:
+    known, new = [], []
+    for source in sources:
+        before = earlier.get(source.name)
+        if settle_s and not all(is_settled(file, settle_s) for file in source.files):
+            known += [before] if before else []
+            continue
+        state, written_ns = fingerprint(source.files)
+        kind = source.format, source.part, state
+        if before and (before.format, before.part, before.fingerprint) == kind:
+            known.append(before)
+        else:
+            files = tuple(map(str, source.files))
+            new.append(Arrival(source.name, source.format, files, source.part, state, written_ns))
+    with ThreadPoolExecutor(HASHING_THREADS) as pool:
+        return [*known, *track(pool.map(identified, new), "Hashing logs", len(new))]
+
+
+def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -> list[str]:
+    """The logs that lack files. One that was renamed, rewritten or is no longer sought does not."""
+    log_ids = {arrival.log_id for arrival in arrivals}
+    sizes = {arrival.name: len(arrival.files) for arrival in arrivals}
+
+    def is_there(log: Arrival) -> bool:
+        if log.log_id in log_ids or sizes.get(log.name, 0) >= len(log.files):
+            return True
+        return not log.part and all(p.is_relative_to(root) and p.exists() for p in log.paths)
+
+    return [log.name for log in earlier if not is_there(log)]
+
+
+def _refuse_erased(arrival: Arrival, refusals: Mapping[str, str]) -> Arrival:
+    hashes = (arrival.log_id, *arrival.file_hashes)
+    refusal = next((refusals[sha256] for sha256 in hashes if sha256 in refusals), None)
+    return replace(arrival, error=refusal) if refusal else arrival

@@ -1,0 +1,54 @@
+"""The names under which logs are stored, since a path may say who recorded it."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from regrasp.engine.data import ARRIVALS, SECRET, Arrival, Records, Source
+from regrasp.engine.task import DatasetTask
+from regrasp.privacy.scrub_labels import filter_for
+from regrasp.privacy.stated import Stated
+from regrasp.privacy.text_filter import TextFilter
+
+QUOTED = re.compile(r"""(?<=")[^"\s][^"]*(?=")|(?<=\W')[^'\s][^']*(?='(?!\w))""")
+PEOPLE_IN_LOGS = Records("people_in_logs", str)
+PEOPLE_IN_LABELS = Records("people_in_labels", str)
+"""These two hold pseudonyms, so that a name in a path gets the one that it has elsewhere."""
+WORDING = Source("wording", lambda run: (run.profile.privacy, Stated.of(run.profile)))
+NAMES = (ARRIVALS, PEOPLE_IN_LOGS, PEOPLE_IN_LABELS, WORDING, SECRET)
+"""What a step reads to make `StoredNames`."""
+
+
+class StoredNames:
+    """What the lake, reports and exports call the logs. The terminal may use the real names."""
+
+    def __init__(self, task: DatasetTask[Any]) -> None:
+        self._task = task
+
+    def of(self, name: str) -> str:
+        """`jane_doe/run6.csv` as `withheld-1a2b3c4d5e/run6.csv`."""
+        return self._text.path(name)
+
+    def within(self, message: str, name: str) -> str:
+        """A message about a log, without its real name, its place or a name that it quotes."""
+        files = self._by_name[name].paths
+        real = {name: self.of(name)}
+        for file in files:
+            own = self.of(name if len(files) == 1 and name.endswith(file.name) else file.name)
+            real |= {str(file): own, file.name: self.of(file.name), f"{file.parent}/": ""}
+        longest_first = "|".join(map(re.escape, sorted(real, key=len, reverse=True)))
+        message = re.sub(rf"(?<!\w)(?:{longest_first})", lambda found: real[found[0]], message)
+        return QUOTED.sub(lambda found: self._text.words(found[0]), message)
+
+    @cached_property
+    def _text(self) -> TextFilter:
+        task = self._task
+        named = (task.records(table).values() for table in (PEOPLE_IN_LOGS, PEOPLE_IN_LABELS))
+        people = {person: person for table in named for of_log in table for person in of_log}
+        privacy, stated = task.get(WORDING)
+        return replace(filter_for(privacy, task.get(SECRET), stated), people=people)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Arrival]:
+        return {arrival.name: arrival for arrival in self._task.intake.arrivals}

@@ -1,0 +1,80 @@
+"""The labels in force in each episode, once precedence is applied to what all sources say."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+
+import pyarrow as pa
+
+from regrasp.align.steps import CHANNELS
+from regrasp.core import schemas
+from regrasp.core.labels.precedence import labels_of_episodes
+from regrasp.core.records import Episode, Frame, Label, Log, Signals
+from regrasp.engine.results import Results
+from regrasp.storage.files import DataFile, read_files
+from regrasp.storage.media import frames_between
+from regrasp.storage.rows import as_records
+from regrasp.storage.samples import read_log
+from regrasp.storage.signals import read_signals
+from regrasp.storage.tables import EPISODES, LABELS, MEDIA
+
+InForce = dict[Episode, tuple[Label, ...]]
+
+
+def labels_in_force(stated: pa.Table, episodes: pa.Table) -> InForce:
+    """The episodes must come log by log."""
+    by_log = defaultdict(list)
+    for log_id, label in zip(stated["log_id"].to_pylist(), as_records(stated, Label), strict=True):
+        by_log[log_id].append(label)
+    in_force: InForce = {}
+    for log_id, of_log in groupby(as_records(episodes, Episode), attrgetter("log_id")):
+        own = list(of_log)
+        spans = [(episode.start_ns, episode.end_ns) for episode in own]
+        in_force.update(zip(own, labels_of_episodes(by_log[log_id], spans), strict=True))
+    return in_force
+
+
+def as_table(in_force: InForce) -> pa.Table:
+    """One row for each label and each episode that it touches."""
+    owners = [episode for episode, labels in in_force.items() for _ in labels]
+    labels = [label for labels in in_force.values() for label in labels]
+    of_episode = ("episode_id", "log_id", "log")
+    columns = {
+        name: list(map(attrgetter(name), owners if name in of_episode else labels))
+        for name in schemas.LABELS.names
+    }
+    return pa.table(columns, schemas.LABELS)
+
+
+@dataclass(frozen=True)
+class CurrentEpisodes:
+    """A profile's episodes as the last run left them, the quarantined among them."""
+
+    results: Results
+    episodes: list[Episode]
+    labels: dict[str, list[Label]]
+    """Those in force, by episode."""
+
+    @classmethod
+    def of(cls, results: Results) -> "CurrentEpisodes":
+        in_force = labels_in_force(results.rows(LABELS), results.rows(EPISODES))
+        labels = {episode.episode_id: list(own) for episode, own in in_force.items()}
+        return cls(results, list(in_force), labels)
+
+    def files(self, episode: Episode) -> list[DataFile]:
+        return self.results.ledger.files(episode.log_id)
+
+    def log(self, episode: Episode) -> Log:
+        stored = read_log(self.results.folder.lake, self.files(episode), episode.log, "")
+        return self.results.profile.assign_roles(stored)
+
+    def signals(self, episode: Episode) -> Signals:
+        channels = self.results.records_of(CHANNELS, episode.log_id)
+        span = episode.start_ns, episode.end_ns
+        return read_signals(self.results.folder.lake, self.files(episode), *span, channels)
+
+    def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
+        media = read_files(self.results.folder.lake, MEDIA.name, self.files(episode))
+        return frames_between(media, stream, episode.start_ns, episode.end_ns)

@@ -1,0 +1,63 @@
+"""Label each log by the rules, and then decide which of all its labels are in force."""
+
+import pyarrow as pa
+
+from regrasp.engine.data import LOG, RunContext, Source, Summary
+from regrasp.engine.step import DatasetStep, Step, profile_keys
+from regrasp.engine.task import DatasetTask, LogTask
+from regrasp.label.in_force import as_table, labels_in_force
+from regrasp.label.rules.apply import apply_rules
+from regrasp.label.rules.custom import CustomRule
+from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
+from regrasp.label.rules.teleop import cleaned_commands
+from regrasp.profile.schema import Profile
+from regrasp.storage.samples import write_tables
+from regrasp.storage.tables import DERIVED, EPISODES, LABELS
+
+
+def _custom_rules(run: RunContext) -> list[CustomRule]:
+    return [CustomRule.load(run.folder.home.rules, name) for name in run.profile.rules.custom]
+
+
+CUSTOM_RULES = Source("custom rules", _custom_rules, lambda rules: [x.version for x in rules])
+LABELS_IN_FORCE = Summary("labels_in_force", pa.Table)
+"""Rows of `schemas.LABELS`."""
+
+
+def _apply_rules(task: LogTask[Profile]) -> None:
+    log, profile = task.log(), task.settings
+    spans = [(episode.start_ns, episode.end_ns) for episode in task.episodes()]
+    custom = (label for rule in task.get(CUSTOM_RULES) for label in rule.apply(log, spans))
+    task.write(LABELS, [*apply_rules(log, spans, profile), *custom])
+    write_tables(task.writer, DERIVED.name, cleaned_commands(log, profile.rules))
+
+
+APPLY_RULES = Step(
+    "label.rules",
+    version=1,
+    asset="rule_labels",
+    description="What the robot's own topics and physical rules say, and its cleaned commands.",
+    reads=(LOG, EPISODES, RULES, FAILURE_SIGNS, CUSTOM_RULES),
+    writes=(LABELS, DERIVED),
+    settings=profile_keys(
+        *("rules", "spatial.frame", "spatial.end_effector"),
+        *("safety.max_force_n", "safety.max_speed_m_s", "safety.max_tilt_deg"),
+    ),
+    work=_apply_rules,
+    blocking=True,
+)
+
+
+def _apply_precedence(task: DatasetTask[None]) -> None:
+    task.put(LABELS_IN_FORCE, as_table(labels_in_force(task.rows(LABELS), task.rows(EPISODES))))
+
+
+APPLY_PRECEDENCE = DatasetStep(
+    "label.precedence",
+    version=1,
+    asset="labels",
+    description="The labels in force: for each kind, those of the most trusted source.",
+    reads=(LABELS, EPISODES),
+    writes=(LABELS_IN_FORCE,),
+    work=_apply_precedence,
+)

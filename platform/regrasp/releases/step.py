@@ -1,0 +1,140 @@
+"""Release the episodes that passed their checks."""
+
+import json
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from regrasp.align.steps import CHANNELS, CLOCK_CORRECTIONS, DRAWN_SPLITS, settle_splits
+from regrasp.check.curated import labels_of, logs_of, refusals_of
+from regrasp.check.steps import ALL_FINDINGS, VERDICT
+from regrasp.core.errors import RegraspError
+from regrasp.core.records import CodeOrigin
+from regrasp.deidentify.step import MASKING
+from regrasp.engine.data import FAILURES, FOLDER, RELEASED_TABLES, Summary
+from regrasp.engine.step import DatasetStep, profile_keys
+from regrasp.engine.task import DatasetTask
+from regrasp.ingest.bans import HOLDS_ERASED
+from regrasp.ingest.copies.step import COPIES
+from regrasp.ingest.decode import EXTENTS
+from regrasp.ingest.fit import GRID
+from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.missing import forget_the_gone
+from regrasp.ingest.stored_names import NAMES, StoredNames
+from regrasp.label.steps import LABELS_IN_FORCE
+from regrasp.profile.load import set_key
+from regrasp.profile.schema import Profile
+from regrasp.releases.losses import report_losses
+from regrasp.releases.publish import publish
+from regrasp.storage.manifest import PARTS
+from regrasp.storage.rows import among, without
+from regrasp.storage.tables import EPISODES, LABELS
+
+
+@dataclass(frozen=True)
+class Released:
+    pin: str
+    digest: str
+
+
+RELEASE = Summary("release", Released)
+
+
+def _release(task: DatasetTask[Profile]) -> None:
+    """The release of the profile's logs as they are now, which may be one that exists."""
+    folder, checked, every_episode = task.get(FOLDER), task.get(VERDICT), task.rows(EPISODES)
+    every_log = logs_of(task, every_episode)
+    report_losses(task, every_log)
+    episodes = without(every_episode, "episode_id", checked.quarantined.keys())
+    quarantined = among(every_episode, "episode_id", checked.quarantined.keys())
+    reasons = [checked.quarantined[key] for key in quarantined["episode_id"].to_pylist()]
+    if not len(episodes):
+        raise RegraspError(
+            f"{folder.name}: every episode is quarantined, so nothing is "
+            f"released. `regrasp status` lists why. The first: {reasons[0]}"
+        )
+    logs = among(every_log, "log_id", episodes["log_id"])
+    parts = {
+        "logs": _with_lineage(task, logs),
+        "files": _files(task, logs["log_id"]),
+        "episodes": episodes,
+        "labels": labels_of(task, episodes),
+        "findings": task.get(ALL_FINDINGS),
+        "quarantined": quarantined.append_column("reason", pa.array(reasons, pa.string())),
+        "excluded": _refused(task),
+    }
+    held = task.records(CHANNELS)
+    channels = sorted({name for x in logs["log_id"].to_pylist() for name in held.get(x, ())})
+    text = folder.profile_file.read_text("utf-8-sig")
+    suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
+    settle_splits(folder, task.get(DRAWN_SPLITS))
+    forget_the_gone(folder)
+    made = publish(
+        folder,
+        parts,
+        set_key(text, "align", "rate_hz", task.get(GRID).rate_hz),
+        channels,
+        checked.failed_checks,
+        suites,
+        plugins=[*_formats(logs), *task.code()],
+    )
+    task.put(RELEASE, Released(made.pin, made.digest))
+
+
+MAKE_RELEASE = DatasetStep(
+    "release",
+    version=1,
+    description="An immutable version of the episodes that passed, with frozen labels and splits.",
+    reads=(
+        *(RELEASED_TABLES, EPISODES, LABELS, LABELS_IN_FORCE, VERDICT, ALL_FINDINGS, DRAWN_SPLITS),
+        *(EXTENTS, CHANNELS, CLOCK_CORRECTIONS, MASKING, GRID, COPIES, NAMES, FAILURES, FOLDER),
+    ),
+    writes=(RELEASE,),
+    settings=profile_keys("labels", "flow.most_missing"),
+    work=_release,
+)
+
+
+def _refused(task: DatasetTask[Profile]) -> pa.Table:
+    """The logs that were set aside. An erased one is not named, though its file may still exist."""
+    log_ids = {arrival.name: arrival.log_id or None for arrival in task.intake.arrivals}
+    names = StoredNames(task)
+    rows = [
+        {
+            "log_id": log_ids[refusal.name],
+            "log": names.of(refusal.name),
+            "reason": names.within(refusal.reason, refusal.name),
+        }
+        for refusal in refusals_of(task)
+        if not refusal.reason.startswith(HOLDS_ERASED)
+    ]
+    return pa.Table.from_pylist(rows, PARTS["excluded"])
+
+
+def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:
+    """Each log with where it lay, and the clock corrections and de-identification applied."""
+    log_ids, encode = logs["log_id"].to_pylist(), json.JSONEncoder(sort_keys=True).encode
+    arrivals = [task.intake.logs[log_id] for log_id in log_ids]
+    applied = {"clocks": task.records(CLOCK_CORRECTIONS), "privacy": task.records(MASKING)}
+    lineage = [
+        encode({kind: list(map(vars, by_log.get(log_id, ()))) for kind, by_log in applied.items()})
+        for log_id in log_ids
+    ]
+    added = {
+        "raw_files": [arrival.files for arrival in arrivals],
+        "raw_part": [arrival.part for arrival in arrivals],
+        "lineage": lineage,
+    }
+    return pa.table(dict(zip(logs.column_names, logs.columns, strict=True)) | added, PARTS["logs"])
+
+
+def _files(task: DatasetTask[Profile], log_ids: pa.ChunkedArray) -> pa.Table:
+    rows = [row for table in task.tables() if table.released for row in task.file_rows(table)]
+    columns = [*map(list, zip(*rows, strict=True)), [None] * len(rows)]
+    files = pa.table(dict(zip(PARTS["files"].names, columns, strict=True)), PARTS["files"])
+    return among(files, "log_id", log_ids)
+
+
+def _formats(logs: pa.Table) -> list[CodeOrigin]:
+    used = set(logs["format"].unique().to_pylist())
+    return [code for code in FORMATS.code() if code.name in used]
