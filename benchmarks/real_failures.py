@@ -20,12 +20,12 @@ import numpy as np
 
 from benchmarks.failure_tasks import FOLDS, SKAB_TRAINING_ROWS, TASKS, skab_runs
 from benchmarks.references import IDLE, REFERENCES
+from regrasp.align.examples import Examples
 from regrasp.core.labels.truth import truth_of
 from regrasp.evaluation.metrics import measure
 from regrasp.evaluation.protocol import score_episode
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.interface import Prediction
-from regrasp.align.examples import Examples
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from regrasp_runtime.alarms import Alarm

@@ -26,7 +26,9 @@ def check_specs(step: AnyStep, asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:
         GATE.name: {_identifier(gate): description for gate, description in GATES.items()},
     }
     return [
-        dg.AssetCheckSpec(name, asset=asset, description=text, blocking=step.name == MAKE_RELEASE.name)
+        dg.AssetCheckSpec(
+            name, asset=asset, description=text, blocking=step.name == MAKE_RELEASE.name
+        )
         for name, text in described.get(step.name, {}).items()
     ]
 

@@ -1,18 +1,16 @@
 """A step's results as Dagster metadata. Previews are tables, so users' text stays text."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import is_dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import dagster as dg
 import pyarrow as pa
 
-from regrasp.check.steps import ALL_FINDINGS, VALIDATE, VERDICT
+from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core import schemas
-from regrasp.core.records import Episode
-from regrasp.deidentify.step import DEIDENTIFY, MASKING
+from regrasp.deidentify.step import MASKING
 from regrasp.engine.data import Page, Records, Summary
 from regrasp.engine.graph import AnyStep
 from regrasp.engine.results import Results
@@ -59,8 +57,10 @@ def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
     if tally.failed and not step.blocking:
         failures = (x for x in results.ledger.failures() if x.step == step.name)
         name_of = results.intake.name_of
-        metadata["failed"] = preview({"log": name_of(x.log_id), "reason": x.error} for x in failures)
-    return metadata | _PARTICULARS.get(step.name, _summaries)(step, results)
+        metadata["failed"] = preview(
+            {"log": name_of(x.log_id), "reason": x.error} for x in failures
+        )
+    return metadata | _PARTICULARS.get(step.asset_name, _summaries)(step, results)
 
 
 def preview(rows: Iterable[Any], limit: int = PREVIEW_ROWS) -> dg.MetadataValue[Any]:
@@ -101,10 +101,12 @@ def _summaries(step: AnyStep, results: Results) -> Metadata:
         content = results.summary(first)
         fields = vars(content) if is_dataclass(content) else {first.name: content}
         for name, value in fields.items():
-            shown = [value] if is_dataclass(value) else value
-            is_plain = isinstance(value, bool | int | float | str)
-            if is_plain or isinstance(shown, list | tuple):
-                metadata[name.replace("_", " ")] = value if is_plain else preview(shown)
+            if isinstance(value, bool | int | float | str):
+                metadata[name.replace("_", " ")] = value
+            elif isinstance(value, list | tuple):
+                metadata[name.replace("_", " ")] = preview(value)
+            elif is_dataclass(value):
+                metadata[name.replace("_", " ")] = preview([value])
     if LABELS in step.writes:
         metadata["by kind"] = _counts(results.rows(LABELS.of(step.name)), "kind")
     return metadata
@@ -232,16 +234,17 @@ def _held(results: Results, written: Summary[Content]) -> Content:
 
 _FROZEN = {LABELS_IN_FORCE.name: schemas.LABELS, ALL_FINDINGS.name: schemas.FINDINGS}
 _PARTICULARS: dict[str, Callable[[AnyStep, Results], Metadata]] = {
-    steps.SCAN.name: _logs,
-    steps.DECODE.name: _streams,
-    steps.FIND_COPIES.name: _copies,
-    steps.SPLIT.name: _episodes,
-    DEIDENTIFY.name: _media,
-    steps.APPLY_PRECEDENCE.name: _labels,
-    VALIDATE.name: _quality,
-    steps.MAKE_RELEASE.name: _release,
-    steps.TRAIN.name: _model,
-    steps.EVALUATE.name: _evaluation,
-    steps.REGISTER.name: _registration,
-    steps.GATE.name: _candidate,
+    "logs": _logs,
+    "streams": _streams,
+    "copies": _copies,
+    "episodes": _episodes,
+    "redacted_media": _media,
+    "labels": _labels,
+    "quality": _quality,
+    "release": _release,
+    "model": _model,
+    "evaluation": _evaluation,
+    "registration": _registration,
+    "candidate": _candidate,
 }
+"""By asset."""

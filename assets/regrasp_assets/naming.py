@@ -9,7 +9,7 @@ STEP_TAG = "regrasp/step"
 
 @dataclass(frozen=True)
 class Naming:
-    """With a key prefix, the names of ops, groups, jobs, sensors and resources begin with it too."""
+    """A key prefix also begins the names of ops, groups, jobs, sensors and resources."""
 
     key_prefix: tuple[str, ...] = ()
 

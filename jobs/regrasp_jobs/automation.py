@@ -45,12 +45,14 @@ class Automation:
             default_status=ON,
         )
         return [
-            self._define(dg.sensor, "new_profiles", minimum_interval_seconds=POLL_S, default_status=ON),
+            self._define(
+                dg.sensor, "new_profiles", minimum_interval_seconds=POLL_S, default_status=ON
+            ),
             self._define(dg.sensor, "new_logs", job_name=flow, minimum_interval_seconds=POLL_S),
             self._define(
                 dg.sensor, "new_reviews", job_name=flow, minimum_interval_seconds=REVIEWS_POLL_S
             ),
-            failed_runs(lambda context: post_failure(context, self.naming)),
+            failed_runs(post_failure),
         ]
 
     def schedules(self) -> list[dg.ScheduleDefinition]:
@@ -145,7 +147,7 @@ class Automation:
         return dg.RunRequest(partition_key=name, run_config=config)
 
 
-def post_failure(context: dg.RunFailureSensorContext, naming: Naming) -> None:
+def post_failure(context: dg.RunFailureSensorContext) -> None:
     """Posts each failed run of regrasp as JSON to REGRASP_WEBHOOK_URL, if that is set."""
     import requests
 

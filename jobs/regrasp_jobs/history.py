@@ -13,7 +13,7 @@ from regrasp.core.errors import RegraspError
 from regrasp.releases.garbage import delete
 from regrasp.storage.home import Home
 from regrasp_jobs.launch import POSTGRES, open_instance
-from regrasp_jobs.own_runs import ASSETS, is_ours
+from regrasp_jobs.own_runs import is_ours
 
 PARTITION_TAG = "dagster/partition"
 BUSY_TIMEOUT_S = 60
@@ -48,13 +48,12 @@ def _forget_copies(instance: dg.DagsterInstance, run_id: str) -> None:
     if not isinstance(storage, SqlEventLogStorage):
         raise RegraspError("Dagster's history can be erased only on SQLite and PostgreSQL.")
     assets, checks = AssetKeyTable, AssetCheckExecutionsTable
-    ours = assets.update().where(
-        assets.c.asset_key.in_([key.to_string() for asset in ASSETS for key in asset.keys])
-    )
     quoting = assets.c.last_materialization.contains(run_id)
     with storage.index_transaction() as database:
         database.execute(checks.delete().where(checks.c.run_id == run_id))
-        database.execute(ours.where(quoting).values(last_materialization=None))
-        database.execute(ours.where(assets.c.last_run_id == run_id).values(last_run_id=None))
+        database.execute(assets.update().where(quoting).values(last_materialization=None))
+        database.execute(
+            assets.update().where(assets.c.last_run_id == run_id).values(last_run_id=None)
+        )
         # Which partitions are materialised is then worked out again.
-        database.execute(ours.values(cached_status_data=None))
+        database.execute(assets.update().values(cached_status_data=None))

@@ -3,23 +3,29 @@
 import os
 import signal
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 from filelock import FileLock
 
-from regrasp.flow.state import State
+from regrasp.engine.data import Summary
+from regrasp.engine.graph import AnyStep
+from regrasp.engine.results import Results
+from regrasp.engine.step import FLOW
+from regrasp.ingest.decode import DECODE
+from regrasp.ingest.scan import SCAN
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.stored import write_whole
 from regrasp_assets.resources import profiles
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.jobs import FLOW, WATCH
+
+Content = TypeVar("Content")
 
 POSTGRES = "DAGSTER_POSTGRES_URL"
 # The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
@@ -30,8 +36,15 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 class Outcome:
     """The assets that a run materialised, and how many logs it decoded, reused and refused."""
 
+    results: Results
+    steps: Sequence[AnyStep]
     materialised: frozenset[str]
     logs: dict[str, int]
+
+    def made(self, summary: Summary[Content]) -> Content | None:
+        """A summary, if this run got as far as its step."""
+        writers = (step.asset_name for step in self.steps if summary in step.writes)
+        return None if self.materialised.isdisjoint(writers) else self.results.summary(summary)
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
@@ -52,26 +65,29 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     return instance
 
 
-def run_flow(folder: ProfileFolder, last_asset: str, *, accept_missing: bool) -> Outcome:
-    """Materialise an asset and all upstream of it. What an asset raises is raised here."""
+def run_flow(folder: ProfileFolder, steps: Sequence[AnyStep], *, accept_missing: bool) -> Outcome:
+    """Materialise some steps' assets. What a step raises is raised here."""
     with folder.lock():
-        keys_before = {receipt.key for receipt in Ledger(folder).receipts("ingest").values()}
-        selection = dg.AssetSelection.assets(last_asset).upstream()
-        config = {"ops": {"logs": {"config": {"accept_missing": accept_missing}}}}
-        materialised = _materialise(folder, FLOW, selection, config)
-        state = State(folder)
-    refused = {refusal.name for refusal in state.refusals()}
-    ingested = state.ledger.receipts("ingest")
-    new = sum(
-        ingested[log_id].key not in keys_before and arrival.source.name not in refused
-        for log_id, arrival in state.logs.items()
-    )
-    cached = len(state.arrivals) - new - len(refused)
-    return Outcome(materialised, {"new": new, "cached": cached, "refused": len(refused)})
+        keys_before = Ledger(folder).keys(DECODE.name)
+        config = {"ops": {SCAN.asset_name: {"config": {"accept_missing": accept_missing}}}}
+        materialised = _materialise(folder, FLOW, [step.asset_name for step in steps], config)
+        results = Results(folder)
+    keys = results.ledger.keys(DECODE.name)
+    changed = {
+        log_id for log_id in results.log_ids() if keys.get(log_id) != keys_before.get(log_id)
+    }
+    new = len(changed - results.ledger.logs_done(DECODE.name, upgraded=True))
+    refused = len(results.refusals())
+    counts = {
+        "new": new,
+        "cached": len(results.intake.arrivals) - new - refused,
+        "refused": refused,
+    }
+    return Outcome(results, steps, materialised, counts)
 
 
-def run_fleet(folder: ProfileFolder) -> None:
-    _materialise(folder, WATCH, dg.AssetSelection.groups(WATCH), {})
+def run_job(folder: ProfileFolder, job: str) -> None:
+    _materialise(folder, job, None, {})
 
 
 @contextmanager
@@ -85,7 +101,7 @@ def _still_terminable() -> Iterator[None]:
 
 
 def _materialise(
-    folder: ProfileFolder, job: str, selection: dg.AssetSelection, config: Mapping[str, Any]
+    folder: ProfileFolder, job: str, assets: Sequence[str] | None, config: Mapping[str, Any]
 ) -> frozenset[str]:
     definitions = definitions_for(folder.home, retries=None)
     run_id = str(uuid.uuid4())
@@ -96,10 +112,10 @@ def _materialise(
                 run_config={**QUIET, **config},
                 instance=instance,
                 partition_key=folder.name,
-                asset_selection=list(selection.resolve(definitions.resolve_asset_graph())),
+                asset_selection=list(map(dg.AssetKey, assets)) if assets else None,
                 tags={"regrasp/launched_from": "shell"},
                 run_id=run_id,
             )
         entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
     made = [entry.asset_materialization for entry in entries]
-    return frozenset(each.asset_key.path[-1] for each in made if each)
+    return frozenset(event.asset_key.path[-1] for event in made if event)

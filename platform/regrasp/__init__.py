@@ -16,26 +16,39 @@ if TYPE_CHECKING:
     from regrasp.core.errors import RegraspError, UnreadableLogError
     from regrasp.core.records import Finding, Frame, Label, Log
     from regrasp.core.roles import Role
+    from regrasp.engine.data import LOG
+    from regrasp.engine.step import DatasetStep, Step
+    from regrasp.engine.task import DatasetTask, LogTask
     from regrasp.ingest.reader import find_logs, read
     from regrasp.ingest.source import Claim, Format, LogSource
     from regrasp.label.rules.extension import Rule
     from regrasp.releases.dataset import Dataset
+    from regrasp.storage.tables import EPISODES, FINDINGS, LABELS, Table
 
 __all__ = [
+    "EPISODES",
+    "FINDINGS",
+    "LABELS",
+    "LOG",
     "Check",
     "CheckedLog",
     "Claim",
     "Dataset",
+    "DatasetStep",
+    "DatasetTask",
     "Finding",
     "Format",
     "Frame",
     "Label",
     "Log",
     "LogSource",
+    "LogTask",
     "RegraspError",
     "Role",
     "Rule",
+    "Step",
     "Suite",
+    "Table",
     "Transforms",
     "UnreadableLogError",
     "dataset",
@@ -43,32 +56,27 @@ __all__ = [
     "model",
     "read",
 ]
-
-_MODULES = {
-    "Check": "regrasp.check.extension",
-    "CheckedLog": "regrasp.check.log",
-    "Claim": "regrasp.ingest.source",
-    "Dataset": "regrasp.releases.dataset",
-    "Finding": "regrasp.core.records",
-    "Format": "regrasp.ingest.source",
-    "Frame": "regrasp.core.records",
-    "Label": "regrasp.core.records",
-    "Log": "regrasp.core.records",
-    "LogSource": "regrasp.ingest.source",
-    "RegraspError": "regrasp.core.errors",
-    "Role": "regrasp.core.roles",
-    "Rule": "regrasp.label.rules.extension",
-    "Suite": "regrasp.check.extension",
-    "Transforms": "regrasp.align.transforms",
-    "UnreadableLogError": "regrasp.core.errors",
-    "dataset": "regrasp.api",
-    "find_logs": "regrasp.ingest.reader",
-    "model": "regrasp.api",
-    "read": "regrasp.ingest.reader",
+_NAMES_BY_MODULE = {
+    "align.transforms": "Transforms",
+    "api": "dataset model",
+    "check.extension": "Check Suite",
+    "check.log": "CheckedLog",
+    "core.errors": "RegraspError UnreadableLogError",
+    "core.records": "Finding Frame Label Log",
+    "core.roles": "Role",
+    "engine.data": "LOG",
+    "engine.step": "DatasetStep Step",
+    "engine.task": "DatasetTask LogTask",
+    "ingest.reader": "find_logs read",
+    "ingest.source": "Claim Format LogSource",
+    "label.rules.extension": "Rule",
+    "releases.dataset": "Dataset",
+    "storage.tables": "EPISODES FINDINGS LABELS Table",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'regrasp' has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names.split():
+            return getattr(import_module(f"regrasp.{module}"), name)
+    raise AttributeError(f"module 'regrasp' has no attribute {name!r}")

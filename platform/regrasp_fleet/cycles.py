@@ -9,6 +9,8 @@ from regrasp.core.records import Episode
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 
 FEWEST_CYCLES = FEWEST_FOR_USUAL
+ALARMS = "alarms"
+"""The measure that counts the champion's alarms in a cycle."""
 Key = tuple[str, str]
 """A measure, and the channel that it is of."""
 

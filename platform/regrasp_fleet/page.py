@@ -12,13 +12,12 @@ from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import Timeline
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend
+from regrasp_fleet.cycles import ALARMS, Alert, Cycle, FleetComparison, Trend
 
 LASTING_KINDS = ("wear", "limp")
 RECENT_CYCLES = 20
 MOST_ALERTS, MOST_QUIET_TRENDS, MOST_POINTS = 200, 12, 300
 WIDTH, HEIGHT = 300, 70
-ALARMS = "alarms"
 BETWEEN = "between phases"
 BAND_SIGMAS = 3
 

@@ -25,13 +25,13 @@ from regrasp.report.timeline import Timeline, make_timeline, read_footage
 from regrasp.storage import stored
 from regrasp.storage.media import frames_between
 from regrasp.storage.tables import EPISODES, LABELS, MEDIA, Table
-from regrasp_fleet.cycles import Alert, Cycle, Trajectory
+from regrasp_fleet.cycles import ALARMS, Alert, Cycle, Trajectory
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
 
 JOB = "watch"
-MOTION, ALARMS = "motion", "alarms"
+MOTION = "motion"
 MOST_TIMELINES = 30
 SURE = 0.8
 """A less confident guess at a failure does not keep a cycle out of the comparison."""

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from regrasp.align.examples import Clock
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import LOG_TIME, Episode
 from regrasp.deidentify.pictures import as_rgb8
 from regrasp.releases.corrected import timed_frames
-from regrasp.align.examples import Clock
 from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.export.parquet import write_descriptions
 from regrasp.storage.release import Release

@@ -1,7 +1,7 @@
 from mlflow import MlflowClient
+from regrasp.flow.state import State
 
 from regrasp.flow.retraining_policy import reason_to_retrain
-from regrasp.flow.state import State
 from regrasp.flow.train import Training
 from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import models_of

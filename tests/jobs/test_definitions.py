@@ -2,15 +2,15 @@ import time
 
 import dagster as dg
 import pytest
-
 from regrasp.flow.intake import take_in
+from regrasp_jobs.steps import ASSET_OF_STEP
+
 from regrasp.flow.profiles import set_up_profile
 from regrasp.storage.home import Home
 from regrasp_assets.resources import HomeResource
 from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.launch import open_instance
-from regrasp_jobs.steps import ASSET_OF_STEP
 from tests.cell import run_name, write_cell, write_run
 
 SETTLE_S = 1.0

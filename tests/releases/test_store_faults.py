@@ -9,15 +9,15 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from regrasp.flow.ingest import ingest
+from regrasp.flow.intake import take_in
+from regrasp.flow.state import State
+from regrasp.flow.work import Step, run_step, same_inputs
 
 from regrasp.audit.verify import verify
 from regrasp.core.errors import RegraspError, UnreadableLogError
 from regrasp.engine import compute
-from regrasp.flow.ingest import ingest
-from regrasp.flow.intake import take_in
 from regrasp.flow.profiles import set_up_profile
-from regrasp.flow.state import State
-from regrasp.flow.work import Step, run_step, same_inputs
 from regrasp.storage import delta, outages
 from regrasp.storage.bucket import Store
 from regrasp.storage.damage import DamagedError

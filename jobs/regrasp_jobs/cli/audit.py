@@ -122,8 +122,8 @@ def erase(
 ) -> None:
     """Remove all that came from a log, for good, and keep it from being taken in again."""
     with answering(as_json) as output:
-        from regrasp.core.progress import activity
         from regrasp.audit import erase as erasing
+        from regrasp.core.progress import activity
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)

@@ -79,8 +79,8 @@ def evaluate(
 
 
 def _with_own_names(home: "Home", pin: str, evaluation: "Evaluation") -> "Evaluation":
-    from regrasp.evaluation.record import group_tags, with_groups_named
     from regrasp.align.examples import Examples
+    from regrasp.evaluation.record import group_tags, with_groups_named
     from regrasp.storage.release import find_release
 
     tags = group_tags(Examples.of(find_release(home, pin), ["test"]).episodes)

@@ -17,16 +17,16 @@ def fleet(
 ) -> None:
     """Compare each cycle with its robot's own good ones, and write a page of what is changing."""
     with answering(as_json) as output:
-        from regrasp.flow.fleet import PAGE_FILE, stored_alerts
-        from regrasp.flow.state import State
+        from regrasp.engine.results import Results
         from regrasp.storage.home import Home
-        from regrasp_jobs.launch import run_fleet
+        from regrasp_fleet.steps import ALERTS, FLEET_PAGE, JOB
+        from regrasp_jobs.launch import run_job
 
         folder = Home.at(home).only(name)
         with folder.lock():
-            run_fleet(folder)
-            alerts = stored_alerts(State(folder)).to_pylist()
-        page = folder.reports / PAGE_FILE
+            run_job(folder, JOB)
+            alerts = Results(folder).rows(ALERTS).to_pylist()
+        page = FLEET_PAGE.path(folder)
         if out:
             out.write_bytes(page.read_bytes())
         output.json({"alerts": alerts, "page": (out or page).absolute()})

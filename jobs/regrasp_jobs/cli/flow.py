@@ -3,18 +3,20 @@
 import signal
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from regrasp.core.errors import RegraspError, UsageError, list_choices
+from regrasp.core.errors import RegraspError
 from regrasp_jobs.cli.models import show_card, show_gates, show_scores
 from regrasp_jobs.cli.options import AcceptMissing, AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
-from regrasp_jobs.steps import ASSET_OF_STEP
 
 if TYPE_CHECKING:
     from regrasp.flow.status import Status
+    from regrasp.storage.home import ProfileFolder
+    from regrasp_jobs.launch import Outcome
 
 
 def run(
@@ -22,7 +24,7 @@ def run(
     name: Name = None,
     profile: ProfilePath = None,
     until: Annotated[
-        str, Option(metavar="STEP", help=f"Stop after this step: {', '.join(ASSET_OF_STEP)}.")
+        str, Option(metavar="STEP", help="Stop after this step or asset, such as check or release.")
     ] = "gate",
     accept_missing: AcceptMissing = False,
     home: HomePath = None,
@@ -30,41 +32,30 @@ def run(
 ) -> None:
     """Turn logs into a release and a registered model. Only what changed is redone."""
     with answering(as_json) as output:
-        last_asset = _asset_of(until)
-        from regrasp.flow.gate import last_screening
-        from regrasp.flow.naming import folder_for
-        from regrasp.flow.profiles import set_up_profile
-        from regrasp.flow.state import State
+        own, outcome, notices = _run_flow(logs, name, profile, home, until, accept_missing)
+        from regrasp.flow import steps
         from regrasp.flow.status import status_of
-        from regrasp.flow.train import Training
         from regrasp.registry.history import history_of
         from regrasp.registry.screening import caution_about
-        from regrasp.storage.home import Home
-        from regrasp_jobs.launch import run_flow
+        from regrasp.releases.step import RELEASE
 
-        own = folder_for(Home.at(home), logs, name)
-        with own.lock():
-            folder, notices = set_up_profile(own, logs, profile)
-            outcome = run_flow(folder, last_asset, accept_missing=accept_missing)
-        done, status = outcome.materialised, status_of(folder)
+        done, status = outcome.materialised, status_of(outcome.results)
+        release, trained = outcome.made(RELEASE), outcome.made(steps.MODEL)
+        entry, screening = outcome.made(steps.REGISTRATION), outcome.made(steps.SCREENING)
+        if entry and (history := history_of(own)).rejection(entry.reference):
+            notices.insert(0, str(caution_about(history, entry.reference)))
         status = replace(status, warnings=[*notices, *status.warnings])
-        training = Training.newest(State(folder)) if "release" in done else None
-        entry = training.registered() if training and "registration" in done else None
-        screening = last_screening(folder.home, entry) if entry else None
-        if entry and (standing := history_of(folder)).rejection(entry.reference):
-            caution = str(caution_about(standing, entry.reference))
-            status = replace(status, warnings=[caution, *status.warnings])
-        card = training.card() if training and "model" in done else None
+        card = trained.card if trained else None
         answer = {
-            "release": training.release.pin if training else None,
-            "digest": training.release.digest if training else None,
+            "release": release.pin if release else None,
+            "digest": release.digest if release else None,
             "model": entry.reference if entry else None,
             "candidate": bool(screening and screening.is_candidate),
             "gates": screening.gates if screening else (),
             "compared": card.candidates if card else (),
             "limits": card.limits if card else (),
-            "why_no_model": training.why_no_model() if training else None,
-            "episodes": training.release.manifest.episodes if training else status.episodes,
+            "why_no_model": status.why_no_model if release else None,
+            "episodes": release.episodes if release else status.episodes,
             "quarantined": len(status.quarantined),
             "failed_checks": status.failed_checks if "quality" in done else [],
             "report": status.report if "quality" in done else None,
@@ -84,8 +75,8 @@ def run(
         )
         if card:
             show_card(output, card)
-        if training and "evaluation" in done:
-            show_scores(output, training.evaluate())
+        if evaluation := outcome.made(steps.EVALUATION):
+            show_scores(output, evaluation)
         show_gates(output, screening.gates if screening else ())
         _show_left_out(output, status)
         home_option = f" --home {home}" if home else ""
@@ -104,19 +95,13 @@ def check(
 ) -> None:
     """Find defects of sensors, clocks and labels, and make no release. Exits 1 on an error."""
     with answering(as_json) as output:
-        from regrasp.flow.check import named_findings
-        from regrasp.flow.naming import folder_for
-        from regrasp.flow.profiles import set_up_profile
-        from regrasp.flow.state import State
+        _, outcome, notices = _run_flow(
+            logs, name, profile, home, "check", accept_missing, is_trial=True
+        )
+        from regrasp.check.steps import named_findings
         from regrasp.flow.status import status_of
-        from regrasp.storage.home import Home
-        from regrasp_jobs.launch import run_flow
 
-        own = folder_for(Home.at(home), logs, name)
-        with own.lock():
-            folder, notices = set_up_profile(own, logs, profile, is_trial=True)
-            run_flow(folder, ASSET_OF_STEP["check"], accept_missing=accept_missing)
-        status, findings = status_of(folder), named_findings(State(folder))
+        status, findings = status_of(outcome.results), named_findings(outcome.results)
         warnings = [*notices, *status.warnings]
         verdict = {"findings": findings, "failed_checks": status.failed_checks}
         output.json(verdict | {"report": status.report, "warnings": warnings})
@@ -131,8 +116,8 @@ def check(
         )
         columns = ("severity", "kind", "log", "stream")
         rows = [
-            (*(each[column] for column in columns), clock_time(each["start_ns"]), each["message"])
-            for each in findings
+            (*(row[column] for column in columns), clock_time(row["start_ns"]), row["message"])
+            for row in findings
         ]
         output.table("Findings", (*columns, "from", "message"), rows)
         output.warn([*warnings, *status.failed_checks])
@@ -147,31 +132,33 @@ def status(
 ) -> None:
     """Show what came in, what was refused or quarantined, and the newest release and model."""
     with answering(as_json) as output:
+        from regrasp.engine.results import Results
         from regrasp.flow.status import status_of
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)
         statuses = [
-            status_of(chosen.existing(each)) for each in ([name] if name else chosen.names())
+            status_of(Results(chosen.existing(profile)))
+            for profile in ([name] if name else chosen.names())
         ]
         output.json({"home": chosen.path, "profiles": statuses})
         if not statuses:
             output.say(f"{chosen.path} holds no profile yet. Start with `regrasp run LOGS`.")
-        for each in statuses:
+        for shown in statuses:
             output.facts(
                 {
-                    "Profile": each.name,
-                    "Source": each.source,
-                    "Logs": f"{each.logs}, of which {len(each.refused)} refused",
-                    "Episodes": f"{each.episodes}, of which {len(each.quarantined)} quarantined",
-                    "Report": each.report,
-                    "Release": each.release or "none",
-                    "Model": each.model or "none",
-                    "Champion": each.champion,
-                    "No model": each.why_no_model,
+                    "Profile": shown.name,
+                    "Source": shown.source,
+                    "Logs": f"{shown.logs}, of which {len(shown.refused)} refused",
+                    "Episodes": f"{shown.episodes}, of which {len(shown.quarantined)} quarantined",
+                    "Report": shown.report,
+                    "Release": shown.release or "none",
+                    "Model": shown.model or "none",
+                    "Champion": shown.champion,
+                    "No model": shown.why_no_model,
                 }
             )
-            _show_left_out(output, each)
+            _show_left_out(output, shown)
             output.say()
 
 
@@ -206,22 +193,35 @@ def ui(
             output.say("Stopped.")
 
 
-def _asset_of(step: str) -> str:
-    """The asset that a step makes. The asset's own name will do too."""
-    spelled = step.lower().replace("-", "")
-    asset = ASSET_OF_STEP.get(spelled, spelled)
-    if asset not in ASSET_OF_STEP.values():
-        raise UsageError(
-            f'There is no step "{step}". Choose from: {list_choices(step, ASSET_OF_STEP)}.'
-        )
-    return asset
+def _run_flow(
+    logs: Path,
+    name: str | None,
+    profile: Path | None,
+    home: Path | None,
+    until: str,
+    accept_missing: bool,
+    *,
+    is_trial: bool = False,
+) -> tuple["ProfileFolder", "Outcome", list[str]]:
+    """The profile's own folder, the run's outcome, and what to tell the user of its settings."""
+    from regrasp.engine.extensions import refuse_plugins_among
+    from regrasp.engine.graph import registered_graph
+    from regrasp.flow.naming import folder_for
+    from regrasp.flow.profiles import set_up_profile
+    from regrasp.storage.home import Home
+    from regrasp_jobs.launch import run_flow
+
+    refuse_plugins_among(logs)
+    steps = registered_graph().until(until)
+    own = folder_for(Home.at(home), logs, name)
+    with own.lock():
+        folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
+        return own, run_flow(folder, steps, accept_missing=accept_missing), notices
 
 
 def _show_left_out(output: Output, status: "Status") -> None:
-    output.table(
-        "Refused", ("log", "reason"), ((each.name, each.reason) for each in status.refused)
-    )
-    quarantined = [(each.log, each.episode_id, each.reason) for each in status.quarantined]
+    output.table("Refused", ("log", "reason"), ((log.name, log.reason) for log in status.refused))
+    quarantined = [(row.log, row.episode_id, row.reason) for row in status.quarantined]
     output.table("Quarantined", ("log", "episode", "reason"), quarantined)
     output.warn(status.warnings)
     for failure in status.failed_checks:

@@ -34,7 +34,7 @@ def predict(
 
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs
-        sources = [source for path in logs for source in require_logs(path, settings)]
+        sources = [source for path in logs for source in require_found(path, settings).sources]
         replayed, refused, rows, blind = [], [], [], []
         for source in track(sources, "Replaying", len(sources)):
             try:

@@ -19,7 +19,7 @@ def path_or_uri(text: str) -> Path:
 
 def _with_its_plugins(context: Context, path: Path | None) -> Path | None:
     """For as long as the command runs, the plug-in files are those of the home that it names."""
-    if path and path.is_dir():
+    if path and not path.is_file():
         from regrasp.engine.extensions import files_in, using
         from regrasp.storage.home import Home
 

@@ -36,14 +36,16 @@ def push(
 ) -> None:
     """Send the episodes whose labels are most in doubt, pre-labelled. Disputes go first."""
     with answering(as_json) as output:
-        from regrasp.review import round_trip
         from regrasp.engine.results import Results
+        from regrasp.review import round_trip
         from regrasp.storage.home import Home
 
         folder = Home.at(home).only(name)
         with folder.lock():
             to = _counterpart(folder, csv)
-            sent, place = round_trip.push(Results(folder), episodes, to, second_opinion=second_opinion)
+            sent, place = round_trip.push(
+                Results(folder), episodes, to, second_opinion=second_opinion
+            )
         output.json({"episodes": sent, "place": place or None})
         rows = (
             (episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}")
@@ -65,8 +67,8 @@ def pull(
 ) -> None:
     """Bring back the reviews, for the next run to release. Pulling twice does no harm."""
     with answering(as_json) as output:
-        from regrasp.review.round_trip import placement_of, pull_sheet, pull_studio, reviewers_of
         from regrasp.engine.results import Results
+        from regrasp.review.round_trip import placement_of, pull_sheet, pull_studio, reviewers_of
         from regrasp.review.verdicts import agreement_of
         from regrasp.storage.home import Home
 

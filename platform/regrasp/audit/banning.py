@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from regrasp.engine.data import Arrival
 from regrasp.engine.results import Results
-from regrasp.ingest.scan import identified
-from regrasp.storage.places import fingerprint
 from regrasp.ingest.bans import Ban, bans, erased_signatures, save_ban
 from regrasp.ingest.copies.history import all_signatures
 from regrasp.ingest.copies.signature import Signature, find_overlaps, find_twins
 from regrasp.ingest.copies.sketch import SAME_RECORDING, parse_sketch, shared_part
+from regrasp.ingest.scan import identified
 from regrasp.storage import record
 from regrasp.storage.files import read_files
 from regrasp.storage.home import Home
@@ -41,7 +40,7 @@ def logs_alike(
     home: Home, log_ids: Collection[str], signatures: Mapping[str, Signature]
 ) -> set[str]:
     """The logs that overlap with these, and those that the checks call duplicates of them."""
-    overlaps = find_overlaps(signatures, find_twins(signatures))
+    overlaps = find_overlaps(signatures)
     figures = pa.concat_tables(
         read_files(each.lake, "figures", Ledger(each).all_files()) for each in all_folders(home)
     )

@@ -11,23 +11,23 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from regrasp.align.steps import forget_splits
+from regrasp.audit.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
 from regrasp.audit.log_search import SIGHTINGS, ids_by_content, logs_meant, seen_in
 from regrasp.audit.trace import uses_of
 from regrasp.core.errors import RegraspError, UsageError, list_choices
-from regrasp.audit.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
-from regrasp.align.steps import forget_splits
 from regrasp.engine.results import Results
-from regrasp.storage.lake import Lake
 from regrasp.ingest.missing import MISSING_FILE
-from regrasp.review.round_trip import withdraw
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
 from regrasp.releases.amend import amend
 from regrasp.releases.garbage import data_files, delete, delete_data, leftovers
 from regrasp.releases.publish import require_sealed
+from regrasp.review.round_trip import withdraw
 from regrasp.storage import record, stored
 from regrasp.storage.copies import copies_of
 from regrasp.storage.files import read_files
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.places import place
 from regrasp.storage.release import all_folders, all_releases, every_release, locked

@@ -38,7 +38,9 @@ def curate(task: DatasetTask[Any]) -> Curated:
         streams=_streams(task),
         episodes=episodes,
         labels=labels_of(task, episodes),
-        findings=pa.concat_tables([task.rows(FINDINGS), pa.Table.from_pylist(noted, FINDINGS.schema)]),
+        findings=pa.concat_tables(
+            [task.rows(FINDINGS), pa.Table.from_pylist(noted, FINDINGS.schema)]
+        ),
         figures=task.rows(FIGURES),
         twins={x: frozenset(kept.intersection(overlaps[x])) for x in overlaps if x in kept},
     )
@@ -87,7 +89,9 @@ def _flow_findings(task: DatasetTask[Any]) -> Iterator[tuple[str, Finding]]:
     for step, failure in task.failures():
         lacking = Finding(STEP_FAILED, "warning", f"The log has no rows from the step {step.name}.")
         finding = (step.on_failure if isinstance(step, Step) else None) or lacking
-        found.append((failure.log_id, replace(finding, message=f"{finding.message} {failure.error}")))
+        found.append(
+            (failure.log_id, replace(finding, message=f"{finding.message} {failure.error}"))
+        )
     for log_id, finding in found:
         if log_id in kept:
             message = names.within(finding.message, task.intake.name_of(log_id))

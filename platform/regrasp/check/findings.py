@@ -27,6 +27,7 @@ KINDS_FROM_ELSEWHERE = (
     "left_out",
     "no_geometry",
     "no_media",
+    "step_failed",
     "out_of_range",
     "privacy",
     "truncated",

@@ -11,6 +11,7 @@ from regrasp.check.across_logs.drift import BiasCorrection
 from regrasp.check.coverage import Coverage
 from regrasp.check.curated import CURATED, curate
 from regrasp.check.extension import CHECKS, SUITES
+from regrasp.check.findings import refuse_unknown_kinds
 from regrasp.check.log_checks import check_log
 from regrasp.check.suites import SuiteResult
 from regrasp.check.verdict import judge
@@ -47,7 +48,13 @@ class Checked:
 VERDICT = Summary("verdict", Checked)
 ALL_FINDINGS = Summary("all_findings", pa.Table)
 """Rows of `schemas.FINDINGS`, with the profile's severities and those of the checks across logs."""
+JUDGED_BY = profile_keys("streams", "checks", "labels.vocabulary", "split")
 DATA_DOCS = Page("data docs", "data-docs/index.html")
+
+
+def _settings_of_checks(profile: Profile) -> Profile:
+    refuse_unknown_kinds(profile)
+    return profile_keys("streams", "checks", "labels.vocabulary")(profile)
 
 
 def _check_log(task: LogTask[Profile]) -> None:
@@ -66,7 +73,7 @@ CHECK_LOGS = Step(
         LABELS.of("ingest.labels", "align.cut", "label.rules", "review", "label.examples"),
     ),
     writes=(FINDINGS, FIGURES),
-    settings=profile_keys("streams", "checks", "labels.vocabulary", "align"),
+    settings=_settings_of_checks,
     work=_check_log,
     blocking=True,
 )
@@ -88,7 +95,7 @@ VALIDATE = DatasetStep(
     description="Compares the logs and validates the suites. A defective episode is quarantined.",
     reads=(CURATED, CHECKS, SUITES),
     writes=(VERDICT, ALL_FINDINGS, DATA_DOCS),
-    settings=lambda profile: profile,
+    settings=JUDGED_BY,
     work=_validate,
 )
 

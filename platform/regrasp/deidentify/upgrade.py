@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import pyarrow.compute as pc
 
 from regrasp.core.records import Log
-from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.core.roles import Role
 from regrasp.deidentify.detect import THUMBNAIL_SIDE
 from regrasp.deidentify.redact import CAMERA_ROLES
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp.profile.schema import Profile
 
 
 def still_right(stored: Log, media: Mapping[str, Role], privacy: PrivacySettings) -> bool:

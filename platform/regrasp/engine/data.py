@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -152,6 +151,10 @@ RELEASED_TABLES = Implied("released tables")
 """Every table that releases hold, those of plug-ins too."""
 
 
-@cache
+_codecs: dict[Any, TypeAdapter[list[Any]]] = {}
+
+
 def _codec(kind: Any) -> TypeAdapter[list[Any]]:
-    return TypeAdapter(list[kind], config=ConfigDict(ser_json_inf_nan="constants"))
+    if kind not in _codecs:
+        _codecs[kind] = TypeAdapter(list[kind], config=ConfigDict(ser_json_inf_nan="constants"))
+    return _codecs[kind]

@@ -33,7 +33,7 @@ def run(
     task, shared_work = ray.remote(max_retries=retries)(_call), ray.put(work)
     window = TASKS_QUEUED_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
     errors = ray.exceptions
-    waiting, running = iter(range(len(items))), {}
+    waiting, running = iter(range(len(items))), dict[Any, int]()
     while True:
         for position in islice(waiting, window - len(running)):
             running[task.remote(shared_work, items[position], timeout_s)] = position

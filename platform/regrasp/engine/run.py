@@ -27,7 +27,7 @@ from regrasp.engine.data import (
 from regrasp.engine.extensions import files_in, using
 from regrasp.engine.graph import AnyStep, registered_graph
 from regrasp.engine.results import Results
-from regrasp.engine.settings import require_known_steps, settings_of
+from regrasp.engine.settings import settings_by_step
 from regrasp.engine.step import DatasetStep, Step
 from regrasp.engine.task import DatasetTask, LogJob, write_rows
 from regrasp.engine.worker import WorkerDiedError
@@ -59,13 +59,13 @@ class Run:
 
     def __init__(self, folder: ProfileFolder) -> None:
         self._plugin_files = files_in(folder.home)
+        self.results = Results(folder)
         with using(self._plugin_files):
             self.graph = registered_graph()
-        self.results = Results(folder)
+            self._settings = settings_by_step(self.graph.steps, self.results.profile, folder)
         self._ledger = self.results.ledger
         self._current: set[str] = set()
         """The steps that this run has brought up to date."""
-        require_known_steps(self.graph.steps, self.results.profile, folder.profile_file)
 
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
         step, results = self.graph.step(name), self.results
@@ -127,7 +127,7 @@ class Run:
                 done = self._ledger.logs_done(other.name)
                 failed = {f.log_id for f in self._ledger.failures() if f.step == other.name}
                 log_ids = [x for x in log_ids if x in done or (other.select and x not in failed)]
-        settings = settings or settings_of(step, self.results.profile, self.results.folder)
+        settings = settings or self._settings[step.name]
         return DatasetTask(step, settings, inputs.load, self.graph, self.results, log_ids)
 
     def _shared_key(self, step: AnyStep, settings: Any, task: DatasetTask[Any]) -> str | None:
@@ -189,12 +189,12 @@ class Run:
         arguments = step.select(overview) if step.select else dict.fromkeys(overview.log_ids)
         stored = self._ledger.keys(step.name)
         self._ledger.record(step.name, [], stored.keys() - arguments.keys())
-        due = {}
-        if arguments:
-            settings = settings_of(step, profile, folder)
-            due = dict(self._due(step, settings, overview, arguments, stored))
+        settings = self._settings[step.name]
+        due = dict(self._due(step, settings, overview, arguments, stored) if arguments else ())
         if due:
-            shared = {r.name: inputs.load(r) for r in step.inputs if isinstance(r, Source | Summary)}
+            shared = {
+                r.name: inputs.load(r) for r in step.inputs if isinstance(r, Source | Summary)
+            }
             prepared = step.prepare(overview) if step.prepare else None
             jobs = [self._job(step, overview, x, key, arguments[x]) for x, key in due.items()]
             self._work(step, Attempt(step, settings, folder.lake, shared, prepared), jobs)
@@ -227,7 +227,9 @@ class Run:
     ) -> tuple[LogJob, Receipt | None]:
         names = (read.name for read in step.inputs if isinstance(read, Records))
         records = {name: self._ledger.records(name, log_id).get(log_id, b"[]") for name in names}
-        job = LogJob(key, self.results.intake.logs[log_id], overview.files(log_id), records, argument)
+        job = LogJob(
+            key, self.results.intake.logs[log_id], overview.files(log_id), records, argument
+        )
         earlier = self._ledger.receipt(step.name, log_id) if step.upgrade else None
         is_of_format_1 = earlier and not earlier.error and str(earlier.key).startswith(KEY_PREFIX)
         return job, earlier if is_of_format_1 else None
@@ -290,7 +292,9 @@ class _Inputs:
             return self._loaded[read.name]
         if isinstance(read, Source):
             return self._loaded.setdefault(read.name, read.load(self._context))
-        return self._loaded.setdefault(read.name, self._run.summary(read, self._step, self._context))
+        return self._loaded.setdefault(
+            read.name, self._run.summary(read, self._step, self._context)
+        )
 
 
 def _lasting(step: AnyStep) -> set[str]:

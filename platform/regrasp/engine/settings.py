@@ -1,7 +1,6 @@
 """A step's settings, from the profile."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -14,7 +13,21 @@ from regrasp.profile.spelling import is_section, respell
 from regrasp.storage.home import ProfileFolder
 
 
-def settings_of(step: BaseStep[Any], profile: Profile, folder: ProfileFolder) -> Any:
+def settings_by_step(
+    steps: Sequence[BaseStep[Any]], profile: Profile, folder: ProfileFolder
+) -> dict[str, Any]:
+    """All at once, so that a mistake stops a run before it has done any work."""
+    known = [step.name for step in steps if is_section(step.settings)]
+    for name in profile.steps:
+        if plain_word(name) not in known:
+            raise ProfileError(
+                f'{folder.profile_file}: [steps] has settings for "{name}", but no such step takes '
+                f"any. Install its plug-in, or choose from: {list_choices(name, known)}."
+            )
+    return {step.name: _settings_of(step, profile, folder) for step in steps}
+
+
+def _settings_of(step: BaseStep[Any], profile: Profile, folder: ProfileFolder) -> Any:
     """What a function makes of the profile, or a model of the section `[steps.NAME]`."""
     if not is_section(step.settings):
         return step.settings(profile) if step.settings else None
@@ -30,14 +43,3 @@ def settings_of(step: BaseStep[Any], profile: Profile, folder: ProfileFolder) ->
     except ValidationError as invalid:
         mistakes = (f"{'.'.join(map(str, x['loc']))}: {x['msg']}." for x in invalid.errors())
         raise ProfileError(f"{where} {' '.join(mistakes)}") from None
-
-
-def require_known_steps(steps: Iterable[BaseStep[Any]], profile: Profile, file: Path) -> None:
-    """Settings for a step that is misspelt, or not installed, must not pass in silence."""
-    known = [step.name for step in steps if is_section(step.settings)]
-    for name in profile.steps:
-        if plain_word(name) not in known:
-            raise ProfileError(
-                f'{file}: [steps] has settings for "{name}", but no such step takes any. Install '
-                f"its plug-in, or choose from: {list_choices(name, known)}."
-            )

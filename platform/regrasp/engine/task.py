@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import pyarrow as pa
 
@@ -34,7 +34,7 @@ from regrasp.storage.tables import EPISODES, LABELS, SAMPLES, STREAMS, Table
 Settings = TypeVar("Settings")
 Content = TypeVar("Content")
 Declared = TypeVar("Declared", bound=Input | Output)
-Rows = pa.Table | Iterable[Any]
+Rows: TypeAlias = pa.Table | Iterable[Any]
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,9 @@ def write_rows(writer: LogWriter, table: Table, rows: Rows) -> None:
     """Arrow would store a misspelt column as nulls, so the names are checked first."""
     if not isinstance(rows, pa.Table):
         rows = [row if isinstance(row, dict) else vars(row) for row in rows]
-    given = rows.column_names if isinstance(rows, pa.Table) else {key for row in rows for key in row}
+    given = (
+        rows.column_names if isinstance(rows, pa.Table) else {key for row in rows for key in row}
+    )
     if unknown := sorted(set(given) - set(table.schema.names)):
         raise RegraspError(
             f'The table {table.name} has no column "{unknown[0]}". It has: '

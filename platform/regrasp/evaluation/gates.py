@@ -55,6 +55,15 @@ LIMITS = {
     "collisions": _Limit("max_collisions", "collisions", ""),
     "distance to people": _Limit("min_person_distance_m", "person_distance_m", " m", min),
 }
+GATES = {
+    SKILL: "On held-out groups it notices failures, and beats chance and elapsed time.",
+    "safety": "It can be tried in closed loop. If it can, the limits are listed instead.",
+    **{name: f"In closed loop it keeps to `{limit.key}`." for name, limit in LIMITS.items()},
+    RECORDED: "It chooses no recovery that the logs show to be unsafe.",
+    HELD_OUT: "It is no worse than the champion on episodes that neither learned from.",
+    CLOSED_LOOP: "It recovers no less often than the champion in the same simulated attempts.",
+}
+"""Every gate, with what it asks of a model. One that has nothing to test is left out."""
 
 
 def skill_gate(evaluation: Evaluation) -> Gate:

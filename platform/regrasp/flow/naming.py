@@ -9,10 +9,10 @@ from pathlib import Path
 
 from regrasp.core.errors import ProfileError, UnreadableLogError
 from regrasp.engine.results import Results
-from regrasp.ingest.scan import source_of
 from regrasp.ingest.copies.history import all_signatures
 from regrasp.ingest.copies.signature import signature_of
 from regrasp.ingest.reader import find_logs, identify, read
+from regrasp.ingest.scan import source_of
 from regrasp.ingest.source import LogSource
 from regrasp.profile.load import load_profile
 from regrasp.storage.home import LONGEST_NAME_BYTES, Home, ProfileFolder

@@ -4,12 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.errors import UsageError
 from regrasp.ingest.draft import draft_for
-from regrasp.ingest.reader import Found, search
-from regrasp.ingest.source import LogSource
 from regrasp.profile.load import load_profile, set_key
-from regrasp.profile.logs import LogSettings
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage.home import ProfileFolder

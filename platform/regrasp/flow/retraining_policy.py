@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
-from regrasp.profile.flow import FlowSettings
 from regrasp.flow.train import Training
+from regrasp.profile.flow import FlowSettings
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, held_models
 from regrasp.storage.release import Release, find_release
@@ -39,13 +39,17 @@ def _labels_that_teach(release: Release) -> dict[str, list[tuple[object, ...]]]:
     labels = labels_by_episode(release.part("labels"))
     return {
         key: [
-            (label.kind, label.value, label.start_ns, label.end_ns) for label in labels[key] if label.kind in REVIEWED_KINDS
+            (label.kind, label.value, label.start_ns, label.end_ns)
+            for label in labels[key]
+            if label.kind in REVIEWED_KINDS
         ]
         for key in release.part("episodes")["episode_id"].to_pylist()
     }
 
 
-def _drift(figures: pa.Table, settings: FlowSettings, old: Collection[str], new: Collection[str]) -> str | None:
+def _drift(
+    figures: pa.Table, settings: FlowSettings, old: Collection[str], new: Collection[str]
+) -> str | None:
     by_channel: defaultdict[str, tuple[list[list[float]], ...]] = defaultdict(lambda: ([], []))
     for row in (
         figures.select(["episode_id", "stream", "channel", "mean", "std"]).drop_null().to_pylist()

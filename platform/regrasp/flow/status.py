@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.core.errors import ProfileError, RegraspError
 from regrasp.check.steps import VERDICT
+from regrasp.core.errors import ProfileError, RegraspError
 from regrasp.engine.results import Refusal, Results
+from regrasp.flow.train import Training
 from regrasp.ingest.labels.step import IMPORT_WARNINGS
 from regrasp.ingest.missing import missing_notices
 from regrasp.profile.model import ModelSettings
-from regrasp.report.step import REPORT
-from regrasp.review.round_trip import placement_of
-from regrasp.storage.rows import among
-from regrasp.storage.tables import EPISODES
-from regrasp.flow.train import Training
 from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.lookup import current_among, held_models, models_of
 from regrasp.registry.provenance import Registered
+from regrasp.report.step import REPORT
+from regrasp.review.round_trip import placement_of
 from regrasp.storage.claims import Claims, is_shared
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.release import Release, newest_release
+from regrasp.storage.rows import among
+from regrasp.storage.tables import EPISODES
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def status_of(results: Results) -> Status:
     model, report = current_among(models, history), REPORT.path(folder)
     episodes, reasons = results.rows(EPISODES), checked.quarantined if checked else {}
     failed_steps = [
-        f"{intake.name_of(failure.log_id)} has nothing from the step {failure.step}. {failure.error}"
+        f"{intake.name_of(failure.log_id)} lacks the step {failure.step}. {failure.error}"
         for failure in results.ledger.failures()
         if failure.refused_at is None and failure.log_id in intake.logs
     ]
@@ -71,7 +71,9 @@ def status_of(results: Results) -> Status:
         episodes=len(episodes),
         refused=results.refusals(),
         quarantined=[
-            Quarantined(row["episode_id"], intake.name_of(row["log_id"]), reasons[row["episode_id"]])
+            Quarantined(
+                row["episode_id"], intake.name_of(row["log_id"]), reasons[row["episode_id"]]
+            )
             for row in among(episodes, "episode_id", reasons).to_pylist()
         ],
         warnings=[

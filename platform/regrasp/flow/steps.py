@@ -113,7 +113,7 @@ GATE = DatasetStep(
     "gate",
     version=1,
     asset="candidate",
-    description="A model that beats chance, is safe and no worse than the champion awaits approval.",
+    description="Screens the model for skill and safety, and against the champion.",
     reads=(REGISTRATION, FOLDER),
     writes=(SCREENING,),
     work=_gate,

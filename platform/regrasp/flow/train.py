@@ -11,6 +11,7 @@ import numpy as np
 
 import regrasp
 import regrasp_runtime
+from regrasp.align.examples import Examples
 from regrasp.core.errors import RegraspError, TooLittleDataError
 from regrasp.core.progress import activity
 from regrasp.core.records import CodeOrigin, Example, Signals
@@ -28,9 +29,8 @@ from regrasp.registry.lookup import held_models, models_of, open_registry, train
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.registry.runs import TrainingRun
-from regrasp.align.examples import Examples
 from regrasp.storage import places, record, stored
-from regrasp.storage.release import Release, open_release
+from regrasp.storage.release import Release
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode
-from regrasp.label.in_force import CurrentEpisodes
 from regrasp.engine.results import Results
+from regrasp.label.in_force import CurrentEpisodes
 from regrasp.privacy.stand_ins import restored
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry

@@ -88,7 +88,9 @@ def _decode(task: LogTask[DecodeSettings]) -> None:
     profile = task.settings.profile
     raw = read(log_source(task.arrival), profile.logs)
     try:
-        log = scrub(_screened(raw, profile), profile.privacy, task.get(SECRET), task.settings.stated)
+        log = scrub(
+            _screened(raw, profile), profile.privacy, task.get(SECRET), task.settings.stated
+        )
     except UnreadableLogError:
         task.write(OTHER_COLUMNS, _other_columns(raw, None))
         raise
@@ -103,7 +105,8 @@ def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
 
     profile, source = task.settings.profile, log_source(task.arrival)
     reading = profile.logs.model_dump(exclude={"source", "not_media"})
-    inputs = content_key(reading, profile.streams, profile.privacy.keep, profile.privacy.names)
+    private = {name: x for name, x in profile.streams.items() if x.role in PRIVATE_ROLES}
+    inputs = content_key(reading, private, profile.privacy.keep, profile.privacy.names)
     if task.argument or earlier.key != format_1_key("ingest", task.log_id, inputs, []):
         return False
     findings = as_records(read_files(task.lake, FINDINGS.name, earlier.files), Finding)

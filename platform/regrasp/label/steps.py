@@ -6,7 +6,7 @@ from regrasp.engine.data import LOG, RunContext, Source, Summary
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import as_table, labels_in_force
-from regrasp.label.rules.apply import apply_rules
+from regrasp.label.rules.apply import apply_rules, chosen_rules
 from regrasp.label.rules.custom import CustomRule
 from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
 from regrasp.label.rules.teleop import cleaned_commands
@@ -24,6 +24,13 @@ LABELS_IN_FORCE = Summary("labels_in_force", pa.Table)
 """Rows of `schemas.LABELS`."""
 
 
+def _settings_of_rules(profile: Profile) -> Profile:
+    """A mistake under [rules] is raised here once, and not for each log."""
+    chosen_rules(profile.rules)
+    limits = ("safety.max_force_n", "safety.max_speed_m_s", "safety.max_tilt_deg")
+    return profile_keys("rules", "spatial.frame", "spatial.end_effector", *limits)(profile)
+
+
 def _apply_rules(task: LogTask[Profile]) -> None:
     log, profile = task.log(), task.settings
     spans = [(episode.start_ns, episode.end_ns) for episode in task.episodes()]
@@ -39,10 +46,7 @@ APPLY_RULES = Step(
     description="What the robot's own topics and physical rules say, and its cleaned commands.",
     reads=(LOG, EPISODES, RULES, FAILURE_SIGNS, CUSTOM_RULES),
     writes=(LABELS, DERIVED),
-    settings=profile_keys(
-        *("rules", "spatial.frame", "spatial.end_effector"),
-        *("safety.max_force_n", "safety.max_speed_m_s", "safety.max_tilt_deg"),
-    ),
+    settings=_settings_of_rules,
     work=_apply_rules,
     blocking=True,
 )

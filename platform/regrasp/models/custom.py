@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
+from regrasp.align.examples import wide_rows
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import NotExportableError, RegraspError, UsageError, list_choices
 from regrasp.core.records import Signals
@@ -19,7 +20,6 @@ from regrasp.core.signals import take
 from regrasp.engine.plugins import Plugin
 from regrasp.models.card import ModelSource
 from regrasp.models.interface import SOURCE_FILE, DetectorOutput, OnnxGraphs
-from regrasp.align.examples import wide_rows
 from regrasp_runtime.graphs import STEP_GRAPH, input_type, session
 
 FITTED_FILE = "fitted.pkl"

@@ -8,13 +8,13 @@ from typing import get_args, overload
 
 import numpy as np
 
+from regrasp.align.examples import Examples
 from regrasp.align.grid import grid_steps
 from regrasp.core.records import Episode, Example, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.units import NS_PER_S
 from regrasp.models.camera_features import CameraFeatures, camera_features, with_camera_features
 from regrasp.privacy.motion_only import is_from_start
-from regrasp.align.examples import Examples
 from regrasp.storage.files import read_files
 from regrasp.storage.media import frames_between
 from regrasp.storage.release import Release

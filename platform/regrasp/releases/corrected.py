@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.align.examples import Clock
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.records import LOG_TIME, STAMP, Episode, Frame
-from regrasp.align.examples import Clock
 from regrasp.storage.release import Release
 from regrasp.storage.samples import read_clocks
 

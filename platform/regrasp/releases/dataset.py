@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.align.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log, Split
 from regrasp.releases.corrected import labels_on, timed_frames
-from regrasp.align.examples import Clock
-from regrasp.align.examples import Examples
-from regrasp.align.examples import read_examples
-from regrasp.align.examples import wide_rows
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.files import read_parquet
 from regrasp.storage.release import Release

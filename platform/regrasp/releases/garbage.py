@@ -9,8 +9,8 @@ from regrasp.storage import claims
 from regrasp.storage.claims import Claims, is_shared, key_of
 from regrasp.storage.files import NAME_DIGITS
 from regrasp.storage.home import Home, ProfileFolder
-from regrasp.storage.ledger import Ledger
 from regrasp.storage.lake import Lake
+from regrasp.storage.ledger import Ledger
 from regrasp.storage.places import remove_folder
 from regrasp.storage.release import all_folders, all_releases, locked, part_path
 

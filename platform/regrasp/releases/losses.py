@@ -4,20 +4,20 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.check.curated import refusals_of
+from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.engine.data import FOLDER
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.bans import HOLDS_ERASED
 from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.missing import gone_since_release, report_loss
 from regrasp.ingest.stored_names import StoredNames
-from regrasp.profile.schema import Profile
-from regrasp.storage.tables import LABELS
 from regrasp.profile.labels import LabelSettings
+from regrasp.profile.schema import Profile
 from regrasp.profile.vocabulary import is_no_value
 from regrasp.storage.release import Release, newest_release
 from regrasp.storage.rows import among, without
+from regrasp.storage.tables import LABELS
 
 VITAL_KINDS = ("failure", "outcome", "phase", "group", "split")
 CLEAN = f"failure,{NO_FAILURE}"
@@ -48,7 +48,9 @@ def _report_lost_logs(task: DatasetTask[Profile], release: Release, logs: pa.Tab
 
     losses = {
         "gone": released(gone),
-        "now refused": released(log.name for log in refusals_of(task) if not log.reason.startswith(HOLDS_ERASED)),
+        "now refused": released(
+            log.name for log in refusals_of(task) if not log.reason.startswith(HOLDS_ERASED)
+        ),
         "cut short": [
             task.intake.name_of(row["log_id"])
             for row in logs.to_pylist()
@@ -76,7 +78,9 @@ def _report_lost_labels(task: DatasetTask[Profile], release: Release) -> None:
     labelled = len(set().union(*before.values()))
     for kind, had in before.items():
         saved_anew = {twin for log_id in had - present for twin in twins.get(log_id, ())}
-        lost = [task.intake.name_of(log_id) for log_id in ((had | saved_anew) & present) - now[kind]]
+        lost = [
+            task.intake.name_of(log_id) for log_id in ((had | saved_anew) & present) - now[kind]
+        ]
         # Failures are few, so the loss of them all would be a small share of the labelled logs.
         of = len(had) if kind == "failure" and not now[kind] else labelled
         what = f"that had `{kind}` labels in {release.pin} now have none"

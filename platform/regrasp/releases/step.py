@@ -1,6 +1,7 @@
 """Release the episodes that passed their checks."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -35,6 +36,8 @@ from regrasp.storage.tables import EPISODES, LABELS
 class Released:
     pin: str
     digest: str
+    episodes: int
+    failed_checks: tuple[str, ...]
 
 
 RELEASE = Summary("release", Released)
@@ -78,7 +81,8 @@ def _release(task: DatasetTask[Profile]) -> None:
         suites,
         plugins=[*_formats(logs), *task.code()],
     )
-    task.put(RELEASE, Released(made.pin, made.digest))
+    manifest = made.manifest
+    task.put(RELEASE, Released(made.pin, made.digest, manifest.episodes, manifest.failed_checks))
 
 
 MAKE_RELEASE = DatasetStep(
@@ -115,6 +119,7 @@ def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:
     """Each log with where it lay, and the clock corrections and de-identification applied."""
     log_ids, encode = logs["log_id"].to_pylist(), json.JSONEncoder(sort_keys=True).encode
     arrivals = [task.intake.logs[log_id] for log_id in log_ids]
+    applied: dict[str, Mapping[str, Sequence[object]]]
     applied = {"clocks": task.records(CLOCK_CORRECTIONS), "privacy": task.records(MASKING)}
     lineage = [
         encode({kind: list(map(vars, by_log.get(log_id, ()))) for kind, by_log in applied.items()})

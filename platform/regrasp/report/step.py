@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from regrasp.check.curated import CURATED, curate, refusals_of
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.steps import ALL_FINDINGS, DATA_DOCS, VERDICT
+from regrasp.check.steps import ALL_FINDINGS, DATA_DOCS, JUDGED_BY, VERDICT
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Finding
 from regrasp.engine.data import Page, Source, not_in_the_key
@@ -18,7 +18,7 @@ from regrasp.storage import stored
 from regrasp.storage.rows import as_records
 from regrasp.storage.tables import MEDIA, SAMPLES
 
-VERSION = 2
+VERSION = 3
 REPORT = Page("report", "run.html")
 PROFILE_NAME = Source("profile name", lambda run: run.folder.name)
 # What is cached there is keyed by its own content.
@@ -49,7 +49,7 @@ WRITE_REPORT = DatasetStep(
     description="One page on what came in, what is wrong with it, and what to record next.",
     reads=(CURATED, VERDICT, ALL_FINDINGS, SAMPLES, MEDIA, PROFILE_NAME, FOOTAGE_CACHE),
     writes=(REPORT,),
-    settings=lambda profile: profile,
+    settings=JUDGED_BY,
     work=_write_report,
     blocking=True,
 )

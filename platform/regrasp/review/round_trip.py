@@ -12,22 +12,18 @@ from regrasp.core.labels.kinds import NO_FAILURE, USUAL_WORDS
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Label
 from regrasp.core.roles import Role
-from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.engine.results import Results
 from regrasp.ingest.copies.step import COPIES, Copies
 from regrasp.label.in_force import CurrentEpisodes
-from regrasp.review.step import recordings_of
-from regrasp.storage.tables import EPISODES, STREAMS
 from regrasp.privacy.stand_ins import pseudonym
-from regrasp.privacy.stated import Stated
-from regrasp.profile.vocabulary import is_no_value
 from regrasp.report.lanes import draw_lanes
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names, names_of
 from regrasp.review.placement import EpisodeIndex, Placement, place
 from regrasp.review.queue import doubt_of, in_order
 from regrasp.review.sent import KEY_DIGITS, PullResult, SentTasks
-from regrasp.review.sheet import REVIEWER, SheetReader, write_sheet
+from regrasp.review.sheet import SheetReader, write_sheet
+from regrasp.review.step import recordings_of
 from regrasp.review.studio import URL, Studio
 from regrasp.review.tasks import LabelingConfig
 from regrasp.review.verdicts import Review, agreement_of, latest_reviews, span_of
@@ -35,6 +31,7 @@ from regrasp.storage.copies import note_copy
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.rows import as_records
 from regrasp.storage.stored import content_key
+from regrasp.storage.tables import EPISODES, STREAMS
 
 MOST_CHANNELS = 6
 TASK_KEY_BYTES = 16
@@ -114,7 +111,9 @@ def pull_sheet(results: Results, path: Path, by: str | None) -> PullResult:
         names_of(current.episodes, logs),
         partial(meanings_of_names, results.folder, logs),
     )
-    sheet = SheetReader(path, results.profile, _recordings(results), names, current.labels, meanings)
+    sheet = SheetReader(
+        path, results.profile, _recordings(results), names, current.labels, meanings
+    )
     reviews = sheet.reviews(by)
     if outdated := store.outdated(results.folder, reviews):
         listed = list_choices("", (names.get(x.episode_id, x.episode_id) for x in outdated))

@@ -14,7 +14,7 @@ from regrasp.privacy.scrub_labels import scrub_labels
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.profile.schema import Profile
 from regrasp.profile.vocabulary import is_no_value
-from regrasp.review.placement import Placement, EpisodeIndex, place
+from regrasp.review.placement import EpisodeIndex, Placement, place
 from regrasp.review.sheet import REVIEWER
 from regrasp.review.store import all_reviews
 from regrasp.review.verdicts import Agreement, agreement_of
@@ -69,5 +69,7 @@ STORE_REVIEWS = DatasetStep(
 )
 
 
-def recordings_of(log_ids: Iterable[str], copies: Copies, episodes: Sequence[Episode]) -> EpisodeIndex:
+def recordings_of(
+    log_ids: Iterable[str], copies: Copies, episodes: Sequence[Episode]
+) -> EpisodeIndex:
     return EpisodeIndex({log_id: copies.saves.get(log_id, ()) for log_id in log_ids}, episodes)

@@ -67,10 +67,11 @@ class Studio:
     key: str = field(repr=False)
 
     @classmethod
-    def from_environment(cls) -> "Studio | None":
-        if not (url := os.environ.get(URL)):
+    def from_environment(cls, url: str | None = None, key: str | None = None) -> "Studio | None":
+        """What is not given is read from the environment."""
+        if not (url := url or os.environ.get(URL)):
             return None
-        if not (key := os.environ.get(KEY)):
+        if not (key := key or os.environ.get(KEY)):
             raise UsageError(f"{URL} is set. Set {KEY} too, to the token of your account there.")
         return cls(url.rstrip("/"), key)
 

@@ -6,9 +6,9 @@ lake's files are current, and the Delta logs follow them.
 
 import hashlib
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple
 from typing import Any
 
 from regrasp.core.errors import RegraspError, UsageError
@@ -39,10 +39,6 @@ CREATE VIEW outputs AS
     UNION ALL SELECT output, log_id, step, hash FROM records;
 """
 FILE_COLUMNS = "output, name, rows, bytes, sha256, hash"
-
-
-
-
 
 
 class Ledger:

@@ -1,18 +1,14 @@
 """What a step made of a log."""
-import hashlib
-import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass, field
-from typing import Any
-from regrasp.core.errors import RegraspError, UsageError
-from regrasp.storage import stored
-from regrasp.storage.damage import DamagedError
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 from regrasp.storage.files import DataFile
-from regrasp.storage.home import ProfileFolder
 
 WHOLE_PROFILE = ""
 """In place of a log's id, in the receipt of a step across logs."""
+
+
 @dataclass(frozen=True)
 class Receipt:
     """What one step made of one log, or why it made nothing.
@@ -32,6 +28,8 @@ class Receipt:
     """In how many runs the log has killed its worker."""
     is_upgraded: bool = False
     """Whether the result was taken over from an earlier format, and not worked out."""
+
+
 @dataclass(frozen=True)
 class StepFailure:
     step: str

@@ -1,32 +1,22 @@
 """Choose rows, and read them back as records."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import fields
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.core.records import Episode, Finding, Label
-from regrasp.storage.files import DataFile, read_files
+from regrasp.storage.files import DataFile
 
 Record = TypeVar("Record", DataFile, Episode, Finding, Label)
 
 
 def as_records(rows: pa.Table, kind: type[Record]) -> list[Record]:
     """Each row as a record, without the columns that the record lacks."""
-    columns = [field.name for field in fields(kind)]
-    return [kind(**row) for row in rows.select(columns).to_pylist()]
-
-
-def read_labels(lake: Path, files: Sequence[DataFile]) -> list[Label]:
-    return as_records(read_files(lake, "labels", files), Label)
-
-
-def read_episodes(lake: Path, files: Sequence[DataFile]) -> list[Episode]:
-    return as_records(read_files(lake, "episodes", files), Episode)
+    return list(map(kind, *(rows[field.name].to_pylist() for field in fields(kind))))
 
 
 def among(table: pa.Table, column: str, values: Iterable[str]) -> pa.Table:

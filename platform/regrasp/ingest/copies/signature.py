@@ -88,8 +88,8 @@ def find_twins(signatures: Mapping[str, Signature]) -> Twins:
     return {log_id: frozenset(others) for log_id, others in twins.items()}
 
 
-def find_overlaps(signatures: Mapping[str, Signature], twins: Twins) -> Twins:
-    """Their `twins`, and the logs that share a lesser part, as two cuts of one recording do.
+def find_overlaps(signatures: Mapping[str, Signature], twins: Twins | None = None) -> Twins:
+    """The twins, and the logs that share a lesser part, as two cuts of one recording do.
 
     Only noise that two recordings alone have counts: many may replay the same reference.
     """
@@ -100,6 +100,7 @@ def find_overlaps(signatures: Mapping[str, Signature], twins: Twins) -> Twins:
     _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
     of_two = firsts[counts == PAIR]
     pairs, shared = np.unique(np.c_[owners[of_two], owners[of_two + 1]], axis=0, return_counts=True)
+    twins = find_twins(signatures) if twins is None else twins
     among_them = {log_id: signatures.keys() & twins[log_id] for log_id in signatures.keys() & twins}
     overlaps = defaultdict(set, {log_id: others for log_id, others in among_them.items() if others})
     for one, other in pairs[shared >= FEWEST_COMPARED]:

@@ -42,7 +42,7 @@ def _find_copies(task: DatasetTask[None]) -> None:
     twins, erased = find_twins(signatures), task.get(ERASED)
     present = {log_id: signatures[log_id] for log_id in task.log_ids}
     overlaps = find_overlaps(present, twins)
-    with_erased = find_overlaps(present | erased, find_twins(present | erased)) if erased else {}
+    with_erased = find_overlaps(present | erased) if erased else {}
     copies = Copies(
         twins={log_id: sorted(twins[log_id]) for log_id in sorted(twins)},
         saves={

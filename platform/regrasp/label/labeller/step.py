@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from regrasp.align.examples import Examples
 from regrasp.align.steps import CHANNELS
 from regrasp.core.labels.precedence import BY_PEOPLE, says_whether_it_failed
 from regrasp.core.progress import activity
@@ -15,7 +16,6 @@ from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import labels_in_force
 from regrasp.label.labeller import FEWEST_EXAMPLES
 from regrasp.profile.schema import Profile
-from regrasp.align.examples import Examples
 from regrasp.storage.files import DataFile
 from regrasp.storage.signals import read_signals
 from regrasp.storage.stored import content_key

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from regrasp.align.examples import Clock
 from regrasp.core.arrays import Int64Array
 from regrasp.core.records import Episode, Example
 from regrasp.releases.corrected import frame_times
-from regrasp.align.examples import Clock
 from regrasp.releases.statistics import Statistics
 from regrasp.storage.files import open_parquet
 from regrasp.storage.media import EXACT, decode

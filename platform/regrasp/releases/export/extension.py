@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.engine.extensions import ExtensionPoint
 from regrasp.align.examples import Clock
+from regrasp.engine.extensions import ExtensionPoint
 from regrasp.storage.release import Release
 
 

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from regrasp.core.errors import UsageError
 from regrasp.align.examples import Clock
+from regrasp.core.errors import UsageError
 from regrasp.releases.export.croissant import describe
 from regrasp.releases.export.extension import EXPORT_FORMATS
 from regrasp.storage import record, stored

@@ -10,15 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from regrasp.align.examples import Clock, Examples, read_examples
 from regrasp.core.errors import RegraspError
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.precision import Levels
 from regrasp.core.progress import track
 from regrasp.core.records import Example, Split
 from regrasp.core.roles import Role, channel_role
-from regrasp.align.examples import Clock
-from regrasp.align.examples import Examples
-from regrasp.align.examples import read_examples
 from regrasp.releases.export.cameras import find_cameras
 from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.export.parquet import in_files, write_descriptions, write_table

@@ -7,11 +7,9 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regrasp.align.examples import Clock, read_examples, wide_rows
 from regrasp.core.records import Split
 from regrasp.releases.corrected import labels_on
-from regrasp.align.examples import Clock
-from regrasp.align.examples import read_examples
-from regrasp.align.examples import wide_rows
 from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.release import Release
