@@ -11,9 +11,8 @@ from regrasp.engine.graph import AnyStep, Graph
 from regrasp_assets.checks import check_results, check_specs
 from regrasp_assets.metadata import column_schema, metadata_of
 from regrasp_assets.naming import STEP_TAG, Naming
-from regrasp_assets.resources import profiles
+from regrasp_assets.resources import Services, profiles
 
-HOME, RAY, RUN = "home", "ray", "run"
 KINDS = {
     "check.suites": {"greatexpectations"},
     "train": {"pytorch"},
@@ -51,19 +50,20 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
         check_specs=check_specs(step, key),
         can_subset=True,
         config_schema=IntakeConfig.to_fields_dict() if ARRIVALS in step.writes else None,
-        required_resource_keys={naming(name) for name in (HOME, RAY, RUN)},
+        required_resource_keys=set(Services.keys(naming)),
         op_tags={STEP_TAG: step.name},
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        home, ray, training = (getattr(context.resources, naming(x)) for x in (HOME, RAY, RUN))
-        run = home.run_on(context.partition_key)
+        services = Services.of(context.resources, naming)
+        run = services.home.run_on(services.open_home().existing(context.partition_key))
+        training = services.run
         if key in context.selected_asset_keys:
             options = RunOptions(
                 **(context.op_execution_context.op_config or {}),
                 only_if_needed=training.only_if_needed,
                 model_settings=training.model_dump(exclude={"only_if_needed"}, exclude_none=True),
             )
-            with ray.in_use():
+            with services.ray.in_use():
                 tally = run.step(step.name, options)
             if tally.skipped:
                 context.log.warning(f"No {step.asset_name}: {tally.skipped}")

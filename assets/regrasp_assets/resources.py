@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, fields
+from typing import Any
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -10,7 +11,8 @@ from pydantic import Field, PrivateAttr
 from regrasp.engine import ray_cluster
 from regrasp.engine.run import Run
 from regrasp.review.studio import Studio
-from regrasp.storage.home import Home
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp_assets.naming import Naming
 
 profiles = dg.DynamicPartitionsDefinition(name="regrasp_profiles")
 """All code locations of a Dagster instance share the partitions of one name."""
@@ -66,8 +68,6 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
 
     path: str
     on_trial: str | None = Field(default=None, description="Set by `--profile`, for one command.")
-    lake: LakeResource = LakeResource()
-    mlflow: MlflowResource = MlflowResource()
     _locks: ExitStack = PrivateAttr(default_factory=ExitStack)
     _runs: dict[str, Run] = PrivateAttr(default_factory=dict)
 
@@ -79,15 +79,33 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
             finally:
                 self._runs.clear()
 
-    @property
-    def home(self) -> Home:
-        services = {"lake_uri": self.lake.uri, "mlflow_uri": self.mlflow.tracking_uri}
-        return replace(Home.at(self.path), on_trial=self.on_trial, **services)  # type: ignore[arg-type]
-
-    def run_on(self, name: str) -> Run:
+    def run_on(self, folder: ProfileFolder) -> Run:
         """A profile's run, which its assets share, once no other run is writing to it."""
-        if name not in self._runs:
-            folder = self.home.existing(name)
+        if folder.name not in self._runs:
             self._locks.enter_context(folder.lock())
-            self._runs[name] = Run(folder)
-        return self._runs[name]
+            self._runs[folder.name] = Run(folder)
+        return self._runs[folder.name]
+
+
+@dataclass(frozen=True)
+class Services:
+    """All the resources. Each one's key in Dagster is the name of its field."""
+
+    home: HomeResource
+    ray: RayResource
+    lake: LakeResource
+    mlflow: MlflowResource
+    label_studio: LabelStudioResource
+    run: TrainingResource
+
+    @classmethod
+    def keys(cls, naming: Naming) -> list[str]:
+        return [naming(field.name) for field in fields(cls)]
+
+    @classmethod
+    def of(cls, resources: Any, naming: Naming) -> "Services":
+        return cls(*(getattr(resources, key) for key in cls.keys(naming)))
+
+    def open_home(self) -> Home:
+        path = Home.at(self.home.path).path
+        return Home(path, self.home.on_trial, self.lake.uri, self.mlflow.tracking_uri)

@@ -16,12 +16,10 @@ from regrasp.review.store import all_reviews
 from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
 from regrasp.storage.stored import content_key
-from regrasp_assets.assets import HOME, RUN
 from regrasp_assets.naming import Naming
-from regrasp_assets.resources import profiles
+from regrasp_assets.resources import Services, profiles
 from regrasp_jobs.own_runs import is_ours
 
-LABEL_STUDIO = "label_studio"
 SETTLE_S = 30.0
 POLL_S = 30
 REVIEWS_POLL_S = 600
@@ -91,7 +89,7 @@ class Automation:
     def new_reviews(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Pulls from Label Studio, and runs a profile whose reviews have changed."""
         seen, changed = json.loads(context.cursor or "{}"), []
-        studio = getattr(context.resources, self.naming(LABEL_STUDIO)).studio()
+        studio = Services.of(context.resources, self.naming).label_studio.studio()
         for name in self._partitions(context):
             folder = self._home(context).folder(name)
             # While a run holds the profile, its reviews wait on the server.
@@ -117,7 +115,7 @@ class Automation:
 
     def _define(self, decorator: Any, name: str, **options: Any) -> Any:
         method = getattr(self, name)
-        resources = {self.naming(HOME), self.naming(LABEL_STUDIO)}
+        resources = set(Services.keys(self.naming))
         define = decorator(
             name=self.naming(name),
             description=method.__doc__,
@@ -132,8 +130,7 @@ class Automation:
         return define(evaluate)
 
     def _home(self, context: Context) -> Home:
-        home: Home = getattr(context.resources, self.naming(HOME)).home
-        return home
+        return Services.of(context.resources, self.naming).open_home()
 
     def _partitions(self, context: Context) -> list[str]:
         known = context.instance.get_dynamic_partitions(str(profiles.name))
@@ -142,7 +139,7 @@ class Automation:
     def _request(self, name: str) -> dg.RunRequest:
         config = {
             "ops": {self.naming("logs"): {"config": {"settle_s": SETTLE_S}}},
-            "resources": {self.naming(RUN): {"config": {"only_if_needed": True}}},
+            "resources": {self.naming("run"): {"config": {"only_if_needed": True}}},
         }
         return dg.RunRequest(partition_key=name, run_config=config)
 

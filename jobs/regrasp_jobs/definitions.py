@@ -8,7 +8,7 @@ import dagster as dg
 from regrasp.engine.extensions import files_in, using
 from regrasp.engine.graph import registered_graph
 from regrasp.storage.home import Home
-from regrasp_assets.assets import HOME, RAY, RUN, asset_of
+from regrasp_assets.assets import asset_of
 from regrasp_assets.naming import Naming
 from regrasp_assets.resources import (
     HomeResource,
@@ -16,9 +16,10 @@ from regrasp_assets.resources import (
     LakeResource,
     MlflowResource,
     RayResource,
+    Services,
     TrainingResource,
 )
-from regrasp_jobs.automation import LABEL_STUDIO, Automation
+from regrasp_jobs.automation import Automation
 
 PATIENTLY = dg.RetryPolicy(max_retries=3, delay=15, backoff=dg.Backoff.EXPONENTIAL)
 """A step that fails is tried for about three minutes more, which outlasts a server's restart."""
@@ -55,22 +56,21 @@ def definitions_for(
         )
         for job in dict.fromkeys(step.job for step in graph.steps)
     ]
-    lake, mlflow = lake or LakeResource(), mlflow or MlflowResource()
-    resources = {
-        HOME: HomeResource(path=str(home.path), on_trial=home.on_trial, lake=lake, mlflow=mlflow),
-        RAY: ray or RayResource(),
-        "lake": lake,
-        "mlflow": mlflow,
-        LABEL_STUDIO: label_studio or LabelStudioResource(),
-        RUN: TrainingResource(),
-    }
+    services = Services(
+        HomeResource(path=str(home.path), on_trial=home.on_trial),
+        ray or RayResource(),
+        lake or LakeResource(),
+        mlflow or MlflowResource(),
+        label_studio or LabelStudioResource(),
+        TrainingResource(),
+    )
     automation = Automation(naming)
     return dg.Definitions(
         assets=list(assets.values()),
         jobs=jobs,
         sensors=automation.sensors(),
         schedules=automation.schedules(),
-        resources={naming(name): resource for name, resource in resources.items()},
+        resources={naming(name): resource for name, resource in vars(services).items()},
     )
 
 

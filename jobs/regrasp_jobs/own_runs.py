@@ -3,7 +3,6 @@
 import dagster as dg
 
 from regrasp.flow.steps import STEPS
-from regrasp_assets.assets import HOME
 from regrasp_assets.naming import STEP_TAG
 
 UNTAGGED = {"fleet", *(step.asset_name for step in STEPS)}
@@ -20,6 +19,6 @@ def is_ours(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
         return False
     ops = instance.get_job_snapshot(run.job_snapshot_id).node_defs_snapshot.op_def_snaps
     return any(
-        STEP_TAG in op.tags or (op.name in UNTAGGED and HOME in op.required_resource_keys)
+        STEP_TAG in op.tags or (op.name in UNTAGGED and "home" in op.required_resource_keys)
         for op in ops
     )

@@ -172,7 +172,7 @@ def test_what_is_unclear_is_not_erased(history):
     ("deed", "place"),
     [
         ("os.rename", "releases/2.json"),
-        ("os.rename", "ledger/ingest.json"),
+        ("os.rename", "state/splits.json"),
         ("os.remove", "lake/signals"),
         ("shutil.rmtree", "dagster/storage"),
         ("os.link", "record/00000006.json"),

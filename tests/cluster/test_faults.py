@@ -11,6 +11,8 @@ import pytest
 from deltalake import DeltaTable
 
 import regrasp
+from regrasp.engine.results import Results
+from regrasp.storage.home import Home
 from tests.cell import run_name, write_run
 from tests.cluster.conftest import RUNS, Shell, answer_of
 from tests.cluster.processes import kill
@@ -20,12 +22,12 @@ pytestmark = pytest.mark.slow
 
 KILLS = int(os.environ.get("REGRASP_KILLS", 3))
 MOMENTS = (
-    "state/intake.json",
+    "state/receipts.sqlite",
     "lake/samples",
     "lake/signals",
-    "state/splits.json",
+    "lake/episodes",
     "lake/figures",
-    "state/checked.json",
+    "reports/data-docs",
     "releases",
 )
 TRAP = """
@@ -113,7 +115,7 @@ def test_a_log_that_is_replaced_during_a_run_never_passes_for_the_one_hashed(
     write_run(tmp_path, 99)
     shutil.copy(tmp_path / run_name(99), logs / run_name(5))
     run = Shell({}).start("run", logs, "--until", "release")
-    while not (home / "profiles/cell/state/intake.json").exists():
+    while not Results(Home.at().folder("cell")).intake.arrivals:
         time.sleep(0.002)
     shutil.copy(cell / run_name(5), logs / run_name(5))
     [refused] = answer_of(run)["refused"]

@@ -58,7 +58,7 @@ def test_an_unknown_pin_lists_what_exists(cell, pin, choices):
 
 def test_a_release_from_a_newer_version_is_refused(cell):
     manifest = cell.parent / "home/profiles/cell/releases/1.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99', 1))
+    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 99', 1))
     assert "newer regrasp" in answer("dataset", "show", "cell@1", status=2)["error"]
 
 

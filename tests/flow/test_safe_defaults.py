@@ -1,12 +1,14 @@
 """What must not leak or be lost when logs are saved again, go missing or come from elsewhere."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 import regrasp
-from regrasp.flow import erase as erasing
+from regrasp.audit import erase as erasing
 from regrasp.flow.naming import folder_for
 from regrasp.flow.profiles import set_up_profile
 from regrasp.profile.load import load_profile
@@ -239,7 +241,11 @@ def test_a_killed_erasure_finishes_with_a_copy_that_no_release_held(cell):
     (cell / "overlap.csv").write_text("\n".join([header, *rows[80:], *later]))
     assert release(cell)["quarantined"] == 1
     home = Home.at()
-    (home.folder("cell").state / "signatures.json").unlink()  # As in a home of format 1.
+    with (
+        closing(sqlite3.connect(home.folder("cell").state / "receipts.sqlite")) as receipts,
+        receipts,
+    ):
+        receipts.execute("DELETE FROM records WHERE output = 'signatures'")  # As in format 1.
 
     def killed(profiles):
         raise KeyboardInterrupt

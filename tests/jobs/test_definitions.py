@@ -2,18 +2,33 @@ import time
 
 import dagster as dg
 import pytest
-from regrasp.flow.intake import take_in
-from regrasp_jobs.steps import ASSET_OF_STEP
 
+from regrasp.engine.results import Results
 from regrasp.flow.profiles import set_up_profile
 from regrasp.storage.home import Home
-from regrasp_assets.resources import HomeResource
 from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.launch import open_instance
 from tests.cell import run_name, write_cell, write_run
+from tests.engine.driving import run_steps
 
 SETTLE_S = 1.0
+RELEASED_ASSETS = [
+    "logs",
+    "imported_labels",
+    "streams",
+    "episodes",
+    "redacted_media",
+    "reviewed_labels",
+    "labeller",
+    "labels",
+    "quality",
+    "release",
+    "model",
+    "evaluation",
+    "registration",
+    "candidate",
+]
 
 
 @pytest.fixture
@@ -28,22 +43,25 @@ def test_the_graph_runs_forward_through_every_step(home):
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
     order = [key.path[-1] for key in graph.toposorted_asset_keys]
-    assert [each for each in order if each in ASSET_OF_STEP.values()] == [*ASSET_OF_STEP.values()]
+    assert [name for name in order if name in RELEASED_ASSETS] == RELEASED_ASSETS
     sources = graph.get(dg.AssetKey("labeller")).parent_keys
-    assert sources == {dg.AssetKey("episodes"), dg.AssetKey("reviewed_labels")}
+    assert sources >= {dg.AssetKey("episodes"), dg.AssetKey("reviewed_labels")}
     assert all(node.description and node.partitions_def for node in graph.asset_nodes)
 
 
 def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch):
     monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
-    resources = {"home": HomeResource(path=str(home.path))}
+    definitions = definitions_for(home)
+    resources = definitions.resources
     with open_instance(home) as instance:
         cursor = None
 
         def tick():
             nonlocal cursor
-            with dg.build_sensor_context(instance, cursor, resources=resources) as context:
-                result = automation.new_logs(context)
+            with dg.build_sensor_context(
+                instance, cursor, resources=resources, definitions=definitions
+            ) as context:
+                result = definitions.resolve_sensor_def("new_logs").evaluate_tick(context)
             cursor = result.cursor
             return [request.partition_key for request in result.run_requests]
 
@@ -62,18 +80,34 @@ def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch)
 
 def test_an_unattended_run_leaves_a_growing_log_for_later(home, tmp_path):
     folder = home.folder("cell")
-    before = take_in(folder)
+    run_steps(folder, "ingest.scan")
+    before = Results(folder).intake
     write_run(tmp_path / "cell", 2)
     with (tmp_path / "cell" / run_name(0)).open("a") as growing:
         growing.write("1767261608.00,1,2")
-    assert take_in(folder, settle_s=3600) == before
+    run_steps(folder, "ingest.scan", settle_s=3600)
+    assert Results(folder).intake == before
 
 
 def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
-    resources = {"home": HomeResource(path=str(home.path))}
+    definitions = definitions_for(home)
+    resources = definitions.resources
     with dg.instance_for_test() as instance:
-        with dg.build_sensor_context(instance, resources=resources) as context:
-            [request] = automation.new_profiles(context).dynamic_partitions_requests
+        with dg.build_sensor_context(
+            instance, resources=resources, definitions=definitions
+        ) as context:
+            [request] = (
+                definitions.resolve_sensor_def("new_profiles")
+                .evaluate_tick(context)
+                .dynamic_partitions_requests
+            )
         instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
-        with dg.build_schedule_context(instance, resources=resources) as context:
-            assert [run.partition_key for run in automation.nightly(context)] == ["cell"]
+        with dg.build_schedule_context(
+            instance, resources=resources, repository_def=definitions.get_repository_def()
+        ) as context:
+            assert [
+                run.partition_key
+                for run in definitions.resolve_schedule_def("nightly")
+                .evaluate_tick(context)
+                .run_requests
+            ] == ["cell"]

@@ -5,7 +5,6 @@ import pytest
 
 from regrasp.flow.profiles import set_up_profile
 from regrasp.storage.home import Home
-from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.history import forget_runs
 from regrasp_jobs.launch import open_instance
@@ -78,7 +77,7 @@ def test_only_our_own_failures_are_posted(home, tmp_path, webhook):  # noqa: F81
             context = dg.build_run_status_sensor_context(
                 "failed_runs", run.get_run_failure_event(), instance, run.dagster_run
             )
-            automation.failed_runs(context.for_run_failure())
+            definitions_for(home).resolve_sensor_def("failed_runs")(context.for_run_failure())
     assert [each["run"] for each in webhook] == [ours.run_id]
 
 

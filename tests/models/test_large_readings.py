@@ -76,13 +76,13 @@ def test_the_lake_and_its_wide_tables_keep_every_reading(readings, tmp_path):
 
 
 def test_a_table_of_float32_signals_takes_float64_ones(tmp_path, monkeypatch):
-    signals, narrow = example(0).signals, SIGNALS
+    signals, narrow = example(0).signals, SIGNALS.schema
     for name in ("last", "low", "high"):
         narrow = narrow.set(narrow.get_field_index(name), pa.field(name, pa.list_(pa.float32())))
     with monkeypatch.context() as earlier:
         earlier.setitem(TABLES, "signals", narrow)
-        delta.commit(tmp_path, "signals", stored(tmp_path, signals))
-    delta.commit(tmp_path, "signals", stored(tmp_path, signals))
+        delta.commit(tmp_path, "signals", stored(tmp_path, signals), narrow)
+    delta.commit(tmp_path, "signals", stored(tmp_path, signals), SIGNALS.schema)
     rows = DeltaTable(tmp_path / "signals").to_pyarrow_dataset().to_table()
     assert rows["last"].to_pylist() == signals.last.T.tolist()
 

@@ -15,6 +15,7 @@ from PIL import Image, UnidentifiedImageError
 import regrasp
 from regrasp.deidentify import faces
 from regrasp.storage import media
+from tests.engine.driving import work_in_this_process
 from tests.ingest.bags.writing import START_NS, Sent, mcap_bytes, saved, wrenches
 from tests.privacy.scenes import STEP_NS, room, with_face
 from tests.privacy.test_screen import RATE_HZ, counts, face, film, voice
@@ -175,7 +176,7 @@ def test_detector_that_throws_takes_the_cameras_before_it_too_until_it_works(
 
     logs = write_log(tmp_path / "cell", ("/a", "/b"), 'no_people = ["/a"]')
     with monkeypatch.context() as patch:
-        patch.setattr("regrasp.engine.compute.spread", lambda work, items, *_: map(work, items))
+        work_in_this_process(patch)
         patch.setattr(faces, "run_network", throw)
         assert answer("run", logs)["episodes"] == 1
         assert showing(CONTROL, contents(home)[1]) == 0

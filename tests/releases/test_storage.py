@@ -11,6 +11,7 @@ from regrasp.core.roles import Role
 from regrasp.storage import delta, samples, signals
 from regrasp.storage.digest import RowHash
 from regrasp.storage.files import LogWriter, read_parquet
+from regrasp.storage.tables import LABELS
 
 LOG_ID = "ab" * 32
 TIMES = [1_700_000_000_123_456_789 + step for step in range(3)]
@@ -106,9 +107,10 @@ def test_a_superseded_file_leaves_the_delta_table_but_not_the_disk(tmp_path):
         )
 
     old, new = labelled("slip"), labelled("jam")
-    versions = [delta.commit(tmp_path, "labels", files) for files in (old, new, new)]
+    for files in (old, new, new):
+        delta.commit(tmp_path, "labels", files, LABELS.schema)
     table = DeltaTable(tmp_path / "labels")
-    assert versions == [1, 2, 2]
+    assert table.version() == 2
     assert duckdb.read_parquet(table.file_uris()).select("value").fetchall() == [("jam",)]
     assert read_parquet(old[0].path(tmp_path))["value"].to_pylist() == ["slip"]
 

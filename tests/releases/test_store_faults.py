@@ -9,15 +9,12 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from regrasp.flow.ingest import ingest
-from regrasp.flow.intake import take_in
-from regrasp.flow.state import State
-from regrasp.flow.work import Step, run_step, same_inputs
 
 from regrasp.audit.verify import verify
 from regrasp.core.errors import RegraspError, UnreadableLogError
-from regrasp.engine import compute
+from regrasp.engine.results import Results
 from regrasp.flow.profiles import set_up_profile
+from regrasp.ingest import decode
 from regrasp.storage import delta, outages
 from regrasp.storage.bucket import Store
 from regrasp.storage.damage import DamagedError
@@ -26,6 +23,7 @@ from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
 from regrasp.storage.places import place
 from tests.cell import run_name, write_cell, write_run
+from tests.engine.driving import run_steps, work_in_this_process
 from tests.ingest.bags import writing
 from tests.ingest.filming import film
 from tests.releases.faulty_s3 import FAULTS, serving
@@ -37,12 +35,12 @@ LOG = f"GET .*{run_name(1)}"
 
 @pytest.fixture
 def bucket(monkeypatch):
-    """The work is done in this process, since the tests' shared Ray knows no such server."""
+    """The work is done in this process, where the waits between retries can be cut."""
     with serving() as (served, settings):
         for name, value in (settings | {"REGRASP_LAKE": "s3://robots/lake"}).items():
             monkeypatch.setenv(name, value)
         monkeypatch.setattr(outages, "RETRY_WAITS_S", (0, 0))
-        monkeypatch.setattr(compute, "spread", lambda work, items, *_: map(work, items))
+        work_in_this_process(monkeypatch)
         Store.clear_instance_cache()
         yield served
         Store.clear_instance_cache()
@@ -57,13 +55,17 @@ def folder(tmp_path, monkeypatch):
 def arrive(bucket, folder, logs):
     bucket.upload(logs, "cell")
     set_up_profile(folder, place(LOGS))
-    take_in(folder)
+    run_steps(folder, "ingest.scan")
+
+
+def ingest(folder):
+    return run_steps(folder, "ingest.decode")
 
 
 def assert_stopped(folder):
     with pytest.raises((StoreError, RegraspError), match="the store failed 3 times"):
-        ingest(State(folder))
-    assert State(folder).refusals() == []
+        ingest(folder)
+    assert Results(folder).refusals() == []
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -75,8 +77,11 @@ def test_a_lasting_fault_stops_the_step_and_a_brief_one_costs_nothing(
     bucket.fail(fault, LOG)
     assert_stopped(folder)
     bucket.fail(fault, LOG, times=2)
-    assert ingest(State(folder)).failed == 0
-    assert (bucket.faults_given, len(State(folder).passed("ingest"))) == (2, RUNS)
+    assert ingest(folder).failed == 0
+    assert (bucket.faults_given, len(Results(folder).ledger.logs_done("ingest.decode"))) == (
+        2,
+        RUNS,
+    )
 
 
 def write_log(logs, kind):
@@ -106,13 +111,13 @@ def test_no_reader_hides_a_fault_at_any_of_its_requests(bucket, folder, tmp_path
     for spared in count():
         bucket.fail("ServiceUnavailable", r"robots(/|\?.*prefix=)cell", spared, times=3)
         try:
-            ingest(State(folder))
+            ingest(folder)
         except RegraspError as error:
             assert "No log is at fault" in str(error)  # noqa: PT017
         else:
             break
     assert (spared > 0, bucket.faults_given) == (True, 0)
-    assert len(State(folder).passed("ingest")) == 1
+    assert len(Results(folder).ledger.logs_done("ingest.decode")) == 1
 
 
 @pytest.mark.parametrize("where", ["PUT .*parquet", "PUT .*_delta_log", "GET .*_delta_log"])
@@ -122,14 +127,14 @@ def test_a_fault_while_the_lake_is_written(bucket, folder, tmp_path, fault, wher
     bucket.fail(fault, where)
     assert_stopped(folder)
     bucket.fail(fault, where, times=1)
-    ingest(State(folder))
+    ingest(folder)
     assert len(delta.files_of(folder.lake, "samples")) == RUNS
 
 
 def test_a_lake_file_that_cannot_be_fetched_is_not_called_damaged(bucket, folder, tmp_path):
     arrive(bucket, folder, write_cell(tmp_path / "cell", RUNS))
-    ingest(state := State(folder))
-    path = next(state.ledger.all_files()).path(folder.lake)
+    ingest(folder)
+    path = Results(folder).ledger.all_files()[0].path(folder.lake)
     bucket.fail("InternalError")
     with pytest.raises(StoreError):
         read_parquet(path)
@@ -158,18 +163,22 @@ def test_the_commands_exit_1_and_the_next_run_has_every_log(bucket, folder, tmp_
 
 
 @pytest.mark.parametrize("number", [errno.ESTALE, errno.EIO])
-def test_a_share_s_fault_within_a_reader_s_own_error_is_not_remembered(folder, tmp_path, number):
-    def work(job, writer):
-        if job.arrival.source.name == run_name(1):
+def test_a_share_s_fault_within_a_reader_s_own_error_is_not_remembered(
+    folder, tmp_path, monkeypatch, number
+):
+    def read(source, settings, as_before=decode.read):
+        if source.name == run_name(1):
             raise UnreadableLogError("is damaged") from OSError(number, "the share is away")
+        return as_before(source, settings)
 
     set_up_profile(folder, write_cell(tmp_path / "cell", RUNS))
-    take_in(folder)
-    state, step = State(folder), Step("ingest", 1, "Reading", on_ray=False)
-    inputs = same_inputs(list(state.logs))
-    if number == errno.EIO:
-        assert run_step(state, step, inputs, work).failed == 1
-    else:
-        with pytest.raises(RegraspError, match="No log is at fault"):
-            run_step(state, step, inputs, work)
-    assert run_step(state, step, inputs, lambda job, writer: None).failed == 0
+    run_steps(folder, "ingest.scan")
+    with monkeypatch.context() as patch:
+        work_in_this_process(patch)
+        patch.setattr(decode, "read", read)
+        if number == errno.EIO:
+            assert ingest(folder).failed == 1
+        else:
+            with pytest.raises(RegraspError, match="No log is at fault"):
+                ingest(folder)
+    assert ingest(folder).failed == 0

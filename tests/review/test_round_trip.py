@@ -10,8 +10,8 @@ import regrasp
 from regrasp.core.labels.precedence import labels_of_episode
 from regrasp.core.records import Episode, Label
 from regrasp.review.verdicts import Review, StandingReview, agreement_of
-from regrasp_assets.resources import HomeResource, profiles
-from regrasp_jobs.automation import new_reviews
+from regrasp_assets.resources import profiles
+from regrasp_jobs.definitions import definitions_for
 from tests.cell import cause_of, run_name, start_s, write_cell
 from tests.shell import answer
 
@@ -51,13 +51,15 @@ def review(cell, name, *rows):
 
 def test_the_sensor_runs_a_profile_once_for_each_new_review(cell):
     def tick(cursor):
-        home = HomeResource(path=str(cell.parent / "home"))
+        definitions = definitions_for(cell.parent / "home")
         with (
             dg.instance_for_test() as instance,
-            dg.build_sensor_context(instance, cursor, resources={"home": home}) as context,
+            dg.build_sensor_context(
+                instance, cursor, definitions=definitions, resources=definitions.resources
+            ) as context,
         ):
             instance.add_dynamic_partitions(profiles.name, ["cell"])
-            result = new_reviews(context)
+            result = definitions.resolve_sensor_def("new_reviews").evaluate_tick(context)
         return [each.partition_key for each in result.run_requests], result.cursor
 
     assert tick(None)[0] == []

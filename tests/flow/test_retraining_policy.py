@@ -1,6 +1,6 @@
 from mlflow import MlflowClient
-from regrasp.flow.state import State
 
+from regrasp.engine.results import Results
 from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp.flow.train import Training
 from regrasp.registry.history import MODEL
@@ -8,6 +8,8 @@ from regrasp.registry.lookup import models_of
 from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.home import Home
+from regrasp.storage.release import newest_release
+from regrasp.storage.tables import FIGURES
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
 
@@ -31,8 +33,9 @@ def why(cell, *indices, retrain_share, force_gain=1):
         mlflow.create_model_version("cell", str(cell), run_id="a")
         model = Registered("cell", 1, "a", "", "cell@1", "", "", "", 0)
         record.append(folder.home, MODEL, model.reference, {"entry": model, "files": {}})
-    state = State(folder)
-    return reason_to_retrain(state, Training.newest(state))
+    results = Results(folder)
+    training = Training.of(newest_release(folder), results.profile.model)
+    return reason_to_retrain(training, results.profile.flow, results.rows(FIGURES))
 
 
 def test_an_unattended_run_waits_for_enough_new_episodes(cell):
