@@ -20,7 +20,6 @@ from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.plugins import class_named_by_profile, class_origins, family_origins
-from regrasp.models.storage import stored_card
 from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
@@ -121,6 +120,8 @@ class Training:
         return train_model(examples, self.profile, open_log, checkpoints)
 
     def card(self) -> Card:
+        from regrasp.models.storage import stored_card
+
         return stored_card(self.folder / "model")
 
     def why_no_model(self) -> str | None:
