@@ -2,7 +2,7 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# Each run starts a Ray that uses every core.
+# Each run starts a worker for every core.
 concurrency:
   runs:
     max_concurrent_runs: 1

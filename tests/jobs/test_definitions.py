@@ -2,6 +2,7 @@ import time
 
 import dagster as dg
 import pytest
+from dagster import partition_loading_context
 
 from regrasp.engine.results import Results
 from regrasp.flow.profiles import set_up_profile
@@ -53,7 +54,10 @@ def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch)
     monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
     definitions = definitions_for(home)
     resources = definitions.resources
-    with open_instance(home) as instance:
+    with (
+        open_instance(home) as instance,
+        partition_loading_context(dynamic_partitions_store=instance),
+    ):
         cursor = None
 
         def tick():
@@ -102,9 +106,12 @@ def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
                 .dynamic_partitions_requests
             )
         instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
-        with dg.build_schedule_context(
-            instance, resources=resources, repository_def=definitions.get_repository_def()
-        ) as context:
+        with (
+            partition_loading_context(dynamic_partitions_store=instance),
+            dg.build_schedule_context(
+                instance, resources=resources, repository_def=definitions.get_repository_def()
+            ) as context,
+        ):
             assert [
                 run.partition_key
                 for run in definitions.resolve_schedule_def("nightly")

@@ -5,10 +5,12 @@ import sys
 
 import dagster as dg
 import pytest
+from deltalake import DeltaTable
 from mlflow import MlflowClient
 
 import regrasp
 from regrasp.storage.home import Home
+from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.launch import open_instance
 from tests.cell import cause_of, run_name, start_s, write_cell, write_run
 from tests.shell import EXECUTABLE, answer
@@ -105,3 +107,30 @@ def test_a_run_in_the_background_can_still_be_terminated_afterwards(trained):
     finally:
         signal.signal(signal.SIGINT, interrupt)
     assert signal.getsignal(signal.SIGTERM) != signal.SIG_IGN
+
+
+def test_each_gate_is_an_asset_check_and_one_that_was_not_evaluated_is_no_pass(trained):
+    gates = {gate["name"]: gate["passed"] for gate in trained[1]["gates"]}
+    assert gates == {"better than chance": True, "safety": None}
+    with open_instance(Home.at()) as instance:
+        shown = {
+            name: instance.get_latest_asset_check_evaluation_record(
+                dg.AssetCheckKey(dg.AssetKey("candidate"), name)
+            ).evaluation
+            for name in ("better_than_chance", "safety")
+        }
+    assert shown["better_than_chance"].passed
+    assert (shown["safety"].passed, shown["safety"].severity) == (False, dg.AssetCheckSeverity.WARN)
+
+
+def test_an_asset_has_its_step_s_columns_and_a_data_version_that_follows_its_rows(trained):
+    answer("run", trained[0], "--until", "align")
+    key = dg.AssetKey("episodes")
+    with open_instance(Home.at()) as instance:
+        events = instance.fetch_materializations(key, limit=10).records
+    versions = {event.asset_materialization.tags["dagster/data_version"] for event in events}
+    assert (len(events) > 1, len(versions)) == (True, 1)
+    spec = definitions_for(Home.at()).resolve_asset_graph().get(key)
+    columns = [column.name for column in spec.metadata["dagster/column_schema"].columns]
+    stored = DeltaTable(Home.at().folder("cell").lake / "episodes").schema()
+    assert columns == [field.name for field in stored.fields]

@@ -6,24 +6,56 @@ import pytest
 import regrasp
 from regrasp.align.grid import hold_signals
 from regrasp.core.wide import to_wide
+from regrasp.ingest import decode
+from regrasp.profile.load import set_key
 from regrasp.storage.stored import FORMAT_VERSION
 from regrasp_runtime import Runtime
 from tests.cell import run_name
+from tests.engine.driving import work_in_this_process
 from tests.models.examples import messages_of
 from tests.promises.stored_home import HOMES, facts
 from tests.shell import answer
 
 
+def unpack(version, root, monkeypatch):
+    with tarfile.open(HOMES / f"format-{version}.tar.xz") as archive:
+        archive.extractall(root)
+    monkeypatch.setenv("REGRASP_HOME", str(root / "home"))
+    return root / "home/profiles/cell/state"
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_home_of_each_format_opens_whole_verifies_and_takes_a_run(version, tmp_path, monkeypatch):
-    with tarfile.open(HOMES / f"format-{version}.tar.xz") as archive:
-        archive.extractall(tmp_path)
-    monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "home"))
+    unpack(version, tmp_path, monkeypatch)
     assert facts(tmp_path) == json.loads((tmp_path / "facts.json").read_text())
     assert answer("verify", "cell/1")["ok"]
     assert_the_model_works_everywhere(tmp_path)
+    work_in_this_process(monkeypatch)
+    monkeypatch.setattr(decode, "read", lambda *_: pytest.fail("A raw log was decoded again."))
     again = answer("run", tmp_path / "cell", "--until", "release")
-    assert (again["episodes"], again["refused"]) == (23, [])
+    assert (again["episodes"], again["logs"]) == (23, {"new": 0, "cached": 23, "refused": 0})
+    assert answer("verify", again["release"])["ok"]
+
+
+def test_receipts_of_format_1_are_read_in_place_and_migrated_by_the_first_writer(
+    tmp_path, monkeypatch
+):
+    state = unpack(1, tmp_path, monkeypatch)
+    before = sorted(state.rglob("*"))
+    [status] = answer("status")["profiles"]
+    assert (status["logs"], status["episodes"], status["release"]) == (23, 23, "cell@2")
+    assert sorted(state.rglob("*")) == before
+    answer("gc")
+    assert {path.name for path in state.iterdir()} == {"receipts.sqlite", "splits.json"}
+    assert answer("status")["profiles"] == [status]
+    assert answer("verify", "cell@2")["ok"]
+    assert answer("fleet", "cell")["page"]
+
+
+def test_a_result_of_format_1_is_not_kept_if_the_profile_has_changed_since(tmp_path, monkeypatch):
+    profile = unpack(1, tmp_path, monkeypatch).with_name("regrasp.toml")
+    profile.write_text(set_key(profile.read_text(), "privacy", "names", ["speed"]))
+    assert answer("run", tmp_path / "cell", "--until", "ingest")["logs"]["new"] == 23
 
 
 def assert_the_model_works_everywhere(root):

@@ -31,7 +31,7 @@ def _load(path: Path) -> onnxruntime.InferenceSession:
     _accept_any_size(model.graph)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
-    # Ray sets this to a task's share of the cores. ONNX Runtime takes 0 to mean all of them.
+    # In a worker this is its share of the cores. ONNX Runtime takes 0 to mean all of them.
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A memory plan is kept for each size of input, and crops come in many.

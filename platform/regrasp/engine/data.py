@@ -111,7 +111,6 @@ class Arrival:
     files: tuple[str, ...]
     part: str
     fingerprint: str
-    written_ns: int = 0
     log_id: str = ""
     error: str | None = None
     file_hashes: tuple[str, ...] = ()

@@ -42,7 +42,7 @@ def _scan(task: DatasetTask[Profile]) -> None:
     root = source_of(folder, profile)
     found = require_found(root, profile.logs)
     earlier = {log.name: log for log in task.previous_intake().arrivals if not log.error}
-    arrivals = _identify(found.sources, earlier, options.settle_s)
+    arrivals, newest_ns = _identify(found.sources, earlier, options.settle_s)
     gone = _gone(earlier.values(), arrivals, root)
     still_gone = missing.gone_since_release(folder) - {arrival.name for arrival in arrivals}
     accepted = options.accept_missing
@@ -55,7 +55,6 @@ def _scan(task: DatasetTask[Profile]) -> None:
         by_log[arrival.log_id].append(_refuse_erased(arrival, refusals) if refusals else arrival)
     task.put(UNIDENTIFIED, by_log.pop("", []))
     task.write(ARRIVALS, by_log)
-    newest_ns = max((arrival.written_ns for arrival in arrivals), default=0)
     age_h = (time.time() - newest_ns / NS_PER_S) / SECONDS_PER_HOUR
     task.put(FRESHNESS, Freshness(round(age_h, 1), age_h <= profile.flow.stale_after_h))
 
@@ -118,22 +117,24 @@ def identified(arrival: Arrival) -> Arrival:
 
 def _identify(
     sources: Iterable[LogSource], earlier: Mapping[str, Arrival], settle_s: float
-) -> list[Arrival]:
-    known, new = [], []
+) -> tuple[list[Arrival], int]:
+    """Also when the newest of them was written."""
+    known, new, newest_ns = [], [], 0
     for source in sources:
         before = earlier.get(source.name)
         if settle_s and not all(is_settled(file, settle_s) for file in source.files):
             known += [before] if before else []
             continue
         state, written_ns = fingerprint(source.files)
+        newest_ns = max(newest_ns, written_ns)
         kind = source.format, source.part, state
         if before and (before.format, before.part, before.fingerprint) == kind:
             known.append(before)
         else:
             files = tuple(map(str, source.files))
-            new.append(Arrival(source.name, source.format, files, source.part, state, written_ns))
+            new.append(Arrival(source.name, source.format, files, source.part, state))
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
-        return [*known, *track(pool.map(identified, new), "Hashing logs", len(new))]
+        return [*known, *track(pool.map(identified, new), "Hashing logs", len(new))], newest_ns
 
 
 def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -> list[str]:

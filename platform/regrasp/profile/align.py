@@ -37,7 +37,7 @@ class AlignSettings(Section):
     """The grid that models see, and the corrections of each stream's clock."""
 
     rate_hz: float | None = Field(default=None, ge=0.001, le=2000)
-    """Steps per second. Left out, `regrasp run` chooses it from the logs and writes it here."""
+    """Steps per second. Left out, the first run chooses it from the logs, and releases state it."""
     max_silence_s: float = Field(default=10, gt=0, le=SECONDS_PER_DAY)
     """How long the grid runs on when no stream sends. It resumes with the next message."""
     correct: bool = True

@@ -1,6 +1,7 @@
 """A place is a path on this machine or in an S3 bucket. Both behave as `pathlib.Path`."""
 
 import hashlib
+import json
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -75,10 +76,9 @@ def refresh(path: Path) -> None:
 
 def fingerprint(files: Iterable[Path]) -> tuple[str, int]:
     """A hash that changes when a file is written to, replaced or removed, and the newest write."""
-    states, newest_ns = [], 0
+    states = []
     for file in files:
         with suppress(FileNotFoundError, NotADirectoryError):
-            state = written(file)
-            states.append(f"{file} {state}")
-            newest_ns = max(newest_ns, state[1])
-    return hashlib.sha256("\n".join(states).encode(errors="surrogateescape")).hexdigest(), newest_ns
+            states.append((str(file), written(file)))
+    newest_ns = max((written_ns for _, (_, written_ns, _) in states), default=0)
+    return hashlib.sha256(json.dumps([states]).encode()).hexdigest(), newest_ns
