@@ -211,7 +211,7 @@ def _run_flow(
     from regrasp.storage.home import Home
     from regrasp_jobs.launch import run_flow
 
-    refuse_plugins_among(logs)
+    refuse_plugins_among(logs, with_profile=True)
     steps = registered_graph().until(until)
     own = folder_for(Home.at(home), logs, name)
     with own.lock():

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from regrasp.core.errors import RegraspError, list_choices
-from regrasp.core.records import CodeOrigin
-from regrasp.engine.extensions import ExtensionPoint, home_files
-from regrasp.engine.plugins import Plugin
+from regrasp.core.errors import list_choices
+from regrasp.engine.extensions import ExtensionPoint
 
 if TYPE_CHECKING:
     from great_expectations import ExpectationSuite
@@ -81,16 +78,6 @@ class Suite:
 
 CHECKS = ExtensionPoint("checks", Check)
 SUITES = ExtensionPoint("suites", Suite)
-
-
-def naming_errors(
-    code: CodeOrigin | None, doing: str, failure: type[RegraspError] = RegraspError
-) -> AbstractContextManager[None]:
-    """Turn an error in a team's code into a message that names its file or package."""
-    if code is None:
-        return nullcontext()
-    in_home = (file for file in home_files() if file.sha256 == code.sha256)
-    return next(in_home, Plugin(f"{code.origin}:", b"")).running(doing, failure)
 
 
 def _require_identifier(name: str) -> None:

@@ -7,10 +7,11 @@ from numbers import Integral, Real
 from typing import Any, get_args
 
 from regrasp.check.dataset import CheckedDataset, Located
-from regrasp.check.extension import CHECKS, naming_errors
+from regrasp.check.extension import CHECKS
 from regrasp.check.log import CheckedLog, matches
 from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.records import Finding, Severity
+from regrasp.engine.extensions import naming_errors
 from regrasp.profile.schema import Profile
 
 KINDS_FROM_ELSEWHERE = (

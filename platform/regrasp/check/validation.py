@@ -18,10 +18,11 @@ from great_expectations.expectations.registry import (
 )
 
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.extension import SUITES, Suite, naming_errors
+from regrasp.check.extension import SUITES, Suite
 from regrasp.check.profile_rules import user_rule, user_table
 from regrasp.check.suites import ExpectationOutcome, SuiteRule
 from regrasp.core.errors import ProfileError, UsageError, list_choices
+from regrasp.engine.extensions import naming_errors
 
 NOT_ARGUMENTS = ("severity", "result_format", "catch_exceptions")
 """Settings that every Expectation has, and that say nothing of what it expects."""

@@ -9,7 +9,7 @@ from typing import Any
 from regrasp.core.errors import RegraspError
 from regrasp.engine.data import RAW_LOG
 from regrasp.engine.step import Step
-from regrasp.engine.task import LogJob, LogTask
+from regrasp.engine.task import LogJob, LogTask, call_work
 from regrasp.storage.outages import StoreError, is_outage, may_pass, watching_the_store
 from regrasp.storage.places import fingerprint, refresh
 from regrasp.storage.receipts import Receipt
@@ -52,11 +52,11 @@ class Attempt:
 
     def _work(self, task: LogTask[Any]) -> None:
         if RAW_LOG not in self.step.inputs:
-            self.step.work(task)
+            call_work(self.step, task)
             return
         paths = task.arrival.paths
         refresh(paths[0])
-        self.step.work(task)
+        call_work(self.step, task)
         refresh(paths[0])
         if fingerprint(paths)[0] != task.arrival.fingerprint:
             task.written.clear()
@@ -68,6 +68,5 @@ class Attempt:
         code = getattr(self.step.work, "__code__", None)
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if code and frame.filename == code.co_filename]
-        is_plugin = lines and not self.step.work.__module__.startswith("regrasp.")
-        where = f" in line {lines[-1]}" if is_plugin else ""
+        where = f" in line {lines[-1]}" if lines and not self.step.is_core else ""
         return f"The step {self.step.name} failed{where} with {type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Generic, Protocol, TypeVar
 
-from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import CodeOrigin
 from regrasp.engine.plugins import Plugin
 from regrasp.storage.home import HOME_VARIABLE, Home
@@ -97,15 +97,21 @@ def using(files: tuple[Plugin, ...]) -> Iterator[None]:
         _chosen_files.pop()
 
 
-def refuse_plugins_among(logs: Path) -> None:
-    """A home that nobody named, and that lies among the logs, may have come with them."""
-    if _chosen_files or os.environ.get(HOME_VARIABLE) or not files_in(home := Home.at()):
+def refuse_plugins_among(logs: Path, *, with_profile: bool = False) -> None:
+    """A home that nobody named, and that lies among the logs, may have come with them.
+
+    A profile can also name the code in its folders of rules and models.
+    """
+    if _chosen_files or os.environ.get(HOME_VARIABLE):
         return
-    if home.path.is_relative_to((logs if logs.is_dir() else logs.parent).resolve()):
-        raise UsageError(
-            f"{home.plugins}: holds code, and lies among the logs, so it may have come with them. "
-            f"If it is yours, name the home with --home or {HOME_VARIABLE}."
-        )
+    home = Home.at()
+    for folder in (home.plugins, *((home.rules, home.model_classes) if with_profile else ())):
+        holds_code = any(folder.glob("*.py"))
+        if holds_code and folder.is_relative_to((logs if logs.is_dir() else logs.parent).resolve()):
+            raise UsageError(
+                f"{folder}: holds code, and lies among the logs, so it may have come with them. "
+                f"If it is yours, name the home with --home or {HOME_VARIABLE}."
+            )
 
 
 def entry_points_of(name: str) -> list[EntryPoint]:
@@ -185,3 +191,13 @@ def hash_of_package(name: str) -> str:
     paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
     sources = (path.read_bytes() for path in paths or [Path(str(package.__file__))])
     return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+def naming_errors(
+    code: CodeOrigin | None, doing: str, failure: type[RegraspError] = RegraspError
+) -> AbstractContextManager[None]:
+    """Turn an error in a team's code into a message that names its file or package."""
+    if code is None:
+        return nullcontext()
+    in_home = (file for file in home_files() if file.sha256 == code.sha256)
+    return next(in_home, Plugin(f"{code.origin}:", b"")).running(doing, failure)

@@ -17,7 +17,6 @@ from regrasp.engine.step import FLOW, STEPS, BaseStep, Input, Output, Step
 from regrasp.storage.tables import Table
 
 AnyStep = BaseStep[Any]
-CORE_PACKAGE = "regrasp"
 
 
 class Graph:
@@ -74,8 +73,12 @@ class Graph:
     def code(self, step: AnyStep) -> list[CodeOrigin]:
         """The plug-ins that a step is, or runs."""
         points = (read for read in step.inputs if isinstance(read, ExtensionPoint))
-        own = self._code[step.name]
+        own = self.origin(step)
         return [*([own] if own else []), *(code for point in points for code in point.code())]
+
+    def origin(self, step: AnyStep) -> CodeOrigin | None:
+        """The package or file that registered a step, unless that is regrasp."""
+        return self._code[step.name]
 
     def code_version(self, step: AnyStep) -> str:
         hashes = dict.fromkeys(code.sha256[:HASH_DIGITS] for code in self.code(step))
@@ -88,6 +91,11 @@ class Graph:
         return replace(step, reads=(*step.reads, *released))
 
     def _suppliers(self, step: AnyStep) -> Iterator[str]:
+        if not step.inputs:
+            raise UsageError(
+                f"The step {step.name} reads nothing, so it would be given no log. Add regrasp.LOG "
+                "or a table to its `reads`."
+            )
         for read in step.inputs:
             if isinstance(read, Table | Records | Summary):
                 self._require_written(step, read)
@@ -105,12 +113,12 @@ class Graph:
             )
 
     def _in_order(self, steps: list[AnyStep]) -> list[AnyStep]:
-        waiting = sorted(steps, key=lambda step: (step.job != FLOW, _is_of_the_core(step)))
+        waiting = sorted(steps, key=lambda step: (step.job != FLOW, step.is_core))
         ordered: dict[str, AnyStep] = {}
         while waiting:
             step = next((s for s in waiting if self._parents[s.name] <= ordered.keys()), None)
             if step is None:
-                added = [step.name for step in waiting if not _is_of_the_core(step)]
+                added = [step.name for step in self._in_a_cycle(waiting) if not step.is_core]
                 raise UsageError(
                     f"One of the steps {', '.join(added)} reads what is made from its own output. "
                     "Have it read only the rows of earlier steps, with `.of(...)`."
@@ -118,6 +126,12 @@ class Graph:
             ordered[step.name] = step
             waiting.remove(step)
         return list(ordered.values())
+
+    def _in_a_cycle(self, stuck: list[AnyStep]) -> list[AnyStep]:
+        """Without the steps that merely wait for one."""
+        awaited = {name for step in stuck for name in self._parents[step.name]}
+        rest = [step for step in stuck if step.name in awaited]
+        return rest if rest == stuck else self._in_a_cycle(rest)
 
     def _add_waits(self) -> None:
         """A step also depends on the last blocking one, and on all whose failures it reads."""
@@ -141,11 +155,6 @@ def _graph_with(files: object) -> Graph:
     if not STEPS.values():
         raise RegraspError("regrasp's own steps are not registered. Install regrasp again.")
     return Graph(STEPS.extensions().values())
-
-
-def _is_of_the_core(step: AnyStep) -> bool:
-    work = getattr(step, "work", None)
-    return getattr(work, "__module__", "").partition(".")[0] == CORE_PACKAGE
 
 
 def _writers_of(steps: Iterable[AnyStep]) -> dict[str, tuple[str, ...]]:

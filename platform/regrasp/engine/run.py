@@ -24,12 +24,13 @@ from regrasp.engine.data import (
     Source,
     Summary,
 )
-from regrasp.engine.extensions import files_in, using
+from regrasp.engine.extensions import files_in, naming_errors, using
 from regrasp.engine.graph import AnyStep, registered_graph
 from regrasp.engine.results import Results
+from regrasp.engine.rows import write_rows
 from regrasp.engine.settings import settings_by_step
 from regrasp.engine.step import DatasetStep, Step
-from regrasp.engine.task import DatasetTask, LogJob, write_rows
+from regrasp.engine.task import DatasetTask, LogJob, call_work
 from regrasp.engine.worker import WorkerDiedError
 from regrasp.storage.files import LogWriter
 from regrasp.storage.format_1 import KEY_PREFIX
@@ -158,8 +159,8 @@ class Run:
         pages = (output.path(folder) for output in step.writes if isinstance(output, Page))
         if key and key == keys.get(WHOLE_PROFILE) and all(page.exists() for page in pages):
             return Tally(cached=len(keys) - 1)
-        with activity(step.name):
-            step.work(task)
+        with activity(step.name), naming_errors(self.graph.origin(step), f"the step {step.name}"):
+            call_work(step, task)
         receipts = list(self._changed(step, task, keys))
         whole = Receipt(WHOLE_PROFILE, None if task.skipped else key, records=task.summaries)
         dropped = keys.keys() - task.by_log.keys()
@@ -178,7 +179,7 @@ class Run:
                 writer, records = LogWriter(task.lake, log_id, schemas), {}
                 for table, rows in outputs.items():
                     if isinstance(table, Table):
-                        write_rows(writer, table, rows)
+                        write_rows(writer, step, table, rows)
                     else:
                         records[table.name] = table.encode(rows)
                 yield Receipt(log_id, key, writer.finish(), records)

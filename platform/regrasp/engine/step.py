@@ -12,6 +12,7 @@ from regrasp.core.records import Finding
 from regrasp.engine.data import Implied, Page, Records, Source, Summary
 from regrasp.engine.extensions import ExtensionPoint
 from regrasp.profile.schema import Profile
+from regrasp.profile.spelling import is_section
 from regrasp.storage.receipts import Receipt
 from regrasp.storage.tables import Table
 
@@ -24,6 +25,7 @@ Input = Table | Records[Any] | Summary[Any] | Source[Any] | ExtensionPoint[Any] 
 
 STEP_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)*")
 FLOW = "flow"
+CORE_PACKAGE = "regrasp"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +51,22 @@ class BaseStep(Generic[Settings]):
     def __post_init__(self) -> None:
         if not STEP_NAME.fullmatch(self.name):
             raise UsageError(f'"{self.name}" cannot name a step. Use a to z, digits, "_" and ".".')
+        if not (isinstance(self.reads, tuple | list) and isinstance(self.writes, tuple | list)):
+            raise UsageError(f"The step {self.name} needs tuples, as in `writes=(TABLE,)`.")
+        if isinstance(self.settings, type) != is_section(self.settings) or not (
+            self.settings is None or callable(self.settings)
+        ):
+            raise UsageError(f"The step {self.name} needs a pydantic model's class as `settings`.")
         for declared, kinds in ((self.inputs, Input), (self.writes, Output)):
             allowed = tuple(getattr(kind, "__origin__", kind) for kind in kinds.__args__)
             if wrong := [given for given in declared if not isinstance(given, allowed)]:
                 raise UsageError(f"The step {self.name} declares {wrong[0]!r}, which is no table.")
+
+    @property
+    def is_core(self) -> bool:
+        """Whether it is a step of the library itself, and of no plug-in."""
+        work = getattr(self, "work", None)
+        return getattr(work, "__module__", "").partition(".")[0] == CORE_PACKAGE
 
     @property
     def stage(self) -> str:

@@ -1,14 +1,14 @@
 """What a step's work is handed. It gives what the step declares, and refuses anything else."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import pyarrow as pa
 
-from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.errors import UsageError
 from regrasp.core.records import CodeOrigin, Episode, Label, Log
 from regrasp.engine.data import (
     ARRIVALS,
@@ -23,7 +23,8 @@ from regrasp.engine.data import (
 )
 from regrasp.engine.graph import Graph
 from regrasp.engine.results import Intake, Results
-from regrasp.engine.step import BaseStep, Input, Output
+from regrasp.engine.rows import Rows, write_rows
+from regrasp.engine.step import BaseStep, DatasetStep, Input, Output, Step
 from regrasp.storage.files import DataFile, LogWriter, read_files
 from regrasp.storage.gathered import read_gathered
 from regrasp.storage.receipts import StepFailure
@@ -34,7 +35,6 @@ from regrasp.storage.tables import EPISODES, LABELS, SAMPLES, STREAMS, Table
 Settings = TypeVar("Settings")
 Content = TypeVar("Content")
 Declared = TypeVar("Declared", bound=Input | Output)
-Rows: TypeAlias = pa.Table | Iterable[Any]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ class _Task(Generic[Settings]):
     def _declared(self, wanted: Declared, among: Sequence[Input | Output], field: str) -> Declared:
         if wanted not in among:
             name = getattr(wanted, "name", wanted)
-            raise UsageError(f'The step {self._step.name} uses "{name}". Add it to its `{field}`.')
+            is_of_the_log = field == "reads" and wanted in (STREAMS, SAMPLES)
+            used = "regrasp.LOG" if is_of_the_log else f'"{name}"'
+            raise UsageError(f"The step {self._step.name} uses {used}. Add it to its `{field}`.")
         return cast(Declared, among[among.index(wanted)])
 
     def _log(self, arrival: Arrival, files: Sequence[DataFile]) -> Log:
@@ -133,7 +135,7 @@ class LogTask(_Task[Settings]):
         """Write an Arrow table, dictionaries or dataclasses. The column `log_id` is filled in."""
         self._written(table)
         if isinstance(table, Table):
-            write_rows(self.writer, table, rows)
+            write_rows(self.writer, self._step, table, rows)
         elif records := list(rows):
             self.written[table.name] = table.encode(records)
 
@@ -216,12 +218,17 @@ class DatasetTask(_Task[Settings]):
         self._written(ARRIVALS)
         return self._results.intake
 
-    def write(self, table: Table | Records[Any], by_log: Mapping[str, Iterable[Any]]) -> None:
-        """Write each log's dictionaries or dataclasses. Only what has changed is stored anew."""
+    def write(self, table: Table | Records[Any], by_log: Mapping[str, Rows]) -> None:
+        """Write each log's rows, by its id. Only what has changed is stored anew."""
         self._written(table)
         for log_id, rows in by_log.items():
-            if listed := list(rows):
-                self.by_log[log_id][table] = listed
+            if not (self._step.is_core or log_id in self._results.intake.logs):
+                raise UsageError(
+                    f'The step {self._step.name} writes rows under "{log_id}", which is the id of '
+                    "no log. Use those of `task.log_ids`."
+                )
+            if listed := rows.to_pylist() if isinstance(rows, pa.Table) else list(rows):
+                self.by_log[log_id].setdefault(table, []).extend(listed)
 
     def put(self, summary: Summary[Content], content: Content) -> None:
         self.summaries[self._written(summary).name] = summary.encode(content)
@@ -235,16 +242,10 @@ class DatasetTask(_Task[Settings]):
         self.skipped = reason
 
 
-def write_rows(writer: LogWriter, table: Table, rows: Rows) -> None:
-    """Arrow would store a misspelt column as nulls, so the names are checked first."""
-    if not isinstance(rows, pa.Table):
-        rows = [row if isinstance(row, dict) else vars(row) for row in rows]
-    given = (
-        rows.column_names if isinstance(rows, pa.Table) else {key for row in rows for key in row}
-    )
-    if unknown := sorted(set(given) - set(table.schema.names)):
-        raise RegraspError(
-            f'The table {table.name} has no column "{unknown[0]}". It has: '
-            f"{', '.join(table.schema.names)}."
+def call_work(step: Step[Any] | DatasetStep[Any], task: Any) -> None:
+    """Checks and rules yield their results. A step that did so would store nothing."""
+    work: Callable[[Any], object] = step.work
+    if work(task) is not None:
+        raise UsageError(
+            f"The step {step.name} returns or yields its rows. Pass them to `task.write` instead."
         )
-    (writer.write if isinstance(rows, pa.Table) else writer.write_records)(table.name, rows)

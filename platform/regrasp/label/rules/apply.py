@@ -5,10 +5,10 @@ from dataclasses import replace
 from numbers import Integral
 
 from regrasp.core.errors import ProfileError, RegraspError, list_choices
-from regrasp.core.records import CodeOrigin, Label, Log
+from regrasp.core.records import Label, Log
 from regrasp.core.series import Span
-from regrasp.engine.extensions import Extension, home_files
-from regrasp.engine.plugins import HASH_DIGITS, Plugin
+from regrasp.engine.extensions import Extension, naming_errors
+from regrasp.engine.plugins import HASH_DIGITS
 from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import RULES, EvidenceRule, Rule
 from regrasp.profile.rules import RuleSettings
@@ -43,7 +43,7 @@ def apply_rules(log: Log, episodes: Sequence[Span], profile: Profile) -> list[La
         if code is None:
             labels += checked_labels(_call(rule, evidence), VERSION)
             continue
-        with _source_of(code).running(f'the rule "{rule.name}"'):
+        with naming_errors(code, f'the rule "{rule.name}"'):
             version = f"{rule.name} {code.sha256[:HASH_DIGITS]}"
             labels += checked_labels(_call(rule, evidence), version)
     return labels
@@ -65,12 +65,6 @@ def _call(rule: Rule, evidence: Evidence) -> Iterable[Label] | None:
     if isinstance(rule, EvidenceRule):
         return rule.function(evidence)
     return rule.function(evidence.log, list(evidence.episodes))
-
-
-def _source_of(code: CodeOrigin) -> Plugin:
-    """The home's file that holds a rule, so that an error gives its line, or else its package."""
-    files = (file for file in home_files() if file.sha256 == code.sha256)
-    return next(files, Plugin(f"{code.origin}:", b""))
 
 
 def _has_whole_times(label: Label) -> bool:
