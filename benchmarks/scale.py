@@ -1,9 +1,13 @@
 """What the flow costs up to a release, through the command line.
 
+python -m benchmarks.scale start LOGS
 python -m benchmarks.scale growth [SMALL LARGE]
+python -m benchmarks.scale workers [COUNT]
 python -m benchmarks.scale throughput CLIP
 
+`start` sets a first run on some logs against importing Dagster and Great Expectations.
 `growth` uses 8 s tables of three channels, so it measures the cost of each log as such.
+`workers` runs such tables in local processes, and on a local Ray.
 `throughput` uses an arm's bags, and tables with the video CLIP beside them. It takes off the time
 of a run on a few logs, which is nearly all start-up.
 """
@@ -17,6 +21,7 @@ import time
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 from benchmarks.arm_bags import write_mcap
 from benchmarks.deidentification import read_video, write_video
@@ -30,6 +35,7 @@ usage = lambda: resource.getrusage(resource.RUSAGE_SELF)
 atexit.register(lambda: print("peak", usage().ru_maxrss, file=sys.stderr))
 main()
 """
+REPEATS = 5
 FEW, BAGS, FILMS = 2, 22, 4
 SHORTEST_BAG_S = 30
 
@@ -54,18 +60,38 @@ def run(logs: Path, home: Path, until: str = "release", cores: int | None = None
     return Cost(seconds, peak_kb / 1024, sum(file.stat().st_size for file in lake) / 1e6)
 
 
-def growth(root: Path, small: str = "1000", large: str = "10000") -> None:
-    costs = []
-    for count in int(small), int(large):
-        logs = write_cell(root / f"logs-{count}", count)
-        costs.append(run(logs, root / "home"))
-        print(f"{count} logs: {costs[-1].seconds:.0f} s, {costs[-1].driver_mb:.0f} MB", flush=True)
-    first, last = costs
-    print(
-        f"time {last.seconds / first.seconds:.1f}x, memory {last.driver_mb / first.driver_mb:.1f}x"
-    )
-    add_labels(logs, *write_run(logs, count))
-    print(f"one more log: {run(logs, root / 'home').seconds:.0f} s")
+def start(root: Path, logs: str) -> None:
+    imports_s, runs_s = [], []
+    for repeat in range(REPEATS):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import dagster, great_expectations"], check=True)
+        imports_s.append(time.perf_counter() - started)
+        runs_s.append(run(Path(logs), root / f"home-{repeat}").seconds)
+    peer_s, own_s = median(imports_s), median(runs_s)
+    print(f"imports {peer_s:.1f} s, a first release {own_s:.1f} s: {own_s / peer_s:.2f}x")
+
+
+def growth(root: Path, small: str = "100", large: str = "10000") -> None:
+    folders = {
+        count: write_cell(root / f"logs-{count}", count) for count in (int(small), int(large))
+    }
+    for count, logs in folders.items():
+        cost = run(logs, root / f"home-{count}")
+        print(f"{count} logs: {cost.seconds:.0f} s, {cost.driver_mb:.0f} MB", flush=True)
+    added_s: dict[int, list[float]] = {count: [] for count in folders}
+    for repeat in range(REPEATS):
+        for count, logs in folders.items():
+            add_labels(logs, *write_run(logs, count + repeat))
+            added_s[count].append(run(logs, root / f"home-{count}").seconds)
+    few_s, many_s = map(median, added_s.values())
+    print(f"one more log: {few_s:.1f} s and {many_s:.1f} s, {many_s / few_s:.2f}x")
+
+
+def workers(root: Path, count: str = "1000") -> None:
+    logs = write_cell(root / "logs", int(count))
+    for name, address in {"local processes": "", "a local Ray": "local"}.items():
+        os.environ["RAY_ADDRESS"] = address
+        print(f"{name}: {run(logs, root / f'home-{address}').seconds:.0f} s", flush=True)
 
 
 def marginal(logs: Path, recorded_s: float, cores: int) -> float:
@@ -106,4 +132,5 @@ def throughput(root: Path, clip: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        {"growth": growth, "throughput": throughput}[sys.argv[1]](Path(folder), *sys.argv[2:])
+        modes = {mode.__name__: mode for mode in (start, growth, workers, throughput)}
+        modes[sys.argv[1]](Path(folder), *sys.argv[2:])

@@ -6,6 +6,8 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from regrasp.check.steps import GREAT_EXPECTATIONS, VALIDATE
+from regrasp.engine import pool
 from regrasp.engine.data import ARRIVALS, RunOptions
 from regrasp.engine.graph import AnyStep, Graph
 from regrasp_assets.checks import check_results, check_specs
@@ -65,6 +67,12 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
             )
             with services.ray.in_use():
                 tally = run.step(step.name, options)
+            if (
+                tally.done
+                and naming.key(VALIDATE.asset_name)
+                in context.job_def.asset_layer.selected_asset_keys
+            ):
+                pool.warm_up(GREAT_EXPECTATIONS)
             if tally.skipped:
                 context.log.warning(f"No {step.asset_name}: {tally.skipped}")
                 reason = {f"no {step.asset_name}": tally.skipped}

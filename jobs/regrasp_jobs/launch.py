@@ -2,15 +2,20 @@
 
 import os
 import signal
+import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, TypeVar
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
+    INDEX_SHARD_NAME,
+    SqliteEventLogStorage,
+)
 from filelock import FileLock
 
 from regrasp.engine.data import Summary
@@ -100,12 +105,29 @@ def _still_terminable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
+@contextmanager
+def _held_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Dagster connects anew for each event, and SQLite syncs whenever its last connection ends."""
+    paths = []
+    if isinstance(storage := instance.event_log_storage, SqliteEventLogStorage):
+        paths = [storage.path_for_shard(shard) for shard in (INDEX_SHARD_NAME, run_id)]
+    with ExitStack() as connections:
+        for path in paths:
+            database = connections.enter_context(closing(sqlite3.connect(path)))
+            database.executescript("PRAGMA journal_mode = WAL; SELECT * FROM sqlite_master")
+        yield
+
+
 def _materialise(
     folder: ProfileFolder, job: str, assets: Sequence[str] | None, config: Mapping[str, Any]
 ) -> frozenset[str]:
     definitions = definitions_for(folder.home, retries=None)
     run_id = str(uuid.uuid4())
-    with open_instance(folder.home) as instance, _still_terminable():
+    with (
+        open_instance(folder.home) as instance,
+        _still_terminable(),
+        _held_open(instance, run_id),
+    ):
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError):
             definitions.resolve_job_def(job).execute_in_process(

@@ -204,11 +204,17 @@ def _run_flow(
     is_trial: bool = False,
 ) -> tuple["ProfileFolder", "Outcome", list[str]]:
     """The profile's own folder, the run's outcome, and what to tell the user of its settings."""
+    from regrasp.engine import pool
+    from regrasp.storage.home import Home
+
+    # A home's first run has work for both, and they import while this process does.
+    if not Home.at(home).names():
+        pool.warm_up("regrasp.check.validation")
+        pool.start_one("regrasp.flow.steps", "pandas")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
     from regrasp.flow.naming import folder_for
     from regrasp.flow.profiles import set_up_profile
-    from regrasp.storage.home import Home
     from regrasp_jobs.launch import run_flow
 
     refuse_plugins_among(logs, with_profile=True)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, get_args
@@ -12,7 +13,7 @@ from typing import Literal, get_args
 from regrasp.core.records import Episode, Label, Split
 from regrasp.core.series import Span
 from regrasp.core.spelling import in_natural_order
-from regrasp.core.units import NS_PER_HOUR, NS_PER_S
+from regrasp.core.units import NS_PER_DAY, NS_PER_HOUR, NS_PER_S, SECONDS_PER_DAY
 
 Grouping = Literal["time", "log", "day"]
 """From the finest to the coarsest."""
@@ -75,7 +76,12 @@ Neighbours = tuple[int | None, int | None]
 
 def day_of(time_ns: int) -> str:
     """The date in UTC, as 2026-01-31."""
-    return datetime.fromtimestamp(time_ns // NS_PER_S, UTC).date().isoformat()
+    return _date_of(time_ns // NS_PER_DAY)
+
+
+@cache
+def _date_of(days: int) -> str:
+    return datetime.fromtimestamp(days * SECONDS_PER_DAY, UTC).date().isoformat()
 
 
 def in_shifts(attempts: Sequence[EpisodeSpan]) -> list[EpisodeSpan]:

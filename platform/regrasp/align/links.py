@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.core.records import Log
@@ -41,9 +41,9 @@ class Link:
         since_ns, until_ns = time_ns - self.time_ns[before], self.time_ns[after] - time_ns
         share = np.where(before < after, since_ns / np.maximum(since_ns + until_ns, 1), 0)[:, None]
         start, end = self.poses[before], self.poses[after]
-        facing = Rotation.from_quat(start[:, 3:])
-        turn = (facing.inv() * Rotation.from_quat(end[:, 3:])).as_rotvec()
-        rotation = facing * Rotation.from_rotvec(share * turn)
+        facing = _rotations().from_quat(start[:, 3:])
+        turn = (facing.inv() * _rotations().from_quat(end[:, 3:])).as_rotvec()
+        rotation = facing * _rotations().from_rotvec(share * turn)
         position = start[:, :3] + share * (end - start)[:, :3]
         matrices = as_matrices(np.column_stack([position, rotation.as_quat()]))
         matrices[np.minimum(np.abs(since_ns), np.abs(until_ns)) > max_age_ns] = np.nan
@@ -80,7 +80,7 @@ def as_matrices(poses: Float64Array) -> Float64Array:
     """Poses as 4 x 4 matrices. What is no pose becomes NaN."""
     matrices = np.full((*poses.shape[:-1], 4, 4), np.nan)
     rows = is_pose(poses)
-    matrices[rows, :3, :3] = Rotation.from_quat(poses[rows, 3:]).as_matrix()
+    matrices[rows, :3, :3] = _rotations().from_quat(poses[rows, 3:]).as_matrix()
     matrices[rows, :3, 3] = poses[rows, :3]
     matrices[rows, 3] = (0, 0, 0, 1)
     return matrices
@@ -91,7 +91,7 @@ def as_poses(matrices: Float64Array) -> Float64Array:
     poses = np.full((*matrices.shape[:-2], len(POSE_COLUMNS)), np.nan)
     rows = np.isfinite(matrices).all(axis=(-2, -1))
     poses[rows, :3] = matrices[rows, :3, 3]
-    poses[rows, 3:] = Rotation.from_matrix(matrices[rows, :3, :3]).as_quat(canonical=True)
+    poses[rows, 3:] = _rotations().from_matrix(matrices[rows, :3, :3]).as_quat(canonical=True)
     return poses
 
 
@@ -101,3 +101,10 @@ def _merged(pieces: list[Link]) -> Link:
     order = np.argsort(time_ns, kind="stable")
     is_latched = all(piece.is_latched for piece in pieces)
     return Link(pieces[0].parent, time_ns[order], poses[order], is_latched)
+
+
+def _rotations() -> Any:
+    """SciPy's class, whose import takes 0.4 s that a log without tf should not cost."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation

@@ -1,6 +1,6 @@
 """What a step may read and write, beside the lake's tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -32,6 +32,10 @@ class Records(Generic[Content]):
 
     def decode(self, body: bytes) -> list[Content]:
         return _codec(self.kind).validate_json(body)
+
+    def decode_all(self, bodies: Mapping[str, bytes]) -> dict[str, list[Content]]:
+        decode = _codec(self.kind).validator.validate_json
+        return dict(zip(bodies, map(decode, bodies.values()), strict=True))
 
 
 @dataclass(frozen=True)

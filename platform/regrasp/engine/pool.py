@@ -1,8 +1,10 @@
 """Worker processes on this machine. They start when first needed, and serve every later step."""
 
 import atexit
+import math
 import operator
 import pickle
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -17,6 +19,8 @@ from regrasp.engine.worker import Worker, WorkerDiedError
 Result = TypeVar("Result")
 
 START_ATTEMPTS = 3
+SMALL_WORK_S, MANY_ITEMS = 0.5, 200
+"""Fewer items get more workers only after this time, which is about what one costs to start."""
 _idle: list[Worker] = []
 _warm: dict[str, Worker] = {}
 
@@ -29,13 +33,16 @@ def run(
     deaths: Counter[int | None] = Counter()
     busy: dict[Worker, int | None] = {}
     """The position that each worker has, or None while it loads the function."""
+    grow_at_s = math.inf if len(items) < MANY_ITEMS else 0
     try:
         while waiting or busy:
+            is_small = time.monotonic() < grow_at_s
+            most = max(1, len(busy) + len(_idle)) if is_small else cores()
             loading = list(busy.values()).count(None)
-            for _ in range(min(cores() - len(busy), len(waiting) - loading)):
-                busy[worker := _take_idle()] = None
+            for _ in range(min(most - len(busy), len(waiting) - loading)):
+                busy[worker := _idle.pop() if _idle else Worker()] = None
                 worker.load(function)
-            ready = wait([worker.connection for worker in busy])
+            ready = wait([worker.connection for worker in busy], SMALL_WORK_S if is_small else None)
             for worker in [worker for worker in busy if worker.connection in ready]:
                 position = busy[worker]
                 try:
@@ -52,6 +59,7 @@ def run(
                         yield position, death
                     continue
                 deaths[None] = 0
+                grow_at_s = min(grow_at_s, time.monotonic() + SMALL_WORK_S)
                 if waiting:
                     busy[worker] = following = waiting.popleft()
                     worker.call(cloudpickle.dumps(items[following]), timeout_s)
@@ -63,6 +71,14 @@ def run(
     finally:
         for worker in busy:
             worker.stop()
+
+
+def start_one(*modules: str) -> None:
+    """Have the pool's first worker import some modules now, ahead of its work."""
+    if not _idle:
+        _idle.append(worker := Worker())
+        for module in modules:
+            worker.preload(module)
 
 
 def warm_up(module: str) -> None:
@@ -99,12 +115,8 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def _take_idle() -> Worker:
-    return _idle.pop() if _idle else Worker()
-
-
 def _require_a_start(failed_starts: int, death: WorkerDiedError) -> None:
-    if failed_starts >= START_ATTEMPTS * cores():
+    if failed_starts >= START_ATTEMPTS:
         raise RegraspError(f"No worker process starts, and no log is at fault. {death}")
 
 

@@ -1,9 +1,10 @@
 """What the steps have made of a profile's logs so far."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
@@ -70,13 +71,27 @@ class Results:
     def __init__(self, folder: ProfileFolder) -> None:
         self.folder = folder
         self.ledger = Ledger(folder)
+        self._read: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
+
+    def forget(self, outputs: Iterable[str]) -> None:
+        """What was read of an output is kept for the next reader, until a step writes it."""
+        for name in outputs:
+            self._read.pop(name, None)
+
+    def remembered(self, output: str, how: Hashable, read: Callable[[], Content]) -> Content:
+        if how not in self._read[output]:
+            self._read[output][how] = read()
+        return cast(Content, self._read[output][how])
 
     @cached_property
     def profile(self) -> Profile:
         return load_profile(self.folder.profile_file)
 
-    @cached_property
+    @property
     def intake(self) -> Intake:
+        return self.remembered(ARRIVALS.name, Intake, self._intake)
+
+    def _intake(self) -> Intake:
         identified = (file for files in self.records(ARRIVALS).values() for file in files)
         arrivals = [*identified, *(self.summary(UNIDENTIFIED) or ())]
         return Intake(sorted(arrivals, key=lambda arrival: arrival.name))
@@ -93,12 +108,13 @@ class Results:
     def rows(self, table: Table, log_ids: Sequence[str] | None = None) -> pa.Table:
         """The current rows of one of the small tables, of some logs or of all that are in."""
         log_ids = self.log_ids() if log_ids is None else log_ids
-        return read_gathered(self.ledger, table, log_ids, table.writers)
+        read = partial(read_gathered, self.ledger, table, log_ids, table.writers)
+        return self.remembered(table.name, (table.writers, *log_ids), read)
 
     def records(self, table: Records[Content]) -> dict[str, list[Content]]:
         """By log."""
-        bodies = self.ledger.records(table.name)
-        return {log_id: table.decode(body) for log_id, body in bodies.items()}
+        read = partial(self.ledger.records, table.name)
+        return self.remembered(table.name, Records, lambda: table.decode_all(read()))
 
     def records_of(self, table: Records[Content], log_id: str) -> list[Content]:
         return table.decode(self.ledger.records(table.name, log_id).get(log_id, b"[]"))

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import activity, track
@@ -42,6 +42,7 @@ from regrasp.storage.tables import Table
 
 RECORD_EVERY_S = 2
 MOST_RUNS_CRASHED = 3
+NOT_SELECTED = "not selected"
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,11 @@ class Run:
         inputs = _Inputs(self, step, context)
         with using(self._plugin_files):
             lake = self._lake
-            if isinstance(step, Step):
-                tally = self._for_each_log(step, inputs)
-            else:
-                assert isinstance(step, DatasetStep)
-                tally = self._across_logs(step, inputs)
+            try:
+                work = self._for_each_log if isinstance(step, Step) else self._across_logs
+                tally = work(cast(Any, step), inputs)
+            finally:
+                results.forget([name, *(output.name for output in step.writes)])
         lake.commit((table.name for table in step.tables), self.graph.schemas)
         self._current.add(name)
         return tally
@@ -86,7 +87,7 @@ class Run:
     def data_version(self, name: str) -> str:
         """Changes with anything that a step has written."""
         outputs = self.graph.step(name).writes
-        return content_key([self._ledger.digest(output.name, [name]) for output in outputs])
+        return content_key([self._digest(output.name, (name,)) for output in outputs])
 
     def summary(self, summary: Summary[Any], reader: AnyStep, context: RunContext) -> Any:
         """It must fit today's inputs, or a release could hold what the checks never saw.
@@ -105,6 +106,15 @@ class Run:
                 "date. Materialize it first, or use `regrasp run`."
             )
         return content
+
+    def _digest(self, output: str, steps: tuple[str, ...]) -> str:
+        read = partial(self._ledger.digest, output, steps)
+        return self.results.remembered(output, ("digest", steps), read)
+
+    def _hashes(self, table: Table | Records[Any]) -> dict[str, str]:
+        steps = self.graph.writers(table)
+        read = partial(self._ledger.hashes, table.name, steps)
+        return self.results.remembered(table.name, ("hashes", steps), read)
 
     @cached_property
     def _lake(self) -> Lake:
@@ -125,9 +135,9 @@ class Run:
         log_ids = list(self.results.intake.logs) if earlier else []
         for other in earlier:
             if isinstance(other, Step) and other.blocking:
-                done = self._ledger.logs_done(other.name)
-                failed = {f.log_id for f in self._ledger.failures() if f.step == other.name}
-                log_ids = [x for x in log_ids if x in done or (other.select and x not in failed)]
+                read = partial(self._ledger.logs_done, other.name)
+                done = self.results.remembered(other.name, Step, read)
+                log_ids = list(filter(done.__contains__, log_ids))
         settings = settings or self._settings[step.name]
         return DatasetTask(step, settings, inputs.load, self.graph, self.results, log_ids)
 
@@ -149,7 +159,7 @@ class Run:
         tables = [read for read in step.inputs if isinstance(read, Table | Records)]
         if ARRIVALS in tables:
             tables.append(UNIDENTIFIED)  # type: ignore[arg-type]
-        digests = [self._ledger.digest(table.name, self.graph.writers(table)) for table in tables]
+        digests = [self._digest(table.name, self.graph.writers(table)) for table in tables]
         failures = [failure for _, failure in task.failures()] if FAILURES in step.inputs else []
         return content_key(shared, digests, failures, _hash(*task.log_ids))
 
@@ -165,8 +175,6 @@ class Run:
         whole = Receipt(WHOLE_PROFILE, None if task.skipped else key, records=task.summaries)
         dropped = keys.keys() - task.by_log.keys()
         self._ledger.record(step.name, [*receipts, whole], dropped, _lasting(step))
-        if ARRIVALS in step.writes:
-            vars(self.results).pop("intake", None)
         return Tally(len(receipts), len(task.by_log) - len(receipts), skipped=task.skipped)
 
     def _changed(
@@ -189,7 +197,10 @@ class Run:
         overview = self._task(step, inputs, profile)
         arguments = step.select(overview) if step.select else dict.fromkeys(overview.log_ids)
         stored = self._ledger.keys(step.name)
-        self._ledger.record(step.name, [], stored.keys() - arguments.keys())
+        # Later steps pass over a log for which a blocking step has no receipt.
+        spared = set(overview.log_ids) - arguments.keys() if step.blocking else set()
+        empty = [Receipt(key, NOT_SELECTED) for key in spared if stored.get(key) != NOT_SELECTED]
+        self._ledger.record(step.name, empty, stored.keys() - arguments.keys() - spared)
         settings = self._settings[step.name]
         due = dict(self._due(step, settings, overview, arguments, stored) if arguments else ())
         if due:
@@ -216,11 +227,11 @@ class Run:
         """The logs that are neither done nor set aside under this time limit, with their keys."""
         shared = self._shared_key(step, settings, overview) or str(time.time_ns())
         tables = (read for read in step.inputs if isinstance(read, Table | Records))
-        hashes = [self._ledger.hashes(table.name, self.graph.writers(table)) for table in tables]
+        hashes = list(map(self._hashes, tables))
         for log_id, argument in arguments.items():
             own = [of_table.get(log_id, "") for of_table in hashes]
             key = _hash(shared, log_id, "" if argument is None else content_key(argument), *own)
-            if stored.get(log_id) not in (key, self._key_of_crashes(key)):
+            if (held := stored.get(log_id)) != key and held != self._key_of_crashes(key):
                 yield log_id, key
 
     def _job(

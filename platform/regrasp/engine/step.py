@@ -45,7 +45,7 @@ class BaseStep(Generic[Settings]):
     asset: str = ""
     """Its key in Dagster, if that is not its name."""
     blocking: bool = False
-    """Whether later steps wait for it, and pass over a log on which it failed."""
+    """Whether later steps wait for it, and pass over each log for which it has no result."""
     job: str = FLOW
 
     def __post_init__(self) -> None:

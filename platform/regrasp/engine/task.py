@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -26,7 +27,6 @@ from regrasp.engine.results import Intake, Results
 from regrasp.engine.rows import Rows, write_rows
 from regrasp.engine.step import BaseStep, DatasetStep, Input, Output, Step
 from regrasp.storage.files import DataFile, LogWriter, read_files
-from regrasp.storage.gathered import read_gathered
 from regrasp.storage.receipts import StepFailure
 from regrasp.storage.rows import as_records
 from regrasp.storage.samples import read_log
@@ -161,7 +161,7 @@ class DatasetTask(_Task[Settings]):
         self._graph = graph
         self._results = results
 
-    @property
+    @cached_property
     def intake(self) -> Intake:
         """The logs' real names and places."""
         self._read(RAW_LOG if RAW_LOG in self._step.inputs else ARRIVALS)
@@ -170,7 +170,7 @@ class DatasetTask(_Task[Settings]):
     def rows(self, table: Table) -> pa.Table:
         """Every log's rows of a small table."""
         writers = self._graph.writers(self._read(table))
-        return read_gathered(self._results.ledger, table, self.log_ids, writers)
+        return self._results.rows(table.of(*writers), self.log_ids)
 
     def records(self, table: Records[Content]) -> dict[str, list[Content]]:
         """By log, also of those that a later step refused."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -126,10 +126,13 @@ class LogWriter:
 
 def read_files(lake: Path, table: str, files: Iterable[DataFile]) -> pa.Table:
     """The rows of those of the files that belong to a table, in their order."""
-    paths = [file.path(lake) for file in files if file.table == table]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        parts = list((pool.map if is_remote(lake) else map)(read_parquet, paths))
+    parts = read_each([file.path(lake) for file in files if file.table == table])
     return pa.concat_tables(parts).combine_chunks() if parts else TABLES[table].empty_table()
+
+
+def read_each(paths: Sequence[Path]) -> list[pa.Table]:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list((pool.map if paths and is_remote(paths[0]) else map)(read_parquet, paths))
 
 
 def read_parquet(path: Path) -> pa.Table:

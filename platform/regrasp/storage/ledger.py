@@ -70,8 +70,9 @@ class Ledger:
 
     def logs_done(self, step: str, *, upgraded: bool = False) -> set[str]:
         """The logs on which a step succeeded, or only those whose result it took over."""
-        query = "SELECT log_id FROM receipts WHERE step = ? AND error IS NULL AND is_upgraded >= ?"
-        return {log_id for (log_id,) in self._rows(query, step, upgraded)} - {WHOLE_PROFILE}
+        where = "WHERE step = ? AND error IS NULL AND is_upgraded >= ?"
+        [(joined,)] = self._select("group_concat(log_id)", "receipts", where, step, upgraded)
+        return set((joined or "").split(",")) - {WHOLE_PROFILE}
 
     def failures(self) -> list[StepFailure]:
         query = "SELECT step, log_id, error, refused_at FROM receipts WHERE error IS NOT NULL"
@@ -120,6 +121,11 @@ class Ledger:
         """A table's current files from some steps or all: each as its log's id and its fields."""
         where = f"WHERE output = ? AND {_among(steps) if steps else True} ORDER BY log_id, step"
         return self._select(f"log_id, {FILE_COLUMNS}", "files", where, table, *steps)
+
+    def names_by_log(self, table: str, steps: Collection[str] = ()) -> dict[str, str]:
+        """The names of each log's files of a table, joined."""
+        where = f"WHERE output = ? AND {_among(steps) if steps else True} GROUP BY log_id"
+        return dict(self._select("log_id, group_concat(name)", "files", where, table, *steps))
 
     def all_files(self) -> list[DataFile]:
         return [DataFile(*row) for row in self._select(FILE_COLUMNS, "files", "")]

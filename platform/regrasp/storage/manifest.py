@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
-from regrasp.storage.stored import content_key
+from regrasp.storage.stored import plain_key
 
 ROWS_AT_ONCE = 10_000
 
@@ -103,8 +103,8 @@ def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[st
     for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
         for batch in table.to_batches(ROWS_AT_ONCE):
             for row in batch.to_pylist():
-                facts[row["log_id"]].append(content_key(row))
-    return {log_id: content_key(sorted(each)) for log_id, each in facts.items()}
+                facts[row["log_id"]].append(plain_key(row))
+    return {log_id: plain_key(sorted(hashes)) for log_id, hashes in facts.items()}
 
 
 def release_digest(hashes_of_logs: Iterable[str]) -> str:

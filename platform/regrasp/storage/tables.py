@@ -50,7 +50,7 @@ class Table:
 
     def of(self, *writers: str) -> "Table":
         """The rows that the steps of these names wrote."""
-        return replace(self, writers=writers)
+        return replace(self, columns=self.schema, writers=writers)
 
 
 STREAMS = Table("streams", schemas.STREAMS, "A line for each stream of each log.")

@@ -17,6 +17,7 @@ from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 
 RUNS, RUN_STEPS = 32, 12
 PERIODS, FEWEST_TURNS = range(2, RUN_STEPS // 2 + 2), 4
+STEPS_TRIED_FIRST = 2
 SIGNS = "-0+"
 DIGITS = 16
 FEWEST_IN_COMMON = 32
@@ -73,10 +74,13 @@ def _are_alike(samples: Sequence[Directions]) -> BoolArray:
     text = "".join(sample.signs for sample in samples).encode()
     signs = np.frombuffer(text, np.uint8).reshape(len(samples), RUNS, RUN_STEPS)
     up, down = signs == ord("+"), signs == ord("-")
-    opposed = _in_both(up, down)
-    agree: BoolArray = np.triu(opposed + opposed.T == 0, 1)
-    if not agree.any():
-        return agree
+    # A few steps of each run tell nearly all recordings apart, at a fraction of the cost.
+    for steps in (slice(STEPS_TRIED_FIRST), slice(None)):
+        rising, falling = up[..., steps], down[..., steps]
+        opposed = _in_both(np.hstack([rising, falling]), np.hstack([falling, rising]))
+        if np.count_nonzero(opposed) == len(samples) * (len(samples) - 1):
+            return np.zeros((0, 0), bool)
+    agree = np.triu(opposed == 0, 1)
     turns = (up[..., 1:] & down[..., :-1]) | (down[..., 1:] & up[..., :-1])
     # A counter or a bit that toggles zigzags too, and does so alike in every log.
     repeats = [(signs[..., period:] == signs[..., :-period]).all(axis=2) for period in PERIODS]
@@ -89,7 +93,7 @@ def _are_alike(samples: Sequence[Directions]) -> BoolArray:
 
 
 def _in_both(these: BoolArray, those: BoolArray) -> NDArray[np.float32]:
-    rows, columns = (each.reshape(len(each), -1).astype(np.float32) for each in (these, those))
+    rows, columns = (side.reshape(len(side), -1).astype(np.float32) for side in (these, those))
     return rows @ columns.T
 
 

@@ -23,7 +23,7 @@ from regrasp.ingest.copies.sketch import (
     sketch_noise,
 )
 
-PAIR = 2
+PAIR, HASH_DIGITS = 2, 16
 SAME_TIME_NS = NS_PER_S // 1000
 LEAST_OVERLAP = 0.15
 """The share of the shorter that two logs have in common if they overlap by more than a margin."""
@@ -95,8 +95,8 @@ def find_overlaps(signatures: Mapping[str, Signature], twins: Twins | None = Non
     """
     by_content = _by_content(signatures)
     recordings = list(by_content.values())
-    sketches = [parse_sketch(signatures[log_ids[0]].sketch) for log_ids in recordings]
-    hashes, owners = _in_order(sketches)
+    sketches = [signatures[log_ids[0]].sketch for log_ids in recordings]
+    hashes, owners = _shared_hashes(sketches)
     _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
     of_two = firsts[counts == PAIR]
     pairs, shared = np.unique(np.c_[owners[of_two], owners[of_two + 1]], axis=0, return_counts=True)
@@ -104,7 +104,7 @@ def find_overlaps(signatures: Mapping[str, Signature], twins: Twins | None = Non
     among_them = {log_id: signatures.keys() & twins[log_id] for log_id in signatures.keys() & twins}
     overlaps = defaultdict(set, {log_id: others for log_id, others in among_them.items() if others})
     for one, other in pairs[shared >= FEWEST_COMPARED]:
-        if shared_part(sketches[one], sketches[other]) >= LEAST_OVERLAP:
+        if shared_part(*map(parse_sketch, (sketches[one], sketches[other]))) >= LEAST_OVERLAP:
             for first, second in product(recordings[one], recordings[other]):
                 overlaps[first].add(second)
                 overlaps[second].add(first)
@@ -147,21 +147,24 @@ def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, st
 
 def _rounded(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
     log_ids = sorted(signatures, key=lambda log_id: (signatures[log_id].span_ns, log_id))
-    for first, second in rounded_copies([signatures[each].directions for each in log_ids]):
+    for first, second in rounded_copies([signatures[log_id].directions for log_id in log_ids]):
         yield log_ids[first], log_ids[second]
 
 
 def _sharing_a_hash(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
     log_ids = list(signatures)
-    hashes, owners = _in_order([parse_sketch(each.sketch) for each in signatures.values()])
+    hashes, owners = _shared_hashes([signature.sketch for signature in signatures.values()])
     for apart in range(1, MOST_COPIES):
         shared = np.flatnonzero(hashes[apart:] == hashes[:-apart])
         pairs = np.unique(np.stack([owners[shared], owners[shared + apart]], axis=1), axis=0)
         yield from ((log_ids[first], log_ids[second]) for first, second in pairs)
 
 
-def _in_order(sketches: Sequence[Sketch]) -> tuple[Sketch, Int64Array]:
-    """All the hashes, and the number of the sketch that each is from."""
-    hashes = np.concatenate([np.empty(0, np.uint64), *sketches])
-    order = hashes.argsort(kind="stable")
-    return hashes[order], np.repeat(np.arange(len(sketches)), list(map(len, sketches)))[order]
+def _shared_hashes(sketches: Sequence[str]) -> tuple[Sketch, Int64Array]:
+    """The hashes that occur more than once, in order, and the sketch that each is from."""
+    hashes = parse_sketch("".join(sketches))
+    owners = np.repeat(np.arange(len(sketches)), [len(text) // HASH_DIGITS for text in sketches])
+    ordered = np.sort(hashes)
+    places = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    order = places[hashes[places].argsort(kind="stable")]
+    return hashes[order], owners[order]

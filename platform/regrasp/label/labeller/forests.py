@@ -19,16 +19,19 @@ PRIOR_CASES = ((0.05, False), (0.8, True))
 
 def fit_forest(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesClassifier:
     forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, random_state=0)
-    return forest.fit(np.asfortranarray(rows), answers)
+    return _fit(forest, rows, answers)
 
 
 def fit_span_forest(rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
     """Leaves are large, as neighbouring steps are alike. Classes are balanced for brief spans."""
     tried = min(MOST_FEATURES_TRIED, max(1, rows.shape[1] // 3))
     settings = {"min_samples_leaf": SPAN_LEAF, "max_features": tried, "class_weight": "balanced"}
-    return ExtraTreesClassifier(TREES, random_state=0, **settings).fit(
-        np.asfortranarray(rows), answers
-    )
+    return _fit(ExtraTreesClassifier(TREES, random_state=0, **settings), rows, answers)
+
+
+def _fit(forest: ExtraTreesClassifier, rows: Float32Array, answers: Any) -> ExtraTreesClassifier:
+    """Trees grow on every core. They vote on one, so that the votes add up in the same order."""
+    return forest.set_params(n_jobs=-1).fit(np.asfortranarray(rows), answers).set_params(n_jobs=1)
 
 
 def chance_of(forest: ExtraTreesClassifier, rows: Float32Array) -> Float64Array:

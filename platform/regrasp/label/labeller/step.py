@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import pyarrow.compute as pc
+
 from regrasp.align.examples import Examples
 from regrasp.align.steps import CHANNELS
 from regrasp.core.labels.precedence import BY_PEOPLE, says_whether_it_failed
@@ -17,6 +19,7 @@ from regrasp.label.in_force import labels_in_force
 from regrasp.label.labeller import FEWEST_EXAMPLES
 from regrasp.profile.schema import Profile
 from regrasp.storage.files import DataFile
+from regrasp.storage.rows import among
 from regrasp.storage.signals import read_signals
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import CLOCKS, EPISODES, FINDINGS, LABELS, SIGNALS
@@ -52,9 +55,21 @@ def _divide(task: DatasetTask[Profile]) -> _Division:
     return _Division(known, unknown)
 
 
+def _may_have_work(task: DatasetTask[Profile]) -> bool:
+    """Not if nobody has judged or phased a log, nor if each is judged as a whole and unreviewed."""
+    labels, kind = task.rows(LABELS), pc.field("kind")
+    is_outcome = (kind == "outcome") & pc.field("value").isin(["success", "failure"])
+    judged = labels.filter(is_outcome & pc.field("start_ns").is_null())
+    if len(judged["log_id"].unique()) == len(task.log_ids):
+        return bool(len(among(labels, "source", ["review"])))
+    return bool(len(among(labels, "kind", ["failure", "outcome", "phase"])))
+
+
 def _unlabelled(task: DatasetTask[Profile]) -> dict[str, tuple[str, list[Span]]]:
     """Each log to label, with the hash of all that the labeller learns from, and its spans."""
-    if not task.settings.labels.by_example or not (division := _divide(task)).unknown:
+    if not (task.settings.labels.by_example and _may_have_work(task)):
+        return {}
+    if not (division := _divide(task)).unknown:
         return {}
     examples = [
         (replace(episode, log=""), labels, [file.row_hash for file in _aligned(task, episode)])
