@@ -84,6 +84,8 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
                 data_version=dg.DataVersion(run.data_version(step.name)),
             )
         selected = {check.name for check in context.selected_asset_check_keys}
-        yield from (x for x in check_results(step, run.results) if x.check_name in selected)
+        yield from (
+            result for result in check_results(step, run.results) if result.check_name in selected
+        )
 
     return materialize

@@ -34,7 +34,7 @@ Metadata = dict[str, Any]
 def column_schema(step: AnyStep) -> Metadata:
     """That of the first table that the step writes. Its other tables' stand beside it."""
     named = {table.name: table.schema for table in step.tables}
-    named |= {x.name: _FROZEN[x.name] for x in step.writes if x.name in _FROZEN}
+    named |= {output.name: _FROZEN[output.name] for output in step.writes if output.name in _FROZEN}
     keys = [COLUMN_SCHEMA, *(f"columns of {name}" for name in list(named)[1:])]
     return {
         key: dg.TableSchema([dg.TableColumn(column.name, str(column.type)) for column in schema])
@@ -55,10 +55,10 @@ def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
     for page in (output for output in step.writes if isinstance(output, Page)):
         metadata[page.name] = _link(results, page)
     if tally.failed and not step.blocking:
-        failures = (x for x in results.ledger.failures() if x.step == step.name)
+        failures = (failure for failure in results.ledger.failures() if failure.step == step.name)
         name_of = results.intake.name_of
         metadata["failed"] = preview(
-            {"log": name_of(x.log_id), "reason": x.error} for x in failures
+            {"log": name_of(failure.log_id), "reason": failure.error} for failure in failures
         )
     return metadata | _PARTICULARS.get(step.asset_name, _summaries)(step, results)
 
@@ -216,7 +216,10 @@ def _registration(step: AnyStep, results: Results) -> Metadata:
 
 def _candidate(step: AnyStep, results: Results) -> Metadata:
     screening = _held(results, steps.SCREENING)
-    gates = ({"gate": x.name, "result": x.verdict, "detail": x.detail} for x in screening.gates)
+    gates = (
+        {"gate": gate.name, "result": gate.verdict, "detail": gate.detail}
+        for gate in screening.gates
+    )
     return {
         "model": _held(results, steps.REGISTRATION).reference,
         "candidate": screening.is_candidate,

@@ -64,7 +64,9 @@ def _commands(links: Links) -> dict[int, list[str]]:
     }
     if links.serves_mlflow:
         commands[links.mlflow_port] = ["mlflow", "server", "--workers", "1"]
-    return {port: [*each, "--host", HOST, "--port", str(port)] for port, each in commands.items()}
+    return {
+        port: [*command, "--host", HOST, "--port", str(port)] for port, command in commands.items()
+    }
 
 
 def _answers(port: int) -> bool:

@@ -139,7 +139,11 @@ def _compare(task: DatasetTask[Profile]) -> None:
 
     name, quarantined = task.get(PROFILE_NAME), task.get(VERDICT).quarantined
     in_force = labels_in_force(task.rows(LABELS), task.rows(EPISODES))
-    kept = {x: labels for x, labels in in_force.items() if x.episode_id not in quarantined}
+    kept = {
+        episode: labels
+        for episode, labels in in_force.items()
+        if episode.episode_id not in quarantined
+    }
     cycles = list(_cycles(task.rows(CYCLES), kept, name))
     found = compare(cycles, task.settings.fleet)
     found.alerts = most_urgent_first(found.alerts, cycles)

@@ -47,7 +47,7 @@ class EpisodeSpan:
     def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Iterable[Label]) -> "EpisodeSpan":
         """Where labels disagree, the checks say so."""
         said = {label.kind: label.value for label in labels}
-        split = next((each for each in get_args(Split) if each == said.get("split")), None)
+        split = next((known for known in get_args(Split) if known == said.get("split")), None)
         return cls(log_id, start_ns, end_ns, said.get("group"), split, said.get("robot"))
 
     @property
@@ -89,11 +89,11 @@ def in_shifts(attempts: Sequence[EpisodeSpan]) -> list[EpisodeSpan]:
     shifts: list[list[int]] = []
     reach_ns = 0
     for place in sorted(range(len(attempts)), key=lambda place: attempts[place].start_ns):
-        if (each := attempts[place]).start_ns >= WALL_CLOCK_NS:
-            if each.start_ns - reach_ns >= LONGEST_BREAK_NS:
+        if (attempt := attempts[place]).start_ns >= WALL_CLOCK_NS:
+            if attempt.start_ns - reach_ns >= LONGEST_BREAK_NS:
                 shifts.append([])
             shifts[-1].append(place)
-            reach_ns = max(reach_ns, each.end_ns)
+            reach_ns = max(reach_ns, attempt.end_ns)
     dated = list(attempts)
     for places in shifts:
         first, last = attempts[places[0]], attempts[places[-1]]
@@ -111,7 +111,7 @@ def core_of(attempt: EpisodeSpan | Episode) -> Span:
 
 def choose_grouping(attempts: Sequence[EpisodeSpan], at_least: Grouping | None = None) -> Grouping:
     """The coarsest grouping that gives enough groups: scores on another day flatter least."""
-    if at_least == "day" or len({each.day for each in attempts} - {None}) >= ENOUGH_GROUPS:
+    if at_least == "day" or len({attempt.day for attempt in attempts} - {None}) >= ENOUGH_GROUPS:
         return "day"
     return "log" if at_least == "log" or len(sessions(attempts)) >= ENOUGH_GROUPS else "time"
 
@@ -130,11 +130,11 @@ def group_attempts(
     `settled` is the original.
     """
     groups = list(_by_grouping(attempts, recordings, grouping))
-    names = {log_id: each.name for log_id, each in recordings.items()}
+    names = {log_id: log.name for log_id, log in recordings.items()}
     joining = joining_neighbours(attempts, grouping, by)
     for place, (before, after) in stated_neighbours(attempts, names).items():
         attempt = attempts[place]
-        around = [attempts[each] for each in (before, after) if each is not None]
+        around = [attempts[side] for side in (before, after) if side is not None]
         is_amid = before is not None and after is not None and around[0].group == around[1].group
         if is_amid or place in joining:
             nearest = min(around, key=lambda other: abs(other.start_ns - attempt.start_ns))
@@ -154,8 +154,8 @@ def joining_neighbours(
     are_late = by is None and _most_have_a_group(attempts)
     return {
         place
-        for place, each in enumerate(attempts)
-        if not each.is_placed and (are_late or (grouping == "day" and each.day))
+        for place, attempt in enumerate(attempts)
+        if not attempt.is_placed and (are_late or (grouping == "day" and attempt.day))
     }
 
 
@@ -167,25 +167,29 @@ def stated_neighbours(
     They are of the same day, and not of another robot. Logs without a date go by their names.
     Where few have a group, one that recurs on several days says nothing of its neighbours.
     """
-    days_of_group = Counter(group for group, _ in {(each.group, each.day) for each in attempts})
+    days_of_group = Counter(
+        group for group, _ in {(attempt.group, attempt.day) for attempt in attempts}
+    )
     are_usual = _most_have_a_group(attempts)
     telling = (
         place
-        for place, each in enumerate(attempts)
-        if are_usual or not each.group or days_of_group[each.group] == 1
+        for place, attempt in enumerate(attempts)
+        if are_usual or not attempt.group or days_of_group[attempt.group] == 1
     )
 
     def turn(place: int) -> tuple[str, tuple[str, ...], int]:
-        each = attempts[place]
-        name = () if each.day else in_natural_order(names[each.log_id])
-        return each.day or "", name, each.start_ns
+        attempt = attempts[place]
+        name = () if attempt.day else in_natural_order(names[attempt.log_id])
+        return attempt.day or "", name, attempt.start_ns
 
     neighbours: dict[int, Neighbours] = {}
     in_order = sorted(telling, key=turn)
     for _, of_day in groupby(in_order, lambda place: attempts[place].day):
         places = list(of_day)
         before, after = (dict(_last_stated(attempts, way)) for way in (places, places[::-1]))
-        neighbours |= {x: (before.get(x), after.get(x)) for x in before.keys() | after.keys()}
+        neighbours |= {
+            place: (before.get(place), after.get(place)) for place in before.keys() | after.keys()
+        }
     return neighbours
 
 
@@ -196,15 +200,15 @@ def sessions(attempts: Sequence[EpisodeSpan]) -> list[list[str]]:
     sessions, or if no more than two overlap on average and there is more than one moment to split.
     """
     by_robot = defaultdict(list)
-    for each in attempts:
-        by_robot[each.robot].append(each)
+    for attempt in attempts:
+        by_robot[attempt.robot].append(attempt)
     found = []
     for robot, own in by_robot.items():
         runs = _overlapping(own, attrgetter("start_ns", "end_ns"))
         if len(runs) < ENOUGH_GROUPS:
             # Margins would chain all the logs of a recorder with a buffer into one session.
             runs = _overlapping(own, core_of)
-        log_ids = dict.fromkeys(each.log_id for each in own)
+        log_ids = dict.fromkeys(attempt.log_id for attempt in own)
         are_pairs = 2 * len(runs) >= len(log_ids) and any(_moments(own))
         is_one_robot = robot or len(runs) >= ENOUGH_GROUPS or are_pairs
         found += runs if is_one_robot else [[log_id] for log_id in log_ids]
@@ -212,17 +216,17 @@ def sessions(attempts: Sequence[EpisodeSpan]) -> list[list[str]]:
 
 
 def _most_have_a_group(attempts: Sequence[EpisodeSpan]) -> bool:
-    return 2 * sum(bool(each.group) for each in attempts) > len(attempts)
+    return 2 * sum(bool(attempt.group) for attempt in attempts) > len(attempts)
 
 
 def _overlapping(
     attempts: Iterable[EpisodeSpan], span_of: Callable[[EpisodeSpan], Span]
 ) -> list[list[str]]:
     spans: dict[str, Span] = {}
-    for each in attempts:
-        span = span_of(each)
-        start_ns, end_ns = spans.get(each.log_id, span)
-        spans[each.log_id] = min(start_ns, span[0]), max(end_ns, span[1])
+    for attempt in attempts:
+        span = span_of(attempt)
+        start_ns, end_ns = spans.get(attempt.log_id, span)
+        spans[attempt.log_id] = min(start_ns, span[0]), max(end_ns, span[1])
     runs: list[list[str]] = []
     reach_ns = 0
     for log_id in sorted(spans, key=spans.__getitem__):
@@ -238,9 +242,9 @@ def _moments(attempts: Sequence[EpisodeSpan]) -> list[int]:
     """Each attempt's number in time. Those that several recorders saw have the same."""
     moments, moment, reach_ns = [0] * len(attempts), -1, None
     for place in sorted(range(len(attempts)), key=lambda place: attempts[place].start_ns):
-        each = attempts[place]
-        if reach_ns is None or (each.start_ns + each.end_ns) // 2 >= reach_ns:
-            moment, reach_ns = moment + 1, each.end_ns
+        attempt = attempts[place]
+        if reach_ns is None or (attempt.start_ns + attempt.end_ns) // 2 >= reach_ns:
+            moment, reach_ns = moment + 1, attempt.end_ns
         moments[place] = moment
     return moments
 
@@ -248,8 +252,8 @@ def _moments(attempts: Sequence[EpisodeSpan]) -> list[int]:
 def _blocks(attempts: Sequence[EpisodeSpan], session_of: Mapping[str, str]) -> dict[int, int]:
     """Which tenth of its session each attempt is in."""
     by_session = defaultdict(list)
-    for place, each in enumerate(attempts):
-        by_session[session_of[each.log_id]].append(place)
+    for place, attempt in enumerate(attempts):
+        by_session[session_of[attempt.log_id]].append(place)
     blocks = {}
     for places in by_session.values():
         moments = _moments([attempts[place] for place in places])
@@ -268,17 +272,17 @@ def _by_grouping(
     def name_of(log_id: str) -> str:
         return UNSTATED + recordings[log_id].content[:ID_DIGITS]
 
-    for place, each in enumerate(attempts):
-        session = name_of(session_of[each.log_id])
-        if each.group:
-            yield each.group
-        elif each.split:
+    for place, attempt in enumerate(attempts):
+        session = name_of(session_of[attempt.log_id])
+        if attempt.group:
+            yield attempt.group
+        elif attempt.split:
             # The user has drawn the line, so no guessed group may reach across it.
-            yield f"{name_of(each.log_id)}-{each.split}"
+            yield f"{name_of(attempt.log_id)}-{attempt.split}"
         elif grouping == "time":
             yield f"{session}-block-{blocks[place]}"
         else:
-            yield (grouping == "day" and each.day) or session
+            yield (grouping == "day" and attempt.day) or session
 
 
 def _last_stated(
@@ -288,11 +292,13 @@ def _last_stated(
     last_of_robot: dict[str | None, int] = {}
     last = None
     for place in places:
-        each = attempts[place]
-        if each.group:
-            last = last_of_robot[each.robot] = place
-        elif not each.split:
-            found = last_of_robot.get(each.robot, last_of_robot.get(None)) if each.robot else last
+        attempt = attempts[place]
+        if attempt.group:
+            last = last_of_robot[attempt.robot] = place
+        elif not attempt.split:
+            found = (
+                last_of_robot.get(attempt.robot, last_of_robot.get(None)) if attempt.robot else last
+            )
             if found is not None:
                 yield place, found
 
@@ -302,8 +308,8 @@ def _originals(
 ) -> Iterator[tuple[int, int]]:
     """Each unplaced attempt of a copy, with the attempt of the original that is nearest in time."""
     places = defaultdict(list)
-    for place, each in enumerate(attempts):
-        places[each.log_id].append(place)
+    for place, attempt in enumerate(attempts):
+        places[attempt.log_id].append(place)
 
     def precedence(log_id: str) -> tuple[bool, bool, int, int, str]:
         first, last = attempts[places[log_id][0]], attempts[places[log_id][-1]]
@@ -312,13 +318,13 @@ def _originals(
         return not first.is_placed, log_id not in settled, -length_ns, first.start_ns, content
 
     earlier: dict[str, int] = {}
-    for log_id in sorted((each for each in places if recordings[each].twins), key=precedence):
+    for log_id in sorted((log_id for log_id in places if recordings[log_id].twins), key=precedence):
         twins = earlier.keys() & recordings[log_id].twins
         earlier[log_id] = len(earlier)
         if not twins:
             continue
         original = places[min(twins, key=earlier.__getitem__)]
-        starts_ns = [attempts[each].start_ns for each in original]
+        starts_ns = [attempts[place].start_ns for place in original]
         for place in places[log_id]:
             if not attempts[place].is_placed:
                 middle_ns = (attempts[place].start_ns + attempts[place].end_ns) // 2

@@ -35,10 +35,10 @@ class Assignments:
 
     def including(self, episodes: Iterable[Episode]) -> "Assignments":
         stretches: defaultdict[str, list[Stretch]] = defaultdict(list)
-        for each in sorted(episodes, key=lambda episode: episode.start_ns):
-            own = stretches[each.log_id]
-            start_ns = own.pop()[0] if own and own[-1][2] == each.split else each.start_ns
-            own.append((start_ns, each.end_ns, each.split))
+        for episode in sorted(episodes, key=lambda episode: episode.start_ns):
+            own = stretches[episode.log_id]
+            start_ns = own.pop()[0] if own and own[-1][2] == episode.split else episode.start_ns
+            own.append((start_ns, episode.end_ns, episode.split))
         return replace(self, stretches={**self.stretches, **stretches})
 
     def pasts_of(
@@ -51,19 +51,23 @@ class Assignments:
 
         def stretches_of(log_id: str) -> list[Stretch]:
             known = [log_id] if log_id in self.stretches else recordings[log_id].twins
-            return [stretch for each in known for stretch in self.stretches.get(each, ())]
+            return [stretch for holder in known for stretch in self.stretches.get(holder, ())]
 
         def same_time(attempt: EpisodeSpan) -> set[Split]:
             middle_ns = (attempt.start_ns + attempt.end_ns) // 2
             own = stretches[attempt.log_id]
             return {split for start_ns, end_ns, split in own if start_ns <= middle_ns <= end_ns}
 
-        stretches = {log_id: stretches_of(log_id) for log_id in {x.log_id for x in attempts}}
+        stretches = {
+            log_id: stretches_of(log_id) for log_id in {attempt.log_id for attempt in attempts}
+        }
         pasts = list(zip(attempts, map(same_time, attempts), strict=True))
-        on_one_clock = {each.log_id for each, past in pasts if past}
+        on_one_clock = {attempt.log_id for attempt, past in pasts if past}
         return [
-            past if each.log_id in on_one_clock else {split for *_, split in stretches[each.log_id]}
-            for each, past in pasts
+            past
+            if attempt.log_id in on_one_clock
+            else {split for *_, split in stretches[attempt.log_id]}
+            for attempt, past in pasts
         ]
 
 
@@ -91,15 +95,15 @@ def assign_splits(
     splits_of_group = Counter(group for group, _ in set(drawn))
     episodes = [
         Episode(
-            episode_id=episode_id_of(each.log_id, each.start_ns, each.end_ns),
-            log_id=each.log_id,
-            log=recordings[each.log_id].name,
-            start_ns=each.start_ns,
-            end_ns=each.end_ns,
+            episode_id=episode_id_of(attempt.log_id, attempt.start_ns, attempt.end_ns),
+            log_id=attempt.log_id,
+            log=recordings[attempt.log_id].name,
+            start_ns=attempt.start_ns,
+            end_ns=attempt.end_ns,
             group=group if splits_of_group[group] == 1 else f"{group}-{split}",
-            split=each.split or split,
+            split=attempt.split or split,
         )
-        for (group, split), each in zip(drawn, attempts, strict=True)
+        for (group, split), attempt in zip(drawn, attempts, strict=True)
     ]
     return episodes, replace(earlier.including(episodes), grouping=grouping, splits=splits)
 
@@ -117,19 +121,23 @@ def _draw(
     lots: Mapping[str, str],
 ) -> dict[str, Split]:
     """Each group's split: as stated, as settled, as its episodes had, or else a new one."""
-    stated = {group: each.split for group, each in zip(groups, attempts, strict=True) if each.split}
+    stated = {
+        group: attempt.split
+        for group, attempt in zip(groups, attempts, strict=True)
+        if attempt.split
+    }
     # A shift may join what was released as two days.
     joined = {
         group
-        for group, each, past in zip(groups, attempts, pasts, strict=True)
-        if group == each.day and len(past) == 1 and settled.get(group) not in past
+        for group, attempt, past in zip(groups, attempts, pasts, strict=True)
+        if group == attempt.day and len(past) == 1 and settled.get(group) not in past
     }
     settled = {group: split for group, split in settled.items() if group not in joined}
     of_groups: defaultdict[str, set[Split]] = defaultdict(set)
     for group, past in zip(groups, pasts, strict=True):
         if group not in settled and group not in stated:
             of_groups[group] |= past
-    inherited = _inherit(of_groups, {each.group for each in attempts})
+    inherited = _inherit(of_groups, {attempt.group for attempt in attempts})
     return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups, lots)
 
 
@@ -187,7 +195,7 @@ def _lots(
     groups: Sequence[str], attempts: Sequence[EpisodeSpan], recordings: Mapping[str, LogIdentity]
 ) -> dict[str, str]:
     """The order in which groups are drawn. A stand-in differs by home, so content decides."""
-    starts = (f"{recordings[each.log_id].content} {each.start_ns}" for each in attempts)
+    starts = (f"{recordings[attempt.log_id].content} {attempt.start_ns}" for attempt in attempts)
     last = dict(sorted(zip(groups, starts, strict=True)))
     return {group: _hash(last[group] if STAND_IN.search(group) else group) for group in last}
 

@@ -42,7 +42,7 @@ def curate(task: DatasetTask[Any]) -> Curated:
             [task.rows(FINDINGS), pa.Table.from_pylist(noted, FINDINGS.schema)]
         ),
         figures=task.rows(FIGURES),
-        twins={x: frozenset(kept.intersection(overlaps[x])) for x in overlaps if x in kept},
+        twins={key: frozenset(kept.intersection(overlaps[key])) for key in overlaps if key in kept},
     )
 
 

@@ -92,5 +92,7 @@ DEIDENTIFY = Step(
 
 def _with_only(log: Log, media: dict[str, Role]) -> Log:
     """With these as its media streams. Any other that the reader took for one is left out."""
-    others = {name: Role.IGNORE if x in MEDIA_ROLES else x for name, x in log.roles.items()}
+    others = {
+        name: Role.IGNORE if role in MEDIA_ROLES else role for name, role in log.roles.items()
+    }
     return replace(log, roles=others | media)

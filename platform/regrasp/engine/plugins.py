@@ -64,7 +64,11 @@ class Plugin:
         """What the reference names. The file runs once in each process."""
         name, defined = self.reference.rpartition(":")[2], vars(self.module())
         if not callable(defined.get(name)):
-            own = [key for key, x in defined.items() if getattr(x, "__module__", "") == self._name]
+            own = [
+                key
+                for key, value in defined.items()
+                if getattr(value, "__module__", "") == self._name
+            ]
             raise ProfileError(f'{self._place}: no "{name}". It has: {list_choices(name, own)}.')
         return defined[name]
 

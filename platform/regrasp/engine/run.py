@@ -208,7 +208,10 @@ class Run:
                 r.name: inputs.load(r) for r in step.inputs if isinstance(r, Source | Summary)
             }
             prepared = step.prepare(overview) if step.prepare else None
-            jobs = [self._job(step, overview, x, key, arguments[x]) for x, key in due.items()]
+            jobs = [
+                self._job(step, overview, log_id, key, arguments[log_id])
+                for log_id, key in due.items()
+            ]
             self._work(step, Attempt(step, settings, folder.lake, shared, prepared), jobs)
         failed = {failed.log_id for failed in self._ledger.failures() if failed.step == step.name}
         if step.blocking and len(failed) == len(overview.log_ids):

@@ -80,7 +80,9 @@ class _Task(Generic[Settings]):
             self._read(table)
         log = read_log(self.lake, files, arrival.name, arrival.format)
         stated = self.get(ROLES) if ROLES in self._step.inputs else {}
-        return replace(log, roles={name: stated.get(name, x) for name, x in log.roles.items()})
+        return replace(
+            log, roles={name: stated.get(name, guess) for name, guess in log.roles.items()}
+        )
 
 
 class LogTask(_Task[Settings]):

@@ -47,11 +47,11 @@ def erased_signatures(home: Home) -> dict[str, Signature]:
 def refusals_by_hash(home: Home) -> dict[str, str]:
     """Why a log is not taken in, by the hash of an erased log, a copy or one of its files."""
     banned = {
-        each: ban.refusal
+        sha256: ban.refusal
         for log_id, ban in bans(home).items()
-        for each in (log_id, *ban.copies, *ban.file_hashes)
+        for sha256 in (log_id, *ban.copies, *ban.file_hashes)
     }
-    return banned | {key: Ban(each.at).refusal for key, each in tombstones(home).items()}
+    return banned | {key: Ban(erasure.at).refusal for key, erasure in tombstones(home).items()}
 
 
 def refuse_erased(signature: Signature, banned: Iterable[Ban]) -> None:

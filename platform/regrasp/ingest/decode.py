@@ -105,7 +105,9 @@ def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
 
     profile, source = task.settings.profile, log_source(task.arrival)
     reading = profile.logs.model_dump(exclude={"source", "not_media"})
-    private = {name: x for name, x in profile.streams.items() if x.role in PRIVATE_ROLES}
+    private = {
+        name: stream for name, stream in profile.streams.items() if stream.role in PRIVATE_ROLES
+    }
     inputs = content_key(reading, private, profile.privacy.keep, profile.privacy.names)
     if task.argument or earlier.key != format_1_key("ingest", task.log_id, inputs, []):
         return False
@@ -152,6 +154,8 @@ def _screened(raw: Log, profile: Profile) -> Log:
 def _other_columns(raw: Log, stored: Log | None) -> list[OtherColumns]:
     kept = {stream: set(stored.channels(stream)) for stream in stored.streams} if stored else {}
     return [
-        OtherColumns(stream, tuple(x for x in table.column_names if x not in kept.get(stream, ())))
+        OtherColumns(
+            stream, tuple(name for name in table.column_names if name not in kept.get(stream, ()))
+        )
         for stream, table in raw.streams.items()
     ]

@@ -19,7 +19,7 @@ def _custom_rules(run: RunContext) -> list[CustomRule]:
     return [CustomRule.load(run.folder.home.rules, name) for name in run.profile.rules.custom]
 
 
-CUSTOM_RULES = Source("custom rules", _custom_rules, lambda rules: [x.version for x in rules])
+CUSTOM_RULES = Source("custom rules", _custom_rules, lambda rules: [rule.version for rule in rules])
 LABELS_IN_FORCE = Summary("labels_in_force", pa.Table)
 """Rows of `schemas.LABELS`."""
 

@@ -59,7 +59,7 @@ def publish(
 
 def _next_version(folder: ProfileFolder, newest: Release | None) -> int:
     """The record remembers a manifest that was lost, so its pin never comes to mean other data."""
-    pins = (each.subject.partition("@") for each in record.entries(folder.home, "release"))
+    pins = (entry.subject.partition("@") for entry in record.entries(folder.home, "release"))
     taken = [int(version) for name, _, version in pins if name == folder.name]
     return max([*taken, newest.manifest.version if newest else 0]) + 1
 
@@ -89,7 +89,7 @@ def seal(folder: ProfileFolder, manifest: Manifest, *, overwrite: bool) -> None:
 
 def require_sealed(home: Home) -> None:
     """What deletes files must not go by a manifest that was changed, nor seal one anew."""
-    sealed = {each.details.get("manifest") for each in record.entries(home, "release")}
+    sealed = {entry.details.get("manifest") for entry in record.entries(home, "release")}
     for folder in all_folders(home):
         for version in versions(folder):
             if file_sha256(path := manifest_path(folder, version)) not in sealed:

@@ -67,7 +67,7 @@ def _release(task: DatasetTask[Profile]) -> None:
         "excluded": _refused(task),
     }
     held = task.records(CHANNELS)
-    channels = sorted({name for x in logs["log_id"].to_pylist() for name in held.get(x, ())})
+    channels = sorted({name for key in logs["log_id"].to_pylist() for name in held.get(key, ())})
     text = folder.profile_file.read_text("utf-8-sig")
     suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
     settle_splits(folder, task.get(DRAWN_SPLITS))

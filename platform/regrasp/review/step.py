@@ -47,7 +47,7 @@ def _store(task: DatasetTask[Profile]) -> None:
     ]
     by_log: defaultdict[str, list[Label]] = defaultdict(list)
     if said:
-        names = [Label(REVIEWER, name) for name in sorted({x.reviewer for x in reviews})]
+        names = [Label(REVIEWER, name) for name in sorted({review.reviewer for review in reviews})]
         privacy, stated = task.get(WORDING)
         scrubbed = scrub_labels([*names, *(label for _, label in said)], privacy, secret, stated)
         for (log_id, _), label in zip(said, scrubbed[len(names) :], strict=True):

@@ -97,7 +97,7 @@ class Claims:
     @property
     def keeper(self) -> LakeClaim | None:
         """The other home that the Delta tables follow, if they do not follow this one."""
-        ahead = (each for each in self.rivals if not self.own or _rank(each) < _rank(self.own))
+        ahead = (rival for rival in self.rivals if not self.own or _rank(rival) < _rank(self.own))
         return next(ahead, None)
 
     @property

@@ -22,7 +22,7 @@ def copies_of(home: Home, log_ids: Collection[str]) -> list[str]:
 
 def require_free(home: Home, path: Path, *beside: Path) -> None:
     """Refuse to write over a file, or those that go with it, unless this home wrote it before."""
-    taken = [each for each in (path, *beside) if each.exists()]
+    taken = [file for file in (path, *beside) if file.exists()]
     if taken and str(path.resolve()) not in _paths_written(home):
         raise UsageError(
             f"{taken[0]}: this would overwrite a file that regrasp did not write. Name another."

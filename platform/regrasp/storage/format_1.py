@@ -85,7 +85,9 @@ def _records(step: str, details: dict[str, Any]) -> dict[str, bytes]:
     """Those of the details that an upgrade needs, or a command before the next run."""
     if "other_columns" in details:
         streams = details["other_columns"].items()
-        return {"other_columns": _json([{"stream": x, "columns": own} for x, own in streams])}
+        return {
+            "other_columns": _json([{"stream": stream, "columns": own} for stream, own in streams])
+        }
     if step == "redact":
         return {"masking": _json(details.get("lineage", []))}
     return {"channels": _json(details["channels"])} if "channels" in details else {}

@@ -58,8 +58,8 @@ class Recipe:
 
     def __str__(self) -> str:
         steps = [" + ".join(self.sources)]
-        steps += [f"where {each}" for each in self.where]
-        steps += [f"without {each}" for each in self.exclude]
+        steps += [f"where {condition}" for condition in self.where]
+        steps += [f"without {condition}" for condition in self.exclude]
         trims = {"start": self.trim_start_s, "end": self.trim_end_s}
         steps += [f"{seconds:g} s off each {end}" for end, seconds in trims.items() if seconds]
         return ", ".join(steps)

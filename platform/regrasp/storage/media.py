@@ -65,7 +65,7 @@ def frames_between(media: pa.Table, stream: str, start_ns: int, end_ns: int) -> 
     """One stream's frames within a span. Only the rows that touch it are decoded."""
     touches = (pc.field("start_ns") <= end_ns) & (pc.field("end_ns") >= start_ns)
     frames = decode(media.filter(touches & (pc.field("stream") == stream)))
-    return (each for each in frames if start_ns <= each.log_time_ns <= end_ns)
+    return (frame for frame in frames if start_ns <= frame.log_time_ns <= end_ns)
 
 
 def frame_near(rows: pa.Table, time_ns: int) -> Frame:

@@ -72,9 +72,9 @@ def entries(home: Home, kind: str | None = None, subject: str | None = None) -> 
     """The entries of a kind or about a subject, oldest first. `breaks` names unreadable ones."""
     found = (_read(_path(home, number)) for number in _numbers(home))
     return [
-        each
-        for each in found
-        if each and kind in (None, each.kind) and subject in (None, each.subject)
+        entry
+        for entry in found
+        if entry and kind in (None, entry.kind) and subject in (None, entry.subject)
     ]
 
 
@@ -93,7 +93,7 @@ def breaks(home: Home) -> Iterator[tuple[Path, str]]:
     # The first entry may be all that a writer left before it died.
     if last is None or (not last.number and len(numbers) > 1):
         yield _head_path(home), "is missing or unreadable"
-    sealed = {each.number - 1: each.previous for each in entries(home)}
+    sealed = {entry.number - 1: entry.previous for entry in entries(home)}
     if last:
         sealed[last.number] = last.sha256
     for number in sorted({*numbers, *sealed} - {0}):

@@ -118,7 +118,7 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
     """A release whose data is to be read. If some of it was erased, the caller must accept that."""
     release = find_release(home, pin)
     erasures = erasures_affecting(home, release.pin)
-    if unfinished := [each.log_id for each in erasures if each.unfinished]:
+    if unfinished := [erasure.log_id for erasure in erasures if erasure.unfinished]:
         raise RegraspError(
             f"{release.pin}: an erasure was interrupted. Finish it: regrasp erase {unfinished[0]}"
         )
@@ -138,7 +138,9 @@ def open_checked(
     release = open_release(home, pin, without_erased=without_erased)
     if not release.manifest.failed_checks or despite_failed_checks:
         return release
-    passed = [each.pin for each in all_releases(release.folder) if not each.manifest.failed_checks]
+    passed = [
+        other.pin for other in all_releases(release.folder) if not other.manifest.failed_checks
+    ]
     instead = (
         f"use {passed[-1]}, the newest that passed" if passed else "mend the cause and run again"
     )
@@ -165,7 +167,7 @@ def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
     version = int(match["version"] or max(held, default=0))
     if version not in held:
         folders = [folder] if held else all_folders(home)
-        pins = [f"{each.name}@{number}" for each in folders for number in versions(each)]
+        pins = [f"{owner.name}@{number}" for owner in folders for number in versions(owner)]
         way_out = "" if pins else " Make one with `regrasp run LOGS`, or name another home."
         raise UsageError(
             f'{home.path}: no release "{pin}". It has: {list_choices(pin, pins)}.{way_out}'

@@ -47,8 +47,8 @@ def write_tables(writer: LogWriter, into: str, tables: Mapping[str, pa.Table]) -
 def read_log(lake: Path, files: Sequence[DataFile], name: str, log_format: str) -> Log:
     """A stored log, with the columns and types that it was stored with."""
     described = read_files(lake, "streams", files).to_pylist()
-    types = {each["stream"]: each["type"] for each in described}
-    roles = {each["stream"]: Role(each["role"]) for each in described}
+    types = {row["stream"]: row["type"] for row in described}
+    roles = {row["stream"]: Role(row["role"]) for row in described}
     return Log(name, log_format, read_tables(lake, "samples", files), types, roles)
 
 

@@ -49,7 +49,7 @@ def tombstones(home: Home) -> dict[str, Tombstone]:
 
 def erasures_affecting(home: Home, pin: str) -> list[Tombstone]:
     """The erasures that took episodes from a release, and so affect every model trained on it."""
-    return [each for each in tombstones(home).values() if pin in each.releases]
+    return [erasure for erasure in tombstones(home).values() if pin in erasure.releases]
 
 
 def save_tombstone(home: Home, tombstone: Tombstone) -> None:

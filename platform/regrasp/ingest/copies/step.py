@@ -37,7 +37,10 @@ def _find_copies(task: DatasetTask[None]) -> None:
     signatures = by_log(task.previous_records(RELEASED_SIGNATURES), task.records(SIGNATURES))
     if task.previous(COPIES) is None:
         released = signatures_in(task.get(RELEASES)(), signatures)
-        task.write(RELEASED_SIGNATURES, {x: [released[x]] for x in released.keys() - signatures})
+        task.write(
+            RELEASED_SIGNATURES,
+            {log_id: [released[log_id]] for log_id in released.keys() - signatures},
+        )
         signatures = released
     twins, erased = find_twins(signatures), task.get(ERASED)
     present = {log_id: signatures[log_id] for log_id in task.log_ids}
@@ -46,11 +49,15 @@ def _find_copies(task: DatasetTask[None]) -> None:
     copies = Copies(
         twins={log_id: sorted(twins[log_id]) for log_id in sorted(twins)},
         saves={
-            log_id: sorted(x for x in twins[log_id] if signatures[x].has_times_of(present[log_id]))
+            log_id: sorted(
+                twin for twin in twins[log_id] if signatures[twin].has_times_of(present[log_id])
+            )
             for log_id in sorted(present.keys() & twins)
         },
         overlaps={log_id: sorted(overlaps[log_id]) for log_id in sorted(overlaps)},
-        with_erased_part=[x for x in present if erased.keys() & with_erased.get(x, ())],
+        with_erased_part=[
+            log_id for log_id in present if erased.keys() & with_erased.get(log_id, ())
+        ],
     )
     task.put(COPIES, copies)
 

@@ -45,7 +45,11 @@ def _divide(task: DatasetTask[Profile]) -> _Division:
         for episode in sorted(in_force, key=lambda episode: episode.episode_id)
     }
     topics = {episode: _topics(labels) for episode, labels in by_people.items()}
-    known = {x: labels for x, labels in by_people.items() if topics[x] and x.split != "test"}
+    known = {
+        episode: labels
+        for episode, labels in by_people.items()
+        if topics[episode] and episode.split != "test"
+    }
     counts = Counter(topic for episode in known for topic in topics[episode])
     taught = {topic for topic, count in counts.items() if count >= FEWEST_EXAMPLES}
     unknown = defaultdict(list)
