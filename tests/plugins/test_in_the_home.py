@@ -142,8 +142,9 @@ def test_without_the_plugin_its_release_opens_and_an_erasure_reaches_its_rows(ho
         later = regrasp.dataset(release_again(home)["release"], home)
     assert (values_of(later, "fit"), delta_rows(home, "strokes")) == ({}, [])
 
+    shutil.rmtree(home / "plugins")
     answer("gc", "--home", home)
-    assert answer("verify", "press@1", "--home", home)["ok"]
+    assert answer("verify", "press/1", "--home", home)["ok"]
     assert regrasp.dataset("press@1", home).table("strokes") == before
 
     log_id = hashlib.sha256((logs / "stroke-03.jsonl").read_bytes()).hexdigest()
@@ -153,8 +154,12 @@ def test_without_the_plugin_its_release_opens_and_an_erasure_reaches_its_rows(ho
         return any(log_id.encode() in file.read_bytes() for file in files)
 
     assert holds_the_log()
-    answer("erase", "stroke-03.jsonl", "--reason", "a request", "--home", home)
+    answer("erase", logs / "stroke-03.jsonl", "--reason", "a request", "--home", home)
     rest = regrasp.dataset("press@1", home, without_erased=True).table("strokes")
     assert set(before["log_id"].to_pylist()) - set(rest["log_id"].to_pylist()) == {log_id}
     assert not holds_the_log()
     assert answer("verify", "press@1", "--home", home)["ok"]
+
+    (logs / "stroke-04.jsonl").write_text("")
+    [problem] = answer("verify", "press@2", "--home", home, status=1)["problems"]
+    assert 'its format "press"' in problem["message"]

@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeVar
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import track
+from regrasp.ingest.formats import FORMATS
 from regrasp.ingest.reader import identify
-from regrasp.ingest.source import LogSource
+from regrasp.ingest.source import LogSource, hash_files
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import mirror_mismatches
 from regrasp.storage import record
@@ -231,13 +232,20 @@ def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem |
         message = f"{log['log']} was moved or deleted, so its hash cannot be recomputed."
         return Problem("raw log", str(gone[0]), "absent", message)
     where = ", ".join(map(str, source.files))
+    is_installed = source.format in FORMATS.extensions()
     try:
         with watching_the_store():
-            found = identify(source)
+            found = identify(source) if is_installed else hash_files(source)
     except OSError as error:
         return Problem("raw log", where, "absent", f"It cannot be opened: {error.strerror}.")
     except RegraspError as error:
         return Problem("raw log", where, "altered", f"It can no longer be read: {error}")
+    if not is_installed and found != log["log_id"]:
+        message = (
+            f'It has changed, or its format "{source.format}" hashes it in its own way. Install '
+            "that plug-in again to tell which."
+        )
+        return Problem("raw log", where, "altered", message)
     return _compare_hashes("raw log", where, found, log["log_id"])
 
 
