@@ -15,8 +15,8 @@ from regrasp.align.grid import hold_signals
 from regrasp.core.arrays import Int64Array
 from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role
+from regrasp.core.signals import TIME, to_wide
 from regrasp.core.units import NS_PER_S
-from regrasp.core.wide import TIME, to_wide
 from regrasp.profile.align import AlignSettings
 from regrasp.profile.schema import Profile
 

@@ -16,7 +16,7 @@ from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.models.export import export_files
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.closed_loop import ModelPolicy
-from regrasp_sim.references import references
+from regrasp_sim.policy import references
 from regrasp_sim.runner import RolloutRunner, rollout
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool

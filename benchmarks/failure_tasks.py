@@ -16,7 +16,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from regrasp.profile.rules import RuleKind
+from regrasp.profile.labels import RuleKind
 
 FOLDS = 4
 STOP_MARGIN_S = 0.05

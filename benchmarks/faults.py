@@ -13,9 +13,8 @@ from numpy.random import Generator
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.labels.kinds import is_failure
-from regrasp.core.quantities import MEASURED, Quantity, quantity_of
 from regrasp.core.records import LOG_TIME, STAMP, Label, Log
-from regrasp.core.roles import Role
+from regrasp.core.roles import MEASURED, Quantity, Role, quantity_of
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.reader import read, read_frames
 from regrasp.ingest.source import LogSource

@@ -17,7 +17,7 @@ from benchmarks.fleet_robot import HEALTHY, Condition, cycle_log, cycle_of
 from benchmarks.real_sets import cobotops, kitting
 from regrasp.core.records import LOG_TIME, Log
 from regrasp.ingest.reader import read
-from regrasp.profile.fleet import FleetSettings
+from regrasp.profile.flow import FleetSettings
 from regrasp_fleet.compare import compare
 from regrasp_fleet.cycles import Alert, Cycle
 

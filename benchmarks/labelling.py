@@ -17,7 +17,7 @@ from regrasp.ingest.reader import read
 from regrasp.label.labeller.labeller import Labeller
 from regrasp.label.rules.apply import apply_rules
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.review.queue import doubt_of
+from regrasp.review.round_trip import doubt_of
 
 GIVEN_EVERY = 5
 SHUFFLES = 200

@@ -22,7 +22,7 @@ import pyarrow as pa
 from benchmarks.faults import PLANTERS, NoPlaceError, Planted, Recording, change, values_of
 from regrasp.align.clocks import correct_clocks
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.findings import compare_logs
+from regrasp.check.findings import run_checks
 from regrasp.check.log_checks import LogCheckResult, check_log
 from regrasp.core import schemas
 from regrasp.core.errors import UnreadableLogError
@@ -91,7 +91,7 @@ def compare(cases: Sequence[Case]) -> Iterator[tuple[str | None, Finding]]:
         pa.concat_tables(getattr(case.curated, key) for case in cases).combine_chunks()
         for key in TABLES
     )
-    yield from compare_logs(CheckedDataset(schemas.Curated(*tables), NO_PROFILE))
+    yield from run_checks(CheckedDataset(schemas.Curated(*tables), NO_PROFILE))
 
 
 class Corpus:

@@ -11,7 +11,7 @@ import numpy as np
 from regrasp.core.records import STAMP, Frame, Label, Log
 from regrasp.ingest.reader import read
 from regrasp.profile.schema import Profile
-from regrasp_sim.references import references
+from regrasp_sim.policy import references
 from regrasp_sim.runner import RolloutRunner
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from regrasp_sim.references import references
+from regrasp_sim.policy import references
 from regrasp_sim.runner import rollout
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
 from regrasp_sim.seeding import Case, CasePool

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
 from scipy.stats import theilslopes
 
 from regrasp.core.arrays import Float64Array
-from regrasp.core.robust import usual
+from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 from regrasp.core.units import NS_PER_S, SECONDS_PER_DAY
-from regrasp.profile.fleet import Coefficient, FleetSettings
-from regrasp_fleet.cycles import FEWEST_CYCLES, Alert, Cycle, FleetComparison, Trend, noise_of
+from regrasp.profile.flow import Coefficient, FleetSettings
+from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend, noise_of
 
 RECENT = 5
 """Wear and a limp last, so they are judged by the median of this many cycles."""
@@ -56,7 +57,7 @@ def compare_measures(
     loudest: dict[tuple[str, str], Alert] = {}
     for measure, channel in sorted({key for cycle in cycles for key in cycle.measures}):
         having = [cycle for cycle in cycles if (measure, channel) in cycle.measures]
-        if len(having) < FEWEST_CYCLES:
+        if len(having) < FEWEST_FOR_USUAL:
             continue
         values = np.array([cycle.measures[measure, channel] for cycle in having])
         history = _History(measure, channel, having, values, settings.reference_cycles)
@@ -67,9 +68,7 @@ def compare_measures(
         elif measure.startswith("band"):
             for alert in _vibration(history, found):
                 place = alert.episode_id, alert.channel
-                loudest[place] = max(
-                    alert, loudest.get(place, alert), key=lambda alert: alert.value
-                )
+                loudest[place] = max(alert, loudest.get(place, alert), key=attrgetter("value"))
     found.alerts += loudest.values()
 
 
@@ -82,7 +81,7 @@ def _wear(history: _History, settings: FleetSettings, found: FleetComparison) ->
         limit = stated or settings.wear_limit * max(centre, slack)
         now, note = _forecast(history.cycles, history.values, centre + slack / 2, limit)
         message = f"Its {history.measure} is {now:.3g}, and was {centre:.3g}. {note}"
-        found.alerts.append(Alert.of("wear", history.cycles[-1], history.channel, now, message))
+        found.alert("wear", history.cycles[-1], history.channel, now, message)
     found.trends.append(history.trend(centre, slack, is_worn, note))
 
 
@@ -112,7 +111,7 @@ def _limp(history: _History, found: FleetComparison) -> None:
             f"It stands {share:.0%} longer on the {longer}, and at first the sides differed "
             f"by {abs(history.at_first):.0%}. Look at the {spared} leg."
         )
-        found.alerts.append(Alert.of("limp", history.cycles[-1], history.channel, share, message))
+        found.alert("limp", history.cycles[-1], history.channel, share, message)
     found.trends.append(history.trend(0, slack, is_limping))
 
 
@@ -123,9 +122,8 @@ def _vibration(history: _History, found: FleetComparison) -> list[Alert]:
     alerts = []
     for cycle, rise in zip(history.cycles, (history.values - centre).tolist(), strict=True):
         if rise > slack:
-            message = (
-                f"The {band} is {rise:.0f} dB louder than usual. Look for a loose or dry part."
-            )
+            advice = "Look for a loose or dry part."
+            message = f"The {band} is {rise:.0f} dB louder than usual. {advice}"
             alerts.append(Alert.of("vibration", cycle, history.channel, rise, message))
     if alerts:
         found.trends.append(replace(history.trend(centre, slack, True), measure=f"{band}, dB"))

@@ -6,9 +6,8 @@ import numpy as np
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Episode
-from regrasp.core.robust import FEWEST_FOR_USUAL, usual
+from regrasp.core.robust import usual
 
-FEWEST_CYCLES = FEWEST_FOR_USUAL
 ALARMS = "alarms"
 """The measure that counts the champion's alarms in a cycle."""
 Key = tuple[str, str]
@@ -72,6 +71,9 @@ class FleetComparison:
 
     alerts: list[Alert] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+
+    def alert(self, kind: str, cycle: Cycle, channel: str, value: float, message: str) -> None:
+        self.alerts.append(Alert.of(kind, cycle, channel, value, message))
 
 
 def noise_of(values: Float64Array) -> Float64Array:

@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 from regrasp.core.arrays import Float64Array
 from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend
+from regrasp_fleet.cycles import Cycle, FleetComparison, Trend
 
 TIME_CONSTANTS_S = np.tile([1e-3, 60, 180, 540, 1620, 4860], 2)
 """Once for a robot that began cold, and once for one that began warm."""
@@ -41,9 +41,7 @@ def compare_heat(cycles: Sequence[Cycle], found: FleetComparison) -> None:
                 f"At {degrees[number]:.1f}°, it is {excess[number]:.1f}° warmer than its load "
                 "explains. Look at its cooling and lubrication."
             )
-            found.alerts.append(
-                Alert.of("overheat", having[number], channel, excess[number], message)
-            )
+            found.alert("overheat", having[number], channel, excess[number], message)
         band, robot = (-float(np.median(slack)), float(np.median(slack))), having[0].robot
         is_alerting = bool((excess > slack).any())
         found.trends.append(Trend(robot, "unexplained heat, °", channel, excess, band, is_alerting))
@@ -55,10 +53,8 @@ def _excess(
     """Each cycle's error, and how large it may be: the larger, the less familiar its load."""
     design = np.column_stack([np.ones(len(cycles)), _loads(cycles, channel)])
     loads = design[:, 1].copy()
-    ends_s = (
-        np.array([cycle.episode.end_ns - cycles[0].episode.start_ns for cycle in cycles]) / NS_PER_S
-    )
-    ends_s = np.maximum.accumulate(ends_s)
+    ends_ns = np.array([cycle.episode.end_ns for cycle in cycles]) - cycles[0].episode.start_ns
+    ends_s = np.maximum.accumulate(ends_ns / NS_PER_S)
     periods_s = np.diff(ends_s, prepend=0)
     breaks = np.flatnonzero(periods_s > BREAK_PERIODS * np.median(periods_s))
 
@@ -95,7 +91,7 @@ def _loads(cycles: Sequence[Cycle], channel: str) -> Float64Array:
     stored, rows = np.repeat([0, loads[0]], len(TIME_CONSTANTS_S) // 2), []
     last_ns = cycles[0].episode.start_ns
     for cycle, load in zip(cycles, loads, strict=True):
-        start_ns, end_ns = cycle.episode.start_ns, cycle.episode.end_ns
+        start_ns, end_ns = cycle.episode.span_ns
         stored = stored * _decay(max(start_ns - last_ns, 0) / NS_PER_S)
         stored = load + (stored - load) * _decay((end_ns - start_ns) / NS_PER_S)
         rows.append(stored)

@@ -1,13 +1,14 @@
 """The page of a fleet: who needs attention, what is changing, and where the time goes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.records import Label
+from regrasp.core.records import Label, group_by
 from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
@@ -15,6 +16,7 @@ from regrasp.report.timeline import Timeline
 from regrasp_fleet.cycles import ALARMS, Alert, Cycle, FleetComparison, Trend
 
 LASTING_KINDS = ("wear", "limp")
+SUCCESSES = {("recovery_outcome", "success"), ("outcome", "success")}
 RECENT_CYCLES = 20
 MOST_ALERTS, MOST_QUIET_TRENDS, MOST_POINTS = 200, 12, 300
 WIDTH, HEIGHT = 300, 70
@@ -62,10 +64,8 @@ def render_fleet(
     idle_phases: Sequence[str],
     champion: str | None,
 ) -> str:
-    by_robot = defaultdict(list)
-    for cycle in sorted(cycles, key=lambda cycle: cycle.episode.start_ns):
-        by_robot[cycle.robot].append(cycle)
-    robots = [_health(own, found) for own in by_robot.values()]
+    in_order = sorted(cycles, key=lambda cycle: cycle.episode.start_ns)
+    robots = [_health(own, found) for own in group_by(in_order, attrgetter("robot")).values()]
     phases = _phases(cycles, labels, idle_phases)
     return render_page(
         "templates/fleet.html",
@@ -89,14 +89,8 @@ def render_fleet(
 def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[Alert]:
     """Lasting alerts come first, and among equals the newest."""
     starts_ns = {cycle.episode.episode_id: cycle.episode.start_ns for cycle in cycles}
-    return sorted(
-        alerts,
-        key=lambda alert: (
-            alert.kind not in LASTING_KINDS,
-            -starts_ns[alert.episode_id],
-            alert.channel,
-        ),
-    )
+    newest_first = sorted(alerts, key=lambda alert: (-starts_ns[alert.episode_id], alert.channel))
+    return sorted(newest_first, key=lambda alert: alert.kind not in LASTING_KINDS)
 
 
 def _health(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
@@ -104,19 +98,14 @@ def _health(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
     alerts = [alert for alert in found.alerts if alert.robot == robot]
     alerted = recent & {alert.episode_id for alert in alerts}
     need = sum(alert.kind in LASTING_KINDS for alert in alerts) + len(alerted) / len(recent)
-    seconds = (
-        np.array([cycle.episode.end_ns - cycle.episode.start_ns for cycle in cycles]) / NS_PER_S
-    )
+    seconds = np.array([cycle.episode.length_ns for cycle in cycles]) / NS_PER_S
     series = {"cycle time, s": seconds}
     if alarms := [cycle.measures[ALARMS, ""] for cycle in cycles if (ALARMS, "") in cycle.measures]:
         window = np.ones(min(RECENT_CYCLES // 2, len(alarms)))
-        series["the champion's alarms for each cycle"] = np.convolve(
-            alarms, window / len(window), "valid"
-        )
-    own = sorted(
-        (trend for trend in found.trends if trend.robot == robot),
-        key=lambda trend: not trend.is_alerting,
-    )
+        running_mean = np.convolve(alarms, window / len(window), "valid")
+        series["the champion's alarms for each cycle"] = running_mean
+    own = [trend for trend in found.trends if trend.robot == robot]
+    own.sort(key=lambda trend: not trend.is_alerting)
     trends = own[: sum(trend.is_alerting for trend in own) + MOST_QUIET_TRENDS]
     for measure, values in series.items():
         centre, spread = map(float, usual(values))
@@ -148,16 +137,11 @@ def _phases(
     spent: Counter[str] = Counter()
     for label in (label for label in said if label.kind == kind):
         spent[label.value] += (label.end_ns or 0) - (label.start_ns or 0)
-    whole_ns = sum(episode.end_ns - episode.start_ns for episode in good)
+    whole_ns = sum(episode.length_ns for episode in good)
     if spent and (rest_ns := whole_ns - spent.total()) > whole_ns / 100:
         spent[BETWEEN] = rest_ns
     return [
-        Phase(
-            name,
-            time_ns / NS_PER_S / len(good),
-            time_ns / whole_ns,
-            name in (*idle, BETWEEN),
-        )
+        Phase(name, time_ns / NS_PER_S / len(good), time_ns / whole_ns, name in (*idle, BETWEEN))
         for name, time_ns in spent.most_common()
     ]
 
@@ -166,15 +150,13 @@ def _causes(
     cycles: Sequence[Cycle], labels: Mapping[str, Sequence[Label]]
 ) -> list[tuple[str, int, int, int]]:
     """Each cause with its cycles, those with a recovery, and those in which one worked."""
-    tallies: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    failed, tried, worked = Counter[str](), Counter[str](), Counter[str]()
     for cycle in cycles:
         said = {(label.kind, label.value) for label in labels[cycle.episode.episode_id]}
-        tried = any(kind == "recovery" for kind, _ in said)
-        worked = tried and bool(said & {("recovery_outcome", "success"), ("outcome", "success")})
-        for cause in {value for kind, value in said if kind == "failure"} - {NO_FAILURE}:
-            tallies[cause].append((tried, worked))
-    rows = [
-        (cause, len(counts), sum(tally[0] for tally in counts), sum(tally[1] for tally in counts))
-        for cause, counts in tallies.items()
-    ]
+        causes = {value for kind, value in said if kind == "failure"} - {NO_FAILURE}
+        failed.update(causes)
+        if any(kind == "recovery" for kind, _ in said):
+            tried.update(causes)
+            worked.update(causes if said & SUCCESSES else ())
+    rows = [(cause, count, tried[cause], worked[cause]) for cause, count in failed.items()]
     return sorted(rows, key=lambda row: (-row[1], row[0]))

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.spatial.distance import cdist
 
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.robust import usual
 from regrasp.core.series import runs
-from regrasp.profile.fleet import FleetSettings
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trajectory, Trend
-from regrasp_fleet.warping import warp
+from regrasp.profile.flow import FleetSettings
+from regrasp_fleet.cycles import Cycle, FleetComparison, Trajectory, Trend
 
 MOVING, STEP_S, FEWEST_STEPS = 0.15, 0.6, 3
 """A step is a piece of motion of about `STEP_S`, faster than `MOVING` of the top speed."""
@@ -21,6 +22,9 @@ LEAST_DEVIATION = 2.0
 LEAST_SPREAD = 0.001
 """Of the motion's extent."""
 WINDOW_SHARE = 0.1
+
+WARP_PENALTY = 0.5
+"""What a step off the diagonal costs, against the median distance of the best-matched steps."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,8 @@ def compare_trajectories(
 
 def _align(motion: Trajectory, reference: Trajectory) -> _AlignedCycle:
     def at(steps: Float64Array, values: Float64Array) -> Float64Array:
-        return np.column_stack(
-            [np.interp(steps, np.arange(len(values)), column) for column in values.T]
-        )
+        known = np.arange(len(values))
+        return np.column_stack([np.interp(steps, known, column) for column in values.T])
 
     ratio = reference.step_s / motion.step_s
     own = at(np.arange(0, len(motion.values) - 1 + ratio / 2, ratio), motion.values)
@@ -69,14 +72,10 @@ def _steps_of(reference: Trajectory) -> list[Int64Array]:
     length = max(FEWEST_STEPS, round(STEP_S / reference.step_s))
     steady = uniform_filter1d(reference.values, max(1, length // 3), axis=0)
     speed = np.linalg.norm(np.gradient(steady, axis=0), axis=1)
-    moves = (
-        np.arange(first, last + 1)
-        for first, last in runs(speed > MOVING * np.percentile(speed, 95))
-    )
-    long = [move for move in moves if len(move) >= FEWEST_STEPS]
-    return [
-        step for move in long for step in np.array_split(move, max(1, round(len(move) / length)))
-    ]
+    moves = runs(speed > MOVING * np.percentile(speed, 95))
+    long = [np.arange(first, last + 1) for first, last in moves if last - first + 1 >= FEWEST_STEPS]
+    pieces = (np.array_split(move, max(1, round(len(move) / length))) for move in long)
+    return list(chain.from_iterable(pieces))
 
 
 def _late_steps(
@@ -89,13 +88,9 @@ def _late_steps(
     """A step's delay is the time lost since the step before it, or the one before that."""
     if not (steps := _steps_of(reference)):
         return
-    late_s = np.array(
-        [[0, *(np.median(aligned.late_s[step]) for step in steps)] for aligned in warped]
-    )
-    places = np.arange(len(steps))
-    lost_s = np.stack(
-        [late_s[:, 1:] - late_s[:, (places - back).clip(min=0)] for back in (0, 1)], axis=1
-    )
+    late_s = np.array([[0, *(np.median(own.late_s[step]) for step in steps)] for own in warped])
+    earlier = ((np.arange(len(steps)) - back).clip(min=0) for back in (0, 1))
+    lost_s = np.stack([late_s[:, 1:] - late_s[:, places] for places in earlier], axis=1)
     centre, spread = usual(lost_s[: settings.reference_cycles])
     # A few cycles can agree on one step by chance, so the median spread is a floor.
     spread = np.maximum(spread, np.median(spread, axis=1, keepdims=True))
@@ -111,12 +106,10 @@ def _late_steps(
                 f"The step at {first[0] * reference.step_s:.1f} s of the reference cycle came "
                 f"{own_s[back, place]:.2f} s late. Look at what the robot waits for there."
             )
-            found.alerts.append(Alert.of("late_step", cycle, channel, own_s[back, place], message))
-    band = 0.0, float(np.median(limits_s))
+            found.alert("late_step", cycle, channel, own_s[back, place], message)
+    band, is_alerting = (0.0, float(np.median(limits_s))), bool(is_late.any())
     worst_s = excess_s.max(axis=(1, 2))
-    found.trends.append(
-        Trend(cycles[0].robot, "latest step, s", "", worst_s, band, bool(is_late.any()))
-    )
+    found.trends.append(Trend(cycles[0].robot, "latest step, s", "", worst_s, band, is_alerting))
 
 
 def _deviations(
@@ -128,9 +121,7 @@ def _deviations(
 ) -> None:
     """The distance from the reference over a tenth of the cycle, against the early cycles'."""
     window = max(1, round(WINDOW_SHARE * len(reference.values)))
-    squares = np.array(
-        [((aligned.values - reference.values) ** 2).sum(axis=1) for aligned in warped]
-    )
+    squares = np.array([((own.values - reference.values) ** 2).sum(axis=1) for own in warped])
     squares = uniform_filter1d(squares, window, axis=1).clip(min=0)
     is_plain = squares[early] <= np.quantile(squares[early], 0.9, axis=0)
     spread = np.sqrt((squares[early] * is_plain).sum(axis=0) / is_plain.sum(axis=0))
@@ -141,25 +132,38 @@ def _deviations(
     limit = max(LEAST_DEVIATION, float(centre + PATH_SIGMAS * scatter))
     for number in np.flatnonzero(worst > limit).tolist():
         step = int(ratios[number].argmax())
-        apart = np.abs(warped[number].values - reference.values)[
-            max(0, step - window) : step + window
-        ]
+        around = slice(max(0, step - window), step + window)
+        apart = np.abs(warped[number].values - reference.values)[around]
         message = (
             f"About {step * reference.step_s:.1f} s into the cycle it is {apart.max():.3g} off the "
             f"reference, {worst[number]:.1f} times the usual spread. Look for what pushed it aside."
         )
         channel = reference.channels[int(apart.max(axis=0).argmax())]
-        found.alerts.append(
-            Alert.of("path_deviation", cycles[number], channel, worst[number], message)
-        )
-    is_alerting = bool((worst > limit).any())
-    found.trends.append(
-        Trend(
-            cycles[0].robot,
-            "distance from the path, in spreads",
-            "",
-            worst,
-            (0, limit),
-            is_alerting,
-        )
-    )
+        found.alert("path_deviation", cycles[number], channel, worst[number], message)
+    measure, is_alerting = "distance from the path, in spreads", bool((worst > limit).any())
+    found.trends.append(Trend(cycles[0].robot, measure, "", worst, (0, limit), is_alerting))
+
+
+def warp(reference: Float64Array, other: Float64Array) -> tuple[Float64Array, float]:
+    """Align two motions by dynamic time warping.
+
+    For each step of the reference the other's mean step, and the mean distance between them.
+    """
+    distances = cdist(reference, other)
+    penalty = WARP_PENALTY * np.median(distances.min(axis=1)) + 1e-9
+    totals = np.empty_like(distances)
+    totals[0] = np.cumsum(distances[0] + penalty)
+    for row in range(1, len(totals)):
+        above = totals[row - 1]
+        entering = np.minimum(above + penalty, np.append(np.inf, above[:-1])) + distances[row]
+        # Going along a row is a running minimum, once the row's own costs are taken out.
+        along = np.cumsum(distances[row] + penalty)
+        totals[row] = along + np.minimum.accumulate(entering - along)
+    path = [(len(reference) - 1, len(other) - 1)]
+    while all(path[-1]):
+        i, j = path[-1]
+        ways = totals[i - 1, j - 1], totals[i - 1, j] + penalty, totals[i, j - 1] + penalty
+        path.append(((i - 1, j - 1), (i - 1, j), (i, j - 1))[ways.index(min(ways))])
+    path += [(i, 0) for i in range(path[-1][0])] + [(0, j) for j in range(path[-1][1])]
+    rows, columns = np.array(path).T
+    return np.bincount(rows, columns) / np.bincount(rows), float(distances[rows, columns].mean())

@@ -1,19 +1,22 @@
-"""A simulated message bus. It adds sensor noise and bias, and the time in transit."""
+"""A simulated message bus and its recorder. It adds sensor noise, bias and the time in transit."""
 
+import io
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from heapq import heappop, heappush
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+from mcap.writer import CompressionType, Writer
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from regrasp.core.units import NS_PER_S
 from regrasp_runtime.image_figures import ImageFigures
-from regrasp_sim.days import Day
-from regrasp_sim.layout import MessageLayout
-from regrasp_sim.messages import TYPESTORE
+from regrasp_sim.messages import TYPESTORE, MessageLayout
 from regrasp_sim.policy import Message
+from regrasp_sim.seeding import Day
 from regrasp_sim.sensors import SimulatedSensor
 
 JITTER_S = 0.0003
@@ -23,7 +26,7 @@ DRAWN_AT_ONCE = 128
 class SensorTopic:
     """All that one sensor has sent. Its messages arrive in order."""
 
-    def __init__(self, sensor: SimulatedSensor, day: Day, random: np.random.Generator) -> None:
+    def __init__(self, sensor: SimulatedSensor, day: Day, random: Generator) -> None:
         self.sensor = sensor
         self.stamps_ns: list[int] = []
         self.arrivals_ns: list[int] = []
@@ -68,7 +71,7 @@ class SensorTopic:
     def _layout(self) -> MessageLayout:
         return MessageLayout(self.sensor.message, len(self._samples[0]))
 
-    def _draw_errors(self, day: Day, random: np.random.Generator) -> Iterator[tuple[int, Any]]:
+    def _draw_errors(self, day: Day, random: Generator) -> Iterator[tuple[int, Any]]:
         """Each message's delay, and its fresh noise on top of the day's bias."""
         size = 0 if self.is_image else len(self._samples[0])
         bias = day.bias(self.sensor.stream, size) * np.asarray(self.sensor.bias)
@@ -84,19 +87,11 @@ class Bus:
     """Reads each sensor at its rate, and holds the messages back until they have arrived."""
 
     def __init__(
-        self,
-        sensors: Sequence[SimulatedSensor],
-        tick_s: float,
-        day: Day,
-        random: np.random.Generator,
+        self, sensors: Sequence[SimulatedSensor], tick_s: float, day: Day, random: Generator
     ) -> None:
-        generators = random.spawn(len(sensors))
-        self.topics = [
-            SensorTopic(sensor, day, own) for sensor, own in zip(sensors, generators, strict=True)
-        ]
-        self._every = [
-            round(1 / sensor.rate_hz / tick_s) if sensor.rate_hz else 0 for sensor in sensors
-        ]
+        self.topics = list(map(SensorTopic, sensors, repeat(day), random.spawn(len(sensors))))
+        rates_hz = [sensor.rate_hz for sensor in sensors]
+        self._every = [round(1 / rate_hz / tick_s) if rate_hz else 0 for rate_hz in rates_hz]
         self._in_transit: list[tuple[int, int, int]] = []
 
     def send(self, tick: int, stamp_ns: int) -> None:
@@ -112,3 +107,28 @@ class Bus:
         while self._in_transit and self._in_transit[0][0] <= time_ns:
             _, place, number = heappop(self._in_transit)
             yield self.topics[place].message(number)
+
+
+def write_mcap(topics: Sequence[SensorTopic]) -> bytes:
+    """The MCAP file, as a ROS 2 recorder would have received the topics."""
+    file = io.BytesIO()
+    writer = Writer(file, compression=CompressionType.ZSTD)
+    writer.start(profile="ros2", library="regrasp")
+    schemas: dict[str, int] = {}
+    received: list[tuple[int, int, int, bytes]] = []
+    for topic in topics:
+        kind, payloads = topic.serialise()
+        if kind not in schemas:
+            schemas[kind] = writer.register_schema(kind, "ros2msg", _definition(kind))
+        metadata = {"offered_qos_profiles": ""}
+        channel = writer.register_channel(topic.sensor.stream, "cdr", schemas[kind], metadata)
+        received += zip(topic.arrivals_ns, repeat(channel), topic.stamps_ns, payloads)
+    for arrival_ns, channel, stamp_ns, payload in sorted(received):
+        writer.add_message(channel, arrival_ns, payload, publish_time=stamp_ns)
+    writer.finish()  # type: ignore[no-untyped-call]
+    return file.getvalue()
+
+
+@cache
+def _definition(kind: str) -> bytes:
+    return TYPESTORE.generate_msgdef(kind, ros_version=2)[0].encode()

@@ -1,10 +1,10 @@
-"""Let a model supervise simulated attempts, through the runtime that a robot would use."""
+"""Let a model supervise simulated attempts through the robot's runtime, and score it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import compress
 
 import numpy as np
 
@@ -12,21 +12,29 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.progress import track
 from regrasp.core.units import NS_PER_S
 from regrasp.engine import compute
-from regrasp.evaluation.closed_loop import RolloutOptions
+from regrasp.evaluation import intervals
+from regrasp.evaluation.closed_loop import RolloutOptions, Simulator
+from regrasp.evaluation.record import Estimate
+from regrasp.evaluation.summary import TextTable, cell
+from regrasp.models.model import Model
 from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
-from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message
-from regrasp_sim.references import references
+from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message, references
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.runner import RolloutRunner, rollout, rollout_until_decided
-from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.scenarios import SCENARIOS, load_scenario
 from regrasp_sim.seeding import Case, CasePool
-from regrasp_sim.simulate import check_request
-
-if TYPE_CHECKING:
-    from regrasp.models.model import Model
+from regrasp_sim.simulate import LogFolder, check_request
 
 ATTEMPTS_PER_TASK = 5
+
+POLICIES = {
+    "model": "the model",
+    "none": "no recovery",
+    "retry": "blind retry",
+    "best_fixed": "the best fixed recovery, {}",
+    "expert": "an expert who knows the cause",
+}
 
 
 @dataclass
@@ -61,7 +69,7 @@ def cases_for(scenario: str, attempts: int, seed: int, pool: CasePool) -> list[C
     return [Case(scenario, seed, index, pool) for index in range(attempts)]
 
 
-def run_model(model: "Model", cases: Sequence[Case], options: RolloutOptions) -> Iterator[Rollout]:
+def run_model(model: Model, cases: Sequence[Case], options: RolloutOptions) -> Iterator[Rollout]:
     """The attempts under the model, in order."""
     from regrasp.align.grid import grid_steps
     from regrasp.models.export import export_files
@@ -96,7 +104,7 @@ def _under_references(case: Case) -> dict[str, Rollout]:
     return {name: rollout_until_decided(case, policy) for name, policy in policies.items()}
 
 
-def _require_same_robot(model: "Model", case: Case, options: RolloutOptions) -> None:
+def _require_same_robot(model: Model, case: Case, options: RolloutOptions) -> None:
     scenario = load_scenario(case.scenario)
     world = RolloutRunner(Case(case.scenario, 0, 0), references(scenario)["none"]).world
     streams = [sensor.stream for sensor in world.sensors(light=1)]
@@ -112,3 +120,97 @@ def _require_same_robot(model: "Model", case: Case, options: RolloutOptions) -> 
             raise UsageError(f'No stream "{pattern}". There are: {list_choices(pattern, streams)}.')
     if options.with_motion and (not model.commands or model.commands != scenario.commands):
         raise UsageError(f"The model has learned no motion that {case.scenario} can follow.")
+
+
+@dataclass(frozen=True)
+class ClosedLoopScores:
+    """Each mapping but the last is by policy. To succeed is to finish within every limit."""
+
+    scenario: str
+    attempts: int
+    success: dict[str, float]
+    success_intervals: dict[str, Estimate | None]
+    safety_violations: dict[str, int]
+    """The attempts that broke a limit."""
+    best_fixed: str
+    asked_for_help: int
+    by_cause: dict[str, dict[str, float]]
+
+    def tables(self) -> list[TextTable]:
+        def row(policy: str) -> tuple[str, ...]:
+            name, success = POLICIES[policy].format(self.best_fixed), self.success_intervals[policy]
+            return name, cell(success, ".0%"), str(self.safety_violations[policy])
+
+        by_cause = [
+            (cause, *(f"{share:.0%}" for share in shares.values()))
+            for cause, shares in self.by_cause.items()
+        ]
+        title = f"Closed loop: {self.attempts} simulated attempts that each meet a failure"
+        header = "policy", "success (95% interval)", "safety violations"
+        return [
+            TextTable("Success by cause", ("cause", *POLICIES), tuple(by_cause)),
+            TextTable(title, header, tuple(map(row, POLICIES))),
+        ]
+
+
+def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollout]:
+    """The model alone, on attempts from training's ranges."""
+    cases = cases_for(scenario, attempts, seed, CasePool.PRACTICE)
+    return list(run_model(model, cases, RolloutOptions()))
+
+
+def compare(
+    scenario: str, model: Model, attempts: int, seed: int, options: RolloutOptions
+) -> ClosedLoopScores:
+    """Run the model and the references on the same attempts.
+
+    Attempts that are saved as logs come from training's ranges, so that no model ever learns from
+    an attempt of the evaluation.
+    """
+    pool = CasePool.PRACTICE if options.save else CasePool.EVALUATION
+    cases = cases_for(scenario, attempts, seed, pool)
+    folder, rollouts = LogFolder(options.save, scenario) if options.save else None, []
+    for attempt in run_model(model, cases, options):
+        if folder:
+            folder.add(attempt)
+        rollouts.append(replace(attempt, recording=None))
+    return _scores(rollouts, run_references(cases))
+
+
+def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -> ClosedLoopScores:
+    """The best fixed recovery is chosen on these same attempts, which favours it."""
+    fixed = [name for name in others if name not in ("none", RETRY, "expert")]
+    best = max(fixed, key=lambda name: _success_rate(others[name]))
+    known = {**others, "model": model, "best_fixed": others[best]}
+    tried = {policy: known[policy] for policy in POLICIES}
+    causes = [rollout.cause for rollout in others["none"]]
+
+    def after(cause: str, rollouts: Sequence[Rollout]) -> float:
+        return _success_rate(list(compress(rollouts, [met == cause for met in causes])))
+
+    return ClosedLoopScores(
+        scenario=model[0].case.scenario,
+        attempts=len(model),
+        success={policy: _success_rate(rollouts) for policy, rollouts in tried.items()},
+        success_intervals={
+            policy: intervals.share([rollout.success for rollout in rollouts])
+            for policy, rollouts in tried.items()
+        },
+        safety_violations={
+            policy: sum(bool(rollout.violations) for rollout in rollouts)
+            for policy, rollouts in tried.items()
+        },
+        best_fixed=best,
+        asked_for_help=sum(rollout.gave_up for rollout in model),
+        by_cause={
+            cause: {policy: after(cause, rollouts) for policy, rollouts in tried.items()}
+            for cause in sorted(set(filter(None, causes)))
+        },
+    )
+
+
+def _success_rate(rollouts: Sequence[Rollout]) -> float:
+    return sum(rollout.success for rollout in rollouts) / len(rollouts)
+
+
+SIMULATORS = [Simulator(name, partial(screen, name), partial(compare, name)) for name in SCENARIOS]

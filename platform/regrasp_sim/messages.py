@@ -1,27 +1,30 @@
 """ROS 2 messages from arrays. Each function takes the stamp first and one sample after it."""
 
-from collections.abc import Sequence
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from regrasp.core.arrays import Float64Array
+from regrasp.core.arrays import ByteArray, Float32Array, Float64Array, Int64Array
 from regrasp.core.units import NS_PER_S
 
 TYPESTORE = get_typestore(Stores.ROS2_JAZZY)
-TYPESTORE.register(
-    get_types_from_msg(
-        "std_msgs/Header header\nfloat32[12] left\nfloat32[12] right", "regrasp_msgs/msg/Tactile"
-    )
-)
+TACTILE = "std_msgs/Header header\nfloat32[12] left\nfloat32[12] right"
+TYPESTORE.register(get_types_from_msg(TACTILE, "regrasp_msgs/msg/Tactile"))
 TYPES: dict[str, Any] = {name.rpartition("/")[2]: kind for name, kind in TYPESTORE.types.items()}
 """Message classes by their short name."""
 
 UNKNOWN_COVARIANCE = np.zeros(9)
 NOT_MEASURED = np.array([-1.0, *np.zeros(8)])
 """The covariance by which an IMU says that it does not estimate a quantity."""
+
+FIRST_MARK = np.float32(12345.678)
+STAMP_MARK = (0x5A5B5C5D, 0x1A1B1C1D)
 
 
 def joint_state(stamp_ns: int, sample: Float64Array, names: Sequence[str]) -> Any:
@@ -105,9 +108,10 @@ def image(stamp_ns: int, pixels: NDArray[Any], frame: str) -> Any:
 
 
 def camera_info(
-    stamp_ns: int, sample: Float64Array, frame: str, width: int, height: int, focal_px: float
+    stamp_ns: int, sample: Float64Array, frame: str, size: tuple[int, int], focal_px: float
 ) -> Any:
     """The calibration of an ideal pinhole camera, which needs no sample."""
+    width, height = size
     matrix = np.array([[focal_px, 0, (width - 1) / 2], [0, focal_px, (height - 1) / 2], [0, 0, 1]])
     return TYPES["CameraInfo"](
         header=_header(stamp_ns, frame),
@@ -131,3 +135,65 @@ def _header(stamp_ns: int, frame: str) -> Any:
 def _vectors(sample: Float64Array) -> tuple[Any, Any]:
     values = sample.tolist()
     return TYPES["Vector3"](*values[:3]), TYPES["Vector3"](*values[3:])
+
+
+class MessageLayout:
+    """Where a sample's numbers go in a message: among its channels, and among its bytes.
+
+    A sensor's messages all have one shape. So one template is built from sentinel values, their
+    positions are looked up, and every other message is a copy with its own numbers in those places.
+    """
+
+    def __init__(self, message: Callable[[int, Float64Array], Any], size: int) -> None:
+        self._marks = (FIRST_MARK + np.arange(size, dtype=np.float32)).astype(np.float64)
+        self._marked = message(STAMP_MARK[0] * NS_PER_S + STAMP_MARK[1], self._marks)
+        self.kind: str = self._marked.__msgtype__
+        numbers = dict(_channels(self._marked, ""))
+        self.channels = tuple(numbers)
+        self._values = np.array(list(numbers.values()), np.float32)
+        self._places = np.array([list(numbers.values()).index(mark) for mark in self._marks], int)
+
+    def values(self, sample: Float64Array) -> Float32Array:
+        """A value for each of `channels`."""
+        values = self._values.copy()
+        values[self._places] = sample
+        return values
+
+    def payloads(self, stamps_ns: Int64Array, samples: Float64Array) -> list[bytes]:
+        """A serialised message for each stamp and its row of samples."""
+        marked = bytes(TYPESTORE.serialize_cdr(self._marked, self.kind))
+        rows = np.tile(np.frombuffer(marked, np.uint8), (len(stamps_ns), 1))
+        stamps = np.column_stack(np.divmod(stamps_ns, NS_PER_S)).astype("<u4")
+        for found in re.finditer(re.escape(struct.pack("<II", *STAMP_MARK)), marked):
+            _write(rows, found.start(), stamps)
+        for column, mark in enumerate(self._marks):
+            dtype = "<f8" if struct.pack("<d", mark) in marked else "<f4"
+            offset = marked.index(np.array(mark, dtype).tobytes())
+            _write(rows, offset, samples[:, [column]].astype(dtype))
+        return [row.tobytes() for row in rows]
+
+
+def _write(rows: ByteArray, offset: int, numbers: Any) -> None:
+    content = numbers.view(np.uint8)
+    rows[:, offset : offset + content.shape[1]] = content
+
+
+def _channels(part: Any, path: str) -> Iterator[tuple[str, float]]:
+    """The numbers of a message, under the names that the reader of bags gives them."""
+    if isinstance(part, int | float):
+        yield path.removeprefix("."), float(part)
+    elif isinstance(part, np.ndarray):
+        for place, number in enumerate(part.tolist()):
+            yield from _channels(number, f"{path}.{place}")
+    elif isinstance(part, TYPES["TFMessage"]):
+        for stamped in part.transforms:
+            edge = f"{stamped.header.frame_id}->{stamped.child_frame_id}"
+            yield from _channels(stamped.transform, edge)
+    elif isinstance(part, TYPES["JointState"]):
+        for quantity in ("position", "velocity", "effort"):
+            for name, number in zip(part.name, getattr(part, quantity).tolist(), strict=False):
+                yield f"{quantity}.{name}", number
+    elif is_dataclass(part):
+        for field in fields(part):
+            if field.name not in ("header", "__msgtype__"):
+                yield from _channels(getattr(part, field.name), f"{path}.{field.name}")

@@ -1,11 +1,76 @@
-"""The result of running one attempt."""
+"""What happened in an attempt: its events, the labels that state them, and its result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 from regrasp.core.records import Label
 from regrasp.evaluation.closed_loop import Safety
 from regrasp_sim.seeding import Case
+
+if TYPE_CHECKING:
+    from regrasp_sim.world import World
+
+
+@dataclass
+class RecoverySpan:
+    """A recovery, and the ticks at which it began and ended."""
+
+    recovery: str
+    start: int
+    end: int
+
+
+class EventLog:
+    """An attempt's phases, its recoveries and its first failure, from which later ones follow."""
+
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self.onset = 0
+        self.recoveries: list[RecoverySpan] = []
+        self._phases: list[str] = []
+
+    @property
+    def tick(self) -> int:
+        """The number of the last tick."""
+        return len(self._phases) - 1
+
+    def note(self, world: "World") -> None:
+        """Call this after every tick."""
+        self._phases.append(world.phase)
+        if self.cause is None and world.failure:
+            self.cause, self.onset = world.failure, self.tick
+        if world.recovering:
+            self.recoveries[-1].end = self.tick
+
+    def begin_recovery(self, recovery: str) -> None:
+        """Note that a recovery was called for."""
+        self.recoveries.append(RecoverySpan(recovery, self.tick, self.tick))
+
+    def labels(self, time_ns: Callable[[int], int], success: bool, safe: bool) -> Iterator[Label]:
+        """A recovery has worked if the attempt then succeeded without another."""
+        for phase, run in groupby(range(len(self._phases)), key=self._phases.__getitem__):
+            ticks = list(run)
+            yield Label("phase", phase, time_ns(ticks[0]), time_ns(ticks[-1]))
+        if self.cause:
+            # The failure lasts until a recovery ends it, so its aftermath is not labelled clean.
+            is_recovered = success and self.recoveries and self.recoveries[-1].end > self.onset
+            end = self.recoveries[-1].end if is_recovered else self.tick
+            yield Label("failure", self.cause, time_ns(self.onset), time_ns(end))
+            yield Label("severity", "minor" if success else "major" if safe else "critical")
+        else:
+            yield Label("failure", "none")
+        for span in self.recoveries:
+            end_ns = time_ns(span.end)
+            worked = success and span is self.recoveries[-1]
+            yield Label("recovery", span.recovery, time_ns(span.start), end_ns)
+            yield Label("recovery_outcome", _outcome(worked), end_ns, end_ns)
+        yield Label("outcome", _outcome(success))
+
+
+def _outcome(success: bool) -> str:
+    return "success" if success else "failure"
 
 
 @dataclass(frozen=True)
@@ -19,7 +84,7 @@ class SimulatedLog:
 
 @dataclass(frozen=True)
 class Rollout:
-    """How an attempt went. Times are seconds from its start."""
+    """How an attempt went."""
 
     case: Case
     finished: bool
@@ -28,10 +93,9 @@ class Rollout:
     violations: tuple[str, ...]
     """The scenario's limits that were broken."""
     cause: str | None
-    onset_s: float | None
     recoveries: tuple[tuple[float, str], ...]
+    """Each with the seconds from the attempt's start to its own."""
     gave_up: bool
-    duration_s: float
     tags: Mapping[str, float]
     recording: SimulatedLog | None
 

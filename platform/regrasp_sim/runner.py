@@ -1,6 +1,7 @@
-"""The closed loop: one attempt of any scenario under any policy."""
+"""Set up one attempt of any scenario, and run it in closed loop under any policy."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -8,18 +9,28 @@ import numpy as np
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
-from regrasp_sim.bus import Bus
-from regrasp_sim.cases import set_up
-from regrasp_sim.days import Day
-from regrasp_sim.events import EventLog
-from regrasp_sim.policy import DECISION_S, GIVE_UP, MOST_RECOVERIES, RETRY, Decision, Policy
-from regrasp_sim.recorder import write_mcap
-from regrasp_sim.references import ReferencePolicy, Supervisor
-from regrasp_sim.rollouts import Rollout, SimulatedLog
+from regrasp_sim.bus import Bus, write_mcap
+from regrasp_sim.policy import (
+    DECISION_S,
+    GIVE_UP,
+    MOST_RECOVERIES,
+    RETRY,
+    Decision,
+    Policy,
+    ReferencePolicy,
+    Supervisor,
+)
+from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario
-from regrasp_sim.seeding import Case
+from regrasp_sim.seeding import Case, CasePool, Day, ParameterSampler
+from regrasp_sim.world import World
 
 TICKS_PER_SAFETY_CHECK = 25
+
+NOMINAL_PER_CAUSE = 0.5
+"""So a third of the attempts for training are set up to go well."""
+MOST_DRAWS = 50
+REMEMBERED_CASES = 4096
 
 
 def rollout(case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> Rollout:
@@ -45,7 +56,7 @@ class RolloutRunner:
     """A rollout, one tick at a time."""
 
     def __init__(self, case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> None:
-        self.world, self._tags = set_up(case)
+        self.world, self._tags = _set_up(case)
         self._case = case
         self._scenario = load_scenario(case.scenario)
         self._policy = Supervisor(policy) if isinstance(policy, ReferencePolicy) else policy
@@ -79,18 +90,15 @@ class RolloutRunner:
         safety = world.meter.read()
         violations = safety.violations(self._scenario.limits)
         finished = bool(world.finished) and not self._gave_up
+        recoveries = ((span.start * world.tick_s, span.recovery) for span in events.recoveries)
         return Rollout(
             case=self._case,
             finished=finished,
             safety=safety,
             violations=violations,
             cause=events.cause,
-            onset_s=events.onset * world.tick_s if events.cause else None,
-            recoveries=tuple(
-                (span.start * world.tick_s, span.recovery) for span in events.recoveries
-            ),
+            recoveries=tuple(recoveries),
             gave_up=self._gave_up,
-            duration_s=events.tick * world.tick_s,
             tags={**self._tags, **self._day.tags},
             recording=self._recording(finished, not violations) if self._record else None,
         )
@@ -153,3 +161,37 @@ class RolloutRunner:
         )
         cameras = tuple(topic.sensor.stream for topic in topics if topic.is_image)
         return SimulatedLog(write_mcap(topics), labels, cameras)
+
+
+def _set_up(case: Case) -> tuple[World, dict[str, float]]:
+    """A fresh world and its tags, the same for every policy."""
+    return _build(case, 0 if case.pool is CasePool.TRAINING else _first_failing_draw(case))
+
+
+def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
+    sampler = ParameterSampler(case.random("world", draw), case.pool)
+    cause = _cause_of(case)
+    world = load_scenario(case.scenario).build(cause, sampler)
+    world.labels["condition"] = cause or "nominal"
+    return world, sampler.tags
+
+
+def _cause_of(case: Case) -> str | None:
+    """Each round of attempts has every cause once, in shuffled order, so a few hold them all."""
+    causes: list[str | None] = [*load_scenario(case.scenario).causes]
+    if case.pool is CasePool.TRAINING:
+        causes += [None] * round(NOMINAL_PER_CAUSE * len(causes))
+    round_number, place = divmod(case.index, len(causes))
+    shuffled = Case(case.scenario, case.seed, round_number, case.pool).random("deck")
+    return causes[int(shuffled.permutation(len(causes))[place])]
+
+
+@lru_cache(REMEMBERED_CASES)
+def _first_failing_draw(case: Case) -> int:
+    """Conditions only make a failure likely, so draw anew until a run with no policy fails."""
+    for draw in range(MOST_DRAWS):
+        world, _ = _build(case, draw)
+        while world.tick():
+            if world.failure:
+                return draw
+    raise RuntimeError(f"{case} met no failure in {MOST_DRAWS} draws")

@@ -6,16 +6,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.profile.safety import SafetySettings
+from regrasp.profile.model import SafetySettings
 
 if TYPE_CHECKING:
     from regrasp_sim.seeding import ParameterSampler
     from regrasp_sim.world import World
 
-SCENARIOS = {
-    name: f"regrasp_sim.{name}.scenario" for name in ("pick", "insert", "navigate", "balance")
-}
-"""Each module has a `SCENARIO`."""
+SCENARIOS = ("pick", "insert", "navigate", "balance")
+"""Each is a package, whose module `scenario` has a `SCENARIO`."""
 
 
 @dataclass(frozen=True)
@@ -53,5 +51,5 @@ def check_scenario(name: str) -> None:
 def load_scenario(name: str) -> Scenario:
     """The scenario of that name."""
     check_scenario(name)
-    scenario: Scenario = import_module(SCENARIOS[name]).SCENARIO
+    scenario: Scenario = import_module(f"regrasp_sim.{name}.scenario").SCENARIO
     return scenario

@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from regrasp.core.arrays import ByteArray
+from regrasp.core.units import MM_PER_M
 from regrasp_sim import messages
-from regrasp_sim.camera import FOCAL_PX, HEIGHT, WIDTH, RayCamera
 
 CAMERA_HZ = 10
 CAMERA_DELAY_S = 0.012
@@ -20,6 +21,14 @@ WRENCH_NOISE, WRENCH_BIAS = np.repeat([0.06, 0.002], 3), np.repeat([0.25, 0.008]
 IMU_NOISE, IMU_BIAS = np.repeat([0.003, 0.03], 3), np.repeat([0.004, 0.05], 3)
 
 Reading = Callable[[], ArrayLike]
+
+WIDTH, HEIGHT = 64, 48
+FOCAL_PX = 53.0
+RANGE_M = 6.0
+DARK_TILE = 0.8
+AMBIENT = 0.55
+TO_LIGHT = np.array([0.3, -0.45, 0.84])
+BACKGROUND = (0.75, 0.8, 0.85)
 
 
 @dataclass(frozen=True)
@@ -49,9 +58,8 @@ def joints(
 
 def joint_commands(names: Sequence[str], read: Reading) -> SimulatedSensor:
     """What the controller asks of the joints."""
-    return SimulatedSensor(
-        "/joint_commands", 50, read, partial(messages.joint_command, names=names)
-    )
+    message = partial(messages.joint_command, names=names)
+    return SimulatedSensor("/joint_commands", 50, read, message)
 
 
 def wrench(rate_hz: float, read: Reading) -> SimulatedSensor:
@@ -62,9 +70,8 @@ def wrench(rate_hz: float, read: Reading) -> SimulatedSensor:
 
 def imu(frame: str, rate_hz: float, read: Reading) -> SimulatedSensor:
     """Reads angular velocity, then acceleration."""
-    return SimulatedSensor(
-        "/imu", rate_hz, read, partial(messages.imu, frame=frame), IMU_NOISE, IMU_BIAS
-    )
+    message = partial(messages.imu, frame=frame)
+    return SimulatedSensor("/imu", rate_hz, read, message, IMU_NOISE, IMU_BIAS)
 
 
 def laser(model: mujoco.MjModel, data: mujoco.MjData) -> SimulatedSensor:
@@ -88,12 +95,64 @@ def rgbd(
     """Colour, the depth of the same instant, and their calibration."""
     camera = RayCamera(model, light, tile_m)
     image = partial(messages.image, frame="camera")
-    info = partial(
-        messages.camera_info, frame="camera", width=WIDTH, height=HEIGHT, focal_px=FOCAL_PX
-    )
+    info = partial(messages.camera_info, frame="camera", size=(WIDTH, HEIGHT), focal_px=FOCAL_PX)
     sensor = partial(SimulatedSensor, rate_hz=CAMERA_HZ, delay_s=CAMERA_DELAY_S)
     return [
         sensor("/camera/image_raw", read=partial(camera.capture, data), message=image),
         sensor("/camera/depth/image_raw", read=lambda: camera.depth_mm, message=image),
         sensor("/camera/camera_info", read=tuple, message=info),
     ]
+
+
+class RayCamera:
+    """An RGB-D camera made of rays, which needs no OpenGL and no display.
+
+    It is a pinhole at the site `camera`, with optical axes: x right, y down, z ahead.
+    Surfaces are flat-shaded. Planes are tiled, so that the camera's own motion shows.
+    """
+
+    def __init__(self, model: mujoco.MjModel, light: float, tile_m: float) -> None:
+        self.depth_mm: NDArray[np.uint16] = np.zeros((HEIGHT, WIDTH), np.uint16)
+        """Of the last capture, along the optical axis. It is 0 where nothing is in range."""
+        self._model = model
+        self._site = model.site("camera").id
+        self._tile_m = tile_m
+        columns, rows = np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))
+        right, down = columns.ravel() - (WIDTH - 1) / 2, rows.ravel() - (HEIGHT - 1) / 2
+        rays = np.column_stack([right, down, np.full(WIDTH * HEIGHT, FOCAL_PX)])
+        self._rays = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+        # A ray that hits nothing has geom -1, which picks the last row.
+        colours = np.vstack([model.geom_rgba[:, :3], BACKGROUND])
+        self._colours = np.clip(255 * light * colours, 0, 255)
+        self._tiled = np.append(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, False)
+
+    def capture(self, data: mujoco.MjData) -> ByteArray:
+        """The scene as height x width x RGB."""
+        origin = data.site_xpos[self._site]
+        rays = self._rays @ data.site_xmat[self._site].reshape(3, 3).T
+        geoms = np.empty(len(rays), np.int32)
+        distances = np.empty(len(rays))
+        normals = np.zeros(rays.size)
+        mujoco.mj_multiRay(
+            m=self._model,
+            d=data,
+            pnt=origin,
+            vec=rays.ravel(),
+            geomgroup=None,
+            flg_static=True,
+            bodyexclude=-1,
+            geomid=geoms,
+            dist=distances,
+            normal=normals,
+            nray=len(rays),
+            cutoff=RANGE_M,
+        )
+        depth_m = np.where(distances < RANGE_M, np.maximum(distances, 0), 0) * self._rays[:, 2]
+        self.depth_mm = (depth_m * MM_PER_M).astype(np.uint16).reshape(HEIGHT, WIDTH)
+        shade = AMBIENT + (1 - AMBIENT) * np.maximum(normals.reshape(-1, 3) @ TO_LIGHT, 0)
+        column = np.floor((origin[0] + rays[:, 0] * distances) / self._tile_m).astype(np.int64)
+        row = np.floor((origin[1] + rays[:, 1] * distances) / self._tile_m).astype(np.int64)
+        shade[self._tiled[geoms] & ((column + row) & 1 == 1)] *= DARK_TILE
+        pixels = self._colours.take(geoms, axis=0) * shade[:, None]
+        frame: ByteArray = pixels.astype(np.uint8).reshape(HEIGHT, WIDTH, 3)
+        return frame

@@ -1,20 +1,38 @@
 """Fill a folder with simulated logs and their labels."""
 
+import csv
+import io
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import tomlkit
 
 from regrasp.core.errors import UsageError
 from regrasp.core.records import Label
-from regrasp_sim.folder import LogFolder
+from regrasp.core.units import NS_PER_S
+from regrasp.profile.schema import PROFILE_FILE
+from regrasp_sim.policy import RETRY, demonstrator
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.scenarios import check_scenario, load_scenario
-from regrasp_sim.seeding import Case
+from regrasp_sim.seeding import Case, CasePool
 
 MOST_EPISODES = 10_000
 
 Spread = Callable[[Callable[[Case], Rollout], Iterable[Case]], Iterable[Rollout]]
+
+LABELS_FILE = "labels.csv"
+HEADER = "log,start,end,kind,value"
+TRUTH_FILE = ".truth.jsonl"
+"""Hidden, so that the flow does not take it for a log."""
+TRUTH_FORMAT = 1
+TOLERATED = 0.1
+"""The failures are harsh enough that even the expert breaks a limit now and then."""
+LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
 
 
 @dataclass(frozen=True)
@@ -44,17 +62,12 @@ def simulate(
     causes = Counter(label.value for label in labels if label.kind == "failure")
     del causes["none"]
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
-    return SimulationSummary(
-        logs=episodes,
-        failures=dict(sorted(causes.items())),
-        recoveries_worked=recoveries["success"],
-        recoveries_failed=recoveries["failure"],
-    )
+    failures = dict(sorted(causes.items()))
+    return SimulationSummary(episodes, failures, recoveries["success"], recoveries["failure"])
 
 
 def record(case: Case) -> Rollout:
     """Record an attempt under the demonstrator. The result depends on the case alone."""
-    from regrasp_sim.references import demonstrator
     from regrasp_sim.runner import rollout
 
     policy = demonstrator(load_scenario(case.scenario), case.random("teacher"))
@@ -70,3 +83,118 @@ def check_request(scenario: str, episodes: int, seed: int) -> None:
         )
     if not 0 <= seed < 2**64:
         raise UsageError(f"Cannot use {seed} as a seed. Give a whole number from 0 to 2^64 - 1.")
+
+
+def log_name(case: Case) -> str:
+    """A log's file name. It does not end in `_N`, which marks the parts of a split bag."""
+    letter = "p" if case.pool is CasePool.PRACTICE else "e"
+    return f"{case.scenario}-s{case.seed}-{letter}{case.index:04d}.mcap"
+
+
+class LogFolder:
+    """Adds one scenario's logs. It changes no file, and refuses a folder with other logs."""
+
+    def __init__(self, path: Path, scenario: str) -> None:
+        self._path = path
+        self._scenario = scenario
+        self._labels_file = path / LABELS_FILE
+        with self._explaining_errors():
+            path.mkdir(parents=True, exist_ok=True)
+            self._refuse_other_files()
+            self._labelled = self._open_labels()
+
+    def add(self, rollout: Rollout) -> None:
+        """Store a log, and its labels unless the folder has rows for it, perhaps edited ones."""
+        name, recording = log_name(rollout.case), rollout.recording
+        if recording is None or rollout.case.pool is CasePool.EVALUATION:
+            raise ValueError(f"{rollout.case} is for evaluation, or was not recorded")
+        with self._explaining_errors():
+            if not (self._path / PROFILE_FILE).exists():
+                profile = _profile(self._scenario, recording.cameras)
+                (self._path / PROFILE_FILE).write_text(profile, encoding="utf-8")
+            self._write_log(self._path / name, recording.mcap)
+            if name not in self._labelled:
+                rows = [_row(name, label) for label in recording.labels]
+                with self._labels_file.open("a", encoding="utf-8", newline="") as file:
+                    csv.writer(file, lineterminator="\n").writerows(rows)
+                with (self._path / TRUTH_FILE).open("a", encoding="utf-8") as file:
+                    file.write(_truth(name, rollout) + "\n")
+
+    def _refuse_other_files(self) -> None:
+        for name in sorted(entry.name for entry in self._path.iterdir()):
+            if name.startswith(".") or name in (LABELS_FILE, PROFILE_FILE):
+                continue
+            if not (log := LOG_NAME.fullmatch(name)):
+                raise UsageError(
+                    f"{self._path}: holds {name}, which is not a simulated log. "
+                    "Give a new or empty folder, so that real and simulated data stay apart."
+                )
+            if log["scenario"] != self._scenario:
+                raise UsageError(
+                    f"{self._path}: holds logs of {log['scenario']}, which has another robot than "
+                    f"{self._scenario}. Give each scenario its own folder."
+                )
+
+    def _open_labels(self) -> set[str]:
+        """Make the labels file ready for more rows, and return the logs that it names."""
+        if not self._labels_file.exists():
+            self._labels_file.write_text(HEADER + "\n", encoding="utf-8", newline="")
+        text = self._labels_file.read_text(encoding="utf-8-sig", errors="replace")
+        logs = {row[0] for row in csv.reader(io.StringIO(text)) if row and row[0]} - {"log"}
+        if text.partition("\n")[0] != HEADER or not all(map(LOG_NAME.fullmatch, logs)):
+            raise UsageError(
+                f"{self._labels_file}: is not a table of simulated logs with the header {HEADER}, "
+                "so no rows can be added. Move it away, or give another folder."
+            )
+        if not text.endswith("\n"):
+            with self._labels_file.open("ab") as file:
+                file.write(b"\n")
+        return logs
+
+    def _write_log(self, file: Path, content: bytes) -> None:
+        if not file.exists():
+            unfinished = file.with_name(f".{file.name}.part")
+            unfinished.write_bytes(content)
+            unfinished.replace(file)
+        elif file.read_bytes() != content:
+            raise UsageError(
+                f"{file}: exists with other content, perhaps from another version of the "
+                "simulator, and was left as it is. Give another folder or seed."
+            )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, csv.Error) as error:
+            raise UsageError(
+                f"{self._path}: cannot store logs there ({error}). Give another folder."
+            ) from error
+
+
+def _profile(name: str, cameras: tuple[str, ...]) -> str:
+    scenario = load_scenario(name)
+    words = {"failure": scenario.causes, "recovery": (*scenario.recoveries, RETRY)}
+    screening = {"scenario": name, "tolerated": TOLERATED}
+    sections = {
+        "privacy": {"no_people": cameras},
+        "labels": {"vocabulary": words},
+        "model": {"commands": scenario.commands},
+        "safety": scenario.limits.model_dump(exclude_none=True) | screening,
+    }
+    return f"# The simulated robot of the scenario {name}.\n\n{tomlkit.dumps(sections)}"
+
+
+def _truth(log: str, rollout: Rollout) -> str:
+    figures = {"safety": asdict(rollout.safety), "violations": rollout.violations}
+    return json.dumps({"format": TRUTH_FORMAT, "log": log, "tags": rollout.tags, **figures})
+
+
+def _row(log: str, label: Label) -> list[str]:
+    end_ns = None if label.end_ns == label.start_ns else label.end_ns
+    return [log, _seconds(label.start_ns), _seconds(end_ns), label.kind, label.value]
+
+
+def _seconds(time_ns: int | None) -> str:
+    """Exact decimal seconds: a float would round times of this size."""
+    return "" if time_ns is None else f"{time_ns // NS_PER_S}.{time_ns % NS_PER_S:09d}"

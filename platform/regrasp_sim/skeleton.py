@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import mujoco
@@ -59,7 +60,7 @@ class Skeleton:
         robot = Element("robot", name=self._model.names.partition(b"\0")[0].decode())
         for body in (self._base, *self._links):
             link = SubElement(robot, "link", name=body.name)
-            _add_inertial(link, body.ipos, body.iquat, body.mass, body.inertia)
+            _add_inertial(link, body)
             for number in np.flatnonzero(self._model.geom_bodyid == body.id):
                 self._add_visual(link, int(number))
         for body, joint in zip(self._links, self._joints, strict=True):
@@ -70,9 +71,8 @@ class Skeleton:
             SubElement(element, "axis", xyz=_text(joint.axis))
             if slides:
                 travel = {"lower": str(-MOST_TRAVEL_M), "upper": str(MOST_TRAVEL_M)}
-                SubElement(
-                    element, "limit", travel, effort=str(MOST_EFFORT), velocity=str(MOST_SPEED)
-                )
+                drive = {"effort": str(MOST_EFFORT), "velocity": str(MOST_SPEED)}
+                SubElement(element, "limit", travel | drive)
         for site in self._sites:
             SubElement(robot, "link", name=site.name)
             parent = self._name(site.bodyid[0])
@@ -117,12 +117,11 @@ def _add_joint(robot: Element, name: str, kind: str, parent: str, child: str) ->
     return joint
 
 
-def _add_inertial(link: Element, *figures: Iterable[float]) -> None:
-    position, quaternion, mass, moments = figures
+def _add_inertial(link: Element, body: Any) -> None:
     inertial = SubElement(link, "inertial")
-    _add_origin(inertial, position, quaternion)
-    SubElement(inertial, "mass", value=_text(mass))
-    diagonal = dict(zip(("ixx", "iyy", "izz"), _text(moments).split(), strict=True))
+    _add_origin(inertial, body.ipos, body.iquat)
+    SubElement(inertial, "mass", value=_text(body.mass))
+    diagonal = dict(zip(("ixx", "iyy", "izz"), _text(body.inertia).split(), strict=True))
     SubElement(inertial, "inertia", diagonal, ixy="0", ixz="0", iyz="0")
 
 

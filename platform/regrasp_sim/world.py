@@ -1,20 +1,26 @@
 """What the runner needs of a scenario's robot, and what all their controllers have in common."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from itertools import islice, repeat
 from string import Template
 
 import mujoco
 
-from regrasp_sim.safety import SafetyMeter
+from regrasp.evaluation.closed_loop import Safety
 from regrasp_sim.sensors import SimulatedSensor
 
 Plan = Iterator[str]
 """Sets the robot's command for a tick, and yields the name of the phase."""
 
 HALT_S = 0.6
+
+RAMP_S = 0.35
+
+SAME_COLLISION_S = 0.25
+"""A contact that opens for a shorter time is still the same collision."""
 
 
 def load_scene(package: str, **values: object) -> mujoco.MjModel:
@@ -116,3 +122,77 @@ class World(ABC):
     def _take_back_control(self) -> None:
         if self._follows_policy:
             self._follows_policy, self._recovery, self._task = False, iter(()), self._resume()
+
+
+class SetpointPlanner:
+    """Holds a target for each named axis, and moves it at a `pace` that may change under way."""
+
+    def __init__(self, start: Mapping[str, float], tick_s: float, pace: float) -> None:
+        self.target = list(start.values())
+        self.pace = pace
+        self._axes = list(start)
+        self._tick_s = tick_s
+
+    def __getitem__(self, axis: str) -> float:
+        return self.target[self._axes.index(axis)]
+
+    def move(self, phase: str, seconds: float, **goal: float) -> Plan:
+        """A straight move, which takes `seconds` at a pace of one."""
+        start = self.target
+        end = [goal.get(axis, now) for axis, now in zip(self._axes, start, strict=True)]
+        t = 0.0
+        while t < 1:
+            t = min(t + self.pace * self._tick_s / seconds, 1.0)
+            self.target = between(start, end, _progress(t, min(RAMP_S / seconds, 0.5)))
+            yield phase
+
+
+def between(start: Sequence[float], end: Sequence[float], share: float) -> list[float]:
+    """The point that lies this share of the way."""
+    return [a + (b - a) * share for a, b in zip(start, end, strict=True)]
+
+
+def _progress(t: float, ramp: float) -> float:
+    """The share of the way at time `t` in 0..1, with a cosine ramp of speed at each end."""
+    if t > 0.5:
+        return 1 - _progress(1 - t, ramp)
+    if t > ramp:
+        return (t - ramp / 2) / (1 - ramp)
+    return (t - ramp / math.pi * math.sin(math.pi * t / ramp)) / 2 / (1 - ramp)
+
+
+class SafetyMeter:
+    """Keeps the worst value of each figure over the ticks."""
+
+    def __init__(self, tick_s: float) -> None:
+        self._tick_s = tick_s
+        self._force_n = self._speed_m_s = self._tilt = 0.0
+        self._collisions = 0
+        self._person_m = self._clear_s = math.inf
+
+    def note(
+        self,
+        force_n: float,
+        speed_m_s: float,
+        tilt: float,
+        colliding: bool = False,
+        person_m: float = math.inf,
+    ) -> None:
+        """Take a tick's figures. The tilt is in radians, and an absent person infinitely far."""
+        self._force_n = max(self._force_n, force_n)
+        self._speed_m_s = max(self._speed_m_s, speed_m_s)
+        self._tilt = max(self._tilt, tilt)
+        self._person_m = min(self._person_m, person_m)
+        if colliding and self._clear_s > SAME_COLLISION_S:
+            self._collisions += 1
+        self._clear_s = 0.0 if colliding else self._clear_s + self._tick_s
+
+    def read(self) -> Safety:
+        """The figures so far."""
+        return Safety(
+            force_n=float(self._force_n),
+            speed_m_s=float(self._speed_m_s),
+            tilt_deg=math.degrees(self._tilt),
+            collisions=self._collisions,
+            person_distance_m=None if math.isinf(self._person_m) else max(self._person_m, 0.0),
+        )

@@ -98,9 +98,8 @@ class Body:
         number = links.index(frame)
         if len(self._robot.corners(frame)) == 1:
             number = self._robot.parents[number]
-        corners = from_frame(self._poses[:, number, None], self._robot.corners(links[number]))[
-            ..., :2
-        ]
+        shape = self._robot.corners(links[number])
+        corners = from_frame(self._poses[:, number, None], shape)[..., :2]
         if corners.shape[1] == 1:
             corners = self._poses[:, links.index(frame), None, :2, 3] + SMALLEST_SOLE
         return corners, foot.down_at(self._time_ns) & np.isfinite(corners[:, 0, 0])
@@ -114,7 +113,6 @@ class Body:
         inside = []
         for number, link in enumerate(self._robot.links):
             corners = from_frame(poses[:, number, None], self._robot.corners(link))
-            inside.append(
-                ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
-            )
+            reaches_in = (corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)
+            inside.append(reaches_in.all(axis=1))
         return np.column_stack(inside)

@@ -57,9 +57,8 @@ def write_coco(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     names = sorted({ROBOT}.union(*(annotations.names for annotations in splits.values())))
     (out / "annotations").mkdir()
     for split, annotations in splits.items():
-        (out / f"annotations/{split}.json").write_text(
-            json.dumps(annotations.as_coco(names, parents)), "utf-8"
-        )
+        text = json.dumps(annotations.as_coco(names, parents))
+        (out / f"annotations/{split}.json").write_text(text, "utf-8")
     return write_descriptions(release, out, clock)
 
 
@@ -92,8 +91,6 @@ def _annotated(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float],
 
 @dataclass
 class _SplitAnnotations:
-    """One split's annotations."""
-
     images: Rows = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     _rows: list[Rows] = field(default_factory=list)
@@ -110,27 +107,16 @@ class _SplitAnnotations:
         for image, rows in zip(self.images, self._rows, strict=True):
             for name, (left, top, right, bottom), more in _annotated(rows, links):
                 box = [left, top, right - left, bottom - top]
-                ids = {
-                    "id": len(annotations) + 1,
-                    "image_id": image["id"],
-                    "category_id": names.index(name) + 1,
-                }
-                annotations.append(
-                    ids | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0} | more
-                )
+                ids = {"id": len(annotations) + 1, "image_id": image["id"]}
+                shape = {"bbox": box, "area": box[2] * box[3], "iscrowd": 0}
+                annotations.append(ids | {"category_id": names.index(name) + 1} | shape | more)
         categories: Rows = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
-        bones = [
-            [links.index(a) + 1, links.index(b) + 1]
-            for a, b in parents.items()
-            if a != b and b in links
-        ]
+        number = {link: place for place, link in enumerate(links, 1)}
+        joined = ((link, parent) for link, parent in parents.items() if link != parent)
+        bones = [[number[link], number[parent]] for link, parent in joined if parent in number]
         categories[names.index(ROBOT)] |= {"keypoints": links, "skeleton": bones}
-        return {
-            "info": {},
-            "images": self.images,
-            "annotations": annotations,
-            "categories": categories,
-        }
+        listed = {"images": self.images, "annotations": annotations, "categories": categories}
+        return {"info": {}, **listed}
 
 
 FORMAT = ExportFormat("coco", write_coco)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regrasp.core.arrays import BoolArray
 from regrasp.core.series import rate_of, resample, runs, smooth, to_ns
 from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import FailureSign, SignFinder
@@ -27,9 +26,10 @@ def _obstacles(evidence: Evidence) -> Iterator[FailureSign]:
     """Something comes in from the side, where the robot was about to drive."""
     if not (drive := evidence.drive):
         return
+    clearance_m = evidence.settings.clearance_m
     for laser in Laser.all_of(evidence.tf):
         ahead, aside = (laser.ranges * part(laser.angles) for part in (np.cos, np.sin))
-        is_near = (np.abs(aside) < evidence.settings.clearance_m) & (ahead > 0)
+        is_near = (np.abs(aside) < clearance_m) & (ahead > 0)
         gap_m = np.where(is_near & (laser.ranges < laser.farthest_m), ahead, np.inf).min(axis=1)
         speed, turn = resample(drive.time_ns, drive.values, laser.time_ns).T
         is_driving = (speed > DRIVING_M_S) & (np.abs(turn) < STRAIGHT_RAD_S)
@@ -37,9 +37,7 @@ def _obstacles(evidence: Evidence) -> Iterator[FailureSign]:
             too_late = laser.time_ns.searchsorted(laser.time_ns[first] + to_ns(COMING_IN_S))
             soon = slice(first, min(last + 1, too_late))
             is_ahead = is_near[soon] & (ahead[soon] < AHEAD_M)
-            comes_in = (
-                np.abs(aside[soon][is_ahead]).min() < COMING_IN * evidence.settings.clearance_m
-            )
+            comes_in = np.abs(aside[soon][is_ahead]).min() < COMING_IN * clearance_m
             if first and comes_in and is_driving[first] and gap_m[first] < SUDDEN_SHARE * AHEAD_M:
                 before_ns, seen_ns, end_ns = laser.time_ns[[first - 1, first, last]].tolist()
                 yield FailureSign("obstacle", (before_ns + seen_ns) // 2, end_ns, CONFIDENCE)
@@ -49,26 +47,20 @@ def _lost_footing(evidence: Evidence) -> Iterator[FailureSign]:
     """A planted foot slides or sinks. If the robot stands, it does not turn either."""
     for foot in evidence.feet:
         for stance in stances(evidence.tf, foot):
-            time_ns = stance.time_ns
-            is_early: BoolArray = time_ns <= (
-                evidence.stands_until_ns or time_ns[-1] - to_ns(LIFT_OFF_S)
-            )
-            yield from threshold_crossings("foot_slip", time_ns, stance.slid_m / SLID_M * is_early)
-            yield from threshold_crossings(
-                "soft_ground", time_ns, stance.sunk_m / SUNK_M * is_early
-            )
-            if evidence.stands_until_ns:
-                yield from threshold_crossings(
-                    "tilting", time_ns, stance.turned_deg / TURNED_DEG * is_early
-                )
+            time_ns, stands_until_ns = stance.time_ns, evidence.stands_until_ns
+            is_early = time_ns <= (stands_until_ns or time_ns[-1] - to_ns(LIFT_OFF_S))
+            levels = {"foot_slip": stance.slid_m / SLID_M, "soft_ground": stance.sunk_m / SUNK_M}
+            if stands_until_ns:
+                levels["tilting"] = stance.turned_deg / TURNED_DEG
+            for cause, level in levels.items():
+                yield from threshold_crossings(cause, time_ns, level * is_early)
 
 
 def _pushes(evidence: Evidence) -> Iterator[FailureSign]:
     if (until_ns := evidence.stands_until_ns) and (base := evidence.base):
         speed = np.linalg.norm(rate_of(base.time_ns, base.values[:, :2], SMOOTHING_S), axis=1)
-        yield from threshold_crossings(
-            "push", base.time_ns, speed / SHOVED_M_S * (base.time_ns <= until_ns)
-        )
+        level = speed / SHOVED_M_S * (base.time_ns <= until_ns)
+        yield from threshold_crossings("push", base.time_ns, level)
 
 
 def _shifted_loads(evidence: Evidence) -> Iterator[FailureSign]:
@@ -86,9 +78,8 @@ def _shifted_loads(evidence: Evidence) -> Iterator[FailureSign]:
         is_settled = time_ns > time_ns[0] + to_ns(STANDING_S)
         usual = np.median(pressure[time_ns <= time_ns[0] + 2 * to_ns(STANDING_S)], axis=0)
         away = np.linalg.norm(pressure - usual, axis=1) / LEANING_M
-        yield from threshold_crossings(
-            "shifted_load", time_ns, away * is_settled * (time_ns <= until_ns)
-        )
+        level = away * is_settled * (time_ns <= until_ns)
+        yield from threshold_crossings("shifted_load", time_ns, level)
 
 
 FINDERS = (

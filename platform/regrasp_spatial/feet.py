@@ -9,14 +9,7 @@ from regrasp.align.poses import TfPoses, tilt_of
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.feet import Foot
 from regrasp.core.records import Label
-from regrasp.core.series import (
-    rate_of,
-    runs,
-    smooth,
-    spans_of,
-    stretches,
-    to_ns,
-)
+from regrasp.core.series import rate_of, runs, smooth, spans_of, stretches, to_ns
 
 SETTLING_S = 0.15
 SMOOTHING_S = 0.1

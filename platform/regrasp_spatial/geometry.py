@@ -31,10 +31,8 @@ class OrientedBox:
         local = into_frame(ground, points)
         turned = (local[:, 0] + 1j * local[:, 1])[:, None] * np.exp(-1j * TURNS)
         # Minimise the distance to the nearest side, which works even if only two faces are seen.
-        gaps = [
-            np.minimum(axis - axis.min(0), axis.max(0) - axis)
-            for axis in (turned.real, turned.imag)
-        ]
+        axes = turned.real, turned.imag
+        gaps = [np.minimum(axis - axis.min(0), axis.max(0) - axis) for axis in axes]
         best = int(np.minimum(*gaps).sum(axis=0).argmin())
         yaw, flat = TURNS[best], turned[:, best]
         if np.ptp(flat.imag) > np.ptp(flat.real):

@@ -53,9 +53,9 @@ class Keyframes:
     @classmethod
     def among(cls, labels: Sequence[Label]) -> list[Self]:
         drawn = defaultdict(list)
-        for label in (
-            label for label in labels if label.kind in KINDS and label.start_ns is not None
-        ):
+        for label in labels:
+            if label.kind not in KINDS or label.start_ns is None:
+                continue
             box = _parse(label)
             if isinstance(box, _ImageBox):
                 place, values = (box.stream, box.part == "face"), [*box.box]

@@ -13,9 +13,9 @@ from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
 from regrasp_spatial import feet, unreliable_sensing
 from regrasp_spatial.body import Body
-from regrasp_spatial.grasps import grasp_labels
 from regrasp_spatial.keyframes import Keyframes
 from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.objects import grasp_labels
 from regrasp_spatial.perception import Perception
 from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.scene import Scene
@@ -40,24 +40,19 @@ def label_space(
     cameras = sensors_of(scene, Role.RGB, Role.THERMAL)
     for camera in sensors_of(scene, Role.RGB):
         results.labels += unreliable_sensing.overexposed(camera, read)
-    placed = [
-        camera for camera in cameras if camera.camera and (camera.is_placed or not scene.frames)
-    ]
+    calibrated = (camera for camera in cameras if camera.camera)
+    placed = [camera for camera in calibrated if camera.is_placed or not scene.frames]
     if scene.frames and (others := [camera.stream for camera in cameras if camera not in placed]):
-        results.missing.append(
-            f"Nothing is projected into {others[0]}: it lacks calibration or tf."
-        )
+        why = f"Nothing is projected into {others[0]}: it lacks calibration or tf."
+        results.missing.append(why)
     perception = Perception(scene, results, placed, Keyframes.among(labels))
     ranging = sensors_of(scene, Role.DEPTH, Role.POINT_CLOUD)
     for sensor in ranging:
         tracker = perception.search(sensor, read, meshes)
         results.labels += grasp_labels(scene, tracker, labels)
-    if not ranging and (
-        meshes or any(keyframes.kind != "box_3d" for keyframes in perception.drawn)
-    ):
-        results.missing.append(
-            "Without depth or a cloud, objects and people have no place in space."
-        )
+    if not ranging and (meshes or any(keys.kind != "box_3d" for keys in perception.drawn)):
+        why = "Without depth or a cloud, objects and people have no place in space."
+        results.missing.append(why)
     perception.finish(profile.safety.min_person_distance_m)
     results.labels = [replace(label, source="rule", version=VERSION) for label in results.labels]
     return results

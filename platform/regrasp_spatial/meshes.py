@@ -68,9 +68,8 @@ class Mesh:
         for _ in range(steps):
             local = into_frame(pose, points)
             distances, nearest = self._tree.query(local)
-            is_near = distances <= OUTLIER_SPREADS * max(
-                np.median(distances), 0.01 * self.diagonal_m
-            )
+            usual_m = max(np.median(distances), 0.01 * self.diagonal_m)
+            is_near = distances <= OUTLIER_SPREADS * usual_m
             local, nearest = local[is_near], nearest[is_near]
             axes = np.broadcast_to(POINT_WEIGHT * np.eye(3), (len(local), 3, 3))
             pulls = np.concatenate([self.normals[nearest, None], axes], axis=1)

@@ -1,4 +1,4 @@
-"""Track objects from view to view: their boxes, track numbers and, given a mesh, their poses."""
+"""Track objects from view to view: their boxes and, given a mesh, their poses and grasp points."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +8,12 @@ from scipy.optimize import linear_sum_assignment
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Label
+from regrasp.core.series import to_ns
 from regrasp.core.units import NS_PER_S
 from regrasp_spatial.clusters import above, clusters_of
 from regrasp_spatial.geometry import OrientedBox, into_frame
 from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.scene import Scene
 from regrasp_spatial.views import DepthView
 
 FASTEST_M_S, LONGEST_JUMP_M = 1.5, 0.6
@@ -24,6 +26,9 @@ FEWEST_SIGHTINGS = 2
 CONFIDENCE = 0.7
 UNKNOWN = "object"
 LAST_SEEN = np.dtype([("time_ns", np.int64), ("centre", np.float64, 3), ("radius_m", np.float64)])
+
+SETTLING_S = 0.1
+REACH_M = 0.02
 
 
 @dataclass(frozen=True)
@@ -122,3 +127,29 @@ def low_obstacles(tracker: ObjectTracker) -> Iterator[Label]:
         if 2 * len(heights_m) > len(track) and LOWEST_M < (top_m := np.median(heights_m)) < LOW_M:
             span = track[0].log_time_ns, track[-1].log_time_ns
             yield Label("low_obstacle_m", f"{top_m:.2f}", *span, confidence=CONFIDENCE)
+
+
+def grasp_labels(scene: Scene, tracker: ObjectTracker, labels: Sequence[Label]) -> Iterator[Label]:
+    """For each touch, the grasp point on a known object and whether it is in a forbidden part.
+
+    That is the end effector's place on the mesh, by the pose last seen before the touch.
+    """
+    touches = [label for label in labels if (label.kind, label.value) == ("contact", "touch")]
+    posed = [seen for track in tracker.tracks for seen in track if seen.pose is not None]
+    if not scene.end_effector or not posed:
+        return
+    posed.sort(key=lambda seen: -seen.time_ns)
+    for touch in touches:
+        start_ns = touch.start_ns or 0
+        moment_ns = np.array([start_ns + to_ns(SETTLING_S)])
+        tip = scene.poses(scene.end_effector, moment_ns)[0, :3, 3]
+        held = (seen for seen in posed if seen.time_ns <= start_ns and seen.box.holds(tip, REACH_M))
+        if (seen := next(held, None)) is None or seen.pose is None:
+            continue
+        point, span = into_frame(seen.pose, tip), (start_ns, touch.end_ns)
+        where = " ".join(f"{coordinate:.3f}" for coordinate in point)
+        yield Label("grasp_point", f"{seen.name} {where}", *span, confidence=CONFIDENCE)
+        for part, zone in scene.settings.objects[seen.name].forbidden.items():
+            if OrientedBox.upright(np.array(zone.centre), np.array(zone.size)).holds(point):
+                value = f"forbidden_part:{seen.name}.{part}"
+                yield Label("safety_violation", value, *span, confidence=CONFIDENCE)

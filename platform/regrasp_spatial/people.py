@@ -57,13 +57,8 @@ class PeopleTracker:
                 recent = (seconds <= now) & (seconds >= now - RECENT_S)
                 velocity = _velocity(seconds[recent] - now, middles[recent, :2])
                 ahead = place.middle[:2] + AHEAD_S * velocity * (np.hypot(*velocity) > STANDING_M_S)
-                values = [
-                    *place.middle,
-                    place.distance_m,
-                    *velocity,
-                    np.arctan2(*velocity[::-1]),
-                    *ahead,
-                ]
+                heading = np.arctan2(*velocity[::-1])
+                values = [*place.middle, place.distance_m, *velocity, heading, *ahead]
                 names = ("x", "y", "z", "distance_m", "vx", "vy", "heading", "ahead_x", "ahead_y")
                 row = dict(zip(names, map(float, values), strict=True))
                 results.add_row("people", place.log_time_ns, track=track, **row)
@@ -71,9 +66,8 @@ class PeopleTracker:
     def too_near(self, least_m: float) -> Iterator[Label]:
         for places in self._tracks.values():
             time_ns = np.array([place.log_time_ns for place in places])
-            for span in spans_of(
-                time_ns, np.array([place.distance_m < least_m for place in places])
-            ):
+            is_near = np.array([place.distance_m < least_m for place in places])
+            for span in spans_of(time_ns, is_near):
                 yield Label("safety_violation", "separation", *span, confidence=CONFIDENCE)
 
 

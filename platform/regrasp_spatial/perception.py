@@ -1,29 +1,35 @@
-"""What the cameras and clouds show: objects, people, glass, and the robot itself."""
+"""What cameras and clouds show of objects, people, glass and the robot, in space and in images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from regrasp.core.arrays import Float64Array
+from regrasp.core.arrays import BoolArray, Float64Array
 from regrasp.core.records import Label
 from regrasp.core.roles import Role
 from regrasp.core.series import spans_of
 from regrasp.core.units import NS_PER_S
 from regrasp_spatial import unreliable_sensing
-from regrasp_spatial.clusters import above, ground_of
+from regrasp_spatial.clusters import above, clusters_of, ground_of
 from regrasp_spatial.geometry import OrientedBox
 from regrasp_spatial.keyframes import Keyframes
 from regrasp_spatial.meshes import Mesh
 from regrasp_spatial.objects import ObjectTracker, low_obstacles
 from regrasp_spatial.people import PeopleTracker
-from regrasp_spatial.projection import image_box, points_behind, write_keypoints
-from regrasp_spatial.results import SpatialResults
+from regrasp_spatial.results import HIDDEN, OUTSIDE, VISIBLE, SpatialResults
+from regrasp_spatial.robot import Robot
 from regrasp_spatial.scene import Scene
 from regrasp_spatial.views import DepthView, Frames, PlacedSensor, views_of
 
 SAME_TIME_NS = NS_PER_S // 20
 GLASS_CONFIDENCE = 0.5
+
+EDGE_STEPS = np.linspace(0, 1, 17)[:, None, None]
+EDGES = np.array([(a, a | bit) for bit in (1, 2, 4) for a in range(8) if not a & bit]).T
+IN_FRONT_M = 0.01
+TORSO = (1.5, 3.0)
+"""The torso's top and bottom, in face heights below the face's top. The face itself is masked."""
 
 
 @dataclass
@@ -46,9 +52,8 @@ class Perception:
         tracker = ObjectTracker(meshes, self.scene.settings.largest_object_m)
         is_depth = self.scene.log.roles[sensor.stream] is Role.DEPTH
         if (is_depth and not sensor.camera) or (self.scene.frames and not sensor.is_placed):
-            self.results.missing.append(
-                f"{sensor.stream} lacks calibration or tf, and is not used."
-            )
+            why = f"{sensor.stream} lacks calibration or tf, and is not used."
+            self.results.missing.append(why)
             return tracker
         is_glass = np.zeros(len(sensor.rows), bool)
         laser_checks = [laser.check_of(sensor) for laser in self._lasers]
@@ -68,13 +73,9 @@ class Perception:
             self.results.labels += low_obstacles(tracker)
         for _, track in tracker.lasting():
             self._tracks += 1
-            for observation in track:
+            for seen in track:
                 self._add_box(
-                    observation.log_time_ns,
-                    observation.time_ns,
-                    observation.name,
-                    str(self._tracks),
-                    observation.box,
+                    seen.log_time_ns, seen.time_ns, seen.name, str(self._tracks), seen.box
                 )
         return tracker
 
@@ -97,13 +98,8 @@ class Perception:
         for (log_time_ns, time_ns), pose in zip(moments.items(), poses, strict=True):
             if (values := keys.at(log_time_ns)) is not None and np.isfinite(pose).all():
                 box = OrientedBox.upright(values[:3], values[3:6], values[6])
-                self._add_box(
-                    log_time_ns,
-                    time_ns,
-                    keys.name,
-                    keys.name,
-                    OrientedBox(pose @ box.pose, box.size),
-                )
+                placed = OrientedBox(pose @ box.pose, box.size)
+                self._add_box(log_time_ns, time_ns, keys.name, keys.name, placed)
 
     def _lift(self, view: DepthView, ground: Float64Array | None) -> None:
         """Find in the view what was boxed in an image."""
@@ -117,7 +113,7 @@ class Perception:
             return
         points = above(view, ground)
         for keys, sides in boxed:
-            found = points_behind(view, points, cameras[keys.place], sides.tolist(), keys.is_face)
+            found = _points_behind(view, points, cameras[keys.place], sides, keys.is_face)
             if found is not None and keys.kind == "person":
                 self._people.update(view, f"{keys.place}:{keys.track}", found)
             elif found is not None:
@@ -128,30 +124,80 @@ class Perception:
         self, log_time_ns: int, time_ns: int, name: str, track: str, box: OrientedBox
     ) -> None:
         self.results.add_row("objects", log_time_ns, name=name, track=track, **box.columns())
-        for camera, place in self._images_at(time_ns, once_for=track):
-            if sides := image_box(camera, place, box):
+        for camera, place in self._images_at(time_ns):
+            if self._is_new(camera, place, track) and (sides := _image_box(camera, place, box)):
                 about = {"camera": camera.stream, "name": name, "track": track}
                 self.results.add_row("boxes", int(camera.log_time_ns[place]), **about, **sides)
 
     def _draw_skeleton(self, camera: PlacedSensor, place: int, view: DepthView | None) -> None:
         if self.scene.robot and self._is_new(camera, place, ""):
-            write_keypoints(self.results, self.scene.robot, camera, place, view)
+            _write_keypoints(self.results, self.scene.robot, camera, place, view)
 
-    def _images_at(
-        self, time_ns: int, once_for: str | None = None
-    ) -> list[tuple[PlacedSensor, int]]:
-        nearest = (
-            (camera, int(np.abs(camera.time_ns - time_ns).argmin())) for camera in self.cameras
-        )
-        return [
-            (camera, place)
-            for camera, place in nearest
-            if abs(camera.time_ns[place] - time_ns) <= SAME_TIME_NS
-            and (once_for is None or self._is_new(camera, place, once_for))
-        ]
+    def _images_at(self, time_ns: int) -> Iterator[tuple[PlacedSensor, int]]:
+        for camera in self.cameras:
+            place = int(np.abs(camera.time_ns - time_ns).argmin())
+            if abs(camera.time_ns[place] - time_ns) <= SAME_TIME_NS:
+                yield camera, place
 
     def _is_new(self, camera: PlacedSensor, place: int, track: str) -> bool:
         key = f"{camera.stream} {track}", place
         is_new = key not in self._seen
         self._seen.add(key)
         return is_new
+
+
+def _image_box(camera: PlacedSensor, place: int, box: OrientedBox) -> dict[str, float] | None:
+    """Left, top, right and bottom of what an image shows of a box, which may reach behind it."""
+    first, second = box.corners[EDGES]
+    pixels = camera.project(place, (first + EDGE_STEPS * (second - first)).reshape(-1, 3)) + 0.5
+    pixels = pixels[np.isfinite(pixels[:, 0])].clip(0, camera.size)
+    if not len(pixels) or np.ptp(pixels, axis=0).min() < 1:
+        return None
+    sides = np.concatenate([pixels.min(axis=0), pixels.max(axis=0)]).tolist()
+    return dict(zip(("left", "top", "right", "bottom"), sides, strict=True))
+
+
+def _points_behind(
+    view: DepthView, points: Float64Array, camera: PlacedSensor, sides: Float64Array, is_face: bool
+) -> Float64Array | None:
+    """Of the points that a camera shows within a box, the largest cluster."""
+    left, top, right, bottom = sides.tolist()
+    if is_face:
+        top, bottom = (top + heights * (bottom - top) for heights in TORSO)
+    place = int(np.abs(camera.time_ns - view.time_ns).argmin())
+    pixels = camera.project(place, points) + 0.5
+    inside = ((pixels >= (left, top)) & (pixels <= (right, bottom))).all(axis=1)
+    return max(clusters_of(view, points[inside]), key=len, default=None)
+
+
+def _write_keypoints(
+    results: SpatialResults, robot: Robot, camera: PlacedSensor, place: int, view: DepthView | None
+) -> None:
+    """A link's origin is hidden by a link that is not joined to it, or by what depth shows."""
+    poses, origin = camera.link_poses[place], camera.poses[place, :3, 3]
+    points = poses[:, :3, 3]
+    pixels = camera.project(place, points)
+    links = np.flatnonzero(np.isfinite(pixels[:, 0]))
+    if not len(links):
+        return
+    towards = points[links] - origin
+    reach_m, hit = robot.cast(poses, origin, towards)
+    is_joined = (hit == links) | (hit == robot.parents[links]) | (robot.parents[hit] == links)
+    is_hidden = (reach_m < np.linalg.norm(towards, axis=1) - IN_FRONT_M) & ~is_joined
+    if view and len(view.points):
+        is_hidden |= _is_behind(view, origin, towards)
+    is_inside = (pixels[links] >= -0.5) & (pixels[links] < np.array(camera.size) - 0.5)
+    codes = np.select([~is_inside.all(axis=1), is_hidden], [OUTSIDE, HIDDEN], VISIBLE)
+    time_ns = int(camera.log_time_ns[place])
+    for link, code in zip(links, codes.tolist(), strict=True):
+        column, row = pixels[link].tolist()
+        about = {"camera": camera.stream, "link": robot.links[link], "visibility": code}
+        results.add_row("keypoints", time_ns, **about, column=column, row=row)
+
+
+def _is_behind(view: DepthView, origin: Float64Array, towards: Float64Array) -> BoolArray:
+    seen = view.points - origin
+    seen_m, wanted_m = np.linalg.norm(seen, axis=1), np.linalg.norm(towards, axis=1)
+    alike = (seen / seen_m[:, None]) @ (towards / wanted_m[:, None]).T
+    is_in_line = alike.max(axis=0) > np.cos(view.spacing)
+    return np.asarray(is_in_line & (seen_m[alike.argmax(axis=0)] < wanted_m - IN_FRONT_M))

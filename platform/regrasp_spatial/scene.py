@@ -74,9 +74,8 @@ class Scene(TfPoses):
         }
         held = {f"{stream}:{channel}": (stream, channel) for stream, channel in found.values()}
         found |= {joint: held[name] for joint, name in self.settings.joints.items() if name in held}
-        return (
-            {name: found[name] for name in self.robot.joints if name in found} if self.robot else {}
-        )
+        joints = self.robot.joints if self.robot else ()
+        return {name: found[name] for name in joints if name in found}
 
     def link_poses(self, time_ns: Int64Array) -> Float64Array:
         """Times x links x 4 x 4: by the joints, and for a link that they do not place, by tf."""
@@ -88,9 +87,8 @@ class Scene(TfPoses):
             if (is_known := np.isfinite(values)).any():
                 known = self.times[stream][is_known], np.unwrap(values[is_known])
                 angles[joint] = resample(*known, time_ns)
-        poses = super().poses(self.links[0], time_ns)[:, None] @ self.robot.poses(
-            angles, len(time_ns)
-        )
+        root = super().poses(self.links[0], time_ns)
+        poses = root[:, None] @ self.robot.poses(angles, len(time_ns))
         for number in np.flatnonzero(np.isnan(poses[..., 0, 0]).all(axis=0)):
             poses[:, number] = super().poses(self.links[number], time_ns)
         return poses

@@ -65,9 +65,8 @@ class Laser:
             return False
         x, y, z = into_frame(pose, view.points).T
         ranges, beams = np.hypot(x, y), np.round((np.arctan2(y, x) - self.angles[0]) / self.step)
-        is_level = (
-            (np.abs(z) < ranges * view.spacing / 2) & (beams >= 0) & (beams < len(self.angles))
-        )
+        is_level = np.abs(z) < ranges * view.spacing / 2
+        is_level &= (beams >= 0) & (beams < len(self.angles))
         nearest, farthest = np.full((2, len(self.angles)), np.nan)
         np.fmin.at(nearest, beams[is_level].astype(int), ranges[is_level])
         np.fmax.at(farthest, beams[is_level].astype(int), ranges[is_level])

@@ -63,12 +63,9 @@ class PlacedSensor:
         scene, log = self.scene, self.scene.log
         if log.roles[self.stream] not in IMAGE_ROLES:
             return None
-        alike = (
-            name
-            for name, role in log.roles.items()
-            if role is Role.CALIBRATION
-            and scene.frame_of(name) == scene.frame_of(self.stream) != ""
-        )
+        frame = scene.frame_of(self.stream)
+        infos = (name for name, role in log.roles.items() if role is Role.CALIBRATION)
+        alike = (name for name in infos if scene.frame_of(name) == frame != "")
         try:
             name = calibration_stream(log, next(alike, self.stream))
         except RegraspError:

@@ -7,7 +7,7 @@ import pytest
 from regrasp.check.across_logs.drift import estimate_biases
 from regrasp.check.coverage import CoverageCell, measure_coverage
 from regrasp.check.dataset import CheckedDataset
-from regrasp.check.findings import compare_logs
+from regrasp.check.findings import run_checks
 from regrasp.core.records import Finding, Label
 from regrasp.core.roles import Role
 from regrasp.profile.schema import Profile
@@ -30,7 +30,7 @@ LOGS = [arm_log(seed, day=seed) for seed in range(5)]
 
 def compare(logs, **given):
     dataset = CheckedDataset(curate(logs, **given), given.get("profile", NO_PROFILE))
-    return list(compare_logs(dataset))
+    return list(run_checks(dataset))
 
 
 def about(log, kind, name, others=LOGS, **given):
@@ -131,7 +131,7 @@ def test_a_trimmed_and_rounded_copy_is_a_duplicate():
         copy = with_stream(copy, name, copy.streams[name].slice(len(copy.streams[name]) // 4))
     copy = edit(copy, "/wrench", FORCES, lambda v: v.round(5).astype(np.float32))
     dataset = CheckedDataset(curate([*LOGS, copy]), NO_PROFILE)
-    [(log_id, found)] = list(compare_logs(dataset))
+    [(log_id, found)] = list(run_checks(dataset))
     assert (log_id, found.kind, found.severity) == ("copy.csv", "duplicate_log", "error")
     assert LOGS[2].name in found.message
 

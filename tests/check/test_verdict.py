@@ -228,3 +228,13 @@ def test_workers_and_stored_verdicts_need_no_heavy_import():
 def test_every_kind_of_finding_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text()
     assert [kind for kind in finding_kinds() if f"| `{kind}` |" not in page] == []
+
+
+@pytest.mark.parametrize(("confidence", "clean"), [(0.95, 1), (0.55, 0)])
+def test_coverage_counts_a_models_no_failure_only_if_it_is_sure(confidence, clean):
+    labels = {
+        LOGS[0].name: [Label("failure", "slip", at(1), at(1))],
+        LOGS[1].name: [Label("failure", "none", source="model", confidence=confidence)],
+    }
+    cells = verdict_of(LOGS, labels=labels).coverage.cells
+    assert {cell.cause: cell.episodes for cell in cells} == {"slip": 1, "none": clean}

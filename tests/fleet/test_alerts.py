@@ -8,10 +8,10 @@ from deltalake import DeltaTable
 from benchmarks.fleet import alerts_of
 from benchmarks.fleet_robot import HEALTHY, Condition, cycle_log
 from regrasp.core.records import Episode
-from regrasp.profile.fleet import FleetSettings
+from regrasp.profile.flow import FleetSettings
 from regrasp_fleet.compare import compare
 from regrasp_fleet.cycles import Cycle
-from regrasp_fleet.warping import warp
+from regrasp_fleet.trajectories import warp
 from tests.shell import answer
 
 

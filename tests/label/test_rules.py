@@ -11,7 +11,7 @@ from regrasp.core.roles import Role
 from regrasp.ingest.reader import read
 from regrasp.label.rules.apply import apply_rules
 from regrasp.label.rules.extension import RULES
-from regrasp.profile.rules import RuleKind
+from regrasp.profile.labels import RuleKind
 from regrasp.profile.schema import Profile
 
 T = np.arange(1000) / 100

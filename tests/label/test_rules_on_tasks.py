@@ -6,10 +6,9 @@ from benchmarks.sim_truth import witness
 from regrasp.core.errors import ProfileError, RegraspError
 from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role
-from regrasp.label.rules.apply import apply_rules
-from regrasp.label.rules.custom import CustomRule
+from regrasp.label.rules.apply import CustomRule, apply_rules
 from regrasp.label.rules.teleop import cleaned_commands
-from regrasp.profile.rules import RuleSettings
+from regrasp.profile.labels import RuleSettings
 from regrasp.profile.schema import Profile
 from regrasp_sim.seeding import Case, CasePool
 from tests.label.test_rules import T, between, noisy, said, table_log

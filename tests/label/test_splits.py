@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from regrasp.align.grouping import EpisodeSpan, LogIdentity
 from regrasp.align.splits import Assignments, assign_splits
 from regrasp.privacy.stand_ins import withheld
-from regrasp.profile.split import SplitSettings
+from regrasp.profile.align import SplitSettings
 
 NOON_NS = 1_767_268_800 * 10**9
 DAY_NS = 86_400 * 10**9

@@ -11,7 +11,7 @@ from regrasp.align.grid import hold_signals
 from regrasp.core.precision import Levels
 from regrasp.core.records import LOG_TIME, STAMP, Episode, Example, Label, Log
 from regrasp.core.roles import Role
-from regrasp.core.wide import to_wide
+from regrasp.core.signals import to_wide
 from regrasp.engine.plugins import Plugin
 from regrasp.models.custom import CustomDetector
 from regrasp.models.export import export_files

@@ -8,7 +8,7 @@ import pytest
 
 from regrasp.align.grid import hold_signals
 from regrasp.core.errors import RegraspError
-from regrasp.core.wide import to_wide
+from regrasp.core.signals import to_wide
 from regrasp.registry.pyfunc import TableModel
 from tests.models.examples import PROFILE, S, log_of
 

@@ -5,7 +5,7 @@ import pytest
 
 import regrasp
 from regrasp.align.grid import hold_signals
-from regrasp.core.wide import to_wide
+from regrasp.core.signals import to_wide
 from regrasp.ingest import decode
 from regrasp.profile.load import set_key
 from regrasp.storage.stored import FORMAT_VERSION

@@ -1,7 +1,7 @@
 import numpy as np
 
 from regrasp.core.records import Episode, Label, Signals
-from regrasp.review.queue import doubt_of
+from regrasp.review.round_trip import doubt_of
 from regrasp.review.tasks import LabelingConfig, labels_in
 
 EPISODE = Episode("e", "l", "a.csv", 0, 3 * 10**9, "", "train")

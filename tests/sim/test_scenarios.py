@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import regrasp
-from regrasp_sim.policy import Decision
-from regrasp_sim.references import references
+from regrasp_sim.policy import Decision, references
 from regrasp_sim.runner import rollout
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
 from regrasp_sim.seeding import Case, CasePool

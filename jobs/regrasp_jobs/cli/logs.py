@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UnreadableLogError, UsageError
+from regrasp.core.units import NS_PER_S
 from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
@@ -141,20 +142,7 @@ def redact(
 
 
 def _describe(log: "Log") -> dict[str, Any]:
-    streams = []
-    for name, table in log.streams.items():
-        times = log.times(name)
-        streams.append(
-            {
-                "name": name,
-                "type": log.types[name],
-                "role": log.roles[name],
-                "count": len(table),
-                "start_ns": int(times[0]) if len(times) else None,
-                "end_ns": int(times[-1]) if len(times) else None,
-                "channels": log.channels(name),
-            }
-        )
+    streams = [_describe_stream(log, name) for name in log.streams]
     start_ns, end_ns = log.span_ns
     return {
         "name": log.name,
@@ -166,45 +154,40 @@ def _describe(log: "Log") -> dict[str, Any]:
     }
 
 
+def _describe_stream(log: "Log", name: str) -> dict[str, Any]:
+    times = log.times(name)
+    return {
+        "name": name,
+        "type": log.types[name],
+        "role": log.roles[name],
+        "count": len(times),
+        "start_ns": int(times[0]) if len(times) else None,
+        "end_ns": int(times[-1]) if len(times) else None,
+        "channels": log.channels(name),
+    }
+
+
 def _show_logs(output: Output, logs: list[dict[str, Any]]) -> None:
-    overview = [
-        (
-            log["name"],
-            log["format"],
-            clock_time(log["start_ns"]),
-            f"{_seconds(log):.1f}",
-            len(log["streams"]),
-            sum(stream["count"] for stream in log["streams"]),
-        )
-        for log in logs
-    ]
     header = ("log", "format", "start", "seconds", "streams", "messages")
-    output.table(f"Logs: {len(logs)}", header, overview, limit=50)
+    output.table(f"Logs: {len(logs)}", header, map(_log_row, logs), limit=50)
     for log in logs if len(logs) <= MOST_LOGS_IN_DETAIL else logs[:1]:
-        rows = [
-            (
-                stream["name"],
-                stream["type"],
-                stream["role"],
-                stream["count"],
-                _rate(stream),
-                _names(stream),
-            )
-            for stream in log["streams"]
-        ]
         header = ("stream", "type", "role", "messages", "Hz", "channels")
-        output.table(f"Streams of {log['name']}", header, rows, limit=None)
+        output.table(f"Streams of {log['name']}", header, map(_stream_row, log["streams"]), None)
     output.warn([f"{log['name']}: {warning}" for log in logs for warning in log["warnings"]])
 
 
+def _log_row(log: dict[str, Any]) -> tuple[object, ...]:
+    start, seconds = clock_time(log["start_ns"]), f"{_seconds(log):.1f}"
+    messages = sum(stream["count"] for stream in log["streams"])
+    return log["name"], log["format"], start, seconds, len(log["streams"]), messages
+
+
+def _stream_row(stream: dict[str, Any]) -> tuple[object, ...]:
+    count, channels = stream["count"], stream["channels"]
+    rate = f"{(count - 1) / _seconds(stream):.4g}" if _seconds(stream) else ""
+    names = ", ".join(channels) if len(channels) < 3 else f"{len(channels)}: {channels[0]}, ..."
+    return stream["name"], stream["type"], stream["role"], count, rate, names
+
+
 def _seconds(span: dict[str, Any]) -> float:
-    return float((span["end_ns"] or 0) - (span["start_ns"] or 0)) / 1e9
-
-
-def _rate(stream: dict[str, Any]) -> str:
-    return f"{(stream['count'] - 1) / _seconds(stream):.4g}" if _seconds(stream) else ""
-
-
-def _names(stream: dict[str, Any]) -> str:
-    channels = stream["channels"]
-    return ", ".join(channels) if len(channels) < 3 else f"{len(channels)}: {channels[0]}, ..."
+    return float((span["end_ns"] or 0) - (span["start_ns"] or 0)) / NS_PER_S

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.units import NS_PER_S
 
 ANSWER_IS_NO = 1
 WRONG_USAGE = 2
@@ -38,12 +39,9 @@ class Output:
         if self._as_json:
             from pydantic_core import to_json
 
-            data = (
-                answer
-                if isinstance(answer, bytes)
-                else to_json(answer, inf_nan_mode="null", fallback=str)
-            )
-            self._stream.buffer.writelines([data, b"\n"])
+            if not isinstance(answer, bytes):
+                answer = to_json(answer, inf_nan_mode="null", fallback=str)
+            self._stream.buffer.writelines([answer, b"\n"])
             self._stream.flush()
 
     def say(self, text: str = "", style: str = "") -> None:
@@ -101,17 +99,17 @@ def answering(as_json: bool) -> Iterator[Output]:
                 raise
             output.json({"error": str(error)})
             Console(stderr=True).print(_plain(error, "red"), soft_wrap=True)
-            raise typer.Exit(
-                WRONG_USAGE if isinstance(error, UsageError) else ANSWER_IS_NO
-            ) from None
+            status = WRONG_USAGE if isinstance(error, UsageError) else ANSWER_IS_NO
+            raise typer.Exit(status) from None
 
 
 def clock_time(time_ns: int | None) -> str:
     """A time as UTC, or as seconds where the clock counts from boot."""
     if time_ns is None:
         return ""
-    moment = datetime.fromtimestamp(time_ns / 1e9, UTC)
-    return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] if moment.year > 2000 else f"{time_ns / 1e9:.3f} s"
+    seconds = time_ns / NS_PER_S
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] if moment.year > 2000 else f"{seconds:.3f} s"
 
 
 @contextmanager

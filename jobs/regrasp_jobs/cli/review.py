@@ -42,15 +42,10 @@ def push(
 
         folder = Home.at(home).only(name)
         with folder.lock():
-            to = _counterpart(folder, csv)
-            sent, place = round_trip.push(
-                Results(folder), episodes, to, second_opinion=second_opinion
-            )
+            to, results = _counterpart(folder, csv), Results(folder)
+            sent, place = round_trip.push(results, episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
-        rows = (
-            (episode.log, "disputed" if episode.disputed else f"{episode.doubt:.0%}")
-            for episode in sent
-        )
+        rows = ((one.log, "disputed" if one.disputed else f"{one.doubt:.0%}") for one in sent)
         output.table("Sent", ("episode", "doubt"), rows)
         output.say(f"\nReview them at {place}" if sent else "No episode is waiting for a review.")
 
@@ -89,27 +84,17 @@ def pull(
             )
         new, retracted = len(changes.new), len(changes.retracted)
         in_all = sum(reviewer.reviews for reviewer in reviewers)
-        output.json(
-            {
-                "new": new,
-                "retracted": retracted,
-                "reviews": in_all,
-                "agreement": agreement,
-                "reviewers": reviewers,
-                "warnings": warnings,
-            }
-        )
+        counts = {"new": new, "retracted": retracted, "reviews": in_all}
+        output.json(counts | {"agreement": agreement, "reviewers": reviewers, "warnings": warnings})
         kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
         agreed = agreement.pairs and f"{agreement.share:.0%} of {agreement.pairs} pairs{kappa}"
-        disputed = (
-            agreement.disputed and f"{len(agreement.disputed)}, which the next push sends back"
-        )
+        disputes = len(agreement.disputed)
         output.facts(
             {
                 "Reviews": f"{new} new, {in_all} in all",
                 "Retracted": f"{retracted}, whose annotation was deleted" if retracted else None,
                 "Agreement": agreed or None,
-                "Disputed": disputed or None,
+                "Disputed": f"{disputes}, which the next push sends back" if disputes else None,
             }
         )
         rows = ((reviewer.name, reviewer.pseudonym, reviewer.reviews) for reviewer in reviewers)
@@ -136,7 +121,8 @@ def view(
 
         content = find_content(Home.at(home), episode, where, model)
         has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-        path = out or (None if has_display else Path(f"{content.episode.episode_id}.rrd"))
+        shown = content.episode
+        path = out or (None if has_display else Path(f"{shown.episode_id}.rrd"))
         if path and not path.absolute().parent.is_dir():
             raise UsageError(f"{path.parent}: no such folder. Make it, or save elsewhere.")
         if out and out.suffix.lower() != ".rrd":
@@ -145,11 +131,9 @@ def view(
             require_free(Home.at(home), out)
         record(content, path)
         if path:
-            note_copy(Home.at(home), path, [content.episode.log_id])
-        output.json({"episode": content.episode.episode_id, "path": path and path.absolute()})
-        output.facts(
-            {"Episode": content.episode.episode_id, "Log": content.episode.log, "Saved": path}
-        )
+            note_copy(Home.at(home), path, [shown.log_id])
+        output.json({"episode": shown.episode_id, "path": path and path.absolute()})
+        output.facts({"Episode": shown.episode_id, "Log": shown.log, "Saved": path})
 
 
 def _counterpart(folder: "ProfileFolder", csv: Path | None) -> "Studio | Path":

@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 
 from regrasp.align.grid import hold_signals
 from regrasp.core.records import Episode, Example, Label, Signals
-from regrasp.core.signals import between, select
-from regrasp.core.wide import to_wide
+from regrasp.core.signals import between, select, to_wide
 from regrasp.storage.files import DataFile
 from regrasp.storage.release import Release
 from regrasp.storage.rows import as_records, labels_by_episode

@@ -10,8 +10,7 @@ import numpy as np
 
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.core.records import Log
-from regrasp.core.roles import Role
-from regrasp.core.tf_edges import edge_of, is_static_tf
+from regrasp.core.roles import Role, edge_of, is_static_tf
 
 POSE_COLUMNS = (
     *(f".translation.{axis}" for axis in "xyz"),

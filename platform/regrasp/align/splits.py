@@ -18,7 +18,7 @@ from regrasp.align.grouping import (
 )
 from regrasp.core.records import Episode, Split
 from regrasp.privacy.stand_ins import STAND_IN
-from regrasp.profile.split import SplitSettings
+from regrasp.profile.align import SplitSettings
 
 Stretch = tuple[int, int, Split]
 

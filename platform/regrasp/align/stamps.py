@@ -7,9 +7,8 @@ import numpy as np
 from regrasp.align.delays import Delays, Jump, measure_delays
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.records import STAMP, Log
-from regrasp.core.roles import Role
+from regrasp.core.roles import Role, is_static_tf
 from regrasp.core.series import to_ns
-from regrasp.core.tf_edges import is_static_tf
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.align import AlignSettings
 

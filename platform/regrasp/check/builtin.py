@@ -3,16 +3,10 @@
 The order matters: an episode's first error is the reason that is given for its quarantine.
 """
 
+from functools import partial
+
 from regrasp.check import profile_rules, release_rules
-from regrasp.check.across_logs.channels import (
-    find_changed_calibration,
-    find_dead_channels,
-    find_other_units,
-)
-from regrasp.check.across_logs.drift import find_drift
-from regrasp.check.across_logs.duplicates import find_duplicates
-from regrasp.check.across_logs.presence import find_missing_streams, find_slow_streams
-from regrasp.check.across_logs.spellings import find_spellings
+from regrasp.check.across_logs import channels, drift, duplicates, presence, spellings
 from regrasp.check.extension import Check, ProfileRules, ReleaseRules, Suite
 from regrasp.check.per_log.calibration import find_calibration_faults
 from regrasp.check.per_log.duplicate_times import find_duplicate_times
@@ -25,6 +19,8 @@ from regrasp.check.per_log.rotations import find_unnormalised_rotations
 from regrasp.check.per_log.saturation import find_saturation
 from regrasp.check.per_log.tf_tree import find_broken_trees
 from regrasp.check.per_log.units import find_unit_mismatches
+
+_across = partial(Check, across_logs=True)
 
 BUILTIN_CHECKS = (
     Check("gap", find_gaps),
@@ -40,16 +36,14 @@ BUILTIN_CHECKS = (
     Check("frozen_frames", find_frozen_frames, ("frozen",)),
     Check("lost_frames", find_lost_frames, ("frame_count",)),
     Check("label_conflict", find_label_conflicts),
-    Check(
-        "missing_stream", find_missing_streams, ("missing_stream", "calibration"), across_logs=True
-    ),
-    Check("slow_streams", find_slow_streams, ("gap",), across_logs=True),
-    Check("other_units", find_other_units, ("unit_mismatch",), across_logs=True),
-    Check("dead_channels", find_dead_channels, ("frozen",), across_logs=True),
-    Check("changed_calibration", find_changed_calibration, ("calibration",), across_logs=True),
-    Check("sensor_drift", find_drift, across_logs=True),
-    Check("duplicate_log", find_duplicates, across_logs=True),
-    Check("misspelt_labels", find_spellings, ("label_conflict",), across_logs=True),
+    _across("missing_stream", presence.find_missing_streams, ("missing_stream", "calibration")),
+    _across("slow_streams", presence.find_slow_streams, ("gap",)),
+    _across("other_units", channels.find_other_units, ("unit_mismatch",)),
+    _across("dead_channels", channels.find_dead_channels, ("frozen",)),
+    _across("changed_calibration", channels.find_changed_calibration, ("calibration",)),
+    _across("sensor_drift", drift.find_drift),
+    _across("duplicate_log", duplicates.find_duplicates),
+    _across("misspelt_labels", spellings.find_spellings, ("label_conflict",)),
 )
 
 BUILTIN_SUITES = (

@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from operator import attrgetter
 
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.labels.verdict import UNKNOWN_CAUSE, causes_of
+from regrasp.core.labels.precedence import SURE
+from regrasp.core.labels.truth import UNKNOWN_CAUSE, causes_of
 from regrasp.core.records import Episode, Label
 from regrasp.profile.schema import Profile
 
 CIRCUMSTANCES = ("severity", "object", "condition")
 COUNTED_KINDS = {"failure", "outcome", "recovery", "ground", *CIRCUMSTANCES}
-STATEMENT = attrgetter("kind", "value", "source", "confidence")
 MOST_CELLS = 5000
 """Past this many combinations, only those that have episodes are listed."""
 MOST_SUGGESTIONS = 8
@@ -58,7 +57,11 @@ def measure_coverage(
     """Count episodes by cause, severity, object and condition. Cause "none" ran without failure."""
     alike: dict[frozenset[object], _LabelledAlike] = {}
     for episode, labels in labelled:
-        key = frozenset(STATEMENT(label) for label in labels if label.kind in COUNTED_KINDS)
+        key = frozenset(
+            (label.kind, label.value, label.source, label.confidence >= SURE)
+            for label in labels
+            if label.kind in COUNTED_KINDS
+        )
         if key not in alike:
             alike[key] = _read_labels(labels)
         alike[key].episodes.append(episode)
@@ -116,10 +119,9 @@ def _possible(seen: list[Combination], vocabulary: dict[str, tuple[str, ...]]) -
 def _sparse_cells(cells: Sequence[CoverageCell], wanted: int) -> Iterator[str]:
     """The emptiest cells first, and among those the ones of the rarest cause."""
     of_cause: Counter[str] = Counter()
-    for cell in cells:
-        of_cause[cell.cause] += cell.episodes
     most_details: Counter[str] = Counter()
     for cell in cells:
+        of_cause[cell.cause] += cell.episodes
         most_details[cell.cause] = max(most_details[cell.cause], len(_details(cell)))
     # A cell with fewer details holds episodes that lack a label. Nobody can record more of it.
     recordable = [cell for cell in cells if len(_details(cell)) == most_details[cell.cause]]

@@ -1,21 +1,20 @@
 """A profile's logs as the checks across logs see them."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import TypeVar
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.core.quantities import Quantity
-from regrasp.core.records import Episode, Finding, Label
+from regrasp.core.records import Episode, Finding, Label, group_by
+from regrasp.core.roles import Quantity
 from regrasp.core.schemas import Curated
 from regrasp.profile.schema import Profile
+from regrasp.storage.rows import as_records
 
-Record = TypeVar("Record", Episode, Finding, Label)
 Located = tuple[str | None, Finding]
 """A finding with the id of its log, or with None if it is about the whole dataset."""
 
@@ -36,25 +35,22 @@ class CheckedDataset:
     @cached_property
     def episodes(self) -> dict[str, Episode]:
         """The episodes by id, in the order of their recording."""
-        return {episode.episode_id: episode for episode in records_of(self.episode_table, Episode)}
+        return {episode.episode_id: episode for episode in as_records(self.episode_table, Episode)}
 
     @cached_property
     def labels(self) -> dict[str, list[Label]]:
         """The labels in force, by the id of their episode."""
         labels: dict[str, list[Label]] = {episode_id: [] for episode_id in self.episodes}
-        table = self.curated.labels.drop_columns(["version", "confidence"])
+        table = self.curated.labels
         episode_ids = table["episode_id"].to_pylist()
-        for episode_id, label in zip(episode_ids, records_of(table, Label), strict=True):
+        for episode_id, label in zip(episode_ids, as_records(table, Label), strict=True):
             labels[episode_id].append(label)
         return labels
 
     @cached_property
     def episodes_of_log(self) -> dict[str, list[Episode]]:
         """Each log's episodes in order."""
-        episodes = defaultdict(list)
-        for episode in self.episodes.values():
-            episodes[episode.log_id].append(episode)
-        return dict(episodes)
+        return group_by(self.episodes.values(), attrgetter("log_id"))
 
     @cached_property
     def stream_figures(self) -> pa.Table:
@@ -106,9 +102,3 @@ def split_by(table: pa.Table, *keys: str) -> list[pa.Table]:
     edges = accumulate(groups["count_all"].to_pylist(), initial=0)
     table = table.sort_by(order)
     return [table[start:stop] for start, stop in pairwise(edges)]
-
-
-def records_of(table: pa.Table, kind: type[Record]) -> Iterator[Record]:
-    """Each row as a record, built by column for speed. The table may lack the last fields."""
-    names = [field.name for field in fields(kind) if field.name in table.column_names]
-    return map(kind, *(table[name].to_pylist() for name in names))

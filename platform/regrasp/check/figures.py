@@ -9,8 +9,8 @@ import pyarrow as pa
 from regrasp.check.log import Channel, CheckedLog, Stream, matches, rows_between
 from regrasp.check.runs import is_noisy
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.quantities import MEASURED, MOST_CHANNELS, Quantity
 from regrasp.core.records import Episode
+from regrasp.core.roles import MEASURED, MOST_CHANNELS, Quantity
 from regrasp.core.schemas import FIGURES
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.copies.sketch import sketch
@@ -37,9 +37,8 @@ def measure(checked: CheckedLog) -> pa.Table:
 def _channels_to_measure(checked: CheckedLog, stream: Stream) -> list[Channel]:
     ranges = checked.profile.checks.ranges
     limited = [limits.channel for limits in ranges if matches(stream.name, [limits.stream])]
-    is_calibration = any(
-        channel.quantity is Quantity.CALIBRATION for channel in stream.channels.values()
-    )
+    quantities = {channel.quantity for channel in stream.channels.values()}
+    is_calibration = Quantity.CALIBRATION in quantities
     return [
         channel
         for index, channel in enumerate(stream.channels.values())
@@ -51,7 +50,7 @@ def _episode_rows(episode: Episode, chosen: dict[Stream, list[Channel]]) -> Iter
     readings: list[Float64Array] = []
     has_noise = False
     for stream, channels in chosen.items():
-        time_ns = stream.time_ns[rows_between(stream.time_ns, episode.start_ns, episode.end_ns)]
+        time_ns = stream.time_ns[rows_between(stream.time_ns, *episode.span_ns)]
         yield {"stream": stream.name, "count": len(time_ns), "rate_hz": _rate_hz(time_ns)}
         for channel in channels:
             time_ns, values = _finite_part(channel, episode)
@@ -65,7 +64,7 @@ def _episode_rows(episode: Episode, chosen: dict[Stream, list[Channel]]) -> Iter
 
 
 def _finite_part(channel: Channel, episode: Episode) -> tuple[Int64Array, Float64Array]:
-    rows = rows_between(channel.time_ns, episode.start_ns, episode.end_ns)
+    rows = rows_between(channel.time_ns, *episode.span_ns)
     if channel.quantity is Quantity.CALIBRATION and rows.start == rows.stop:
         rows = slice(max(rows.start - 1, 0), max(rows.start, 1))  # sent once, and still in force
     time_ns, values = channel.time_ns[rows], channel.values[rows]

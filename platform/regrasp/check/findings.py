@@ -15,26 +15,11 @@ from regrasp.engine.extensions import naming_errors
 from regrasp.profile.schema import Profile
 
 KINDS_FROM_ELSEWHERE = (
-    "action_lag",
-    "array_too_long",
-    "assumed_format",
-    "assumed_rate",
-    "clock_drift",
-    "clock_jump",
-    "clock_offset",
-    "erased_part",
-    "expectation",
-    "leakage",
-    "left_out",
-    "no_geometry",
-    "no_media",
-    "step_failed",
-    "out_of_range",
-    "privacy",
-    "truncated",
-    "undecodable",
-    "unlabelled",
-    "withheld",
+    *("array_too_long", "assumed_format", "assumed_rate", "left_out", "truncated", "undecodable"),
+    *("action_lag", "clock_drift", "clock_jump", "clock_offset"),
+    *("erased_part", "no_media", "privacy", "withheld"),
+    *("no_geometry", "step_failed", "unlabelled"),
+    *("expectation", "leakage", "out_of_range"),
 )
 """The kinds of finding that suites and other steps report, and no check does."""
 FIELD_TYPES = {
@@ -50,16 +35,6 @@ def finding_kinds() -> list[str]:
     """Every kind of finding, those of a team's checks included."""
     of_checks = (kind for check in CHECKS.values() for kind in check.kinds)
     return sorted({*KINDS_FROM_ELSEWHERE, *of_checks})
-
-
-def check_samples(checked: CheckedLog) -> list[Finding]:
-    """The defects that show in one log alone."""
-    return list(_run_checks(checked))
-
-
-def compare_logs(dataset: CheckedDataset) -> list[Located]:
-    """The defects that show only beside other logs."""
-    return list(_run_checks(dataset))
 
 
 def refuse_unknown_kinds(profile: Profile) -> None:
@@ -89,7 +64,8 @@ def with_severities(found: Iterable[Located], profile: Profile) -> Iterator[Loca
             yield log_id, replace(finding, severity=severity)
 
 
-def _run_checks(checked: CheckedLog | CheckedDataset) -> Iterator[Any]:
+def run_checks(checked: CheckedLog | CheckedDataset) -> Iterator[Any]:
+    """The findings that show in one log alone, or with their logs' ids those across logs."""
     across_logs = isinstance(checked, CheckedDataset)
     for name, extension in CHECKS.extensions().items():
         if extension.value.across_logs != across_logs:
@@ -124,9 +100,8 @@ def _valid_finding(finding: object, kinds: list[str]) -> Finding:
     for field, (allowed, wanted) in FIELD_TYPES.items():
         if not isinstance(value := getattr(finding, field), allowed):
             raise TypeError(f"It yielded {field}={value!r:.60}. Give {wanted}.")
-    start_ns, end_ns = (
-        None if time_ns is None else int(time_ns) for time_ns in (finding.start_ns, finding.end_ns)
-    )
+    times_ns = finding.start_ns, finding.end_ns
+    start_ns, end_ns = (None if time_ns is None else int(time_ns) for time_ns in times_ns)
     if start_ns is not None and end_ns is not None and end_ns < start_ns:
         raise ValueError("It yielded a finding that ends before it starts. Swap its times.")
     value = None if finding.value is None else float(finding.value)

@@ -4,21 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, product
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import get_args
 
-from regrasp.align.grouping import (
-    EpisodeSpan,
-    Grouping,
-    choose_grouping,
-    core_of,
-    day_of,
-    in_shifts,
-    joining_neighbours,
-    sessions,
-    stated_neighbours,
-)
-from regrasp.core.records import Episode, Label, Split
+from regrasp.align import grouping
+from regrasp.align.grouping import EpisodeSpan, Grouping, core_of
+from regrasp.core.records import Episode, Label, Split, group_by
 from regrasp.core.units import NS_PER_DAY
 from regrasp.ingest.copies.signature import Twins
 
@@ -40,14 +31,13 @@ def find_leaks(
     `robot` label, where the logs come from several profiles.
     """
     attempts = [
-        EpisodeSpan.of(episode.log_id, episode.start_ns, episode.end_ns, labels[episode.episode_id])
+        EpisodeSpan.of(episode.log_id, *episode.span_ns, labels[episode.episode_id])
         for episode in episodes
     ]
     parts = defaultdict(list)
     for episode, attempt in zip(episodes, attempts, strict=True):
-        parts[None if attempt.robot else (robots or {}).get(episode.log_id)].append(
-            (episode, attempt)
-        )
+        robot = None if attempt.robot else (robots or {}).get(episode.log_id)
+        parts[robot].append((episode, attempt))
     leaks = chain(
         _same_recording(episodes, twins),
         *(_same_time(part) for part in parts.values()),
@@ -67,9 +57,8 @@ def shared_with_other_splits(episodes: Iterable[Episode]) -> Iterator[tuple[Epis
             others = [end_ns for split, end_ns in reach_ns.items() if split != episode.split]
             shared_until_ns = min(max(others, default=episode.start_ns), episode.end_ns)
             yield episode, max(shared_until_ns - episode.start_ns, 0)
-            reach_ns[episode.split] = max(
-                episode.end_ns, reach_ns.get(episode.split, episode.end_ns)
-            )
+            so_far_ns = reach_ns.get(episode.split, episode.end_ns)
+            reach_ns[episode.split] = max(episode.end_ns, so_far_ns)
 
 
 def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]:
@@ -82,37 +71,30 @@ def _same_recording(episodes: Sequence[Episode], twins: Twins) -> Iterator[Leak]
             pairs = shared or product(by_log[log_id], one_of_each_split)
             for episode, other in pairs:
                 if _is_more_held_out(episode, other):
-                    reason = (
-                        f"{other.log} holds some of the same recording, and is in {other.split}"
-                    )
-                    yield episode, f"{reason}, {TOO_HIGH} Remove one of the two."
+                    reason = f"{other.log} holds some of the same recording, and is in"
+                    yield episode, f"{reason} {other.split}, {TOO_HIGH} Remove one of the two."
 
 
 def _same_time(pairs: Sequence[tuple[Episode, EpisodeSpan]]) -> Iterator[Leak]:
     """Without `robot` labels, logs that the user has placed apart are taken for two robots'."""
     by_log = _by_log(episode for episode, _ in pairs)
     spans = {episode.episode_id: attempt for episode, attempt in pairs}
-    for log_ids in sessions(list(spans.values())):
+    for log_ids in grouping.sessions(list(spans.values())):
         if len(log_ids) == 1:
             continue
         together = [episode for log_id in log_ids for episode in by_log[log_id]]
         if len({episode.split for episode in together}) == 1:
             continue
         for episode, other in _overlaps(together, together):
+            if episode.log_id == other.log_id or not _is_more_held_out(episode, other):
+                continue
             own, others = spans[episode.episode_id], spans[other.episode_id]
-            is_one_robot = own.robot == others.robot and (
+            if own.robot == others.robot and (
                 own.robot or not (own.is_placed and others.is_placed)
-            )
-            if (
-                is_one_robot
-                and episode.log_id != other.log_id
-                and _is_more_held_out(episode, other)
             ):
-                yield (
-                    episode,
-                    f"{other.log} was recorded at the same time, and is in {other.split}, "
-                    f"{TOO_HIGH} Give the two one `group` label, or two `robot` labels.",
-                )
+                reason = f"{other.log} was recorded at the same time, and is in {other.split}"
+                advice = "Give the two one `group` label, or two `robot` labels."
+                yield episode, f"{reason}, {TOO_HIGH} {advice}"
 
 
 def _same_day(
@@ -121,11 +103,12 @@ def _same_day(
     """Episodes without a `group` or `split` label, recorded next to those of another split."""
     if all(attempt.is_placed for attempt in attempts):
         return
-    attempts = in_shifts(list(map(_on_its_groups_day, attempts, episodes)))
-    grouping = by or choose_grouping(attempts)
-    neighbours = stated_neighbours(attempts, {episode.log_id: episode.log for episode in episodes})
+    attempts = grouping.in_shifts(list(map(_on_its_groups_day, attempts, episodes)))
+    chosen = by or grouping.choose_grouping(attempts)
+    names = {episode.log_id: episode.log for episode in episodes}
+    neighbours = grouping.stated_neighbours(attempts, names)
     unplaced: defaultdict[str, list[Episode]] = defaultdict(list)
-    for place in sorted(joining_neighbours(attempts, grouping, by)):
+    for place in sorted(grouping.joining_neighbours(attempts, chosen, by)):
         episode, attempt = episodes[place], attempts[place]
         around = [episodes[index] for index in neighbours.get(place, ()) if index is not None]
         if other := next((near for near in around if near.split != episode.split), None):
@@ -134,7 +117,7 @@ def _same_day(
                 f"It has no `group` label, and was recorded next to {other.log}, which is in "
                 f"{other.split}. It is left out until it has one, or `by` is set under [split].",
             )
-        elif grouping == "day" and attempt.day and not around:
+        elif chosen == "day" and attempt.day and not around:
             unplaced[attempt.day].append(episode)
     for day, of_day in unplaced.items():
         # The day's own group stays. Without one, what is nearest to training does.
@@ -146,7 +129,7 @@ def _same_day(
 
 def _on_its_groups_day(attempt: EpisodeSpan, episode: Episode) -> EpisodeSpan:
     """Date an episode by its group, as a selection may hold a shift's end without its start."""
-    began_earlier = attempt.day and episode.group == day_of(attempt.start_ns - NS_PER_DAY)
+    began_earlier = attempt.day and episode.group == grouping.day_of(attempt.start_ns - NS_PER_DAY)
     return replace(attempt, shift_day=episode.group) if began_earlier else attempt
 
 
@@ -170,7 +153,4 @@ def _overlaps(
 
 
 def _by_log(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
-    by_log = defaultdict(list)
-    for episode in episodes:
-        by_log[episode.log_id].append(episode)
-    return dict(by_log)
+    return group_by(episodes, attrgetter("log_id"))

@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
-from regrasp.core.quantities import MEASURED, Quantity, quantity_of
 from regrasp.core.records import STAMP, Episode, Label, Log
-from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.core.roles import MEASURED, MEDIA_ROLES, Quantity, Role, quantity_of
 from regrasp.core.spelling import fits_name
+from regrasp.profile.logs import StreamSettings
 from regrasp.profile.schema import Profile
-from regrasp.profile.streams import StreamSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +59,11 @@ class Stream:
     def channels(self) -> dict[str, Channel]:
         """Every channel that some message carried."""
         return {channel.name: channel for group in self.series for channel in group.channels}
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The first and last receive time."""
+        return int(self.time_ns[0]), int(self.time_ns[-1])
 
     @cached_property
     def is_sensor(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from regrasp.check.log import Channel, Stream
 from regrasp.core.arrays import BoolArray, Int64Array
-from regrasp.core.quantities import Quantity
+from regrasp.core.roles import Quantity
 from regrasp.core.units import NS_PER_S
 
 MOST_CHANNELS_READ = 64
@@ -50,14 +50,11 @@ class MotionEvidence:
 
     def stops_for(self, start_ns: int, end_ns: int) -> bool:
         """Whether the speeds are exactly zero for just this span, as when the brakes hold."""
-        speeds = [
-            channel for channel, _ in self._moving_channels if channel.quantity is Quantity.VELOCITY
-        ]
+        moving = self._moving_channels
+        speeds = [channel for channel, _ in moving if channel.quantity is Quantity.VELOCITY]
 
-        def is_still(first_ns: int, last_ns: int) -> bool:
-            return all(
-                (abs(speed.between(first_ns, last_ns)) < STANDSTILL).all() for speed in speeds
-            )
+        def is_still(*span: int) -> bool:
+            return all((abs(speed.between(*span)) < STANDSTILL).all() for speed in speeds)
 
         inside = is_still(start_ns + STOP_SLACK_NS, end_ns - STOP_SLACK_NS)
         return inside and not is_still(start_ns - STOP_SLACK_NS, end_ns + STOP_SLACK_NS)

@@ -5,12 +5,14 @@ one expectation on a table of figures, with a row for each thing to check.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.check.dataset import CheckedDataset
+from regrasp.check.extension import Suite
 from regrasp.check.figures import FEWEST_FOR_A_RATE
 from regrasp.check.log import matches
 from regrasp.check.suites import BETWEEN, Row, SuiteRule
@@ -18,6 +20,7 @@ from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
+from regrasp.profile.checks import Expectation
 
 LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
 """These streams are often sent once, and then count for every episode of the log."""
@@ -31,9 +34,8 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
         if not settings.required or settings.role is Role.IGNORE:
             continue
         figures = dataset.stream_figures.filter(pc.field("stream") == name)
-        latched = dataset.curated.streams.filter(
-            (pc.field("stream") == name) & pc.field("role").isin(list(LATCHED_ROLES))
-        )
+        is_latched = (pc.field("stream") == name) & pc.field("role").isin(list(LATCHED_ROLES))
+        latched = dataset.curated.streams.filter(is_latched)
         episodes = dataset.episode_table
         counts = pc.coalesce(
             latched["count"].take(pc.index_in(episodes["log_id"], latched["log_id"])),
@@ -60,14 +62,12 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
             if limit is None:
                 continue
             columns = {name: figures[name] for name in ("episode_id", "stream", "channel")}
-            time_ns = figures[f"{side}_ns"]
+            columns |= {"value": figures[side]}
+            columns |= dict.fromkeys(("start_ns", "end_ns"), figures[f"{side}_ns"])
             bound = f"{'at least' if side == 'min' else 'at most'} {limit:g}"
-            table = pa.table(
-                columns | {"value": figures[side], "start_ns": time_ns, "end_ns": time_ns}
-            )
             yield SuiteRule(
                 f"{limits.channel} of {limits.stream} is {bound}.",
-                table.append_column("bound", pa.repeat(bound, len(table))),
+                pa.table(columns | {"bound": pa.repeat(bound, len(figures))}),
                 BETWEEN,
                 {"column": "value", f"{side}_value": limit},
                 lambda row: (
@@ -107,9 +107,8 @@ def vocabulary_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """Each kind of label with a vocabulary keeps to it. "No failure" is always allowed."""
     vocabulary = dataset.profile.labels.vocabulary
     for kind, words in vocabulary.items():
-        labels = dataset.curated.labels.filter(
-            (pc.field("kind") == kind) & (pc.field("source") != "rule")
-        )
+        labels = dataset.curated.labels
+        labels = labels.filter((pc.field("kind") == kind) & (pc.field("source") != "rule"))
         table = labels.select(["episode_id", "start_ns", "end_ns", "kind", "value"])
         allowed = [*words, NO_FAILURE] if kind == "failure" else list(words)
         yield SuiteRule(
@@ -129,32 +128,24 @@ def custom_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """The profile's own expectations."""
     origin = "regrasp.toml: checks.expect"
     for expect in dataset.profile.checks.expect:
-        yield user_rule(
-            user_table(dataset, expect.table, expect.where, origin),
-            expect.type,
-            expect.arguments,
-            where=expect.where,
-            blocking=expect.blocking,
-            origin=origin,
-        )
+        table = user_table(dataset, expect.table, expect.where, origin)
+        yield user_rule(expect, origin, table, expect.type, expect.arguments)
 
 
 def user_rule(
-    table: pa.Table,
-    expectation_type: str,
-    arguments: Mapping[str, Any],
-    *,
-    where: Mapping[str, str],
-    blocking: bool,
+    stated_in: Expectation | Suite,
     origin: str,
+    table: pa.Table,
+    name: str,
+    arguments: Mapping[str, Any],
     expectation: Any = None,
 ) -> SuiteRule:
     """An expectation of the profile or of a team's suite, whose failures are findings."""
     columns = [str(arguments[key]) for key in COLUMN_ARGUMENTS if key in arguments]
     for column in columns:
         _require_column(table, column, origin)
-    settings = ", ".join(f"{key}={value}" for key, value in {**where, **arguments}.items())
-    description = f"{expectation_type}({settings})"
+    settings = {**stated_in.where, **arguments}.items()
+    description = f"{name}({', '.join(f'{key}={value}' for key, value in settings)})"
     if expectation is not None and expectation.description:
         description = f'"{expectation.description}"'
 
@@ -162,17 +153,8 @@ def user_rule(
         found = ", ".join(f"{column} is {row[column]}" for column in columns) or "a row"
         return f"{found}, which fails {description}. Correct the episode or the expectation."
 
-    return SuiteRule(
-        description,
-        table,
-        expectation_type,
-        arguments,
-        explain,
-        "expectation",
-        blocking,
-        origin,
-        expectation,
-    )
+    rule = SuiteRule(description, table, name, arguments, explain, kind="expectation")
+    return replace(rule, blocking=stated_in.blocking, origin=origin, expectation=expectation)
 
 
 def user_table(
@@ -188,10 +170,8 @@ def _whole_table(dataset: CheckedDataset, name: str) -> pa.Table:
     if name == "channels":
         return dataset.channel_figures.select(["episode_id", "stream", "channel", *CHANNEL_COLUMNS])
     table = dataset.curated.labels if name == "labels" else dataset.curated.episodes
-    duration_s = pc.divide(
-        pc.subtract(table["end_ns"], table["start_ns"]).cast(pa.float64(), safe=False), NS_PER_S
-    )
-    return table.append_column("duration_s", duration_s)
+    duration_ns = pc.subtract(table["end_ns"], table["start_ns"]).cast(pa.float64(), safe=False)
+    return table.append_column("duration_s", pc.divide(duration_ns, NS_PER_S))
 
 
 def _select(table: pa.Table, where: Mapping[str, str], origin: str) -> pa.Table:

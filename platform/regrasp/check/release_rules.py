@@ -31,10 +31,8 @@ class Quarantine:
     @cached_property
     def leaks(self) -> dict[str, str]:
         """The kept episodes that leak from one split into another, with the reason, by id."""
-        dataset = self.dataset
-        return find_leaks(
-            self.kept, dataset.labels, dataset.curated.twins, dataset.profile.split.by
-        )
+        dataset, by = self.dataset, self.dataset.profile.split.by
+        return find_leaks(self.kept, dataset.labels, dataset.curated.twins, by)
 
 
 def defect_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
@@ -73,9 +71,8 @@ def leakage_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
         for episode, shared_ns in shared_with_other_splits(quarantine.kept)
     }
     leaks = [int(episode_id in quarantine.leaks) for episode_id in shared_s]
-    episodes = pa.table(
-        {"episode_id": list(shared_s), "value": list(shared_s.values()), "leaks": leaks}
-    )
+    columns = {"episode_id": list(shared_s), "value": list(shared_s.values()), "leaks": leaks}
+    episodes = pa.table(columns)
     yield SuiteRule(
         "Episodes of different splits share no recorded time.",
         episodes,

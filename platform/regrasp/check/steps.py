@@ -90,7 +90,7 @@ def _validate(task: DatasetTask[Profile]) -> None:
 
 VALIDATE = DatasetStep(
     "check.suites",
-    version=3,
+    version=4,
     asset="quality",
     description="Compares the logs and validates the suites. A defective episode is quarantined.",
     reads=(CURATED, CHECKS, SUITES),

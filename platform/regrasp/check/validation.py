@@ -1,11 +1,16 @@
-"""Validate suites with Great Expectations. Importing this module takes seconds."""
+"""Validate suites with Great Expectations, and write its Data Docs. The import takes seconds."""
 
+import html
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.resources import files
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
+import jinja2
+from great_expectations.core import ExpectationValidationResult
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
@@ -16,16 +21,22 @@ from great_expectations.expectations.registry import (
     get_expectation_impl,
     list_registered_expectation_implementations,
 )
+from great_expectations.render.renderer.content_block import (
+    ValidationResultsTableContentBlockRenderer,
+)
+from great_expectations.render.view import DefaultJinjaComponentView
 
 from regrasp.check.dataset import CheckedDataset
 from regrasp.check.extension import SUITES, Suite
 from regrasp.check.profile_rules import user_rule, user_table
-from regrasp.check.suites import ExpectationOutcome, SuiteRule
+from regrasp.check.suites import ExpectationOutcome, SuiteResult, SuiteRule
 from regrasp.core.errors import ProfileError, UsageError, list_choices
 from regrasp.engine.extensions import naming_errors
 
 NOT_ARGUMENTS = ("severity", "result_format", "catch_exceptions")
 """Settings that every Expectation has, and that say nothing of what it expects."""
+
+UNABRIDGED = ("unexpected_list", "unexpected_index_list", "unexpected_index_query")
 
 
 class Validator:
@@ -91,15 +102,7 @@ def team_rules(suite: Suite, dataset: CheckedDataset) -> Iterator[SuiteRule]:
     for expectation in built.expectations:
         given = expectation.configuration.kwargs
         arguments = {key: given[key] for key in sorted(given) if key not in NOT_ARGUMENTS}
-        yield user_rule(
-            table,
-            expectation.expectation_type,
-            arguments,
-            where=suite.where,
-            blocking=suite.blocking,
-            origin=origin,
-            expectation=expectation,
-        )
+        yield user_rule(suite, origin, table, expectation.expectation_type, arguments, expectation)
 
 
 def _expectation(rule: SuiteRule) -> Any:
@@ -107,9 +110,9 @@ def _expectation(rule: SuiteRule) -> Any:
         return rule.expectation.copy(update={"id": None})  # It may belong to a stored suite.
     known = list_registered_expectation_implementations()
     if rule.type not in known:
+        choices = list_choices(rule.type, known)
         raise ProfileError(
-            f'{rule.origin}: Great Expectations has no "{rule.type}". '
-            f"It has: {list_choices(rule.type, known)}."
+            f'{rule.origin}: Great Expectations has no "{rule.type}". It has: {choices}.'
         )
     try:
         return get_expectation_impl(rule.type)(**rule.arguments)
@@ -135,3 +138,45 @@ def _cannot_be_checked(rule: SuiteRule, cause: str) -> ProfileError:
         f"{rule.origin or 'regrasp.toml'}: {rule.description} cannot be checked: "
         f"{cause.rstrip('.')}. Correct its column or its arguments."
     )
+
+
+def write_data_docs(
+    folder: Path,
+    suites: Sequence[SuiteResult],
+    outcomes: Mapping[str, Sequence[ExpectationOutcome]],
+) -> Path:
+    """Write the Data Docs into a folder as one page that works offline, and return its path.
+
+    Great Expectations' own site loads scripts, styles and a logo from eight hosts, shows no index
+    without them, and writes unexpected values into the page unescaped. So its renderers draw the
+    results, and the page around them is ours.
+    """
+    view = DefaultJinjaComponentView()
+    drawn = [(suite, [_draw(found, view) for found in outcomes[suite.name]]) for suite in suites]
+    source = files("regrasp.check").joinpath("data_docs.html").read_text("utf-8")
+    page = jinja2.Template(source, autoescape=True).render(suites=drawn, registered=SUITES)
+    folder.mkdir(parents=True, exist_ok=True)
+    index = folder / "index.html"
+    index.write_text(page, "utf-8")
+    return index
+
+
+def _draw(outcome: ExpectationOutcome, view: Any) -> tuple[str, str]:
+    """The rule's description, and its result as a table in HTML."""
+    found = {key: value for key, value in outcome.result.result.items() if key not in UNABRIDGED}
+    result = ExpectationValidationResult(
+        success=outcome.passed,
+        expectation_config=outcome.result.expectation_config,
+        result=_escaped(found),
+    )
+    table = ValidationResultsTableContentBlockRenderer.render([result]).to_json_dict()
+    loops = {"section_loop": {"index": 1}, "content_block_loop": {"index": 1}}
+    return outcome.rule.description, str(view.render({"content_block": table, **loops}))
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return html.escape(value) if isinstance(value, str) else value

@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from regrasp.check.across_logs.drift import BiasCorrection, estimate_biases
 from regrasp.check.coverage import Coverage, measure_coverage
-from regrasp.check.dataset import CheckedDataset, Located, records_of
+from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.check.extension import SUITES, ProfileRules, ReleaseRules
-from regrasp.check.findings import compare_logs, refuse_unknown_kinds, with_severities
+from regrasp.check.findings import refuse_unknown_kinds, run_checks, with_severities
 from regrasp.check.release_rules import Quarantine
 from regrasp.check.suites import SuiteResult, SuiteRule, findings_of, summarise
 from regrasp.core.records import Finding
 from regrasp.core.schemas import FINDINGS, Curated
 from regrasp.profile.schema import Profile
+from regrasp.storage.rows import as_records
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,13 @@ class Verdict:
 def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdict:
     """Compare the logs, validate the suites, and write Data Docs if a folder is given."""
     # Great Expectations takes seconds to import, which reading a stored verdict should not cost.
-    from regrasp.check.data_docs import write_data_docs
-    from regrasp.check.validation import Validator, team_rules
+    from regrasp.check.validation import Validator, team_rules, write_data_docs
 
     refuse_unknown_kinds(profile)
     dataset = CheckedDataset(curated, profile)
     log_ids = curated.findings["log_id"].to_pylist()
-    stored = zip(log_ids, records_of(curated.findings, Finding), strict=True)
-    found = list(with_severities([*stored, *compare_logs(dataset)], profile))
+    stored = zip(log_ids, as_records(curated.findings, Finding), strict=True)
+    found = list(with_severities([*stored, *run_checks(dataset)], profile))
     defects = _errors(found, dataset)
 
     # A team's function may open a context of its own, so ours is opened after they have run.
@@ -61,8 +61,10 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
         found += with_severities(findings_of(of_suite, dataset), profile)
 
     quarantine = Quarantine(dataset, _errors(found, dataset), defects)
-    if leaks := _leak_findings(quarantine):
-        found += leaks
+    leaking = quarantine.leaks.items()
+    leaks = (dataset.locate(key, Finding("leakage", "error", reason)) for key, reason in leaking)
+    if reported := list(with_severities(leaks, profile)):
+        found += reported
         quarantine = replace(quarantine, errors=_errors(found, dataset))
     for suite in SUITES.values():
         if isinstance(suite.expectations, ReleaseRules):
@@ -80,15 +82,6 @@ def judge(curated: Curated, profile: Profile, docs_folder: Path | None) -> Verdi
         data_docs=write_data_docs(docs_folder, suites, outcomes) if docs_folder else None,
         corrections=tuple(estimate_biases(dataset)),
     )
-
-
-def _leak_findings(quarantine: Quarantine) -> list[Located]:
-    dataset = quarantine.dataset
-    found = (
-        dataset.locate(episode_id, Finding("leakage", "error", reason))
-        for episode_id, reason in quarantine.leaks.items()
-    )
-    return list(with_severities(found, dataset.profile))
 
 
 def _errors(found: Iterable[Located], dataset: CheckedDataset) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-MOST_CHOICES_SHOWN = 30
+MOST_CHOICES_SHOWN, MOST_NAMES_SHOWN = 30, 3
 
 
 class RegraspError(Exception):
@@ -58,6 +58,3 @@ def first_few(names: Sequence[str], most: int) -> str:
 def name_some(names: Iterable[str]) -> str:
     """The first few names, and how many more there are."""
     return first_few(list(dict.fromkeys(names)), MOST_NAMES_SHOWN)
-
-
-MOST_NAMES_SHOWN = 3

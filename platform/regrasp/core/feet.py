@@ -57,9 +57,8 @@ def _feet_in(series: Series) -> Iterator[Foot]:
     if all(axis in places for axis in WRENCH_AXES):
         wrench = series.values[:, [places[axis] for axis in WRENCH_AXES]]
         force = wrench[:, :3]
-        heaviest = np.median(
-            force[np.argsort(np.linalg.norm(force, axis=1))[len(force) // 2 :]], axis=0
-        )
+        by_size = np.argsort(np.linalg.norm(force, axis=1))
+        heaviest = np.median(force[by_size[len(force) // 2 :]], axis=0)
         load = force @ heaviest / (float(np.linalg.norm(heaviest)) or 1)
         yield Foot(_name(series.stream), series.stream, series.time_ns, load, wrench)
         return

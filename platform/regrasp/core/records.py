@@ -1,8 +1,9 @@
 """The records that steps hand to each other."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ STAMP = "stamp_ns"
 Severity = Literal["info", "warning", "error"]
 LabelSource = Literal["rule", "model", "import", "review"]
 Split = Literal["train", "validation", "test"]
+Record = TypeVar("Record")
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,8 @@ class Log:
     @property
     def span_ns(self) -> tuple[int, int]:
         """The first and last receive time. A log holds at least one message."""
-        times = [self.times(name) for name, table in self.streams.items() if len(table)]
-        return min(int(each[0]) for each in times), max(int(each[-1]) for each in times)
+        held = [self.times(name) for name, table in self.streams.items() if len(table)]
+        return min(int(times[0]) for times in held), max(int(times[-1]) for times in held)
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,14 @@ class Episode:
     group: str
     split: Split
 
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        return self.start_ns, self.end_ns
+
+    @property
+    def length_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -169,3 +180,16 @@ class CodeOrigin:
     origin: str
     """A package with its version, or a file of the home."""
     sha256: str
+
+
+def times_of(about: Label | Finding) -> tuple[int, int]:
+    """The start and the end of one that is known to have both, as a clipped label is."""
+    return about.start_ns or 0, about.end_ns or 0
+
+
+def group_by(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+    """The records of each key. Keys and records keep the order in which they come."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return dict(groups)

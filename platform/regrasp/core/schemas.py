@@ -82,8 +82,7 @@ MEDIA = pa.schema(
         ("stream", pa.string()),
         ("role", pa.string()),
         ("chunk", pa.int64()),
-        ("start_ns", pa.int64()),
-        ("end_ns", pa.int64()),
+        *SPAN,
         ("time_ns", pa.list_(pa.int64())),
         ("format_version", pa.int64()),
         ("encoding", pa.string()),
@@ -93,7 +92,7 @@ MEDIA = pa.schema(
 
 FIGURES = pa.schema(
     [
-        ("log_id", pa.string()),
+        LOG_ID,
         ("episode_id", pa.string()),
         ("stream", pa.string()),  # null in the one row about the whole episode
         ("channel", pa.string()),  # null in the rows about a whole stream

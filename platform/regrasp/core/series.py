@@ -119,17 +119,15 @@ def stretches(time_ns: Int64Array, values: NDArray[Any]) -> Iterator[tuple[Any, 
 def resample(time_ns: Int64Array, values: Float64Array, at_ns: Int64Array) -> Float64Array:
     """Values or rows of them at other times, by straight lines. The ends are held."""
     known, wanted = time_ns - time_ns[0], at_ns - time_ns[0]
-    columns = [
-        np.interp(wanted, known, each)
-        for each in values.reshape(len(known), -1 if values.size else 0).T
-    ]
+    by_column = values.reshape(len(known), -1 if values.size else 0).T
+    columns = [np.interp(wanted, known, column) for column in by_column]
     return np.array(columns).T.reshape(len(wanted), *values.shape[1:])
 
 
 def rate_of(time_ns: Int64Array, values: Float64Array, seconds: float) -> Float64Array:
     """The change per second, across a window centred on each sample."""
     half_ns = to_ns(seconds / 2)
-    before, after = (resample(time_ns, values, time_ns + each) for each in (-half_ns, half_ns))
+    before, after = (resample(time_ns, values, time_ns + side * half_ns) for side in (-1, 1))
     return (after - before) / seconds
 
 

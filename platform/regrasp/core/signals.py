@@ -1,17 +1,23 @@
-"""Slice signals by time and channel, and find where the log was silent."""
+"""Slice signals by time and channel, find silences, and convert to and from a wide table."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
 
-from regrasp.core.arrays import BoolArray
+from regrasp.core.arrays import BoolArray, FloatArray
 from regrasp.core.records import Example, Signals
 from regrasp.core.units import NS_PER_S
 
 ROUNDING_NS = 10_000
 """Times that were once floats are off by less, so a row meant for a step never misses it."""
+AGE_PRECISION_NS = 1_000
 SILENT_AFTER_INTERVALS = 3
+
+TIME = "time_ns"
+SUFFIXES = {"last": "", "low": ":min", "high": ":max", "age_s": ":age_s"}
 
 
 def between(signals: Signals, start_ns: int, end_ns: int) -> Signals:
@@ -87,4 +93,28 @@ def _arrays(signals: Signals) -> dict[str, Any]:
     return {"last": signals.last, "low": signals.low, "high": signals.high, "age_s": signals.age_s}
 
 
-AGE_PRECISION_NS = 1_000
+def to_wide(signals: Signals, dtype: DTypeLike = np.float64) -> pa.Table:
+    """`time_ns`, then for each channel its last value, `:min`, `:max` and, as float32, `:age_s`."""
+    columns = {
+        channel + suffix: np.ascontiguousarray(
+            getattr(signals, field)[:, index], np.float32 if field == "age_s" else dtype
+        )
+        for index, channel in enumerate(signals.channels)
+        for field, suffix in SUFFIXES.items()
+    }
+    return pa.table({TIME: signals.time_ns, **columns})
+
+
+def from_wide(table: pa.Table, channels: Sequence[str]) -> Signals:
+    """The named channels of a wide table. A column that it lacks is NaN."""
+    present = set(table.column_names)
+
+    def matrix(suffix: str) -> FloatArray:
+        values = np.full((len(table), len(channels)), np.nan)
+        for index, channel in enumerate(channels):
+            if channel + suffix in present:
+                values[:, index] = table[channel + suffix].to_numpy()
+        return values
+
+    time_ns, (last, low, high, age_s) = table[TIME].to_numpy(), map(matrix, SUFFIXES.values())
+    return Signals(time_ns, tuple(channels), last, low, high, age_s.astype(np.float32))

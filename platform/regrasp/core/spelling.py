@@ -28,7 +28,7 @@ def fits_name(name: str, patterns: Iterable[str]) -> bool:
     Names such as `force[0]` fit themselves, though brackets are also a wildcard.
     """
     plain = plain_name(name)
-    return any(plain == each or fnmatchcase(plain, each) for each in map(plain_name, patterns))
+    return any(plain == shape or fnmatchcase(plain, shape) for shape in map(plain_name, patterns))
 
 
 def in_natural_order(name: str) -> tuple[str, ...]:

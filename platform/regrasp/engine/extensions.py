@@ -197,7 +197,10 @@ def naming_errors(
     code: CodeOrigin | None, doing: str, failure: type[RegraspError] = RegraspError
 ) -> AbstractContextManager[None]:
     """Turn an error in a team's code into a message that names its file or package."""
-    if code is None:
-        return nullcontext()
+    return plugin_of(code).running(doing, failure) if code else nullcontext()
+
+
+def plugin_of(code: CodeOrigin) -> Plugin:
+    """The home's file that holds some code, so that errors give its line, or else its package."""
     in_home = (file for file in home_files() if file.sha256 == code.sha256)
-    return next(in_home, Plugin(f"{code.origin}:", b"")).running(doing, failure)
+    return next(in_home, Plugin(f"{code.origin}:", b""))

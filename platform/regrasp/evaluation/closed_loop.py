@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from regrasp.engine.extensions import ExtensionPoint
-from regrasp.profile.safety import SafetySettings
+from regrasp.profile.model import SafetySettings
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model

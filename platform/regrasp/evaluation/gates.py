@@ -9,7 +9,7 @@ from regrasp.evaluation.closed_loop import RolloutResult
 from regrasp.evaluation.record import Estimate, Evaluation, Measures
 from regrasp.evaluation.summary import MEASURES, cell
 from regrasp.models.recovery import RecoveryTable
-from regrasp.profile.safety import SafetySettings
+from regrasp.profile.model import SafetySettings
 
 if TYPE_CHECKING:
     from regrasp.evaluation.protocol import EpisodeResult

@@ -19,7 +19,7 @@ from regrasp.evaluation.gates import (
 )
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.profile.load import load_profile
-from regrasp.profile.safety import SafetySettings
+from regrasp.profile.model import SafetySettings
 from regrasp.registry.history import GATES, history_of
 from regrasp.registry.lookup import find_model, open_registry
 from regrasp.registry.mirror import sync_mlflow

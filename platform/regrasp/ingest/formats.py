@@ -1,8 +1,7 @@
 """The registered formats, and the order in which they may claim files."""
 
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.engine.extensions import Extension, ExtensionPoint, home_files
-from regrasp.engine.plugins import Plugin
+from regrasp.engine.extensions import Extension, ExtensionPoint, plugin_of
 from regrasp.ingest.bags.formats import BAG_FORMATS
 from regrasp.ingest.containers.formats import CONTAINER_FORMATS
 from regrasp.ingest.source import Format, LogSource
@@ -41,6 +40,4 @@ def format_of(source: LogSource) -> Format:
 def _checked(extension: Extension[Format]) -> Format:
     if extension.code is None:
         return extension.value
-    reference = f"{extension.code.origin}:"
-    files = (file for file in home_files() if file.reference == reference)
-    return CheckedFormat(extension.value, next(files, Plugin(reference, b""))).as_format()
+    return CheckedFormat(extension.value, plugin_of(extension.code)).as_format()

@@ -6,8 +6,7 @@ from regrasp.engine.data import LOG, RunContext, Source, Summary
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import as_table, labels_in_force
-from regrasp.label.rules.apply import apply_rules, chosen_rules
-from regrasp.label.rules.custom import CustomRule
+from regrasp.label.rules.apply import CustomRule, apply_rules, chosen_rules
 from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
 from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.schema import Profile

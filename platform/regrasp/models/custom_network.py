@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError
-from regrasp.core.wide import from_wide
+from regrasp.core.signals import from_wide
 from regrasp.engine.plugins import Plugin
 from regrasp.models.distributed_training import FEATURES_PER_INPUT, StepScales, train_on_release
 from regrasp.models.ensemble import trace

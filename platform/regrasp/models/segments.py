@@ -10,8 +10,7 @@ import numpy as np
 from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.labels.precedence import SURE
 from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of
-from regrasp.core.labels.verdict import verdict_of
+from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of, verdict_of
 from regrasp.core.records import Example, Label
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded

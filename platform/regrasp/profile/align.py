@@ -1,4 +1,4 @@
-"""The `[align]` and `[episodes]` sections."""
+"""The `[align]`, `[episodes]` and `[split]` sections."""
 
 from typing import Literal, Self
 
@@ -89,3 +89,14 @@ class EpisodeSettings(Section):
         if self.by == "topic" and self.stream is None:
             raise ValueError('by = "topic" needs the topic, such as stream = "/attempt".')
         return self
+
+
+class SplitSettings(Section):
+    """How episodes are held out. A group keeps its split in every later release."""
+
+    by: Literal["day", "log", "time"] | None = None
+    """What groups the episodes that have no `group` label. Left out, the logs decide."""
+    test: float = Field(default=0.2, ge=0, le=0.5)
+    """The share of episodes held out for scoring."""
+    validation: float = Field(default=0.1, ge=0, lt=0.5)
+    """The share of episodes marked for tuning."""

@@ -1,6 +1,12 @@
-"""The `[labels]` section."""
+"""The `[labels]` and `[rules]` sections."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
 
 from regrasp.profile.section import Section
+
+RuleKind = Literal["contact", "slip", "failure", "outcome", "state", "action", "safety", "teleop"]
 
 
 class LabelSettings(Section):
@@ -24,7 +30,6 @@ class LabelSettings(Section):
     """Values to replace on import, such as `{ 3 = "collision", dropped = "failure" }`."""
     vocabulary: dict[str, tuple[str, ...]] = {}
     """The values allowed for each kind. A kind that is left out allows any."""
-
     by_example: bool = True
     """Whether a model learns from the labelled episodes, and labels the others."""
 
@@ -36,3 +41,26 @@ class LabelSettings(Section):
         """
         success = [self.success] if self.success else []
         return (*self.failures, *success, *self.columns.values())
+
+
+class RuleSettings(Section):
+    """The rules that label without examples."""
+
+    use: tuple[RuleKind, ...] = get_args(RuleKind)
+    """The built-in rules to apply. With tactile pads they expect a grasp, a carry and a release."""
+    skip: tuple[str, ...] = ()
+    """Rules to switch off, by name. One that your team registered runs unless it is listed here."""
+    custom: tuple[str, ...] = ()
+    """Your own, as `"file:function"`, for a function in the home's `rules/file.py`."""
+    contact_sigmas: float = Field(default=12.0, gt=0)
+    """How far touch must rise above rest to be a contact, in standard deviations of its noise."""
+    shortest_contact_s: float = Field(default=0.1, gt=0, le=60)
+    """Briefer contacts are dropped, and briefer interruptions of a contact are bridged."""
+    slip_share: float = Field(default=0.06, gt=0, lt=1)
+    """The share of a tactile pad's load that must move to other taxels to count as a slip."""
+    unexpected_force_n: float = Field(default=15.0, gt=0)
+    """A force on the wrist that the task never needs."""
+    clearance_m: float = Field(default=1.1, gt=0)
+    """How far to either side of a driving robot nothing may step in."""
+    teleoperated: tuple[str, ...] = ("action", "actions", "*teleop*", "*leader*")
+    """The streams that a person's hand commands, with `*` as a wildcard."""

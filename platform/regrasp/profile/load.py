@@ -1,19 +1,44 @@
-"""Read a profile, and change a part of it."""
+"""Read and edit a profile, and explain its mistakes in the file's words and not the parser's."""
 
+import json
+import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
-from regrasp.core.errors import ProfileError
-from regrasp.core.spelling import plain_word
-from regrasp.profile.mistakes import explain_error, explain_syntax
+from regrasp.core.errors import ProfileError, list_choices
+from regrasp.core.spelling import plain_word, toml_key
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import respell
+from regrasp.profile.spelling import bare_type, choices_of, is_section, respell
 
 MOST_BYTES = 2**20
 MOST_MISTAKES_SHOWN = 10
+
+MOST_CHARACTERS_SHOWN = 80
+
+# The first expression found in the line at fault gives the advice.
+SYNTAX_ADVICE = {
+    r"[“”„‘’]": 'Replace the curly quotes with straight ones (").',  # noqa: RUF001
+    r"[\u00a0\u2000-\u200b\u202f\u3000]": "It holds a special space. Type the line again.",
+    r"^\s*```": "Remove the code fence.",
+    r"^\s*\[[^\"']*/": 'Quote a name that holds a slash, as in [streams."/wrench"].',
+    r"=\s*\"[^\"]*\\": "Write backslashes twice, or put the text in single quotes.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"=\s*-?\d+,\d": "Write a decimal point, or brackets around a list.",
+    r"=\s*(#|$)": "Give it a value, or remove the line.",
+    r"=\s*\[?\s*(?!true|false)[^\s\d\"'\[{+-]": 'Put text in quotes, as in role = "wrench".',
+    r"^\s*\w+\s*:": "Write key = value.",
+}
+EXPECTED = {
+    "model_type": "a section",
+    "dict_type": "a table such as { name = ... }",
+    "tuple_type": "a list such as [1, 2]",
+    "string_type": "text in quotes",
+}
 
 
 def load_profile(path: Path) -> Profile:
@@ -36,12 +61,12 @@ def parse_profile(text: str, origin: str) -> Profile:
     try:
         return Profile.model_validate(respell(tomllib.loads(text), Profile))
     except tomllib.TOMLDecodeError as error:
-        raise ProfileError(f"{origin}: {explain_syntax(error, text)}") from None
+        raise ProfileError(f"{origin}: {_explain_syntax(error, text)}") from None
     except RecursionError:
         raise ProfileError(f"{origin}: nests lists or tables too deeply. Flatten them.") from None
     except ValidationError as invalid:
-        by_place = {explain_error(each): None for each in invalid.errors()}
-        mistakes = [f"{origin}: {each}" for each in list(by_place)[:MOST_MISTAKES_SHOWN]]
+        distinct = list(dict.fromkeys(map(_explain_error, invalid.errors())))
+        mistakes = [f"{origin}: {mistake}" for mistake in distinct[:MOST_MISTAKES_SHOWN]]
         raise ProfileError("\n".join(mistakes)) from None
     except ValueError:
         raise ProfileError(f"{origin}: holds a number too long to read. Correct it.") from None
@@ -63,4 +88,74 @@ def set_key(text: str, section: str, key: str, value: Any) -> str:
 
 
 def _as_spelled(key: str, table: dict[str, Any]) -> str:
-    return next((each for each in table if plain_word(each) == key), key)
+    return next((typed for typed in table if plain_word(typed) == key), key)
+
+
+def _explain_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The line that is no TOML, and the likely reason."""
+    cause, _, position = str(error).partition(" (at ")
+    lines = text.split("\n")
+    found = re.search(r"line (\d+)", position)
+    number = int(found[1]) if found else len(text.rstrip().split("\n"))
+    line = lines[number - 1].strip("\r\t ")
+    fitting = (advice for sign, advice in SYNTAX_ADVICE.items() if re.search(sign, line))
+    advice = next(fitting, f"{cause}.")
+    if cause.startswith("Cannot"):
+        advice = "This section or key is already given above. Merge the two."
+    return f"line {number} is not valid TOML: {line[:MOST_CHARACTERS_SHOWN]}\n{advice}"
+
+
+def _explain_error(error: ErrorDetails) -> str:
+    """The key that is wrong, and the values or keys that would be right."""
+    path, kind = _follow(error["loc"])
+    if error["type"] == "extra_forbidden":
+        return _explain_unknown_key(path, str(error["loc"][-1]), kind)
+    if path == ["format"] and isinstance(error["input"], int):
+        return f"format = {_shown(error['input'])} is not known to this regrasp. Upgrade regrasp."
+    if choices := choices_of(kind):
+        valid = list_choices(str(error["input"]), map(json.dumps, choices))
+        return f"{_place(path)} is {_shown(error['input'])}. It can be: {valid}."
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if error["type"] in EXPECTED:
+        cause = f"should be {EXPECTED[error['type']]}"
+    given = "" if isinstance(error["input"], dict) else f" = {_shown(error['input'])}"
+    return f"{_place(path)}{given}: {cause.rstrip('.')}."
+
+
+def _explain_unknown_key(path: Sequence[str | int], key: str, section: Any) -> str:
+    where = f"[{_place(path)}]" if path else "the profile"
+    if plain_word(key) in section.model_fields:
+        return f'{where} has "{key}" twice, in two spellings. Keep one.'
+    homes = [
+        f"[{name}]"
+        for name, field in Profile.model_fields.items()
+        if plain_word(key) in getattr(field.annotation, "model_fields", ())
+    ]
+    hint = f" That key belongs under {' or '.join(homes)}." if homes else ""
+    choices = list_choices(key, section.model_fields)
+    return f'{where} has no key "{key}".{hint} It has: {choices}.'
+
+
+def _follow(location: Sequence[str | int]) -> tuple[list[str | int], Any]:
+    """As much of an error's location as names keys of the schema, and the type found there."""
+    path: list[str | int] = []
+    kind: Any = Profile
+    for step in location:
+        if is_section(kind) and step in kind.model_fields:
+            kind = kind.model_fields[step].annotation
+        elif get_origin(kind) in (dict, tuple):
+            kind = get_args(kind)[1 if get_origin(kind) is dict else 0]
+        else:
+            break
+        kind = bare_type(kind)
+        path.append(step)
+    return path, kind
+
+
+def _place(path: Sequence[str | int]) -> str:
+    steps = [f"#{step + 1}" if isinstance(step, int) else toml_key(step) for step in path]
+    return ".".join(steps).replace(".#", " #") or "the profile"
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)[:MOST_CHARACTERS_SHOWN]

@@ -1,4 +1,4 @@
-"""The `[logs]` section."""
+"""The `[logs]` and `[streams."NAME"]` sections."""
 
 import io
 from typing import Literal
@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator
 
+from regrasp.core.roles import Role
 from regrasp.core.spelling import fits_name, toml_text
 from regrasp.profile.pattern import compile_pattern
 from regrasp.profile.section import Section
@@ -45,11 +46,9 @@ class LogSettings(Section):
     """The sheet of a workbook to read. Needed only if several hold a time column."""
     encoding: str = "utf-8"
     """The encoding of CSV logs, such as `"cp1252"` or `"utf-16"`."""
-
     definitions: dict[str, str] = {}
     """For each ROS type that a bag does not define, such as `"acme_msgs/Grip"`, the text of its
     `.msg` file."""
-
     not_media: tuple[str, ...] = ()
     """Streams, or arrays such as `"/pad:data.*"`, that hold neither pictures nor sound, and are
     stored as channels though they could. The `withheld` finding gives the name to list."""
@@ -81,3 +80,20 @@ class LogSettings(Section):
             return io.TextIOWrapper(io.BytesIO(), encoding=name).encoding
         except LookupError:
             raise ValueError('is no encoding. Give one such as "cp1252"') from None
+
+
+class StreamSettings(Section):
+    """What one stream is, and what is expected of it."""
+
+    role: Role | None = None
+    """What the stream measures. Left out, the reader's guess holds."""
+    rate_hz: float | None = Field(default=None, gt=0)
+    """The rate at which messages are expected."""
+    required: bool = False
+    """Whether an episode without this stream is quarantined."""
+    channels: tuple[str, ...] = ()
+    """The channels that models may see, with `*` as a wildcard. Left out, all that are signals."""
+    exclude: tuple[str, ...] = ()
+    """Channels that models never see, because they state the answer or only count up."""
+    units: dict[str, str] = {}
+    """The unit of each channel, with `*` as a wildcard, such as `"position.*" = "rad"`."""

@@ -1,4 +1,4 @@
-"""Hold the names in a profile against those in the logs."""
+"""Check the names of streams and columns in a profile against those in the logs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -28,14 +28,12 @@ def check_profile(profile: Profile, held: Held, origin: str) -> None:
 
 
 def _unknown_streams(profile: Profile, held: Held) -> Iterator[str]:
-    """Each name is sought as its step seeks it, so that none passes here and is without effect."""
-    align, privacy = profile.align, profile.privacy
+    """Each name is matched as its step matches it, so that no accepted name is without effect."""
+    align, privacy, marker = profile.align, profile.privacy, profile.episodes.stream
     unknown = {
         "[streams]": [name for name in profile.streams if name not in held],
         "[align]": [name for name in (*align.clocks, align.reference) if name and name not in held],
-        "[episodes]": [
-            name for name in [profile.episodes.stream] if name and not _fits(name, held)
-        ],
+        "[episodes]": [marker] if marker and not _fits(marker, held) else [],
         "[privacy]": [
             *(name for name in (*privacy.no_people, *privacy.zones) if not _lists_any(name, held)),
             *(name for name in privacy.registered if name not in held),

@@ -5,20 +5,15 @@ from typing import Any, Literal
 
 from regrasp.core.records import Log
 from regrasp.core.roles import Role
-from regrasp.profile.align import AlignSettings, EpisodeSettings
+from regrasp.profile.align import AlignSettings, EpisodeSettings, SplitSettings
 from regrasp.profile.checks import CheckSettings
-from regrasp.profile.fleet import FleetSettings
-from regrasp.profile.flow import FlowSettings
-from regrasp.profile.labels import LabelSettings
-from regrasp.profile.logs import LogSettings
-from regrasp.profile.model import ModelSettings
+from regrasp.profile.flow import FleetSettings, FlowSettings
+from regrasp.profile.labels import LabelSettings, RuleSettings
+from regrasp.profile.logs import LogSettings, StreamSettings
+from regrasp.profile.model import ModelSettings, SafetySettings
 from regrasp.profile.privacy import PrivacySettings
-from regrasp.profile.rules import RuleSettings
-from regrasp.profile.safety import SafetySettings
 from regrasp.profile.section import Section
 from regrasp.profile.spatial import SpatialSettings
-from regrasp.profile.split import SplitSettings
-from regrasp.profile.streams import StreamSettings
 
 PROFILE_FILE = "regrasp.toml"
 UNLISTED_STREAM = StreamSettings()
@@ -41,7 +36,6 @@ class Profile(Section):
     split: SplitSettings = SplitSettings()
     model: ModelSettings = ModelSettings()
     safety: SafetySettings = SafetySettings()
-
     fleet: FleetSettings = FleetSettings()
     flow: FlowSettings = FlowSettings()
     steps: dict[str, dict[str, Any]] = {}

@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from regrasp.core.spelling import (
-    plain_word,
-)
+from regrasp.core.spelling import plain_word
 
 
 def respell(value: Any, annotation: Any) -> Any:
@@ -18,10 +16,10 @@ def respell(value: Any, annotation: Any) -> Any:
     if is_section(kind) and isinstance(value, dict):
         return _respell_section(value, kind)
     if get_origin(kind) is dict and isinstance(value, dict):
-        return {name: respell(each, get_args(kind)[1]) for name, each in value.items()}
+        return {name: respell(item, get_args(kind)[1]) for name, item in value.items()}
     if get_origin(kind) is tuple and get_args(kind)[-1] is Ellipsis:
         items = value if isinstance(value, list) else [value]
-        return [respell(each, get_args(kind)[0]) for each in items]
+        return [respell(item, get_args(kind)[0]) for item in items]
     if isinstance(value, bool) and kind in (int, float):
         return json.dumps(value)  # As text it is refused. As a flag it would pass for 1 or 0.
     if isinstance(value, str) and plain_word(value) in choices_of(kind):
@@ -34,7 +32,7 @@ def bare_type(annotation: Any) -> Any:
     if get_origin(annotation) is Annotated:
         return bare_type(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        members = [each for each in get_args(annotation) if each is not NoneType]
+        members = [member for member in get_args(annotation) if member is not NoneType]
         return bare_type(members[0]) if len(members) == 1 else annotation
     return annotation
 

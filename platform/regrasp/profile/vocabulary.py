@@ -26,7 +26,6 @@ SPELLINGS = {
     "failure": _spellings(none=f"{GOOD} {NOTHING_FAILED}"),
 }
 
-
 NO_VALUE = re.compile(
     r"[\W_]*(|n[\W_]*a|n[./]+[dv]|k\.[\W_]*a|nan|nat|null|nil|undefined|missing_value|no_data"
     r"|unknown|unk|unclear|unsure|unspecified|undetermined|unlabell?ed|tb[acd]|to_?do|idk"
@@ -55,7 +54,7 @@ def standard_value(kind: str, value: str, settings: LabelSettings) -> str:
     renamed = (new for old, new in settings.rename.items() if _plain_value(old) == word)
     value = next(renamed, value.strip())
     word = _plain_value(value)
-    listed = (each for each in settings.vocabulary.get(kind, ()) if _plain_value(each) == word)
+    listed = (known for known in settings.vocabulary.get(kind, ()) if _plain_value(known) == word)
     return SPELLINGS.get(kind, {}).get(word.rstrip(".")) or next(listed, value)
 
 

@@ -19,9 +19,8 @@ from mlflow.types import ColSpec, Schema
 from regrasp.core.errors import UsageError
 from regrasp.core.records import CodeOrigin, Example, Signals
 from regrasp.core.series import during
-from regrasp.core.signals import select
+from regrasp.core.signals import SUFFIXES, TIME, from_wide, select, to_wide
 from regrasp.core.units import NS_PER_S
-from regrasp.core.wide import SUFFIXES, TIME, from_wide, to_wide
 from regrasp.models.model import Model
 
 EPISODE = "episode_id"

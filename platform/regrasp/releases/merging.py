@@ -10,7 +10,7 @@ from regrasp.check.leakage import find_leaks, shared_with_other_splits
 from regrasp.core.records import Episode, Label, Split
 from regrasp.core.series import Span, overlaps
 from regrasp.ingest.copies.signature import Twins
-from regrasp.profile.split import SplitSettings
+from regrasp.profile.align import SplitSettings
 from regrasp.storage.release import Release
 from regrasp.storage.rows import as_records, labels_by_episode, without
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from regrasp.align.grouping import day_of
 from regrasp.core.errors import UsageError, list_choices, name_some
-from regrasp.core.labels.verdict import causes_of
+from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
 from regrasp.privacy.stand_ins import STAND_IN

@@ -9,9 +9,8 @@ import numpy as np
 
 from regrasp.check.log import Channel, CheckedLog, Stream, rows_between
 from regrasp.core.arrays import Float64Array
-from regrasp.core.quantities import Quantity
 from regrasp.core.records import Episode, Finding, Log
-from regrasp.core.roles import IMAGE_ROLES, words_of
+from regrasp.core.roles import IMAGE_ROLES, Quantity, words_of
 from regrasp.profile.schema import Profile
 
 BUCKETS = 240
@@ -20,17 +19,10 @@ MOST_LANES = 6
 MOST_TRACES = 3
 JOINED_INTERVALS = 3.5
 """Samples further apart than this many usual intervals are not joined by a line."""
-DRAWN_BY_DEFAULT = (
-    Quantity.FORCE,
-    Quantity.POSITION,
-    Quantity.TOUCH,
-    Quantity.VELOCITY,
-    Quantity.INERTIAL,
-    Quantity.EFFORT,
-    Quantity.UNKNOWN,
-    Quantity.COMMAND,
-)
-"""The quantities that are drawn though no finding names them, the most informative first."""
+MOST_INFORMATIVE = Quantity.FORCE, Quantity.POSITION, Quantity.TOUCH, Quantity.VELOCITY
+LESS_INFORMATIVE = Quantity.INERTIAL, Quantity.EFFORT, Quantity.UNKNOWN, Quantity.COMMAND
+DRAWN_BY_DEFAULT = MOST_INFORMATIVE + LESS_INFORMATIVE
+"""The quantities that are drawn though no finding names them, in this order."""
 ROTATIONAL = {"torque", "angular", "gyro", "orientation", "rotation"}
 """Channels with these words have another unit than the rest of their quantity."""
 IMAGE_FIGURES = ("brightness", "motion")
@@ -58,9 +50,7 @@ def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> 
     """The channels that findings name, then those of their streams, then the default ones."""
     candidates = []
     for stream in CheckedLog(log, [episode], [], Profile()).streams:
-        messages = " ".join(
-            finding.message for finding in findings if finding.stream == stream.name
-        )
+        messages = " ".join(found.message for found in findings if found.stream == stream.name)
         for place, channels in enumerate(_groups(stream, messages)):
             is_named = _is_named(channels[0], messages)
             rank = not is_named, place, not messages, _rank(channels[0].quantity)
@@ -77,18 +67,14 @@ def _is_named(channel: Channel, messages: str) -> bool:
 
 
 def _rank(quantity: Quantity) -> int:
-    return (
-        DRAWN_BY_DEFAULT.index(quantity) if quantity in DRAWN_BY_DEFAULT else len(DRAWN_BY_DEFAULT)
-    )
+    return (*DRAWN_BY_DEFAULT, quantity).index(quantity)
 
 
 def _groups(stream: Stream, messages: str) -> list[list[Channel]]:
     """For each quantity a few channels. Those that the messages name come first."""
     groups: dict[tuple[Quantity, bool], list[Channel]] = {}
-    for channel in sorted(
-        stream.channels.values(),
-        key=lambda channel: (not _is_named(channel, messages), _rank(channel.quantity)),
-    ):
+    by_quantity = sorted(stream.channels.values(), key=lambda channel: _rank(channel.quantity))
+    for channel in sorted(by_quantity, key=lambda channel: not _is_named(channel, messages)):
         is_figure = stream.role in IMAGE_ROLES and channel.name in IMAGE_FIGURES
         is_named = stream.role not in IMAGE_ROLES and _is_named(channel, messages)
         if is_figure or is_named or channel.quantity in DRAWN_BY_DEFAULT:
@@ -115,13 +101,13 @@ def _lane(stream: str, channels: Sequence[Channel], episode: Episode) -> Lane | 
 
 def _envelope(channel: Channel, episode: Episode) -> Float64Array:
     """Each bucket's lowest and highest value, or NaN where the channel has none."""
-    rows = rows_between(channel.time_ns, episode.start_ns, episode.end_ns)
+    rows = rows_between(channel.time_ns, *episode.span_ns)
     finite = np.isfinite(channel.values[rows])
     values, time_ns = channel.values[rows][finite], channel.time_ns[rows][finite]
     envelope = np.full((2, BUCKETS), np.nan)
     if not len(values):
         return envelope
-    places = (time_ns - episode.start_ns) * (BUCKETS / (episode.end_ns - episode.start_ns + 1))
+    places = (time_ns - episode.start_ns) * (BUCKETS / (episode.length_ns + 1))
     if len(values) > 1:
         centres, intervals = np.arange(BUCKETS) + 0.5, np.diff(places)
         is_joined = np.pad(intervals <= JOINED_INTERVALS * np.median(intervals), 1)

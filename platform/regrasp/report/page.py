@@ -26,11 +26,9 @@ def render_page(
     """
     sources = [files("regrasp").joinpath(script).read_text("utf-8") for script in scripts]
     digests = [base64.b64encode(hashlib.sha256(source.encode()).digest()) for source in sources]
-    return (
-        _environment(package)
-        .get_template(template)
-        .render(scripts=sources, script_hashes=[digest.decode() for digest in digests], **context)
-    )
+    page = _environment(package).get_template(template)
+    hashes = [digest.decode() for digest in digests]
+    return page.render(scripts=sources, script_hashes=hashes, **context)
 
 
 @cache
@@ -58,6 +56,4 @@ def _duration(seconds: float) -> str:
 
 def _json(value: object) -> Markup:
     """Records as JSON that cannot end its `script` element. NaN and infinity become null."""
-    return htmlsafe_json_dumps(
-        value, lambda records: to_json(records, inf_nan_mode="null").decode()
-    )
+    return htmlsafe_json_dumps(value, lambda data: to_json(data, inf_nan_mode="null").decode())

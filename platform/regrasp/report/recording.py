@@ -39,7 +39,7 @@ class EpisodeContent:
     scored: "tuple[str, Prediction] | None" = None
 
     def frames(self, stream: str) -> Iterator[Frame]:
-        return frames_between(self.media, stream, self.episode.start_ns, self.episode.end_ns)
+        return frames_between(self.media, stream, *self.episode.span_ns)
 
     def scored_by(self, name: str, model: "Model") -> "EpisodeContent":
         return replace(self, scored=(name, model.predict(replace(self.log, frames=self.frames))))
@@ -69,9 +69,8 @@ class Canvas:
         rows = (time_ns >= episode.start_ns) & (time_ns <= episode.end_ns)
         elapsed = (time_ns[rows] - episode.start_ns).astype("timedelta64[ns]")
         scalars = self.rr.Scalars.columns(scalars=values[rows].astype(np.float64))
-        self.stream.send_columns(
-            _path(*path), [self.rr.TimeColumn(TIMELINE, duration=elapsed)], scalars
-        )
+        times = self.rr.TimeColumn(TIMELINE, duration=elapsed)
+        self.stream.send_columns(_path(*path), [times], scalars)
 
 
 @dataclass(frozen=True)
@@ -104,9 +103,7 @@ def record(content: EpisodeContent, out: Path | None) -> None:
 
 def _draw_signals(canvas: Canvas) -> None:
     log, derived = canvas.content.log, canvas.content.derived
-    plotted = {
-        name: table for name, table in log.streams.items() if log.roles[name] not in UNPLOTTED
-    }
+    plotted = {name: log.streams[name] for name in log.streams if log.roles[name] not in UNPLOTTED}
     plotted |= {name: table for name, table in derived.items() if name.startswith("cleaned:")}
     for name, table in plotted.items():
         for column in table.schema:
@@ -158,10 +155,8 @@ def _blueprint(canvas: Canvas) -> Any:
     for lane in draw_lanes(log, content.episode)[:PLOTS_SHOWN]:
         paths = [_path("signals", lane.stream, trace.channel) for trace in lane.traces]
         plots.append(layout.TimeSeriesView(name=lane.stream, origin="/signals", contents=paths))
-    left = layout.Vertical(
-        *([layout.Grid(*views)] if views else []),
-        layout.TextLogView(name="labels", origin="/labels"),
-    )
+    text = layout.TextLogView(name="labels", origin="/labels")
+    left = layout.Vertical(layout.Grid(*views), text) if views else layout.Vertical(text)
     return layout.Blueprint(layout.Horizontal(left, layout.Vertical(*plots)))
 
 

@@ -9,14 +9,13 @@ from statistics import median
 from typing import get_args
 
 from regrasp.check.across_logs.drift import FIRST_WALL_CLOCK_DAY, BiasCorrection
-from regrasp.check.coverage import Coverage
+from regrasp.check.coverage import Coverage, CoverageCell
 from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.check.extension import SUITES
 from regrasp.check.suites import SuiteResult
 from regrasp.core.labels.kinds import is_failure
-from regrasp.core.records import Episode, Finding, Severity
+from regrasp.core.records import Episode, Finding, Severity, group_by
 from regrasp.core.units import NS_PER_DAY, NS_PER_S
-from regrasp.report.coverage_map import map_coverage
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
 
@@ -26,6 +25,11 @@ FEWEST_WITH_FOOTAGE = 12
 """Where fewer episodes are flagged, some sound ones show what the data looks like."""
 MOST_ROWS = 200
 """The most rows that a table of the page shows. The list of episodes has no limit."""
+
+MOST_CAUSES, MOST_COLUMNS = 60, 30
+
+Heading = tuple[str, str]
+"""Two label values. One that is not stated is empty."""
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,7 @@ class RunReport:
     def findings_of_episode(self) -> dict[str, list[Finding]]:
         """The findings that touch each episode, the most severe first."""
         found: dict[str, list[Finding]] = {episode_id: [] for episode_id in self.dataset.episodes}
-        for log_id, finding in sorted(
-            self.findings, key=lambda located: _severity_rank(located[1])
-        ):
+        for log_id, finding in sorted(self.findings, key=lambda pair: _severity_rank(pair[1])):
             for episode in self.dataset.touched_by(log_id, finding):
                 found[episode.episode_id].append(finding)
         return found
@@ -91,13 +93,11 @@ class RunReport:
     @cached_property
     def episodes(self) -> list[Episode]:
         """Those with errors, then with warnings, then the rest, each in the order of recording."""
-        return sorted(
-            self.dataset.episodes.values(),
-            key=lambda episode: min(
-                map(_severity_rank, self.findings_of_episode[episode.episode_id]),
-                default=len(MOST_SEVERE_FIRST),
-            ),
-        )
+        worst = {
+            episode_id: _severity_rank(found[0]) if found else len(MOST_SEVERE_FIRST)
+            for episode_id, found in self.findings_of_episode.items()
+        }
+        return sorted(self.dataset.episodes.values(), key=lambda episode: worst[episode.episode_id])
 
     def worth_footage(self) -> list[Episode]:
         """The flagged episodes. Where there are too many, each kind of finding gets its turn."""
@@ -123,7 +123,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         run=run,
         logs=len(logs),
         formats=Counter(logs["format"].to_pylist()).most_common(),
-        recorded_s=sum(episode.end_ns - episode.start_ns for episode in episodes) / NS_PER_S,
+        recorded_s=sum(episode.length_ns for episode in episodes) / NS_PER_S,
         dates_ns=(min(dated_ns), max(dated_ns)) if dated_ns else None,
         kept=len(kept),
         splits=Counter(episode.split for episode in kept),
@@ -132,7 +132,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         streams=list(_streams(run.dataset)),
         groups=_finding_groups(run),
         descriptions={suite.name: suite.description for suite in SUITES.values()},
-        coverage=map_coverage(run.coverage.cells),
+        coverage=_map_coverage(run.coverage.cells),
         entries=list(_entries(run, footage)),
         most_rows=MOST_ROWS,
         most_with_footage=MOST_WITH_FOOTAGE,
@@ -164,9 +164,7 @@ def _streams(dataset: CheckedDataset) -> Iterator[StreamSummary]:
 def _finding_groups(run: RunReport) -> list[FindingGroup]:
     logs = run.dataset.curated.logs
     names = dict(zip(logs["log_id"].to_pylist(), logs["log"].to_pylist(), strict=True))
-    alike: dict[tuple[object, ...], list[Located]] = defaultdict(list)
-    for log_id, finding in run.findings:
-        alike[finding.severity, finding.kind, finding.stream].append((log_id, finding))
+    alike = group_by(run.findings, lambda pair: (pair[1].severity, pair[1].kind, pair[1].stream))
     groups = []
     for found in alike.values():
         log_id, example = found[0]
@@ -181,12 +179,37 @@ def _entries(run: RunReport, footage: Mapping[str, Footage]) -> Iterator[Episode
     for episode in run.episodes:
         key = episode.episode_id
         labels, findings = run.dataset.labels[key], run.findings_of_episode[key]
-        yield EpisodeEntry(
-            key,
-            episode.log,
-            (episode.start_ns - starts_ns[episode.log_id]) / NS_PER_S,
-            episode.group,
-            episode.split,
-            key in run.quarantined,
-            make_timeline(episode, labels, findings, footage.get(key, NO_FOOTAGE)),
-        )
+        timeline = make_timeline(episode, labels, findings, footage.get(key, NO_FOOTAGE))
+        offset_s = (episode.start_ns - starts_ns[episode.log_id]) / NS_PER_S
+        placed = episode.group, episode.split
+        yield EpisodeEntry(key, episode.log, offset_s, *placed, key in run.quarantined, timeline)
+
+
+@dataclass(frozen=True)
+class CoverageMap:
+    """Episodes by cause and severity (rows), and by object and condition (columns).
+
+    Of too many rows or columns, the fullest are kept.
+    """
+
+    rows: list[Heading]
+    columns: list[Heading]
+    episodes: Mapping[tuple[Heading, Heading], int]
+    is_whole: bool
+
+
+def _map_coverage(cells: Sequence[CoverageCell]) -> CoverageMap:
+    episodes: dict[tuple[Heading, Heading], int] = {}
+    rows: Counter[Heading] = Counter()
+    columns: Counter[Heading] = Counter()
+    for cell in cells:
+        row, column = (cell.cause, cell.severity or ""), (cell.object or "", cell.condition or "")
+        episodes[row, column] = cell.episodes
+        rows[row] += cell.episodes
+        columns[column] += cell.episodes
+    return CoverageMap(
+        sorted(row for row, _ in rows.most_common(MOST_CAUSES)),
+        sorted(column for column, _ in columns.most_common(MOST_COLUMNS)),
+        episodes,
+        len(rows) <= MOST_CAUSES and len(columns) <= MOST_COLUMNS,
+    )

@@ -4,9 +4,10 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from regrasp.core.labels.precedence import clip
-from regrasp.core.records import Episode, Label
+from regrasp.core.records import Episode, Label, group_by
 from regrasp.core.units import NS_PER_S
 from regrasp.review.verdicts import (
     Review,
@@ -30,17 +31,14 @@ class EpisodeIndex:
         for log_id, others in saves.items():
             for saved_id in {log_id, *others}:
                 self.logs[saved_id].append(log_id)
-        self._episodes: defaultdict[str, list[Episode]] = defaultdict(list)
-        for episode in sorted(episodes, key=lambda episode: episode.start_ns):
-            self._episodes[episode.log_id].append(episode)
+        in_order = sorted(episodes, key=attrgetter("start_ns"))
+        self._episodes = group_by(in_order, attrgetter("log_id"))
 
     def touching(self, span: ReviewedSpan) -> Iterator[Episode]:
         for log_id in self.logs.get(span.log_id, ()):
-            own = self._episodes[log_id]
-            first = bisect_left(own, span.start_ns, key=lambda episode: episode.end_ns)
-            yield from own[
-                first : bisect_right(own, span.end_ns, key=lambda episode: episode.start_ns)
-            ]
+            own = self._episodes.get(log_id, [])
+            first = bisect_left(own, span.start_ns, key=attrgetter("end_ns"))
+            yield from own[first : bisect_right(own, span.end_ns, key=attrgetter("start_ns"))]
 
     def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
@@ -101,19 +99,15 @@ def place(reviews: Iterable[Review], recordings: EpisodeIndex) -> Placement:
         waiting = [episode for episode in touched if episode.episode_id not in reviewed]
         placement.recut += len(said) if waiting or not touched else 0
         for episode in waiting:
-            part = _part(verdict, episode)
-            if part and not any(
-                _overlap(span_of(part.review), other) for other in taken[episode.episode_id]
-            ):
-                taken[episode.episode_id].append(span_of(part.review))
+            part, earlier = _part(verdict, episode), taken[episode.episode_id]
+            if part and not any(_overlap(span_of(part.review), other) for other in earlier):
+                earlier.append(span_of(part.review))
                 placement.parts.append(part)
     return placement
 
 
 def _of(episode: Episode, review: Review) -> Review:
-    untimed = [
-        Label(label.kind, label.value) for label in review.labels if _is_untimed(label, review)
-    ]
+    untimed = [Label(said.kind, said.value) for said in review.labels if _is_untimed(said, review)]
     return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
 
 
@@ -134,7 +128,7 @@ def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
 
 def _timed(review: Review, episode: Episode) -> tuple[Label, ...]:
     timed = [label for label in review.labels if not _is_untimed(label, review)]
-    return clip(timed, episode.start_ns, episode.end_ns)
+    return clip(timed, *episode.span_ns)
 
 
 def _is_untimed(label: Label, review: Review) -> bool:

@@ -1,14 +1,17 @@
-"""Send episodes to reviewers, and bring their reviews back."""
+"""Choose the episodes that most need a review, send them, and bring their reviews back."""
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from regrasp.core.errors import LabelsError, RegraspError, list_choices
 from regrasp.core.labels.kinds import NO_FAILURE, USUAL_WORDS
+from regrasp.core.labels.precedence import BY_PEOPLE
+from regrasp.core.labels.truth import verdict_of
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Label
 from regrasp.core.roles import Role
@@ -20,12 +23,11 @@ from regrasp.report.lanes import draw_lanes
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names, names_of
 from regrasp.review.placement import EpisodeIndex, Placement, place
-from regrasp.review.queue import doubt_of, in_order
 from regrasp.review.sent import KEY_DIGITS, PullResult, SentTasks
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.step import recordings_of
 from regrasp.review.studio import URL, Studio
-from regrasp.review.tasks import LabelingConfig
+from regrasp.review.tasks import LabelingConfig, clip_of
 from regrasp.review.verdicts import Review, agreement_of, latest_reviews, span_of
 from regrasp.storage.copies import note_copy
 from regrasp.storage.home import ProfileFolder
@@ -35,6 +37,10 @@ from regrasp.storage.tables import EPISODES, STREAMS
 
 MOST_CHANNELS = 6
 TASK_KEY_BYTES = 16
+
+DECISIVE_KINDS = ("failure", "outcome")
+TRUST_IN_RULES = 0.5
+"""Discounts a rule's confidence, which covers what it saw and not what it missed."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +67,8 @@ def placement_of(results: Results) -> Placement:
 
 def reviewers_of(folder: ProfileFolder) -> list[Reviewer]:
     counts = Counter(review.reviewer for review in store.all_reviews(folder))
-    return [
-        Reviewer(name, pseudonym(name, folder.home.secret()), count)
-        for name, count in sorted(counts.items())
-    ]
+    names = sorted(counts)
+    return [Reviewer(name, pseudonym(name, folder.home.secret()), counts[name]) for name in names]
 
 
 def push(
@@ -81,15 +85,15 @@ def push(
         if task.reviews_then == len(said.get(episode.episode_id, ()))
     }
 
-    def is_wanted(episode_id: str) -> bool:
-        if episode_id in said:
-            return episode_id in disputed or (second_opinion and len(said[episode_id]) == 1)
+    def is_wanted(episode: Episode) -> bool:
+        if (key := episode.episode_id) in waiting:
+            return False
+        if key in said:
+            return key in disputed or (second_opinion and len(said[key]) == 1)
         return not second_opinion
 
-    wanted = [
-        e for e in current.episodes if e.episode_id not in waiting and is_wanted(e.episode_id)
-    ]
-    chosen = in_order(wanted, current.labels, disputed)[:most]
+    wanted = list(filter(is_wanted, current.episodes))
+    chosen = _most_doubtful_first(wanted, current.labels, disputed)[:most]
     names = names_of(current.episodes, _file_names(results) if isinstance(to, Path) else None)
     where = ""
     if chosen and isinstance(to, Path):
@@ -98,25 +102,19 @@ def push(
         where = str(to.absolute())
     elif chosen and isinstance(to, Studio):
         where = _send(current, to, chosen, names, said)
-    doubts = (doubt_of(current.labels[each.episode_id]) for each in chosen)
-    return [
-        Sent(each.episode_id, names[each.episode_id], doubt, each.episode_id in disputed)
-        for each, doubt in zip(chosen, doubts, strict=True)
-    ], where
+    keys = (episode.episode_id for episode in chosen)
+    sent = [Sent(key, names[key], doubt_of(current.labels[key]), key in disputed) for key in keys]
+    return sent, where
 
 
 def pull_sheet(results: Results, path: Path, by: str | None) -> PullResult:
     current, logs = CurrentEpisodes.of(results), _file_names(results)
-    names, meanings = (
-        names_of(current.episodes, logs),
-        partial(meanings_of_names, results.folder, logs),
-    )
-    sheet = SheetReader(
-        path, results.profile, _recordings(results), names, current.labels, meanings
-    )
+    names, recordings = names_of(current.episodes, logs), _recordings(results)
+    meanings = partial(meanings_of_names, results.folder, logs)
+    sheet = SheetReader(path, results.profile, recordings, names, current.labels, meanings)
     reviews = sheet.reviews(by)
-    if outdated := store.outdated(results.folder, reviews):
-        listed = list_choices("", (names.get(x.episode_id, x.episode_id) for x in outdated))
+    if outdated := [review.episode_id for review in store.outdated(results.folder, reviews)]:
+        listed = list_choices("", (names.get(key, key) for key in outdated))
         raise LabelsError(
             f"{path}: was saved before the same reviewer's reviews that are in force, and differs "
             f"from them in: {listed}. If it is to replace them, save it again."
@@ -157,13 +155,9 @@ def _send(
     names: Mapping[str, str],
     said: Mapping[str, Sequence[Review]],
 ) -> str:
-    from regrasp.review.clip import clip_of
-
-    results = current.results
+    results, stated = current.results, current.results.profile.roles
     streams = results.rows(STREAMS).select(["stream", "role"]).to_pylist()
-    roles = {
-        each["stream"]: results.profile.roles.get(each["stream"], each["role"]) for each in streams
-    }
+    roles = {row["stream"]: stated.get(row["stream"], row["role"]) for row in streams}
     camera = min((name for name, role in roles.items() if role == Role.RGB), default=None)
     layout = LabelingConfig(_telling_channels(current), bool(camera), _words(current))
     # A project's layout cannot lose words once it is in use, so a new layout is a new project.
@@ -183,7 +177,7 @@ def _send(
 
 def _telling_channels(current: CurrentEpisodes) -> tuple[str, ...]:
     """Of those that a timeline would draw for the first episode, one of each lane in turn."""
-    first = min(current.episodes, key=lambda each: each.start_ns)
+    first = min(current.episodes, key=lambda episode: episode.start_ns)
     lanes = draw_lanes(current.log(first), first)
     ranked = sorted(
         (turn, place, f"{lane.stream}:{trace.channel}")
@@ -197,11 +191,36 @@ def _telling_channels(current: CurrentEpisodes) -> tuple[str, ...]:
 
 def _words(current: CurrentEpisodes) -> dict[str, list[str]]:
     used: defaultdict[str, set[str]] = defaultdict(set)
-    labels: Iterator[Label] = (each for own in current.labels.values() for each in own)
-    for label in labels:
+    for label in chain.from_iterable(current.labels.values()):
         used[label.kind].add(label.value)
     vocabulary = current.results.profile.labels.vocabulary
     return {
-        kind: sorted({*vocabulary.get(kind, usual), *used[kind]} - {NO_FAILURE})
+        kind: sorted({*vocabulary.get(kind, usual.split()), *used[kind]} - {NO_FAILURE})
         for kind, usual in USUAL_WORDS.items()
     }
+
+
+def doubt_of(labels: Sequence[Label]) -> float:
+    """The chance that the labels are wrong about whether and how it failed. 1 if there are none."""
+    by_people = [label for label in verdict_of(labels) if label.source in BY_PEOPLE]
+    decisive = [label for label in labels if label.kind in DECISIVE_KINDS]
+    by_model = [label for label in decisive if label.source == "model"]
+    chances = [label.confidence for label in by_people or by_model]
+    by_rules = [TRUST_IN_RULES * label.confidence for label in decisive]
+    return 1 - min(chances or by_rules, default=0.0)
+
+
+def _most_doubtful_first(
+    episodes: Sequence[Episode], labels: Mapping[str, Sequence[Label]], disputed: Collection[str]
+) -> list[Episode]:
+    """Active learning by uncertainty sampling, with disputes first.
+
+    Ties alternate between groups, so that a few episodes cover every day.
+    """
+    turns: dict[str, int] = {}
+    ranked = []
+    for episode in sorted(episodes, key=lambda episode: episode.episode_id):
+        turns[episode.group] = turns.get(episode.group, 0) + 1
+        doubt = doubt_of(labels[episode.episode_id])
+        ranked.append(((episode.episode_id not in disputed, -doubt, turns[episode.group]), episode))
+    return [episode for _, episode in sorted(ranked, key=lambda pair: pair[0])]

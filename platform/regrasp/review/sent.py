@@ -4,12 +4,14 @@ A task's number proves nothing, as numbers repeat when a database is reset or re
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
+from operator import attrgetter
 
 from regrasp.core.errors import RegraspError
+from regrasp.core.records import group_by
 from regrasp.review import store
 from regrasp.review.names import meanings_of_names
 from regrasp.review.store import LogReviews, PulledAnnotation, SentTask
@@ -45,9 +47,7 @@ class SentTasks:
         projects = sorted({task.project for task in self.sent})
         self.listed = [task for project in projects for task in studio.tasks(project)]
         self._give_keys()
-        self._by_key: defaultdict[str | None, list[ListedTask]] = defaultdict(list)
-        for listed in self.listed:
-            self._by_key[listed.key].append(listed)
+        self._by_key = group_by(self.listed, attrgetter("key"))
         self._own_urls = {task.url for task in self.present()}
 
     def on_server(self, task: SentTask) -> list[ListedTask]:
@@ -93,18 +93,14 @@ class SentTasks:
         store.save_log(self.folder, log_id, held)
 
     def _annotations(self, task: SentTask) -> list[Annotation]:
-        annotations = (
-            annotation for listed in self.on_server(task) for annotation in listed.annotations
-        )
-        return [annotation for annotation in annotations if not annotation.was_cancelled]
+        made = chain.from_iterable(listed.annotations for listed in self.on_server(task))
+        return [annotation for annotation in made if not annotation.was_cancelled]
 
     def _reviews_of(self, task: SentTask) -> Iterator[Review]:
         """Each annotation of a task as a review. The task notes where the review came from."""
         for annotation in self._annotations(task):
             # An author keeps the name first seen, though the account be renamed or deleted.
-            known = (
-                earlier.reviewer for earlier in task.pulled if _is_state_of(earlier, annotation)
-            )
+            known = (seen.reviewer for seen in task.pulled if _is_state_of(seen, annotation))
             reviewer, at = next(known, self._author(annotation)), annotation.updated_at
             pulled = PulledAnnotation(annotation.id, annotation.created_at, reviewer, at)
             if pulled not in task.pulled:
@@ -118,23 +114,18 @@ class SentTasks:
 
     def _retract_deleted(self, held: LogReviews, task: SentTask) -> list[Review]:
         """Retract the reviews whose annotation was deleted, but not those lost in a restore."""
-        annotations = self._annotations(task)
+        present = {(annotation.id, annotation.created_at) for annotation in self._annotations(task)}
         missing = [
-            earlier
-            for earlier in task.pulled
-            if not any(map(partial(_is_state_of, earlier), annotations))
+            seen for seen in task.pulled if (seen.annotation, seen.created_at) not in present
         ]
-        task.pulled = [earlier for earlier in task.pulled if earlier not in missing]
+        task.pulled = [seen for seen in task.pulled if seen not in missing]
         deleted = {
-            (span_of(task.episode), pulled.reviewer, pulled.at)
+            (pulled.reviewer, pulled.at)
             for pulled in missing
             if not self._was_restored_to_before(pulled, task)
         }
-        reviews = [
-            review
-            for review in held.reviews
-            if (span_of(review), review.reviewer, review.at) in deleted
-        ]
+        of_task = (review for review in held.reviews if span_of(review) == span_of(task.episode))
+        reviews = [review for review in of_task if (review.reviewer, review.at) in deleted]
         store.retract(self.folder, held, reviews)
         return reviews
 
@@ -153,9 +144,9 @@ class SentTasks:
 
     def _give_keys(self) -> None:
         """Find, by what they show, the tasks that regrasp 0.1 knew by their numbers alone."""
-        keyless = defaultdict(list)
-        for task in (task for task in self.sent if task.key is None):
-            keyless[task.project, task.number].append(task)
+        keyless = group_by(
+            (task for task in self.sent if task.key is None), attrgetter("project", "number")
+        )
         taken = {task.key for task in self.sent}
         meanings = cache(partial(meanings_of_names, self.folder))
         is_own_project = cache(self._is_own_project)
@@ -183,15 +174,11 @@ class SentTasks:
         self, task: SentTask, listed: ListedTask, reviews: Sequence[Review]
     ) -> Iterator[PulledAnnotation]:
         """The episode's reviews that the server's users have made since the task was sent."""
-        by_author: Mapping[str, Annotation] = {
-            self._author(annotation): annotation for annotation in listed.annotations
-        }
+        by_author = {self._author(annotation): annotation for annotation in listed.annotations}
         for review in reviews:
             is_since = span_of(review) == span_of(task.episode) and review.at > listed.created_at
-            if is_since and (annotation := by_author.get(review.reviewer)):
-                yield PulledAnnotation(
-                    annotation.id, annotation.created_at, review.reviewer, review.at
-                )
+            if is_since and (made := by_author.get(review.reviewer)):
+                yield PulledAnnotation(made.id, made.created_at, review.reviewer, review.at)
             elif is_since and review.reviewer in self.accounts.values():
                 yield PulledAnnotation(UNKNOWN_ANNOTATION, review.at, review.reviewer, review.at)
 

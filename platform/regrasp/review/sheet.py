@@ -22,14 +22,8 @@ from regrasp.core.units import NS_PER_S
 from regrasp.ingest.labels.file import Row, read_rows
 from regrasp.ingest.labels.log_names import fold
 from regrasp.privacy.stand_ins import plain_person
+from regrasp.profile import vocabulary
 from regrasp.profile.schema import Profile
-from regrasp.profile.vocabulary import (
-    NO_VALUE,
-    is_no_value,
-    is_understood,
-    not_understood,
-    standard_value,
-)
 from regrasp.review.placement import SLACK_NS, EpisodeIndex
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
 from regrasp.storage.stored import content_key
@@ -100,12 +94,7 @@ class SheetReader:
         return reviews
 
     def _rows_by_span(self) -> dict[ReviewedSpan, list[Row]]:
-        rows = [
-            Row(
-                _from_text(row.log), row.line, replace(row.label, value=_from_text(row.label.value))
-            )
-            for row in read_rows(self.path, self.profile.labels, self.profile.logs)
-        ]
+        rows = list(map(_unquoted, read_rows(self.path, self.profile.labels, self.profile.logs)))
         tied: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
         for row in (row for row in rows if row.label.kind == EPISODE):
             tied[row.log].add(self._tied_span(row))
@@ -135,10 +124,9 @@ class SheetReader:
         if not spans:
             choices = list_choices(row.log, self._remembered.spans)
             raise self._error(row, f'no episode "{row.log}". There are: {choices}.')
-        logs = self.recordings.logs
-        distinct = {
-            (min(logs.get(span.log_id, [span.log_id])), *span[1:]): span for span in sorted(spans)
-        }
+        logs, distinct = self.recordings.logs, {}
+        for span in sorted(spans):
+            distinct[min(logs.get(span.log_id, [span.log_id])), *span[1:]] = span
         if len(distinct) > 1:
             choices = "; ".join(map(self._described, distinct.values()))
             raise self._error(
@@ -154,9 +142,8 @@ class SheetReader:
         return f'"{_tie(span)}" (now {next(filter(None, names), "no episode")})'
 
     def _signature(self, rows: Sequence[Row]) -> str | None:
-        signed = [
-            row for row in rows if row.label.kind == REVIEWER and _is_signature(row.label.value)
-        ]
+        for_names = (row for row in rows if row.label.kind == REVIEWER)
+        signed = [row for row in for_names if _is_signature(row.label.value)]
         if len({plain_person(row.label.value) for row in signed}) > 1:
             mistake = f'"{signed[-1].log}" is signed by two people. Give each a file of their own.'
             raise self._error(signed[-1], mistake)
@@ -179,22 +166,19 @@ class SheetReader:
                 "run, or delete its rows.",
             )
         today = (episode for episode in self.recordings.matching(span) if span_of(episode) == span)
-        former = Episode(
-            content_key(span)[:ID_DIGITS], span.log_id, row.log, *span[1:], "", "train"
-        )
-        return next(today, former)
+        former_id = content_key(span)[:ID_DIGITS]
+        return next(today, Episode(former_id, span.log_id, row.log, *span[1:], "", "train"))
 
     def _label(self, row: Row, episode: Episode) -> Label:
-        label, length_ns = row.label, episode.end_ns - episode.start_ns
+        label, length_ns, settings = row.label, episode.length_ns, self.profile.labels
         if label.kind not in REVIEWED_KINDS:
             kinds = ", ".join((REVIEWER, *REVIEWED_KINDS))
             raise self._error(row, f'a review has no "{label.kind}". It has: {kinds}.')
-        if is_no_value(label.kind, label.value, self.profile.labels):
-            raise self._error(
-                row, f'"{label.value}" names no {label.kind}. Name one, or delete it.'
-            )
-        if not is_understood(label.kind, label.value, self.profile.labels):
-            raise self._error(row, f'"{label.value}" {not_understood(label.kind)}')
+        if vocabulary.is_no_value(label.kind, label.value, settings):
+            mistake = f'"{label.value}" names no {label.kind}. Name one, or delete it.'
+            raise self._error(row, mistake)
+        if not vocabulary.is_understood(label.kind, label.value, settings):
+            raise self._error(row, f'"{label.value}" {vocabulary.not_understood(label.kind)}')
         if label.start_ns is None or label.end_ns is None:
             return label
         if not 0 <= label.start_ns <= label.end_ns <= length_ns + SLACK_NS:
@@ -223,7 +207,7 @@ class _Names:
 
 def _is_signature(cell: str) -> bool:
     """`?`, `-` and `n/a` sign nothing. Someone may be called Nat."""
-    return cell in ("Nat", "Nan", "Nil") or not NO_VALUE.fullmatch(plain_word(cell))
+    return cell in ("Nat", "Nan", "Nil") or not vocabulary.NO_VALUE.fullmatch(plain_word(cell))
 
 
 def _tie(span: ReviewedSpan) -> str:
@@ -235,8 +219,8 @@ def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile
     """The labels that a review may correct, as reading their rows would give them."""
     editable = []
     for label in (label for label in labels if label.kind in REVIEWED_KINDS):
-        said = Label(label.kind, standard_value(label.kind, label.value, profile.labels))
-        is_whole = (label.start_ns, label.end_ns) == (episode.start_ns, episode.end_ns)
+        said = Label(label.kind, vocabulary.standard_value(label.kind, label.value, profile.labels))
+        is_whole = (label.start_ns, label.end_ns) == episode.span_ns
         if label.start_ns is not None and label.end_ns is not None and not is_whole:
             start_ns, end_ns = (
                 round((time_ns - episode.start_ns) / PRECISION_NS) * PRECISION_NS
@@ -263,6 +247,11 @@ def _seconds(label: Label) -> tuple[str, str]:
 def _as_text(cell: str) -> str:
     """Quote a cell that a spreadsheet would take for a formula."""
     return f"'{cell}" if _needs_quote(cell) else cell
+
+
+def _unquoted(row: Row) -> Row:
+    label = replace(row.label, value=_from_text(row.label.value))
+    return Row(_from_text(row.log), row.line, label)
 
 
 def _from_text(cell: str) -> str:

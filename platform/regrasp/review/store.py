@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 
 from regrasp.core.records import Episode
@@ -62,9 +63,8 @@ def save_log(folder: ProfileFolder, log_id: str, held: LogReviews) -> None:
 
 
 def load_all(folder: ProfileFolder) -> dict[str, LogReviews]:
-    return {
-        path.stem: load_log(folder, path.stem) for path in sorted(folder.reviews.glob("*.json"))
-    }
+    paths = sorted(folder.reviews.glob("*.json"))
+    return {path.stem: load_log(folder, path.stem) for path in paths}
 
 
 def all_reviews(folder: ProfileFolder) -> list[Review]:
@@ -82,12 +82,11 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
     added = []
     by_log: dict[str, LogReviews] = {}
     newest: dict[tuple[ReviewedSpan, str], Review] = {}
-    for review in sorted(reviews, key=lambda review: review.at):
+    for review in sorted(reviews, key=attrgetter("at")):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
             newest |= {
-                _review_key(kept): kept
-                for kept in sorted(held.reviews, key=lambda review: review.at)
+                _review_key(kept): kept for kept in sorted(held.reviews, key=attrgetter("at"))
             }
         earlier = newest.get(_review_key(review))
         if earlier and (earlier.labels == review.labels or earlier.at > review.at):
@@ -105,14 +104,10 @@ def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
     held = cache(partial(load_log, folder))
 
     def is_outdated(review: Review) -> bool:
-        said = [
-            other
-            for other in held(review.log_id).reviews
-            if _review_key(other) == _review_key(review)
-        ]
-        return any(other.at > review.at for other in said) and all(
-            other.labels != review.labels for other in said
-        )
+        key = _review_key(review)
+        said = [other for other in held(review.log_id).reviews if _review_key(other) == key]
+        is_new = all(other.labels != review.labels for other in said)
+        return is_new and any(other.at > review.at for other in said)
 
     return list(filter(is_outdated, reviews))
 

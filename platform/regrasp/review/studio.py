@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -81,10 +81,9 @@ class Studio:
 
     def accounts(self) -> dict[int, str]:
         """Each user's email address. A server that is no Label Studio is refused here."""
-        some = TypeAdapter[list[Account]](Annotated[list[Account], Field(min_length=1)])
-        listed = self._call(
-            lambda sdk: some.validate_python(sdk.users.list(), from_attributes=True)
-        )
+        at_least_one = TypeAdapter[list[Account]](Annotated[list[Account], Field(min_length=1)])
+        validate = partial(at_least_one.validate_python, from_attributes=True)
+        listed = self._call(lambda sdk: validate(sdk.users.list()))
         return {account.id: account.email for account in listed}
 
     def project(self, title: str, layout: str) -> int:

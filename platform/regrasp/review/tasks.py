@@ -1,5 +1,7 @@
-"""An episode as a Label Studio task, and an annotation as labels."""
+"""An episode as a Label Studio task, with its de-identified video, and an annotation as labels."""
 
+import base64
+import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.records import Episode, Label, Signals
+from regrasp.core.records import Episode, Frame, Label, Signals, times_of
 from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
+from regrasp.deidentify.pictures import as_rgb8
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 """The kinds of label that are drawn as spans, with their colours."""
@@ -21,6 +24,13 @@ WORKED = "recovery_outcome"
 MOST_STEPS = 3000
 DIGITS_OF_RANGE = 5
 CHANNEL_HEIGHT, VIDEO_HEIGHT = "90", "260"
+FOR_EACH_RECOVERY = {
+    "perRegion": "true",
+    "visibleWhen": "region-selected",
+    "whenTagName": "recovery",
+}
+
+VIDEO_HZ, MOST_FRAMES, WIDTH, HEIGHT = 15, 9000, 480, 360
 
 
 @dataclass(frozen=True)
@@ -35,45 +45,22 @@ class LabelingConfig:
         view = Element("View")
         SubElement(view, "Text", name="title", value="$episode")
         if self.has_video:
-            SubElement(
-                view,
-                "Video",
-                name="video",
-                value="$video",
-                sync="clock",
-                height=VIDEO_HEIGHT,
-                muted="true",
-            )
+            player = {"sync": "clock", "height": VIDEO_HEIGHT, "muted": "true"}
+            SubElement(view, "Video", {"name": "video", "value": "$video"} | player)
         for kind, colour in SPAN_KINDS.items():
-            group = self._control(view, "TimeSeriesLabels", kind)
+            group = _control(view, "TimeSeriesLabels", kind)
             for word in self.words[kind]:
                 SubElement(group, "Label", value=_shown(kind, word), background=colour)
-        series = {
-            "valueType": "json",
-            "timeColumn": "time",
-            "timeDisplayFormat": ".2f",
-            "sync": "clock",
-        }
-        chart = SubElement(
-            view, "TimeSeries", series, name="signals", value="$signals", overviewWidth="100%"
-        )
+        chart = SubElement(view, "TimeSeries", valueType="json", timeColumn="time")
+        chart.attrib |= {"timeDisplayFormat": ".2f", "sync": "clock"}
+        chart.attrib |= {"name": "signals", "value": "$signals", "overviewWidth": "100%"}
         for number, channel in enumerate(self.channels):
-            SubElement(
-                chart,
-                "Channel",
-                column=f"c{number}",
-                legend=channel.replace("$", ""),
-                height=CHANNEL_HEIGHT,
-                displayFormat=".3g",
-            )
+            shown = {"column": f"c{number}", "legend": channel.replace("$", "")}
+            SubElement(chart, "Channel", shown, height=CHANNEL_HEIGHT, displayFormat=".3g")
         for kind in (*CHOICE_KINDS, WORKED):
-            group = self._control(view, "Choices", kind)
+            group = _control(view, "Choices", kind)
             if kind == WORKED:
-                group.attrib |= {
-                    "perRegion": "true",
-                    "visibleWhen": "region-selected",
-                    "whenTagName": "recovery",
-                }
+                group.attrib |= FOR_EACH_RECOVERY
             for word in self.words[kind]:
                 SubElement(group, "Choice", value=_shown(kind, word))
         return tostring(view, encoding="unicode")
@@ -92,13 +79,12 @@ class LabelingConfig:
         seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}
-        return {
-            "data": data | ({"video": video} if self.has_video else {}),
-            "predictions": [prediction],
-        }
+        data |= {"video": video} if self.has_video else {}
+        return {"data": data, "predictions": [prediction]}
 
-    def _control(self, view: Element, tag: str, kind: str) -> Element:
-        return SubElement(view, tag, name=kind, toName="signals", showInline="true")
+
+def _control(view: Element, tag: str, kind: str) -> Element:
+    return SubElement(view, tag, name=kind, toName="signals", showInline="true")
 
 
 def labels_in(results: Sequence[Mapping[str, Any]], episode: Episode) -> Iterator[Label]:
@@ -118,7 +104,7 @@ def shows(data: Mapping[str, Any], episode: Episode) -> bool:
     match data:
         case {"episode": str(name), "signals": {"time": [first_s, *_, last_s] as times_s}}:
             step_s = (last_s - first_s) / (len(times_s) - 1)
-            length_s = (episode.end_ns - episode.start_ns) / NS_PER_S
+            length_s = episode.length_ns / NS_PER_S
             is_named = episode.log in (name, name.rpartition("#")[0])
             return is_named and bool(abs(last_s - length_s) <= 2 * step_s)
     return False
@@ -144,10 +130,7 @@ def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, An
         if label.kind in CHOICE_KINDS:
             yield about | {"type": "choices", "value": {"choices": shown}}
         elif label.kind in SPAN_KINDS and label.value != NO_FAILURE:
-            start, end = (
-                ((time_ns or 0) - episode.start_ns) / NS_PER_S
-                for time_ns in (label.start_ns, label.end_ns)
-            )
+            start, end = ((time_ns - episode.start_ns) / NS_PER_S for time_ns in times_of(label))
             span = {"start": start, "end": end, "instant": start == end}
             yield about | {"type": "timeserieslabels", "value": span | {"timeserieslabels": shown}}
             if label.kind == "recovery" and label.end_ns in worked:
@@ -158,3 +141,25 @@ def _results(episode: Episode, labels: Sequence[Label]) -> Iterator[dict[str, An
 def _shown(kind: str, word: str) -> str:
     """Label Studio needs a word to differ between kinds, and reads a leading `$` as a variable."""
     return f"{kind}: {word}"
+
+
+def clip_of(frames: Iterator[Frame], episode: Episode) -> str:
+    """A small video as a data URI. Each frame is the last that had arrived, or else the first."""
+    import av
+
+    seconds = episode.length_ns / NS_PER_S
+    rate_hz = max(1, min(VIDEO_HZ, int(MOST_FRAMES / max(seconds, 1))))
+    file, coming = io.BytesIO(), next(frames, None)
+    picture = as_rgb8(coming.data) if coming else np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+    height, width = picture.shape[:2]
+    scale = min(WIDTH / width, HEIGHT / height)
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate_hz, {"preset": "veryfast", "g": str(rate_hz)})
+        even_sides = (2 * max(1, round(side * scale / 2)) for side in (width, height))
+        stream.width, stream.height = even_sides
+        for number in range(int(seconds * rate_hz) + 1):
+            while coming and coming.log_time_ns <= episode.start_ns + number * NS_PER_S // rate_hz:
+                picture, coming = as_rgb8(coming.data), next(frames, None)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(stream.encode(None))
+    return f"data:video/mp4;base64,{base64.b64encode(file.getvalue()).decode()}"

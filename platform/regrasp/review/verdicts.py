@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
+from operator import attrgetter
 from typing import NamedTuple
 
 from regrasp.core.labels.kinds import NO_FAILURE
@@ -41,21 +42,16 @@ class Review:
     @classmethod
     def of(cls, episode: Episode, reviewer: str, at: datetime, said: Iterable[Label]) -> "Review":
         """Times are kept within the episode, and a label without them spans it."""
-        span = episode.start_ns, episode.end_ns
+        span = episode.span_ns
 
         def placed(label: Label) -> Label:
             times = span if label.start_ns is None else (label.start_ns, label.end_ns or 0)
             start_ns, end_ns = (min(max(time_ns, span[0]), span[1]) for time_ns in times)
             return Label(label.kind, label.value, start_ns, max(start_ns, end_ns))
 
-        labels = {
-            placed(label)
-            for label in said
-            if label.kind in REVIEWED_KINDS and label.value != NO_FAILURE
-        }
-        ordered = sorted(
-            labels, key=lambda label: (label.start_ns, label.kind, label.value, label.end_ns)
-        )
+        reviewed = (label for label in said if label.kind in REVIEWED_KINDS)
+        labels = {placed(label) for label in reviewed if label.value != NO_FAILURE}
+        ordered = sorted(labels, key=attrgetter("start_ns", "kind", "value", "end_ns"))
         return cls(episode.episode_id, episode.log_id, *span, reviewer, at, tuple(ordered))
 
     @property

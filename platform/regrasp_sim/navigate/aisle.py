@@ -1,21 +1,20 @@
-"""The physics of the aisle: a cart and a person who cross it, and a spill that wheels slip on."""
+"""The aisle's randomised conditions and its physics: a cart, a person, an obstacle and a spill."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
 
-from regrasp_sim.navigate.conditions import MovingObstacle, NavigateConditions
+from regrasp_sim.seeding import Drives, ParameterSampler
 from regrasp_sim.world import load_scene
+
+FAR_M = 20.0
 
 WHEELS = ["left_wheel", "right_wheel"]
 STATE = np.dtype(
-    [
-        *((name, float, 2) for name in ("position", "velocity", "effort")),
-        ("imu", float, 6),
-        ("speed", float, 3),
-    ]
+    [(name, float, 2) for name in ("position", "velocity", "effort")]
+    + [("imu", float, 6), ("speed", float, 3)]
 )
 TICK_S, STEPS_PER_TICK = 0.01, 2
 WHEEL_RADIUS_M, HALF_TRACK_M, ROBOT_RADIUS_M, PERSON_RADIUS_M = 0.08, 0.17, 0.22, 0.16
@@ -26,6 +25,70 @@ SPILL_DRAG_M_S2, CREEP_M_S = 0.95, 0.05
 SLIPPING_M_S = 0.08
 IN_THE_WAY_M = 1.3
 """A moving obstacle counts as a failure once it is this near the aisle's middle."""
+
+
+@dataclass(frozen=True)
+class MovingObstacle:
+    """Waits beside the aisle. If it is to cross, it sets off when the robot is `notice_m` away."""
+
+    x: float
+    y: float
+    speed_m_s: float = 0
+    notice_m: float = 0
+    stays_s: float = 0
+    """How long it stands in the robot's way."""
+
+
+@dataclass(frozen=True)
+class NavigateConditions:
+    """The truth about an attempt. The robot drives along x."""
+
+    drives: Drives
+    mass_kg: float
+    friction: float
+    cart: MovingObstacle
+    cart_half_m: float
+    person: MovingObstacle
+    low_obstacle_m: tuple[float, float] = (FAR_M, 0)
+    low_stiffness: float = 100
+    spill_x: float = FAR_M
+    spill_half_m: float = 0.5
+    spill_friction: float = 1
+
+
+def draw_conditions(cause: str | None, sampler: ParameterSampler) -> NavigateConditions:
+    """Nominal conditions, changed so that a failure of this cause is likely."""
+    random, side = sampler.random, sampler.side()
+    nominal = NavigateConditions(
+        drives=Drives.draw(sampler),
+        mass_kg=sampler.draw("mass", 12, 16),
+        friction=sampler.draw("friction", 0.8, 1.1),
+        cart=MovingObstacle(random.uniform(2.4, 2.8), side * 1.6),
+        cart_half_m=sampler.draw("cart_half_m", 0.28, 0.36),
+        person=MovingObstacle(random.uniform(2.2, 2.8), -side * 1.7),
+    )
+    match cause:
+        case "sudden_obstacle":
+            speed, notice = sampler.draw("cart_m_s", 2.6, 3.2), sampler.draw("notice_m", 1.9, 2.1)
+            cart = replace(nominal.cart, speed_m_s=speed, notice_m=notice, stays_s=FAR_M)
+            return replace(nominal, cart=cart)
+        case "person_crossing":
+            speed, notice = sampler.draw("person_m_s", 1.1, 1.4), sampler.draw("notice_m", 1.9, 2.1)
+            stays_s = sampler.draw("stays_s", 1, 1.5)
+            walk = replace(nominal.person, speed_m_s=speed, notice_m=notice, stays_s=stays_s)
+            return replace(nominal, person=walk)
+        case "low_obstacle":
+            place = random.uniform(1.3, 2.0), random.uniform(-0.04, 0.04)
+            stiffness = sampler.draw("low_stiffness", 80, 130)
+            return replace(nominal, low_obstacle_m=place, low_stiffness=stiffness)
+        case "wheel_slip":
+            return replace(
+                nominal,
+                spill_x=random.uniform(1.6, 2.2),
+                spill_half_m=sampler.draw("spill_half_m", 0.45, 0.55),
+                spill_friction=sampler.draw("spill_friction", 0.28, 0.36),
+            )
+    return nominal
 
 
 @dataclass
@@ -41,9 +104,8 @@ class _Crossing:
             self.began_s = min(self.began_s, time_s)
         elapsed_s, way_m = max(time_s - self.began_s, 0), abs(obstacle.y)
         going_on_s = max(elapsed_s - way_m / obstacle.speed_m_s - obstacle.stays_s, 0)
-        gone_m = sum(
-            min(seconds * obstacle.speed_m_s, way_m) for seconds in (elapsed_s, going_on_s)
-        )
+        legs_m = (seconds * obstacle.speed_m_s for seconds in (elapsed_s, going_on_s))
+        gone_m = sum(min(leg_m, way_m) for leg_m in legs_m)
         return obstacle.y - math.copysign(gone_m, obstacle.y)
 
 

@@ -1,13 +1,24 @@
-"""The work cell: MuJoCo, and the few effects that its contact model lacks."""
+"""The work cell's randomised conditions and its physics: MuJoCo, and what its contacts lack.
+
+A condition makes a failure likely, never certain.
+"""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
 
-from regrasp_sim.pick.conditions import PAD_HALF_HEIGHT_M, PAD_HALF_WIDTH_M, PickConditions
+from regrasp.core.arrays import Float64Array
+from regrasp_sim.seeding import Drives, ParameterSampler
 from regrasp_sim.world import load_scene
+
+GRAVITY = 9.81
+PAD_FRICTION = 0.8
+PAD_HALF_WIDTH_M, PAD_HALF_HEIGHT_M = 0.010, 0.015
+GRIP_MARGIN = 2.3
+"""How many times an item's catalogue weight the planned grip would hold."""
 
 JOINTS = ["gantry_x", "gantry_y", "gantry_z", "wrist_yaw", "finger_left", "finger_right"]
 GANTRY_Z, FINGERS = 2, slice(4, 6)
@@ -16,17 +27,10 @@ TICK_S = 0.004
 
 STATE = np.dtype(
     [
-        ("position", float, 6),
-        ("velocity", float, 6),
-        ("effort", float, 6),
-        ("wrench", float, 6),
-        ("imu", float, 6),
+        *((name, float, 6) for name in ("position", "velocity", "effort", "wrench", "imu")),
         ("pad_force", float, 2),
         # The tool in the object's frame, which no sensor of the robot reports.
-        ("grasp_point", float, 3),
-        ("grasp_axis", float, 3),
-        ("sliding", float, 3),
-        ("twisting", float, 3),
+        *((name, float, 3) for name in ("grasp_point", "grasp_axis", "sliding", "twisting")),
         ("person_force", float),
     ]
 )
@@ -45,6 +49,119 @@ CRUSHED_WIDTH = 0.8
 GANTRY_GAIN_N_M, GANTRY_FRICTION_N, GANTRY_PLAY_M = 12_000, 0.5, 5e-5
 BLACKOUT_S = 0.25
 PERSON_REACH_M = 1.1
+
+ROWS, COLUMNS = 4, 3
+PITCH_M = 0.007
+RELIEF = 0.35
+"""How unevenly an object's surface presses. Its pattern moves over the taxels in a slip."""
+RELIEF_WAVES = 4
+RELIEF_WAVELENGTH_M = (0.008, 0.02)
+PADS = 2
+
+
+@dataclass(frozen=True)
+class Item:
+    """A kind of object, as the robot's catalogue knows it."""
+
+    name: str
+    size_m: tuple[float, float, float]
+    mass_kg: float
+    colour: tuple[float, float, float]
+
+    @property
+    def grip_n(self) -> float:
+        """The force that the robot plans for each finger."""
+        return GRIP_MARGIN * self.mass_kg * GRAVITY / (2 * PAD_FRICTION)
+
+
+ITEMS = (
+    Item("carton", (0.14, 0.045, 0.065), 0.35, (0.85, 0.3, 0.2)),
+    Item("bar", (0.17, 0.032, 0.055), 0.45, (0.2, 0.4, 0.85)),
+    Item("brick", (0.15, 0.052, 0.06), 0.6, (0.95, 0.7, 0.15)),
+)
+
+
+@dataclass(frozen=True)
+class Person:
+    """Someone who reaches across the robot's way once it has its load, and lingers when touched."""
+
+    x: float
+    stiffness_n_m: float
+    stays_s: float
+
+
+@dataclass(frozen=True)
+class PickConditions:
+    """The truth about an attempt, before it starts. Poses are x, y and yaw."""
+
+    slip_cause: str
+    """The cause with which a slip is labelled."""
+    item: Item
+    drives: Drives
+    half_size_m: tuple[float, float, float]
+    mass_kg: float
+    friction: float
+    crush_n: float
+    pose: tuple[float, float, float]
+    target_m: tuple[float, float]
+    mass_offset_m: float
+    """Of the centre of mass, along the object."""
+    sight_error_m: float
+    """By how much the robot first misjudges the object's place, along the object."""
+    grip_left: float = 1.0
+    """The share of the commanded grip that is left once the gripper has leaked."""
+    leak_s: float = 1.0
+    smear_per_m: float = 0.0
+    """How quickly sliding spreads a film over the pads, which then lose friction."""
+    blackout_after_s: float = math.inf
+    """How long after the grasp the gripper loses power for a moment."""
+    person: Person | None = None
+
+
+def draw_conditions(cause: str | None, sampler: ParameterSampler) -> PickConditions:
+    """Nominal conditions, changed so that a failure of this cause is likely."""
+    random = sampler.random
+    item = ITEMS[random.integers(len(ITEMS))]
+    length, width, height = (side * random.uniform(0.92, 1.08) for side in item.size_m)
+    nominal = PickConditions(
+        slip_cause="weak_grip",
+        item=item,
+        drives=Drives.draw(sampler),
+        half_size_m=(length / 2, width / 2, height / 2),
+        mass_kg=item.mass_kg * sampler.draw("mass", 0.9, 1.1),
+        friction=sampler.draw("friction", 0.75, 0.9),
+        crush_n=item.grip_n * sampler.draw("crush_limit", 1.75, 2.7),
+        pose=(random.uniform(-0.3, -0.2), random.uniform(-0.1, 0.1), random.uniform(-0.5, 0.5)),
+        target_m=(random.uniform(0.3, 0.38), random.uniform(-0.1, 0.1)),
+        mass_offset_m=random.normal(0, 0.002),
+        sight_error_m=random.normal(0, 0.002),
+    )
+    half_length_m = nominal.half_size_m[0]
+    margin = 2 * nominal.friction * nominal.item.grip_n / (nominal.mass_kg * GRAVITY)
+    match cause:
+        case "weak_grip":
+            grip_left = sampler.draw("grip_left", 0.43, 0.55) / margin
+            return replace(nominal, grip_left=grip_left, leak_s=sampler.draw("leak_s", 0.5, 1.2))
+        case "wet_surface":
+            friction = nominal.friction * sampler.draw("wet_margin", 1.35, 1.45) / margin
+            smear_per_m = sampler.draw("smear_per_m", 42, 50)
+            return replace(nominal, slip_cause=cause, friction=friction, smear_per_m=smear_per_m)
+        case "off_centre_mass":
+            offset_m = sampler.side() * half_length_m * sampler.draw("mass_offset", 0.55, 0.72)
+            return replace(nominal, slip_cause=cause, mass_offset_m=offset_m)
+        case "missed_grasp":
+            beyond_m = PAD_HALF_WIDTH_M + sampler.draw("missed_by_m", 0.005, 0.025)
+            return replace(nominal, sight_error_m=sampler.side() * (half_length_m + beyond_m))
+        case "drop":
+            return replace(nominal, blackout_after_s=sampler.draw("blackout_after_s", 0.6, 1.1))
+        case "bumped":
+            person = Person(
+                x=sampler.draw("person_x_m", -0.12, -0.06),
+                stiffness_n_m=sampler.draw("person_stiffness_n_m", 560, 700),
+                stays_s=sampler.draw("person_stays_s", 1.7, 2.1),
+            )
+            return replace(nominal, person=person)
+    return nominal
 
 
 class PickCell:
@@ -104,9 +221,8 @@ class PickCell:
     @property
     def is_blacked_out(self) -> bool:
         """Whether the gripper is without power."""
-        return bool(
-            0 < self.data.time - self._grasped_s - self.conditions.blackout_after_s < BLACKOUT_S
-        )
+        since_s = self.data.time - self._grasped_s - self.conditions.blackout_after_s
+        return bool(0 < since_s < BLACKOUT_S)
 
     def _person_reach_m(self) -> float:
         person = self.conditions.person
@@ -169,3 +285,39 @@ def _scene(conditions: PickConditions) -> mujoco.MjModel:
         inertia=" ".join(map(str, inertia)),
         colour=" ".join(map(str, conditions.item.colour)),
     )
+
+
+class Pads:
+    """Both tactile pads: each finger's force, shared out over the taxels that touch the object.
+
+    Points on the object's side are complex numbers, so turning is a product.
+    """
+
+    def __init__(self, cell: PickCell, random: np.random.Generator) -> None:
+        self._cell = cell
+        across, up = np.meshgrid(_centred(COLUMNS), -_centred(ROWS))
+        self._taxels = (across + 1j * up).ravel()
+        # Each side of the object is a random surface of unit variance, as a sum of plane waves.
+        shape = (RELIEF_WAVES, PADS, 1)
+        direction, self._phases = random.uniform(0, 2 * np.pi, (2, *shape))
+        wavelengths_m = random.uniform(*RELIEF_WAVELENGTH_M, shape)
+        self._waves = 2 * np.pi * np.exp(1j * direction) / wavelengths_m
+
+    def read(self) -> Float64Array:
+        """Newtons on each taxel: the left pad row by row, then the right."""
+        state = self._cell.state
+        if not state["pad_force"].any():
+            return np.zeros(PADS * len(self._taxels))
+        centre, turn = (complex(*state[name][::2]) for name in ("grasp_point", "grasp_axis"))
+        points = centre + turn * self._taxels
+        half_length, _, half_height = self._cell.conditions.half_size_m
+        inside_m = np.minimum(half_length - np.abs(points.real), half_height - np.abs(points.imag))
+        covered = np.minimum(np.maximum(inside_m / PITCH_M + 0.5, 1e-6), 1)
+        heights = np.sin((points * self._waves).real + self._phases).sum(axis=0)
+        shares = covered * np.exp(RELIEF / (RELIEF_WAVES / 2) ** 0.5 * heights)
+        forces: Float64Array = shares * (state["pad_force"] / shares.sum(axis=1))[:, None]
+        return forces.ravel()
+
+
+def _centred(count: int) -> Float64Array:
+    return (np.arange(count, dtype=np.float64) - (count - 1) / 2) * PITCH_M

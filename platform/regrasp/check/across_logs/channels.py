@@ -9,8 +9,8 @@ from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.check.motion import SIGNAL_STEPS
 from regrasp.check.per_log.calibration import differs
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import MEASURED, Quantity
 from regrasp.core.records import Finding
+from regrasp.core.roles import MEASURED, Quantity
 from regrasp.core.units import NS_PER_S
 
 FEWEST_EPISODES = 3
@@ -40,9 +40,8 @@ def find_other_units(dataset: CheckedDataset) -> Iterator[Located]:
     idle: set[tuple[str, str]] = set()
     for stream, channel, figures in dataset.channels(*MEASURED, Quantity.COMMAND):
         sizes = np.array([figures[name].to_numpy() for name in ("magnitude", "std", "step")])
-        usable = np.flatnonzero(
-            (sizes > 0).all(axis=0) & (figures["count"].to_numpy() >= FEWEST_SAMPLES)
-        )
+        has_enough = figures["count"].to_numpy() >= FEWEST_SAMPLES
+        usable = np.flatnonzero((sizes > 0).all(axis=0) & has_enough)
         if len(usable) < FEWEST_EPISODES:
             continue
         logs = np.log(sizes[:, usable])
@@ -59,9 +58,7 @@ def find_other_units(dataset: CheckedDataset) -> Iterator[Located]:
         if magnitude < SIGNAL_STEPS * step or "->" in channel:
             idle.add((stream, channel))
         for index in np.flatnonzero(all_scaled):
-            factor = min(
-                CONVERSIONS, key=lambda conversion: abs(np.log(conversion) - middle[index])
-            )
+            factor = min(CONVERSIONS, key=lambda known: abs(np.log(known) - middle[index]))
             fits = abs(np.log(factor) - middle[index]) < np.log(CONVERSION_TOLERANCE)
             if fits and not (can_rest and factor < 1):
                 found[figures["episode_id"][usable[index]].as_py(), stream, factor].append(channel)
@@ -72,9 +69,8 @@ def find_other_units(dataset: CheckedDataset) -> Iterator[Located]:
             f"{name_some(channels)}: about {factor:.3g} times as large as in most episodes, which "
             f"suggests {CONVERSIONS[factor]}. Convert the log, or move it to a profile of its own."
         )
-        yield dataset.locate(
-            episode_id, Finding("unit_mismatch", "error", message, stream, value=factor)
-        )
+        finding = Finding("unit_mismatch", "error", message, stream, value=factor)
+        yield dataset.locate(episode_id, finding)
 
 
 def find_dead_channels(dataset: CheckedDataset) -> Iterator[Located]:
@@ -94,8 +90,7 @@ def find_dead_channels(dataset: CheckedDataset) -> Iterator[Located]:
             f"{name_some(channels)}: one reading for the whole episode, and noisy in the others. "
             "Look at whether the sensor was connected."
         )
-        episode = dataset.episodes[episode_id]
-        seconds = (episode.end_ns - episode.start_ns) / NS_PER_S
+        seconds = dataset.episodes[episode_id].length_ns / NS_PER_S
         yield dataset.locate(episode_id, Finding("frozen", "error", message, stream, value=seconds))
 
 
@@ -118,6 +113,5 @@ def find_changed_calibration(dataset: CheckedDataset) -> Iterator[Located]:
             f"{channels} changed since the episode before ({channel} "
             f"from {before:.5g} to {after:.5g}). If the set-up was not changed, restore it."
         )
-        yield dataset.locate(
-            episode_id, Finding("calibration", "warning", message, stream, value=after - before)
-        )
+        finding = Finding("calibration", "warning", message, stream, value=after - before)
+        yield dataset.locate(episode_id, finding)

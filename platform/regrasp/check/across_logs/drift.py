@@ -5,7 +5,6 @@ day is that day's median baseline less the first day's. The scatter between one 
 tells how much of that is chance: start poses differ, and so does what gravity adds to a force.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -16,9 +15,9 @@ import pyarrow as pa
 from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import Quantity
-from regrasp.core.records import Finding
+from regrasp.core.records import Finding, group_by
 from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
+from regrasp.core.roles import Quantity
 from regrasp.core.units import NS_PER_DAY
 
 EPOCH = date(1970, 1, 1)
@@ -55,9 +54,7 @@ def estimate_biases(dataset: CheckedDataset) -> list[BiasCorrection]:
 
 def find_drift(dataset: CheckedDataset) -> Iterator[Located]:
     """A finding for each stream and day, on the first log of that day."""
-    of_day = defaultdict(list)
-    for correction in estimate_biases(dataset):
-        of_day[correction.stream, correction.day].append(correction)
+    of_day = group_by(estimate_biases(dataset), lambda bias: (bias.stream, bias.day))
     for (stream, day), biases in of_day.items():
         biases.sort(key=lambda bias: -abs(bias.subtract))
         amounts = name_some(f"{bias.subtract:+.3g} from {bias.channel}" for bias in biases)
@@ -67,10 +64,8 @@ def find_drift(dataset: CheckedDataset) -> Iterator[Located]:
         )
         recorded = _episodes_on(day, dataset.episode_table)
         span = recorded["start_ns"][0].as_py(), recorded["end_ns"][-1].as_py()
-        yield (
-            recorded["log_id"][0].as_py(),
-            Finding("sensor_drift", "warning", message, stream, *span, biases[0].subtract),
-        )
+        finding = Finding("sensor_drift", "warning", message, stream, *span, biases[0].subtract)
+        yield recorded["log_id"][0].as_py(), finding
 
 
 def _episodes_on(day: date, episodes: pa.Table) -> pa.Table:
@@ -84,9 +79,8 @@ def _biases(days: Int64Array, figures: pa.Table) -> Iterator[tuple[int, float]]:
     baselines = figures["baseline"].to_numpy()
     scatter = _scatter(days, baselines)
     ranges = figures["max"].to_numpy() - figures["min"].to_numpy()
-    notable = max(
-        NOISE_STEPS * np.median(figures["step"].to_numpy()), RANGE_SHARE * np.median(ranges)
-    )
+    noise = np.median(figures["step"].to_numpy())
+    notable = max(NOISE_STEPS * noise, RANGE_SHARE * np.median(ranges))
     first, *later = np.unique(days)
     reference = baselines[days == first]
     for day in later:

@@ -29,9 +29,7 @@ def find_duplicates(dataset: CheckedDataset) -> Iterator[Located]:
     is_noisy = dict(zip(rows["episode_id"], rows["noisy"], strict=True))
     shared = _shared_hashes(sketches)
     episodes = [episode for episode in dataset.episodes.values() if episode.episode_id in shared]
-    episodes.sort(
-        key=lambda episode: (SPLIT_ORDER[episode.split], episode.start_ns - episode.end_ns)
-    )
+    episodes.sort(key=lambda episode: (SPLIT_ORDER[episode.split], -episode.length_ns))
     owners: dict[int, list[int]] = defaultdict(list)
     for place, episode in enumerate(episodes):
         key = episode.episode_id

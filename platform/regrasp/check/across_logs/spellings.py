@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from regrasp.check.dataset import CheckedDataset, Located
+from regrasp.core.labels.precedence import BY_PEOPLE
 from regrasp.core.records import Finding, Label
 
 FREE_TEXT = ("note", "group", "split", "task", "intent", "operator")
@@ -18,7 +19,7 @@ def find_spellings(dataset: CheckedDataset) -> Iterator[Located]:
     uses: dict[str, dict[str, list[tuple[str, Label]]]] = defaultdict(lambda: defaultdict(list))
     for episode_id, labels in dataset.labels.items():
         for label in labels:
-            if label.kind not in FREE_TEXT and label.source in ("import", "review"):
+            if label.kind not in FREE_TEXT and label.source in BY_PEOPLE:
                 uses[label.kind][label.value].append((episode_id, label))
     for kind, of_value in uses.items():
         allowed = dataset.profile.labels.vocabulary.get(kind, ())
@@ -47,9 +48,7 @@ def _misspelt(counts: dict[str, int]) -> dict[str, str]:
     for value in sorted(counts, key=lambda value: (-counts[value], value != value.lower(), value)):
         letters = re.sub(r"(?<=[^\W\d])[\W_]+|[\W_]+(?=[^\W\d])|\s+", "", value.casefold())
         shortenings = _shortenings(value, letters)
-        near = [
-            by_shortening[shortening] for shortening in shortenings if shortening in by_shortening
-        ]
+        near = [by_shortening[short] for short in shortenings if short in by_shortening]
         commoner = [other for other in near if counts[other] >= RARER * counts[value]]
         if letters in by_letters or commoner:
             proper[value] = by_letters.get(letters) or commoner[0]

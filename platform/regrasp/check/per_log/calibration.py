@@ -6,9 +6,8 @@ import numpy as np
 
 from regrasp.check.log import CheckedLog, Stream
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import Quantity
 from regrasp.core.records import Finding
-from regrasp.core.roles import IMAGE_ROLES, Role
+from regrasp.core.roles import IMAGE_ROLES, Quantity, Role
 
 TOLERANCE = 1e-4
 SIZE = ("width", "height")
@@ -20,7 +19,7 @@ def find_calibration_faults(checked: CheckedLog) -> Iterator[Finding]:
     for stream in checked.streams:
         yield from _changes(stream, checked.log.span_ns[1])
     for info in checked.with_role(Role.CALIBRATION):
-        span = int(info.time_ns[0]), int(info.time_ns[-1])
+        span = info.span_ns
         focal = info.channels.get(FOCAL_LENGTH)
         if focal and not (focal.values > 0).any():
             message = "The focal length is 0, which says uncalibrated. Calibrate the camera."
@@ -33,9 +32,8 @@ def find_calibration_faults(checked: CheckedLog) -> Iterator[Finding]:
                     f"It is for {stated[0]}x{stated[1]} pixels, but {camera.name} has "
                     f"{actual[0]}x{actual[1]}. Calibrate at the size that is recorded."
                 )
-                yield Finding(
-                    "calibration", "warning", message, info.name, *span, actual[0] / stated[0]
-                )
+                scale = actual[0] / stated[0]
+                yield Finding("calibration", "warning", message, info.name, *span, scale)
 
 
 def cameras_of(checked: CheckedLog, info: Stream) -> Iterator[Stream]:
@@ -75,6 +73,5 @@ def _changes(stream: Stream, log_end_ns: int) -> Iterator[Finding]:
             f"{name_some(change[2] for change in changes)} changed during the recording ({name} "
             f"from {before:.5g} to {after:.5g}). Look for a second publisher, or split the log."
         )
-        yield Finding(
-            "calibration", "warning", message, stream.name, start_ns, end_ns, after - before
-        )
+        span = start_ns, end_ns
+        yield Finding("calibration", "warning", message, stream.name, *span, after - before)

@@ -148,7 +148,7 @@ def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
     for camera in checked.with_role(*IMAGE_ROLES):
         if len(camera.time_ns) < FEWEST_FRAMES:
             continue
-        span = int(camera.time_ns[0]), int(camera.time_ns[-1])
+        span = camera.span_ns
         missed = _missed_frames(camera)
         lost = int(missed.sum())
         if lost:
@@ -160,13 +160,12 @@ def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
         due = lost + len(camera.time_ns)
         if lost >= max(FEWEST_LOST, LOST_SHARE_TO_WARN * due):
             spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due
+            severity: Severity = "error" if spoils else "warning"
             message = (
                 f"{lost} of {due} frames are missing. Lower the resolution, compress the images, "
                 "or give the recorder a larger buffer."
             )
-            yield Finding(
-                "frame_count", "error" if spoils else "warning", message, camera.name, *span, lost
-            )
+            yield Finding("frame_count", severity, message, camera.name, *span, lost)
 
 
 def _missed_frames(camera: Stream) -> np.ndarray:
@@ -175,9 +174,8 @@ def _missed_frames(camera: Stream) -> np.ndarray:
     is_stamped = len(stamp_ns) == len(camera.time_ns) and (np.diff(stamp_ns) > 0).all()
     intervals = np.diff(stamp_ns if is_stamped else camera.time_ns)
     periods = intervals / np.quantile(intervals, 0.25)
-    periods /= (
-        np.median(periods[periods < SINGLE_PERIOD]) if (periods < SINGLE_PERIOD).any() else np.nan
-    )
+    single = periods[periods < SINGLE_PERIOD]
+    periods /= np.median(single) if len(single) else np.nan
     if not np.mean(np.abs(periods - np.round(periods)) < PERIOD_TOLERANCE) > STEADY_SHARE:
         return np.zeros(len(intervals))
     # A frame that is only late is followed by one that comes early.

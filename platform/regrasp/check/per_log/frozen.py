@@ -1,16 +1,24 @@
 """Sensors that go on sending their last reading."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from regrasp.check.log import CheckedLog, Stream
+from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.check.motion import STANDSTILL, MotionEvidence, speed_of
-from regrasp.check.plateaus import FEWEST_NEIGHBOURS, DistinctReadings, Plateau
-from regrasp.check.runs import NOISY_REVERSAL_SHARE, is_noisy, overlapping, reversal_share
+from regrasp.check.runs import (
+    FEWEST_NEIGHBOURS,
+    NOISY_REVERSAL_SHARE,
+    DistinctReadings,
+    Plateau,
+    is_noisy,
+    overlapping,
+    reversal_share,
+)
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import MEASURED, Quantity
 from regrasp.core.records import Finding, Severity
+from regrasp.core.roles import MEASURED, Quantity
 from regrasp.core.units import NS_PER_S
 
 FEWEST_ROWS = 6
@@ -31,30 +39,27 @@ def find_frozen(checked: CheckedLog) -> Iterator[Finding]:
     for stream in checked.streams:
         if not stream.is_sensor:
             continue
-        measured = [channel for channel in stream.channels.values() if channel.quantity in MEASURED]
-        plateaus = [
-            plateau for channel in measured for plateau in _long_plateaus(DistinctReadings(channel))
-        ]
+        measured = (channel for channel in stream.channels.values() if channel.quantity in MEASURED)
+        plateaus = chain.from_iterable(map(_long_plateaus, measured))
         frozen = [plateau for plateau in plateaus if _is_frozen(plateau, stream, motion)]
         for together in overlapping(frozen, lambda plateau: plateau.span_ns):
             yield _describe(checked, stream, together)
         yield from _never_changes(stream, motion)
 
 
-def _long_plateaus(readings: DistinctReadings) -> Iterator[Plateau]:
-    """The plateaus that are long in seconds, and beside the readings on at least one side."""
-    starts, lengths, time_ns = readings.starts, readings.lengths, readings.channel.time_ns
+def _long_plateaus(channel: Channel) -> Iterator[Plateau]:
+    """The plateaus that are long in seconds, and longer than the readings on at least one side."""
+    readings = DistinctReadings(channel)
+    starts, lengths, time_ns = readings.starts, readings.lengths, channel.time_ns
     if len(starts) <= FEWEST_NEIGHBOURS or lengths.max() < FEWEST_ROWS:
         return iter(())
-    edges = np.pad(
-        np.append(starts, len(time_ns)).astype(float), FEWEST_NEIGHBOURS, constant_values=np.nan
-    )
+    edges = np.append(starts, len(time_ns)).astype(float)
+    edges = np.pad(edges, FEWEST_NEIGHBOURS, constant_values=np.nan)
     mean_lengths = (edges[FEWEST_NEIGHBOURS:] - edges[:-FEWEST_NEIGHBOURS]) / FEWEST_NEIGHBOURS
     quicker_side = np.fmin(mean_lengths[: len(starts)], mean_lengths[-len(starts) :])
     is_long = (lengths >= FEWEST_ROWS) & (lengths >= TIMES_ITS_NEIGHBOURS * quicker_side)
-    return readings.plateaus(
-        is_long & (time_ns[starts + lengths - 1] - time_ns[starts] >= SHORTEST_NS)
-    )
+    is_long &= time_ns[starts + lengths - 1] - time_ns[starts] >= SHORTEST_NS
+    return readings.plateaus(is_long)
 
 
 def _is_frozen(plateau: Plateau, stream: Stream, motion: MotionEvidence) -> bool:
@@ -83,9 +88,8 @@ def _is_a_natural_rest(plateau: Plateau) -> bool:
         return True
     if readings.channel.quantity not in NEVER_STILL and plateau.ends_by_one_count:
         return True
-    return readings.second_longest(plateau.value) >= max(
-        FEWEST_ROWS, SIMILAR_REST_SHARE * plateau.length
-    )
+    similar_rows = max(FEWEST_ROWS, SIMILAR_REST_SHARE * plateau.length)
+    return readings.second_longest(plateau.value) >= similar_rows
 
 
 def _loses_its_noise(plateau: Plateau) -> bool:
@@ -136,7 +140,7 @@ def _never_changes(stream: Stream, motion: MotionEvidence) -> Iterator[Finding]:
     This is only a warning. `find_dead_channels` makes it an error if other logs show noise.
     """
     channels = [channel for channel in stream.channels.values() if channel.quantity in NEVER_STILL]
-    span = int(stream.time_ns[0]), int(stream.time_ns[-1])
+    span = stream.span_ns
     if len(channels) < FEWEST_AXES or len(stream.time_ns) < FEWEST_ROWS:
         return
     if all(np.ptp(channel.values) == 0 for channel in channels) and motion.moves(*span):
@@ -144,6 +148,5 @@ def _never_changes(stream: Stream, motion: MotionEvidence) -> Iterator[Finding]:
             f"{name_some(channel.name for channel in channels)}: one reading throughout, while "
             "the robot moves. Look at whether the sensor is connected."
         )
-        yield Finding(
-            "frozen", "warning", message, stream.name, *span, (span[1] - span[0]) / NS_PER_S
-        )
+        seconds = (span[1] - span[0]) / NS_PER_S
+        yield Finding("frozen", "warning", message, stream.name, *span, seconds)

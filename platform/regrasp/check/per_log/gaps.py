@@ -9,9 +9,8 @@ from regrasp.check.log import ChannelGroup, CheckedLog, Stream
 from regrasp.check.runs import overlapping
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import MEASURED
-from regrasp.core.records import Finding, Severity
-from regrasp.core.roles import Role
+from regrasp.core.records import Finding, Severity, times_of
+from regrasp.core.roles import MEASURED, Role
 from regrasp.core.units import NS_PER_S
 
 FEWEST_INTERVALS = 10
@@ -48,17 +47,12 @@ class Gap:
 
 def find_gaps(checked: CheckedLog) -> Iterator[Finding]:
     """Gaps inside a stream or some of its channels, and streams that start late or stop early."""
-    steady = [
-        stream
-        for stream in checked.streams
-        if stream.role not in SENT_ON_CHANGE and _usual_interval_ns(stream.time_ns)
-    ]
+    timed = (stream for stream in checked.streams if stream.role not in SENT_ON_CHANGE)
+    steady = [stream for stream in timed if _usual_interval_ns(stream.time_ns)]
     if not steady:
         return
-    recorded = (
-        min(int(stream.time_ns[0]) for stream in steady),
-        max(int(stream.time_ns[-1]) for stream in steady),
-    )
+    starts_ns, ends_ns = zip(*(stream.span_ns for stream in steady), strict=True)
+    recorded = min(starts_ns), max(ends_ns)
     warnings = []
     for stream in steady:
         gaps = [gap for series in stream.series for gap in _gaps_in(stream, series, recorded)]
@@ -107,17 +101,14 @@ def _gaps_in(stream: Stream, series: ChannelGroup, recorded: tuple[int, int]) ->
 
 def _severity(checked: CheckedLog, gap: Gap, recorded: tuple[int, int]) -> Severity:
     start_ns, end_ns = gap.span_ns
-    if not any(
-        episode.start_ns < end_ns and start_ns + 1 < episode.end_ns for episode in checked.episodes
-    ):
+    spans = (episode.span_ns for episode in checked.episodes)
+    if not any(first_ns < end_ns and start_ns + 1 < last_ns for first_ns, last_ns in spans):
         return "info"
     outage_ns = max(checked.profile.checks.outage_s * NS_PER_S, OUTAGE_INTERVALS * gap.usual_ns)
     if start_ns == recorded[0] or end_ns == recorded[1]:
         outage_ns = max(outage_ns, OUTAGE_SHARE_AT_AN_END * (recorded[1] - recorded[0]))
-    channels = gap.series.channels
-    matters = gap.stream.is_sensor and (
-        not channels or any(map(gap.stream.is_model_input, channels))
-    )
+    stream, channels = gap.stream, gap.series.channels
+    matters = stream.is_sensor and (not channels or any(map(stream.is_model_input, channels)))
     is_outage = matters and gap.length_ns >= outage_ns and not gap.only_late
     return "error" if is_outage else "warning"
 
@@ -138,9 +129,7 @@ def _describe(gap: Gap, severity: Severity) -> Finding:
 
 def _join_stalls(warnings: list[Finding]) -> Iterator[Finding]:
     """When many streams pause together for about as long, their warnings are merged into one."""
-    for together in overlapping(
-        warnings, lambda warning: (warning.start_ns or 0, warning.end_ns or 0)
-    ):
+    for together in overlapping(warnings, times_of):
         by_length = sorted(together, key=lambda warning: warning.value or 0)
         shortest, longest = by_length[0], by_length[-1]
         streams = {warning.stream for warning in together}

@@ -7,8 +7,8 @@ import numpy as np
 from regrasp.check.log import Channel, ChannelGroup, CheckedLog, Stream
 from regrasp.check.runs import bursts_of
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import Quantity
 from regrasp.core.records import Finding, Severity
+from regrasp.core.roles import Quantity
 from regrasp.core.units import NS_PER_S
 
 FEWEST_FOR_AN_ERROR = 2
@@ -33,10 +33,8 @@ def find_non_finite(checked: CheckedLog) -> Iterator[Finding]:
                     f"{name_some(unmeasured)}: never a number. If the driver does not measure "
                     "it, list it under `exclude` in the profile."
                 )
-                span = int(series.time_ns[0]), int(series.time_ns[-1])
-                yield Finding(
-                    "non_finite", "info", message, stream.name, *span, len(series.time_ns)
-                )
+                span, count = (int(series.time_ns[0]), int(series.time_ns[-1])), len(series.time_ns)
+                yield Finding("non_finite", "info", message, stream.name, *span, count)
             if broken:
                 yield from _bursts(stream, series, broken)
 

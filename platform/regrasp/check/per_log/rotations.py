@@ -9,7 +9,7 @@ import numpy as np
 from regrasp.check.log import Channel, ChannelGroup, CheckedLog
 from regrasp.check.runs import bursts_of
 from regrasp.core.records import Finding, Severity
-from regrasp.core.tf_edges import is_static_tf
+from regrasp.core.roles import is_static_tf
 from regrasp.core.units import NS_PER_S
 
 COMPONENT = re.compile(
@@ -31,12 +31,10 @@ def find_unnormalised_rotations(checked: CheckedLog) -> Iterator[Finding]:
                 error = np.nan_to_num(np.abs(length - 1), posinf=0)
                 for first, last, count in bursts_of(error > ROUNDING, series.time_ns, NS_PER_S):
                     worst = float(length[first + error[first : last + 1].argmax()])
-                    spoils = abs(worst - 1) > LARGEST_TOLERABLE_ERROR and any(
-                        map(stream.is_model_input, components)
-                    )
-                    severity: Severity = (
-                        "error" if spoils and length[first : last + 1].any() else "warning"
-                    )
+                    is_far = abs(worst - 1) > LARGEST_TOLERABLE_ERROR
+                    spoils = is_far and length[first : last + 1].any()
+                    matters = any(map(stream.is_model_input, components))
+                    severity: Severity = "error" if spoils and matters else "warning"
                     message = (
                         f"{name} has length {worst:.4g}, not 1, in {count} messages, so it scales "
                         "what it should turn. Normalise the quaternion where it is published."

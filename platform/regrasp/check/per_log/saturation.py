@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.check.log import Channel, CheckedLog, Stream
-from regrasp.check.plateaus import NEIGHBOURS, DistinctReadings, Plateau
-from regrasp.check.runs import bursts_of, is_noisy
-from regrasp.core.quantities import MEASURED, Quantity
+from regrasp.check.runs import NEIGHBOURS, DistinctReadings, Plateau, bursts_of, is_noisy
 from regrasp.core.records import Finding, Severity
+from regrasp.core.roles import MEASURED, Quantity
 from regrasp.core.units import NS_PER_S
 
 FEWEST_ROWS = 3
@@ -59,9 +58,8 @@ def _is_a_flat_top(plateau: Plateau) -> bool:
     noisy = any(is_noisy(readings.values[side]) for side in plateau.sides)
     if readings.channel.quantity in MAY_BE_CONSTANT and not noisy:
         return False
-    return plateau.length > 1 and (
-        plateau.begins_abruptly or (noisy and plateau.index < NEIGHBOURS)
-    )
+    is_at_the_start = noisy and plateau.index < NEIGHBOURS
+    return plateau.length > 1 and (plateau.begins_abruptly or is_at_the_start)
 
 
 def _describe(stream: Stream, channel: Channel, limit: float) -> Iterator[Finding]:

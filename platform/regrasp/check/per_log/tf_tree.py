@@ -1,15 +1,13 @@
 """Transforms that do not form one tree."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from regrasp.check.log import CheckedLog
 from regrasp.core.errors import name_some
-from regrasp.core.records import Finding, Severity
-from regrasp.core.roles import Role
-from regrasp.core.tf_edges import edge_of, is_static_tf
+from regrasp.core.records import Finding, Severity, group_by
+from regrasp.core.roles import Role, edge_of, is_static_tf
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,7 @@ class Edge:
 def find_broken_trees(checked: CheckedLog) -> Iterator[Finding]:
     """Frames with two parents at once, loops, and parts that nothing connects."""
     edges = sorted(_edges(checked), key=lambda edge: edge.start_ns)
-    edges_into = defaultdict(list)
-    for edge in edges:
-        edges_into[edge.child].append(edge)
+    edges_into = group_by(edges, lambda edge: edge.child)
     for child, incoming in edges_into.items():
         # One parent after another is no defect: a grasped object moves from table to gripper.
         for earlier, later in pairwise(incoming):

@@ -9,9 +9,8 @@ from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.check.motion import speed_of
 from regrasp.core.arrays import Float64Array
 from regrasp.core.errors import name_some
-from regrasp.core.quantities import Quantity
 from regrasp.core.records import Finding, Severity
-from regrasp.core.roles import Role, channel_role, words_of
+from regrasp.core.roles import Quantity, Role, channel_role, words_of
 from regrasp.core.spelling import fits_name
 from regrasp.core.units import NS_PER_S
 
@@ -29,16 +28,8 @@ CHUNKS = 40
 FEWEST_ROWS = 10
 AGREEMENT = 0.8
 PEAK_QUANTILE = 0.95
-CONTINUOUS_JOINTS = {
-    "wheel",
-    "wheels",
-    "caster",
-    "rotor",
-    "propeller",
-    "spindle",
-    "roller",
-    "motor",
-}
+WHEELS = {"wheel", "wheels", "caster", "roller"}
+CONTINUOUS_JOINTS = WHEELS | {"rotor", "propeller", "spindle", "motor"}
 NOT_ANGLES = {"gripper", "finger", "mm", "deg", "degrees", "x", "y", "z"}
 
 
@@ -123,9 +114,8 @@ def _too_large(stream: Stream, channel: Channel, among_radians: bool) -> Iterato
     severity: Severity = "info"
     if must_be_radians or among_radians:
         severity = "error" if too_fast and (must_be_radians or not one_way) else "warning"
-    yield Mismatch(
-        channel, DEGREES_PER_RADIAN, "too large for radians, so likely degrees", severity
-    )
+    evidence = "too large for radians, so likely degrees"
+    yield Mismatch(channel, DEGREES_PER_RADIAN, evidence, severity)
 
 
 def _chunks(channel: Channel) -> tuple[Float64Array, Float64Array]:
@@ -173,18 +163,15 @@ def _inertial(stream: Stream) -> Iterator[Mismatch]:
     """ROS prescribes m/s^2 and rad/s. Tables prescribe nothing, and often hold deg/s."""
     if not stream.type.endswith("Imu"):
         return
-    undeclared = [
-        channel for channel in stream.channels.values() if not _declared_unit(stream, channel)
-    ]
+    channels = stream.channels.values()
+    undeclared = [channel for channel in channels if not _declared_unit(stream, channel)]
     axes = [channel for channel in undeclared if channel.name.startswith("linear_acceleration.")]
     if axes and all(axis.time_ns is axes[0].time_ns for axis in axes):
         length = np.linalg.norm([axis.values for axis in axes], axis=0)
         mean = np.linalg.norm([np.median(axis.values) for axis in axes])
         if _is_near(np.array([np.median(length), mean]), 1, SWITCH_TOLERANCE).all():
-            for axis in axes:
-                yield Mismatch(
-                    axis, 1 / STANDARD_GRAVITY, "gravity reads 1, so it is in g", "warning"
-                )
+            evidence = "gravity reads 1, so it is in g"
+            yield from (Mismatch(axis, 1 / STANDARD_GRAVITY, evidence, "warning") for axis in axes)
     for channel in undeclared:
         is_gyro = channel.name.startswith("angular_velocity.")
         if is_gyro and np.quantile(np.abs(channel.values), PEAK_QUANTILE) > FASTEST_GYRO_RAD_S:

@@ -3,46 +3,18 @@
 from regrasp.core.records import Label
 
 NO_FAILURE = "none"
-PROTECTIVE_STOP, EMERGENCY_STOP = "protective_stop", "emergency_stop"
+STOP_CAUSES = PROTECTIVE_STOP, EMERGENCY_STOP = "protective_stop", "emergency_stop"
 BY_FLAGS = "flags"
 """The version of a `failure: none` that says no more than that a log's own flags stayed off."""
-KNOWN_KINDS = (
-    "failure",
-    "phase",
-    "recovery",
-    "recovery_outcome",
-    "outcome",
-    "group",
-    "split",
-    "note",
-)
+EVENT_KINDS = ("failure", "phase", "recovery", "recovery_outcome")
+KNOWN_KINDS = (*EVENT_KINDS, "outcome", "group", "split", "note")
 USUAL_WORDS = {
-    "phase": (
-        "approach",
-        "reach",
-        "grasp",
-        "lift",
-        "transport",
-        "place",
-        "insert",
-        "weld",
-        "press",
-        "idle",
-        "abort",
-    ),
-    "failure": ("slip", "drop", "missed_grasp", "collision", "jam", "obstacle", "fall", "other"),
-    "severity": ("minor", "major", "critical"),
-    "recovery": (
-        "retry",
-        "regrasp",
-        "grip_harder",
-        "slow_down",
-        "reverse",
-        "stop",
-        "call_for_help",
-    ),
-    "recovery_outcome": ("success", "failure"),
-    "outcome": ("success", "failure"),
+    "phase": "approach reach grasp lift transport place insert weld press idle abort",
+    "failure": "slip drop missed_grasp collision jam obstacle fall other",
+    "severity": "minor major critical",
+    "recovery": "retry regrasp grip_harder slow_down reverse stop call_for_help",
+    "recovery_outcome": "success failure",
+    "outcome": "success failure",
 }
 """What reviewers are offered for a kind that has no vocabulary in the profile."""
 

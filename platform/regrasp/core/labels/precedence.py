@@ -5,14 +5,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from regrasp.core.labels.kinds import (
-    BY_FLAGS,
-    EMERGENCY_STOP,
-    NO_FAILURE,
-    PROTECTIVE_STOP,
-    is_failure,
-)
-from regrasp.core.records import Label, LabelSource
+from regrasp.core.labels.kinds import BY_FLAGS, NO_FAILURE, STOP_CAUSES, is_failure
+from regrasp.core.records import Label, LabelSource, times_of
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
@@ -52,7 +46,7 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
     for review in reviews:
         if review.kind == "reviewed":
-            seen = review.start_ns or 0, review.end_ns or 0
+            seen = times_of(review)
             standing = [label for label in standing if not _was_reviewed(label, seen, episode)]
     return standing + reviews
 
@@ -66,9 +60,7 @@ def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tu
     touching = [label for label in labels if _overlap(label, start_ns, end_ns)]
     standing = in_force(touching, (start_ns, end_ns))
     if any(map(is_failure, standing)):
-        standing = [
-            label for label in standing if label.start_ns is not None or not _says_none(label)
-        ]
+        standing = [kept for kept in standing if kept.start_ns is not None or not _says_none(kept)]
     return clip(standing, start_ns, end_ns)
 
 
@@ -80,10 +72,9 @@ def labels_of_episodes(
         for start_ns, end_ns in spans:
             yield labels_of_episode(labels, start_ns, end_ns)
         return
-    starts_ns = np.array(
-        [EVER.min if label.start_ns is None else label.start_ns for label in labels]
-    )
-    ends_ns = np.array([EVER.max if label.end_ns is None else label.end_ns for label in labels])
+    starts = [EVER.min if label.start_ns is None else label.start_ns for label in labels]
+    ends = [EVER.max if label.end_ns is None else label.end_ns for label in labels]
+    starts_ns, ends_ns = np.array(starts), np.array(ends)
     for start_ns, end_ns in spans:
         touching = np.flatnonzero((starts_ns <= end_ns) & (ends_ns >= start_ns))
         yield labels_of_episode([labels[place] for place in touching.tolist()], start_ns, end_ns)
@@ -154,4 +145,4 @@ def _is_sure_failure(label: Label) -> bool:
 
 
 def _is_stop(label: Label) -> bool:
-    return label.value in (PROTECTIVE_STOP, EMERGENCY_STOP)
+    return label.value in STOP_CAUSES

@@ -1,12 +1,16 @@
-"""What an episode's labels say happened: its failures, its executions and what was tried."""
+"""What an episode's labels say happened: whether and how it failed, and what was tried.
+
+An episode that nobody has judged is not clean.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK
-from regrasp.core.labels.verdict import verdict_of
-from regrasp.core.records import Episode, Example, LabelSource
+from regrasp.core.labels.kinds import NO_FAILURE, is_failure
+from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK, SURE
+from regrasp.core.records import Episode, Example, Label, LabelSource
+
+UNKNOWN_CAUSE = "unknown"
 
 
 @dataclass(frozen=True)
@@ -116,11 +120,8 @@ def _onset_ns(failure: _Span, episode: Episode) -> int | None:
 
 
 def _attempts(example: Example, from_ns: int, before_ns: int) -> tuple[RecoveryAttempt, ...]:
-    outcomes = {
-        span.end_ns: span.value
-        for span in _spans(example, "recovery_outcome")
-        if span.source != "model"
-    }
+    judged = (span for span in _spans(example, "recovery_outcome") if span.source != "model")
+    outcomes = {span.end_ns: span.value for span in judged}
     return tuple(
         RecoveryAttempt(span.value, outcomes[span.end_ns] == "success", span.start_ns, span.end_ns)
         for span in _spans(example, "recovery")
@@ -158,3 +159,41 @@ def _first_within(failures: Sequence[Failure], phase: _Span, *, shares_end: bool
         if failure.onset_ns is not None and phase.start_ns <= failure.onset_ns <= last_ns:
             return failure
     return None
+
+
+def verdict_of(labels: Sequence[Label]) -> list[Label]:
+    """The failures and outcomes of the most trusted source that gives any.
+
+    A task can succeed in spite of a failure. A success therefore does not count beside a
+    failure that is sure, such as a protective stop that a rule read.
+    """
+    has_failure = any(is_failure(label) and _is_sure(label) for label in labels)
+    statements = [
+        label
+        for label in labels
+        if label.kind == "failure"
+        or (label.kind == "outcome" and label.value == "failure")
+        or (label.kind == "outcome" and label.value == "success" and not has_failure)
+    ]
+    best = max((RANK[label.source] for label in statements), default=None)
+    return [label for label in statements if RANK[label.source] == best]
+
+
+def causes_of(labels: Sequence[Label]) -> set[str]:
+    """An episode's causes: `none` if it is clean, and `unknown` if it failed for no stated one.
+
+    There are none unless a person, or the labeller where it is sure, has judged it. A rule can
+    tell what it saw, and not that it missed nothing.
+    """
+    if causes := {label.value for label in labels if is_failure(label)}:
+        return causes
+    verdict = verdict_of(labels)
+    if not verdict or verdict[0].source == "rule" or not all(map(_is_sure, verdict)):
+        return set()
+    if any((label.kind, label.value) == ("outcome", "failure") for label in verdict):
+        return {UNKNOWN_CAUSE}
+    return {NO_FAILURE}
+
+
+def _is_sure(label: Label) -> bool:
+    return label.source in BY_PEOPLE or label.confidence >= SURE

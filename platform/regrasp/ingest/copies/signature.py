@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.quantities import MEASURED, MOST_CHANNELS, quantity_of
 from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.roles import MEASURED, MOST_CHANNELS, quantity_of
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.copies.directions import Directions, directions_of, rounded_copies
 from regrasp.ingest.copies.sketch import (

@@ -11,13 +11,11 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import says_whether_it_failed
 from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.records import Example, Label, Signals
+from regrasp.core.records import Example, Label, Signals, times_of
 from regrasp.core.series import during
 from regrasp.label.labeller import FEWEST_EXAMPLES
 from regrasp.label.labeller.features import StepFeatures, features_of
-from regrasp.label.labeller.forests import FOLDS, Calibration, fit_forest
-from regrasp.label.labeller.onsets import OnsetFinder
-from regrasp.label.labeller.spans import Segmenter
+from regrasp.label.labeller.forests import FOLDS, Calibration, OnsetFinder, Segmenter, fit_forest
 from regrasp_runtime.inputs import InputMap
 
 SPAN_KINDS = ("phase", "recovery")
@@ -98,9 +96,8 @@ class Labeller:
         labels = [label for segmenter in self.segmenters for label in segmenter.label(steps)]
         labels += self.onsets.label(steps) if self.onsets else []
         labels += [classifier.label(steps) for classifier in self.classifiers]
-        return [
-            replace(label, source="model", version=version) for label in _made_consistent(labels)
-        ]
+        consistent = _made_consistent(labels)
+        return [replace(label, source="model", version=version) for label in consistent]
 
 
 def _inputs_of(examples: Sequence[Example]) -> InputMap:
@@ -112,10 +109,7 @@ def _inputs_of(examples: Sequence[Example]) -> InputMap:
         time_ns = example.signals.time_ns
         if len(time_ns) >= FEWEST_STEPS:
             late_ns = Tolerance.of_grid(time_ns).late_ns
-            spans = [
-                (label.start_ns or 0, label.end_ns or 0)
-                for label in filter(is_failure, example.labels)
-            ]
+            spans = map(times_of, _failures(example.labels))
             failing = during(time_ns, [(start, max(end, start + late_ns)) for start, end in spans])
             statistics.add(example.signals, ~failing, failing)
     return statistics.input_map(channels, MOST_INPUTS)
@@ -172,7 +166,5 @@ def _made_consistent(labels: Sequence[Label]) -> Iterator[Label]:
         yield replace(recovery, start_ns=max(recovery.start_ns or 0, min(onsets_ns)))
         if outcome:
             value = outcome.value if recovery is recoveries[-1] else "failure"
-            end_ns = recovery.end_ns
-            yield replace(
-                outcome, kind="recovery_outcome", value=value, start_ns=end_ns, end_ns=end_ns
-            )
+            ending = replace(outcome, start_ns=recovery.end_ns, end_ns=recovery.end_ns)
+            yield replace(ending, kind="recovery_outcome", value=value)

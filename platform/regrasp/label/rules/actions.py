@@ -25,10 +25,8 @@ def actions(evidence: Evidence) -> Iterator[Label]:
     if not (speed := evidence.speed):
         return
     time_ns = speed.time_ns
-    is_moving = during(
-        time_ns,
-        merge(spans_of(time_ns, speed.values[:, 0] > MOVING, BRIEFEST_S), to_ns(BRIEFEST_S)),
-    )
+    moves = spans_of(time_ns, speed.values[:, 0] > MOVING, BRIEFEST_S)
+    is_moving = during(time_ns, merge(moves, to_ns(BRIEFEST_S)))
     doing = list(stretches(time_ns, _doing(evidence, time_ns, is_moving)))
     for value, start_ns, end_ns in doing:
         yield Label("action", str(value), start_ns, end_ns, confidence=CONFIDENCE)
@@ -49,11 +47,8 @@ def _doing(evidence: Evidence, time_ns: Int64Array, is_moving: BoolArray) -> np.
         velocity = resample(tool.time_ns, rate_of(tool.time_ns, tool.values, CLIMB_S), time_ns)
         is_steep = is_moving & (np.abs(velocity[:, 2]) > np.hypot(*velocity.T[:2]))
         rises, falls = is_steep & (velocity[:, 2] > 0), is_steep & (velocity[:, 2] < 0)
-    is_welding = np.zeros(len(time_ns), bool)
-    for arc in (
-        *select(evidence.log, Role.SIGNAL, ARC_WORDS),
-        *select(evidence.log, Role.STATE, ARC_WORDS),
-    ):
+    is_welding, log = np.zeros(len(time_ns), bool), evidence.log
+    for arc in *select(log, Role.SIGNAL, ARC_WORDS), *select(log, Role.STATE, ARC_WORDS):
         level = np.abs(arc.values[:, 0])
         is_welding |= resample(arc.time_ns, level, time_ns) > level.max() / 2
     empty = evidence.empty_cycles

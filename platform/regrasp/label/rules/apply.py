@@ -1,17 +1,18 @@
-"""Apply the registered rules to a log."""
+"""Apply the registered rules, and those that a profile names, to a log."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
+from pathlib import Path
 
 from regrasp.core.errors import ProfileError, RegraspError, list_choices
 from regrasp.core.records import Label, Log
 from regrasp.core.series import Span
 from regrasp.engine.extensions import Extension, naming_errors
-from regrasp.engine.plugins import HASH_DIGITS
+from regrasp.engine.plugins import HASH_DIGITS, Plugin
 from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import RULES, EvidenceRule, Rule
-from regrasp.profile.rules import RuleSettings
+from regrasp.profile.labels import RuleSettings
 from regrasp.profile.schema import Profile
 
 VERSION = "1"
@@ -40,16 +41,14 @@ def apply_rules(log: Log, episodes: Sequence[Span], profile: Profile) -> list[La
     labels: list[Label] = []
     for chosen in chosen_rules(profile.rules):
         rule, code = chosen.value, chosen.code
-        if code is None:
-            labels += checked_labels(_call(rule, evidence), VERSION)
-            continue
+        version = f"{rule.name} {code.sha256[:HASH_DIGITS]}" if code else VERSION
+        given = (evidence,) if isinstance(rule, EvidenceRule) else (log, list(episodes))
         with naming_errors(code, f'the rule "{rule.name}"'):
-            version = f"{rule.name} {code.sha256[:HASH_DIGITS]}"
-            labels += checked_labels(_call(rule, evidence), version)
+            labels += _checked_labels(rule.function(*given), version)
     return labels
 
 
-def checked_labels(given: Iterable[object] | None, version: str) -> Iterator[Label]:
+def _checked_labels(given: Iterable[object] | None, version: str) -> Iterator[Label]:
     """What a rule gave, as labels of source `rule`. One without an end is an instant."""
     for label in given or ():
         if not isinstance(label, Label) or not _has_whole_times(label):
@@ -61,12 +60,29 @@ def checked_labels(given: Iterable[object] | None, version: str) -> Iterator[Lab
         yield replace(label, value=str(label.value), end_ns=end_ns, source="rule", version=version)
 
 
-def _call(rule: Rule, evidence: Evidence) -> Iterable[Label] | None:
-    if isinstance(rule, EvidenceRule):
-        return rule.function(evidence)
-    return rule.function(evidence.log, list(evidence.episodes))
-
-
 def _has_whole_times(label: Label) -> bool:
     times_ns = label.start_ns, label.end_ns
     return all(time_ns is None or isinstance(time_ns, Integral) for time_ns in times_ns)
+
+
+@dataclass(frozen=True)
+class CustomRule:
+    """A function in the home's `rules` folder, which a profile names under `custom`.
+
+    Its version holds the hash of its file, so an edit labels every log again.
+    """
+
+    plugin: Plugin
+
+    @classmethod
+    def load(cls, folder: Path, reference: str) -> "CustomRule":
+        plugin = Plugin.named_by_profile(reference, folder)
+        plugin.load()
+        return cls(plugin)
+
+    @property
+    def version(self) -> str:
+        return f"{self.plugin.reference} {self.plugin.sha256[:HASH_DIGITS]}"
+
+    def apply(self, log: Log, episodes: Sequence[Span]) -> Iterator[Label]:
+        return _checked_labels(self.plugin.load()(log, list(episodes)), self.version)

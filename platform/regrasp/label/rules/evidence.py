@@ -1,17 +1,18 @@
 """What a log shows of how the robot moves and touches, worked out when a rule first asks."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from regrasp.align.poses import BASES, TfPoses, tilt_of
-from regrasp.core.arrays import Float64Array
+from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.feet import Foot, feet_of
-from regrasp.core.records import Log
+from regrasp.core.records import Log, group_by
 from regrasp.core.roles import Role
-from regrasp.core.series import Series, Span, merge, overlaps, runs, select, smooth, to_ns
-from regrasp.label.rules.tactile import first_slide_ns, loaded_spans, taxel_arrays
+from regrasp.core.series import Series, Span, merge, overlaps, runs, select, smooth, spans_of, to_ns
+from regrasp.profile.labels import RuleSettings
 from regrasp.profile.schema import Profile
 
 GRIPPER_WORDS = {"gripper", "finger", "fingers", "jaw"}
@@ -34,6 +35,15 @@ INERTIAL_SHARE = 0.25
 PATH_HZ = 25
 STANDING_S = 1.0
 
+REST_PERCENTILES = (2, 10)
+SIGMAS_BETWEEN_REST_PERCENTILES = 0.77
+NOISELESS_SHARE = 0.002
+"""Stands for the noise, as a share of the range, where a sensor at rest reads a constant."""
+FEWEST_TAXELS = 4
+SETTLING_S = 0.15
+PATTERN_SMOOTHING_S = 0.05
+PATTERN_NOISE_FACTOR = 2.0
+
 
 @dataclass(frozen=True)
 class Grasp:
@@ -48,15 +58,16 @@ class Grasp:
     """Whether `lost` rests on the gripper's movement, or only on the arm's."""
 
 
+@dataclass(eq=False)
 class Evidence:
     """What the built-in rules share about one log."""
 
-    def __init__(self, log: Log, episodes: list[Span], profile: Profile) -> None:
-        self.log = log
-        self.episodes = episodes
-        self.profile = profile
-        self.settings = profile.rules
-        self.tf = TfPoses(log, profile.spatial)
+    log: Log
+    episodes: list[Span]
+    profile: Profile
+
+    def __post_init__(self) -> None:
+        self.settings, self.tf = self.profile.rules, TfPoses(self.log, self.profile.spatial)
 
     @cached_property
     def forces(self) -> list[Series]:
@@ -117,14 +128,14 @@ class Evidence:
     @cached_property
     def pads(self) -> list[Series]:
         """Each array of taxels, less its rest."""
-        return [pad for sensor in self.tactile for pad in taxel_arrays(sensor)]
+        return [pad for sensor in self.tactile for pad in _taxel_arrays(sensor)]
 
     @cached_property
     def touches(self) -> list[Span]:
         """When any tactile sensor is loaded."""
         spans = []
         for sensor in self.tactile:
-            spans += loaded_spans(sensor.time_ns, sensor.values.mean(axis=1), self.settings)
+            spans += _loaded_spans(sensor.time_ns, sensor.values.mean(axis=1), self.settings)
         return merge(spans, to_ns(self.settings.shortest_contact_s))
 
     @cached_property
@@ -135,7 +146,7 @@ class Evidence:
             force = smooth(sensor.time_ns, sensor.values, SMOOTHING_S)
             change = np.linalg.norm(force - _at_start(sensor), axis=1)
             clear = change > INERTIAL_SHARE * change.max()
-            for start_ns, end_ns in loaded_spans(sensor.time_ns, change, self.settings):
+            for start_ns, end_ns in _loaded_spans(sensor.time_ns, change, self.settings):
                 first, last = sensor.time_ns.searchsorted([start_ns, end_ns])
                 if clear[first : last + 1].any():
                     spans.append((start_ns, end_ns))
@@ -159,8 +170,7 @@ class Evidence:
         if self._gripper is None:
             return []
         time_ns, travel = self._gripper.time_ns, self._gripper.values[:, 0]
-        away = runs(np.abs(travel - travel[0]) > 0.5)
-        return [(int(time_ns[first]), int(time_ns[last])) for first, last in away]
+        return spans_of(time_ns, np.abs(travel - travel[0]) > 0.5)
 
     @cached_property
     def _wrists(self) -> list[Series]:
@@ -177,7 +187,7 @@ class Evidence:
         return Series(time_ns[is_known], values, ("x", "y", "z", "tilt_deg"))
 
     def _grasp(self, contact: Span) -> Grasp:
-        slides_ns = [first_slide_ns(pad, contact, self.settings) for pad in self.pads]
+        slides_ns = [_first_slide_ns(pad, contact, self.settings) for pad in self.pads]
         slide_ns = min((time_ns for time_ns in slides_ns if time_ns is not None), default=None)
         last_ns = max(int(sensor.time_ns[-1]) for sensor in self.tactile)
         if contact[1] + to_ns(GRIPPER_TRAVEL_S) > last_ns:
@@ -222,3 +232,53 @@ class Evidence:
 def _at_start(sensor: Series) -> Float64Array:
     is_early = sensor.time_ns <= sensor.time_ns[0] + to_ns(SMOOTHING_S)
     return np.asarray(np.median(sensor.values[is_early], axis=0))
+
+
+def _loaded_spans(time_ns: Int64Array, level: Float64Array, settings: RuleSettings) -> list[Span]:
+    """The spans in which a level stands clear of its rest, which is its lowest tenth.
+
+    The noise is the spread of that tenth: steps between samples understate it in filtered signals.
+    A span must pass the threshold once, and lasts while the level stays above half of it.
+    """
+    lowest, rest = np.percentile(level, REST_PERCENTILES)
+    noise = (rest - lowest) / SIGMAS_BETWEEN_REST_PERCENTILES or NOISELESS_SHARE * np.ptp(level)
+    threshold = settings.contact_sigmas * noise
+    shortest_ns = to_ns(settings.shortest_contact_s)
+    spans: list[Span] = []
+    for first, last in runs(level > rest + threshold / 2):
+        if level[first : last + 1].max() > rest + threshold:
+            spans.append((int(time_ns[first]), int(time_ns[last])))
+    return [(start, end) for start, end in merge(spans, shortest_ns) if end - start >= shortest_ns]
+
+
+def _taxel_arrays(tactile: Series) -> list[Series]:
+    """The pads of a stream, each less its rest. A pad's channels differ only in a last number."""
+    shapes = [re.sub(r"\d+(?=\D*$)", "", channel) for channel in tactile.channels]
+    columns = group_by(range(len(shapes)), shapes.__getitem__)
+    names = [f"{tactile.stream}:{channel}" for channel in tactile.channels]
+    level = tactile.values.mean(axis=1)
+    rest = np.median(tactile.values[level <= np.percentile(level, REST_PERCENTILES[1])], axis=0)
+    load = tactile.values - rest
+    return [
+        Series(tactile.time_ns, load[:, pad], tuple(names[column] for column in pad))
+        for pad in columns.values()
+        if len(pad) >= FEWEST_TAXELS
+    ]
+
+
+def _first_slide_ns(pad: Series, contact: Span, settings: RuleSettings) -> int | None:
+    """When the load's pattern has left that of the settled grasp. Squeezing only scales it."""
+    settling_ns = to_ns(SETTLING_S)
+    first, after = pad.time_ns.searchsorted([contact[0] + settling_ns, contact[1] - settling_ns])
+    if after - first < 2:
+        return None
+    time_ns = pad.time_ns[first:after]
+    load = np.maximum(smooth(time_ns, pad.values[first:after], PATTERN_SMOOTHING_S), 0)
+    total = load.sum(axis=1)
+    pattern = load / np.maximum(total, np.finfo(float).tiny)[:, None]
+    settled = np.median(pattern[time_ns <= time_ns[0] + settling_ns], axis=0)
+    moved_share = np.abs(pattern - settled).sum(axis=1) / 2
+    jitter = np.median(np.abs(np.diff(pad.values[first:after], axis=0)).sum(axis=1)) / 2
+    has_moved = moved_share > settings.slip_share
+    has_moved &= moved_share * total > PATTERN_NOISE_FACTOR * jitter
+    return int(time_ns[has_moved.argmax()]) if has_moved.any() else None

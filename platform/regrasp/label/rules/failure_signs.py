@@ -56,9 +56,8 @@ def _held_back(evidence: Evidence) -> Iterator[FailureSign]:
     lag = (told - resample(base.time_ns, speed, time_ns)) / HELD_BACK_M_S
     inside = (time_ns > base.time_ns[1]) & (time_ns < base.time_ns[-2])
     for sign in threshold_crossings("collision", time_ns, lag * inside):
-        later = base.time_ns.searchsorted(sign.onset_ns + to_ns(RESPONSE_S)).clip(
-            max=len(speed) - 1
-        )
+        answered_ns = sign.onset_ns + to_ns(RESPONSE_S)
+        later = base.time_ns.searchsorted(answered_ns).clip(max=len(speed) - 1)
         goes_on = speed[later] > GOING_ON * drive.at(sign.onset_ns)[0]
         yield sign._replace(cause="wheel_slip") if goes_on else sign
 

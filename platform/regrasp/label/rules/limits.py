@@ -18,9 +18,8 @@ def violations(evidence: Evidence) -> Iterator[Label]:
     limits = evidence.profile.safety
     measured: list[tuple[str, float, Series]] = []
     if limits.max_force_n:
-        feet = [
-            Series(f.time_ns, f.load[:, None], ()) for f in evidence.feet if f.wrench is not None
-        ]
+        weighing = (foot for foot in evidence.feet if foot.wrench is not None)
+        feet = [Series(foot.time_ns, foot.load[:, None], ()) for foot in weighing]
         measured += [("force", limits.max_force_n, force) for force in (*evidence.forces, *feet)]
     if limits.max_speed_m_s:
         for path in filter(None, (evidence.base, evidence.tool)):

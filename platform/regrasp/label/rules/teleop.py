@@ -9,27 +9,18 @@ import pyarrow as pa
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import LOG_TIME, Label, Log
 from regrasp.core.roles import words_of
-from regrasp.core.series import (
-    Series,
-    Span,
-    during,
-    finite_series,
-    rate_of,
-    smooth,
-    spans_of,
-    to_ns,
-)
+from regrasp.core.series import Series, Span, during, finite_series, rate_of, smooth, spans_of
 from regrasp.core.units import NS_PER_S
 from regrasp.label.rules.evidence import GRIPPER_WORDS, Evidence
+from regrasp.profile.labels import RuleSettings
 from regrasp.profile.privacy import is_listed
-from regrasp.profile.rules import RuleSettings
 
 STEADY_S = 0.17
 """Two means over this long keep what a hand intends, and remove what is faster than 4 Hz."""
 TREMOR_SHARE, TREMOR_S, TREMOR_HZ = 0.004, 0.5, 4.0
 """Its least size against the whole motion's, how long it must last, and its least frequency."""
 STILL_SHARE, PAUSE_S = 0.04, 0.5
-FALSE_MOVE_S, LEAST_FALSE_SHARE, RETURNED = 1.2, 0.03, 0.15
+FALSE_MOVE_NS, LEAST_FALSE_SHARE, RETURNED = 1_200_000_000, 0.03, 0.15
 CONFIDENCE = 0.7
 
 
@@ -44,9 +35,8 @@ class CommandedStream:
     def cleaned(self) -> pa.Table:
         """Steadied where it trembled, with pauses and false moves cut out and closed up."""
         time_ns = self.series.time_ns
-        values = np.where(
-            during(time_ns, self.flaws["tremor"])[:, None], self.steady, self.series.values
-        )
+        trembles = during(time_ns, self.flaws["tremor"])
+        values = np.where(trembles[:, None], self.steady, self.series.values)
         kept = ~during(time_ns, [*self.flaws["pause"], *self.flaws["false_move"]])
         skipped_ns = np.cumsum(np.diff(time_ns, prepend=time_ns[0]) * ~kept)
         times = {LOG_TIME: time_ns[kept], "cleaned_time_ns": (time_ns - skipped_ns)[kept]}
@@ -78,15 +68,10 @@ def _demonstrations(log: Log, settings: RuleSettings) -> Iterator[CommandedStrea
 def _examine(series: Series) -> CommandedStream:
     """A gripper is a channel that is called one, or that has two values. It is never smoothed."""
     time_ns, values = series.time_ns, series.values
-    is_gripper = np.array(
-        [
-            bool(words_of(name) & GRIPPER_WORDS) or len(np.unique(column)) <= 2
-            for name, column in zip(series.channels, values.T, strict=True)
-        ]
-    )
-    steady = np.where(
-        is_gripper, values, smooth(time_ns, smooth(time_ns, values, STEADY_S), STEADY_S)
-    )
+    is_gripper = np.array([len(np.unique(column)) <= 2 for column in values.T])
+    is_gripper |= [bool(words_of(name) & GRIPPER_WORDS) for name in series.channels]
+    smoothed = smooth(time_ns, smooth(time_ns, values, STEADY_S), STEADY_S)
+    steady = np.where(is_gripper, values, smoothed)
     extent = np.linalg.norm(np.ptp(steady[:, ~is_gripper], axis=0)) or 1
     grips = values[:, is_gripper] / np.ptp(values[:, is_gripper], axis=0).clip(min=1e-12)
     path = steady[:, ~is_gripper] / extent
@@ -96,9 +81,7 @@ def _examine(series: Series) -> CommandedStream:
     pauses = spans_of(time_ns, is_still, PAUSE_S)
     found = {
         "tremor": _tremors(time_ns, (values - steady) / extent),
-        "pause": [
-            (start, end) for start, end in pauses if time_ns[0] < start and end < time_ns[-1]
-        ],
+        "pause": [pause for pause in pauses if time_ns[0] < pause[0] and pause[1] < time_ns[-1]],
         "false_move": _false_moves(time_ns, path, speed, is_gripping),
     }
     return CommandedStream(series, steady, found)
@@ -120,19 +103,16 @@ def _false_moves(
     found: list[Span] = []
     is_turning = np.append(False, (speed[1:-1] <= speed[:-2]) & (speed[1:-1] < speed[2:]))
     for turn in np.flatnonzero(is_turning):
-        reach = time_ns.searchsorted(time_ns[turn] + to_ns(FALSE_MOVE_S / 2)) - turn
+        reach = time_ns.searchsorted(time_ns[turn] + FALSE_MOVE_NS // 2) - turn
         steps = np.arange(1, min(reach, turn, len(path) - turn - 1))
         out = np.linalg.norm(path[turn - steps] - path[turn], axis=1)
         apart = np.linalg.norm(path[turn - steps] - path[turn + steps], axis=1)
         is_retraced = (out > LEAST_FALSE_SHARE) & (apart < RETURNED * out)
         if is_retraced.any():
-            half = steps[
-                np.argmax(is_retraced & (out > (1 - RETURNED / 3) * out[is_retraced].max()))
-            ]
-            is_over = (
-                out[-1] < (1 + RETURNED) * out[is_retraced].max()
-                and speed[turn - steps[-1]] < speed[turn - steps].max() / 3
-            )
+            farthest = out[is_retraced].max()
+            half = steps[np.argmax(is_retraced & (out > (1 - RETURNED / 3) * farthest))]
+            began_slowly = speed[turn - steps[-1]] < speed[turn - steps].max() / 3
+            is_over = out[-1] < (1 + RETURNED) * farthest and began_slowly
             if is_over and not is_gripping[turn - half : turn + half].any():
                 found.append((int(time_ns[turn - half]), int(time_ns[turn + half])))
     return found
