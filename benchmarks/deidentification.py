@@ -24,9 +24,9 @@ from deface import centerface, deface
 from PIL import Image
 from scipy import ndimage
 
-from regrasp.deidentify.boxes import PixelBox
 from regrasp.deidentify.files import redact_path
 from regrasp.deidentify.paint import mask_of
+from regrasp.deidentify.pictures import PixelBox
 from regrasp.profile.privacy import PrivacySettings
 
 COVERED = 0.8

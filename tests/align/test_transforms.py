@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 import regrasp
 from regrasp.align.camera import Camera
-from regrasp.align.links import POSE_COLUMNS
+from regrasp.align.transforms import POSE_COLUMNS
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.records import LOG_TIME, STAMP, Log
 from regrasp.core.roles import Role

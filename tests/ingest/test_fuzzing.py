@@ -21,7 +21,7 @@ from mcap.writer import CompressionType
 
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.roles import MEDIA_ROLES
-from regrasp.ingest.bags.decoding.layout import FEWEST_MESSAGES
+from regrasp.ingest.bags.decoding.ros import FEWEST_MESSAGES
 from regrasp.ingest.reader import DEFAULTS, find_logs, identify, read, read_frames
 from tests.ingest.bags import writing as bags
 from tests.ingest.containers import writing as containers

@@ -11,6 +11,7 @@ from regrasp.core.roles import Role
 from regrasp.deidentify import upgrade as media
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.upgrade import still_right
+from regrasp.privacy.scrub import NOTHING_STATED
 from regrasp.profile.schema import Profile
 from tests.cell import write_cell
 
@@ -24,14 +25,14 @@ def stored_log(log_format, kind="table", role=Role.SIGNAL, stream="table", **col
 
 def is_kept(log, **profile):
     source = LogSource(log.name, log.format, ())
-    return still_right(log, source, Profile.model_validate(profile), SECRET)
+    return still_right(log, source, Profile.model_validate(profile), SECRET, NOTHING_STATED)
 
 
 def test_a_numeric_table_is_kept_without_its_file(tmp_path):
     [source] = regrasp.find_logs(write_cell(tmp_path, 1))
     log = regrasp.read(source)
     source.files[0].unlink()
-    assert still_right(log, source, Profile(), SECRET)
+    assert still_right(log, source, Profile(), SECRET, NOTHING_STATED)
 
 
 @pytest.mark.parametrize(
@@ -83,4 +84,4 @@ def test_media_are_kept_unless_faces_are_now_sought_in_more_of_them(
 ):
     log = stored_log("mcap", "image", role, width=[width] * 2, height=[48] * 2)
     profile = Profile.model_validate({"privacy": {"no_people": no_people}})
-    assert media.still_right(log, profile) is expected
+    assert media.still_right(log, log.roles, profile.privacy) is expected

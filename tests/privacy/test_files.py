@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from regrasp.ingest.masked_copies import NOTE_FILE
+from regrasp.ingest.own_output import NOTE_FILE
 from tests.privacy.scenes import masked, room, with_face
 from tests.shell import answer
 

@@ -4,8 +4,7 @@ import pytest
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import LOG_TIME, STAMP, Label, Log
 from regrasp.core.roles import Role
-from regrasp.privacy.scrub import scrub
-from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.scrub import scrub, scrub_labels
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.profile.privacy import PrivacySettings
 

@@ -8,10 +8,8 @@ import pytest
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Label, Log
 from regrasp.core.roles import Role
 from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
-from regrasp.privacy.scrub import people_in, scrub
-from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.scrub import Stated, people_in, scrub, scrub_labels
 from regrasp.privacy.stand_ins import pseudonym, restored
-from regrasp.privacy.stated import Stated
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.profile.load import parse_profile
 from regrasp.profile.privacy import PrivacySettings

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from regrasp.deidentify.boxes import PixelBox
 from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.pictures import PixelBox
 from tests.privacy.scenes import FACES_ONLY, head, room
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from regrasp.deidentify.boxes import PictureDetections
 from regrasp.deidentify.detect import Detectors
 from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.paint import mask_of
+from regrasp.deidentify.pictures import PictureDetections
 from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
 
 VIDEO_STEP_NS = 33_000_000

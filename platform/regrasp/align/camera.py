@@ -40,8 +40,7 @@ class Camera:
             is_folded = np.minimum(np.vecdot(wider - bent, ideal), np.vecdot(bent, ideal)) < 0
             pixels = np.where(is_folded[..., None], np.nan, bent) @ matrix[:2, :2].T + matrix[:2, 2]
         corner = self._numbers("roi.x_offset", "roi.y_offset")
-        binned: Float64Array = (pixels - corner) / self._numbers("binning_x", "binning_y").clip(1)
-        return binned
+        return np.asarray((pixels - corner) / self._numbers("binning_x", "binning_y").clip(1))
 
     def rays(self, pixels: Float64Array) -> Float64Array:
         """For each column and row of the raw image, the point that it shows at z = 1.
@@ -114,11 +113,8 @@ class Camera:
 
 def calibration_stream(log: Log, camera: str) -> str:
     """The calibration that is named, or that lies nearest beside the named image stream."""
-    streams = [
-        name
-        for name in log.streams
-        if log.roles[name] is Role.CALIBRATION and len(log.streams[name])
-    ]
+    calibrations = (name for name in log.streams if log.roles[name] is Role.CALIBRATION)
+    streams = [name for name in calibrations if len(log.streams[name])]
     if camera in streams:
         return camera
     namespace = camera if camera in log.streams else ""

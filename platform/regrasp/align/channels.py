@@ -59,16 +59,13 @@ class ChannelStatistics:
                 np.square(activity[steps], dtype=np.float64).sum(0),
             ]
         keys = self._random.random(len(usual))
-        drawn = usual & (
-            keys < (self._sample_keys.max() if len(self._sample_keys) >= ROWS_REMEMBERED else 1)
-        )
+        is_full = len(self._sample_keys) >= ROWS_REMEMBERED
+        drawn = usual & (keys < (self._sample_keys.max() if is_full else 1))
         if drawn.any():
             keys = np.append(self._sample_keys, keys[drawn])
             kept = np.argsort(keys)[:ROWS_REMEMBERED]
-            self._sample_keys, self._rows = (
-                keys[kept],
-                np.vstack([self._rows, signals.last[drawn]])[kept],
-            )
+            self._sample_keys = keys[kept]
+            self._rows = np.vstack([self._rows, signals.last[drawn]])[kept]
 
     @property
     def varying(self) -> tuple[str, ...]:
@@ -124,23 +121,18 @@ class ChannelStatistics:
         centred = np.where(known, rows - np.nansum(rows, axis=0) / known.sum(0).clip(min=1), 0)
         products = centred.T @ centred
         sizes = np.sqrt(products.diagonal()) + TINY
-        correlation = np.abs(products / sizes / sizes[:, None]) * ~np.eye(
-            len(sizes), dtype=np.bool_
-        )
+        correlation = np.abs(products / sizes / sizes[:, None]) * ~np.eye(len(sizes), dtype=bool)
         is_command = np.array([bool(words_of(channels[at]) & COMMAND_WORDS) for at in inputs.kept])
         commanded = correlation * is_command[:, None] * ~is_command
         pairs = _best_pairs(commanded, LEAST_COMMAND_CORRELATION, MOST_COMMAND_PAIRS)
         is_free = ~is_command & ~np.isin(np.arange(len(sizes)), pairs)
         gains = products / sizes[:, None] ** 2
-        others = (
-            np.triu(correlation) * is_free[:, None] * is_free * (abs(gains - 1) < GAIN_TOLERANCE)
-        )
+        has_unit_gain = abs(gains - 1) < GAIN_TOLERANCE
+        others = np.triu(correlation) * is_free[:, None] * is_free * has_unit_gain
         pairs += _best_pairs(others, LEAST_OTHER_CORRELATION, MOST_OTHER_PAIRS)
-        differences = tuple(
-            Difference(inputs.kept[response], inputs.kept[command], float(gains[command, response]))
-            for command, response in pairs
-        )
-        return replace(inputs, differences=differences)
+        kept = inputs.kept
+        found = (Difference(kept[led], kept[lead], float(gains[lead, led])) for lead, led in pairs)
+        return replace(inputs, differences=tuple(found))
 
     def _places(self, channels: Sequence[str]) -> list[int]:
         place_of = {name: place for place, name in enumerate(self.channels)}

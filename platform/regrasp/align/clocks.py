@@ -6,20 +6,23 @@ from typing import Literal
 
 import numpy as np
 
-from regrasp.align.clock_findings import PPM, ClockFindings
 from regrasp.align.lag import Lag
 from regrasp.align.motion import Offset, least_offset_s, measure_offsets
-from regrasp.align.stamps import LEAST_ROWS, Stamps, repair_stamps
+from regrasp.align.stamps import LEAST_ROWS, Jump, Stamps, repair_stamps
 from regrasp.core.arrays import Int64Array
-from regrasp.core.records import STAMP, Finding, Log
+from regrasp.core.records import STAMP, Finding, Log, Severity
 from regrasp.core.roles import Role
 from regrasp.core.series import to_ns
-from regrasp.core.units import NS_PER_S
+from regrasp.core.units import NS_PER_S, SECONDS_PER_DAY
 from regrasp.profile.align import AlignSettings, ClockSettings
 from regrasp.profile.schema import Profile
 
 QUICK_ROLES = frozenset({Role.JOINTS, Role.WRENCH, Role.TACTILE, Role.IMU, Role.FOOT_CONTACT})
 LONGEST_QUICK_DELAY_S, LONGEST_SLOW_DELAY_S = 0.05, 0.15
+
+MOST_JUMPS_REPORTED = 20
+SIMULATED_DRIFT = 0.01
+PPM = 1e6
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,7 @@ def correct_clocks(log: Log, profile: Profile) -> Clocks:
         if settings.clock(stream).is_fixed and len(log.streams[stream]):
             stamps[stream] = _as_stated(log, stream, settings.clock(stream))
     offsets = {offset.stream: offset for offset in measure_offsets(log, stamps, settings)}
-    clocks = [
-        _StreamClock(log, stream, stamps[stream], offsets.get(stream), settings)
-        for stream in stamps
-    ]
+    clocks = [_StreamClock(log, name, stamps[name], offsets.get(name), settings) for name in stamps]
     return Clocks(
         {clock.stream: clock.times() for clock in clocks},
         tuple(correction for clock in clocks for correction in clock.corrections()),
@@ -121,9 +121,12 @@ class _StreamClock:
         stamps, lag, offset = self.stamps, self._significant_lag, self.offset
         report = ClockFindings(self.stream, self.log.times(self.stream), self._may_correct)
         late_s = stamps.late_s + (lag.late_s if lag else 0)
+        is_quick = self.log.roles[self.stream] in QUICK_ROLES
+        most_s = LONGEST_QUICK_DELAY_S if is_quick else LONGEST_SLOW_DELAY_S
+        is_old_on_arrival = stamps.delay_s > most_s and len(stamps.time_ns) >= LEAST_ROWS
         if abs(late_s) > self.settings.tolerance_s:
             yield report.offset(late_s, offset.reference if offset and lag else None)
-        elif self._is_old_on_arrival and not (offset and offset.lag and not offset.is_command):
+        elif is_old_on_arrival and not (offset and offset.lag and not offset.is_command):
             yield report.ambiguous_delay(stamps.delay_s)
         if drift := stamps.drift + (lag.drift if lag else 0):
             yield report.drift(drift)
@@ -138,12 +141,6 @@ class _StreamClock:
     @property
     def _is_fixed(self) -> bool:
         return self.settings.clock(self.stream).is_fixed
-
-    @property
-    def _is_old_on_arrival(self) -> bool:
-        is_quick = self.log.roles[self.stream] in QUICK_ROLES
-        most_s = LONGEST_QUICK_DELAY_S if is_quick else LONGEST_SLOW_DELAY_S
-        return self.stamps.delay_s > most_s and len(self.stamps.time_ns) >= LEAST_ROWS
 
     @property
     def _may_correct(self) -> bool:
@@ -169,18 +166,113 @@ class _StreamClock:
 
     def _from_motion(self, offset: Offset) -> Correction:
         method: Literal["motion", "command"] = "command" if offset.is_command else "motion"
+        correction = Correction(self.stream, method, applied=False, reference=offset.reference)
         if (lag := offset.lag) is None:
-            return Correction(
-                self.stream, method, applied=False, reference=offset.reference, observable=False
-            )
-        return Correction(
-            self.stream,
-            method,
+            return replace(correction, observable=False)
+        return replace(
+            correction,
             applied=self._may_correct and self._significant_lag is not None,
             late_s=lag.late_s,
             drift_ppm=lag.drift * PPM,
             time_ns=self.log.span_ns[0] + to_ns(lag.at_s),
-            reference=offset.reference,
             error_s=lag.error_s,
             confidence=lag.confidence,
         )
+
+
+@dataclass(frozen=True)
+class ClockFindings:
+    """Writes the findings for one stream, whose messages arrived at `arrival_ns`."""
+
+    stream: str
+    arrival_ns: Int64Array
+    is_corrected: bool
+
+    def offset(self, late_s: float, reference: str | None) -> Finding:
+        """The stamps are late, or if negative early, against a stream or the log's own clock."""
+        evidence = f"the motion that it shares with {reference}" if reference else "their arrival"
+        message = (
+            f"Stamps are {_duration(late_s)} {'late' if late_s > 0 else 'early'}, judged by "
+            f"{evidence}. {self._outcome} Synchronise the sensor's clock, or state the offset as "
+            f'late_s in [align.clocks."{self.stream}"].'
+        )
+        return self._finding("clock_offset", message, late_s)
+
+    def ambiguous_delay(self, delay_s: float) -> Finding:
+        """The stamps are old on arrival, and nothing tells an early clock from a slow link."""
+        message = (
+            f"Every stamp is at least {_duration(delay_s)} old on arrival. Either the stamps are "
+            "early or the messages are slow; no shared motion tells which, so nothing is "
+            f'corrected. If you know, state late_s in [align.clocks."{self.stream}"].'
+        )
+        return self._finding("clock_offset", message, -delay_s, severity="info")
+
+    def drift(self, drift: float) -> Finding:
+        """The stamps gain so many seconds each second. The value is in parts per million."""
+        if abs(drift) > SIMULATED_DRIFT:
+            fault = f"Stamps run at {1 + drift:.3g} times the pace of the log's clock."
+            advice = "If they are simulated time, record with use_sim_time."
+        else:
+            fault = f"Stamps {'gain' if drift > 0 else 'lose'} {abs(drift) * PPM:.0f} ppm."
+            advice = "Keep the sensor's clock in step, with PTP or chrony."
+        return self._finding("clock_drift", f"{fault} {self._outcome} {advice}", drift * PPM)
+
+    def jumps(self, jumps: tuple[Jump, ...]) -> Iterator[Finding]:
+        """The largest of the jumps, each at its instant."""
+        largest = sorted(jumps, key=lambda jump: -abs(jump.size_s))[:MOST_JUMPS_REPORTED]
+        count = f", one of {len(jumps)} jumps" if len(jumps) > len(largest) else ""
+        for jump in sorted(largest, key=lambda jump: jump.time_ns):
+            message = (
+                f"Stamps jump {'ahead' if jump.size_s > 0 else 'back'} by {_duration(jump.size_s)}"
+                f"{count}. {self._outcome} Let clocks slew, not step, while recording."
+            )
+            yield self._finding("clock_jump", message, jump.size_s, (jump.time_ns, jump.time_ns))
+
+    def unstamped(self, arrival_ns: Int64Array) -> Finding:
+        """Some stamps are of no use. The value is how many."""
+        return self._finding(
+            "clock_jump",
+            f"{len(arrival_ns):,} of {len(self.arrival_ns):,} stamps are zero, stuck or wild. "
+            f"{'Receive times stand in.' if self.is_corrected else self._outcome} Have the driver "
+            "stamp every message.",
+            len(arrival_ns),
+            (int(arrival_ns[0]), int(arrival_ns[-1])),
+            "warning" if 1 < len(arrival_ns) < len(self.arrival_ns) else "info",
+        )
+
+    def action_lag(self, lag_s: float, reference: str) -> Finding:
+        """The robot follows its commands too late or, if negative, before they are given."""
+        if lag_s > 0:
+            fault = f"{reference} follows these commands only after {_duration(lag_s)}."
+            advice = "If the robot is that slow, raise max_action_lag_s in [align]."
+        else:
+            fault = f"{reference} moves {_duration(lag_s)} before these commands."
+            advice = "Check that the recorder pairs each command with the state that it met."
+        fix = "To correct the commands' times, give the robot's true lag as action_lag_s in [align]"
+        return self._finding("action_lag", f"{fault} {advice} {fix}.", lag_s)
+
+    @property
+    def _outcome(self) -> str:
+        if self.is_corrected:
+            return "The corrected time makes up for it."
+        return "The profile forbids correcting it."
+
+    def _finding(
+        self,
+        kind: str,
+        message: str,
+        value: float,
+        span_ns: tuple[int, int] | None = None,
+        severity: Severity = "warning",
+    ) -> Finding:
+        start_ns, end_ns = span_ns or (int(self.arrival_ns[0]), int(self.arrival_ns[-1]))
+        return Finding(kind, severity, message, self.stream, start_ns, end_ns, float(value))
+
+
+def _duration(seconds: float) -> str:
+    seconds = abs(seconds)
+    if seconds < 1:
+        return f"{seconds * 1000:.1f} ms"
+    if seconds < SECONDS_PER_DAY:
+        return f"{seconds:,.3f} s"
+    return f"{seconds / SECONDS_PER_DAY:,.1f} days"

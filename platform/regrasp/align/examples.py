@@ -36,10 +36,8 @@ class Examples(Sequence[Example]):
     def of(cls, release: Release, splits: Collection[str]) -> "Examples":
         """The episodes of some splits, in an order that does not depend on the logs' names."""
         episodes = as_records(release.part("episodes"), Episode)
-        chosen = sorted(
-            (episode for episode in episodes if episode.split in splits),
-            key=lambda episode: (episode.start_ns, episode.episode_id),
-        )
+        chosen = [episode for episode in episodes if episode.split in splits]
+        chosen.sort(key=lambda episode: (episode.start_ns, episode.episode_id))
         labels = labels_by_episode(release.part("labels"))
         return cls(
             release.folder.lake,
@@ -74,19 +72,14 @@ def read_examples(release: Release, splits: Collection[str], clock: Clock) -> It
         yield from examples
         return
     for log_id, episodes in groupby(examples.episodes, key=lambda episode: episode.log_id):
-        whole = _corrected(release, log_id)
+        times = read_clocks(release.folder.lake, release.files[log_id])
+        whole = hold_signals(release.log(log_id), release.profile_of(log_id), times)
         for episode in episodes:
             signals = select(between(whole, episode.start_ns, episode.end_ns), examples.channels)
             yield Example(episode, signals, tuple(examples.labels[episode.episode_id]))
 
 
-def _corrected(release: Release, log_id: str) -> Signals:
-    times = read_clocks(release.folder.lake, release.files[log_id])
-    return hold_signals(release.log(log_id), release.profile_of(log_id), times)
-
-
 def wide_rows(episode_id: str, signals: Signals, dtype: DTypeLike = np.float64) -> pa.Table:
     """An episode's signals as users get them: `episode_id`, `time_ns` and the channels."""
-    return to_wide(signals, dtype).add_column(
-        0, "episode_id", pa.repeat(episode_id, len(signals.time_ns))
-    )
+    ids = pa.repeat(episode_id, len(signals.time_ns))
+    return to_wide(signals, dtype).add_column(0, "episode_id", ids)

@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.align.inputs import input_channels
-from regrasp.core.arrays import FloatArray, Int64Array
+from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import ProfileError
 from regrasp.core.records import Log, Signals
-from regrasp.core.signals import (
-    ROUNDING_NS,
-)
+from regrasp.core.signals import ROUNDING_NS
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
 from regrasp_runtime.hold import FIGURES, hold
@@ -41,7 +39,8 @@ def hold_signals(
     for stream, members in groupby(inputs, key=lambda member: member[0]):
         channels = [channel for _, channel in members]
         order = slice(None) if times is None else np.argsort(arrivals[stream], kind="stable")
-        values = (_values(log, stream, channel)[order] for channel in channels)
+        table = log.streams[stream]
+        values = (np.asarray(table[name].to_numpy(), np.float64)[order] for name in channels)
         places = slice(first, first + len(channels))
         hold(arrivals[stream][order], values, grid_ns, held[:, places], age_s[places])
         first += len(channels)
@@ -79,10 +78,6 @@ def grid_steps(profile: Profile) -> tuple[int, int]:
     return step_ns, int(settings.max_silence_s * NS_PER_S) // step_ns
 
 
-def _values(log: Log, stream: str, channel: str) -> FloatArray:
-    return np.asarray(log.streams[stream][channel].to_numpy(), np.float64)
-
-
 def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile) -> Int64Array:
     """Even steps from the first message, skipping silences longer than `max_silence_s`."""
     step_ns, most_silent_steps = grid_steps(profile)
@@ -103,5 +98,4 @@ def _grid(log: Log, arrivals: list[Int64Array], channels: int, profile: Profile)
 
 def _steps_with_samples(arrival_ns: Int64Array, step_ns: int) -> Int64Array:
     steps = (arrival_ns - 1) // step_ns + 1
-    changes: Int64Array = steps[1:][steps[1:] != steps[:-1]]
-    return np.append(steps[:1], changes)
+    return np.append(steps[:1], steps[1:][steps[1:] != steps[:-1]])

@@ -99,6 +99,5 @@ def _gives_labels(stream: str, channel: str, profile: Profile) -> bool:
     elif episodes.by == "column" and episodes.column:
         columns.append(f"{episodes.stream or stream}:{episodes.column}")
     qualified = f"{stream}:{channel}"
-    return any(same_name(stream, name) for name in streams) or any(
-        same_name(channel, name) or same_name(qualified, name) for name in columns
-    )
+    is_in_column = any(same_name(own, name) for own in (channel, qualified) for name in columns)
+    return is_in_column or any(same_name(stream, name) for name in streams)

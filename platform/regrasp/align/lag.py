@@ -17,25 +17,18 @@ all windows is tried first, which is exact where the geometry does not change, a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from regrasp.align.lag_windows import (
-    LagWindows,
-    Sampler,
-    plan_windows,
-    unexplained,
-    unexplained_by_one_fit,
-)
+from regrasp.align.lag_windows import LagWindows, Sampler, plan_windows, unexplained
 from regrasp.align.traces import RelationSet
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.robust import fit_line
 
 FINER = 8
-CUBIC_WEIGHTS = np.linalg.solve(
-    np.vander([-1, 0, 1, 2]).T, np.vander(np.arange(FINER) / FINER, 4).T
-)
+FINE_STEPS = np.arange(FINER) / FINER
+CUBIC_WEIGHTS = np.linalg.solve(np.vander([-1, 0, 1, 2]).T, np.vander(FINE_STEPS, 4).T)
 """Of four neighbouring values, for each of the finer points between the middle two."""
 LEAST_UNEXPLAINED = 0.002
 GOOD_FIT = 0.15
@@ -94,10 +87,8 @@ class Lag:
 
 def measure_lag(hypotheses: Sequence[RelationSet], most_s: float) -> Lag | None:
     """The lag by the hypothesis that fits best, or None where it is not observable."""
-    sampler = Sampler()
-    fits = [
-        _at_best_scale(hypothesis, most_s, sampler, is_shared=True) for hypothesis in hypotheses
-    ]
+    fit = partial(_at_best_scale, most_s=most_s, sampler=Sampler())
+    fits = [fit(hypothesis, is_shared=True) for hypothesis in hypotheses]
     shared = _likeliest(fits)
     if shared and shared.error_s < EXACT_ERROR_S:
         return shared
@@ -106,12 +97,11 @@ def measure_lag(hypotheses: Sequence[RelationSet], most_s: float) -> Lag | None:
     if is_close and shared is None:
         return None
     varying = [hypothesis for hypothesis in hypotheses if hypothesis.varies]
-    local = _likeliest(
-        [_at_best_scale(hypothesis, most_s, sampler, is_shared=False) for hypothesis in varying]
-    )
+    local = _likeliest([fit(hypothesis, is_shared=False) for hypothesis in varying])
     if shared is None or local is None:
         return shared or local
-    is_overfitted = is_close and not _agree(shared, local)
+    agree = abs(shared.late_s - local.late_s) < 2 * (shared.error_s + local.error_s)
+    is_overfitted = is_close and not agree
     return shared if is_overfitted or shared.error_s < local.error_s else local
 
 
@@ -126,29 +116,18 @@ def _likeliest(lags: Sequence[Lag | None]) -> Lag | None:
     return min(alike, key=lambda lag: abs(lag.late_s), default=None)
 
 
-def _agree(first: Lag, second: Lag) -> bool:
-    return abs(first.late_s - second.late_s) < 2 * (first.error_s + second.error_s)
-
-
 def _at_best_scale(
     hypothesis: RelationSet, most_s: float, sampler: Sampler, is_shared: bool
 ) -> Lag | None:
     """Short windows suit an arm. Where they leave doubt, as in slow motion, longer are tried."""
     lags: list[Lag] = []
     for scale in WINDOW_SCALES:
-        windows = plan_windows(hypothesis.relations, most_s, scale, is_shared)
+        windows = plan_windows(hypothesis.relations[0], most_s, scale, is_shared)
         best = _likeliest(lags)
         if len(windows.centres_s) < (LEAST_WINDOWS_TO_IMPROVE if best else LEAST_GOOD_WINDOWS):
             break
-        if is_shared:
-            shares = [
-                unexplained_by_one_fit(relation, windows, sampler)
-                for relation in hypothesis.relations
-            ]
-            lag = _best_lag(_best_explained(np.concatenate(shares, axis=1)), windows)
-        else:
-            shares = [unexplained(relation, windows, sampler) for relation in hypothesis.relations]
-            lag = _best_lag(np.concatenate(shares, axis=1), windows)
+        shares = unexplained(hypothesis.relations, windows, sampler, is_shared)
+        lag = _best_lag(_best_explained(shares) if is_shared else shares, windows)
         lags.append(lag)
         if lag.confidence >= LEAST_CONFIDENCE and lag.error_s < FINE_ERROR_S:
             break
@@ -176,9 +155,8 @@ def _best_lag(coarse_shares: Float64Array, windows: LagWindows) -> Lag:
     late_s = float(_lowest(total[None], lags_s)[0])
     places = np.searchsorted(lags_s, late_s + shifts_s).clip(0, len(lags_s) - 1)
     fit = float(np.quantile(shares[np.arange(len(shares)), :, places].min(axis=1), 0.25))
-    if (_fits(shares, places) < GOOD_FIT).sum() < LEAST_GOOD_WINDOWS or not _has_unique_minimum(
-        total
-    ):
+    good_windows = (_fits(shares, places) < GOOD_FIT).sum()
+    if good_windows < LEAST_GOOD_WINDOWS or not _has_unique_minimum(total):
         return Lag(late_s, drift, at_s, np.inf, 0.0, fit, windows.period_s / 2)
     misses_s = np.abs(_lowest(_resamples(len(costs)) @ costs, lags_s) - late_s) * OVERLAP_INFLATION
     confidence = float(np.mean(misses_s <= max(CLOSE_S, windows.period_s / 2)))
@@ -196,8 +174,7 @@ def _fits(shares: Float64Array, places: Int64Array) -> Float64Array:
     """Each window's least unexplained share at its place, among channels sensitive to the lag."""
     there = shares[np.arange(len(shares)), :, places]
     is_sensitive = shares.max(axis=-1) > LEAST_CONTRAST * there
-    fits: Float64Array = np.where(is_sensitive, there, 1).min(axis=1)
-    return fits
+    return np.asarray(np.where(is_sensitive, there, 1).min(axis=1))
 
 
 def _drift(
@@ -234,8 +211,7 @@ def _lowest(costs: Float64Array, lags_s: Float64Array) -> Float64Array:
     rows, best = np.arange(len(costs)), costs.argmin(axis=1).clip(1, len(lags_s) - 2)
     before, at, after = (costs[rows, best + step] for step in (-1, 0, 1))
     fraction = (before - after) / np.maximum(2 * (before - 2 * at + after), 1e-12)
-    lowest: Float64Array = lags_s[best] + fraction.clip(-1, 1) * (lags_s[1] - lags_s[0])
-    return lowest
+    return np.asarray(lags_s[best] + fraction.clip(-1, 1) * (lags_s[1] - lags_s[0]))
 
 
 def _refine(curves: Float64Array) -> Float64Array:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from regrasp.align.traces import MotionTrace, Relation
+from regrasp.align.traces import MotionTrace, Relation, Traces
 from regrasp.core.arrays import Float64Array
 
 LEAST_STEP_S = 0.008
@@ -37,14 +37,12 @@ class LagWindows:
     period_s: float
 
 
-def plan_windows(
-    relations: Sequence[Relation], most_s: float, scale: int, coarse: bool
-) -> LagWindows:
+def plan_windows(relation: Relation, most_s: float, scale: int, coarse: bool) -> LagWindows:
     """Windows that both streams cover. Of a long log, the most active in each stretch.
 
     `scale` makes them longer: by more steps or, if `coarse`, by longer ones, which blur more noise.
     """
-    reference, target = relations[0].reference[0], relations[0].target[0]
+    reference, target = relation.reference[0], relation.target[0]
     period_s = max(reference.period_s, target.period_s)
     step_s = max(LEAST_STEP_S, period_s / STEPS_PER_PERIOD)
     length = max(LEAST_WINDOW_STEPS, round(LEAST_WINDOW_S / step_s))
@@ -72,48 +70,42 @@ class Sampler:
     def __init__(self) -> None:
         self._sample_trace = cache(_sample_trace)
 
-    def both(self, relation: Relation, windows: LagWindows) -> tuple[Float64Array, Float64Array]:
-        """The reference, and the target with room for every lag."""
-        return (
-            self._sample(relation.reference, windows, windows.length),
-            self._sample(relation.target, windows, windows.length + 2 * windows.reach),
-        )
-
-    def _sample(
-        self, traces: Sequence[MotionTrace], windows: LagWindows, length: int
-    ) -> Float64Array:
-        """The traces' channels, blurred, and scaled by their size: windows x channels x steps."""
-        parts = [self._sample_trace(trace, windows, length) for trace in traces]
+    def __call__(self, traces: Traces, windows: LagWindows, reach: int) -> Float64Array:
+        """Blurred and scaled: windows x channels x steps, with `reach` more at each end."""
+        parts = [self._sample_trace(trace, windows, windows.length + 2 * reach) for trace in traces]
         sampled = np.concatenate(parts, axis=1)
         size = sampled.std(axis=(0, 2), keepdims=True)
-        scaled: Float64Array = sampled / np.maximum(size, NEGLIGIBLE)
-        return scaled
+        return np.asarray(sampled / np.maximum(size, NEGLIGIBLE))
 
 
-def unexplained(relation: Relation, windows: LagWindows, sampler: Sampler) -> Float64Array:
-    """The share of the target's variance that the reference leaves: windows x channels x lags.
+def unexplained(
+    relations: Sequence[Relation], windows: LagWindows, sample: Sampler, is_shared: bool
+) -> Float64Array:
+    """The share of the targets' variance that the references leave: windows x channels x lags."""
+    fit, shares = _shared_fit if is_shared else _local_fit, []
+    for relation in relations:
+        reference = sample(relation.reference, windows, 0)
+        target = sample(relation.target, windows, windows.reach)
+        shares.append(fit(reference, target, relation.unsigned))
+    return np.concatenate(shares, axis=1)
 
-    Each window has coefficients of its own.
-    """
-    reference, target = sampler.both(relation, windows)
-    if relation.unsigned:
+
+def _local_fit(reference: Float64Array, target: Float64Array, unsigned: bool) -> Float64Array:
+    """Each window has coefficients of its own."""
+    if unsigned:
         weighted = reference * _smoothness(reference)
         reference = _magnitudes(_principal(weighted, MOST_COMPONENTS // 2), weighted)
-    taper = _taper(windows.length, TREND_TERMS)
+    taper = _taper(reference.shape[-1], TREND_TERMS)
     target, bases = _strongest(target), _orthonormal(taper.detrended(_strongest(reference)))
     explained = (_products(target, bases * taper.weights) ** 2).sum(axis=2)
-    shares: Float64Array = 1 - explained / taper.variance(target)
-    return shares
+    return np.asarray(1 - explained / taper.variance(target))
 
 
-def unexplained_by_one_fit(
-    relation: Relation, windows: LagWindows, sampler: Sampler
-) -> Float64Array:
-    """As `unexplained`, but all windows share their coefficients, and keep only their own means."""
-    reference, target = sampler.both(relation, windows)
-    if relation.unsigned:
+def _shared_fit(reference: Float64Array, target: Float64Array, unsigned: bool) -> Float64Array:
+    """All windows share their coefficients, and keep only their own means."""
+    if unsigned:
         reference = _magnitudes(reference, reference * _smoothness(reference))
-    taper = _taper(windows.length, 1)
+    taper = _taper(reference.shape[-1], 1)
     target = _as_one_window(_strongest, target)
     reference = _as_one_window(partial(_strongest, most=MOST_SHARED_COMPONENTS), reference)
     bases = _as_one_window(_orthonormal, taper.detrended(reference))
@@ -121,8 +113,7 @@ def unexplained_by_one_fit(
     coefficients = products.sum(axis=0)
     fitted = (bases @ bases.swapaxes(1, 2))[:, None] @ coefficients
     explained = (coefficients * (2 * products - fitted)).sum(axis=2)
-    shares: Float64Array = 1 - explained / taper.variance(target)
-    return shares
+    return np.asarray(1 - explained / taper.variance(target))
 
 
 class _Taper:
@@ -135,15 +126,13 @@ class _Taper:
 
     def detrended(self, signals: Float64Array) -> Float64Array:
         tapered = signals * self.weights
-        rest: Float64Array = tapered - tapered @ self._trend.T @ self._trend
-        return rest
+        return np.asarray(tapered - tapered @ self._trend.T @ self._trend)
 
     def variance(self, signals: Float64Array) -> Float64Array:
         """The energy of the detrended signals at each lag."""
         energy = _products(signals**2, self.weights[None, None] ** 2)[:, :, 0]
         trend = (_products(signals, (self._trend * self.weights)[None]) ** 2).sum(axis=2)
-        variance: Float64Array = energy - trend + NEGLIGIBLE * len(self.weights)
-        return variance
+        return np.asarray(energy - trend + NEGLIGIBLE * len(self.weights))
 
 
 _taper = lru_cache(maxsize=32)(_Taper)
@@ -177,8 +166,7 @@ def _sample_trace(trace: MotionTrace, windows: LagWindows, length: int) -> Float
     areas.cumsum(axis=1, out=integrals[:, 1:])
     means = np.diff(np.stack([np.interp(edges_s, time_s, row) for row in integrals], axis=1))
     kernel = _blur_kernel(windows.step_s, trace.derivatives)
-    blurred: Float64Array = sliding_window_view(means, len(kernel), axis=-1) @ kernel
-    return blurred
+    return np.asarray(sliding_window_view(means, len(kernel), axis=-1) @ kernel)
 
 
 def _blur_kernel(step_s: float, derivatives: int) -> Float64Array:
@@ -221,5 +209,4 @@ def _orthonormal(signals: Float64Array) -> Float64Array:
     """A basis of each window's signals, in which a direction with no energy is zero."""
     components = _principal(signals, signals.shape[1])
     energy = (components**2).sum(axis=-1, keepdims=True)
-    basis: Float64Array = components / np.sqrt(energy + NEGLIGIBLE * signals.shape[-1])
-    return basis
+    return np.asarray(components / np.sqrt(energy + NEGLIGIBLE * signals.shape[-1]))

@@ -15,15 +15,8 @@ from regrasp.profile.align import AlignSettings
 # A stream is measured against those before it. Of two arms or two feet one may truly follow the
 # other, so only sensors that can share a body or a scene are measured against their own kind.
 RANKS = (
-    Role.JOINTS,
-    Role.ODOMETRY,
-    Role.IMU,
-    Role.SIGNAL,
-    Role.WRENCH,
-    Role.RGB,
-    Role.DEPTH,
-    Role.THERMAL,
-    Role.COMMAND,
+    *(Role.JOINTS, Role.ODOMETRY, Role.IMU, Role.SIGNAL, Role.WRENCH),
+    *(Role.RGB, Role.DEPTH, Role.THERMAL, Role.COMMAND),
 )
 SELF_COMPARING = frozenset({Role.ODOMETRY, Role.IMU, Role.RGB, Role.DEPTH, Role.THERMAL})
 COMMANDED = frozenset({Role.JOINTS, Role.ODOMETRY, Role.SIGNAL})
@@ -44,15 +37,17 @@ class Offset:
     is_command: bool = False
 
 
-def measure_offsets(
-    log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings
-) -> list[Offset]:
+def measure_offsets(log: Log, stamps: dict[str, Stamps], settings: AlignSettings) -> list[Offset]:
     """The offset of every stream that shows motion, but for those that serve as the reference."""
-    views = _views(log, stamps, settings)
+    views = _views(log, stamps)
     offsets: dict[str, Offset] = {}
     for index, view in enumerate(views):
         for reference, hypotheses in islice(_references(view, views[:index]), MOST_REFERENCES):
-            offset = _measure(view, reference, hypotheses, settings)
+            lag = measure_lag(hypotheses, settings.max_offset_s)
+            if lag and view.role not in (*IMAGE_ROLES, Role.COMMAND):
+                # Each driver that polls stamps a reading with the tick before it or the one after.
+                lag = replace(lag, slack_s=view.period_s + reference.period_s)
+            offset = Offset(view.stream, reference.stream, lag, view.role is Role.COMMAND)
             if offset.lag or view.stream not in offsets:
                 offsets[view.stream] = _chained(offset, offsets.get(reference.stream))
             if offset.lag:
@@ -71,14 +66,12 @@ def least_offset_s(lag: Lag, settings: AlignSettings) -> float:
     return max(settings.tolerance_s, lag.slack_s + 2 * lag.error_s, LEAST_ERRORS * lag.error_s)
 
 
-def _views(log: Log, stamps: Mapping[str, Stamps], settings: AlignSettings) -> list[MotionView]:
+def _views(log: Log, stamps: Mapping[str, Stamps]) -> list[MotionView]:
     streams = [stream for stream in log.streams if log.roles[stream] in RANKS]
     if len(streams) < 2:
         return []
     origin_ns = log.span_ns[0]
-    found = [
-        view_of(log, stream, (stamps[stream].time_ns - origin_ns) / NS_PER_S) for stream in streams
-    ]
+    found = [view_of(log, name, (stamps[name].time_ns - origin_ns) / NS_PER_S) for name in streams]
     views = [view for view in found if view and view.role in RANKS]
     return sorted(views, key=lambda view: (RANKS.index(view.role), view.period_s, view.stream))
 
@@ -87,10 +80,8 @@ def _references(
     view: MotionView, earlier: Sequence[MotionView]
 ) -> Iterator[tuple[MotionView, list[RelationSet]]]:
     """The views that it may follow from, and in which ways. Its own robot's come first."""
-    for reference in sorted(
-        earlier, key=lambda candidate: _namespace(candidate) != _namespace(view)
-    ):
-        if _may_compare(view, reference) and (hypotheses := relate(view, reference)):
+    for reference in sorted(earlier, key=lambda other: _namespace(other) != _namespace(view)):
+        if _may_compare(view, reference) and (hypotheses := list(relate(view, reference))):
             yield reference, hypotheses
 
 
@@ -108,19 +99,6 @@ def _may_compare(view: MotionView, reference: MotionView) -> bool:
     return view.role in SELF_COMPARING and not (view.role is Role.ODOMETRY and are_twins)
 
 
-def _measure(
-    view: MotionView,
-    reference: MotionView,
-    hypotheses: Sequence[RelationSet],
-    settings: AlignSettings,
-) -> Offset:
-    best = measure_lag(hypotheses, settings.max_offset_s)
-    if best and view.role not in (*IMAGE_ROLES, Role.COMMAND):
-        # Each driver that polls stamps a reading with the tick before it or the one after.
-        best = replace(best, slack_s=view.period_s + reference.period_s)
-    return Offset(view.stream, reference.stream, best, view.role is Role.COMMAND)
-
-
 def _chained(offset: Offset, onward: Offset | None) -> Offset:
     """The offset against the reference's own reference, if that is known."""
     if offset.lag is None or onward is None or onward.lag is None:
@@ -136,14 +114,11 @@ def _more_trusted(
     Motion shows only that two clocks differ. The profile decides between them; else the majority;
     else the stream whose stamps needed no repair, or whose delay does not hold the difference.
     """
-    sensors = {
-        offset.stream: offset.lag for offset in family if offset.lag and not offset.is_command
-    }
+    sensors = {own.stream: own.lag for own in family if own.lag and not own.is_command}
 
     def credibility(stream: str, late_s: float) -> tuple[bool, bool, int, bool, bool]:
-        agreeing = [
-            abs(lag.late_s - late_s) < least_offset_s(lag, settings) for lag in sensors.values()
-        ]
+        lags = sensors.values()
+        agreeing = [abs(lag.late_s - late_s) < least_offset_s(lag, settings) for lag in lags]
         hidden_s = stamps[root].delay_s - stamps[stream].delay_s
         return (
             stream == settings.reference,

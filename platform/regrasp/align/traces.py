@@ -50,6 +50,11 @@ QUANTITY_WORDS: dict[MotionQuantity | None, str] = {
     MotionQuantity.SPEED: "velocity velocities vel speed twist qd qvel dq gyro gyroscope",
     MotionQuantity.POSITION: "position positions pos pose q qpos translation angle angles",
 }
+ROLE_QUANTITIES = {
+    **dict.fromkeys([Role.JOINTS, Role.ODOMETRY], MotionQuantity.POSITION),
+    Role.COMMAND: MotionQuantity.UNKNOWN,
+    Role.WRENCH: MotionQuantity.FORCE,
+}
 TURNS = ("roll", "pitch", "yaw")
 QUATERNION = re.compile(r"(.*(?:orientation|rotation|quat(?:ernion)?)[._]?)[xyzw]")
 
@@ -78,12 +83,15 @@ class MotionTrace:
         return float(np.median(self.time_s[stride:] - self.time_s[:-stride])) / stride
 
 
+Traces = tuple[MotionTrace, ...]
+
+
 @dataclass(frozen=True)
 class Relation:
     """The target is a linear function of the reference or, if unsigned, of its magnitudes."""
 
-    target: tuple[MotionTrace, ...]
-    reference: tuple[MotionTrace, ...]
+    target: Traces
+    reference: Traces
     unsigned: bool = False
 
 
@@ -108,18 +116,17 @@ class MotionView:
         """The time between samples of its fastest trace."""
         return min(trace.period_s for trace in self.traces.values())
 
-    def get(self, *quantities: MotionQuantity) -> tuple[MotionTrace, ...]:
+    def get(self, *quantities: MotionQuantity) -> Traces:
         """The traces of those quantities that it has."""
         return tuple(self.traces[quantity] for quantity in quantities if quantity in self.traces)
 
     @cached_property
-    def speeds(self) -> tuple[MotionTrace, ...]:
+    def speeds(self) -> Traces:
         """From positions where it has them: a reported speed has been through a delaying filter."""
         if self.role is Role.IMU:
             return self.get(MotionQuantity.SPEED) or self.get(MotionQuantity.ORIENTATION)
-        measured = _differentiated(self.get(MotionQuantity.POSITION)) + self.get(
-            MotionQuantity.ORIENTATION
-        )
+        positions, turns = self.get(MotionQuantity.POSITION), self.get(MotionQuantity.ORIENTATION)
+        measured = _differentiated(positions) + turns
         return measured or self.get(MotionQuantity.SPEED, MotionQuantity.FLOW)
 
 
@@ -141,20 +148,12 @@ def view_of(log: Log, stream: str, time_s: Float64Array) -> MotionView | None:
     return MotionView(stream, roles.pop() if len(roles) == 1 else role, traces) if traces else None
 
 
-def relate(target: MotionView, reference: MotionView) -> list[RelationSet]:
+def relate(target: MotionView, reference: MotionView) -> Iterator[RelationSet]:
     """The ways in which a stream may follow from another."""
-    if target.role is Role.COMMAND:
-        hypotheses = _command_hypotheses(target, reference)
-    else:
-        hypotheses = _sensor_hypotheses(target, reference)
-    holding = (
-        replace(
-            hypothesis,
-            relations=[one for one in hypothesis.relations if one.target and one.reference],
-        )
-        for hypothesis in hypotheses
-    )
-    return [hypothesis for hypothesis in holding if hypothesis.relations]
+    propose = _command_hypotheses if target.role is Role.COMMAND else _sensor_hypotheses
+    for hypothesis in propose(target, reference):
+        if relations := [pair for pair in hypothesis.relations if pair.target and pair.reference]:
+            yield replace(hypothesis, relations=relations)
 
 
 def _command_hypotheses(commands: MotionView, state: MotionView) -> Iterator[RelationSet]:
@@ -191,7 +190,7 @@ def _sensor_hypotheses(target: MotionView, reference: MotionView) -> Iterator[Re
         yield RelationSet([Relation(target.speeds + forces, speeds, unsigned=True)], varies=False)
 
 
-def _differentiated(traces: tuple[MotionTrace, ...]) -> tuple[MotionTrace, ...]:
+def _differentiated(traces: Traces) -> Traces:
     return tuple(replace(trace, derivatives=trace.derivatives + 1) for trace in traces)
 
 
@@ -209,12 +208,7 @@ def _quantity(stream: str, role: Role, channel: str) -> MotionQuantity | None:
         for quantity, signs in QUANTITY_WORDS.items():
             if words.intersection(signs.split()) and not (name == "pose" and name != channel):
                 return quantity
-    return {
-        Role.JOINTS: MotionQuantity.POSITION,
-        Role.COMMAND: MotionQuantity.UNKNOWN,
-        Role.WRENCH: MotionQuantity.FORCE,
-        Role.ODOMETRY: MotionQuantity.POSITION,
-    }.get(role)
+    return ROLE_QUANTITIES.get(role)
 
 
 def _trace(
@@ -249,13 +243,11 @@ def _intervals(time_s: Float64Array) -> Float64Array:
     """The time from each sample to the next, in whole periods, so that jitter adds no noise."""
     steps_s = np.diff(time_s)
     period_s = np.median(steps_s)
-    intervals_s: Float64Array = period_s * np.maximum(np.round(steps_s / period_s), 1)
-    return intervals_s
+    return np.asarray(period_s * np.maximum(np.round(steps_s / period_s), 1))
 
 
 def _turns(quaternions: Float64Array) -> Float64Array:
     """The small rotation from each of a row of w, x, y, z quaternions to the next, in its frame."""
     before, after = quaternions[:, :-1], quaternions[:, 1:]
     vector = before[0] * after[1:] - after[0] * before[1:] - np.cross(before[1:], after[1:], axis=0)
-    turns: Float64Array = 2 * vector * np.sign((before * after).sum(axis=0))
-    return turns
+    return np.asarray(2 * vector * np.sign((before * after).sum(axis=0)))

@@ -1,19 +1,60 @@
-"""Poses, points and wrenches in any frame of a log, at any time."""
+"""Poses, points and wrenches in any frame of a log's tf tree, at any time."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from regrasp.align.camera import Camera, calibration_stream
-from regrasp.align.links import Link, as_matrices, as_poses, read_links
-from regrasp.core.arrays import Float64Array, Int64Array
+from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import STAMP, Log
+from regrasp.core.roles import Role, edge_of, is_static_tf
 from regrasp.core.series import to_ns
 
 ORIGIN = (0, 0, 0, 0, 0, 0, 1)
+
+POSE_PARTS = {"translation": "xyz", "rotation": "xyzw"}
+POSE_COLUMNS = [f".{part}.{axis}" for part, axes in POSE_PARTS.items() for axis in axes]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A frame's poses in one parent, in order of time. A pose is x, y, z, qx, qy, qz, qw."""
+
+    parent: str
+    time_ns: Int64Array
+    poses: Float64Array
+    is_latched: bool
+
+    def matrices(self, time_ns: Int64Array, max_age_ns: int) -> Float64Array:
+        """The pose at each time, along a straight line and the shortest turn between two samples.
+
+        That of a moving link is NaN where no sample lies within `max_age_ns`.
+        """
+        following = np.searchsorted(self.time_ns, time_ns, side="right")
+        before = np.maximum(following - 1, 0)
+        if self._is_fixed:
+            return _as_matrices(self.poses[before])
+        after = np.minimum(following, len(self.time_ns) - 1)
+        since_ns, until_ns = time_ns - self.time_ns[before], self.time_ns[after] - time_ns
+        share = np.where(before < after, since_ns / np.maximum(since_ns + until_ns, 1), 0)[:, None]
+        start, end = self.poses[before], self.poses[after]
+        facing = _rotations().from_quat(start[:, 3:])
+        turn = (facing.inv() * _rotations().from_quat(end[:, 3:])).as_rotvec()
+        rotation = facing * _rotations().from_rotvec(share * turn)
+        position = start[:, :3] + share * (end - start)[:, :3]
+        matrices = _as_matrices(np.column_stack([position, rotation.as_quat()]))
+        matrices[np.minimum(np.abs(since_ns), np.abs(until_ns)) > max_age_ns] = np.nan
+        return matrices
+
+    @cached_property
+    def _is_fixed(self) -> bool:
+        return self.is_latched or bool((self.poses == self.poses[0]).all())
 
 
 class Transforms:
@@ -30,7 +71,7 @@ class Transforms:
         self._log = log
         self._times = times or {stream: log.times(stream, STAMP) for stream in log.streams}
         self._max_age_ns = to_ns(max_age_s)
-        self._links = read_links(log, self._times)
+        self._links = _read_links(log, self._times)
 
     @cached_property
     def frames(self) -> tuple[str, ...]:
@@ -64,8 +105,8 @@ class Transforms:
         self, source: str, target: str, time_ns: ArrayLike, pose: ArrayLike = ORIGIN
     ) -> Float64Array:
         """x, y, z, qx, qy, qz, qw in `target`: of a pose in `source`, or of that frame itself."""
-        placed = as_matrices(_rows_of(pose, "x, y, z, qx, qy, qz, qw"))
-        return as_poses(self.matrix(source, target, time_ns) @ placed)
+        placed = _as_matrices(_rows_of(pose, "x, y, z, qx, qy, qz, qw"))
+        return _as_poses(self.matrix(source, target, time_ns) @ placed)
 
     def point(self, source: str, target: str, time_ns: ArrayLike, point: ArrayLike) -> Float64Array:
         """x, y, z in `target` of a point in `source`."""
@@ -130,20 +171,22 @@ class Transforms:
                 f"{self._log.name}: nothing joins {source}, under {[*up][-1]}, and {target}, under "
                 f"{[*down][-1]}. Record /tf_static, or publish the transform between them."
             )
-        rising, falling = (self._composed(path[meeting], time_ns) for path in (up, down))
+        rising, falling = np.tile(np.eye(4), (2, len(time_ns), 1, 1))
+        for link in up[meeting]:
+            rising = link.matrices(time_ns, self._max_age_ns) @ rising
+        for link in down[meeting]:
+            falling = link.matrices(time_ns, self._max_age_ns) @ falling
         inverse = np.zeros_like(falling)
         inverse[:, :3, :3] = falling[:, :3, :3].swapaxes(1, 2)
         inverse[:, :3, 3] = -_rotated(inverse, falling[:, :3, 3])
         inverse[:, 3, 3] = 1
-        return inverse @ rising
+        return np.asarray(inverse @ rising)
 
     def _ancestry(self, frame: str, time_ns: int) -> dict[str, list[Link]]:
         """The frame and each above it, with the links that lead there."""
         if frame not in self.frames:
-            choices = list_choices(frame, self.frames)
-            raise UsageError(
-                f'{self._log.name}: no frame "{frame}". Its transforms have: {choices}.'
-            )
+            known = list_choices(frame, self.frames)
+            raise UsageError(f'{self._log.name}: no frame "{frame}". Its transforms have: {known}.')
         paths: dict[str, list[Link]] = {}
         path: list[Link] = []
         while frame not in paths:
@@ -155,12 +198,6 @@ class Transforms:
         raise RegraspError(
             f"{self._log.name}: the transforms form a loop through {frame}. Remove one of them."
         )
-
-    def _composed(self, path: list[Link], time_ns: Int64Array) -> Float64Array:
-        matrices = np.tile(np.eye(4), (len(time_ns), 1, 1))
-        for link in path:
-            matrices = link.matrices(time_ns, self._max_age_ns) @ matrices
-        return matrices
 
 
 def _recency(link: Link, time_ns: int) -> tuple[bool, int]:
@@ -178,8 +215,7 @@ def _versions(log: Log, stream: str) -> Int64Array:
 
 
 def _rotated(matrices: Float64Array, vectors: Float64Array) -> Float64Array:
-    turned: Float64Array = np.matvec(matrices[..., :3, :3], vectors)
-    return turned
+    return np.asarray(np.matvec(matrices[..., :3, :3], vectors))
 
 
 def _as_times(time_ns: ArrayLike) -> Int64Array:
@@ -194,3 +230,59 @@ def _rows_of(values: ArrayLike, parts: str) -> Float64Array:
     if rows.shape[-1:] != (parts.count(",") + 1,):
         raise UsageError(f"Give {parts}, or rows of them. These values have shape {rows.shape}.")
     return rows
+
+
+def _read_links(log: Log, times: Mapping[str, Int64Array]) -> dict[str, list[Link]]:
+    """Each frame's links: one for each parent that it ever has, whichever streams publish it."""
+    pieces: defaultdict[tuple[str, str], list[Link]] = defaultdict(list)
+    for stream in (name for name in log.streams if log.roles[name] is Role.TF):
+        table = log.streams[stream]
+        for parent, child in filter(None, map(edge_of, table.column_names)):
+            columns = [table[f"{parent}->{child}{suffix}"].to_numpy() for suffix in POSE_COLUMNS]
+            poses = np.array(columns, float).T
+            if (rows := _is_pose(poses)).any():
+                link = Link(parent, times[stream][rows], poses[rows], is_static_tf(stream))
+                pieces[child, parent].append(link)
+    links = defaultdict(list)
+    for (child, _), same_edge in pieces.items():
+        links[child].append(_merged(same_edge))
+    return dict(links)
+
+
+def _is_pose(poses: Float64Array) -> BoolArray:
+    """Whether each has finite numbers, and a quaternion that is not zero."""
+    return np.asarray(np.isfinite(poses).all(axis=-1) & poses[..., 3:].any(axis=-1))
+
+
+def _as_matrices(poses: Float64Array) -> Float64Array:
+    """Poses as 4 x 4 matrices. What is no pose becomes NaN."""
+    matrices = np.full((*poses.shape[:-1], 4, 4), np.nan)
+    rows = _is_pose(poses)
+    matrices[rows, :3, :3] = _rotations().from_quat(poses[rows, 3:]).as_matrix()
+    matrices[rows, :3, 3] = poses[rows, :3]
+    matrices[rows, 3] = (0, 0, 0, 1)
+    return matrices
+
+
+def _as_poses(matrices: Float64Array) -> Float64Array:
+    """Matrices as poses, whose qw is not negative."""
+    poses = np.full((*matrices.shape[:-2], len(POSE_COLUMNS)), np.nan)
+    rows = np.isfinite(matrices).all(axis=(-2, -1))
+    poses[rows, :3] = matrices[rows, :3, 3]
+    poses[rows, 3:] = _rotations().from_matrix(matrices[rows, :3, :3]).as_quat(canonical=True)
+    return poses
+
+
+def _merged(pieces: list[Link]) -> Link:
+    time_ns = np.concatenate([piece.time_ns for piece in pieces])
+    poses = np.concatenate([piece.poses for piece in pieces])
+    order = np.argsort(time_ns, kind="stable")
+    is_latched = all(piece.is_latched for piece in pieces)
+    return Link(pieces[0].parent, time_ns[order], poses[order], is_latched)
+
+
+def _rotations() -> Any:
+    """SciPy's class, whose import takes 0.4 s that a log without tf should not cost."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation

@@ -25,7 +25,8 @@ def band_energies(frames: Iterable[Frame]) -> Iterator[Frame]:
         if not frame.sample_rate_hz:
             raise RegraspError("It holds no sound. Give it another role in the profile.")
         samples = frame.data
-        if pending and _continues(pending, frame):
+        has_same_rate = pending and pending.sample_rate_hz == frame.sample_rate_hz
+        if pending and pending.data.shape[1] == samples.shape[1] and has_same_rate:
             samples = np.concatenate([pending.data, samples])
         window = max(1, round(WINDOW_S * frame.sample_rate_hz))
         whole = len(samples) - len(samples) % window
@@ -35,15 +36,9 @@ def band_energies(frames: Iterable[Frame]) -> Iterator[Frame]:
         pending = Frame(frame.log_time_ns, samples[whole:], frame.sample_rate_hz)
 
 
-def _continues(earlier: Frame, later: Frame) -> bool:
-    same_channels = earlier.data.shape[1] == later.data.shape[1]
-    return same_channels and earlier.sample_rate_hz == later.sample_rate_hz
-
-
 def _decibels(samples: Float32Array, rate_hz: int) -> Float32Array:
     power = np.abs(np.fft.fft(np.nan_to_num(samples), axis=0, norm="forward")) ** 2
     band = np.digitize(np.abs(np.fft.fftfreq(len(samples), 1 / rate_hz)), BAND_EDGES_HZ[1:])
     bands = [power[band == number].sum(axis=0) for number in range(len(BAND_EDGES_HZ) - 1)]
     floored = np.maximum(np.stack(bands, axis=1), 10 ** (SILENCE_DB / 10))
-    decibels: Float32Array = np.round(10 * np.log10(floored)).astype(np.float32)
-    return decibels
+    return np.asarray(np.round(10 * np.log10(floored)).astype(np.float32))

@@ -6,17 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.boxes import Detection, PictureDetections, PixelBox
-from regrasp.deidentify.faces import (
-    ASKEW_SCORE,
-    CLEAR_SCORE,
-    ENLARGED,
-    SHRINKING,
-    WIDENED,
-    find_faces,
-    find_faces_quickly,
-)
-from regrasp.deidentify.pictures import zoomed
+from regrasp.deidentify import faces
+from regrasp.deidentify.faces import ASKEW_SCORE, CLEAR_SCORE, Rescaling
+from regrasp.deidentify.pictures import Detection, PictureDetections, PixelBox, zoomed
 from regrasp.deidentify.text import find_text
 from regrasp.deidentify.weights import FACES, TEXT, detr_path
 from regrasp.profile.privacy import PrivacySettings
@@ -36,6 +28,9 @@ FACE_IN_HEAD_SHARE = 0.5
 PLATE_MARGIN = 0.5
 """Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
+SHRINKING = (Rescaling(1, 0.7), Rescaling(0.7, 0.5))
+WIDENED = Rescaling(1.4, 1, mirror=True)
+ENLARGED = Rescaling(1.5, 1.5, mirror=True)
 
 
 class Detectors:
@@ -60,9 +55,8 @@ class Detectors:
         found = self._text(picture, regions)
         for region in regions:
             crop = zoomed(picture[region.slices], zoom)
-            found += _placed(
-                find_faces_quickly(self._face_weights, crop, upright_degrees), zoom, region
-            )
+            seen = faces.find_faces_quickly(self._face_weights, crop, upright_degrees)
+            found += _placed(seen, zoom, region)
         return found
 
     def detect(
@@ -79,9 +73,9 @@ class Detectors:
             found += self._text(picture, regions, shrink=2)
         for region in sorted(regions, key=lambda box: box.area):
             crop = zoomed(picture[region.slices], zoom)
-            faces = find_faces(self._face_weights, crop, rescalings, expected_degrees)
-            found += _placed(faces.detections, zoom, region)
-            degrees = degrees if faces.upright_degrees is None else faces.upright_degrees
+            seen = faces.find_faces(self._face_weights, crop, rescalings, expected_degrees)
+            found += _placed(seen.detections, zoom, region)
+            degrees = degrees if seen.upright_degrees is None else seen.upright_degrees
         found += self._close_ups(picture, found, expected_degrees)
         if self._detr is not None:
             found = self._with_objects(picture, degrees, found)
@@ -111,7 +105,7 @@ class Detectors:
         else:
             return []
         shown = np.pad(zoomed(picture, zoom), ((border, border), (border, border), (0, 0)))
-        seen = find_faces(self._face_weights, shown, (), expected_degrees)
+        seen = faces.find_faces(self._face_weights, shown, (), expected_degrees)
         clear = [face for face in seen.detections if face.score >= least_score]
         known = [detection for detection in found if detection.score >= ASKEW_SCORE]
         whole = PixelBox.of_picture(picture.shape).moved(-border / zoom, -border / zoom)
@@ -176,8 +170,6 @@ def _is_new(detection: Detection, known: Iterable[Detection]) -> bool:
 def _placed(detections: Iterable[Detection], zoom: float, region: PixelBox) -> list[Detection]:
     """Detections in a zoomed crop, in the whole picture's pixels."""
     return [
-        replace(
-            detection, box=detection.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top)
-        )
-        for detection in detections
+        replace(seen, box=seen.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top))
+        for seen in detections
     ]

@@ -15,9 +15,8 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.boxes import Detection, PictureDetections, PixelBox
 from regrasp.deidentify.networks import run_network
-from regrasp.deidentify.pictures import as_batch
+from regrasp.deidentify.pictures import Detection, PictureDetections, PixelBox, as_batch
 
 
 class Rescaling(NamedTuple):
@@ -30,9 +29,6 @@ class Rescaling(NamedTuple):
 
 PLAIN = Rescaling(1, 1)
 HALF_SIZE = Rescaling(0.5, 0.5)
-SHRINKING = (Rescaling(1, 0.7), Rescaling(0.7, 0.5))
-WIDENED = Rescaling(1.4, 1, mirror=True)
-ENLARGED = Rescaling(1.5, 1.5, mirror=True)
 QUARTER_TURNS = (0, 90, 180, 270)
 TILT_DEGREES = 45
 
@@ -71,14 +67,13 @@ def find_faces(
         if degrees not in views:
             views[degrees] = _peaks(weights, image, degrees, search)
     best = max(views, key=lambda angle: _evidence(views[angle]))
-    if _has_face(views[best]) and best != expected_degrees:
+    if any(face.score >= LONE_SCORE for face in views[best]) and best != expected_degrees:
         for degrees in {(best + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)} - set(views):
             views[degrees] = _peaks(weights, image, degrees, PLAIN)
         best = max(views, key=lambda angle: _evidence(views[angle]))
     upright = views.pop(best)
-    upright += [
-        face for rescaling in rescalings for face in _peaks(weights, image, best, rescaling)
-    ]
+    for rescaling in rescalings:
+        upright += _peaks(weights, image, best, rescaling)
     askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
     has_people = _has_clear_face(upright)
     faces = _fuse_boxes([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
@@ -92,10 +87,6 @@ def find_faces_quickly(weights: Path, picture: ByteArray, degrees: int | None) -
     return _fuse_boxes(max(views, key=_evidence), LONE_SCORE)
 
 
-def _has_face(faces: Sequence[Detection]) -> bool:
-    return any(face.score >= LONE_SCORE for face in faces)
-
-
 def _has_clear_face(faces: Sequence[Detection]) -> bool:
     return any(face.score >= CLEAR_SCORE for face in faces)
 
@@ -105,14 +96,12 @@ def _evidence(faces: Sequence[Detection]) -> float:
     return sum(face.score**4 for face in faces)
 
 
-def _peaks(
-    weights: Path, image: Image.Image, degrees: int, rescaling: Rescaling
-) -> list[Detection]:
+def _peaks(weights: Path, image: Image.Image, degrees: int, resize: Rescaling) -> list[Detection]:
     """What the network marks in the image turned anticlockwise, in the image's own pixels."""
     turned = image.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
-    size = math.ceil(turned.width * rescaling.zoom_x), math.ceil(turned.height * rescaling.zoom_y)
+    size = math.ceil(turned.width * resize.zoom_x), math.ceil(turned.height * resize.zoom_y)
     shown = turned.resize(size, Image.Resampling.BILINEAR)
-    batch = as_batch(np.asarray(ImageOps.mirror(shown) if rescaling.mirror else shown))
+    batch = as_batch(np.asarray(ImageOps.mirror(shown) if resize.mirror else shown))
     (heat,), log_sizes, offsets, _ = run_network(weights, batch)
     rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
     scores = heat[rows, columns]
@@ -121,7 +110,7 @@ def _peaks(
     sizes *= 1 + 2 * np.outer(1 - scores, DOUBT_MARGINS)
 
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    shrink = np.divide(turned.size, size) * (-1 if rescaling.mirror else 1, 1)
+    shrink = np.divide(turned.size, size) * (-1 if resize.mirror else 1, 1)
     back = shrink[:, None] * [[cos, sin], [-sin, cos]]
     centres = (centres - np.divide(size, 2)) @ back + np.divide(image.size, 2)
     # A face is taken for an ellipse, whose upright bounds these are.

@@ -6,20 +6,20 @@ run on whatever newly appeared, so that a face in a single frame is not skipped.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from scipy import ndimage
 
-from regrasp.core.arrays import BoolArray, ByteArray
+from regrasp.core.arrays import BoolArray, ByteArray, Float32Array
 from regrasp.core.records import Frame
 from regrasp.core.units import NS_PER_S
-from regrasp.deidentify.boxes import Detection, PixelBox, merge_touching
 from regrasp.deidentify.detect import Detectors
 from regrasp.deidentify.motion import CELL, TrackingFrame
-from regrasp.deidentify.pictures import as_rgb8
-from regrasp.deidentify.tracks import KEYFRAMES_BRIDGED, Tracks
+from regrasp.deidentify.pictures import Detection, PixelBox, as_rgb8, merge_touching
 
 MOST_FRAMES_BETWEEN_KEYFRAMES = 10
 MOST_NS_BETWEEN_KEYFRAMES = NS_PER_S
@@ -30,6 +30,13 @@ CUT_SHARE = 0.2
 CONTEXT_CELLS = 2
 WHOLE_FRAME_SHARE = 0.7
 """Crops that add up to more than this save too little."""
+
+KEYFRAMES_BRIDGED = 1
+"""A track outlives this many keyframes that miss it, forwards and backwards in time."""
+SAME_THING_OVERLAP = 0.3
+DRIFT_MARGIN = 0.06
+"""A box that is not where it was detected grows by this share, as matching is coarse."""
+MOMENTUM = 0.7
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,97 @@ def detect_in_video(frames: Iterable[Frame], detectors: Detectors) -> list[Frame
     if scene:
         scene.finish()
     return detected
+
+
+@dataclass
+class _RecentFrame:
+    view: TrackingFrame
+    pan: tuple[float, float]
+    detections: list[Detection]
+    is_keyframe: bool = False
+
+
+@dataclass
+class _Track:
+    seen: Detection
+    seen_at: _RecentFrame
+    patch: Float32Array
+    box: PixelBox
+    velocity: tuple[float, float] = (0, 0)
+    misses: int = 0
+
+    def follow(self, view: TrackingFrame, pan: tuple[float, float]) -> Detection:
+        carried = self.box.moved(*pan)
+        self.box = view.find(self.patch, carried.moved(*self.velocity))
+        right, down = self.box.left - carried.left, self.box.top - carried.top
+        self.velocity = (MOMENTUM * right, MOMENTUM * down)
+        if self.box == self.seen.box:
+            return self.seen
+        return replace(self.seen, box=self.box.grown(DRIFT_MARGIN))
+
+
+class Tracks:
+    """What one camera has in view, and the recent frames through which it can be followed back."""
+
+    def __init__(self) -> None:
+        self._recent: deque[_RecentFrame] = deque()
+        self._live: list[_Track] = []
+        self._numbers = count(1)
+
+    @property
+    def newest(self) -> list[Detection]:
+        """The detections in the newest frame. Later frames may add to this list."""
+        return self._recent[-1].detections
+
+    @property
+    def boxes(self) -> list[PixelBox]:
+        """Where the live tracks are in the newest frame."""
+        return [track.box for track in self._live]
+
+    def restart(self) -> None:
+        """End all tracks, as the next frame has nothing in common with the last."""
+        self._recent.clear()
+        self._live.clear()
+
+    def advance(self, view: TrackingFrame, pan: tuple[float, float]) -> None:
+        """Add a frame, and follow each live track into it."""
+        followed = [track.follow(view, pan) for track in self._live]
+        self._live = [track for track in self._live if track.box.touches(view.frame)]
+        self._recent.append(_RecentFrame(view, pan, followed))
+
+    def add(self, found: Sequence[Detection]) -> None:
+        """Take in what detectors found in the newest frame, and follow it back in time."""
+        now, unclaimed = self._recent[-1], self._live
+        for detection in sorted(found, key=lambda candidate: -candidate.score):
+            earlier = _match(detection, unclaimed)
+            unclaimed = [other for other in unclaimed if other is not earlier]
+            number = earlier.seen.track if earlier else next(self._numbers)
+            seen = replace(detection, track=number)
+            track = _Track(seen, now, now.view.patch(seen.box), seen.box)
+            now.detections.append(seen)
+            self._follow_back(replace(track), until=earlier.seen_at if earlier else None)
+            self._live = [*(other for other in self._live if other is not earlier), track]
+
+    def count_misses(self, regions: Sequence[PixelBox]) -> None:
+        """After every detector has run on these regions, end the tracks missed too often."""
+        now = self._recent[-1]
+        for track in self._live:
+            was_sought = any(track.box.touches(region) for region in regions)
+            track.misses += was_sought and track.seen_at is not now
+        self._live = [track for track in self._live if track.misses <= KEYFRAMES_BRIDGED]
+        now.is_keyframe = True
+        while sum(recent.is_keyframe for recent in self._recent) > KEYFRAMES_BRIDGED + 1:
+            self._recent.popleft()
+
+    def _follow_back(self, track: _Track, until: _RecentFrame | None) -> None:
+        later, *earlier = reversed(self._recent)
+        keyframes = 0
+        for recent in earlier:
+            keyframes += recent.is_keyframe
+            if recent is until or keyframes > KEYFRAMES_BRIDGED:
+                return
+            recent.detections.append(track.follow(recent.view, (-later.pan[0], -later.pan[1])))
+            later = recent
 
 
 class _Scene:
@@ -93,7 +191,8 @@ class _Scene:
         if is_cut or self._is_keyframe_due():
             self._detect_keyframe()
         elif new.any():
-            self._detect_new(new)
+            regions = self._regions(new, [])
+            self._tracks.add(self._detectors.detect_quickly(picture, regions, self._degrees))
 
     def finish(self) -> None:
         """Make the newest frame a keyframe, as no later one will show the same scene."""
@@ -120,26 +219,23 @@ class _Scene:
                 self._degrees = seen.upright_degrees
             self._tracks.add(seen.detections)
         self._tracks.count_misses(regions)
-        self._frames_since_keyframe, self._pan_since_keyframe, self._keyframe_ns = (
-            0,
-            0.0,
-            self._time_ns,
-        )
-
-    def _detect_new(self, new: BoolArray) -> None:
-        regions = self._regions(new, [])
-        self._tracks.add(self._detectors.detect_quickly(self._picture, regions, self._degrees))
+        self._frames_since_keyframe, self._pan_since_keyframe = 0, 0.0
+        self._keyframe_ns = self._time_ns
 
     def _regions(self, cells: BoolArray, tracked: list[PixelBox]) -> list[PixelBox]:
         """Crops around these cells that cut through none of the tracked boxes."""
         frame, cell_px = self.view.frame, self.view.cell_px
         groups = ndimage.find_objects(ndimage.label(cells)[0])
-        regions = [
-            PixelBox.of_slices(*group).grown(pixels=CONTEXT_CELLS).scaled(cell_px, cell_px)
-            for group in groups
-        ]
+        boxes = (PixelBox(cols.start, rows.start, cols.stop, rows.stop) for rows, cols in groups)
+        regions = [box.grown(pixels=CONTEXT_CELLS).scaled(cell_px, cell_px) for box in boxes]
         touched = [box for box in tracked if any(box.touches(region) for region in regions)]
         regions += [box.grown(pixels=cell_px) for box in touched]
         regions = merge_touching(region.within(frame) for region in regions)
         is_most = sum(region.area for region in regions) > WHOLE_FRAME_SHARE * frame.area
         return [frame] if is_most else [region for region in regions if region.area]
+
+
+def _match(detection: Detection, tracks: Sequence[_Track]) -> _Track | None:
+    alike = (track for track in tracks if track.seen.kind == detection.kind)
+    best = max(alike, key=lambda track: track.box.overlap(detection.box), default=None)
+    return best if best and best.box.overlap(detection.box) >= SAME_THING_OVERLAP else None

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from regrasp.core.arrays import BoolArray, ByteArray, Float32Array
-from regrasp.deidentify.boxes import PixelBox
+from regrasp.deidentify.pictures import PixelBox
 
 SMALL_SIDE = 320
 LARGEST_DETAIL_SIDE = 640
@@ -37,18 +37,15 @@ class TrackingFrame:
         self._scale = 1 if side <= SMALL_SIDE else max(2, math.ceil(side / LARGEST_DETAIL_SIDE))
         self._detail = Image.fromarray(picture).convert("L").reduce(self._scale)
         thumbnail = np.asarray(self._detail.reduce(2), dtype=np.float32)
-        padding = [(0, -length % CELL) for length in thumbnail.shape]
-        self.thumbnail: Float32Array = ndimage.gaussian_filter(
-            np.pad(thumbnail, padding, "edge"), 0.6
-        )
+        padded = np.pad(thumbnail, [(0, -length % CELL) for length in thumbnail.shape], "edge")
+        self.thumbnail: Float32Array = ndimage.gaussian_filter(padded, 0.6)
         self.cell_px = 2 * CELL * self._scale
         self._sensitivity = float(np.clip(thumbnail.std() / FULL_CONTRAST, LEAST_SENSITIVITY, 1))
 
     def changed_from(self, thumbnail: Float32Array) -> BoolArray:
         """The cells that differ from another thumbnail of the same size."""
         difference = _cells(np.abs(self.thumbnail - thumbnail)).max(axis=(2, 3))
-        changed: BoolArray = difference > CHANGED_LEVELS * self._sensitivity
-        return changed
+        return np.asarray(difference > CHANGED_LEVELS * self._sensitivity)
 
     def pan_from(self, earlier: "TrackingFrame") -> tuple[float, float]:
         """How far the whole scene moved right and down, in pixels, by phase correlation."""
@@ -59,10 +56,9 @@ class TrackingFrame:
         # The correlation wraps round, so a peak past the middle is a move up or to the left.
         down, right = (peak + shape // 2) % shape - shape // 2
         moved = np.roll(earlier.thumbnail, (down, right), axis=(0, 1))
-        errors = [
-            np.abs(self.thumbnail - candidate).mean() for candidate in (moved, earlier.thumbnail)
-        ]
-        step_px = 2 * self._scale if errors[0] < errors[1] else 0
+        candidates = (moved, earlier.thumbnail)
+        error, still_error = (np.abs(self.thumbnail - old).mean() for old in candidates)
+        step_px = 2 * self._scale if error < still_error else 0
         return float(right * step_px), float(down * step_px)
 
     def new_since(self, earlier: "TrackingFrame", pan: tuple[float, float]) -> BoolArray:
@@ -77,9 +73,8 @@ class TrackingFrame:
         rows, columns = np.nonzero(new)
         side = CELL + 2 * CELL_REACH
         surroundings = sliding_window_view(np.pad(moved, CELL_REACH, "edge"), (side, side))
-        candidates = sliding_window_view(
-            surroundings[rows * CELL, columns * CELL], (CELL, CELL), axis=(1, 2)
-        )
+        nearby = surroundings[rows * CELL, columns * CELL]
+        candidates = sliding_window_view(nearby, (CELL, CELL), axis=(1, 2))
         cells = _cells(self.thumbnail)[rows, columns, None, None]
         errors = np.abs(candidates - cells).mean(axis=(3, 4))
         new[rows, columns] = ~(errors <= limit).any(axis=(1, 2))
@@ -88,16 +83,14 @@ class TrackingFrame:
     def patch(self, box: PixelBox, reach: int = 0) -> Float32Array:
         """Mean levels on a grid over a box, and `reach` steps beyond it. NaN outside the frame."""
         steps = np.arange(-reach, PATCH + reach + 1) - PATCH / 2
+        axes = zip(box.centre, self._steps(box), self._detail.size, strict=True)
         columns, rows = (
             np.floor((centre + steps * step) / self._scale + 0.5).clip(0, limit).astype(int)
-            for centre, step, limit in zip(
-                box.centre, self._steps(box), self._detail.size, strict=True
-            )
+            for centre, step, limit in axes
         )
         sums = np.diff(np.diff(self._sums[np.ix_(rows, columns)], axis=0), axis=1)
         areas = np.outer(np.diff(rows), np.diff(columns))
-        levels: Float32Array = (sums / np.where(areas, areas, np.nan)).astype(np.float32)
-        return levels
+        return np.asarray((sums / np.where(areas, areas, np.nan)).astype(np.float32))
 
     def find(self, patch: Float32Array, expected: PixelBox) -> PixelBox:
         """The box near the expected one that looks most like a patch."""
@@ -125,8 +118,7 @@ class TrackingFrame:
 
     @cached_property
     def _spectrum(self) -> np.typing.NDArray[np.complex64]:
-        spectrum: np.typing.NDArray[np.complex64] = fft.rfft2(self.thumbnail)
-        return spectrum
+        return np.asarray(fft.rfft2(self.thumbnail))
 
 
 def _cells(thumbnail: Float32Array) -> Float32Array:

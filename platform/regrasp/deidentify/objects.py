@@ -13,8 +13,7 @@ from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 from transformers.utils import logging
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.boxes import Detection, Kind, PixelBox
-from regrasp.deidentify.pictures import zoomed
+from regrasp.deidentify.pictures import Detection, Kind, PixelBox, zoomed
 from regrasp.deidentify.weights import DETR, DetectorError
 
 COCO_CLASSES = 91
@@ -31,6 +30,7 @@ MOST_ZOOM = 2
 UPRIGHT_SCORES: dict[Kind, float] = {"person": 0.7, "screen": 0.1, "vehicle": 0.5}
 SIDEWAYS_SCORE = 0.8
 MARGIN_SHARE = 0.05
+BATCH_COUNTERS = "num_batches_tracked"
 
 # The checkpoint names its backbone as timm does, and timm would bring in torchvision.
 BACKBONE_NAMES = {
@@ -67,11 +67,8 @@ def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Detec
 @cache
 def load_detr(path: Path) -> Any:
     """The model with the weights in this file."""
-    weights = {
-        _renamed(name): tensor
-        for name, tensor in load_file(path).items()
-        if not name.endswith("num_batches_tracked")
-    }
+    stored = load_file(path)
+    weights = {_renamed(name): stored[name] for name in stored if not name.endswith(BATCH_COUNTERS)}
     backbone = ResNetConfig(out_features=["stage4"])
     config = DetrConfig(backbone_config=backbone, num_labels=COCO_CLASSES)
     logging.disable_progress_bar()

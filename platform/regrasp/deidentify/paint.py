@@ -9,8 +9,7 @@ from PIL import Image
 from scipy import ndimage, spatial
 
 from regrasp.core.arrays import BoolArray, ByteArray
-from regrasp.deidentify.boxes import Detection, PixelBox
-from regrasp.deidentify.pictures import as_rgb8
+from regrasp.deidentify.pictures import Detection, PixelBox, as_rgb8
 from regrasp.profile.privacy import PrivacySettings
 
 MASK_COLOUR = (1, 0, 1)
@@ -29,11 +28,7 @@ class Painter:
 
     def boxes(self, frame: PixelBox, detections: Sequence[Detection]) -> list[PixelBox]:
         """All that is hidden in a frame. People's boxes are only labels, unless as silhouettes."""
-        boxes = [
-            detection.box
-            for detection in detections
-            if self._hides_people or detection.kind != "person"
-        ]
+        boxes = [seen.box for seen in detections if self._hides_people or seen.kind != "person"]
         return boxes + [zone.scaled(frame.width, frame.height) for zone in self._zones]
 
     def share(self, frame: PixelBox, detections: Sequence[Detection]) -> float:
@@ -47,11 +42,7 @@ class Painter:
         for box in self.boxes(PixelBox.of_picture(pixels.shape), detections):
             if pixels[box.slices].size:
                 painted[box.slices] = _fill(pixels[box.slices], MASK_COLOUR)
-        people = [
-            detection.box
-            for detection in detections
-            if self._hides_people and detection.kind == "person"
-        ]
+        people = [seen.box for seen in detections if self._hides_people and seen.kind == "person"]
         for box in people:
             if (person := pixels[box.slices]).size:
                 painted[box.slices][_silhouette(as_rgb8(person))] = _fill(person, FIGURE_COLOUR)

@@ -16,7 +16,7 @@ from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.records import Log
 from regrasp.core.roles import words_of
 from regrasp.core.units import NS_PER_S
-from regrasp.deidentify.boxes import PixelBox
+from regrasp.deidentify.pictures import PixelBox
 from regrasp.profile.privacy import PrivacySettings
 
 WHOLE = PixelBox(0, 0, 1, 1)
@@ -50,9 +50,8 @@ class CameraMasks:
         """The masks of the frames on both sides of a time. With none near, all is masked."""
         first = max(0, bisect_right(self.times_ns, time_ns - LATENCY_NS) - 1)
         end = bisect_left(self.times_ns, time_ns + LATENCY_NS) + 1
-        if all(
-            abs(frame_ns - time_ns) > LONGEST_UNSEEN_NS for frame_ns in self.times_ns[first:end]
-        ):
+        nearest_ns = self.times_ns[first:end]
+        if all(abs(frame_ns - time_ns) > LONGEST_UNSEEN_NS for frame_ns in nearest_ns):
             return [WHOLE]
         return [box.grown(PARALLAX_SHARE) for boxes in self.boxes[first:end] for box in boxes]
 

@@ -1,6 +1,8 @@
-"""De-identifies each kind of media stream of one log."""
+"""De-identifies each kind of media stream of one log, and labels the people in view."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -11,27 +13,25 @@ import pyarrow as pa
 
 from regrasp.core.records import Frame, Label, Log
 from regrasp.core.schemas import MEDIA
+from regrasp.deidentify import registered
 from regrasp.deidentify.audio import BAND_EDGES_HZ, WINDOW_S, band_energies
-from regrasp.deidentify.boxes import PixelBox
 from regrasp.deidentify.detect import Detectors
 from regrasp.deidentify.keyframes import FrameDetections, detect_in_video
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.paint import Painter, mask_of
-from regrasp.deidentify.people import person_labels
-from regrasp.deidentify.registered import (
-    CameraMasks,
-    Registration,
-    blanked,
-    may_be_picture,
-    registration_of,
-    without_colour,
-)
+from regrasp.deidentify.pictures import PixelBox
+from regrasp.deidentify.registered import CameraMasks, Registration, registration_of
 from regrasp.deidentify.weights import detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage import media
 
 DECLARED = "declared free of people"
 MOST_BYTES_WAITING_IN_MEMORY = 32 * 2**20
+
+LEAST_FACE_SCORE = 0.5
+"""Fainter faces are masked, but are too often nobody to be stated as a fact."""
+SAME_PLACE_OVERLAP = 0.7
+"""A label lasts while the box overlaps its first position by this much."""
 
 
 @dataclass
@@ -53,9 +53,9 @@ class Redactor:
         self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
         is_declared = is_listed(stream, self.settings.no_people)
         if is_declared:
-            sizes = ((frame.log_time_ns, frame.data.shape) for frame in self.frames(stream))
             detected = [
-                FrameDetections(time_ns, PixelBox.of_picture(shape), []) for time_ns, shape in sizes
+                FrameDetections(frame.log_time_ns, PixelBox.of_picture(frame.data.shape), [])
+                for frame in self.frames(stream)
             ]
         else:
             detected = detect_in_video(self.frames(stream), self._detectors)
@@ -66,11 +66,10 @@ class Redactor:
         )
         count = self._store(stream, masked)
         shares = [painter.share(in_frame.frame, in_frame.detections) for in_frame in detected]
-        self.labels += person_labels(stream, detected, self.settings.level)
+        self.labels += _person_labels(stream, detected, self.settings.level)
         self._cameras[stream] = _masks_of(detected, painter)
-        if is_declared:
-            return self._applied(stream, DECLARED, count, shares)
-        return self._with_detectors(self._applied(stream, "masked", count, shares))
+        applied = self._applied(stream, DECLARED if is_declared else "masked", count, shares)
+        return applied if is_declared else self._with_detectors(applied)
 
     def geometry(self, stream: str) -> Applied:
         """Blank a depth stream or cloud where its cameras were masked."""
@@ -90,11 +89,12 @@ class Redactor:
                 cameras, is_known = by_shape.get(shape, Registration())
                 sources = [*own, *(self._cameras[name] for name in cameras)]
                 around = (source.around(frame.log_time_ns) for source in sources)
-                data = frame.data if is_known or is_declared else without_colour(frame.data)
+                keeps_colour = is_known or is_declared
+                data = frame.data if keeps_colour else registered.without_colour(frame.data)
                 boxes = [box.scaled(shape[1], shape[0]) for box in chain(zones, *around)]
                 mask = mask_of(data.shape, boxes)
                 shares.append(mask.sum() / max(1, mask.size))
-                yield replace(frame, data=blanked(data, mask))
+                yield replace(frame, data=registered.blanked(data, mask))
 
         count = self._store(stream, masked())
         if is_declared:
@@ -119,7 +119,7 @@ class Redactor:
     def _own_masks(self, stream: str) -> list[CameraMasks]:
         """What the detectors find in a depth stream that may be a picture."""
         first = next((frame for frame in self.frames(stream) if frame.data.size), None)
-        if first is None or not may_be_picture(stream, first.data):
+        if first is None or not registered.may_be_picture(stream, first.data):
             return []
         detected = detect_in_video(self.frames(stream), self._detectors)
         return [_masks_of(detected, Painter(self.settings, stream))]
@@ -143,14 +143,8 @@ class Redactor:
         return count
 
     def _applied(self, stream: str, treatment: str, count: int, shares: list[float]) -> Applied:
-        return Applied(
-            stream=stream,
-            role=self.log.roles[stream].value,
-            treatment=treatment,
-            frames=count,
-            masked_share=round(fmean(shares or [0]), 4),
-            settings=describe(self.settings),
-        )
+        role, share = self.log.roles[stream].value, round(fmean(shares or [0]), 4)
+        return Applied(stream, role, treatment, count, share, describe(self.settings))
 
 
 def _aspect(figures: pa.Table) -> float:
@@ -163,12 +157,42 @@ def _aspect(figures: pa.Table) -> float:
 
 def _masks_of(detected: list[FrameDetections], painter: Painter) -> CameraMasks:
     detected = [in_frame for in_frame in detected if in_frame.frame.area]
-    boxes = [
-        [
-            box.scaled(1 / in_frame.frame.width, 1 / in_frame.frame.height)
-            for box in painter.boxes(in_frame.frame, in_frame.detections)
-        ]
-        for in_frame in detected
-    ]
+    boxes = []
+    for in_frame in detected:
+        hidden, frame = painter.boxes(in_frame.frame, in_frame.detections), in_frame.frame
+        boxes.append([box.scaled(1 / frame.width, 1 / frame.height) for box in hidden])
     aspect = detected[0].frame.width / detected[0].frame.height if detected else 0
     return CameraMasks(aspect, [in_frame.time_ns for in_frame in detected], boxes)
+
+
+def _person_labels(stream: str, detected: Sequence[FrameDetections], level: str) -> list[Label]:
+    """Whole people at level strict, and otherwise their faces."""
+    part = "person" if level == "strict" else "face"
+    paths: dict[int, dict[int, PixelBox]] = defaultdict(dict)
+    scores: dict[int, float] = defaultdict(float)
+    for index, in_frame in enumerate(detected):
+        for seen in in_frame.detections:
+            if seen.kind == part and seen.box.touches(in_frame.frame):
+                paths[seen.track][index] = seen.box.within(in_frame.frame)
+                scores[seen.track] = max(scores[seen.track], seen.score)
+    tracks = [track for track in paths if scores[track] >= LEAST_FACE_SCORE]
+    labels = []
+    for number, track in enumerate(tracks, start=1):
+        for first, last, box in _stays(paths[track]):
+            value = {"stream": stream, "track": number, "part": part, "box": list(map(round, box))}
+            span = detected[first].time_ns, detected[last].time_ns
+            confidence = round(scores[track], 2)
+            labels.append(Label("person", json.dumps(value), *span, "model", level, confidence))
+    return labels
+
+
+def _stays(path: dict[int, PixelBox]) -> Iterator[tuple[int, int, PixelBox]]:
+    """Runs of frames in which a box barely moves: first, last and the box around them all."""
+    first = last = min(path)
+    around = path[first]
+    for index, box in list(path.items())[1:]:
+        if index > last + 1 or box.overlap(path[first]) < SAME_PLACE_OVERLAP:
+            yield first, last, around
+            first, around = index, box
+        last, around = index, around.joined(box)
+    yield first, last, around

@@ -12,9 +12,8 @@ import numpy as np
 from scipy import ndimage
 
 from regrasp.core.arrays import ByteArray, Float32Array, Int64Array
-from regrasp.deidentify.boxes import Detection, PixelBox
 from regrasp.deidentify.networks import run_network
-from regrasp.deidentify.pictures import as_batch
+from regrasp.deidentify.pictures import Detection, PixelBox, as_batch
 
 
 class CoreThreshold(NamedTuple):
@@ -75,11 +74,10 @@ def _lines(scores: Float32Array, threshold: CoreThreshold, frame: PixelBox) -> I
         if is_object or across > threshold.most_thickness * frame_side:
             continue
         thickness = len(points) / along
+        growth_px = threshold.margin * thickness + margin_px
         score = float(scores[tuple(points.T)].max())
         for piece in _pieces(points, math.ceil(along / (PIECE_THICKNESSES * thickness))):
-            yield Detection(
-                "text", piece.grown(pixels=threshold.margin * thickness + margin_px), score
-            )
+            yield Detection("text", piece.grown(pixels=growth_px), score)
 
 
 def _pieces(points: Int64Array, count: int) -> list[PixelBox]:

@@ -51,7 +51,7 @@ def refusals_by_hash(home: Home) -> dict[str, str]:
         for log_id, ban in bans(home).items()
         for sha256 in (log_id, *ban.copies, *ban.file_hashes)
     }
-    return banned | {key: Ban(erasure.at).refusal for key, erasure in tombstones(home).items()}
+    return banned | {log_id: Ban(erased.at).refusal for log_id, erased in tombstones(home).items()}
 
 
 def refuse_erased(signature: Signature, banned: Iterable[Ban]) -> None:

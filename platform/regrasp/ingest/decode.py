@@ -17,8 +17,7 @@ from regrasp.ingest.reader import read
 from regrasp.ingest.scan import log_source
 from regrasp.ingest.stored_names import PEOPLE_IN_LOGS
 from regrasp.privacy.screen import SCREENING_ROLES, screen, unless_empty
-from regrasp.privacy.scrub import people_in, scrub
-from regrasp.privacy.stated import Stated
+from regrasp.privacy.scrub import Stated, people_in, scrub
 from regrasp.profile.logs import StreamSettings
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.schema import Profile

@@ -1,30 +1,29 @@
-"""The files below a folder, and the places below it that could not be looked into."""
+"""The files below a folder, and their first bytes, by which formats know their own."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
-from regrasp.storage.outages import raise_if_outage
+from regrasp.storage.outages import raise_if_outage, suppress_damage
 from regrasp.storage.places import is_remote
 
 FILESYSTEMS_OWN = "lost+found"
 
+MAGIC_BYTES, HEAD_BYTES = 64, 4096
 
-@dataclass(frozen=True)
-class FolderListing:
-    """`unlisted` gives the reason for each folder or link that may hide more files."""
-
-    files: list[Path]
-    unlisted: dict[Path, str]
+_magic_by_file: ContextVar[dict[Path, bytes]] = ContextVar("magic_by_file")
 
 
-def list_files(folder: Path) -> FolderListing:
-    """All regular files, except hidden ones and those in hidden folders, such as a home.
+def list_files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
+    """All regular files, and each folder or link that may hide more, with the reason.
 
-    A link to a folder elsewhere is followed, unless it leads to files that are found anyway.
+    Hidden files and folders, such as a home, are left out. A link to a folder elsewhere is
+    followed, unless it leads to files that are found anyway.
     """
     if is_remote(folder):
-        return FolderListing(list(folder.files_below()), {})  # type: ignore[attr-defined]
+        return list(folder.files_below()), {}  # type: ignore[attr-defined]
     files: list[Path] = []
     unlisted: dict[Path, str] = {}
     roots, walked = [folder], set[Path]()
@@ -47,7 +46,7 @@ def list_files(folder: Path) -> FolderListing:
                 elif path.is_dir() and not real.is_relative_to(path.resolve()):
                     roots.append(path)
             pending += reversed(folders)
-    return FolderListing(sorted(files, key=lambda file: file.parts), dict(sorted(unlisted.items())))
+    return sorted(files, key=lambda file: file.parts), dict(sorted(unlisted.items()))
 
 
 def name_below(root: Path, path: Path) -> str:
@@ -59,13 +58,35 @@ def _entries(folder: Path, unlisted: dict[Path, str]) -> list[os.DirEntry[str]]:
     """By name. Unlike a path, an entry knows whether it is a file without asking the disk."""
     try:
         with os.scandir(folder) as entries:
-            visible = [entry for entry in entries if _is_visible(entry.name)]
+            visible = [entry for entry in entries if not entry.name.startswith(".")]
     except OSError as error:
         raise_if_outage(error)
         unlisted[folder] = str(error.strerror)
         return []
-    return sorted(visible, key=lambda entry: entry.name)
+    own = (entry for entry in visible if entry.name != FILESYSTEMS_OWN)
+    return sorted(own, key=lambda entry: entry.name)
 
 
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != FILESYSTEMS_OWN
+@contextmanager
+def caching_magic() -> Iterator[None]:
+    """For one search, in which every format asks about every file: open each file only once."""
+    token = _magic_by_file.set({})
+    try:
+        yield
+    finally:
+        _magic_by_file.reset(token)
+
+
+def magic_of(path: Path) -> bytes:
+    """Enough of a file's start to hold a magic number, or nothing if it cannot be read."""
+    cached = _magic_by_file.get({})
+    if (magic := cached.get(path)) is None:
+        magic = cached[path] = head_of(path, MAGIC_BYTES)
+    return magic
+
+
+def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:
+    """The start of a file, or nothing if it cannot be read."""
+    with suppress_damage(OSError), path.open("rb") as file:
+        return file.read(size)
+    return b""

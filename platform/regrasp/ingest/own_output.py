@@ -1,15 +1,23 @@
-"""What regrasp itself wrote into a folder of logs. None of it is a log."""
+"""What regrasp itself wrote into a folder of logs. None of it is a log.
 
+`regrasp redact` lists its copies in a hidden note. All else is known by its own files.
+"""
+
+import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from regrasp.ingest.magic import head_of, magic_of
-from regrasp.ingest.masked_copies import masked_copies
+from regrasp.ingest.listing import head_of, magic_of
 from regrasp.ingest.tables.files import is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.storage.outages import suppress_damage
+from regrasp.storage.places import is_remote
+from regrasp.storage.stored import file_sha256
 
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
 RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.onnx")
@@ -21,6 +29,8 @@ MARKER_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
 REVIEW_SHEET_START = re.compile(rb"(?s)\W*(log\W|.{0,3}$)")
 REVIEW_SHEET = re.compile(rb"(?s)\W*log\W+start_s\W+end_s\W+kind\W+value\W.*reviewer")
 MOST_NAMED = 5
+
+NOTE_FILE = ".regrasp-redacted"
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ Owners = dict[Path, tuple[Path, str]]
 """For a file or a folder that regrasp wrote, the whole that it is part of, and what that is."""
 
 
-def without_own_output(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[OwnOutput]]:
+def without_own_output(root: Path, files: list[Path]) -> tuple[list[Path], list[OwnOutput]]:
     """The files that regrasp did not write, and what the others are."""
     files, folders = without_own_folders(root, files)
     owners: Owners = {file: (file.parent, "masked copies") for file in masked_copies(files)}
@@ -45,7 +55,7 @@ def without_own_output(root: Path, files: Sequence[Path]) -> tuple[list[Path], l
     return files, [*folders, *others]
 
 
-def without_own_folders(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[OwnOutput]]:
+def without_own_folders(root: Path, files: list[Path]) -> tuple[list[Path], list[OwnOutput]]:
     """As `without_own_output`, for only exports, exported models, homes and lakes.
 
     An export that is the root itself was asked for, and is read.
@@ -68,11 +78,8 @@ def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
 
 def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
     files = [file for file in files if file.name.endswith(MARKER_SUFFIXES)]
-    with_profiles = {
-        file.parents[2]
-        for file in files
-        if file.name == PROFILE_FILE and file.parent.parent.name == "profiles"
-    }
+    profiles = (file for file in files if file.name == PROFILE_FILE)
+    with_profiles = {file.parents[2] for file in profiles if file.parent.parent.name == "profiles"}
     with_runtime = {file.parent.parent for file in files if file.parent.name == RUNTIME_PACKAGE}
     for file in files:
         folder = file.parent
@@ -88,9 +95,7 @@ def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tupl
             yield folder.parent, (folder.parent, "a lake")
 
 
-def _without(
-    root: Path, files: Sequence[Path], owners: Owners
-) -> tuple[list[Path], list[OwnOutput]]:
+def _without(root: Path, files: list[Path], owners: Owners) -> tuple[list[Path], list[OwnOutput]]:
     """The outermost owner counts, so a lake in a home is part of the home."""
     if not owners:
         return list(files), []
@@ -115,3 +120,46 @@ def _is_review_sheet(file: Path) -> bool:
     may_be = REVIEW_SHEET_START.match(magic_of(file).replace(b"\0", b""))
     is_sheet = may_be and REVIEW_SHEET.match(head_of(file).replace(b"\0", b""))
     return bool(is_sheet) and not is_labels_file(file)
+
+
+class Written(NamedTuple):
+    """A copy as it was written. One that differs has been edited or replaced by someone since."""
+
+    name: str
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, name: str, content: Path) -> "Written":
+        return cls(name, content.stat().st_size, file_sha256(content))
+
+
+def note_copy(copy: Path, content: Path) -> None:
+    """Note that `content` is about to become `copy`. A line is added, so a crash loses no other."""
+    with copy.with_name(NOTE_FILE).open("a", encoding="ascii") as note:
+        note.write("\n" + json.dumps(Written.of(copy.name, content)))
+
+
+def copies_in(folder: Path) -> set[Written]:
+    """All that was ever written into a folder. What cannot be read counts as someone else's."""
+    copies = set()
+    with suppress_damage(OSError):
+        for line in (folder / NOTE_FILE).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):
+                copies.add(Written(*json.loads(line)))
+    return copies
+
+
+def masked_copies(files: Iterable[Path]) -> Iterator[Path]:
+    """Those of the files that were written as copies, by name and size, so that none is read."""
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[file.parts[:-1]].append(file)
+    for siblings in by_folder.values():
+        folder = siblings[0].parent
+        sizes = defaultdict(set)
+        for copy in () if is_remote(folder) else copies_in(folder):
+            sizes[copy.name].add(copy.size)
+        for file in siblings if sizes else ():
+            if file.name in sizes and file.stat().st_size in sizes[file.name]:
+                yield file

@@ -19,6 +19,7 @@ from regrasp_runtime.image_figures import ImageFigures
 CODECS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF")
 GREY_MODES = {"L": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 
+Measure = Callable[[NDArray[Any]], dict[str, float]]
 Picture = NDArray[Any] | None
 """Height x width, or height x width x 3 in RGB order. None if it cannot be decoded."""
 
@@ -36,18 +37,14 @@ def decode_image(data: bytes | memoryview, colours: str = "RGB") -> NDArray[Any]
                 return np.asarray(image).astype(GREY_MODES[image.mode], copy=False)
             return np.asarray(image if image.mode == colours else image.convert(colours))
     except Image.DecompressionBombError as error:
-        raise UndecodableError(
-            f"they have more than the limit of {MOST_PIXELS:,} pixels"
-        ) from error
+        cause = f"they have more than the limit of {MOST_PIXELS:,} pixels"
+        raise UndecodableError(cause) from error
     except (OSError, SyntaxError, ValueError) as error:
         raise UndecodableError(f"their data is no whole image in {', '.join(CODECS)}") from error
 
 
 def camera_table(
-    stream: str,
-    time_ns: Int64Array,
-    pictures: Iterable[Picture],
-    measure: Callable[[NDArray[Any]], dict[str, float]] | None = None,
+    stream: str, time_ns: Int64Array, pictures: Iterable[Picture], measure: Measure | None = None
 ) -> tuple[pa.Table, list[Finding]]:
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
     measure = measure or ImageFigures().measure
@@ -68,9 +65,7 @@ def camera_table(
 def camera_frames(stream: str, time_ns: Int64Array, pictures: Iterable[Picture]) -> Iterator[Frame]:
     """One frame for each time. One that cannot be decoded is all zeros."""
     pairs = zip(time_ns.tolist(), pictures, strict=True)
-    return fill_lost(
-        stream, (ns if picture is None else Frame(ns, picture) for ns, picture in pairs)
-    )
+    return fill_lost(stream, (ns if data is None else Frame(ns, data) for ns, data in pairs))
 
 
 def fill_lost(stream: str, frames: Iterable[Frame | int]) -> Iterator[Frame]:
@@ -83,9 +78,8 @@ def fill_lost(stream: str, frames: Iterable[Frame | int]) -> Iterator[Frame]:
         else:
             lost_ns.append(frame)
         if model:
-            yield from (
-                Frame(ns, np.zeros_like(model.data), model.sample_rate_hz) for ns in lost_ns
-            )
+            for time_ns in lost_ns:
+                yield Frame(time_ns, np.zeros_like(model.data), model.sample_rate_hz)
             lost_ns.clear()
         if frame is model:
             yield model

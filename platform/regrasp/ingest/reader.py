@@ -8,16 +8,10 @@ from pathlib import Path
 from regrasp.core.errors import UnreadableLogError, UsageError
 from regrasp.core.records import Frame, Log
 from regrasp.engine.extensions import refuse_plugins_among
+from regrasp.ingest import own_output
 from regrasp.ingest.formats import FORMATS, format_of, formats_by_precedence
-from regrasp.ingest.listing import list_files
-from regrasp.ingest.magic import caching_magic
-from regrasp.ingest.own_output import (
-    MOST_NAMED,
-    OwnOutput,
-    passed_over_notice,
-    without_own_folders,
-    without_own_output,
-)
+from regrasp.ingest.listing import caching_magic, list_files
+from regrasp.ingest.own_output import MOST_NAMED, OwnOutput
 from regrasp.ingest.source import LogSource, hash_files, id_of_hashes
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import watching_the_store
@@ -38,7 +32,7 @@ class Found:
 
     @property
     def notices(self) -> list[str]:
-        notices = passed_over_notice(self.own_output)
+        notices = own_output.passed_over_notice(self.own_output)
         if self.unlisted:
             named = [f"{name} ({reason})" for name, reason in self.unlisted.items()]
             notices.append(
@@ -69,11 +63,9 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
     root, unclaimed, own = path.parent, [path], list[OwnOutput]()
     unlisted = {}
     if path.is_dir():
-        listing = list_files(path)
-        root, (unclaimed, own) = path, without_own_output(path, listing.files)
-        unlisted = {
-            entry.relative_to(root).as_posix(): reason for entry, reason in listing.unlisted.items()
-        }
+        files, closed = list_files(path)
+        root, (unclaimed, own) = path, own_output.without_own_output(path, files)
+        unlisted = {entry.relative_to(root).as_posix(): why for entry, why in closed.items()}
     sources: list[LogSource] = []
     for log_format in formats_by_precedence():
         claim = log_format.find(root, unclaimed, settings)
@@ -119,12 +111,11 @@ def _only_log(path: str | Path, settings: LogSettings) -> LogSource:
         known = ", ".join(FORMATS.extensions())
         raise UnreadableLogError(f"{path}: holds no log in a known format ({known}).")
     if len(sources) > 1:
-        raise UsageError(
-            f"{path}: holds {len(sources)} logs. List them with find_logs() and read each."
-        )
+        count = len(sources)
+        raise UsageError(f"{path}: holds {count} logs. List them with find_logs() and read each.")
     return sources[0]
 
 
 def files_below(folder: Path) -> list[Path]:
     """The files that may be logs or describe them: none of an export, a home or the like."""
-    return without_own_folders(folder, list_files(folder).files)[0]
+    return own_output.without_own_folders(folder, list_files(folder)[0])[0]

@@ -7,8 +7,7 @@ from typing import Any
 
 from regrasp.engine.data import ARRIVALS, SECRET, Arrival, Records, Source
 from regrasp.engine.task import DatasetTask
-from regrasp.privacy.scrub_labels import filter_for
-from regrasp.privacy.stated import Stated
+from regrasp.privacy.scrub import Stated, filter_for
 from regrasp.privacy.text_filter import TextFilter
 
 QUOTED = re.compile(r"""(?<=")[^"\s][^"]*(?=")|(?<=\W')[^'\s][^']*(?='(?!\w))""")

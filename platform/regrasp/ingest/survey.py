@@ -65,9 +65,7 @@ def choose_rate_hz(logs: Sequence[Log]) -> float:
     cap_hz = min(max(wanted_hz, FASTEST_GRID_HZ), FASTEST_GRID_FOR_SHORT_LOGS_HZ)
     for roles in (SIGNAL_ROLES, frozenset(Role)):
         names = {name for log in logs for name, role in log.roles.items() if role in roles}
-        rates = [
-            _usual_rate_hz([log for log in logs if name in log.streams], name) for name in names
-        ]
+        rates = [_usual_rate_hz(logs, name) for name in names]
         if fastest := max(filter(None, rates), default=None):
             return max(SLOWEST_GRID_HZ, min(fastest, cap_hz))
     return FALLBACK_GRID_HZ
@@ -101,8 +99,7 @@ def _expected_rate_hz(logs: Sequence[Log], stream: str) -> float | None:
 def _usual_rate_hz(logs: Sequence[Log], stream: str) -> float | None:
     """The mean rate outside pauses, which unlike the median holds when messages come in bursts."""
     rates = []
-    for log in logs:
-        steps = np.diff(log.times(stream))
+    for steps in (np.diff(log.times(stream)) for log in logs if stream in log.streams):
         if steps.any():
             longest = PAUSE_STEPS * np.quantile(steps[steps > 0], 0.9, method="lower")
             rates.append(NS_PER_S / steps[steps <= longest].mean())

@@ -9,17 +9,15 @@ import pyarrow.compute as pc
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import Log
 from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role, is_robot_description
-from regrasp.ingest.bags.decoding.definitions import shapes_of
-from regrasp.ingest.bags.decoding.shapes import BYTE, Array, Shape, Struct
+from regrasp.ingest.bags.decoding.shapes import BYTE, Array, Shape, Struct, shapes_of
 from regrasp.ingest.bags.media.readers import MEDIA_KINDS
 from regrasp.ingest.bags.messages import Topic
-from regrasp.ingest.containers.arrays import THINNEST_PICTURE
+from regrasp.ingest.containers.recording import THINNEST_PICTURE
 from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.source import LogSource
 from regrasp.privacy.personal import holds_names
 from regrasp.privacy.screen import screen
-from regrasp.privacy.scrub import people_in, scrub
-from regrasp.privacy.stated import Stated
+from regrasp.privacy.scrub import Stated, people_in, scrub
 from regrasp.profile.schema import Profile
 
 DOUBTFUL_FINDINGS = {"withheld", "left_out"}

@@ -120,9 +120,8 @@ def _index(path: Path, state: object) -> Video:
     with _open(path) as stream:
         packets = (packet for packet in _packets(stream) if not packet.is_discard)
         is_timed = stream.container.format.name != "avi"
-        stated = [
-            packet.pts if is_timed else packet.dts for packet in islice(packets, MOST_FRAMES + 1)
-        ]
+        listed = islice(packets, MOST_FRAMES + 1)
+        stated = [packet.pts if is_timed else packet.dts for packet in listed]
         tick_ns = Fraction(stream.time_base or 0) * NS_PER_S
     if len(stated) > MOST_FRAMES:
         raise UnreadableLogError(f"{path}: has over {MOST_FRAMES:,} frames, the limit. Split it.")

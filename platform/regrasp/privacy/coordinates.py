@@ -299,10 +299,10 @@ def _starting_at(run: Sequence[NumericColumn], at: int, size_of_array: int) -> l
 
 def _named_alone(columns: Sequence[NumericColumn]) -> Iterator[Coordinate]:
     """Coordinates that one column's name gives away: a lone easting, or a receiver's altitude."""
-    for column in (
-        candidate for candidate in columns if not candidate.words & (LOCAL_WORDS | SPREAD_WORDS)
-    ):
+    for column in columns:
         words = column.words
+        if words & (LOCAL_WORDS | SPREAD_WORDS):
+            continue
         if words & {"altitude", "alt", "height"}:
             if column.role is Role.GPS and not column.is_whole:
                 yield Coordinate("up", (column,))
@@ -341,9 +341,9 @@ def _is_on_the_globe(vector: Sequence[NumericColumn]) -> bool:
     """A UTM northing alone can be as long, so `z` must be no altitude, unless it is named ECEF."""
     x, y, z = (column.typical for column in vector)
     is_utm = _is_utm(*vector[:2]) and abs(z) < FAR_M / 10 and "ecef" not in vector[0].words
-    return EARTH_RADII_M[0] < math.hypot(x, y, z) < EARTH_RADII_M[1] and not (
-        is_utm or sorted(map(abs, (x, y, z)))[1] < FAR_M / 10
-    )
+    is_on_an_axis = sorted(map(abs, (x, y, z)))[1] < FAR_M / 10
+    is_at_radius = EARTH_RADII_M[0] < math.hypot(x, y, z) < EARTH_RADII_M[1]
+    return is_at_radius and not (is_utm or is_on_an_axis)
 
 
 def _is_utm(first: NumericColumn, second: NumericColumn) -> bool:
@@ -392,9 +392,8 @@ def _is_track(first: NumericColumn, second: NumericColumn, size_of_array: int) -
         return False
     if not (_are_angles(first, second) and _is_fine(first) and _is_fine(second)):
         return False
-    goes_somewhere = any(
-        axis.travel[1] > STEPS_IN_A_TRACK * axis.travel[0] for axis in (first, second)
-    )
+    travels = (first.travel, second.travel)
+    goes_somewhere = any(extent > STEPS_IN_A_TRACK * step for step, extent in travels)
     if first.words.isdisjoint("xyz") and second.words.isdisjoint("xyz"):
         return goes_somewhere or size_of_array < FEWEST_JOINTS
     is_small = max(first.travel[1], second.travel[1]) < WIDEST_XY_TRACK_DEG
@@ -404,7 +403,6 @@ def _is_track(first: NumericColumn, second: NumericColumn, size_of_array: int) -
 def _angles(first: NumericColumn, second: NumericColumn, *, is_x_first: bool) -> list[Coordinate]:
     """Latitude comes first, unless the names or the values say otherwise."""
     is_swapped = is_x_first or first.words & LONGITUDE_FIRST_WORDS or abs(first.typical) > 90
-    latitude, longitude = (
-        (second, first) if is_swapped and abs(second.typical) <= 90 else (first, second)
-    )
-    return [Coordinate("latitude", (latitude,)), Coordinate("longitude", (longitude,))]
+    if is_swapped and abs(second.typical) <= 90:
+        first, second = second, first
+    return [Coordinate("latitude", (first,)), Coordinate("longitude", (second,))]

@@ -146,9 +146,7 @@ def _stems(word: str) -> Iterator[str]:
         yield spelling
         if plural := PLURAL.fullmatch(spelling):
             yield from (plural[1] or plural[2], spelling[:-1], re.sub("ies$", "y", spelling))
-        for stem in (
-            spelling.removesuffix(ending) for ending in ENDINGS if spelling.endswith(ending)
-        ):
+        for stem in (spelling[: -len(ending)] for ending in ENDINGS if spelling.endswith(ending)):
             yield from (stem, f"{stem}e", re.sub(r"(.)\1$", r"\1", stem), re.sub("i$", "y", stem))
 
 
@@ -176,9 +174,7 @@ def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
     entries = [line.partition("/")[::2] for line in text.split()]
     common = {word for word, _ in entries if word.islower()}
     for flag, prefix in PREFIX_FLAGS.items():
-        common.update(
-            [prefix + word for word, flags in entries if flag in flags and word.islower()]
-        )
+        common |= {prefix + word for word, flags in entries if flag in flags and word.islower()}
     # These flags allow -er, which after any other word makes a surname more often than not.
     doers = (word for word, flags in entries if word.islower() and ("R" in flags or "Z" in flags))
     common.update([re.sub("(?<![aeiou])y$", "i", word).removesuffix("e") + "er" for word in doers])

@@ -1,7 +1,7 @@
 """Keeps the motion and drops the place: positions on the Earth become metres from the first fix."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +42,7 @@ WRITTEN_PAIR = (
     r"(?:[,; ] ?[-+]?[\d.]+)? ?[)\]]?$"
 )
 
+IsKept = Callable[[str, str], bool]
 Changes = dict[str, dict[str, Float64Array]]
 """For each column that goes, what takes its place."""
 
@@ -51,11 +52,9 @@ def is_from_start(channel: str) -> bool:
     return f":{FROM_START}" in channel
 
 
-def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, list[str]]:
+def without_places(log: Log, is_kept: IsKept) -> tuple[Log, list[str]]:
     """The log without its places, and as `stream:column` those of which the motion is left."""
-    tables = {
-        stream: _with_pairs_parsed(stream, table, is_kept) for stream, table in log.streams.items()
-    }
+    tables = {name: _with_pairs_parsed(name, table, is_kept) for name, table in log.streams.items()}
     spaced = spaced_names(name for table in tables.values() for name in table.column_names)
     columns = {
         stream: [
@@ -70,17 +69,15 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
         stream: find_coordinates([column for column in own if column.is_numeric], paired)
         for stream, own in columns.items()
     }
-    origins = _Origins([coordinate for coordinates in found.values() for coordinate in coordinates])
+    origins = _Origins([coordinate for own in found.values() for coordinate in own])
     streams, shifted = {}, []
     for stream, table in tables.items():
-        changes: Changes = {
-            column.name: {}
-            for column in columns[stream]
-            if _gives_place_away(column, column in paired)
-        }
+        own = columns[stream]
+        telling = (column for column in own if _gives_place_away(column, column in paired))
+        changes: Changes = {column.name: {} for column in telling}
         for coordinate in found[stream]:
             changes |= origins.moved(coordinate, table)
-        changes |= {column.name: {} for column in columns[stream] if _is_transform_to_earth(column)}
+        changes |= {column.name: {} for column in own if _is_transform_to_earth(column)}
         shifted += [f"{stream}:{name}" for name, new in changes.items() if new]
         changed = _changed(table, changes)
         if not changes or set(changed.column_names) - {LOG_TIME, STAMP}:
@@ -91,13 +88,10 @@ def without_places(log: Log, is_kept: Callable[[str, str], bool]) -> tuple[Log, 
 class _Origins:
     """A log's first fix. All its streams share it, so that they still agree with each other."""
 
-    def __init__(self, coordinates: Sequence[Coordinate]) -> None:
+    def __init__(self, found: Sequence[Coordinate]) -> None:
         self._known: dict[str, list[Float64Array]] = {}
-        latitudes = (
-            coordinate.columns[0].typical * coordinate.scale
-            for coordinate in coordinates
-            if coordinate.system == "latitude"
-        )
+        angles = (coordinate for coordinate in found if coordinate.system == "latitude")
+        latitudes = (angle.columns[0].typical * angle.scale for angle in angles)
         self._latitude = next(filter(None, latitudes), None)
 
     def moved(self, coordinate: Coordinate, table: pa.Table) -> Changes:
@@ -165,9 +159,8 @@ def _local_orientation(x_column: NumericColumn, table: pa.Table, axes: Float64Ar
     is_blank = np.abs(np.asarray(table[names[-1]].to_numpy(), np.float64)) == 1
     poses[is_blank] = 0, 0, 0, 1
     changes: Changes = {name: {} for name in table.column_names if "pose.covariance" in name}
-    return changes | {
-        name: {_prefixed(x_column, name): poses[:, at]} for at, name in enumerate(names)
-    }
+    changes |= {name: {_prefixed(x_column, name): poses[:, at]} for at, name in enumerate(names)}
+    return changes
 
 
 def _new_names(coordinate: Coordinate) -> list[str]:
@@ -216,28 +209,22 @@ def _is_transform_to_earth(column: NumericColumn) -> bool:
     return bool(column.role is Role.TF and child and words_of(child[1]) & EARTH_FRAMES)
 
 
-def _with_pairs_parsed(
-    stream: str, table: pa.Table, is_kept: Callable[[str, str], bool]
-) -> pa.Table:
+def _with_pairs_parsed(stream: str, table: pa.Table, is_kept: IsKept) -> pa.Table:
     """A place written as text, such as "48.137, 11.575", as two columns of numbers."""
     for column in table.schema:
         if pa.types.is_string(column.type) and not is_kept(stream, column.name):
-            for name, cells in _parsed_pair(stream, column.name, table[column.name]):
-                table = table.append_column(name, cells)
+            for parsed in _parsed_pair(stream, column.name, table[column.name]):
+                table = table.append_column(parsed.name, parsed.cells)
     return table
 
 
-def _parsed_pair(
-    stream: str, name: str, cells: pa.ChunkedArray
-) -> Iterator[tuple[str, pa.ChunkedArray]]:
+def _parsed_pair(stream: str, name: str, cells: pa.ChunkedArray) -> list[NumericColumn]:
     first = next((cell.as_py() for cell in cells.drop_null()[:1]), "")
     if not re.match(WRITTEN_PAIR, first):
-        return
+        return []
     pairs = pc.extract_regex(cells, WRITTEN_PAIR)
     parts = [pc.struct_field(pairs, at).cast(pa.float64()) for at in (0, 1)]
-    ordered = reversed(parts) if first.lower().startswith("point") else parts
-    columns = [
-        NumericColumn(stream, f"{name}.{at}", Role.SIGNAL, part) for at, part in enumerate(ordered)
-    ]
-    if find_coordinates(columns):
-        yield from ((column.name, column.cells) for column in columns)
+    if first.lower().startswith("point"):
+        parts.reverse()
+    columns = [NumericColumn(stream, f"{name}.{at}", Role.SIGNAL, parts[at]) for at in (0, 1)]
+    return columns if find_coordinates(columns) else []

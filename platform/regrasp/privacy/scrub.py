@@ -1,8 +1,9 @@
-"""Takes names, places and free text out of a log's tables before they are stored."""
+"""Takes names, places and free text out of a log's tables and labels before they are stored."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import PurePosixPath
@@ -11,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.core.errors import UnreadableLogError, first_few
-from regrasp.core.records import LOG_TIME, STAMP, Finding, Log
+from regrasp.core.records import LOG_TIME, STAMP, Finding, Label, Log
 from regrasp.core.roles import Role, is_robot_description, words_of
+from regrasp.core.spelling import plain_name, plain_word
+from regrasp.privacy.lexicon import WordClass, word_class_of
 from regrasp.privacy.motion_only import without_places
 from regrasp.privacy.personal import (
     ANGLE_KEY,
@@ -28,11 +31,10 @@ from regrasp.privacy.personal import (
     says_private,
     says_prose,
 )
-from regrasp.privacy.scrub_labels import TERM_KINDS, WORDED_KINDS, cleaned_value, filter_for
 from regrasp.privacy.stand_ins import pseudonyms_in
-from regrasp.privacy.stated import NOTHING_STATED, Stated
-from regrasp.privacy.text_filter import TextFilter
+from regrasp.privacy.text_filter import TextFilter, words_in
 from regrasp.profile.privacy import PrivacySettings, is_listed
+from regrasp.profile.schema import Profile
 
 VALUE_COLUMN = re.compile(r"(?P<prefix>.*?)value", re.IGNORECASE)
 KEY_COLUMN = re.compile(r"key|name|tag|signal|variable|parameter", re.IGNORECASE)
@@ -45,20 +47,62 @@ GRID_COORDINATE = r"^-?\d{6,7}\.\d+$"
 """Metres on a map grid. As a key's value it has no neighbour to tell it from a reading."""
 MOST_COLUMNS_NAMED = 20
 
+TERM_KINDS = {
+    *("failure", "phase", "recovery", "recovery_outcome", "outcome", "split", "severity"),
+    *("action", "object", "condition", "robot", "program", "payload"),
+}
+"""Their values are classes, which models learn and reports count."""
+WORDED_KINDS = {"task", "intent", "instruction"}
+"""Their values are needed however long they are."""
+BOX_KINDS = {"box_2d", "box_3d", "person"}
+BOX_REFERENCES = {"stream", "frame", "part"}
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The settings that change stored text, and no others, so that other edits decode no log."""
+
+    columns: tuple[tuple[str, str], ...] = ()
+    """Each column that labels are taken from, as the profile names it, with their kind."""
+    words: tuple[str, ...] = ()
+    """The words of vocabularies and of values to rename, which must stay as they are."""
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Stated":
+        labels, episodes = profile.labels, profile.episodes
+        columns = [(column, plain_word(kind)) for kind, column in labels.columns.items()]
+        columns += [(column, "failure") for column in labels.failures]
+        columns += [(labels.success, "outcome")] if labels.success else []
+        values = [*labels.rename, *labels.rename.values(), *episodes.start_at, *episodes.end_at]
+        values += [value for listed in labels.vocabulary.values() for value in listed]
+        words = words_in(map(str, values))
+        doubtful = (word for word in words if word_class_of(word) is not WordClass.COMMON)
+        return cls(tuple(sorted(columns)), tuple(sorted(doubtful)))
+
+    def kind_of(self, stream: str, column: str, *, or_stream: bool = True) -> str | None:
+        """The kind of the labels that a column gives, if any. It may be named by its stream."""
+        if not self.columns:
+            return None
+        names = {plain_name(column), plain_name(f"{stream}:{column}")}
+        if or_stream:
+            names.add(plain_name(stream))
+        return next((kind for named, kind in self.columns if plain_name(named) in names), None)
+
+
+NOTHING_STATED = Stated()
+
 
 def scrub(
     log: Log, settings: PrivacySettings, secret: bytes, stated: Stated = NOTHING_STATED
 ) -> Log:
     """The log as it may be stored, with a finding that says what became of each column."""
-    placeless, shifted = without_places(
-        log,
-        lambda stream, column: (
-            _is_named(stream, column, settings.keep) or _gives_classes(log, stream, column, stated)
-        ),
-    )
-    names = {
-        column: _names_in(placeless, *column, settings, stated) for column in _columns(placeless)
-    }
+
+    def is_kept(stream: str, column: str) -> bool:
+        is_listed_to_keep = _is_named(stream, column, settings.keep)
+        return is_listed_to_keep or _gives_classes(log, stream, column, stated)
+
+    placeless, shifted = without_places(log, is_kept)
+    names = {pair: _names_in(placeless, *pair, settings, stated) for pair in _columns(placeless)}
     text = filter_for(settings, secret, stated).knowing(chain(*names.values()))
     streams: dict[str, pa.Table] = {}
     reworded: list[str] = []
@@ -79,8 +123,7 @@ def scrub(
     if advice and not any(len(table) for table in streams.values()):
         raise UnreadableLogError(f"{log.name}: holds nothing else. {advice}")
     warnings = [
-        replace(warning, message=_without_paths(warning.message, log, text))
-        for warning in log.warnings
+        replace(old, message=_without_paths(old.message, log, text)) for old in log.warnings
     ]
     warnings += [Finding("withheld", "info", advice)] if advice else []
     return log.with_streams(streams, warnings)
@@ -89,9 +132,8 @@ def scrub(
 def people_in(log: Log) -> list[str]:
     """The pseudonyms in a scrubbed log."""
     columns = (log.streams[stream][column] for stream, column in _columns(log))
-    return pseudonyms_in(
-        value for cells in columns if _is_string(cells) for value in _distinct(cells)
-    )
+    texts = (value for cells in columns if _is_string(cells) for value in _distinct(cells))
+    return pseudonyms_in(texts)
 
 
 def _stored(
@@ -113,7 +155,7 @@ def _stored(
     if not _is_string(values) or TECHNICAL_COLUMN.fullmatch(column):
         return values
     if kind:
-        return _map_values(values, partial(cleaned_value, settings, text, kind))
+        return _map_values(values, partial(_cleaned_value, settings, text, kind))
     if pc.all(pc.match_substring_regex(values, TIME_OR_NUMBER)).as_py():
         return values  # They may be millions, all different.
     name = full_name(stream, column)
@@ -180,12 +222,9 @@ def _advice(dropped: Sequence[str], shifted: Sequence[str], reworded: Sequence[s
         "Places are stored as metres from the first fix, which no model reads": shifted,
         "What may be a name is stored as a stand-in": reworded,
     }
-    sentences = [
-        f"{what}: {first_few(names, MOST_COLUMNS_NAMED)}." for what, names in said.items() if names
-    ]
-    if sentences:
-        sentences.append("To store some as they are, list them under keep in [privacy].")
-    return " ".join(sentences)
+    named = {what: first_few(names, MOST_COLUMNS_NAMED) for what, names in said.items() if names}
+    sentences = "".join(f"{what}: {names}. " for what, names in named.items())
+    return sentences and f"{sentences}To store some as they are, list them under keep in [privacy]."
 
 
 def _columns(log: Log) -> Iterator[tuple[str, str]]:
@@ -231,11 +270,78 @@ def _is_string(values: pa.ChunkedArray) -> bool:
 
 
 def _distinct(values: pa.ChunkedArray) -> list[str]:
-    distinct: list[str] = values.unique().drop_null().cast(pa.string()).to_pylist()
-    return distinct
+    return list(values.unique().drop_null().cast(pa.string()).to_pylist())
 
 
 def _map_values(values: pa.ChunkedArray, change: Callable[[str], str]) -> pa.ChunkedArray:
     encoded = values.cast(pa.string()).combine_chunks().dictionary_encode()
     changed = pa.array([change(value) for value in encoded.dictionary.to_pylist()], pa.string())
     return pa.chunked_array([changed.take(encoded.indices)])
+
+
+def scrub_labels(
+    labels: Sequence[Label],
+    settings: PrivacySettings,
+    secret: bytes,
+    stated: Stated = NOTHING_STATED,
+) -> list[Label]:
+    """The labels in their order, with stand-ins. A name in one is sought in all the others."""
+    distinct = {(label.kind, label.value) for label in labels}
+    names = {value for kind, value in distinct if _is_person(kind, value, settings)}
+    text = filter_for(settings, secret, stated).knowing(sorted(names))
+    cleaned = {pair: _cleaned_value(settings, text, *pair) for pair in distinct}
+
+    def scrubbed(label: Label) -> Label:
+        value = cleaned[label.kind, label.value]
+        return label if value == label.value else replace(label, value=value)
+
+    return list(map(scrubbed, labels))
+
+
+def filter_for(settings: PrivacySettings, secret: bytes, stated: Stated) -> TextFilter:
+    """The filter that trusts the words of a profile."""
+    return TextFilter(secret, words_in([*settings.words, *stated.words]))
+
+
+def _cleaned_value(settings: PrivacySettings, text: TextFilter, kind: str, value: str) -> str:
+    """What may be stored of a label's value."""
+    clean = text.person if _is_person(kind, value, settings) else _cleaner_of(kind, settings, text)
+    return clean(value)
+
+
+def _cleaner_of(kind: str, settings: PrivacySettings, text: TextFilter) -> Callable[[str], str]:
+    if is_listed(kind, settings.keep):
+        return text.kept
+    if kind in BOX_KINDS:
+        return partial(_box, text, text.person if kind == "person" else text.remark)
+    if kind in TERM_KINDS:
+        return text.term
+    if kind == "group":
+        return text.tag
+    if kind in WORDED_KINDS:
+        return text.words
+    return text.hidden if says_private(kind) and not says_prose(kind) else text.remark
+
+
+def _is_person(kind: str, value: str, settings: PrivacySettings) -> bool:
+    is_said = is_person(kind, value) and kind not in (*BOX_KINDS, *settings.keep)
+    return is_said or is_listed(kind, settings.names)
+
+
+def _box(text: TextFilter, otherwise: Callable[[str], str], value: str) -> str:
+    """A box keeps its numbers and what it refers to. It may be named after who is in it."""
+    try:
+        box = json.loads(value)
+    except ValueError:
+        return otherwise(value)
+    if not isinstance(box, dict):
+        return otherwise(value)
+    if re.search(r"\d{6}", re.sub(r"\.\d+", "", str(box.get("centre")))):
+        return text.hidden(value)  # So far from its frame's origin, it is a place on the Earth.
+    texts = {key: value for key, value in box.items() if isinstance(value, str)}
+    cleaned = {
+        key: text.term(value) if key == "name" and otherwise != text.person else text.remark(value)
+        for key, value in texts.items()
+        if key not in BOX_REFERENCES
+    }
+    return value if box | cleaned == box else json.dumps(box | cleaned)

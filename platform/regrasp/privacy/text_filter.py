@@ -106,19 +106,15 @@ class TextFilter:
 
     def term(self, text: str) -> str:
         """For a class that the user chose, such as a cause. It may be in any language."""
-        return (
-            self._filtered(text, self._names_in_term) if self._is_term(text) else self.state(text)
-        )
+        is_term = self._is_term(text)
+        return self._filtered(text, self._names_in_term) if is_term else self.state(text)
 
     def kept(self, text: str) -> str:
         """For a text that the profile keeps. Only the people who are known go."""
         words = self._words(text) if self.people else []
-        rare = (
-            at
-            for at, word in enumerate(words)
-            if word.word_class not in EVERYDAY and self._is_known(word)
-        )
-        return self._without(text, words, {*rare, *self._known_in_full(text, words)})
+        rare = (at for at, word in enumerate(words) if word.word_class not in EVERYDAY)
+        known = {at for at in rare if self._is_known(words[at])}
+        return self._without(text, words, known | self._known_in_full(text, words))
 
     def path(self, name: str) -> str:
         """For a log's name. Two logs never get the same."""
@@ -143,9 +139,8 @@ class TextFilter:
 
     def _without(self, text: str, words: Sequence[_Word], names: set[int]) -> str:
         runs = _name_runs(text, words, names)
-        return _replaced(
-            text, {(run[0].start, run[-1].end): self._stand_in(text, run) for run in runs}
-        )
+        stand_ins = {(run[0].start, run[-1].end): self._stand_in(text, run) for run in runs}
+        return _replaced(text, stand_ins)
 
     def _without_private_values(self, text: str) -> str:
         """In JSON, YAML and `key=value`, the key may say what its value is."""
@@ -228,9 +223,8 @@ class TextFilter:
             return False
         starts = range(len(word.text) - 1 if self.people else 0)
         parts = (word.text[at : at + size] for at in starts for size in UNSPACED_NAME_LENGTHS)
-        return bool(HONORIFIC.search(word.text)) or any(
-            self.person(part) in self.people for part in parts
-        )
+        holds_person = any(self.person(part) in self.people for part in parts)
+        return holds_person or bool(HONORIFIC.search(word.text))
 
     def _is_term(self, text: str) -> bool:
         """Whether a text is an identifier or not English, where unknown words are usual."""
@@ -278,9 +272,8 @@ def _is_phrase(value: str) -> bool:
 
 def _is_job_title(name: str) -> bool:
     """Whether a value names a job and not a person, as "remote operator" and "night shift" do."""
-    return is_everyday(name) and any(
-        says_person(word) or word.lower() in CREWS for word in name.split()
-    )
+    has_job_word = any(says_person(word) or word.lower() in CREWS for word in name.split())
+    return has_job_word and is_everyday(name)
 
 
 def _is_introduced(words: Sequence[_Word], place: int) -> bool:
@@ -300,11 +293,8 @@ def _two_word_names(text: str, words: Sequence[_Word], *, sure: bool = False) ->
     found: set[int] = set()
     for place, (left, right) in enumerate(pairwise(words)):
         is_sure = WordClass.EITHER in (left.word_class, right.word_class)
-        if (
-            left.word_class in first_names
-            and right.word_class in last_names
-            and (is_sure or not sure)
-        ):
+        is_pair = left.word_class in first_names and right.word_class in last_names
+        if is_pair and (is_sure or not sure):
             found.update((place, place + 1) if _adjoin(text, left, right) else ())
     return found
 

@@ -10,7 +10,7 @@ from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Arra
 from regrasp.core.records import LOG_TIME, Frame
 from regrasp.core.units import NS_PER_S
 from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
-from regrasp.privacy.likeness.sounds import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
+from regrasp.privacy.likeness import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
 
 BLOCK_NS = NS_PER_S // 50
 """The step of the usual grid."""
@@ -80,9 +80,8 @@ class Waveform:
         if rate_hz < SLOWEST_SAMPLING_HZ:
             return None
         scaled = _in_full_scale(samples, table[columns[0]].type).astype(np.float32)
-        return cls(
-            set(columns).union(*arrays), time_ns, scaled, np.append(0, counts.cumsum()), rate_hz
-        )
+        replaces = set(columns).union(*arrays)
+        return cls(replaces, time_ns, scaled, np.append(0, counts.cumsum()), rate_hz)
 
     def frames(self) -> Iterator[Frame]:
         """A frame for each block of rows, at the time of its last."""
@@ -105,5 +104,4 @@ def _in_full_scale(samples: Float64Array, stored: pa.DataType) -> Float64Array:
     if (samples != np.rint(samples)).any():
         return samples
     bits = 8 if stored.bit_width == 8 else 16 if np.abs(samples).max() < 2**16 else 32
-    scaled: Float64Array = samples / 2.0 ** (bits - 1) - pa.types.is_unsigned_integer(stored)
-    return scaled
+    return np.asarray(samples / 2.0 ** (bits - 1) - pa.types.is_unsigned_integer(stored))

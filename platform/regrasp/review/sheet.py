@@ -19,8 +19,7 @@ from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
-from regrasp.ingest.labels.file import Row, read_rows
-from regrasp.ingest.labels.log_names import fold
+from regrasp.ingest.labels.file import Row, fold, read_rows
 from regrasp.privacy.stand_ins import plain_person
 from regrasp.profile import vocabulary
 from regrasp.profile.schema import Profile

@@ -10,7 +10,7 @@ from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.copies.step import COPIES, Copies
 from regrasp.ingest.stored_names import WORDING
-from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.scrub import scrub_labels
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.profile.schema import Profile
 from regrasp.profile.vocabulary import is_no_value

@@ -14,7 +14,7 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores
 
 from regrasp.core.records import LOG_TIME, STAMP
-from regrasp.ingest.bags.decoding.layout import FEWEST_MESSAGES
+from regrasp.ingest.bags.decoding.ros import FEWEST_MESSAGES
 from regrasp.ingest.reader import read
 from tests.ingest.bags.writing import (
     START_NS,

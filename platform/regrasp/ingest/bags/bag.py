@@ -1,4 +1,4 @@
-"""One pass over the files of a bag, with its messages sorted into batches by topic."""
+"""Passes over the files of a bag: its messages in batches by topic, or in order of time."""
 
 import struct
 from collections import Counter, defaultdict
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import UnreadableLogError
-from regrasp.ingest.bags.buffers import Bytes, contents, gather, slices
-from regrasp.ingest.bags.messages import Block, MessageBatch, Topic, join
+from regrasp.ingest.bags import messages
+from regrasp.ingest.bags.messages import Block, Bytes, MessageBatch, Topic
 from regrasp.ingest.bags.storage.compression import ZSTD_MAGIC, decompress
 from regrasp.ingest.bags.storage.sqlite import journal_of
 from regrasp.ingest.errors import COPY_AGAIN, CutOffError, DamageError
@@ -24,6 +24,8 @@ MOST_PENDING_BYTES = 64 * MIB
 BYTES_PER_MESSAGE = 32
 
 Scan = Callable[[Path, WorkBudget], Iterator[Block]]
+
+MOST_HELD_BYTES = 256 * MIB
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Bag:
             if full or sizes.total() >= MOST_PENDING_BYTES:
                 topic = piece.topic if full else sizes.most_common(1)[0][0]
                 del sizes[topic]
-                yield join(pending.pop(topic))
-        yield from map(join, pending.values())
+                yield messages.join(pending.pop(topic))
+        yield from map(messages.join, pending.values())
 
     def pieces(self, wanted: Callable[[Topic], bool]) -> Iterator[MessageBatch]:
         """Batches as they come out of the files, none much larger than `BATCH_BYTES`."""
@@ -104,7 +106,7 @@ class Bag:
         for topic, found in _rows_by_topic(block).items():
             for rows in _in_batches(block, found) if wanted(topic) else ():
                 times = block.log_time_ns[rows], block.publish_time_ns[rows]
-                payloads = slices(block.data, block.starts[rows], block.ends[rows])
+                payloads = messages.slices(block.data, block.starts[rows], block.ends[rows])
                 yield MessageBatch(topic, self._serial + rows, *times, payloads)
         self._serial += len(block.topic_id)
 
@@ -133,10 +135,7 @@ def _rows_by_topic(block: Block) -> dict[Topic, Int64Array]:
         if (topic := block.topics.get(int(numbers[rows[0]]))) is None:
             raise DamageError(f"holds messages of a topic that it never names. {COPY_AGAIN}")
         found[topic].append(rows)
-    return {
-        topic: np.sort(np.concatenate(runs)) if runs[1:] else runs[0]
-        for topic, runs in found.items()
-    }
+    return {key: np.sort(np.concatenate(own)) if own[1:] else own[0] for key, own in found.items()}
 
 
 def _in_batches(block: Block, rows: Int64Array) -> list[Int64Array]:
@@ -150,10 +149,52 @@ def _is_wrapped(batch: MessageBatch) -> bool:
     """Whether rosbag2 compressed each message. CDR starts with a zero, so this is no guess."""
     if batch.topic.encoding != "cdr":
         return False
-    data, edges = contents(batch.payloads)
-    return bool((gather(data, edges[:-1], "<u4") == int.from_bytes(ZSTD_MAGIC, "little")).any())
+    data, edges = messages.contents(batch.payloads)
+    starts = messages.gather(data, edges[:-1], "<u4")
+    return bool((starts == int.from_bytes(ZSTD_MAGIC, "little")).any())
 
 
 def _bytes_on_disk(file: Path) -> int:
     journal = journal_of(file)
     return file.stat().st_size + (journal.stat().st_size if journal.exists() else 0)
+
+
+def in_time_order(bag: Bag, stream: str) -> Iterator[MessageBatch]:
+    """The messages in batches, which are as long as the file's order allows.
+
+    A first pass finds the order. In the second, a message that comes early is held until its turn.
+    One that is more than `MOST_HELD_BYTES` early is left for a further pass.
+    """
+
+    def wanted(topic: Topic) -> bool:
+        return topic.name == stream
+
+    listed = [
+        np.stack([piece.serial, piece.log_time_ns, np.diff(messages.contents(piece.payloads)[1])])
+        for piece in bag.pieces(wanted)
+    ]
+    if not listed:
+        return
+    serials, times, sizes = np.concatenate(listed, axis=1)
+    order = np.lexsort((serials, times))
+    turn_of = {serial: turn for turn, serial in enumerate(serials[order].tolist())}
+    bytes_before = messages.edges_of(sizes[order])
+    due = 0
+    while due < len(order):
+        held: dict[int, MessageBatch] = {}
+        first = due
+        for piece in bag.again().pieces(wanted):
+            turns = [turn_of.get(serial) for serial in piece.serial.tolist()]
+            if not held and turns == list(range(due, due + len(turns))):
+                due += len(turns)
+                yield piece
+                continue
+            for row, serial in enumerate(piece.serial.tolist()):
+                turn = turn_of.get(serial, -1)
+                if turn >= due and bytes_before[turn] - bytes_before[due] <= MOST_HELD_BYTES:
+                    held[turn] = piece[row : row + 1]
+                while due in held:
+                    yield held.pop(due)
+                    due += 1
+        if due == first:
+            raise UnreadableLogError(f"{stream}: its log changed while it was read. Try again.")

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 
 from regrasp.core.roles import Role, camera_role, role_by_name, words_of
-from regrasp.ingest.bags.columns.transforms import TRANSFORM_KINDS
+from regrasp.ingest.bags.columns import TRANSFORM_KINDS
 from regrasp.ingest.bags.media.readers import MEDIA_KINDS
 from regrasp.ingest.bags.messages import Topic
 
@@ -32,15 +32,7 @@ NAME_DECIDES = {Role.JOINTS, Role.WRENCH, Role.ODOMETRY}
 """Types that serve for commands, and for positions on the globe, as well as for measurements."""
 GPS_PACKAGES = {"gps", "gnss", "ublox", "nmea", "novatel", "geographic"}
 STATE_WORDS = {
-    "status",
-    "fault",
-    "faults",
-    "mode",
-    "phase",
-    "success",
-    "failure",
-    "outcome",
-    "estop",
+    *("status", "fault", "faults", "mode", "phase", "success", "failure", "outcome", "estop"),
 }
 
 DEPTH_ENCODING = re.compile(r"16uc1|32fc1|64fc1|.*compresseddepth", re.IGNORECASE)
@@ -76,7 +68,5 @@ def _camera_role(topic: Topic, table: pa.Table) -> Role:
         return Role.THERMAL  # FLIR also makes colour cameras.
     if words & {"ir", "infra", "infrared"} and "depth" not in words:
         return Role.RGB
-    is_depth = DEPTH_ENCODING.match(encoding) or (
-        "depth" in words and encoding.startswith(("mono16", "png"))
-    )
-    return Role.DEPTH if is_depth else Role.RGB
+    is_named_depth = "depth" in words and encoding.startswith(("mono16", "png"))
+    return Role.DEPTH if is_named_depth or DEPTH_ENCODING.match(encoding) else Role.RGB

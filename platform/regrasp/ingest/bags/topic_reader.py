@@ -1,6 +1,6 @@
 """The batches of one topic as rows of its stream, or as frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,30 +12,29 @@ from regrasp.core.arrays import Int64Array
 from regrasp.core.records import LOG_TIME, STAMP, Frame
 from regrasp.core.roles import Role, role_by_name
 from regrasp.ingest.bags.bag import Bag
-from regrasp.ingest.bags.columns.flatten import Flattener
-from regrasp.ingest.bags.columns.nested import Columns, stamps_ns
-from regrasp.ingest.bags.columns.transforms import TRANSFORM_KINDS, transform_columns
-from regrasp.ingest.bags.decoding.decoders import Decoder, decoder_for
-from regrasp.ingest.bags.decoding.layout import OffsetCursor, as_rows
-from regrasp.ingest.bags.decoding.ros import RosDecoder
+from regrasp.ingest.bags.columns import (
+    TRANSFORM_KINDS,
+    Columns,
+    Flattener,
+    stamps_ns,
+    transform_columns,
+)
+from regrasp.ingest.bags.decoding.json_text import JsonDecoder
+from regrasp.ingest.bags.decoding.ros import OffsetCursor, RosDecoder, as_rows
+from regrasp.ingest.bags.media import readers
 from regrasp.ingest.bags.media.audio import SoundFormat
 from regrasp.ingest.bags.media.message import MediaMessage
-from regrasp.ingest.bags.media.readers import (
-    MEDIA_KINDS,
-    MediaReader,
-    SoundReader,
-    media_fields,
-    reader_for,
-    sound_format,
-)
-from regrasp.ingest.bags.messages import MessageBatch, Topic
+from regrasp.ingest.bags.media.readers import MEDIA_KINDS, MediaReader, SoundReader
+from regrasp.ingest.bags.messages import Decoded, MessageBatch, Topic
 from regrasp.ingest.bags.roles import KINDS
 from regrasp.ingest.errors import UndecodableError
-from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS
+from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_BYTE_COLUMNS, WorkBudget
 
 SERIAL = "\0serial"
 """A column that orders rows of equal time, until a stream is complete."""
 MISFIT = "they do not fit the definition of their type"
+
+Decoder = Callable[[pa.LargeBinaryArray], Decoded]
 
 
 class TopicReader:
@@ -43,9 +42,8 @@ class TopicReader:
 
     def __init__(self, topic: Topic, bag: Bag) -> None:
         self.topic = topic
-        self.flattener = Flattener(
-            _most_data_bytes(topic), partial(bag.settings.is_not_media, topic.name)
-        )
+        is_not_media = partial(bag.settings.is_not_media, topic.name)
+        self.flattener = Flattener(_most_data_bytes(topic), is_not_media)
         self.media: MediaReader | None = None
         self.undecoded = 0
         self.cause = MISFIT
@@ -53,7 +51,7 @@ class TopicReader:
         self._decoder: Decoder | None = None
         self._located: tuple[OffsetCursor, int, dict[str, pa.Scalar]] | None = None
         try:
-            self._decoder = decoder_for(topic, bag.budget, bag.settings.definitions)
+            self._decoder = _decoder_for(topic, bag.budget, bag.settings.definitions)
         except UndecodableError as error:
             self.cause = str(error)
 
@@ -64,9 +62,8 @@ class TopicReader:
             if alike := self._by_layout(batch):
                 return [_table(batch, slice(None), *alike)]
             for rows, messages in self._decode(batch):
-                tables.append(
-                    _table(batch, rows, *self._columns(messages, batch.log_time_ns[rows]))
-                )
+                stamps, columns = self._columns(messages, batch.log_time_ns[rows])
+                tables.append(_table(batch, rows, stamps, columns))
                 undecoded[rows] = False
         except UndecodableError as error:
             self.cause = str(error)
@@ -80,7 +77,7 @@ class TopicReader:
         decoded: dict[int, MediaMessage] = {}
         with suppress(ValueError):
             for rows, messages in self._decode(batch):
-                fields = media_fields(messages) if self.media else {}
+                fields = readers.media_fields(messages) if self.media else {}
                 decoded |= {row: MediaMessage(fields, at) for at, row in enumerate(rows.tolist())}
         for row, time_ns in enumerate(batch.log_time_ns.tolist()):
             frame = None
@@ -106,16 +103,15 @@ class TopicReader:
         layout, stamp, cells = self._located
         return layout.stamps_ns(rows, stamp), layout.columns(rows, cells)
 
-    def _decode(self, batch: MessageBatch) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+    def _decode(self, batch: MessageBatch) -> Decoded:
         for rows, messages in self._decoder(batch.payloads) if self._decoder else ():
-            self.media = self.media or reader_for(self.topic, messages, self._sound_format)
+            self.media = self.media or readers.reader_for(self.topic, messages, self._sound_format)
             yield rows, messages
 
-    def _columns(
-        self, messages: pa.StructArray, log_time_ns: Int64Array
-    ) -> tuple[Int64Array, Columns]:
+    def _columns(self, messages: pa.StructArray, time_ns: Int64Array) -> tuple[Int64Array, Columns]:
         if self.media:
-            return stamps_ns(messages), self._figures(self.media, messages, log_time_ns)
+            fields = readers.media_fields(messages)
+            return stamps_ns(messages), self._figures(self.media, fields, time_ns)
         if self.topic.kind in TRANSFORM_KINDS:
             return transform_columns(messages)
         columns = self.flattener(messages)
@@ -123,13 +119,10 @@ class TopicReader:
             columns = {name.lower(): values for name, values in columns.items()}
         return stamps_ns(messages), columns
 
-    def _figures(
-        self, media: MediaReader, messages: pa.StructArray, log_time_ns: Int64Array
-    ) -> Columns:
-        fields = media_fields(messages)
+    def _figures(self, media: MediaReader, fields: Columns, time_ns: Int64Array) -> Columns:
         rows = (isinstance(media, SoundReader) and media.all_figures(fields)) or [
-            self._measured(media, MediaMessage(fields, row), time_ns)
-            for row, time_ns in enumerate(log_time_ns.tolist())
+            self._measured(media, MediaMessage(fields, row), row_ns)
+            for row, row_ns in enumerate(time_ns.tolist())
         ]
         columns = {}
         if isinstance(fields.get("frame_id"), pa.StringArray):
@@ -155,8 +148,8 @@ class TopicReader:
         if infos:
             info = max(infos, key=lambda candidate: len(words & set(candidate.name.split("/"))))
             for batch in self._bag.again().pieces(info.__eq__):
-                for _, messages in decoder_for(info, self._bag.budget, {})(batch[:1].payloads):
-                    return sound_format(MediaMessage(media_fields(messages), 0))
+                for _, messages in _decoder_for(info, self._bag.budget, {})(batch[:1].payloads):
+                    return readers.sound_format(MediaMessage(readers.media_fields(messages), 0))
         return None
 
 
@@ -175,3 +168,19 @@ def _most_data_bytes(topic: Topic) -> int:
     if role_by_name(f"{topic.name} {topic.kind}") is Role.TACTILE:
         return MOST_ARRAY_COLUMNS
     return MOST_BYTE_COLUMNS if topic.kind in ("UInt8MultiArray", "ByteMultiArray") else 0
+
+
+def _decoder_for(topic: Topic, budget: WorkBudget, definitions: Mapping[str, str]) -> Decoder:
+    """`definitions` has the `.msg` text of ROS types, for those that the bag does not define."""
+    match topic.encoding:
+        case "cdr" | "ros1":
+            return RosDecoder(topic, budget, definitions)
+        case "json":
+            return JsonDecoder(topic)
+        case "protobuf":
+            from regrasp.ingest.bags.decoding.protobuf import ProtobufDecoder
+
+            return ProtobufDecoder(topic)
+    raise UndecodableError(
+        f"their encoding is {topic.encoding[:40]!r}, and not one of cdr, ros1, json and protobuf"
+    )

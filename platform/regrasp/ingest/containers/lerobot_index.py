@@ -128,9 +128,8 @@ def _load_index(described: tuple[tuple[Path, object], ...]) -> LeRobotIndex:
     try:
         info = Info.model_validate_json(read_metadata(info_file))
         if info.codebase_version not in VERSIONS:
-            raise DamageError(
-                f"is LeRobot {info.codebase_version[:20]}. Convert it to {', '.join(VERSIONS)}."
-            )
+            version = info.codebase_version[:20]
+            raise DamageError(f"is LeRobot {version}. Convert it to {', '.join(VERSIONS)}.")
         if info.codebase_version < "v3":
             return LeRobotIndex(info, None)
         entries = [entry for listing in listings for entry in _entries(listing, info)]
@@ -156,9 +155,8 @@ def _entries(listing: Path, info: Info) -> Iterator[EpisodeRow]:
 
 
 def _is_dataset(folder: Path, files: Sequence[Path]) -> bool:
-    if any(_is_data(folder, file) for file in files):
-        return True
-    return b"codebase_version" in first_bytes(folder / INFO, LARGEST_METADATA)
+    has_data = any(_is_data(folder, file) for file in files)
+    return has_data or b"codebase_version" in first_bytes(folder / INFO, LARGEST_METADATA)
 
 
 def _is_data(folder: Path, file: Path) -> bool:
@@ -171,10 +169,8 @@ def _episodes(root: Path, folder: Path, files: Sequence[Path]) -> list[LogSource
     videos = [file for file in files if file.suffix in VIDEO_SUFFIXES]
     found: list[tuple[Path, int, list[Path]]] = []
     with suppress_damage(DamageError, OSError):
-        entries = load_index(folder).entries
-        found += (
-            _own(tables, videos) if entries is None else _shared(folder, entries, tables, videos)
-        )
+        rows = load_index(folder).entries
+        found += _own(tables, videos) if rows is None else _shared(folder, rows, tables, videos)
     if not found:
         name = root.name if folder == root else folder.relative_to(root).as_posix()
         return [LogSource(name, "lerobot", (folder / INFO,))]

@@ -1,7 +1,9 @@
-"""One recording of a container as it is stored: arrays with a row for each step."""
+"""One recording of a container: arrays with a row for each step, and the role of each."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Protocol
@@ -11,22 +13,37 @@ from numpy.typing import NDArray
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.records import Finding
-from regrasp.core.roles import IMAGE_ROLES, Role, camera_role
-from regrasp.ingest.containers.arrays import (
-    as_picture,
-    as_points,
-    decoded,
-    holds_colours,
-    holds_sound,
-    is_colour_picture,
-    media_role,
-)
+from regrasp.core.roles import IMAGE_ROLES, Role, camera_role, role_by_name, words_of
+from regrasp.ingest.bags.roles import STATE_WORDS
 from regrasp.ingest.errors import DamageError, UndecodableError
 from regrasp.ingest.limits import MOST_ARRAY_COLUMNS, MOST_COLUMNS, MOST_PIXELS, MOST_VALUES
-from regrasp.ingest.pictures import Picture
+from regrasp.ingest.pictures import Picture, decode_image
+from regrasp.privacy.likeness import could_be_colours
 from regrasp.profile.logs import LogSettings, TimeUnit, not_media_advice
 
 SAMPLE_ROWS = 8
+Files = Callable[[], Iterable[bytes]]
+Decode = Callable[[bytes], Picture]
+
+COLOURS = (1, 3, 4)
+SMALLEST_SIDE = 16
+THINNEST_PICTURE = 8
+LEAST_NEGATIVE_SHARE = 0.25
+LARGEST_TAXEL_GRID = 32
+FEWEST_SOUND_SAMPLES = 16
+CLOUD_WORDS = {"points", "pointcloud", "cloud", "pcd", "pc", "xyz", "lidar"}
+SOUND_WORDS = {"audio", "sound", "mic", "microphone"}
+
+ANSWER_WORDS = STATE_WORDS | {
+    "reward", "rewards", "return", "returns", "discount", "done", "dones", "fail", "terminal",
+    "terminals", "terminated", "terminate", "truncated", "timeouts", "intervention", "progress",
+    "interventions", "annotation", "label", "labels", "metadata", "index", "id", "step", "time",
+    "timestamp", "timestep", "task", "subtask",
+}  # fmt: skip
+# What follows a step, the flags of RLDS, and the simulator's own state.
+ANSWER_NAMES = re.compile(r"next[._/].*|is_(first|last)|states|env_states/.*")
+SCAN_WORDS = {"scan", "laser", "lidar", "ranges"}
+PROPRIOCEPTION = re.compile(r"(.*[./])?(robot_)?(state|proprio)")
 
 
 class Rows(Protocol):
@@ -84,6 +101,12 @@ class Media:
     """Whether it has neither frames nor figures. It is still part of the recording's id."""
 
 
+def decoded(data: bytes, colours: str = "RGB") -> Picture:
+    with suppress(UndecodableError):
+        return decode_image(data, colours)
+    return None
+
+
 @dataclass
 class LogBuilder:
     """Collects the streams of one recording, and what is amiss with it."""
@@ -112,7 +135,7 @@ class LogBuilder:
             self.leave_out(name, str(error))
             return
         if role is not None:
-            convert = as_picture if role in IMAGE_ROLES else as_points
+            convert = _as_picture if role in IMAGE_ROLES else _as_points
             self.streams[name] = Media(
                 steps,
                 role,
@@ -129,13 +152,7 @@ class LogBuilder:
         plain = [text if isinstance(text, str) else text.decode(errors="replace") for text in texts]
         self.streams[name] = StepValues(steps, np.array(plain, object).reshape(-1, 1))
 
-    def add_images(
-        self,
-        name: str,
-        files: Callable[[], Iterable[bytes]],
-        steps: Steps,
-        decode: Callable[[bytes], Picture] = decoded,
-    ) -> None:
+    def add_images(self, name: str, files: Files, steps: Steps, decode: Decode = decoded) -> None:
         """Add a camera whose pictures are each a JPEG, a PNG or the like."""
         self.streams[name] = Media(
             steps, camera_role(name), lambda: map(decode, files()), lambda: digest_all(files())
@@ -147,20 +164,18 @@ class LogBuilder:
 
     def count_frames(self, name: str, frames: int, rows: int) -> None:
         """Report a camera that has not exactly one frame for each row."""
-        if frames != rows:
+        if lacking := rows - frames:
             message = (
                 f"{name} has {frames:,} frames for {rows:,} rows. Each frame is kept with its own "
                 "row, and none is repeated. Check how the recorder stops its cameras."
             )
-            self.warnings.append(
-                Finding("frame_count", "warning", message, name, value=rows - frames)
-            )
+            self.warnings.append(Finding("frame_count", "warning", message, name, value=lacking))
 
     def _role(self, name: str, rows: Rows, count: int) -> Role | None:
         """A name may make an array a cloud only if its values cannot be colours."""
         shape, is_declared = rows.shape[1:], self.settings.is_not_media(name)
         try:
-            role = media_role(name, shape, rows.dtype)
+            role = _media_role(name, shape, rows.dtype)
         except UndecodableError as error:
             if is_declared:
                 return None
@@ -168,10 +183,10 @@ class LogBuilder:
         if is_declared:
             return role if role is Role.POINT_CLOUD else None
         samples = (rows[row] for row in range(0, count, count // SAMPLE_ROWS + 1))
-        if role is Role.POINT_CLOUD and holds_colours(samples):
-            if is_colour_picture(shape):
+        if role is Role.POINT_CLOUD and _holds_colours(samples):
+            if len(shape) == 3 and shape[2] in COLOURS and min(shape[:2]) >= SMALLEST_SIDE:
                 return Role.RGB
-        elif role not in IMAGE_ROLES or not holds_sound(shape, samples):
+        elif role not in IMAGE_ROLES or not _holds_sound(shape, samples):
             return role
         message = f"{name} could hold colours or sound, and is not stored. "
         self.warnings.append(Finding("withheld", "warning", message + not_media_advice(name), name))
@@ -190,3 +205,68 @@ class LogBuilder:
 def digest_all(items: Iterable[bytes]) -> bytes:
     """The SHA-256 of the items' hashes, in order."""
     return hashlib.sha256(b"".join(hashlib.sha256(item).digest() for item in items)).digest()
+
+
+def _media_role(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Role | None:
+    """The role of a stream whose rows have this shape, or None if they are plain channels.
+
+    Channels are screened before they are stored, and `_holds_colours` tests a cloud.
+    """
+    words = words_of(name)
+    if words & SOUND_WORDS and prod(shape) >= FEWEST_SOUND_SAMPLES:
+        raise UndecodableError("sound is read from bags only")
+    is_large = max(shape, default=0) >= SMALLEST_SIDE
+    if words & CLOUD_WORDS and len(shape) > 1 and is_large and 3 <= shape[-1] < SMALLEST_SIDE:
+        return Role.POINT_CLOUD
+    sides = [side for side in shape if side not in COLOURS]
+    if len(sides) != 2 or min(sides) < SMALLEST_SIDE:
+        return None
+    may_be_taxels = dtype != np.uint8 and max(sides) <= LARGEST_TAXEL_GRID
+    if may_be_taxels and role_by_name(name) is Role.TACTILE:
+        return None
+    if len(shape) > 3 or (len(shape) == 3 and shape[1] in COLOURS):
+        raise UndecodableError(f"its rows of shape {shape} are no single pictures")
+    return camera_role(name)
+
+
+def _holds_colours(samples: Iterable[NDArray[Any]]) -> bool:
+    """Whether any of these rows of what is called a cloud could be colours, and not places."""
+    with np.errstate(all="ignore"):
+        return any(row.itemsize == 1 or could_be_colours(row.astype(np.float64)) for row in samples)
+
+
+def _holds_sound(shape: tuple[int, ...], samples: Iterable[NDArray[Any]]) -> bool:
+    """Whether rows that pass for pictures could be the samples of many microphones.
+
+    Those are long and thin, and swing below zero as no light or distance does.
+    """
+    is_thin = len(shape) == 2 and max(shape) >= THINNEST_PICTURE * min(shape)
+    return is_thin and any((row < 0).mean() > LEAST_NEGATIVE_SHARE for row in samples)
+
+
+def _as_picture(stored: NDArray[Any]) -> NDArray[Any]:
+    """With its colours last, without alpha, and in a type that a frame may have."""
+    if stored.ndim == 3:
+        colours = stored if stored.shape[2] in COLOURS else np.moveaxis(stored, 0, 2)
+        stored = colours[..., 0] if colours.shape[2] == 1 else colours[..., :3]
+    native = np.float32 if stored.dtype.kind in "bf" else stored.dtype.newbyteorder("=")
+    return stored.astype(native, copy=False)
+
+
+def _as_points(stored: NDArray[Any]) -> NDArray[Any]:
+    """Rows of x, y, z and whatever follows, as a structured array."""
+    names = [*"xyz", *map(str, range(3, stored.shape[-1]))]
+    points = stored.reshape(-1, *stored.shape[-2:]).astype(np.float32, order="C")
+    return points.view([(name, np.float32) for name in names])[..., 0]
+
+
+def series_role(name: str, channels: Sequence[str]) -> Role:
+    words = words_of(name)
+    if "embedding" in words or words & ANSWER_WORDS or ANSWER_NAMES.fullmatch(name):
+        return Role.STATE
+    if words & SCAN_WORDS and len(channels) > 1:
+        return Role.LASER_SCAN
+    if (named := role_by_name(name)) is Role.SIGNAL and PROPRIOCEPTION.fullmatch(name):
+        is_mixed = set(map(role_by_name, channels)) - {Role.JOINTS, Role.SIGNAL}
+        return Role.SIGNAL if is_mixed else Role.JOINTS
+    return named

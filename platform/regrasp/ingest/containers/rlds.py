@@ -1,24 +1,28 @@
-"""RLDS datasets as TensorFlow Datasets stores them: a record for each episode, in flat lists."""
+"""RLDS datasets as TensorFlow Datasets stores them: a record for each episode, in flat lists.
 
+In a TFRecord file each record is its length, that length's CRC, its data and the data's CRC.
+"""
+
+import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from regrasp.core.roles import Role
 from regrasp.ingest.bags.storage.compression import first_bytes
-from regrasp.ingest.containers.arrays import decoded
-from regrasp.ingest.containers.recording import LogBuilder, Media, Steps, StepTimes
-from regrasp.ingest.containers.tfrecord import HEADER, declared_size, read_example, record_offsets
-from regrasp.ingest.errors import DamageError, UndecodableError
-from regrasp.ingest.limits import WorkBudget, read_metadata
+from regrasp.ingest.containers.recording import LogBuilder, Media, Steps, StepTimes, decoded
+from regrasp.ingest.errors import COPY_AGAIN, DamageError, UndecodableError
+from regrasp.ingest.limits import MIB, WorkBudget, read_metadata
 from regrasp.ingest.pictures import Picture
 from regrasp.ingest.source import Claim, LogSource
 from regrasp.ingest.tables.clock import find_time_column
@@ -28,6 +32,33 @@ from regrasp.storage.outages import suppress_damage
 FEATURES = "features.json"
 STEPS = "steps/"
 NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
+
+HEADER = struct.Struct("<QI")
+CRC_BYTES = 4
+CRC_MASK = 0xA282EAD8
+LARGEST_EPISODE = 2_047 * MIB
+"""Protocol Buffers allows no more."""
+
+# As much of TensorFlow's `Example` as it takes to parse one.
+EXAMPLE = """
+    name: "example.proto" syntax: "proto3"
+    message_type { name: "Bytes"
+        field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_BYTES } }
+    message_type { name: "Floats"
+        field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_FLOAT } }
+    message_type { name: "Ints"
+        field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_INT64 } }
+    message_type { name: "Feature"
+        field { name: "bytes" number: 1 type_name: "Bytes" }
+        field { name: "floats" number: 2 type_name: "Floats" }
+        field { name: "ints" number: 3 type_name: "Ints" } }
+    message_type { name: "Named"
+        field { name: "name" number: 1 type: TYPE_STRING }
+        field { name: "feature" number: 2 type_name: "Feature" } }
+    message_type { name: "Features"
+        field { name: "named" number: 1 label: LABEL_REPEATED type_name: "Named" } }
+    message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
+"""
 
 
 class TensorShape(BaseModel, defer_build=True):
@@ -67,12 +98,12 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
     described = {file.parent for file in files if file.name == FEATURES}
     sources = []
     for file in files:
-        if ".tfrecord" in file.name or (
-            described and file.parent in described and declared_size(first_bytes(file, HEADER.size))
-        ):
+        is_described = bool(described) and file.parent in described
+        is_named = ".tfrecord" in file.name
+        if is_named or (is_described and _declared_size(first_bytes(file, HEADER.size))):
             offsets = [0]
             with suppress_damage(OSError):
-                offsets = list(record_offsets(file)) or offsets
+                offsets = list(_record_offsets(file)) or offsets
             shard = file.relative_to(root).as_posix()
             sources += [
                 LogSource(f"{shard}/episode_{number:06}", "rlds", (file,), str(offset))
@@ -84,7 +115,7 @@ def find_rlds(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim
 @contextmanager
 def open_rlds(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
     (path,) = source.files
-    features, example = _features(path.with_name(FEATURES)), read_example(path, int(source.part))
+    features, example = _features(path.with_name(FEATURES)), _read_example(path, int(source.part))
     recording, budget = LogBuilder(settings), WorkBudget(path.stat().st_size)
     arrays = {}
     for name, feature in features.items():
@@ -169,3 +200,57 @@ def _float_pixels(data: bytes) -> Picture:
     """TFDS stores the four bytes of each float as the four colours of a PNG."""
     colours = decoded(data, "RGBA")
     return None if colours is None or colours.ndim < 3 else colours.view("<f4")[..., 0]
+
+
+def _declared_size(header: bytes) -> int | None:
+    """The size of a record's data, if these bytes are a whole and undamaged header."""
+    if len(header) < HEADER.size:
+        return None
+    size, crc = HEADER.unpack(header)
+    return int(size) if crc == _masked_crc(header[:-CRC_BYTES]) else None
+
+
+def _record_offsets(path: Path) -> Iterator[int]:
+    """Where each record starts. The last may be cut off or damaged: reading it says which."""
+    with path.open("rb") as file:
+        at, end = 0, path.stat().st_size
+        while at < end:
+            yield at
+            file.seek(at)
+            if not (size := _declared_size(file.read(HEADER.size))):
+                return
+            at += HEADER.size + size + CRC_BYTES
+
+
+def _read_example(path: Path, offset: int) -> Mapping[str, Any]:
+    """A record's features by name, each with its lists `bytes`, `floats` and `ints`."""
+    from google.protobuf.message import DecodeError
+
+    with path.open("rb") as file:
+        file.seek(offset)
+        if (size := _declared_size(file.read(HEADER.size))) is None:
+            raise DamageError(f"starts no TFRecord, so the rest of its file is lost. {COPY_AGAIN}")
+        if size > LARGEST_EPISODE:
+            raise DamageError(f"declares {size:,} bytes, past the limit of 2 GiB. {COPY_AGAIN}")
+        if offset + HEADER.size + size + CRC_BYTES > path.stat().st_size:
+            raise DamageError(f"is truncated: its file ends in the middle of it. {COPY_AGAIN}")
+        data = file.read(size)
+        if int.from_bytes(file.read(CRC_BYTES), "little") != _masked_crc(data):
+            raise DamageError(f"is damaged: it fails its CRC check. {COPY_AGAIN}")
+    try:
+        return {named.name: named.feature for named in _example().FromString(data).features.named}
+    except DecodeError as error:
+        raise DamageError("is no TensorFlow Example. Write the dataset with TFDS.") from error
+
+
+def _masked_crc(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + CRC_MASK) & 0xFFFF_FFFF
+
+
+@cache
+def _example() -> Any:
+    from google.protobuf import descriptor_pb2, message_factory, text_format
+
+    described = text_format.Parse(EXAMPLE, descriptor_pb2.FileDescriptorProto())
+    return message_factory.GetMessages([described])["Example"]

@@ -39,18 +39,12 @@ def labels_in_log(log: Log, settings: LabelSettings) -> list[Label]:
     """
     labels: list[Label] = []
     for reference, cause in settings.failures.items():
-        labels += _flagged_failures(
-            _without_placeholders(_runs(log, reference), "failure", settings), cause
-        )
-    if settings.success and (
-        runs := _without_placeholders(_runs(log, settings.success), "outcome", settings)
-    ):
+        labels += _flagged_failures(_stating_runs(log, reference, "failure", settings), cause)
+    if settings.success and (runs := _stating_runs(log, settings.success, "outcome", settings)):
         labels.append(Label("outcome", "success" if any(run.is_on for run in runs) else "failure"))
     for name, reference in settings.columns.items():
         kind = plain_word(name)
-        labels += _stated(
-            kind, _without_placeholders(_runs(log, reference), kind, settings), settings
-        )
+        labels += _stated(kind, _stating_runs(log, reference, kind, settings), settings)
     return list(dict.fromkeys(labels))
 
 
@@ -70,13 +64,11 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
     return findings
 
 
-def _without_placeholders(
-    runs: list[ValueRun], kind: str, settings: LabelSettings
-) -> list[ValueRun]:
-    """The runs with placeholders emptied, or no runs if the column holds nothing else."""
-    cleared = [
-        replace(run, value="") if _is_placeholder(run, kind, settings) else run for run in runs
-    ]
+def _stating_runs(log: Log, reference: str, kind: str, settings: LabelSettings) -> list[ValueRun]:
+    """A column's runs with placeholders emptied, or no runs if it holds nothing else."""
+    runs = _runs(log, reference)
+    blank = {run for run in runs if _is_placeholder(run, kind, settings)}
+    cleared = [replace(run, value="") if run in blank else run for run in runs]
     return cleared if cleared == runs or any(run.value for run in cleared) else []
 
 

@@ -1,11 +1,13 @@
-"""The rows of a labels file."""
+"""The rows of a labels file, and the logs that they name."""
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,21 +17,23 @@ from regrasp.core.labels.kinds import KNOWN_KINDS
 from regrasp.core.records import Label
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
+from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.clock import unit_in
-from regrasp.ingest.tables.dates import DATE_LIKE, NO_TIME, dates_to_ns
 from regrasp.ingest.tables.files import read_sheet
 from regrasp.ingest.tables.sheet import Column, Sheet
-from regrasp.ingest.tables.times import each_number_to_ns, may_be_day_numbers, numbers_to_ns
+from regrasp.ingest.tables.times import (
+    DATE_LIKE,
+    NO_TIME,
+    dates_to_ns,
+    each_number_to_ns,
+    may_be_day_numbers,
+    numbers_to_ns,
+)
 from regrasp.ingest.tables.values import NUMBER, Marks, plain_numbers, proven_marks, without_missing
+from regrasp.profile import vocabulary
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LogSettings
-from regrasp.profile.vocabulary import (
-    BAD,
-    is_no_value,
-    is_understood,
-    not_understood,
-    standard_value,
-)
+from regrasp.profile.vocabulary import BAD
 
 REQUIRED = ("log", "kind", "value")
 TIMES = ("start", "end")
@@ -57,7 +61,7 @@ def read_rows(path: Path, settings: LabelSettings, logs: LogSettings) -> list[Ro
     A row whose value is empty, `n/a` or the like is among them: see `is_no_value`.
     """
     try:
-        sheet = read_sheet(path, _is_header)
+        sheet = read_sheet(path, lambda names: {"log", "kind"} <= set(map(_heading, names)))
         if sheet.cut_line:
             raise UnreadableLogError(f"line {sheet.cut_line} lacks some cells. Complete it.")
         return _rows(sheet, settings, logs)
@@ -75,14 +79,12 @@ def _rows(sheet: Sheet, settings: LabelSettings, logs: LogSettings) -> list[Row]
     names = columns["log"].cells.to_pylist()
     kinds = _standard_kinds(columns["kind"], settings)
     values = _standard_values(columns["value"], kinds, settings)
-    starts, ends = _spans(columns["start"], columns["end"], logs)
+    starts, ends = (times.to_pylist() for times in _spans(columns["start"], columns["end"], logs))
     confidences = _confidences(columns["confidence"])
-    labels = zip(kinds, values, starts, ends, confidences, strict=True)
+    rows = zip(names, sheet.lines.tolist(), kinds, values, starts, ends, confidences, strict=True)
     return [
-        Row(name, int(line), Label(kind, value, start, end, confidence=confidence))
-        for name, line, (kind, value, start, end, confidence) in zip(
-            names, sheet.lines, labels, strict=True
-        )
+        Row(name, line, Label(kind, value, start, end, confidence=confidence))
+        for name, line, kind, value, start, end, confidence in rows
     ]
 
 
@@ -92,10 +94,6 @@ def _heading(name: str) -> str | None:
     return fit[1] if fit else None
 
 
-def _is_header(names: Sequence[str]) -> bool:
-    return {"log", "kind"} <= set(map(_heading, names))
-
-
 def _find_columns(sheet: Sheet) -> dict[str, Column]:
     """Times may be left out, unless a column that is not understood might hold them."""
     found: dict[str, Column] = {}
@@ -103,10 +101,8 @@ def _find_columns(sheet: Sheet) -> dict[str, Column]:
         if (heading := _heading(name)) in found:
             raise UnreadableLogError(f'has two columns for "{heading}". Keep one.')
         if heading:
-            column = sheet.column(name)
-            found[heading] = column.holding(
-                pc.utf8_normalize(column.cells.cast(pa.string()), "NFC")
-            )
+            text = pc.utf8_normalize(sheet.column(name).cells.cast(pa.string()), "NFC")
+            found[heading] = Column(name, text, sheet.lines)
     has_others = len(found) < len([name for name in sheet.names if name])
     for heading in (*REQUIRED, *(TIMES if has_others else ())):
         if heading not in found:
@@ -140,27 +136,21 @@ def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettin
     commonest: dict[tuple[str, str], str] = {}
     standard = {}
     for (kind, value), _ in Counter(typed).most_common():
-        spelled = standard_value(kind, value, settings)
-        is_stated = not is_no_value(kind, spelled, settings)
-        if kind == "split" and is_stated and not is_understood(kind, spelled, settings):
-            raise column.error_at(
-                pa.array([pair == (kind, value) for pair in typed]), not_understood(kind)
-            )
+        spelled = vocabulary.standard_value(kind, value, settings)
+        is_stated = not vocabulary.is_no_value(kind, spelled, settings)
+        if kind == "split" and is_stated and not vocabulary.is_understood(kind, spelled, settings):
+            wrong = pa.array([pair == (kind, value) for pair in typed])
+            raise column.error_at(wrong, vocabulary.not_understood(kind))
         standard[kind, value] = commonest.setdefault((kind, plain_word(spelled)), spelled)
     return [standard[pair] for pair in typed]
 
 
-def _spans(
-    start: Column, end: Column, logs: LogSettings
-) -> tuple[list[int | None], list[int | None]]:
+def _spans(start: Column, end: Column, logs: LogSettings) -> tuple[pa.Array, pa.Array]:
     marks = frozenset(logs.decimal or proven_marks([start.cells, end.cells]))
     starts, ends = _times(start, logs, marks), _times(end, logs, marks)
     startless = pc.and_(pc.is_null(starts), pc.is_valid(ends))
-    if startless.true_count:
-        raise end.error_at(startless, "has no start. Give one, or no times for the whole log.")
-    backwards = pc.less(ends, starts)
-    if backwards.true_count:
-        raise end.error_at(backwards, "is before the start. Swap or correct them.")
+    end.refuse(startless, "has no start. Give one, or no times for the whole log.")
+    end.refuse(pc.less(ends, starts), "is before the start. Swap or correct them.")
     ends = pc.coalesce(ends, starts)
     seconds = (times.drop_null().to_numpy() / NS_PER_S for times in (starts, ends))
     if not unit_in(start.name) and may_be_day_numbers(*seconds):
@@ -169,7 +159,7 @@ def _spans(
             "may be a spreadsheet's day number. Format the times as dates, or if they are "
             'seconds name the column "start_s".',
         )
-    return starts.to_pylist(), ends.to_pylist()
+    return starts, ends
 
 
 def _times(column: Column, logs: LogSettings, marks: Marks) -> pa.Array:
@@ -178,9 +168,7 @@ def _times(column: Column, logs: LogSettings, marks: Marks) -> pa.Array:
     errors = pc.and_(pc.is_null(cells), pc.starts_with(column.cells, "#"))
     dated = pc.match_substring_regex(cells, DATE_LIKE)
     numeric = pc.match_substring_regex(cells, NUMBER)
-    wrong = pc.or_kleene(errors, pc.invert(pc.or_(dated, numeric)))
-    if wrong.true_count:
-        raise column.error_at(wrong, NO_TIME)
+    column.refuse(pc.or_kleene(errors, pc.invert(pc.or_(dated, numeric))), NO_TIME)
     dates = dates_to_ns(column.holding(pc.if_else(dated, cells, None)), logs)
     numbers = column.holding(plain_numbers(column.holding(pc.if_else(dated, None, cells)), marks))
     unit = unit_in(column.name)
@@ -189,7 +177,59 @@ def _times(column: Column, logs: LogSettings, marks: Marks) -> pa.Array:
 
 def _confidences(column: Column) -> list[float]:
     shares = plain_numbers(without_missing(column), frozenset()).cast(pa.float64()).fill_null(1.0)
-    wrong = pc.invert(pc.and_(pc.greater_equal(shares, 0), pc.less_equal(shares, 1)))
-    if wrong.true_count:
-        raise column.error_at(wrong, "is no confidence. Write a number from 0 to 1.")
+    is_share = pc.and_(pc.greater_equal(shares, 0), pc.less_equal(shares, 1))
+    column.refuse(pc.invert(is_share), "is no confidence. Write a number from 0 to 1.")
     return list(shares.to_pylist())
+
+
+def place_of(folder: Path, source: LogSource) -> Path:
+    """A log's whole path. A bag that is itself the folder searched bears that folder's name."""
+    is_the_folder = source.name == folder.name and not (folder / source.name).exists()
+    return folder if is_the_folder else folder / source.name
+
+
+class LogNames:
+    """A log answers to any end of its path or its files' paths, with or without the suffix.
+
+    The path from the labels file comes first, so `a.csv` can be told from `old/a.csv`.
+    """
+
+    def __init__(self, folder: Path, sources: Sequence[LogSource], below: Path) -> None:
+        self._folder, depth = folder, len(below.parts)
+        self._by_path: dict[str, LogSource] = {}
+        for source in sources:
+            parts = (*folder.parts, *source.name.split("/"))
+            if source.name == folder.name:
+                parts = place_of(folder, source).parts
+            if parts[:depth] == below.parts:
+                self._by_path["/".join(parts[depth:]) or "."] = source
+
+    def fitting(self, name: str) -> list[str]:
+        """The logs that a name fits."""
+        if name not in self._by_path:
+            name = PurePosixPath(name.replace("\\", "/")).as_posix()
+        if name in self._by_path:
+            return [self._by_path[name].name]
+        return sorted(self._by_ending.get(fold(name), ()))
+
+    @cached_property
+    def _by_ending(self) -> dict[str, set[str]]:
+        """Built only if some row gives less than a log's whole path."""
+        names = defaultdict(set)
+        for source in self._by_path.values():
+            for path in {place_of(self._folder, source), *source.files}:
+                for ending in _endings(path):
+                    names[ending].add(source.name)
+        return names
+
+
+def _endings(path: Path) -> list[str]:
+    parts = fold(path.as_posix()).split("/")
+    endings = ["/".join(parts[first:]) for first in range(len(parts))]
+    suffix = fold(path.suffix)
+    return [*endings, *(ending.removesuffix(suffix) for ending in endings)]
+
+
+def fold(name: str) -> str:
+    """macOS stores accents apart from their letters, and Windows ignores letter case."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -11,7 +11,7 @@ from regrasp.engine.task import DatasetTask
 from regrasp.ingest.labels.imports import import_labels
 from regrasp.ingest.scan import log_source, source_of
 from regrasp.ingest.stored_names import PEOPLE_IN_LABELS, WORDING
-from regrasp.privacy.scrub_labels import scrub_labels
+from regrasp.privacy.scrub import scrub_labels
 from regrasp.privacy.stand_ins import pseudonyms_in
 from regrasp.profile.schema import Profile
 from regrasp.storage.tables import LABELS

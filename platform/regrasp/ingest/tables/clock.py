@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from regrasp.core.errors import UnreadableLogError, list_choices
 from regrasp.core.units import NS_PER_DAY, NS_PER_S
-from regrasp.ingest.tables.dates import DATE_LIKE, NO_TIME, TIME_OF_DAY, dates_to_ns
+from regrasp.ingest.tables import values
 from regrasp.ingest.tables.sheet import Column, Sheet
-from regrasp.ingest.tables.times import guess_unit, numbers_to_ns
-from regrasp.ingest.tables.values import (
-    NUMBER,
-    Marks,
-    cast_numbers,
-    plain_numbers,
-    with_points,
-    without_missing,
+from regrasp.ingest.tables.times import (
+    DATE_LIKE,
+    NO_TIME,
+    TIME_OF_DAY,
+    dates_to_ns,
+    guess_unit,
+    numbers_to_ns,
 )
+from regrasp.ingest.tables.values import NUMBER, Marks
 from regrasp.profile.logs import LogSettings, TimeUnit
 
 UNIT_WORDS: dict[TimeUnit, set[str]] = {
@@ -43,6 +43,7 @@ NANOSECOND_COLUMNS = ((r"sec$", "nanosec"), (r"sec$", "nsec"), (r"secs$", "nsecs
 ROW_NUMBER_NAMES = ("", "Unnamed: 0")
 PANDAS_DURATION = "^0 days "
 QUOTES = "\"'"
+_TimesAndColumns = tuple[pa.Array, frozenset[str]]
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,7 @@ def read_clock(sheet: Sheet, settings: LogSettings, marks: Marks = frozenset()) 
     return RowTimes(times, pc.coalesce(stated, times), used | stamp_used)
 
 
-def _read_times(
-    sheet: Sheet, name: str, settings: LogSettings, marks: Marks
-) -> tuple[pa.Array, frozenset[str]]:
+def _read_times(sheet: Sheet, name: str, settings: LogSettings, marks: Marks) -> _TimesAndColumns:
     """The times in a column, joined with its date or nanoseconds where those stand apart."""
     column = sheet.column(name)
     if pa.types.is_duration(column.cells.type):
@@ -95,10 +94,8 @@ def _read_times(
         column = column.holding(pc.replace_substring_regex(column.cells, PANDAS_DURATION, ""))
         if pc.match_substring_regex(column.cells, DATE_LIKE).true_count:
             return _read_dates(sheet, column, settings)
-        wrong = pc.invert(pc.match_substring_regex(column.cells, NUMBER))
-        if wrong.true_count:
-            raise column.error_at(wrong, NO_TIME)
-        numbers = column.holding(plain_numbers(column, marks))
+        column.refuse(pc.invert(pc.match_substring_regex(column.cells, NUMBER)), NO_TIME)
+        numbers = column.holding(values.plain_numbers(column, marks))
     for pattern, replacement in NANOSECOND_COLUMNS:
         fraction = re.sub(pattern, replacement, name)
         if fraction != name and fraction in sheet.names:
@@ -112,16 +109,14 @@ def _bare_numbers(column: Column, marks: Marks) -> Column | None:
     """The column as it is, if it holds finite numbers that need no cleaning."""
     if pa.types.is_integer(column.cells.type):
         return column
-    text = with_points(column.cells.cast(pa.string()), marks)
-    numbers = cast_numbers(text)
+    text = values.with_points(column.cells.cast(pa.string()), marks)
+    numbers = values.cast_numbers(text)
     if numbers is None or pc.is_finite(numbers).false_count:
         return None
     return column.holding(numbers if pa.types.is_integer(numbers.type) else text)
 
 
-def _read_dates(
-    sheet: Sheet, column: Column, settings: LogSettings
-) -> tuple[pa.Array, frozenset[str]]:
+def _read_dates(sheet: Sheet, column: Column, settings: LogSettings) -> _TimesAndColumns:
     if not pc.match_substring_regex(column.cells, TIME_OF_DAY).true_count:
         return dates_to_ns(column, settings), frozenset({column.name})
     date = _first_named(sheet.names, DATE_NAMES)
@@ -163,7 +158,7 @@ def _counted_clock(sheet: Sheet, settings: LogSettings) -> RowTimes:
 def _as_text(column: Column) -> Column:
     """Arrow prints numbers and dates of any type exactly, so one parser serves all formats."""
     unquoted = pc.utf8_trim(column.cells.cast(pa.string()), QUOTES)
-    text = without_missing(column.holding(unquoted))
+    text = values.without_missing(column.holding(unquoted))
     return text.holding(pc.if_else(pc.equal(pc.ascii_lower(text.cells), "nan"), None, text.cells))
 
 

@@ -4,16 +4,18 @@ import csv
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import UnreadableLogError
-from regrasp.ingest.tables.quotes import refuse_swallowed_rows
 from regrasp.ingest.tables.sheet import (
     HEADER_SEARCH_ROWS,
     HeaderTest,
@@ -34,6 +36,13 @@ REMARK_MARKS = ("#", "```")
 WRAPPED_VECTOR = re.compile(r'"\[[^"\n]*+\n[^"]*\]"')
 """NumPy prints a long vector over several lines, and with spaces between its numbers."""
 PADDING = re.compile(rb" (?:(?<![^\n] ) *|(?= |\r?$))", re.MULTILINE)
+
+LINE_END = r"\r\n|\r|\n"
+DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
+BRACKET = re.compile(r"[][{}]")
+
+Cell = tuple[int, int, str]
+"""A cell's line, its column and its text."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def read_delimited(path: Path, is_header: HeaderTest, encoding: str = "utf-8") -
     table, skipped, broken = _read_rows(path, layout, encoding)
     all_lines = np.arange(len(table) + len(skipped)) + layout.header_line + 1
     lines = np.setdiff1d(all_lines, skipped, assume_unique=True)
-    refuse_swallowed_rows(table, lines, layout.separator)
+    _refuse_swallowed_rows(table, lines, layout.separator)
     sheet = tidy_sheet(layout.header, table.columns, lines)
 
     if broken:
@@ -98,7 +107,8 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
         with path.open(encoding=encoding) as file:
             start = file.read(MOST_LINE_BYTES)
     except UnicodeError:
-        raise _wrong_encoding(encoding) from None
+        advice = 'Save it as "CSV UTF-8", or for logs set `encoding` under [logs].'
+        raise UnreadableLogError(f"is not {encoding} text. {advice}") from None
     lines = WRAPPED_VECTOR.sub('"[]"', start).split("\n", HEADER_SEARCH_ROWS)
     bare = (line.lstrip("\ufeff# ").rstrip(" ") for line in lines[:HEADER_SEARCH_ROWS])
     return [line[: csv.field_size_limit()] for line in bare]
@@ -123,7 +133,8 @@ def _read_rows(
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         skipped.append(row.number)
-        if not _is_remark(row.text, layout.separator):
+        text = row.text.replace(layout.separator, "").strip()
+        if text and not text.startswith(REMARK_MARKS):
             broken.append(row)
         return "error" if len(broken) > 1 else "skip"
 
@@ -166,11 +177,6 @@ def _uneven_row(row: arrow_csv.InvalidRow, layout: Dialect) -> UnreadableLogErro
     )
 
 
-def _is_remark(line: str, separator: str) -> bool:
-    text = line.replace(separator, "").strip()
-    return not text or text.startswith(REMARK_MARKS)
-
-
 def _ends_within_a_value(path: Path, sheet: Sheet) -> bool:
     """Whether the file stops, with no line end, in what is only the start of a number or flag."""
     with path.open("rb") as file:
@@ -182,7 +188,46 @@ def _ends_within_a_value(path: Path, sheet: Sheet) -> bool:
     return bool(last) and is_plain_value(above) and is_start_of_value(last)
 
 
-def _wrong_encoding(encoding: str) -> UnreadableLogError:
-    return UnreadableLogError(
-        f'is not {encoding} text. Save it as "CSV UTF-8", or for logs set `encoding` under [logs].'
-    )
+def _refuse_swallowed_rows(table: pa.Table, lines: Int64Array, separator: str) -> None:
+    """Text may run over several lines, unless one of those is divided as a row is."""
+    width = table.num_columns
+    cells = (cell for place in range(width) for cell in _of_several_lines(table, lines, place))
+    for line, column, text in sorted(cells):
+        _, *middle, last = re.split(LINE_END, text)
+        # The next quote in that column may end the cell, and then its last line stops short.
+        is_cut_row = column > 1 and _is_row(last, separator, column)
+        if is_cut_row or any(_is_row(inner, separator, width - 1) for inner in (*middle, last)):
+            raise UnreadableLogError(
+                f'line {line} opens a quote (") that it does not close, so the rows below it would '
+                "be lost. Close it or remove it, and keep that text on one line."
+            )
+
+
+def _of_several_lines(table: pa.Table, lines: Int64Array, place: int) -> Iterator[Cell]:
+    cells = table.column(place)
+    if any(map(_holds_line_end, cells.chunks)):
+        broken = pc.match_substring_regex(cells, LINE_END).fill_null(False)
+        texts = cells.filter(broken).to_pylist()
+        for line, text in zip(lines[np.asarray(broken)].tolist(), texts, strict=True):
+            if not _is_nested(text.strip()):
+                yield line, place, text
+
+
+def _is_nested(text: str) -> bool:
+    """A vector or JSON may be printed over several lines. "[WARN] slow" is neither."""
+    if not (text.startswith(("[", "{")) and text.endswith(("]", "}"))):
+        return False
+    *inner, last = accumulate(DEPTH[bracket] for bracket in BRACKET.findall(text))
+    return last == 0 and all(inner)
+
+
+def _holds_line_end(cells: pa.Array) -> bool:
+    """Looking at all the bytes at once is far quicker than searching each cell."""
+    data = np.frombuffer(cells.buffers()[-1] or b"", np.uint8)
+    return bool((data == ord("\n")).any() or (data == ord("\r")).any())
+
+
+def _is_row(text: str, separator: str, separators: int) -> bool:
+    """Prose has a space after each comma, and seldom just as many of them as a row."""
+    count = text.count(separator)
+    return count == separators or count - text.count(f"{separator} ") >= separators

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from regrasp.core.errors import UnreadableLogError
 from regrasp.ingest.limits import MOST_ARRAY_COLUMNS
-from regrasp.ingest.tables.lists import list_slots
 from regrasp.ingest.tables.sheet import MOST_COLUMNS, Sheet, clean_name
+from regrasp.ingest.tables.values import list_slots
 from regrasp.storage.places import for_library
 
 MOST_VALUES = 500_000_000
@@ -26,7 +26,9 @@ def read_parquet(path: Path) -> Sheet:
     """The file's numbers, flags, times and text. Bytes, maps and longer lists are left out."""
     try:
         with pq.ParquetFile(for_library(path), page_checksum_verification=True) as file:
-            _refuse_if_huge(file.metadata)
+            values, expanded_bytes = declared_size(file.metadata)
+            if values > MOST_VALUES or expanded_bytes > MOST_EXPANDED_BYTES:
+                raise _too_large()
             table = file.read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise UnreadableLogError(f"is damaged Parquet ({error}). Copy it again.") from None
@@ -52,12 +54,6 @@ def declared_size(metadata: pq.FileMetaData) -> tuple[int, int]:
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = (group.column(index) for group in groups for index in range(group.num_columns))
     return sum(chunk.num_values for chunk in chunks), sum(group.total_byte_size for group in groups)
-
-
-def _refuse_if_huge(metadata: pq.FileMetaData) -> None:
-    values, expanded_bytes = declared_size(metadata)
-    if values > MOST_VALUES or expanded_bytes > MOST_EXPANDED_BYTES:
-        raise _too_large()
 
 
 def _too_large() -> UnreadableLogError:

@@ -39,10 +39,13 @@ class Column:
     def error_at(self, wrong: pa.Array, cause: str) -> UnreadableLogError:
         """An error that shows the first cell for which `wrong` is true."""
         row = pc.index(wrong, True).as_py()
-        cell = str(self.cells[row].as_py())[:MOST_CHARACTERS_SHOWN]
-        return UnreadableLogError(
-            f'line {self.lines[row]}: "{cell}" in column "{self.name}" {cause}'
-        )
+        line, cell = self.lines[row], str(self.cells[row].as_py())[:MOST_CHARACTERS_SHOWN]
+        return UnreadableLogError(f'line {line}: "{cell}" in column "{self.name}" {cause}')
+
+    def refuse(self, wrong: pa.Array, cause: str) -> None:
+        """Raise that error, if `wrong` is true for any cell."""
+        if wrong.true_count:
+            raise self.error_at(wrong, cause)
 
 
 @dataclass(frozen=True)
@@ -138,17 +141,13 @@ def tidy_sheet(header: Sequence[str], columns: Sequence[pa.Array], lines: Int64A
     first_name, first_cells = kept[0]
     header_again = pc.and_(pc.equal(last_cells, last_name), pc.ends_with(first_cells, first_name))
     sheet = Sheet(pa.table(dict(kept)), lines)
-    return _without_totals(sheet.where(pc.and_not(filled, header_again.fill_null(False))))
+    sheet = sheet.where(pc.and_not(filled, header_again.fill_null(False)))
+    count = len(sheet.lines)
+    ends_in_totals = count and SUMMARY.fullmatch(next(filter(None, sheet.row(count - 1))))
+    return sheet.rows(0, count - 1) if ends_in_totals else sheet
 
 
 def _trim(cells: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim(cells, " \t\r\n\0\u00a0\u3000")
     empty = pc.equal(pc.binary_length(trimmed), 0)
     return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
-
-
-def _without_totals(sheet: Sheet) -> Sheet:
-    count = len(sheet.lines)
-    if count and SUMMARY.fullmatch(next(filter(None, sheet.row(count - 1)))):
-        return sheet.rows(0, count - 1)
-    return sheet

@@ -1,11 +1,12 @@
-"""Cells of text as numbers, flags or text, in the spellings of any locale."""
+"""Cells of text as numbers, flags, vectors or text, in the spellings of any locale."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.ingest.limits import MOST_ARRAY_COLUMNS
 from regrasp.ingest.tables.sheet import Column
 
 SAMPLE_ROWS = 1000
@@ -30,6 +31,11 @@ ADORNED_NUMBER = r"^(\([\d.,]+\)|[\d.,]+-|-?\d+[.,]\d+ ?[%°\pL/]{1,4}|-?\d+ ?%)
 
 Marks = frozenset[str]
 """The decimal marks that a file is known to use: none, one, or in a muddled file both."""
+
+ELEMENT = r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)"
+LIST = rf"(?i)^(\[\s*{ELEMENT}(,?\s+{ELEMENT}|,{ELEMENT})*\s*\]|\({ELEMENT}(, {ELEMENT})+\))$"
+NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
+"""NumPy 2 prints the numbers in a list as `np.float64(0.1)`."""
 
 
 def parse_values(column: Column, marks: Marks) -> pa.Array:
@@ -68,11 +74,8 @@ def plain_numbers(column: Column, marks: Marks) -> pa.Array:
     cells = column.cells
     mark = _settle_mark(column, marks)
     wrong = pc.invert(pc.match_substring_regex(cells, NUMBER_WITH[mark]))
-    if wrong.true_count:
-        raise column.error_at(
-            wrong,
-            "is no plain number. Write it like -12.5, or list the column in `text` under [logs].",
-        )
+    advice = "Write it like -12.5, or list the column in `text` under [logs]."
+    column.refuse(wrong, f"is no plain number. {advice}")
     for grouping in (OTHER_MARK[mark], " ", "'"):
         cells = pc.replace_substring(cells, grouping, "")
     return pc.replace_substring(cells, ",", ".")
@@ -83,11 +86,9 @@ def proven_marks(columns: Iterable[pa.Array]) -> Marks:
     proven = set()
     for cells in columns:
         fits = {mark: pc.match_substring_regex(cells, NUMBER_WITH[mark]) for mark in OTHER_MARK}
-        proven |= {
-            mark
-            for mark, other in OTHER_MARK.items()
-            if pc.any(pc.and_not(fits[mark], fits[other])).as_py()
-        }
+        for mark, other in OTHER_MARK.items():
+            if pc.any(pc.and_not(fits[mark], fits[other])).as_py():
+                proven.add(mark)
     return frozenset(proven)
 
 
@@ -139,8 +140,32 @@ def _settle_mark(column: Column, file_marks: Marks) -> str:
         if len(marks) == 1:
             return min(marks)
     doubtful = pc.match_substring_regex(column.cells, "[.,]" if file_marks else ",")
-    if doubtful.true_count:
-        raise column.error_at(
-            doubtful, 'may hold decimals or thousands. Set `decimal` under [logs] to "." or ",".'
-        )
+    advice = 'Set `decimal` under [logs] to "." or ",".'
+    column.refuse(doubtful, f"may hold decimals or thousands. {advice}")
     return "."
+
+
+def parse_lists(column: Column) -> pa.Array | None:
+    """The column as lists of float64, or None unless most of its cells are lists of numbers."""
+    cells = column.cells
+    first = pc.first(cells).as_py() or ""
+    if not first.startswith(("[", "(")):
+        return None
+    if "np." in first:
+        cells = pc.replace_substring_regex(cells, NUMPY_SCALAR, r"\1")
+    listed = pc.match_substring_regex(cells, LIST)
+    if listed.true_count <= listed.false_count:
+        return None
+    wrong = pc.and_(pc.invert(listed), pc.not_equal(cells, "[]"))
+    column.refuse(wrong, "is no list of numbers, as others there are. Mend it.")
+    inside = pc.utf8_trim(pc.if_else(listed, cells, None), "[]() \r\n")
+    elements = pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+    return elements.cast(pa.list_(pa.float64()))
+
+
+def list_slots(lists: pa.Array) -> Iterator[pa.Array]:
+    """A column for each position, null where a list is shorter. No column if one is too long."""
+    length = pc.max(pc.list_value_length(lists)).as_py() or 0
+    for index in range(length if length <= MOST_ARRAY_COLUMNS else 0):
+        padded = pc.list_slice(lists, index, index + 1, return_fixed_size_list=True)
+        yield pc.list_element(padded, 0)

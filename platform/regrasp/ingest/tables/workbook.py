@@ -52,11 +52,8 @@ def _choose_sheet(book: CalamineWorkbook, is_header: HeaderTest, wanted: str | N
     if wanted:
         choices = list_choices(wanted, book.sheet_names)
         raise UnreadableLogError(f'has no sheet "{wanted}". It has: {choices}.')
-    shown = [
-        sheet.name
-        for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
+    worksheets = (sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet)
+    shown = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(shown) == 1:
         return shown[0]
     tables = [name for name in shown if _has_header(book, name, is_header)]

@@ -14,18 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from regrasp.core.arrays import Int64Array
-from regrasp.ingest.bags.buffers import Bytes, contents, edges_of, gather, places_of, slices
-from regrasp.ingest.bags.decoding.shapes import (
-    BYTE,
-    COUNT,
-    Array,
-    Number,
-    Shape,
-    Struct,
-    Text,
-    field_count,
-    has_fixed_size,
-)
+from regrasp.ingest.bags.decoding import shapes
+from regrasp.ingest.bags.decoding.shapes import BYTE, COUNT, Array, Number, Shape, Struct, Text
+from regrasp.ingest.bags.messages import Bytes, contents, edges_of, gather, places_of, slices
 from regrasp.ingest.limits import WorkBudget
 
 
@@ -43,18 +34,12 @@ class Cursor:
     """Positions in messages that lie in order within one buffer."""
 
     def __init__(
-        self,
-        data: Bytes,
-        wire: Wire,
-        budget: WorkBudget,
-        origin: Int64Array,
-        end: Int64Array,
-        at: Int64Array,
+        self, data: Bytes, wire: Wire, budget: WorkBudget, origin: Int64Array, end: Int64Array
     ) -> None:
         self._data, self._wire, self._budget = data, wire, budget
         self._origin, self._end = origin, end
         self._aligned_to = 1
-        self.at = at
+        self.at = origin
 
     def read(self, shape: Shape) -> pa.Array:
         """The next value of each message."""
@@ -141,7 +126,7 @@ class Cursor:
         counts = np.where(too_many, 0, counts)
         self.at = np.where(too_many, np.maximum(self.at, self._end + 1), self.at)
         self._aligned_to = 1
-        counts, starts = (self._stride if has_fixed_size(item) else self._walk)(item, counts)
+        counts, starts = (self._stride if shapes.has_fixed_size(item) else self._walk)(item, counts)
         return counts, self._fork(np.repeat(np.arange(len(counts)), counts), starts)
 
     def _stride(self, item: Shape, counts: Int64Array) -> tuple[Int64Array, Int64Array]:
@@ -150,7 +135,7 @@ class Cursor:
         first = self.at[rows]
         probe = self._fork(rows, first)
         if len(rows):
-            self._budget.spend_steps(field_count(item))
+            self._budget.spend_steps(shapes.field_count(item))
             probe.skip(item)
         second = probe.at
         if len(rows):
@@ -169,7 +154,7 @@ class Cursor:
         rows, place = np.flatnonzero(counts), 0
         probe = self._fork(rows, self.at[rows])
         while len(rows):
-            self._budget.spend_steps(field_count(item))
+            self._budget.spend_steps(shapes.field_count(item))
             starts[edges[rows] + place] = probe.at
             probe.skip(item)
             place += 1

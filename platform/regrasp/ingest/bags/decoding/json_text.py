@@ -1,7 +1,7 @@
 """Messages in JSON. Their own content gives the columns; the schema only marks what is base64."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regrasp.core.arrays import Int64Array
-from regrasp.ingest.bags.buffers import edges_of
-from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.bags.messages import Decoded, Topic, edges_of
 from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import DEEPEST_NESTING, check_table
 
@@ -26,9 +24,7 @@ class JsonDecoder:
         with suppress(ValueError, RecursionError):
             self._schema = json.loads(topic.schema)
 
-    def __call__(
-        self, payloads: pa.LargeBinaryArray
-    ) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+    def __call__(self, payloads: pa.LargeBinaryArray) -> Decoded:
         messages = {}
         for row, payload in enumerate(payloads.to_pylist()):
             with suppress(ValueError, RecursionError):
@@ -38,9 +34,8 @@ class JsonDecoder:
             try:
                 values = _column(list(messages.values()), self._schema, 0)
             except (UnicodeEncodeError, OverflowError) as error:
-                raise UndecodableError(
-                    f"they hold a value that has no column type ({error})"
-                ) from error
+                cause = f"they hold a value that has no column type ({error})"
+                raise UndecodableError(cause) from error
             yield np.array(list(messages)), values
 
 
@@ -57,17 +52,13 @@ def _column(values: Sequence[Any], schema: Any, depth: int) -> pa.Array:
             _column([message.get(name) for message in objects], _part(properties, name), depth + 1)
             for name in names
         ]
-        return (
-            pa.StructArray.from_arrays(columns, names)
-            if names
-            else pa.array(objects, pa.struct([]))
-        )
+        if not names:
+            return pa.array(objects, pa.struct([]))
+        return pa.StructArray.from_arrays(columns, names)
     if list in kinds:
         lists = [value if isinstance(value, list) else [] for value in values]
         items = _column(list(chain.from_iterable(lists)), _part(schema, "items"), depth + 1)
-        return pa.LargeListArray.from_arrays(
-            edges_of(np.array([len(items) for items in lists])), items
-        )
+        return pa.LargeListArray.from_arrays(edges_of(np.array(list(map(len, lists)))), items)
     if kinds == {str} and _part(schema, "contentEncoding") == "base64":
         return pa.array(values, pa.large_string())
     return _scalars(values, kinds)
@@ -83,12 +74,8 @@ def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
         return pa.array(values)
     if all(value in NON_FINITE for value in values if isinstance(value, str)):
         return pa.array([None if value is None else float(value) for value in values])
-    return pa.array(
-        [
-            value if value is None or isinstance(value, str) else json.dumps(value)
-            for value in values
-        ]
-    )
+    texts = (value if isinstance(value, str | None) else json.dumps(value) for value in values)
+    return pa.array(list(texts))
 
 
 def _part(schema: Any, name: str) -> Any:

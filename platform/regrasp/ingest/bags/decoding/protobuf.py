@@ -1,6 +1,6 @@
 """Messages in Protocol Buffers, described by the descriptors in the bag."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -12,9 +12,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessages
 
-from regrasp.core.arrays import Int64Array
-from regrasp.ingest.bags.buffers import edges_of
-from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.bags.messages import Decoded, Topic, edges_of
 from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import DEEPEST_NESTING, check_table
 
@@ -41,18 +39,14 @@ class ProtobufDecoder:
         except (DecodeError, KeyError, TypeError, ValueError) as error:
             raise UndecodableError(f"the bag holds no valid descriptor of {topic.type}") from error
 
-    def __call__(
-        self, payloads: pa.LargeBinaryArray
-    ) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+    def __call__(self, payloads: pa.LargeBinaryArray) -> Decoded:
         messages = {}
         for row, payload in enumerate(payloads.to_pylist()):
             with suppress(DecodeError):
                 messages[row] = self._class.FromString(payload)
         if messages:
-            yield (
-                np.array(list(messages)),
-                _struct(list(messages.values()), self._class.DESCRIPTOR, 0),
-            )
+            values = _struct(list(messages.values()), self._class.DESCRIPTOR, 0)
+            yield np.array(list(messages)), values
 
 
 def _struct(messages: Sequence[Any], descriptor: Descriptor, depth: int) -> pa.StructArray:
@@ -87,9 +81,8 @@ def _by_key(maps: Sequence[Any], entry: Descriptor, depth: int) -> pa.Array:
     check_table(len(maps), len(keys))
     value = entry.fields_by_name["value"]
     columns = [_values([entries.get(key) for entries in maps], value, depth) for key in keys]
-    return (
-        pa.StructArray.from_arrays(columns, list(map(str, keys))) if keys else pa.nulls(len(maps))
-    )
+    names = list(map(str, keys))
+    return pa.StructArray.from_arrays(columns, names) if names else pa.nulls(len(maps))
 
 
 def _values(values: Sequence[Any], field: FieldDescriptor, depth: int) -> pa.Array:

@@ -1,17 +1,24 @@
-"""Messages in the serialisations of ROS 1 and ROS 2."""
+"""Messages in the serialisations of ROS 1 and ROS 2, with a fast way for those of one layout.
 
+Most topics repeat their strings and the lengths of their arrays in every message. One message is
+then decoded with each number's offset in place of its value. Whatever column an offset ends up in,
+that column is a strided copy from the same offset of all the messages.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from regrasp.core.arrays import BoolArray, Int64Array
-from regrasp.ingest.bags.buffers import contents, gather
+from regrasp.core.arrays import BoolArray, ByteArray, Int64Array
+from regrasp.core.units import NS_PER_S
+from regrasp.ingest.bags.columns import joined_ns
 from regrasp.ingest.bags.decoding.cursor import Cursor, Wire
-from regrasp.ingest.bags.decoding.definitions import shapes_of
-from regrasp.ingest.bags.decoding.layout import OffsetCursor
-from regrasp.ingest.bags.decoding.shapes import Struct
-from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.bags.decoding.shapes import BYTE, COUNT, Array, Number, Shape, Struct, shapes_of
+from regrasp.ingest.bags.messages import Decoded, Topic, contents, edges_of, gather, places_of
 from regrasp.ingest.limits import WorkBudget
 
 ROS1 = Wire("<", largest_alignment=1, is_cdr=False)
@@ -23,6 +30,104 @@ CDR_BY_HEADER = {
 }
 CDR_HEADER_BYTES = 4
 MOST_CDR_PADDING = 7
+
+FEWEST_MESSAGES = 64
+LARGEST_MESSAGE = 1 << 16
+"""Every offset below this is exact as a float32."""
+
+
+class OffsetCursor(Cursor):
+    """A cursor on one message that reads offsets, and notes the bytes that those depend on."""
+
+    def __init__(self, message: bytes, wire: Wire, budget: WorkBudget, origin: int) -> None:
+        super().__init__(message, wire, budget, np.array([origin]), np.array([len(message)]))
+        self._model = np.frombuffer(message, np.uint8)
+        self._is_fixed = np.arange(len(message)) < origin
+        self._number_at: dict[int, Number] = {}
+
+    def read(self, shape: Shape) -> pa.Array:
+        match shape:
+            case Number():
+                self.skip(shape)
+                return self._offsets(self.at - shape.size, shape)
+            case Array(Number() as item, length) if item != BYTE:
+                starts, ends = self._pass(item, self._counts(length))
+                counts = (ends - starts) // item.size
+                owners, places = places_of(counts)
+                offsets = self._offsets(starts[owners] + places * item.size, item)
+                return pa.LargeListArray.from_arrays(edges_of(counts), offsets)
+        return super().read(shape)
+
+    def fits(self, rows: ByteArray) -> bool:
+        """Whether all these messages have the model's strings, bytes and lengths.
+
+        NumPy is slow along short rows, so many are first folded into their AND and their OR.
+        """
+        size = len(self._model)
+        if rows.shape[1] != size:
+            return False
+        whole = len(rows) - len(rows) % FEWEST_MESSAGES
+        wide = rows[:whole].reshape(-1, FEWEST_MESSAGES * size)
+        folded = [fold.reduce(wide).reshape(-1, size) for fold in (np.bitwise_and, np.bitwise_or)]
+        return not ((np.vstack([*folded, rows[whole:]]) != self._model) & self._is_fixed).any()
+
+    def stamps_ns(self, rows: ByteArray, located: int) -> Int64Array:
+        """The stamps, given the one that was made of the offsets of seconds and nanoseconds."""
+        if not located:
+            return np.zeros(len(rows), np.int64)
+        offsets = divmod(located, NS_PER_S)
+        return joined_ns(*(self._strided(rows, at).astype(np.int64) for at in offsets))
+
+    def columns(self, rows: ByteArray, located: Mapping[str, pa.Scalar]) -> dict[str, pa.Array]:
+        """The columns, given the model message's row. Its cells are offsets, or else constants."""
+        columns = dict.fromkeys(located)
+        by_type: dict[pa.DataType, dict[str, int]] = defaultdict(dict)
+        for name, cell in located.items():
+            if pa.types.is_string(cell.type) or cell.type == pa.uint8():
+                columns[name] = pa.repeat(cell, len(rows))
+                continue
+            at = int(cell.as_py())
+            is_float = pa.types.is_floating(cell.type)
+            by_type[cell.type if is_float else _arrow_type(self._number_at[at])][name] = at
+        for kind, offsets in by_type.items():
+            values = self._copied(rows, list(offsets.values()), kind)
+            for place, name in enumerate(offsets):
+                columns[name] = values.slice(place * len(rows), len(rows))
+        return columns
+
+    def _copied(self, rows: ByteArray, offsets: list[int], kind: pa.DataType) -> pa.Array:
+        """One column after another, in Arrow's memory, which allocates faster than NumPy's."""
+        stored = pa.uint8() if kind == pa.bool_() else kind
+        count = len(offsets) * len(rows)
+        buffer = pa.allocate_buffer(count * stored.byte_width)
+        targets = np.frombuffer(buffer, stored.to_pandas_dtype()).reshape(len(offsets), -1)
+        for target, at in zip(targets, offsets, strict=True):
+            target[:] = self._strided(rows, at)
+        values = pa.Array.from_buffers(stored, count, [None, buffer])
+        return values if stored == kind else values.cast(kind)
+
+    def _strided(self, rows: ByteArray, at: int) -> NDArray[Any]:
+        return np.ndarray(len(rows), self._dtype(self._number_at[at]), rows, at, rows.strides[:1])
+
+    def _offsets(self, offsets: Int64Array, number: Number) -> pa.Array:
+        self._number_at.update(dict.fromkeys(offsets.tolist(), number))
+        return pa.array(offsets.astype(f"f{number.size}") if number.kind == "f" else offsets)
+
+    def _counts(self, length: int | None) -> Int64Array:
+        counts = super()._counts(length)
+        if length is None:
+            self._fix(self.at - COUNT.size, self.at)
+        return counts
+
+    def _pass(self, item: Number, counts: Int64Array) -> tuple[Int64Array, Int64Array]:
+        starts, ends = super()._pass(item, counts)
+        if item == BYTE:
+            self._fix(starts, ends)
+        return starts, ends
+
+    def _fix(self, starts: Int64Array, ends: Int64Array) -> None:
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            self._is_fixed[start:end] = True
 
 
 class RosDecoder:
@@ -36,14 +141,12 @@ class RosDecoder:
         self._untried = shapes_of(topic, definitions)
         self._shapes = [next(self._untried)]
 
-    def __call__(
-        self, payloads: pa.LargeBinaryArray
-    ) -> Iterator[tuple[Int64Array, pa.StructArray]]:
+    def __call__(self, payloads: pa.LargeBinaryArray) -> Decoded:
         data, edges = contents(payloads)
         for wire, rows in self._by_wire(data, edges):
             for shape in self._candidates():
                 origin, ends = edges[rows] + self._header_bytes, edges[rows + 1]
-                cursor = Cursor(data, wire, self._budget, origin, ends, origin)
+                cursor = Cursor(data, wire, self._budget, origin, ends)
                 values, fits = cursor.read(shape), self._is_filled(ends - cursor.at)
                 if fits.all():
                     yield rows, values
@@ -79,3 +182,18 @@ class RosDecoder:
 
     def _is_filled(self, spare: Int64Array) -> BoolArray:
         return (spare >= 0) & (spare <= self._most_padding)
+
+
+def as_rows(payloads: pa.LargeBinaryArray) -> ByteArray | None:
+    """Messages x bytes, if the messages are many, small and all of one size."""
+    data, edges = contents(payloads)
+    size = int(edges[1] - edges[0])
+    if len(payloads) < FEWEST_MESSAGES or not 0 < size <= LARGEST_MESSAGE:
+        return None
+    if (np.diff(edges) != size).any():
+        return None
+    return np.frombuffer(data[edges[0] : edges[-1]], np.uint8).reshape(-1, size)
+
+
+def _arrow_type(number: Number) -> pa.DataType:
+    return pa.bool_() if number.kind == "b" else pa.from_numpy_dtype(f"{number.kind}{number.size}")

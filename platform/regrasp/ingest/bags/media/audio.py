@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from regrasp.core.arrays import ByteArray, Float32Array, Int64Array
-from regrasp.ingest.bags.buffers import edges_of
+from regrasp.ingest.bags.messages import edges_of
 from regrasp.ingest.errors import UndecodableError
 
 SAMPLE_FORMAT = re.compile(r"(?P<kind>[suf])(?P<bits>8|16|24|32|64)(?P<order>le|be)?")
@@ -44,11 +45,38 @@ def pcm_samples(data: ByteArray, sound: SoundFormat) -> Float32Array:
     return samples.reshape(-1, sound.channels)
 
 
-def sound_figures(samples: Float32Array, counts: Int64Array) -> list[dict[str, float]]:
-    """The number, root mean square and peak of the samples, for each message of a run."""
+def sound_figures(samples: Float32Array) -> dict[str, float]:
+    """The number, root mean square and peak of the samples."""
+    return figures_by_message(samples, np.array([len(samples)]))[0]
+
+
+def figures_by_message(samples: Float32Array, counts: Int64Array) -> list[dict[str, float]]:
+    """As `sound_figures`, for each message of a run, given how many samples each holds."""
     channels, sounding = samples.shape[1], counts > 0
     starts, flat = edges_of(counts)[:-1][sounding] * channels, samples.ravel()
     loudness = np.sqrt(np.add.reduceat(flat**2, starts) / (counts[sounding] * channels))
     peaks = np.maximum.reduceat(np.abs(flat), starts)
-    levels = iter({"loudness": a, "peak": b} for a, b in np.c_[loudness, peaks].tolist())
+    levels = iter({"loudness": rms, "peak": top} for rms, top in np.c_[loudness, peaks].tolist())
     return [{"samples": count, **(next(levels) if count else {})} for count in counts.tolist()]
+
+
+class Mp3Decoder:
+    """Messages may divide the stream anywhere, so one can yield no samples."""
+
+    def __init__(self) -> None:
+        import av
+
+        self._context: Any = av.CodecContext.create("mp3float", "r")
+
+    def samples(self, data: ByteArray) -> tuple[Float32Array, int]:
+        """Samples x channels, and their rate."""
+        import av
+
+        try:
+            packets = self._context.parse(data.tobytes()) if len(data) else []
+            frames = [frame for packet in packets for frame in self._context.decode(packet)]
+        except av.FFmpegError as error:
+            raise UndecodableError("their data is no MP3") from error
+        silence = np.zeros((0, max(1, self._context.channels)), np.float32)
+        samples = np.concatenate([frame.to_ndarray().T for frame in frames] or [silence])
+        return np.clip(samples, -1, 1).astype(np.float32), self._context.sample_rate

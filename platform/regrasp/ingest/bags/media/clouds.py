@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from regrasp.ingest.bags.columns.nested import children
+from regrasp.ingest.bags.columns import children
 from regrasp.ingest.bags.media.message import MediaMessage
 from regrasp.ingest.errors import UndecodableError
 

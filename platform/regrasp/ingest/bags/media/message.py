@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.core.arrays import ByteArray
-from regrasp.ingest.bags.columns.nested import Columns
+from regrasp.ingest.bags.columns import Columns
 from regrasp.ingest.errors import UndecodableError
 
 

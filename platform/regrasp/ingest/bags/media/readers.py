@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +10,14 @@ import pyarrow as pa
 from regrasp.core.arrays import ByteArray
 from regrasp.core.records import Frame
 from regrasp.core.roles import Role
-from regrasp.ingest.bags.buffers import contents
-from regrasp.ingest.bags.columns.nested import Columns, children
-from regrasp.ingest.bags.media.audio import SoundFormat, pcm_samples, sound_figures
+from regrasp.ingest.bags.columns import Columns, children
+from regrasp.ingest.bags.media import audio
 from regrasp.ingest.bags.media.clouds import cloud_figures, cloud_points
-from regrasp.ingest.bags.media.compressed_images import compressed_pixels
+from regrasp.ingest.bags.media.images import VideoDecoder, compressed_pixels, raw_pixels
 from regrasp.ingest.bags.media.message import MediaMessage
-from regrasp.ingest.bags.media.raw_images import raw_pixels
-from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.bags.messages import Topic, contents
 from regrasp.ingest.errors import UndecodableError
 from regrasp_runtime.image_figures import ImageFigures
-
-if TYPE_CHECKING:
-    from regrasp.ingest.bags.media.codecs import Mp3Decoder, VideoDecoder
 
 MEDIA_KINDS = {
     **dict.fromkeys(["Image", "RawImage", "CompressedImage"], Role.RGB),
@@ -49,6 +43,7 @@ class MediaReader(Protocol):
     """Reads the messages of one topic, in order."""
 
     def frame(self, message: MediaMessage, log_time_ns: int) -> Frame: ...
+
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]: ...
 
 
@@ -59,8 +54,6 @@ class ImageReader:
 
     def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
         if codec := VIDEO_FORMAT.search(_encoding(message).lower()):
-            from regrasp.ingest.bags.media.codecs import VideoDecoder
-
             self._video = self._video or VideoDecoder(codec[0].replace("x", "h"))
             return Frame(log_time_ns, self._video.pixels(message.data()))
         decode = raw_pixels if "encoding" in message else compressed_pixels
@@ -82,37 +75,35 @@ class CloudReader:
 class SoundReader:
     """`AudioData` is bare bytes. Its format comes from another topic, or is assumed."""
 
-    def __init__(self, stated: SoundFormat | None, first: list[ByteArray]) -> None:
+    def __init__(self, stated: audio.SoundFormat | None, first: list[ByteArray]) -> None:
         is_mp3 = all(bytes(data[:2]) in MP3_STARTS for data in first)
         self.is_assumed = stated is None and not is_mp3
-        self._format = stated or SoundFormat(codec="mp3" if is_mp3 else "wave")
-
-    @cached_property
-    def _mp3(self) -> "Mp3Decoder":
-        from regrasp.ingest.bags.media.codecs import Mp3Decoder
-
-        return Mp3Decoder()
+        self._format = stated or audio.SoundFormat(codec="mp3" if is_mp3 else "wave")
+        self._mp3: audio.Mp3Decoder | None = None
 
     def frame(self, message: MediaMessage, log_time_ns: int) -> Frame:
         if self._format.codec == "mp3":
+            self._mp3 = self._mp3 or audio.Mp3Decoder()
             samples, rate_hz = self._mp3.samples(message.data())
             return Frame(log_time_ns, samples, rate_hz or self._format.rate_hz)
-        return Frame(log_time_ns, pcm_samples(message.data(), self._format), self._format.rate_hz)
+        samples = audio.pcm_samples(message.data(), self._format)
+        return Frame(log_time_ns, samples, self._format.rate_hz)
 
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
-        return sound_figures(frame.data, np.array([len(frame.data)]))[0]
+        return audio.sound_figures(frame.data)
 
     def all_figures(self, fields: Columns) -> list[dict[str, Any]] | None:
         """The figures of many messages in one step, if each holds whole, uncompressed samples."""
         if self._format.codec == "mp3" or not isinstance(fields["data"], pa.LargeBinaryArray):
             return None
         data, edges = contents(fields["data"])
+        joined = np.frombuffer(data[edges[0] : edges[-1]], np.uint8)
         try:
-            samples = pcm_samples(np.frombuffer(data[edges[0] : edges[-1]], np.uint8), self._format)
+            samples = audio.pcm_samples(joined, self._format)
         except UndecodableError:
             return None
         counts, spare = np.divmod(np.diff(edges) * len(samples), max(1, edges[-1] - edges[0]))
-        return None if spare.any() else sound_figures(samples, counts)
+        return None if spare.any() else audio.figures_by_message(samples, counts)
 
 
 class TypedSoundReader:
@@ -128,11 +119,11 @@ class TypedSoundReader:
             if values := message.value(name):
                 array = np.frombuffer(values, dtype) if isinstance(values, bytes) else values
                 data, samples = np.asarray(array).astype(dtype).tobytes(), stored
-        sound = SoundFormat(rate_hz, channels, samples)
-        return Frame(log_time_ns, pcm_samples(np.frombuffer(data, np.uint8), sound), rate_hz)
+        sound = audio.SoundFormat(rate_hz, channels, samples)
+        return Frame(log_time_ns, audio.pcm_samples(np.frombuffer(data, np.uint8), sound), rate_hz)
 
     def figures(self, message: MediaMessage, frame: Frame) -> dict[str, Any]:
-        return sound_figures(frame.data, np.array([len(frame.data)]))[0]
+        return audio.sound_figures(frame.data)
 
 
 def _encoding(message: MediaMessage) -> str:
@@ -147,7 +138,7 @@ def media_fields(messages: pa.StructArray) -> Columns:
 
 
 def reader_for(
-    topic: Topic, messages: pa.StructArray, find_format: Callable[[], SoundFormat | None]
+    topic: Topic, messages: pa.StructArray, find_format: Callable[[], audio.SoundFormat | None]
 ) -> MediaReader | None:
     """None for a topic that holds no media, even if its type shares its name with one that does."""
     fields = media_fields(messages)
@@ -159,9 +150,8 @@ def reader_for(
         case Role.AUDIO if "info" in fields and not fields.keys().isdisjoint(TYPED_SAMPLES):
             return TypedSoundReader()
         case Role.AUDIO if _holds_bytes(fields.get("data")):
-            first = [
-                MediaMessage(fields, row) for row in range(min(len(messages), MP3_SIGNS_NEEDED))
-            ]
+            rows = range(min(len(messages), MP3_SIGNS_NEEDED))
+            first = [MediaMessage(fields, row) for row in rows]
             stated = sound_format(first[0]) if "sample_rate" in fields else find_format()
             return SoundReader(stated, [message.data() for message in first])
     return None
@@ -174,10 +164,10 @@ def _holds_bytes(values: pa.Array | None) -> bool:
     return values is not None
 
 
-def sound_format(message: MediaMessage) -> SoundFormat:
+def sound_format(message: MediaMessage) -> audio.SoundFormat:
     """The format that ROS's `AudioInfo` or Foxglove's `RawAudio` states."""
-    usual = SoundFormat()
-    return SoundFormat(
+    usual = audio.SoundFormat()
+    return audio.SoundFormat(
         rate_hz=message.number("sample_rate") or usual.rate_hz,
         channels=message.number("channels") or message.number("number_of_channels") or 1,
         samples=message.text("sample_format") or message.text("format") or usual.samples,

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import lz4.frame
 import pyarrow as pa
 
-from regrasp.ingest.bags.buffers import Bytes
+from regrasp.ingest.bags.messages import Bytes
 from regrasp.ingest.errors import COPY_AGAIN, DamageError
 from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
-from regrasp.ingest.magic import MAGIC_BYTES, magic_of
+from regrasp.ingest.listing import MAGIC_BYTES, magic_of
 from regrasp.storage.outages import suppress_damage
 
 if sys.version_info >= (3, 14):
@@ -26,15 +26,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 SECTOR = 512
 
 
-class Decompressor(Protocol):
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes | None: ...
-    def decompress(self, data: Bytes, /, max_length: int) -> bytes: ...
-
-
-DECOMPRESSORS: dict[str, Callable[[], Decompressor]] = {
+DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "zstd": zstd.ZstdDecompressor,
     "lz4": lz4.frame.LZ4FrameDecompressor,
     "bz2": bz2.BZ2Decompressor,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.core.arrays import Int64Array
-from regrasp.ingest.bags.buffers import Bytes
+from regrasp.ingest.bags.messages import Bytes
 from regrasp.ingest.errors import COPY_AGAIN, DamageError
 from regrasp.ingest.limits import MIB, WorkBudget
 

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -10,8 +11,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from regrasp.core.arrays import Int64Array
-from regrasp.ingest.bags.buffers import Bytes, gather
-from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
+from regrasp.ingest.bags.messages import Block, Bytes, IndexSummary, Topic, gather
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
 from regrasp.ingest.bags.storage.framing import Framing, Records
 from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
@@ -106,7 +106,8 @@ class _Scan:
         body = self._content.read(size)
         if len(body) < size:
             if op == McapOpcode.CHUNK:
-                self._salvage(body)
+                with suppress(struct.error):  # Cut within the chunk's own header.
+                    self._records.add_whole(self._open_chunk(body)[0])
             raise CutOffError(MID_RECORD)
         return prefix, body
 
@@ -134,12 +135,6 @@ class _Scan:
         (stored,) = struct.unpack_from("<Q", body, at)
         data = memoryview(body)[at + 8 :][:stored]
         return decompress(codec, data, self._budget, size), size, crc
-
-    def _salvage(self, body: bytes) -> None:
-        try:
-            self._records.add_whole(self._open_chunk(body)[0])
-        except struct.error:
-            return  # Cut within the chunk's own header.
 
     def _block(self) -> Block:
         data, starts, ends = self._records.drain()
@@ -205,8 +200,7 @@ def _end(data: Bytes, start: int) -> int:
 
 def _ends(data: Bytes, starts: Int64Array) -> Int64Array:
     sizes = np.minimum(gather(data, starts + 1, "<u8"), len(data))
-    ends: Int64Array = starts + PREFIX.size + sizes.astype(np.int64)
-    return ends
+    return np.asarray(starts + PREFIX.size + sizes.astype(np.int64))
 
 
 FRAMING = Framing(np.dtype([("time", "<u8"), ("offset", "<u8")]), _end, _ends)

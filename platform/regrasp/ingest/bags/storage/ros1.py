@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from regrasp.core.arrays import Int64Array
+from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.units import NS_PER_S
-from regrasp.ingest.bags.buffers import Bytes, gather
-from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
+from regrasp.ingest.bags.messages import Block, Bytes, IndexSummary, Topic, gather
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
 from regrasp.ingest.bags.storage.framing import Framing, Records
 from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
@@ -192,7 +191,9 @@ class _Scan:
             rows = _headers_like(fields, data, starts, row)
             values = starts[rows] + LENGTH.size
             connection[rows] = gather(data, values + fields.where("conn").start, "<u4")
-            time_ns[rows] = _times_ns(data, values + fields.where("time").start)
+            at = values + fields.where("time").start
+            seconds = gather(data, at, "<u4").astype(np.int64)
+            time_ns[rows] = seconds * NS_PER_S + gather(data, at + 4, "<u4")
             unread[rows] = False
         is_message = connection >= 0
         starts, time_ns = starts[is_message], time_ns[is_message]
@@ -208,7 +209,7 @@ class _Scan:
             self._topics[number] = Topic(fields.text("topic"), type_name, "ros1", "ros1msg", schema)
 
 
-def _still_set(flags: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> Iterator[int]:
+def _still_set(flags: BoolArray) -> Iterator[int]:
     """Each row whose flag is set when its turn comes."""
     row = 0
     while row < len(flags) and flags[row := row + int(flags[row:].argmax())]:
@@ -228,14 +229,7 @@ def _headers_like(fields: _Fields, data: Bytes, starts: Int64Array, row: int) ->
     rows = np.flatnonzero(gather(data, starts, "<u4") == size - LENGTH.size)
     heads = gather(data, starts[rows], f"V{size}").view(np.uint8).reshape(len(rows), size)
     model = np.frombuffer(data, np.uint8, size, starts[row])
-    alike: Int64Array = rows[~((heads != model) & fixed).any(axis=1)]
-    return alike
-
-
-def _times_ns(data: Bytes, offsets: Int64Array) -> Int64Array:
-    seconds = gather(data, offsets, "<u4").astype(np.int64)
-    times: Int64Array = seconds * NS_PER_S + gather(data, offsets + 4, "<u4")
-    return times
+    return np.asarray(rows[~((heads != model) & fixed).any(axis=1)])
 
 
 def _length(prefix: bytes) -> int:
@@ -260,8 +254,7 @@ def _end(data: Bytes, start: int) -> int:
 
 def _ends(data: Bytes, starts: Int64Array) -> Int64Array:
     bodies = starts + 2 * LENGTH.size + gather(data, starts, "<u4")
-    ends: Int64Array = bodies + gather(data, bodies - LENGTH.size, "<u4")
-    return ends
+    return np.asarray(bodies + gather(data, bodies - LENGTH.size, "<u4"))
 
 
 FRAMING = Framing(np.dtype([("time", "<u8"), ("offset", "<u4")]), _end, _ends)

@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from regrasp.ingest.bags.buffers import edges_of
-from regrasp.ingest.bags.messages import Block, IndexSummary, Topic
+from regrasp.ingest.bags.messages import Block, IndexSummary, Topic, edges_of
 from regrasp.ingest.bags.storage.compression import ZSTD_MAGIC, ZstdFile, first_bytes
 from regrasp.ingest.bags.storage.framing import BLOCK_BYTES
 from regrasp.ingest.errors import COPY_AGAIN, CutOffError, DamageError
@@ -29,6 +28,8 @@ MESSAGES = """
     WHERE rowid > ? AND typeof(topic_id) = 'integer' AND typeof(timestamp) = 'integer'
     ORDER BY rowid LIMIT ?
 """
+VIEWS = """SELECT 1 FROM sqlite_master
+    WHERE type = 'view' AND lower(name) IN ('messages', 'topics', 'message_definitions')"""
 Row = tuple[int, int, bytes, int]
 
 
@@ -110,10 +111,7 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_RECORD)
         # Without this, SQLite opens no file that is shorter than its header says.
         database.execute("PRAGMA writable_schema = ON")
-        if database.execute(
-            "SELECT 1 FROM sqlite_master WHERE type = 'view' AND lower(name) IN "
-            "('messages', 'topics', 'message_definitions')"
-        ).fetchone():
+        if database.execute(VIEWS).fetchone():
             raise sqlite3.DatabaseError("it holds queries in place of tables")
     except (sqlite3.Error, UnicodeDecodeError) as error:
         database.close()
@@ -148,9 +146,8 @@ def _copy(path: Path, copy: Path, budget: WorkBudget) -> None:
 
 def _topics(database: sqlite3.Connection) -> dict[int, Topic]:
     schemas = {}
-    if database.execute(
-        "SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'"
-    ).fetchone():
+    query = "SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'"
+    if database.execute(query).fetchone():
         query = "SELECT topic_type, encoding, encoded_message_definition FROM message_definitions"
         for type_name, encoding, text in database.execute(query).fetchmany(MOST_TOPICS):
             schemas[type_name] = str(encoding), str(text or "").encode()

@@ -1,13 +1,17 @@
-"""Images that are stored as rows of pixels."""
+"""Images as pixels: raw rows, JPEG or PNG as `image_transport` writes them, and video."""
 
 import re
+import struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from regrasp.core.arrays import ByteArray
 from regrasp.ingest.bags.media.message import MediaMessage
 from regrasp.ingest.errors import UndecodableError
+from regrasp.ingest.limits import MOST_PIXELS
+from regrasp.ingest.pictures import decode_image
 
 BAYER = re.compile(r"bayer_(?:rggb|bggr|gbrg|grbg)")
 NAMED = re.compile(rf"(?P<order>mono|rgba?|bgra?|{BAYER.pattern})(?P<bits>8|16)")
@@ -15,6 +19,11 @@ OPENCV = re.compile(r"(?P<bits>8|16|32|64)(?P<kind>[usf])c(?P<channels>[134]?)")
 # ROS's names for encodings, and FFmpeg's.
 PACKED_YUV = {"yuv422": "uyvy422", "uyvy": "uyvy422", "yuv422_yuy2": "yuyv422", "yuyv": "yuyv422"}
 PLANAR_YUV = ("nv12", "nv21")
+
+DEPTH_HEADER = struct.Struct("<4xff")
+PNG_MAGIC = b"\x89PNG"
+
+VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
 
 
 def raw_pixels(message: MediaMessage) -> NDArray[Any]:
@@ -34,11 +43,11 @@ def raw_pixels(message: MediaMessage) -> NDArray[Any]:
         raise UndecodableError(f"their image encoding {encoding[:40]!r} is not known")
     pixels = _rows(message, height, dtype, channels)
     if channels == 1:
-        return demosaic(pixels[..., 0], encoding)
+        return _demosaic(pixels[..., 0], encoding)
     return pixels[..., 2::-1] if order.startswith("bgr") else pixels[..., :3]
 
 
-def demosaic(pixels: NDArray[Any], encoding: str) -> NDArray[Any]:
+def _demosaic(pixels: NDArray[Any], encoding: str) -> NDArray[Any]:
     """Colour from a Bayer mosaic. Any other image is returned as it is."""
     if not (mosaic := BAYER.match(encoding)) or pixels.ndim > 2 or pixels.dtype.kind != "u":
         return pixels
@@ -76,3 +85,53 @@ def _to_rgb(stored: NDArray[Any], layout: str, height: int) -> NDArray[Any]:
         target[:, : part.shape[1]] = part
     rgb = "rgb24" if stored.dtype == np.uint8 else "rgb48le"
     return np.asarray(frame.to_ndarray(format=rgb, threads=1))
+
+
+def compressed_pixels(message: MediaMessage) -> NDArray[Any]:
+    """Height x width, or height x width x 3 in RGB order.
+
+    The format reads like `rgb8; jpeg compressed bgr8`: what the sensor gave, then what OpenCV was
+    handed. OpenCV takes that for BGR, so the file's colours are true unless it was handed RGB.
+    """
+    stated, data = message.text("format").lower(), message.data()
+    if "compresseddepth" in stated and bytes(data[: len(PNG_MAGIC)]) != PNG_MAGIC:
+        return _depth(stated, data)
+    pixels = decode_image(data.data)
+    if "compressed rgb" in stated and pixels.ndim > 2:
+        return pixels[..., ::-1]
+    return _demosaic(pixels, stated) if stated.startswith("bayer_") else pixels
+
+
+def _depth(stated: str, data: ByteArray) -> NDArray[Any]:
+    """Millimetres are stored as they are, and metres as a quantised inverse, with 0 for none."""
+    if "rvl" in stated:
+        raise UndecodableError("their depth is compressed with RVL, and only PNG is read")
+    stored = decode_image(data[DEPTH_HEADER.size :].data)
+    if not stated.startswith("32f"):
+        return stored
+    scale, shift = DEPTH_HEADER.unpack_from(data.data)
+    with np.errstate(all="ignore"):
+        metres = scale / (stored.astype(np.float32) - shift)
+    return np.where(stored == 0, np.nan, metres).astype(np.float32)
+
+
+class VideoDecoder:
+    """Each message holds one frame, and refers to earlier ones only."""
+
+    def __init__(self, codec: str) -> None:
+        import av
+
+        self._context: Any = av.CodecContext.create(VIDEO_CODECS[codec], "r")
+        self._context.thread_count = 1
+        self._context.options = {"flags": "low_delay", "max_pixels": str(MOST_PIXELS)}
+
+    def pixels(self, data: ByteArray) -> ByteArray:
+        import av
+
+        try:
+            frames = self._context.decode(av.Packet(data.tobytes())) if len(data) else []
+        except av.FFmpegError:
+            frames = []
+        if not frames:
+            raise UndecodableError("they are damaged, or come before the video's first key frame")
+        return np.asarray(frames[-1].to_ndarray(format="rgb24"), np.uint8)

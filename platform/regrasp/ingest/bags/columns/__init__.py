@@ -1,1 +1,0 @@
-"""Nested messages become the flat columns of a stream."""
