@@ -30,7 +30,7 @@ class Framing:
     """The same for many."""
 
 
-class Records:
+class RecordBuffer:
     """Collects chunks and loose records until they are worth a pass of NumPy."""
 
     def __init__(self, framing: Framing, budget: WorkBudget) -> None:

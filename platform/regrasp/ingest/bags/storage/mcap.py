@@ -13,7 +13,7 @@ from zlib_ng.zlib_ng import crc32
 from regrasp.core.arrays import Int64Array
 from regrasp.ingest.bags.messages import Block, Bytes, IndexSummary, Topic, gather
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
-from regrasp.ingest.bags.storage.framing import Framing, Records
+from regrasp.ingest.bags.storage.framing import Framing, RecordBuffer
 from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
 from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
 
@@ -74,7 +74,7 @@ class _Scan:
     def __init__(self, content: Content, budget: WorkBudget) -> None:
         self._content = content
         self._budget = budget
-        self._records = Records(FRAMING, budget)
+        self._records = RecordBuffer(FRAMING, budget)
         self._schemas: dict[int, tuple[str, str, bytes]] = {0: ("", "", b"")}
         self._topics: dict[int, Topic] = {}
         self._crc = crc32(MAGIC)

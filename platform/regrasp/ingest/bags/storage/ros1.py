@@ -15,7 +15,7 @@ from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.messages import Block, Bytes, IndexSummary, Topic, gather
 from regrasp.ingest.bags.storage.compression import Content, decompress, open_content
-from regrasp.ingest.bags.storage.framing import Framing, Records
+from regrasp.ingest.bags.storage.framing import Framing, RecordBuffer
 from regrasp.ingest.errors import COPY_AGAIN, MID_RECORD, CutOffError, DamageError
 from regrasp.ingest.limits import LARGEST_RECORD, MIB, WorkBudget, oversize
 
@@ -108,7 +108,7 @@ class _Scan:
     def __init__(self, content: Content, budget: WorkBudget) -> None:
         self._content = content
         self._budget = budget
-        self._records = Records(FRAMING, budget)
+        self._records = RecordBuffer(FRAMING, budget)
         self._topics: dict[int, Topic] = {}
         self._at = len(MAGIC)
         self._index_at = 0
