@@ -16,7 +16,7 @@ from regrasp_sim.runner import RolloutRunner
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case
 from regrasp_spatial.labelling import label_space
-from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.objects import Mesh
 from regrasp_spatial.results import SpatialResults
 from regrasp_spatial.scene import Scene
 

@@ -24,7 +24,7 @@ from regrasp.core.records import Label
 from regrasp.label.rules.apply import apply_rules
 from regrasp.profile.schema import Profile
 from regrasp_sim.seeding import Case
-from regrasp_spatial.meshes import Mesh
+from regrasp_spatial.objects import Mesh
 
 CAMERA = "/camera/image_raw"
 CORNERS = np.array([*product((-1, 1), repeat=3)])

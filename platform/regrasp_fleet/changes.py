@@ -1,6 +1,5 @@
 """Measures that move away from what was usual: wear, a limp, and new vibration."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import get_args
@@ -12,7 +11,7 @@ from regrasp.core.arrays import Float64Array
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 from regrasp.core.units import NS_PER_S, SECONDS_PER_DAY
 from regrasp.profile.flow import Coefficient, FleetSettings
-from regrasp_fleet.cycles import Alert, Cycle, FleetComparison, Trend, noise_of
+from regrasp_fleet.cycles import Alert, Cycles, FleetComparison, Trend, noise_of
 
 RECENT = 5
 """Wear and a limp last, so they are judged by the median of this many cycles."""
@@ -28,7 +27,7 @@ class _History:
 
     measure: str
     channel: str
-    cycles: Sequence[Cycle]
+    cycles: Cycles
     values: Float64Array
     reference_cycles: int
 
@@ -50,9 +49,7 @@ class _History:
         return Trend(robot, self.measure, self.channel, self.values, band, is_alerting, note)
 
 
-def compare_measures(
-    cycles: Sequence[Cycle], settings: FleetSettings, found: FleetComparison
-) -> None:
+def compare_measures(cycles: Cycles, settings: FleetSettings, found: FleetComparison) -> None:
     """The cycles must share one program and one payload, and be in order of time."""
     loudest: dict[tuple[str, str], Alert] = {}
     for measure, channel in sorted({key for cycle in cycles for key in cycle.measures}):
@@ -86,7 +83,7 @@ def _wear(history: _History, settings: FleetSettings, found: FleetComparison) ->
 
 
 def _forecast(
-    cycles: Sequence[Cycle], values: Float64Array, risen: float, limit: float
+    cycles: Cycles, values: Float64Array, risen: float, limit: float
 ) -> tuple[float, str]:
     """The present value and the time left, by a robust line through the cycles since it rose."""
     first = min(len(values) - RECENT, int(np.flatnonzero(values <= risen).max(initial=0)))

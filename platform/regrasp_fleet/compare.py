@@ -1,6 +1,6 @@
 """Sort a fleet's cycles by robot, program and payload, and compare like with like."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 import numpy as np
@@ -10,7 +10,7 @@ from regrasp.core.records import group_by
 from regrasp.core.robust import FEWEST_FOR_USUAL
 from regrasp.profile.flow import FleetSettings
 from regrasp_fleet.changes import compare_measures
-from regrasp_fleet.cycles import Cycle, FleetComparison, Trajectory, noise_of
+from regrasp_fleet.cycles import Cycle, Cycles, FleetComparison, Trajectory, noise_of
 from regrasp_fleet.heat import compare_heat
 from regrasp_fleet.trajectories import compare_trajectories, warp
 
@@ -35,14 +35,14 @@ def compare(cycles: Iterable[Cycle], settings: FleetSettings) -> FleetComparison
     return found
 
 
-def _by_program(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
+def _by_program(cycles: Cycles) -> list[list[Cycle]]:
     """Cycles stay apart if their labels, their channels or their motions differ."""
     stated = group_by(cycles, lambda cycle: (cycle.program, cycle.motion and cycle.motion.channels))
     programs = (program for alike in stated.values() for program in _by_motion(alike))
     return [sorted(program, key=lambda cycle: cycle.episode.start_ns) for program in programs]
 
 
-def _by_payload(cycles: Sequence[Cycle]) -> list[list[Cycle]]:
+def _by_payload(cycles: Cycles) -> list[list[Cycle]]:
     """A payload shows in a joint's inertia and in the effort of holding it up. Wear does not."""
     keys = [key for key in cycles[0].measures if key[0] in ("inertia", "gravity")]
     loads = np.array([[cycle.measures.get(key, np.nan) for key in keys] for cycle in cycles])
@@ -73,9 +73,7 @@ def _by_motion(cycles: list[Cycle]) -> list[list[Cycle]]:
     return settled
 
 
-def _cluster(
-    cycles: Sequence[Cycle], distance: Callable[[Cycle, Cycle], float]
-) -> list[list[Cycle]]:
+def _cluster(cycles: Cycles, distance: Callable[[Cycle, Cycle], float]) -> list[list[Cycle]]:
     """A cycle joins the most recently used group whose first cycle is within a distance of 1."""
     groups: list[list[Cycle]] = []
     for cycle in cycles:

@@ -1,5 +1,6 @@
 """A cycle is an episode, reduced to its motion and a few measures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ ALARMS = "alarms"
 """The measure that counts the champion's alarms in a cycle."""
 Key = tuple[str, str]
 """A measure, and the channel that it is of."""
+Cycles = Sequence["Cycle"]
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,13 @@ cycle is compared with a fit to the earlier ones that raised no alert. Through a
 the robot may have done none or all of its usual work, and the next temperature says how much.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.optimize import nnls
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
-from regrasp_fleet.cycles import Cycle, FleetComparison, Trend
+from regrasp_fleet.cycles import Cycles, FleetComparison, Trend
 
 TIME_CONSTANTS_S = np.tile([1e-3, 60, 180, 540, 1620, 4860], 2)
 """Once for a robot that began cold, and once for one that began warm."""
@@ -29,7 +27,7 @@ ROOM_DEGREES, ROOM_WEIGHT = 22.0, 0.05
 """Where the load has never varied, a robot without load is taken to be as warm as a room."""
 
 
-def compare_heat(cycles: Sequence[Cycle], found: FleetComparison) -> None:
+def compare_heat(cycles: Cycles, found: FleetComparison) -> None:
     """Takes all of a robot's cycles in order, since heat carries over between programs."""
     keys = {key for cycle in cycles for key in cycle.measures}
     for channel in sorted(channel for measure, channel in keys if measure == "temperature"):
@@ -48,7 +46,7 @@ def compare_heat(cycles: Sequence[Cycle], found: FleetComparison) -> None:
 
 
 def _excess(
-    cycles: Sequence[Cycle], channel: str, degrees: Float64Array
+    cycles: Cycles, channel: str, degrees: Float64Array
 ) -> tuple[Float64Array, Float64Array]:
     """Each cycle's error, and how large it may be: the larger, the less familiar its load."""
     design = np.column_stack([np.ones(len(cycles)), _loads(cycles, channel)])
@@ -84,7 +82,7 @@ def _fit(design: Float64Array, degrees: Float64Array) -> Float64Array:
     return np.asarray(nnls(np.vstack([design, room]), [*degrees, ROOM_WEIGHT * ROOM_DEGREES])[0])
 
 
-def _loads(cycles: Sequence[Cycle], channel: str) -> Float64Array:
+def _loads(cycles: Cycles, channel: str) -> Float64Array:
     """Cycles x time constants: the low-pass filtered load, as a share of its mean."""
     loads = np.array([cycle.measures["heating", channel] for cycle in cycles])
     loads = loads / (loads.mean() or 1)

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from scipy.signal import welch
@@ -10,19 +11,10 @@ from scipy.signal import welch
 from regrasp.align.poses import BASES
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.feet import Foot, feet_of
-from regrasp.core.records import Episode, Frame, Log
+from regrasp.core.records import Episode, Frames, Log
 from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.core.roles import ROLE_WORDS, Role, channel_role, words_of
-from regrasp.core.series import (
-    Series,
-    Span,
-    finite_series,
-    rate_of,
-    resample,
-    select,
-    smooth,
-    to_ns,
-)
+from regrasp.core.series import Series, Span, finite_series, rate_of, resample, select, smooth
 from regrasp.core.units import NS_PER_S
 from regrasp_fleet.cycles import Key, Trajectory
 
@@ -30,8 +22,6 @@ FASTEST_HZ, MOST_STEPS, MOST_CHANNELS = 50, 1500, 12
 BANDS, SEGMENT, LOWEST_HZ = 12, 96, 4.0
 FEWEST_STANCES = 2
 UNCERTAINTY_WORDS = {"covariance", "orientation"}
-
-Frames = Callable[[str], Iterator[Frame]]
 
 QUANTITIES = {
     "temperature": {"temperature", "temp"},
@@ -55,12 +45,8 @@ def measure(
     """Finding the `feet` reads the whole log, so a caller with many episodes passes them in."""
     span = episode.span_ns
     joints, feet = _joints_of(log, span), feet_of(log) if feet is None else feet
-    measured = [
-        *_coefficients(joints),
-        *_bands(log, span),
-        *_sound(log, frames),
-        *_gait(feet, span),
-    ]
+    vibration = chain(_bands(log, span), _sound(log, frames))
+    measured = chain(_coefficients(joints), vibration, _gait(feet, span))
     measures = {key: value for key, value in dict(measured).items() if np.isfinite(value)}
     return _motion(_moving(log, joints, span), span), measures
 
@@ -100,10 +86,8 @@ def _motion(found: list[Series], span: Span) -> Trajectory | None:
 
 def _bands(log: Log, span: Span) -> Iterator[tuple[Key, float]]:
     """In decibels, the loudest frequency of each band. The median over time ignores a knock."""
-    vibrating = (
-        *select(log, Role.IMU, without={"angular", "gyro", *UNCERTAINTY_WORDS}, span=span),
-        *select(log, Role.WRENCH, without={"torque"}, span=span),
-    )
+    vibrating = select(log, Role.IMU, without={"angular", "gyro", *UNCERTAINTY_WORDS}, span=span)
+    vibrating += select(log, Role.WRENCH, without={"torque"}, span=span)
     for series in (series for series in vibrating if len(series.time_ns) >= 2 * SEGMENT):
         rate_hz = float(f"{NS_PER_S * (len(series.time_ns) - 1) / np.ptp(series.time_ns):.2g}")
         hz, power = welch(
@@ -208,7 +192,7 @@ def _fit(joint: Joint, time_ns: Int64Array) -> Iterator[tuple[str, float]]:
         load = steady.get("effort", acceleration)
         misfit, (play, lag, *_) = fitted(steady["command"] - steady["position"], load)
         # A servo trails by its speed, but a delay on the way shifts the whole command.
-        late = resample(time_ns, steady["command"], time_ns - to_ns(lag))
+        late = resample(time_ns, steady["command"], time_ns - round(lag * NS_PER_S))
         other_misfit, (other_play, rest, *_) = fitted(late - steady["position"], load)
         if other_misfit < misfit:
             play, lag = other_play, lag + rest

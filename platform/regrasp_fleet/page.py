@@ -13,7 +13,7 @@ from regrasp.core.robust import usual
 from regrasp.core.units import NS_PER_S
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import Timeline
-from regrasp_fleet.cycles import ALARMS, Alert, Cycle, FleetComparison, Trend
+from regrasp_fleet.cycles import ALARMS, Alert, Cycles, FleetComparison, Trend
 
 LASTING_KINDS = ("wear", "limp")
 SUCCESSES = {("recovery_outcome", "success"), ("outcome", "success")}
@@ -22,6 +22,7 @@ MOST_ALERTS, MOST_QUIET_TRENDS, MOST_POINTS = 200, 12, 300
 WIDTH, HEIGHT = 300, 70
 BETWEEN = "between phases"
 BAND_SIGMAS = 3
+EpisodeLabels = Mapping[str, Sequence[Label]]
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class Phase:
 
 def render_fleet(
     name: str,
-    cycles: Sequence[Cycle],
-    labels: Mapping[str, Sequence[Label]],
+    cycles: Cycles,
+    labels: EpisodeLabels,
     found: FleetComparison,
     timelines: Mapping[str, Timeline],
     idle_phases: Sequence[str],
@@ -86,14 +87,14 @@ def render_fleet(
     )
 
 
-def most_urgent_first(alerts: Sequence[Alert], cycles: Sequence[Cycle]) -> list[Alert]:
+def most_urgent_first(alerts: Sequence[Alert], cycles: Cycles) -> list[Alert]:
     """Lasting alerts come first, and among equals the newest."""
     starts_ns = {cycle.episode.episode_id: cycle.episode.start_ns for cycle in cycles}
     newest_first = sorted(alerts, key=lambda alert: (-starts_ns[alert.episode_id], alert.channel))
     return sorted(newest_first, key=lambda alert: alert.kind not in LASTING_KINDS)
 
 
-def _health(cycles: Sequence[Cycle], found: FleetComparison) -> RobotHealth:
+def _health(cycles: Cycles, found: FleetComparison) -> RobotHealth:
     robot, recent = cycles[0].robot, {cycle.episode.episode_id for cycle in cycles[-RECENT_CYCLES:]}
     alerts = [alert for alert in found.alerts if alert.robot == robot]
     alerted = recent & {alert.episode_id for alert in alerts}
@@ -127,9 +128,7 @@ def _chart(trend: Trend) -> Chart:
     return Chart(trend, " ".join(f"{x:.1f},{y:.1f}" for x, y in points), *band, low, high)
 
 
-def _phases(
-    cycles: Sequence[Cycle], labels: Mapping[str, Sequence[Label]], idle: Sequence[str]
-) -> list[Phase]:
+def _phases(cycles: Cycles, labels: EpisodeLabels, idle: Sequence[str]) -> list[Phase]:
     """The phases of good cycles, the longest first, or else the actions that rules saw."""
     good = [cycle.episode for cycle in cycles if cycle.is_good]
     said = [label for episode in good for label in labels[episode.episode_id]]
@@ -146,9 +145,7 @@ def _phases(
     ]
 
 
-def _causes(
-    cycles: Sequence[Cycle], labels: Mapping[str, Sequence[Label]]
-) -> list[tuple[str, int, int, int]]:
+def _causes(cycles: Cycles, labels: EpisodeLabels) -> list[tuple[str, int, int, int]]:
     """Each cause with its cycles, those with a recovery, and those in which one worked."""
     failed, tried, worked = Counter[str](), Counter[str](), Counter[str]()
     for cycle in cycles:

@@ -12,7 +12,7 @@ from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.robust import usual
 from regrasp.core.series import runs
 from regrasp.profile.flow import FleetSettings
-from regrasp_fleet.cycles import Cycle, FleetComparison, Trajectory, Trend
+from regrasp_fleet.cycles import Cycles, FleetComparison, Trajectory, Trend
 
 MOVING, STEP_S, FEWEST_STEPS = 0.15, 0.6, 3
 """A step is a piece of motion of about `STEP_S`, faster than `MOVING` of the top speed."""
@@ -22,6 +22,7 @@ LEAST_DEVIATION = 2.0
 LEAST_SPREAD = 0.001
 """Of the motion's extent."""
 WINDOW_SHARE = 0.1
+Aligned = Sequence["_AlignedCycle"]
 
 WARP_PENALTY = 0.5
 """What a step off the diagonal costs, against the median distance of the best-matched steps."""
@@ -35,9 +36,7 @@ class _AlignedCycle:
     late_s: Float64Array
 
 
-def compare_trajectories(
-    cycles: Sequence[Cycle], settings: FleetSettings, found: FleetComparison
-) -> None:
+def compare_trajectories(cycles: Cycles, settings: FleetSettings, found: FleetComparison) -> None:
     """The reference is the median of the early cycles, aligned to the one of median length."""
     motions = [cycle.motion for cycle in cycles if cycle.motion]
     early = slice(settings.reference_cycles)
@@ -79,8 +78,8 @@ def _steps_of(reference: Trajectory) -> list[Int64Array]:
 
 
 def _late_steps(
-    cycles: Sequence[Cycle],
-    warped: Sequence[_AlignedCycle],
+    cycles: Cycles,
+    warped: Aligned,
     reference: Trajectory,
     settings: FleetSettings,
     found: FleetComparison,
@@ -113,11 +112,7 @@ def _late_steps(
 
 
 def _deviations(
-    cycles: Sequence[Cycle],
-    warped: Sequence[_AlignedCycle],
-    reference: Trajectory,
-    early: slice,
-    found: FleetComparison,
+    cycles: Cycles, warped: Aligned, reference: Trajectory, early: slice, found: FleetComparison
 ) -> None:
     """The distance from the reference over a tenth of the cycle, against the early cycles'."""
     window = max(1, round(WINDOW_SHARE * len(reference.values)))

@@ -1,10 +1,11 @@
 """Let a model supervise simulated attempts through the robot's runtime, and score it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from regrasp_sim.simulate import LogFolder, check_request
 
 ATTEMPTS_PER_TASK = 5
 
+Score = TypeVar("Score")
 POLICIES = {
     "model": "the model",
     "none": "no recovery",
@@ -141,16 +143,14 @@ class ClosedLoopScores:
             name, success = POLICIES[policy].format(self.best_fixed), self.success_intervals[policy]
             return name, cell(success, ".0%"), str(self.safety_violations[policy])
 
-        by_cause = [
-            (cause, *(f"{share:.0%}" for share in shares.values()))
+        by_cause = tuple(
+            (cause, *map("{:.0%}".format, shares.values()))
             for cause, shares in self.by_cause.items()
-        ]
+        )
         title = f"Closed loop: {self.attempts} simulated attempts that each meet a failure"
         header = "policy", "success (95% interval)", "safety violations"
-        return [
-            TextTable("Success by cause", ("cause", *POLICIES), tuple(by_cause)),
-            TextTable(title, header, tuple(map(row, POLICIES))),
-        ]
+        causes = TextTable("Success by cause", ("cause", *POLICIES), by_cause)
+        return [causes, TextTable(title, header, tuple(map(row, POLICIES)))]
 
 
 def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollout]:
@@ -188,24 +188,21 @@ def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -
     def after(cause: str, rollouts: Sequence[Rollout]) -> float:
         return _success_rate(list(compress(rollouts, [met == cause for met in causes])))
 
+    def of_each_policy(score: Callable[[Sequence[Rollout]], Score]) -> dict[str, Score]:
+        return {policy: score(rollouts) for policy, rollouts in tried.items()}
+
+    met = sorted(set(filter(None, causes)))
     return ClosedLoopScores(
         scenario=model[0].case.scenario,
         attempts=len(model),
-        success={policy: _success_rate(rollouts) for policy, rollouts in tried.items()},
-        success_intervals={
-            policy: intervals.share([rollout.success for rollout in rollouts])
-            for policy, rollouts in tried.items()
-        },
-        safety_violations={
-            policy: sum(bool(rollout.violations) for rollout in rollouts)
-            for policy, rollouts in tried.items()
-        },
+        success=of_each_policy(_success_rate),
+        success_intervals=of_each_policy(
+            lambda runs: intervals.share([run.success for run in runs])
+        ),
+        safety_violations=of_each_policy(lambda runs: sum(bool(run.violations) for run in runs)),
         best_fixed=best,
         asked_for_help=sum(rollout.gave_up for rollout in model),
-        by_cause={
-            cause: {policy: after(cause, rollouts) for policy, rollouts in tried.items()}
-            for cause in sorted(set(filter(None, causes)))
-        },
+        by_cause={cause: of_each_policy(partial(after, cause)) for cause in met},
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,8 @@ from numpy.typing import NDArray
 from regrasp.core.arrays import Float32Array, Float64Array
 from regrasp_sim.scenarios import Scenario
 
-if TYPE_CHECKING:
-    from regrasp_sim.world import World
-
 DECISION_S = 0.02
 """A policy is asked this often."""
-MOST_RECOVERIES = 3
-"""In one attempt. Further ones are ignored."""
 GIVE_UP = "give_up"
 """Stop, and leave the task to a person. The attempt has then failed."""
 RETRY = "retry"
@@ -96,31 +91,3 @@ def demonstrator(scenario: Scenario, random: np.random.Generator) -> ReferencePo
         repeats=False,
         first=guess if random.random() < GUESSING else None,
     )
-
-
-class Supervisor:
-    """Runs a reference policy through one attempt."""
-
-    def __init__(self, reference: ReferencePolicy) -> None:
-        self._reference = reference
-        self._noticed: tuple[float, str] | None = None
-        self._last: str | None = None
-
-    def decide(self, world: "World") -> Decision | None:
-        """Call this at every tick."""
-        reference = self._reference
-        if self._noticed is None:
-            if world.failure in reference.choices and world.recovering is None:
-                self._noticed = world.time_s, str(world.failure)
-            return None
-        onset_s, cause = self._noticed
-        if world.time_s - onset_s < reference.reaction_s:
-            return None
-        self._noticed = None
-        choice = reference.choices[cause]
-        if self._last is None:
-            choice = reference.first or choice
-        elif choice == self._last and not reference.repeats:
-            return None
-        self._last = choice
-        return Decision(choice)

@@ -45,7 +45,6 @@ class EventLog:
             self.recoveries[-1].end = self.tick
 
     def begin_recovery(self, recovery: str) -> None:
-        """Note that a recovery was called for."""
         self.recoveries.append(RecoverySpan(recovery, self.tick, self.tick))
 
     def labels(self, time_ns: Callable[[int], int], success: bool, safe: bool) -> Iterator[Label]:

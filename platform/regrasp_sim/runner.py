@@ -10,21 +10,14 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp_sim.bus import Bus, write_mcap
-from regrasp_sim.policy import (
-    DECISION_S,
-    GIVE_UP,
-    MOST_RECOVERIES,
-    RETRY,
-    Decision,
-    Policy,
-    ReferencePolicy,
-    Supervisor,
-)
+from regrasp_sim.policy import DECISION_S, GIVE_UP, RETRY, Decision, Policy, ReferencePolicy
 from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool, Day, ParameterSampler
 from regrasp_sim.world import World
 
+MOST_RECOVERIES = 3
+"""In one attempt. Further ones are ignored."""
 TICKS_PER_SAFETY_CHECK = 25
 
 NOMINAL_PER_CAUSE = 0.5
@@ -85,7 +78,6 @@ class RolloutRunner:
         return True
 
     def result(self) -> Rollout:
-        """The result of the attempt so far."""
         world, events = self.world, self._events
         safety = world.meter.read()
         violations = safety.violations(self._scenario.limits)
@@ -195,3 +187,31 @@ def _first_failing_draw(case: Case) -> int:
             if world.failure:
                 return draw
     raise RuntimeError(f"{case} met no failure in {MOST_DRAWS} draws")
+
+
+class Supervisor:
+    """Runs a reference policy through one attempt."""
+
+    def __init__(self, reference: ReferencePolicy) -> None:
+        self._reference = reference
+        self._noticed: tuple[float, str] | None = None
+        self._last: str | None = None
+
+    def decide(self, world: World) -> Decision | None:
+        """Call this at every tick."""
+        reference = self._reference
+        if self._noticed is None:
+            if world.failure in reference.choices and world.recovering is None:
+                self._noticed = world.time_s, str(world.failure)
+            return None
+        onset_s, cause = self._noticed
+        if world.time_s - onset_s < reference.reaction_s:
+            return None
+        self._noticed = None
+        choice = reference.choices[cause]
+        if self._last is None:
+            choice = reference.first or choice
+        elif choice == self._last and not reference.repeats:
+            return None
+        self._last = choice
+        return Decision(choice)

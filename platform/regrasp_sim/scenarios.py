@@ -32,7 +32,6 @@ class Scenario:
 
     @property
     def causes(self) -> tuple[str, ...]:
-        """The causes of failure."""
         return tuple(self.remedies)
 
     @property
@@ -41,15 +40,9 @@ class Scenario:
         return tuple(dict.fromkeys(self.remedies.values()))
 
 
-def check_scenario(name: str) -> None:
-    """Refuse a name that is not in the table."""
+def load_scenario(name: str) -> Scenario:
     if name not in SCENARIOS:
         choices = list_choices(name, SCENARIOS)
         raise UsageError(f'There is no scenario "{name}". Choose from: {choices}.')
-
-
-def load_scenario(name: str) -> Scenario:
-    """The scenario of that name."""
-    check_scenario(name)
     scenario: Scenario = import_module(f"regrasp_sim.{name}.scenario").SCENARIO
     return scenario

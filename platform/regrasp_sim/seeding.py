@@ -77,11 +77,8 @@ class Drives:
     @classmethod
     def draw(cls, sampler: ParameterSampler) -> "Drives":
         """Those of a robot of any age."""
-        return cls(
-            stiffness=sampler.draw("stiffness", 0.85, 1.15),
-            backlash=sampler.draw("backlash", 0.3, 1.7),
-            wear=sampler.draw("wear", 0.3, 1.7),
-        )
+        stiffness = sampler.draw("stiffness", 0.85, 1.15)
+        return cls(stiffness, sampler.draw("backlash", 0.3, 1.7), sampler.draw("wear", 0.3, 1.7))
 
     def after_play(self, driven: float, wanted: float, usual_play: float) -> float:
         """Where a gear's driven side ends up: it stays until the play is taken up."""
@@ -107,21 +104,15 @@ class Day:
         if case.pool is CasePool.EVALUATION:
             number = DAYS + case.index % EVALUATION_DAYS
         sampler = ParameterSampler(np.random.default_rng(number), case.pool)
-        return cls(
-            number=number,
-            noise=sampler.draw("noise", 0.7, 1.4),
-            latency_s=sampler.draw("latency_s", 0.001, 0.004),
-            light=sampler.draw("light", 0.75, 1.1),
-        )
+        noise, latency_s = sampler.draw("noise", 0.7, 1.4), sampler.draw("latency_s", 0.001, 0.004)
+        return cls(number, noise, latency_s, sampler.draw("light", 0.75, 1.1))
 
     @property
     def tags(self) -> dict[str, float]:
-        """What was drawn for the day."""
         return {"noise": self.noise, "latency_s": self.latency_s, "light": self.light}
 
     @property
     def morning(self) -> datetime:
-        """When work begins."""
         return FIRST_MORNING + timedelta(days=self.number)
 
     def start_ns(self, case: Case) -> int:

@@ -57,7 +57,6 @@ def joints(
 
 
 def joint_commands(names: Sequence[str], read: Reading) -> SimulatedSensor:
-    """What the controller asks of the joints."""
     message = partial(messages.joint_command, names=names)
     return SimulatedSensor("/joint_commands", 50, read, message)
 

@@ -18,7 +18,7 @@ from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp_sim.policy import RETRY, demonstrator
 from regrasp_sim.rollouts import Rollout
-from regrasp_sim.scenarios import check_scenario, load_scenario
+from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool
 
 MOST_EPISODES = 10_000
@@ -75,7 +75,7 @@ def record(case: Case) -> Rollout:
 
 
 def check_request(scenario: str, episodes: int, seed: int) -> None:
-    check_scenario(scenario)
+    load_scenario(scenario)
     if not 1 <= episodes <= MOST_EPISODES:
         raise UsageError(
             f"Cannot simulate {episodes} episodes. Ask for 1 to {MOST_EPISODES:,}; "

@@ -171,12 +171,7 @@ class SafetyMeter:
         self._person_m = self._clear_s = math.inf
 
     def note(
-        self,
-        force_n: float,
-        speed_m_s: float,
-        tilt: float,
-        colliding: bool = False,
-        person_m: float = math.inf,
+        self, force_n: float, speed_m_s: float, tilt: float, colliding: bool, person_m: float
     ) -> None:
         """Take a tick's figures. The tilt is in radians, and an absent person infinitely far."""
         self._force_n = max(self._force_n, force_n)
@@ -188,11 +183,6 @@ class SafetyMeter:
         self._clear_s = 0.0 if colliding else self._clear_s + self._tick_s
 
     def read(self) -> Safety:
-        """The figures so far."""
-        return Safety(
-            force_n=float(self._force_n),
-            speed_m_s=float(self._speed_m_s),
-            tilt_deg=math.degrees(self._tilt),
-            collisions=self._collisions,
-            person_distance_m=None if math.isinf(self._person_m) else max(self._person_m, 0.0),
-        )
+        person_m = None if math.isinf(self._person_m) else max(self._person_m, 0.0)
+        force_n, speed_m_s = float(self._force_n), float(self._speed_m_s)
+        return Safety(force_n, speed_m_s, math.degrees(self._tilt), self._collisions, person_m)

@@ -77,11 +77,8 @@ def _annotated(rows: Rows, links: list[str]) -> Iterator[tuple[str, list[float],
         if "name" in row:
             sides = [row[side] for side in ("left", "top", "right", "bottom")]
             yield row["name"], sides, {"track_id": row["track"]}
-    seen = {
-        row["link"]: [row["column"] + 0.5, row["row"] + 0.5, row["visibility"]]
-        for row in rows
-        if row.get("visibility", OUTSIDE) != OUTSIDE
-    }
+    inside = (row for row in rows if row.get("visibility", OUTSIDE) != OUTSIDE)
+    seen = {at["link"]: [at["column"] + 0.5, at["row"] + 0.5, at["visibility"]] for at in inside}
     if seen:
         pixels = np.array([*seen.values()])[:, :2]
         points = [value for link in links for value in seen.get(link, (0, 0, OUTSIDE))]

@@ -67,11 +67,8 @@ def _shifted_loads(evidence: Evidence) -> Iterator[FailureSign]:
     if not (until_ns := evidence.stands_until_ns):
         return
     time_ns = evidence.feet[0].time_ns
-    wrenches = [
-        resample(foot.time_ns, foot.wrench, time_ns)
-        for foot in evidence.feet
-        if foot.wrench is not None
-    ]
+    sensed = ((foot.time_ns, foot.wrench) for foot in evidence.feet if foot.wrench is not None)
+    wrenches = [resample(own_ns, wrench, time_ns) for own_ns, wrench in sensed]
     if wrenches:
         total = smooth(time_ns, np.sum(wrenches, axis=0), SMOOTHING_S)
         pressure = total[:, 3:5] / np.abs(total[:, 2:3]).clip(min=1)

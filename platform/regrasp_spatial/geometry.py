@@ -55,7 +55,6 @@ class OrientedBox:
         return np.asarray((np.abs(local) <= self.size / 2 + margin).all(axis=-1))
 
     def columns(self) -> dict[str, float]:
-        """As the columns of a row."""
         values = [*self.centre, *Rotation.from_matrix(self.pose[:3, :3]).as_quat(), *self.size]
         return dict(zip(POSE_COLUMNS + SIZE_COLUMNS, map(float, values), strict=True))
 

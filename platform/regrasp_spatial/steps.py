@@ -58,7 +58,7 @@ def _useful(task: DatasetTask[Profile]) -> dict[str, bool]:
 
 def _label(task: LogTask[Profile]) -> None:
     from regrasp_spatial.labelling import label_space
-    from regrasp_spatial.meshes import Mesh
+    from regrasp_spatial.objects import Mesh
     from regrasp_spatial.scene import Scene
 
     profile, files = with_rate(task.settings, task.get(GRID)), task.get(GEOMETRY)

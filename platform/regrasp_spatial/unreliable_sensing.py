@@ -6,11 +6,11 @@ import numpy as np
 
 from regrasp.align.poses import TfPoses
 from regrasp.core.arrays import Float64Array
-from regrasp.core.records import Label
+from regrasp.core.records import Frames, Label
 from regrasp.core.roles import Role
 from regrasp.core.series import runs, spans_of
 from regrasp_spatial.geometry import into_frame
-from regrasp_spatial.views import DepthView, Frames, PlacedSensor, nearest_rows
+from regrasp_spatial.views import DepthView, PlacedSensor, nearest_rows
 
 WHITE, WHITE_SHARE = 0.97, 0.25
 APART_M, APART_SHARE = 0.25, 0.1

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from regrasp.check.dataset import CheckedDataset
+from regrasp.check.expectations import user_table
 from regrasp.check.extension import CHECKS, SUITE_TABLES, SUITES
-from regrasp.check.profile_rules import user_table
 from regrasp.check.verdict import judge
 from regrasp.core.errors import ProfileError, RegraspError, UsageError
 from regrasp.core.records import Finding, Label

@@ -5,8 +5,7 @@ import pytest
 import regrasp
 from regrasp.core.errors import RegraspError, UnreadableLogError
 from regrasp.ingest.draft import draft_for
-from regrasp.profile.load import parse_profile
-from regrasp.profile.names import check_profile
+from regrasp.profile.load import check_profile, parse_profile
 from tests.ingest.bags import writing as bags
 
 ROWS = range(40)

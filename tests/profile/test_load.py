@@ -1,8 +1,7 @@
 import pytest
 
 from regrasp.core.errors import ProfileError
-from regrasp.profile.load import load_profile, parse_profile, set_key
-from regrasp.profile.names import check_profile
+from regrasp.profile.load import check_profile, load_profile, parse_profile, set_key
 from regrasp.profile.schema import Profile
 
 CLEAN = '[align]\nrate_hz = 20\n\n[streams."/ft"]\nrole = "foot_contact"\nexclude = ["seq"]\n'

@@ -9,8 +9,7 @@ from regrasp.core.errors import LabelsError
 from regrasp.core.records import Episode, Label
 from regrasp.profile.schema import Profile
 from regrasp.review import store
-from regrasp.review.names import names_of
-from regrasp.review.placement import EpisodeIndex
+from regrasp.review.placement import EpisodeIndex, names_of
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.verdicts import Review, span_of
 from regrasp.storage.home import Home

@@ -5,7 +5,7 @@ The order matters: an episode's first error is the reason that is given for its 
 
 from functools import partial
 
-from regrasp.check import profile_rules, release_rules
+from regrasp.check import expectations
 from regrasp.check.across_logs import channels, drift, duplicates, presence, spellings
 from regrasp.check.extension import Check, ProfileRules, ReleaseRules, Suite
 from regrasp.check.per_log.calibration import find_calibration_faults
@@ -46,43 +46,19 @@ BUILTIN_CHECKS = (
     _across("misspelt_labels", spellings.find_spellings, ("label_conflict",)),
 )
 
+
+def _suite(name: str, rules: ProfileRules | ReleaseRules) -> Suite:
+    """A suite is described by the docstring of the function that generates its rules."""
+    return Suite(name, str(rules.generate.__doc__), rules)
+
+
 BUILTIN_SUITES = (
-    Suite(
-        "defects",
-        "No check found an error in an episode's sensors, clocks or labels.",
-        ReleaseRules(release_rules.defect_rules),
-    ),
-    Suite(
-        "schema",
-        "Every episode holds the streams that the profile requires.",
-        ProfileRules(profile_rules.schema_rules),
-    ),
-    Suite(
-        "ranges",
-        "Channels stay within the ranges that the profile declares.",
-        ProfileRules(profile_rules.range_rules),
-    ),
-    Suite(
-        "rates",
-        "Streams reach the rates that the profile declares.",
-        ProfileRules(profile_rules.rate_rules),
-    ),
-    Suite(
-        "vocabulary",
-        "Labels use only the words that the profile allows.",
-        ProfileRules(profile_rules.vocabulary_rules),
-    ),
-    Suite(
-        "custom", "The profile's own expectations hold.", ProfileRules(profile_rules.custom_rules)
-    ),
-    Suite(
-        "leakage",
-        "No group, recording, moment of one robot or ungrouped day is in two splits.",
-        ReleaseRules(release_rules.leakage_rules),
-    ),
-    Suite(
-        "retention",
-        "Enough of the episodes pass the other checks.",
-        ReleaseRules(release_rules.retention_rules),
-    ),
+    _suite("defects", ReleaseRules(expectations.defect_rules)),
+    _suite("schema", ProfileRules(expectations.schema_rules)),
+    _suite("ranges", ProfileRules(expectations.range_rules)),
+    _suite("rates", ProfileRules(expectations.rate_rules)),
+    _suite("vocabulary", ProfileRules(expectations.vocabulary_rules)),
+    _suite("custom", ProfileRules(expectations.custom_rules)),
+    _suite("leakage", ReleaseRules(expectations.leakage_rules)),
+    _suite("retention", ReleaseRules(expectations.retention_rules)),
 )

@@ -15,6 +15,8 @@ from regrasp.core.schemas import Curated
 from regrasp.profile.schema import Profile
 from regrasp.storage.rows import as_records
 
+FEWEST_FOR_A_RATE = 10
+"""The `rate_hz` of fewer messages is not judged."""
 Located = tuple[str | None, Finding]
 """A finding with the id of its log, or with None if it is about the whole dataset."""
 
@@ -49,7 +51,6 @@ class CheckedDataset:
 
     @cached_property
     def episodes_of_log(self) -> dict[str, list[Episode]]:
-        """Each log's episodes in order."""
         return group_by(self.episodes.values(), attrgetter("log_id"))
 
     @cached_property

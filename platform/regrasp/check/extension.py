@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from great_expectations import ExpectationSuite
 
     from regrasp.check.dataset import CheckedDataset
-    from regrasp.check.release_rules import Quarantine
+    from regrasp.check.expectations import Quarantine
     from regrasp.check.suites import SuiteRule
 
 SUITE_TABLES = ("episodes", "streams", "channels", "labels")

@@ -31,18 +31,14 @@ def find_leaks(
     `robot` label, where the logs come from several profiles.
     """
     attempts = [
-        EpisodeSpan.of(episode.log_id, *episode.span_ns, labels[episode.episode_id])
-        for episode in episodes
+        EpisodeSpan.of(own.log_id, *own.span_ns, labels[own.episode_id]) for own in episodes
     ]
     parts = defaultdict(list)
     for episode, attempt in zip(episodes, attempts, strict=True):
         robot = None if attempt.robot else (robots or {}).get(episode.log_id)
         parts[robot].append((episode, attempt))
-    leaks = chain(
-        _same_recording(episodes, twins),
-        *(_same_time(part) for part in parts.values()),
-        _same_day(episodes, attempts, by),
-    )
+    at_one_time = chain.from_iterable(map(_same_time, parts.values()))
+    leaks = chain(_same_recording(episodes, twins), at_one_time, _same_day(episodes, attempts, by))
     reasons: dict[str, str] = {}
     for episode, reason in leaks:
         reasons.setdefault(episode.episode_id, reason)
@@ -89,9 +85,8 @@ def _same_time(pairs: Sequence[tuple[Episode, EpisodeSpan]]) -> Iterator[Leak]:
             if episode.log_id == other.log_id or not _is_more_held_out(episode, other):
                 continue
             own, others = spans[episode.episode_id], spans[other.episode_id]
-            if own.robot == others.robot and (
-                own.robot or not (own.is_placed and others.is_placed)
-            ):
+            are_placed_apart = not own.robot and own.is_placed and others.is_placed
+            if own.robot == others.robot and not are_placed_apart:
                 reason = f"{other.log} was recorded at the same time, and is in {other.split}"
                 advice = "Give the two one `group` label, or two `robot` labels."
                 yield episode, f"{reason}, {TOO_HIGH} {advice}"
@@ -112,11 +107,9 @@ def _same_day(
         episode, attempt = episodes[place], attempts[place]
         around = [episodes[index] for index in neighbours.get(place, ()) if index is not None]
         if other := next((near for near in around if near.split != episode.split), None):
-            yield (
-                episode,
-                f"It has no `group` label, and was recorded next to {other.log}, which is in "
-                f"{other.split}. It is left out until it has one, or `by` is set under [split].",
-            )
+            reason = f"It has no `group` label, and was recorded next to {other.log}, which is in"
+            advice = "It is left out until it has one, or `by` is set under [split]."
+            yield episode, f"{reason} {other.split}. {advice}"
         elif chosen == "day" and attempt.day and not around:
             unplaced[attempt.day].append(episode)
     for day, of_day in unplaced.items():

@@ -1,6 +1,6 @@
-"""One log as the checks see it: NumPy arrays of values, with their receive times."""
+"""One log as the checks see it: NumPy arrays with their receive times, and the robot's motion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,8 +12,17 @@ from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.core.records import STAMP, Episode, Label, Log
 from regrasp.core.roles import MEASURED, MEDIA_ROLES, Quantity, Role, quantity_of
 from regrasp.core.spelling import fits_name
+from regrasp.core.units import NS_PER_S
 from regrasp.profile.logs import StreamSettings
 from regrasp.profile.schema import Profile
+
+MOST_CHANNELS_READ = 64
+SIGNAL_STEPS = 12
+"""The range of pure noise is about seven times its median step."""
+MOVING_SHARE = 0.1
+FAST_SHARE = 0.3
+STANDSTILL = 1e-9
+STOP_SLACK_NS = NS_PER_S // 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +71,6 @@ class Stream:
 
     @property
     def span_ns(self) -> tuple[int, int]:
-        """The first and last receive time."""
         return int(self.time_ns[0]), int(self.time_ns[-1])
 
     @cached_property
@@ -91,14 +99,10 @@ class CheckedLog:
     @cached_property
     def streams(self) -> list[Stream]:
         """The streams that hold messages and are not ignored, by name."""
-        return [
-            self._stream(name)
-            for name, table in sorted(self.log.streams.items())
-            if len(table) and self.log.roles[name] is not Role.IGNORE
-        ]
+        held = sorted(name for name, table in self.log.streams.items() if len(table))
+        return [self._stream(name) for name in held if self.log.roles[name] is not Role.IGNORE]
 
     def with_role(self, *roles: Role) -> Iterator[Stream]:
-        """The streams that play one of the roles."""
         return (stream for stream in self.streams if stream.role in roles)
 
     def _stream(self, name: str) -> Stream:
@@ -132,3 +136,69 @@ def rows_between(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
 def matches(name: str, patterns: Sequence[str]) -> bool:
     """Whether a name fits any pattern. Only `*` is special, as names hold brackets."""
     return any(fnmatchcase(name, pattern.replace("[", "[[]")) for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class MotionEvidence:
+    """What the positions and speeds of a log say about the robot's motion."""
+
+    streams: Iterable[Stream]
+
+    def moves(self, start_ns: int, end_ns: int) -> bool:
+        """Whether any position or speed covers a notable share of its range within a span."""
+        for channel, extent in self._moving_channels:
+            values = channel.between(start_ns, end_ns)
+            if not len(values):
+                continue
+            is_speed = channel.quantity is Quantity.VELOCITY
+            shown = np.median(np.abs(values)) if is_speed else np.ptp(values)
+            if shown > MOVING_SHARE * extent:
+                return True
+        return False
+
+    def is_fast(self, time_ns: Int64Array) -> BoolArray:
+        """For each time, whether any part moved fast, for its top speed, since the time before."""
+        fast = np.zeros(len(time_ns), bool)
+        for channel, _ in self._moving_channels:
+            values = channel.values[channel.time_ns.searchsorted(time_ns, "right").clip(1) - 1]
+            is_speed = channel.quantity is Quantity.VELOCITY
+            pace = np.abs(values if is_speed else np.diff(values, prepend=values[0]))
+            fast |= pace > FAST_SHARE * np.nanmax(pace, initial=0)
+        return fast
+
+    def stops_for(self, start_ns: int, end_ns: int) -> bool:
+        """Whether the speeds are exactly zero for just this span, as when the brakes hold."""
+        moving = self._moving_channels
+        speeds = [channel for channel, _ in moving if channel.quantity is Quantity.VELOCITY]
+
+        def is_still(*span: int) -> bool:
+            return all((abs(speed.between(*span)) < STANDSTILL).all() for speed in speeds)
+
+        inside = is_still(start_ns + STOP_SLACK_NS, end_ns - STOP_SLACK_NS)
+        return inside and not is_still(start_ns - STOP_SLACK_NS, end_ns + STOP_SLACK_NS)
+
+    @cached_property
+    def _moving_channels(self) -> list[tuple[Channel, float]]:
+        """The channels that show more than noise, each with its range or its top speed."""
+        moving = []
+        for stream in self.streams:
+            for channel in list(stream.channels.values())[:MOST_CHANNELS_READ]:
+                if channel.quantity not in (Quantity.POSITION, Quantity.VELOCITY):
+                    continue
+                values = channel.values[np.isfinite(channel.values)]
+                if len(values) < SIGNAL_STEPS:
+                    continue
+                if np.ptp(values) > SIGNAL_STEPS * np.median(np.abs(np.diff(values))):
+                    is_speed = channel.quantity is Quantity.VELOCITY
+                    extent = np.abs(values).max() if is_speed else np.ptp(values)
+                    moving.append((channel, float(extent)))
+        return moving
+
+
+def speed_of(stream: Stream, position: Channel) -> Channel | None:
+    """The channel that reports the speed of a position at the same times, if there is one."""
+    for word, twin in ("position", "velocity"), ("qpos", "qvel"), ("pos", "vel"), ("_q", "_qd"):
+        speed = stream.channels.get(position.name.replace(word, twin, 1))
+        if speed and speed is not position and speed.time_ns is position.time_ns:
+            return speed
+    return None

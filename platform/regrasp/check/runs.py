@@ -1,16 +1,13 @@
 """Runs of samples: bursts of flagged ones, plateaus of one value, and the noise around them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from regrasp.check.log import Channel
 from regrasp.core.arrays import ROUNDING, BoolArray, Float64Array, Int64Array
-
-Item = TypeVar("Item")
 
 FEWEST_STEPS_FOR_NOISE = 6
 NOISY_REVERSAL_SHARE = 0.4
@@ -36,26 +33,12 @@ def bursts_of(flags: BoolArray, time_ns: Int64Array, within_ns: int) -> list[tup
     return [(int(burst[0]), int(burst[-1]), len(burst)) for burst in bursts]
 
 
-def overlapping(items: Iterable[Item], span: Callable[[Item], tuple[int, int]]) -> list[list[Item]]:
-    """The items in order of their start, in groups whose spans are chained by overlaps."""
-    groups: list[list[Item]] = []
-    reach = 0
-    for item in sorted(items, key=span):
-        start, end = span(item)
-        if not groups or start > reach:
-            groups.append([])
-            reach = end
-        groups[-1].append(item)
-        reach = max(reach, end)
-    return groups
-
-
-def reversal_share(steps: Float64Array) -> float:
-    """The share of steps that go the other way than the step before."""
+def zigzags(steps: Float64Array) -> bool:
+    """Whether steps reverse the direction of the step before as often as noise does."""
     signs = np.sign(steps[steps != 0])
     if len(signs) < FEWEST_STEPS_FOR_NOISE:
-        return 0.0
-    return float(np.count_nonzero(signs[1:] != signs[:-1]) / (len(signs) - 1))
+        return False
+    return bool(np.mean(signs[1:] != signs[:-1]) >= NOISY_REVERSAL_SHARE)
 
 
 def is_noisy(values: Float64Array) -> bool:
@@ -65,30 +48,19 @@ def is_noisy(values: Float64Array) -> bool:
     bends = np.diff(steps)
     beyond_rounding = np.abs(bends) > ROUNDING * np.abs(values[:1])
     mostly_bends = 2 * np.count_nonzero(beyond_rounding) > len(bends)
-    return bool(mostly_bends) and reversal_share(bends) >= NOISY_REVERSAL_SHARE
+    return bool(mostly_bends) and zigzags(bends)
 
 
-@dataclass(frozen=True)
 class DistinctReadings:
     """A channel without its repeats. Slow sensors that are published fast repeat every reading."""
 
-    channel: Channel
-
-    @cached_property
-    def starts(self) -> Int64Array:
+    def __init__(self, channel: Channel) -> None:
+        self.channel, values = channel, channel.values
+        self.starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
         """The row at which each reading first appears."""
-        values = self.channel.values
-        return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
-
-    @cached_property
-    def lengths(self) -> Int64Array:
+        self.lengths: Int64Array = np.diff(self.starts, append=len(values))
         """For how many rows each reading is repeated."""
-        return np.diff(self.starts, append=len(self.channel.values))
-
-    @cached_property
-    def values(self) -> Float64Array:
-        """The value of each reading."""
-        return self.channel.values[self.starts]
+        self.values: Float64Array = values[self.starts]
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
@@ -119,7 +91,7 @@ class DistinctReadings:
     def plateaus(self, chosen: BoolArray) -> Iterator["Plateau"]:
         """The chosen readings, of those that are finite."""
         for index in np.flatnonzero(chosen & np.isfinite(self.values)):
-            yield Plateau(self, int(index))
+            yield Plateau(self, int(index), float(self.values[index]), int(self.lengths[index]))
 
     @cached_property
     def _by_value_and_length(self) -> tuple[Float64Array, Int64Array]:
@@ -137,16 +109,9 @@ class Plateau:
 
     readings: DistinctReadings
     index: int
-
-    @property
-    def value(self) -> float:
-        """The value that is repeated."""
-        return float(self.readings.values[self.index])
-
-    @property
-    def length(self) -> int:
-        """The number of rows."""
-        return int(self.readings.lengths[self.index])
+    value: float
+    length: int
+    """In rows."""
 
     @property
     def span_ns(self) -> tuple[int, int]:

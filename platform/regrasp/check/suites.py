@@ -9,10 +9,10 @@ import pyarrow as pa
 from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.core.records import Finding
 
-BETWEEN = "expect_column_values_to_be_between"
 MOST_FAILURES_SHOWN = 20
 
 Row = Mapping[str, Any]
+Outcomes = Sequence["ExpectationOutcome"]
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class SuiteRule:
 
     description: str
     table: pa.Table
-    type: str
     arguments: Mapping[str, Any]
     explain: Callable[[Row], str]
     kind: str | None = None
     blocking: bool = False
+    type: str = "expect_column_values_to_be_between"
     origin: str | None = None
     """Where the user wrote it, for error messages. None if it is one of regrasp's own."""
     expectation: Any = None
@@ -57,9 +57,7 @@ class SuiteResult:
     failures: tuple[str, ...]
 
 
-def findings_of(
-    outcomes: Sequence[ExpectationOutcome], dataset: CheckedDataset
-) -> Iterator[Located]:
+def findings_of(outcomes: Outcomes, dataset: CheckedDataset) -> Iterator[Located]:
     """A finding for each row that failed a rule, or for the rule if it judges a whole table."""
     for outcome in outcomes:
         rule = outcome.rule
@@ -79,9 +77,7 @@ def findings_of(
                 yield None, finding
 
 
-def summarise(
-    name: str, outcomes: Sequence[ExpectationOutcome], dataset: CheckedDataset
-) -> SuiteResult:
+def summarise(name: str, outcomes: Outcomes, dataset: CheckedDataset) -> SuiteResult:
     """A suite's result, with a sentence for each of its first failures."""
 
     def log_of(row: Row) -> str:

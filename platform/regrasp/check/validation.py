@@ -17,19 +17,14 @@ from great_expectations.data_context.types.base import (
     ProgressBarsConfig,
 )
 from great_expectations.exceptions import GreatExpectationsError
-from great_expectations.expectations.registry import (
-    get_expectation_impl,
-    list_registered_expectation_implementations,
-)
-from great_expectations.render.renderer.content_block import (
-    ValidationResultsTableContentBlockRenderer,
-)
+from great_expectations.expectations import registry
+from great_expectations.render.renderer import content_block
 from great_expectations.render.view import DefaultJinjaComponentView
 
 from regrasp.check.dataset import CheckedDataset
+from regrasp.check.expectations import user_rule, user_table
 from regrasp.check.extension import SUITES, Suite
-from regrasp.check.profile_rules import user_rule, user_table
-from regrasp.check.suites import ExpectationOutcome, SuiteResult, SuiteRule
+from regrasp.check.suites import ExpectationOutcome, Outcomes, SuiteResult, SuiteRule
 from regrasp.core.errors import ProfileError, UsageError, list_choices
 from regrasp.engine.extensions import naming_errors
 
@@ -82,10 +77,8 @@ class Validator:
         except GreatExpectationsError as error:
             raise _cannot_be_checked(rules[0], str(error)) from error
         results = {result.expectation_config.id: result for result in validated.results}
-        return [
-            _outcome(rule, results[expectation.id])
-            for rule, expectation in zip(rules, suite.expectations, strict=True)
-        ]
+        in_order = (results[expectation.id] for expectation in suite.expectations)
+        return list(map(_outcome, rules, in_order))
 
 
 def team_rules(suite: Suite, dataset: CheckedDataset) -> Iterator[SuiteRule]:
@@ -108,19 +101,17 @@ def team_rules(suite: Suite, dataset: CheckedDataset) -> Iterator[SuiteRule]:
 def _expectation(rule: SuiteRule) -> Any:
     if rule.expectation is not None:
         return rule.expectation.copy(update={"id": None})  # It may belong to a stored suite.
-    known = list_registered_expectation_implementations()
+    known = registry.list_registered_expectation_implementations()
     if rule.type not in known:
         choices = list_choices(rule.type, known)
-        raise ProfileError(
-            f'{rule.origin}: Great Expectations has no "{rule.type}". It has: {choices}.'
-        )
+        cause = f'Great Expectations has no "{rule.type}". It has: {choices}.'
+        raise ProfileError(f"{rule.origin}: {cause}")
     try:
-        return get_expectation_impl(rule.type)(**rule.arguments)
+        return registry.get_expectation_impl(rule.type)(**rule.arguments)
     except ValueError as error:
         cause = " ".join(str(error).split())
-        raise ProfileError(
-            f"{rule.origin}: {rule.description}: {cause}. Correct its arguments."
-        ) from error
+        advice = "Correct its arguments."
+        raise ProfileError(f"{rule.origin}: {rule.description}: {cause}. {advice}") from error
 
 
 def _outcome(rule: SuiteRule, result: Any) -> ExpectationOutcome:
@@ -141,9 +132,7 @@ def _cannot_be_checked(rule: SuiteRule, cause: str) -> ProfileError:
 
 
 def write_data_docs(
-    folder: Path,
-    suites: Sequence[SuiteResult],
-    outcomes: Mapping[str, Sequence[ExpectationOutcome]],
+    folder: Path, suites: Sequence[SuiteResult], outcomes: Mapping[str, Outcomes]
 ) -> Path:
     """Write the Data Docs into a folder as one page that works offline, and return its path.
 
@@ -164,14 +153,12 @@ def write_data_docs(
 def _draw(outcome: ExpectationOutcome, view: Any) -> tuple[str, str]:
     """The rule's description, and its result as a table in HTML."""
     found = {key: value for key, value in outcome.result.result.items() if key not in UNABRIDGED}
-    result = ExpectationValidationResult(
-        success=outcome.passed,
-        expectation_config=outcome.result.expectation_config,
-        result=_escaped(found),
-    )
-    table = ValidationResultsTableContentBlockRenderer.render([result]).to_json_dict()
+    config = outcome.result.expectation_config
+    result = ExpectationValidationResult(outcome.passed, config, _escaped(found))
+    table = content_block.ValidationResultsTableContentBlockRenderer.render([result])
     loops = {"section_loop": {"index": 1}, "content_block_loop": {"index": 1}}
-    return outcome.rule.description, str(view.render({"content_block": table, **loops}))
+    drawn = view.render({"content_block": table.to_json_dict(), **loops})
+    return outcome.rule.description, str(drawn)
 
 
 def _escaped(value: Any) -> Any:

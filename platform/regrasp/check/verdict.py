@@ -10,9 +10,9 @@ import pyarrow as pa
 from regrasp.check.across_logs.drift import BiasCorrection, estimate_biases
 from regrasp.check.coverage import Coverage, measure_coverage
 from regrasp.check.dataset import CheckedDataset, Located
+from regrasp.check.expectations import Quarantine
 from regrasp.check.extension import SUITES, ProfileRules, ReleaseRules
 from regrasp.check.findings import refuse_unknown_kinds, run_checks, with_severities
-from regrasp.check.release_rules import Quarantine
 from regrasp.check.suites import SuiteResult, SuiteRule, findings_of, summarise
 from regrasp.core.records import Finding
 from regrasp.core.schemas import FINDINGS, Curated

@@ -17,6 +17,8 @@ STAMP = "stamp_ns"
 Severity = Literal["info", "warning", "error"]
 LabelSource = Literal["rule", "model", "import", "review"]
 Split = Literal["train", "validation", "test"]
+Frames = Callable[[str], Iterator["Frame"]]
+"""Reads the frames of a media stream, by its name."""
 Record = TypeVar("Record")
 Key = TypeVar("Key")
 
@@ -53,9 +55,7 @@ class Log:
     types: Mapping[str, str]
     roles: Mapping[str, Role]
     warnings: tuple[Finding, ...] = ()
-    frames: Callable[[str], Iterator["Frame"]] | None = field(
-        default=None, compare=False, repr=False
-    )
+    frames: Frames | None = field(default=None, compare=False, repr=False)
     """Reads a media stream's raw content, if the log came straight from its file."""
 
     def times(self, stream: str, column: str = LOG_TIME) -> Int64Array:
@@ -65,21 +65,14 @@ class Log:
 
     def channels(self, stream: str) -> list[str]:
         """The names of a stream's numeric and boolean columns, times aside."""
-        return [
-            column.name
-            for column in self.streams[stream].schema
-            if column.name not in (LOG_TIME, STAMP) and not pa.types.is_string(column.type)
-        ]
+        numbers = (one for one in self.streams[stream].schema if not pa.types.is_string(one.type))
+        return [column.name for column in numbers if column.name not in (LOG_TIME, STAMP)]
 
     def with_streams(self, streams: Mapping[str, pa.Table], warnings: Iterable[Finding]) -> "Log":
         """With other tables for some of its streams, and without the rest."""
-        return replace(
-            self,
-            streams=streams,
-            types={stream: kind for stream, kind in self.types.items() if stream in streams},
-            roles={stream: role for stream, role in self.roles.items() if stream in streams},
-            warnings=tuple(warnings),
-        )
+        types = {stream: kind for stream, kind in self.types.items() if stream in streams}
+        roles = {stream: role for stream, role in self.roles.items() if stream in streams}
+        return replace(self, streams=streams, types=types, roles=roles, warnings=tuple(warnings))
 
     @property
     def span_ns(self) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 from functools import lru_cache
+from itertools import product
 
 
 class Role(StrEnum):
@@ -146,12 +147,8 @@ def quantity_of(stream: str, stream_role: Role, channel: str) -> Quantity:
     field = channel.partition(".")[0]
     is_joint_field = stream_role is Role.JOINTS and field in ("position", "velocity", "effort")
     names = field if is_joint_field else channel, stream.rpartition("/")[2]
-    named = (
-        quantity
-        for name in names
-        for quantity, words in BY_WORD.items()
-        if words_of(name) & set(words.split())
-    )
+    said = product(map(words_of, names), BY_WORD.items())
+    named = (quantity for words, (quantity, signs) in said if words & set(signs.split()))
     quantity = next(named, DEFAULT_OF_ROLE.get(role, Quantity.UNKNOWN))
     if role is Role.IMU and quantity is Quantity.VELOCITY:
         return Quantity.INERTIAL

@@ -5,59 +5,23 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+
+def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, pa.string()) for name in names]
+
+
 LOG_ID = ("log_id", pa.string())
 SPAN = [("start_ns", pa.int64()), ("end_ns", pa.int64())]
 
-LOGS = pa.schema([LOG_ID, ("log", pa.string()), ("format", pa.string()), *SPAN])
-
-STREAMS = pa.schema(
-    [
-        LOG_ID,
-        ("stream", pa.string()),
-        ("type", pa.string()),
-        ("role", pa.string()),
-        ("count", pa.int64()),
-        *SPAN,
-        ("channels", pa.list_(pa.string())),
-    ]
-)
-
-EPISODES = pa.schema(
-    [
-        ("episode_id", pa.string()),
-        LOG_ID,
-        ("log", pa.string()),
-        *SPAN,
-        ("group", pa.string()),
-        ("split", pa.string()),
-    ]
-)
-
-LABELS = pa.schema(
-    [
-        ("episode_id", pa.string()),
-        LOG_ID,
-        ("log", pa.string()),
-        *SPAN,
-        ("kind", pa.string()),
-        ("value", pa.string()),
-        ("source", pa.string()),
-        ("version", pa.string()),
-        ("confidence", pa.float64()),
-    ]
-)
-
-FINDINGS = pa.schema(
-    [
-        LOG_ID,
-        ("stream", pa.string()),
-        ("kind", pa.string()),
-        ("severity", pa.string()),
-        *SPAN,
-        ("value", pa.float64()),
-        ("message", pa.string()),
-    ]
-)
+LOGS = pa.schema([LOG_ID, *_texts("log", "format"), *SPAN])
+COUNT, CHANNELS = ("count", pa.int64()), ("channels", pa.list_(pa.string()))
+STREAMS = pa.schema([LOG_ID, *_texts("stream", "type", "role"), COUNT, *SPAN, CHANNELS])
+OF_EPISODE = [*_texts("episode_id", "log_id", "log"), *SPAN]
+EPISODES = pa.schema([*OF_EPISODE, *_texts("group", "split")])
+CONFIDENCE = ("confidence", pa.float64())
+LABELS = pa.schema([*OF_EPISODE, *_texts("kind", "value", "source", "version"), CONFIDENCE])
+VALUE, MESSAGE = ("value", pa.float64()), ("message", pa.string())
+FINDINGS = pa.schema([LOG_ID, *_texts("stream", "kind", "severity"), *SPAN, VALUE, MESSAGE])
 
 
 @dataclass(frozen=True)
@@ -79,8 +43,7 @@ class Curated:
 
 MEDIA = pa.schema(
     [
-        ("stream", pa.string()),
-        ("role", pa.string()),
+        *_texts("stream", "role"),
         ("chunk", pa.int64()),
         *SPAN,
         ("time_ns", pa.list_(pa.int64())),
@@ -98,13 +61,9 @@ FIGURES = pa.schema(
         ("channel", pa.string()),  # null in the rows about a whole stream
         ("quantity", pa.string()),
         ("count", pa.int64()),
-        ("rate_hz", pa.float64()),
-        ("min", pa.float64()),
-        ("max", pa.float64()),
-        ("min_ns", pa.int64()),
-        ("max_ns", pa.int64()),
-        ("mean", pa.float64()),
-        ("std", pa.float64()),
+        *((name, pa.float64()) for name in ("rate_hz", "min", "max")),
+        *((name, pa.int64()) for name in ("min_ns", "max_ns")),
+        *((name, pa.float64()) for name in ("mean", "std")),
         ("magnitude", pa.float64()),  # the median of the absolute values
         ("step", pa.float64()),  # the median change from one reading to the next
         ("baseline", pa.float64()),  # the median at the episode's start, before any contact

@@ -1,8 +1,8 @@
 """Channels picked by role and name, and the little signal processing that steps share."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from regrasp.core.units import NS_PER_S
 
 FEWEST_SAMPLES = 12
 Span = tuple[int, int]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,6 @@ def rate_of(time_ns: Int64Array, values: Float64Array, seconds: float) -> Float6
 
 
 def to_ns(seconds: float) -> int:
-    """A duration in nanoseconds."""
     return round(seconds * NS_PER_S)
 
 
@@ -153,3 +153,17 @@ def finite_series(
         return None
     names = tuple(name for name, keep in zip(channels, kept, strict=True) if keep)
     return Series(time_ns[rows], values[rows][:, kept], names, stream)
+
+
+def overlapping(items: Iterable[Item], span: Callable[[Item], Span]) -> list[list[Item]]:
+    """The items in order of their start, in groups whose spans are chained by overlaps."""
+    groups: list[list[Item]] = []
+    reach = 0
+    for item in sorted(items, key=span):
+        start, end = span(item)
+        if not groups or start > reach:
+            groups.append([])
+            reach = end
+        groups[-1].append(item)
+        reach = max(reach, end)
+    return groups

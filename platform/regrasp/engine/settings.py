@@ -9,7 +9,7 @@ from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.spelling import plain_word
 from regrasp.engine.step import BaseStep
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import is_section, respell
+from regrasp.profile.section import is_section, respell
 from regrasp.storage.home import ProfileFolder
 
 

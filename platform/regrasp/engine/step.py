@@ -12,7 +12,7 @@ from regrasp.core.records import Finding
 from regrasp.engine.data import Implied, Page, Records, Source, Summary
 from regrasp.engine.extensions import ExtensionPoint
 from regrasp.profile.schema import Profile
-from regrasp.profile.spelling import is_section
+from regrasp.profile.section import is_section
 from regrasp.storage.receipts import Receipt
 from regrasp.storage.tables import Table
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Int64Array
-from regrasp.core.labels.tolerance import Tolerance, step_of
-from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of
+from regrasp.core.labels.truth import Failure, RecoveryAttempt, Tolerance, Truth, step_of, truth_of
 from regrasp.core.records import Example, LabelSource
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded

@@ -14,7 +14,7 @@ from regrasp.privacy.stand_ins import restored
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
 from regrasp.report.recording import EpisodeContent
-from regrasp.review.names import names_of
+from regrasp.review.placement import names_of
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release, open_release

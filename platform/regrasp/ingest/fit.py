@@ -8,7 +8,7 @@ from regrasp.engine.step import DatasetStep
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.decode import OTHER_COLUMNS
 from regrasp.ingest.survey import choose_rate_hz
-from regrasp.profile.names import check_profile
+from regrasp.profile.load import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import STREAMS

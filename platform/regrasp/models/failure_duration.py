@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Tolerance
 from regrasp.core.units import NS_PER_S
 from regrasp.models.family import TrainingSet
 from regrasp.models.segments import SegmentKind

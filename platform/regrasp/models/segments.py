@@ -9,8 +9,14 @@ import numpy as np
 
 from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.labels.precedence import SURE
-from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.labels.truth import Failure, RecoveryAttempt, Truth, truth_of, verdict_of
+from regrasp.core.labels.truth import (
+    Failure,
+    RecoveryAttempt,
+    Tolerance,
+    Truth,
+    truth_of,
+    verdict_of,
+)
 from regrasp.core.records import Example, Label
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded

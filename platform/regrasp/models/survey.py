@@ -10,8 +10,7 @@ import numpy as np
 
 from regrasp.align.channels import ChannelStatistics
 from regrasp.core.errors import ProfileError, TooLittleDataError, list_choices
-from regrasp.core.labels.tolerance import step_of
-from regrasp.core.labels.truth import Failure, Truth
+from regrasp.core.labels.truth import Failure, Truth, step_of
 from regrasp.core.records import Episode, Example
 from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
 from regrasp.models.recovery import RecoveryTrial, trials_of

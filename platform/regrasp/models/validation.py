@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from regrasp.core.arrays import BoolArray, Float32Array, Int64Array
-from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.labels.truth import Truth
+from regrasp.core.labels.truth import Tolerance, Truth
 from regrasp.core.series import during
 from regrasp.models.segments import FAILED, LabelInterpretation, SegmentKind
 from regrasp.models.sequences import TrainingSequence

@@ -57,6 +57,5 @@ class PrivacySettings(Section):
         return self
 
     def zones_of(self, camera: str) -> list[Corners]:
-        """The fixed zones of one camera."""
         listed = [zones for pattern, zones in self.zones.items() if is_listed(camera, [pattern])]
         return [zone for zones in listed for zone in zones]

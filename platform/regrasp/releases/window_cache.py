@@ -13,8 +13,7 @@ from numpy.lib import format as npy
 from pydantic import BaseModel
 
 from regrasp.core.arrays import Float32Array
-from regrasp.core.labels.tolerance import step_of
-from regrasp.core.labels.truth import Truth, causes_of, truth_of
+from regrasp.core.labels.truth import Truth, causes_of, step_of, truth_of
 from regrasp.core.precision import Levels
 from regrasp.core.records import Example
 from regrasp.core.signals import select

@@ -14,7 +14,7 @@ from regrasp.core.records import LOG_TIME, Episode, Frame, Label, Log
 from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role
 from regrasp.core.units import MM_PER_M
 from regrasp.engine.extensions import ExtensionPoint
-from regrasp.report.lanes import draw_lanes
+from regrasp.report.timeline import draw_lanes
 from regrasp.storage.media import frames_between
 
 if TYPE_CHECKING:

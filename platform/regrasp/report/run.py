@@ -152,9 +152,8 @@ def _count_causes(dataset: CheckedDataset, episodes: Sequence[Episode]) -> Count
 def _streams(dataset: CheckedDataset) -> Iterator[StreamSummary]:
     rates = dataset.stream_figures.group_by("stream").aggregate([("rate_hz", "list")])
     rates_hz = {row["stream"]: list(filter(None, row["rate_hz_list"])) for row in rates.to_pylist()}
-    streams = dataset.curated.streams.group_by("stream", use_threads=False).aggregate(
-        [("role", "first"), ("count", "count"), ("count", "sum")]
-    )
+    totals = [("role", "first"), ("count", "count"), ("count", "sum")]
+    streams = dataset.curated.streams.group_by("stream", use_threads=False).aggregate(totals)
     for row in streams.sort_by("stream").to_pylist():
         name, known = row["stream"], rates_hz.get(row["stream"])
         usual_hz = median(known) if known else None
@@ -207,9 +206,7 @@ def _map_coverage(cells: Sequence[CoverageCell]) -> CoverageMap:
         episodes[row, column] = cell.episodes
         rows[row] += cell.episodes
         columns[column] += cell.episodes
-    return CoverageMap(
-        sorted(row for row, _ in rows.most_common(MOST_CAUSES)),
-        sorted(column for column, _ in columns.most_common(MOST_COLUMNS)),
-        episodes,
-        len(rows) <= MOST_CAUSES and len(columns) <= MOST_COLUMNS,
-    )
+    fullest_rows = sorted(row for row, _ in rows.most_common(MOST_CAUSES))
+    fullest_columns = sorted(column for column, _ in columns.most_common(MOST_COLUMNS))
+    is_whole = len(rows) <= MOST_CAUSES and len(columns) <= MOST_COLUMNS
+    return CoverageMap(fullest_rows, fullest_columns, episodes, is_whole)

@@ -1,22 +1,27 @@
-"""Match reviews, each tied to a log and a time span, to the episodes as they are cut now."""
+"""Match reviews, each tied to a log and a time span, to the episodes as they are cut now.
+
+An episode's name is no such tie: it can mean another once logs are renamed or cut anew.
+"""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
+import pyarrow as pa
+
+from regrasp.core import schemas
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by
 from regrasp.core.units import NS_PER_S
-from regrasp.review.verdicts import (
-    Review,
-    ReviewedSpan,
-    StandingReview,
-    latest_reviews,
-    span_of,
-    verdicts_of,
-)
+from regrasp.releases.garbage import data_files
+from regrasp.review import verdicts
+from regrasp.review.verdicts import Review, ReviewedSpan, StandingReview, latest_reviews, span_of
+from regrasp.storage.files import read_parquet
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.release import all_releases
+from regrasp.storage.rows import as_records
 
 SLACK_NS = NS_PER_S // 2
 """An episode whose ends moved no more than this is still the one that was reviewed."""
@@ -42,11 +47,8 @@ class EpisodeIndex:
 
     def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
-        return [
-            episode
-            for episode in self.touching(span)
-            if _covers(span, span_of(episode)) and _covers(span_of(episode), span)
-        ]
+        covered = (episode for episode in self.touching(span) if _covers(span, span_of(episode)))
+        return [episode for episode in covered if _covers(span_of(episode), span)]
 
 
 @dataclass
@@ -62,7 +64,7 @@ class Placement:
     without_log: int = 0
 
     def verdicts(self) -> list[StandingReview]:
-        return [*verdicts_of(self.reviews), *self.parts]
+        return [*verdicts.verdicts_of(self.reviews), *self.parts]
 
     def warnings(self) -> list[str]:
         warnings = []
@@ -94,7 +96,7 @@ def place(reviews: Iterable[Review], recordings: EpisodeIndex) -> Placement:
     reviewed = {review.episode_id for review in placement.reviews}
     taken: defaultdict[str, list[ReviewedSpan]] = defaultdict(list)
     for said in sorted(of_spans, key=lambda group: group[-1].at, reverse=True):
-        [verdict] = verdicts_of(said)
+        [verdict] = verdicts.verdicts_of(said)
         touched = list(recordings.touching(span_of(verdict.review)))
         waiting = [episode for episode in touched if episode.episode_id not in reviewed]
         placement.recut += len(said) if waiting or not touched else 0
@@ -142,3 +144,36 @@ def _covers(outer: ReviewedSpan, inner: ReviewedSpan) -> bool:
 
 def _overlap(one: ReviewedSpan, other: ReviewedSpan) -> bool:
     return one.start_ns < other.end_ns and other.start_ns < one.end_ns
+
+
+def names_of(episodes: Sequence[Episode], logs: Mapping[str, str] | None = None) -> dict[str, str]:
+    """By id: the log's name, and if it has several episodes `#` and the episode's number.
+
+    `logs` gives names, by id, to use in place of those that the lake holds.
+    """
+    counts, numbers, names = Counter(episode.log_id for episode in episodes), Counter[str](), {}
+    for episode in sorted(episodes, key=lambda episode: episode.start_ns):
+        numbers[episode.log_id] += 1
+        number = f"#{numbers[episode.log_id]}" if counts[episode.log_id] > 1 else ""
+        names[episode.episode_id] = (logs or {}).get(episode.log_id, episode.log) + number
+    return names
+
+
+def meanings_of_names(
+    folder: ProfileFolder, logs: Mapping[str, str] | None = None
+) -> dict[str, set[ReviewedSpan]]:
+    """Every span that each name has meant, as far as the lake and the releases remember."""
+    meanings: defaultdict[str, set[ReviewedSpan]] = defaultdict(set)
+    for table in _every_cut(folder):
+        episodes = as_records(table, Episode)
+        for names in names_of(episodes), names_of(episodes, logs):
+            for episode in episodes:
+                meanings[names[episode.episode_id]].add(span_of(episode))
+    return dict(meanings)
+
+
+def _every_cut(folder: ProfileFolder) -> Iterator[pa.Table]:
+    yield from (read_parquet(path) for path in data_files(folder) if path.parent.name == "episodes")
+    for release in all_releases(folder):
+        parts = map(release.part, ("episodes", "quarantined"))
+        yield pa.concat_tables(part.select(schemas.EPISODES.names) for part in parts)

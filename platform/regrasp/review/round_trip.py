@@ -19,10 +19,9 @@ from regrasp.engine.results import Results
 from regrasp.ingest.copies.step import COPIES, Copies
 from regrasp.label.in_force import CurrentEpisodes
 from regrasp.privacy.stand_ins import pseudonym
-from regrasp.report.lanes import draw_lanes
+from regrasp.report.timeline import draw_lanes
 from regrasp.review import store
-from regrasp.review.names import meanings_of_names, names_of
-from regrasp.review.placement import EpisodeIndex, Placement, place
+from regrasp.review.placement import EpisodeIndex, Placement, meanings_of_names, names_of, place
 from regrasp.review.sent import KEY_DIGITS, PullResult, SentTasks
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.step import recordings_of

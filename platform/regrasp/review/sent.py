@@ -13,7 +13,7 @@ from operator import attrgetter
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import group_by
 from regrasp.review import store
-from regrasp.review.names import meanings_of_names
+from regrasp.review.placement import meanings_of_names
 from regrasp.review.store import LogReviews, PulledAnnotation, SentTask
 from regrasp.review.studio import LONGEST_TITLE, URL, Annotation, ListedTask, Studio
 from regrasp.review.tasks import labels_in, shows
@@ -119,11 +119,8 @@ class SentTasks:
             seen for seen in task.pulled if (seen.annotation, seen.created_at) not in present
         ]
         task.pulled = [seen for seen in task.pulled if seen not in missing]
-        deleted = {
-            (pulled.reviewer, pulled.at)
-            for pulled in missing
-            if not self._was_restored_to_before(pulled, task)
-        }
+        gone = (pulled for pulled in missing if not self._was_restored_to_before(pulled, task))
+        deleted = {(pulled.reviewer, pulled.at) for pulled in gone}
         of_task = (review for review in held.reviews if span_of(review) == span_of(task.episode))
         reviews = [review for review in of_task if (review.reviewer, review.at) in deleted]
         store.retract(self.folder, held, reviews)
@@ -136,17 +133,13 @@ class SentTasks:
         """
         if all(listed.updated_at < pulled.created_at for listed in self.on_server(task)):
             return True
-        return any(
-            annotation.id <= pulled.annotation and annotation.created_at > pulled.at
-            for listed in self.listed
-            for annotation in listed.annotations
-        )
+        every = chain.from_iterable(listed.annotations for listed in self.listed)
+        return any(made.id <= pulled.annotation and made.created_at > pulled.at for made in every)
 
     def _give_keys(self) -> None:
         """Find, by what they show, the tasks that regrasp 0.1 knew by their numbers alone."""
-        keyless = group_by(
-            (task for task in self.sent if task.key is None), attrgetter("project", "number")
-        )
+        old_tasks = (task for task in self.sent if task.key is None)
+        keyless = group_by(old_tasks, attrgetter("project", "number"))
         taken = {task.key for task in self.sent}
         meanings = cache(partial(meanings_of_names, self.folder))
         is_own_project = cache(self._is_own_project)

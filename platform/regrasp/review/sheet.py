@@ -221,9 +221,9 @@ def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile
         said = Label(label.kind, vocabulary.standard_value(label.kind, label.value, profile.labels))
         is_whole = (label.start_ns, label.end_ns) == episode.span_ns
         if label.start_ns is not None and label.end_ns is not None and not is_whole:
+            since_ns = label.start_ns - episode.start_ns, label.end_ns - episode.start_ns
             start_ns, end_ns = (
-                round((time_ns - episode.start_ns) / PRECISION_NS) * PRECISION_NS
-                for time_ns in (label.start_ns, label.end_ns)
+                round(time_ns / PRECISION_NS) * PRECISION_NS for time_ns in since_ns
             )
             said = replace(said, start_ns=start_ns, end_ns=end_ns)
         editable.append(said)

@@ -85,9 +85,8 @@ def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review
     for review in sorted(reviews, key=attrgetter("at")):
         if (held := by_log.get(review.log_id)) is None:
             held = by_log[review.log_id] = load_log(folder, review.log_id)
-            newest |= {
-                _review_key(kept): kept for kept in sorted(held.reviews, key=attrgetter("at"))
-            }
+            oldest_first = sorted(held.reviews, key=attrgetter("at"))
+            newest |= {_review_key(kept): kept for kept in oldest_first}
         earlier = newest.get(_review_key(review))
         if earlier and (earlier.labels == review.labels or earlier.at > review.at):
             continue

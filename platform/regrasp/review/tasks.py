@@ -24,11 +24,7 @@ WORKED = "recovery_outcome"
 MOST_STEPS = 3000
 DIGITS_OF_RANGE = 5
 CHANNEL_HEIGHT, VIDEO_HEIGHT = "90", "260"
-FOR_EACH_RECOVERY = {
-    "perRegion": "true",
-    "visibleWhen": "region-selected",
-    "whenTagName": "recovery",
-}
+FOR_A_RECOVERY = {"perRegion": "true", "visibleWhen": "region-selected", "whenTagName": "recovery"}
 
 VIDEO_HZ, MOST_FRAMES, WIDTH, HEIGHT = 15, 9000, 480, 360
 
@@ -60,7 +56,7 @@ class LabelingConfig:
         for kind in (*CHOICE_KINDS, WORKED):
             group = _control(view, "Choices", kind)
             if kind == WORKED:
-                group.attrib |= FOR_EACH_RECOVERY
+                group.attrib |= FOR_A_RECOVERY
             for word in self.words[kind]:
                 SubElement(group, "Choice", value=_shown(kind, word))
         return tostring(view, encoding="unicode")
@@ -72,10 +68,7 @@ class LabelingConfig:
         signals = select(signals, self.channels)
         firsts = np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
         low, high = np.fmin.reduceat(signals.low, firsts), np.fmax.reduceat(signals.high, firsts)
-        columns = {
-            f"c{number}": _drawn(*extremes)
-            for number, extremes in enumerate(zip(low.T, high.T, strict=True))
-        }
+        columns = {f"c{at}": drawn for at, drawn in enumerate(map(_drawn, low.T, high.T))}
         seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}

@@ -136,7 +136,8 @@ class InsertRobot(World):
         is_jammed = self.phase == "insert" and force_n > JAMMED_N and not self._is_soft
         self.failure = self._conditions.cause if is_jammed else None
         speed_m_s = math.hypot(*self._state["velocity"][:3].tolist())
-        self.meter.note(force_n, speed_m_s, tilt=abs(self._state["position"][3]))
+        tilt = abs(self._state["position"][3])
+        self.meter.note(force_n, speed_m_s, tilt, colliding=False, person_m=math.inf)
 
     @property
     def _is_soft(self) -> bool:

@@ -155,11 +155,9 @@ def draw_conditions(cause: str | None, sampler: ParameterSampler) -> PickConditi
         case "drop":
             return replace(nominal, blackout_after_s=sampler.draw("blackout_after_s", 0.6, 1.1))
         case "bumped":
-            person = Person(
-                x=sampler.draw("person_x_m", -0.12, -0.06),
-                stiffness_n_m=sampler.draw("person_stiffness_n_m", 560, 700),
-                stays_s=sampler.draw("person_stays_s", 1.7, 2.1),
-            )
+            x = sampler.draw("person_x_m", -0.12, -0.06)
+            stiffness_n_m = sampler.draw("person_stiffness_n_m", 560, 700)
+            person = Person(x, stiffness_n_m, stays_s=sampler.draw("person_stays_s", 1.7, 2.1))
             return replace(nominal, person=person)
     return nominal
 
@@ -220,7 +218,6 @@ class PickCell:
 
     @property
     def is_blacked_out(self) -> bool:
-        """Whether the gripper is without power."""
         since_s = self.data.time - self._grasped_s - self.conditions.blackout_after_s
         return bool(0 < since_s < BLACKOUT_S)
 

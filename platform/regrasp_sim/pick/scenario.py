@@ -169,13 +169,10 @@ class PickRobot(World):
         self._smoothed = between(self._smoothed, hand.target, TICK_S / SMOOTH_S)
         cell.tick([*self._smoothed, self._smoothed[-1]], self._grip_n)
         self.failure = self._monitor.watch(self.phase, self.recovering is not None)
-        self.meter.note(
-            force_n=math.hypot(*cell.state["wrench"][:3].tolist()),
-            speed_m_s=math.hypot(*cell.state["velocity"][:3].tolist()),
-            tilt=cell.object_tilt(),
-            colliding=self.failure == "bumped",
-            person_m=cell.person_distance_m(),
-        )
+        force_n = math.hypot(*cell.state["wrench"][:3].tolist())
+        speed_m_s = math.hypot(*cell.state["velocity"][:3].tolist())
+        is_bumped = self.failure == "bumped"
+        self.meter.note(force_n, speed_m_s, cell.object_tilt(), is_bumped, cell.person_distance_m())
 
     def _follow(self, command: Sequence[float]) -> None:
         allowed = np.clip(command, LOWEST_COMMAND, HIGHEST_COMMAND).tolist()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.check.dataset import CheckedDataset, Located
-from regrasp.check.motion import SIGNAL_STEPS
+from regrasp.check.log import SIGNAL_STEPS
 from regrasp.check.per_log.calibration import differs
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding

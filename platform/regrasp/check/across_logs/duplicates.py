@@ -71,9 +71,7 @@ def _describe(copy: Episode, original: Episode, share: float, is_noisy: bool) ->
     severity: Severity = "error" if is_noisy and (leaks or same_time) else "warning"
     advice = "Remove one of the two."
     if leaks:
-        advice = (
-            f"That log is in {original.split} and this one in {copy.split}, so held-out scores "
-            f"would be too high. {advice}"
-        )
+        apart = f"That log is in {original.split} and this one in {copy.split}"
+        advice = f"{apart}, so held-out scores would be too high. {advice}"
     message = f"{share:.0%} of its readings are the same as in {original.log}. {advice}"
     return Finding("duplicate_log", severity, message, value=share)

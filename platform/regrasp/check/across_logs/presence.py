@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.check.dataset import CheckedDataset, Located, split_by
-from regrasp.check.figures import FEWEST_FOR_A_RATE
+from regrasp.check.dataset import FEWEST_FOR_A_RATE, CheckedDataset, Located, split_by
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import MEDIA_ROLES, Role

@@ -5,8 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from regrasp.check.log import Channel, CheckedLog, Stream, rows_between
-from regrasp.check.motion import MotionEvidence
+from regrasp.check.log import Channel, CheckedLog, MotionEvidence, Stream, rows_between
 from regrasp.check.per_log.calibration import cameras_of
 from regrasp.check.runs import bursts_of
 from regrasp.core.arrays import BoolArray
@@ -140,11 +139,8 @@ def _is_blank(camera: Stream) -> BoolArray:
 
 def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
     """Dropped frames, judged by the camera's own frame rate or by its `camera_info`."""
-    announced = {
-        camera: info
-        for info in checked.with_role(Role.CALIBRATION)
-        for camera in cameras_of(checked, info)
-    }
+    infos = checked.with_role(Role.CALIBRATION)
+    announced = {camera: info for info in infos for camera in cameras_of(checked, info)}
     for camera in checked.with_role(*IMAGE_ROLES):
         if len(camera.time_ns) < FEWEST_FRAMES:
             continue

@@ -5,20 +5,12 @@ from itertools import chain
 
 import numpy as np
 
-from regrasp.check.log import Channel, CheckedLog, Stream
-from regrasp.check.motion import STANDSTILL, MotionEvidence, speed_of
-from regrasp.check.runs import (
-    FEWEST_NEIGHBOURS,
-    NOISY_REVERSAL_SHARE,
-    DistinctReadings,
-    Plateau,
-    is_noisy,
-    overlapping,
-    reversal_share,
-)
+from regrasp.check.log import STANDSTILL, Channel, CheckedLog, MotionEvidence, Stream, speed_of
+from regrasp.check.runs import FEWEST_NEIGHBOURS, DistinctReadings, Plateau, is_noisy, zigzags
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import MEASURED, Quantity
+from regrasp.core.series import overlapping
 from regrasp.core.units import NS_PER_S
 
 FEWEST_ROWS = 6
@@ -70,11 +62,8 @@ def _is_frozen(plateau: Plateau, stream: Stream, motion: MotionEvidence) -> bool
         return False
     caught_up = plateau.begins_abruptly and plateau.ends_in_a_jump
     stuck_in_motion = quantity in NEVER_STILL and plateau.value != 0 and plateau.begins_abruptly
-    suspect = (
-        _loses_its_noise(plateau)
-        or (caught_up and plateau.value != 0)
-        or (stuck_in_motion and motion.moves(*plateau.span_ns))
-    )
+    suspect = _loses_its_noise(plateau) or (caught_up and plateau.value != 0)
+    suspect = suspect or (stuck_in_motion and motion.moves(*plateau.span_ns))
     return suspect and not motion.stops_for(*plateau.span_ns)
 
 
@@ -101,7 +90,7 @@ def _loses_its_noise(plateau: Plateau) -> bool:
             return False
     sides = [readings.values[side] for side in plateau.sides]
     if readings.channel.quantity is Quantity.POSITION:  # counting steps makes any motion rough
-        return any(reversal_share(np.diff(values)) >= NOISY_REVERSAL_SHARE for values in sides)
+        return any(zigzags(np.diff(values)) for values in sides)
     return any(is_noisy(values) for values in sides)
 
 

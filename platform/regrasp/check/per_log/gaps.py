@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrasp.check.log import ChannelGroup, CheckedLog, Stream
-from regrasp.check.runs import overlapping
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity, times_of
 from regrasp.core.roles import MEASURED, Role
+from regrasp.core.series import overlapping
 from regrasp.core.units import NS_PER_S
 
 FEWEST_INTERVALS = 10

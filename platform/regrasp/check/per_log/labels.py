@@ -27,11 +27,7 @@ def find_label_conflicts(checked: CheckedLog) -> Iterator[Finding]:
     reviews = [label for label in labels if label.source == "review"]
     if all(clip(reviews, *episode.span_ns) for episode in checked.episodes):
         # Reviews cover every episode, so they also replace imports that lie outside the log.
-        stated = [
-            label
-            for label in stated
-            if label.source == "review" or label.kind not in REVIEWED_KINDS
-        ]
+        stated = [own for own in stated if own.source == "review" or own.kind not in REVIEWED_KINDS]
     yield from _out_of_span(stated, start_ns, end_ns)
     # Two causes without times may well have followed each other.
     placed = [label for label in stated if label.kind != "failure" or label.start_ns is not None]
@@ -95,9 +91,8 @@ def _overlaps(labels: Sequence[Label]) -> Iterator[Finding]:
             severity: Severity = "error" if contradicts and is_decisive else "warning"
             advice = "Keep the one that is true." if contradicts else "Join them, or delete one."
             message = f"The {_name(earlier)} and the {_name(label)} cover the same time. {advice}"
-            yield _conflict(
-                severity, message, (start_ns, start_ns + shared_ns), shared_ns / NS_PER_S
-            )
+            span = start_ns, start_ns + shared_ns
+            yield _conflict(severity, message, span, shared_ns / NS_PER_S)
 
 
 def _contradictions(labels: Sequence[Label], start_ns: int, end_ns: int) -> Iterator[Finding]:

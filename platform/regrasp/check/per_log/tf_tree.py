@@ -21,7 +21,6 @@ class Edge:
     end_ns: int
 
     def finding(self, severity: Severity, message: str, value: int) -> Finding:
-        """A finding about this transform."""
         span = self.start_ns, self.end_ns
         return Finding("calibration", severity, message, self.stream, *span, value)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from regrasp.check.log import Channel, CheckedLog, Stream
-from regrasp.check.motion import speed_of
+from regrasp.check.log import Channel, CheckedLog, Stream, speed_of
 from regrasp.core.arrays import Float64Array
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity
@@ -75,13 +75,9 @@ def _is_joint_position(stream: Stream, channel: Channel) -> bool:
 
 
 def _angles(stream: Stream) -> Iterator[Mismatch]:
-    joints = [
-        channel
-        for channel in stream.channels.values()
-        if _is_joint_position(stream, channel)
-        and _declared_unit(stream, channel) in (None, "rad")
-        and len(channel.values) >= FEWEST_ROWS
-    ]
+    positions = filter(partial(_is_joint_position, stream), stream.channels.values())
+    in_radians = (joint for joint in positions if _declared_unit(stream, joint) in (None, "rad"))
+    joints = [joint for joint in in_radians if len(joint.values) >= FEWEST_ROWS]
     fitting = sum(0 < channel.peak <= FULL_TURN for channel in joints)
     among_radians = 2 * fitting >= len(joints)
     for channel in joints:

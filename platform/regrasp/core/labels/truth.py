@@ -1,4 +1,4 @@
-"""What an episode's labels say happened: whether and how it failed, and what was tried.
+"""What an episode's labels say happened, and the tolerance in time around a failure's onset.
 
 An episode that nobody has judged is not clean.
 """
@@ -6,11 +6,19 @@ An episode that nobody has judged is not clean.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from regrasp.core.arrays import Int64Array
 from regrasp.core.labels.kinds import NO_FAILURE, is_failure
 from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK, SURE
 from regrasp.core.records import Episode, Example, Label, LabelSource
+from regrasp.core.units import NS_PER_S
 
 UNKNOWN_CAUSE = "unknown"
+
+LATEST_NS = NS_PER_S
+FEWEST_LATE_STEPS = 2
+EARLY_PER_LATE = 2
 
 
 @dataclass(frozen=True)
@@ -103,15 +111,12 @@ def _failures(example: Example, source: LabelSource) -> tuple[Failure, ...]:
             return ()
         return (Failure(None, None, _attempts(example, episode.start_ns, episode.end_ns + 1)),)
     next_starts_ns = [*(span.start_ns for span in stated[1:]), episode.end_ns + 1]
-    return tuple(
-        Failure(
-            cause=span.value,
-            onset_ns=_onset_ns(span, episode),
-            attempts=_attempts(example, span.start_ns, next_ns),
-            end_ns=span.end_ns if span.end_ns > span.start_ns else None,
-        )
-        for span, next_ns in zip(stated, next_starts_ns, strict=True)
-    )
+    failures = []
+    for span, next_ns in zip(stated, next_starts_ns, strict=True):
+        attempts = _attempts(example, span.start_ns, next_ns)
+        end_ns = span.end_ns if span.end_ns > span.start_ns else None
+        failures.append(Failure(span.value, _onset_ns(span, episode), attempts, end_ns))
+    return tuple(failures)
 
 
 def _onset_ns(failure: _Span, episode: Episode) -> int | None:
@@ -168,12 +173,11 @@ def verdict_of(labels: Sequence[Label]) -> list[Label]:
     failure that is sure, such as a protective stop that a rule read.
     """
     has_failure = any(is_failure(label) and _is_sure(label) for label in labels)
+    outcomes = ("failure",) if has_failure else ("failure", "success")
     statements = [
         label
         for label in labels
-        if label.kind == "failure"
-        or (label.kind == "outcome" and label.value == "failure")
-        or (label.kind == "outcome" and label.value == "success" and not has_failure)
+        if label.kind == "failure" or (label.kind == "outcome" and label.value in outcomes)
     ]
     best = max((RANK[label.source] for label in statements), default=None)
     return [label for label in statements if RANK[label.source] == best]
@@ -197,3 +201,29 @@ def causes_of(labels: Sequence[Label]) -> set[str]:
 
 def _is_sure(label: Label) -> bool:
     return label.source in BY_PEOPLE or label.confidence >= SURE
+
+
+def step_of(time_ns: Int64Array) -> int:
+    """A grid's step in nanoseconds, or 0 if it has fewer than two times."""
+    return int(np.median(np.diff(time_ns))) if len(time_ns) > 1 else 0
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How near a failure's onset an alarm must be, and how far past it a score may look."""
+
+    early_ns: int
+    late_ns: int
+    lookahead_ns: int
+
+    @classmethod
+    def of_grid(cls, time_ns: Int64Array) -> "Tolerance":
+        """2 s and 1 s, or on grids slower than 2 Hz four steps and two.
+
+        On such a grid the step in which a failure begins counts as "up to the onset", for the
+        step before it is too stale to show anything.
+        """
+        step_ns = step_of(time_ns)
+        late_ns = max(LATEST_NS, FEWEST_LATE_STEPS * step_ns)
+        lookahead_ns = step_ns - 1 if late_ns > LATEST_NS else 0
+        return cls(EARLY_PER_LATE * late_ns, late_ns, lookahead_ns)

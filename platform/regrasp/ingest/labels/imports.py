@@ -19,8 +19,7 @@ from regrasp.ingest.reader import files_below
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.files import LABELS_NAME, SUFFIXES, has_labels_header, is_labels_file
 from regrasp.profile.labels import LabelSettings
-from regrasp.profile.logs import LogSettings
-from regrasp.profile.pattern import LOG_FIELD, STREAM_FIELD, fit_pattern
+from regrasp.profile.logs import LOG_FIELD, STREAM_FIELD, LogSettings, fit_pattern
 from regrasp.profile.vocabulary import is_no_value, is_understood, not_understood, standard_value
 
 DEFAULTS = LogSettings()

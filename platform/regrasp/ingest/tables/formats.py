@@ -23,8 +23,7 @@ from regrasp.ingest.tables.delimited import find_layout
 from regrasp.ingest.tables.files import is_labels_file, table_format
 from regrasp.ingest.tables.stream import is_log_header, read_stream
 from regrasp.ingest.video import VIDEO_SUFFIXES, Video, open_video
-from regrasp.profile.logs import LogSettings
-from regrasp.profile.pattern import STREAM_FIELD, fit_pattern
+from regrasp.profile.logs import STREAM_FIELD, LogSettings, fit_pattern
 from regrasp.storage.outages import raise_if_outage
 
 ONLY_TABLE = "table"

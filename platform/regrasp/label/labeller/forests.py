@@ -1,4 +1,4 @@
-"""The labeller's random forests, for onsets and for spans, and the calibration of their votes."""
+"""The labeller's features of each step, and its random forests for onsets and for spans."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,18 @@ from scipy.signal import find_peaks
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
+from regrasp.align.channels import held_values
 from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.records import Label, times_of
+from regrasp.core.records import Label, Signals, times_of
 from regrasp.core.units import NS_PER_S
-from regrasp.label.labeller.features import StepFeatures
+from regrasp_runtime.inputs import InputMap
+
+FASTEST_HZ = 25
+SPANS_S = (0.08, 0.3, 1.2, 4.0, 12.0)
+MOST_VALUES = 30_000_000
+FEATURES_PER_CHANNEL = 5 * len(SPANS_S) + 8
+REST_STEPS = 10
 
 TREES = 60
 SPAN_LEAF, MOST_FEATURES_TRIED = 20, 64
@@ -31,13 +38,59 @@ RIGHT_WITHIN_S = 1.0
 LEAST_VOTE, MOST_CONFIDENCE = 0.02, 0.99
 MOST_QUIET_ROWS = 8000
 
-LabelledFeatures = Sequence[tuple[StepFeatures, Sequence[Label]]]
+LabelledFeatures = Sequence[tuple["StepFeatures", Sequence[Label]]]
 
 MOST_ROWS = 16_000
 UNSEEN_TRANSITION = 0.01
 """The pseudo-count of a transition that training never showed."""
 VOTE_WEIGHT_PER_S = 5.0
 """Neighbouring steps say much the same, so a second of votes counts as this many."""
+
+
+@dataclass(frozen=True)
+class StepFeatures:
+    """Some of an episode's steps, each with statistics of the windows before it and after it."""
+
+    time_ns: Int64Array
+    rows: Float32Array
+
+    @property
+    def step_s(self) -> float:
+        return float(np.median(np.diff(self.time_ns))) / NS_PER_S
+
+
+def features_of(signals: Signals, inputs: InputMap) -> StepFeatures:
+    """Levels count from the episode's start, so that a sensor's bias drops out.
+
+    A very long episode is subsampled, and never gets more than `MOST_VALUES` features.
+    """
+    last, low, high = inputs.apply(held_values(signals, inputs))
+    time_ns, (steps, channels) = signals.time_ns, last.shape
+    rate_hz = NS_PER_S / np.median(np.diff(time_ns))
+    excess = steps * channels * FEATURES_PER_CHANNEL / MOST_VALUES
+    at = np.arange(0, steps, max(int(rate_hz / FASTEST_HZ + 0.01), int(excess) + 1))
+    first = np.isfinite(last).argmax(axis=0)
+    resting = last[np.minimum(first + np.arange(REST_STEPS)[:, None], steps - 1), range(channels)]
+    level = np.nan_to_num(last - np.median(resting, axis=0)).astype(np.float64)
+    variation = np.abs(np.diff(level, axis=0, prepend=0)) + np.nan_to_num(high - low)
+
+    features: list[np.ndarray] = [level[at], np.nan_to_num(last[at])]
+    features += [np.cumsum(level, axis=0)[at] / rate_hz, np.cumsum(variation, axis=0)[at]]
+    for extreme in np.maximum, np.minimum:
+        features += [extreme.accumulate(level)[at], extreme.accumulate(level[::-1])[::-1][at]]
+    for span_s in SPANS_S:
+        span = max(round(span_s * rate_hz), 1)
+        before, after = _means_around(level, at, span)
+        features += [before, after, after - before, *_means_around(variation, at, span)]
+    since_and_until = np.column_stack([time_ns[at] - time_ns[0], time_ns[-1] - time_ns[at]])
+    return StepFeatures(time_ns[at], np.hstack([*features, since_and_until], dtype=np.float32))
+
+
+def _means_around(values: Float64Array, at: Int64Array, span: int) -> list[Float64Array]:
+    """Over the steps up to each of `at`, and over those from it on."""
+    sums = np.insert(np.cumsum(values, axis=0), 0, 0, axis=0)
+    bounds = (np.maximum(at + 1 - span, 0), at + 1), (at, np.minimum(at + span + 1, len(values)))
+    return [(sums[stop] - sums[start]) / (stop - start)[:, None] for start, stop in bounds]
 
 
 def fit_forest(rows: Float32Array, answers: Any, leaf: int = 2) -> ExtraTreesClassifier:

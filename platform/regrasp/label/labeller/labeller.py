@@ -10,12 +10,19 @@ from regrasp.align.channels import ChannelStatistics
 from regrasp.core.arrays import Float32Array
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import says_whether_it_failed
-from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Tolerance
 from regrasp.core.records import Example, Label, Signals, times_of
 from regrasp.core.series import during
 from regrasp.label.labeller import FEWEST_EXAMPLES
-from regrasp.label.labeller.features import StepFeatures, features_of
-from regrasp.label.labeller.forests import FOLDS, Calibration, OnsetFinder, Segmenter, fit_forest
+from regrasp.label.labeller.forests import (
+    FOLDS,
+    Calibration,
+    OnsetFinder,
+    Segmenter,
+    StepFeatures,
+    features_of,
+    fit_forest,
+)
 from regrasp_runtime.inputs import InputMap
 
 SPAN_KINDS = ("phase", "recovery")
@@ -75,12 +82,8 @@ class Labeller:
                 telling = [pair for pair in labelled if _is_judged(pair[1]) or _has(kind, pair[1])]
                 segmenters.append(Segmenter.fit(kind, having if kind == "phase" else telling))
         for kind in EPISODE_KINDS:
-            answers = [
-                (steps, label.value)
-                for steps, labels in labelled
-                for label in labels
-                if label.kind == kind
-            ]
+            stated = ((steps, label) for steps, labels in labelled for label in labels)
+            answers = [(steps, label.value) for steps, label in stated if label.kind == kind]
             if len(answers) >= FEWEST_EXAMPLES:
                 classifiers.append(_EpisodeClassifier.fit(kind, answers))
         timed = [(steps, _failures(said)) for steps, said in labelled if _has_onsets(steps, said)]
@@ -89,7 +92,6 @@ class Labeller:
         return cls(tuple(segmenters), onsets, tuple(classifiers), inputs)
 
     def label(self, signals: Signals, version: str) -> list[Label]:
-        """The labels of one episode."""
         if len(signals.time_ns) < FEWEST_STEPS:
             return []
         steps = features_of(signals, self.inputs)

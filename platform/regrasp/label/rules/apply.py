@@ -28,11 +28,8 @@ def chosen_rules(settings: RuleSettings) -> list[Extension[Rule]]:
                 f'`skip` under [rules] names "{name}", and no such rule is registered. Remove it, '
                 f"or choose from: {list_choices(name, registered)}."
             )
-    return [
-        rule
-        for name, rule in registered.items()
-        if (rule.code or name in settings.use) and name not in settings.skip
-    ]
+    unskipped = (rule for name, rule in registered.items() if name not in settings.skip)
+    return [rule for rule in unskipped if rule.code or rule.value.name in settings.use]
 
 
 def apply_rules(log: Log, episodes: Sequence[Span], profile: Profile) -> list[Label]:

@@ -158,11 +158,8 @@ class Evidence:
         if not self.touches:
             return []
         first_ns = min(int(sensor.time_ns[0]) for sensor in self.tactile)
-        return [
-            self._grasp((start_ns, end_ns))
-            for start_ns, end_ns in self.touches
-            if start_ns > first_ns and end_ns - start_ns >= to_ns(SHORTEST_GRASP_S)
-        ]
+        lasting = (span for span in self.touches if span[1] - span[0] >= to_ns(SHORTEST_GRASP_S))
+        return [self._grasp(span) for span in lasting if span[0] > first_ns]
 
     @cached_property
     def gripper_cycles(self) -> list[Span]:
@@ -259,11 +256,8 @@ def _taxel_arrays(tactile: Series) -> list[Series]:
     level = tactile.values.mean(axis=1)
     rest = np.median(tactile.values[level <= np.percentile(level, REST_PERCENTILES[1])], axis=0)
     load = tactile.values - rest
-    return [
-        Series(tactile.time_ns, load[:, pad], tuple(names[column] for column in pad))
-        for pad in columns.values()
-        if len(pad) >= FEWEST_TAXELS
-    ]
+    pads = (pad for pad in columns.values() if len(pad) >= FEWEST_TAXELS)
+    return [Series(tactile.time_ns, load[:, pad], tuple(names[at] for at in pad)) for pad in pads]
 
 
 def _first_slide_ns(pad: Series, contact: Span, settings: RuleSettings) -> int | None:

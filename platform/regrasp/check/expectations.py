@@ -1,23 +1,27 @@
-"""The expectations that are generated from the profile, and the tables that a user's own read.
+"""regrasp's own expectations, and the tables that a user's own read.
 
-The cost of Great Expectations grows with the expectations and hardly with the rows, so a rule is
-one expectation on a table of figures, with a row for each thing to check.
+Some are generated from the profile. Those on the release as a whole are validated once quarantine
+is settled. The cost of Great Expectations grows with the expectations and hardly with the rows, so
+a rule is one expectation on a table of figures, with a row for each thing to check.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.check.dataset import CheckedDataset
+from regrasp.check.dataset import FEWEST_FOR_A_RATE, CheckedDataset
 from regrasp.check.extension import Suite
-from regrasp.check.figures import FEWEST_FOR_A_RATE
+from regrasp.check.leakage import find_leaks, shared_with_other_splits
 from regrasp.check.log import matches
-from regrasp.check.suites import BETWEEN, Row, SuiteRule
+from regrasp.check.suites import Row, SuiteRule
 from regrasp.core.errors import ProfileError, list_choices
 from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.records import Episode
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.checks import Expectation
@@ -29,7 +33,7 @@ COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
 
 
 def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """Each required stream has messages in each episode."""
+    """Every episode holds the streams that the profile requires."""
     for name, settings in dataset.profile.streams.items():
         if not settings.required or settings.role is Role.IGNORE:
             continue
@@ -37,16 +41,12 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
         is_latched = (pc.field("stream") == name) & pc.field("role").isin(list(LATCHED_ROLES))
         latched = dataset.curated.streams.filter(is_latched)
         episodes = dataset.episode_table
-        counts = pc.coalesce(
-            latched["count"].take(pc.index_in(episodes["log_id"], latched["log_id"])),
-            figures["count"].take(pc.index_in(episodes["episode_id"], figures["episode_id"])),
-            0,
-        )
+        in_log = latched["count"].take(pc.index_in(episodes["log_id"], latched["log_id"]))
+        own = figures["count"].take(pc.index_in(episodes["episode_id"], figures["episode_id"]))
         columns = {"episode_id": episodes["episode_id"], "stream": pa.repeat(name, len(episodes))}
         yield SuiteRule(
             f"Every episode has messages on {name}.",
-            pa.table(columns | {"value": counts}),
-            BETWEEN,
+            pa.table(columns | {"value": pc.coalesce(in_log, own, 0)}),
             {"column": "value", "min_value": 1},
             lambda row: f"No message on {row['stream']}, which the profile requires. Record it.",
             "missing_stream",
@@ -54,7 +54,7 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 
 
 def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """The extremes of each channel in each episode are within its declared range."""
+    """Channels stay within the ranges that the profile declares."""
     for limits in dataset.profile.checks.ranges:
         where = {"stream": limits.stream, "channel": limits.channel}
         figures = _select(dataset.channel_figures, where, "regrasp.toml: checks.ranges")
@@ -68,7 +68,6 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
             yield SuiteRule(
                 f"{limits.channel} of {limits.stream} is {bound}.",
                 pa.table(columns | {"bound": pa.repeat(bound, len(figures))}),
-                BETWEEN,
                 {"column": "value", f"{side}_value": limit},
                 lambda row: (
                     f"{row['channel']} reads {row['value']:.4g}, and should be {row['bound']}. "
@@ -79,7 +78,7 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 
 
 def rate_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """Each stream with a declared rate comes near it in each episode."""
+    """Streams reach the rates that the profile declares."""
     streams = dataset.profile.streams.items()
     declared = {name: settings.rate_hz for name, settings in streams if settings.rate_hz}
     if not declared:
@@ -93,7 +92,6 @@ def rate_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     yield SuiteRule(
         f"Every stream reaches {least:.0%} of its declared rate.",
         pa.table(columns | rates | {"share": pc.divide(figures["rate_hz"], expected)}),
-        BETWEEN,
         {"column": "share", "min_value": least},
         lambda row: (
             f"{row['stream']} runs at {row['value']:.3g} Hz, not the {row['declared_hz']:g} Hz "
@@ -104,7 +102,7 @@ def rate_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 
 
 def vocabulary_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """Each kind of label with a vocabulary keeps to it. "No failure" is always allowed."""
+    """Labels use only the words that the profile allows."""
     vocabulary = dataset.profile.labels.vocabulary
     for kind, words in vocabulary.items():
         labels = dataset.curated.labels
@@ -114,18 +112,18 @@ def vocabulary_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
         yield SuiteRule(
             f"Every {kind} is one of: {', '.join(words)}.",
             table.rename_columns({"value": "word"}),
-            "expect_column_values_to_be_in_set",
             {"column": "word", "value_set": allowed},
             lambda row: (
                 f'The {row["kind"]} "{row["word"]}" is not in the profile\'s vocabulary. '
                 f"Add it there, or use: {list_choices(row['word'], vocabulary[row['kind']])}."
             ),
             "label_conflict",
+            type="expect_column_values_to_be_in_set",
         )
 
 
 def custom_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """The profile's own expectations."""
+    """The profile's own expectations hold."""
     origin = "regrasp.toml: checks.expect"
     for expect in dataset.profile.checks.expect:
         table = user_table(dataset, expect.table, expect.where, origin)
@@ -153,7 +151,7 @@ def user_rule(
         found = ", ".join(f"{column} is {row[column]}" for column in columns) or "a row"
         return f"{found}, which fails {description}. Correct the episode or the expectation."
 
-    rule = SuiteRule(description, table, name, arguments, explain, kind="expectation")
+    rule = SuiteRule(description, table, arguments, explain, kind="expectation", type=name)
     return replace(rule, blocking=stated_in.blocking, origin=origin, expectation=expectation)
 
 
@@ -194,3 +192,95 @@ def _require_column(table: pa.Table, column: str, origin: str) -> None:
     if column not in table.column_names:
         choices = list_choices(column, table.column_names)
         raise ProfileError(f'{origin}: no column "{column}". The table has: {choices}.')
+
+
+@dataclass(frozen=True)
+class Quarantine:
+    """The errors that touch each episode, by its id. An episode without any is kept."""
+
+    dataset: CheckedDataset
+    errors: Mapping[str, list[str]]
+    defects: Mapping[str, list[str]]
+    """The errors that checks found, without those of the suites."""
+
+    @cached_property
+    def kept(self) -> list[Episode]:
+        episodes = self.dataset.episodes.values()
+        return [episode for episode in episodes if episode.episode_id not in self.errors]
+
+    @cached_property
+    def leaks(self) -> dict[str, str]:
+        """The kept episodes that leak from one split into another, with the reason, by id."""
+        dataset, by = self.dataset, self.dataset.profile.split.by
+        return find_leaks(self.kept, dataset.labels, dataset.curated.twins, by)
+
+
+def defect_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
+    """No check found an error in an episode's sensors, clocks or labels."""
+    episode_ids, defects = list(quarantine.dataset.episodes), quarantine.defects
+    counts = [len(defects.get(episode_id, ())) for episode_id in episode_ids]
+    yield SuiteRule(
+        "No episode has a finding of severity error.",
+        pa.table({"episode_id": episode_ids, "errors": counts}),
+        {"column": "errors", "max_value": 0},
+        lambda row: defects[row["episode_id"]][0],
+    )
+
+
+def leakage_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
+    """No group, recording, moment of one robot or ungrouped day is in two splits."""
+    splits: dict[str, set[str]] = defaultdict(set)
+    for episode in quarantine.kept:
+        splits[episode.group].add(episode.split)
+    groups = sorted(splits)
+    yield SuiteRule(
+        "Each group is in one split.",
+        pa.table({"group": groups, "value": [len(splits[group]) for group in groups]}),
+        {"column": "value", "max_value": 1},
+        lambda row: (
+            f'Group "{row["group"]}" is in {" and ".join(sorted(splits[row["group"]]))}, so '
+            "held-out scores would be too high. Give its logs the same `split` label, or none."
+        ),
+        "leakage",
+        blocking=True,
+    )
+    shared = shared_with_other_splits(quarantine.kept)
+    shared_s = {episode.episode_id: shared_ns / NS_PER_S for episode, shared_ns in shared}
+    leaks = [int(episode_id in quarantine.leaks) for episode_id in shared_s]
+    columns = {"episode_id": list(shared_s), "value": list(shared_s.values()), "leaks": leaks}
+    episodes = pa.table(columns)
+    yield SuiteRule(
+        "Episodes of different splits share no recorded time.",
+        episodes,
+        {"column": "value", "max_value": 0},
+        lambda row: (
+            f"{row['value']:.3g} s of the episode are also in an episode of another split. "
+            "Put the two in one group, or cut them apart."
+        ),
+        "leakage",
+        blocking=True,
+    )
+    yield SuiteRule(
+        "No recording, no moment of one robot and no day without groups is in two splits.",
+        episodes,
+        {"column": "leaks", "max_value": 0},
+        lambda row: quarantine.leaks[row["episode_id"]],
+        blocking=True,
+    )
+
+
+def retention_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
+    """Enough of the episodes pass the other checks."""
+    # If most episodes are quarantined, the set-up or the profile is probably at fault.
+    most = quarantine.dataset.profile.checks.most_quarantined
+    lost, total = len(quarantine.errors), len(quarantine.dataset.episodes)
+    yield SuiteRule(
+        f"At most {most:.0%} of the episodes are quarantined.",
+        pa.table({"share": [lost / total] if total else []}),
+        {"column": "share", "max_value": most},
+        lambda _: (
+            f"{lost} of {total} episodes are quarantined, more than {most:.0%}. Mend the "
+            "cause, lower its `checks.severity`, or raise `checks.most_quarantined`."
+        ),
+        blocking=True,
+    )
