@@ -91,10 +91,8 @@ class Blend:
 
     @cached_property
     def _table(self) -> dict[str, Float32Array]:
-        names = vars(self.terms[0])
-        return {
-            name: np.array([vars(term)[name] for term in self.terms], np.float32) for name in names
-        }
+        terms = [vars(term) for term in self.terms]
+        return {name: np.array([term[name] for term in terms], np.float32) for name in terms[0]}
 
     @cached_property
     def _log_weights(self) -> Float32Array:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray, Int64Array
-from regrasp_runtime.units import NS_PER_S
 
+NS_PER_S = 1_000_000_000
 FIGURES = 3
 """Last, lowest and highest value."""
 LARGEST = float(np.finfo(np.float32).max)

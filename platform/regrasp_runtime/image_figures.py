@@ -1,4 +1,4 @@
-"""The few figures that stand for an image in a stream's table. None can show a person."""
+"""The few figures and coarse cell means that stand for an image. None can show a person."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp_runtime.arrays import Float32Array
+from regrasp_runtime.arrays import Float32Array, Int64Array
 
 THUMBNAIL_SIDE = 64
 BLURRED_SIDE = 24
 BLUR_CELLS = 0.8
 FLOW = ("flow.x", "flow.y", "flow.zoom", "flow.turn")
 DAMPING = 1e-3
+SIDE = 4
+CELLS = tuple(f"cell.{row}.{column}" for row in range(SIDE) for column in range(SIDE))
+SAMPLES_PER_CELL_SIDE = 16
+MM_PER_M = 1000
 
 
 class ImageFigures:
@@ -34,14 +38,9 @@ class ImageFigures:
         if previous is not None and previous[0].shape == grey.shape:
             motion = float(np.abs(grey - previous[0]).mean())
             flow = _flow(previous[1], blurred)
-        return {
-            "width": width,
-            "height": height,
-            "brightness": float(grey.mean()),
-            "contrast": float(grey.std()),
-            "motion": motion,
-            **dict(zip(FLOW, flow, strict=True)),
-        }
+        figures = {"width": width, "height": height, "brightness": float(grey.mean())}
+        figures |= {"contrast": float(grey.std()), "motion": motion}
+        return figures | dict(zip(FLOW, flow, strict=True))
 
 
 def _thumbnail(pixels: NDArray[Any]) -> Float32Array:
@@ -79,7 +78,30 @@ def _flow(before: Float32Array, after: Float32Array) -> list[float]:
     basis = np.array([by_x, by_y, x * by_x + y * by_y, x * by_y - y * by_x]).reshape(len(FLOW), -1)
     normal = basis @ basis.T
     normal += np.eye(len(FLOW)) * (DAMPING * normal.trace() + np.finfo(np.float32).tiny)
-    flow: list[float] = np.linalg.solve(
-        normal, basis @ (before - after)[1:-1, 1:-1].ravel()
-    ).tolist()
-    return flow
+    change = (before - after)[1:-1, 1:-1].ravel()
+    return list(map(float, np.linalg.solve(normal, basis @ change)))
+
+
+def cells_of(pixels: NDArray[Any], *, is_depth: bool) -> Float32Array:
+    """Brightness from 0 to 1, or for depth 1/m, which is 0 where nothing is in range.
+
+    A frame of one flat value comes from a blinded camera. It gives NaN, as if it had not come.
+    """
+    values = pixels.take(_samples(len(pixels)), 0).take(_samples(pixels.shape[1]), 1)
+    is_whole = values.dtype.kind in "iu"
+    if not is_whole:
+        values = np.where(np.isfinite(values), values, 0)
+    if values.min() == values.max():
+        return np.full(len(CELLS), np.nan, np.float32)
+    values = values.astype(np.float32)
+    if is_depth:
+        values = (MM_PER_M if is_whole else 1) / np.where(values > 0, values, np.inf)
+    elif is_whole:
+        values /= np.iinfo(pixels.dtype).max
+    bands = values.reshape(SIDE, SAMPLES_PER_CELL_SIDE, -1).sum(axis=1)
+    return np.asarray(bands.reshape(len(CELLS), -1).sum(axis=1) * (len(CELLS) / values.size))
+
+
+def _samples(side: int) -> Int64Array:
+    count = SIDE * SAMPLES_PER_CELL_SIDE
+    return np.arange(count) * side // count

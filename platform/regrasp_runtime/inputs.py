@@ -68,9 +68,7 @@ class InputMap:
             sums = np.add.reduceat(np.where(known, standard, 0), starts, axis=-1)
             counts = np.add.reduceat(known.astype(np.float32), starts, axis=-1)
             inputs.append(np.asarray(sums / np.where(counts > 0, counts, np.nan), np.float32))
-            inputs += [
-                extreme.reduceat(standard, starts, axis=-1) for extreme in (np.fmax, np.fmin)
-            ]
+            inputs += [pick.reduceat(standard, starts, axis=-1) for pick in (np.fmax, np.fmin)]
         return np.concatenate(inputs, axis=-1, dtype=np.float32)
 
     def attribute(self, parts: Float32Array, last: Float32Array) -> Float32Array:

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
 from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 from regrasp_runtime.blend import Blend, Term
-from regrasp_runtime.cells import CELLS, cells_of
 from regrasp_runtime.envelope import Envelope, jumps_of, raised
 from regrasp_runtime.graphs import MOTION_GRAPH, Graphs
 from regrasp_runtime.hold import LiveHold
-from regrasp_runtime.image_figures import ImageFigures
+from regrasp_runtime.image_figures import CELLS, ImageFigures, cells_of
 from regrasp_runtime.inputs import Difference, InputMap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
@@ -84,12 +83,8 @@ class Runtime:
         self._alarm_filter = AlarmFilter(AlarmTiming(**settings["alarm_timing"]))
         shape = len(settings["causes"]), len(settings["recoveries"])
         merits = np.array(settings["merits"], np.float32).reshape(shape)
-        self._responder = Responder(
-            tuple(settings["recoveries"]),
-            merits,
-            settings["deliberation_steps"],
-            settings["rate_hz"],
-        )
+        pace = settings["deliberation_steps"], settings["rate_hz"]
+        self._responder = Responder(tuple(settings["recoveries"]), merits, *pace)
         self._origin_ns: int | None = None
         self._next = self._newest = self._steps_run = 0
         self._features: Float32Array | None = None
@@ -102,10 +97,8 @@ class Runtime:
         alarms = self.advance(time_ns - 1)
         self._newest = self._next
         if FIRST_BEAM in values:
-            values = {
-                **values,
-                **{name: float(metres) for name, metres in nearest_returns(values).items()},
-            }
+            nearest = {name: float(metres) for name, metres in nearest_returns(values).items()}
+            values = {**values, **nearest}
         key = (stream, *values)
         if key not in self._places:
             found = np.array([self._place_of.get(f"{stream}:{name}", -1) for name in values], int)
@@ -144,9 +137,8 @@ class Runtime:
         if choice == CALL_FOR_HELP or not with_motion or not self.commands:
             return Response(choice) if choice else None
         if choice:
-            commands = (self._hold.last[self._settings["commands"]] - self._command_offsets).astype(
-                np.float32
-            )
+            levels = self._hold.last[self._settings["commands"]] - self._command_offsets
+            commands = levels.astype(np.float32)
             number = np.array(self._settings["recoveries"].index(choice))
             start = {"start": self._features, "commands": commands, "recovery": number}
             self._moving = {"name": choice, "began": self._steps_run, "feed": start}

@@ -9,10 +9,10 @@ import pytest
 
 import regrasp
 from regrasp.audit import erase as erasing
+from regrasp.flow.gate import groups_met
 from regrasp.flow.naming import folder_for
 from regrasp.flow.profiles import set_up_profile
 from regrasp.profile.load import load_profile
-from regrasp.releases.exposure import groups_met
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from regrasp.storage.tombstones import tombstones

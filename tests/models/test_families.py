@@ -13,7 +13,7 @@ from sklearn.ensemble import (
 from regrasp.models.calibration import conformal_threshold
 from regrasp.models.causal import chunks
 from regrasp.models.families import trees
-from regrasp.models.families.network import forests as network_trees
+from regrasp.models.families.network import module as network_trees
 from regrasp.models.families.tree_graphs import as_onnx
 from regrasp.models.window_statistics import layout, window_statistics
 from regrasp_runtime.blend import Blend, Term

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from regrasp.evaluation.evaluate import evaluate, verdict_on
+from regrasp.evaluation.evaluate import evaluate, score_example
 from regrasp.evaluation.metrics import measure
 from regrasp.label.labeller.labeller import Labeller
 from regrasp.models.training import train_model
@@ -13,7 +13,7 @@ from tests.models.robots import S, flight, hit, profile_at, shift_of_work, skin,
 
 
 def scores_of(model, examples):
-    return measure([[verdict_on(model, example, ()) for example in examples]])
+    return measure([[score_example(model, example, ()) for example in examples]])
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import regrasp_runtime
 from regrasp.core.errors import UsageError
 from regrasp.core.records import LOG_TIME
 from regrasp.models.export import write_export
-from regrasp_runtime.cells import cells_of
+from regrasp_runtime.image_figures import cells_of
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.runtime import Runtime
 from tests.models.examples import S, log_of, messages_of

@@ -67,17 +67,11 @@ def verify(
         output.json(result)
         output.table("Checked", ("what", "count"), result.checked.items())
         header = ("what", "state", "where", "why")
-        for title, found in {"Problems": result.problems, "Absent": result.absent}.items():
-            rows = (
-                (problem.what, problem.state, problem.path, problem.message) for problem in found
-            )
+        for title, problems in {"Problems": result.problems, "Absent": result.absent}.items():
+            rows = ((found.what, found.state, found.path, found.message) for found in problems)
             output.table(title, header, rows)
-        output.warn(
-            [
-                f"Log {log_id[:HASH_DIGITS]} was erased. Only its hash counts."
-                for log_id in result.erased
-            ]
-        )
+        erased = (log_id[:HASH_DIGITS] for log_id in result.erased)
+        output.warn([f"Log {log_id} was erased. Only its hash counts." for log_id in erased])
         if not result.ok:
             output.say(f"\n{result.subject} does not verify.", "red")
             raise Exit(ANSWER_IS_NO)
@@ -94,8 +88,7 @@ def audit(
 ) -> None:
     """Write one page on a model for people who do not program, and the same facts as JSON."""
     with answering(as_json) as output:
-        from regrasp.audit.facts import gather_facts
-        from regrasp.audit.page import write_audit
+        from regrasp.audit.page import gather_facts, write_audit
         from regrasp.ingest.scan import whereabouts
         from regrasp.storage.home import Home
 
@@ -151,24 +144,13 @@ def erase(
                 "Models": _listed(erasure.models),
             }
         )
-        yours = [
-            (
-                "its part of a file with other logs"
-                if path in erasure.shared_files
-                else "raw file",
-                path,
-            )
-            for path in erasure.raw_files
-        ]
+        kinds = dict.fromkeys(erasure.shared_files, "its part of a file with other logs")
+        yours = [(kinds.get(path, "raw file"), path) for path in erasure.raw_files]
         yours += [("its rows", "any labels file beside the logs")] if yours else []
         yours += [("export", path) for path in erasure.exports]
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
-        output.warn(
-            [
-                f"Another log had the same name. If it is the same recording: regrasp erase {twin}"
-                for twin in erasure.namesakes
-            ]
-        )
+        advice = "Another log had the same name. If it is the same recording: regrasp erase"
+        output.warn([f"{advice} {log_id}" for log_id in erasure.namesakes])
         alike = [
             (other["log"], f"regrasp erase {str(other['sha256'])[:HASH_DIGITS]}")
             for other in erasure.alike
@@ -200,16 +182,10 @@ def _show_trace(output: Output, found: "ModelTrace") -> None:
         }
     )
     show_plugins(output, found.plugins)
-    rows = [
-        (
-            row["id"],
-            row["split"],
-            row["log"],
-            clock_time(row["start_ns"]),
-            row["sha256"][:HASH_DIGITS],
-        )
-        for row in episodes[:MOST_ROWS].to_pylist()
-    ]
+    rows = []
+    for row in episodes[:MOST_ROWS].to_pylist():
+        start, sha256 = clock_time(row["start_ns"]), row["sha256"][:HASH_DIGITS]
+        rows.append((row["id"], row["split"], row["log"], start, sha256))
     output.table("Episodes", ("episode", "split", "log", "start", "SHA-256"), rows)
     output.say(f"\n--json lists all {len(episodes)}, with their labels and corrections.", "dim")
     output.warn(list(map(str, found.erasures)))

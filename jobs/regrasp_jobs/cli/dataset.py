@@ -45,17 +45,7 @@ def list_releases(
         found = all_releases(find_release(chosen, name).folder) if name else every_release(chosen)
         releases = list(map(_headline, found))
         output.json({"releases": releases})
-        rows = [
-            (
-                release["release"],
-                f"{release['created_at']:%Y-%m-%d %H:%M}",
-                release["episodes"],
-                "failed" if release["failed_checks"] else "passed",
-                release["digest"][:HASH_DIGITS],
-                _remark(release["recipe"], release["erased"]),
-            )
-            for release in releases
-        ]
+        rows = list(map(_listing_row, releases))
         header = ("release", "made, UTC", "episodes", "checks", "digest", "")
         output.table("Releases", header, rows, limit=None)
         if not releases:
@@ -160,9 +150,8 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
         data = [(change.log, change.what, change.why) for change in found.data]
         output.table(f"Data: {len(data)}", ("log", "table", "why"), data)
         output.table("Profile", ("key", found.a, found.b), map(astuple, found.profile))
-        output.warn(
-            [f"One of them held log {log_id[:HASH_DIGITS]}, now erased." for log_id in found.erased]
-        )
+        erased = (log_id[:HASH_DIGITS] for log_id in found.erased)
+        output.warn([f"One of them held log {log_id}, now erased." for log_id in erased])
 
 
 @dataset.command()
@@ -192,9 +181,8 @@ def create(
         from regrasp.storage.home import Home
         from regrasp.storage.manifest import Recipe
 
-        recipe = Recipe(
-            tuple(sources), tuple(where or ()), tuple(exclude or ()), trim_start, trim_end
-        )
+        conditions = tuple(where or ()), tuple(exclude or ())
+        recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end)
         made = derive(Home.at(home), name, recipe, without_erased=without_erased)
         splits = Counter(made.part("episodes")["split"].to_pylist())
         reasons = Counter(made.part("excluded")["reason"].to_pylist())
@@ -231,7 +219,7 @@ def export(
 ) -> None:
     """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with Croissant metadata."""
     with answering(as_json) as output:
-        from regrasp.releases.export.folder import export_release
+        from regrasp.releases.export.extension import export_release
         from regrasp.storage.home import Home
         from regrasp.storage.release import open_checked
 
@@ -278,6 +266,9 @@ def _headline(release: "Release") -> dict[str, Any]:
     }
 
 
-def _remark(recipe: object, erased: list[str]) -> str:
-    remarks = [recipe and f"from {recipe}", erased and f"logs erased: {len(erased)}"]
-    return "; ".join(str(remark) for remark in remarks if remark)
+def _listing_row(release: dict[str, Any]) -> tuple[object, ...]:
+    recipe, erased = release["recipe"], release["erased"]
+    remarks = filter(None, [recipe and f"from {recipe}", erased and f"logs erased: {len(erased)}"])
+    made, digest = f"{release['created_at']:%Y-%m-%d %H:%M}", release["digest"][:HASH_DIGITS]
+    checks = "failed" if release["failed_checks"] else "passed"
+    return release["release"], made, release["episodes"], checks, digest, "; ".join(remarks)

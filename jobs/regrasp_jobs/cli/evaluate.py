@@ -57,9 +57,8 @@ def evaluate(
         if folds:
             evaluation = _cross_validated(chosen, registered, folds)
         else:
-            evaluation = _with_own_names(
-                chosen, registered.release, registry.evaluation(registered)
-            )
+            stored = registry.evaluation(registered)
+            evaluation = _with_own_names(chosen, registered.release, stored)
         names = {"model": registered.reference, "release": registered.release}
         answer = names | evaluation.model_dump(mode="json") | {"card": registry.card(registered)}
         if scenario:

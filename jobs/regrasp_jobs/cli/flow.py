@@ -35,8 +35,7 @@ def run(
         own, outcome, notices = _run_flow(logs, name, profile, home, until, accept_missing)
         from regrasp.flow import steps
         from regrasp.flow.status import status_of
-        from regrasp.registry.history import history_of
-        from regrasp.registry.screening import caution_about
+        from regrasp.registry.history import caution_about, history_of
         from regrasp.releases.step import RELEASE
 
         done, status = outcome.materialised, status_of(outcome.results)

@@ -45,30 +45,17 @@ def predict(
             scores = {"time_ns": prediction.time_ns.tolist(), "value": prediction.score.tolist()}
             found = {"alarms": prediction.alarms, "blind": prediction.blind}
             replayed.append({"name": source.name, "scores": scores, **found})
-            blind += [
-                (
-                    source.name,
-                    span.stream,
-                    clock_time(span.start_ns),
-                    clock_time(span.end_ns),
-                    span.reason,
-                )
-                for span in prediction.blind
-            ]
+            for span in prediction.blind:
+                start, end = clock_time(span.start_ns), clock_time(span.end_ns)
+                blind.append((source.name, span.stream, start, end, span.reason))
             for alarm in prediction.alarms:
                 when, score = clock_time(alarm.time_ns), f"{alarm.score:.2f}"
                 driven_by = ", ".join(alarm.channels)
                 rows.append((source.name, when, score, alarm.cause, alarm.recovery, driven_by))
         threshold = loaded.card.threshold.score
         output.json({"threshold": threshold, "logs": replayed, "refused": refused})
-        output.facts(
-            {
-                "Logs": len(replayed),
-                "Alarms": len(rows),
-                "Blind spans": len(blind) or None,
-                "Refused": len(refused) or None,
-            }
-        )
+        counts: dict[str, object] = {"Logs": len(replayed), "Alarms": len(rows)}
+        output.facts(counts | {"Blind spans": len(blind) or None, "Refused": len(refused) or None})
         header = ("log", "time", "score", "cause", "recovery", "driven by")
         output.table("Alarms", header, rows, limit=None)
         output.table(
@@ -106,9 +93,8 @@ def train(
         screening = last_screening(Home.at(home), entry)
         gates = screening.gates if screening else ()
         names = {"model": entry.reference, "release": entry.release}
-        output.json(
-            names | {"repeats": repeated, "compared": training.card().candidates, "gates": gates}
-        )
+        compared = training.card().candidates
+        output.json(names | {"repeats": repeated, "compared": compared, "gates": gates})
         output.facts({name.title(): value for name, value in names.items()})
         show_card(output, training.card())
         show_scores(output, training.evaluate())
@@ -158,9 +144,8 @@ def export(
     with answering(as_json) as output:
         import regrasp
         from regrasp.models.export import write_export
-        from regrasp.registry.history import history_of
+        from regrasp.registry.history import caution_about, history_of
         from regrasp.registry.lookup import model_to_ship
-        from regrasp.registry.screening import caution_about
         from regrasp.storage.home import Home
 
         chosen = Home.at(home)

@@ -20,7 +20,7 @@ from regrasp.storage.release import all_folders
 
 
 def signatures_ever_held(home: Home) -> dict[str, Signature]:
-    """Of every log that the home ever held. An erased one's is in its ban."""
+    """The signature of every log that the home ever held. An erased log's is kept in its ban."""
     known = erased_signatures(home)
     for folder in all_folders(home):
         known = all_signatures(folder, known)
@@ -31,7 +31,7 @@ def copies_among(home: Home, log_ids: set[str], signatures: Mapping[str, Signatu
     """The other logs that hold all of these logs' recordings, or nothing but a part of them."""
     twins, banned = find_twins(signatures), bans(home)
     contents = {signatures[log_id].content for log_id in log_ids & signatures.keys()}
-    same = {log_id for log_id, each in signatures.items() if each.content in contents}
+    same = {log_id for log_id, signature in signatures.items() if signature.content in contents}
     noted = {copy for log_id in log_ids & banned.keys() for copy in banned[log_id].copies}
     return same.union(noted, *(twins.get(log_id, ()) for log_id in same)) - log_ids
 
@@ -41,37 +41,36 @@ def logs_alike(
 ) -> set[str]:
     """The logs that overlap with these, and those that the checks call duplicates of them."""
     overlaps = find_overlaps(signatures)
-    figures = pa.concat_tables(
-        read_files(each.lake, "figures", Ledger(each).all_files()) for each in all_folders(home)
-    )
+    files = ((folder.lake, Ledger(folder).all_files()) for folder in all_folders(home))
+    figures = pa.concat_tables(read_files(lake, "figures", held) for lake, held in files)
     rows = figures.select(["log_id", "sketch"]).to_pylist()
     sketches = [(row["log_id"], parse_sketch(row["sketch"])) for row in rows if row["sketch"]]
     own = [sketch for log_id, sketch in sketches if log_id in log_ids]
-    hashes = {each for sketch in own for each in sketch.tolist()}
-    return {other for log_id in log_ids for other in overlaps.get(log_id, ())} | {
-        log_id
-        for log_id, sketch in sketches
-        if log_id not in log_ids
-        and not hashes.isdisjoint(sketch.tolist())
-        and any(shared_part(sketch, each) >= SAME_RECORDING for each in own)
-    }
+    hashes = {value for sketch in own for value in sketch.tolist()}
+    alike = {other for log_id in log_ids for other in overlaps.get(log_id, ())}
+    for log_id, sketch in sketches:
+        may_match = log_id not in log_ids and not hashes.isdisjoint(sketch.tolist())
+        if may_match and any(shared_part(sketch, erased) >= SAME_RECORDING for erased in own):
+            alike.add(log_id)
+    return alike
 
 
 def ban_recordings(
     home: Home, named: set[str], copies: set[str], signatures: Mapping[str, Signature]
 ) -> None:
-    """A copy may hold more than was asked for, so only the logs that were named leave a signature.
+    """Ban the logs. Only the named ones leave a signature, since a copy may hold more than they do.
 
     A file that other logs have too, such as a calibration, is not banned.
     """
-    arrivals = [each for folder in all_folders(home) for each in Results(folder).intake.arrivals]
+    arrivals = [log for folder in all_folders(home) for log in Results(folder).intake.arrivals]
     files: dict[str, set[str]] = {log_id: set() for log_id in (*named, *copies)}
-    for each in (each for each in arrivals if each.log_id in files):
-        files[each.log_id].update(_file_hashes(each))
-    others = (each for each in arrivals if each.log_id not in files)
-    spared = {x for each in others for x in _file_hashes(each)} if any(files.values()) else set()
+    for arrival in arrivals:
+        if arrival.log_id in files:
+            files[arrival.log_id].update(_file_hashes(arrival))
+    others = [log for log in arrivals if log.log_id not in files] if any(files.values()) else []
+    spared = {sha256 for arrival in others for sha256 in _file_hashes(arrival)}
     banned, noted = bans(home), tuple(sorted(copies))
-    for log_id in (each for each in files if each not in banned):
+    for log_id in (log_id for log_id in files if log_id not in banned):
         ban = Ban(record.now(), file_hashes=tuple(sorted(files[log_id] - spared)))
         if log_id in named and (signature := signatures.get(log_id)):
             ban = replace(ban, signature=replace(signature, span_ns=(0, 0)), copies=noted)

@@ -2,42 +2,45 @@
 
 The tombstone is written first and finished last, and each step between can be repeated. So an
 erasure that is killed keeps the log out of every run, and ends when it is started again.
+This is the only change that a release ever undergoes.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.align.steps import forget_splits
 from regrasp.audit.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
-from regrasp.audit.log_search import SIGHTINGS, ids_by_content, logs_meant, seen_in
-from regrasp.audit.trace import uses_of
+from regrasp.audit.trace import REFERENCES, ids_by_content, logs_meant, references_in, uses_of
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.engine.results import Results
 from regrasp.ingest.missing import MISSING_FILE
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
-from regrasp.releases.amend import amend
 from regrasp.releases.garbage import data_files, delete, delete_data, leftovers
-from regrasp.releases.publish import require_sealed
+from regrasp.releases.publish import require_sealed, seal, store_parts
 from regrasp.review.round_trip import withdraw
 from regrasp.storage import record, stored
 from regrasp.storage.copies import copies_of
-from regrasp.storage.files import read_files
+from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
+from regrasp.storage.manifest import PARTS, log_hashes
 from regrasp.storage.places import place
-from regrasp.storage.release import all_folders, all_releases, every_release, locked
-from regrasp.storage.rows import among, without
+from regrasp.storage.release import Release, all_folders, all_releases, every_release, locked
+from regrasp.storage.rows import among, as_records, without
+from regrasp.storage.signals import channels_held
 from regrasp.storage.tombstones import Tombstone, Traces, post_notice, save_tombstone, tombstones
 
-Row = tuple[str | None, str, str | None, Sequence[str]]
-"""The values of a row of `SIGHTINGS`."""
 ForgetRuns = Callable[[Collection[str]], None]
 """Deletes what the orchestrator logged of some profiles' runs."""
+PLACEHOLDER = "(erased)"
+SENTENCES = {"findings": "message", "quarantined": "reason", "excluded": "reason"}
 
 
 @dataclass(frozen=True)
@@ -68,37 +71,36 @@ def erase(
         raise UsageError(f"{home.path} holds no logs. Name the home with --home or REGRASP_HOME.")
     with locked(home):
         by_content = ids_by_content(home, log)
-        sightings = _sightings(home, by_content)
-        names = _names(among(sightings, "log_id", logs_meant(home, log, by_content, sightings)))
+        references = _all_references(home, by_content)
+        names = _names(among(references, "log_id", logs_meant(home, log, by_content, references)))
         releases, asked, signatures = every_release(home), set(names), signatures_ever_held(home)
         # A log that was saved anew has had two ids under one name, and is still one recording.
         is_one = len({signatures[key].content if key in signatures else key for key in asked}) == 1
-        _require_clear(home, log, names, sightings, several=several or is_one)
+        _require_unambiguous(home, log, names, references, several=several or is_one)
         copies = copies_among(home, asked, signatures)
-        names |= dict.fromkeys(copies) | _names(among(sightings, "log_id", copies))
-        own = among(sightings, "log_id", names)
+        names |= dict.fromkeys(copies) | _names(among(references, "log_id", copies))
+        own = among(references, "log_id", names)
         uses = uses_of(home, names.keys(), releases)
-        namesakes = among(sightings, "log", filter(None, names.values()))["log_id"].to_pylist()
+        namesakes = among(references, "log", filter(None, names.values()))["log_id"].to_pylist()
         alike = logs_alike(home, names.keys(), signatures) - names.keys() - tombstones(home).keys()
-        raw_files = {
-            *_raw_files(own),
-            *([str(place(log).resolve())] if place(log).exists() else []),
-        }
-        shared_files = raw_files & _raw_files(without(sightings, "log_id", names))
+        raw_files = _raw_files(own)
+        if place(log).exists():
+            raw_files.add(str(place(log).resolve()))
+        shared_files = raw_files & _raw_files(without(references, "log_id", names))
         if not dry_run:
             if not reason and names.keys() - tombstones(home).keys():
                 raise UsageError(
                     "An erasure cannot be undone, and needs a --reason for the record."
                 )
             require_sealed(home)
-            groups = _groups_only_of(home, names.keys())
+            episodes = pa.concat_tables(map(_episodes_known, all_folders(home)))
+            shared_groups = without(episodes, "log_id", names)["group"]
+            groups = set(without(episodes, "group", shared_groups)["group"].to_pylist())
             ban_recordings(home, asked, copies, signatures)
-            buried = [_bury(home, log_id, reason, own, groups) for log_id in names]
-            still_held = [
-                x for tombstone, traces in buried for x in _remove(home, tombstone, traces)
-            ]
-            forget_runs({profile for _, traces in buried for profile in traces.profiles})
-            for tombstone, _ in buried:
+            begun = [_write_tombstone(home, log_id, reason, own, groups) for log_id in names]
+            still_held = [sentence for erasure in begun for sentence in _remove(home, *erasure)]
+            forget_runs({profile for _, traces in begun for profile in traces.profiles})
+            for tombstone, _ in begun:
                 _finish(home, tombstone)
             if still_held:
                 raise RegraspError("\n".join(["The log is erased from this home.", *still_held]))
@@ -111,43 +113,34 @@ def erase(
         exports=[*uses.exports, *copies_of(home, names.keys())],
         copies=sorted(copies),
         namesakes=sorted(set(namesakes) - names.keys()),
-        alike=_listed(_names(among(sightings, "log_id", alike))),
+        alike=_listed(_names(among(references, "log_id", alike))),
     )
 
 
-def _sightings(home: Home, by_content: Collection[str]) -> pa.Table:
-    rows = [*_arrived(home), *_buried(home), *_superseded(home, by_content)]
-    seen = [dict(zip(SIGHTINGS.names, row, strict=True)) for row in rows]
-    return pa.concat_tables([seen_in(every_release(home)), pa.Table.from_pylist(seen, SIGHTINGS)])
-
-
-def _arrived(home: Home) -> Iterator[Row]:
+def _all_references(home: Home, by_content: Collection[str]) -> pa.Table:
+    """Every place that refers to a log: releases, the newest scans, tombstones and the lake."""
+    rows: list[tuple[object, ...]] = []
     for folder in all_folders(home):
-        for arrival in Results(folder).intake.arrivals:
-            if arrival.log_id:
-                yield folder.name, arrival.log_id, arrival.name, arrival.files
-
-
-def _buried(home: Home) -> Iterator[Row]:
+        arrivals = Results(folder).intake.arrivals
+        rows += [(folder.name, log.log_id, log.name, log.files) for log in arrivals if log.log_id]
     for log_id, tombstone in tombstones(home).items():
-        yield None, log_id, None, ()
+        rows.append((None, log_id, None, ()))
         if traces := tombstone.unfinished:
             for profile, name in product(traces.profiles, traces.names or [None]):
-                yield profile, log_id, name, traces.raw_files
+                rows.append((profile, log_id, name, traces.raw_files))
+    # A log that left its source before any release held it still has files in the lake.
+    for log_id, folder in product(by_content, all_folders(home)):
+        if data_files(folder, log_id):
+            rows.append((folder.name, log_id, None, ()))
+    named = [dict(zip(REFERENCES.names, row, strict=True)) for row in rows]
+    released = references_in(every_release(home))
+    return pa.concat_tables([released, pa.Table.from_pylist(named, REFERENCES)])
 
 
-def _superseded(home: Home, log_ids: Collection[str]) -> Iterator[Row]:
-    """A log that left its source before any release held it still has files in the lake."""
-    for log_id in log_ids:
-        for folder in all_folders(home):
-            if data_files(folder, log_id):
-                yield folder.name, log_id, None, ()
-
-
-def _names(sightings: pa.Table) -> dict[str, str | None]:
+def _names(references: pa.Table) -> dict[str, str | None]:
     """A name for each log, by id. One that was erased before has none."""
     names: dict[str, str | None] = {}
-    for row in sightings.sort_by("log").to_pylist():
+    for row in references.sort_by("log").to_pylist():
         names.setdefault(row["log_id"], row["log"])
     return names
 
@@ -156,11 +149,11 @@ def _listed(names: Mapping[str, str | None]) -> list[dict[str, str | None]]:
     return [{"log": name, "sha256": log_id} for log_id, name in names.items()]
 
 
-def _require_clear(
-    home: Home, log: str, names: Mapping[str, str | None], sightings: pa.Table, *, several: bool
+def _require_unambiguous(
+    home: Home, log: str, names: Mapping[str, str | None], references: pa.Table, *, several: bool
 ) -> None:
     if not names:
-        known = list_choices(Path(log).name, filter(None, sightings["log"].unique().to_pylist()))
+        known = list_choices(Path(log).name, filter(None, references["log"].unique().to_pylist()))
         raise UsageError(f'{home.path}: nothing here came from "{log}". Its logs are: {known}.')
     if len(names) > 1 and not several:
         listed = list_choices("", (f"{name} ({log_id[:12]})" for log_id, name in names.items()))
@@ -170,8 +163,8 @@ def _require_clear(
         )
 
 
-def _raw_files(sightings: pa.Table) -> set[str]:
-    return {file for files in sightings["raw_files"].to_pylist() for file in files or ()}
+def _raw_files(references: pa.Table) -> set[str]:
+    return {file for files in references["raw_files"].to_pylist() for file in files or ()}
 
 
 def _episodes_known(folder: ProfileFolder) -> pa.Table:
@@ -179,33 +172,24 @@ def _episodes_known(folder: ProfileFolder) -> pa.Table:
     tables = [read_files(folder.lake, "episodes", Ledger(folder).all_files())]
     for release in all_releases(folder):
         tables += map(release.part, ("episodes", "quarantined"))
-    return pa.concat_tables(each.select(["log_id", "group"]) for each in tables)
+    return pa.concat_tables(table.select(["log_id", "group"]) for table in tables)
 
 
-def _groups_only_of(home: Home, log_ids: Collection[str]) -> set[str]:
-    episodes = pa.concat_tables(map(_episodes_known, all_folders(home)))
-    others = without(episodes, "log_id", log_ids)["group"]
-    return set(without(episodes, "group", others)["group"].to_pylist())
-
-
-def _bury(
-    home: Home, log_id: str, reason: str, sightings: pa.Table, groups: set[str]
+def _write_tombstone(
+    home: Home, log_id: str, reason: str, references: pa.Table, groups: set[str]
 ) -> tuple[Tombstone, Traces]:
-    own = among(sightings, "log_id", [log_id])
+    """Store an unfinished tombstone, with all that is needed to resume the erasure."""
+    own = among(references, "log_id", [log_id])
     tombstone = tombstones(home).get(log_id)
     if tombstone and tombstone.unfinished:
         groups = groups | set(tombstone.unfinished.groups)
-    traces = Traces(
-        names=tuple(own["log"].drop_null().unique().to_pylist()),
-        raw_files=tuple(sorted(_raw_files(own))),
-        profiles=tuple(own["profile"].drop_null().unique().to_pylist()),
-        groups=tuple(sorted(groups)),
-    )
+    names, profiles = (own[key].drop_null().unique().to_pylist() for key in ("log", "profile"))
+    raw_files = tuple(sorted(_raw_files(own)))
+    traces = Traces(tuple(names), raw_files, tuple(profiles), tuple(sorted(groups)))
     if tombstone is None:
         uses = uses_of(home, {log_id}, every_release(home))
-        tombstone = Tombstone(
-            log_id, record.now(), record.user(), reason, tuple(uses.releases), tuple(uses.models)
-        )
+        affected = tuple(uses.releases), tuple(uses.models)
+        tombstone = Tombstone(log_id, record.now(), record.user(), reason, *affected)
     save_tombstone(home, replace(tombstone, unfinished=traces))
     return replace(tombstone, unfinished=None), traces
 
@@ -215,13 +199,13 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
 
     Returns a sentence for each other home on the same lake that still needs them.
     """
-    log_id, folders = tombstone.log_id, all_folders(home)
-    touched = [each for each in folders if each.name in traces.profiles or data_files(each, log_id)]
+    log_id, folders, names = tombstone.log_id, all_folders(home), traces.profiles
+    touched = [folder for folder in folders if folder.name in names or data_files(folder, log_id)]
     for folder in touched:
         post_notice(folder, tombstone)
         withdraw(folder, log_id)
         for release in all_releases(folder):
-            amend(release, log_id, [*traces.names, *traces.groups])
+            _amend(release, log_id, [*traces.names, *traces.groups])
         if folder.profile_file.exists():
             _forget(folder, log_id)
     still_held = []
@@ -232,9 +216,9 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
     for folder in touched:
         if folder.models.exists():
             registry = open_registry(home)
-            for registered in registry.versions(folder.name):
-                if registered.release in tombstone.releases:
-                    registry.tag(registered, f"erased.{log_id}", str(tombstone))
+            for model in registry.versions(folder.name):
+                if model.release in tombstone.releases:
+                    registry.set_tag(folder.name, model.version, f"erased.{log_id}", str(tombstone))
     return still_held
 
 
@@ -249,18 +233,60 @@ def _forget(folder: ProfileFolder, log_id: str) -> None:
 
 def _trained_with(folder: ProfileFolder, tombstone: Tombstone) -> set[Path]:
     """What training left in the home, unless it is known to come from an untouched release."""
-    clean = [each for each in models_of(folder) if each.release not in tombstone.releases]
-    kept = {trained_folder(folder, each.training_key) for each in clean}
+    clean = [model for model in models_of(folder) if model.release not in tombstone.releases]
+    kept = {trained_folder(folder, model.training_key) for model in clean}
     return {path for path in folder.models.glob("*") if path.is_dir()} - kept
 
 
 def _finish(home: Home, tombstone: Tombstone) -> None:
     if not record.entries(home, "erasure", tombstone.log_id):
-        details = {
-            "reason": tombstone.reason,
-            "releases": tombstone.releases,
-            "models": tombstone.models,
-            "tombstone": stored.content_key(tombstone),
-        }
+        details = {key: getattr(tombstone, key) for key in ("reason", "releases", "models")}
+        details["tombstone"] = stored.content_key(tombstone)
         record.append(home, "erasure", tombstone.log_id, details, by=tombstone.by)
     save_tombstone(home, tombstone)
+
+
+def _amend(release: Release, log_id: str, names: Collection[str]) -> None:
+    """Keep of a log only its hash, with which the release's digest can still be recomputed.
+
+    Its `names` are struck from every sentence that stays.
+    """
+    manifest = release.manifest
+    parts = {name: release.part(name) for name in PARTS}
+    own = {name: among(part, "log_id", [log_id]) for name, part in parts.items()}
+    if not any(map(len, own.values())):
+        return
+    # A finding about the whole dataset has no log, and may quote any. This drops those too.
+    kept = {name: part.filter(pc.field("log_id") != log_id) for name, part in parts.items()}
+    kept["excluded"] = without(parts["excluded"], "log_id", [log_id])
+    naming = _pattern(names)
+
+    def struck(texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(naming.sub(PLACEHOLDER, text) for text in texts)
+
+    for name, column in SENTENCES.items():
+        texts = pa.array(struck(kept[name][column].to_pylist()), "string")
+        kept[name] = kept[name].drop_columns(column).append_column(column, texts)
+    if recipe := manifest.recipe:
+        recipe = replace(recipe, where=struck(recipe.where), exclude=struck(recipe.exclude))
+    files = as_records(kept["files"], DataFile)
+    amended = replace(
+        manifest,
+        channels=channels_held(release.folder.lake, files, manifest.channels),
+        episodes=len(kept["episodes"]),
+        # The suite's name stays. What follows it may quote the log.
+        failed_checks=tuple(check.partition(":")[0] for check in manifest.failed_checks),
+        parts=store_parts(release.folder, kept),
+        recipe=recipe,
+        erased=manifest.erased | log_hashes(own["files"], own["episodes"], own["labels"]),
+    )
+    seal(release.folder, amended, overwrite=True)
+
+
+def _pattern(names: Collection[str]) -> re.Pattern[str]:
+    """Finds a log's names as users type them, but not within the name of another."""
+    paths = list(map(PurePosixPath, names))
+    spellings = {*names, *(path.name for path in paths), *(path.stem for path in paths)}
+    spellings = {spelling for spelling in spellings if spelling and not spelling.isdecimal()}
+    longest_first = sorted({PLACEHOLDER, *spellings}, key=len, reverse=True)
+    return re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-])")

@@ -47,14 +47,11 @@ def _values(column: pa.Array) -> pa.Array:
 
 def _quoted(column: pa.Array) -> pa.Array:
     characters = np.frombuffer(column.buffers()[-1] or b"", np.uint8)
-    if not np.any(
-        (characters < FIRST_PRINTABLE) | (characters == QUOTE) | (characters == BACKSLASH)
-    ):
+    is_special = (characters < FIRST_PRINTABLE) | (characters == QUOTE) | (characters == BACKSLASH)
+    if not is_special.any():
         return _joined('"', column.cast(TEXT), '"')
     encoded = column.dictionary_encode()
-    return _texts([json.dumps(text) for text in encoded.dictionary.to_pylist()]).take(
-        encoded.indices
-    )
+    return _texts([*map(json.dumps, encoded.dictionary.to_pylist())]).take(encoded.indices)
 
 
 def _with_commas(items: pa.Array, offsets: pa.Array) -> pa.Array:

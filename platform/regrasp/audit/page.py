@@ -1,19 +1,159 @@
-"""Write the facts as one page that needs no other file, and as JSON beside it."""
+"""The audit page of a model: its facts and its release's datasheet, as HTML and as JSON."""
 
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
+from typing import Any, get_args
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import to_json
 
-from regrasp.audit.facts import AuditFacts
+from regrasp.audit.trace import trace_model
+from regrasp.audit.verify import Verification, verify
+from regrasp.check.extension import SUITES
 from regrasp.core.errors import UsageError
+from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.records import CodeOrigin, Severity, Split
+from regrasp.core.units import NS_PER_S
+from regrasp.evaluation.gates import Gate
+from regrasp.evaluation.record import Evaluation
 from regrasp.evaluation.summary import comparison_table, summary
+from regrasp.ingest.source import LogSource
+from regrasp.models.card import Card
+from regrasp.privacy.stand_ins import pseudonym
+from regrasp.registry.history import history_of, recorded_screening
+from regrasp.registry.lookup import open_registry
 from regrasp.report.page import render_page
 from regrasp.storage import record
 from regrasp.storage.copies import require_free
 from regrasp.storage.home import Home
+from regrasp.storage.manifest import Recipe
+from regrasp.storage.release import Release
+from regrasp.storage.rows import among
 from regrasp.storage.stored import write_whole
+from regrasp.storage.tombstones import Tombstone
 
 MOST_ROWS = 500
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class DataSheet:
+    """Each list has a row for each combination that occurs."""
+
+    logs: int
+    episodes: int
+    seconds: float
+    simulated_episodes: int
+    formats: list[Row]
+    channels: tuple[str, ...]
+    rate_hz: float | None
+    splits: list[Row]
+    labels: list[Row]
+    failures: list[Row]
+    personal_data_kept: list[str]
+    de_identification: list[Row]
+    clock_corrections: list[Row]
+    findings: list[Row]
+    """Of the logs that the release holds."""
+
+
+@dataclass(frozen=True)
+class AuditFacts:
+    """The card and the scores are None if the registry's files do not verify."""
+
+    model: str
+    release: str
+    digest: str
+    recipe: Recipe | None
+    code_version: str
+    plugins: tuple[CodeOrigin, ...]
+    seed: int
+    written_at: datetime
+    verification: Verification
+    card: Card | None
+    evaluation: Evaluation | None
+    data: DataSheet
+    left_out: list[Row]
+    data_gates: list[Gate]
+    model_gates: list[Gate]
+    approval: record.RecordEntry | None
+    """Its approval, unless that was a rollback, which is its `restoration`."""
+    restoration: record.RecordEntry | None
+    rejection: record.RecordEntry | None
+    """The rollback that withdrew it."""
+    champion: str | None
+    erasures: list[Tombstone]
+    history: list[record.RecordEntry]
+    record_head: record.Head
+    episodes: list[Row]
+
+
+def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> AuditFacts:
+    trace = trace_model(home, reference)
+    registered, release = trace.registered, trace.release
+    verification = verify(home, trace.model, moved)
+    is_trusted = not any(problem.what.startswith("model") for problem in verification.problems)
+    registry = open_registry(home)
+    log_ids = release.part("logs")["log_id"].to_pylist()
+    subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
+    history = history_of(home.folder(registered.name))
+    rejection = history.rejection(trace.model)
+    screening = recorded_screening(history, trace.model)
+    entries = record.entries(home)
+    own = [entry for entry in entries if entry.subject in subjects or entry == rejection]
+    return AuditFacts(
+        model=trace.model,
+        release=release.pin,
+        digest=release.digest,
+        recipe=release.manifest.recipe,
+        code_version=registered.code_version,
+        plugins=trace.plugins,
+        seed=registered.seed,
+        written_at=record.now(),
+        verification=verification,
+        card=registry.card(registered) if is_trusted else None,
+        evaluation=registry.evaluation(registered) if is_trusted else None,
+        data=_write_datasheet(release),
+        left_out=_left_out(release),
+        data_gates=[_data_gate(*result) for result in release.manifest.suites.items()],
+        model_gates=list(screening.gates) if screening else [],
+        approval=history.approvals.get(trace.model),
+        restoration=history.restorations.get(trace.model),
+        rejection=rejection,
+        champion=history.champion,
+        erasures=trace.erasures,
+        history=[_without_reviewer(home, entry) for entry in own],
+        record_head=record.head(home),
+        episodes=trace.episodes().to_pylist(),
+    )
+
+
+def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:
+    """Replace the reviewer's name, which older entries hold, by its pseudonym."""
+    is_named = entry.kind == "review" and not entry.by.startswith("person-")
+    return replace(entry, by=pseudonym(entry.by, home.secret())) if is_named else entry
+
+
+def _left_out(release: Release) -> list[Row]:
+    """Refused logs, which have no episode, and quarantined and excluded episodes."""
+    return [
+        {"how": part if row["episode_id"] else "refused", **row}
+        for part in ("quarantined", "excluded")
+        for row in release.part(part).select(["log", "episode_id", "reason"]).to_pylist()
+    ]
+
+
+def _data_gate(suite: str, passed: bool) -> Gate:
+    """A release may have been checked by a team's suite that is not installed here."""
+    description = SUITES.get(suite).description if suite in SUITES.extensions() else ""
+    return Gate(suite, passed, description)
 
 
 def page_of(home: Home, model: str) -> Path:
@@ -32,17 +172,80 @@ def write_audit(home: Home, facts: AuditFacts, out: Path | None) -> tuple[Path, 
             require_free(home, page, page.with_suffix(".json"))
     scores = summary(facts.evaluation) if facts.evaluation else []
     compared = comparison_table(facts.card) if facts.card else None
-    html = render_page(
-        "audit/templates/audit.html",
-        facts=facts,
-        scores=scores,
-        compared=compared,
-        most_rows=MOST_ROWS,
-    )
-    data = page.with_suffix(".json")
+    render = partial(render_page, "audit/templates/audit.html", most_rows=MOST_ROWS)
+    html, data = render(facts=facts, scores=scores, compared=compared), page.with_suffix(".json")
     write_whole(page, html.encode())
     write_whole(data, to_json(facts, indent=2, inf_nan_mode="null"))
     if out:
         erased = [erasure.log_id for erasure in facts.erasures]
         record.append(home, "export", facts.release, {"path": str(page), "erased": erased})
     return page, data
+
+
+def _write_datasheet(release: Release) -> DataSheet:
+    logs, episodes, labels = map(release.part, ("logs", "episodes", "labels"))
+    lineages = [json.loads(text) for text in logs["lineage"].to_pylist()]
+    kind, value = pc.field("kind"), pc.field("value")
+    simulated = labels.filter((kind == "origin") & (value == "simulated"))
+    return DataSheet(
+        logs=len(logs),
+        episodes=len(episodes),
+        seconds=_seconds(episodes),
+        simulated_episodes=len(simulated["episode_id"].unique()),
+        formats=_counts(logs, "format"),
+        channels=release.manifest.channels,
+        rate_hz=release.profile.align.rate_hz,
+        splits=[_split(name, episodes) for name in get_args(Split)],
+        labels=_counts(labels, "kind", "source"),
+        failures=_counts(labels.filter((kind == "failure") & (value != NO_FAILURE)), "value"),
+        personal_data_kept=sorted(release.profile.privacy.keep),
+        de_identification=_de_identification(row for log in lineages for row in log["privacy"]),
+        clock_corrections=_corrections(row for log in lineages for row in log["clocks"]),
+        findings=_findings(among(release.part("findings"), "log_id", logs["log_id"])),
+    )
+
+
+def _seconds(episodes: pa.Table) -> float:
+    lengths_ns = pc.subtract(episodes["end_ns"], episodes["start_ns"])
+    return float(pc.sum(lengths_ns, min_count=0).as_py() / NS_PER_S)
+
+
+def _split(name: str, episodes: pa.Table) -> Row:
+    own = among(episodes, "split", [name])
+    groups = sorted(own["group"].unique().to_pylist())
+    return {"split": name, "episodes": len(own), "seconds": _seconds(own), "groups": groups}
+
+
+def _counts(table: pa.Table, *columns: str) -> list[Row]:
+    tally = Counter(zip(*(table[name].to_pylist() for name in columns), strict=True))
+    return [dict(zip(columns, key, strict=True), count=count) for key, count in tally.most_common()]
+
+
+def _grouped(rows: Iterable[Row], *columns: str) -> Iterator[tuple[Row, list[Row]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in columns)].append(row)
+    for key, members in sorted(groups.items()):
+        yield dict(zip(columns, key, strict=True)), members
+
+
+def _de_identification(applied: Iterable[Row]) -> list[Row]:
+    return [
+        key | {"logs": len(rows), "frames": sum(row["frames"] for row in rows)}
+        for key, rows in _grouped(applied, "stream", "treatment", "detectors")
+    ]
+
+
+def _corrections(corrections: Iterable[Row]) -> list[Row]:
+    return [
+        key | {"count": len(rows), "largest_s": max(abs(row["late_s"] or 0) for row in rows)}
+        for key, rows in _grouped(filter(itemgetter("applied"), corrections), "stream", "method")
+    ]
+
+
+def _findings(findings: pa.Table) -> list[Row]:
+    rows = [
+        key | {"logs": len({row["log_id"] for row in rows}), "example": rows[0]["message"]}
+        for key, rows in _grouped(findings.to_pylist(), "severity", "kind")
+    ]
+    return sorted(rows, key=lambda row: -get_args(Severity).index(row["severity"]))

@@ -1,6 +1,10 @@
-"""Follow a model to the recorded seconds behind it, and a log to all that used it."""
+"""Follow a model to the recorded seconds behind it, and a log to all that used it.
 
-from collections.abc import Collection, Iterable
+A user names a log by its file's content, its path, its name or its hash.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,28 +15,28 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from regrasp.audit import json_rows
-from regrasp.audit.log_search import ids_by_content, logs_meant, seen_in
-from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.errors import RegraspError, UnreadableLogError, UsageError
 from regrasp.core.records import CodeOrigin
+from regrasp.privacy.stand_ins import restored
+from regrasp.profile.load import load_profile
 from regrasp.registry.lookup import find_model, models_of
 from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.home import Home
+from regrasp.storage.places import place
 from regrasp.storage.release import Release, every_release, find_release
 from regrasp.storage.rows import among
 from regrasp.storage.tombstones import Tombstone, erasures_affecting, tombstones
 
-EPISODE_COLUMNS = {
-    "episode_id": "id",
-    "split": "split",
-    "group": "group",
-    "log": "log",
-    "log_id": "sha256",
-    "start_ns": "start_ns",
-    "end_ns": "end_ns",
-}
+EPISODE_COLUMNS = ["episode_id", "split", "group", "log", "log_id", "start_ns", "end_ns"]
 LABEL_COLUMNS = ["kind", "value", "start_ns", "end_ns", "source", "version", "confidence"]
-LOG_COLUMNS = {"log": "log", "log_id": "sha256", "raw_files": "files"}
+LOG_COLUMNS = ["log", "log_id", "raw_files"]
+TRAINING_FACTS = ("code_version", "seed", "source", "source_sha256")
+SHOWN_AS = {"episode_id": "id", "log_id": "sha256", "raw_files": "files"}
+FEWEST_HASH_DIGITS = 8
+TEXT = pa.string()
+REFERENCES = pa.schema({"profile": TEXT, "log_id": TEXT, "log": TEXT, "raw_files": pa.list_(TEXT)})
+"""A row for each place in a home that refers to a log."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,7 @@ class ModelTrace:
             "release": self.release.pin,
             "digest": self.release.digest,
             "recipe": self.release.manifest.recipe,
-            "code_version": self.registered.code_version,
-            "seed": self.registered.seed,
-            "source": self.registered.source,
-            "source_sha256": self.registered.source_sha256,
+            **{key: getattr(self.registered, key) for key in TRAINING_FACTS},
             "plugins": self.plugins,
             "erasures": self.erasures,
         }
@@ -105,7 +106,7 @@ def trace_log(home: Home, log: str) -> LogUses:
     """What used the logs that a path, a name or a hash stands for."""
     releases = every_release(home)
     by_content = ids_by_content(home, log)
-    log_ids = logs_meant(home, log, by_content, seen_in(releases)) or by_content
+    log_ids = logs_meant(home, log, by_content, references_in(releases)) or by_content
     if not log_ids and not Path(log).exists():
         raise UsageError(f"{log}: no such file, and no release has a log of that name or hash.")
     return uses_of(home, log_ids, releases)
@@ -113,9 +114,8 @@ def trace_log(home: Home, log: str) -> LogUses:
 
 def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> LogUses:
     """Releases that held a log until it was erased count too."""
-    uses = LogUses(
-        [], [], [], [], [tombstone for key, tombstone in tombstones(home).items() if key in log_ids]
-    )
+    erasures = [tombstone for log_id, tombstone in tombstones(home).items() if log_id in log_ids]
+    uses = LogUses([], [], [], [], erasures)
     models = cache(models_of)
     for release in releases:
         episodes = _renamed(among(release.part("episodes"), "log_id", log_ids), EPISODE_COLUMNS)
@@ -138,5 +138,54 @@ def _labels_of(episode_ids: pa.ChunkedArray, labels: pa.Table) -> pa.Array:
     return json_rows.lists_by_owner(written, owners.take(order).drop_null(), len(episode_ids))
 
 
-def _renamed(table: pa.Table, names: dict[str, str]) -> pa.Table:
-    return table.select(list(names)).rename_columns(names)
+def _renamed(table: pa.Table, columns: list[str]) -> pa.Table:
+    return table.select(columns).rename_columns([SHOWN_AS.get(name, name) for name in columns])
+
+
+def references_in(releases: Iterable[Release]) -> pa.Table:
+    """The logs that releases hold, left out, or held until they were erased."""
+    tables = [REFERENCES.empty_table()]
+    for release in releases:
+        for name in "logs", "quarantined", "excluded":
+            part = release.part(name)
+            known = part.select([key for key in REFERENCES.names if key in part.column_names])
+            tables.append(known.append_column("profile", pa.repeat(release.folder.name, len(part))))
+        tables.append(pa.table({"log_id": pa.array(list(release.manifest.erased), TEXT)}))
+    references = pa.concat_tables(tables, promote_options="default")
+    return references.filter(references["log_id"].is_valid())
+
+
+def ids_by_content(home: Home, log: str) -> set[str]:
+    """The ids of the recordings at a path, as each of the home's profiles would read them."""
+    from regrasp.ingest.reader import find_logs, identify
+
+    ids: set[str] = set()
+    if not place(log).exists():
+        return ids
+    profiles = (load_profile(home.folder(name).profile_file) for name in home.names())
+    for source in {source for profile in profiles for source in find_logs(log, profile.logs)}:
+        with suppress(UnreadableLogError):
+            ids.add(identify(source))
+    return ids
+
+
+def logs_meant(home: Home, log: str, by_content: Collection[str], references: pa.Table) -> set[str]:
+    """The ids of the logs that some text means, by the first way of matching that finds any."""
+    stored, secret = references["log"].to_pylist(), cache(home.secret)
+    real = pa.array([name and restored(name, log, secret) for name in stored], TEXT)
+    references = references.set_column(references.column_names.index("log"), "log", real)
+    rows = next(filter(len, _matches(log, by_content, references)), references[:0])
+    return set(rows["log_id"].to_pylist())
+
+
+def _matches(log: str, by_content: Collection[str], references: pa.Table) -> Iterator[pa.Table]:
+    yield among(references, "log_id", by_content)
+    # One file of several has no id of its own, and a deleted file none at all.
+    files = references["raw_files"].combine_chunks()
+    is_there = pc.is_in(files.flatten(), pa.array([str(place(log).resolve())]))
+    yield references.take(files.value_parent_indices().filter(is_there))
+    if not Path(log).is_file():
+        yield references.filter(pc.equal(references["log"], log))
+        yield references.filter(pc.ends_with(references["log"], f"/{log}"))
+    if len(log) >= FEWEST_HASH_DIGITS:
+        yield references.filter(pc.starts_with(references["log_id"], log.lower()))

@@ -1,12 +1,13 @@
 """Recompute every hash from a model's weights, through its release, to the raw logs."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import track
@@ -15,6 +16,7 @@ from regrasp.ingest.reader import identify
 from regrasp.ingest.source import LogSource, hash_files
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import mirror_mismatches
+from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.damage import DamagedError
 from regrasp.storage.digest import RowHash
@@ -31,7 +33,6 @@ from regrasp.storage.tombstones import tombstones
 HASHING_THREADS = 4
 MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"
 
-Item = TypeVar("Item")
 ProblemState = Literal["altered", "missing", "absent", "unfinished"]
 
 
@@ -77,7 +78,11 @@ def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = Non
     result = Verification(subject)
     try:
         _verify_record(home, result)
-        pin, digest = _verify_model(home, subject, result) if "/" in subject else (subject, None)
+        pin, digest = subject, None
+        if "/" in subject:
+            model = find_model(home, subject)
+            result.subject, pin, digest = model.reference, model.release, model.digest
+            _verify_model(home.folder(model.name), model, result)
         if release := _verify_manifest(home, pin, digest, result):
             _verify_files(release, moved or {}, result)
         _verify_erasures(home, result)
@@ -96,8 +101,8 @@ def _verify_record(home: Home, result: Verification) -> None:
 
 def _verify_erasures(home: Home, result: Verification) -> None:
     erased = tombstones(home)
-    for log_id, buried in erased.items():
-        if buried.unfinished:
+    for log_id, stored in erased.items():
+        if stored.unfinished:
             advice = f"An erasure was interrupted. Finish it: regrasp erase {log_id}"
             result.add("tombstone", Problem("tombstone", log_id, "unfinished", advice))
     for entry in record.entries(home, "erasure"):
@@ -107,48 +112,40 @@ def _verify_erasures(home: Home, result: Verification) -> None:
         result.add("tombstone", _compare_hashes("tombstone", entry.subject, found, expected))
 
 
-def _verify_model(home: Home, reference: str, result: Verification) -> tuple[str, str]:
-    """Check the registry's files, and return the pin and digest that the model was trained on."""
-    registered = find_model(home, reference)
-    result.subject = reference = registered.reference
-    sealed = _sealed(home, "model", reference)
-    if "files" not in sealed:
+def _verify_model(folder: ProfileFolder, registered: Registered, result: Verification) -> None:
+    """Check the registry's files against the hashes in the record."""
+    reference = registered.reference
+    if (sealed := _sealed(folder.home, "model", reference).get("files")) is None:
         message = "MLflow has it, but the record holds no intact entry of its registration."
         result.add("model entry", Problem("model entry", reference, "altered", message))
-        return registered.release, registered.digest
+        return
     try:
-        _verify_mirror(home.folder(registered.name), result)
-        found = open_registry(home).file_hashes(registered)
+        _verify_mirror(folder, result)
+        found = open_registry(folder.home).file_hashes(registered)
     except RegraspError as error:
         result.add("model file", Problem("model file", reference, "missing", str(error)))
-        return registered.release, registered.digest
-    folder = home.folder(registered.name)
+        return
     trained = trained_folder(folder, registered.training_key) / "model"
-    for name in sorted({*sealed["files"], *found}):
-        path, sha256 = f"runs:/{registered.run_id}/{name}", sealed["files"].get(name)
+    for name in sorted({*sealed, *found}):
+        path, sha256 = f"runs:/{registered.run_id}/{name}", sealed.get(name)
         result.add("model file", _compare_hashes("model file", path, found.get(name), sha256))
         # Training leaves a copy of the weights in the home.
         if (copy := trained / Path(name).name).exists():
             result.compare("model file", copy, sha256)
-    return registered.release, registered.digest
 
 
 def _verify_mirror(folder: ProfileFolder, result: Verification) -> None:
     """Check MLflow's aliases and tags, which those who load a model through MLflow rely on."""
-    for mismatch in mirror_mismatches(folder, open_registry(folder.home).listing(folder.name)):
-        if mismatch.misleads:
-            what = ALIAS if mismatch.version is None else TAG
-            where = (
-                f"{folder.name}@{mismatch.key}"
-                if what == ALIAS
-                else f"{folder.name}/{mismatch.version}"
-            )
+    for wrong in mirror_mismatches(folder, open_registry(folder.home).listing(folder.name)):
+        if wrong.misleads:
+            is_alias = wrong.version is None
+            what, where = (ALIAS, f"@{wrong.key}") if is_alias else (TAG, f"/{wrong.version}")
             message = (
-                f"MLflow has {mismatch.key} = {mismatch.found or 'nothing'}, and the record "
-                f"{mismatch.expected or 'nothing'}. "
-                "The next `run`, `train` or `approve` sets it right."
+                f"MLflow has {wrong.key} = {wrong.found or 'nothing'}, and the record "
+                f"{wrong.expected or 'nothing'}. The next `run`, `train` or `approve` sets it "
+                "right."
             )
-            result.add(what, Problem(what, where, "altered", message))
+            result.add(what, Problem(what, folder.name + where, "altered", message))
 
 
 def _verify_manifest(
@@ -168,10 +165,9 @@ def _verify_manifest(
         return None
     release = find_release(home, pin)
     result.erased = sorted(release.manifest.erased)
-    parts = release.manifest.parts.values()
-    if sum(
-        not result.compare("manifest part", part_path(folder, sha256), sha256) for sha256 in parts
-    ):
+    parts = [(part_path(folder, sha256), sha256) for sha256 in release.manifest.parts.values()]
+    intact = [result.compare("manifest part", *part) for part in parts]
+    if not all(intact):
         return None
     hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
     recomputed = release_digest((hashes | release.manifest.erased).values())
@@ -180,12 +176,17 @@ def _verify_manifest(
 
 
 def _verify_files(release: Release, moved: Mapping[str, LogSource], result: Verification) -> None:
-    files, logs = _data_files(release), release.part("logs").to_pylist()
-    problems = _in_threads(partial(_check_data, release.folder), files, "Hashing tables and media")
-    for file, problem in zip(files, problems, strict=True):
-        result.add(_kind_of(file), problem)
-    for problem in _in_threads(partial(_check_raw, moved), logs, "Hashing raw logs"):
-        result.add("raw log", problem)
+    """The release's files, those that the lake now holds of the same logs, and the raw logs."""
+    ledger, logs = Ledger(release.folder), release.part("logs").to_pylist()
+    current = [file for log_id in release.files for file in ledger.files(log_id)]
+    files = list(dict.fromkeys(chain(*release.files.values(), current)))
+    with ThreadPoolExecutor(HASHING_THREADS) as pool:
+        checks = pool.map(partial(_check_data, release.folder), files)
+        for what, problem in track(checks, "Hashing tables and media", len(files)):
+            result.add(what, problem)
+        raw_checks = pool.map(partial(_check_raw, moved), logs)
+        for problem in track(raw_checks, "Hashing raw logs", len(logs)):
+            result.add("raw log", problem)
 
 
 def _sealed(home: Home, kind: str, subject: str) -> dict[str, Any]:
@@ -193,42 +194,24 @@ def _sealed(home: Home, kind: str, subject: str) -> dict[str, Any]:
     return entries[-1].details if entries else {}
 
 
-def _data_files(release: Release) -> list[DataFile]:
-    """The release's files, and those that the lake's tables now hold of the same logs."""
-    ledger = Ledger(release.folder)
-    current = [file for log_id in release.files for file in ledger.files(log_id)]
-    released = [file for files in release.files.values() for file in files]
-    return list(dict.fromkeys([*released, *current]))
-
-
-def _in_threads(
-    check: Callable[[Item], Problem | None], items: Sequence[Item], activity: str
-) -> list[Problem | None]:
-    with ThreadPoolExecutor(HASHING_THREADS) as pool:
-        return list(track(pool.map(check, items), activity, len(items)))
-
-
-def _kind_of(file: DataFile) -> str:
-    return "media file" if file.table == "media" else "table file"
-
-
-def _check_data(folder: ProfileFolder, file: DataFile) -> Problem | None:
-    what, path = _kind_of(file), file.path(folder.lake)
+def _check_data(folder: ProfileFolder, file: DataFile) -> tuple[str, Problem | None]:
+    """The kind of file, and what is wrong with its bytes or its rows."""
+    what, path = "media file" if file.table == "media" else "table file", file.path(folder.lake)
     if problem := _compare(what, path, file.sha256):
-        return problem
+        return what, problem
     rows = RowHash()
     with open_parquet(path) as parquet:
         for group in range(parquet.num_row_groups):
             rows.update(parquet.read_row_group(group, use_threads=False))
-    return _compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
+    return what, _compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
 
 
 def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem | None:
     files = tuple(map(place, log["raw_files"]))
     source = LogSource(log["log"], log["format"], files, log["raw_part"])
-    if _gone(source):
+    if not all(file.exists() for file in files):
         source = moved.get(log["log_id"], source)
-    if gone := _gone(source):
+    if gone := [file for file in source.files if not file.exists()]:
         message = f"{log['log']} was moved or deleted, so its hash cannot be recomputed."
         return Problem("raw log", str(gone[0]), "absent", message)
     where = ", ".join(map(str, source.files))
@@ -247,10 +230,6 @@ def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem |
         )
         return Problem("raw log", where, "altered", message)
     return _compare_hashes("raw log", where, found, log["log_id"])
-
-
-def _gone(source: LogSource) -> list[Path]:
-    return [file for file in source.files if not file.exists()]
 
 
 def _compare(what: str, path: Path, sha256: str | None) -> Problem | None:

@@ -6,14 +6,16 @@ One sees window statistics, and one only the elapsed time. Both learn from a sam
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
-from regrasp.core.labels.truth import Tolerance, Truth, step_of, truth_of
+from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
+from regrasp.core.labels.tolerance import Tolerance, step_of
+from regrasp.core.labels.truth import Truth, truth_of
 from regrasp.core.records import Example, Signals
 from regrasp.core.series import during
 from regrasp.core.signals import is_recorded, select
@@ -21,16 +23,14 @@ from regrasp.core.units import NS_PER_S
 from regrasp.evaluation.protocol import failure_spans
 from regrasp.models.interface import Prediction
 from regrasp.profile.model import ModelSettings
-from regrasp_runtime.alarms import Alarm
+from regrasp_runtime.alarms import UNKNOWN, Alarm
 
 WINDOW_NS = NS_PER_S
 FEWEST_WINDOW_STEPS = 2
 Features = Callable[[Signals], Float32Array]
-USUAL = 0
-UNCLEAR = -1
-UNKNOWN_CAUSE = "unknown"
-MOST_USUAL_STEPS = 8000
-MOST_FAILING_STEPS = 4000
+Offsets = Sequence[float]
+USUAL, UNCLEAR = 0, -1
+MOST_USUAL_STEPS, MOST_FAILING_STEPS = 8000, 4000
 ENDING_SHARE = 0.25
 FOLDS = 4
 TREES_PER_FOLD, ROWS_SHARE_PER_TREE = 25, 0.5
@@ -38,10 +38,7 @@ MOST_CALIBRATION_EPISODES = 500
 
 
 def window_statistics(
-    signals: Signals,
-    channels: Sequence[str],
-    is_since_start: bool = False,
-    offsets: Sequence[float] = (),
+    signals: Signals, channels: Sequence[str], since_start: bool = False, offsets: Offsets = ()
 ) -> Float32Array:
     """Each channel's mean, deviation, extremes and change in the past second.
 
@@ -49,18 +46,13 @@ def window_statistics(
     """
     signals = select(signals, channels)
     steps = max(WINDOW_NS // (step_of(signals.time_ns) or WINDOW_NS), FEWEST_WINDOW_STEPS)
-    if is_since_start:
+    if since_start:
         steps = max(len(signals.time_ns), 1)
     held = signals.last, signals.low, signals.high
     last, low, high = (pd.DataFrame(values - np.array(offsets or [0.0])) for values in held)
-    window = last.rolling(steps, min_periods=1)
-    statistics = [
-        window.mean(),
-        window.std(ddof=0),
-        low.rolling(steps, min_periods=1).min(),
-        high.rolling(steps, min_periods=1).max(),
-        last - last.shift(steps - 1).fillna(last.bfill().head(1).max()),
-    ]
+    window, lows, highs = (table.rolling(steps, min_periods=1) for table in (last, low, high))
+    change = last - last.shift(steps - 1).fillna(last.bfill().head(1).max())
+    statistics = [window.mean(), window.std(ddof=0), lows.min(), highs.max(), change]
     rows = np.hstack([table.to_numpy() for table in statistics], dtype=np.float32)
     return np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0)
 
@@ -72,21 +64,18 @@ def elapsed_time(signals: Signals) -> Float32Array:
 
 
 @dataclass(frozen=True)
-class BaselineSample:
-    """Steps, each with its class and the index of its episode, and those episodes' truths."""
+class _Sample:
+    """The drawn steps, and the truth and group of each episode by its index."""
 
-    rows: Float32Array
-    classes: Int64Array
-    """`USUAL`, or 1 plus the index of the cause."""
-    episodes: Int64Array
+    steps: "_Drawn"
     causes: tuple[str, ...]
     truths: dict[int, Truth]
     groups: dict[int, str]
 
 
-def draw_sample(
+def _draw_sample(
     examples: Sequence[Example], features: Features, idle_phases: Collection[str], seed: int
-) -> BaselineSample | None:
+) -> _Sample | None:
     """Usual and failing steps of the labelled episodes, or None if either kind is lacking."""
     random = np.random.default_rng(seed)
     usual, failing = _Reservoir(MOST_USUAL_STEPS), _Reservoir(MOST_FAILING_STEPS)
@@ -98,17 +87,14 @@ def draw_sample(
             continue
         truths[index], groups[index] = truth, example.episode.group
         for failure in truth.failures:
-            class_of.setdefault(failure.cause or UNKNOWN_CAUSE, len(class_of) + 1)
+            class_of.setdefault(failure.cause or UNKNOWN, len(class_of) + 1)
         rows, classes = features(example.signals), _step_classes(example, truth, class_of)
-        steps = _SampledSteps(random.random(len(rows)), rows, classes, np.full(len(rows), index))
-        usual.offer(steps.take(np.flatnonzero(classes == USUAL)))
-        failing.offer(steps.take(np.flatnonzero(classes > USUAL)))
-    if not usual.offered or not failing.offered:
+        steps = _Drawn(random.random(len(rows)), rows, classes, np.full(len(rows), index))
+        usual.offer(steps.take(classes == USUAL))
+        failing.offer(steps.take(classes > USUAL))
+    if not usual.held or not failing.held:
         return None
-    drawn = _SampledSteps.join([usual.drawn(), failing.drawn()])
-    return BaselineSample(
-        drawn.rows, drawn.classes, drawn.episodes, tuple(class_of), truths, groups
-    )
+    return _Sample(_joined([usual.drawn(), failing.drawn()]), tuple(class_of), truths, groups)
 
 
 def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> Int64Array:
@@ -121,10 +107,10 @@ def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> I
     tolerance = Tolerance.of_grid(time_ns)
     at_work = during(time_ns, [(run.start_ns, run.end_ns) for run in truth.executions])
     classes, recorded = np.where(at_work, USUAL, UNCLEAR), is_recorded(example.signals)
-    spans = dict(failure_spans(truth, (episode.start_ns, int(time_ns[-1])), tolerance))
+    spans = failure_spans(truth, (episode.start_ns, int(time_ns[-1])), tolerance)
     classes[during(time_ns, [own.doubtful for own in spans.values()])] = UNCLEAR
     for failure in truth.failures:
-        kind = class_of[failure.cause or UNKNOWN_CAUSE]
+        kind = class_of[failure.cause or UNKNOWN]
         if failure.onset_ns is None:
             steps = np.flatnonzero(recorded)
             classes[steps[int(len(steps) * (1 - ENDING_SHARE)) :]] = kind
@@ -135,47 +121,40 @@ def _step_classes(example: Example, truth: Truth, class_of: dict[str, int]) -> I
     return np.where(recorded, classes, UNCLEAR)
 
 
-@dataclass(frozen=True)
-class _SampledSteps:
+class _Drawn(NamedTuple):
+    """Steps, each with a random key, its features, its class and the index of its episode."""
+
     keys: Float64Array
     rows: Float32Array
     classes: Int64Array
+    """`USUAL`, or 1 plus the index of the cause."""
     episodes: Int64Array
 
-    def take(self, kept: Int64Array) -> "_SampledSteps":
-        return _SampledSteps(
-            self.keys[kept], self.rows[kept], self.classes[kept], self.episodes[kept]
-        )
-
-    @staticmethod
-    def join(parts: Sequence["_SampledSteps"]) -> "_SampledSteps":
-        return _SampledSteps(
-            np.concatenate([part.keys for part in parts]),
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([part.classes for part in parts]),
-            np.concatenate([part.episodes for part in parts]),
-        )
+    def take(self, kept: Int64Array | BoolArray) -> "_Drawn":
+        return _Drawn(self.keys[kept], self.rows[kept], self.classes[kept], self.episodes[kept])
 
 
+def _joined(parts: Sequence[_Drawn]) -> _Drawn:
+    return _Drawn._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass
 class _Reservoir:
     """Reservoir sampling: the steps with the lowest random keys are a uniform sample of all."""
 
-    def __init__(self, size: int) -> None:
-        self.offered = 0
-        self._size = size
-        self._parts: list[_SampledSteps] = []
-        self._held = 0
+    size: int
+    held: int = 0
+    parts: list[_Drawn] = field(default_factory=list)
 
-    def offer(self, steps: _SampledSteps) -> None:
-        self._parts.append(steps)
-        self.offered += len(steps.keys)
-        self._held += len(steps.keys)
-        if self._held > 2 * self._size:
-            self._parts, self._held = [self.drawn()], self._size
+    def offer(self, steps: _Drawn) -> None:
+        self.parts.append(steps)
+        self.held += len(steps.keys)
+        if self.held > 2 * self.size:
+            self.parts, self.held = [self.drawn()], self.size
 
-    def drawn(self) -> _SampledSteps:
-        steps = _SampledSteps.join(self._parts)
-        return steps.take(np.argsort(steps.keys)[: self._size])
+    def drawn(self) -> _Drawn:
+        steps = _joined(self.parts)
+        return steps.take(np.argsort(steps.keys)[: self.size])
 
 
 @dataclass(frozen=True)
@@ -183,7 +162,7 @@ class Baseline:
     """Forests that each left out one fold of the groups, and whose votes are averaged."""
 
     features: Features
-    forests: tuple[RandomForestClassifier, ...]
+    forests: Sequence[RandomForestClassifier]
     causes: tuple[str, ...]
     threshold: float
     recoveries: dict[str, str]
@@ -211,59 +190,46 @@ def fit_baseline(
     examples: Sequence[Example], features: Features, settings: ModelSettings, *, leaf_steps: int
 ) -> Baseline | None:
     """A baseline on the given features, or None without failures and usual steps to learn from."""
-    sample = draw_sample(examples, features, settings.idle_phases, settings.seed)
+    sample = _draw_sample(examples, features, settings.idle_phases, settings.seed)
     if sample is None:
         return None
-    fold_of = _assign_folds(sample)
-    folds = np.array([fold_of[episode] for episode in sample.episodes])
+    fold_of, (_, rows, classes, episodes) = _assign_folds(sample.groups), sample.steps
+    folds = np.array([fold_of[episode] for episode in episodes])
     if len(set(folds)) < 2:
         return None
-    forests = tuple(
-        RandomForestClassifier(
-            TREES_PER_FOLD,
-            min_samples_leaf=leaf_steps,
-            max_samples=ROWS_SHARE_PER_TREE,
-            n_jobs=-1,
-            random_state=settings.seed + fold,
-        )
-        .fit(sample.rows[folds != fold], sample.classes[folds != fold])
-        .set_params(n_jobs=1)
-        for fold in range(FOLDS)
-    )
+    forests = []
+    for fold in range(FOLDS):
+        forest = RandomForestClassifier(TREES_PER_FOLD, max_samples=ROWS_SHARE_PER_TREE, n_jobs=-1)
+        forest.set_params(min_samples_leaf=leaf_steps, random_state=settings.seed + fold)
+        forests.append(forest.fit(rows[folds != fold], classes[folds != fold]).set_params(n_jobs=1))
     clean_scores: list[float] = []
     runs = (run for truth in sample.truths.values() for run in truth.executions)
-    is_short = sum(not run.failure for run in runs) + 1 < 1 / settings.false_alarm_rate
+    is_few = sum(not run.failure for run in runs) + 1 < 1 / settings.false_alarm_rate
     stride = math.ceil(len(fold_of) / MOST_CALIBRATION_EPISODES)
     for index in list(fold_of)[::stride]:
-        unseen_by = forests[fold_of[index]]
-        clean_scores += _clean_scores(
-            examples[index], sample.truths[index], features, unseen_by, is_short
-        )
+        truth, unseen_by = sample.truths[index], forests[fold_of[index]]
+        clean_scores += _clean_scores(examples[index].signals, truth, features, unseen_by, is_few)
     threshold = _conformal_threshold(clean_scores, settings.false_alarm_rate)
     recoveries = _best_recoveries(sample.truths.values())
     return Baseline(features, forests, sample.causes, threshold, recoveries)
 
 
-def _assign_folds(sample: BaselineSample) -> dict[int, int]:
+def _assign_folds(groups: dict[int, str]) -> dict[int, int]:
     """Each episode's fold: whole groups, or with too few of those, runs of episodes."""
-    ranks = {group: rank for rank, group in enumerate(sorted(set(sample.groups.values())))}
+    ranks = {group: rank for rank, group in enumerate(sorted(set(groups.values())))}
     if len(ranks) >= FOLDS:
-        return {index: ranks[group] % FOLDS for index, group in sample.groups.items()}
-    return {index: rank * FOLDS // len(sample.groups) for rank, index in enumerate(sample.groups)}
+        return {index: ranks[group] % FOLDS for index, group in groups.items()}
+    return {index: rank * FOLDS // len(groups) for rank, index in enumerate(groups)}
 
 
 def _clean_scores(
-    example: Example,
-    truth: Truth,
-    features: Features,
-    forest: RandomForestClassifier,
-    is_short_of_clean: bool,
+    signals: Signals, truth: Truth, features: Features, forest: RandomForestClassifier, is_few: bool
 ) -> list[float]:
     """The peak score of each clean execution, and if those are few, of the time before failures."""
-    time_ns, rows = example.signals.time_ns, features(example.signals)
-    early_ns = Tolerance.of_grid(example.signals.time_ns).early_ns
+    time_ns, rows = signals.time_ns, features(signals)
+    early_ns = Tolerance.of_grid(time_ns).early_ns
     clean = [(run.start_ns, run.end_ns) for run in truth.executions if not run.failure]
-    if is_short_of_clean:
+    if is_few:
         failed = [(run.start_ns, run.failure.onset_ns) for run in truth.executions if run.failure]
         clean += [(start_ns, onset_ns - early_ns) for start_ns, onset_ns in failed if onset_ns]
     is_clean = during(time_ns, clean)
@@ -288,7 +254,7 @@ def _best_recoveries(truths: Iterable[Truth]) -> dict[str, str]:
     for truth in truths:
         for failure in truth.failures:
             for attempt in failure.attempts:
-                outcomes[failure.cause or UNKNOWN_CAUSE][attempt.recovery].append(attempt.worked)
+                outcomes[failure.cause or UNKNOWN][attempt.recovery].append(attempt.worked)
     best = {}
     for cause, tried in outcomes.items():
         odds = {name: (sum(worked) + 1) / (len(worked) + 2) for name, worked in tried.items()}

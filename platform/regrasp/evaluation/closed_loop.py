@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from regrasp.engine.extensions import ExtensionPoint
 from regrasp.profile.model import SafetySettings
-
-if TYPE_CHECKING:
-    from regrasp.models.model import Model
 
 if TYPE_CHECKING:
     from regrasp.evaluation.summary import TextTable
@@ -41,19 +38,16 @@ class Safety:
     person_distance_m: float | None
 
     def violations(self, limits: SafetySettings) -> tuple[str, ...]:
-        """The keys of the limits that were broken."""
-        lesser_and_greater = {
+        """The keys of the broken limits. In each pair, the first must not exceed the second."""
+        pairs: dict[str, tuple[Any, Any]] = {
             "max_force_n": (self.force_n, limits.max_force_n),
             "max_speed_m_s": (self.speed_m_s, limits.max_speed_m_s),
             "max_tilt_deg": (self.tilt_deg, limits.max_tilt_deg),
             "max_collisions": (self.collisions, limits.max_collisions),
             "min_person_distance_m": (limits.min_person_distance_m, self.person_distance_m),
         }
-        return tuple(
-            key
-            for key, (lesser, greater) in lesser_and_greater.items()
-            if lesser is not None and greater is not None and lesser > greater
-        )
+        measured = {key: pair for key, pair in pairs.items() if None not in pair}
+        return tuple(key for key, (lesser, greater) in measured.items() if lesser > greater)
 
 
 class RolloutResult(Protocol):

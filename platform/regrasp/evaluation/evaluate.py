@@ -1,7 +1,6 @@
-"""Score a model on held-out episodes, beside the baselines fitted on its training episodes."""
+"""Score a model on held-out episodes beside the baselines, and warn where the scores mislead."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -13,8 +12,7 @@ from regrasp.evaluation.baseline import elapsed_time, fit_baseline, window_stati
 from regrasp.evaluation.leakage import leaks_in
 from regrasp.evaluation.metrics import break_down
 from regrasp.evaluation.protocol import EpisodeResult, score_episode
-from regrasp.evaluation.record import BaselineComparison, Evaluation, Scores
-from regrasp.evaluation.score_warnings import warnings_for
+from regrasp.evaluation.record import DETECTORS, BaselineComparison, Evaluation
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
@@ -22,55 +20,43 @@ from regrasp.profile.schema import Profile
 FEWEST_FOLDS = 2
 FOREST_LEAF_STEPS, MOST_FOREST_CHANNELS = 3, 256
 ELAPSED_TIME_LEAF_STEPS = 50
+FEWEST_CASES = 20
+TELLING_AUROC = 0.7
 
-
-@dataclass(frozen=True)
-class _Fold:
-    """Each detector's results on the same episodes. A baseline that was not fitted has none."""
-
-    held_out_episodes: int
-    model: list[EpisodeResult]
-    forest: list[EpisodeResult]
-    elapsed_time: list[EpisodeResult]
+Trainer = Callable[[ReleaseExamples], Model]
+_Fold = dict[str, list[EpisodeResult]]
+"""Each detector's results on the same episodes. A baseline that was not fitted has none."""
 
 
 def evaluate(model: Model, train: Sequence[Example], test: Sequence[Example]) -> Evaluation:
     """Score a model on `test`. The baselines learn from `train`, as the model did."""
     leaks = leaks_in(chain(train, test), model.profile.model.idle_phases)
-    return _summarise([_score_fold(model, train, test)], model.profile, leaks)
+    return _summarise([_score_fold(model, train, test)], len(test), model.profile, leaks)
 
 
 def cross_validate(
-    examples: ReleaseExamples,
-    profile: Profile,
-    folds: int,
-    train: Callable[[ReleaseExamples], Model],
+    examples: ReleaseExamples, profile: Profile, folds: int, train: Trainer
 ) -> Evaluation:
     """Train and score once for each fold. Of the sorted groups, fold i holds out i, i + folds..."""
     if folds < FEWEST_FOLDS:
         raise UsageError(f"Cross-validation needs at least {FEWEST_FOLDS} folds, not {folds}.")
-    groups = [episode.group for episode in examples.episodes]
-    fold_of = {group: rank % folds for rank, group in enumerate(sorted(set(groups)))}
-    if len(fold_of) < folds:
+    groups = sorted({episode.group for episode in examples.episodes})
+    if len(groups) < folds:
         raise TooLittleDataError(
-            f"{folds} folds need {folds} groups, and the episodes have {len(fold_of)}. "
+            f"{folds} folds need {folds} groups, and the episodes have {len(groups)}. "
             "Ask for fewer folds, or add group rows to labels.csv."
         )
     scored = []
     for fold in range(folds):
-        rest = examples.only(
-            [episode for episode in examples.episodes if fold_of[episode.group] != fold]
-        )
-        test = examples.only(
-            [episode for episode in examples.episodes if fold_of[episode.group] == fold]
-        )
+        test = examples.of_groups(set(groups[fold::folds]))
+        rest = examples.of_groups(set(groups) - set(groups[fold::folds]))
         scored.append(_score_fold(train(rest), rest, test))
-    return _summarise(scored, profile, leaks_in(examples, profile.model.idle_phases))
+    return _summarise(scored, len(examples), profile, leaks_in(examples, profile.model.idle_phases))
 
 
 def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example]) -> _Fold:
     settings = model.profile.model
-    fold = _Fold(len(test), [], [], [])
+    fold: _Fold = {name: [] for name in DETECTORS}
     truths = [truth for example in test if (truth := truth_of(example, settings.idle_phases))]
     if not truths:
         return fold
@@ -78,23 +64,21 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
     kept = model.inputs.kept[:MOST_FOREST_CHANNELS]
     channels = [model.channels[place] for place in kept]
     offsets = [model.inputs.offsets[place] for place in kept] if model.inputs.offsets else []
-    is_untimed = onsets.count(None) > len(onsets) / 2
-    statistics = partial(
-        window_statistics, channels=channels, is_since_start=is_untimed, offsets=offsets
-    )
+    untimed = onsets.count(None) > len(onsets) / 2
+    statistics = partial(window_statistics, channels=channels, since_start=untimed, offsets=offsets)
     forest = fit_baseline(train, statistics, settings, leaf_steps=FOREST_LEAF_STEPS)
     clock = fit_baseline(train, elapsed_time, settings, leaf_steps=ELAPSED_TIME_LEAF_STEPS)
     for example in test:
-        if result := verdict_on(model, example, settings.idle_phases):
-            fold.model.append(result)
-        for baseline, results in (forest, fold.forest), (clock, fold.elapsed_time):
+        if result := score_example(model, example, settings.idle_phases):
+            fold["model"].append(result)
+        for name, baseline in ("forest", forest), ("elapsed_time", clock):
             prediction = baseline.replay(example.signals) if baseline else None
             if prediction and (result := score_episode(example, prediction, settings.idle_phases)):
-                results.append(result)
+                fold[name].append(result)
     return fold
 
 
-def verdict_on(
+def score_example(
     model: Model, example: Example, idle_phases: Collection[str]
 ) -> EpisodeResult | None:
     """The model sees what came before the episode in its log, as it does in `predict`."""
@@ -102,10 +86,9 @@ def verdict_on(
     return score_episode(example, model.replay(signals), idle_phases)
 
 
-def _summarise(folds: Sequence[_Fold], profile: Profile, leaks: Sequence[str]) -> Evaluation:
-    held_out = sum(fold.held_out_episodes for fold in folds)
+def _summarise(folds: list[_Fold], held_out: int, profile: Profile, leaks: list[str]) -> Evaluation:
     against_labels, against_rules = _compare(folds, by_rules=False), _compare(folds, by_rules=True)
-    warnings = warnings_for(held_out, against_labels, against_rules, profile.model.false_alarm_rate)
+    warnings = _warnings(held_out, against_labels or against_rules, against_labels is None, profile)
     return Evaluation(
         folds=len(folds) if len(folds) > 1 else None,
         held_out_episodes=held_out,
@@ -119,18 +102,71 @@ def _compare(folds: Sequence[_Fold], *, by_rules: bool) -> BaselineComparison | 
     def chosen(results: Sequence[EpisodeResult]) -> list[EpisodeResult]:
         return [result for result in results if (result.source == "rule") == by_rules]
 
-    model = [chosen(fold.model) for fold in folds]
-    episodes = sum(map(len, model))
-
-    def baseline(results: Sequence[Sequence[EpisodeResult]]) -> Scores | None:
-        """A baseline that some fold lacks would not be scored on the same episodes."""
-        return break_down(results) if sum(map(len, results)) == episodes else None
-
-    if not episodes:
+    if not (episodes := sum(len(chosen(fold["model"])) for fold in folds)):
         return None
-    return BaselineComparison(
-        episodes=episodes,
-        model=break_down(model),
-        forest=baseline([chosen(fold.forest) for fold in folds]),
-        elapsed_time=baseline([chosen(fold.elapsed_time) for fold in folds]),
-    )
+    scores = {}
+    for name in DETECTORS:
+        results = [chosen(fold[name]) for fold in folds]
+        # A baseline that some fold lacks would not be scored on the same episodes.
+        scores[name] = break_down(results) if sum(map(len, results)) == episodes else None
+    return BaselineComparison.model_validate({"episodes": episodes, **scores})
+
+
+def _warnings(
+    held_out: int, comparison: BaselineComparison | None, by_rules: bool, profile: Profile
+) -> Iterator[str]:
+    """A sentence for each reason to doubt the figures."""
+    if not held_out:
+        yield (
+            "No episode is held out, so the model is not scored. Add logs of another group, or "
+            "cross-validate."
+        )
+    elif comparison is None:
+        yield (
+            f"None of the {held_out} held-out episodes is labelled, so the model is not "
+            "scored. Give them failure, phase or outcome rows in labels.csv."
+        )
+    else:
+        if by_rules:
+            yield (
+                "Only rules labelled the held-out episodes, from sensors that the model reads too. "
+                "The scores show agreement with those rules, and there are no headline scores."
+            )
+        yield from _warnings_on_size(comparison)
+        yield from _warnings_on_figures(comparison, profile.model.false_alarm_rate)
+
+
+def _warnings_on_size(comparison: BaselineComparison) -> Iterator[str]:
+    overall = comparison.model.overall
+    clean = overall.false_alarm_share.cases if overall.false_alarm_share else 0
+    if min(overall.failures, clean) < FEWEST_CASES:
+        yield (
+            f"The held-out episodes are few (failures: {overall.failures}, executions without "
+            f"one: {clean}). Read the intervals, or cross-validate."
+        )
+    if len(comparison.model.by_group) == 1:
+        yield "One group is held out, and others may score differently. Cross-validate to see."
+    if comparison.forest is None:
+        yield "Too few training episodes are labelled with failures to fit baselines."
+
+
+def _warnings_on_figures(comparison: BaselineComparison, false_alarm_rate: float) -> Iterator[str]:
+    model = comparison.model.overall
+    forest = comparison.forest.overall.auroc if comparison.forest else None
+    elapsed = comparison.elapsed_time.overall if comparison.elapsed_time else None
+    clock = (elapsed.auroc or elapsed.step_auroc) if elapsed else None
+    if clock and clock.value >= TELLING_AUROC:
+        yield (
+            f"Elapsed time alone reaches AUROC {clock.value:.2f}: failures come at much the same "
+            "time in each episode, so a model can score well without reading its sensors."
+        )
+    if forest and model.auroc and forest.value > model.auroc.high:
+        yield (
+            f"The random forest beats the model: AUROC {forest.value:.2f} against "
+            f"{model.auroc.value:.2f}."
+        )
+    if model.false_alarm_share and model.false_alarm_share.low > false_alarm_rate:
+        yield (
+            f"{model.false_alarm_share.value:.0%} of clean executions raised an alarm, where the "
+            f"profile allows {false_alarm_rate * 100:g}%. They differ from those trained on."
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from regrasp.core.units import counted
 from regrasp.evaluation.closed_loop import RolloutResult
@@ -33,11 +33,6 @@ class Gate:
     @property
     def verdict(self) -> str:
         return {True: "passed", False: "failed", None: "not evaluated"}[self.passed]
-
-    @property
-    def is_comparison(self) -> bool:
-        """Whether it sets the model against the champion, and not against a limit."""
-        return self.name in (HELD_OUT, CLOSED_LOOP)
 
 
 @dataclass(frozen=True)
@@ -78,14 +73,12 @@ def skill_gate(evaluation: Evaluation) -> Gate:
     own, clock = scores.model.overall, scores.elapsed_time.overall if scores.elapsed_time else None
     noticed = own.noticed or own.caught
     if not noticed or not noticed.value:
-        return Gate(
-            SKILL, False, f"It noticed none of {counted(own.failures, 'held-out failure')}."
-        )
+        failures = counted(own.failures, "held-out failure")
+        return Gate(SKILL, False, f"It noticed none of {failures}.")
     found = [_against_chance(field, own, clock) for field in SKILL_MEASURES if getattr(own, field)]
     if not found:
-        return Gate(
-            SKILL, None, "No held-out work is free of failure, to set the failures against."
-        )
+        detail = "No held-out work is free of failure, to set the failures against."
+        return Gate(SKILL, None, detail)
     passed, detail = max(found, key=lambda pair: [False, None, True].index(pair[0]))
     return Gate(SKILL, passed, f"It noticed {noticed.value:.0%} of the held-out failures. {detail}")
 
@@ -124,13 +117,12 @@ def _safety_gate(
     if not measured:
         return Gate(name, None, f"None of the {len(rollouts)} simulated attempts measured it.")
     broken = sum(limit.key in rollout.safety.violations(settings) for rollout in rollouts)
-    return Gate(
-        name,
-        broken / len(rollouts) <= settings.tolerated,
+    detail = (
         f"{broken} of {len(rollouts)} simulated attempts broke the limit of {bound:g}{limit.unit}, "
         f"and {100 * settings.tolerated:g}% may. "
-        f"The worst was {limit.worst(measured):.3g}{limit.unit}.",
+        f"The worst was {limit.worst(measured):.3g}{limit.unit}."
     )
+    return Gate(name, broken / len(rollouts) <= settings.tolerated, detail)
 
 
 def recorded_gate(recoveries: RecoveryTable, settings: SafetySettings) -> Gate:
@@ -140,26 +132,22 @@ def recorded_gate(recoveries: RecoveryTable, settings: SafetySettings) -> Gate:
     if not any(record.unsafe for record in records):
         return Gate(RECORDED, None, "No recorded recovery is labelled unsafe.")
     unsafe, tried = sum(record.unsafe for record in chosen), sum(record.tried for record in chosen)
-    return Gate(
-        RECORDED,
-        unsafe <= settings.tolerated * tried,
+    detail = (
         f"In the logs, {unsafe} of {tried} tries of the recoveries that it chooses broke a limit, "
-        f"entered a zone or came too near a person, and {100 * settings.tolerated:g}% may.",
+        f"entered a zone or came too near a person, and {100 * settings.tolerated:g}% may."
     )
+    return Gate(RECORDED, unsafe <= settings.tolerated * tried, detail)
 
 
 def held_out_gate(
-    verdicts: Sequence["EpisodeResult"], champion: str, champions: Sequence["EpisodeResult"]
+    results: Sequence["EpisodeResult"], champion: str, champions: Sequence["EpisodeResult"]
 ) -> Gate:
     """On the same episodes, the model catches no fewer failures and makes no more mistakes."""
-    if not verdicts:
+    if not results:
         return Gate(HELD_OUT, None, f"No labelled episode was held out from it and {champion}.")
-    ours, theirs = _Mistakes.of(verdicts), _Mistakes.of(champions)
-    return Gate(
-        HELD_OUT,
-        ours.missed <= theirs.missed and ours.total <= theirs.total,
-        f"On {counted(len(verdicts), 'episode')}: {ours}. The champion, {champion}: {theirs}.",
-    )
+    ours, theirs = _mistakes(results), _mistakes(champions)
+    detail = f"On {counted(len(results), 'episode')}: {ours}. The champion, {champion}: {theirs}."
+    return Gate(HELD_OUT, ours.missed <= theirs.missed and sum(ours) <= sum(theirs), detail)
 
 
 def closed_loop_gate(
@@ -167,36 +155,22 @@ def closed_loop_gate(
 ) -> Gate:
     """In the same attempts, the model finishes the task safely no less often."""
     ours, theirs = (sum(rollout.success for rollout in tried) for tried in (rollouts, champions))
-    return Gate(
-        CLOSED_LOOP,
-        ours >= theirs,
-        f"It succeeded in {ours} of {len(rollouts)} simulated attempts, "
-        f"and the champion, {champion}, in {theirs}.",
-    )
+    detail = f"It succeeded in {ours} of {len(rollouts)} simulated attempts, and the champion"
+    return Gate(CLOSED_LOOP, ours >= theirs, f"{detail}, {champion}, in {theirs}.")
 
 
-@dataclass(frozen=True)
-class _Mistakes:
+class _Mistakes(NamedTuple):
     missed: int
     misnamed: int
     false_alarms: int
 
-    @classmethod
-    def of(cls, verdicts: Sequence["EpisodeResult"]) -> "_Mistakes":
-        failures = [failure for verdict in verdicts for failure in verdict.failures]
-        executions = [execution for verdict in verdicts for execution in verdict.executions]
-        caught = [failure for failure in failures if failure.alarms]
-        return cls(
-            missed=len(failures) - len(caught),
-            misnamed=sum(hit.failure.cause not in (None, hit.named_cause) for hit in caught),
-            false_alarms=sum(
-                bool(execution.alarms) for execution in executions if not execution.failure
-            ),
-        )
-
-    @property
-    def total(self) -> int:
-        return self.missed + self.misnamed + self.false_alarms
-
     def __str__(self) -> str:
         return f"{self.missed} missed, {self.misnamed} misnamed, {self.false_alarms} false alarms"
+
+
+def _mistakes(results: Sequence["EpisodeResult"]) -> _Mistakes:
+    failures = [failure for result in results for failure in result.failures]
+    clean = [run for result in results for run in result.executions if not run.failure]
+    caught = [failure for failure in failures if failure.alarms]
+    misnamed = sum(hit.failure.cause not in (None, hit.named_cause) for hit in caught)
+    return _Mistakes(len(failures) - len(caught), misnamed, sum(run.alarms > 0 for run in clean))

@@ -51,12 +51,14 @@ def median(values: Sequence[float]) -> Estimate | None:
     return _estimate(float(np.median(ordered)), ordered[spared], ordered[-1 - spared], count)
 
 
-def auroc(folds: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Estimate | None:
+def auroc(folds: Sequence[tuple[Sequence[float], ...]]) -> Estimate | None:
     """The mean AUROC of the folds that have scores of both failed and clean executions."""
-    usable = [(failed, clean) for failed, clean in folds if failed and clean]
-    return mean_area(
-        [_area(*fold) for fold in usable], [(len(failed), len(clean)) for failed, clean in usable]
-    )
+    areas, sizes = [], []
+    for failed, clean in filter(all, folds):
+        is_failed = np.repeat([True, False], [len(failed), len(clean)])
+        areas.append(round(float(roc_auc_score(is_failed, [*failed, *clean])), AUROC_DECIMALS))
+        sizes.append((len(failed), len(clean)))
+    return mean_area(areas, sizes)
 
 
 def mean_area(areas: Sequence[float], sizes: Sequence[tuple[int, int]]) -> Estimate | None:
@@ -77,11 +79,6 @@ def mean_area(areas: Sequence[float], sizes: Sequence[tuple[int, int]]) -> Estim
     allowed = a[(a - value) ** 2 <= Z**2 * variance]
     count = sum(map(sum, sizes))
     return _estimate(value, allowed.min(initial=value), allowed.max(initial=value), count)
-
-
-def _area(failed: Sequence[float], clean: Sequence[float]) -> float:
-    is_failed = np.repeat([True, False], [len(failed), len(clean)])
-    return round(float(roc_auc_score(is_failed, [*failed, *clean])), AUROC_DECIMALS)
 
 
 def _estimate(value: float, low: float, high: float, cases: int) -> Estimate:

@@ -46,25 +46,19 @@ def leaks_in(examples: Iterable[Example], idle_phases: Collection[str]) -> list[
 
 def _summary_of(example: Example, idle_phases: Collection[str]) -> _EpisodeSummary | None:
     truth = truth_of(example, idle_phases)
-    signals = example.signals
-    start_ns = example.episode.start_ns
+    signals, start_ns = example.signals, example.episode.start_ns
     if truth is None or truth.source == "rule" or not len(signals.time_ns):
         return None
     steps = int(is_recorded(signals).sum())
-    first = max(
-        min(int(signals.time_ns.searchsorted(start_ns + NS_PER_S)), int(FIRST_SHARE * steps)), 1
-    )
+    first_second = int(signals.time_ns.searchsorted(start_ns + NS_PER_S))
+    first = max(min(first_second, int(FIRST_SHARE * steps)), 1)
     values = np.nan_to_num(signals.last[:first, :MOST_CHANNELS])
     onset_ns = truth.failures[0].onset_ns if truth.failures else None
     is_early = onset_ns is not None and onset_ns <= 2 * int(signals.time_ns[first - 1]) - start_ns
-    return _EpisodeSummary(
-        failed=bool(truth.failures),
-        cause=truth.failures[0].cause if truth.failures else None,
-        group=example.episode.group,
-        day=day_of(start_ns) if start_ns >= WALL_CLOCK_NS else None,
-        steps=steps,
-        opening=None if is_early else np.hstack([values.mean(0), values.std(0), values[-1]]),
-    )
+    opening = None if is_early else np.hstack([values.mean(0), values.std(0), values[-1]])
+    cause = truth.failures[0].cause if truth.failures else None
+    day = day_of(start_ns) if start_ns >= WALL_CLOCK_NS else None
+    return _EpisodeSummary(bool(truth.failures), cause, example.episode.group, day, steps, opening)
 
 
 def _from_the_start(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
@@ -89,9 +83,8 @@ def _from_the_start(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
 
 
 def _from_the_length(episodes: Sequence[_EpisodeSummary]) -> Iterator[str]:
-    failed, clean = (
-        [episode.steps for episode in episodes if episode.failed == kind] for kind in (True, False)
-    )
+    failed = [episode.steps for episode in episodes if episode.failed]
+    clean = [episode.steps for episode in episodes if not episode.failed]
     for word, pair in {"longer": (failed, clean), "shorter": (clean, failed)}.items():
         if auroc := _auroc_if_leaking([pair]):
             yield (

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from regrasp.evaluation import intervals
+from regrasp.evaluation.intervals import auroc, mean_area, median, per_hour, share
 from regrasp.evaluation.protocol import EpisodeResult, ExecutionResult
 from regrasp.evaluation.record import MISSED, NO_CAUSE, CalibrationBin, Estimate, Measures, Scores
 
@@ -25,38 +26,33 @@ def measure(folds: Folds) -> Measures:
     failures = [failure for result in results for failure in result.failures]
     timed = [result for result in failures if result.failure.onset_ns is not None]
     early = [run.has_early_alarm for run in executions if run.has_early_alarm is not None]
-    with_cause = [detection for detection in failures if detection.failure.cause is not None]
-    attempts = [detection.chosen_attempt for detection in failures]
+    with_cause = [result for result in failures if result.failure.cause is not None]
+    attempts = [result.chosen_attempt for result in failures]
+
+    def auroc_of(field: str) -> Estimate | None:
+        return auroc([_failed_and_clean(_executions(fold), field) for fold in folds])
+
+    def hourly(cases: Sequence[object], alarms: str, duration_ns: str) -> Estimate | None:
+        return per_hour(*(sum(map(attrgetter(field), cases)) for field in (alarms, duration_ns)))
+
     return Measures(
         executions=len(executions),
         failures=len(failures),
-        auroc=_auroc(folds, "score"),
-        late_auroc=_auroc(folds, "late_score") if timed else None,
-        whole_auroc=_auroc(folds, "whole_score") if timed else None,
+        auroc=auroc_of("score"),
+        late_auroc=auroc_of("late_score") if timed else None,
+        whole_auroc=auroc_of("whole_score") if timed else None,
         step_auroc=_step_auroc(folds),
-        caught=intervals.share([bool(result.alarms) for result in timed]),
-        noticed=intervals.share([result.is_noticed for result in failures]),
-        early_alarm_share=intervals.share(early),
-        alarms_after_per_hour=intervals.per_hour(
-            sum(result.alarms_after for result in results),
-            sum(result.after_ns for result in results),
-        ),
-        named=intervals.share(
-            [detection.named_cause == detection.failure.cause for detection in with_cause]
-        ),
-        recall=intervals.share([run.alarms > 0 for run in executions if run.failure]),
-        false_alarm_share=intervals.share([run.alarms > 0 for run in clean]),
-        false_alarms_per_hour=intervals.per_hour(
-            sum(run.alarms for run in clean), sum(run.duration_ns for run in clean)
-        ),
-        alarms_outside_per_hour=intervals.per_hour(
-            sum(result.alarms_outside for result in results),
-            sum(result.outside_ns for result in results),
-        ),
-        delay_s=intervals.median(
-            [detection.delay_s for detection in failures if detection.delay_s is not None]
-        ),
-        recovery_worked=intervals.share([attempt.worked for attempt in attempts if attempt]),
+        caught=share([bool(result.alarms) for result in timed]),
+        noticed=share([result.is_noticed for result in failures]),
+        named=share([result.named_cause == result.failure.cause for result in with_cause]),
+        recall=share([run.alarms > 0 for run in executions if run.failure]),
+        early_alarm_share=share(early),
+        false_alarm_share=share([run.alarms > 0 for run in clean]),
+        false_alarms_per_hour=hourly(clean, "alarms", "duration_ns"),
+        alarms_after_per_hour=hourly(results, "alarms_after", "after_ns"),
+        alarms_outside_per_hour=hourly(results, "alarms_outside", "outside_ns"),
+        delay_s=median([result.delay_s for result in failures if result.delay_s is not None]),
+        recovery_worked=share([attempt.worked for attempt in attempts if attempt]),
     )
 
 
@@ -71,10 +67,7 @@ def break_down(folds: Folds) -> Scores:
             confusion[detection.failure.cause or NO_CAUSE][detection.named_cause or MISSED] += 1
     executions = _executions(results)
     calibration = _calibration(executions)
-    gaps = [
-        abs(score_bin.mean_score - score_bin.failed.value) * score_bin.failed.cases
-        for score_bin in calibration
-    ]
+    gaps = [abs(part.mean_score - part.failed.value) * part.failed.cases for part in calibration]
     return Scores(
         overall=measure(folds),
         by_cause={cause: measure(_only_cause(folds, cause)) for cause in sorted(confusion)},
@@ -90,15 +83,9 @@ def _executions(results: Sequence[EpisodeResult]) -> list[ExecutionResult]:
     return [execution for result in results for execution in result.executions]
 
 
-def _failed_and_clean(
-    executions: Sequence[ExecutionResult], field: str
-) -> tuple[list[float], list[float]]:
-    failed = [getattr(execution, field) for execution in executions if execution.failure]
-    return failed, [execution.score for execution in executions if not execution.failure]
-
-
-def _auroc(folds: Folds, field: str) -> Estimate | None:
-    return intervals.auroc([_failed_and_clean(_executions(fold), field) for fold in folds])
+def _failed_and_clean(runs: Sequence[ExecutionResult], field: str) -> tuple[list[float], ...]:
+    failed = [getattr(run, field) for run in runs if run.failure]
+    return failed, [run.score for run in runs if not run.failure]
 
 
 def _step_auroc(folds: Folds) -> Estimate | None:
@@ -115,28 +102,19 @@ def _step_auroc(folds: Folds) -> Estimate | None:
             weights = np.repeat(np.divide([summary.steps for summary in summaries], counts), counts)
             areas.append(float(roc_auc_score(is_failing, scores, sample_weight=weights)))
             failures = sum(len(result.failures) for result in fold if result.failing_steps)
-            stretches = (
-                max(len(result.executions), len(result.failures))
-                for result in fold
-                if result.clean_steps
-            )
-            sizes.append((max(failures, 1), max(sum(stretches), 1)))
-    return intervals.mean_area(areas, sizes)
+            with_clean = [result for result in fold if result.clean_steps]
+            cases = sum(max(len(result.executions), len(result.failures)) for result in with_clean)
+            sizes.append((max(failures, 1), max(cases, 1)))
+    return mean_area(areas, sizes)
 
 
 def _only_cause(folds: Folds, cause: str) -> Folds:
     def narrow(result: EpisodeResult) -> EpisodeResult:
-        failures = [
-            detection
-            for detection in result.failures
-            if (detection.failure.cause or NO_CAUSE) == cause
-        ]
-        kept = [None, *(detection.failure for detection in failures)]
-        executions = [run for run in result.executions if run.failure in kept]
+        failures = tuple(own for own in result.failures if (own.failure.cause or NO_CAUSE) == cause)
+        kept = [None, *(own.failure for own in failures)]
+        executions = tuple(run for run in result.executions if run.failure in kept)
         steps = result.failing_steps if len(failures) == len(result.failures) else None
-        return replace(
-            result, executions=tuple(executions), failures=tuple(failures), failing_steps=steps
-        )
+        return replace(result, executions=executions, failures=failures, failing_steps=steps)
 
     return [[narrow(result) for result in fold] for fold in folds]
 
@@ -148,7 +126,7 @@ def _calibration(executions: Sequence[ExecutionResult]) -> tuple[CalibrationBin,
     return tuple(
         CalibrationBin(mean_score=float(np.mean([run.score for run in members])), failed=failed)
         for _, members in sorted(binned.items())
-        if (failed := intervals.share([run.failure is not None for run in members]))
+        if (failed := share([run.failure is not None for run in members]))
     )
 
 
@@ -156,10 +134,7 @@ def _roc(executions: Sequence[ExecutionResult]) -> tuple[tuple[float, float], ..
     failed, clean = (np.array(scores) for scores in _failed_and_clean(executions, "score"))
     if not len(failed) or not len(clean):
         return ()
-    shares = np.linspace(1, 0, ROC_POINTS)
-    thresholds = np.quantile(np.concatenate([failed, clean]), shares, method="nearest")
-    points = [
-        (float((clean >= threshold).mean()), float((failed >= threshold).mean()))
-        for threshold in thresholds
-    ]
+    levels = np.linspace(1, 0, ROC_POINTS)
+    limits = np.quantile(np.concatenate([failed, clean]), levels, method="nearest")
+    points = [(float((clean >= at).mean()), float((failed >= at).mean())) for at in limits]
     return tuple(dict.fromkeys([(0.0, 0.0), *points]))

@@ -1,6 +1,7 @@
 """An evaluation as pictures."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -27,11 +28,12 @@ def save_plots(evaluation: Evaluation, folder: Path) -> None:
     comparison = evaluation.against_labels or evaluation.against_rules
     if comparison is None:
         return
-    plots = {"calibration": _calibration, "by_group": _by_group}
+    plots: dict[str, Callable[[Figure, BaselineComparison], None]] = {"calibration": _calibration}
+    plots["by_group"] = partial(_dot_plots, "by_group", "false_alarm_share")
     if comparison.model.roc:
         plots["roc"] = _roc
     if comparison.model.confusion:
-        plots |= {"by_cause": _by_cause, "confusion": _confusion}
+        plots |= {"by_cause": partial(_dot_plots, "by_cause", "named"), "confusion": _confusion}
     folder.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context(STYLE):
         for name, draw in plots.items():
@@ -43,8 +45,7 @@ def save_plots(evaluation: Evaluation, folder: Path) -> None:
 
 
 def _detectors(comparison: BaselineComparison) -> dict[str, Scores]:
-    scores = (comparison.model, comparison.forest, comparison.elapsed_time)
-    return {name: found for name, found in zip(COLOURS, scores, strict=True) if found}
+    return {name.replace("_", " "): scores for name, scores in comparison.detectors().items()}
 
 
 def _unit_square(figure: Figure, title: str, across: str, up: str) -> Axes:
@@ -55,9 +56,8 @@ def _unit_square(figure: Figure, title: str, across: str, up: str) -> Axes:
 
 
 def _roc(figure: Figure, comparison: BaselineComparison) -> None:
-    axes = _unit_square(
-        figure, "Scores up to the onset", "clean executions flagged", "failed executions flagged"
-    )
+    across, up = "clean executions flagged", "failed executions flagged"
+    axes = _unit_square(figure, "Scores up to the onset", across, up)
     for name, scores in _detectors(comparison).items():
         if auroc := scores.overall.auroc:
             label = f"{name}, AUROC {auroc.value:.3f}"
@@ -67,8 +67,7 @@ def _roc(figure: Figure, comparison: BaselineComparison) -> None:
 
 def _calibration(figure: Figure, comparison: BaselineComparison) -> None:
     axes = _unit_square(figure, "Calibration, with 95% intervals", "execution's score", "failed")
-    bins = comparison.model.calibration
-    for score_bin in bins:
+    for score_bin in comparison.model.calibration:
         failed, colour = score_bin.failed, COLOURS["model"]
         axes.vlines(score_bin.mean_score, failed.low, failed.high, color=colour)
         axes.plot(score_bin.mean_score, failed.value, "o", color=colour)
@@ -76,45 +75,17 @@ def _calibration(figure: Figure, comparison: BaselineComparison) -> None:
         axes.annotate(f"n={failed.cases}", place, xytext=(6, -3), textcoords="offset points")
 
 
-def _detection(comparison: BaselineComparison) -> str:
-    return "caught" if comparison.model.overall.caught else "noticed"
-
-
-def _by_cause(figure: Figure, comparison: BaselineComparison) -> None:
-    _dot_plots(
-        figure, comparison, lambda scores: scores.by_cause, (_detection(comparison), "named")
-    )
-
-
-def _by_group(figure: Figure, comparison: BaselineComparison) -> None:
-    _dot_plots(
-        figure,
-        comparison,
-        lambda scores: scores.by_group,
-        (_detection(comparison), "false_alarm_share"),
-    )
-
-
-def _dot_plots(
-    figure: Figure,
-    comparison: BaselineComparison,
-    parts_of: Callable[[Scores], Mapping[str, Measures]],
-    fields: tuple[str, ...],
-) -> None:
-    """A panel for each measure, and in it a row for each of the parts with most failures."""
-    parts = parts_of(comparison.model)
+def _dot_plots(breakdown: str, other: str, figure: Figure, comparison: BaselineComparison) -> None:
+    """Detection and one `other` measure, for the causes or groups with the most failures."""
+    parts: Mapping[str, Measures] = getattr(comparison.model, breakdown)
     shown = sorted(sorted(parts, key=lambda name: -parts[name].failures)[:MOST_ROWS])
-    detectors = _detectors(comparison)
-    panels = figure.subplots(1, len(fields), sharey=True)
+    fields = "caught" if comparison.model.overall.caught else "noticed", other
+    detectors, panels = _detectors(comparison), figure.subplots(1, len(fields), sharey=True)
     for axes, field in zip(panels, fields, strict=True):
         for place, (name, scores) in enumerate(detectors.items()):
             offset = (place - (len(detectors) - 1) / 2) / 5
-            estimates = [getattr(parts_of(scores)[part], field) for part in shown]
-            _dots(
-                axes,
-                {row + offset: estimate for row, estimate in enumerate(estimates) if estimate},
-                name,
-            )
+            estimates = [getattr(getattr(scores, breakdown)[part], field) for part in shown]
+            _dots(axes, {row + offset: found for row, found in enumerate(estimates) if found}, name)
         axes.set(title=MEASURES[field][0], xlim=(-0.03, 1.03), ylim=(len(shown) - 0.5, -0.5))
         axes.xaxis.set_major_formatter("{x:.0%}")
     panels[0].set_yticks(range(len(shown)), [_short(name) for name in shown])
@@ -122,14 +93,9 @@ def _dot_plots(
 
 
 def _dots(axes: Axes, estimates: Mapping[float, Estimate], detector: str) -> None:
-    heights, cases, colour = list(estimates), estimates.values(), COLOURS[detector]
-    axes.hlines(
-        heights,
-        [estimate.low for estimate in cases],
-        [estimate.high for estimate in cases],
-        color=colour,
-    )
-    axes.plot([estimate.value for estimate in cases], heights, "o", color=colour, label=detector)
+    heights, dots, colour = list(estimates), estimates.values(), COLOURS[detector]
+    axes.hlines(heights, [dot.low for dot in dots], [dot.high for dot in dots], color=colour)
+    axes.plot([dot.value for dot in dots], heights, "o", color=colour, label=detector)
 
 
 def _confusion(figure: Figure, comparison: BaselineComparison) -> None:

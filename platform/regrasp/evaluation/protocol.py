@@ -6,13 +6,14 @@ alarm has its cause. A false alarm is any alarm in an execution without failure.
 count recorded time alone.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Int64Array
-from regrasp.core.labels.truth import Failure, RecoveryAttempt, Tolerance, Truth, step_of, truth_of
+from regrasp.core.labels.tolerance import Tolerance, step_of
+from regrasp.core.labels.truth import Execution, Failure, RecoveryAttempt, Truth, truth_of
 from regrasp.core.records import Example, LabelSource
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded
@@ -63,9 +64,7 @@ class FailureResult:
     def chosen_attempt(self) -> RecoveryAttempt | None:
         """What came of the recovery that the last alarm chose, if the robot tried it."""
         chosen = self.alarms[-1].recovery if self.alarms else None
-        return next(
-            (attempt for attempt in self.failure.attempts if attempt.recovery == chosen), None
-        )
+        return next((tried for tried in self.failure.attempts if tried.recovery == chosen), None)
 
 
 @dataclass(frozen=True)
@@ -115,48 +114,35 @@ def score_episode(
     step_ns = step_of(time_ns)
     alarms_ns = np.array([alarm.time_ns for alarm in prediction.alarms], np.int64)
     whole = episode.start_ns, max(episode.end_ns, int(time_ns.max(initial=0)))
-    spans = dict(failure_spans(truth, whole, tolerance))
-    failures = tuple(
-        FailureResult(
-            failure,
-            _alarms_between(prediction, *spans[failure].in_time),
-            is_noticed=bool(_alarms_between(prediction, *spans[failure].until_over)),
-        )
-        for failure in truth.failures
-    )
-    executions = []
-    for execution in truth.executions:
-        steps = int(recorded[_rows(time_ns, execution.start_ns, execution.end_ns)].sum())
-        span = (
-            execution.start_ns,
-            whole[1] if execution.end_ns == episode.end_ns else execution.end_ns,
-        )
-        own = spans[execution.failure] if execution.failure else None
-        executions.append(
-            _score_execution(execution.failure, span, own, prediction, steps * step_ns)
-        )
-
-    at_work = [
-        (run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns)
-        for run in truth.executions
-    ]
+    spans = failure_spans(truth, whole, tolerance)
+    failures = []
+    for failure in truth.failures:
+        in_time = _alarms_between(prediction, *spans[failure].in_time)
+        is_noticed = bool(_alarms_between(prediction, *spans[failure].until_over))
+        failures.append(FailureResult(failure, in_time, is_noticed))
+    at_work, executions = [], []
+    for run in truth.executions:
+        at_work.append((run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns))
+        duration_ns = int(recorded[_rows(time_ns, run.start_ns, run.end_ns)].sum()) * step_ns
+        own = spans[run.failure] if run.failure else None
+        executions.append(_score_execution(run, at_work[-1], own, prediction, duration_ns))
     judged = [*at_work, *(periods.in_time for periods in spans.values())]
     after = [periods.aftermath for periods in spans.values()]
 
     def count(times_ns: Int64Array) -> tuple[int, int]:
+        """How many lie outside the executions: away from failures, and in their aftermath."""
         is_outside, is_after = ~during(times_ns, judged), during(times_ns, after)
         return int((is_outside & ~is_after).sum()), int((is_outside & is_after).sum())
 
     alarms, steps_outside = count(alarms_ns), count(time_ns[recorded])
-    is_clean = during(time_ns, at_work) & ~during(
-        time_ns, [periods.doubtful for periods in spans.values()]
-    )
+    is_doubtful = during(time_ns, [periods.doubtful for periods in spans.values()])
+    is_clean = during(time_ns, at_work) & ~is_doubtful
     is_failing = during(time_ns, [periods.failing for periods in spans.values()])
     return EpisodeResult(
         episode.group,
         truth.source,
         tuple(executions),
-        failures,
+        tuple(failures),
         alarms_outside=alarms[0],
         outside_ns=steps_outside[0] * step_ns,
         alarms_after=alarms[1],
@@ -180,16 +166,12 @@ class FailureSpans:
     """From the onset until the next execution."""
 
 
-def failure_spans(
-    truth: Truth, whole: Span, tolerance: Tolerance
-) -> Iterator[tuple[Failure, FailureSpans]]:
-    """Each failure's spans. One without an end may last to the next execution, or halfway to the
-    next failure.
-    """
-    never = whole[1] + 1, whole[1]
+def failure_spans(truth: Truth, whole: Span, tolerance: Tolerance) -> dict[Failure, FailureSpans]:
+    """A failure without an end may last to the next execution, or halfway to the next failure."""
+    never, spans = (whole[1] + 1, whole[1]), {}
     for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None:
-            yield failure, FailureSpans(whole[1], whole, never, whole, whole, whole)
+            spans[failure] = FailureSpans(whole[1], whole, never, whole, whole, whole)
             continue
         early_ns, late_ns = onset_ns - tolerance.early_ns, onset_ns + tolerance.late_ns
         later_ns = (run.start_ns - 1 for run in truth.executions if run.start_ns > late_ns)
@@ -198,36 +180,29 @@ def failure_spans(
             over_ns = min(over_ns, (onset_ns + next_ns) // 2)
         over_ns = max(failure.end_ns or over_ns, late_ns)
         seen_ns = onset_ns + tolerance.lookahead_ns
-        yield (
-            failure,
-            FailureSpans(
-                onset_ns=seen_ns,
-                in_time=(early_ns, late_ns),
-                failing=(onset_ns, max(failure.end_ns or late_ns, seen_ns)),
-                until_over=(early_ns, over_ns),
-                doubtful=(onset_ns if tolerance.lookahead_ns else early_ns, over_ns),
-                aftermath=(onset_ns, resumes_ns),
-            ),
+        spans[failure] = FailureSpans(
+            onset_ns=seen_ns,
+            in_time=(early_ns, late_ns),
+            failing=(onset_ns, max(failure.end_ns or late_ns, seen_ns)),
+            until_over=(early_ns, over_ns),
+            doubtful=(onset_ns if tolerance.lookahead_ns else early_ns, over_ns),
+            aftermath=(onset_ns, resumes_ns),
         )
+    return spans
 
 
 def _score_execution(
-    failure: Failure | None,
-    span: Span,
-    own: FailureSpans | None,
-    prediction: Prediction,
-    duration_ns: int,
+    run: Execution, span: Span, own: FailureSpans | None, prediction: Prediction, length_ns: int
 ) -> ExecutionResult:
     start_ns = span[0]
     ends_ns = (own.onset_ns, own.in_time[1], own.until_over[1]) if own else (span[1],) * 3
-    score, late_score, whole_score = (_highest(prediction, start_ns, end_ns) for end_ns in ends_ns)
-    has_early_alarm = None
+    parts = (prediction.score[_rows(prediction.time_ns, start_ns, end_ns)] for end_ns in ends_ns)
+    score, late_score, whole_score = (float(np.nanmax(part, initial=0.0)) for part in parts)
+    is_early = None
     if own and own.in_time[0] > start_ns:
-        has_early_alarm = bool(_alarms_between(prediction, start_ns, own.in_time[0] - 1))
+        is_early = bool(_alarms_between(prediction, start_ns, own.in_time[0] - 1))
     alarms = len(_alarms_between(prediction, start_ns, ends_ns[1]))
-    return ExecutionResult(
-        failure, score, late_score, alarms, duration_ns, whole_score, has_early_alarm
-    )
+    return ExecutionResult(run.failure, score, late_score, alarms, length_ns, whole_score, is_early)
 
 
 def _within(prediction: Prediction, example: Example) -> Prediction:
@@ -235,19 +210,13 @@ def _within(prediction: Prediction, example: Example) -> Prediction:
     lead = len(prediction.time_ns) - len(example.signals.time_ns)
     if not lead:
         return prediction
-    alarms = tuple(
-        alarm for alarm in prediction.alarms if alarm.time_ns > prediction.time_ns[lead - 1]
-    )
+    history_ends_ns = prediction.time_ns[lead - 1]
+    alarms = tuple(alarm for alarm in prediction.alarms if alarm.time_ns > history_ends_ns)
     return Prediction(prediction.time_ns[lead:], prediction.score[lead:], alarms)
 
 
 def _rows(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
     return slice(time_ns.searchsorted(start_ns), time_ns.searchsorted(end_ns, side="right"))
-
-
-def _highest(prediction: Prediction, start_ns: int, end_ns: int) -> float:
-    scores = prediction.score[_rows(prediction.time_ns, start_ns, end_ns)]
-    return float(np.nanmax(scores, initial=0.0))
 
 
 def _alarms_between(prediction: Prediction, start_ns: int, end_ns: int) -> tuple[Alarm, ...]:

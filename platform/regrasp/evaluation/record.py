@@ -4,23 +4,19 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import computed_field
 
 from regrasp.core.records import Episode
 from regrasp.core.units import NS_PER_S
+from regrasp.models.card import FrozenRecord
 
 MISSED = "(missed)"
 NO_CAUSE = "(no cause given)"
-
-
 TAG_DIGITS = 8
+DETECTORS = ("model", "forest", "elapsed_time")
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Estimate(_Record):
+class Estimate(FrozenRecord):
     """A figure with its 95% interval, and the number of cases that it rests on."""
 
     value: float
@@ -29,7 +25,7 @@ class Estimate(_Record):
     cases: int
 
 
-class Measures(_Record):
+class Measures(FrozenRecord):
     """The figures for a set of episodes. One that the data cannot support is None."""
 
     executions: int
@@ -51,14 +47,14 @@ class Measures(_Record):
     alarms_after_per_hour: Estimate | None = None
 
 
-class CalibrationBin(_Record):
+class CalibrationBin(FrozenRecord):
     """Executions of similar score, and the share of them that failed."""
 
     mean_score: float
     failed: Estimate
 
 
-class Scores(_Record):
+class Scores(FrozenRecord):
     """One detector's figures, overall and broken down."""
 
     overall: Measures
@@ -73,7 +69,7 @@ class Scores(_Record):
     """Shares of clean and of failed executions above a falling threshold."""
 
 
-class BaselineComparison(_Record):
+class BaselineComparison(FrozenRecord):
     """The model and the baselines on the same episodes. Baselines need labelled failures."""
 
     episodes: int
@@ -81,8 +77,12 @@ class BaselineComparison(_Record):
     forest: Scores | None
     elapsed_time: Scores | None
 
+    def detectors(self) -> dict[str, Scores]:
+        """Those of `DETECTORS` that have scores."""
+        return {name: scores for name in DETECTORS if (scores := getattr(self, name))}
 
-class Evaluation(_Record):
+
+class Evaluation(FrozenRecord):
     """Held-out scores. The headline figures never rest on labels made by rules or models."""
 
     format: Literal[1, 2] = 2
@@ -143,8 +143,7 @@ def with_groups_named(evaluation: Evaluation, names: Mapping[str, str]) -> Evalu
     """A group that `names` lacks stays as it is."""
     renamed = evaluation.model_dump()
     for comparison in filter(None, (renamed["against_labels"], renamed["against_rules"])):
-        for scores in filter(None, map(comparison.get, ("model", "forest", "elapsed_time"))):
-            scores["by_group"] = {
-                names.get(key, key): measures for key, measures in scores["by_group"].items()
-            }
+        for scores in filter(None, map(comparison.get, DETECTORS)):
+            by_group = scores["by_group"].items()
+            scores["by_group"] = {names.get(group, group): measures for group, measures in by_group}
     return Evaluation.model_validate(renamed)

@@ -43,10 +43,10 @@ class TextTable:
 
 def summary(evaluation: Evaluation) -> list[TextTable]:
     """The model beside the baselines: a table for each source of truth, or none if unscored."""
-    return [
-        _beside_baselines(title, comparison)
-        for title, comparison in _comparisons(evaluation).items()
-    ]
+    how = f"{evaluation.folds} folds by group" if evaluation.folds else "Held out"
+    titles = how, f"{how}, against rule labels"
+    titled = zip(titles, (evaluation.against_labels, evaluation.against_rules), strict=True)
+    return [_beside_baselines(title, scores) for title, scores in titled if scores]
 
 
 def details(evaluation: Evaluation) -> list[TextTable]:
@@ -56,22 +56,15 @@ def details(evaluation: Evaluation) -> list[TextTable]:
         return []
     suffix = "" if evaluation.against_labels else ", against rule labels"
     scores = comparison.model
+    calibration = tuple(
+        (f"{part.mean_score:.2f}", str(part.failed.cases), cell(part.failed, ".0%"))
+        for part in scores.calibration
+    )
     tables = [
         _broken_down(f"By cause{suffix}", "cause", scores.by_cause, BY_CAUSE),
         _broken_down(f"By group{suffix}", "group", scores.by_group, BY_GROUP),
         _confusion(f"Causes named{suffix}", scores.confusion),
-        TextTable(
-            f"Calibration{suffix}",
-            ("mean score", "executions", "failed"),
-            tuple(
-                (
-                    f"{score_bin.mean_score:.2f}",
-                    str(score_bin.failed.cases),
-                    cell(score_bin.failed, ".0%"),
-                )
-                for score_bin in scores.calibration
-            ),
-        ),
+        TextTable(f"Calibration{suffix}", ("mean score", "executions", "failed"), calibration),
     ]
     return [table for table in tables if table.rows]
 
@@ -82,44 +75,27 @@ def comparison_table(card: Card) -> TextTable:
     def figure(value: float | None, style: str) -> str:
         return NOT_AVAILABLE if value is None else format(value, style)
 
-    rows = tuple(
-        (
-            row.name,
-            figure(row.merit, ".3f"),
-            figure(row.auroc, ".3f"),
-            figure(row.noticed, ".0%"),
-            figure(row.named, ".0%"),
-            figure(row.smoothing_s or None, ".2g"),
-            figure(row.weight or None, ".0%"),
-            ", ".join(
-                compress(("alarms alone", "names the cause"), (row.alarms_alone, row.names_causes))
-            ),
-        )
-        for row in card.candidates
-    )
-    header = ("candidate", "merit", "AUROC", "noticed", "named", "averaged over, s", "weight")
+    rows = []
+    for row in card.candidates:
+        values = row.merit, row.auroc, row.noticed, row.named, row.smoothing_s or None
+        styles = ".3f", ".3f", ".0%", ".0%", ".2g", ".0%"
+        figures = map(figure, (*values, row.weight or None), styles)
+        also = compress(("alarms alone", "names the cause"), (row.alarms_alone, row.names_causes))
+        rows.append((row.name, *figures, ", ".join(also)))
     title = "Compared out of fold within the training groups, which flatters the one chosen"
-    return TextTable(title, (*header, "also"), rows)
+    header = ("candidate", "merit", "AUROC", "noticed", "named", "averaged over, s", "weight")
+    return TextTable(title, (*header, "also"), tuple(rows))
 
 
 def metrics(evaluation: Evaluation) -> dict[str, float]:
     """Every overall figure by a flat name: `auroc`, `forest/auroc`, `rules/forest/auroc`."""
     figures = {}
-    for truth, comparison in {
-        "": evaluation.against_labels,
-        "rules/": evaluation.against_rules,
-    }.items():
-        if comparison is None:
-            continue
-        detectors = {
-            "": comparison.model,
-            "forest/": comparison.forest,
-            "elapsed_time/": comparison.elapsed_time,
-        }
-        for detector, scores in detectors.items():
+    for truth, comparison in ("", evaluation.against_labels), ("rules/", evaluation.against_rules):
+        for name, scores in comparison.detectors().items() if comparison else ():
+            prefix = truth if name == "model" else f"{truth}{name}/"
             for field in MEASURES:
-                if scores and (estimate := getattr(scores.overall, field)):
-                    figures[truth + detector + field] = estimate.value
+                if estimate := getattr(scores.overall, field):
+                    figures[prefix + field] = estimate.value
     return figures
 
 
@@ -130,40 +106,23 @@ def named_causes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
     return [*diagonal, *sorted(named - set(diagonal)), MISSED]
 
 
-def _comparisons(evaluation: Evaluation) -> dict[str, BaselineComparison]:
-    how = f"{evaluation.folds} folds by group" if evaluation.folds else "Held out"
-    titled = {
-        how: evaluation.against_labels,
-        f"{how}, against rule labels": evaluation.against_rules,
-    }
-    return {title: comparison for title, comparison in titled.items() if comparison}
-
-
 def _beside_baselines(title: str, comparison: BaselineComparison) -> TextTable:
     detectors = (comparison.model, comparison.forest, comparison.elapsed_time)
     rows = []
     for field, (name, style) in MEASURES.items():
-        estimates = [
-            getattr(detector.overall, field) if detector else None for detector in detectors
-        ]
+        estimates = [getattr(scores.overall, field) if scores else None for scores in detectors]
         if any(estimates):
             rows.append((name, *(cell(estimate, style) for estimate in estimates)))
-    overall = comparison.model.overall
-    return TextTable(
-        f"{title}: {counted(comparison.episodes, 'episode')}, "
-        f"{counted(overall.executions, 'execution')}, "
-        f"{counted(overall.failures, 'failure')} (95% intervals)",
-        ("measure", "model", "forest", "elapsed time"),
-        tuple(rows),
-    )
+    overall, header = comparison.model.overall, ("measure", "model", "forest", "elapsed time")
+    sizes = {"episode": comparison.episodes, "execution": overall.executions}
+    counts = (counted(size, noun) for noun, size in (sizes | {"failure": overall.failures}).items())
+    return TextTable(f"{title}: {', '.join(counts)} (95% intervals)", header, tuple(rows))
 
 
 def _broken_down(
     title: str, heading: str, parts: Mapping[str, Measures], fields: tuple[str, ...]
 ) -> TextTable:
-    fields = tuple(
-        field for field in fields if any(getattr(part, field) for part in parts.values())
-    )
+    fields = tuple(name for name in fields if any(getattr(part, name) for part in parts.values()))
     rows = []
     for name, measures in parts.items():
         cells = [cell(getattr(measures, field), MEASURES[field][1]) for field in fields]

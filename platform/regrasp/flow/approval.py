@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from regrasp.audit.facts import gather_facts
-from regrasp.audit.page import page_of, write_audit
+from regrasp.audit.page import gather_facts, page_of, write_audit
 from regrasp.audit.verify import MIRRORED, verify
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.evaluation.gates import Gate

@@ -1,11 +1,13 @@
 """Screen a registered model. One that beats chance and fails no gate becomes the candidate."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from regrasp.core.errors import DeletedModelError, NotExportableError
 from regrasp.core.progress import activity
-from regrasp.core.records import Example
+from regrasp.core.records import Episode, Example
+from regrasp.core.series import overlaps
 from regrasp.evaluation.closed_loop import SCENARIOS, RolloutResult
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
@@ -17,18 +19,19 @@ from regrasp.evaluation.gates import (
     safety_gates,
     skill_gate,
 )
+from regrasp.ingest.copies.history import signatures_of
+from regrasp.ingest.copies.signature import find_twins
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.profile.load import load_profile
 from regrasp.profile.model import SafetySettings
-from regrasp.registry.history import GATES, history_of
+from regrasp.registry.history import GATES, Screening, history_of, recorded_screening
 from regrasp.registry.lookup import find_model, open_registry
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Registered
-from regrasp.registry.screening import Screening, recorded_screening
-from regrasp.releases.exposure import groups_met
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.release import Release, find_release, open_release
+from regrasp.storage.rows import among, as_records
 from regrasp.storage.tombstones import erasures_affecting
 
 if TYPE_CHECKING:
@@ -62,9 +65,8 @@ def screen(home: Home, registered: Registered, *, compare: bool = True) -> Scree
             gates += safety_gates(rollouts, limits)
         except NotExportableError as error:
             rollouts = []
-            gates.append(
-                Gate("safety", None, f"Only an exported model can run in closed loop. {error}")
-            )
+            detail = f"Only an exported model can run in closed loop. {error}"
+            gates.append(Gate("safety", None, detail))
         if model.recoveries.names:
             gates.append(recorded_gate(model.recoveries, limits))
         if compare and history.champion and history.champion != registered.reference:
@@ -106,10 +108,9 @@ def _against_champion(
 def _limits(home: Home, registered: Registered) -> SafetySettings:
     """Those of the profile as it is now. A derived dataset has only its release's."""
     file = home.folder(registered.name).profile_file
-    profile = (
-        load_profile(file) if file.exists() else find_release(home, registered.release).profile
-    )
-    return profile.safety
+    if file.exists():
+        return load_profile(file).safety
+    return find_release(home, registered.release).profile.safety
 
 
 def _rollouts(model: "Model", limits: SafetySettings) -> Sequence[RolloutResult]:
@@ -122,15 +123,35 @@ def _unseen_by_both(release: Release, champions: Release) -> ReleaseExamples:
     """The test episodes that are not in a group from which the champion learned."""
     seen = groups_met(release, champions, LEARNING_SPLITS)
     held_out = ReleaseExamples.of(release, ["test"])
-    return held_out.only([episode for episode in held_out.episodes if episode.group not in seen])
+    return held_out.of_groups({episode.group for episode in held_out.episodes} - seen)
 
 
 def _episode_results(
     model: "Model", examples: Sequence[Example], release: Release
 ) -> list["EpisodeResult"]:
     """Against labels that people brought: rules read the same sensors as the models."""
-    from regrasp.evaluation.evaluate import verdict_on
+    from regrasp.evaluation.evaluate import score_example
 
     idle_phases = release.profile.model.idle_phases
-    verdicts = (verdict_on(model, example, idle_phases) for example in examples)
-    return [verdict for verdict in verdicts if verdict and verdict.source != "rule"]
+    results = (score_example(model, example, idle_phases) for example in examples)
+    return [result for result in results if result and result.source != "rule"]
+
+
+def groups_met(release: Release, learned_from: Release, splits: Collection[str]) -> set[str]:
+    """The groups of a release that share a name or a recording with some splits of another.
+
+    Groups are renamed and merged as a profile grows, so their names alone do not tell.
+    """
+    learned = as_records(among(learned_from.part("episodes"), "split", splits), Episode)
+    spans = defaultdict(list)
+    for episode in learned:
+        spans[episode.log_id].append((episode.start_ns, episode.end_ns))
+    twins = find_twins(signatures_of([release, learned_from]))
+
+    def was_learned(episode: Episode) -> bool:
+        if episode.log_id in learned_from.files:
+            return overlaps((episode.start_ns + 1, episode.end_ns - 1), spans[episode.log_id])
+        return any(spans[twin] for twin in twins.get(episode.log_id, ()))
+
+    episodes = as_records(release.part("episodes"), Episode)
+    return {episode.group for episode in (*learned, *filter(was_learned, episodes))}

@@ -48,10 +48,8 @@ def retrain(
             before = (Training if plugin else Training.of)(release, release.profile.model)
         # A registered name is kept as it is. A file's reference loses its folder.
         named = plugin.reference if plugin and ":" in (model or "") else model
-        changes = {"seed": seed, "model": named}
-        settings = before.settings.model_copy(
-            update={key: value for key, value in changes.items() if value is not None}
-        )
+        changes = {key: new for key, new in (("seed", seed), ("model", named)) if new is not None}
+        settings = before.settings.model_copy(update=changes)
         wanted = replace(before, settings=settings, plugin=plugin or before.plugin)
         repeats = (replace(wanted, repeat=repeat) for repeat in count())
         training = next(repeat for repeat in repeats if not repeat.was_registered())

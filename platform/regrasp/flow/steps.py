@@ -22,8 +22,8 @@ from regrasp.label.steps import APPLY_PRECEDENCE, APPLY_RULES
 from regrasp.models.card import Card
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
+from regrasp.registry.history import Screening
 from regrasp.registry.provenance import Registered
-from regrasp.registry.screening import Screening
 from regrasp.releases.step import MAKE_RELEASE, RELEASE
 from regrasp.report.step import WRITE_REPORT
 from regrasp.review.step import STORE_REVIEWS

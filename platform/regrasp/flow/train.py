@@ -2,10 +2,13 @@
 
 import hashlib
 import shutil
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -27,13 +30,11 @@ from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import held_models, models_of, open_registry, trained_folder
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
-from regrasp.registry.runs import TrainingRun
 from regrasp.storage import places, record, stored
+from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from regrasp.models.family import LossLog
     from regrasp.models.model import Model
 
@@ -120,7 +121,7 @@ class Training:
         return train_model(examples, self.profile, open_log, checkpoints)
 
     def card(self) -> Card:
-        from regrasp.models.storage import stored_card
+        from regrasp.models.model import stored_card
 
         return stored_card(self.folder / "model")
 
@@ -163,11 +164,8 @@ class Training:
         recorded = {model.version for model in models_of(folder)}
         highest = max(recorded, default=0)
         # A run that died between registering and recording has left a version to adopt.
-        orphans = [
-            model
-            for model in registry.versions(folder.name)
-            if model.training_key == self.key and model.version not in recorded
-        ]
+        own = (model for model in registry.versions(folder.name) if model.training_key == self.key)
+        orphans = [model for model in own if model.version not in recorded]
         if orphans:
             registered = orphans[0]
         else:
@@ -181,8 +179,8 @@ class Training:
         record.append(folder.home, MODEL, registered.reference, details)
         return registered
 
-    def _run(self) -> TrainingRun:
-        return TrainingRun(self.release.folder, self._provenance(), self.folder / "run.json")
+    def _run(self) -> "_TrainingRun":
+        return _TrainingRun(self.release.folder, self._provenance(), self.folder / "run.json")
 
     def _model(self) -> "Model":
         from regrasp.models.model import Model
@@ -190,11 +188,9 @@ class Training:
         return Model.load(self.folder / "model")
 
     def _provenance(self) -> Provenance:
-        profile_toml = self.release.manifest.profile_toml
+        profile_toml, released = self.release.manifest.profile_toml, self.release.profile.model
         for key, value in self.settings.model_dump(mode="json").items():
-            if value is not None and getattr(self.settings, key) != getattr(
-                self.release.profile.model, key
-            ):
+            if value is not None and getattr(self.settings, key) != getattr(released, key):
                 profile_toml = set_key(profile_toml, "model", key, value)
         return Provenance(
             release=self.release.pin,
@@ -224,3 +220,55 @@ def code_version() -> str:
     sources = [path for folder in packages for path in sorted(folder.rglob("*.py"))]
     source_hash = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return f"{version('regrasp')}+{source_hash[:HASH_DIGITS]}"
+
+
+@dataclass
+class _TrainingRun:
+    """A training's MLflow run. If MLflow is unreachable, training goes on without logging."""
+
+    folder: ProfileFolder
+    provenance: Provenance
+    note: Path
+    """Holds the run's id, for a training that resumes and for the registration."""
+    _is_open: bool = False
+
+    @property
+    def run_id(self) -> str | None:
+        return stored.load(self.note, str) if self.note.exists() else None
+
+    def open(self) -> Callable[[str, int, float], None]:
+        """Open the run, and return what logs a loss to it from any process."""
+        home = self.folder.home
+        try:
+            run_id = open_registry(home).open_run(self.folder.name, self.provenance, self.run_id)
+        except RegraspError as error:
+            warnings.warn(f"The loss of this training is not logged. {error}", stacklevel=1)
+            return _LossLog(home, home.tracking_uri, None)
+        stored.save(self.note, run_id)
+        self._is_open = True
+        return _LossLog(home, home.tracking_uri, run_id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if self._is_open and (run_id := self.run_id):
+            with suppress(RegraspError):
+                open_registry(self.folder.home).close_run(run_id, "FAILED" if error else "FINISHED")
+
+
+@dataclass
+class _LossLog:
+    home: Home
+    uri: str
+    run_id: str | None
+
+    def __call__(self, family: str, step: int, loss: float) -> None:
+        from regrasp.registry.client import Registry
+
+        try:
+            if self.run_id:
+                Registry(self.uri, self.home.mlflow).log_loss(self.run_id, family, step, loss)
+        except RegraspError as error:
+            warnings.warn(f"The loss is no longer logged. {error}", stacklevel=1)
+            self.run_id = None

@@ -8,8 +8,8 @@ from regrasp.align.inputs import MEDIA_FIGURES
 from regrasp.core.arrays import Float32Array, Int64Array
 from regrasp.core.records import Frame, Signals
 from regrasp.core.roles import Role
-from regrasp_runtime.cells import CELLS, cells_of
 from regrasp_runtime.hold import FIGURES, hold
+from regrasp_runtime.image_figures import CELLS, cells_of
 
 CameraFeatures = tuple[Int64Array, Float32Array]
 """When each frame arrived, and frames x cells."""
@@ -21,9 +21,8 @@ def is_of_media(channel: str) -> bool:
 
 
 def camera_features(frames: Iterable[Frame], role: Role) -> CameraFeatures:
-    seen = [
-        (frame.log_time_ns, cells_of(frame.data, is_depth=role is Role.DEPTH)) for frame in frames
-    ]
+    is_depth = role is Role.DEPTH
+    seen = [(frame.log_time_ns, cells_of(frame.data, is_depth=is_depth)) for frame in frames]
     cells = np.array([cells for _, cells in seen], np.float32).reshape(-1, len(CELLS))
     return np.array([time_ns for time_ns, _ in seen], np.int64), cells
 

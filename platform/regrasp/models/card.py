@@ -12,11 +12,11 @@ Basis = Literal[
 ]
 
 
-class _Record(BaseModel):
+class FrozenRecord(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class RecoveryRecord(_Record):
+class RecoveryRecord(FrozenRecord):
     """How one recovery fared after one cause. Some trials have no known outcome."""
 
     cause: str
@@ -32,7 +32,7 @@ class RecoveryRecord(_Record):
     """Recoveries are ranked by this: a lower bound on the chance of success, less the risk."""
 
 
-class Threshold(_Record):
+class Threshold(FrozenRecord):
     """The conformal threshold above which the model alarms, and what it was calibrated on."""
 
     score: float
@@ -44,7 +44,7 @@ class Threshold(_Record):
     """The median length of a case."""
 
 
-class ComparedModel(_Record):
+class ComparedModel(FrozenRecord):
     """One row of the comparison: a family, or the blend, out of fold on the training groups."""
 
     name: str
@@ -61,14 +61,14 @@ class ComparedModel(_Record):
     named: float | None = None
 
 
-class ModelSource(_Record):
+class ModelSource(FrozenRecord):
     """The code of a user's own model."""
 
     reference: str
     sha256: str
 
 
-class Card(_Record):
+class Card(FrozenRecord):
     """What a reader should know before trusting a model."""
 
     episodes: int

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 VALUES_PER_CHUNK = 2**17
+TINY = 1e-12
 
 Delay = Callable[[Tensor, int], Tensor]
 """Gives values as they were some steps earlier. It is a model's only way to the past."""
@@ -44,6 +45,10 @@ def chunks(values: Tensor, memory: int, skip: int = 0) -> Iterator[StepChunk]:
 def compress(values: Tensor) -> Tensor:
     """The signed logarithm, which keeps outliers from dominating."""
     return values.sign() * values.abs().log1p()
+
+
+def shares(parts: Tensor) -> Tensor:
+    return parts / parts.sum().clamp(min=TINY)
 
 
 def known_or(values: Tensor, fallback: Tensor) -> Tensor:

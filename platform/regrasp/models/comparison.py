@@ -1,6 +1,10 @@
-"""Fit the families that suit a release, compare them out of fold, and ensemble the best."""
+"""Fit the families that suit a release, compare them out of fold, and ensemble the best.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+Where a label gives only an onset, how long the failure lasts is estimated first.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -9,20 +13,22 @@ import torch
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError, UsageError
+from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.units import NS_PER_S
 from regrasp.engine.plugins import Plugin
+from regrasp.models.calibration import WEAK_FAILURE_QUANTILE, ValidationCases
 from regrasp.models.card import ComparedModel
 from regrasp.models.causal import chunks
 from regrasp.models.ensemble import Ensemble
-from regrasp.models.failure_duration import lasting_segments
-from regrasp.models.families.network.family import NetworkScorer
-from regrasp.models.family import Family, FittedFamily, InputSteps, OutOfFold, Scorer, TrainingSet
+from regrasp.models.families.network.family import policy_of
+from regrasp.models.family import Family, FittedFamily, InputSteps, Scorer, TrainingSet
 from regrasp.models.plugins import families_named, family_named, family_origins
 from regrasp.models.segments import OPEN, LabelInterpretation, SegmentKind
 from regrasp.models.selection import ModelSelector
-from regrasp.models.validation import ValidationCases
 from regrasp_runtime.blend import Blend, Term
 
-WEAK_FAILURE_QUANTILE = 0.05
+SCORE, LOGIT, FIRST_CAUSE = range(3)
+"""The columns of a candidate's outputs. It may have only the first, or the first two."""
 NETWORK_WEIGHT = 2.0
 ROUNDING = 1e-3
 """Of the scores' range: two scores that differ by less are the same."""
@@ -30,6 +36,8 @@ DEFAULT_BLEND = ("network", "forest", "linear")
 """Three dissimilar families, used where failures have no times and so rank candidates poorly."""
 OPEN_SUFFIXES = {SegmentKind.AFTER_ONSET: "lasting", SegmentKind.FAILED_EARLIER: "throughout"}
 """The suffix in the name of a candidate that was trained with the open steps as failing."""
+TREES, LEAST_ROWS_PER_LEAF, MOST_ROWS, FOLDS = 24, 3, 3000, 3
+DISTINCT_AUROC = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class SelectedModel:
     detector: Ensemble
     blend: Blend
     pooled: Float32Array
-    cases: ValidationCases
+    selector: ModelSelector
     table: tuple[ComparedModel, ...]
 
 
@@ -48,7 +56,8 @@ class _Candidate:
     family: str
     open_steps_fail: bool
     scorer: Scorer
-    out_of_fold: OutOfFold
+    outputs: Float32Array
+    """Out of fold, for each step of the cases."""
     term: Term
     evidence: Float32Array
 
@@ -59,19 +68,18 @@ def compare_families(data: TrainingSet) -> SelectedModel:
     Where the labels leave steps open, cheap families are first fitted both without those steps and
     with them as failing. The other families are fitted in the way that did better.
     """
-    narrow = LabelInterpretation(lasting_segments(data) if data.survey.is_supervised else {})
+    narrow = LabelInterpretation(lasting_segments(data))
     wide = replace(narrow, open_steps_fail=True)
-    cases = ValidationCases(data.sequences, narrow)
-    selector = ModelSelector(cases, data.settings.false_alarm_rate)
+    selector = ModelSelector(data, narrow)
     segments = (segment for sequence in data.sequences for segment in sequence.segments)
     kinds = set(map(narrow.kind_of, segments))
     open_suffix = " and ".join(OPEN_SUFFIXES[kind] for kind in OPEN if kind in kinds)
 
     families = _suitable(data)
     probes = [name for name in families if open_suffix and families[name].tests_interpretations]
-    candidates = _fit(data, selector, product(probes, (narrow, wide)))
+    candidates = _fit(selector, product(probes, (narrow, wide)))
     chosen = wide if open_suffix and not _narrow_will_do(selector, candidates) else narrow
-    candidates += _fit(data, selector, [(name, chosen) for name in families if name not in probes])
+    candidates += _fit(selector, [(name, chosen) for name in families if name not in probes])
     if not candidates:
         raise TooLittleDataError(
             f"None of the families {', '.join(data.settings.families)} can learn from this "
@@ -79,7 +87,7 @@ def compare_families(data: TrainingSet) -> SelectedModel:
         )
     ranks = {name: rank for rank, name in enumerate(families)}
     candidates.sort(key=lambda candidate: (ranks[candidate.family], candidate.open_steps_fail))
-    return _choose(data, selector, candidates, open_suffix)
+    return _choose(selector, candidates, open_suffix)
 
 
 def _narrow_will_do(selector: ModelSelector, probes: Sequence[_Candidate]) -> bool:
@@ -126,180 +134,183 @@ def _fit_family(
 @torch.no_grad()
 def _is_causal(scorer: Scorer, data: TrainingSet) -> bool:
     values = next(chunks(data.sequences[0].values, scorer.memory)).values
-    whole, first_half = (
-        scorer.read(InputSteps(values[:, :steps], data.standardiser)).score
-        for steps in (None, values.shape[1] // 2)
-    )
+    whole = scorer.read(InputSteps(values, data.standardiser)).score
+    first_half = scorer.read(InputSteps(values[:, : values.shape[1] // 2], data.standardiser)).score
     tolerance = ROUNDING * float(np.ptp(whole.nan_to_num().numpy()))
     return torch.allclose(first_half, whole[: len(first_half)], atol=tolerance, equal_nan=True)
 
 
 def _fit(
-    data: TrainingSet, selector: ModelSelector, wanted: Iterable[tuple[str, LabelInterpretation]]
+    selector: ModelSelector, wanted: Iterable[tuple[str, LabelInterpretation]]
 ) -> list[_Candidate]:
-    tried = [
-        (name, interpretation, _fit_family(name, data, interpretation))
-        for name, interpretation in wanted
-    ]
-    fitted = [(name, interpretation, result) for name, interpretation, result in tried if result]
-    unscored = iter(
-        data.out_of_fold([result.scorer for *_, result in fitted if not result.out_of_fold])
-    )
+    data = selector.data
+    tried = [(name, labels, _fit_family(name, data, labels)) for name, labels in wanted]
+    fitted = [(name, labels, fit) for name, labels, fit in tried if fit]
+    unscored = iter(data.out_of_fold([fit.scorer for *_, fit in fitted if not fit.out_of_fold]))
     candidates = []
     for name, interpretation, result in fitted:
-        out_of_fold = result.out_of_fold or next(unscored)
-        raw = selector.cases.joined(out_of_fold.scores)
+        outputs = selector.cases.joined(result.out_of_fold or next(unscored))
+        raw = outputs[:, SCORE]
         term = selector.best_term(raw) if data.survey.is_supervised else selector.term(raw)
-        open_steps_fail = interpretation.open_steps_fail and out_of_fold.logits is not None
-        candidates.append(_Candidate(name, open_steps_fail, result.scorer, out_of_fold, *term))
+        open_steps_fail = interpretation.open_steps_fail and outputs.shape[1] > LOGIT
+        candidates.append(_Candidate(name, open_steps_fail, result.scorer, outputs, *term))
     return candidates
 
 
-def _choose(
-    data: TrainingSet, selector: ModelSelector, candidates: list[_Candidate], open_suffix: str
-) -> SelectedModel:
-    cases, causes = selector.cases, data.survey.causes
-    terms = [candidate.term for candidate in candidates]
+def _choose(selector: ModelSelector, candidates: list[_Candidate], suffix: str) -> SelectedModel:
+    data, cases, places = selector.data, selector.cases, range(len(candidates))
     evidence = np.column_stack([candidate.evidence for candidate in candidates])
     can_compare = selector.can_compare and data.survey.is_supervised
-    # The network holds three novelty detectors, and every other family one.
-    weights = np.array(
-        [NETWORK_WEIGHT if candidate.family == "network" else 1.0 for candidate in candidates]
-    )
-    shares = (weights / weights.sum()).tolist()
-    blend = Blend(
-        tuple(
-            replace(term, weight=0, alone=share) for term, share in zip(terms, shares, strict=True)
-        )
-    )
-    if can_compare:
-        blend = _blend_of(selector, candidates, evidence, data.survey.is_timed)
-    pooled = blend.pool(evidence)
+    blend = _blend_of(selector, candidates, evidence) if can_compare else _soft_maximum(candidates)
+    pooled, outputs = blend.pool(evidence), [candidate.outputs for candidate in candidates]
     used = [place for place, term in enumerate(blend.terms) if term.weight or term.alone]
-    beliefs = {
-        place: cases.joined(candidate.out_of_fold.causes)
-        for place, candidate in enumerate(candidates)
-        if candidate.out_of_fold.causes
-    }
-    supervised = [place for place in used if candidates[place].out_of_fold.logits]
-    classifiers = _cause_classifiers(data, selector, candidates, beliefs, used) or tuple(supervised)
-    with_policy = [
-        place for place, candidate in enumerate(candidates) if _gives_motions(candidate.scorer)
-    ]
+    causes = (table[:, FIRST_CAUSE:] for table in outputs)
+    beliefs = {place: table for place, table in enumerate(causes) if table.size}
+    supervised = [place for place in used if outputs[place].shape[1] > LOGIT]
+    families = [candidate.family for candidate in candidates]
+    classifiers = _cause_classifiers(selector, families, beliefs, used) or tuple(supervised)
+    with_policy = [place for place in places if policy_of(candidates[place].scorer)]
     kept = sorted({*used, *classifiers, *with_policy})
 
-    def rows() -> Iterator[ComparedModel]:
-        for place, candidate in enumerate(candidates):
-            name = candidate.family + (f", {open_suffix}" if candidate.open_steps_fail else "")
-            smoothing_s = (candidate.term.smoothing - 1) / data.survey.rate_hz
-            own = [beliefs[place]] if place in beliefs else []
-            names_causes = place in classifiers and bool(own)
-            yield row(name, candidate.evidence, own, smoothing_s, blend.terms[place], names_causes)
-        if len(kept) > 1:
-            own = [beliefs[place] for place in classifiers if place in beliefs]
-            yield row("the blend", pooled, own, 0, Term(), bool(own))
-
-    def row(
-        name: str,
-        scores: Float32Array,
-        own: list[Float32Array],
-        smoothing_s: float,
-        term: Term,
-        names_causes: bool,
-    ) -> ComparedModel:
+    def row(name: str, scores: Float32Array, term: Term, members: Sequence[int]) -> ComparedModel:
+        own = [beliefs[place] for place in members if place in beliefs]
         return ComparedModel(
             name=name,
-            smoothing_s=smoothing_s,
+            smoothing_s=(term.smoothing - 1) / data.survey.rate_hz,
             weight=term.weight,
             alarms_alone=bool(term.alone),
-            names_causes=names_causes,
-            named=selector.cause_accuracy(np.mean(own, axis=0), causes) if own else None,
+            names_causes=bool(own) and members[0] in classifiers,
+            named=selector.cause_accuracy(np.mean(own, axis=0)) if own else None,
             **vars(selector.metrics(scores)) if can_compare else {},
         )
 
+    table = []
+    for place, candidate in enumerate(candidates):
+        name = candidate.family + (f", {suffix}" if candidate.open_steps_fail else "")
+        table.append(row(name, candidate.evidence, blend.terms[place], [place]))
+    if len(kept) > 1:
+        table.append(row("the blend", pooled, Term(), classifiers))
+    scorers = tuple(candidates[place].scorer for place in kept)
     detector = Ensemble(
-        families=tuple(candidates[place].family for place in kept),
-        scorers=tuple(candidates[place].scorer for place in kept),
-        standardiser=data.standardiser.first(
-            max(candidates[place].scorer.features for place in kept)
-        ),
+        families=tuple(families[place] for place in kept),
+        scorers=scorers,
+        standardiser=data.standardiser.first(max(scorer.features for scorer in scorers)),
         cause_classifiers=tuple(map(kept.index, classifiers)),
-        recognised_above=_recognition_limit(
-            cases, [candidates[place].out_of_fold for place in classifiers]
-        ),
+        recognised_above=_recognition_limit(cases, [outputs[place] for place in classifiers]),
     )
     chosen = replace(blend, terms=tuple(blend.terms[place] for place in kept))
-    return SelectedModel(detector, chosen, pooled, cases, tuple(rows()))
+    return SelectedModel(detector, chosen, pooled, selector, tuple(table))
 
 
-def _blend_of(
-    selector: ModelSelector,
-    candidates: Sequence[_Candidate],
-    evidence: Float32Array,
-    is_timed: bool,
-) -> Blend:
+def _soft_maximum(candidates: Sequence[_Candidate]) -> Blend:
+    """Each may alarm alone. The network holds three novelty detectors, and other families one."""
+    weights = [NETWORK_WEIGHT if found.family == "network" else 1.0 for found in candidates]
+    terms = zip((candidate.term for candidate in candidates), weights, strict=True)
+    return Blend(tuple(replace(term, weight=0, alone=own / sum(weights)) for term, own in terms))
+
+
+def _blend_of(selector: ModelSelector, found: list[_Candidate], evidence: Float32Array) -> Blend:
     """The best blend, or for a model that starts recoveries the network, if it is about as good.
 
     The network's augmentation makes it robust to changed gains and lost sensors, which no
     out-of-fold score rewards. In closed loop, trees take a changed scene for a failure.
     """
-    terms = [candidate.term for candidate in candidates]
-    is_supervised = [bool(candidate.out_of_fold.logits) for candidate in candidates]
-    default = () if is_timed else DEFAULT_BLEND
+    terms, first = [candidate.term for candidate in found], found[0]
+    is_supervised = [candidate.outputs.shape[1] > LOGIT for candidate in found]
+    default = () if selector.data.survey.is_timed else DEFAULT_BLEND
     is_default = [
-        candidate.family in default and candidate.open_steps_fail == candidates[0].open_steps_fail
-        for candidate in candidates
+        candidate.family in default and candidate.open_steps_fail == first.open_steps_fail
+        for candidate in found
     ]
     blend = selector.best_blend(terms, evidence, is_supervised, is_default)
-    if candidates[0].family != "network":
+    if first.family != "network":
         return blend
-    if selector.cases.starts_recoveries and selector.catches_about_as_many(
-        evidence[:, 0], blend.pool(evidence)
-    ):
-        return Blend(
-            tuple(replace(term, weight=float(not place)) for place, term in enumerate(terms))
-        )
+    own, pooled = evidence[:, 0], blend.pool(evidence)
+    if selector.cases.starts_recoveries and selector.catches_about_as_many(own, pooled):
+        return Blend((terms[0], *(replace(term, weight=0.0) for term in terms[1:])))
     return selector.with_standalone_alarm(blend, evidence, 0)
 
 
 def _cause_classifiers(
-    data: TrainingSet,
-    selector: ModelSelector,
-    candidates: Sequence[_Candidate],
-    beliefs: Mapping[int, Float32Array],
-    used: Sequence[int],
+    selector: ModelSelector, families: list[str], beliefs: dict[int, Float32Array], used: list[int]
 ) -> tuple[int, ...]:
     """The candidates that classify a failure's cause, if any can.
 
     A few failures seldom tell them apart. The default for timed failures is then the network and
     the recent forest together, which generalise best to other days, and otherwise the forest.
     """
-    causes = data.survey.causes
-    wanted: tuple[str, ...] = ("network", "recent_forest") if data.survey.is_timed else ("forest",)
-    if selector.cases.starts_recoveries and list(used) == [0] and 0 in beliefs:
+    wanted = ("network", "recent_forest") if selector.data.survey.is_timed else ("forest",)
+    if selector.cases.starts_recoveries and used == [0] and 0 in beliefs:
         # Trees on long windows go on naming a failure after the recovery has mended it.
         return (0,)
-    flawless = [
-        (place,)
-        for place in used
-        if place in beliefs and selector.cause_accuracy(beliefs[place], causes) == 1
-    ]
-    first_of = {candidates[place].family: place for place in sorted(beliefs, reverse=True)}
+    able = [place for place in used if place in beliefs]
+    flawless = [(place,) for place in able if selector.cause_accuracy(beliefs[place]) == 1]
+    first_of = {families[place]: place for place in sorted(beliefs, reverse=True)}
     default = tuple(first_of[family] for family in wanted if family in first_of)
-    choices = [
-        choice for choice in (*flawless, default, *((place,) for place in beliefs)) if choice
-    ]
-    return selector.best_cause_classifiers(choices, beliefs, causes) if choices else ()
+    choices = list(filter(None, (*flawless, default, *((place,) for place in beliefs))))
+    return selector.best_cause_classifiers(choices, beliefs) if choices else ()
 
 
-def _gives_motions(scorer: Scorer) -> bool:
-    return isinstance(scorer, NetworkScorer) and scorer.network.mover is not None
-
-
-def _recognition_limit(cases: ValidationCases, classifiers: Sequence[OutOfFold]) -> float:
+def _recognition_limit(cases: ValidationCases, classifiers: Sequence[Float32Array]) -> float:
     """The logit above which a failure counts as a known one: 0, or less if known ones score low."""
-    logits = [cases.joined(classifier.logits) for classifier in classifiers if classifier.logits]
+    logits = [outputs[:, LOGIT] for outputs in classifiers if outputs.shape[1] > LOGIT]
     if not logits or not cases.in_time:
         return 0.0
     peaks = cases.while_failing.peaks(np.mean(logits, axis=0))
     return min(float(np.quantile(peaks, WEAK_FAILURE_QUANTILE)), 0.0)
+
+
+def lasting_segments(data: TrainingSet) -> dict[str | None, int]:
+    """For each cause, how many of the segments after its onset differ from clean work.
+
+    A forest classifies them against clean work, out of fold, from windows too short to include the
+    onset. Segments that it cannot separate are safe to label clean. A cause that cannot be tested
+    is left out, so it is never labelled as over. A cause after which the robot mostly stops gets 0.
+    """
+    from sklearn.ensemble import ExtraTreesClassifier
+    from sklearn.metrics import roc_auc_score
+
+    causes = _followed_by_work(data) if data.survey.is_supervised else {}
+    stopping = {cause: 0 for cause, is_followed in causes.items() if not is_followed}
+    if len(stopping) == len(causes):
+        return stopping
+    sample, random = data.sample, data.random("persistence")
+    early_s = Tolerance.of_grid(data.sequences[0].time_ns).early_ns / NS_PER_S
+    is_short = data.columns(lambda _, octave: 1 << octave <= early_s * data.survey.rate_hz)
+    after, clean = sample.rows_of([SegmentKind.AFTER_ONSET]), sample.rows_of([SegmentKind.WORKING])
+    chosen = np.concatenate([random.permutation(own)[:MOST_ROWS] for own in (after, clean)])
+    rows = sample.features[chosen][:, is_short.flatten()].float().numpy()
+    is_after, folds = np.isin(chosen, after), sample.by_row(sample.folds)[chosen] % FOLDS
+    votes = np.zeros(len(chosen))
+    for fold in np.unique(folds):
+        if len(set(is_after[folds != fold])) < 2:
+            return stopping
+        forest = ExtraTreesClassifier(
+            TREES,
+            min_samples_leaf=LEAST_ROWS_PER_LEAF,
+            class_weight="balanced",
+            random_state=data.settings.seed,
+        ).fit(np.asfortranarray(rows[folds != fold]), is_after[folds != fold])
+        votes[folds == fold] = forest.predict_proba(rows[folds == fold])[:, 1]
+
+    found = defaultdict(list)
+    segments = sample.by_row(np.arange(len(sample.segments)))[chosen]
+    for number, vote in zip(segments[is_after], votes[is_after], strict=True):
+        found[sample.segments[number].cause, sample.segments[number].delay_rank].append(vote)
+    ranks = {cause: 0 for cause, _ in found}
+    for (cause, rank), own in found.items():
+        classes = np.repeat([True, False], [len(own), (~is_after).sum()])
+        if roc_auc_score(classes, np.append(own, votes[~is_after])) >= DISTINCT_AUROC:
+            ranks[cause] = max(ranks[cause], rank + 1)
+    return ranks | stopping
+
+
+def _followed_by_work(data: TrainingSet) -> dict[str | None, bool]:
+    """For each cause with an onset alone, whether the robot mostly works on after it."""
+    failures: Counter[str | None] = Counter()
+    followed: Counter[str | None] = Counter()
+    for sequence in data.sequences:
+        shown = {(segment.kind, segment.cause) for segment in sequence.segments}
+        failures.update(cause for kind, cause in shown if kind is SegmentKind.FAILING)
+        followed.update(cause for kind, cause in shown if kind is SegmentKind.AFTER_ONSET)
+    return {cause: 2 * count >= failures[cause] for cause, count in followed.items()}

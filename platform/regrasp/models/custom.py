@@ -10,7 +10,6 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
 from regrasp.align.examples import wide_rows
 from regrasp.core.arrays import Float32Array
@@ -44,11 +43,10 @@ class CustomDetector:
 
     @classmethod
     def load(cls, folder: Path, source: ModelSource) -> "CustomDetector":
-        plugin = Plugin(source.reference, (folder / SOURCE_FILE).read_bytes())
+        path = folder / SOURCE_FILE
+        plugin = Plugin(source.reference, path.read_bytes())
         if plugin.sha256 != source.sha256:
-            raise RegraspError(
-                f"{folder / SOURCE_FILE} is not the code that was trained. Restore it."
-            )
+            raise RegraspError(f"{path} is not the code that was trained. Restore it.")
         return cls(plugin, (folder / FITTED_FILE).read_bytes())
 
     def save(self, folder: Path) -> None:
@@ -114,7 +112,7 @@ class CustomDetector:
         return CustomDetector, (self.plugin, self.pickled)
 
     @cached_property
-    def _fitted(self) -> tuple[Any, tuple[str, ...], DTypeLike]:
+    def _fitted(self) -> tuple[Any, tuple[str, ...], type]:
         """The fitted object, its causes, and the type of its readings: before format 3, float32."""
         self.plugin.load()
         with self.plugin.running("loading the fitted model"):
@@ -123,11 +121,7 @@ class CustomDetector:
 
 
 def predictions_of(
-    plugin: Plugin,
-    fitted: Any,
-    signals: Signals,
-    causes: Sequence[str],
-    dtype: DTypeLike = np.float64,
+    plugin: Plugin, fitted: Any, signals: Signals, causes: Sequence[str], dtype: type = np.float64
 ) -> Float32Array:
     """A row for each step: the score, then each cause's probability if the class names causes."""
     table, steps = wide_rows("log", signals, dtype), len(signals.time_ns)
@@ -138,10 +132,8 @@ def predictions_of(
             given = fitted.causes(table)
             by_name = given.to_pydict() if isinstance(given, pa.Table) else dict(given)
             unknown = [] if by_name.keys() & causes else sorted(by_name)
-            columns += [
-                _column(plugin, "causes", by_name.get(cause, np.zeros(steps)), steps)
-                for cause in causes
-            ]
+            named = (by_name.get(cause, np.zeros(steps)) for cause in causes)
+            columns += [_column(plugin, "causes", values, steps) for values in named]
         if unknown:
             raise UsageError(
                 f'{plugin.reference}: causes() names "{unknown[0]}". '

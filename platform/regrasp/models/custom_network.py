@@ -1,5 +1,6 @@
 """A user's class that only builds a PyTorch module, trained like the temporal network."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,7 +41,7 @@ class NetworkModel:
 
     networks: tuple[nn.Module, ...]
     scales: StepScales
-    channels: tuple[str, ...]
+    channels: Sequence[str]
     places: tuple[int, ...]
     """Of the channels that it reads."""
     cause_names: tuple[str, ...]
@@ -51,22 +52,14 @@ class NetworkModel:
 
     @classmethod
     def trained(
-        cls,
-        plugin: Plugin,
-        data: TrainingSet,
-        interpretation: LabelInterpretation,
-        channels: tuple[str, ...],
+        cls, plugin: Plugin, data: TrainingSet, labels: LabelInterpretation, channels: Sequence[str]
     ) -> "NetworkModel":
         survey, own = data.survey, plugin.load()()
         if not survey.is_supervised:
-            raise TooLittleDataError(
-                f"{plugin.reference} is a network, which needs labelled failures."
-            )
+            reference = plugin.reference
+            raise TooLittleDataError(f"{reference} is a network, which needs labelled failures.")
         kept = survey.inputs.kept
-        sequences = [
-            replace(sequence, values=sequence.values[..., : len(kept)])
-            for sequence in data.sequences
-        ]
+        sequences = [replace(wide, values=wide.values[..., : len(kept)]) for wide in data.sequences]
         inputs = InputMap(kept, offsets=survey.inputs.offsets)
         data = replace(data, survey=replace(survey, inputs=inputs), sequences=sequences)
         scales = StepScales.fit(sequences).without_ranges()
@@ -75,22 +68,14 @@ class NetworkModel:
         build = partial(_FoldModules, plugin, survey.folds, features, 1 + len(survey.causes))
         # A mistake in the module shows here with its line, which it would not on a worker.
         build()(torch.zeros(1, memory, features))
-        wide = replace(interpretation, open_steps_fail=True)
-        members = train_on_release(data, wide, scales, build, memory, "own network", survey.folds)
+        labels = replace(labels, open_steps_fail=True)
+        members = train_on_release(data, labels, scales, build, memory, "own network", survey.folds)
         assert isinstance(members, _FoldModules)
         places = tuple(channels.index(survey.channels[place]) for place in kept)
         offsets = tuple(inputs.offsets[place] for place in kept)
-        # One more step gives the first of the others its change.
-        return cls(
-            tuple(members.networks),
-            scales,
-            channels,
-            places,
-            survey.causes,
-            memory + 1,
-            own,
-            offsets,
-        )
+        context_steps = memory + 1  # The first step's change needs one more before it.
+        networks = tuple(members.networks)
+        return cls(networks, scales, channels, places, survey.causes, context_steps, own, offsets)
 
     def without(self, fold: int | None) -> "NetworkModel":
         """The member that never saw a fold, or for None all of them."""

@@ -1,13 +1,14 @@
 """Train a user's own class by the protocol of the built-in families."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError, UsageError
@@ -15,19 +16,17 @@ from regrasp.core.signals import with_history
 from regrasp.engine.plugins import Plugin
 from regrasp.models.calibration import calibrate
 from regrasp.models.card import ComparedModel, ModelSource
-from regrasp.models.card_writer import alarm_timing, write_card
+from regrasp.models.comparison import lasting_segments
 from regrasp.models.custom import CustomDetector, predictions_of
 from regrasp.models.custom_network import NetworkModel
 from regrasp.models.examples import ReleaseExamples, as_on_the_robot
-from regrasp.models.failure_duration import lasting_segments
-from regrasp.models.family import LossLog, TrainingSet
+from regrasp.models.family import LossLog
 from regrasp.models.model import Model
 from regrasp.models.plugins import is_model_class
 from regrasp.models.segments import LabelInterpretation
 from regrasp.models.selection import ModelSelector
 from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, assign_folds, take_survey
-from regrasp.models.training import LoadedSequences, ignore_loss
-from regrasp.models.validation import ValidationCases
+from regrasp.models.training import alarm_timing, load_training_set, write_card
 from regrasp.profile.schema import Profile
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.release import Release
@@ -47,24 +46,23 @@ def train_custom(
     checkpoints: Path | None = None,
 ) -> Model:
     """Fit it once without each fold, to set the threshold, and then on all of the examples."""
-    settings, own_class = profile.model, model_class(plugin)
+    settings, own_class = profile.model, plugin.load()
+    if not is_model_class(own_class):
+        raise UsageError(
+            f"{plugin.reference} is no model. That is a class with `fit(data)` and "
+            "`score(signals)`, or with `network(features, outputs)`."
+        )
     examples = replace(examples, cameras={})
     channels = examples.stored.channels
     survey = _with_whole_episodes_in_folds(take_survey(examples, settings))
-    loaded = LoadedSequences.of(examples, survey, settings)
-    data = TrainingSet(
-        examples,
-        survey,
-        loaded.sequences,
-        settings,
-        open_log() if open_log else ignore_loss,
-        checkpoints,
-    )
-    interpretation = LabelInterpretation(lasting_segments(data) if survey.is_supervised else {})
+    data, needs, _ = load_training_set(examples, survey, settings, open_log, checkpoints)
+    interpretation = LabelInterpretation(lasting_segments(data))
 
     def fitted_without(fold: int | None) -> Any:
         seen = (entry.episode.episode_id for entry in survey.entries if entry.fold != fold)
-        _seed_everything(settings.seed)
+        # A user's code is likely to draw from the global generators.
+        for seed in random.seed, np.random.seed, torch.manual_seed:
+            seed(settings.seed)
         with plugin.running("fit()"):
             model = own_class()
             model.fit(Dataset(as_on_the_robot(release).only(seen)))
@@ -76,32 +74,25 @@ def train_custom(
             model_without = NetworkModel.trained(plugin, data, interpretation, channels).without
 
     answers: dict[int, Float32Array] = {}
-    for fold in sorted({sequence.entry.fold for sequence in data.sequences}):
+    entries = [sequence.entry for sequence in data.sequences]
+    for fold in sorted({entry.fold for entry in entries}):
         model = model_without(fold)
-        held_out = [
-            (place, sequence.entry)
-            for place, sequence in enumerate(data.sequences)
-            if sequence.entry.fold == fold
-        ]
-        for index, own in groupby(held_out, key=lambda pair: pair[1].index):
+        held_out = {place: entry for place, entry in enumerate(entries) if entry.fold == fold}
+        for index, own in groupby(held_out.items(), key=lambda pair: pair[1].index):
             signals, lead = with_history(examples[index], _memory_of(model, survey))
             table = predictions_of(plugin, model, signals, survey.causes)[lead:]
             answers |= {place: table[entry.start : entry.stop] for place, entry in own}
         if not fold:
-            _check(
-                CustomDetector.of(plugin, model, survey.causes),
-                examples,
-                [entry for _, entry in held_out],
-            )
+            _check(CustomDetector.of(plugin, model, survey.causes), examples, held_out.values())
     model = model_without(None)
     detector = CustomDetector.of(plugin, model, survey.causes)
     _check(detector, examples, survey.episodes)
 
-    cases = ValidationCases(data.sequences, interpretation)
+    selector = ModelSelector(data, interpretation)
+    cases = selector.cases
     joined = cases.joined([answers[place] for place in sorted(answers)])
     if not np.isfinite(joined[:, 0]).any():
         raise UsageError(f"{plugin.reference}: score() gave nothing but NaN.")
-    selector = ModelSelector(cases, settings.false_alarm_rate)
     causes = survey.causes * (joined.shape[1] > 1)
     term, evidence = selector.term(joined[:, 0])
     blend, threshold = calibrate(Blend((term,)), evidence, cases, selector.rate, survey.rate_hz)
@@ -110,16 +101,13 @@ def train_custom(
         smoothing_s=0,
         weight=1,
         names_causes=bool(causes),
-        named=selector.cause_accuracy(joined[:, 1:], causes) if causes else None,
+        named=selector.cause_accuracy(joined[:, 1:]) if causes else None,
         **vars(selector.metrics(evidence)) if selector.can_compare else {},
     )
-    memory = _memory_of(model, survey)
-    card = write_card(survey, loaded.entries, cases, threshold, settings, memory, [row])
-    own_facts = {
-        "source": ModelSource(reference=plugin.reference, sha256=plugin.sha256),
-        "stated_recoveries": _stated_recoveries(plugin, model, causes),
-        "unused_channels": (),
-    }
+    card = write_card(selector, threshold, _memory_of(model, survey), [row])
+    source = ModelSource(reference=plugin.reference, sha256=plugin.sha256)
+    recoveries = _stated_recoveries(plugin, model, causes)
+    own_facts = {"source": source, "stated_recoveries": recoveries, "unused_channels": ()}
     return Model(
         profile=profile,
         channels=channels,
@@ -127,24 +115,13 @@ def train_custom(
         cameras={},
         commands=(),
         card=card.model_copy(update=own_facts),
-        needs=loaded.needs,
+        needs=needs,
         inputs=InputMap(tuple(range(len(channels)))),
         blend=blend,
         envelope=None,
         alarm_timing=alarm_timing(survey),
         detector=detector,
     )
-
-
-def model_class(plugin: Plugin) -> Any:
-    """Raises UsageError unless the plug-in is a class with the methods of a model."""
-    named = plugin.load()
-    if not is_model_class(named):
-        raise UsageError(
-            f"{plugin.reference} is no model. That is a class with `fit(data)` and "
-            "`score(signals)`, or with `network(features, outputs)`."
-        )
-    return named
 
 
 def _with_whole_episodes_in_folds(survey: TrainingSurvey) -> TrainingSurvey:
@@ -155,9 +132,8 @@ def _with_whole_episodes_in_folds(survey: TrainingSurvey) -> TrainingSurvey:
             "Your own model needs two episodes or more outside the test split, to set its "
             "threshold on one that it has not seen. Cut the log into attempts with [episodes]."
         )
-    return replace(
-        survey, entries=tuple(replace(entry, fold=fold_of[entry.index]) for entry in survey.entries)
-    )
+    entries = tuple(replace(entry, fold=fold_of[entry.index]) for entry in survey.entries)
+    return replace(survey, entries=entries)
 
 
 def _memory_of(model: Any, survey: TrainingSurvey) -> int:
@@ -165,14 +141,13 @@ def _memory_of(model: Any, survey: TrainingSurvey) -> int:
 
 
 def _check(
-    detector: CustomDetector, examples: ReleaseExamples, entries: Sequence[SurveyedEpisode]
+    detector: CustomDetector, examples: ReleaseExamples, entries: Iterable[SurveyedEpisode]
 ) -> None:
     """Check causality and the ONNX graph on a few episodes, those with failures first."""
     ordered = sorted(entries, key=lambda entry: not entry.causes)
-    for entry in {
-        candidate.index: candidate for candidate in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])
-    }.values():
-        signals = examples[entry.index].signals
+    chosen = {entry.index: entry for entry in (*ordered[: EPISODES_CHECKED - 1], ordered[-1])}
+    for index, entry in chosen.items():
+        signals = examples[index].signals
         detector.check_causality(signals, entry.episode.log)
         detector.check_onnx(signals)
 
@@ -183,12 +158,3 @@ def _stated_recoveries(plugin: Plugin, model: Any, causes: Sequence[str]) -> dic
     with plugin.running("recovery()"):
         chosen = {cause: model.recovery(cause) for cause in causes}
     return {cause: str(name) for cause, name in chosen.items() if name}
-
-
-def _seed_everything(seed: int) -> None:
-    """Seed the global generators, which a user's code is likely to draw from."""
-    import torch
-
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)

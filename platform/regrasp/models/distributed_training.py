@@ -15,10 +15,9 @@ from regrasp.engine.ray_training import Rows, TrainingResources, TrainingWorker,
 from regrasp.models.causal import Delay, compress, known_or, known_or_zero, shift
 from regrasp.models.examples import ReleaseExamples
 from regrasp.models.family import LossLog, TrainingSet
-from regrasp.models.sampling import CLEAN_SHARES, NO_CAUSE
 from regrasp.models.segments import FAILED, LabelInterpretation
-from regrasp.models.sequences import TrainingSequence, load_sequences
 from regrasp.models.survey import SurveyedEpisode
+from regrasp.models.training_data import CLEAN_SHARES, NO_CAUSE, TrainingSequence, load_sequences
 from regrasp_runtime.inputs import InputMap
 
 FEATURES_PER_INPUT = 3
@@ -32,6 +31,9 @@ LEARNING_RATE, WARM_UP_SHARE, WEIGHT_DECAY, LARGEST_GRADIENT = 4e-3, 0.05, 0.05,
 FAILING_WEIGHT, PEAK_WEIGHT, CAUSE_WEIGHT = 0.5, 0.1, 0.5
 GAIN_SPREAD, BIAS_SPREAD, INPUT_DROPOUT = 0.1, 0.1, 0.05
 
+_Block = tuple[Sequence[Example], tuple[SurveyedEpisode, ...]]
+"""Some entries, with no more of the release than it takes to read them."""
+
 
 @dataclass(frozen=True)
 class StepScales:
@@ -43,9 +45,7 @@ class StepScales:
     @classmethod
     def fit(cls, sequences: Sequence[TrainingSequence]) -> "StepScales":
         stride = sum(sequence.values.shape[1] for sequence in sequences) // ROWS_FOR_SCALES + 1
-        rows = torch.cat(
-            [_raw_features(sequence.values, shift)[::stride] for sequence in sequences]
-        )
+        rows = torch.cat([_raw_features(part.values, shift)[::stride] for part in sequences])
         centres = rows.nanmedian(0).values.nan_to_num(0.0)
         spreads = (rows - centres).abs().nanmean(0)
         return cls(centres, spreads.where(spreads > 0, 1.0))
@@ -84,7 +84,7 @@ def train_on_release(
     # A block holds episodes from all over the release, so that a batch does too.
     order = data.random("blocks").permutation(len(survey.entries))
     count = max(len(order) // ENTRIES_PER_BLOCK, min(settings.workers, len(order)))
-    blocks = [_Block.of(data, sorted(places)) for places in np.array_split(order, count)]
+    blocks = [_block(data, sorted(places)) for places in np.array_split(order, count)]
     steps = sum(entry.steps for entry in survey.entries)
     steps_per_worker = steps // settings.workers
     batch_size = max(min(MOST_STEPS_PER_BATCH, steps_per_worker // FEWEST_BATCHES) // length, 1)
@@ -96,27 +96,6 @@ def train_on_release(
     module = loop.built()
     module.load_state_dict(state["weights"])
     return module.eval()
-
-
-@dataclass(frozen=True)
-class _Block:
-    """Some entries, with no more of the release than it takes to read them."""
-
-    examples: Sequence[Example]
-    entries: tuple[SurveyedEpisode, ...]
-
-    @classmethod
-    def of(cls, data: TrainingSet, places: Sequence[int]) -> "_Block":
-        entries = [data.survey.entries[place] for place in places]
-        indices = list(dict.fromkeys(entry.index for entry in entries))
-        examples: Sequence[Example]
-        if isinstance(data.examples, ReleaseExamples):
-            examples = data.examples.only([data.examples.episodes[index] for index in indices])
-        else:
-            examples = [data.examples[index] for index in indices]
-        return cls(
-            examples, tuple(replace(entry, index=indices.index(entry.index)) for entry in entries)
-        )
 
 
 @dataclass(frozen=True)
@@ -132,9 +111,7 @@ class _Cropper:
     length: int
 
     def __call__(self, block: _Block) -> Rows:
-        read = load_sequences(
-            block.examples, block.entries, self.channels, self.inputs, self.memory
-        )
+        read = load_sequences(*block, self.channels, self.inputs, self.memory)
         crops = [crop for sequence, _ in read for crop in self._crops(sequence)]
         return {name: np.stack([crop[name] for crop in crops]) for name in crops[0]}
 
@@ -210,9 +187,8 @@ class _TrainingLoop:
             return (losses * weights).sum() / weights.sum().clamp(min=1e-6)
 
         peaks = failure.masked_fill(clean == 0, -LARGEST).amax(-1)
-        is_cause = batch["causes"][..., None] == torch.arange(
-            causes.shape[-1], device=logits.device
-        )
+        every_cause = torch.arange(causes.shape[-1], device=logits.device)
+        is_cause = batch["causes"][..., None] == every_cause
         misnamed = -(causes.log_softmax(-1) * is_cause).sum(-1)
         return (
             mean(softplus(failure), clean)
@@ -236,6 +212,15 @@ def _augment(features: Tensor) -> Tensor:
     by_input[:, :, :1] += BIAS_SPREAD * noise[1]
     augmented: Tensor = (by_input * is_present).flatten(-2)
     return augmented
+
+
+def _block(data: TrainingSet, places: Sequence[int]) -> _Block:
+    entries, examples = [data.survey.entries[place] for place in places], data.examples
+    indices = list(dict.fromkeys(entry.index for entry in entries))
+    renumbered = tuple(replace(entry, index=indices.index(entry.index)) for entry in entries)
+    if isinstance(examples, ReleaseExamples):
+        return examples.only([examples.episodes[index] for index in indices]), renumbered
+    return [examples[index] for index in indices], renumbered
 
 
 def _padded(rows: np.ndarray, length: int) -> np.ndarray:

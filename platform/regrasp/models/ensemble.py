@@ -5,8 +5,8 @@ import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,12 +16,12 @@ from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin, Signals
 from regrasp.models.causal import Delay, chunks, shift
-from regrasp.models.families.network.family import NetworkScorer
+from regrasp.models.families.network.family import policy_of
 from regrasp.models.families.network.policy import ActionChunkPolicy
 from regrasp.models.families.tree_graphs import with_trees
 from regrasp.models.family import InputSteps, Scorer, ScorerOutput
 from regrasp.models.interface import DetectorOutput, OnnxGraphs
-from regrasp.models.plugins import family_named, family_origins, is_registered
+from regrasp.models.plugins import entry_named, family_named, family_origins
 from regrasp.models.window_statistics import Standardiser
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 
@@ -47,42 +47,25 @@ class Ensemble:
 
     @property
     def motion(self) -> ActionChunkPolicy | None:
-        networks = (scorer.network for scorer in self.scorers if isinstance(scorer, NetworkScorer))
-        return next((network.mover for network in networks), None)
+        return next(filter(None, map(policy_of, self.scorers)), None)
 
     def read(self, signals: Signals, inputs: Float32Array) -> Iterator[DetectorOutput]:
         for chunk in chunks(torch.from_numpy(inputs), self.memory):
             with torch.no_grad():
-                scorer_outputs = self._score(chunk.values, shift)
-                outputs = [rows[chunk.lead :].numpy() for rows in self._outputs(scorer_outputs)]
-
-            @torch.no_grad()
-            def drivers(
-                step: int, of_chunk: list[ScorerOutput] = scorer_outputs, lead: int = chunk.lead
-            ) -> Any:
-                return _drivers(of_chunk, lead + step).numpy()
-
-            yield DetectorOutput(outputs[0], outputs[1], outputs[2], drivers)
+                scored = self._score(chunk.values, shift)
+                scores, causes, known = (out[chunk.lead :].numpy() for out in self._outputs(scored))
+            yield DetectorOutput(scores, causes, known, partial(_drivers_after, scored, chunk.lead))
 
     def save(self, folder: Path) -> None:
-        states = [scorer.state() for scorer in self.scorers]
+        states = [dict(scorer.state()) for scorer in self.scorers]
         states.append(asdict(self.standardiser) if self.standardiser else {})
-        weights = {
-            f"{place}.{key}": value.contiguous().clone()
-            for place, state in enumerate(states)
-            for key, value in state.items()
-            if isinstance(value, Tensor)
-        }
+        weights = {}
+        for place, state in enumerate(states):
+            for key in [key for key, value in state.items() if isinstance(value, Tensor)]:
+                weights[f"{place}.{key}"] = state.pop(key).contiguous().clone()
         save_file(weights, folder / WEIGHTS_FILE)
-        described: dict[str, object] = {
-            "families": self.families,
-            "states": [
-                {key: value for key, value in state.items() if not isinstance(value, Tensor)}
-                for state in states
-            ],
-            "namers": self.cause_classifiers,
-            "recognised_above": self.recognised_above,
-        }
+        described: dict[str, object] = {"families": self.families, "states": states}
+        described |= {"namers": self.cause_classifiers, "recognised_above": self.recognised_above}
         if packages := family_origins(dict.fromkeys(self.families)):
             described["packages"] = [asdict(package) for package in packages]
         (folder / DESCRIPTION_FILE).write_text(json.dumps(described, indent=2), "utf-8")
@@ -97,16 +80,10 @@ class Ensemble:
         for name, tensor in load_file(folder / WEIGHTS_FILE).items():
             place, _, key = name.partition(".")
             states[int(place)][key] = tensor
-        scorers = (
-            family_named(name).restore(state) for name, state in zip(families, states, strict=False)
-        )
-        return cls(
-            tuple(families),
-            tuple(scorers),
-            Standardiser(**states[-1]) if states[-1] else None,
-            tuple(described["namers"]),
-            described["recognised_above"],
-        )
+        scorers = (family_named(name).restore(states[place]) for place, name in enumerate(families))
+        standardiser = Standardiser(**states[-1]) if states[-1] else None
+        classifiers, limit = tuple(described["namers"]), described["recognised_above"]
+        return cls(tuple(families), tuple(scorers), standardiser, classifiers, limit)
 
     @torch.no_grad()
     def graphs(self, inputs: int) -> OnnxGraphs:
@@ -133,14 +110,13 @@ class Ensemble:
             scorer_outputs, present = score_step(held, past)
             return *self._outputs(scorer_outputs), _motion_features(scorer_outputs), present
 
+        def drivers(held: Tensor, past: Tensor) -> Tensor:
+            return _drivers(score_step(held, past)[0], 0)
+
         feed = {"held": held, "past": torch.zeros(sum(sizes))}
         outputs = ["scores", "causes", "recognised", "features", "present"]
-        files = {
-            STEP_GRAPH: self._traced(step, feed, outputs),
-            DRIVERS_GRAPH: self._traced(
-                lambda held, past: _drivers(score_step(held, past)[0], 0), feed, ["parts"]
-            ),
-        }
+        files = {STEP_GRAPH: self._traced(step, feed, outputs)}
+        files[DRIVERS_GRAPH] = self._traced(drivers, feed, ["parts"])
         if motion := self.motion:
             feed = {
                 "start": features,
@@ -177,7 +153,7 @@ class Ensemble:
 
 def _require_package(needed: CodeOrigin) -> None:
     """A family's weights are stored, and its code is not."""
-    if not is_registered(needed.name):
+    if not entry_named(needed.name):
         raise RegraspError(
             f'This model needs the family "{needed.name}" from the package {needed.origin}. '
             "Install that package."
@@ -224,9 +200,12 @@ def _drivers(scorer_outputs: Sequence[ScorerOutput], step: int) -> Tensor:
     return torch.stack([output.drivers(step) for output in scorer_outputs])
 
 
-def _motion_features(scorer_outputs: Sequence[ScorerOutput]) -> Tensor:
+@torch.no_grad()
+def _drivers_after(scorer_outputs: Sequence[ScorerOutput], lead: int, step: int) -> Float32Array:
+    return _drivers(scorer_outputs, lead + step).numpy()
+
+
+def _motion_features(outputs: Sequence[ScorerOutput]) -> Tensor:
     """The recovery policy's input at the first step, or without a network an unused placeholder."""
-    features = (
-        output.motion_features[0] for output in scorer_outputs if output.motion_features is not None
-    )
-    return next(features, scorer_outputs[0].score + 0)
+    found = (output.motion_features[0] for output in outputs if output.motion_features is not None)
+    return next(found, outputs[0].score + 0)

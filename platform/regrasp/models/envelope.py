@@ -12,7 +12,7 @@ from regrasp.core.signals import has_news
 from regrasp.models.camera_features import is_of_media
 from regrasp.models.families.novelty import DRIFTING_SHARE, drift_share
 from regrasp.models.segments import CLEAN, USUAL, steps_of
-from regrasp.models.sequences import TrainingSequence
+from regrasp.models.training_data import TrainingSequence
 from regrasp_runtime.envelope import NO_LIMIT, Envelope, jumps_of, still_counts
 from regrasp_runtime.inputs import InputMap
 
@@ -36,9 +36,8 @@ def extremes_of(sequence: TrainingSequence, signals: Signals, inputs: InputMap) 
     jumps = jumps_of(held, np.vstack([held[0, :1] * np.nan, held[0, :-1]]))
     of_clean = (-held[1], held[2], jumps, still_counts(jumps, has_news(signals)))
     peaks = [np.fmax.reduce(rows[clean], initial=np.nan) for rows in of_clean]
-    return np.array(
-        [-peaks[0], *peaks[1:], np.fmin.reduce(held[1]), *np.fmax.reduce([held[2], jumps], axis=1)]
-    )
+    of_all = np.fmin.reduce(held[1]), *np.fmax.reduce([held[2], jumps], axis=1)
+    return np.array([-peaks[0], *peaks[1:], *of_all])
 
 
 def fit_envelope(
@@ -61,13 +60,10 @@ def fit_envelope(
     ratios *= is_watched
     common = np.quantile(ratios.max(axis=2), HELD_OUT_QUANTILE, axis=0)[:, None]
     limits *= np.maximum(HELD_OUT_MARGIN * np.maximum(ratios.max(axis=0), common), 1)
-    widest = np.fmax(
-        np.fmax.reduce(extremes[:, 5]) - middle, middle - np.fmin.reduce(extremes[:, 4])
-    )
+    lowest, (highest, jump) = np.fmin.reduce(extremes[:, 4]), np.fmax.reduce(extremes[:, 5:])
+    widest = np.fmax(highest - middle, middle - lowest)
     # What labelled failures have reached is for the learned detectors to judge.
-    limits[:2] = np.fmax(
-        limits[:2], HELD_OUT_MARGIN * np.array([widest, np.fmax.reduce(extremes[:, 6])])
-    )
+    limits[:2] = np.fmax(limits[:2], HELD_OUT_MARGIN * np.array([widest, jump]))
     known = np.fmax(KNOWN_MARGIN * widest, limits[0])
     table = np.where([*is_watched, is_watched[0]], [*limits, known], NO_LIMIT).clip(max=NO_LIMIT)
     return Envelope(*(tuple(row.tolist()) for row in (middle, *table)))

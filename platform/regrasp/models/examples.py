@@ -58,15 +58,15 @@ class ReleaseExamples(Sequence[Example]):
         """Some of the episodes, with nothing of the others, so that a worker gets no more."""
         ids = [episode.episode_id for episode in episodes]
         log_ids = {episode.log_id for episode in episodes}
-        stored = replace(
-            self.stored,
-            episodes=tuple(episodes),
-            labels={key: self.stored.labels[key] for key in ids},
-            files={key: self.stored.files[key] for key in log_ids},
-        )
+        labels = {key: self.stored.labels[key] for key in ids}
+        files = {key: self.stored.files[key] for key in log_ids}
+        stored = replace(self.stored, episodes=tuple(episodes), labels=labels, files=files)
         starts_ns = {key: self.history_from_ns[key] for key in ids if key in self.history_from_ns}
         by_camera = {key: self._remembered[key] for key in ids if key in self._remembered}
         return ReleaseExamples(stored, self.cameras, starts_ns, by_camera)
+
+    def of_groups(self, groups: Collection[str]) -> "ReleaseExamples":
+        return self.only([episode for episode in self.episodes if episode.group in groups])
 
     def stream_rates(self) -> dict[str, list[float]]:
         """Each stream's messages per second, in each of a sample of the logs."""
@@ -99,12 +99,10 @@ class ReleaseExamples(Sequence[Example]):
         if remembered := self._remembered.get(episode.episode_id):
             return remembered
         media = read_files(self.stored.lake, "media", self.stored.files[episode.log_id])
-        by_camera = {
-            stream: camera_features(
-                frames_between(media, stream, episode.start_ns, episode.end_ns), role
-            )
-            for stream, role in self.cameras.items()
-        }
+        by_camera = {}
+        for stream, role in self.cameras.items():
+            within = frames_between(media, stream, episode.start_ns, episode.end_ns)
+            by_camera[stream] = camera_features(within, role)
         frames = sum(len(time_ns) for time_ns, _ in by_camera.values())
         if frames * len(self) <= MOST_FRAMES_REMEMBERED:
             self._remembered[episode.episode_id] = by_camera

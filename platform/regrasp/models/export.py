@@ -8,7 +8,6 @@ from pathlib import Path
 from regrasp.align.grid import grid_steps
 from regrasp.core.errors import UsageError
 from regrasp.core.signals import ROUNDING_NS
-from regrasp.models.interface import OnnxGraphs
 from regrasp.models.model import Model
 from regrasp_runtime.alarms import UNKNOWN
 from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
@@ -36,13 +35,9 @@ def write_export(model: Model, folder: Path) -> None:
 def export_files(model: Model) -> dict[str, bytes]:
     """The graphs and the settings, by file name."""
     graphs = model.detector.graphs(len(model.inputs.sources))
-    return graphs.files | {SETTINGS_FILE: json.dumps(_settings(model, graphs), indent=1).encode()}
-
-
-def _settings(model: Model, graphs: OnnxGraphs) -> dict[str, object]:
     card, recoveries = model.card, model.recoveries
     step_ns, silent_steps = grid_steps(model.profile)
-    return {
+    settings = {
         "format": FORMAT,
         "channels": model.channels,
         "cameras": model.cameras,
@@ -63,3 +58,4 @@ def _settings(model: Model, graphs: OnnxGraphs) -> dict[str, object]:
         "envelope": asdict(model.envelope) if model.envelope else None,
         "graphs": {"delays": graphs.delays, "window": graphs.window},
     }
+    return graphs.files | {SETTINGS_FILE: json.dumps(settings, indent=1).encode()}

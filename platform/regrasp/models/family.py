@@ -6,7 +6,7 @@ Families are compared by those out-of-fold scores, and all members together are 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -16,21 +16,21 @@ from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.records import Example
-from regrasp.models.causal import Delay, chunks, shift
-from regrasp.models.sampling import TrainingSample, draw_sample
+from regrasp.models.causal import Delay, chunks, shares, shift
 from regrasp.models.segments import LabelInterpretation
-from regrasp.models.sequences import TrainingSequence
 from regrasp.models.survey import TrainingSurvey
+from regrasp.models.training_data import Features, TrainingSample, TrainingSequence, draw_sample
 from regrasp.models.window_statistics import Standardiser, layout, window_statistics
 from regrasp.profile.model import ModelSettings
 
 MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
 STRETCHES_FOR_SCALES, VALUES_FOR_SCALES = 100, 8_000_000
-TINY = 1e-12
 LAST_RANK = 100
 
 LossLog = Callable[[str, int, float], None]
 """Logs a family's name, a training step and the loss. It may be called in another process."""
+OutOfFold = Sequence[Float32Array]
+"""For each sequence, by the member that never saw it: steps x score, any logit, and any causes."""
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,6 @@ class DataclassScorer:
 
 
 @dataclass(frozen=True)
-class OutOfFold:
-    """Out-of-fold output: each sequence scored by the member that never learned from it."""
-
-    scores: list[Float32Array]
-    logits: list[Float32Array] | None = None
-    causes: list[Float32Array] | None = None
-
-
-@dataclass(frozen=True)
 class TrainingSet:
     """What a family is fitted on: a release's examples, and the part of them that is in memory."""
 
@@ -145,28 +136,20 @@ class TrainingSet:
         octaves = self.survey.octaves
         some = self.sequences[:: len(self.sequences) // STRETCHES_FOR_SCALES + 1]
         rows = VALUES_FOR_SCALES // (self.inputs * len(layout(octaves)))
-        sample = draw_sample(
-            some,
-            (),
-            lambda values: window_statistics(values, octaves),
-            self.memory,
-            min(rows, MOST_ROWS),
-            self.random("scales"),
-        )
+        statistics, random = partial(window_statistics, octaves=octaves), self.random("scales")
+        sample = draw_sample(some, (), statistics, self.memory, min(rows, MOST_ROWS), random)
         return Standardiser.fit(sample.features, octaves)
 
     @cached_property
     def sample(self) -> TrainingSample:
         """Standardised window statistics, at half precision."""
         rows = min(MOST_ROWS, MOST_VALUES // self.standardiser.median.numel())
-        return draw_sample(
-            self.sequences,
-            self.survey.causes,
-            lambda values: self.standardiser.features(values).half(),
-            self.memory,
-            rows,
-            self.random("sample"),
-        )
+        features = self.standardiser.features
+        return self.draw(lambda values: features(values).half(), self.memory, rows, "sample")
+
+    def draw(self, features: Features, memory: int, rows: int, purpose: str) -> TrainingSample:
+        causes, random = self.survey.causes, self.random(purpose)
+        return draw_sample(self.sequences, causes, features, memory, rows, random)
 
     def columns(self, wanted: Callable[[str, int], bool]) -> Tensor:
         """Statistics x inputs: which features have a name and an octave that are wanted."""
@@ -185,10 +168,8 @@ class TrainingSet:
                 view = InputSteps(chunk.values, self.standardiser)
                 outputs = (member.read(view) for member in members[sequence.entry.fold])
                 by_chunk.append([_as_table(found)[chunk.lead :] for found in outputs])
-            by_sequence.append(
-                [torch.cat(tables).numpy() for tables in zip(*by_chunk, strict=True)]
-            )
-        return [from_tables(tables) for tables in zip(*by_sequence, strict=True)]
+            by_sequence.append([torch.cat(rows).numpy() for rows in zip(*by_chunk, strict=True)])
+        return list(zip(*by_sequence, strict=True))
 
 
 @dataclass(frozen=True)
@@ -214,20 +195,6 @@ class Family:
     """Whether it is cheap enough to fit under both interpretations of the labels, to pick one."""
     needs_much_data: bool = False
     """Whether it is worth its cost only on more than the other families can hold."""
-
-
-def shares(parts: Tensor) -> Tensor:
-    return parts / parts.sum().clamp(min=TINY)
-
-
-def from_tables(tables: Sequence[Float32Array]) -> OutOfFold:
-    """From a table for each sequence, whose columns are the score, any logit, and any causes."""
-    width = tables[0].shape[1]
-    return OutOfFold(
-        scores=[table[:, 0] for table in tables],
-        logits=[table[:, 1] for table in tables] if width > 1 else None,
-        causes=[table[:, 2:] for table in tables] if width > 2 else None,
-    )
 
 
 def _as_table(outputs: ScorerOutput) -> Tensor:

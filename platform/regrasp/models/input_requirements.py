@@ -8,8 +8,8 @@ import numpy as np
 
 from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.labels.truth import step_of
+from regrasp.core.errors import UsageError, list_choices, name_some
+from regrasp.core.labels.tolerance import step_of
 from regrasp.core.records import Signals
 from regrasp.core.series import merge
 from regrasp.core.signals import has_news, select
@@ -26,9 +26,10 @@ FINE_QUANTILE, USUAL_GAP_QUANTILE = 0.2, 0.9
 GAP_FACTOR, FEWEST_GAP_STEPS = 2, 5
 VECTOR = 3
 FEWEST_STEPS, FEWEST_INTERVALS = 4, 8
-NAMES_SHOWN = 3
 
 Range = tuple[float, float]
+Rates = Mapping[str, Sequence[float]]
+Arrivals = Mapping[str, Int64Array]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class InputRequirements:
         return replace(given, channels=tuple(renamed.get(name, name) for name in given.channels))
 
     def check(
-        self, name: str, given: Signals, arrivals_ns: Mapping[str, Int64Array] | None = None
+        self, name: str, given: Signals, arrivals_ns: Arrivals | None = None
     ) -> tuple[BlindSpan, ...]:
         """The spans in which the model is blind. Raises UsageError if it cannot score the log.
 
@@ -102,8 +103,7 @@ class InputRequirements:
         names, needs = list(self.channels), list(self.channels.values())
 
         def listed(chosen: Sequence[int]) -> str:
-            more = f" and {len(chosen) - NAMES_SHOWN} more" * (len(chosen) > NAMES_SHOWN)
-            return ", ".join(names[place] for place in chosen[:NAMES_SHOWN]) + more
+            return name_some(names[place] for place in chosen)
 
         required = (place for place in places if needs[place].presence >= USUAL_SHARE)
         absent = [place for place in required if not summary.is_present[place]]
@@ -112,25 +112,18 @@ class InputRequirements:
             others = [channel for channel in given.channels if channel not in self.channels]
             hint = f" It has instead: {list_choices(first, others[:200])}." * bool(others)
             state = "no valid values in" if first in given.channels and not others else "no"
-            is_fatal = any(
-                needs[place].presence == 1 and not is_of_media(names[place]) for place in absent
-            )
+            always = (place for place in absent if needs[place].presence == 1)
+            is_fatal = any(not is_of_media(names[place]) for place in always)
             yield f"it has {state} {listed(absent)}, which the model needs.{hint}", is_fatal
         present = (place for place in places if summary.is_present[place])
         varying = [place for place in present if needs[place].motion >= USUAL_SHARE]
         is_long_enough = steps >= self.fewest_steps
-        constant = [
-            place for place in varying if needs[place].motion == 1 and not summary.grain[place] > 0
-        ]
+        always_varying = (place for place in varying if needs[place].motion == 1)
+        constant = [place for place in always_varying if not summary.grain[place] > 0]
         if constant and is_long_enough:
             is_fatal = len(constant) >= max(len(varying) / VECTOR, min(len(varying), 2))
-            yield (
-                (
-                    f"one constant value fills {listed(constant)}, as in no training episode. "
-                    "Check the sensor and its driver."
-                ),
-                is_fatal,
-            )
+            reason = f"one constant value fills {listed(constant)}, as in no training episode."
+            yield f"{reason} Check the sensor and its driver.", is_fatal
         ratios = {place: summary.beyond(place, needs[place]) for place in varying}
         small = [place for place in varying if is_long_enough and ratios[place] < 1 / FAR]
         large = [place for place in varying if ratios[place] > FAR]
@@ -139,26 +132,17 @@ class InputRequirements:
         is_huge = all(ratios[place] > VERY_FAR for place in varying)
         for chosen, is_fatal in (small, is_tiny), (large, is_huge):
             if chosen and (usual := needs[chosen[0]].peak):
-                yield (
-                    (
-                        f"the values of {listed(chosen)} are in another unit or scale. "
-                        "The first reaches "
-                        f"{summary.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
-                        f"{usual[1]:.3g}. Convert them, or train on such logs."
-                    ),
-                    is_fatal or len(chosen) >= VECTOR,
+                reason = (
+                    f"the values of {listed(chosen)} are in another unit or scale. The first "
+                    f"reaches {summary.peak[chosen[0]]:.3g}, and in training {usual[0]:.3g} to "
+                    f"{usual[1]:.3g}. Convert them, or train on such logs."
                 )
+                yield reason, is_fatal or len(chosen) >= VECTOR
 
     def _wrong_rate(
-        self,
-        stream: str,
-        signals: Signals,
-        places: list[int],
-        arrivals_ns: Mapping[str, Int64Array] | None,
+        self, stream: str, signals: Signals, places: list[int], arrivals_ns: Arrivals | None
     ) -> str | None:
-        """A message if the rate is wrong. Bursts raise its median and outages lower its mean, so
-        both must be out of range.
-        """
+        """Bursts raise the median rate and outages lower the mean, so both must be out of range."""
         if stream not in self.rates_hz or not (step_ns := step_of(signals.time_ns)):
             return None
         usual = slowest, fastest = self.rates_hz[stream]
@@ -230,18 +214,13 @@ def summarise_channels(signals: Signals) -> Float64Array:
     return np.array([peak, grain, gaps_s, (changes > 0).sum(0) >= enough])
 
 
-def measure_requirements(
-    channels: Sequence[str],
-    summary: Float64Array,
-    steps: Sequence[int],
-    rate_hz: float,
-    stream_rates: Mapping[str, Sequence[float]],
+def measure(
+    channels: Sequence[str], summary: Float64Array, steps: list[int], rate_hz: float, rates: Rates
 ) -> InputRequirements:
     """From each episode's `summarise_channels` and number of steps, and each log's rates."""
     needs, typical_s = {}, float(np.median(steps)) / rate_hz
-    for name, (peaks, grains, gaps_s, is_varying) in zip(
-        channels, summary.transpose(2, 1, 0), strict=True
-    ):
+    for place, name in enumerate(channels):
+        peaks, grains, gaps_s, is_varying = summary[..., place].T
         is_present, moved = np.isfinite(peaks), grains > 0
         usual_gap_s = np.quantile(gaps_s[is_present], USUAL_GAP_QUANTILE) if is_present.any() else 0
         limit_s = max(GAP_FACTOR * float(usual_gap_s), FEWEST_GAP_STEPS / rate_hz)
@@ -254,13 +233,12 @@ def measure_requirements(
             longest_gap_s=limit_s if GAP_FACTOR * usual_gap_s < typical_s else None,
         )
     streams, rates_hz = set(map(stream_of, channels)), {}
-    for stream in streams & stream_rates.keys():
-        low, high = np.quantile(stream_rates[stream], [1 - USUAL_GAP_QUANTILE, USUAL_GAP_QUANTILE])
+    for stream in streams & rates.keys():
+        low, high = np.quantile(rates[stream], [1 - USUAL_GAP_QUANTILE, USUAL_GAP_QUANTILE])
         if high <= STEADY_RATE_RATIO * low and low * typical_s >= FEWEST_INTERVALS:
             rates_hz[stream] = float(low), float(high)
-    return InputRequirements(
-        needs, dict(sorted(rates_hz.items())), max(int(np.min(steps)) // 2, FEWEST_STEPS)
-    )
+    fewest_steps = max(int(np.min(steps)) // 2, FEWEST_STEPS)
+    return InputRequirements(needs, dict(sorted(rates_hz.items())), fewest_steps)
 
 
 def _range(values: Float64Array) -> Range | None:

@@ -1,28 +1,36 @@
 """A trained model: it replays signals or a log, and is saved as a folder."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
 
 from regrasp.align.channels import held_values
 from regrasp.align.grid import hold_signals
 from regrasp.core.arrays import BoolArray, Float32Array
+from regrasp.core.errors import RegraspError
 from regrasp.core.records import Log, Signals
 from regrasp.core.roles import Role
 from regrasp.core.signals import has_news, select
 from regrasp.models.camera_features import camera_features, with_camera_features
 from regrasp.models.card import Card
-from regrasp.models.input_requirements import InputRequirements
+from regrasp.models.input_requirements import ChannelRequirement, InputRequirements
 from regrasp.models.interface import Detector, DetectorOutput, Prediction
 from regrasp.models.recovery import RecoveryTable
 from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
-from regrasp_runtime.blend import Blend
+from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts
 from regrasp_runtime.inputs import InputMap
+
+DESCRIPTION_FILE = "model.json"
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,9 @@ class ModelDescription:
     blend: Blend
     envelope: Envelope | None
     alarm_timing: AlarmTiming
+
+
+_DESCRIPTION = TypeAdapter(ModelDescription)
 
 
 @dataclass(frozen=True)
@@ -93,28 +104,35 @@ class Model(ModelDescription):
                     by_input = self.blend.shares(evidence[row]) @ output.drivers(row)
                     parts = self.inputs.attribute(by_input, held[0, step])
                 cause = UNKNOWN if known is None else self.causes[known]
-                alarm = Alarm(
-                    time_ns=int(signals.time_ns[step]),
-                    score=float(scores[step]),
-                    cause=cause,
-                    recovery=self.recoveries.choose(cause),
-                    channels=driving_channels(parts, self.channels),
-                )
-                alarms.append(alarm)
+                time_ns, score = int(signals.time_ns[step]), float(scores[step])
+                drivers = driving_channels(parts, self.channels)
+                alarms.append(Alarm(time_ns, score, cause, self.recoveries.choose(cause), drivers))
         return Prediction(signals.time_ns, scores, tuple(alarms))
 
     def save(self, folder: Path) -> None:
-        """Write the model into a folder."""
-        from regrasp.models.storage import save_model
-
-        save_model(self, folder)
+        """Write `model.json`, which is stamped with its format, and the detector's files."""
+        stored = {"format": FORMAT} | json.loads(_DESCRIPTION.dump_json(self))
+        folder.mkdir(parents=True, exist_ok=True)
+        self.detector.save(folder)
+        (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2), "utf-8")
 
     @staticmethod
     def load(folder: Path) -> "Model":
         """Read a saved model. Only that of a user's own class runs any code from its files."""
-        from regrasp.models.storage import load_model
-
-        return load_model(folder)
+        try:
+            stored, detector = json.loads((folder / DESCRIPTION_FILE).read_bytes()), None
+            if stored["format"] > FORMAT:
+                way_out = "Upgrade regrasp to open it."
+                raise RegraspError(f"{folder}: written by a newer regrasp. {way_out}")
+            if stored["format"] == 1:
+                stored, detector = _from_format_1(stored, folder)
+            described = _DESCRIPTION.validate_python(stored)
+            return Model(**vars(described), detector=detector or _detector(folder, described.card))
+        except (OSError, ValueError, KeyError, SafetensorError, RuntimeError) as error:
+            raise RegraspError(
+                f"{folder} holds no model that this version of regrasp can read: {error}\n"
+                "Train it again from its release, or use the version that saved it."
+            ) from error
 
     def _excess(self, signals: Signals, held: Float32Array) -> tuple[Float32Array, BoolArray]:
         if self.envelope is None:
@@ -134,3 +152,42 @@ class Model(ModelDescription):
             recent = np.vstack([recent[-self.blend.memory :], output.scores])
             yield slice(start, start + steps), output, self.blend.evidence(recent)[-steps:]
             start += steps
+
+
+def stored_card(folder: Path) -> Card:
+    """A saved model's card, without loading its detector."""
+    return Card.model_validate(json.loads((folder / DESCRIPTION_FILE).read_bytes())["card"])
+
+
+def _detector(folder: Path, card: Card) -> Detector:
+    if card.source:
+        from regrasp.models.custom import CustomDetector
+
+        return CustomDetector.load(folder, card.source)
+    from regrasp.models.ensemble import Ensemble
+
+    return Ensemble.load(folder)
+
+
+def _from_format_1(stored: dict[str, Any], folder: Path) -> tuple[dict[str, Any], Detector]:
+    """Such a model is the family `network` alone, with the scale of its score among its weights."""
+    from safetensors.torch import load_file
+
+    from regrasp.models.ensemble import WEIGHTS_FILE, Ensemble
+    from regrasp.models.families.network.family import NetworkScorer
+
+    weights, card = load_file(folder / WEIGHTS_FILE), stored["card"]
+    slope, intercept = (weights.pop(name).item() for name in ("slope", "intercept"))
+    described = {"shape": stored["shape"], "is_supervised": card["supervised"]}
+    scorer, rate_hz = NetworkScorer.restore(described | weights), card["rate_hz"]
+    shape = scorer.network.shape
+    timing = AlarmTiming(max(2 * rate_hz, 4), 0.15 * rate_hz, 0.5 * rate_hz, shape.timing.aftermath)
+    added = {
+        "commands": stored["profile"]["model"]["commands"] if shape.commands else (),
+        "needs": InputRequirements(dict.fromkeys(stored["channels"], ChannelRequirement())),
+        "inputs": InputMap(tuple(range(shape.channels))),
+        "blend": Blend((Term(),), slope=slope, intercept=intercept),
+        "envelope": None,
+        "alarm_timing": timing,
+    }
+    return stored | added, Ensemble(("network",), (scorer,), None, cause_classifiers=(0,))

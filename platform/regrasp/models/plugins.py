@@ -42,11 +42,8 @@ def class_named_by_profile(home: Home, reference: str) -> Plugin:
 
 def is_model_class(candidate: object) -> bool:
     """Whether it is a class with `fit` and `score`, or with `network`."""
-
-    def has(method: str) -> bool:
-        return callable(getattr(candidate, method, None))
-
-    return inspect.isclass(candidate) and (has("network") or (has("fit") and has("score")))
+    has = {name for name in ("fit", "score", "network") if callable(getattr(candidate, name, None))}
+    return inspect.isclass(candidate) and ("network" in has or {"fit", "score"} <= has)
 
 
 def class_origins(name: str, plugin: Plugin) -> tuple[CodeOrigin, ...]:
@@ -89,13 +86,9 @@ def family_origins(names: Iterable[str]) -> tuple[CodeOrigin, ...]:
     )
 
 
-def is_registered(name: str) -> bool:
-    return _entry_named(name) is not None
-
-
 def _registered_class(home: Home, name: str) -> Plugin:
     """An installed package's class, or else one that a file of the home's `plugins` defines."""
-    if entry := _entry_named(name):
+    if entry := entry_named(name):
         if not inspect.isclass(_load(entry)):
             raise ProfileError(
                 f'"{name}" is no model class. If it is a family of models, write '
@@ -109,8 +102,7 @@ def _registered_class(home: Home, name: str) -> Plugin:
         if is_model_class(defined) and defined.__module__ == file.module().__name__
     ]
     found = [Plugin(f"{file.reference}{name}", file.source) for own, file in in_home if own == name]
-    if len(found) > 1:
-        raise _ambiguous(name, [plugin.reference for plugin in found])
+    _require_one(name, [plugin.reference for plugin in found])
     if not found:
         installed = [entry.name for entry in entry_points_of(MODELS) if package_of(entry)]
         choices = list_choices(name, [*installed, *(class_name for class_name, _ in in_home)])
@@ -122,7 +114,7 @@ def _registered_class(home: Home, name: str) -> Plugin:
 
 
 def _family_entry(name: str) -> EntryPoint:
-    if entry := _entry_named(name):
+    if entry := entry_named(name):
         return entry
     choices = list_choices(name, [known.name for known in entry_points_of(MODELS)])
     raise ProfileError(
@@ -131,19 +123,17 @@ def _family_entry(name: str) -> EntryPoint:
     )
 
 
-def _entry_named(name: str) -> EntryPoint | None:
-    found = [
-        entry for entry in entry_points_of(MODELS) if plain_word(entry.name) == plain_word(name)
-    ]
-    if len(found) > 1:
-        raise _ambiguous(name, [package_of(entry) or "regrasp" for entry in found])
+def entry_named(name: str) -> EntryPoint | None:
+    word = plain_word(name)
+    found = [entry for entry in entry_points_of(MODELS) if plain_word(entry.name) == word]
+    _require_one(name, [package_of(entry) or "regrasp" for entry in found])
     return found[0] if found else None
 
 
-def _ambiguous(name: str, places: Sequence[str]) -> ProfileError:
-    return ProfileError(
-        f'Two models are called "{name}": in {" and in ".join(places)}. Rename one.'
-    )
+def _require_one(name: str, origins: Sequence[str]) -> None:
+    if len(origins) > 1:
+        places = " and in ".join(origins)
+        raise ProfileError(f'Two models are called "{name}": in {places}. Rename one.')
 
 
 def _load(entry: EntryPoint) -> Any:

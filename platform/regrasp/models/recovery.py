@@ -49,9 +49,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     outcomes = {label.end_ns: label.value for label in labels if label.kind == "recovery_outcome"}
     final = next((label.value for label in reversed(labels) if label.kind == "outcome"), None)
     is_critical = any((label.kind, label.value) == ("severity", "critical") for label in labels)
-    violations_ns = [
-        label.start_ns or 0 for label in example.labels if label.kind == "safety_violation"
-    ]
+    violations = [label for label in example.labels if label.kind == "safety_violation"]
     recoveries = [label for label in labels if label.kind == "recovery"]
     tried = []
     for recovery in sorted(recoveries, key=lambda label: label.start_ns or 0):
@@ -65,13 +63,13 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
             outcome = final
         elif outcome is None and tried[position + 1][0] is failure:
             outcome = "failure"
+        is_violated = any((label.start_ns or 0) >= start_ns for label in violations)
         is_first = not position or tried[position - 1][0] is not failure
         yield RecoveryTrial(
             cause=failure.cause or UNKNOWN,
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
-            unsafe=is_first
-            and (is_critical or any(violation_ns >= start_ns for violation_ns in violations_ns)),
+            unsafe=is_first and (is_critical or is_violated),
             reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
             is_first=is_first,
             start_ns=start_ns,

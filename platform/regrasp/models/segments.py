@@ -84,9 +84,8 @@ class LabelInterpretation:
         is_over = segment.delay_rank >= self.lasting_segments.get(segment.cause, np.inf)
         if segment.kind is SegmentKind.AFTER_ONSET and is_over:
             return SegmentKind.WORKING
-        return (
-            SegmentKind.LASTING if self.open_steps_fail and segment.kind in OPEN else segment.kind
-        )
+        is_failing = self.open_steps_fail and segment.kind in OPEN
+        return SegmentKind.LASTING if is_failing else segment.kind
 
 
 def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | None:
@@ -98,10 +97,8 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
     if any(label.source == "rule" for label in verdict_of(example.labels)):
         return None
     labels = [label for label in example.labels if label.source != "rule"]
-    chances = [
-        label.confidence for label in labels if (label.kind, label.source) == ("failure", "model")
-    ]
-    if min(chances, default=0) >= SURE:
+    guesses = [label for label in labels if (label.kind, label.source) == ("failure", "model")]
+    if guesses and min(label.confidence for label in guesses) >= SURE:
         labels = [replace(label, source="import") for label in labels]
     return truth_of(replace(example, labels=tuple(labels)), idle_phases)
 
@@ -134,9 +131,8 @@ def _failing_segments(
     lead_ns = 0 if tolerance.lookahead_ns else int(ONSET_SHARE_OF_LATE * tolerance.late_ns)
     for failure in truth.failures:
         if (onset_ns := failure.onset_ns) is None:
-            earlier, ending = np.split(
-                np.arange(len(time_ns)), [int(len(time_ns) * (1 - OUTCOME_SHARE))]
-            )
+            steps, first = np.arange(len(time_ns)), int(len(time_ns) * (1 - OUTCOME_SHARE))
+            earlier, ending = steps[:first], steps[first:]
             yield LabelledSegment(SegmentKind.FAILED_EARLIER, earlier, failure.cause)
             yield LabelledSegment(SegmentKind.FAILED_ENDING, ending, failure.cause)
             continue
@@ -188,10 +184,8 @@ def _open_ends(
     for failure, next_ns in truth.with_next_onsets():
         if (onset_ns := failure.onset_ns) is None or failure.end_ns is not None:
             continue
-        ends_ns = [
-            last_ns,
-            *(_outcome_shows_ns(tried) for tried in failure.attempts if tried.worked),
-        ]
+        ends_ns = [_outcome_shows_ns(tried) for tried in failure.attempts if tried.worked]
+        ends_ns.append(last_ns)
         if next_ns:
             ends_ns.append((onset_ns + next_ns) // 2)
         spans: list[Span] = []

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
-from regrasp.models.calibration import calibration_cases, conformal_threshold, quiet_scale, tail_of
-from regrasp.models.validation import ValidationCases
+from regrasp.models import calibration
+from regrasp.models.calibration import CaseSteps, ValidationCases, conformal_threshold
+from regrasp.models.family import TrainingSet
+from regrasp.models.segments import LabelInterpretation
 from regrasp_runtime.blend import Blend, Term
 
 LEAST_ERROR = 0.002
@@ -50,10 +52,11 @@ class _Peaks:
 class ModelSelector:
     """Measures and blends out-of-fold scores, which have an item for each step of the cases."""
 
-    def __init__(self, cases: ValidationCases, rate: float) -> None:
-        self.cases, self.rate = cases, rate
-        self._clean = cases.clean_executions + cases.beside_failures + cases.recovered
-        self._basis, self._usual = calibration_cases(cases, rate)
+    def __init__(self, data: TrainingSet, interpretation: LabelInterpretation) -> None:
+        self.data, self.rate = data, data.settings.false_alarm_rate
+        self.cases = cases = ValidationCases(data.sequences, interpretation)
+        self._clean = CaseSteps(cases.clean_executions + cases.beside_failures + cases.recovered)
+        self._basis, self.usual = calibration.calibration_cases(cases, self.rate)
 
     @property
     def can_compare(self) -> bool:
@@ -68,19 +71,15 @@ class ModelSelector:
         model that starts any, the first gives way to the share of failures with no such alarm.
         """
         peaks = self._peaks(scores)
-        limit, _ = conformal_threshold(self._usual.peaks(scores), self.rate)
-        return ValidationMetrics(
-            merit=self._merit(peaks),
-            auroc=float(_placements(peaks.up_to_onset, peaks.clean).mean()),
-            noticed=float((peaks.while_failing > limit).mean()),
-        )
+        auroc = float(_placements(peaks.up_to_onset, peaks.clean).mean())
+        noticed = float((peaks.while_failing > self._limit(scores)).mean())
+        return ValidationMetrics(self._merit(peaks), auroc, noticed)
 
     def catches_about_as_many(self, scores: Float32Array, rival: Float32Array) -> bool:
         """Whether it catches nearly as many failures in time, at the false-alarm rate asked for."""
 
         def caught(of: Float32Array) -> float:
-            limit, _ = conformal_threshold(self._usual.peaks(of), self.rate)
-            return float((self.cases.in_time.peaks(of) > limit).mean())
+            return float((self.cases.in_time.peaks(of) > self._limit(of)).mean())
 
         return caught(scores) >= caught(rival) - COMPETENT_WITHIN
 
@@ -89,9 +88,8 @@ class ModelSelector:
         ours, theirs, random = self._peaks(scores), self._peaks(rival), np.random.default_rng(0)
         gains = []
         for _ in range(RESAMPLES):
-            drawn = [
-                random.integers(len(peaks), size=len(peaks)) for peaks in (ours.clean, ours.in_time)
-            ]
+            sizes = len(ours.clean), len(ours.in_time)
+            drawn = [random.integers(size, size=size) for size in sizes]
             gains.append(self._merit(ours.of(*drawn)) - self._merit(theirs.of(*drawn)))
         return bool(np.quantile(gains, SIGNIFICANCE) > 0)
 
@@ -123,11 +121,7 @@ class ModelSelector:
         return best
 
     def best_blend(
-        self,
-        terms: Sequence[Term],
-        evidence: Float32Array,
-        is_supervised: Sequence[bool],
-        is_default: Sequence[bool],
+        self, terms: list[Term], evidence: Float32Array, supervised: list[bool], default: list[bool]
     ) -> Blend:
         """The mean of the default terms, unless the best, or a mean of the best few, clearly wins.
 
@@ -137,22 +131,20 @@ class ModelSelector:
 
         def mean_of(weights: Float64Array) -> Blend:
             shares = (weights / weights.sum()).astype(np.float32)
-            weighed = (
-                replace(term, weight=float(share))
-                for term, share in zip(terms, shares, strict=True)
-            )
-            return Blend(tuple(weighed), *self._scale_of(evidence @ shares))
+            paired = zip(terms, shares.tolist(), strict=True)
+            weighed = tuple(replace(term, weight=share) for term, share in paired)
+            return Blend(weighed, *self._scale_of(evidence @ shares))
 
         merits = np.array([self.metrics(column).merit for column in evidence.T])
         error = self.standard_error(merits.max())
-        ranked = np.round((merits - 2 * error * np.logical_not(is_supervised)) / LEAST_ERROR)
+        ranked = np.round((merits - 2 * error * np.logical_not(supervised)) / LEAST_ERROR)
         places = np.argsort(np.argsort(-ranked, kind="stable"))
-        if merits.max() >= FLAWLESS and not any(is_default):
+        if merits.max() >= FLAWLESS and not any(default):
             return mean_of(np.asarray(places == 0, float))
         blends = [mean_of(np.pad(weights, (0, len(terms)))[places]) for weights in BLEND_WEIGHTS]
         found = np.array([self.metrics(blend.pool(evidence)).merit for blend in blends])
         best = blends[int(np.argmax(found >= found.max() - error))]
-        usual = mean_of(np.array(is_default, float)) if any(is_default) else best
+        usual = mean_of(np.array(default, float)) if any(default) else best
         return best if self.is_clearly_better(best.pool(evidence), usual.pool(evidence)) else usual
 
     def with_standalone_alarm(self, blend: Blend, evidence: Float32Array, place: int) -> Blend:
@@ -166,29 +158,23 @@ class ModelSelector:
         terms = list(blend.terms)
         terms[place] = replace(term, alone=1.0 if is_competent else LAST_RESORT_WEIGHT)
         watched = replace(blend, terms=tuple(terms), muting=MUTING)
-        is_harmless = (
-            self.metrics(watched.pool(evidence)).merit >= merit - self.standard_error(merit) / 2
-        )
+        least_merit = merit - self.standard_error(merit) / 2
+        is_harmless = self.metrics(watched.pool(evidence)).merit >= least_merit
         return watched if term.weight < 1 and (is_competent or is_harmless) else blend
 
-    def cause_accuracy(self, beliefs: Float32Array, causes: Sequence[str]) -> float | None:
+    def cause_accuracy(self, beliefs: Float32Array) -> float | None:
         """The share of failures whose likeliest cause is right, from steps x causes."""
-        right = [
-            causes[beliefs[steps].mean(0).argmax()] == cause
-            for cause, spans in self.cases.naming.items()
-            for steps in spans.steps
-        ]
+        causes, naming = self.data.survey.causes, self.cases.naming
+        spans = [(cause, steps) for cause in naming for steps in naming[cause]]
+        right = [causes[beliefs[steps].mean(0).argmax()] == cause for cause, steps in spans]
         return float(np.mean(right)) if right else None
 
     def best_cause_classifiers(
-        self,
-        choices: Sequence[tuple[int, ...]],
-        beliefs: Mapping[int, Float32Array],
-        causes: Sequence[str],
+        self, choices: Sequence[tuple[int, ...]], beliefs: Mapping[int, Float32Array]
     ) -> tuple[int, ...]:
         """The first choice whose cause accuracy is within two standard errors of the best."""
         means = (np.mean([beliefs[place] for place in choice], axis=0) for choice in choices)
-        named = np.array([self.cause_accuracy(belief, causes) or 0 for belief in means])
+        named = np.array([self.cause_accuracy(belief) or 0 for belief in means])
         failures = max(sum(map(len, self.cases.naming.values())), 1)
         # By Laplace's rule, so that a flawless score has an error too.
         best = (named.max() * failures + 1) / (failures + 2)
@@ -201,9 +187,11 @@ class ModelSelector:
         by_step = _placements(scores[cases.failing_steps], scores[cases.clean_steps]).mean()
         patience = None
         if cases.starts_recoveries and cases.premature:
-            limit, _ = conformal_threshold(self._usual.peaks(scores), self.rate)
-            patience = float((cases.premature.peaks(scores) <= limit).mean())
+            patience = float((cases.premature.peaks(scores) <= self._limit(scores)).mean())
         return _Peaks(float(by_step), patience, *(spans.peaks(scores) for spans in kinds))
+
+    def _limit(self, scores: Float32Array) -> float:
+        return conformal_threshold(self.usual.peaks(scores), self.rate)[0]
 
     def _merit(self, peaks: _Peaks) -> float:
         kinds = peaks.up_to_onset, peaks.in_time, peaks.while_failing
@@ -216,8 +204,8 @@ class ModelSelector:
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
         """The typical clean peak and the peaks' spread, widened if failures lie far above them."""
         if self._basis == "unlabelled episodes":
-            return quiet_scale(self.cases.unlabelled_quarters.peaks(scores))
-        centre, spread = map(float, tail_of(self._usual.peaks(scores)))
+            return calibration.quiet_scale(self.cases.unlabelled_quarters.peaks(scores))
+        centre, spread = map(float, calibration.tail_of(self.usual.peaks(scores)))
         if self.cases.in_time:
             gap = float(np.median(self.cases.while_failing.peaks(scores))) - centre
             spread = max(spread, LEAST_SPREAD_OF_GAP * gap)

@@ -93,9 +93,8 @@ class TrainingSurvey:
     @property
     def is_timed(self) -> bool:
         """Whether most failures have an onset."""
-        return 2 * sum(failure.onset_ns is not None for failure in self.failures) > len(
-            self.failures
-        )
+        onsets_ns = [failure.onset_ns for failure in self.failures]
+        return 2 * onsets_ns.count(None) < len(onsets_ns)
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -115,6 +114,18 @@ class TrainingSurvey:
     def hours(self, entries: Sequence[SurveyedEpisode]) -> float:
         return sum(entry.steps for entry in entries) / self.rate_hz / SECONDS_PER_HOUR
 
+    def sample(self, most: int, most_steps: int, seed: int) -> list[SurveyedEpisode]:
+        """A stratified sample of as many entries as fit in memory, which keeps the rare causes."""
+        kinds: defaultdict[object, list[int]] = defaultdict(list)
+        for place in np.random.default_rng(seed).permutation(len(self.entries)).tolist():
+            entry = self.entries[place]
+            kinds[entry.fold, entry.causes if entry.truth else None].append(place)
+        turns = zip_longest(*kinds.values())
+        in_turn = [place for turn in turns for place in turn if place is not None]
+        steps = np.cumsum([self.entries[place].steps for place in in_turn])
+        count = max(min(int(steps.searchsorted(most_steps, "right")), most), len(kinds))
+        return [self.entries[place] for place in sorted(in_turn[:count])]
+
 
 def take_survey(examples: Sequence[Example], settings: ModelSettings) -> TrainingSurvey:
     """Read each example once. Raises TooLittleDataError if no model can be made of them."""
@@ -132,7 +143,7 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Trainin
         failing = steps_of(segments, FAILED, steps)
         statistics.add(signals, steps_of(segments, USUAL, steps), failing)
         steps_ns.append(step_of(signals.time_ns))
-        entries += _entries_of(index, example, truth, segments, NS_PER_S / steps_ns[-1])
+        entries += _entries_of(index, example, truth, segments)
         sources.update(label.source for label in example.labels)
 
     _require_enough(entries)
@@ -161,25 +172,8 @@ def assign_folds(entries: Sequence[SurveyedEpisode], most: int) -> list[Surveyed
         groups = sorted(causes, key=lambda group: (sorted(causes[group]), group))
         fold_of = {group: place % most for place, group in enumerate(groups)}
         return [replace(entry, fold=fold_of[entry.episode.group]) for entry in entries]
-    folds = min(most, len(entries))
-    return [
-        replace(entry, fold=place * folds // len(entries)) for place, entry in enumerate(entries)
-    ]
-
-
-def choose_entries(
-    survey: TrainingSurvey, most: int, most_steps: int, random: np.random.Generator
-) -> list[SurveyedEpisode]:
-    """A stratified sample of as many entries as fit in memory, which keeps the rare causes."""
-    kinds: defaultdict[object, list[int]] = defaultdict(list)
-    for place in random.permutation(len(survey.entries)).tolist():
-        entry = survey.entries[place]
-        kinds[entry.fold, entry.causes if entry.truth else None].append(place)
-    turns = zip_longest(*kinds.values())
-    in_turn = [place for turn in turns for place in turn if place is not None]
-    steps = np.cumsum([survey.entries[place].steps for place in in_turn])
-    count = max(min(int(steps.searchsorted(most_steps, "right")), most), len(kinds))
-    return [survey.entries[place] for place in sorted(in_turn[:count])]
+    folds, count = min(most, len(entries)), len(entries)
+    return [replace(entry, fold=place * folds // count) for place, entry in enumerate(entries)]
 
 
 def segments_within(
@@ -195,13 +189,10 @@ def segments_within(
 
 
 def _entries_of(
-    index: int,
-    example: Example,
-    truth: Truth | None,
-    segments: Sequence[LabelledSegment],
-    rate_hz: float,
+    index: int, example: Example, truth: Truth | None, segments: Sequence[LabelledSegment]
 ) -> Iterator[SurveyedEpisode]:
     steps, trials = len(example.signals.time_ns), tuple(trials_of(example, truth))
+    episode, rate_hz = example.episode, NS_PER_S / step_of(example.signals.time_ns)
     length = int(np.clip(STRETCH_S * rate_hz, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS))
     bounds = np.linspace(0, steps, max(steps // length, 1) + 1).astype(int).tolist()
     for start, stop in pairwise(bounds):
@@ -209,9 +200,7 @@ def _entries_of(
         usual_steps = sum(len(segment.steps) for segment in own if segment.kind in AT_WORK)
         failing = (*FAILED, SegmentKind.FAILED_EARLIER)
         causes = frozenset(segment.cause for segment in own if segment.kind in failing)
-        yield SurveyedEpisode(
-            index, example.episode, truth, trials, start, stop, usual_steps, causes
-        )
+        yield SurveyedEpisode(index, episode, truth, trials, start, stop, usual_steps, causes)
 
 
 def _require_enough(entries: Sequence[SurveyedEpisode]) -> None:

@@ -102,18 +102,13 @@ class Standardiser:
     def first(self, features: int) -> "Standardiser":
         """With only the windows that it takes to give so many features."""
         inputs = self.median.shape[1]
-        enough = (
-            octave
-            for octave in window_octaves(self.octaves)
-            if len(layout(octave)) * inputs >= features
-        )
-        rows = len(layout(octaves := next(enough)))
+        tried = window_octaves(self.octaves)
+        octaves = next(octave for octave in tried if len(layout(octave)) * inputs >= features)
+        rows = len(layout(octaves))
         return Standardiser(octaves, self.median[:rows], self.spread[:rows])
 
     def features(self, values: Tensor, delay: Delay = shift) -> Tensor:
         """Steps x features, where feature f is about input f % inputs."""
-        return self.standardise(window_statistics(values, self.octaves, delay))
-
-    def standardise(self, statistics: Tensor) -> Tensor:
+        statistics = window_statistics(values, self.octaves, delay)
         standard = ((statistics - self.median) / self.spread).flatten(1)
         return compress(known_or_zero(standard.clamp(-LARGEST, LARGEST)))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -27,7 +28,7 @@ from regrasp.core.errors import (
     UsageError,
     list_choices,
 )
-from regrasp.core.records import CodeOrigin, Example
+from regrasp.core.records import Example
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation
 from regrasp.evaluation.summary import TextTable, comparison_table, metrics
@@ -37,6 +38,7 @@ from regrasp.profile.schema import PROFILE_FILE
 from regrasp.registry.provenance import (
     FORMAT,
     FORMAT_TAG,
+    REGISTERED,
     ListedVersion,
     Provenance,
     Registered,
@@ -52,6 +54,8 @@ WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
 EVALUATION_FILE = "evaluation.json"
 CARD_FILE = "card.json"
 LONGEST_DATASET_DIGEST = 36
+COMPARED_FIGURES = ("merit", "auroc", "noticed", "named", "weight")
+ABSENT, EXISTS = "RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS"
 
 # MLflow would print links and progress bars, and wait minutes for a server that is down.
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
@@ -72,11 +76,11 @@ def _explained() -> Iterator[None]:
 
 
 @contextmanager
-def _unless_absent() -> Iterator[None]:
+def _ignoring(error_code: str) -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code != error_code:
             raise
 
 
@@ -93,14 +97,13 @@ class Registry:
     @_explained()
     def open_run(self, name: str, provenance: Provenance, earlier: str | None = None) -> str:
         """The id of a training's run: an earlier one if that is still there, or else a new one."""
-        with _unless_absent():
+        with _ignoring(ABSENT):
             if earlier and self._client.get_run(earlier).info.lifecycle_stage == "active":
                 self._client.update_run(earlier, "RUNNING")
                 return earlier
         experiment, tags = self._experiment(name), _tags(provenance)
-        return str(
-            self._client.create_run(experiment, tags=tags, run_name=provenance.release).info.run_id
-        )
+        run = self._client.create_run(experiment, tags=tags, run_name=provenance.release)
+        return str(run.info.run_id)
 
     @_explained()
     def close_run(self, run_id: str, status: str) -> None:
@@ -129,29 +132,25 @@ class Registry:
         run = client.get_run(self.open_run(name, provenance, run_id)).info
         compared = _as_markdown(comparison_table(model.card))
         # A local run's own URI is where the home first was, which may since have been moved.
-        files = run.artifact_uri if self._is_server else self._files_of(name, run.run_id).as_uri()
+        local = self._artifact_folder / name / run.run_id / "artifacts"
+        files = run.artifact_uri if self._is_server else local.as_uri()
         status = "FAILED"
         try:
             self._log_figures(run.run_id, model, evaluation, provenance)
-            self._log_files(files, model, evaluation, provenance, example)
+            with TemporaryDirectory() as scratch:
+                _write_files(Path(scratch), model, evaluation, provenance, example)
+                get_artifact_repository(files, client.tracking_uri).log_artifacts(scratch)
             client.set_tag(run.run_id, "mlflow.note.content", compared)
             status = "FINISHED"
         finally:
             client.set_terminated(run.run_id, status)
-        try:
+        with _ignoring(EXISTS):
             client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        add_version = partial(
-            client.create_model_version,
-            name,
-            f"{files}/{PYFUNC_FOLDER}",
-            run.run_id,
-            tags=_tags(provenance) | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT},
-            description="\n\n".join([compared, *model.card.limits, *evaluation.warnings]),
-        )
-        while int((version := add_version()).version) <= above:
+        source = f"{files}/{PYFUNC_FOLDER}"
+        tags = _tags(provenance) | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT}
+        text = "\n\n".join([compared, *model.card.limits, *evaluation.warnings])
+        add_version = partial(client.create_model_version, tags=tags, description=text)
+        while int((version := add_version(name, source, run.run_id)).version) <= above:
             client.delete_model_version(name, version.version)
         client.update_run(run.run_id, name=f"{name}/{version.version}")
         return _registered(version)
@@ -167,7 +166,7 @@ class Registry:
     def resolve(self, reference: str) -> Registered:
         """The version `name/N`, or a bare name's newest. MLflow's aliases are not trusted."""
         name, _, version = reference.partition("/")
-        with _unless_absent():
+        with _ignoring(ABSENT):
             if version.isdecimal():
                 return _registered(self._client.get_model_version(name, version))
             if not version and (newest := self._client.search_model_versions(f"name = '{name}'")):
@@ -180,17 +179,13 @@ class Registry:
 
     @_explained()
     def listing(self, name: str) -> RegistryListing:
-        with _unless_absent():
-            aliases = self._client.get_registered_model(name).aliases
-            found = self._search(f"name = '{name}'")
-            versions = {
-                int(version.version): ListedVersion(version.run_id, version.tags)
-                for version in found
-            }
-            return RegistryListing(
-                versions, {alias: str(version) for alias, version in aliases.items()}
-            )
-        return RegistryListing({}, {})
+        listing = RegistryListing({}, {})
+        with _ignoring(ABSENT):
+            for alias, number in self._client.get_registered_model(name).aliases.items():
+                listing.aliases[alias] = str(number)
+            for version in self._search(f"name = '{name}'"):
+                listing.versions[int(version.version)] = ListedVersion(version.run_id, version.tags)
+        return listing
 
     @_explained()
     def set_alias(self, name: str, alias: str, version: str | None) -> None:
@@ -235,9 +230,6 @@ class Registry:
             files = sorted(path for path in folder.rglob("*") if path.is_file())
             return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
 
-    def tag(self, registered: Registered, key: str, value: str) -> None:
-        self.set_tag(registered.name, registered.version, key, value)
-
     def _search(self, condition: str) -> list[ModelVersion]:
         pages = [self._client.search_model_versions(condition)]
         while token := pages[-1].token:
@@ -246,7 +238,7 @@ class Registry:
 
     @_explained()
     def _require_held(self, registered: Registered) -> None:
-        with _unless_absent():
+        with _ignoring(ABSENT):
             version = self._client.get_model_version(registered.name, str(registered.version))
             if version.run_id == registered.run_id:
                 return
@@ -259,7 +251,7 @@ class Registry:
     def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:
         self._require_held(registered)
         # MLflow remembers where the home was. After a move, the files are found all the same.
-        kept = self._files_of(registered.name, registered.run_id) / artifact
+        kept = self._artifact_folder / registered.name / registered.run_id / "artifacts" / artifact
         if not self._is_server and kept.exists():
             yield kept
             return
@@ -272,9 +264,6 @@ class Registry:
                     f"{error}\nRestore them, or run `regrasp train {registered.release}`."
                 ) from error
             yield Path(path)
-
-    def _files_of(self, name: str, run_id: str) -> Path:
-        return self._artifact_folder / name / run_id / "artifacts"
 
     def _experiment(self, name: str) -> str:
         experiment = self._client.get_experiment_by_name(name)
@@ -290,24 +279,17 @@ class Registry:
     def _log_figures(
         self, run_id: str, model: "Model", evaluation: Evaluation, provenance: Provenance
     ) -> None:
-        params = model.profile.model.model_dump(mode="json") | {
-            "release": provenance.release,
-            "channels": len(model.channels),
-            "rate_hz": model.card.rate_hz,
-            "threshold": model.card.threshold.score,
-        }
-        figures = metrics(evaluation) | {
-            f"compared/{_as_key(row.name)}/{figure}": value
-            for row in model.card.candidates
-            for figure in ("merit", "auroc", "noticed", "named", "weight")
-            if (value := getattr(row, figure)) is not None
-        }
+        params = model.profile.model.model_dump(mode="json")
+        params |= {"release": provenance.release, "channels": len(model.channels)}
+        params |= {"rate_hz": model.card.rate_hz, "threshold": model.card.threshold.score}
+        figures = metrics(evaluation)
+        for row, figure in product(model.card.candidates, COMPARED_FIGURES):
+            if (value := getattr(row, figure)) is not None:
+                figures[f"compared/{_as_key(row.name)}/{figure}"] = value
         now_ms = int(time.time() * 1000)
-        self._client.log_batch(
-            run_id,
-            metrics=[Metric(key, value, now_ms, 0) for key, value in figures.items()],
-            params=[Param(key, str(value)) for key, value in params.items()],
-        )
+        measured = [Metric(key, value, now_ms, 0) for key, value in figures.items()]
+        settings = [Param(key, str(value)) for key, value in params.items()]
+        self._client.log_batch(run_id, measured, settings)
         # MLflow's own field is too short for a SHA-256, so the whole of it stands beside.
         source = json.dumps({"release": provenance.release, "sha256": provenance.digest})
         digest = provenance.digest[:LONGEST_DATASET_DIGEST]
@@ -315,26 +297,18 @@ class Registry:
         tags = [InputTag("mlflow.data.context", "training"), InputTag("sha256", provenance.digest)]
         self._client.log_inputs(run_id, [DatasetInput(release, tags)])
 
-    def _log_files(
-        self,
-        artifact_uri: str,
-        model: "Model",
-        evaluation: Evaluation,
-        provenance: Provenance,
-        example: Example,
-    ) -> None:
-        from regrasp.evaluation.plots import save_plots
-        from regrasp.registry.pyfunc import save_pyfunc
 
-        with TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            save_pyfunc(model, example, provenance.packages, folder / PYFUNC_FOLDER)
-            save_plots(evaluation, folder / "plots")
-            (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
-            (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
-            (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
-            repository = get_artifact_repository(artifact_uri, self._client.tracking_uri)
-            repository.log_artifacts(scratch)
+def _write_files(
+    folder: Path, model: "Model", evaluation: Evaluation, provenance: Provenance, example: Example
+) -> None:
+    from regrasp.evaluation.plots import save_plots
+    from regrasp.registry.pyfunc import save_pyfunc
+
+    save_pyfunc(model, example, provenance.packages, folder / PYFUNC_FOLDER)
+    save_plots(evaluation, folder / "plots")
+    (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
+    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
+    (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
 
 
 def _tags(provenance: Provenance) -> dict[str, str]:
@@ -369,17 +343,7 @@ def _registered(version: ModelVersion) -> Registered:
             "not regrasp. It has no release, scores or lineage, so regrasp cannot run, trace or "
             "approve it. To give it those, train it with `regrasp train PIN --model FILE.py:CLASS`."
         )
-    return Registered(
-        name=version.name,
-        version=int(version.version),
-        run_id=version.run_id,
-        experiment_id=tags["experiment_id"],
-        release=tags["release"],
-        digest=tags["digest"],
-        training_key=tags["training_key"],
-        code_version=tags["code_version"],
-        seed=int(tags["seed"]),
-        source=tags.get("source"),
-        source_sha256=tags.get("source_sha256"),
-        packages=tuple(CodeOrigin(**code) for code in json.loads(tags.get("packages", "[]"))),
-    )
+    # Tags are text, which validation converts.
+    own = {"name": version.name, "version": version.version, "run_id": version.run_id}
+    packages = json.loads(tags.get("packages", "[]"))
+    return REGISTERED.validate_python(tags | own | {"packages": packages})

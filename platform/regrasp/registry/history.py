@@ -1,12 +1,13 @@
-"""What the home's record says of a profile's models. It alone decides who is champion."""
+"""What the home's record says of a profile's models: their gates, and who is champion."""
 
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from regrasp.registry.provenance import Registered
+from regrasp.evaluation.gates import SKILL, Gate
+from regrasp.registry.provenance import REGISTERED, Registered
 from regrasp.storage import record
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.record import RecordEntry
@@ -14,7 +15,6 @@ from regrasp.storage.record import RecordEntry
 MODEL, GATES, APPROVAL = "model", "gates", "approval"
 """The kinds of entry that are about a model."""
 WEIGHTS = re.compile(r"model/data/model/(?!model\.json).*")
-_REGISTERED = TypeAdapter(Registered)
 
 
 @dataclass
@@ -54,32 +54,21 @@ class ModelHistory:
         is_since = not entry or entry.number > self.last_rollback
         return model == self.champion or (is_since and not self.rejection(model))
 
-    def apply(self, entry: RecordEntry) -> None:
-        if entry.kind == MODEL:
-            self._apply_registration(entry)
-        elif entry.kind == GATES:
-            self.screenings[entry.subject] = entry
-        elif entry.kind == APPROVAL:
-            self._apply_approval(entry)
-
-    def _apply_registration(self, entry: RecordEntry) -> None:
+    def add_registration(self, entry: RecordEntry) -> None:
         """In older homes MLflow may have given a number out twice. The second inherits nothing."""
         try:
-            registered = _REGISTERED.validate_python(entry.details.get("entry"))
+            registered = REGISTERED.validate_python(entry.details.get("entry"))
         except ValidationError:
             return  # The entry is damaged, which `record.breaks` reports.
         model, earlier = entry.subject, self.models.get(entry.subject)
         if earlier and earlier.run_id != registered.run_id:
-            self.champions = (
-                []
-                if model == self.champion
-                else [other for other in self.champions if other != model]
-            )
+            others = [other for other in self.champions if other != model]
+            self.champions = [] if model == self.champion else others
             for by_model in (self.screenings, self.approvals, self.restorations, self.signers):
                 by_model.pop(model, None)
         self.registrations[model], self.models[model] = entry, registered
 
-    def _apply_approval(self, entry: RecordEntry) -> None:
+    def add_approval(self, entry: RecordEntry) -> None:
         model = entry.subject
         if self.would_roll_back(model):
             place = self.champions.index(model) + 1
@@ -107,6 +96,65 @@ class ModelHistory:
 def history_of(folder: ProfileFolder) -> ModelHistory:
     history = ModelHistory()
     for entry in record.entries(folder.home):
-        if entry.subject.startswith(f"{folder.name}/"):
-            history.apply(entry)
+        if not entry.subject.startswith(f"{folder.name}/"):
+            continue
+        if entry.kind == MODEL:
+            history.add_registration(entry)
+        elif entry.kind == GATES:
+            history.screenings[entry.subject] = entry
+        elif entry.kind == APPROVAL:
+            history.add_approval(entry)
     return history
+
+
+@dataclass(frozen=True)
+class Screening:
+    """A model's gates, and the champion that it was held against."""
+
+    gates: tuple[Gate, ...]
+    champion: str | None
+    is_rejected: bool = False
+    """Whether a person has rolled it back, which no gate undoes."""
+
+    @property
+    def failed(self) -> list[Gate]:
+        return [gate for gate in self.gates if gate.passed is False]
+
+    @property
+    def untested(self) -> list[Gate]:
+        return [gate for gate in self.gates if gate.passed is None]
+
+    @property
+    def has_skill_gate(self) -> bool:
+        return any(gate.name == SKILL for gate in self.gates)
+
+    @property
+    def is_candidate(self) -> bool:
+        has_skill = any(gate.name == SKILL and gate.passed for gate in self.gates)
+        return has_skill and not self.failed and not self.is_rejected
+
+    @property
+    def verdict(self) -> str:
+        """A gate that was not evaluated is no pass."""
+        return "failed" if self.failed else "incomplete" if self.untested else "passed"
+
+
+def recorded_screening(history: ModelHistory, model: str) -> Screening | None:
+    if not (entry := history.screenings.get(model)):
+        return None
+    gates = tuple(Gate(**gate) for gate in entry.details["gates"])
+    return Screening(gates, entry.details.get("champion"), bool(history.rejection(model)))
+
+
+def caution_about(history: ModelHistory, model: str) -> str | None:
+    """Why a model is not the one to put on a robot, unless it is the champion."""
+    if model == history.champion:
+        return None
+    screening = recorded_screening(history, model)
+    why = "is no longer the champion" if model in history.approvals else "has not been approved"
+    if rollback := history.rejection(model):
+        why = f"was rolled back on {rollback.at:%Y-%m-%d}"
+    elif screening and screening.failed:
+        why = "failed its gates"
+    instead = f" The champion is {history.champion}." if history.champions else ""
+    return f"{model} {why}.{instead}"

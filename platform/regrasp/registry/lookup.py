@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from regrasp.core.errors import RegraspError, UsageError
-from regrasp.registry.history import ModelHistory, history_of
+from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered, RegistryListing
-from regrasp.registry.screening import recorded_screening
 from regrasp.storage import record, stored
 from regrasp.storage.damage import DamagedError, load_intact
 from regrasp.storage.home import Home, ProfileFolder
@@ -87,11 +86,8 @@ def model_to_ship(home: Home, reference: str) -> Registered:
 def require_same_files(home: Home, registered: Registered) -> None:
     """The registry's files must be those that were screened and approved."""
     entry = history_of(home.folder(registered.name)).registrations.get(registered.reference)
-    if (
-        entry
-        and not entry.details["files"].items()
-        <= open_registry(home).file_hashes(registered).items()
-    ):
+    held = open_registry(home).file_hashes(registered) if entry else {}
+    if entry and not entry.details["files"].items() <= held.items():
         raise RegraspError(
             f"{registered.reference}: its files in the registry were changed. Restore them from "
             f"a backup; `regrasp verify {registered.reference}` names them."

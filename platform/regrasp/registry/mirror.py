@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from regrasp.registry.history import ModelHistory, history_of
+from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.lookup import candidate_among, listing_of, models_of, open_registry
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, RegistryListing
-from regrasp.registry.screening import recorded_screening
 from regrasp.storage.home import ProfileFolder
 
 GATES_TAG, APPROVER_TAG, DECIDED_TAG = "gates", "approved_by", "champion_since"
@@ -28,9 +27,7 @@ class MirrorMismatch:
 def mirror_mismatches(folder: ProfileFolder, listing: RegistryListing) -> Iterator[MirrorMismatch]:
     history = history_of(folder)
     held = [model for model in models_of(folder) if listing.holds(model)]
-    screenings = {
-        str(model.version): recorded_screening(history, model.reference) for model in held
-    }
+    screenings = {str(own.version): recorded_screening(history, own.reference) for own in held}
     holders = {
         CHAMPION: next((model for model in held if model.reference == history.champion), None),
         CANDIDATE: candidate_among(held, history),
@@ -48,9 +45,8 @@ def mirror_mismatches(folder: ProfileFolder, listing: RegistryListing) -> Iterat
         if (found := tags.get(GATES_TAG)) != verdict:
             is_older = screening and not screening.has_skill_gate and not screening.failed
             # Before there was a gate of skill, a screening that failed nothing had "passed".
-            yield MirrorMismatch(
-                GATES_TAG, model.version, found, verdict, not (is_older and found == "passed")
-            )
+            misleads = not (is_older and found == "passed")
+            yield MirrorMismatch(GATES_TAG, model.version, found, verdict, misleads)
         if (found := tags.get(APPROVER_TAG)) != (signer := history.signers.get(model.reference)):
             yield MirrorMismatch(APPROVER_TAG, model.version, found, signer)
         expected = _decided(history) if model.reference == history.champion else None
@@ -79,14 +75,10 @@ def sync_mlflow(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
 
 
 def _is_behind(folder: ProfileFolder, listing: RegistryListing) -> bool:
-    newest = max(
-        (number for number, version in listing.versions.items() if FORMAT_TAG in version.tags),
-        default=0,
-    )
+    tags = {number: version.tags for number, version in listing.versions.items()}
+    newest = max((number for number in tags if FORMAT_TAG in tags[number]), default=0)
     newest_known = max((model.version for model in models_of(folder)), default=0)
-    decided = max(
-        (version.tags.get(DECIDED_TAG, "") for version in listing.versions.values()), default=""
-    )
+    decided = max((own.get(DECIDED_TAG, "") for own in tags.values()), default="")
     return newest > newest_known or decided > _decided(history_of(folder))
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter
+
 from regrasp.core.records import CodeOrigin
 
 CANDIDATE = "candidate"
@@ -50,6 +52,9 @@ class Registered:
     @property
     def reference(self) -> str:
         return f"{self.name}/{self.version}"
+
+
+REGISTERED = TypeAdapter(Registered)
 
 
 @dataclass(frozen=True)

@@ -26,15 +26,8 @@ from regrasp.models.model import Model
 EPISODE = "episode_id"
 RATE_TOLERANCE = 0.1
 EXAMPLE_ROWS = 3
-ANSWERS = Schema(
-    [
-        ColSpec("float", "score"),
-        ColSpec("boolean", "alarm"),
-        ColSpec("string", "cause", required=False),
-        ColSpec("string", "recovery", required=False),
-        ColSpec("string", "blind", required=False),
-    ]
-)
+TEXTS = [ColSpec("string", name, required=False) for name in ("cause", "recovery", "blind")]
+ANSWERS = Schema([ColSpec("float", "score"), ColSpec("boolean", "alarm"), *TEXTS])
 
 
 @dataclass(frozen=True)
@@ -66,19 +59,13 @@ class TableModel:
             for alarm in prediction.alarms:
                 row = rows[prediction.time_ns.searchsorted(alarm.time_ns)]
                 cause[row], recovery[row] = alarm.cause, alarm.recovery
-        texts = pd.DataFrame(
-            {"cause": cause, "recovery": recovery, "blind": blind}, table.index, dtype=object
-        )
+        named = {"cause": cause, "recovery": recovery, "blind": blind}
+        texts = pd.DataFrame(named, table.index, dtype=object)
         return pd.DataFrame({"score": score, "alarm": pd.notna(cause), **texts}, table.index)
 
     def _signals(self, episode: pa.Table) -> Signals:
         """One episode's signals. Extremes that the table leaves out are the last value."""
         signals = from_wide(episode, self.model.channels)
-        self._require_grid(signals)
-        low, high = np.fmin(signals.low, signals.last), np.fmax(signals.high, signals.last)
-        return replace(signals, low=low, high=high)
-
-    def _require_grid(self, signals: Signals) -> None:
         steps_ns = np.diff(signals.time_ns)
         if not steps_ns.all():
             raise UsageError(
@@ -92,6 +79,8 @@ class TableModel:
                 f"The rows come at {rate_hz:g} Hz, and the model reads {expected_hz:g} Hz. Give "
                 f"{TIME} in nanoseconds on that grid, as regrasp.dataset(...).signals() does."
             )
+        low, high = np.fmin(signals.low, signals.last), np.fmax(signals.high, signals.last)
+        return replace(signals, low=low, high=high)
 
 
 def _load_pyfunc(folder: str) -> TableModel:
@@ -123,10 +112,7 @@ def _inputs(model: Model) -> Schema:
 
     MLflow requires none of them, as the model says better what it lacks.
     """
-    channels = [
-        ColSpec("double", channel + suffix, required=False)
-        for channel in model.channels
-        for suffix in SUFFIXES.values()
-    ]
+    names = (channel + suffix for channel in model.channels for suffix in SUFFIXES.values())
+    channels = [ColSpec("double", name, required=False) for name in names]
     episode = ColSpec("string", EPISODE, required=False)
     return Schema([ColSpec("long", TIME), *channels, episode])

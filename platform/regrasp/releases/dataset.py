@@ -1,7 +1,7 @@
 """A release, as researchers open it."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
@@ -97,23 +97,18 @@ class Dataset:
     def derived(self, episode_id: str) -> dict[str, pa.Table]:
         """What was worked out from an episode: `skeleton`, `objects`, `cleaned:STREAM` and more."""
         episode, release = self._episode(episode_id), self._release
-        return _within(
-            episode, read_tables(release.folder.lake, "derived", release.files[episode.log_id])
-        )
+        files = release.files[episode.log_id]
+        return _within(episode, read_tables(release.folder.lake, "derived", files))
 
     def table(self, name: str) -> pa.Table:
         """The rows that a table, such as a plug-in's, holds of the release's logs.
 
         The plug-in need not be installed. Where its versions differ in columns, the rest are null.
         """
-        release = self._release
+        release, lake = self._release, self._release.folder.lake
         files = [file for of_log in release.files.values() for file in of_log]
-        _require(
-            name, tuple(sorted({file.table for file in files})), f"table in {self.name} called"
-        )
-        tables = [
-            read_parquet(file.path(release.folder.lake)) for file in files if file.table == name
-        ]
+        _require(name, sorted({file.table for file in files}), f"table in {self.name} called")
+        tables = [read_parquet(file.path(lake)) for file in files if file.table == name]
         rows = pa.concat_tables(tables, promote_options="permissive")
         return rows if release.episode_ids is None else self._without_held_out(name, rows)
 
@@ -121,7 +116,7 @@ class Dataset:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         episode = self._episode(episode_id)
         streams = self._release.media(episode)["stream"].unique().to_pylist()
-        _require(stream, tuple(streams), "stream with media")
+        _require(stream, streams, "stream with media")
         _require(clock, get_args(Clock), "clock")
         timed = timed_frames(self._release, episode, stream, clock)
         return (replace(frame, log_time_ns=time_ns) for frame, time_ns in timed)
@@ -155,12 +150,11 @@ def _within(episode: Episode, tables: Mapping[str, pa.Table]) -> dict[str, pa.Ta
 
 
 def _splits(split: Split | None) -> tuple[str, ...]:
-    if split is None:
-        return get_args(Split)
-    _require(split, get_args(Split), "split")
-    return (split,)
+    if split is not None:
+        _require(split, get_args(Split), "split")
+    return (split,) if split else get_args(Split)
 
 
-def _require(value: str, choices: tuple[str, ...], what: str) -> None:
+def _require(value: str, choices: Sequence[str], what: str) -> None:
     if value not in choices:
         raise UsageError(f'There is no {what} "{value}". Choose: {list_choices(value, choices)}.')

@@ -1,31 +1,121 @@
-"""Make a release from others. It names their files, so no data is copied."""
+"""Make a release by merging, selecting and trimming others. No data is copied."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial, reduce
 
 import pyarrow as pa
 
-from regrasp.align.splits import episode_id_of
+from regrasp.align.grouping import UNSTATED, EpisodeSpan, LogIdentity, choose_grouping, in_shifts
+from regrasp.align.splits import Assignments, assign_splits, episode_id_of
+from regrasp.check.leakage import find_leaks, shared_with_other_splits
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import clip
-from regrasp.core.series import to_ns
+from regrasp.core.records import Episode, Label, Split
+from regrasp.core.series import Span, overlaps, to_ns
 from regrasp.ingest.copies.history import signatures_of
-from regrasp.ingest.copies.signature import find_overlaps, find_twins
+from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
-from regrasp.releases.merging import MergedEpisode, merge, without_leaks
+from regrasp.profile.split import SplitSettings
 from regrasp.releases.publish import publish
 from regrasp.releases.selection import Selector
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home
-from regrasp.storage.manifest import PARTS, Recipe
+from regrasp.storage.manifest import PARTS, Manifest, Recipe
 from regrasp.storage.release import Release, find_release, locked, open_release
-from regrasp.storage.rows import among, as_records, without
+from regrasp.storage.rows import among, as_records, labels_by_episode, without
 from regrasp.storage.signals import channels_held
 
+AGAINST_ITS_LABEL = "Its group is in another split than its `split` label says."
 LONGEST_TRIM_S = 1_000_000
 LEAKAGE = "leakage"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An episode of a source, with the reason if it is left out."""
+
+    episode: Episode
+    labels: Sequence[Label]
+    why_not: str | None = None
+
+    @property
+    def attempt(self) -> EpisodeSpan:
+        episode = self.episode
+        return EpisodeSpan.of(episode.log_id, episode.start_ns, episode.end_ns, self.labels)
+
+
+def _merge(sources: Sequence[Release], twins: Twins) -> list[Candidate]:
+    """The sources' episodes without duplicates. The first source decides each group's split."""
+    merged = list(_first_source_wins(sources, twins))
+    by_day = _by_day([kept for kept in merged if not kept.why_not], sources[0].profile.split)
+    return [replace(old, episode=by_day.get(old.episode.episode_id, old.episode)) for old in merged]
+
+
+def _without_leaks(
+    candidates: list[Candidate], twins: Twins, settings: SplitSettings, owners: Mapping[str, str]
+) -> list[Candidate]:
+    """Leave out episodes that would leak between splits. Each profile counts as its own robot."""
+    kept = [candidate for candidate in candidates if not candidate.why_not]
+    episodes = [candidate.episode for candidate in kept]
+    labels = {candidate.episode.episode_id: candidate.labels for candidate in kept}
+    reasons = find_leaks(episodes, labels, twins, settings.by, owners)
+    for episode, shared_ns in shared_with_other_splits(episodes):
+        if shared_ns:
+            reasons[episode.episode_id] = "An episode of another split covers the same time."
+    return _leave_out(candidates, reasons)
+
+
+def _leave_out(candidates: list[Candidate], reasons: Mapping[str, str]) -> list[Candidate]:
+    """`reasons` are by episode id. An episode that is left out already keeps its reason."""
+    return [
+        replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id))
+        for candidate in candidates
+    ]
+
+
+def _first_source_wins(sources: Sequence[Release], twins: Twins) -> Iterator[Candidate]:
+    splits: dict[str, Split] = {}
+    taken: defaultdict[str, list[Span]] = defaultdict(list)
+    ids: set[str] = set()
+    for source in sources:
+        labels = labels_by_episode(source.part("labels"))
+        episodes = as_records(without(source.part("episodes"), "episode_id", ids), Episode)
+        for episode in episodes:
+            copies = (episode.log_id, *twins.get(episode.log_id, ()))
+            span = episode.start_ns, episode.end_ns
+            is_taken = any(overlaps(span, taken[copy]) for copy in copies)
+            why_not = "An episode of an earlier source covers the same time." if is_taken else None
+            split = splits.setdefault(episode.group, episode.split)
+            stated = labels[episode.episode_id]
+            candidate = Candidate(replace(episode, split=split), stated, why_not)
+            if candidate.attempt.split not in (None, split):
+                candidate = Candidate(episode, stated, why_not or AGAINST_ITS_LABEL)
+            yield candidate
+        for episode in episodes:
+            taken[episode.log_id].append((episode.start_ns, episode.end_ns))
+            ids.add(episode.episode_id)
+
+
+def _by_day(candidates: Sequence[Candidate], settings: SplitSettings) -> dict[str, Episode]:
+    """Sources that were split by log are split by day once they have enough days together."""
+    spans = [candidate.attempt for candidate in candidates]
+    if (settings.by or choose_grouping(in_shifts(spans))) != "day":
+        return {}
+    attempts, splits = [], {}
+    for candidate in candidates:
+        attempt, episode = candidate.attempt, candidate.episode
+        if attempt.is_placed or not attempt.day or not episode.group.startswith(UNSTATED):
+            attempt = replace(attempt, group=episode.group, split=episode.split)
+            splits[episode.group] = episode.split
+        attempts.append(attempt)
+    episodes = [candidate.episode for candidate in candidates]
+    recordings = {episode.log_id: LogIdentity(episode.log, episode.log_id) for episode in episodes}
+    earlier = Assignments("day", splits).including(episodes)
+    regrouped, _ = assign_splits(attempts, recordings, settings, earlier)
+    return {episode.episode_id: episode for episode in regrouped}
 
 
 def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = False) -> Release:
@@ -42,35 +132,25 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         files = _first_of_each_log([_owned_files(source) for source in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
         signatures, settings = signatures_of(sources), sources[0].profile.split
-        candidates = merge(sources, find_twins(signatures))
+        candidates = _merge(sources, find_twins(signatures))
         if recipe.where or recipe.exclude:
             selector = _selector(home, sources, candidates, owners)
             candidates = _select(selector, candidates, recipe)
-            where, exclude = (
-                map(selector.as_stored, conditions) for conditions in (recipe.where, recipe.exclude)
-            )
-            recipe = replace(recipe, where=tuple(where), exclude=tuple(exclude))
-        candidates = [
-            candidate if candidate.why_not else _trim(candidate, recipe) for candidate in candidates
-        ]
-        candidates = without_leaks(candidates, find_overlaps(signatures), settings, owners)
+            where = tuple(map(selector.as_stored, recipe.where))
+            exclude = tuple(map(selector.as_stored, recipe.exclude))
+            recipe = replace(recipe, where=where, exclude=exclude)
+        candidates = [_trim(candidate, recipe) for candidate in candidates]
+        candidates = _without_leaks(candidates, find_overlaps(signatures), settings, owners)
         if all(candidate.why_not for candidate in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
         parts = _parts(sources, files, candidates)
-        channels = sorted({channel for source in sources for channel in source.manifest.channels})
-        return publish(
-            folder,
-            parts,
-            sources[0].manifest.profile_toml,
-            channels_held(folder.lake, as_records(parts["files"], DataFile), channels),
-            _failed_checks(sources),
-            _suites(sources) | {LEAKAGE: True},
-            replace(recipe, sources=tuple(pins)),
-            _profiles(sources),
-            plugins=[
-                *dict.fromkeys(code for source in sources for code in source.manifest.plugins)
-            ],
-        )
+        manifests = [source.manifest for source in sources]
+        channels = sorted({channel for manifest in manifests for channel in manifest.channels})
+        plugins = dict.fromkeys(code for manifest in manifests for code in manifest.plugins)
+        held = channels_held(folder.lake, as_records(parts["files"], DataFile), channels)
+        text, (failed, suites) = manifests[0].profile_toml, _checks(manifests)
+        recipe, profiles = replace(recipe, sources=tuple(pins)), _profiles(manifests)
+        return publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
 
 
 def _require_one_grid(sources: Sequence[Release]) -> None:
@@ -83,22 +163,19 @@ def _require_one_grid(sources: Sequence[Release]) -> None:
         )
 
 
-def _profiles(sources: Sequence[Release]) -> dict[str, str]:
+def _profiles(manifests: Sequence[Manifest]) -> dict[str, str]:
     texts: dict[str, str] = {}
-    for manifest in (source.manifest for source in sources):
+    for manifest in manifests:
         texts = (manifest.source_profiles or {manifest.name: manifest.profile_toml}) | texts
     return texts
 
 
-def _failed_checks(sources: Sequence[Release]) -> list[str]:
-    """Leakage is judged anew, and every other failure is inherited."""
-    failed = {check for source in sources for check in source.manifest.failed_checks}
-    return sorted(check for check in failed if check.partition(":")[0] != LEAKAGE)
-
-
-def _suites(sources: Sequence[Release]) -> dict[str, bool]:
-    results = [result for source in sources for result in source.manifest.suites.items()]
-    return {name: (name, False) not in results for name, _ in results}
+def _checks(manifests: Sequence[Manifest]) -> tuple[list[str], dict[str, bool]]:
+    """The failed checks and the suites' results. Leakage is judged anew, and the rest inherited."""
+    failed = {check for manifest in manifests for check in manifest.failed_checks}
+    results = [result for manifest in manifests for result in manifest.suites.items()]
+    suites = {name: (name, False) not in results for name, _ in results} | {LEAKAGE: True}
+    return sorted(check for check in failed if check.partition(":")[0] != LEAKAGE), suites
 
 
 def _owned_files(source: Release) -> pa.Table:
@@ -116,10 +193,7 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _selector(
-    home: Home,
-    sources: Sequence[Release],
-    candidates: list[MergedEpisode],
-    owners: Mapping[str, str],
+    home: Home, sources: list[Release], candidates: list[Candidate], owners: Mapping[str, str]
 ) -> Selector:
     """A selector that knows the logs' real names, so that a pattern such as `jane*` fits."""
     names, restore = {}, partial(restored, secret=cache(home.secret))
@@ -133,9 +207,7 @@ def _selector(
     return selector
 
 
-def _select(
-    selector: Selector, candidates: list[MergedEpisode], recipe: Recipe
-) -> list[MergedEpisode]:
+def _select(selector: Selector, candidates: list[Candidate], recipe: Recipe) -> list[Candidate]:
     ids = {candidate.episode.episode_id for candidate in candidates}
     reasons: dict[str, str] = {}
     for condition in recipe.where:
@@ -144,62 +216,49 @@ def _select(
     for condition in recipe.exclude:
         reason = f"Excluded by {selector.as_stored(condition)}."
         reasons |= dict.fromkeys(selector.meeting(condition), reason)
-    return [
-        replace(candidate, why_not=candidate.why_not or reasons.get(candidate.episode.episode_id))
-        for candidate in candidates
-    ]
+    return _leave_out(candidates, reasons)
 
 
-def _trim(candidate: MergedEpisode, recipe: Recipe) -> MergedEpisode:
+def _trim(candidate: Candidate, recipe: Recipe) -> Candidate:
     whole = candidate.episode
     start_ns = whole.start_ns + to_ns(recipe.trim_start_s)
     end_ns = whole.end_ns - to_ns(recipe.trim_end_s)
-    if (start_ns, end_ns) == (whole.start_ns, whole.end_ns):
+    if candidate.why_not or (start_ns, end_ns) == (whole.start_ns, whole.end_ns):
         return candidate
     if start_ns >= end_ns:
         return replace(candidate, why_not="Trimming leaves nothing of it.")
     labels = clip(candidate.labels, start_ns, end_ns)
     if any(map(is_failure, candidate.labels)) and not any(map(is_failure, labels)):
-        return replace(
-            candidate, why_not="Trimming cuts off its failure, which its labels describe."
-        )
+        why_not = "Trimming cuts off its failure, which its labels describe."
+        return replace(candidate, why_not=why_not)
     episode_id = episode_id_of(whole.log_id, start_ns, end_ns)
-    return MergedEpisode(
-        replace(whole, episode_id=episode_id, start_ns=start_ns, end_ns=end_ns), labels
-    )
+    trimmed = replace(whole, episode_id=episode_id, start_ns=start_ns, end_ns=end_ns)
+    return Candidate(trimmed, labels)
 
 
 def _parts(
-    sources: Sequence[Release], files: pa.Table, candidates: Sequence[MergedEpisode]
+    sources: Sequence[Release], files: pa.Table, candidates: Sequence[Candidate]
 ) -> dict[str, pa.Table]:
     def inherited(name: str) -> pa.Table:
         return _first_of_each_log([source.part(name) for source in sources])
 
-    kept = [candidate for candidate in candidates if not candidate.why_not]
-    log_ids = {candidate.episode.log_id for candidate in kept}
+    episodes, labels, left_out = [], [], []
+    for candidate in candidates:
+        row = asdict(candidate.episode)
+        if candidate.why_not:
+            left_out.append(row | {"reason": candidate.why_not})
+        else:
+            episodes.append(row)
+            labels += [row | asdict(label) for label in candidate.labels]
+    log_ids = {row["log_id"] for row in episodes}
     episode_ids = {candidate.episode.episode_id for candidate in candidates}
-    labels = [
-        asdict(candidate.episode) | asdict(label)
-        for candidate in kept
-        for label in candidate.labels
-    ]
-    left_out = [
-        asdict(candidate.episode) | {"reason": candidate.why_not}
-        for candidate in candidates
-        if candidate.why_not
-    ]
-    excluded = [
-        without(inherited("excluded"), "episode_id", episode_ids),
-        pa.Table.from_pylist(left_out, PARTS["excluded"]),
-    ]
+    excluded = without(inherited("excluded"), "episode_id", episode_ids)
     return {
         "logs": among(inherited("logs"), "log_id", log_ids),
         "files": among(files, "log_id", log_ids),
-        "episodes": pa.Table.from_pylist(
-            [asdict(candidate.episode) for candidate in kept], PARTS["episodes"]
-        ),
+        "episodes": pa.Table.from_pylist(episodes, PARTS["episodes"]),
         "labels": pa.Table.from_pylist(labels, PARTS["labels"]),
         "findings": inherited("findings"),
         "quarantined": without(inherited("quarantined"), "episode_id", episode_ids),
-        "excluded": pa.concat_tables(excluded),
+        "excluded": pa.concat_tables([excluded, pa.Table.from_pylist(left_out, PARTS["excluded"])]),
     }

@@ -1,8 +1,7 @@
 """What differs between two releases, and why."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +74,7 @@ class _ReleaseView:
         self.episodes = {episode.episode_id: episode for episode in episodes}
         self.logs = {episode.log_id: episode.log for episode in episodes}
         self.labels = labels_by_episode(release.part("labels"))
+        self._names = set(self.logs.values())
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
@@ -82,13 +82,8 @@ class _ReleaseView:
         reasons = {}
         for part, prefix in ("excluded", ""), ("quarantined", "Quarantined: "):
             for row in self.release.part(part).to_pylist():
-                reason = prefix + row["reason"]
-                reasons[row["log_id"]] = reasons[row["episode_id"]] = reason
+                reasons[row["log_id"]] = reasons[row["episode_id"]] = prefix + row["reason"]
         return reasons
-
-    @cached_property
-    def _names(self) -> set[str]:
-        return set(self.logs.values())
 
     def why_lacks(self, episode: Episode) -> str:
         pin = self.release.pin
@@ -106,29 +101,26 @@ class _ReleaseView:
 def compare(a: Release, b: Release) -> Diff:
     old, new = _ReleaseView(a), _ReleaseView(b)
     settings = _setting_changes(a.profile, b.profile)
-    pairs = [
-        (episode, new.episodes[key]) for key, episode in old.episodes.items() if key in new.episodes
-    ]
+    pairs = [(was, new.episodes[key]) for key, was in old.episodes.items() if key in new.episodes]
     return Diff(
         a=a.pin,
         b=b.pin,
         same_digest=a.digest == b.digest,
-        added=[
-            Change(episode.log, key, "episode", None, episode.split, old.why_lacks(episode))
-            for key, episode in new.episodes.items()
-            if key not in old.episodes
-        ],
-        removed=[
-            Change(episode.log, key, "episode", episode.split, None, new.why_lacks(episode))
-            for key, episode in old.episodes.items()
-            if key not in new.episodes
-        ],
+        added=list(_missing_from(old, new)),
+        removed=[replace(gone, before=gone.after, after=None) for gone in _missing_from(new, old)],
         labels=[change for _, episode in pairs for change in _label_changes(episode, old, new)],
         splits=[change for pair in pairs for change in _split_changes(*pair)],
-        data=list(_data_changes(old, new, settings)),
+        data=list(_data_changes(old, new, [setting.key for setting in settings])),
         profile=settings,
         erased=sorted(a.manifest.erased.keys() ^ b.manifest.erased.keys()),
     )
+
+
+def _missing_from(view: _ReleaseView, other: _ReleaseView) -> Iterator[Change]:
+    """The episodes that only the other release has, each as a change that adds it."""
+    for key, episode in other.episodes.items():
+        if key not in view.episodes:
+            yield Change(episode.log, key, "episode", None, episode.split, view.why_lacks(episode))
 
 
 def _setting_changes(a: Profile, b: Profile) -> list[SettingChange]:
@@ -154,21 +146,16 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 def _label_changes(episode: Episode, a: _ReleaseView, b: _ReleaseView) -> Iterator[Change]:
     old, new = a.labels[episode.episode_id], b.labels[episode.episode_id]
-    removed: defaultdict[str, list[Label]] = defaultdict(list)
-    added: defaultdict[str, list[Label]] = defaultdict(list)
-    for labels, others, by_kind in (old, set(new), removed), (new, set(old), added):
-        for label in labels:
-            if label not in others:
-                by_kind[label.kind].append(label)
-    for kind in sorted({*removed, *added}):
-        before, after = _describe(removed[kind], episode), _describe(added[kind], episode)
-        why = _why_relabelled(
-            removed[kind], added[kind], _source_in_force(kind, old), _source_in_force(kind, new)
-        )
+    changed = set(old) ^ set(new)
+    for kind in sorted({label.kind for label in changed}):
+        removed = [label for label in old if label.kind == kind and label in changed]
+        added = [label for label in new if label.kind == kind and label in changed]
+        why = _why_relabelled(removed, added, _in_force(kind, old), _in_force(kind, new))
+        before, after = _describe(removed, episode), _describe(added, episode)
         yield Change(episode.log, episode.episode_id, kind, before, after, why)
 
 
-def _source_in_force(kind: str, labels: Sequence[Label]) -> LabelSource | None:
+def _in_force(kind: str, labels: Sequence[Label]) -> LabelSource | None:
     """The source that has precedence for a kind of label. A failure's details go with it."""
     kinds = (kind, "failure") if kind in OF_A_FAILURE else (kind,)
     sources = [label.source for label in labels if label.kind in kinds]
@@ -176,10 +163,7 @@ def _source_in_force(kind: str, labels: Sequence[Label]) -> LabelSource | None:
 
 
 def _why_relabelled(
-    removed: Sequence[Label],
-    added: Sequence[Label],
-    old: LabelSource | None,
-    new: LabelSource | None,
+    removed: list[Label], added: list[Label], old: LabelSource | None, new: LabelSource | None
 ) -> str:
     if old and new and RANK[new] > RANK[old]:
         return f"{SOURCES[new]} now overrule {SOURCES[old].lower()}."
@@ -213,29 +197,21 @@ def _split_changes(old: Episode, new: Episode) -> Iterator[Change]:
     yield Change(new.log, new.episode_id, "split", before, after, why)
 
 
-def _data_changes(
-    old: _ReleaseView, new: _ReleaseView, settings: Sequence[SettingChange]
-) -> Iterator[Change]:
-    for log_id in filter(old.logs.__contains__, new.logs):
-        before, after = (
-            {file.table: file.row_hash for file in side.release.files[log_id]}
-            for side in (old, new)
-        )
-        for table in dict.fromkeys([*SECTIONS_BEHIND, *before, *after]):
-            if before.get(table) != after.get(table):
-                sections = SECTIONS_BEHIND.get(table, ())
-                keys = [
-                    change.key for change in settings if change.key.partition(".")[0] in sections
-                ]
-                why = _why_data_differs(keys, old.release, new.release, has_sections=bool(sections))
-                yield Change(
-                    new.logs[log_id], None, table, before.get(table), after.get(table), why
-                )
+def _data_changes(a: _ReleaseView, b: _ReleaseView, keys: Sequence[str]) -> Iterator[Change]:
+    """`keys` are the settings of the profile that differ."""
+    for log_id in filter(a.logs.__contains__, b.logs):
+        old = {file.table: file.row_hash for file in a.release.files[log_id]}
+        new = {file.table: file.row_hash for file in b.release.files[log_id]}
+        for table in dict.fromkeys([*SECTIONS_BEHIND, *old, *new]):
+            if old.get(table) != new.get(table):
+                why = _why_data_differs(table, keys, a.release, b.release)
+                yield Change(b.logs[log_id], None, table, old.get(table), new.get(table), why)
 
 
-def _why_data_differs(keys: Sequence[str], a: Release, b: Release, *, has_sections: bool) -> str:
-    if keys:
-        return f"The profile changed: {', '.join(keys)}."
+def _why_data_differs(table: str, keys: Sequence[str], a: Release, b: Release) -> str:
+    sections = SECTIONS_BEHIND.get(table, ())
+    if behind := [key for key in keys if key.partition(".")[0] in sections]:
+        return f"The profile changed: {', '.join(behind)}."
     if changed := set(a.manifest.plugins) ^ set(b.manifest.plugins):
         return f"Plug-ins changed: {', '.join(sorted({code.name for code in changed}))}."
-    return NEW_CODE if has_sections else NEW_INPUT
+    return NEW_CODE if sections else NEW_INPUT

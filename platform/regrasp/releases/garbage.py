@@ -75,9 +75,7 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
         drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
     for draft in drafts:
         yield from _files_at(draft)
-    named = {
-        sha256 for release in all_releases(folder) for sha256 in release.manifest.parts.values()
-    }
+    named = {part for release in all_releases(folder) for part in release.manifest.parts.values()}
     parts = part_path(folder, "*")
     yield from (path for path in parts.parent.glob(parts.name) if path.stem not in named)
 

@@ -1,29 +1,148 @@
-"""Every window of a release's episodes, as a torch Dataset over a memory map."""
+"""Every window of a release's episodes, as a torch Dataset over a memory map.
+
+The signals are cached as a `.npy` file of steps x channels, with an index as JSON beside it.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from tokenize import TokenError
+from typing import Any, BinaryIO, Literal, NamedTuple, overload
 
 import numpy as np
 import torch
+from numpy.lib import format as npy
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import BaseModel
 from torch import Tensor
 from torch.utils.data import Dataset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import UsageError
+from regrasp.core.labels.tolerance import step_of
+from regrasp.core.labels.truth import Truth, truth_of
+from regrasp.core.labels.verdict import causes_of
+from regrasp.core.precision import Levels
 from regrasp.core.records import Example
+from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
-from regrasp.releases.window_cache import CachedSpan, CacheIndex, cached_index, map_rows
+from regrasp.storage import stored
 
 IGNORED = -100
 """A target that the labels do not give. It is what torch's cross-entropy ignores."""
+VALUE = np.dtype("<f4")
+EPISODES_FOR_OFFSETS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class CachedSpan:
+    """Consecutive steps of one episode. A silence in the log ends a span."""
+
+    episode_id: str
+    start_ns: int
+    first_row: int
+    steps: int
+    is_labelled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Onset:
+    """The rows in which a failure began: one, or its episode's if the time is unknown."""
+
+    first_row: int
+    last_row: int
+    cause: str | None
+
+
+class CacheIndex(BaseModel):
+    """What the rows of a cache are."""
+
+    format: Literal[3] = 3
+    channels: tuple[str, ...] = ()
+    offsets: tuple[float, ...] = ()
+    step_ns: int = 0
+    rows: int = 0
+    spans: list[CachedSpan] = []
+    onsets: list[Onset] = []
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, len(self.channels)
+
+
+def _cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Example]) -> CacheIndex:
+    """The index of a cache, which is written first if it is missing, damaged or outdated.
+
+    The channels' offsets are taken from the `usual` examples.
+    """
+    with suppress(OSError, ValueError, TokenError):
+        index = CacheIndex.model_validate_json(path.with_suffix(".json").read_bytes())
+        if npy.open_memmap(path, "r").shape == index.shape:
+            return index
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = stored.draft_path(path.parent)
+    try:
+        with draft.open("wb") as file:
+            index = _write(examples, file, usual)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    stored.write_whole(path.with_suffix(".json"), index.model_dump_json().encode())
+    return index
+
+
+def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]) -> CacheIndex:
+    """In one pass. NumPy pads its header, so the number of rows can be filled in at the end."""
+    channels = examples[0].signals.channels if examples else ()
+    places = range(0, len(usual), 1 + len(usual) // EPISODES_FOR_OFFSETS)
+    levels = Levels.of(len(channels), (select(usual[at].signals, channels).last for at in places))
+    offsets = levels.offsets(for_arithmetic=False)
+    index = CacheIndex(channels=channels, offsets=tuple(offsets.tolist()))
+    _write_header(file, index)
+    for example in examples:
+        index.step_ns = index.step_ns or step_of(example.signals.time_ns)
+        truth = truth_of(example, idle_phases=())
+        is_judged = truth is not None and bool(causes_of(example.labels))
+        index.spans += _spans(example, index, is_labelled=is_judged)
+        index.onsets += _onsets(example, truth, index.rows) if truth else []
+        values = np.nan_to_num(select(example.signals, channels).last - offsets)
+        file.write(values.astype(VALUE, copy=False).tobytes())
+        index.rows += len(values)
+    _write_header(file, index)
+    return index
+
+
+def _write_header(file: BinaryIO, index: CacheIndex) -> None:
+    file.seek(0)
+    header = {"descr": VALUE.str, "fortran_order": False, "shape": index.shape}
+    npy.write_array_header_1_0(file, header)
+
+
+def _spans(example: Example, index: CacheIndex, *, is_labelled: bool) -> Iterator[CachedSpan]:
+    time_ns, episode_id = example.signals.time_ns, example.episode.episode_id
+    resumptions = np.flatnonzero(np.diff(time_ns) >= 2 * index.step_ns) + 1
+    for first, stop in pairwise(sorted({0, *resumptions.tolist(), len(time_ns)})):
+        start_ns, first_row = int(time_ns[first]), index.rows + first
+        yield CachedSpan(episode_id, start_ns, first_row, stop - first, is_labelled)
+
+
+def _onsets(example: Example, truth: Truth, first_row: int) -> list[Onset]:
+    time_ns = example.signals.time_ns
+    if not len(time_ns):
+        return []
+    last_row, onsets = first_row + len(time_ns) - 1, []
+    for failure in truth.failures:
+        if failure.onset_ns is None:
+            return [Onset(first_row, last_row, failure.cause)]
+        row = min(first_row + int(time_ns.searchsorted(failure.onset_ns)), last_row)
+        onsets.append(Onset(row, row, failure.cause))
+    return onsets
 
 
 class Window(NamedTuple):
@@ -60,21 +179,18 @@ class Windows(Dataset[Window]):
         if not 0 < seconds < math.inf:
             raise UsageError(f"A window must last more than 0 seconds, not {seconds}.")
         self._file = cache_file
-        self._index = index = cached_index(examples, cache_file, usual or examples)
+        self._index = index = _cached_index(examples, cache_file, usual or examples)
         self.channels = index.channels
         self.offsets = np.array(index.offsets)
         """What was subtracted from each channel: 0, unless float32 would lose its changes."""
-        self.causes = tuple(
-            sorted({*causes, *(onset.cause for onset in index.onsets if onset.cause)})
-        )
+        seen = (onset.cause for onset in index.onsets if onset.cause)
+        self.causes = tuple(sorted({*causes, *seen}))
         self.steps = _steps_in(seconds, index)
 
         counts = (max(span.steps - self.steps + 1, 0) for span in index.spans)
         self._first_windows = [0, *accumulate(counts)]
         self._onset_rows = [onset.first_row for onset in index.onsets]
-        self._numbers: dict[str | None, int] = {
-            cause: number for number, cause in enumerate(self.causes)
-        }
+        self._numbers: dict[str | None, int] = {cause: at for at, cause in enumerate(self.causes)}
 
     def __len__(self) -> int:
         return self._first_windows[-1]
@@ -89,9 +205,7 @@ class Windows(Dataset[Window]):
 
     def batch(self, indices: Sequence[int]) -> Batch:
         """Several windows, copied out of the file in one go."""
-        rows, failures, causes = np.array(
-            [self._row_and_targets(index) for index in indices]
-        ).T.copy()
+        rows, failures, causes = np.array([*map(self._row_and_targets, indices)]).T.copy()
         return Batch(*map(torch.from_numpy, (self._by_first_row[rows], failures, causes)))
 
     def locate(self, index: int) -> tuple[str, int]:
@@ -106,7 +220,8 @@ class Windows(Dataset[Window]):
 
     @cached_property
     def _by_first_row(self) -> Float32Array:
-        return sliding_window_view(map_rows(self._file), (self.steps, len(self.channels)))[:, 0]
+        rows = npy.open_memmap(self._file, "r")
+        return sliding_window_view(rows, (self.steps, len(self.channels)))[:, 0]
 
     def _row_and_targets(self, index: int) -> tuple[int, int, int]:
         span, offset = self._find(index)
@@ -129,8 +244,7 @@ class Windows(Dataset[Window]):
 def _steps_in(seconds: float, index: CacheIndex) -> int:
     if not index.step_ns:
         return 1
-    longest = max(span.steps for span in index.spans)
-    longest_s = longest * index.step_ns / NS_PER_S
+    longest_s = max(span.steps for span in index.spans) * index.step_ns / NS_PER_S
     if seconds > longest_s:
         raise UsageError(
             f"No episode lasts {seconds:g} s: the longest has {longest_s:g} s. "

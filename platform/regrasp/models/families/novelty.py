@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from regrasp.models.causal import Delay, known_or, known_or_zero
+from regrasp.models.causal import known_or, known_or_zero, shares
 from regrasp.models.family import (
     DataclassScorer,
     Family,
@@ -16,10 +16,9 @@ from regrasp.models.family import (
     InputSteps,
     ScorerOutput,
     TrainingSet,
-    shares,
 )
 from regrasp.models.segments import USUAL, LabelInterpretation, steps_of
-from regrasp.models.sequences import TrainingSequence
+from regrasp.models.training_data import TrainingSequence
 from regrasp.models.window_statistics import LEVELS, doubling_windows, window_octaves
 
 STATISTICS = ("mean", "deviation", "change")
@@ -84,14 +83,13 @@ class ShiftScorer(DataclassScorer):
         *_, window = doubling_windows(settled, self.reference_octaves, view.delay)
         present = torch.cat([window.mean, window.variance.sqrt()], dim=1)
         is_full = window.count == 1 << self.reference_octaves
-        oldest = _oldest(present.where(is_full, torch.nan), self.reach_octaves, view.delay)
+        oldest = present.where(is_full, torch.nan)
+        for octave in range(self.reach_octaves):
+            oldest = known_or(view.delay(oldest, 1 << octave), oldest)
         mean, deviation = known_or(oldest, present).unbind(1)
-        shifts = (settled[:, 0] - mean).abs() / (deviation + self.least_deviations)
-        shifts = known_or_zero(shifts)
-        places = torch.eye(view.values.shape[2])[self.steady]
-        return ScorerOutput(
-            shifts.amax(1).log1p(), lambda step: shares(shifts[step].square()) @ places
-        )
+        shifts = known_or_zero((settled[:, 0] - mean).abs() / (deviation + self.least_deviations))
+        places, score = torch.eye(view.values.shape[2])[self.steady], shifts.amax(1).log1p()
+        return ScorerOutput(score, lambda step: shares(shifts[step].square()) @ places)
 
     def only(self, member: int) -> "ShiftScorer":
         """It learns nothing of any one episode, so all members are the same."""
@@ -109,9 +107,8 @@ def fit_neighbours(data: TrainingSet, interpretation: LabelInterpretation) -> Fi
         rows = sample.features[random.permutation(allowed)[:MOST_ROWS]][:, columns].double()
         centred = rows - rows.mean(0)
         components = torch.linalg.eigh(centred.T @ centred)[1][:, -MOST_COMPONENTS:]
-        clusters = KMeans(
-            min(CENTRES, len(rows) // ROWS_PER_CENTRE + 1), max_iter=20, random_state=0
-        )
+        count = min(CENTRES, len(rows) // ROWS_PER_CENTRE + 1)
+        clusters = KMeans(count, max_iter=20, random_state=0)
         # On several threads, k-means adds in an order that varies from run to run.
         with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
             found = clusters.fit((centred @ components).numpy()).cluster_centers_
@@ -151,13 +148,6 @@ def drift_share(levels: Tensor) -> Tensor:
 def _usual_levels(sequence: TrainingSequence) -> Tensor:
     usual = steps_of(sequence.segments, USUAL, sequence.entry.steps)
     return sequence.values[0, sequence.lead :][torch.from_numpy(usual)]
-
-
-def _oldest(values: Tensor, octaves: int, delay: Delay) -> Tensor:
-    """The oldest known value within the last 2 ** octaves steps."""
-    for octave in range(octaves):
-        values = known_or(delay(values, 1 << octave), values)
-    return values
 
 
 def _columns(data: TrainingSet) -> Tensor:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
-from regrasp.models.family import TINY, TrainingSet
-from regrasp.models.sampling import NO_CAUSE
+from regrasp.models.causal import TINY
+from regrasp.models.family import TrainingSet
 from regrasp.models.segments import LabelInterpretation
+from regrasp.models.training_data import NO_CAUSE
 
 CLEAN_ROWS, FAILING_ROWS = 4000, 2000
 RECENT_S, FEWEST_RECENT_STEPS = 2.0, 4
@@ -19,8 +20,8 @@ CLEAN_CLASS, FIRST_CAUSE_CLASS = 0, 1 - NO_CAUSE
 
 
 @dataclass(frozen=True)
-class FeatureTable:
-    """Clean rows weigh twice as much as failing ones, whatever the mix of episodes."""
+class FoldRows:
+    """What one member learns from. Clean rows always weigh twice as much as failing ones."""
 
     rows: Float32Array
     columns: Int64Array
@@ -36,20 +37,20 @@ class FeatureTable:
 
 def member_tables(
     data: TrainingSet, interpretation: LabelInterpretation, is_recent: bool = False
-) -> list[FeatureTable]:
+) -> list[FoldRows]:
     """For each fold, rows from the others: with all windows, or with the recent ones alone."""
     if (key := (interpretation.open_steps_fail, is_recent)) not in data.tables:
         longest = max(RECENT_S * data.survey.rate_hz, FEWEST_RECENT_STEPS) if is_recent else np.inf
         # The statistics of shorter windows come first.
         features = int(data.columns(lambda _, octave: 1 << octave <= longest).sum())
         data.tables[key] = list(_draw_tables(data, interpretation, features))
-    tables: list[FeatureTable] = data.tables[key]
+    tables: list[FoldRows] = data.tables[key]
     return tables
 
 
 def _draw_tables(
     data: TrainingSet, interpretation: LabelInterpretation, features: int
-) -> Iterator[FeatureTable]:
+) -> Iterator[FoldRows]:
     """Draw each member's rows from the other folds, or from all if those lack a class."""
     sample, random = data.sample.under(interpretation), data.random("rows")
     folds, causes = sample.by_row(sample.folds), sample.by_row(sample.causes)
@@ -65,14 +66,9 @@ def _draw_tables(
         classes = np.append(np.full(len(clean), CLEAN_CLASS), FIRST_CAUSE_CLASS + causes[failing])
         rows = sample.features[places, :features]
         columns = _select_features(rows, classes)
+        selected = rows.index_select(1, torch.from_numpy(columns)).float().numpy()
         seed = int(random.integers(2**31))
-        yield FeatureTable(
-            rows.index_select(1, torch.from_numpy(columns)).float().numpy(),
-            columns,
-            classes,
-            weights.astype(float),
-            seed,
-        )
+        yield FoldRows(selected, columns, classes, weights.astype(float), seed)
 
 
 def _select_features(rows: torch.Tensor, classes: Int64Array) -> Int64Array:

@@ -7,16 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.causal import Delay, known_or_zero, shift
+from regrasp.models.causal import Delay, known_or_zero, shares, shift
 from regrasp.models.distributed_training import FEATURES_PER_INPUT, StepScales, train_on_release
-from regrasp.models.family import (
-    Family,
-    FittedFamily,
-    InputSteps,
-    ScorerOutput,
-    TrainingSet,
-    shares,
-)
+from regrasp.models.family import Family, FittedFamily, InputSteps, ScorerOutput, TrainingSet
 from regrasp.models.segments import LabelInterpretation
 
 MEMBERS = 3
@@ -101,9 +94,8 @@ def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     octaves = min(survey.octaves, MOST_OCTAVES)
     features, outputs = FEATURES_PER_INPUT * data.inputs, 1 + len(survey.causes)
     build = partial(TemporalEnsemble, MEMBERS, features, outputs, octaves)
-    members = train_on_release(
-        data, interpretation, scales, build, 1 << octaves, "temporal", MEMBERS
-    )
+    memory = 1 << octaves
+    members = train_on_release(data, interpretation, scales, build, memory, "temporal", MEMBERS)
     assert isinstance(members, TemporalEnsemble)
     return FittedFamily(TemporalScorer(members, scales))
 

@@ -16,6 +16,8 @@ from regrasp_runtime.graphs import session
 
 OPERATOR, ML_DOMAIN, ML_OPSET, IR_VERSION = "TreeEnsembleRegressor", "ai.onnx.ml", 3, 8
 PLACEHOLDER_DOMAIN = "regrasp"
+VOTE_SMOOTHING = 0.01
+"""Added to each share of a forest's votes, so that no logit is infinite."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,13 @@ def as_onnx(trees: Sequence[Tree], columns: Int64Array) -> bytes:
         "target_weights": values[leaves, outputs],
     }
     lists = {name: array.tolist() for name, array in attributes.items()}
-    make = onnx.helper
-    node = make.make_node(
-        OPERATOR, ["x"], ["y"], domain=ML_DOMAIN, n_targets=values.shape[1], **lists
-    )
-    given, answer = (
-        make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy"
-    )
+    make, width = onnx.helper, values.shape[1]
+    node = make.make_node(OPERATOR, ["x"], ["y"], domain=ML_DOMAIN, n_targets=width, **lists)
+    ends = [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy"]
+    graph = make.make_graph([node], "trees", ends[:1], ends[1:])
     opsets = [make.make_opsetid(ML_DOMAIN, ML_OPSET)]
-    graph = make.make_graph([node], "trees", [given], [answer])
-    return bytes(
-        make.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
-    )
+    model = make.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    return bytes(model.SerializeToString())
 
 
 def with_trees(traced: bytes) -> bytes:

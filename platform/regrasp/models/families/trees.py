@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,10 @@ import torch
 from torch import Tensor
 
 from regrasp.core.arrays import Float64Array
-from regrasp.models.families.tabular import (
-    CLEAN_CLASS,
-    FIRST_CAUSE_CLASS,
-    FeatureTable,
-    member_tables,
-)
-from regrasp.models.families.tree_graphs import Tree, TreeGraph, as_onnx
+from regrasp.models.causal import TINY
+from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS, FoldRows, member_tables
+from regrasp.models.families.tree_graphs import VOTE_SMOOTHING, Tree, TreeGraph, as_onnx
 from regrasp.models.family import (
-    TINY,
     DataclassScorer,
     Family,
     FittedFamily,
@@ -39,8 +34,6 @@ BOOSTING_PARAMETERS = {
     "l2_regularization": 3.0,
     "early_stopping": False,
 }
-VOTE_SMOOTHING = 0.01
-"""Added to each share of the votes, so that no logit is infinite."""
 
 
 @dataclass(frozen=True)
@@ -67,37 +60,28 @@ class TreeScorer(DataclassScorer):
         return ScorerOutput(logit, drivers, logit, causes)
 
     def only(self, member: int) -> "TreeScorer":
-        return replace(
-            self, graphs=torch.split(self.graphs, self.sizes)[member], sizes=[self.sizes[member]]
-        )
+        graph = torch.split(self.graphs, self.sizes)[member]
+        return replace(self, graphs=graph, sizes=[len(graph)])
 
     @cached_property
     def _members(self) -> list[TreeGraph]:
-        return [
-            TreeGraph(graph.numpy().tobytes(), self.outputs)
-            for graph in torch.split(self.graphs, self.sizes)
-        ]
+        graphs = torch.split(self.graphs, self.sizes)
+        return [TreeGraph(graph.numpy().tobytes(), self.outputs) for graph in graphs]
 
 
-def fit_forest(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
-    """Extremely randomised trees, which tell clean rows and each cause apart."""
-    return _fit_forest(data, member_tables(data, interpretation))
-
-
-def fit_recent_forest(
-    data: TrainingSet, interpretation: LabelInterpretation
+def fit_forest(
+    data: TrainingSet, interpretation: LabelInterpretation, is_recent: bool = False
 ) -> FittedFamily | None:
-    """A forest on the last 2 s. Longer windows can identify the day rather than the failure."""
-    if not data.survey.is_timed:
-        return None
-    return _fit_forest(data, member_tables(data, interpretation, is_recent=True))
+    """Extremely randomised trees, which tell clean rows and each cause apart.
 
-
-def _fit_forest(data: TrainingSet, tables: Sequence[FeatureTable]) -> FittedFamily:
+    The recent forest sees the last 2 s, as longer windows can identify the day, not the failure.
+    """
     from sklearn.ensemble import ExtraTreesClassifier
 
+    if is_recent and not data.survey.is_timed:
+        return None
     outputs, members = FIRST_CAUSE_CLASS + len(data.survey.causes), []
-    for table in tables:
+    for table in member_tables(data, interpretation, is_recent):
         forest = ExtraTreesClassifier(
             FOREST_TREES,
             max_leaf_nodes=FOREST_LEAVES,
@@ -139,22 +123,15 @@ def forest_trees(forest: Any, outputs: int) -> list[Tree]:
 def boosted_trees(boosted: Any) -> list[Tree]:
     """scikit-learn has no public way to these trees. A test holds them to its predictions."""
     start = boosted._baseline_prediction.item() / len(boosted._predictors)
-    return [
-        Tree(
-            nodes["feature_idx"],
-            nodes["num_threshold"],
-            nodes["left"],
-            nodes["right"],
-            nodes["value"][:, None] + start,
-        )
-        for nodes in (stage.nodes for (stage,) in boosted._predictors)
-    ]
+    trees = []
+    for nodes in (stage.nodes for (stage,) in boosted._predictors):
+        splits = nodes["feature_idx"], nodes["num_threshold"], nodes["left"], nodes["right"]
+        trees.append(Tree(*splits, nodes["value"][:, None] + start))
+    return trees
 
 
 def _scorer(
-    data: TrainingSet,
-    members: Sequence[tuple[FeatureTable, list[Tree], Float64Array]],
-    outputs: int,
+    data: TrainingSet, members: Sequence[tuple[FoldRows, list[Tree], Float64Array]], outputs: int
 ) -> TreeScorer:
     importance, graphs = torch.zeros(data.sample.features.shape[1]), []
     for table, trees, own in members:
@@ -162,11 +139,10 @@ def _scorer(
         graphs.append(as_onnx(trees, table.columns))
     joined = torch.frombuffer(bytearray(b"".join(graphs)), dtype=torch.uint8)
     features = max(int(table.columns.max()) for table, *_ in members) + 1
-    return TreeScorer(
-        data.memory, features, joined, [*map(len, graphs)], outputs, importance[:features]
-    )
+    sizes = [*map(len, graphs)]
+    return TreeScorer(data.memory, features, joined, sizes, outputs, importance[:features])
 
 
 FOREST = Family(fit_forest, TreeScorer.restore, rank=1, tests_interpretations=True)
-RECENT_FOREST = Family(fit_recent_forest, TreeScorer.restore, rank=2)
+RECENT_FOREST = Family(partial(fit_forest, is_recent=True), TreeScorer.restore, rank=2)
 BOOSTING = Family(fit_boosting, TreeScorer.restore, rank=3)

@@ -85,14 +85,9 @@ def _record_set(folder: Path, name: str, pattern: str) -> dict[str, Any]:
     for column in pq.read_schema(next(folder.glob(pattern))):
         is_list = pa.types.is_fixed_size_list(column.type)
         kind = column.type.value_type if is_list else column.type
-        fields.append(
-            {
-                "@type": "cr:Field",
-                "@id": f"{name}/{quote(column.name, safe='')}",
-                "name": column.name,
-                "dataType": next(name for name, fits in DATA_TYPES.items() if fits(kind)),
-                **({"repeated": True} if is_list else {}),
-                "source": {**files, "extract": {"column": column.name}},
-            }
-        )
+        field = {"@type": "cr:Field", "@id": f"{name}/{quote(column.name, safe='')}"}
+        data_type = next(data_type for data_type, fits in DATA_TYPES.items() if fits(kind))
+        field |= {"name": column.name, "dataType": data_type}
+        source = {**files, "extract": {"column": column.name}}
+        fields.append({**field, **({"repeated": True} if is_list else {}), "source": source})
     return {"@type": "cr:RecordSet", "@id": name, "name": name, "field": fields}

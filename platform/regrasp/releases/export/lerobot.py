@@ -1,26 +1,33 @@
-"""A release as a LeRobot 3.0 dataset."""
+"""A release as a LeRobot 3.0 dataset, with a video frame of each camera for each step."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from regrasp.align.examples import Clock, Examples, read_examples
+from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.precision import Levels
 from regrasp.core.progress import track
-from regrasp.core.records import Example, Split
+from regrasp.core.records import Episode, Example, Split
 from regrasp.core.roles import Role, channel_role
-from regrasp.releases.export.cameras import find_cameras
+from regrasp.releases.corrected import frame_times
 from regrasp.releases.export.extension import ExportFormat
 from regrasp.releases.export.parquet import in_files, write_descriptions, write_table
-from regrasp.storage.files import read_files, read_parquet
+from regrasp.releases.statistics import Statistics
+from regrasp.storage.files import open_parquet, read_files, read_parquet
+from regrasp.storage.media import EXACT, decode
 from regrasp.storage.release import Release
 from regrasp.storage.rows import labels_by_episode
 
@@ -33,28 +40,34 @@ DESCRIPTIONS = "meta/regrasp"
 LABELS_PER_STEP = ("phase", "failure", "recovery")
 TASK_KINDS = ("task", "intent")
 LEROBOT_TYPES = {"float": "float32", "double": "float64"}
+KEY_PREFIX = "observation.images."
+COLOURS = 3
+BRIGHTEST = 255
+PIXELS_SAMPLED_PER_SIDE = 16
+LARGEST_RATE_DENOMINATOR = 1001
+# A key frame at every other step, as in LeRobot's own videos: training seeks at random.
+H264_OPTIONS = {"crf": "20", "g": "2", "preset": "veryfast"}
+
+Picture = NDArray[np.uint8]
 
 
 def write_lerobot(release: Release, out: Path, clock: Clock) -> dict[str, str]:
     """Returns the pattern of each table's files."""
     described = write_descriptions(release, out / DESCRIPTIONS, clock)
-    statistics = read_parquet(out / DESCRIPTIONS / described["statistics"])
-    labels = read_parquet(out / DESCRIPTIONS / described["labels"])
-    _Writer(release, out, clock, statistics, labels).write()
+    _Writer(release, out, clock).write()
     tables = {name: f"{DESCRIPTIONS}/{file}" for name, file in described.items()}
     return tables | {"frames": "data/*/*.parquet"}
 
 
 class _Writer:
-    def __init__(
-        self, release: Release, out: Path, clock: Clock, statistics: pa.Table, labels: pa.Table
-    ) -> None:
-        self._labels = labels_by_episode(labels)
+    def __init__(self, release: Release, out: Path, clock: Clock) -> None:
+        statistics = read_parquet(out / DESCRIPTIONS / "statistics.parquet").drop_columns("channel")
+        self._labels = labels_by_episode(read_parquet(out / DESCRIPTIONS / "labels.parquet"))
         self._release, self._out, self._clock = release, out, clock
         rate_hz = release.profile.align.rate_hz or 1.0
         self._fps = int(rate_hz) if rate_hz.is_integer() else rate_hz
         self._statistics = {
-            name: np.nan_to_num(statistics[name].to_numpy()) for name in statistics.column_names[1:]
+            name: np.nan_to_num(statistics[name].to_numpy()) for name in statistics.column_names
         }
         # LeRobot divides by this, and a channel may vary only outside the training split.
         self._statistics["std"] = np.where(self._statistics["std"], self._statistics["std"], 1.0)
@@ -66,11 +79,10 @@ class _Writer:
             key: np.float64 if is_too_fine[places].any() else np.float32
             for key, places in self._vectors.items()
         }
-        self._cameras = find_cameras(release)
+        self._cameras = _find_cameras(release)
         self._episodes: list[dict[str, Any]] = []
         self._tasks: dict[str, int] = {}
-        self._frames = 0
-        self._data_files = 0
+        self._frames = self._data_files = 0
 
     def write(self) -> None:
         schema = None
@@ -88,12 +100,8 @@ class _Writer:
 
     def _episode_rows(self) -> Iterator[pa.Table]:
         """Split by split, since LeRobot's splits are ranges of episodes."""
-        release, clock = self._release, self._clock
-        examples = (
-            example
-            for split in get_args(Split)
-            for example in read_examples(release, [split], clock)
-        )
+        release, splits = self._release, get_args(Split)
+        examples = chain(*(read_examples(release, [split], self._clock) for split in splits))
         for example in track(examples, "Exporting", release.manifest.episodes):
             if len(example.signals.time_ns):
                 labels = tuple(self._labels[example.episode.episode_id])
@@ -149,11 +157,10 @@ class _Writer:
 
     def _info(self, schema: pa.Schema) -> dict[str, Any]:
         channels = self._release.manifest.channels
-        names = {
-            key: [channels[place] for place in places] for key, places in self._vectors.items()
-        }
+        names = {key: [channels[at] for at in places] for key, places in self._vectors.items()}
         names["missing"] = list(channels)
         features = {column.name: _feature(column.type, names.get(column.name)) for column in schema}
+        features |= {key: camera.feature(self._fps) for key, camera in self._cameras.items()}
         splits = [entry["split"] for entry in self._episodes]
         return {
             "codebase_version": "v3.0",
@@ -169,8 +176,7 @@ class _Writer:
             },
             "data_path": DATA_PATH,
             "video_path": VIDEO_PATH if self._cameras else None,
-            "features": features
-            | {key: camera.feature(self._fps) for key, camera in self._cameras.items()},
+            "features": features,
         }
 
     def _stats(self) -> dict[str, Any]:
@@ -181,9 +187,7 @@ class _Writer:
         }
         for key, camera in self._cameras.items():
             figures = camera.colours.figures().items()
-            stats[key] = {
-                name: np.nan_to_num(values).reshape(-1, 1, 1).tolist() for name, values in figures
-            }
+            stats[key] = {name: np.nan_to_num(rgb)[:, None, None].tolist() for name, rgb in figures}
         steps = sum(entry["length"] for entry in self._episodes if entry["split"] == "train")
         return {key: figures | {"count": [steps]} for key, figures in stats.items()}
 
@@ -195,11 +199,7 @@ def _state_and_action(release: Release) -> dict[str, list[int]]:
         stated = release.profile_of(log_id).roles
         for row in read_files(release.folder.lake, "streams", files).to_pylist():
             stream, role = row["stream"], stated.get(row["stream"], Role(row["role"]))
-            own = (
-                channel
-                for channel in row["channels"]
-                if channel_role(role, channel) is Role.COMMAND
-            )
+            own = (name for name in row["channels"] if channel_role(role, name) is Role.COMMAND)
             commands.update(f"{stream}:{channel}" for channel in own)
     vectors: dict[str, list[int]] = {}
     for place, channel in enumerate(release.manifest.channels):
@@ -244,3 +244,78 @@ def _under(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
 
 
 FORMAT = ExportFormat("lerobot", write_lerobot)
+
+
+class CameraExporter:
+    """Encodes a video of each episode, and keeps the training split's colour statistics."""
+
+    def __init__(self, release: Release, stream: str, height: int, width: int) -> None:
+        self._release, self._stream = release, stream
+        self._blank = np.zeros((height, width, COLOURS), np.uint8)
+        # Colour at half resolution, which every player reads, needs even sides.
+        self._layout = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+        self.colours = Statistics(COLOURS)
+
+    def feature(self, fps: float) -> dict[str, Any]:
+        height, width, _ = self._blank.shape
+        video = {"height": height, "width": width, "channels": COLOURS, "fps": fps}
+        info = {**video, "codec": "h264", "pix_fmt": self._layout}
+        return {
+            "dtype": "video",
+            "shape": self._blank.shape,
+            "names": ["height", "width", "channels"],
+            "info": {f"video.{key}": value for key, value in info.items()} | {"has_audio": False},
+        }
+
+    def write_video(self, example: Example, clock: Clock, fps: float, path: Path) -> None:
+        import av
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rate = Fraction(fps).limit_denominator(LARGEST_RATE_DENOMINATOR)
+        with av.open(path, "w") as file:
+            video = file.add_stream("libx264", rate, dict(H264_OPTIONS))
+            video.height, video.width, _ = self._blank.shape
+            video.pix_fmt = self._layout
+            for picture in self._held(example.episode, example.signals.time_ns, clock):
+                if example.episode.split == "train":
+                    step = max(1, max(picture.shape) // PIXELS_SAMPLED_PER_SIDE)
+                    pixels = picture[::step, ::step].reshape(-1, COLOURS)
+                    self.colours.update((pixels / BRIGHTEST).astype(np.float32))
+                file.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            file.mux(video.encode(None))
+
+    def _held(self, episode: Episode, grid_ns: Int64Array, clock: Clock) -> Iterator[Picture]:
+        """The newest picture at each step, or before any the first. Without any, black."""
+        media = self._release.media(episode).filter(pc.field("stream") == self._stream)
+        media = media.filter(pc.field("encoding") != EXACT).sort_by("chunk")
+        if not len(media):
+            yield from [self._blank] * len(grid_ns)
+            return
+        taken_ns = pc.list_flatten(media["time_ns"]).to_numpy()
+        if clock == "corrected":
+            taken_ns = frame_times(self._release, episode.log_id, self._stream, taken_ns)
+            taken_ns = np.maximum.accumulate(taken_ns)
+        newest = np.maximum(np.searchsorted(taken_ns, grid_ns, side="right") - 1, 0)
+        repeats = np.bincount(newest, minlength=len(taken_ns))
+        for frame, times in zip(decode(media), repeats.tolist(), strict=True):
+            is_grey = frame.data.ndim != COLOURS
+            yield from [np.dstack([frame.data] * COLOURS) if is_grey else frame.data] * times
+
+
+def _find_cameras(release: Release) -> dict[str, CameraExporter]:
+    """Each stream of 8-bit pictures by its LeRobot key, at the size of the first one found."""
+    cameras: dict[str, CameraExporter] = {}
+    seen: set[str] = set()
+    files = (file for of_log in release.files.values() for file in of_log if file.table == "media")
+    for file in files:
+        with open_parquet(file.path(release.folder.lake)) as parquet:
+            for group in range(parquet.num_row_groups):
+                [row] = parquet.read_row_group(group, ["stream", "encoding"]).to_pylist()
+                if row["encoding"] != EXACT and row["stream"] not in seen:
+                    seen.add(row["stream"])
+                    height, width = next(decode(parquet.read_row_group(group))).data.shape[:2]
+                    name = re.sub(r"\W+", "_", row["stream"].removeprefix(KEY_PREFIX)).strip("_")
+                    key = KEY_PREFIX + (name or "camera")
+                    key = f"{key}_{len(cameras)}" if key in cameras else key
+                    cameras[key] = CameraExporter(release, row["stream"], height, width)
+    return cameras

@@ -7,27 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float32Array
-from regrasp.models.calibration import calibration_cases, tail_of
+from regrasp.models.calibration import tail_of
 from regrasp.models.camera_features import is_of_media
-from regrasp.models.families.network.features import NetworkTiming, summarise
-from regrasp.models.families.network.imitation import add_recovery_policy
+from regrasp.models.families.network.features import LARGEST_INPUT, NetworkTiming, summarise
 from regrasp.models.families.network.module import DETECTORS, LEARNED, Network, NetworkShape
-from regrasp.models.families.network.scaling import LARGEST_INPUT, fit_scales
+from regrasp.models.families.network.policy import ActionChunkPolicy, add_recovery_policy
 from regrasp.models.families.network.training import ROWS_AT_ONCE, train
-from regrasp.models.family import (
-    Family,
-    FittedFamily,
-    InputSteps,
-    ScorerOutput,
-    TrainingSet,
-    from_tables,
-)
-from regrasp.models.sampling import TrainingSample, draw_sample
+from regrasp.models.family import Family, FittedFamily, InputSteps, ScorerOutput, TrainingSet
 from regrasp.models.segments import USUAL, LabelInterpretation
 from regrasp.models.selection import ModelSelector
-from regrasp.models.validation import ValidationCases
+from regrasp.models.training_data import TrainingSample
 
 MOST_ROWS, MOST_VALUES = 40_000, 48_000_000
 SUPERVISED_WEIGHTS = (0.6, 0.2, 0.15, 0.05)
@@ -49,10 +39,8 @@ class NetworkScorer:
         network = self.network
         output = network(*view.values, view.delay)
 
-        def drivers(step: int) -> Tensor:
-            return network.drivers(
-                output.inputs[step], output.surprise[step], output.evidence[step]
-            )
+        def drivers(at: int) -> Tensor:
+            return network.drivers(output.inputs[at], output.surprise[at], output.evidence[at])
 
         logit = output.logit if self.is_supervised else None
         causes = output.causes if network.shape.causes else None
@@ -69,34 +57,32 @@ class NetworkScorer:
     def restore(cls, state: dict[str, Any]) -> "NetworkScorer":
         shape = state["shape"] | {"timing": NetworkTiming(**state["shape"]["timing"])}
         network = Network(NetworkShape(**shape))
-        network.load_state_dict(
-            {key: value for key, value in state.items() if isinstance(value, Tensor)}
-        )
+        network.load_state_dict({key: state[key] for key in state if torch.is_tensor(state[key])})
         return cls(network, state["is_supervised"])
+
+
+def policy_of(scorer: object) -> ActionChunkPolicy | None:
+    """The recovery policy of a scorer that has one."""
+    return scorer.network.mover if isinstance(scorer, NetworkScorer) else None
 
 
 def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     survey, seed = data.survey, data.settings.seed
-    timing = NetworkTiming.suited_to(
-        float(np.median([entry.steps for entry in survey.entries])), survey.rate_hz
-    )
+    typical_steps = float(np.median([entry.steps for entry in survey.entries]))
+    timing = NetworkTiming.suited_to(typical_steps, survey.rate_hz)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = Network(NetworkShape(data.inputs, len(survey.causes), survey.folds, timing))
     rows = min(MOST_ROWS, MOST_VALUES // (data.inputs * timing.features))
-    sample = draw_sample(
-        data.sequences,
-        survey.causes,
-        lambda values: summarise(values[0], values[1], values[2], timing),
-        timing.context,
-        rows,
-        data.random("network"),
-    ).under(interpretation)
+
+    def features(values: Tensor) -> Tensor:
+        return summarise(values[0], values[1], values[2], timing)
+
+    sample = data.draw(features, timing.context, rows, "network").under(interpretation)
     changes, scales = _changes_after(data, sample, interpretation, timing), network.scales
-    fit_scales(scales, sample, changes)
-    blocks = [
-        scales.standardise(rows).half() for rows in torch.split(sample.features, ROWS_AT_ONCE)
-    ]
+    scales.fit(sample, changes)
+    raw_blocks = torch.split(sample.features, ROWS_AT_ONCE)
+    blocks = [scales.standardise(rows).half() for rows in raw_blocks]
     sample = replace(sample, features=torch.cat(blocks))
 
     sources = [survey.channels[place] for place in survey.inputs.sources]
@@ -104,21 +90,17 @@ def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     # A camera has no envelope, so that blinding it does not make every failure an unknown one.
     is_camera = torch.tensor([is_of_media(name) for name in sources])
     scales.envelope = largest.amax(0).masked_fill(is_camera, LARGEST_INPUT)
-    streams = np.unique([*map(stream_of, sources)], return_inverse=True)[1]
-    train(network, sample, changes / scales.change[:, None], streams, data)
+    train(network, sample, changes / scales.change[:, None], sources, data)
     tables = _calibrate(network, data, interpretation)
     if data.settings.commands:
         add_recovery_policy(network, data)
     width = None if survey.is_supervised else 1
     scorer = NetworkScorer(network, survey.is_supervised)
-    return FittedFamily(scorer, from_tables([table[:, :width] for table in tables]))
+    return FittedFamily(scorer, [table[:, :width] for table in tables])
 
 
 def _changes_after(
-    data: TrainingSet,
-    sample: TrainingSample,
-    interpretation: LabelInterpretation,
-    timing: NetworkTiming,
+    data: TrainingSet, sample: TrainingSample, labels: LabelInterpretation, timing: NetworkTiming
 ) -> Tensor:
     """Rows x inputs x horizons: the change after each row; NaN unless both ends are usual."""
     found = []
@@ -127,12 +109,11 @@ def _changes_after(
         levels = sequence.values[0, sequence.lead :]
         usual = torch.full((len(levels) + timing.horizons[-1], levels.shape[1]), torch.nan)
         for segment in sequence.segments:
-            if interpretation.kind_of(segment) in USUAL:
+            if labels.kind_of(segment) in USUAL:
                 usual[segment.steps] = levels[segment.steps]
         steps = np.concatenate([sample.segments[place].steps for place in own])
-        found.append(
-            torch.stack([usual[steps + ahead] - usual[steps] for ahead in timing.horizons], -1)
-        )
+        ahead = [usual[steps + horizon] - usual[steps] for horizon in timing.horizons]
+        found.append(torch.stack(ahead, -1))
     changes = torch.cat(found)
     return changes.where(changes.isfinite(), torch.nan)
 
@@ -154,31 +135,28 @@ def _calibrate(
             return torch.cat([outputs.detectors[0], outputs.causes[0].softmax(-1)], dim=1)
 
         tables.append(torch.cat([*sequence.computed(read, network.shape.timing.memory)]))
-    cases = ValidationCases(data.sequences, replace(interpretation, open_steps_fail=False))
-    selector, count = ModelSelector(cases, data.settings.false_alarm_rate), len(DETECTORS)
-    detectors = cases.joined([table[:, :count].numpy() for table in tables])
-    peaks = calibration_cases(cases, selector.rate)[1].peaks(detectors)
-    network.centre, network.spread = (
-        torch.tensor(values, dtype=torch.float32) for values in tail_of(peaks)
-    )
+    selector = ModelSelector(data, replace(interpretation, open_steps_fail=False))
+    count = len(DETECTORS)
+    detectors = selector.cases.joined([table[:, :count].numpy() for table in tables])
+    peaks = selector.usual.peaks(detectors)
+    network.centre, network.spread = (torch.tensor(row).float() for row in tail_of(peaks))
     is_supervised = data.survey.is_supervised
-    network.log_weight = torch.tensor(
-        SUPERVISED_WEIGHTS if is_supervised else NOVELTY_WEIGHTS
-    ).log()
+    weights = SUPERVISED_WEIGHTS if is_supervised else NOVELTY_WEIGHTS
+    network.log_weight = torch.tensor(weights).log()
     is_novelty = torch.arange(count) != LEARNED
+
+    def score(detectors: Tensor) -> Tensor:
+        return network.evidence(detectors).logsumexp(-1)
 
     def merit(muting: float) -> float:
         network.muting = muting * is_novelty
-        return selector.metrics(
-            network.evidence(torch.from_numpy(detectors)).logsumexp(-1).numpy()
-        ).merit
+        return selector.metrics(score(torch.from_numpy(detectors)).numpy()).merit
 
     if is_supervised and selector.can_compare:
         network.muting = max(MUTINGS, key=merit) * is_novelty
-    scores = (network.evidence(table[:, :count]).logsumexp(-1) for table in tables)
     return [
-        torch.column_stack([score, table[:, LEARNED], table[:, count:]]).numpy()
-        for score, table in zip(scores, tables, strict=True)
+        torch.column_stack([score(table[:, :count]), table[:, LEARNED], table[:, count:]]).numpy()
+        for table in tables
     ]
 
 

@@ -3,16 +3,20 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from regrasp.models.causal import Delay, known_or_zero, shift
-from regrasp.models.families.network.features import LEVEL, NetworkTiming, summarise
-from regrasp.models.families.network.forests import ForestEnsemble
+from regrasp.core.arrays import Float32Array, Int64Array
+from regrasp.models.causal import TINY, Delay, known_or_zero, shift
+from regrasp.models.families.network import features
+from regrasp.models.families.network.features import LARGEST_INPUT, LEVEL, NetworkTiming, summarise
 from regrasp.models.families.network.policy import ActionChunkPolicy
-from regrasp.models.families.network.scaling import LARGEST_INPUT, ChannelScales
+from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
+from regrasp.models.families.tree_graphs import VOTE_SMOOTHING, Tree, TreeGraph, as_onnx
 
 DETECTORS = ("learned", "jolt", "absence", "excess")
 LEARNED = DETECTORS.index("learned")
@@ -23,7 +27,11 @@ FORESTS_SHARE = 0.5
 RARE = 2.5
 UNHEARD_OF = math.log(10)
 """An input so many times beyond the envelope is of no known cause, whatever it looks like."""
-TINY = 1e-12
+TREES = 32
+DEPTH = 10
+LEAVES = 128
+NODES = 2 * LEAVES
+LEAST_ROWS_PER_LEAF = 4
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,7 @@ class PerceptronEnsemble(nn.Module):
         self.members = members
         self.units = units = min(max(weights // inputs, FEWEST_UNITS), MOST_UNITS)
         self.first = nn.Linear(inputs, members * units)
-        second = torch.randn(members, units, units) / math.sqrt(units)
-        self.second = nn.Parameter(second)
+        self.second = nn.Parameter(torch.randn(members, units, units) / math.sqrt(units))
         self.second_bias = nn.Parameter(torch.zeros(members, 1, units))
         self.last = nn.Parameter(torch.zeros(members, units, outputs))
         self.last_bias = nn.Parameter(torch.zeros(members, 1, outputs))
@@ -113,29 +120,21 @@ class Network(nn.Module):
     | excess | a channel has changed by more than was forecast |
     """
 
-    centre: Tensor
-    spread: Tensor
-    log_weight: Tensor
-    muting: Tensor
-
     def __init__(self, shape: NetworkShape) -> None:
         super().__init__()
-        self.shape = shape
-        inputs = shape.channels * shape.timing.features
+        self.shape, members, inputs = shape, shape.members, shape.channels * shape.timing.features
         bounds = shape.channels * len(shape.timing.horizons) * 2
-        self.scales = ChannelScales(shape.channels, shape.timing.features)
-        self.classifier = PerceptronEnsemble(
-            shape.members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS
-        )
-        self.forests = ForestEnsemble(shape.members, shape.causes)
-        self.forecaster = PerceptronEnsemble(shape.members, inputs, bounds, FORECASTER_WEIGHTS)
+        self.scales = features.ChannelScales(shape.channels, shape.timing.features)
+        self.classifier = PerceptronEnsemble(members, inputs, 1 + shape.causes, CLASSIFIER_WEIGHTS)
+        self.forests = ForestEnsemble(members, shape.causes)
+        self.forecaster = PerceptronEnsemble(members, inputs, bounds, FORECASTER_WEIGHTS)
         sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
         # Stored weights begin with this attribute's name.
         self.mover = ActionChunkPolicy(*sizes) if shape.commands else None
-        self.register_buffer("centre", torch.zeros(len(DETECTORS)))
-        self.register_buffer("spread", torch.ones(len(DETECTORS)))
-        self.register_buffer("log_weight", torch.zeros(len(DETECTORS)))
-        self.register_buffer("muting", torch.zeros(len(DETECTORS)))
+        self.centre: Tensor = nn.Buffer(torch.zeros(len(DETECTORS)))
+        self.spread: Tensor = nn.Buffer(torch.ones(len(DETECTORS)))
+        self.log_weight: Tensor = nn.Buffer(torch.zeros(len(DETECTORS)))
+        self.muting: Tensor = nn.Buffer(torch.zeros(len(DETECTORS)))
 
     def forward(
         self, last: Tensor, low: Tensor, high: Tensor, delay: Delay = shift
@@ -145,14 +144,9 @@ class Network(nn.Module):
         detectors = outputs.detectors.mean(0)
         evidence = self.evidence(detectors)
         is_unheard_of = (outputs.inputs.abs().amax(-1) - self.scales.envelope).amax(-1) > UNHEARD_OF
-        return NetworkOutput(
-            score=evidence.logsumexp(-1),
-            causes=outputs.causes.softmax(-1).mean(0),
-            logit=detectors[:, LEARNED].masked_fill(is_unheard_of, -LARGEST_INPUT),
-            inputs=outputs.inputs,
-            surprise=outputs.surprise,
-            evidence=evidence,
-        )
+        score, causes = evidence.logsumexp(-1), outputs.causes.softmax(-1).mean(0)
+        logit = detectors[:, LEARNED].masked_fill(is_unheard_of, -LARGEST_INPUT)
+        return NetworkOutput(score, causes, logit, outputs.inputs, outputs.surprise, evidence)
 
     def member(self, number: int) -> "Network":
         """A copy with one member alone, which reads in a fraction of the time."""
@@ -198,9 +192,7 @@ class Network(nn.Module):
         rarity = (detectors - self.centre) / self.spread
         return rarity + self.muting * (rarity - RARE).clamp(max=0) + self.log_weight
 
-    def _forecast_errors(
-        self, level: Tensor, inputs: Tensor, delay: Delay
-    ) -> tuple[Tensor, Tensor]:
+    def _forecast_errors(self, level: Tensor, inputs: Tensor, delay: Delay) -> tuple[Tensor, ...]:
         """Members x steps x channels: how far changes fell short of their bounds, and past them."""
         timing = self.shape.timing
         bounds = self.forecast(inputs).transpose(0, 1)
@@ -217,9 +209,9 @@ class Network(nn.Module):
         return absence, excess
 
 
-def _silu_slope(x: Tensor) -> Tensor:
-    gate = x.sigmoid()
-    return gate * (1 + x * (1 - gate))
+def _silu_slope(values: Tensor) -> Tensor:
+    gate = values.sigmoid()
+    return gate * (1 + values * (1 - gate))
 
 
 def _lasting(errors: Tensor, steps: int, delay: Delay) -> Tensor:
@@ -227,3 +219,77 @@ def _lasting(errors: Tensor, steps: int, delay: Delay) -> Tensor:
     for octave in range(steps.bit_length() - 1):
         errors = torch.minimum(errors, delay(errors, 1 << octave))
     return known_or_zero(errors).clamp(min=0)
+
+
+class ForestEnsemble(nn.Module):
+    """A random forest for each member, stored as tensors.
+
+    With few failures and many channels it finds the one threshold that a perceptron would blur.
+    Nodes are numbered across trees, and a leaf is its own child.
+    """
+
+    def __init__(self, members: int, causes: int) -> None:
+        super().__init__()
+        self.members, self._first_tree = members, 0
+        nodes = members * TREES * NODES
+        self.feature = nn.Buffer(torch.zeros(nodes, dtype=torch.int64))
+        self.threshold = nn.Buffer(torch.zeros(nodes))
+        self.child = nn.Buffer(torch.zeros(2 * nodes, dtype=torch.int64))
+        self.votes = nn.Buffer(torch.zeros(nodes, FIRST_CAUSE_CLASS + causes))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Members x rows x logits: of a failure, then of each cause."""
+        rows, outputs = inputs.flatten(1), self.members * self.votes.shape[1]
+        votes = self._graph(rows) if self._graph else rows.new_zeros(len(rows), outputs)
+        votes = torch.unflatten(votes, 1, (self.members, -1)).transpose(0, 1)
+        failed = votes[..., CLEAN_CLASS + 1 :].sum(-1, keepdim=True)
+        odds = (failed + VOTE_SMOOTHING) / (votes[..., : CLEAN_CLASS + 1] + VOTE_SMOOTHING)
+        return torch.cat([odds, votes[..., FIRST_CAUSE_CLASS:] + VOTE_SMOOTHING], dim=-1).log()
+
+    def keep(self, member: int) -> None:
+        """From now on only this member votes."""
+        self.members, self._first_tree = 1, member * TREES
+        vars(self).pop("_graph", None)
+
+    def grow(self, member: int, rows: Float32Array, classes: Int64Array, seed: int) -> None:
+        """Fit one member's forest."""
+        from sklearn.ensemble import RandomForestClassifier
+
+        forest = RandomForestClassifier(
+            TREES,
+            max_depth=DEPTH,
+            max_leaf_nodes=LEAVES,
+            min_samples_leaf=LEAST_ROWS_PER_LEAF,
+            random_state=seed,
+            n_jobs=torch.get_num_threads(),
+        ).fit(np.asfortranarray(rows), classes)
+        for number, estimator in enumerate(forest.estimators_):
+            tree, root = estimator.tree_, (member * TREES + number) * NODES
+            own = np.arange(tree.node_count)
+            children = np.column_stack([tree.children_left, tree.children_right])
+            children = root + np.where(children < 0, own[:, None], children)
+            nodes = slice(root, root + tree.node_count)
+            self.feature[nodes] = torch.tensor(np.maximum(tree.feature, 0))
+            self.threshold[nodes] = torch.tensor(tree.threshold)
+            self.child.view(-1, 2)[nodes] = torch.tensor(children)
+            self.votes[nodes, forest.classes_.tolist()] = torch.tensor(tree.value[:, 0]).float()
+
+    @cached_property
+    def _graph(self) -> TreeGraph | None:
+        """It gives each member's mean votes in turn. None if no forest was grown."""
+        trees = [self._tree(number) for number in range(self.members * TREES)]
+        if not any(tree.values.any() for tree in trees):
+            return None
+        columns = np.arange(int(self.feature.max()) + 1)
+        return TreeGraph(as_onnx(trees, columns), trees[0].values.shape[1])
+
+    def _tree(self, number: int) -> Tree:
+        root = (self._first_tree + number) * NODES
+        children = self.child.numpy().reshape(-1, 2)[root : root + NODES] - root
+        size = max(children.max(), 0) + 1
+        left, right = np.where(children[:size] > np.arange(size)[:, None], children[:size], 0).T
+        nodes = slice(root, root + size)
+        values = np.zeros((size, self.members, self.votes.shape[1]))
+        values[:, number // TREES] = self.votes.numpy()[nodes] / TREES
+        features, thresholds = self.feature.numpy()[nodes], self.threshold.numpy()[nodes]
+        return Tree(features, thresholds.astype(float), left, right, values.reshape(size, -1))

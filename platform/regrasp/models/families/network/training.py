@@ -9,13 +9,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float32Array, Float64Array, Int64Array
 from regrasp.models.families.network.features import LEVEL
 from regrasp.models.families.network.module import Network
 from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.models.family import TrainingSet
-from regrasp.models.sampling import AMPLE_ROWS_PER_SEGMENT, TrainingSample, class_balance
 from regrasp.models.segments import CLEAN, FAILED, USUAL, SegmentKind
+from regrasp.models.training_data import AMPLE_ROWS_PER_SEGMENT, TrainingSample, class_balance
 
 FEWEST_STEPS, MOST_STEPS, ROWS_PER_STEP = 150, 500, 40
 ROUNDS = 5
@@ -42,15 +43,11 @@ STREAM_DROPOUT = 0.08
 
 
 def train(
-    network: Network,
-    sample: TrainingSample,
-    changes: Tensor,
-    streams: Int64Array,
-    data: TrainingSet,
+    network: Network, sample: TrainingSample, changes: Tensor, inputs: list[str], data: TrainingSet
 ) -> None:
-    """Train on standardised features and the changes after them. Each input has a stream number."""
+    """Train on standardised features and the changes after them. `inputs` names their channels."""
     seed, is_supervised = data.settings.seed, data.survey.is_supervised
-    batches = _BatchSampler(network, sample, changes, streams, seed)
+    batches = _BatchSampler(network, sample, changes, inputs, seed)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     steps = min(max(len(sample.features) // ROWS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
     for steps_of_round in np.array_split(np.arange(steps), ROUNDS):
@@ -78,14 +75,10 @@ class _BatchSampler:
     """Draws batches, and gives their losses."""
 
     def __init__(
-        self,
-        network: Network,
-        sample: TrainingSample,
-        changes: Tensor,
-        streams: Int64Array,
-        seed: int,
+        self, network: Network, sample: TrainingSample, changes: Tensor, names: list[str], seed: int
     ) -> None:
-        self.network, self.sample, self.changes, self.streams = network, sample, changes, streams
+        self.network, self.sample, self.changes = network, sample, changes
+        self.streams = np.unique([*map(stream_of, names)], return_inverse=True)[1]
         self.random = np.random.default_rng(seed)
         self.sizes = sample.sizes
         self.starts = np.cumsum(self.sizes) - self.sizes
@@ -115,9 +108,8 @@ class _BatchSampler:
         """Pinball loss of the bounds on the changes to come."""
         rows = self.random.choice(self.usual_rows, FORECAST_ROWS)
         inputs, gain = self._augment(rows, self.random)
-        errors = (
-            (self.changes[rows] * gain)[..., None] - self.network.forecast(inputs)
-        ).nan_to_num(0.0)
+        wanted = (self.changes[rows] * gain)[..., None]
+        errors = (wanted - self.network.forecast(inputs)).nan_to_num(0.0)
         losses = (errors * (torch.tensor(BOUND_QUANTILES) - (errors < 0).float())).mean((2, 3, 4))
         return self._sum_without_own_fold(losses, self.fold_of_row[rows]) / FORECAST_ROWS
 
@@ -140,15 +132,13 @@ class _BatchSampler:
 
         bags = logits[..., 0].logsumexp(-1) - np.log(BAG_ROWS)
         is_failed = torch.from_numpy(np.isin(sample.kinds[segments], FAILED))
-        losses = torch.where(
-            is_failed, FAILED_WEIGHT * softplus(-bags) / FAILED_BAGS, softplus(bags) / CLEAN_BAGS
-        )
+        if_failed = FAILED_WEIGHT * softplus(-bags) / FAILED_BAGS
+        losses = torch.where(is_failed, if_failed, softplus(bags) / CLEAN_BAGS)
         causes = torch.from_numpy(sample.causes[segments])
         is_cause = (causes[:, None] == torch.arange(self.network.shape.causes)) & is_failed[:, None]
         named = (logits[..., 1:].log_softmax(-1).mean(2) * is_cause).sum(-1)
-        return self._sum_without_own_fold(
-            losses - CAUSE_WEIGHT * named / FAILED_BAGS, sample.folds[segments]
-        )
+        losses = losses - CAUSE_WEIGHT * named / FAILED_BAGS
+        return self._sum_without_own_fold(losses, sample.folds[segments])
 
     def for_forest(self, member: int, random: Generator) -> tuple[Float32Array, Int64Array] | None:
         """Rows and their classes from outside a member's fold, unless no failure is left there.
@@ -184,9 +174,8 @@ class _BatchSampler:
         gain = (GAIN_SPREAD * gain).exp()[..., None]
         standard = self.sample.features[rows] * gain
         standard[..., LEVEL] += BIAS_SPREAD * bias
-        return self.network.scales.compress(standard) * torch.from_numpy(is_present)[
-            ..., None
-        ], gain
+        inputs = self.network.scales.compress(standard)
+        return inputs * torch.from_numpy(is_present)[..., None], gain
 
     def _sum_without_own_fold(self, losses: Tensor, folds: Int64Array) -> Tensor:
         """Sum the losses of members x cases, leaving out each member's own fold."""
