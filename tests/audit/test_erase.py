@@ -55,7 +55,7 @@ def marked(home):
     """The files that hold a marker in their name, their bytes or their decompressed rows."""
     found = set()
     for name, data in files_in(home).items():
-        rows = as_bytes(pq.ParquetFile(home / name).read()) if data[-4:] == b"PAR1" else b""
+        rows = as_bytes(pq.ParquetFile(home / name).read()) if data[:4] == b"PAR1" else b""
         held = name.encode() + IN_PROFILE.sub(b"", data) + rows
         if any(marker in held for marker in MARKERS):
             found.add(name)

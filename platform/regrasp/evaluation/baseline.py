@@ -14,8 +14,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
-from regrasp.core.labels.tolerance import Tolerance, step_of
-from regrasp.core.labels.truth import Truth, truth_of
+from regrasp.core.labels.truth import Tolerance, Truth, step_of, truth_of
 from regrasp.core.records import Example, Signals
 from regrasp.core.series import during
 from regrasp.core.signals import is_recorded, select

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Int64Array
-from regrasp.core.labels.tolerance import Tolerance, step_of
-from regrasp.core.labels.truth import Execution, Failure, RecoveryAttempt, Truth, truth_of
+from regrasp.core.labels.truth import Failure, RecoveryAttempt, Tolerance, Truth, step_of, truth_of
 from regrasp.core.records import Example, LabelSource
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded
@@ -22,6 +21,7 @@ from regrasp.models.interface import Prediction
 from regrasp_runtime.alarms import Alarm
 
 STEPS_KEPT = 32
+Spans = dict[Failure, "FailureSpans"]
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ def score_episode(
     for run in truth.executions:
         at_work.append((run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns))
         duration_ns = int(recorded[_rows(time_ns, run.start_ns, run.end_ns)].sum()) * step_ns
-        own = spans[run.failure] if run.failure else None
-        executions.append(_score_execution(run, at_work[-1], own, prediction, duration_ns))
+        result = _score_execution(run.failure, at_work[-1], spans, prediction, duration_ns)
+        executions.append(result)
     judged = [*at_work, *(periods.in_time for periods in spans.values())]
     after = [periods.aftermath for periods in spans.values()]
 
@@ -166,7 +166,7 @@ class FailureSpans:
     """From the onset until the next execution."""
 
 
-def failure_spans(truth: Truth, whole: Span, tolerance: Tolerance) -> dict[Failure, FailureSpans]:
+def failure_spans(truth: Truth, whole: Span, tolerance: Tolerance) -> Spans:
     """A failure without an end may last to the next execution, or halfway to the next failure."""
     never, spans = (whole[1] + 1, whole[1]), {}
     for failure, next_ns in truth.with_next_onsets():
@@ -192,9 +192,9 @@ def failure_spans(truth: Truth, whole: Span, tolerance: Tolerance) -> dict[Failu
 
 
 def _score_execution(
-    run: Execution, span: Span, own: FailureSpans | None, prediction: Prediction, length_ns: int
+    failure: Failure | None, span: Span, spans: Spans, prediction: Prediction, duration_ns: int
 ) -> ExecutionResult:
-    start_ns = span[0]
+    start_ns, own = span[0], spans[failure] if failure else None
     ends_ns = (own.onset_ns, own.in_time[1], own.until_over[1]) if own else (span[1],) * 3
     parts = (prediction.score[_rows(prediction.time_ns, start_ns, end_ns)] for end_ns in ends_ns)
     score, late_score, whole_score = (float(np.nanmax(part, initial=0.0)) for part in parts)
@@ -202,7 +202,7 @@ def _score_execution(
     if own and own.in_time[0] > start_ns:
         is_early = bool(_alarms_between(prediction, start_ns, own.in_time[0] - 1))
     alarms = len(_alarms_between(prediction, start_ns, ends_ns[1]))
-    return ExecutionResult(run.failure, score, late_score, alarms, length_ns, whole_score, is_early)
+    return ExecutionResult(failure, score, late_score, alarms, duration_ns, whole_score, is_early)
 
 
 def _within(prediction: Prediction, example: Example) -> Prediction:

@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from regrasp.core.arrays import BoolArray, Float32Array, Int64Array
-from regrasp.core.labels.tolerance import Tolerance
-from regrasp.core.labels.truth import Truth
+from regrasp.core.labels.truth import Tolerance, Truth
 from regrasp.core.series import during
 from regrasp.models.card import Basis, Threshold
 from regrasp.models.segments import FAILED, LabelInterpretation, SegmentKind

@@ -13,7 +13,7 @@ import torch
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import TooLittleDataError, UsageError
-from regrasp.core.labels.tolerance import Tolerance
+from regrasp.core.labels.truth import Tolerance
 from regrasp.core.units import NS_PER_S
 from regrasp.engine.plugins import Plugin
 from regrasp.models.calibration import WEAK_FAILURE_QUANTILE, ValidationCases

@@ -9,7 +9,7 @@ import numpy as np
 from regrasp.align.channels import stream_of
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.errors import UsageError, list_choices, name_some
-from regrasp.core.labels.tolerance import step_of
+from regrasp.core.labels.truth import step_of
 from regrasp.core.records import Signals
 from regrasp.core.series import merge
 from regrasp.core.signals import has_news, select

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -115,12 +114,6 @@ def _by_alias(folder: ProfileFolder, alias: str) -> Registered:
     return found
 
 
-@dataclass(frozen=True)
-class _Cached:
-    stamp: str
-    listing: RegistryListing
-
-
 def open_registry(home: Home) -> "Registry":
     from regrasp.registry.client import Registry
 
@@ -132,13 +125,14 @@ def listing_of(folder: ProfileFolder) -> RegistryListing:
     """What MLflow holds under the name. It is cached until MLflow's SQLite file changes."""
     path, stamp = folder.cache / "registry.json", _stamp(folder.home.tracking_uri)
     with suppress(DamagedError):
-        if stamp and (cached := load_intact(path, _Cached)).stamp == stamp:
-            return cached.listing
+        cached_at, cached = load_intact(path, tuple[str, RegistryListing])
+        if cached_at == stamp:
+            return cached
     listing = open_registry(folder.home).listing(folder.name)
     if stamp:
         # A reader may have no right to write here.
         with suppress(OSError):
-            stored.save(path, _Cached(stamp, listing))
+            stored.save(path, (stamp, listing))
     return listing
 
 

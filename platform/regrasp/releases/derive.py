@@ -18,7 +18,7 @@ from regrasp.core.series import Span, overlaps, to_ns
 from regrasp.ingest.copies.history import signatures_of
 from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
-from regrasp.profile.split import SplitSettings
+from regrasp.profile.align import SplitSettings
 from regrasp.releases.publish import publish
 from regrasp.releases.selection import Selector
 from regrasp.storage.files import DataFile

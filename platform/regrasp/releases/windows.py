@@ -25,9 +25,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import UsageError
-from regrasp.core.labels.tolerance import step_of
-from regrasp.core.labels.truth import Truth, truth_of
-from regrasp.core.labels.verdict import causes_of
+from regrasp.core.labels.truth import Truth, causes_of, step_of, truth_of
 from regrasp.core.precision import Levels
 from regrasp.core.records import Example
 from regrasp.core.signals import select
