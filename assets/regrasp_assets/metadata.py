@@ -12,9 +12,9 @@ from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core import schemas
 from regrasp.deidentify.step import MASKING
 from regrasp.engine.data import Page, Records, Summary
+from regrasp.engine.execution import Tally
 from regrasp.engine.graph import AnyStep
 from regrasp.engine.results import Results
-from regrasp.engine.run import Tally
 from regrasp.evaluation.summary import TextTable, comparison_table, summary
 from regrasp.flow import steps
 from regrasp.ingest.copies.step import COPIES

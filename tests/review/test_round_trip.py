@@ -54,6 +54,7 @@ def test_the_sensor_runs_a_profile_once_for_each_new_review(cell):
         definitions = definitions_for(cell.parent / "home")
         with (
             dg.instance_for_test() as instance,
+            dg.partition_loading_context(dynamic_partitions_store=instance),
             dg.build_sensor_context(
                 instance, cursor, definitions=definitions, resources=definitions.resources
             ) as context,

@@ -32,9 +32,8 @@ class Attempt:
     shared: Mapping[str, Any]
     prepared: Any
 
-    def __call__(self, given: tuple[LogJob, Receipt | None]) -> Receipt | Outage:
-        """With the receipt of format 1, if the log has one that the step may upgrade."""
-        job, earlier = given
+    def __call__(self, job: LogJob) -> Receipt | Outage:
+        earlier = job.of_format_1
         task = LogTask(self.step, self.settings, self.lake, self.shared, self.prepared, job)
         try:
             with watching_the_store():

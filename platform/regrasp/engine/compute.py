@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
@@ -23,15 +23,14 @@ CRASH_RETRIES = 2
 
 def as_completed(
     work: Callable[[Item], Result], items: Sequence[Item], timeout_s: float | None = None
-) -> Iterator[tuple[int, Result | WorkerDiedError]]:
+) -> Generator[tuple[int, Result | WorkerDiedError], None, None]:
     """Each item's position and result, as they finish. No items start no worker.
 
     An item that keeps killing its worker, or that hangs, gives that error, and the others go on.
     """
-    if not items:
-        return iter(())
-    run = ray_cluster.run if os.environ.get(ray_cluster.ADDRESS) else pool.run
-    return run(_Shipped.of(work), items, CRASH_RETRIES, timeout_s)
+    if items:
+        run = ray_cluster.run if os.environ.get(ray_cluster.ADDRESS) else pool.run
+        yield from run(_Shipped.of(work), items, CRASH_RETRIES, timeout_s)
 
 
 def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

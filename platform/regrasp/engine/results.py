@@ -119,6 +119,14 @@ class Results:
     def records_of(self, table: Records[Content], log_id: str) -> list[Content]:
         return table.decode(self.ledger.records(table.name, log_id).get(log_id, b"[]"))
 
+    def digest(self, output: str, steps: tuple[str, ...]) -> str:
+        read = partial(self.ledger.digest, output, steps)
+        return self.remembered(output, ("digest", steps), read)
+
+    def hashes(self, output: str, steps: tuple[str, ...]) -> dict[str, str]:
+        read = partial(self.ledger.hashes, output, steps)
+        return self.remembered(output, ("hashes", steps), read)
+
     def summary(self, summary: Summary[Content]) -> Content | None:
         body = self.ledger.records(summary.name, WHOLE_PROFILE).get(WHOLE_PROFILE)
         return None if body is None else summary.decode(body)

@@ -27,7 +27,7 @@ from regrasp.engine.results import Intake, Results
 from regrasp.engine.rows import Rows, write_rows
 from regrasp.engine.step import BaseStep, DatasetStep, Input, Output, Step
 from regrasp.storage.files import DataFile, LogWriter, read_files
-from regrasp.storage.receipts import StepFailure
+from regrasp.storage.receipts import Receipt, StepFailure
 from regrasp.storage.rows import as_records
 from regrasp.storage.samples import read_log
 from regrasp.storage.tables import EPISODES, LABELS, SAMPLES, STREAMS, Table
@@ -46,6 +46,8 @@ class LogJob:
     files: tuple[DataFile, ...]
     records: Mapping[str, bytes]
     argument: Any
+    of_format_1: Receipt | None
+    """The receipt that format 1 left, if the step may upgrade it."""
 
 
 class _Task(Generic[Settings]):

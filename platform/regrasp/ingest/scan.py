@@ -16,6 +16,7 @@ from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest import missing
 from regrasp.ingest.bans import refusals_by_hash
+from regrasp.ingest.formats import FORMATS
 from regrasp.ingest.reader import Found, identify_files, search
 from regrasp.ingest.source import LogSource
 from regrasp.profile.logs import LogSettings
@@ -138,14 +139,15 @@ def _identify(
 
 
 def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -> list[str]:
-    """The logs that lack files. One that was renamed, rewritten or is no longer sought does not."""
+    """Those that lack their files or their format, and not those renamed, rewritten or excluded."""
     log_ids = {arrival.log_id for arrival in arrivals}
     sizes = {arrival.name: len(arrival.files) for arrival in arrivals}
 
     def is_there(log: Arrival) -> bool:
         if log.log_id in log_ids or sizes.get(log.name, 0) >= len(log.files):
             return True
-        return not log.part and all(p.is_relative_to(root) and p.exists() for p in log.paths)
+        is_file_there = (path.is_relative_to(root) and path.exists() for path in log.paths)
+        return log.format in FORMATS.extensions() and not log.part and all(is_file_there)
 
     return [log.name for log in earlier if not is_there(log)]
 

@@ -64,6 +64,8 @@ class Format:
     read: Callable[[LogSource, LogSettings], Log]
     frames: Callable[[LogSource, str, LogSettings], Iterator[Frame]]
     identify: Callable[[LogSource], str] = hash_files
+    suffix: str = ""
+    """What all its files end with. It stays in stored names, though it is no known word."""
 
     @classmethod
     def by_suffix(
@@ -87,4 +89,6 @@ class Format:
         def read_log(source: LogSource, settings: LogSettings) -> Log:
             return Log(source.name, name, read(source.files[0]), {}, roles or {})
 
-        return cls(name, find, read_log, frames=lambda source, stream, settings: iter(()))
+        return cls(
+            name, find, read_log, frames=lambda source, stream, settings: iter(()), suffix=suffix
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 from regrasp.engine.data import ARRIVALS, SECRET, Arrival, Records, Source
 from regrasp.engine.task import DatasetTask
+from regrasp.ingest.formats import FORMATS
 from regrasp.privacy.scrub import Stated, filter_for
 from regrasp.privacy.text_filter import TextFilter
 
@@ -24,9 +25,13 @@ class StoredNames:
 
     def __init__(self, task: DatasetTask[Any]) -> None:
         self._task = task
+        self._suffixes = [known.suffix.lower() for known in FORMATS.values() if known.suffix]
 
     def of(self, name: str) -> str:
         """`jane_doe/run6.csv` as `withheld-1a2b3c4d5e/run6.csv`."""
+        for suffix in self._suffixes:
+            if name.lower().endswith(suffix):
+                return self._text.path(name[: -len(suffix)]) + name[-len(suffix) :]
         return self._text.path(name)
 
     def within(self, message: str, name: str) -> str:

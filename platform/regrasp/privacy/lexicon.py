@@ -48,7 +48,7 @@ ROBOT_WORDS = _words(
     sys teleop teleoperated teleoperation timestamp timestep tmo traj turtlebot turtlesim uart uav
     ugv uid unitree ur urdf usb util utc uuid val vel velodyne waypoint waypoints widowx wifi
     workcell workpiece workpieces xarm yaskawa zed
-    avi bag db hdf jpeg jpg json jsonl mcap mov parquet png tfrecord toml wav webm xlsx yaml zarr
+    avi bag db hdf jpeg jpg json mcap mov parquet png tfrecord toml wav webm xlsx yaml zarr
     zstd
     centre colour fibre grey litre metre metres mould tyre aluminium cancelled cancelling labelled
     monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur fri sat
