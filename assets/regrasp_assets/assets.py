@@ -1,6 +1,8 @@
 """An asset for each step, made from the step's own declaration."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import dagster as dg
@@ -10,11 +12,13 @@ from regrasp.check.steps import GREAT_EXPECTATIONS, VALIDATE
 from regrasp.engine import pool
 from regrasp.engine.data import ARRIVALS, RunOptions
 from regrasp.engine.graph import AnyStep, Graph
+from regrasp.releases.step import MAKE_RELEASE
 from regrasp_assets.checks import check_results, check_specs
 from regrasp_assets.metadata import column_schema, metadata_of
 from regrasp_assets.naming import STEP_TAG, Naming
 from regrasp_assets.resources import Services, profiles
 
+RECORDS_BETWEEN_COLLECTIONS = 1_000_000
 KINDS = {
     "check.suites": {"greatexpectations"},
     "train": {"pytorch"},
@@ -45,6 +49,8 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
         skippable=True,
     )
 
+    is_of_a_model = MAKE_RELEASE.name in [other.name for other in graph.before(step)]
+
     # As a subset, it may leave out the check of a gate that has nothing to test.
     @dg.multi_asset(
         name=naming(step.asset_name),
@@ -65,7 +71,7 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
                 only_if_needed=training.only_if_needed,
                 model_settings=training.model_dump(exclude={"only_if_needed"}, exclude_none=True),
             )
-            with services.ray.in_use():
+            with services.ray.in_use(), nullcontext() if is_of_a_model else _seldom_collecting():
                 tally = run.step(step.name, options)
             if (
                 tally.done
@@ -89,3 +95,14 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
         )
 
     return materialize
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Up to the release a step makes many records for each log, none of them in a cycle."""
+    before = gc.get_threshold()
+    gc.set_threshold(RECORDS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from regrasp.core.roles import Role
 from regrasp.core.series import rate_of, resample, runs, smooth, to_ns
 from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import FailureSign, SignFinder
 from regrasp.label.rules.failure_signs import CONFIDENCE, threshold_crossings
 from regrasp_spatial.feet import stances
-from regrasp_spatial.unreliable_sensing import Laser
 
 DRIVING_M_S, STRAIGHT_RAD_S = 0.1, 0.3
 AHEAD_M, SUDDEN_SHARE = 3.0, 0.9
@@ -24,6 +24,11 @@ SMOOTHING_S, STANDING_S = 0.15, 0.5
 
 def _obstacles(evidence: Evidence) -> Iterator[FailureSign]:
     """Something comes in from the side, where the robot was about to drive."""
+    if Role.LASER_SCAN not in evidence.log.roles.values():
+        return
+    # Its module imports SciPy, which every run would else pay for.
+    from regrasp_spatial.unreliable_sensing import Laser
+
     if not (drive := evidence.drive):
         return
     clearance_m = evidence.settings.clearance_m

@@ -81,8 +81,8 @@ def test_a_table_of_float32_signals_takes_float64_ones(tmp_path, monkeypatch):
         narrow = narrow.set(narrow.get_field_index(name), pa.field(name, pa.list_(pa.float32())))
     with monkeypatch.context() as earlier:
         earlier.setitem(TABLES, "signals", narrow)
-        delta.commit(tmp_path, "signals", stored(tmp_path, signals), narrow)
-    delta.commit(tmp_path, "signals", stored(tmp_path, signals), SIGNALS.schema)
+        delta.commit(tmp_path, "signals", sizes(stored(tmp_path, signals)), narrow)
+    delta.commit(tmp_path, "signals", sizes(stored(tmp_path, signals)), SIGNALS.schema)
     rows = DeltaTable(tmp_path / "signals").to_pyarrow_dataset().to_table()
     assert rows["last"].to_pylist() == signals.last.T.tolist()
 
@@ -140,3 +140,7 @@ def test_a_users_graph_that_takes_doubles_gets_the_readings_on_the_robot():
     graphs = Graphs({STEP_GRAPH: onnx.SerializeToString()}, (), window=1)
     scores, *_ = graphs.step(np.zeros((3, 1, 1), np.float32), np.array([[LEVEL + 0.05]]))
     assert scores.item() == pytest.approx(0.05)
+
+
+def sizes(files):
+    return {file.name: (file.rows, file.bytes) for file in files}

@@ -11,6 +11,8 @@ from regrasp.core.roles import Role
 from regrasp.storage import delta, samples, signals
 from regrasp.storage.digest import RowHash
 from regrasp.storage.files import LogWriter, read_parquet
+from regrasp.storage.manifest import PARTS, log_hashes
+from regrasp.storage.stored import content_key
 from regrasp.storage.tables import LABELS
 
 LOG_ID = "ab" * 32
@@ -108,7 +110,12 @@ def test_a_superseded_file_leaves_the_delta_table_but_not_the_disk(tmp_path):
 
     old, new = labelled("slip"), labelled("jam")
     for files in (old, new, new):
-        delta.commit(tmp_path, "labels", files, LABELS.schema)
+        delta.commit(
+            tmp_path,
+            "labels",
+            {file.name: (file.rows, file.bytes) for file in files},
+            LABELS.schema,
+        )
     table = DeltaTable(tmp_path / "labels")
     assert table.version() == 2
     assert duckdb.read_parquet(table.file_uris()).select("value").fetchall() == [("jam",)]
@@ -120,3 +127,11 @@ def test_discarded_work_leaves_no_file(tmp_path):
     samples.write_log(writer, awkward_log())
     writer.discard()
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@given(st.text(), st.none() | st.floats(), st.none() | st.integers(-(2**63), 2**63 - 1))
+def test_a_row_enters_the_digest_as_its_canonical_json(text, confidence, start_ns):
+    row = {"log_id": "a", "value": text, "confidence": confidence, "start_ns": start_ns}
+    labels = pa.Table.from_pylist([row | {"log": "a.csv"}])
+    files, episodes = PARTS["files"].empty_table(), PARTS["episodes"].empty_table()
+    assert log_hashes(files, episodes, labels) == {"a": content_key([content_key(row)])}

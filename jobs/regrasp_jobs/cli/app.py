@@ -58,7 +58,7 @@ def regrasp(
 
 
 def main() -> None:
-    set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 100)
     try:
         app()
     finally:

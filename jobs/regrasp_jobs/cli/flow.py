@@ -1,5 +1,6 @@
 """Commands that run the flow or look at it: run, check, status and ui."""
 
+import os
 import signal
 import time
 from dataclasses import replace
@@ -206,10 +207,11 @@ def _run_flow(
     from regrasp.engine import pool
     from regrasp.storage.home import Home
 
-    # A home's first run has work for both, and they import while this process does.
+    # Workers import while this process does. A home's first run is sure to need them both.
+    if not os.environ.get("RAY_ADDRESS"):
+        pool.start_one("regrasp.flow.steps", "pandas")
     if not Home.at(home).names():
         pool.warm_up("regrasp.check.validation")
-        pool.start_one("regrasp.flow.steps", "pandas")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
     from regrasp.flow.naming import folder_for

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,17 +12,18 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from regrasp.storage.files import DataFile
 from regrasp.storage.outages import retrying
 from regrasp.storage.places import is_remote
 from regrasp.storage.stored import FORMAT_VERSION
 
 Result = TypeVar("Result")
+Files = Mapping[str, tuple[int, int]]
+"""Each file's rows and bytes, by name."""
 S3_OPTIONS = {"allow_http": "true", "max_retries": "0"}
 """A fault is retried here, since deltalake would not retry an expired token."""
 
 
-def commit(lake: Path, table: str, files: Sequence[DataFile], schema: pa.Schema | None) -> None:
+def commit(lake: Path, table: str, files: Files, schema: pa.Schema | None) -> None:
     """Make these the table's files, in one transaction or none.
 
     A superseded file leaves the table but stays on disk, where releases still read it. Without a
@@ -40,28 +41,28 @@ def _patiently(call: Callable[[], Result], folder: Path) -> Result:
     return retrying(call, folder, DeltaError, OSError) if is_remote(folder) else call()
 
 
-def _commit(lake: Path, table: str, files: Sequence[DataFile], schema: pa.Schema | None) -> None:
+def _commit(lake: Path, table: str, files: Files, schema: pa.Schema | None) -> None:
     delta = _existing(lake, table)
     if delta is None:
         if schema is None:
             return
         delta = _create(lake, table, schema)
-    listed, wanted = _names_in(delta), {file.name: file for file in files}
-    if listed == wanted.keys():
+    listed = _names_in(delta)
+    if listed == files.keys():
         return
     now_ms, present = time.time_ns() // 1_000_000, pa.schema(delta.schema().to_arrow())
     if schema is None or (present.names, present.types) == (schema.names, schema.types):
-        added = [_added(file, now_ms) for name, file in wanted.items() if name not in listed]
-        removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - wanted.keys())]
+        added = [_added(name, *files[name], now_ms) for name in sorted(files.keys() - listed)]
+        removed = [RemoveAction(name, True, now_ms) for name in sorted(listed - files.keys())]
         delta.create_write_transaction([*added, *removed], "append", schema or present)
     else:
         # Only a commit that replaces all files may change the columns.
-        everything = [_added(file, now_ms) for file in wanted.values()]
+        everything = [_added(name, *files[name], now_ms) for name in files]
         delta.create_write_transaction([*everything], "overwrite", schema)
 
 
-def _added(file: DataFile, now_ms: int) -> AddAction:
-    return AddAction(file.name, file.bytes, {}, now_ms, True, json.dumps({"numRecords": file.rows}))
+def _added(name: str, rows: int, size: int, now_ms: int) -> AddAction:
+    return AddAction(name, size, {}, now_ms, True, json.dumps({"numRecords": rows}))
 
 
 def _names_in(delta: DeltaTable | None) -> set[str]:

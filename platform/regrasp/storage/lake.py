@@ -62,6 +62,5 @@ class Lake:
                 from regrasp.storage import delta
 
                 self._ledger.note_commit(table, None)
-                files = [DataFile(*row[1:]) for row in self._ledger.file_rows(table)]
-                delta.commit(self._path, table, files, schemas.get(table))
+                delta.commit(self._path, table, self._ledger.file_sizes(table), schemas.get(table))
                 self._ledger.note_commit(table, state)

@@ -122,6 +122,11 @@ class Ledger:
         where = f"WHERE output = ? AND {_among(steps) if steps else True} ORDER BY log_id, step"
         return self._select(f"log_id, {FILE_COLUMNS}", "files", where, table, *steps)
 
+    def file_sizes(self, table: str) -> dict[str, tuple[int, int]]:
+        """The rows and bytes of each of a table's current files, by name."""
+        files = self._select("name, rows, bytes", "files", "WHERE output = ?", table)
+        return {name: (rows, size) for name, rows, size in files}
+
     def names_by_log(self, table: str, steps: Collection[str] = ()) -> dict[str, str]:
         """The names of each log's files of a table, joined."""
         where = f"WHERE output = ? AND {_among(steps) if steps else True} GROUP BY log_id"

@@ -1,8 +1,9 @@
 """What a release consists of, and the digest that stands for it."""
 
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
-from regrasp.storage.stored import plain_key
+from regrasp.storage.stored import content_key
 
 ROWS_AT_ONCE = 10_000
 
@@ -101,10 +102,20 @@ def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[st
     facts: defaultdict[str, list[str]] = defaultdict(list)
     hashed = files.select(["log_id", "table", "row_hash"])
     for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
-        for batch in table.to_batches(ROWS_AT_ONCE):
-            for row in batch.to_pylist():
-                facts[row["log_id"]].append(plain_key(row))
-    return {log_id: plain_key(sorted(hashes)) for log_id, hashes in facts.items()}
+        for batch in filter(len, table.to_batches(ROWS_AT_ONCE)):
+            for log_id, row in zip(batch["log_id"].to_pylist(), _as_json(batch), strict=True):
+                facts[log_id].append(hashlib.sha256(row.encode()).hexdigest())
+    return {log_id: content_key(sorted(hashes)) for log_id, hashes in facts.items()}
+
+
+def _as_json(rows: pa.RecordBatch) -> Iterator[str]:
+    """Each row as `json.dumps([row], sort_keys=True)` gives it, written a column at a time."""
+    names = sorted(rows.column_names)
+    template = "[{" + ", ".join(f'"{name}": %s' for name in names) + "}]"
+    # JSON escapes a line end within a string, so one can part the values.
+    columns = (json.dumps(rows[name].to_pylist(), separators=("\n", ":")) for name in names)
+    cells = (column[1:-1].split("\n") for column in columns)
+    return (template % row for row in zip(*cells, strict=True))
 
 
 def release_digest(hashes_of_logs: Iterable[str]) -> str:

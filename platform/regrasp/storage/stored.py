@@ -72,12 +72,7 @@ def as_stored(content: object) -> Any:
 
 def content_key(*parts: Any) -> str:
     """The SHA-256 of some records and settings, whatever the order of their dictionaries."""
-    return plain_key(*as_stored(parts))
-
-
-def plain_key(*parts: Any) -> str:
-    """The same, and sooner, for what JSON can hold as it is."""
-    return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(as_stored(parts)).encode()).hexdigest()
 
 
 def file_sha256(path: Path) -> str:
