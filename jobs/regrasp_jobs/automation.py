@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from regrasp.core.errors import RegraspError
-from regrasp.flow.changes import settled_fingerprint
+from regrasp.flow.triggers import settled_fingerprint
 from regrasp.review.round_trip import pull_studio
 from regrasp.review.store import all_reviews
 from regrasp.storage.home import Home

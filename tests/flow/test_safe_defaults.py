@@ -10,8 +10,7 @@ import pytest
 import regrasp
 from regrasp.audit import erase as erasing
 from regrasp.flow.gate import groups_met
-from regrasp.flow.naming import folder_for
-from regrasp.flow.profiles import set_up_profile
+from regrasp.flow.profiles import folder_for, set_up_profile
 from regrasp.profile.load import load_profile
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release

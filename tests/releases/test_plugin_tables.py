@@ -13,8 +13,7 @@ from regrasp.core.errors import UsageError
 from regrasp.core.records import CodeOrigin
 from regrasp.releases.dataset import Dataset
 from regrasp.releases.publish import publish
-from regrasp.storage.digest import RowHash
-from regrasp.storage.files import NAME_DIGITS, DataFile, parquet_bytes
+from regrasp.storage.files import NAME_DIGITS, DataFile, RowHash, parquet_bytes
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS
 from regrasp.storage.release import open_release

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from regrasp.core.records import Label, Log, Signals
 from regrasp.core.roles import Role
 from regrasp.storage import delta, samples, signals
-from regrasp.storage.digest import RowHash
-from regrasp.storage.files import LogWriter, read_parquet
+from regrasp.storage.files import LogWriter, RowHash, read_parquet
 from regrasp.storage.manifest import PARTS, log_hashes
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import LABELS

@@ -17,11 +17,11 @@ from regrasp.flow.profiles import set_up_profile
 from regrasp.ingest import decode
 from regrasp.storage import delta, outages
 from regrasp.storage.bucket import Store
-from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import read_parquet
 from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
 from regrasp.storage.places import place
+from regrasp.storage.stored import DamagedError
 from tests.cell import run_name, write_cell, write_run
 from tests.engine.driving import run_steps, work_in_this_process
 from tests.ingest.bags import writing

@@ -214,8 +214,7 @@ def _run_flow(
         pool.warm_up("regrasp.check.validation")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
-    from regrasp.flow.naming import folder_for
-    from regrasp.flow.profiles import set_up_profile
+    from regrasp.flow.profiles import folder_for, set_up_profile
     from regrasp_jobs.launch import run_flow
 
     refuse_plugins_among(logs, with_profile=True)

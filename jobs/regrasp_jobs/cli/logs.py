@@ -65,7 +65,7 @@ def init(
 ) -> None:
     """Draft a commented regrasp.toml from the logs."""
     with answering(as_json) as output:
-        from regrasp.flow.naming import folder_for
+        from regrasp.flow.profiles import folder_for
         from regrasp.ingest.draft import draft_for
         from regrasp.profile.schema import PROFILE_FILE
         from regrasp.storage.home import Home

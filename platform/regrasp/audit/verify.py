@@ -18,16 +18,14 @@ from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import mirror_mismatches
 from regrasp.registry.provenance import Registered
 from regrasp.storage import record
-from regrasp.storage.damage import DamagedError
-from regrasp.storage.digest import RowHash
-from regrasp.storage.files import DataFile, open_parquet
+from regrasp.storage.files import DataFile, RowHash, open_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import log_hashes, release_digest
 from regrasp.storage.outages import watching_the_store
 from regrasp.storage.places import place
 from regrasp.storage.release import Release, find_release, locate, manifest_path, part_path
-from regrasp.storage.stored import content_key, file_sha256
+from regrasp.storage.stored import DamagedError, content_key, file_sha256
 from regrasp.storage.tombstones import tombstones
 
 HASHING_THREADS = 4

@@ -36,7 +36,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Execution:
+class StepExecution:
     step: AnyStep
     graph: Graph
     results: Results

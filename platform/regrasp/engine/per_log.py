@@ -11,7 +11,7 @@ from regrasp.core.progress import track
 from regrasp.engine import compute
 from regrasp.engine.attempt import Attempt, Outage
 from regrasp.engine.data import Records, Source, Summary
-from regrasp.engine.execution import Execution, Tally, hash_of
+from regrasp.engine.execution import StepExecution, Tally, hash_of
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogJob
 from regrasp.engine.worker import WorkerDiedError
@@ -25,7 +25,7 @@ UNSELECTED = "not selected"
 
 
 class PerLogRun:
-    def __init__(self, step: Step[Any], execution: Execution) -> None:
+    def __init__(self, step: Step[Any], execution: StepExecution) -> None:
         self._step, self._execution = step, execution
         self._results, self._ledger = execution.results, execution.results.ledger
         self._timeout_s = execution.context.profile.flow.timeout_s

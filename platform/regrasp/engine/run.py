@@ -7,7 +7,7 @@ from typing import Any
 
 from regrasp.core.progress import activity
 from regrasp.engine.data import Page, RunContext, RunOptions
-from regrasp.engine.execution import Execution, Tally, hash_of
+from regrasp.engine.execution import StepExecution, Tally, hash_of
 from regrasp.engine.extensions import files_in, naming_errors, using
 from regrasp.engine.graph import registered_graph
 from regrasp.engine.per_log import PerLogRun
@@ -38,7 +38,7 @@ class Run:
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
         step, results, lake = self.graph.step(name), self.results, self._lake
         context = RunContext(results.folder, results.profile, options or RunOptions())
-        execution = Execution(step, self.graph, results, context, self._settings, self._done)
+        execution = StepExecution(step, self.graph, results, context, self._settings, self._done)
         try:
             with using(self._plugin_files):
                 if isinstance(step, DatasetStep):
@@ -71,7 +71,7 @@ class Run:
         return lake
 
 
-def _run_across_logs(step: DatasetStep[Any], execution: Execution) -> Tally:
+def _run_across_logs(step: DatasetStep[Any], execution: StepExecution) -> Tally:
     task, ledger = execution.task(execution.settings), execution.results.ledger
     key, keys = execution.key_across_logs(task), ledger.keys(step.name)
     pages = (output.path(ledger.folder) for output in step.writes if isinstance(output, Page))
@@ -87,7 +87,7 @@ def _run_across_logs(step: DatasetStep[Any], execution: Execution) -> Tally:
 
 
 def _store_changed_rows(
-    execution: Execution, task: DatasetTask[Any], keys: Mapping[str, str | None]
+    execution: StepExecution, task: DatasetTask[Any], keys: Mapping[str, str | None]
 ) -> Iterator[Receipt]:
     """Those of each log for which they differ from the last run's."""
     step, graph = execution.step, execution.graph

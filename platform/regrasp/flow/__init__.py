@@ -1,1 +1,1 @@
-"""Run each step on the logs that need it, and store what it returns."""
+"""The list of steps, and what spans the stages: profiles, training, gates, approval and status."""

@@ -10,8 +10,8 @@ from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.evaluation.record import Evaluation
 from regrasp.flow.gate import last_screening, screen
-from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp.flow.train import Training
+from regrasp.flow.triggers import reason_to_retrain
 from regrasp.ingest.copies.step import FIND_COPIES
 from regrasp.ingest.decode import DECODE
 from regrasp.ingest.fit import FIT

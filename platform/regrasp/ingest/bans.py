@@ -7,8 +7,8 @@ from datetime import datetime
 from regrasp.core.errors import RegraspError
 from regrasp.ingest.copies.signature import Signature
 from regrasp.storage import stored
-from regrasp.storage.damage import load_intact
 from regrasp.storage.home import Home
+from regrasp.storage.stored import load_intact
 from regrasp.storage.tombstones import BANS, FOLDER, tombstones
 
 HOLDS_ERASED = "It holds a recording that was erased"

@@ -9,9 +9,9 @@ from regrasp.core.errors import RegraspError, UsageError
 from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered, RegistryListing
 from regrasp.storage import record, stored
-from regrasp.storage.damage import DamagedError, load_intact
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.places import written
+from regrasp.storage.stored import DamagedError, load_intact
 
 if TYPE_CHECKING:
     from regrasp.registry.client import Registry

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from regrasp.core.records import CodeOrigin
 from regrasp.storage import record, stored
-from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import parquet_bytes
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
@@ -19,7 +18,7 @@ from regrasp.storage.release import (
     part_path,
     versions,
 )
-from regrasp.storage.stored import file_sha256
+from regrasp.storage.stored import DamagedError, file_sha256
 
 
 def publish(

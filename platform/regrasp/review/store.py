@@ -11,8 +11,8 @@ from regrasp.core.records import Episode
 from regrasp.privacy.stand_ins import plain_person, pseudonym
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
 from regrasp.storage import record, stored
-from regrasp.storage.damage import load_intact
 from regrasp.storage.home import ProfileFolder
+from regrasp.storage.stored import load_intact
 
 
 @dataclass(frozen=True)

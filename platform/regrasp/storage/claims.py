@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path
 
 from regrasp.storage import stored
-from regrasp.storage.damage import load_intact
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.places import is_remote, refresh
+from regrasp.storage.stored import load_intact
 
 FOLDER, NOTE = ".homes", "claim.json"
 UNKNOWN = "unknown"

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from regrasp.storage.damage import load_intact
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.receipts import WHOLE_PROFILE, Receipt
-from regrasp.storage.stored import content_key
+from regrasp.storage.stored import content_key, load_intact
 
 KEY_PREFIX = "format 1 "
 """No key of today's matches one of these, so each step either upgrades its result or redoes it."""

@@ -7,10 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import parquet_bytes, read_each, read_parquet
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.stored import write_whole
+from regrasp.storage.stored import DamagedError, write_whole
 from regrasp.storage.tables import Table
 
 FILE = "file"

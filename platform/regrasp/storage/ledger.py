@@ -13,11 +13,11 @@ from typing import Any
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage import stored
-from regrasp.storage.damage import DamagedError
 from regrasp.storage.files import DataFile
 from regrasp.storage.format_1 import delete_format_1_receipts, format_1_receipts
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.receipts import WHOLE_PROFILE, Receipt, StepFailure
+from regrasp.storage.stored import DamagedError
 
 FILE = "receipts.sqlite"
 BUSY_TIMEOUT_S = 120

@@ -16,9 +16,8 @@ from filelock import FileLock
 
 from regrasp.core.errors import RegraspError
 from regrasp.storage import stored
-from regrasp.storage.damage import load_intact
 from regrasp.storage.home import Home
-from regrasp.storage.stored import file_sha256
+from regrasp.storage.stored import file_sha256, load_intact
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,13 @@ from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
-from regrasp.storage.damage import DamagedError, load_intact
 from regrasp.storage.files import DataFile, read_files, read_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.manifest import Manifest
 from regrasp.storage.media import frames_between
 from regrasp.storage.rows import among
 from regrasp.storage.samples import read_log
-from regrasp.storage.stored import file_sha256
+from regrasp.storage.stored import DamagedError, file_sha256, load_intact
 from regrasp.storage.tombstones import erased_while_open, erasures_affecting
 
 PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,9}))?")

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from regrasp.core.errors import UsageError
+from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage.places import is_remote
 
 FORMAT_VERSION = 2
@@ -79,3 +79,25 @@ def file_sha256(path: Path) -> str:
     """The SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class DamagedError(RegraspError):
+    """A stored file is gone, or no longer holds what was written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path}: is missing or was changed. Restore it from a backup; "
+            "`regrasp verify` names all such files."
+        )
+
+
+def load_intact(path: Path, kind: type[Content]) -> Content:
+    """A stored record, which must still be readable."""
+    try:
+        return load(path, kind)
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedError(path) from error

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from regrasp.core.errors import RegraspError
 from regrasp.storage import stored
-from regrasp.storage.damage import DamagedError, load_intact
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.stored import DamagedError, load_intact
 
 FOLDER, BANS, NOTICES = "tombstones", "bans", "erased"
 NOTICE_DIGITS = 16

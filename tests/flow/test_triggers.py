@@ -1,8 +1,8 @@
 from mlflow import MlflowClient
 
 from regrasp.engine.results import Results
-from regrasp.flow.retraining_policy import reason_to_retrain
 from regrasp.flow.train import Training
+from regrasp.flow.triggers import reason_to_retrain
 from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import models_of
 from regrasp.registry.provenance import Registered
