@@ -12,7 +12,7 @@ import pyarrow as pa
 from regrasp.check.steps import VERDICT
 from regrasp.core.feet import feet_of
 from regrasp.core.labels.kinds import is_failure
-from regrasp.core.records import Episode, Finding, Label
+from regrasp.core.records import Episode, Finding, Label, group_by
 from regrasp.engine.data import LOG, Page, Source, Summary, not_in_the_key
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
@@ -147,10 +147,7 @@ def _compare(task: DatasetTask[Profile]) -> None:
     cycles = list(_cycles(task.rows(CYCLES), kept, name))
     found = compare(cycles, task.settings.fleet)
     found.alerts = most_urgent_first(found.alerts, cycles)
-    by_log = defaultdict(list)
-    for alert in found.alerts:
-        by_log[alert.log_id].append(alert)
-    task.write(ALERTS, by_log)
+    task.write(ALERTS, group_by(found.alerts, lambda alert: alert.log_id))
     task.put(FLEET_SUMMARY, FleetSummary(len(cycles), found.alerts))
     labels = {episode.episode_id: list(own) for episode, own in in_force.items()}
     timelines = dict(_timelines(task, in_force, found.alerts))

@@ -1,7 +1,7 @@
 """The audit page of a model: its facts and its release's datasheet, as HTML and as JSON."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -19,7 +19,7 @@ from regrasp.audit.verify import Verification, verify
 from regrasp.check.extension import SUITES
 from regrasp.core.errors import UsageError
 from regrasp.core.labels.kinds import NO_FAILURE
-from regrasp.core.records import CodeOrigin, Severity, Split
+from regrasp.core.records import CodeOrigin, Severity, Split, group_by
 from regrasp.core.units import NS_PER_S
 from regrasp.evaluation.gates import Gate
 from regrasp.evaluation.record import Evaluation
@@ -222,9 +222,7 @@ def _counts(table: pa.Table, *columns: str) -> list[Row]:
 
 
 def _grouped(rows: Iterable[Row], *columns: str) -> Iterator[tuple[Row, list[Row]]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[tuple(row[name] for name in columns)].append(row)
+    groups = group_by(rows, lambda row: tuple(row[name] for name in columns))
     for key, members in sorted(groups.items()):
         yield dict(zip(columns, key, strict=True)), members
 

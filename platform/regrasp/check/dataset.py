@@ -13,7 +13,7 @@ from regrasp.core.records import Episode, Finding, Label, group_by
 from regrasp.core.roles import Quantity
 from regrasp.core.schemas import Curated
 from regrasp.profile.schema import Profile
-from regrasp.storage.rows import as_records
+from regrasp.storage.rows import as_records, labels_by_episode
 
 FEWEST_FOR_A_RATE = 10
 """The `rate_hz` of fewer messages is not judged."""
@@ -42,12 +42,8 @@ class CheckedDataset:
     @cached_property
     def labels(self) -> dict[str, list[Label]]:
         """The labels in force, by the id of their episode."""
-        labels: dict[str, list[Label]] = {episode_id: [] for episode_id in self.episodes}
-        table = self.curated.labels
-        episode_ids = table["episode_id"].to_pylist()
-        for episode_id, label in zip(episode_ids, as_records(table, Label), strict=True):
-            labels[episode_id].append(label)
-        return labels
+        labels = labels_by_episode(self.curated.labels)
+        return {episode_id: labels[episode_id] for episode_id in self.episodes}
 
     @cached_property
     def episodes_of_log(self) -> dict[str, list[Episode]]:

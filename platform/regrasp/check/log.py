@@ -11,6 +11,7 @@ import pyarrow as pa
 from regrasp.core.arrays import BoolArray, Float64Array, Int64Array
 from regrasp.core.records import STAMP, Episode, Label, Log
 from regrasp.core.roles import MEASURED, MEDIA_ROLES, Quantity, Role, quantity_of
+from regrasp.core.series import rows_between
 from regrasp.core.spelling import fits_name
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.logs import StreamSettings
@@ -126,11 +127,6 @@ class CheckedLog:
             series[key].channels.append(Channel(channel, quantity, series[key].time_ns, values))
         found = tuple(series.values()) or (ChannelGroup(time_ns, stamp_ns, []),)
         return Stream(name, role, self.log.types[name], self.profile.stream(name), time_ns, found)
-
-
-def rows_between(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
-    """The rows of sorted times that lie in a span, both ends included."""
-    return slice(int(time_ns.searchsorted(start_ns)), int(time_ns.searchsorted(end_ns, "right")))
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

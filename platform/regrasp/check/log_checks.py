@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.check.findings import run_checks
-from regrasp.check.log import Channel, CheckedLog, Stream, matches, rows_between
+from regrasp.check.log import Channel, CheckedLog, Stream, matches
 from regrasp.check.runs import is_noisy
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.labels.kinds import NO_FAILURE
@@ -19,7 +19,7 @@ from regrasp.core.labels.precedence import BY_PEOPLE, labels_of_episode
 from regrasp.core.records import Episode, Finding, Label, Log, times_of
 from regrasp.core.roles import MEASURED, MOST_CHANNELS, Quantity
 from regrasp.core.schemas import FIGURES
-from regrasp.core.series import overlaps
+from regrasp.core.series import overlaps, rows_between
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.copies.sketch import sketch
 from regrasp.profile.schema import Profile

@@ -86,11 +86,16 @@ def spans_of(time_ns: Int64Array, mask: BoolArray, shortest_s: float = 0) -> lis
     return [(start, end) for start, end in spans if end - start >= to_ns(shortest_s)]
 
 
+def rows_between(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
+    """The rows of sorted times that lie in a span, both ends included."""
+    return slice(int(time_ns.searchsorted(start_ns)), int(time_ns.searchsorted(end_ns, "right")))
+
+
 def during(time_ns: Int64Array, spans: Iterable[Span]) -> BoolArray:
     """Which of the sorted times lie in any of the spans, both ends included."""
     inside = np.zeros(len(time_ns), dtype=np.bool_)
     for start_ns, end_ns in spans:
-        inside[time_ns.searchsorted(start_ns) : time_ns.searchsorted(end_ns, "right")] = True
+        inside[rows_between(time_ns, start_ns, end_ns)] = True
     return inside
 
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from regrasp.core.records import group_by
 from regrasp.evaluation.intervals import auroc, mean_area, median, per_hour, share
 from regrasp.evaluation.protocol import EpisodeResult, ExecutionResult
 from regrasp.evaluation.record import MISSED, NO_CAUSE, CalibrationBin, Estimate, Measures, Scores
@@ -59,10 +60,9 @@ def measure(folds: Folds) -> Measures:
 def break_down(folds: Folds) -> Scores:
     """The figures overall, by cause and by group, with confusion, calibration and ROC curve."""
     results = [result for fold in folds for result in fold]
-    groups: defaultdict[str, list[EpisodeResult]] = defaultdict(list)
+    groups = group_by(results, lambda result: result.group)
     confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for result in results:
-        groups[result.group].append(result)
         for detection in result.failures:
             confusion[detection.failure.cause or NO_CAUSE][detection.named_cause or MISSED] += 1
     executions = _executions(results)
@@ -120,9 +120,8 @@ def _only_cause(folds: Folds, cause: str) -> Folds:
 
 
 def _calibration(executions: Sequence[ExecutionResult]) -> tuple[CalibrationBin, ...]:
-    binned: defaultdict[int, list[ExecutionResult]] = defaultdict(list)
-    for run in executions:
-        binned[min(int(run.score * CALIBRATION_BINS), CALIBRATION_BINS - 1)].append(run)
+    last_bin = CALIBRATION_BINS - 1
+    binned = group_by(executions, lambda run: min(int(run.score * CALIBRATION_BINS), last_bin))
     return tuple(
         CalibrationBin(mean_score=float(np.mean([run.score for run in members])), failed=failed)
         for _, members in sorted(binned.items())

@@ -14,7 +14,7 @@ import numpy as np
 from regrasp.core.arrays import Float32Array, Int64Array
 from regrasp.core.labels.truth import Failure, RecoveryAttempt, Tolerance, Truth, step_of, truth_of
 from regrasp.core.records import Example, LabelSource
-from regrasp.core.series import Span, during
+from regrasp.core.series import Span, during, rows_between
 from regrasp.core.signals import is_recorded
 from regrasp.core.units import NS_PER_S
 from regrasp.models.interface import Prediction
@@ -123,7 +123,7 @@ def score_episode(
     at_work, executions = [], []
     for run in truth.executions:
         at_work.append((run.start_ns, whole[1] if run.end_ns == episode.end_ns else run.end_ns))
-        duration_ns = int(recorded[_rows(time_ns, run.start_ns, run.end_ns)].sum()) * step_ns
+        duration_ns = int(recorded[rows_between(time_ns, run.start_ns, run.end_ns)].sum()) * step_ns
         result = _score_execution(run.failure, at_work[-1], spans, prediction, duration_ns)
         executions.append(result)
     judged = [*at_work, *(periods.in_time for periods in spans.values())]
@@ -196,7 +196,8 @@ def _score_execution(
 ) -> ExecutionResult:
     start_ns, own = span[0], spans[failure] if failure else None
     ends_ns = (own.onset_ns, own.in_time[1], own.until_over[1]) if own else (span[1],) * 3
-    parts = (prediction.score[_rows(prediction.time_ns, start_ns, end_ns)] for end_ns in ends_ns)
+    time_ns = prediction.time_ns
+    parts = (prediction.score[rows_between(time_ns, start_ns, end_ns)] for end_ns in ends_ns)
     score, late_score, whole_score = (float(np.nanmax(part, initial=0.0)) for part in parts)
     is_early = None
     if own and own.in_time[0] > start_ns:
@@ -213,10 +214,6 @@ def _within(prediction: Prediction, example: Example) -> Prediction:
     history_ends_ns = prediction.time_ns[lead - 1]
     alarms = tuple(alarm for alarm in prediction.alarms if alarm.time_ns > history_ends_ns)
     return Prediction(prediction.time_ns[lead:], prediction.score[lead:], alarms)
-
-
-def _rows(time_ns: Int64Array, start_ns: int, end_ns: int) -> slice:
-    return slice(time_ns.searchsorted(start_ns), time_ns.searchsorted(end_ns, side="right"))
 
 
 def _alarms_between(prediction: Prediction, start_ns: int, end_ns: int) -> tuple[Alarm, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from regrasp.core.errors import RegraspError, UnreadableLogError
-from regrasp.core.records import Log
+from regrasp.core.records import Log, group_by
 from regrasp.core.roles import IMAGE_ROLES, Role, words_of
 from regrasp.core.spelling import toml_key, toml_text
 from regrasp.ingest.reader import find_logs, read
@@ -193,9 +193,7 @@ def _list(names: Iterable[str]) -> str:
 
 def _read_samples(sources: Sequence[LogSource], settings: LogSettings) -> list[Log]:
     """Logs from each folder and format, for as long as they keep showing new streams."""
-    folders: defaultdict[tuple[str, str], list[LogSource]] = defaultdict(list)
-    for source in sources:
-        folders[source.format, source.name.rpartition("/")[0]].append(source)
+    folders = group_by(sources, lambda source: (source.format, source.name.rpartition("/")[0]))
     samples: list[Log] = []
     seen: set[str] = set()
     bytes_read = 0

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from regrasp.core.records import group_by
 from regrasp.ingest.listing import head_of, magic_of
 from regrasp.ingest.tables.files import is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
@@ -152,10 +153,7 @@ def copies_in(folder: Path) -> set[Written]:
 
 def masked_copies(files: Iterable[Path]) -> Iterator[Path]:
     """Those of the files that were written as copies, by name and size, so that none is read."""
-    by_folder = defaultdict(list)
-    for file in files:
-        by_folder[file.parts[:-1]].append(file)
-    for siblings in by_folder.values():
+    for siblings in group_by(files, lambda file: file.parts[:-1]).values():
         folder = siblings[0].parent
         sizes = defaultdict(set)
         for copy in () if is_remote(folder) else copies_in(folder):

@@ -1,13 +1,12 @@
 """Which recovery is most likely to work after each cause, and at what risk."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 from regrasp.core.labels.truth import Truth
-from regrasp.core.records import Example
+from regrasp.core.records import Example, group_by
 from regrasp.core.units import NS_PER_S
 from regrasp.models.card import RecoveryRecord
 from regrasp_runtime.alarms import UNKNOWN
@@ -79,9 +78,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
 
 def recovery_records(trials: Sequence[RecoveryTrial]) -> tuple[RecoveryRecord, ...]:
     """A record for each pair of cause and recovery that was tried."""
-    pairs: defaultdict[tuple[str, str], list[RecoveryTrial]] = defaultdict(list)
-    for trial in trials:
-        pairs[trial.cause, trial.recovery].append(trial)
+    pairs = group_by(trials, lambda trial: (trial.cause, trial.recovery))
     return tuple(_record(*pair, pairs[pair]) for pair in sorted(pairs))
 
 

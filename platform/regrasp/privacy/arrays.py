@@ -1,14 +1,13 @@
 """The arrays of a stream, which every reader flattens into numbered columns."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.records import LOG_TIME, STAMP
+from regrasp.core.records import LOG_TIME, STAMP, group_by
 from regrasp.core.units import NS_PER_S
 
 INDEX = re.compile(r"[0-9]+")
@@ -27,9 +26,7 @@ def numeric_columns(table: pa.Table) -> list[str]:
 
 def arrays_of(table: pa.Table) -> dict[str, list[str]]:
     """Columns whose names differ only in numbers, in order, by a pattern such as `data.*`."""
-    arrays = defaultdict(list)
-    for column in numeric_columns(table):
-        arrays[INDEX.sub("*", column)].append(column)
+    arrays = group_by(numeric_columns(table), lambda column: INDEX.sub("*", column))
     return {name: sorted(columns, key=_indices) for name, columns in arrays.items()}
 
 

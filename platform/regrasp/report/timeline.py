@@ -17,10 +17,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
-from regrasp.check.log import Channel, CheckedLog, Stream, rows_between
+from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Episode, Finding, Label, Log, Severity
 from regrasp.core.roles import IMAGE_ROLES, Quantity, words_of
+from regrasp.core.series import rows_between
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
 from regrasp.storage.files import DataFile, read_files

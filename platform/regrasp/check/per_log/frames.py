@@ -5,13 +5,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from regrasp.check.log import Channel, CheckedLog, MotionEvidence, Stream, rows_between
+from regrasp.check.log import Channel, CheckedLog, MotionEvidence, Stream
 from regrasp.check.per_log.calibration import cameras_of
 from regrasp.check.runs import bursts_of
 from regrasp.core.arrays import BoolArray
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import IMAGE_ROLES, Role
-from regrasp.core.series import runs
+from regrasp.core.series import rows_between, runs
 from regrasp.core.units import NS_PER_S
 
 FIGURES = ("brightness", "contrast", "motion")

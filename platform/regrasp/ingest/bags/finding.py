@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
+from regrasp.core.records import group_by
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.messages import Block, IndexSummary
 from regrasp.ingest.bags.storage import mcap, ros1, sqlite
@@ -68,12 +69,9 @@ def _storage_of(path: Path) -> Storage | None:
 
 def find_bags(storage: Storage, root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
     """A file is named by its path, and a split bag by its folder or by what its parts share."""
-    by_folder = defaultdict(list)
-    for file in files:
-        if _storage_of(file) is storage:
-            by_folder[file.parent].append(file)
+    own = (file for file in files if _storage_of(file) is storage)
     sources, companions = [], []
-    for folder, bags in by_folder.items():
+    for folder, bags in group_by(own, lambda file: file.parent).items():
         for path, parts in _recordings(storage, folder, bags):
             name = root.name if path == root else name_below(root, path)
             journals = [journal_of(part) for part in parts if has_journal(part)]

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, ValidationError
 
+from regrasp.core.records import group_by
 from regrasp.ingest.bags.storage.compression import first_bytes
 from regrasp.ingest.errors import DamageError
 from regrasp.ingest.limits import LARGEST_METADATA, MOST_VALUES, WorkBudget, read_metadata
@@ -181,12 +182,10 @@ def _episodes(root: Path, folder: Path, files: Sequence[Path]) -> list[LogSource
 
 
 def _own(tables: Sequence[Path], videos: Sequence[Path]) -> Iterator[tuple[Path, int, list[Path]]]:
-    by_stem = defaultdict(list)
-    for video in videos:
-        by_stem[video.stem].append(video)
+    by_stem = group_by(videos, lambda video: video.stem)
     for table in tables:
         if numbered := EPISODE_FILE.fullmatch(table.stem):
-            yield table, int(numbered[1]), [table, *by_stem[table.stem]]
+            yield table, int(numbered[1]), [table, *by_stem.get(table.stem, ())]
 
 
 def _shared(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.series import rate_of, resample, spans_of, to_ns
+from regrasp.core.series import rate_of, resample, rows_between, spans_of, to_ns
 from regrasp.label.rules import states
 from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import FAILURE_SIGNS, FailureSign, SignFinder
@@ -67,7 +67,7 @@ def threshold_crossings(
 ) -> Iterator[FailureSign]:
     """Each time that a level passes 1, dated from when it began to rise."""
     for start_ns, end_ns in spans_of(time_ns, level > ONSET_SHARE):
-        if level[time_ns.searchsorted(start_ns) : time_ns.searchsorted(end_ns, "right")].max() > 1:
+        if level[rows_between(time_ns, start_ns, end_ns)].max() > 1:
             yield FailureSign(cause, start_ns, end_ns, CONFIDENCE)
 
 
