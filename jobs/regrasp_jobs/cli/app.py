@@ -9,7 +9,6 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from regrasp_jobs.cli import audit, flow, logs, models
-from regrasp_jobs.cli.compare import compare
 from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.fleet import fleet
@@ -32,7 +31,6 @@ app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-dataset.command()(compare)
 app.add_typer(review, name="review", rich_help_panel="Labels")
 app.add_typer(dataset, name="dataset", rich_help_panel="Releases")
 

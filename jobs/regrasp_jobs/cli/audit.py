@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.dataset import HASH_DIGITS, show_plugins
-from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName
+from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
 
 if TYPE_CHECKING:
@@ -28,16 +28,15 @@ def trace(
     """Trace a model back to its episodes, or a log to the releases and models that used it."""
     with answering(as_json) as output:
         from regrasp.audit.trace import trace_log, trace_model
-        from regrasp.storage.home import Home
 
         if model and not log:
-            found = trace_model(Home.at(home), model)
+            found = trace_model(open_home(home), model)
             if as_json:
                 output.json(found.to_json())
             else:
                 _show_trace(output, found)
         elif log and not model:
-            used = trace_log(Home.at(home), log)
+            used = trace_log(open_home(home), log)
             output.json({"log": log, **vars(used)})
             facts = {"Releases": used.releases, "Models": used.models, "Exports": used.exports}
             output.facts({"Log": log} | {name: _listed(names) for name, names in facts.items()})
@@ -60,9 +59,8 @@ def verify(
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
         from regrasp.ingest.scan import whereabouts
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         result = chain.verify(chosen, subject, whereabouts(chosen))
         output.json(result)
         output.table("Checked", ("what", "count"), result.checked.items())
@@ -90,9 +88,8 @@ def audit(
     with answering(as_json) as output:
         from regrasp.audit.page import gather_facts, write_audit
         from regrasp.ingest.scan import whereabouts
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         facts = gather_facts(chosen, model, whereabouts(chosen))
         page, data = write_audit(chosen, facts, out)
         output.json({"page": page, "json": data, **vars(facts)})
@@ -117,9 +114,8 @@ def erase(
     with answering(as_json) as output:
         from regrasp.audit import erase as erasing
         from regrasp.core.progress import activity
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
 
         def forget_runs(profiles: Collection[str]) -> None:
             from regrasp_jobs import history

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from regrasp.core.errors import first_few
+from regrasp.core.errors import UsageError, first_few
 from regrasp.core.units import counted
-from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin
+from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin, open_home
 from regrasp_jobs.cli.output import Output, answering
 
 if TYPE_CHECKING:
@@ -38,10 +38,9 @@ def list_releases(
 ) -> None:
     """List the releases."""
     with answering(as_json) as output:
-        from regrasp.storage.home import Home
         from regrasp.storage.release import all_releases, every_release, find_release
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         found = all_releases(find_release(chosen, name).folder) if name else every_release(chosen)
         releases = list(map(_headline, found))
         output.json({"releases": releases})
@@ -56,11 +55,10 @@ def list_releases(
 def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     """Show a release's digest, splits, labels and channels."""
     with answering(as_json) as output:
-        from regrasp.storage.home import Home
         from regrasp.storage.release import find_release
         from regrasp.storage.tombstones import erasures_affecting
 
-        opened = find_release(Home.at(home), release)
+        opened = find_release(open_home(home), release)
         episodes = opened.part("episodes").to_pylist()
         sizes = Counter(episode["split"] for episode in episodes)
         groups = {
@@ -134,10 +132,9 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
     """Show the episodes, labels, splits, data and settings that differ from A to B, and why."""
     with answering(as_json) as output:
         from regrasp.releases.diff import compare
-        from regrasp.storage.home import Home
         from regrasp.storage.release import find_release
 
-        found = compare(find_release(Home.at(home), a), find_release(Home.at(home), b))
+        found = compare(find_release(open_home(home), a), find_release(open_home(home), b))
         output.json(found)
         verdict = "hold the same data" if found.same_digest else "differ"
         output.say(f"{found.a} and {found.b} {verdict}.")
@@ -178,12 +175,11 @@ def create(
     """Make a release from others, by merging, selecting and trimming. No data is copied."""
     with answering(as_json) as output:
         from regrasp.releases.derive import derive
-        from regrasp.storage.home import Home
         from regrasp.storage.manifest import Recipe
 
         conditions = tuple(where or ()), tuple(exclude or ())
         recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end)
-        made = derive(Home.at(home), name, recipe, without_erased=without_erased)
+        made = derive(open_home(home), name, recipe, without_erased=without_erased)
         splits = Counter(made.part("episodes")["split"].to_pylist())
         reasons = Counter(made.part("excluded")["reason"].to_pylist())
         output.json(_headline(made) | {"splits": splits, "excluded": reasons})
@@ -220,11 +216,10 @@ def export(
     """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with Croissant metadata."""
     with answering(as_json) as output:
         from regrasp.releases.export.extension import export_release
-        from regrasp.storage.home import Home
         from regrasp.storage.release import open_checked
 
         opened = open_checked(
-            Home.at(home),
+            open_home(home),
             release,
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
@@ -234,15 +229,48 @@ def export(
         output.say(f"{opened.pin}, {counted(opened.manifest.episodes, 'episode')}, is in {out}.")
 
 
+@dataset.command("compare")
+def compare_sensors(
+    a: Pin,
+    b: Pin,
+    match: Annotated[
+        list[str] | None,
+        Option(metavar="A=B", help="Pair a stream, or a stream:channel, that B names otherwise."),
+    ] = None,
+    out: Annotated[Path | None, Option(help="The page. Default: with A's reports.")] = None,
+    home: HomePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank how two releases' channels differ in noise, latency, spectrum and peaks."""
+    with answering(as_json) as output:
+        from regrasp.report.domain_gap import measure_gaps, spectrum_lines
+        from regrasp.report.page import render_page
+        from regrasp.storage.release import open_release
+        from regrasp.storage.stored import write_whole
+
+        if unpaired := [pair for pair in match or () if "=" not in pair]:
+            raise UsageError(f'--match "{unpaired[0]}" pairs nothing. Write NAME_IN_A=NAME_IN_B.')
+        pairs = (pair.split("=", 1) for pair in match or ())
+        renames = {ours.strip(): theirs.strip() for ours, theirs in pairs}
+        first, second = (open_release(open_home(home), pin) for pin in (a, b))
+        gaps = measure_gaps(first, second, renames)
+        page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"
+        text = render_page("report/templates/domain_gap.html", gaps=gaps, lines=spectrum_lines)
+        write_whole(page, text.encode())
+        output.json(vars(gaps) | {"report": page})
+        output.facts({"Shared channels": len(gaps.channels), "Report": page})
+        rows = [(gap.channel, f"{gap.factor:.1f}x", gap.widest) for gap in gaps.channels]
+        output.table("Widest gaps", ("channel", "gap", "in"), rows)
+
+
 def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) -> None:
     """Free caches, and the files that no release and no current table needs."""
     with answering(as_json) as output:
         from rich.filesize import decimal
 
         from regrasp.releases.garbage import collect_garbage
-        from regrasp.storage.home import Home
 
-        sizes = collect_garbage(Home.at(home), dry_run=dry_run)
+        sizes = collect_garbage(open_home(home), dry_run=dry_run)
         output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})
         verb = "Would free" if dry_run else "Freed"
         output.say(f"{verb} {decimal(sum(sizes.values()))} in {counted(len(sizes), 'file')}.")

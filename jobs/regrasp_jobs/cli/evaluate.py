@@ -7,7 +7,7 @@ from typer import Option
 
 from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.models import show_scores
-from regrasp_jobs.cli.options import AsJson, HomePath, ModelName
+from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
@@ -49,9 +49,8 @@ def evaluate(
             raise UsageError("--motion, --without and --save need a --scenario.")
         from regrasp.evaluation.summary import details
         from regrasp.registry.lookup import find_model, open_registry
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         registered = find_model(chosen, model)
         registry = open_registry(chosen)
         if folds:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile
+from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
 from regrasp_jobs.cli.output import answering
 
 
@@ -18,11 +18,10 @@ def fleet(
     """Compare each cycle with its robot's own good ones, and write a page of what is changing."""
     with answering(as_json) as output:
         from regrasp.engine.results import Results
-        from regrasp.storage.home import Home
         from regrasp_fleet.steps import ALERTS, FLEET_PAGE, JOB
         from regrasp_jobs.launch import run_job
 
-        folder = Home.at(home).only(name)
+        folder = open_home(home).only(name)
         with folder.lock():
             run_job(folder, JOB)
             alerts = Results(folder).rows(ALERTS).to_pylist()

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UnreadableLogError, UsageError
 from regrasp.core.units import NS_PER_S
-from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath
+from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
@@ -68,10 +68,9 @@ def init(
         from regrasp.flow.profiles import folder_for
         from regrasp.ingest.draft import draft_for
         from regrasp.profile.schema import PROFILE_FILE
-        from regrasp.storage.home import Home
         from regrasp.storage.stored import write_whole
 
-        target = out or folder_for(Home.at(home), logs, name).profile_file
+        target = out or folder_for(open_home(home), logs, name).profile_file
         if target.is_dir():
             target /= PROFILE_FILE
         if target.exists() and not force:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, prompt
 
 from regrasp.core.errors import RegraspError
-from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, path_or_uri
+from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, open_home, path_or_uri
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
@@ -86,11 +86,10 @@ def train(
     with answering(as_json) as output:
         from regrasp.flow.gate import last_screening
         from regrasp.flow.retrain import retrain
-        from regrasp.storage.home import Home
 
-        training, repeated = retrain(Home.at(home), release, seed, model)
+        training, repeated = retrain(open_home(home), release, seed, model)
         entry = training.register()
-        screening = last_screening(Home.at(home), entry)
+        screening = last_screening(open_home(home), entry)
         gates = screening.gates if screening else ()
         names = {"model": entry.reference, "release": entry.release}
         compared = training.card().candidates
@@ -121,9 +120,8 @@ def approve(
     """Run a model's gates again, make it the champion, and record who decided and why."""
     with answering(as_json) as output:
         from regrasp.flow import approval
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         reference = approval.champion_before(chosen, model) if rollback else model
         ask = _ask if sys.stdin and sys.stdin.isatty() and not as_json else None
         approved = approval.approve(chosen, reference, by, reason, ask)
@@ -146,9 +144,8 @@ def export(
         from regrasp.models.export import write_export
         from regrasp.registry.history import caution_about, history_of
         from regrasp.registry.lookup import model_to_ship
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         entry = model_to_ship(chosen, model)
         caution = caution_about(history_of(chosen.folder(entry.name)), entry.reference)
         folder = (out or Path(f"{entry.name}-{entry.version}")).absolute()

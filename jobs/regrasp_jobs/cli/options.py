@@ -1,11 +1,21 @@
 """Arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Context, Option
 
 from regrasp.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from regrasp.storage.home import Home
+
+
+def open_home(path: Path | None) -> "Home":
+    """The home that `--home` names. Importing it late keeps `--help` quick."""
+    from regrasp.storage.home import Home
+
+    return Home.at(path)
 
 
 def path_or_uri(text: str) -> Path:
@@ -21,9 +31,8 @@ def _with_its_plugins(context: Context, path: Path | None) -> Path | None:
     """For as long as the command runs, the plug-in files are those of the home that it names."""
     if path and not path.is_file():
         from regrasp.engine.extensions import files_in, using
-        from regrasp.storage.home import Home
 
-        context.with_resource(using(files_in(Home.at(path))))
+        context.with_resource(using(files_in(open_home(path))))
     return path
 
 

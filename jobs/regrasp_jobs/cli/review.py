@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from regrasp.core.errors import UsageError
-from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile
+from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
 from regrasp_jobs.cli.output import answering
 
 if TYPE_CHECKING:
@@ -38,9 +38,8 @@ def push(
     with answering(as_json) as output:
         from regrasp.engine.results import Results
         from regrasp.review import round_trip
-        from regrasp.storage.home import Home
 
-        folder = Home.at(home).only(name)
+        folder = open_home(home).only(name)
         with folder.lock():
             to, results = _counterpart(folder, csv), Results(folder)
             sent, place = round_trip.push(results, episodes, to, second_opinion=second_opinion)
@@ -65,9 +64,8 @@ def pull(
         from regrasp.engine.results import Results
         from regrasp.review.round_trip import placement_of, pull_sheet, pull_studio, reviewers_of
         from regrasp.review.verdicts import agreement_of
-        from regrasp.storage.home import Home
 
-        folder = Home.at(home).only(name)
+        folder = open_home(home).only(name)
         source = _counterpart(folder, csv)
         with folder.lock():
             results = Results(folder)
@@ -117,9 +115,8 @@ def view(
         from regrasp.flow.view import find_content
         from regrasp.report.recording import record
         from regrasp.storage.copies import note_copy, require_free
-        from regrasp.storage.home import Home
 
-        content = find_content(Home.at(home), episode, where, model)
+        content = find_content(open_home(home), episode, where, model)
         has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
         shown = content.episode
         path = out or (None if has_display else Path(f"{shown.episode_id}.rrd"))
@@ -128,10 +125,10 @@ def view(
         if out and out.suffix.lower() != ".rrd":
             raise UsageError(f"{out}: end the name with .rrd.")
         if out:
-            require_free(Home.at(home), out)
+            require_free(open_home(home), out)
         record(content, path)
         if path:
-            note_copy(Home.at(home), path, [shown.log_id])
+            note_copy(open_home(home), path, [shown.log_id])
         output.json({"episode": shown.episode_id, "path": path and path.absolute()})
         output.facts({"Episode": shown.episode_id, "Log": shown.log, "Saved": path})
 
