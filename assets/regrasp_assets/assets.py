@@ -51,7 +51,7 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
 
     is_of_a_model = MAKE_RELEASE.name in [other.name for other in graph.before(step)]
 
-    # As a subset, it may leave out the check of a gate that has nothing to test.
+    # With `can_subset`, Dagster lets the check of a gate that has nothing to test be left out.
     @dg.multi_asset(
         name=naming(step.asset_name),
         specs=[spec],

@@ -1,5 +1,6 @@
 """A step's results as Dagster metadata. Previews are tables, so users' text stays text."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import is_dataclass
 from itertools import islice
@@ -107,6 +108,11 @@ def _summaries(step: AnyStep, results: Results) -> Metadata:
                 metadata[name.replace("_", " ")] = preview(value)
             elif is_dataclass(value):
                 metadata[name.replace("_", " ")] = preview([value])
+    for output in step.writes:
+        if isinstance(output, Records) and output.is_shown:
+            counted = Counter(text for texts in results.records(output).values() for text in texts)
+            rows = ({"why": text, "logs": count} for text, count in counted.most_common())
+            metadata[output.name.replace("_", " ")] = preview(rows)
     if LABELS in step.writes:
         metadata["by kind"] = _counts(results.rows(LABELS.of(step.name)), "kind")
     return metadata

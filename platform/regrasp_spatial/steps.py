@@ -35,12 +35,12 @@ GEOMETRY = Source(
     _read_geometry,
     lambda files: {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
 )
-MISSING = Records("missing_in_space", str)
+MISSING = Records("missing_in_space", str, is_shown=True)
 """Why a log lacks some kind of label in space."""
 
 
 def _useful(task: DatasetTask[Profile]) -> dict[str, bool]:
-    """Each with whether the profile sets anything under [spatial], and so asks for these labels."""
+    """The logs to label, each with whether the profile's [spatial] section asks for that."""
     settings, stated = task.settings.spatial, task.settings.roles
     is_asked_for = bool(settings.model_fields_set)
     if task.get(GEOMETRY) or settings.zones:

@@ -8,7 +8,7 @@ import pytest
 
 from regrasp.core.errors import RegraspError
 from regrasp.engine import compute, pool, ray_cluster
-from regrasp.engine.worker import WorkerDiedError
+from regrasp.engine.worker import Worker, WorkerDiedError
 
 
 @pytest.fixture(params=["", pytest.param("local", marks=pytest.mark.slow)], ids=["pool", "ray"])
@@ -50,6 +50,35 @@ def test_what_the_work_raises_is_raised_and_the_pool_serves_on():
     with pytest.raises(ZeroDivisionError):
         list(compute.spread(lambda number: 1 / number, range(3)))
     assert list(compute.spread(abs, [-1, -2])) == [1, 2]
+
+
+def test_an_error_that_cannot_be_unpickled_arrives_as_its_traceback():
+    class PickyError(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    def work(number):
+        raise PickyError("this", "that")
+
+    with pytest.raises(RuntimeError, match="PickyError: this and that"):
+        list(compute.spread(work, [1]))
+
+
+def test_a_program_that_the_work_started_does_not_keep_its_dead_worker_waiting(tmp_path):
+    def work(flag):
+        os.system(f"(while [ ! -e {flag} ]; do sleep 0.05; done) &")
+        os._exit(1)
+
+    [(_, result)] = compute.as_completed(work, [tmp_path / "done"])
+    (tmp_path / "done").touch()
+    assert isinstance(result, WorkerDiedError)
+
+
+def test_idle_workers_that_were_killed_are_no_failed_starts(monkeypatch):
+    monkeypatch.setattr(pool, "_idle", [Worker() for _ in range(4)])
+    for worker in pool._idle:
+        worker.stop()
+    assert list(compute.spread(abs, [-1])) == [1]
 
 
 def test_workers_that_cannot_start_blame_no_item(monkeypatch):

@@ -1,5 +1,7 @@
 """What is redone after a change, and what a step is kept from doing."""
 
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -54,9 +56,58 @@ def test_a_release_is_not_made_from_a_verdict_on_other_logs(cell, folder):
     logs_worked_on(folder)
     with pytest.raises(UsageError, match="the asset quality is missing or out of date"):
         run_steps(folder, "release")
-    run_steps(folder, "check.suites")
+    run_steps(folder, "check.suites", "check.report")
     run_steps(folder, "release")
     assert len(regrasp.dataset("cell").episodes) == 13
+
+
+def test_nothing_is_judged_while_a_step_on_single_logs_is_out_of_date(folder):
+    edit(folder, "safety", "max_force_n", 1)
+    run_steps(folder, "ingest.scan", "ingest.labels", "ingest.fit", "align.split", "review")
+    with pytest.raises(UsageError, match="the asset rule_labels is missing or out of date"):
+        run_steps(folder, "label.precedence", "check.suites")
+
+
+def test_the_release_alone_can_be_materialised_again_after_a_run(cell, folder):
+    add_labels(cell, *write_run(cell, 12))
+    pin = answer("run", cell, "--until", "release")["release"]
+    run_steps(folder, "release")
+    assert regrasp.dataset("cell").digest == regrasp.dataset(pin).digest
+
+
+CURVES = """
+import numpy as np, pyarrow as pa, pydantic, regrasp
+
+CURVES = regrasp.Table("curves", [("values", pa.list_(pa.float64()))])
+
+class Settings(pydantic.BaseModel):
+    gain: float = 1
+
+def work(task):
+    values = np.r_[np.zeros(999), task.settings.gain, np.zeros(999)]
+    task.write(CURVES, {task.log_ids[0]: [{"values": values}]})
+
+STEP = regrasp.DatasetStep(
+    "curves", version=1, reads=(regrasp.EPISODES,), writes=(CURVES,), settings=Settings, work=work
+)
+"""
+
+
+def test_a_change_in_the_midst_of_a_long_array_is_stored(folder):
+    folder.home.plugins.mkdir()
+    (folder.home.plugins / "curves.py").write_text(CURVES)
+    assert run_steps(folder, "curves").done == 1
+    edit(folder, "steps", "curves", {"gain": 7})
+    assert run_steps(folder, "curves").done == 1
+
+
+def test_a_file_whose_name_is_no_text_is_refused_alone(cell):
+    shutil.copy(cell / run_name(0), cell / os.fsdecode(b"caf\xe9.csv"))
+    done = answer("run", cell, "--until", "release")
+    assert done["episodes"] == 12
+    assert done["refused"] == [
+        {"name": r"caf\xe9.csv", "reason": "Its path is not UTF-8 text. Rename it."}
+    ]
 
 
 def test_a_chosen_rate_is_in_the_release_stays_and_leaves_the_profile_alone(tmp_path):

@@ -73,3 +73,10 @@ def assert_the_model_works_everywhere(root):
     alarms = [alarm for message in messages_of(log) for alarm in runtime.receive(*message)]
     assert [x.time_ns for x in alarms + runtime.finish()] == [x.time_ns for x in expected.alarms]
     assert answer("approve", "cell/1", "--by", "x")["gates"][0]["name"] == "better than chance"
+
+
+def test_a_log_of_format_1_whose_stored_file_is_gone_is_decoded_again(tmp_path, monkeypatch):
+    state = unpack(1, tmp_path, monkeypatch)
+    next(state.with_name("lake").glob("samples/*.parquet")).unlink()
+    done = answer("run", tmp_path / "cell", "--until", "ingest")
+    assert done["logs"] == {"new": 1, "cached": 22, "refused": 0}

@@ -58,7 +58,7 @@ def run(
             "episodes": release.episodes if release else status.episodes,
             "quarantined": len(status.quarantined),
             "failed_checks": status.failed_checks if "quality" in done else [],
-            "report": status.report if "quality" in done else None,
+            "report": status.report if "report" in done else None,
             "logs": outcome.logs,
         }
         output.json(answer | {"refused": status.refused, "warnings": status.warnings})

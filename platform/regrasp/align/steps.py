@@ -14,7 +14,7 @@ from regrasp.core.errors import LabelsError, RegraspError
 from regrasp.core.labels.precedence import labels_of_episodes
 from regrasp.core.records import Episode, Label, Split
 from regrasp.core.series import Span
-from regrasp.engine.data import LOG, Records, Source, Summary
+from regrasp.engine.data import LOG, Records, Source, Summary, not_in_the_key
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.ingest.copies.step import COPIES
@@ -94,7 +94,7 @@ CUT = Step(
 
 
 def _released_splits(folder: ProfileFolder) -> Assignments:
-    """Format 1 noted no stretches, so its releases themselves tell those."""
+    """Format 1 did not store which seconds had which split, so its releases are read for that."""
     path = folder.state / SPLITS_FILE
     earlier = stored.load(path, Assignments) if path.exists() else Assignments()
     for release in () if earlier.stretches else all_releases(folder):
@@ -102,7 +102,10 @@ def _released_splits(folder: ProfileFolder) -> Assignments:
     return earlier
 
 
-RELEASED_SPLITS = Source("released splits", lambda run: _released_splits(run.folder))
+# A release settles only what this step has just drawn, which is no reason to draw again.
+RELEASED_SPLITS = Source(
+    "released splits", lambda run: _released_splits(run.folder), not_in_the_key
+)
 
 
 def _split(task: DatasetTask[Profile]) -> None:

@@ -81,5 +81,5 @@ def _file_hashes(arrival: Arrival) -> tuple[str, ...]:
     """Format 1 noted none, so the files are hashed now, if they still hold the same log."""
     if arrival.file_hashes or len(arrival.files) == 1 or arrival.part:
         return arrival.file_hashes
-    today = identified(arrival)
+    today = identified(replace(arrival, error=None))
     return today.file_hashes if today.log_id == arrival.log_id else ()

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from regrasp.engine.task import LogJob, LogTask, call_work
 from regrasp.storage.outages import StoreError, is_outage, may_pass, watching_the_store
 from regrasp.storage.places import fingerprint, refresh
 from regrasp.storage.receipts import Receipt
+from regrasp.storage.stored import DamagedError
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,7 @@ class Attempt:
         task = LogTask(self.step, self.settings, self.lake, self.shared, self.prepared, job)
         try:
             with watching_the_store():
-                upgrade = self.step.upgrade
-                if earlier and upgrade and upgrade(task, earlier):
+                if earlier and self._upgrades(task, earlier):
                     return replace(earlier, key=job.key, records=task.written, is_upgraded=True)
                 self._work(task)
             return Receipt(task.log_id, job.key, task.writer.finish(), task.written)
@@ -47,7 +48,15 @@ class Attempt:
             if is_outage(error):
                 return Outage(self._explain(error))
             key = None if self.step.retries_failures or may_pass(error) else job.key
-            return Receipt(task.log_id, key, (), task.written, self._explain(error))
+            # The profile may name the columns of a refused log, so those records stay.
+            records = task.written if self.step.blocking else {}
+            return Receipt(task.log_id, key, (), records, self._explain(error))
+
+    def _upgrades(self, task: LogTask[Any], earlier: Receipt) -> bool:
+        """A stored file that is damaged or gone only means that the work is done again."""
+        with suppress(DamagedError):
+            return bool(self.step.upgrade and self.step.upgrade(task, earlier))
+        return False
 
     def _work(self, task: LogTask[Any]) -> None:
         if RAW_LOG not in self.step.inputs:

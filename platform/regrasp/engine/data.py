@@ -26,6 +26,8 @@ class Records(Generic[Content]):
     kind: type[Content] = field(compare=False)
     lasting: bool = field(default=False, compare=False)
     """Whether a log's rows stay when it leaves the source. An erasure deletes them even so."""
+    is_shown: bool = field(default=False, compare=False)
+    """Whether its rows are sentences for the user, which the step's asset counts."""
 
     def encode(self, records: Sequence[Content]) -> bytes:
         return _codec(self.kind).dump_json(list(records))

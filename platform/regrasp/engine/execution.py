@@ -1,7 +1,7 @@
 """One step within one run: its inputs, the logs that reach it, and the keys of its work."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -42,8 +42,6 @@ class StepExecution:
     results: Results
     context: RunContext
     settings_by_step: Mapping[str, Any]
-    up_to_date: Collection[str]
-    """The steps that this run has done."""
     loaded: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -66,7 +64,7 @@ class StepExecution:
         return self.loaded[read.name]
 
     def task(self, settings: Any) -> DatasetTask[Any]:
-        """On the logs that every blocking step before it has done."""
+        """A task on the logs that every blocking step before it has done."""
         earlier, results = self.graph.before(self.step), self.results
         log_ids = list(results.intake.logs) if earlier else []
         for other in earlier:
@@ -77,7 +75,7 @@ class StepExecution:
         return DatasetTask(self.step, settings, self.load, self.graph, results, log_ids)
 
     def shared_key(self) -> str | None:
-        """Of all that is the same for every log. None if a change of it cannot be seen."""
+        """The hash of the inputs that all logs share. None if the step must always run."""
         step = self.step
         parts = [step.name, step.version, self.graph.code(step), self.settings]
         for read in step.inputs:
@@ -97,24 +95,25 @@ class StepExecution:
         failures = [failed for _, failed in task.failures()] if FAILURES in self.step.inputs else []
         return content_key(shared, digests, failures, hash_of(*task.log_ids))
 
-    def _summary(self, summary: Summary[Any]) -> Any:
-        """It must fit today's inputs, or a release could hold what the checks never saw.
+    def of(self, other: AnyStep) -> "StepExecution":
+        """The execution of another step in the same run."""
+        return replace(self, step=other, loaded={})
 
-        The steps of another job take what the flow last left.
-        """
-        writer = self.graph.step(self.graph.writers(summary)[0])
-        content = self.results.summary(summary)
-        is_trusted = writer.name in self.up_to_date or writer.job != self.step.job
-        if content is None or not (is_trusted or replace(self, step=writer, loaded={})._is_done()):
-            raise UsageError(
-                f"{self.results.folder.name}: the asset {writer.asset_name} is missing or out of "
-                "date. Materialize it first, or use `regrasp run`."
-            )
-        return content
-
-    def _is_done(self) -> bool:
+    def is_done_across_logs(self) -> bool:
+        """Whether a step across logs has run on today's inputs, as far as that can be known."""
         key = self.key_across_logs(self.task(self.settings))
         return key in (None, self.results.ledger.key(self.step.name))
+
+    def out_of_date(self) -> UsageError:
+        return UsageError(
+            f"{self.results.folder.name}: the asset {self.step.asset_name} is missing or out of "
+            "date. Materialize it and those downstream of it, or use `regrasp run`."
+        )
+
+    def _summary(self, summary: Summary[Any]) -> Any:
+        if (content := self.results.summary(summary)) is None:
+            raise self.of(self.graph.step(self.graph.writers(summary)[0])).out_of_date()
+        return content
 
 
 def hash_of(*parts: str) -> str:

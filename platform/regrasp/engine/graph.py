@@ -53,7 +53,7 @@ class Graph:
         return [other for other in self.steps if other.name in names]
 
     def writers(self, read: Table | Records[Any] | Summary[Any]) -> tuple[str, ...]:
-        """The steps whose rows are meant."""
+        """The steps whose rows a reader of this table is given."""
         return getattr(read, "writers", ()) or self._writers[read.name]
 
     def until(self, word: str) -> list[AnyStep]:
@@ -128,7 +128,7 @@ class Graph:
         return list(ordered.values())
 
     def _in_a_cycle(self, stuck: list[AnyStep]) -> list[AnyStep]:
-        """Without the steps that merely wait for one."""
+        """The steps in a cycle, without those that only depend on one."""
         awaited = {name for step in stuck for name in self._parents[step.name]}
         rest = [step for step in stuck if step.name in awaited]
         return rest if rest == stuck else self._in_a_cycle(rest)
@@ -146,7 +146,7 @@ class Graph:
 
 
 def registered_graph() -> Graph:
-    """That of regrasp's own steps, the installed packages' and the home's."""
+    """The graph of regrasp's own steps, the installed packages' and the home's."""
     return _graph_with(home_files())
 
 

@@ -25,15 +25,16 @@ UNSELECTED = "not selected"
 
 
 class PerLogRun:
+    """Finds the logs for which a step is due, has workers do them, and records the receipts."""
+
     def __init__(self, step: Step[Any], execution: StepExecution) -> None:
         self._step, self._execution = step, execution
         self._results, self._ledger = execution.results, execution.results.ledger
         self._timeout_s = execution.context.profile.flow.timeout_s
 
     def run(self) -> Tally:
-        step, execution = self._step, self._execution
-        overview = execution.task(execution.context.profile)
-        arguments = step.select(overview) if step.select else dict.fromkeys(overview.log_ids)
+        step = self._step
+        overview, arguments = self._select()
         keys = self._ledger.keys(step.name)
         # Later steps pass over a log for which a blocking step has no receipt.
         spared = set(overview.log_ids) - arguments.keys() if step.blocking else set()
@@ -48,6 +49,17 @@ class PerLogRun:
             raise RegraspError(self._why_nothing_is_left())
         done = len(due.keys() - failed)
         return Tally(done, len(arguments) - done - len(failed), len(failed))
+
+    def is_done(self) -> bool:
+        """Whether every log has a result or a failure for today's inputs."""
+        keys, (_, arguments) = self._ledger.keys(self._step.name), self._select()
+        due = self._due(arguments, keys) if arguments else ()
+        # A failure that may pass has no key, and is due in every run.
+        return all(keys.get(log_id, UNSELECTED) is None for log_id, _ in due)
+
+    def _select(self) -> tuple[DatasetTask[Any], Mapping[str, Any]]:
+        task, select = self._execution.task(self._execution.context.profile), self._step.select
+        return task, select(task) if select else dict.fromkeys(task.log_ids)
 
     def _due(
         self, arguments: Mapping[str, Any], keys: Mapping[str, str | None]

@@ -32,7 +32,8 @@ def run(
     function, waiting = cloudpickle.dumps(work), deque(range(len(items)))
     deaths: Counter[int | None] = Counter()
     busy: dict[Worker, int | None] = {}
-    """The position that each worker has, or None while it loads the function."""
+    """The position of each worker's item, or None while it loads the function."""
+    _idle[:] = [worker for worker in _idle if worker.is_alive]
     grow_at_s = math.inf if len(items) < MANY_ITEMS else 0
     try:
         while waiting or busy:

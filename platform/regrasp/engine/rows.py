@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import Finding, Label, Severity
+from regrasp.engine.data import Records
 from regrasp.engine.step import BaseStep
-from regrasp.storage.files import LogWriter
+from regrasp.storage.files import LogWriter, RowHash
 from regrasp.storage.tables import Table
 
 Rows: TypeAlias = pa.Table | Iterable[Any]
@@ -23,6 +24,13 @@ def write_rows(writer: LogWriter, step: BaseStep[Any], table: Table, rows: Rows)
         writer.write(table.name, rows)
     else:
         writer.write_records(table.name, rows)
+
+
+def hash_rows(step: BaseStep[Any], table: Table | Records[Any], rows: list[Any]) -> str:
+    """The core writes plain records. A plug-in's may hold arrays, which `repr` abridges."""
+    if step.is_core or not isinstance(table, Table):
+        return f"{table.name}{rows!r}"
+    return f"{table.schema}{RowHash().update(_checked(step, table, rows)).hexdigest()}"
 
 
 def _checked(step: BaseStep[Any], table: Table, rows: Rows) -> pa.Table:
@@ -76,7 +84,7 @@ def _as_dictionary(step: BaseStep[Any], row: Any) -> dict[str, Any]:
 
 
 def _as_from_a_rule(step: BaseStep[Any], label: Label) -> Label:
-    """With a label's defaults, what code guessed would rank as what a person said."""
+    """A label's default source is `import`, which would rank a step's guess as a person's."""
     return replace(
         label,
         end_ns=label.start_ns if label.end_ns is None else label.end_ns,

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from regrasp.core.progress import activity
-from regrasp.engine.data import Page, RunContext, RunOptions
+from regrasp.engine.data import FAILURES, Page, RunContext, RunOptions
 from regrasp.engine.execution import StepExecution, Tally, hash_of
 from regrasp.engine.extensions import files_in, naming_errors, using
 from regrasp.engine.graph import registered_graph
 from regrasp.engine.per_log import PerLogRun
 from regrasp.engine.results import Results
-from regrasp.engine.rows import write_rows
+from regrasp.engine.rows import hash_rows, write_rows
 from regrasp.engine.settings import settings_by_step
 from regrasp.engine.step import DatasetStep, Step
 from regrasp.engine.task import DatasetTask, call_work
@@ -38,9 +38,11 @@ class Run:
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
         step, results, lake = self.graph.step(name), self.results, self._lake
         context = RunContext(results.folder, results.profile, options or RunOptions())
-        execution = StepExecution(step, self.graph, results, context, self._settings, self._done)
+        execution = StepExecution(step, self.graph, results, context, self._settings)
         try:
             with using(self._plugin_files):
+                if FAILURES in step.inputs:
+                    self._require_earlier_steps(execution)
                 if isinstance(step, DatasetStep):
                     tally = _run_across_logs(step, execution)
                 elif isinstance(step, Step):
@@ -56,9 +58,24 @@ class Run:
         outputs = self.graph.step(name).writes
         return content_key([self.results.digest(output.name, (name,)) for output in outputs])
 
+    def _require_earlier_steps(self, execution: StepExecution) -> None:
+        """The verdict and the release speak for all earlier steps, so none may be out of date.
+
+        That can only be so when a person has chosen some assets alone.
+        """
+        for step in self.graph.before(execution.step):
+            if step.name not in self._done:
+                earlier = execution.of(step)
+                if not (
+                    PerLogRun(step, earlier).is_done()
+                    if isinstance(step, Step)
+                    else earlier.is_done_across_logs()
+                ):
+                    raise earlier.out_of_date()
+
     @cached_property
     def _lake(self) -> Lake:
-        """Before the first step, the receipts lose what is no longer there."""
+        """The lake, once the receipts of lost files and of uninstalled steps have been dropped."""
         self.results.folder.home.settle_lakes()
         lake = Lake(ledger := self.results.ledger)
         if lost := lake.lost():
@@ -79,21 +96,23 @@ def _run_across_logs(step: DatasetStep[Any], execution: StepExecution) -> Tally:
         return Tally(cached=len(keys) - 1)
     with activity(step.name), naming_errors(execution.graph.origin(step), f"the step {step.name}"):
         call_work(step, task)
+    if task.skipped:
+        return Tally(skipped=task.skipped)
     receipts = list(_store_changed_rows(execution, task, keys))
-    whole = Receipt(WHOLE_PROFILE, None if task.skipped else key, records=task.summaries)
+    whole = Receipt(WHOLE_PROFILE, key, records=task.summaries)
     dropped = keys.keys() - task.by_log.keys()
     ledger.record(step.name, [*receipts, whole], dropped, execution.lasting)
-    return Tally(len(receipts), len(task.by_log) - len(receipts), skipped=task.skipped)
+    return Tally(len(receipts), len(task.by_log) - len(receipts))
 
 
 def _store_changed_rows(
     execution: StepExecution, task: DatasetTask[Any], keys: Mapping[str, str | None]
 ) -> Iterator[Receipt]:
-    """Those of each log for which they differ from the last run's."""
+    """Store a log's rows only if they differ from those that the last run stored."""
     step, graph = execution.step, execution.graph
     schemas, version = graph.schemas, graph.code_version(step)
     for log_id, outputs in task.by_log.items():
-        key = hash_of(version, *(f"{table.name}{rows!r}" for table, rows in outputs.items()))
+        key = hash_of(version, *(hash_rows(step, *output) for output in outputs.items()))
         if key != keys.get(log_id):
             writer, records = LogWriter(task.lake, log_id, schemas), {}
             for table, rows in outputs.items():

@@ -100,7 +100,7 @@ class Step(BaseStep[Settings]):
     prepare: Callable[["DatasetTask[Profile]"], Any] | None = None
     """Makes `task.prepared`, such as a model, once and only if there is work.
 
-    The arguments from `select` must change whenever it would.
+    It is not in the key, so the arguments from `select` must hold its version.
     """
     upgrade: Callable[["LogTask[Settings]", Receipt], bool] | None = None
     """Whether the files that format 1 stored are still right. If so it writes the records."""

@@ -242,7 +242,7 @@ class DatasetTask(_Task[Settings]):
         return self._written(page).path(self._results.folder)
 
     def skip(self, reason: str) -> None:
-        """Say why the step made nothing. The steps that need its output are then left out."""
+        """Say why the step made nothing. Its last output stays, and later steps are left out."""
         self.skipped = reason
 
 

@@ -128,8 +128,21 @@ def _end_with_the_driver() -> None:
     os._exit(0)
 
 
+def _pickled_error(error: Exception) -> bytes:
+    """An error that does not survive pickling is sent as its traceback."""
+    told = f"In a worker:\n{traceback.format_exc()}"
+    error.add_note(told)
+    with suppress(TypeError, AttributeError, pickle.PickleError):
+        pickle.loads(reply := cloudpickle.dumps((None, error)))
+        return bytes(reply)
+    return pickle.dumps((None, RuntimeError(told)))
+
+
 def _serve(connection: Connection) -> None:
     gc.set_threshold(GC_THRESHOLD)
+    # A program that the work starts must not keep the driver waiting on a dead worker.
+    os.set_inheritable(connection.fileno(), False)
+    os.register_at_fork(after_in_child=connection.close)
     threading.Thread(target=_end_with_the_driver, daemon=True).start()
     # When memory runs out, Linux should end a worker and not the driver.
     with suppress(OSError):
@@ -139,8 +152,7 @@ def _serve(connection: Connection) -> None:
         try:
             reply = cloudpickle.dumps((globals()[name](*arguments), None))
         except Exception as error:  # noqa: BLE001
-            error.add_note(f"In a worker:\n{traceback.format_exc()}")
-            reply = cloudpickle.dumps((None, error))
+            reply = _pickled_error(error)
         if name != _preload.__name__:
             connection.send_bytes(reply)
 

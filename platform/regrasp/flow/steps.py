@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from regrasp.align.steps import CUT, HOLD, SPLIT
 from regrasp.check.steps import CHECK_LOGS, VALIDATE
+from regrasp.core.errors import UsageError
 from regrasp.deidentify.step import DEIDENTIFY
 from regrasp.engine.data import FOLDER, OPTIONS, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
@@ -78,6 +79,8 @@ def _register(task: DatasetTask[None]) -> None:
 
 def _gate(task: DatasetTask[None]) -> None:
     home, registered = task.get(FOLDER).home, task.get(REGISTRATION)
+    if registered.training_key != task.get(MODEL).key:
+        raise UsageError(f"{registered.name}: its newest model is not registered. Do that first.")
     task.put(SCREENING, last_screening(home, registered) or screen(home, registered))
 
 
@@ -114,7 +117,7 @@ GATE = DatasetStep(
     version=1,
     asset="candidate",
     description="Screens the model for skill and safety, and against the champion.",
-    reads=(REGISTRATION, FOLDER),
+    reads=(MODEL, REGISTRATION, FOLDER),
     writes=(SCREENING,),
     work=_gate,
 )

@@ -144,7 +144,7 @@ def _describe(task: LogTask[DecodeSettings], log: Log) -> None:
 
 
 def _screened(raw: Log, profile: Profile) -> Log:
-    """With the reader's roles, which tell later steps what has frames, but for private ones."""
+    """The screened log. It keeps the reader's roles, except where the profile's is private."""
     log = unless_empty(screen(raw, profile))
     stated = {name: role for name, role in profile.roles.items() if role in PRIVATE_ROLES}
     return replace(log, roles={name: stated.get(name, role) for name, role in log.roles.items()})

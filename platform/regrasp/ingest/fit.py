@@ -38,7 +38,7 @@ PROFILE_PATH = Source("profile path", lambda run: str(run.folder.profile_file), 
 
 
 def _fit(task: DatasetTask[Profile]) -> None:
-    """Each is done once for an edit of the profile, and not as logs come and go.
+    """Names are checked and the rate is chosen when the profile is edited, not as logs change.
 
     A name that was right does not turn wrong when its logs are gone, and a new rate would change
     every log's signals.

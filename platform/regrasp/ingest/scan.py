@@ -1,5 +1,6 @@
 """Find what the log source holds now. Only a log whose files changed is hashed again."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -108,6 +109,8 @@ def is_settled(file: Path, settle_s: float) -> bool:
 
 def identified(arrival: Arrival) -> Arrival:
     """With its id, or with the reason why it has none."""
+    if arrival.error:
+        return arrival
     try:
         log_id, hashes = identify_files(log_source(arrival))
     except (UnreadableLogError, OSError) as error:
@@ -119,27 +122,34 @@ def identified(arrival: Arrival) -> Arrival:
 def _identify(
     sources: Iterable[LogSource], earlier: Mapping[str, Arrival], settle_s: float
 ) -> tuple[list[Arrival], int]:
-    """Also when the newest of them was written."""
+    """The logs with their ids, and the time at which the newest was written."""
     known, new, newest_ns = [], [], 0
     for source in sources:
         before = earlier.get(source.name)
+        state, written_ns = fingerprint(source.files)
+        newest_ns = max(newest_ns, written_ns)
         if settle_s and not all(is_settled(file, settle_s) for file in source.files):
             known += [before] if before else []
             continue
-        state, written_ns = fingerprint(source.files)
-        newest_ns = max(newest_ns, written_ns)
         kind = source.format, source.part, state
         if before and (before.format, before.part, before.fingerprint) == kind:
             known.append(before)
         else:
-            files = tuple(map(str, source.files))
-            new.append(Arrival(source.name, source.format, files, source.part, state))
+            new.append(_arrival(source, state))
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
         return [*known, *track(pool.map(identified, new), "Hashing logs", len(new))], newest_ns
 
 
+def _arrival(source: LogSource, state: str) -> Arrival:
+    """A name whose bytes are not UTF-8 cannot be stored, so its log is refused."""
+    paths = [source.name, *map(str, source.files)]
+    name, *files = (os.fsencode(path).decode(errors="backslashreplace") for path in paths)
+    error = None if [name, *files] == paths else "Its path is not UTF-8 text. Rename it."
+    return Arrival(name, source.format, tuple(files), source.part, state, error=error)
+
+
 def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -> list[str]:
-    """Those that lack their files or their format, and not those renamed, rewritten or excluded."""
+    """The logs whose files or format are gone. A renamed, rewritten or excluded log is not."""
     log_ids = {arrival.log_id for arrival in arrivals}
     sizes = {arrival.name: len(arrival.files) for arrival in arrivals}
 

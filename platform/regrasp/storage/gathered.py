@@ -38,7 +38,7 @@ def read_gathered(
     if len(new) >= FEWEST_CACHED:
         current = pa.array(ledger.file_names(table.name).split(","))
         # A reader may have no right to write here.
-        with suppress(PermissionError):
+        with suppress(OSError):
             write_whole(path, parquet_bytes(known.filter(pc.is_in(known[FILE], current))))
     ranks = pc.index_in(known[FILE], pa.array(names))
     order = pc.sort_indices(ranks)[: len(ranks) - ranks.null_count]

@@ -140,7 +140,7 @@ class Ledger:
         return int(self._select("total(rows)", "files", where, table, step)[0][0])
 
     def tables(self) -> set[str]:
-        """Those that have files, or had when they were last committed."""
+        """The names of the tables that have files, or had some when they were last committed."""
         query = "SELECT DISTINCT output FROM files UNION SELECT output FROM committed"
         return {table for (table,) in self._rows(query)}
 
@@ -180,14 +180,12 @@ class Ledger:
 
     def invalidate(self, files: Iterable[DataFile]) -> None:
         """Have the work that wrote some files done again."""
-        writers = "SELECT step, log_id FROM files WHERE output = ? AND name = ?"
+        lost = {(file.table, file.name) for file in files}
+        held = self._select("step, log_id, output, name", "files", "")
+        stale = [(*row[:2], WHOLE_PROFILE) for row in held if row[2:] in lost]
         with self._transaction() as database:
-            for file in files:
-                for step, log_id in self._rows(writers, file.table, file.name):
-                    database.execute(
-                        "UPDATE receipts SET key = NULL WHERE step = ? AND log_id IN (?, ?)",
-                        (step, log_id, WHOLE_PROFILE),
-                    )
+            update = "UPDATE receipts SET key = NULL WHERE step = ? AND log_id IN (?, ?)"
+            database.executemany(update, stale)
 
     def erase(self, log_id: str) -> None:
         """Keep no trace of a log, nor what the steps across logs made of it."""

@@ -60,7 +60,7 @@ def _divide(task: DatasetTask[Profile]) -> _Division:
 
 
 def _may_have_work(task: DatasetTask[Profile]) -> bool:
-    """Not if nobody has judged or phased a log, nor if each is judged as a whole and unreviewed."""
+    """False if there is no example to learn from, or if every log already has an outcome."""
     labels, kind = task.rows(LABELS), pc.field("kind")
     is_outcome = (kind == "outcome") & pc.field("value").isin(["success", "failure"])
     judged = labels.filter(is_outcome & pc.field("start_ns").is_null())
