@@ -1,7 +1,7 @@
 """Which attempts belong together: by their labels, their content, their time and their robot."""
 
 from bisect import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -10,7 +10,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Literal, get_args
 
-from regrasp.core.records import Episode, Label, Split
+from regrasp.core.records import Episode, Label, Split, group_by
 from regrasp.core.series import Span
 from regrasp.core.spelling import in_natural_order
 from regrasp.core.units import NS_PER_DAY, NS_PER_HOUR, NS_PER_S, SECONDS_PER_DAY
@@ -199,11 +199,8 @@ def sessions(attempts: Sequence[EpisodeSpan]) -> list[list[str]]:
     Logs that name no robot may be a fleet's. They are taken for one robot's if that leaves enough
     sessions, or if no more than two overlap on average and there is more than one moment to split.
     """
-    by_robot = defaultdict(list)
-    for attempt in attempts:
-        by_robot[attempt.robot].append(attempt)
     found = []
-    for robot, own in by_robot.items():
+    for robot, own in group_by(attempts, attrgetter("robot")).items():
         runs = _overlapping(own, attrgetter("start_ns", "end_ns"))
         if len(runs) < ENOUGH_GROUPS:
             # Margins would chain all the logs of a recorder with a buffer into one session.
@@ -251,9 +248,7 @@ def _moments(attempts: Sequence[EpisodeSpan]) -> list[int]:
 
 def _blocks(attempts: Sequence[EpisodeSpan], session_of: Mapping[str, str]) -> dict[int, int]:
     """Which tenth of its session each attempt is in."""
-    by_session = defaultdict(list)
-    for place, attempt in enumerate(attempts):
-        by_session[session_of[attempt.log_id]].append(place)
+    by_session = group_by(range(len(attempts)), lambda place: session_of[attempts[place].log_id])
     blocks = {}
     for places in by_session.values():
         moments = _moments([attempts[place] for place in places])
@@ -307,9 +302,7 @@ def _originals(
     attempts: Sequence[EpisodeSpan], recordings: Mapping[str, LogIdentity], settled: Collection[str]
 ) -> Iterator[tuple[int, int]]:
     """Each unplaced attempt of a copy, with the attempt of the original that is nearest in time."""
-    places = defaultdict(list)
-    for place, attempt in enumerate(attempts):
-        places[attempt.log_id].append(place)
+    places = group_by(range(len(attempts)), lambda place: attempts[place].log_id)
 
     def precedence(log_id: str) -> tuple[bool, bool, int, int, str]:
         first, last = attempts[places[log_id][0]], attempts[places[log_id][-1]]

@@ -1,6 +1,5 @@
 """Hold each log on the grid, cut it into episodes, and split those before anything is labelled."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import get_args
@@ -12,7 +11,7 @@ from regrasp.align.grouping import EpisodeSpan, LogIdentity
 from regrasp.align.splits import Assignments, assign_splits
 from regrasp.core.errors import LabelsError, RegraspError
 from regrasp.core.labels.precedence import labels_of_episodes
-from regrasp.core.records import Episode, Label, Split
+from regrasp.core.records import Episode, Label, Split, group_by
 from regrasp.core.series import Span
 from regrasp.engine.data import LOG, Records, Source, Summary, not_in_the_key
 from regrasp.engine.step import DatasetStep, Step, profile_keys
@@ -120,10 +119,7 @@ def _split(task: DatasetTask[Profile]) -> None:
     attempts = [span for log_id in task.log_ids for span in spans[log_id]]
     earlier = task.get(RELEASED_SPLITS)
     episodes, drawn = assign_splits(attempts, identities, task.settings.split, earlier)
-    by_log: defaultdict[str, list[Episode]] = defaultdict(list)
-    for episode in episodes:
-        by_log[episode.log_id].append(episode)
-    task.write(EPISODES, by_log)
+    task.write(EPISODES, group_by(episodes, lambda episode: episode.log_id))
     task.put(DRAWN_SPLITS, drawn)
 
 

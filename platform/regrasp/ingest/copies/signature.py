@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.core.arrays import Float64Array, Int64Array
-from regrasp.core.records import LOG_TIME, STAMP, Log
+from regrasp.core.records import LOG_TIME, STAMP, Log, group_by
 from regrasp.core.roles import MEASURED, MOST_CHANNELS, quantity_of
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.copies.directions import Directions, directions_of, rounded_copies
@@ -133,10 +133,7 @@ def _as_floats(values: pa.ChunkedArray) -> Float64Array:
 
 
 def _by_content(signatures: Mapping[str, Signature]) -> dict[str, list[str]]:
-    by_content = defaultdict(list)
-    for log_id, signature in signatures.items():
-        by_content[signature.content].append(log_id)
-    return by_content
+    return group_by(signatures, lambda log_id: signatures[log_id].content)
 
 
 def _same_content(signatures: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
