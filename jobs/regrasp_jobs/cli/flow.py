@@ -11,7 +11,15 @@ from typer import Argument, Exit, Option
 
 from regrasp.core.errors import RegraspError
 from regrasp_jobs.cli.models import show_card, show_gates, show_scores
-from regrasp_jobs.cli.options import AcceptMissing, AsJson, HomePath, Logs, Name, ProfilePath
+from regrasp_jobs.cli.options import (
+    AcceptMissing,
+    AsJson,
+    HomePath,
+    Logs,
+    Name,
+    ProfilePath,
+    open_home,
+)
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 
 if TYPE_CHECKING:
@@ -134,9 +142,8 @@ def status(
     with answering(as_json) as output:
         from regrasp.engine.results import Results
         from regrasp.flow.status import status_of
-        from regrasp.storage.home import Home
 
-        chosen = Home.at(home)
+        chosen = open_home(home)
         statuses = [
             status_of(Results(chosen.existing(profile)))
             for profile in ([name] if name else chosen.names())
@@ -172,11 +179,10 @@ def ui(
 ) -> None:
     """Serve Dagster, MLflow and the reports of this home on 127.0.0.1, until interrupted."""
     with answering(as_json) as output:
-        from regrasp.storage.home import Home
         from regrasp_assets.links import Links
         from regrasp_jobs.servers import serving
 
-        links = Links(Home.at(home), port) if port else Links.of(Home.at(home))
+        links = Links(open_home(home), port) if port else Links.of(open_home(home))
         # SIGINT too: a shell's background job ignores it, and the servers would inherit that.
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, signal.default_int_handler)
@@ -205,12 +211,11 @@ def _run_flow(
 ) -> tuple["ProfileFolder", "Outcome", list[str]]:
     """The profile's own folder, the run's outcome, and what to tell the user of its settings."""
     from regrasp.engine import pool
-    from regrasp.storage.home import Home
 
     # Workers import while this process does. A home's first run is sure to need them both.
     if not os.environ.get("RAY_ADDRESS"):
         pool.start_one("regrasp.flow.steps", "pandas")
-    if not Home.at(home).names():
+    if not open_home(home).names():
         pool.warm_up("regrasp.check.validation")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
@@ -219,7 +224,7 @@ def _run_flow(
 
     refuse_plugins_among(logs, with_profile=True)
     steps = registered_graph().until(until)
-    own = folder_for(Home.at(home), logs, name)
+    own = folder_for(open_home(home), logs, name)
     with own.lock():
         folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from regrasp.align.grouping import UNSTATED
 from regrasp.core.labels.precedence import OF_A_FAILURE, RANK
 from regrasp.core.records import Episode, Label, LabelSource
 from regrasp.core.units import NS_PER_S
@@ -187,7 +188,11 @@ def _describe(labels: Sequence[Label], episode: Episode) -> str | None:
 
 
 def _split_changes(old: Episode, new: Episode) -> Iterator[Change]:
-    if old.group != new.group:
+    """A group that nobody named is called after a hash, and a new hash alone is no change."""
+    is_renamed = (
+        old.split == new.split and old.group.startswith(UNSTATED) and new.group.startswith(UNSTATED)
+    )
+    if old.group != new.group and not is_renamed:
         why = "Its group label or the grouping changed, and the split follows the group."
     elif old.split != new.split:
         why = "A split label, or the first source of a merge, gives its group this split."
