@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -186,3 +188,19 @@ def test_a_cut_or_empty_file_is_refused_by_name(path):
     path.write_bytes(write(path, {"q": JOINTS}).read_bytes()[:-9])
     with pytest.raises(UnreadableLogError, match=r"log\.hdf5: is no whole HDF5 file"):
         read(path)
+
+
+def test_a_process_that_keeps_the_error_of_a_failed_opening_ends_cleanly(tmp_path):
+    """From a bucket, h5py is given an open file and not a name."""
+    (tmp_path / "log.h5").write_bytes(b"no HDF5" * 100)
+    program = f"""
+import ctypes, pathlib
+from regrasp.ingest.containers import hdf5
+hdf5.for_library = lambda path: path.open("rb")
+try:
+    with hdf5._open(pathlib.Path({str(tmp_path / "log.h5")!r})):
+        pass
+except hdf5.DamageError as error:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(error))
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

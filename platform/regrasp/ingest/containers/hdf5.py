@@ -2,6 +2,7 @@
 
 import json
 import re
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -91,13 +92,22 @@ def open_hdf5(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    import h5py
-
     try:
-        with h5py.File(for_library(path), "r", locking=False) as file:
+        with _file_at(path) as file:
             yield file
     except LIBRARY_ERRORS as error:
         raise DamageError(f"is no whole HDF5 file ({error}). Copy it again.") from error
+
+
+def _file_at(path: Path) -> Any:
+    """The traceback of a failed opening holds a handle, which would crash the process's exit."""
+    import h5py
+
+    try:
+        return h5py.File(for_library(path), "r", locking=False)
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
 
 
 def _episode_groups(file: Any) -> list[str]:
