@@ -11,10 +11,10 @@ from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.labels.precedence import labels_of_episode
 from regrasp.core.records import Episode, Example, Label
 from regrasp.core.signals import between
-from regrasp.ingest.draft import choose_rate_hz
 from regrasp.ingest.labels.columns import labels_in_log
 from regrasp.ingest.labels.imports import import_labels
 from regrasp.ingest.reader import find_logs, read
+from regrasp.ingest.survey import choose_rate_hz
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
 
