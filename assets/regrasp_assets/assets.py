@@ -20,7 +20,8 @@ from regrasp_assets.resources import Services, profiles
 
 RECORDS_BETWEEN_COLLECTIONS = 1_000_000
 KINDS = {
-    "check.suites": {"greatexpectations"},
+    "check.suites": {"greatexpectations", "deltalake"},
+    "release": {"deltalake"},
     "train": {"pytorch"},
     "evaluate": {"scikitlearn"},
     "register": {"mlflow"},
@@ -43,7 +44,7 @@ def asset_of(step: AnyStep, graph: Graph, naming: Naming) -> dg.AssetsDefinition
         description=step.description or None,
         group_name=naming(step.stage),
         code_version=graph.code_version(step),
-        kinds=KINDS.get(step.name, {"deltalake"} if step.tables else set()),
+        kinds=KINDS.get(step.name, {"deltalake"} if step.delta_tables else set()),
         metadata={"step": step.name, **column_schema(step)},
         partitions_def=profiles,
         skippable=True,

@@ -23,8 +23,10 @@ from regrasp.ingest.missing import missing_notices
 from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.releases.step import RELEASE
 from regrasp.report.step import REPORT
+from regrasp.storage.published import OF_RELEASES, RELEASES, RELEASES_SCHEMA
 from regrasp.storage.release import find_release, manifest_path
 from regrasp.storage.tables import EPISODES, LABELS, STREAMS
+from regrasp.storage.versions import versions_of
 from regrasp_assets.links import Links
 
 PREVIEW_ROWS, MOST_REFUSALS_SHOWN = 15, 200
@@ -34,13 +36,19 @@ Metadata = dict[str, Any]
 
 def column_schema(step: AnyStep) -> Metadata:
     """That of the first table that the step writes. Its other tables' stand beside it."""
-    named = {table.name: table.schema for table in step.tables}
-    named |= {output.name: _FROZEN[output.name] for output in step.writes if output.name in _FROZEN}
+    named = {table.name: table.schema for table in step.delta_tables}
+    if RELEASE in step.writes:
+        named |= {RELEASES: RELEASES_SCHEMA, **OF_RELEASES}
     keys = [COLUMN_SCHEMA, *(f"columns of {name}" for name in list(named)[1:])]
     return {
-        key: dg.TableSchema([dg.TableColumn(column.name, str(column.type)) for column in schema])
+        key: dg.TableSchema(list(map(_column, schema)))
         for key, schema in zip(keys, named.values(), strict=False)
     }
+
+
+def _column(column: pa.Field) -> dg.TableColumn:
+    description = (column.metadata or {}).get(schemas.COMMENT.encode(), b"").decode()
+    return dg.TableColumn(column.name, str(column.type), description or None)
 
 
 def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
@@ -49,8 +57,8 @@ def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
     if step.tables or any(isinstance(output, Records) for output in step.writes):
         metadata = {"logs done": tally.done, "logs cached": tally.cached}
         metadata["logs failed"] = tally.failed
-    if step.tables:
-        name = step.tables[0].name
+    if step.delta_tables:
+        name = step.delta_tables[0].name
         metadata["delta table"] = dg.MetadataValue.path(str(folder.lake / name))
         metadata["dagster/partition_row_count"] = results.ledger.row_count(name, step.name)
     for page in (output for output in step.writes if isinstance(output, Page)):
@@ -177,9 +185,13 @@ def _release(step: AnyStep, results: Results) -> Metadata:
     folder = results.folder
     release = find_release(folder.home, _held(results, RELEASE).pin)
     address = Links.of(folder.home).file(manifest_path(folder, release.manifest.version))
+    made = versions_of(release)
+    in_delta = made.by_folder() if made else {}
     return {
         "release": release.pin,
         "digest": release.digest,
+        "delta table": dg.MetadataValue.path(str(folder.lake / RELEASES)),
+        "delta versions": dg.MetadataValue.json(in_delta),
         "manifest": dg.MetadataValue.url(address),
         "episodes": release.manifest.episodes,
         "channels": len(release.manifest.channels),
@@ -241,7 +253,6 @@ def _held(results: Results, written: Summary[Content]) -> Content:
     return cast(Content, results.summary(written))
 
 
-_FROZEN = {LABELS_IN_FORCE.name: schemas.LABELS, ALL_FINDINGS.name: schemas.FINDINGS}
 _PARTICULARS: dict[str, Callable[[AnyStep, Results], Metadata]] = {
     "logs": _logs,
     "streams": _streams,

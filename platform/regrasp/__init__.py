@@ -10,7 +10,7 @@ from regrasp import offline as offline
 
 if TYPE_CHECKING:
     from regrasp.align.transforms import Transforms
-    from regrasp.api import dataset, model
+    from regrasp.api import dataset, model, query
     from regrasp.check.extension import Check, Suite
     from regrasp.check.log import CheckedLog
     from regrasp.core.errors import RegraspError, UnreadableLogError
@@ -54,11 +54,12 @@ __all__ = [
     "dataset",
     "find_logs",
     "model",
+    "query",
     "read",
 ]
 _NAMES_BY_MODULE = {
     "align.transforms": "Transforms",
-    "api": "dataset model",
+    "api": "dataset model query",
     "check.extension": "Check Suite",
     "check.log": "CheckedLog",
     "core.errors": "RegraspError UnreadableLogError",

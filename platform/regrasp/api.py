@@ -4,6 +4,8 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from regrasp.registry.lookup import find_model, open_registry, require_same_files
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.home import Home
@@ -34,6 +36,22 @@ def dataset(
             despite_failed_checks=despite_failed_checks,
         )
     )
+
+
+def query(
+    sql: str,
+    pin_or_profile: str,
+    home: str | Path | None = None,
+    *,
+    without_erased: bool = False,
+    despite_failed_checks: bool = False,
+) -> pa.Table:
+    """The answer to a SELECT on a release, `name@N`, or on a profile as it is now."""
+    from regrasp.releases.query.database import ask
+    from regrasp.releases.query.sources import open_queried
+
+    accepted = {"without_erased": without_erased, "despite_failed_checks": despite_failed_checks}
+    return ask(open_queried(Home.at(home), pin_or_profile, **accepted), sql)
 
 
 def model(reference: str, home: str | Path | None = None) -> "Model":

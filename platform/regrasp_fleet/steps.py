@@ -13,6 +13,7 @@ from regrasp.check.steps import VERDICT
 from regrasp.core.feet import feet_of
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.records import Episode, Finding, Label, group_by
+from regrasp.core.schemas import EPISODE_ID, LOG_ID, LOG_NAME, NUMBER, TEXT
 from regrasp.engine.data import LOG, Page, Source, Summary, not_in_the_key
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
@@ -46,9 +47,11 @@ class FleetSummary:
 CYCLES = Table(
     "cycles",
     [
-        *((name, pa.string()) for name in ("episode_id", "measure", "channel")),
-        ("value", pa.float64()),
-        ("values", pa.list_(pa.float64())),  # of the measure "motion", whose value is its step in s
+        EPISODE_ID,
+        ("measure", TEXT, "What was measured of the cycle."),
+        ("channel", TEXT, "The channel that it was measured on, if any."),
+        ("value", NUMBER, "The measure. Of the measure motion, the step of its values in seconds."),
+        ("values", pa.list_(NUMBER), "Of the measure motion, the channel over the cycle."),
     ],
     "Each episode's motion and measures.",
     released=False,
@@ -56,9 +59,14 @@ CYCLES = Table(
 ALERTS = Table(
     "alerts",
     [
-        *((name, pa.string()) for name in ("kind", "robot", "log", "channel")),
-        ("value", pa.float64()),
-        *((name, pa.string()) for name in ("message", "episode_id", "log_id")),
+        ("kind", TEXT, "What is changing."),
+        ("robot", TEXT, "The robot in which it is changing."),
+        LOG_NAME,
+        ("channel", TEXT, "The channel that shows it, if one does."),
+        ("value", NUMBER, "The measure that the message quotes."),
+        ("message", TEXT, "What has changed, and by how much."),
+        EPISODE_ID,
+        LOG_ID,
     ],
     "What is changing in which robot.",
     released=False,

@@ -13,6 +13,7 @@ from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.fleet import fleet
 from regrasp_jobs.cli.options import HomePath
+from regrasp_jobs.cli.query import query
 from regrasp_jobs.cli.review import review, view
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -24,7 +25,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Labels": (view,),
     "Models": (models.train, models.predict, evaluate, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
-    "Releases": (gc,),
+    "Releases": (query, gc),
 }
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

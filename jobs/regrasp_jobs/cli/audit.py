@@ -70,6 +70,7 @@ def verify(
             output.table(title, header, rows)
         erased = (log_id[:HASH_DIGITS] for log_id in result.erased)
         output.warn([f"Log {log_id} was erased. Only its hash counts." for log_id in erased])
+        output.warn(result.not_checked)
         if not result.ok:
             output.say(f"\n{result.subject} does not verify.", "red")
             raise Exit(ANSWER_IS_NO)

@@ -57,6 +57,7 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     with answering(as_json) as output:
         from regrasp.storage.release import find_release
         from regrasp.storage.tombstones import erasures_affecting
+        from regrasp.storage.versions import versions_of
 
         opened = find_release(open_home(home), release)
         episodes = opened.part("episodes").to_pylist()
@@ -69,12 +70,13 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         labels = counted.rename_columns({"count_all": "count"}).sort_by("kind").to_pylist()
         quarantined = opened.part("quarantined").select(["episode_id", "log", "reason"]).to_pylist()
         excluded = opened.part("excluded").drop_columns("log_id").to_pylist()
-        channels = opened.manifest.channels
+        channels, made = opened.manifest.channels, versions_of(opened)
+        in_delta = made.by_folder() if made else {}
         output.json(
             _headline(opened)
             | {"splits": sizes, "groups": groups, "labels": labels}
             | {"channels": channels, "quarantined": quarantined, "excluded": excluded}
-            | {"plugins": opened.manifest.plugins}
+            | {"plugins": opened.manifest.plugins, "delta_versions": in_delta}
         )
         output.facts(
             {
@@ -93,6 +95,9 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
         output.table("Channels", ("channel",), ([channel] for channel in channels))
+        if made:
+            title = f"Delta versions, in {opened.folder.home.folder(made.lake).lake}"
+            output.table(title, ("table", "version"), in_delta.items(), limit=None)
         show_plugins(output, opened.manifest.plugins)
         erasures = erasures_affecting(opened.folder.home, opened.pin)
         output.warn([*opened.manifest.failed_checks, *map(str, erasures)])
@@ -158,13 +163,18 @@ def create(
     where: Annotated[
         list[str] | None,
         Option(
-            metavar="KEY=VALUE",
+            metavar="CONDITION",
             help="Keep only such episodes: cause=slip,jam; outcome=success; robot=ur5; "
-            "day=2026-01-05..2026-01-09; origin=simulated; log=*.mcap; or any kind of label.",
+            "day=2026-01-05..2026-01-09; origin=simulated; log=*.mcap; any kind of label; or a "
+            "comparison, as in 'force.z > 40 during insertion'.",
         ),
     ] = None,
     exclude: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Leave out such episodes.")
+        list[str] | None, Option(metavar="CONDITION", help="Leave out such episodes.")
+    ] = None,
+    query: Annotated[
+        str | None,
+        Option(metavar="SQL", help="Keep only the episodes or logs that this SELECT lists."),
     ] = None,
     trim_start: Annotated[float, Option(min=0, help="Seconds to cut off each start.")] = 0,
     trim_end: Annotated[float, Option(min=0, help="Seconds to cut off each end.")] = 0,
@@ -178,7 +188,7 @@ def create(
         from regrasp.storage.manifest import Recipe
 
         conditions = tuple(where or ()), tuple(exclude or ())
-        recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end)
+        recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end, query)
         made = derive(open_home(home), name, recipe, without_erased=without_erased)
         splits = Counter(made.part("episodes")["split"].to_pylist())
         reasons = Counter(made.part("excluded")["reason"].to_pylist())

@@ -2,12 +2,13 @@
 
 The tombstone is written first and finished last, and each step between can be repeated. So an
 erasure that is killed keeps the log out of every run, and ends when it is started again.
-This is the only change that a release ever undergoes.
+Nothing else ever changes a release's rows.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path, PurePosixPath
 
@@ -16,15 +17,17 @@ import pyarrow.compute as pc
 
 from regrasp.align.steps import forget_splits
 from regrasp.audit.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
+from regrasp.audit.erase_tables import ErasedLog, erase_from_tables
 from regrasp.audit.trace import REFERENCES, ids_by_content, logs_meant, references_in, uses_of
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.engine.results import Results
 from regrasp.ingest.missing import MISSING_FILE
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
-from regrasp.releases.garbage import data_files, delete, delete_data, leftovers
+from regrasp.releases.garbage import delete, delete_data, leftovers
 from regrasp.releases.publish import require_sealed, seal, store_parts
 from regrasp.review.round_trip import withdraw
 from regrasp.storage import record, stored
+from regrasp.storage.claims import data_files
 from regrasp.storage.copies import copies_of
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
@@ -36,6 +39,7 @@ from regrasp.storage.release import Release, all_folders, all_releases, every_re
 from regrasp.storage.rows import among, as_records, without
 from regrasp.storage.signals import channels_held
 from regrasp.storage.tombstones import Tombstone, Traces, post_notice, save_tombstone, tombstones
+from regrasp.storage.versions import commit_pending
 
 ForgetRuns = Callable[[Collection[str]], None]
 """Deletes what the orchestrator logged of some profiles' runs."""
@@ -201,12 +205,19 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
     """
     log_id, folders, names = tombstone.log_id, all_folders(home), traces.profiles
     touched = [folder for folder in folders if folder.name in names or data_files(folder, log_id)]
+    strike = partial(_pattern([*traces.names, *traces.groups]).sub, PLACEHOLDER)
     for folder in touched:
         post_notice(folder, tombstone)
         withdraw(folder, log_id)
         for release in all_releases(folder):
-            _amend(release, log_id, [*traces.names, *traces.groups])
-        if folder.profile_file.exists():
+            _amend(release, log_id, strike)
+    erased = ErasedLog(log_id, strike, {folder.name for folder in touched})
+    # A merged release has rows in the lake of a profile that never held the log.
+    for folder in (folder for folder in folders if folder.profile_file.exists()):
+        if folder.lake.exists():
+            commit_pending(folder)
+            erase_from_tables(folder, erased)
+        if folder in touched:
             _forget(folder, log_id)
     still_held = []
     for folder in touched:
@@ -246,10 +257,10 @@ def _finish(home: Home, tombstone: Tombstone) -> None:
     save_tombstone(home, tombstone)
 
 
-def _amend(release: Release, log_id: str, names: Collection[str]) -> None:
+def _amend(release: Release, log_id: str, strike: Callable[[str], str]) -> None:
     """Keep of a log only its hash, with which the release's digest can still be recomputed.
 
-    Its `names` are struck from every sentence that stays.
+    Its names are struck from every sentence that stays.
     """
     manifest = release.manifest
     parts = {name: release.part(name) for name in PARTS}
@@ -259,16 +270,18 @@ def _amend(release: Release, log_id: str, names: Collection[str]) -> None:
     # A finding about the whole dataset has no log, and may quote any. This drops those too.
     kept = {name: part.filter(pc.field("log_id") != log_id) for name, part in parts.items()}
     kept["excluded"] = without(parts["excluded"], "log_id", [log_id])
-    naming = _pattern(names)
 
     def struck(texts: Iterable[str]) -> tuple[str, ...]:
-        return tuple(naming.sub(PLACEHOLDER, text) for text in texts)
+        return tuple(map(strike, texts))
 
     for name, column in SENTENCES.items():
         texts = pa.array(struck(kept[name][column].to_pylist()), "string")
         kept[name] = kept[name].drop_columns(column).append_column(column, texts)
     if recipe := manifest.recipe:
-        recipe = replace(recipe, where=struck(recipe.where), exclude=struck(recipe.exclude))
+        query = recipe.query and strike(recipe.query)
+        recipe = replace(
+            recipe, where=struck(recipe.where), exclude=struck(recipe.exclude), query=query
+        )
     files = as_records(kept["files"], DataFile)
     amended = replace(
         manifest,

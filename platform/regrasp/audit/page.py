@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from regrasp.audit.trace import trace_model
-from regrasp.audit.verify import Verification, verify
+from regrasp.audit.verification import Verification
+from regrasp.audit.verify import verify
 from regrasp.check.extension import SUITES
 from regrasp.core.errors import UsageError
 from regrasp.core.labels.kinds import NO_FAILURE

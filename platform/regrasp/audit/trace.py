@@ -27,6 +27,7 @@ from regrasp.storage.places import place
 from regrasp.storage.release import Release, every_release, find_release
 from regrasp.storage.rows import among
 from regrasp.storage.tombstones import Tombstone, erasures_affecting, tombstones
+from regrasp.storage.versions import versions_of
 
 EPISODE_COLUMNS = ["episode_id", "split", "group", "log", "log_id", "start_ns", "end_ns"]
 LABEL_COLUMNS = ["kind", "value", "start_ns", "end_ns", "source", "version", "confidence"]
@@ -66,6 +67,7 @@ class ModelTrace:
             "release": self.release.pin,
             "digest": self.release.digest,
             "recipe": self.release.manifest.recipe,
+            "delta_versions": made.by_folder() if (made := versions_of(self.release)) else {},
             **{key: getattr(self.registered, key) for key in TRAINING_FACTS},
             "plugins": self.plugins,
             "erasures": self.erasures,

@@ -1,14 +1,21 @@
 """Recompute every hash from a model's weights, through its release, to the raw logs."""
 
-from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from regrasp.audit.verification import (
+    Problem,
+    ProblemState,
+    Verification,
+    compare_file,
+    compare_hashes,
+)
+from regrasp.audit.verify_tables import REBUILT, verify_tables
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import track
 from regrasp.ingest.formats import FORMATS
@@ -24,48 +31,12 @@ from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import log_hashes, release_digest
 from regrasp.storage.outages import watching_the_store
 from regrasp.storage.places import place
-from regrasp.storage.release import Release, find_release, locate, manifest_path, part_path
-from regrasp.storage.stored import DamagedError, content_key, file_sha256
+from regrasp.storage.release import Release, find_release, locate, manifest_path
+from regrasp.storage.stored import DamagedError, content_key
 from regrasp.storage.tombstones import tombstones
 
 HASHING_THREADS = 4
 MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"
-
-ProblemState = Literal["altered", "missing", "absent", "unfinished"]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A link of the chain that does not hold, or for a raw log one that cannot be tested."""
-
-    what: str
-    path: str
-    state: ProblemState
-    message: str
-
-
-@dataclass
-class Verification:
-    """A raw log that is no longer where it lay is absent. That breaks no chain."""
-
-    subject: str
-    ok: bool = True
-    problems: list[Problem] = field(default_factory=list)
-    absent: list[Problem] = field(default_factory=list)
-    erased: list[str] = field(default_factory=list)
-    checked: Counter[str] = field(default_factory=Counter)
-
-    def add(self, what: str, problem: Problem | None) -> None:
-        if problem and problem.state == "absent":
-            self.absent.append(problem)
-            return
-        self.checked[what] += 1
-        if problem:
-            self.problems.append(problem)
-
-    def compare(self, what: str, path: Path, sha256: str | None) -> bool:
-        self.add(what, problem := _compare(what, path, sha256))
-        return problem is None
 
 
 def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = None) -> Verification:
@@ -83,6 +54,7 @@ def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = Non
             _verify_model(home.folder(model.name), model, result)
         if release := _verify_manifest(home, pin, digest, result):
             _verify_files(release, moved or {}, result)
+            verify_tables(release, result)
         _verify_erasures(home, result)
     except DamagedError as error:
         result.compare("file", error.path, None)
@@ -107,7 +79,7 @@ def _verify_erasures(home: Home, result: Verification) -> None:
         tombstone = erased.get(entry.subject)
         found = content_key(replace(tombstone, unfinished=None)) if tombstone else None
         expected = entry.details.get("tombstone")
-        result.add("tombstone", _compare_hashes("tombstone", entry.subject, found, expected))
+        result.add("tombstone", compare_hashes("tombstone", entry.subject, found, expected))
 
 
 def _verify_model(folder: ProfileFolder, registered: Registered, result: Verification) -> None:
@@ -126,7 +98,7 @@ def _verify_model(folder: ProfileFolder, registered: Registered, result: Verific
     trained = trained_folder(folder, registered.training_key) / "model"
     for name in sorted({*sealed, *found}):
         path, sha256 = f"runs:/{registered.run_id}/{name}", sealed.get(name)
-        result.add("model file", _compare_hashes("model file", path, found.get(name), sha256))
+        result.add("model file", compare_hashes("model file", path, found.get(name), sha256))
         # Training leaves a copy of the weights in the home.
         if (copy := trained / Path(name).name).exists():
             result.compare("model file", copy, sha256)
@@ -155,7 +127,7 @@ def _verify_manifest(
     except UsageError:
         if not _sealed(home, "release", pin):
             raise
-        result.add("manifest", _compare_hashes("manifest", pin, None, None))
+        result.add("manifest", compare_hashes("manifest", pin, None, None))
         return None
     pin = f"{folder.name}@{version}"
     sealed = _sealed(home, "release", pin).get("manifest")
@@ -163,13 +135,12 @@ def _verify_manifest(
         return None
     release = find_release(home, pin)
     result.erased = sorted(release.manifest.erased)
-    parts = [(part_path(folder, sha256), sha256) for sha256 in release.manifest.parts.values()]
-    intact = [result.compare("manifest part", *part) for part in parts]
+    intact = [result.compare("manifest part", *part) for part in release.part_files.items()]
     if not all(intact):
         return None
     hashes = log_hashes(*map(release.part, ("files", "episodes", "labels")))
     recomputed = release_digest((hashes | release.manifest.erased).values())
-    result.add("digest", _compare_hashes("digest", pin, recomputed, digest or release.digest))
+    result.add("digest", compare_hashes("digest", pin, recomputed, digest or release.digest))
     return release
 
 
@@ -195,13 +166,14 @@ def _sealed(home: Home, kind: str, subject: str) -> dict[str, Any]:
 def _check_data(folder: ProfileFolder, file: DataFile) -> tuple[str, Problem | None]:
     """The kind of file, and what is wrong with its bytes or its rows."""
     what, path = "media file" if file.table == "media" else "table file", file.path(folder.lake)
-    if problem := _compare(what, path, file.sha256):
-        return what, problem
+    if problem := compare_file(what, path, file.sha256):
+        is_gone = problem.state == "missing"
+        return what, replace(problem, message=f"It is gone. {REBUILT}") if is_gone else problem
     rows = RowHash()
     with open_parquet(path) as parquet:
         for group in range(parquet.num_row_groups):
             rows.update(parquet.read_row_group(group, use_threads=False))
-    return what, _compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
+    return what, compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
 
 
 def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem | None:
@@ -227,20 +199,4 @@ def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem |
             "that plug-in again to tell which."
         )
         return Problem("raw log", where, "altered", message)
-    return _compare_hashes("raw log", where, found, log["log_id"])
-
-
-def _compare(what: str, path: Path, sha256: str | None) -> Problem | None:
-    return _compare_hashes(what, str(path), file_sha256(path) if path.exists() else None, sha256)
-
-
-def _compare_hashes(
-    what: str, path: str, found: str | None, expected: str | None
-) -> Problem | None:
-    if found is None:
-        return Problem(what, path, "missing", "It is gone. Restore it from a backup.")
-    if expected is None:
-        return Problem(what, path, "altered", "It is unreadable, or the record does not hold it.")
-    if found != expected:
-        return Problem(what, path, "altered", f"Its SHA-256 is {found}, and should be {expected}.")
-    return None
+    return compare_hashes("raw log", where, found, log["log_id"])

@@ -1,6 +1,6 @@
 """Gather the small tables of all of a profile's logs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,12 @@ from regrasp.engine.data import FAILURES, ROLES
 from regrasp.engine.results import Refusal
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask
+from regrasp.ingest.bans import HOLDS_ERASED
 from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.decode import EXTENTS
 from regrasp.ingest.stored_names import NAMES, StoredNames
 from regrasp.label.steps import LABELS_IN_FORCE
+from regrasp.storage.manifest import PARTS
 from regrasp.storage.rows import among
 from regrasp.storage.tables import EPISODES, FIGURES, FINDINGS, STREAMS
 
@@ -67,6 +69,29 @@ def labels_of(task: DatasetTask[Any], episodes: pa.Table) -> pa.Table:
 
 def refusals_of(task: DatasetTask[Any]) -> list[Refusal]:
     return task.intake.refusals([failure for _, failure in task.failures()])
+
+
+def refused_logs(task: DatasetTask[Any]) -> pa.Table:
+    """The logs that were set aside. An erased one is not named, though its file may still exist."""
+    log_ids = {arrival.name: arrival.log_id or None for arrival in task.intake.arrivals}
+    names = StoredNames(task)
+    rows = [
+        {
+            "log_id": log_ids[refusal.name],
+            "log": names.of(refusal.name),
+            "reason": names.within(refusal.reason, refusal.name),
+        }
+        for refusal in refusals_of(task)
+        if not refusal.reason.startswith(HOLDS_ERASED)
+    ]
+    return pa.Table.from_pylist(rows, PARTS["excluded"])
+
+
+def with_reasons(episodes: pa.Table, quarantined: Mapping[str, str]) -> pa.Table:
+    """The quarantined among some episodes, each with its reason."""
+    found = among(episodes, "episode_id", quarantined.keys())
+    reasons = [quarantined[episode_id] for episode_id in found["episode_id"].to_pylist()]
+    return found.append_column("reason", pa.array(reasons, pa.string()))
 
 
 def _streams(task: DatasetTask[Any]) -> pa.Table:

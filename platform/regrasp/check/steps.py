@@ -13,6 +13,7 @@ from regrasp.check.curated import CURATED, curate
 from regrasp.check.extension import CHECKS, SUITES
 from regrasp.check.findings import refuse_unknown_kinds
 from regrasp.check.log_checks import check_log
+from regrasp.check.publishing import CHECKED_TABLES, publish_verdict
 from regrasp.check.suites import SuiteResult
 from regrasp.check.verdict import judge
 from regrasp.core.records import Finding, Severity
@@ -86,15 +87,17 @@ def _validate(task: DatasetTask[Profile]) -> None:
     outcome = verdict.quarantined, verdict.suites, verdict.coverage, verdict.corrections
     task.put(VERDICT, Checked(len(curated.episodes), *outcome))
     task.put(ALL_FINDINGS, verdict.findings)
+    publish_verdict(task, curated, verdict)
 
 
 VALIDATE = DatasetStep(
     "check.suites",
-    version=4,
+    version=5,
     asset="quality",
     description="Compares the logs and validates the suites. A defective episode is quarantined.",
     reads=(CURATED, CHECKS, SUITES),
     writes=(VERDICT, ALL_FINDINGS, DATA_DOCS),
+    publishes=CHECKED_TABLES,
     settings=JUDGED_BY,
     work=_validate,
 )

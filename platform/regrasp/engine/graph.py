@@ -14,6 +14,7 @@ from regrasp.engine.data import FAILURES, RELEASED_TABLES, Records, Summary
 from regrasp.engine.extensions import Extension, ExtensionPoint, home_files
 from regrasp.engine.plugins import HASH_DIGITS
 from regrasp.engine.step import FLOW, STEPS, BaseStep, Input, Output, Step
+from regrasp.storage.published import RESERVED_NAMES
 from regrasp.storage.tables import Table
 
 AnyStep = BaseStep[Any]
@@ -163,6 +164,11 @@ def _writers_of(steps: Iterable[AnyStep]) -> dict[str, tuple[str, ...]]:
     first: dict[str, Input | Output] = {}
     for step in steps:
         for output in step.writes:
+            if isinstance(output, Table) and output.name in RESERVED_NAMES:
+                raise UsageError(
+                    f'The step {step.name} writes a table "{output.name}", and so does regrasp. '
+                    "Rename it."
+                )
             other = first.setdefault(output.name, output)
             are_tables = isinstance(output, Table) and isinstance(other, Table)
             if writers[output.name] and not (are_tables and output.schema == other.schema):  # type: ignore[union-attr]

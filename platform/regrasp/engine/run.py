@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from regrasp.core.progress import activity
+from regrasp.core.units import counted
 from regrasp.engine.data import FAILURES, Page, RunContext, RunOptions
 from regrasp.engine.execution import StepExecution, Tally, hash_of
 from regrasp.engine.extensions import files_in, naming_errors, using
@@ -22,6 +23,7 @@ from regrasp.storage.lake import Lake
 from regrasp.storage.receipts import WHOLE_PROFILE, Receipt
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import Table
+from regrasp.storage.versions import commit_pending
 
 
 class Run:
@@ -36,7 +38,15 @@ class Run:
         self._done: set[str] = set()
 
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
-        step, results, lake = self.graph.step(name), self.results, self._lake
+        lake, tally = self._lake, self.work(name, options)
+        lake.commit(
+            (table.name for table in self.graph.step(name).delta_tables), self.graph.schemas
+        )
+        return tally
+
+    def work(self, name: str, options: RunOptions | None = None) -> Tally:
+        """Write a step's files and receipts, and leave the Delta tables as they are."""
+        step, results = self.graph.step(name), self.results
         context = RunContext(results.folder, results.profile, options or RunOptions())
         execution = StepExecution(step, self.graph, results, context, self._settings)
         try:
@@ -49,7 +59,6 @@ class Run:
                     tally = PerLogRun(step, execution).run()
         finally:
             results.forget([name, *(output.name for output in step.writes)])
-        lake.commit((table.name for table in step.tables), self.graph.schemas)
         self._done.add(name)
         return tally
 
@@ -75,10 +84,17 @@ class Run:
 
     @cached_property
     def _lake(self) -> Lake:
-        """The lake, once the receipts of lost files and of uninstalled steps have been dropped."""
-        self.results.folder.home.settle_lakes()
-        lake = Lake(ledger := self.results.ledger)
+        """The lake, once the receipts of lost files and of uninstalled steps have been dropped.
+
+        Releases of format 1 get their Delta versions first, while the tables still resemble them.
+        """
+        folder, ledger = self.results.folder, self.results.ledger
+        folder.home.settle_lakes()
+        commit_pending(folder)
+        lake = Lake(ledger)
         if lost := lake.lost():
+            message = f"{counted(len(lost), 'file')} of {folder.lake} had gone."
+            warnings.warn(f"{message} They are made again from the raw logs.", stacklevel=1)
             ledger.invalidate(lost)
         for name in set(ledger.steps()) - {step.name for step in self.graph.steps}:
             message = f"The step {name} is no longer registered. The next release lacks its rows."
@@ -99,7 +115,7 @@ def _run_across_logs(step: DatasetStep[Any], execution: StepExecution) -> Tally:
     if task.skipped:
         return Tally(skipped=task.skipped)
     receipts = list(_store_changed_rows(execution, task, keys))
-    whole = Receipt(WHOLE_PROFILE, key, records=task.summaries)
+    whole = Receipt(WHOLE_PROFILE, key, tuple(dict.fromkeys(task.published)), task.summaries)
     dropped = keys.keys() - task.by_log.keys()
     ledger.record(step.name, [*receipts, whole], dropped, execution.lasting)
     return Tally(len(receipts), len(task.by_log) - len(receipts))

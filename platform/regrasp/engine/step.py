@@ -86,6 +86,11 @@ class BaseStep(Generic[Settings]):
         """Those of the lake that it writes."""
         return [output for output in self.writes if isinstance(output, Table)]
 
+    @property
+    def delta_tables(self) -> list[Table]:
+        """Those that it commits to."""
+        return self.tables
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Step(BaseStep[Settings]):
@@ -115,6 +120,12 @@ class DatasetStep(BaseStep[Settings]):
     """A step that works on all logs together, in the driver, when any of its inputs has changed."""
 
     work: Callable[["DatasetTask[Settings]"], None]
+    publishes: tuple[Table, ...] = ()
+    """The tables that it writes whole, for readers of the lake. No step reads them."""
+
+    @property
+    def delta_tables(self) -> list[Table]:
+        return [*self.tables, *self.publishes]
 
 
 STEPS: ExtensionPoint[BaseStep[Any]] = ExtensionPoint("steps", BaseStep)

@@ -26,7 +26,14 @@ from regrasp.engine.graph import Graph
 from regrasp.engine.results import Intake, Results
 from regrasp.engine.rows import Rows, write_rows
 from regrasp.engine.step import BaseStep, DatasetStep, Input, Output, Step
-from regrasp.storage.files import DataFile, LogWriter, read_files
+from regrasp.storage.files import (
+    DataFile,
+    LogWriter,
+    as_stored_rows,
+    cut_by_content,
+    read_files,
+    store_rows,
+)
 from regrasp.storage.receipts import Receipt, StepFailure
 from regrasp.storage.rows import as_records
 from regrasp.storage.samples import read_log
@@ -161,6 +168,7 @@ class DatasetTask(_Task[Settings]):
         """Of the logs that no earlier step has refused, by name."""
         self.by_log: defaultdict[str, dict[Table | Records[Any], list[Any]]] = defaultdict(dict)
         self.summaries: dict[str, bytes] = {}
+        self.published: list[DataFile] = []
         self.skipped: str | None = None
         self._graph = graph
         self._results = results
@@ -236,6 +244,12 @@ class DatasetTask(_Task[Settings]):
 
     def put(self, summary: Summary[Content], content: Content) -> None:
         self.summaries[self._written(summary).name] = summary.encode(content)
+
+    def publish(self, table: Table, rows: pa.Table) -> None:
+        """Write a table whole. Only the files whose logs have changed are stored anew."""
+        schema = self._declared(table, self._step.delta_tables, "publishes").schema
+        slices = cut_by_content(as_stored_rows(rows, schema))
+        self.published += [store_rows(self.lake / table.name, [piece], schema) for piece in slices]
 
     def page(self, page: Page) -> Path:
         """Where to write a page."""

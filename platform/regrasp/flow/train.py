@@ -33,6 +33,7 @@ from regrasp.registry.provenance import Provenance, Registered
 from regrasp.storage import places, record, stored
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release
+from regrasp.storage.versions import commit_models, versions_of
 
 if TYPE_CHECKING:
     from regrasp.models.family import LossLog
@@ -155,6 +156,8 @@ class Training:
         if not (registered := self.registered()):
             with activity("Registering the model"):
                 registered = self._register()
+        if made := versions_of(self.release):
+            commit_models(self.release.folder.home.folder(made.lake))
         sync_mlflow(self.release.folder)
         return registered
 
@@ -192,6 +195,7 @@ class Training:
         for key, value in self.settings.model_dump(mode="json").items():
             if value is not None and getattr(self.settings, key) != getattr(released, key):
                 profile_toml = set_key(profile_toml, "model", key, value)
+        made = versions_of(self.release)
         return Provenance(
             release=self.release.pin,
             digest=self.release.digest,
@@ -203,6 +207,8 @@ class Training:
             source_sha256=self.plugin.sha256 if self.plugin else None,
             packages=self.packages,
             release_plugins=self.release.manifest.plugins,
+            delta_lake=str(self.release.folder.home.folder(made.lake).lake) if made else None,
+            delta_versions=made.by_folder() if made else {},
         )
 
 

@@ -2,14 +2,16 @@
 
 import pyarrow as pa
 
+from regrasp.core.labels.columns import with_verdicts
 from regrasp.engine.data import LOG, RunContext, Source, Summary
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
-from regrasp.label.in_force import as_table, labels_in_force
+from regrasp.label.in_force import as_table, labels_in_force, marked
 from regrasp.label.rules.apply import CustomRule, apply_rules, chosen_rules
 from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
 from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.schema import Profile
+from regrasp.storage.published import EPISODE_LABELS, LABELLED_EPISODES, MARKED_LABELS
 from regrasp.storage.samples import write_tables
 from regrasp.storage.tables import DERIVED, EPISODES, LABELS
 
@@ -52,15 +54,21 @@ APPLY_RULES = Step(
 
 
 def _apply_precedence(task: DatasetTask[None]) -> None:
-    task.put(LABELS_IN_FORCE, as_table(labels_in_force(task.rows(LABELS), task.rows(EPISODES))))
+    stated, episodes = task.rows(LABELS), task.rows(EPISODES)
+    in_force = as_table(labels_in_force(stated, episodes))
+    task.put(LABELS_IN_FORCE, in_force)
+    task.publish(MARKED_LABELS, marked(stated, in_force))
+    task.publish(EPISODE_LABELS, in_force)
+    task.publish(LABELLED_EPISODES, with_verdicts(episodes, in_force))
 
 
 APPLY_PRECEDENCE = DatasetStep(
     "label.precedence",
-    version=1,
+    version=2,
     asset="labels",
     description="The labels in force: for each kind, those of the most trusted source.",
     reads=(LABELS, EPISODES),
     writes=(LABELS_IN_FORCE,),
+    publishes=(EPISODE_LABELS, MARKED_LABELS, LABELLED_EPISODES),
     work=_apply_precedence,
 )

@@ -291,7 +291,8 @@ class Registry:
         settings = [Param(key, str(value)) for key, value in params.items()]
         self._client.log_batch(run_id, measured, settings)
         # MLflow's own field is too short for a SHA-256, so the whole of it stands beside.
-        source = json.dumps({"release": provenance.release, "sha256": provenance.digest})
+        delta = {"lake": provenance.delta_lake, "delta_versions": provenance.delta_versions}
+        source = json.dumps({"release": provenance.release, "sha256": provenance.digest, **delta})
         digest = provenance.digest[:LONGEST_DATASET_DIGEST]
         release = Dataset(provenance.release, digest, "regrasp", source)
         tags = [InputTag("mlflow.data.context", "training"), InputTag("sha256", provenance.digest)]
@@ -317,6 +318,8 @@ def _tags(provenance: Provenance) -> dict[str, str]:
     tags = {key: str(value) for key, value in plain.items() if key != "profile_toml"}
     for code in (*provenance.release_plugins, *provenance.packages):
         tags[f"plugin.{code.kind}.{_as_key(code.name)}"] = f"{code.origin} {code.sha256}"
+    for table, version in provenance.delta_versions.items():
+        tags[f"delta_version.{_as_key(table.removeprefix('../../'))}"] = str(version)
     if provenance.packages:
         tags["packages"] = json.dumps([asdict(package) for package in provenance.packages])
     return tags

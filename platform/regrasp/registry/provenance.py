@@ -1,6 +1,7 @@
 """Where a model came from, and where the registry keeps it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
@@ -30,6 +31,9 @@ class Provenance:
     packages: tuple[CodeOrigin, ...] = ()
     """Where its class or its families came from, unless from regrasp or a single file."""
     release_plugins: tuple[CodeOrigin, ...] = ()
+    delta_lake: str | None = None
+    delta_versions: Mapping[str, int] = field(default_factory=dict)
+    """The release's version of each table, by its folder in `delta_lake`."""
 
 
 @dataclass(frozen=True)

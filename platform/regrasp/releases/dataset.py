@@ -112,6 +112,13 @@ class Dataset:
         rows = pa.concat_tables(tables, promote_options="permissive")
         return rows if release.episode_ids is None else self._without_held_out(name, rows)
 
+    def query(self, sql: str) -> pa.Table:
+        """The answer to a SELECT on the views `episodes`, `labels`, `readings` and others."""
+        from regrasp.releases.query.database import ask
+        from regrasp.releases.query.sources import of_release
+
+        return ask(of_release(self._release), sql)
+
     def frames(self, episode_id: str, stream: str, clock: Clock = "received") -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         episode = self._episode(episode_id)

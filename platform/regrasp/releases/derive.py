@@ -1,7 +1,7 @@
 """Make a release by merging, selecting and trimming others. No data is copied."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial, reduce
 
@@ -20,17 +20,23 @@ from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
 from regrasp.profile.align import SplitSettings
 from regrasp.releases.publish import publish
+from regrasp.releases.query.database import ask
+from regrasp.releases.query.sources import Queried, of_parts, of_release
 from regrasp.releases.selection import Selector
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS, Manifest, Recipe
+from regrasp.storage.published import EXTREMES
 from regrasp.storage.release import Release, find_release, locked, open_release
 from regrasp.storage.rows import among, as_records, labels_by_episode, without
 from regrasp.storage.signals import channels_held
+from regrasp.storage.versions import commit_pending, commit_release, versions_of
 
 AGAINST_ITS_LABEL = "Its group is in another split than its `split` label says."
 LONGEST_TRIM_S = 1_000_000
 LEAKAGE = "leakage"
+NOT_IN_THE_ANSWER = "Not in the query's answer."
+EPISODE_KEYS = ("episode_id", "log_id", "log")
 
 
 @dataclass(frozen=True)
@@ -127,14 +133,20 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         raise UsageError(f"Give the trims in seconds, at most {LONGEST_TRIM_S:,} together.")
     pins = [find_release(home, pin).pin for pin in recipe.sources]
     with locked(home):
+        for profile in home.names():
+            commit_pending(home.folder(profile))
         sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]
         _require_one_grid(sources)
         files = _first_of_each_log([_owned_files(source) for source in sources])
         owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
         signatures, settings = signatures_of(sources), sources[0].profile.split
         candidates = _merge(sources, find_twins(signatures))
+        queried = cache(partial(_queried, sources, files, candidates))
+        if recipe.query is not None:
+            unlisted = _ids(candidates) - _listed_by(recipe.query, queried(), candidates)
+            candidates = _leave_out(candidates, dict.fromkeys(unlisted, NOT_IN_THE_ANSWER))
         if recipe.where or recipe.exclude:
-            selector = _selector(home, sources, candidates, owners)
+            selector = _selector(home, sources, candidates, owners, queried)
             candidates = _select(selector, candidates, recipe)
             where = tuple(map(selector.as_stored, recipe.where))
             exclude = tuple(map(selector.as_stored, recipe.exclude))
@@ -150,7 +162,53 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         held = channels_held(folder.lake, as_records(parts["files"], DataFile), channels)
         text, (failed, suites) = manifests[0].profile_toml, _checks(manifests)
         recipe, profiles = replace(recipe, sources=tuple(pins)), _profiles(manifests)
-        return publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
+        made = publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
+        if not versions_of(made):
+            commit_release(made, _extremes_that_hold(sources, recipe))
+        return made
+
+
+def _queried(
+    sources: Sequence[Release], files: pa.Table, candidates: Sequence[Candidate]
+) -> Queried:
+    """What a query sees: the sources as they are merged, before any selection."""
+    if len(sources) == 1:
+        return of_release(sources[0])
+    name = " + ".join(source.pin for source in sources)
+    return of_parts(name, _parts(sources, files, candidates).__getitem__, sources[0].folder.lake)
+
+
+def _listed_by(sql: str, queried: Queried, candidates: Sequence[Candidate]) -> set[str]:
+    """The ids of the episodes in a query's answer, or of all those of the logs in it."""
+    answer = ask(queried, sql)
+    column = next((name for name in EPISODE_KEYS if name in answer.column_names), None)
+    if column is None:
+        raise UsageError(
+            f"The query's answer has the columns {', '.join(answer.column_names)}. To choose "
+            f"episodes it needs one of: {', '.join(EPISODE_KEYS)}."
+        )
+    listed = set(answer.column(answer.column_names.index(column)).unique().to_pylist())
+    episodes = (candidate.episode for candidate in candidates)
+    return {episode.episode_id for episode in episodes if getattr(episode, column) in listed}
+
+
+def _ids(candidates: Sequence[Candidate]) -> set[str]:
+    return {candidate.episode.episode_id for candidate in candidates}
+
+
+def _extremes_that_hold(sources: Sequence[Release], recipe: Recipe) -> list[str]:
+    """The source's files of `extremes`, if the episodes are some of its own as they were."""
+    made = versions_of(sources[0])
+    if (
+        not made
+        or len(sources) > 1
+        or len(made.tables) > 1
+        or recipe.trim_start_s
+        or recipe.trim_end_s
+    ):
+        return []
+    folder = sources[0].folder.home.folder(made.lake).lake / EXTREMES.name
+    return made.extremes if all((folder / name).exists() for name in made.extremes) else []
 
 
 def _require_one_grid(sources: Sequence[Release]) -> None:
@@ -193,14 +251,18 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _selector(
-    home: Home, sources: list[Release], candidates: list[Candidate], owners: Mapping[str, str]
+    home: Home,
+    sources: list[Release],
+    candidates: list[Candidate],
+    owners: Mapping[str, str],
+    queried: Callable[[], Queried],
 ) -> Selector:
     """A selector that knows the logs' real names, so that a pattern such as `jane*` fits."""
     names, restore = {}, partial(restored, secret=cache(home.secret))
     for log in (row for source in sources for row in source.part("logs").to_pylist()):
         path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
         names[log["log_id"]] = reduce(restore, reversed(path.split("/")), log["log"])
-    selector = Selector(restore)
+    selector = Selector(restore, queried)
     for candidate in candidates:
         log_id = candidate.episode.log_id
         selector.add(candidate.episode, candidate.labels, owners[log_id], names[log_id])
@@ -208,7 +270,7 @@ def _selector(
 
 
 def _select(selector: Selector, candidates: list[Candidate], recipe: Recipe) -> list[Candidate]:
-    ids = {candidate.episode.episode_id for candidate in candidates}
+    ids = _ids(candidates)
     reasons: dict[str, str] = {}
     for condition in recipe.where:
         reason = f"Does not meet {selector.as_stored(condition)}."
@@ -251,7 +313,7 @@ def _parts(
             episodes.append(row)
             labels += [row | asdict(label) for label in candidate.labels]
     log_ids = {row["log_id"] for row in episodes}
-    episode_ids = {candidate.episode.episode_id for candidate in candidates}
+    episode_ids = _ids(candidates)
     excluded = without(inherited("excluded"), "episode_id", episode_ids)
     return {
         "logs": among(inherited("logs"), "log_id", log_ids),

@@ -1,24 +1,30 @@
 """Garbage collection: find the files that nothing needs. Only `gc` and `erase` delete any."""
 
+import time
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from regrasp.core.units import NS_PER_S
 from regrasp.releases.publish import require_sealed
-from regrasp.storage import claims
-from regrasp.storage.claims import Claims, is_shared, key_of
-from regrasp.storage.files import NAME_DIGITS
+from regrasp.storage.claims import Claims, data_files, is_shared, key_of, stored_files
+from regrasp.storage.files import ALL_LOGS, OF_ONE_LOG, log_of
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.places import remove_folder
+from regrasp.storage.places import remove_folder, written
 from regrasp.storage.release import all_folders, all_releases, locked, part_path
+from regrasp.storage.versions import all_versions, commit_pending
+
+LONGEST_OPTIMIZE_S = 86_400
 
 
 def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
     """Delete caches, and what no release and no current table needs. Returns each file's size.
 
-    On a shared lake, that is no release and no table of any home.
+    A table needs what it lists now and at each release's version, whoever wrote that. On a shared
+    lake, that is no release and no table of any home.
     """
     if not all_folders(home):
         return {}
@@ -29,6 +35,7 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
         needed = set().union(*needs.values())
         writers = [folder for folder in lakes if not dry_run and _writes_tables(folder)]
         for folder in writers:
+            commit_pending(folder)
             # After a crash a Delta table may still list files that the ledger has given up.
             lakes[folder].commit()
         sizes = {
@@ -42,11 +49,6 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
             if shared := lakes[folder].claims:
                 shared.shrink_to(needs[folder])
     return sizes
-
-
-def data_files(folder: ProfileFolder, log_id: str = "") -> list[Path]:
-    """The files of all logs or of one, current or not."""
-    return claims.data_files(folder, log_id[:NAME_DIGITS])
 
 
 def delete_data(folder: ProfileFolder, log_id: str) -> list[str]:
@@ -75,9 +77,9 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
         drafts = {draft for draft in drafts if not str(draft).startswith(f"{folder.lake}/")}
     for draft in drafts:
         yield from _files_at(draft)
-    named = {part for release in all_releases(folder) for part in release.manifest.parts.values()}
+    named = {path for release in all_releases(folder) for path in release.part_files}
     parts = part_path(folder, "*")
-    yield from (path for path in parts.parent.glob(parts.name) if path.stem not in named)
+    yield from (path for path in parts.parent.glob(parts.name) if path not in named)
 
 
 def delete(paths: Iterable[Path]) -> None:
@@ -97,7 +99,8 @@ def _writes_tables(folder: ProfileFolder) -> bool:
 
 
 def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
-    unneeded = [path for path in data_files(folder) if path not in needed]
+    unlisted = (folder.lake / key for key in sorted(stored_files(folder) - _listed(folder)))
+    unneeded = [path for path in unlisted if path not in needed and not _may_be_in_the_making(path)]
     if not is_shared(folder):
         return unneeded
     shared = Claims(folder)
@@ -106,6 +109,28 @@ def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
             kept = f"{count} files in {folder.lake} are kept for {claim.home}."
             warnings.warn(f"{kept} {shared.way_out(claim)}", stacklevel=1)
     return [path for path in unneeded if not shared.may_need(path)]
+
+
+def _listed(folder: ProfileFolder) -> set[str]:
+    """The files of each table, now and at every release's version, as `table/name`."""
+    from regrasp.storage.delta import DeltaFolder, DeltaLogError
+
+    tables = {key.partition("/")[0] for key in stored_files(folder)}
+    listed = {
+        f"{table}/{name}" for table in tables for name in DeltaFolder(folder.lake / table).files()
+    }
+    for made in all_versions(folder.home).values():
+        for table, version in made.tables.get(folder.name, {}).items():
+            with suppress(DeltaLogError):
+                names = DeltaFolder(folder.lake / table, version).files()
+                listed.update(f"{table}/{name}" for name in names)
+    return listed
+
+
+def _may_be_in_the_making(path: Path) -> bool:
+    """Whether another program may be about to commit a file, as OPTIMIZE does at its end."""
+    is_own = OF_ONE_LOG.fullmatch(path.name) or log_of(path.name) == ALL_LOGS
+    return not is_own and time.time_ns() - written(path)[1] < LONGEST_OPTIMIZE_S * NS_PER_S
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from regrasp.core.records import CodeOrigin
 from regrasp.storage import record, stored
-from regrasp.storage.files import parquet_bytes
+from regrasp.storage.files import as_stored_rows, cut_by_content, parquet_bytes
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
 from regrasp.storage.release import (
@@ -63,14 +63,21 @@ def _next_version(folder: ProfileFolder, newest: Release | None) -> int:
     return max([*taken, newest.manifest.version if newest else 0]) + 1
 
 
-def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[str, str]:
-    """Store each part under its SHA-256, and return those."""
+def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[str, tuple[str, ...]]:
+    """Store the files of each part under their SHA-256, and return those."""
     hashes = {}
     for name, schema in PARTS.items():
-        data = parquet_bytes(parts[name].select(schema.names).cast(schema))
-        hashes[name] = hashlib.sha256(data).hexdigest()
-        stored.write_whole(part_path(folder, hashes[name]), data)
+        rows = as_stored_rows(parts[name], schema)
+        slices = cut_by_content(rows) if len(rows) else [rows]
+        hashes[name] = tuple(_store_part(folder, parquet_bytes(piece)) for piece in slices)
     return hashes
+
+
+def _store_part(folder: ProfileFolder, data: bytes) -> str:
+    path = part_path(folder, sha256 := hashlib.sha256(data).hexdigest())
+    if not (path.exists() and path.read_bytes() == data):
+        stored.write_whole(path, data)
+    return sha256
 
 
 def seal(folder: ProfileFolder, manifest: Manifest, *, overwrite: bool) -> None:

@@ -1,31 +1,38 @@
-"""Conditions on episodes, such as `cause=slip,jam` or `day=2026-01-05..2026-01-09`."""
+"""Conditions on episodes, such as `cause=slip,jam`, `day=2026-01-05..` or `force.z > 40`."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import fnmatchcase
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from regrasp.align.grouping import day_of
 from regrasp.core.errors import UsageError, list_choices, name_some
+from regrasp.core.labels.columns import UNLABELLED
 from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
 from regrasp.privacy.stand_ins import STAND_IN
+from regrasp.releases.query.comparisons import Comparison, is_comparison
+from regrasp.releases.query.database import channels_of
+from regrasp.releases.query.sources import Queried
 
 RANGE = ".."
 WILDCARDS = frozenset("*?[")
-UNLABELLED = "unlabelled"
-"""The `cause` of an episode of which nobody has said whether it failed."""
 
 
 class Selector:
     """Finds the episodes that meet a condition. One that none can meet is taken for a typo."""
 
-    def __init__(self, restore: Callable[[str, str], str] = lambda stored, typed: stored) -> None:
-        """`restore` gives a stored value with the stand-ins that a typed one explains put back."""
+    def __init__(self, restore: Callable[[str, str], str], queried: Callable[[], Queried]) -> None:
+        """`restore` gives a stored value with the stand-ins that a typed one explains put back.
+
+        `queried` gives the episodes' readings, which only a comparison needs.
+        """
         self._restore = restore
+        self._queried = cache(queried)
         self._real_names: dict[str, str] = {}
         self._holders: defaultdict[str, defaultdict[str, set[str]]]
         self._holders = defaultdict(lambda: defaultdict(set))
@@ -40,14 +47,32 @@ class Selector:
                 self._holders[plain_word(key)][value].add(episode.episode_id)
 
     def meeting(self, condition: str) -> set[str]:
-        """The ids of the episodes that have any of the values that a condition lists."""
+        """The ids of the episodes that meet a comparison, or have any of the values listed."""
+        if is_comparison(condition):
+            comparison = Comparison.parse(condition)
+            channels = comparison.channels_among(self._channels)
+            return comparison.episodes(self._queried(), channels, list(self._phases(comparison)))
         key, values = self._values(condition)
         return set().union(*(self._holders[key][value] for value in values))
 
     def as_stored(self, condition: str) -> str:
         """The condition as it may be stored, with any real name replaced by its pseudonyms."""
+        if is_comparison(condition):
+            comparison = Comparison.parse(condition)
+            if not any((phases := self._phases(comparison)).values()):
+                return condition
+            return name_some(phases).join(condition.rsplit(comparison.phase, 1))
         key, values = self._values(condition)
         return f"{key}={name_some(list(values))}" if any(values.values()) else condition
+
+    @cached_property
+    def _channels(self) -> list[str]:
+        return channels_of(self._queried())
+
+    def _phases(self, comparison: Comparison) -> dict[str, bool]:
+        if comparison.phase and "phase" not in self._holders:
+            raise UsageError(f'No episode has phases, so none has the phase "{comparison.phase}".')
+        return self._values(f"phase={comparison.phase}")[1] if comparison.phase else {}
 
     def _values(self, condition: str) -> tuple[str, dict[str, bool]]:
         """The key and the stored values meant, each with whether it took a real name to find it."""
@@ -56,7 +81,8 @@ class Selector:
         if key not in self._holders or not listed:
             raise UsageError(
                 f'"{condition}" is no condition on these episodes. Write KEY=VALUE, with one of '
-                f"these keys: {list_choices(key, sorted(self._holders))}."
+                f"these keys: {list_choices(key, sorted(self._holders))}. Or compare a "
+                'channel, as in "force.z > 40 during insertion".'
             )
         holders = self._holders[key]
         found: dict[str, bool] = {}

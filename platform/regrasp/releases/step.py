@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from regrasp.align.steps import CHANNELS, CLOCK_CORRECTIONS, DRAWN_SPLITS, settle_splits
-from regrasp.check.curated import labels_of, logs_of, refusals_of
+from regrasp.check.curated import labels_of, logs_of, refused_logs, with_reasons
 from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin
@@ -15,21 +15,25 @@ from regrasp.deidentify.step import MASKING
 from regrasp.engine.data import FAILURES, FOLDER, RELEASED_TABLES, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
-from regrasp.ingest.bans import HOLDS_ERASED
 from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.decode import EXTENTS
 from regrasp.ingest.fit import GRID
 from regrasp.ingest.formats import FORMATS
 from regrasp.ingest.missing import forget_the_gone
-from regrasp.ingest.stored_names import NAMES, StoredNames
+from regrasp.ingest.stored_names import NAMES
 from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.profile.load import set_key
 from regrasp.profile.schema import Profile
 from regrasp.releases.losses import report_losses
+from regrasp.releases.mending import mend_releases, note_the_lake
 from regrasp.releases.publish import publish
+from regrasp.storage.lake import Lake
+from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import PARTS
+from regrasp.storage.published import EXTREMES
 from regrasp.storage.rows import among, without
 from regrasp.storage.tables import EPISODES, LABELS
+from regrasp.storage.versions import commit_release, versions_of
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,11 @@ def _release(task: DatasetTask[Profile]) -> None:
     every_log = logs_of(task, every_episode)
     report_losses(task, every_log)
     episodes = without(every_episode, "episode_id", checked.quarantined.keys())
-    quarantined = among(every_episode, "episode_id", checked.quarantined.keys())
-    reasons = [checked.quarantined[key] for key in quarantined["episode_id"].to_pylist()]
+    quarantined = with_reasons(every_episode, checked.quarantined)
     if not len(episodes):
         raise RegraspError(
             f"{folder.name}: every episode is quarantined, so nothing is "
-            f"released. `regrasp status` lists why. The first: {reasons[0]}"
+            f"released. `regrasp status` lists why. The first: {quarantined['reason'][0]}"
         )
     logs = among(every_log, "log_id", episodes["log_id"])
     parts = {
@@ -63,8 +66,8 @@ def _release(task: DatasetTask[Profile]) -> None:
         "episodes": episodes,
         "labels": labels_of(task, episodes),
         "findings": task.get(ALL_FINDINGS),
-        "quarantined": quarantined.append_column("reason", pa.array(reasons, pa.string())),
-        "excluded": _refused(task),
+        "quarantined": quarantined,
+        "excluded": refused_logs(task),
     }
     held = task.records(CHANNELS)
     channels = sorted({name for key in logs["log_id"].to_pylist() for name in held.get(key, ())})
@@ -72,6 +75,7 @@ def _release(task: DatasetTask[Profile]) -> None:
     suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
     settle_splits(folder, task.get(DRAWN_SPLITS))
     forget_the_gone(folder)
+    mend_releases(folder)
     made = publish(
         folder,
         parts,
@@ -81,6 +85,9 @@ def _release(task: DatasetTask[Profile]) -> None:
         suites,
         plugins=[*_formats(logs), *task.code()],
     )
+    if not versions_of(made):
+        commit_release(made, Lake(Ledger(folder)).current(EXTREMES.name))
+    note_the_lake(folder)
     manifest = made.manifest
     task.put(RELEASE, Released(made.pin, made.digest, manifest.episodes, manifest.failed_checks))
 
@@ -97,22 +104,6 @@ MAKE_RELEASE = DatasetStep(
     settings=profile_keys("labels", "flow.most_missing"),
     work=_release,
 )
-
-
-def _refused(task: DatasetTask[Profile]) -> pa.Table:
-    """The logs that were set aside. An erased one is not named, though its file may still exist."""
-    log_ids = {arrival.name: arrival.log_id or None for arrival in task.intake.arrivals}
-    names = StoredNames(task)
-    rows = [
-        {
-            "log_id": log_ids[refusal.name],
-            "log": names.of(refusal.name),
-            "reason": names.within(refusal.reason, refusal.name),
-        }
-        for refusal in refusals_of(task)
-        if not refusal.reason.startswith(HOLDS_ERASED)
-    ]
-    return pa.Table.from_pylist(rows, PARTS["excluded"])
 
 
 def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:

@@ -15,9 +15,9 @@ from regrasp.core import schemas
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by
 from regrasp.core.units import NS_PER_S
-from regrasp.releases.garbage import data_files
 from regrasp.review import verdicts
 from regrasp.review.verdicts import Review, ReviewedSpan, StandingReview, latest_reviews, span_of
+from regrasp.storage.claims import data_files
 from regrasp.storage.files import read_parquet
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.release import all_releases

@@ -13,9 +13,11 @@ from functools import cached_property
 from pathlib import Path
 
 from regrasp.storage import stored
+from regrasp.storage.files import NAME_DIGITS, OF_ONE_LOG
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.places import is_remote, refresh
+from regrasp.storage.places import is_remote, names_in, refresh
 from regrasp.storage.stored import load_intact
+from regrasp.storage.tables import TABLE_NAME
 
 FOLDER, NOTE = ".homes", "claim.json"
 UNKNOWN = "unknown"
@@ -61,10 +63,32 @@ def is_shared(folder: ProfileFolder) -> bool:
     return home.lakes != home.path / "profiles" or not lake.resolve().is_relative_to(home.path)
 
 
-def data_files(folder: ProfileFolder, start: str = "") -> list[Path]:
-    """A lake's files, current or not and whoever wrote them, whose names start with some text."""
+def has_a_keeper(folder: ProfileFolder) -> bool:
+    """Whether the Delta tables follow another home. Asking claims nothing."""
+    return is_shared(folder) and Claims(folder).keeper is not None
+
+
+def stored_files(folder: ProfileFolder) -> set[str]:
+    """Every data file of a lake, current or not and whoever wrote it, as `table/name`."""
     refresh(folder.lake)
-    return sorted(folder.lake.glob(f"*/{start}*.parquet"))
+    tables = [name for name in names_in(folder.lake) if TABLE_NAME.fullmatch(name)]
+    return {
+        f"{table}/{name}"
+        for table in tables
+        for name in names_in(folder.lake / table)
+        if name.endswith(".parquet") and not name.startswith(".")
+    }
+
+
+def data_files(folder: ProfileFolder, log_id: str = "") -> list[Path]:
+    """The files that hold one log each, current or not: those of all logs, or of one."""
+    start = log_id[:NAME_DIGITS]
+    names = ((key, key.partition("/")[2]) for key in sorted(stored_files(folder)))
+    return [
+        folder.lake / key
+        for key, name in names
+        if OF_ONE_LOG.fullmatch(name) and name.startswith(start)
+    ]
 
 
 def key_of(path: Path) -> str:
@@ -117,12 +141,16 @@ class Claims:
 
     def join(self, needed: Collection[Path]) -> None:
         """Make this home's first claim."""
-        from regrasp.storage import delta
+        from regrasp.storage.delta import DeltaFolder
 
         lake, files = self._folder.lake, frozenset(map(key_of, needed))
         present = frozenset(map(key_of, data_files(self._folder)))
         tables = {key.partition("/")[0] for key in present}
-        listed = {f"{table}/{name}" for table in tables for name in delta.files_of(lake, table)}
+        listed = {
+            f"{table}/{name}"
+            for table in tables
+            for name in filter(OF_ONE_LOG.fullmatch, DeltaFolder(lake / table).files())
+        }
         is_behind = not listed <= files
         unknown = present if is_behind else present - files
         if unknown and not self.others:

@@ -1,6 +1,10 @@
-"""The lake's data files. Each holds rows of one log, is named by its content, and never changes."""
+"""The lake's data files. Each is named by its content and never changes.
+
+Most hold rows of one log, and their names begin with its id.
+"""
 
 import hashlib
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,14 +19,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from regrasp.core.schemas import undescribed
 from regrasp.storage.outages import is_outage
 from regrasp.storage.places import for_library, is_remote
-from regrasp.storage.stored import draft_path
+from regrasp.storage.stored import draft_path, write_whole
 from regrasp.storage.tables import TABLES
 from regrasp.storage.tombstones import loss_of
 
 NAME_DIGITS = 24
 REQUESTS_AT_ONCE = 16
+ALL_LOGS = "all"
+"""In place of a log's id, in the name of a file that holds many."""
+OF_ONE_LOG = re.compile(rf"[0-9a-f]{{{NAME_DIGITS}}}-[0-9a-f]{{{NAME_DIGITS}}}\.parquet")
+ROWS_PER_FILE = 8192
+"""On average, where a table of all logs is cut into files."""
+CUT_DIGITS = 8
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ class _Draft:
         self.row_hash = RowHash()
         self.writer = pq.ParquetWriter(
             self.file,
-            schema,
+            undescribed(schema),
             compression="zstd",
             use_dictionary=flat_columns,
             write_statistics=flat_columns,
@@ -157,9 +168,59 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
+    return _encoded([table], table.schema)
+
+
+def _encoded(parts: Iterable[pa.Table], schema: pa.Schema) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
+    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+        for part in parts:
+            writer.write_table(part)
     return bytes(sink.getvalue())
+
+
+def as_stored_rows(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Rows in the one form that gives the same bytes, however they were put together."""
+    return rows.select(schema.names).cast(undescribed(schema)).combine_chunks()
+
+
+def store_rows(
+    folder: Path, parts: Iterable[pa.Table], schema: pa.Schema, prefix: str = ALL_LOGS
+) -> DataFile:
+    """Store rows of many logs as one file in a table's folder, unless it is there already."""
+    data = _encoded(parts, undescribed(schema))
+    sha256, rows = (
+        hashlib.sha256(data).hexdigest(),
+        pq.read_metadata(pa.BufferReader(data)).num_rows,
+    )
+    path = folder / f"{prefix}-{sha256[:NAME_DIGITS]}.parquet"
+    if is_remote(path) or not (path.exists() and path.read_bytes() == data):
+        write_whole(path, data)
+    return DataFile(folder.name, path.name, rows, len(data), sha256, sha256)
+
+
+def cut_by_content(rows: pa.Table) -> Iterator[pa.Table]:
+    """Consecutive slices. Whether one ends after a log depends on that log's id and rows alone.
+
+    So a log that is new or has changed makes one slice differ, and the others are not stored again.
+    """
+    start = 0
+    if len(rows) > ROWS_PER_FILE:
+        runs = pc.run_end_encode(rows["log_id"].combine_chunks())
+        before = 0
+        for log_id, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            draw = int(log_id[:CUT_DIGITS], 16) / 16**CUT_DIGITS if log_id else 1
+            if draw < (end - before) / ROWS_PER_FILE:
+                yield rows[start:end]
+                start = end
+            before = end
+    if start < len(rows):
+        yield rows[start:]
+
+
+def log_of(name: str) -> str:
+    """The start of the id of the log whose rows a file holds, or `ALL_LOGS`."""
+    return name.partition("-")[0]
 
 
 class RowHash:

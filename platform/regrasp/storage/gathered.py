@@ -36,7 +36,7 @@ def read_gathered(
     added = dict(zip(new, read_each([folder / name for name in new]), strict=True))
     known = pa.concat_tables([known, _with_names(table, added)])
     if len(new) >= FEWEST_CACHED:
-        current = pa.array(ledger.file_names(table.name).split(","))
+        current = pa.array(list(ledger.file_names(table.name)))
         # A reader may have no right to write here.
         with suppress(OSError):
             write_whole(path, parquet_bytes(known.filter(pc.is_in(known[FILE], current))))

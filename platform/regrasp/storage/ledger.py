@@ -28,7 +28,7 @@ CREATE TABLE receipts (
 ) WITHOUT ROWID;
 CREATE INDEX failures ON receipts (step) WHERE error IS NOT NULL;
 CREATE TABLE files (
-    output, step, log_id, name, rows, bytes, sha256, hash, PRIMARY KEY (output, log_id, step)
+    output, step, log_id, name, rows, bytes, sha256, hash, PRIMARY KEY (output, log_id, step, name)
 ) WITHOUT ROWID;
 CREATE INDEX files_of_log ON files (log_id, step);
 CREATE TABLE records (output, step, log_id, hash, is_lasting, body, UNIQUE (log_id, step, output));
@@ -122,11 +122,6 @@ class Ledger:
         where = f"WHERE output = ? AND {_among(steps) if steps else True} ORDER BY log_id, step"
         return self._select(f"log_id, {FILE_COLUMNS}", "files", where, table, *steps)
 
-    def file_sizes(self, table: str) -> dict[str, tuple[int, int]]:
-        """The rows and bytes of each of a table's current files, by name."""
-        files = self._select("name, rows, bytes", "files", "WHERE output = ?", table)
-        return {name: (rows, size) for name, rows, size in files}
-
     def names_by_log(self, table: str, steps: Collection[str] = ()) -> dict[str, str]:
         """The names of each log's files of a table, joined."""
         where = f"WHERE output = ? AND {_among(steps) if steps else True} GROUP BY log_id"
@@ -144,9 +139,12 @@ class Ledger:
         query = "SELECT DISTINCT output FROM files UNION SELECT output FROM committed"
         return {table for (table,) in self._rows(query)}
 
-    def file_names(self, table: str) -> str:
-        """The names of a table's current files, joined."""
-        return self._select("group_concat(name)", "files", "WHERE output = ?", table)[0][0] or ""
+    def file_names(self, table: str, log_id: str | None = None) -> set[str]:
+        """The names of a table's current files: all, or those of a log or of the whole profile."""
+        where = "WHERE output = ?" + ("" if log_id is None else " AND log_id = ?")
+        values = (table,) if log_id is None else (table, log_id)
+        [(joined,)] = self._select("group_concat(name)", "files", where, *values)
+        return set(joined.split(",")) if joined else set()
 
     def committed(self, table: str) -> str | None:
         """What `note_commit` last noted of a table."""
@@ -178,11 +176,24 @@ class Ledger:
             database.executemany(f"DELETE FROM records {where} AND NOT is_lasting", stale)
             self._insert(step, receipts, lasting)
 
-    def invalidate(self, files: Iterable[DataFile]) -> None:
-        """Have the work that wrote some files done again."""
-        lost = {(file.table, file.name) for file in files}
-        held = self._select("step, log_id, output, name", "files", "")
-        stale = [(*row[:2], WHOLE_PROFILE) for row in held if row[2:] in lost]
+    def replace_file(self, name: str, new: DataFile) -> None:
+        """Put a file in the place of one of the whole profile. One without rows takes none."""
+        where, old = (
+            "WHERE output = ? AND log_id = ? AND name = ?",
+            (new.table, WHOLE_PROFILE, name),
+        )
+        with self._transaction() as database:
+            if new.rows:
+                columns = "name = ?, rows = ?, bytes = ?, sha256 = ?, hash = ?"
+                values = (*astuple(new)[1:-1], *old)
+                database.execute(f"UPDATE OR REPLACE files SET {columns} {where}", values)
+            else:
+                database.execute(f"DELETE FROM files {where}", old)
+
+    def invalidate(self, lost: Collection[str]) -> None:
+        """Have the work that wrote some files done again. Each is given as `table/name`."""
+        held = self._select("step, log_id, output || '/' || name", "files", "")
+        stale = [(step, log_id, WHOLE_PROFILE) for step, log_id, key in held if key in lost]
         with self._transaction() as database:
             update = "UPDATE receipts SET key = NULL WHERE step = ? AND log_id IN (?, ?)"
             database.executemany(update, stale)

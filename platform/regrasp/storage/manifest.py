@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Annotated
 
 import pyarrow as pa
+from pydantic import BeforeValidator
 
 from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
@@ -41,9 +43,7 @@ PARTS: dict[str, pa.Schema] = {
     "findings": schemas.FINDINGS,
     "quarantined": pa.schema([*schemas.EPISODES, ("reason", pa.string())]),
     # Logs that were refused, and episodes that a recipe left out.
-    "excluded": pa.schema(
-        [("episode_id", pa.string()), schemas.LOG_ID, ("log", pa.string()), ("reason", pa.string())]
-    ),
+    "excluded": pa.schema([*schemas.OF_EPISODE, ("reason", pa.string())]),
 }
 
 
@@ -56,14 +56,22 @@ class Recipe:
     exclude: tuple[str, ...] = ()
     trim_start_s: float = 0
     trim_end_s: float = 0
+    query: str | None = None
+    """SQL whose answer lists the episodes to keep."""
 
     def __str__(self) -> str:
         steps = [" + ".join(self.sources)]
+        steps += [f"in ({self.query})"] if self.query else []
         steps += [f"where {condition}" for condition in self.where]
         steps += [f"without {condition}" for condition in self.exclude]
         trims = {"start": self.trim_start_s, "end": self.trim_end_s}
         steps += [f"{seconds:g} s off each {end}" for end, seconds in trims.items() if seconds]
         return ", ".join(steps)
+
+
+def _as_several(hashes: object) -> object:
+    """Format 1 kept each part in one file."""
+    return [hashes] if isinstance(hashes, str) else hashes
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,8 @@ class Manifest:
     channels: tuple[str, ...]
     episodes: int
     failed_checks: tuple[str, ...]
-    parts: dict[str, str]
+    parts: dict[str, Annotated[tuple[str, ...], BeforeValidator(_as_several)]]
+    """The files of each part, in order. Releases share those whose logs have not changed."""
     suites: dict[str, bool] = field(default_factory=dict)
     """Whether each suite of checks passed."""
     recipe: Recipe | None = None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -66,6 +67,17 @@ def written(path: Path) -> tuple[int, int, str]:
         return state.st_size, state.st_ctime_ns, ""
     about = path.fs.info(path.path)  # type: ignore[attr-defined]
     return about["size"], int(about["LastModified"].timestamp()) * NS_PER_S, about["ETag"]
+
+
+def names_in(folder: Path) -> list[str]:
+    """What a folder holds, if it exists. A `Path` for each name would take ten times as long."""
+    try:
+        if is_remote(folder):
+            listed = folder.fs.ls(folder.path, detail=False)  # type: ignore[attr-defined]
+            return [name.rstrip("/").rpartition("/")[2] for name in listed]
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def refresh(path: Path) -> None:

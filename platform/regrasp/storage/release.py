@@ -1,4 +1,4 @@
-"""Open a release. A pin reads its files directly, so it depends on no Delta retention setting."""
+"""Open a release. It reads the files of its manifest, whatever has happened to the Delta logs."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log
 from regrasp.profile.load import parse_profile
 from regrasp.profile.schema import Profile
+from regrasp.storage import record
 from regrasp.storage.files import DataFile, read_files, read_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.manifest import Manifest
@@ -59,11 +61,7 @@ class Release:
 
     def part(self, name: str) -> pa.Table:
         """One of the frozen tables in `manifest.PARTS`."""
-        sha256 = self.manifest.parts[name]
-        path = part_path(self.folder, sha256)
-        if not path.exists() or file_sha256(path) != sha256:
-            raise self._loss_of(path)
-        rows = read_parquet(path)
+        rows = pa.concat_tables(map(self._read_part, self.manifest.parts[name])).combine_chunks()
         if self.episode_ids is None:
             return rows
         if "episode_id" in rows.column_names:
@@ -95,6 +93,18 @@ class Release:
     def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
         return frames_between(self.media(episode), stream, episode.start_ns, episode.end_ns)
+
+    @property
+    def part_files(self) -> dict[Path, str]:
+        """The files of all its parts, each with its SHA-256."""
+        hashes = chain(*self.manifest.parts.values())
+        return {part_path(self.folder, sha256): sha256 for sha256 in hashes}
+
+    def _read_part(self, sha256: str) -> pa.Table:
+        path = part_path(self.folder, sha256)
+        if not path.exists() or file_sha256(path) != sha256:
+            raise self._loss_of(path)
+        return read_parquet(path)
 
     def _loss_of(self, part: Path) -> RegraspError:
         """An erasure writes a release's parts anew, and deletes those that this manifest names."""
@@ -201,6 +211,13 @@ def all_releases(folder: ProfileFolder) -> list[Release]:
 def newest_release(folder: ProfileFolder) -> Release | None:
     held = versions(folder)
     return _load(folder, held[-1]) if held else None
+
+
+def is_sealed(release: Release) -> bool:
+    """Whether its manifest is one that the record holds the hash of."""
+    entries = record.entries(release.folder.home, "release", release.pin)
+    found = file_sha256(manifest_path(release.folder, release.manifest.version))
+    return any(entry.details.get("manifest") == found for entry in entries)
 
 
 def manifest_path(folder: ProfileFolder, version: int) -> Path:

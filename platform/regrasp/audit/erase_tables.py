@@ -1,0 +1,205 @@
+"""Take a log out of the files that hold many logs, and out of every version of the Delta tables.
+
+Such files are regrasp's own tables of all logs, and whatever OPTIMIZE or another program wrote.
+Each is written anew without the log and takes the old one's place in the table's log. The old one
+goes last, so an erasure that was killed finds it again.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from regrasp.core.errors import RegraspError
+from regrasp.storage import delta_log, published
+from regrasp.storage.claims import Claims, key_of
+from regrasp.storage.delta_log import FileAction
+from regrasp.storage.file_statistics import Footer, read_footer
+from regrasp.storage.files import (
+    NAME_DIGITS,
+    OF_ONE_LOG,
+    DataFile,
+    log_of,
+    open_parquet,
+    read_parquet,
+    store_rows,
+)
+from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.lake import Lake
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.places import names_in, refresh
+from regrasp.storage.release import find_release
+from regrasp.storage.release_rows import ROWS_OF
+from regrasp.storage.rows import without
+from regrasp.storage.stored import DamagedError
+from regrasp.storage.tables import TABLE_NAME
+from regrasp.storage.versions import all_versions, publish_releases
+
+SENTENCES = {
+    published.FINAL_FINDINGS.name: "message",
+    published.QUARANTINE.name: "reason",
+    published.LOGS.name: "refused",
+    published.RELEASE_FINDINGS: "message",
+    published.RELEASE_EXCLUSIONS: "reason",
+    published.RELEASES: "recipe",
+}
+"""The column of each table in which a row may name another log."""
+FINDINGS = (published.FINAL_FINDINGS.name, published.RELEASE_FINDINGS)
+ORIGIN_DIGITS = 8
+
+
+@dataclass(frozen=True)
+class ErasedLog:
+    log_id: str
+    strike: Callable[[str], str]
+    """Takes its names out of a sentence."""
+    profiles: Set[str]
+    """Those that held it. Another may have a log of the same name."""
+
+
+def erase_from_tables(folder: ProfileFolder, log: ErasedLog) -> None:
+    """The releases' manifests must have been amended already."""
+    ledger, cleaner = Ledger(folder), _Cleaner(folder, log)
+    refresh(folder.lake)
+    tables = [folder.lake / name for name in names_in(folder.lake) if TABLE_NAME.fullmatch(name)]
+    if not (lake := Lake(ledger)).follows_this_home:
+        _delete_unlisted(tables, cleaner, lake.claims)
+        return
+    for table in tables:
+        shared = _shared_files(table)
+        rewritten = {
+            name: new for name, path in shared.items() if (new := cleaner.rewrite(table, path))
+        }
+        footers = {
+            name: read_footer(table / new.name) if new.rows else None
+            for name, new in rewritten.items()
+        }
+        delta_log.rewrite_log(
+            table, partial(_edit, log.log_id[:NAME_DIGITS], footers, shared.keys())
+        )
+        for name, new in rewritten.items():
+            ledger.replace_file(name, new)
+            if not new.rows:
+                (table / new.name).unlink(missing_ok=True)
+            shared[name].unlink()
+    if (folder.lake / published.RELEASES).exists():
+        publish_releases(folder, all_versions(folder.home))
+
+
+def _delete_unlisted(tables: list[Path], cleaner: "_Cleaner", claims: Claims | None) -> None:
+    """The tables follow another home, and list none of the files that this one wrote for them.
+
+    While another home holds the log, they are left to that home's erasure.
+    """
+    claimed = {key for claim in (claims.rivals if claims else ()) for key in claim.files}
+    if any(f"/{cleaner.log.log_id[:NAME_DIGITS]}-" in key for key in claimed):
+        return
+    for table in (table for table in tables if table.name in published.PUBLISHED):
+        for path in _shared_files(table).values():
+            if key_of(path) not in claimed and cleaner.cleaned(table.name, path) is not None:
+                path.unlink()
+
+
+def _shared_files(table: Path) -> dict[str, Path]:
+    """The data files that are not named for one log, by their paths within the table."""
+    refresh(table)
+    paths = {str(path).removeprefix(f"{table}/"): path for path in table.rglob("*.parquet")}
+    return {
+        name: path
+        for name, path in sorted(paths.items())
+        if not (OF_ONE_LOG.fullmatch(name) or name.startswith(delta_log.FOLDER))
+    }
+
+
+class _Cleaner:
+    def __init__(self, folder: ProfileFolder, log: ErasedLog) -> None:
+        self.log = log
+        self._held_the_log = folder.name in log.profiles
+        self._strike = cache(log.strike)
+        self._sealed = cache(partial(_sealed_sentences, folder.home))
+
+    def rewrite(self, table: Path, path: Path) -> DataFile | None:
+        """Store a file without the log, unless it has nothing of it.
+
+        The new name tells of the old. Else it might be that of a file which another version lists.
+        """
+        if (found := self.cleaned(table.name, path)) is None:
+            return None
+        origin = hashlib.sha256(path.name.encode()).hexdigest()[:ORIGIN_DIGITS]
+        return store_rows(table, *found, f"{log_of(path.name)}-{origin}")
+
+    def cleaned(self, table: str, path: Path) -> tuple[Iterator[pa.Table], pa.Schema] | None:
+        """The rows that stay, or None if all stay as they are."""
+        try:
+            with open_parquet(path) as file:
+                schema = file.schema_arrow
+                log_ids = file.read(["log_id"]) if "log_id" in schema.names else None
+        except DamagedError:
+            raise RegraspError(
+                f"{path}: cannot be read, so it may still hold the log. If no program is writing "
+                f"it, delete it. Then run: regrasp erase {self.log.log_id}"
+            ) from None
+        if table in SENTENCES and (self._held_the_log or table not in published.PUBLISHED):
+            rows = read_parquet(path)
+            kept = self._without_names(table, self._without_log(rows))
+            is_same = kept[SENTENCES[table]].equals(rows[SENTENCES[table]])
+            return None if is_same else (iter([kept]), schema)
+        if log_ids is None or len(self._without_log(log_ids)) == len(log_ids):
+            return None
+        return map(self._without_log, _row_groups(path)), schema
+
+    def _without_log(self, rows: pa.Table) -> pa.Table:
+        return without(rows, "log_id", [self.log.log_id]) if "log_id" in rows.column_names else rows
+
+    def _without_names(self, table: str, rows: pa.Table) -> pa.Table:
+        """As in a manifest, a finding about the whole dataset goes, since it may quote any log.
+
+        What a release's manifest still says is left, so that the two agree.
+        """
+        name, nothing = SENTENCES[table], [None] * len(rows)
+        pins = rows["release"].to_pylist() if "release" in rows.column_names else nothing
+        texts, stays = [], []
+        for index, (pin, text) in enumerate(zip(pins, rows[name].to_pylist(), strict=True)):
+            is_sealed = text is None or (pin is not None and text in self._sealed(table, pin))
+            texts.append(text if is_sealed else self._strike(text))
+            stays.append(is_sealed or table not in FINDINGS or rows["log_id"][index].is_valid)
+        place = rows.column_names.index(name)
+        struck = rows.set_column(place, rows.field(place), pa.array(texts, rows[name].type))
+        return struck.filter(pa.array(stays, pa.bool_()))
+
+
+def _sealed_sentences(home: Home, table: str, pin: str) -> set[str]:
+    try:
+        release = find_release(home, pin)
+    except RegraspError:
+        return set()
+    if table == published.RELEASES:
+        return {str(release.manifest.recipe)}
+    return set(ROWS_OF[table](release.part)[SENTENCES[table]].to_pylist())
+
+
+def _row_groups(path: Path) -> Iterator[pa.Table]:
+    with open_parquet(path) as file:
+        yield from map(file.read_row_group, range(file.num_row_groups))
+
+
+def _edit(
+    prefix: str, rewritten: Mapping[str, Footer | None], present: Set[str], action: FileAction
+) -> FileAction | None:
+    """Of a file that is gone, nobody can tell whose values its statistics are, so they go too."""
+    name = unquote(action["path"])
+    if OF_ONE_LOG.fullmatch(name):
+        return None if name.startswith(prefix) else action
+    if name in present and name not in rewritten:
+        return action
+    without_statistics = {key: None for key in ("stats", "stats_parsed") if action.get(key)}
+    if name not in rewritten:
+        return {**action, **without_statistics}
+    if (footer := rewritten[name]) is None:
+        return None
+    statistics = {"stats": footer.statistics} if "stats" in action else {}
+    return {**action, **without_statistics, **statistics, "path": footer.name, "size": footer.bytes}

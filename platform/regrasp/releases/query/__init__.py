@@ -1,0 +1,1 @@
+"""Ask a release or a profile a question in SQL."""
