@@ -125,7 +125,7 @@ def build(base):
     (cell / "regrasp.toml").write_text(PROFILE)
     _write_private(cell)
     for log in [*map(run_name, range(RUNS)), PRIVATE]:
-        _film(cell / log)
+        film_log(cell / log)
     assert History(root, {}).release()["release"] == "cell@1"
     history = History(root, contents("cell@1", root / "home"))
     _change_everything(cell)
@@ -138,7 +138,7 @@ def build(base):
     return history
 
 
-def _film(log):
+def film_log(log):
     film(log.with_suffix(".mp4"), range(STEPS), RATE_HZ, preset="ultrafast")
 
 
@@ -168,7 +168,7 @@ def _write_private(cell):
 def _change_everything(cell):
     add_labels(cell, *write_run(cell, ADDED))
     _add_column(cell / run_name(ADDED), "current")
-    _film(cell / run_name(ADDED))
+    film_log(cell / run_name(ADDED))
     for file in cell.glob(f"{Path(run_name(REMOVED)).stem}.*"):
         file.unlink()
     labels = cell / "labels.csv"

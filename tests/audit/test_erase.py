@@ -11,6 +11,7 @@ from deltalake import DeltaTable
 
 import regrasp
 from regrasp.storage import record
+from regrasp.storage.files import OF_ONE_LOG
 from regrasp.storage.home import Home
 from regrasp.storage.rows import among
 from regrasp.storage.tombstones import erasures_affecting
@@ -24,6 +25,7 @@ from tests.audit.history import (
     replace_in,
 )
 from tests.cell import run_name
+from tests.releases.outsider import as_regrasp_reads, every_version, optimize, read_pin, tables_in
 from tests.shell import answer
 from tests.shell import regrasp as command
 
@@ -75,7 +77,7 @@ def others_files(history, log_id):
     return {
         name: data
         for name, data in files.items()
-        if name.endswith(".parquet") and log_id[:8] not in name and "_delta_log" not in name
+        if OF_ONE_LOG.fullmatch(Path(name).name) and log_id[:8] not in name
     }
 
 
@@ -91,12 +93,33 @@ def test_a_dry_run_lists_what_is_touched_and_changes_nothing(history, tmp_path):
     assert files_in(history.home) == before
 
 
-def test_no_marker_is_left_anywhere_and_no_other_log_is_harmed(history):
+@pytest.mark.parametrize("care", ["none", "OPTIMIZE and checkpoints"])
+def test_no_marker_is_left_anywhere_and_no_other_log_is_harmed(history, care):
     answer("dataset", "create", "merged", "twin@1", "cell@1")
     answer("dataset", "create", "by-name", "cell@1", "--exclude", f"log={PRIVATE}")
     answer("dataset", "create", "by-group", "cell@1", "--exclude", f"group=shift-of-{MARKER_TEXT}")
+    answer(
+        "dataset", "create", "asked", "cell@1", "--query", f"FROM episodes WHERE log != '{PRIVATE}'"
+    )
     regrasp.dataset("merged@1").windows(split="test")
-    places = {"dagster", "samples", "signals", "labels", "parts", "state", "reports", "cache"}
+    if care != "none":
+        optimize(history.home)
+        answer("dataset", "create", "compacted", "cell@2")
+        for table in tables_in(history.home):
+            DeltaTable(table).create_checkpoint()
+    places = {
+        "dagster",
+        "samples",
+        "signals",
+        "labels",
+        "parts",
+        "state",
+        "reports",
+        "cache",
+        "_delta_log",
+        "extremes",
+        "releases",
+    }
     assert places <= {part for name in marked(history.home) for part in name.split("/")}
     log_id, whole = private_id(), regrasp.dataset("cell@1").signals()
     spared, raw = others_files(history, log_id), files_in(history.cell)
@@ -106,8 +129,12 @@ def test_no_marker_is_left_anywhere_and_no_other_log_is_harmed(history):
     assert marked(history.home) == set()
     assert not list(history.home.rglob(f"*{log_id[:8]}*.parquet"))
     assert (others_files(history, log_id), files_in(history.cell)) == (spared, raw)
-    for table in (history.folder / "lake").iterdir():
-        assert log_id not in DeltaTable(table).to_pyarrow_table(columns=["log_id"])[0].to_pylist()
+    assert not any(log_id.encode() in as_bytes(rows) for rows in every_version(history.home))
+    assert not any(
+        log_id[:8].encode() in log.read_bytes() for log in history.home.rglob("_delta_log/*")
+    )
+    for lake, pin in ("cell", "cell@1"), ("twin", "merged@1"):
+        assert read_pin(history.home / "profiles" / lake / "lake", pin) == as_regrasp_reads(pin)
     rest = regrasp.dataset("cell@1", without_erased=True)
     kept = among(whole, "episode_id", rest.episodes["episode_id"])
     assert len(rest.episodes) == 12
@@ -175,11 +202,14 @@ def test_what_is_unclear_is_not_erased(history):
         ("os.rename", "state/splits.json"),
         ("os.remove", "lake/signals"),
         ("shutil.rmtree", "dagster/storage"),
-        ("os.link", "record/00000006.json"),
+        ("os.rename", "release_labels/_delta_log"),
+        ("os.remove", "lake/extremes/all-"),
+        ("os.link", "record/00000009.json"),
     ],
 )
 def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place):
     log_id = private_id()
+    optimize(history.home)
     spared = others_files(history, log_id)
     arguments = [deed, place, "erase", PRIVATE, "--reason", "request 17"]
     assert subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == -signal.SIGKILL

@@ -19,7 +19,7 @@ from regrasp.models.model import Model
 from regrasp.models.training import train_model
 from regrasp.registry.pyfunc import TableModel
 from regrasp.releases.windows import Windows
-from regrasp.storage import delta
+from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import LogWriter
 from regrasp.storage.signals import read_signals, write_signals
 from regrasp.storage.tables import SIGNALS, TABLES
@@ -81,8 +81,8 @@ def test_a_table_of_float32_signals_takes_float64_ones(tmp_path, monkeypatch):
         narrow = narrow.set(narrow.get_field_index(name), pa.field(name, pa.list_(pa.float32())))
     with monkeypatch.context() as earlier:
         earlier.setitem(TABLES, "signals", narrow)
-        delta.commit(tmp_path, "signals", sizes(stored(tmp_path, signals)), narrow)
-    delta.commit(tmp_path, "signals", sizes(stored(tmp_path, signals)), SIGNALS.schema)
+        commit(tmp_path, stored(tmp_path, signals), narrow)
+    commit(tmp_path, stored(tmp_path, signals), SIGNALS.schema)
     rows = DeltaTable(tmp_path / "signals").to_pyarrow_dataset().to_table()
     assert rows["last"].to_pylist() == signals.last.T.tolist()
 
@@ -142,5 +142,5 @@ def test_a_users_graph_that_takes_doubles_gets_the_readings_on_the_robot():
     assert scores.item() == pytest.approx(0.05)
 
 
-def sizes(files):
-    return {file.name: (file.rows, file.bytes) for file in files}
+def commit(lake, files, schema):
+    DeltaFolder(lake / "signals").commit(lambda: [file.name for file in files], schema)

@@ -1,1 +1,2 @@
 from tests.audit.conftest import history as history
+from tests.audit.conftest import trained as trained

@@ -10,6 +10,7 @@ import regrasp
 from regrasp.releases import statistics
 from tests.audit.history import ADDED, contents, episodes_by_log, files_in, flip_byte, replace_in
 from tests.cell import DAY_S, run_name
+from tests.releases.outsider import as_regrasp_reads, read_pin, vacuum
 from tests.shell import answer
 
 AGE_S = 90 * DAY_S
@@ -39,10 +40,12 @@ def test_a_pin_outlives_90_days_a_run_clean_up_and_its_raw_logs(history):
     table = DeltaTable(history.folder / "lake/signals")
     table.create_checkpoint()
     table.cleanup_metadata()
-    assert not (history.folder / f"lake/signals/_delta_log/{0:020}.json").exists()
+    assert (history.folder / f"lake/signals/_delta_log/{0:020}.json").exists()
+    assert vacuum(history.home) == []
     assert answer("gc")["bytes"]
     history.cell.rename(history.root / "elsewhere")
     assert contents("cell@1") == history.first_contents
+    assert read_pin(history.folder / "lake", "cell@1") == as_regrasp_reads("cell@1")
     assert run_name(ADDED) in episodes_by_log(regrasp.dataset("cell@2"))
     assert answer("verify", "cell@2")["ok"]
 
@@ -67,7 +70,7 @@ def test_gc_frees_what_its_dry_run_said_and_nothing_that_is_needed(history):
 
 def test_gc_goes_by_no_manifest_that_was_changed(history):
     manifest = history.folder / "releases/1.json"
-    replace_in(manifest, '"labels": "', '"labels": "0')
+    replace_in(manifest, '"labels": ["', '"labels": ["0')
     before = files_in(history.home)
     assert str(manifest) in answer("gc", status=1)["error"]
     assert files_in(history.home) == before

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from regrasp.core.records import Label, Log, Signals
 from regrasp.core.roles import Role
-from regrasp.storage import delta, samples, signals
+from regrasp.storage import samples, signals
+from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import LogWriter, RowHash, read_parquet
 from regrasp.storage.manifest import PARTS, log_hashes
 from regrasp.storage.stored import content_key
@@ -109,14 +110,9 @@ def test_a_superseded_file_leaves_the_delta_table_but_not_the_disk(tmp_path):
 
     old, new = labelled("slip"), labelled("jam")
     for files in (old, new, new):
-        delta.commit(
-            tmp_path,
-            "labels",
-            {file.name: (file.rows, file.bytes) for file in files},
-            LABELS.schema,
-        )
+        DeltaFolder(tmp_path / "labels").commit(lambda files=files: [files[0].name], LABELS.schema)
     table = DeltaTable(tmp_path / "labels")
-    assert table.version() == 2
+    assert table.version() == 1
     assert duckdb.read_parquet(table.file_uris()).select("value").fetchall() == [("jam",)]
     assert read_parquet(old[0].path(tmp_path))["value"].to_pylist() == ["slip"]
 

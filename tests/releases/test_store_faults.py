@@ -15,8 +15,9 @@ from regrasp.core.errors import RegraspError, UnreadableLogError
 from regrasp.engine.results import Results
 from regrasp.flow.profiles import set_up_profile
 from regrasp.ingest import decode
-from regrasp.storage import delta, outages
+from regrasp.storage import outages
 from regrasp.storage.bucket import Store
+from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import read_parquet
 from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
@@ -128,7 +129,7 @@ def test_a_fault_while_the_lake_is_written(bucket, folder, tmp_path, fault, wher
     assert_stopped(folder)
     bucket.fail(fault, where, times=1)
     ingest(folder)
-    assert len(delta.files_of(folder.lake, "samples")) == RUNS
+    assert len(DeltaFolder(folder.lake / "samples").files()) == RUNS
 
 
 def test_a_lake_file_that_cannot_be_fetched_is_not_called_damaged(bucket, folder, tmp_path):

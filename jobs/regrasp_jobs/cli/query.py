@@ -1,6 +1,8 @@
 """The command that asks a question in SQL."""
 
-from typing import Annotated
+from base64 import b64encode
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -8,9 +10,12 @@ from regrasp.core.errors import UsageError
 from regrasp.core.units import counted
 from regrasp_jobs.cli.dataset import DespiteFailedChecks, WithoutErased
 from regrasp_jobs.cli.options import AsJson, HomePath, open_home
-from regrasp_jobs.cli.output import answering
+from regrasp_jobs.cli.output import Output, answering
 
-MOST_ROWS_SHOWN = 50
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MOST_ROWS_SHOWN, MOST_ITEMS_SHOWN = 50, 8
 MOST_ROWS_AS_JSON = 1_000_000
 SHOWN_DIGITS = 7
 
@@ -46,32 +51,44 @@ def query(
             despite_failed_checks=despite_failed_checks,
         )
         answer = ask(queried, sql, most_rows=MOST_ROWS_AS_JSON + 1)
-        is_cut = len(answer) > MOST_ROWS_AS_JSON
         if as_json:
-            if is_cut:
-                raise UsageError(
-                    f"The answer has over {MOST_ROWS_AS_JSON:,} rows. Add a LIMIT, or take it as "
-                    "an Arrow table from regrasp.query in Python."
-                )
-            names = _distinct(answer.column_names)
-            output.json(
-                {
-                    "in": queried.name,
-                    "columns": names,
-                    "rows": answer.rename_columns(names).to_pylist(),
-                }
-            )
-            return
-        columns = (column[:MOST_ROWS_SHOWN].to_pylist() for column in answer.columns)
-        rows = [list(map(_shown, row)) for row in zip(*columns, strict=True)]
-        output.table(queried.name, answer.column_names, rows, limit=None)
-        count = f"Over {MOST_ROWS_AS_JSON:,} rows" if is_cut else counted(len(answer), "row")
-        more = (
-            f", of which {len(rows)} are shown. --json lists them all"
-            if len(rows) < len(answer)
-            else ""
+            output.json({"in": queried.name, "rows": _as_objects(answer)})
+        else:
+            _show(output, queried.name, answer)
+
+
+def _show(output: Output, title: str, answer: "pa.Table") -> None:
+    columns = (column[:MOST_ROWS_SHOWN].to_pylist() for column in answer.columns)
+    rows = [list(map(_shown, row)) for row in zip(*columns, strict=True)]
+    output.table(title, answer.column_names, rows, limit=None)
+    if len(answer) > MOST_ROWS_AS_JSON:
+        output.say(f"The first {len(rows)} of over {MOST_ROWS_AS_JSON:,} rows.", "dim")
+    elif len(answer) > len(rows):
+        output.say(f"The first {len(rows)} of {len(answer):,} rows. --json lists them all.", "dim")
+    else:
+        output.say(f"{counted(len(answer), 'row')}.", "dim")
+
+
+def _as_objects(answer: "pa.Table") -> list[dict[str, object]]:
+    if len(answer) > MOST_ROWS_AS_JSON:
+        raise UsageError(
+            f"The answer has over {MOST_ROWS_AS_JSON:,} rows. Add a LIMIT, or take it as an Arrow "
+            "table from regrasp.query in Python."
         )
-        output.say(f"{count}{more}.", "dim")
+    names = _distinct(answer.column_names)
+    columns = (map(_for_json, column.to_pylist()) for column in answer.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _for_json(value: object) -> object:
+    """DuckDB gives a sum of integers as a decimal, which would be written as text."""
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, dict):
+        return {key: _for_json(inner) for key, inner in value.items()}
+    return list(map(_for_json, value)) if isinstance(value, list | tuple) else value
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -85,7 +102,11 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _shown(value: object) -> object:
-    """A float without its last digits. Its whole part stays, since it may be a time."""
+    """A cell, without what would flood a screen. A float's whole part stays: it may be a time."""
+    if isinstance(value, bytes):
+        return counted(len(value), "byte")
+    if isinstance(value, list) and len(value) > MOST_ITEMS_SHOWN:
+        return f"{value[:MOST_ITEMS_SHOWN]} and {len(value) - MOST_ITEMS_SHOWN:,} more"
     if not isinstance(value, float):
         return value
     return round(value, SHOWN_DIGITS - 1) if abs(value) >= 1 else f"{value:.{SHOWN_DIGITS}g}"

@@ -17,6 +17,7 @@ import pyarrow as pa
 from regrasp.core.errors import RegraspError
 from regrasp.storage import delta_log, published
 from regrasp.storage.claims import Claims, key_of
+from regrasp.storage.compaction import in_plain_types, row_groups
 from regrasp.storage.delta_log import FileAction
 from regrasp.storage.file_statistics import Footer, read_footer
 from regrasp.storage.files import (
@@ -136,21 +137,21 @@ class _Cleaner:
         """The rows that stay, or None if all stay as they are."""
         try:
             with open_parquet(path) as file:
-                schema = file.schema_arrow
-                log_ids = file.read(["log_id"]) if "log_id" in schema.names else None
+                schema = in_plain_types(file.schema_arrow)
+            log_ids = list(row_groups(path, ["log_id"])) if "log_id" in schema.names else []
         except DamagedError:
             raise RegraspError(
                 f"{path}: cannot be read, so it may still hold the log. If no program is writing "
                 f"it, delete it. Then run: regrasp erase {self.log.log_id}"
             ) from None
         if table in SENTENCES and (self._held_the_log or table not in published.PUBLISHED):
-            rows = read_parquet(path)
+            rows = read_parquet(path).cast(schema)
             kept = self._without_names(table, self._without_log(rows))
             is_same = kept[SENTENCES[table]].equals(rows[SENTENCES[table]])
             return None if is_same else (iter([kept]), schema)
-        if log_ids is None or len(self._without_log(log_ids)) == len(log_ids):
+        if all(len(self._without_log(rows)) == len(rows) for rows in log_ids):
             return None
-        return map(self._without_log, _row_groups(path)), schema
+        return map(self._without_log, row_groups(path)), schema
 
     def _without_log(self, rows: pa.Table) -> pa.Table:
         return without(rows, "log_id", [self.log.log_id]) if "log_id" in rows.column_names else rows
@@ -180,11 +181,6 @@ def _sealed_sentences(home: Home, table: str, pin: str) -> set[str]:
     if table == published.RELEASES:
         return {str(release.manifest.recipe)}
     return set(ROWS_OF[table](release.part)[SENTENCES[table]].to_pylist())
-
-
-def _row_groups(path: Path) -> Iterator[pa.Table]:
-    with open_parquet(path) as file:
-        yield from map(file.read_row_group, range(file.num_row_groups))
 
 
 def _edit(

@@ -10,13 +10,14 @@ import pyarrow as pa
 from regrasp.audit.verification import Problem, Verification
 from regrasp.core.errors import RegraspError
 from regrasp.storage.claims import has_a_keeper
+from regrasp.storage.compaction import row_groups
+from regrasp.storage.delta_log import commit_info
 from regrasp.storage.files import (
     ALL_LOGS,
     NAME_DIGITS,
     OF_ONE_LOG,
     RowHash,
     log_of,
-    open_parquet,
 )
 from regrasp.storage.places import names_in, refresh
 from regrasp.storage.published import (
@@ -93,7 +94,7 @@ def _problems(release: Release, delta: "DeltaFolder", own: Set[str]) -> Iterator
     if (version := delta.version()) is None:
         yield Problem(VERSION, str(delta.path), "missing", f"Its version is gone. {REBUILT}")
         return
-    table, listed, metadata = delta.path.name, delta.files(), delta.commit_metadata()
+    table, listed, metadata = delta.path.name, delta.files(), commit_info(delta.path, version)
     if (metadata.get("release"), metadata.get("digest")) != (release.pin, release.digest):
         yield f"Commit {version} does not name {release.pin} and its digest."
     if lost := _lost(delta, listed):
@@ -122,9 +123,8 @@ def _data_problems(
     compacted = [folder / name for name in sorted(others) if not OF_ONE_LOG.fullmatch(name)]
     unlisted = [folder / name for name in sorted(own - listed)]
     # A lost file of the manifest has been named already, and leaves nothing to compare with.
-    if all(path.exists() for path in unlisted) and _rows(compacted, log_ids) != _rows(
-        unlisted, log_ids
-    ):
+    can_compare = all(path.exists() for path in unlisted)
+    if can_compare and _rows(compacted, log_ids) != _rows(unlisted, log_ids):
         yield f"Its rows for the logs of {release.pin} are not those of the manifest's files."
 
 
@@ -132,12 +132,11 @@ def _rows(paths: Iterable[Path], log_ids: pa.ChunkedArray) -> Counter[str]:
     """The hash of each row of some logs. OPTIMIZE may have put them in any order."""
     hashes: Counter[str] = Counter()
     for path in paths:
-        with open_parquet(path) as file:
-            for group in range(file.num_row_groups):
-                rows = among(file.read_row_group(group), "log_id", log_ids)
-                hashes.update(
-                    RowHash().update(rows[row : row + 1]).hexdigest() for row in range(len(rows))
-                )
+        for group in row_groups(path):
+            rows = among(group, "log_id", log_ids)
+            hashes.update(
+                RowHash().update(rows[row : row + 1]).hexdigest() for row in range(len(rows))
+            )
     return hashes
 
 

@@ -15,7 +15,7 @@ from regrasp.engine.results import Results
 from regrasp.releases.rebuild import lost_files, rebuild
 from regrasp.storage import stored
 from regrasp.storage.claims import stored_files
-from regrasp.storage.delta_log import commit_path
+from regrasp.storage.delta_log import commit_info, commit_path
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
@@ -126,12 +126,12 @@ def _broken(
     from regrasp.storage.delta import DeltaFolder, DeltaLogError
 
     def is_whole(table: str, version: int) -> bool:
-        delta = DeltaFolder(folder.lake / table, version)
+        if commit_info(folder.lake / table, version).get("release") != release.pin:
+            return False
         try:
-            is_own = delta.commit_metadata().get("release") == release.pin
+            return _are_among(present, table, DeltaFolder(folder.lake / table, version).files())
         except DeltaLogError:
             return False
-        return is_own and _are_among(present, table, delta.files())
 
     tables = made.tables.get(folder.name, {})
     return {table for table, version in tables.items() if not is_whole(table, version)}

@@ -4,11 +4,18 @@ To list regrasp's own files again would undo the work, and the next OPTIMIZE wou
 table once more.
 """
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from pathlib import Path
+
+import pyarrow as pa
 
 from regrasp.core.errors import RegraspError
 from regrasp.storage.files import ALL_LOGS, NAME_DIGITS, log_of, open_parquet
+
+PLAIN_TYPES = {
+    **dict.fromkeys((pa.string_view(), pa.large_string()), pa.string()),
+    **dict.fromkeys((pa.binary_view(), pa.large_binary()), pa.binary()),
+}
 
 
 def keeping_compacted(
@@ -34,7 +41,24 @@ def keeping_compacted(
     return (wanted - still_replaced) | logs.keys()
 
 
-def _logs_in(path: Path) -> set[str]:
+def row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """A file's rows in plain types, whoever wrote it. Arrow cannot filter those of OPTIMIZE."""
     with open_parquet(path) as file:
-        log_ids = file.read(["log_id"])["log_id"].unique().drop_null().to_pylist()
-    return {log_id[:NAME_DIGITS] for log_id in log_ids}
+        for group in range(file.num_row_groups):
+            rows = file.read_row_group(group, columns)
+            yield rows.cast(in_plain_types(rows.schema))
+
+
+def in_plain_types(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([(column.name, _plain(column.type)) for column in schema])
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_plain(kind.value_type))
+    return PLAIN_TYPES.get(kind, kind)
+
+
+def _logs_in(path: Path) -> set[str]:
+    distinct = (rows["log_id"].unique().drop_null() for rows in row_groups(path, ["log_id"]))
+    return {log_id[:NAME_DIGITS] for log_ids in distinct for log_id in log_ids.to_pylist()}

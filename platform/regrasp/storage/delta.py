@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema
@@ -14,7 +14,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from regrasp.core.errors import RegraspError
-from regrasp.storage.delta_log import commit_path
+from regrasp.storage.delta_log import commit_info, commit_path
 from regrasp.storage.file_statistics import Footer, read_footer
 from regrasp.storage.files import REQUESTS_AT_ONCE
 from regrasp.storage.outages import is_outage, retrying
@@ -73,21 +73,12 @@ class DeltaFolder:
     def schema(self) -> pa.Schema | None:
         return self._with_table(lambda table: pa.schema(table.schema().to_arrow()), None)
 
-    def commit_metadata(self) -> dict[str, Any]:
-        """What the commit that made this version says of itself."""
-        return self._with_table(lambda table: next(table.history(1), {}), {})
-
     def has_only_been_maintained(self, since: int) -> bool:
         """Whether no commit after a version has changed a row."""
-
-        def check(table: DeltaTable) -> bool:
-            count = table.version() - since
-            operations = (
-                [info.get("operation") for info in table.history(count)] if count > 0 else []
-            )
-            return len(operations) == count and MAINTENANCE.issuperset(operations)
-
-        return self._with_table(check, False)
+        if (version := self.version()) is None or version < since:
+            return False
+        later = range(since + 1, version + 1)
+        return all(commit_info(self.path, own).get("operation") in MAINTENANCE for own in later)
 
     def delete_rows(self, column: str, value: str) -> None:
         """Delete the rows that have a value, and forget the files that are gone."""

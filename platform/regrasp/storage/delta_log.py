@@ -7,10 +7,12 @@ releases and models that name one stay right.
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pydantic_core import to_json
 
 from regrasp.storage.files import parquet_bytes, read_parquet
 from regrasp.storage.places import refresh
@@ -27,6 +29,13 @@ Edit = Callable[[FileAction], FileAction | None]
 
 def commit_path(table: Path, version: int) -> Path:
     return table / FOLDER / f"{version:020}.json"
+
+
+def commit_info(table: Path, version: int) -> dict[str, Any]:
+    """What a commit says of itself. deltalake's `history` counts back from the newest alone."""
+    with suppress(FileNotFoundError, ValueError), commit_path(table, version).open("rb") as lines:
+        return next(filter(None, (json.loads(line).get("commitInfo") for line in lines)), {})
+    return {}
 
 
 def is_newest(table: Path, version: int) -> bool:
@@ -53,7 +62,7 @@ def _rewritten_commit(path: Path, edit: Edit) -> bytes | None:
     actions = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
     if (edited := _edited(actions, edit)) == actions:
         return None
-    return "".join(f"{json.dumps(action, separators=(',', ':'))}\n" for action in edited).encode()
+    return b"".join(to_json(action) + b"\n" for action in edited)
 
 
 def _rewritten_checkpoint(path: Path, edit: Edit) -> bytes | None:

@@ -47,7 +47,8 @@ def read_footer(path: Path) -> Footer:
     # Given bounds for only some columns, deltalake loses the file's rows to a filter on another.
     bounds = {"minValues": lows, "maxValues": highs} if is_bounded else {}
     statistics = {"numRecords": metadata.num_rows, **bounds, "nullCount": nulls}
-    text = json.dumps(statistics, separators=(",", ":"))
+    # deltalake misreads a character that is escaped as two halves.
+    text = json.dumps(statistics, ensure_ascii=False, separators=(",", ":"))
     return Footer(path.name, path.stat().st_size, text, schema)
 
 

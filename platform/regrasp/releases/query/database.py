@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,7 +33,6 @@ QUESTIONS = (duckdb.StatementType.SELECT, duckdb.StatementType.MULTI)
 """A PIVOT is of the second kind."""
 COMPUTED = ("readings", "extremes")
 LISTS_TABLES = {"show", "information_schema", "duckdb_views", "duckdb_columns"}
-ROWS_AT_ONCE = 100_000
 LONGEST_QUERY = 1_000_000
 """Characters."""
 
@@ -42,7 +40,7 @@ LONGEST_QUERY = 1_000_000
 def ask(
     queried: Queried, sql: str, parameters: Sequence[object] = (), most_rows: int | None = None
 ) -> pa.Table:
-    """The answer to one SELECT. It ends early once it has `most_rows`."""
+    """The answer to one SELECT. With `most_rows`, only its first rows."""
     with (
         TemporaryDirectory() as spill,
         closing(duckdb.connect(config=OFFLINE | {"temp_directory": spill})) as connection,
@@ -70,7 +68,7 @@ class _Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection, queried: Queried, sql: str) -> None:
         self._connection, self._queried, self._sql = connection, queried, sql
         self._stored: set[str] = set()
-        self._paths: list[str] = []
+        self._paths: set[str] = set()
         self._require_one_question()
         self._tree: Node = json.loads(self._column(f"SELECT json_serialize_sql({_text(sql)})")[0])
         words = set(re.findall(r"\w+", sql.lower()))
@@ -86,9 +84,8 @@ class _Database:
         run(f"SET allowed_paths = [{', '.join(map(_text, self._paths))}]")
         run("SET enable_external_access = false")
         self._warn_of_unknown_channels()
-        reader: Any = run(self._sql, list(parameters)).to_arrow_reader(ROWS_AT_ONCE)
-        batches = islice(reader, most_rows and -(-most_rows // ROWS_AT_ONCE))
-        return pa.Table.from_batches(batches, reader.schema)
+        answer = self._connection.sql(self._sql, params=list(parameters))
+        return (answer if most_rows is None else answer.limit(most_rows)).to_arrow_table()
 
     def _require_one_question(self) -> None:
         if len(self._sql) > LONGEST_QUERY:
@@ -154,8 +151,9 @@ class _Database:
             self._store_rows(name, nothing.drop_columns("release") if files.release else nothing)
             return
         self._reach(files.folders)
-        self._paths += paths
-        listed = ", ".join(_text(glob.escape(path)) for path in paths)
+        patterns = list(map(glob.escape, paths))
+        self._paths.update(paths, patterns)
+        listed = ", ".join(map(_text, patterns))
         # The views' own tables have one schema. Another's columns may differ from file to file.
         unify = name not in ("episodes", "labels", "findings", "extremes", SAMPLES.name)
         rows = f"read_parquet([{listed}], hive_partitioning = false, union_by_name = {unify})"
