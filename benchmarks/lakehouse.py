@@ -36,6 +36,7 @@ episodes, labels, figures, signals = (
     DeltaTable(f"{sys.argv[1]}/{name}").to_pyarrow_dataset() if name in sys.argv[2] else None
     for name in ("episodes", "labels", "figures", "signals")
 )
+duckdb.execute("SET enable_progress_bar = false")
 print(duckdb.sql(sys.argv[2]).fetchall()[0][0])
 """
 FORCE = "channel = 'table:force_z'"

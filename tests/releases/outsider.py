@@ -3,7 +3,6 @@
 import math
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from deltalake import DeltaTable
 
 import regrasp

@@ -172,3 +172,9 @@ def overlapping(items: Iterable[Item], span: Callable[[Item], Span]) -> list[lis
         groups[-1].append(item)
         reach = max(reach, end)
     return groups
+
+
+def ranks_within(keys: Int64Array, times_ns: Int64Array) -> Int64Array:
+    """One number for each key and time, which sorts as the pair does."""
+    distinct, ranks = np.unique(times_ns, return_inverse=True)
+    return keys.astype(np.int64) * len(distinct) + ranks

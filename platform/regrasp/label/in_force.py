@@ -1,12 +1,12 @@
 """The labels in force in each episode, once precedence is applied to what all sources say."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +14,7 @@ from regrasp.align.steps import CHANNELS
 from regrasp.core import schemas
 from regrasp.core.labels.precedence import EVER, labels_of_episodes
 from regrasp.core.records import Episode, Frame, Label, Log, Signals
+from regrasp.core.series import ranks_within
 from regrasp.engine.results import Results
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.media import frames_between
@@ -55,20 +56,17 @@ def marked(stated: pa.Table, in_force: pa.Table) -> pa.Table:
 
     A label in force is a stated one, cut to an episode. It says the same, within the same span.
     """
-    (said, cut), count = (_statements(table) for table in (stated, in_force)), len(stated)
-    codes = pa.chunked_array([*said.chunks, *cut.chunks], said.type).combine_chunks()
-    numbers = codes.dictionary_encode().indices.to_numpy()
-    spans = defaultdict(list)
-    for number, *span in zip(numbers[count:].tolist(), *_times(in_force), strict=True):
-        spans[number].append(tuple(span))
-    for own in spans.values():
-        own.sort()
-    marks = []
-    for number, start_ns, end_ns in zip(numbers[:count].tolist(), *_times(stated), strict=True):
-        own = spans.get(number, [])
-        first = bisect_left(own, (start_ns,))
-        marks.append(first < len(own) and own[first][1] <= end_ns)
-    return stated.append_column("in_force", pa.array(marks, pa.bool_()))
+    count, both = len(stated), pa.concat_tables([stated, in_force.select(stated.column_names)])
+    numbers = _statements(both).combine_chunks().dictionary_encode().indices.to_numpy()
+    starts_ns = both["start_ns"].fill_null(EVER.min).to_numpy()
+    ends_ns = both["end_ns"].fill_null(EVER.max).to_numpy()
+    places = ranks_within(numbers, starts_ns)
+    order = count + np.lexsort((ends_ns[count:], places[count:]))
+    after = places[order].searchsorted(places[:count])
+    first = np.append(order, 0)[after]
+    says_the_same = (after < len(order)) & (numbers[first] == numbers[:count])
+    stands = says_the_same & (ends_ns[first] <= ends_ns[:count])
+    return stated.append_column("in_force", pa.array(stands))
 
 
 def _statements(labels: pa.Table) -> pa.ChunkedArray:
@@ -76,11 +74,6 @@ def _statements(labels: pa.Table) -> pa.ChunkedArray:
     names = ("log_id", "kind", "value", "source", "version", "confidence")
     columns = (labels[name].cast(pa.string()).fill_null("") for name in names)
     return pc.binary_join_element_wise(*columns, "\0")
-
-
-def _times(labels: pa.Table) -> tuple[list[int], list[int]]:
-    starts, ends = labels["start_ns"].fill_null(EVER.min), labels["end_ns"].fill_null(EVER.max)
-    return starts.to_numpy().tolist(), ends.to_numpy().tolist()
 
 
 @dataclass(frozen=True)

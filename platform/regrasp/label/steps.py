@@ -1,9 +1,13 @@
 """Label each log by the rules, and then decide which of all its labels are in force."""
 
+from collections import defaultdict
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.core.labels.columns import with_verdicts
 from regrasp.engine.data import LOG, RunContext, Source, Summary
+from regrasp.engine.execution import hash_of
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import as_table, labels_in_force, marked
@@ -12,6 +16,7 @@ from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
 from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.schema import Profile
 from regrasp.storage.published import EPISODE_LABELS, LABELLED_EPISODES, MARKED_LABELS
+from regrasp.storage.rows import among, without
 from regrasp.storage.samples import write_tables
 from regrasp.storage.tables import DERIVED, EPISODES, LABELS
 
@@ -23,6 +28,9 @@ def _custom_rules(run: RunContext) -> list[CustomRule]:
 CUSTOM_RULES = Source("custom rules", _custom_rules, lambda rules: [rule.version for rule in rules])
 LABELS_IN_FORCE = Summary("labels_in_force", pa.Table)
 """Rows of `schemas.LABELS`."""
+DECIDED_FROM = Summary("labels_decided_from", dict[str, str])
+"""The hash of each log's labels and episodes, when those in force were last decided."""
+PRECEDENCE_VERSION = 2
 
 
 def _settings_of_rules(profile: Profile) -> Profile:
@@ -53,10 +61,29 @@ APPLY_RULES = Step(
 )
 
 
+def _hashes_by_log(task: DatasetTask[None]) -> dict[str, str]:
+    hashes: defaultdict[str, str] = defaultdict(lambda: str(PRECEDENCE_VERSION))
+    for log_id, *_, row_hash in (*task.file_rows(LABELS), *task.file_rows(EPISODES)):
+        hashes[log_id] = hash_of(hashes[log_id], row_hash)
+    return dict(hashes)
+
+
 def _apply_precedence(task: DatasetTask[None]) -> None:
+    """Only the logs whose labels or episodes have changed are decided anew."""
     stated, episodes = task.rows(LABELS), task.rows(EPISODES)
-    in_force = as_table(labels_in_force(stated, episodes))
-    task.put(LABELS_IN_FORCE, in_force)
+    hashes, before = _hashes_by_log(task), task.previous(DECIDED_FROM) or {}
+    same = [log_id for log_id in task.log_ids if hashes.get(log_id) == before.get(log_id, "")]
+    changed = (without(rows, "log_id", same) for rows in (stated, episodes))
+    in_force = as_table(labels_in_force(*changed))
+    if same:
+        in_force = pa.concat_tables(
+            [among(task.previous(LABELS_IN_FORCE), "log_id", same), in_force]
+        )
+        in_force = in_force.take(
+            pc.sort_indices(pc.index_in(in_force["log_id"], pa.array(task.log_ids)))
+        )
+    task.put(LABELS_IN_FORCE, in_force.combine_chunks())
+    task.put(DECIDED_FROM, {log_id: hashes[log_id] for log_id in task.log_ids if log_id in hashes})
     task.publish(MARKED_LABELS, marked(stated, in_force))
     task.publish(EPISODE_LABELS, in_force)
     task.publish(LABELLED_EPISODES, with_verdicts(episodes, in_force))
@@ -64,11 +91,11 @@ def _apply_precedence(task: DatasetTask[None]) -> None:
 
 APPLY_PRECEDENCE = DatasetStep(
     "label.precedence",
-    version=2,
+    version=PRECEDENCE_VERSION,
     asset="labels",
     description="The labels in force: for each kind, those of the most trusted source.",
     reads=(LABELS, EPISODES),
-    writes=(LABELS_IN_FORCE,),
+    writes=(LABELS_IN_FORCE, DECIDED_FROM),
     publishes=(EPISODE_LABELS, MARKED_LABELS, LABELLED_EPISODES),
     work=_apply_precedence,
 )

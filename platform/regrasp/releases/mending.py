@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 from regrasp.core.errors import RegraspError
 from regrasp.core.progress import activity
@@ -46,25 +47,27 @@ def mend_releases(folder: ProfileFolder) -> None:
     if not versions(folder) or not _may_need_mending(folder):
         return
     with activity("Looking at the earlier releases"):
-        present = stored_files(folder)
-        if damaged := [
-            release for release in _releases_in(folder) if lost_files(folder, release, present)
-        ]:
-            rebuild(folder, damaged)
-        present, awaited, whole = stored_files(folder), set(), []
-        for release in _releases_in(folder):
-            if lost := lost_files(folder, release, present):
-                awaited |= lost.keys() - Results(folder).intake.logs.keys()
-                message = f"{release.pin} lacks files of {counted(len(lost), 'log')}"
-                advice = f"`regrasp verify {release.pin}` names them."
-                warnings.warn(
-                    f"{message}, which the source does not give again. {advice}", stacklevel=1
-                )
-            else:
-                whole.append(release)
+        if damaged := list(_losses(folder)):
+            rebuild(folder, [release for release, _ in damaged])
+        left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
+        for pin, log_ids in left.items():
+            warnings.warn(
+                f"{pin} lacks files of {counted(len(log_ids), 'log')}, which the source does not "
+                f"give again. `regrasp verify {pin}` names them.",
+                stacklevel=1,
+            )
+        awaited = set().union(*left.values()) - Results(folder).intake.logs.keys()
         stored.save(folder.cache / AWAITED, sorted(awaited))
         if Lake(Ledger(folder)).follows_this_home:
-            _mend_versions(folder, whole)
+            _mend_versions(folder, left.keys())
+
+
+def _losses(folder: ProfileFolder) -> Iterator[tuple[Release, set[str]]]:
+    """Each release that has lost files of this lake, with the logs that they were of."""
+    present = stored_files(folder)
+    for release in _releases_in(folder):
+        if lost := lost_files(folder, release, present):
+            yield release, set(lost)
 
 
 def _may_need_mending(folder: ProfileFolder) -> bool:
@@ -92,41 +95,40 @@ def _releases_in(folder: ProfileFolder) -> Iterator[Release]:
     for pin in pins_for(folder):
         with suppress(RegraspError):
             release = find_release(folder.home, pin)
-            if is_made_from(release, folder) and is_sealed(release) and release.files:
+            if is_made_from(release, folder) and is_sealed(release):
                 yield release
 
 
-def _mend_versions(folder: ProfileFolder, releases: list[Release]) -> None:
-    """A version that lists a lost file cannot be read. Its release gets another of that table."""
+def _mend_versions(folder: ProfileFolder, incomplete: Set[str]) -> None:
+    """A whole release gets a new version of each table whose old one can no longer be read."""
     from regrasp.storage.delta import DeltaFolder
 
     commit_pending(folder)
     committed, present = all_versions(folder.home), stored_files(folder)
-    found = [(release, committed[release.pin]) for release in releases if release.pin in committed]
-    if any(_broken(folder, release, made, present) & OF_RELEASES.keys() for release, made in found):
+    releases = [release for release in _releases_in(folder) if release.pin in committed]
+    broken = {own.pin: _broken(folder, own.pin, committed[own.pin], present) for own in releases}
+    hosted = [release for release in releases if committed[release.pin].lake == folder.name]
+    if any(tables & OF_RELEASES.keys() for tables in broken.values()):
         # These files come back under their old names, so most versions keep their numbers.
-        for release, made in found:
-            for table in OF_RELEASES if made.lake == folder.name else ():
-                store_release_rows(folder.lake, release, table)
+        for release, table in product(hosted, OF_RELEASES):
+            store_release_rows(folder.lake, release, table)
         present = stored_files(folder)
-    for release, made in found:
-        if broken := _broken(folder, release, made, present):
-            _commit_again(folder, release, made, broken, present)
-    if any(made.lake == folder.name for _, made in found):
+    for release in (own for own in releases if broken[own.pin] and own.pin not in incomplete):
+        if tables := _broken(folder, release.pin, made := committed[release.pin], present):
+            _commit_again(folder, release, made, tables, present)
+    if hosted:
         publish_releases(folder, all_versions(folder.home))
     models = DeltaFolder(folder.lake / MODEL_EPISODES).files()
     if not models or not _are_among(present, MODEL_EPISODES, models):
         commit_models(folder, again=True)
 
 
-def _broken(
-    folder: ProfileFolder, release: Release, made: DeltaVersions, present: Set[str]
-) -> set[str]:
+def _broken(folder: ProfileFolder, pin: str, made: DeltaVersions, present: Set[str]) -> set[str]:
     """The tables whose version of a release is gone, is another's, or lists a lost file."""
     from regrasp.storage.delta import DeltaFolder, DeltaLogError
 
     def is_whole(table: str, version: int) -> bool:
-        if commit_info(folder.lake / table, version).get("release") != release.pin:
+        if commit_info(folder.lake / table, version).get("release") != pin:
             return False
         try:
             return _are_among(present, table, DeltaFolder(folder.lake / table, version).files())
@@ -148,9 +150,8 @@ def _commit_again(
     intact = {
         table: version for table, version in made.tables[folder.name].items() if table not in broken
     }
-    has_extremes = EXTREMES.name not in broken or _are_among(
-        present, EXTREMES.name, set(made.extremes)
-    )
+    are_there = _are_among(present, EXTREMES.name, set(made.extremes))
+    has_extremes = are_there or EXTREMES.name not in broken
     keep = replace(made, tables=made.tables | {folder.name: intact})
     if commit_release(release, made.extremes if has_extremes else (), keep):
         message = f"{release.pin} has new Delta versions of {', '.join(sorted(broken))}"

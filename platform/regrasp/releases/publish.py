@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from regrasp.core.records import CodeOrigin
+from regrasp.releases.hashing import hashes_of
 from regrasp.storage import record, stored
 from regrasp.storage.files import as_stored_rows, cut_by_content, parquet_bytes
 from regrasp.storage.home import Home, ProfileFolder
-from regrasp.storage.manifest import PARTS, Manifest, Recipe, log_hashes, release_digest
+from regrasp.storage.manifest import PARTS, Manifest, Recipe, release_digest
 from regrasp.storage.release import (
     Release,
     all_folders,
@@ -33,8 +34,8 @@ def publish(
     plugins: Sequence[CodeOrigin] = (),
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
-    digest = release_digest(log_hashes(parts["files"], parts["episodes"], parts["labels"]).values())
     newest = newest_release(folder)
+    digest = release_digest(hashes_of(folder, parts, newest).values())
     if newest and (newest.digest, newest.manifest.failed_checks) == (digest, tuple(failed_checks)):
         return newest
     manifest = Manifest(

@@ -103,6 +103,9 @@ class Manifest:
         return f"{self.name}@{self.version}"
 
 
+HASHED_PARTS = ("files", "episodes", "labels")
+
+
 def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[str, str]:
     """The hash of each log's rows, episodes, splits and labels, by `log_id`.
 

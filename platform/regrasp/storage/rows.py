@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
+from itertools import accumulate
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,3 +42,14 @@ def labels_by_episode(labels: pa.Table) -> defaultdict[str, list[Label]]:
     for episode_id, label in zip(owners, as_records(labels, Label), strict=True):
         by_episode[episode_id].append(label)
     return by_episode
+
+
+def by_log(table: pa.Table) -> dict[str, pa.Table]:
+    """Each log's rows, in their order."""
+    numbered = table["log_id"].combine_chunks().dictionary_encode()
+    numbers = numbered.indices.to_numpy()
+    if np.any(np.diff(numbers) < 0):
+        table = table.take(np.argsort(numbers, kind="stable"))
+    counts = np.bincount(numbers).tolist()
+    places = zip(numbered.dictionary.to_pylist(), accumulate(counts), counts, strict=True)
+    return {log_id: table.slice(end - count, count) for log_id, end, count in places}

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.align.examples import Examples
 from regrasp.align.steps import CHANNELS
-from regrasp.core.labels.precedence import BY_PEOPLE, says_whether_it_failed
+from regrasp.core.labels.precedence import BY_PEOPLE, EVER, says_whether_it_failed
 from regrasp.core.progress import activity
 from regrasp.core.records import Episode, Finding, Label
-from regrasp.core.series import Span
+from regrasp.core.series import Span, ranks_within
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import labels_in_force
@@ -60,13 +62,27 @@ def _divide(task: DatasetTask[Profile]) -> _Division:
 
 
 def _may_have_work(task: DatasetTask[Profile]) -> bool:
-    """False if there is no example to learn from, or if every log already has an outcome."""
+    """False if there is no example to learn from, or if every episode already has an outcome."""
     labels, kind = task.rows(LABELS), pc.field("kind")
-    is_outcome = (kind == "outcome") & pc.field("value").isin(["success", "failure"])
-    judged = labels.filter(is_outcome & pc.field("start_ns").is_null())
-    if len(judged["log_id"].unique()) == len(task.log_ids):
+    outcomes = labels.filter((kind == "outcome") & pc.field("value").isin(["success", "failure"]))
+    if _cover(outcomes, task.rows(EPISODES)):
         return bool(len(among(labels, "source", ["review"])))
     return bool(len(among(labels, "kind", ["failure", "outcome", "phase"])))
+
+
+def _cover(labels: pa.Table, episodes: pa.Table) -> bool:
+    """Whether each episode's middle lies within the last of its log's labels to begin before it."""
+    middles_ns = episodes["start_ns"].to_numpy() // 2 + episodes["end_ns"].to_numpy() // 2
+    log_ids = pa.concat_tables(rows.select(["log_id"]) for rows in (labels, episodes))["log_id"]
+    logs, count = log_ids.combine_chunks().dictionary_encode().indices.to_numpy(), len(labels)
+    starts_ns = labels["start_ns"].fill_null(EVER.min).to_numpy()
+    places = ranks_within(logs, np.concatenate([starts_ns, middles_ns]))
+    order = np.argsort(places[:count])
+    before = places[order].searchsorted(places[count:])
+    if not before.all():
+        return False
+    last, ends_ns = order[before - 1], labels["end_ns"].fill_null(EVER.max).to_numpy()
+    return bool(np.all((logs[last] == logs[count:]) & (ends_ns[last] > middles_ns)))
 
 
 def _unlabelled(task: DatasetTask[Profile]) -> dict[str, tuple[str, list[Span]]]:
