@@ -103,7 +103,7 @@ def test_no_marker_is_left_anywhere_and_no_other_log_is_harmed(history, care):
     )
     regrasp.dataset("merged@1").windows(split="test")
     if care != "none":
-        optimize(history.home)
+        optimize(history.home, target_size=2**27)
         answer("dataset", "create", "compacted", "cell@2")
         for table in tables_in(history.home):
             DeltaTable(table).create_checkpoint()
@@ -209,7 +209,7 @@ def test_what_is_unclear_is_not_erased(history):
 )
 def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place):
     log_id = private_id()
-    optimize(history.home)
+    optimize(history.home, target_size=2**27)
     spared = others_files(history, log_id)
     arguments = [deed, place, "erase", PRIVATE, "--reason", "request 17"]
     assert subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == -signal.SIGKILL

@@ -13,6 +13,7 @@ from regrasp.storage.home import Home
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.launch import open_instance
 from tests.cell import cause_of, run_name, start_s, write_cell, write_run
+from tests.releases.outsider import versions_of
 from tests.shell import EXECUTABLE, answer
 
 RUNS = 48
@@ -134,3 +135,13 @@ def test_an_asset_has_its_step_s_columns_and_a_data_version_that_follows_its_row
     columns = [column.name for column in spec.metadata["dagster/column_schema"].columns]
     stored = DeltaTable(Home.at().folder("cell").lake / "episodes").schema()
     assert columns == [field.name for field in stored.fields]
+    assert all(column.description for column in spec.metadata["dagster/column_schema"].columns)
+
+
+def test_the_releases_asset_names_its_delta_versions(trained):
+    with open_instance(Home.at()) as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey("release"))
+    metadata = event.asset_materialization.metadata
+    expected = versions_of(Home.at().folder("cell").lake, metadata["release"].value)
+    assert metadata["delta versions"].value == expected
+    assert "signals" in expected

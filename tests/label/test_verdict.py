@@ -48,7 +48,7 @@ def example(case):
     ],
 )
 def test_only_an_episode_that_was_judged_clean_is_selected_as_clean(cause, cases):
-    selector = Selector()
+    selector = Selector(lambda stored, typed: stored, pytest.fail)
     for each in map(example, STATED):
         selector.add(each.episode, each.labels, "cell")
     assert selector.meeting(f"cause={cause}") == cases

@@ -2,6 +2,7 @@ import json
 import tarfile
 
 import pytest
+from deltalake import DeltaTable
 
 import regrasp
 from regrasp.align.grid import hold_signals
@@ -14,6 +15,7 @@ from tests.cell import run_name
 from tests.engine.driving import work_in_this_process
 from tests.models.examples import messages_of
 from tests.promises.stored_home import HOMES, facts
+from tests.releases.outsider import as_regrasp_reads, read_pin, rows_of, vacuum
 from tests.shell import answer
 
 
@@ -35,6 +37,19 @@ def test_a_home_of_each_format_opens_whole_verifies_and_takes_a_run(version, tmp
     again = answer("run", tmp_path / "cell", "--until", "release")
     assert (again["episodes"], again["logs"]) == (23, {"new": 0, "cached": 23, "refused": 0})
     assert answer("verify", again["release"])["ok"]
+    assert facts(tmp_path) == json.loads((tmp_path / "facts.json").read_text())
+    answer("dataset", "create", "of-old", "jams@1")
+    lake = tmp_path / "home/profiles/cell/lake"
+    for pin in "cell@1", "cell@2", "jams@1", "of-old@1", again["release"]:
+        assert answer("verify", pin)["delta_versions"]
+        assert read_pin(lake, pin) == as_regrasp_reads(pin)
+    assert set(rows_of(lake / "model_episodes")["model"].to_pylist()) == {"cell/1"}
+    samples = DeltaTable(lake / "samples")
+    assert samples.schema().fields[0].metadata["comment"]
+    assert (samples.file_uris(file_pruning_predicate="log_id = ''"), vacuum(tmp_path / "home")) == (
+        [],
+        [],
+    )
 
 
 def test_receipts_of_format_1_are_read_in_place_and_migrated_by_the_first_writer(
@@ -45,7 +60,9 @@ def test_receipts_of_format_1_are_read_in_place_and_migrated_by_the_first_writer
     [status] = answer("status")["profiles"]
     assert (status["logs"], status["episodes"], status["release"]) == (23, 23, "cell@2")
     assert sorted(state.rglob("*")) == before
+    assert "no Delta versions" in answer("verify", "cell@2")["not_checked"][0]
     answer("gc")
+    assert answer("verify", "jams@1")["delta_versions"]
     assert {path.name for path in state.iterdir()} == {"receipts.sqlite", "splits.json"}
     assert answer("status")["profiles"] == [status]
     assert answer("verify", "cell@2")["ok"]

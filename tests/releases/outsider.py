@@ -70,9 +70,9 @@ def tables_in(home):
     return sorted(log.parent for log in home.glob("profiles/*/lake/*/_delta_log"))
 
 
-def optimize(home):
+def optimize(home, **options):
     for table in tables_in(home):
-        DeltaTable(table).optimize.compact()
+        DeltaTable(table).optimize.compact(**options)
 
 
 def vacuum(home, *, forced=False):

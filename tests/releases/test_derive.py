@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 import regrasp
+from regrasp.storage.published import OF_RELEASES
 from regrasp.storage.rows import among
 from tests.audit.history import (
     ADDED,
@@ -43,7 +46,8 @@ def test_a_merge_copies_no_data_and_reads_each_log_by_its_own_profile(history):
     before = files_in(history.home)
     create("cell@2", "twin@1")
     written = files_in(history.home).keys() - before.keys()
-    assert all(each.startswith(("profiles/made/releases/", "record/")) for each in written)
+    in_tables = {name.split("/")[3] for name in written if re.search("/lake/[^/]+/[^/]+$", name)}
+    assert in_tables == {"releases", *OF_RELEASES}
     merged, twin = regrasp.dataset("made@1"), regrasp.dataset("twin@1")
     assert len(merged.episodes) == 16
     for clock in "received", "corrected":

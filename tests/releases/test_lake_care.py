@@ -52,6 +52,7 @@ def test_optimize_vacuum_and_gc_change_no_row_of_any_table_or_pin(history, monke
     answer("gc")
     assert newest_rows(history.home) == before
     assert compacted_in(lake / "signals") == compacted != set()
+    assert compacted_in(lake / "release_labels") == set()
 
     answer("dataset", "create", "on-compacted", "cell@2")
     answer("dataset", "create", "on-older", "cell@1")
@@ -136,7 +137,7 @@ def test_after_a_forced_vacuum_verify_names_the_loss_and_a_run_rebuilds_it(histo
     expected = {pin: as_regrasp_reads(pin) for pin in ("cell@2", "rest@1")}
     removed_id = episodes_by_log(regrasp.dataset("cell@1"))[removed]["log_id"]
     numbers = versions_of(lake, "cell@2")
-    optimize(history.home)
+    optimize(history.home, target_size=2**27)
     gone = {Path(name).name for name in vacuum(history.home, forced=True)}
     problems = answer("verify", "cell@1", status=1)["problems"]
     assert {Path(problem["path"]).name for problem in problems} <= gone

@@ -13,7 +13,7 @@ import pytest
 import regrasp
 from regrasp.releases.dataset import Dataset
 from regrasp.releases.query.comparisons import Comparison
-from regrasp.releases.query.syntax import fixed_values
+from regrasp.releases.query.syntax import fixed_texts
 from regrasp.storage.home import Home
 from regrasp.storage.release import find_release
 from regrasp_jobs.cli import query as command
@@ -46,6 +46,9 @@ class Line:
 
     def ask(self, sql, within="line@1"):
         return [tuple(row.values()) for row in regrasp.query(sql, within).to_pylist()]
+
+    def log_id(self, name):
+        return self.ask(f"SELECT log_id FROM episodes WHERE log = '{name}'")[0][0]
 
     def cycles_of(self, pin):
         episodes = regrasp.dataset(pin).episodes.to_pylist()
@@ -272,7 +275,12 @@ def test_an_answer_as_json_keeps_numbers_bytes_and_repeated_columns(line, monkey
     assert "first 50 of over 100 rows" in shell("query", "FROM readings").text
 
 
-def test_a_question_on_one_log_opens_no_other_logs_file(line):
+def test_a_question_opens_no_file_of_a_log_that_cannot_answer_it(line):
+    peaks = f"SELECT value FROM readings WHERE channel = '{FORCE}' AND value"
+    assert (line.ask(f"{peaks} <= -60"), line.ask(f"{peaks} > 50")) == ([(-60,)], [])
+    next(line.home.glob(f"profiles/line/lake/samples/{line.log_id('shift4.csv')[:24]}*")).unlink()
+    assert sorted(line.ask(f"{peaks} >= 4.5e1")) == [(45,), (50,)]
+    assert line.ask(f"{peaks} < -1") == [(-60,)]
     [(log_id, episode_id)] = line.ask(
         "SELECT log_id, episode_id FROM episodes WHERE cause = 'jam' AND log = 'shift0.csv'"
     )
@@ -303,7 +311,7 @@ def test_a_question_on_one_log_opens_no_other_logs_file(line):
 )
 def test_files_are_skipped_only_where_the_query_plainly_needs_none_of_their_rows(sql, values):
     [(tree,)] = duckdb.connect().execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
-    assert fixed_values(json.loads(tree), "readings", "log") == values
+    assert fixed_texts(json.loads(tree), "readings", "log") == (values or set())
 
 
 def test_a_models_fit_can_ask_nothing_of_the_held_out_episodes(line):

@@ -8,9 +8,10 @@ import pytest
 from deltalake import DeltaTable
 
 from regrasp.storage import claims
+from regrasp.storage.files import read_parquet
 from regrasp.storage.home import Home
 from regrasp.storage.release import find_release
-from tests.audit.history import files_in
+from tests.audit.history import as_bytes, files_in
 from tests.cell import add_labels, run_name, write_cell, write_run
 from tests.shell import answer
 
@@ -85,14 +86,19 @@ def test_no_other_home_deletes_or_supersedes_what_the_live_one_needs(site, lake)
     assert (site.verifies("restored", "cell@2"), site.verifies("second", "cell@1")) == (True, True)
 
 
-def test_the_last_home_to_erase_a_log_deletes_its_files(site):
+@pytest.mark.parametrize(("first", "last"), [("restored", "live"), ("live", "restored")])
+def test_the_last_home_to_erase_a_log_deletes_its_files(site, first, last):
     erase = "erase", site.root / "cell" / run_name(2), "--reason", "request 1"
+    (site.root / "old-logs" / run_name(0)).unlink()
+    site.release("restored", "old-logs")
     before = set(site.lake.glob("*/*.parquet"))
-    assert str(site.root / "live") in site.ask("restored", *erase, status=1)["error"]
-    assert site.verifies("live", "cell@2")
-    [log] = site.ask("live", *erase)["logs"]
-    gone = before - set(site.lake.glob("*/*.parquet"))
+    assert str(site.root / last) in site.ask(first, *erase, status=1)["error"]
+    assert site.verifies(last, "cell@2")
+    [log] = site.ask(last, *erase)["logs"]
+    after = set(site.lake.glob("*/*.parquet"))
+    gone = {path for path in before - after if not path.name.startswith("all-")}
     assert gone == {path for path in before if path.name.startswith(log["sha256"][:24])} != set()
+    assert not any(log["sha256"].encode() in as_bytes(read_parquet(path)) for path in after)
 
 
 @pytest.mark.parametrize("where", ["in place", "on another machine"])

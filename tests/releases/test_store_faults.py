@@ -9,6 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 
 from regrasp.audit.verify import verify
 from regrasp.core.errors import RegraspError, UnreadableLogError
@@ -17,13 +18,13 @@ from regrasp.flow.profiles import set_up_profile
 from regrasp.ingest import decode
 from regrasp.storage import outages
 from regrasp.storage.bucket import Store
-from regrasp.storage.delta import DeltaFolder
+from regrasp.storage.delta import S3_OPTIONS, DeltaFolder
 from regrasp.storage.files import read_parquet
 from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
 from regrasp.storage.places import place
 from regrasp.storage.stored import DamagedError
-from tests.cell import run_name, write_cell, write_run
+from tests.cell import RATE_HZ, SECONDS, run_name, write_cell, write_run
 from tests.engine.driving import run_steps, work_in_this_process
 from tests.ingest.bags import writing
 from tests.ingest.filming import film
@@ -183,3 +184,19 @@ def test_a_share_s_fault_within_a_reader_s_own_error_is_not_remembered(
             with pytest.raises(RegraspError, match="No log is at fault"):
                 ingest(folder)
     assert ingest(folder).failed == 0
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_lake_in_a_bucket_is_asked_compacted_and_erased_from(bucket, folder, tmp_path):
+    answer("run", cell := write_cell(tmp_path / "cell", 3), "--until", "release")
+    sql = "SELECT count(*) AS n FROM readings WHERE channel = 'table:force_z'"
+    for within in "cell", "cell@1":
+        assert answer("query", sql, "--in", within)["rows"] == [{"n": 3 * RATE_HZ * SECONDS}]
+    DeltaTable(str(folder.lake / "samples"), storage_options=S3_OPTIONS).optimize.compact()
+    answer("dataset", "create", "some", "cell@1", "--where", "force_z > 0")
+    answer("erase", cell / run_name(0), "--reason", "request 1")
+    assert answer("verify", "some@1")["delta_versions"]
+    asked = answer("query", sql, "--in", "some@1", "--without-erased")
+    assert asked["rows"] == [{"n": 2 * RATE_HZ * SECONDS}]
+    bucket.fail("InternalError", "GET .*samples/part-")
+    assert "the store failed" in answer("query", sql, status=1)["error"]

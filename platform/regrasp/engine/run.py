@@ -39,9 +39,8 @@ class Run:
 
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
         lake, tally = self._lake, self.work(name, options)
-        lake.commit(
-            (table.name for table in self.graph.step(name).delta_tables), self.graph.schemas
-        )
+        schemas = {table.name: table.schema for table in self.graph.step(name).delta_tables}
+        lake.commit(schemas, schemas)
         return tally
 
     def work(self, name: str, options: RunOptions | None = None) -> Tally:

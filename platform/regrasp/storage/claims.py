@@ -152,7 +152,7 @@ class Claims:
             for name in filter(OF_ONE_LOG.fullmatch, DeltaFolder(lake / table).files())
         }
         is_behind = not listed <= files
-        unknown = present if is_behind else present - files
+        unknown = frozenset(stored_files(self._folder)) if is_behind else present - files
         if unknown and not self.others:
             self.others = [LakeClaim(UNKNOWN, 0, "", "", _address(lake), True, 0, unknown)]
             stored.save(self.path_of(self.others[0]), self.others[0])

@@ -154,7 +154,7 @@ class DeltaFolder:
             added,
             name=self.path.name,
             description=_description(schema),
-            configuration=PROPERTIES,
+            configuration=PROPERTIES | _own_properties(schema),
             storage_options=self._options,
             commit_properties=properties,
         )
@@ -235,6 +235,11 @@ def _redefine(table: DeltaTable, schema: pa.Schema) -> None:
 def _keep_versions(table: DeltaTable) -> None:
     if not PROPERTIES.items() <= table.metadata().configuration.items():
         table.alter.set_table_properties(PROPERTIES)
+
+
+def _own_properties(schema: pa.Schema) -> dict[str, str]:
+    stated = {key.decode(): value.decode() for key, value in (schema.metadata or {}).items()}
+    return {key: value for key, value in stated.items() if key.startswith("delta.")}
 
 
 def _delta_schema(schema: pa.Schema) -> Schema:

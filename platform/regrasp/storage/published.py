@@ -3,7 +3,10 @@
 Their files hold many logs each, so that a question about all logs opens few.
 """
 
+from collections.abc import Iterable
 from functools import partial
+
+import pyarrow as pa
 
 from regrasp.core import schemas
 from regrasp.core.roles import MOST_CHANNELS
@@ -60,20 +63,27 @@ PUBLISHED = {
 }
 """The profile as it is now. A step across logs writes each whole."""
 
+
+def _appended_to(columns: Iterable[pa.Field], description: str) -> pa.Schema:
+    """A file for each release or model is the best layout, so OPTIMIZE is told to leave it."""
+    schema = described(columns, description)
+    return schema.with_metadata(schema.metadata | {"delta.targetFileSize": "1024"})
+
+
 RELEASE = column("release", TEXT, "The pin, as name@N.")
 RELEASE_EPISODES, RELEASE_LABELS = "release_episodes", "release_labels"
 RELEASE_FINDINGS, RELEASE_EXCLUSIONS = "release_findings", "release_exclusions"
 OF_RELEASES = {
-    RELEASE_EPISODES: described(
+    RELEASE_EPISODES: _appended_to(
         [RELEASE, *LABELLED_EPISODES.schema], "The episodes of each release, with their splits."
     ),
-    RELEASE_LABELS: described(
+    RELEASE_LABELS: _appended_to(
         [RELEASE, *EPISODE_LABELS.schema], "The labels of each release, each cut to an episode."
     ),
-    RELEASE_FINDINGS: described(
+    RELEASE_FINDINGS: _appended_to(
         [RELEASE, *FINAL_FINDINGS.schema], "The findings when each release was made."
     ),
-    RELEASE_EXCLUSIONS: described(
+    RELEASE_EXCLUSIONS: _appended_to(
         [RELEASE, *schemas.OF_EPISODE, REASON],
         "What each release left out: episodes that were quarantined or not selected, and logs "
         "that were refused, which have no episode_id.",
@@ -95,7 +105,7 @@ RELEASES_SCHEMA = described(
     ],
     "Each release's version of each table.",
 )
-MODEL_EPISODES_SCHEMA = described(
+MODEL_EPISODES_SCHEMA = _appended_to(
     [column("model", TEXT, "The registered model, as name/N."), RELEASE, *schemas.EPISODES],
     "The episodes behind each model. It learned from train and validation, and was scored on test.",
 )

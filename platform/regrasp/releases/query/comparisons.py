@@ -10,6 +10,7 @@ from typing import Self
 from regrasp.core.errors import UsageError, list_choices, name_some
 from regrasp.releases.query.database import ask
 from regrasp.releases.query.sources import Queried
+from regrasp.releases.query.stored import literals
 
 OPERATORS = {
     "<": "<",
@@ -90,26 +91,20 @@ class Comparison:
         self, queried: Queried, channels: Sequence[str], phases: Sequence[str]
     ) -> set[str]:
         """The ids of those in which any of the channels meets it, within any of the phases."""
-        rows = f"FROM readings WHERE channel IN ({_slots(channels)})"
-        rows += f" AND phase IN ({_slots(phases)})" if phases else ""
+        rows = f"FROM readings WHERE channel IN ({literals(channels)})"
+        rows += f" AND phase IN ({literals(phases)})" if phases else ""
+        limit = f"{self.operator} {self.number:.17e}"
         if self.measure in (None, "abs"):
-            rows += f" AND {self.measure or ''}(value) {self.operator} ?"
+            rows += f" AND {self.measure or ''}(value) {limit}"
         else:
-            rows += f" GROUP BY episode_id, channel HAVING {self.measure}(value) {self.operator} ?"
-        found = ask(
-            queried, f"SELECT DISTINCT episode_id {rows}", [*channels, *phases, self.number]
-        )
-        return set(found["episode_id"].to_pylist())
+            rows += f" GROUP BY episode_id, channel HAVING {self.measure}(value) {limit}"
+        return set(ask(queried, f"SELECT DISTINCT episode_id {rows}")["episode_id"].to_pylist())
 
 
 def _fits(name: str, pattern: str) -> bool:
     """Only `*` and `?` are special, since names hold brackets."""
     plain = pattern.replace("[", "[[]")
     return fnmatchcase(name, plain) or fnmatchcase(name, f"*[:./]{plain}")
-
-
-def _slots(values: Sequence[str]) -> str:
-    return ", ".join("?" * len(values))
 
 
 def _unquoted(text: str) -> str:

@@ -53,6 +53,7 @@ class Queried:
 
     name: str
     tables: Mapping[str, Callable[[], Files | pa.Table]]
+    is_release: bool = True
     of_all_logs: frozenset[str] = field(default_factory=frozenset)
     """The tables that also have rows of logs which are not meant."""
     hidden: frozenset[str] = field(default_factory=frozenset)
@@ -87,7 +88,7 @@ def of_profile(folder: ProfileFolder) -> Queried:
         OF_A_PROFILE.get(table, table): partial(_in_delta, {folder.lake / table: None})
         for table in sorted(set(held) - shadowed)
     }
-    return Queried(folder.name, tables)
+    return Queried(folder.name, tables, is_release=False)
 
 
 def of_release(release: Release) -> Queried:
@@ -111,7 +112,9 @@ def of_release(release: Release) -> Queried:
         )
         for table, folders in versions.items()
     }
-    return Queried(release.pin, tables, frozenset(versions.keys() - OF_A_RELEASE.keys()))
+    return Queried(
+        release.pin, tables, of_all_logs=frozenset(versions.keys() - OF_A_RELEASE.keys())
+    )
 
 
 def of_parts(name: str, part: Parts, lake: Path) -> Queried:

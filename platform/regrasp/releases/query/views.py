@@ -15,7 +15,7 @@ WITH series AS (
         WHEN len(own.floats) > 0 THEN own.floats
         WHEN own.type = 'uint64' THEN [n + IF(n < 0, pow(2, 64), 0) FOR n IN own.integers]
         ELSE own.integers::DOUBLE[] END AS numbers
-    FROM stored.samples AS own JOIN stored.samples AS clock USING (log_id, stream, chunk)
+    FROM {samples} AS own JOIN {samples} AS clock USING (log_id, stream, chunk)
     WHERE clock.channel = 'log_time_ns' AND own.channel NOT IN ('log_time_ns', 'stamp_ns')
         AND own.type <> 'string'
 ), logs AS (
@@ -23,7 +23,7 @@ WITH series AS (
         greatest(1, avg(end_ns - start_ns)::BIGINT) AS slot_ns
     FROM stored.episodes GROUP BY log_id
 ), phases AS (
-    SELECT episode_id, list({'start_ns': start_ns, 'end_ns': end_ns, 'value': value}) AS phases
+    SELECT episode_id, list(struct_pack(start_ns, end_ns, value)) AS phases
     FROM stored.labels WHERE kind = 'phase' GROUP BY episode_id
 ), slots AS (
     SELECT episode_id, log_key, start_ns, end_ns, phases,
@@ -47,7 +47,7 @@ FROM stored.extremes JOIN stored.episodes USING (episode_id)
 COMPUTED_EXTREMES = """
 SELECT episode_id, log, channel, min(value) AS min, max(value) AS max,
     arg_min(time_ns, (value, time_ns)) AS min_ns, arg_max(time_ns, (value, -time_ns)) AS max_ns
-FROM stored.readings GROUP BY episode_id, log, channel
+FROM ({readings}) GROUP BY episode_id, log, channel
 """
 WIDE_STREAMS = "SELECT DISTINCT channel[:-2] FROM stored.extremes WHERE episode_id IS NULL"
 """The start of the channels' names in each stream of which `extremes` holds only some."""
@@ -56,4 +56,4 @@ CHANNELS = """
 SELECT stream || ':' || channel AS channel FROM stored.samples AS own
 WHERE own.channel NOT IN ('log_time_ns', 'stamp_ns') AND type <> 'string'
 """
-STORED_CHANNELS = "SELECT channel FROM stored.extremes WHERE episode_id IS NOT NULL"
+STORED_CHANNELS = "SELECT DISTINCT channel FROM stored.extremes WHERE episode_id IS NOT NULL"
