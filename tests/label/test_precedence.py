@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,9 @@ from regrasp.core.labels.precedence import (
     labels_of_episode,
     labels_of_episodes,
 )
-from regrasp.core.records import Label
+from regrasp.core.records import Episode, Label
+from regrasp.label.in_force import as_table, labels_in_force, marked
+from regrasp.storage.tables import LABELS
 
 
 def test_each_kind_is_decided_by_its_most_trusted_source():
@@ -87,3 +90,39 @@ def test_all_episodes_at_once_get_what_each_gets_alone(labels):
     spans = [(0, 9), (10, 19), (19, 30)]
     alone = [labels_of_episode(labels, *span) for span in spans]
     assert list(labels_of_episodes(labels, spans)) == alone
+
+
+SPANS = st.none() | st.tuples(st.integers(0, 30), st.integers(0, 12))
+STATED = st.tuples(
+    st.sampled_from(["failure", "phase"]),
+    st.sampled_from(["a", "b"]),
+    SPANS,
+    st.sampled_from(["rule", "import"]),
+)
+
+
+@given(st.lists(STATED, max_size=6))
+def test_a_label_is_marked_as_in_force_just_if_precedence_keeps_it_in_some_episode(drawn):
+    spans = [(0, 9), (10, 19), (25, 40)]
+    labels = [
+        Label(kind, value, *((span[0], sum(span)) if span else (None, None)), source, str(place))
+        for place, (kind, value, span, source) in enumerate(drawn)
+    ]
+    stated = pa.Table.from_pylist(
+        [{"log_id": "a", **vars(label)} for label in labels], LABELS.schema
+    )
+    episodes = [vars(Episode(str(span), "a", "a", *span, "day", "train")) for span in spans]
+    standing = as_table(labels_in_force(stated, pa.Table.from_pylist(episodes)))
+    kept = standing["version"].to_pylist()
+    assert marked(stated, standing)["in_force"].to_pylist() == [
+        own.version in kept for own in labels
+    ]
+
+
+def test_of_two_labels_that_say_the_same_only_the_overruled_one_is_marked():
+    spans = [(5, 6, "rule"), (15, 16, "rule"), (12, 13, "import")]
+    rows = [{"log_id": "a", **vars(Label("failure", "jam", *span))} for span in spans]
+    stated = pa.Table.from_pylist(rows, LABELS.schema)
+    episodes = [vars(Episode(str(at), "a", "a", at, at + 9, "day", "train")) for at in (0, 10)]
+    standing = as_table(labels_in_force(stated, pa.Table.from_pylist(episodes)))
+    assert marked(stated, standing)["in_force"].to_pylist() == [True, False, True]

@@ -9,13 +9,14 @@ from regrasp.align.grid import hold_signals
 from regrasp.core.signals import to_wide
 from regrasp.ingest import decode
 from regrasp.profile.load import set_key
+from regrasp.storage.home import Home
 from regrasp.storage.stored import FORMAT_VERSION
 from regrasp_runtime import Runtime
 from tests.cell import run_name
 from tests.engine.driving import work_in_this_process
 from tests.models.examples import messages_of
 from tests.promises.stored_home import HOMES, facts
-from tests.releases.outsider import as_regrasp_reads, read_pin, rows_of, vacuum
+from tests.releases.outsider import as_regrasp_reads, read_pin, rows_of, vacuum, versions_of
 from tests.shell import answer
 
 
@@ -28,6 +29,8 @@ def unpack(version, root, monkeypatch):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_home_of_each_format_opens_whole_verifies_and_takes_a_run(version, tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
     unpack(version, tmp_path, monkeypatch)
     assert facts(tmp_path) == json.loads((tmp_path / "facts.json").read_text())
     assert answer("verify", "cell/1")["ok"]
@@ -44,6 +47,10 @@ def test_a_home_of_each_format_opens_whole_verifies_and_takes_a_run(version, tmp
         assert answer("verify", pin)["delta_versions"]
         assert read_pin(lake, pin) == as_regrasp_reads(pin)
     assert set(rows_of(lake / "model_episodes")["model"].to_pylist()) == {"cell/1"}
+    answer("approve", "cell/1", "--by", "x", "--reason", "so that MLflow is brought up to date")
+    client = MlflowClient(Home.at().tracking_uri)
+    tags = client.get_run(client.get_model_version("cell", "1").run_id).data.tags
+    assert int(tags["delta_version.signals"]) == versions_of(lake, "cell@2")["signals"]
     samples = DeltaTable(lake / "samples")
     assert samples.schema().fields[0].metadata["comment"]
     assert (samples.file_uris(file_pruning_predicate="log_id = ''"), vacuum(tmp_path / "home")) == (

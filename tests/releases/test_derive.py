@@ -47,7 +47,8 @@ def test_a_merge_copies_no_data_and_reads_each_log_by_its_own_profile(history):
     create("cell@2", "twin@1")
     written = files_in(history.home).keys() - before.keys()
     in_tables = {name.split("/")[3] for name in written if re.search("/lake/[^/]+/[^/]+$", name)}
-    assert in_tables == {"releases", *OF_RELEASES}
+    assert "releases" in in_tables
+    assert in_tables <= {"releases", *OF_RELEASES}
     merged, twin = regrasp.dataset("made@1"), regrasp.dataset("twin@1")
     assert len(merged.episodes) == 16
     for clock in "received", "corrected":

@@ -11,13 +11,16 @@ import pandas as pd
 import pytest
 
 import regrasp
+from regrasp.core.records import Episode
 from regrasp.releases.dataset import Dataset
 from regrasp.releases.query.comparisons import Comparison
 from regrasp.releases.query.syntax import fixed_texts
+from regrasp.releases.selection import listed_by
 from regrasp.storage.home import Home
 from regrasp.storage.release import find_release
 from regrasp_jobs.cli import query as command
 from tests.cell import DAY_S, FIRST_DAY_S
+from tests.ingest.bags import writing
 from tests.releases.outsider import rows_of
 from tests.shell import answer
 from tests.shell import regrasp as shell
@@ -27,6 +30,7 @@ FORCE, STEP_NS = "table:force.z", 10**9 // RATE_HZ
 PEAKS = {(0, 1): ("insertion", 45), (1, 0): ("approach", 50), (2, 3): ("insertion", -60)}
 """By log and cycle. Each lasts for one reading."""
 JAMMED, DAMAGED = (0, 1), (3, 2)
+JAM_NS = FIRST_DAY_S * 10**9 + (JAMMED[1] * ROWS + 40) * STEP_NS
 PROFILE = """
 [align]
 rate_hz = 5
@@ -80,8 +84,13 @@ def built(tmp_path_factory):
     for number, rows in values.groupby("number"):
         rows = rows.drop(columns="number")
         rows.to_csv(logs / f"shift{number}.csv", index=False, na_rep="nan")
-    jam_s = FIRST_DAY_S + (JAMMED[1] * ROWS + 40) / RATE_HZ
-    labels = [f"shift0.csv,{jam_s},,failure,jam", "shift1.csv,,,outcome,success"]
+    jam_s = JAM_NS // 10**9
+    labels = [
+        f"shift0.csv,{jam_s},,failure,jam",
+        "shift1.csv,,,outcome,success",
+        "shift2.csv,,,operator,Jane Doe",
+        f"shift0.csv,{jam_s - 0.1},{jam_s + 0.1},phase,press",
+    ]
     (logs / "labels.csv").write_text("\n".join(["log,start,end,kind,value", *labels]))
     (logs / "broken.csv").write_text("time_ns,force.z\n1,2\n3,oops\n4,5\n5,6\n")
     (logs / "regrasp.toml").write_text(PROFILE)
@@ -105,14 +114,19 @@ def kept(line):
 def test_readings_has_each_finite_value_once_with_its_time_and_phase(line):
     found = line.ask(f"SELECT log, time_ns, value, phase FROM readings WHERE channel = '{FORCE}'")
     assert sorted(found) == [
-        (f"shift{row['number']}.csv", row["time_ns"], row["force.z"], row["phase"])
+        (
+            f"shift{row['number']}.csv",
+            row["time_ns"],
+            row["force.z"],
+            "press" if abs(row["time_ns"] - JAM_NS) <= 2 * STEP_NS else row["phase"],
+        )
         for row in kept(line).to_dict("records")
     ]
 
 
 def test_a_peak_that_the_grid_would_miss_is_found_within_its_phase(line):
     sql = f"SELECT log FROM readings WHERE channel = '{FORCE}' AND value > 40"
-    assert answer("query", f"{sql} AND phase = 'insertion'", "--in", "line@1")["rows"] == [
+    assert answer("query", f"{sql} AND phase = 'press'", "--in", "line@1")["rows"] == [
         {"log": "shift0.csv"}
     ]
     assert sorted(line.ask(sql)) == [("shift0.csv",), ("shift1.csv",)]
@@ -136,13 +150,25 @@ def test_stored_extremes_are_those_of_the_readings(line):
     assert "extremes" in answer("dataset", "show", "some@1")["delta_versions"]
 
 
-def test_the_extremes_of_a_wide_stream_lack_no_channel(tmp_path):
+def test_the_extremes_of_a_wide_stream_and_of_an_ignored_one_lack_no_channel(tmp_path):
     (logs := tmp_path / "skin").mkdir()
     values = np.random.default_rng(0).normal(size=(40, TAXELS))
     table = pd.DataFrame(values, columns=[f"cell{index}" for index in range(TAXELS)])
     table.assign(time=np.arange(40) / 10).to_csv(logs / "touch.csv", index=False)
-    answer("run", logs, "--until", "check", "--home", tmp_path / "home")
-    found = regrasp.query("SELECT count(*), sum(max) FROM extremes", "skin", tmp_path / "home")
+    ticks = writing.series(
+        "/clock", "rosgraph_msgs/msg/Clock", [{"clock": {"sec": n}} for n in range(40)]
+    )
+    (logs / "arm.mcap").write_bytes(writing.mcap_bytes([*writing.wrenches(40), *ticks]))
+    (logs / "regrasp.toml").write_text("[align]\nrate_hz = 10\n")
+    shell("run", logs, "--until", "check", "--home", home := tmp_path / "home")
+    ticked = regrasp.query(
+        "SELECT max FROM extremes WHERE channel = '/clock:clock.sec'", "skin", home
+    )
+    assert ticked["max"].to_pylist() == [39]
+    assert len(regrasp.query("FROM channels WHERE channel LIKE 'table:%'", "skin", home)) == TAXELS
+    found = regrasp.query(
+        "SELECT count(*), sum(max) FROM extremes WHERE log = 'touch.csv'", "skin", home
+    )
     assert list(found.to_pylist()[0].values()) == pytest.approx([TAXELS, values.max(0).sum()])
 
 
@@ -175,7 +201,7 @@ def test_the_views_say_of_failures_what_the_release_does(line):
 def test_an_overruled_label_is_marked(built, line, tmp_path):
     (sheet := tmp_path / "review.csv").write_text("log,kind,value\nshift0.csv#2,failure,none\n")
     answer("review", "pull", "line", "--csv", sheet, "--by", "a reviewer")
-    answer("run", built.home.with_name("line"), "--until", "label")
+    answer("run", built.home.with_name("line"), "--until", "check")
     stated = rows_of(line.home / "profiles/line/lake/labels").to_pandas()
     assert stated.query("value == 'jam' and source == 'import'")["in_force"].tolist() == [False]
     assert stated.query("kind == 'phase' and source == 'import'")["in_force"].any()
@@ -195,6 +221,12 @@ def test_an_overruled_label_is_marked(built, line, tmp_path):
             ["--where", "log=shift1", "--exclude", "force.z ≥ 40 during approach"],
             {(1, 1), (1, 2), (1, 3)},
         ),
+        (
+            ["--where", "log=shift0", "--where", "max(force.z) < 40 during insertion"],
+            {(0, 0), (0, 2), (0, 3)},
+        ),
+        (["--where", "max(abs(force.z)) > 47"], {(1, 0), (2, 3)}),
+        (["--where", "force.z == 50"], {(1, 0)}),
         (["--query", "SELECT episode_id FROM extremes ORDER BY max DESC LIMIT 1"], {(1, 0)}),
         (["--query", "SELECT 'shift0.csv' AS log", "--where", "mean(force.z) > 5.4"], {(0, 1)}),
     ],
@@ -222,8 +254,8 @@ def test_a_query_on_several_sources_sees_them_merged(history):
 @pytest.mark.parametrize(
     ("options", "told"),
     [
-        (["--where", "force.z > 40 N"], "no unit"),
-        (["--where", "force.z > 0,5"], "decimal point"),
+        (["--where", "force.z > 40 N"], "Leave out the unit"),
+        (["--where", "force.z > 0,5"], 'decimals with "."'),
         (["--where", "force.z > 1 and force.z < 2"], "its own --where"),
         (["--where", "> 4"], "names no channel"),
         (["--where", "z > 4"], "table:torque.z"),
@@ -231,6 +263,10 @@ def test_a_query_on_several_sources_sees_them_merged(history):
         (["--where", "force.z > 4 during insert"], "They have: insertion"),
         (["--query", "SELECT kind FROM labels"], "episode_id, log_id, log"),
         (["--query", ""], "one SELECT"),
+        (["--query", "cause = 'jam'"], "a whole SELECT"),
+        (["--query", "SELECT list(episode_id) AS episode_id FROM episodes"], "as text"),
+        (["--query", "FROM labels WHERE value NOT ILIKE '%jane doe%'"], "stored as person-"),
+        (["--where", "cause!=none"], "--exclude"),
     ],
 )
 def test_an_unclear_question_makes_no_dataset(line, options, told):
@@ -251,6 +287,10 @@ def test_a_channels_name_stays_text():
         ("SELECT 1; SELECT 2", "one SELECT"),
         ("COPY episodes TO '{file}'", "one SELECT"),
         ("INSTALL httpfs", "one SELECT"),
+        ("/* é */ COPY (PIVOT episodes ON split) TO '{file}'", "one SELECT"),
+        ("WITH copied AS (COPY episodes TO '{file}') SELECT 1", "one SELECT"),
+        ("SELECT make_timestamp(start_ns) FROM episodes", "nanoseconds"),
+        ("SELECT '\udce9'", "a whole SELECT"),
         ("FROM read_text('{file}')", "no file or address"),
     ],
 )
@@ -263,7 +303,22 @@ def test_a_query_reads_the_views_and_does_nothing_else(line, tmp_path, sql, told
 @pytest.mark.parametrize("view", ["readings", "extremes"])
 def test_a_misspelt_channel_is_pointed_out(line, view):
     with pytest.warns(UserWarning, match=f'"force.z". There are: {FORCE}'):
-        assert line.ask(f"SELECT log FROM {view} WHERE channel = 'force.z'") == []
+        assert line.ask(f"SELECT log AS samples FROM {view} WHERE channel = 'force.z'") == []
+
+
+def test_a_misspelt_phase_and_a_real_name_are_pointed_out(line):
+    with pytest.warns(UserWarning, match='phase "insert". There are: insertion'):
+        assert line.ask("FROM readings WHERE phase = 'insert'") == []
+    with pytest.warns(UserWarning, match='"Jane Doe", which is stored as person-'):
+        assert line.ask("FROM labels WHERE value = 'Jane Doe'") == []
+
+
+def test_a_part_of_a_logs_real_name_is_refused_in_a_stored_query():
+    episode = Episode("e", "id", "withheld-0123456789/run.csv", 0, 1, "day", "train")
+    with pytest.raises(regrasp.RegraspError, match=r'"log=\*jane\*"'):
+        listed_by(
+            "FROM episodes WHERE log NOT LIKE 'Jane%'", None, [episode], {"id": "jane_doe/run.csv"}
+        )
 
 
 def test_an_answer_as_json_keeps_numbers_bytes_and_repeated_columns(line, monkeypatch):
@@ -306,6 +361,7 @@ def test_a_question_opens_no_file_of_a_log_that_cannot_answer_it(line):
         ("FROM readings WHERE log = 'a' AND value > (SELECT avg(value) FROM readings)", None),
         ("FROM episodes e WHERE EXISTS (FROM readings WHERE e.log = 'a')", None),
         ("FROM readings, episodes WHERE episodes.log = 'a'", None),
+        ("FROM readings WHERE log = 'a' UNION FROM query_table('readings')", None),
         ("FROM readings r(log, x) WHERE log = 'a'", None),
     ],
 )

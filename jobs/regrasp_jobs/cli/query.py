@@ -58,7 +58,7 @@ def query(
 
 
 def _show(output: Output, title: str, answer: "pa.Table") -> None:
-    columns = (column[:MOST_ROWS_SHOWN].to_pylist() for column in answer.columns)
+    columns = (_values(column[:MOST_ROWS_SHOWN]) for column in answer.columns)
     rows = [list(map(_shown, row)) for row in zip(*columns, strict=True)]
     output.table(title, answer.column_names, rows, limit=None)
     if len(answer) > MOST_ROWS_AS_JSON:
@@ -76,8 +76,18 @@ def _as_objects(answer: "pa.Table") -> list[dict[str, object]]:
             "table from regrasp.query in Python."
         )
     names = _distinct(answer.column_names)
-    columns = (map(_for_json, column.to_pylist()) for column in answer.columns)
+    columns = (map(_for_json, _values(column)) for column in answer.columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _values(column: "pa.ChunkedArray") -> list[object]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError) as error:
+        raise UsageError(
+            f"The answer has a {column.type} that cannot be shown: {error}. Times are "
+            "nanoseconds, so write make_timestamp(start_ns // 1000)."
+        ) from None
 
 
 def _for_json(value: object) -> object:

@@ -174,7 +174,17 @@ def overlapping(items: Iterable[Item], span: Callable[[Item], Span]) -> list[lis
     return groups
 
 
-def ranks_within(keys: Int64Array, times_ns: Int64Array) -> Int64Array:
-    """One number for each key and time, which sorts as the pair does."""
-    distinct, ranks = np.unique(times_ns, return_inverse=True)
-    return keys.astype(np.int64) * len(distinct) + ranks
+def last_until(
+    keys: Int64Array, times_ns: Int64Array, asked_keys: Int64Array, asked_ns: Int64Array
+) -> Int64Array:
+    """For each key and time asked for, the index of that key's latest entry until then, or -1.
+
+    Of entries at the same time, the last counts.
+    """
+    # A time is replaced by its rank, so that one number orders the entries by key and then by time.
+    distinct, ranks = np.unique(np.concatenate([times_ns, asked_ns]), return_inverse=True)
+    places = np.concatenate([keys, asked_keys]).astype(np.int64) * len(distinct) + ranks
+    order = np.argsort(places[: len(keys)], kind="stable")
+    before = np.append(-1, order)[places[order].searchsorted(places[len(keys) :], side="right")]
+    found: Int64Array = np.where(np.append(keys, -1)[before] == asked_keys, before, -1)
+    return found

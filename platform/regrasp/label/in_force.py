@@ -14,11 +14,11 @@ from regrasp.align.steps import CHANNELS
 from regrasp.core import schemas
 from regrasp.core.labels.precedence import EVER, labels_of_episodes
 from regrasp.core.records import Episode, Frame, Label, Log, Signals
-from regrasp.core.series import ranks_within
+from regrasp.core.series import last_until
 from regrasp.engine.results import Results
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.media import frames_between
-from regrasp.storage.rows import as_records
+from regrasp.storage.rows import as_records, numbered
 from regrasp.storage.samples import read_log
 from regrasp.storage.signals import read_signals
 from regrasp.storage.tables import EPISODES, LABELS, MEDIA
@@ -56,16 +56,13 @@ def marked(stated: pa.Table, in_force: pa.Table) -> pa.Table:
 
     A label in force is a stated one, cut to an episode. It says the same, within the same span.
     """
-    count, both = len(stated), pa.concat_tables([stated, in_force.select(stated.column_names)])
-    numbers = _statements(both).combine_chunks().dictionary_encode().indices.to_numpy()
-    starts_ns = both["start_ns"].fill_null(EVER.min).to_numpy()
-    ends_ns = both["end_ns"].fill_null(EVER.max).to_numpy()
-    places = ranks_within(numbers, starts_ns)
-    order = count + np.lexsort((ends_ns[count:], places[count:]))
-    after = places[order].searchsorted(places[:count])
-    first = np.append(order, 0)[after]
-    says_the_same = (after < len(order)) & (numbers[first] == numbers[:count])
-    stands = says_the_same & (ends_ns[first] <= ends_ns[:count])
+    in_force = in_force.sort_by([("end_ns", "descending")])
+    said, cut = numbered(_statements(stated), _statements(in_force))
+    starts_ns = stated["start_ns"].fill_null(-EVER.max).to_numpy()
+    ends_ns = stated["end_ns"].fill_null(EVER.max).to_numpy()
+    # With time reversed, this is the first and shortest in force to say the same from its start on.
+    first = last_until(cut, -in_force["start_ns"].to_numpy(), said, -starts_ns)
+    stands = (first >= 0) & (np.append(in_force["end_ns"].to_numpy(), 0)[first] <= ends_ns)
     return stated.append_column("in_force", pa.array(stands))
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regrasp.core.labels.columns import with_verdicts
 from regrasp.engine.data import LOG, RunContext, Source, Summary
 from regrasp.engine.execution import hash_of
 from regrasp.engine.step import DatasetStep, Step, profile_keys
@@ -15,7 +14,7 @@ from regrasp.label.rules.apply import CustomRule, apply_rules, chosen_rules
 from regrasp.label.rules.extension import FAILURE_SIGNS, RULES
 from regrasp.label.rules.teleop import cleaned_commands
 from regrasp.profile.schema import Profile
-from regrasp.storage.published import EPISODE_LABELS, LABELLED_EPISODES, MARKED_LABELS
+from regrasp.storage.published import MARKED_LABELS
 from regrasp.storage.rows import among, without
 from regrasp.storage.samples import write_tables
 from regrasp.storage.tables import DERIVED, EPISODES, LABELS
@@ -85,8 +84,6 @@ def _apply_precedence(task: DatasetTask[None]) -> None:
     task.put(LABELS_IN_FORCE, in_force.combine_chunks())
     task.put(DECIDED_FROM, {log_id: hashes[log_id] for log_id in task.log_ids if log_id in hashes})
     task.publish(MARKED_LABELS, marked(stated, in_force))
-    task.publish(EPISODE_LABELS, in_force)
-    task.publish(LABELLED_EPISODES, with_verdicts(episodes, in_force))
 
 
 APPLY_PRECEDENCE = DatasetStep(
@@ -96,6 +93,6 @@ APPLY_PRECEDENCE = DatasetStep(
     description="The labels in force: for each kind, those of the most trusted source.",
     reads=(LABELS, EPISODES),
     writes=(LABELS_IN_FORCE, DECIDED_FROM),
-    publishes=(EPISODE_LABELS, MARKED_LABELS, LABELLED_EPISODES),
+    publishes=(MARKED_LABELS,),
     work=_apply_precedence,
 )

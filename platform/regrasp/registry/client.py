@@ -43,6 +43,7 @@ from regrasp.registry.provenance import (
     Provenance,
     Registered,
     RegistryListing,
+    delta_tags,
 )
 from regrasp.storage.stored import file_sha256
 
@@ -201,6 +202,12 @@ class Registry:
         else:
             self._client.set_model_version_tag(name, str(version), key, value)
 
+    @_explained()
+    def set_run_tag(self, run_id: str, key: str, value: str | None) -> None:
+        """A run that was deleted is left alone."""
+        if value is not None and self._client.get_run(run_id).info.lifecycle_stage == "active":
+            self._client.set_tag(run_id, key, value)
+
     def load(self, registered: Registered) -> "Model":
         """The model itself."""
         from regrasp.models.model import Model
@@ -318,8 +325,7 @@ def _tags(provenance: Provenance) -> dict[str, str]:
     tags = {key: str(value) for key, value in plain.items() if key != "profile_toml"}
     for code in (*provenance.release_plugins, *provenance.packages):
         tags[f"plugin.{code.kind}.{_as_key(code.name)}"] = f"{code.origin} {code.sha256}"
-    for table, version in provenance.delta_versions.items():
-        tags[f"delta_version.{_as_key(table.removeprefix('../../'))}"] = str(version)
+    tags |= delta_tags(provenance.delta_versions)
     if provenance.packages:
         tags["packages"] = json.dumps([asdict(package) for package in provenance.packages])
     return tags

@@ -1,12 +1,21 @@
 """MLflow's aliases and tags mirror the record. Find where they differ, and correct them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.lookup import candidate_among, listing_of, models_of, open_registry
-from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, RegistryListing
+from regrasp.registry.provenance import (
+    CANDIDATE,
+    CHAMPION,
+    DELTA_TAG,
+    FORMAT_TAG,
+    Registered,
+    RegistryListing,
+    delta_tags,
+)
 from regrasp.storage.home import ProfileFolder
+from regrasp.storage.versions import all_versions
 
 GATES_TAG, APPROVER_TAG, DECIDED_TAG = "gates", "approved_by", "champion_since"
 
@@ -52,6 +61,19 @@ def mirror_mismatches(folder: ProfileFolder, listing: RegistryListing) -> Iterat
         expected = _decided(history) if model.reference == history.champion else None
         if (found := tags.get(DECIDED_TAG)) != expected:
             yield MirrorMismatch(DECIDED_TAG, model.version, found, expected, misleads=False)
+    yield from _delta_mismatches(folder, held, listing)
+
+
+def _delta_mismatches(
+    folder: ProfileFolder, held: Sequence[Registered], listing: RegistryListing
+) -> Iterator[MirrorMismatch]:
+    """A release of format 1 gets its Delta versions late, and a mended one gets others."""
+    committed = all_versions(folder.home) if held else {}
+    for model in (model for model in held if model.release in committed):
+        tags = listing.versions[model.version].tags
+        for key, expected in delta_tags(committed[model.release].by_folder()).items():
+            if (found := tags.get(key)) != expected:
+                yield MirrorMismatch(key, model.version, found, expected, misleads=False)
 
 
 def sync_mlflow(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
@@ -69,6 +91,10 @@ def sync_mlflow(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
         if mismatch.version is None:
             registry.set_alias(folder.name, mismatch.key, mismatch.expected)
         else:
+            if mismatch.key.startswith(DELTA_TAG) and (
+                run := listing.versions[mismatch.version].run_id
+            ):
+                registry.set_run_tag(run, mismatch.key, mismatch.expected)
             registry.set_tag(folder.name, mismatch.version, mismatch.key, mismatch.expected)
     # This spares the next run the import of MLflow.
     listing_of(folder)

@@ -1,5 +1,6 @@
 """Where a model came from, and where the registry keeps it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -13,6 +14,17 @@ CHAMPION = "champion"
 """The alias of the model that a person approved."""
 FORMAT_TAG, FORMAT = "regrasp_format", "1"
 """Marks the versions that regrasp registered."""
+
+
+DELTA_TAG = "delta_version."
+
+
+def delta_tags(versions: Mapping[str, int]) -> dict[str, str]:
+    """A tag for each table's version, with only those characters that MLflow allows in a key."""
+    keys = (re.sub(r"[\W_]+", "_", folder, flags=re.ASCII).strip("_") for folder in versions)
+    return {
+        DELTA_TAG + key: str(number) for key, number in zip(keys, versions.values(), strict=True)
+    }
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Make a release by merging, selecting and trimming others. No data is copied."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -20,9 +21,8 @@ from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
 from regrasp.profile.align import SplitSettings
 from regrasp.releases.publish import publish
-from regrasp.releases.query.database import ask
 from regrasp.releases.query.sources import Queried, of_parts, of_release
-from regrasp.releases.selection import Selector
+from regrasp.releases.selection import Selector, listed_by
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS, Manifest, Recipe
@@ -36,7 +36,6 @@ AGAINST_ITS_LABEL = "Its group is in another split than its `split` label says."
 LONGEST_TRIM_S = 1_000_000
 LEAKAGE = "leakage"
 NOT_IN_THE_ANSWER = "Not in the query's answer."
-EPISODE_KEYS = ("episode_id", "log_id", "log")
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,10 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         candidates = _merge(sources, find_twins(signatures))
         queried = cache(partial(_queried, sources, files, candidates))
         if recipe.query is not None:
-            unlisted = _ids(candidates) - _listed_by(recipe.query, queried(), candidates)
+            episodes = [candidate.episode for candidate in candidates]
+            unlisted = _ids(candidates) - listed_by(
+                recipe.query, queried(), episodes, _real_names(home, sources)
+            )
             candidates = _leave_out(candidates, dict.fromkeys(unlisted, NOT_IN_THE_ANSWER))
         if recipe.where or recipe.exclude:
             selector = _selector(home, sources, candidates, owners, queried)
@@ -163,6 +165,9 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         text, (failed, suites) = manifests[0].profile_toml, _checks(manifests)
         recipe, profiles = replace(recipe, sources=tuple(pins)), _profiles(manifests)
         made = publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
+        if made.manifest.recipe != recipe:
+            message = f"{made.pin} holds the same already, so no release is made"
+            warnings.warn(f"{message}, and it keeps its own recipe.", stacklevel=1)
         if not versions_of(made):
             commit_release(made, _extremes_that_hold(sources, recipe))
         return made
@@ -175,21 +180,7 @@ def _queried(
     if len(sources) == 1:
         return of_release(sources[0])
     name = " + ".join(source.pin for source in sources)
-    return of_parts(name, _parts(sources, files, candidates).__getitem__, sources[0].folder.lake)
-
-
-def _listed_by(sql: str, queried: Queried, candidates: Sequence[Candidate]) -> set[str]:
-    """The ids of the episodes in a query's answer, or of all those of the logs in it."""
-    answer = ask(queried, sql)
-    column = next((name for name in EPISODE_KEYS if name in answer.column_names), None)
-    if column is None:
-        raise UsageError(
-            f"The query's answer has the columns {', '.join(answer.column_names)}. To choose "
-            f"episodes it needs one of: {', '.join(EPISODE_KEYS)}."
-        )
-    listed = set(answer.column(answer.column_names.index(column)).unique().to_pylist())
-    episodes = (candidate.episode for candidate in candidates)
-    return {episode.episode_id for episode in episodes if getattr(episode, column) in listed}
+    return of_parts(name, _parts(sources, files, candidates).__getitem__, sources[0].folder)
 
 
 def _ids(candidates: Sequence[Candidate]) -> set[str]:
@@ -250,6 +241,15 @@ def _first_of_each_log(tables: Sequence[pa.Table]) -> pa.Table:
     return merged
 
 
+def _real_names(home: Home, sources: Sequence[Release]) -> dict[str, str]:
+    """Each log's name with its stand-ins put back, by `log_id`."""
+    names, restore = {}, partial(restored, secret=cache(home.secret))
+    for log in (row for source in sources for row in source.part("logs").to_pylist()):
+        path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
+        names[log["log_id"]] = reduce(restore, reversed(path.split("/")), log["log"])
+    return names
+
+
 def _selector(
     home: Home,
     sources: list[Release],
@@ -258,11 +258,8 @@ def _selector(
     queried: Callable[[], Queried],
 ) -> Selector:
     """A selector that knows the logs' real names, so that a pattern such as `jane*` fits."""
-    names, restore = {}, partial(restored, secret=cache(home.secret))
-    for log in (row for source in sources for row in source.part("logs").to_pylist()):
-        path = "/".join([*log["raw_files"][:1], log["raw_part"] or ""])
-        names[log["log_id"]] = reduce(restore, reversed(path.split("/")), log["log"])
-    selector = Selector(restore, queried)
+    names = _real_names(home, sources)
+    selector = Selector(partial(restored, secret=cache(home.secret)), queried)
     for candidate in candidates:
         log_id = candidate.episode.log_id
         selector.add(candidate.episode, candidate.labels, owners[log_id], names[log_id])

@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
+import pyarrow as pa
+
 from regrasp.align.grouping import day_of
 from regrasp.core.errors import UsageError, list_choices, name_some
 from regrasp.core.labels.columns import UNLABELLED
@@ -15,11 +17,14 @@ from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
 from regrasp.privacy.stand_ins import STAND_IN
-from regrasp.releases.query.comparisons import Comparison, is_comparison
-from regrasp.releases.query.database import channels_of
+from regrasp.privacy.text_filter import words_in
+from regrasp.releases.query.comparisons import Comparison, channels_of, is_comparison
+from regrasp.releases.query.database import ask
+from regrasp.releases.query.notices import texts_in
 from regrasp.releases.query.sources import Queried
 
 RANGE = ".."
+EPISODE_KEYS = ("episode_id", "log_id", "log")
 WILDCARDS = frozenset("*?[")
 
 
@@ -99,6 +104,30 @@ class Selector:
                 raise UsageError(f'No episode has the {key} "{wanted}". They have: {choices}.')
             found |= {value: value not in as_stored for value in sorted(values)}
         return key, found
+
+
+def listed_by(
+    sql: str, queried: Queried, episodes: Sequence[Episode], real_names: Mapping[str, str]
+) -> set[str]:
+    """The ids of the episodes in a query's answer, or of all those of the logs in it."""
+    hidden = words_in(real_names.values()) - words_in({episode.log for episode in episodes})
+    # A text with a colon is a channel, and a single letter is an initial.
+    typed = words_in(text for text in texts_in(sql) if ":" not in text)
+    if named := sorted(word for word in hidden & typed if len(word) > 1):
+        raise UsageError(
+            f'SQL does not see "{named[0]}", since the logs\' names have a stand-in for it. Use '
+            f'--where or --exclude, which take real names, as in "log=*{named[0]}*".'
+        )
+    answer = ask(queried, sql, is_stored=True)
+    texts = [column.name for column in answer.schema if column.type == pa.string()]
+    key = next((name for name in EPISODE_KEYS if name in texts), None)
+    if key is None:
+        raise UsageError(
+            f"The query's answer has the columns {', '.join(answer.column_names)}. To choose "
+            f"episodes it needs one of these, as text: {', '.join(EPISODE_KEYS)}."
+        )
+    listed = set(answer.column(answer.column_names.index(key)).unique().to_pylist())
+    return {episode.episode_id for episode in episodes if getattr(episode, key) in listed}
 
 
 def _require_no_blind_pattern(key: str, wanted: str, values: Iterable[str]) -> None:

@@ -24,7 +24,14 @@ REASON = column("reason", TEXT, "Why it is left out.")
 
 MARKED_LABELS = _Published(
     LABELS.name,
-    [*LABELS.schema, ("in_force", FLAG, "False if it is overruled, or touches no episode.")],
+    [
+        *LABELS.schema,
+        (
+            "in_force",
+            FLAG,
+            "False if it is overruled or touches no episode. Null until that is decided.",
+        ),
+    ],
     f"{LABELS.description} episode_labels has those in force.",
 )
 EPISODE_LABELS = _Published(
@@ -51,8 +58,8 @@ QUARANTINE = _Published(
 EXTREMES = _Published(
     "extremes",
     [schemas.EPISODE_ID, schemas.LOG_ID, CHANNEL, *schemas.EXTREMES],
-    "The least and the greatest reading of each channel in each episode. Of a stream with over "
-    f"{MOST_CHANNELS} channels it has only the first, and a row with the channel stream:* says so.",
+    "The least and the greatest reading of each channel in each episode. A row with the channel "
+    f"stream:* says that some are missing: the stream is ignored, or has over {MOST_CHANNELS}.",
 )
 PUBLISHED = {
     table.name: table.schema

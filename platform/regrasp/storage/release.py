@@ -135,7 +135,7 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
         raise RegraspError(
             "\n".join([f"{release.pin} is no longer whole.", *map(str, erasures)])
             + "\nUse a later release, or ask for the rest: without_erased=True in Python, "
-            "--without-erased with `regrasp dataset create`, `stats` or `export`."
+            "--without-erased with `regrasp query`, `dataset create`, `stats` or `export`."
         )
     return release
 
@@ -156,7 +156,7 @@ def open_checked(
     raise RegraspError(
         "\n".join([f"{release.pin} failed its checks.", *release.manifest.failed_checks])
         + f"\nEither {instead}, or accept this one: despite_failed_checks=True in Python, "
-        "--despite-failed-checks with `regrasp dataset stats` or `export`."
+        "--despite-failed-checks with `regrasp query`, `dataset stats` or `export`."
     )
 
 

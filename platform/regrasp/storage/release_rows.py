@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.core.labels.columns import with_log_names, with_verdicts
+from regrasp.core.labels.columns import with_verdicts
 from regrasp.storage.files import DataFile, as_stored_rows, read_parquet, store_rows
 from regrasp.storage.published import (
     OF_RELEASES,
@@ -15,7 +15,7 @@ from regrasp.storage.published import (
     RELEASE_LABELS,
 )
 from regrasp.storage.release import Release
-from regrasp.storage.rows import among
+from regrasp.storage.rows import among, with_log_names
 
 Parts = Callable[[str], pa.Table]
 """Gives a table of `manifest.PARTS` by its name."""

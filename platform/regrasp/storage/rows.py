@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.core.arrays import Int64Array
 from regrasp.core.records import Episode, Finding, Label
 from regrasp.storage.files import DataFile
 
@@ -53,3 +54,18 @@ def by_log(table: pa.Table) -> dict[str, pa.Table]:
     counts = np.bincount(numbers).tolist()
     places = zip(numbered.dictionary.to_pylist(), accumulate(counts), counts, strict=True)
     return {log_id: table.slice(end - count, count) for log_id, end, count in places}
+
+
+def with_log_names(rows: pa.Table, *named: pa.Table) -> pa.Table:
+    """Add `log`, from tables that have it beside `log_id`."""
+    names = pa.concat_tables(table.select(["log_id", "log"]) for table in named).drop_null()
+    return rows.append_column(
+        "log", names["log"].take(pc.index_in(rows["log_id"], names["log_id"]))
+    )
+
+
+def numbered(first: pa.ChunkedArray, second: pa.ChunkedArray) -> tuple[Int64Array, Int64Array]:
+    """Two columns of text as numbers, which are equal where the texts are."""
+    both = pa.chunked_array([*first.chunks, *second.chunks], pa.string()).combine_chunks()
+    numbers = both.dictionary_encode().indices.to_numpy()
+    return numbers[: len(first)], numbers[len(first) :]

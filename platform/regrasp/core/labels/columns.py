@@ -40,11 +40,3 @@ def _verdict(*statements: Statement) -> tuple[bool | None, str, str | None]:
     outcomes = [label.value for label in labels if label.kind == "outcome"]
     failed = None if cause is None else cause != NO_FAILURE
     return failed, cause or UNLABELLED, outcomes[-1] if outcomes else None
-
-
-def with_log_names(rows: pa.Table, *named: pa.Table) -> pa.Table:
-    """Add `log`, from tables that have it beside `log_id`."""
-    names = pa.concat_tables(table.select(["log_id", "log"]) for table in named).drop_null()
-    return rows.append_column(
-        "log", names["log"].take(pc.index_in(rows["log_id"], names["log_id"]))
-    )

@@ -14,14 +14,14 @@ from regrasp.align.steps import CHANNELS
 from regrasp.core.labels.precedence import BY_PEOPLE, EVER, says_whether_it_failed
 from regrasp.core.progress import activity
 from regrasp.core.records import Episode, Finding, Label
-from regrasp.core.series import Span, ranks_within
+from regrasp.core.series import Span, last_until
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import labels_in_force
 from regrasp.label.labeller import FEWEST_EXAMPLES
 from regrasp.profile.schema import Profile
 from regrasp.storage.files import DataFile
-from regrasp.storage.rows import among
+from regrasp.storage.rows import among, numbered
 from regrasp.storage.signals import read_signals
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import CLOCKS, EPISODES, FINDINGS, LABELS, SIGNALS
@@ -73,16 +73,12 @@ def _may_have_work(task: DatasetTask[Profile]) -> bool:
 def _cover(labels: pa.Table, episodes: pa.Table) -> bool:
     """Whether each episode's middle lies within the last of its log's labels to begin before it."""
     middles_ns = episodes["start_ns"].to_numpy() // 2 + episodes["end_ns"].to_numpy() // 2
-    log_ids = pa.concat_tables(rows.select(["log_id"]) for rows in (labels, episodes))["log_id"]
-    logs, count = log_ids.combine_chunks().dictionary_encode().indices.to_numpy(), len(labels)
-    starts_ns = labels["start_ns"].fill_null(EVER.min).to_numpy()
-    places = ranks_within(logs, np.concatenate([starts_ns, middles_ns]))
-    order = np.argsort(places[:count])
-    before = places[order].searchsorted(places[count:])
-    if not before.all():
-        return False
-    last, ends_ns = order[before - 1], labels["end_ns"].fill_null(EVER.max).to_numpy()
-    return bool(np.all((logs[last] == logs[count:]) & (ends_ns[last] > middles_ns)))
+    labelled, cut = numbered(labels["log_id"], episodes["log_id"])
+    last = last_until(
+        labelled, labels["start_ns"].fill_null(EVER.min).to_numpy(), cut, middles_ns - 1
+    )
+    ends_ns = labels["end_ns"].fill_null(EVER.max).to_numpy()
+    return bool(np.all(last >= 0) and np.all(ends_ns[last] > middles_ns))
 
 
 def _unlabelled(task: DatasetTask[Profile]) -> dict[str, tuple[str, list[Span]]]:

@@ -26,8 +26,10 @@ COMPARISON = re.compile(
     r"(?P<subject>[^=<>≤≥]*?)(?P<operator><=|>=|==|!=|[<>≤≥])\s*(?P<number>\S*)(?P<rest>.*)",
     re.DOTALL,
 )
-MEASURE = re.compile(r"(?P<measure>abs|max|min|mean)\s*\((?P<channel>.*)\)", re.IGNORECASE)
+MEASURE = re.compile(r"(?P<measure>max|min|mean)\s*\((?P<inner>.*)\)", re.IGNORECASE)
+ABSOLUTE = re.compile(r"\s*abs\s*\((?P<inner>.*)\)\s*", re.IGNORECASE)
 PHASE = re.compile(r"(?:during|in)\s+(?:phase\s*[=\s]\s*)?(?P<phase>\S.*)", re.IGNORECASE)
+DECIDED_BY = {">": "max", ">=": "max", "<": "min", "<=": "min"}
 HOW = "Write it as CHANNEL > NUMBER, or as max(CHANNEL) < NUMBER during PHASE."
 
 
@@ -40,7 +42,8 @@ def is_comparison(condition: str) -> bool:
 class Comparison:
     channel: str
     measure: str | None
-    """Of all the readings. Without one, or with `abs`, a single reading is enough."""
+    """Of all the readings. Without one, a single reading is enough."""
+    is_absolute: bool
     operator: str
     number: float
     phase: str | None
@@ -57,13 +60,16 @@ class Comparison:
         phase = PHASE.fullmatch(rest := found["rest"].strip())
         if not math.isfinite(number) or (rest and not phase):
             raise UsageError(
-                f'"{condition}" is no comparison. {HOW} The number has a decimal point and no '
-                "unit: it is in the channel's own. Give a second comparison its own --where."
+                f'"{condition}" is no comparison of a channel. {HOW} Leave out the unit, write '
+                'decimals with ".", and give a second comparison its own --where. For a label, '
+                "write cause=jam or day=2026-01-05.., and use --exclude for its opposite."
             )
         measured = MEASURE.fullmatch(subject)
+        absolute = ABSOLUTE.fullmatch(subject := measured["inner"] if measured else subject)
         return cls(
-            _unquoted(measured["channel"] if measured else subject),
+            _unquoted(absolute["inner"] if absolute else subject),
             measured["measure"].lower() if measured else None,
+            absolute is not None,
             OPERATORS[found["operator"]],
             number,
             _unquoted(phase["phase"]) if phase else None,
@@ -84,21 +90,52 @@ class Comparison:
         found = found or [name for name in known if _fits(name.casefold(), wanted)]
         if not found:
             choices = list_choices(self.channel, known)
-            raise UsageError(f'No episode has the channel "{self.channel}". They have: {choices}.')
+            raise UsageError(
+                f'No episode has the channel "{self.channel}". They have: {choices}. '
+                "To compare anything else, such as duration_s, use --query."
+            )
         return found
 
     def episodes(
         self, queried: Queried, channels: Sequence[str], phases: Sequence[str]
     ) -> set[str]:
         """The ids of those in which any of the channels meets it, within any of the phases."""
-        rows = f"FROM readings WHERE channel IN ({literals(channels)})"
-        rows += f" AND phase IN ({literals(phases)})" if phases else ""
-        limit = f"{self.operator} {self.number:.17e}"
-        if self.measure in (None, "abs"):
-            rows += f" AND {self.measure or ''}(value) {limit}"
+        limit, value = (
+            f"{self.operator} {self.number:.17e}",
+            "abs(value)" if self.is_absolute else "value",
+        )
+        of_channels = f"channel IN ({literals(channels)})"
+        if not phases and (extreme := self._deciding_extreme()):
+            rows = f"FROM extremes WHERE {of_channels} AND {extreme} {limit}"
+        elif self.measure:
+            readings = _within(f"FROM readings WHERE {of_channels}", phases)
+            rows = f"{readings} GROUP BY episode_id, channel HAVING {self.measure}({value}) {limit}"
         else:
-            rows += f" GROUP BY episode_id, channel HAVING {self.measure}(value) {limit}"
+            rows = _within(f"FROM readings WHERE {of_channels} AND {value} {limit}", phases)
         return set(ask(queried, f"SELECT DISTINCT episode_id {rows}")["episode_id"].to_pylist())
+
+    def _deciding_extreme(self) -> str | None:
+        """What of the view `extremes` gives the same answer as all the readings, if anything."""
+        extreme = self.measure or DECIDED_BY.get(self.operator)
+        if self.is_absolute:
+            return "greatest(abs(min), abs(max))" if extreme == "max" else None
+        return extreme if extreme in ("min", "max") else None
+
+
+def channels_of(queried: Queried) -> list[str]:
+    return sorted(ask(queried, "FROM channels")["channel"].to_pylist())
+
+
+def _within(readings: str, phases: Sequence[str]) -> str:
+    """A phase may lie within another. An instant on the border of two belongs to the later."""
+    if not phases:
+        return readings
+    return f"""
+        FROM ({readings}) AS reading SEMI JOIN labels AS label
+        ON label.episode_id = reading.episode_id AND kind = 'phase'
+            AND label.value IN ({literals(phases)}) AND time_ns BETWEEN start_ns AND end_ns
+            AND (time_ns < end_ns OR phase = label.value)
+    """
 
 
 def _fits(name: str, pattern: str) -> bool:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -33,8 +33,9 @@ OF_A_PROFILE = {
     published.EPISODE_LABELS.name: "labels",
     published.FINAL_FINDINGS.name: "findings",
     "labels": "stated_labels",
+    "findings": "findings_of_logs",
 }
-"""What a query calls each Delta table that it does not know by its own name."""
+"""The other names by which a query knows some Delta tables."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Queried:
 
     name: str
     tables: Mapping[str, Callable[[], Files | pa.Table]]
+    secret: Callable[[], bytes]
+    """The key of the stand-ins."""
     is_release: bool = True
     of_all_logs: frozenset[str] = field(default_factory=frozenset)
     """The tables that also have rows of logs which are not meant."""
@@ -78,34 +81,28 @@ def of_profile(folder: ProfileFolder) -> Queried:
         )
     refresh(folder.lake)
     held = [name for name in names_in(folder.lake) if (folder.lake / name / FOLDER).exists()]
-    if published.LABELLED_EPISODES.name not in held:
+    if not OF_A_PROFILE.keys() <= set(held):
         raise RegraspError(
-            f"{folder.name} has no tables to ask yet. Make them with `regrasp run LOGS`, or ask a "
+            f"{folder.name} has no tables to ask yet. Make them with `regrasp check LOGS`, or ask a "
             f"release, such as {folder.name}@1."
         )
-    shadowed = set(OF_A_PROFILE.values()) - OF_A_PROFILE.keys()
-    tables = {
-        OF_A_PROFILE.get(table, table): partial(_in_delta, {folder.lake / table: None})
-        for table in sorted(set(held) - shadowed)
-    }
-    return Queried(folder.name, tables, is_release=False)
+    stored = {table: partial(_in_delta, {folder.lake / table: None}) for table in held}
+    tables = stored | {view: stored[table] for table, view in OF_A_PROFILE.items()}
+    return Queried(folder.name, tables, folder.home.secret, is_release=False)
 
 
 def of_release(release: Release) -> Queried:
     """Through the table `releases`, as a reader without regrasp would."""
     if release.episode_ids is not None:
         # A model's `fit` must see nothing of the episodes that will score it.
-        whole = of_parts(release.pin, release.part, release.folder.lake)
+        whole = of_parts(release.pin, release.part, release.folder)
         names = ("episodes", "labels", SAMPLES.name)
-        return Queried(
-            release.pin,
-            {name: whole.tables[name] for name in names},
-            hidden=frozenset({SAMPLES.name}),
-        )
+        tables = {name: whole.tables[name] for name in names}
+        return replace(whole, tables=tables, hidden=frozenset({SAMPLES.name}))
     if not (versions := _versions_in_delta(release)):
         message = f"{release.pin} has no Delta versions in this home, so its manifest is read."
         warnings.warn(message, stacklevel=1)
-        return of_parts(release.pin, release.part, release.folder.lake)
+        return of_parts(release.pin, release.part, release.folder)
     tables = {
         OF_A_RELEASE.get(table, table): partial(
             _in_delta, folders, release.pin if table in OF_A_RELEASE else None
@@ -113,18 +110,21 @@ def of_release(release: Release) -> Queried:
         for table, folders in versions.items()
     }
     return Queried(
-        release.pin, tables, of_all_logs=frozenset(versions.keys() - OF_A_RELEASE.keys())
+        release.pin,
+        tables,
+        release.folder.home.secret,
+        of_all_logs=frozenset(versions.keys() - OF_A_RELEASE.keys()),
     )
 
 
-def of_parts(name: str, part: Parts, lake: Path) -> Queried:
+def of_parts(name: str, part: Parts, folder: ProfileFolder) -> Queried:
     """From the parts of a manifest, or of one that is being made."""
     tables: dict[str, Callable[[], Files | pa.Table]]
     tables = {OF_A_RELEASE[table]: partial(rows_of, part) for table, rows_of in ROWS_OF.items()}
     files = cache(lambda: as_records(part("files"), DataFile))
     for table in part("files")["table"].unique().to_pylist():
-        tables[table] = partial(_in_manifest, files, table, lake)
-    return Queried(name, tables)
+        tables[table] = partial(_in_manifest, files, table, folder.lake)
+    return Queried(name, tables, folder.home.secret)
 
 
 def _versions_in_delta(release: Release) -> dict[str, dict[Path, int | None]]:

@@ -30,6 +30,9 @@ class StoredTables:
     def column(self, sql: str) -> list[Any]:
         return [value for (value,) in self._connection.execute(sql).fetchall()]
 
+    def has(self, table: str) -> bool:
+        return table in self._added
+
     def add(self, *tables: str) -> None:
         for table in tables:
             if table not in self._added:

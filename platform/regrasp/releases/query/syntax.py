@@ -14,6 +14,8 @@ OPERATORS = {
     "COMPARE_LESSTHAN": "<",
     "COMPARE_LESSTHANOREQUALTO": "<=",
 }
+BY_TEXT = ("query", "query_table")
+"""These functions read a view that a text names."""
 NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -33,9 +35,11 @@ class ViewUse:
         """The operator and the number of each condition such as `column > 40`."""
         for condition in self.conditions:
             if (operator := OPERATORS.get(condition["type"])) and "left" in condition:
-                literal = condition["right"].get("literal", {"kind": "STRING"})
-                is_number = literal["kind"] != "STRING" and NUMBER.fullmatch(
-                    literal.get("text", "")
+                literal = condition["right"].get("literal")
+                is_number = (
+                    literal
+                    and literal["kind"] != "STRING"
+                    and NUMBER.fullmatch(literal.get("text", ""))
                 )
                 if is_number and _is_column(condition["left"], column, self.alias):
                     yield operator, literal["text"]
@@ -44,8 +48,9 @@ class ViewUse:
 def uses_of(tree: Node, view: str) -> list[ViewUse]:
     """A use has conditions only where the view stands alone after FROM. There is at least one."""
     count = sum(_is_view(node, view) for node in _nodes(tree))
+    is_named_by_text = any(node.get("function_name") in BY_TEXT for node in _nodes(tree))
     alone = [_use(node) for node in _nodes(tree) if _is_view(node.get("from_table") or {}, view)]
-    return alone if 0 < count == len(alone) else [ViewUse()]
+    return alone if 0 < count == len(alone) and not is_named_by_text else [ViewUse()]
 
 
 def fixed_texts(tree: Node, view: str, column: str) -> set[str]:

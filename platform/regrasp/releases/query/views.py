@@ -1,59 +1,163 @@
-"""The SQL of the views that are more than a filter. They read tables in the schema `stored`."""
+"""The views that one query needs, each over no more files than can matter to it."""
 
-EPISODES = """
-SELECT *, (end_ns - start_ns) / 1e9 AS duration_s, {quarantined} AS quarantined
-FROM stored.episodes
-"""
-IS_QUARANTINED = "episode_id IN (SELECT episode_id FROM stored.quarantine)"
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
-# To join each reading with every episode of its log would take a long shift's episodes squared. So
-# time is cut into slots as long as the log's mean episode, and a reading meets those in its slot.
-# DuckDB ranks NaN above every number, so `value > 40` would be true of one.
-READINGS = """
-WITH series AS (
-    SELECT log_id, stream || ':' || own.channel AS channel, clock.integers AS times, CASE
-        WHEN len(own.floats) > 0 THEN own.floats
-        WHEN own.type = 'uint64' THEN [n + IF(n < 0, pow(2, 64), 0) FOR n IN own.integers]
-        ELSE own.integers::DOUBLE[] END AS numbers
-    FROM {samples} AS own JOIN {samples} AS clock USING (log_id, stream, chunk)
-    WHERE clock.channel = 'log_time_ns' AND own.channel NOT IN ('log_time_ns', 'stamp_ns')
-        AND own.type <> 'string'
-), logs AS (
-    SELECT log_id, hash(log_id) AS log_key, any_value(log) AS log,
-        greatest(1, avg(end_ns - start_ns)::BIGINT) AS slot_ns
-    FROM stored.episodes GROUP BY log_id
-), phases AS (
-    SELECT episode_id, list(struct_pack(start_ns, end_ns, value)) AS phases
-    FROM stored.labels WHERE kind = 'phase' GROUP BY episode_id
-), slots AS (
-    SELECT episode_id, log_key, start_ns, end_ns, phases,
-        unnest(range(start_ns // slot_ns, end_ns // slot_ns + 1)) AS slot
-    FROM stored.episodes JOIN logs USING (log_id) LEFT JOIN phases USING (episode_id)
-), single AS (
-    SELECT log_key, log, slot_ns, channel, unnest(times) AS time_ns, unnest(numbers) AS value
-    FROM series JOIN logs USING (log_id)
-)
-SELECT episode_id, log, channel, time_ns, value,
-    list_max([p FOR p IN phases IF time_ns BETWEEN p.start_ns AND p.end_ns]).value AS phase
-FROM single JOIN slots ON single.log_key = slots.log_key AND time_ns // slot_ns = slot
-    AND time_ns BETWEEN start_ns AND end_ns
-WHERE isfinite(value)
-"""
+from regrasp.privacy.stand_ins import STAND_IN
+from regrasp.releases.query import notices, sql
+from regrasp.releases.query.sources import Queried
+from regrasp.releases.query.stored import StoredTables, literal, literals
+from regrasp.releases.query.syntax import Node, ViewUse, compared_texts, fixed_texts, uses_of
 
-STORED_EXTREMES = """
-SELECT episode_id, log, channel, min, max, min_ns, max_ns
-FROM stored.extremes JOIN stored.episodes USING (episode_id)
-"""
-COMPUTED_EXTREMES = """
-SELECT episode_id, log, channel, min(value) AS min, max(value) AS max,
-    arg_min(time_ns, (value, time_ns)) AS min_ns, arg_max(time_ns, (value, -time_ns)) AS max_ns
-FROM ({readings}) GROUP BY episode_id, log, channel
-"""
-WIDE_STREAMS = "SELECT DISTINCT channel[:-2] FROM stored.extremes WHERE episode_id IS NULL"
-"""The start of the channels' names in each stream of which `extremes` holds only some."""
+OF_SAMPLES = ("readings", "extremes", "channels")
+FIRST = ("episodes", "labels", "findings", *OF_SAMPLES)
+LISTS_TABLES = re.compile(r"^\s*show\b|information_schema|duckdb_(views|columns)", re.IGNORECASE)
 
-CHANNELS = """
-SELECT stream || ':' || channel AS channel FROM stored.samples AS own
-WHERE own.channel NOT IN ('log_time_ns', 'stamp_ns') AND type <> 'string'
-"""
-STORED_CHANNELS = "SELECT DISTINCT channel FROM stored.extremes WHERE episode_id IS NOT NULL"
+
+def view_names(queried: Queried) -> list[str]:
+    held = {*queried.tables, *OF_SAMPLES} - queried.hidden
+    return [*(name for name in FIRST if name in held), *sorted(held.difference(FIRST))]
+
+
+class Views:
+    """Only those that the query names are made, since each costs the reading of a Delta log."""
+
+    def __init__(self, stored: StoredTables, queried: Queried, query: str) -> None:
+        self._stored, self._queried, self._query = stored, queried, query
+        [tree] = stored.column(f"SELECT json_serialize_sql({literal(query)})")
+        self._tree: Node = json.loads(tree)
+        words, lists_all = set(re.findall(r"\w+", query.lower())), LISTS_TABLES.search(query)
+        self._named = [name for name in view_names(queried) if name in words or lists_all]
+
+    def create(self) -> None:
+        for name in self._named:
+            self._stored.execute(f'CREATE VIEW "{name}" AS {self._definition(name)}')
+
+    def notices(self) -> Iterator[str]:
+        """A sentence on each channel and phase that the query asks for, and that does not exist."""
+        if asked := self._asked_for("channel"):
+            known = self._stored.column(self._channels(asked))
+            if not asked.issubset(known):
+                yield from notices.unknown(
+                    "channel", asked, self._stored.column(self._channels(set()))
+                )
+        if asked := self._asked_for("phase"):
+            self._stored.add("labels")
+            yield from notices.unknown("phase", asked, self._stored.column(sql.PHASES))
+
+    def real_names(self, *, everywhere: bool) -> dict[str, str]:
+        """The names in the query that the tables which it reads, or all, hold a stand-in for."""
+        texts = notices.texts_in(self._query) - compared_texts(self._tree, "channel")
+        tables = [name for name in sql.MAY_HAVE_STAND_INS if everywhere or self._stored.has(name)]
+        if not (texts and tables):
+            return {}
+        self._stored.add(*tables)
+        held = " UNION ".join(sql.MAY_HAVE_STAND_INS[name] for name in tables)
+        found = self._stored.column(
+            sql.STAND_INS.format(pattern=literal(STAND_IN.pattern), texts=held)
+        )
+        return notices.real_names(texts, set(found), self._queried.secret) if found else {}
+
+    def _asked_for(self, column: str) -> set[str]:
+        """Another table may have a column of the same name, with other values."""
+        views = [view for view in ("readings", "extremes") if view in self._named]
+        if views and set(FIRST).issuperset(self._named):
+            return compared_texts(self._tree, column)
+        uses = (use for view in views for use in uses_of(self._tree, view))
+        return {text for use in uses for text in use.texts(column)}
+
+    def _definition(self, name: str) -> str:
+        if name == "episodes":
+            return self._episodes()
+        if name == "readings":
+            return self._readings(name, _streams_of(fixed_texts(self._tree, name, "channel")))
+        if name == "extremes":
+            return self._extremes()
+        if name == "channels":
+            return self._channels(set())
+        self._stored.add(name)
+        if name in self._queried.of_all_logs:
+            return f'FROM stored."{name}" WHERE log_id IN (SELECT log_id FROM stored.episodes)'
+        return f'FROM stored."{name}"'
+
+    def _episodes(self) -> str:
+        self._stored.add("episodes")
+        if self._queried.is_release:
+            return sql.EPISODES.format(quarantined="false")
+        self._stored.add("quarantine")
+        return sql.EPISODES.format(quarantined=sql.IS_QUARANTINED)
+
+    def _extremes(self) -> str:
+        """What is not stored is worked out from the readings."""
+        channels = fixed_texts(self._tree, "extremes", "channel")
+        if (streams := self._unmeasured(channels)) is None:
+            return sql.COMPUTED_EXTREMES.format(
+                readings=self._readings("extremes", _streams_of(channels))
+            )
+        if not streams:
+            return sql.STORED_EXTREMES
+        computed = sql.COMPUTED_EXTREMES.format(readings=self._readings("extremes", streams))
+        is_computed = " OR ".join(
+            f"starts_with(channel, {literal(f'{stream}:')})" for stream in streams
+        )
+        return f"FROM ({sql.STORED_EXTREMES}) WHERE NOT ({is_computed}) UNION ALL {computed}"
+
+    def _channels(self, wanted: set[str]) -> str:
+        """A query for all channels, or for at least those of some that exist."""
+        if (streams := self._unmeasured(wanted)) == set():
+            return sql.STORED_CHANNELS
+        self._stored.add("episodes", "samples")
+        samples = _of_streams("stored.samples", streams or _streams_of(wanted))
+        computed = sql.COMPUTED_CHANNELS.format(samples=samples)
+        return computed if streams is None else f"{sql.STORED_CHANNELS} UNION {computed}"
+
+    def _readings(self, view: str, streams: set[str]) -> str:
+        """Of some streams or all, and of only those logs that can meet the conditions on a view."""
+        self._stored.add("episodes", "labels")
+        uses = uses_of(self._tree, view)
+        conditions = [" AND ".join(self._conditions_on_episodes(use, view)) for use in uses]
+        self._stored.add_part(
+            "samples", f"samples_for_{view}", " OR ".join(conditions) if all(conditions) else None
+        )
+        return sql.READINGS.format(samples=_of_streams(f"stored.samples_for_{view}", streams))
+
+    def _conditions_on_episodes(self, use: ViewUse, view: str) -> Iterator[str]:
+        for column in "episode_id", "log":
+            if texts := use.texts(column):
+                yield f"{column} IN ({literals(texts)})"
+        channels, limits = use.texts("channel"), list(use.limits("value"))
+        # A profile's samples may be newer than its extremes.
+        can_skip = view == "readings" and self._queried.is_release and channels and limits
+        for operator, number in limits if can_skip and self._unmeasured(channels) == set() else ():
+            extreme = "max" if ">" in operator else "min"
+            yield (
+                "episode_id IN (SELECT episode_id FROM stored.extremes WHERE "
+                f"channel IN ({literals(channels)}) AND {extreme} {operator} {number})"
+            )
+
+    def _unmeasured(self, channels: set[str]) -> set[str] | None:
+        """Which streams of some channels, or of all, `extremes` lacks. None if there is none."""
+        if "extremes" not in self._queried.tables:
+            return None
+        return (
+            self._unmeasured_streams & _streams_of(channels)
+            if channels
+            else self._unmeasured_streams
+        )
+
+    @cached_property
+    def _unmeasured_streams(self) -> set[str]:
+        self._stored.add("episodes", "extremes")
+        return set(self._stored.column(sql.UNMEASURED_STREAMS))
+
+
+def _streams_of(channels: Iterable[str]) -> set[str]:
+    """A stream's own name may have a colon, so each part before one may be it."""
+    return {name[: colon.start()] for name in channels for colon in re.finditer(":|$", name)}
+
+
+def _of_streams(samples: str, streams: set[str]) -> str:
+    """Each stream has row groups of its own, so the others are not read."""
+    return f"(FROM {samples} WHERE stream IN ({literals(streams)}))" if streams else samples
