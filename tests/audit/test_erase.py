@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
+from deltalake.exceptions import CommitFailedError
+from deltalake.transaction import AddAction
 
 import regrasp
 from regrasp.storage import record
@@ -24,8 +26,15 @@ from tests.audit.history import (
     files_in,
     replace_in,
 )
-from tests.cell import run_name
-from tests.releases.outsider import as_regrasp_reads, every_version, optimize, read_pin, tables_in
+from tests.cell import run_name, write_run
+from tests.releases.outsider import (
+    as_regrasp_reads,
+    every_version,
+    optimize,
+    read_pin,
+    tables_in,
+    vacuum,
+)
 from tests.shell import answer
 from tests.shell import regrasp as command
 
@@ -246,3 +255,50 @@ def test_an_affected_model_is_tagged_keeps_no_marker_and_is_replaced_by_the_next
     traced = answer("trace", "cell/2")
     assert log_id not in {each["sha256"] for each in traced["episodes"]}
     assert not erasures_affecting(Home.at(), traced["release"])
+
+
+def test_an_optimize_that_has_read_the_log_cannot_commit_after_the_erasure(history):
+    begun = DeltaTable(samples := history.folder / "lake/samples")
+    (staged := samples / "part-00000-killed.parquet#1").write_text(MARKER_TEXT)
+    DeltaTable(history.folder / "lake/episodes").delete(f"log = '{PRIVATE}'")
+    erase(PRIVATE)
+    compacted = AddAction("part-00000-late.parquet", 1, {}, 0, False, "{}")
+    with pytest.raises(CommitFailedError):
+        begun.create_write_transaction([compacted], "append", begun.schema())
+    assert (staged.exists(), marked(history.home)) == (False, set())
+
+
+def test_files_that_a_forced_vacuum_took_hold_up_no_erasure(history):
+    answer(
+        "dataset",
+        "create",
+        "asked",
+        "cell@1",
+        "--query",
+        "FROM episodes WHERE log != 'run-012.csv'",
+    )
+    optimize(history.home)
+    vacuum(history.home, forced=True)
+    with pytest.warns(UserWarning, match="gone or damaged"):
+        erase(PRIVATE)
+    assert marked(history.home) == set()
+    erase(run_name(12))
+    assert "'(erased)'" in answer("dataset", "show", "asked@1")["recipe"]["query"]
+
+
+def test_a_log_that_only_the_tables_history_knows_is_erased(history):
+    write_run(history.cell, 13)
+    log = (history.cell / run_name(13)).rename(history.cell / "never-released.csv")
+    check = "run", history.cell, "--until", "check"
+    answer(*check)
+    log = log.rename(history.root / log.name)
+    answer(*check)
+    [named] = answer("erase", log.name, "--dry-run")["logs"]
+    answer("gc")
+    assert [found["sha256"] for found in erase(log)["logs"]] == [named["sha256"]]
+    lake = files_in(history.folder / "lake").values()
+    assert not any(
+        trace in data
+        for data in lake
+        for trace in (b"never-released", named["sha256"][:24].encode())
+    )

@@ -13,7 +13,7 @@ from regrasp.core.labels.precedence import (
 )
 from regrasp.core.records import Episode, Label
 from regrasp.label.in_force import as_table, labels_in_force, marked
-from regrasp.storage.tables import LABELS
+from regrasp.storage.tables import TABLES
 
 
 def test_each_kind_is_decided_by_its_most_trusted_source():
@@ -109,7 +109,7 @@ def test_a_label_is_marked_as_in_force_just_if_precedence_keeps_it_in_some_episo
         for place, (kind, value, span, source) in enumerate(drawn)
     ]
     stated = pa.Table.from_pylist(
-        [{"log_id": "a", **vars(label)} for label in labels], LABELS.schema
+        [{"log_id": "a", **vars(label)} for label in labels], TABLES["labels"]
     )
     episodes = [vars(Episode(str(span), "a", "a", *span, "day", "train")) for span in spans]
     standing = as_table(labels_in_force(stated, pa.Table.from_pylist(episodes)))
@@ -122,7 +122,7 @@ def test_a_label_is_marked_as_in_force_just_if_precedence_keeps_it_in_some_episo
 def test_of_two_labels_that_say_the_same_only_the_overruled_one_is_marked():
     spans = [(5, 6, "rule"), (15, 16, "rule"), (12, 13, "import")]
     rows = [{"log_id": "a", **vars(Label("failure", "jam", *span))} for span in spans]
-    stated = pa.Table.from_pylist(rows, LABELS.schema)
+    stated = pa.Table.from_pylist(rows, TABLES["labels"])
     episodes = [vars(Episode(str(at), "a", "a", at, at + 9, "day", "train")) for at in (0, 10)]
     standing = as_table(labels_in_force(stated, pa.Table.from_pylist(episodes)))
     assert marked(stated, standing)["in_force"].to_pylist() == [True, False, True]

@@ -100,6 +100,14 @@ def change_a_label(lake):
     pq.write_table(rows.set_column(rows.column_names.index("value"), "value", values), path)
 
 
+def change_a_verdict(lake):
+    table = DeltaTable(lake / "release_episodes")
+    [path] = table.file_uris(file_pruning_predicate="release = 'cell@2'")
+    rows = pq.read_table(path)
+    place = rows.column_names.index("failed")
+    pq.write_table(rows.set_column(place, "failed", pc.invert(rows["failed"])), path)
+
+
 def point_at_another_version(lake):
     rows = rows_of(lake / "releases")
     zeros = pa.repeat(0, len(rows))
@@ -117,6 +125,7 @@ def rename_the_commit(lake):
     [
         (swap_a_file, "signals"),
         (change_a_label, "release_labels"),
+        (change_a_verdict, "release_episodes"),
         (point_at_another_version, "releases"),
         (rename_the_commit, "samples"),
         (lambda lake: shutil.rmtree(lake / "releases"), "releases"),

@@ -10,7 +10,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import regrasp
-from regrasp.releases import garbage
+from regrasp.releases import garbage, rebuild
 from regrasp.storage import files
 from regrasp.storage.compaction import keeping_compacted
 from regrasp.storage.delta import DeltaFolder
@@ -191,3 +191,30 @@ def test_tables_whose_logs_were_deleted_come_back_with_every_release(trained):
     assert_whole(trained, "cell@1", "cell@2")
     after = newest_rows(trained.home)
     assert {Path(table).name for table in before if before[table] != after[table]} <= {"releases"}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_rebuild_that_was_cut_short_is_taken_up_by_the_next_run(history, monkeypatch):
+    """The merged release has lost its second profile's logs, and `releases` is tampered with too."""
+    answer(
+        "dataset", "create", "merged", "cell@1", "twin@1", "--exclude", f"log={run_name(REMOVED)}"
+    )
+    answer("erase", history.root / "twin", "--all", "--reason", "request 1")
+    optimize(history.home, target_size=2**27)
+    vacuum(history.home, forced=True)
+    with monkeypatch.context() as away:
+        away.setattr(rebuild, "_steps_for", _outage)
+        history.release()
+    assert not answer("verify", "merged@1", status=1)["ok"]
+    history.release()
+    assert read_pin(history.folder / "lake", "cell@2") == as_regrasp_reads("cell@2")
+    assert regrasp.dataset("merged@1", without_erased=True).query("FROM readings")
+    releases = DeltaTable(history.folder / "lake/releases")
+    releases.delete("release = 'cell@2'")
+    history.release()
+    assert_whole(history, "cell@2")
+
+
+def _outage(*_):
+    raise regrasp.RegraspError("The store is away.")

@@ -15,6 +15,7 @@ from regrasp.ingest.scan import identified
 from regrasp.storage import record
 from regrasp.storage.files import read_files
 from regrasp.storage.home import Home
+from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.release import all_folders
 
@@ -41,7 +42,7 @@ def logs_alike(
 ) -> set[str]:
     """The logs that overlap with these, and those that the checks call duplicates of them."""
     overlaps = find_overlaps(signatures)
-    files = ((folder.lake, Ledger(folder).all_files()) for folder in all_folders(home))
+    files = ((folder.lake, Lake(Ledger(folder)).present_files()) for folder in all_folders(home))
     figures = pa.concat_tables(read_files(lake, "figures", held) for lake, held in files)
     rows = figures.select(["log_id", "sketch"]).to_pylist()
     sketches = [(row["log_id"], parse_sketch(row["sketch"])) for row in rows if row["sketch"]]

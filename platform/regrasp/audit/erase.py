@@ -17,17 +17,24 @@ import pyarrow.compute as pc
 
 from regrasp.align.steps import forget_splits
 from regrasp.audit.banning import ban_recordings, copies_among, logs_alike, signatures_ever_held
-from regrasp.audit.erase_tables import ErasedLog, erase_from_tables
+from regrasp.audit.erase_tables import (
+    ErasedLog,
+    erase_from_tables,
+    is_in_a_delta_log,
+    logs_once_listed,
+)
 from regrasp.audit.trace import REFERENCES, ids_by_content, logs_meant, references_in, uses_of
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.engine.results import Results
 from regrasp.ingest.missing import MISSING_FILE
 from regrasp.registry.lookup import models_of, open_registry, trained_folder
-from regrasp.releases.garbage import delete, delete_data, leftovers
+from regrasp.releases.garbage import delete, delete_data, leftovers, staged_files
+from regrasp.releases.mending import LAKE_NOTE
 from regrasp.releases.publish import require_sealed, seal, store_parts
 from regrasp.review.round_trip import withdraw
 from regrasp.storage import record, stored
 from regrasp.storage.claims import data_files
+from regrasp.storage.committing import commit_pending
 from regrasp.storage.copies import copies_of
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
@@ -38,8 +45,8 @@ from regrasp.storage.places import place
 from regrasp.storage.release import Release, all_folders, all_releases, every_release, locked
 from regrasp.storage.rows import among, as_records, without
 from regrasp.storage.signals import channels_held
+from regrasp.storage.stored import DamagedError
 from regrasp.storage.tombstones import Tombstone, Traces, post_notice, save_tombstone, tombstones
-from regrasp.storage.versions import commit_pending
 
 ForgetRuns = Callable[[Collection[str]], None]
 """Deletes what the orchestrator logged of some profiles' runs."""
@@ -134,8 +141,10 @@ def _all_references(home: Home, by_content: Collection[str]) -> pa.Table:
                 rows.append((profile, log_id, name, traces.raw_files))
     # A log that left its source before any release held it still has files in the lake.
     for log_id, folder in product(by_content, all_folders(home)):
-        if data_files(folder, log_id):
+        if data_files(folder, log_id) or is_in_a_delta_log(folder, log_id):
             rows.append((folder.name, log_id, None, ()))
+    for folder in all_folders(home):
+        rows += [(folder.name, *log, ()) for log in sorted(logs_once_listed(folder))]
     named = [dict(zip(REFERENCES.names, row, strict=True)) for row in rows]
     released = references_in(every_release(home))
     return pa.concat_tables([released, pa.Table.from_pylist(named, REFERENCES)])
@@ -173,7 +182,7 @@ def _raw_files(references: pa.Table) -> set[str]:
 
 def _episodes_known(folder: ProfileFolder) -> pa.Table:
     """The log and group of each episode, in the lake or in any release."""
-    tables = [read_files(folder.lake, "episodes", Ledger(folder).all_files())]
+    tables = [read_files(folder.lake, "episodes", Lake(Ledger(folder)).present_files())]
     for release in all_releases(folder):
         tables += map(release.part, ("episodes", "quarantined"))
     return pa.concat_tables(table.select(["log_id", "group"]) for table in tables)
@@ -211,18 +220,11 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
         withdraw(folder, log_id)
         for release in all_releases(folder):
             _amend(release, log_id, strike)
-    erased = ErasedLog(log_id, strike, {folder.name for folder in touched})
-    # A merged release has rows in the lake of a profile that never held the log.
-    for folder in (folder for folder in folders if folder.profile_file.exists()):
-        if folder.lake.exists():
-            commit_pending(folder)
-            erase_from_tables(folder, erased)
-        if folder in touched:
-            _forget(folder, log_id)
+    _erase_from_lakes(home, ErasedLog(log_id, strike, {folder.name for folder in touched}))
     still_held = []
     for folder in touched:
         still_held += delete_data(folder, log_id)
-        delete([*leftovers(folder), folder.cache, folder.reports])
+        delete([*leftovers(folder), *staged_files(folder), folder.cache, folder.reports])
         delete(_trained_with(folder, tombstone))
     for folder in touched:
         if folder.models.exists():
@@ -233,12 +235,25 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
     return still_held
 
 
+def _erase_from_lakes(home: Home, log: ErasedLog) -> None:
+    """From every lake, since a merged release has rows where the log never was."""
+    for release in every_release(home):
+        if not log.profiles.isdisjoint(release.manifest.source_profiles):
+            _strike_from_recipe(release, log.strike)
+    for folder in map(home.folder, home.names()):
+        if folder.lake.exists():
+            commit_pending(folder)
+            erase_from_tables(folder, log)
+        if folder.name in log.profiles:
+            _forget(folder, log.log_id)
+
+
 def _forget(folder: ProfileFolder, log_id: str) -> None:
     """Take the log out of what the flow remembers. The next run works out the verdict again."""
     ledger = Ledger(folder)
     ledger.erase(log_id)
     Lake(ledger).commit()
-    delete([folder.state / MISSING_FILE])
+    delete([folder.state / MISSING_FILE, folder.state / LAKE_NOTE])
     forget_splits(folder, log_id, set(_episodes_known(folder)["group"].to_pylist()))
 
 
@@ -277,23 +292,33 @@ def _amend(release: Release, log_id: str, strike: Callable[[str], str]) -> None:
     for name, column in SENTENCES.items():
         texts = pa.array(struck(kept[name][column].to_pylist()), "string")
         kept[name] = kept[name].drop_columns(column).append_column(column, texts)
-    if recipe := manifest.recipe:
-        query = recipe.query and strike(recipe.query)
-        recipe = replace(
-            recipe, where=struck(recipe.where), exclude=struck(recipe.exclude), query=query
-        )
     files = as_records(kept["files"], DataFile)
+    try:
+        channels = channels_held(release.folder.lake, files, manifest.channels)
+    except DamagedError:
+        # A file that another log has lost must not hold up the erasure.
+        channels = manifest.channels
     amended = replace(
         manifest,
-        channels=channels_held(release.folder.lake, files, manifest.channels),
+        channels=channels,
         episodes=len(kept["episodes"]),
         # The suite's name stays. What follows it may quote the log.
         failed_checks=tuple(check.partition(":")[0] for check in manifest.failed_checks),
         parts=store_parts(release.folder, kept),
-        recipe=recipe,
         erased=manifest.erased | log_hashes(own["files"], own["episodes"], own["labels"]),
     )
     seal(release.folder, amended, overwrite=True)
+
+
+def _strike_from_recipe(release: Release, strike: Callable[[str], str]) -> None:
+    """A query may name a log that its sources never held."""
+    if recipe := release.manifest.recipe:
+        where, exclude = tuple(map(strike, recipe.where)), tuple(map(strike, recipe.exclude))
+        struck = replace(
+            recipe, where=where, exclude=exclude, query=recipe.query and strike(recipe.query)
+        )
+        if struck != recipe:
+            seal(release.folder, replace(release.manifest, recipe=struck), overwrite=True)
 
 
 def _pattern(names: Collection[str]) -> re.Pattern[str]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from regrasp.core.errors import RegraspError
 from regrasp.storage import delta_log, published
 from regrasp.storage.claims import Claims, key_of
+from regrasp.storage.committing import publish_releases
 from regrasp.storage.compaction import in_plain_types, row_groups
 from regrasp.storage.delta_log import FileAction
 from regrasp.storage.file_statistics import Footer, read_footer
@@ -37,10 +38,10 @@ from regrasp.storage.release import find_release
 from regrasp.storage.release_rows import ROWS_OF
 from regrasp.storage.rows import without
 from regrasp.storage.stored import DamagedError
-from regrasp.storage.tables import TABLE_NAME
-from regrasp.storage.versions import all_versions, publish_releases
+from regrasp.storage.tables import STREAMS, TABLE_NAME
+from regrasp.storage.versions import all_versions
 
-SENTENCES = {
+SENTENCE_COLUMNS = {
     published.FINAL_FINDINGS.name: "message",
     published.QUARANTINE.name: "reason",
     published.LOGS.name: "refused",
@@ -62,6 +63,19 @@ class ErasedLog:
     """Those that held it. Another may have a log of the same name."""
 
 
+def logs_once_listed(folder: ProfileFolder) -> set[tuple[str, str]]:
+    """The id and name of each log in any version of the table `logs` whose files remain."""
+    paths = _shared_files(folder.lake / published.LOGS.name).values()
+    groups = (rows for path in paths for rows in row_groups(path, ["log_id", "log"]))
+    return {(row["log_id"], row["log"]) for rows in groups for row in rows.drop_null().to_pylist()}
+
+
+def is_in_a_delta_log(folder: ProfileFolder, log_id: str) -> bool:
+    """Its files' names and statistics are there, also once `gc` has freed the files."""
+    tables = (folder.lake / name for name in (STREAMS.name, published.LOGS.name))
+    return any(delta_log.mentions(table, log_id[:NAME_DIGITS]) for table in tables)
+
+
 def erase_from_tables(folder: ProfileFolder, log: ErasedLog) -> None:
     """The releases' manifests must have been amended already."""
     ledger, cleaner = Ledger(folder), _Cleaner(folder, log)
@@ -71,24 +85,39 @@ def erase_from_tables(folder: ProfileFolder, log: ErasedLog) -> None:
         _delete_unlisted(tables, cleaner, lake.claims)
         return
     for table in tables:
-        shared = _shared_files(table)
-        rewritten = {
-            name: new for name, path in shared.items() if (new := cleaner.rewrite(table, path))
-        }
-        footers = {
-            name: read_footer(table / new.name) if new.rows else None
-            for name, new in rewritten.items()
-        }
-        delta_log.rewrite_log(
-            table, partial(_edit, log.log_id[:NAME_DIGITS], footers, shared.keys())
-        )
-        for name, new in rewritten.items():
-            ledger.replace_file(name, new)
-            if not new.rows:
-                (table / new.name).unlink(missing_ok=True)
-            shared[name].unlink()
+        _erase_from(table, cleaner, ledger)
     if (folder.lake / published.RELEASES).exists():
         publish_releases(folder, all_versions(folder.home))
+
+
+def _erase_from(table: Path, cleaner: "_Cleaner", ledger: Ledger) -> None:
+    """An OPTIMIZE that has read the log's rows must not commit them afterwards."""
+    from regrasp.storage.delta import DeltaFolder
+
+    while True:
+        delta = DeltaFolder(table)
+        before = delta.version()
+        has_changed = _rewrite(table, cleaner, ledger)
+        if before is None or not has_changed or delta.stop_other_writers() == before + 1:
+            return
+
+
+def _rewrite(table: Path, cleaner: "_Cleaner", ledger: Ledger) -> bool:
+    """Whether the table's log has changed."""
+    shared, log = _shared_files(table), cleaner.log
+    stored = {name: cleaner.rewrite(table, path) for name, path in shared.items()}
+    rewritten = {name: new for name, new in stored.items() if new}
+    footers = {
+        name: read_footer(table / new.name) if new.rows else None for name, new in rewritten.items()
+    }
+    edit = partial(_edit, log.log_id[:NAME_DIGITS], footers, shared.keys())
+    has_changed = delta_log.rewrite_log(table, edit, cleaner.strike_condition)
+    for name, new in rewritten.items():
+        ledger.replace_file(name, new)
+        if not new.rows:
+            (table / new.name).unlink(missing_ok=True)
+        shared[name].unlink()
+    return has_changed
 
 
 def _delete_unlisted(tables: list[Path], cleaner: "_Cleaner", claims: Claims | None) -> None:
@@ -101,7 +130,10 @@ def _delete_unlisted(tables: list[Path], cleaner: "_Cleaner", claims: Claims | N
         return
     for table in (table for table in tables if table.name in published.PUBLISHED):
         for path in _shared_files(table).values():
-            if key_of(path) not in claimed and cleaner.cleaned(table.name, path) is not None:
+            if (
+                key_of(path) not in claimed
+                and cleaner.rows_if_changed(table.name, path) is not None
+            ):
                 path.unlink()
 
 
@@ -123,17 +155,22 @@ class _Cleaner:
         self._strike = cache(log.strike)
         self._sealed = cache(partial(_sealed_sentences, folder.home))
 
+    def strike_condition(self, text: str) -> str:
+        return self._strike(text) if self._held_the_log else text
+
     def rewrite(self, table: Path, path: Path) -> DataFile | None:
         """Store a file without the log, unless it has nothing of it.
 
         The new name tells of the old. Else it might be that of a file which another version lists.
         """
-        if (found := self.cleaned(table.name, path)) is None:
+        if (found := self.rows_if_changed(table.name, path)) is None:
             return None
         origin = hashlib.sha256(path.name.encode()).hexdigest()[:ORIGIN_DIGITS]
         return store_rows(table, *found, f"{log_of(path.name)}-{origin}")
 
-    def cleaned(self, table: str, path: Path) -> tuple[Iterator[pa.Table], pa.Schema] | None:
+    def rows_if_changed(
+        self, table: str, path: Path
+    ) -> tuple[Iterator[pa.Table], pa.Schema] | None:
         """The rows that stay, or None if all stay as they are."""
         try:
             with open_parquet(path) as file:
@@ -144,10 +181,10 @@ class _Cleaner:
                 f"{path}: cannot be read, so it may still hold the log. If no program is writing "
                 f"it, delete it. Then run: regrasp erase {self.log.log_id}"
             ) from None
-        if table in SENTENCES and (self._held_the_log or table not in published.PUBLISHED):
+        if table in SENTENCE_COLUMNS and (self._held_the_log or table not in published.PUBLISHED):
             rows = read_parquet(path).cast(schema)
             kept = self._without_names(table, self._without_log(rows))
-            is_same = kept[SENTENCES[table]].equals(rows[SENTENCES[table]])
+            is_same = kept[SENTENCE_COLUMNS[table]].equals(rows[SENTENCE_COLUMNS[table]])
             return None if is_same else (iter([kept]), schema)
         if all(len(self._without_log(rows)) == len(rows) for rows in log_ids):
             return None
@@ -161,7 +198,7 @@ class _Cleaner:
 
         What a release's manifest still says is left, so that the two agree.
         """
-        name, nothing = SENTENCES[table], [None] * len(rows)
+        name, nothing = SENTENCE_COLUMNS[table], [None] * len(rows)
         pins = rows["release"].to_pylist() if "release" in rows.column_names else nothing
         texts, stays = [], []
         for index, (pin, text) in enumerate(zip(pins, rows[name].to_pylist(), strict=True)):
@@ -180,7 +217,7 @@ def _sealed_sentences(home: Home, table: str, pin: str) -> set[str]:
         return set()
     if table == published.RELEASES:
         return {str(release.manifest.recipe)}
-    return set(ROWS_OF[table](release.part)[SENTENCES[table]].to_pylist())
+    return set(ROWS_OF[table](release.part)[SENTENCE_COLUMNS[table]].to_pylist())
 
 
 def _edit(

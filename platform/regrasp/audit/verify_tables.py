@@ -19,13 +19,12 @@ from regrasp.storage.files import (
     RowHash,
     log_of,
 )
-from regrasp.storage.places import names_in, refresh
+from regrasp.storage.places import missing_from
 from regrasp.storage.published import (
     EXTREMES,
     OF_RELEASES,
     RELEASES,
     RELEASES_SCHEMA,
-    VERDICT_COLUMNS,
 )
 from regrasp.storage.release import Release
 from regrasp.storage.release_rows import release_rows, rows_in
@@ -141,9 +140,7 @@ def _rows(paths: Iterable[Path], log_ids: pa.ChunkedArray) -> Counter[str]:
 
 
 def _sorted_hash(rows: pa.Table) -> str:
-    """Without the verdicts: they follow from the labels, by rules that may be refined later."""
-    names = [name for name in rows.column_names if name not in pa.schema(VERDICT_COLUMNS).names]
-    in_order = rows.select(names).sort_by([(name, "ascending") for name in names])
+    in_order = rows.sort_by([(name, "ascending") for name in rows.column_names])
     return RowHash().update(in_order).hexdigest()
 
 
@@ -152,7 +149,6 @@ def _has_its_hash(path: Path) -> bool:
 
 
 def _lost(delta: "DeltaFolder", listed: Set[str]) -> list[Problem]:
-    refresh(delta.path)
     message = f"A version of the table lists it, and it is gone. {REBUILT}"
-    gone = sorted(listed - set(names_in(delta.path)))
+    gone = sorted(missing_from(delta.path, listed))
     return [Problem(FILE, str(delta.path / name), "missing", message) for name in gone]

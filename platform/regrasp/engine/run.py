@@ -17,13 +17,13 @@ from regrasp.engine.rows import hash_rows, write_rows
 from regrasp.engine.settings import settings_by_step
 from regrasp.engine.step import DatasetStep, Step
 from regrasp.engine.task import DatasetTask, call_work
+from regrasp.storage.committing import commit_pending
 from regrasp.storage.files import LogWriter
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.receipts import WHOLE_PROFILE, Receipt
 from regrasp.storage.stored import content_key
 from regrasp.storage.tables import Table
-from regrasp.storage.versions import commit_pending
 
 
 class Run:

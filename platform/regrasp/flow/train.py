@@ -31,9 +31,10 @@ from regrasp.registry.lookup import held_models, models_of, open_registry, train
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.storage import places, record, stored
+from regrasp.storage.committing import commit_models
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release
-from regrasp.storage.versions import commit_models, versions_of
+from regrasp.storage.versions import versions_of
 
 if TYPE_CHECKING:
     from regrasp.models.family import LossLog

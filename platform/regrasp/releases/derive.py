@@ -23,6 +23,7 @@ from regrasp.profile.align import SplitSettings
 from regrasp.releases.publish import publish
 from regrasp.releases.query.sources import Queried, of_parts, of_release
 from regrasp.releases.selection import Selector, listed_by
+from regrasp.storage.committing import commit_pending, commit_release
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS, Manifest, Recipe
@@ -30,7 +31,7 @@ from regrasp.storage.published import EXTREMES
 from regrasp.storage.release import Release, find_release, locked, open_release
 from regrasp.storage.rows import among, as_records, labels_by_episode, without
 from regrasp.storage.signals import channels_held
-from regrasp.storage.versions import commit_pending, commit_release, versions_of
+from regrasp.storage.versions import versions_of
 
 AGAINST_ITS_LABEL = "Its group is in another split than its `split` label says."
 LONGEST_TRIM_S = 1_000_000

@@ -7,15 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from regrasp.core.units import NS_PER_S
+from regrasp.releases.mending import may_need_mending, note_the_lake
 from regrasp.releases.publish import require_sealed
 from regrasp.storage.claims import Claims, data_files, is_shared, key_of, stored_files
+from regrasp.storage.committing import commit_pending
+from regrasp.storage.delta_log import DeltaLogError
 from regrasp.storage.files import ALL_LOGS, OF_ONE_LOG, log_of
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.places import remove_folder, written
+from regrasp.storage.places import is_remote, remove_folder, written
 from regrasp.storage.release import all_folders, all_releases, locked, part_path
-from regrasp.storage.versions import all_versions, commit_pending
+from regrasp.storage.versions import all_versions
 
 LONGEST_OPTIMIZE_S = 86_400
 
@@ -43,8 +46,11 @@ def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
             for folder in lakes
             for path in (*_unneeded(folder, needed), *leftovers(folder), *_files_at(folder.cache))
         }
+        sound = [folder for folder in writers if not may_need_mending(folder)]
         if not dry_run:
             delete(sizes)
+        for folder in sound:
+            note_the_lake(folder)
         for folder in writers:
             if shared := lakes[folder].claims:
                 shared.shrink_to(needs[folder])
@@ -82,6 +88,16 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
     yield from (path for path in parts.parent.glob(parts.name) if path not in named)
 
 
+def staged_files(folder: ProfileFolder) -> list[Path]:
+    """What another program has half written in the tables, and may never finish."""
+    patterns = (
+        ()
+        if is_remote(folder.lake)
+        else ("*/*#[0-9]*", "*/_delta_log/*#[0-9]*", "*/_delta_log/*.tmp")
+    )
+    return [path for pattern in patterns for path in folder.lake.glob(pattern)]
+
+
 def delete(paths: Iterable[Path]) -> None:
     """Remove files and whole folders, if they exist."""
     for path in list(paths):
@@ -99,7 +115,8 @@ def _writes_tables(folder: ProfileFolder) -> bool:
 
 
 def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
-    unlisted = (folder.lake / key for key in sorted(stored_files(folder) - _listed(folder)))
+    unlisted = [folder.lake / key for key in sorted(stored_files(folder) - _listed(folder))]
+    unlisted += staged_files(folder)
     unneeded = [path for path in unlisted if path not in needed and not _may_be_in_the_making(path)]
     if not is_shared(folder):
         return unneeded
@@ -113,7 +130,7 @@ def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
 
 def _listed(folder: ProfileFolder) -> set[str]:
     """The files of each table, now and at every release's version, as `table/name`."""
-    from regrasp.storage.delta import DeltaFolder, DeltaLogError
+    from regrasp.storage.delta import DeltaFolder
 
     tables = {key.partition("/")[0] for key in stored_files(folder)}
     listed = {

@@ -4,9 +4,9 @@ To look at every version takes long, so a run does that only if something has go
 """
 
 import warnings
-from collections.abc import Iterator, Set
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Set
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import product
 
 from regrasp.core.errors import RegraspError
@@ -16,50 +16,89 @@ from regrasp.engine.results import Results
 from regrasp.releases.rebuild import lost_files, rebuild
 from regrasp.storage import stored
 from regrasp.storage.claims import stored_files
-from regrasp.storage.delta_log import commit_info, commit_path
-from regrasp.storage.home import ProfileFolder
-from regrasp.storage.lake import Lake
-from regrasp.storage.ledger import Ledger
-from regrasp.storage.published import EXTREMES, MODEL_EPISODES, OF_RELEASES
-from regrasp.storage.release import Release, find_release, is_sealed, versions
-from regrasp.storage.release_rows import store_release_rows
-from regrasp.storage.stored import DamagedError, load_intact
-from regrasp.storage.versions import (
-    DeltaVersions,
-    all_versions,
+from regrasp.storage.committing import (
     commit_models,
     commit_pending,
     commit_release,
     is_made_from,
     pins_for,
-    publish_releases,
+    warning_if_it_fails,
 )
+from regrasp.storage.delta_log import DeltaLogError, commit_info, commit_path
+from regrasp.storage.home import ProfileFolder
+from regrasp.storage.lake import Lake
+from regrasp.storage.ledger import Ledger
+from regrasp.storage.places import missing_from
+from regrasp.storage.published import EXTREMES, MODEL_EPISODES, OF_RELEASES
+from regrasp.storage.release import Release, find_release, is_sealed, versions
+from regrasp.storage.release_rows import store_release_rows
+from regrasp.storage.stored import DamagedError, load_intact
+from regrasp.storage.versions import DeltaVersions, all_versions
 
-LISTING, AWAITED = "lake-listing.txt", "awaited-logs.json"
+LAKE_NOTE = "lake-note.json"
 
 
-def note_the_lake(folder: ProfileFolder) -> None:
-    stored.write_whole(folder.cache / LISTING, "\n".join(_listing(folder)).encode())
+@dataclass(frozen=True)
+class LakeNote:
+    """How the lake was when its releases were last known to need no mending."""
+
+    listing: list[str]
+    awaited: list[str]
+    """The logs of which releases have lost files, and that are not in the source."""
 
 
-def mend_releases(folder: ProfileFolder) -> None:
-    """What a profile's own run has made again is whole by now. The caller holds its lock."""
-    if not versions(folder) or not _may_need_mending(folder):
-        return
-    with activity("Looking at the earlier releases"):
-        if damaged := list(_losses(folder)):
-            rebuild(folder, [release for release, _ in damaged])
-        left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
-        for pin, log_ids in left.items():
-            warnings.warn(
-                f"{pin} lacks files of {counted(len(log_ids), 'log')}, which the source does not "
-                f"give again. `regrasp verify {pin}` names them.",
-                stacklevel=1,
-            )
-        awaited = set().union(*left.values()) - Results(folder).intake.logs.keys()
-        stored.save(folder.cache / AWAITED, sorted(awaited))
-        if Lake(Ledger(folder)).follows_this_home:
-            _mend_versions(folder, left.keys())
+def note_the_lake(folder: ProfileFolder, awaited: Collection[str] | None = None) -> None:
+    """Without `awaited`, the same logs are awaited as before."""
+    if awaited is None:
+        awaited = note.awaited if (note := _note(folder)) else ()
+    note = LakeNote(list(_listing(folder)), sorted(awaited))
+    stored.save(folder.state / LAKE_NOTE, note)
+
+
+def may_need_mending(folder: ProfileFolder) -> bool:
+    """Whether a file has gone, or a raw log is back whose files are lost."""
+    if not (note := _note(folder)) or not _listing(folder).issuperset(note.listing):
+        return True
+    return bool(note.awaited) and not Results(folder).intake.logs.keys().isdisjoint(note.awaited)
+
+
+@contextmanager
+def mending(folder: ProfileFolder) -> Iterator[None]:
+    """Mend the earlier releases, and note the lake once the next one is in it.
+
+    What the profile's own run has made again is whole by now. The caller holds its lock.
+    """
+    is_done, awaited = True, None
+    if versions(folder) and may_need_mending(folder):
+        with activity("Looking at the earlier releases"):
+            is_done, awaited = _mend(folder)
+    yield
+    if is_done:
+        note_the_lake(folder, awaited)
+    else:
+        (folder.state / LAKE_NOTE).unlink(missing_ok=True)
+
+
+def _mend(folder: ProfileFolder) -> tuple[bool, set[str]]:
+    """Whether all was tried, so that another run would do no better, and the logs to await."""
+    damaged = [release for release, _ in _losses(folder)]
+    is_done = not damaged or rebuild(folder, damaged)
+    left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
+    for pin, log_ids in left.items() if is_done else ():
+        warnings.warn(
+            f"{pin} lacks files of {counted(len(log_ids), 'log')}, which the source does not give "
+            f"again. `regrasp verify {pin}` names them.",
+            stacklevel=1,
+        )
+    if Lake(Ledger(folder)).follows_this_home:
+        is_done &= _mend_versions(folder, left.keys())
+    return is_done, set().union(*left.values()) - Results(folder).intake.logs.keys()
+
+
+def _note(folder: ProfileFolder) -> LakeNote | None:
+    with suppress(DamagedError):
+        return load_intact(folder.state / LAKE_NOTE, LakeNote)
+    return None
 
 
 def _losses(folder: ProfileFolder) -> Iterator[tuple[Release, set[str]]]:
@@ -68,19 +107,6 @@ def _losses(folder: ProfileFolder) -> Iterator[tuple[Release, set[str]]]:
     for release in _releases_in(folder):
         if lost := lost_files(folder, release, present):
             yield release, set(lost)
-
-
-def _may_need_mending(folder: ProfileFolder) -> bool:
-    """Whether a file has gone, or a raw log is back whose files are lost."""
-    try:
-        noted = (folder.cache / LISTING).read_text().split()
-    except FileNotFoundError:
-        return True
-    with suppress(DamagedError):
-        awaited = load_intact(folder.cache / AWAITED, set[str])
-        if awaited and not awaited.isdisjoint(Results(folder).intake.logs):
-            return True
-    return not _listing(folder).issuperset(noted)
 
 
 def _listing(folder: ProfileFolder) -> set[str]:
@@ -99,64 +125,68 @@ def _releases_in(folder: ProfileFolder) -> Iterator[Release]:
                 yield release
 
 
-def _mend_versions(folder: ProfileFolder, incomplete: Set[str]) -> None:
-    """A whole release gets a new version of each table whose old one can no longer be read."""
+def _mend_versions(folder: ProfileFolder, incomplete: Set[str]) -> bool:
+    """Give each whole release a new version of the tables whose old one can no longer be read.
+
+    Returns whether that was done for all.
+    """
     from regrasp.storage.delta import DeltaFolder
 
     commit_pending(folder)
     committed, present = all_versions(folder.home), stored_files(folder)
-    releases = [release for release in _releases_in(folder) if release.pin in committed]
-    broken = {own.pin: _broken(folder, own.pin, committed[own.pin], present) for own in releases}
-    hosted = [release for release in releases if committed[release.pin].lake == folder.name]
+    releases = {
+        release.pin: release for release in _releases_in(folder) if release.pin in committed
+    }
+    broken = {pin: _broken(folder, pin, committed[pin], present) for pin in releases}
     if any(tables & OF_RELEASES.keys() for tables in broken.values()):
         # These files come back under their old names, so most versions keep their numbers.
-        for release, table in product(hosted, OF_RELEASES):
-            store_release_rows(folder.lake, release, table)
+        for pin, table in product(releases, OF_RELEASES):
+            if committed[pin].lake == folder.name:
+                store_release_rows(folder.lake, releases[pin], table)
         present = stored_files(folder)
-    for release in (own for own in releases if broken[own.pin] and own.pin not in incomplete):
-        if tables := _broken(folder, release.pin, made := committed[release.pin], present):
-            _commit_again(folder, release, made, tables, present)
-    if hosted:
-        publish_releases(folder, all_versions(folder.home))
-    models = DeltaFolder(folder.lake / MODEL_EPISODES).files()
-    if not models or not _are_among(present, MODEL_EPISODES, models):
+    waiting = {pin for pin in releases if broken[pin] and pin not in incomplete}
+    for pin in [pin for pin in releases if pin in waiting]:
+        with warning_if_it_fails(f"Some Delta versions of {pin} cannot be read."):
+            tables = _broken(folder, pin, committed[pin], present)
+            if not tables or _commit_again(folder, releases[pin], committed[pin], tables):
+                waiting.remove(pin)
+    models = DeltaFolder(folder.lake / MODEL_EPISODES)
+    if not models.files() or missing_from(models.path, models.files()):
         commit_models(folder, again=True)
+    return not waiting
 
 
-def _broken(folder: ProfileFolder, pin: str, made: DeltaVersions, present: Set[str]) -> set[str]:
+def _broken(
+    folder: ProfileFolder, pin: str, committed: DeltaVersions, present: Set[str]
+) -> set[str]:
     """The tables whose version of a release is gone, is another's, or lists a lost file."""
-    from regrasp.storage.delta import DeltaFolder, DeltaLogError
+    from regrasp.storage.delta import DeltaFolder
 
     def is_whole(table: str, version: int) -> bool:
         if commit_info(folder.lake / table, version).get("release") != pin:
             return False
         try:
-            return _are_among(present, table, DeltaFolder(folder.lake / table, version).files())
+            names = DeltaFolder(folder.lake / table, version).files()
         except DeltaLogError:
             return False
+        return all(f"{table}/{name}" in present for name in names)
 
-    tables = made.tables.get(folder.name, {})
+    tables = committed.tables.get(folder.name, {})
     return {table for table, version in tables.items() if not is_whole(table, version)}
 
 
 def _commit_again(
-    folder: ProfileFolder,
-    release: Release,
-    made: DeltaVersions,
-    broken: Set[str],
-    present: Set[str],
-) -> None:
+    folder: ProfileFolder, release: Release, committed: DeltaVersions, broken: Set[str]
+) -> bool:
     """Without its files of `extremes` a release does without that table, and is slower to ask."""
-    intact = {
-        table: version for table, version in made.tables[folder.name].items() if table not in broken
-    }
-    are_there = _are_among(present, EXTREMES.name, set(made.extremes))
-    has_extremes = are_there or EXTREMES.name not in broken
-    keep = replace(made, tables=made.tables | {folder.name: intact})
-    if commit_release(release, made.extremes if has_extremes else (), keep):
-        message = f"{release.pin} has new Delta versions of {', '.join(sorted(broken))}"
-        warnings.warn(f"{message}, since the earlier ones could no longer be read.", stacklevel=1)
-
-
-def _are_among(present: Set[str], table: str, names: Set[str]) -> bool:
-    return all(f"{table}/{name}" in present for name in names)
+    before = committed.tables[folder.name]
+    intact = {table: before[table] for table in before if table not in broken}
+    extremes = committed.extremes
+    if EXTREMES.name in broken and missing_from(folder.lake / EXTREMES.name, extremes):
+        extremes = []
+    keep = replace(committed, tables=committed.tables | {folder.name: intact})
+    if not commit_release(release, extremes, keep):
+        return False
+    message = f"{release.pin} has new Delta versions, since its earlier ones of"
+    warnings.warn(f"{message} {', '.join(sorted(broken))} could not be read.", stacklevel=1)
+    return True

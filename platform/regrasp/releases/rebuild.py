@@ -1,6 +1,5 @@
 """Make a release's lost files again from the raw logs, with the profile that it was made with."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regrasp.core.errors import RegraspError
 from regrasp.engine.data import ARRIVALS, Arrival
 from regrasp.engine.results import Results
 from regrasp.engine.run import Run
@@ -17,6 +15,7 @@ from regrasp.ingest.scan import SCAN, source_of
 from regrasp.profile.load import load_profile, set_key
 from regrasp.releases.publish import seal, store_parts
 from regrasp.storage.claims import stored_files
+from regrasp.storage.committing import warning_if_it_fails
 from regrasp.storage.files import DataFile, log_of
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.ledger import Ledger
@@ -54,8 +53,11 @@ def lost_files(
     return {log_id: files for log_id, files in lost.items() if files}
 
 
-def rebuild(folder: ProfileFolder, releases: Sequence[Release]) -> None:
-    """Restore what the raw logs that are in the source still give. The digests stay."""
+def rebuild(folder: ProfileFolder, releases: Sequence[Release]) -> bool:
+    """Restore what the raw logs that are in the source still give. The digests stay.
+
+    Returns whether every step ran, so that to try again would give no more.
+    """
     results, present = Results(folder), stored_files(folder)
     substitutes = _by_content(results.ledger.all_files(), present)
     by_profile: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -64,9 +66,12 @@ def rebuild(folder: ProfileFolder, releases: Sequence[Release]) -> None:
             tables = {file.table for file in files if _content(file) not in substitutes}
             if tables and log_id in results.intake.logs:
                 by_profile[release.manifest.profile_toml][log_id] |= tables
+    is_done = True
     for profile_toml, tables_by_log in by_profile.items():
         arrivals = [results.intake.logs[log_id] for log_id in tables_by_log]
-        made = _work_again(folder, profile_toml, arrivals, set(chain(*tables_by_log.values())))
+        tables = set(chain(*tables_by_log.values()))
+        made, has_run = _work_again(folder, profile_toml, arrivals, tables)
+        is_done &= has_run
         present = stored_files(folder)
         substitutes |= _by_content(made, present)
     for release in releases:
@@ -76,15 +81,18 @@ def rebuild(folder: ProfileFolder, releases: Sequence[Release]) -> None:
         }
         if found and is_sealed(release):
             _substitute(release, found)
+    return is_done
 
 
 def _work_again(
     folder: ProfileFolder, profile_toml: str, arrivals: Sequence[Arrival], tables: Set[str]
-) -> list[DataFile]:
+) -> tuple[list[DataFile], bool]:
+    """The files that were made, and whether every step ran."""
     workshop = _Workshop(folder.home, folder.name)
     remove_folder(workshop.path)
     write_whole(workshop.profile_file, _with_todays_source(folder, profile_toml).encode())
-    try:
+    has_run = False
+    with warning_if_it_fails("Lost files were not made again. The next run tries once more."):
         run = Run(workshop)
         found = [
             Receipt(log.log_id, None, records={ARRIVALS.name: ARRIVALS.encode([log])})
@@ -93,11 +101,10 @@ def _work_again(
         run.results.ledger.record(SCAN.name, found)
         for name in _steps_for(run, tables):
             run.work(name)
-    except RegraspError as error:
-        warnings.warn(f"Not all lost files can be made again. {error}", stacklevel=1)
+        has_run = True
     made = Ledger(workshop).all_files()
     remove_folder(workshop.path)
-    return made
+    return made, has_run
 
 
 def _with_todays_source(folder: ProfileFolder, profile_toml: str) -> str:

@@ -25,15 +25,17 @@ from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.profile.load import set_key
 from regrasp.profile.schema import Profile
 from regrasp.releases.losses import report_losses
-from regrasp.releases.mending import mend_releases, note_the_lake
+from regrasp.releases.mending import mending
 from regrasp.releases.publish import publish
+from regrasp.storage.committing import commit_release, publish_releases
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import PARTS
 from regrasp.storage.published import EXTREMES
+from regrasp.storage.release import Release
 from regrasp.storage.rows import among, without
 from regrasp.storage.tables import EPISODES, LABELS
-from regrasp.storage.versions import commit_release, versions_of
+from regrasp.storage.versions import all_versions
 
 
 @dataclass(frozen=True)
@@ -75,19 +77,13 @@ def _release(task: DatasetTask[Profile]) -> None:
     suites = {suite.name: suite.passed for suite in checked.suites if suite.expectations}
     settle_splits(folder, task.get(DRAWN_SPLITS))
     forget_the_gone(folder)
-    mend_releases(folder)
-    made = publish(
-        folder,
-        parts,
-        set_key(text, "align", "rate_hz", task.get(GRID).rate_hz),
-        channels,
-        checked.failed_checks,
-        suites,
-        plugins=[*_formats(logs), *task.code()],
-    )
-    if not versions_of(made):
-        commit_release(made, Lake(Ledger(folder)).current(EXTREMES.name))
-    note_the_lake(folder)
+    text = set_key(text, "align", "rate_hz", task.get(GRID).rate_hz)
+    plugins = [*_formats(logs), *task.code()]
+    with mending(folder):
+        made = publish(
+            folder, parts, text, channels, checked.failed_checks, suites, plugins=plugins
+        )
+        _commit(made)
     manifest = made.manifest
     task.put(RELEASE, Released(made.pin, made.digest, manifest.episodes, manifest.failed_checks))
 
@@ -104,6 +100,15 @@ MAKE_RELEASE = DatasetStep(
     settings=profile_keys("labels", "flow.most_missing"),
     work=_release,
 )
+
+
+def _commit(release: Release) -> None:
+    """If nothing is new, the table `releases` is still set right: it may have been restored."""
+    folder, lake = release.folder, Lake(Ledger(release.folder))
+    if release.pin not in (committed := all_versions(folder.home)):
+        commit_release(release, lake.current(EXTREMES.name))
+    elif lake.follows_this_home:
+        publish_releases(folder, committed)
 
 
 def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:

@@ -14,7 +14,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from regrasp.core.errors import RegraspError
-from regrasp.storage.delta_log import commit_info, commit_path
+from regrasp.storage.delta_log import commit_info, commit_path, damaged_log
 from regrasp.storage.file_statistics import Footer, read_footer
 from regrasp.storage.files import REQUESTS_AT_ONCE
 from regrasp.storage.outages import is_outage, retrying
@@ -37,10 +37,6 @@ MAINTENANCE = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES"}
 MOST_CONFLICTS = 5
 ACTIONS_BEFORE_A_CHECKPOINT = 500
 """After a commit of more, a checkpoint spares each reader the parsing of them."""
-
-
-class DeltaLogError(RegraspError):
-    """A table's log cannot be read or written."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,22 @@ class DeltaFolder:
         if (version := self.version()) is None or version < since:
             return False
         later = range(since + 1, version + 1)
-        return all(commit_info(self.path, own).get("operation") in MAINTENANCE for own in later)
+        return MAINTENANCE.issuperset(
+            commit_info(self.path, number).get("operation") for number in later
+        )
+
+    def stop_other_writers(self) -> int | None:
+        """Commit the table's properties again, with which any commit in the making conflicts.
+
+        Returns the new version.
+        """
+
+        def commit(table: DeltaTable) -> int:
+            table.alter.set_table_properties(PROPERTIES)
+            return table.version()
+
+        self._loaded = None
+        return self._with_table(commit, None)
 
     def delete_rows(self, column: str, value: str) -> None:
         """Delete the rows that have a value, and forget the files that are gone."""
@@ -189,10 +200,7 @@ class DeltaFolder:
         except DeltaError as error:
             if is_outage(error):
                 raise
-            raise DeltaLogError(
-                f"{self.path}: its Delta log cannot be used: {error}\nIf it is damaged, delete the "
-                "folder _delta_log there, and the next run writes it anew."
-            ) from error
+            raise damaged_log(self.path, error) from error
 
 
 def read_footers(folder: Path, names: Collection[str]) -> list[Footer]:

@@ -1,7 +1,6 @@
 """Keep a profile's Delta tables, and its claim on a shared lake, in step with its receipts."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from regrasp.storage.claims import Claims, is_shared, stored_files
 from regrasp.storage.compaction import keeping_compacted
 from regrasp.storage.delta_log import is_newest
+from regrasp.storage.files import DataFile
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.published import PUBLISHED
 from regrasp.storage.receipts import WHOLE_PROFILE
@@ -34,6 +35,9 @@ class Committed:
     """The hash of the schema that it was given."""
     files: frozenset[str]
     """regrasp's own. The table may list compacted files in the place of some."""
+
+
+NOTE = TypeAdapter(Committed)
 
 
 class Lake:
@@ -67,6 +71,13 @@ class Lake:
         """The current files that are gone, as after a forced VACUUM, each as `table/name`."""
         return self._current_keys() - stored_files(self._folder)
 
+    def present_files(self) -> list[DataFile]:
+        """The current files that are not gone."""
+        lost = self.lost()
+        return [
+            file for file in self._ledger.all_files() if f"{file.table}/{file.name}" not in lost
+        ]
+
     def current(self, table: str) -> set[str]:
         """The files of a table's rows. Those that hold it whole stand in for those of each log."""
         return self._ledger.file_names(table, WHOLE_PROFILE) or self._ledger.file_names(table)
@@ -86,34 +97,35 @@ class Lake:
 
         Where the release's columns are no longer the table's, it has that version to itself.
         """
-        current, before = self.current(table), self._committed(table)
-        is_listed = before and own <= before.files and is_newest(self._path / table, before.version)
-        schema, usual = (None, None) if is_listed else self._schemas_to_pin(table, own)
-        files = own if usual else own | others
-        made = self._list_files(table, files, schema, metadata)
-        if files != current or usual:
-            self._list_files(table, current, usual)
-        if made is None or not made.left_out.isdisjoint(own):
-            raise DamagedError(self._path / table / min(made.left_out & own if made else own))
-        return made.version
+        current = self.current(table)
+        needed, present = self._schemas_for(table, own) or (None, None)
+        changes_columns = present is not None
+        files = own if changes_columns else own | others
+        commit = self._list_files(table, files, needed, metadata)
+        if files != current or changes_columns:
+            self._list_files(table, current, present)
+        if commit is None or not commit.left_out.isdisjoint(own):
+            raise DamagedError(self._path / table / min(commit.left_out & own if commit else own))
+        return commit.version
 
-    def _schemas_to_pin(
-        self, table: str, own: Set[str]
-    ) -> tuple[pa.Schema | None, pa.Schema | None]:
-        """The schema that some files need and the table's own, or None if it will do."""
+    def _schemas_for(
+        self, table: str, files: Set[str]
+    ) -> tuple[pa.Schema, pa.Schema | None] | None:
+        """The schema that some files need, and the one that the table has. None if that will do."""
         from regrasp.storage.delta import DeltaFolder, has_columns, read_footers
 
-        delta = DeltaFolder(self._path / table)
-        present, footers = delta.schema(), read_footers(delta.path, own - delta.files())
-        if not footers:
-            return None, None
-        needed = pa.unify_schemas(
-            [footer.schema for footer in footers], promote_options="permissive"
-        )
+        folder, before = self._path / table, self._committed(table)
+        if before and files <= before.files and is_newest(folder, before.version):
+            return None
+        delta = DeltaFolder(folder)
+        schemas = [footer.schema for footer in read_footers(folder, files - delta.files())]
+        if not schemas:
+            return None
+        needed, present = pa.unify_schemas(schemas, promote_options="permissive"), delta.schema()
         if present and has_columns(needed, present):
-            return None, None
-        known = PUBLISHED.get(table, TABLES.get(table))
-        return known if known and has_columns(needed, known) else needed, present
+            return None
+        described = PUBLISHED.get(table, TABLES.get(table))
+        return described if described and has_columns(needed, described) else needed, present
 
     def _list_files(
         self,
@@ -141,17 +153,16 @@ class Lake:
             return files
 
         self._ledger.note_commit(table, None)
-        if made := delta.commit(choose, schema, metadata):
-            note = made.version, definition, sorted(files - made.left_out)
-            self._ledger.note_commit(table, json.dumps(note))
-        return made
+        if commit := delta.commit(choose, schema, metadata):
+            note = Committed(commit.version, definition, frozenset(files - commit.left_out))
+            self._ledger.note_commit(table, NOTE.dump_json(note).decode())
+        return commit
 
     def _committed(self, table: str) -> Committed | None:
         try:
-            version, definition, files = json.loads(self._ledger.committed(table) or "")
+            return NOTE.validate_json(self._ledger.committed(table) or "")
         except ValueError:
             return None
-        return Committed(version, definition, frozenset(files))
 
     def _current_keys(self) -> set[str]:
         tables = self._ledger.tables()

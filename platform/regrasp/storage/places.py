@@ -80,6 +80,11 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def missing_from(folder: Path, names: Iterable[str]) -> set[str]:
+    refresh(folder)
+    return set(names).difference(names_in(folder))
+
+
 def refresh(path: Path) -> None:
     """Forget what is remembered of a bucket's listings."""
     if is_remote(path):

@@ -90,8 +90,8 @@ class DamagedError(RegraspError):
 
     def __str__(self) -> str:
         return (
-            f"{self.path}: is missing or was changed. Restore it from a backup; "
-            "`regrasp verify` names all such files."
+            f"{self.path}: is missing or was changed. Restore it from a backup; `regrasp verify` "
+            "names all such files. If it has gone from a table, `regrasp run` may make it again."
         )
 
 

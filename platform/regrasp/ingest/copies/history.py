@@ -1,6 +1,7 @@
 """The signature of every log that a profile ever held, so that a later copy of one is known."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from regrasp.engine.data import Records
 from regrasp.engine.results import Results
@@ -8,6 +9,7 @@ from regrasp.ingest.copies.signature import Signature, signature_of
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.release import Release, all_releases
 from regrasp.storage.samples import read_log
+from regrasp.storage.stored import DamagedError
 from regrasp.storage.tables import SAMPLES
 
 SIGNATURES = Records("signatures", Signature, lasting=True)
@@ -29,19 +31,24 @@ def all_signatures(folder: ProfileFolder, known: Mapping[str, Signature]) -> dic
     signatures = signatures_in(all_releases(folder), stored_signatures(results) | dict(known))
     for log_id, *_ in results.ledger.file_rows(SAMPLES.name):
         if log_id not in signatures:
-            files = results.ledger.files(log_id)
-            signatures[log_id] = signature_of(read_log(folder.lake, files, "", ""))
+            with suppress(DamagedError):
+                log = read_log(folder.lake, results.ledger.files(log_id), "", "")
+                signatures[log_id] = signature_of(log)
     return signatures
 
 
 def signatures_in(
     releases: Iterable[Release], known: Mapping[str, Signature]
 ) -> dict[str, Signature]:
-    """Those known, and those of the releases' other logs, worked out from their stored samples."""
+    """Those known, and those of the releases' other logs, worked out from their stored samples.
+
+    A log whose samples are lost has none. `verify` names it.
+    """
     signatures = dict(known)
     for release in releases:
         for log_id in release.files.keys() - signatures.keys():
-            signatures[log_id] = signature_of(release.log(log_id))
+            with suppress(DamagedError):
+                signatures[log_id] = signature_of(release.log(log_id))
     return signatures
 
 

@@ -13,8 +13,9 @@ MOST_WORDS_IN_NAME = 4
 
 
 def unknown(what: str, asked: Set[str], known: Collection[str]) -> Iterator[str]:
-    for name in sorted(asked.difference(known)):
-        yield f'No reading is of the {what} "{name}". There are: {list_choices(name, sorted(known))}.'
+    for name in sorted(asked - set(known)):
+        choices = list_choices(name, sorted(known))
+        yield f'No reading is of the {what} "{name}". There are: {choices}.'
 
 
 def texts_in(sql: str) -> set[str]:

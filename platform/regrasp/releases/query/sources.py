@@ -83,8 +83,8 @@ def of_profile(folder: ProfileFolder) -> Queried:
     held = [name for name in names_in(folder.lake) if (folder.lake / name / FOLDER).exists()]
     if not OF_A_PROFILE.keys() <= set(held):
         raise RegraspError(
-            f"{folder.name} has no tables to ask yet. Make them with `regrasp check LOGS`, or ask a "
-            f"release, such as {folder.name}@1."
+            f"{folder.name} has no tables to ask yet. Make them with `regrasp check LOGS`, or ask "
+            f"a release, such as {folder.name}@1."
         )
     stored = {table: partial(_in_delta, {folder.lake / table: None}) for table in held}
     tables = stored | {view: stored[table] for table, view in OF_A_PROFILE.items()}
