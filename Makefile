@@ -24,7 +24,7 @@ test: install
 	$(BIN)/pytest -m "not slow and not fuzz"
 
 test-slow: install
-	$(BIN)/pytest -m slow $(addprefix --ignore ,$(SERVER_TESTS))
+	$(BIN)/pytest -m slow $(ONLY) $(addprefix --ignore ,$(SERVER_TESTS))
 
 test-servers: install
 	$(BIN)/pytest -m slow $(SERVER_TESTS)

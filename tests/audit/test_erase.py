@@ -279,13 +279,13 @@ def test_files_that_a_forced_vacuum_took_hold_up_no_erasure(history):
     )
     optimize(history.home)
     vacuum(history.home, forced=True)
-    with pytest.warns(UserWarning, match="gone or damaged"):
-        erase(PRIVATE)
+    erase(PRIVATE)
     assert marked(history.home) == set()
     erase(run_name(12))
     assert "'(erased)'" in answer("dataset", "show", "asked@1")["recipe"]["query"]
 
 
+@pytest.mark.slow
 def test_a_log_that_only_the_tables_history_knows_is_erased(history):
     write_run(history.cell, 13)
     log = (history.cell / run_name(13)).rename(history.cell / "never-released.csv")

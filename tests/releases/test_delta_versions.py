@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import regrasp
 from regrasp.releases import derive
-from regrasp.storage import files, versions
+from regrasp.storage import committing, files
 from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import cut_by_content, store_rows
 from regrasp.storage.home import Home
@@ -64,7 +64,7 @@ def test_a_release_that_a_crash_kept_out_of_delta_is_committed_once_by_the_next_
     history, monkeypatch
 ):
     with monkeypatch.context() as dying:
-        dying.setattr(versions, "publish_releases", _interrupt)
+        dying.setattr(committing, "publish_releases", _interrupt)
         with pytest.raises(KeyboardInterrupt):
             derive.derive(Home.at(), "old", derive.Recipe(("cell@1",)))
     assert "no Delta versions" in answer("verify", "old@1")["not_checked"][0]

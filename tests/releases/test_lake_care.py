@@ -196,7 +196,7 @@ def test_tables_whose_logs_were_deleted_come_back_with_every_release(trained):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_rebuild_that_was_cut_short_is_taken_up_by_the_next_run(history, monkeypatch):
-    """The merged release has lost its second profile's logs, and `releases` is tampered with too."""
+    """The merged release has no log of its second profile left."""
     answer(
         "dataset", "create", "merged", "cell@1", "twin@1", "--exclude", f"log={run_name(REMOVED)}"
     )
