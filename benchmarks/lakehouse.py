@@ -30,14 +30,15 @@ columns = { phase = "phase", outcome = "outcome" }
 failures = { jammed = "jam" }
 """
 PEER = """
-import sys, duckdb
+import os, sys, duckdb
 from deltalake import DeltaTable
 episodes, labels, figures, signals = (
     DeltaTable(f"{sys.argv[1]}/{name}").to_pyarrow_dataset() if name in sys.argv[2] else None
     for name in ("episodes", "labels", "figures", "signals")
 )
 duckdb.execute("SET enable_progress_bar = false")
-print(duckdb.sql(sys.argv[2]).fetchall()[0][0])
+print(duckdb.sql(sys.argv[2]).fetchall()[0][0], flush=True)
+os._exit(0)  # Arrow's threads can abort the interpreter as it ends.
 """
 FORCE = "channel = 'table:force_z'"
 PEERS_LABELS = "episodes e JOIN labels l USING (log_id)"

@@ -12,20 +12,9 @@ from regrasp.core.errors import RegraspError
 from regrasp.storage.claims import has_a_keeper
 from regrasp.storage.compaction import row_groups
 from regrasp.storage.delta_log import commit_info
-from regrasp.storage.files import (
-    ALL_LOGS,
-    NAME_DIGITS,
-    OF_ONE_LOG,
-    RowHash,
-    log_of,
-)
+from regrasp.storage.files import ALL_LOGS, NAME_DIGITS, OF_ONE_LOG, RowHash, log_of
 from regrasp.storage.places import missing_from
-from regrasp.storage.published import (
-    EXTREMES,
-    OF_RELEASES,
-    RELEASES,
-    RELEASES_SCHEMA,
-)
+from regrasp.storage.published import EXTREMES, OF_RELEASES, RELEASES, RELEASES_SCHEMA
 from regrasp.storage.release import Release
 from regrasp.storage.release_rows import release_rows, rows_in
 from regrasp.storage.rows import among
@@ -43,19 +32,16 @@ def verify_tables(release: Release, result: Verification) -> None:
     from regrasp.storage.delta import DeltaFolder
 
     home, files = release.folder.home, files_by_table(release)
-    if not (made := versions_of(release)):
-        is_anothers = any(has_a_keeper(home.folder(owner)) for owner in files)
-        why = (
-            "The tables follow another home."
-            if is_anothers
-            else "`regrasp run` or `gc` gives it some."
-        )
+    if not (pinned := versions_of(release)):
+        why = "`regrasp run` or `gc` gives it some."
+        if any(has_a_keeper(home.folder(owner)) for owner in files):
+            why = "The tables follow another home."
         result.not_checked.append(f"{release.pin} has no Delta versions. {why}")
         return
-    result.delta_versions = made.by_folder()
-    listing = DeltaFolder(home.folder(made.lake).lake / RELEASES)
-    _add(result, listing.path, _listing_problems(release, made, listing))
-    for owner, table, version in made:
+    result.delta_versions = pinned.by_folder()
+    listing = DeltaFolder(home.folder(pinned.lake).lake / RELEASES)
+    _add(result, listing.path, _listing_problems(release, pinned, listing))
+    for owner, table, version in pinned:
         delta = DeltaFolder(home.folder(owner).lake / table, version)
         own = files.get(owner, {}).get(table, set())
         _add(result, f"{delta.path} at version {version}", _problems(release, delta, own))
@@ -76,7 +62,7 @@ def _add(result: Verification, where: object, found: Iterator[Problem | str]) ->
 
 
 def _listing_problems(
-    release: Release, made: DeltaVersions, delta: "DeltaFolder"
+    release: Release, pinned: DeltaVersions, delta: "DeltaFolder"
 ) -> Iterator[Problem | str]:
     if lost := _lost(delta, listed := delta.files()):
         yield from lost
@@ -85,7 +71,7 @@ def _listing_problems(
     found = sorted((row["table_name"], row["version"], row["digest"]) for row in rows)
     if not found:
         yield Problem(VERSION, str(delta.path), "missing", f"It lacks {release.pin}. {REBUILT}")
-    elif found != sorted((*table, release.digest) for table in made.by_folder().items()):
+    elif found != sorted((*table, release.digest) for table in pinned.by_folder().items()):
         yield f"Its rows for {release.pin} do not have the digest and versions in the record."
 
 

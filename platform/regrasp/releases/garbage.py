@@ -21,6 +21,8 @@ from regrasp.storage.release import all_folders, all_releases, locked, part_path
 from regrasp.storage.versions import all_versions
 
 LONGEST_OPTIMIZE_S = 86_400
+STAGED = ("*/*#[0-9]*", "*/_delta_log/*#[0-9]*", "*/_delta_log/*.tmp")
+"""Where deltalake and Spark write a local file before it gets its name."""
 
 
 def collect_garbage(home: Home, *, dry_run: bool) -> dict[Path, int]:
@@ -90,12 +92,9 @@ def leftovers(folder: ProfileFolder) -> Iterator[Path]:
 
 def staged_files(folder: ProfileFolder) -> list[Path]:
     """What another program has half written in the tables, and may never finish."""
-    patterns = (
-        ()
-        if is_remote(folder.lake)
-        else ("*/*#[0-9]*", "*/_delta_log/*#[0-9]*", "*/_delta_log/*.tmp")
-    )
-    return [path for pattern in patterns for path in folder.lake.glob(pattern)]
+    if is_remote(folder.lake):
+        return []
+    return [path for pattern in STAGED for path in folder.lake.glob(pattern)]
 
 
 def delete(paths: Iterable[Path]) -> None:

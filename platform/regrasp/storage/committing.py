@@ -55,13 +55,13 @@ def commit_release(
             lakes = {folder.name: Lake(Ledger(folder)) for folder in folders}
             if not all(lake.follows_this_home for lake in lakes.values()):
                 return None
-            made = DeltaVersions(host, {name: {} for name in lakes}, sorted(extremes))
+            pinned = DeltaVersions(host, {name: {} for name in lakes}, sorted(extremes))
             for owner, table, version in keep or ():
-                made.tables[owner][table] = version
-            _commit_tables(release, made, files, lakes)
-            publish_releases(home.folder(host), all_versions(home) | {release.pin: made})
-            record.append(home, ENTRY, release.pin, asdict(made))
-            return made
+                pinned.tables[owner][table] = version
+            _commit_tables(release, pinned, files, lakes)
+            publish_releases(home.folder(host), all_versions(home) | {release.pin: pinned})
+            record.append(home, ENTRY, release.pin, asdict(pinned))
+            return pinned
     except Timeout:
         message = f"{release.pin} has logs of a profile that is being run"
         warnings.warn(f"{message}, so the next run gives it Delta versions.", stacklevel=1)
@@ -122,7 +122,7 @@ def _commit_model(folder: ProfileFolder, model: str, release: Release) -> None:
 
 @contextmanager
 def warning_if_it_fails(consequence: str) -> Iterator[None]:
-    """Damage to an earlier release must not keep the next from being made."""
+    """Damage to an earlier release must not keep the next from being pinned."""
     try:
         yield
     except RegraspError as error:
@@ -133,14 +133,14 @@ def publish_releases(folder: ProfileFolder, committed: Mapping[str, DeltaVersion
     """Write the table `releases` of a lake whole."""
     from regrasp.storage.delta import DeltaFolder
 
-    hosted = {pin: made for pin, made in committed.items() if made.lake == folder.name}
-    rows = [row for pin, made in hosted.items() for row in _listing(folder.home, pin, made)]
+    hosted = {pin: made for pin, pinned in committed.items() if pinned.lake == folder.name}
+    rows = [row for pin, pinned in hosted.items() for row in _listing(folder.home, pin, pinned)]
     table = as_stored_rows(pa.Table.from_pylist(rows, RELEASES_SCHEMA), RELEASES_SCHEMA)
     file = store_rows(folder.lake / RELEASES, [table], RELEASES_SCHEMA)
     DeltaFolder(folder.lake / RELEASES).commit(lambda: [file.name], RELEASES_SCHEMA)
 
 
-def _listing(home: Home, pin: str, made: DeltaVersions) -> list[dict[str, object]]:
+def _listing(home: Home, pin: str, pinned: DeltaVersions) -> list[dict[str, object]]:
     """A release whose manifest is lost has no rows. `verify` names it."""
     try:
         manifest = find_release(home, pin).manifest
@@ -157,7 +157,7 @@ def _listing(home: Home, pin: str, made: DeltaVersions) -> list[dict[str, object
     }
     return [
         about | {"table_name": name, "version": version}
-        for name, version in made.by_folder().items()
+        for name, version in pinned.by_folder().items()
     ]
 
 
@@ -174,21 +174,21 @@ def _commit_if_whole(release: Release) -> None:
 
 def _commit_tables(
     release: Release,
-    made: DeltaVersions,
+    pinned: DeltaVersions,
     files: Mapping[str, Mapping[str, set[str]]],
     lakes: Mapping[str, Lake],
 ) -> None:
-    """Fill in the versions that `made` lacks."""
+    """Fill in the versions that `pinned` lacks."""
     home, metadata = release.folder.home, _metadata(release)
     logs = {log_id[:NAME_DIGITS] for log_id in release.part("logs")["log_id"].to_pylist()}
     for owner, tables in files.items():
-        for table in sorted(tables.keys() - made.tables[owner].keys()):
+        for table in sorted(tables.keys() - pinned.tables[owner].keys()):
             others = {name for name in lakes[owner].current(table) if log_of(name) not in logs}
-            made.tables[owner][table] = lakes[owner].pin(table, tables[table], others, metadata)
-    hosted, host = made.tables[made.lake], home.folder(made.lake)
-    if made.extremes and EXTREMES.name not in hosted:
-        hosted[EXTREMES.name] = lakes[made.lake].pin(
-            EXTREMES.name, set(made.extremes), set(), metadata
+            pinned.tables[owner][table] = lakes[owner].pin(table, tables[table], others, metadata)
+    hosted, host = pinned.tables[pinned.lake], home.folder(pinned.lake)
+    if pinned.extremes and EXTREMES.name not in hosted:
+        hosted[EXTREMES.name] = lakes[pinned.lake].pin(
+            EXTREMES.name, set(pinned.extremes), set(), metadata
         )
     for table in (table for table in OF_RELEASES if table not in hosted):
         file = store_release_rows(host.lake, release, table)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from regrasp.core.errors import RegraspError
 from regrasp.storage.files import ALL_LOGS, NAME_DIGITS, log_of, open_parquet
+from regrasp.storage.places import missing_from
 
 PLAIN_TYPES = {
     **dict.fromkeys((pa.string_view(), pa.large_string()), pa.string()),
@@ -24,11 +25,7 @@ def keeping_compacted(
     """The files to list for the rows of `wanted`, where `listed` holds the rows of `before`."""
     compacted, replaced = listed - before, before - listed
     stale = {log_of(name) for name in replaced - wanted}
-    if (
-        not compacted
-        or ALL_LOGS in stale
-        or not all((folder / name).exists() for name in compacted)
-    ):
+    if not compacted or ALL_LOGS in stale or missing_from(folder, compacted):
         return wanted
     try:
         logs = {name: _logs_in(folder / name) if stale else set() for name in compacted}

@@ -130,21 +130,16 @@ def of_parts(name: str, part: Parts, folder: ProfileFolder) -> Queried:
 def _versions_in_delta(release: Release) -> dict[str, dict[Path, int | None]]:
     """Each table's folders and versions. A merged release has a table in several lakes."""
     home, manifest = release.folder.home, release.manifest
+    meant = release.pin, release.digest, len(manifest.erased)
     found: dict[str, dict[Path, int | None]] = {}
     for host in map(home.folder, manifest.source_profiles or [manifest.name]):
         listing = DeltaFolder(host.lake / published.RELEASES)
-        for rows in read_each([listing.path / name for name in listing.files()]):
-            for row in rows.to_pylist():
-                if (row["release"], row["digest"], row["erased_logs"]) == (
-                    release.pin,
-                    release.digest,
-                    len(manifest.erased),
-                ):
-                    *place, table = row["table_name"].split("/")
-                    lake = home.folder(place[-2]).lake if place else host.lake
-                    found.setdefault(table, {})[lake / table] = row["version"]
-        if found:
-            break
+        files = read_each([listing.path / name for name in listing.files()])
+        for row in (row for rows in files for row in rows.to_pylist()):
+            if (row["release"], row["digest"], row["erased_logs"]) == meant:
+                *place, table = row["table_name"].split("/")
+                lake = home.folder(place[-2]).lake if place else host.lake
+                found.setdefault(table, {})[lake / table] = row["version"]
     return found
 
 

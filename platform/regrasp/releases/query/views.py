@@ -138,14 +138,11 @@ class Views:
             )
 
     def _unmeasured(self, channels: set[str]) -> set[str] | None:
-        """Which streams of some channels, or of all, `extremes` lacks. None if there is none."""
+        """The streams, of some channels or all, that `extremes` lacks. None without that table."""
         if "extremes" not in self._queried.tables:
             return None
-        return (
-            self._unmeasured_streams & _streams_of(channels)
-            if channels
-            else self._unmeasured_streams
-        )
+        streams = self._unmeasured_streams
+        return streams & _streams_of(channels) if channels else streams
 
     @cached_property
     def _unmeasured_streams(self) -> set[str]:
