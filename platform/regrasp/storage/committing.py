@@ -122,7 +122,7 @@ def _commit_model(folder: ProfileFolder, model: str, release: Release) -> None:
 
 @contextmanager
 def warning_if_it_fails(consequence: str) -> Iterator[None]:
-    """Damage to an earlier release must not keep the next from being pinned."""
+    """Damage to an earlier release must not keep the next from being made."""
     try:
         yield
     except RegraspError as error:
@@ -133,7 +133,7 @@ def publish_releases(folder: ProfileFolder, committed: Mapping[str, DeltaVersion
     """Write the table `releases` of a lake whole."""
     from regrasp.storage.delta import DeltaFolder
 
-    hosted = {pin: made for pin, pinned in committed.items() if pinned.lake == folder.name}
+    hosted = {pin: pinned for pin, pinned in committed.items() if pinned.lake == folder.name}
     rows = [row for pin, pinned in hosted.items() for row in _listing(folder.home, pin, pinned)]
     table = as_stored_rows(pa.Table.from_pylist(rows, RELEASES_SCHEMA), RELEASES_SCHEMA)
     file = store_rows(folder.lake / RELEASES, [table], RELEASES_SCHEMA)
