@@ -13,12 +13,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import regrasp
-from regrasp.releases import derive
+from regrasp.releases import derive, hashing
 from regrasp.storage import committing, files
 from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import cut_by_content, store_rows
 from regrasp.storage.home import Home
+from regrasp.storage.manifest import HASHED_PARTS, log_hashes
 from regrasp.storage.release import find_release
+from regrasp.storage.rows import without
 from tests.audit.history import REMOVED, episodes_by_log, replace_in
 from tests.cell import run_name
 from tests.releases.outsider import (
@@ -217,3 +219,23 @@ def test_a_manifest_whose_parts_are_cut_gives_the_same_rows(history, monkeypatch
     assert len(find_release(Home.at(), "cut@1").manifest.parts["labels"]) > 3
     assert regrasp.dataset("cut@1").labels == regrasp.dataset("cell@1").labels
     assert answer("verify", "cut@1")["ok"]
+
+
+@pytest.mark.parametrize(
+    "change", ["none", "a label's value", "a log's labels", "a log", "the order"]
+)
+def test_hashes_that_are_taken_from_the_last_release_are_those_of_the_rows(history, change):
+    newest = find_release(Home.at(), "cell@2")
+    parts = {name: newest.part(name) for name in HASHED_PARTS}
+    labels, first = parts["labels"], parts["labels"]["log_id"][:1]
+    if change == "a label's value":
+        values = pc.replace_substring(labels["value"], "drop", "slip")
+        parts["labels"] = labels.set_column(labels.column_names.index("value"), "value", values)
+    elif change == "a log's labels":
+        parts["labels"] = without(labels, "log_id", first)
+    elif change == "a log":
+        parts = {name: without(rows, "log_id", first) for name, rows in parts.items()}
+    elif change == "the order":
+        parts = {name: rows[::-1] for name, rows in parts.items()}
+    assert (newest.folder.cache / hashing.CACHE).exists()
+    assert hashing.hashes_of(newest.folder, parts, newest) == log_hashes(*parts.values())

@@ -9,7 +9,7 @@ from regrasp.storage import stored
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.manifest import HASHED_PARTS, log_hashes, release_digest
 from regrasp.storage.release import Release
-from regrasp.storage.rows import by_log, without
+from regrasp.storage.rows import among, by_log, without
 from regrasp.storage.stored import DamagedError, load_intact
 
 CACHE = "log-hashes.json"
@@ -33,10 +33,16 @@ def _unchanged(
         known = load_intact(folder.cache / CACHE, dict[str, str])
         if newest.manifest.erased or release_digest(known.values()) != newest.digest:
             return {}
-        for name in HASHED_PARTS:
-            earlier = newest.part(name)
-            if not earlier.equals(parts[name]):
-                before, now = by_log(earlier), by_log(parts[name])
-                known = {key: known[key] for key in known if before.get(key) == now.get(key)}
-        return known
+        changed = (_changed_logs(newest.part(name), parts[name]) for name in HASHED_PARTS)
+        return {log_id: known[log_id] for log_id in known.keys() - set().union(*changed)}
     return {}
+
+
+def _changed_logs(before: pa.Table, now: pa.Table) -> set[str]:
+    """Logs are compared one by one only if those in both tables differ."""
+    had, has = (set(rows["log_id"].unique().to_pylist()) for rows in (before, now))
+    before, now = (among(rows, "log_id", had & has) for rows in (before, now))
+    if before.equals(now):
+        return had ^ has
+    earlier = by_log(before)
+    return (had ^ has) | {log_id for log_id, rows in by_log(now).items() if rows != earlier[log_id]}
