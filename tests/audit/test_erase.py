@@ -295,7 +295,8 @@ def test_a_log_that_only_the_tables_history_knows_is_erased(history):
     answer(*check)
     [named] = answer("erase", log.name, "--dry-run")["logs"]
     answer("gc")
-    assert [found["sha256"] for found in erase(log)["logs"]] == [named["sha256"]]
+    assert answer("erase", log, "--dry-run")["logs"] == [named]
+    assert erase(log.name)["logs"] == [named]
     lake = files_in(history.folder / "lake").values()
     assert not any(
         trace in data

@@ -226,6 +226,13 @@ def test_an_overruled_label_is_marked(built, line, tmp_path):
             {(0, 0), (0, 2), (0, 3)},
         ),
         (["--where", "max(abs(force.z)) > 47"], {(1, 0), (2, 3)}),
+        (
+            [
+                "--query",
+                "FROM readings WHERE phase LIKE 'inser%' AND value < -9 AND log != '0abe1ada'",
+            ],
+            {(2, 3)},
+        ),
         (["--where", "force.z == 50"], {(1, 0)}),
         (["--query", "SELECT episode_id FROM extremes ORDER BY max DESC LIMIT 1"], {(1, 0)}),
         (["--query", "SELECT 'shift0.csv' AS log", "--where", "mean(force.z) > 5.4"], {(0, 1)}),
@@ -265,7 +272,9 @@ def test_a_query_on_several_sources_sees_them_merged(history):
         (["--query", ""], "one SELECT"),
         (["--query", "cause = 'jam'"], "a whole SELECT"),
         (["--query", "SELECT list(episode_id) AS episode_id FROM episodes"], "as text"),
-        (["--query", "FROM labels WHERE value NOT ILIKE '%jane doe%'"], "stored as person-"),
+        (["--query", "FROM labels WHERE value NOT ILIKE '%jane doe%'"], "which take real names"),
+        (["--query", "FROM labels WHERE value NOT LIKE 'Jane%'"], "may be a name"),
+        (["--query", "FROM episodes -- as Ottoline asked"], "may be a name"),
         (["--where", "cause!=none"], "--exclude"),
     ],
 )

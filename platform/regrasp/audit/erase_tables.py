@@ -38,7 +38,7 @@ from regrasp.storage.release import find_release
 from regrasp.storage.release_rows import ROWS_OF
 from regrasp.storage.rows import without
 from regrasp.storage.stored import DamagedError
-from regrasp.storage.tables import STREAMS, TABLE_NAME
+from regrasp.storage.tables import EPISODES, STREAMS, TABLE_NAME
 from regrasp.storage.versions import all_versions
 
 SENTENCE_COLUMNS = {
@@ -64,10 +64,12 @@ class ErasedLog:
 
 
 def logs_once_listed(folder: ProfileFolder) -> set[tuple[str, str]]:
-    """The id and name of each log in any version of the table `logs` whose files remain."""
+    """The id and name of each log in any version of `logs`, or in the statistics of `episodes`."""
     paths = _shared_files(folder.lake / published.LOGS.name).values()
     groups = (rows for path in paths for rows in row_groups(path, ["log_id", "log"]))
-    return {(row["log_id"], row["log"]) for rows in groups for row in rows.drop_null().to_pylist()}
+    rows = [row for group in groups for row in group.drop_null().to_pylist()]
+    rows += delta_log.least_values(folder.lake / EPISODES.name, OF_ONE_LOG)
+    return {(row["log_id"], row["log"]) for row in rows if "log" in row}
 
 
 def is_in_a_delta_log(folder: ProfileFolder, log_id: str) -> bool:

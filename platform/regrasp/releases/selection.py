@@ -16,14 +16,20 @@ from regrasp.core.labels.columns import UNLABELLED
 from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Episode, Label
 from regrasp.core.spelling import plain_word
+from regrasp.privacy.lexicon import word_class_of
 from regrasp.privacy.stand_ins import STAND_IN
-from regrasp.privacy.text_filter import words_in
+from regrasp.privacy.text_filter import EVERYDAY, words_in
 from regrasp.releases.query.comparisons import Comparison, channels_of, is_comparison
 from regrasp.releases.query.database import ask
 from regrasp.releases.query.notices import texts_in
 from regrasp.releases.query.sources import Queried
 
 RANGE = ".."
+HASH = re.compile(r"\b[0-9a-f]{8,}\b")
+STORED_TEXTS = """
+SELECT concat_ws(' ', kind, value, version) FROM labels
+UNION SELECT concat_ws(' ', kind, stream, message) FROM findings UNION FROM channels
+"""
 EPISODE_KEYS = ("episode_id", "log_id", "log")
 WILDCARDS = frozenset("*?[")
 
@@ -110,14 +116,7 @@ def listed_by(
     sql: str, queried: Queried, episodes: Sequence[Episode], real_names: Mapping[str, str]
 ) -> set[str]:
     """The ids of the episodes in a query's answer, or of all those of the logs in it."""
-    hidden = words_in(real_names.values()) - words_in({episode.log for episode in episodes})
-    # A text with a colon is a channel, and a single letter is an initial.
-    typed = words_in(text for text in texts_in(sql) if ":" not in text)
-    if named := sorted(word for word in hidden & typed if len(word) > 1):
-        raise UsageError(
-            f'SQL does not see "{named[0]}", since the logs\' names have a stand-in for it. Use '
-            f'--where or --exclude, which take real names, as in "log=*{named[0]}*".'
-        )
+    _require_no_name(sql, queried, episodes, real_names)
     answer = ask(queried, sql, is_stored=True)
     texts = [column.name for column in answer.schema if column.type == pa.string()]
     key = next((name for name in EPISODE_KEYS if name in texts), None)
@@ -128,6 +127,28 @@ def listed_by(
         )
     listed = set(answer.column(answer.column_names.index(key)).unique().to_pylist())
     return {episode.episode_id for episode in episodes if getattr(episode, key) in listed}
+
+
+def _require_no_name(
+    sql: str, queried: Queried, episodes: Sequence[Episode], real_names: Mapping[str, str]
+) -> None:
+    """The lake keeps the query, and a word of a name would meet no row there."""
+    stored = words_in({text for episode in episodes for text in (episode.log, episode.group)})
+    # A text with a colon is a channel, and a single letter is an initial.
+    texts = (HASH.sub("", text) for text in texts_in(sql) if ":" not in text)
+    typed = {word for word in words_in(texts) - stored if len(word) > 1}
+    if named := sorted(typed & words_in(real_names.values())):
+        raise UsageError(
+            f'SQL does not see "{named[0]}", since the logs\' names have a stand-in for it. Use '
+            f'--where or --exclude, which take real names, as in "log=*{named[0]}*".'
+        )
+    if rare := sorted(word for word in typed if word_class_of(word) not in EVERYDAY):
+        held = " ".join([*stored, *words_in(ask(queried, STORED_TEXTS).column(0).to_pylist())])
+        if named := [word for word in rare if word not in held]:
+            raise UsageError(
+                f'"{named[0]}" is nowhere in the data and may be a name, which the lake would keep '
+                "with the query. Leave it out, or use --where and --exclude, which take real names."
+            )
 
 
 def _require_no_blind_pattern(key: str, wanted: str, values: Iterable[str]) -> None:

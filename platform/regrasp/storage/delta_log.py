@@ -6,7 +6,8 @@ releases and models that name one stay right.
 """
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -61,6 +62,15 @@ def is_newest(table: Path, version: int) -> bool:
 def mentions(table: Path, text: str) -> bool:
     """Whether any commit of a table has some text."""
     return any(text.encode() in path.read_bytes() for path in (table / FOLDER).glob("*.json"))
+
+
+def least_values(table: Path, names: re.Pattern[str]) -> Iterator[dict[str, Any]]:
+    """The least value of each column, in each file of such a name that a table has ever listed."""
+    for path in (table / FOLDER).glob("*.json"):
+        with suppress(ValueError):
+            for action in map(json.loads, path.read_bytes().splitlines()):
+                if (added := action.get("add")) and names.fullmatch(added["path"]):
+                    yield json.loads(added.get("stats") or "{}").get("minValues") or {}
 
 
 def rewrite_log(table: Path, edit: Edit, strike: Callable[[str], str]) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from regrasp.core.errors import list_choices
 from regrasp.privacy.stand_ins import pseudonym, withheld
 
-TEXT_LITERAL = re.compile(r"'((?:[^']|'')*)'")
+TEXT_OR_COMMENT = re.compile(r"'((?:[^']|'')*)'|--([^\n]*)|/\*(.*?)\*/", re.DOTALL)
 WORD = re.compile(r"[^\W\d_]{2,}")
 MOST_WORDS_IN_NAME = 4
 
@@ -19,7 +19,8 @@ def unknown(what: str, asked: Set[str], known: Collection[str]) -> Iterator[str]
 
 
 def texts_in(sql: str) -> set[str]:
-    return {text.replace("''", "'") for text in TEXT_LITERAL.findall(sql)}
+    """What a query says in quotes and in comments."""
+    return {"".join(found).replace("''", "'") for found in TEXT_OR_COMMENT.findall(sql)}
 
 
 def real_names(
