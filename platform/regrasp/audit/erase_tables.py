@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from regrasp.core.errors import RegraspError
 from regrasp.storage import delta_log, published
-from regrasp.storage.claims import Claims, key_of
+from regrasp.storage.claims import Claims, key_of, table_names
 from regrasp.storage.committing import publish_releases
 from regrasp.storage.compaction import in_plain_types, row_groups
 from regrasp.storage.delta_log import FileAction
@@ -33,12 +33,12 @@ from regrasp.storage.files import (
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.places import names_in, refresh
+from regrasp.storage.places import refresh
 from regrasp.storage.release import find_release
 from regrasp.storage.release_rows import ROWS_OF
 from regrasp.storage.rows import without
 from regrasp.storage.stored import DamagedError
-from regrasp.storage.tables import EPISODES, STREAMS, TABLE_NAME
+from regrasp.storage.tables import EPISODES, STREAMS
 from regrasp.storage.versions import all_versions
 
 SENTENCE_COLUMNS = {
@@ -81,8 +81,7 @@ def is_in_a_delta_log(folder: ProfileFolder, log_id: str) -> bool:
 def erase_from_tables(folder: ProfileFolder, log: ErasedLog) -> None:
     """The releases' manifests must have been amended already."""
     ledger, cleaner = Ledger(folder), _Cleaner(folder, log)
-    refresh(folder.lake)
-    tables = [folder.lake / name for name in names_in(folder.lake) if TABLE_NAME.fullmatch(name)]
+    tables = [folder.lake / name for name in table_names(folder)]
     if not (lake := Lake(ledger)).follows_this_home:
         _delete_unlisted(tables, cleaner, lake.claims)
         return

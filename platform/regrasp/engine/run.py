@@ -38,7 +38,9 @@ class Run:
         self._done: set[str] = set()
 
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
-        lake, tally = self._lake, self.work(name, options)
+        # Opening the lake drops the receipts of lost files, so it comes before the work.
+        lake = self._lake
+        tally = self.work(name, options)
         schemas = {table.name: table.schema for table in self.graph.step(name).delta_tables}
         lake.commit(schemas, schemas)
         return tally

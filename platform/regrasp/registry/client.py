@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +42,7 @@ from regrasp.registry.provenance import (
     Provenance,
     Registered,
     RegistryListing,
+    as_key,
     delta_tags,
 )
 from regrasp.storage.stored import file_sha256
@@ -112,7 +112,7 @@ class Registry:
 
     @_explained()
     def log_loss(self, run_id: str, family: str, step: int, loss: float) -> None:
-        self._client.log_metric(run_id, f"loss/{_as_key(family)}", loss, step=step)
+        self._client.log_metric(run_id, f"loss/{as_key(family)}", loss, step=step)
 
     @_explained()
     def register(
@@ -292,7 +292,7 @@ class Registry:
         figures = metrics(evaluation)
         for row, figure in product(model.card.candidates, COMPARED_FIGURES):
             if (value := getattr(row, figure)) is not None:
-                figures[f"compared/{_as_key(row.name)}/{figure}"] = value
+                figures[f"compared/{as_key(row.name)}/{figure}"] = value
         now_ms = int(time.time() * 1000)
         measured = [Metric(key, value, now_ms, 0) for key, value in figures.items()]
         settings = [Param(key, str(value)) for key, value in params.items()]
@@ -324,16 +324,11 @@ def _tags(provenance: Provenance) -> dict[str, str]:
     plain = {key: value for key, value in vars(provenance).items() if isinstance(value, str | int)}
     tags = {key: str(value) for key, value in plain.items() if key != "profile_toml"}
     for code in (*provenance.release_plugins, *provenance.packages):
-        tags[f"plugin.{code.kind}.{_as_key(code.name)}"] = f"{code.origin} {code.sha256}"
+        tags[f"plugin.{code.kind}.{as_key(code.name)}"] = f"{code.origin} {code.sha256}"
     tags |= delta_tags(provenance.delta_versions)
     if provenance.packages:
         tags["packages"] = json.dumps([asdict(package) for package in provenance.packages])
     return tags
-
-
-def _as_key(name: str) -> str:
-    """A name with only those characters that MLflow allows in a key."""
-    return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_")
 
 
 def _as_markdown(table: TextTable) -> str:

@@ -19,12 +19,13 @@ FORMAT_TAG, FORMAT = "regrasp_format", "1"
 DELTA_TAG = "delta_version."
 
 
+def as_key(name: str) -> str:
+    """A name with only those characters that MLflow allows in a key."""
+    return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_")
+
+
 def delta_tags(versions: Mapping[str, int]) -> dict[str, str]:
-    """A tag for each table's version, with only those characters that MLflow allows in a key."""
-    keys = (re.sub(r"[\W_]+", "_", folder, flags=re.ASCII).strip("_") for folder in versions)
-    return {
-        DELTA_TAG + key: str(number) for key, number in zip(keys, versions.values(), strict=True)
-    }
+    return {DELTA_TAG + as_key(folder): str(version) for folder, version in versions.items()}
 
 
 @dataclass(frozen=True)

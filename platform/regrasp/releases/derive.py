@@ -27,6 +27,7 @@ from regrasp.storage.committing import commit_pending, commit_release
 from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS, Manifest, Recipe
+from regrasp.storage.places import missing_from
 from regrasp.storage.published import EXTREMES
 from regrasp.storage.release import Release, find_release, locked, open_release
 from regrasp.storage.rows import among, as_records, labels_by_episode, without
@@ -142,14 +143,13 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         signatures, settings = signatures_of(sources), sources[0].profile.split
         candidates = _merge(sources, find_twins(signatures))
         queried = cache(partial(_queried, sources, files, candidates))
+        real_names = cache(partial(_real_names, home, sources))
         if recipe.query is not None:
             episodes = [candidate.episode for candidate in candidates]
-            unlisted = _ids(candidates) - listed_by(
-                recipe.query, queried(), episodes, _real_names(home, sources)
-            )
+            unlisted = _ids(candidates) - listed_by(recipe.query, queried(), episodes, real_names())
             candidates = _leave_out(candidates, dict.fromkeys(unlisted, NOT_IN_THE_ANSWER))
         if recipe.where or recipe.exclude:
-            selector = _selector(home, sources, candidates, owners, queried)
+            selector = _selector(home, real_names(), candidates, owners, queried)
             candidates = _select(selector, candidates, recipe)
             where = tuple(map(selector.as_stored, recipe.where))
             exclude = tuple(map(selector.as_stored, recipe.exclude))
@@ -190,17 +190,11 @@ def _ids(candidates: Sequence[Candidate]) -> set[str]:
 
 def _extremes_that_hold(sources: Sequence[Release], recipe: Recipe) -> list[str]:
     """The source's files of `extremes`, if the episodes are some of its own as they were."""
-    made = versions_of(sources[0])
-    if (
-        not made
-        or len(sources) > 1
-        or len(made.tables) > 1
-        or recipe.trim_start_s
-        or recipe.trim_end_s
-    ):
+    pinned, is_trimmed = versions_of(sources[0]), recipe.trim_start_s or recipe.trim_end_s
+    if not pinned or len(sources) > 1 or len(pinned.tables) > 1 or is_trimmed:
         return []
-    folder = sources[0].folder.home.folder(made.lake).lake / EXTREMES.name
-    return made.extremes if all((folder / name).exists() for name in made.extremes) else []
+    folder = sources[0].folder.home.folder(pinned.lake).lake / EXTREMES.name
+    return [] if missing_from(folder, pinned.extremes) else pinned.extremes
 
 
 def _require_one_grid(sources: Sequence[Release]) -> None:
@@ -253,13 +247,12 @@ def _real_names(home: Home, sources: Sequence[Release]) -> dict[str, str]:
 
 def _selector(
     home: Home,
-    sources: list[Release],
+    names: Mapping[str, str],
     candidates: list[Candidate],
     owners: Mapping[str, str],
     queried: Callable[[], Queried],
 ) -> Selector:
     """A selector that knows the logs' real names, so that a pattern such as `jane*` fits."""
-    names = _real_names(home, sources)
     selector = Selector(partial(restored, secret=cache(home.secret)), queried)
     for candidate in candidates:
         log_id = candidate.episode.log_id

@@ -114,7 +114,9 @@ def _writes_tables(folder: ProfileFolder) -> bool:
 
 
 def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
-    unlisted = [folder.lake / key for key in sorted(stored_files(folder) - _listed(folder))]
+    present = stored_files(folder)
+    listed = _listed(folder, {key.partition("/")[0] for key in present})
+    unlisted = [folder.lake / key for key in sorted(present - listed)]
     unlisted += staged_files(folder)
     unneeded = [path for path in unlisted if path not in needed and not _may_be_in_the_making(path)]
     if not is_shared(folder):
@@ -127,11 +129,10 @@ def _unneeded(folder: ProfileFolder, needed: set[Path]) -> list[Path]:
     return [path for path in unneeded if not shared.may_need(path)]
 
 
-def _listed(folder: ProfileFolder) -> set[str]:
-    """The files of each table, now and at every release's version, as `table/name`."""
+def _listed(folder: ProfileFolder, tables: set[str]) -> set[str]:
+    """The files that some tables list now, and any at a release's version, as `table/name`."""
     from regrasp.storage.delta import DeltaFolder
 
-    tables = {key.partition("/")[0] for key in stored_files(folder)}
     listed = {
         f"{table}/{name}" for table in tables for name in DeltaFolder(folder.lake / table).files()
     }

@@ -75,9 +75,8 @@ def store_parts(folder: ProfileFolder, parts: Mapping[str, pa.Table]) -> dict[st
 
 
 def _store_part(folder: ProfileFolder, data: bytes) -> str:
-    path = part_path(folder, sha256 := hashlib.sha256(data).hexdigest())
-    if not (path.exists() and path.read_bytes() == data):
-        stored.write_whole(path, data)
+    sha256 = hashlib.sha256(data).hexdigest()
+    stored.write_if_different(part_path(folder, sha256), data)
     return sha256
 
 

@@ -45,8 +45,7 @@ def lost_files(
         log_id: [
             file
             for file in files
-            if (file.owner or release.folder.name) == folder.name
-            and f"{file.table}/{file.name}" not in present
+            if (file.owner or release.folder.name) == folder.name and file.key not in present
         ]
         for log_id, files in release.files.items()
     }
@@ -133,7 +132,7 @@ def _substitute(release: Release, substitutes: Mapping[str, DataFile]) -> None:
 
 
 def _by_content(files: Iterable[DataFile], present: Set[str]) -> dict[Content, DataFile]:
-    return {_content(file): file for file in files if f"{file.table}/{file.name}" in present}
+    return {_content(file): file for file in files if file.key in present}
 
 
 def _content(file: DataFile) -> Content:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -43,7 +43,7 @@ class Selector:
         `queried` gives the episodes' readings, which only a comparison needs.
         """
         self._restore = restore
-        self._queried = cache(queried)
+        self._queried = queried
         self._real_names: dict[str, str] = {}
         self._holders: defaultdict[str, defaultdict[str, set[str]]]
         self._holders = defaultdict(lambda: defaultdict(set))

@@ -68,13 +68,16 @@ def has_a_keeper(folder: ProfileFolder) -> bool:
     return is_shared(folder) and Claims(folder).keeper is not None
 
 
+def table_names(folder: ProfileFolder) -> list[str]:
+    refresh(folder.lake)
+    return [name for name in names_in(folder.lake) if TABLE_NAME.fullmatch(name)]
+
+
 def stored_files(folder: ProfileFolder) -> set[str]:
     """Every data file of a lake, current or not and whoever wrote it, as `table/name`."""
-    refresh(folder.lake)
-    tables = [name for name in names_in(folder.lake) if TABLE_NAME.fullmatch(name)]
     return {
         f"{table}/{name}"
-        for table in tables
+        for table in table_names(folder)
         for name in names_in(folder.lake / table)
         if name.endswith(".parquet") and not name.startswith(".")
     }

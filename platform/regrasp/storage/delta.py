@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +15,7 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 from regrasp.core.errors import RegraspError
 from regrasp.storage.delta_log import commit_info, commit_path, damaged_log
 from regrasp.storage.file_statistics import Footer, read_footer
-from regrasp.storage.files import REQUESTS_AT_ONCE
+from regrasp.storage.files import map_files
 from regrasp.storage.outages import is_outage, retrying
 from regrasp.storage.places import is_remote
 from regrasp.storage.stored import FORMAT_VERSION
@@ -206,14 +205,13 @@ class DeltaFolder:
 def read_footers(folder: Path, names: Collection[str]) -> list[Footer]:
     """Those of the files that can be read. A warning names the others."""
 
-    def read(name: str) -> Footer | None:
+    def read(path: Path) -> Footer | None:
         try:
-            return read_footer(folder / name)
+            return read_footer(path)
         except RegraspError:
             return None
 
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        footers = list(filter(None, (pool.map if is_remote(folder) else map)(read, sorted(names))))
+    footers = list(filter(None, map_files(read, [folder / name for name in sorted(names)])))
     if lost := len(names) - len(footers):
         message = f"{folder}: the table lacks {lost} files that are gone or damaged."
         warnings.warn(f"{message} `regrasp verify` names them.", stacklevel=1)

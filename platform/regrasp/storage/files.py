@@ -7,13 +7,13 @@ import hashlib
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,10 +22,11 @@ import pyarrow.parquet as pq
 from regrasp.core.schemas import undescribed
 from regrasp.storage.outages import is_outage
 from regrasp.storage.places import for_library, is_remote
-from regrasp.storage.stored import draft_path, write_whole
+from regrasp.storage.stored import draft_path, write_if_different
 from regrasp.storage.tables import TABLES
 from regrasp.storage.tombstones import loss_of
 
+Result = TypeVar("Result")
 NAME_DIGITS = 24
 REQUESTS_AT_ONCE = 16
 ALL_LOGS = "all"
@@ -48,6 +49,11 @@ class DataFile:
     row_hash: str
     owner: str | None = None
     """The profile whose lake holds it, for a release that was made from other releases."""
+
+    @property
+    def key(self) -> str:
+        """How a listing of the lake names it."""
+        return f"{self.table}/{self.name}"
 
     def path(self, lake: Path) -> Path:
         if self.owner:
@@ -143,8 +149,13 @@ def read_files(lake: Path, table: str, files: Iterable[DataFile]) -> pa.Table:
 
 
 def read_each(paths: Sequence[Path]) -> list[pa.Table]:
+    return map_files(read_parquet, paths)
+
+
+def map_files(read: Callable[[Path], Result], paths: Sequence[Path]) -> list[Result]:
+    """In order. A bucket is asked for several files at once."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list((pool.map if paths and is_remote(paths[0]) else map)(read_parquet, paths))
+        return list((pool.map if paths and is_remote(paths[0]) else map)(read, paths))
 
 
 def read_parquet(path: Path) -> pa.Table:
@@ -194,8 +205,7 @@ def store_rows(
         pq.read_metadata(pa.BufferReader(data)).num_rows,
     )
     path = folder / f"{prefix}-{sha256[:NAME_DIGITS]}.parquet"
-    if is_remote(path) or not (path.exists() and path.read_bytes() == data):
-        write_whole(path, data)
+    write_if_different(path, data)
     return DataFile(folder.name, path.name, rows, len(data), sha256, sha256)
 
 

@@ -74,9 +74,7 @@ class Lake:
     def present_files(self) -> list[DataFile]:
         """The current files that are not gone."""
         lost = self.lost()
-        return [
-            file for file in self._ledger.all_files() if f"{file.table}/{file.name}" not in lost
-        ]
+        return [file for file in self._ledger.all_files() if file.key not in lost]
 
     def current(self, table: str) -> set[str]:
         """The files of a table's rows. Those that hold it whole stand in for those of each log."""

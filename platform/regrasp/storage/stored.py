@@ -60,6 +60,12 @@ def write_whole(path: Path, data: bytes, *, overwrite: bool = True, mode: int = 
         draft.unlink(missing_ok=True)
 
 
+def write_if_different(path: Path, data: bytes) -> None:
+    """For a file that is named by its content. In a bucket, to write costs no more than to look."""
+    if is_remote(path) or not (path.exists() and path.read_bytes() == data):
+        write_whole(path, data)
+
+
 def draft_path(folder: Path) -> Path:
     """A hidden, unused path at which to write what will be renamed once it is whole."""
     return folder / f".draft-{uuid.uuid4().hex}"
