@@ -205,6 +205,7 @@ def _unknown_streams(profile: Profile, held: Held) -> Iterator[str]:
         "[episodes]": [marker] if marker and not _fits(marker, held) else [],
         "[privacy]": [
             *(name for name in privacy.no_people if not _lists_any(name, held)),
+            *(name for name in privacy.no_speech if not _lists_any(name, held)),
             *(name for name in privacy.zones if not _lists_any(name, with_topics)),
             *(name for name in privacy.registered if name not in held),
         ],

@@ -40,6 +40,8 @@ class PrivacySettings(Section):
     """For each camera, areas that are always masked: `[left, top, right, bottom]`, from 0 to 1."""
     no_people: tuple[str, ...] = ()
     """Cameras declared never to see people. Only their zones are masked, and auditors are told."""
+    no_speech: tuple[str, ...] = ()
+    """Microphones declared never to hear speech. Their spectrum is kept, and auditors are told."""
     registered: dict[str, str] = {}
     """The camera whose masks a depth stream or cloud takes, or "" for none. Left out, a guess."""
     keep: tuple[str, ...] = ()
