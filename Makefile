@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
+REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
-.PHONY: install demo test test-slow test-servers test-kills fuzz lint format stack stack-programs label-studio label-studio-install
+.PHONY: install demo test test-slow test-servers test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
 
 install: $(INSTALLED)
 
@@ -39,6 +40,15 @@ stack-programs: $(REGRASP_STACK_PROGRAMS)/bin/weed
 
 $(REGRASP_STACK_PROGRAMS)/bin/weed:
 	micromamba create --yes --prefix $(REGRASP_STACK_PROGRAMS) --channel conda-forge postgresql seaweedfs docker-compose
+
+# The tests load exports with LeRobot itself. It needs Python 3.12, and PyPI's PyTorch would bring CUDA.
+lerobot-install: $(REGRASP_LEROBOT)/bin/lerobot-info
+
+$(REGRASP_LEROBOT)/bin/lerobot-info:
+	micromamba create --yes --quiet --no-pyc --prefix $(REGRASP_LEROBOT) --channel conda-forge python=3.12 uv \
+		"pytorch=2.10.0=cpu_generic*" "torchvision=0.25.0=cpu*" "torchcodec=0.10.0=cpu*"
+	$(REGRASP_LEROBOT)/bin/uv pip install --quiet --python $(REGRASP_LEROBOT)/bin/python \
+		"lerobot[dataset]==0.7.1" av==15.1.0 datasets==5.2.0 huggingface-hub==2.8.0 pandas==3.1.2 pyarrow==27.0.0
 
 label-studio:
 	PYTHON=$(PYTHON) infra/label-studio.sh
