@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regrasp.profile.privacy import PrivacySettings
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raised whenever a threshold, a margin or the tracking changes what is masked."""
 
 
@@ -23,7 +23,7 @@ class Applied:
     """The name and SHA-256 of each detector that ran."""
 
 
-def describe(settings: PrivacySettings, method: int = METHOD_VERSION) -> str:
+def describe(settings: PrivacySettings) -> str:
     """The settings that bear on media, and the method's version, as JSON."""
     chosen = settings.model_dump(mode="json", exclude={"keep", "names", "words", "weights"})
-    return json.dumps({**chosen, "method": method}, sort_keys=True)
+    return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from regrasp.core.errors import RegraspError, list_choices
 from regrasp.core.records import Finding, Frame, Label, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
-from regrasp.deidentify.lineage import METHOD_VERSION, Applied, describe
+from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.weights import DetectorError, detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage.outages import is_outage, may_pass
@@ -30,9 +30,9 @@ class Redaction:
     applied: tuple[Applied, ...] = ()
 
 
-def fingerprint(settings: PrivacySettings, method: int = METHOD_VERSION) -> str:
+def fingerprint(settings: PrivacySettings) -> str:
     """A hash of all that decides the stored media, raw frames aside. It downloads nothing."""
-    decisive = json.dumps([describe(settings, method), detector_hashes(settings)])
+    decisive = json.dumps([describe(settings), detector_hashes(settings)])
     return hashlib.sha256(decisive.encode()).hexdigest()
 
 

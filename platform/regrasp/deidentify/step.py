@@ -19,8 +19,6 @@ from regrasp.ingest.reader import read, read_frames
 from regrasp.ingest.scan import log_source
 from regrasp.privacy.waveforms import Waveform
 from regrasp.profile.schema import Profile
-from regrasp.storage.format_1 import format_1_key
-from regrasp.storage.receipts import Receipt
 from regrasp.storage.tables import FINDINGS, LABELS, MEDIA, SAMPLES, STREAMS
 
 MASKING = Records("masking", Applied)
@@ -62,29 +60,15 @@ def _deidentify(task: LogTask[None]) -> None:
     task.write(MASKING, redaction.applied)
 
 
-def _upgrade(task: LogTask[None], earlier: Receipt) -> bool:
-    from regrasp.deidentify.upgrade import still_right
-
-    privacy, hashes = task.get(PRIVACY), [file.row_hash for file in task.files]
-    inputs = task.argument, fingerprint(privacy, method=1)
-    if earlier.key != format_1_key("redact", task.log_id, inputs, hashes):
-        return False
-    if not still_right(task.log(), task.argument, privacy):
-        return False
-    task.write(MASKING, MASKING.decode(earlier.records[MASKING.name]))
-    return True
-
-
 DEIDENTIFY = Step(
     "deidentify",
-    version=2,
+    version=3,
     asset="redacted_media",
     description="Frames with faces, text and plates masked. If masking fails, there are none.",
     reads=(RAW_LOG, SAMPLES, STREAMS, FINDINGS.of(DECODE.name), PRIVACY, READING),
     writes=(MEDIA, LABELS, FINDINGS, MASKING),
     select=_with_media,
     work=_deidentify,
-    upgrade=_upgrade,
     on_failure=Finding(
         "no_media", "warning", "The log has no media, as it could not be de-identified."
     ),
