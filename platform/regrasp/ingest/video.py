@@ -28,7 +28,8 @@ VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 DURATION_SLACK_S = 1.0
 DURATION_SLACK_SHARE = 0.05
 # Other formats, such as playlists, make FFmpeg open the files and addresses that they name.
-OPEN_OPTIONS = {"format_whitelist": "mov,matroska,avi", "max_pixels": str(MOST_PIXELS)}
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg"
+OPEN_OPTIONS = {"format_whitelist": CONTAINERS, "max_pixels": str(MOST_PIXELS)}
 MOST_FRAMES = 5_000_000
 FREE_PIXELS = 1 << 32
 MOST_PIXELS_PER_BYTE = 100_000
@@ -50,7 +51,7 @@ SLICE_HEADERS = {
 
 @dataclass(frozen=True, eq=False)
 class Video:
-    """The first video stream of a file."""
+    """One video stream of a file."""
 
     path: Path
     time_ns: Int64Array
@@ -61,6 +62,8 @@ class Video:
     """Of each channel of a pixel."""
     is_cut_off: bool = False
     """Whether the file ends early. Its frames are then the whole ones before the cut."""
+    track: int = 0
+    """Which of the file's video streams it is."""
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -97,7 +100,7 @@ class Video:
         digest = hashlib.sha256()
         left = len(range(len(self))[first:stop])
         if left:
-            with _open(self.path) as stream:
+            with _open(self.path, self.track) as stream:
                 headers = SLICE_HEADERS.get(stream.codec_context.name)
                 for counted, packet in enumerate(self._packets_from(stream, first)):
                     if not packet.is_discard and first <= self._number(packet, counted) < stop:
@@ -107,7 +110,7 @@ class Video:
         return digest.digest()
 
     def _decoded(self, first: int) -> Iterator[tuple[int, Any]]:
-        with _open(self.path) as stream:
+        with _open(self.path, self.track) as stream:
             stream.codec_context.thread_count = 1
             stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
             counted = 0
@@ -136,10 +139,10 @@ class Video:
         return int(np.searchsorted(self.ticks, timed.pts, side="right")) - 1
 
 
-def open_video(path: Path) -> Video:
+def open_video(path: Path, track: int = 0) -> Video:
     """A video with the times of its frames, which are found without decoding any."""
     with _naming(path):
-        return _index(path, written(path))
+        return _index(path, track, written(path))
 
 
 def recorded_frames(path: Path) -> int:
@@ -177,10 +180,10 @@ def suppress_undecodable() -> Iterator[None]:
 
 
 @lru_cache(maxsize=16)
-def _index(path: Path, state: object) -> Video:
+def _index(path: Path, track: int, state: object) -> Video:
     """Cached by the file's state, since one file can hold hundreds of episodes."""
     _check_index(path)
-    with _open(path) as stream:
+    with _open(path, track) as stream:
         is_cut = is_cut_off(path)
         packets = (packet for packet in _packets(stream) if not packet.is_discard)
         if is_cut:
@@ -211,7 +214,8 @@ def _index(path: Path, state: object) -> Video:
     if is_cut and is_reordered:
         ticks = _before_lost_frames(ticks)
     time_ns = [(tick - ticks[0]) * tick_ns.numerator // tick_ns.denominator for tick in ticks]
-    return Video(path, np.array(time_ns), np.array(ticks) if is_timed else None, bits, is_cut)
+    own_ticks = np.array(ticks) if is_timed else None
+    return Video(path, np.array(time_ns), own_ticks, bits, is_cut, track)
 
 
 def _counted_frames(stream: Any, packets: Iterator[Any]) -> tuple[list[int | None], bool]:
@@ -250,15 +254,15 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
+def _open(path: Path, track: int = 0) -> Iterator[Any]:
     import av
 
     try:
         with av.open(for_library(path), options=OPEN_OPTIONS, metadata_errors="replace") as file:
-            if not file.streams.video or not file.streams.video[0].codec_context:
+            if track >= len(file.streams.video) or not file.streams.video[track].codec_context:
                 cause = known_cause(path) or "holds no video in a known codec. Convert it."
                 raise UnreadableLogError(f"{path}: {cause}")
-            yield file.streams.video[0]
+            yield file.streams.video[track]
     except MemoryError:
         raise
     except av.FFmpegError as error:
