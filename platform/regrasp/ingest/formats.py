@@ -28,6 +28,7 @@ from regrasp.ingest.containers.formats import CONTAINER_FORMATS
 from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.flight.formats import FLIGHT_FORMATS
 from regrasp.ingest.limits import MOST_COLUMNS
+from regrasp.ingest.media.formats import MEDIA_FORMATS
 from regrasp.ingest.pictures import Measure, camera_table
 from regrasp.ingest.source import Claim, Format, LogSource, hash_files
 from regrasp.ingest.tables.files import is_labels_file
@@ -39,11 +40,12 @@ FORMATS = ExtensionPoint("formats", Format)
 
 BUILT_IN = (
     # Containers first: their folders hold Parquet files and videos that are no logs of their own.
-    # Then bags, and last the tables, which have the weakest signature.
+    # Then bags, and the tables, which have the weakest signature. Last the videos that are left.
     *CONTAINER_FORMATS,
     *BAG_FORMATS,
     *FLIGHT_FORMATS,
     *TABLE_FORMATS,
+    *MEDIA_FORMATS,
 )
 
 SHA256 = re.compile(r"[0-9a-f]{64}")

@@ -14,6 +14,9 @@ from regrasp.ingest import own_output
 from regrasp.ingest.containers.formats import CONTAINER_FORMATS
 from regrasp.ingest.formats import FORMATS, format_of, formats_by_precedence
 from regrasp.ingest.listing import caching_magic, list_files, name_below
+from regrasp.ingest.media.layout import Layout, guess_layout
+from regrasp.ingest.media.recordings import MEDIA_FORMAT, fit_media, recording_with
+from regrasp.ingest.media.tracks import is_media
 from regrasp.ingest.own_output import MOST_NAMED, OwnOutput
 from regrasp.ingest.placeholders import why_placeholder
 from regrasp.ingest.source import LogSource, hash_files, id_of_hashes
@@ -36,6 +39,8 @@ class Found:
     unlisted: dict[str, str]
     """The folders and links that could not be looked into, each with the reason."""
     unread: list[Unread]
+    layout: Layout | None = None
+    """How video and sound files were taken to make logs, if the settings did not say."""
 
     @property
     def notices(self) -> list[str]:
@@ -74,16 +79,32 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
         root, (unclaimed, own) = path, own_output.without_own_output(path, files)
         unlisted = {readable(name_below(root, entry)): why for entry, why in closed.items()}
     sources: list[LogSource] = []
+    layout = None
     for log_format in formats_by_precedence():
-        claim = log_format.find(root, unclaimed, settings)
+        is_for_media = log_format.name == MEDIA_FORMAT
+        if is_for_media and settings.media is None and not sources:
+            layout = _media_layout(root, unclaimed, settings)
+            settings = settings.model_copy(update={"media": layout and (layout.pattern,)})
+        if is_for_media and unclaimed == [path]:
+            claim = recording_with(path, settings.media or ())
+        else:
+            claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
         claimed = {*claim.companions, *(file for source in claim.sources for file in source.files)}
         if claimed:
             unclaimed = [file for file in unclaimed if file not in claimed]
     unread = explain_unread(root, unclaimed, [source.files[0] for source in sources], settings)
-    return Found(
-        sorted(map(_with_readable_name, sources), key=attrgetter("name")), own, unlisted, unread
-    )
+    sources = sorted(map(_with_readable_name, sources), key=attrgetter("name"))
+    return Found(sources, own, unlisted, unread, layout)
+
+
+def _media_layout(root: Path, files: list[Path], settings: LogSettings) -> Layout | None:
+    """A `pattern` that was written for the video and sound files serves as `media`."""
+    if not (media := list(filter(is_media, files))):
+        return None
+    if settings.pattern and any(fit_media([settings.pattern], file) for file in media):
+        return Layout(settings.pattern)
+    return guess_layout(root, media)
 
 
 @watching_the_store()

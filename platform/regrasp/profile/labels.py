@@ -19,6 +19,9 @@ class LabelSettings(Section):
     """The labels file, absolute or relative to the logs. Left out, `labels.csv` beside them."""
     folder: str | None = None
     """The kind of label that the name of each log's folder states, such as `"outcome"`."""
+    folders: tuple[str, ...] = ()
+    """The kind of label that the folders at each depth state, from the source down, such as
+    `["outcome", "", "group"]`. A labels file overrules them."""
     failures: dict[str, str] = {}
     """Flag columns, each with the cause of the failure that begins when it turns on, such as
     `{ grip_lost = "slip" }`."""

@@ -54,6 +54,10 @@ class LogSettings(TableSettings):
     pattern: str | None = None
     """Which tables are logs, such as `"*.csv"` or `"{outcome}/{log}_{stream}.csv"`. Files that
     differ only in `{stream}` are one log, and any field but `{log}` and `{stream}` is a label."""
+    media: tuple[str, ...] | None = None
+    """Which video and sound files are logs, such as `"{log}.*"` or `"{log}/{stream:wrist|top}.*"`.
+    The first pattern that fits holds, and its fields are those of `pattern`. Left out, the files
+    decide if the source holds no other log, and `regrasp run` fills it in."""
     run_column: str | None = None
     """The column that says which run a row of a table belongs to. Each run is then a log."""
     run_table: str | None = None
@@ -95,6 +99,13 @@ class LogSettings(TableSettings):
         for pattern in tables:
             compile_pattern(pattern)
         return tables
+
+    @field_validator("media")
+    @classmethod
+    def _media_compile(cls, patterns: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for pattern in patterns or ():
+            compile_pattern(pattern)
+        return patterns
 
     @field_validator("pattern")
     @classmethod

@@ -34,7 +34,7 @@ def draft_for(path: Path) -> str:
         ["[align]", f"rate_hz = {choose_rate_hz(logs):g}  # The steps per second that models see."],
         list(_streams_section(streams)),
         list(_episodes_section(streams)),
-        list(_labels_section(streams)),
+        list(_labels_section(streams, reading.labels)),
         list(_privacy_section(streams)),
     ]
     profile = parse_profile(_joined(sections), f"the draft for {path}")
@@ -109,7 +109,7 @@ def _episodes_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
         yield '# by = "idle"'
 
 
-def _labels_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
+def _labels_section(streams: Sequence[StreamSurvey], stated: Sequence[str]) -> Iterator[str]:
     uses = Counter(channel for stream in streams for channel in stream.channels)
 
     def reference(stream: StreamSurvey, channel: str) -> str:
@@ -120,6 +120,7 @@ def _labels_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
     successes = [reference(stream, flag) for stream in streams for flag in stream.success_flags]
     states = [stream.name for stream in streams if stream.role is Role.STATE]
     yield "[labels]"
+    yield from stated
     yield "# A labels.csv beside the logs is always read. Labels can also come from:"
     yield '# folder = "outcome"  # The name of each log\'s folder.'
     if faults:

@@ -9,10 +9,12 @@ from regrasp.core.errors import ProfileError, RegraspError, UnreadableLogError
 from regrasp.core.records import Log
 from regrasp.core.spelling import toml_text
 from regrasp.ingest.draft.guesses import guess_once, toml_value
+from regrasp.ingest.draft.media import folders_keys, media_keys
 from regrasp.ingest.draft.pattern import guess_pattern
 from regrasp.ingest.draft.runs import draft_runs
 from regrasp.ingest.draft.samples import read_samples
-from regrasp.ingest.reader import find_logs, read
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
+from regrasp.ingest.reader import find_logs, read, search
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES
 from regrasp.profile.load import load_profile
@@ -27,14 +29,16 @@ class Reading:
 
     section: list[str]
     samples: list[Log]
+    labels: list[str]
+    """Lines for `[labels]`."""
 
 
 def draft_reading(path: Path) -> Reading:
     """How to read the logs at a path, as far as they and a profile beside them show it."""
     root = path if path.is_dir() else path.parent
     given = _given(root / PROFILE_FILE)
-    sources = find_logs(path, given)
-    if not sources:
+    found = search(path, given)
+    if not (sources := found.sources):
         raise RegraspError(f"{path}: holds no log. `regrasp inspect` shows what it does hold.")
     pattern = None if given.pattern else guess_pattern(sources, given)
     settings = given.model_copy(update={"pattern": given.pattern or pattern})
@@ -60,11 +64,13 @@ def draft_reading(path: Path) -> Reading:
         raise RegraspError(refusal) from error
     section = [
         *_logs_section(samples, spelled(path.resolve()), pattern, given),
+        *(media_keys(found.layout) if found.layout else ()),
         *(runs.logs_keys() if runs else ()),
         *guesses.lines(),
         *(runs.labels_section() if runs else ()),
     ]
-    return Reading(section, samples)
+    are_media = all(source.format == MEDIA_FORMAT for source in sources)
+    return Reading(section, samples, list(folders_keys(sources)) if are_media else [])
 
 
 def _given(profile: Path) -> LogSettings:

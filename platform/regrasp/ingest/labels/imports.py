@@ -4,7 +4,7 @@ A file that looks like a labels file and is not read is named, with the reason.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from regrasp.core.records import Label
 from regrasp.core.spelling import plain_word
 from regrasp.ingest.labels.file import LogNames, Row, place_of, read_rows
 from regrasp.ingest.labels.runs import find_run_tables, labels_of_runs
+from regrasp.ingest.media.recordings import MEDIA_FORMAT, fit_media
 from regrasp.ingest.reader import files_below
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.files import LABELS_NAME, SUFFIXES, has_labels_header, is_labels_file
@@ -47,8 +48,9 @@ def import_labels(
     """The labels for the logs found at `root`, a folder or one log. No log is decoded."""
     folder = root.absolute() if root.is_dir() else root.absolute().parent
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
+    of_folders = {source.name: list(_in_folders(source, settings)) for source in sources}
     is_blank = cache(partial(is_no_value, settings=settings))
-    unstated = _drop_blanks(by_log, is_blank)
+    unstated = _drop_blanks(by_log, is_blank) + _drop_blanks(of_folders, is_blank)
     paths = list(_labels_files(folder, sources, settings, logs))
     run_tables = find_run_tables(folder, logs)
     warnings = list(_unread_files(folder, sources, [*paths, *run_tables])) if root.is_dir() else []
@@ -77,6 +79,9 @@ def import_labels(
             warnings.append(_name_no_log(path, unmatched))
         if blank:
             warnings.append(_state_nothing(path, blank))
+    for name, labels in of_folders.items():
+        overruled = {label.kind for label in by_log[name]}
+        by_log[name] += [label for label in labels if label.kind not in overruled]
     if unstated:
         warnings.append(
             f"The paths of {len(unstated)} logs, such as {unstated[0]}, have a word such as "
@@ -92,11 +97,25 @@ def _in_path(
 ) -> Iterator[Label]:
     """The labels that a log's folder and the fields of the profile's pattern state."""
     fit = fit_pattern(logs.pattern, source.files[0]) if logs.pattern else None
+    if source.format == MEDIA_FORMAT and logs.media:
+        fit = fit_media(logs.media, source.files[0])
     stated = fit.groupdict() if fit else {}
     if settings.folder:
         stated[plain_word(settings.folder)] = place_of(folder, source).parent.name
-    for kind, typed in stated.items():
-        if kind in (LOG_FIELD, STREAM_FIELD):
+    return _as_labels(source, stated.items(), settings)
+
+
+def _in_folders(source: LogSource, settings: LabelSettings) -> Iterator[Label]:
+    """The labels of `folders`. A log that lies higher up has none from the depths below it."""
+    stated = zip(map(plain_word, settings.folders), source.name.split("/")[:-1], strict=False)
+    return _as_labels(source, stated, settings)
+
+
+def _as_labels(
+    source: LogSource, stated: Iterable[tuple[str, str]], settings: LabelSettings
+) -> Iterator[Label]:
+    for kind, typed in stated:
+        if kind in ("", LOG_FIELD, STREAM_FIELD):
             continue
         value = standard_value(kind, typed, settings)
         is_stated = not is_no_value(kind, value, settings)

@@ -79,7 +79,7 @@ def _group(root: Path, files: Sequence[Path], settings: LogSettings) -> list[Log
     for file in _without_compressed_copies(files):
         fit = fit_pattern(settings.pattern, file)
         if fit and (log_format := _log_format(file, settings.for_table(file))):
-            recordings[_name(root, file, fit)][file] = log_format
+            recordings[shared_name(root, file, fit)][file] = log_format
     sources = [
         LogSource(name, next(iter(formats.values())), tuple(formats))
         for name, formats in recordings.items()
@@ -163,7 +163,7 @@ def _has_clock(file: Path, settings: LogSettings) -> bool:
     return layout.holds_numbers and (is_asked_for or is_header(layout.header))
 
 
-def _name(root: Path, file: Path, fit: re.Match[str]) -> str:
+def shared_name(root: Path, file: Path, fit: re.Match[str]) -> str:
     """The file's path below the root, or for one of several files the part that they share."""
     if STREAM_FIELD not in fit.groupdict():
         return name_below(root, file)

@@ -1,0 +1,1 @@
+"""Video and sound files as logs of their own."""

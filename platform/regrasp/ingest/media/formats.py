@@ -1,0 +1,108 @@
+"""Video and sound files as a format: each track is a stream, and every file starts at 0."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from regrasp.core.errors import UnreadableLogError, list_choices
+from regrasp.core.records import Finding, Frame, Log
+from regrasp.core.roles import Role, camera_role
+from regrasp.core.spelling import distinct_names
+from regrasp.ingest.media.recordings import MEDIA_FORMAT, find_recordings, sensors_of
+from regrasp.ingest.media.sound import Sound
+from regrasp.ingest.media.tracks import Track, contents_of, is_sound
+from regrasp.ingest.pictures import camera_frames, camera_table
+from regrasp.ingest.placeholders import why_placeholder
+from regrasp.ingest.source import Format, LogSource
+from regrasp.ingest.video import open_video
+from regrasp.profile.logs import LogSettings
+from regrasp.storage.outages import raise_if_outage
+
+VIDEO, AUDIO = "video", "audio"
+
+
+@dataclass
+class _Recording:
+    """The tracks of a log's files by the names of their streams, and what cannot be read."""
+
+    tracks: dict[str, Track] = field(default_factory=dict)
+    warnings: list[Finding] = field(default_factory=list)
+
+    def note(self, error: UnreadableLogError, file: Path, stream: str) -> None:
+        raise_if_outage(error)
+        message = str(error).replace(str(file), file.name)
+        if placeholder := why_placeholder(file):
+            message = f"{file.name}: {placeholder}"
+        self.warnings.append(Finding("undecodable", "warning", message, stream))
+
+
+def _open(source: LogSource) -> _Recording:
+    recording, sensors = _Recording(), sensors_of(source)
+    named: list[tuple[str, Track]] = []
+    for file, sensor in sensors.items():
+        try:
+            contents = contents_of(file)
+        except UnreadableLogError as error:
+            recording.note(error, file, sensor or (AUDIO if is_sound(file) else VIDEO))
+            continue
+        named += [(sensor, track) for track in contents.tracks]
+        if contents.others:
+            message = (
+                f"{file.name} has tracks of subtitles or data ({contents.others}), such as a "
+                "time code or a place. They are not read."
+            )
+            recording.warnings.append(Finding("left_out", "info", message))
+    filmed = {sensor for file, sensor in sensors.items() if not is_sound(file)}
+    # A recorder's own file is the microphone, and the camera's track only a spare.
+    named.sort(key=lambda pair: (pair[0], not pair[1].is_video, not is_sound(pair[1].path)))
+    names = [_stream_name(sensor, track, sensor in filmed) for sensor, track in named]
+    recording.tracks = dict(zip(distinct_names(names), (track for _, track in named), strict=True))
+    return recording
+
+
+def _stream_name(sensor: str, track: Track, has_camera: bool) -> str:
+    if not sensor:
+        return VIDEO if track.is_video else AUDIO
+    return f"{sensor}.{AUDIO}" if has_camera and not track.is_video else sensor
+
+
+def _read(source: LogSource, settings: LogSettings) -> Log:
+    """A file or a track that cannot be read costs the log only if nothing else is left."""
+    recording, streams, types, roles = _open(source), {}, {}, {}
+    for name, track in recording.tracks.items():
+        try:
+            streams[name], found = _film(name, track) if track.is_video else Sound(track).table(name)
+        except UnreadableLogError as error:
+            recording.note(error, track.path, name)
+            continue
+        recording.warnings += found
+        types[name] = VIDEO if track.is_video else AUDIO
+        roles[name] = camera_role(name) if track.is_video else Role.AUDIO
+    if not streams:
+        causes = (found.message for found in recording.warnings if found.kind == "undecodable")
+        raise UnreadableLogError(" ".join(dict.fromkeys(causes)))
+    return Log(source.name, source.format, streams, types, roles, tuple(recording.warnings))
+
+
+def _film(stream: str, track: Track) -> tuple[pa.Table, list[Finding]]:
+    video = open_video(track.path)
+    table, lost = camera_table(stream, track.start_ns + video.time_ns, video.pictures())
+    if lost and lost[0].value == len(video):
+        raise UnreadableLogError(f"{track.path}: no frame of it can be decoded. Copy it again.")
+    return table, [*video.findings(stream), *lost]
+
+
+def _frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[Frame]:
+    tracks = _open(source).tracks
+    if stream not in tracks:
+        choices = list_choices(stream, tracks)
+        raise UnreadableLogError(f'{source.name}: has no stream "{stream}". It has: {choices}.')
+    if not (track := tracks[stream]).is_video:
+        return Sound(track).frames()
+    video = open_video(track.path)
+    return camera_frames(stream, track.start_ns + video.time_ns, video.pictures())
+
+
+MEDIA_FORMATS = (Format(MEDIA_FORMAT, find_recordings, _read, _frames),)
