@@ -1,4 +1,5 @@
 import gc
+import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 from regrasp_jobs.cli.app import OBJECTS_BETWEEN_COLLECTIONS
 
+# No test downloads a backbone, or finds one in the hub's cache, unless its profile names one.
+os.environ["REGRASP_BACKBONE"] = "none"
 gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -169,7 +169,7 @@ def _check_data(folder: ProfileFolder, file: DataFile) -> tuple[str, Problem | N
     if problem := compare_file(what, path, file.sha256):
         is_gone = problem.state == "missing"
         return what, replace(problem, message=f"It is gone. {REBUILT}") if is_gone else problem
-    rows = RowHash()
+    rows = RowHash(file.table)
     with open_parquet(path) as parquet:
         for group in range(parquet.num_row_groups):
             rows.update(parquet.read_row_group(group, use_threads=False))

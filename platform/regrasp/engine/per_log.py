@@ -43,6 +43,7 @@ class PerLogRun:
         due = dict(self._due(arguments, keys) if arguments else ())
         if due:
             jobs = [self._job(overview, log_id, due[log_id], arguments[log_id]) for log_id in due]
+            overview.due = {log_id: arguments[log_id] for log_id in due}
             self._work(self._attempt(overview), jobs)
         failed = {failed.log_id for failed in self._ledger.failures() if failed.step == step.name}
         if step.blocking and len(failed) == len(overview.log_ids):

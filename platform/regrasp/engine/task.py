@@ -163,6 +163,8 @@ class DatasetTask(_Task[Settings]):
         super().__init__(step, settings, results.folder.lake, load)
         self.log_ids = log_ids
         """Of the logs that no earlier step has refused, by name."""
+        self.due: Mapping[str, Any] = {}
+        """For a step's `prepare`: the logs that are about to be worked on, with their arguments."""
         self.by_log: defaultdict[str, dict[Table | Records[Any], list[Any]]] = defaultdict(dict)
         self.summaries: dict[str, bytes] = {}
         self.published: list[DataFile] = []

@@ -6,6 +6,7 @@ from regrasp.align.steps import CUT, HOLD, SPLIT
 from regrasp.check.steps import CHECK_LOGS, FIND_OUTAGES, VALIDATE
 from regrasp.core.errors import UsageError
 from regrasp.deidentify.step import DEIDENTIFY
+from regrasp.embed.step import EMBED
 from regrasp.engine.data import FOLDER, OPTIONS, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
@@ -125,7 +126,7 @@ GATE = DatasetStep(
 STEPS = (
     *(SCAN, IMPORT_LABELS, DECODE, FIT, FIND_COPIES),
     *(HOLD, FIND_OUTAGES, CUT, SPLIT),
-    DEIDENTIFY,
+    *(DEIDENTIFY, EMBED),
     STORE_REVIEWS,
     *(LABEL_BY_EXAMPLE, APPLY_RULES, APPLY_PRECEDENCE),
     *(CHECK_LOGS, VALIDATE, WRITE_REPORT),

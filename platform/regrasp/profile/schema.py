@@ -8,6 +8,7 @@ from regrasp.core.roles import Role
 from regrasp.core.spelling import topic_of
 from regrasp.profile.align import AlignSettings, EpisodeSettings, SplitSettings
 from regrasp.profile.checks import CheckSettings
+from regrasp.profile.embed import EmbedSettings
 from regrasp.profile.flow import FleetSettings, FlowSettings
 from regrasp.profile.labels import LabelSettings, RuleSettings
 from regrasp.profile.logs import LogSettings
@@ -31,6 +32,7 @@ class Profile(Section):
     align: AlignSettings = AlignSettings()
     episodes: EpisodeSettings = EpisodeSettings()
     privacy: PrivacySettings = PrivacySettings()
+    embed: EmbedSettings = EmbedSettings()
     labels: LabelSettings = LabelSettings()
     rules: RuleSettings = RuleSettings()
     spatial: SpatialSettings = SpatialSettings()

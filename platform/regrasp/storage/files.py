@@ -23,7 +23,7 @@ from regrasp.core.schemas import undescribed
 from regrasp.storage.outages import is_outage
 from regrasp.storage.places import for_library, is_remote
 from regrasp.storage.stored import draft_path, write_if_different
-from regrasp.storage.tables import TABLES
+from regrasp.storage.tables import INEXACT_COLUMNS, TABLES
 from regrasp.storage.tombstones import loss_of
 
 Result = TypeVar("Result")
@@ -74,7 +74,7 @@ class _Draft:
         flat_columns = [column.name for column in schema if not pa.types.is_list(column.type)]
         self.table = table
         self.rows = 0
-        self.row_hash = RowHash()
+        self.row_hash = RowHash(table)
         self.writer = pq.ParquetWriter(
             self.file,
             undescribed(schema),
@@ -236,12 +236,14 @@ def log_of(name: str) -> str:
 class RowHash:
     """A hash of a table's rows that does not depend on how they were batched, encoded or stored."""
 
-    def __init__(self) -> None:
+    def __init__(self, table: str = "") -> None:
+        """With a table's name, its `INEXACT_COLUMNS` are left out."""
+        self._left_out = INEXACT_COLUMNS.get(table, ())
         self._parts: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
 
     def update(self, rows: pa.Table) -> "RowHash":
         for name in rows.column_names:
-            for chunk in rows[name].chunks:
+            for chunk in () if name in self._left_out else rows[name].chunks:
                 self._add(name, chunk)
         return self
 

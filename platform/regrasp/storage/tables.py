@@ -102,6 +102,31 @@ SIGNALS = Table(
     "What models see: each channel, held on a causal grid. A row is a chunk of one channel.",
 )
 MEDIA = Table("media", schemas.MEDIA, "De-identified frames, clouds and sound.")
+FLOATS = pa.list_(pa.float32())
+EMBEDDINGS = Table(
+    "embeddings",
+    [
+        schemas.STREAM,
+        schemas.CHUNK,
+        *schemas.span_of("the frames"),
+        ("time_ns", pa.list_(INTEGER), "The receive time of each frame that was embedded."),
+        ("format_version", INTEGER, "The version of how pictures are resized, pooled and stored."),
+        ("backbone", TEXT, "The pretrained network, such as dinov2-small."),
+        ("weights_sha256", TEXT, "The SHA-256 of its weights. Compare only rows that share it."),
+        ("media_hash", TEXT, "The hash of the log's rows in media, from which these were made."),
+        ("rate_hz", NUMBER, "The most frames a second that were embedded."),
+        ("width", INTEGER, "How many values the vector of one frame has."),
+        ("depth", INTEGER, "How many values each of a frame's 4 x 4 regions has."),
+        ("vectors", FLOATS, "The whole pictures, as frames x width, flattened."),
+        ("regions", FLOATS, "Their parts, as frames x 4 rows x 4 columns x depth, flattened."),
+    ],
+    "What a backbone sees in the de-identified frames. A row is a chunk of one camera.",
+)
+INEXACT_COLUMNS = {EMBEDDINGS.name: ("vectors", "regions")}
+"""Their last bits differ from machine to machine, so the hash of a file's rows leaves them out.
+
+The other columns say all that they were made from, and the hash of the file's bytes covers them.
+"""
 DERIVED = Table("derived", SAMPLES.schema, "Series that were worked out from the samples.")
 
 # A release freezes these in parts of its own, with precedence and quarantine applied.
@@ -125,7 +150,7 @@ FIGURES = Table("figures", schemas.FIGURES, "Statistics of each episode.", relea
 TABLES: dict[str, pa.Schema] = {
     table.name: table.schema
     for table in (
-        *(STREAMS, SAMPLES, CLOCKS, SIGNALS, MEDIA, DERIVED),
+        *(STREAMS, SAMPLES, CLOCKS, SIGNALS, MEDIA, EMBEDDINGS, DERIVED),
         *(EPISODES, LABELS, FINDINGS, FIGURES),
     )
 }

@@ -1,0 +1,1 @@
+"""Embeds the de-identified frames of cameras with a pretrained backbone."""
