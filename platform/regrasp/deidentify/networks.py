@@ -44,5 +44,6 @@ def _accept_any_size(graph: onnx.GraphProto) -> None:
     """CenterFace was exported for one size, with its weights as inputs that block optimisation."""
     del graph.input[1:]
     for value in (*graph.input, *graph.output):
-        for axis in BATCH_HEIGHT_WIDTH:
-            value.type.tensor_type.shape.dim[axis].dim_param = f"{value.name}_{axis}"
+        for axis, size in enumerate(value.type.tensor_type.shape.dim):
+            if axis in BATCH_HEIGHT_WIDTH:
+                size.dim_param = f"{value.name}_{axis}"

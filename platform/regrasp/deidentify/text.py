@@ -1,93 +1,147 @@
-"""Finds lines of text, and so documents and number plates, with PP-OCR's detector.
+"""Finds the text that the settings mask: what is personal, or all of it."""
 
-The network marks the core of each line, in any direction and script. Nothing is read.
-"""
-
-import math
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import ndimage
 
-from regrasp.core.arrays import ByteArray, Float32Array, Int64Array
-from regrasp.deidentify.networks import run_network
-from regrasp.deidentify.pictures import Detection, PixelBox, as_batch
+from regrasp.core.arrays import ByteArray
+from regrasp.deidentify.pictures import Detection, PixelBox, merge_touching
+from regrasp.deidentify.text_blocks import View, Writing, blocks_of
+from regrasp.deidentify.text_documents import is_document
+from regrasp.deidentify.text_lines import FoundLines, TextLine, find_lines
+from regrasp.deidentify.text_plates import faint_plate, plates_in
+from regrasp.deidentify.weights import READER, TEXT
+from regrasp.profile.privacy import PrivacySettings
 
-
-class CoreThreshold(NamedTuple):
-    """One way to cut the network's scores into cores."""
-
-    least_score: float
-    least_pixels: int
-    most_thickness: float
-    """As a share of the frame's shorter side."""
-    margin: float
-    """In thicknesses of the core, which is thinner at a higher score."""
-
-
-# A low threshold finds dim and blurred text, but runs a page's lines together into one thick blot.
-THRESHOLDS = (
-    CoreThreshold(0.015, 80, 0.04, 0.3),
-    CoreThreshold(0.1, 30, 0.04, 0.55),
-    CoreThreshold(0.5, 12, 1, 0.5),
-)
-MARGIN_SHARE = 0.005
-"""Of the frame's longer side, added to the margin of each threshold."""
-LEAST_MARGIN_PX = 2
-COVERED_SHARE = 0.9
-PIECE_THICKNESSES = 6
-SLANT_WASTE = 1.6
-"""A core whose box is this many times its own area is covered piece by piece."""
-HUGE_THICKNESS = 0.12
-HUGE_LEAST_LENGTH = 4
-"""The network takes a lone object, such as the part in a gripper, for one huge letter. So a core
-that is thicker than a share of the frame counts only if it is several times as long."""
+LONGEST_SIDE = 1280
+LARGE_PICTURE_SIDE = 960
+"""For all text, a picture larger than this is also searched at half the size."""
+CLEAR_SCORE, CLEAR_HEIGHT_PX, CLEAR_ASPECT = 0.7, 4, 1.2
+CONTEXT_HEIGHTS, WIDENING_SHARE = 3, 0.25
+"""A region that ends this near to a clear line may cut a page, and grows by a share of the frame."""
+CLOSER_ZOOM, CLOSER_SCORE, CLOSER_HEIGHT_PX = 2, 0.5, 8
+CLOSER_MARGIN_PX, CLOSER_BUDGET_PX = 20, 20_000
+"""Small print that could not be read gets a closer look, in at most this many pixels in all."""
+WRITING_MARGINS = (0.4, 0.25)
+MARGIN_SHARE = 0.004
+"""Of the frame's longer side, added to each line's own margin."""
+COVERED_SHARE = 0.95
 
 
-def find_text(weights: Path, picture: ByteArray, frame: PixelBox) -> list[Detection]:
-    """All lines, each with a margin. The picture is this frame, or a part of it."""
-    [(scores,)] = run_network(weights, as_batch(picture[..., ::-1]) / 127.5 - 1)
-    scores = scores[: picture.shape[0], : picture.shape[1]]
-    covered = np.zeros(scores.shape, dtype=bool)
-    lines = []
-    for threshold in THRESHOLDS:
-        for line in _lines(scores, threshold, frame):
-            if covered[line.box.slices].mean() < COVERED_SHARE:
-                covered[line.box.slices] = True
-                lines.append(line)
-    return lines
+class TextFinder:
+    """Raises `DetectorError` if the weights are missing."""
+
+    def __init__(self, settings: PrivacySettings) -> None:
+        self._detector, self._reader = TEXT.path(), READER.path()
+        self._masks_all = settings.masks_all_text
+
+    def find(
+        self, picture: ByteArray, regions: Sequence[PixelBox], faces: Sequence[PixelBox] = ()
+    ) -> list[Detection]:
+        """Boxes over the text in some regions. Writing that hangs below a face is a badge."""
+        zoom = min(1, LONGEST_SIDE / max(picture.shape))
+        if self._masks_all:
+            masked = self._all(picture, regions, zoom)
+        else:
+            masked = self._personal(picture, regions, zoom, faces)
+        return _covering(masked, picture.shape)
+
+    def _all(self, picture: ByteArray, regions: Sequence[PixelBox], zoom: float) -> list[TextLine]:
+        zooms = [zoom, zoom / 2] if max(picture.shape) > LARGE_PICTURE_SIDE else [zoom]
+        found = [find_lines(self._detector, picture, regions, each) for each in zooms]
+        return [line for lines, halos in found for line in lines + halos]
+
+    def _personal(
+        self, picture: ByteArray, regions: Sequence[PixelBox], zoom: float, faces: Sequence[PixelBox]
+    ) -> list[TextLine]:
+        view, frame = View(picture, self._reader), PixelBox.of_picture(picture.shape)
+        found = find_lines(self._detector, picture, regions, zoom)
+        if wider := _widened(regions, found.lines, frame):
+            found = find_lines(self._detector, picture, wider, zoom)
+        writings = [Writing(line, view) for line in found.lines]
+        masked = _judged(writings, found.halos, faces)
+        if doubtful := _doubtful(writings, masked, frame, zoom):
+            lines, halos = find_lines(self._detector, picture, doubtful, CLOSER_ZOOM * zoom)
+            masked += _judged([Writing(line, view) for line in lines], halos, faces)
+        return masked
 
 
-def _lines(scores: Float32Array, threshold: CoreThreshold, frame: PixelBox) -> Iterator[Detection]:
-    frame_side = min(frame.width, frame.height)
-    margin_px = max(LEAST_MARGIN_PX, MARGIN_SHARE * max(frame.width, frame.height))
-    cores, _ = ndimage.label(scores > threshold.least_score)
-    for number, (rows, columns) in enumerate(ndimage.find_objects(cores), start=1):
-        points = np.argwhere(cores[rows, columns] == number) + np.array([rows.start, columns.start])
-        if len(points) < threshold.least_pixels:
+def _is_clear(line: TextLine) -> bool:
+    is_line = line.aspect >= CLEAR_ASPECT and line.height >= CLEAR_HEIGHT_PX
+    return is_line and line.score >= CLEAR_SCORE
+
+
+def _judged(
+    writings: Sequence[Writing], halos: Sequence[TextLine], faces: Sequence[PixelBox]
+) -> list[TextLine]:
+    """The lines of documents and plates, each with its margin."""
+    on_sheets: list[Writing] = []
+    plates: list[TextLine] = []
+    for block in blocks_of([writing for writing in writings if _is_clear(writing.line)]):
+        if all(writing in on_sheets for writing in block.writings):
             continue
-        # A rectangle's side is the square root of 12 times its variance.
-        across, along = np.sqrt(12 * np.linalg.eigvalsh(np.cov(points.T)) + 1).tolist()
-        is_object = across > HUGE_THICKNESS * frame_side and along < HUGE_LEAST_LENGTH * across
-        if is_object or across > threshold.most_thickness * frame_side:
-            continue
-        thickness = len(points) / along
-        growth_px = threshold.margin * thickness + margin_px
-        score = float(scores[tuple(points.T)].max())
-        for piece in _pieces(points, math.ceil(along / (PIECE_THICKNESSES * thickness))):
-            yield Detection("text", piece.grown(pixels=growth_px), score)
+        if is_document(block, faces):
+            on_sheets += block.with_rest_of_sheet([w for w in writings if w not in on_sheets])
+        if len(block.writings) <= 4 or block.writings[0] not in on_sheets:
+            plates += plates_in(block)
+    for writing in writings:
+        if not (_is_clear(writing.line) or writing in on_sheets):
+            plates += faint_plate(writing)
+    lines = [writing.line.grown(*WRITING_MARGINS) for writing in on_sheets]
+    return plates + lines + [halo for halo in halos if _touches(halo, lines)]
 
 
-def _pieces(points: Int64Array, count: int) -> list[PixelBox]:
-    whole = _bounds(points)
-    if whole.area < SLANT_WASTE * len(points):
-        return [whole]
-    in_order = points[points[:, int(whole.width > whole.height)].argsort(kind="stable")]
-    return [_bounds(part) for part in np.array_split(in_order, min(count, len(points)))]
+def _touches(line: TextLine, others: Iterable[TextLine]) -> bool:
+    return any(line.box.touches(other.box) for other in others)
 
 
-def _bounds(points: Int64Array) -> PixelBox:
-    (top, left), (bottom, right) = points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()
-    return PixelBox(left, top, right, bottom)
+def _widened(
+    regions: Sequence[PixelBox], lines: Sequence[TextLine], frame: PixelBox
+) -> list[PixelBox]:
+    """The regions with more around those that may cut through a page, or none if none may."""
+    contexts = [
+        line.box.grown(pixels=CONTEXT_HEIGHTS * line.height).within(frame)
+        for line in lines
+        if _is_clear(line) and line.aspect > 2
+    ]
+    cutting = [
+        region
+        for region in regions
+        if any(box.touches(region) and box.within(region) != box for box in contexts)
+    ]
+    more_px = WIDENING_SHARE * max(frame.width, frame.height)
+    wider = [region.grown(pixels=more_px).within(frame) for region in cutting]
+    return merge_touching([*regions, *wider]) if cutting else []
+
+
+def _doubtful(
+    writings: Sequence[Writing], masked: Sequence[TextLine], frame: PixelBox, zoom: float
+) -> list[PixelBox]:
+    """Regions around what may be several small lines that the detector ran together."""
+    regions: list[PixelBox] = []
+    for writing in sorted(writings, key=lambda each: -each.line.score):
+        line = writing.line
+        region = line.box.grown(pixels=CLOSER_MARGIN_PX / zoom).within(frame)
+        wider = merge_touching([*regions, region])
+        if (
+            line.score >= CLOSER_SCORE
+            and zoom * line.height >= CLOSER_HEIGHT_PX
+            and zoom**2 * sum(box.area for box in wider) <= CLOSER_BUDGET_PX
+            and not _touches(line, masked)
+            and not (_is_clear(line) and writing.reading.characters > 3 and writing.reading.confidence > .85)
+        ):
+            regions = wider
+    return regions
+
+
+def _covering(lines: Iterable[TextLine], shape: tuple[int, ...]) -> list[Detection]:
+    """Upright boxes over the lines, without those that add nothing."""
+    covered = np.zeros(shape[:2], dtype=bool)
+    detections = []
+    for line in lines:
+        for box in line.cover(MARGIN_SHARE * max(shape)):
+            under = covered[box.slices]
+            if np.count_nonzero(under) < COVERED_SHARE * under.size:
+                under[:] = True
+                detections.append(Detection("text", box, line.score))
+    return detections

@@ -49,6 +49,7 @@ class Packaged:
 
 FACES = Packaged("CenterFace", "deface", "centerface.onnx")
 TEXT = Packaged("PP-OCRv6", "rapidocr", "models/PP-OCRv6_det_small.onnx")
+READER = Packaged("PP-OCRv6 recogniser", "rapidocr", "models/PP-OCRv6_rec_small.onnx")
 
 
 def detector_hashes(settings: PrivacySettings) -> dict[str, str]:
@@ -56,6 +57,7 @@ def detector_hashes(settings: PrivacySettings) -> dict[str, str]:
     hashes = {FACES.name: FACES.sha256()}
     if "text" not in settings.show:
         hashes[TEXT.name] = TEXT.sha256()
+        hashes[READER.name] = READER.sha256()
     if settings.level == "strict":
         is_there = settings.weights is None or _own_copy(settings.weights).is_file()
         hashes[DETR] = DETR_SHA256 if is_there and find_spec("transformers") else MISSING

@@ -31,7 +31,9 @@ class PrivacySettings(Section):
     """What is masked, dropped or renamed before anything is stored."""
 
     level: Literal["standard", "strict"] = "standard"
-    """`standard` masks faces, text and plates. `strict` also finds people and screens."""
+    """`standard` masks faces and personal text. `strict` also masks all text, heads and screens."""
+    text: Literal["personal", "all"] = "personal"
+    """What text `standard` masks. `personal` is documents, screens' text, badges and plates."""
     people: Literal["faces", "silhouettes"] = "faces"
     """How much of a person is masked. Silhouettes need level `strict`."""
     show: tuple[Literal["text", "screens"], ...] = ()
@@ -58,6 +60,16 @@ class PrivacySettings(Section):
         if self.people == "silhouettes" and self.level != "strict":
             raise ValueError('silhouettes need the detector for people: set level = "strict"')
         return self
+
+    @model_validator(mode="after")
+    def _text_is_shown_or_masked(self) -> Self:
+        if self.text == "all" and "text" in self.show:
+            raise ValueError('text = "all" masks what show = ["text"] shows: remove one of them')
+        return self
+
+    @property
+    def masks_all_text(self) -> bool:
+        return "text" not in self.show and (self.text == "all" or self.level == "strict")
 
     def zones_of(self, camera: str) -> list[Corners]:
         listed = [

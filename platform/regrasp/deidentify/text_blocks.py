@@ -1,0 +1,156 @@
+"""Gathers lines of text into blocks: those that stand together on one ground."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.sparse.csgraph import connected_components
+
+from regrasp.core.arrays import ByteArray
+from regrasp.deidentify.text_ground import Ground, closed_sides, ground_of
+from regrasp.deidentify.text_lines import TextLine
+from regrasp.deidentify.text_reading import Reading, read_line
+
+LEGIBLE_HEIGHT_PX = 6
+LEGIBLE_CONFIDENCE = 0.6
+MOST_LINES_READ = 6
+BLOCK_GAPS = (3, 2.2)
+"""The most room between two lines of a block, along and across them, in their heights."""
+SHEET_GAPS = (8, 5)
+"""The same for the other writing on a sheet that is known to be personal."""
+MOST_HEADING_RATIO = 3
+MOST_SLANT = math.sin(math.radians(20))
+WHITE_PERCENT, WHITE_STEP_PX = 98, 8
+
+
+class View:
+    """A picture in which lines are measured and read."""
+
+    def __init__(self, picture: ByteArray, reader: Path) -> None:
+        self._picture, self.reader = picture, reader
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return Image.fromarray(self._picture)
+
+    @cached_property
+    def white_level(self) -> float:
+        """How bright its brightest surfaces are."""
+        samples = self._picture[::WHITE_STEP_PX, ::WHITE_STEP_PX]
+        return float(np.percentile(samples.max(axis=2), WHITE_PERCENT))
+
+
+@dataclass(eq=False)
+class Writing:
+    """A line in its picture. It is measured and read only when asked, and once."""
+
+    line: TextLine
+    view: View
+
+    @cached_property
+    def ground(self) -> Ground:
+        return ground_of(self.view.image, self.line, self.view.white_level)
+
+    @cached_property
+    def closed_sides(self) -> int:
+        return closed_sides(self.view.image, self.line, self.ground)
+
+    @cached_property
+    def reading(self) -> Reading:
+        if self.line.height < LEGIBLE_HEIGHT_PX:
+            return Reading("", 0)
+        return read_line(self.view.reader, self.view.image, self.line)
+
+    @property
+    def text(self) -> str:
+        """What it says, or nothing if it is illegible."""
+        return self.reading.text if self.reading.confidence >= LEGIBLE_CONFIDENCE else ""
+
+    def adjoins(self, other: "Writing", gaps: tuple[float, float]) -> bool:
+        """Whether the two are near each other, on the same ground."""
+        short, long = self.line, other.line
+        if short.length > long.length:
+            short, long = long, short
+        along, across = long.offset_of(short.x, short.y)
+        height = (long.height + short.height) / 2
+        return (
+            abs(along) - (long.length + short.length) / 2 < gaps[0] * height
+            and abs(across) - height < gaps[1] * height
+            and self.ground.resembles(other.ground)
+        )
+
+
+@dataclass
+class Block:
+    """Parallel lines that stand together on one ground, the longest first."""
+
+    writings: list[Writing]
+
+    @cached_property
+    def rows(self) -> list[list[Writing]]:
+        """Its lines in reading order, or in the reverse if it is upside down."""
+        longest = self.writings[0].line
+        offsets = {each: longest.offset_of(each.line.x, each.line.y) for each in self.writings}
+        rows: list[list[Writing]] = []
+        for writing in sorted(self.writings, key=lambda each: offsets[each][1]):
+            if not rows or offsets[writing][1] - offsets[rows[-1][0]][1] > writing.line.height / 2:
+                rows.append([])
+            rows[-1].append(writing)
+        return [sorted(row, key=lambda each: offsets[each][0]) for row in rows]
+
+    @property
+    def longest(self) -> list[Writing]:
+        """The lines that are worth reading."""
+        return self.writings[:MOST_LINES_READ]
+
+    @cached_property
+    def text(self) -> str:
+        """What its longest lines say."""
+        return " ".join(each.text for row in self.rows for each in row if each in self.longest)
+
+    @cached_property
+    def outline(self) -> TextLine:
+        """The rectangle around all its lines."""
+        lines = [writing.line for writing in self.writings]
+        first = lines[0]
+        offsets = np.array([first.offset_of(line.x, line.y) for line in lines])
+        halves = np.array([(line.length, line.height) for line in lines]) / 2
+        low, high = (offsets - halves).min(axis=0), (offsets + halves).max(axis=0)
+        (along, across), (length, height) = ((low + high) / 2).tolist(), (high - low).tolist()
+        cos, sin = first.along
+        x, y = first.x + along * cos - across * sin, first.y + along * sin + across * cos
+        return replace(first, x=x, y=y, length=length, height=height)
+
+    def mostly(self, holds: Callable[[Ground], bool]) -> bool:
+        """Whether this holds of the ground under at least half of its length."""
+        lengths = [writing.line.length for writing in self.writings]
+        verdicts = [holds(writing.ground) for writing in self.writings]
+        return bool(np.average(verdicts, weights=lengths) >= 1 / 2)
+
+    def with_rest_of_sheet(self, others: Sequence[Writing]) -> list[Writing]:
+        """Its lines, and all writing that can be reached from them, however faint or short."""
+        most_height = MOST_HEADING_RATIO * max(each.line.height for each in self.writings)
+        sheet = list(self.writings)
+        left = [each for each in others if each not in sheet and each.line.height < most_height]
+        for writing in sheet:
+            reached = [other for other in left if writing.adjoins(other, SHEET_GAPS)]
+            left = [other for other in left if other not in reached]
+            sheet += reached
+        return sheet
+
+
+def blocks_of(writings: Sequence[Writing]) -> Iterator[Block]:
+    """The blocks that these lines form, the one with most lines first."""
+    writings = sorted(writings, key=lambda writing: -writing.line.length)
+    links = np.zeros((len(writings), len(writings)), dtype=bool)
+    for first, second in zip(*np.triu_indices(len(writings), 1), strict=True):
+        long, short = writings[first], writings[second]
+        slant = abs(math.sin(long.line.angle_rad - short.line.angle_rad))
+        links[first, second] = slant < MOST_SLANT and long.adjoins(short, BLOCK_GAPS)
+    _, numbers = connected_components(links, directed=False)
+    for number in np.argsort(-np.bincount(numbers), kind="stable"):
+        yield Block([writings[index] for index in np.flatnonzero(numbers == number)])
