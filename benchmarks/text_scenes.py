@@ -23,8 +23,12 @@ HANDWRITING = ("dkg", "breip", "humor", "kristi", "dancing", "comic")
 WHITE, BLACK, BLUE_INK = (245, 245, 240), (25, 25, 30), (25, 45, 140)
 NOTE_COLOURS = [(250, 240, 130), (250, 180, 200), (185, 240, 170), (165, 215, 245), (255, 200, 120)]
 PACKET_COLOURS = [(200, 25, 35), (20, 70, 160), (25, 120, 60), (245, 190, 20), WHITE, (70, 35, 25)]
-FORENAMES = "Maria John Priya Wei Ahmed Olga Kenji Laura Tunde Sofia Lars Grace Mateo Aisha Tom Ines"
-SURNAMES = "Garcia Smith Nair Zhang Hassan Petrova Sato Baker Okafor Rossi Berg Miller Kowalski Dubois"
+FORENAMES = (
+    "Maria John Priya Wei Ahmed Olga Kenji Laura Tunde Sofia Lars Grace Mateo Aisha Tom Ines"
+)
+SURNAMES = (
+    "Garcia Smith Nair Zhang Hassan Petrova Sato Baker Okafor Rossi Berg Miller Kowalski Dubois"
+)
 STREETS = ["{} Elm Street", "{} Harbor Road", "Lindenstrasse {}", "{} rue des Lilas", "Via Roma {}"]
 TOWNS = ["Dayton, OH 45402", "Leeds LS1 4AB", "80331 Munich", "69003 Lyon", "Austin TX 78701"]
 PROSE = [
@@ -129,7 +133,9 @@ class Printer:
         return self.card(head + self.prose(self.random.randint(28, 44)), self.font, WHITE, margin=2)
 
     def form(self):
-        rows = [f"{item}      {self.random.randint(3, 900)}.00" for item in ("Rent", "Tax", "Total")]
+        rows = [
+            f"{item}      {self.random.randint(3, 900)}.00" for item in ("Rent", "Tax", "Total")
+        ]
         lines = [self.pick(["INVOICE", "Payslip", "Statement"]), self.name, "", *rows]
         return self.card(lines, self.font, WHITE, sizes=[1.5], margin=2, spacing=1.7)
 
@@ -193,7 +199,16 @@ class Printer:
         return self.card(self.pick(CAPTIONS), self.font, ground, ink, margin=0.3)
 
 
-PERSONAL = ("page", "form", "shipping_label", "sticky_note", "whiteboard", "badge", "screen", "plate")
+PERSONAL = (
+    "page",
+    "form",
+    "shipping_label",
+    "sticky_note",
+    "whiteboard",
+    "badge",
+    "screen",
+    "plate",
+)
 HARMLESS = ("packet", "carton", "marking", "caption")
 TURNS = {"turned 90": 90, "turned 180": 180, "tilted": 35}
 SPOILERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -52,7 +52,11 @@ class TextFinder:
         return [line for lines, halos in found for line in lines + halos]
 
     def _personal(
-        self, picture: ByteArray, regions: Sequence[PixelBox], zoom: float, faces: Sequence[PixelBox]
+        self,
+        picture: ByteArray,
+        regions: Sequence[PixelBox],
+        zoom: float,
+        faces: Sequence[PixelBox],
     ) -> list[TextLine]:
         view, frame = View(picture, self._reader), PixelBox.of_picture(picture.shape)
         found = find_lines(self._detector, picture, regions, zoom)
@@ -128,7 +132,11 @@ def _doubtful(
             and zoom * line.height >= CLOSER_HEIGHT_PX
             and zoom**2 * sum(box.area for box in wider) <= CLOSER_BUDGET_PX
             and not _touches(line, masked)
-            and not (_is_clear(line) and writing.reading.characters > 3 and writing.reading.confidence > .85)
+            and not (
+                _is_clear(line)
+                and writing.reading.characters > 3
+                and writing.reading.confidence > 0.85
+            )
         ):
             regions = wider
     return regions
