@@ -6,6 +6,7 @@ response = runtime.respond(recovering=None)
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from regrasp_runtime.image_figures import CELLS, ImageFigures, cells_of
 from regrasp_runtime.inputs import Difference, InputMap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
+from regrasp_runtime.sound import SoundFigures
 
 FORMAT, OLDEST_FORMAT = 4, 2
 SETTINGS_FILE = "model.json"
@@ -76,6 +78,7 @@ class Runtime:
         """The failure score of the newest step, from 0 to 1."""
         self._hold = LiveHold(len(self.channels))
         self._figures: dict[str, ImageFigures] = {}
+        self._sounds: defaultdict[str, SoundFigures] = defaultdict(SoundFigures)
         self._graphs.reset()
         self._raw_scores = np.zeros((self._blend.memory, len(self._blend.terms)), np.float32)
         self._previous = np.full(len(self.channels), np.nan, np.float32)
@@ -115,6 +118,10 @@ class Runtime:
             cells = cells_of(pixels, is_depth=self._settings["cameras"][stream] == "depth")
             values.update(zip(CELLS, cells.tolist(), strict=True))
         return self.receive(stream, time_ns, values)
+
+    def hear(self, stream: str, time_ns: int, samples: NDArray[Any], rate_hz: int) -> list[Alarm]:
+        """Take a microphone's message: samples, or samples x channels, as floats or as PCM."""
+        return self.receive(stream, time_ns, self._sounds[stream].measure(samples, rate_hz))
 
     def advance(self, time_ns: int) -> list[Alarm]:
         """Run the steps up to a time, by which every message must have been given."""

@@ -15,6 +15,7 @@ from PIL import Image, UnidentifiedImageError
 import regrasp
 from regrasp.deidentify import faces
 from regrasp.storage import media
+from regrasp_runtime.sound import BROAD_BANDS
 from tests.engine.driving import work_in_this_process
 from tests.ingest.bags.writing import START_NS, Sent, mcap_bytes, saved, wrenches
 from tests.privacy.scenes import STEP_NS, room, with_face
@@ -146,7 +147,7 @@ def test_numbers_are_stored_as_the_profile_says_and_cost_the_camera_nothing(home
 
     log, frames = released()
     assert not {"/b", "/c", "/tactile"} & set(log.streams)
-    assert log.channels("/a") == ["loudness", "peak"]
+    assert log.channels("/a") == ["loudness", "peak", *BROAD_BANDS.channels[:4]]
     assert [frame.data.shape for frame in frames("/a")] == [(1, 5)] * 8
     assert len(list(frames("/camera"))) == FRAMES
     said = " ".join(each["message"] for each in answer("check", logs)["findings"])

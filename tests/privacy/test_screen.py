@@ -322,7 +322,8 @@ def test_numbers_that_the_profile_calls_sound_become_figures_and_frames(width):
     raw = log_with(counts(TONE).reshape(-1, width), RATE_HZ / width)
     profile = Profile(streams={"s": {"role": "audio"}})
     log = screen(raw, profile)
-    assert log == reduce_streams(raw, profile), "which is what a model replays"
+    replayed = reduce_streams(raw, profile).streams["s"]
+    assert log.streams["s"] == replayed.select(log.streams["s"].column_names)
     assert log.channels("s") == ["loudness", "peak"]
     amplitude = 10_000 / 2**15
     assert log.streams["s"]["loudness"][-1].as_py() == pytest.approx(amplitude / 2**0.5, rel=0.05)

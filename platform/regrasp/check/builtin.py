@@ -11,6 +11,7 @@ from regrasp.check.across_logs import (
     drift,
     duplicates,
     presence,
+    sound_drift,
     spellings,
     units,
     unmeasured,
@@ -53,6 +54,7 @@ BUILTIN_CHECKS = (
     _across("dead_channels", channels.find_dead_channels, ("frozen",)),
     _across("changed_calibration", channels.find_changed_calibration, ("calibration",)),
     _across("sensor_drift", drift.find_drift),
+    _across("sound_drift", sound_drift.find_sound_drift, ("sensor_drift",)),
     _across("duplicate_log", duplicates.find_duplicates),
     _across("misspelt_labels", spellings.find_spellings, ("label_conflict",)),
 )

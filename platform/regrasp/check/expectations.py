@@ -24,6 +24,7 @@ from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.records import Episode
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
+from regrasp.privacy.microphones import keeps_rows
 from regrasp.profile.checks import Expectation
 
 LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
@@ -81,7 +82,8 @@ def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
 def rate_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     """Streams reach the rates that the profile declares."""
     streams = dataset.profile.streams.items()
-    declared = {name: settings.rate_hz for name, settings in streams if settings.rate_hz}
+    stated = {name: settings.rate_hz for name, settings in streams if settings.rate_hz}
+    declared = {name: hz for name, hz in stated.items() if keeps_rows(name, hz, dataset.profile)}
     if not declared:
         return
     judged = pc.field("stream").isin(list(declared)) & (pc.field("count") >= FEWEST_FOR_A_RATE)

@@ -9,6 +9,7 @@ from regrasp.engine.results import Refusal, Results
 from regrasp.flow.train import Training
 from regrasp.ingest.labels.step import IMPORT_WARNINGS
 from regrasp.ingest.missing import missing_notices
+from regrasp.privacy.microphones import spectrum_notices
 from regrasp.profile.model import ModelSettings
 from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.lookup import current_among, held_models, models_of
@@ -82,6 +83,7 @@ def status_of(results: Results) -> Status:
             *placement_of(results).warnings(),
             *failed_steps,
             *copies,
+            *spectrum_notices(release.manifest.channels if release else (), results.profile),
             *model_warnings,
             *_shared_lake(folder),
         ],

@@ -15,6 +15,7 @@ from regrasp.ingest.formats import FORMATS
 from regrasp.ingest.reader import read
 from regrasp.ingest.scan import log_source
 from regrasp.ingest.stored_names import PEOPLE_IN_LOGS
+from regrasp.privacy.microphones import with_bands
 from regrasp.privacy.screen import PRIVATE_ROLES, SCREENING_ROLES, screen, unless_empty
 from regrasp.privacy.scrub import Stated, people_in, scrub
 from regrasp.profile.privacy import PrivacySettings
@@ -63,11 +64,12 @@ class DecodeSettings:
             for stream, role in profile.roles.items()
             if role in PRIVATE_ROLES | SCREENING_ROLES
         }
-        wording = {key: getattr(profile.privacy, key) for key in ("keep", "names", "words")}
+        keys = ("keep", "names", "words", "no_speech")
+        privacy = {key: getattr(profile.privacy, key) for key in keys}
         narrowed = Profile.model_construct(
             logs=profile.logs.model_copy(update={"source": None}),
             streams=private,
-            privacy=PrivacySettings.model_construct(**wording),
+            privacy=PrivacySettings.model_construct(**privacy),
         )
         return cls(narrowed, Stated.of(profile))
 
@@ -85,7 +87,9 @@ def _decode(task: LogTask[DecodeSettings]) -> None:
     except UnreadableLogError:
         task.write(OTHER_COLUMNS, _other_columns(raw, None))
         raise
+    # A recording is known by what it holds whatever is declared, so the bands come after that.
     _describe(task, log)
+    log = with_bands(log, raw, task.settings.profile)
     task.write(OTHER_COLUMNS, _other_columns(raw, log))
     write_log(task.writer, log)
     task.write(FINDINGS, log.warnings)
@@ -100,7 +104,7 @@ def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
         return False
     stored = read_log(task.lake, earlier.files, raw.name, raw.format)
     findings = as_records(read_files(task.lake, FINDINGS.name, earlier.files), Finding)
-    if log != replace(stored, warnings=tuple(findings)):
+    if with_bands(log, raw, task.settings.profile) != replace(stored, warnings=tuple(findings)):
         return False
     _describe(task, log)
     task.write(OTHER_COLUMNS, _other_columns(raw, log))
@@ -109,7 +113,7 @@ def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
 
 DECODE = Step(
     "ingest.decode",
-    version=4,
+    version=5,
     asset="streams",
     description="Each log's streams at their native rates. A bad file is refused alone.",
     reads=(RAW_LOG, SECRET, BANS),

@@ -16,6 +16,7 @@ from regrasp.core.signals import has_news, select
 from regrasp.core.units import NS_PER_S
 from regrasp.models.camera_features import is_of_media
 from regrasp.models.interface import BlindSpan
+from regrasp_runtime.sound import BANDS
 
 USUAL_SHARE = 0.5
 """A channel is required to be present, or to vary, only if it was in this share of episodes."""
@@ -224,6 +225,8 @@ def measure(
         is_present, moved = np.isfinite(peaks), grains > 0
         usual_gap_s = np.quantile(gaps_s[is_present], USUAL_GAP_QUANTILE) if is_present.any() else 0
         limit_s = max(GAP_FACTOR * float(usual_gap_s), FEWEST_GAP_STEPS / rate_hz)
+        # A band may rest at one level, in a steady hum or in silence. Loudness shows a fault.
+        is_varying = is_varying * (name.rpartition(":")[2] not in BANDS)
         needs[name] = ChannelRequirement(
             presence=float(is_present.mean()),
             motion=float(is_varying.sum() / max(is_present.sum(), 1)),

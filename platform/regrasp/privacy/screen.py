@@ -24,6 +24,7 @@ from regrasp.core.spelling import toml_key
 from regrasp.privacy import likeness
 from regrasp.privacy.arrays import INDEX, arrays_of, as_matrix, numeric_columns, rows_per_s
 from regrasp.privacy.likeness import FEWEST_LEVELS, FEWEST_PIXELS, SLOWEST_SOUND_HZ
+from regrasp.privacy.microphones import is_reduced, with_bands
 from regrasp.privacy.waveforms import BLOCK_NS, Waveform, block_starts, thinned
 from regrasp.profile.logs import not_media_advice
 from regrasp.profile.schema import Profile
@@ -63,13 +64,15 @@ def screen(log: Log, profile: Profile) -> Log:
 
 
 def reduce_streams(log: Log, profile: Profile) -> Log:
-    """The part of `screen` that roles and rates decide, and that makes channels which models see.
+    """The part of `screen` that roles and rates decide, and the microphones' bands.
 
     A model that replays a raw log needs no more: it picks its channels by name, and so is not
-    blinded by what one log's values happen to resemble.
+    blinded by what one log's values happen to resemble. A log from the lake stays as it is.
     """
-    log = _by_stated_roles(log, profile)
-    return unless_empty(_thinned(log, profile))
+    stored = {name: table for name, table in log.streams.items() if is_reduced(table)}
+    stated = {name: own for name, own in profile.streams.items() if name not in stored}
+    reduced = _by_stated_roles(log, profile.model_copy(update={"streams": stated}))
+    return with_bands(unless_empty(_thinned(reduced, profile)), log, profile)
 
 
 def unless_empty(log: Log) -> Log:
@@ -147,6 +150,8 @@ def _as_media(log: Log, profile: Profile, stream: str) -> Change:
 def _without_fast_detail(log: Log, profile: Profile, stream: str) -> Change:
     table, time_ns = log.streams[stream], log.times(stream)
     if len(table) < FEWEST_FAST_ROWS or rows_per_s(time_ns) < SLOWEST_SOUND_HZ:
+        return table, []
+    if profile.stream(stream).role is Role.AUDIO:  # Its samples are gone already.
         return table, []
     starts = block_starts(time_ns, log.span_ns[0] + ROUNDING_NS)
     columns = dict(zip(table.column_names, table.columns, strict=True))

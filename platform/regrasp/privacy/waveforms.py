@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,14 @@ from regrasp.core.records import LOG_TIME, Frame
 from regrasp.core.units import NS_PER_S
 from regrasp.privacy.arrays import arrays_of, as_matrix, numeric_columns, rows_per_s
 from regrasp.privacy.likeness import FEWEST_SAMPLES, SLOWEST_SOUND_HZ
+from regrasp_runtime.sound import loudness_of
 
 BLOCK_NS = NS_PER_S // 50
 """The step of the usual grid."""
 MOST_CHANGES_KEPT = 8
 SLOWEST_SAMPLING_HZ = 1_000
+FASTEST_MESSAGES_HZ = 500
+"""Faster rows of a sound are taken together, a block at a time."""
 
 
 def block_starts(time_ns: Int64Array, origin_ns: int) -> Int64Array:
@@ -83,20 +87,36 @@ class Waveform:
         replaces = set(columns).union(*arrays)
         return cls(replaces, time_ns, scaled, np.append(0, counts.cumsum()), rate_hz)
 
+    @property
+    def message_edges(self) -> Int64Array:
+        """The first row of each message, and the end: a row is one, unless rows come too fast."""
+        if rows_per_s(self.time_ns) <= FASTEST_MESSAGES_HZ:
+            return np.arange(len(self.time_ns) + 1)
+        return self._block_edges
+
+    def messages(self) -> Iterator[Frame]:
+        """The sound as a driver would send it."""
+        return self._frames_between(self.message_edges)
+
     def frames(self) -> Iterator[Frame]:
         """A frame for each block of rows, at the time of its last."""
-        starts = block_starts(self.time_ns, 0)
-        for start, end in zip(starts, [*starts[1:], len(self.time_ns)], strict=True):
-            samples = self.samples[self.edges[start] : self.edges[end]]
-            yield Frame(int(self.time_ns[end - 1]), samples, self.rate_hz)
+        return self._frames_between(self._block_edges)
 
     def figures(self) -> dict[str, Float64Array]:
         """For each row, the root mean square and the peak of the last whole block."""
         frames = [frame for frame in self.frames() if frame.data.size]
         newest = np.searchsorted([frame.log_time_ns for frame in frames], self.time_ns, "right")
-        loudness = [np.sqrt(np.mean(frame.data**2)) for frame in frames]
-        peaks = [np.abs(frame.data).max() for frame in frames]
-        return {"loudness": np.append(0, loudness)[newest], "peak": np.append(0, peaks)[newest]}
+        blocks = [loudness_of(frame.data) for frame in frames]
+        return {name: np.array([0, *(own[name] for own in blocks)])[newest] for name in blocks[0]}
+
+    @property
+    def _block_edges(self) -> Int64Array:
+        return np.append(block_starts(self.time_ns, 0), len(self.time_ns))
+
+    def _frames_between(self, row_edges: Int64Array) -> Iterator[Frame]:
+        for start, end in pairwise(row_edges):
+            samples = self.samples[self.edges[start] : self.edges[end]]
+            yield Frame(int(self.time_ns[end - 1]), samples, self.rate_hz)
 
 
 def _in_full_scale(samples: Float64Array, stored: pa.DataType) -> Float64Array:

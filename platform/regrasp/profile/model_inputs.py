@@ -14,9 +14,10 @@ from regrasp.core.records import Log, group_by
 from regrasp.core.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, channel_role, words_of
 from regrasp.core.spelling import fits_name, same_name
 from regrasp.profile.schema import Profile
+from regrasp_runtime.sound import BANDS
 
 MOST_CHANNELS_NAMED = 12
-MEDIA_FIGURES = frozenset({"motion", "brightness", "contrast", "loudness", "peak"})
+MEDIA_FIGURES = frozenset({"motion", "brightness", "contrast", "loudness", "peak"}) | BANDS
 
 
 def _words(text: str) -> frozenset[str]:

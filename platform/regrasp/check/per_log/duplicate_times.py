@@ -17,7 +17,8 @@ def find_duplicate_times(checked: CheckedLog) -> Iterator[Finding]:
         if not (stream.is_sensor or stream.role is Role.COMMAND):
             continue
         severity: Severity = "warning" if stream.is_sensor else "info"
-        for series in stream.series:
+        # A microphone's bands are in some of its own rows, and would report those again.
+        for series in stream.series[:1] if stream.role is Role.AUDIO else stream.series:
             time_ns, stamp_ns = series.time_ns, series.stamp_ns
             is_stamped = (stamp_ns[1:] != 0) | (time_ns[1:] == 0)
             repeated = (np.diff(stamp_ns) == 0) & is_stamped
