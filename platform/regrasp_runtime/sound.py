@@ -50,7 +50,9 @@ class FilterBank:
 
 def _rectangles(frequencies_hz: FloatArray) -> FloatArray:
     edges = pairwise(BROAD_EDGES_HZ)
-    return np.array([(low <= frequencies_hz) & (frequencies_hz < high) for low, high in edges], float)
+    return np.array(
+        [(low <= frequencies_hz) & (frequencies_hz < high) for low, high in edges], float
+    )
 
 
 def _triangles(frequencies_hz: FloatArray) -> FloatArray:
@@ -135,7 +137,7 @@ class SoundFigures:
         sound = _as_sound(np.asarray(samples), rate_hz)
         figures = loudness_of(sound) if sound.size else {}
         for meter in self._meters:
-            levels = meter.measure(sound, round(rate_hz)).tolist()
+            levels = meter.measure(sound, int(rate_hz)).tolist()
             figures.update(zip(meter.bank.channels, levels, strict=False))
         return figures
 

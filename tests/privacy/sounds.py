@@ -31,7 +31,7 @@ def messages_of(samples, rate_hz=16_000, size=160, start_ns=START_NS):
 
 
 def as_audio_messages(frames, name="log"):
-    times = dict.fromkeys((LOG_TIME, STAMP), [frame.log_time_ns for frame in frames])
+    times = dict.fromkeys((LOG_TIME, STAMP), pa.array(frame.log_time_ns for frame in frames))
     figures = pa.Table.from_pylist([loudness_of(frame.data) for frame in frames]).to_pydict()
     streams, types = {MIC: pa.table(times | figures)}, {MIC: "AudioData"}
     return Log(name, "mcap", streams, types, {MIC: Role.AUDIO}, frames=lambda _: iter(frames))
@@ -39,7 +39,7 @@ def as_audio_messages(frames, name="log"):
 
 def as_numbers(frames):
     """A row for each message, with a column for each of its samples."""
-    times = dict.fromkeys((LOG_TIME, STAMP), [frame.log_time_ns for frame in frames])
+    times = dict.fromkeys((LOG_TIME, STAMP), pa.array(frame.log_time_ns for frame in frames))
     by_place = np.hstack([frame.data for frame in frames])
     columns = {f"data.{place}": values for place, values in enumerate(by_place)}
     return Log("log", "csv", {MIC: pa.table(times | columns)}, {MIC: "table"}, {MIC: Role.SIGNAL})

@@ -132,7 +132,9 @@ def test_new_noise_is_drift_unless_it_is_a_known_failure(failure, days):
         frames = messages_of(sound, size=800, start_ns=START_NS + day * NS_PER_DAY + run * 10**10)
         logs.append(reduce_streams(as_audio_messages(frames, name), profile_of()))
         labels[name] = [Label("failure", failure if day == 2 else "none", *logs[-1].span_ns)]
-    found = [found for _, found in run_checks(CheckedDataset(curate(logs, labels=labels), profile_of()))]
+    found = [
+        found for _, found in run_checks(CheckedDataset(curate(logs, labels=labels), profile_of()))
+    ]
     assert [finding.kind for finding in found] == ["sensor_drift"] * days
     assert all("dB in spectrum_db.2475_hz" in finding.message for finding in found)
 
