@@ -9,14 +9,13 @@ from regrasp.core.arrays import ByteArray
 from regrasp.deidentify import faces
 from regrasp.deidentify.faces import ASKEW_SCORE, CLEAR_SCORE, Rescaling
 from regrasp.deidentify.pictures import Detection, PictureDetections, PixelBox, zoomed
-from regrasp.deidentify.text import find_text
-from regrasp.deidentify.weights import FACES, TEXT, detr_path
+from regrasp.deidentify.text import TextFinder
+from regrasp.deidentify.weights import FACES, detr_path
 from regrasp.profile.privacy import PrivacySettings
 
 LONGEST_FACES_SIDE = 1920
 SMALL_PICTURE_SIDE = 960
-"""Faces are also sought in a small picture enlarged, and at strict text in a larger one halved."""
-LONGEST_TEXT_SIDE = 1280
+"""Faces are also sought in a small picture enlarged."""
 CLOSE_UP_SIDE = 160
 """A face that fills a large picture is found only when the picture is shrunk to about this."""
 LEAST_CLOSE_UP_SHRINK = 2.5
@@ -38,7 +37,7 @@ class Detectors:
 
     def __init__(self, settings: PrivacySettings) -> None:
         self._face_weights = FACES.path()
-        self._text_weights = None if "text" in settings.show else TEXT.path()
+        self._text_finder = None if "text" in settings.show else TextFinder(settings)
         self._hides_screens = "screens" not in settings.show
         self._detr = None
         if settings.level == "strict":
@@ -69,8 +68,6 @@ class Detectors:
         if is_small:
             rescalings += [WIDENED, ENLARGED] if is_strict else [WIDENED]
         found, degrees = self._text(picture, regions), None
-        if is_strict and not is_small:
-            found += self._text(picture, regions, shrink=2)
         for region in sorted(regions, key=lambda box: box.area):
             crop = zoomed(picture[region.slices], zoom)
             seen = faces.find_faces(self._face_weights, crop, rescalings, expected_degrees)
@@ -82,17 +79,9 @@ class Detectors:
         return PictureDetections(found, degrees)
 
     def _text(
-        self, picture: ByteArray, regions: Sequence[PixelBox], shrink: int = 1
+        self, picture: ByteArray, regions: Sequence[PixelBox], faces: Sequence[PixelBox] = ()
     ) -> list[Detection]:
-        if self._text_weights is None:
-            return []
-        zoom = min(1, LONGEST_TEXT_SIDE / max(picture.shape)) / shrink
-        frame = PixelBox.of_picture(picture.shape).scaled(zoom, zoom)
-        found = []
-        for region in regions:
-            lines = find_text(self._text_weights, zoomed(picture[region.slices], zoom), frame)
-            found += _placed(lines, zoom, region)
-        return found
+        return self._text_finder.find(picture, regions, faces) if self._text_finder else []
 
     def _close_ups(
         self, picture: ByteArray, found: Sequence[Detection], expected_degrees: int | None
