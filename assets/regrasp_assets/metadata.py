@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core import schemas
+from regrasp.deidentify.shares import kinds_in_words, percent
 from regrasp.deidentify.step import MASKING
 from regrasp.engine.data import Page, Records, Summary
 from regrasp.engine.execution import Tally
@@ -18,6 +19,7 @@ from regrasp.engine.graph import AnyStep
 from regrasp.engine.results import Results
 from regrasp.evaluation.summary import TextTable, comparison_table, summary
 from regrasp.flow import steps
+from regrasp.flow.status import masked_streams
 from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.missing import missing_notices
 from regrasp.label.steps import LABELS_IN_FORCE
@@ -160,7 +162,25 @@ def _media(step: AnyStep, results: Results) -> Metadata:
         for log_id, streams in results.records(MASKING).items()
         for stream in streams
     ]
-    return {"streams": len(applied), "applied": preview(applied)}
+    cameras = masked_streams(results)
+    rows = (
+        {
+            "camera": camera.stream,
+            "mean": percent(camera.masked_share),
+            "worst frame": percent(camera.worst_frame_share),
+            "as": kinds_in_words(camera.masked_as),
+            "treatment": camera.treatment,
+        }
+        for camera in cameras
+    )
+    return {
+        "streams": len(applied),
+        "largest masked share": max(
+            (float(camera.masked_share) for camera in cameras), default=0.0
+        ),
+        "pixels masked": preview(rows),
+        "applied": preview(applied),
+    }
 
 
 def _labels(step: AnyStep, results: Results) -> Metadata:

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from regrasp.deidentify.files import redact_path
 from regrasp.ingest.own_output import NOTE_FILE
+from regrasp.profile.privacy import PrivacySettings
 from tests.privacy.scenes import masked, room, with_face
 from tests.shell import answer
 
@@ -141,3 +143,26 @@ def test_level_that_cannot_make_the_profiles_silhouettes_is_refused(tmp_path):
     options = "--profile", profile, "--level", "standard"
     reply = answer("redact", tmp_path / "a.png", tmp_path / "out", *options, status=2)
     assert "silhouettes" in reply["error"]
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv422p", "yuv420p10le", "gray"])
+def test_masked_video_holds_nothing_of_what_lay_under_a_mask(tmp_path, layout):
+    secret = room(64, 128)
+    secret[7:33, 11:65] = np.random.default_rng(0).integers(0, 256, (26, 54, 1))
+    zones = {"*": ((11 / 128, 7 / 64, 65 / 128, 33 / 64),)}
+    copies = []
+    for name, picture in ("plain.mkv", room(64, 128)), ("secret.mkv", secret):
+        planes = av.VideoFrame.from_ndarray(room(64, 128)).reformat(format=layout)
+        planes.planes[0].update(
+            av.VideoFrame.from_ndarray(picture).reformat(format=layout).planes[0]
+        )
+        with av.open(tmp_path / name, "w") as file:
+            stream = file.add_stream("ffv1", 25, width=128, height=64, pix_fmt=layout)
+            file.mux([*stream.encode(planes), *stream.encode()])
+        [result] = redact_path(tmp_path / name, tmp_path / "out", PrivacySettings(zones=zones))
+        copies.append(read_video(tmp_path / "out" / name)[2][0])
+        assert result.masked_as == {"zone": pytest.approx(26 * 54 / (64 * 128), abs=1e-6)}
+    if layout != "gray":
+        assert masked(copies[0][9:31, 13:63]).all()
+    assert np.array_equal(*copies)
+    assert np.abs(copies[0][40:].mean() - room(64, 128)[40:].mean()) < 5

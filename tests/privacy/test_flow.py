@@ -103,7 +103,10 @@ def rays_folders():
 
 
 def test_nothing_personal_is_anywhere_in_the_home(home, tmp_path):
-    answer("run", write_log(tmp_path / "cell"))
+    said = answer("run", write_log(tmp_path / "cell"))
+    [camera] = said["masked"]
+    assert 0.1 < camera["masked_share"] == pytest.approx(camera["masked_as"]["face"], abs=0.01)
+    assert any('no_people = ["/camera"]' in warning for warning in said["warnings"])
     data, pictures = contents(home, *rays_folders())
     assert showing(CONTROL, pictures) >= FRAMES, "the stored frames are searched"
     assert showing(SECRET, pictures) == 0

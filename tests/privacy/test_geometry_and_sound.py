@@ -62,7 +62,7 @@ def test_stream_that_fails_is_left_out_whole_and_alone():
     settings = PrivacySettings(show=("text",), no_people=("/tof",))
     redaction, stored = redacted({**CAMERA, **streams}, settings)
     assert [len(frames) for frames in stored.values()] == [1, 0, 0]
-    assert [(x.kind, x.stream) for x in redaction.findings] == [("no_media", x) for x in streams]
+    assert [found.stream for found in redaction.findings if found.kind == "no_media"] == [*streams]
 
 
 def test_depth_is_blank_if_its_camera_fails():

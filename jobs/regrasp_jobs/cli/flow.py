@@ -68,6 +68,7 @@ def run(
             "failed_checks": status.failed_checks if "quality" in done else [],
             "report": status.report if "report" in done else None,
             "logs": outcome.logs,
+            "masked": status.masked,
         }
         output.json(answer | {"refused": status.refused, "warnings": status.warnings})
         output.facts(
@@ -122,6 +123,7 @@ def check(
                 "Report": status.report,
             }
         )
+        _show_masked(output, status)
         columns = ("severity", "kind", "log", "stream")
         rows = [
             (*(row[column] for column in columns), clock_time(row["start_ns"]), row["message"])
@@ -230,7 +232,24 @@ def _run_flow(
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices
 
 
+def _show_masked(output: Output, status: "Status") -> None:
+    from regrasp.deidentify.shares import kinds_in_words, percent
+
+    rows = [
+        (
+            camera.stream,
+            percent(camera.masked_share),
+            percent(camera.worst_frame_share),
+            kinds_in_words(camera.masked_as),
+            "" if camera.treatment == "masked" else camera.treatment,
+        )
+        for camera in status.masked
+    ]
+    output.table("Pixels masked", ("camera", "mean", "worst frame", "as", ""), rows)
+
+
 def _show_left_out(output: Output, status: "Status") -> None:
+    _show_masked(output, status)
     output.table("Refused", ("log", "reason"), ((log.name, log.reason) for log in status.refused))
     quarantined = [(row.log, row.episode_id, row.reason) for row in status.quarantined]
     output.table("Quarantined", ("log", "episode", "reason"), quarantined)

@@ -143,10 +143,10 @@ def redact(
             results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))
         output.json({"files": results})
         rows = [
-            (file.name, file.status, file.frames, file.reason or f"{file.masked_share:.1%} masked")
-            for file in results
+            (file.name, file.status, file.frames, file.reason or file.masked) for file in results
         ]
         output.table(f"Written to {target}", ("file", "status", "frames", ""), rows)
+        output.warn([file.warning for file in results if file.warning])
         if any(file.status == "failed" for file in results):
             raise Exit(ANSWER_IS_NO)
 

@@ -20,7 +20,7 @@ KINDS_FROM_ELSEWHERE = (
     *("no_time", "out_of_order"),
     *("action_lag", "clock_drift", "clock_jump", "clock_offset"),
     *("cut_out", "stray_messages"),
-    *("erased_part", "no_embeddings", "no_media", "privacy", "withheld"),
+    *("erased_part", "masked", "no_embeddings", "no_media", "privacy", "withheld"),
     *("no_geometry", "step_failed", "unlabelled"),
     *("expectation", "leakage", "out_of_range"),
 )

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import Frame
 from regrasp.profile.privacy import PrivacySettings, is_listed
-from regrasp_runtime.sound import BROAD_BANDS, BROAD_EDGES_HZ, SPECTRUM, BandMeter
-
-BAND_EDGES_HZ, WINDOW_S = BROAD_EDGES_HZ, BROAD_BANDS.window_s
+from regrasp_runtime.sound import BROAD_BANDS, SPECTRUM, BandMeter
 
 
 def band_energies(frames: Iterable[Frame]) -> Iterator[Frame]:

@@ -10,13 +10,14 @@ import pyarrow as pa
 from regrasp.core.errors import RegraspError, list_choices
 from regrasp.core.records import Finding, Frame, Label, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.deidentify.large_masks import large_masks
 from regrasp.deidentify.lineage import Applied, describe
+from regrasp.deidentify.shares import MaskedShares
 from regrasp.deidentify.weights import DetectorError, detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage.outages import is_outage, may_pass
 
 CAMERA_ROLES = (Role.RGB, Role.THERMAL)
-MOSTLY_MASKED_SHARE = 0.5
 STREAM_ERRORS = (RegraspError, ValueError, TypeError, LookupError, ArithmeticError)
 """What frames raise that are damaged, or are not what their role says."""
 
@@ -28,6 +29,7 @@ class Redaction:
     labels: tuple[Label, ...] = ()
     findings: tuple[Finding, ...] = ()
     applied: tuple[Applied, ...] = ()
+    shares: tuple[MaskedShares, ...] = ()
 
 
 def fingerprint(settings: PrivacySettings) -> str:
@@ -64,8 +66,9 @@ def redact_log(
                 raise
             message = f"{name} has no media, as it could not be de-identified. {error}"
             lost.append(Finding("no_media", "warning", message, name))
-    findings = (*lost, *_unused_settings(streams, settings), *_mostly_masked(applied))
-    return Redaction(tuple(redactor.labels), findings, tuple(applied))
+    large = filter(None, (large_masks(shares, settings) for shares in redactor.shares))
+    findings = (*lost, *_unused_settings(streams, settings), *large)
+    return Redaction(tuple(redactor.labels), findings, tuple(applied), tuple(redactor.shares))
 
 
 def _unused_settings(streams: list[str], settings: PrivacySettings) -> Iterator[Finding]:
@@ -78,13 +81,3 @@ def _unused_settings(streams: list[str], settings: PrivacySettings) -> Iterator[
                     f"effect. It has: {list_choices(pattern, streams)}."
                 )
                 yield Finding("privacy", "warning", message)
-
-
-def _mostly_masked(applied: list[Applied]) -> Iterator[Finding]:
-    for masking in applied:
-        if masking.masked_share > MOSTLY_MASKED_SHARE:
-            message = (
-                f"{masking.masked_share:.0%} of this stream is masked. If it never shows people or "
-                "documents, list it under no_people in the profile's [privacy]."
-            )
-            yield Finding("privacy", "info", message, masking.stream, value=masking.masked_share)

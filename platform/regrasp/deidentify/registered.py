@@ -17,6 +17,7 @@ from regrasp.core.records import Log
 from regrasp.core.roles import words_of
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.pictures import PixelBox
+from regrasp.deidentify.shares import UNSEEN, Masks
 from regrasp.profile.privacy import PrivacySettings
 
 WHOLE = PixelBox(0, 0, 1, 1)
@@ -44,16 +45,17 @@ class CameraMasks:
 
     aspect: float
     times_ns: Sequence[int]
-    boxes: Sequence[Sequence[PixelBox]]
+    masks: Sequence[Masks]
 
-    def around(self, time_ns: int) -> list[PixelBox]:
+    def around(self, time_ns: int) -> list[tuple[str, PixelBox]]:
         """The masks of the frames on both sides of a time. With none near, all is masked."""
         first = max(0, bisect_right(self.times_ns, time_ns - LATENCY_NS) - 1)
         end = bisect_left(self.times_ns, time_ns + LATENCY_NS) + 1
         nearest_ns = self.times_ns[first:end]
         if all(abs(frame_ns - time_ns) > LONGEST_UNSEEN_NS for frame_ns in nearest_ns):
-            return [WHOLE]
-        return [box.grown(PARALLAX_SHARE) for boxes in self.boxes[first:end] for box in boxes]
+            return [(UNSEEN, WHOLE)]
+        by_kind = (pair for masks in self.masks[first:end] for pair in masks.items())
+        return [(kind, box.grown(PARALLAX_SHARE)) for kind, boxes in by_kind for box in boxes]
 
 
 class Registration(NamedTuple):

@@ -11,6 +11,7 @@ from regrasp.core.records import Finding, Frame, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
 from regrasp.deidentify.lineage import Applied
 from regrasp.deidentify.redact import fingerprint, redact_log
+from regrasp.deidentify.shares import MaskedShares
 from regrasp.engine.data import RAW_LOG, Records, Source, not_in_the_key
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
@@ -22,6 +23,7 @@ from regrasp.profile.schema import Profile
 from regrasp.storage.tables import FINDINGS, LABELS, MEDIA, SAMPLES, STREAMS
 
 MASKING = Records("masking", Applied)
+SHARES = Records("masked_shares", MaskedShares)
 PRIVACY = Source("privacy", lambda run: run.profile.privacy, fingerprint)
 # Masks are costly, and the stored samples change whenever these settings change a frame.
 READING = Source("reading", lambda run: run.profile.logs, not_in_the_key)
@@ -58,6 +60,7 @@ def _deidentify(task: LogTask[None]) -> None:
     task.write(LABELS, redaction.labels)
     task.write(FINDINGS, redaction.findings)
     task.write(MASKING, redaction.applied)
+    task.write(SHARES, redaction.shares)
 
 
 DEIDENTIFY = Step(
@@ -66,7 +69,7 @@ DEIDENTIFY = Step(
     asset="redacted_media",
     description="Frames with faces, text and plates masked. If masking fails, there are none.",
     reads=(RAW_LOG, SAMPLES, STREAMS, FINDINGS.of(DECODE.name), PRIVACY, READING),
-    writes=(MEDIA, LABELS, FINDINGS, MASKING),
+    writes=(MEDIA, LABELS, FINDINGS, MASKING, SHARES),
     select=_with_media,
     work=_deidentify,
     on_failure=Finding(

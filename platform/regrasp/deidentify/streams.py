@@ -6,26 +6,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from statistics import fmean
 from tempfile import SpooledTemporaryFile
 
 import pyarrow as pa
 
 from regrasp.core.records import Frame, Label, Log
+from regrasp.core.roles import Role
 from regrasp.core.schemas import MEDIA
 from regrasp.deidentify import registered
-from regrasp.deidentify.audio import BAND_EDGES_HZ, WINDOW_S, band_energies
+from regrasp.deidentify.audio import band_energies, treatment_of
 from regrasp.deidentify.detect import Detectors
 from regrasp.deidentify.keyframes import FrameDetections, detect_in_video
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.paint import Painter, mask_of
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.deidentify.registered import CameraMasks, Registration, registration_of
+from regrasp.deidentify.shares import ZONE, MaskedShares, ShareMeter, masks_of
 from regrasp.deidentify.weights import detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage import media
 
 DECLARED = "declared free of people"
+GEOMETRY_ROLES = {Role.DEPTH, Role.POINT_CLOUD}
 MOST_BYTES_WAITING_IN_MEMORY = 32 * 2**20
 
 LEAST_FACE_SCORE = 0.5
@@ -43,40 +45,44 @@ class Redactor:
     settings: PrivacySettings
     write: Callable[[pa.Table], None]
     labels: list[Label] = field(default_factory=list)
+    shares: list[MaskedShares] = field(default_factory=list)
     _cameras: dict[str, CameraMasks] = field(default_factory=dict)
 
     def camera(self, stream: str) -> Applied:
-        """Read a camera twice: to find what is personal, and to mask and store it.
+        """Find what is personal in a camera's frames, and store them masked.
 
         Until that is done its masks hide everything, so if it fails its depth is not laid open.
         """
         self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
         is_declared = is_listed(stream, self.settings.no_people)
-        if is_declared:
-            detected = [
-                FrameDetections(frame.log_time_ns, PixelBox.of_picture(frame.data.shape), [])
-                for frame in self.frames(stream)
-            ]
-        else:
-            detected = detect_in_video(self.frames(stream), self._detectors)
-        painter = Painter(self.settings, stream)
-        masked = (
-            replace(frame, data=painter.paint(frame.data, in_frame.detections))
-            for frame, in_frame in zip(self.frames(stream), detected, strict=True)
-        )
-        count = self._store(stream, masked)
-        shares = [painter.share(in_frame.frame, in_frame.detections) for in_frame in detected]
+        painter, meter = Painter(self.settings, stream), ShareMeter(stream)
+        detected: list[FrameDetections] = []
+        has_geometry = not GEOMETRY_ROLES.isdisjoint(self.log.roles.values())
+
+        def masked() -> Iterator[Frame]:
+            for frame, in_frame in self._searched(stream, is_declared=is_declared):
+                masks = masks_of(painter, in_frame.frame, in_frame.detections)
+                meter.add(frame.log_time_ns, frame.data.shape, masks)
+                if has_geometry or not is_declared:
+                    detected.append(in_frame)
+                if masks:
+                    yield replace(frame, data=painter.paint(frame.data, in_frame.detections))
+                else:
+                    yield frame
+
+        count = self._store(stream, masked())
         self.labels += _person_labels(stream, detected, self.settings.level)
-        self._cameras[stream] = _masks_of(detected, painter)
-        applied = self._applied(stream, DECLARED if is_declared else "masked", count, shares)
+        if has_geometry:
+            self._cameras[stream] = _camera_masks(detected, painter)
+        applied = self._applied(stream, DECLARED if is_declared else "masked", count, meter)
         return applied if is_declared else self._with_detectors(applied)
 
     def geometry(self, stream: str) -> Applied:
         """Blank a depth stream or cloud where its cameras were masked."""
         is_declared = is_listed(stream, self.settings.no_people)
-        zones = [PixelBox(*zone) for zone in self.settings.zones_of(stream)]
+        zones = [(ZONE, PixelBox(*zone)) for zone in self.settings.zones_of(stream)]
         own = [] if is_declared else self._own_masks(stream)
-        shares: list[float] = []
+        meter = ShareMeter(stream)
         by_shape: dict[tuple[int, ...], Registration] = {}
 
         def masked() -> Iterator[Frame]:
@@ -91,30 +97,46 @@ class Redactor:
                 around = (source.around(frame.log_time_ns) for source in sources)
                 keeps_colour = is_known or is_declared
                 data = frame.data if keeps_colour else registered.without_colour(frame.data)
-                boxes = [box.scaled(shape[1], shape[0]) for box in chain(zones, *around)]
-                mask = mask_of(data.shape, boxes)
-                shares.append(mask.sum() / max(1, mask.size))
+                masks = defaultdict(list)
+                for kind, box in dict.fromkeys(chain(zones, *around)):
+                    masks[kind].append(box.scaled(shape[1], shape[0]))
+                meter.add(frame.log_time_ns, data.shape, masks)
+                mask = mask_of(data.shape, [*chain(*masks.values())])
                 yield replace(frame, data=registered.blanked(data, mask))
 
         count = self._store(stream, masked())
         if is_declared:
-            return self._applied(stream, DECLARED, count, shares)
+            return self._applied(stream, DECLARED, count, meter)
         used = sorted({name for registration in by_shape.values() for name in registration.cameras})
         treatment = "masked" if own else "geometry only, no camera"
         if used:
             treatment = f"masked like {', '.join(used)}"
-        applied = self._applied(stream, treatment, count, shares)
+        applied = self._applied(stream, treatment, count, meter)
         return self._with_detectors(applied) if own else applied
 
     def audio(self, stream: str) -> Applied:
         """Store band energies in place of sound."""
         count = self._store(stream, band_energies(self.frames(stream)))
-        treatment = f"energy in {len(BAND_EDGES_HZ) - 1} bands per {WINDOW_S} s"
-        return self._applied(stream, treatment, count, [])
+        return self._applied(stream, treatment_of(stream, self.settings), count)
 
     @cached_property
     def _detectors(self) -> Detectors:
         return Detectors(self.settings)
+
+    def _searched(
+        self, stream: str, *, is_declared: bool
+    ) -> Iterator[tuple[Frame, FrameDetections]]:
+        """Each frame with what is to be masked in it.
+
+        A later frame may add to that, and raw frames are not kept, so they are read a second time.
+        """
+        if is_declared:
+            for frame in self.frames(stream):
+                whole = PixelBox.of_picture(frame.data.shape)
+                yield frame, FrameDetections(frame.log_time_ns, whole, [])
+        else:
+            detected = detect_in_video(self.frames(stream), self._detectors)
+            yield from zip(self.frames(stream), detected, strict=True)
 
     def _own_masks(self, stream: str) -> list[CameraMasks]:
         """What the detectors find in a depth stream that may be a picture."""
@@ -122,7 +144,7 @@ class Redactor:
         if first is None or not registered.may_be_picture(stream, first.data):
             return []
         detected = detect_in_video(self.frames(stream), self._detectors)
-        return [_masks_of(detected, Painter(self.settings, stream))]
+        return [_camera_masks(detected, Painter(self.settings, stream))]
 
     def _with_detectors(self, applied: Applied) -> Applied:
         hashes = detector_hashes(self.settings)
@@ -142,8 +164,14 @@ class Redactor:
                 self.write(pa.Table.from_batches([batch]))
         return count
 
-    def _applied(self, stream: str, treatment: str, count: int, shares: list[float]) -> Applied:
-        role, share = self.log.roles[stream].value, round(fmean(shares or [0]), 4)
+    def _applied(
+        self, stream: str, treatment: str, count: int, meter: ShareMeter | None = None
+    ) -> Applied:
+        share = 0.0
+        if meter and count:
+            self.shares.append(meter.result())
+            share = round(self.shares[-1].mean, 4)
+        role = self.log.roles[stream].value
         return Applied(stream, role, treatment, count, share, describe(self.settings))
 
 
@@ -155,14 +183,15 @@ def _aspect(figures: pa.Table) -> float:
     return next((size["width"] / size["height"] for size in sizes if size["height"]), 0)
 
 
-def _masks_of(detected: list[FrameDetections], painter: Painter) -> CameraMasks:
+def _camera_masks(detected: Iterable[FrameDetections], painter: Painter) -> CameraMasks:
     detected = [in_frame for in_frame in detected if in_frame.frame.area]
-    boxes = []
+    masks = []
     for in_frame in detected:
-        hidden, frame = painter.boxes(in_frame.frame, in_frame.detections), in_frame.frame
-        boxes.append([box.scaled(1 / frame.width, 1 / frame.height) for box in hidden])
+        hidden = masks_of(painter, in_frame.frame, in_frame.detections)
+        to_shares = 1 / in_frame.frame.width, 1 / in_frame.frame.height
+        masks.append({kind: [box.scaled(*to_shares) for box in hidden[kind]] for kind in hidden})
     aspect = detected[0].frame.width / detected[0].frame.height if detected else 0
-    return CameraMasks(aspect, [in_frame.time_ns for in_frame in detected], boxes)
+    return CameraMasks(aspect, [in_frame.time_ns for in_frame in detected], masks)
 
 
 def _person_labels(stream: str, detected: Sequence[FrameDetections], level: str) -> list[Label]:

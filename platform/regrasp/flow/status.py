@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp.check.steps import VERDICT
+from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core.errors import ProfileError, RegraspError
+from regrasp.core.records import Finding
+from regrasp.core.units import counted
+from regrasp.deidentify import large_masks
+from regrasp.deidentify.step import MASKING, SHARES
+from regrasp.deidentify.summary import MaskedStream, by_stream, summarise
 from regrasp.engine.results import Refusal, Results
 from regrasp.flow.train import Training
 from regrasp.ingest.labels.step import IMPORT_WARNINGS
@@ -19,7 +24,7 @@ from regrasp.review.round_trip import placement_of
 from regrasp.storage.claims import Claims, is_shared
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.release import Release, newest_release
-from regrasp.storage.rows import among
+from regrasp.storage.rows import among, as_records
 from regrasp.storage.tables import EPISODES
 
 
@@ -48,6 +53,7 @@ class Status:
     """The newest. After a rollback it is the restored one, until another is trained."""
     champion: str | None
     why_no_model: str | None
+    masked: list[MaskedStream]
 
 
 def status_of(results: Results) -> Status:
@@ -82,6 +88,7 @@ def status_of(results: Results) -> Status:
             *(results.summary(IMPORT_WARNINGS) or ()),
             *placement_of(results).warnings(),
             *failed_steps,
+            *_large_masks(results),
             *copies,
             *spectrum_notices(release.manifest.channels if release else (), results.profile),
             *model_warnings,
@@ -93,7 +100,26 @@ def status_of(results: Results) -> Status:
         model=model.reference if model else None,
         champion=history.champion,
         why_no_model=_why_no_model(release, results.profile.model) if release else None,
+        masked=masked_streams(results),
     )
+
+
+def masked_streams(results: Results) -> list[MaskedStream]:
+    """What is masked of each camera, over the logs that are in the source."""
+    shares = by_stream(results.records(SHARES), results.intake.logs)
+    return summarise(results.records(MASKING), shares) if shares else []
+
+
+def _large_masks(results: Results) -> list[str]:
+    """For each camera of which much is masked, the finding of the worst log."""
+    if (findings := results.summary(ALL_FINDINGS)) is None:
+        return []
+    rows = among(findings, "kind", [large_masks.KIND])
+    return [
+        f"Much is masked in {counted(len(found), 'log')}. "
+        f"{'In the worst, ' if found[1:] else ''}{found[0].message}"
+        for found in large_masks.by_stream(as_records(rows, Finding)).values()
+    ]
 
 
 def _models(folder: ProfileFolder, history: ModelHistory) -> tuple[list[Registered], list[str]]:

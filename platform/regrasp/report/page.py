@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from regrasp.align.grouping import day_of
 from regrasp.core.units import SECONDS_PER_HOUR, counted
+from regrasp.deidentify.shares import percent
 
 TIMELINE_SCRIPT = "report/templates/timeline.js"
 
@@ -42,7 +43,12 @@ def _environment(package: str) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        thousands="{:,}".format, counted=counted, duration=_duration, day=day_of, json=_json
+        thousands="{:,}".format,
+        counted=counted,
+        duration=_duration,
+        day=day_of,
+        json=_json,
+        percent=percent,
     )
     return environment
 

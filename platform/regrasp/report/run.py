@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from statistics import median
@@ -20,9 +20,11 @@ from regrasp.core.labels.kinds import is_failure
 from regrasp.core.records import Episode, Finding, Severity, group_by
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_DAY, NS_PER_S
+from regrasp.deidentify import large_masks
 from regrasp.ingest.left_out import left_out_of
 from regrasp.ingest.unread import Unread
 from regrasp.profile.model_inputs import KeptFromModels, kept_from_models, merge_kept
+from regrasp.report.masking import MOST_WITH_SAMPLES, Masking
 from regrasp.report.page import TIMELINE_SCRIPT, render_page
 from regrasp.report.timeline import NO_FOOTAGE, Footage, Timeline, make_timeline
 
@@ -89,6 +91,7 @@ class RunReport:
     data_docs: str | None = None
     """The address of the Data Docs, relative to the report."""
     unread: Sequence[Unread] = ()
+    masking: Masking = field(default_factory=Masking)
 
     @cached_property
     def findings_of_episode(self) -> dict[str, list[Finding]]:
@@ -146,6 +149,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         coverage=_map_coverage(run.coverage.cells),
         entries=list(_entries(run, footage)),
         most_rows=MOST_ROWS,
+        most_with_samples=MOST_WITH_SAMPLES,
         most_with_footage=MOST_WITH_FOOTAGE,
     )
 
@@ -201,10 +205,19 @@ def _entries(run: RunReport, footage: Mapping[str, Footage]) -> Iterator[Episode
     for episode in run.episodes:
         key = episode.episode_id
         labels, findings = run.dataset.labels[key], run.findings_of_episode[key]
+        if key not in footage:
+            findings = list(map(_without_shared_advice, findings))
         timeline = make_timeline(episode, labels, findings, footage.get(key, NO_FOOTAGE))
         offset_s = (episode.start_ns - starts_ns[episode.log_id]) / NS_PER_S
         placed = episode.group, episode.split
         yield EpisodeEntry(key, episode.log, offset_s, *placed, key in run.quarantined, timeline)
+
+
+def _without_shared_advice(finding: Finding) -> Finding:
+    """Every log of a camera may have this finding, and the camera's own card gives the advice."""
+    if finding.kind != large_masks.KIND:
+        return finding
+    return replace(finding, message=finding.message.partition(large_masks.ADVICE)[0])
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,22 @@ from regrasp.check.dataset import CheckedDataset
 from regrasp.check.steps import ALL_FINDINGS, DATA_DOCS, VERDICT
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Finding
+from regrasp.deidentify.step import MASKING, SHARES
 from regrasp.engine.data import Page, Source, not_in_the_key
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.scan import UNREAD
 from regrasp.ingest.stored_names import StoredNames
 from regrasp.profile.schema import Profile
+from regrasp.report.frames import StoredFrames
+from regrasp.report.masking import describe_masking
 from regrasp.report.run import RunReport, render_run
 from regrasp.report.timeline import Footage, read_footage
 from regrasp.storage import stored
 from regrasp.storage.rows import as_records
 from regrasp.storage.tables import MEDIA, SAMPLES
 
-VERSION = 4
+VERSION = 5
 REPORT = Page("report", "run.html")
 PROFILE_NAME = Source("profile name", lambda run: run.folder.name)
 # What is cached there is keyed by its own content.
@@ -30,10 +33,16 @@ FOOTAGE_CACHE = Source("footage", lambda run: run.folder.cache / "footage.json",
 def _write_report(task: DatasetTask[Profile]) -> None:
     checked, findings, names = task.get(VERDICT), task.get(ALL_FINDINGS), StoredNames(task)
     refused = refusals_of(task)
+    dataset = CheckedDataset(curate(task), task.settings)
+    located = list(zip(findings["log_id"].to_pylist(), as_records(findings, Finding), strict=True))
+
+    def frames_of(log_id: str) -> StoredFrames:
+        return StoredFrames(task.lake, task.files(log_id))
+
     run = RunReport(
         task.get(PROFILE_NAME),
-        CheckedDataset(curate(task), task.settings),
-        list(zip(findings["log_id"].to_pylist(), as_records(findings, Finding), strict=True)),
+        dataset,
+        located,
         checked.quarantined,
         checked.suites,
         checked.coverage,
@@ -41,6 +50,7 @@ def _write_report(task: DatasetTask[Profile]) -> None:
         [(names.of(log.name), names.within(log.reason, log.name)) for log in refused],
         DATA_DOCS.file,
         [replace(unread, name=names.of(unread.name)) for unread in task.get(UNREAD)],
+        describe_masking(dataset, located, task.records(MASKING), task.records(SHARES), frames_of),
     )
     stored.write_whole(task.page(REPORT), render_run(run, _footage(task, run)).encode())
 
@@ -50,7 +60,10 @@ WRITE_REPORT = DatasetStep(
     version=VERSION,
     asset="report",
     description="One page on what came in, what is wrong with it, and what to record next.",
-    reads=(CURATED, VERDICT, ALL_FINDINGS, UNREAD, SAMPLES, MEDIA, PROFILE_NAME, FOOTAGE_CACHE),
+    reads=(
+        *(CURATED, VERDICT, ALL_FINDINGS, UNREAD, SAMPLES),
+        *(MEDIA, MASKING, SHARES, PROFILE_NAME, FOOTAGE_CACHE),
+    ),
     writes=(REPORT,),
     settings=profile_keys("streams", "checks", "labels", "episodes", "split"),
     work=_write_report,

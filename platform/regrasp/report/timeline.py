@@ -4,28 +4,23 @@ Signals are downsampled for a screen by min and max, which keeps peaks and gaps.
 """
 
 import base64
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-from PIL import Image
 
 from regrasp.check.log import Channel, CheckedLog, Stream
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Episode, Finding, Label, Log, Severity
-from regrasp.core.roles import IMAGE_ROLES, Quantity, words_of
+from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Quantity, words_of
 from regrasp.core.series import rows_between
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
-from regrasp.storage.files import DataFile, read_files
-from regrasp.storage.media import frame_near
+from regrasp.report.frames import StoredFrames, as_jpeg
+from regrasp.report.people import without_boxes
+from regrasp.storage.files import DataFile
 from regrasp.storage.samples import read_log
 
 BUCKETS = 240
@@ -40,12 +35,11 @@ DRAWN_BY_DEFAULT = MOST_INFORMATIVE + LESS_INFORMATIVE
 """The quantities that are drawn though no finding names them, in this order."""
 ROTATIONAL = {"torque", "angular", "gyro", "orientation", "rotation"}
 """Channels with these words have another unit than the rest of their quantity."""
-IMAGE_FIGURES = ("brightness", "motion")
+MEDIA_FIGURES = ("brightness", "motion", "loudness", "peak")
 
 MOST_STRIPS = 2
 FRAMES_PER_STRIP = 6
 LONGEST_SIDE_PX = 128
-JPEG_QUALITY = 60
 
 DECIMALS = 3
 
@@ -68,15 +62,20 @@ class Lane:
     traces: tuple[Sparkline, ...]
 
 
-def draw_lanes(log: Log, episode: Episode, findings: Sequence[Finding] = ()) -> tuple[Lane, ...]:
-    """The channels that findings name, then those of their streams, then the default ones."""
+def draw_lanes(
+    log: Log, episode: Episode, findings: Sequence[Finding] = (), *, with_media: bool = False
+) -> tuple[Lane, ...]:
+    """The channels that findings name, then those of their streams, then the default ones.
+
+    The figures of cameras and microphones are among the default ones only `with_media`.
+    """
     candidates = []
     for stream in CheckedLog(log, [episode], [], Profile()).streams:
         messages = " ".join(found.message for found in findings if found.stream == stream.name)
         for place, channels in enumerate(_groups(stream, messages)):
             is_named = _is_named(channels[0], messages)
             rank = not is_named, place, not messages, _rank(channels[0].quantity)
-            if messages or channels[0].quantity in DRAWN_BY_DEFAULT:
+            if messages or with_media or channels[0].quantity in DRAWN_BY_DEFAULT:
                 candidates.append((rank, stream.name, channels))
     candidates.sort(key=lambda candidate: candidate[0])
     lanes = (_lane(name, channels, episode) for _, name, channels in candidates[:MOST_LANES])
@@ -97,7 +96,7 @@ def _groups(stream: Stream, messages: str) -> list[list[Channel]]:
     groups: dict[tuple[Quantity, bool], list[Channel]] = {}
     by_quantity = sorted(stream.channels.values(), key=lambda channel: _rank(channel.quantity))
     for channel in sorted(by_quantity, key=lambda channel: not _is_named(channel, messages)):
-        is_figure = stream.role in IMAGE_ROLES and channel.name in IMAGE_FIGURES
+        is_figure = stream.role in MEDIA_ROLES and channel.name in MEDIA_FIGURES
         is_named = stream.role not in IMAGE_ROLES and _is_named(channel, messages)
         if is_figure or is_named or channel.quantity in DRAWN_BY_DEFAULT:
             is_rotational = not ROTATIONAL.isdisjoint(words_of(channel.name))
@@ -154,21 +153,23 @@ class Strip:
     frames: tuple[Thumbnail, ...]
 
 
-def _draw_strips(media: pa.Table, episode: Episode, findings: Sequence[Finding]) -> list[Strip]:
-    """Frames from the log's de-identified `media`. Cameras with findings come first."""
-    touching = (pc.field("start_ns") <= episode.end_ns) & (pc.field("end_ns") >= episode.start_ns)
-    media = media.filter(touching & pc.field("role").isin(list(IMAGE_ROLES)))
+def _draw_strips(
+    stored: StoredFrames, episode: Episode, findings: Sequence[Finding]
+) -> list[Strip]:
+    """Cameras with findings come first."""
     flagged = {finding.stream for finding in findings}
-    cameras = sorted(set(media["stream"].to_pylist()), key=lambda name: (name not in flagged, name))
+    cameras = sorted(stored.cameras(*episode.span_ns), key=lambda name: (name not in flagged, name))
     strips = []
     for camera in cameras[:MOST_STRIPS]:
-        rows = media.filter(pc.field("stream") == camera)
         own = [finding for finding in findings if finding.stream == camera]
-        nearest = (frame_near(rows, time_ns) for time_ns in _moments(episode, own))
+        nearest = (stored.near(camera, time_ns) for time_ns in _moments(episode, own))
         thumbnails = (
-            Thumbnail((frame.log_time_ns - episode.start_ns) / NS_PER_S, _jpeg(frame.data))
+            Thumbnail(
+                (frame.log_time_ns - episode.start_ns) / NS_PER_S,
+                as_jpeg(frame.data, LONGEST_SIDE_PX),
+            )
             for frame in nearest
-            if frame.data.size and episode.start_ns <= frame.log_time_ns <= episode.end_ns
+            if frame and episode.start_ns <= frame.log_time_ns <= episode.end_ns
         )
         strips.append(Strip(camera, tuple(dict.fromkeys(thumbnails))))
     return strips
@@ -184,17 +185,6 @@ def _moments(episode: Episode, findings: Sequence[Finding]) -> list[int]:
             if episode.start_ns <= middle_ns <= episode.end_ns:
                 moments[(middle_ns - episode.start_ns) // part_ns] = middle_ns
     return moments
-
-
-def _jpeg(pixels: NDArray[Any]) -> str:
-    if pixels.dtype != np.uint8:  # depth and heat use little of their type's range
-        levels = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
-        pixels = (255 * (levels - levels.min()) / (np.ptp(levels) or 1)).astype(np.uint8)
-    image = Image.fromarray(pixels).convert("RGB")
-    image.thumbnail((LONGEST_SIDE_PX, LONGEST_SIDE_PX))
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=JPEG_QUALITY, optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
 
 
 @dataclass(frozen=True)
@@ -249,9 +239,12 @@ def read_footage(
 ) -> list[Footage]:
     """The footage of some episodes of the log with these files, chosen to show their findings."""
     log = profile.assign_roles(read_log(lake, files, "", ""))
-    media = read_files(lake, "media", files)
+    stored, is_only_media = StoredFrames(lake, files), set(log.roles.values()) <= MEDIA_ROLES
     return [
-        Footage(draw_lanes(log, episode, findings), tuple(_draw_strips(media, episode, findings)))
+        Footage(
+            draw_lanes(log, episode, findings, with_media=is_only_media),
+            tuple(_draw_strips(stored, episode, findings)),
+        )
         for episode, findings in episodes
     ]
 
@@ -276,7 +269,7 @@ def make_timeline(
     def span(mark: Label | Finding) -> tuple[float, float]:
         return seconds(mark.start_ns, 0.0), seconds(mark.end_ns, duration_s)
 
-    marked = (LabelMark(label.kind, label.value, *span(label)) for label in labels)
+    marked = (LabelMark(label.kind, label.value, *span(label)) for label in without_boxes(labels))
     flagged = (
         FindingMark(found.kind, found.severity, found.stream, found.message, *span(found))
         for found in findings
