@@ -24,9 +24,10 @@ from regrasp.registry.lookup import find_model, open_registry
 from regrasp.report.step import PROFILE_NAME
 from regrasp.report.timeline import Timeline, make_timeline, read_footage
 from regrasp.storage import stored
+from regrasp.storage.embeddings import read_embeddings
 from regrasp.storage.media import frames_between
 from regrasp.storage.rows import as_records
-from regrasp.storage.tables import EPISODES, FINDINGS, LABELS, MEDIA, Table
+from regrasp.storage.tables import EMBEDDINGS, EPISODES, FINDINGS, LABELS, MEDIA, Table
 from regrasp_fleet.cycles import ALARMS, Alert, Cycle, Trajectory
 
 if TYPE_CHECKING:
@@ -120,7 +121,8 @@ def _count_alarms(task: LogTask[Profile]) -> None:
         task.prepared.require_unconverted(log.name, as_records(task.rows(FINDINGS), Finding))
     start_ns, end_ns = log.span_ns
     frames = partial(frames_between, task.rows(MEDIA), start_ns=start_ns, end_ns=end_ns)
-    alarms = task.prepared.predict(replace(log, frames=frames)).alarms
+    stored = partial(read_embeddings, task.lake, task.files)
+    alarms = task.prepared.predict(replace(log, frames=frames), stored).alarms
     rows = [
         {"episode_id": episode.episode_id, "measure": ALARMS, "channel": ""}
         | {"value": sum(episode.start_ns <= alarm.time_ns <= episode.end_ns for alarm in alarms)}
@@ -134,7 +136,7 @@ COUNT_ALARMS = Step(
     version=1,
     asset="champion_alarms",
     description="How many alarms the champion raises in each cycle.",
-    reads=(LOG, EPISODES, MEDIA, FINDINGS.of("ingest.decode"), CHAMPION, HOME),
+    reads=(LOG, EPISODES, MEDIA, EMBEDDINGS, FINDINGS.of("ingest.decode"), CHAMPION, HOME),
     writes=(CYCLES,),
     settings=profile_keys("logs.as_stored"),
     select=lambda task: dict.fromkeys(task.log_ids if task.get(CHAMPION) else ()),

@@ -13,6 +13,21 @@ LEAST_SHARE_OF_FIRST_DRIVER = 0.25
 
 
 @dataclass(frozen=True)
+class ImageRegion:
+    """A part of one camera's picture."""
+
+    stream: str
+    box: tuple[float, float, float, float]
+    """Left, top, right and bottom, in shares of the picture from 0 to 1."""
+
+    def __str__(self) -> str:
+        left, top, right, bottom = self.box
+        if (right - left) * (bottom - top) == 1:
+            return f"{self.stream}: the whole picture"
+        return f"{self.stream}: {left:.0%} to {right:.0%} across, {top:.0%} to {bottom:.0%} down"
+
+
+@dataclass(frozen=True)
 class Alarm:
     """A model's call that a failure is under way, with the channels that drove it most."""
 
@@ -21,6 +36,8 @@ class Alarm:
     cause: str
     recovery: str | None = None
     channels: tuple[str, ...] = ()
+    regions: tuple[ImageRegion, ...] = ()
+    """If cameras drove it, where in their pictures."""
 
 
 @dataclass(frozen=True)

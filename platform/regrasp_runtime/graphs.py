@@ -9,6 +9,7 @@ import numpy as np
 from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 
 STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH = "model.onnx", "drivers.onnx", "motion.onnx"
+BACKBONE_GRAPH = "backbone.onnx"
 
 
 class Graphs:
@@ -23,7 +24,8 @@ class Graphs:
     def __init__(
         self, files: Mapping[str, bytes], delays: Sequence[Sequence[int]], window: int
     ) -> None:
-        self._sessions = {name: session(files[name]) for name in files if name.endswith(".onnx")}
+        names = STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH
+        self._sessions = {name: session(files[name]) for name in names if name in files}
         self._window = window
         # Each delayed value has a ring of its own, and all rings lie in one array.
         steps, sizes = np.array(delays, np.intp).reshape(-1, 2).T

@@ -18,16 +18,18 @@ from numpy.typing import NDArray
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
 from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 from regrasp_runtime.blend import Blend, Term
+from regrasp_runtime.camera_channels import COMPONENTS_FILE
+from regrasp_runtime.cameras import Cameras
 from regrasp_runtime.envelope import Envelope, jumps_of, raised
 from regrasp_runtime.graphs import MOTION_GRAPH, Graphs
 from regrasp_runtime.hold import LiveHold
-from regrasp_runtime.image_figures import CELLS, ImageFigures, cells_of
 from regrasp_runtime.inputs import Difference, InputMap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
+from regrasp_runtime.saliency import driving_regions
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 from regrasp_runtime.sound import SoundFigures
 
-FORMAT, OLDEST_FORMAT = 4, 2
+FORMAT, OLDEST_FORMAT = 5, 2
 SETTINGS_FILE = "model.json"
 STEPS_BETWEEN_CHUNKS = 8
 
@@ -52,6 +54,7 @@ class Runtime:
         if not OLDEST_FORMAT <= settings["format"] <= FORMAT:
             raise ValueError("This model was exported with another runtime. Use the one beside it.")
         self._graphs = Graphs(files, **settings["graphs"])
+        self._cameras = Cameras(files, settings["cameras"], settings.get("backbone"))
         inputs, blend, envelope = settings["inputs"], settings["blend"], settings["envelope"]
         differences = tuple(Difference(**pair) for pair in inputs["differences"])
         self._input_map = InputMap(**inputs | {"differences": differences})
@@ -68,7 +71,11 @@ class Runtime:
     @classmethod
     def load(cls, folder: str | Path) -> "Runtime":
         """Read the folder that `regrasp export` wrote."""
-        paths = [Path(folder, SETTINGS_FILE), *Path(folder).glob("*.onnx")]
+        paths = [
+            Path(folder, SETTINGS_FILE),
+            *Path(folder).glob("*.onnx"),
+            *Path(folder).glob(COMPONENTS_FILE),
+        ]
         return cls({path.name: path.read_bytes() for path in paths})
 
     def reset(self) -> None:
@@ -77,8 +84,8 @@ class Runtime:
         self.score = 0.0
         """The failure score of the newest step, from 0 to 1."""
         self._hold = LiveHold(len(self.channels))
-        self._figures: dict[str, ImageFigures] = {}
         self._sounds: defaultdict[str, SoundFigures] = defaultdict(SoundFigures)
+        self._cameras.reset()
         self._graphs.reset()
         self._raw_scores = np.zeros((self._blend.memory, len(self._blend.terms)), np.float32)
         self._previous = np.full(len(self.channels), np.nan, np.float32)
@@ -113,11 +120,7 @@ class Runtime:
 
     def see(self, stream: str, time_ns: int, pixels: NDArray[Any]) -> list[Alarm]:
         """Take a frame: height x width x RGB, or depth in uint16 millimetres or float metres."""
-        values = self._figures.setdefault(stream, ImageFigures()).measure(pixels)
-        if stream in self._settings["cameras"]:
-            cells = cells_of(pixels, is_depth=self._settings["cameras"][stream] == "depth")
-            values.update(zip(CELLS, cells.tolist(), strict=True))
-        return self.receive(stream, time_ns, values)
+        return self.receive(stream, time_ns, self._cameras.measure(stream, time_ns, pixels))
 
     def hear(self, stream: str, time_ns: int, samples: NDArray[Any], rate_hz: int) -> list[Alarm]:
         """Take a microphone's message: samples, or samples x channels, as floats or as PCM."""
@@ -188,7 +191,8 @@ class Runtime:
             cause = UNKNOWN if known is None else settings["causes"][known]
             recovery = settings["first_choices"].get(cause)
             drivers = driving_channels(parts, self.channels)
-            return Alarm(time_ns, self.score, cause, recovery, drivers)
+            regions = driving_regions(parts, self.channels, drivers, self._cameras.components)
+            return Alarm(time_ns, self.score, cause, recovery, drivers, regions)
         return None
 
     def _excess(self, held: Float32Array, has_news: BoolArray) -> tuple[Float32Array, BoolArray]:

@@ -50,7 +50,7 @@ def predict(
                 blind.append((source.name, span.stream, start, end, span.reason))
             for alarm in prediction.alarms:
                 when, score = clock_time(alarm.time_ns), f"{alarm.score:.2f}"
-                driven_by = ", ".join(alarm.channels)
+                driven_by = "\n".join([", ".join(alarm.channels), *map(str, alarm.regions)])
                 rows.append((source.name, when, score, alarm.cause, alarm.recovery, driven_by))
         threshold = loaded.card.threshold.score
         output.json({"threshold": threshold, "logs": replayed, "refused": refused})

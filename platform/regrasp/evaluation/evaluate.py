@@ -55,6 +55,7 @@ def cross_validate(
 
 
 def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example]) -> _Fold:
+    train, test = as_seen_by(model, train), as_seen_by(model, test)
     settings = model.profile.model
     fold: _Fold = {name: [] for name in DETECTORS}
     truths = [truth for example in test if (truth := truth_of(example, settings.idle_phases))]
@@ -76,6 +77,13 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
             if prediction and (result := score_episode(example, prediction, settings.idle_phases)):
                 fold[name].append(result)
     return fold
+
+
+def as_seen_by(model: Model, examples: Sequence[Example]) -> Sequence[Example]:
+    """A release's examples get the channels that the model makes of cameras."""
+    if isinstance(examples, ReleaseExamples):
+        return examples.seen_with(model.cameras, model.vision)
+    return examples
 
 
 def score_example(

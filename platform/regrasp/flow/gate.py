@@ -8,6 +8,7 @@ from regrasp.core.errors import DeletedModelError, NotExportableError, name_some
 from regrasp.core.progress import activity
 from regrasp.core.records import Episode, Example
 from regrasp.core.series import overlaps
+from regrasp.embed.weights import WeightsError
 from regrasp.evaluation.closed_loop import SCENARIOS, RolloutResult
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
@@ -106,8 +107,12 @@ def _against_champion(
         yield Gate(HELD_OUT, None, detail)
     else:
         examples = _unseen_by_both(release, champions)
-        ours, theirs = (_episode_results(scored, examples, release) for scored in (model, rival))
-        yield held_out_gate(ours, champion.reference, theirs)
+        ours = _episode_results(model, examples, release)
+        try:
+            theirs = _episode_results(rival, examples, release)
+            yield held_out_gate(ours, champion.reference, theirs)
+        except WeightsError as error:
+            yield Gate(HELD_OUT, None, f"{champion.reference} cannot see its cameras. {error}")
     try:
         if rollouts:
             yield closed_loop_gate(rollouts, champion.reference, _rollouts(rival, limits))
@@ -140,10 +145,11 @@ def _episode_results(
     model: "Model", examples: Sequence[Example], release: Release
 ) -> list["EpisodeResult"]:
     """Against labels that people brought: rules read the same sensors as the models."""
-    from regrasp.evaluation.evaluate import score_example
+    from regrasp.evaluation.evaluate import as_seen_by, score_example
 
     idle_phases = release.profile.model.idle_phases
-    as_learned = with_scan_figures(examples, release, as_stored=model.profile.logs.as_stored)
+    seen = as_seen_by(model, examples)
+    as_learned = with_scan_figures(seen, release, as_stored=model.profile.logs.as_stored)
     results = (score_example(model, example, idle_phases) for example in as_learned)
     return [result for result in results if result and result.source != "rule"]
 

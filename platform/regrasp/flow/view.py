@@ -1,9 +1,9 @@
 """Find an episode by what a user calls it, and read what `regrasp view` shows of it."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
 from regrasp.report.recording import EpisodeContent
 from regrasp.review.placement import names_of
+from regrasp.storage.embeddings import Embeddings, read_embeddings
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release, open_release
@@ -53,7 +54,7 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeCo
         list(names_of(episodes).values()),
     )
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
-    seen = _media_and_geometry(release.folder, release.files[episode.log_id])
+    seen = _what_was_seen(release.folder, release.files[episode.log_id])
     log, profile = release.log(episode.log_id), release.profile_of(episode.log_id)
     log = _with_findings(log, episode, release.part("findings"), profile)
     return release.folder, EpisodeContent(episode, log, labels, *seen)
@@ -72,7 +73,7 @@ def _in_profiles(
     episode = _only(wanted, list(found), known)
     current = found[episode]
     folder, labels = current.results.folder, current.labels[episode.episode_id]
-    seen = _media_and_geometry(folder, current.files(episode))
+    seen = _what_was_seen(folder, current.files(episode))
     findings = read_files(folder.lake, "findings", current.files(episode))
     log = _with_findings(current.log(episode), episode, findings, current.results.profile)
     return folder, EpisodeContent(episode, log, labels, *seen)
@@ -84,10 +85,13 @@ def _with_findings(log: Log, episode: Episode, findings: pa.Table, profile: Prof
     return log if profile.logs.as_stored else replace(log, warnings=tuple(own))
 
 
-def _media_and_geometry(
+def _what_was_seen(
     folder: ProfileFolder, files: Sequence[DataFile]
-) -> tuple[pa.Table, Mapping[str, pa.Table]]:
-    return read_files(folder.lake, "media", files), read_tables(folder.lake, "derived", files)
+) -> tuple[pa.Table, Mapping[str, pa.Table], Callable[[str], Embeddings | None]]:
+    """A log's media, geometry and embeddings."""
+    media = read_files(folder.lake, "media", files)
+    derived = read_tables(folder.lake, "derived", files)
+    return media, derived, partial(read_embeddings, folder.lake, files)
 
 
 def _matching(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:

@@ -68,6 +68,16 @@ class ModelSource(FrozenRecord):
     sha256: str
 
 
+class BackboneUse(FrozenRecord):
+    """The pretrained network through which a model sees some cameras."""
+
+    name: str
+    weights_sha256: str
+    rate_hz: float
+    """The most frames a second that it embeds of each."""
+    cameras: tuple[str, ...]
+
+
 class Card(FrozenRecord):
     """What a reader should know before trusting a model."""
 
@@ -90,5 +100,6 @@ class Card(FrozenRecord):
     """What the data could not support, a sentence each."""
     candidates: tuple[ComparedModel, ...] = ()
     source: ModelSource | None = None
+    backbone: BackboneUse | None = None
     stated_recoveries: dict[str, str] = {}
     """For each cause, the recovery that a user's model names. These overrule the records."""

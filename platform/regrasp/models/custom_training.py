@@ -18,6 +18,7 @@ from regrasp.models.calibration import calibrate
 from regrasp.models.card import ComparedModel, ModelSource
 from regrasp.models.comparison import lasting_segments
 from regrasp.models.custom import CustomDetector, predictions_of
+from regrasp.models.custom_dataset import TrainingDataset
 from regrasp.models.custom_network import NetworkModel
 from regrasp.models.examples import ReleaseExamples, as_on_the_robot
 from regrasp.models.family import LossLog
@@ -28,7 +29,6 @@ from regrasp.models.selection import ModelSelector
 from regrasp.models.survey import SurveyedEpisode, TrainingSurvey, assign_folds, take_survey
 from regrasp.models.training import alarm_timing, load_training_set, write_card
 from regrasp.profile.schema import Profile
-from regrasp.releases.dataset import Dataset
 from regrasp.storage.release import Release
 from regrasp_runtime.blend import Blend
 from regrasp_runtime.inputs import InputMap
@@ -52,8 +52,8 @@ def train_custom(
             f"{plugin.reference} is no model. That is a class with `fit(data)` and "
             "`score(signals)`, or with `network(features, outputs)`."
         )
-    examples = replace(examples, cameras={})
-    channels = examples.stored.channels
+    examples = examples.seen_with({}, None).with_fitted_vision(profile.embed.weights)
+    channels = examples.channels
     survey = _with_whole_episodes_in_folds(take_survey(examples, settings))
     data, needs, _ = load_training_set(examples, survey, settings, open_log, checkpoints)
     interpretation = LabelInterpretation(lasting_segments(data))
@@ -65,7 +65,7 @@ def train_custom(
             seed(settings.seed)
         with plugin.running("fit()"):
             model = own_class()
-            model.fit(Dataset(as_on_the_robot(release).only(seen)))
+            model.fit(TrainingDataset(as_on_the_robot(release).only(seen), examples))
         return model
 
     model_without: Callable[[int | None], Any] = fitted_without
@@ -121,6 +121,7 @@ def train_custom(
         envelope=None,
         alarm_timing=alarm_timing(survey),
         detector=detector,
+        vision=examples.vision,
     )
 
 

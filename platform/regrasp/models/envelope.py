@@ -9,7 +9,7 @@ from regrasp.align.channels import held_values
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array
 from regrasp.core.records import Signals
 from regrasp.core.signals import has_news
-from regrasp.models.camera_features import is_of_media
+from regrasp.models.cameras import is_of_media
 from regrasp.models.families.novelty import DRIFTING_SHARE, drift_share
 from regrasp.models.segments import CLEAN, USUAL, steps_of
 from regrasp.models.training_data import TrainingSequence

@@ -2,28 +2,32 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import get_args, overload
 
 import numpy as np
 
 from regrasp.align.examples import Examples
 from regrasp.align.grid import grid_steps
-from regrasp.core.records import Episode, Example, Signals, Split
+from regrasp.core.records import Episode, Example, Frame, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.units import NS_PER_S
-from regrasp.models.camera_features import CameraFeatures, camera_features, with_camera_features
+from regrasp.embed.channels import CameraEncoder, CameraSeries, with_series
+from regrasp.models.cameras import Vision, cell_series
 from regrasp.privacy.motion_only import is_from_start
+from regrasp.storage.embeddings import read_embeddings
 from regrasp.storage.files import read_files
 from regrasp.storage.media import frames_between
 from regrasp.storage.release import Release
 from regrasp.storage.signals import read_signals
+from regrasp_runtime.image_figures import CELLS
 
 LEARNING_SPLITS = ("train", "validation")
 MOST_CAMERAS = 4
 EPISODES_SEARCHED, LOGS_TIMED = 20, 200
-MOST_FRAMES_REMEMBERED = 2_000_000
+MOST_VALUES_REMEMBERED = 32_000_000
 HISTORY_STEPS = 2700
 """No built-in family looks back further."""
 
@@ -40,9 +44,13 @@ class ReleaseExamples(Sequence[Example]):
 
     stored: Examples
     cameras: Mapping[str, Role]
+    """Those whose cell means are read."""
     history_from_ns: Mapping[str, int]
     """For each episode that does not begin its log, the earliest time of its history."""
-    _remembered: dict[str, dict[str, CameraFeatures]] = field(default_factory=dict)
+    vision: Vision | None = None
+    """Without one, no embeddings are read."""
+    _cells: dict[str, list[CameraSeries]] = field(default_factory=dict)
+    _embedded: dict[str, list[CameraSeries]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, release: Release, splits: Collection[str]) -> "ReleaseExamples":
@@ -62,8 +70,31 @@ class ReleaseExamples(Sequence[Example]):
         files = {key: self.stored.files[key] for key in log_ids}
         stored = replace(self.stored, episodes=tuple(episodes), labels=labels, files=files)
         starts_ns = {key: self.history_from_ns[key] for key in ids if key in self.history_from_ns}
-        by_camera = {key: self._remembered[key] for key in ids if key in self._remembered}
-        return ReleaseExamples(stored, self.cameras, starts_ns, by_camera)
+        cells, embedded = (
+            {key: remembered[key] for key in ids if key in remembered}
+            for remembered in (self._cells, self._embedded)
+        )
+        return ReleaseExamples(stored, self.cameras, starts_ns, self.vision, cells, embedded)
+
+    def with_fitted_vision(self, weights_folder: str | None) -> "ReleaseExamples":
+        """With the cameras' embeddings, if there are any, by components of these episodes alone."""
+        stored, allowed = self.stored, _allowed_cameras(self.stored.channels)
+        encoder = CameraEncoder.fit(stored.lake, stored.episodes, stored.files, allowed)
+        vision = Vision.of(encoder, weights_folder) if encoder else None
+        return replace(self, vision=vision, _embedded={})
+
+    def seen_with(self, cameras: Mapping[str, Role], vision: Vision | None) -> "ReleaseExamples":
+        """With the channels of cameras that a trained model reads, whichever release it is of."""
+        cells = self._cells if cameras == self.cameras else {}
+        embedded = self._embedded if vision is self.vision else {}
+        return replace(self, cameras=cameras, vision=vision, _cells=cells, _embedded=embedded)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """Those of each example's signals."""
+        cells = (f"{stream}:{cell}" for stream in self.cameras for cell in CELLS)
+        embedded = self.vision.encoder.channels if self.vision else ()
+        return (*self.stored.channels, *cells, *embedded)
 
     def of_groups(self, groups: Collection[str]) -> "ReleaseExamples":
         return self.only([episode for episode in self.episodes if episode.group in groups])
@@ -90,23 +121,52 @@ class ReleaseExamples(Sequence[Example]):
         if isinstance(index, slice):
             return self.only(self.episodes[index])
         example = self.stored[index]
-        episode, signals = example.episode, example.signals
-        if self.cameras:
-            signals = with_camera_features(signals, self._camera_features(episode))
-        return replace(example, signals=signals, history=self._history(episode))
+        return self.with_cameras(replace(example, history=self._history(example.episode)))
 
-    def _camera_features(self, episode: Episode) -> dict[str, CameraFeatures]:
-        if remembered := self._remembered.get(episode.episode_id):
-            return remembered
+    def with_cameras(self, example: Example) -> Example:
+        """One of these episodes with the cameras' channels. Its history gets no cell means."""
+        episode, history = example.episode, example.history
+        cells = self._remembered(self._cells, episode, self._cell_series)
+        embedded = self._remembered(self._embedded, episode, self._embedded_series)
+        signals = with_series(example.signals, [*cells, *embedded])
+        return replace(example, signals=signals, history=history and with_series(history, embedded))
+
+    def _remembered(
+        self,
+        memory: dict[str, list[CameraSeries]],
+        episode: Episode,
+        work_out: Callable[[Episode], list[CameraSeries]],
+    ) -> list[CameraSeries]:
+        series = memory.get(episode.episode_id) or work_out(episode)
+        if 0 < sum(own.values.size for own in series) * len(self) <= MOST_VALUES_REMEMBERED:
+            memory[episode.episode_id] = series
+        return series
+
+    def _cell_series(self, episode: Episode) -> list[CameraSeries]:
+        if not self.cameras:
+            return []
         media = read_files(self.stored.lake, "media", self.stored.files[episode.log_id])
-        by_camera = {}
-        for stream, role in self.cameras.items():
-            within = frames_between(media, stream, episode.start_ns, episode.end_ns)
-            by_camera[stream] = camera_features(within, role)
-        frames = sum(len(time_ns) for time_ns, _ in by_camera.values())
-        if frames * len(self) <= MOST_FRAMES_REMEMBERED:
-            self._remembered[episode.episode_id] = by_camera
-        return by_camera
+        return [
+            cell_series(stream, frames_between(media, stream, *episode.span_ns), role)
+            for stream, role in self.cameras.items()
+        ]
+
+    def _embedded_series(self, episode: Episode) -> list[CameraSeries]:
+        """From the start of the episode's history, so that its first changes are as in the log."""
+        if self.vision is None:
+            return []
+        lake, files = self.stored.lake, self.stored.files[episode.log_id]
+        span_ns = self.history_from_ns.get(episode.episode_id, episode.start_ns), episode.end_ns
+
+        def frames(stream: str) -> Iterator[Frame]:
+            return frames_between(read_files(lake, "media", files), stream, *span_ns)
+
+        return [
+            self.vision.series(
+                stream, read_embeddings(lake, files, stream, *span_ns), partial(frames, stream)
+            )
+            for stream in self.vision.cameras
+        ]
 
     def _history(self, episode: Episode) -> Signals | None:
         if (from_ns := self.history_from_ns.get(episode.episode_id)) is None:
@@ -136,10 +196,15 @@ def _history_starts(
     return starts_ns
 
 
+def _allowed_cameras(channels: Sequence[str]) -> set[str]:
+    """The streams whose figures the profile lets a model see."""
+    parts = (name.rpartition(":") for name in channels)
+    return {stream for stream, _, channel in parts if channel == "brightness"}
+
+
 def _cameras_of(release: Release) -> dict[str, Role]:
-    """The cameras that have stored frames, and whose figures the profile lets a model see."""
-    parts = (name.rpartition(":") for name in release.manifest.channels)
-    allowed = {stream for stream, _, channel in parts if channel == "brightness"}
+    """The first few of the cameras that have stored frames, and that a model may see."""
+    allowed = _allowed_cameras(release.manifest.channels)
     episodes = Examples.of(release, get_args(Split)).episodes if allowed else ()
     cameras = {}
     for episode in episodes[:: max(1, len(episodes) // EPISODES_SEARCHED)]:

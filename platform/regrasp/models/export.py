@@ -10,10 +10,12 @@ from regrasp.core.errors import UsageError
 from regrasp.core.signals import ROUNDING_NS
 from regrasp.models.model import Model
 from regrasp_runtime.alarms import UNKNOWN
-from regrasp_runtime.graphs import DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
+from regrasp_runtime.camera_channels import COMPONENTS_FILE, pack_components
+from regrasp_runtime.graphs import BACKBONE_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 from regrasp_runtime.runtime import FORMAT, SETTINGS_FILE
 
 PACKAGE = "regrasp_runtime"
+MODEL_FILES = STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, BACKBONE_GRAPH, COMPONENTS_FILE
 
 
 def write_export(model: Model, folder: Path) -> None:
@@ -22,9 +24,8 @@ def write_export(model: Model, folder: Path) -> None:
         raise UsageError(f"{folder} holds other files. Give a new or empty folder.")
     contents = export_files(model)
     (folder / PACKAGE).mkdir(parents=True, exist_ok=True)
-    for stale in [*folder.glob("*.onnx"), *(folder / PACKAGE).glob("*.py")]:
-        if stale.name in (STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH) or stale.parent.name == PACKAGE:
-            stale.unlink()
+    for stale in [*(folder / name for name in MODEL_FILES), *(folder / PACKAGE).glob("*.py")]:
+        stale.unlink(missing_ok=True)
     for name, content in contents.items():
         (folder / name).write_bytes(content)
     for module in files(PACKAGE).iterdir():
@@ -41,6 +42,7 @@ def export_files(model: Model) -> dict[str, bytes]:
         "format": FORMAT,
         "channels": model.channels,
         "cameras": model.cameras,
+        "backbone": card.backbone.model_dump() if card.backbone else None,
         "as_stored": model.profile.logs.as_stored,
         "commands": [model.channels.index(name) for name in model.commands],
         "causes": model.causes,
@@ -59,4 +61,8 @@ def export_files(model: Model) -> dict[str, bytes]:
         "envelope": asdict(model.envelope) if model.envelope else None,
         "graphs": {"delays": graphs.delays, "window": graphs.window},
     }
-    return graphs.files | {SETTINGS_FILE: json.dumps(settings, indent=1).encode()}
+    contents = graphs.files | {SETTINGS_FILE: json.dumps(settings, indent=1).encode()}
+    if model.vision:
+        contents[BACKBONE_GRAPH] = model.vision.backbone().onnx()
+        contents[COMPONENTS_FILE] = pack_components(model.vision.encoder.components)
+    return contents

@@ -14,7 +14,7 @@ from regrasp.core.records import Signals
 from regrasp.core.series import merge
 from regrasp.core.signals import has_news, select
 from regrasp.core.units import NS_PER_S
-from regrasp.models.camera_features import is_of_media
+from regrasp.models.cameras import is_embedded, is_of_media
 from regrasp.models.interface import BlindSpan
 from regrasp_runtime.sound import BANDS
 
@@ -125,6 +125,8 @@ class InputRequirements:
             is_fatal = len(constant) >= max(len(varying) / VECTOR, min(len(varying), 2))
             reason = f"one constant value fills {listed(constant)}, as in no training episode."
             yield f"{reason} Check the sensor and its driver.", is_fatal
+        # An embedding has no unit, and a scene unlike all of training is for the model to judge.
+        varying = [place for place in varying if not is_embedded(names[place])]
         ratios = {place: summary.beyond(place, needs[place]) for place in varying}
         small = [place for place in varying if is_long_enough and ratios[place] < 1 / FAR]
         large = [place for place in varying if ratios[place] > FAR]

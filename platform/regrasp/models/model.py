@@ -1,23 +1,27 @@
 """A trained model: it replays signals or a log, and is saved as a folder."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from regrasp.align.channels import held_values
+from regrasp.align.examples import wide_rows
 from regrasp.align.grid import hold_signals
 from regrasp.core.arrays import BoolArray, Float32Array
 from regrasp.core.errors import RegraspError, UsageError, name_some
 from regrasp.core.records import Finding, Log, Signals
 from regrasp.core.roles import Role
 from regrasp.core.signals import has_news, select
-from regrasp.models.camera_features import camera_features, with_camera_features
+from regrasp.embed.channels import CameraSeries, with_series
+from regrasp.models.cameras import Vision, cell_series
 from regrasp.models.card import Card
 from regrasp.models.input_requirements import ChannelRequirement, InputRequirements
 from regrasp.models.interface import Detector, DetectorOutput, Prediction
@@ -25,15 +29,19 @@ from regrasp.models.recovery import RecoveryTable
 from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
 from regrasp.releases.as_stored import converted_among
+from regrasp.storage.embeddings import Embeddings
 from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts
 from regrasp_runtime.inputs import InputMap
+from regrasp_runtime.saliency import driving_regions
 
 DESCRIPTION_FILE = "model.json"
-FORMAT = 4
+FORMAT = 5
 LAST_FORMAT_AS_STORED = 3
 """Models up to this format learned from logs as `as_stored` under [logs] gives them."""
+StoredEmbeddings = Callable[[str], Embeddings | None]
+"""What the lake holds of one camera of a log."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class ModelDescription:
     channels: tuple[str, ...]
     causes: tuple[str, ...]
     cameras: dict[str, Role]
+    """Those whose cell means it reads."""
     commands: tuple[str, ...]
     """The channels that its motions give, if it learned any."""
     card: Card
@@ -66,31 +75,26 @@ class Model(ModelDescription):
     """
 
     detector: Detector
+    vision: Vision | None = None
+    """How it reads the embeddings of cameras, if it does."""
 
     @property
     def recoveries(self) -> RecoveryTable:
         return RecoveryTable(self.card.recoveries, self.card.stated_recoveries)
 
-    def predict(self, log: Log) -> Prediction:
+    def predict(self, log: Log, stored: StoredEmbeddings | None = None) -> Prediction:
         """Replay a log as the robot would have received it, and say where the model was blind.
 
-        Raises RegraspError, with the cause, if the log is not one that the model can score.
+        Its frames are embedded, unless `stored` has that done. Raises RegraspError, with the cause,
+        if the log is not one that the model can score.
         """
-        if self.profile.logs.as_stored and log.as_stored:
-            if log.as_stored.in_place_of is log.streams:
-                log = log.as_stored.read()
-            else:
-                self.require_unconverted(log.name, log.warnings)
-        log = reduce_streams(log, self.profile)
-        signals = hold_signals(self.profile.assign_roles(log), self.profile)
-        by_camera = {
-            stream: camera_features(log.frames(stream), role)
-            for stream, role in self.cameras.items()
-            if log.frames and stream in log.streams
-        }
-        signals = self.needs.with_matching_case(with_camera_features(signals, by_camera))
+        log, signals = self._held(log, stored)
         blind = self.needs.check(log.name, signals, {name: log.times(name) for name in log.streams})
         return replace(self.replay(signals), blind=blind)
+
+    def signals(self, log: Log) -> pa.Table:
+        """The wide table that it reads of a log, with its cameras' channels, for the pyfunc."""
+        return wide_rows(log.name, select(self._held(log, None)[1], self.channels))
 
     def require_unconverted(self, name: str, findings: Iterable[Finding]) -> None:
         """Refuse a log that was read without `as_stored`, if that changed the model's inputs."""
@@ -108,6 +112,7 @@ class Model(ModelDescription):
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
         alarm_filter = AlarmFilter(self.alarm_timing)
+        components = self.vision.encoder.components if self.vision else {}
         for steps, output, evidence in self._chunks(signals, held):
             blended = self.blend.score(self.blend.pool(evidence))
             scores[steps] = raised(blended, np.fmax.reduce(excess[steps], axis=1), threshold)
@@ -122,8 +127,12 @@ class Model(ModelDescription):
                     parts = self.inputs.attribute(by_input, held[0, step])
                 cause = UNKNOWN if known is None else self.causes[known]
                 time_ns, score = int(signals.time_ns[step]), float(scores[step])
-                drivers = driving_channels(parts, self.channels)
-                alarms.append(Alarm(time_ns, score, cause, self.recoveries.choose(cause), drivers))
+                drivers, recovery = (
+                    driving_channels(parts, self.channels),
+                    self.recoveries.choose(cause),
+                )
+                regions = driving_regions(parts, self.channels, drivers, components)
+                alarms.append(Alarm(time_ns, score, cause, recovery, drivers, regions))
         return Prediction(signals.time_ns, scores, tuple(alarms))
 
     def save(self, folder: Path) -> None:
@@ -131,6 +140,8 @@ class Model(ModelDescription):
         stored = {"format": FORMAT} | json.loads(_DESCRIPTION.dump_json(self))
         folder.mkdir(parents=True, exist_ok=True)
         self.detector.save(folder)
+        if self.vision:
+            self.vision.save(folder)
         (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2), "utf-8")
 
     @staticmethod
@@ -146,12 +157,39 @@ class Model(ModelDescription):
             if stored["format"] <= LAST_FORMAT_AS_STORED:
                 stored["profile"].setdefault("logs", {})["as_stored"] = True
             described = _DESCRIPTION.validate_python(stored)
-            return Model(**vars(described), detector=detector or _detector(folder, described.card))
+            use, weights_folder = described.card.backbone, described.profile.embed.weights
+            return Model(
+                **vars(described),
+                detector=detector or _detector(folder, described.card),
+                vision=Vision.load(folder, use, weights_folder) if use else None,
+            )
         except (OSError, ValueError, KeyError, SafetensorError, RuntimeError) as error:
             raise RegraspError(
                 f"{folder} holds no model that this version of regrasp can read: {error}\n"
                 "Train it again from its release, or use the version that saved it."
             ) from error
+
+    def _held(self, log: Log, stored: StoredEmbeddings | None) -> tuple[Log, Signals]:
+        """The log as the model read those of its training, and its signals with the cameras'."""
+        if self.profile.logs.as_stored and log.as_stored:
+            if log.as_stored.in_place_of is log.streams:
+                log = log.as_stored.read()
+            else:
+                self.require_unconverted(log.name, log.warnings)
+        log = reduce_streams(log, self.profile)
+        signals = hold_signals(self.profile.assign_roles(log), self.profile)
+        signals = with_series(signals, list(self._camera_series(log, stored)))
+        return log, self.needs.with_matching_case(signals)
+
+    def _camera_series(self, log: Log, stored: StoredEmbeddings | None) -> Iterator[CameraSeries]:
+        if log.frames is None:
+            return
+        for stream in filter(log.streams.__contains__, self.cameras):
+            yield cell_series(stream, log.frames(stream), self.cameras[stream])
+        if self.vision:
+            for stream in filter(log.streams.__contains__, self.vision.cameras):
+                embeddings = stored(stream) if stored else None
+                yield self.vision.series(stream, embeddings, partial(log.frames, stream))
 
     def _excess(self, signals: Signals, held: Float32Array) -> tuple[Float32Array, BoolArray]:
         if self.envelope is None:

@@ -72,7 +72,10 @@ def train_model(
     `open_log` is called once the episodes are known to support a model. If they do not, this
     raises TooLittleDataError with the reason.
     """
-    settings = profile.model
+    settings, cameras, vision = profile.model, {}, None
+    if isinstance(examples, ReleaseExamples):
+        examples = examples.with_fitted_vision(profile.embed.weights)
+        cameras, vision = dict(examples.cameras), examples.vision
     survey = take_survey(examples, settings)
     data, needs, extremes = load_training_set(examples, survey, settings, open_log, checkpoints)
     best, rate = compare_families(data), settings.false_alarm_rate
@@ -82,7 +85,7 @@ def train_model(
         profile=profile,
         channels=survey.channels,
         causes=survey.causes,
-        cameras=dict(examples.cameras) if isinstance(examples, ReleaseExamples) else {},
+        cameras=cameras,
         commands=settings.commands if best.detector.motion else (),
         card=write_card(best.selector, threshold, memory, best.table),
         needs=needs,
@@ -91,6 +94,7 @@ def train_model(
         envelope=fit_envelope(survey.channels, extremes, data.sequences),
         alarm_timing=alarm_timing(survey),
         detector=best.detector,
+        vision=vision,
     )
 
 
@@ -123,6 +127,8 @@ def write_card(
             f"It reads {len(survey.inputs.kept)} of the {len(survey.channels)} channels one by "
             f"one, and {len(set().union(*pools))} as the mean and extremes of {len(pools)} pools."
         )
+    examples = selector.data.examples
+    vision = examples.vision if isinstance(examples, ReleaseExamples) else None
     return Card(
         episodes=len(survey.episodes),
         groups=len({entry.episode.group for entry in survey.entries}),
@@ -138,6 +144,7 @@ def write_card(
         unused_channels=survey.unused_channels,
         limits=tuple(limits),
         candidates=tuple(candidates),
+        backbone=vision.use if vision else None,
     )
 
 

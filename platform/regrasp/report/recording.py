@@ -12,10 +12,12 @@ from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import LOG_TIME, Episode, Frame, Label, Log
 from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role
-from regrasp.core.units import MM_PER_M
+from regrasp.core.units import MM_PER_M, NS_PER_S
 from regrasp.engine.extensions import ExtensionPoint
 from regrasp.report.timeline import draw_lanes
-from regrasp.storage.media import frames_between
+from regrasp.storage.embeddings import Embeddings
+from regrasp.storage.media import frame_near, frames_between
+from regrasp.storage.rows import among
 
 if TYPE_CHECKING:
     from regrasp.models.interface import Prediction
@@ -25,6 +27,7 @@ TIMELINE = "episode"
 LEVELS = {"failure": "ERROR", "safety_violation": "ERROR", "recovery": "WARN"}
 UNPLOTTED = (Role.TF, Role.CALIBRATION, Role.IGNORE, *MEDIA_ROLES)
 PLOTS_SHOWN = 3
+ALARM_COLOUR, ALARM_SHOWN_NS = (255, 64, 0), NS_PER_S
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,16 @@ class EpisodeContent:
     labels: Sequence[Label]
     media: pa.Table
     derived: Mapping[str, pa.Table]
+    embeddings: Callable[[str], Embeddings | None]
+    """Of each camera, through the whole log."""
     scored: "tuple[str, Prediction] | None" = None
 
     def frames(self, stream: str) -> Iterator[Frame]:
         return frames_between(self.media, stream, *self.episode.span_ns)
 
     def scored_by(self, name: str, model: "Model") -> "EpisodeContent":
-        return replace(self, scored=(name, model.predict(replace(self.log, frames=self.frames))))
+        prediction = model.predict(replace(self.log, frames=self.frames), self.embeddings)
+        return replace(self, scored=(name, prediction))
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,30 @@ def _draw_cameras(canvas: Canvas) -> None:
             canvas.log(("cameras", name), frame.log_time_ns, picture)
 
 
+def _draw_alarm_regions(canvas: Canvas) -> None:
+    """A box on the part of each picture that drove an alarm, for a moment or until the next."""
+    content, episode = canvas.content, canvas.content.episode
+    alarms = content.scored[1].alarms if content.scored else ()
+    within = [alarm for alarm in alarms if episode.start_ns <= alarm.time_ns <= episode.end_ns]
+    ends_ns = [*(alarm.time_ns - 1 for alarm in within[1:]), episode.end_ns + 1]
+    for alarm, end_ns in zip(within, ends_ns, strict=False):
+        for region in alarm.regions:
+            if len(rows := among(content.media, "stream", [region.stream])):
+                height, width = frame_near(rows, alarm.time_ns).data.shape[:2]
+                box = canvas.rr.Boxes2D(
+                    array=np.multiply(region.box, [width, height, width, height]),
+                    array_format=canvas.rr.Box2DFormat.XYXY,
+                    labels=f"alarm: {alarm.cause}",
+                    colors=ALARM_COLOUR,
+                )
+                path, cleared = (
+                    ("cameras", region.stream, "alarm"),
+                    canvas.rr.Clear(recursive=False),
+                )
+                canvas.log(path, alarm.time_ns, box)
+                canvas.log(path, min(alarm.time_ns + ALARM_SHOWN_NS, end_ns), cleared)
+
+
 def _blueprint(canvas: Canvas) -> Any:
     """The most telling signals are shown at first. The rest are in the recording."""
     from rerun import blueprint as layout
@@ -172,4 +202,5 @@ LAYERS = (
     ViewLayer("score", _draw_score),
     ViewLayer("labels", _draw_labels),
     ViewLayer("cameras", _draw_cameras),
+    ViewLayer("alarm regions", _draw_alarm_regions),
 )

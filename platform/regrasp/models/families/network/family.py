@@ -9,7 +9,7 @@ from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
 from regrasp.models.calibration import tail_of
-from regrasp.models.camera_features import is_of_media
+from regrasp.models.cameras import is_of_media
 from regrasp.models.families.network.features import LARGEST_INPUT, NetworkTiming, summarise
 from regrasp.models.families.network.module import DETECTORS, LEARNED, Network, NetworkShape
 from regrasp.models.families.network.policy import ActionChunkPolicy, add_recovery_policy
