@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, UnidentifiedImageError
 
 import regrasp
-from regrasp.deidentify import faces
+from regrasp.deidentify import centerface
 from regrasp.storage import media
 from regrasp_runtime.sound import BROAD_BANDS
 from tests.engine.driving import work_in_this_process
@@ -181,7 +181,7 @@ def test_detector_that_throws_takes_the_cameras_before_it_too_until_it_works(
     logs = write_log(tmp_path / "cell", ("/a", "/b"), 'no_people = ["/a"]')
     with monkeypatch.context() as patch:
         work_in_this_process(patch)
-        patch.setattr(faces, "run_network", throw)
+        patch.setattr(centerface, "run_network", throw)
         assert answer("run", logs)["episodes"] == 1
         assert showing(CONTROL, contents(home)[1]) == 0
         [message] = no_media_findings(logs)

@@ -3,27 +3,30 @@
 import numpy as np
 import pytest
 
-from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.detect import Detectors, PictureDetections
 from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.paint import mask_of
-from regrasp.deidentify.pictures import PictureDetections
 from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
 
 VIDEO_STEP_NS = 33_000_000
 
 
 class Blinking(Detectors):
-    def __init__(self, missed_look=None):
-        super().__init__(FACES_ONLY)
-        self.missed_look, self.looks = missed_look, 0
+    """Finds nothing on one keyframe, and in any glance between the keyframes on either side."""
 
-    def detect(self, *arguments):
-        self.looks += 1
-        return (
-            PictureDetections([], None)
-            if self.looks == self.missed_look
-            else super().detect(*arguments)
-        )
+    def __init__(self, missed_keyframe=None):
+        super().__init__(FACES_ONLY)
+        self.missed_keyframe, self.keyframes, self.glances = missed_keyframe, 0, 0
+
+    def detect(self, *arguments, **options):
+        self.keyframes += 1
+        is_missed = self.keyframes == self.missed_keyframe
+        return PictureDetections() if is_missed else super().detect(*arguments, **options)
+
+    def glance(self, *arguments):
+        self.glances += 1
+        is_missed = self.missed_keyframe in (self.keyframes, self.keyframes + 1)
+        return PictureDetections() if is_missed else super().glance(*arguments)
 
 
 def exposed(scenes, detectors):
@@ -34,15 +37,15 @@ def exposed(scenes, detectors):
     return [index for index, (mask, (_, face)) in faces if face and mask[face].mean() < 0.9]
 
 
-def walk(frames=31):
-    return [with_face(room(96, 224), 5 + 5 * step, 10 + step % 3) for step in range(frames)]
+def walk(frames=61):
+    return [with_face(room(96, 192), 5 + 2 * step, 10 + step % 3) for step in range(frames)]
 
 
-@pytest.mark.parametrize("missed_look", range(1, 7))
-def test_one_missed_detection_exposes_no_frame(missed_look):
-    detectors = Blinking(missed_look)
+@pytest.mark.parametrize("missed_keyframe", [1, 2, 3])
+def test_one_missed_keyframe_exposes_no_frame(missed_keyframe):
+    detectors = Blinking(missed_keyframe)
     assert exposed(walk(), detectors) == []
-    assert missed_look <= detectors.looks < len(walk()) / 3
+    assert missed_keyframe <= detectors.keyframes < len(walk()) / 10
 
 
 def test_face_in_a_single_frame_between_looks_is_masked():
@@ -75,11 +78,11 @@ def test_face_is_followed_through_a_fast_pan():
 def test_still_scene_stays_masked_and_is_not_searched_again():
     detectors = Blinking()
     assert exposed([with_face(room(), 30, 20)] * 60, detectors) == []
-    assert detectors.looks == 2
+    assert (detectors.keyframes, detectors.glances) == (2, 0)
 
 
 def test_mask_ends_after_its_face_has_gone():
     frames = timed([with_face(room(), 30, 20)[0]] * 5 + [room()] * 30, VIDEO_STEP_NS)
-    shots = detect_in_video(frames, Blinking())
+    shots = list(detect_in_video(frames, Blinking()))
     assert shots[4].detections
     assert not shots[-1].detections

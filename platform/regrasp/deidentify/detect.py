@@ -1,14 +1,19 @@
 """The detectors of a level, run together on one picture."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify import faces
-from regrasp.deidentify.faces import ASKEW_SCORE, CLEAR_SCORE, Rescaling
-from regrasp.deidentify.pictures import Detection, PictureDetections, PixelBox, zoomed
+from regrasp.deidentify.centerface import Candidate, View
+from regrasp.deidentify.faces import (
+    CLEAR_CONFIDENCE,
+    QUARTER_TURNS,
+    Face,
+    FaceSearch,
+)
+from regrasp.deidentify.pictures import Detection, PixelBox
 from regrasp.deidentify.text import TextFinder
 from regrasp.deidentify.weights import FACES, detr_path
 from regrasp.profile.privacy import PrivacySettings
@@ -16,20 +21,41 @@ from regrasp.profile.privacy import PrivacySettings
 LONGEST_FACES_SIDE = 1920
 SMALL_PICTURE_SIDE = 960
 """Faces are also sought in a small picture enlarged."""
+COARSE_ZOOM, LEAST_COARSE_SIDE = 0.5, 256
+"""A coarse view costs a quarter, and still proposes most faces of 20 px."""
 CLOSE_UP_SIDE = 160
 """A face that fills a large picture is found only when the picture is shrunk to about this."""
 LEAST_CLOSE_UP_SHRINK = 2.5
-THUMBNAIL_SIDE, THUMBNAIL_SCORE = 64, 0.5
+THUMBNAIL_SIDE = 64
 """A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
+FAINTEST_SCORES = {"standard": 0.08, "strict": 0.05}
+"""The least score of a first look at a face among clear ones."""
 HEAD_SHARES = (0.2, 0.5)
 """A head lies in the square at the top of a person's box, held to these shares of its height."""
 FACE_IN_HEAD_SHARE = 0.5
 PLATE_MARGIN = 0.5
 """Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
-SHRINKING = (Rescaling(1, 0.7), Rescaling(0.7, 0.5))
-WIDENED = Rescaling(1.4, 1, mirror=True)
-ENLARGED = Rescaling(1.5, 1.5, mirror=True)
+
+# For faces in profile, and for frames that were squeezed into a square.
+SHRINKING = (View(0, 1, 0.7), View(0, 0.7, 0.5))
+WIDENED = View(0, 1.4, 1, mirror=True)
+ENLARGED = View(0, 1.5, 1.5, mirror=True)
+
+
+@dataclass(frozen=True)
+class PictureDetections:
+    """What is in a picture, and the anticlockwise turn that makes it upright if a face tells."""
+
+    faces: Sequence[Face] = ()
+    """Those that were not accepted too, since in a video they bear on other frames."""
+    others: Sequence[Detection] = ()
+    upright_degrees: int | None = None
+
+    @property
+    def detections(self) -> list[Detection]:
+        """What is masked if this picture is all there is."""
+        return [*(face.detection for face in self.faces if face.is_accepted), *self.others]
 
 
 class Detectors:
@@ -39,73 +65,85 @@ class Detectors:
         self._face_weights = FACES.path()
         self._text_finder = None if "text" in settings.show else TextFinder(settings)
         self._hides_screens = "screens" not in settings.show
+        self._faintest = FAINTEST_SCORES[settings.level]
+        self.is_strict = settings.level == "strict"
         self._detr = None
-        if settings.level == "strict":
+        if self.is_strict:
             weights = detr_path(settings.weights)
             from regrasp.deidentify.objects import load_detr
 
             self._detr = load_detr(weights)
 
-    def detect_quickly(
-        self, picture: ByteArray, regions: Sequence[PixelBox], upright_degrees: int | None
-    ) -> list[Detection]:
-        """Text and faces in some regions. Until it is known which way is up, all four are tried."""
-        zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
-        found = self._text(picture, regions)
-        for region in regions:
-            crop = zoomed(picture[region.slices], zoom)
-            seen = faces.find_faces_quickly(self._face_weights, crop, upright_degrees)
-            found += _placed(seen, zoom, region)
-        return found
-
     def detect(
-        self, picture: ByteArray, regions: Sequence[PixelBox], expected_degrees: int | None = None
+        self,
+        picture: ByteArray,
+        regions: Sequence[PixelBox],
+        angles: Sequence[int] = QUARTER_TURNS,
+        is_video: bool = False,
     ) -> PictureDetections:
-        """Text and faces in some regions, and close-ups, people and screens anywhere."""
-        zoom = min(1, LONGEST_FACES_SIDE / max(picture.shape))
-        is_strict, is_small = self._detr is not None, max(picture.shape) <= SMALL_PICTURE_SIDE
-        rescalings = list(SHRINKING)
-        if is_small:
-            rescalings += [WIDENED, ENLARGED] if is_strict else [WIDENED]
-        found, degrees = self._text(picture, regions), None
-        for region in sorted(regions, key=lambda box: box.area):
-            crop = zoomed(picture[region.slices], zoom)
-            seen = faces.find_faces(self._face_weights, crop, rescalings, expected_degrees)
-            found += _placed(seen.detections, zoom, region)
-            degrees = degrees if seen.upright_degrees is None else seen.upright_degrees
-        found += self._close_ups(picture, found, expected_degrees)
-        if self._detr is not None:
-            found = self._with_objects(picture, degrees, found)
-        return PictureDetections(found, degrees)
+        """Text and faces in some regions, and close-ups, people and screens anywhere.
 
-    def _text(
-        self, picture: ByteArray, regions: Sequence[PixelBox], faces: Sequence[PixelBox] = ()
+        These angles are seen in full, and the other quarter turns coarsely. A frame of a video is
+        seen at further sizes only if it has something like a face, since more frames will follow.
+        """
+        search = self._search(picture)
+        coarse = [angle for angle in QUARTER_TURNS if angle not in angles]
+        search.look(regions, _views(picture, angles, coarse))
+        _look_at_close_ups(search)
+        tilt = search.better_tilt()
+        if tilt is not None:
+            search.look(regions, _views(picture, [tilt]))
+        if not is_video or any(face.is_accepted for face in search.faces()):
+            self._look_at_other_sizes(search, picture, regions)
+        seen = _concluded(search)
+        faces = [face.box for face in seen.faces if face.confidence >= CLEAR_CONFIDENCE]
+        found = self.find_text(picture, regions, faces)
+        if self.is_strict:
+            found = self._with_objects(picture, seen, found)
+        return replace(seen, others=found)
+
+    def glance(
+        self,
+        picture: ByteArray,
+        regions: Sequence[PixelBox],
+        angles: Sequence[int],
+        coarse_angles: Sequence[int],
+    ) -> PictureDetections:
+        """The faces in some regions, from one view at each of these angles."""
+        search = self._search(picture)
+        search.look(regions, _views(picture, angles, coarse_angles))
+        return _concluded(search)
+
+    def find_text(
+        self, picture: ByteArray, regions: Sequence[PixelBox], faces: Sequence[PixelBox]
     ) -> list[Detection]:
+        """The text to mask in some regions. What hangs below one of these faces is a badge."""
         return self._text_finder.find(picture, regions, faces) if self._text_finder else []
 
-    def _close_ups(
-        self, picture: ByteArray, found: Sequence[Detection], expected_degrees: int | None
-    ) -> list[Detection]:
-        side = max(picture.shape)
-        if side <= THUMBNAIL_SIDE:
-            zoom, border, least_score = THUMBNAIL_SIDE / side, THUMBNAIL_SIDE // 2, THUMBNAIL_SCORE
-        elif side >= LEAST_CLOSE_UP_SHRINK * CLOSE_UP_SIDE:
-            zoom, border, least_score = CLOSE_UP_SIDE / side, 0, ASKEW_SCORE
-        else:
-            return []
-        shown = np.pad(zoomed(picture, zoom), ((border, border), (border, border), (0, 0)))
-        seen = faces.find_faces(self._face_weights, shown, (), expected_degrees)
-        clear = [face for face in seen.detections if face.score >= least_score]
-        known = [detection for detection in found if detection.score >= ASKEW_SCORE]
-        whole = PixelBox.of_picture(picture.shape).moved(-border / zoom, -border / zoom)
-        return [face for face in _placed(clear, zoom, whole) if _is_new(face, known)]
+    def confidences(self, picture: ByteArray, candidates: Sequence[Candidate]) -> list[float]:
+        """How much each of these places looks like a face, by a second look alone."""
+        return list(map(self._search(picture).confidence, candidates))
+
+    def _search(self, picture: ByteArray) -> FaceSearch:
+        return FaceSearch(self._face_weights, picture, self._faintest)
+
+    def _look_at_other_sizes(
+        self, search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox]
+    ) -> None:
+        [plain] = _views(picture, [search.best_angle() or 0])
+        sizes = [View(0), *SHRINKING]
+        if max(picture.shape) <= SMALL_PICTURE_SIDE:
+            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
+        views = (size._replace(degrees=plain.degrees).zoomed(plain.zoom_x) for size in sizes)
+        search.look(regions, views)
 
     def _with_objects(
-        self, picture: ByteArray, degrees: int | None, found: Sequence[Detection]
+        self, picture: ByteArray, shown: PictureDetections, found: Sequence[Detection]
     ) -> list[Detection]:
         """Where no face tells which way is up, the other three quarter turns are searched too."""
         from regrasp.deidentify.objects import find_objects
 
+        degrees = shown.upright_degrees
         upright_turns = (degrees or 0) // 90
         objects: list[Detection] = []
         for turns in range(4) if degrees is None else [upright_turns]:
@@ -118,12 +156,39 @@ class Detectors:
             objects += [thing for thing in seen if _is_new(thing, objects)]
         vehicles = [thing.box for thing in objects if thing.kind == "vehicle"]
         plated = [_with_plate(detection, vehicles) for detection in found]
-        return plated + [thing for thing in objects if self._adds_to(found, thing)]
+        return plated + [thing for thing in objects if self._adds_to(shown.detections, thing)]
 
     def _adds_to(self, found: Sequence[Detection], thing: Detection) -> bool:
         if thing.kind == "head":
             return not any(_is_face_of(detection, thing.box) for detection in found)
         return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
+
+
+def _views(
+    picture: ByteArray, angles: Sequence[int], coarse_angles: Sequence[int] = ()
+) -> list[View]:
+    side = max(picture.shape)
+    zoom = min(1, LONGEST_FACES_SIDE / side)
+    coarse_zoom = zoom * float(np.clip(LEAST_COARSE_SIDE / side, COARSE_ZOOM, 1))
+    in_full = [View(angle, zoom, zoom) for angle in angles]
+    return in_full + [View(angle, coarse_zoom, coarse_zoom) for angle in coarse_angles]
+
+
+def _look_at_close_ups(search: FaceSearch) -> None:
+    whole, side = search.frame, max(search.frame.width, search.frame.height)
+    if side <= THUMBNAIL_SIDE:
+        whole, zoom = whole.grown(pixels=side // 2), THUMBNAIL_SIDE / side
+    elif side >= LEAST_CLOSE_UP_SHRINK * CLOSE_UP_SIDE:
+        zoom = CLOSE_UP_SIDE / side
+    else:
+        return
+    search.look([whole], [View(angle, zoom, zoom) for angle in QUARTER_TURNS])
+
+
+def _concluded(search: FaceSearch) -> PictureDetections:
+    faces = search.faces()
+    is_clear = any(face.confidence >= CLEAR_CONFIDENCE for face in faces)
+    return PictureDetections(faces, (), search.best_angle() if is_clear else None)
 
 
 def _with_plate(detection: Detection, vehicles: Sequence[PixelBox]) -> Detection:
@@ -146,7 +211,7 @@ def _heads(upright: Iterable[Detection]) -> list[Detection]:
 
 def _is_face_of(detection: Detection, head: PixelBox) -> bool:
     """Whether a clear face shows where in this box the head is, so that the rest can be spared."""
-    is_clear = detection.kind == "face" and detection.score >= CLEAR_SCORE
+    is_clear = detection.kind == "face" and detection.score >= CLEAR_CONFIDENCE
     shared = detection.box.within(head).area
     return is_clear and shared > FACE_IN_HEAD_SHARE * min(detection.box.area, head.area)
 
@@ -154,11 +219,3 @@ def _is_face_of(detection: Detection, head: PixelBox) -> bool:
 def _is_new(detection: Detection, known: Iterable[Detection]) -> bool:
     alike = (other.box for other in known if other.kind == detection.kind)
     return all(box.overlap(detection.box) < SAME_OBJECT_OVERLAP for box in alike)
-
-
-def _placed(detections: Iterable[Detection], zoom: float, region: PixelBox) -> list[Detection]:
-    """Detections in a zoomed crop, in the whole picture's pixels."""
-    return [
-        replace(seen, box=seen.box.scaled(1 / zoom, 1 / zoom).moved(region.left, region.top))
-        for seen in detections
-    ]

@@ -1,133 +1,181 @@
-"""Finds faces with CenterFace, whichever way up they are.
+"""Decides what is a face, whichever way up it is.
 
-The network knows upright faces of usual proportions. So it sees the picture at several angles, and
-the one with the best faces is taken to be upright. It sees that one again at other sizes and
-widened, for faces in profile and for frames that were squeezed into a square.
+First looks at several angles propose candidates, and a second look at each gives its confidence. A
+candidate must be the more convincing, the more of the picture it would hide. Where there is a clear
+face, its angle is taken to be upright, and faint faces of about its size are accepted too.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
-from scipy import ndimage
+from PIL import Image
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.networks import run_network
-from regrasp.deidentify.pictures import Detection, PictureDetections, PixelBox, as_batch
+from regrasp.deidentify.centerface import Candidate, View, first_look, second_look
+from regrasp.deidentify.pictures import Detection, PixelBox
 
-
-class Rescaling(NamedTuple):
-    """A test-time augmentation: how a turned picture is resized and mirrored for the network."""
-
-    zoom_x: float
-    zoom_y: float
-    mirror: bool = False
-
-
-PLAIN = Rescaling(1, 1)
-HALF_SIZE = Rescaling(0.5, 0.5)
 QUARTER_TURNS = (0, 90, 180, 270)
 TILT_DEGREES = 45
-
-STRIDE = 4
-TRACE_SCORE = 0.03
-AMONG_PEOPLE_SCORE = 0.11
-"""Where there is one clear face, faint ones are likely to be faces too."""
-LONE_SCORE = 0.2
-CLEAR_SCORE = 0.3
-ASKEW_SCORE = 0.6
-"""The least score at an angle that is not the upright one."""
-DOUBT_MARGINS = (0.12, 0.28)
-"""Shares of width and height added on each side in step with doubt: faint boxes are too small."""
-MARGIN_PX = 2.5
 SAME_FACE_OVERLAP = 0.5
-SMALL_FACE_PX = 50
-"""A larger box hides more of the scene, so it needs a higher score in proportion."""
+HUGE_FACE_PX = 250
+"""Views at full size take only a part of such a face, and must not shrink its box."""
+
+CANDIDATE_SCORE = 0.1
+MOST_CANDIDATES = 6
+"""Beyond those that are likely, this many get a second look."""
+LIKELY_SCORE = 0.4
+TILT_CONFIDENCE = 0.15
+MOST_TILTED = 2
+CLEAR_CONFIDENCE = 0.5
+LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.25, 0.42)
+"""The least confidence of a lone face rises between these shares of the picture."""
+AMONG_PEOPLE_CONFIDENCE = 0.06
+AMONG_PEOPLE_SIZE = 1.5
+"""A faint face that is this much larger than every clear one is more likely a hand or a gripper."""
 
 
-def find_faces(
-    weights: Path,
-    picture: ByteArray,
-    rescalings: Sequence[Rescaling],
-    expected_degrees: int | None = None,
-) -> PictureDetections:
-    """All faces, each with a margin.
+class Face(NamedTuple):
+    """A candidate after its second look, with the box that all its views agree on."""
 
-    While the expected angle shows a clear face, the others are searched at half size.
-    """
-    image = Image.fromarray(picture)
-    views = {}
-    if expected_degrees is not None:
-        views[expected_degrees] = _peaks(weights, image, expected_degrees, PLAIN)
-    search = HALF_SIZE if any(map(_has_clear_face, views.values())) else PLAIN
-    for degrees in QUARTER_TURNS:
-        if degrees not in views:
-            views[degrees] = _peaks(weights, image, degrees, search)
-    best = max(views, key=lambda angle: _evidence(views[angle]))
-    if any(face.score >= LONE_SCORE for face in views[best]) and best != expected_degrees:
-        for degrees in {(best + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)} - set(views):
-            views[degrees] = _peaks(weights, image, degrees, PLAIN)
-        best = max(views, key=lambda angle: _evidence(views[angle]))
-    upright = views.pop(best)
-    for rescaling in rescalings:
-        upright += _peaks(weights, image, best, rescaling)
-    askew = [face for view in views.values() for face in view if face.score >= ASKEW_SCORE]
-    has_people = _has_clear_face(upright)
-    faces = _fuse_boxes([*upright, *askew], AMONG_PEOPLE_SCORE if has_people else LONE_SCORE)
-    return PictureDetections(faces, best if has_people else None)
+    candidate: Candidate
+    box: PixelBox
+    confidence: float
+    needed: float
+    """The least confidence at which it is masked, given its size and what else is in view."""
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.confidence >= self.needed
+
+    @property
+    def detection(self) -> Detection:
+        return Detection("face", self.box, self.confidence)
 
 
-def find_faces_quickly(weights: Path, picture: ByteArray, degrees: int | None) -> list[Detection]:
-    """The faces that one pass finds at this angle, or without one at the best quarter turn."""
-    image, angles = Image.fromarray(picture), QUARTER_TURNS if degrees is None else [degrees]
-    views = (_peaks(weights, image, angle, PLAIN) for angle in angles)
-    return _fuse_boxes(max(views, key=_evidence), LONE_SCORE)
+def _needed_alone(candidate: Candidate, frame: PixelBox) -> float:
+    """What a face needs when there is no clear one beside it."""
+    share = candidate.size**2 / frame.area
+    return float(np.interp(math.log(share), np.log(LONE_SHARES), LONE_CONFIDENCES))
 
 
-def _has_clear_face(faces: Sequence[Detection]) -> bool:
-    return any(face.score >= CLEAR_SCORE for face in faces)
+class FaceSearch:
+    """The looks at one picture so far, and what follows from them."""
+
+    def __init__(self, weights: Path, picture: ByteArray, faintest: float) -> None:
+        self._weights, self._image = weights, Image.fromarray(picture)
+        self._faintest = faintest
+        self.frame = PixelBox.of_picture(picture.shape)
+        self._looked: set[tuple[PixelBox, View]] = set()
+        self._peaks: dict[int, list[Candidate]] = {}
+        self._confidences: dict[Candidate, float] = {}
+
+    def look(self, regions: Sequence[PixelBox], views: Iterable[View]) -> None:
+        """Take a first look at each region in each view, unless it had that one."""
+        for view in views:
+            for region in regions:
+                if (region, view) not in self._looked:
+                    self._looked.add((region, view))
+                    peaks = first_look(self._weights, self._image, region, view)
+                    self._peaks.setdefault(view.degrees, []).extend(peaks)
+
+    def confidence(self, candidate: Candidate) -> float:
+        """The mean score of the first look and the two portraits of the second."""
+        if candidate not in self._confidences:
+            second = second_look(self._weights, self._image, candidate)
+            self._confidences[candidate] = fmean([candidate.score, second, second])
+        return self._confidences[candidate]
+
+    def best_angle(self) -> int | None:
+        """The angle with the best faces, if there is anything like a face."""
+        faces = [face for face in self._best_faces() if face.confidence >= TILT_CONFIDENCE]
+        angles = [face.candidate.degrees for face in faces]
+
+        def evidence(degrees: int) -> float:
+            """The high power lets one clear face outweigh many faint ones."""
+            return sum(face.confidence**4 for face in faces if face.candidate.degrees == degrees)
+
+        return max(angles, key=evidence, default=None)
+
+    def better_tilt(self) -> int | None:
+        """An angle between the quarter turns at which one of the best faces is clearer."""
+        faces = [face for face in self._best_faces() if face.confidence >= TILT_CONFIDENCE]
+        for face in faces[:MOST_TILTED]:
+            angles = [
+                (face.candidate.degrees + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)
+            ]
+            size = face.candidate.size
+            tilted = [
+                face.candidate._replace(degrees=angle, width=size * 0.88, height=size / 0.88)
+                for angle in angles
+            ]
+            best = max(tilted, key=self.confidence)
+            if self.confidence(best) > max(face.confidence, LONE_CONFIDENCES[0]):
+                return best.degrees
+        return None
+
+    def faces(self) -> list[Face]:
+        """Every candidate that got a second look, the most convincing first."""
+        faces, upright = _distinct(self._best_faces()), self.best_angle()
+        accepted = [
+            face for face in faces if face.is_accepted and face.candidate.degrees == upright
+        ]
+        if upright is None or not _shows_people(accepted):
+            return faces
+        largest = AMONG_PEOPLE_SIZE * max(face.candidate.size for face in accepted)
+        askew = [
+            face
+            for face in faces
+            if face.candidate.degrees != upright and face.confidence >= CLEAR_CONFIDENCE
+        ]
+        return _distinct(self._among_people(upright, largest) + askew)
+
+    def _among_people(self, upright: int, largest: float) -> list[Face]:
+        faces = []
+        for candidate, box in _fused(self._peaks[upright], self._faintest):
+            needed = AMONG_PEOPLE_CONFIDENCE if candidate.size <= largest else LONE_CONFIDENCES[0]
+            faces.append(Face(candidate, box, self.confidence(candidate), needed))
+        return faces
+
+    def _best_faces(self) -> list[Face]:
+        fused = [face for peaks in self._peaks.values() for face in _fused(peaks, CANDIDATE_SCORE)]
+        fused.sort(key=lambda face: -face[0].score)
+        faces = [
+            Face(candidate, box, self.confidence(candidate), _needed_alone(candidate, self.frame))
+            for rank, (candidate, box) in enumerate(fused)
+            if rank < MOST_CANDIDATES or candidate.score >= LIKELY_SCORE
+        ]
+        return sorted(faces, key=lambda face: -face.confidence)
 
 
-def _evidence(faces: Sequence[Detection]) -> float:
-    """The high power lets one clear face outweigh many faint ones."""
-    return sum(face.score**4 for face in faces)
+def _shows_people(faces: Iterable[Face]) -> bool:
+    """Whether one face is clear, or several are nearly so. Each counts for less than the last."""
+    confidences = sorted((face.confidence for face in faces), reverse=True)
+    weighted = (confidence / rank**2 for rank, confidence in enumerate(confidences, start=1))
+    return sum(weighted) >= CLEAR_CONFIDENCE
 
 
-def _peaks(weights: Path, image: Image.Image, degrees: int, resize: Rescaling) -> list[Detection]:
-    """What the network marks in the image turned anticlockwise, in the image's own pixels."""
-    turned = image.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
-    size = math.ceil(turned.width * resize.zoom_x), math.ceil(turned.height * resize.zoom_y)
-    shown = turned.resize(size, Image.Resampling.BILINEAR)
-    batch = as_batch(np.asarray(ImageOps.mirror(shown) if resize.mirror else shown))
-    (heat,), log_sizes, offsets, _ = run_network(weights, batch)
-    rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
-    scores = heat[rows, columns]
-    centres = STRIDE * (offsets[::-1, rows, columns].T + np.column_stack([columns, rows]) + 0.5)
-    sizes = STRIDE * np.exp(log_sizes[::-1, rows, columns].T)
-    sizes *= 1 + 2 * np.outer(1 - scores, DOUBT_MARGINS)
-
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    shrink = np.divide(turned.size, size) * (-1 if resize.mirror else 1, 1)
-    back = shrink[:, None] * [[cos, sin], [-sin, cos]]
-    centres = (centres - np.divide(size, 2)) @ back + np.divide(image.size, 2)
-    # A face is taken for an ellipse, whose upright bounds these are.
-    sizes = np.sqrt(sizes**2 @ back**2) + 2 * MARGIN_PX
-    peaks = np.column_stack([centres, sizes, scores]).tolist()
-    return [Detection("face", PixelBox.around(*box), score) for *box, score in peaks]
+def _distinct(faces: Iterable[Face]) -> list[Face]:
+    """The best of each group that several angles found in one place."""
+    distinct: list[Face] = []
+    for face in sorted(faces, key=lambda face: (not face.is_accepted, -face.confidence)):
+        if all(face.box.overlap(other.box) < SAME_FACE_OVERLAP for other in distinct):
+            distinct.append(face)
+    return distinct
 
 
-def _fuse_boxes(peaks: Sequence[Detection], least_score: float) -> list[Detection]:
-    """Weighted box fusion: each face gets its peaks' best score and their weighted mean box."""
+def _fused(peaks: Sequence[Candidate], least_score: float) -> list[tuple[Candidate, PixelBox]]:
+    """Weighted box fusion: each face gets its best peak, and its peaks' weighted mean box."""
     faces = []
-    rest = sorted(peaks, key=lambda peak: -peak.score)
-    while rest and (best := rest[0]).score >= least_score:
-        same = [peak for peak in rest if peak.box.overlap(best.box) >= SAME_FACE_OVERLAP]
-        rest = [peak for peak in rest if peak not in same]
-        mean = np.average([peak.box for peak in same], 0, [peak.score for peak in same])
+    rest = [(peak, peak.box) for peak in sorted(peaks, key=lambda peak: -peak.score)]
+    while rest and rest[0][0].score >= least_score:
+        best, best_box = rest[0]
+        same = {peak: box for peak, box in rest if box.overlap(best_box) >= SAME_FACE_OVERLAP}
+        rest = [(peak, box) for peak, box in rest if peak not in same]
+        mean = np.average(list(same.values()), 0, [peak.score for peak in same])
         box = PixelBox(*mean.tolist())
-        if best.score >= min(CLEAR_SCORE, least_score * math.sqrt(box.area) / SMALL_FACE_PX):
-            faces.append(Detection("face", box, best.score))
+        faces.append((best, box.joined(best_box) if best.size > HUGE_FACE_PX else box))
     return faces

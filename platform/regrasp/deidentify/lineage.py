@@ -25,5 +25,6 @@ class Applied:
 
 def describe(settings: PrivacySettings) -> str:
     """The settings that bear on media, and the method's version, as JSON."""
-    chosen = settings.model_dump(mode="json", exclude={"keep", "names", "words", "weights"})
+    unrelated = {"keep", "names", "words", "weights", "no_speech"}
+    chosen = settings.model_dump(mode="json", exclude=unrelated)
     return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)

@@ -24,6 +24,7 @@ LEAST_SENSITIVITY = 0.4
 PATCH = 16
 PATCH_REACH = 6
 STILL_LEVELS = 2
+MATCH_LEVELS = 14
 LEVELS_PER_STEP = 0.15
 """What a match must gain for each step away from the expected place, so flat areas hold still."""
 
@@ -92,11 +93,11 @@ class TrackingFrame:
         areas = np.outer(np.diff(rows), np.diff(columns))
         return np.asarray((sums / np.where(areas, areas, np.nan)).astype(np.float32))
 
-    def find(self, patch: Float32Array, expected: PixelBox) -> PixelBox:
-        """The box near the expected one that looks most like a patch."""
+    def find(self, patch: Float32Array, expected: PixelBox) -> tuple[PixelBox, bool]:
+        """The box near the expected one that looks most like a patch, and whether it is alike."""
         nearby = sliding_window_view(self.patch(expected, PATCH_REACH), patch.shape)
         if np.abs(nearby[PATCH_REACH, PATCH_REACH] - patch).mean() < STILL_LEVELS:
-            return expected
+            return expected, True
         differences = np.abs(nearby - patch)
         known = np.isfinite(differences)
         counts = known.sum(axis=(2, 3))
@@ -106,7 +107,8 @@ class TrackingFrame:
         errors += LEVELS_PER_STEP * np.hypot(offsets[:, None], offsets)
         row, column = np.unravel_index(errors.argmin(), errors.shape)
         step_x, step_y = self._steps(expected)
-        return expected.moved(float(offsets[column] * step_x), float(offsets[row] * step_y))
+        found = expected.moved(float(offsets[column] * step_x), float(offsets[row] * step_y))
+        return found, bool(errors[row, column] < MATCH_LEVELS * self._sensitivity)
 
     def _steps(self, box: PixelBox) -> tuple[float, float]:
         return max(self._scale, box.width / PATCH), max(self._scale, box.height / PATCH)

@@ -31,11 +31,6 @@ class Painter:
         boxes = [seen.box for seen in detections if self._hides_people or seen.kind != "person"]
         return boxes + [zone.scaled(frame.width, frame.height) for zone in self._zones]
 
-    def share(self, frame: PixelBox, detections: Sequence[Detection]) -> float:
-        """The share of a frame that is hidden."""
-        mask = mask_of((round(frame.height), round(frame.width)), self.boxes(frame, detections))
-        return np.count_nonzero(mask) / max(1, mask.size)
-
     def paint(self, pixels: NDArray[Any], detections: Sequence[Detection]) -> NDArray[Any]:
         """A masked copy of a picture, of the same shape and type."""
         painted = pixels.copy()

@@ -109,14 +109,6 @@ class Detection:
     track: int = 0
 
 
-@dataclass(frozen=True)
-class PictureDetections:
-    """What is in a picture, and the anticlockwise turn that makes it upright if a face tells."""
-
-    detections: list[Detection]
-    upright_degrees: int | None
-
-
 def merge_touching(boxes: Iterable[PixelBox]) -> list[PixelBox]:
     """Boxes that do not touch each other and that cover all those given."""
     merged: list[PixelBox] = []

@@ -16,12 +16,13 @@ from regrasp.core.schemas import MEDIA
 from regrasp.deidentify import registered
 from regrasp.deidentify.audio import band_energies, treatment_of
 from regrasp.deidentify.detect import Detectors
-from regrasp.deidentify.keyframes import FrameDetections, detect_in_video
+from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.paint import Painter, mask_of
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.deidentify.registered import CameraMasks, Registration, registration_of
 from regrasp.deidentify.shares import ZONE, MaskedShares, ShareMeter, masks_of
+from regrasp.deidentify.tracks import FrameDetections
 from regrasp.deidentify.weights import detector_hashes
 from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage import media

@@ -1,0 +1,229 @@
+"""Carries detections through a video, forwards and backwards, and judges faces over time.
+
+A doubtful face that stays in view is looked at again and again. A real one holds up. A toy or a
+gripper that looked like one for a moment does not, and is then masked in none of those frames.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from statistics import fmean
+
+from regrasp.core.arrays import Float32Array
+from regrasp.core.units import NS_PER_S
+from regrasp.deidentify.centerface import Candidate
+from regrasp.deidentify.detect import PictureDetections
+from regrasp.deidentify.faces import CLEAR_CONFIDENCE, Face
+from regrasp.deidentify.motion import TrackingFrame
+from regrasp.deidentify.pictures import Detection, PixelBox
+
+MOST_FRAMES_HELD_BACK = 60
+"""A frame's detections are final once this many later frames have been seen."""
+KEYFRAMES_BRIDGED = 1
+"""A track outlives this many keyframes that miss it, forwards and backwards in time."""
+LOST_FACE_NS, LOST_FACE_FRAMES = NS_PER_S // 2, 10
+"""A face that is neither seen nor matched for this long, and this many frames, has gone."""
+SAME_THING_OVERLAP = 0.3
+DRIFT_MARGIN = 0.06
+"""A box that is not where it was detected grows by this share, as matching is coarse."""
+MOMENTUM = 0.7
+SURE_CONFIDENCE = 0.6
+"""One sighting like this settles that a track is a face."""
+SUSTAINING_CONFIDENCE = 0.15
+"""A face that is being tracked needs no more than this to be seen again."""
+SIGHTINGS_JUDGED = 6
+
+
+@dataclass(frozen=True)
+class FrameDetections:
+    """One frame without its pixels: when it came, its size, and what is to be masked in it."""
+
+    time_ns: int
+    frame: PixelBox
+    detections: list[Detection]
+
+
+@dataclass
+class _Evidence:
+    """The confidences of all the sightings of one face."""
+
+    needed: float
+    confidences: list[float] = field(default_factory=list)
+    best: float = 0
+
+    def add(self, confidence: float) -> None:
+        self.confidences = [*self.confidences[1 - SIGHTINGS_JUDGED :], confidence]
+        self.best = max(self.best, confidence)
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a further look could change the verdict."""
+        return self.best < SURE_CONFIDENCE and len(self.confidences) < SIGHTINGS_JUDGED
+
+    @property
+    def is_face(self) -> bool:
+        is_lately_clear = max(self.confidences) >= CLEAR_CONFIDENCE
+        is_steady = fmean(self.confidences) >= self.needed
+        return self.best >= SURE_CONFIDENCE or is_lately_clear or is_steady
+
+    @property
+    def score(self) -> float:
+        """One lucky sighting among many poor ones does not make a face a fact."""
+        return self.best if self.best >= SURE_CONFIDENCE else fmean(self.confidences)
+
+
+@dataclass
+class _RecentFrame:
+    number: int
+    time_ns: int
+    view: TrackingFrame
+    pan: tuple[float, float]
+    marks: list[tuple[Detection, _Evidence | None]] = field(default_factory=list)
+    is_keyframe: bool = False
+
+    def concluded(self) -> FrameDetections:
+        detections = [
+            seen if evidence is None else replace(seen, score=evidence.score)
+            for seen, evidence in self.marks
+            if evidence is None or evidence.is_face or seen.score >= CLEAR_CONFIDENCE
+        ]
+        return FrameDetections(self.time_ns, self.view.frame, detections)
+
+
+@dataclass(eq=False)
+class _Track:
+    seen: Detection
+    seen_at: _RecentFrame
+    matched_at: _RecentFrame
+    patch: Float32Array
+    box: PixelBox
+    candidate: Candidate | None
+    evidence: _Evidence | None
+    velocity: tuple[float, float] = (0, 0)
+    misses: int = 0
+
+    def follow(self, recent: _RecentFrame, pan: tuple[float, float]) -> None:
+        """Move to the next frame or the one before, and mark it."""
+        carried = self.box.moved(*pan)
+        self.box, is_match = recent.view.find(self.patch, carried.moved(*self.velocity))
+        right, down = self.box.left - carried.left, self.box.top - carried.top
+        self.velocity = (MOMENTUM * right, MOMENTUM * down)
+        if is_match:
+            self.matched_at = recent
+        has_moved = self.box != self.seen.box
+        mark = replace(self.seen, box=self.box.grown(DRIFT_MARGIN)) if has_moved else self.seen
+        recent.marks.append((mark, self.evidence))
+
+    def is_over(self, recent: _RecentFrame) -> bool:
+        """Whether it has left the picture, or is a face that is lost."""
+        is_lost = (
+            abs(recent.time_ns - self.matched_at.time_ns) >= LOST_FACE_NS
+            and abs(recent.number - self.matched_at.number) >= LOST_FACE_FRAMES
+        )
+        return not self.box.touches(recent.view.frame) or (is_lost and self.seen.kind == "face")
+
+
+class Tracks:
+    """What one camera has in view, and the recent frames through which it can be followed back."""
+
+    def __init__(self) -> None:
+        self._recent: deque[_RecentFrame] = deque()
+        self._live: list[_Track] = []
+        self._numbers, self._frame_numbers = count(1), count()
+
+    def boxes(self, only_faces: bool = False) -> list[PixelBox]:
+        """Where the live tracks are in the newest frame."""
+        return [track.box for track in self._live if track.evidence or not only_faces]
+
+    def conclude(self, held_back: int) -> Iterator[FrameDetections]:
+        """Give up all frames but the newest few. With none held back, all tracks end."""
+        while len(self._recent) > held_back:
+            yield self._recent.popleft().concluded()
+        if not held_back:
+            self._live = []
+
+    def advance(self, view: TrackingFrame, time_ns: int, pan: tuple[float, float]) -> None:
+        """Add a frame, and follow each live track into it."""
+        now = _RecentFrame(next(self._frame_numbers), time_ns, view, pan)
+        self._recent.append(now)
+        for track in self._live:
+            track.follow(now, pan)
+        self._live = [track for track in self._live if not track.is_over(now)]
+
+    def add(self, found: PictureDetections) -> None:
+        """Take in what detectors found in the newest frame, and follow it back in time."""
+        unclaimed = list(self._live)
+        for face in found.faces:
+            self._add_face(face, _claim(face.detection, unclaimed))
+        for detection in sorted(found.others, key=lambda other: -other.score):
+            self._start(detection, _claim(detection, unclaimed))
+
+    def doubtful(self) -> list[tuple[Candidate, Callable[[float], None]]]:
+        """Faces in doubt that are still in view, each with what takes its next confidence."""
+        now, doubtful = self._recent[-1], []
+        for track in self._live:
+            is_unseen = track.matched_at is now and track.seen_at is not now
+            if is_unseen and track.candidate and track.evidence and track.evidence.is_wanted:
+                right, down = (
+                    track.box.left - track.seen.box.left,
+                    track.box.top - track.seen.box.top,
+                )
+                x, y = track.candidate.x + right, track.candidate.y + down
+                doubtful.append((track.candidate._replace(x=x, y=y), track.evidence.add))
+        return doubtful
+
+    def count_misses(self, regions: Sequence[PixelBox]) -> None:
+        """After every detector has run on these regions, end the tracks missed too often."""
+        now = self._recent[-1]
+        for track in self._live:
+            was_sought = any(track.box.touches(region) for region in regions)
+            track.misses += was_sought and track.seen_at is not now
+        self._live = [track for track in self._live if track.misses <= KEYFRAMES_BRIDGED]
+        now.is_keyframe = True
+
+    def _add_face(self, face: Face, earlier: _Track | None) -> None:
+        evidence = earlier.evidence if earlier else None
+        if evidence is None and not face.is_accepted:
+            return
+        evidence = evidence or _Evidence(face.needed)
+        evidence.needed = face.needed if face.is_accepted else evidence.needed
+        evidence.add(face.confidence)
+        if face.is_accepted or (evidence.is_face and face.confidence >= SUSTAINING_CONFIDENCE):
+            self._start(face.detection, earlier, face.candidate, evidence)
+
+    def _start(
+        self,
+        detection: Detection,
+        earlier: _Track | None,
+        candidate: Candidate | None = None,
+        evidence: _Evidence | None = None,
+    ) -> None:
+        """Follow a sighting from now on, in the place of the earlier one of the same thing."""
+        now = self._recent[-1]
+        seen = replace(detection, track=earlier.seen.track if earlier else next(self._numbers))
+        track = _Track(seen, now, now, now.view.patch(seen.box), seen.box, candidate, evidence)
+        now.marks.append((seen, evidence))
+        if earlier is None or earlier.seen_at is not now:
+            self._follow_back(replace(track), until=earlier.seen_at if earlier else None)
+        self._live = [*(other for other in self._live if other is not earlier), track]
+
+    def _follow_back(self, track: _Track, until: _RecentFrame | None) -> None:
+        later, *earlier = reversed(self._recent)
+        keyframes = 0
+        for recent in earlier:
+            keyframes += recent.is_keyframe
+            if recent is until or keyframes > KEYFRAMES_BRIDGED or track.is_over(later):
+                return
+            track.follow(recent, (-later.pan[0], -later.pan[1]))
+            later = recent
+
+
+def _claim(detection: Detection, unclaimed: list[_Track]) -> _Track | None:
+    """Take out the track that a detection is a sighting of."""
+    alike = (track for track in unclaimed if track.seen.kind == detection.kind)
+    best = max(alike, key=lambda track: track.box.overlap(detection.box), default=None)
+    if best is None or best.box.overlap(detection.box) < SAME_THING_OVERLAP:
+        return None
+    unclaimed.remove(best)
+    return best
