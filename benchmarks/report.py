@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from itertools import cycle
 from pathlib import Path
 
@@ -21,12 +22,18 @@ import pyarrow as pa
 from benchmarks import faults
 from benchmarks.chromium import evaluate
 from benchmarks.planted_faults import NO_PROFILE, TABLES, Case, Corpus
-from regrasp.check.dataset import CheckedDataset
+from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.check.verdict import judge
 from regrasp.core import schemas
 from regrasp.core.records import Finding
 from regrasp.core.roles import Role
+from regrasp.deidentify.large_masks import large_masks
+from regrasp.deidentify.lineage import Applied
+from regrasp.deidentify.pictures import PixelBox
+from regrasp.deidentify.shares import MaskedShares, ShareMeter
 from regrasp.ingest.reader import read_frames
+from regrasp.report.frames import StoredFrames
+from regrasp.report.masking import Masking, describe_masking
 from regrasp.report.run import RunReport, render_run
 from regrasp.report.timeline import read_footage
 from regrasp.storage.files import DataFile, LogWriter
@@ -87,6 +94,27 @@ def renamed(case: Case, name: str) -> schemas.Curated:
     return schemas.Curated(**tables)
 
 
+def masked_everywhere(
+    dataset: CheckedDataset, logs: dict[str, Stored], lake: Path
+) -> tuple[Masking, list[Located]]:
+    """As if a fifth of the camera were masked in every log, so that each has that finding too."""
+
+    @cache
+    def shares_at(times_ns: tuple[int, ...]) -> MaskedShares:
+        meter = ShareMeter(CAMERA)
+        for index, time_ns in enumerate(times_ns):
+            meter.add(time_ns, (100, 100), {"text": [PixelBox(0, 0, 100, 15 + index % 10)]})
+        return meter.result()
+
+    shares = {name: [shares_at(tuple(case.log.times(CAMERA)))] for name, (case, _) in logs.items()}
+    applied = dict.fromkeys(logs, (Applied(CAMERA, Role.RGB, "masked", 0, 0, ""),))
+    warnings = [(name, large_masks(own, NO_PROFILE.privacy)) for name, [own] in shares.items()]
+    masking = describe_masking(
+        dataset, warnings, applied, shares, lambda name: StoredFrames(lake, logs[name][1])
+    )
+    return masking, warnings
+
+
 def measure(originals: list[Stored], lake: Path, episodes: int, page: Path) -> dict[str, float]:
     print(f"{episodes:,} episodes")
     logs = dict(zip((f"pick-{index:05}.mcap" for index in range(episodes)), cycle(originals)))
@@ -100,14 +128,18 @@ def measure(originals: list[Stored], lake: Path, episodes: int, page: Path) -> d
     located = zip(
         verdict.findings["log_id"].to_pylist(), as_records(verdict.findings, Finding), strict=True
     )
+    dataset = CheckedDataset(curated, NO_PROFILE)
+    with timed("masking"):
+        masking, warnings = masked_everywhere(dataset, logs, lake)
     run = RunReport(
         "pick",
-        CheckedDataset(curated, NO_PROFILE),
-        list(located),
+        dataset,
+        [*located, *warnings],
         verdict.quarantined,
         verdict.suites,
         verdict.coverage,
         verdict.corrections,
+        masking=masking,
     )
     footage = {}
     with timed("footage, which later runs reuse"):

@@ -1,5 +1,6 @@
 """De-identify raw frames. This writes the only media that the lake holds."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from regrasp.core.roles import MEDIA_ROLES, Role
 from regrasp.deidentify.lineage import Applied
 from regrasp.deidentify.redact import fingerprint, redact_log
 from regrasp.deidentify.shares import MaskedShares
-from regrasp.engine.data import RAW_LOG, Records, Source, not_in_the_key
+from regrasp.engine.data import RAW_LOG, Arrival, Records, Source, not_in_the_key
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.ingest.decode import DECODE
@@ -58,7 +59,7 @@ def _deidentify(task: LogTask[None]) -> None:
     log = _with_only(as_read, task.argument)
     redaction = redact_log(log, frames, task.get(PRIVACY), partial(task.write, MEDIA))
     task.write(LABELS, redaction.labels)
-    task.write(FINDINGS, redaction.findings)
+    task.write(FINDINGS, [_without_paths(found, task.arrival) for found in redaction.findings])
     task.write(MASKING, redaction.applied)
     task.write(SHARES, redaction.shares)
 
@@ -77,6 +78,16 @@ DEIDENTIFY = Step(
     ),
     retries_failures=True,
 )
+
+
+def _without_paths(finding: Finding, arrival: Arrival) -> Finding:
+    """A reader's error names the raw file, and a path may say who recorded it."""
+    if finding.kind != "no_media":
+        return finding
+    names = {arrival.name, *arrival.files, *(path.name for path in arrival.paths)}
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    message = re.sub(rf"(?<!\S)(?:{longest_first})(?=:)", "The log's file", finding.message)
+    return replace(finding, message=message)
 
 
 def _with_only(log: Log, media: dict[str, Role]) -> Log:
