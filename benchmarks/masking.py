@@ -13,6 +13,7 @@ import os
 import re
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
@@ -28,10 +29,10 @@ import pyarrow as pa
 from regrasp.core.records import Frame, Log
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
-from regrasp.deidentify import files, streams, video_files
-from regrasp.deidentify.keyframes import FrameDetections
+from regrasp.deidentify import files, held_frames
 from regrasp.deidentify.pictures import Detection, PixelBox
 from regrasp.deidentify.redact import redact_log
+from regrasp.deidentify.tracks import MOST_FRAMES_HELD_BACK, FrameDetections
 from regrasp.ingest.reader import DEFAULTS, find_logs, read_frames
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.storage import media
@@ -82,14 +83,17 @@ def write_bag(clip: Path, path: Path, frames: int) -> None:
     path.write_bytes(mcap_bytes(list(sent)))
 
 
-def moving_boxes(frames: Iterable[Frame], _: object) -> list[FrameDetections]:
-    detected = []
+def moving_boxes(frames: Iterable[Frame], _: object) -> Iterator[FrameDetections]:
+    """As late as the detectors are, so that as many frames wait."""
+    waiting: deque[FrameDetections] = deque()
     for index, frame in enumerate(frames):
         boxes = [PixelBox.around(120 * n + index % 200, 100 * n, 70, 90) for n in (1, 2, 3)]
         found = [Detection("face", box, 0.9, track) for track, box in enumerate(boxes)]
         whole = PixelBox.of_picture(frame.data.shape)
-        detected.append(FrameDetections(frame.log_time_ns, whole, found))
-    return detected
+        waiting.append(FrameDetections(frame.log_time_ns, whole, found))
+        if len(waiting) > MOST_FRAMES_HELD_BACK:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def run_step(path: Path, out: Path) -> None:
@@ -118,7 +122,7 @@ def measure(run: Callable[[Path, Path], None], path: Path, detects: bool) -> lis
     """CPU seconds, the peak of memory and the bytes written."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     if not detects:
-        streams.detect_in_video = video_files.detect_in_video = moving_boxes
+        held_frames.detect_in_video = moving_boxes
     with tempfile.TemporaryDirectory() as out:
         started = time.process_time()
         run(path, Path(out))
@@ -179,8 +183,9 @@ def main() -> None:
                     spent_s, peak, written = in_new_process(run, path, arguments.detectors)
                     ms, tool = spent_s / frames * 1e3, run.__name__.removeprefix("run_")
                     figures = f"{ms:.1f} | {ms / peer_ms:.2f} | {peak / 1e6:.0f}"
+                    figures += f" | {written / frames / 1e3:.1f}"
                     print(
-                        f"| {kind} | {minutes:g} | {tool} | {figures} | {written / frames / 1e3:.1f} |",
+                        f"| {kind} | {minutes:g} | {tool} | {figures} |",
                         flush=True,
                     )
 

@@ -46,7 +46,7 @@ def redact_log(
 ) -> Redaction:
     """Mask every media stream, and hand it to `write` in rows of `media.MEDIA`.
 
-    `frames` reads a stream's raw content, and is called twice for a camera. A stream that cannot
+    `frames` reads a stream's raw content, and may be called more than once. A stream that cannot
     be read or masked is left out alone, with a finding. If a detector is missing or fails, or the
     machine does, this raises, and the caller discards the rows written so far and tries again.
     """

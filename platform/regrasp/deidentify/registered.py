@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,13 +39,23 @@ ECHO_WORDS = {"intensity", "intensities", "reflectivity", "rcs"}
 """In a cloud that is a grid, the strength of the echoes is an infrared picture."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class CameraMasks:
     """What was masked in each frame of a camera, in shares of its width and height."""
 
-    aspect: float
-    times_ns: Sequence[int]
-    masks: Sequence[Masks]
+    aspect: float = 0
+    times_ns: list[int] = field(default_factory=list)
+    masks: list[Masks] = field(default_factory=list)
+
+    def add(self, time_ns: int, frame: PixelBox, masks: Masks) -> None:
+        """Take the next frame's masks, in its pixels. Equal masks in a row are kept once."""
+        if not frame.area:
+            return
+        to_shares = 1 / frame.width, 1 / frame.height
+        scaled = {kind: [box.scaled(*to_shares) for box in masks[kind]] for kind in masks}
+        self.aspect = self.aspect or frame.width / frame.height
+        self.times_ns.append(time_ns)
+        self.masks.append(self.masks[-1] if self.masks[-1:] == [scaled] else scaled)
 
     def around(self, time_ns: int) -> list[tuple[str, PixelBox]]:
         """The masks of the frames on both sides of a time. With none near, all is masked."""

@@ -1,10 +1,9 @@
 """De-identifies each kind of media stream of one log, and labels the people in view."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 
@@ -16,9 +15,11 @@ from regrasp.core.schemas import MEDIA
 from regrasp.deidentify import registered
 from regrasp.deidentify.audio import band_energies, treatment_of
 from regrasp.deidentify.detect import Detectors
+from regrasp.deidentify.held_frames import with_detections
 from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.lineage import Applied, describe
 from regrasp.deidentify.paint import Painter, mask_of
+from regrasp.deidentify.person_labels import PersonLabeller
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.deidentify.registered import CameraMasks, Registration, registration_of
 from regrasp.deidentify.shares import ZONE, MaskedShares, ShareMeter, masks_of
@@ -30,11 +31,6 @@ from regrasp.storage import media
 DECLARED = "declared free of people"
 GEOMETRY_ROLES = {Role.DEPTH, Role.POINT_CLOUD}
 MOST_BYTES_WAITING_IN_MEMORY = 32 * 2**20
-
-LEAST_FACE_SCORE = 0.5
-"""Fainter faces are masked, but are too often nobody to be stated as a fact."""
-SAME_PLACE_OVERLAP = 0.7
-"""A label lasts while the box overlaps its first position by this much."""
 
 
 @dataclass
@@ -54,27 +50,27 @@ class Redactor:
 
         Until that is done its masks hide everything, so if it fails its depth is not laid open.
         """
-        self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]), [], [])
+        self._cameras[stream] = CameraMasks(_aspect(self.log.streams[stream]))
         is_declared = is_listed(stream, self.settings.no_people)
         painter, meter = Painter(self.settings, stream), ShareMeter(stream)
-        detected: list[FrameDetections] = []
+        people, for_geometry = PersonLabeller(stream, self.settings.level), CameraMasks()
         has_geometry = not GEOMETRY_ROLES.isdisjoint(self.log.roles.values())
 
         def masked() -> Iterator[Frame]:
             for frame, in_frame in self._searched(stream, is_declared=is_declared):
                 masks = masks_of(painter, in_frame.frame, in_frame.detections)
                 meter.add(frame.log_time_ns, frame.data.shape, masks)
-                if has_geometry or not is_declared:
-                    detected.append(in_frame)
+                people.add(in_frame)
+                if has_geometry:
+                    for_geometry.add(frame.log_time_ns, in_frame.frame, masks)
                 if masks:
                     yield replace(frame, data=painter.paint(frame.data, in_frame.detections))
                 else:
                     yield frame
 
         count = self._store(stream, masked())
-        self.labels += _person_labels(stream, detected, self.settings.level)
-        if has_geometry:
-            self._cameras[stream] = _camera_masks(detected, painter)
+        self.labels += people.labels()
+        self._cameras[stream] = for_geometry
         applied = self._applied(stream, DECLARED if is_declared else "masked", count, meter)
         return applied if is_declared else self._with_detectors(applied)
 
@@ -127,25 +123,25 @@ class Redactor:
     def _searched(
         self, stream: str, *, is_declared: bool
     ) -> Iterator[tuple[Frame, FrameDetections]]:
-        """Each frame with what is to be masked in it.
-
-        A later frame may add to that, and raw frames are not kept, so they are read a second time.
-        """
+        """Each frame with what is to be masked in it."""
         if is_declared:
             for frame in self.frames(stream):
                 whole = PixelBox.of_picture(frame.data.shape)
                 yield frame, FrameDetections(frame.log_time_ns, whole, [])
         else:
-            detected = detect_in_video(self.frames(stream), self._detectors)
-            yield from zip(self.frames(stream), detected, strict=True)
+            read = partial(self.frames, stream)
+            yield from with_detections(read, lambda frame: frame, self._detectors)
 
     def _own_masks(self, stream: str) -> list[CameraMasks]:
         """What the detectors find in a depth stream that may be a picture."""
         first = next((frame for frame in self.frames(stream) if frame.data.size), None)
         if first is None or not registered.may_be_picture(stream, first.data):
             return []
-        detected = detect_in_video(self.frames(stream), self._detectors)
-        return [_camera_masks(detected, Painter(self.settings, stream))]
+        painter, own = Painter(self.settings, stream), CameraMasks()
+        for in_frame in detect_in_video(self.frames(stream), self._detectors):
+            masks = masks_of(painter, in_frame.frame, in_frame.detections)
+            own.add(in_frame.time_ns, in_frame.frame, masks)
+        return [own]
 
     def _with_detectors(self, applied: Applied) -> Applied:
         hashes = detector_hashes(self.settings)
@@ -182,47 +178,3 @@ def _aspect(figures: pa.Table) -> float:
         return 0
     sizes = figures.select(["width", "height"]).drop_null()[:1].to_pylist()
     return next((size["width"] / size["height"] for size in sizes if size["height"]), 0)
-
-
-def _camera_masks(detected: Iterable[FrameDetections], painter: Painter) -> CameraMasks:
-    detected = [in_frame for in_frame in detected if in_frame.frame.area]
-    masks = []
-    for in_frame in detected:
-        hidden = masks_of(painter, in_frame.frame, in_frame.detections)
-        to_shares = 1 / in_frame.frame.width, 1 / in_frame.frame.height
-        masks.append({kind: [box.scaled(*to_shares) for box in hidden[kind]] for kind in hidden})
-    aspect = detected[0].frame.width / detected[0].frame.height if detected else 0
-    return CameraMasks(aspect, [in_frame.time_ns for in_frame in detected], masks)
-
-
-def _person_labels(stream: str, detected: Sequence[FrameDetections], level: str) -> list[Label]:
-    """Whole people at level strict, and otherwise their faces."""
-    part = "person" if level == "strict" else "face"
-    paths: dict[int, dict[int, PixelBox]] = defaultdict(dict)
-    scores: dict[int, float] = defaultdict(float)
-    for index, in_frame in enumerate(detected):
-        for seen in in_frame.detections:
-            if seen.kind == part and seen.box.touches(in_frame.frame):
-                paths[seen.track][index] = seen.box.within(in_frame.frame)
-                scores[seen.track] = max(scores[seen.track], seen.score)
-    tracks = [track for track in paths if scores[track] >= LEAST_FACE_SCORE]
-    labels = []
-    for number, track in enumerate(tracks, start=1):
-        for first, last, box in _stays(paths[track]):
-            value = {"stream": stream, "track": number, "part": part, "box": list(map(round, box))}
-            span = detected[first].time_ns, detected[last].time_ns
-            confidence = round(scores[track], 2)
-            labels.append(Label("person", json.dumps(value), *span, "model", level, confidence))
-    return labels
-
-
-def _stays(path: dict[int, PixelBox]) -> Iterator[tuple[int, int, PixelBox]]:
-    """Runs of frames in which a box barely moves: first, last and the box around them all."""
-    first = last = min(path)
-    around = path[first]
-    for index, box in list(path.items())[1:]:
-        if index > last + 1 or box.overlap(path[first]) < SAME_PLACE_OVERLAP:
-            yield first, last, around
-            first, around = index, box
-        last, around = index, around.joined(box)
-    yield first, last, around

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from regrasp.core.arrays import ByteArray
 from regrasp.core.records import Frame
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.detect import Detectors
-from regrasp.deidentify.keyframes import detect_in_video
+from regrasp.deidentify.held_frames import with_detections
 from regrasp.deidentify.paint import MASK_COLOUR, Painter
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.deidentify.shares import ShareMeter, masks_of
@@ -43,27 +43,27 @@ SWATCH_SIDE = 16
 def redact_video(
     source: Path, target: Path, detectors: Detectors, painter: Painter, meter: ShareMeter
 ) -> None:
-    """A later frame may add to the masks of an earlier one, so the file is decoded twice."""
+    """Write the masked copy, and give each frame's masks to `meter`."""
     to_pixels, from_pixels = VideoReformatter(), VideoReformatter()
-    frames = (_as_frame(frame, to_pixels) for _, frame in _decode(source))
-    if not (detected := list(detect_in_video(frames, detectors))):
-        raise ValueError("it holds no video frames")
-    with av.open(str(target.absolute()), "w") as output:
+    as_frame = partial(_as_frame, converter=to_pixels)
+    with _open(source) as original, av.open(str(target.absolute()), "w") as output:
         encoded = None
-        for (stream, frame), in_frame in zip(_decode(source), detected, strict=True):
-            encoded = encoded or _add_stream(output, stream, frame)
+        for frame, in_frame in with_detections(partial(_decode, source), as_frame, detectors):
+            encoded = encoded or _add_stream(output, original.streams.video[0], frame)
             masks = masks_of(painter, in_frame.frame, in_frame.detections)
             meter.add(in_frame.time_ns, (frame.height, frame.width), masks)
             if _is_planar(frame) and "person" not in masks:
                 masked = _with_planes_filled(frame, chain(*masks.values()))
             else:
-                painted = painter.paint(_as_frame(frame, to_pixels).data, in_frame.detections)
+                painted = painter.paint(as_frame(frame).data, in_frame.detections)
                 masked = _converted(
                     painted, encoded.pix_fmt, frame.colorspace, frame.color_range, from_pixels
                 )
             masked.pts, masked.time_base = frame.pts, frame.time_base
             output.mux(encoded.encode(masked))
-        output.mux(output.streams.video[0].encode(None))
+        if encoded is None:
+            raise ValueError("it holds no video frames")
+        output.mux(encoded.encode(None))
 
 
 def _is_planar(frame: av.VideoFrame) -> bool:
@@ -127,9 +127,13 @@ def _converted(
     )
 
 
-def _decode(path: Path) -> Iterator[tuple[av.VideoStream, av.VideoFrame]]:
+def _open(path: Path) -> av.container.InputContainer:
+    return av.open(str(path.absolute()), container_options=LOCAL_FILES_ONLY)
+
+
+def _decode(path: Path) -> Iterator[av.VideoFrame]:
     """Frames whose times rise, also where the container gives none, as AVI may not."""
-    with av.open(str(path.absolute()), container_options=LOCAL_FILES_ONLY) as container:
+    with _open(path) as container:
         for stream in container.streams.video[:1]:
             step = max(1, round(1 / (_rate_hz(stream) * stream.time_base)))
             previous = None
@@ -137,7 +141,7 @@ def _decode(path: Path) -> Iterator[tuple[av.VideoStream, av.VideoFrame]]:
                 if frame.pts is None or (previous is not None and frame.pts <= previous):
                     frame.pts = 0 if previous is None else previous + step
                 previous, frame.time_base = frame.pts, stream.time_base
-                yield stream, frame
+                yield frame
 
 
 def _as_frame(frame: av.VideoFrame, converter: VideoReformatter) -> Frame:
