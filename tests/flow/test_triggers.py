@@ -9,7 +9,7 @@ from regrasp.registry.provenance import Registered
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.release import newest_release
-from regrasp.storage.tables import FIGURES
+from regrasp.storage.tables import CAMERA_VIEWS, FIGURES
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
 
@@ -35,7 +35,7 @@ def why(cell, *indices, retrain_share, force_gain=1):
         record.append(folder.home, MODEL, model.reference, {"entry": model, "files": {}})
     results = Results(folder)
     training = Training.of(newest_release(folder), results.profile.model)
-    return reason_to_retrain(training, results.profile.flow, results.rows(FIGURES))
+    return reason_to_retrain(training, results.profile.flow, *map(results.rows, (FIGURES, CAMERA_VIEWS)))
 
 
 def test_an_unattended_run_waits_for_enough_new_episodes(cell):

@@ -7,6 +7,7 @@ from functools import partial
 
 from regrasp.check import expectations
 from regrasp.check.across_logs import (
+    camera_drift,
     channels,
     drift,
     duplicates,
@@ -55,6 +56,7 @@ BUILTIN_CHECKS = (
     _across("changed_calibration", channels.find_changed_calibration, ("calibration",)),
     _across("sensor_drift", drift.find_drift),
     _across("sound_drift", sound_drift.find_sound_drift, ("sensor_drift",)),
+    _across("camera_drift", camera_drift.find_camera_drift),
     _across("duplicate_log", duplicates.find_duplicates),
     _across("misspelt_labels", spellings.find_spellings, ("label_conflict",)),
 )

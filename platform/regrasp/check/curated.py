@@ -20,11 +20,11 @@ from regrasp.ingest.stored_names import NAMES, StoredNames
 from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.storage.manifest import PARTS
 from regrasp.storage.rows import among
-from regrasp.storage.tables import EPISODES, FIGURES, FINDINGS, STREAMS
+from regrasp.storage.tables import CAMERA_VIEWS, EPISODES, FIGURES, FINDINGS, STREAMS
 
 STEP_FAILED = "step_failed"
 CURATED = (
-    *(STREAMS, EPISODES, FINDINGS, FIGURES, EXTENTS, LABELS_IN_FORCE, COPIES),
+    *(STREAMS, EPISODES, FINDINGS, FIGURES, CAMERA_VIEWS, EXTENTS, LABELS_IN_FORCE, COPIES),
     *(*NAMES, ROLES, FAILURES),
 )
 """What a step reads to `curate`."""
@@ -45,6 +45,7 @@ def curate(task: DatasetTask[Any]) -> Curated:
         ),
         figures=task.rows(FIGURES),
         twins={key: frozenset(kept.intersection(overlaps[key])) for key in overlaps if key in kept},
+        views=task.rows(CAMERA_VIEWS),
     )
 
 

@@ -132,3 +132,5 @@ class Curated:
     figures: pa.Table
     twins: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """For each log that has some, the other logs that hold its recording or overlap with it."""
+    views: pa.Table | None = None
+    """What each embedded camera shows in each episode."""

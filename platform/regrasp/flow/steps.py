@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from regrasp.align.steps import CUT, HOLD, SPLIT
+from regrasp.check.cameras import MEASURE_VIEWS
 from regrasp.check.steps import CHECK_LOGS, FIND_OUTAGES, VALIDATE
 from regrasp.core.errors import UsageError
 from regrasp.deidentify.step import DEIDENTIFY
@@ -30,7 +31,7 @@ from regrasp.releases.step import MAKE_RELEASE, RELEASE
 from regrasp.report.step import WRITE_REPORT
 from regrasp.review.step import STORE_REVIEWS
 from regrasp.storage.release import open_release
-from regrasp.storage.tables import FIGURES
+from regrasp.storage.tables import CAMERA_VIEWS, FIGURES
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _train(task: DatasetTask[Profile]) -> None:
     training = Training.of(open_release(task.get(FOLDER).home, task.get(RELEASE).pin), settings)
     why: str | None = "It was asked for."
     if options.only_if_needed:
-        why = reason_to_retrain(training, profile.flow, task.rows(FIGURES))
+        why = reason_to_retrain(training, profile.flow, *map(task.rows, (FIGURES, CAMERA_VIEWS)))
     if not why:
         task.skip("Too little has changed since the last one.")
         return
@@ -90,7 +91,7 @@ TRAIN = DatasetStep(
     version=1,
     asset="model",
     description="Notices a failure, names its cause and chooses a recovery, if the data allow.",
-    reads=(RELEASE, FIGURES, FOLDER, OPTIONS),
+    reads=(RELEASE, FIGURES, CAMERA_VIEWS, FOLDER, OPTIONS),
     writes=(MODEL,),
     settings=profile_keys("model", "flow"),
     work=_train,
@@ -129,7 +130,7 @@ STEPS = (
     *(DEIDENTIFY, EMBED),
     STORE_REVIEWS,
     *(LABEL_BY_EXAMPLE, APPLY_RULES, APPLY_PRECEDENCE),
-    *(CHECK_LOGS, VALIDATE, WRITE_REPORT),
+    *(CHECK_LOGS, MEASURE_VIEWS, VALIDATE, WRITE_REPORT),
     MAKE_RELEASE,
     *(TRAIN, EVALUATE, REGISTER, GATE),
 )

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
+from regrasp.check.across_logs.camera_drift import camera_changes
 from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 from regrasp.engine.extensions import files_in, using
@@ -26,7 +27,7 @@ from regrasp.storage.stored import content_key
 from regrasp.storage.tombstones import erasures_affecting, tombstones
 
 
-def reason_to_retrain(training: Training, settings: FlowSettings, figures: pa.Table) -> str | None:
+def reason_to_retrain(training: Training, settings: FlowSettings, figures: pa.Table, views: pa.Table) -> str | None:
     """The reason, or None if the newest model, or after a rollback the restored one, will do."""
     folder = training.release.folder
     home = folder.home
@@ -41,7 +42,8 @@ def reason_to_retrain(training: Training, settings: FlowSettings, figures: pa.Ta
     changed = sum(old.get(key) != new.get(key) for key in old.keys() | new.keys())
     if changed >= settings.retrain_share * len(old):
         return f"{changed} episodes are new, gone or relabelled since {before.pin}."
-    return _drift(figures, settings, old.keys(), new.keys() - old.keys())
+    drift = _drift(figures, settings, old.keys(), new.keys() - old.keys())
+    return drift or _camera_drift(views, figures, training.release, old.keys())
 
 
 def _labels_that_teach(release: Release) -> dict[str, list[tuple[object, ...]]]:
@@ -72,6 +74,18 @@ def _drift(
             moved = np.abs(np.median(since, axis=0) - centre)
             if ((moved > settings.drift_sigmas * spread) & (spread > 0)).any():
                 return f"{channel} has drifted in the {len(since)} new episodes."
+    return None
+
+
+def _camera_drift(
+    views: pa.Table, figures: pa.Table, release: Release, old: Collection[str]
+) -> str | None:
+    """The old episodes are taken first, so a set-up that the model has seen is no change."""
+    order = [(column, "ascending") for column in ("start_ns", "log", "episode_id")]
+    recorded = release.part("episodes").sort_by(order)["episode_id"].to_pylist()
+    for change in camera_changes(views, figures, sorted(recorded, key=lambda key: key not in old)):
+        if change.episode_id not in old:
+            return f"In the new episodes {change.stream} {change.what}."
     return None
 
 

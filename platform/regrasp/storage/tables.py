@@ -146,11 +146,21 @@ FINDINGS = Table(
     released=False,
 )
 FIGURES = Table("figures", schemas.FIGURES, "Statistics of each episode.", released=False)
+CAMERA_VIEWS = Table(
+    "camera_views",
+    [
+        schemas.EPISODE_ID,
+        schemas.STREAM,
+        ("view", FLOATS, "The mean of its frames' regions less their own mean, as 16 x depth."),
+    ],
+    "What each embedded camera shows in each episode.",
+    released=False,
+)
 
 TABLES: dict[str, pa.Schema] = {
     table.name: table.schema
     for table in (
         *(STREAMS, SAMPLES, CLOCKS, SIGNALS, MEDIA, EMBEDDINGS, DERIVED),
-        *(EPISODES, LABELS, FINDINGS, FIGURES),
+        *(EPISODES, LABELS, FINDINGS, FIGURES, CAMERA_VIEWS),
     )
 }
