@@ -13,6 +13,7 @@ from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core import schemas
 from regrasp.deidentify.shares import kinds_in_words, percent
 from regrasp.deidentify.step import MASKING
+from regrasp.embed.step import EMBEDDED
 from regrasp.engine.data import Page, Records, Summary
 from regrasp.engine.execution import Tally
 from regrasp.engine.graph import AnyStep
@@ -183,6 +184,15 @@ def _media(step: AnyStep, results: Results) -> Metadata:
     }
 
 
+def _embeddings(step: AnyStep, results: Results) -> Metadata:
+    cameras = [
+        {"log": results.intake.name_of(log_id), **vars(camera)}
+        for log_id, of_log in results.records(EMBEDDED).items()
+        for camera in of_log
+    ]
+    return {"frames": sum(camera["frames"] for camera in cameras), "cameras": preview(cameras)}
+
+
 def _labels(step: AnyStep, results: Results) -> Metadata:
     labels = _held(results, LABELS_IN_FORCE)
     return {"labels": len(labels), "by kind and source": _counts(labels, "kind", "source")}
@@ -279,6 +289,7 @@ _PARTICULARS: dict[str, Callable[[AnyStep, Results], Metadata]] = {
     "copies": _copies,
     "episodes": _episodes,
     "redacted_media": _media,
+    "embeddings": _embeddings,
     "labels": _labels,
     "quality": _quality,
     "release": _release,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UsageError
-from regrasp_jobs.cli.dataset import HASH_DIGITS, show_plugins
+from regrasp_jobs.cli.dataset import HASH_DIGITS, show_embeddings, show_plugins
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
 
@@ -179,6 +179,7 @@ def _show_trace(output: Output, found: "ModelTrace") -> None:
         }
     )
     show_plugins(output, found.plugins)
+    show_embeddings(output, found.embeddings)
     rows = []
     for row in episodes[:MOST_ROWS].to_pylist():
         start, sha256 = clock_time(row["start_ns"]), row["sha256"][:HASH_DIGITS]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from regrasp.core.records import CodeOrigin
+    from regrasp.releases.embedded import EmbeddedCamera
     from regrasp.storage.release import Release
 
 MOST_GROUPS_SHOWN = 8
@@ -55,6 +56,7 @@ def list_releases(
 def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
     """Show a release's digest, splits, labels and channels."""
     with answering(as_json) as output:
+        from regrasp.releases.embedded import embedded_cameras, partly_embedded
         from regrasp.storage.release import find_release
         from regrasp.storage.tombstones import erasures_affecting
         from regrasp.storage.versions import versions_of
@@ -72,11 +74,13 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         excluded = opened.part("excluded").drop_columns("log_id").to_pylist()
         channels, made = opened.manifest.channels, versions_of(opened)
         in_delta = made.by_folder() if made else {}
+        cameras = embedded_cameras(opened.part("logs"))
         output.json(
             _headline(opened)
             | {"splits": sizes, "groups": groups, "labels": labels}
             | {"channels": channels, "quarantined": quarantined, "excluded": excluded}
             | {"plugins": opened.manifest.plugins, "delta_versions": in_delta}
+            | {"embeddings": cameras}
         )
         output.facts(
             {
@@ -95,12 +99,14 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
         output.table("Channels", ("channel",), ([channel] for channel in channels))
+        show_embeddings(output, cameras)
         if made:
             title = f"Delta versions, in {opened.folder.home.folder(made.lake).lake}"
             output.table(title, ("table", "version"), in_delta.items(), limit=None)
         show_plugins(output, opened.manifest.plugins)
         erasures = erasures_affecting(opened.folder.home, opened.pin)
         output.warn([*opened.manifest.failed_checks, *map(str, erasures)])
+        output.warn(list(partly_embedded(cameras)))
 
 
 @dataset.command()
@@ -283,6 +289,8 @@ def compare_sensors(
         output.facts({"Shared channels": len(gaps.channels), "Report": page})
         rows = [(gap.channel, f"{gap.factor:.1f}x", gap.widest) for gap in gaps.channels]
         output.table("Widest gaps", ("channel", "gap", "in"), rows)
+        seen = [(gap.camera, gap.verdict) for gap in gaps.cameras]
+        output.table("Cameras", ("camera", f"in {gaps.b} it"), seen)
 
 
 def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) -> None:
@@ -301,6 +309,11 @@ def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) 
 def show_plugins(output: Output, plugins: "Sequence[CodeOrigin]") -> None:
     rows = [(code.kind, code.name, code.origin, code.sha256[:HASH_DIGITS]) for code in plugins]
     output.table("Plug-ins", ("kind", "name", "from", "SHA-256"), rows, limit=None)
+
+
+def show_embeddings(output: Output, cameras: "Sequence[EmbeddedCamera]") -> None:
+    rows = [(camera.stream, camera.how, camera.logs, camera.frames) for camera in cameras]
+    output.table("Embeddings", ("camera", "how", "logs", "frames"), rows, limit=None)
 
 
 def _headline(release: "Release") -> dict[str, Any]:

@@ -30,6 +30,7 @@ from regrasp.models.card import Card
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.registry.history import history_of, recorded_screening
 from regrasp.registry.lookup import open_registry
+from regrasp.releases.embedded import EmbeddedCamera, embedded_cameras
 from regrasp.report.page import render_page
 from regrasp.storage import record
 from regrasp.storage.copies import require_free
@@ -60,6 +61,7 @@ class DataSheet:
     failures: list[Row]
     personal_data_kept: list[str]
     de_identification: list[Row]
+    embeddings: list[EmbeddedCamera]
     clock_corrections: list[Row]
     findings: list[Row]
     """Of the logs that the release holds."""
@@ -201,6 +203,7 @@ def _write_datasheet(release: Release) -> DataSheet:
         failures=_counts(labels.filter((kind == "failure") & (value != NO_FAILURE)), "value"),
         personal_data_kept=sorted(release.profile.privacy.keep),
         de_identification=_de_identification(row for log in lineages for row in log["privacy"]),
+        embeddings=embedded_cameras(logs),
         clock_corrections=_corrections(row for log in lineages for row in log["clocks"]),
         findings=_findings(among(release.part("findings"), "log_id", logs["log_id"])),
     )

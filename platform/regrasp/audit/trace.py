@@ -21,6 +21,7 @@ from regrasp.privacy.stand_ins import restored
 from regrasp.profile.load import load_profile
 from regrasp.registry.lookup import find_model, models_of
 from regrasp.registry.provenance import Registered
+from regrasp.releases.embedded import EmbeddedCamera, embedded_cameras
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.places import place
@@ -57,6 +58,11 @@ class ModelTrace:
         """The code, beside regrasp's, that made the release and the model."""
         return *self.release.manifest.plugins, *self.registered.packages
 
+    @property
+    def embeddings(self) -> list[EmbeddedCamera]:
+        """The backbone and the weights with which each camera of the release was embedded."""
+        return embedded_cameras(self.release.part("logs"))
+
     def episodes(self) -> pa.Table:
         return _renamed(self.release.part("episodes"), EPISODE_COLUMNS)
 
@@ -70,6 +76,7 @@ class ModelTrace:
             "delta_versions": made.by_folder() if (made := versions_of(self.release)) else {},
             **{key: getattr(self.registered, key) for key in TRAINING_FACTS},
             "plugins": self.plugins,
+            "embeddings": self.embeddings,
             "erasures": self.erasures,
         }
         episodes, logs = self.episodes(), self.release.part("logs")

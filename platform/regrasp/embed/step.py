@@ -1,7 +1,8 @@
 """Embed each log's cameras, from their de-identified frames alone."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,17 @@ class Plan:
     backbone: str
     weights_sha256: str | None
     rate_hz: float
+
+
+def thumbnail_notices(by_log: Mapping[str, Sequence[Embedded]]) -> list[str]:
+    """A sentence on each camera that is too small to be embedded unasked."""
+    cameras = (camera for cameras in by_log.values() for camera in cameras)
+    logs = Counter(camera.stream for camera in cameras if camera.why_not == THUMBNAILS)
+    return [
+        f"{stream} is not embedded in {counted(count, 'log')}, as {THUMBNAILS}. Models see its "
+        "cell means. To embed it even so, list it as `cameras` under [embed]."
+        for stream, count in sorted(logs.items())
+    ]
 
 
 def _plans(task: DatasetTask[Profile]) -> dict[str, Plan]:

@@ -12,6 +12,7 @@ from regrasp.core.arrays import Float32Array, Float64Array
 from regrasp.storage.embeddings import Embeddings
 from regrasp_runtime.image_figures import SIDE
 
+OTHER_SCENE, MOVED = "shows another scene", "has moved"
 SHRINKAGE = 0.5
 """How much of the mean variance is added to each direction's before whitening."""
 TINY = 1e-12
@@ -40,8 +41,8 @@ class ViewChange:
     """The cosine between the views, from -1 to 1."""
     motion: float
     """The apparent shift, zoom and turn, as a share of the picture. It understates the true one."""
-    is_other_scene: bool
-    has_moved: bool
+    what: str | None
+    """`OTHER_SCENE` or `MOVED`, or None if the episodes are as usual."""
 
 
 class UsualView:
@@ -63,9 +64,9 @@ class UsualView:
         """With the median of some other episodes, so that one odd episode changes nothing."""
         similarity = float(np.median(_cosines(views.astype(np.float64), self._centre[None])))
         motion = self._motion(self._centre, np.median(views, axis=0))
-        is_other_scene = similarity < self._least_similarity
-        has_moved = motion > self._most_motion and not is_other_scene
-        return ViewChange(similarity, motion, is_other_scene, has_moved)
+        if similarity < self._least_similarity:
+            return ViewChange(similarity, motion, OTHER_SCENE)
+        return ViewChange(similarity, motion, MOVED if motion > self._most_motion else None)
 
     def _motion(self, before: Float64Array, after: Float64Array) -> float:
         """Lucas-Kanade on the regions: when a camera moves, each comes to resemble a neighbour.

@@ -10,6 +10,7 @@ from regrasp.core.units import counted
 from regrasp.deidentify import large_masks
 from regrasp.deidentify.step import MASKING, SHARES
 from regrasp.deidentify.summary import MaskedStream, by_stream, summarise
+from regrasp.embed.step import EMBEDDED, thumbnail_notices
 from regrasp.engine.results import Refusal, Results
 from regrasp.flow.train import Training
 from regrasp.ingest.labels.step import IMPORT_WARNINGS
@@ -89,6 +90,7 @@ def status_of(results: Results) -> Status:
             *placement_of(results).warnings(),
             *failed_steps,
             *_large_masks(results),
+            *thumbnail_notices(results.records(EMBEDDED)),
             *copies,
             *spectrum_notices(release.manifest.channels if release else (), results.profile),
             *model_warnings,

@@ -21,6 +21,7 @@ from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
 from regrasp.profile.align import SplitSettings
 from regrasp.releases.as_stored import require_one_reading
+from regrasp.releases.embedded import embedded_cameras, partly_embedded, require_one_backbone
 from regrasp.releases.publish import publish
 from regrasp.releases.query.sources import Queried, of_parts, of_release
 from regrasp.releases.selection import Selector, listed_by
@@ -161,6 +162,7 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         if all(candidate.why_not for candidate in candidates):
             raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
         parts = _parts(sources, files, candidates)
+        _check_embeddings(parts["logs"], name)
         manifests = [source.manifest for source in sources]
         channels = sorted({channel for manifest in manifests for channel in manifest.channels})
         plugins = dict.fromkeys(code for manifest in manifests for code in manifest.plugins)
@@ -207,6 +209,13 @@ def _require_one_grid(sources: Sequence[Release]) -> None:
             f"These are on different grids: {listed}. Give their profiles the same rate_hz under "
             "[align], run them again, and merge the new releases."
         )
+
+
+def _check_embeddings(logs: pa.Table, name: str) -> None:
+    cameras = embedded_cameras(logs)
+    require_one_backbone(cameras, name)
+    for notice in partly_embedded(cameras):
+        warnings.warn(notice, stacklevel=1)
 
 
 def _profiles(sources: Sequence[Release]) -> dict[str, str]:

@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from regrasp.align.grouping import UNSTATED
 from regrasp.core.labels.precedence import OF_A_FAILURE, RANK
 from regrasp.core.records import Episode, Label, LabelSource
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
+from regrasp.releases.embedded import embedded_cameras
 from regrasp.storage.release import Release
-from regrasp.storage.rows import as_records, labels_by_episode
+from regrasp.storage.rows import as_records, by_log, labels_by_episode
+from regrasp.storage.tables import EMBEDDINGS
 
 SOURCES = {
     "rule": "The rules' labels",
@@ -29,6 +33,7 @@ SECTIONS_BEHIND = {
     "clocks": ("align", "streams"),
     "signals": ("logs", "align", "streams", "labels", "episodes"),
     "media": ("privacy", "streams"),
+    "embeddings": ("embed", "privacy", "streams"),
 }
 
 
@@ -85,6 +90,15 @@ class _ReleaseView:
             for row in self.release.part(part).to_pylist():
                 reasons[row["log_id"]] = reasons[row["episode_id"]] = prefix + row["reason"]
         return reasons
+
+    @cached_property
+    def _lineages(self) -> dict[str, pa.Table]:
+        return by_log(self.release.part("logs"))
+
+    def weights(self, log_id: str) -> str:
+        """Those with which a log's cameras were embedded."""
+        cameras = embedded_cameras(self._lineages[log_id])
+        return next((camera.weights for camera in cameras if not camera.why_not), "none")
 
     def why_lacks(self, episode: Episode) -> str:
         pin = self.release.pin
@@ -210,7 +224,15 @@ def _data_changes(a: _ReleaseView, b: _ReleaseView, keys: Sequence[str]) -> Iter
         for table in dict.fromkeys([*SECTIONS_BEHIND, *old, *new]):
             if old.get(table) != new.get(table):
                 why = _why_data_differs(table, keys, a.release, b.release)
+                if table == EMBEDDINGS.name:
+                    why = _why_embeddings_differ(log_id, a, b) or why
                 yield Change(b.logs[log_id], None, table, old.get(table), new.get(table), why)
+
+
+def _why_embeddings_differ(log_id: str, a: _ReleaseView, b: _ReleaseView) -> str | None:
+    """The profile does not show that a folder has other weights, or that a download failed."""
+    before, after = (view.weights(log_id) for view in (a, b))
+    return None if before == after else f"The weights were {before}, and are {after}."
 
 
 def _why_data_differs(table: str, keys: Sequence[str], a: Release, b: Release) -> str:

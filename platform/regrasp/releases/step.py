@@ -12,6 +12,7 @@ from regrasp.check.steps import ALL_FINDINGS, VERDICT
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin
 from regrasp.deidentify.step import MASKING
+from regrasp.embed.step import EMBEDDED
 from regrasp.engine.data import FAILURES, FOLDER, RELEASED_TABLES, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
@@ -25,6 +26,7 @@ from regrasp.ingest.stored_names import NAMES
 from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.profile.load import set_key
 from regrasp.profile.schema import Profile
+from regrasp.releases.embedded import LINEAGE_KEY
 from regrasp.releases.losses import report_losses
 from regrasp.releases.mending import mending
 from regrasp.releases.publish import publish
@@ -35,7 +37,7 @@ from regrasp.storage.manifest import PARTS
 from regrasp.storage.published import EXTREMES
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among, without
-from regrasp.storage.tables import EPISODES, LABELS
+from regrasp.storage.tables import EMBEDDINGS, EPISODES, LABELS
 from regrasp.storage.versions import all_versions
 
 
@@ -79,6 +81,9 @@ def _release(task: DatasetTask[Profile]) -> None:
     settle_splits(folder, task.get(DRAWN_SPLITS))
     forget_the_gone(folder)
     text = set_key(text, "align", "rate_hz", task.get(GRID).rate_hz)
+    if task.file_rows(EMBEDDINGS):
+        # The environment may have chosen it, and lost files must be made again with the same.
+        text = set_key(text, "embed", "backbone", task.settings.embed.backbone_name)
     plugins = [*_formats(logs), *task.code()]
     with mending(folder):
         made = publish(
@@ -95,10 +100,11 @@ MAKE_RELEASE = DatasetStep(
     description="An immutable version of the episodes that passed, with frozen labels and splits.",
     reads=(
         *(RELEASED_TABLES, EPISODES, LABELS, LABELS_IN_FORCE, VERDICT, ALL_FINDINGS, DRAWN_SPLITS),
-        *(EXTENTS, CHANNELS, CLOCK_CORRECTIONS, MASKING, GRID, COPIES, NAMES, FAILURES, FOLDER),
+        *(CLOCK_CORRECTIONS, MASKING, EMBEDDED),
+        *(EXTENTS, CHANNELS, GRID, COPIES, NAMES, FAILURES, FOLDER),
     ),
     writes=(RELEASE,),
-    settings=profile_keys("labels", "flow.most_missing"),
+    settings=profile_keys("labels", "flow.most_missing", "embed"),
     work=_release,
 )
 
@@ -113,11 +119,13 @@ def _commit(release: Release) -> None:
 
 
 def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:
-    """Each log with where it lay, and the clock corrections and de-identification applied."""
+    """Each log with where it lay, and how its clocks were corrected and its media treated."""
     log_ids, encode = logs["log_id"].to_pylist(), json.JSONEncoder(sort_keys=True).encode
     arrivals = [task.intake.logs[log_id] for log_id in log_ids]
     applied: dict[str, Mapping[str, Sequence[object]]]
     applied = {"clocks": task.records(CLOCK_CORRECTIONS), "privacy": task.records(MASKING)}
+    if embedded := task.records(EMBEDDED):
+        applied[LINEAGE_KEY] = embedded
     lineage = [
         encode({kind: list(map(vars, by_log.get(log_id, ()))) for kind, by_log in applied.items()})
         for log_id in log_ids

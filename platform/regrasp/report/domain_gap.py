@@ -14,6 +14,7 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import STAMP, Log
 from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.core.units import NS_PER_S
+from regrasp.report.camera_gap import CameraGap, camera_gaps
 from regrasp.storage.release import Release
 
 MOST_LOGS = 40
@@ -57,6 +58,7 @@ class DomainGap:
     """The widest gap first."""
     only_in_a: list[str]
     only_in_b: list[str]
+    cameras: list[CameraGap]
 
 
 def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGap:
@@ -75,7 +77,7 @@ def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGa
     gaps = [_gap(name, other, ours[name], theirs[other]) for name, other in shared.items()]
     gaps.sort(key=lambda gap: -gap.factor)
     apart = sorted(ours.keys() - shared), sorted(theirs.keys() - set(shared.values()))
-    return DomainGap(a.pin, b.pin, gaps, *apart)
+    return DomainGap(a.pin, b.pin, gaps, *apart, camera_gaps(a, b, renames))
 
 
 def spectrum_lines(gap: ChannelGap, width: int, height: int) -> list[str]:

@@ -16,7 +16,7 @@ from regrasp.check.dataset import CheckedDataset, Located, split_by
 from regrasp.core.arrays import Float32Array, Float64Array
 from regrasp.core.records import Finding
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
-from regrasp.embed.views import UsualView
+from regrasp.embed.views import MOVED, UsualView
 from regrasp_runtime.image_figures import CELLS
 
 KIND = "camera_drift"
@@ -63,10 +63,8 @@ class _SetUp:
 
     def change_in(self, episodes: _Episodes) -> tuple[str, float] | None:
         change = self._view.compare(episodes.views)
-        if change.is_other_scene:
-            return "shows another scene", change.similarity
-        if change.has_moved:
-            return "has moved", change.motion
+        if change.what:
+            return change.what, change.motion if change.what == MOVED else change.similarity
         before, now = self._brightness, float(np.median(episodes.brightness))
         is_notable = max(before, now) > LIGHTING_FACTOR * min(before, now) > 0
         if is_notable and abs(now - before) > LIGHTING_SIGMAS * self._spread:

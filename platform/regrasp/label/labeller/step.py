@@ -15,16 +15,18 @@ from regrasp.core.labels.precedence import BY_PEOPLE, EVER, says_whether_it_fail
 from regrasp.core.progress import activity
 from regrasp.core.records import Episode, Finding, Label
 from regrasp.core.series import Span, last_until
+from regrasp.embed.channels import CameraEncoder
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.label.in_force import labels_in_force
 from regrasp.label.labeller import FEWEST_EXAMPLES
+from regrasp.label.labeller.cameras import ExamplesWithCameras, with_cameras
 from regrasp.profile.schema import Profile
 from regrasp.storage.files import DataFile
 from regrasp.storage.rows import among, numbered
 from regrasp.storage.signals import read_signals
 from regrasp.storage.stored import content_key
-from regrasp.storage.tables import CLOCKS, EPISODES, FINDINGS, LABELS, SIGNALS
+from regrasp.storage.tables import CLOCKS, EMBEDDINGS, EPISODES, FINDINGS, LABELS, SIGNALS
 
 if TYPE_CHECKING:
     from regrasp.label.labeller.labeller import Labeller
@@ -95,7 +97,7 @@ def _unlabelled(task: DatasetTask[Profile]) -> dict[str, tuple[str, list[Span]]]
     return {log_id: (version, spans) for log_id, spans in division.unknown.items()}
 
 
-def _fit(task: DatasetTask[Profile]) -> tuple["Labeller", tuple[str, ...]]:
+def _fit(task: DatasetTask[Profile]) -> tuple["Labeller", tuple[str, ...], CameraEncoder | None]:
     """It is not stored, since the same examples give it again."""
     from regrasp.label.labeller.labeller import Labeller
 
@@ -104,13 +106,16 @@ def _fit(task: DatasetTask[Profile]) -> tuple["Labeller", tuple[str, ...]]:
     labels = {episode.episode_id: own for episode, own in known.items()}
     files = {episode.log_id: _aligned(task, episode) for episode in known}
     with activity(f"Learning from {len(known)} labelled episodes"):
-        return Labeller.fit(Examples(task.lake, channels, tuple(known), labels, files)), channels
+        stored = Examples(task.lake, channels, tuple(known), labels, files)
+        examples = ExamplesWithCameras.of(stored)
+        return Labeller.fit(examples), channels, examples.encoder
 
 
 def _label(task: LogTask[None]) -> None:
-    (labeller, channels), (version, spans) = task.prepared, task.argument
+    (labeller, channels, encoder), (version, spans) = task.prepared, task.argument
     for start_ns, end_ns in spans:
         signals = read_signals(task.lake, task.files, start_ns, end_ns, channels)
+        signals = with_cameras(signals, encoder, task.lake, task.files)
         task.write(LABELS, labeller.label(signals, version))
 
 
@@ -120,7 +125,7 @@ LABEL_BY_EXAMPLE = Step(
     asset="labeller",
     description="Learns from what people labelled outside the test split, and labels the rest.",
     reads=(
-        *(CLOCKS, SIGNALS, FINDINGS.of("align.grid"), CHANNELS, EPISODES),
+        *(CLOCKS, SIGNALS, EMBEDDINGS, FINDINGS.of("align.grid"), CHANNELS, EPISODES),
         LABELS.of("align.cut", "ingest.labels", "review"),
     ),
     writes=(LABELS,),
@@ -132,7 +137,7 @@ LABEL_BY_EXAMPLE = Step(
 
 
 def _aligned(task: DatasetTask[Profile], episode: Episode) -> tuple[DataFile, ...]:
-    aligned = (CLOCKS.name, SIGNALS.name, FINDINGS.name)
+    aligned = (CLOCKS.name, SIGNALS.name, EMBEDDINGS.name, FINDINGS.name)
     return tuple(file for file in task.files(episode.log_id) if file.table in aligned)
 
 

@@ -40,6 +40,19 @@ FROM single JOIN slots ON single.log_key = slots.log_key AND time_ns // slot_ns 
 WHERE isfinite(value)
 """
 
+EMBEDDED_FRAMES = """
+WITH frames AS (
+    SELECT log_id, stream, backbone, weights_sha256, unnest(time_ns) AS time_ns,
+        unnest([vectors[n * width + 1 : (n + 1) * width] FOR n IN range(len(time_ns))]) AS vector,
+        unnest([
+            regions[n * 16 * depth + 1 : (n + 1) * 16 * depth] FOR n IN range(len(time_ns))
+        ]) AS regions
+    FROM stored.embeddings SEMI JOIN stored.episodes USING (log_id)
+)
+SELECT episode_id, log, stream, time_ns, vector, regions, backbone, weights_sha256
+FROM frames JOIN stored.episodes USING (log_id) WHERE time_ns BETWEEN start_ns AND end_ns
+"""
+
 STORED_EXTREMES = """
 SELECT episode_id, log, channel, min, max, min_ns, max_ns
 FROM stored.extremes JOIN stored.episodes USING (episode_id)

@@ -10,14 +10,18 @@ from regrasp.releases.query import notices, sql
 from regrasp.releases.query.sources import Queried
 from regrasp.releases.query.stored import StoredTables, literal, literals
 from regrasp.releases.query.syntax import Node, ViewUse, compared_texts, fixed_texts, uses_of
+from regrasp.storage.tables import EMBEDDINGS
 
 OF_SAMPLES = ("readings", "extremes", "channels")
 FIRST = ("episodes", "labels", "findings", *OF_SAMPLES)
+EMBEDDED_FRAMES = "embedded_frames"
 LISTS_TABLES = re.compile(r"^\s*show\b|information_schema|duckdb_(views|columns)", re.IGNORECASE)
 
 
 def view_names(queried: Queried) -> list[str]:
     held = {*queried.tables, *OF_SAMPLES} - queried.hidden
+    if EMBEDDINGS.name in held:
+        held.add(EMBEDDED_FRAMES)
     return [*(name for name in FIRST if name in held), *sorted(held.difference(FIRST))]
 
 
@@ -77,6 +81,9 @@ class Views:
             return self._extremes()
         if name == "channels":
             return self._channels(set())
+        if name == EMBEDDED_FRAMES:
+            self._stored.add("episodes", EMBEDDINGS.name)
+            return sql.EMBEDDED_FRAMES
         self._stored.add(name)
         if name in self._queried.of_all_logs:
             return f'FROM stored."{name}" WHERE log_id IN (SELECT log_id FROM stored.episodes)'
