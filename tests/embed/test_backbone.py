@@ -100,7 +100,9 @@ def test_resnet_gives_what_transformers_does():
         name = re.sub(r"^conv1|^bn1", r"embedder.embedder.\g<0>", name)
         name = re.sub(r"^layer(\d)", lambda at: f"encoder.stages.{int(at[1]) - 1}.layers", name)
         name = re.sub(r"(?<=\d\.)(conv|bn)(\d)", lambda at: f"layer.{int(at[2]) - 1}.{at[0]}", name)
-        name = name.replace("downsample.0", "shortcut.conv1").replace("downsample.1", "shortcut.bn1")
+        name = name.replace("downsample.0", "shortcut.conv1").replace(
+            "downsample.1", "shortcut.bn1"
+        )
         return re.sub(r"bn\d", "normalization", re.sub(r"conv\d", "convolution", name))
 
     weights = published("resnet18")

@@ -35,7 +35,9 @@ def why(cell, *indices, retrain_share, force_gain=1):
         record.append(folder.home, MODEL, model.reference, {"entry": model, "files": {}})
     results = Results(folder)
     training = Training.of(newest_release(folder), results.profile.model)
-    return reason_to_retrain(training, results.profile.flow, *map(results.rows, (FIGURES, CAMERA_VIEWS)))
+    return reason_to_retrain(
+        training, results.profile.flow, *map(results.rows, (FIGURES, CAMERA_VIEWS))
+    )
 
 
 def test_an_unattended_run_waits_for_enough_new_episodes(cell):

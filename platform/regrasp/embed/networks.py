@@ -68,7 +68,8 @@ class _TransformerLayer(nn.Module):
         self.mlp = _holding(fc1=nn.Linear(VIT_WIDTH, hidden), fc2=nn.Linear(hidden, VIT_WIDTH))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.layer_scale1(self.attention(self.norm1(tokens)))
+        attended: Tensor = self.layer_scale1(self.attention(self.norm1(tokens)))
+        tokens = tokens + attended
         hidden = functional.gelu(self.mlp["fc1"](self.norm2(tokens)))
         change: Tensor = self.layer_scale2(self.mlp["fc2"](hidden))
         return tokens + change

@@ -29,8 +29,8 @@ SECONDS = np.concatenate([_PLACES[:, 1:].ravel(), _PLACES[1:].ravel()])
 
 def view_of(embeddings: Embeddings) -> Float32Array:
     """Of one episode, as regions x depth."""
-    regions: Float32Array = embeddings.regions.mean(axis=0).reshape(SIDE * SIDE, -1)
-    return regions - regions.mean(axis=0)
+    regions = embeddings.regions.mean(axis=0).reshape(SIDE * SIDE, -1)
+    return np.asarray(regions - regions.mean(axis=0), np.float32)
 
 
 @dataclass(frozen=True)

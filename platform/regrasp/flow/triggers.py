@@ -27,7 +27,9 @@ from regrasp.storage.stored import content_key
 from regrasp.storage.tombstones import erasures_affecting, tombstones
 
 
-def reason_to_retrain(training: Training, settings: FlowSettings, figures: pa.Table, views: pa.Table) -> str | None:
+def reason_to_retrain(
+    training: Training, settings: FlowSettings, figures: pa.Table, views: pa.Table
+) -> str | None:
     """The reason, or None if the newest model, or after a rollback the restored one, will do."""
     folder = training.release.folder
     home = folder.home
