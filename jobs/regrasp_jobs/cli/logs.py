@@ -58,7 +58,7 @@ def inspect(
         passed = {"not_read": found.unread, "own_output": found.own_output}
         output.json({"logs": logs, "refused": refused, **passed})
         _show_logs(output, logs)
-        output.warn(passed_over)
+        output.warn([*passed_over, *(found.layout.doubt if found.layout else ())])
         rows = ((unread.name, unread.files, f"It {unread.reason}") for unread in found.unread)
         output.table("Not read", ("name", "files", "reason"), rows, limit=MOST_LISTED)
         output.table("Refused", ("log", "reason"), (list(refusal.values()) for refusal in refused))

@@ -30,11 +30,11 @@ def predict(
     with answering(as_json) as output:
         import regrasp
         from regrasp.core.progress import track
-        from regrasp.ingest.scan import require_found
+        from regrasp.ingest.scan import logs_to_replay
 
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs
-        sources = [source for path in logs for source in require_found(path, settings).sources]
+        sources = [source for path in logs for source in logs_to_replay(path, settings)]
         replayed, refused, rows, blind = [], [], [], []
         for source in track(sources, "Replaying", len(sources)):
             try:

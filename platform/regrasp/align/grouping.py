@@ -42,13 +42,18 @@ class EpisodeSpan:
     robot: str | None = None
     shift_day: str | None = None
     """The day on which its shift began, once `in_shifts` has seen the attempts around it."""
+    verdict: str | None = None
+    """The cause of its failure or else its outcome, if it has a stated group and imported ones."""
 
     @classmethod
-    def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Iterable[Label]) -> "EpisodeSpan":
+    def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Sequence[Label]) -> "EpisodeSpan":
         """Where labels disagree, the checks say so."""
         said = {label.kind: label.value for label in labels}
         split = next((known for known in get_args(Split) if known == said.get("split")), None)
-        return cls(log_id, start_ns, end_ns, said.get("group"), split, said.get("robot"))
+        group = said.get("group")
+        imported = {label.kind: label.value for label in labels if label.source == "import"}
+        verdict = imported.get("failure") or imported.get("outcome") if group else None
+        return cls(log_id, start_ns, end_ns, group, split, said.get("robot"), verdict=verdict)
 
     @property
     def is_placed(self) -> bool:

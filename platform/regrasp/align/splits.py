@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import get_args
 
 from regrasp.align.grouping import (
@@ -16,7 +17,7 @@ from regrasp.align.grouping import (
     group_attempts,
     in_shifts,
 )
-from regrasp.core.records import Episode, Split
+from regrasp.core.records import Episode, Split, group_by
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.profile.align import SplitSettings
 
@@ -138,7 +139,27 @@ def _draw(
         if group not in settled and group not in stated:
             of_groups[group] |= past
     inherited = _inherit(of_groups, {attempt.group for attempt in attempts})
-    return _fill({**settled, **inherited, **stated}, Counter(groups), settings, of_groups, lots)
+    known, sizes = {**settled, **inherited, **stated}, Counter(groups)
+    splits = _fill(known, sizes, settings, of_groups, lots)
+    classes = _groups_by_verdict(groups, attempts)
+    if any({"train", "test"} - {splits[group] for group in own} for own in classes):
+        for own in classes:
+            own_sizes = Counter({group: sizes[group] for group in own})
+            own_known = {group: known[group] for group in own if group in known}
+            splits |= _fill(own_known, own_sizes, settings, {}, lots)
+    return splits
+
+
+def _groups_by_verdict(groups: Sequence[str], attempts: Sequence[EpisodeSpan]) -> list[list[str]]:
+    """The groups of each class, if no group mixes classes, as in `cracked/rotor3/take1.wav`.
+
+    Drawn together, such groups may leave training or the test without a whole class.
+    """
+    pairs = sorted({(group, own.verdict or "") for group, own in zip(groups, attempts, strict=True)})
+    if len(pairs) > len(set(groups)) or not all(verdict for _, verdict in pairs):
+        return []
+    classes = group_by(pairs, itemgetter(1)).values()
+    return [[group for group, _ in own] for own in classes] if len(classes) > 1 else []
 
 
 def _inherit(pasts: Mapping[str, set[Split]], stated: Collection[str | None]) -> dict[str, Split]:

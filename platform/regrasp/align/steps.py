@@ -82,6 +82,8 @@ def _cut(task: LogTask[Profile]) -> None:
     if not (spans := cut.spans):
         raise RegraspError(f"Cutting by {profile.episodes.by} finds no episode. See [episodes].")
     dividers = [label for label in labels if label.kind in ("group", "split", "robot")]
+    verdicts = (label for label in labels if label.kind in ("failure", "outcome"))
+    dividers += [label for label in verdicts if label.start_ns is None]
     placed = zip(spans, labels_of_episodes(dividers, spans), strict=True)
     task.write(SPANS, (_episode_span(task.log_id, span, stated) for span, stated in placed))
     task.write(LABELS, own_labels)
@@ -90,7 +92,7 @@ def _cut(task: LogTask[Profile]) -> None:
 
 CUT = Step(
     "align.cut",
-    version=4,
+    version=5,
     asset="attempts",
     description="Each log cut into attempts at its task, and the labels that its own columns give.",
     reads=(LOG, LABELS.of(IMPORT_LABELS.name), READERS_FINDINGS, OUTAGES),

@@ -16,6 +16,7 @@ from regrasp.core.roles import MEASURED, MEDIA_ROLES, Quantity, Role, quantity_o
 from regrasp.core.series import rows_between
 from regrasp.core.spelling import fits_name
 from regrasp.core.units import NS_PER_S
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.profile.schema import Profile
 from regrasp.profile.streams import StreamSettings
 
@@ -127,6 +128,11 @@ class CheckedLog:
     def work_ns(self) -> tuple[int, int]:
         """The log's span, without stray messages long before or after the work."""
         return find_work(self.log).span_ns
+
+    @property
+    def is_media_alone(self) -> bool:
+        """Whether it is video and sound files, whose coders may skip or repeat a still frame."""
+        return self.log.format == MEDIA_FORMAT
 
     def with_role(self, *roles: Role) -> Iterator[Stream]:
         return (stream for stream in self.streams if stream.role in roles)

@@ -14,10 +14,12 @@ from regrasp.engine.results import Results
 from regrasp.ingest.copies.history import all_signatures
 from regrasp.ingest.copies.signature import signature_of
 from regrasp.ingest.draft.profile import draft_for
-from regrasp.ingest.reader import find_logs, identify, read
-from regrasp.ingest.scan import source_of
+from regrasp.ingest.listing import list_files
+from regrasp.ingest.media.tracks import is_media
+from regrasp.ingest.reader import find_logs, identify, read, search
+from regrasp.ingest.scan import source_of, sparing_strays
 from regrasp.ingest.source import LogSource
-from regrasp.profile.load import load_profile, set_key
+from regrasp.profile.load import load_profile, parse_profile, set_key
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage.home import LONGEST_NAME_BYTES, Home, ProfileFolder
@@ -47,6 +49,8 @@ def set_up_profile(
         raise UsageError(f"{logs}: no such file or folder. Give a log, or a folder of logs.")
     beside, own = profile_beside(logs), folder.profile_file
     original = given or beside
+    had_media = bool(_media_of(folder))
+    notices = []
     with folder.lock():
         if is_trial and beside and original and not own.exists() and original.resolve() != beside:
             _write_own(folder, COPY_NOTICE + profile_text(beside), logs)
@@ -55,14 +59,14 @@ def set_up_profile(
         elif not original or original.resolve() == own:
             text = profile_text(own)
             if _is_edited(folder):
-                _write(own, text, logs)
+                _write(own, _with_media(folder, text, logs), logs)
             else:
                 _write_own(folder, text, logs)
         elif own.exists() and ((is_trial and given) or _loses_edits(folder, original)):
             return _put_on_trial(folder, original, logs)
         else:
-            return folder, _adopt(folder, original, logs, PROTECTIONS if given else ())
-    return folder, []
+            notices = _adopt(folder, original, logs, PROTECTIONS if given else ())
+    return folder, notices if had_media else [*notices, *_doubt_of_layout(folder, logs)]
 
 
 def _adopt(folder: ProfileFolder, original: Path, logs: Path, lasting: Sequence[str]) -> list[str]:
@@ -96,13 +100,15 @@ def _put_on_trial(
     text, _ = _with_privacy_of(folder, original, PrivacySettings.model_fields)
     notice = f"{original} holds for this command alone. Later runs go by {own}, which is unchanged."
     on_trial = replace(folder, home=replace(folder.home, on_trial=folder.name))
-    _write(on_trial.profile_file, text, logs)
+    _write(on_trial.profile_file, _with_media(folder, text, logs), logs)
     return on_trial, [f"{notice} To adopt the first for good, delete the second and run again."]
 
 
 def _loses_edits(folder: ProfileFolder, original: Path) -> bool:
     """Whether the profile was edited in the home, and the other file is no copy of it."""
-    texts = (profile_text(path) for path in (folder.profile_file, original))
+    texts = [profile_text(path) for path in (folder.profile_file, original)]
+    if load_profile(original).logs.media is None:
+        texts = [set_key(text, "logs", "media", []) for text in texts]
     own, other = (set_key(text, "logs", "source", "").removeprefix(COPY_NOTICE) for text in texts)
     return _is_edited(folder) and own != other
 
@@ -116,8 +122,35 @@ def _is_edited(folder: ProfileFolder) -> bool:
 
 
 def _write_own(folder: ProfileFolder, text: str, logs: Path) -> None:
+    text = _with_media(folder, text, logs)
     for path in folder.profile_file, folder.state / WRITTEN_FILE:
         _write(path, text, logs)
+
+
+def _with_media(folder: ProfileFolder, text: str, logs: Path) -> str:
+    """With the layout of video and sound files, which is decided once so that no log changes."""
+    settings = parse_profile(text, str(folder.profile_file)).logs
+    if sparing_strays(settings, Results(folder).intake.arrivals).media is not None:
+        return text
+    if not settings.pattern and (decided := _media_of(folder)):
+        return set_key(text, "logs", "media", list(decided))
+    has_media = any(map(is_media, list_files(logs)[0] if logs.is_dir() else [logs]))
+    layout = search(logs, settings).layout if has_media else None
+    return set_key(text, "logs", "media", [layout.pattern]) if layout else text
+
+
+def _media_of(folder: ProfileFolder) -> tuple[str, ...]:
+    with suppress(ProfileError):
+        if folder.profile_file.exists():
+            return load_profile(folder.profile_file).logs.media or ()
+    return ()
+
+
+def _doubt_of_layout(folder: ProfileFolder, logs: Path) -> list[str]:
+    if not (decided := _media_of(folder)):
+        return []
+    layout = search(logs).layout
+    return layout.doubt if layout and decided == (layout.pattern,) else []
 
 
 def _write(path: Path, text: str, logs: Path) -> None:

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ CODECS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF")
 GREY_MODES = {"L": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 PNG_DEPTH_AT, DEEP_BITS = 24, 16
 """Which byte of a PNG gives the bits of each channel."""
+ROWS_PER_PART = 4_096
+"""As Python's objects, the figures of hours of video would take ten times the memory."""
 
 Measure = Callable[[NDArray[Any]], dict[str, float]]
 Picture = NDArray[Any] | None
@@ -72,15 +75,21 @@ def camera_table(
 ) -> tuple[pa.Table, list[Finding]]:
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
     measure = measure or ImageFigures().measure
+    measured = ({} if picture is None else measure(picture) for picture in pictures)
+    parts, lost = [], 0
     with np.errstate(all="ignore"):
-        rows = [{} if picture is None else measure(picture) for picture in pictures]
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = {name: [row.get(name) for row in rows] for name in names}
-    table = pa.table({LOG_TIME: time_ns, STAMP: time_ns, **columns})
-    if not (lost := rows.count({})):
+        while rows := list(islice(measured, ROWS_PER_PART)):
+            names = dict.fromkeys(name for row in rows for name in row)
+            columns = {name: [row.get(name) for row in rows] for name in names}
+            own_ns = time_ns[len(parts) * ROWS_PER_PART :][: len(rows)]
+            parts.append(pa.table({LOG_TIME: own_ns, STAMP: own_ns, **columns}))
+            lost += rows.count({})
+    parts = parts or [pa.table({LOG_TIME: time_ns, STAMP: time_ns})]
+    table = pa.concat_tables(parts, promote_options="permissive").combine_chunks()
+    if not lost:
         return table, []
     message = (
-        f"{lost:,} of the {len(rows):,} frames of {stream} cannot be decoded. Their times are "
+        f"{lost:,} of the {len(table):,} frames of {stream} cannot be decoded. Their times are "
         "kept. For their content, copy the recording again."
     )
     return table, [Finding("undecodable", "warning", message, stream, value=lost)]

@@ -1,6 +1,6 @@
 """The one reader in front of every format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,9 +14,8 @@ from regrasp.ingest import own_output
 from regrasp.ingest.containers.formats import CONTAINER_FORMATS
 from regrasp.ingest.formats import FORMATS, format_of, formats_by_precedence
 from regrasp.ingest.listing import caching_magic, list_files, name_below
-from regrasp.ingest.media.layout import Layout, guess_layout
-from regrasp.ingest.media.recordings import MEDIA_FORMAT, fit_media, recording_with
-from regrasp.ingest.media.tracks import is_media
+from regrasp.ingest.media.finding import with_media
+from regrasp.ingest.media.layout import Layout
 from regrasp.ingest.own_output import MOST_NAMED, OwnOutput
 from regrasp.ingest.placeholders import why_placeholder
 from regrasp.ingest.source import LogSource, hash_files, id_of_hashes
@@ -45,6 +44,7 @@ class Found:
     @property
     def notices(self) -> list[str]:
         notices = own_output.passed_over_notice(self.own_output) + unread_notice(self.unread)
+        notices += self.layout.doubt if self.layout else []
         if self.unlisted:
             named = [f"{name} ({reason})" for name, reason in self.unlisted.items()]
             notices.append(
@@ -79,32 +79,23 @@ def search(path: str | Path, settings: LogSettings = DEFAULTS) -> Found:
         root, (unclaimed, own) = path, own_output.without_own_output(path, files)
         unlisted = {readable(name_below(root, entry)): why for entry, why in closed.items()}
     sources: list[LogSource] = []
-    layout = None
     for log_format in formats_by_precedence():
-        is_for_media = log_format.name == MEDIA_FORMAT
-        if is_for_media and settings.media is None and not sources:
-            layout = _media_layout(root, unclaimed, settings)
-            settings = settings.model_copy(update={"media": layout and (layout.pattern,)})
-        if is_for_media and unclaimed == [path]:
-            claim = recording_with(path, settings.media or ())
-        else:
-            claim = log_format.find(root, unclaimed, settings)
+        claim = log_format.find(root, unclaimed, settings)
         sources += claim.sources
-        claimed = {*claim.companions, *(file for source in claim.sources for file in source.files)}
-        if claimed:
-            unclaimed = [file for file in unclaimed if file not in claimed]
-    unread = explain_unread(root, unclaimed, [source.files[0] for source in sources], settings)
-    sources = sorted(map(_with_readable_name, sources), key=attrgetter("name"))
-    return Found(sources, own, unlisted, unread, layout)
+        unclaimed = _without(unclaimed, claim.sources, claim.companions)
+    media = with_media(path, sources, unclaimed, settings)
+    if media.sources is not sources:
+        given_up = (file for source in {*sources} - {*media.sources} for file in source.files)
+        unclaimed = _without([*unclaimed, *sorted(given_up)], media.sources, ())
+    claimed = [source.files[0] for source in media.sources]
+    unread = explain_unread(root, unclaimed, claimed, settings, media.passed_over)
+    sources = sorted(map(_with_readable_name, media.sources), key=attrgetter("name"))
+    return Found(sources, own, unlisted, unread, media.layout)
 
 
-def _media_layout(root: Path, files: list[Path], settings: LogSettings) -> Layout | None:
-    """A `pattern` that was written for the video and sound files serves as `media`."""
-    if not (media := list(filter(is_media, files))):
-        return None
-    if settings.pattern and any(fit_media([settings.pattern], file) for file in media):
-        return Layout(settings.pattern)
-    return guess_layout(root, media)
+def _without(files: list[Path], sources: Sequence[LogSource], others: Sequence[Path]) -> list[Path]:
+    claimed = {*others, *(file for source in sources for file in source.files)}
+    return [file for file in files if file not in claimed] if claimed else files
 
 
 @watching_the_store()

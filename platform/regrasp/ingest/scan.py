@@ -17,6 +17,7 @@ from regrasp.engine.task import DatasetTask
 from regrasp.ingest import missing
 from regrasp.ingest.bans import refusals_by_hash
 from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.ingest.reader import Found, identify_files, search
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.unread import Unread
@@ -43,8 +44,8 @@ def _scan(task: DatasetTask[Profile]) -> None:
     """A log that was written to in the last `settle_s` waits for a later run."""
     profile, folder, options = task.settings, task.get(FOLDER), task.get(OPTIONS)
     root = source_of(folder, profile)
-    found = require_found(root, profile.logs)
     earlier = {log.name: log for log in task.previous_intake().arrivals if not log.error}
+    found = require_found(root, sparing_strays(profile.logs, earlier.values()))
     arrivals, newest_ns = _identify(found.sources, earlier, options.settle_s)
     gone = _gone(earlier.values(), arrivals, root)
     still_gone = missing.gone_since_release(folder) - {arrival.name for arrival in arrivals}
@@ -86,6 +87,13 @@ def source_of(folder: ProfileFolder, profile: Profile) -> Path:
     return source if source.is_absolute() else folder.path / source
 
 
+def sparing_strays(settings: LogSettings, earlier: Iterable[Arrival]) -> LogSettings:
+    """The videos that are left when a profile's other logs are gone do not take their place."""
+    if settings.media is None and any(log.format != MEDIA_FORMAT for log in earlier):
+        return settings.model_copy(update={"media": ()})
+    return settings
+
+
 def require_found(logs: Path, settings: LogSettings) -> Found:
     """The logs at a path, which must hold some, with what was passed over."""
     found = search(logs, settings)
@@ -93,6 +101,12 @@ def require_found(logs: Path, settings: LogSettings) -> Found:
         refusal = f"{logs}: holds no log. `regrasp inspect` shows what it does hold."
         raise RegraspError(" ".join([refusal, *found.notices]))
     return found
+
+
+def logs_to_replay(logs: Path, settings: LogSettings) -> list[LogSource]:
+    """As a model's profile reads them. New clips need not lie as those that it learned from."""
+    sources = search(logs, settings).sources
+    return sources or require_found(logs, settings.model_copy(update={"media": None})).sources
 
 
 def log_source(arrival: Arrival) -> LogSource:
@@ -158,7 +172,8 @@ def _gone(earlier: Iterable[Arrival], arrivals: Sequence[Arrival], root: Path) -
         if log.log_id in log_ids or sizes.get(log.name, 0) >= len(log.files):
             return True
         is_file_there = (path.is_relative_to(root) and path.exists() for path in log.paths)
-        return not log.part and all(is_file_there)
+        is_whole_files = not log.part or log.format == MEDIA_FORMAT
+        return is_whole_files and all(is_file_there)
 
     return [log.name for log in earlier if not is_there(log)]
 

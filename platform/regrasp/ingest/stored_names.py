@@ -8,6 +8,7 @@ from typing import Any
 from regrasp.engine.data import ARRIVALS, SECRET, Arrival, Records, Source
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.media.tracks import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from regrasp.privacy.scrub import Stated, filter_for
 from regrasp.privacy.text_filter import TextFilter
 from regrasp.storage.places import readable
@@ -27,6 +28,7 @@ class StoredNames:
     def __init__(self, task: DatasetTask[Any]) -> None:
         self._task = task
         self._suffixes = [known.suffix.lower() for known in FORMATS.values() if known.suffix]
+        self._suffixes += [*VIDEO_SUFFIXES, *SOUND_SUFFIXES]
 
     def of(self, name: str) -> str:
         """`jane_doe/run6.csv` as `withheld-1a2b3c4d5e/run6.csv`."""

@@ -1,16 +1,17 @@
 """The files among the logs that no format reads, and why."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from regrasp.core.records import group_by
 from regrasp.ingest.listing import magic_of, name_below
+from regrasp.ingest.media.tracks import is_media, is_sound
 from regrasp.ingest.own_output import MOST_NAMED
 from regrasp.ingest.placeholders import why_placeholder
 from regrasp.ingest.tables.files import is_labels_file, table_format
-from regrasp.ingest.video import VIDEO_SUFFIXES
+from regrasp.ingest.video import is_video
 from regrasp.profile.logs import LogSettings, fit_pattern, uncompressed
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage.places import readable
@@ -24,16 +25,11 @@ MOST_LISTED_SINGLY = 8
 """Of a folder's files that have one reason. More are one entry."""
 
 UNKNOWN = "is in no known format. A plug-in can add one: see docs/formats.md."
+AS_MEDIA = 'To read it as a log, give it a pattern such as "FOLDER/{log}.*" in `media` under [logs].'
 BY_SUFFIXES = {
-    VIDEO_SUFFIXES: (
-        "is a video that belongs to no log. Put it beside its log, and begin its name with the "
-        "log's."
-    ),
     (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".exr"): (
-        "is a picture. Frames are read from bags, containers and videos: join them into a video "
-        "beside the log."
+        "is a picture. Frames are read from bags, containers and videos: join them into a video."
     ),
-    (".wav", ".flac", ".mp3", ".ogg"): "is sound, which is read from bags only.",
     (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar"): (
         "is an archive. Unpack it to have its logs read."
     ),
@@ -62,9 +58,16 @@ class Unread:
 
 
 def explain_unread(
-    root: Path, unclaimed: Iterable[Path], claimed: Collection[Path], settings: LogSettings
+    root: Path,
+    unclaimed: Iterable[Path],
+    claimed: Collection[Path],
+    settings: LogSettings,
+    known: Mapping[Path, str],
 ) -> list[Unread]:
-    """The files that no format claimed. Labels, profiles and papers are no logs, and not listed."""
+    """The files that no format claimed. Labels, profiles and papers are no logs, and not listed.
+
+    `known` has the reasons for some of them.
+    """
     candidates = (file for file in unclaimed if not NO_RECORDING.fullmatch(file.name))
     files = [file for file in candidates if file.name != PROFILE_FILE and not is_labels_file(file)]
     with_logs = {file.parts[:-1] for file in claimed} if files else set()
@@ -74,8 +77,11 @@ def explain_unread(
         folders = (file.parts[:depth] for depth in range(len(root.parts) + 1, len(file.parts)))
         return next((folder for folder in folders if folder not in with_logs), file.parts[:-1])
 
+    def reason_for(file: Path) -> str:
+        return known.get(file) or _reason(file, settings)
+
     unread = []
-    alike = group_by(files, lambda file: (outermost_without_logs(file), _reason(file, settings)))
+    alike = group_by(files, lambda file: (outermost_without_logs(file), reason_for(file)))
     for (folder, reason), own in alike.items():
         if len(own) <= MOST_LISTED_SINGLY:
             unread += [Unread(readable(name_below(root, file)), reason) for file in own]
@@ -106,5 +112,15 @@ def _reason(file: Path, settings: LogSettings) -> str:
         return "is taken for a compressed copy of the file beside it."
     if table_format(file) and not fit_pattern(settings.pattern, file):
         return "is a table that does not fit `pattern` under [logs]."
+    if is_media(file):
+        return _why_no_media_log(file, settings)
     fitting = (why for suffixes, why in BY_SUFFIXES.items() if file.suffix.lower() in suffixes)
     return next(fitting, UNKNOWN)
+
+
+def _why_no_media_log(file: Path, settings: LogSettings) -> str:
+    if settings.media:
+        return "fits no pattern of `media` under [logs]. Add one, or add its name to `{stream:...}`."
+    stray = f"is {'sound' if is_sound(file) else 'a video'} that belongs to no log. {AS_MEDIA}"
+    as_camera = " As a table's camera, put it beside that, and begin its name with the table's."
+    return stray + as_camera if is_video(file) else stray

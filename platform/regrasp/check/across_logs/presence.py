@@ -11,6 +11,8 @@ from regrasp.check.log import is_allowed
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity
 from regrasp.core.roles import MEDIA_ROLES, Quantity, Role, quantity_of
+from regrasp.ingest.media.formats import is_cameras_sound
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.profile.streams import StreamSettings
 
 USUAL_SHARE = 0.6
@@ -51,7 +53,8 @@ def find_missing_streams(dataset: CheckedDataset) -> Iterator[Located]:
                 severity: Severity = "error" if is_vital else "warning"
                 yield log_id, Finding(kind, severity, message, stream, *span, len(channels))
             else:
-                is_expected = role in SENSORS and share >= EXPECTED_SHARE
+                is_sound_track = log["format"] == MEDIA_FORMAT and is_cameras_sound(stream)
+                is_expected = role in SENSORS and share >= EXPECTED_SHARE and not is_sound_track
                 severity = "error" if is_expected else "warning"
                 message = (
                     f"No message on {stream}, which {len(rows)} of {len(logs)} logs have. "

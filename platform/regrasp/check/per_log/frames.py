@@ -19,6 +19,7 @@ FLAT = 1e-6
 BLACK, WHITE, SENSOR_NOISE = 0.03, 0.97, 0.02
 FADED_SHARE = 0.1
 EIGHT_BIT_STEP = 1 / 255
+CODING_NOISE = EIGHT_BIT_STEP / 4
 FEWEST_FROZEN = 4
 FRAMES_AROUND = 5
 ABRUPT_SHARE = 0.3
@@ -63,6 +64,8 @@ def find_frozen_frames(checked: CheckedLog) -> Iterator[Finding]:
         is_fast = cache(partial(robot.is_fast, motion.time_ns))
         for first, last in runs((motion.values == 0) & ~_is_blank(camera)):
             rows = slice(first, last + 1)
+            if checked.is_media_alone and not _interrupts_motion(motion, rows):
+                continue
             if last - first + 1 >= FEWEST_FROZEN and _is_frozen(motion, rows, robot, is_fast):
                 # A camera without noise may show the same picture from two places.
                 is_doubtful = not np.delete(motion.values, rows).all() and not _jumps(motion, rows)
@@ -96,6 +99,13 @@ def _is_frozen(
     follows_robot = len(elsewhere) >= FEWEST_FROZEN and np.mean(elsewhere != 0) >= NEARLY_ALWAYS
     fewest_fast = max(FEWEST_FROZEN, FAST_SHARE_OF_FROZEN * len(fast[rows]))
     return bool(follows_robot and np.count_nonzero(fast[rows]) >= fewest_fast)
+
+
+def _interrupts_motion(motion: Channel, rows: slice) -> bool:
+    """Whether the scene moves on both sides. A still one is coded as one picture over and over."""
+    before, _, around = _surroundings(motion, rows)
+    sides = before, around[len(before) :]
+    return all(len(side) and np.median(side) > CODING_NOISE for side in sides)
 
 
 def _jumps(motion: Channel, rows: slice) -> bool:
@@ -155,7 +165,8 @@ def find_lost_frames(checked: CheckedLog) -> Iterator[Finding]:
             lost -= len(camera.time_ns)
         due = lost + len(camera.time_ns)
         if lost >= max(FEWEST_LOST, LOST_SHARE_TO_WARN * due):
-            spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due
+            # A file's rate may vary, as a camera's does in dim light.
+            spoils = missed.sum() > LOST_SHARE_TO_QUARANTINE * due and not checked.is_media_alone
             severity: Severity = "error" if spoils else "warning"
             message = (
                 f"{lost} of {due} frames are missing. Lower the resolution, compress the images, "

@@ -7,6 +7,7 @@ import numpy as np
 
 from regrasp.align.work import LONGEST_DROPOUT_NS
 from regrasp.check.log import ChannelGroup, CheckedLog, Stream
+from regrasp.check.per_log.frames import JUMP
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import name_some
 from regrasp.core.records import Finding, Severity, times_of
@@ -27,6 +28,7 @@ RECORDER_SLACK_NS = NS_PER_S
 OUTAGE_SHARE_AT_AN_END = 0.2
 PAUSES_OF_A_BURSTY_STREAM = 4
 STREAMS_OF_A_STALL = 4
+USUAL_MOTION_QUANTILE = 0.9
 SENT_ON_CHANGE = (Role.TEXT, Role.STATE, Role.CALIBRATION)
 
 
@@ -57,6 +59,8 @@ def find_gaps(checked: CheckedLog) -> Iterator[Finding]:
     warnings = []
     for stream in steady:
         gaps = [gap for series in stream.series for gap in _gaps_in(stream, series, recorded)]
+        if checked.is_media_alone:
+            gaps = [gap for gap in gaps if not _is_still_scene(gap)]
         groups = overlapping(gaps, lambda gap: (gap.span_ns[0] + 1, gap.span_ns[1]))
         is_bursty = not stream.is_sensor and len(groups) >= PAUSES_OF_A_BURSTY_STREAM
         for group in groups:
@@ -67,6 +71,15 @@ def find_gaps(checked: CheckedLog) -> Iterator[Finding]:
             else:
                 yield _describe(gap, severity)
     yield from _join_stalls(warnings)
+
+
+def _is_still_scene(gap: Gap) -> bool:
+    """Whether the picture goes on from where it stopped, as in a file that skips equal frames."""
+    motion = gap.stream.channels.get("motion")
+    if not motion or gap.span_ns[1] not in motion.time_ns[1:]:
+        return False
+    across = motion.between(gap.span_ns[1], gap.span_ns[1])[0]
+    return bool(across <= JUMP * np.nanquantile(motion.values, USUAL_MOTION_QUANTILE))
 
 
 def _usual_interval_ns(time_ns: Int64Array) -> float | None:

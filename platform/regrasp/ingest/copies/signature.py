@@ -22,7 +22,9 @@ from regrasp.ingest.copies.sketch import (
     shared_part,
     sketch_noise,
 )
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 
+FIGURES = ("brightness", "contrast", "loudness")
 PAIR, HASH_DIGITS = 2, 16
 SAME_TIME_NS = NS_PER_S // 1000
 LEAST_OVERLAP = 0.15
@@ -69,6 +71,9 @@ def signature_of(log: Log) -> Signature:
         if name != STAMP
     )
     content = hashlib.sha256(b"".join(sorted(columns))).hexdigest()
+    if log.format == MEDIA_FORMAT:
+        # No directions: those of a steady hum, or of a repeated motion, are alike in every log.
+        return Signature(content, sketch_noise(_figures(log)), log.span_ns)
     longest = max(log.streams, key=lambda stream: len(log.streams[stream]))
     directions = directions_of(_readings(log), log.times(longest))
     return Signature(content, sketch_noise(_readings(log)), log.span_ns, directions)
@@ -125,6 +130,12 @@ def _readings(log: Log) -> Iterator[Float64Array]:
         for channel in log.channels(stream)[:MOST_CHANNELS]:
             if quantity_of(stream, log.roles[stream], channel) in MEASURED:
                 yield _as_floats(table[channel])
+
+
+def _figures(log: Log) -> Iterator[Float64Array]:
+    """Of video and sound. They stay the same in another container, and not when coded again."""
+    for stream, table in log.streams.items():
+        yield from (_as_floats(table[name]) for name in log.channels(stream) if name in FIGURES)
 
 
 def _as_floats(values: pa.ChunkedArray) -> Float64Array:

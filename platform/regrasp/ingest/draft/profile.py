@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from regrasp.core.records import Log
@@ -12,6 +13,7 @@ from regrasp.core.spelling import toml_key, toml_text
 from regrasp.ingest.draft.column_roles import draft_column_roles
 from regrasp.ingest.draft.left_out import kept_from_models_section, not_read_section
 from regrasp.ingest.draft.reading import draft_reading
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.ingest.reader import search
 from regrasp.ingest.survey import StreamSurvey, choose_rate_hz, survey_streams
 from regrasp.profile.load import parse_profile
@@ -28,6 +30,9 @@ def draft_for(path: Path) -> str:
     reading = draft_reading(path)
     logs = reading.samples
     streams = survey_streams(logs)
+    if all(log.format == MEDIA_FORMAT for log in logs):
+        # A file states its own rate, and one that was saved at another is no defect.
+        streams = [replace(stream, rate_hz=None) for stream in streams]
     sections = [
         list(_heading(logs)),
         reading.section,
@@ -138,12 +143,16 @@ def _cause(flag: str) -> str:
 
 def _privacy_section(streams: Sequence[StreamSurvey]) -> Iterator[str]:
     cameras = [stream.name for stream in streams if stream.role in IMAGE_ROLES]
+    microphones = [stream.name for stream in streams if stream.role is Role.AUDIO]
     dropped = [stream.name for stream in streams if stream.role in (Role.GPS, Role.TEXT)]
-    if cameras or dropped:
+    if cameras or microphones or dropped:
         yield "[privacy]"
     if cameras:
         yield '# level = "strict"  # Also masks people and screens, and is slower.'
         yield f"# no_people = {_list(cameras[:1])}  # Cameras to store unmasked."
+    if microphones:
+        first = _list(microphones[:1])
+        yield f"# no_speech = {first}  # Microphones that never hear speech. Keeps their spectrum."
     if dropped:
         yield f"# keep = {_list(dropped[:1])}  # Places and free text to store as they are."
 

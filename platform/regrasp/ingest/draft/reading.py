@@ -13,7 +13,8 @@ from regrasp.ingest.draft.media import folders_keys, media_keys
 from regrasp.ingest.draft.pattern import guess_pattern
 from regrasp.ingest.draft.runs import draft_runs
 from regrasp.ingest.draft.samples import read_samples
-from regrasp.ingest.media.recordings import MEDIA_FORMAT
+from regrasp.ingest.media.recordings import EACH_FILE, MEDIA_FORMAT
+from regrasp.ingest.media.tracks import is_media
 from regrasp.ingest.reader import find_logs, read, search
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES
@@ -61,6 +62,8 @@ def draft_reading(path: Path) -> Reading:
         refusal = f"{path}: no log could be read. The first: {error}"
         if "[logs]" in str(error):
             refusal += f" Such keys go into {root / PROFILE_FILE}, below a line [logs]."
+        if any(is_media(file) for source in _tables(sources) for file in source.files):
+            refusal += f' If the videos are the logs, write media = "{EACH_FILE}" there.'
         raise RegraspError(refusal) from error
     section = [
         *_logs_section(samples, spelled(path.resolve()), pattern, given),

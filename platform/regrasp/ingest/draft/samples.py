@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import Log, group_by
+from regrasp.ingest.media.formats import read_media
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.ingest.reader import read
 from regrasp.ingest.source import LogSource
 from regrasp.profile.logs import LogSettings
@@ -13,6 +15,7 @@ from regrasp.storage.outages import raise_if_outage
 MOST_FOLDERS = 20
 MOST_LOGS_TRIED_IN_A_FOLDER = 30
 MOST_BYTES = 2**30
+MOST_FRAMES = 300
 PATIENCE = 4
 """How many logs that bring no new stream are read for each that does."""
 
@@ -30,7 +33,7 @@ def read_samples(sources: Sequence[LogSource], settings: LogSettings) -> list[Lo
         patience = 0
         for source in _spread(folders[folder])[:MOST_LOGS_TRIED_IN_A_FOLDER]:
             try:
-                samples.append(read(source, settings))
+                samples.append(_read_sample(source, settings))
             except (UnreadableLogError, OSError) as error:
                 raise_if_outage(error)
                 continue
@@ -42,6 +45,13 @@ def read_samples(sources: Sequence[LogSource], settings: LogSettings) -> list[Lo
             if patience <= 0:
                 break
     return samples
+
+
+def _read_sample(source: LogSource, settings: LogSettings) -> Log:
+    """The start of a video shows all that a draft needs, and hours of it take minutes to decode."""
+    if source.format == MEDIA_FORMAT:
+        return read_media(source, settings, MOST_FRAMES)
+    return read(source, settings)
 
 
 def _spread(items: Sequence[Item]) -> list[Item]:

@@ -1,7 +1,8 @@
 """Video and sound files as a format: each track is a stream, and every file starts at 0."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,12 +11,13 @@ from regrasp.core.errors import UnreadableLogError, list_choices
 from regrasp.core.records import Finding, Frame, Log
 from regrasp.core.roles import Role, camera_role
 from regrasp.core.spelling import distinct_names
-from regrasp.ingest.media.recordings import MEDIA_FORMAT, find_recordings, sensors_of
+from regrasp.ingest.media.damage import require_one_take
+from regrasp.ingest.media.recordings import MEDIA_FORMAT, sensors_of
 from regrasp.ingest.media.sound import Sound
 from regrasp.ingest.media.tracks import Track, contents_of, is_sound
 from regrasp.ingest.pictures import camera_frames, camera_table
 from regrasp.ingest.placeholders import why_placeholder
-from regrasp.ingest.source import Format, LogSource
+from regrasp.ingest.source import Claim, Format, LogSource
 from regrasp.ingest.video import open_video
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import raise_if_outage
@@ -68,12 +70,20 @@ def _stream_name(sensor: str, track: Track, has_camera: bool) -> str:
     return f"{sensor}.{AUDIO}" if has_camera and not track.is_video else sensor
 
 
-def _read(source: LogSource, settings: LogSettings) -> Log:
+def is_cameras_sound(stream: str) -> bool:
+    """Whether a stream is named as a video's sound track, which some clips are saved without."""
+    return bool(re.fullmatch(rf"(.*\.)?{AUDIO}(_\d+)?", stream))
+
+
+def read_media(source: LogSource, settings: LogSettings, most_frames: int | None = None) -> Log:
     """A file or a track that cannot be read costs the log only if nothing else is left."""
     recording, streams, types, roles = _open(source), {}, {}, {}
     for name, track in recording.tracks.items():
         try:
-            streams[name], found = _film(name, track) if track.is_video else Sound(track).table(name)
+            if track.is_video:
+                streams[name], found = _film(name, track, most_frames)
+            else:
+                streams[name], found = Sound(track).table(name)
         except UnreadableLogError as error:
             recording.note(error, track.path, name)
             continue
@@ -86,10 +96,12 @@ def _read(source: LogSource, settings: LogSettings) -> Log:
     return Log(source.name, source.format, streams, types, roles, tuple(recording.warnings))
 
 
-def _film(stream: str, track: Track) -> tuple[pa.Table, list[Finding]]:
-    video = open_video(track.path)
-    table, lost = camera_table(stream, track.start_ns + video.time_ns, video.pictures())
-    if lost and lost[0].value == len(video):
+def _film(stream: str, track: Track, most_frames: int | None) -> tuple[pa.Table, list[Finding]]:
+    require_one_take(track)
+    video = open_video(track.path, track.number)
+    time_ns = track.start_ns + video.time_ns[:most_frames]
+    table, lost = camera_table(stream, time_ns, video.pictures(0, most_frames))
+    if lost and lost[0].value == len(table):
         raise UnreadableLogError(f"{track.path}: no frame of it can be decoded. Copy it again.")
     return table, [*video.findings(stream), *lost]
 
@@ -101,8 +113,13 @@ def _frames(source: LogSource, stream: str, settings: LogSettings) -> Iterator[F
         raise UnreadableLogError(f'{source.name}: has no stream "{stream}". It has: {choices}.')
     if not (track := tracks[stream]).is_video:
         return Sound(track).frames()
-    video = open_video(track.path)
+    video = open_video(track.path, track.number)
     return camera_frames(stream, track.start_ns + video.time_ns, video.pictures())
 
 
-MEDIA_FORMATS = (Format(MEDIA_FORMAT, find_recordings, _read, _frames),)
+def _found_last(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
+    """Whether such files are logs depends on the other logs, so `with_media` finds them."""
+    return Claim(())
+
+
+MEDIA_FORMATS = (Format(MEDIA_FORMAT, _found_last, read_media, _frames),)

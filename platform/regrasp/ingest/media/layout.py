@@ -10,9 +10,9 @@ from statistics import median
 
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.roles import words_of
-from regrasp.core.spelling import in_natural_order
+from regrasp.core.spelling import in_natural_order, toml_text
 from regrasp.ingest.media.recordings import EACH_FILE
-from regrasp.ingest.media.tracks import contents_of
+from regrasp.ingest.media.tracks import length_s
 from regrasp.profile.vocabulary import BAD, GOOD
 from regrasp.storage.outages import suppress_damage
 
@@ -53,6 +53,18 @@ class Layout:
     sensors: tuple[str, ...] = ()
     rival: str | None = None
 
+    @property
+    def doubt(self) -> list[str]:
+        """A warning, if the files' names and lengths did not settle it."""
+        if not self.rival:
+            return []
+        taken = "the sensors of one attempt" if self.sensors else "an attempt each"
+        return [
+            f"Video and sound files with recurring names are taken for {taken}, though their names "
+            f"and lengths do not show it. Otherwise write media = {toml_text(self.rival)} under "
+            "[logs]."
+        ]
+
 
 @dataclass(frozen=True)
 class _Candidate:
@@ -76,7 +88,7 @@ BY_FOLDER = "{log}/%.*"
 
 def guess_layout(root: Path, files: Sequence[Path]) -> Layout:
     """The layout of most of the files. Without evidence that some belong together, none do."""
-    length_of, rival = cache(_length_s), None
+    length_of, rival = cache(length_s), None
     for candidate in _candidates(root, files):
         verdict = _are_sensors(candidate, length_of)
         if verdict or (verdict is None and _is_folder_of_attempt(candidate)):
@@ -118,9 +130,14 @@ def _candidates(root: Path, files: Sequence[Path]) -> list[_Candidate]:
     return sorted(covering, key=lambda own: (-own.files, len(own.sensors), _detail(own)))
 
 
-def _detail(candidate: _Candidate) -> tuple[int, int]:
-    """Of two readings of the same files, the one that ignores less and has the fuller names."""
-    return candidate.shape.count("*"), -sum(map(len, candidate.sensors))
+def _detail(candidate: _Candidate) -> tuple[bool, int, int]:
+    """Of two readings of the same files, the one that ignores less and has the fuller names.
+
+    A name that every file has, as in `run1/top/video.mp4`, is not the attempt's.
+    """
+    stems = {file.stem for attempt in candidate.attempts for file in attempt.values()}
+    is_nameless = len(stems) == 1 and candidate.shape.endswith(EACH_FILE)
+    return is_nameless, candidate.shape.count("*"), -sum(map(len, candidate.sensors))
 
 
 def _readings(folders: Sequence[str], stem: str) -> Iterator[Reading]:
@@ -215,7 +232,3 @@ def _count_distinct(lengths: Sequence[float]) -> int:
     return len(distinct)
 
 
-def _length_s(file: Path) -> float | None:
-    with suppress_damage(UnreadableLogError):
-        return contents_of(file).duration_s
-    return None

@@ -8,9 +8,9 @@ from pathlib import Path
 from regrasp.ingest.listing import list_files, name_below
 from regrasp.ingest.media.tracks import is_media, is_sound
 from regrasp.ingest.own_output import masked_copies
-from regrasp.ingest.source import Claim, LogSource
+from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.recordings import shared_name
-from regrasp.profile.logs import LOG_FIELD, STREAM_FIELD, LogSettings, compile_pattern
+from regrasp.profile.logs import LOG_FIELD, STREAM_FIELD, compile_pattern
 from regrasp.storage.places import readable
 
 MEDIA_FORMAT = "media"
@@ -19,12 +19,8 @@ SEPARATOR = "/"
 """Between the sensors' names in the `part` of a log, which has one for each of its files."""
 
 
-def find_recordings(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
-    """The logs that the files make. Those that fit no pattern are left."""
-    return Claim(recordings(root, list(filter(is_media, files)), settings.media or ()))
-
-
 def recordings(root: Path, files: Sequence[Path], patterns: Sequence[str]) -> list[LogSource]:
+    """The logs that the files make. Those that fit no pattern are left."""
     sensors: defaultdict[str, dict[Path, str]] = defaultdict(dict)
     fits = {file: fit for file in files if (fit := fit_media(patterns, file))}
     videos = {file.with_suffix(""): file for file in reversed(fits) if not is_sound(file)}
@@ -36,20 +32,20 @@ def recordings(root: Path, files: Sequence[Path], patterns: Sequence[str]) -> li
     return [_source(name, own) for name, own in sensors.items()]
 
 
-def recording_with(file: Path, patterns: Sequence[str]) -> Claim:
+def recording_with(file: Path, patterns: Sequence[str]) -> list[LogSource]:
     """The log of a file that was given alone. It is one by itself if it fits no pattern."""
     if not is_media(file):
-        return Claim(())
+        return []
     fit = fit_media(patterns, file)
     if fit and STREAM_FIELD in fit.groupdict():
         above = file.parents[fit.string.count("/", fit.start(STREAM_FIELD))]
         others = list_files(above)[0]
     else:
-        others = sorted(path for path in file.parent.glob("[!.]*") if path.stem == file.stem)
+        others = [path for path in file.parent.glob("[!.]*") if path.stem == file.stem]
     others = list(filter(is_media, others))
     near = sorted({*others} - {*masked_copies(others)} | {file})
     found = recordings(file.parent, near, patterns if fit else [EACH_FILE])
-    return Claim([source for source in found if file in source.files])
+    return [source for source in found if file in source.files]
 
 
 def fit_media(patterns: Sequence[str], file: Path) -> re.Match[str] | None:

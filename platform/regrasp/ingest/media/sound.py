@@ -13,8 +13,8 @@ from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Frame
 from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
 from regrasp.ingest.bags.media.audio import figures_by_message
-from regrasp.ingest.media.sound_damage import is_cut_short
-from regrasp.ingest.media.tracks import Track, open_media
+from regrasp.ingest.media.damage import is_cut_short
+from regrasp.ingest.media.tracks import Track, open_media, outruns_header
 from regrasp.ingest.video import FLUSH, suppress_undecodable
 
 BLOCKS_PER_S = 50
@@ -80,9 +80,15 @@ class Sound:
                 f"{seconds:,.1f} s of sound are kept. If there is a longer file, copy it again."
             )
             findings.append(Finding("truncated", "warning", message, stream))
+        elif outruns_header(path):
+            message = (
+                f"{path.name} holds more than its header says, as when the recorder was killed. "
+                f"All of its {seconds:,.1f} s are kept."
+            )
+            findings.append(Finding("truncated", "warning", message, stream))
         elif lost := self._lost_packets:
             message = (
-                f"Packets of sound in {path.name} cannot be decoded ({lost:,}), and leave gaps. "
+                f"Packets of sound in {path.name} cannot be decoded ({lost:,}), and are left out. "
                 "For their content, copy the recording again."
             )
             findings.append(Finding("undecodable", "warning", message, stream, value=lost))

@@ -1,5 +1,6 @@
 """Which files hold video or sound, and the tracks in each. No tag of a file is ever read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,11 +10,10 @@ from typing import Any
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.listing import magic_of
-from regrasp.ingest.video import OPEN_OPTIONS
-from regrasp.ingest.video import _check_index as check_index
+from regrasp.ingest.video import CONTAINERS, MOST_FRAMES, OPEN_OPTIONS
 from regrasp.ingest.video import VIDEO_SUFFIXES as SUFFIXES_BESIDE_LOGS
-from regrasp.ingest.video_damage import known_cause
-from regrasp.storage.outages import raise_if_outage
+from regrasp.ingest.video_damage import RIFF, declared_samples, known_cause
+from regrasp.storage.outages import raise_if_outage, suppress_damage
 from regrasp.storage.places import for_library
 
 VIDEO_SUFFIXES = (
@@ -28,6 +28,9 @@ SOURCE_CODE_SUFFIXES = (".ts", ".mts")
 """TypeScript shares these with MPEG transport streams."""
 SYNC_BYTE, SYNC_PLACES = b"G", (0, 4)
 SOUND_CONTAINERS = "wav,w64,flac,mp3,aac,aiff,caf"
+WAVE = re.compile(rb"(?s)RIFF....WAVE")
+TAGS = re.compile(rb"\0?(ID3|id3 |LIST|APETAGEX)")
+SHORTEST_REST = 4_096
 MOST_TRACKS = 64
 NS_PER_US = 1_000
 
@@ -94,10 +97,27 @@ def contents_of(path: Path) -> Contents:
         return Contents(tracks, duration_s, len(file.streams.subtitles) + len(file.streams.data))
 
 
+def length_s(file: Path) -> float | None:
+    """How long a file lasts, if its header can be read and says so."""
+    with suppress_damage(UnreadableLogError):
+        return contents_of(file).duration_s
+    return None
+
+
 def _start_ns(stream: Any) -> int | None:
     if stream.start_time is None or not stream.time_base:
         return None
     return int(stream.start_time * stream.time_base * NS_PER_S)
+
+
+def outruns_header(path: Path) -> bool:
+    """Whether a WAV file goes on past its stated end, with something other than tags."""
+    if not WAVE.match(start := magic_of(path)):
+        return False
+    with path.open("rb") as file:
+        file.seek(RIFF.size + RIFF.unpack_from(start)[1])
+        rest = file.read(SHORTEST_REST)
+    return len(rest) == SHORTEST_REST and not TAGS.match(rest)
 
 
 @contextmanager
@@ -105,12 +125,14 @@ def open_media(path: Path) -> Iterator[Any]:
     """The file as PyAV opens it. Its content decides the container, whatever its suffix."""
     import av
 
-    containers = f"{OPEN_OPTIONS['format_whitelist']},{SOUND_CONTAINERS}"
-    options = OPEN_OPTIONS | {"format_whitelist": containers}
+    options = OPEN_OPTIONS | {"format_whitelist": f"{CONTAINERS},{SOUND_CONTAINERS}"}
     try:
-        if not path.stat().st_size:
+        if not (size := path.stat().st_size):
             raise UnreadableLogError(f"{path}: is empty. Copy it again.")
-        check_index(path)
+        if declared_samples(path) > MOST_FRAMES + size:
+            raise UnreadableLogError(f"{path}: declares more than it can hold. Copy it again.")
+        if outruns_header(path):
+            options["ignore_length"] = "1"
         with av.open(for_library(path), options=options, metadata_errors="replace") as file:
             yield file
     except MemoryError:
