@@ -10,7 +10,9 @@ but the seed. One configuration alone has four cut propellers, so no method can 
 import argparse
 import csv
 import os
+import shutil
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -89,20 +91,31 @@ def through_commands(name, flights, is_held_out, arguments):
         f"model.seed = {arguments.seed}\n{PROFILES[name]}"
     )
     run = command("run", source, "--name", name, "--profile", folder / "regrasp.toml")
-    print([f"{row['name']} {row['weight']:.0%}" for row in run["compared"] if row["weight"]])
-    answers = {log["name"]: log for log in command("predict", run["model"], source)["logs"]}
-    held_out = [answers[flights[place].log] for place in np.flatnonzero(is_held_out)]
+    kept = [f"{row['name']} {row['weight']:.0%}" for row in run["compared"] if row["weight"]]
+    print(f"{run['model']}: {kept}, quarantined: {run['quarantined']}", flush=True)
+    tested, copies = list(compress(flights, is_held_out)), arguments.work / "held-out"
+    shutil.rmtree(copies, ignore_errors=True)
+    for flight in tested:
+        (copies / flight.log).mkdir(parents=True)
+        shutil.copyfile(flight.path, copies / flight.log / flight.path.name)
+    answers = {log["name"]: log for log in command("predict", run["model"], copies)["logs"]}
+    held_out = [answers[flight.log] for flight in tested]
     causes = [log["alarms"][-1]["cause"] if log["alarms"] else "cut_0" for log in held_out]
     counts = [int(cause[-1]) if cause.startswith("cut_") else UNKNOWN for cause in causes]
     return np.array([max(log["scores"]["value"]) for log in held_out]), np.array(counts)
 
 
 def row_of(name, truths, scores, counts):
-    """The AUROC is the mean over folds. The shares are of all their flights together."""
+    """The AUROC is the mean over folds. The shares are of all their flights together.
+
+    The first takes a score above a half for broken. The others go by the count that was given.
+    """
     auroc = np.mean([roc_auc_score(cut > 0, own) for cut, own in zip(truths, scores, strict=True)])
     cut, said = np.concatenate(truths), np.concatenate(counts)
     is_countable = (cut > 0) & (cut < PROPELLERS)
-    shares = (said != 0)[cut > 0], (said != 0)[cut == 0], said == cut, (said == cut)[is_countable]
+    is_right, is_flagged = (np.concatenate(scores) > 0.5) == (cut > 0), said != 0
+    shares = [is_right, is_flagged[cut > 0], is_flagged[cut == 0]]
+    shares += [said == cut, (said == cut)[is_countable]]
     return f"| {name} | {auroc:.3f} | {' | '.join(f'{own.mean():.1%}' for own in shares)} |"
 
 
@@ -119,12 +132,16 @@ def main():
     flights = flights_in(arguments.data / "uav-audio")
     held_out = [folds_of(flights) == fold for fold in arguments.folds]
     truths = [np.array([flight.cut for flight in flights])[own] for own in held_out]
-    print("| method | AUROC | broken caught | false alarms | count right | count right, 1 to 3 |")
+    print("| method | AUROC | right | caught | false alarms | count right | of 1 to 3 cut |")
     for name in arguments.only:
-        if name in forests:
-            found = [forest(flights, own, arguments.seed, forests[name]) for own in held_out]
-        else:
-            found = [through_commands(name, flights, own, arguments) for own in held_out]
+        found = []
+        for fold, own, truth in zip(arguments.folds, held_out, truths, strict=True):
+            if name in forests:
+                scores, counts = forest(flights, own, arguments.seed, forests[name])
+            else:
+                scores, counts = through_commands(name, flights, own, arguments)
+            print(row_of(f"{name}, fold {fold}", [truth], [scores], [counts]), flush=True)
+            found.append((scores, counts))
         print(row_of(name, truths, *zip(*found, strict=True)), flush=True)
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from regrasp.align.channels import ChannelStatistics
 from regrasp.align.grid import hold_signals
-from regrasp.core.records import Episode, Example, Label
+from regrasp.core.records import Episode, Example, Label, Signals
 from regrasp.models.export import export_files
 from regrasp.models.training import train_model
 from regrasp.privacy.screen import reduce_streams
 from regrasp_runtime import Runtime
+from regrasp_runtime.sound import BANDS, SPECTRUM
 from tests.privacy.sounds import (
     MIC,
     START_NS,
@@ -83,3 +85,22 @@ def test_bands_at_rest_are_no_dead_sensor(hearing):
     repeating = np.tile(motor(100)[:320], (150, 1))
     frames = messages_of(repeating, size=200)
     assert not hearing.predict(as_audio_messages(frames)).blind
+
+
+@pytest.mark.parametrize("is_audible", [False, True])
+def test_beside_other_sensors_only_bands_that_differ_in_failures_are_inputs(is_audible):
+    random, channels = (
+        np.random.default_rng(0),
+        ("/wrench:fx", *(f"{MIC}:{x}" for x in sorted(BANDS))),
+    )
+    statistics, failing = ChannelStatistics(channels), np.arange(50) >= 40
+    squealing = channels.index(f"{MIC}:spectrum_db.2475_hz")
+    for _ in range(30):
+        values = random.normal(0, 1, (50, len(channels))) + random.normal(0, 3, len(channels))
+        values[:, squealing] += 10 * failing * is_audible
+        signals = Signals(np.arange(50), channels, values, values, values, 0 * values)
+        statistics.add(signals, ~failing, failing)
+    inputs = statistics.input_map(channels, most=256)
+    assert inputs.kept == ((0, squealing) if is_audible else (0,))
+    assert [len(pool) for pool in inputs.pools] == [len(SPECTRUM.channels)]
+    assert len(statistics.input_map(channels[1:], most=256).kept) == len(BANDS)

@@ -1,7 +1,7 @@
 """Choose and compress a robot's channels by what they carry, and pair commands with responses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,18 @@ import numpy as np
 from regrasp.core.angles import angle_periods, centre_of, recentred
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array
 from regrasp.core.precision import Levels
-from regrasp.core.records import Signals
+from regrasp.core.records import Signals, group_by
 from regrasp.core.roles import words_of
 from regrasp.core.spelling import in_natural_order
 from regrasp_runtime.inputs import POOL_FIGURES, Difference, InputMap
+from regrasp_runtime.sound import BANDS, SPECTRUM
 
 KEPT_SHARE = 0.4
 """The share of a wide robot's inputs that are single channels. The rest are pooled."""
 MOST_WHOLE_POOLS = 4
 STRUCTURE_WEIGHT = 0.1
+LEAST_STANDARD_ERRORS = 4
+"""Of a hundred bands, hardly one differs by so many by chance."""
 ROWS_REMEMBERED = 4096
 MOST_COMMAND_PAIRS, MOST_OTHER_PAIRS = 32, 8
 LEAST_COMMAND_CORRELATION, LEAST_OTHER_CORRELATION = 0.3, 0.98
@@ -37,6 +40,8 @@ class ChannelStatistics:
         self._origin = np.full(len(channels), np.nan)
         self._lowest, self._highest = self._origin.copy(), self._origin.copy()
         self._sums = np.zeros((2, 4, len(channels)))
+        self._episodes = np.zeros(2, np.int64)
+        """How many had usual steps, and how many failing ones."""
         self._rows = np.empty((0, len(channels)))
         self._levels = Levels(len(channels))
         self._periods = np.zeros(len(channels))
@@ -45,6 +50,7 @@ class ChannelStatistics:
 
     def add(self, signals: Signals, usual: BoolArray, failing: BoolArray) -> None:
         """Take an episode, with a mark for each of its steps of either kind."""
+        self._episodes += usual.any(), failing.any()
         self._levels.add(signals.last)
         self._periods = np.maximum(self._periods, angle_periods(self.channels, signals.last))
         lowest = np.fmin.reduce(signals.low)
@@ -78,13 +84,8 @@ class ChannelStatistics:
         return tuple(np.array(self.channels, object)[highest > lowest])
 
     def input_map(self, channels: Sequence[str], most: int, needed: Sequence[str] = ()) -> InputMap:
-        """How to read some of the channels as at most `most` inputs, with the `needed` kept whole.
-
-        If they are too many, narrow streams stay whole. Of the others the most informative ones
-        stay, and all are pooled with their neighbours, so that none goes unread. The widest
-        streams are also pooled whole, so that what is learned at one place holds at any other.
-        """
-        places, room = np.array(self._places(channels), np.intp), int(KEPT_SHARE * most)
+        """How to read some of the channels as at most `most` inputs, with the `needed` kept whole."""
+        places = np.array(self._places(channels), np.intp)
         offsets = self._levels.offsets(for_arithmetic=True)
         # The robot's controller is sent the `needed` commands, and expects them within its turn.
         periods = self._periods * ~np.isin(self.channels, needed)
@@ -95,22 +96,13 @@ class ChannelStatistics:
             offsets=tuple(offsets[places].tolist()),
             periods=tuple(periods[places].tolist()) if periods[places].any() else (),
         )
-        if len(channels) <= most:
-            return all_kept
-        widths = Counter(map(stream_of, channels))
-        contested = [
-            place
-            for place, name in enumerate(channels)
-            if widths[stream_of(name)] > room / len(widths) and name not in needed
-        ]
-        whole = sorted(set(range(len(channels))) - set(contested))
-        information = self._information()[places]
-        best = sorted(contested, key=lambda place: -information[place])[: max(room - len(whole), 0)]
-        contested.sort(key=lambda place: in_natural_order(channels[place]))
-        wide = [name for name, width in widths.most_common(MOST_WHOLE_POOLS) if width > room]
-        pools = [[at for at in contested if stream_of(channels[at]) == name] for name in wide]
-        count = min((most - room) // len(POOL_FIGURES) - len(pools), len(contested))
-        pools += [block.tolist() for block in np.array_split(contested, count)]
+        folded, pools = self._folded_bands(channels)
+        kept = [place for place in range(len(channels)) if place not in folded]
+        if len(kept) > (left := most - len(POOL_FIGURES) * len(pools)):
+            kept, of_wide = self._narrowed({at: channels[at] for at in kept}, left, needed)
+            pools += of_wide
+        if not pools:
+            return replace(all_kept, kept=tuple(kept))
         pooled = places[np.concatenate(pools)]
         mean, variance, _ = self._moments(self._sums.sum(0))
         for place in np.flatnonzero(periods * np.isfinite(self._rows).any(axis=0)):
@@ -119,7 +111,7 @@ class ChannelStatistics:
             variance[place] = np.nanvar(on_arc)
         return replace(
             all_kept,
-            kept=tuple(sorted(whole + best)),
+            kept=tuple(kept),
             pools=tuple(map(tuple, pools)),
             centres=tuple(np.nan_to_num(mean + self._origin - offsets)[pooled].tolist()),
             scales=tuple(self._scales(variance)[pooled].tolist()),
@@ -152,6 +144,48 @@ class ChannelStatistics:
         found = (Difference(kept[led], kept[lead], float(gains[lead, led])) for lead, led in pairs)
         return replace(inputs, differences=tuple(found))
 
+    def _folded_bands(self, channels: Sequence[str]) -> tuple[set[int], list[list[int]]]:
+        """The bands of microphones that are no inputs of their own, and a pool of each spectrum.
+
+        Background noise differs between episodes, so a model with dozens of bands learns to tell
+        episodes apart and overlooks the robot's other sensors. Beside those, a band is an input of
+        its own only if it differs in failures by more than so few episodes would give by chance.
+        The pool still shows a new tone at any pitch. Loudness does as much for the broad bands.
+        """
+        bands = [at for at, name in enumerate(channels) if name.rpartition(":")[2] in BANDS]
+        if {stream_of(channels[at]) for at in bands} == set(map(stream_of, channels)):
+            return set(), []
+        contrast = self._contrast()[self._places(channels)] * np.sqrt(self._episodes.min())
+        folded = {at for at in bands if contrast[at] < LEAST_STANDARD_ERRORS}
+        fine = (at for at in bands if channels[at].rpartition(":")[2] in SPECTRUM.channels)
+        spectra = group_by(fine, lambda at: stream_of(channels[at])).values()
+        return folded, [spectrum for spectrum in spectra if not folded.isdisjoint(spectrum)]
+
+    def _narrowed(
+        self, channels: Mapping[int, str], most: int, needed: Sequence[str]
+    ) -> tuple[list[int], list[list[int]]]:
+        """The places of those that stay single, of too many channels, and the pools.
+
+        Narrow streams stay whole. Of the others the most informative ones stay, and all are pooled
+        with their neighbours, so that none goes unread. The widest streams are also pooled whole,
+        so that what is learned at one place holds at any other.
+        """
+        room, widths = int(KEPT_SHARE * most), Counter(map(stream_of, channels.values()))
+        contested = [
+            place
+            for place, name in channels.items()
+            if widths[stream_of(name)] > room / len(widths) and name not in needed
+        ]
+        whole = sorted(channels.keys() - set(contested))
+        information = dict(zip(self.channels, self._information(), strict=True))
+        best = sorted(contested, key=lambda place: -information[channels[place]])
+        contested.sort(key=lambda place: in_natural_order(channels[place]))
+        wide = [name for name, width in widths.most_common(MOST_WHOLE_POOLS) if width > room]
+        pools = [[at for at in contested if stream_of(channels[at]) == name] for name in wide]
+        count = min((most - room) // len(POOL_FIGURES) - len(pools), len(contested))
+        pools += [block.tolist() for block in np.array_split(contested, count)]
+        return sorted(whole + best[: max(room - len(whole), 0)]), pools
+
     def _places(self, channels: Sequence[str]) -> list[int]:
         place_of = {name: place for place, name in enumerate(self.channels)}
         return [place_of[name] for name in channels]
@@ -164,14 +198,18 @@ class ChannelStatistics:
     def _information(self) -> Float64Array:
         """How much a channel differs in failures, and a little for being more than white noise."""
         _, variance, activity = self._moments(self._sums.sum(0))
-        structure = np.log1p(variance / activity)
-        if not self._sums[:, 0].any(axis=1).all():
-            return np.asarray(structure)
+        return np.asarray(self._contrast() + STRUCTURE_WEIGHT * np.log1p(variance / activity))
+
+    def _contrast(self) -> Float64Array:
+        """How much a channel's level and spread differ in failures, in its own deviations."""
+        if not self._episodes.all():
+            return np.zeros(len(self.channels))
+        _, variance, activity = self._moments(self._sums.sum(0))
         usual, failing = map(self._moments, self._sums)
         shift = np.abs(failing[0] - usual[0]) / np.sqrt(variance)
         spreads = [(failing[1], usual[1], variance), (failing[2], usual[2], activity)]
         ratios = sum(np.abs(np.log((one + both) / (other + both))) for one, other, both in spreads)
-        return np.asarray(shift + ratios + STRUCTURE_WEIGHT * structure)
+        return np.asarray(shift + ratios)
 
     @staticmethod
     def _moments(sums: Float64Array) -> tuple[Float64Array, Float64Array, Float64Array]:
