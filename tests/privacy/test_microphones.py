@@ -16,6 +16,7 @@ from regrasp.core.records import LOG_TIME, Label
 from regrasp.core.units import NS_PER_DAY
 from regrasp.deidentify.audio import band_energies
 from regrasp.privacy.screen import reduce_streams
+from regrasp.report.spectrogram import spectrogram as spectrogram_of
 from regrasp_runtime.sound import SPECTRUM, BandMeter, SoundFigures
 from tests.check.logs import curate
 from tests.ingest.bags.writing import Sent, Types, mcap_bytes, saved
@@ -109,6 +110,12 @@ def test_log_from_the_lake_is_replayed_as_it_is(source):
     stored = reduce_streams(source(frames), profile_of())
     from_lake = replace(stored, frames=lambda _: band_energies(frames))
     assert reduce_streams(from_lake, profile_of()) == stored
+
+
+def test_spectrogram_shows_a_squeal_at_its_time_and_pitch():
+    picture = spectrogram_of(heard(as_audio_messages(messages_of(motor(0, squeals_from_s=1)))))
+    rise = picture[:, 600:].mean(axis=1) - picture[:, :400].mean(axis=1)
+    assert 63 - rise.argmax() // 4 == SPECTRUM.channels.index("spectrum_db.2475_hz")
 
 
 def test_change_of_rate_or_channels_starts_a_new_window():

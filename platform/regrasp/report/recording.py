@@ -12,12 +12,15 @@ from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import LOG_TIME, Episode, Frame, Label, Log
 from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role
+from regrasp.core.series import rows_between
 from regrasp.core.units import MM_PER_M, NS_PER_S
 from regrasp.engine.extensions import ExtensionPoint
+from regrasp.report.spectrogram import spectrogram
 from regrasp.report.timeline import draw_lanes
 from regrasp.storage.embeddings import Embeddings
 from regrasp.storage.media import frame_near, frames_between
 from regrasp.storage.rows import among
+from regrasp_runtime.sound import BANDS
 
 if TYPE_CHECKING:
     from regrasp.models.interface import Prediction
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 TIMELINE = "episode"
 LEVELS = {"failure": "ERROR", "safety_violation": "ERROR", "recovery": "WARN"}
-UNPLOTTED = (Role.TF, Role.CALIBRATION, Role.IGNORE, *MEDIA_ROLES)
+UNPLOTTED = {Role.TF, Role.CALIBRATION, Role.IGNORE, *MEDIA_ROLES} - {Role.AUDIO}
 PLOTS_SHOWN = 3
 ALARM_COLOUR, ALARM_SHOWN_NS = (255, 64, 0), NS_PER_S
 
@@ -114,8 +117,9 @@ def _draw_signals(canvas: Canvas) -> None:
     for name, table in plotted.items():
         for column in table.schema:
             if not column.name.endswith("_ns") and not pa.types.is_string(column.type):
-                values = table[column.name].cast(pa.float64(), safe=False).to_numpy()
-                canvas.plot(("signals", name, column.name), table[LOG_TIME].to_numpy(), values)
+                carried = table.select([LOG_TIME, column.name]).drop_null()
+                values = carried[column.name].cast(pa.float64(), safe=False).to_numpy()
+                canvas.plot(("signals", name, column.name), carried[LOG_TIME].to_numpy(), values)
 
 
 def _draw_score(canvas: Canvas) -> None:
@@ -145,6 +149,19 @@ def _draw_cameras(canvas: Canvas) -> None:
             else:
                 picture = canvas.rr.Image(frame.data)
             canvas.log(("cameras", name), frame.log_time_ns, picture)
+
+
+def _draw_spectrograms(canvas: Canvas) -> None:
+    log, episode = canvas.content.log, canvas.content.episode
+    for name in _microphones(log):
+        rows = log.streams[name][rows_between(log.times(name), *episode.span_ns)]
+        if (picture := spectrogram(rows)) is not None:
+            canvas.log(("cameras", name), episode.start_ns, canvas.rr.Image(picture))
+
+
+def _microphones(log: Log) -> list[str]:
+    """Known by their bands, since numbers that the profile calls sound keep the reader's role."""
+    return [name for name, table in log.streams.items() if BANDS.intersection(table.column_names)]
 
 
 def _draw_alarm_regions(canvas: Canvas) -> None:
@@ -178,7 +195,8 @@ def _blueprint(canvas: Canvas) -> Any:
     content, log = canvas.content, canvas.content.log
     seen = set(content.media["stream"].to_pylist())
     cameras = [name for name, role in log.roles.items() if role in IMAGE_ROLES and name in seen]
-    views = [layout.Spatial2DView(name=name, origin=_path("cameras", name)) for name in cameras]
+    pictured = [*cameras, *_microphones(log)]
+    views = [layout.Spatial2DView(name=name, origin=_path("cameras", name)) for name in pictured]
     if "world" in canvas.roots:
         views.insert(0, layout.Spatial3DView(name="world", origin="/world"))
     plots = [layout.TimeSeriesView(name="score", origin="/score")] if content.scored else []
@@ -202,5 +220,6 @@ LAYERS = (
     ViewLayer("score", _draw_score),
     ViewLayer("labels", _draw_labels),
     ViewLayer("cameras", _draw_cameras),
+    ViewLayer("spectrograms", _draw_spectrograms),
     ViewLayer("alarm regions", _draw_alarm_regions),
 )
