@@ -1,7 +1,6 @@
 """The bands of a microphone: their values, their times, and what a declaration changes."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -157,8 +156,11 @@ def test_spectrum_is_released_only_while_it_is_declared(tmp_path, monkeypatch):
     saved(logs / "run.mcap", mcap_bytes(sent, Types(custom={kind: "uint8[] data"})))
 
     def run(privacy, status=0):
-        (logs / "regrasp.toml").write_text(f"[privacy]\n{privacy}")
+        (logs / "regrasp.toml").write_text(f'streams."/mic".rate_hz = 100\n[privacy]\n{privacy}')
         return answer("run", logs, "--until", "release", status=status)
+
+    def files():
+        return (path for path in (tmp_path / "home").rglob("*") if path.is_file())
 
     def holds(said):
         release = regrasp.dataset(said["release"])
@@ -168,9 +170,9 @@ def test_spectrum_is_released_only_while_it_is_declared(tmp_path, monkeypatch):
 
     assert holds(plain := run("")) == 0
     assert 'write no_speech = ["/mic"] under [privacy]' in " ".join(plain["warnings"])
-    home = (path for path in Path(tmp_path, "home").rglob("*") if path.is_file())
-    assert not any(b"spectrum_db" in path.read_bytes() for path in home)
+    assert not any(b"spectrum_db" in path.read_bytes() for path in files())
     assert '[privacy] names the stream "/mike"' in run('no_speech = ["/mike"]', status=2)["error"]
     assert holds(declared := run('no_speech = ["/m*"]')) == 64
     assert (declared["warnings"], declared["quarantined"]) == ([], 0)
+    assert any(b"declared free of speech" in path.read_bytes() for path in files())
     assert holds(run("")) == 0

@@ -53,7 +53,7 @@ class Checked:
 VERDICT = Summary("verdict", Checked)
 ALL_FINDINGS = Summary("all_findings", pa.Table)
 """Rows of `schemas.FINDINGS`, with the profile's severities and those of the checks across logs."""
-JUDGED_BY = profile_keys("streams", "checks", "labels.vocabulary", "split")
+JUDGED_BY = profile_keys("streams", "checks", "labels.vocabulary", "split", "privacy.no_speech")
 DATA_DOCS = Page("data docs", "data-docs/index.html")
 
 
