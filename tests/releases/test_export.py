@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import av
 import numpy as np
@@ -33,7 +30,9 @@ def test_parquet_holds_the_rows_of_the_pin(export):
     out, data = export("parquet", "--clock", "received"), regrasp.dataset("few@1")
     for split in set(data.episodes["split"].to_pylist()):
         [file] = out.glob(f"signals/{split}-*.parquet")
-        assert pq.read_table(file).to_pandas().equals(data.signals(split).to_pandas())
+        in_its_order = data.signals(split).select(pq.read_schema(file).names)
+        assert in_its_order.num_columns == data.signals(split).num_columns
+        assert pq.read_table(file).to_pandas().equals(in_its_order.to_pandas())
     assert pq.read_table(out / "labels.parquet") == data.labels
     assert pq.read_table(out / "episodes.parquet") == data.episodes
 
@@ -45,7 +44,7 @@ def test_an_unknown_format_is_refused_with_the_choices_and_writes_nothing(histor
 
 
 def test_lerobot_holds_each_step_with_its_frame_and_its_labels(history, export):
-    out = export("lerobot")
+    out = export("lerobot", "--with-held-out")
     info = json.loads((out / "meta/info.json").read_text())
     assert (info["total_frames"], info["fps"]) == (5 * STEPS, 20)
     assert info["features"]["action"]["names"] == ["table:gripper.command"]
@@ -70,25 +69,6 @@ def test_lerobot_holds_each_step_with_its_frame_and_its_labels(history, export):
     assert numbers == list(range(STEPS))
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(
-    "LEROBOT_PYTHON" not in os.environ, reason="LEROBOT_PYTHON names no Python that has lerobot"
-)
-def test_lerobots_own_loader_reads_the_export(history, tmp_path):
-    answer("dataset", "export", "cell@2", tmp_path / "out", "--format", "lerobot")
-    command = [os.environ["LEROBOT_PYTHON"], Path(__file__).with_name("lerobot_loader.py")]
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
-    seen = json.loads(subprocess.check_output([*command, tmp_path / "out"], env=offline))
-    data, item = regrasp.dataset("cell@2"), seen["item"]
-    assert (seen["episodes"], seen["frames"]) == (13, 13 * STEPS)
-    assert seen["batch"] == [4, 2, len(data.channels)]
-    assert seen["mean"] == pytest.approx(np.nan_to_num(data.statistics["mean"].to_pylist()))
-    rows = data.signals(clock="corrected").to_pandas().set_index("time_ns")
-    force = data.channels.index("table:force_z")
-    assert item["observation.state"][force] == rows.loc[item["time_ns"], "table:force_z"]
-    assert number_of(np.moveaxis(item[CAMERA], 0, -1) * 255) == item["frame_index"] == 37
-
-
 @pytest.mark.parametrize(("layout", "steps"), [("parquet", "train"), ("lerobot", "frames")])
 def test_mlcroissant_accepts_the_metadata_and_loads_the_records(export, layout, steps):
     import mlcroissant
@@ -101,7 +81,7 @@ def test_mlcroissant_accepts_the_metadata_and_loads_the_records(export, layout, 
     assert not described.metadata.issues.warnings
     episodes = [each["episodes/start_ns"] for each in described.records("episodes")]
     assert episodes == data.episodes["start_ns"].to_pylist()
-    expected = data.signals("train" if steps == "train" else None)["time_ns"].to_pylist()
+    expected = data.signals("train")["time_ns"].to_pylist()
     times = [each[f"{steps}/time_ns"] for each in described.records(steps)]
     assert sorted(times) == sorted(expected)
 

@@ -1,5 +1,7 @@
 """An impact that reaches the recorder 0.3 s late stands at its label, on either clock."""
 
+import json
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -76,8 +78,8 @@ def test_an_export_has_the_impact_at_its_label(home, tmp_path, options):
     assert 0 <= impact_in(pq.read_table(tmp_path / "parquet/signals")) - label_ns < STEP_NS
 
     steps = pq.read_table(tmp_path / "lerobot/data").to_pandas()
-    force = np.stack(steps["observation.state"])[
-        :, regrasp.dataset("cell@1", home=home).channels.index(FORCE)
-    ]
+    features = json.loads((tmp_path / "lerobot/meta/info.json").read_text())["features"]
+    place = features["observation.state"]["names"].index(FORCE)
+    force = np.stack(steps["observation.state"])[:, place]
     [marked] = np.flatnonzero(steps["failure"] == "collision")
     assert force[marked - 1] < 20 < force[marked]

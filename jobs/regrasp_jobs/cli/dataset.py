@@ -235,6 +235,13 @@ def export(
         str | None, Option(help="The organisation that made the data, for the same.")
     ] = None,
     url: Annotated[str | None, Option(help="Where it will be published, for the same.")] = None,
+    with_held_out: Annotated[
+        bool,
+        Option(
+            "--with-held-out",
+            help="For lerobot: one dataset, which loads validation and test episodes too.",
+        ),
+    ] = False,
     without_erased: WithoutErased = False,
     despite_failed_checks: DespiteFailedChecks = False,
     home: HomePath = None,
@@ -252,9 +259,12 @@ def export(
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
         )
-        export_release(opened, out, layout, clock, Publication(licence, creator, url))
-        output.json(_headline(opened) | {"path": out.resolve(), "format": layout, "clock": clock})
+        stated = Publication(licence, creator, url)
+        notes = export_release(opened, out, layout, clock, stated, with_held_out=with_held_out)
+        done = {"path": out.resolve(), "format": layout, "clock": clock, "warnings": notes}
+        output.json(_headline(opened) | done)
         output.say(f"{opened.pin}, {counted(opened.manifest.episodes, 'episode')}, is in {out}.")
+        output.warn(notes)
 
 
 @dataset.command("compare")

@@ -67,7 +67,11 @@ class Examples(Sequence[Example]):
 
 def read_examples(release: Release, splits: Collection[str], clock: Clock) -> Iterator[Example]:
     """The episodes of some splits, with their samples placed on the grid by either clock."""
-    examples = Examples.of(release, splits)
+    return on_clock(release, Examples.of(release, splits), clock)
+
+
+def on_clock(release: Release, examples: Examples, clock: Clock) -> Iterator[Example]:
+    """Some of a release's examples in their own order, placed on the grid by either clock."""
     if clock == "received":
         yield from examples
         return

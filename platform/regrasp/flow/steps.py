@@ -19,6 +19,7 @@ from regrasp.ingest.copies.step import FIND_COPIES
 from regrasp.ingest.decode import DECODE
 from regrasp.ingest.fit import FIT
 from regrasp.ingest.labels.step import IMPORT_LABELS
+from regrasp.ingest.layout.step import KEEP_LAYOUT
 from regrasp.ingest.scan import SCAN
 from regrasp.label.labeller.step import LABEL_BY_EXAMPLE
 from regrasp.label.steps import APPLY_PRECEDENCE, APPLY_RULES
@@ -125,7 +126,7 @@ GATE = DatasetStep(
 )
 
 STEPS = (
-    *(SCAN, IMPORT_LABELS, DECODE, FIT, FIND_COPIES),
+    *(SCAN, IMPORT_LABELS, DECODE, KEEP_LAYOUT, FIT, FIND_COPIES),
     *(HOLD, FIND_OUTAGES, CUT, SPLIT),
     *(DEIDENTIFY, EMBED),
     STORE_REVIEWS,

@@ -122,7 +122,7 @@ def _why_empty(recording: LogBuilder) -> str:
 def _series_table(
     name: str, series: StepValues, timed: TimedRows, recording: LogBuilder
 ) -> tuple[pa.Table, Role]:
-    names = _channel_names(name, series, recording)
+    names = channel_names(name, series, recording)
     values = series.values if timed.rows is None else series.values[timed.rows]
     native = np.float32 if values.dtype == np.float16 else values.dtype
     columns = values.T.astype(np.dtype(native).newbyteorder("="), order="C")
@@ -132,7 +132,7 @@ def _series_table(
     return table, Role.TEXT if series.is_text else series_role(name, names)
 
 
-def _channel_names(stream: str, series: StepValues, recording: LogBuilder) -> list[str]:
+def channel_names(stream: str, series: StepValues, recording: LogBuilder) -> list[str]:
     """The names that the file states, if there is one for each value. Otherwise numbers."""
     names, width = list(series.names), series.values.shape[1]
     numbers = list(map(str, range(width))) if width > 1 else ["value"]
@@ -191,15 +191,23 @@ def _media_table(name: str, media: Media, timed: TimedRows) -> tuple[pa.Table, R
     return table, Role.RGB if media.role is Role.DEPTH and first.ndim > 2 else media.role, findings
 
 
-def _format(name: str, find: Callable[..., Claim], opener: Opener) -> Format:
+def _format(name: str, find: Callable[..., Claim]) -> Format:
+    opener = OPENERS[name]
     read, frames = partial(_read_recording, opener), partial(_recording_frames, opener)
     return Format(name, find, read, frames, partial(_identify_recording, opener))
 
 
+OPENERS: dict[str, Opener] = {
+    "lerobot": open_lerobot,
+    "rlds": open_rlds,
+    "hdf5": open_hdf5,
+    "zarr": open_zarr,
+    "npz": open_npz,
+}
 CONTAINER_FORMATS = (
-    _format("lerobot", find_lerobot, open_lerobot),
-    _format("rlds", find_rlds, open_rlds),
-    _format("hdf5", find_arrays, open_hdf5),
-    _format("zarr", found_with_hdf5, open_zarr),
-    _format("npz", found_with_hdf5, open_npz),
+    _format("lerobot", find_lerobot),
+    _format("rlds", find_rlds),
+    _format("hdf5", find_arrays),
+    _format("zarr", found_with_hdf5),
+    _format("npz", found_with_hdf5),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,22 @@ NUMBERING = (EPISODE, TASK, TIME, ROW_NUMBER, "frame_index")
 LISTS = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 
 
+@dataclass(frozen=True)
+class ReadEpisode:
+    """An episode's streams, beside the columns that they were made of."""
+
+    log: LogBuilder
+    dataset: Dataset
+    columns: Mapping[str, pa.Array]
+    steps: Steps
+
+
 @contextmanager
 def open_lerobot(source: LogSource, settings: LogSettings) -> Iterator[LogBuilder]:
+    yield read_episode(source, settings).log
+
+
+def read_episode(source: LogSource, settings: LogSettings) -> ReadEpisode:
     dataset = dataset_of(source)
     if (episode := dataset.episode_of(source)) is None or episode.refusal:
         raise DamageError(episode.refusal if episode else _why_no_episode(dataset, source))
@@ -42,7 +57,7 @@ def open_lerobot(source: LogSource, settings: LogSettings) -> Iterator[LogBuilde
     log.warnings += map(index_mismatch, _misnumbering(columns, episode, info.listing_name))
     clock, row_s = None, np.arange(len(table)) / info.fps
     if TIME in columns:
-        times = _scalars(TIME, columns[TIME])
+        times = scalars(TIME, columns[TIME])
         unit = _unit_of(log, times, info.fps)
         clock, row_s = StepTimes(TIME, times, unit), times / PER_SECOND[unit]
     steps = Steps(np.arange(len(table)), clock)
@@ -50,7 +65,7 @@ def open_lerobot(source: LogSource, settings: LogSettings) -> Iterator[LogBuilde
         if name not in NUMBERING and name not in info.cameras:
             _add_column(log, name, column, steps, info.features.get(name) or LeRobotFeature())
     if TASK in columns and (tasks := read_tasks(dataset.folder)):
-        numbers = _scalars(TASK, columns[TASK]).tolist()
+        numbers = scalars(TASK, columns[TASK]).tolist()
         log.add_text("task", (tasks.get(number, "") for number in numbers), steps)
     for camera in info.cameras:
         add_camera(log, dataset, episode, camera, steps, row_s)
@@ -61,7 +76,7 @@ def open_lerobot(source: LogSource, settings: LogSettings) -> Iterator[LogBuilde
             )
     for name in sorted(dataset.media_folders - {*info.features, *log.streams, ""}):
         log.leave_out(name, 'info.json does not list it. To read its videos, add it as a "video"')
-    yield log
+    return ReadEpisode(log, dataset, columns, steps)
 
 
 def _why_no_episode(dataset: Dataset, source: LogSource) -> str:
@@ -101,7 +116,7 @@ def _misnumbering(columns: Mapping[str, pa.Array], episode: Episode, listing: st
     """Where the numbers in the rows differ from the file's name, or from the listing."""
     if EPISODE in columns and episode.rows is None:
         with suppress(DamageError):
-            if len(others := np.setdiff1d(_scalars(EPISODE, columns[EPISODE]), [episode.number])):
+            if len(others := np.setdiff1d(scalars(EPISODE, columns[EPISODE]), [episode.number])):
                 yield (
                     f"{episode.tables[0].name} has rows whose {EPISODE} is {others[0]:g}. It is "
                     "read as one episode, with the videos of its name. Check that they are its own."
@@ -109,7 +124,7 @@ def _misnumbering(columns: Mapping[str, pa.Array], episode: Episode, listing: st
     first, stop = episode.entry.row_range if episode.entry else (None, None)
     if ROW_NUMBER in columns and first is not None and stop is not None:
         with suppress(DamageError):
-            numbers = _scalars(ROW_NUMBER, columns[ROW_NUMBER])
+            numbers = scalars(ROW_NUMBER, columns[ROW_NUMBER])
             is_whole = episode.entry is not None and episode.entry.length == len(numbers) > 0
             if is_whole and (numbers[0], numbers[0] + len(numbers)) != (first, stop):
                 yield (
@@ -136,9 +151,9 @@ def _unit_of(log: LogBuilder, times: Float64Array, fps: float) -> TimeUnit:
     return "s"
 
 
-def _scalars(name: str, column: pa.Array) -> Float64Array:
+def scalars(name: str, column: pa.Array) -> Float64Array:
     with suppress(UndecodableError):
-        if (values := _stacked(column)).size == len(column):
+        if (values := stacked(column)).size == len(column):
             return values.ravel().astype(np.float64)
     raise DamageError(f'has not one number in each row of "{name}". Convert the dataset again.')
 
@@ -165,12 +180,12 @@ def _add_column(
     else:
         try:
             channels = _channels(feature.names, as_stored=recording.settings.as_stored)
-            recording.add(name, _stacked(column), steps, channels)
+            recording.add(name, stacked(column), steps, channels)
         except UndecodableError as error:
             recording.leave_out(name, str(error))
 
 
-def _stacked(column: pa.Array) -> NDArray[Any]:
+def stacked(column: pa.Array) -> NDArray[Any]:
     """Lists of lists as one array."""
     shape = [len(column)]
     while isinstance(column, LISTS | pa.ExtensionArray):

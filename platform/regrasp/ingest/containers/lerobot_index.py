@@ -168,14 +168,20 @@ def find_lerobot(root: Path, files: Sequence[Path], settings: LogSettings) -> Cl
 
 def dataset_of(source: LogSource) -> Dataset:
     """It is remembered, since each of thousands of episodes needs it."""
-    folders = (folder for folder in source.files[0].parents if (folder / INFO).is_file())
-    if (folder := next(folders, None)) is None:
-        raise DamageError(f"has lost its {INFO}. Copy the dataset again.")
+    folder = folder_of(source.files[0])
     if (dataset := _datasets.get(folder)) and dataset.is_current(source):
         return dataset
     depth = len(folder.parts)
     files = [file for file in list_files(folder)[0] if file.parts[depth] in FOLDERS]
     return _remembered(Dataset(folder, files))
+
+
+def folder_of(path: Path) -> Path:
+    """That of the dataset in which a file or a folder lies."""
+    folders = (folder for folder in path.parents if (folder / INFO).is_file())
+    if (folder := next(folders, None)) is None:
+        raise DamageError(f"has lost its {INFO}. Copy the dataset again.")
+    return folder
 
 
 def _remembered(dataset: Dataset) -> Dataset:

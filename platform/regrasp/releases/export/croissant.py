@@ -124,6 +124,9 @@ def _record_set(folder: Path, name: str, pattern: str) -> dict[str, Any]:
     for column in pq.read_schema(next(folder.glob(pattern))):
         is_list = pa.types.is_fixed_size_list(column.type)
         kind = column.type.value_type if is_list else column.type
+        if pa.types.is_nested(kind):
+            # Croissant 1.0 has no type for an array of several sides, or an embedded file.
+            continue
         field = {"@type": "cr:Field", "@id": f"{name}/{quote(column.name, safe='')}"}
         data_type = next(data_type for data_type, fits in DATA_TYPES.items() if fits(kind))
         field |= {"name": column.name, "dataType": data_type}

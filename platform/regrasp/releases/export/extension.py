@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,17 +22,31 @@ class ExportFormat:
     name: str
     """In lower case."""
     write: Callable[[Release, Path, Clock], dict[str, str]]
-    """Fills an empty folder, and returns the pattern of each Parquet table's files by its name."""
+    """Fills an empty folder, and returns the pattern of each Parquet table's files by its name.
+
+    What it leaves out or changes it says with `warnings.warn`, and the command shows that.
+    """
+    write_with_held_out: Callable[[Release, Path, Clock], dict[str, str]] | None = None
+    """The same with all splits in one dataset, if `write` makes one of each."""
 
 
 EXPORT_FORMATS = ExtensionPoint("exports", ExportFormat)
 
 
 def export_release(
-    release: Release, out: Path, layout: str, clock: Clock, stated: Publication
-) -> None:
-    """The record notes where it went, since an erasure cannot reach it."""
+    release: Release,
+    out: Path,
+    layout: str,
+    clock: Clock,
+    stated: Publication,
+    *,
+    with_held_out: bool = False,
+) -> list[str]:
+    """Returns the format's notes. The record says where it went, as an erasure cannot reach it."""
     export_format = EXPORT_FORMATS.get(layout)
+    write = export_format.write_with_held_out if with_held_out else export_format.write
+    if write is None:
+        raise UsageError(f"{layout} has every split as it is. Leave out --with-held-out.")
     out, home = out.resolve(), release.folder.home
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UsageError(f"{out}: already holds something. Give a new or empty folder.")
@@ -40,7 +55,9 @@ def export_release(
     draft = stored.draft_path(out.parent)
     try:
         draft.mkdir(parents=True)
-        tables = export_format.write(release, draft, clock)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+            tables = write(release, draft, clock)
+        notes = list(dict.fromkeys(str(warning.message) for warning in said))
         metadata = describe(release, draft, tables, clock, stated)
         (draft / "croissant.json").write_text(json.dumps(metadata, indent=2), "utf-8")
         details = {"path": str(out), "format": layout, "erased": sorted(release.manifest.erased)}
@@ -50,3 +67,4 @@ def export_release(
             shutil.move(made, out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    return notes

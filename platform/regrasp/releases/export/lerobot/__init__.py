@@ -1,0 +1,1 @@
+"""A release as LeRobot 3.0 datasets."""
