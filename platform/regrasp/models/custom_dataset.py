@@ -1,9 +1,12 @@
 """The release as a user's `fit` gets it: with the channels of cameras that `score` will get."""
 
+import hashlib
+
 from regrasp.core.records import Example
 from regrasp.models.examples import ReleaseExamples
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.release import Release
+from regrasp_runtime.camera_channels import pack_components
 
 
 class TrainingDataset(Dataset):
@@ -16,3 +19,9 @@ class TrainingDataset(Dataset):
 
     def _completed(self, example: Example) -> Example:
         return self._seen.with_cameras(example)
+
+    def _completion_key(self) -> str | None:
+        if self.channels == self._release.manifest.channels:
+            return None
+        components = self._seen.vision.encoder.components if self._seen.vision else {}
+        return hashlib.sha256(pack_components(components)).hexdigest()

@@ -11,17 +11,20 @@ import pyarrow.compute as pc
 
 from regrasp.align.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.records import Episode, Frame, Log, Split
-from regrasp.releases.corrected import labels_on, timed_frames
+from regrasp.core.records import Episode, Example, Frame, Log, Split
+from regrasp.releases.corrected import frame_times, labels_on, timed_frames
+from regrasp.releases.loading.embedded import embedded_cameras
 from regrasp.releases.statistics import statistics_of
+from regrasp.storage.embeddings import Embeddings, read_embeddings
 from regrasp.storage.files import read_parquet
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among, as_records, without
 from regrasp.storage.samples import read_tables
 from regrasp.storage.signals import no_signals
-from regrasp.storage.stored import content_key
 
 if TYPE_CHECKING:
+    from regrasp.releases.loading.extended import ExtendedWindows
+    from regrasp.releases.loading.request import FrameSteps, Names, Sizes
     from regrasp.releases.windows import Windows
 
 
@@ -61,7 +64,7 @@ class Dataset:
     @cached_property
     def statistics(self) -> pa.Table:
         """Each channel's count, mean, std, min, max and quantiles, on the training split alone."""
-        training = Examples.of(self._release, ["train"])
+        training = map(self._completed, Examples.of(self._release, ["train"]))
         return statistics_of(self.channels, (example.signals.last for example in training))
 
     def signals(self, split: Split | None = None, clock: Clock = "received") -> pa.Table:
@@ -72,21 +75,63 @@ class Dataset:
         labels are `labels_on("corrected")`.
         """
         _require(clock, get_args(Clock), "clock")
-        examples = read_examples(self._release, _splits(split), clock)
+        examples = map(self._completed, read_examples(self._release, _splits(split), clock))
         tables = [wide_rows(example.episode.episode_id, example.signals) for example in examples]
         return pa.concat_tables(tables or [wide_rows("", no_signals(self.channels))])
 
-    def windows(self, seconds: float = 1.0, split: Split | None = None) -> "Windows":
-        """A torch Dataset of every window that lies within one episode."""
-        from regrasp.releases.windows import Windows
+    def windows(
+        self,
+        seconds: float = 1.0,
+        split: Split | None = None,
+        *,
+        channels: "Names | None" = None,
+        frames: "bool | Names" = False,
+        frame_steps: "FrameSteps" = 1,
+        size: "Sizes | None" = None,
+        lossless: bool = False,
+        embeddings: "bool | Names" = False,
+        actions: int = 0,
+        action_channels: "Names | None" = None,
+        first_action: int = 1,
+    ) -> "Windows | ExtendedWindows":
+        """A torch Dataset of every window that lies within one episode.
 
-        examples = Examples.of(self._release, _splits(split))
-        only = self._release.episode_ids
-        key = self.digest if only is None else content_key(self.digest, sorted(only))
-        cache_file = self._release.folder.cache / f"windows-{key}-{split or 'all'}.npy"
-        failures = self.labels.filter(pc.field("kind") == "failure")["value"].to_pylist()
-        usual = Examples.of(self._release, ["train"]) or Examples.of(self._release, _splits(None))
-        return Windows(examples, seconds, cache_file, sorted(set(failures) - {"none"}), usual)
+        A window has `signals`, `failure` and `cause`. With `frames`, `embeddings` or `actions` it
+        is an `ExtendedWindow`, which has those too, and marks where they are missing.
+
+        Args:
+            channels: The streams or channels of `signals`, each stream in the robot's own order.
+                Left out, all channels by name.
+            frames: True for every camera, or some cameras' names.
+            frame_steps: The steps that have a frame: 1 for the newest, a greater count to spread
+                them over the window, a list such as [-2, -1], or "all".
+            size: The (height, width) to scale frames to, a square's side, or either by camera.
+            lossless: Cache the frames exactly, which takes more space and time.
+            embeddings: True for every embedded camera, or some cameras' names.
+            actions: How many steps of actions to give.
+            action_channels: The streams or channels that are actions. Left out, the source's
+                `action`, or else every command.
+            first_action: How many steps after the window's last the actions begin. LeRobot's
+                pairing is 0, which takes the commands out of `signals`.
+        """
+        from regrasp.releases.loading.request import Completion, WindowRequest
+
+        key = self._completion_key()
+        return WindowRequest(
+            self._release,
+            Completion(self.channels, self._completed, key) if key else None,
+            seconds,
+            _splits(split),
+            channels=channels,
+            frames=frames,
+            frame_steps=frame_steps,
+            size=size,
+            lossless=lossless,
+            embeddings=embeddings,
+            actions=actions,
+            action_channels=action_channels,
+            first_action=first_action,
+        ).windows()
 
     def log(self, episode_id: str) -> Log:
         """An episode's streams at their native rates."""
@@ -127,6 +172,30 @@ class Dataset:
         _require(clock, get_args(Clock), "clock")
         timed = timed_frames(self._release, episode, stream, clock)
         return (replace(frame, log_time_ns=time_ns) for frame, time_ns in timed)
+
+    def embeddings(self, episode_id: str, stream: str, clock: Clock = "received") -> Embeddings:
+        """What the backbone made of an episode's frames from one camera: `time_ns`, `vectors`..."""
+        episode, release = self._episode(episode_id), self._release
+        _require(clock, get_args(Clock), "clock")
+        files = release.files[episode.log_id]
+        found = read_embeddings(release.folder.lake, files, stream, *episode.span_ns)
+        if found is None:
+            _require(stream, embedded_cameras(release), "camera with embeddings called")
+            raise UsageError(
+                f'{episode.log}: no frame of "{stream}" within episode {episode_id} was embedded. '
+                "Skip it, or use `windows(embeddings=True)`, which marks what is missing."
+            )
+        if clock == "received":
+            return found
+        return replace(found, time_ns=frame_times(release, episode.log_id, stream, found.time_ns))
+
+    def _completed(self, example: Example) -> Example:
+        """An example with all of `channels`. A subclass adds those that the lake does not hold."""
+        return example
+
+    def _completion_key(self) -> str | None:
+        """A hash of all that decides what `_completed` adds, if it adds anything."""
+        return None
 
     def _without_held_out(self, name: str, rows: pa.Table) -> pa.Table:
         """A model's `fit` sees only some episodes, and a log may hold others that will score it."""

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from tokenize import TokenError
@@ -23,7 +23,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from regrasp.core.arrays import Float32Array
+from regrasp.align.examples import Examples
+from regrasp.core.arrays import Float32Array, Float64Array
 from regrasp.core.errors import UsageError
 from regrasp.core.labels.truth import Truth, causes_of, step_of, truth_of
 from regrasp.core.precision import Levels
@@ -98,9 +99,7 @@ def _cached_index(examples: Sequence[Example], path: Path, usual: Sequence[Examp
 def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]) -> CacheIndex:
     """In one pass. NumPy pads its header, so the number of rows can be filled in at the end."""
     channels = examples[0].signals.channels if examples else ()
-    places = range(0, len(usual), 1 + len(usual) // EPISODES_FOR_OFFSETS)
-    levels = Levels.of(len(channels), (select(usual[at].signals, channels).last for at in places))
-    offsets = levels.offsets(for_arithmetic=False)
+    offsets = offsets_of(usual, channels)
     index = CacheIndex(channels=channels, offsets=tuple(offsets.tolist()))
     _write_header(file, index)
     for example in examples:
@@ -114,6 +113,13 @@ def _write(examples: Sequence[Example], file: BinaryIO, usual: Sequence[Example]
         index.rows += len(values)
     _write_header(file, index)
     return index
+
+
+def offsets_of(usual: Sequence[Example], channels: Sequence[str]) -> Float64Array:
+    """The level of each channel whose changes float32 would lose, and 0 for the others."""
+    places = range(0, len(usual), 1 + len(usual) // EPISODES_FOR_OFFSETS)
+    levels = Levels.of(len(channels), (select(usual[at].signals, channels).last for at in places))
+    return levels.offsets(for_arithmetic=False)
 
 
 def _write_header(file: BinaryIO, index: CacheIndex) -> None:
@@ -177,7 +183,11 @@ class Windows(Dataset[Window]):
         if not 0 < seconds < math.inf:
             raise UsageError(f"A window must last more than 0 seconds, not {seconds}.")
         self._file = cache_file
-        self._index = index = _cached_index(examples, cache_file, usual or examples)
+        write = partial(_cached_index, examples, cache_file, usual or examples)
+        # Other sequences may hold their signals, which would then be sent to each worker.
+        self._write_again = write if isinstance(examples, Examples) else None
+        self._index = index = write()
+        self.spans, self.step_ns = index.spans, index.step_ns
         self.channels = index.channels
         self.offsets = np.array(index.offsets)
         """What was subtracted from each channel: 0, unless float32 would lose its changes."""
@@ -189,6 +199,9 @@ class Windows(Dataset[Window]):
         self._first_windows = [0, *accumulate(counts)]
         self._onset_rows = [onset.first_row for onset in index.onsets]
         self._numbers: dict[str | None, int] = {cause: at for at, cause in enumerate(self.causes)}
+        if len(self):
+            # Mapped now, it outlasts `gc` in this process and in the workers that it forks.
+            _ = self._by_first_row
 
     def __len__(self) -> int:
         return self._first_windows[-1]
@@ -208,28 +221,11 @@ class Windows(Dataset[Window]):
 
     def locate(self, index: int) -> tuple[str, int]:
         """A window's `episode_id`, and the time of its last step."""
-        span, offset = self._find(index)
+        span, offset = self.find(index)
         last_step = offset + self.steps - 1
-        return span.episode_id, span.start_ns + last_step * self._index.step_ns
+        return span.episode_id, span.start_ns + last_step * self.step_ns
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the memory map, which would be pickled as a copy. Workers open their own."""
-        return {name: value for name, value in vars(self).items() if name != "_by_first_row"}
-
-    @cached_property
-    def _by_first_row(self) -> Float32Array:
-        rows = npy.open_memmap(self._file, "r")
-        return sliding_window_view(rows, (self.steps, len(self.channels)))[:, 0]
-
-    def _row_and_targets(self, index: int) -> tuple[int, int, int]:
-        span, offset = self._find(index)
-        row = span.first_row + offset
-        begun = bisect_left(self._onset_rows, row + self.steps)
-        if begun and (onset := self._index.onsets[begun - 1]).last_row >= row:
-            return row, 1, self._numbers.get(onset.cause, IGNORED)
-        return row, 0 if span.is_labelled else IGNORED, IGNORED
-
-    def _find(self, index: int) -> tuple[CachedSpan, int]:
+    def find(self, index: int) -> tuple[CachedSpan, int]:
         """A window's span, and its place in that."""
         count = self._first_windows[-1]
         if not -count <= index < count:
@@ -237,6 +233,26 @@ class Windows(Dataset[Window]):
         index = int(index) % count
         place = bisect_right(self._first_windows, index) - 1
         return self._index.spans[place], index - self._first_windows[place]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the memory map, which would be pickled as a copy. Workers open their own."""
+        return {name: value for name, value in vars(self).items() if name != "_by_first_row"}
+
+    @cached_property
+    def _by_first_row(self) -> Float32Array:
+        """A spawned worker writes the cache again if `gc` has removed it since."""
+        if self._write_again and not self._file.exists():
+            self._write_again()
+        rows = npy.open_memmap(self._file, "r")
+        return sliding_window_view(rows, (self.steps, len(self.channels)))[:, 0]
+
+    def _row_and_targets(self, index: int) -> tuple[int, int, int]:
+        span, offset = self.find(index)
+        row = span.first_row + offset
+        begun = bisect_left(self._onset_rows, row + self.steps)
+        if begun and (onset := self._index.onsets[begun - 1]).last_row >= row:
+            return row, 1, self._numbers.get(onset.cause, IGNORED)
+        return row, 0 if span.is_labelled else IGNORED, IGNORED
 
 
 def _steps_in(seconds: float, index: CacheIndex) -> int:

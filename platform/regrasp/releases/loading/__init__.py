@@ -1,0 +1,1 @@
+"""What windows can hold beside signals: frames, embeddings and the next actions."""
