@@ -13,7 +13,7 @@ from regrasp.align.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode, Example, Frame, Log, Split
 from regrasp.releases.corrected import frame_times, labels_on, timed_frames
-from regrasp.releases.loading.embedded import embedded_cameras
+from regrasp.releases.loading.embedded import cameras_with_embeddings
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.embeddings import Embeddings, read_embeddings
 from regrasp.storage.files import read_parquet
@@ -180,7 +180,7 @@ class Dataset:
         files = release.files[episode.log_id]
         found = read_embeddings(release.folder.lake, files, stream, *episode.span_ns)
         if found is None:
-            _require(stream, embedded_cameras(release), "camera with embeddings called")
+            _require(stream, cameras_with_embeddings(release), "camera with embeddings called")
             raise UsageError(
                 f'{episode.log}: no frame of "{stream}" within episode {episode_id} was embedded. '
                 "Skip it, or use `windows(embeddings=True)`, which marks what is missing."

@@ -15,17 +15,11 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode, Example, Split
 from regrasp.core.signals import select
 from regrasp.core.spelling import fits_name
+from regrasp.releases.channel_order import Channel
 from regrasp.releases.loading.cache import build_all
 from regrasp.releases.loading.cameras import CameraFrames, Size, find_cameras
-from regrasp.releases.loading.channels import (
-    RecordedChannel,
-    choose,
-    in_recorded_order,
-    recorded_channels,
-    usable,
-    usual_actions,
-)
-from regrasp.releases.loading.embedded import embedded_cameras
+from regrasp.releases.loading.channels import choose, ordered_channels, usual_actions
+from regrasp.releases.loading.embedded import cameras_with_embeddings
 from regrasp.releases.loading.extended import ActionField, ExtendedWindows, HeldField
 from regrasp.releases.loading.vectors import Vectors, action_vectors, embedding_vectors
 from regrasp.releases.windows import Windows, offsets_of
@@ -118,15 +112,20 @@ class WindowRequest:
     def _episodes(self) -> Sequence[Episode]:
         return self._examples.episodes
 
-    @cached_property
-    def _recorded(self) -> list[RecordedChannel]:
-        return usable(recorded_channels(self._whole), set(self.release.manifest.channels))
+    @property
+    def _all_signals(self) -> tuple[str, ...]:
+        return (self.completion or self.release.manifest).channels
 
     @cached_property
-    def _commands(self) -> list[RecordedChannel]:
+    def _ordered(self) -> list[Channel]:
+        return ordered_channels(self._whole, self._all_signals)
+
+    @cached_property
+    def _commands(self) -> list[Channel]:
         if self.action_channels is None:
-            return usual_actions(self._recorded, self.release.pin)
-        return choose(self._recorded, _listed(self.action_channels), "action_channels")
+            return usual_actions(self._ordered, self.release.pin)
+        recorded = [channel for channel in self._ordered if channel.is_recorded]
+        return choose(recorded, _listed(self.action_channels), "action_channels")
 
     def _require_no_idle_option(self) -> None:
         _require_whole(self.actions, 0, "actions", "how many steps of actions to give, such as 16")
@@ -157,18 +156,18 @@ class WindowRequest:
 
     def _signal_channels(self) -> tuple[str, ...]:
         """If the actions begin at the window's last step, its commands would be the answer."""
-        names = (self.completion or self.release.manifest).channels
+        names = self._all_signals
         answers = set()
         if self.first_action == 0:
             answers = {channel.name for channel in self._commands}
         if self.channels is None:
             if answers:
-                answers |= {channel.name for channel in self._recorded if channel.is_command}
+                answers |= {channel.name for channel in self._ordered if channel.is_command}
             names = tuple(name for name in names if name not in answers)
             if answers and not names:
                 raise UsageError("With first_action=0 no channel is left to predict from. Give 1.")
             return names
-        signals = in_recorded_order(names, self._recorded)
+        signals = [channel for channel in self._ordered if channel.name in names]
         chosen = tuple(one.name for one in choose(signals, _listed(self.channels), "channels"))
         if given_away := [name for name in chosen if name in answers]:
             raise UsageError(
@@ -199,7 +198,7 @@ class WindowRequest:
     def _embedding_field(self, windows: Windows) -> HeldField:
         names = []
         if self.embeddings:
-            names = _cameras(self.embeddings, embedded_cameras(self._whole), "embeddings")
+            names = _cameras(self.embeddings, cameras_with_embeddings(self._whole), "embeddings")
         sources = {name: embedding_vectors(self._whole, self._episodes, name) for name in names}
         return HeldField(sources, np.arange(windows.steps))
 

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.core.arrays import Int64Array
-from regrasp.core.errors import UsageError
 from regrasp.core.records import LOG_TIME, Episode, group_by
+from regrasp.releases.channel_order import Channel
 from regrasp.releases.loading.cache import Held, Record, RecordFile
-from regrasp.releases.loading.channels import RecordedChannel
 from regrasp.releases.windows import CachedSpan
-from regrasp.storage.embeddings import EARLIEST_NS, LATEST_NS, Embeddings, read_chunks
+from regrasp.storage.embeddings import EARLIEST_NS, LATEST_NS, read_chunks
 from regrasp.storage.files import DataFile
 from regrasp.storage.places import place, spelled
 from regrasp.storage.release import Release
@@ -51,36 +51,23 @@ def embedding_vectors(release: Release, episodes: Sequence[Episode], stream: str
         log_id: [file for file in files if file.table == EMBEDDINGS.name]
         for log_id, files in release.files.items()
     }
-    logs = dict.fromkeys([*(episode.log_id for episode in episodes), *by_log])
-    embedded = (file for log_id in logs for file in by_log[log_id])
-    first = next(read_chunks(lake, embedded, stream, EARLIEST_NS, LATEST_NS))
-    backbone = _backbone_of(first)
+    first = next(read_chunks(lake, chain(*by_log.values()), stream, EARLIEST_NS, LATEST_NS))
     files = {}
     for episode in episodes:
         if own := by_log[episode.log_id]:
-            identity = [file.sha256 for file in own], stream, episode.span_ns, backbone
+            identity = [file.sha256 for file in own], stream, episode.span_ns
             files[episode.episode_id] = RecordFile(
                 RecordFile.path_for(release.folder, "embeddings", *identity),
-                partial(_embedding_records, spelled(lake), own, stream, episode, backbone),
+                partial(_embedding_records, spelled(lake), own, stream, episode),
                 episode.length_ns,
             )
     return Vectors((first.vectors.shape[1],), EMBEDDING_TYPE, files)
 
 
-def _backbone_of(embeddings: Embeddings) -> str:
-    return f"{embeddings.backbone} ({embeddings.weights_sha256[:12]})"
-
-
 def _embedding_records(
-    lake: str, files: Sequence[DataFile], stream: str, episode: Episode, backbone: str
+    lake: str, files: Sequence[DataFile], stream: str, episode: Episode
 ) -> Iterator[Record]:
     for chunk in read_chunks(place(lake), files, stream, *episode.span_ns):
-        if _backbone_of(chunk) != backbone:
-            raise UsageError(
-                f'{episode.log}: "{stream}" was embedded by {_backbone_of(chunk)} and other logs '
-                f"by {backbone}, so their embeddings do not compare. Give the merged profiles the "
-                "same [embed], run them again, and merge the new releases."
-            )
         for time_ns, vector in zip(chunk.time_ns.tolist(), chunk.vectors, strict=True):
             yield time_ns, vector.astype(EMBEDDING_TYPE).tobytes()
 
@@ -90,7 +77,7 @@ def action_vectors(
     episodes: Sequence[Episode],
     spans: Sequence[CachedSpan],
     step_ns: int,
-    channels: Sequence[RecordedChannel],
+    channels: Sequence[Channel],
 ) -> Vectors:
     """The values in force at each step, as recorded. A log's episodes share a file."""
     lake = spelled(release.folder.lake)
