@@ -34,7 +34,9 @@ def test_frame_read_alone_is_the_one_read_in_order(shape):
     rows = stored(pictures)
     in_order = [frame.data for frame in media.decode(rows)]
     assert list(map(number_shown, in_order)) == list(range(FRAMES))
-    assert np.abs(np.array(in_order, int) - pictures).mean() < 2.5
+    error = np.array(in_order, int) - pictures
+    assert np.abs(error).mean() < 2
+    assert abs(error.mean()) < 0.4, "the picture keeps its brightness"
     for number, picture in enumerate(in_order):
         assert np.array_equal(media.frame_near(rows, number * STEP_NS + 1).data, picture)
 

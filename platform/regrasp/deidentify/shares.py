@@ -99,7 +99,8 @@ class ShareMeter:
             return MaskedShares(self._stream, 0, {}, 0, 0, 0, 0, None, [], [], [])
         shares = {kind: np.array(self._shares[kind], float) for kind in sorted(self._shares)}
         total = sum(shares.values(), np.zeros(len(times_ns)))
-        most, typical = total.argmax(), np.argsort(total, kind="stable")[len(total) // 2]
+        of_median_share = np.flatnonzero(total == np.sort(total)[len(total) // 2])
+        most, typical = total.argmax(), of_median_share[len(of_median_share) // 2]
         ends = _ends_of_seconds(times_ns, total)
         return MaskedShares(
             self._stream,

@@ -23,7 +23,8 @@ OPTIONS = {
     "preset": "ultrafast",
     "crf": "17",
     # The bytes enter the release's digest, so they must not depend on the machine.
-    "x264-params": "cpu-independent=1:threads=1:keyint=15:bframes=6:b-pyramid=none",
+    # `chromaloc` tells decoders that a sample of colour is the mean of its four pixels.
+    "x264-params": "cpu-independent=1:threads=1:keyint=15:bframes=6:b-pyramid=none:chromaloc=1",
 }
 MOST_PIXELS_IN_FULL_COLOUR = 128 * 128
 """A larger picture has its colour at half the resolution, as video has, which halves the cost."""
@@ -143,9 +144,12 @@ def _needed_for(wanted: set[int], frames: Sequence[_CodedFrame]) -> list[_CodedF
 def _pixels(frame: Any, size: Size, layout: str) -> ByteArray:
     from av.video.reformatter import Interpolation
 
-    # Without these flags FFmpeg's scaler darkens the picture by two levels.
-    accurately = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-    interpolation = None if size == (frame.width, frame.height) else accurately
+    # FFmpeg's faster ways darken half-resolution colour by a level or two, on some machines.
+    exactly = Interpolation.BITEXACT | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    if size != (frame.width, frame.height):
+        interpolation = Interpolation.AREA | exactly
+    else:
+        interpolation = Interpolation.POINT | exactly if frame.format.name == "yuv420p" else None
     converter = _converter(get_ident(), frame.format.name, frame.width, frame.height, size)
     converted = converter.reformat(frame, *size, layout, interpolation=interpolation, threads=1)
     pixels = np.asarray(converted.to_ndarray())
