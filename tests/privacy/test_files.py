@@ -166,3 +166,14 @@ def test_masked_video_holds_nothing_of_what_lay_under_a_mask(tmp_path, layout):
         assert masked(copies[0][9:31, 13:63]).all()
     assert np.array_equal(*copies)
     assert np.abs(copies[0][40:].mean() - room(64, 128)[40:].mean()) < 5
+
+
+def test_zone_of_a_camera_fits_its_file_and_one_that_fits_none_is_reported(tmp_path):
+    (tmp_path / "cell/attempt").mkdir(parents=True)
+    Image.fromarray(room(32, 32)).save(tmp_path / "cell/attempt/wrist.png")
+    profile = tmp_path / "regrasp.toml"
+    profile.write_text("[privacy.zones]\nwrist = [[0, 0, 0.5, 0.5]]\nfront = [[0, 0, 1, 1]]")
+    said = answer("redact", tmp_path / "cell", tmp_path / "out", "--profile", profile)
+    assert said["files"][0]["masked_as"] == {"zone": 0.25}
+    [warning] = said["warnings"]
+    assert '"front", which fits no file' in warning

@@ -131,7 +131,7 @@ def redact(
     """De-identify plain images and videos, keeping their names and formats."""
     with answering(as_json) as output:
         from regrasp.core.progress import activity
-        from regrasp.deidentify.files import redact_path
+        from regrasp.deidentify.files import redact_path, unused_zones
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
 
@@ -141,12 +141,13 @@ def redact(
         settings = settings.model_copy(update={"level": level or settings.level})
         with activity() as show:
             results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))
-        output.json({"files": results})
+        unused = unused_zones(results, settings)
+        output.json({"files": results, "warnings": unused})
         rows = [
             (file.name, file.status, file.frames, file.reason or file.masked) for file in results
         ]
         output.table(f"Written to {target}", ("file", "status", "frames", ""), rows)
-        output.warn([file.warning for file in results if file.warning])
+        output.warn([*unused, *(file.warning for file in results if file.warning)])
         if any(file.status == "failed" for file in results):
             raise Exit(ANSWER_IS_NO)
 

@@ -19,7 +19,7 @@ from regrasp.deidentify.pictures import PixelBox, as_rgb8
 from regrasp.deidentify.shares import ShareMeter, kinds_in_words, masks_of, percent
 from regrasp.deidentify.video_files import redact_video
 from regrasp.ingest.own_output import NOTE_FILE, Written, copies_in, note_copy
-from regrasp.profile.privacy import PrivacySettings
+from regrasp.profile.privacy import PrivacySettings, is_listed
 from regrasp.storage.stored import draft_path
 
 UNREADABLE = (OSError, ValueError, av.FFmpegError, Image.DecompressionBombError)
@@ -82,6 +82,27 @@ def redact_path(
             on_file(original)
         results.append(_redact_file(name, original, copy, detectors, settings))
     return results
+
+
+def unused_zones(results: Iterable[FileResult], settings: PrivacySettings) -> list[str]:
+    """A sentence for each zone that fits no file, as it would be left unmasked in silence."""
+    names = [name for file in results if file.status != "skipped" for name in _names(file.name)]
+    return [
+        f'[privacy] zones names "{pattern}", which fits no file, so it had no effect. Write the '
+        'name of a file, or "*" for all.'
+        for pattern in settings.zones
+        if not any(is_listed(name, [pattern]) for name in names)
+    ]
+
+
+def _names(file: str) -> tuple[str, str]:
+    """A zone may name a file by its path, or as a camera is named in a folder of videos."""
+    return file, Path(file).stem
+
+
+def _painter_for(file: str, settings: PrivacySettings) -> Painter:
+    zones = dict.fromkeys(zone for name in _names(file) for zone in settings.zones_of(name))
+    return Painter(settings.model_copy(update={"zones": {file: tuple(zones)}}), file)
 
 
 def _plan(source: Path, target: Path) -> dict[str, tuple[Path, Path]]:
@@ -152,7 +173,7 @@ def _redact_file(
     except OSError as error:
         raise UsageError(f"{copy.parent}: {error.strerror}. Write somewhere else.") from error
     try:
-        redact(original, partial, detectors, Painter(settings, name), meter)
+        redact(original, partial, detectors, _painter_for(name, settings), meter)
         _refuse_others_files([copy])  # Masking takes time, in which a file may have arrived.
         note_copy(copy, partial)
         partial.replace(copy)
