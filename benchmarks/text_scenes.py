@@ -194,6 +194,21 @@ class Printer:
         looks = [((165, 168, 172), BLACK), (BLACK, WHITE), ((240, 200, 30), BLACK), (WHITE, BLACK)]
         return self.card(self.pick(MARKINGS), self.font, *self.pick(looks), margin=2.5, align=0.5)
 
+    def keyboard(self):
+        rows = ["1234567890", "QWERTYUIOP", "ASDFGHJKL", "ZXCVBNM"]
+        gap = " " * self.random.randint(1, 4)
+        lines = [*(gap.join(row) for row in rows), gap.join(["Ctrl", "Alt", "Shift", "Enter"])]
+        looks = self.pick([(BLACK, WHITE), (WHITE, BLACK)])
+        return self.card(lines, self.font, *looks, spacing=1.8, align=0.5)
+
+    def fiducials(self):
+        noise = np.random.default_rng(self.random.getrandbits(32))
+        tags = np.pad(noise.integers(0, 2, (3, 5, 4, 4)), [(0, 0), (0, 0), (1, 1), (1, 1)])
+        tags = np.pad(tags, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=1)
+        cells = np.block([list(row) for row in tags]).astype(np.uint8)
+        board = Image.fromarray(255 * cells.repeat(8, 0).repeat(8, 1))
+        return board.convert("RGBA"), board.point(lambda level: 255 - level)
+
     def caption(self):
         ground, ink = self.pick([(None, WHITE), (None, (255, 255, 0)), ((0, 0, 0), WHITE)])
         return self.card(self.pick(CAPTIONS), self.font, ground, ink, margin=0.3)
@@ -209,7 +224,7 @@ PERSONAL = (
     "screen",
     "plate",
 )
-HARMLESS = ("packet", "carton", "marking", "caption")
+HARMLESS = ("packet", "carton", "marking", "keyboard", "fiducials", "caption")
 TURNS = {"turned 90": 90, "turned 180": 180, "tilted": 35}
 SPOILERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "blurred": lambda rgb: ndimage.uniform_filter1d(rgb, 5, axis=1),

@@ -19,7 +19,7 @@ from regrasp.deidentify.weights import DETR, DetectorError
 COCO_CLASSES = 91
 COCO_IDS: dict[Kind, list[int]] = {
     "person": [1],
-    "screen": [72, 73, 77],  # television, laptop, mobile phone
+    "screen": [72, 73, 75, 77],  # television, laptop, remote control or a phone like one, phone
     "vehicle": [3, 4, 6, 8],  # car, motorcycle, bus, lorry
 }
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -29,7 +29,12 @@ SIDEWAYS_SIDE = 384
 MOST_ZOOM = 2
 UPRIGHT_SCORES: dict[Kind, float] = {"person": 0.7, "screen": 0.1, "vehicle": 0.5}
 SIDEWAYS_SCORE = 0.8
+LEAST_SCREEN_SCORE, SCREEN_SCORE_PER_SHARE = 0.02, 2
+"""A small screen, such as a phone in a hand, scores low and costs few pixels. So the score that it
+needs falls with its share of the picture."""
 MARGIN_SHARE = 0.05
+SCREEN_MARGIN_SHARE = 0.01
+"""Of the picture's side. A box errs by some pixels whatever its size, baring a small screen."""
 BATCH_COUNTERS = "num_batches_tracked"
 
 # The checkpoint names its backbone as timm does, and timm would bring in torchvision.
@@ -47,8 +52,9 @@ BACKBONE_NAMES = {
 def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Detection]:
     """A picture that is probably not upright gets a coarse, wary search."""
     height, width = picture.shape[:2]
+    area = height * width
     side = UPRIGHT_SIDE if is_upright else SIDEWAYS_SIDE
-    resized = zoomed(picture, min(MOST_ZOOM, side / math.sqrt(height * width)))
+    resized = zoomed(picture, min(MOST_ZOOM, side / math.sqrt(area)))
     levels = ((resized / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32, order="C")
     batch = torch.from_numpy(levels)[None].permute(0, 3, 1, 2).to(model.device)
     with torch.inference_mode():
@@ -59,9 +65,16 @@ def find_objects(model: Any, picture: ByteArray, is_upright: bool) -> list[Detec
     for box, chance in zip(boxes, chances, strict=True):
         for kind, ids in COCO_IDS.items():
             score = float(chance[ids].sum())
-            if score >= (UPRIGHT_SCORES[kind] if is_upright else SIDEWAYS_SCORE):
-                found.append(Detection(kind, box.grown(MARGIN_SHARE), score))
+            if score >= (_least_score(kind, box.area / area) if is_upright else SIDEWAYS_SCORE):
+                margin_px = SCREEN_MARGIN_SHARE * math.sqrt(area) if kind == "screen" else 0
+                found.append(Detection(kind, box.grown(MARGIN_SHARE, margin_px), score))
     return found
+
+
+def _least_score(kind: Kind, share: float) -> float:
+    if kind != "screen":
+        return UPRIGHT_SCORES[kind]
+    return float(np.clip(SCREEN_SCORE_PER_SHARE * share, LEAST_SCREEN_SCORE, UPRIGHT_SCORES[kind]))
 
 
 @cache

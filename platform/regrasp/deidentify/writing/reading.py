@@ -14,7 +14,7 @@ from PIL import Image
 
 from regrasp.core.arrays import ByteArray
 from regrasp.deidentify.networks import run_network
-from regrasp.deidentify.text_lines import TextLine
+from regrasp.deidentify.writing.lines import TextLine
 
 HEIGHT_PX = 48
 WIDTH_STEP_PX, MOST_WIDTH_PX = 16, 480

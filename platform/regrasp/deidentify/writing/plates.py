@@ -1,30 +1,32 @@
 """Knows a number plate by its characters, and by a ground that ends close around them."""
 
-import math
+from regrasp.deidentify.writing import wording
+from regrasp.deidentify.writing.blocks import Block, Writing
+from regrasp.deidentify.writing.ground import closed_sides, is_on_light_rectangle
+from regrasp.deidentify.writing.lines import TextLine
 
-from regrasp.deidentify import text_wording as wording
-from regrasp.deidentify.text_blocks import Block, Writing
-from regrasp.deidentify.text_ground import closed_sides
-from regrasp.deidentify.text_lines import TextLine
-
-LEAST_ASPECT, MOST_ASPECT = 1.8, 9
-MOST_LINES = 4
+LEAST_ASPECT, MOST_ASPECT = 1.5, 9
+MOST_LINES = 6
 MARGINS = (0.8, 0.55)
 """From the characters to the plate's edge, at its ends and its sides, in their heights."""
 ALL_SIDES = 4
 LONGEST_USUAL = 9
 FAINT_SCORE, FAINT_HEIGHT_PX = 0.15, 7
-UNREAD_SCORE, UNREAD_CONFIDENCE = 0.75, 0.85
-UNREAD_SHARE = 0.004
-"""A plate that cannot be read is known by its look alone, if it takes at most this of the frame."""
+UNREAD_SCORE = 0.78
+UNREAD_SHARE = 0.015
+"""A plate that shows no letters is known by its look alone, up to this share of the frame."""
 
 
 def plates_in(block: Block) -> list[TextLine]:
     """Its lines that are a plate each, or all of them if together they are one."""
     lines = [writing.line for writing in block.writings]
-    if not (1 < len(lines) <= MOST_LINES and _is_split_plate(block)):
-        if wording.goods_terms(block.text) > 1:
-            return []
+    if len(lines) > MOST_LINES or wording.only_looks_like_page(block.text):
+        return []
+    first = block.writings[0]
+    is_carton = first.ground.is_cardboard and first.closed_sides < ALL_SIDES - 1
+    if is_carton or wording.goods_terms(block.text) > 1:
+        return []
+    if len(lines) == 1 or not _is_split_plate(block):
         lines = [writing.line for writing in block.writings if _is_plate(writing)]
     return [line.grown(*MARGINS) for line in lines]
 
@@ -53,8 +55,9 @@ def _is_number(text: str, sides: int) -> bool:
     signs = wording.plate_characters(text)
     if wording.USUAL_PLATE.fullmatch(signs):
         return True
-    least_sides = ALL_SIDES if len(signs) > LONGEST_USUAL else ALL_SIDES // 2
-    return any(map(str.isdigit, signs)) and sides >= least_sides
+    if len(signs) > LONGEST_USUAL and (sides < ALL_SIDES or text.strip().isalnum()):
+        return False
+    return any(map(str.isdigit, signs)) and sides >= ALL_SIDES // 2
 
 
 def _is_plate(writing: Writing) -> bool:
@@ -63,11 +66,10 @@ def _is_plate(writing: Writing) -> bool:
         return False
     if _is_number(writing.text, writing.closed_sides):
         return True
-    if line.aspect < LEAST_ASPECT or writing.closed_sides < ALL_SIDES:
+    if line.aspect < LEAST_ASPECT or not is_on_light_rectangle(writing.view.image, line):
         return False
-    if wording.plate_characters(writing.text):
-        # Letters alone: a plate that its owner chose, or digits that were misread.
-        return ground.is_paper or ground.has_grey_ink and (ground.is_light or ground.is_grey)
-    share = line.grown(*MARGINS).box.area / math.prod(writing.view.image.size)
-    is_unread = writing.reading.confidence < UNREAD_CONFIDENCE and line.score >= UNREAD_SCORE
-    return is_unread and share < UNREAD_SHARE and (ground.is_grey or ground.has_grey_ink)
+    if writing.is_surely_read:
+        return wording.may_be_chosen_plate(writing.text) and (ground.is_grey or ground.has_grey_ink)
+    share = line.grown(*MARGINS).box.area / writing.view.frame.area
+    is_enough = line.score >= UNREAD_SCORE and (share < UNREAD_SHARE or writing.has_letters)
+    return is_enough and not writing.is_fiducials

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from regrasp.core.arrays import Float32Array
-from regrasp.deidentify.text_lines import TextLine
+from regrasp.core.arrays import BoolArray, Float32Array
+from regrasp.deidentify.writing.lines import TextLine
 
 SAMPLED_HEIGHT_PX, MOST_SAMPLED_WIDTH_PX = 16, 128
 MARGIN = 0.15
@@ -26,6 +27,10 @@ SAME_GROUND_SHARES = 0.07
 EDGE_REACH = 1.25
 """How far from the letters the edge of a plate may be, in their heights."""
 EDGE_GROUND_SHARE = 0.5
+PLATE_SPAN = 0.7
+PLATE_FILL = 0.75
+SQUARES_HEIGHT_PX, SQUARE_FILL, SQUARE_SIDES, SQUARES_SHARE = 32, 0.8, 0.7, 0.4
+LIGHT_PERCENTS = (15, 85)
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class Ground:
         """Whether it is brown. Paper under a warm lamp has that hue too, but is bright."""
         red, green, blue = self.colour.tolist()
         is_warm = green < CARDBOARD_GREEN * red and blue < CARDBOARD_BLUE * green
-        return self.is_light and is_warm and self.lightness < CARDBOARD_LIGHTNESS
+        is_dull = _saturation(self.colour) < PAPER_SATURATION
+        return self.is_light and is_warm and is_dull and self.lightness < CARDBOARD_LIGHTNESS
 
     @property
     def is_grey(self) -> bool:
@@ -98,6 +104,44 @@ def closed_sides(image: Image.Image, line: TextLine, ground: Ground) -> int:
     rows, columns = is_ground[:, end:-end].mean(axis=1), is_ground[reach:-reach].mean(axis=0)
     sides = rows[:reach], rows[-reach:], columns[:end], columns[-end:]
     return sum(bool(side.min() < EDGE_GROUND_SHARE) for side in sides)
+
+
+def is_on_light_rectangle(image: Image.Image, line: TextLine) -> bool:
+    """Whether a light patch holds the letters, ends close around them, and has corners."""
+    reach = round(EDGE_REACH * SAMPLED_HEIGHT_PX)
+    around = line.grown(EDGE_REACH, EDGE_REACH)
+    levels = _sampled(image, around, SAMPLED_HEIGHT_PX + 2 * reach).mean(axis=2)
+    end = max(1, round(levels.shape[1] * EDGE_REACH * line.height / around.length))
+    inside = np.s_[reach:-reach, end:-end]
+    patches, _ = ndimage.label(levels > np.percentile(levels[inside], LIGHT_PERCENTS).mean())
+    patch = patches == np.bincount(patches[inside].ravel(), minlength=2)[1:].argmax() + 1
+    if not patch.any() or patch[[0, -1]].any() or patch[:, [0, -1]].any():
+        return False
+    [bounds] = ndimage.find_objects(patch.astype(int))
+    patch = patch[bounds]
+    spans = np.divide(patch.shape, levels[inside].shape)
+    return bool(spans.min() > PLATE_SPAN and _filled(patch).mean() > PLATE_FILL)
+
+
+def is_row_of_squares(image: Image.Image, line: TextLine) -> bool:
+    """Whether it is mostly dark squares, as a row of fiducials is. Letters are narrower or open."""
+    line = line.grown(MARGIN, MARGIN)
+    width = round(SQUARES_HEIGHT_PX * line.aspect)
+    levels = line.straightened(image, width, SQUARES_HEIGHT_PX).mean(axis=2)
+    shapes, _ = ndimage.label(levels < np.percentile(levels, LIGHT_PERCENTS).mean())
+    squares_px = 0
+    for number, bounds in enumerate(ndimage.find_objects(shapes), start=1):
+        shape = shapes[bounds] == number
+        short, long = sorted(shape.shape)
+        is_square = short > max(SQUARE_SIDES * long, SQUARES_HEIGHT_PX / 3)
+        squares_px += long if is_square and _filled(shape).mean() > SQUARE_FILL else 0
+    return squares_px > SQUARES_SHARE * width
+
+
+def _filled(shape: BoolArray) -> BoolArray:
+    """Each row from its first pixel to its last."""
+    from_right = np.maximum.accumulate(shape[:, ::-1], axis=1)[:, ::-1]
+    return np.asarray(np.maximum.accumulate(shape, axis=1) & from_right)
 
 
 def _sampled(image: Image.Image, line: TextLine, height: int) -> Float32Array:

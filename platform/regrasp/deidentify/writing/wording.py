@@ -29,6 +29,10 @@ GOODS_WORDS = FOOD_LABEL_WORDS | _words(
     """
     sodium protein fat net wt flavor flavour flavored original organic natural fresh classic
     premium recipe taste brand recyclable recycle directions pack bags made china
+    soup sauce ketchup mustard mayonnaise tomato chicken beef tuna noodle noodles pasta spaghetti
+    beans corn flakes oats cereal crackers cookies biscuits chips chocolate sugar flour salt oil
+    milk yogurt cheese butter cream juice soda cola sparkling tea soap detergent cleaner shampoo
+    bleach wipes toothpaste batteries screws bolts washers
     fragile handle upright stack dry qty quantity pcs carton ctn gross meas sku upc ean lot batch
     caution warning danger emergency hazard voltage exit model serial rev part
     """
@@ -51,7 +55,7 @@ LINKING_WORDS = _words(
     """
 )
 
-WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?")
+WORD = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
 IDEOGRAPHS = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}")
 CONTACT = re.compile(
     r"""
@@ -71,17 +75,23 @@ GOODS_PHRASE = re.compile(
     r"""
     (^|[\ (]|\dx)\d+([.,]\d+)?\ ?(kg|g|mg|ml|cl|l|litres?|liters?|fl|oz|lbs?|mm|cm|v|vdc|vac|w|kw|hz
     |mah|bar|psi|nm|rpm|pcs|kcal)\b(?![\ -]?\d{2}) (?<![\ -]\d[a-z])
-    | \d% | \bm\d+\ ?[x×]\ ?\d | \b[ps]/n\b | \b(pn|sn|ref|no)\ ?[:.\#]
+    | \d% | \bm\d+\ ?[x\xd7]\ ?\d | \b[ps]/n\b | \b(pn|sn|ref|no)\ ?[:.\#]
     | this\ ?(side|way|end)\ ?up | do\ ?not | best\ ?before
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+KEYS = re.compile(
+    "qwert|azert|asdf|dfgh|ghjk|zxcv|xcvb|cvbn|uiop|shiftenter|ctrlalt", re.IGNORECASE
+)
 CLOCK_OR_DATE = re.compile(r"\d\d:\d\d:\d\d|^\d\d?:\d\d$|\b(19|20)\d\d[-/.]\d\d[-/.]\d\d")
 PLATE_CHARACTERS = range(4, 11)
-USUAL_PLATE = re.compile(r"(?=.{6,8}$)\d?[A-Z]{1,4}\d{2,5}[A-Z]{0,3}|\d{3,4}[A-Z]{3}")
+USUAL_PLATE = re.compile(
+    r"(?=.{6,8}$)\d?[A-Z]{1,4}\d{2,5}[A-Z]{0,3}|\d{3,4}[A-Z]{3}|[A-Z]{2}\d\d[A-Z]{1,2}\d{4}"
+)
 MOST_LOWER_CASE_SHARE = 0.3
 """The recogniser takes a plate's seal or bolt for a small letter."""
-NAME_WORDS = range(2, 5)
+NAME_WORDS = (2, 3)
+LONGEST_CHOSEN_PLATE = 8
 SHORTEST_NAME = 3
 KNOWN_NAMES = (WordClass.NAME, WordClass.EITHER, WordClass.FORENAME)
 
@@ -99,7 +109,7 @@ def is_personal(text: str) -> bool:
 
 
 def names_someone(text: str) -> bool:
-    """Whether it is a few capitalised words, of which two in a row are surely names."""
+    """Whether it has two capitalised words in a row that are surely a person's name."""
     classes = _classes_of_capitalised(text)
     return any(
         first in KNOWN_NAMES and second in (*KNOWN_NAMES, WordClass.SURNAME, WordClass.UNKNOWN)
@@ -107,11 +117,16 @@ def names_someone(text: str) -> bool:
     )
 
 
-def may_name_someone(text: str) -> bool:
-    """Whether it has a name, or two capitalised words in a row that no dictionary knows."""
+def has_name(text: str) -> bool:
+    """Whether one of its capitalised words is a name, of a person or as well of a brand."""
     classes = _classes_of_capitalised(text)
-    unknown_pair = (WordClass.UNKNOWN, WordClass.UNKNOWN) in pairwise(classes)
-    return unknown_pair or WordClass.NAME in classes or WordClass.EITHER in classes[1:]
+    return WordClass.NAME in classes or WordClass.EITHER in classes[1:]
+
+
+def may_be_full_name(text: str) -> bool:
+    """Whether it is just two or three capitalised words that are not everyday English ones."""
+    classes = _classes_of_capitalised(text)
+    return len(classes) in NAME_WORDS and WordClass.COMMON not in classes
 
 
 def _classes_of_capitalised(text: str) -> list[WordClass]:
@@ -128,8 +143,11 @@ def goods_terms(text: str) -> int:
     return sum(word in GOODS_WORDS for word in words_of(text)) + len(GOODS_PHRASE.findall(text))
 
 
-def is_food_label(text: str) -> bool:
-    return not FOOD_LABEL_WORDS.isdisjoint(words_of(text))
+def only_looks_like_page(text: str) -> bool:
+    """Whether it is from a food label or a keyboard."""
+    return bool(KEYS.search(text.replace(" ", ""))) or not FOOD_LABEL_WORDS.isdisjoint(
+        words_of(text)
+    )
 
 
 def task_terms(text: str) -> int:
@@ -140,6 +158,13 @@ def task_terms(text: str) -> int:
 def linking_words(text: str) -> int:
     """How many of its words are those that only sentences have."""
     return sum(word in LINKING_WORDS for word in words_of(text))
+
+
+def may_be_chosen_plate(text: str) -> bool:
+    """Whether it is a few capitals, as on a plate that its owner chose, but no everyday word."""
+    classes = {word_class_of(word) for word in words_of(text)}
+    is_short = 0 < len(plate_characters(text)) <= LONGEST_CHOSEN_PLATE
+    return is_short and text.isascii() and classes != {WordClass.COMMON}
 
 
 def plate_characters(text: str) -> str:

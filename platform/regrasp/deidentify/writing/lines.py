@@ -35,7 +35,7 @@ THRESHOLDS = (
 )
 LEAST_MARGIN_PX = 1
 PIECE_HEIGHTS = 3
-SLANT_WASTE = 1.6
+SLANT_WASTE = 1.4
 """A line whose upright box is this many times its own area is covered piece by piece."""
 HUGE_THICKNESS = 0.12
 HUGE_LEAST_LENGTH = 4
@@ -75,6 +75,11 @@ class TextLine:
         (cos, sin), right, down = self.along, x - self.x, y - self.y
         return right * cos + down * sin, down * cos - right * sin
 
+    def point_at(self, along: float, across: float) -> tuple[float, float]:
+        """The point with these offsets from the centre."""
+        cos, sin = self.along
+        return self.x + along * cos - across * sin, self.y + along * sin + across * cos
+
     def grown(self, ends: float, sides: float) -> "TextLine":
         """Larger at each end and on each side, by so many of its heights."""
         length, height = self.length + 2 * ends * self.height, (1 + 2 * sides) * self.height
@@ -95,8 +100,7 @@ class TextLine:
         shrink = max(1, int(self.height / height))
         size = (shrink * width, shrink * height)
         (cos, sin), step_x, step_y = self.along, self.length / size[0], self.height / size[1]
-        left = self.x - (self.length * cos - self.height * sin) / 2
-        top = self.y - (self.length * sin + self.height * cos) / 2
+        left, top = self.point_at(-self.length / 2, -self.height / 2)
         matrix = (step_x * cos, -step_y * sin, left, step_x * sin, step_y * cos, top)
         cut = image.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
         return np.asarray(cut.reduce(shrink))
@@ -109,32 +113,83 @@ class FoundLines(NamedTuple):
     """Each line once, at the highest threshold that finds it."""
     halos: list[TextLine]
     """Those lines again at lower thresholds, where they take in fainter letters beside them."""
+    blots: list[TextLine]
+    """Finds too thick to be a line: some object, or a card whose lines ran together."""
 
 
 def find_lines(
-    weights: Path, picture: ByteArray, regions: Iterable[PixelBox], zoom: float
+    weights: Path,
+    picture: ByteArray,
+    regions: Iterable[PixelBox],
+    zoom: float,
+    frame_side: float = 0,
 ) -> FoundLines:
     """All that may be text in some regions of the picture, which the network sees at this zoom."""
-    found = FoundLines([], [])
+    found = FoundLines([], [], [])
     for region in regions:
         crop = zoomed(picture[region.slices], zoom)
-        [(scores,)] = run_network(weights, as_batch(crop[..., ::-1]) / 127.5 - 1)
+        levels = as_batch(crop[..., ::-1])
+        levels /= 127.5
+        levels -= 1
+        [(scores,)] = run_network(weights, levels)
         scores = scores[: crop.shape[0], : crop.shape[1]]
-        (rows, columns), taken = region.slices, np.zeros(scores.shape, dtype=bool)
-        for threshold in THRESHOLDS:
-            for line, core in _cores(scores, threshold, zoom * min(picture.shape[:2])):
-                x, y = columns.start + line.x / zoom, rows.start + line.y / zoom
-                line = replace(line, x=x, y=y, length=line.length / zoom, height=line.height / zoom)
-                (found.halos if taken[core].any() else found.lines).append(line)
-                taken[core] = True
+        rows, columns = region.slices
+        side = frame_side or min(picture.shape[:2])
+        # Each core lies within one at the lowest threshold, and most of a picture has none.
+        patches, _ = ndimage.label(scores > THRESHOLDS[-1].least_score)
+        for number, (ys, xs) in enumerate(ndimage.find_objects(patches), start=1):
+            corner = (columns.start + xs.start / zoom, rows.start + ys.start / zoom)
+            patch = np.where(patches[ys, xs] == number, scores[ys, xs], 0)
+            _add_patch(found, patch, corner, zoom, side)
     return found
 
 
+def find_lines_within(weights: Path, image: Image.Image, area: TextLine, zoom: float) -> FoundLines:
+    """The lines in a slanted area, which the network sees level and at this zoom."""
+    patch = area.straightened(image, round(zoom * area.length), round(zoom * area.height))
+    whole = PixelBox.of_picture(patch.shape)
+    found = find_lines(weights, patch, [whole], 1, frame_side=zoom * min(image.size))
+
+    def placed(line: TextLine) -> TextLine:
+        x, y = area.point_at(line.x / zoom - area.length / 2, line.y / zoom - area.height / 2)
+        angle_rad = math.remainder(area.angle_rad + line.angle_rad, math.pi)
+        return TextLine(x, y, line.length / zoom, line.height / zoom, angle_rad, line.score)
+
+    return FoundLines(*([placed(line) for line in lines] for lines in found))
+
+
+def _add_patch(
+    found: FoundLines, scores: Float32Array, corner: tuple[float, float], zoom: float, side: float
+) -> None:
+    in_line, in_blot = np.zeros((2, *scores.shape), dtype=bool)
+    for threshold in THRESHOLDS:
+        for seen, core in _cores(scores, threshold):
+            x, y = corner[0] + seen.x / zoom, corner[1] + seen.y / zoom
+            line = replace(seen, x=x, y=y, length=seen.length / zoom, height=seen.height / zoom)
+            margin = max(LEAST_MARGIN_PX / seen.height, threshold.margin)
+            if not _is_too_thick(line, threshold, side):
+                (found.halos if in_line[core].any() else found.lines).append(
+                    line.grown(margin, margin)
+                )
+                in_line[core] = True
+            elif not (in_line[core].any() or in_blot[core].any()):
+                found.blots.append(line.grown(margin, margin))
+                in_blot[core] = True
+
+
+def _is_too_thick(core: TextLine, threshold: CoreThreshold, frame_side: float) -> bool:
+    is_object = core.height > HUGE_THICKNESS * frame_side and core.aspect < HUGE_LEAST_LENGTH
+    return is_object or core.height > threshold.most_thickness * frame_side
+
+
 def _cores(
-    scores: Float32Array, threshold: CoreThreshold, frame_side: float
+    scores: Float32Array, threshold: CoreThreshold
 ) -> Iterator[tuple[TextLine, tuple[np.ndarray, ...]]]:
-    """Each line at this threshold, with the rows and columns of its core."""
-    cores, _ = ndimage.label(scores > threshold.least_score)
+    """Each core at this threshold, as a rectangle and as the rows and columns of its pixels."""
+    is_above = scores > threshold.least_score
+    if np.count_nonzero(is_above) < threshold.least_pixels:
+        return
+    cores, _ = ndimage.label(is_above)
     for number, (rows, columns) in enumerate(ndimage.find_objects(cores), start=1):
         ys, xs = np.nonzero(cores[rows, columns] == number)
         if len(ys) < threshold.least_pixels:
@@ -148,12 +203,5 @@ def _cores(
         along, across = turn @ points
         # A rectangle's side is the square root of 12 times its variance.
         length, thickness = float(np.ptp(along)) + 1, math.sqrt(12 * across.var() + 1)
-        is_huge = thickness > HUGE_THICKNESS * frame_side
-        if thickness > threshold.most_thickness * frame_side or (
-            is_huge and length < HUGE_LEAST_LENGTH * thickness
-        ):
-            continue
         x, y = (turn.T @ [(along.min() + along.max()) / 2, across.mean()]).tolist()
-        growth = 2 * max(LEAST_MARGIN_PX, threshold.margin * thickness)
-        score = float(scores[core].mean())
-        yield TextLine(x, y, length + growth, thickness + growth, angle_rad, score), core
+        yield TextLine(x, y, length, thickness, angle_rad, float(scores[core].mean())), core

@@ -1,7 +1,7 @@
 """Gathers lines of text into blocks: those that stand together on one ground."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,22 @@ from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.text_ground import Ground, closed_sides, ground_of
-from regrasp.deidentify.text_lines import TextLine
-from regrasp.deidentify.text_reading import Reading, read_line
+from regrasp.deidentify.pictures import PixelBox
+from regrasp.deidentify.writing.ground import Ground, closed_sides, ground_of, is_row_of_squares
+from regrasp.deidentify.writing.lines import TextLine
+from regrasp.deidentify.writing.reading import Reading, read_line
 
-LEGIBLE_HEIGHT_PX = 6
-LEGIBLE_CONFIDENCE = 0.6
+LEGIBLE_CONFIDENCE, SURE_CONFIDENCE = 0.6, 0.88
+LEAST_CHARACTERS = 3
+CLEAR_SCORE, CLEAR_HEIGHT_PX, CLEAR_ASPECT = 0.7, 4, 1.2
+BLURRED_HEIGHT_PX, BLURRED_ASPECT, BLURRED_CONTRAST = 7, 2.2, 30
 MOST_LINES_READ = 6
 BLOCK_GAPS = (3, 2.2)
 """The most room between two lines of a block, along and across them, in their heights."""
-SHEET_GAPS = (8, 5)
+SHEET_GAPS = (7, 4)
 """The same for the other writing on a sheet that is known to be personal."""
-MOST_HEADING_RATIO = 3
+HEADING_RATIO, FAINT_RATIO = 3, 1.6
+"""How much taller than a block's lines a clear one on its sheet may be, and a faint one."""
 MOST_SLANT = math.sin(math.radians(20))
 WHITE_PERCENT, WHITE_STEP_PX = 98, 8
 
@@ -32,6 +36,10 @@ class View:
 
     def __init__(self, picture: ByteArray, reader: Path) -> None:
         self._picture, self.reader = picture, reader
+        self.frame = PixelBox.of_picture(picture.shape)
+
+    def writings(self, lines: Iterable[TextLine]) -> list["Writing"]:
+        return [Writing(line, self) for line in lines]
 
     @cached_property
     def image(self) -> Image.Image:
@@ -61,14 +69,37 @@ class Writing:
 
     @cached_property
     def reading(self) -> Reading:
-        if self.line.height < LEGIBLE_HEIGHT_PX:
-            return Reading("", 0)
-        return read_line(self.view.reader, self.view.image, self.line)
+        reading = read_line(self.view.reader, self.view.image, self.line)
+        is_unsure = reading.characters and reading.confidence < SURE_CONFIDENCE
+        return Reading("", 0) if is_unsure and self.is_fiducials else reading
+
+    @cached_property
+    def is_fiducials(self) -> bool:
+        return is_row_of_squares(self.view.image, self.line)
+
+    @cached_property
+    def is_clear(self) -> bool:
+        """Whether it is worth reading. Blur lowers the score, so a line on a card needs less."""
+        line = self.line
+        if line.score >= CLEAR_SCORE:
+            return line.aspect >= CLEAR_ASPECT and line.height >= CLEAR_HEIGHT_PX
+        if line.aspect < BLURRED_ASPECT or line.height < BLURRED_HEIGHT_PX:
+            return False
+        return self.ground.is_plain and self.ground.contrast >= BLURRED_CONTRAST
 
     @property
     def text(self) -> str:
         """What it says, or nothing if it is illegible."""
         return self.reading.text if self.reading.confidence >= LEGIBLE_CONFIDENCE else ""
+
+    @property
+    def has_letters(self) -> bool:
+        """Even illegible print reads as several characters, and a row of dots or holes does not."""
+        return self.reading.characters >= LEAST_CHARACTERS
+
+    @property
+    def is_surely_read(self) -> bool:
+        return self.has_letters and self.reading.confidence >= SURE_CONFIDENCE
 
     def adjoins(self, other: "Writing", gaps: tuple[float, float]) -> bool:
         """Whether the two are near each other, on the same ground."""
@@ -121,8 +152,7 @@ class Block:
         halves = np.array([(line.length, line.height) for line in lines]) / 2
         low, high = (offsets - halves).min(axis=0), (offsets + halves).max(axis=0)
         (along, across), (length, height) = ((low + high) / 2).tolist(), (high - low).tolist()
-        cos, sin = first.along
-        x, y = first.x + along * cos - across * sin, first.y + along * sin + across * cos
+        x, y = first.point_at(along, across)
         return replace(first, x=x, y=y, length=length, height=height)
 
     def mostly(self, holds: Callable[[Ground], bool]) -> bool:
@@ -132,11 +162,16 @@ class Block:
         return bool(np.average(verdicts, weights=lengths) >= 1 / 2)
 
     def with_rest_of_sheet(self, others: Sequence[Writing]) -> list[Writing]:
-        """Its lines, and all writing that can be reached from them, however faint or short."""
-        most_height = MOST_HEADING_RATIO * max(each.line.height for each in self.writings)
+        """Its lines, and all writing on its ground that is near a clear line, however faint."""
+        tallest = max(each.line.height for each in self.writings)
         sheet = list(self.writings)
-        left = [each for each in others if each not in sheet and each.line.height < most_height]
-        for writing in sheet:
+        left = [
+            each
+            for each in others
+            if each not in sheet
+            and each.line.height < tallest * (HEADING_RATIO if each.is_clear else FAINT_RATIO)
+        ]
+        for writing in (each for each in sheet if each.is_clear):
             reached = [other for other in left if writing.adjoins(other, SHEET_GAPS)]
             left = [other for other in left if other not in reached]
             sheet += reached

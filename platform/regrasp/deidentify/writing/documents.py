@@ -1,14 +1,15 @@
 """Tells documents, screens and badges from logos, packaging, signs and captions.
 
-A block is judged by what it says, then by its layout and colours. Where it may be either, it counts.
+A block is judged by what it says, then by its layout and colours. In doubt it counts.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
-from regrasp.deidentify import text_wording as wording
 from regrasp.deidentify.pictures import PixelBox
-from regrasp.deidentify.text_blocks import Block
+from regrasp.deidentify.writing import wording
+from regrasp.deidentify.writing.blocks import Block, Writing
 
 LONG_ASPECT = 4.5
 PAGE_ROWS, SCREEN_ROWS, CAPTION_ROWS = 4, 3, 2
@@ -26,8 +27,10 @@ def is_document(block: Block, faces: Sequence[PixelBox]) -> bool:
     """Whether it is on a page, a label, a note, a whiteboard, a screen or a badge."""
     if _says_so(block):
         return True
+    if wording.only_looks_like_page(block.text) or not any(w.has_letters for w in block.longest):
+        return False
     if _is_page(block):
-        return not wording.is_food_label(block.text)
+        return True
     is_plain = block.mostly(lambda ground: ground.is_plain)
     is_paper = block.mostly(lambda ground: ground.is_paper)
     if is_paper and wording.names_someone(block.text):
@@ -56,18 +59,25 @@ def _long_rows(block: Block) -> int:
 def _is_page(block: Block) -> bool:
     """This holds for any script, and for print that is too small or blurred to be read."""
     return _long_rows(block) >= PAGE_ROWS and block.mostly(
-        lambda ground: ground.is_paper or (ground.is_grey and not ground.is_cardboard)
+        lambda ground: (
+            ground.is_paper or (ground.is_grey and ground.is_plain and not ground.is_cardboard)
+        )
     )
 
 
 def _is_on_goods(block: Block) -> bool:
     if wording.goods_terms(block.text) > GOODS_SHARE * len(wording.words_of(block.text)):
         return True
-    *others, tallest = sorted(max(each.line.height for each in row) for row in block.rows)
-    has_brand = bool(others) and tallest > DISPLAY_RATIO * others[-1]
+    *others, tallest = sorted((max(row, key=_height) for row in block.rows), key=_height)
+    is_taller = bool(others) and _height(tallest) > DISPLAY_RATIO * _height(others[-1])
+    has_brand = is_taller and tallest.is_surely_read
     is_in_colour = not block.mostly(lambda ground: ground.is_paper and ground.has_grey_ink)
     is_worded = wording.names_someone(block.text) or wording.linking_words(block.text) > 0
     return has_brand and is_in_colour and not is_worded
+
+
+def _height(writing: Writing) -> float:
+    return writing.line.height
 
 
 def _is_caption(block: Block) -> bool:
@@ -81,11 +91,14 @@ def _is_badge(block: Block, faces: Sequence[PixelBox]) -> bool:
     text, words = block.text, len(wording.words_of(block.text))
     if wording.names_someone(text) or (words and any(_hangs_below(block, face) for face in faces)):
         return True
-    if words > BADGE_WORDS or not wording.may_name_someone(text):
+    if words > BADGE_WORDS or block.mostly(lambda ground: ground.is_cardboard):
         return False
-    if words == 1:
-        return block.mostly(lambda ground: ground.is_paper and ground.has_grey_ink)
-    return not block.mostly(lambda ground: ground.is_cardboard)
+    if block.mostly(lambda ground: ground.is_paper and ground.has_grey_ink) and wording.has_name(
+        text
+    ):
+        return True
+    rows = [" ".join(writing.text for writing in row) for row in block.rows]
+    return any(map(wording.may_be_full_name, [*rows, *map(" ".join, pairwise(rows))]))
 
 
 def _hangs_below(block: Block, face: PixelBox) -> bool:
@@ -102,7 +115,7 @@ def _is_note(block: Block) -> bool:
     if len(block.rows) >= SCREEN_ROWS:
         return True
     words = len(wording.words_of(block.text))
-    is_illegible = not all(writing.text for writing in block.longest)
+    is_illegible = not all(writing.is_surely_read for writing in block.longest)
     has_more = len(block.rows) > 1 and (is_illegible or _long_rows(block) > 1)
     return block.mostly(lambda ground: ground.is_plain) and (words >= NOTE_WORDS or has_more)
 
@@ -111,5 +124,7 @@ def _is_screen(block: Block) -> bool:
     """Sentences or rows of words in light letters, or on a strong colour."""
     if len(block.rows) > 1 and wording.linking_words(block.text) >= LINKING_WORDS_IN_BLOCK:
         return True
+    if _long_rows(block) >= SCREEN_ROWS and block.mostly(lambda ground: ground.is_grey):
+        return not block.mostly(lambda ground: ground.is_light)
     is_full = len(block.rows) >= SCREEN_ROWS and len(block.text.split()) >= SCREEN_WORDS
     return is_full and not block.mostly(lambda ground: ground.is_cardboard)

@@ -1,0 +1,1 @@
+"""Finds writing in a picture, and tells what it stands on. `deidentify.text` joins these."""
