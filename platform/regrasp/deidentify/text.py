@@ -24,6 +24,8 @@ SURE_SCORE, SURE_ASPECT = 0.85, 2.5
 SMALL_SHARE = 0.003
 """For all text, a line of less than this share of the frame is masked without being confirmed."""
 CONFIRMING_CONFIDENCE = 0.5
+HALO_PX, HALO_SHARE = 20, 0.05
+"""A halo thicker than these pixels, and this share of the frame, is the texture around a line."""
 CONTEXT_HEIGHTS, WIDENING_SHARE = 3, 0.25
 """A region that ends this near to a sure line may cut a page, and grows by a share of the frame."""
 BLOT_SCORE, BLOT_HEIGHT_PX, BLOT_ASPECT = 0.1, 16, 4
@@ -34,9 +36,6 @@ MOST_PLATE_ROWS = 3
 """A plate with its state and motto also passes for a note, but needs a plate's wider margin."""
 WRITING_MARGINS, FULL_MARGIN_HEIGHT_PX = (0.3, 0.15), 14
 """At a line's ends and sides, in its heights. A taller line is found well enough with no more."""
-MARGIN_SHARE = 0.004
-"""Of the frame's longer side, added to each line's own margin."""
-LEAST_MARGIN_PX = 1.5
 COVERED_SHARE = 0.95
 
 
@@ -60,10 +59,10 @@ class TextFinder:
         masked = _personal(writings, halos, faces)
         masked += self._second_look(view, writings, blots, masked, zoom, faces)
         if self._masks_all:
-            masked += _confirmed(writings, halos)
+            masked += _confirmed(writings, halos, view.frame)
         if self._masks_all and max(picture.shape) > LARGE_PICTURE_SIDE:
             lines, halos, _ = find_lines(self._detector, picture, regions, zoom / 2)
-            masked += _confirmed(view.writings(lines), halos)
+            masked += _confirmed(view.writings(lines), halos, view.frame)
         return _covering(masked, picture.shape)
 
     def _second_look(
@@ -99,18 +98,20 @@ def _personal(
     """The lines of documents and plates, each with its margin."""
     on_sheets: list[Writing] = []
     plates: list[TextLine] = []
+    paragraphs: list[TextLine] = []
     for block in blocks_of([writing for writing in writings if writing.is_clear]):
         if all(writing in on_sheets for writing in block.writings):
             continue
         if is_document(block, faces):
             on_sheets += block.with_rest_of_sheet([w for w in writings if w not in on_sheets])
+            paragraphs += block.paragraph_strips()
         if len(block.rows) <= MOST_PLATE_ROWS or block.writings[0] not in on_sheets:
             plates += plates_in(block)
     for writing in writings:
         if not (writing.is_clear or writing in on_sheets):
             plates += faint_plate(writing)
     lines = [_with_margin(writing.line) for writing in on_sheets]
-    return plates + lines + [halo for halo in halos if _touches(halo, lines)]
+    return plates + paragraphs + lines + [halo for halo in halos if _touches(halo, lines)]
 
 
 def _with_margin(line: TextLine) -> TextLine:
@@ -118,10 +119,14 @@ def _with_margin(line: TextLine) -> TextLine:
     return line.grown(*(share * margin for margin in WRITING_MARGINS))
 
 
-def _confirmed(writings: Sequence[Writing], halos: Sequence[TextLine]) -> list[TextLine]:
+def _confirmed(
+    writings: Sequence[Writing], halos: Sequence[TextLine], frame: PixelBox
+) -> list[TextLine]:
     """All lines, but for large and doubtful ones in which no letters can be read."""
     lines = [writing.line for writing in writings if _may_be_text(writing)]
-    return lines + [halo for halo in halos if _touches(halo, lines)]
+    most_px = max(HALO_PX, HALO_SHARE * min(frame.width, frame.height))
+    thin = [halo for halo in halos if halo.height < most_px]
+    return lines + [halo for halo in thin if _touches(halo, lines)]
 
 
 def _may_be_text(writing: Writing) -> bool:
@@ -191,7 +196,7 @@ def _covering(lines: Iterable[TextLine], shape: tuple[int, ...]) -> list[Detecti
     covered = np.zeros(shape[:2], dtype=bool)
     detections = []
     for line in lines:
-        for box in line.cover(max(LEAST_MARGIN_PX, MARGIN_SHARE * max(shape))):
+        for box in line.cover(PixelBox.of_picture(shape)):
             under = covered[box.slices]
             if np.count_nonzero(under) < COVERED_SHARE * under.size:
                 under[:] = True

@@ -27,6 +27,7 @@ SHEET_GAPS = (7, 4)
 """The same for the other writing on a sheet that is known to be personal."""
 HEADING_RATIO, FAINT_RATIO = 3, 1.6
 """How much taller than a block's lines a clear one on its sheet may be, and a faint one."""
+PARAGRAPH_ROWS, PARAGRAPH_HEIGHT_SHARE, STRIP_HEIGHTS = 3, 0.06, 2
 MOST_SLANT = math.sin(math.radians(20))
 WHITE_PERCENT, WHITE_STEP_PX = 98, 8
 
@@ -154,6 +155,17 @@ class Block:
         (along, across), (length, height) = ((low + high) / 2).tolist(), (high - low).tolist()
         x, y = first.point_at(along, across)
         return replace(first, x=x, y=y, length=length, height=height)
+
+    def paragraph_strips(self) -> list[TextLine]:
+        """Strips over all of a paragraph in small print, where the detector may skip a word."""
+        first, outline = self.writings[0], self.outline
+        is_small = first.line.height < PARAGRAPH_HEIGHT_SHARE * min(first.view.image.size)
+        if len(self.rows) < PARAGRAPH_ROWS or not is_small:
+            return []
+        count = math.ceil(outline.height / (STRIP_HEIGHTS * first.line.height))
+        height = outline.height / count
+        centres = (outline.point_at(0, height * (n - (count - 1) / 2)) for n in range(count))
+        return [replace(outline, x=x, y=y, height=height) for x, y in centres]
 
     def mostly(self, holds: Callable[[Ground], bool]) -> bool:
         """Whether this holds of the ground under at least half of its length."""

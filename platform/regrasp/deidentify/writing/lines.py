@@ -34,9 +34,11 @@ THRESHOLDS = (
     CoreThreshold(0.015, 80, 0.04, 0.3),
 )
 LEAST_MARGIN_PX = 1
-PIECE_HEIGHTS = 3
-SLANT_WASTE = 1.4
-"""A line whose upright box is this many times its own area is covered piece by piece."""
+COVER_MARGIN_SHARE, LEAST_COVER_MARGIN_PX = 0.004, 1.5
+PIECE_HEIGHTS, PIECE_SHARE = 3, 0.11
+LINE_WASTE, FRAME_WASTE = 0.4, 0.006
+"""A slanted line whose upright box adds this share of its own area, or of the frame's, is covered
+piece by piece."""
 HUGE_THICKNESS = 0.12
 HUGE_LEAST_LENGTH = 4
 """The network takes a lone object, such as the part in a gripper, for one huge letter. So a core
@@ -85,10 +87,14 @@ class TextLine:
         length, height = self.length + 2 * ends * self.height, (1 + 2 * sides) * self.height
         return replace(self, length=length, height=height)
 
-    def cover(self, margin_px: float = 0) -> list[PixelBox]:
-        """Upright boxes that cover it, with little else."""
-        is_level = self.box.area < SLANT_WASTE * self.length * self.height
-        count = 1 if is_level else math.ceil(self.aspect / PIECE_HEIGHTS)
+    def cover(self, frame: PixelBox) -> list[PixelBox]:
+        """Upright boxes that cover it with a margin, and little else."""
+        side = max(frame.width, frame.height)
+        margin_px = max(LEAST_COVER_MARGIN_PX, COVER_MARGIN_SHARE * side)
+        waste_px = self.box.area - self.length * self.height
+        is_level = waste_px < min(LINE_WASTE * self.length * self.height, FRAME_WASTE * frame.area)
+        piece_px = min(PIECE_HEIGHTS * self.height, max(self.height, PIECE_SHARE * side))
+        count = 1 if is_level else math.ceil(self.length / piece_px)
         (cos, sin), length = self.along, self.length / count
         piece = replace(self, length=length).box.grown(pixels=margin_px)
         shifts = length * (np.arange(count) - (count - 1) / 2)
