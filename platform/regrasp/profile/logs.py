@@ -21,6 +21,7 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 FOR_SOME_TABLES = 'For some tables only, write it there as tables."NAME.csv" = { KEY = VALUE }.'
 
 WILDCARD = re.compile(r"(\{[^{}]*\}|\*\*/|\*+)")
+FREE_FIELD_AT_THE_END = re.compile(r"(?<=\[\^/\])\+(\)[^(]*)$")
 
 
 def not_media_advice(stream: str, array: str = "*") -> str:
@@ -135,11 +136,12 @@ def uncompressed(path: Path) -> Path:
 
 
 @lru_cache
-def compile_pattern(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str, *, longest_choice: bool = False) -> re.Pattern[str]:
     """A regular expression for the end of a path, with a group for each `{field}`.
 
     `*` and `{field}` stand for part of one name, `{field:a|b}` for one of the choices, and `**/`
-    for any folders. Letter case is ignored. An earlier field takes as much as it can.
+    for any folders. Letter case is ignored. An earlier field takes as much as it can. With
+    `longest_choice`, `{stream:wrist|left_wrist}` takes all of `left_wrist` before any other does.
     """
     pieces = WILDCARD.split(pattern.replace("\\", "/").removeprefix("./"))
     literals, wildcards = pieces[::2], pieces[1::2]
@@ -149,11 +151,13 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         raise ValueError(f"has more than {MOST_WILDCARDS} fields and wildcards. Use fewer")
     expression = re.escape(literals[0])
     for wildcard, literal in zip(wildcards, literals[1:], strict=True):
-        expression += _translate(wildcard, expression) + re.escape(literal)
+        if longest_choice and ":" in wildcard:
+            expression = FREE_FIELD_AT_THE_END.sub(r"+?\1", expression)
+        expression += _translate(wildcard, expression, longest_choice) + re.escape(literal)
     return re.compile(f"(?<![^/]){expression}$", re.IGNORECASE)
 
 
-def _translate(wildcard: str, so_far: str) -> str:
+def _translate(wildcard: str, so_far: str, longest_choice: bool) -> str:
     if wildcard == "**/":
         return "(?:[^/]+/)*"
     if wildcard.startswith("*"):
@@ -164,5 +168,7 @@ def _translate(wildcard: str, so_far: str) -> str:
         raise ValueError(f"has the field {wildcard}, which is no word. Name it like {{outcome}}")
     if f"(?P<{field}>" in so_far:
         return f"(?P={field})"
-    allowed = "|".join(re.escape(choice.strip()) for choice in choices.split("|"))
+    listed = [choice.strip() for choice in choices.split("|")]
+    ordered = sorted(listed, key=len, reverse=True) if longest_choice else listed
+    allowed = "|".join(map(re.escape, ordered))
     return f"(?P<{field}>{allowed or '[^/]+'})"

@@ -21,7 +21,7 @@ def test_folders_of_sound_are_released_traced_verified_and_erased(tmp_path):
     stored = (file.read_bytes() for file in home[1].rglob("*") if file.is_file())
     assert not any(tag.encode() in content for content in stored for tag in TAGS.values())
 
-    assert "logs@1" in str(answer("trace", logs / "ok/take1", *home))
+    assert "logs@1" in str(answer("trace", "--log", logs / "ok/take1", *home))
     erased = answer("erase", logs / "ok/take1/left.flac", "--reason", "consent", *home)
     assert [log["log"] for log in erased["logs"]] == ["ok/take1"]
     assert len(regrasp.dataset("logs@1", home[1]).episodes) == 5

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 import regrasp
+from regrasp.profile.logs import LogSettings
+from regrasp.storage.bucket import Store
 from tests.ingest.filming import number_of, numbered
 from tests.ingest.media.recording import RATE_HZ, beep, hiss, record
+from tests.releases.faulty_s3 import serving
 
 FILM = [numbered(number) for number in range(50)]
 
@@ -133,3 +136,19 @@ def test_one_damaged_camera_does_not_cost_the_attempt(tmp_path):
     assert [(found.stream, found.message) for found in log.warnings] == [
         ("top", "top.mp4: is empty. Copy it again.")
     ]
+
+
+def test_an_attempt_in_a_bucket_is_read_as_on_disk(tmp_path, monkeypatch):
+    for run in "ab":
+        record(tmp_path / run / "wrist.mp4", [FILM], [beep()], ("libx264", "aac"))
+        record(tmp_path / run / "mic.wav", sounds=[beep(onset_s=0.5)])
+    with serving() as (bucket, settings):
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        Store.clear_instance_cache()
+        bucket.upload(tmp_path, "cell")
+        sources = regrasp.find_logs("s3://robots/cell")
+        log = regrasp.read("s3://robots/cell/b/mic.wav", LogSettings(media=["{log}/{stream}.*"]))
+        Store.clear_instance_cache()
+    assert [source.name for source in sources] == ["a", "b"]
+    assert (log.name, onset_s(log, "mic"), onset_s(log, "wrist.audio")) == ("b", 0.52, 1.02)

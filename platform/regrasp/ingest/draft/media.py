@@ -8,16 +8,11 @@ from regrasp.ingest.draft.guesses import toml_value
 from regrasp.ingest.media.layout import Layout
 from regrasp.ingest.media.recordings import EACH_FILE
 from regrasp.ingest.source import LogSource
-from regrasp.ingest.survey import FAULT_WORDS
+from regrasp.ingest.media.names import DEFECTS
 from regrasp.profile.vocabulary import GOOD, OUTCOMES, SPELLINGS
 
 FEWEST_GROUPS = 5
 FEWEST_LOGS_IN_A_GROUP = 2
-DEFECT_WORDS = FAULT_WORDS | {
-    *("abnormal", "anomalous", "bad", "broken", "crack", "cracked", "damage", "damaged", "defect"),
-    *("defective", "faulty", "imbalance", "jam", "leak", "loose", "misaligned", "misalignment"),
-    *("missed", "stuck", "unbalance", "unbalanced", "wear", "worn"),
-}
 
 
 def media_keys(layout: Layout) -> Iterator[str]:
@@ -62,7 +57,7 @@ def _kind_of(folders: Sequence[str]) -> str:
     if outcomes == names:
         return "outcome" if len({OUTCOMES[name] for name in names}) > 1 else ""
     clean = names & set(GOOD.split())
-    if clean and any(words_of(name) & DEFECT_WORDS for name in names - clean):
+    if clean and any(words_of(name) & DEFECTS for name in names - clean):
         return "failure"
     are_many = FEWEST_GROUPS <= len(names) <= len(folders) / FEWEST_LOGS_IN_A_GROUP
     return "group" if are_many and not outcomes else ""
