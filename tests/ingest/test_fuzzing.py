@@ -27,6 +27,7 @@ from regrasp.ingest.reader import DEFAULTS, find_logs, identify, read, read_fram
 from tests.ingest.bags import writing as bags
 from tests.ingest.containers import writing as containers
 from tests.ingest.filming import numbered
+from tests.ingest.media.recording import hiss, record
 
 pytestmark = pytest.mark.fuzz
 
@@ -136,6 +137,8 @@ FILES = {
     "npz_deflate": lambda folder: np.savez_compressed(folder / "a.npz", **STEPS),
     "csv": lambda folder: (folder / "a.csv").write_text(TABLE),
     "rlds": lambda folder: containers.write_rlds(folder, RLDS_STEPS, [RLDS_EPISODE]),
+    "video": lambda folder: record(folder / "a.mkv", [[numbered(1)] * 9], [hiss(0, 0.2)]),
+    "sound": lambda folder: record(folder / "a.wav", sounds=[hiss(0, 0.05)]),
 }
 
 
