@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 
 from regrasp.core.angles import unwrapped
 from regrasp.core.arrays import Float64Array, Int64Array
@@ -14,6 +15,7 @@ from regrasp.core.roles import MEDIA_ROLES, Role, channel_role, words_of
 from regrasp.core.series import Span, to_ns
 from regrasp.core.spelling import same_name
 from regrasp.core.units import NS_PER_S
+from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.profile.align import EpisodeSettings
 from regrasp.profile.model_inputs import is_measurement
 
@@ -29,6 +31,10 @@ PEAK_QUANTILE = 0.999
 LEAST_SHARE_OF_PEAK = 0.05
 LEAST_TIMES_NOISE = 8
 MARGIN_NS = NS_PER_S // 4
+FRAMES_AROUND = 2
+LEAST_MOTION = 2e-4
+"""A twentieth of a step of 8 bits, in the mean over a picture."""
+REST_QUANTILE, TIMES_GRAIN = 0.05, 1.25
 
 
 def cut_episodes(log: Log, labels: Sequence[Label], settings: EpisodeSettings) -> list[Span]:
@@ -197,7 +203,9 @@ def _moments_of_motion(log: Log, stream: str, channel: str) -> Int64Array:
     time_ns, values = log.times(stream)[is_finite], values[is_finite]
     if len(values) < 3:
         return time_ns[:0]
-    if words_of(channel) & SPEED_WORDS:
+    if log.format == MEDIA_FORMAT:
+        activity = _above_coding_noise(values)
+    elif words_of(channel) & SPEED_WORDS:
         activity = np.abs(values)
     else:
         values = unwrapped(values)
@@ -206,6 +214,15 @@ def _moments_of_motion(log: Log, stream: str, channel: str) -> Int64Array:
     peak = np.quantile(activity, PEAK_QUANTILE)
     threshold = max(LEAST_SHARE_OF_PEAK * peak, LEAST_TIMES_NOISE * _noise(values))
     return np.asarray(time_ns[activity > threshold])
+
+
+def _above_coding_noise(motion: Float64Array) -> Float64Array:
+    """A video's motion, without the pulse at each key frame and the grain of a scene at rest."""
+    padded = np.pad(motion, FRAMES_AROUND, mode="reflect")
+    steady = np.median(sliding_window_view(padded, 2 * FRAMES_AROUND + 1), axis=1)
+    grain, peak = np.quantile(steady, [REST_QUANTILE, PEAK_QUANTILE])
+    rests = 2 * grain < peak
+    return np.asarray(steady - max(LEAST_MOTION, TIMES_GRAIN * grain if rests else 0))
 
 
 def _noise(values: Float64Array) -> float:

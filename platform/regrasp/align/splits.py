@@ -155,7 +155,9 @@ def _groups_by_verdict(groups: Sequence[str], attempts: Sequence[EpisodeSpan]) -
 
     Drawn together, such groups may leave training or the test without a whole class.
     """
-    pairs = sorted({(group, own.verdict or "") for group, own in zip(groups, attempts, strict=True)})
+    pairs = sorted(
+        {(group, own.verdict or "") for group, own in zip(groups, attempts, strict=True)}
+    )
     if len(pairs) > len(set(groups)) or not all(verdict for _, verdict in pairs):
         return []
     classes = group_by(pairs, itemgetter(1)).values()

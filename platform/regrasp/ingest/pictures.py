@@ -76,7 +76,8 @@ def camera_table(
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
     measure = measure or ImageFigures().measure
     measured = ({} if picture is None else measure(picture) for picture in pictures)
-    parts, lost = [], 0
+    parts: list[pa.Table] = []
+    lost = 0
     with np.errstate(all="ignore"):
         while rows := list(islice(measured, ROWS_PER_PART)):
             names = dict.fromkeys(name for row in rows for name in row)

@@ -25,7 +25,9 @@ MOST_LISTED_SINGLY = 8
 """Of a folder's files that have one reason. More are one entry."""
 
 UNKNOWN = "is in no known format. A plug-in can add one: see docs/formats.md."
-AS_MEDIA = 'To read it as a log, give it a pattern such as "FOLDER/{log}.*" in `media` under [logs].'
+AS_MEDIA = (
+    'To read it as a log, give it a pattern such as "FOLDER/{log}.*" in `media` under [logs].'
+)
 BY_SUFFIXES = {
     (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".exr"): (
         "is a picture. Frames are read from bags, containers and videos: join them into a video."
@@ -120,7 +122,9 @@ def _reason(file: Path, settings: LogSettings) -> str:
 
 def _why_no_media_log(file: Path, settings: LogSettings) -> str:
     if settings.media:
-        return "fits no pattern of `media` under [logs]. Add one, or add its name to `{stream:...}`."
+        return (
+            "fits no pattern of `media` under [logs]. Add one, or add its name to `{stream:...}`."
+        )
     stray = f"is {'sound' if is_sound(file) else 'a video'} that belongs to no log. {AS_MEDIA}"
     as_camera = " As a table's camera, put it beside that, and begin its name with the table's."
     return stray + as_camera if is_video(file) else stray

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import regrasp
+from regrasp.align.episodes import cut_episodes
 from regrasp.align.grouping import EpisodeSpan, LogIdentity
 from regrasp.align.splits import Assignments, assign_splits
 from regrasp.check.outages import find_outages
 from regrasp.ingest.copies.signature import find_overlaps, signature_of
-from regrasp.profile.align import SplitSettings
+from regrasp.profile.align import EpisodeSettings, SplitSettings
 from regrasp.profile.schema import Profile
 from tests.ingest.media.recording import RATE_HZ, beep, hiss, record
 
@@ -38,6 +39,15 @@ def test_only_a_camera_that_missed_some_motion_is_an_outage(tmp_path, places, fr
     how = {"times_ms": np.array(frames) * 40, "options": {"qp": "0"}}
     log = regrasp.read(record(tmp_path / "a.mp4", [list(map(scene, places))], **how))
     assert [finding.kind for finding in find_outages(log, Profile())] == errors
+
+
+def test_a_grainy_video_is_cut_where_the_picture_rests(tmp_path):
+    places = [*range(0, 50, 2), *[48] * 50, *range(50, 100, 2)]
+    grain = np.random.default_rng(0).integers(0, 6, (len(places), 32, 128, 1), np.uint8)
+    pictures = list(np.array(list(map(scene, places))) + grain)
+    log = regrasp.read(record(tmp_path / "a.mp4", [pictures], options={"g": "12"}))
+    spans_ns = cut_episodes(log, [], EpisodeSettings(by="idle", idle_s=1))
+    assert np.array(spans_ns) / 1e9 == pytest.approx(np.array([[0, 1.2], [2.75, 4]]), abs=0.1)
 
 
 def test_a_part_in_another_container_is_a_copy_and_takes_that_sound_alike_are_not(tmp_path):

@@ -43,7 +43,9 @@ def test_a_labels_file_overrules_the_folders(tmp_path):
     "text", ['[logs]\nmedia = "{outcome}/{log}/{stream}.wav"', '[labels]\nfolder = "outcome"']
 )
 def test_the_folder_above_an_attempts_folder_may_state_a_label(tmp_path, text):
-    takes(tmp_path, {f"{run}/{mic}.wav": 0.1 for run in ("ok/1", "bad/1") for mic in ("ch1", "ch2")})
+    takes(
+        tmp_path, {f"{run}/{mic}.wav": 0.1 for run in ("ok/1", "bad/1") for mic in ("ch1", "ch2")}
+    )
     assert labels_at(tmp_path, text)["bad/1"] == {"outcome": "failure"}
 
 

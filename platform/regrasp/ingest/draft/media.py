@@ -6,9 +6,9 @@ from regrasp.core.roles import words_of
 from regrasp.core.spelling import plain_word, toml_text
 from regrasp.ingest.draft.guesses import toml_value
 from regrasp.ingest.media.layout import Layout
+from regrasp.ingest.media.names import DEFECTS
 from regrasp.ingest.media.recordings import EACH_FILE
 from regrasp.ingest.source import LogSource
-from regrasp.ingest.media.names import DEFECTS
 from regrasp.profile.vocabulary import GOOD, OUTCOMES, SPELLINGS
 
 FEWEST_GROUPS = 5

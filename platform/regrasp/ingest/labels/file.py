@@ -62,20 +62,18 @@ def read_rows(path: Path, settings: LabelSettings, logs: LogSettings) -> list[Ro
     A row whose value is empty, `n/a` or the like is among them: see `is_no_value`.
     """
     try:
-        sheet = read_sheet(path, _is_header)
+        sheet = read_sheet(path, lambda names: {"log", "kind"} <= set(map(_heading, names)))
+        is_wide = not {"kind", "value"} & set(map(_heading, sheet.names))
+        if is_wide:
+            sheet = read_sheet(path, lambda names: bool(naming_column(names)))
         if sheet.cut_line:
             raise UnreadableLogError(f"line {sheet.cut_line} lacks some cells. Complete it.")
-        if not {"kind", "value"} & set(map(_heading, sheet.names)):
+        if is_wide:
             shared = [name for name in sheet.names if _heading(name) not in (None, "log")]
             sheet = one_label_a_row(sheet, shared, settings)
         return _rows(sheet, settings, logs)
     except (UnreadableLogError, OSError) as error:
         raise LabelsError(f"{path}: {error}") from None
-
-
-def _is_header(names: Sequence[str]) -> bool:
-    is_wide = naming_column(names) and sum(map(bool, names)) > 1
-    return {"log", "kind"} <= set(map(_heading, names)) or bool(is_wide)
 
 
 def _rows(sheet: Sheet, settings: LabelSettings, logs: LogSettings) -> list[Row]:

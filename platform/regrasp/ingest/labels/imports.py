@@ -48,9 +48,8 @@ def import_labels(
     """The labels for the logs found at `root`, a folder or one log. No log is decoded."""
     folder = root.absolute() if root.is_dir() else root.absolute().parent
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
-    of_folders = {source.name: list(_in_folders(source, settings)) for source in sources}
     is_blank = cache(partial(is_no_value, settings=settings))
-    unstated = _drop_blanks(by_log, is_blank) + _drop_blanks(of_folders, is_blank)
+    unstated = _drop_blanks(by_log, is_blank)
     paths = list(_labels_files(folder, sources, settings, logs))
     run_tables = find_run_tables(folder, logs)
     warnings = list(_unread_files(folder, sources, [*paths, *run_tables])) if root.is_dir() else []
@@ -79,9 +78,7 @@ def import_labels(
             warnings.append(_name_no_log(path, unmatched))
         if blank:
             warnings.append(_state_nothing(path, blank))
-    for name, labels in of_folders.items():
-        overruled = {label.kind for label in by_log[name]}
-        by_log[name] += [label for label in labels if label.kind not in overruled]
+    unstated += _add_folders(by_log, sources, settings, is_blank)
     if unstated:
         warnings.append(
             f"The paths of {len(unstated)} logs, such as {unstated[0]}, have a word such as "
@@ -103,6 +100,21 @@ def _in_path(
     if settings.folder:
         stated[plain_word(settings.folder)] = place_of(folder, source).parent.name
     return _as_labels(source, stated.items(), settings)
+
+
+def _add_folders(
+    by_log: dict[str, list[Label]],
+    sources: Sequence[LogSource],
+    settings: LabelSettings,
+    is_blank: Callable[[str, str], bool],
+) -> list[str]:
+    """Add the kinds that nothing else states, and return the logs whose folders state nothing."""
+    of_folders = {source.name: list(_in_folders(source, settings)) for source in sources}
+    unstated = _drop_blanks(of_folders, is_blank)
+    for name, labels in of_folders.items():
+        overruled = {label.kind for label in by_log[name]}
+        by_log[name] += [label for label in labels if label.kind not in overruled]
+    return unstated
 
 
 def _in_folders(source: LogSource, settings: LabelSettings) -> Iterator[Label]:

@@ -40,11 +40,16 @@ def one_label_a_row(sheet: Sheet, shared: Collection[str], settings: LabelSettin
     stating = [name for name in others if re.search(r"\w", name)]
     if not (naming and stating):
         return sheet
-    rows, kinds, values = [], [], []
+    rows: list[int] = []
+    kinds: list[str] = []
+    values: list[str] = []
     for name in stating:
         cells = sheet.column(name).cells.cast(pa.string()).to_pylist()
         filled = {row: WHOLE_NUMBER.sub(r"\1", cell) for row, cell in enumerate(cells) if cell}
         kind = _kind_of(name, set(filled.values()), settings)
+        if kind in ("outcome", "failure"):
+            # An empty cell may be meant as a clean run, so it is counted among those without value.
+            filled = dict.fromkeys(range(len(cells)), "") | filled
         rows += filled
         kinds += [kind] * len(filled)
         for cell in filled.values():

@@ -1,9 +1,9 @@
 """Which video and sound files are logs, once the other formats have claimed theirs."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from regrasp.core.errors import UnreadableLogError
@@ -15,7 +15,7 @@ from regrasp.ingest.media.tracks import is_media, is_sound, length_s
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.columns import is_log_header
 from regrasp.ingest.tables.files import read_sheet
-from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES
+from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES, read_tables
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import suppress_damage
 
@@ -51,7 +51,7 @@ def with_media(
     path: Path, others: Sequence[LogSource], unclaimed: Sequence[Path], settings: LogSettings
 ) -> WithMedia:
     """Unless `media` asks for them, such files are logs only where there is no other log."""
-    if list(unclaimed) == [path]:
+    if not others and list(unclaimed) == [path]:
         patterns = settings.media if settings.media is not None else _from_pattern([path], settings)
         alone = recording_with(path, patterns)
         return WithMedia(alone, Layout(EACH_FILE) if alone and not patterns else None)
@@ -59,15 +59,18 @@ def with_media(
         return WithMedia(others)
     tables = [source for source in others if source.format in TABLE_FORMAT_NAMES]
     beside = (file for source in tables for file in source.files)
-    files = sorted(filter(is_media, {*unclaimed, *beside}))
+    files = sorted(set(filter(is_media, [*unclaimed, *beside])))
     if not (files and path.is_dir()) or (settings.media is None and len(tables) < len(others)):
         return WithMedia(others)
-    lists = _lists(tables, files, settings)
+    is_list = cache(_test_for_lists(len(tables), files, settings))
+    if settings.media is None and not all(map(is_list, tables)):
+        return WithMedia(others)
+    lists = set(filter(is_list, tables))
     logs = [source for source in others if source not in lists]
     layout = None
     if settings.media is None:
         own = _from_pattern(files, settings)
-        if logs or (settings.pattern and not own):
+        if settings.pattern and not own:
             return WithMedia(others)
         layout = Layout(own[0]) if own else guess_layout(path, files)
     patterns = (layout.pattern,) if layout else settings.media or ()
@@ -111,21 +114,24 @@ def _without_clips(root: Path, source: LogSource, patterns: Sequence[str]) -> Lo
     return replace(source, files=tuple(file for file in source.files if file not in freed))
 
 
-def _lists(
-    tables: Sequence[LogSource], files: Sequence[Path], settings: LogSettings
-) -> set[LogSource]:
+def _test_for_lists(
+    tables: int, files: Sequence[Path], settings: LogSettings
+) -> Callable[[LogSource], bool]:
+    """Tells whether one of so many tables is about the files, and no log."""
     names = {file.name.lower() for file in files}
     short = {name.lower() for file in files for name in (file.stem, file.parent.name)}
-    are_few = settings.media or len(files) >= FILES_FOR_A_TABLE * len(tables)
+    are_few = settings.media or len(files) >= FILES_FOR_A_TABLE * tables
 
-    def is_list(table: Path) -> bool:
+    def is_list(source: LogSource) -> bool:
+        table, *rest = source.files
+        if source.part or not all(map(is_media, rest)):
+            return False
         if _names_one_in_each_row(table, names):
             return True
         may_be = are_few or _names_one_in_each_row(table, short)
-        return bool(may_be) and _lacks_times(table, settings.for_table(table))
+        return bool(may_be) and _lacks_times(source, settings.for_table(table))
 
-    single = (source for source in tables if sum(not is_media(file) for file in source.files) == 1)
-    return {source for source in single if not source.part and is_list(source.files[0])}
+    return is_list
 
 
 def _names_one_in_each_row(table: Path, names: Collection[str]) -> bool:
@@ -136,11 +142,15 @@ def _names_one_in_each_row(table: Path, names: Collection[str]) -> bool:
     return len(named) >= FEWEST_LISTED and 2 * len(named) >= len(rows)
 
 
-def _lacks_times(table: Path, settings: LogSettings) -> bool:
-    if settings.rate_hz or settings.columns or table.stat().st_size > LARGEST_LIST_BYTES:
+def _lacks_times(source: LogSource, settings: LogSettings) -> bool:
+    """Whether a table is whole, and is refused as a log since it names no time."""
+    table = source.files[0]
+    if table.stat().st_size > LARGEST_LIST_BYTES:
+        return False
+    with suppress_damage(UnreadableLogError):
+        read_tables(replace(source, files=(table,)), settings)
         return False
     is_header = partial(is_log_header, settings)
     with suppress_damage(UnreadableLogError, OSError):
-        sheet = read_sheet(table, is_header, settings)
-        return not (is_header(sheet.names) or sheet.header.interval_s)
+        return not is_header(read_sheet(table, is_header, settings).names)
     return False

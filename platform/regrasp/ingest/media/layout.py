@@ -11,14 +11,19 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from regrasp.core.errors import UnreadableLogError
 from regrasp.core.roles import words_of
 from regrasp.core.spelling import in_natural_order, toml_text
-from regrasp.ingest.media.names import SERIAL_NUMBER, are_numbered, are_numbered_devices, count_attempts, is_class, is_direction, is_sensor
+from regrasp.ingest.media.names import (
+    SERIAL_NUMBER,
+    are_numbered,
+    are_numbered_devices,
+    count_attempts,
+    is_class,
+    is_direction,
+    is_sensor,
+)
 from regrasp.ingest.media.recordings import EACH_FILE
 from regrasp.ingest.media.tracks import length_s
-from regrasp.profile.vocabulary import BAD, GOOD
-from regrasp.storage.outages import suppress_damage
 
 BY_FOLDER = "{log}/%.*"
 NAME_BREAK = re.compile(r"[_. -]+")
@@ -187,7 +192,9 @@ def _candidate(shape: str, attempts: Sequence[Mapping[str, Path]]) -> _Candidate
     if not 1 < len(sensors) <= MOST_SENSORS:
         return None
     own = [{name: attempt[name] for name in attempt.keys() & sensors} for attempt in attempts]
-    candidate = _Candidate(shape, tuple(sorted(sensors, key=in_natural_order)), [*filter(None, own)])
+    candidate = _Candidate(
+        shape, tuple(sorted(sensors, key=in_natural_order)), [*filter(None, own)]
+    )
     fewest = 0 if all(map(is_sensor, sensors)) else len(candidate.attempts) / 2
     return candidate if len(candidate.joined) > fewest else None
 
@@ -232,5 +239,3 @@ def _count_distinct(lengths: Sequence[float]) -> int:
         if not distinct or length - distinct[-1] > 2 * max(CLOSE_S, CLOSE_SHARE * length):
             distinct.append(length)
     return len(distinct)
-
-

@@ -51,7 +51,10 @@ def recording_with(file: Path, patterns: Sequence[str]) -> list[LogSource]:
 def fit_media(patterns: Sequence[str], file: Path) -> re.Match[str] | None:
     """How the end of a file's path fits the first pattern that it fits."""
     path = file.as_posix()
-    return next(filter(None, (compile_pattern(own, longest_choice=True).search(path) for own in patterns)), None)
+    return next(
+        filter(None, (compile_pattern(own, longest_choice=True).search(path) for own in patterns)),
+        None,
+    )
 
 
 def sensors_of(source: LogSource) -> dict[Path, str]:
