@@ -24,5 +24,5 @@ def test_folders_of_sound_are_released_traced_verified_and_erased(tmp_path):
     assert "logs@1" in str(answer("trace", "--log", logs / "ok/take1", *home))
     erased = answer("erase", logs / "ok/take1/left.flac", "--reason", "consent", *home)
     assert [log["log"] for log in erased["logs"]] == ["ok/take1"]
-    assert len(regrasp.dataset("logs@1", home[1]).episodes) == 5
+    assert len(regrasp.dataset("logs@1", home[1], without_erased=True).episodes) == 5
     answer("verify", "logs@1", *home)

@@ -92,6 +92,12 @@ def test_a_layout_in_doubt_is_said_with_the_other_reading(tmp_path, shape, logs,
     assert notices == found.notices
 
 
+def test_an_attempts_folder_may_bear_its_outcome(tmp_path):
+    takes(tmp_path, grid("run{run}_failed/{sensor}.wav", "cam0 cam1", step_s=0))
+    assert logs_at(tmp_path / "run1_failed") == {"run1_failed": "cam0 cam1"}
+    assert len(logs_at(tmp_path)) == 3
+
+
 def test_a_sensor_keeps_its_name_in_any_case_and_when_the_other_is_missing(tmp_path):
     takes(tmp_path, grid("{run}/{sensor}.wav", "top wrist") | {"4/Wrist.WAV": 0.1})
     assert logs_at(tmp_path)["4"] == "wrist"

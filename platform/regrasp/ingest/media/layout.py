@@ -211,12 +211,15 @@ def _judge(candidate: _Candidate, length_of: Length) -> _Verdict:
     if are_close and _count_distinct(list(map(median, lengths))) >= FEWEST_LENGTHS:
         return _Verdict.YES
     are_in_folders = candidate.shape.startswith("{log}/")
-    are_in_classes = are_in_folders and any(is_class(own.parent.name) for own in joined[0].values())
+    folder = next(iter(joined[0].values())).parent.name
+    are_in_classes = are_in_folders and is_class(folder) and not any(map(str.isdigit, folder))
     are_named = 2 * sum(map(is_sensor, names)) >= len(names) and not any(map(is_class, names))
     if are_named and not are_numbered(names) and are_in_folders and len(joined) > 1:
         return _Verdict.YES
     if are_named and (not are_numbered(names) or are_numbered_devices(names)):
-        if are_in_classes or not _mostly_agree(lengths, NEAR_S, NEAR_SHARE):
+        if not _mostly_agree(lengths, NEAR_S, NEAR_SHARE) or (
+            are_in_classes and are_numbered(names)
+        ):
             return _Verdict.UNLIKELY
         is_doubtful = all(map(is_direction, names)) and not are_in_folders
         return _Verdict.LIKELY if is_doubtful else _Verdict.YES
