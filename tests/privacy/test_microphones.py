@@ -17,7 +17,7 @@ from regrasp.deidentify.audio import band_energies
 from regrasp.privacy.screen import reduce_streams
 from regrasp.report.spectrogram import spectrogram as spectrogram_of
 from regrasp_runtime.sound import SPECTRUM, BandMeter, SoundFigures
-from tests.check.logs import curate
+from tests.check.logs import arm_log, curate
 from tests.ingest.bags.writing import Sent, Types, mcap_bytes, saved
 from tests.privacy.sounds import (
     MIC,
@@ -108,7 +108,13 @@ def test_log_from_the_lake_is_replayed_as_it_is(source):
     frames = messages_of(motor(0))
     stored = reduce_streams(source(frames), profile_of())
     from_lake = replace(stored, frames=lambda _: band_energies(frames))
-    assert reduce_streams(from_lake, profile_of()) == stored
+    assert reduce_streams(from_lake, profile_of()).streams == stored.streams
+
+
+def test_ignored_microphone_is_not_replayed():
+    log, other = as_audio_messages(messages_of(motor(0))), arm_log(0, seconds=1)
+    both = replace(log, streams=log.streams | other.streams, roles=log.roles | other.roles)
+    assert MIC not in reduce_streams(both, profile_of(streams={MIC: {"role": "ignore"}})).streams
 
 
 def test_spectrogram_shows_a_squeal_at_its_time_and_pitch():

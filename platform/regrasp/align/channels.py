@@ -98,7 +98,7 @@ class ChannelStatistics:
         )
         folded, pools = self._folded_bands(channels)
         kept = [place for place in range(len(channels)) if place not in folded]
-        if len(kept) > (left := most - len(POOL_FIGURES) * len(pools)):
+        if len(kept) > (left := max(most - len(POOL_FIGURES) * len(pools), most // 2)):
             kept, of_wide = self._narrowed({at: channels[at] for at in kept}, left, needed)
             pools += of_wide
         if not pools:

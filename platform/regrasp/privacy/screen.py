@@ -69,9 +69,9 @@ def reduce_streams(log: Log, profile: Profile) -> Log:
     A model that replays a raw log needs no more: it picks its channels by name, and so is not
     blinded by what one log's values happen to resemble. A log from the lake stays as it is.
     """
-    stored = {name: table for name, table in log.streams.items() if is_reduced(table)}
-    stated = {name: own for name, own in profile.streams.items() if name not in stored}
-    reduced = _by_stated_roles(log, profile.model_copy(update={"streams": stated}))
+    sounds = (name for name in log.streams if profile.stream(name).role is Role.AUDIO)
+    stored = {name: Role.AUDIO for name in sounds if is_reduced(log.streams[name])}
+    reduced = _by_stated_roles(replace(log, roles={**log.roles, **stored}), profile)
     return with_bands(unless_empty(_thinned(reduced, profile)), log, profile)
 
 
