@@ -10,6 +10,7 @@ takes the public clips of five cameras as they are, and then with their last epi
 """
 
 import argparse
+import os
 import time
 from collections import Counter
 from dataclasses import replace
@@ -56,6 +57,7 @@ PICTURES_TIMED = 16
 def speed(arguments):
     from transformers import Dinov2Config, Dinov2Model, ResNetConfig, ResNetModel
 
+    os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     vit = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
     resnet = ResNetConfig(hidden_sizes=[64, 128, 256, 512], depths=[2] * 4, layer_type="basic")

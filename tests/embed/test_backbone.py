@@ -4,7 +4,6 @@ import hashlib
 import re
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from safetensors.torch import load, save
@@ -24,11 +23,10 @@ def settings(weights):
     return EmbedSettings(backbone="resnet18", weights=str(weights))
 
 
-def test_the_onnx_graph_gives_what_the_lake_stores(settings):
+def test_the_onnx_graph_gives_what_the_batches_of_a_gpu_do(settings):
     backbone = Backbone.load(settings)
-    vectors, regions = backbone.embed(PICTURES)
-    session = onnxruntime.InferenceSession(backbone.onnx())
-    vector, of_one = session.run(["vector", "regions"], {"picture": PICTURES[1]})
+    vectors, regions = backbone.embed_in_batches(PICTURES, "cpu")
+    (_, vector), (_, of_one) = backbone.embed(PICTURES)
     assert vector == pytest.approx(vectors[1], abs=1e-4)
     assert of_one == pytest.approx(regions[1], abs=1e-4)
 
@@ -50,8 +48,8 @@ def test_fine_tuned_weights_load_from_under_a_prefix_and_beside_a_head(settings)
     state = load(load_weights(settings).content)
     tuned = {f"module.trunk.{name}": values for name, values in state.items()}
     backbone = Backbone(Weights("resnet18", "", save(tuned | {"head.weight": torch.zeros(2)})))
-    expected, _ = Backbone.load(settings).embed(PICTURES[:1])
-    assert np.array_equal(backbone.embed(PICTURES[:1])[0], expected)
+    expected, _ = Backbone.load(settings).embed_in_batches(PICTURES[:1], "cpu")
+    assert np.array_equal(backbone.embed_in_batches(PICTURES[:1], "cpu")[0], expected)
 
 
 def test_weights_of_a_deeper_network_or_a_cut_file_are_refused(settings):

@@ -2,11 +2,13 @@
 
 import hashlib
 import io
+import os
 import warnings
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
+import onnxruntime
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load
@@ -23,13 +25,16 @@ REGION_DEPTH = 64
 PROJECTION_SEED = b"regrasp regions 1"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CPU = "cpu"
-BATCH_ON_CPU, BATCH_ON_GPU = 4, 32
-"""A CPU is fastest while a batch fits its cache. Several workers share a GPU's memory."""
+BATCH = 32
+"""It is small, since several workers share a GPU's memory."""
 OPSET = 18
 
 
 class Backbone:
-    """It runs on CUDA or MPS where PyTorch has one with room to spare, and else on the CPU."""
+    """It runs on CUDA or MPS where PyTorch has one with room to spare.
+
+    On a CPU it runs the graph that a robot gets, since ONNX Runtime is up to twice as fast there.
+    """
 
     def __init__(self, weights: Weights) -> None:
         self.name, self.sha256 = weights.backbone, weights.sha256
@@ -46,9 +51,11 @@ class Backbone:
         """Of n x 224 x 224 x RGB: vectors as n x width, and regions as n x 4 x 4 x depth."""
         if self._device != CPU:
             with suppress(torch.OutOfMemoryError, torch.AcceleratorError):
-                return self._embed(pictures, BATCH_ON_GPU)
+                return self.embed_in_batches(pictures, self._device)
             self._device = CPU
-        return self._embed(pictures, BATCH_ON_CPU)
+        outputs = (self._session.run(None, {"picture": picture}) for picture in pictures)
+        vectors, regions = map(np.stack, zip(*outputs, strict=True))
+        return vectors, regions
 
     def onnx(self) -> bytes:
         """`embed` for one picture, without the axis n: from `picture` to `vector` and `regions`."""
@@ -65,11 +72,22 @@ class Backbone:
             )
         return file.getvalue()
 
-    def _embed(self, pictures: ByteArray, batch: int) -> tuple[Float32Array, Float32Array]:
-        embedder = self._embedder.to(self._device)
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        # In a worker this is its share of the cores. ONNX Runtime takes 0 to mean all of them.
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return onnxruntime.InferenceSession(self.onnx(), options, ["CPUExecutionProvider"])
+
+    def embed_in_batches(
+        self, pictures: ByteArray, device: str
+    ) -> tuple[Float32Array, Float32Array]:
+        """`embed` in PyTorch, on one of its devices."""
+        embedder = self._embedder.to(device)
         with torch.inference_mode():
-            batches = torch.split(torch.tensor(pictures), batch)
-            outputs = [embedder(part.to(self._device)) for part in batches]
+            batches = torch.split(torch.tensor(pictures), BATCH)
+            outputs = [embedder(part.to(device)) for part in batches]
         vectors, regions = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
         return vectors, regions
 

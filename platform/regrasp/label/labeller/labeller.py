@@ -24,6 +24,7 @@ from regrasp.label.labeller.forests import (
     fit_forest,
 )
 from regrasp_runtime.inputs import InputMap
+from regrasp_runtime.sound import BANDS
 
 SPAN_KINDS = ("phase", "recovery")
 EPISODE_KINDS = ("outcome", "severity")
@@ -106,13 +107,17 @@ def _inputs_of(examples: Sequence[Example]) -> InputMap:
     """Every channel, or of a wide robot the most telling ones and pools of all."""
     channels = examples[0].signals.channels
     statistics = ChannelStatistics(channels)
-    surveyed = MOST_EPISODES_SURVEYED if len(channels) > MOST_INPUTS else EPISODES_FOR_OFFSETS
+    has_bands = any(name.rpartition(":")[2] in BANDS for name in channels)
+    is_chosen = len(channels) > MOST_INPUTS or has_bands
+    surveyed = MOST_EPISODES_SURVEYED if is_chosen else EPISODES_FOR_OFFSETS
     for example in examples[:surveyed]:
         time_ns = example.signals.time_ns
         if len(time_ns) >= FEWEST_STEPS:
             late_ns = Tolerance.of_grid(time_ns).late_ns
             spans = map(times_of, _failures(example.labels))
             failing = during(time_ns, [(start, max(end, start + late_ns)) for start, end in spans])
+            if _has_failed(example.labels) and not _failures(example.labels):
+                failing[:] = True
             statistics.add(example.signals, ~failing, failing)
     return statistics.input_map(channels, MOST_INPUTS)
 
@@ -146,12 +151,15 @@ def _failures(labels: Sequence[Label]) -> list[Label]:
     return list(filter(is_failure, labels))
 
 
+def _has_failed(labels: Sequence[Label]) -> bool:
+    return any((label.kind, label.value) == ("outcome", "failure") for label in labels)
+
+
 def _has_onsets(steps: StepFeatures, labels: Sequence[Label]) -> bool:
     """Whether the episode is clean, or each failure has an onset, which a failed outcome lacks."""
     failures = _failures(labels)
-    has_failed = any((label.kind, label.value) == ("outcome", "failure") for label in labels)
     are_timed = all((failure.start_ns or 0) > steps.time_ns[0] for failure in failures)
-    return _is_judged(labels) and are_timed and (bool(failures) or not has_failed)
+    return _is_judged(labels) and are_timed and (bool(failures) or not _has_failed(labels))
 
 
 def _made_consistent(labels: Sequence[Label]) -> Iterator[Label]:

@@ -31,7 +31,7 @@ from regrasp.storage.tables import CLOCKS, EMBEDDINGS, EPISODES, FINDINGS, LABEL
 if TYPE_CHECKING:
     from regrasp.label.labeller.labeller import Labeller
 
-VERSION, VERSION_DIGITS = 3, 12
+VERSION, VERSION_DIGITS = 4, 12
 
 
 @dataclass(frozen=True)
