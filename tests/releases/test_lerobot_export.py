@@ -187,7 +187,7 @@ def test_what_is_unknown_is_empty_or_flagged_and_never_false(exported):
     assert steps["outcome"][::ROWS] == ["failure", "", ""]
     assert "regrasp.phase" in features, "the source has a phase of its own"
     assert "regrasp.next.success" not in features
-    assert steps[f"missing.{CAMERA}"] == [False] * (3 * ROWS - 1) + [True]
+    assert steps["missing.top"] == [False] * (3 * ROWS - 1) + [True]
     assert frames_of(out, 2)[-3:] == [ROWS - 3, ROWS - 2, ROWS - 2]
     assert f"frames of {CAMERA} are not in the release" in notes
 

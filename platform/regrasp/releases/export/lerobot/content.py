@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from regrasp.releases.export.lerobot.cameras import Camera
 
 STATE, ACTION = "observation.state", "action"
+CAMERA_PREFIX = "observation.images."
+CAMERA_SIDES = ["height", "width", "channels"]
 MISSING = "missing"
 UNKNOWN_TASK = "unknown"
 
@@ -56,6 +58,11 @@ class Content(Protocol):
 
 def described(dtype: str, shape: Sequence[int] = (1,), names: Any = None) -> Described:
     return {"dtype": dtype, "shape": list(shape), "names": names}
+
+
+def missing_flag(feature: str) -> str:
+    """LeRobot's tools want a picture's statistics of any feature with `image` in its name."""
+    return f"{MISSING}.{feature.removeprefix(CAMERA_PREFIX)}".replace("image", "img")
 
 
 def as_column(values: NDArray[Any], is_null: NDArray[np.bool_] | None = None) -> pa.Array:

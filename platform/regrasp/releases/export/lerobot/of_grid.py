@@ -20,20 +20,21 @@ from regrasp.releases.channel_order import Channel, matching_state, state_and_ac
 from regrasp.releases.export.lerobot.cameras import Camera
 from regrasp.releases.export.lerobot.content import (
     ACTION,
+    CAMERA_PREFIX,
+    CAMERA_SIDES,
     MISSING,
     STATE,
     Described,
     EpisodeSteps,
     as_column,
     described,
+    missing_flag,
     newest_at,
 )
 from regrasp.releases.export.lerobot.media import Media
 from regrasp.releases.statistics import Statistics
 from regrasp.storage.layouts import read_layout
 
-KEY_PREFIX = "observation.images."
-CAMERA_SIDES = ["height", "width", "channels"]
 DONE = "next.done"
 
 
@@ -63,11 +64,11 @@ class GridContent:
         for key, camera in self.cameras.items():
             shape = [*camera.size, camera.channels]
             self.features[key] = described("video", shape, CAMERA_SIDES)
-        self.features |= {f"{MISSING}.{key}": described("bool") for key in sorted(self._flagged)}
+        self.features |= {missing_flag(key): described("bool") for key in sorted(self._flagged)}
         if self._flagged:
             notes.append(
                 f"Some episodes have no frames of {name_some(sorted(self._flagged))}. Their video "
-                f"is black, and `{MISSING}.` before the camera's name marks them."
+                f"is black, and flagged in {name_some(map(missing_flag, sorted(self._flagged)))}."
             )
 
     def steps(self) -> Iterator[EpisodeSteps]:
@@ -77,7 +78,7 @@ class GridContent:
             columns[DONE] = pa.array(np.arange(len(time_ns)) == len(time_ns) - 1)
             for key in self._flagged:
                 is_absent = self._is_absent(self.cameras[key], episode)
-                columns[f"{MISSING}.{key}"] = pa.array(np.full(len(time_ns), is_absent))
+                columns[missing_flag(key)] = pa.array(np.full(len(time_ns), is_absent))
             yield EpisodeSteps(episode, time_ns, columns, self._tasks(episode, time_ns))
 
     def _find_vectors(self, channels: list[Channel], notes: list[str]) -> dict[str, list[str]]:
@@ -142,8 +143,10 @@ class GridContent:
                 f"Only cameras of 8 bits become videos, and so {name_some(others)} is left out. "
                 "`dataset.frames()` gives it."
             )
-        names = (re.sub(r"\W+", "_", camera.stream.removeprefix(KEY_PREFIX)) for camera in cameras)
-        keys = distinct_names([KEY_PREFIX + (name.strip("_") or "camera") for name in names])
+        names = (
+            re.sub(r"\W+", "_", camera.stream.removeprefix(CAMERA_PREFIX)) for camera in cameras
+        )
+        keys = distinct_names([CAMERA_PREFIX + (name.strip("_") or "camera") for name in names])
         return dict(zip(keys, cameras, strict=True))
 
     def _is_ever_absent(self, camera: Camera) -> bool:

@@ -13,11 +13,11 @@ from regrasp.core.records import LOG_TIME, Episode, group_by
 from regrasp.core.units import counted
 from regrasp.releases.export.lerobot.cameras import Camera
 from regrasp.releases.export.lerobot.content import (
-    MISSING,
     Described,
     EpisodeSteps,
     as_column,
     described,
+    missing_flag,
     newest_at,
 )
 from regrasp.releases.export.lerobot.folder import NUMBERING, TIMESTAMP
@@ -62,12 +62,12 @@ class SourceContent:
         self.cameras: dict[str, Camera] = {}
         self._choose_features(logs)
         self._flagged = [name for name in self.features if self._is_ever_missing(name)]
-        self.features |= {f"{MISSING}.{name}": described("bool") for name in self._flagged}
+        self.features |= {missing_flag(name): described("bool") for name in self._flagged}
         if self._flagged:
             notes.append(
                 f"Some values or frames of {name_some(self._flagged)} are not in the release. A "
-                f"value is then 0, and a frame the one before it or black. `{MISSING}.` before the "
-                f"feature's name marks those steps, and {SEE_FINDINGS}"
+                "value is then 0, and a frame the one before it or black. Those steps are "
+                f"flagged in {name_some(map(missing_flag, self._flagged))}, and {SEE_FINDINGS}"
             )
 
     def steps(self) -> Iterator[EpisodeSteps]:
@@ -177,7 +177,7 @@ class SourceContent:
             else:
                 columns[name] = self._numbers(log, rows, feature, streams[name], clocks.get(name))
         for name in self._flagged:
-            columns[f"{MISSING}.{name}"] = pa.array(self._missing(log, name, rows))
+            columns[missing_flag(name)] = pa.array(self._missing(log, name, rows))
         return columns
 
     def _numbers(

@@ -12,7 +12,13 @@ from pydantic import ValidationError
 from regrasp.core.roles import Role
 from regrasp.ingest.containers.lerobot_depth import DepthCoding
 from regrasp.releases.export.lerobot.cameras import COLOURS, Camera
-from regrasp.releases.export.lerobot.content import ACTION, STATE, Described, described
+from regrasp.releases.export.lerobot.content import (
+    ACTION,
+    CAMERA_SIDES,
+    STATE,
+    Described,
+    described,
+)
 from regrasp.releases.export.lerobot.media import Media
 from regrasp.releases.export.lerobot.source_logs import SourceLog
 from regrasp.storage.layouts import Feature
@@ -103,7 +109,8 @@ def describe_camera(feature: Feature, camera: Camera) -> Described:
     }
     if camera.depth_unit and (camera.is_video or feature.dtype == "video" or not feature.shape):
         info |= {"is_depth_map": True, "depth_unit": camera.depth_unit}
-    stated = described(dtype, shapes[is_colours_first], feature.names) | details
+    names = feature.names if feature.shape else feature.names or CAMERA_SIDES
+    stated = described(dtype, shapes[is_colours_first], names) | details
     return stated | ({"info": info} if info else {})
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from regrasp.core.roles import IMAGE_ROLES, MEDIA_ROLES, Role
 from regrasp.core.spelling import in_natural_order
 from regrasp.core.units import NS_PER_S
+from regrasp.releases.export.lerobot.content import CAMERA_SIDES
 from regrasp.releases.export.lerobot.media import Media
 from regrasp.storage.files import read_files
 from regrasp.storage.layouts import NO_TASK, Feature, Layout, read_layout
 
 EPISODE_IN_NAME = re.compile(r"(^|/)(data/(.*/)?)?episode_[^/]*$")
-CAMERA_SIDES = ["height", "width", "channels"]
 RATE_DIGITS = 2
 
 
