@@ -18,7 +18,7 @@ STRIDE = 4
 TRACE_SCORE = 0.03
 DOUBT_MARGINS = (0.12, 0.28)
 """Shares of width and height added on each side in step with doubt: faint boxes are too small."""
-MARGIN_PX = 2.5
+MARGIN_PX = 1.5
 USUAL_ASPECT = 0.77
 """A face's width over its height."""
 CENTRE_REACH = 0.25

@@ -28,11 +28,13 @@ CLOSE_UP_SIDE = 160
 LEAST_CLOSE_UP_SHRINK = 2.5
 THUMBNAIL_SIDE = 64
 """A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
-FAINTEST_SCORES = {"standard": 0.08, "strict": 0.05}
-"""The least score of a first look at a face among clear ones."""
+FAINTEST_CONFIDENCES = {"standard": 0.06, "strict": 0.07}
+"""Of a face among clear ones. Strict has another view and heads, and so needs less of a guess."""
+HEAD_WIDTH_SHARE = 0.8
+"""Of a person's box, which also holds shoulders and a margin."""
 HEAD_SHARES = (0.2, 0.5)
 """A head lies in the square at the top of a person's box, held to these shares of its height."""
-FACE_IN_HEAD_SHARE = 0.5
+FACE_IN_HEAD_SHARE, FACE_IN_HEAD_CONFIDENCE = 0.5, 0.3
 PLATE_MARGIN = 0.5
 """Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
@@ -65,7 +67,7 @@ class Detectors:
         self._face_weights = FACES.path()
         self._text_finder = None if "text" in settings.show else TextFinder(settings)
         self._hides_screens = "screens" not in settings.show
-        self._faintest = FAINTEST_SCORES[settings.level]
+        self._faintest = FAINTEST_CONFIDENCES[settings.level]
         self.is_strict = settings.level == "strict"
         self._detr = None
         if self.is_strict:
@@ -205,13 +207,15 @@ def _heads(upright: Iterable[Detection]) -> list[Detection]:
         box = person.box
         if person.kind == "person" and box.height > box.width and box.top > 0:
             height = box.height * float(np.clip(box.width / box.height, *HEAD_SHARES))
-            heads.append(Detection("head", box._replace(bottom=box.top + height), person.score))
+            centre = box.centre[0], box.top + height / 2
+            head = PixelBox.around(*centre, HEAD_WIDTH_SHARE * box.width, height)
+            heads.append(Detection("head", head, person.score))
     return heads
 
 
 def _is_face_of(detection: Detection, head: PixelBox) -> bool:
     """Whether a clear face shows where in this box the head is, so that the rest can be spared."""
-    is_clear = detection.kind == "face" and detection.score >= CLEAR_CONFIDENCE
+    is_clear = detection.kind == "face" and detection.score >= FACE_IN_HEAD_CONFIDENCE
     shared = detection.box.within(head).area
     return is_clear and shared > FACE_IN_HEAD_SHARE * min(detection.box.area, head.area)
 

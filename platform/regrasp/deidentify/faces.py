@@ -25,15 +25,16 @@ HUGE_FACE_PX = 250
 """Views at full size take only a part of such a face, and must not shrink its box."""
 
 CANDIDATE_SCORE = 0.1
-MOST_CANDIDATES = 6
+MOST_CANDIDATES = 8
 """Beyond those that are likely, this many get a second look."""
 LIKELY_SCORE = 0.4
-TILT_CONFIDENCE = 0.15
+PLAUSIBLE_CONFIDENCE = 0.15
 MOST_TILTED = 2
 CLEAR_CONFIDENCE = 0.5
 LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.25, 0.42)
 """The least confidence of a lone face rises between these shares of the picture."""
-AMONG_PEOPLE_CONFIDENCE = 0.06
+AMONG_PEOPLE_SCORE = 0.08
+FURTHER_FACE_WEIGHT = 0.25
 AMONG_PEOPLE_SIZE = 1.5
 """A faint face that is this much larger than every clear one is more likely a hand or a gripper."""
 
@@ -66,8 +67,9 @@ class FaceSearch:
     """The looks at one picture so far, and what follows from them."""
 
     def __init__(self, weights: Path, picture: ByteArray, faintest: float) -> None:
-        self._weights, self._image = weights, Image.fromarray(picture)
+        """`faintest` is the least confidence of a face among clear ones."""
         self._faintest = faintest
+        self._weights, self._image = weights, Image.fromarray(picture)
         self.frame = PixelBox.of_picture(picture.shape)
         self._looked: set[tuple[PixelBox, View]] = set()
         self._peaks: dict[int, list[Candidate]] = {}
@@ -91,7 +93,7 @@ class FaceSearch:
 
     def best_angle(self) -> int | None:
         """The angle with the best faces, if there is anything like a face."""
-        faces = [face for face in self._best_faces() if face.confidence >= TILT_CONFIDENCE]
+        faces = [face for face in self._best_faces() if face.confidence >= PLAUSIBLE_CONFIDENCE]
         angles = [face.candidate.degrees for face in faces]
 
         def evidence(degrees: int) -> float:
@@ -102,7 +104,7 @@ class FaceSearch:
 
     def better_tilt(self) -> int | None:
         """An angle between the quarter turns at which one of the best faces is clearer."""
-        faces = [face for face in self._best_faces() if face.confidence >= TILT_CONFIDENCE]
+        faces = [face for face in self._best_faces() if face.confidence >= PLAUSIBLE_CONFIDENCE]
         for face in faces[:MOST_TILTED]:
             angles = [
                 (face.candidate.degrees + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)
@@ -120,23 +122,17 @@ class FaceSearch:
     def faces(self) -> list[Face]:
         """Every candidate that got a second look, the most convincing first."""
         faces, upright = _distinct(self._best_faces()), self.best_angle()
-        accepted = [
-            face for face in faces if face.is_accepted and face.candidate.degrees == upright
-        ]
-        if upright is None or not _shows_people(accepted):
+        alike = [face for face in faces if face.candidate.degrees == upright]
+        if upright is None or not _shows_people(alike):
             return faces
-        largest = AMONG_PEOPLE_SIZE * max(face.candidate.size for face in accepted)
-        askew = [
-            face
-            for face in faces
-            if face.candidate.degrees != upright and face.confidence >= CLEAR_CONFIDENCE
-        ]
+        largest = AMONG_PEOPLE_SIZE * max(face.candidate.size for face in alike if face.is_accepted)
+        askew = [face for face in faces if face.candidate.degrees != upright]
         return _distinct(self._among_people(upright, largest) + askew)
 
     def _among_people(self, upright: int, largest: float) -> list[Face]:
         faces = []
-        for candidate, box in _fused(self._peaks[upright], self._faintest):
-            needed = AMONG_PEOPLE_CONFIDENCE if candidate.size <= largest else LONE_CONFIDENCES[0]
+        for candidate, box in _fused(self._peaks[upright], AMONG_PEOPLE_SCORE):
+            needed = self._faintest if candidate.size <= largest else LONE_CONFIDENCES[0]
             faces.append(Face(candidate, box, self.confidence(candidate), needed))
         return faces
 
@@ -151,11 +147,12 @@ class FaceSearch:
         return sorted(faces, key=lambda face: -face.confidence)
 
 
-def _shows_people(faces: Iterable[Face]) -> bool:
-    """Whether one face is clear, or several are nearly so. Each counts for less than the last."""
-    confidences = sorted((face.confidence for face in faces), reverse=True)
-    weighted = (confidence / rank**2 for rank, confidence in enumerate(confidences, start=1))
-    return sum(weighted) >= CLEAR_CONFIDENCE
+def _shows_people(faces: Sequence[Face]) -> bool:
+    """Whether the first face is clear, or nearly so with other plausible ones beside it."""
+    if not faces or not faces[0].is_accepted:
+        return False
+    further = (face.confidence for face in faces[1:] if face.confidence >= PLAUSIBLE_CONFIDENCE)
+    return faces[0].confidence + FURTHER_FACE_WEIGHT * sum(further) >= CLEAR_CONFIDENCE
 
 
 def _distinct(faces: Iterable[Face]) -> list[Face]:
