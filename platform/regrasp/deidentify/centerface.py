@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy import ndimage
 
+from regrasp.core.arrays import ByteArray
 from regrasp.deidentify.networks import run_network
 from regrasp.deidentify.pictures import PixelBox, as_batch
 
@@ -75,9 +76,9 @@ class Candidate(NamedTuple):
         return PixelBox.around(self.x, self.y, *bounds).grown(pixels=MARGIN_PX)
 
 
-def first_look(weights: Path, image: Image.Image, region: PixelBox, view: View) -> list[Candidate]:
-    """Every trace of a face in one view of a region. The region may reach past the image."""
-    part = image.crop(region)
+def first_look(weights: Path, picture: ByteArray, region: PixelBox, view: View) -> list[Candidate]:
+    """Every trace of a face in one view of a region. The region may reach past the picture."""
+    part = _cropped(picture, region)
     zoom = min(1, max(view.zoom_x, view.zoom_y))
     turned = _resized(part, zoom, zoom).rotate(view.degrees, Image.Resampling.BILINEAR, expand=True)
     shown = _resized(turned, view.zoom_x / zoom, view.zoom_y / zoom)
@@ -96,7 +97,7 @@ def first_look(weights: Path, image: Image.Image, region: PixelBox, view: View) 
     ]
 
 
-def second_look(weights: Path, image: Image.Image, candidate: Candidate) -> float:
+def second_look(weights: Path, picture: ByteArray, candidate: Candidate) -> float:
     """The mean score of a candidate in upright portraits.
 
     A face stays one at another size and in a mirror. What a gripper or a can had of one is gone.
@@ -104,7 +105,7 @@ def second_look(weights: Path, image: Image.Image, candidate: Candidate) -> floa
     scores = []
     for portrait in PORTRAITS:
         (heat,), *_ = run_network(
-            weights, as_batch(np.asarray(_framed(image, candidate, portrait)))
+            weights, as_batch(np.asarray(_framed(picture, candidate, portrait)))
         )
         middle, reach = len(heat) // 2, round(CENTRE_REACH * portrait.face_px / STRIDE)
         centre = slice(middle - reach, middle + reach)
@@ -114,21 +115,21 @@ def second_look(weights: Path, image: Image.Image, candidate: Candidate) -> floa
     return sum(scores) / len(scores)
 
 
-def _framed(image: Image.Image, candidate: Candidate, portrait: Portrait) -> Image.Image:
-    """Black where it reaches past the image."""
+def _framed(picture: ByteArray, candidate: Candidate, portrait: Portrait) -> Image.Image:
+    """Black where it reaches past the picture."""
     step_x = step_y = candidate.size / portrait.face_px
     if portrait.is_reshaped:
         widening = math.sqrt(candidate.width / candidate.height / USUAL_ASPECT)
         step_x, step_y = -step_x * widening, step_y / widening
     diagonal = portrait.side_px * math.hypot(step_x, step_y)
     around = PixelBox.around(candidate.x, candidate.y, diagonal, diagonal)
-    left, top, right, bottom = map(round, around.within(PixelBox(0, 0, *image.size)))
+    left, top, right, bottom = map(round, around.within(PixelBox.of_picture(picture.shape)))
     side = portrait.side_px
     if left >= right or top >= bottom:
         return Image.new("RGB", (side, side))
     # An affine transform does not average, so a large face is first reduced.
     factor = max(1, round(candidate.size / portrait.face_px))
-    reduced = image.reduce(factor, (left, top, right, bottom))
+    reduced = Image.fromarray(picture[top:bottom, left:right]).reduce(factor)
     cos, sin = _cos_sin(candidate.degrees)
     steps = np.array([[cos, -sin], [sin, cos]]) * (step_x, step_y) / factor
     origin = np.array([candidate.x - left, candidate.y - top]) / factor - steps.sum(1) * side / 2
@@ -136,6 +137,12 @@ def _framed(image: Image.Image, candidate: Candidate, portrait: Portrait) -> Ima
     return reduced.transform(
         (side, side), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
     )
+
+
+def _cropped(picture: ByteArray, region: PixelBox) -> Image.Image:
+    inside = region.within(PixelBox.of_picture(picture.shape))
+    image = Image.fromarray(picture[inside.slices])
+    return image if inside == region else image.crop(region.moved(-inside.left, -inside.top))
 
 
 def _resized(image: Image.Image, zoom_x: float, zoom_y: float) -> Image.Image:

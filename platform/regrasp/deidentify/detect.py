@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from regrasp.deidentify.faces import (
     QUARTER_TURNS,
     Face,
     FaceSearch,
+    Scrutiny,
 )
 from regrasp.deidentify.pictures import Detection, PixelBox
 from regrasp.deidentify.text import TextFinder
@@ -28,8 +30,10 @@ CLOSE_UP_SIDE = 160
 LEAST_CLOSE_UP_SHRINK = 2.5
 THUMBNAIL_SIDE = 64
 """A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
-FAINTEST_CONFIDENCES = {"standard": 0.06, "strict": 0.07}
-"""Of a face among clear ones. Strict has another view and heads, and so needs less of a guess."""
+THOROUGH = {"standard": Scrutiny(0.08, 8, 0.06), "strict": Scrutiny(0.08, 8, 0.07)}
+"""Strict has another view and heads, and so needs to guess less at faint faces."""
+BRISK = Scrutiny(0.12, 4, 0.08)
+GLANCING = Scrutiny(0.15, 2, None)
 HEAD_WIDTH_SHARE = 0.8
 """Of a person's box, which also holds shoulders and a margin."""
 HEAD_SHARES = (0.2, 0.5)
@@ -43,6 +47,13 @@ SAME_OBJECT_OVERLAP = 0.5
 SHRINKING = (View(0, 1, 0.7), View(0, 0.7, 0.5))
 WIDENED = View(0, 1.4, 1, mirror=True)
 ENLARGED = View(0, 1.5, 1.5, mirror=True)
+
+
+class Angles(NamedTuple):
+    """The anticlockwise turns at which a frame is seen, in degrees."""
+
+    in_full: Sequence[int] = ()
+    coarse: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ class Detectors:
         self._face_weights = FACES.path()
         self._text_finder = None if "text" in settings.show else TextFinder(settings)
         self._hides_screens = "screens" not in settings.show
-        self._faintest = FAINTEST_CONFIDENCES[settings.level]
+        self._scrutiny = THOROUGH[settings.level]
         self.is_strict = settings.level == "strict"
         self._detr = None
         if self.is_strict:
@@ -76,44 +87,45 @@ class Detectors:
 
             self._detr = load_detr(weights)
 
-    def detect(
+    def detect(self, picture: ByteArray, regions: Sequence[PixelBox]) -> PictureDetections:
+        """Text and faces in some regions, and close-ups, people and screens anywhere."""
+        search = FaceSearch(self._face_weights, picture, self._scrutiny)
+        search.look(regions, _views(picture, QUARTER_TURNS))
+        _look_at_close_ups(search)
+        _look_at_tilt(search, picture, regions)
+        sizes = list(SHRINKING)
+        if max(picture.shape) <= SMALL_PICTURE_SIDE:
+            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
+        _look_upright(search, picture, regions, sizes)
+        return self._with_others(picture, regions, _concluded(search))
+
+    def detect_briskly(
         self,
         picture: ByteArray,
         regions: Sequence[PixelBox],
-        angles: Sequence[int] = QUARTER_TURNS,
-        is_video: bool = False,
+        angles: Angles,
+        known: Sequence[PixelBox],
     ) -> PictureDetections:
-        """Text and faces in some regions, and close-ups, people and screens anywhere.
-
-        These angles are seen in full, and the other quarter turns coarsely. A frame of a video is
-        seen at further sizes only if it has something like a face, since more frames will follow.
-        """
-        search = self._search(picture)
-        coarse = [angle for angle in QUARTER_TURNS if angle not in angles]
-        search.look(regions, _views(picture, angles, coarse))
+        """The same with fewer views, for one frame of many. `known` are the faces being tracked."""
+        search = FaceSearch(self._face_weights, picture, BRISK, known)
+        search.look(regions, _views(picture, *angles))
         _look_at_close_ups(search)
-        tilt = search.better_tilt()
-        if tilt is not None:
-            search.look(regions, _views(picture, [tilt]))
-        if not is_video or any(face.is_accepted for face in search.faces()):
-            self._look_at_other_sizes(search, picture, regions)
-        seen = _concluded(search)
-        faces = [face.box for face in seen.faces if face.confidence >= CLEAR_CONFIDENCE]
-        found = self.find_text(picture, regions, faces)
-        if self.is_strict:
-            found = self._with_objects(picture, seen, found)
-        return replace(seen, others=found)
+        if _concluded(search).upright_degrees is None:
+            _look_at_tilt(search, picture, regions)
+        if any(face.is_accepted for face in search.faces()):
+            _look_upright(search, picture, regions, SHRINKING[1:] if known else SHRINKING)
+        return self._with_others(picture, regions, _concluded(search))
 
     def glance(
         self,
         picture: ByteArray,
         regions: Sequence[PixelBox],
-        angles: Sequence[int],
-        coarse_angles: Sequence[int],
+        angles: Angles,
+        known: Sequence[PixelBox],
     ) -> PictureDetections:
         """The faces in some regions, from one view at each of these angles."""
-        search = self._search(picture)
-        search.look(regions, _views(picture, angles, coarse_angles))
+        search = FaceSearch(self._face_weights, picture, GLANCING, known)
+        search.look(regions, _views(picture, *angles))
         return _concluded(search)
 
     def find_text(
@@ -124,33 +136,29 @@ class Detectors:
 
     def confidences(self, picture: ByteArray, candidates: Sequence[Candidate]) -> list[float]:
         """How much each of these places looks like a face, by a second look alone."""
-        return list(map(self._search(picture).confidence, candidates))
+        return list(map(FaceSearch(self._face_weights, picture, GLANCING).confidence, candidates))
 
-    def _search(self, picture: ByteArray) -> FaceSearch:
-        return FaceSearch(self._face_weights, picture, self._faintest)
-
-    def _look_at_other_sizes(
-        self, search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox]
-    ) -> None:
-        [plain] = _views(picture, [search.best_angle() or 0])
-        sizes = [View(0), *SHRINKING]
-        if max(picture.shape) <= SMALL_PICTURE_SIDE:
-            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
-        views = (size._replace(degrees=plain.degrees).zoomed(plain.zoom_x) for size in sizes)
-        search.look(regions, views)
+    def _with_others(
+        self, picture: ByteArray, regions: Sequence[PixelBox], seen: PictureDetections
+    ) -> PictureDetections:
+        faces = [face.box for face in seen.faces if face.confidence >= CLEAR_CONFIDENCE]
+        found = self.find_text(picture, regions, faces)
+        if self.is_strict:
+            found = self._with_objects(picture, seen, found)
+        return replace(seen, others=found)
 
     def _with_objects(
         self, picture: ByteArray, shown: PictureDetections, found: Sequence[Detection]
     ) -> list[Detection]:
-        """Where no face tells which way is up, the other three quarter turns are searched too."""
+        """The picture is searched as it is, and as its faces are. With none, at every turn."""
         from regrasp.deidentify.objects import find_objects
 
         degrees = shown.upright_degrees
         upright_turns = (degrees or 0) // 90
         objects: list[Detection] = []
-        for turns in range(4) if degrees is None else [upright_turns]:
+        for turns in range(4) if degrees is None else dict.fromkeys([upright_turns, 0]):
             turned = np.rot90(picture, turns)
-            seen = find_objects(self._detr, turned, is_upright=turns == upright_turns)
+            seen = find_objects(self._detr, turned, is_upright=turns in (0, upright_turns))
             seen = [
                 replace(thing, box=thing.box.turned_back(turns, turned.shape))
                 for thing in (*seen, *_heads(seen))
@@ -185,6 +193,19 @@ def _look_at_close_ups(search: FaceSearch) -> None:
     else:
         return
     search.look([whole], [View(angle, zoom, zoom) for angle in QUARTER_TURNS])
+
+
+def _look_at_tilt(search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox]) -> None:
+    if (tilt := search.better_tilt()) is not None:
+        search.look(regions, _views(picture, [tilt]))
+
+
+def _look_upright(
+    search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox], sizes: Sequence[View]
+) -> None:
+    [plain] = _views(picture, [search.best_angle() or 0])
+    resized = (size._replace(degrees=plain.degrees).zoomed(plain.zoom_x) for size in sizes)
+    search.look(regions, [plain, *resized])
 
 
 def _concluded(search: FaceSearch) -> PictureDetections:

@@ -12,10 +12,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from regrasp.core.arrays import ByteArray
-from regrasp.deidentify.centerface import Candidate, View, first_look, second_look
+from regrasp.deidentify.centerface import USUAL_ASPECT, Candidate, View, first_look, second_look
 from regrasp.deidentify.pictures import Detection, PixelBox
 
 QUARTER_TURNS = (0, 90, 180, 270)
@@ -24,19 +23,27 @@ SAME_FACE_OVERLAP = 0.5
 HUGE_FACE_PX = 250
 """Views at full size take only a part of such a face, and must not shrink its box."""
 
-CANDIDATE_SCORE = 0.1
-MOST_CANDIDATES = 8
-"""Beyond those that are likely, this many get a second look."""
 LIKELY_SCORE = 0.4
+"""A candidate with this score always gets a second look, unless it is a face already known."""
+KNOWN_FACE_OVERLAP = 0.4
 PLAUSIBLE_CONFIDENCE = 0.15
 MOST_TILTED = 2
 CLEAR_CONFIDENCE = 0.5
 LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.25, 0.42)
 """The least confidence of a lone face rises between these shares of the picture."""
-AMONG_PEOPLE_SCORE = 0.08
 FURTHER_FACE_WEIGHT = 0.25
 AMONG_PEOPLE_SIZE = 1.5
 """A faint face that is this much larger than every clear one is more likely a hand or a gripper."""
+
+
+class Scrutiny(NamedTuple):
+    """How far down the list of candidates the second looks go."""
+
+    least_score: float
+    most_candidates: int
+    """Beyond those that are likely."""
+    faintest: float | None
+    """The least confidence of a face among clear ones. Without it each is judged alone."""
 
 
 class Face(NamedTuple):
@@ -66,10 +73,13 @@ def _needed_alone(candidate: Candidate, frame: PixelBox) -> float:
 class FaceSearch:
     """The looks at one picture so far, and what follows from them."""
 
-    def __init__(self, weights: Path, picture: ByteArray, faintest: float) -> None:
-        """`faintest` is the least confidence of a face among clear ones."""
-        self._faintest = faintest
-        self._weights, self._image = weights, Image.fromarray(picture)
+    def __init__(
+        self, weights: Path, picture: ByteArray, scrutiny: Scrutiny, known: Sequence[PixelBox] = ()
+    ) -> None:
+        """`known` are the places of faces that earlier frames have settled."""
+        self._scrutiny, self._known = scrutiny, known
+        self._best: list[Face] | None = None
+        self._weights, self._picture = weights, picture
         self.frame = PixelBox.of_picture(picture.shape)
         self._looked: set[tuple[PixelBox, View]] = set()
         self._peaks: dict[int, list[Candidate]] = {}
@@ -81,13 +91,20 @@ class FaceSearch:
             for region in regions:
                 if (region, view) not in self._looked:
                     self._looked.add((region, view))
-                    peaks = first_look(self._weights, self._image, region, view)
+                    self._best = None
+                    peaks = first_look(self._weights, self._picture, region, view)
                     self._peaks.setdefault(view.degrees, []).extend(peaks)
 
     def confidence(self, candidate: Candidate) -> float:
         """The mean score of the first look and the two portraits of the second."""
         if candidate not in self._confidences:
-            second = second_look(self._weights, self._image, candidate)
+            overlaps = (box.overlap(candidate.box) >= KNOWN_FACE_OVERLAP for box in self._known)
+            is_known = candidate.score >= LIKELY_SCORE and any(overlaps)
+            second = (
+                candidate.score
+                if is_known
+                else second_look(self._weights, self._picture, candidate)
+            )
             self._confidences[candidate] = fmean([candidate.score, second, second])
         return self._confidences[candidate]
 
@@ -109,9 +126,11 @@ class FaceSearch:
             angles = [
                 (face.candidate.degrees + tilt) % 360 for tilt in (-TILT_DEGREES, TILT_DEGREES)
             ]
-            size = face.candidate.size
+            size, narrowing = face.candidate.size, math.sqrt(USUAL_ASPECT)
             tilted = [
-                face.candidate._replace(degrees=angle, width=size * 0.88, height=size / 0.88)
+                face.candidate._replace(
+                    degrees=angle, width=size * narrowing, height=size / narrowing
+                )
                 for angle in angles
             ]
             best = max(tilted, key=self.confidence)
@@ -123,26 +142,33 @@ class FaceSearch:
         """Every candidate that got a second look, the most convincing first."""
         faces, upright = _distinct(self._best_faces()), self.best_angle()
         alike = [face for face in faces if face.candidate.degrees == upright]
-        if upright is None or not _shows_people(alike):
+        faintest = self._scrutiny.faintest
+        if upright is None or faintest is None or not _shows_people(alike):
             return faces
         largest = AMONG_PEOPLE_SIZE * max(face.candidate.size for face in alike if face.is_accepted)
         askew = [face for face in faces if face.candidate.degrees != upright]
-        return _distinct(self._among_people(upright, largest) + askew)
+        return _distinct(self._among_people(upright, largest, faintest) + askew)
 
-    def _among_people(self, upright: int, largest: float) -> list[Face]:
+    def _among_people(self, upright: int, largest: float, faintest: float) -> list[Face]:
         faces = []
-        for candidate, box in _fused(self._peaks[upright], AMONG_PEOPLE_SCORE):
-            needed = self._faintest if candidate.size <= largest else LONE_CONFIDENCES[0]
+        for candidate, box in _fused(self._peaks[upright], self._scrutiny.least_score):
+            needed = faintest if candidate.size <= largest else LONE_CONFIDENCES[0]
             faces.append(Face(candidate, box, self.confidence(candidate), needed))
         return faces
 
     def _best_faces(self) -> list[Face]:
-        fused = [face for peaks in self._peaks.values() for face in _fused(peaks, CANDIDATE_SCORE)]
+        if self._best is None:
+            self._best = self._confirmed()
+        return self._best
+
+    def _confirmed(self) -> list[Face]:
+        least_score, most_candidates, _ = self._scrutiny
+        fused = [face for peaks in self._peaks.values() for face in _fused(peaks, least_score)]
         fused.sort(key=lambda face: -face[0].score)
         faces = [
             Face(candidate, box, self.confidence(candidate), _needed_alone(candidate, self.frame))
             for rank, (candidate, box) in enumerate(fused)
-            if rank < MOST_CANDIDATES or candidate.score >= LIKELY_SCORE
+            if rank < most_candidates or candidate.score >= LIKELY_SCORE
         ]
         return sorted(faces, key=lambda face: -face.confidence)
 
@@ -166,7 +192,9 @@ def _distinct(faces: Iterable[Face]) -> list[Face]:
 
 def _fused(peaks: Sequence[Candidate], least_score: float) -> list[tuple[Candidate, PixelBox]]:
     """Weighted box fusion: each face gets its best peak, and its peaks' weighted mean box."""
-    faces = []
+    faces: list[tuple[Candidate, PixelBox]] = []
+    if all(peak.score < least_score for peak in peaks):
+        return faces
     rest = [(peak, peak.box) for peak in sorted(peaks, key=lambda peak: -peak.score)]
     while rest and rest[0][0].score >= least_score:
         best, best_box = rest[0]

@@ -2,14 +2,14 @@
 
 On a keyframe every detector runs on what has changed since they last saw it. One is due every
 second, and on both sides of a cut. In between, tracks carry the detections, and the face detector
-glances at what moves, ten times a second. Whatever appears from nowhere is looked at in that very
+glances at what moves, about eight times a second. Whatever appears from nowhere is looked at in that very
 frame, so that a face in a single frame is not skipped.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -17,7 +17,7 @@ from scipy import ndimage
 from regrasp.core.arrays import BoolArray, ByteArray
 from regrasp.core.records import Frame
 from regrasp.core.units import NS_PER_S
-from regrasp.deidentify.detect import Detectors, PictureDetections
+from regrasp.deidentify.detect import Angles, Detectors, PictureDetections
 from regrasp.deidentify.faces import QUARTER_TURNS
 from regrasp.deidentify.motion import CELL, TrackingFrame
 from regrasp.deidentify.pictures import PixelBox, as_rgb8, merge_touching
@@ -29,35 +29,31 @@ from regrasp.deidentify.tracks import (
 )
 
 
-@dataclass(frozen=True)
-class Spacing:
-    """A look is due after this long or this many frames, whichever comes first."""
+class Spacing(NamedTuple):
+    """A look is due after some time, but with no fewer and no more frames between than these."""
 
     seconds: float
-    frames: int
-
-    def is_due(self, elapsed_ns: int, frames: int) -> bool:
-        return frames >= self.frames or elapsed_ns >= JITTER * self.seconds * NS_PER_S
+    least_frames: int
+    most_frames: int
 
 
-JITTER = 0.95
-"""Three frames at 30 Hz may be stamped a little less than a tenth of a second apart."""
-KEYFRAMES = Spacing(1, MOST_FRAMES_HELD_BACK // (KEYFRAMES_BRIDGED + 1))
-STRICT_KEYFRAMES = Spacing(1, 10)
-"""No glance finds a head that looks away, so strict needs more keyframes."""
-GLANCES = Spacing(0.1, 6)
-GLANCES_PER_FULL_VIEW = 5
-MOST_PAN_BETWEEN_KEYFRAMES = 1 / 2
-"""As a share of the shorter side, so that what a pan sweeps past is in two keyframes."""
+KEYFRAMES = Spacing(1, 15, MOST_FRAMES_HELD_BACK // (KEYFRAMES_BRIDGED + 1))
+THOROUGH_KEYFRAMES = Spacing(0.95, 1, 10)
+"""For a slow camera, and for strict, since no glance finds a head that looks away."""
+SLOW_FRAME_NS = 190_000_000
+GLANCES = Spacing(0.125, 2, 8)
+GLANCES_PER_FULL_VIEW = 4
+MOST_PAN_BETWEEN_KEYFRAMES = 0.6
+"""As a share of the frame's side, so that what a pan sweeps past is in a keyframe."""
 CUT_SHARE = 0.2
 """A frame with this share of new cells is a cut."""
 CONTEXT_CELLS = 2
 WHOLE_FRAME_SHARE = 0.7
 """Crops that add up to more than this save too little."""
-SURPRISE_FRAMES_PER_S, MOST_SURPRISE_FRAMES = 0.3, 1.5
+SURPRISE_FRAMES_PER_S, MOST_SURPRISE_FRAMES = 0.15, 1.5
 """The area, in frames, of what is new that gets every angle and a search for text. Beyond that, as
 when all is in turmoil, it gets a glance."""
-LEAST_NEW_TEXT_CELLS = 4
+LEAST_PATCH_CELLS, LEAST_NEW_TEXT_CELLS = 3, 8
 
 
 def detect_in_video(frames: Iterable[Frame], detectors: Detectors) -> Iterator[FrameDetections]:
@@ -90,7 +86,11 @@ class _LastLook:
     frames: int = 0
 
     def is_due(self, spacing: Spacing, time_ns: int) -> bool:
-        return spacing.is_due(abs(time_ns - self.time_ns), self.frames)
+        elapsed_ns = abs(time_ns - self.time_ns)
+        is_slow = elapsed_ns >= self.frames * SLOW_FRAME_NS
+        is_time = elapsed_ns >= spacing.seconds * NS_PER_S
+        has_frames = is_slow or self.frames >= spacing.least_frames
+        return (is_time and has_frames) or self.frames >= spacing.most_frames
 
 
 class _Scene:
@@ -101,7 +101,7 @@ class _Scene:
     ) -> None:
         self._detectors, self._tracks = detectors, tracks
         self._picture, self._time_ns = picture, time_ns
-        self._spacing = STRICT_KEYFRAMES if detectors.is_strict else KEYFRAMES
+        self._is_thorough = True  # A first frame may be the only one.
         self._upright = 0
         self._keyframe_turns, self._glance_turns, self._glances = count(), count(), 0
         self._allowance = MOST_SURPRISE_FRAMES
@@ -110,7 +110,7 @@ class _Scene:
         self._seen = self.view.thumbnail.copy()
         self._owed = np.full([side // CELL for side in self._seen.shape], KEYFRAMES_BRIDGED + 1)
         tracks.advance(self.view, time_ns, (0, 0))
-        self._detect_keyframe(QUARTER_TURNS)
+        self._detect_keyframe(Angles(QUARTER_TURNS))
 
     def add_frame(self, picture: ByteArray, time_ns: int) -> None:
         view = TrackingFrame(picture)
@@ -120,17 +120,19 @@ class _Scene:
         if is_cut:
             self.finish()
             pan = (0, 0)
-        earned = SURPRISE_FRAMES_PER_S * abs(time_ns - self._time_ns) / NS_PER_S
+        period_ns = abs(time_ns - self._time_ns)
+        self._is_thorough = self._detectors.is_strict or period_ns >= SLOW_FRAME_NS
+        earned = SURPRISE_FRAMES_PER_S * period_ns / NS_PER_S
         self._allowance = min(self._allowance + earned, MOST_SURPRISE_FRAMES)
         self.view, self._picture, self._time_ns = view, picture, time_ns
         self._keyframe.frames += 1
         self._glance.frames += 1
-        self._pan_since_keyframe += math.hypot(*pan)
+        self._pan_since_keyframe += pan
         self._tracks.advance(view, time_ns, pan)
         if is_cut or self._is_keyframe_due():
-            self._detect_keyframe()
+            self._detect_keyframe(self._keyframe_angles())
             return
-        if new.any():
+        if (new := self._untracked(new)).any():
             self._look_at_new(new)
         if self._glance.is_due(GLANCES, time_ns):
             self._take_glance()
@@ -138,36 +140,55 @@ class _Scene:
     def finish(self) -> None:
         """Make the newest frame a keyframe, as no later one will show the same scene."""
         if self._keyframe.frames:
-            self._detect_keyframe()
+            self._detect_keyframe(Angles([self._upright]))
 
     def _is_keyframe_due(self) -> bool:
-        shorter_side = min(self.view.frame.width, self.view.frame.height)
-        has_panned = self._pan_since_keyframe >= MOST_PAN_BETWEEN_KEYFRAMES * shorter_side
-        return has_panned or self._keyframe.is_due(self._spacing, self._time_ns)
+        sides = self.view.frame.width, self.view.frame.height
+        has_panned = np.abs(self._pan_since_keyframe / sides).max() >= MOST_PAN_BETWEEN_KEYFRAMES
+        spacing = THOROUGH_KEYFRAMES if self._is_thorough else KEYFRAMES
+        return bool(has_panned) or self._keyframe.is_due(spacing, self._time_ns)
 
-    def _detect_keyframe(self, angles: Sequence[int] = ()) -> None:
+    def _detect_keyframe(self, angles: Angles) -> None:
         changed = self.view.changed_from(self._seen)
         np.copyto(self._seen, self.view.thumbnail, where=changed.repeat(CELL, 0).repeat(CELL, 1))
         self._owed[changed] = KEYFRAMES_BRIDGED + 1
-        regions = self._regions(self._owed > 0, self._tracks.boxes())
+        regions = self._regions(self._owed > 0, self._tracks.boxes)
         self._owed = np.maximum(self._owed - 1, 0)
-        if regions:
-            angles = angles or (self._upright, self._other_angle(next(self._keyframe_turns)))
-            self._add(self._detectors.detect(self._picture, regions, angles, is_video=True))
+        if regions and self._is_thorough:
+            self._add(self._detectors.detect(self._picture, regions))
+        elif regions:
+            known = self._tracks.sure_faces
+            self._add(self._detectors.detect_briskly(self._picture, regions, angles, known))
         self._tracks.count_misses(regions)
-        self._keyframe, self._pan_since_keyframe, self._glances = _LastLook(self._time_ns), 0.0, 0
+        self._keyframe, self._glances = _LastLook(self._time_ns), 0
+        self._pan_since_keyframe = np.zeros(2)
         self._note_glance()
+
+    def _keyframe_angles(self) -> Angles:
+        """While no face tells which way is up, each other angle in turn is seen in full too."""
+        others = self._other_angles
+        if self._tracks.sure_faces:
+            return Angles([self._upright], others)
+        in_turn = others.pop(next(self._keyframe_turns) % len(others))
+        return Angles([self._upright, in_turn], others)
 
     def _take_glance(self) -> None:
         """At what moved: upright, and at one of the other angles in turn."""
         self._glances += 1
         is_full = self._glances % GLANCES_PER_FULL_VIEW == 0
         moved = self.view.changed_from(self._seen if is_full else self._glanced_at)
-        if regions := self._regions(moved, self._tracks.boxes(only_faces=True)):
-            upright, other = [self._upright], [self._other_angle(next(self._glance_turns))]
-            in_full, coarse = (upright, other) if is_full else ([], upright + other)
-            self._add(self._detectors.glance(self._picture, regions, in_full, coarse))
+        if regions := self._regions(moved, self._tracks.sure_faces):
+            upright, others = [self._upright], self._other_angles
+            other = (
+                [] if self._tracks.sure_faces else [others[next(self._glance_turns) % len(others)]]
+            )
+            self._glance_at(
+                regions, Angles(upright, other) if is_full else Angles([], upright + other)
+            )
         self._note_glance()
+
+    def _glance_at(self, regions: Sequence[PixelBox], angles: Angles) -> None:
+        self._add(self._detectors.glance(self._picture, regions, angles, self._tracks.sure_faces))
 
     def _note_glance(self) -> None:
         """Each glance or keyframe also takes another look at the faces that are in doubt."""
@@ -178,27 +199,38 @@ class _Scene:
             for take, confidence in zip(takers, confidences, strict=True):
                 take(confidence)
 
+    def _untracked(self, cells: BoolArray) -> BoolArray:
+        """Without those inside the faces that are masked anyway."""
+        cells, per_px = cells.copy(), 1 / self.view.cell_px
+        for box in self._tracks.sure_faces:
+            cells[box.scaled(per_px, per_px).grown(pixels=-0.5).slices] = False
+        return cells
+
     def _look_at_new(self, new: BoolArray) -> None:
-        regions = self._regions(new, [])
+        """Any motion leaves a few stray cells. A face or a page that appears leaves a patch."""
+        groups, _ = ndimage.label(new)
+        patches = new & (np.bincount(groups.ravel()) >= LEAST_PATCH_CELLS)[groups]
+        regions = self._regions(patches, [])
         share = sum(region.area for region in regions) / self.view.frame.area
-        if share > self._allowance:
-            self._add(self._detectors.glance(self._picture, regions, [], [self._upright]))
-            return
-        self._allowance -= share
-        self._add(self._detectors.glance(self._picture, regions, QUARTER_TURNS, []))
-        if np.count_nonzero(new) >= LEAST_NEW_TEXT_CELLS:
-            faces = self._tracks.boxes(only_faces=True)
-            text = self._detectors.find_text(self._picture, regions, faces)
-            self._add(PictureDetections(others=text))
+        if regions and share <= self._allowance:
+            self._allowance -= share
+            others = [] if self._tracks.sure_faces else self._other_angles
+            self._glance_at(regions, Angles([self._upright, *others]))
+            if np.count_nonzero(patches) >= LEAST_NEW_TEXT_CELLS:
+                text = self._detectors.find_text(self._picture, regions, self._tracks.sure_faces)
+                self._add(PictureDetections(others=text))
+            new = new & ~patches
+        if regions := self._regions(new, []):
+            self._glance_at(regions, Angles(coarse=[self._upright]))
 
     def _add(self, seen: PictureDetections) -> None:
         if seen.upright_degrees is not None:
             self._upright = seen.upright_degrees
         self._tracks.add(seen)
 
-    def _other_angle(self, turn: int) -> int:
-        others = [angle for angle in QUARTER_TURNS if angle != self._upright]
-        return others[turn % len(others)]
+    @property
+    def _other_angles(self) -> list[int]:
+        return [angle for angle in QUARTER_TURNS if angle != self._upright]
 
     def _regions(self, cells: BoolArray, tracked: list[PixelBox]) -> list[PixelBox]:
         """Crops of whole pixels around these cells that cut through none of the tracked boxes."""

@@ -1,7 +1,7 @@
 """What moved between two frames, and what is new. All of it works on small grey pictures."""
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -36,7 +36,7 @@ class TrackingFrame:
         side = max(picture.shape[:2])
         self.frame = PixelBox.of_picture(picture.shape)
         self._scale = 1 if side <= SMALL_SIDE else max(2, math.ceil(side / LARGEST_DETAIL_SIDE))
-        self._detail = Image.fromarray(picture).convert("L").reduce(self._scale)
+        self._detail = _grey(picture).reduce(self._scale)
         thumbnail = np.asarray(self._detail.reduce(2), dtype=np.float32)
         padded = np.pad(thumbnail, [(0, -length % CELL) for length in thumbnail.shape], "edge")
         self.thumbnail: Float32Array = ndimage.gaussian_filter(padded, 0.6)
@@ -45,7 +45,7 @@ class TrackingFrame:
 
     def changed_from(self, thumbnail: Float32Array) -> BoolArray:
         """The cells that differ from another thumbnail of the same size."""
-        difference = _cells(np.abs(self.thumbnail - thumbnail)).max(axis=(2, 3))
+        difference = _by_cell(np.maximum, np.abs(self.thumbnail - thumbnail))
         return np.asarray(difference > CHANGED_LEVELS * self._sensitivity)
 
     def pan_from(self, earlier: "TrackingFrame") -> tuple[float, float]:
@@ -68,17 +68,25 @@ class TrackingFrame:
         What a pan brings in at the edge is not among them: it stays in view long enough.
         """
         right, down = (round(shift_px / (2 * self._scale)) for shift_px in pan)
-        moved = ndimage.shift(earlier.thumbnail, (down, right), order=0, cval=np.nan)
+        moved = _shifted(earlier.thumbnail, right, down)
         limit = NEW_LEVELS * self._sensitivity
-        new: BoolArray = _cells(np.abs(self.thumbnail - moved)).mean(axis=(2, 3)) > limit
+        new: BoolArray = _by_cell(np.add, np.abs(self.thumbnail - moved)) > limit * CELL**2
         rows, columns = np.nonzero(new)
+        if not len(rows):
+            return new
         side = CELL + 2 * CELL_REACH
         surroundings = sliding_window_view(np.pad(moved, CELL_REACH, "edge"), (side, side))
         nearby = surroundings[rows * CELL, columns * CELL]
-        candidates = sliding_window_view(nearby, (CELL, CELL), axis=(1, 2))
-        cells = _cells(self.thumbnail)[rows, columns, None, None]
-        errors = np.abs(candidates - cells).mean(axis=(3, 4))
-        new[rows, columns] = ~(errors <= limit).any(axis=(1, 2))
+        # With the cells on the last axis, NumPy's inner loops are long.
+        nearby = np.ascontiguousarray(nearby.transpose(1, 2, 0))
+        cells = _cells(self.thumbnail)[rows, columns].transpose(1, 2, 0)
+        shifts = side - CELL + 1
+        errors = np.zeros((shifts, shifts, len(rows)), np.float32)
+        for row, column in np.ndindex(CELL, CELL):
+            errors += np.abs(
+                nearby[row : row + shifts, column : column + shifts] - cells[row, column]
+            )
+        new[rows, columns] = ~(errors <= limit * CELL**2).any(axis=(0, 1))
         return new
 
     def patch(self, box: PixelBox, reach: int = 0) -> Float32Array:
@@ -126,3 +134,22 @@ class TrackingFrame:
 def _cells(thumbnail: Float32Array) -> Float32Array:
     height, width = thumbnail.shape
     return thumbnail.reshape(height // CELL, CELL, width // CELL, CELL).swapaxes(1, 2)
+
+
+def _by_cell(combine: np.ufunc, levels: Float32Array) -> Float32Array:
+    """Row by row and then column by column, which is several times faster than both at once."""
+    rows = reduce(combine, (levels[start::CELL] for start in range(CELL)))
+    return np.asarray(reduce(combine, (rows[:, start::CELL] for start in range(CELL))))
+
+
+def _grey(picture: ByteArray) -> Image.Image:
+    """The green plane, which is most of the brightness, and far cheaper than mixing all three."""
+    return Image.fromarray(np.ascontiguousarray(picture[..., 1]))
+
+
+def _shifted(thumbnail: Float32Array, right: int, down: int) -> Float32Array:
+    """NaN where it moved away from the edge."""
+    moved = np.roll(thumbnail, (down, right), axis=(0, 1))
+    moved[slice(down) if down >= 0 else slice(down, None)] = np.nan
+    moved[:, slice(right) if right >= 0 else slice(right, None)] = np.nan
+    return moved

@@ -125,8 +125,11 @@ def as_rgb8(pixels: NDArray[Any]) -> ByteArray:
     planes = np.atleast_3d(pixels)
     planes = planes[..., :3] if planes.shape[2] >= 3 else planes[..., :1]
     step = max(1, min(planes.shape[:2]) // SAMPLES_PER_SIDE)
-    samples = planes[::step, ::step].astype(np.float32)
-    samples = samples[np.isfinite(samples)]
+    samples = planes[::step, ::step]
+    is_bright = np.count_nonzero(samples >= DIM_LEVEL) > samples.size * OUTLIER_PERCENT / 100 + 1
+    if pixels.dtype == np.uint8 and is_bright:
+        return np.ascontiguousarray(np.broadcast_to(planes, (*planes.shape[:2], 3)))
+    samples = samples[np.isfinite(samples)].astype(np.float32)
     percents = [OUTLIER_PERCENT, 100 - OUTLIER_PERCENT]
     low, high = np.percentile(samples, percents) if samples.size else (0, 0)
     if pixels.dtype != np.uint8:
@@ -147,8 +150,10 @@ def zoomed(picture: ByteArray, zoom: float) -> ByteArray:
 def as_batch(picture: ByteArray) -> Float32Array:
     """1 x 3 x height x width, padded with black on the right and below to the networks' stride."""
     height, width = picture.shape[:2]
-    padding = (0, -height % NETWORK_STRIDE), (0, -width % NETWORK_STRIDE), (0, 0)
-    return np.pad(picture, padding).transpose(2, 0, 1)[None].astype(np.float32, order="C")
+    padded = height + -height % NETWORK_STRIDE, width + -width % NETWORK_STRIDE
+    batch = np.zeros((1, 3, *padded), np.float32)
+    batch[0, :, :height, :width] = picture.transpose(2, 0, 1)
+    return batch
 
 
 def _stretched(planes: NDArray[Any], low: float, high: float) -> ByteArray:

@@ -32,7 +32,7 @@ SURE_CONFIDENCE = 0.6
 """One sighting like this settles that a track is a face."""
 SUSTAINING_CONFIDENCE = 0.15
 """A face that is being tracked needs no more than this to be seen again."""
-SIGHTINGS_JUDGED = 6
+SIGHTINGS_JUDGED = 5
 
 
 @dataclass(frozen=True)
@@ -57,20 +57,24 @@ class _Evidence:
         self.best = max(self.best, confidence)
 
     @property
+    def is_sure(self) -> bool:
+        return self.best >= SURE_CONFIDENCE
+
+    @property
     def is_wanted(self) -> bool:
         """Whether a further look could change the verdict."""
-        return self.best < SURE_CONFIDENCE and len(self.confidences) < SIGHTINGS_JUDGED
+        return not self.is_sure and len(self.confidences) < SIGHTINGS_JUDGED
 
     @property
     def is_face(self) -> bool:
         is_lately_clear = max(self.confidences) >= CLEAR_CONFIDENCE
         is_steady = fmean(self.confidences) >= self.needed
-        return self.best >= SURE_CONFIDENCE or is_lately_clear or is_steady
+        return self.is_sure or is_lately_clear or is_steady
 
     @property
     def score(self) -> float:
         """One lucky sighting among many poor ones does not make a face a fact."""
-        return self.best if self.best >= SURE_CONFIDENCE else fmean(self.confidences)
+        return self.best if self.is_sure else fmean(self.confidences)
 
 
 @dataclass
@@ -132,9 +136,15 @@ class Tracks:
         self._live: list[_Track] = []
         self._numbers, self._frame_numbers = count(1), count()
 
-    def boxes(self, only_faces: bool = False) -> list[PixelBox]:
+    @property
+    def boxes(self) -> list[PixelBox]:
         """Where the live tracks are in the newest frame."""
-        return [track.box for track in self._live if track.evidence or not only_faces]
+        return [track.box for track in self._live]
+
+    @property
+    def sure_faces(self) -> list[PixelBox]:
+        """Those of them that are faces beyond doubt."""
+        return [track.box for track in self._live if track.evidence and track.evidence.is_sure]
 
     def conclude(self, held_back: int) -> Iterator[FrameDetections]:
         """Give up all frames but the newest few. With none held back, all tracks end."""
