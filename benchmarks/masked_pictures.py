@@ -22,8 +22,8 @@ from regrasp.profile.privacy import PrivacySettings
 
 COVERED = 0.8
 SMALLEST_FACE_PX = 20
-HELD_OUT_EVERY = 3
-"""Every third picture was kept out of sight while thresholds were chosen."""
+HELD_OUT = slice(2, None, 3)
+"""Every third picture or clip was kept out of sight while thresholds were chosen."""
 MAGENTA = (255, 0, 255)
 DEFACE_SCORE, DEFACE_MASK_SCALE = 0.2, 1.3
 BLUR_PX = 9

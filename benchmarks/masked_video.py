@@ -144,8 +144,7 @@ def try_robots(data: Path, scratch: Path) -> None:
     for name in ROBOT_SETS:
         clips = sorted((data / name).rglob("*.mp4"))
         results = {
-            clip: redact_path(clip, scratch / "masked.mp4", PrivacySettings()).files[0]
-            for clip in clips
+            clip: redact_path(clip, scratch / "masked.mp4", PrivacySettings())[0] for clip in clips
         }
         held_out = [
             clip for clip in clips if clip in clips[HELD_OUT] or HELD_OUT_ROBOT in clip.parts

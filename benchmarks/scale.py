@@ -24,7 +24,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.arm_bags import write_mcap
-from benchmarks.deidentification import read_video, write_video
+from benchmarks.masked_video import read_video, write_video
 from regrasp.core.units import SECONDS_PER_HOUR
 from tests.cell import RATE_HZ, SECONDS, add_labels, run_name, write_cell, write_run
 

@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+from regrasp.deidentify.centerface import Candidate
 from regrasp.deidentify.detect import Detectors, PictureDetections
+from regrasp.deidentify.faces import Face
 from regrasp.deidentify.keyframes import detect_in_video
+from regrasp.deidentify.motion import TrackingFrame
 from regrasp.deidentify.paint import mask_of
+from regrasp.deidentify.tracks import MOST_FRAMES_HELD_BACK, Tracks
 from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
 
 VIDEO_STEP_NS = 33_000_000
@@ -18,10 +22,16 @@ class Blinking(Detectors):
         super().__init__(FACES_ONLY)
         self.missed_keyframe, self.keyframes, self.glances = missed_keyframe, 0, 0
 
-    def detect(self, *arguments, **options):
+    def detect(self, *arguments):
+        return self._unless_missed(super().detect, arguments)
+
+    def detect_briskly(self, *arguments):
+        return self._unless_missed(super().detect_briskly, arguments)
+
+    def _unless_missed(self, detect, arguments):
         self.keyframes += 1
         is_missed = self.keyframes == self.missed_keyframe
-        return PictureDetections() if is_missed else super().detect(*arguments, **options)
+        return PictureDetections() if is_missed else detect(*arguments)
 
     def glance(self, *arguments):
         self.glances += 1
@@ -86,3 +96,40 @@ def test_mask_ends_after_its_face_has_gone():
     shots = list(detect_in_video(frames, Blinking()))
     assert shots[4].detections
     assert not shots[-1].detections
+
+
+def test_detections_come_in_order_and_no_later_than_promised():
+    read = []
+
+    def frames():
+        for frame in timed([room()] * (MOST_FRAMES_HELD_BACK + 5), VIDEO_STEP_NS):
+            read.append(frame.log_time_ns)
+            yield frame
+
+    for index, shot in enumerate(detect_in_video(frames(), Blinking())):
+        assert shot.time_ns == read[index]
+        assert len(read) <= index + 1 + MOST_FRAMES_HELD_BACK
+    assert shot.time_ns == read[-1]
+
+
+def masked_frames(confidences):
+    """Of a thing that stays in view, is sighted once a frame, and needs 0.25 to be a face."""
+    tracks, view = Tracks(), TrackingFrame(with_face(room(), 30, 20)[0])
+    for index, confidence in enumerate(confidences):
+        candidate = Candidate(58, 50, 30, 38, 0, confidence)
+        tracks.advance(view, index * VIDEO_STEP_NS, (0, 0))
+        tracks.add(PictureDetections([Face(candidate, candidate.box, confidence, 0.25)]))
+    return sum(bool(shot.detections) for shot in tracks.conclude(held_back=0))
+
+
+def test_thing_that_looks_like_a_face_for_a_moment_is_masked_in_no_frame():
+    assert masked_frames([0.1, 0.3, 0.12, 0.1, 0.15, 0.1]) == 0
+
+
+@pytest.mark.parametrize("first", [[0.55, 0.1, 0.1], [0.45, 0.4, 0.4]])
+def test_face_that_turns_away_stays_masked(first):
+    assert masked_frames(first + [0.16] * 7) == 10
+
+
+def test_faint_face_that_is_seen_only_once_is_masked():
+    assert masked_frames([0.3]) == 1

@@ -29,8 +29,10 @@ KNOWN_FACE_OVERLAP = 0.4
 PLAUSIBLE_CONFIDENCE = 0.15
 MOST_TILTED = 2
 CLEAR_CONFIDENCE = 0.5
-LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.25, 0.42)
+LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.22, 0.4)
 """The least confidence of a lone face rises between these shares of the picture."""
+TURNED_SURCHARGE = 0.08
+"""Most cameras stand upright, and most false faces are found at the other angles."""
 FURTHER_FACE_WEIGHT = 0.25
 AMONG_PEOPLE_SIZE = 1.5
 """A faint face that is this much larger than every clear one is more likely a hand or a gripper."""
@@ -67,7 +69,8 @@ class Face(NamedTuple):
 def _needed_alone(candidate: Candidate, frame: PixelBox) -> float:
     """What a face needs when there is no clear one beside it."""
     share = candidate.size**2 / frame.area
-    return float(np.interp(math.log(share), np.log(LONE_SHARES), LONE_CONFIDENCES))
+    needed = float(np.interp(math.log(share), np.log(LONE_SHARES), LONE_CONFIDENCES))
+    return needed + (TURNED_SURCHARGE if candidate.degrees else 0)
 
 
 class FaceSearch:

@@ -2,8 +2,8 @@
 
 On a keyframe every detector runs on what has changed since they last saw it. One is due every
 second, and on both sides of a cut. In between, tracks carry the detections, and the face detector
-glances at what moves, about eight times a second. Whatever appears from nowhere is looked at in that very
-frame, so that a face in a single frame is not skipped.
+glances at what moves about eight times a second. Whatever appears from nowhere is looked at in that
+very frame, so that a face in a single frame is not skipped.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -214,8 +214,9 @@ class _Scene:
         share = sum(region.area for region in regions) / self.view.frame.area
         if regions and share <= self._allowance:
             self._allowance -= share
-            others = [] if self._tracks.sure_faces else self._other_angles
-            self._glance_at(regions, Angles([self._upright, *others]))
+            knows_upright = Angles([self._upright], self._other_angles)
+            angles = knows_upright if self._tracks.sure_faces else Angles(QUARTER_TURNS)
+            self._glance_at(regions, angles)
             if np.count_nonzero(patches) >= LEAST_NEW_TEXT_CELLS:
                 text = self._detectors.find_text(self._picture, regions, self._tracks.sure_faces)
                 self._add(PictureDetections(others=text))

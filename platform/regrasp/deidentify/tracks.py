@@ -25,14 +25,15 @@ KEYFRAMES_BRIDGED = 1
 LOST_FACE_NS, LOST_FACE_FRAMES = NS_PER_S // 2, 10
 """A face that is neither seen nor matched for this long, and this many frames, has gone."""
 SAME_THING_OVERLAP = 0.3
-DRIFT_MARGIN = 0.06
+DRIFT_MARGIN = 0.1
 """A box that is not where it was detected grows by this share, as matching is coarse."""
 MOMENTUM = 0.7
 SURE_CONFIDENCE = 0.6
-"""One sighting like this settles that a track is a face."""
+"""After one sighting like this a face is a fact, and is spared further second looks."""
 SUSTAINING_CONFIDENCE = 0.15
 """A face that is being tracked needs no more than this to be seen again."""
 SIGHTINGS_JUDGED = 5
+RUN_SIGHTINGS, RUN_CONFIDENCE = 3, 0.32
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,15 @@ class _Evidence:
     needed: float
     confidences: list[float] = field(default_factory=list)
     best: float = 0
+    is_established: bool = False
+    """Once it is, the face may turn away without calling its earlier frames into doubt."""
 
     def add(self, confidence: float) -> None:
         self.confidences = [*self.confidences[1 - SIGHTINGS_JUDGED :], confidence]
         self.best = max(self.best, confidence)
+        run_mean = sum(self.confidences[-RUN_SIGHTINGS:]) / RUN_SIGHTINGS
+        is_good_run = run_mean >= max(self.needed, RUN_CONFIDENCE)
+        self.is_established |= is_good_run or confidence >= CLEAR_CONFIDENCE
 
     @property
     def is_sure(self) -> bool:
@@ -63,13 +69,11 @@ class _Evidence:
     @property
     def is_wanted(self) -> bool:
         """Whether a further look could change the verdict."""
-        return not self.is_sure and len(self.confidences) < SIGHTINGS_JUDGED
+        return not self.is_established and len(self.confidences) < SIGHTINGS_JUDGED
 
     @property
     def is_face(self) -> bool:
-        is_lately_clear = max(self.confidences) >= CLEAR_CONFIDENCE
-        is_steady = fmean(self.confidences) >= self.needed
-        return self.is_sure or is_lately_clear or is_steady
+        return self.is_established or fmean(self.confidences) >= self.needed
 
     @property
     def score(self) -> float:
@@ -90,7 +94,7 @@ class _RecentFrame:
         detections = [
             seen if evidence is None else replace(seen, score=evidence.score)
             for seen, evidence in self.marks
-            if evidence is None or evidence.is_face or seen.score >= CLEAR_CONFIDENCE
+            if evidence is None or evidence.is_face
         ]
         return FrameDetections(self.time_ns, self.view.frame, detections)
 
