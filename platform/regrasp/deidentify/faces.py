@@ -29,7 +29,7 @@ KNOWN_FACE_OVERLAP = 0.4
 PLAUSIBLE_CONFIDENCE = 0.15
 MOST_TILTED = 2
 CLEAR_CONFIDENCE = 0.5
-LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.22, 0.4)
+LONE_SHARES, LONE_CONFIDENCES = (0.004, 0.04), (0.24, 0.4)
 """The least confidence of a lone face rises between these shares of the picture."""
 TURNED_SURCHARGE = 0.08
 """Most cameras stand upright, and most false faces are found at the other angles."""

@@ -210,7 +210,7 @@ class _Scene:
         """Any motion leaves a few stray cells. A face or a page that appears leaves a patch."""
         groups, _ = ndimage.label(new)
         patches = new & (np.bincount(groups.ravel()) >= LEAST_PATCH_CELLS)[groups]
-        regions = self._regions(patches, [])
+        regions = self._regions(patches, self._tracks.sure_faces)
         share = sum(region.area for region in regions) / self.view.frame.area
         if regions and share <= self._allowance:
             self._allowance -= share
@@ -221,7 +221,7 @@ class _Scene:
                 text = self._detectors.find_text(self._picture, regions, self._tracks.sure_faces)
                 self._add(PictureDetections(others=text))
             new = new & ~patches
-        if regions := self._regions(new, []):
+        if regions := self._regions(new, self._tracks.sure_faces):
             self._glance_at(regions, Angles(coarse=[self._upright]))
 
     def _add(self, seen: PictureDetections) -> None:
