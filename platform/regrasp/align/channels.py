@@ -84,7 +84,10 @@ class ChannelStatistics:
         return tuple(np.array(self.channels, object)[highest > lowest])
 
     def input_map(self, channels: Sequence[str], most: int, needed: Sequence[str] = ()) -> InputMap:
-        """How to read some of the channels as at most `most` inputs, with the `needed` kept whole."""
+        """How to read some of the channels as at most `most` inputs, with the `needed` kept whole.
+
+        Beside other sensors, most bands of a microphone are pooled or left out.
+        """
         places = np.array(self._places(channels), np.intp)
         offsets = self._levels.offsets(for_arithmetic=True)
         # The robot's controller is sent the `needed` commands, and expects them within its turn.

@@ -46,6 +46,7 @@ TIME_OR_NUMBER = rf"^(?:(?:{DATE})?[T ]?\d\d?:\d\d:[\d.,:+Z-]+|-?\d{{0,7}}(?:\.\
 GRID_COORDINATE = r"^-?\d{6,7}\.\d+$"
 """Metres on a map grid. As a key's value it has no neighbour to tell it from a reading."""
 MOST_COLUMNS_NAMED = 20
+FORMATS_WITH_TASKS = ("lerobot", "rlds", "hdf5", "zarr", "npz")
 
 TERM_KINDS = {
     *("failure", "phase", "recovery", "recovery_outcome", "outcome", "split", "severity"),
@@ -122,6 +123,9 @@ def scrub(
     advice = _advice(list(_dropped(log, streams, shifted)), shifted, reworded)
     if advice and not any(len(table) for table in streams.values()):
         raise UnreadableLogError(f"{log.name}: holds nothing else. {advice}")
+    lost_roles = {role for stream, role in log.roles.items() if stream not in streams}
+    if Role.TEXT in lost_roles and log.format in FORMATS_WITH_TASKS:
+        advice += " Any task among them is kept for exports, without what may be a name."
     warnings = [
         replace(old, message=_without_paths(old.message, log, text)) for old in log.warnings
     ]
