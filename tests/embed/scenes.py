@@ -30,12 +30,16 @@ def picture(seed, height=72, width=96):
     return blocks.repeat(8, axis=0).repeat(8, axis=1)
 
 
-def write_log(folder, number, cameras=(("/camera", 72, 96),)):
+def write_log(folder, number, cameras=(("/camera", 72, 96),), scene=None):
+    """Every frame is another picture, or with a `scene` that one, with a little noise."""
     start_ns = START_NS + number * DAY_NS
     sent = wrenches(10 * FRAMES, start_ns)
     for topic, height, width in cameras:
         for frame in range(FRAMES):
-            data = picture([number, frame], height, width).tobytes()
+            pixels = picture([number, frame], height, width)
+            if scene is not None:
+                pixels = picture(scene, height, width) // 8 * 7 + pixels // 8
+            data = pixels.tobytes()
             image = {"height": height, "width": width, "step": 3 * width, "encoding": "rgb8"}
             time_ns = start_ns + frame * FRAME_NS
             sent.append(Sent(topic, "sensor_msgs/msg/Image", image | {"data": data}, time_ns))

@@ -8,6 +8,7 @@ import pytest
 from deltalake import DeltaTable
 
 import regrasp
+from regrasp.check.steps import named_findings
 from regrasp.embed.backbone import Backbone
 from regrasp.storage.embeddings import read_embeddings
 from regrasp.storage.home import Home
@@ -99,3 +100,14 @@ def test_other_weights_show_in_a_diff_and_are_not_merged(home, tmp_path, other_w
         shutil.move(tmp_path / "away", other_weights)
     with pytest.warns(UserWarning, match="Only 2 of 3 logs have embeddings of /camera"):
         answer("dataset", "create", "both", "cell@1", "other@2")
+
+
+def test_a_new_scene_is_a_finding_on_its_first_log(tmp_path, monkeypatch, weights):
+    work_in_this_process(monkeypatch)
+    folder = Home.at(tmp_path / "home").folder("cell")
+    for number in range(8):
+        write_log(tmp_path / "logs", number, scene=int(number >= 5))
+    write_profile(folder, tmp_path / "logs", weights, "rate_hz = 1")
+    results, _ = run_until(folder, "quality")
+    [found] = (row for row in named_findings(results) if row["kind"] == "camera_drift")
+    assert (found["log"], found["stream"]) == ("run-5.mcap", "/camera")

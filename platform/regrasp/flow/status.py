@@ -1,11 +1,13 @@
 """Where a profile stands."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from regrasp.check.steps import ALL_FINDINGS, VERDICT
-from regrasp.core.errors import ProfileError, RegraspError
-from regrasp.core.records import Finding
+from regrasp.core.errors import MOST_NAMES_SHOWN, ProfileError, RegraspError, name_some
+from regrasp.core.records import Finding, group_by
 from regrasp.core.units import counted
 from regrasp.deidentify import large_masks
 from regrasp.deidentify.step import MASKING, SHARES
@@ -63,11 +65,6 @@ def status_of(results: Results) -> Status:
     models, model_warnings = _models(folder, history)
     model, report = current_among(models, history), REPORT.path(folder)
     episodes, reasons = results.rows(EPISODES), checked.quarantined if checked else {}
-    failed_steps = [
-        f"{intake.name_of(failure.log_id)} lacks the step {failure.step}. {failure.error}"
-        for failure in results.ledger.failures()
-        if failure.refused_at is None and failure.log_id in intake.logs
-    ]
     copies = [
         f"{copy.name} is a copy of {intake.name_of(copy.log_id)}, which is used once."
         for copy in intake.copies()
@@ -88,7 +85,7 @@ def status_of(results: Results) -> Status:
             *missing_notices(folder),
             *(results.summary(IMPORT_WARNINGS) or ()),
             *placement_of(results).warnings(),
-            *failed_steps,
+            *_failed_steps(results),
             *_large_masks(results),
             *thumbnail_notices(results.records(EMBEDDED)),
             *copies,
@@ -110,6 +107,22 @@ def masked_streams(results: Results) -> list[MaskedStream]:
     """What is masked of each camera, over the logs that are in the source."""
     shares = by_stream(results.records(SHARES), results.intake.logs)
     return summarise(results.records(MASKING), shares) if shares else []
+
+
+def _failed_steps(results: Results) -> Iterator[str]:
+    """Many logs that failed alike share a sentence, as all do without a backbone's weights."""
+    intake = results.intake
+    failures = (
+        failure
+        for failure in results.ledger.failures()
+        if failure.refused_at is None and failure.log_id in intake.logs
+    )
+    for (step, error), alike in group_by(failures, attrgetter("step", "error")).items():
+        names = sorted(intake.name_of(failure.log_id) for failure in alike)
+        if len(names) > MOST_NAMES_SHOWN:
+            yield f"{name_some(names)} lack the step {step}. {error}"
+        else:
+            yield from (f"{name} lacks the step {step}. {error}" for name in names)
 
 
 def _large_masks(results: Results) -> list[str]:

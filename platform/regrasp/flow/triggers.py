@@ -19,6 +19,7 @@ from regrasp.profile.flow import FlowSettings
 from regrasp.profile.load import load_profile
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, held_models
+from regrasp.releases.embedded import embedded_cameras
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.places import fingerprint
 from regrasp.storage.release import Release, find_release
@@ -40,12 +41,19 @@ def reason_to_retrain(
         return f"{model.reference} learned from data that is now erased."
     if before.pin == training.release.pin or before.profile.model != training.settings:
         return "The data is the same, so only a change of settings trains anything."
+    if _embedded(training.release) - _embedded(before):
+        return f"Some cameras have embeddings that they did not have in {before.pin}."
     old, new = _labels_that_teach(before), _labels_that_teach(training.release)
     changed = sum(old.get(key) != new.get(key) for key in old.keys() | new.keys())
     if changed >= settings.retrain_share * len(old):
         return f"{changed} episodes are new, gone or relabelled since {before.pin}."
     drift = _drift(figures, settings, old.keys(), new.keys() - old.keys())
     return drift or _camera_drift(views, figures, training.release, old.keys())
+
+
+def _embedded(release: Release) -> set[tuple[str, str]]:
+    cameras = embedded_cameras(release.part("logs"))
+    return {(camera.stream, camera.weights_sha256) for camera in cameras if camera.frames}
 
 
 def _labels_that_teach(release: Release) -> dict[str, list[tuple[object, ...]]]:

@@ -64,12 +64,13 @@ class DomainGap:
 def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGap:
     """Compare channels of the same name. `renames` maps a stream or channel of A to B's name."""
     ours, theirs = _statistics(a), _statistics(b)
-    known = {*ours, *(name.rpartition(":")[0] for name in ours)}
+    cameras = camera_gaps(a, b, renames)
+    known = {*ours, *(gap.camera for gap in cameras), *(name.rpartition(":")[0] for name in ours)}
     for name in renames.keys() - known:
         raise UsageError(f'{a.pin} has no "{name}". It has: {list_choices(name, sorted(known))}.')
     pairs = {name: _renamed(name, renames) for name in ours}
     shared = {name: other for name, other in pairs.items() if other in theirs}
-    if not shared:
+    if not (shared or any(gap.change for gap in cameras)):
         raise UsageError(
             f"{a.pin} and {b.pin} share no channel. Pair streams or channels with --match A=B. "
             f"{a.pin} has: {list_choices('', ours)}. {b.pin} has: {list_choices('', theirs)}."
@@ -77,7 +78,7 @@ def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGa
     gaps = [_gap(name, other, ours[name], theirs[other]) for name, other in shared.items()]
     gaps.sort(key=lambda gap: -gap.factor)
     apart = sorted(ours.keys() - shared), sorted(theirs.keys() - set(shared.values()))
-    return DomainGap(a.pin, b.pin, gaps, *apart, camera_gaps(a, b, renames))
+    return DomainGap(a.pin, b.pin, gaps, *apart, cameras)
 
 
 def spectrum_lines(gap: ChannelGap, width: int, height: int) -> list[str]:
