@@ -175,7 +175,8 @@ class Tracks:
 
     def doubtful(self) -> list[tuple[Candidate, Callable[[float], None]]]:
         """Faces in doubt that are still in view, each with what takes its next confidence."""
-        now, doubtful = self._recent[-1], []
+        now = self._recent[-1]
+        doubtful: list[tuple[Candidate, Callable[[float], None]]] = []
         for track in self._live:
             is_unseen = track.matched_at is now and track.seen_at is not now
             if is_unseen and track.candidate and track.evidence and track.evidence.is_wanted:
