@@ -86,8 +86,9 @@ def _mend(folder: ProfileFolder) -> tuple[bool, set[str]]:
     left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
     for pin, log_ids in left.items() if is_done else ():
         warnings.warn(
-            f"{pin} lacks files of {counted(len(log_ids), 'log')}, which the source does not give "
-            f"again. `regrasp verify {pin}` names them.",
+            f"{pin} lacks files of {counted(len(log_ids), 'log')}, which cannot be made again: "
+            "the raw log or a backbone's weights are gone, or an earlier version read or masked it "
+            f"otherwise. Restore them from a backup. `regrasp verify {pin}` names them.",
             stacklevel=1,
         )
     if Lake(Ledger(folder)).follows_this_home:
