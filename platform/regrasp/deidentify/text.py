@@ -10,7 +10,7 @@ import numpy as np
 from regrasp.core.arrays import ByteArray
 from regrasp.deidentify.pictures import Detection, PixelBox, merge_touching
 from regrasp.deidentify.weights import READER, TEXT
-from regrasp.deidentify.writing.blocks import View, Writing, blocks_of
+from regrasp.deidentify.writing.blocks import LARGE_HEIGHT_PX, View, Writing, blocks_of
 from regrasp.deidentify.writing.blots import rows_of
 from regrasp.deidentify.writing.documents import is_document
 from regrasp.deidentify.writing.lines import TextLine, find_lines, find_lines_within
@@ -34,7 +34,7 @@ CLOSER_MARGIN_PX, CLOSER_BUDGET_PX = 20, 20_000
 """Small print that could not be read gets a closer look, in at most this many pixels in all."""
 MOST_PLATE_ROWS = 3
 """A plate with its state and motto also passes for a note, but needs a plate's wider margin."""
-WRITING_MARGINS, FULL_MARGIN_HEIGHT_PX = (0.3, 0.15), 14
+WRITING_MARGINS, FULL_MARGIN_HEIGHT_PX = (0.3, 0.25), 18
 """At a line's ends and sides, in its heights. A taller line is found well enough with no more."""
 COVERED_SHARE = 0.95
 
@@ -82,7 +82,8 @@ class TextFinder:
         unread += [blot for blot in blots if not _lies_in(blot, hidden)]
         found: list[TextLine] = []
         for blot in filter(_is_blot, unread):
-            found += _personal(view.writings(rows_of(view.image, blot)), [], faces)
+            rows = view.writings(rows_of(view.image, blot))
+            found += _personal([row for row in rows if _may_be_row(row)], [], faces)
         settled = [*masked, *found, *(line.grown(1, 1) for line in read)]
         for area in _closer_areas(unread, settled, zoom):
             lines, halos, _ = find_lines_within(
@@ -146,6 +147,11 @@ def _is_read(writing: Writing) -> bool:
 
 def _is_blot(line: TextLine) -> bool:
     return line.score >= BLOT_SCORE and line.height >= BLOT_HEIGHT_PX and line.aspect < BLOT_ASPECT
+
+
+def _may_be_row(row: Writing) -> bool:
+    """The detector would have found a tall line itself, unless it stood on a card."""
+    return row.line.height < LARGE_HEIGHT_PX or (row.ground.is_plain and row.is_surely_read)
 
 
 def _touches(line: TextLine, others: Iterable[TextLine]) -> bool:

@@ -17,7 +17,7 @@ from regrasp.deidentify.writing.lines import TextLine
 from regrasp.deidentify.writing.reading import Reading, read_line
 
 LEGIBLE_CONFIDENCE, SURE_CONFIDENCE = 0.6, 0.88
-LEAST_CHARACTERS = 3
+LEAST_CHARACTERS, LARGE_HEIGHT_PX = 3, 24
 CLEAR_SCORE, CLEAR_HEIGHT_PX, CLEAR_ASPECT = 0.7, 4, 1.2
 BLURRED_HEIGHT_PX, BLURRED_ASPECT, BLURRED_CONTRAST = 7, 2.2, 30
 MOST_LINES_READ = 6
@@ -95,8 +95,12 @@ class Writing:
 
     @property
     def has_letters(self) -> bool:
-        """Even illegible print reads as several characters, and a row of dots or holes does not."""
-        return self.reading.characters >= LEAST_CHARACTERS
+        """Small print reads as several characters even if illegible, and a row of dots does not.
+
+        Large print is legible, so there the slats of a rack or the rim of a dish do not count.
+        """
+        is_small = self.line.height < LARGE_HEIGHT_PX
+        return self.reading.characters >= LEAST_CHARACTERS and (is_small or bool(self.text))
 
     @property
     def is_surely_read(self) -> bool:

@@ -144,6 +144,8 @@ def find_lines(
         # Each core lies within one at the lowest threshold, and most of a picture has none.
         patches, _ = ndimage.label(scores > THRESHOLDS[-1].least_score)
         for number, (ys, xs) in enumerate(ndimage.find_objects(patches), start=1):
+            if patches[ys, xs].size < THRESHOLDS[0].least_pixels:
+                continue
             corner = (columns.start + xs.start / zoom, rows.start + ys.start / zoom)
             patch = np.where(patches[ys, xs] == number, scores[ys, xs], 0)
             _add_patch(found, patch, corner, zoom, side)
@@ -168,7 +170,7 @@ def _add_patch(
     found: FoundLines, scores: Float32Array, corner: tuple[float, float], zoom: float, side: float
 ) -> None:
     in_line, in_blot = np.zeros((2, *scores.shape), dtype=bool)
-    for threshold in THRESHOLDS:
+    for threshold in (each for each in THRESHOLDS if scores.size >= each.least_pixels):
         for seen, core in _cores(scores, threshold):
             x, y = corner[0] + seen.x / zoom, corner[1] + seen.y / zoom
             line = replace(seen, x=x, y=y, length=seen.length / zoom, height=seen.height / zoom)

@@ -77,6 +77,7 @@ GOODS_PHRASE = re.compile(
     |mah|bar|psi|nm|rpm|pcs|kcal)\b(?![\ -]?\d{2}) (?<![\ -]\d[a-z])
     | \d% | \bm\d+\ ?[x\xd7]\ ?\d | \b[ps]/n\b | \b(pn|sn|ref|no)\ ?[:.\#]
     | this\ ?(side|way|end)\ ?up | do\ ?not | best\ ?before
+    | \b\d{12,13}\b | \b[bx]0[0-9a-z]{8}\b                      # under a product's barcode
     """,
     re.VERBOSE | re.IGNORECASE,
 )
