@@ -299,3 +299,9 @@ def test_depth_images_of_millimetres_as_floats_come_in_metres(tmp_path):
     only_table(tmp_path, episode_rows(0, 0, 1, depth=[image]))
     describe(tmp_path, depth={"dtype": "image", "info": {"depth_unit": "mm"}})
     assert pictures(find_logs(tmp_path)[0], "depth")[0][0, 0] == 1.5
+
+
+def test_rows_of_a_long_episode_keep_their_beat_though_float32_rounds_their_times(tmp_path):
+    rows = 600 * FPS
+    (source,) = find_logs(only_table(tmp_path, episode_rows(0, 0, rows)))
+    assert np.abs(read(source).times(STATE) - np.arange(rows) * 1e9 / FPS).max() <= 1

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.records import Finding
+from regrasp.core.signals import ROUNDING_NS
+from regrasp.core.units import NS_PER_S
 from regrasp.ingest.containers.lerobot_cameras import add_camera, is_same_rate, rate_of
 from regrasp.ingest.containers.lerobot_depth import from_millimetres
 from regrasp.ingest.containers.lerobot_episodes import MEND_LISTING, Episode, index_mismatch
@@ -58,6 +60,7 @@ def read_episode(source: LogSource, settings: LogSettings) -> ReadEpisode:
     clock, row_s = None, np.arange(len(table)) / info.fps
     if TIME in columns:
         times = scalars(TIME, columns[TIME])
+        times = times if settings.as_stored else _without_rounding(times, info.fps)
         unit = _unit_of(log, times, info.fps)
         clock, row_s = StepTimes(TIME, times, unit), times / PER_SECOND[unit]
     steps = Steps(np.arange(len(table)), clock)
@@ -132,6 +135,15 @@ def _misnumbering(columns: Mapping[str, pa.Array], episode: Episode, listing: st
                     f"its {EPISODE}, which are read, start at {numbers[0]:,.0f} and number "
                     f"{len(numbers):,}. {MEND_LISTING}"
                 )
+
+
+def _without_rounding(times: Float64Array, fps: float) -> Float64Array:
+    """After some minutes float32 is off by so much that a row would miss its step of the grid."""
+    with np.errstate(all="ignore"):
+        exact = np.rint(times * fps) / fps
+        is_rounded = np.array_equal(exact.astype(np.float32), times)
+        error_ns = np.abs(exact - times).max(initial=0) * NS_PER_S
+    return exact if is_rounded and error_ns > ROUNDING_NS else times
 
 
 def _unit_of(log: LogBuilder, times: Float64Array, fps: float) -> TimeUnit:

@@ -192,7 +192,7 @@ class SourceContent:
         time_ns, stored_ns = log.layout.time_ns[rows], stream[LOG_TIME].to_numpy()
         is_whole = len(stream) == len(log.layout.time_ns)
         places = rows if is_whole else newest_at(stored_ns, time_ns)
-        is_null = stored_ns[places] != time_ns
+        is_null = None if is_whole else stored_ns[places] != time_ns
         if corrected_ns is not None and not np.array_equal(corrected_ns, stored_ns):
             places = newest_at(corrected_ns, time_ns)
         values = np.zeros((len(rows), len(feature.channels)), feature.dtype)
