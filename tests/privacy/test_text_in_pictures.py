@@ -48,6 +48,7 @@ PERSONAL = {
     "page in another language": card(SHOP, degrees=25),
     "address on a carton": card("12 Elm Street", BROWN),
     "sticky note": card("dentist on\nFriday at 3", YELLOW, BLUE, degrees=8),
+    "note of a number": card("call Tunde\n555 0142", YELLOW, size=20, degrees=170),
     "badge": card("Laura Okafor", BLUE, "white", degrees=180),
     "terminal": card("ines@lab:~$ ls\nnotes taxes", "black", "lime"),
     "plate": card("KT19 XRB", size=20, margin=4),

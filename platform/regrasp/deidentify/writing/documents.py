@@ -116,7 +116,8 @@ def _is_note(block: Block) -> bool:
         return True
     words = len(wording.words_of(block.text))
     is_illegible = not all(writing.is_surely_read for writing in block.longest)
-    has_more = len(block.rows) > 1 and (is_illegible or _long_rows(block) > 1)
+    has_number = words > 1 and any(map(str.isdigit, block.text))
+    has_more = len(block.rows) > 1 and (is_illegible or has_number or _long_rows(block) > 1)
     return block.mostly(lambda ground: ground.is_plain) and (words >= NOTE_WORDS or has_more)
 
 

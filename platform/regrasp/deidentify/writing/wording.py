@@ -61,6 +61,7 @@ CONTACT = re.compile(
     r"""
     \w@\w                                                       # mail, or a shell's prompt
     | \b(ship|deliver|bill|sold)\ ?to\b | \b(to|from|tel|phone|subject|id)\ ?:
+    | \b(call|ring|phone)\ (?-i:[A-Z][a-z]{2})
     | \b(mr|mrs|ms|prof|herr|frau|mme)\b\.?\ [^\W\d]{3}
     | \+\d[\d\ ()-]{8} | \(\d{3}\)\ ?\d{3} | \b\d{3}[-.\ ]\d{3}[-.\ ]\d{4}\b | \b0\d{2,4}\ \d{6}
     | \b(\d{4}\ ){3}\d{4}\b                                     # a bank card
