@@ -88,7 +88,7 @@ def try_video(
     target = source.with_stem("masked")
     peer.found.clear()
     started = cpu_s()
-    peer.redact_video(source, target)
+    peer.redact_video(source, source.with_stem("deface"))
     peer_s = cpu_s() - started
     if faces is None:
         sure = (found[found[:, 4] >= SURE_SCORE, :4] for found in peer.found)

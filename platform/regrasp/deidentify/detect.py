@@ -31,7 +31,7 @@ LEAST_CLOSE_UP_SHRINK = 2.5
 THUMBNAIL_SIDE = 64
 """A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
 THOROUGH = {"standard": Scrutiny(0.08, 8, 0.06), "strict": Scrutiny(0.08, 8, 0.07)}
-"""Strict has another view and heads, and so needs to guess less at faint faces."""
+"""Strict masks heads too, and so needs to guess less at faint faces."""
 BRISK = Scrutiny(0.12, 4, 0.08)
 GLANCING = Scrutiny(0.15, 2, None)
 HEAD_WIDTH_SHARE = 0.8
@@ -95,7 +95,8 @@ class Detectors:
         _look_at_tilt(search, picture, regions)
         sizes = list(SHRINKING)
         if max(picture.shape) <= SMALL_PICTURE_SIDE:
-            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
+            has_people = _concluded(search).upright_degrees is not None
+            sizes += [WIDENED, ENLARGED] if self.is_strict or has_people else [WIDENED]
         _look_upright(search, picture, regions, sizes)
         return self._with_others(picture, regions, _concluded(search))
 
