@@ -95,8 +95,7 @@ class Detectors:
         _look_at_tilt(search, picture, regions)
         sizes = list(SHRINKING)
         if max(picture.shape) <= SMALL_PICTURE_SIDE:
-            has_people = _concluded(search).upright_degrees is not None
-            sizes += [WIDENED, ENLARGED] if self.is_strict or has_people else [WIDENED]
+            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
         _look_upright(search, picture, regions, sizes)
         return self._with_others(picture, regions, _concluded(search))
 
