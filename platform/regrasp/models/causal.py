@@ -1,7 +1,7 @@
 """Causal operations: no step sees a later one, whether on a whole log or on the robot."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -58,3 +58,11 @@ def known_or(values: Tensor, fallback: Tensor) -> Tensor:
 def known_or_zero(values: Tensor) -> Tensor:
     """In ONNX this is two operations, and `nan_to_num` ten."""
     return values.masked_fill(values.isnan(), 0)
+
+
+def hiding(values: Tensor, hidden: Collection[int]) -> Tensor:
+    """3 x steps x inputs, in which some inputs are unknown throughout."""
+    if not hidden:
+        return values
+    inputs = range(int(values.shape[2]))
+    return values + torch.tensor([torch.nan if at in hidden else 0.0 for at in inputs])

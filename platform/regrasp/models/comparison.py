@@ -22,6 +22,7 @@ from regrasp.models.causal import chunks
 from regrasp.models.ensemble import Ensemble
 from regrasp.models.families.network.family import policy_of
 from regrasp.models.family import Family, FittedFamily, InputSteps, Scorer, TrainingSet
+from regrasp.models.modalities import inputs_by_modality, without_inputs
 from regrasp.models.plugins import families_named, family_named, family_origins
 from regrasp.models.segments import OPEN, LabelInterpretation, SegmentKind
 from regrasp.models.selection import ModelSelector
@@ -60,6 +61,9 @@ class _Candidate:
     """Out of fold, for each step of the cases."""
     term: Term
     evidence: Float32Array
+    modality: str = ""
+    """If it reads only the inputs of one, which."""
+    hidden_inputs: tuple[int, ...] = ()
 
 
 def compare_families(data: TrainingSet) -> SelectedModel:
@@ -76,10 +80,12 @@ def compare_families(data: TrainingSet) -> SelectedModel:
     open_suffix = " and ".join(OPEN_SUFFIXES[kind] for kind in OPEN if kind in kinds)
 
     families = _suitable(data)
+    if by_modality := _fit_by_modality(selector, [(name, narrow) for name in families]):
+        return _choose(selector, by_modality, open_suffix)
     probes = [name for name in families if open_suffix and families[name].tests_interpretations]
-    candidates = _fit(selector, product(probes, (narrow, wide)))
+    candidates = _fit(selector, data, product(probes, (narrow, wide)))
     chosen = wide if open_suffix and not _narrow_will_do(selector, candidates) else narrow
-    candidates += _fit(selector, [(name, chosen) for name in families if name not in probes])
+    candidates += _fit(selector, data, [(name, chosen) for name in families if name not in probes])
     if not candidates:
         raise TooLittleDataError(
             f"None of the families {', '.join(data.settings.families)} can learn from this "
@@ -140,10 +146,23 @@ def _is_causal(scorer: Scorer, data: TrainingSet) -> bool:
     return torch.allclose(first_half, whole[: len(first_half)], atol=tolerance, equal_nan=True)
 
 
-def _fit(
-    selector: ModelSelector, wanted: Iterable[tuple[str, LabelInterpretation]]
+def _fit_by_modality(
+    selector: ModelSelector, wanted: Sequence[tuple[str, LabelInterpretation]]
 ) -> list[_Candidate]:
-    data = selector.data
+    """Without labels nothing says which modality matters, so each gets detectors of its own."""
+    data, candidates = selector.data, []
+    if data.survey.is_supervised or data.settings.commands:
+        return []
+    for modality, own in inputs_by_modality(data.survey).items():
+        hidden = tuple(sorted(set(range(data.inputs)) - set(own)))
+        fitted = _fit(selector, without_inputs(data, hidden), wanted)
+        candidates += [replace(found, modality=modality, hidden_inputs=hidden) for found in fitted]
+    return candidates
+
+
+def _fit(
+    selector: ModelSelector, data: TrainingSet, wanted: Iterable[tuple[str, LabelInterpretation]]
+) -> list[_Candidate]:
     tried = [(name, labels, _fit_family(name, data, labels)) for name, labels in wanted]
     fitted = [(name, labels, fit) for name, labels, fit in tried if fit]
     unscored = iter(data.out_of_fold([fit.scorer for *_, fit in fitted if not fit.out_of_fold]))
@@ -187,6 +206,7 @@ def _choose(selector: ModelSelector, candidates: list[_Candidate], suffix: str) 
     table = []
     for place, candidate in enumerate(candidates):
         name = candidate.family + (f", {suffix}" if candidate.open_steps_fail else "")
+        name += f", of the {candidate.modality}" if candidate.modality else ""
         table.append(row(name, candidate.evidence, blend.terms[place], [place]))
     if len(kept) > 1:
         table.append(row("the blend", pooled, Term(), classifiers))
@@ -197,6 +217,7 @@ def _choose(selector: ModelSelector, candidates: list[_Candidate], suffix: str) 
         standardiser=data.standardiser.first(max(scorer.features for scorer in scorers)),
         cause_classifiers=tuple(map(kept.index, classifiers)),
         recognised_above=_recognition_limit(cases, [outputs[place] for place in classifiers]),
+        hidden_inputs=tuple(candidates[place].hidden_inputs for place in kept),
     )
     chosen = replace(blend, terms=tuple(blend.terms[place] for place in kept))
     return SelectedModel(detector, chosen, pooled, selector, tuple(table))

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from regrasp.core.arrays import Float32Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin, Signals
-from regrasp.models.causal import Delay, chunks, shift
+from regrasp.models.causal import Delay, chunks, hiding, shift
 from regrasp.models.families.network.family import policy_of
 from regrasp.models.families.network.policy import ActionChunkPolicy
 from regrasp.models.families.tree_graphs import with_trees
@@ -40,6 +40,8 @@ class Ensemble:
     """The scorers that say whether a failure is a known one, and which."""
     recognised_above: float = 0.0
     """A failure counts as a known one if their mean logit exceeds this."""
+    hidden_inputs: tuple[tuple[int, ...], ...] = ()
+    """For each scorer, or for none, the inputs that it is not shown."""
 
     @property
     def memory(self) -> int:
@@ -66,6 +68,7 @@ class Ensemble:
         save_file(weights, folder / WEIGHTS_FILE)
         described: dict[str, object] = {"families": self.families, "states": states}
         described |= {"namers": self.cause_classifiers, "recognised_above": self.recognised_above}
+        described["hidden_inputs"] = self.hidden_inputs
         if packages := family_origins(dict.fromkeys(self.families)):
             described["packages"] = [asdict(package) for package in packages]
         (folder / DESCRIPTION_FILE).write_text(json.dumps(described, indent=2), "utf-8")
@@ -83,7 +86,8 @@ class Ensemble:
         scorers = (family_named(name).restore(states[place]) for place, name in enumerate(families))
         standardiser = Standardiser(**states[-1]) if states[-1] else None
         classifiers, limit = tuple(described["namers"]), described["recognised_above"]
-        return cls(tuple(families), tuple(scorers), standardiser, classifiers, limit)
+        hidden = tuple(map(tuple, described.get("hidden_inputs", ())))
+        return cls(tuple(families), tuple(scorers), standardiser, classifiers, limit, hidden)
 
     @torch.no_grad()
     def graphs(self, inputs: int) -> OnnxGraphs:
@@ -129,8 +133,9 @@ class Ensemble:
         return OnnxGraphs(files, tuple(delays))
 
     def _score(self, values: Tensor, delay: Delay) -> list[ScorerOutput]:
-        view = InputSteps(values, self.standardiser, delay)
-        return [scorer.read(view) for scorer in self.scorers]
+        hidden = self.hidden_inputs or ((),) * len(self.scorers)
+        views = {own: InputSteps(hiding(values, own), self.standardiser, delay) for own in hidden}
+        return [scorer.read(views[own]) for scorer, own in zip(self.scorers, hidden, strict=True)]
 
     def _outputs(self, scorer_outputs: Sequence[ScorerOutput]) -> tuple[Tensor, Tensor, Tensor]:
         """Scores, causes, and whether the failure is recognised."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 
@@ -127,8 +127,13 @@ class TrainingSurvey:
         return [self.entries[place] for place in sorted(in_turn[:count])]
 
 
-def take_survey(examples: Sequence[Example], settings: ModelSettings) -> TrainingSurvey:
-    """Read each example once. Raises TooLittleDataError if no model can be made of them."""
+def take_survey(
+    examples: Sequence[Example], settings: ModelSettings, unwanted: Collection[str] = ()
+) -> TrainingSurvey:
+    """Read each example once. Raises TooLittleDataError if no model can be made of them.
+
+    The `unwanted` channels are no inputs.
+    """
     entries: list[SurveyedEpisode] = []
     sources: Counter[str] = Counter()
     steps_ns, statistics = [], ChannelStatistics(())
@@ -147,7 +152,9 @@ def take_survey(examples: Sequence[Example], settings: ModelSettings) -> Trainin
         sources.update(label.source for label in example.labels)
 
     _require_enough(entries)
-    channels = _channels_to_read(statistics, settings)
+    channels = tuple(
+        name for name in _channels_to_read(statistics, settings) if name not in unwanted
+    )
     inputs = statistics.input_map(channels, MOST_INPUTS, settings.commands)
     entries.sort(key=lambda entry: (entry.episode.start_ns, entry.episode.episode_id, entry.start))
     return TrainingSurvey(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from regrasp.models.comparison import compare_families
 from regrasp.models.envelope import extremes_of, fit_envelope
 from regrasp.models.examples import HISTORY_STEPS, ReleaseExamples
 from regrasp.models.family import LossLog, TrainingSet
+from regrasp.models.modalities import CAMERAS, harmful_media, modality_of
 from regrasp.models.model import Model
 from regrasp.models.recovery import deliberation_s, recovery_records
 from regrasp.models.selection import ModelSelector
@@ -72,29 +74,37 @@ def train_model(
     `open_log` is called once the episodes are known to support a model. If they do not, this
     raises TooLittleDataError with the reason.
     """
-    settings, cameras, vision = profile.model, {}, None
+    settings = profile.model
     if isinstance(examples, ReleaseExamples):
         examples = examples.with_fitted_vision(profile.embed.weights)
-        cameras, vision = dict(examples.cameras), examples.vision
     survey = take_survey(examples, settings)
     data, needs, extremes = load_training_set(examples, survey, settings, open_log, checkpoints)
+    log_loss = data.log_loss
+    if harmful := harmful_media(data):
+        if CAMERAS in harmful and isinstance(examples, ReleaseExamples):
+            examples = examples.seen_with({}, None)
+        unwanted = {name for name in survey.channels if modality_of(name) in harmful}
+        survey = take_survey(examples, settings, unwanted)
+        data, needs, extremes = load_training_set(examples, survey, settings, None, checkpoints)
+        data = replace(data, log_loss=log_loss)
     best, rate = compare_families(data), settings.false_alarm_rate
     blend, threshold = calibrate(best.blend, best.pooled, best.selector.cases, rate, survey.rate_hz)
     memory = best.detector.memory + blend.memory
+    seen = examples if isinstance(examples, ReleaseExamples) else None
     return Model(
         profile=profile,
         channels=survey.channels,
         causes=survey.causes,
-        cameras=cameras,
+        cameras=dict(seen.cameras) if seen else {},
         commands=settings.commands if best.detector.motion else (),
-        card=write_card(best.selector, threshold, memory, best.table),
+        card=write_card(best.selector, threshold, memory, best.table, harmful),
         needs=needs,
         inputs=survey.inputs,
         blend=blend,
         envelope=fit_envelope(survey.channels, extremes, data.sequences),
         alarm_timing=alarm_timing(survey),
         detector=best.detector,
-        vision=vision,
+        vision=seen.vision if seen else None,
     )
 
 
@@ -110,12 +120,21 @@ def alarm_timing(survey: TrainingSurvey) -> AlarmTiming:
 
 
 def write_card(
-    selector: ModelSelector, threshold: Threshold, memory: int, candidates: Sequence[ComparedModel]
+    selector: ModelSelector,
+    threshold: Threshold,
+    memory: int,
+    candidates: Sequence[ComparedModel],
+    harmful: Sequence[str] = (),
 ) -> Card:
     """The model card, with the limits of its training data. One score sees `memory` steps."""
     survey, sampled = selector.data.survey, [sequence.entry for sequence in selector.data.sequences]
     causes = Counter(failure.cause or UNKNOWN for failure in survey.failures)
     limits = [*_label_limits(survey), *_threshold_limits(selector.cases, threshold, selector.rate)]
+    if harmful:
+        limits.append(
+            f"It does not read the {' or the '.join(harmful)}, as it finds the labelled failures "
+            "of held-out groups better without them. It will miss a failure that only they show."
+        )
     if len(sampled) < len(survey.entries):
         limits.append(
             f"The comparison and the threshold rest on {survey.hours(sampled):.3g} of the "
