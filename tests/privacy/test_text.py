@@ -226,6 +226,14 @@ def test_a_readers_finding_does_not_name_the_file():
     assert not [word for word in ("jane", "doe", "priya") if word in message]
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "flac", "npy", "ulg", "urdf.xacro", "svo2"])
+def test_a_readers_finding_keeps_the_ending_of_a_file(ending):
+    said = Finding("truncated", "warning", f"meta/episodes.{ending} lacks priya_2.{ending}.")
+    message = stored({"x": [1]}, warnings=(said,)).warnings[0].message
+    assert message.startswith(f"meta/episodes.{ending} lacks withheld-")
+    assert message.endswith(f"_2.{ending}.")
+
+
 @pytest.mark.parametrize(
     ("kind", "value", "gone"),
     [

@@ -37,14 +37,19 @@ class StoredNames:
                 return self._text.path(name[: -len(suffix)]) + name[-len(suffix) :]
         return self._text.path(name)
 
+    def of_file(self, name: str) -> str:
+        """For a file that a message or a list names. It keeps more endings than a log's name."""
+        is_log_ending = name.lower().endswith(tuple(self._suffixes))
+        return self.of(name) if is_log_ending else self._text.file(name)
+
     def within(self, message: str, name: str) -> str:
         """A message about a log, without its real name, its place or a name that it quotes."""
         files = self._by_name[name].paths
         real = {name: self.of(name)}
         for file in files:
             path, folder, last = (readable(str(part)) for part in (file, file.parent, file.name))
-            own = self.of(name if len(files) == 1 and name.endswith(last) else last)
-            real |= {path: own, last: self.of(last), f"{folder}/": ""}
+            own = self.of_file(name if len(files) == 1 and name.endswith(last) else last)
+            real |= {path: own, last: self.of_file(last), f"{folder}/": ""}
         longest_first = "|".join(map(re.escape, sorted(real, key=len, reverse=True)))
         message = re.sub(rf"(?<!\w)(?:{longest_first})", lambda found: real[found[0]], message)
         return QUOTED.sub(lambda found: self._text.words(found[0]), message)

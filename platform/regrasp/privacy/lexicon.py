@@ -90,6 +90,14 @@ FORENAMES = _words(
     sunny violet will
     """
 )
+FILE_ENDINGS = _words(
+    """
+    3gp aac aif aiff asc avif bak caf crdownload dae dat exr flac geojson gif gzip heic hevc ini
+    ipynb jsonl las laz lzma mjpeg mka mpeg ndjson npy ods oga ogg ogv onnx rar sqlite svo svo2 tex
+    tif ulg usda usdz webp wma xacro yml zarray zattrs zgroup
+    """
+)
+"""These are no name at the end of a file's name, though some may be one elsewhere."""
 SHORT_NAMES = _words("al bo ed hu jo li lu mc ng qi ty wu xi xu yi yu")
 LONGEST_ABBREVIATION = 2
 SHORTEST_STEM, SHORTEST_PART = 3, 4

@@ -217,7 +217,7 @@ def _dropped(raw: Log, streams: dict[str, pa.Table], shifted: Sequence[str]) -> 
 def _without_paths(message: str, log: Log, text: TextFilter) -> str:
     """Filter the file names in a reader's finding, since a path may hold a person's name."""
     stem = PurePosixPath(log.name).stem
-    return FILE_NAME.sub(lambda name: text.path(name[0]), message.replace(stem, text.path(stem)))
+    return FILE_NAME.sub(lambda name: text.file(name[0]), message.replace(stem, text.path(stem)))
 
 
 def _advice(dropped: Sequence[str], shifted: Sequence[str], reworded: Sequence[str]) -> str:

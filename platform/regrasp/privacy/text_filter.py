@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from regrasp.privacy.lexicon import ROBOT_WORDS, WordClass, word_class_of
+from regrasp.privacy.lexicon import FILE_ENDINGS, ROBOT_WORDS, WordClass, word_class_of
 from regrasp.privacy.personal import (
     find_contact,
     is_everyday,
@@ -123,6 +123,13 @@ class TextFilter:
             if part not in self._path_parts:
                 self._path_parts[part] = self._path_part(part)
         return "/".join(self._path_parts[part] for part in parts)
+
+    def file(self, name: str) -> str:
+        """For a file that a message speaks of. Its ending says what it is, and so stays."""
+        stem, dot, ending = name.rpartition(".")
+        if dot and ending.lower() in FILE_ENDINGS and find_contact(name) is None:
+            return f"{self.file(stem)}.{ending}"
+        return self.path(name)
 
     def _path_part(self, text: str) -> str:
         if find_contact(text) is not None:

@@ -49,7 +49,7 @@ def _write_report(task: DatasetTask[Profile]) -> None:
         checked.corrections,
         [(names.of(log.name), names.within(log.reason, log.name)) for log in refused],
         DATA_DOCS.file,
-        [replace(unread, name=names.of(unread.name)) for unread in task.get(UNREAD)],
+        [replace(unread, name=names.of_file(unread.name)) for unread in task.get(UNREAD)],
         describe_masking(dataset, located, task.records(MASKING), task.records(SHARES), frames_of),
     )
     stored.write_whole(task.page(REPORT), render_run(run, _footage(task, run)).encode())
