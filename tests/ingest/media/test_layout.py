@@ -92,6 +92,18 @@ def test_a_layout_in_doubt_is_said_with_the_other_reading(tmp_path, shape, logs,
     assert notices == found.notices
 
 
+def test_cameras_that_are_named_by_serial_numbers_are_one_log(tmp_path):
+    takes(tmp_path, grid("run{run}/{sensor}.wav", "18026681 22008760 22008760-stereo", step_s=0))
+    assert [*logs_at(tmp_path)] == ["run1", "run2", "run3"]
+
+
+def test_a_video_and_a_sound_in_each_folder_are_one_log_in_any_language(tmp_path):
+    for run in 1, 2, 3:
+        film(tmp_path / f"Versuch{run}" / "Kamera.mp4", range(6))
+        takes(tmp_path, {f"Versuch{run}/Mikrofon.wav": 0.6})
+    assert logs_at(tmp_path) == {f"Versuch{run}": "kamera mikrofon" for run in (1, 2, 3)}
+
+
 def test_an_attempts_folder_may_bear_its_outcome(tmp_path):
     takes(tmp_path, grid("run{run}_failed/{sensor}.wav", "cam0 cam1", step_s=0))
     assert logs_at(tmp_path / "run1_failed") == {"run1_failed": "cam0 cam1"}

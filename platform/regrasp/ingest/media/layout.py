@@ -23,7 +23,7 @@ from regrasp.ingest.media.names import (
     is_sensor,
 )
 from regrasp.ingest.media.recordings import EACH_FILE
-from regrasp.ingest.media.tracks import length_s
+from regrasp.ingest.media.tracks import is_sound, length_s
 
 BY_FOLDER = "{log}/%.*"
 NAME_BREAK = re.compile(r"[_. -]+")
@@ -225,9 +225,11 @@ def _judge(candidate: _Candidate, length_of: Length) -> _Verdict:
         return _Verdict.LIKELY if is_doubtful else _Verdict.YES
     are_serial = all(map(SERIAL_NUMBER.fullmatch, names))
     may_be = len(names) <= MOST_UNNAMED_SENSORS and (are_serial or not are_numbered(names))
-    if not (may_be and are_close) or any(map(is_class, names)):
-        return _Verdict.NO
     recurs = candidate.shape == BY_FOLDER and len(joined) > 1
+    is_video_with_sound = recurs and len(set(map(is_sound, joined[0].values()))) > 1
+    may_agree = _mostly_agree(lengths, NEAR_S, NEAR_SHARE) if is_video_with_sound else are_close
+    if not (may_be and may_agree) or any(map(is_class, names)):
+        return _Verdict.NO
     return _Verdict.LIKELY if recurs and not are_in_classes else _Verdict.UNLIKELY
 
 

@@ -37,7 +37,7 @@ DEFECTS = FAULT_WORDS | _words(
 CLASSES = DEFECTS | _words(f"{GOOD} {BAD} healthy")
 MOST_NUMBERED_CAMERAS = 8
 LONG_NUMBER = re.compile(r"\d{3}")
-SERIAL_NUMBER = re.compile(r"[1-9]\d{5,}")
+SERIAL_NUMBER = re.compile(r"[1-9]\d{5,}([_-][a-z]+)?")
 
 
 def is_sensor(name: str) -> bool:
