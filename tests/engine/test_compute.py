@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from regrasp.core.errors import RegraspError
+from regrasp.core.watchdog import as_progress
 from regrasp.engine import compute, pool, ray_cluster
 from regrasp.engine.worker import Worker, WorkerDiedError
 
@@ -33,6 +34,15 @@ def test_an_item_that_kills_its_worker_or_hangs_costs_only_itself(anywhere):
     results = dict(compute.as_completed(work, range(4), timeout_s=0.5))
     assert (results[0], results[3]) == (0, 3)
     assert {type(results[1]), type(results[2])} == {WorkerDiedError}
+
+
+def test_work_that_shows_progress_may_take_longer_than_the_timeout():
+    def work(frames):
+        for _ in as_progress(range(frames)):
+            time.sleep(0.05)
+        return frames
+
+    assert dict(compute.as_completed(work, [80], timeout_s=3)) == {0: 80}
 
 
 def test_a_slow_item_holds_up_no_other(anywhere, tmp_path):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from regrasp.core.records import Finding, Frame, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.core.watchdog import as_progress
 from regrasp.deidentify.lineage import Applied
 from regrasp.deidentify.redact import fingerprint, redact_log
 from regrasp.deidentify.shares import MaskedShares
@@ -52,7 +53,7 @@ def _deidentify(task: LogTask[None]) -> None:
     def frames(stream: str) -> Iterator[Frame]:
         """Numbers are a media stream only where the profile calls them sound."""
         if as_read.roles[stream] in MEDIA_ROLES:
-            return read_frames(source, stream, reading)
+            return as_progress(read_frames(source, stream, reading))
         waveform = Waveform.of(read(source, reading).streams[stream])
         return waveform.frames() if waveform else iter(())
 

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from regrasp.core.errors import RegraspError
-from regrasp.engine.worker import WorkerDiedError, with_watchdog
+from regrasp.core.watchdog import with_watchdog
+from regrasp.engine.worker import WorkerDiedError
 
 Result = TypeVar("Result")
 

@@ -3,7 +3,6 @@
 The worker imports nothing of regrasp before it is sent work, so that it starts at once.
 """
 
-import faulthandler
 import gc
 import os
 import pickle
@@ -18,13 +17,10 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
-Result = TypeVar("Result")
-
-STANDARD_ERROR = 2
 OUTPUT_SHOWN_BYTES = 500
 FIRST_TO_BE_KILLED = "1000"
 GC_THRESHOLD = 50_000
@@ -93,16 +89,6 @@ class Worker:
             self.connection.send((request.__name__, arguments))
 
 
-def with_watchdog(call: Callable[[], Result], timeout_s: float | None) -> Result:
-    """A watchdog outside the interpreter ends a process that hangs, even in native code."""
-    if timeout_s:
-        faulthandler.dump_traceback_later(timeout_s, exit=True, file=STANDARD_ERROR)
-    try:
-        return call()
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-
-
 _function: list[Callable[[Any], Any]] = []
 
 
@@ -120,6 +106,8 @@ def _load(function: bytes, environment: dict[str, str], folder: Path, path: list
 
 
 def _call(argument: bytes, timeout_s: float | None) -> Any:
+    from regrasp.core.watchdog import with_watchdog
+
     return with_watchdog(lambda: _function[0](pickle.loads(argument)), timeout_s)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import UnreadableLogError
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Frame
+from regrasp.core.watchdog import as_progress
 from regrasp.ingest.errors import UndecodableError
 from regrasp.ingest.limits import MOST_PIXELS
 from regrasp_runtime.image_figures import ImageFigures
@@ -75,7 +76,7 @@ def camera_table(
 ) -> tuple[pa.Table, list[Finding]]:
     """The figures of one picture for each time. Those that cannot be decoded are counted."""
     measure = measure or ImageFigures().measure
-    measured = ({} if picture is None else measure(picture) for picture in pictures)
+    measured = ({} if picture is None else measure(picture) for picture in as_progress(pictures))
     parts: list[pa.Table] = []
     lost = 0
     with np.errstate(all="ignore"):

@@ -13,7 +13,8 @@ class FlowSettings(Section):
     """How the flow runs when nobody is watching."""
 
     timeout_s: float = Field(default=7200, gt=0)
-    """A step that takes longer than this on one log is taken to hang, and the log is set aside."""
+    """A step that takes longer than this on one log is taken to hang, and the log is set aside.
+    For decoding a video file, masking and embedding, the time counts from the last frame."""
     stale_after_h: float = Field(default=72, gt=0)
     """The check `fresh` warns when the newest log is older than this."""
     retrain_share: float = Field(default=0.1, ge=0)
