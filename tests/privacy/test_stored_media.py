@@ -7,6 +7,7 @@ import pytest
 
 from regrasp.core.roles import Role
 from regrasp.storage import h264, media
+from regrasp.storage.files import LogWriter
 from tests.privacy.scenes import STEP_NS, room, timed
 
 FRAMES = 37
@@ -77,3 +78,16 @@ def test_bytes_do_not_depend_on_the_processors_instructions(monkeypatch):
     usual = stored(pictures)
     monkeypatch.setitem(h264.OPTIONS, "x264-params", h264.OPTIONS["x264-params"] + ":asm=0")
     assert stored(pictures) == usual
+
+
+def test_a_span_is_read_from_its_own_rows_alone(tmp_path):
+    writer = LogWriter(tmp_path, "a" * 64)
+    for stream in "/other", "/camera":
+        for row in media.encode(stream, Role.RGB, timed(counting(32, 150))):
+            writer.write("media", row)
+    files, times = writer.finish(), [frame.log_time_ns for frame in timed(counting(32, 150))]
+    late_ns, across_ns = (times[31], times[33]), (times[29], times[30])
+    [rows] = media.read_rows(tmp_path, files, late_ns, "/camera")
+    assert rows.select(["stream", "chunk"]).to_pylist() == [{"stream": "/camera", "chunk": 1}]
+    frames = media.read_frames(tmp_path, files, "/camera", across_ns)
+    assert [number_shown(frame.data) for frame in frames] == [29, 30]

@@ -25,7 +25,7 @@ from regrasp.profile.privacy import is_listed
 from regrasp.profile.schema import Profile
 from regrasp.storage import media
 from regrasp.storage.embeddings import as_row
-from regrasp.storage.files import DataFile, open_parquet
+from regrasp.storage.files import DataFile
 from regrasp.storage.tables import EMBEDDINGS, MEDIA
 from regrasp_runtime.embedding import RateLimit
 
@@ -138,18 +138,12 @@ def _to_embed(lake: Path, files: Sequence[DataFile], plan: Plan) -> list[str]:
 
 
 def _has_thumbnails(lake: Path, files: Sequence[DataFile], stream: str) -> bool:
-    frames = (frame for rows in _media_rows(lake, files, stream) for frame in media.decode(rows))
-    sides = (max(frame.data.shape[:2]) for frame in frames if frame.data.size)
+    sides = (
+        max(frame.data.shape[:2])
+        for frame in media.read_frames(lake, files, stream)
+        if frame.data.size
+    )
     return next(sides, 0) <= THUMBNAIL_SIDE
-
-
-def _media_rows(lake: Path, files: Sequence[DataFile], stream: str) -> Iterator[pa.Table]:
-    """A camera's stored frames a row group at a time, since a log's may not fit in memory."""
-    with open_parquet(_media_file(files).path(lake)) as file:
-        for group in range(file.num_row_groups):
-            streams = file.read_row_group(group, ["stream"], use_threads=False)["stream"]
-            if any(is_own := [name == stream for name in streams.to_pylist()]):
-                yield file.read_row_group(group, use_threads=False).filter(is_own)
 
 
 def _media_file(files: Sequence[DataFile]) -> DataFile:
@@ -179,7 +173,7 @@ def _embed_camera(task: LogTask[None], stream: str) -> Embedded:
     from regrasp.embed.backbone import backbone_with
 
     backbone, media_hash, count = backbone_with(task.prepared), _media_file(task.files).row_hash, 0
-    frames = _frames_at(_media_rows(task.lake, task.files, stream), plan.rate_hz)
+    frames = _frames_at(media.read_rows(task.lake, task.files, stream=stream), plan.rate_hz)
     for place, chunk in enumerate(embed_in_chunks(frames, backbone, plan.rate_hz)):
         task.write(EMBEDDINGS, as_row(stream, place, chunk, media_hash))
         count += len(chunk.time_ns)

@@ -16,12 +16,12 @@ from regrasp.core.labels.precedence import EVER, labels_of_episodes
 from regrasp.core.records import Episode, Frame, Label, Log, Signals
 from regrasp.core.series import last_until
 from regrasp.engine.results import Results
-from regrasp.storage.files import DataFile, read_files
-from regrasp.storage.media import frames_between
+from regrasp.storage.files import DataFile
+from regrasp.storage.media import read_frames
 from regrasp.storage.rows import as_records, numbered
 from regrasp.storage.samples import read_log
 from regrasp.storage.signals import read_signals
-from regrasp.storage.tables import EPISODES, LABELS, MEDIA
+from regrasp.storage.tables import EPISODES, LABELS
 
 InForce = dict[Episode, tuple[Label, ...]]
 
@@ -101,5 +101,4 @@ class CurrentEpisodes:
         return read_signals(self.results.folder.lake, self.files(episode), *span, channels)
 
     def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
-        media = read_files(self.results.folder.lake, MEDIA.name, self.files(episode))
-        return frames_between(media, stream, episode.start_ns, episode.end_ns)
+        return read_frames(self.results.folder.lake, self.files(episode), stream, episode.span_ns)

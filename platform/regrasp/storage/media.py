@@ -7,6 +7,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, groupby, islice
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,14 @@ from regrasp.core.errors import RegraspError
 from regrasp.core.records import Frame
 from regrasp.core.roles import Role
 from regrasp.core.schemas import MEDIA
+from regrasp.core.series import Span
+from regrasp.core.watchdog import as_progress
 from regrasp.storage import h264
+from regrasp.storage.files import DataFile, open_parquet
 from regrasp.storage.h264 import Size
 
 FORMAT_VERSION = 1
+EVER_NS = -(2**63), 2**63 - 1
 
 H264_COLOUR = "h264"
 H264_GREY = "h264-grey"
@@ -73,6 +78,33 @@ def frames_between(
         wanted = [index for index, time_ns in enumerate(times) if start_ns <= time_ns <= end_ns]
         for index, data in zip(wanted, decode_row(row, wanted, size), strict=True):
             yield Frame(times[index], data)
+
+
+def read_rows(
+    lake: Path, files: Iterable[DataFile], span_ns: Span = EVER_NS, stream: str | None = None
+) -> Iterator[pa.Table]:
+    """The rows of a log's files that touch a span, of one stream or of all.
+
+    They come a row group at a time and no other is read, since a log's may not fit in memory.
+    """
+    wanted = (pc.field("start_ns") <= span_ns[1]) & (pc.field("end_ns") >= span_ns[0])
+    if stream is not None:
+        wanted &= pc.field("stream") == stream
+    for path in (file.path(lake) for file in files if file.table == "media"):
+        with open_parquet(path) as file:
+            index = file.read(["stream", "start_ns", "end_ns"], use_threads=False)
+            sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
+            index = index.append_column("group", pa.array(np.repeat(range(len(sizes)), sizes)))
+            for group in as_progress(index.filter(wanted)["group"].unique().to_pylist()):
+                yield file.read_row_group(group, use_threads=False).filter(wanted)
+
+
+def read_frames(
+    lake: Path, files: Iterable[DataFile], stream: str, span_ns: Span = EVER_NS
+) -> Iterator[Frame]:
+    """One stream's frames within a span, from a log's files."""
+    for rows in read_rows(lake, files, span_ns, stream):
+        yield from frames_between(rows, stream, *span_ns)
 
 
 def frame_near(rows: pa.Table, time_ns: int) -> Frame:

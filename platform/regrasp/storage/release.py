@@ -10,18 +10,18 @@ from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock
 
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log
+from regrasp.core.schemas import MEDIA
 from regrasp.profile.load import parse_profile, set_key
 from regrasp.profile.schema import Profile
 from regrasp.storage import record
-from regrasp.storage.files import DataFile, read_files, read_parquet
+from regrasp.storage.files import DataFile, read_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.manifest import INPUTS_VERSION, Manifest
-from regrasp.storage.media import frames_between
+from regrasp.storage.media import read_frames, read_rows
 from regrasp.storage.rows import among
 from regrasp.storage.samples import read_log
 from regrasp.storage.stored import DamagedError, file_sha256, load_intact
@@ -96,14 +96,12 @@ class Release:
 
     def media(self, episode: Episode) -> pa.Table:
         """The rows of the `media` table that touch an episode."""
-        media = read_files(self.folder.lake, "media", self.files[episode.log_id])
-        return media.filter(
-            (pc.field("start_ns") <= episode.end_ns) & (pc.field("end_ns") >= episode.start_ns)
-        )
+        parts = list(read_rows(self.folder.lake, self.files[episode.log_id], episode.span_ns))
+        return pa.concat_tables(parts) if parts else MEDIA.empty_table()
 
     def frames(self, episode: Episode, stream: str) -> Iterator[Frame]:
         """An episode's de-identified frames from one camera, cloud or microphone."""
-        return frames_between(self.media(episode), stream, episode.start_ns, episode.end_ns)
+        return read_frames(self.folder.lake, self.files[episode.log_id], stream, episode.span_ns)
 
     @property
     def part_files(self) -> dict[Path, str]:
