@@ -14,7 +14,7 @@ from huggingface_hub import constants
 from regrasp.embed.backbone import Backbone
 from regrasp.embed.frames import embed_frames
 from regrasp.embed.step import EMBEDDED, thumbnail_notices
-from regrasp.embed.weights import PUBLISHED, WeightsError, load_weights
+from regrasp.embed.weights import PUBLISHED, WeightsError, load_weights, weights_named
 from regrasp.profile.embed import EmbedSettings
 from regrasp.storage import media
 from regrasp.storage.embeddings import Embeddings, as_row, embedded_streams, read_embeddings
@@ -133,10 +133,12 @@ def test_without_a_network_the_run_goes_on_and_the_next_one_downloads_once(tmp_p
     for number in range(2):
         write_log(tmp_path / "logs", number)
     write_profile(folder, tmp_path / "logs", None)
-    with pytest.warns(UserWarning) as said:  # noqa: PT030
+    with pytest.warns(UserWarning, match="No camera of 2 logs is embedded") as said:
         _, tally = run_until(folder, "label")
     assert tally.failed == 2
-    assert "No camera of 2 logs is embedded" in str(said[-1].message)
+    assert not any("Downloading" in str(warning.message) for warning in said)
+    with pytest.raises(WeightsError, match=r"Or copy .*hub/models--timm--resnet18.a1_in1k from"):
+        weights_named("resnet18", PUBLISHED["resnet18"].sha256, None)
 
     downloads = hub()
     with pytest.warns(UserWarning, match=r'resnet18.a1_in1k \(47 MB, Apache-2.0\).*"none"'):

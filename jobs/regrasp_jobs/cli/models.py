@@ -35,6 +35,9 @@ def predict(
         loaded = regrasp.model(model, home)
         settings = loaded.profile.logs
         sources = [source for path in logs for source in logs_to_replay(path, settings)]
+        if loaded.vision:
+            # Without its weights the model can score no log, and none of them is at fault.
+            loaded.vision.backbone()
         replayed, refused, rows, blind = [], [], [], []
         for source in track(sources, "Replaying", len(sources)):
             try:

@@ -11,6 +11,12 @@ from regrasp.storage.stored import file_sha256
 
 WEIGHTS_FILE = "model.safetensors"
 HUB_TIMEOUT_S = 5
+IN_A_RUN = (
+    "Or fetch {address} elsewhere, and name its folder as `weights` in the profile's [embed]. Or "
+    'set backbone = "none" there.'
+)
+IN_A_MODEL = "Or copy {cache} from a machine that has used them."
+"""The ways to do without a download. A model keeps the profile that it was trained with."""
 
 
 class WeightsError(RegraspError):
@@ -68,12 +74,12 @@ def weights_sha256(settings: EmbedSettings) -> str | None:
         return None
 
 
-def load_weights(settings: EmbedSettings) -> Weights:
+def load_weights(settings: EmbedSettings, way_out: str = IN_A_RUN) -> Weights:
     """Read the weights, and download them first if they are the hub's and not in its cache."""
     if (name := settings.backbone_name) == NO_BACKBONE:
         raise WeightsError(f'The backbone is "none". Choose from: {", ".join(PUBLISHED)}.')
-    published = PUBLISHED[name]
-    path = _from_the_hub(published) if settings.weights is None else _own_file(settings.weights)
+    published, folder = PUBLISHED[name], settings.weights
+    path = _from_the_hub(published, way_out) if folder is None else _own_file(folder)
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -97,7 +103,7 @@ def weights_named(backbone: str, sha256: str, folder: str | None) -> Weights:
     for place in folder, None:
         settings = EmbedSettings.model_validate({"backbone": backbone, "weights": place})
         if weights_sha256(settings) == sha256:
-            return load_weights(settings)
+            return load_weights(settings, IN_A_MODEL)
     found = f"{_own_file(folder)} is missing or has others" if folder else "no folder is named"
     raise WeightsError(
         f"This needs the weights of {backbone} with the SHA-256 {sha256}. They are not the "
@@ -110,29 +116,29 @@ def _own_file(folder: str) -> Path:
     return path if path.suffix == Path(WEIGHTS_FILE).suffix else path / WEIGHTS_FILE
 
 
-def _from_the_hub(published: Published) -> Path:
+def _from_the_hub(published: Published, way_out: str) -> Path:
     import huggingface_hub as hub
 
     repository, revision = published.repository, published.revision
     cached = hub.try_to_load_from_cache(repository, WEIGHTS_FILE, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
-    warnings.warn(
-        f"Downloading {repository} ({published.megabytes} MB, {published.licence}) from the "
-        "Hugging Face hub, once, to embed the cameras. None of your data is sent. To turn this "
-        'off, set backbone = "none" or name a folder as `weights` in the profile\'s [embed].',
-        stacklevel=1,
-    )
     address = hub.hf_hub_url(repository, WEIGHTS_FILE, revision=revision)
     try:
         # Without a network the download would try again for minutes. This asks once.
         hub.get_hf_file_metadata(address, timeout=HUB_TIMEOUT_S)
+        warnings.warn(
+            f"Downloading {repository} ({published.megabytes} MB, {published.licence}) from the "
+            "Hugging Face hub, once, to embed the cameras. None of your data is sent. To turn this "
+            'off, set backbone = "none" or name a folder as `weights` in the profile\'s [embed].',
+            stacklevel=1,
+        )
         return Path(hub.hf_hub_download(repository, WEIGHTS_FILE, revision=revision))
     except _download_errors() as error:
+        cache = Path(hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
         raise WeightsError(
-            f"{repository} could not be downloaded ({type(error).__name__}). Run again with a "
-            f"network. Or fetch {address} elsewhere, and name its folder as `weights` in the "
-            'profile\'s [embed]. Or set backbone = "none" there.'
+            f"The weights {repository} could not be downloaded ({type(error).__name__}). Run again "
+            f"with a network. {way_out.format(address=address, cache=cache)}"
         ) from error
 
 
