@@ -36,6 +36,11 @@ class CameraSeries:
     names: tuple[str, ...]
     values: Float32Array
 
+    def between(self, start_ns: int, end_ns: int) -> "CameraSeries":
+        """The frames within a span, with both ends included."""
+        within = (self.time_ns >= start_ns) & (self.time_ns <= end_ns)
+        return replace(self, time_ns=self.time_ns[within], values=self.values[within])
+
 
 @dataclass(frozen=True)
 class EmbeddingMethod:
@@ -108,13 +113,17 @@ def with_series(signals: Signals, added: Sequence[CameraSeries]) -> Signals:
     if not added:
         return signals
     names = [f"{series.stream}:{name}" for series in added for name in series.names]
-    held = np.empty((FIGURES, len(names), len(signals.time_ns)), np.float32)
+    # A step before the first takes the earlier frames, which are no part of the first's extremes.
+    step_ns = np.diff(signals.time_ns).min() if len(signals.time_ns) > 1 else 1
+    grid_ns = np.append(signals.time_ns[:1] - step_ns, signals.time_ns)
+    held = np.empty((FIGURES, len(names), len(grid_ns)), np.float32)
     age_s, first = np.empty_like(held[0]), 0
     for series in added:
-        hold(series.time_ns, series.values.T, signals.time_ns, held[:, first:], age_s[first:])
+        hold(series.time_ns, series.values.T, grid_ns, held[:, first:], age_s[first:])
         first += len(series.names)
     known = signals.last, signals.low, signals.high, signals.age_s
-    arrays = (np.hstack([old, new.T]) for old, new in zip(known, (*held, age_s), strict=True))
+    pairs = zip(known, (*held, age_s), strict=True)
+    arrays = (np.hstack([old, new.T[1:]]) for old, new in pairs)
     return Signals(signals.time_ns, (*signals.channels, *names), *arrays)
 
 

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 OWN_WEIGHTS_FILE = "backbone.safetensors"
 MEDIA_CHANNELS = frozenset({*CELLS, *EMBEDDED_CHANNELS, *MEDIA_FIGURES})
+CELL_CODING_ERROR = 0.002
+LEAST_CHANGE_SCALES = dict.fromkeys(CELLS, 0.02) | dict.fromkeys(EMBEDDED_CHANNELS, 1.4)
+"""Each is about ten times as far as the lake's coding may move the channel at a key frame."""
 
 
 def is_of_media(channel: str) -> bool:
@@ -38,6 +41,20 @@ def is_of_media(channel: str) -> bool:
 def is_embedded(channel: str) -> bool:
     """Whether it is made of a camera's embeddings."""
     return channel.rpartition(":")[2] in EMBEDDED_CHANNELS
+
+
+def least_spread(channel: str) -> float:
+    """What coding adds to a cell mean, half a grey level, must not count as many deviations."""
+    return CELL_CODING_ERROR if channel.rpartition(":")[2] in CELLS else 0.0
+
+
+def least_change_scale(channel: str) -> float:
+    """The least unit in which a forecast of a channel may be found wrong.
+
+    The lake's frames are coded with loss, and a robot's are not. By a finer unit, a model would
+    learn when the coder renews the still parts of a picture, and in use alarm that it does not.
+    """
+    return LEAST_CHANGE_SCALES.get(channel.rpartition(":")[2], 0.0)
 
 
 def cell_series(stream: str, frames: Iterable[Frame], role: Role) -> CameraSeries:

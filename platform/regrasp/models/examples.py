@@ -2,24 +2,25 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import get_args, overload
 
 import numpy as np
 
 from regrasp.align.examples import Examples
 from regrasp.align.grid import grid_steps
-from regrasp.core.records import Episode, Example, Frame, Signals, Split
+from regrasp.core.records import Episode, Example, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
+from regrasp.core.series import Span
 from regrasp.core.units import NS_PER_S
 from regrasp.embed.channels import CameraEncoder, CameraSeries, with_series
 from regrasp.models.cameras import Vision, cell_series
 from regrasp.privacy.motion_only import is_from_start
 from regrasp.storage.embeddings import read_embeddings
 from regrasp.storage.files import read_files
-from regrasp.storage.media import frames_between
+from regrasp.storage.media import read_frames
 from regrasp.storage.release import Release
 from regrasp.storage.signals import read_signals
 from regrasp_runtime.image_figures import CELLS
@@ -51,6 +52,7 @@ class ReleaseExamples(Sequence[Example]):
     """Without one, no embeddings are read."""
     _cells: dict[str, list[CameraSeries]] = field(default_factory=dict)
     _embedded: dict[str, list[CameraSeries]] = field(default_factory=dict)
+    """These two are by log, since the histories of its episodes overlap."""
 
     @classmethod
     def of(cls, release: Release, splits: Collection[str]) -> "ReleaseExamples":
@@ -71,7 +73,7 @@ class ReleaseExamples(Sequence[Example]):
         stored = replace(self.stored, episodes=tuple(episodes), labels=labels, files=files)
         starts_ns = {key: self.history_from_ns[key] for key in ids if key in self.history_from_ns}
         cells, embedded = (
-            {key: remembered[key] for key in ids if key in remembered}
+            {key: remembered[key] for key in log_ids if key in remembered}
             for remembered in (self._cells, self._embedded)
         )
         return ReleaseExamples(stored, self.cameras, starts_ns, self.vision, cells, embedded)
@@ -124,46 +126,58 @@ class ReleaseExamples(Sequence[Example]):
         return self.with_cameras(replace(example, history=self._history(example.episode)))
 
     def with_cameras(self, example: Example) -> Example:
-        """One of these episodes with the cameras' channels. Its history gets no cell means."""
-        episode, history = example.episode, example.history
-        cells = self._remembered(self._cells, episode, self._cell_series)
-        embedded = self._remembered(self._embedded, episode, self._embedded_series)
-        signals = with_series(example.signals, [*cells, *embedded])
-        return replace(example, signals=signals, history=history and with_series(history, embedded))
+        """One of these episodes, and its history, with the cameras' channels."""
+        log_id, span_ns = example.episode.log_id, self._span_with_history(example.episode)
+        cells = self._remembered(self._cells, log_id, self._cell_series)
+        embedded = self._remembered(self._embedded, log_id, self._embedded_series)
+        added = [series.between(*span_ns) for series in (*cells, *embedded)]
+        history = example.history and with_series(example.history, added)
+        return replace(example, signals=with_series(example.signals, added), history=history)
+
+    def _span_with_history(self, episode: Episode) -> Span:
+        return self.history_from_ns.get(episode.episode_id, episode.start_ns), episode.end_ns
+
+    @cached_property
+    def _log_spans(self) -> dict[str, Span]:
+        """For each log, the span that holds these episodes and their histories."""
+        spans: dict[str, Span] = {}
+        for episode in self.episodes:
+            start_ns, end_ns = self._span_with_history(episode)
+            first_ns, last_ns = spans.get(episode.log_id, (start_ns, end_ns))
+            spans[episode.log_id] = min(start_ns, first_ns), max(end_ns, last_ns)
+        return spans
 
     def _remembered(
         self,
         memory: dict[str, list[CameraSeries]],
-        episode: Episode,
-        work_out: Callable[[Episode], list[CameraSeries]],
+        log_id: str,
+        work_out: Callable[[str], list[CameraSeries]],
     ) -> list[CameraSeries]:
-        series = memory.get(episode.episode_id) or work_out(episode)
-        if 0 < sum(own.values.size for own in series) * len(self) <= MOST_VALUES_REMEMBERED:
-            memory[episode.episode_id] = series
-        return series
+        """Once the memory is full, each new log takes the place of the one before it."""
+        if log_id not in memory:
+            series = work_out(log_id)
+            values = sum(own.values.size for own in series)
+            if values * (len(memory) + 1) > MOST_VALUES_REMEMBERED and memory:
+                memory.popitem()
+            memory[log_id] = series
+        return memory[log_id]
 
-    def _cell_series(self, episode: Episode) -> list[CameraSeries]:
-        if not self.cameras:
-            return []
-        media = read_files(self.stored.lake, "media", self.stored.files[episode.log_id])
+    def _cell_series(self, log_id: str) -> list[CameraSeries]:
+        lake, files, span_ns = self.stored.lake, self.stored.files[log_id], self._log_spans[log_id]
         return [
-            cell_series(stream, frames_between(media, stream, *episode.span_ns), role)
+            cell_series(stream, read_frames(lake, files, stream, span_ns), role)
             for stream, role in self.cameras.items()
         ]
 
-    def _embedded_series(self, episode: Episode) -> list[CameraSeries]:
-        """From the start of the episode's history, so that its first changes are as in the log."""
+    def _embedded_series(self, log_id: str) -> list[CameraSeries]:
         if self.vision is None:
             return []
-        lake, files = self.stored.lake, self.stored.files[episode.log_id]
-        span_ns = self.history_from_ns.get(episode.episode_id, episode.start_ns), episode.end_ns
-
-        def frames(stream: str) -> Iterator[Frame]:
-            return frames_between(read_files(lake, "media", files), stream, *span_ns)
-
+        lake, files, span_ns = self.stored.lake, self.stored.files[log_id], self._log_spans[log_id]
         return [
             self.vision.series(
-                stream, read_embeddings(lake, files, stream, *span_ns), partial(frames, stream)
+                stream,
+                read_embeddings(lake, files, stream, *span_ns),
+                partial(read_frames, lake, files, stream, span_ns),
             )
             for stream in self.vision.cameras
         ]

@@ -5,7 +5,7 @@ Families are compared by those out-of-fold scores, and all members together are 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
 from regrasp.core.records import Example
+from regrasp.models.cameras import least_spread
 from regrasp.models.causal import Delay, chunks, shares, shift
 from regrasp.models.segments import LabelInterpretation
 from regrasp.models.survey import TrainingSurvey
@@ -138,7 +139,9 @@ class TrainingSet:
         rows = VALUES_FOR_SCALES // (self.inputs * len(layout(octaves)))
         statistics, random = partial(window_statistics, octaves=octaves), self.random("scales")
         sample = draw_sample(some, (), statistics, self.memory, min(rows, MOST_ROWS), random)
-        return Standardiser.fit(sample.features, octaves)
+        fitted, channels = Standardiser.fit(sample.features, octaves), self.survey.channels
+        least = [least_spread(channels[place]) for place in self.survey.inputs.sources]
+        return replace(fitted, spread=fitted.spread.maximum(torch.tensor(least)))
 
     @cached_property
     def sample(self) -> TrainingSample:

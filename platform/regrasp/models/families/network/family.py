@@ -9,7 +9,7 @@ from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
 from regrasp.models.calibration import tail_of
-from regrasp.models.cameras import is_of_media
+from regrasp.models.cameras import is_of_media, least_change_scale
 from regrasp.models.families.network.features import LARGEST_INPUT, NetworkTiming, summarise
 from regrasp.models.families.network.module import DETECTORS, LEARNED, Network, NetworkShape
 from regrasp.models.families.network.policy import ActionChunkPolicy, add_recovery_policy
@@ -81,11 +81,12 @@ def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     sample = data.draw(features, timing.context, rows, "network").under(interpretation)
     changes, scales = _changes_after(data, sample, interpretation, timing), network.scales
     scales.fit(sample, changes)
+    sources = [survey.channels[place] for place in survey.inputs.sources]
+    scales.change = scales.change.maximum(torch.tensor([*map(least_change_scale, sources)]))
     raw_blocks = torch.split(sample.features, ROWS_AT_ONCE)
     blocks = [scales.standardise(rows).half() for rows in raw_blocks]
     sample = replace(sample, features=torch.cat(blocks))
 
-    sources = [survey.channels[place] for place in survey.inputs.sources]
     largest = torch.stack([scales.compress(rows.float()).abs().amax((0, 2)) for rows in blocks])
     # A camera has no envelope, so that blinding it does not make every failure an unknown one.
     is_camera = torch.tensor([is_of_media(name) for name in sources])
