@@ -1,5 +1,6 @@
 """The detectors of a level, run together on one picture."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,11 +12,14 @@ from regrasp.deidentify.centerface import Candidate, View
 from regrasp.deidentify.faces import (
     CLEAR_CONFIDENCE,
     QUARTER_TURNS,
+    TILT_DEGREES,
     Face,
     FaceSearch,
     Scrutiny,
 )
-from regrasp.deidentify.pictures import Detection, PixelBox
+from regrasp.deidentify.heads import bare_heads
+from regrasp.deidentify.paint import mask_of
+from regrasp.deidentify.pictures import Detection, PixelBox, grey_without_shadows
 from regrasp.deidentify.text import TextFinder
 from regrasp.deidentify.weights import FACES, detr_path
 from regrasp.profile.privacy import PrivacySettings
@@ -30,15 +34,12 @@ CLOSE_UP_SIDE = 160
 LEAST_CLOSE_UP_SHRINK = 2.5
 THUMBNAIL_SIDE = 64
 """A face that fills a tiny picture is found only when that is enlarged to this, within a border."""
-THOROUGH = {"standard": Scrutiny(0.08, 8, 0.06), "strict": Scrutiny(0.08, 8, 0.07)}
-"""Strict masks heads too, and so needs to guess less at faint faces."""
+THOROUGH = Scrutiny(0.08, 8, 0.085)
 BRISK = Scrutiny(0.12, 4, 0.08)
 GLANCING = Scrutiny(0.15, 2, None)
-HEAD_WIDTH_SHARE = 0.8
-"""Of a person's box, which also holds shoulders and a margin."""
-HEAD_SHARES = (0.2, 0.5)
-"""A head lies in the square at the top of a person's box, held to these shares of its height."""
-FACE_IN_HEAD_SHARE, FACE_IN_HEAD_CONFIDENCE = 0.5, 0.3
+FURTHER_CONFIDENCE, MASKED_SHARE = 0.15, 0.85
+"""Strict's further looks add a face of this confidence, unless this much of it is masked."""
+FURTHER = Scrutiny(0.1, 16, FURTHER_CONFIDENCE)
 PLATE_MARGIN = 0.5
 """Text on a vehicle grows by this share of its thickness, to take in the plate around it."""
 SAME_OBJECT_OVERLAP = 0.5
@@ -47,6 +48,9 @@ SAME_OBJECT_OVERLAP = 0.5
 SHRINKING = (View(0, 1, 0.7), View(0, 0.7, 0.5))
 WIDENED = View(0, 1.4, 1, mirror=True)
 ENLARGED = View(0, 1.5, 1.5, mirror=True)
+# Strict's views of the picture in grey, with its shadows lifted.
+GREY_SHRINKING = (View(0, 1, 0.7, mirror=True), View(0, 0.6, 0.4))
+GREY_ENLARGED = View(0, 1.8, 1.3)
 
 
 class Angles(NamedTuple):
@@ -78,7 +82,6 @@ class Detectors:
         self._face_weights = FACES.path()
         self._text_finder = None if "text" in settings.show else TextFinder(settings)
         self._hides_screens = "screens" not in settings.show
-        self._scrutiny = THOROUGH[settings.level]
         self.is_strict = settings.level == "strict"
         self._detr = None
         if self.is_strict:
@@ -89,15 +92,18 @@ class Detectors:
 
     def detect(self, picture: ByteArray, regions: Sequence[PixelBox]) -> PictureDetections:
         """Text and faces in some regions, and close-ups, people and screens anywhere."""
-        search = FaceSearch(self._face_weights, picture, self._scrutiny)
+        search = FaceSearch(self._face_weights, picture, THOROUGH)
         search.look(regions, _views(picture, QUARTER_TURNS))
         _look_at_close_ups(search)
         _look_at_tilt(search, picture, regions)
-        sizes = list(SHRINKING)
-        if max(picture.shape) <= SMALL_PICTURE_SIDE:
-            sizes += [WIDENED, ENLARGED] if self.is_strict else [WIDENED]
-        _look_upright(search, picture, regions, sizes)
-        return self._with_others(picture, regions, _concluded(search))
+        is_small = max(picture.shape) <= SMALL_PICTURE_SIDE
+        _look_upright(search, picture, regions, [*SHRINKING, WIDENED] if is_small else SHRINKING)
+        if is_small and search.best_angle() in (TILT_DEGREES, 360 - TILT_DEGREES):
+            search.look(regions, [WIDENED])  # One tilted head does not show that the camera is.
+        seen = _concluded(search)
+        if self.is_strict:
+            seen = _with_more(seen, self._further_faces(search, picture, regions))
+        return self._with_others(picture, regions, seen)
 
     def detect_briskly(
         self,
@@ -138,6 +144,19 @@ class Detectors:
         """How much each of these places looks like a face, by a second look alone."""
         return list(map(FaceSearch(self._face_weights, picture, GLANCING).confidence, candidates))
 
+    def _further_faces(
+        self, search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox]
+    ) -> list[Face]:
+        """What further looks show: faces that are small, in shadow or in coloured light."""
+        sizes = list(GREY_SHRINKING)
+        if max(picture.shape) <= SMALL_PICTURE_SIDE:
+            _look_upright(search, picture, regions, [ENLARGED])
+            sizes.append(GREY_ENLARGED)
+        in_grey = FaceSearch(self._face_weights, grey_without_shadows(picture), FURTHER)
+        for plain in _views(picture, [search.best_angle() or 0, 0]):
+            in_grey.look(regions, _resized(plain, sizes))
+        return [*search.faces(), *in_grey.faces()]
+
     def _with_others(
         self, picture: ByteArray, regions: Sequence[PixelBox], seen: PictureDetections
     ) -> PictureDetections:
@@ -159,19 +178,15 @@ class Detectors:
         for turns in range(4) if degrees is None else dict.fromkeys([upright_turns, 0]):
             turned = np.rot90(picture, turns)
             seen = find_objects(self._detr, turned, is_upright=turns in (0, upright_turns))
+            heads = bare_heads(seen, shown.detections, turns, turned.shape)
             seen = [
-                replace(thing, box=thing.box.turned_back(turns, turned.shape))
-                for thing in (*seen, *_heads(seen))
+                replace(thing, box=thing.box.turned_back(turns, turned.shape)) for thing in seen
             ]
-            objects += [thing for thing in seen if _is_new(thing, objects)]
+            objects += [thing for thing in (*seen, *heads) if _is_new(thing, objects)]
         vehicles = [thing.box for thing in objects if thing.kind == "vehicle"]
         plated = [_with_plate(detection, vehicles) for detection in found]
-        return plated + [thing for thing in objects if self._adds_to(shown.detections, thing)]
-
-    def _adds_to(self, found: Sequence[Detection], thing: Detection) -> bool:
-        if thing.kind == "head":
-            return not any(_is_face_of(detection, thing.box) for detection in found)
-        return thing.kind == "person" or (thing.kind == "screen" and self._hides_screens)
+        kinds = ("head", "person", "screen") if self._hides_screens else ("head", "person")
+        return plated + [thing for thing in objects if thing.kind in kinds]
 
 
 def _views(
@@ -204,8 +219,11 @@ def _look_upright(
     search: FaceSearch, picture: ByteArray, regions: Sequence[PixelBox], sizes: Sequence[View]
 ) -> None:
     [plain] = _views(picture, [search.best_angle() or 0])
-    resized = (size._replace(degrees=plain.degrees).zoomed(plain.zoom_x) for size in sizes)
-    search.look(regions, [plain, *resized])
+    search.look(regions, [plain, *_resized(plain, sizes)])
+
+
+def _resized(plain: View, sizes: Sequence[View]) -> list[View]:
+    return [size._replace(degrees=plain.degrees).zoomed(plain.zoom_x) for size in sizes]
 
 
 def _concluded(search: FaceSearch) -> PictureDetections:
@@ -214,31 +232,27 @@ def _concluded(search: FaceSearch) -> PictureDetections:
     return PictureDetections(faces, (), search.best_angle() if is_clear else None)
 
 
+def _with_more(seen: PictureDetections, further: Iterable[Face]) -> PictureDetections:
+    """Faces are only added, so that strict masks whatever standard does."""
+    faces = list(seen.faces)
+    for face in further:
+        if face.is_accepted and face.confidence >= FURTHER_CONFIDENCE:
+            masked = [known.box for known in faces if known.is_accepted]
+            if _share_under(face.box, masked) < MASKED_SHARE:
+                faces.append(face)
+    return replace(seen, faces=faces)
+
+
+def _share_under(box: PixelBox, masks: Iterable[PixelBox]) -> float:
+    shape = math.ceil(box.height), math.ceil(box.width)
+    return float(mask_of(shape, [mask.moved(-box.left, -box.top) for mask in masks]).mean())
+
+
 def _with_plate(detection: Detection, vehicles: Sequence[PixelBox]) -> Detection:
     box = detection.box
     if detection.kind != "text" or not any(vehicle.touches(box) for vehicle in vehicles):
         return detection
     return replace(detection, box=box.grown(pixels=PLATE_MARGIN * min(box.width, box.height)))
-
-
-def _heads(upright: Iterable[Detection]) -> list[Detection]:
-    """The tops of people who stand in view. An arm that reaches in is wide, or meets the edge."""
-    heads = []
-    for person in upright:
-        box = person.box
-        if person.kind == "person" and box.height > box.width and box.top > 0:
-            height = box.height * float(np.clip(box.width / box.height, *HEAD_SHARES))
-            centre = box.centre[0], box.top + height / 2
-            head = PixelBox.around(*centre, HEAD_WIDTH_SHARE * box.width, height)
-            heads.append(Detection("head", head, person.score))
-    return heads
-
-
-def _is_face_of(detection: Detection, head: PixelBox) -> bool:
-    """Whether a clear face shows where in this box the head is, so that the rest can be spared."""
-    is_clear = detection.kind == "face" and detection.score >= FACE_IN_HEAD_CONFIDENCE
-    shared = detection.box.within(head).area
-    return is_clear and shared > FACE_IN_HEAD_SHARE * min(detection.box.area, head.area)
 
 
 def _is_new(detection: Detection, known: Iterable[Detection]) -> bool:

@@ -29,7 +29,7 @@ SIDEWAYS_SIDE = 384
 MOST_ZOOM = 2
 UPRIGHT_SCORES: dict[Kind, float] = {"person": 0.7, "screen": 0.1, "vehicle": 0.5}
 SIDEWAYS_SCORE = 0.8
-LEAST_SCREEN_SCORE, SCREEN_SCORE_PER_SHARE = 0.02, 2
+LEAST_SCREEN_SCORE, SCREEN_SCORE_PER_SHARE = 0.02, 8
 """A small screen, such as a phone in a hand, scores low and costs few pixels. So the score that it
 needs falls with its share of the picture."""
 MARGIN_SHARE = 0.05

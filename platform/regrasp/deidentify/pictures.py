@@ -19,6 +19,7 @@ MOST_GAIN = 8
 OUTLIER_PERCENT = 0.5
 SAMPLES_PER_SIDE = 64
 NETWORK_STRIDE = 32
+SHADOW_CELLS, MIDDLE_LEVEL = 8, 128
 
 
 class PixelBox(NamedTuple):
@@ -137,6 +138,17 @@ def as_rgb8(pixels: NDArray[Any]) -> ByteArray:
     elif high < DIM_LEVEL:
         planes = _stretched(planes, 0, max(high / DIM_LEVEL, 1 / MOST_GAIN) * 255)
     return np.ascontiguousarray(np.broadcast_to(planes, (*planes.shape[:2], 3)))
+
+
+def grey_without_shadows(picture: ByteArray) -> ByteArray:
+    """The picture in grey, and brighter wherever its surroundings are dark. White stays white."""
+    levels = picture.mean(axis=2, dtype=np.float32)
+    image = Image.fromarray(levels)
+    cells = image.resize((SHADOW_CELLS, SHADOW_CELLS), Image.Resampling.BILINEAR)
+    around = np.asarray(cells.resize(image.size, Image.Resampling.BILINEAR))
+    gain = np.clip(MIDDLE_LEVEL / (around + 1), 1, MOST_GAIN)
+    lifted = levels * gain / (1 + (gain - 1) * levels / 255)
+    return np.repeat(lifted.round().astype(np.uint8)[..., None], 3, axis=2)
 
 
 def zoomed(picture: ByteArray, zoom: float) -> ByteArray:
