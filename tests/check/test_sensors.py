@@ -188,6 +188,13 @@ def test_degrees_among_radians_are_found(channels, start, end):
     assert_span(found, start, end)
 
 
+def test_noise_is_no_switch_to_degrees():
+    now, random = np.arange(0, 20, 0.01), np.random.default_rng(0)
+    noise = {f"position.{joint}": random.normal(0, 1, len(now)) for joint in "abc"}
+    found = findings_of(with_stream(arm_log(), "/arm", stream(now, noise), Role.JOINTS))
+    assert "unit_mismatch" not in [finding.kind for finding in found]
+
+
 def test_declared_degrees_and_spinning_wheels_are_no_mismatch():
     log = edit(arm_log(), "/joint_states", ["position.elbow"], np.degrees)
     profile = Profile.model_validate({"streams": {"/joint_states": {"units": {"*elbow": "deg"}}}})

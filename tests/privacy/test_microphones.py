@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import spectrogram
 
 import regrasp
+from regrasp.align.grid import hold_signals
 from regrasp.check.dataset import CheckedDataset
 from regrasp.check.expectations import rate_rules
 from regrasp.check.findings import run_checks
@@ -101,6 +102,15 @@ def test_undeclared_microphone_has_only_the_bands_that_its_frames_have(source):
     assert not [name for name in table.column_names if "spectrum" in name]
     stored = [frame.data[0, :4] for frame in band_energies(frames)]
     assert np.array_equal(levels(table, "band_db"), stored)
+
+
+def test_loudness_of_tiny_messages_does_not_trace_the_waveform():
+    log = as_audio_messages(messages_of(motor(0, seconds=0.1), size=2))
+    stored = reduce_streams(log, profile_of(no_speech=()))
+    for name in "loudness", "peak":
+        assert len(stored.streams[MIC][name].unique()) <= 1 + 4 * 5, "four in each 20 ms"
+    kept, whole = (hold_signals(own, profile_of()) for own in (stored, log))
+    assert np.array_equal([kept.last, kept.low, kept.high], [whole.last, whole.low, whole.high])
 
 
 @pytest.mark.parametrize("source", [as_audio_messages, as_numbers])

@@ -78,7 +78,7 @@ def _find_outages(task: LogTask[Profile]) -> None:
 
 FIND_OUTAGES = Step(
     "check.outages",
-    version=1,
+    version=2,
     asset="outages",
     description="The defects of each continuous log, around which it is then cut.",
     reads=(LOG, EXTENTS, READERS_FINDINGS),
@@ -97,7 +97,7 @@ def _check_log(task: LogTask[Profile]) -> None:
 
 CHECK_LOGS = Step(
     "check.logs",
-    version=4,
+    version=5,
     asset="findings",
     description="The defects of each log's sensors, clocks and labels, and its statistics.",
     reads=(

@@ -14,13 +14,16 @@ from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Frame, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
+from regrasp.core.signals import ROUNDING_NS
 from regrasp.core.spelling import toml_key, toml_text
-from regrasp.privacy.arrays import numeric_columns
-from regrasp.privacy.waveforms import FASTEST_MESSAGES_HZ, Waveform
+from regrasp.privacy.arrays import numeric_columns, rows_per_s
+from regrasp.privacy.waveforms import FASTEST_MESSAGES_HZ, Waveform, block_starts, thinned
 from regrasp.profile.privacy import is_listed
 from regrasp.profile.schema import Profile
 from regrasp.storage.outages import is_outage, may_pass
 from regrasp_runtime.sound import BROAD_BANDS, SPECTRUM, BandMeter, FilterBank, loudness_of
+
+LOUDNESS = ("loudness", "peak")
 
 
 def with_bands(log: Log, raw: Log, profile: Profile) -> Log:
@@ -32,8 +35,10 @@ def with_bands(log: Log, raw: Log, profile: Profile) -> Log:
     streams, findings = dict(log.streams), list(_declared_in_vain(raw, profile))
     for stream in (name for name in log.streams if _is_microphone(raw, name, profile)):
         is_declared = is_listed(stream, profile.privacy.no_speech)
+        if raw.roles[stream] in MEDIA_ROLES and not is_declared:
+            streams[stream] = _with_coarse_loudness(streams[stream], log.span_ns[0] + ROUNDING_NS)
         try:
-            streams[stream] = _banded(log.streams[stream], raw, stream, is_declared)
+            streams[stream] = _banded(streams[stream], raw, stream, is_declared)
         except (RegraspError, ValueError) as error:
             if is_outage(error) or may_pass(error):
                 raise
@@ -71,6 +76,16 @@ def _declared_in_vain(raw: Log, profile: Profile) -> Iterator[Finding]:
             yield Finding("privacy", "warning", message, fitting[0])
 
 
+def _with_coarse_loudness(table: pa.Table, origin_ns: int) -> pa.Table:
+    """The loudness of messages of a few samples would trace the waveform itself."""
+    time_ns = table[LOG_TIME].to_numpy()
+    if not is_reduced(table) or rows_per_s(time_ns) <= FASTEST_MESSAGES_HZ:
+        return table
+    starts = block_starts(time_ns, origin_ns)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table(columns | {name: thinned(table[name], starts) for name in LOUDNESS})
+
+
 def _banded(table: pa.Table, raw: Log, stream: str, is_declared: bool) -> pa.Table:
     banks = (BROAD_BANDS, SPECTRUM) if is_declared else (BROAD_BANDS,)
     if raw.roles[stream] in MEDIA_ROLES:
@@ -86,7 +101,7 @@ def _banded(table: pa.Table, raw: Log, stream: str, is_declared: bool) -> pa.Tab
 
 def is_reduced(table: pa.Table) -> bool:
     """Whether a stream has the figures that replace a sound, as it has in the lake."""
-    return {"loudness", "peak"} <= set(table.column_names)
+    return set(LOUDNESS) <= set(table.column_names)
 
 
 def keeps_rows(stream: str, rate_hz: float, profile: Profile) -> bool:
@@ -107,7 +122,7 @@ def _by_message(table: pa.Table, waveform: Waveform) -> pa.Table:
     table, places = table.filter(is_kept), np.cumsum(is_kept)[last_rows] - 1
     figures = [loudness_of(sent.data) if sent.data.size else {} for sent in waveform.messages()]
     columns = dict(zip(table.column_names, table.columns, strict=True))
-    for name in ("loudness", "peak"):
+    for name in LOUDNESS:
         values = np.full(len(table), np.nan)
         values[places] = [own.get(name, np.nan) for own in figures]
         columns[name] = pa.array(values, from_pandas=True)

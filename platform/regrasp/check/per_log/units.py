@@ -144,7 +144,9 @@ def _switches(channel: Channel) -> Iterator[Mismatch]:
     ratios = values[1:] / values[:-1]
     steps = np.abs(np.diff(values))
     neighbours = np.minimum(np.append(steps[1:], np.inf), np.append(np.inf, steps[:-1]))
-    leaps = (steps > SWITCH_STEPS * neighbours) & (steps > 1)
+    # In noise one neighbour is often small by chance, and any ratio turns up near zero.
+    usual = np.maximum(neighbours, np.median(np.nan_to_num(steps)))
+    leaps = (steps > SWITCH_STEPS * usual) & (steps > 1)
     ups = np.flatnonzero(leaps & _is_near(ratios, DEGREES_PER_RADIAN, SWITCH_TOLERANCE))
     downs = np.flatnonzero(leaps & _is_near(ratios, 1 / DEGREES_PER_RADIAN, SWITCH_TOLERANCE))
     if not len(ups) and not len(downs):
