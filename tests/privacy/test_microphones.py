@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy.signal import spectrogram
 
@@ -19,6 +20,7 @@ from regrasp.privacy.screen import reduce_streams
 from regrasp.report.spectrogram import spectrogram as spectrogram_of
 from regrasp_runtime.sound import SPECTRUM, BandMeter, SoundFigures
 from tests.check.logs import arm_log, curate
+from tests.engine.driving import released
 from tests.ingest.bags.writing import Sent, Types, mcap_bytes, saved
 from tests.privacy.sounds import (
     MIC,
@@ -171,24 +173,33 @@ def test_spectrum_is_released_only_while_it_is_declared(tmp_path, monkeypatch):
     ]
     saved(logs / "run.mcap", mcap_bytes(sent, Types(custom={kind: "uint8[] data"})))
 
-    def run(privacy, status=0):
+    def declare(privacy):
         (logs / "regrasp.toml").write_text(f'streams."/mic".rate_hz = 100\n[privacy]\n{privacy}')
+
+    def run(privacy, status=0):
+        declare(privacy)
         return answer("run", logs, "--until", "release", status=status)
 
-    def files():
-        return (path for path in (tmp_path / "home").rglob("*") if path.is_file())
+    def stored():
+        files = [path for path in (tmp_path / "home").rglob("*") if path.is_file()]
+        tables = (pq.ParquetFile(path).read() for path in files if path.suffix == ".parquet")
+        unpacked = repr([table.to_pydict() for table in tables]).encode()
+        return b"".join([unpacked, *(path.read_bytes() for path in files)])
 
-    def holds(said):
-        release = regrasp.dataset(said["release"])
+    def holds(pin):
+        release = regrasp.dataset(pin)
         [episode_id] = release.episodes["episode_id"].to_pylist()
         assert [frame.data.shape for frame in release.frames(episode_id, MIC)] == [(1, 5)] * 8
         return sum("spectrum" in name for name in release.log(episode_id).channels(MIC))
 
-    assert holds(plain := run("")) == 0
+    plain = run("")
+    assert holds(plain["release"]) == 0
     assert 'write no_speech = ["/mic"] under [privacy]' in " ".join(plain["warnings"])
-    assert not any(b"spectrum_db" in path.read_bytes() for path in files())
+    assert b"spectrum_db" not in stored()
     assert '[privacy] names the stream "/mike"' in run('no_speech = ["/mike"]', status=2)["error"]
-    assert holds(declared := run('no_speech = ["/m*"]')) == 64
+    declared = run('no_speech = ["/m*"]')
+    assert holds(declared["release"]) == 64
     assert (declared["warnings"], declared["quarantined"]) == ([], 0)
-    assert any(b"declared free of speech" in path.read_bytes() for path in files())
-    assert holds(run("")) == 0
+    assert b"declared free of speech" in stored()
+    declare("")
+    assert holds(released(logs, tmp_path / "home")) == 0

@@ -14,6 +14,7 @@ from regrasp.releases.export.croissant import Publication
 from regrasp.releases.export.extension import export_release
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
+from tests.engine.driving import released
 from tests.ingest.containers.writing import CAMERA, FPS, save_table, v2_table, v2_video, write_hdf5
 from tests.ingest.filming import film, number_of
 from tests.releases.arm_logs import JOINTS, write_arm
@@ -51,6 +52,7 @@ def rows_of(episode, names=NAMES):
         "phase": ["reach"] * 10 + ["lift"] * (ROWS - 10),
         "annotation.human.validity": [0] * ROWS,
         "extra": random.integers(-9, 9, ROWS, np.int16),
+        "reward": pa.array([None if episode == JITTERY else 1.0] * ROWS, pa.float32()),
         "operator": ["Sunny Brown"] * ROWS,
         "remark": ["my back hurts again"] * ROWS,
         "timestamp": ((steps + (episode == JITTERY) * 0.2 * (steps % 2)) / FPS).astype(np.float32),
@@ -90,7 +92,7 @@ class Workplace:
         return answer(*arguments, "--home", self.home)
 
     def release(self, logs):
-        return self.command("run", logs, "--until", "release")["release"]
+        return released(logs, self.home)
 
     def export(self, pin, name, *options, layout="lerobot"):
         out = self.root / name
@@ -190,6 +192,12 @@ def test_what_is_unknown_is_empty_or_flagged_and_never_false(exported):
     assert steps["missing.top"] == [False] * (3 * ROWS - 1) + [True]
     assert frames_of(out, 2)[-3:] == [ROWS - 3, ROWS - 2, ROWS - 2]
     assert f"frames of {CAMERA} are not in the release" in notes
+
+
+def test_a_feature_that_is_null_throughout_an_episode_is_left_out_by_name(exported):
+    out, notes = exported
+    assert "reward" not in info_of(out)["features"]
+    assert "in some episodes or in all: reward." in notes
 
 
 def test_timestamps_by_which_lerobot_would_miss_the_frames_are_counted_anew(exported):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.engine.driving import released
 from tests.ingest.filming import number_of
 from tests.releases.arm_logs import JOINTS, ROWS, angle_of, write_arm
 from tests.shell import answer
@@ -41,11 +42,10 @@ def root(tmp_path_factory):
     splits = (f"episode_{n:06},,,split,{'test' if n == HELD_OUT else 'train'}" for n in range(4))
     (root / "source/labels.csv").write_text("\n".join(["log,start,end,kind,value", *splits, ""]))
     (root / "source/regrasp.toml").write_text('[privacy]\nno_people = ["observation.images.*"]\n')
-    home = "--home", root / "home"
+    home = root / "home"
     for logs in root / "source", root / "arrays", write_arm(root / "arm"):
-        answer("run", logs, "--until", "release", *home)
-        out = root / f"{logs.name}-out"
-        answer("dataset", "export", f"{logs.name}@1", out, "--format", "lerobot", *home)
+        pin, out = released(logs, home), root / f"{logs.name}-out"
+        answer("dataset", "export", pin, out, "--format", "lerobot", "--home", home)
     lerobot(
         root, "load=source", "load=arrays", "load=arrays-out", "edit=source-out", "edit=arm-out"
     )

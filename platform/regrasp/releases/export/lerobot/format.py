@@ -144,9 +144,9 @@ def _write_episodes(
         folders[steps.episode.split].add(steps, columns, tasks)
     if without_task:
         notes.append(
-            f'The task is "{UNKNOWN_TASK}" in {counted(without_task, "episode")}. To state it, '
-            "give labels of the kind `task`, or name its column under [labels] as "
-            'columns = { task = "..." }, and run again.'
+            f'The task is "{UNKNOWN_TASK}" in {counted(without_task, "episode")}. If the logs '
+            "state none, give labels of the kind `task`. If a column holds it, name that under "
+            '[labels] as columns = { task = "..." }. Then run again.'
         )
     if STAND_IN.search(content.robot_type or ""):
         reworded.add("robot_type")

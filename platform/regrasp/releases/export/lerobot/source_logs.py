@@ -31,7 +31,7 @@ class SourceLog:
     is_inferred: bool
     """Whether the release has no layout of it, so that its streams had to stand for one."""
     channels: Mapping[str, Sequence[str]]
-    """The numeric columns that are stored of each stream."""
+    """The numeric columns that are stored of each stream that has rows."""
 
 
 def source_logs(media: Media) -> list[SourceLog] | None:
@@ -47,7 +47,7 @@ def source_logs(media: Media) -> list[SourceLog] | None:
         channels = {
             stream["stream"]: stream["channels"]
             for stream in streams
-            if Role(stream["role"]) not in MEDIA_ROLES
+            if stream["count"] and Role(stream["role"]) not in MEDIA_ROLES
         }
         stored = read_layout(release.folder.lake, files)
         layout = stored or _inferred(media, log_id)
