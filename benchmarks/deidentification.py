@@ -8,6 +8,7 @@ deface, standard, strict   photos of faces, text, screens and plates
 robots                     what is masked of robot video without people
 people                     faces missed in video, and the speed beside deface's
 brief                      faces that show for a moment, also turned or blurred
+passing                    documents and plates that cross the view in half a second
 speed                      `regrasp redact` on minutes of video
 """
 
@@ -20,17 +21,19 @@ from pathlib import Path
 from benchmarks import masked_video
 from benchmarks.masked_pictures import TRIALS, Deface, deface_mask, regrasp_mask, try_pictures
 
-PARTS = ("deface", "standard", "strict", "robots", "people", "brief", "speed")
+PARTS = ("deface", "standard", "strict", "robots", "people", "brief", "passing", "speed")
 
 
 def run(part: str, options: argparse.Namespace, scratch: Path) -> None:
     data, trials = options.data, [trial for trial in TRIALS if trial.name in options.trials]
     if part == "robots":
-        masked_video.try_robots(data, scratch)
+        masked_video.try_robots(data, scratch, options.clips)
     elif part == "people":
         masked_video.try_people(data, scratch, options.levels)
     elif part == "brief":
         masked_video.try_brief_faces(data, scratch)
+    elif part == "passing":
+        masked_video.try_passing_text(data, scratch)
     elif part == "speed":
         masked_video.try_speed(data, scratch, options.minutes)
     elif part == "deface":
@@ -51,6 +54,7 @@ def main() -> None:
     parser.add_argument("--trials", nargs="+", default=[trial.name for trial in TRIALS])
     parser.add_argument("--levels", nargs="+", default=list(masked_video.VIDEO_SETTINGS))
     parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--clips", type=int, default=1000, help="at most, of each robot set")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part {', '.join(sorted(unknown))}. There are: {', '.join(PARTS)}.")

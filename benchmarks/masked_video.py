@@ -7,10 +7,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, cycle, islice
 from pathlib import Path
+from random import Random
 
 import av
+import matplotlib
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 from scipy import ndimage
 
 from benchmarks.masked_pictures import (
@@ -25,6 +27,8 @@ from benchmarks.masked_pictures import (
     regrasp_mask,
     share,
 )
+from benchmarks.text_masking import INK_COVERED
+from benchmarks.text_scenes import DRAWN_PX, Printer
 from regrasp.deidentify.files import redact_path
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.profile.privacy import PrivacySettings
@@ -32,6 +36,7 @@ from regrasp.profile.privacy import PrivacySettings
 MAGENTA_TOLERANCE = 60
 SURE_SCORE = 0.5
 VIDEO_SIZE, VIDEO_HZ = (640, 480), 30
+PEER_FRAMES = 150
 PANNED_SIZE, PANNED_PHOTOS, FRAMES_PER_PHOTO = (800, 600), 8, 30
 VIDEO_SETTINGS = {
     "faces only": PrivacySettings(show=("text",)),
@@ -50,6 +55,10 @@ BRIEF_FRAMES = (1, 4, 15)
 BRIEF_FACE_PX = (32, 48, 96)
 BRIEF_FACES, FRAMES_PER_BRIEF_FACE, BRIEF_START = 36, 20, 3
 BRIEF_BLUR_SHARE = 0.15
+PASSING_KINDS = ("page", "plate", "shipping_label", "badge", "screen")
+PASSING_LETTER_PX = (12, 16, 22)
+PASSING_THINGS, PASSING_FRAMES, FRAMES_PER_PASSING_THING = 15, 15, 53
+INK_LEVEL = 64
 
 
 def read_video(path: Path) -> Iterator[np.ndarray]:
@@ -138,16 +147,17 @@ def try_people(data: Path, scratch: Path, levels: Iterable[str]) -> None:
     try_video(scratch / "panned.mp4", list(faces), peer, levels)
 
 
-def try_robots(data: Path, scratch: Path) -> None:
+def try_robots(data: Path, scratch: Path, most_clips: int) -> None:
     """Nobody is in view, so whatever is masked is harm."""
     print("| set | part | clips | pixels masked | worst clip | clips over 0.5% |")
     for name in ROBOT_SETS:
-        clips = sorted((data / name).rglob("*.mp4"))
+        every = sorted((data / name).rglob("*.mp4"))
+        clips = every if len(every) <= most_clips else Random(0).sample(every, most_clips)
         results = {
             clip: redact_path(clip, scratch / "masked.mp4", PrivacySettings())[0] for clip in clips
         }
         held_out = [
-            clip for clip in clips if clip in clips[HELD_OUT] or HELD_OUT_ROBOT in clip.parts
+            clip for clip in clips if clip in every[HELD_OUT] or HELD_OUT_ROBOT in clip.parts
         ]
         for part, chosen in ("all", clips), ("held out", held_out):
             shares = np.array([results[clip].masked_share for clip in chosen])
@@ -196,14 +206,26 @@ def try_speed(data: Path, scratch: Path, minutes: float) -> None:
     }
     source, frames = scratch / "joined.mp4", round(minutes * 60 * VIDEO_HZ)
     command = [Path(sys.executable).with_name("regrasp"), "redact", source, scratch / "masked.mp4"]
-    print(f"| {minutes} minutes of | CPU ms a frame | hours per core-hour | pixels masked |")
+    columns = "CPU ms a frame | hours per core-hour | speed against deface | pixels masked"
+    print(f"| {minutes} minutes of | {columns} |")
+    peer = Deface()
     for name, pictures in videos.items():
         write_video(source, islice(pictures, frames), VIDEO_HZ)
         started = cpu_s()
         done = subprocess.run([*command, "--json"], check=True, capture_output=True)
         frame_s = (cpu_s() - started) / frames
         masked_share = json.loads(done.stdout)["files"][0]["masked_share"]
-        cells = [f"{1000 * frame_s:.1f}", f"{1 / frame_s / VIDEO_HZ:.2f}", f"{masked_share:.2%}"]
+        # deface spends the same on every frame, so it is timed on a part, and without its start.
+        write_video(part := scratch / "part.mp4", islice(read_video(source), PEER_FRAMES), VIDEO_HZ)
+        started = cpu_s()
+        peer.redact_video(part, scratch / "deface.mp4")
+        peer_frame_s = (cpu_s() - started) / min(frames, PEER_FRAMES)
+        cells = [
+            f"{1000 * frame_s:.1f}",
+            f"{1 / frame_s / VIDEO_HZ:.2f}",
+            f"{peer_frame_s / frame_s:.1f}x",
+            f"{masked_share:.2%}",
+        ]
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
@@ -251,3 +273,44 @@ def try_brief_faces(data: Path, scratch: Path) -> None:
     print("| a brief face | frames in which it is masked |")
     for group in sorted(hits):
         print(f"| {group} | {share(hits[group])} |")
+
+
+def passing_things() -> Iterator[tuple[str, Image.Image, Image.Image]]:
+    """Drawn documents and plates of several sizes, each with its ink."""
+    fonts = sorted(Path(matplotlib.get_data_path(), "fonts").rglob("DejaVuSans-Bold.ttf"))
+    for index in range(PASSING_THINGS):
+        kind = PASSING_KINDS[index % len(PASSING_KINDS)]
+        thing, ink = getattr(Printer(fonts, Random(index)), kind)()
+        letter_px = PASSING_LETTER_PX[index // len(PASSING_KINDS) % len(PASSING_LETTER_PX)]
+        scale = min(letter_px / DRAWN_PX, 0.7 * VIDEO_SIZE[1] / max(thing.size))
+        size = round(scale * thing.width), round(scale * thing.height)
+        yield kind, thing.resize(size).filter(ImageFilter.GaussianBlur(0.5)), ink.resize(size)
+
+
+def with_passing_text(data: Path) -> Iterator[tuple[np.ndarray, str, np.ndarray]]:
+    """Each thing crosses a robot's view in half a second: pictures, its kind and its ink."""
+    pictures = robot_pictures(data)
+    for index, (kind, thing, ink) in enumerate(passing_things()):
+        axis, is_backwards = index // 2 % 2, index % 3 == 0
+        corner = np.subtract(VIDEO_SIZE, thing.size) // 2
+        for step, picture in enumerate(islice(pictures, FRAMES_PER_PASSING_THING)):
+            gone = 1 - step / PASSING_FRAMES if is_backwards else step / PASSING_FRAMES
+            corner[axis] = gone * (VIDEO_SIZE[axis] + thing.size[axis]) - thing.size[axis]
+            image, inked = Image.fromarray(picture), Image.new("L", VIDEO_SIZE)
+            image.paste(thing, corner.tolist(), thing)
+            inked.paste(ink, corner.tolist())
+            yield np.asarray(image), kind, np.asarray(inked) > INK_LEVEL
+
+
+def try_passing_text(data: Path, scratch: Path) -> None:
+    pictures = (picture for picture, _, _ in with_passing_text(data))
+    write_video(scratch / "passing.mp4", pictures, VIDEO_HZ)
+    redact_path(scratch / "passing.mp4", scratch / "masked.mp4", PrivacySettings())
+    hits: dict[str, list[bool]] = {}
+    masks = masks_in(scratch / "masked.mp4")
+    for mask, (_, kind, ink) in zip(masks, with_passing_text(data), strict=True):
+        if ink.any():
+            hits.setdefault(kind, []).append(mask[ink].mean() >= INK_COVERED)
+    print("| crosses the view in half a second | frames in which it is masked |")
+    for kind, each in hits.items():
+        print(f"| {kind} | {share(each)} |")

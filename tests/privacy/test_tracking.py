@@ -6,11 +6,13 @@ import pytest
 from regrasp.deidentify.centerface import Candidate
 from regrasp.deidentify.detect import Detectors, PictureDetections
 from regrasp.deidentify.faces import Face
+from regrasp.deidentify.fresh_print import FreshPrint
 from regrasp.deidentify.keyframes import detect_in_video
 from regrasp.deidentify.motion import TrackingFrame
 from regrasp.deidentify.paint import mask_of
 from regrasp.deidentify.tracks import MOST_FRAMES_HELD_BACK, Tracks
-from tests.privacy.scenes import FACES_ONLY, room, timed, with_face
+from regrasp.profile.privacy import PrivacySettings
+from tests.privacy.scenes import FACES_ONLY, room, timed, with_face, with_text
 
 VIDEO_STEP_NS = 33_000_000
 
@@ -83,6 +85,33 @@ def test_face_is_followed_through_a_fast_pan():
         face = rows, slice(columns.start - left, columns.stop - left)
         scenes.append((wide[:, left : left + 192], face if is_in_view else None))
     assert exposed(scenes, Blinking()) == []
+
+
+@pytest.mark.parametrize(("right", "down"), [(8, 0), (0, 14)])
+def test_note_that_slides_through_between_two_keyframes_is_masked(right, down):
+    scenes = [(room(192, 256), None)] * 24
+    for step in range(12):
+        scenes[4 + step] = with_text(
+            room(192, 256), 8 + right * step, 8 + down * step, "Maria Garcia\n12 Elm Street"
+        )
+    assert exposed(scenes, Detectors(PrivacySettings())) == []
+
+
+def test_print_is_fresh_until_it_is_read_and_a_cable_never_is():
+    blank = room(192, 256)
+    noted, cabled = with_text(blank, 60, 60)[0], blank.copy()
+    cabled[90:93] = 0
+    fresh = FreshPrint(blank, TrackingFrame(blank))
+
+    def cells(picture):
+        view = TrackingFrame(picture)
+        everywhere = np.ones(view.cells_shape, bool)
+        return fresh.cells(picture, view, unmasked=everywhere, new=~everywhere)
+
+    assert not cells(cabled).any()
+    assert cells(noted).any()
+    fresh.note_read(cells(noted))
+    assert not cells(noted).any()
 
 
 def test_still_scene_stays_masked_and_is_not_searched_again():

@@ -147,7 +147,7 @@ def test_after_a_forced_vacuum_verify_names_the_loss_and_a_run_rebuilds_it(histo
     with pytest.raises(regrasp.RegraspError, match="regrasp verify"):
         regrasp.query("SELECT count(*) FROM readings", "cell@1")
 
-    with pytest.warns(UserWarning, match="cell@1 lacks files of 1 log,"):
+    with pytest.warns(UserWarning, match="cell@1 lacks files of 1 log,.* raw log is gone"):
         assert history.release()["release"] == "cell@2"
 
     assert {pin: as_regrasp_reads(pin) for pin in expected} == expected

@@ -84,6 +84,8 @@ def first_look(weights: Path, picture: ByteArray, region: PixelBox, view: View) 
     shown = _resized(turned, view.zoom_x / zoom, view.zoom_y / zoom)
     batch = as_batch(np.asarray(ImageOps.mirror(shown) if view.mirror else shown))
     (heat,), log_sizes, offsets, _ = run_network(weights, batch)
+    if heat.max() <= TRACE_SCORE:
+        return []
     rows, columns = np.nonzero((heat > TRACE_SCORE) & (heat == ndimage.maximum_filter(heat, 3)))
     centres = STRIDE * (offsets[::-1, rows, columns].T + np.column_stack([columns, rows]) + 0.5)
     shrink = np.divide(turned.size, shown.size) / zoom

@@ -102,7 +102,7 @@ class FaceSearch:
         """The mean score of the first look and the two portraits of the second."""
         if candidate not in self._confidences:
             overlaps = (box.overlap(candidate.box) >= KNOWN_FACE_OVERLAP for box in self._known)
-            is_known = candidate.score >= LIKELY_SCORE and any(overlaps)
+            is_known = candidate.score >= PLAUSIBLE_CONFIDENCE and any(overlaps)
             second = (
                 candidate.score
                 if is_known

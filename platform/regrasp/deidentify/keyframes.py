@@ -3,7 +3,8 @@
 On a keyframe every detector runs on what has changed since they last saw it. One is due every
 second, and on both sides of a cut. In between, tracks carry the detections, and the face detector
 glances at what moves about eight times a second. Whatever appears from nowhere is looked at in that
-very frame, so that a face in a single frame is not skipped.
+very frame, so that a face in a single frame is not skipped. Text is sought wherever print has
+come into view.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from regrasp.core.records import Frame
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.detect import Angles, Detectors, PictureDetections
 from regrasp.deidentify.faces import QUARTER_TURNS
+from regrasp.deidentify.fresh_print import FreshPrint
 from regrasp.deidentify.motion import CELL, TrackingFrame
 from regrasp.deidentify.pictures import PixelBox, as_rgb8, merge_touching
 from regrasp.deidentify.tracks import (
@@ -51,8 +53,10 @@ CONTEXT_CELLS = 2
 WHOLE_FRAME_SHARE = 0.7
 """Crops that add up to more than this save too little."""
 SURPRISE_FRAMES_PER_S, MOST_SURPRISE_FRAMES = 0.15, 1.5
-"""The area, in frames, of what is new that gets every angle and a search for text. Beyond that, as
-when all is in turmoil, it gets a glance."""
+"""The area, in frames, of what is new that gets every angle. Beyond that, as when all is in
+turmoil, it gets a glance."""
+PRINT_FRAMES_PER_S, MOST_PRINT_FRAMES = 0.3, 2
+"""The area, in frames, of fresh print in which text may be sought in vain between keyframes."""
 LEAST_PATCH_CELLS, LEAST_NEW_TEXT_CELLS = 3, 8
 
 
@@ -105,10 +109,11 @@ class _Scene:
         self._upright = 0
         self._keyframe_turns, self._glance_turns, self._glances = count(), count(), 0
         self._allowance = MOST_SURPRISE_FRAMES
+        self._print_allowance: float = MOST_PRINT_FRAMES
         self.view = TrackingFrame(picture)
         # What the keyframes last saw in each cell, and how many more of them each cell is owed.
         self._seen = self.view.thumbnail.copy()
-        self._owed = np.full([side // CELL for side in self._seen.shape], KEYFRAMES_BRIDGED + 1)
+        self._owed = np.full(self.view.cells_shape, KEYFRAMES_BRIDGED + 1)
         tracks.advance(self.view, time_ns, (0, 0))
         self._detect_keyframe(Angles(QUARTER_TURNS))
 
@@ -124,6 +129,8 @@ class _Scene:
         self._is_thorough = self._detectors.is_strict or period_ns >= SLOW_FRAME_NS
         earned = SURPRISE_FRAMES_PER_S * period_ns / NS_PER_S
         self._allowance = min(self._allowance + earned, MOST_SURPRISE_FRAMES)
+        earned = PRINT_FRAMES_PER_S * period_ns / NS_PER_S
+        self._print_allowance = min(self._print_allowance + earned, MOST_PRINT_FRAMES)
         self.view, self._picture, self._time_ns = view, picture, time_ns
         self._keyframe.frames += 1
         self._glance.frames += 1
@@ -132,9 +139,15 @@ class _Scene:
         if is_cut or self._is_keyframe_due():
             self._detect_keyframe(self._keyframe_angles())
             return
-        if (new := self._untracked(new)).any():
-            self._look_at_new(new)
-        if self._glance.is_due(GLANCES, time_ns):
+        self._print.move(pan)
+        is_glance_due = self._glance.is_due(GLANCES, time_ns)
+        new &= self._outside(self._tracks.sure_faces)
+        if new.any():
+            self._look_at_new(new, is_glance_due)
+        self._was_new = new
+        if is_glance_due or np.count_nonzero(new) >= LEAST_NEW_TEXT_CELLS:
+            self._look_at_print(new)
+        if is_glance_due:
             self._take_glance()
 
     def finish(self) -> None:
@@ -157,11 +170,13 @@ class _Scene:
         if regions and self._is_thorough:
             self._add(self._detectors.detect(self._picture, regions))
         elif regions:
-            known = self._tracks.sure_faces
+            known = self._tracks.settled_faces
             self._add(self._detectors.detect_briskly(self._picture, regions, angles, known))
         self._tracks.count_misses(regions)
         self._keyframe, self._glances = _LastLook(self._time_ns), 0
         self._pan_since_keyframe = np.zeros(2)
+        self._was_new = np.zeros(self.view.cells_shape, bool)
+        self._print = FreshPrint(self._picture, self.view)
         self._note_glance()
 
     def _keyframe_angles(self) -> Angles:
@@ -188,7 +203,8 @@ class _Scene:
         self._note_glance()
 
     def _glance_at(self, regions: Sequence[PixelBox], angles: Angles) -> None:
-        self._add(self._detectors.glance(self._picture, regions, angles, self._tracks.sure_faces))
+        known = self._tracks.settled_faces
+        self._add(self._detectors.glance(self._picture, regions, angles, known))
 
     def _note_glance(self) -> None:
         """Each glance or keyframe also takes another look at the faces that are in doubt."""
@@ -199,29 +215,41 @@ class _Scene:
             for take, confidence in zip(takers, confidences, strict=True):
                 take(confidence)
 
-    def _untracked(self, cells: BoolArray) -> BoolArray:
-        """Without those inside the faces that are masked anyway."""
-        cells, per_px = cells.copy(), 1 / self.view.cell_px
-        for box in self._tracks.sure_faces:
-            cells[box.scaled(per_px, per_px).grown(pixels=-0.5).slices] = False
+    def _outside(self, boxes: Iterable[PixelBox], margin_cells: float = -0.5) -> BoolArray:
+        """The cells that are not inside these boxes."""
+        cells, per_px = np.ones(self.view.cells_shape, bool), 1 / self.view.cell_px
+        for box in boxes:
+            cells[box.scaled(per_px, per_px).grown(pixels=margin_cells).slices] = False
         return cells
 
-    def _look_at_new(self, new: BoolArray) -> None:
+    def _look_at_print(self, new: BoolArray) -> None:
+        """A page or a plate may pass through the view between two keyframes."""
+        if self._print_allowance <= 0:
+            return
+        unmasked = self._outside([*self._tracks.texts, *self._tracks.sure_faces], margin_cells=0)
+        fresh = self._print.cells(self._picture, self.view, unmasked, new)
+        fresh |= ~self._outside(self._tracks.entering_texts, margin_cells=CONTEXT_CELLS)
+        if regions := self._regions(fresh, self._tracks.texts):
+            self._print.note_read(fresh)
+            text = self._detectors.find_text(self._picture, regions, self._tracks.sure_faces)
+            self._add(PictureDetections(others=text))
+            self._print_allowance -= 0 if text else self._share(regions)
+
+    def _look_at_new(self, new: BoolArray, is_glance_due: bool) -> None:
         """Any motion leaves a few stray cells. A face or a page that appears leaves a patch."""
         groups, _ = ndimage.label(new)
         patches = new & (np.bincount(groups.ravel()) >= LEAST_PATCH_CELLS)[groups]
+        # Stray cells beside those of the last frame are the same motion, which the glances follow.
+        new = patches | (new & ~ndimage.maximum_filter(self._was_new, 2 * CONTEXT_CELLS + 1))
         regions = self._regions(patches, self._tracks.sure_faces)
-        share = sum(region.area for region in regions) / self.view.frame.area
+        share = self._share(regions)
         if regions and share <= self._allowance:
             self._allowance -= share
             knows_upright = Angles([self._upright], self._other_angles)
             angles = knows_upright if self._tracks.sure_faces else Angles(QUARTER_TURNS)
             self._glance_at(regions, angles)
-            if np.count_nonzero(patches) >= LEAST_NEW_TEXT_CELLS:
-                text = self._detectors.find_text(self._picture, regions, self._tracks.sure_faces)
-                self._add(PictureDetections(others=text))
             new = new & ~patches
-        if regions := self._regions(new, self._tracks.sure_faces):
+        if not is_glance_due and (regions := self._regions(new, self._tracks.sure_faces)):
             self._glance_at(regions, Angles(coarse=[self._upright]))
 
     def _add(self, seen: PictureDetections) -> None:
@@ -233,6 +261,9 @@ class _Scene:
     def _other_angles(self) -> list[int]:
         return [angle for angle in QUARTER_TURNS if angle != self._upright]
 
+    def _share(self, regions: Iterable[PixelBox]) -> float:
+        return sum(region.area for region in regions) / self.view.frame.area
+
     def _regions(self, cells: BoolArray, tracked: list[PixelBox]) -> list[PixelBox]:
         """Crops of whole pixels around these cells that cut through none of the tracked boxes."""
         frame, cell_px = self.view.frame, self.view.cell_px
@@ -242,5 +273,5 @@ class _Scene:
         touched = [box for box in tracked if any(box.touches(region) for region in regions)]
         regions += [PixelBox(*map(round, box.grown(pixels=cell_px))) for box in touched]
         regions = merge_touching(region.within(frame) for region in regions)
-        is_most = sum(region.area for region in regions) > WHOLE_FRAME_SHARE * frame.area
+        is_most = self._share(regions) > WHOLE_FRAME_SHARE
         return [frame] if is_most else [region for region in regions if region.area]

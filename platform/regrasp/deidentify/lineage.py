@@ -28,3 +28,9 @@ def describe(settings: PrivacySettings) -> str:
     unrelated = {"keep", "names", "words", "weights", "no_speech"}
     chosen = settings.model_dump(mode="json", exclude=unrelated)
     return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)
+
+
+def has_todays_method(lineage: str | None) -> bool:
+    """Whether a log's lineage in a release, as JSON, shows that it was masked as it would be now."""
+    applied = json.loads(lineage or "{}").get("privacy", ())
+    return {json.loads(each["settings"]).get("method") for each in applied} == {METHOD_VERSION}

@@ -4,6 +4,7 @@ A doubtful face that stays in view is looked at again and again. A real one hold
 gripper that looked like one for a moment does not, and is then masked in none of those frames.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +28,8 @@ LOST_FACE_NS, LOST_FACE_FRAMES = NS_PER_S // 2, 10
 SAME_THING_OVERLAP = 0.3
 DRIFT_MARGIN = 0.1
 """A box that is not where it was detected grows by this share, as matching is coarse."""
-MOMENTUM = 0.7
+MOMENTUM, TEXT_MOMENTUM = 0.7, 0.95
+EDGE_SHARE = 0.03
 SURE_CONFIDENCE = 0.6
 """After one sighting like this a face is a fact, and is spared further second looks."""
 SUSTAINING_CONFIDENCE = 0.15
@@ -114,14 +116,24 @@ class _Track:
     def follow(self, recent: _RecentFrame, pan: tuple[float, float]) -> None:
         """Move to the next frame or the one before, and mark it."""
         carried = self.box.moved(*pan)
-        self.box, is_match = recent.view.find(self.patch, carried.moved(*self.velocity))
+        self.box, is_match = self._found_in(recent.view, carried.moved(*self.velocity))
         right, down = self.box.left - carried.left, self.box.top - carried.top
-        self.velocity = (MOMENTUM * right, MOMENTUM * down)
+        momentum = TEXT_MOMENTUM if self.seen.kind == "text" else MOMENTUM
+        self.velocity = (momentum * right, momentum * down)
         if is_match:
             self.matched_at = recent
         has_moved = self.box != self.seen.box
         mark = replace(self.seen, box=self.box.grown(DRIFT_MARGIN)) if has_moved else self.seen
         recent.marks.append((mark, self.evidence))
+
+    def _found_in(self, view: TrackingFrame, expected: PixelBox) -> tuple[PixelBox, bool]:
+        """A line of text is too thin for a search near it, in which it looks like the next line."""
+        if self.seen.kind != "text":
+            return view.find(self.patch, expected)
+        if found := view.leap(self.seen_at.view, self.seen.box, expected):
+            return found, True
+        found, is_match = view.find(self.patch, expected)
+        return found if is_match and view.frame.within(expected) == expected else expected, is_match
 
     def is_over(self, recent: _RecentFrame) -> bool:
         """Whether it has left the picture, or is a face that is lost."""
@@ -149,6 +161,30 @@ class Tracks:
     def sure_faces(self) -> list[PixelBox]:
         """Those of them that are faces beyond doubt."""
         return [track.box for track in self._live if track.evidence and track.evidence.is_sure]
+
+    @property
+    def settled_faces(self) -> list[PixelBox]:
+        """Those that need no more second looks. Beside a sure face, all that are established."""
+        faces = (track for track in self._live if track.evidence and track.evidence.is_established)
+        return [track.box for track in faces] if self.sure_faces else []
+
+    @property
+    def texts(self) -> list[PixelBox]:
+        return [track.box for track in self._live if track.seen.kind == "text"]
+
+    @property
+    def entering_texts(self) -> list[PixelBox]:
+        """Those that were found at the picture's edge and have moved in, so more may have come."""
+        frame = self._recent[-1].view.frame
+        inner = frame.grown(-EDGE_SHARE)
+        return [
+            track.box
+            for track in self._live
+            if track.seen.kind == "text"
+            and track.seen.box.within(inner) != track.seen.box
+            and track.box.within(inner) == track.box
+            and math.dist(track.box.centre, track.seen.box.centre) > EDGE_SHARE * frame.width
+        ]
 
     def conclude(self, held_back: int) -> Iterator[FrameDetections]:
         """Give up all frames but the newest few. With none held back, all tracks end."""

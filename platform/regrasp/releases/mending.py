@@ -12,6 +12,7 @@ from itertools import product
 from regrasp.core.errors import RegraspError
 from regrasp.core.progress import activity
 from regrasp.core.units import counted
+from regrasp.deidentify.lineage import has_todays_method
 from regrasp.engine.results import Results
 from regrasp.releases.rebuild import lost_files, rebuild
 from regrasp.storage import stored
@@ -33,6 +34,7 @@ from regrasp.storage.published import EXTREMES, MODEL_EPISODES, OF_RELEASES
 from regrasp.storage.release import Release, find_release, is_sealed, versions
 from regrasp.storage.release_rows import store_release_rows
 from regrasp.storage.stored import DamagedError, load_intact
+from regrasp.storage.tables import MEDIA
 from regrasp.storage.versions import DeltaVersions, all_versions
 
 LAKE_NOTE = "lake-note.json"
@@ -85,15 +87,35 @@ def _mend(folder: ProfileFolder) -> tuple[bool, set[str]]:
     is_done = not damaged or rebuild(folder, damaged)
     left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
     for pin, log_ids in left.items() if is_done else ():
-        warnings.warn(
-            f"{pin} lacks files of {counted(len(log_ids), 'log')}, which cannot be made again: "
-            "the raw log or a backbone's weights are gone, or an earlier version read or masked it "
-            f"otherwise. Restore them from a backup. `regrasp verify {pin}` names them.",
-            stacklevel=1,
-        )
+        for cause, alike in _by_cause(folder, find_release(folder.home, pin), log_ids).items():
+            warnings.warn(
+                f"{pin} lacks files of {counted(len(alike), 'log')}, which cannot be made again: "
+                f"{cause}. Restore them from a backup. `regrasp verify {pin}` names them.",
+                stacklevel=1,
+            )
     if Lake(Ledger(folder)).follows_this_home:
         is_done &= _mend_versions(folder, left.keys())
     return is_done, set().union(*left.values()) - Results(folder).intake.logs.keys()
+
+
+def _by_cause(folder: ProfileFolder, release: Release, log_ids: Set[str]) -> dict[str, set[str]]:
+    """The logs of which a release has lost files for good, under the reason for that."""
+    gone = set(log_ids) - Results(folder).intake.logs.keys()
+    lost = lost_files(folder, release, stored_files(folder))
+    masked_otherwise = {
+        log["log_id"]
+        for log in release.part("logs").select(["log_id", "lineage"]).to_pylist()
+        if any(file.table == MEDIA.name for file in lost.get(log["log_id"], ()))
+        and not has_todays_method(log["lineage"])
+    } - gone
+    by_cause = {
+        "the raw log is gone from the source": gone,
+        "an earlier version masked the frames, and today's masks differ": masked_otherwise,
+        "an earlier version read the log otherwise, or a backbone's weights are gone": (
+            set(log_ids) - gone - masked_otherwise
+        ),
+    }
+    return {cause: alike for cause, alike in by_cause.items() if alike}
 
 
 def _note(folder: ProfileFolder) -> LakeNote | None:
