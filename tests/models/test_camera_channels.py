@@ -37,7 +37,9 @@ def test_frame_by_frame_gives_the_channels_of_the_whole_log_across_an_outage():
     time_ns = np.cumsum([*random.integers(150, 250, 12), 5000, *random.integers(150, 250, 12)]) * MS
     vectors, regions = random.normal(size=(25, WIDTH)), random.normal(size=(25, 4, 4, DEPTH))
     live = LiveCameraChannels(components())
-    rows = [list(live.take(*frame).values()) for frame in zip(time_ns, vectors, regions, strict=True)]
+    rows = [
+        list(live.take(*frame).values()) for frame in zip(time_ns, vectors, regions, strict=True)
+    ]
     whole = camera_channels(time_ns, vectors, regions, components())
     assert np.array(rows) == pytest.approx(whole, abs=1e-4)
 

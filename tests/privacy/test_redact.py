@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from regrasp.core.roles import Role
 from regrasp.deidentify import weights
+from regrasp.deidentify.lineage import METHOD_VERSION, has_todays_method
 from regrasp.deidentify.redact import fingerprint
 from regrasp.profile.privacy import PrivacySettings
 from regrasp.storage.stored import file_sha256
@@ -193,3 +194,9 @@ regrasp.deidentify.redact.fingerprint(PrivacySettings(level="strict"))
 print(*{"av", "cv2", "onnxruntime", "scipy", "torch", "transformers"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(("method", "is_todays"), [(METHOD_VERSION, True), (2, False)])
+def test_lineage_tells_whether_frames_were_masked_as_they_would_be_now(method, is_todays):
+    lineage = {"privacy": [{"settings": json.dumps({"method": method})}]}
+    assert has_todays_method(json.dumps(lineage)) is is_todays

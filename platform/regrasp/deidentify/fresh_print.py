@@ -10,10 +10,10 @@ from regrasp.core.arrays import BoolArray, ByteArray
 from regrasp.deidentify.motion import TrackingFrame, by_cell
 
 STROKE_REACHES_PX = (2, 5)
-"""A stroke differs from the pixels this far off on both sides: one for small print, one for large."""
+"""A stroke differs from the pixels this far off on both sides, in small print and in large."""
 STROKE_LEVELS = 24
 PRINT_SHARE, TRACE_SHARE = 0.08, 0.02
-"""Of a cell, for the strokes and for the gaps. Print that was read stays so while a trace is left."""
+"""Of a cell, for the strokes and for the gaps. Read print stays read while a trace is left."""
 LEAST_CELLS = 3
 DRIFT_CELLS = 2
 """Print that moves no further than this between two checks is taken to be the same."""
@@ -31,7 +31,9 @@ class FreshPrint:
     def move(self, pan: tuple[float, float]) -> None:
         self._pan += pan
 
-    def cells(self, picture: ByteArray, view: TrackingFrame, unmasked: BoolArray, new: BoolArray) -> BoolArray:
+    def cells(
+        self, picture: ByteArray, view: TrackingFrame, unmasked: BoolArray, new: BoolArray
+    ) -> BoolArray:
         """Each patch of print of which some `unmasked` cells are `new`, or have not been read."""
         shares = _stroke_shares(picture, view)
         right, down = np.round(self._pan / view.cell_px)
@@ -42,7 +44,9 @@ class FreshPrint:
         self._pan = np.zeros(2)
         is_print = shares >= PRINT_SHARE
         patches, count = ndimage.label(ndimage.binary_dilation(is_print, NEIGHBOURS))
-        unread = np.bincount(patches[is_print & unmasked & (new | ~self._read)], minlength=count + 1)
+        unread = np.bincount(
+            patches[is_print & unmasked & (new | ~self._read)], minlength=count + 1
+        )
         return np.asarray(is_print & (unread >= LEAST_CELLS)[patches])
 
     def note_read(self, cells: BoolArray) -> None:

@@ -100,6 +100,8 @@ class _LastLook:
 class _Scene:
     """A run of frames of one size."""
 
+    _print: FreshPrint
+
     def __init__(
         self, picture: ByteArray, time_ns: int, detectors: Detectors, tracks: Tracks
     ) -> None:

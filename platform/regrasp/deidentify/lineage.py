@@ -30,7 +30,7 @@ def describe(settings: PrivacySettings) -> str:
     return json.dumps({**chosen, "method": METHOD_VERSION}, sort_keys=True)
 
 
-def has_todays_method(lineage: str | None) -> bool:
-    """Whether a log's lineage in a release, as JSON, shows that it was masked as it would be now."""
-    applied = json.loads(lineage or "{}").get("privacy", ())
+def has_todays_method(lineage: str) -> bool:
+    """Whether a log's lineage in a release, as JSON, shows that it was masked by this method."""
+    applied = json.loads(lineage)["privacy"]
     return {json.loads(each["settings"]).get("method") for each in applied} == {METHOD_VERSION}
