@@ -1,6 +1,6 @@
 """Does a model see a slip? Through `run` and `predict`, with whole objects held out.
 
-python -m benchmarks.vision GELSIGHT_SLIP WORK [--backbones NAME ...] [--seed S] [--masked]
+python -m benchmarks.vision GELSIGHT_SLIP WORK [--backbones NAME ...] [--seed S]
 
 Each backbone is run four times, with two other objects as the test split. `none` leaves a model the
 cell means alone. A lift counts as a slip if the model raises any alarm in it. The linear probe is a
@@ -88,7 +88,6 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("--backbones", nargs="+", default=["dinov2-small", "resnet18", "none"])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--masked", action="store_true", help="Run the detectors of masking too.")
     arguments = parser.parse_args()
     os.environ["REGRASP_HOME"] = str(arguments.work / "home")
     folder = arguments.work / "lifts"
@@ -98,7 +97,6 @@ def main():
     for backbone in arguments.backbones:
         profile = ['logs.media = "{log}/{stream}.*"', f'embed.backbone = "{backbone}"']
         profile += [f"model.seed = {arguments.seed}"]
-        profile += [] if arguments.masked else ['privacy.no_people = ["*"]']
         (folder / "regrasp.toml").write_text("\n".join(profile))
         of_model, of_probe = {}, {}
         for fold in range(FOLDS):
