@@ -21,15 +21,22 @@ from regrasp.models.card import ComparedModel
 from regrasp.models.causal import chunks
 from regrasp.models.ensemble import Ensemble
 from regrasp.models.families.network.family import policy_of
-from regrasp.models.family import Family, FittedFamily, InputSteps, Scorer, TrainingSet
+from regrasp.models.family import (
+    FIRST_CAUSE,
+    LOGIT,
+    SCORE,
+    Family,
+    FittedFamily,
+    InputSteps,
+    Scorer,
+    TrainingSet,
+)
 from regrasp.models.modalities import inputs_by_modality, without_inputs
 from regrasp.models.plugins import families_named, family_named, family_origins
 from regrasp.models.segments import OPEN, LabelInterpretation, SegmentKind
 from regrasp.models.selection import ModelSelector
 from regrasp_runtime.blend import Blend, Term
 
-SCORE, LOGIT, FIRST_CAUSE = range(3)
-"""The columns of a candidate's outputs. It may have only the first, or the first two."""
 NETWORK_WEIGHT = 2.0
 ROUNDING = 1e-3
 """Of the scores' range: two scores that differ by less are the same."""

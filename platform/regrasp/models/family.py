@@ -27,6 +27,8 @@ from regrasp.profile.model import ModelSettings
 MOST_ROWS, MOST_VALUES = 40_000, 100_000_000
 STRETCHES_FOR_SCALES, VALUES_FOR_SCALES = 100, 8_000_000
 LAST_RANK = 100
+SCORE, LOGIT, FIRST_CAUSE = range(3)
+"""The columns of a candidate's outputs. It may have only the first, or the first two."""
 
 LossLog = Callable[[str, int, float], None]
 """Logs a family's name, a training step and the loss. It may be called in another process."""

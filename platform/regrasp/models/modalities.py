@@ -7,14 +7,12 @@ reads those beside a few forces learns to tell episodes apart, and overlooks the
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
 from regrasp.core.records import group_by
 from regrasp.models.cameras import is_embedded, is_of_media
 from regrasp.models.causal import hiding
 from regrasp.models.families.linear import LINEAR
 from regrasp.models.families.trees import FOREST, RECENT_FOREST
-from regrasp.models.family import TrainingSet
+from regrasp.models.family import FIRST_CAUSE, SCORE, TrainingSet
 from regrasp.models.segments import LabelInterpretation
 from regrasp.models.selection import ModelSelector
 from regrasp.models.survey import TrainingSurvey
@@ -31,15 +29,14 @@ def modality_of(channel: str) -> str:
 
 
 def inputs_by_modality(survey: TrainingSurvey) -> dict[str, list[int]]:
-    """The places of each modality's inputs. It is empty where none can drown another.
+    """The places of each modality's inputs. It is empty with one modality alone.
 
-    That is so with one modality alone, and where media give only a few coarse figures.
+    So it is too where no camera is embedded and no microphone gives bands.
     """
     sources = [survey.channels[place] for place in survey.inputs.sources]
     inputs = group_by(range(len(sources)), lambda place: modality_of(sources[place]))
     is_fine = any(is_embedded(name) or name.rpartition(":")[2] in BANDS for name in sources)
-    is_outnumbered = 2 * len(inputs.get(OTHER_SENSORS, ())) < len(sources)
-    return dict(inputs) if len(inputs) > 1 and (is_fine or is_outnumbered) else {}
+    return dict(inputs) if len(inputs) > 1 and is_fine else {}
 
 
 def without_inputs(data: TrainingSet, hidden: Collection[int]) -> TrainingSet:
@@ -51,26 +48,35 @@ def without_inputs(data: TrainingSet, hidden: Collection[int]) -> TrainingSet:
 
 
 def harmful_media(data: TrainingSet) -> list[str]:
-    """The media without which two cheap families score better out of fold, by a standard error."""
+    """The media without which cheap families find failures better, and name them about as well.
+
+    Both are judged out of fold, by a standard error.
+    """
     inputs = inputs_by_modality(data.survey) if data.survey.is_supervised else {}
     selector = ModelSelector(data, LabelInterpretation({})) if inputs else None
     if selector is None or not selector.can_compare:
         return []
     harmful: list[str] = []
-    merit = _probed_merit(data, selector)
+    merit, named = _probe(data, selector)
     for modality in filter(inputs.__contains__, (CAMERAS, MICROPHONES)):
         hidden = [place for name in (*harmful, modality) for place in inputs[name]]
         if len(hidden) < data.inputs:
-            merit_without = _probed_merit(without_inputs(data, hidden), selector)
-            if merit_without > merit + selector.standard_error(merit):
+            merit_without, named_without = _probe(without_inputs(data, hidden), selector)
+            finds_more = merit_without > merit + selector.standard_error(merit)
+            if finds_more and named_without >= named - selector.standard_error(named):
                 harmful.append(modality)
-                merit = merit_without
+                merit, named = merit_without, named_without
     return harmful
 
 
-def _probed_merit(data: TrainingSet, selector: ModelSelector) -> float:
+def _probe(data: TrainingSet, selector: ModelSelector) -> tuple[float, float]:
+    """The better merit of a forest and a linear model, and the better share of causes named."""
     families = RECENT_FOREST if data.survey.is_timed else FOREST, LINEAR
     fitted = (family.fit(data, LabelInterpretation({})) for family in families)
-    tables = data.out_of_fold([fit.scorer for fit in fitted if fit])
-    scores = (selector.term(selector.cases.joined(table)[:, 0])[1] for table in tables)
-    return float(np.max([selector.metrics(own).merit for own in scores]))
+    merit = named = 0.0
+    for table in data.out_of_fold([fit.scorer for fit in fitted if fit]):
+        outputs = selector.cases.joined(table)
+        merit = max(merit, selector.metrics(selector.term(outputs[:, SCORE])[1]).merit)
+        if outputs.shape[1] > FIRST_CAUSE:
+            named = max(named, selector.cause_accuracy(outputs[:, FIRST_CAUSE:]) or 0)
+    return merit, named
