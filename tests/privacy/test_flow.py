@@ -97,9 +97,11 @@ def home(tmp_path, monkeypatch):
 
 
 def rays_folders():
+    """Those of the Ray that an earlier test may have left running, which this run would use."""
     import ray
 
-    return [Path(ray._private.worker.global_worker.node.get_temp_dir_path())]
+    node = ray._private.worker.global_worker.node
+    return [Path(node.get_temp_dir_path())] if node else []
 
 
 def test_nothing_personal_is_anywhere_in_the_home(home, tmp_path):
