@@ -29,7 +29,7 @@ from regrasp.deidentify.weights import TEXT
 from regrasp.profile.privacy import PrivacySettings
 
 SETTINGS = (PrivacySettings(), PrivacySettings(text="all"))
-HELD_OUT_SCENES = range(36, 60)
+HELD_OUT_SCENES = range(60, 96)
 """The rules were chosen on the scenes before these."""
 INK_COVERED, INK_SPARED, BOX_COVERED = 0.9, 0.1, 0.8
 ROBOT_CLIPS = ("failures/rollout-clips", "failures/gelsight-slip", "logs/lerobot")
@@ -98,7 +98,7 @@ def main(folder: str, *font_folders: str) -> None:
     fonts = [font for font in sorted(own_fonts.rglob("DejaVu*.ttf")) if "Display" not in font.name]
     fonts += [font for more in font_folders for font in sorted(Path(more).rglob("*.[ot]tf"))]
     print('| | default | `text = "all"` |')
-    for name, zoom in ("plates", 1), ("plates", 0.5), ("text", 1):
+    for name, zoom in ("plates", 1), ("plates", 0.5), ("plates", 0.3), ("text", 1):
         try_labelled(data / "privacy" / name, zoom)
     for clips in ROBOT_CLIPS:
         shares = [[mask.mean() for mask in masks(frame)] for frame in robot_frames(data / clips)]

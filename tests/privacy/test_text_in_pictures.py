@@ -18,6 +18,7 @@ from tests.privacy.scenes import room
 SIDE = 224
 WHOLE = PixelBox(0, 0, SIDE, SIDE)
 YELLOW, RED, BLUE, BROWN = (250, 240, 130), (200, 25, 35), (30, 60, 140), (150, 112, 70)
+ORANGE = (250, 130, 20)
 LETTER = "Thank you for your letter.\nWe would like to see you\nagain before the end of\nthe month."
 SHOP = "Hoje nada foi decidido\nsobre aquele assunto\nnem sobre outras coisas\ndesta semana inteira"
 
@@ -49,6 +50,7 @@ PERSONAL = {
     "address on a carton": card("12 Elm Street", BROWN),
     "sticky note": card("dentist on\nFriday at 3", YELLOW, BLUE, degrees=8),
     "note of a number": card("call Tunde\n555 0142", YELLOW, size=20, degrees=170),
+    "note on a strong colour": card("Kofi is\nsick until\nMonday", ORANGE, degrees=5),
     "badge": card("Laura Okafor", BLUE, "white", degrees=180),
     "terminal": card("ines@lab:~$ ls\nnotes taxes", "black", "lime"),
     "plate": card("KT19 XRB", size=20, margin=4),
@@ -107,7 +109,9 @@ def test_sliver_of_a_picture_has_no_text(shape):
     assert not mask(picture, PixelBox.of_picture(shape)).any()
 
 
-@pytest.mark.parametrize("text", ["B-MW 1234", "7ABC123", "YG9-X2G", "MH12AB1234", "12 V 3456"])
+@pytest.mark.parametrize(
+    "text", ["B-MW 1234", "7ABC123", "YG9-X2G", "MH12AB1234", "12 V 3456", "YG9X2G", "34 ABC 123"]
+)
 def test_plate_is_not_taken_for_a_quantity(text):
     assert wording.plate_characters(text)
 

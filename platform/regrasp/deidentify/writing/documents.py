@@ -121,9 +121,16 @@ def _is_note(block: Block) -> bool:
     return block.mostly(lambda ground: ground.is_plain) and (words >= NOTE_WORDS or has_more)
 
 
+def _is_sentence(text: str) -> bool:
+    return (
+        wording.linking_words(text) >= LINKING_WORDS_IN_BLOCK
+        or wording.lower_case_words(text) >= NOTE_WORDS
+    )
+
+
 def _is_screen(block: Block) -> bool:
     """Sentences or rows of words in light letters, or on a strong colour."""
-    if len(block.rows) > 1 and wording.linking_words(block.text) >= LINKING_WORDS_IN_BLOCK:
+    if len(block.rows) > 1 and _is_sentence(block.text):
         return True
     if _long_rows(block) >= SCREEN_ROWS and block.mostly(lambda ground: ground.is_grey):
         return not block.mostly(lambda ground: ground.is_light)

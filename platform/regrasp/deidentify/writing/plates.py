@@ -1,7 +1,7 @@
 """Knows a number plate by its characters, and by a ground that ends close around them."""
 
 from regrasp.deidentify.writing import wording
-from regrasp.deidentify.writing.blocks import Block, Writing
+from regrasp.deidentify.writing.blocks import LARGE_HEIGHT_PX, Block, Writing
 from regrasp.deidentify.writing.ground import closed_sides, is_on_light_rectangle
 from regrasp.deidentify.writing.lines import TextLine
 
@@ -11,6 +11,7 @@ MARGINS = (0.8, 0.55)
 """From the characters to the plate's edge, at its ends and its sides, in their heights."""
 ALL_SIDES = 4
 LONGEST_USUAL = 9
+MOST_SIGNS_OF_PATTERN = 2
 FAINT_SCORE, FAINT_HEIGHT_PX = 0.15, 7
 UNREAD_SCORE = 0.78
 UNREAD_SHARE = 0.015
@@ -35,10 +36,9 @@ def faint_plate(writing: Writing) -> list[TextLine]:
     """A faint line counts only if it looks like a plate and can be read as one."""
     line = writing.line
     is_plate = (
-        line.score >= FAINT_SCORE
-        and line.height >= FAINT_HEIGHT_PX
+        line.height >= FAINT_HEIGHT_PX
         and LEAST_ASPECT <= line.aspect <= MOST_ASPECT
-        and writing.closed_sides >= ALL_SIDES - 1
+        and writing.closed_sides >= (ALL_SIDES - 1 if line.score >= FAINT_SCORE else ALL_SIDES)
         and _is_number(writing.text, writing.closed_sides)
     )
     return [line.grown(*MARGINS)] if is_plate else []
@@ -60,9 +60,17 @@ def _is_number(text: str, sides: int) -> bool:
     return any(map(str.isdigit, signs)) and sides >= ALL_SIDES // 2
 
 
+def _is_pattern(writing: Writing) -> bool:
+    """Large print would be read surely. A dish's rim or a glint gives repeated or small letters."""
+    if writing.line.height < LARGE_HEIGHT_PX or not writing.text or writing.is_surely_read:
+        return False
+    is_unlike_plate = writing.text.islower() or len(set(writing.text)) <= MOST_SIGNS_OF_PATTERN
+    return is_unlike_plate and not writing.ground.is_plain
+
+
 def _is_plate(writing: Writing) -> bool:
     line, ground = writing.line, writing.ground
-    if line.aspect > MOST_ASPECT:
+    if line.aspect > MOST_ASPECT or _is_pattern(writing):
         return False
     if _is_number(writing.text, writing.closed_sides):
         return True

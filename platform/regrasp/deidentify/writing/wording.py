@@ -74,8 +74,8 @@ CONTACT = re.compile(
 )
 GOODS_PHRASE = re.compile(
     r"""
-    (^|[\ (]|\dx)\d+([.,]\d+)?\ ?(kg|g|mg|ml|cl|l|litres?|liters?|fl|oz|lbs?|mm|cm|v|vdc|vac|w|kw|hz
-    |mah|bar|psi|nm|rpm|pcs|kcal)\b(?![\ -]?\d{2}) (?<![\ -]\d[a-z])
+    (^|[\ (]|\b[dm]?\d+x)\d+([.,]\d+)?\ ?(kg|g|mg|ml|cl|l|litres?|liters?|fl|oz|lbs?|mm|cm|v|vdc|vac
+    |w|kw|hz|mah|bar|psi|nm|rpm|pcs|kcal)\b(?![\ -]?\d{2}) (?<![\ -]\d[a-z])
     | \d% | \bm\d+\ ?[x\xd7]\ ?\d | \b[ps]/n\b | \b(pn|sn|ref|no)\ ?[:.\#]
     | this\ ?(side|way|end)\ ?up | do\ ?not | best\ ?before
     | \b\d{12,13}\b | \b[bx]0[0-9a-z]{8}\b                      # under a product's barcode
@@ -89,6 +89,7 @@ CLOCK_OR_DATE = re.compile(r"\d\d:\d\d:\d\d|^\d\d?:\d\d$|\b(19|20)\d\d[-/.]\d\d[
 PLATE_CHARACTERS = range(4, 11)
 USUAL_PLATE = re.compile(
     r"(?=.{6,8}$)\d?[A-Z]{1,4}\d{2,5}[A-Z]{0,3}|\d{3,4}[A-Z]{3}|[A-Z]{2}\d\d[A-Z]{1,2}\d{4}"
+    r"|\d\d[A-Z]{2,3}\d{2,4}"
 )
 MOST_LOWER_CASE_SHARE = 0.3
 """The recogniser takes a plate's seal or bolt for a small letter."""
@@ -160,6 +161,11 @@ def task_terms(text: str) -> int:
 def linking_words(text: str) -> int:
     """How many of its words are those that only sentences have."""
     return sum(word in LINKING_WORDS for word in words_of(text))
+
+
+def lower_case_words(text: str) -> int:
+    """How many of its words have no capital, as in a sentence and unlike in a brand or a sign."""
+    return sum(word.islower() and len(word) > 1 for word in WORD.findall(text))
 
 
 def may_be_chosen_plate(text: str) -> bool:
