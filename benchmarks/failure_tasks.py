@@ -92,7 +92,7 @@ def apple_picks(data: Path, folder: Path) -> Task:
     return Task(folder, rows)
 
 
-def screwdriving(data: Path, folder: Path) -> Task:
+def screwdriving(data: Path, folder: Path, is_taught: bool = True) -> Task:
     """A log for each run, grouped by workpiece.
 
     The station stops a bad run, which would give the answer away. Each therefore ends 50 ms before
@@ -115,7 +115,7 @@ def screwdriving(data: Path, folder: Path) -> Task:
             (log, "", "", "group", f"workpiece-{workpiece:02}"),
             (log, "", "", "outcome", result),
         ]
-    return Task(folder, rows)
+    return Task(folder, rows, is_taught)
 
 
 def skab(data: Path, folder: Path) -> Task:
@@ -145,6 +145,7 @@ TASKS: dict[str, Callable[[Path, Path], Task]] = {
     "kitting-unlabelled": partial(kitting, is_taught=False),
     "apple-picks": apple_picks,
     "screwdriving": screwdriving,
+    "screwdriving-unlabelled": partial(screwdriving, is_taught=False),
     "skab": skab,
     "protective-stops": partial(cobotops, "Robot_ProtectiveStop"),
     "lost-grips": partial(cobotops, "grip_lost"),

@@ -9,7 +9,16 @@ from regrasp.evaluation.evaluate import evaluate, score_example
 from regrasp.evaluation.metrics import measure
 from regrasp.label.labeller.labeller import Labeller
 from regrasp.models.training import train_model
-from tests.models.robots import S, flight, hit, profile_at, shift_of_work, skin, worn_run
+from tests.models.robots import (
+    S,
+    example_of,
+    flight,
+    hit,
+    profile_at,
+    shift_of_work,
+    skin,
+    worn_run,
+)
 
 
 def scores_of(model, examples):
@@ -106,3 +115,18 @@ def test_without_labels_a_shift_from_the_logs_own_level_is_noticed():
     for leak, least, most in (2, 0.9, 1), (0, 0, 0.05):
         scores = [model.replay(pump(n, leak).signals).score[200:] for n in range(100, 110)]
         assert least <= np.mean(np.array(scores) > model.card.threshold.score) <= most
+
+
+def test_without_labels_spikes_of_noise_are_not_taken_for_lurking_failures():
+    def swing(number, push=0):
+        random, time_s = np.random.default_rng(number), np.arange(160) / 20
+        values = np.sin(np.outer(time_s, np.arange(1, 7) / 3) + np.arange(6))
+        values += random.normal(0, 0.05, 6) + random.normal(0, 0.1, values.shape)
+        values[100:120, 2] += push
+        columns = {f"/wrench:f.{axis}": own for axis, own in enumerate(values.T)}
+        return replace(example_of(number, columns, 20), labels=())
+
+    model = train_model([swing(number) for number in range(36)], profile_at(20))
+    for push, least, most in (1.5, 0.9, 1), (0, 0, 0.15):
+        alarmed = [bool(model.replay(swing(n, push).signals).alarms) for n in range(100, 160)]
+        assert least <= np.mean(alarmed) <= most

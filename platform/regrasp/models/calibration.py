@@ -20,7 +20,7 @@ QUARTERS = 4
 NO_KIND = -1
 MOST_STEPS_COMPARED = 20_000
 TYPICAL_QUANTILE, RARE_QUANTILE = 0.5, 0.95
-QUIET_QUANTILES = (0.1, 0.5)
+QUIET_QUANTILES, SPIKE_QUANTILES = (0.1, 0.5), (0.5, 0.75)
 LEAST_SPREAD = 0.05
 LEAST_SLOPE = 0.25
 TIE_MARGIN = 0.1
@@ -172,7 +172,7 @@ def calibrate(
         wanted = rate / cases.sequences_per_episode
     limit, rate_held = conformal_threshold(peaks, wanted)
     if basis == "unlabelled episodes":
-        limit = min(limit, _extrapolated_limit(cases.unlabelled_quarters.peaks(pooled), wanted))
+        limit = min(limit, _extrapolated_limit(pooled, cases.unlabelled_quarters, wanted))
     elif rate_held > wanted or basis == "stretches of failure-free work":
         limit = _with_margin(limit, pooled, cases)
     if (peaks == limit).sum() > 1:
@@ -215,26 +215,36 @@ def _with_margin(limit: float, pooled: Float32Array, cases: ValidationCases) -> 
     return max(limit, (limit + float(np.quantile(failed, WEAK_FAILURE_QUANTILE))) / 2)
 
 
-def quiet_scale(quarter_peaks: Float32Array) -> tuple[float, float]:
+def quiet_scale(scores: Float32Array, quarters: CaseSteps) -> tuple[float, float]:
     """Gumbel's a and b for the peak of an episode without failure, where nothing is labelled.
 
     The law's p-quantile is a - b log(-log p). Failures lurk among the episodes, but they leave the
-    lower quantiles of the quarters' peaks nearly alone, and those give a and b.
+    lower quantiles of the quarters' peaks nearly alone, and those give a and b. A score that rests
+    on a floor has a longer tail than those show. Its noise shows in spikes of a single step, which
+    is briefer than a failure, so b is at least that of the higher spikes.
     """
-    low, middle = -np.log(-np.log(QUIET_QUANTILES))
-    at_low, at_middle = np.quantile(quarter_peaks, QUIET_QUANTILES)
-    spread = max(float(at_middle - at_low) / (middle - low), LEAST_SPREAD)
-    return float(at_middle + spread * (math.log(QUARTERS) - middle)), spread
+    peaks = quarters.peaks(scores)
+    spikes = (scores - np.maximum(np.roll(scores, 1), np.roll(scores, -1))).clip(min=0)
+    spread = max(
+        _gumbel_spread(peaks, QUIET_QUANTILES),
+        _gumbel_spread(quarters.peaks(spikes), SPIKE_QUANTILES),
+        LEAST_SPREAD,
+    )
+    return float(np.median(peaks)) + spread * math.log(QUARTERS * math.log(2)), spread
 
 
-def _extrapolated_limit(quarter_peaks: Float32Array, rate: float) -> float:
+def _gumbel_spread(peaks: Float32Array, quantiles: tuple[float, float]) -> float:
+    return float(np.ptp(np.quantile(peaks, quantiles)) / np.ptp(np.log(-np.log(quantiles))))
+
+
+def _extrapolated_limit(pooled: Float32Array, quarters: CaseSteps, rate: float) -> float:
     """A threshold for unlabelled data, from a Gumbel distribution fitted to its quiet parts.
 
     Each term is already on the scale of `quiet_scale`. The pooled peaks are extrapolated too,
     because a term whose peaks have a short tail raises them less than its scale implies.
     """
     standard = -math.log(-math.log(1 - rate))
-    centre, spread = quiet_scale(quarter_peaks)
+    centre, spread = quiet_scale(pooled, quarters)
     return min(standard, centre + spread * standard)
 
 

@@ -204,7 +204,7 @@ class ModelSelector:
     def _scale_of(self, scores: Float32Array) -> tuple[float, float]:
         """The typical clean peak and the peaks' spread, widened if failures lie far above them."""
         if self._basis == "unlabelled episodes":
-            return calibration.quiet_scale(self.cases.unlabelled_quarters.peaks(scores))
+            return calibration.quiet_scale(scores, self.cases.unlabelled_quarters)
         centre, spread = map(float, calibration.tail_of(self.usual.peaks(scores)))
         if self.cases.in_time:
             gap = float(np.median(self.cases.while_failing.peaks(scores))) - centre
