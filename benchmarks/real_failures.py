@@ -60,9 +60,9 @@ def cross_validate(name, arguments):
     for fold in range(FOLDS):
         task.hold_out(fold)
         started = time.perf_counter()
-        run = command(
-            "run", folder, *([] if "regrasp" in arguments.only else ["--until", "release"])
-        )
+        until = [] if "regrasp" in arguments.only else ["--until", "release"]
+        # Where only the test split has labels, each fold takes away those of the last.
+        run = command("run", folder, "--accept-missing", *until)
         train, test = labelled(run["release"], "train"), labelled(run["release"], "test")
         if "regrasp" in arguments.only:
             kept = [f"{x['name']} {x['weight']:.0%}" for x in run["compared"] if x["weight"]]

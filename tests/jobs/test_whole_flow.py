@@ -102,6 +102,8 @@ def test_the_run_is_in_dagsters_history_with_its_links(trained):
 
 
 def test_a_run_in_the_background_can_still_be_terminated_afterwards(trained):
+    # If pytest itself runs in the background, tests that call Dagster have left SIGTERM ignored.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         answer("run", trained[0], "--until", "ingest")
