@@ -29,7 +29,7 @@ from regrasp.deidentify.weights import TEXT
 from regrasp.profile.privacy import PrivacySettings
 
 SETTINGS = (PrivacySettings(), PrivacySettings(text="all"))
-HELD_OUT_SCENES = range(60, 96)
+HELD_OUT_SCENES = range(96, 132)
 """The rules were chosen on the scenes before these."""
 INK_COVERED, INK_SPARED, BOX_COVERED = 0.9, 0.1, 0.8
 ROBOT_CLIPS = ("failures/rollout-clips", "failures/gelsight-slip", "logs/lerobot")

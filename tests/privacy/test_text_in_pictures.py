@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import ValidationError
+from scipy import ndimage
 
 from regrasp.deidentify import weights
 from regrasp.deidentify.paint import mask_of
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.deidentify.redact import fingerprint
 from regrasp.deidentify.text import TextFinder
+from regrasp.deidentify.weights import READER
 from regrasp.deidentify.writing import wording
+from regrasp.deidentify.writing.blocks import View
+from regrasp.deidentify.writing.lines import TextLine
 from regrasp.deidentify.writing.reading import Reading
 from regrasp.profile.privacy import PrivacySettings
 from tests.privacy.scenes import room
@@ -78,6 +82,16 @@ def test_text_of_the_task_is_spared_unless_all_text_is_asked_for(name):
     picture, letters = HARMLESS[name]
     assert not mask(picture).any()
     assert mask(picture, text="all")[letters].mean() > 0.9
+
+
+def test_blurred_line_that_is_found_only_in_its_middle_is_grown_to_its_ground():
+    picture, letters = card("THANK YOU FOR YOUR LETTER", margin=20)
+    rows, columns = np.nonzero(letters)
+    middle = TextLine(SIDE / 2, rows.mean(), np.ptp(columns), 0.6 * np.ptp(rows), 0, score=0.3)
+    view = View(ndimage.uniform_filter1d(picture, 5, axis=1), READER.path())
+    [as_given], [found] = view.writings([middle]), view.found([middle])
+    assert (as_given.is_clear, found.is_clear) == (False, True)
+    assert mask_of(picture.shape, found.line.cover(WHOLE))[letters].all()
 
 
 def test_board_of_fiducials_is_spared():

@@ -55,7 +55,7 @@ class TextFinder:
         lines, halos, blots = find_lines(self._detector, picture, regions, zoom)
         if not self._masks_all and (wider := _widened(regions, lines, view.frame)):
             lines, halos, blots = find_lines(self._detector, picture, wider, zoom)
-        writings = view.writings(lines)
+        writings = view.found(lines)
         masked = _personal(writings, halos, faces)
         masked += self._second_look(view, writings, blots, masked, zoom, faces)
         if self._masks_all:

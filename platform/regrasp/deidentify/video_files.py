@@ -1,6 +1,7 @@
 """Writes the masked copy of a video file, in the original's codec and with its times."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -163,6 +164,8 @@ def _add_stream(
     output: av.container.OutputContainer, original: av.VideoStream, first: av.VideoFrame
 ) -> av.VideoStream:
     encoder, options = ENCODERS.get(original.codec.canonical_name, ENCODERS["h264"])
+    # The AV1 encoder prints its settings otherwise, and has no option for that.
+    os.environ.setdefault("SVT_LOG", "1")
     stream = output.add_stream(encoder, _rate_hz(original), dict(options))
     supported = [layout.name for layout in stream.codec.video_formats]
     stream.pix_fmt = first.format.name if first.format.name in supported else "yuv420p"

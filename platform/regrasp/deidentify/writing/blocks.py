@@ -20,6 +20,7 @@ LEGIBLE_CONFIDENCE, SURE_CONFIDENCE = 0.6, 0.88
 LEAST_CHARACTERS, LARGE_HEIGHT_PX = 3, 24
 CLEAR_SCORE, CLEAR_HEIGHT_PX, CLEAR_ASPECT = 0.7, 4, 1.2
 BLURRED_HEIGHT_PX, BLURRED_ASPECT, BLURRED_CONTRAST = 7, 2.2, 30
+BLURRED_SCORE, BLURRED_MARGINS = 0.1, (0.25, 0.5)
 MOST_LINES_READ = 6
 BLOCK_GAPS = (3, 2.2)
 """The most room between two lines of a block, along and across them, in their heights."""
@@ -41,6 +42,10 @@ class View:
 
     def writings(self, lines: Iterable[TextLine]) -> list["Writing"]:
         return [Writing(line, self) for line in lines]
+
+    def found(self, lines: Iterable[TextLine]) -> list["Writing"]:
+        """The detector's lines. Of blurred print it finds just the middle, so those are grown."""
+        return [_grown_to_ground(writing) for writing in self.writings(lines)]
 
     @cached_property
     def image(self) -> Image.Image:
@@ -192,6 +197,14 @@ class Block:
             left = [other for other in left if other not in reached]
             sheet += reached
         return sheet
+
+
+def _grown_to_ground(writing: Writing) -> Writing:
+    line = writing.line
+    if writing.is_clear or line.score < BLURRED_SCORE or writing.ground.is_plain:
+        return writing
+    grown = (Writing(line.grown(margin, margin), writing.view) for margin in BLURRED_MARGINS)
+    return next((each for each in grown if each.ground.is_plain), writing)
 
 
 def blocks_of(writings: Sequence[Writing]) -> Iterator[Block]:

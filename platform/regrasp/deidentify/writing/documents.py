@@ -132,7 +132,10 @@ def _is_screen(block: Block) -> bool:
     """Sentences or rows of words in light letters, or on a strong colour."""
     if len(block.rows) > 1 and _is_sentence(block.text):
         return True
-    if _long_rows(block) >= SCREEN_ROWS and block.mostly(lambda ground: ground.is_grey):
+    if _long_rows(block) >= SCREEN_ROWS and (
+        block.mostly(lambda ground: ground.is_grey)
+        or not any(writing.is_surely_read for writing in block.longest)
+    ):
         return not block.mostly(lambda ground: ground.is_light)
     is_full = len(block.rows) >= SCREEN_ROWS and len(block.text.split()) >= SCREEN_WORDS
     return is_full and not block.mostly(lambda ground: ground.is_cardboard)
