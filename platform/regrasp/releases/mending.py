@@ -26,6 +26,7 @@ from regrasp.storage.committing import (
     warning_if_it_fails,
 )
 from regrasp.storage.delta_log import DeltaLogError, commit_info, commit_path
+from regrasp.storage.files import DataFile
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
@@ -85,23 +86,26 @@ def _mend(folder: ProfileFolder) -> tuple[bool, set[str]]:
     """Whether all was tried, so that another run would do no better, and the logs to await."""
     damaged = [release for release, _ in _losses(folder)]
     is_done = not damaged or rebuild(folder, damaged)
-    left = {release.pin: log_ids for release, log_ids in _losses(folder)} if damaged else {}
-    for pin, log_ids in left.items() if is_done else ():
-        for cause, alike in _by_cause(folder, find_release(folder.home, pin), log_ids).items():
+    left = list(_losses(folder)) if damaged else []
+    awaited = {log_id for _, lost in left for log_id in lost} - Results(folder).intake.logs.keys()
+    for release, lost in left if is_done else ():
+        pin = release.pin
+        for cause, alike in _by_cause(release, lost, awaited).items():
             warnings.warn(
                 f"{pin} lacks files of {counted(len(alike), 'log')}, which cannot be made again: "
                 f"{cause}. Restore them from a backup. `regrasp verify {pin}` names them.",
                 stacklevel=1,
             )
     if Lake(Ledger(folder)).follows_this_home:
-        is_done &= _mend_versions(folder, left.keys())
-    return is_done, set().union(*left.values()) - Results(folder).intake.logs.keys()
+        is_done &= _mend_versions(folder, {release.pin for release, _ in left})
+    return is_done, awaited
 
 
-def _by_cause(folder: ProfileFolder, release: Release, log_ids: Set[str]) -> dict[str, set[str]]:
+def _by_cause(
+    release: Release, lost: dict[str, list[DataFile]], awaited: Set[str]
+) -> dict[str, set[str]]:
     """The logs of which a release has lost files for good, under the reason for that."""
-    gone = set(log_ids) - Results(folder).intake.logs.keys()
-    lost = lost_files(folder, release, stored_files(folder))
+    gone = lost.keys() & awaited
     masked_otherwise = {
         log["log_id"]
         for log in release.part("logs").select(["log_id", "lineage"]).to_pylist()
@@ -112,7 +116,7 @@ def _by_cause(folder: ProfileFolder, release: Release, log_ids: Set[str]) -> dic
         "the raw log is gone from the source": gone,
         "an earlier version masked the frames, and today's masks differ": masked_otherwise,
         "an earlier version read the log otherwise, or a backbone's weights are gone": (
-            set(log_ids) - gone - masked_otherwise
+            lost.keys() - gone - masked_otherwise
         ),
     }
     return {cause: alike for cause, alike in by_cause.items() if alike}
@@ -124,12 +128,12 @@ def _note(folder: ProfileFolder) -> LakeNote | None:
     return None
 
 
-def _losses(folder: ProfileFolder) -> Iterator[tuple[Release, set[str]]]:
-    """Each release that has lost files of this lake, with the logs that they were of."""
+def _losses(folder: ProfileFolder) -> Iterator[tuple[Release, dict[str, list[DataFile]]]]:
+    """Each release that has lost files of this lake, with those files by log."""
     present = stored_files(folder)
     for release in _releases_in(folder):
         if lost := lost_files(folder, release, present):
-            yield release, set(lost)
+            yield release, lost
 
 
 def _listing(folder: ProfileFolder) -> set[str]:
