@@ -15,6 +15,7 @@ from regrasp.core.units import NS_PER_S, SECONDS_PER_DAY
 
 FEWEST_SAMPLES = 12
 Span = tuple[int, int]
+EARLIEST_NS, LATEST_NS = ALL_TIME = -(2**63), 2**63 - 1
 Item = TypeVar("Item")
 
 

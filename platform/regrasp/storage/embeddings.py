@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from regrasp.core.arrays import Float32Array, Int64Array
 from regrasp.core.errors import RegraspError
+from regrasp.core.series import EARLIEST_NS, LATEST_NS
 from regrasp.storage.files import DataFile, open_parquet
 from regrasp.storage.tables import EMBEDDINGS
 from regrasp_runtime.image_figures import SIDE
@@ -18,7 +19,6 @@ from regrasp_runtime.image_figures import SIDE
 FORMAT_VERSION = 1
 FRAMES_PER_ROW = 128
 LARGEST = float(np.finfo(np.float16).max)
-EARLIEST_NS, LATEST_NS = -(2**63), 2**63 - 1
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,13 @@ from regrasp.core.errors import RegraspError
 from regrasp.core.records import Frame
 from regrasp.core.roles import Role
 from regrasp.core.schemas import MEDIA
-from regrasp.core.series import Span
+from regrasp.core.series import ALL_TIME, Span
 from regrasp.core.watchdog import as_progress
 from regrasp.storage import h264
 from regrasp.storage.files import DataFile, open_parquet
 from regrasp.storage.h264 import Size
 
 FORMAT_VERSION = 1
-EVER_NS = -(2**63), 2**63 - 1
 
 H264_COLOUR = "h264"
 H264_GREY = "h264-grey"
@@ -81,7 +80,7 @@ def frames_between(
 
 
 def read_rows(
-    lake: Path, files: Iterable[DataFile], span_ns: Span = EVER_NS, stream: str | None = None
+    lake: Path, files: Iterable[DataFile], span_ns: Span = ALL_TIME, stream: str | None = None
 ) -> Iterator[pa.Table]:
     """The rows of a log's files that touch a span, of one stream or of all.
 
@@ -100,7 +99,7 @@ def read_rows(
 
 
 def read_frames(
-    lake: Path, files: Iterable[DataFile], stream: str, span_ns: Span = EVER_NS
+    lake: Path, files: Iterable[DataFile], stream: str, span_ns: Span = ALL_TIME
 ) -> Iterator[Frame]:
     """One stream's frames within a span, from a log's files."""
     for rows in read_rows(lake, files, span_ns, stream):

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.records import LOG_TIME, Episode, group_by
+from regrasp.core.series import ALL_TIME
 from regrasp.releases.channel_order import Channel
 from regrasp.releases.loading.cache import Held, Record, RecordFile
 from regrasp.releases.windows import CachedSpan
-from regrasp.storage.embeddings import EARLIEST_NS, LATEST_NS, read_chunks
+from regrasp.storage.embeddings import read_chunks
 from regrasp.storage.files import DataFile
 from regrasp.storage.places import place, spelled
 from regrasp.storage.release import Release
@@ -51,7 +52,7 @@ def embedding_vectors(release: Release, episodes: Sequence[Episode], stream: str
         log_id: [file for file in files if file.table == EMBEDDINGS.name]
         for log_id, files in release.files.items()
     }
-    first = next(read_chunks(lake, chain(*by_log.values()), stream, EARLIEST_NS, LATEST_NS))
+    first = next(read_chunks(lake, chain(*by_log.values()), stream, *ALL_TIME))
     files = {}
     for episode in episodes:
         if own := by_log[episode.log_id]:
