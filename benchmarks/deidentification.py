@@ -27,7 +27,7 @@ PARTS = ("deface", "standard", "strict", "robots", "people", "brief", "passing",
 def run(part: str, options: argparse.Namespace, scratch: Path) -> None:
     data, trials = options.data, [trial for trial in TRIALS if trial.name in options.trials]
     if part == "robots":
-        masked_video.try_robots(data, scratch, options.clips)
+        masked_video.try_robots(data, scratch)
     elif part == "people":
         masked_video.try_people(data, scratch, options.levels)
     elif part == "brief":
@@ -54,7 +54,6 @@ def main() -> None:
     parser.add_argument("--trials", nargs="+", default=[trial.name for trial in TRIALS])
     parser.add_argument("--levels", nargs="+", default=list(masked_video.VIDEO_SETTINGS))
     parser.add_argument("--minutes", type=float, default=2)
-    parser.add_argument("--clips", type=int, default=1000, help="at most, of each robot set")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part {', '.join(sorted(unknown))}. There are: {', '.join(PARTS)}.")

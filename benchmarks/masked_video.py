@@ -28,7 +28,7 @@ from benchmarks.masked_pictures import (
     share,
 )
 from benchmarks.text_masking import INK_COVERED
-from benchmarks.text_scenes import DRAWN_PX, Printer
+from benchmarks.text_scenes import DRAWN_PX, INK_LEVEL, Printer
 from regrasp.deidentify.files import redact_path
 from regrasp.deidentify.pictures import PixelBox
 from regrasp.profile.privacy import PrivacySettings
@@ -58,7 +58,6 @@ BRIEF_BLUR_SHARE = 0.15
 PASSING_KINDS = ("page", "plate", "shipping_label", "badge", "screen")
 PASSING_LETTER_PX = (12, 16, 22)
 PASSING_THINGS, PASSING_FRAMES, FRAMES_PER_PASSING_THING = 15, 15, 53
-INK_LEVEL = 64
 
 
 def read_video(path: Path) -> Iterator[np.ndarray]:
@@ -147,17 +146,16 @@ def try_people(data: Path, scratch: Path, levels: Iterable[str]) -> None:
     try_video(scratch / "panned.mp4", list(faces), peer, levels)
 
 
-def try_robots(data: Path, scratch: Path, most_clips: int) -> None:
+def try_robots(data: Path, scratch: Path) -> None:
     """Nobody is in view, so whatever is masked is harm."""
     print("| set | part | clips | pixels masked | worst clip | clips over 0.5% |")
     for name in ROBOT_SETS:
-        every = sorted((data / name).rglob("*.mp4"))
-        clips = every if len(every) <= most_clips else Random(0).sample(every, most_clips)
+        clips = sorted((data / name).rglob("*.mp4"))
         results = {
             clip: redact_path(clip, scratch / "masked.mp4", PrivacySettings())[0] for clip in clips
         }
         held_out = [
-            clip for clip in clips if clip in every[HELD_OUT] or HELD_OUT_ROBOT in clip.parts
+            clip for clip in clips if clip in clips[HELD_OUT] or HELD_OUT_ROBOT in clip.parts
         ]
         for part, chosen in ("all", clips), ("held out", held_out):
             shares = np.array([results[clip].masked_share for clip in chosen])

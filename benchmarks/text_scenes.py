@@ -224,6 +224,7 @@ PERSONAL = (
     "screen",
     "plate",
 )
+INK_LEVEL = 64
 HARMLESS = ("packet", "carton", "marking", "keyboard", "fiducials", "caption")
 TURNS = {"turned 90": 90, "turned 180": 180, "tilted": 35}
 SPOILERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -254,7 +255,7 @@ def draw_scene(kind: str, number: int, photos: Sequence[Path], fonts: Sequence[P
     ink = Image.new("L", SCENE_SIZE)
     ink.paste(letters, corner)
     picture = _photographed(scene, SPOILERS.get(condition, np.asarray), random)
-    return Scene(kind, condition, letter_px, picture, np.asarray(ink) > 64)
+    return Scene(kind, condition, letter_px, picture, np.asarray(ink) > INK_LEVEL)
 
 
 def _photographed(scene: Image.Image, spoil: Callable, random: Random) -> np.ndarray:
