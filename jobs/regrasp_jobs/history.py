@@ -12,7 +12,7 @@ from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from regrasp.core.errors import RegraspError
 from regrasp.releases.garbage import delete
 from regrasp.storage.home import Home
-from regrasp_jobs.launch import POSTGRES, open_instance
+from regrasp_jobs.instance import POSTGRES, open_instance
 from regrasp_jobs.own_runs import is_ours
 
 PARTITION_TAG = "dagster/partition"

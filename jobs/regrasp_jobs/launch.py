@@ -1,13 +1,11 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
-import os
 import signal
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any, TypeVar
 
 import dagster as dg
@@ -16,7 +14,6 @@ from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
     INDEX_SHARD_NAME,
     SqliteEventLogStorage,
 )
-from filelock import FileLock
 
 from regrasp.engine.data import Summary
 from regrasp.engine.graph import AnyStep
@@ -24,16 +21,13 @@ from regrasp.engine.results import Results
 from regrasp.engine.step import FLOW
 from regrasp.ingest.decode import DECODE
 from regrasp.ingest.scan import SCAN
-from regrasp.storage.aliases import linked
-from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.home import ProfileFolder
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.stored import write_whole
-from regrasp_assets.resources import profiles
 from regrasp_jobs.definitions import definitions_for
+from regrasp_jobs.instance import open_instance
 
 Content = TypeVar("Content")
 
-POSTGRES = "DAGSTER_POSTGRES_URL"
 # The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -51,24 +45,6 @@ class Outcome:
         """A summary, if this run got as far as its step."""
         writers = (step.asset_name for step in self.steps if summary in step.writes)
         return None if self.materialised.isdisjoint(writers) else self.results.summary(summary)
-
-
-def open_instance(home: Home) -> dg.DagsterInstance:
-    """The home's Dagster instance, with a partition for each profile."""
-    home.dagster.mkdir(parents=True, exist_ok=True)
-    # Two first runs at once would both create Dagster's tables.
-    with FileLock(home.dagster / ".lock"):
-        settings = home.dagster / "dagster.yaml"
-        text = (
-            settings if settings.exists() else files("regrasp_jobs") / "dagster.yaml"
-        ).read_text()
-        if os.environ.get(POSTGRES) and "\nstorage:" not in text:
-            text += f"storage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES}\n"
-        if not settings.exists() or text != settings.read_text():
-            write_whole(settings, text.encode())
-        instance = dg.DagsterInstance.from_config(str(linked(home.dagster)))
-        instance.add_dynamic_partitions(str(profiles.name), home.names())
-    return instance
 
 
 def run_flow(folder: ProfileFolder, steps: Sequence[AnyStep], *, accept_missing: bool) -> Outcome:

@@ -13,7 +13,7 @@ from pathlib import Path
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage.aliases import linked
 from regrasp_assets.links import HOST, Links
-from regrasp_jobs.launch import open_instance
+from regrasp_jobs.instance import open_instance
 
 START_LIMIT_S = 300
 STOP_LIMIT_S = 20

@@ -9,7 +9,7 @@ from regrasp.flow.profiles import set_up_profile
 from regrasp.storage.home import Home
 from regrasp_jobs import automation
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.launch import open_instance
+from regrasp_jobs.instance import open_instance
 from tests.cell import run_name, write_cell, write_run
 from tests.engine.driving import run_steps
 

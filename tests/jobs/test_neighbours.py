@@ -7,7 +7,7 @@ from regrasp.flow.profiles import set_up_profile
 from regrasp.storage.home import Home
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.history import forget_runs
-from regrasp_jobs.launch import open_instance
+from regrasp_jobs.instance import open_instance
 from tests.cell import write_cell
 from tests.webhook import webhook  # noqa: F401
 

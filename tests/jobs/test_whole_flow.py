@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 import regrasp
 from regrasp.storage.home import Home
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.launch import open_instance
+from regrasp_jobs.instance import open_instance
 from tests.cell import cause_of, run_name, start_s, write_cell, write_run
 from tests.releases.outsider import versions_of
 from tests.shell import EXECUTABLE, answer

@@ -10,7 +10,7 @@ import pytest
 
 import regrasp
 from regrasp.storage.home import Home
-from regrasp_jobs.launch import open_instance
+from regrasp_jobs.instance import open_instance
 from tests import shell
 from tests.plugins.press import (
     FILES,
