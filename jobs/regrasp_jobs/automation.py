@@ -3,25 +3,23 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from regrasp.core.errors import RegraspError
-from regrasp.flow.triggers import settled_fingerprint
-from regrasp.review.round_trip import pull_studio
-from regrasp.review.store import all_reviews
+from regrasp.flow.polling import poll_source
+from regrasp.review.polling import poll_reviews
 from regrasp.storage.home import Home
 from regrasp.storage.outages import StoreError
-from regrasp.storage.stored import content_key
 from regrasp_assets.naming import Naming
 from regrasp_assets.resources import Services, profiles
 from regrasp_jobs.own_runs import is_ours
 
 SETTLE_S = 30.0
 POLL_S = 30
+BUDGET_S = 20.0
 REVIEWS_POLL_S = 600
 WEBHOOK_TIMEOUT_S = 20
 ON = dg.DefaultSensorStatus.RUNNING
@@ -77,7 +75,8 @@ class Automation:
         seen, changed = json.loads(context.cursor or "{}"), []
         for name in self._partitions(context):
             try:
-                fingerprint = settled_fingerprint(self._home(context).folder(name), SETTLE_S)
+                folder = self._home(context).folder(name)
+                fingerprint = poll_source(folder, SETTLE_S, BUDGET_S).fingerprint
             except (RegraspError, StoreError, OSError) as error:
                 context.log.warning(str(error))
                 continue
@@ -91,18 +90,14 @@ class Automation:
         seen, changed = json.loads(context.cursor or "{}"), []
         studio = Services.of(context.resources, self.naming).label_studio.studio()
         for name in self._partitions(context):
-            folder = self._home(context).folder(name)
-            # While a run holds the profile, its reviews wait on the server.
-            with suppress(TimeoutError), folder.lock().acquire(timeout=0):
-                if studio:
-                    try:
-                        pull_studio(folder, studio)
-                    except RegraspError as error:
-                        context.log.error(str(error))
-                reviews = all_reviews(folder)
-                if (reviews or name in seen) and content_key(reviews) != seen.get(name):
-                    seen[name] = content_key(reviews)
-                    changed.append(self._request(name))
+            try:
+                key = poll_reviews(self._home(context).folder(name), studio, BUDGET_S)
+            except RegraspError as error:
+                context.log.error(str(error))
+                key = poll_reviews(self._home(context).folder(name), None, BUDGET_S)
+            if key and key != seen.get(name):
+                seen[name] = key
+                changed.append(self._request(name))
         return dg.SensorResult(run_requests=changed, cursor=json.dumps(seen))
 
     def nightly(self, context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:

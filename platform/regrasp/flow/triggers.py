@@ -1,4 +1,4 @@
-"""When nobody is watching: whether a profile should be run, and whether the run should train."""
+"""Whether a run that nobody is watching should train."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -9,23 +9,14 @@ import pyarrow as pa
 from regrasp.check.across_logs.camera_drift import camera_changes
 from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
-from regrasp.engine.extensions import files_in, using
-from regrasp.engine.graph import registered_graph
 from regrasp.flow.train import Training
-from regrasp.ingest.formats import FORMATS
-from regrasp.ingest.reader import files_below
-from regrasp.ingest.scan import is_settled, source_of
 from regrasp.profile.flow import FlowSettings
-from regrasp.profile.load import load_profile
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, held_models
 from regrasp.releases.embedded import embedded_cameras
-from regrasp.storage.home import ProfileFolder
-from regrasp.storage.places import fingerprint
 from regrasp.storage.release import Release, find_release
 from regrasp.storage.rows import labels_by_episode
-from regrasp.storage.stored import content_key
-from regrasp.storage.tombstones import erasures_affecting, tombstones
+from regrasp.storage.tombstones import erasures_affecting
 
 
 def reason_to_retrain(
@@ -97,17 +88,3 @@ def _camera_drift(
         if change.episode_id not in old:
             return f"In the new episodes {change.stream} {change.what}."
     return None
-
-
-def settled_fingerprint(folder: ProfileFolder, settle_s: float) -> str | None:
-    """Changes with the profile, its settled files, a team's code and erasures. None if no files."""
-    home, profile = folder.home, load_profile(folder.profile_file)
-    source = source_of(folder, profile)
-    files = files_below(source) if source.is_dir() else [source]
-    if not (settled := [file for file in files if is_settled(file, settle_s)]):
-        return None
-    with using(files_in(home)):
-        graph = registered_graph()
-        plugins = [FORMATS.code(), *map(graph.code, graph.steps)]
-    own = sorted([*home.rules.glob("*.py"), *home.model_classes.glob("*.py")])
-    return content_key(profile, fingerprint([*settled, *own]), tombstones(home), plugins)
