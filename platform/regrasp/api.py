@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from regrasp.core.progress import announced
 from regrasp.registry.lookup import find_model, open_registry, require_same_files
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.home import Home
@@ -61,4 +62,5 @@ def model(reference: str, home: str | Path | None = None) -> "Model":
     for erasure in erasures_affecting(chosen, registered.release):
         warnings.warn(f"{reference} was made with data that is now erased. {erasure}", stacklevel=2)
     require_same_files(chosen, registered)
-    return open_registry(chosen).load(registered)
+    with announced(f"Loading {registered.reference}"):
+        return open_registry(chosen).load(registered)

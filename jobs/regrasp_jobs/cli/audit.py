@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UsageError
+from regrasp.core.progress import activity
 from regrasp_jobs.cli.dataset import HASH_DIGITS, show_embeddings, show_plugins
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
@@ -114,7 +115,6 @@ def erase(
     """Remove all that came from a log, for good, and keep it from being taken in again."""
     with answering(as_json) as output:
         from regrasp.audit import erase as erasing
-        from regrasp.core.progress import activity
 
         chosen = open_home(home)
 

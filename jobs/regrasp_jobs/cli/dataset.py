@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from regrasp.core.errors import UsageError, first_few
+from regrasp.core.progress import activity, announced
 from regrasp.core.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin, open_home
 from regrasp_jobs.cli.output import Output, answering
@@ -127,7 +128,8 @@ def stats(
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
         )
-        channels = data.statistics.to_pylist()
+        with activity(f"Reading {data.name}"):
+            channels = data.statistics.to_pylist()
         output.json({"release": data.name, "split": "train", "channels": channels})
         figures = ("mean", "std", "min", "q01", "q50", "q99", "max")
         rows = [
@@ -202,7 +204,8 @@ def create(
 
         conditions = tuple(where or ()), tuple(exclude or ())
         recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end, query)
-        made = derive(open_home(home), name, recipe, without_erased=without_erased)
+        with announced(f"Making {name}"):
+            made = derive(open_home(home), name, recipe, without_erased=without_erased)
         splits = Counter(made.part("episodes")["split"].to_pylist())
         reasons = Counter(made.part("excluded")["reason"].to_pylist())
         output.json(_headline(made) | {"splits": splits, "excluded": reasons})
@@ -260,7 +263,8 @@ def export(
             despite_failed_checks=despite_failed_checks,
         )
         stated = Publication(licence, creator, url)
-        notes = export_release(opened, out, layout, clock, stated, with_held_out=with_held_out)
+        with announced(f"Exporting {opened.pin}"):
+            notes = export_release(opened, out, layout, clock, stated, with_held_out=with_held_out)
         done = {"path": out.resolve(), "format": layout, "clock": clock, "warnings": notes}
         output.json(_headline(opened) | done)
         output.say(f"{opened.pin}, {counted(opened.manifest.episodes, 'episode')}, is in {out}.")
@@ -291,7 +295,8 @@ def compare_sensors(
         pairs = (pair.split("=", 1) for pair in match or ())
         renames = {ours.strip(): theirs.strip() for ours, theirs in pairs}
         first, second = (open_release(open_home(home), pin) for pin in (a, b))
-        gaps = measure_gaps(first, second, renames)
+        with activity(f"Comparing {first.pin} with {second.pin}"):
+            gaps = measure_gaps(first, second, renames)
         page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"
         text = render_page("report/templates/domain_gap.html", gaps=gaps, lines=spectrum_lines)
         write_whole(page, text.encode())
@@ -310,7 +315,8 @@ def gc(dry_run: DryRun = False, home: HomePath = None, as_json: AsJson = False) 
 
         from regrasp.releases.garbage import collect_garbage
 
-        sizes = collect_garbage(open_home(home), dry_run=dry_run)
+        with announced("Looking for files that nothing needs"):
+            sizes = collect_garbage(open_home(home), dry_run=dry_run)
         output.json({"dry_run": dry_run, "bytes": sum(sizes.values()), "files": list(sizes)})
         verb = "Would free" if dry_run else "Freed"
         output.say(f"{verb} {decimal(sum(sizes.values()))} in {counted(len(sizes), 'file')}.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import RegraspError
+from regrasp.core.progress import announced
 from regrasp_jobs.cli.models import show_card, show_gates, show_scores
 from regrasp_jobs.cli.options import (
     AcceptMissing,
@@ -228,7 +229,8 @@ def _run_flow(
     steps = registered_graph().until(until)
     own = folder_for(open_home(home), logs, name)
     with own.lock():
-        folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
+        with announced("profile"):
+            folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UnreadableLogError, UsageError
+from regrasp.core.progress import activity, announced, track
 from regrasp.core.units import NS_PER_S
 from regrasp_jobs.cli.options import AsJson, HomePath, Logs, Name, ProfilePath, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
@@ -23,7 +24,6 @@ def inspect(
 ) -> None:
     """Show what a file or folder holds. Stores nothing."""
     with answering(as_json) as output:
-        from regrasp.core.progress import track
         from regrasp.flow.profiles import profile_beside
         from regrasp.ingest.own_output import passed_over_notice
         from regrasp.ingest.reader import read, search
@@ -86,7 +86,8 @@ def init(
             target /= PROFILE_FILE
         if target.exists() and not force:
             raise UsageError(f"{target}: exists already. Edit it, or replace it with --force.")
-        text = draft_for(logs)
+        with announced("Drafting the profile"):
+            text = draft_for(logs)
         write_whole(target, text.encode())
         output.json({"profile": target, "text": text})
         output.say(text)
@@ -103,7 +104,6 @@ def simulate(
 ) -> None:
     """Simulate a robot that fails and recovers, and write ROS 2 MCAP logs."""
     with answering(as_json) as output:
-        from regrasp.core.progress import track
         from regrasp.engine import compute
         from regrasp_sim.simulate import simulate
 
@@ -130,7 +130,6 @@ def redact(
 ) -> None:
     """De-identify plain images and videos, keeping their names and formats."""
     with answering(as_json) as output:
-        from regrasp.core.progress import activity
         from regrasp.deidentify.files import redact_path, unused_zones
         from regrasp.profile.load import load_profile
         from regrasp.profile.schema import Profile
@@ -139,8 +138,8 @@ def redact(
         if level == "standard" and settings.people == "silhouettes":
             raise UsageError(f"{profile}: its silhouettes need level strict. Leave out --level.")
         settings = settings.model_copy(update={"level": level or settings.level})
-        with activity() as show:
-            results = redact_path(source, target, settings, lambda file: show(f"Masking {file}"))
+        with activity("Masking") as show:
+            results = redact_path(source, target, settings, lambda file: show(f"at {file}"))
         unused = unused_zones(results, settings)
         output.json({"files": results, "warnings": unused})
         rows = [

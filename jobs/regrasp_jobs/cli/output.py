@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.progress import narrating
 from regrasp.core.units import NS_PER_S
 
 ANSWER_IS_NO = 1
@@ -85,7 +86,7 @@ class Output:
 @contextmanager
 def answering(as_json: bool) -> Iterator[Output]:
     """Keep standard output for the answer, and turn a user's mistake into a sentence."""
-    with _reserved_stdout() as stream:
+    with _reserved_stdout() as stream, narrating():
         output = Output(stream, as_json)
         warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
         try:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from regrasp.core.errors import UsageError
+from regrasp.core.progress import activity
 from regrasp.core.units import counted
 from regrasp_jobs.cli.dataset import DespiteFailedChecks, WithoutErased
 from regrasp_jobs.cli.options import AsJson, HomePath, open_home
@@ -50,7 +51,8 @@ def query(
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
         )
-        answer = ask(queried, sql, most_rows=MOST_ROWS_AS_JSON + 1)
+        with activity(f"Querying {queried.name}"):
+            answer = ask(queried, sql, most_rows=MOST_ROWS_AS_JSON + 1)
         if as_json:
             output.json({"in": queried.name, "rows": _as_objects(answer)})
         else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from regrasp.core.errors import UsageError
+from regrasp.core.progress import activity
 from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
 from regrasp_jobs.cli.output import answering
 
@@ -126,7 +127,8 @@ def view(
             raise UsageError(f"{out}: end the name with .rrd.")
         if out:
             require_free(open_home(home), out)
-        record(content, path)
+        with activity(f"Drawing {shown.log}"):
+            record(content, path)
         if path:
             note_copy(open_home(home), path, [shown.log_id])
         output.json({"episode": shown.episode_id, "path": path and path.absolute()})

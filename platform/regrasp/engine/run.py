@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from regrasp.core.progress import activity
+from regrasp.core.progress import activity, announced
 from regrasp.core.units import counted
 from regrasp.engine.data import FAILURES, Page, RunContext, RunOptions
 from regrasp.engine.execution import StepExecution, Tally, hash_of
@@ -38,11 +38,12 @@ class Run:
         self._done: set[str] = set()
 
     def step(self, name: str, options: RunOptions | None = None) -> Tally:
-        # Opening the lake drops the receipts of lost files, so it comes before the work.
-        lake = self._lake
-        tally = self.work(name, options)
-        schemas = {table.name: table.schema for table in self.graph.step(name).delta_tables}
-        lake.commit(schemas, schemas)
+        with announced(name):
+            # Opening the lake drops the receipts of lost files, so it comes before the work.
+            lake = self._lake
+            tally = self.work(name, options)
+            schemas = {table.name: table.schema for table in self.graph.step(name).delta_tables}
+            lake.commit(schemas, schemas)
         return tally
 
     def work(self, name: str, options: RunOptions | None = None) -> Tally:
