@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from regrasp.core.errors import UsageError
 from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
 from regrasp_jobs.cli.output import answering
 
@@ -18,16 +19,19 @@ def fleet(
     """Compare each cycle with its robot's own good ones, and write a page of what is changing."""
     with answering(as_json) as output:
         from regrasp.engine.results import Results
+        from regrasp.storage.stored import write_whole
         from regrasp_fleet.steps import ALERTS, FLEET_PAGE, JOB
         from regrasp_jobs.launch import run_job
 
         folder = open_home(home).only(name)
+        if out and (out.is_dir() or not out.absolute().parent.is_dir()):
+            raise UsageError(f"{out}: is no file in a folder that exists. Give another --out.")
         with folder.lock():
             run_job(folder, JOB)
             alerts = Results(folder).rows(ALERTS).to_pylist()
         page = FLEET_PAGE.path(folder)
         if out:
-            out.write_bytes(page.read_bytes())
+            write_whole(out, page.read_bytes())
         output.json({"alerts": alerts, "page": (out or page).absolute()})
         output.facts({"Alerts": len(alerts), "Page": out or page})
         columns = ("kind", "robot", "log", "channel", "message")

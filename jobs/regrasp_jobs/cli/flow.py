@@ -222,13 +222,13 @@ def _run_flow(
         pool.warm_up("regrasp.check.validation")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
-    from regrasp.flow.profiles import folder_for, set_up_profile
+    from regrasp.flow.profiles import check_inputs, folder_for, set_up_profile
     from regrasp_jobs.launch import run_flow
 
     refuse_plugins_among(logs, with_profile=True)
     steps = registered_graph().until(until)
     own = folder_for(open_home(home), logs, name)
-    with own.lock():
+    with own.lock().after(lambda: check_inputs(own, logs, profile)):
         with announced("profile"):
             folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices

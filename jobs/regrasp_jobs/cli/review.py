@@ -41,8 +41,9 @@ def push(
         from regrasp.review import round_trip
 
         folder = open_home(home).only(name)
-        with folder.lock():
-            to, results = _counterpart(folder, csv), Results(folder)
+        to = _counterpart(folder, csv)
+        with folder.lock().after(lambda: _require_new(to)):
+            results = Results(folder)
             sent, place = round_trip.push(results, episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
         rows = ((one.log, "disputed" if one.disputed else f"{one.doubt:.0%}") for one in sent)
@@ -68,6 +69,8 @@ def pull(
 
         folder = open_home(home).only(name)
         source = _counterpart(folder, csv)
+        if isinstance(source, Path) and not source.is_file():
+            raise UsageError(f"{source}: no such file. Name the reviewed spreadsheet with --csv.")
         with folder.lock():
             results = Results(folder)
             if isinstance(source, Path):
@@ -133,6 +136,11 @@ def view(
             note_copy(open_home(home), path, [shown.log_id])
         output.json({"episode": shown.episode_id, "path": path and path.absolute()})
         output.facts({"Episode": shown.episode_id, "Log": shown.log, "Saved": path})
+
+
+def _require_new(to: "Studio | Path") -> None:
+    if isinstance(to, Path) and to.exists():
+        raise UsageError(f"{to}: exists, and may hold someone's work. Name another with --csv.")
 
 
 def _counterpart(folder: "ProfileFolder", csv: Path | None) -> "Studio | Path":

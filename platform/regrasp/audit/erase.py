@@ -7,6 +7,7 @@ Nothing else ever changes a release's rows.
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -80,7 +81,12 @@ def erase(
     """Erase the log that a path, a name or a hash stands for."""
     if not all_folders(home):
         raise UsageError(f"{home.path} holds no logs. Name the home with --home or REGRASP_HOME.")
-    with locked(home):
+
+    def check() -> None:
+        found = erase(home, log, reason, forget_runs, several=several, dry_run=True)
+        _require_reason(home, reason, {str(listed["sha256"]) for listed in found.logs})
+
+    with nullcontext() if dry_run else locked(home, check=check):
         by_content = ids_by_content(home, log)
         references = _all_references(home, by_content)
         names = _names(among(references, "log_id", logs_meant(home, log, by_content, references)))
@@ -99,10 +105,7 @@ def erase(
             raw_files.add(str(place(log).resolve()))
         shared_files = raw_files & _raw_files(without(references, "log_id", names))
         if not dry_run:
-            if not reason and names.keys() - tombstones(home).keys():
-                raise UsageError(
-                    "An erasure cannot be undone, and needs a --reason for the record."
-                )
+            _require_reason(home, reason, set(names))
             require_sealed(home)
             episodes = pa.concat_tables(map(_episodes_known, all_folders(home)))
             shared_groups = without(episodes, "log_id", names)["group"]
@@ -126,6 +129,11 @@ def erase(
         namesakes=sorted(set(namesakes) - names.keys()),
         alike=_listed(_names(among(references, "log_id", alike))),
     )
+
+
+def _require_reason(home: Home, reason: str, log_ids: set[str]) -> None:
+    if not reason and log_ids - tombstones(home).keys():
+        raise UsageError("An erasure cannot be undone, and needs a --reason for the record.")
 
 
 def _all_references(home: Home, by_content: Collection[str]) -> pa.Table:

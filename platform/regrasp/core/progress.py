@@ -55,26 +55,27 @@ class _Narrator:
 
 
 _narrator: _Narrator | None = None
+_is_command = False
 
 
 @contextmanager
 def narrating() -> Iterator[None]:
     """For the command line: if standard error is no terminal, each step writes a line there."""
-    global _narrator
-    if sys.stderr.isatty():
-        yield
-        return
-    _narrator = narrator = _Narrator()
-    threading.Thread(target=narrator.break_long_silences, daemon=True).start()
+    global _narrator, _is_command
+    narrator, _is_command = _Narrator(), True
+    if not sys.stderr.isatty():
+        _narrator = narrator
+        threading.Thread(target=narrator.break_long_silences, daemon=True).start()
     try:
         yield
     finally:
         narrator.ended.set()
-        _narrator = None
+        _narrator, _is_command = None, False
 
 
-def is_narrating() -> bool:
-    return _narrator is not None
+def is_command() -> bool:
+    """Whether the command line is at work, and not somebody's own program."""
+    return _is_command
 
 
 def notify(text: str) -> None:

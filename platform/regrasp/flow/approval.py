@@ -42,7 +42,7 @@ def approve(
         raise UsageError("Say who approves it, with --by NAME.")
     registered = find_model(home, reference)
     folder, model = home.folder(registered.name), registered.reference
-    with folder.lock():
+    with folder.lock().after(lambda: _require_intact(home, registered)):
         _require_intact(home, registered)
         history = history_of(folder)
         previous, rollback = history.champion, history.would_roll_back(model)

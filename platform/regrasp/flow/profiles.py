@@ -45,8 +45,7 @@ def set_up_profile(
     Returns the folder to run, and what the user should know of its settings.
     """
     logs = logs.resolve()
-    if not logs.exists():
-        raise UsageError(f"{logs}: no such file or folder. Give a log, or a folder of logs.")
+    _require_logs(logs)
     beside, own = profile_beside(logs), folder.profile_file
     original = given or beside
     had_media = bool(_media_of(folder))
@@ -67,6 +66,19 @@ def set_up_profile(
         else:
             notices = _adopt(folder, original, logs, PROTECTIONS if given else ())
     return folder, notices if had_media else [*notices, *_doubt_of_layout(folder, logs)]
+
+
+def check_inputs(folder: ProfileFolder, logs: Path, given: Path | None) -> None:
+    """Raise what a run would of a wrong path or a malformed profile. It needs no lock."""
+    _require_logs(logs.resolve())
+    own = folder.profile_file
+    if file := given or profile_beside(logs.resolve()) or (own if own.exists() else None):
+        load_profile(file)
+
+
+def _require_logs(logs: Path) -> None:
+    if not logs.exists():
+        raise UsageError(f"{logs}: no such file or folder. Give a log, or a folder of logs.")
 
 
 def _adopt(folder: ProfileFolder, original: Path, logs: Path, lasting: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from regrasp.audit.trace import trace_model
-from regrasp.core.errors import TooLittleDataError
+from regrasp.core.errors import RegraspError, TooLittleDataError
 from regrasp.flow.gate import screen
 from regrasp.flow.train import Training
 from regrasp.models.plugins import class_named_by_user
@@ -40,12 +40,17 @@ def retrain(
     plugin = class_named_by_user(home, model) if model else None
     earlier = trace_model(home, subject) if "/" in subject else None
     found = earlier.release if earlier else find_release(home, subject)
-    with found.folder.lock():
+
+    def starting_point() -> Training:
         release = open_release(home, found.pin)
+        if failed := release.manifest.failed_checks:
+            raise RegraspError(f"{release.pin} failed its checks. {' '.join(failed)}")
         if earlier:
-            before = training_of(home, earlier.registered)
-        else:
-            before = (Training if plugin else Training.of)(release, release.profile.model)
+            return training_of(home, earlier.registered)
+        return (Training if plugin else Training.of)(release, release.profile.model)
+
+    with found.folder.lock().after(starting_point):
+        before = starting_point()
         # A registered name is kept as it is. A file's reference loses its folder.
         named = plugin.reference if plugin and ":" in (model or "") else model
         changes = {key: new for key, new in (("seed", seed), ("model", named)) if new is not None}
@@ -55,7 +60,7 @@ def retrain(
         training = next(repeat for repeat in repeats if not repeat.was_registered())
         training.train()
         if reason := training.why_no_model():
-            raise TooLittleDataError(f"{release.pin} gives no model. {reason}")
+            raise TooLittleDataError(f"{found.pin} gives no model. {reason}")
         entry = training.register()
         screen(home, entry)
     if not earlier or wanted != before:

@@ -134,41 +134,21 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         raise UsageError(f'"{name}" is a profile, whose releases `run` makes. Choose another name.')
     if not recipe.trim_start_s + recipe.trim_end_s <= LONGEST_TRIM_S:
         raise UsageError(f"Give the trims in seconds, at most {LONGEST_TRIM_S:,} together.")
-    pins = [find_release(home, pin).pin for pin in recipe.sources]
-    with locked(home):
-        for profile in home.names():
+    found = [find_release(home, pin) for pin in recipe.sources]
+    recipe = replace(recipe, sources=tuple(source.pin for source in found))
+    lakes = {owner for source in found for owner in _owned_files(source)["owner"].to_pylist()}
+    choose = partial(_choose, home, recipe, without_erased=without_erased)
+    with locked(home, {name, *lakes}, check=choose):
+        for profile in sorted(lakes & set(home.names())):
             commit_pending(home.folder(profile))
-        sources = [open_release(home, pin, without_erased=without_erased) for pin in pins]
-        _require_one_grid(sources)
-        require_one_reading(sources)
-        files = _first_of_each_log([_owned_files(source) for source in sources])
-        owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
-        signatures, settings = signatures_of(sources), sources[0].profile.split
-        candidates = _merge(sources, find_twins(signatures))
-        queried = cache(partial(_queried, sources, files, candidates))
-        real_names = cache(partial(_real_names, home, sources))
-        if recipe.query is not None:
-            episodes = [candidate.episode for candidate in candidates]
-            unlisted = _ids(candidates) - listed_by(recipe.query, queried(), episodes, real_names())
-            candidates = _leave_out(candidates, dict.fromkeys(unlisted, NOT_IN_THE_ANSWER))
-        if recipe.where or recipe.exclude:
-            selector = _selector(home, real_names(), candidates, owners, queried)
-            candidates = _select(selector, candidates, recipe)
-            where = tuple(map(selector.as_stored, recipe.where))
-            exclude = tuple(map(selector.as_stored, recipe.exclude))
-            recipe = replace(recipe, where=where, exclude=exclude)
-        candidates = [_trim(candidate, recipe) for candidate in candidates]
-        candidates = _without_leaks(candidates, find_overlaps(signatures), settings, owners)
-        if all(candidate.why_not for candidate in candidates):
-            raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
-        parts = _parts(sources, files, candidates)
+        sources, parts, recipe = choose()
         _check_embeddings(parts["logs"], name)
         manifests = [source.manifest for source in sources]
         channels = sorted({channel for manifest in manifests for channel in manifest.channels})
         plugins = dict.fromkeys(code for manifest in manifests for code in manifest.plugins)
         held = channels_held(folder.lake, as_records(parts["files"], DataFile), channels)
         text, (failed, suites) = sources[0].profile_toml, _checks(manifests)
-        recipe, profiles = replace(recipe, sources=tuple(pins)), _profiles(sources)
+        profiles = _profiles(sources)
         made = publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
         if made.manifest.recipe != recipe:
             message = f"{made.pin} holds the same already, so no release is made"
@@ -176,6 +156,36 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
         if not versions_of(made):
             commit_release(made, _extremes_that_hold(sources, recipe))
         return made
+
+
+def _choose(
+    home: Home, recipe: Recipe, *, without_erased: bool
+) -> tuple[list[Release], dict[str, pa.Table], Recipe]:
+    """The sources, the new release's parts, and the recipe as it is stored. Nothing is written."""
+    sources = [open_release(home, pin, without_erased=without_erased) for pin in recipe.sources]
+    _require_one_grid(sources)
+    require_one_reading(sources)
+    files = _first_of_each_log([_owned_files(source) for source in sources])
+    owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
+    signatures, settings = signatures_of(sources), sources[0].profile.split
+    candidates = _merge(sources, find_twins(signatures))
+    queried = cache(partial(_queried, sources, files, candidates))
+    real_names = cache(partial(_real_names, home, sources))
+    if recipe.query is not None:
+        episodes = [candidate.episode for candidate in candidates]
+        unlisted = _ids(candidates) - listed_by(recipe.query, queried(), episodes, real_names())
+        candidates = _leave_out(candidates, dict.fromkeys(unlisted, NOT_IN_THE_ANSWER))
+    if recipe.where or recipe.exclude:
+        selector = _selector(home, real_names(), candidates, owners, queried)
+        candidates = _select(selector, candidates, recipe)
+        where = tuple(map(selector.as_stored, recipe.where))
+        exclude = tuple(map(selector.as_stored, recipe.exclude))
+        recipe = replace(recipe, where=where, exclude=exclude)
+    candidates = [_trim(candidate, recipe) for candidate in candidates]
+    candidates = _without_leaks(candidates, find_overlaps(signatures), settings, owners)
+    if all(candidate.why_not for candidate in candidates):
+        raise RegraspError(f"No episode is left of {recipe}. Loosen the conditions.")
+    return sources, _parts(sources, files, candidates), recipe
 
 
 def _queried(

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
-
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage import stored
 from regrasp.storage.aliases import linked
+from regrasp.storage.locks import Lock
 from regrasp.storage.places import is_text, place, readable
 from regrasp.storage.stored import write_whole
 
@@ -185,7 +184,7 @@ class ProfileFolder:
         """What can be deleted at any time."""
         return self.path / "cache"
 
-    def lock(self) -> BaseFileLock:
-        """The one writer's lock. The system frees it when its holder dies."""
+    def lock(self) -> Lock:
+        """The one writer's lock."""
         self.path.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.path / ".lock", is_singleton=True, thread_local=False)
+        return Lock(self.path / ".lock", f"the profile {self.name}", per_thread=False)

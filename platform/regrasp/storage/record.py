@@ -12,11 +12,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from regrasp.core.errors import RegraspError
 from regrasp.storage import stored
 from regrasp.storage.home import Home
+from regrasp.storage.locks import Lock
 from regrasp.storage.stored import file_sha256, load_intact
 
 
@@ -53,7 +52,7 @@ def append(
     No erasure reaches it, so the details hold ids, hashes and counts, and nothing from a log.
     """
     _folder(home).mkdir(parents=True, exist_ok=True)
-    with FileLock(_folder(home) / ".lock"):
+    with Lock(_folder(home) / ".lock", "the home's record"):
         last = head(home)
         # A writer that died before it moved the head has left an entry beyond it.
         while (unsealed := _path(home, last.number + 1)).exists():

@@ -2,15 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock
 
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log
@@ -20,6 +19,7 @@ from regrasp.profile.schema import Profile
 from regrasp.storage import record
 from regrasp.storage.files import DataFile, read_parquet
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.locks import Lock
 from regrasp.storage.manifest import INPUTS_VERSION, Manifest
 from regrasp.storage.media import read_frames, read_rows
 from regrasp.storage.rows import among
@@ -204,12 +204,19 @@ def all_folders(home: Home) -> list[ProfileFolder]:
 
 
 @contextmanager
-def locked(home: Home) -> Iterator[None]:
-    """Wait until nothing else writes to the home. Releases refer to files across its folders."""
+def locked(
+    home: Home, names: Collection[str] | None = None, check: Callable[[], object] | None = None
+) -> Iterator[None]:
+    """Wait until nothing else writes to the folders of these names, or to any of the home.
+
+    Releases refer to files across its folders. `check` is called before any wait.
+    """
+    once = cache(check) if check else None
     with ExitStack() as locks:
-        locks.enter_context(FileLock(home.path / ".lock", is_singleton=True))
+        locks.enter_context(Lock(home.path / ".lock", f"the home {home.path}").after(once))
         for folder in all_folders(home):
-            locks.enter_context(folder.lock())
+            if names is None or folder.name in names:
+                locks.enter_context(folder.lock().after(once))
         yield
 
 

@@ -14,13 +14,13 @@ from shutil import disk_usage
 
 import numpy as np
 import torch
-from filelock import FileLock
 from zlib_ng.zlib_ng import crc32
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import RegraspError
 from regrasp.core.progress import track
 from regrasp.storage.home import ProfileFolder
+from regrasp.storage.locks import Lock
 from regrasp.storage.stored import content_key
 
 FORMAT_VERSION = 1
@@ -85,7 +85,7 @@ class RecordFile:
             with suppress(FileNotFoundError):
                 return self.path.stat().st_size
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path.with_suffix(".lock")):
+            with Lock(self.path.with_suffix(".lock"), f"the cache file {self.path}"):
                 if not self.path.exists():
                     self._write()
 
