@@ -66,13 +66,18 @@ def metadata_of(step: AnyStep, results: Results, tally: Tally) -> Metadata:
         metadata["dagster/partition_row_count"] = results.ledger.row_count(name, step.name)
     for page in (output for output in step.writes if isinstance(output, Page)):
         metadata[page.name] = _link(results, page)
-    if tally.failed and not step.blocking:
+    if tally.failed:
         failures = (failure for failure in results.ledger.failures() if failure.step == step.name)
         name_of = results.intake.name_of
-        metadata["failed"] = preview(
-            {"log": name_of(failure.log_id), "reason": failure.error} for failure in failures
-        )
+        rows = ({"log": name_of(failure.log_id), "reason": failure.error} for failure in failures)
+        metadata["refused" if step.blocking else "failed"] = preview(rows, MOST_REFUSALS_SHOWN)
     return metadata | _PARTICULARS.get(step.asset_name, _summaries)(step, results)
+
+
+def refusals(results: Results) -> Metadata:
+    """The logs that any step has set aside."""
+    refused = results.refusals()
+    return {"logs refused": len(refused), "refused": preview(refused, MOST_REFUSALS_SHOWN)}
 
 
 def preview(rows: Iterable[Any], limit: int = PREVIEW_ROWS) -> dg.MetadataValue[Any]:
@@ -141,7 +146,7 @@ def _streams(step: AnyStep, results: Results) -> Metadata:
     return {
         "messages": sum(streams["count"].to_pylist()),
         "logs by stream": _counts(streams, "stream", "type", "role"),
-        "refused": preview(results.refusals(), MOST_REFUSALS_SHOWN),
+        **refusals(results),
     }
 
 
@@ -207,6 +212,7 @@ def _quality(step: AnyStep, results: Results) -> Metadata:
         "by kind": _counts(findings, "severity", "kind"),
         "episodes quarantined": len(verdict.quarantined),
         "quarantined": preview(quarantined),
+        **refusals(results),
         "record next": preview(verdict.coverage.record_next),
     }
 

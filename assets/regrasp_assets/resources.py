@@ -12,6 +12,7 @@ from regrasp.engine import ray_cluster
 from regrasp.engine.run import Run
 from regrasp.review.studio import Studio
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp_assets.liveness import shown_alive
 from regrasp_assets.naming import Naming
 
 profiles = dg.DynamicPartitionsDefinition(name="regrasp_profiles")
@@ -74,6 +75,9 @@ class HomeResource(dg.ConfigurableResource["HomeResource"]):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["HomeResource"]:
         with self._locks:
+            if context.instance and context.run:
+                alive = shown_alive(Home.at(self.path), context.instance, context.run.run_id)
+                self._locks.enter_context(alive)
             try:
                 yield self
             finally:

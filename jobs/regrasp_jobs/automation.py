@@ -1,27 +1,40 @@
-"""What starts runs when nobody is watching."""
+"""What starts runs, and looks after them, when nobody is watching."""
 
 import json
 import os
-from collections.abc import Iterator
+import random
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from regrasp.core.errors import RegraspError
+from regrasp.core.units import SECONDS_PER_HOUR
 from regrasp.flow.polling import poll_source
+from regrasp.ingest.scan import SCAN, Freshness
+from regrasp.profile.load import load_profile
 from regrasp.review.polling import poll_reviews
-from regrasp.storage.home import Home
+from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.outages import StoreError
+from regrasp_assets.checks import FRESH, fresh_result, unknown_freshness
+from regrasp_assets.liveness import end_dead_runs
 from regrasp_assets.naming import Naming
 from regrasp_assets.resources import Services, profiles
-from regrasp_jobs.own_runs import is_ours
+from regrasp_jobs.own_runs import SOURCE_TAG, ProfileRuns, is_ours
+from regrasp_jobs.partitions import partition_changes
 
 SETTLE_S = 30.0
 POLL_S = 30
-BUDGET_S = 20.0
+FRESHNESS_POLL_S = 120
 REVIEWS_POLL_S = 600
+BUDGET_S = 20.0
+"""What a sensor may spend on all profiles together. Dagster ends an evaluation after 60 s."""
 WEBHOOK_TIMEOUT_S = 20
+EMPTY = "its source holds no log."
+NO_TIME = "there was no time left to look at it."
+UNREADABLE = (RegraspError, StoreError, OSError)
 ON = dg.DefaultSensorStatus.RUNNING
 Context = dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
 
@@ -33,20 +46,24 @@ class Automation:
     naming: Naming
 
     def sensors(self) -> list[dg.SensorDefinition]:
-        flow = self.naming("flow")
         failed_runs = dg.run_failure_sensor(
             name=self.naming("failed_runs"),
             description=post_failure.__doc__,
             monitor_all_code_locations=True,
             default_status=ON,
         )
+        always_on, starts_runs = {"default_status": ON}, {"job_name": self.naming("flow")}
+        sensors = {
+            "new_profiles": (POLL_S, always_on),
+            "new_logs": (POLL_S, starts_runs),
+            "new_reviews": (REVIEWS_POLL_S, starts_runs),
+            "freshness": (FRESHNESS_POLL_S, always_on),
+            "dead_runs": (POLL_S, always_on),
+        }
         return [
-            self._define(
-                dg.sensor, "new_profiles", minimum_interval_seconds=POLL_S, default_status=ON
-            ),
-            self._define(dg.sensor, "new_logs", job_name=flow, minimum_interval_seconds=POLL_S),
-            self._define(
-                dg.sensor, "new_reviews", job_name=flow, minimum_interval_seconds=REVIEWS_POLL_S
+            *(
+                self._define(dg.sensor, name, minimum_interval_seconds=interval_s, **options)
+                for name, (interval_s, options) in sensors.items()
             ),
             failed_runs(post_failure),
         ]
@@ -65,40 +82,79 @@ class Automation:
         ]
 
     def new_profiles(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Makes each folder under the home's profiles/ a partition. It starts no run."""
-        known = context.instance.get_dynamic_partitions(str(profiles.name))
-        new = [name for name in self._home(context).names() if name not in known]
-        return dg.SensorResult(dynamic_partitions_requests=[profiles.build_add_request(new)])
+        """Keeps a partition for each folder under the home's profiles/. It starts no run."""
+        new, gone = partition_changes(self._home(context), context.instance)
+        if not (new or gone):
+            return dg.SensorResult(skip_reason="No profile is new or gone.")
+        changes = [profiles.build_add_request(new)] if new else []
+        deletions = [profiles.build_delete_request(gone)] if gone else []
+        return dg.SensorResult(dynamic_partitions_requests=[*changes, *deletions])
 
     def new_logs(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Runs a profile when its logs, labels or settings have changed and stopped growing."""
-        seen, changed = json.loads(context.cursor or "{}"), []
-        for name in self._partitions(context):
-            try:
-                folder = self._home(context).folder(name)
-                fingerprint = poll_source(folder, SETTLE_S, BUDGET_S).fingerprint
-            except (RegraspError, StoreError, OSError) as error:
-                context.log.warning(str(error))
-                continue
-            if fingerprint and fingerprint != seen.get(name):
-                seen[name] = fingerprint
-                changed.append(self._request(name))
-        return dg.SensorResult(run_requests=changed, cursor=json.dumps(seen))
+        """Runs a profile when its logs, labels or settings have changed and stopped growing, or
+        when its last run died or met an outage."""
+        seen, requests = json.loads(context.cursor or "{}"), []
+
+        def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
+            source = poll_source(folder, SETTLE_S, budget_s)
+            if not source.fingerprint:
+                return "its files are not all listed or settled yet." if source.files else EMPTY
+            runs = ProfileRuns.of(context.instance, self.naming, folder.name)
+            if runs.is_busy:
+                return None
+            is_new = source.fingerprint not in (seen.get(folder.name), runs.source_taken_in)
+            if is_new or runs.should_start_again:
+                requests.append(self._request(folder.name, {SOURCE_TAG: source.fingerprint}))
+            seen[folder.name] = source.fingerprint
+            return None
+
+        remarks = self._for_each_profile(context, look_at)
+        return self._result(context, requests, seen, remarks)
 
     def new_reviews(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Pulls from Label Studio, and runs a profile whose reviews have changed."""
-        seen, changed = json.loads(context.cursor or "{}"), []
+        seen, requests = json.loads(context.cursor or "{}"), []
         studio = Services.of(context.resources, self.naming).label_studio.studio()
-        for name in self._partitions(context):
+
+        def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
             try:
-                key = poll_reviews(self._home(context).folder(name), studio, BUDGET_S)
+                key, remark = poll_reviews(folder, studio, budget_s), None
             except RegraspError as error:
-                context.log.error(str(error))
-                key = poll_reviews(self._home(context).folder(name), None, BUDGET_S)
-            if key and key != seen.get(name):
-                seen[name] = key
-                changed.append(self._request(name))
-        return dg.SensorResult(run_requests=changed, cursor=json.dumps(seen))
+                key, remark = poll_reviews(folder, None, budget_s), str(error)
+            if key and key != seen.get(folder.name):
+                seen[folder.name] = key
+                # A run that has not begun will read these reviews too.
+                if not ProfileRuns.of(context.instance, self.naming, folder.name).is_queued:
+                    requests.append(self._request(folder.name))
+            return remark
+
+        remarks = self._for_each_profile(context, look_at)
+        return self._result(context, requests, seen, remarks)
+
+    def freshness(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Evaluates each profile's check `fresh` between runs, so that a silent robot is seen."""
+        told, evaluations = json.loads(context.cursor or "{}"), []
+
+        def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
+            result = _freshness_of(folder, budget_s)
+            # The history gets an entry when the answer changes, and else one an hour.
+            state = result and [result.passed, time.time() // SECONDS_PER_HOUR]
+            if result and state != told.get(folder.name):
+                told[folder.name] = state
+                evaluations.append(self._evaluation(folder.name, result))
+            return None
+
+        self._for_each_profile(context, look_at)
+        return dg.SensorResult(
+            asset_events=evaluations,
+            cursor=json.dumps(told),
+            skip_reason=f"It starts no run. See the check {FRESH} on the asset {SCAN.asset_name}.",
+        )
+
+    def dead_runs(self, context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Marks a run as failed once its process is gone, so that it holds up no other."""
+        ended = end_dead_runs(self._home(context), context.instance)
+        return dg.SkipReason(f"Runs that have died: {', '.join(ended) or 'none'}.")
 
     def nightly(self, context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
         """Runs every profile at 02:00 UTC."""
@@ -113,7 +169,7 @@ class Automation:
         resources = set(Services.keys(self.naming))
         define = decorator(
             name=self.naming(name),
-            description=method.__doc__,
+            description=" ".join(method.__doc__.split()),
             required_resource_keys=resources,
             **options,
         )
@@ -131,12 +187,67 @@ class Automation:
         known = context.instance.get_dynamic_partitions(str(profiles.name))
         return [name for name in self._home(context).names() if name in known]
 
-    def _request(self, name: str) -> dg.RunRequest:
+    def _for_each_profile(
+        self, context: Context, look_at: Callable[[ProfileFolder, float], str | None]
+    ) -> list[str]:
+        """Give each profile a share of the time that is left, and collect what stands in its way.
+
+        The order is random, so that a source which stalls keeps no other waiting for good.
+        """
+        home, names, remarks = self._home(context), self._partitions(context), []
+        random.shuffle(names)
+        deadline_s = time.monotonic() + BUDGET_S
+        for place, name in enumerate(names):
+            share_s = (deadline_s - time.monotonic()) / (len(names) - place)
+            try:
+                remark = look_at(home.folder(name), share_s) if share_s > 0 else NO_TIME
+            except UNREADABLE as error:
+                remark = str(error)
+            remarks += [f"{name}: {remark}"] if remark else []
+        return sorted(remarks)
+
+    def _result(
+        self,
+        context: dg.SensorEvaluationContext,
+        requests: list[dg.RunRequest],
+        seen: dict[str, str],
+        remarks: list[str],
+    ) -> dg.SensorResult:
+        """Dagster shows a reason only for a tick that requests nothing, so they are logged too."""
+        for remark in remarks:
+            context.log.warning(remark)
+        reason = None if requests else "\n".join(remarks) or "Nothing is new."
+        return dg.SensorResult(requests, reason, json.dumps(seen))
+
+    def _request(self, name: str, tags: dict[str, str] | None = None) -> dg.RunRequest:
         config = {
             "ops": {self.naming("logs"): {"config": {"settle_s": SETTLE_S}}},
             "resources": {self.naming("run"): {"config": {"only_if_needed": True}}},
         }
-        return dg.RunRequest(partition_key=name, run_config=config)
+        return dg.RunRequest(partition_key=name, run_config=config, tags=tags)
+
+    def _evaluation(self, name: str, result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+        return dg.AssetCheckEvaluation(
+            asset_key=self.naming.key(SCAN.asset_name),
+            check_name=FRESH,
+            passed=result.passed,
+            metadata=result.metadata,
+            severity=result.severity,
+            description=result.description,
+            partition=name,
+        )
+
+
+def _freshness_of(folder: ProfileFolder, budget_s: float) -> dg.AssetCheckResult | None:
+    """None while the source has not been listed far enough to tell."""
+    try:
+        source = poll_source(folder, SETTLE_S, budget_s)
+        settings = load_profile(folder.profile_file).flow
+    except UNREADABLE as error:
+        return unknown_freshness(folder.name, str(error))
+    if source.newest_ns is None:
+        return unknown_freshness(folder.name, EMPTY)
+    return fresh_result(folder.name, Freshness.of(source.newest_ns, settings))
 
 
 def post_failure(context: dg.RunFailureSensorContext) -> None:

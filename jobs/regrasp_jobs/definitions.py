@@ -22,7 +22,7 @@ from regrasp_assets.resources import (
 from regrasp_jobs.automation import Automation
 
 PATIENTLY = dg.RetryPolicy(max_retries=3, delay=15, backoff=dg.Backoff.EXPONENTIAL)
-"""A step that fails is tried for about three minutes more, which outlasts a server's restart."""
+"""In an outage a step is tried for about three minutes more, which outlasts a server's restart."""
 JOBS = {
     "flow": "From a profile's raw logs to a registered model. Only what changed is redone.",
     "watch": "Compares the cycles that the flow has taken in, and writes the fleet's page.",
@@ -44,7 +44,7 @@ def definitions_for(
     naming = Naming((key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix))
     with using(files_in(home)):
         graph = registered_graph()
-        assets = {step: asset_of(step, graph, naming) for step in graph.steps}
+        assets = {step: asset_of(step, graph, naming, retries) for step in graph.steps}
     # A run is one process, so that workers start once and the lock is held throughout.
     jobs = [
         dg.define_asset_job(
@@ -52,7 +52,6 @@ def definitions_for(
             [asset for step, asset in assets.items() if step.job == job],
             description=JOBS.get(job),
             executor_def=dg.in_process_executor,
-            op_retry_policy=retries,
         )
         for job in dict.fromkeys(step.job for step in graph.steps)
     ]

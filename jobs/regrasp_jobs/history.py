@@ -13,9 +13,8 @@ from regrasp.core.errors import RegraspError
 from regrasp.releases.garbage import delete
 from regrasp.storage.home import Home
 from regrasp_jobs.instance import POSTGRES, open_instance
-from regrasp_jobs.own_runs import is_ours
+from regrasp_jobs.own_runs import PARTITION_TAG, is_ours
 
-PARTITION_TAG = "dagster/partition"
 BUSY_TIMEOUT_S = 60
 
 

@@ -23,6 +23,7 @@ from regrasp.ingest.decode import DECODE
 from regrasp.ingest.scan import SCAN
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.ledger import Ledger
+from regrasp_assets.failures import StepFailure
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.instance import open_instance
 
@@ -83,6 +84,14 @@ def _still_terminable() -> Iterator[None]:
 
 
 @contextmanager
+def _with_own_errors() -> Iterator[None]:
+    try:
+        yield
+    except StepFailure as failure:
+        raise failure.error from failure.error.__cause__
+
+
+@contextmanager
 def _held_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     """Dagster connects anew for each event, and SQLite syncs whenever its last connection ends."""
     paths = []
@@ -106,7 +115,7 @@ def _materialise(
         _held_open(instance, run_id),
     ):
         # A release that fails its checks ends the run, and is an answer like any other.
-        with suppress(DagsterAssetCheckFailedError):
+        with suppress(DagsterAssetCheckFailedError), _with_own_errors():
             definitions.resolve_job_def(job).execute_in_process(
                 run_config={**QUIET, **config},
                 instance=instance,

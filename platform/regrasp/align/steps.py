@@ -13,6 +13,7 @@ from regrasp.core.errors import LabelsError, RegraspError
 from regrasp.core.labels.precedence import labels_of_episodes
 from regrasp.core.records import Episode, Finding, Label, Log, Split, group_by
 from regrasp.core.series import Span
+from regrasp.core.units import NS_PER_S
 from regrasp.engine.data import LOG, Records, Source, Summary, not_in_the_key
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
@@ -22,6 +23,7 @@ from regrasp.ingest.fit import GRID, with_rate
 from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
 from regrasp.ingest.labels.step import IMPORT_LABELS
 from regrasp.ingest.stored_names import NAMES, StoredNames
+from regrasp.profile.align import EpisodeSettings
 from regrasp.profile.schema import Profile
 from regrasp.storage import stored
 from regrasp.storage.home import ProfileFolder
@@ -80,7 +82,7 @@ def _cut(task: LogTask[Profile]) -> None:
     labels = [*task.labels(), *own_labels]
     cut = cut_log(log, labels, profile.episodes, task.records(OUTAGES))
     if not (spans := cut.spans):
-        raise RegraspError(f"Cutting by {profile.episodes.by} finds no episode. See [episodes].")
+        raise RegraspError(_why_no_episode(log, labels, profile.episodes, task.records(OUTAGES)))
     dividers = [label for label in labels if label.kind in ("group", "split", "robot")]
     verdicts = (label for label in labels if label.kind in ("failure", "outcome"))
     dividers += [label for label in verdicts if label.start_ns is None]
@@ -88,6 +90,19 @@ def _cut(task: LogTask[Profile]) -> None:
     task.write(SPANS, (_episode_span(task.log_id, span, stated) for span, stated in placed))
     task.write(LABELS, own_labels)
     task.write(FINDINGS, [*cut.findings, *placeholders_in_log(log, profile.labels)])
+
+
+def _why_no_episode(
+    log: Log, labels: Sequence[Label], settings: EpisodeSettings, outages: Sequence[Finding]
+) -> str:
+    spans = cut_log(log, labels, settings.model_copy(update={"min_s": 0}), outages).spans
+    if not spans:
+        return f"Cutting by {settings.by} finds no episode. See `by` under [episodes]."
+    longest_s = max(end_ns - start_ns for start_ns, end_ns in spans) / NS_PER_S
+    return (
+        f"Its longest attempt lasts {longest_s:g} s, which is less than `min_s = "
+        f"{settings.min_s:g}` under [episodes]."
+    )
 
 
 CUT = Step(

@@ -34,6 +34,10 @@ class NotExportableError(UsageError):
     """A user's own model offers no ONNX."""
 
 
+class OutageError(RegraspError):
+    """A service or the machine failed, and no input is at fault. Another try may succeed."""
+
+
 class UnreadableLogError(RegraspError):
     """A file is no log that can be read. The message is the reason for refusing it."""
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from regrasp.core.errors import RegraspError
+from regrasp.core.errors import OutageError, RegraspError
 from regrasp.core.progress import track
 from regrasp.engine import compute
 from regrasp.engine.attempt import Attempt, Outage
@@ -111,7 +111,7 @@ class PerLogRun:
                     batch, recorded_s = [], time.monotonic()
         self._ledger.record(step.name, batch, lasting=lasting)
         if outage:
-            raise RegraspError(f"{outage.reason}\nNo log is at fault. Mend that, and run again.")
+            raise OutageError(f"{outage.reason}\nNo log is at fault. Mend that, and run again.")
 
     def _crashed(self, job: LogJob) -> Receipt:
         """A few more runs try again, since the fault may have been the machine's."""

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from regrasp.core.errors import RegraspError
+from regrasp.core.errors import OutageError, RegraspError
 from regrasp.engine.worker import Worker, WorkerDiedError
 
 Result = TypeVar("Result")
@@ -99,7 +99,7 @@ def call_with(module: str, call: Callable[[], Result]) -> Result:
         worker.call(cloudpickle.dumps(call))
         result: Result = worker.answer()
     except WorkerDiedError as death:
-        raise RegraspError(f"A worker died. It may need more memory. {death}") from None
+        raise OutageError(f"A worker died. It may need more memory. {death}") from None
     except RegraspError:
         raise
     except BaseException:
@@ -118,7 +118,7 @@ def cores() -> int:
 
 def _require_a_start(failed_starts: int, death: WorkerDiedError) -> None:
     if failed_starts >= START_ATTEMPTS:
-        raise RegraspError(f"No worker process starts, and no log is at fault. {death}")
+        raise OutageError(f"No worker process starts, and no log is at fault. {death}")
 
 
 @atexit.register

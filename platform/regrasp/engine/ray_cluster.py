@@ -14,7 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from regrasp.core.errors import RegraspError
+from regrasp.core.errors import OutageError
+from regrasp.core.interrupts import keeping_signal_handlers, last_deeds
 from regrasp.core.watchdog import with_watchdog
 from regrasp.engine.worker import WorkerDiedError
 
@@ -92,7 +93,7 @@ def _start_local() -> Any:
     import ray
 
     cache_home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    last_deeds.append(atexit.register(partial(shutil.rmtree, scratch, ignore_errors=True)))
     with environment(HOME=str(scratch), XDG_CACHE_HOME=str(cache_home)):
         _init(
             ray,
@@ -110,13 +111,14 @@ def _init(ray: Any, failure: str, **options: Any) -> None:
     """Ray gives up on a start after 30 s, which no setting changes, so it is started again."""
     for attempts_left in reversed(range(START_ATTEMPTS)):
         try:
-            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+            with keeping_signal_handlers():
+                ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             break
         except Exception as error:  # Ray raises a bare Exception when its start times out.
             ray.shutdown()
             # Ray has already tried a cluster's address many times.
             if not attempts_left or (isinstance(error, ConnectionError) and is_cluster()):
-                raise RegraspError(f"{failure} {error}") from error
+                raise OutageError(f"{failure} {error}") from error
     # Handlers run last in, first out, so Ray stops before its folder goes.
     atexit.register(ray.shutdown)
 

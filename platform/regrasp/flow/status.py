@@ -18,7 +18,6 @@ from regrasp.flow.train import Training
 from regrasp.ingest.labels.step import IMPORT_WARNINGS
 from regrasp.ingest.missing import missing_notices
 from regrasp.privacy.microphones import spectrum_notices
-from regrasp.profile.model import ModelSettings
 from regrasp.registry.history import ModelHistory, history_of
 from regrasp.registry.lookup import current_among, held_models, models_of
 from regrasp.registry.provenance import Registered
@@ -26,7 +25,7 @@ from regrasp.report.step import REPORT
 from regrasp.review.round_trip import placement_of
 from regrasp.storage.claims import Claims, is_shared
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.release import Release, newest_release
+from regrasp.storage.release import newest_release
 from regrasp.storage.rows import among, as_records
 from regrasp.storage.tables import EPISODES
 
@@ -98,7 +97,7 @@ def status_of(results: Results) -> Status:
         release=release.pin if release else None,
         model=model.reference if model else None,
         champion=history.champion,
-        why_no_model=_why_no_model(release, results.profile.model) if release else None,
+        why_no_model=why_no_model(results),
         masked=masked_streams(results),
     )
 
@@ -156,8 +155,11 @@ def _shared_lake(folder: ProfileFolder) -> list[str]:
     ]
 
 
-def _why_no_model(release: Release, settings: ModelSettings) -> str | None:
+def why_no_model(results: Results) -> str | None:
+    """Why the newest release gave none, if it was tried."""
+    if not (release := newest_release(results.folder)):
+        return None
     try:
-        return Training.of(release, settings).why_no_model()
+        return Training.of(release, results.profile.model).why_no_model()
     except ProfileError as error:
         return str(error)

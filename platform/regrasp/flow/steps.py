@@ -9,10 +9,12 @@ from regrasp.core.errors import UsageError
 from regrasp.deidentify.step import DEIDENTIFY
 from regrasp.embed.step import EMBED
 from regrasp.engine.data import FOLDER, OPTIONS, Summary
+from regrasp.engine.results import Results
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.evaluation.record import Evaluation
 from regrasp.flow.gate import last_screening, screen
+from regrasp.flow.status import why_no_model
 from regrasp.flow.train import Training
 from regrasp.flow.triggers import reason_to_retrain
 from regrasp.ingest.copies.step import FIND_COPIES
@@ -44,6 +46,8 @@ class Trained:
     card: Card
 
 
+NOTHING_NEW = "Too little has changed since the last one."
+
 MODEL = Summary("model", Trained)
 EVALUATION = Summary("evaluation", Evaluation)
 REGISTRATION = Summary("registration", Registered)
@@ -58,7 +62,7 @@ def _train(task: DatasetTask[Profile]) -> None:
     if options.only_if_needed:
         why = reason_to_retrain(training, profile.flow, *map(task.rows, (FIGURES, CAMERA_VIEWS)))
     if not why:
-        task.skip("Too little has changed since the last one.")
+        task.skip(NOTHING_NEW)
         return
     training.train()
     if reason := training.why_no_model():
@@ -68,8 +72,18 @@ def _train(task: DatasetTask[Profile]) -> None:
 
 
 def _training(task: DatasetTask[None]) -> Training:
+    folder = task.get(FOLDER)
+    results = Results(folder)
+    if not results.summary(MODEL) and (reason := why_no_model(results)):
+        raise UsageError(f"{folder.name} has no model. {reason}")
     trained = task.get(MODEL)
-    return Training.of(open_release(task.get(FOLDER).home, trained.release), trained.settings)
+    training = Training.of(open_release(folder.home, trained.release), trained.settings)
+    if not (training.folder / "model").exists():
+        raise UsageError(
+            f"There is no model of {trained.release} with today's code and settings. "
+            "Materialize the asset model first, or use `regrasp run`."
+        )
+    return training
 
 
 def _evaluate(task: DatasetTask[None]) -> None:

@@ -21,6 +21,7 @@ from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.ingest.reader import Found, identify_files, search
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.unread import Unread
+from regrasp.profile.flow import FlowSettings
 from regrasp.profile.logs import LogSettings
 from regrasp.profile.schema import Profile
 from regrasp.storage.home import Home, ProfileFolder
@@ -34,6 +35,11 @@ HASHING_THREADS = 4
 class Freshness:
     hours_since_newest: float
     is_fresh: bool
+
+    @classmethod
+    def of(cls, newest_ns: int, settings: FlowSettings) -> "Freshness":
+        age_h = (time.time() - newest_ns / NS_PER_S) / SECONDS_PER_HOUR
+        return cls(round(age_h, 1), age_h <= settings.stale_after_h)
 
 
 FRESHNESS = Summary("freshness", Freshness)
@@ -60,8 +66,7 @@ def _scan(task: DatasetTask[Profile]) -> None:
     task.put(UNIDENTIFIED, by_log.pop("", []))
     task.put(UNREAD, found.unread)
     task.write(ARRIVALS, by_log)
-    age_h = (time.time() - newest_ns / NS_PER_S) / SECONDS_PER_HOUR
-    task.put(FRESHNESS, Freshness(round(age_h, 1), age_h <= profile.flow.stale_after_h))
+    task.put(FRESHNESS, Freshness.of(newest_ns, profile.flow))
 
 
 SCAN = DatasetStep(

@@ -23,7 +23,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from regrasp.core.errors import (
     DeletedModelError,
     ForeignModelError,
-    RegraspError,
+    OutageError,
     UsageError,
     list_choices,
 )
@@ -70,7 +70,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError) as error:
-        raise RegraspError(
+        raise OutageError(
             f"The model registry failed: {error}\n"
             "Check MLFLOW_TRACKING_URI if it is set, or else the home's mlflow folder."
         ) from error
@@ -266,7 +266,7 @@ class Registry:
             try:
                 path = self._client.download_artifacts(registered.run_id, artifact, scratch)
             except (MlflowException, OSError) as error:
-                raise RegraspError(
+                raise OutageError(
                     f"{registered.reference}: the registry cannot fetch its files: "
                     f"{error}\nRestore them, or run `regrasp train {registered.release}`."
                 ) from error

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple
+from itertools import product
 from typing import Any
 
 from regrasp.core.errors import RegraspError, UsageError
@@ -197,6 +198,12 @@ class Ledger:
         with self._transaction() as database:
             update = "UPDATE receipts SET key = NULL WHERE step = ? AND log_id IN (?, ?)"
             database.executemany(update, stale)
+
+    def make_due(self, log_ids: Iterable[str]) -> None:
+        """Have every step work on some logs again, and the steps across logs with them."""
+        with self._transaction() as database:
+            update = "UPDATE receipts SET key = NULL, crashes = 0 WHERE step = ? AND log_id = ?"
+            database.executemany(update, product(self.steps(), [*log_ids, WHOLE_PROFILE]))
 
     def erase(self, log_id: str) -> None:
         """Keep no trace of a log, nor what the steps across logs made of it."""
