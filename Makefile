@@ -1,22 +1,39 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOCK := constraints.txt
+RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
+UV ?= $(BIN)/uv
+UV_INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint $(LOCK) --build-constraint $(LOCK)
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
-.PHONY: install demo test test-slow test-servers test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
+.PHONY: install lock demo test test-slow test-servers test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
+
+# What is imported is compiled once, and not again by each process, which would take minutes.
+unexport PYTHONDONTWRITEBYTECODE
 
 install: $(INSTALLED)
 
 # uv is several times as fast. PyTorch comes through pip, whose settings may point at a CPU build.
-$(INSTALLED): pyproject.toml constraints.txt
+# uv then adds what the build that it finds needs, so CUDA's packages come only with a CUDA build.
+$(RUNNABLE): pyproject.toml $(LOCK)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps uv torch
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint $(LOCK) --no-deps uv torch
+	$(UV_INSTALL) --editable .
 	touch $@
 
-demo: install
+$(INSTALLED): $(RUNNABLE)
+	$(UV_INSTALL) --editable ".[dev]"
+	touch $@
+
+# The pins stay where pyproject.toml allows. `make lock UPGRADE=--upgrade` takes the newest.
+lock:
+	$(UV) pip compile --quiet --no-config --universal --python-version 3.11 --no-annotate $(UPGRADE) \
+		--extra dev --group lock --custom-compile-command "make lock" --output-file $(LOCK) pyproject.toml
+
+demo: $(RUNNABLE)
 	$(BIN)/regrasp simulate pick demo/pick --episodes 60
 	$(BIN)/regrasp run demo/pick
 	$(BIN)/regrasp evaluate pick --scenario pick --episodes 24

@@ -5,10 +5,11 @@ import re
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
+from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.cell import write_cell
 
@@ -43,6 +44,33 @@ def test_all_that_the_source_imports_is_a_declared_dependency():
     providers = packages_distributions()
     assert "numpy" in modules
     assert {name for name in modules if not declared & {*map(canonical, providers[name])}} == set()
+
+
+def locked():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    return [Requirement(line) for line in lines if not line.startswith("#")]
+
+
+def test_the_lock_has_one_version_of_each_package_and_names_no_place():
+    for pin in locked():
+        assert re.fullmatch(r"[\w.-]+==[\d.]+[a-z\d.]*", f"{pin.name}{pin.specifier}"), pin
+        assert not pin.url
+
+
+def test_the_lock_agrees_with_pyproject_and_with_the_largest_dependencies():
+    """If this fails, run `make lock`."""
+    here = [pin for pin in locked() if not pin.marker or pin.marker.evaluate()]
+    versions = {canonical(pin.name): str(pin.specifier).removeprefix("==") for pin in here}
+    project, extras = PROJECT["project"], PROJECT["project"]["optional-dependencies"]
+    for_tests = [line for name in extras.keys() - {"benchmarks"} for line in extras[name]]
+    declared = [*project["dependencies"], *for_tests, *PROJECT["dependency-groups"]["lock"]]
+    declared += PROJECT["build-system"]["requires"]
+    brought = [line for name in ("dagster", "mlflow", "torch") for line in requires(name)]
+    for wanted in map(Requirement, declared + brought):
+        if wanted.name != "regrasp" and (
+            not wanted.marker or wanted.marker.evaluate({"extra": ""})
+        ):
+            assert versions[canonical(wanted.name)] in wanted.specifier, wanted
 
 
 @pytest.mark.slow
