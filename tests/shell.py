@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from regrasp_jobs.cli.app import app
+from regrasp_jobs.cli.commands import app
 
 EXECUTABLE = str(Path(sys.executable).with_name("regrasp"))
 

@@ -1,6 +1,5 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
-import signal
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,15 +14,18 @@ from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
     SqliteEventLogStorage,
 )
 
+from regrasp.core.interrupts import even_if_stuck, keeping_signal_handlers
 from regrasp.engine.data import Summary
 from regrasp.engine.graph import AnyStep
 from regrasp.engine.results import Results
 from regrasp.engine.step import FLOW
+from regrasp.flow.steps import GATE
 from regrasp.ingest.decode import DECODE
 from regrasp.ingest.scan import SCAN
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.ledger import Ledger
 from regrasp_assets.failures import StepFailure
+from regrasp_jobs.automation import source_tags
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.instance import open_instance
 
@@ -73,14 +75,10 @@ def run_job(folder: ProfileFolder, job: str) -> None:
     _materialise(folder, job, None, {})
 
 
-@contextmanager
-def _still_terminable() -> Iterator[None]:
-    """Dagster leaves SIGTERM to be handled as SIGINT is, which a background job ignores."""
-    before = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+def _end_if_unfinished(instance: dg.DagsterInstance, run_id: str) -> None:
+    """Dagster ends an interrupted run only if the interrupt gets through to a step."""
+    if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+        instance.report_run_canceled(run, "The command that ran it was stopped.")
 
 
 @contextmanager
@@ -88,7 +86,8 @@ def _with_own_errors() -> Iterator[None]:
     try:
         yield
     except StepFailure as failure:
-        raise failure.error from failure.error.__cause__
+        error = failure.error
+        raise error from error.__cause__ or error.__context__
 
 
 @contextmanager
@@ -111,9 +110,12 @@ def _materialise(
     run_id = str(uuid.uuid4())
     with (
         open_instance(folder.home) as instance,
-        _still_terminable(),
+        even_if_stuck(lambda: _end_if_unfinished(instance, run_id)),
+        keeping_signal_handlers(),
         _held_open(instance, run_id),
     ):
+        is_whole = GATE.asset_name in (assets or ())
+        tags = source_tags(instance, folder) if is_whole else {}
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError), _with_own_errors():
             definitions.resolve_job_def(job).execute_in_process(
@@ -121,7 +123,7 @@ def _materialise(
                 instance=instance,
                 partition_key=folder.name,
                 asset_selection=list(map(dg.AssetKey, assets)) if assets else None,
-                tags={"regrasp/launched_from": "shell"},
+                tags={"regrasp/launched_from": "shell", **tags},
                 run_id=run_id,
             )
         entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)

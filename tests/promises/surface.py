@@ -8,7 +8,7 @@ from typer.main import get_command
 import regrasp
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
-from regrasp_jobs.cli.app import app
+from regrasp_jobs.cli.commands import app
 from regrasp_runtime.runtime import Runtime
 
 DECLARED = Path(__file__).with_name("public.txt")

@@ -1,68 +1,31 @@
-"""The `regrasp` command."""
+"""The `regrasp` program. It imports next to nothing before it is ready for a signal."""
 
+import gc
 import os
 import sys
-from collections.abc import Callable
-from gc import freeze, set_threshold
-from typing import Annotated
+from contextlib import suppress
 
-from typer import Exit, Option, Typer
-
-from regrasp_jobs.cli import audit, flow, logs, models
-from regrasp_jobs.cli.dataset import dataset, gc
-from regrasp_jobs.cli.evaluate import evaluate
-from regrasp_jobs.cli.fleet import fleet
-from regrasp_jobs.cli.options import HomePath
-from regrasp_jobs.cli.query import query
-from regrasp_jobs.cli.review import review, view
+from regrasp_jobs.cli.stopping import Watch
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """With Python's 700, a fifth of the time to import the large libraries goes to finding cycles."""
 
-PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
-    "The flow": (flow.run, flow.check, flow.status, flow.ui, fleet),
-    "Labels": (view,),
-    "Models": (models.train, models.predict, evaluate, models.approve, models.export),
-    "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
-    "Releases": (query, gc),
-}
-
-app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, commands in PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(review, name="review", rich_help_panel="Labels")
-app.add_typer(dataset, name="dataset", rich_help_panel="Releases")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"regrasp {version('regrasp')}")
-        raise Exit
-
-
-@app.callback()
-def regrasp(
-    home: HomePath = None,
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """From raw robot logs to failure-recovery models that can be traced."""
-    if home:
-        os.environ["REGRASP_HOME"] = str(home)
-
 
 def main() -> None:
-    set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 100)
+    watch, status = Watch(), None
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 100)
     try:
+        from regrasp_jobs.cli.commands import app
+
         app()
+    except SystemExit as end:
+        status = end.code if isinstance(end.code, int) else None
+        raise
     finally:
+        watch.note_end(status)
         # Ray prints as it stops, and nothing may follow the answer.
-        sys.stdout.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         # Searching for cycles at exit would take seconds.
-        freeze()
+        gc.freeze()

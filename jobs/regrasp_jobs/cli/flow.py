@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,6 +23,7 @@ from regrasp_jobs.cli.options import (
     open_home,
 )
 from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
+from regrasp_jobs.cli.stopping import leave_signals_to_the_command
 
 if TYPE_CHECKING:
     from regrasp.flow.status import Status
@@ -37,12 +39,21 @@ def run(
         str, Option(metavar="STEP", help="Stop after this step or asset, such as check or release.")
     ] = "gate",
     accept_missing: AcceptMissing = False,
+    redo: Annotated[
+        list[str] | None,
+        Option(
+            metavar="DAY_OR_NAME",
+            help="Work on some logs again: a day in UTC, FIRST..LAST, or a pattern of names.",
+        ),
+    ] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn logs into a release and a registered model. Only what changed is redone."""
     with answering(as_json) as output:
-        own, outcome, notices = _run_flow(logs, name, profile, home, until, accept_missing)
+        own, outcome, notices = _run_flow(
+            logs, name, profile, home, until, accept_missing, redo=redo or ()
+        )
         from regrasp.flow import steps
         from regrasp.flow.status import status_of
         from regrasp.registry.history import caution_about, history_of
@@ -186,6 +197,7 @@ def ui(
         from regrasp_jobs.servers import serving
 
         links = Links(open_home(home), port) if port else Links.of(open_home(home))
+        leave_signals_to_the_command()
         # SIGINT too: a shell's background job ignores it, and the servers would inherit that.
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, signal.default_int_handler)
@@ -211,6 +223,7 @@ def _run_flow(
     accept_missing: bool,
     *,
     is_trial: bool = False,
+    redo: Sequence[str] = (),
 ) -> tuple["ProfileFolder", "Outcome", list[str]]:
     """The profile's own folder, the run's outcome, and what to tell the user of its settings."""
     from regrasp.engine import pool
@@ -222,15 +235,20 @@ def _run_flow(
         pool.warm_up("regrasp.check.validation")
     from regrasp.engine.extensions import refuse_plugins_among
     from regrasp.engine.graph import registered_graph
+    from regrasp.engine.results import Results
     from regrasp.flow.profiles import check_inputs, folder_for, set_up_profile
+    from regrasp.flow.redo import chosen_logs, mark_for_redoing
     from regrasp_jobs.launch import run_flow
 
     refuse_plugins_among(logs, with_profile=True)
     steps = registered_graph().until(until)
     own = folder_for(open_home(home), logs, name)
+    if redo:
+        chosen_logs(Results(own), redo)
     with own.lock().after(lambda: check_inputs(own, logs, profile)):
         with announced("profile"):
             folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
+        notices += [mark_for_redoing(Results(folder), redo)] if redo else []
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices
 
 

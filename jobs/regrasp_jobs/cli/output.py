@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TextIO
 
@@ -18,6 +18,7 @@ from rich.text import Text
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import narrating
 from regrasp.core.units import NS_PER_S
+from regrasp_jobs.cli.stopping import note_json, raise_if_stopping
 
 ANSWER_IS_NO = 1
 WRONG_USAGE = 2
@@ -31,17 +32,20 @@ class Output:
 
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self._stream = stream
-        self._as_json = as_json
+        self._as_json, self._has_answered = as_json, False
         width = None if stream.isatty() else PIPED_WIDTH
         self._console = Console(file=stream, quiet=as_json, width=width)
 
     def json(self, answer: object) -> None:
         """Print an answer as JSON. Bytes are JSON already."""
-        if self._as_json:
+        raise_if_stopping()
+        if self._as_json and not self._has_answered:
             from pydantic_core import to_json
 
             if not isinstance(answer, bytes):
                 answer = to_json(answer, inf_nan_mode="null", fallback=str)
+            note_json()
+            self._has_answered = True
             self._stream.buffer.writelines([answer, b"\n"])
             self._stream.flush()
 
@@ -91,18 +95,25 @@ def answering(as_json: bool) -> Iterator[Output]:
         warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
         try:
             yield output
-        except BrokenPipeError:
+        except (BrokenPipeError, typer.Exit):
             raise
         except Exception as error:
+            raise_if_stopping()
             from regrasp.storage.outages import is_outage
             from regrasp.storage.places import readable
+            from regrasp_jobs.cli.full_disk import full_disk_behind
 
-            if not (isinstance(error, RegraspError | OSError) or is_outage(error)):
+            full = full_disk_behind(error, stream)
+            if not (full or isinstance(error, RegraspError | OSError) or is_outage(error)):
                 raise
-            output.json({"error": readable(str(error))})
-            Console(stderr=True).print(_plain(error, "red"), soft_wrap=True)
-            status = WRONG_USAGE if isinstance(error, UsageError) else ANSWER_IS_NO
-            raise typer.Exit(status) from None
+            sentence = full or str(error)
+            # Either may be a file on the disk that is full.
+            with suppress(OSError):
+                output.json({"error": readable(sentence)})
+            with suppress(OSError):
+                Console(stderr=True).print(_plain(sentence, "red"), soft_wrap=True)
+            is_usage = isinstance(error, UsageError) and not full
+            raise typer.Exit(WRONG_USAGE if is_usage else ANSWER_IS_NO) from None
 
 
 def clock_time(time_ns: int | None) -> str:
@@ -118,13 +129,17 @@ def clock_time(time_ns: int | None) -> str:
 def _reserved_stdout() -> Iterator[TextIO]:
     """Send to standard error whatever libraries and their child processes print."""
     sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace") as reserved:
-        os.dup2(2, 1)
-        try:
-            yield reserved
-        finally:
+    reserved = os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace")
+    os.dup2(2, 1)
+    try:
+        yield reserved
+    finally:
+        # Each line was flushed as it was written, so a failure here has been told already.
+        with suppress(OSError):
             sys.stdout.flush()
-            os.dup2(reserved.fileno(), 1)
+        os.dup2(reserved.fileno(), 1)
+        with suppress(OSError):
+            reserved.close()
 
 
 def _plain(value: object, style: str = "") -> Text:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
 from regrasp.core.errors import UsageError
+from regrasp.core.interrupts import keeping_signal_handlers
 from regrasp.engine import compute, ray_cluster
 from regrasp.storage import places
 
@@ -167,7 +168,8 @@ def train_on_workers(
                 callbacks=[Reporter()],
             ),
         )
-        return _state_of(trainer.fit().checkpoint)
+        with keeping_signal_handlers():
+            return _state_of(trainer.fit().checkpoint)
 
 
 def _dataset(ray: Any, read: Callable[[Item], Rows], items: Sequence[Item]) -> Any:

@@ -6,6 +6,7 @@ The worker imports nothing of regrasp before it is sent work, so that it starts 
 import gc
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -47,6 +48,8 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=self._output,
+                # Ctrl-C is for the driver alone, and what the work starts ends with the worker.
+                process_group=0,
             )
         self.connection = Connection(ours.detach())
 
@@ -80,8 +83,8 @@ class Worker:
         return result
 
     def stop(self) -> None:
-        with self._process, self._output, self.connection:
-            self._process.kill()
+        with self._process, self._output, self.connection, suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _send(self, request: Callable[..., Any], *arguments: Any) -> None:
         """A worker that has died is noticed by `answer`."""
@@ -113,7 +116,7 @@ def _call(argument: bytes, timeout_s: float | None) -> Any:
 
 def _end_with_the_driver() -> None:
     os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _pickled_error(error: Exception) -> bytes:

@@ -1,20 +1,25 @@
 """Faults of a store, a disk or the network. They pass, and no file is to blame for them."""
 
 import errno
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from regrasp.core.errors import RegraspError
+
 Result = TypeVar("Result")
 
 RETRY_WAITS_S = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0)
 NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 MACHINE_FAULTS = {
-    *(errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE),
+    *(errno.EMFILE, errno.ENFILE),
     *(errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EHOSTUNREACH),
 }
+NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
+"""Delta, DuckDB, safetensors and MLflow pass on only the words."""
 SQLITE_FAULTS = {"SQLITE_CANTOPEN", "SQLITE_IOERR_READ"}
 """SQLite passes on no errno. It has other names for a bad sector and for a damaged file."""
 
@@ -67,12 +72,21 @@ def watching_the_store() -> Iterator[None]:
 
 def is_outage(error: BaseException) -> bool:
     """Whether the disk or the network is at fault, and no file. Readers wrap what they meet."""
-    return any(
+    return ran_out_of_space(error) or any(
         isinstance(cause, StoreError | ConnectionError)
         or (isinstance(cause, OSError) and cause.errno in MACHINE_FAULTS)
         or getattr(cause, "sqlite_errorname", None) in SQLITE_FAULTS
         or (type(cause).__module__.startswith(NETWORK_LIBRARIES) and not hasattr(cause, "response"))
-        for cause in _causes(error)
+        for cause in causes(error)
+    )
+
+
+def ran_out_of_space(error: BaseException) -> bool:
+    """Whether a disk is full. A robot's log may hold the same words, and a parser quote them."""
+    return any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or (not isinstance(cause, RegraspError | ValueError) and NO_SPACE.search(str(cause)))
+        for cause in causes(error)
     )
 
 
@@ -95,7 +109,7 @@ def may_pass(error: BaseException) -> bool:
     """Whether another run may fare better, though only one file may be affected."""
     return isinstance(error, OSError | MemoryError | ImportError) or any(
         isinstance(cause, OSError) and cause.errno in (errno.EIO, errno.EACCES, errno.ENOMEM)
-        for cause in _causes(error)
+        for cause in causes(error)
     )
 
 
@@ -103,11 +117,12 @@ def ran_out_of_memory(error: BaseException) -> bool:
     """Whether that lies behind an error, whatever a library or a reader has made of it."""
     return any(
         isinstance(cause, MemoryError) or getattr(cause, "errno", None) == errno.ENOMEM
-        for cause in _causes(error)
+        for cause in causes(error)
     )
 
 
-def _causes(error: BaseException | None) -> list[BaseException]:
+def causes(error: BaseException | None) -> list[BaseException]:
+    """An error and those that led to it."""
     # Dagster raises an asset's error again, which makes the chain a ring.
     seen: list[BaseException] = []
     while error and error not in seen:
