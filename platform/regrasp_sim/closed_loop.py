@@ -20,7 +20,7 @@ from regrasp.evaluation.summary import TextTable, cell
 from regrasp.models.model import Model
 from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
-from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message, references
+from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message, Policy, references
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.runner import RolloutRunner, rollout, rollout_until_decided
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
@@ -30,6 +30,7 @@ from regrasp_sim.simulate import LogFolder, check_request
 ATTEMPTS_PER_TASK = 5
 
 Score = TypeVar("Score")
+Result = TypeVar("Result")
 POLICIES = {
     "model": "the model",
     "none": "no recovery",
@@ -73,15 +74,25 @@ def cases_for(scenario: str, attempts: int, seed: int, pool: CasePool) -> list[C
 
 def run_model(model: Model, cases: Sequence[Case], options: RolloutOptions) -> Iterator[Rollout]:
     """The attempts under the model, in order."""
+    return under_model(model, cases, options, partial(rollout, record=bool(options.save)))
+
+
+def under_model(
+    model: Model,
+    cases: Sequence[Case],
+    options: RolloutOptions,
+    attempt: Callable[[Case, Policy], Result],
+) -> Iterator[Result]:
+    """What a function gives of each case and of the model as a policy, in order."""
     from regrasp.align.grid import grid_steps
     from regrasp.models.export import export_files
 
     _require_same_robot(model, cases[0], options)
     step_s = grid_steps(model.profile)[0] / NS_PER_S
-    work = partial(_under_model, export_files(model), options, step_s)
+    work = partial(_in_turn, export_files(model), options, step_s, attempt)
     tasks = [cases[at : at + ATTEMPTS_PER_TASK] for at in range(0, len(cases), ATTEMPTS_PER_TASK)]
-    for rollouts in track(compute.spread(work, tasks), "Trying the model", len(tasks)):
-        yield from rollouts
+    for results in track(compute.spread(work, tasks), "Trying the model", len(tasks)):
+        yield from results
 
 
 def run_references(cases: Sequence[Case]) -> dict[str, list[Rollout]]:
@@ -90,15 +101,18 @@ def run_references(cases: Sequence[Case]) -> dict[str, list[Rollout]]:
     return {name: [rollouts[name] for rollouts in by_case] for name in by_case[0]}
 
 
-def _under_model(
-    files: Mapping[str, bytes], options: RolloutOptions, step_s: float, cases: Sequence[Case]
-) -> list[Rollout]:
-    runtime, rollouts = Runtime(files), []
+def _in_turn(
+    files: Mapping[str, bytes],
+    options: RolloutOptions,
+    step_s: float,
+    attempt: Callable[[Case, Policy], Result],
+    cases: Sequence[Case],
+) -> list[Result]:
+    runtime, results = Runtime(files), []
     for case in cases:
         runtime.reset()
-        policy = ModelPolicy(runtime, options, step_s)
-        rollouts.append(rollout(case, policy, record=bool(options.save)))
-    return rollouts
+        results.append(attempt(case, ModelPolicy(runtime, options, step_s)))
+    return results
 
 
 def _under_references(case: Case) -> dict[str, Rollout]:

@@ -8,6 +8,7 @@ from typer import Exit, Option, Typer
 
 from regrasp_jobs.cli import audit, flow, logs, models
 from regrasp_jobs.cli.dataset import dataset, gc
+from regrasp_jobs.cli.demo import demo
 from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.fleet import fleet
 from regrasp_jobs.cli.options import HomePath
@@ -16,7 +17,7 @@ from regrasp_jobs.cli.review import review, view
 
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
-    "The flow": (flow.run, flow.check, flow.status, flow.ui, fleet),
+    "The flow": (demo, flow.run, flow.check, flow.status, flow.ui, fleet),
     "Labels": (view,),
     "Models": (models.train, models.predict, evaluate, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
