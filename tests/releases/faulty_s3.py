@@ -34,6 +34,7 @@ class Bucket:
     spared: int = 0
     times: float = 0
     faults_given: int = 0
+    requests: int = 0
 
     def fail(self, fault, where="", spared=0, times=float("inf")):
         self.fault, self.where, self.spared, self.times = fault, where, spared, times
@@ -47,6 +48,7 @@ class Bucket:
         self.objects |= {f"{prefix}/{x.relative_to(folder)}": x.read_bytes() for x in files}
 
     def fault_for(self, request):
+        self.requests += 1
         if not self.times or not re.search(self.where, request):
             return None
         if self.spared:
@@ -129,8 +131,11 @@ def listing(objects, query):
                 else f"<Contents><Key>{escape(key)}</Key><Size>{len(data)}</Size><ETag>"
                 f"{tag_of(data)}</ETag><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
             )
-    found = f"<KeyCount>{len(entries)}</KeyCount>{''.join(entries.values())}"
-    return f"<ListBucketResult><IsTruncated>false</IsTruncated>{found}</ListBucketResult>"
+    # Only a listing without folders comes in pages, and it goes on after a key.
+    size = len(entries) if "delimiter" in query else int(query.get("max-keys", len(entries)))
+    page, is_truncated = list(entries.values())[:size], str(len(entries) > size).lower()
+    found = f"<KeyCount>{len(page)}</KeyCount>{''.join(page)}"
+    return f"<ListBucketResult><IsTruncated>{is_truncated}</IsTruncated>{found}</ListBucketResult>"
 
 
 @contextmanager

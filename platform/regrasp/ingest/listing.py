@@ -36,7 +36,7 @@ def list_files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
                 continue
             walked.add(real)
             folders = []
-            for entry in _entries(parent, unlisted):
+            for entry in visible_entries(parent, unlisted):
                 path = parent / entry.name
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(path)
@@ -55,7 +55,7 @@ def name_below(root: Path, path: Path) -> str:
     return "/".join(path.parts[len(root.parts) :])
 
 
-def _entries(folder: Path, unlisted: dict[Path, str]) -> list[os.DirEntry[str]]:
+def visible_entries(folder: Path, unlisted: dict[Path, str]) -> list[os.DirEntry[str]]:
     """By name. Unlike a path, an entry knows whether it is a file without asking the disk."""
     try:
         with os.scandir(folder) as entries:

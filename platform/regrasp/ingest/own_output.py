@@ -61,7 +61,7 @@ def without_own_folders(root: Path, files: list[Path]) -> tuple[list[Path], list
 
     An export that is the root itself was asked for, and is read.
     """
-    return _without(root, files, dict(_own_folders(root, files)))
+    return _without(root, files, dict(own_folders(root, files)))
 
 
 def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
@@ -77,7 +77,17 @@ def passed_over_notice(own: Sequence[OwnOutput]) -> list[str]:
     ]
 
 
-def _own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
+def marker_key(name: str) -> str | None:
+    """For a file that `own_folders` may need to see, a key that it shares with those like it."""
+    folder, _, last = name.rpartition("/")
+    if LAKE_FILE.fullmatch(last) or folder.rpartition("/")[2] == RUNTIME_PACKAGE:
+        return folder + "/" if last.endswith(MARKER_SUFFIXES) else None
+    is_marker = last in (EXPORT_FILE, PROFILE_FILE, *HOME_FILES) or MODEL_FILE.fullmatch(last)
+    return name if is_marker else None
+
+
+def own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
+    """The items of `Owners` for exports, exported models, homes and lakes."""
     files = [file for file in files if file.name.endswith(MARKER_SUFFIXES)]
     profiles = (file for file in files if file.name == PROFILE_FILE)
     with_profiles = {file.parents[2] for file in profiles if file.parent.parent.name == "profiles"}

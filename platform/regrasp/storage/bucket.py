@@ -2,8 +2,10 @@
 
 import asyncio
 import io
+from bisect import bisect_left
 from collections.abc import Mapping
 from http import HTTPStatus
+from operator import itemgetter
 from typing import IO, Any
 
 import s3fs
@@ -16,8 +18,11 @@ from upath.implementations.cloud import S3Path
 from upath.registry import register_implementation
 
 from regrasp.storage import outages
+from regrasp.storage.places import written_object
 
 BUFFER_BYTES = 2**18
+POLL_RETRIES, POLL_TIMEOUT_S = 2, 15
+"""A poll gives up soon, since the next one tries again and other profiles wait."""
 ABOUT_THE_OBJECT = {404, 409, 412, 416}
 """Statuses that say an object is absent, present or changed. Any other is the store's fault."""
 DENIED = {400, 401, 403}
@@ -36,8 +41,10 @@ class Store(s3fs.S3FileSystem):  # type: ignore[misc]
         """The retries of s3fs and botocore would multiply with those below."""
         return {**super()._prepare_config_kwargs(), "retries": {"total_max_attempts": 1}}
 
-    async def _call_s3(self, method: str, *defaults: Any, **request: Any) -> Any:
-        waits_s, is_denied = list(outages.RETRY_WAITS_S), False
+    async def _call_s3(
+        self, method: str, *defaults: Any, most_retries: int | None = None, **request: Any
+    ) -> Any:
+        waits_s, is_denied = list(outages.RETRY_WAITS_S[:most_retries]), False
         while True:
             try:
                 # The credentials may have been renewed in their file.
@@ -63,6 +70,15 @@ class Store(s3fs.S3FileSystem):  # type: ignore[misc]
             await asyncio.sleep(waits_s.pop(0))
 
     call_s3 = sync_wrapper(_call_s3)
+
+    def _ls_from_cache(self, path: str) -> Any:
+        """fsspec would go through the whole listing of a folder for each file that is in it."""
+        listed = self.dircache.get(self._parent(path))
+        if listed and path not in self.dircache:
+            at = bisect_left(listed, path, key=itemgetter("name"))
+            if found := [entry for entry in listed[at : at + 2] if entry["name"] == path]:
+                return found
+        return super()._ls_from_cache(path)
 
     async def _isfile(self, path: str) -> bool:
         """fsspec would take any failure for a no."""
@@ -116,7 +132,36 @@ class BucketPath(S3Path):  # type: ignore[misc]
             for name in self.fs.find(self.path)
             if name[-1] != "/"
         )
-        return [self / name for name in sorted(names) if "/." not in f"/{name}"]
+        return [self / name for name in sorted(names) if _is_visible(name)]
+
+    def page_below(
+        self, after: str, size: int
+    ) -> tuple[dict[str, tuple[int, int, str]], str | None]:
+        """By one request, what `written` says of the files that follow a name below this folder.
+
+        With the name after which the next page starts, unless this is the last.
+        """
+        bucket, key, _ = self.fs.split_path(self.path)
+        prefix = f"{key.rstrip('/')}/" if key.strip("/") else ""
+        request = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": size}
+        request |= {"StartAfter": prefix + after} if after else {}
+        limits = {"most_retries": POLL_RETRIES, "timeout": POLL_TIMEOUT_S}
+        page = self.fs.call_s3("list_objects_v2", **request, **limits)
+        # A store may give a page without keys that is not the last.
+        while page["IsTruncated"] and not page.get("Contents"):
+            request["ContinuationToken"] = page["NextContinuationToken"]
+            page = self.fs.call_s3("list_objects_v2", **request, **limits)
+        listed = {about["Key"].removeprefix(prefix): about for about in page.get("Contents", ())}
+        files = {
+            name: written_object(about["Size"], about)
+            for name, about in listed.items()
+            if name and not name.endswith("/") and _is_visible(name)
+        }
+        return files, next(reversed(listed)) if page["IsTruncated"] else None
+
+
+def _is_visible(name: str) -> bool:
+    return "/." not in f"/{name}"
 
 
 register_implementation("s3", BucketPath, clobber=True)

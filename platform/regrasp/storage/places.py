@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Annotated, Any, cast
@@ -84,7 +84,12 @@ def written(path: Path) -> tuple[int, int, str]:
         state = path.stat()
         return state.st_size, state.st_ctime_ns, ""
     about = path.fs.info(path.path)  # type: ignore[attr-defined]
-    return about["size"], int(about["LastModified"].timestamp()) * NS_PER_S, about["ETag"]
+    return written_object(about["size"], about)
+
+
+def written_object(size: int, about: Mapping[str, Any]) -> tuple[int, int, str]:
+    """As `written`, from what S3 says of an object."""
+    return size, int(about["LastModified"].timestamp()) * NS_PER_S, about["ETag"]
 
 
 def names_in(folder: Path) -> list[str]:
