@@ -9,8 +9,6 @@ import dagster as dg
 from pydantic import Field
 
 from regrasp.check.steps import GREAT_EXPECTATIONS, VALIDATE
-from regrasp.core.errors import name_some
-from regrasp.core.units import counted
 from regrasp.engine import pool
 from regrasp.engine.data import ARRIVALS, RunOptions
 from regrasp.engine.execution import Tally
@@ -113,8 +111,7 @@ def _work(step: AnyStep, run: Run, naming: Naming, context: dg.AssetExecutionCon
     services = Services.of(context.resources, naming)
     config = dict(context.op_execution_context.op_config or {})
     if choices := config.pop("redo", None):
-        names = mark_for_redoing(run.results, choices)
-        context.log.info(f"Redoing {counted(len(names), 'log')}: {name_some(names)}.")
+        context.log.info(mark_for_redoing(run.results, choices))
     options = RunOptions(
         **config,
         only_if_needed=services.run.only_if_needed,

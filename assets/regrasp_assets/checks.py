@@ -65,9 +65,8 @@ def check_results(
     if MODEL in step.writes:
         reason = why_no_model(results) if skipped in (None, NOTHING_NEW) else skipped
         if reason or results.summary(MODEL):
-            yield result(
-                ENOUGH_DATA, not reason, WARN, reason or skipped or "a model was made.", {}
-            )
+            detail = reason or skipped or "a model was made."
+            yield result(ENOUGH_DATA, not reason, WARN, detail, {})
     if SCREENING in step.writes and (screening := results.summary(SCREENING)):
         for gate in screening.gates:
             severity = WARN if gate.passed is None else ERROR

@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -236,6 +237,18 @@ class Automation:
             description=result.description,
             partition=name,
         )
+
+
+def source_tags(instance: dg.DagsterInstance, folder: ProfileFolder) -> dict[str, str]:
+    """For a whole run from the shell, so that `new_logs`, if it is on, does not repeat the run."""
+    sensors = {
+        state.instigator_name for state in instance.all_instigator_state() if state.is_running
+    }
+    if "new_logs" in sensors and not folder.home.on_trial:
+        with suppress(*UNREADABLE):
+            fingerprint = poll_source(folder, 0, BUDGET_S).fingerprint
+            return {SOURCE_TAG: fingerprint} if fingerprint else {}
+    return {}
 
 
 def _freshness_of(folder: ProfileFolder, budget_s: float) -> dg.AssetCheckResult | None:

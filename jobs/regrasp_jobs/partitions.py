@@ -1,12 +1,11 @@
 """Keep Dagster's partitions in step with a home's profiles."""
 
+import json
+
 import dagster as dg
 
-from regrasp.storage import stored
 from regrasp.storage.home import Home
 from regrasp_assets.resources import profiles
-
-NOTE = "partitions.json"
 
 
 def partition_changes(home: Home, instance: dg.DagsterInstance) -> tuple[list[str], list[str]]:
@@ -14,10 +13,10 @@ def partition_changes(home: Home, instance: dg.DagsterInstance) -> tuple[list[st
 
     Several homes may share an instance's partitions, so each deletes only those that it has had.
     """
-    names, note = home.names(), home.path / NOTE
-    had = stored.load(note, list[str]) if note.exists() else []
+    notes, key, names = instance.daemon_cursor_storage, f"regrasp:{home.path}", home.names()
+    had = json.loads(notes.get_cursor_values({key}).get(key, "[]"))
     if names != had:
-        stored.save(note, names)
+        notes.set_cursor_values({key: json.dumps(names)})
     known = instance.get_dynamic_partitions(str(profiles.name))
     new = [name for name in names if name not in known]
     return new, [name for name in known if name in had and name not in names]

@@ -6,17 +6,18 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage.aliases import linked
+from regrasp.storage.home import Home
 from regrasp_assets.links import HOST, Links
 from regrasp_jobs.instance import open_instance
 
 START_LIMIT_S = 300
-STOP_LIMIT_S = 20
+STOP_LIMIT_S = 4
 POLL_S = 0.5
 WORKSPACE = Path(__file__).with_name("workspace.yaml")
 
@@ -42,7 +43,8 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
     log_file = home.path / "ui.log"
     with ExitStack() as stack:
         log = stack.enter_context(log_file.open("wb"))
-        servers = {}
+        servers: dict[int, subprocess.Popen[bytes]] = {}
+        stack.callback(_stop, servers.values(), home)
         for port, command in commands.items():
             servers[port] = subprocess.Popen(
                 [sys.executable, "-m", *command],
@@ -52,7 +54,6 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
                 stderr=log,
                 start_new_session=True,
             )
-            stack.callback(_stop, servers[port])
         for port, server in servers.items():
             _wait_for(port, server, log_file)
         yield list(servers.values())
@@ -83,11 +84,22 @@ def _wait_for(port: int, server: subprocess.Popen[bytes], log_file: Path) -> Non
         time.sleep(POLL_S)
 
 
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    """Ask the server to stop, then end whatever is left of the process group that it leads."""
-    server.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        server.wait(STOP_LIMIT_S)
-    with suppress(ProcessLookupError):
-        os.killpg(server.pid, signal.SIGKILL)
-    server.wait()
+def _stop(servers: Collection[subprocess.Popen[bytes]], home: Home) -> None:
+    """Ask the servers to stop, then end whatever is left of the process groups that they lead.
+
+    A run is among those processes. It loses only the logs that it was working on.
+    """
+    deadline_s = time.monotonic() + STOP_LIMIT_S
+    try:
+        for server in servers:
+            server.terminate()
+        for server in servers:
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(max(0, deadline_s - time.monotonic()))
+    finally:
+        for server in servers:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+    # Opening the instance marks those runs as failed.
+    open_instance(home).dispose()

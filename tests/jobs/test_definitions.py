@@ -1,4 +1,5 @@
 import time
+from functools import partial
 
 import dagster as dg
 import pytest
@@ -12,6 +13,7 @@ from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.instance import open_instance
 from tests.cell import run_name, write_cell, write_run
 from tests.engine.driving import run_steps
+from tests.jobs.ticking import Sensors
 
 SETTLE_S = 1.0
 RELEASED_ASSETS = [
@@ -48,27 +50,13 @@ def test_the_graph_runs_forward_through_every_step(home):
     sources = graph.get(dg.AssetKey("labeller")).parent_keys
     assert sources >= {dg.AssetKey("episodes"), dg.AssetKey("reviewed_labels")}
     assert all(node.description and node.partitions_def for node in graph.asset_nodes)
+    assert all(defined.description for defined in (*definitions.sensors, *definitions.schedules))
 
 
 def test_the_sensor_waits_for_a_log_to_stop_growing(home, tmp_path, monkeypatch):
     monkeypatch.setattr(automation, "SETTLE_S", SETTLE_S)
-    definitions = definitions_for(home)
-    resources = definitions.resources
-    with (
-        open_instance(home) as instance,
-        partition_loading_context(dynamic_partitions_store=instance),
-    ):
-        cursor = None
-
-        def tick():
-            nonlocal cursor
-            with dg.build_sensor_context(
-                instance, cursor, resources=resources, definitions=definitions
-            ) as context:
-                result = definitions.resolve_sensor_def("new_logs").evaluate_tick(context)
-            cursor = result.cursor
-            return [request.partition_key for request in result.run_requests]
-
+    with open_instance(home) as instance:
+        tick = partial(Sensors(home, instance).requested, "new_logs")
         time.sleep(SETTLE_S)
         assert (tick(), tick()) == (["cell"], [])
         monkeypatch.setattr(automation, "SETTLE_S", 3600)
@@ -97,14 +85,7 @@ def test_a_new_profile_becomes_a_partition_and_is_scheduled(home):
     definitions = definitions_for(home)
     resources = definitions.resources
     with dg.instance_for_test() as instance:
-        with dg.build_sensor_context(
-            instance, resources=resources, definitions=definitions
-        ) as context:
-            [request] = (
-                definitions.resolve_sensor_def("new_profiles")
-                .evaluate_tick(context)
-                .dynamic_partitions_requests
-            )
+        [request] = Sensors(home, instance).tick("new_profiles").dynamic_partitions_requests
         instance.add_dynamic_partitions(request.partitions_def_name, request.partition_keys)
         with (
             partition_loading_context(dynamic_partitions_store=instance),

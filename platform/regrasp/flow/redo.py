@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 
-from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.units import NS_PER_S
+from regrasp.core.errors import UsageError, list_choices, name_some
+from regrasp.core.units import NS_PER_S, counted
 from regrasp.engine.data import Arrival
 from regrasp.engine.results import Results
 from regrasp.ingest.decode import EXTENTS, Extent
@@ -17,11 +17,16 @@ YEAR_2000_NS = 946_684_800 * NS_PER_S
 """A clock that shows less counts from boot, and tells no date."""
 
 
-def mark_for_redoing(results: Results, choices: Sequence[str]) -> list[str]:
-    """Make every step due for the chosen logs, and give their names. The caller holds the lock.
+def mark_for_redoing(results: Results, choices: Sequence[str]) -> str:
+    """Make every step due for the chosen logs, and name them. The caller holds the lock."""
+    log_ids = chosen_logs(results, choices)
+    results.ledger.make_due(log_ids)
+    names = sorted(map(results.intake.name_of, log_ids))
+    return f"Redoing {counted(len(names), 'log')}: {name_some(names)}."
 
-    A choice is a day in UTC, a range such as `2026-03-01..2026-03-07`, or a pattern of names.
-    """
+
+def chosen_logs(results: Results, choices: Sequence[str]) -> set[str]:
+    """A choice is a day in UTC, a range such as `2026-03-01..2026-03-07`, or a pattern of names."""
     logs, extents = results.intake.logs, results.records(EXTENTS)
     days = {log_id: _days_of(log, extents.get(log_id, [])) for log_id, log in logs.items()}
     chosen = set[str]()
@@ -34,8 +39,7 @@ def mark_for_redoing(results: Results, choices: Sequence[str]) -> list[str]:
                 f"names, or a day as YYYY-MM-DD. Its logs are of: {list_choices(choice, known)}."
             )
         chosen |= found
-    results.ledger.make_due(chosen)
-    return sorted(logs[log_id].name for log_id in chosen)
+    return chosen
 
 
 def _is_named(log: Arrival, pattern: str) -> bool:
