@@ -98,8 +98,10 @@ class Automation:
 
         def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
             source = poll_source(folder, SETTLE_S, budget_s)
+            if not source.is_listed:
+                return f"its source is still being listed, with {source.files:,} files so far."
             if not source.fingerprint:
-                return "its files are not all listed or settled yet." if source.files else EMPTY
+                return "its files are still being written." if source.files else EMPTY
             runs = ProfileRuns.of(context.instance, self.naming, folder.name)
             if runs.is_busy:
                 return None
@@ -246,7 +248,7 @@ def source_tags(instance: dg.DagsterInstance, folder: ProfileFolder) -> dict[str
     }
     if "new_logs" in sensors and not folder.home.on_trial:
         with suppress(*UNREADABLE):
-            fingerprint = poll_source(folder, 0, BUDGET_S).fingerprint
+            fingerprint = poll_source(folder, SETTLE_S, BUDGET_S).fingerprint
             return {SOURCE_TAG: fingerprint} if fingerprint else {}
     return {}
 
@@ -259,7 +261,7 @@ def _freshness_of(folder: ProfileFolder, budget_s: float) -> dg.AssetCheckResult
     except UNREADABLE as error:
         return unknown_freshness(folder.name, str(error))
     if source.newest_ns is None:
-        return unknown_freshness(folder.name, EMPTY)
+        return unknown_freshness(folder.name, EMPTY) if source.is_listed else None
     return fresh_result(folder.name, Freshness.of(source.newest_ns, settings))
 
 
