@@ -13,6 +13,7 @@ from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
     INDEX_SHARD_NAME,
     SqliteEventLogStorage,
 )
+from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
 
 from regrasp.core.interrupts import even_if_stuck, keeping_signal_handlers
 from regrasp.engine.data import Summary
@@ -116,6 +117,8 @@ def _materialise(
     ):
         is_whole = GATE.asset_name in (assets or ())
         tags = source_tags(instance, folder) if is_whole else {}
+        # Dagster would send all output through a file and `tail`: late, cut short, and no terminal.
+        instance._compute_log_manager = NoOpComputeLogManager()
         # A release that fails its checks ends the run, and is an answer like any other.
         with suppress(DagsterAssetCheckFailedError), _with_own_errors():
             definitions.resolve_job_def(job).execute_in_process(
