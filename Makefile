@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOCK := constraints.txt
 RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
-UV ?= $(BIN)/uv
+UV := $(BIN)/uv
 UV_INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint $(LOCK) --build-constraint $(LOCK)
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
@@ -28,15 +28,17 @@ $(INSTALLED): $(RUNNABLE)
 	$(UV_INSTALL) --editable ".[dev]"
 	touch $@
 
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint $(LOCK) uv
+
 # The pins stay where pyproject.toml allows. `make lock UPGRADE=--upgrade` takes the newest.
-lock:
+lock: | $(UV)
 	$(UV) pip compile --quiet --no-config --universal --python-version 3.11 --no-annotate $(UPGRADE) \
 		--extra dev --group lock --custom-compile-command "make lock" --output-file $(LOCK) pyproject.toml
 
 demo: $(RUNNABLE)
-	$(BIN)/regrasp simulate pick demo/pick --episodes 60
-	$(BIN)/regrasp run demo/pick
-	$(BIN)/regrasp evaluate pick --scenario pick --episodes 24
+	$(BIN)/regrasp demo
 
 test: install
 	$(BIN)/pytest -m "not slow and not fuzz"

@@ -51,7 +51,7 @@ def locked():
     return [Requirement(line) for line in lines if not line.startswith("#")]
 
 
-def test_the_lock_has_one_version_of_each_package_and_names_no_place():
+def test_the_lock_pins_exact_versions_and_names_no_place():
     for pin in locked():
         assert re.fullmatch(r"[\w.-]+==[\d.]+[a-z\d.]*", f"{pin.name}{pin.specifier}"), pin
         assert not pin.url

@@ -43,9 +43,9 @@ def demo(
 
         check_request(scenario, attempts, seed)
         logs, page = folder / scenario, folder / f"{scenario}.html"
-        with _stage(1, f"Simulating {episodes} attempts of {scenario}, as ROS 2 logs in {logs}"):
+        with _stage(1, f"Recording {episodes} simulated attempts in {logs}"):
             simulate(scenario, logs, episodes, seed, spread)
-        with _stage(2, "Reading, checking and labelling the logs; training and gating a model"):
+        with _stage(2, "From the logs to a release, a model and its gates"):
             own, outcome, _ = _run_flow(logs, None, None, home, "gate", accept_missing=False)
 
         from regrasp.evaluation.closed_loop import RolloutOptions
@@ -61,7 +61,7 @@ def demo(
         if not (entry and evaluation and screening and status.report):
             why = status.why_no_model or " ".join(status.failed_checks)
             raise RegraspError(f"{logs} gave no model. {why} Ask for more --episodes.")
-        with _stage(3, f"Trying {entry.reference} and its rivals on {attempts} new failures"):
+        with _stage(3, f"Recovering from {attempts} new failures"):
             model = open_registry(own.home).load(entry)
             scores = compare(scenario, model, attempts, seed, RolloutOptions())
             shown = replays(model, scores, seed)
