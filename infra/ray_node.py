@@ -3,16 +3,15 @@
 `ray start` adds a node only with Ray's loopback mode off, and then listens on every interface.
 """
 
-import os
 import signal
 import sys
 
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-port, cpus, store_bytes = map(int, sys.argv[1:])
+port, cpus, store_bytes = map(int, sys.argv[2:])
 settings = RayParams(
-    gcs_address=os.environ["RAY_ADDRESS"],
+    gcs_address=sys.argv[1],
     node_ip_address="127.0.0.1",
     node_manager_port=port,
     num_cpus=cpus,

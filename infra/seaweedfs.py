@@ -22,7 +22,7 @@ SIGNERS = ("signing", "filer_signing", "filer_signing.read")
 
 
 def write_security(folder: Path) -> None:
-    """With new keys each time, since nothing stored depends on them."""
+    """A certificate that is there stays, as `docker compose up` may find SeaweedFS running."""
     certificate, key = folder / "internal.crt", folder / "internal.key"
     pair = {"cert": str(certificate), "key": str(key)}
     sections: dict[str, dict[str, object]] = {
@@ -35,8 +35,10 @@ def write_security(folder: Path) -> None:
     lines = []
     for section, settings in sections.items():
         lines += [f"[{section}]", *(f"{k} = {json.dumps(v)}" for k, v in settings.items())]
-    files = certificate, key, folder / "security.toml"
-    for path, data in zip(files, (*_self_signed(), "\n".join(lines).encode()), strict=True):
+    files = {folder / "security.toml": "\n".join(lines).encode()}
+    if not key.exists():
+        files |= zip((certificate, key), _self_signed(), strict=True)
+    for path, data in files.items():
         path.touch(0o600)
         path.write_bytes(data)
 

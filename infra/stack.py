@@ -1,11 +1,12 @@
-"""Start the production services natively, on loopback: `make stack`.
+"""Start the services of compose.yaml natively, on loopback: `make stack`.
 
-PostgreSQL, SeaweedFS as S3, MLflow, a Ray head and a second node, and Dagster. `initdb`,
-`postgres` and `weed` must be on the PATH, or in .stack/programs or `REGRASP_STACK_PROGRAMS`.
+Commands and settings are those of that file and the Dockerfile, with this machine's addresses and
+folders. All that differs beyond them is in `Stack._adapted`. `initdb`, `postgres` and `weed` must
+be on the PATH, or in .stack/programs or `REGRASP_STACK_PROGRAMS`.
 """
 
-import json
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -20,40 +21,48 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import regrasp.offline  # noqa: F401
-from regrasp.storage.stored import write_whole
+import yaml
 
-HOST = "127.0.0.1"
-PROGRAMS = Path(
-    os.environ.get("REGRASP_STACK_PROGRAMS", Path(__file__).parents[1] / ".stack/programs")
-)
-SERVICES = ("postgres", "s3", "mlflow", "ray-head", "ray-node", "dagster")
-PORTS = {name: 21_400 + 10 * number for number, name in enumerate(SERVICES)}
-SETTINGS_USED: dict[str, tuple[str, ...]] = {
-    "postgres": (),
-    "s3": (),
-    "mlflow": (),
-    "ray-head": ("AWS_", "RAY_"),
-    "ray-node": ("AWS_", "RAY_"),
-    "dagster": ("",),
+from regrasp.storage.home import Home
+from regrasp.storage.stored import write_whole
+from regrasp_assets.links import HOST, Links
+
+INFRA = Path(__file__).absolute().parent
+PROGRAMS = Path(os.environ.get("REGRASP_STACK_PROGRAMS", INFRA.parent / ".stack/programs"))
+SERVICES = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+[_ENV_LINE] = re.findall(r"^ENV (.*)", (INFRA / "Dockerfile").read_text().replace("\\\n", ""), re.M)
+IMAGE_SETTINGS = dict(word.split("=", 1) for word in _ENV_LINE.split())
+_PORT_PAIRS = {
+    "postgres": (5432, 21_400),
+    "s3": (8333, 21_410),
+    "mlflow": (5000, 21_420),
+    "ray-head": (6379, 21_430),
+    "ray-worker": (None, 21_440),
+    "webserver": (3000, 21_450),
+    "reports": (3002, 21_452),
+    "code": (3030, 21_460),
 }
-"""How the names of the settings start that each service is given."""
-BUCKET = "regrasp"
-START_LIMIT_S = 240
+"""Each service's port in its container, and here."""
+PORTS = {name: here for name, (_, here) in _PORT_PAIRS.items()}
+SECRETS = {"POSTGRES_PASSWORD": "postgres", "AWS_SECRET_ACCESS_KEY": "s3", "RAY_AUTH_TOKEN": "ray"}
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "AWS_EC2_METADATA_DISABLED": "true"}
+START_LIMIT_S, STOP_LIMIT_S = 240, 20
 NOBODY = 65534
 CPUS_EACH, STORE_BYTES = max(1, (os.cpu_count() or 2) // 2), 2**28
 
 
 @dataclass
 class Stack:
-    """Its data stays in `folder`. Each service leads a process group, and logs to a file there."""
+    """Its volumes are in `folder`. Each service leads a process group, and logs to a file there."""
 
     folder: Path
     running: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self._secrets = {name: self._secret_of(name) for name in ("postgres", "s3", "ray")}
+        (self.folder / "home").mkdir(parents=True, exist_ok=True)
+        Links(Home.at(self.folder / "home"), PORTS["webserver"]).remember()
+        self._given = {variable: self._secret_of(name) for variable, name in SECRETS.items()}
+        self._given["AWS_ACCESS_KEY_ID"] = "regrasp"
         # Ray's sockets need a short path.
         self._scratch = Path(tempfile.mkdtemp(prefix="stack-"))
         (self._scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -61,53 +70,53 @@ class Stack:
     @property
     def settings(self) -> dict[str, str]:
         """All that makes regrasp use these services."""
-        return {
-            "REGRASP_HOME": str(self.folder / "home"),
-            "REGRASP_LAKE": f"s3://{BUCKET}/lake",
-            "AWS_ENDPOINT_URL": f"http://{HOST}:{PORTS['s3']}",
-            "AWS_ACCESS_KEY_ID": "regrasp",
-            "AWS_SECRET_ACCESS_KEY": self._secrets["s3"],
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "MLFLOW_TRACKING_URI": f"http://{HOST}:{PORTS['mlflow']}",
-            "DAGSTER_POSTGRES_URL": self._database("dagster"),
-            "RAY_ADDRESS": f"{HOST}:{PORTS['ray-head']}",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": self._secrets["ray"],
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
+        return self._settings_of("code")
 
     def start(self, *names: str) -> None:
+        """Return once each answers, or has done its one job."""
+        waiting = list(names)
         for name in names:
-            if _answers(PORTS[name]):
+            for needed in SERVICES[name].get("depends_on", {}).keys() & waiting:
+                self._wait_for(needed)
+                waiting.remove(needed)
+            if name in PORTS and _answers(PORTS[name]):
                 sys.exit(f"Port {PORTS[name]} is in use, so {name} cannot start.")
-            command, options = getattr(self, f"_{name.replace('-', '_')}")()
-            environment = self._environment(name) | options.pop("env", {})
+            service = SERVICES[name]
+            words = [*service.get("entrypoint", ()), *service.get("command", ())]
+            command, options = self._adapted(name, self._localised_all(name, words))
             with (self.folder / f"{name}.log").open("ab") as log:
                 self.running[name] = subprocess.Popen(
-                    command,
-                    env=environment,
+                    [_program(command[0]), *command[1:]],
+                    env=self._environment(name) | options.pop("env", {}),
+                    cwd=self._localised(name, service.get("working_dir", "/")),
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
                     **options,
                 )
-            if name in ("postgres", "ray-head"):
-                self._wait_for(name)
-        for name in names:
+        for name in waiting:
             self._wait_for(name)
 
+    def is_healthy(self, name: str) -> bool:
+        """By the service's own health check."""
+        _, program, *words = self._localised_all(name, SERVICES[name]["healthcheck"]["test"])
+        check = [_program(program), *words]
+        return not subprocess.run(
+            check, env=self._environment(name), capture_output=True
+        ).returncode
+
     def stop(self, name: str, how: int = signal.SIGINT) -> None:
+        """Ask, wait and then kill. Ctrl-C cuts only the wait short, so that nothing is left."""
         process = self.running.pop(name)
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired, KeyboardInterrupt):
             os.killpg(process.pid, how)
-            process.wait(20)
+            process.wait(STOP_LIMIT_S)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
     def close(self) -> None:
-        for name in reversed(list(self.running)):
+        for name in [name for name in reversed(SERVICES) if name in self.running]:
             self.stop(name, signal.SIGKILL if name.startswith("ray") else signal.SIGINT)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -116,39 +125,115 @@ class Stack:
             write_whole(kept, secrets.token_hex(32).encode(), mode=0o600)
         return kept.read_text()
 
+    def _localised(self, name: str, text: str) -> str:
+        """A word of a service's command or settings, with this machine's addresses and folders."""
+        text = re.sub(rf"\b({'|'.join(SERVICES)})(?=:\d)|^code$|0\.0\.0\.0", HOST, text)
+        for inside, here in _PORT_PAIRS.values():
+            text = re.sub(rf"\b{inside}\b", str(here), text) if inside else text
+        mounts = {"/infra": INFRA, "/data": self.folder / "home"}
+        for volume, target, *_ in (line.split(":") for line in SERVICES[name].get("volumes", ())):
+            mounts[target] = self.folder / volume
+            mounts[target].mkdir(0o700, exist_ok=True)
+        text = re.sub(r"\$\{(\w+):[-?](.*?)\}", lambda use: self._given.get(use[1], use[2]), text)
+        return re.sub(rf"(?<![^=])({'|'.join(mounts)})\b", lambda use: str(mounts[use[0]]), text)
+
+    def _localised_all(self, name: str, words: Sequence[str]) -> list[str]:
+        return [self._localised(name, word) for word in words]
+
+    def _settings_of(self, name: str) -> dict[str, str]:
+        service = SERVICES[name]
+        declared = (IMAGE_SETTINGS if "build" in service else {}) | service.get("environment", {})
+        own = {key: self._localised(name, value) for key, value in declared.items() if value}
+        return own | ON_LOOPBACK
+
     def _environment(self, name: str) -> dict[str, str]:
         """A service is told the secrets of those services alone that it uses."""
-        everything, settings = os.environ | self.settings, self.settings.keys()
-        withheld = {key for key in settings if not key.startswith(SETTINGS_USED[name])}
-        return {key: value for key, value in everything.items() if key not in withheld}
+        withheld = self.settings
+        inherited = {key: value for key, value in os.environ.items() if key not in withheld}
+        return inherited | self._settings_of(name)
+
+    def _adapted(self, name: str, command: list[str]) -> tuple[list[str], dict]:
+        """What must differ without containers, and the options of the process."""
+        if name == "postgres":
+            return self._postgres()
+        if name == "s3":
+            parts = enumerate(("master", "volume", "filer"), start=PORTS["s3"] + 1)
+            ports = [f"-{part}.port={port}" for port, part in parts]
+            return [*command, *ports, "-volume.max=100"], {"umask": 0o077}
+        if name == "ray-head":
+            # The driver sits on the head, and the head takes half of the work.
+            sizes = [f"--num-cpus={CPUS_EACH}", f"--object-store-memory={STORE_BYTES}"]
+            places = [f"--temp-dir={self._scratch}", '--resources={"TPU": 0}']
+            return self._ray([_program(command[0]), *command[1:], *sizes, *places])
+        if name == "ray-worker":
+            address = self.settings["RAY_ADDRESS"]
+            node = INFRA / "ray_node.py", address, PORTS[name], CPUS_EACH, STORE_BYTES
+            return self._ray([sys.executable, *map(str, node)])
+        return [word for word in command if word != str(INFRA / "with-ray.sh")], {}
+
+    def _postgres(self) -> tuple[list[str], dict]:
+        """It refuses to run as root, and so then runs as nobody, who must be able to reach it."""
+        data = self.folder / "postgres"
+        user = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY}
+        if not (data / "PG_VERSION").exists():
+            data.mkdir(0o700, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w") as password:
+                print(self._given["POSTGRES_PASSWORD"], file=password, flush=True)
+                for path in (data, password.name) if user else ():
+                    os.chown(path, NOBODY, NOBODY)
+                initdb = [_program("initdb"), "-D", data, "-U", "regrasp", "-E", "UTF8"]
+                login = ["-A", "scram-sha-256", f"--pwfile={password.name}"]
+                quietly = {"stdout": subprocess.DEVNULL, "cwd": "/"}
+                subprocess.run([*initdb, *login], check=True, **quietly, **user)
+        address = ["-h", HOST, "-p", str(PORTS["postgres"]), "-k", ""]
+        return ["postgres", "-D", str(data), *address], user
+
+    def _ray(self, command: Sequence[str]) -> tuple[list[str], dict]:
+        """Ray probes cloud metadata addresses unless its home holds ray_bootstrap_config.yaml.
+
+        Where the system allows, its nodes cannot see the volumes, as on other machines.
+        """
+        env = {
+            "HOME": str(self._scratch),
+            "RAY_worker_niceness": "0",
+            "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        }
+        cover = f'mount -t tmpfs none {shlex.quote(str(self.folder))} && exec "$@"'
+        apart = ["unshare", "--mount", "sh", "-c", cover, "-"]
+        has_unshare = shutil.which("unshare")
+        if not has_unshare or subprocess.run([*apart, "true"], capture_output=True).returncode:
+            apart = []
+        return [*apart, *command], {"env": env}
 
     def _wait_for(self, name: str) -> None:
         deadline = time.monotonic() + START_LIMIT_S
-        while not (_answers(PORTS[name]) and self._prepare(name)):
-            if self.running[name].poll() is not None or time.monotonic() > deadline:
+        while not self._is_ready(name):
+            if self.running[name].poll() or time.monotonic() > deadline:
                 sys.exit(f"{name} did not start. See {self.folder / name}.log.")
-            time.sleep(0.3)
+            time.sleep(0.2)
 
-    def _prepare(self, name: str) -> bool:
-        """Make the databases and the bucket. False while the service is not ready for that."""
+    def _is_ready(self, name: str) -> bool:
+        if SERVICES[name]["restart"] == "no":
+            return self.running[name].poll() == 0 and bool(self.running.pop(name))
         if name == "postgres":
-            password, shared = self._secrets["postgres"], self.folder / "secret"
-            held = self._psql("select datname from pg_database", password)
-            if not held.returncode:
-                for database in {"dagster", "mlflow"} - set(held.stdout.split()):
-                    self._psql(f"create database {database}", password).check_returncode()
-                shared.unlink(missing_ok=True)
-            elif shared.exists():
-                # A stack of version 0.1 had this one secret for all services.
-                self._psql(f"alter role regrasp password '{password}'", shared.read_text())
-            return not held.returncode
-        if name == "s3":
-            probe = f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('{BUCKET}', True); "
-            probe += f"s.pipe('{BUCKET}/.ready', b'1')"
-            return not subprocess.run(
-                [sys.executable, "-c", probe], env=os.environ | self.settings, capture_output=True
-            ).returncode
-        return True
+            return _answers(PORTS[name]) and self._make_databases()
+        if name == "ray-head":
+            # Its port answers before its own node is there, and this file is written after.
+            return (self._scratch / "ray_current_cluster").exists()
+        return name not in PORTS or _answers(PORTS[name])
+
+    def _make_databases(self) -> bool:
+        """False while PostgreSQL is not ready for that."""
+        password, shared = self._given["POSTGRES_PASSWORD"], self.folder / "secret"
+        held = self._psql("select datname from pg_database", password)
+        if not held.returncode:
+            for database in {"dagster", "mlflow"} - set(held.stdout.split()):
+                self._psql(f"create database {database}", password).check_returncode()
+            shared.unlink(missing_ok=True)
+        elif shared.exists():
+            # A stack of version 0.1 had this one secret for all services.
+            self._psql(f"alter role regrasp password '{password}'", shared.read_text())
+        return not held.returncode
 
     def _psql(self, statement: str, password: str) -> subprocess.CompletedProcess[str]:
         """Any user can read a command line, so it holds neither the password nor the statement."""
@@ -161,132 +246,9 @@ class Stack:
             text=True,
         )
 
-    def _database(self, name: str) -> str:
-        password = self._secrets["postgres"]
-        return f"postgresql+psycopg2://regrasp:{password}@{HOST}:{PORTS['postgres']}/{name}"
-
-    def _postgres(self) -> tuple[list[str], dict]:
-        """It refuses to run as root, and so then runs as nobody, who must be able to reach it."""
-        data, options = (
-            self.folder / "postgres",
-            {"user": NOBODY, "group": NOBODY} if not os.geteuid() else {},
-        )
-        if not data.exists():
-            data.mkdir(0o700)
-            if options:
-                os.chown(data, NOBODY, NOBODY)
-            with tempfile.NamedTemporaryFile("w") as password:
-                print(self._secrets["postgres"], file=password, flush=True)
-                if options:
-                    os.chown(password.name, NOBODY, NOBODY)
-                initdb = [
-                    _program("initdb"),
-                    "-D",
-                    data,
-                    "-U",
-                    "regrasp",
-                    "-A",
-                    "scram-sha-256",
-                    "-E",
-                    "UTF8",
-                ]
-                subprocess.run(
-                    [*initdb, f"--pwfile={password.name}"],
-                    check=True,
-                    stdout=subprocess.DEVNULL,
-                    cwd="/",
-                    **options,
-                )
-        return [
-            _program("postgres"),
-            "-D",
-            str(data),
-            "-h",
-            HOST,
-            "-p",
-            str(PORTS["postgres"]),
-            "-k",
-            "",
-        ], options | {"cwd": "/"}
-
-    def _s3(self) -> tuple[list[str], dict]:
-        (data := self.folder / "s3").mkdir(exist_ok=True)
-        data.chmod(0o700)
-        subprocess.run([sys.executable, Path(__file__).with_name("seaweedfs.py"), data], check=True)
-        keys = {"accessKey": "regrasp", "secretKey": self._secrets["s3"]}
-        identity = {"name": "regrasp", "credentials": [keys], "actions": ["Admin"]}
-        (config := data / "identities.json").touch(0o600)
-        config.write_text(json.dumps({"identities": [identity]}))
-        ports = [
-            f"-{part}.port={PORTS['s3'] + n}"
-            for n, part in enumerate(("s3", "master", "volume", "filer"))
-        ]
-        sizes = ["-volume.max=100", "-master.volumeSizeLimitMB=1000", "-master.peers=none"]
-        quiet = ["-master.telemetry=false", "-s3.port.iceberg=0", f"-ip={HOST}", f"-ip.bind={HOST}"]
-        return [
-            _program("weed"),
-            "server",
-            "-s3",
-            f"-s3.config={config}",
-            f"-dir={data}",
-            *ports,
-            *sizes,
-            *quiet,
-        ], {"cwd": data, "umask": 0o077}
-
-    def _mlflow(self) -> tuple[list[str], dict]:
-        command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", *_address("mlflow")]
-        uri = self._database("mlflow")
-        env = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        return [*command, "--artifacts-destination", str(self.folder / "mlflow")], {"env": env}
-
-    def _ray_head(self) -> tuple[list[str], dict]:
-        command = [_program("ray"), "start", "--head", "--block", "--include-dashboard=false"]
-        places = [f"--port={PORTS['ray-head']}", f"--temp-dir={self._scratch}"]
-        sizes = [f"--num-cpus={CPUS_EACH}", f"--object-store-memory={STORE_BYTES}"]
-        return self._ray([*command, *places, *sizes, '--resources={"TPU": 0}'])
-
-    def _ray_node(self) -> tuple[list[str], dict]:
-        settings = (
-            Path(__file__).with_name("ray_node.py"),
-            PORTS["ray-node"],
-            CPUS_EACH,
-            STORE_BYTES,
-        )
-        return self._ray([sys.executable, *map(str, settings)])
-
-    def _ray(self, command: Sequence[str]) -> tuple[list[str], dict]:
-        """Ray probes cloud metadata addresses unless its home holds ray_bootstrap_config.yaml."""
-        env = {
-            "HOME": str(self._scratch),
-            "RAY_USAGE_STATS_REPORT_URL": f"http://{HOST}:9",
-            "RAY_worker_niceness": "0",
-            "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        }
-        return [*self._apart(), *command], {"env": env, "cwd": self._scratch}
-
-    def _apart(self) -> list[str]:
-        """Where the system allows, Ray's nodes cannot see this folder, as on other machines."""
-        hide = [
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            f'mount -t tmpfs none {shlex.quote(str(self.folder))} && exec "$@"',
-            "-",
-        ]
-        can = (
-            shutil.which("unshare")
-            and not subprocess.run([*hide, "true"], capture_output=True).returncode
-        )
-        return hide if can else []
-
-    def _dagster(self) -> tuple[list[str], dict]:
-        return [_program("regrasp"), "ui", "--port", str(PORTS["dagster"])], {}
-
 
 @contextmanager
-def started(folder: Path, names: Sequence[str] = SERVICES) -> Iterator[Stack]:
+def started(folder: Path, names: Sequence[str] = tuple(SERVICES)) -> Iterator[Stack]:
     stack = Stack(folder)
     try:
         stack.start(*names)
@@ -296,16 +258,12 @@ def started(folder: Path, names: Sequence[str] = SERVICES) -> Iterator[Stack]:
 
 
 def find_program(name: str) -> str | None:
-    folders = [Path(sys.executable).parent, PROGRAMS / "bin", os.environ["PATH"]]
+    folders = [Path(sys.executable).parent, PROGRAMS.absolute() / "bin", os.environ["PATH"]]
     return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
 
 def _program(name: str) -> str:
     return find_program(name) or sys.exit(f"{name} is not installed. See docs/operations.md.")
-
-
-def _address(name: str) -> list[str]:
-    return ["--host", HOST, "--port", str(PORTS[name])]
 
 
 def _answers(port: int) -> bool:
@@ -314,16 +272,18 @@ def _answers(port: int) -> bool:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too: a shell's background job ignores it, and the services would inherit that.
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), started(Path(".stack/data").absolute()) as stack:
         (file := stack.folder / "settings.sh").touch(0o600)
-        file.write_text(
-            "".join(f"export {key}={shlex.quote(x)}\n" for key, x in stack.settings.items())
-        )
-        print(
-            f"Dagster is at http://{HOST}:{PORTS['dagster']}. For the shell: . {file}", flush=True
-        )
-        while all(each.poll() is None for each in stack.running.values()):
+        lines = (f"export {key}={shlex.quote(value)}\n" for key, value in stack.settings.items())
+        file.write_text("".join(lines))
+        address = f"http://{HOST}:{PORTS['webserver']}"
+        print(f"Dagster is at {address}. For the shell: . {file}", flush=True)
+        while True:
+            for name in (name for name, run in stack.running.items() if run.poll() is not None):
+                sys.exit(f"{name} has stopped. See {stack.folder / name}.log.")
             time.sleep(1)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -9,8 +10,8 @@ import pytest
 HOST = "127.0.0.1"
 
 
-@pytest.fixture
-def webhook(monkeypatch):
+@contextmanager
+def listening():
     heard = []
 
     class Listener(BaseHTTPRequestHandler):
@@ -19,8 +20,16 @@ def webhook(monkeypatch):
             self.send_response(204)
             self.end_headers()
 
-    with HTTPServer((HOST, 0), Listener) as server:
+    with HTTPServer((HOST, 0), Listener) as server, pytest.MonkeyPatch.context() as monkeypatch:
         threading.Thread(target=server.serve_forever).start()
         monkeypatch.setenv("REGRASP_WEBHOOK_URL", f"http://{HOST}:{server.server_port}")
+        try:
+            yield heard
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def webhook():
+    with listening() as heard:
         yield heard
-        server.shutdown()

@@ -15,8 +15,19 @@ spec:
         containers:
           - name: ray
             image: regrasp:0.1.0
-            # KubeRay adds the health checks. The image sets RAY_AUTH_MODE, and the secret the token.
-            envFrom: &secrets [{ secretRef: { name: regrasp } }]
+            # KubeRay adds the health checks, and the image sets RAY_AUTH_MODE. A worker's container
+            # wait-gcs-ready needs the token, and is given a copy of `env` but not of `envFrom`.
+            env: &secrets
+              - name: RAY_AUTH_TOKEN
+                valueFrom: { secretKeyRef: { name: regrasp, key: RAY_AUTH_TOKEN } }
+              - name: AWS_ACCESS_KEY_ID
+                valueFrom: { secretKeyRef: { name: regrasp, key: AWS_ACCESS_KEY_ID, optional: true } }
+              - name: AWS_SECRET_ACCESS_KEY
+                valueFrom: { secretKeyRef: { name: regrasp, key: AWS_SECRET_ACCESS_KEY, optional: true } }
+              - name: AWS_ENDPOINT_URL
+                valueFrom: { secretKeyRef: { name: regrasp, key: AWS_ENDPOINT_URL, optional: true } }
+              - name: AWS_REGION
+                valueFrom: { secretKeyRef: { name: regrasp, key: AWS_REGION, optional: true } }
             resources:
               limits: { cpu: "2", memory: 8Gi }
   workerGroupSpecs:
@@ -32,6 +43,6 @@ spec:
           containers:
             - name: ray
               image: regrasp:0.1.0
-              envFrom: *secrets
+              env: *secrets
               resources:
                 limits: { cpu: "8", memory: 16Gi }

@@ -1,4 +1,4 @@
-# The home, MLflow, and a rule that lets only regrasp's pods reach regrasp's pods.
+# The home, MLflow, the reports, and a rule that lets only regrasp's pods reach regrasp's pods.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -30,12 +30,15 @@ spec:
     metadata:
       labels: { app: mlflow, app.kubernetes.io/part-of: regrasp }
     spec:
+      # Kubernetes would set MLFLOW_PORT to an address, which MLflow cannot read.
       enableServiceLinks: false
       securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
       containers:
         - name: mlflow
           image: regrasp:0.1.0
-          command: [mlflow, server, --host=0.0.0.0, --artifacts-destination=/mlflow]
+          command:
+            [python, -m, regrasp.registry.server, --host=0.0.0.0, --port=5000,
+             --artifacts-destination=/mlflow]
           env:
             - name: MLFLOW_BACKEND_STORE_URI
               valueFrom:
@@ -58,6 +61,33 @@ spec:
   type: ClusterIP
   selector: { app: mlflow, app.kubernetes.io/part-of: regrasp }
   ports: [{ port: 5000 }]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: reports
+spec:
+  selector:
+    matchLabels: { app: regrasp-reports }
+  template:
+    metadata:
+      labels: { app: regrasp-reports, app.kubernetes.io/part-of: regrasp }
+    spec:
+      securityContext:
+        { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch }
+      containers:
+        - name: reports
+          image: regrasp:0.1.0
+          command: [uvicorn, --factory, "regrasp_jobs.pages:create_app", --host=0.0.0.0, --port=3002]
+          env: [{ name: REGRASP_HOME, value: /regrasp }]
+          readinessProbe:
+            tcpSocket: { port: 3002 }
+          volumeMounts: [{ name: home, mountPath: /regrasp }]
+          resources:
+            limits: { cpu: "1", memory: 512Mi }
+      volumes:
+        - name: home
+          persistentVolumeClaim: { claimName: regrasp-home }
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

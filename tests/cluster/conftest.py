@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from infra.stack import BUCKET, SERVICES, find_program, started
+from infra.stack import SERVICES, find_program, started
 from tests.cell import write_cell
 from tests.shell import EXECUTABLE
-from tests.webhook import webhook  # noqa: F401
 
 RUNS = 24
+BUCKET = "regrasp"
+DAGSTER = ("instance", "code", "webserver", "daemon", "reports")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def stack_folder():
 
 @pytest.fixture(scope="module")
 def stack():
-    with stack_folder() as folder, started(folder, SERVICES[:-1]) as running:
+    names = [name for name in SERVICES if name not in DAGSTER]
+    with stack_folder() as folder, started(folder, names) as running:
         yield running
 
 

@@ -8,12 +8,12 @@ import pytest
 import requests
 import s3fs
 
-from infra.stack import BUCKET, HOST, PORTS, started
-from tests.cluster.conftest import stack_folder
+from infra.stack import HOST, PORTS, started
+from tests.cluster.conftest import BUCKET, stack_folder
 
 pytestmark = pytest.mark.slow
 
-STORES = ("postgres", "s3")
+STORES = ("postgres", "s3-keys", "s3", "bucket")
 
 
 def bucket_of(stack):
@@ -28,7 +28,7 @@ def assert_only_s3_answers_without_a_certificate(stack):
     assert requests.get(f"http://{HOST}:{PORTS['s3']}/{BUCKET}/kept").status_code == 403
     for port in ports - {PORTS["s3"]}:
         with pytest.raises(requests.ConnectionError, match=r"CERTIFICATE_REQUIRED|reset|EOF|pipe"):
-            requests.get(f"https://{HOST}:{port}/", verify=stack.folder / "s3/internal.crt")
+            requests.get(f"https://{HOST}:{port}/", verify=stack.folder / "s3-keys/internal.crt")
 
 
 def test_a_stack_of_one_secret_starts_with_its_data_and_a_secret_for_each_service(monkeypatch):
@@ -56,4 +56,6 @@ def test_a_stack_of_one_secret_starts_with_its_data_and_a_secret_for_each_servic
             environment = str(psutil.Process(stack.running["s3"].pid).environ())
     assert len(secrets) == 4
     assert any("psql" in command for command in commands)
-    assert not [secret for secret in secrets if secret in f"{commands} {environment}"]
+    assert not [secret for secret in secrets if secret in str(commands)]
+    own = stack.settings["AWS_SECRET_ACCESS_KEY"]
+    assert [secret for secret in secrets if secret in environment] == [own]
