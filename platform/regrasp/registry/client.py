@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlparse
 
 from mlflow import MlflowClient, MlflowException
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
@@ -38,6 +38,7 @@ from regrasp.registry.provenance import (
     FORMAT,
     FORMAT_TAG,
     REGISTERED,
+    SHOWN_TAG,
     ListedVersion,
     Provenance,
     Registered,
@@ -208,6 +209,16 @@ class Registry:
         if value is not None and self._client.get_run(run_id).info.lifecycle_stage == "active":
             self._client.set_tag(run_id, key, value)
 
+    @_explained()
+    def show_in_experiment(self, registered: Registered) -> None:
+        """List a version among its experiment's models, unless its run was deleted."""
+        model_id = "none"
+        with _ignoring(ABSENT):
+            run = self._client.get_run(registered.run_id)
+            if run.info.lifecycle_stage == "active":
+                model_id = self._log_model(registered, run)
+        self.set_tag(registered.name, registered.version, SHOWN_TAG, model_id)
+
     def load(self, registered: Registered) -> "Model":
         """The model itself."""
         from regrasp.models.model import Model
@@ -276,12 +287,32 @@ class Registry:
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             location = None if self._is_server else (self._artifact_folder / name).as_uri()
-            # Without this tag, MLflow opens the experiment in its view for language models.
+            # Not every MLflow heeds this tag. Its newest pages go by the browser's last choice.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return str(self._client.create_experiment(name, location, tags))
         if experiment.lifecycle_stage == "deleted":
             self._client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
+
+    def _log_model(self, registered: Registered, run: Run) -> str:
+        """With the run's settings and scores. It is external, as its files stay with the run."""
+        client, run_id = self._client, registered.run_id
+        versions = json.dumps([{"name": registered.name, "version": registered.version}])
+        tags = {"mlflow.modelVersions": versions, "mlflow.model.isExternal": "true"}
+        name = f"{as_key(registered.name)}-{registered.version}"
+        model = client.create_logged_model(
+            run.info.experiment_id, name, run_id, tags, run.data.params
+        )
+        # With their own times, these are not entered into the run a second time.
+        scores = [
+            Metric(score.key, score.value, score.timestamp, score.step, model.model_id)
+            for score in run.data.to_proto().metrics
+            if not score.key.startswith(("loss/", "compared/"))
+        ]
+        client.log_batch(run_id, scores)
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+        client.finalize_logged_model(model.model_id, "READY")
+        return str(model.model_id)
 
     def _log_figures(
         self, run_id: str, model: "Model", evaluation: Evaluation, provenance: Provenance

@@ -10,6 +10,7 @@ from regrasp.registry.provenance import (
     CHAMPION,
     DELTA_TAG,
     FORMAT_TAG,
+    SHOWN_TAG,
     Registered,
     RegistryListing,
     delta_tags,
@@ -84,9 +85,13 @@ def sync_mlflow(folder: ProfileFolder, *, even_if_behind: bool = False) -> None:
     """
     listing = listing_of(folder)
     wrong = list(mirror_mismatches(folder, listing))
-    if not wrong or (not even_if_behind and _is_behind(folder, listing)):
+    held = filter(listing.holds, models_of(folder))
+    unshown = [model for model in held if SHOWN_TAG not in listing.versions[model.version].tags]
+    if not (wrong or unshown) or (not even_if_behind and _is_behind(folder, listing)):
         return
     registry = open_registry(folder.home)
+    for model in unshown:
+        registry.show_in_experiment(model)
     for mismatch in wrong:
         if mismatch.version is None:
             registry.set_alias(folder.name, mismatch.key, mismatch.expected)

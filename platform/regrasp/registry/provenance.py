@@ -14,6 +14,8 @@ CHAMPION = "champion"
 """The alias of the model that a person approved."""
 FORMAT_TAG, FORMAT = "regrasp_format", "1"
 """Marks the versions that regrasp registered."""
+SHOWN_TAG = "logged_model"
+"""The id under which a version is among its experiment's models."""
 
 
 DELTA_TAG = "delta_version."
