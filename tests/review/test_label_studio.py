@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from operator import itemgetter
 from pathlib import Path
 from threading import Thread
 
@@ -18,6 +19,7 @@ import requests
 
 import regrasp
 from regrasp.review import store
+from regrasp.review.polling import poll_reviews
 from regrasp.review.studio import Studio
 from regrasp.storage.home import Home
 from tests.ports import free_ports
@@ -38,6 +40,13 @@ from label_studio.core.settings.label_studio import *
 """
 
 
+def failure(cause):
+    """An annotation of a failure 1.5 s into an episode."""
+    value = {"start": 1.5, "end": 1.5, "timeserieslabels": [f"failure: {cause}"]}
+    about = {"from_name": "failure", "to_name": "signals", "type": "timeserieslabels"}
+    return {"result": [about | {"value": value}]}
+
+
 @dataclass
 class Server:
     url: str
@@ -47,9 +56,21 @@ class Server:
     def token(self):
         return (self.data / "token").read_text().strip()
 
-    def call(self, method, path, **more):
-        headers = {"Authorization": f"Token {self.token}"}
-        reply = requests.request(method, f"{self.url}/api/{path}", headers=headers, **more)
+    def sign_up(self, email, link=None):
+        """A browser in which someone has made an account, by default through the invitation."""
+        browser = requests.Session()
+        browser.get(f"{self.url}/user/signup/")
+        form = {"email": email, "password": "a long password", "how_find_us": "Other"}
+        form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+        link = link or self.call("GET", "invite")["invite_url"]
+        browser.post(f"{self.url}{link}", form, allow_redirects=False)
+        browser.headers["X-CSRFToken"] = browser.cookies["csrftoken"]
+        return browser
+
+    def call(self, method, path, by=None, **more):
+        """As the owner, or by someone's browser."""
+        headers = {} if by else {"Authorization": f"Token {self.token}"}
+        reply = (by or requests).request(method, f"{self.url}/api/{path}", headers=headers, **more)
         reply.raise_for_status()
         return reply.json() if reply.content else None
 
@@ -59,12 +80,10 @@ class Server:
         listed = (self.call("GET", f"tasks/?project={x['id']}&fields=all") for x in projects)
         return {task["data"]["episode"]: task for page in listed for task in page["tasks"]}
 
-    def annotate(self, name, cause="jam"):
-        """A failure 1.5 s into an episode. Gives the annotation's path."""
-        value = {"start": 1.5, "end": 1.5, "timeserieslabels": [f"failure: {cause}"]}
-        about = {"from_name": "failure", "to_name": "signals", "type": "timeserieslabels"}
+    def annotate(self, name, cause="jam", by=None):
+        """Gives the annotation's path."""
         path = f"tasks/{self.tasks()[name]['id']}/annotations/"
-        made = self.call("POST", path, json={"result": [about | {"value": value}]})
+        made = self.call("POST", path, by, json=failure(cause))
         return f"annotations/{made['id']}/"
 
     def back_up(self, name):
@@ -147,8 +166,8 @@ def test_a_correction_in_label_studio_reaches_the_next_release(studio, tmp_path)
     )
     assert task["data"]["video"].startswith("data:video/mp4")
     results = task["predictions"][0]["result"]
-    failure = next(each for each in results if each["from_name"] == "failure")
-    failure["value"] |= {"start": 2.5, "end": 2.5, "timeserieslabels": ["failure: wet_surface"]}
+    drawn = next(each for each in results if each["from_name"] == "failure")
+    drawn["value"] |= {"start": 2.5, "end": 2.5, "timeserieslabels": ["failure: wet_surface"]}
     studio.call("POST", f"tasks/{task['id']}/annotations/", json={"result": results})
     pulls = [answer("review", "pull", "pick") for _ in range(2)]
     assert [each["new"] for each in pulls] == [1, 0]
@@ -180,6 +199,82 @@ def test_a_deleted_annotation_leaves_force_and_a_deleted_task_is_sent_again(stud
     answered = release(shifts, shifts.with_name("home"), f"{BY_CYCLE}\nmin_s = 3")
     assert reviewed(answered["release"]) == [(0, 3.5, "slip")]
     assert push() == []
+
+
+def test_two_reviewers_agree_disagree_and_edit(studio, shifts):
+    def pulled():
+        answered = answer("review", "pull", "shifts")
+        names.update({each["pseudonym"]: each["name"][0] for each in answered["reviewers"]})
+        agreement = answered["agreement"]
+        return answered["new"], agreement["pairs"], agreement["share"], len(agreement["disputed"])
+
+    def released():
+        """Of each reviewed episode: the cause, who said so, and how sure that is."""
+        pin = release(shifts, shifts.with_name("home"))["release"]
+        return [
+            (row["value"], names[row["version"].split()[0]], row["confidence"])
+            for row in sorted(regrasp.dataset(pin).labels.to_pylist(), key=itemgetter("log"))
+            if (row["source"], row["kind"]) == ("review", "failure")
+        ]
+
+    names, early, late = {}, "early.csv#2", "late.csv#2"
+    push()
+    with studio.sign_up("ada@example.com") as ada, studio.sign_up("bo@example.com") as bo:
+        first = studio.annotate(early, "jam", ada)
+        studio.annotate(early, "jam", bo)
+        disputed = studio.annotate(late, "slip", ada)
+        studio.annotate(late, "jam", bo)
+        assert pulled() == (4, 2, 0.5, 1)
+        assert released() == [("jam", "b", 1), ("jam", "b", 0.5)]
+        assert push() == [late]
+
+        studio.call("PATCH", disputed, ada, json=failure("jam"))
+        studio.call("PATCH", first, json={"ground_truth": True})
+        assert pulled() == (1, 2, 1, 0), "The owner's star is no review."
+        assert released() == [("jam", "b", 1), ("jam", "a", 1)]
+
+        studio.call("PATCH", first, bo, json=failure("slip"))
+        assert pulled() == (1, 2, 0.5, 1), "Ada has not said what Bo wrote over her answer."
+        assert released() == [("slip", "b", 0.5), ("jam", "a", 1)]
+
+
+def test_a_poll_asks_only_for_what_changed_and_goes_on_where_it_stopped(
+    studio, shifts, monkeypatch
+):
+    def poll(budget_s=60):
+        fetched.clear()
+        return poll_reviews(folder, Studio.from_environment(), budget_s)
+
+    def counting(*arguments):
+        listed, is_last = tasks(*arguments)
+        fetched.extend(listed)
+        return listed, is_last
+
+    folder, tasks, fetched = Home.at().folder("shifts"), Studio.tasks, []
+    monkeypatch.setattr(Studio, "tasks", counting)
+    monkeypatch.setattr("regrasp.review.studio.PAGE_SIZE", 2)
+    annotations = [studio.annotate(name) for name in push()]
+    polls = [(poll(budget_s=0), len(fetched)) for _ in range(10)]
+    *unfinished, key = dict.fromkeys(key for key, _ in polls)
+    assert (unfinished, [count for _, count in polls]) == ([None], [2, 2, 2] + 7 * [0])
+    assert len(store.all_reviews(folder)) == 6
+
+    with monkeypatch.context() as idle:
+        idle.delattr(store, "load_log")
+        assert (poll(), fetched) == (key, [])
+    shutil.rmtree(folder.cache)
+    assert (poll(), len(fetched)) == (key, 6)
+
+    keys = {key}
+    for method, path, more in (
+        ("PATCH", annotations[0], failure("slip")),
+        ("DELETE", annotations[1], None),
+        ("POST", "dm/actions?id=delete_tasks_annotations&project=1", {}),
+    ):
+        studio.call(method, path, json=more)
+        keys.add(poll())
+        assert len(fetched) == (5 if method == "POST" else 1)
+    assert (len(keys - {None}), store.all_reviews(folder)) == (4, [])
 
 
 def test_after_a_reset_no_number_stands_for_another_episode(studio, shifts):
@@ -295,13 +390,8 @@ def test_a_personal_access_token_outlasts_its_access_tokens(server):
 
 
 def test_only_the_invited_can_sign_up(server):
-    def sign_up(path):
-        with requests.Session() as browser:
-            browser.get(f"{server.url}/user/signup/")
-            form = {"email": "new@example.com", "password": "a long password"}
-            form |= {"csrfmiddlewaretoken": browser.cookies["csrftoken"], "how_find_us": "Other"}
-            browser.post(f"{server.url}{path}", form, allow_redirects=False)
-        return len(server.call("GET", "users/")) == 2
-
-    assert not sign_up("/user/signup/")
-    assert sign_up(server.call("GET", "invite")["invite_url"])
+    server.restore("empty")
+    server.sign_up("new@example.com", "/user/signup/").close()
+    assert len(server.call("GET", "users/")) == 1
+    server.sign_up("new@example.com").close()
+    assert len(server.call("GET", "users/")) == 2

@@ -64,7 +64,8 @@ def pull(
     """Bring back the reviews, for the next run to release. Pulling twice does no harm."""
     with answering(as_json) as output:
         from regrasp.engine.results import Results
-        from regrasp.review.round_trip import placement_of, pull_sheet, pull_studio, reviewers_of
+        from regrasp.review.polling import pull_studio
+        from regrasp.review.round_trip import placement_of, pull_sheet, reviewers_of
         from regrasp.review.verdicts import agreement_of
 
         folder = open_home(home).only(name)

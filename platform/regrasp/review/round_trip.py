@@ -22,7 +22,8 @@ from regrasp.privacy.stand_ins import pseudonym
 from regrasp.report.timeline import draw_lanes
 from regrasp.review import store
 from regrasp.review.placement import EpisodeIndex, Placement, meanings_of_names, names_of, place
-from regrasp.review.sent import KEY_DIGITS, PullResult, SentTasks
+from regrasp.review.polling import sent_tasks
+from regrasp.review.sent import KEY_DIGITS, PullResult
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.step import recordings_of
 from regrasp.review.studio import URL, Studio
@@ -79,7 +80,7 @@ def push(
     said, disputed = latest_reviews(reviews), agreement_of(reviews).disputed
     waiting = {
         episode.episode_id
-        for task in (SentTasks(results.folder, to).present() if isinstance(to, Studio) else ())
+        for task in (sent_tasks(results.folder, to).present() if isinstance(to, Studio) else ())
         for episode in recordings.matching(span_of(task.episode))
         if task.reviews_then == len(said.get(episode.episode_id, ()))
     }
@@ -121,14 +122,10 @@ def pull_sheet(results: Results, path: Path, by: str | None) -> PullResult:
     return PullResult(store.add_reviews(results.folder, reviews), retracted=[])
 
 
-def pull_studio(folder: ProfileFolder, studio: Studio) -> PullResult:
-    return SentTasks(folder, studio).pull()
-
-
 def withdraw(folder: ProfileFolder, log_id: str) -> None:
     """Delete a log's tasks from their server, and then its reviews."""
     if store.load_log(folder, log_id).tasks and (studio := Studio.from_environment()):
-        SentTasks(folder, studio).delete_those_of(log_id)
+        sent_tasks(folder, studio).delete_those_of(log_id)
     if tasks := store.load_log(folder, log_id).tasks:
         raise RegraspError(
             f"The log was sent for review to {tasks[0].url}. Set {URL} to that and erase it again. "

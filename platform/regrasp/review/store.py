@@ -1,18 +1,23 @@
 """Reviews and tasks, kept as a file for each log so that an erasure can take them."""
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
-from regrasp.core.records import Episode
+from regrasp.core.records import Episode, group_by
 from regrasp.privacy.stand_ins import plain_person, pseudonym
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
 from regrasp.storage import record, stored
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.stored import load_intact
+from regrasp.storage.stored import DamagedError, load_intact
+
+SUMMARIES = "reviews.json"
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class PulledAnnotation:
     created_at: datetime
     reviewer: str
     at: datetime
+    editor: int | None = None
+    """The account that saved it, if that is not its author's."""
 
 
 @dataclass
@@ -49,6 +56,22 @@ class LogReviews:
     retracted: list[Review] = field(default_factory=list)
 
 
+class TaskAddress(NamedTuple):
+    url: str
+    project: int
+    key: str | None
+
+
+@dataclass(frozen=True)
+class LogSummary:
+    """What a poll needs of a log's file. It holds while the file has this stamp."""
+
+    stamp: str
+    reviews_key: str | None
+    """None if the log has never had a review."""
+    tasks: list[TaskAddress]
+
+
 def path_of(folder: ProfileFolder, log_id: str) -> Path:
     return folder.reviews / f"{log_id}.json"
 
@@ -67,6 +90,32 @@ def load_all(folder: ProfileFolder) -> dict[str, LogReviews]:
     return {path.stem: load_log(folder, path.stem) for path in paths}
 
 
+def stamp_of(file: Path | os.DirEntry[str]) -> str:
+    status = file.stat()
+    return f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+
+
+def summaries(folder: ProfileFolder) -> dict[str, LogSummary]:
+    """By log. Only the files that have changed since the last call are read."""
+    known, now = dict[str, LogSummary](), {}
+    with suppress(DamagedError):
+        known = load_intact(folder.cache / SUMMARIES, dict[str, LogSummary])
+    files = os.scandir(folder.reviews) if folder.reviews.is_dir() else ()
+    for file in sorted(files, key=attrgetter("name")):
+        if (log_id := file.name.removesuffix(".json")) == file.name:
+            continue
+        stamp, summary = stamp_of(file), known.get(log_id)
+        if not summary or summary.stamp != stamp:
+            held = load_log(folder, log_id)
+            key = stored.content_key(held.reviews) if held.reviews or held.retracted else None
+            tasks = [TaskAddress(task.url, task.project, task.key) for task in held.tasks]
+            summary = LogSummary(stamp, key, tasks)
+        now[log_id] = summary
+    if now != known:
+        stored.save(folder.cache / SUMMARIES, now)
+    return now
+
+
 def all_reviews(folder: ProfileFolder) -> list[Review]:
     return [review for held in load_all(folder).values() for review in held.reviews]
 
@@ -80,22 +129,32 @@ def add_task(folder: ProfileFolder, task: SentTask) -> None:
 def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
     """Store and record the reviews that change something, and return them."""
     added = []
-    by_log: dict[str, LogReviews] = {}
-    newest: dict[tuple[ReviewedSpan, str], Review] = {}
-    for review in sorted(reviews, key=attrgetter("at")):
-        if (held := by_log.get(review.log_id)) is None:
-            held = by_log[review.log_id] = load_log(folder, review.log_id)
-            oldest_first = sorted(held.reviews, key=attrgetter("at"))
-            newest |= {_review_key(kept): kept for kept in oldest_first}
-        earlier = newest.get(_review_key(review))
-        if earlier and (earlier.labels == review.labels or earlier.at > review.at):
-            continue
-        _record(folder, "review", review)
-        held.reviews.append(review)
-        save_log(folder, review.log_id, held)
-        newest[_review_key(review)] = review
-        added.append(review)
+    for log_id, of_log in group_by(reviews, attrgetter("log_id")).items():
+        held = load_log(folder, log_id)
+        if new := news_among(held, of_log):
+            enter(folder, held, new)
+            save_log(folder, log_id, held)
+            added += new
     return added
+
+
+def news_among(held: LogReviews, reviews: Iterable[Review]) -> list[Review]:
+    """The reviews of a log that change what their reviewer has said, oldest first."""
+    newest = {_review_key(kept): kept for kept in sorted(held.reviews, key=attrgetter("at"))}
+    news = []
+    for review in sorted(reviews, key=attrgetter("at")):
+        earlier = newest.get(_review_key(review))
+        if not earlier or (earlier.labels != review.labels and earlier.at <= review.at):
+            newest[_review_key(review)] = review
+            news.append(review)
+    return news
+
+
+def enter(folder: ProfileFolder, held: LogReviews, reviews: Sequence[Review]) -> None:
+    """Put reviews in force, and record that. The caller saves `held`."""
+    for review in reviews:
+        _record(folder, "review", review)
+    held.reviews += reviews
 
 
 def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:

@@ -1,9 +1,11 @@
 """The few calls that regrasp makes to a Label Studio server, through Label Studio's SDK."""
 
+import json
 import os
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -14,17 +16,19 @@ from pydantic import BaseModel, Field, TypeAdapter
 from regrasp.core.errors import RegraspError, UsageError
 
 if TYPE_CHECKING:
+    import httpx
     from label_studio_sdk import LabelStudio
 
 URL, KEY = "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"
 META = "regrasp"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TIMEOUT_S = 60
-PAGE_SIZE = 100
+PAGE_SIZE, HEAD_SIZE = 100, 10
 LONGEST_TITLE = 50
 LONGEST_REASON = 300
 
 Answer = TypeVar("Answer")
+Listing = TypeVar("Listing", bound=BaseModel)
 
 
 class Account(BaseModel):
@@ -35,6 +39,7 @@ class Account(BaseModel):
 class Annotation(BaseModel):
     id: int
     completed_by: int | None
+    updated_by: int | None = None
     was_cancelled: bool
     created_at: datetime
     updated_at: datetime
@@ -61,10 +66,33 @@ class ListedTask(BaseModel):
         return self.sent_key or str(self.created_at.timestamp())
 
 
+class Change(BaseModel):
+    id: int
+    updated_at: datetime
+
+
+class Head(BaseModel):
+    """A project's counts and the tasks that changed last. It moves when anything changes."""
+
+    total: int
+    total_annotations: int
+    tasks: list[Change]
+
+    @property
+    def newest(self) -> datetime | None:
+        return self.tasks[0].updated_at if self.tasks else None
+
+
+class _Page(BaseModel):
+    total: int
+    tasks: list[ListedTask]
+
+
 @dataclass(frozen=True)
 class Studio:
     url: str
     key: str = field(repr=False)
+    timeout_s: float = TIMEOUT_S
 
     @classmethod
     def from_environment(cls, url: str | None = None, key: str | None = None) -> "Studio | None":
@@ -106,18 +134,27 @@ class Studio:
         keyed: Any = task | {"meta": {META: key}}
         self._call(lambda sdk: sdk.projects.import_tasks(project, request=[keyed]))
 
-    def tasks(self, project: int) -> list[ListedTask]:
-        """A project that is no longer there has none."""
+    def head(self, project: int) -> Head:
+        """A project that is no longer there has no tasks."""
+        query = {"ordering": ["-tasks:updated_at"]}
+        options = {"include": ",".join(Change.model_fields), "page_size": HEAD_SIZE}
+        gone = Head(total=0, total_annotations=0, tasks=[])
+        return self._list(Head, project, query, options, gone)
+
+    def tasks(
+        self, project: int, after: int, since: datetime | None
+    ) -> tuple[list[ListedTask], bool]:
+        """A page of those with a higher number that changed since, and whether it is the last."""
+        conditions = [_greater("id", "Number", after)]
+        if since:
+            moment = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+            conditions.append(_greater("updated_at", "Datetime", moment))
+        query = {"filters": {"conjunction": "and", "items": conditions}, "ordering": ["tasks:id"]}
         # The server applies this one list to tasks and to their annotations.
         fields = ",".join(ListedTask.model_fields | Annotation.model_fields)
-
-        def listed(sdk: "LabelStudio") -> list[ListedTask]:
-            pages: Iterable[Any] = sdk.tasks.list(
-                project=project, include=fields, page_size=PAGE_SIZE
-            )
-            return [ListedTask.model_validate(task, from_attributes=True) for task in pages]
-
-        return self._call(listed, if_gone=[])
+        options = {"fields": "all", "include": fields, "page_size": PAGE_SIZE}
+        page = self._list(_Page, project, query, options, _Page(total=0, tasks=[]))
+        return page.tasks, not 0 < len(page.tasks) < page.total
 
     def data(self, task: int) -> dict[str, Any]:
         return self._call(lambda sdk: dict(sdk.tasks.get(str(task)).data or {}), if_gone={})
@@ -129,7 +166,37 @@ class Studio:
     def _sdk(self) -> "LabelStudio":
         from label_studio_sdk import LabelStudio
 
-        return LabelStudio(base_url=self.url, api_key=self.key, timeout=TIMEOUT_S)  # type: ignore[no-untyped-call]
+        client = {"httpx_client": self._http, "timeout": self.timeout_s}
+        return LabelStudio(base_url=self.url, api_key=self.key, **client)  # type: ignore[no-untyped-call]
+
+    @cached_property
+    def _http(self) -> "httpx.Client":
+        import httpx
+
+        client = httpx.Client(timeout=self.timeout_s, follow_redirects=True)
+        weakref.finalize(self, client.close)
+        return client
+
+    def _list(
+        self,
+        kind: type[Listing],
+        project: int,
+        query: Mapping[str, object],
+        options: Mapping[str, Any],
+        if_gone: Listing,
+    ) -> Listing:
+        """Not through the SDK's `tasks.list`, which is slow to build its own model of each task."""
+        from label_studio_sdk.core.api_error import ApiError
+
+        def ask(sdk: "LabelStudio") -> Listing:
+            asked = {"project": project, "query": json.dumps(query), **options}
+            headers = sdk.get_auth_headers()
+            reply = self._http.get(f"{self.url}/api/tasks/", params=asked, headers=headers)
+            if not reply.is_success:
+                raise ApiError(status_code=reply.status_code, body=reply.text)
+            return kind.model_validate_json(reply.content)
+
+        return self._call(ask, if_gone)
 
     def _call(
         self, request: Callable[["LabelStudio"], Answer], if_gone: Answer | None = None
@@ -158,6 +225,10 @@ class Studio:
             f"Label Studio at {self.url} failed: {reason[:LONGEST_REASON]}\n"
             f"Look at whether it runs, and at {URL} and {KEY}."
         )
+
+
+def _greater(column: str, kind: str, value: object) -> dict[str, object]:
+    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}
 
 
 def _address(url: str) -> tuple[str | None, int | None, str]:
