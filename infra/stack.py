@@ -1,7 +1,7 @@
 """Start the services of compose.yaml natively, on loopback: `make stack`.
 
 Commands and settings are those of that file and the Dockerfile, with this machine's addresses and
-folders. All that differs beyond them is in `Stack._adapted`. `initdb`, `postgres` and `weed` must
+folders. What else differs is in `Stack._adapted`. `initdb`, `postgres` and `weed` must
 be on the PATH, or in .stack/programs or `REGRASP_STACK_PROGRAMS`.
 """
 
@@ -29,7 +29,8 @@ from regrasp_assets.links import HOST, Links
 
 INFRA = Path(__file__).absolute().parent
 PROGRAMS = Path(os.environ.get("REGRASP_STACK_PROGRAMS", INFRA.parent / ".stack/programs"))
-SERVICES = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+COMPOSE = yaml.safe_load((INFRA / "compose.yaml").read_text())
+SERVICES = COMPOSE["services"]
 [_ENV_LINE] = re.findall(r"^ENV (.*)", (INFRA / "Dockerfile").read_text().replace("\\\n", ""), re.M)
 IMAGE_SETTINGS = dict(word.split("=", 1) for word in _ENV_LINE.split())
 _PORT_PAIRS = {
@@ -46,7 +47,7 @@ _PORT_PAIRS = {
 PORTS = {name: here for name, (_, here) in _PORT_PAIRS.items()}
 SECRETS = {"POSTGRES_PASSWORD": "postgres", "AWS_SECRET_ACCESS_KEY": "s3", "RAY_AUTH_TOKEN": "ray"}
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "AWS_EC2_METADATA_DISABLED": "true"}
-START_LIMIT_S, STOP_LIMIT_S = 240, 20
+START_LIMIT_S, STOP_LIMIT_S, RESTARTS = 240, 20, 2
 NOBODY = 65534
 CPUS_EACH, STORE_BYTES = max(1, (os.cpu_count() or 2) // 2), 2**28
 
@@ -59,7 +60,8 @@ class Stack:
     running: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        (self.folder / "home").mkdir(parents=True, exist_ok=True)
+        for volume in COMPOSE["volumes"]:
+            (self.folder / volume).mkdir(0o700, parents=True, exist_ok=True)
         Links(Home.at(self.folder / "home"), PORTS["webserver"]).remember()
         self._given = {variable: self._secret_of(name) for variable, name in SECRETS.items()}
         self._given["AWS_ACCESS_KEY_ID"] = "regrasp"
@@ -79,21 +81,7 @@ class Stack:
             for needed in SERVICES[name].get("depends_on", {}).keys() & waiting:
                 self._wait_for(needed)
                 waiting.remove(needed)
-            if name in PORTS and _answers(PORTS[name]):
-                sys.exit(f"Port {PORTS[name]} is in use, so {name} cannot start.")
-            service = SERVICES[name]
-            words = [*service.get("entrypoint", ()), *service.get("command", ())]
-            command, options = self._adapted(name, self._localised_all(name, words))
-            with (self.folder / f"{name}.log").open("ab") as log:
-                self.running[name] = subprocess.Popen(
-                    [_program(command[0]), *command[1:]],
-                    env=self._environment(name) | options.pop("env", {}),
-                    cwd=self._localised(name, service.get("working_dir", "/")),
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                    **options,
-                )
+            self._spawn(name)
         for name in waiting:
             self._wait_for(name)
 
@@ -133,7 +121,6 @@ class Stack:
         mounts = {"/infra": INFRA, "/data": self.folder / "home"}
         for volume, target, *_ in (line.split(":") for line in SERVICES[name].get("volumes", ())):
             mounts[target] = self.folder / volume
-            mounts[target].mkdir(0o700, exist_ok=True)
         text = re.sub(r"\$\{(\w+):[-?](.*?)\}", lambda use: self._given.get(use[1], use[2]), text)
         return re.sub(rf"(?<![^=])({'|'.join(mounts)})\b", lambda use: str(mounts[use[0]]), text)
 
@@ -176,7 +163,6 @@ class Stack:
         data = self.folder / "postgres"
         user = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY}
         if not (data / "PG_VERSION").exists():
-            data.mkdir(0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile("w") as password:
                 print(self._given["POSTGRES_PASSWORD"], file=password, flush=True)
                 for path in (data, password.name) if user else ():
@@ -205,11 +191,35 @@ class Stack:
             apart = []
         return [*apart, *command], {"env": env}
 
+    def _spawn(self, name: str) -> None:
+        if name in PORTS and _answers(PORTS[name]):
+            sys.exit(f"Port {PORTS[name]} is in use, so {name} cannot start.")
+        service = SERVICES[name]
+        words = [*service.get("entrypoint", ()), *service.get("command", ())]
+        command, options = self._adapted(name, self._localised_all(name, words))
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.running[name] = subprocess.Popen(
+                [_program(command[0]), *command[1:]],
+                env=self._environment(name) | options.pop("env", {}),
+                cwd=self._localised(name, service.get("working_dir", "/")),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **options,
+            )
+
     def _wait_for(self, name: str) -> None:
-        deadline = time.monotonic() + START_LIMIT_S
+        """One that fails is started again, as Ray gives up after 30 s on a busy machine."""
+        deadline, restarts = time.monotonic() + START_LIMIT_S, RESTARTS
         while not self._is_ready(name):
-            if self.running[name].poll() or time.monotonic() > deadline:
+            has_failed = bool(self.running[name].poll())
+            if (has_failed and not restarts) or time.monotonic() > deadline:
                 sys.exit(f"{name} did not start. See {self.folder / name}.log.")
+            if has_failed:
+                restarts -= 1
+                self.stop(name, signal.SIGKILL)
+                time.sleep(1)
+                self._spawn(name)
             time.sleep(0.2)
 
     def _is_ready(self, name: str) -> bool:
