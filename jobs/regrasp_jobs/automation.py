@@ -6,23 +6,28 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
 from regrasp.core.errors import RegraspError
-from regrasp.core.units import SECONDS_PER_HOUR
 from regrasp.flow.polling import poll_source
-from regrasp.ingest.scan import SCAN, Freshness
-from regrasp.profile.load import load_profile
+from regrasp.ingest.scan import SCAN
 from regrasp.review.polling import poll_reviews
 from regrasp.storage.home import Home, ProfileFolder
-from regrasp.storage.outages import StoreError
-from regrasp_assets.checks import FRESH, fresh_result, unknown_freshness
+from regrasp_assets.checks import FRESH
 from regrasp_assets.liveness import end_dead_runs
 from regrasp_assets.naming import Naming
 from regrasp_assets.resources import Services, profiles
+from regrasp_jobs.freshness import (
+    EMPTY,
+    UNREADABLE,
+    as_evaluation,
+    freshness_of,
+    make_room,
+    worth_reporting,
+)
 from regrasp_jobs.own_runs import SOURCE_TAG, ProfileRuns, is_ours
 from regrasp_jobs.partitions import partition_changes
 
@@ -33,11 +38,28 @@ REVIEWS_POLL_S = 600
 BUDGET_S = 20.0
 """What a sensor may spend on all profiles together. Dagster ends an evaluation after 60 s."""
 WEBHOOK_TIMEOUT_S = 20
-EMPTY = "its source holds no log."
 NO_TIME = "there was no time left to look at it."
-UNREADABLE = (RegraspError, StoreError, OSError)
 ON = dg.DefaultSensorStatus.RUNNING
 Context = dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+
+
+@dataclass
+class Obstacles:
+    """What kept a sensor from running some profiles: what will pass, and what needs a person."""
+
+    waits: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    def tick(
+        self, context: dg.SensorEvaluationContext, requests: list[dg.RunRequest], cursor: object
+    ) -> dg.SensorResult:
+        """A fault fails the tick, which Dagster shows in red, unless that would drop a request."""
+        for fault in self.faults:
+            context.log.error(fault)
+        if self.faults and not requests:
+            raise dg.Failure("\n".join(sorted(self.faults)))
+        reason = None if requests else "\n".join(sorted(self.waits)) or "Nothing is new."
+        return dg.SensorResult(requests, reason, json.dumps(cursor))
 
 
 @dataclass(frozen=True)
@@ -111,45 +133,44 @@ class Automation:
             seen[folder.name] = source.fingerprint
             return None
 
-        remarks = self._for_each_profile(context, look_at)
-        return self._result(context, requests, seen, remarks)
+        return self._for_each_profile(context, look_at).tick(context, requests, seen)
 
     def new_reviews(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Pulls from Label Studio, and runs a profile whose reviews have changed."""
         seen, requests = json.loads(context.cursor or "{}"), []
         studio = Services.of(context.resources, self.naming).label_studio.studio()
 
-        def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
-            try:
-                key, remark = poll_reviews(folder, studio, budget_s), None
-            except RegraspError as error:
-                key, remark = poll_reviews(folder, None, budget_s), str(error)
+        def note(folder: ProfileFolder, key: str | None) -> None:
             if key and key != seen.get(folder.name):
                 seen[folder.name] = key
                 # A run that has not begun will read these reviews too.
                 if not ProfileRuns.of(context.instance, self.naming, folder.name).is_queued:
                     requests.append(self._request(folder.name))
-            return remark
 
-        remarks = self._for_each_profile(context, look_at)
-        return self._result(context, requests, seen, remarks)
+        def look_at(folder: ProfileFolder, budget_s: float) -> None:
+            try:
+                note(folder, poll_reviews(folder, studio, budget_s))
+            except RegraspError:
+                note(folder, poll_reviews(folder, None, budget_s))
+                raise
+
+        return self._for_each_profile(context, look_at).tick(context, requests, seen)
 
     def freshness(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Evaluates each profile's check `fresh` between runs, so that a silent robot is seen."""
-        told, evaluations = json.loads(context.cursor or "{}"), []
+        told, key = json.loads(context.cursor or "{}"), self.naming.key(SCAN.asset_name)
+        found: list[dg.AssetCheckEvaluation] = []
 
-        def look_at(folder: ProfileFolder, budget_s: float) -> str | None:
-            result = _freshness_of(folder, budget_s)
-            # The history gets an entry when the answer changes, and else one an hour.
-            state = result and [result.passed, time.time() // SECONDS_PER_HOUR]
-            if result and state != told.get(folder.name):
-                told[folder.name] = state
-                evaluations.append(self._evaluation(folder.name, result))
-            return None
+        def look_at(folder: ProfileFolder, budget_s: float) -> None:
+            if result := freshness_of(folder, SETTLE_S, budget_s):
+                found.append(as_evaluation(result, key, folder.name))
 
         self._for_each_profile(context, look_at)
+        news = worth_reporting(found, told, context.instance)
+        for evaluation in news:
+            make_room(context.instance, evaluation)
         return dg.SensorResult(
-            asset_events=evaluations,
+            asset_events=news,
             cursor=json.dumps(told),
             skip_reason=f"It starts no run. See the check {FRESH} on the asset {SCAN.asset_name}.",
         )
@@ -192,35 +213,22 @@ class Automation:
 
     def _for_each_profile(
         self, context: Context, look_at: Callable[[ProfileFolder, float], str | None]
-    ) -> list[str]:
+    ) -> Obstacles:
         """Give each profile a share of the time that is left, and collect what stands in its way.
 
         The order is random, so that a source which stalls keeps no other waiting for good.
         """
-        home, names, remarks = self._home(context), self._partitions(context), []
+        home, names, obstacles = self._home(context), self._partitions(context), Obstacles()
         random.shuffle(names)
         deadline_s = time.monotonic() + BUDGET_S
         for place, name in enumerate(names):
             share_s = (deadline_s - time.monotonic()) / (len(names) - place)
             try:
-                remark = look_at(home.folder(name), share_s) if share_s > 0 else NO_TIME
+                if wait := (look_at(home.folder(name), share_s) if share_s > 0 else NO_TIME):
+                    obstacles.waits.append(f"{name}: {wait}")
             except UNREADABLE as error:
-                remark = str(error)
-            remarks += [f"{name}: {remark}"] if remark else []
-        return sorted(remarks)
-
-    def _result(
-        self,
-        context: dg.SensorEvaluationContext,
-        requests: list[dg.RunRequest],
-        seen: dict[str, str],
-        remarks: list[str],
-    ) -> dg.SensorResult:
-        """Dagster shows a reason only for a tick that requests nothing, so they are logged too."""
-        for remark in remarks:
-            context.log.warning(remark)
-        reason = None if requests else "\n".join(remarks) or "Nothing is new."
-        return dg.SensorResult(requests, reason, json.dumps(seen))
+                obstacles.faults.append(f"{name}: {error}")
+        return obstacles
 
     def _request(self, name: str, tags: dict[str, str] | None = None) -> dg.RunRequest:
         config = {
@@ -228,17 +236,6 @@ class Automation:
             "resources": {self.naming("run"): {"config": {"only_if_needed": True}}},
         }
         return dg.RunRequest(partition_key=name, run_config=config, tags=tags)
-
-    def _evaluation(self, name: str, result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
-        return dg.AssetCheckEvaluation(
-            asset_key=self.naming.key(SCAN.asset_name),
-            check_name=FRESH,
-            passed=result.passed,
-            metadata=result.metadata,
-            severity=result.severity,
-            description=result.description,
-            partition=name,
-        )
 
 
 def source_tags(instance: dg.DagsterInstance, folder: ProfileFolder) -> dict[str, str]:
@@ -251,18 +248,6 @@ def source_tags(instance: dg.DagsterInstance, folder: ProfileFolder) -> dict[str
             fingerprint = poll_source(folder, SETTLE_S, BUDGET_S).fingerprint
             return {SOURCE_TAG: fingerprint} if fingerprint else {}
     return {}
-
-
-def _freshness_of(folder: ProfileFolder, budget_s: float) -> dg.AssetCheckResult | None:
-    """None while the source has not been listed far enough to tell."""
-    try:
-        source = poll_source(folder, SETTLE_S, budget_s)
-        settings = load_profile(folder.profile_file).flow
-    except UNREADABLE as error:
-        return unknown_freshness(folder.name, str(error))
-    if source.newest_ns is None:
-        return unknown_freshness(folder.name, EMPTY) if source.is_listed else None
-    return fresh_result(folder.name, Freshness.of(source.newest_ns, settings))
 
 
 def post_failure(context: dg.RunFailureSensorContext) -> None:

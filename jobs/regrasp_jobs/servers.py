@@ -38,7 +38,6 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
         "DAGSTER_HOME": str(linked(home.dagster)),
         # It may hold a password, which any user could read on a command line.
         "MLFLOW_BACKEND_STORE_URI": home.tracking_uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     log_file = home.path / "ui.log"
     with ExitStack() as stack:
@@ -65,7 +64,7 @@ def _commands(links: Links) -> dict[int, list[str]]:
         links.files_port: ["uvicorn", "--factory", "regrasp_jobs.pages:create_app"],
     }
     if links.serves_mlflow:
-        commands[links.mlflow_port] = ["mlflow", "server", "--workers", "1"]
+        commands[links.mlflow_port] = ["regrasp.registry.server"]
     return {
         port: [*command, "--host", HOST, "--port", str(port)] for port, command in commands.items()
     }

@@ -123,18 +123,25 @@ def test_a_run_that_keeps_dying_is_not_started_for_ever(home, instance):
 
 def test_a_silent_robot_fails_its_own_check_while_another_runs(home, instance):
     edit(home, "press", "flow", "stale_after_h", 1e-9)
-    Sensors(home, instance).tick("freshness")
+    sensors = Sensors(home, instance)
+    sensors.tick("freshness")
     assert from_the_graph(home, instance, "logs").success
+    sensors.tick("freshness")
+    assert instance.get_latest_asset_check_evaluation_record(FRESH).partition == "press"
     shown = freshness(instance)
     assert {name: shown[name].passed for name in shown} == {"cell": True, "press": False}
     assert shown["press"].description.startswith("press: the newest log arrived")
+    edit(home, "press", "flow", "stale_after_h", 1)
+    sensors.tick("freshness")
+    assert freshness(instance)["press"].passed
 
 
 def test_a_missing_source_is_named_by_the_sensor_and_by_the_check(home, instance, tmp_path):
     sensors = Sensors(home, instance)
     shutil.rmtree(tmp_path / "press")
     assert sensors.requested("new_logs") == ["cell"]
-    assert sensors.tick("new_logs").skip_message.startswith(f"press: {tmp_path / 'press'}")
+    with pytest.raises(dg.Failure, match=f"press: {tmp_path / 'press'}"):
+        sensors.tick("new_logs")
     assert len(sensors.tick("freshness").asset_events) == 2
     assert str(tmp_path / "press") in freshness(instance)["press"].description
     assert not freshness(instance)["press"].passed
