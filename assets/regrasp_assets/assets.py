@@ -18,7 +18,7 @@ from regrasp.flow.redo import mark_for_redoing
 from regrasp.ingest.decode import DECODE
 from regrasp.releases.step import MAKE_RELEASE
 from regrasp_assets.checks import check_results, check_specs
-from regrasp_assets.failures import reporting_failure
+from regrasp_assets.failures import reporting_failure, stop_if_terminated
 from regrasp_assets.metadata import column_schema, metadata_of, refusals
 from regrasp_assets.naming import STEP_TAG, Naming
 from regrasp_assets.resources import Services, profiles
@@ -85,6 +85,7 @@ def _events(step: AnyStep, naming: Naming, context: dg.AssetExecutionContext) ->
     """Do a step, if its asset is selected, and tell of it and of its checks."""
     services, key = Services.of(context.resources, naming), naming.key(step.asset_name)
     run = services.home.run_on(services.open_home().existing(context.partition_key))
+    stop_if_terminated(context)
     selected = {check.name for check in context.selected_asset_check_keys}
     skipped = None
     if key in context.selected_asset_keys:

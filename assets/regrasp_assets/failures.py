@@ -45,3 +45,10 @@ def reporting_failure(
     if is_away and retries:
         context.instance.add_run_tags(context.run.run_id, {UNFINISHED_TAG: "outage"})
     raise StepFailure(error)
+
+
+def stop_if_terminated(context: dg.AssetExecutionContext) -> None:
+    """Terminate cannot interrupt a run from the shell, so each step looks before it begins."""
+    run = context.instance.get_run_by_id(context.run.run_id)
+    if run and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED):
+        raise RegraspError("The run was terminated in Dagster. Its finished work is kept.")

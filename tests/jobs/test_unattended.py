@@ -181,6 +181,19 @@ def test_an_outage_is_retried_from_the_graph(home, instance, monkeypatch, outage
         assert UNFINISHED_TAG in instance.get_run_by_id(run.run_id).tags
 
 
+def test_a_run_that_terminate_cannot_reach_stops_at_its_next_step(home, instance, monkeypatch):
+    step = Run.step
+
+    def terminated_meanwhile(*arguments):
+        assert not instance.run_launcher.terminate(instance.get_run_ids()[0])
+        return step(*arguments)
+
+    monkeypatch.setattr(Run, "step", terminated_meanwhile)
+    run = from_the_graph(home, instance, "logs", "imported_labels")
+    assert "terminated" in error_of(run).message
+    assert len(run.get_asset_materialization_events()) == 1
+
+
 def test_a_short_log_and_too_few_episodes_are_explained_in_the_same_run(home, instance, tmp_path):
     write_run(tmp_path / "cell", 2)
     short = tmp_path / "cell" / run_name(2)
