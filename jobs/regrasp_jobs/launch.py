@@ -1,11 +1,12 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
 import sqlite3
+import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar, cast
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
@@ -34,6 +35,12 @@ Content = TypeVar("Content")
 
 # The run's log is in the UI. The shell gets a summary, or one sentence on what went wrong.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+SHELL_TAG = "regrasp/launched_from"
+UNFINISHED = [
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,30 @@ def run_job(folder: ProfileFolder, job: str) -> None:
     _materialise(folder, job, None, {})
 
 
-def _end_if_unfinished(instance: dg.DagsterInstance, run_id: str) -> None:
-    """Dagster ends an interrupted run only if the interrupt gets through to a step."""
-    if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
-        instance.report_run_canceled(run, "The command that ran it was stopped.")
+@dataclass
+class _WithoutComplaints:
+    """Standard error, but for Dagster's word on each event that it cannot store. It raises too."""
+
+    stream: TextIO
+
+    def write(self, text: str) -> int:
+        is_complaint = text.startswith("Exception while writing logger call to event log")
+        return len(text) if is_complaint else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def _end_unfinished_runs(instance: dg.DagsterInstance, folder: ProfileFolder) -> None:
+    """End a profile's runs from the shell. The caller holds its lock, so none is at work.
+
+    Dagster ends a run only if an interrupt gets through to a step, and the disk has room.
+    """
+    tags = {SHELL_TAG: "shell", "dagster/partition": folder.name}
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags=tags)):
+        # One that was started again from the UI has the tags too, and may be waiting for the lock.
+        if not run.parent_run_id:
+            instance.report_run_canceled(run, "The command that ran it was stopped.")
 
 
 @contextmanager
@@ -111,10 +138,12 @@ def _materialise(
     run_id = str(uuid.uuid4())
     with (
         open_instance(folder.home) as instance,
-        even_if_stuck(lambda: _end_if_unfinished(instance, run_id)),
+        even_if_stuck(lambda: _end_unfinished_runs(instance, folder)),
         keeping_signal_handlers(),
+        redirect_stderr(cast(TextIO, _WithoutComplaints(sys.stderr))),
         _held_open(instance, run_id),
     ):
+        _end_unfinished_runs(instance, folder)
         is_whole = GATE.asset_name in (assets or ())
         tags = source_tags(instance, folder) if is_whole else {}
         # Dagster would send all output through a file and `tail`: late, cut short, and no terminal.
@@ -126,7 +155,7 @@ def _materialise(
                 instance=instance,
                 partition_key=folder.name,
                 asset_selection=list(map(dg.AssetKey, assets)) if assets else None,
-                tags={"regrasp/launched_from": "shell", **tags},
+                tags={SHELL_TAG: "shell", **tags},
                 run_id=run_id,
             )
         entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)

@@ -27,6 +27,7 @@ from regrasp.check.extension import SUITES, Suite
 from regrasp.check.suites import ExpectationOutcome, Outcomes, SuiteResult, SuiteRule
 from regrasp.core.errors import ProfileError, UsageError, list_choices
 from regrasp.engine.extensions import naming_errors
+from regrasp.storage.stored import write_whole
 
 NOT_ARGUMENTS = ("severity", "result_format", "catch_exceptions")
 """Settings that every Expectation has, and that say nothing of what it expects."""
@@ -144,9 +145,7 @@ def write_data_docs(
     drawn = [(suite, [_draw(found, view) for found in outcomes[suite.name]]) for suite in suites]
     source = files("regrasp.check").joinpath("data_docs.html").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True).render(suites=drawn, registered=SUITES)
-    folder.mkdir(parents=True, exist_ok=True)
-    index = folder / "index.html"
-    index.write_text(page, "utf-8")
+    write_whole(index := folder / "index.html", page.encode())
     return index
 
 

@@ -20,6 +20,7 @@ from regrasp.deidentify.shares import ShareMeter, kinds_in_words, masks_of, perc
 from regrasp.deidentify.video_files import redact_video
 from regrasp.ingest.own_output import NOTE_FILE, Written, copies_in, note_copy
 from regrasp.profile.privacy import PrivacySettings, is_listed
+from regrasp.storage.outages import raise_if_outage
 from regrasp.storage.stored import draft_path
 
 UNREADABLE = (OSError, ValueError, av.FFmpegError, Image.DecompressionBombError)
@@ -178,6 +179,7 @@ def _redact_file(
         note_copy(copy, partial)
         partial.replace(copy)
     except (*UNREADABLE, UsageError) as error:
+        raise_if_outage(error)
         return FileResult(name, "failed", reason=f"not copied: {error}")
     finally:
         partial.unlink(missing_ok=True)

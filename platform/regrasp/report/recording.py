@@ -20,6 +20,7 @@ from regrasp.report.timeline import draw_lanes
 from regrasp.storage.embeddings import Embeddings
 from regrasp.storage.media import frame_near, frames_between
 from regrasp.storage.rows import among
+from regrasp.storage.stored import write_whole
 from regrasp_runtime.sound import BANDS
 
 if TYPE_CHECKING:
@@ -100,14 +101,16 @@ def record(content: EpisodeContent, out: Path | None) -> None:
     except ImportError:
         raise RegraspError('Viewing needs Rerun: pip install "regrasp[view]".') from None
     with rerun.RecordingStream("regrasp", recording_id=content.episode.episode_id) as stream:
-        if out:
-            stream.save(out)
-        else:
+        # Rerun's own `save` only logs a write that fails, and leaves the part that it wrote.
+        encoded = rerun.binary_stream(stream) if out else None
+        if not out:
             stream.spawn()
         canvas = Canvas(rerun, stream, content)
         for layer in VIEW_LAYERS.values():
             layer.draw(canvas)
         stream.send_blueprint(_blueprint(canvas))
+        if out and encoded:
+            write_whole(out, encoded.read() or b"")
 
 
 def _draw_signals(canvas: Canvas) -> None:
