@@ -5,6 +5,7 @@ that a long step adds, which come ever more seldom.
 """
 
 import os
+import re
 import sys
 import threading
 import time
@@ -16,6 +17,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 STANDARD_ERROR = 2
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 SHORTEST_SILENCE_S, LONGEST_SILENCE_S = 15.0, 300.0
 """Between these, a step stays silent for half as long as it has lasted."""
 
@@ -40,7 +42,7 @@ class _Narrator:
     def say(self, text: str) -> None:
         self.spoke_s = time.monotonic()
         minutes, seconds = divmod(int(self.spoke_s - self.began_s), 60)
-        line = f"[{minutes}:{seconds:02}] {' '.join(text.split())}\n"
+        line = f"[{minutes}:{seconds:02}] {CONTROL_CHARACTERS.sub(' ', text)}\n"
         # A log file on a full disk, or a reader that has gone, must not end the work.
         with suppress(OSError):
             os.write(STANDARD_ERROR, line.encode(errors="backslashreplace"))
