@@ -150,7 +150,7 @@ class TestWithDagster:
         shutil.rmtree(home.path / "rules")
 
     def test_a_backfill_outlives_a_killed_worker_and_an_outage_of_s3(
-        self, stack, shell, bucket, uploaded, digest, webhook
+        self, stack, bucket, uploaded, digest, webhook
     ):
         def until_written(table):
             files = f"{BUCKET}/lake/away/lake/{table}/*.parquet"
@@ -169,7 +169,7 @@ class TestWithDagster:
         assert until(lambda: graphql.backfill_outcome(backfill)) == "COMPLETED_SUCCESS"
         assert (graphql.runs_of("away"), graphql.outcome(run)) == ([run], "SUCCESS")
         assert graphql.retries(run)
-        assert shell.answer("trace", "away@1")["digest"] == digest
+        assert digest in (profile_folder(stack, "away") / "releases/1.json").read_text()
         count = "import sys, deltalake; options = {'allow_http': 'true'}; "
         count += (
             "print(len(deltalake.DeltaTable(sys.argv[1], storage_options=options).file_uris()))"
