@@ -1,6 +1,6 @@
 # %% [markdown]
 # # From a pin to a first model of your own
-# After `make demo`, run it cell by cell or as `python examples/explore_release.py pick@1`.
+# After `make demo`, run it cell by cell or as `python examples/explore_release.py insert@1`.
 
 # %% Open a release. The same pin gives the same rows next year.
 import os
@@ -17,7 +17,7 @@ import regrasp
 # After regrasp, which turns MLflow's telemetry off.
 from mlflow import MlflowClient
 
-data = regrasp.dataset(sys.argv[1] if "@" in sys.argv[-1] else "pick@1")
+data = regrasp.dataset(sys.argv[1] if "@" in sys.argv[-1] else "insert@1")
 print(data, data.digest)
 
 # %% Its tables are Arrow, so DuckDB reads them by their Python names.

@@ -1,6 +1,7 @@
 """What the demo found, and its page."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -13,8 +14,8 @@ from regrasp.models.model import Model
 from regrasp.registry.history import Screening
 from regrasp.report.page import render_page
 from regrasp_sim.closed_loop import POLICIES, ClosedLoopScores, cases_for, under_model
-from regrasp_sim.navigate.replay import LASTS_S, Replay, replay
 from regrasp_sim.policy import references
+from regrasp_sim.replay import STEP_S, Replay, replay
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import CasePool
 
@@ -43,8 +44,10 @@ class DemoResults:
 
     @property
     def gates_in_words(self) -> str:
-        gates = self.screening.gates
-        return f"{sum(gate.passed is True for gate in gates)} of {len(gates)} passed"
+        verdicts = Counter(gate.verdict for gate in self.screening.gates)
+        words = f"{verdicts['passed']} passed, {verdicts['failed']} failed"
+        untested = len(self.screening.untested)
+        return f"{words}, {untested} not evaluated" if untested else words
 
     def headline_tables(self) -> list[TextTable]:
         """The chief held-out scores, and the recovery of each policy."""
@@ -57,8 +60,6 @@ class DemoResults:
 
 def replays(model: Model, scores: ClosedLoopScores, seed: int) -> dict[str, tuple[Replay, Replay]]:
     """The first scored attempt of each cause, under the model and under the best fixed recovery."""
-    if scores.scenario != "navigate":
-        return {}
     scenario = load_scenario(scores.scenario)
     count = min(len(scenario.causes), scores.attempts)
     cases = cases_for(scores.scenario, count, seed, CasePool.EVALUATION)
@@ -81,6 +82,7 @@ def render_demo(results: DemoResults, shown: dict[str, tuple[Replay, Replay]], p
         cell=cell,
         limits={limit.key: name for name, limit in LIMITS.items()},
         replays=shown,
-        replay_s=LASTS_S,
+        step_s=STEP_S,
+        limit_n=load_scenario(scores.scenario).limits.max_force_n,
         report=quote(Path(os.path.relpath(results.report, page.parent)).as_posix()),
     )

@@ -167,6 +167,7 @@ class SafetyMeter:
     def __init__(self, tick_s: float) -> None:
         self._tick_s = tick_s
         self._force_n = self._speed_m_s = self._tilt = 0.0
+        self.latest_force_n = 0.0
         self._collisions = 0
         self._person_m = self._clear_s = math.inf
 
@@ -174,7 +175,7 @@ class SafetyMeter:
         self, force_n: float, speed_m_s: float, tilt: float, colliding: bool, person_m: float
     ) -> None:
         """Take a tick's figures. The tilt is in radians, and an absent person infinitely far."""
-        self._force_n = max(self._force_n, force_n)
+        self.latest_force_n, self._force_n = force_n, max(self._force_n, force_n)
         self._speed_m_s = max(self._speed_m_s, speed_m_s)
         self._tilt = max(self._tilt, tilt)
         self._person_m = min(self._person_m, person_m)

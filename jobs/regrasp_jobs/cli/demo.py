@@ -26,9 +26,9 @@ WIDTH = 100
 
 def demo(
     folder: Annotated[Path, Argument(help="Where the logs and the page go.")] = Path("demo"),
-    scenario: Annotated[str, Option(help="What the simulated robot does.")] = "navigate",
-    episodes: Annotated[int, Option(help="How many attempts to record as logs.")] = 90,
-    attempts: Annotated[int, Option(help="How many new attempts to score the model on.")] = 40,
+    scenario: Annotated[str, Option(help="What the simulated robot does.")] = "insert",
+    episodes: Annotated[int, Option(help="How many attempts to record as logs.")] = 60,
+    attempts: Annotated[int, Option(help="How many new attempts to score the model on.")] = 24,
     seed: Annotated[int, Option(help="Chooses both kinds of attempt.")] = 0,
     home: HomePath = None,
     as_json: AsJson = False,
@@ -112,7 +112,7 @@ def _show(output: Output, results: "DemoResults", page: Path) -> None:
     for table in results.headline_tables():
         output.table(table.title, table.header, table.rows)
     passed = ", ".join(gate.name for gate in gates if gate.passed) or "none"
-    tone = "green" if results.screening.verdict == "passed" else "yellow"
+    tone = "green" if results.screening.is_candidate else "yellow"
     output.say(f"\nGates: {results.gates_in_words}", f"bold {tone}")
     output.say(textwrap.fill(passed, WIDTH))
     for gate in (gate for gate in gates if not gate.passed):
