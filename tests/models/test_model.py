@@ -56,9 +56,17 @@ def test_without_labels_it_learns_what_is_usual(examples):
     assert [each.cause for each in alarms if 4 * S < each.time_ns < 5 * S] == ["unknown"]
 
 
-def test_the_card_shows_every_candidate_and_which_were_kept(model):
-    rows = {row.name: row for row in model.card.candidates}
-    assert {"network", "forest", "boosting", "linear", "neighbours"} <= rows.keys()
+def test_families_that_cannot_be_chosen_are_not_fitted_and_the_model_is_the_same(model, examples):
+    assert "neighbours" not in [row.name for row in model.card.candidates]
+    assert any("not fitted" in limit and "neighbours" in limit for limit in model.card.limits)
+    named = PROFILE.model.model_copy(update={"families": ("network", "linear", "neighbours")})
+    compared = train_model(examples, PROFILE.model_copy(update={"model": named}))
+    log = log_of(100, "jam")
+    assert model.predict(log).alarms
+    assert model.predict(log).alarms == compared.predict(log).alarms
+
+    rows = {row.name: row for row in compared.card.candidates}
+    assert {"network", "linear", "neighbours"} <= rows.keys()
     rows.pop("the blend", None)
     assert sum(row.weight for row in rows.values()) == pytest.approx(1)
     assert max(rows.values(), key=lambda row: row.weight).merit > rows["neighbours"].merit

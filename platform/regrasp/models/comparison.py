@@ -57,6 +57,8 @@ class SelectedModel:
     pooled: Float32Array
     selector: ModelSelector
     table: tuple[ComparedModel, ...]
+    not_fitted: tuple[str, ...] = ()
+    """The families that could not have been chosen, however well they had scored."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,15 @@ def compare_families(data: TrainingSet) -> SelectedModel:
     probes = [name for name in families if open_suffix and families[name].tests_interpretations]
     candidates = _fit(selector, data, product(probes, (narrow, wide)))
     chosen = wide if open_suffix and not _narrow_will_do(selector, candidates) else narrow
-    candidates += _fit(selector, data, [(name, chosen) for name in families if name not in probes])
+    others = [name for name in families if name not in probes]
+    if _prefers_network(selector) and not data.settings.families:
+        others.remove("network")
+        [network] = _fit(selector, data, [("network", chosen)])
+        if selector.catches_about_all(network.evidence):
+            selected = _choose(selector, [network, *candidates], open_suffix)
+            return replace(selected, not_fitted=tuple(others))
+        candidates.append(network)
+    candidates += _fit(selector, data, [(name, chosen) for name in others])
     if not candidates:
         raise TooLittleDataError(
             f"None of the families {', '.join(data.settings.families)} can learn from this "
@@ -101,6 +111,12 @@ def compare_families(data: TrainingSet) -> SelectedModel:
     ranks = {name: rank for rank, name in enumerate(families)}
     candidates.sort(key=lambda candidate: (ranks[candidate.family], candidate.open_steps_fail))
     return _choose(selector, candidates, open_suffix)
+
+
+def _prefers_network(selector: ModelSelector) -> bool:
+    """Whether `_blend_of` takes the network alone if that catches about as many as the best."""
+    is_supervised = selector.data.survey.is_supervised
+    return is_supervised and selector.can_compare and selector.cases.starts_recoveries
 
 
 def _narrow_will_do(selector: ModelSelector, probes: Sequence[_Candidate]) -> bool:

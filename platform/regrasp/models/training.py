@@ -97,7 +97,7 @@ def train_model(
         causes=survey.causes,
         cameras=dict(seen.cameras) if seen else {},
         commands=settings.commands if best.detector.motion else (),
-        card=write_card(best.selector, threshold, memory, best.table, harmful),
+        card=write_card(best.selector, threshold, memory, best.table, harmful, best.not_fitted),
         needs=needs,
         inputs=survey.inputs,
         blend=blend,
@@ -125,6 +125,7 @@ def write_card(
     memory: int,
     candidates: Sequence[ComparedModel],
     harmful: Sequence[str] = (),
+    not_fitted: Sequence[str] = (),
 ) -> Card:
     """The model card, with the limits of its training data. One score sees `memory` steps."""
     survey, sampled = selector.data.survey, [sequence.entry for sequence in selector.data.sequences]
@@ -134,6 +135,12 @@ def write_card(
         limits.append(
             f"It does not read the {' or the '.join(harmful)}, as it finds the labelled failures "
             "of held-out groups better without them. It will miss a failure that only they show."
+        )
+    if not_fitted:
+        limits.append(
+            "Its alarms start recoveries, and the network catches nearly all failures, so no other "
+            f"family could be chosen. These were not fitted: {', '.join(not_fitted)}. To compare "
+            "them even so, list them as `families` under [model]."
         )
     if len(sampled) < len(survey.entries):
         limits.append(
