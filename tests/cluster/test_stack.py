@@ -55,6 +55,13 @@ def add_profile(stack, name, source, more=""):
     )
 
 
+@pytest.fixture(scope="module")
+def one_log(bucket, tmp_path_factory):
+    folder = write_cell(tmp_path_factory.mktemp("one"), 1)
+    bucket.put(f"{folder}/", f"{BUCKET}/raw/one", recursive=True)
+    return f"s3://{BUCKET}/raw/one"
+
+
 class TestWithDagster:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -118,21 +125,20 @@ class TestWithDagster:
         assert requests.get(f"{server}/health", headers=as_kubernetes).ok
         assert requests.get(server, headers=as_kubernetes).status_code == 403
 
-    def test_a_mistake_fails_its_run_without_a_retry(self, stack, shell, uploaded, webhook):
-        add_profile(stack, "typo", uploaded, '[labels]\nfile = "absent.csv"')
-        shell.answer("run", uploaded, "--name", "typo", status=2)
+    def test_a_mistake_fails_its_run_without_a_retry(self, stack, shell, one_log, webhook):
+        add_profile(stack, "typo", one_log, '[labels]\nfile = "absent.csv"')
+        shell.answer("run", one_log, "--name", "typo", status=2)
         run = graphql.launch("typo")
         assert until(lambda: graphql.outcome(run)) == "FAILURE"
         assert not graphql.retries(run)
 
     def test_terminate_reaches_a_run_and_its_task_and_frees_the_lock(
-        self, stack, bucket, tmp_path, webhook
+        self, stack, one_log, tmp_path, webhook
     ):
         home, asleep = Home.at(stack.settings["REGRASP_HOME"]), tmp_path / "pid"
         (home.path / "rules").mkdir()
         (home.path / "rules/mine.py").write_text(SLEEPER % str(asleep))
-        bucket.put(f"{write_cell(tmp_path / 'one', 1)}/", f"{BUCKET}/raw/one", recursive=True)
-        add_profile(stack, "stuck", f"s3://{BUCKET}/raw/one", '[rules]\ncustom = ["mine:sleep"]')
+        add_profile(stack, "stuck", one_log, '[rules]\ncustom = ["mine:sleep"]')
         run = graphql.launch("stuck")
         until(lambda: (asleep.exists() and asleep.read_text()) or graphql.outcome(run))
         task, lock = int(asleep.read_text()), home.folder("stuck").lock()
