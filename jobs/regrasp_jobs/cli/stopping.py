@@ -13,12 +13,13 @@ import signal
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 from regrasp.core.interrupts import STOP_SIGNALS, last_deeds
 
-UNWINDING_S, LAST_DEEDS_S, REAPING_S = 4.0, 2.0, 1.0
+UNWINDING_S, LAST_DEEDS_S, REAPING_S = 4.0, 2.0, 5.0
 POLL_S = 0.02
 STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
 KILLED_BY_SIGNAL = 128
@@ -96,7 +97,7 @@ class Watch:
         if not self.is_stopping() or self._signal is None:
             return
         self._ending.acquire()
-        _end_children()
+        _end_descendants()
         if self._status is not None:
             os._exit(self._status)
         cause = CAUSES[signal.Signals(self._signal)]
@@ -150,21 +151,27 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _end_children() -> None:
+def _end_descendants() -> None:
+    """Kill them until none is left: one may start another meanwhile."""
     deadline_s = time.monotonic() + REAPING_S
-    while (children := _children()) and time.monotonic() < deadline_s:
-        for child in children:
+    while descendants := _living_descendants():
+        for process in descendants:
             with suppress(OSError):
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, os.WNOHANG)
+                os.kill(process, signal.SIGKILL)
+        if time.monotonic() > deadline_s:
+            return
         time.sleep(POLL_S)
 
 
-def _children() -> list[int]:
-    children = []
+def _living_descendants() -> list[int]:
+    children, ended = defaultdict(list), set()
     for file in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            _state, parent, *_ = file.read_bytes().rpartition(b")")[2].split()
-            if int(parent) == os.getpid():
-                children.append(int(file.parent.name))
-    return children
+        with suppress(OSError, ValueError):
+            state, parent, *_ = file.read_bytes().rpartition(b")")[2].split()
+            children[int(parent)].append(process := int(file.parent.name))
+            if state == b"Z":
+                ended.add(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process, [])
+    return [process for process in found if process not in ended]
