@@ -20,7 +20,7 @@ from regrasp.storage.home import ProfileFolder
 from regrasp.storage.stored import DamagedError, content_key, load_intact
 
 MIRROR, PULLED = "label-studio.json", "label-studio-pulled.json"
-POLL_TIMEOUT_S = 20
+POLL_TIMEOUT_S = 30
 
 
 def poll_reviews(folder: ProfileFolder, studio: Studio | None, budget_s: float) -> str | None:

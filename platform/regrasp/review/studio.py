@@ -2,7 +2,6 @@
 
 import json
 import os
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -16,14 +15,14 @@ from pydantic import BaseModel, Field, TypeAdapter
 from regrasp.core.errors import RegraspError, UsageError
 
 if TYPE_CHECKING:
-    import httpx
     from label_studio_sdk import LabelStudio
 
 URL, KEY = "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"
 META = "regrasp"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TIMEOUT_S = 60
-PAGE_SIZE, HEAD_SIZE = 100, 10
+PAGE_SIZE, HEAD_SIZE = 25, 10
+"""The server loads each listed task with its video, and a page must fit well within a poll."""
 LONGEST_TITLE = 50
 LONGEST_REASON = 300
 
@@ -152,7 +151,7 @@ class Studio:
         query = {"filters": {"conjunction": "and", "items": conditions}, "ordering": ["tasks:id"]}
         # The server applies this one list to tasks and to their annotations.
         fields = ",".join(ListedTask.model_fields | Annotation.model_fields)
-        options = {"fields": "all", "include": fields, "page_size": PAGE_SIZE}
+        options = {"include": fields, "page_size": PAGE_SIZE}
         page = self._list(_Page, project, query, options, _Page(total=0, tasks=[]))
         return page.tasks, not 0 < len(page.tasks) < page.total
 
@@ -166,16 +165,7 @@ class Studio:
     def _sdk(self) -> "LabelStudio":
         from label_studio_sdk import LabelStudio
 
-        client = {"httpx_client": self._http, "timeout": self.timeout_s}
-        return LabelStudio(base_url=self.url, api_key=self.key, **client)  # type: ignore[no-untyped-call]
-
-    @cached_property
-    def _http(self) -> "httpx.Client":
-        import httpx
-
-        client = httpx.Client(timeout=self.timeout_s, follow_redirects=True)
-        weakref.finalize(self, client.close)
-        return client
+        return LabelStudio(base_url=self.url, api_key=self.key, timeout=self.timeout_s)  # type: ignore[no-untyped-call]
 
     def _list(
         self,
@@ -185,16 +175,11 @@ class Studio:
         options: Mapping[str, Any],
         if_gone: Listing,
     ) -> Listing:
-        """Not through the SDK's `tasks.list`, which is slow to build its own model of each task."""
-        from label_studio_sdk.core.api_error import ApiError
+        """The first page of a query."""
 
         def ask(sdk: "LabelStudio") -> Listing:
-            asked = {"project": project, "query": json.dumps(query), **options}
-            headers = sdk.get_auth_headers()
-            reply = self._http.get(f"{self.url}/api/tasks/", params=asked, headers=headers)
-            if not reply.is_success:
-                raise ApiError(status_code=reply.status_code, body=reply.text)
-            return kind.model_validate_json(reply.content)
+            pages: Any = sdk.tasks.list(project=project, query=json.dumps(query), **options)
+            return kind.model_validate(pages.response, from_attributes=True)
 
         return self._call(ask, if_gone)
 
