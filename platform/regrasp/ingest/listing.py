@@ -88,6 +88,6 @@ def magic_of(path: Path) -> bytes:
 
 def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:
     """The start of a file, or nothing if it cannot be read."""
-    with suppress_damage(OSError), path.open("rb") as file:
+    with suppress_damage(OSError), path.open("rb", buffering=min(size, HEAD_BYTES)) as file:
         return file.read(size)
     return b""

@@ -116,7 +116,8 @@ class BucketPath(S3Path):  # type: ignore[misc]
         if "r" not in mode:
             file = super().open(mode, encoding=encoding, **options)
         else:
-            file = io.BufferedReader(self.fs.open(self.path, "rb", cache_type="none"), BUFFER_BYTES)
+            unbuffered = self.fs.open(self.path, "rb", cache_type="none")
+            file = io.BufferedReader(unbuffered, options.get("buffering", BUFFER_BYTES))
         return io.TextIOWrapper(file, encoding) if mode == "r" else file
 
     def arrow_filesystem(self) -> PyFileSystem:
