@@ -114,8 +114,8 @@ def _show(output: Output, results: "DemoResults", page: Path) -> None:
     passed = ", ".join(gate.name for gate in gates if gate.passed) or "none"
     tone = "green" if results.screening.is_candidate else "yellow"
     output.say(f"\nGates: {results.gates_in_words}", f"bold {tone}")
-    output.say(textwrap.fill(passed, WIDTH))
+    output.say(textwrap.fill(f"Passed: {passed}.", WIDTH))
     for gate in (gate for gate in gates if not gate.passed):
         output.say(textwrap.fill(f"{gate.name}: {gate.verdict}. {gate.detail}", WIDTH), "yellow")
     output.say()
-    output.facts({"Open in a browser": page.absolute().as_uri()} | results.next_steps)
+    output.facts({"Open in a browser": page.absolute().as_uri(), **results.next_steps})
