@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from regrasp.core.errors import RegraspError, UsageError
+from regrasp.registry.lookup import create_database
 from regrasp.storage.aliases import linked
 from regrasp.storage.home import Home
 from regrasp_assets.links import HOST, Links
@@ -31,7 +32,7 @@ def serving(links: Links) -> Iterator[list[subprocess.Popen[bytes]]]:
         if _answers(port):
             raise UsageError(f"Port {port} is in use. Choose another with --port.")
     open_instance(home).dispose()
-    home.mlflow.mkdir(exist_ok=True)
+    create_database(home)
     links.remember()
     environment = os.environ | {
         "REGRASP_HOME": str(home.path),

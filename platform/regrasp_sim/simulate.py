@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from regrasp.core.errors import UsageError
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.storage.stored import write_whole
 from regrasp_sim.policy import RETRY, demonstrator
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.scenarios import load_scenario
@@ -111,14 +113,13 @@ class LogFolder:
         with self._explaining_errors():
             if not (self._path / PROFILE_FILE).exists():
                 profile = _profile(self._scenario, recording.cameras)
-                (self._path / PROFILE_FILE).write_text(profile, encoding="utf-8")
+                write_whole(self._path / PROFILE_FILE, profile.encode())
             self._write_log(self._path / name, recording.mcap)
             if name not in self._labelled:
                 rows = [_row(name, label) for label in recording.labels]
-                with self._labels_file.open("a", encoding="utf-8", newline="") as file:
-                    csv.writer(file, lineterminator="\n").writerows(rows)
-                with (self._path / TRUTH_FILE).open("a", encoding="utf-8") as file:
-                    file.write(_truth(name, rollout) + "\n")
+                csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+                truth = _truth(name, rollout) + "\n"
+                append_whole({self._labels_file: text.getvalue(), self._path / TRUTH_FILE: truth})
 
     def _refuse_other_files(self) -> None:
         for name in sorted(entry.name for entry in self._path.iterdir()):
@@ -138,7 +139,7 @@ class LogFolder:
     def _open_labels(self) -> set[str]:
         """Make the labels file ready for more rows, and return the logs that it names."""
         if not self._labels_file.exists():
-            self._labels_file.write_text(HEADER + "\n", encoding="utf-8", newline="")
+            write_whole(self._labels_file, f"{HEADER}\n".encode())
         text = self._labels_file.read_text(encoding="utf-8-sig", errors="replace")
         logs = {row[0] for row in csv.reader(io.StringIO(text)) if row and row[0]} - {"log"}
         if text.partition("\n")[0] != HEADER or not all(map(LOG_NAME.fullmatch, logs)):
@@ -153,9 +154,7 @@ class LogFolder:
 
     def _write_log(self, file: Path, content: bytes) -> None:
         if not file.exists():
-            unfinished = file.with_name(f".{file.name}.part")
-            unfinished.write_bytes(content)
-            unfinished.replace(file)
+            write_whole(file, content)
         elif file.read_bytes() != content:
             raise UsageError(
                 f"{file}: exists with other content, perhaps from another version of the "
@@ -170,6 +169,20 @@ class LogFolder:
             raise UsageError(
                 f"{self._path}: cannot store logs there ({error}). Give another folder."
             ) from error
+
+
+def append_whole(texts: Mapping[Path, str]) -> None:
+    """Add to each file, or to none: a log with any row in the labels file counts as labelled."""
+    sizes = {}
+    try:
+        for path, text in texts.items():
+            with path.open("ab") as file:
+                sizes[path] = file.tell()
+                file.write(text.encode())
+    except BaseException:
+        for path, size in sizes.items():
+            os.truncate(path, size)
+        raise
 
 
 def _profile(name: str, cameras: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 from typer import Option
 
 from regrasp.core.errors import UsageError
+from regrasp.core.progress import activity
 from regrasp_jobs.cli.models import show_scores
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import answering
@@ -52,12 +53,13 @@ def evaluate(
 
         chosen = open_home(home)
         registered = find_model(chosen, model)
-        registry = open_registry(chosen)
-        if folds:
-            evaluation = _cross_validated(chosen, registered, folds)
-        else:
-            stored = registry.evaluation(registered)
-            evaluation = _with_own_names(chosen, registered.release, stored)
+        with activity(f"Scoring in {folds} folds" if folds else "Reading the scores"):
+            registry = open_registry(chosen)
+            if folds:
+                evaluation = _cross_validated(chosen, registered, folds)
+            else:
+                stored = registry.evaluation(registered)
+                evaluation = _with_own_names(chosen, registered.release, stored)
         names = {"model": registered.reference, "release": registered.release}
         answer = names | evaluation.model_dump(mode="json") | {"card": registry.card(registered)}
         if scenario:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from regrasp.align.grid import grid_steps
 from regrasp.core.errors import UsageError
+from regrasp.core.progress import activity
 from regrasp.core.signals import ROUNDING_NS
 from regrasp.models.model import Model
+from regrasp.storage.stored import write_whole
 from regrasp_runtime.alarms import UNKNOWN
 from regrasp_runtime.camera_channels import COMPONENTS_FILE, pack_components
 from regrasp_runtime.graphs import BACKBONE_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
@@ -22,8 +24,12 @@ def write_export(model: Model, folder: Path) -> None:
     """Write all that a robot needs into a folder that is new, empty or an earlier export."""
     if folder.exists() and any(folder.iterdir()) and not (folder / PACKAGE).is_dir():
         raise UsageError(f"{folder} holds other files. Give a new or empty folder.")
-    contents = export_files(model)
+    with activity("Converting the model to ONNX"):
+        contents = export_files(model)
+    settings = contents.pop(SETTINGS_FILE)
     (folder / PACKAGE).mkdir(parents=True, exist_ok=True)
+    # The settings go first and come last, so that no robot loads an export that was cut short.
+    (folder / SETTINGS_FILE).unlink(missing_ok=True)
     for stale in [*(folder / name for name in MODEL_FILES), *(folder / PACKAGE).glob("*.py")]:
         stale.unlink(missing_ok=True)
     for name, content in contents.items():
@@ -31,6 +37,7 @@ def write_export(model: Model, folder: Path) -> None:
     for module in files(PACKAGE).iterdir():
         if module.name.endswith(".py"):
             (folder / PACKAGE / module.name).write_bytes(module.read_bytes())
+    write_whole(folder / SETTINGS_FILE, settings)
 
 
 def export_files(model: Model) -> dict[str, bytes]:

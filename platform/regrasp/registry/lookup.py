@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, Registered, RegistryListing
 from regrasp.storage import record, stored
+from regrasp.storage.aliases import linked
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.places import written
 from regrasp.storage.stored import DamagedError, load_intact
@@ -117,8 +119,23 @@ def _by_alias(folder: ProfileFolder, alias: str) -> Registered:
 def open_registry(home: Home) -> "Registry":
     from regrasp.registry.client import Registry
 
-    home.mlflow.mkdir(parents=True, exist_ok=True)
+    create_database(home)
     return Registry(home.tracking_uri, home.mlflow / "artifacts")
+
+
+def create_database(home: Home) -> None:
+    """Make the home's SQLite file whole or not at all. MLflow cannot finish a half-made one."""
+    home.mlflow.mkdir(parents=True, exist_ok=True)
+    folder = linked(home.mlflow)
+    database = folder / "mlflow.db"
+    if home.tracking_uri != f"{SQLITE}{database}" or database.exists():
+        return
+    from regrasp.registry.client import Registry
+
+    with TemporaryDirectory(prefix=".draft-", dir=folder) as drafts, suppress(FileExistsError):
+        draft = Path(drafts, database.name)
+        Registry(f"{SQLITE}{draft}", home.mlflow / "artifacts")
+        stored.write_whole(database, draft.read_bytes(), overwrite=False)
 
 
 def listing_of(folder: ProfileFolder) -> RegistryListing:

@@ -5,6 +5,7 @@ checksum of the rows that were sent. The name itself is then only for people to 
 """
 
 import csv
+import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,7 +26,7 @@ from regrasp.profile import vocabulary
 from regrasp.profile.schema import Profile
 from regrasp.review.placement import SLACK_NS, EpisodeIndex
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
-from regrasp.storage.stored import content_key
+from regrasp.storage.stored import content_key, write_whole
 
 HEADER = ("log", "start_s", "end_s", "kind", "value")
 REVIEWER, UNSIGNED = "reviewer", "?"
@@ -46,7 +47,7 @@ def write_sheet(
     """Each episode begins with a row for its reviewer to sign, and ends with its tie."""
     if path.exists():
         raise UsageError(f"{path}: exists, and may hold someone's work. Name another with --csv.")
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with io.StringIO() as file:
         writer = csv.writer(file)
         writer.writerow(HEADER)
         for episode in chosen:
@@ -55,6 +56,7 @@ def write_sheet(
             for label in (Label(REVIEWER, UNSIGNED), *editable, Label(EPISODE, tie)):
                 name, value = _as_text(names[episode.episode_id]), _as_text(label.value)
                 writer.writerow([name, *_seconds(label), label.kind, value])
+        write_whole(path, file.getvalue().encode("utf-8-sig"))
 
 
 @dataclass(frozen=True)
