@@ -4,7 +4,7 @@ import json
 import os
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,7 +76,7 @@ class Automation:
             default_status=ON,
         )
         always_on, starts_runs = {"default_status": ON}, {"job_name": self.naming("flow")}
-        sensors = {
+        sensors: dict[str, tuple[int, Mapping[str, object]]] = {
             "new_profiles": (POLL_S, always_on),
             "new_logs": (POLL_S, starts_runs),
             "new_reviews": (REVIEWS_POLL_S, starts_runs),

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from regrasp.core.errors import RegraspError
 from regrasp.core.progress import announced, notify, track
-from regrasp_jobs.cli.flow import _run_flow
+from regrasp_jobs.cli.flow import run_logs
 from regrasp_jobs.cli.options import AsJson, HomePath
 from regrasp_jobs.cli.output import Output, answering
 
@@ -46,7 +46,7 @@ def demo(
         with _stage(1, f"Recording {episodes} simulated attempts in {logs}"):
             simulate(scenario, logs, episodes, seed, spread)
         with _stage(2, "From the logs to a release, a model and its gates"):
-            own, outcome, _ = _run_flow(logs, None, None, home, "gate", accept_missing=False)
+            own, outcome, _ = run_logs(logs, None, None, home, "gate", accept_missing=False)
 
         from regrasp.evaluation.closed_loop import RolloutOptions
         from regrasp.flow import steps

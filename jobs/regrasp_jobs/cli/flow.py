@@ -51,7 +51,7 @@ def run(
 ) -> None:
     """Turn logs into a release and a registered model. Only what changed is redone."""
     with answering(as_json) as output:
-        own, outcome, notices = _run_flow(
+        own, outcome, notices = run_logs(
             logs, name, profile, home, until, accept_missing, redo=redo or ()
         )
         from regrasp.flow import steps
@@ -116,7 +116,7 @@ def check(
 ) -> None:
     """Find defects of sensors, clocks and labels, and make no release. Exits 1 on an error."""
     with answering(as_json) as output:
-        _, outcome, notices = _run_flow(
+        _, outcome, notices = run_logs(
             logs, name, profile, home, "check", accept_missing, is_trial=True
         )
         from regrasp.check.steps import named_findings
@@ -214,7 +214,7 @@ def ui(
             output.say("Stopped.")
 
 
-def _run_flow(
+def run_logs(
     logs: Path,
     name: str | None,
     profile: Path | None,

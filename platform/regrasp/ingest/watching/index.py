@@ -215,7 +215,7 @@ class SourceIndex:
 
     def _entry(self, condition: str, name: bytes) -> Entry | None:
         row = self._one(f"SELECT {COLUMNS} FROM entries WHERE {condition} LIMIT 1", name)
-        return row and Entry(*row)  # type: ignore[no-any-return]
+        return row and Entry(*row)
 
     def _one(self, query: str, *values: object) -> Any:
         return self._execute(query, values).fetchone()
