@@ -7,6 +7,7 @@ UV := $(BIN)/uv
 UV_INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint $(LOCK) --build-constraint $(LOCK)
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
+TEST_PROCESSES ?= auto
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
 .PHONY: install lock demo test test-slow test-servers test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
@@ -41,7 +42,7 @@ demo: $(RUNNABLE)
 	$(BIN)/regrasp demo
 
 test: install
-	$(BIN)/pytest -m "not slow and not fuzz"
+	$(BIN)/pytest -m "not slow and not fuzz" --numprocesses $(TEST_PROCESSES) --maxprocesses 4 --dist loadfile
 
 test-slow: install
 	$(BIN)/pytest -m slow $(ONLY) $(addprefix --ignore ,$(SERVER_TESTS))

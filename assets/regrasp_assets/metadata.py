@@ -256,8 +256,10 @@ def _evaluation(step: AnyStep, results: Results) -> Metadata:
 
 def _registration(step: AnyStep, results: Results) -> Metadata:
     entry, mlflow = _held(results, steps.REGISTRATION), Links.of(results.folder.home).mlflow
-    run = f"{mlflow}/#/experiments/{entry.experiment_id}/runs/{entry.run_id}"
-    model = f"{mlflow}/#/models/{entry.name}/versions/{entry.version}"
+    # A team's own MLflow would else open them in its view for language models.
+    view = "?workflowType=machine_learning"
+    run = f"{mlflow}/#/experiments/{entry.experiment_id}/runs/{entry.run_id}{view}"
+    model = f"{mlflow}/#/models/{entry.name}/versions/{entry.version}{view}"
     return {
         "model": entry.reference,
         "release": entry.release,

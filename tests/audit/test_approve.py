@@ -1,3 +1,4 @@
+import pytest
 from mlflow import MlflowClient
 
 from regrasp.core.labels.truth import Failure
@@ -8,6 +9,8 @@ from regrasp.storage.home import Home
 from regrasp_runtime.alarms import Alarm
 from tests.audit.history import PRIVATE
 from tests.shell import answer
+
+pytestmark = pytest.mark.slow
 
 
 def champion():

@@ -38,6 +38,8 @@ from tests.releases.outsider import (
 from tests.shell import answer
 from tests.shell import regrasp as command
 
+pytestmark = pytest.mark.slow
+
 MARKERS = [
     MARKER_TEXT.encode(),
     str(MARKER_VALUE)[:7].encode(),
@@ -203,7 +205,6 @@ def test_what_is_unclear_is_not_erased(history):
     assert answer("verify", "twin@1")["ok"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("deed", "place"),
     [
@@ -235,7 +236,6 @@ def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place
     assert len(record.entries(Home.at(), "erasure")) == 1
 
 
-@pytest.mark.slow
 def test_an_affected_model_is_tagged_keeps_no_marker_and_is_replaced_by_the_next_run(trained):
     from mlflow import MlflowClient
 
@@ -285,7 +285,6 @@ def test_files_that_a_forced_vacuum_took_hold_up_no_erasure(history):
     assert "'(erased)'" in answer("dataset", "show", "asked@1")["recipe"]["query"]
 
 
-@pytest.mark.slow
 def test_a_log_that_only_the_tables_history_knows_is_erased(history):
     write_run(history.cell, 13)
     log = (history.cell / run_name(13)).rename(history.cell / "never-released.csv")

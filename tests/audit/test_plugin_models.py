@@ -21,6 +21,8 @@ from regrasp.storage.release import open_release
 from tests.models.examples import example
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 CLASS = """
 class Pressure:
     def fit(self, data):

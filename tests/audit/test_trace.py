@@ -14,6 +14,8 @@ from tests.audit.history import REMOVED, episodes_by_log
 from tests.cell import run_name
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = pa.schema(
     [
         ("text", pa.string()),
@@ -62,7 +64,6 @@ def test_a_log_is_found_by_any_of_its_files_its_name_or_its_hash(history):
     assert "no such file" in answer("trace", "--log", "run-999.csv", status=2)["error"]
 
 
-@pytest.mark.slow
 def test_a_model_is_traced_to_its_labels_and_to_what_was_done_to_each_log(trained):
     traced, data = answer("trace", "cell/1"), regrasp.dataset("cell@1")
     assert (traced["release"], traced["digest"]) == ("cell@1", data.digest)
@@ -80,7 +81,6 @@ def test_a_model_is_traced_to_its_labels_and_to_what_was_done_to_each_log(traine
     assert answer("trace", "--log", run_name(REMOVED))["models"] == ["cell/1"]
 
 
-@pytest.mark.slow
 def test_repeating_a_models_training_gives_its_scores_again(trained):
     answer("gc")
     again = answer("train", "cell/1")

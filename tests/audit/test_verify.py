@@ -7,6 +7,8 @@ from tests.audit.history import REMOVED, episodes_by_log, flip_byte, replace_in
 from tests.cell import run_name
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 LOG = run_name(3)
 
 
@@ -81,7 +83,6 @@ def test_raw_logs_are_followed_to_where_a_later_run_found_them(history):
     assert str(moved / LOG) in path
 
 
-@pytest.mark.slow
 def test_a_changed_byte_in_any_file_of_a_model_is_named(trained):
     assert answer("verify", "cell/1")["ok"]
     [artifacts] = trained.home.glob("mlflow/artifacts/cell/*/artifacts")
@@ -99,7 +100,6 @@ def test_a_changed_byte_in_any_file_of_a_model_is_named(trained):
     assert {each[:2] for each in problems("cell/1")} == {("model file", "missing")}
 
 
-@pytest.mark.slow
 def test_a_model_cannot_be_pointed_at_another_release(trained):
     entries = sorted((trained.home / "record").glob("0*.json"))
     [entry] = [path for path in entries if '"kind": "model"' in path.read_text()]

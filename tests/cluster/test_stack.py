@@ -1,6 +1,7 @@
 """One story on the native stack. Each test leaves the services running for the next."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -124,6 +125,13 @@ class TestWithDagster:
         server, as_kubernetes = f"http://{HOST}:{PORTS['mlflow']}", {"Host": "pod.invalid:5000"}
         assert requests.get(f"{server}/health", headers=as_kubernetes).ok
         assert requests.get(server, headers=as_kubernetes).status_code == 403
+
+    def test_mlflows_page_sets_the_choice_of_view_that_its_script_reads(self, webhook):
+        server = f"http://{HOST}:{PORTS['mlflow']}"
+        page = requests.get(server).text
+        [key] = re.findall(r'localStorage\["(.*)_v1"\] \?\?= \'"machine_learning"', page)
+        [script] = re.findall(r'src="(static-files/.*?)"', page)
+        assert f'key:"{key}",version:1' in requests.get(f"{server}/{script}").text
 
     def test_a_mistake_fails_its_run_without_a_retry(self, stack, shell, one_log, webhook):
         add_profile(stack, "typo", one_log, '[labels]\nfile = "absent.csv"')

@@ -13,6 +13,8 @@ from regrasp.embed.weights import Weights, WeightsError, load_weights
 from regrasp.profile.embed import EmbedSettings
 from tests.embed.scenes import picture
 
+pytestmark = pytest.mark.slow
+
 PICTURES = np.stack([picture(seed, 224, 224) for seed in range(2)])
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 NORMALISED = torch.tensor((PICTURES.astype(np.float32) / 255 - MEAN) / STD).permute(0, 3, 1, 2)
@@ -75,7 +77,6 @@ def published(name):
         pytest.skip(str(error))
 
 
-@pytest.mark.slow
 def test_dinov2_gives_what_transformers_does():
     from transformers import Dinov2Config, Dinov2Model
 
@@ -90,7 +91,6 @@ def test_dinov2_gives_what_transformers_does():
     assert regions == pytest.approx(pooled @ projection(384), abs=1e-3)
 
 
-@pytest.mark.slow
 def test_resnet_gives_what_transformers_does():
     from transformers import ResNetConfig, ResNetModel
 

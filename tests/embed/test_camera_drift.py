@@ -9,6 +9,8 @@ from regrasp.check.across_logs.camera_drift import camera_changes
 from regrasp.embed.views import view_of
 from regrasp.storage.embeddings import Embeddings
 
+pytestmark = pytest.mark.slow
+
 SIDE, MARGIN, DEPTH = 40, 8, 16
 
 

@@ -24,6 +24,8 @@ from tests.embed.scenes import FRAME_NS, run_until, write_log, write_profile
 from tests.engine.driving import work_in_this_process
 from tests.ingest.bags.writing import START_NS
 
+pytestmark = pytest.mark.slow
+
 THUMBNAILS = ("/small", 48, 64)
 
 

@@ -14,6 +14,8 @@ from regrasp_fleet.cycles import Cycle
 from regrasp_fleet.trajectories import warp
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 def test_new_programs_and_payloads_raise_nothing():
     later = [Condition(program=1)] * 15 + [Condition(program=1, payload=1.6)] * 15

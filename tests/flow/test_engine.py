@@ -17,6 +17,8 @@ from tests.cell import add_labels, run_name, write_cell, write_run
 from tests.engine.driving import run_steps
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(cell):

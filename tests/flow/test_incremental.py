@@ -9,6 +9,8 @@ from tests.cell import add_labels, run_name, start_s, write_run
 from tests.ingest.bags.writing import mcap_bytes, saved, series, wrenches
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 def release(cell, *options, status=0):
     return answer("run", cell, "--until", "release", *options, status=status)

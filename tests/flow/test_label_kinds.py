@@ -2,9 +2,12 @@
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 
 import regrasp
 from tests.shell import answer
+
+pytestmark = pytest.mark.slow
 
 RUNS, STOPPED = 8, {1, 4}
 LEVEL = 5_334_754

@@ -18,6 +18,8 @@ from regrasp.storage.tombstones import tombstones
 from tests.cell import add_labels, run_name, start_s, write_cell, write_run
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 STRICT = '\n[privacy]\nlevel = "strict"\n'
 
 

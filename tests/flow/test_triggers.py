@@ -1,3 +1,4 @@
+import pytest
 from mlflow import MlflowClient
 
 from regrasp.engine.results import Results
@@ -12,6 +13,8 @@ from regrasp.storage.release import newest_release
 from regrasp.storage.tables import CAMERA_VIEWS, FIGURES
 from tests.cell import add_labels, run_name, write_run
 from tests.shell import answer
+
+pytestmark = pytest.mark.slow
 
 
 def why(cell, *indices, retrain_share, force_gain=1):

@@ -15,6 +15,8 @@ from tests.privacy.test_files import write_video
 from tests.shell import answer
 from tests.shell import regrasp as command
 
+pytestmark = pytest.mark.slow
+
 RUNS = [run_name(index) for index in range(2)]
 
 
@@ -26,7 +28,6 @@ def inspected(folder):
     }
 
 
-@pytest.mark.slow
 def test_nothing_that_a_command_wrote_among_the_logs_is_read(tmp_path, monkeypatch):
     logs = write_cell(tmp_path / "cell", 2)
     monkeypatch.setenv("REGRASP_HOME", str(logs / "home"))

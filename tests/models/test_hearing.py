@@ -22,6 +22,8 @@ from tests.privacy.sounds import (
     profile_of,
 )
 
+pytestmark = pytest.mark.slow
+
 PROFILE = profile_of(model={"families": ["forest"]})
 
 

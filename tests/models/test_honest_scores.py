@@ -19,6 +19,8 @@ from regrasp_runtime.alarms import Alarm
 from tests.models.examples import example
 from tests.models.robots import S, example_of
 
+pytestmark = pytest.mark.slow
+
 YEAR_NS = 365 * 86_400 * S
 
 

@@ -11,6 +11,8 @@ from regrasp.profile.schema import Profile
 from regrasp_runtime import Runtime
 from regrasp_runtime.camera_channels import CHANGES
 
+pytestmark = pytest.mark.slow
+
 S, RATE_HZ, STEPS = 10**9, 10, 60
 FORCES, SEEN = ("/wrench:x", "/wrench:y"), tuple(f"/top:{name}" for name in CHANGES)
 ONSET = 40

@@ -11,6 +11,8 @@ from regrasp.models.training import train_model
 from regrasp.profile.model import ModelSettings
 from tests.models.examples import PROFILE, S, log_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("cause", "driver", "recovery"),
@@ -56,7 +58,6 @@ def test_without_labels_it_learns_what_is_usual(examples):
     assert [each.cause for each in alarms if 4 * S < each.time_ns < 5 * S] == ["unknown"]
 
 
-@pytest.mark.slow
 def test_families_that_cannot_be_chosen_are_not_fitted_and_the_model_is_the_same(model, examples):
     assert "neighbours" not in [row.name for row in model.card.candidates]
     assert any("not fitted" in limit and "neighbours" in limit for limit in model.card.limits)

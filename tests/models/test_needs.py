@@ -12,6 +12,8 @@ from regrasp.core.signals import to_wide
 from regrasp.registry.pyfunc import TableModel
 from tests.models.examples import PROFILE, S, log_of
 
+pytestmark = pytest.mark.slow
+
 
 def with_wrench(change, cause="jam", name="/wrench"):
     log = log_of(100, cause)

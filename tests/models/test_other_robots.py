@@ -20,6 +20,8 @@ from tests.models.robots import (
     worn_run,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def scores_of(model, examples):
     return measure([[score_example(model, example, ()) for example in examples]])

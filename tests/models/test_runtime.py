@@ -17,6 +17,8 @@ from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.runtime import Runtime
 from tests.models.examples import S, log_of, messages_of
 
+pytestmark = pytest.mark.slow
+
 ON_THE_ROBOT = """
 import json, sys
 for name in ("regrasp", "torch", "pyarrow", "pandas", "pydantic", "scipy", "onnx"):

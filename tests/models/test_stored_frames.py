@@ -1,6 +1,7 @@
 """A model learns from the lake's frames, cut into episodes, and then meets a camera's own."""
 
 import numpy as np
+import pytest
 
 from regrasp.align.examples import Examples
 from regrasp.core.records import Episode, Example, Frame, Signals
@@ -10,6 +11,8 @@ from regrasp.models.training import train_model
 from regrasp.profile.load import parse_profile
 from regrasp.storage import media
 from regrasp.storage.files import LogWriter
+
+pytestmark = pytest.mark.slow
 
 STEP_NS, LOG_ID = 100_000_000, "a" * 64
 STILL, MOVING = "video:change.0.0", "video:change.2.2"

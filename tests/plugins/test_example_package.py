@@ -17,6 +17,8 @@ import regrasp
 from tests.plugins.press import BLOCKS, EXAMPLE, FILES, SOURCE, origins
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -36,7 +38,6 @@ def test_the_manuals_entry_point_is_the_examples_and_every_other_block_has_a_tes
     assert [first_line for first_line in others if f'BLOCKS["{first_line}"]' not in tests] == []
 
 
-@pytest.mark.slow
 def test_the_installed_example_passes_its_tests_and_runs_as_its_readme_says(tmp_path):
     site, package = tmp_path / "site", shutil.copytree(EXAMPLE, tmp_path / "examples/plugin")
     paths = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))

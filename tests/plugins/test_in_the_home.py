@@ -23,6 +23,8 @@ from tests.plugins.press import (
 )
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):

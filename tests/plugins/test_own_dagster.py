@@ -10,6 +10,8 @@ import regrasp
 from regrasp_assets.resources import profiles
 from tests.plugins.press import BLOCKS, copy_plugins, delta_rows, write_samples
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def definitions(tmp_path, monkeypatch):

@@ -4,6 +4,8 @@ import regrasp
 from tests.cell import write_cell
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 FORMAT = """
 import pyarrow.csv, pyarrow.compute as pc, regrasp
 

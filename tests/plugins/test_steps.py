@@ -6,6 +6,8 @@ import regrasp
 from tests.plugins.press import BLOCKS, copy_plugins, delta_rows, write_stroke
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 HEAD = """\
 import os
 import pyarrow as pa

@@ -11,6 +11,8 @@ import regrasp
 from tests.cell import add_labels, run_name, write_cell
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 RUNS = 10
 STOP = "Protective stop: joint 3 deviates from path"
 OPERATORS_LOG, WORKERS_LOG = f"jane_doe/{run_name(6)}", f"maple/{run_name(7)}"
@@ -104,7 +106,6 @@ def test_the_owner_traces_and_erases_a_log_by_its_real_name_though_it_is_gone(ro
     assert answer("erase", OPERATORS_LOG, "--reason", "asked")["releases"] == ["cell@1"]
 
 
-@pytest.mark.slow
 def test_a_model_scores_a_raw_log_as_it_does_the_stored_one(tmp_path, monkeypatch):
     monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "home"))
     cell = write_cell(tmp_path / "cell", 24)

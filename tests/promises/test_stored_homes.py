@@ -17,6 +17,8 @@ from tests.promises.stored_home import HOMES, facts
 from tests.releases.outsider import as_regrasp_reads, read_pin, rows_of, vacuum, versions_of
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 def unpack(version, root, monkeypatch):
     with tarfile.open(HOMES / f"format-{version}.tar.xz") as archive:

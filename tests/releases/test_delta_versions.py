@@ -33,6 +33,8 @@ from tests.releases.outsider import (
 )
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 DERIVED = {
     "jams": ("cell@1", "--where", "cause=jam,none"),
     "short": ("cell@2", "--trim-start", "1.5"),
@@ -140,7 +142,6 @@ def test_verify_names_the_table_that_disagrees_with_the_manifest(history, change
     assert {problem["path"].split()[0] for problem in problems} == {str(lake / table)}
 
 
-@pytest.mark.slow
 def test_the_models_run_its_trace_and_the_lake_name_its_versions_and_episodes(trained):
     from mlflow import MlflowClient
 

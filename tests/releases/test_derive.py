@@ -18,6 +18,8 @@ from tests.cell import RATE_HZ, run_name
 from tests.shell import answer
 from tests.shell import regrasp as command
 
+pytestmark = pytest.mark.slow
+
 JAMS, TWINS = range(6, 12), range(42, 45)
 
 

@@ -10,6 +10,8 @@ from tests.audit.history import STEPS, flip_byte
 from tests.ingest.filming import number_of
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 CAMERA = "observation.images.video"
 
 

@@ -32,6 +32,8 @@ from tests.releases.faulty_s3 import serving
 from tests.releases.test_manual import ROOT
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 WRIST, DEPTH = "observation.images.wrist", "observation.images.depth"
 LOGS, ROWS, ROWS_PER_EPISODE, WRIST_EVERY, WRIST_FIRST = 3, 60, 30, 3, 2
 ACTIONS = ["wrist", "stop", "base"]
@@ -256,7 +258,6 @@ def test_other_ways_of_collating_give_the_same_batch(data):
         torch.testing.assert_close(next(iter(loader)), windows.batch(range(4)))
 
 
-@pytest.mark.slow
 def test_spawned_workers_give_the_same_batches(data):
     windows = data.windows(SECONDS, frames=CAMERA, size=LARGE, embeddings=True, actions=2)
     loader = DataLoader(windows, 10, num_workers=1, multiprocessing_context="spawn")

@@ -32,6 +32,8 @@ from tests.releases.outsider import (
 )
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 def compacted_in(table):
     return {Path(uri).name for uri in DeltaTable(table).file_uris() if "/part-" in uri}
@@ -159,7 +161,6 @@ def test_after_a_forced_vacuum_verify_names_the_loss_and_a_run_rebuilds_it(histo
     } == {removed_id[:24]}
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_pin_is_whole_again_once_its_raw_log_is_back_even_if_files_get_other_bytes(
     history, monkeypatch
@@ -180,7 +181,6 @@ def test_a_pin_is_whole_again_once_its_raw_log_is_back_even_if_files_get_other_b
     assert_whole(history, "cell@1", "cell@2")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_tables_whose_logs_were_deleted_come_back_with_every_release(trained):
     before = newest_rows(trained.home)
@@ -193,7 +193,6 @@ def test_tables_whose_logs_were_deleted_come_back_with_every_release(trained):
     assert {Path(table).name for table in before if before[table] != after[table]} <= {"releases"}
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_rebuild_that_was_cut_short_is_taken_up_by_the_next_run(history, monkeypatch):
     """The merged release has no log of its second profile left."""

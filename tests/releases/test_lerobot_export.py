@@ -20,6 +20,8 @@ from tests.ingest.filming import film, number_of
 from tests.releases.arm_logs import JOINTS, write_arm
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 STATE, ROWS = "observation.state", 45
 SPLITS = {2: "train", 9: "test", 10: "train", 11: "validation", 12: "train"}
 """By the number of the episode. The source is a partial download."""

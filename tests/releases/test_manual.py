@@ -6,8 +6,12 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
+
 import regrasp
 from tests.releases.outsider import as_regrasp_reads, optimize
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,6 +4,8 @@ import pytest
 
 from regrasp.storage.delta import DeltaFolder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["cell%20two", "cell [2]", "a|b\\c"])
 def test_a_delta_table_is_written_and_rewritten_in_its_own_folder(tmp_path, name):

@@ -10,6 +10,8 @@ import regrasp
 from tests.ingest.bags.writing import START_NS, Sent, header, mcap_bytes, saved
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 STEP_NS, LATE_NS = 10_000_000, 300_000_000
 ROWS, IMPACT, STOP, FLASH = 400, 200, 300, 120
 FORCE = "/wrench:wrench.force.x"

@@ -22,6 +22,8 @@ from tests.audit.history import flip_byte
 from tests.cell import run_name
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 STEP = CodeOrigin("steps", "wear", "arm-steps 1.2", "ab" * 32)
 
 

@@ -25,6 +25,8 @@ from tests.releases.outsider import rows_of
 from tests.shell import answer
 from tests.shell import regrasp as shell
 
+pytestmark = pytest.mark.slow
+
 LOGS, CYCLES, ROWS, RATE_HZ, TAXELS = 5, 4, 60, 20, 130
 FORCE, STEP_NS = "table:force.z", 10**9 // RATE_HZ
 PEAKS = {(0, 1): ("insertion", 45), (1, 0): ("approach", 50), (2, 3): ("insertion", -60)}

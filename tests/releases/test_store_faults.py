@@ -31,6 +31,8 @@ from tests.ingest.filming import film
 from tests.releases.faulty_s3 import FAULTS, serving
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 LOGS, RUNS = "s3://robots/cell", 2
 LOG = f"GET .*{run_name(1)}"
 
@@ -148,7 +150,6 @@ def test_a_lake_file_that_cannot_be_fetched_is_not_called_damaged(bucket, folder
         read_parquet(path)
 
 
-@pytest.mark.slow
 def test_the_commands_exit_1_and_the_next_run_has_every_log(bucket, folder, tmp_path):
     bucket.upload(write_cell(tmp_path / "cell", RUNS), "cell")
     answer("run", LOGS, "--until", "ingest")

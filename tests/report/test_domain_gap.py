@@ -3,6 +3,8 @@ import pytest
 
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 def release(folder, stream, force_noise):
     folder.mkdir()

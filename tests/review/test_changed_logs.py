@@ -3,9 +3,13 @@
 import csv
 from pathlib import Path
 
+import pytest
+
 import regrasp
 from tests.review.shifts import BY_CYCLE, release, reviewed
 from tests.shell import answer
+
+pytestmark = pytest.mark.slow
 
 SHEET = Path("shifts-review.csv")
 JAM = (0, 3.5, "jam")

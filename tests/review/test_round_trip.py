@@ -15,6 +15,8 @@ from regrasp_jobs.definitions import definitions_for
 from tests.cell import cause_of, run_name, start_s, write_cell
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 RUNS = 36
 UNLABELLED = [run_name(index) for index in range(RUNS) if index % 5 == 0]
 

@@ -10,6 +10,8 @@ from rerun.chunk import RrdReader
 import regrasp
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 ZONE = """
 [spatial]
 end_effector = "hnad"

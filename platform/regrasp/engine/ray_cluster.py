@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
@@ -38,12 +39,13 @@ def run(
     waiting, running = iter(range(len(items))), dict[Any, int]()
     while True:
         for position in islice(waiting, window - len(running)):
-            running[task.remote(shared_work, items[position], timeout_s)] = position
+            running[task.remote(shared_work, items[position], timeout_s).future()] = position
         if not running:
             return
-        [finished], _ = ray.wait(list(running))
+        # `ray.wait` would hold back Dagster's Terminate until a task had ended.
+        finished = wait(running, return_when=FIRST_COMPLETED).done.pop()
         try:
-            result = ray.get(finished)
+            result = finished.result()
         except (errors.WorkerCrashedError, errors.OutOfMemoryError, errors.NodeDiedError) as loss:
             result = WorkerDiedError(type(loss).__name__)
         yield running.pop(finished), result

@@ -1,6 +1,10 @@
+import pytest
+
 import regrasp
 from tests.ingest.media.recording import hiss, record
 from tests.shell import answer
+
+pytestmark = pytest.mark.slow
 
 TAGS = {"artist": "Jane Doe", "comment": "12 Rue de Rivoli"}
 
