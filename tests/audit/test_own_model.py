@@ -19,6 +19,8 @@ from tests.cell import run_name, write_run
 from tests.models.examples import messages_of
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples/own_model.py"
 MINE = """
 import json

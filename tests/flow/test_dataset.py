@@ -5,6 +5,8 @@ import regrasp
 from tests.cell import RATE_HZ, SECONDS, run_name, start_s
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(cell):

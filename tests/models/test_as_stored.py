@@ -24,6 +24,8 @@ from tests.align.frames import stream
 from tests.models.examples import log_of
 from tests.promises.stored_home import HOMES
 
+pytestmark = pytest.mark.slow
+
 CONVERTED = Finding("converted", "info", "Counts are converted to newtons.", "/wrench")
 
 

@@ -19,6 +19,8 @@ from regrasp.models.window_statistics import layout, window_statistics
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.graphs import session
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(600, 12)).astype(np.float32)
 CLASSES = np.select([ROWS[:, 0] > 0.5, ROWS[:, 5] < -1], [2, 3], 0)

@@ -102,6 +102,7 @@ def test_windows_hold_the_readings_less_offsets_that_all_splits_share(tmp_path):
     assert test[0].signals + test.offsets == pytest.approx(example(6).signals.last, abs=1e-8, rel=0)
 
 
+@pytest.mark.slow
 def test_a_model_sees_it_in_predict_in_mlflow_and_on_the_robot(tmp_path):
     train_model([example(number) for number in range(24)], PROFILE).save(tmp_path)
     model, log = Model.load(tmp_path), gauge(100, fails=True)

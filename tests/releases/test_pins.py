@@ -13,6 +13,8 @@ from tests.cell import DAY_S, run_name
 from tests.releases.outsider import as_regrasp_reads, read_pin, vacuum
 from tests.shell import answer
 
+pytestmark = pytest.mark.slow
+
 AGE_S = 90 * DAY_S
 
 
