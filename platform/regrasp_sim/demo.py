@@ -50,11 +50,11 @@ class DemoResults:
         return f"{words}, {untested} not evaluated" if untested else words
 
     def headline_tables(self) -> list[TextTable]:
-        """The chief held-out scores, and the recovery of each policy."""
+        """The chief held-out scores beside the forest's, and the recovery of each policy."""
         names, tables = [MEASURES[field][0] for field in HEADLINE], []
         for table in summary(self.evaluation)[:1]:
-            rows = tuple(row[:2] for row in table.rows if row[0] in names)
-            tables.append(TextTable(table.title, table.header[:2], rows))
+            rows = tuple(row[:3] for row in table.rows if row[0] in names)
+            tables.append(TextTable(table.title, table.header[:3], rows))
         return [*tables, self.scores.tables()[-1]]
 
 
