@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dagster as dg
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
@@ -16,7 +17,9 @@ from regrasp.storage import record
 from regrasp.storage.files import OF_ONE_LOG
 from regrasp.storage.home import Home
 from regrasp.storage.rows import among
+from regrasp.storage.stored import write_whole
 from regrasp.storage.tombstones import erasures_affecting
+from regrasp_jobs.instance import open_instance
 from tests.audit.history import (
     MARKER_TEXT,
     MARKER_VALUE,
@@ -220,6 +223,10 @@ def test_what_is_unclear_is_not_erased(history):
 def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place):
     log_id = private_id()
     optimize(history.home, target_size=2**27)
+    # A run from the UI, unlike one from the shell, leaves what it printed.
+    with open_instance(Home.at(history.home)) as instance:
+        [run_id] = instance.get_run_ids(dg.RunsFilter(tags={"dagster/partition": "cell"}), limit=1)
+    write_whole(history.home / "dagster/storage" / run_id / "step.err", MARKER_TEXT.encode())
     spared = others_files(history, log_id)
     arguments = [deed, place, "erase", PRIVATE, "--reason", "request 17"]
     assert subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == -signal.SIGKILL
