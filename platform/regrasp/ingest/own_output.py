@@ -23,7 +23,7 @@ from regrasp.storage.stored import file_sha256
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
 RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.onnx")
 HOME_FILES = {"lake.json", "pseudonym.key"}
-HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow")
+HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow", "running")
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
 MARKER_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
 """Only such files show that their folder is regrasp's."""
