@@ -1,19 +1,14 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
-import sqlite3
 import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from typing import Any, TextIO, TypeVar, cast
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
-from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
-    INDEX_SHARD_NAME,
-    SqliteEventLogStorage,
-)
 from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
 
 from regrasp.core.interrupts import even_if_stuck, keeping_signal_handlers
@@ -29,6 +24,7 @@ from regrasp.storage.ledger import Ledger
 from regrasp_assets.failures import StepFailure
 from regrasp_jobs.automation import source_tags
 from regrasp_jobs.definitions import definitions_for
+from regrasp_jobs.event_log import held_open
 from regrasp_jobs.instance import open_instance
 
 Content = TypeVar("Content")
@@ -118,19 +114,6 @@ def _with_own_errors() -> Iterator[None]:
         raise error from error.__cause__ or error.__context__
 
 
-@contextmanager
-def _held_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Dagster connects anew for each event, and SQLite syncs whenever its last connection ends."""
-    paths = []
-    if isinstance(storage := instance.event_log_storage, SqliteEventLogStorage):
-        paths = [storage.path_for_shard(shard) for shard in (INDEX_SHARD_NAME, run_id)]
-    with ExitStack() as connections:
-        for path in paths:
-            database = connections.enter_context(closing(sqlite3.connect(path)))
-            database.executescript("PRAGMA journal_mode = WAL; SELECT * FROM sqlite_master")
-        yield
-
-
 def _materialise(
     folder: ProfileFolder, job: str, assets: Sequence[str] | None, config: Mapping[str, Any]
 ) -> frozenset[str]:
@@ -141,7 +124,7 @@ def _materialise(
         even_if_stuck(lambda: _end_unfinished_runs(instance, folder)),
         keeping_signal_handlers(),
         redirect_stderr(cast(TextIO, _WithoutComplaints(sys.stderr))),
-        _held_open(instance, run_id),
+        held_open(instance),
     ):
         _end_unfinished_runs(instance, folder)
         is_whole = GATE.asset_name in (assets or ())
