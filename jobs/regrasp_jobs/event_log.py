@@ -1,15 +1,18 @@
-"""Keep the connections to Dagster's event log open for the length of a run."""
+"""Make Dagster's event log quick and quiet for a run from the shell."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import dagster as dg
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import (
-    SQLITE_BUSY_TIMEOUT_SECONDS,
     SqliteEventLogStorage,
 )
+from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from sqlalchemy import Connection, Engine, create_engine
+
+COMPLAINT = "Exception while writing logger call to event log"
 
 
 @contextmanager
@@ -42,3 +45,17 @@ def held_open(instance: dg.DagsterInstance) -> Iterator[None]:
         vars(storage)["_connect"] = connect
         engines.callback(delattr, storage, "_connect")
         yield
+
+
+@contextmanager
+def without_complaints() -> Iterator[None]:
+    """Drop the line that Dagster prints for each event that it cannot store. It raises too.
+
+    The stream stays in place, as some loggers close one that is no longer `sys.stderr`.
+    """
+    stream, write = sys.stderr, sys.stderr.write
+    vars(stream)["write"] = lambda text: len(text) if text.startswith(COMPLAINT) else write(text)
+    try:
+        yield
+    finally:
+        vars(stream).pop("write", None)

@@ -1,11 +1,10 @@
 """Run the flow from a shell, in the home's own Dagster instance, so that the UI shows the run."""
 
-import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TextIO, TypeVar, cast
+from typing import Any, TypeVar
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
@@ -24,7 +23,7 @@ from regrasp.storage.ledger import Ledger
 from regrasp_assets.failures import StepFailure
 from regrasp_jobs.automation import source_tags
 from regrasp_jobs.definitions import definitions_for
-from regrasp_jobs.event_log import held_open
+from regrasp_jobs.event_log import held_open, without_complaints
 from regrasp_jobs.instance import open_instance
 
 Content = TypeVar("Content")
@@ -79,20 +78,6 @@ def run_job(folder: ProfileFolder, job: str) -> None:
     _materialise(folder, job, None, {})
 
 
-@dataclass
-class _WithoutComplaints:
-    """Standard error, but for Dagster's word on each event that it cannot store. It raises too."""
-
-    stream: TextIO
-
-    def write(self, text: str) -> int:
-        is_complaint = text.startswith("Exception while writing logger call to event log")
-        return len(text) if is_complaint else self.stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-
 def _end_unfinished_runs(instance: dg.DagsterInstance, folder: ProfileFolder) -> None:
     """End a profile's runs from the shell. The caller holds its lock, so none is at work.
 
@@ -123,7 +108,7 @@ def _materialise(
         open_instance(folder.home) as instance,
         even_if_stuck(lambda: _end_unfinished_runs(instance, folder)),
         keeping_signal_handlers(),
-        redirect_stderr(cast(TextIO, _WithoutComplaints(sys.stderr))),
+        without_complaints(),
         held_open(instance),
     ):
         _end_unfinished_runs(instance, folder)
