@@ -25,6 +25,7 @@ from regrasp_jobs.automation import source_tags
 from regrasp_jobs.definitions import definitions_for
 from regrasp_jobs.event_log import held_open, without_complaints
 from regrasp_jobs.instance import open_instance
+from regrasp_jobs.own_runs import PARTITION_TAG
 
 Content = TypeVar("Content")
 
@@ -83,7 +84,7 @@ def _end_unfinished_runs(instance: dg.DagsterInstance, folder: ProfileFolder) ->
 
     Dagster ends a run only if an interrupt gets through to a step, and the disk has room.
     """
-    tags = {SHELL_TAG: "shell", "dagster/partition": folder.name}
+    tags = {SHELL_TAG: "shell", PARTITION_TAG: folder.name}
     for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags=tags)):
         # One that was started again from the UI has the tags too, and may be waiting for the lock.
         if not run.parent_run_id:

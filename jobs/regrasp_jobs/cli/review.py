@@ -39,10 +39,11 @@ def push(
     with answering(as_json) as output:
         from regrasp.engine.results import Results
         from regrasp.review import round_trip
+        from regrasp.review.sheet import require_new
 
         folder = open_home(home).only(name)
         to = _counterpart(folder, csv)
-        with folder.lock().after(lambda: _require_new(to)):
+        with folder.lock().after(lambda: require_new(to) if isinstance(to, Path) else None):
             results = Results(folder)
             sent, place = round_trip.push(results, episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
@@ -137,11 +138,6 @@ def view(
             note_copy(open_home(home), path, [shown.log_id])
         output.json({"episode": shown.episode_id, "path": path and path.absolute()})
         output.facts({"Episode": shown.episode_id, "Log": shown.log, "Saved": path})
-
-
-def _require_new(to: "Studio | Path") -> None:
-    if isinstance(to, Path) and to.exists():
-        raise UsageError(f"{to}: exists, and may hold someone's work. Name another with --csv.")
 
 
 def _counterpart(folder: "ProfileFolder", csv: Path | None) -> "Studio | Path":

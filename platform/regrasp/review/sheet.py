@@ -37,6 +37,11 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PRECISION_NS = NS_PER_S // 100
 
 
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise UsageError(f"{path}: exists, and may hold someone's work. Name another with --csv.")
+
+
 def write_sheet(
     path: Path,
     chosen: Sequence[Episode],
@@ -45,8 +50,7 @@ def write_sheet(
     profile: Profile,
 ) -> None:
     """Each episode begins with a row for its reviewer to sign, and ends with its tie."""
-    if path.exists():
-        raise UsageError(f"{path}: exists, and may hold someone's work. Name another with --csv.")
+    require_new(path)
     with io.StringIO() as file:
         writer = csv.writer(file)
         writer.writerow(HEADER)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from regrasp.core.units import NS_PER_S
+from regrasp.ingest.listing import name_below
 from regrasp.ingest.own_output import marker_key, own_folders
 from regrasp.ingest.tables.files import LABELS_NAME
 
@@ -194,8 +195,8 @@ class SourceIndex:
             return
         query = "SELECT min(name) FROM entries WHERE marker IS NOT NULL GROUP BY marker"
         owned = own_folders(self.root, list(map(self.path, self._column(query))))
-        depth, before = len(self.root.parts), self._own
-        self._own = {os.fsencode("/".join(path.parts[depth:])) for path, _ in owned} - {b""}
+        before = self._own
+        self._own = {os.fsencode(name_below(self.root, path)) for path, _ in owned} - {b""}
         for whole in before ^ self._own:
             query = "SELECT name FROM entries WHERE name BETWEEN ? AND ?"
             for name in self._column(query, whole, whole + b"/" + LAST_BYTE):
