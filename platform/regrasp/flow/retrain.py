@@ -66,5 +66,10 @@ def retrain(
     if not earlier or wanted != before:
         return training, None
     same_scores = training.evaluate() == open_registry(home).evaluation(earlier.registered)
-    same_code = entry.code_version == earlier.registered.code_version
+    same_code = _code_of(entry) == _code_of(earlier.registered)
     return training, Repeat(earlier.model, same_scores, same_code)
+
+
+def _code_of(model: Registered) -> object:
+    """What decides the result. Two commits may have the same source."""
+    return model.software and (model.software.source_sha256, model.software.libraries)

@@ -1,23 +1,20 @@
 """Train on a release, score the model on its held-out episodes, and register it."""
 
-import hashlib
 import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-import regrasp
-import regrasp_runtime
 from regrasp.align.examples import Examples
 from regrasp.core.errors import RegraspError, TooLittleDataError
 from regrasp.core.progress import activity
 from regrasp.core.records import CodeOrigin, Example, Signals
+from regrasp.core.software import running_software
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.models.card import Card
@@ -201,7 +198,8 @@ class Training:
             release=self.release.pin,
             digest=self.release.digest,
             profile_toml=profile_toml,
-            code_version=code_version(),
+            code_version=running_software().code_version,
+            software=running_software(),
             seed=self.settings.seed,
             training_key=self.key,
             source=self.plugin.reference if self.plugin else None,
@@ -219,14 +217,6 @@ def _blank(example: Example) -> Example:
     zeros = np.zeros_like(signals.last)
     time_ns = signals.time_ns - signals.time_ns[:1]
     return replace(example, signals=Signals(time_ns, signals.channels, zeros, zeros, zeros, zeros))
-
-
-def code_version() -> str:
-    """The package's version and a hash of its source, the same in a checkout and in a wheel."""
-    packages = (Path(package.__path__[0]) for package in (regrasp, regrasp_runtime))
-    sources = [path for folder in packages for path in sorted(folder.rglob("*.py"))]
-    source_hash = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return f"{version('regrasp')}+{source_hash[:HASH_DIGITS]}"
 
 
 @dataclass

@@ -359,6 +359,9 @@ def _tags(provenance: Provenance) -> dict[str, str]:
     tags |= delta_tags(provenance.delta_versions)
     if provenance.packages:
         tags["packages"] = json.dumps([asdict(package) for package in provenance.packages])
+    if software := provenance.software:
+        tags["software"] = json.dumps(asdict(software))
+        tags |= {"mlflow.source.git.commit": software.commit} if software.commit else {}
     return tags
 
 
@@ -380,5 +383,5 @@ def _registered(version: ModelVersion) -> Registered:
         )
     # Tags are text, which validation converts.
     own = {"name": version.name, "version": version.version, "run_id": version.run_id}
-    packages = json.loads(tags.get("packages", "[]"))
-    return REGISTERED.validate_python(tags | own | {"packages": packages})
+    nested = {key: json.loads(tags[key]) for key in ("packages", "software") if key in tags}
+    return REGISTERED.validate_python(tags | own | nested)

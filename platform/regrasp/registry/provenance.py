@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter
 
 from regrasp.core.records import CodeOrigin
+from regrasp.core.software import Software
 
 CANDIDATE = "candidate"
 """The alias of the newest model that beat chance and failed no gate."""
@@ -49,6 +50,7 @@ class Provenance:
     delta_lake: str | None = None
     delta_versions: Mapping[str, int] = field(default_factory=dict)
     """The release's version of each table, by its folder in `delta_lake`."""
+    software: Software | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Registered:
     source: str | None = None
     source_sha256: str | None = None
     packages: tuple[CodeOrigin, ...] = ()
+    software: Software | None = field(default=None, hash=False)
+    """None for a model from before this was noted."""
 
     @property
     def reference(self) -> str:

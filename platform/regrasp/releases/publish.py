@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from regrasp.core.records import CodeOrigin
+from regrasp.core.software import running_software
 from regrasp.profile.load import parse_profile
 from regrasp.releases.as_stored import is_of_scan
 from regrasp.releases.hashing import hashes_of
@@ -56,6 +57,7 @@ def publish(
         source_profiles=dict(source_profiles or {}),
         plugins=tuple(plugins),
         inputs_version=INPUTS_VERSION,
+        software=running_software(),
     )
     seal(folder, manifest, overwrite=False)
     return Release(folder, manifest)

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator
 
 from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
+from regrasp.core.software import Software
 from regrasp.storage.stored import content_key
 
 ROWS_AT_ONCE = 10_000
@@ -100,6 +101,8 @@ class Manifest:
     """The plug-in formats, checks, suites, rules and steps that made it."""
     inputs_version: int = 1
     """Of how its logs were read. Version 1 is what `as_stored` under [logs] gives."""
+    software: Software | None = None
+    """What made it. None for a release from before this was noted."""
 
     @property
     def pin(self) -> str:
