@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import regrasp
-from regrasp.releases.export.croissant import Publication
 from regrasp.releases.export.extension import export_release
+from regrasp.releases.export.publication import Publication
 from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from tests.engine.driving import released

@@ -232,12 +232,14 @@ def export(
         Option(case_sensitive=False, help="Place samples when measured, or when they arrived."),
     ] = "received",
     licence: Annotated[
-        str | None, Option("--license", help="The data's licence, for the Croissant metadata.")
+        str | None, Option("--license", help="In place of the one in the profile.")
     ] = None,
     creator: Annotated[
-        str | None, Option(help="The organisation that made the data, for the same.")
+        list[str] | None, Option(help="An author, in place of the profile's. It may be repeated.")
     ] = None,
-    url: Annotated[str | None, Option(help="Where it will be published, for the same.")] = None,
+    url: Annotated[str | None, Option(help="Where it will be published, likewise.")] = None,
+    doi: Annotated[str | None, Option(help="Its DOI, likewise.")] = None,
+    title: Annotated[str | None, Option(help="Its title, likewise.")] = None,
     with_held_out: Annotated[
         bool,
         Option(
@@ -250,10 +252,10 @@ def export(
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with Croissant metadata."""
+    """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with a card and a citation."""
     with answering(as_json) as output:
-        from regrasp.releases.export.croissant import Publication
         from regrasp.releases.export.extension import export_release
+        from regrasp.releases.export.publication import publication_of
         from regrasp.storage.release import open_checked
 
         opened = open_checked(
@@ -262,7 +264,9 @@ def export(
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
         )
-        stated = Publication(licence, creator, url)
+        stated = publication_of(opened).overruled_by(
+            license=licence, authors=creator, url=url, doi=doi, title=title
+        )
         with announced(f"Exporting {opened.pin}"):
             notes = export_release(opened, out, layout, clock, stated, with_held_out=with_held_out)
         done = {"path": out.resolve(), "format": layout, "clock": clock, "warnings": notes}

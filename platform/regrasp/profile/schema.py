@@ -8,6 +8,7 @@ from regrasp.core.roles import Role
 from regrasp.core.spelling import topic_of
 from regrasp.profile.align import AlignSettings, EpisodeSettings, SplitSettings
 from regrasp.profile.checks import CheckSettings
+from regrasp.profile.dataset import DatasetSettings
 from regrasp.profile.embed import EmbedSettings
 from regrasp.profile.flow import FleetSettings, FlowSettings
 from regrasp.profile.labels import LabelSettings, RuleSettings
@@ -42,6 +43,7 @@ class Profile(Section):
     safety: SafetySettings = SafetySettings()
     fleet: FleetSettings = FleetSettings()
     flow: FlowSettings = FlowSettings()
+    dataset: DatasetSettings = DatasetSettings()
     steps: dict[str, dict[str, Any]] = {}
     """The settings of each step that a plug-in adds, under that step's name."""
 

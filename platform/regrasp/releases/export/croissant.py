@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +11,9 @@ import pyarrow.parquet as pq
 
 from regrasp.align.examples import Clock
 from regrasp.core.spelling import distinct_names
+from regrasp.profile.dataset import Author
+from regrasp.releases.export.citation import bibtex, doi_url
+from regrasp.releases.export.publication import Publication
 from regrasp.storage.release import Release
 from regrasp.storage.stored import file_sha256
 
@@ -44,19 +46,13 @@ MEDIA_TYPES = {
     ".mp4": "video/mp4",
     ".jpg": "image/jpeg",
     ".png": "image/png",
+    ".md": "text/markdown",
+    ".bib": "application/x-bibtex",
+    ".cff": "application/yaml",
     ".json": "application/json",
     ".parquet": PARQUET,
 }
 OTHER_MEDIA_TYPE = "application/octet-stream"
-
-
-@dataclass(frozen=True)
-class Publication:
-    """What only the person who exports a release can say of it."""
-
-    licence: str | None = None
-    creator: str | None = None
-    url: str | None = None
 
 
 def describe(
@@ -74,24 +70,32 @@ def describe(
     files = [_files(folder, name, pattern) for name, pattern in tables.items()]
     record_sets = [_record_set(folder, name, pattern) for name, pattern in tables.items()]
     files += [_files(folder, name, pattern) for name, pattern in _other_files(folder, tables)]
-    profiles = ", ".join(manifest.source_profiles or [manifest.name])
-    creator = stated.creator or f"The maintainers of the regrasp profile {profiles}"
-    return {
+    doi = stated.doi and doi_url(stated.doi)
+    metadata = {
         "@context": CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": manifest.name,
-        "description": description,
+        "description": " ".join(filter(None, [description, stated.description])),
+        "alternateName": stated.title,
         "version": f"{manifest.version}.0.0",
         "identifier": f"sha256:{manifest.digest}",
+        "sameAs": doi,
         "datePublished": manifest.created_at.date().isoformat(),
-        "citeAs": f"{release.pin}, digest {manifest.digest}",
-        "url": stated.url or f"urn:sha256:{manifest.digest}",
-        "creator": {"@type": "sc:Organization", "name": creator},
-        **({"license": stated.licence} if stated.licence else {}),
+        "citeAs": bibtex(manifest, stated),
+        "url": stated.url or doi or f"urn:sha256:{manifest.digest}",
+        "creator": list(map(_creator, stated.authors)),
+        "license": stated.license,
         "distribution": files,
         "recordSet": record_sets,
     }
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _creator(author: Author) -> dict[str, str]:
+    kind = "sc:Organization" if author.organisation else "sc:Person"
+    creator = {"@type": kind, "name": str(author), "url": author.orcid, "email": author.email}
+    return {key: value for key, value in creator.items() if value}
 
 
 def _other_files(folder: Path, tables: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -3,14 +3,19 @@
 import json
 import shutil
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from regrasp.align.examples import Clock
 from regrasp.core.errors import UsageError
+from regrasp.core.records import Split
 from regrasp.engine.extensions import ExtensionPoint
-from regrasp.releases.export.croissant import Publication, describe
+from regrasp.releases.export.card import text
+from regrasp.releases.export.croissant import describe
+from regrasp.releases.export.publication import Publication, dataset_documents
 from regrasp.storage import record, stored
 from regrasp.storage.release import Release
 
@@ -28,6 +33,8 @@ class ExportFormat:
     """
     write_with_held_out: Callable[[Release, Path, Clock], dict[str, str]] | None = None
     """The same with all splits in one dataset, if `write` makes one of each."""
+    usage: str = ""
+    """Markdown for the dataset card, on how to load the folder."""
 
 
 EXPORT_FORMATS = ExtensionPoint("exports", ExportFormat)
@@ -58,6 +65,12 @@ def export_release(
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
             tables = write(release, draft, clock)
         notes = list(dict.fromkeys(str(warning.message) for warning in said))
+        usage = _usage(export_format, tables, clock, notes)
+        for name, document in dataset_documents(release, stated, usage, _for_hub(tables)).items():
+            if (draft / name).exists():
+                notes.append(f"The format wrote a {name} of its own, so regrasp's is left out.")
+            else:
+                (draft / name).write_text(document, "utf-8")
         metadata = describe(release, draft, tables, clock, stated)
         (draft / "croissant.json").write_text(json.dumps(metadata, indent=2), "utf-8")
         details = {"path": str(out), "format": layout, "erased": sorted(release.manifest.erased)}
@@ -67,4 +80,22 @@ def export_release(
             shutil.move(made, out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return notes
+    return [*notes, *stated.gaps]
+
+
+def _usage(layout: ExportFormat, tables: dict[str, str], clock: Clock, notes: list[str]) -> str:
+    files = "\n".join(f"- {text(name)}: {text(pattern)}" for name, pattern in tables.items())
+    about = f"Times are on the {clock} clock. `croissant.json` lists every file. The tables are:"
+    blocks = ["## Use", layout.usage, about, files, *map(text, notes)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _for_hub(tables: dict[str, str]) -> dict[str, object]:
+    """The tables differ in their columns, so the Hub's viewer must be told which go together."""
+    configs = defaultdict(list)
+    for name, pattern in tables.items():
+        first = name.removesuffix("frames").rstrip("_") or "train"
+        config, split = ("default", first) if first in get_args(Split) else (name, "train")
+        configs[config].append({"split": split, "path": pattern})
+    listed = [{"config_name": name, "data_files": files} for name, files in configs.items()]
+    return {"configs": listed}

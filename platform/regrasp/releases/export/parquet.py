@@ -17,6 +17,14 @@ from regrasp.releases.statistics import statistics_of
 from regrasp.storage.release import Release
 
 BYTES_PER_FILE = 100 * 2**20
+USAGE = """```python
+from glob import glob
+
+import pandas as pd
+
+train = pd.concat(map(pd.read_parquet, sorted(glob("signals/train-*.parquet"))))
+labels = pd.read_parquet("labels.parquet")  # Joins on episode_id, and has spans in time_ns.
+```"""
 
 
 def write_parquet(release: Release, out: Path, clock: Clock) -> dict[str, str]:
@@ -70,4 +78,4 @@ def write_table(table: pa.Table, path: Path) -> None:
     pq.write_table(table, path, compression="zstd")
 
 
-FORMAT = ExportFormat("parquet", write_parquet)
+FORMAT = ExportFormat("parquet", write_parquet, usage=USAGE)

@@ -38,6 +38,13 @@ DESCRIPTIONS = "meta/regrasp"
 EPISODE_MAP = "episode_map"
 MAPPED = ("episode_index", "episode_id", "split", "source_")
 ROWS = "data/*/*.parquet"
+USAGE = """```python
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+data = LeRobotDataset("local/data", root=".")
+```
+
+`regrasp run FOLDER` reads it too, with the same labels, groups and splits."""
 
 
 def write_lerobot(
@@ -78,7 +85,7 @@ def write_lerobot(
     return tables
 
 
-FORMAT = ExportFormat("lerobot", write_lerobot, partial(write_lerobot, with_held_out=True))
+FORMAT = ExportFormat("lerobot", write_lerobot, partial(write_lerobot, with_held_out=True), USAGE)
 
 
 def _content(media: Media, channels: list[Channel], notes: list[str]) -> Content:
