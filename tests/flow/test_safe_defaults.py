@@ -9,7 +9,7 @@ import pytest
 
 import regrasp
 from regrasp.audit import erase as erasing
-from regrasp.flow.gate import groups_met
+from regrasp.evaluation.seen import Recordings, seen_in
 from regrasp.flow.profiles import folder_for, set_up_profile
 from regrasp.profile.load import load_profile
 from regrasp.storage.home import Home
@@ -56,9 +56,9 @@ def test_logs_saved_again_keep_their_splits_and_a_merge_holds_each_recording_onc
     assert len(regrasp.dataset("both@1", home[1]).episodes) == 12
 
     new, old = (open_release(Home.at(home[1]), pin) for pin in ("other@1", "cell@1"))
-    met = groups_met(new, old, ["train"])
+    seen = seen_in(new, old, Recordings([new, old]))
     episodes = new.part("episodes").to_pylist()
-    assert all((x["group"] in met) == (first[x["log"]] == "train") for x in episodes)
+    assert all((x["episode_id"] in seen) == (first[x["log"]] != "test") for x in episodes)
 
 
 def test_a_release_that_failed_its_checks_opens_and_exports_only_when_asked(cell, tmp_path):

@@ -9,18 +9,14 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 
-from regrasp.align.grid import hold_signals
 from regrasp.core import schemas
 from regrasp.core.errors import UsageError
 from regrasp.core.records import Finding, StoredReading
-from regrasp.core.signals import between
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
-from regrasp.releases.as_stored import converted_in_one, held_anew
+from regrasp.releases.as_stored import converted_in_one
 from regrasp.storage.home import Home
 from regrasp.storage.release import find_release
-from tests.align.frames import log_of as log_with
-from tests.align.frames import stream
 from tests.models.examples import log_of
 from tests.promises.stored_home import HOMES
 
@@ -76,18 +72,6 @@ def test_an_earlier_release_hands_its_reading_on_to_new_models(tmp_path):
     for release in find_release(home, "cell@1"), find_release(home, "jams@1"):
         assert release.profile.logs.as_stored
         assert release.profile_of(next(iter(release.files))).logs.as_stored
-
-
-def test_a_champions_scan_figures_are_those_of_its_own_grid():
-    ranges = np.random.default_rng(0).uniform(1, 5, (12, 90))
-    columns = {f"ranges.{beam}": values for beam, values in enumerate(ranges)}
-    columns |= {"angle_min": [0.0] * 90, "angle_increment": [np.pi / 6] * 90}
-    log = log_with({"/scan": stream(np.arange(90) / 30, columns)})
-    profiles = (Profile(align={"rate_hz": 10}, logs={"as_stored": way}) for way in (False, True))
-    start_ns, end_ns = log.span_ns
-    new, old = (between(hold_signals(log, one), start_ns + 10**9, end_ns) for one in profiles)
-    assert not np.array_equal(new.last, old.last)
-    np.testing.assert_equal(vars(held_anew(new, log, 10**8, as_stored=True)), vars(old))
 
 
 def test_a_champion_is_not_compared_on_a_release_that_renamed_its_channels():

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from regrasp_jobs.cli import audit, flow, logs, models
+from regrasp_jobs.cli.compare import compare, list_models
 from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.demo import demo
 from regrasp_jobs.cli.evaluate import evaluate
@@ -19,7 +20,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
     "The flow": (demo, flow.run, flow.check, flow.status, flow.ui, fleet),
     "Labels": (view,),
-    "Models": (models.train, models.predict, evaluate, models.approve, models.export),
+    "Models": (models.train, models.predict, evaluate, compare, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
     "Releases": (query, gc),
 }
@@ -28,6 +29,7 @@ app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.command("models", rich_help_panel="Models")(list_models)
 app.add_typer(review, name="review", rich_help_panel="Labels")
 app.add_typer(dataset, name="dataset", rich_help_panel="Releases")
 

@@ -1,4 +1,4 @@
-"""The command that scores a model: on held-out episodes, by cross-validation or in closed loop."""
+"""The command that scores a model: on unseen episodes, by cross-validation or in closed loop."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -7,6 +7,7 @@ from typer import Option
 
 from regrasp.core.errors import UsageError
 from regrasp.core.progress import activity
+from regrasp_jobs.cli.compare import show_left_out
 from regrasp_jobs.cli.models import show_scores
 from regrasp_jobs.cli.options import AsJson, HomePath, ModelName, open_home
 from regrasp_jobs.cli.output import answering
@@ -21,6 +22,10 @@ LOOP = "Closed loop"
 
 def evaluate(
     model: ModelName,
+    on: Annotated[
+        str | None,
+        Option(metavar="PIN", help="Score instead on the episodes of a release that it never saw."),
+    ] = None,
     folds: Annotated[
         int | None,
         Option(min=2, help="Cross-validate by group instead: train and score this many times."),
@@ -48,20 +53,38 @@ def evaluate(
     with answering(as_json) as output:
         if not scenario and (motion or without or save):
             raise UsageError("--motion, --without and --save need a --scenario.")
+        if on and (folds or scenario):
+            raise UsageError(
+                "--on goes with neither --folds nor --scenario. Ask for one at a time."
+            )
         from regrasp.evaluation.summary import details
+        from regrasp.models.card import never_learned
         from regrasp.registry.lookup import find_model, open_registry
 
         chosen = open_home(home)
         registered = find_model(chosen, model)
-        with activity(f"Scoring in {folds} folds" if folds else "Reading the scores"):
+        names = {"model": registered.reference, "release": registered.release}
+        left_out, scored = [], {}
+        with activity("Scoring" if on or folds else "Reading the scores"):
             registry = open_registry(chosen)
-            if folds:
+            card = registry.card(registered)
+            if on:
+                from regrasp.flow.unseen import evaluate_on
+
+                evaluation, unseen = evaluate_on(chosen, registered, on)
+                names["on"], left_out = unseen.release.pin, unseen.left_out
+                episodes_scored = [episode.episode_id for episode in unseen.episodes]
+                scored = {"episodes": episodes_scored, "left_out": left_out}
+            elif folds:
                 evaluation = _cross_validated(chosen, registered, folds)
             else:
                 stored = registry.evaluation(registered)
                 evaluation = _with_own_names(chosen, registered.release, stored)
-        names = {"model": registered.reference, "release": registered.release}
-        answer = names | evaluation.model_dump(mode="json") | {"card": registry.card(registered)}
+                # The cards of earlier versions do not say this themselves.
+                unlearned = never_learned(stored.failures_by_cause, card.failures_by_cause)
+                limits = tuple(dict.fromkeys([*unlearned, *card.limits]))
+                card = card.model_copy(update={"limits": limits})
+        answer = names | evaluation.model_dump(mode="json") | scored | {"card": card}
         if scenario:
             from regrasp.evaluation.closed_loop import SCENARIOS, RolloutOptions
 
@@ -72,7 +95,9 @@ def evaluate(
         output.json(answer)
         output.facts({name.title(): value for name, value in names.items()})
         if not scenario:
+            show_left_out(output, left_out)
             show_scores(output, evaluation)
+            output.warn(() if on or folds else card.limits)
             tables = details(evaluation)
         for table in tables:
             output.table(table.title, table.header, table.rows, limit=None)

@@ -1,13 +1,15 @@
 """Score a model on held-out episodes beside the baselines, and warn where the scores mislead."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
 from regrasp.core.errors import TooLittleDataError, UsageError
-from regrasp.core.labels.truth import truth_of
+from regrasp.core.labels.truth import UNKNOWN_CAUSE, truth_of
 from regrasp.core.records import Example
 from regrasp.core.signals import with_history
+from regrasp.core.units import counted
 from regrasp.evaluation.baseline import elapsed_time, fit_baseline, window_statistics
 from regrasp.evaluation.leakage import leaks_in
 from regrasp.evaluation.metrics import break_down
@@ -28,10 +30,19 @@ _Fold = dict[str, list[EpisodeResult]]
 """Each detector's results on the same episodes. A baseline that was not fitted has none."""
 
 
-def evaluate(model: Model, train: Sequence[Example], test: Sequence[Example]) -> Evaluation:
-    """Score a model on `test`. The baselines learn from `train`, as the model did."""
+def evaluate(
+    model: Model,
+    train: Sequence[Example],
+    test: Sequence[Example],
+    idle_phases: Collection[str] | None = None,
+) -> Evaluation:
+    """Score a model on `test`. The baselines learn from `train`, as the model did.
+
+    `idle_phases` are those of `test`, if it is of another release.
+    """
     leaks = leaks_in(chain(train, test), model.profile.model.idle_phases)
-    return _summarise([_score_fold(model, train, test)], len(test), model.profile, leaks)
+    fold = _score_fold(model, train, test, idle_phases)
+    return _summarise([fold], len(test), model.profile, leaks)
 
 
 def cross_validate(
@@ -46,19 +57,36 @@ def cross_validate(
             f"{folds} folds need {folds} groups, and the episodes have {len(groups)}. "
             "Ask for fewer folds, or add group rows to labels.csv."
         )
-    scored = []
+    scored, unlearned = [], Counter[str]()
     for fold in range(folds):
         test = examples.of_groups(set(groups[fold::folds]))
         rest = examples.of_groups(set(groups) - set(groups[fold::folds]))
-        scored.append(_score_fold(train(rest), rest, test))
-    return _summarise(scored, len(examples), profile, leaks_in(examples, profile.model.idle_phases))
+        model = train(rest)
+        scored.append(_score_fold(model, rest, test))
+        judged = (result for result in scored[-1]["model"] if result.source != "rule")
+        causes = filter(None, (own.failure.cause for result in judged for own in result.failures))
+        known = {UNKNOWN_CAUSE, *model.card.failures_by_cause}
+        unlearned.update(cause for cause in causes if cause not in known)
+    notes = [
+        f"The cause {cause} occurs in one fold alone ({counted(count, 'failure')}), so the model "
+        "that was scored on it never learned it. Record it in other groups."
+        for cause, count in sorted(unlearned.items())
+    ]
+    notes += leaks_in(examples, profile.model.idle_phases)
+    return _summarise(scored, len(examples), profile, notes)
 
 
-def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example]) -> _Fold:
-    train, test = as_seen_by(model, train), as_seen_by(model, test)
+def _score_fold(
+    model: Model,
+    train: Sequence[Example],
+    test: Sequence[Example],
+    idle_phases: Collection[str] | None = None,
+) -> _Fold:
+    train, test = _as_seen_by(model, train), _as_seen_by(model, test)
     settings = model.profile.model
+    idle_phases = settings.idle_phases if idle_phases is None else idle_phases
     fold: _Fold = {name: [] for name in DETECTORS}
-    truths = [truth for example in test if (truth := truth_of(example, settings.idle_phases))]
+    truths = [truth for example in test if (truth := truth_of(example, idle_phases))]
     if not truths:
         return fold
     onsets = [failure.onset_ns for truth in truths for failure in truth.failures]
@@ -70,16 +98,16 @@ def _score_fold(model: Model, train: Sequence[Example], test: Sequence[Example])
     forest = fit_baseline(train, statistics, settings, leaf_steps=FOREST_LEAF_STEPS)
     clock = fit_baseline(train, elapsed_time, settings, leaf_steps=ELAPSED_TIME_LEAF_STEPS)
     for example in test:
-        if result := score_example(model, example, settings.idle_phases):
+        if result := score_example(model, example, idle_phases):
             fold["model"].append(result)
         for name, baseline in ("forest", forest), ("elapsed_time", clock):
             prediction = baseline.replay(example.signals) if baseline else None
-            if prediction and (result := score_episode(example, prediction, settings.idle_phases)):
+            if prediction and (result := score_episode(example, prediction, idle_phases)):
                 fold[name].append(result)
     return fold
 
 
-def as_seen_by(model: Model, examples: Sequence[Example]) -> Sequence[Example]:
+def _as_seen_by(model: Model, examples: Sequence[Example]) -> Sequence[Example]:
     """A release's examples get the channels that the model makes of cameras."""
     if isinstance(examples, ReleaseExamples):
         return examples.seen_with(model.cameras, model.vision)
@@ -94,7 +122,7 @@ def score_example(
     return score_episode(example, model.replay(signals), idle_phases)
 
 
-def _summarise(folds: list[_Fold], held_out: int, profile: Profile, leaks: list[str]) -> Evaluation:
+def _summarise(folds: list[_Fold], held_out: int, profile: Profile, notes: list[str]) -> Evaluation:
     against_labels, against_rules = _compare(folds, by_rules=False), _compare(folds, by_rules=True)
     warnings = _warnings(held_out, against_labels or against_rules, against_labels is None, profile)
     return Evaluation(
@@ -102,7 +130,7 @@ def _summarise(folds: list[_Fold], held_out: int, profile: Profile, leaks: list[
         held_out_episodes=held_out,
         against_labels=against_labels,
         against_rules=against_rules,
-        warnings=(*warnings, *leaks),
+        warnings=(*warnings, *notes),
     )
 
 

@@ -120,6 +120,12 @@ class Evaluation(FrozenRecord):
         """Alarms for each hour of executions without failure."""
         return self._headline("false_alarms_per_hour")
 
+    @property
+    def failures_by_cause(self) -> dict[str, int]:
+        """The failures behind the headline figures, without those that were given no cause."""
+        by_cause = self.against_labels.model.by_cause if self.against_labels else {}
+        return {cause: own.failures for cause, own in by_cause.items() if cause != NO_CAUSE}
+
     def _headline(self, measure: str) -> float | None:
         if self.against_labels is None:
             return None

@@ -1,8 +1,12 @@
 """The model card: what a model learned from, when it alarms, and what it cannot do."""
 
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
+
+from regrasp.core.labels.truth import UNKNOWN_CAUSE
+from regrasp.core.units import counted
 
 Basis = Literal[
     "failure-free episodes",
@@ -103,3 +107,14 @@ class Card(FrozenRecord):
     backbone: BackboneUse | None = None
     stated_recoveries: dict[str, str] = {}
     """For each cause, the recovery that a user's model names. These overrule the records."""
+
+
+def never_learned(held_out: Mapping[str, int], learned: Container[str]) -> list[str]:
+    """A sentence for each cause that only held-out failures have, from their counts by cause."""
+    return [
+        f"It never learned the cause {cause}, which occurs only in the test episodes "
+        f"({counted(count, 'failure')}). It cannot name it, and may not notice it. Record {cause} "
+        "in other groups, such as on other days, and train again."
+        for cause, count in sorted(held_out.items())
+        if cause not in learned and cause != UNKNOWN_CAUSE
+    ]

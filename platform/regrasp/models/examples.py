@@ -1,29 +1,35 @@
 """A release's episodes as a model sees them: with its cameras, and with what came before each."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import get_args, overload
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, get_args, overload
 
 import numpy as np
 
 from regrasp.align.examples import Examples
-from regrasp.align.grid import grid_steps
+from regrasp.align.grid import grid_steps, hold_signals
+from regrasp.core.labels.truth import Truth, truth_of
 from regrasp.core.records import Episode, Example, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.series import Span
+from regrasp.core.signals import between, select
 from regrasp.core.units import NS_PER_S
 from regrasp.embed.channels import CameraEncoder, CameraSeries, with_series
 from regrasp.models.cameras import Vision, cell_series
 from regrasp.privacy.motion_only import is_from_start
+from regrasp.profile.schema import Profile
 from regrasp.storage.embeddings import read_embeddings
 from regrasp.storage.files import read_files
 from regrasp.storage.media import read_frames
 from regrasp.storage.release import Release
-from regrasp.storage.signals import read_signals
+from regrasp.storage.signals import no_signals, read_signals
 from regrasp_runtime.image_figures import CELLS
+
+if TYPE_CHECKING:
+    from regrasp.models.model import Model
 
 LEARNING_SPLITS = ("train", "validation")
 MOST_CAMERAS = 4
@@ -53,12 +59,48 @@ class ReleaseExamples(Sequence[Example]):
     _cells: dict[str, list[CameraSeries]] = field(default_factory=dict)
     _embedded: dict[str, list[CameraSeries]] = field(default_factory=dict)
     """These two are by log, since the histories of its episodes overlap."""
+    test_causes: Mapping[str, int] = field(default_factory=dict)
+    """With the learning splits, the test split's failures by cause. Only the card may use them."""
+    _regridded: Callable[[str], Signals] | None = None
+    """Gives a whole log's signals, where the stored ones are not those that a model reads."""
 
     @classmethod
     def of(cls, release: Release, splits: Collection[str]) -> "ReleaseExamples":
         stored = Examples.of(as_on_the_robot(release), splits)
-        starts_ns = _history_starts(release, stored.episodes, "test" in splits)
-        return cls(stored, _cameras_of(release), starts_ns)
+        test = stored[:0] if "test" in splits else Examples.of(release, ["test"])
+        starts_ns = _history_starts(release, stored.episodes, test.episodes, release.profile)
+        return cls(stored, _cameras_of(release), starts_ns, test_causes=_failures_by_cause(test))
+
+    def as_read_by(self, model: "Model", release: Release) -> "ReleaseExamples":
+        """These episodes of a release, with the channels and on the grid of a model of any other.
+
+        Where the release's own grid will not do, the stored samples are held as in `predict`.
+        """
+        seen = self.seen_with(model.cameras, model.vision)
+        of_cameras = set(seen.channels) - set(self.stored.channels)
+        channels = tuple(name for name in model.channels if name not in of_cameras)
+        seen = replace(seen, stored=replace(self.stored, channels=channels))
+        own, other = model.profile, release.profile
+        is_alike = (grid_steps(own), own.logs.as_stored) == (
+            grid_steps(other),
+            other.logs.as_stored,
+        )
+        if is_alike and set(channels) <= set(release.manifest.channels):
+            return seen
+
+        @lru_cache(maxsize=1)
+        def regridded(log_id: str) -> Signals:
+            signals = hold_signals(own.assign_roles(release.log(log_id)), own)
+            return select(model.needs.with_matching_case(signals), channels)
+
+        starts_ns = _history_starts(release, self.episodes, (), own)
+        return replace(
+            seen, history_from_ns=starts_ns, _cells={}, _embedded={}, _regridded=regridded
+        )
+
+    @property
+    def is_regridded(self) -> bool:
+        return self._regridded is not None
 
     @property
     def episodes(self) -> tuple[Episode, ...]:
@@ -76,7 +118,9 @@ class ReleaseExamples(Sequence[Example]):
             {key: remembered[key] for key in log_ids if key in remembered}
             for remembered in (self._cells, self._embedded)
         )
-        return ReleaseExamples(stored, self.cameras, starts_ns, self.vision, cells, embedded)
+        return ReleaseExamples(
+            stored, self.cameras, starts_ns, self.vision, cells, embedded, {}, self._regridded
+        )
 
     def with_fitted_vision(self, weights_folder: str | None) -> "ReleaseExamples":
         """With the cameras' embeddings, if there are any, by components of these episodes alone."""
@@ -122,8 +166,13 @@ class ReleaseExamples(Sequence[Example]):
     def __getitem__(self, index: int | slice) -> "Example | ReleaseExamples":
         if isinstance(index, slice):
             return self.only(self.episodes[index])
-        example = self.stored[index]
-        return self.with_cameras(replace(example, history=self._history(example.episode)))
+        episode = self.episodes[index]
+        if self._regridded:
+            signals = between(self._regridded(episode.log_id), *episode.span_ns)
+            example = Example(episode, signals, tuple(self.stored.labels[episode.episode_id]))
+        else:
+            example = self.stored[index]
+        return self.with_cameras(replace(example, history=self._history(episode)))
 
     def with_cameras(self, example: Example) -> Example:
         """One of these episodes, and its history, with the cameras' channels."""
@@ -187,21 +236,36 @@ class ReleaseExamples(Sequence[Example]):
             return None
         stored = self.stored
         files, until_ns = stored.files[episode.log_id], episode.start_ns - 1
+        if self._regridded:
+            return between(self._regridded(episode.log_id), from_ns, until_ns)
         return read_signals(stored.lake, files, from_ns, until_ns, stored.channels)
 
 
+def peoples_truth(examples: Examples, episode: Episode) -> Truth | None:
+    """What an import or a review says of an episode. No signal is read."""
+    labels = tuple(examples.labels[episode.episode_id])
+    truth = truth_of(Example(episode, no_signals(()), labels), ())
+    return truth if truth and truth.source != "rule" else None
+
+
+def _failures_by_cause(examples: Examples) -> dict[str, int]:
+    truths = filter(None, (peoples_truth(examples, episode) for episode in examples.episodes))
+    causes = (failure.cause for truth in truths for failure in truth.failures)
+    return dict(Counter(filter(None, causes)))
+
+
 def _history_starts(
-    release: Release, episodes: Sequence[Episode], may_see_test: bool
+    release: Release, episodes: Sequence[Episode], hidden: Sequence[Episode], profile: Profile
 ) -> dict[str, int]:
-    """Where each episode's history may begin. In training it never reaches into a test episode."""
+    """Where each episode's history may begin. It never reaches into a `hidden` episode."""
     logs = release.part("logs")
     log_starts_ns = dict(zip(logs["log_id"].to_pylist(), logs["start_ns"].to_pylist(), strict=True))
-    test_ends_ns = defaultdict(list)
-    for episode in () if may_see_test else Examples.of(release, ["test"]).episodes:
-        test_ends_ns[episode.log_id].append(episode.end_ns)
-    reach_ns, starts_ns = HISTORY_STEPS * grid_steps(release.profile)[0], {}
+    hidden_ends_ns = defaultdict(list)
+    for episode in hidden:
+        hidden_ends_ns[episode.log_id].append(episode.end_ns)
+    reach_ns, starts_ns = HISTORY_STEPS * grid_steps(profile)[0], {}
     for episode in episodes:
-        ends_ns = test_ends_ns[episode.log_id]
+        ends_ns = hidden_ends_ns[episode.log_id]
         earlier = ends_ns[: bisect_left(ends_ns, episode.start_ns)]
         bounds = [log_starts_ns[episode.log_id], episode.start_ns - reach_ns]
         from_ns = int(np.max([*bounds, *(end_ns + 1 for end_ns in earlier[-1:])]))

@@ -13,7 +13,7 @@ from regrasp.core.records import Example
 from regrasp.core.units import SECONDS_PER_HOUR
 from regrasp.models import input_requirements
 from regrasp.models.calibration import ValidationCases, calibrate
-from regrasp.models.card import Card, ComparedModel, Threshold
+from regrasp.models.card import Card, ComparedModel, Threshold, never_learned
 from regrasp.models.comparison import compare_families
 from regrasp.models.envelope import extremes_of, fit_envelope
 from regrasp.models.examples import HISTORY_STEPS, ReleaseExamples
@@ -130,7 +130,13 @@ def write_card(
     """The model card, with the limits of its training data. One score sees `memory` steps."""
     survey, sampled = selector.data.survey, [sequence.entry for sequence in selector.data.sequences]
     causes = Counter(failure.cause or UNKNOWN for failure in survey.failures)
-    limits = [*_label_limits(survey), *_threshold_limits(selector.cases, threshold, selector.rate)]
+    examples = selector.data.examples
+    released = examples if isinstance(examples, ReleaseExamples) else None
+    limits = [
+        *never_learned(released.test_causes if released else {}, causes),
+        *_label_limits(survey),
+        *_threshold_limits(selector.cases, threshold, selector.rate),
+    ]
     if harmful:
         limits.append(
             f"It does not read the {' or the '.join(harmful)}, as it finds the labelled failures "
@@ -153,8 +159,7 @@ def write_card(
             f"It reads {len(survey.inputs.kept)} of the {len(survey.channels)} channels one by "
             f"one, and {len(set().union(*pools))} as the mean and extremes of {len(pools)} pools."
         )
-    examples = selector.data.examples
-    vision = examples.vision if isinstance(examples, ReleaseExamples) else None
+    vision = released.vision if released else None
     return Card(
         episodes=len(survey.episodes),
         groups=len({entry.episode.group for entry in survey.entries}),
