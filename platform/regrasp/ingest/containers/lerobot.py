@@ -60,7 +60,7 @@ def read_episode(source: LogSource, settings: LogSettings) -> ReadEpisode:
     clock, row_s = None, np.arange(len(table)) / info.fps
     if TIME in columns:
         times = scalars(TIME, columns[TIME])
-        times = times if settings.as_stored else _without_rounding(times, info.fps)
+        times = times if settings.as_stored else without_rounding(times, info.fps)
         unit = _unit_of(log, times, info.fps)
         clock, row_s = StepTimes(TIME, times, unit), times / PER_SECOND[unit]
     steps = Steps(np.arange(len(table)), clock)
@@ -137,7 +137,7 @@ def _misnumbering(columns: Mapping[str, pa.Array], episode: Episode, listing: st
                 )
 
 
-def _without_rounding(times: Float64Array, fps: float) -> Float64Array:
+def without_rounding(times: Float64Array, fps: float) -> Float64Array:
     """After some minutes float32 is off by so much that a row would miss its step of the grid."""
     with np.errstate(all="ignore"):
         exact = np.rint(times * fps) / fps

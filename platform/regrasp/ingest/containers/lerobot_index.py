@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Lock
 
 from regrasp.core.records import Finding, group_by
+from regrasp.ingest.containers.exports import metadata_among
 from regrasp.ingest.containers.lerobot_clips import CameraFiles, Slot
 from regrasp.ingest.containers.lerobot_episodes import Census, Episode, file_number
 from regrasp.ingest.containers.lerobot_meta import INFO, read_info, read_listing
@@ -143,7 +144,7 @@ class Dataset:
 
 
 def find_lerobot(root: Path, files: Sequence[Path], settings: LogSettings) -> Claim:
-    sources, companions = list[LogSource](), []
+    sources, companions = list[LogSource](), metadata_among(root, files)
     marked = {
         file.parts[:-2]: file.parent.parent for file in files if file.parts[-2:] == INFO.parts
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 from regrasp.core.records import Log
 from regrasp.core.roles import IMAGE_ROLES, Role, words_of
 from regrasp.core.spelling import toml_key, toml_text
+from regrasp.ingest.containers.exports import descriptions_of
 from regrasp.ingest.draft.column_roles import draft_column_roles
 from regrasp.ingest.draft.left_out import kept_from_models_section, not_read_section
 from regrasp.ingest.draft.reading import draft_reading
@@ -23,6 +24,8 @@ MOST_STREAM_SECTIONS = 12
 MOST_FLAGS_HINTED = 6
 
 ATTEMPT_WORDS = {"attempt", "cycle", "episode", "trial"}
+NO_LABELLER = "by_example = false  # The export brings what the labeller said. True labels anew."
+NO_RULES = "use = []  # The export brings what the rules said. Without this line they label anew."
 
 
 def draft_for(path: Path) -> str:
@@ -33,13 +36,15 @@ def draft_for(path: Path) -> str:
     if all(log.format == MEDIA_FORMAT for log in logs):
         # A file states its own rate, and one that was saved at another is no defect.
         streams = [replace(stream, rate_hz=None) for stream in streams]
+    is_export = any(log.format == "lerobot" for log in logs) and descriptions_of(path.resolve())
     sections = [
         list(_heading(logs)),
         reading.section,
         ["[align]", f"rate_hz = {choose_rate_hz(logs):g}  # The steps per second that models see."],
         list(_streams_section(streams)),
         list(_episodes_section(streams)),
-        list(_labels_section(streams, reading.labels)),
+        list(_labels_section(streams, [*reading.labels, *([NO_LABELLER] if is_export else [])])),
+        ["[rules]", NO_RULES] if is_export else [],
         list(_privacy_section(streams)),
     ]
     profile = parse_profile(_joined(sections), f"the draft for {path}")

@@ -14,6 +14,7 @@ from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import says_whether_it_failed
 from regrasp.core.records import Label
 from regrasp.core.spelling import plain_word
+from regrasp.ingest.containers.exports import DESCRIPTIONS
 from regrasp.ingest.labels.file import LogNames, Row, place_of, read_rows
 from regrasp.ingest.labels.runs import find_run_tables, labels_of_runs
 from regrasp.ingest.media.recordings import MEDIA_FORMAT, fit_media
@@ -220,7 +221,7 @@ def _unread_files(folder: Path, sources: Sequence[LogSource], read: list[Path]) 
     used |= {file.parts for file in read}
     with_logs = _folders_of_logs(folder, sources)
     for path in files_below(folder):
-        if path.parts in used or not is_labels_file(path):
+        if path.parts in used or not is_labels_file(path) or path.parent.match(DESCRIPTIONS):
             continue
         if rival := next((other for other in read if other.parent == path.parent), None):
             why = f"{rival.name} is. Move its rows into that file, or remove it."

@@ -8,6 +8,7 @@ from regrasp.core.records import Label
 from regrasp.engine.data import ARRIVALS, SECRET, Source, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
+from regrasp.ingest.labels.exported import with_exported
 from regrasp.ingest.labels.imports import import_labels
 from regrasp.ingest.scan import log_source, source_of
 from regrasp.ingest.stored_names import PEOPLE_IN_LABELS, WORDING
@@ -28,6 +29,7 @@ def _import(task: DatasetTask[Profile]) -> None:
     arrivals, settings = task.intake.arrivals, task.settings
     sources = list(map(log_source, arrivals))
     imported = import_labels(task.get(LOG_FOLDER), sources, settings.labels, settings.logs)
+    imported = with_exported(imported, sources, settings)
     owned = [(log, label) for log in arrivals for label in imported.by_log.get(log.name, ())]
     typed, (privacy, stated) = [label for _, label in owned], task.get(WORDING)
     # All together, since one log's note may name another's operator.
@@ -49,7 +51,7 @@ IMPORT_LABELS = DatasetStep(
     description="The labels that users bring, in labels.csv or as the names of folders.",
     reads=(ARRIVALS, LOG_FOLDER, WORDING, SECRET),
     writes=(LABELS, PEOPLE_IN_LABELS, IMPORT_WARNINGS),
-    settings=profile_keys("labels", "logs"),
+    settings=profile_keys("labels", "logs", "rules.use"),
     work=_import,
 )
 

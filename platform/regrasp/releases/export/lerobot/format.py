@@ -14,6 +14,7 @@ from regrasp.core.errors import RegraspError, name_some
 from regrasp.core.progress import track
 from regrasp.core.records import Split
 from regrasp.core.units import counted
+from regrasp.ingest.containers.exports import DESCRIPTIONS
 from regrasp.privacy.stand_ins import STAND_IN
 from regrasp.releases.channel_order import Channel, in_robot_order
 from regrasp.releases.export.extension import ExportFormat
@@ -34,7 +35,6 @@ from regrasp.storage.files import read_parquet
 from regrasp.storage.release import Release
 from regrasp.storage.rows import labels_by_episode
 
-DESCRIPTIONS = "meta/regrasp"
 EPISODE_MAP = "episode_map"
 MAPPED = ("episode_index", "episode_id", "split", "source_")
 ROWS = "data/*/*.parquet"

@@ -9,14 +9,13 @@ from regrasp.core.arrays import Int64Array
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.records import Episode, Label
 from regrasp.core.units import counted
+from regrasp.ingest.containers.exports import OURS, TIME
 from regrasp.releases.export.lerobot.content import Described, described
 
 LABELS_PER_STEP = ("phase", "failure", "recovery")
 TASK_KINDS = ("task", "instruction", "intent")
-OUTCOME, SUCCESS, TIME = "outcome", "next.success", "time_ns"
+OUTCOME, SUCCESS = "outcome", "next.success"
 OUTCOMES = ("success", "failure")
-OURS = "regrasp."
-"""Leads the name of a feature of ours that the source has taken."""
 
 
 class LabelFeatures:
