@@ -18,7 +18,7 @@ from regrasp.storage import committing, files
 from regrasp.storage.delta import DeltaFolder
 from regrasp.storage.files import cut_by_content, store_rows
 from regrasp.storage.home import Home
-from regrasp.storage.manifest import HASHED_PARTS, log_hashes
+from regrasp.storage.manifest import DIGEST_VERSION, HASHED_PARTS, stored_hashes
 from regrasp.storage.release import find_release
 from regrasp.storage.rows import without
 from tests.audit.history import REMOVED, episodes_by_log, replace_in
@@ -239,4 +239,5 @@ def test_hashes_that_are_taken_from_the_last_release_are_those_of_the_rows(histo
     elif change == "the order":
         parts = {name: rows[::-1] for name, rows in parts.items()}
     assert (newest.folder.cache / hashing.CACHE).exists()
-    assert hashing.hashes_of(newest.folder, parts, newest) == log_hashes(*parts.values())
+    hashes = hashing.hashes_of(newest.folder, parts, newest, DIGEST_VERSION)
+    assert hashes == stored_hashes(newest.manifest, parts.get)

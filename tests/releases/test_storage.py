@@ -129,4 +129,4 @@ def test_a_row_enters_the_digest_as_its_canonical_json(text, confidence, start_n
     row = {"log_id": "a", "value": text, "confidence": confidence, "start_ns": start_ns}
     labels = pa.Table.from_pylist([row | {"log": "a.csv"}])
     files, episodes = PARTS["files"].empty_table(), PARTS["episodes"].empty_table()
-    assert log_hashes(files, episodes, labels) == {"a": content_key([content_key(row)])}
+    assert log_hashes(files, episodes, labels, 1) == {"a": content_key([content_key(row)])}

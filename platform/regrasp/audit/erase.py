@@ -313,7 +313,8 @@ def _amend(release: Release, log_id: str, strike: Callable[[str], str]) -> None:
         # The suite's name stays. What follows it may quote the log.
         failed_checks=tuple(check.partition(":")[0] for check in manifest.failed_checks),
         parts=store_parts(release.folder, kept),
-        erased=manifest.erased | log_hashes(own["files"], own["episodes"], own["labels"]),
+        erased=manifest.erased
+        | log_hashes(own["files"], own["episodes"], own["labels"], manifest.digest_version),
     )
     seal(release.folder, amended, overwrite=True)
 

@@ -28,7 +28,7 @@ from regrasp.storage import record
 from regrasp.storage.files import DataFile, RowHash, open_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.manifest import HASHED_PARTS, log_hashes, release_digest
+from regrasp.storage.manifest import release_digest, stored_hashes
 from regrasp.storage.outages import watching_the_store
 from regrasp.storage.places import place
 from regrasp.storage.release import Release, find_release, locate, manifest_path
@@ -138,8 +138,7 @@ def _verify_manifest(
     intact = [result.compare("manifest part", *part) for part in release.part_files.items()]
     if not all(intact):
         return None
-    hashes = log_hashes(*map(release.part, HASHED_PARTS))
-    recomputed = release_digest((hashes | release.manifest.erased).values())
+    recomputed = release_digest(stored_hashes(release.manifest, release.part).values())
     result.add("digest", compare_hashes("digest", pin, recomputed, digest or release.digest))
     return release
 

@@ -7,7 +7,14 @@ import pyarrow as pa
 
 from regrasp.storage import stored
 from regrasp.storage.home import ProfileFolder
-from regrasp.storage.manifest import HASHED_PARTS, log_hashes, release_digest
+from regrasp.storage.manifest import (
+    HASHED_PARTS,
+    STAND_INS,
+    hash_of_stand_ins,
+    log_hashes,
+    release_digest,
+    with_stand_ins,
+)
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among, by_log, without
 from regrasp.storage.stored import DamagedError, load_intact
@@ -16,25 +23,48 @@ CACHE = "log-hashes.json"
 
 
 def hashes_of(
-    folder: ProfileFolder, parts: Mapping[str, pa.Table], newest: Release | None
+    folder: ProfileFolder, parts: Mapping[str, pa.Table], newest: Release | None, version: int
 ) -> dict[str, str]:
-    """What `log_hashes` gives of some parts."""
-    known = _unchanged(folder, parts, newest) if newest else {}
-    hashes = known | log_hashes(*(without(parts[name], "log_id", known) for name in HASHED_PARTS))
+    """What `stored_hashes` will give of some parts."""
+    hashes = _unchanged(folder, parts, newest, version) if newest else {}
+    hashes |= log_hashes(
+        *(without(parts[name], "log_id", hashes) for name in HASHED_PARTS), version=version
+    )
+    is_due = version > 1 and STAND_INS not in hashes
+    if is_due and (shared := hash_of_stand_ins(parts["episodes"], parts["labels"])):
+        hashes[STAND_INS] = shared
     stored.save(folder.cache / CACHE, hashes)
     return hashes
 
 
+def holds_the_same(
+    release: Release, parts: Mapping[str, pa.Table], hashes: Mapping[str, str]
+) -> bool:
+    """`hashes` are those of the parts. They do not show that one name was put for another."""
+    if release_digest(hashes.values()) != release.digest:
+        return False
+    if STAND_INS not in hashes:
+        return True
+    held = with_stand_ins(release.part("episodes"), release.part("labels"))
+    return bool(held.equals(with_stand_ins(parts["episodes"], parts["labels"])))
+
+
 def _unchanged(
-    folder: ProfileFolder, parts: Mapping[str, pa.Table], newest: Release
+    folder: ProfileFolder, parts: Mapping[str, pa.Table], newest: Release, version: int
 ) -> dict[str, str]:
     """The cached hashes count only if they give the newest release's digest."""
+    if newest.manifest.erased or newest.manifest.digest_version != version:
+        return {}
     with suppress(DamagedError):
         known = load_intact(folder.cache / CACHE, dict[str, str])
-        if newest.manifest.erased or release_digest(known.values()) != newest.digest:
+        if release_digest(known.values()) != newest.digest:
             return {}
-        changed = (_changed_logs(newest.part(name), parts[name]) for name in HASHED_PARTS)
-        return {log_id: known[log_id] for log_id in known.keys() - set().union(*changed)}
+        changed = set().union(
+            *(_changed_logs(newest.part(name), parts[name]) for name in HASHED_PARTS)
+        )
+        return (
+            {key: known[key] for key in known.keys() - changed - {STAND_INS}} if changed else known
+        )
     return {}
 
 

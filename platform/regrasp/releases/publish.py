@@ -9,11 +9,19 @@ from regrasp.core.records import CodeOrigin
 from regrasp.core.software import running_software
 from regrasp.profile.load import parse_profile
 from regrasp.releases.as_stored import is_of_scan
-from regrasp.releases.hashing import hashes_of
+from regrasp.releases.hashing import hashes_of, holds_the_same
 from regrasp.storage import record, stored
 from regrasp.storage.files import as_stored_rows, cut_by_content, parquet_bytes
 from regrasp.storage.home import Home, ProfileFolder
-from regrasp.storage.manifest import INPUTS_VERSION, PARTS, Manifest, Recipe, release_digest
+from regrasp.storage.manifest import (
+    DIGEST_VERSION,
+    INPUTS_VERSION,
+    PARTS,
+    STAND_INS,
+    Manifest,
+    Recipe,
+    release_digest,
+)
 from regrasp.storage.release import (
     Release,
     all_folders,
@@ -38,14 +46,24 @@ def publish(
 ) -> Release:
     """The newest release if it holds the same and passed the same checks, else a new one."""
     newest = newest_release(folder)
-    digest = release_digest(hashes_of(folder, parts, newest).values())
-    held = newest and (newest.digest, newest.manifest.failed_checks)
-    if newest and held == (digest, tuple(failed_checks)) and _reads_alike(newest, profile_toml):
+    # Hashed as the newest was, so that an upgrade alone makes no release.
+    version = newest.manifest.digest_version if newest else DIGEST_VERSION
+    hashes = hashes_of(folder, parts, newest, version)
+    if (
+        newest
+        and newest.manifest.failed_checks == tuple(failed_checks)
+        and holds_the_same(newest, parts, hashes)
+        and _reads_alike(newest, profile_toml)
+    ):
         return newest
+    if version != DIGEST_VERSION:
+        hashes = hashes_of(folder, parts, newest, DIGEST_VERSION)
     manifest = Manifest(
         name=folder.name,
-        version=_next_version(folder, newest),
-        digest=digest,
+        version=next_version(folder, newest),
+        digest=release_digest(hashes.values()),
+        digest_version=DIGEST_VERSION,
+        stand_ins=hashes.get(STAND_INS),
         created_at=record.now(),
         profile_toml=profile_toml,
         channels=tuple(channels),
@@ -70,7 +88,7 @@ def _reads_alike(release: Release, profile_toml: str) -> bool:
     return release.profile.logs.as_stored == parse_profile(profile_toml, release.pin).logs.as_stored
 
 
-def _next_version(folder: ProfileFolder, newest: Release | None) -> int:
+def next_version(folder: ProfileFolder, newest: Release | None) -> int:
     """The record remembers a manifest that was lost, so its pin never comes to mean other data."""
     pins = (entry.subject.partition("@") for entry in record.entries(folder.home, "release"))
     taken = [int(version) for name, _, version in pins if name == folder.name]

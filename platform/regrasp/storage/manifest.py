@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BeforeValidator
 
 from regrasp.core import schemas
@@ -18,6 +20,7 @@ from regrasp.storage.stored import content_key
 
 ROWS_AT_ONCE = 10_000
 INPUTS_VERSION = 2
+DIGEST_VERSION = 2
 
 PARTS: dict[str, pa.Schema] = {
     "logs": pa.schema(
@@ -99,6 +102,10 @@ class Manifest:
     """The hash of each log that was erased since, by `log_id`. With them the digest still holds."""
     plugins: tuple[CodeOrigin, ...] = ()
     """The plug-in formats, checks, suites, rules and steps that made it."""
+    digest_version: int = 1
+    """Of how its digest is worked out: see `log_hashes`."""
+    stand_ins: str | None = None
+    """What `hash_of_stand_ins` gave. With it the digest still holds after an erasure."""
     inputs_version: int = 1
     """Of how its logs were read. Version 1 is what `as_stored` under [logs] gives."""
     software: Software | None = None
@@ -110,13 +117,32 @@ class Manifest:
 
 
 HASHED_PARTS = ("files", "episodes", "labels")
+STAND_INS = "stand-ins"
+"""The key of `hash_of_stand_ins` among the hashes of a release's logs."""
+KEYED_WORD, KEYLESS_WORD = r"(person|withheld)-(?:[0-9a-f]{12}|[0-9a-f]{10})", r"\1-*"
+"""A stand-in, and what the digest has in its place. They are fixed by `DIGEST_VERSION`."""
 
 
-def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[str, str]:
+def stored_hashes(manifest: Manifest, part: Callable[[str], pa.Table]) -> dict[str, str]:
+    """The hashes that give a stored release's digest, worked out anew from its parts."""
+    files, episodes, labels = map(part, HASHED_PARTS)
+    hashes = log_hashes(files, episodes, labels, manifest.digest_version) | manifest.erased
+    if manifest.digest_version == 1:
+        return hashes
+    shared = manifest.stand_ins if manifest.erased else hash_of_stand_ins(episodes, labels)
+    return hashes | ({STAND_INS: shared} if shared else {})
+
+
+def log_hashes(
+    files: pa.Table, episodes: pa.Table, labels: pa.Table, version: int
+) -> dict[str, str]:
     """The hash of each log's rows, episodes, splits and labels, by `log_id`.
 
-    No file name, path or wall-clock time enters it, so the same data has the same in any home.
+    No name, path, time of day or key enters it, so the same data has the same in any home.
+    Version 1 also had each label's `version`, its reviewer and the digits of stand-ins.
     """
+    if version > 1:
+        episodes, labels = _keyless(episodes, "group"), _keyless(_unsigned(labels), "value")
     facts: defaultdict[str, list[str]] = defaultdict(list)
     hashed = files.select(["log_id", "table", "row_hash"])
     for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
@@ -124,6 +150,40 @@ def log_hashes(files: pa.Table, episodes: pa.Table, labels: pa.Table) -> dict[st
             for log_id, row in zip(batch["log_id"].to_pylist(), _as_json(batch), strict=True):
                 facts[log_id].append(hashlib.sha256(row.encode()).hexdigest())
     return {log_id: content_key(sorted(hashes)) for log_id, hashes in facts.items()}
+
+
+def hash_of_stand_ins(episodes: pa.Table, labels: pa.Table) -> str | None:
+    """The hash of which groups and labels share a stand-in, whatever the home's key made of it."""
+    rows, places = with_stand_ins(episodes, labels), defaultdict(list)
+    for batch in filter(len, _keyless(rows, "value").to_batches(ROWS_AT_ONCE)):
+        texts, rows = rows["value"][: len(batch)].to_pylist(), rows[len(batch) :]
+        for text, row in zip(texts, _as_json(batch), strict=True):
+            for number, found in enumerate(re.finditer(KEYED_WORD, text)):
+                places[found[0]].append(f"{number} {row}")
+    return content_key(sorted(map(sorted, places.values()))) if places else None
+
+
+def with_stand_ins(episodes: pa.Table, labels: pa.Table) -> pa.Table:
+    """The groups and labels that hold a stand-in, in order. A group has no kind."""
+    columns = ["episode_id", "start_ns", "end_ns", "value"]
+    groups = episodes.rename_columns({"group": "value"}).select(columns)
+    said = _unsigned(labels).select([*columns, "kind"])
+    rows = pa.concat_tables([said, groups], promote_options="default")
+    texts = rows["value"].unique()
+    keyed = texts.filter(pc.match_substring_regex(texts, KEYED_WORD))
+    rows = rows.filter(pc.is_in(rows["value"], keyed))
+    return rows.sort_by([(name, "ascending") for name in rows.column_names])
+
+
+def _unsigned(labels: pa.Table) -> pa.Table:
+    """What labels say, without who or what said so and when."""
+    values = pc.if_else(pc.equal(labels["kind"], "reviewed"), "", labels["value"])
+    return labels.drop_columns(["version", "value"]).append_column("value", values)
+
+
+def _keyless(rows: pa.Table, column: str) -> pa.Table:
+    texts = pc.replace_substring_regex(rows[column], KEYED_WORD, KEYLESS_WORD)
+    return rows.drop_columns(column).append_column(column, texts)
 
 
 def _as_json(rows: pa.RecordBatch) -> Iterator[str]:
