@@ -10,6 +10,7 @@ from regrasp.core.progress import announced
 from regrasp.registry.lookup import find_model, open_registry, require_same_files
 from regrasp.releases.dataset import Dataset
 from regrasp.storage.home import Home
+from regrasp.storage.pack import pack_meant
 from regrasp.storage.release import open_checked
 from regrasp.storage.tombstones import erasures_affecting
 
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
 
 
 def dataset(
-    pin: str,
+    pin: str | Path,
     home: str | Path | None = None,
     *,
     without_erased: bool = False,
     despite_failed_checks: bool = False,
 ) -> Dataset:
-    """Open the release `name@N`, or with a bare name the newest.
+    """Open the release `name@N`, the one with a digest, a bare name's newest, or a pack in place.
 
     One from which a log was erased opens only `without_erased`, as it no longer has all its rows.
     One that failed a blocking suite opens only `despite_failed_checks`.
@@ -55,10 +56,14 @@ def query(
     return ask(open_queried(Home.at(home), pin_or_profile, **accepted), sql)
 
 
-def model(reference: str, home: str | Path | None = None) -> "Model":
-    """Load the registered model `name/N` or `name/champion`."""
+def model(reference: str | Path, home: str | Path | None = None) -> "Model":
+    """Load the registered model `name/N` or `name/champion`, or the one in a pack."""
     chosen = Home.at(home)
-    registered = find_model(chosen, reference)
+    if pack := pack_meant(chosen, reference):
+        from regrasp.sharing.models import load_model
+
+        return load_model(pack)
+    registered = find_model(chosen, str(reference))
     for erasure in erasures_affecting(chosen, registered.release):
         warnings.warn(f"{reference} was made with data that is now erased. {erasure}", stacklevel=2)
     require_same_files(chosen, registered)

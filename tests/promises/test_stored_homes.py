@@ -8,9 +8,11 @@ import regrasp
 from regrasp.align.grid import hold_signals
 from regrasp.core.signals import to_wide
 from regrasp.profile.load import set_key
+from regrasp.storage import record
 from regrasp.storage.home import Home
 from regrasp.storage.stored import FORMAT_VERSION
 from regrasp_runtime import Runtime
+from tests.audit.history import files_in
 from tests.cell import run_name
 from tests.models.examples import messages_of
 from tests.promises.stored_home import HOMES, facts
@@ -103,3 +105,26 @@ def test_a_log_of_format_1_whose_stored_file_is_gone_is_decoded_again(tmp_path, 
     next(state.with_name("lake").glob("samples/*.parquet")).unlink()
     done = answer("run", tmp_path / "cell", "--until", "ingest")
     assert done["logs"] == {"new": 1, "cached": 22, "refused": 0}
+
+
+def test_a_model_of_format_1_is_packed_without_its_paths_or_its_reviewers_name(
+    tmp_path, monkeypatch
+):
+    unpack(1, tmp_path, monkeypatch)
+    entries = record.entries(Home.at())
+    approval = next(entry for entry in entries if entry.kind == "approval")
+    earlier, across_a_gap = (record.head_at(Home.at(), at).sha256 for at in (approval, entries[-1]))
+    expected = answer("predict", "cell/1", tmp_path / "cell" / run_name(7))["logs"]
+    head = answer("pack", "cell/1", pack := tmp_path / "pack")["head"]["sha256"]
+    assert not any(b"/stored-" in data for data in files_in(pack).values())
+    shown = [json.loads(path.read_text())["content"] for path in pack.glob("record/0*.json")]
+    assert {entry["kind"] for entry in shown} >= {"release", "model", "approval"}
+    assert not [entry for entry in shown if entry["kind"] == "review"]
+    monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "theirs"))
+    for published in earlier, head:
+        checked = answer("verify", pack, "--logs", tmp_path / "cell", "--head", published)
+        assert any("model.json" in gap for gap in checked["not_checked"])
+    [problem] = answer("verify", pack, "--head", across_a_gap, status=1)["problems"]
+    assert "does not vouch" in problem["message"]
+    model = answer("unpack", pack)["model"]
+    assert answer("predict", model, tmp_path / "cell" / run_name(7))["logs"] == expected

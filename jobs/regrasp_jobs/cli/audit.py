@@ -10,28 +10,33 @@ from typer import Argument, Exit, Option
 
 from regrasp.core.errors import UsageError
 from regrasp.core.progress import activity
+from regrasp.core.software import described
+from regrasp.core.units import counted
 from regrasp_jobs.cli.dataset import HASH_DIGITS, show_embeddings, show_plugins
-from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, ModelName, open_home
+from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, PublishedHead, RawLogs, open_home
 from regrasp_jobs.cli.output import ANSWER_IS_NO, MOST_ROWS, Output, answering, clock_time
 
 if TYPE_CHECKING:
     from regrasp.audit.trace import ModelTrace
 
+MODEL_HELP = "A model, name/N or name/champion, or the folder of its pack."
 LOG_HELP = "A log's file, its name or its SHA-256."
 
 
 def trace(
-    model: Annotated[str | None, Argument(help="A model: name/N or name/champion.")] = None,
+    model: Annotated[str | None, Argument(help=MODEL_HELP)] = None,
     log: Annotated[str | None, Option(help=f"Trace forward instead. {LOG_HELP}")] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Trace a model back to its episodes, or a log to the releases and models that used it."""
     with answering(as_json) as output:
-        from regrasp.audit.trace import trace_log, trace_model
+        from regrasp.audit.trace import trace_log, trace_model, trace_pack
+        from regrasp.storage.pack import pack_meant
 
         if model and not log:
-            found = trace_model(open_home(home), model)
+            pack = pack_meant(chosen := open_home(home), model)
+            found = trace_pack(pack) if pack else trace_model(chosen, model)
             if as_json:
                 output.json(found.to_json())
             else:
@@ -52,17 +57,26 @@ def trace(
 
 
 def verify(
-    subject: Annotated[str, Argument(help="A model, name/N, or a release, name@N.")],
+    subject: Annotated[str, Argument(help="A model, name/N, a release, name@N, or a pack.")],
+    logs: RawLogs = None,
+    head: PublishedHead = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Recompute every hash from the weights to the raw logs. Exits 1 if a byte has changed."""
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
+        from regrasp.audit.published_head import as_head
+        from regrasp.audit.raw_logs import RAW_LOG
+        from regrasp.audit.verify_pack import verify_pack
         from regrasp.ingest.scan import whereabouts
+        from regrasp.storage.pack import pack_meant
 
-        chosen = open_home(home)
-        result = chain.verify(chosen, subject, whereabouts(chosen))
+        chosen, head = open_home(home), as_head(head)
+        if pack := pack_meant(chosen, subject):
+            result = verify_pack(pack, logs or (), head)
+        else:
+            result = chain.verify(chosen, subject, whereabouts(chosen), logs or (), head)
         output.json(result)
         output.table("Checked", ("what", "count"), result.checked.items())
         header = ("what", "state", "where", "why")
@@ -75,28 +89,44 @@ def verify(
         if not result.ok:
             output.say(f"\n{result.subject} does not verify.", "red")
             raise Exit(ANSWER_IS_NO)
-        output.say(f"\n{result.subject} verifies: nothing that is present has changed.", "green")
+        output.say(f"\nThe record's head is entry {result.head.number}, {result.head.sha256}")
+        read = f"{result.checked[RAW_LOG]:,} of its {counted(result.raw_logs, 'raw log')}"
+        output.say(f"{result.subject} verifies, with {read}.", "green")
 
 
 def audit(
-    model: ModelName,
+    model: Annotated[str, Argument(help=MODEL_HELP)],
     out: Annotated[
-        Path | None, Option("--out", help="The page. Default: with the profile's reports.")
+        Path | None,
+        Option("--out", help="The page. Default: with the profile's reports, or for a pack here."),
     ] = None,
+    logs: RawLogs = None,
+    head: PublishedHead = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one page on a model for people who do not program, and the same facts as JSON."""
     with answering(as_json) as output:
-        from regrasp.audit.page import gather_facts, write_audit
+        from regrasp.audit.page import gather_facts, gather_facts_of_pack, write_audit
+        from regrasp.audit.published_head import as_head
+        from regrasp.audit.raw_logs import RAW_LOG
         from regrasp.ingest.scan import whereabouts
+        from regrasp.storage.pack import pack_meant
 
-        chosen = open_home(home)
-        facts = gather_facts(chosen, model, whereabouts(chosen))
+        chosen, head = open_home(home), as_head(head)
+        if pack := pack_meant(chosen, model):
+            chosen, facts = pack.home, gather_facts_of_pack(pack, logs or (), head)
+        else:
+            facts = gather_facts(chosen, model, whereabouts(chosen), logs or (), head)
         page, data = write_audit(chosen, facts, out)
         output.json({"page": page, "json": data, **vars(facts)})
         verdict = "holds" if facts.verification.ok else "is broken; see `regrasp verify`"
-        output.facts({"Model": facts.model, "Chain": verdict, "Page": page, "JSON": data})
+        check = facts.verification
+        read = f"{check.checked[RAW_LOG]:,} of {check.raw_logs:,} were read"
+        output.facts(
+            {"Model": facts.model, "Chain": verdict, "Raw logs": read, "Page": page, "JSON": data}
+        )
+        output.warn(check.not_checked)
         output.warn(list(map(str, facts.erasures)))
         if not facts.verification.ok:
             raise Exit(ANSWER_IS_NO)
@@ -144,7 +174,7 @@ def erase(
         kinds = dict.fromkeys(erasure.shared_files, "its part of a file with other logs")
         yours = [(kinds.get(path, "raw file"), path) for path in erasure.raw_files]
         yours += [("its rows", "any labels file beside the logs")] if yours else []
-        yours += [("export", path) for path in erasure.exports]
+        yours += [("export or pack", path) for path in erasure.exports]
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
         advice = "Another log had the same name. If it is the same recording: regrasp erase"
         output.warn([f"{advice} {log_id}" for log_id in erasure.namesakes])
@@ -171,7 +201,7 @@ def _show_trace(output: Output, found: "ModelTrace") -> None:
             "Release": found.release.pin,
             "Made from": found.release.manifest.recipe,
             "Digest": found.release.digest,
-            "Code": found.registered.code_version,
+            "Code": described(found.registered.software, found.registered.code_version),
             "Own class": found.registered.source,
             "Its SHA-256": found.registered.source_sha256,
             "Seed": found.registered.seed,

@@ -59,7 +59,20 @@ ProfilePath = Annotated[
 ]
 OnlyProfile = Annotated[str | None, Argument(help="A profile. Default: the home's only one.")]
 ModelName = Annotated[str, Argument(help="A registered model: name/N or name/champion.")]
-Pin = Annotated[str, Argument(help="A release: name@N, or a bare name for the newest.")]
+Pin = Annotated[str, Argument(help="A release: name@N, its digest, or a bare name for the newest.")]
+RawLogs = Annotated[
+    list[Path] | None,
+    Option(
+        "--logs",
+        parser=path_or_uri,
+        metavar="FOLDER",
+        help="Where the raw logs are now. Each must be there, under any name. May be repeated.",
+    ),
+]
+PublishedHead = Annotated[
+    str | None,
+    Option("--head", metavar="SHA256", help="A head of the record that was published elsewhere."),
+]
 AcceptMissing = Annotated[
     bool, Option("--accept-missing", help="Go on, however many logs or labels have gone.")
 ]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -14,13 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_json
 
-from regrasp.audit.trace import trace_model
+from regrasp.audit.raw_logs import RAW_LOG, logs_with_files
+from regrasp.audit.trace import ModelTrace, trace_model, trace_pack
 from regrasp.audit.verification import Verification
 from regrasp.audit.verify import verify
+from regrasp.audit.verify_pack import verify_pack
 from regrasp.check.extension import SUITES
 from regrasp.core.errors import UsageError
 from regrasp.core.labels.kinds import NO_FAILURE
 from regrasp.core.records import CodeOrigin, Severity, Split, group_by
+from regrasp.core.software import Software, described
 from regrasp.core.units import NS_PER_S
 from regrasp.evaluation.gates import Gate
 from regrasp.evaluation.record import Evaluation
@@ -30,12 +33,14 @@ from regrasp.models.card import Card
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.registry.history import history_of, recorded_screening
 from regrasp.registry.lookup import open_registry
+from regrasp.registry.model_files import card_in, evaluation_in
 from regrasp.releases.embedded import EmbeddedCamera, embedded_cameras
 from regrasp.report.page import render_page
 from regrasp.storage import record
 from regrasp.storage.copies import require_free
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import Recipe
+from regrasp.storage.pack import MODEL_FOLDER, Pack
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among
 from regrasp.storage.stored import write_whole
@@ -76,6 +81,8 @@ class AuditFacts:
     digest: str
     recipe: Recipe | None
     code_version: str
+    software: Software | None
+    release_software: Software | None
     plugins: tuple[CodeOrigin, ...]
     seed: int
     written_at: datetime
@@ -96,14 +103,36 @@ class AuditFacts:
     history: list[record.RecordEntry]
     record_head: record.Head
     episodes: list[Row]
+    raw_logs: list[Row]
+    """Each with its `files` and their hashes. One that lies within a container has none."""
+    is_pack: bool
+    """Whether the page is of a pack, and so tells nothing of what has happened since."""
 
 
-def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> AuditFacts:
+def gather_facts(
+    home: Home,
+    reference: str,
+    moved: Mapping[str, LogSource],
+    logs: Sequence[Path] = (),
+    head: str | None = None,
+) -> AuditFacts:
     trace = trace_model(home, reference)
-    registered, release = trace.registered, trace.release
-    verification = verify(home, trace.model, moved)
-    is_trusted = not any(problem.what.startswith("model") for problem in verification.problems)
-    registry = open_registry(home)
+    verification = verify(home, trace.model, moved, logs, head)
+    if any(problem.what.startswith("model") for problem in verification.problems):
+        return _facts(trace, verification)
+    with open_registry(home).fetched(trace.registered) as files:
+        return _facts(trace, verification, files)
+
+
+def gather_facts_of_pack(pack: Pack, logs: Sequence[Path], head: str | None) -> AuditFacts:
+    trace, verification = trace_pack(pack), verify_pack(pack, logs, head)
+    is_trusted = all(problem.what == RAW_LOG for problem in verification.problems)
+    return _facts(trace, verification, pack.path / MODEL_FOLDER if is_trusted else None)
+
+
+def _facts(trace: ModelTrace, verification: Verification, files: Path | None = None) -> AuditFacts:
+    """`files` are the model's, if they can be trusted."""
+    registered, release, home = trace.registered, trace.release, trace.release.folder.home
     log_ids = release.part("logs")["log_id"].to_pylist()
     subjects = {trace.model, release.pin, *log_ids, *release.manifest.erased}
     history = history_of(home.folder(registered.name))
@@ -117,12 +146,14 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
         digest=release.digest,
         recipe=release.manifest.recipe,
         code_version=registered.code_version,
+        software=registered.software,
+        release_software=release.manifest.software,
         plugins=trace.plugins,
         seed=registered.seed,
         written_at=record.now(),
         verification=verification,
-        card=registry.card(registered) if is_trusted else None,
-        evaluation=registry.evaluation(registered) if is_trusted else None,
+        card=card_in(files) if files else None,
+        evaluation=evaluation_in(files) if files else None,
         data=_write_datasheet(release),
         left_out=_left_out(release),
         data_gates=[_data_gate(*result) for result in release.manifest.suites.items()],
@@ -135,7 +166,16 @@ def gather_facts(home: Home, reference: str, moved: Mapping[str, LogSource]) -> 
         history=[_without_reviewer(home, entry) for entry in own],
         record_head=record.head(home),
         episodes=trace.episodes().to_pylist(),
+        raw_logs=list(_raw_logs(release)),
+        is_pack=home.is_pack,
     )
+
+
+def _raw_logs(release: Release) -> Iterator[Row]:
+    for log in logs_with_files(release).drop_columns("lineage").to_pylist():
+        named = zip(log["file_names"], log["file_hashes"], strict=True)
+        files = [{"name": name, "sha256": sha256} for name, sha256 in named]
+        yield {"log": log["log"], "sha256": log["log_id"], "files": files}
 
 
 def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:
@@ -167,7 +207,7 @@ def page_of(home: Home, model: str) -> Path:
 def write_audit(home: Home, facts: AuditFacts, out: Path | None) -> tuple[Path, Path]:
     """A copy outside the reports is noted in the record, since an erasure cannot reach it."""
     page = page_of(home, facts.model)
-    if out:
+    if out := out or (Path() if home.is_pack else None):
         page = (out / page.name if out.is_dir() else out).resolve()
         if page.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{out}: name a folder that exists, or a file that ends in .html.")
@@ -176,10 +216,12 @@ def write_audit(home: Home, facts: AuditFacts, out: Path | None) -> tuple[Path, 
     scores = summary(facts.evaluation) if facts.evaluation else []
     compared = comparison_table(facts.card) if facts.card else None
     render = partial(render_page, "audit/templates/audit.html", most_rows=MOST_ROWS)
-    html, data = render(facts=facts, scores=scores, compared=compared), page.with_suffix(".json")
+    code = described(facts.software, facts.code_version)
+    html = render(facts=facts, scores=scores, compared=compared, code=code)
+    data = page.with_suffix(".json")
     write_whole(page, html.encode())
     write_whole(data, to_json(facts, indent=2, inf_nan_mode="null"))
-    if out:
+    if out and not home.is_pack:
         erased = [erasure.log_id for erasure in facts.erasures]
         record.append(home, "export", facts.release, {"path": str(page), "erased": erased})
     return page, data

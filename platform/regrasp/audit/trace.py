@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from regrasp.audit import json_rows
+from regrasp.audit.raw_logs import logs_with_files
 from regrasp.core.errors import RegraspError, UnreadableLogError, UsageError
 from regrasp.core.records import CodeOrigin
 from regrasp.privacy.stand_ins import restored
@@ -24,16 +25,23 @@ from regrasp.registry.provenance import Registered
 from regrasp.releases.embedded import EmbeddedCamera, embedded_cameras
 from regrasp.storage import record
 from regrasp.storage.home import Home
+from regrasp.storage.pack import Pack
 from regrasp.storage.places import place
-from regrasp.storage.release import Release, every_release, find_release
+from regrasp.storage.release import (
+    Release,
+    all_folders,
+    every_release,
+    find_release,
+    newest_release,
+)
 from regrasp.storage.rows import among
 from regrasp.storage.tombstones import Tombstone, erasures_affecting, tombstones
 from regrasp.storage.versions import versions_of
 
 EPISODE_COLUMNS = ["episode_id", "split", "group", "log", "log_id", "start_ns", "end_ns"]
 LABEL_COLUMNS = ["kind", "value", "start_ns", "end_ns", "source", "version", "confidence"]
-LOG_COLUMNS = ["log", "log_id", "raw_files"]
-TRAINING_FACTS = ("code_version", "seed", "source", "source_sha256")
+LOG_COLUMNS = ["log", "log_id", "raw_files", "file_names", "file_hashes"]
+TRAINING_FACTS = ("code_version", "software", "seed", "source", "source_sha256")
 SHOWN_AS = {"episode_id": "id", "log_id": "sha256", "raw_files": "files"}
 FEWEST_HASH_DIGITS = 8
 TEXT = pa.string()
@@ -75,11 +83,12 @@ class ModelTrace:
             "recipe": self.release.manifest.recipe,
             "delta_versions": made.by_folder() if (made := versions_of(self.release)) else {},
             **{key: getattr(self.registered, key) for key in TRAINING_FACTS},
+            "release_software": self.release.manifest.software,
             "plugins": self.plugins,
             "embeddings": self.embeddings,
             "erasures": self.erasures,
         }
-        episodes, logs = self.episodes(), self.release.part("logs")
+        episodes, logs = self.episodes(), logs_with_files(self.release)
         labels = {"labels": _labels_of(episodes["id"], self.release.part("labels"))}
         lineage = {"applied": logs["lineage"].combine_chunks().cast(json_rows.TEXT)}
         pieces = [to_json(head).removesuffix(b"}"), b',"episodes":']
@@ -109,6 +118,15 @@ def trace_model(home: Home, reference: str) -> ModelTrace:
             f"one in {home.path} has {release.digest}. Use the home that it was trained in."
         )
     return ModelTrace(registered, release, erasures_affecting(home, release.pin))
+
+
+def trace_pack(pack: Pack) -> ModelTrace:
+    if not (contents := pack.contents()).model:
+        raise UsageError(
+            f"{pack.path}: holds the release {contents.release} and no model. See `regrasp dataset "
+            f"show {pack.path}`, or ask for a pack of a model."
+        )
+    return trace_model(pack.home, contents.model)
 
 
 def trace_log(home: Home, log: str) -> LogUses:
@@ -171,7 +189,10 @@ def ids_by_content(home: Home, log: str) -> set[str]:
     ids: set[str] = set()
     if not place(log).exists():
         return ids
-    profiles = (load_profile(home.folder(name).profile_file) for name in home.names())
+    profiles = [load_profile(home.folder(name).profile_file) for name in home.names()]
+    # What came in a pack has no profile but its release's.
+    without_one = (folder for folder in all_folders(home) if not folder.profile_file.exists())
+    profiles += [release.profile for release in map(newest_release, without_one) if release]
     for source in {source for profile in profiles for source in find_logs(log, profile.logs)}:
         with suppress(UnreadableLogError):
             ids.add(identify(source))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from regrasp.storage.record import Head
 from regrasp.storage.stored import file_sha256
 
+HASHING_THREADS = 4
 ProblemState = Literal["altered", "missing", "absent", "unfinished"]
 
 
@@ -33,6 +35,11 @@ class Verification:
     """Those that were held against the manifest, by table."""
     not_checked: list[str] = field(default_factory=list)
     checked: Counter[str] = field(default_factory=Counter)
+    raw_logs: int = 0
+    """How many the release has. `checked` counts those that were read."""
+    head: Head = field(default_factory=Head)
+    published_entry: int | None = None
+    """The number of the entry whose hash is the published head, if one was given."""
 
     def add(self, what: str, problem: Problem | None) -> None:
         if problem and problem.state == "absent":

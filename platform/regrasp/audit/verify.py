@@ -1,48 +1,42 @@
 """Recompute every hash from a model's weights, through its release, to the raw logs."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from regrasp.audit.verification import (
-    Problem,
-    ProblemState,
-    Verification,
-    compare_file,
-    compare_hashes,
-)
-from regrasp.audit.verify_tables import REBUILT, verify_tables
+from regrasp.audit.published_head import sealing_entry, verify_head
+from regrasp.audit.raw_logs import verify_in_folders, verify_in_place
+from regrasp.audit.verification import Problem, ProblemState, Verification, compare_hashes
+from regrasp.audit.verify_release import verify_data, verify_parts
+from regrasp.audit.verify_tables import verify_tables
 from regrasp.core.errors import RegraspError, UsageError
-from regrasp.core.progress import track
-from regrasp.ingest.formats import FORMATS
-from regrasp.ingest.reader import identify
-from regrasp.ingest.source import LogSource, hash_files
+from regrasp.ingest.source import LogSource
 from regrasp.registry.lookup import find_model, open_registry, trained_folder
 from regrasp.registry.mirror import mirror_mismatches
 from regrasp.registry.provenance import Registered
 from regrasp.storage import record
-from regrasp.storage.files import DataFile, RowHash, open_parquet
+from regrasp.storage.files import DataFile
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.manifest import release_digest, stored_hashes
-from regrasp.storage.outages import watching_the_store
-from regrasp.storage.places import place
 from regrasp.storage.release import Release, find_release, locate, manifest_path
 from regrasp.storage.stored import DamagedError, content_key
 from regrasp.storage.tombstones import tombstones
 
-HASHING_THREADS = 4
 MIRRORED = ALIAS, TAG = "MLflow alias", "MLflow tag"
 
 
-def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = None) -> Verification:
+def verify(
+    home: Home,
+    subject: str,
+    moved: Mapping[str, LogSource] | None = None,
+    logs: Sequence[Path] = (),
+    head: str | None = None,
+) -> Verification:
     """Check a model, `name/N`, or a release, `name@N`. Damage is an answer here, not an error.
 
-    A raw log that is gone from its place is looked for in `moved`, by its id.
+    Raw logs are looked for below `logs`. Without that, one that is gone from its place is looked
+    for in `moved`, by its id. `head` is one that was published.
     """
     result = Verification(subject)
     try:
@@ -53,11 +47,23 @@ def verify(home: Home, subject: str, moved: Mapping[str, LogSource] | None = Non
             result.subject, pin, digest = model.reference, model.release, model.digest
             _verify_model(home.folder(model.name), model, result)
         if release := _verify_manifest(home, pin, digest, result):
-            _verify_files(release, moved or {}, result)
+            result.subject = result.subject if digest else release.pin
+            verify_data(release.folder, _released_and_current(release), result)
+            if logs:
+                verify_in_folders(release, logs, result)
+            else:
+                verify_in_place(release, moved or {}, result)
             verify_tables(release, result)
         _verify_erasures(home, result)
+        result.head = record.head(home)
+        if head:
+            entries = record.entries(home)
+            hashes = {entry.number: record.head_at(home, entry).sha256 for entry in entries}
+            sealed = sealing_entry(entries, result.subject, release.digest if release else None)
+            verify_head(head, hashes, sealed, result)
     except DamagedError as error:
-        result.compare("file", error.path, None)
+        if all(problem.path != str(error.path) for problem in result.problems):
+            result.compare("file", error.path, None)
     result.ok = not result.problems
     return result
 
@@ -134,68 +140,16 @@ def _verify_manifest(
     if not result.compare("manifest", manifest_path(folder, version), sealed):
         return None
     release = find_release(home, pin)
-    result.erased = sorted(release.manifest.erased)
-    intact = [result.compare("manifest part", *part) for part in release.part_files.items()]
-    if not all(intact):
-        return None
-    recomputed = release_digest(stored_hashes(release.manifest, release.part).values())
-    result.add("digest", compare_hashes("digest", pin, recomputed, digest or release.digest))
-    return release
+    return release if verify_parts(release, digest or release.digest, result) else None
 
 
-def _verify_files(release: Release, moved: Mapping[str, LogSource], result: Verification) -> None:
-    """The release's files, those that the lake now holds of the same logs, and the raw logs."""
-    ledger, logs = Ledger(release.folder), release.part("logs").to_pylist()
+def _released_and_current(release: Release) -> list[DataFile]:
+    """The release's files, and those that the lake now holds of the same logs."""
+    ledger = Ledger(release.folder)
     current = [file for log_id in release.files for file in ledger.files(log_id)]
-    files = list(dict.fromkeys(chain(*release.files.values(), current)))
-    with ThreadPoolExecutor(HASHING_THREADS) as pool:
-        checks = pool.map(partial(_check_data, release.folder), files)
-        for what, problem in track(checks, "Hashing tables and media", len(files)):
-            result.add(what, problem)
-        raw_checks = pool.map(partial(_check_raw, moved), logs)
-        for problem in track(raw_checks, "Hashing raw logs", len(logs)):
-            result.add("raw log", problem)
+    return list(dict.fromkeys([*release.all_files, *current]))
 
 
 def _sealed(home: Home, kind: str, subject: str) -> dict[str, Any]:
     entries = record.entries(home, kind, subject)
     return entries[-1].details if entries else {}
-
-
-def _check_data(folder: ProfileFolder, file: DataFile) -> tuple[str, Problem | None]:
-    """The kind of file, and what is wrong with its bytes or its rows."""
-    what, path = "media file" if file.table == "media" else "table file", file.path(folder.lake)
-    if problem := compare_file(what, path, file.sha256):
-        is_gone = problem.state == "missing"
-        return what, replace(problem, message=f"It is gone. {REBUILT}") if is_gone else problem
-    rows = RowHash(file.table)
-    with open_parquet(path) as parquet:
-        for group in range(parquet.num_row_groups):
-            rows.update(parquet.read_row_group(group, use_threads=False))
-    return what, compare_hashes(what, str(path), rows.hexdigest(), file.row_hash)
-
-
-def _check_raw(moved: Mapping[str, LogSource], log: dict[str, Any]) -> Problem | None:
-    files = tuple(map(place, log["raw_files"]))
-    source = LogSource(log["log"], log["format"], files, log["raw_part"])
-    if not all(file.exists() for file in files):
-        source = moved.get(log["log_id"], source)
-    if gone := [file for file in source.files if not file.exists()]:
-        message = f"{log['log']} was moved or deleted, so its hash cannot be recomputed."
-        return Problem("raw log", str(gone[0]), "absent", message)
-    where = ", ".join(map(str, source.files))
-    is_installed = source.format in FORMATS.extensions()
-    try:
-        with watching_the_store():
-            found = identify(source) if is_installed else hash_files(source)
-    except OSError as error:
-        return Problem("raw log", where, "absent", f"It cannot be opened: {error.strerror}.")
-    except RegraspError as error:
-        return Problem("raw log", where, "altered", f"It can no longer be read: {error}")
-    if not is_installed and found != log["log_id"]:
-        message = (
-            f'It has changed, or its format "{source.format}" hashes it in its own way. Install '
-            "that plug-in again to tell which."
-        )
-        return Problem("raw log", where, "altered", message)
-    return compare_hashes("raw log", where, found, log["log_id"])

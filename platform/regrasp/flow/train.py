@@ -4,7 +4,8 @@ import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -20,14 +21,16 @@ from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.plugins import class_named_by_profile, class_origins, family_origins
-from regrasp.profile.load import set_key
+from regrasp.profile.load import parse_profile
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
-from regrasp.registry.history import MODEL
+from regrasp.profile.shareable import shareable_text
 from regrasp.registry.lookup import held_models, models_of, open_registry, trained_folder
 from regrasp.registry.mirror import sync_mlflow
+from regrasp.registry.model_files import write_model
 from regrasp.registry.provenance import Provenance, Registered
-from regrasp.storage import places, record, stored
+from regrasp.registry.registration import enter_model, provenance_of
+from regrasp.storage import places, stored
 from regrasp.storage.committing import commit_models
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release
@@ -36,6 +39,7 @@ from regrasp.storage.versions import versions_of
 if TYPE_CHECKING:
     from regrasp.models.family import LossLog
     from regrasp.models.model import Model
+    from regrasp.registry.client import Registry
 
 TRAINING_VERSION = 2
 HASH_DIGITS = 12
@@ -61,7 +65,9 @@ class Training:
 
     @property
     def profile(self) -> Profile:
-        return self.release.profile.model_copy(update={"model": self.settings})
+        """A model goes to robots and to other homes, and takes its profile along."""
+        released = parse_profile(shareable_text(self.release.profile_toml), self.release.pin)
+        return released.model_copy(update={"model": self.settings})
 
     @property
     def packages(self) -> tuple[CodeOrigin, ...]:
@@ -153,32 +159,17 @@ class Training:
         """The model's entry in the registry, which is made if there is none."""
         if not (registered := self.registered()):
             with activity("Registering the model"):
-                registered = self._register()
+                registered = enter_model(self.release.folder, self.key, self._register)
         if made := versions_of(self.release):
             commit_models(self.release.folder.home.folder(made.lake))
         sync_mlflow(self.release.folder)
         return registered
 
-    def _register(self) -> Registered:
-        folder = self.release.folder
-        registry = open_registry(folder.home)
-        recorded = {model.version for model in models_of(folder)}
-        highest = max(recorded, default=0)
-        # A run that died between registering and recording has left a version to adopt.
-        own = (model for model in registry.versions(folder.name) if model.training_key == self.key)
-        orphans = [model for model in own if model.version not in recorded]
-        if orphans:
-            registered = orphans[0]
-        else:
-            example = _blank(Examples.of(self.release, LEARNING_SPLITS)[0])
-            model, evaluation = self._model(), self.evaluate()
-            run_id = None if self.was_registered() else self._run().run_id
-            registered = registry.register(
-                folder.name, model, evaluation, self._provenance(), example, run_id, highest
-            )
-        details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
-        record.append(folder.home, MODEL, registered.reference, details)
-        return registered
+    def _register(self, registry: "Registry", above: int) -> Registered:
+        example = _blank(Examples.of(self.release, LEARNING_SPLITS)[0])
+        write = partial(write_model, self._model(), self.evaluate(), self.packages, example)
+        run_id = None if self.was_registered() else self._run().run_id
+        return registry.register(self.release.folder.name, write, self._provenance(), run_id, above)
 
     def _run(self) -> "_TrainingRun":
         return _TrainingRun(self.release.folder, self._provenance(), self.folder / "run.json")
@@ -189,25 +180,13 @@ class Training:
         return Model.load(self.folder / "model")
 
     def _provenance(self) -> Provenance:
-        profile_toml, released = self.release.profile_toml, self.release.profile.model
-        for key, value in self.settings.model_dump(mode="json").items():
-            if value is not None and getattr(self.settings, key) != getattr(released, key):
-                profile_toml = set_key(profile_toml, "model", key, value)
-        made = versions_of(self.release)
-        return Provenance(
-            release=self.release.pin,
-            digest=self.release.digest,
-            profile_toml=profile_toml,
+        return replace(
+            provenance_of(self.release, self.settings, self.key),
             code_version=running_software().code_version,
             software=running_software(),
-            seed=self.settings.seed,
-            training_key=self.key,
             source=self.plugin.reference if self.plugin else None,
             source_sha256=self.plugin.sha256 if self.plugin else None,
             packages=self.packages,
-            release_plugins=self.release.manifest.plugins,
-            delta_lake=str(self.release.folder.home.folder(made.lake).lake) if made else None,
-            delta_versions=made.by_folder() if made else {},
         )
 
 

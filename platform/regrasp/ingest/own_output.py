@@ -17,6 +17,7 @@ from regrasp.ingest.listing import head_of, magic_of
 from regrasp.ingest.tables.files import is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage.outages import suppress_damage
+from regrasp.storage.pack import CONTENTS_FILE, MODEL_FOLDER
 from regrasp.storage.places import is_remote
 from regrasp.storage.stored import file_sha256
 
@@ -24,6 +25,7 @@ EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release
 RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.onnx")
 HOME_FILES = {"lake.json", "pseudonym.key"}
 HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow", "running")
+PACK_MARK = re.compile(rb'{"format": \d+, "content": {"release": ')
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")
 MARKER_SUFFIXES = (".toml", ".json", ".key", ".onnx", ".py", ".parquet")
 """Only such files show that their folder is regrasp's."""
@@ -57,7 +59,7 @@ def without_own_output(root: Path, files: list[Path]) -> tuple[list[Path], list[
 
 
 def without_own_folders(root: Path, files: list[Path]) -> tuple[list[Path], list[OwnOutput]]:
-    """As `without_own_output`, for only exports, exported models, homes and lakes.
+    """As `without_own_output`, for only exports, packs, exported models, homes and lakes.
 
     An export that is the root itself was asked for, and is read.
     """
@@ -82,12 +84,12 @@ def marker_key(name: str) -> str | None:
     folder, _, last = name.rpartition("/")
     if LAKE_FILE.fullmatch(last) or folder.rpartition("/")[2] == RUNTIME_PACKAGE:
         return folder + "/" if last.endswith(MARKER_SUFFIXES) else None
-    is_marker = last in (EXPORT_FILE, PROFILE_FILE, *HOME_FILES) or MODEL_FILE.fullmatch(last)
-    return name if is_marker else None
+    is_marker = last in (EXPORT_FILE, CONTENTS_FILE, PROFILE_FILE, *HOME_FILES)
+    return name if is_marker or MODEL_FILE.fullmatch(last) else None
 
 
 def own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple[Path, str]]]:
-    """The items of `Owners` for exports, exported models, homes and lakes."""
+    """The items of `Owners` for exports, packs, exported models, homes and lakes."""
     files = [file for file in files if file.name.endswith(MARKER_SUFFIXES)]
     profiles = (file for file in files if file.name == PROFILE_FILE)
     with_profiles = {file.parents[2] for file in profiles if file.parent.parent.name == "profiles"}
@@ -96,6 +98,9 @@ def own_folders(root: Path, files: Sequence[Path]) -> Iterator[tuple[Path, tuple
         folder = file.parent
         if file.name == EXPORT_FILE and folder != root and EXPORT_MARK in head_of(file):
             yield folder, (folder, "an export")
+        elif file.name == CONTENTS_FILE and PACK_MARK.match(head_of(file)):
+            for part in ("profiles", "record", MODEL_FOLDER) if folder == root else ("",):
+                yield folder / part, (folder, "a pack, for `regrasp unpack`")
         elif file.name in HOME_FILES and folder in with_profiles:
             for part in (file.name, *HOME_FOLDERS):
                 yield folder / part, (folder, "a home")

@@ -128,11 +128,17 @@ def identify(source: LogSource) -> str:
 @watching_the_store()
 def identify_files(source: LogSource) -> tuple[str, tuple[str, ...]]:
     """The `log_id`, and the SHA-256 of each file if the recording is made of whole files."""
-    is_whole_container = source.format in CONTAINER_NAMES and not source.part
-    if format_of(source).identify is not hash_files and not is_whole_container:
+    if not is_whole_files(source.format, source.part):
         return identify(source), ()
     hashes = tuple(map(file_sha256, source.files))
     return id_of_hashes(hashes), hashes
+
+
+def is_whole_files(log_format: str, part: str) -> bool:
+    """Whether a recording's id is known to come from its files' bytes, and not from its rows."""
+    if log_format in CONTAINER_NAMES:
+        return not part
+    return log_format in FORMATS.extensions() and FORMATS.get(log_format).identify is hash_files
 
 
 class _OutOfMemoryError(UnreadableLogError, MemoryError):

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -27,13 +27,21 @@ from regrasp.core.errors import (
     UsageError,
     list_choices,
 )
-from regrasp.core.records import Example
 from regrasp.engine.plugins import Plugin
 from regrasp.evaluation.record import Evaluation
 from regrasp.evaluation.summary import TextTable, comparison_table, metrics
 from regrasp.models.card import Card
 from regrasp.models.interface import SOURCE_FILE
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.registry.model_files import (
+    CARD_FILE,
+    DESCRIPTION_PATH,
+    EVALUATION_FILE,
+    PYFUNC_FOLDER,
+    WEIGHTS_FOLDER,
+    card_in,
+    evaluation_in,
+)
 from regrasp.registry.provenance import (
     FORMAT,
     FORMAT_TAG,
@@ -51,10 +59,6 @@ from regrasp.storage.stored import file_sha256
 if TYPE_CHECKING:
     from regrasp.models.model import Model
 
-PYFUNC_FOLDER = "model"
-WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
-EVALUATION_FILE = "evaluation.json"
-CARD_FILE = "card.json"
 LONGEST_DATASET_DIGEST = 36
 COMPARED_FIGURES = ("merit", "auroc", "noticed", "named", "weight")
 ABSENT, EXISTS = "RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS"
@@ -119,29 +123,30 @@ class Registry:
     def register(
         self,
         name: str,
-        model: "Model",
-        evaluation: Evaluation,
+        write: Callable[[Path], None],
         provenance: Provenance,
-        example: Example,
         run_id: str | None = None,
         above: int = 0,
     ) -> Registered:
         """Fill a run and add the next version. The version comes last, so it is never partial.
 
-        MLflow counts from 1 again once a name is deleted. Numbers up to `above` are passed over.
+        `write` puts the model's files into a folder. MLflow counts from 1 again once a name is
+        deleted, so numbers up to `above` are passed over.
         """
         client = self._client
         run = client.get_run(self.open_run(name, provenance, run_id)).info
-        compared = _as_markdown(comparison_table(model.card))
         # A local run's own URI is where the home first was, which may since have been moved.
         local = self._artifact_folder / name / run.run_id / "artifacts"
         files = run.artifact_uri if self._is_server else local.as_uri()
         status = "FAILED"
         try:
-            self._log_figures(run.run_id, model, evaluation, provenance)
             with TemporaryDirectory() as scratch:
-                _write_files(Path(scratch), model, evaluation, provenance, example)
+                write(folder := Path(scratch))
+                (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
+                card, evaluation = card_in(folder), evaluation_in(folder)
+                self._log_figures(run.run_id, folder, provenance)
                 get_artifact_repository(files, client.tracking_uri).log_artifacts(scratch)
+            compared = _as_markdown(comparison_table(card))
             client.set_tag(run.run_id, "mlflow.note.content", compared)
             status = "FINISHED"
         finally:
@@ -150,7 +155,7 @@ class Registry:
             client.create_registered_model(name)
         source = f"{files}/{PYFUNC_FOLDER}"
         tags = _tags(provenance) | {"experiment_id": run.experiment_id, FORMAT_TAG: FORMAT}
-        text = "\n\n".join([compared, *model.card.limits, *evaluation.warnings])
+        text = "\n\n".join([compared, *card.limits, *evaluation.warnings])
         add_version = partial(client.create_model_version, tags=tags, description=text)
         while int((version := add_version(name, source, run.run_id)).version) <= above:
             client.delete_model_version(name, version.version)
@@ -223,28 +228,28 @@ class Registry:
         """The model itself."""
         from regrasp.models.model import Model
 
-        with self._fetched(registered, WEIGHTS_FOLDER) as folder:
+        with self.fetched(registered, WEIGHTS_FOLDER) as folder:
             return Model.load(folder)
 
     def evaluation(self, registered: Registered) -> Evaluation:
         """The held-out scores that the model was registered with."""
-        with self._fetched(registered, EVALUATION_FILE) as file:
+        with self.fetched(registered, EVALUATION_FILE) as file:
             return Evaluation.model_validate_json(file.read_bytes())
 
     def card(self, registered: Registered) -> Card:
-        with self._fetched(registered, CARD_FILE) as file:
+        with self.fetched(registered, CARD_FILE) as file:
             return Card.model_validate_json(file.read_bytes())
 
     def source(self, registered: Registered) -> Plugin | None:
         """Of a user's own model, the code that it was trained with."""
         if registered.source is None:
             return None
-        with self._fetched(registered, f"{WEIGHTS_FOLDER}/{SOURCE_FILE}") as file:
+        with self.fetched(registered, f"{WEIGHTS_FOLDER}/{SOURCE_FILE}") as file:
             return Plugin(registered.source, file.read_bytes())
 
     def file_hashes(self, registered: Registered) -> dict[str, str]:
         """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
-        with self._fetched(registered, "") as folder:
+        with self.fetched(registered) as folder:
             files = sorted(path for path in folder.rglob("*") if path.is_file())
             return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
 
@@ -266,7 +271,8 @@ class Registry:
         )
 
     @contextmanager
-    def _fetched(self, registered: Registered, artifact: str) -> Iterator[Path]:
+    def fetched(self, registered: Registered, artifact: str = "") -> Iterator[Path]:
+        """One of a model's files or folders, or all, on this machine."""
         self._require_held(registered)
         # MLflow remembers where the home was. After a move, the files are found all the same.
         kept = self._artifact_folder / registered.name / registered.run_id / "artifacts" / artifact
@@ -314,14 +320,13 @@ class Registry:
         client.finalize_logged_model(model.model_id, "READY")
         return str(model.model_id)
 
-    def _log_figures(
-        self, run_id: str, model: "Model", evaluation: Evaluation, provenance: Provenance
-    ) -> None:
-        params = model.profile.model.model_dump(mode="json")
-        params |= {"release": provenance.release, "channels": len(model.channels)}
-        params |= {"rate_hz": model.card.rate_hz, "threshold": model.card.threshold.score}
-        figures = metrics(evaluation)
-        for row, figure in product(model.card.candidates, COMPARED_FIGURES):
+    def _log_figures(self, run_id: str, files: Path, provenance: Provenance) -> None:
+        described, card = json.loads((files / DESCRIPTION_PATH).read_bytes()), card_in(files)
+        params = described["profile"]["model"]
+        params |= {"release": provenance.release, "channels": len(described["channels"])}
+        params |= {"rate_hz": card.rate_hz, "threshold": card.threshold.score}
+        figures = metrics(evaluation_in(files))
+        for row, figure in product(card.candidates, COMPARED_FIGURES):
             if (value := getattr(row, figure)) is not None:
                 figures[f"compared/{as_key(row.name)}/{figure}"] = value
         now_ms = int(time.time() * 1000)
@@ -335,19 +340,6 @@ class Registry:
         release = Dataset(provenance.release, digest, "regrasp", source)
         tags = [InputTag("mlflow.data.context", "training"), InputTag("sha256", provenance.digest)]
         self._client.log_inputs(run_id, [DatasetInput(release, tags)])
-
-
-def _write_files(
-    folder: Path, model: "Model", evaluation: Evaluation, provenance: Provenance, example: Example
-) -> None:
-    from regrasp.evaluation.plots import save_plots
-    from regrasp.registry.pyfunc import save_pyfunc
-
-    save_pyfunc(model, example, provenance.packages, folder / PYFUNC_FOLDER)
-    save_plots(evaluation, folder / "plots")
-    (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
-    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
-    (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
 
 
 def _tags(provenance: Provenance) -> dict[str, str]:

@@ -18,7 +18,6 @@ FORMAT_TAG, FORMAT = "regrasp_format", "1"
 SHOWN_TAG = "logged_model"
 """The id under which a version is among its experiment's models."""
 
-
 DELTA_TAG = "delta_version."
 
 

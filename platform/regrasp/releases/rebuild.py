@@ -36,6 +36,10 @@ class _Workshop(ProfileFolder):
     def path(self) -> Path:
         return self.home.folder(self.name).cache / "rebuild"
 
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
 
 def lost_files(
     folder: ProfileFolder, release: Release, present: Set[str]
@@ -136,4 +140,4 @@ def _by_content(files: Iterable[DataFile], present: Set[str]) -> dict[Content, D
 
 
 def _content(file: DataFile) -> Content:
-    return file.table, log_of(file.name), file.row_hash
+    return file.table, log_of(file.name), file.exact_hash

@@ -1,8 +1,10 @@
 """Release the episodes that passed their checks."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 
@@ -13,7 +15,7 @@ from regrasp.core.errors import RegraspError
 from regrasp.core.records import CodeOrigin
 from regrasp.deidentify.step import MASKING
 from regrasp.embed.step import EMBEDDED
-from regrasp.engine.data import FAILURES, FOLDER, RELEASED_TABLES, Summary
+from regrasp.engine.data import FAILURES, FOLDER, RELEASED_TABLES, Arrival, Summary
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.copies.step import COPIES
@@ -22,7 +24,8 @@ from regrasp.ingest.draft.left_out import without_listings
 from regrasp.ingest.fit import GRID
 from regrasp.ingest.formats import FORMATS
 from regrasp.ingest.missing import forget_the_gone
-from regrasp.ingest.stored_names import NAMES
+from regrasp.ingest.reader import is_whole_files
+from regrasp.ingest.stored_names import NAMES, StoredNames
 from regrasp.label.steps import LABELS_IN_FORCE
 from regrasp.profile.load import set_key
 from regrasp.profile.schema import Profile
@@ -34,6 +37,7 @@ from regrasp.storage.committing import commit_release, publish_releases
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import PARTS
+from regrasp.storage.places import readable
 from regrasp.storage.published import EXTREMES
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among, without
@@ -130,12 +134,28 @@ def _with_lineage(task: DatasetTask[Profile], logs: pa.Table) -> pa.Table:
         encode({kind: list(map(vars, by_log.get(log_id, ()))) for kind, by_log in applied.items()})
         for log_id in log_ids
     ]
+    names, is_whole = StoredNames(task), cache(is_whole_files)
+    hashes = [
+        log.file_hashes or ([log.log_id] if len(log.files) == 1 else None)
+        if is_whole(log.format, log.part)
+        else []
+        for log in arrivals
+    ]
     added = {
         "raw_files": [arrival.files for arrival in arrivals],
         "raw_part": [arrival.part for arrival in arrivals],
         "lineage": lineage,
+        "file_names": [_file_names(log, names) if log.file_hashes else [] for log in arrivals],
+        "file_hashes": hashes,
     }
     return pa.table(dict(zip(logs.column_names, logs.columns, strict=True)) | added, PARTS["logs"])
+
+
+def _file_names(log: Arrival, names: StoredNames) -> list[str]:
+    """From the folder that a recording's files share."""
+    paths = [readable(str(path)) for path in log.paths]
+    shared = os.path.commonpath(paths)
+    return [names.of_file(os.path.relpath(path, shared)) for path in paths]
 
 
 def _files(task: DatasetTask[Profile], log_ids: pa.ChunkedArray) -> pa.Table:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.profile.schema import PROFILE_FILE
@@ -35,6 +36,7 @@ class Home:
     """In place of `REGRASP_LAKE`."""
     mlflow_uri: str | None = None
     """In place of `MLFLOW_TRACKING_URI`."""
+    is_pack: ClassVar[bool] = False
 
     @classmethod
     def at(cls, path: str | Path | None = None) -> "Home":
@@ -98,6 +100,9 @@ class Home:
     @property
     def _wanted_lakes(self) -> str:
         return (self.lake_uri or os.environ.get(LAKE, "")).rstrip("/")
+
+    def cache_of(self, name: str) -> Path:
+        return self.folder(name).path / "cache"
 
     def names(self) -> list[str]:
         """The names of the profiles in this home."""
@@ -182,7 +187,7 @@ class ProfileFolder:
     @property
     def cache(self) -> Path:
         """What can be deleted at any time."""
-        return self.path / "cache"
+        return self.home.cache_of(self.name)
 
     def lock(self) -> Lock:
         """The one writer's lock."""

@@ -1,11 +1,15 @@
 """The home's append-only record of releases, models, approvals, reviews, exports and erasures.
 
-Each entry is a file that holds the SHA-256 of the file before it, and the head holds that of the
+Each entry is a file that holds the hash of the entry before it, and the head holds that of the
 last. So an entry cannot be changed, removed or cut off the end unnoticed.
 """
 
 import getpass
+import hashlib
+import hmac
 import os
+import re
+import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +21,8 @@ from regrasp.storage import stored
 from regrasp.storage.home import Home
 from regrasp.storage.locks import Lock
 from regrasp.storage.stored import file_sha256, load_intact
+
+RANDOM_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,30 @@ class RecordEntry:
     subject: str
     details: dict[str, Any]
     previous: str
+    topic: str = ""
+    """The same in all entries about one name or one log, of which it tells nothing."""
+    salt: str = ""
+    """Keeps a withheld entry from being guessed by its hash. Format 1 has neither of these."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """What the chain needs of an entry. With it a pack can withhold those about other robots."""
+
+    number: int
+    kind: str
+    topic: str
+    sha256: str
+    """Of the entry's file."""
+
+    @classmethod
+    def of(cls, entry: RecordEntry, path: Path) -> "Link":
+        return cls(entry.number, entry.kind, entry.topic, file_sha256(path))
+
+    def hash_after(self, previous: str) -> str:
+        """The entry's hash. In format 1 that is its file's."""
+        linked = f"{previous} {self.kind} {self.topic} {self.sha256}"
+        return hashlib.sha256(linked.encode()).hexdigest() if self.topic else self.sha256
 
 
 @dataclass(frozen=True)
@@ -55,20 +85,26 @@ def append(
     with Lock(_folder(home) / ".lock", "the home's record"):
         last = head(home)
         # A writer that died before it moved the head has left an entry beyond it.
-        while (unsealed := _path(home, last.number + 1)).exists():
-            last = Head(last.number + 1, file_sha256(unsealed))
-        entry = RecordEntry(
-            last.number + 1, now(), by or user(), kind, subject, dict(details or {}), last.sha256
-        )
-        path = _path(home, entry.number)
+        while (unsealed := entry_path(home, last.number + 1)).exists():
+            last = Head(last.number + 1, _hash_of(unsealed) or file_sha256(unsealed))
+        said = by or user(), kind, subject, dict(details or {})
+        hiding = _topic(home, subject), secrets.token_hex(RANDOM_BYTES)
+        entry = RecordEntry(last.number + 1, now(), *said, last.sha256, *hiding)
+        path = entry_path(home, entry.number)
         stored.save(path, entry, overwrite=False)
-        stored.save(_head_path(home), Head(entry.number, file_sha256(path)))
+        stored.save(head_path(home), head_at(home, entry))
     return entry
+
+
+def head_at(home: Home, entry: RecordEntry) -> Head:
+    """The head as it was when this entry was the last."""
+    link = Link.of(entry, entry_path(home, entry.number))
+    return Head(entry.number, link.hash_after(entry.previous))
 
 
 def entries(home: Home, kind: str | None = None, subject: str | None = None) -> list[RecordEntry]:
     """The entries of a kind or about a subject, oldest first. `breaks` names unreadable ones."""
-    found = (_read(_path(home, number)) for number in _numbers(home))
+    found = (_read(entry_path(home, number)) for number in _numbers(home))
     return [
         entry
         for entry in found
@@ -77,7 +113,7 @@ def entries(home: Home, kind: str | None = None, subject: str | None = None) -> 
 
 
 def head(home: Home) -> Head:
-    path = _head_path(home)
+    path = head_path(home)
     return load_intact(path, Head) if path.exists() else Head()
 
 
@@ -90,15 +126,15 @@ def breaks(home: Home) -> Iterator[tuple[Path, str]]:
         last = None
     # The first entry may be all that a writer left before it died.
     if last is None or (not last.number and len(numbers) > 1):
-        yield _head_path(home), "is missing or unreadable"
+        yield head_path(home), "is missing or unreadable"
     sealed = {entry.number - 1: entry.previous for entry in entries(home)}
     if last:
         sealed[last.number] = last.sha256
     for number in sorted({*numbers, *sealed} - {0}):
-        path = _path(home, number)
+        path = entry_path(home, number)
         if not path.exists():
             yield path, "is missing"
-        elif not _read(path) or sealed.get(number) not in (None, file_sha256(path)):
+        elif not (found := _hash_of(path)) or sealed.get(number) not in (None, found):
             yield path, "does not have the hash that the record holds of it"
 
 
@@ -112,6 +148,19 @@ def user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+
+
+def _hash_of(path: Path) -> str | None:
+    entry = _read(path)
+    return Link.of(entry, path).hash_after(entry.previous) if entry else None
+
+
+def _topic(home: Home, subject: str) -> str:
+    """Its key stays in the home, so that nobody can try names against a pack's topics."""
+    if not (key := _folder(home) / "topics.key").exists():
+        stored.write_whole(key, secrets.token_bytes(RANDOM_BYTES))
+    name = re.split("[@/]", subject)[0].encode(errors="replace")
+    return hmac.digest(key.read_bytes(), name, "sha256")[:RANDOM_BYTES].hex()
 
 
 def _read(path: Path) -> RecordEntry | None:
@@ -130,9 +179,9 @@ def _folder(home: Home) -> Path:
     return home.path / "record"
 
 
-def _path(home: Home, number: int) -> Path:
+def entry_path(home: Home, number: int) -> Path:
     return _folder(home) / f"{number:08}.json"
 
 
-def _head_path(home: Home) -> Path:
+def head_path(home: Home) -> Path:
     return _folder(home) / "head.json"

@@ -13,21 +13,23 @@ import pyarrow as pa
 
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.core.records import Episode, Frame, Log
-from regrasp.core.schemas import MEDIA
+from regrasp.core.schemas import MEDIA, undescribed
 from regrasp.profile.load import parse_profile, set_key
 from regrasp.profile.schema import Profile
 from regrasp.storage import record
 from regrasp.storage.files import DataFile, read_parquet
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.locks import Lock
-from regrasp.storage.manifest import INPUTS_VERSION, Manifest
+from regrasp.storage.manifest import INPUTS_VERSION, PARTS, Manifest
 from regrasp.storage.media import read_frames, read_rows
+from regrasp.storage.pack import pack_meant
 from regrasp.storage.rows import among
 from regrasp.storage.samples import read_log
 from regrasp.storage.stored import DamagedError, file_sha256, load_intact
 from regrasp.storage.tombstones import erased_while_open, erasures_affecting
 
 PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,9}))?")
+DIGEST = re.compile(r"((?P<name>[^@]+)@)?(sha256:)?(?P<digits>[0-9a-fA-F]{8,64})")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ class Release:
 
     def part(self, name: str) -> pa.Table:
         """One of the frozen tables in `manifest.PARTS`."""
-        rows = pa.concat_tables(map(self._read_part, self.manifest.parts[name])).combine_chunks()
+        # An earlier release lacks the newer columns, which are then null.
+        pieces = [*map(self._read_part, self.manifest.parts[name]), _without_rows(name)]
+        rows = pa.concat_tables(pieces, promote_options="default").combine_chunks()
         if self.episode_ids is None:
             return rows
         if "episode_id" in rows.column_names:
@@ -87,6 +91,10 @@ class Release:
             log_id = row.pop("log_id")
             by_log[log_id].append(DataFile(**row))
         return dict(by_log)
+
+    @property
+    def all_files(self) -> list[DataFile]:
+        return list(chain(*self.files.values()))
 
     def log(self, log_id: str) -> Log:
         """A log's streams at their native rates, with the profile's roles."""
@@ -144,7 +152,7 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
         raise RegraspError(
             f"{release.pin}: an erasure was interrupted. Finish it: regrasp erase {unfinished[0]}"
         )
-    if erasures and not without_erased:
+    if (erasures or release.manifest.erased) and not without_erased:
         raise RegraspError(
             "\n".join([f"{release.pin} is no longer whole.", *map(str, erasures)])
             + "\nUse a later release, or ask for the rest: without_erased=True in Python, "
@@ -154,10 +162,14 @@ def open_release(home: Home, pin: str, *, without_erased: bool = False) -> Relea
 
 
 def open_checked(
-    home: Home, pin: str, *, without_erased: bool = False, despite_failed_checks: bool = False
+    home: Home,
+    pin: str | Path,
+    *,
+    without_erased: bool = False,
+    despite_failed_checks: bool = False,
 ) -> Release:
     """A release whose data leaves regrasp. The caller must accept one that failed its checks."""
-    release = open_release(home, pin, without_erased=without_erased)
+    release = open_release(*wherever(home, pin), without_erased=without_erased)
     if not release.manifest.failed_checks or despite_failed_checks:
         return release
     passed = [
@@ -173,15 +185,27 @@ def open_checked(
     )
 
 
+def wherever(home: Home, pin: str | Path) -> tuple[Home, str]:
+    """For what only reads, a pack's folder may stand for a pin. It is then the home as well."""
+    pack = pack_meant(home, pin)
+    return (pack.home, pack.contents().release) if pack else (home, str(pin))
+
+
 def find_release(home: Home, pin: str) -> Release:
-    """The release `name@N`, or with a bare name the newest, whatever was erased from it."""
+    """The release `name@N`, a digest's, or a bare name's newest, whatever was erased from it."""
     folder, version = locate(home, pin)
     return _load(folder, version)
 
 
 def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
     """The folder and version of a release that exists."""
+    if pack_meant(home, pin):
+        raise UsageError(f"{pin}: is a pack. Take it into the home first: regrasp unpack {pin}")
     match = PIN.fullmatch(pin.strip())
+    is_name = match and (match["version"] or match["name"] in _names(home))
+    if not is_name and (digest := DIGEST.fullmatch(pin.strip())):
+        found = _with_digest(home, digest["digits"].lower(), digest["name"])
+        return found.folder, found.manifest.version
     if not match:
         raise UsageError(f'"{pin}" names no release. Write name@N, such as kitting@1.')
     folder = home.folder(match["name"])
@@ -197,10 +221,35 @@ def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
     return folder, version
 
 
+def _with_digest(home: Home, start: str, name: str | None) -> Release:
+    """Of several with the same data, the newest, but a profile's own before one derived from it."""
+    releases = all_releases(home.folder(name)) if name else every_release(home)
+    found = [release for release in releases if release.digest.startswith(start)]
+    if not found:
+        raise UsageError(
+            f"{home.path}: no release {f'of {name} ' if name else ''}has the digest {start}. "
+            "`regrasp dataset list` shows those that it has, and `regrasp unpack` takes one in."
+        )
+    if len({release.digest for release in found}) > 1:
+        pins = list_choices("", (release.pin for release in found))
+        raise UsageError(f"{start} begins several digests, those of {pins}. Give more of it.")
+
+    def rank(release: Release) -> tuple[object, ...]:
+        manifest = release.manifest
+        is_sound = not manifest.erased, not manifest.failed_checks
+        return *is_sound, not manifest.recipe, manifest.created_at, manifest.version
+
+    return max(found, key=rank)
+
+
 def all_folders(home: Home) -> list[ProfileFolder]:
-    """The folders of the profiles, and of the datasets that were made from their releases."""
+    """The folders of the profiles, and of the datasets that were derived or unpacked."""
+    return list(map(home.folder, _names(home)))
+
+
+def _names(home: Home) -> list[str]:
     released = {path.parent.name for path in home.path.glob("profiles/*/releases")}
-    return [home.folder(name) for name in sorted({*home.names(), *released})]
+    return sorted({*home.names(), *released})
 
 
 @contextmanager
@@ -251,6 +300,11 @@ def part_path(folder: ProfileFolder, sha256: str) -> Path:
 def versions(folder: ProfileFolder) -> Sequence[int]:
     names = [path.stem for path in folder.releases.glob("*.json")]
     return sorted(int(name) for name in names if name.isdecimal())
+
+
+@cache
+def _without_rows(part: str) -> pa.Table:
+    return pa.Table.from_batches([], undescribed(PARTS[part]))
 
 
 def _load(folder: ProfileFolder, version: int) -> Release:

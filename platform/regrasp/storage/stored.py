@@ -14,6 +14,7 @@ from regrasp.core.errors import RegraspError, UsageError
 from regrasp.storage.places import is_remote
 
 FORMAT_VERSION = 2
+COPY_BYTES = 2**22
 
 Content = TypeVar("Content")
 _CANONICAL = json.JSONEncoder(sort_keys=True)
@@ -26,8 +27,11 @@ class _Stamped(BaseModel, Generic[Content]):
 
 def save(path: Path, content: object, *, overwrite: bool = True) -> None:
     """Store a record. Without `overwrite`, raises FileExistsError if the path is taken."""
-    stamped = {"format": FORMAT_VERSION, "content": as_stored(content)}
-    write_whole(path, json.dumps(stamped).encode(), overwrite=overwrite)
+    write_whole(path, encoded(content), overwrite=overwrite)
+
+
+def encoded(content: object) -> bytes:
+    return json.dumps({"format": FORMAT_VERSION, "content": as_stored(content)}).encode()
 
 
 def load(path: Path, kind: type[Content]) -> Content:
@@ -64,6 +68,27 @@ def write_if_different(path: Path, data: bytes) -> None:
     """For a file that is named by its content. In a bucket, to write costs no more than to look."""
     if is_remote(path) or not (path.exists() and path.read_bytes() == data):
         write_whole(path, data)
+
+
+def copy_whole(source: Path, target: Path, sha256: str) -> None:
+    """Copy a file, which appears only if it has the hash that it should."""
+    draft, copied = target if is_remote(target) else draft_path(target.parent), hashlib.sha256()
+    if not is_remote(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with source.open("rb") as reading, draft.open("wb") as writing:
+            while block := reading.read(COPY_BYTES):
+                copied.update(block)
+                writing.write(block)
+        if copied.hexdigest() != sha256:
+            raise DamagedError(source)
+        if draft != target:
+            draft.replace(target)
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, FileNotFoundError) and not source.exists():
+            raise DamagedError(source) from None
+        raise
 
 
 def draft_path(folder: Path) -> Path:

@@ -15,6 +15,7 @@ from regrasp.ingest.draft.runs import draft_runs
 from regrasp.ingest.draft.samples import read_samples
 from regrasp.ingest.media.recordings import EACH_FILE, MEDIA_FORMAT
 from regrasp.ingest.media.tracks import is_media
+from regrasp.ingest.own_output import passed_over_notice
 from regrasp.ingest.reader import find_logs, read, search
 from regrasp.ingest.source import LogSource
 from regrasp.ingest.tables.formats import TABLE_FORMAT_NAMES
@@ -40,7 +41,8 @@ def draft_reading(path: Path) -> Reading:
     given = _given(root / PROFILE_FILE)
     found = search(path, given)
     if not (sources := found.sources):
-        raise RegraspError(f"{path}: holds no log. `regrasp inspect` shows what it does hold.")
+        refusal = f"{path}: holds no log. `regrasp inspect` shows what it does hold."
+        raise RegraspError(" ".join([refusal, *passed_over_notice(found.own_output)]))
     pattern = None if given.pattern else guess_pattern(sources, given)
     settings = given.model_copy(update={"pattern": given.pattern or pattern})
     if pattern:

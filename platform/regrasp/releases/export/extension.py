@@ -74,7 +74,8 @@ def export_release(
         metadata = describe(release, draft, tables, clock, stated)
         (draft / "croissant.json").write_text(json.dumps(metadata, indent=2), "utf-8")
         details = {"path": str(out), "format": layout, "erased": sorted(release.manifest.erased)}
-        record.append(home, "export", release.pin, details)
+        if not home.is_pack:
+            record.append(home, "export", release.pin, details)
         out.mkdir(exist_ok=True)
         for made in list(draft.iterdir()):
             shutil.move(made, out)

@@ -99,6 +99,8 @@ def of_release(release: Release) -> Queried:
         names = ("episodes", "labels", SAMPLES.name)
         tables = {name: whole.tables[name] for name in names}
         return replace(whole, tables=tables, hidden=frozenset({SAMPLES.name}))
+    if release.folder.home.is_pack:
+        return of_parts(release.pin, release.part, release.folder)
     if not (versions := _versions_in_delta(release)):
         message = f"{release.pin} has no Delta versions in this home, so its manifest is read."
         warnings.warn(message, stacklevel=1)

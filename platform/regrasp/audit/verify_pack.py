@@ -1,0 +1,208 @@
+"""Check a pack by itself: its files, its digest, its model, and its part of the record."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from regrasp.audit.published_head import sealing_entry, verify_head
+from regrasp.audit.raw_logs import verify_in_folders
+from regrasp.audit.verification import Problem, ProblemState, Verification, compare_hashes
+from regrasp.audit.verify_release import verify_data, verify_parts
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.units import counted
+from regrasp.registry.history import history_of
+from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED
+from regrasp.storage import record
+from regrasp.storage.checksums import listing_sha256, read_listing
+from regrasp.storage.excerpt import OF_A_MODEL, OF_A_RELEASE, PACK, Chain, recompute
+from regrasp.storage.files import NAME_DIGITS, OF_ONE_LOG, DataFile
+from regrasp.storage.home import NAME
+from regrasp.storage.pack import MODEL_FOLDER, SUMS_FILE, Pack, PackContents
+from regrasp.storage.release import Release, find_release, manifest_path
+from regrasp.storage.stored import DamagedError
+from regrasp.storage.tables import TABLE_NAME
+
+FILE, ENTRY = "file", "record entry"
+
+
+def verify_pack(pack: Pack, logs: Sequence[Path] = (), head: str | None = None) -> Verification:
+    """Damage is an answer here, not an error."""
+    result = Verification(str(pack.path))
+    if release := verify_all_but_data(pack, result, head):
+        verify_data(release.folder, release.all_files, result)
+        if logs:
+            verify_in_folders(release, logs, result)
+        else:
+            unread = counted(result.raw_logs, "raw log")
+            result.not_checked.append(f"{unread} not read. Say where they are with --logs.")
+    result.ok = not result.problems
+    return result
+
+
+def verify_all_but_data(
+    pack: Pack, result: Verification, head: str | None = None
+) -> Release | None:
+    """The release, if its list of data files can be trusted. Those are left to the caller."""
+    try:
+        listed = read_listing(pack.path / SUMS_FILE)
+        _verify_listed(pack, listed, result)
+        contents = pack.contents()
+        result.subject = contents.model or contents.release
+        chain = _verify_record(pack, contents, listed, result)
+        _verify_anchor(pack, chain, head, result)
+        if contents.model:
+            _verify_model(pack, contents, listed, result)
+        release = find_release(pack.home, contents.release)
+        if _verify_release(release, contents, result) and _lists_its_data(
+            pack, release, listed, result
+        ):
+            return release
+    except DamagedError as error:
+        if all(problem.path != str(error.path) for problem in result.problems):
+            state: ProblemState = "altered" if error.path.exists() else "missing"
+            result.add(FILE, Problem(FILE, str(error.path), state, "It is gone or unreadable."))
+    except UsageError:
+        if not result.problems:
+            raise
+    return None
+
+
+def require_verified(pack: Pack, checked: Verification) -> None:
+    for problem in checked.problems:
+        raise RegraspError(
+            f"{pack.path} does not verify, so it is not used. {problem.path}: {problem.message}\n"
+            "`regrasp verify` names all that is wrong with it."
+        )
+
+
+def vouched_for(hashes: Mapping[str, str], last_entry: int) -> str:
+    """What the record holds of a pack: the hash of its SHA256SUMS, less what is written later."""
+
+    def is_earlier(name: str) -> bool:
+        number = name.removeprefix("record/").removesuffix(".json")
+        return not name.startswith("record/") or (number.isdecimal() and int(number) <= last_entry)
+
+    return listing_sha256({name: hashes[name] for name in filter(is_earlier, hashes)})
+
+
+def _is_data(name: str) -> bool:
+    return name.startswith("profiles/") and name.split("/")[2:3] == ["lake"]
+
+
+def _verify_listed(pack: Pack, listed: Mapping[str, str], result: Verification) -> None:
+    """Only what lies in the folder is opened, whatever the list names."""
+    present = pack.files()
+    for name in (name for name in listed if not _is_data(name)):
+        if name in present:
+            result.compare(FILE, present[name], listed[name])
+        else:
+            result.add(FILE, compare_hashes(FILE, f"{pack.path}/{name}", None, listed[name]))
+    for name in sorted(present.keys() - listed.keys() - {SUMS_FILE}):
+        if name.startswith(("profiles/", "record/", f"{MODEL_FOLDER}/")):
+            message = f"It was added: {SUMS_FILE} does not list it."
+            result.add(FILE, Problem(FILE, str(present[name]), "altered", message))
+        else:
+            result.not_checked.append(f"{name} is no part of the pack.")
+
+
+def _verify_record(
+    pack: Pack, contents: PackContents, listed: Mapping[str, str], result: Verification
+) -> Chain:
+    chain = recompute(pack.home, OF_A_MODEL if contents.model else OF_A_RELEASE)
+    result.head, result.checked[ENTRY] = record.head(pack.home), len(chain.hashes)
+    for path, fault in chain.breaks:
+        result.problems.append(Problem(ENTRY, str(path), "altered", f"It {fault}."))
+    packings = record.entries(pack.home, PACK)
+    said = next((entry.details for entry in packings if entry.number == result.head.number), {})
+    found = vouched_for(listed, said.get("entries", 0))
+    result.add(FILE, compare_hashes(FILE, str(pack.path / SUMS_FILE), found, said.get("files")))
+    return chain
+
+
+def _verify_anchor(pack: Pack, chain: Chain, head: str | None, result: Verification) -> None:
+    """The last entry vouches for every file. An earlier one does for the digest and the model."""
+    last = result.head.number
+    sealed = sealing_entry(record.entries(pack.home), result.subject, pack.contents().digest)
+    if not head:
+        result.not_checked.append(
+            "No published head was given, so the pack was held only against itself. Whoever "
+            "changed it could have written it all anew. Give one with --head."
+        )
+        return
+    gap = next((number for number in chain.gaps if number > sealed), last)
+    is_across_a_gap = any(chain.hashes[number] == head for number in chain.hashes if number >= gap)
+    verify_head(head, chain.hashes, last if is_across_a_gap else sealed, result)
+    if result.published_entry not in (None, last):
+        result.not_checked.append(
+            f"The head vouches for the data, labels and splits, a model's files, and the record up "
+            f"to entry {result.published_entry}. For the profile, the findings, the card and the "
+            f"later entries, it takes the head that `pack` printed, that of entry {last}."
+        )
+
+
+def _verify_model(
+    pack: Pack, contents: PackContents, listed: Mapping[str, str], result: Verification
+) -> None:
+    """Its files must be those that were registered, and its release the pack's."""
+    history = history_of(pack.home.folder(contents.release.partition("@")[0]))
+    if not (registered := history.models.get(str(contents.model))):
+        message = "The record holds no entry of its registration."
+        result.add("model entry", Problem("model entry", str(contents.model), "missing", message))
+        return
+    result.add(
+        "digest", compare_hashes("digest", registered.release, contents.digest, registered.digest)
+    )
+    sealed, prefix = (
+        dict(history.registrations[registered.reference].details["files"]),
+        f"{MODEL_FOLDER}/",
+    )
+    held = {name.removeprefix(prefix): listed[name] for name in listed if name.startswith(prefix)}
+    if not registered.software and held.get(DESCRIPTION_PATH) not in (
+        None,
+        sealed[DESCRIPTION_PATH],
+    ):
+        sealed[DESCRIPTION_PATH] = held[DESCRIPTION_PATH]
+        result.not_checked.append(
+            "This model is from an earlier regrasp. Its model.json, with the threshold, was packed "
+            "without the profile's paths, so it cannot be held against its registration."
+        )
+    for name in sorted({*sealed, *held} - NEVER_PACKED):
+        where = f"{pack.path}/{prefix}{name}"
+        result.add(
+            "model file", compare_hashes("model file", where, held.get(name), sealed.get(name))
+        )
+
+
+def _verify_release(release: Release, contents: PackContents, result: Verification) -> bool:
+    """The pack's manifest is not the sealed one, which says where the raw logs lay."""
+    sealings = record.entries(release.folder.home, "release", contents.release)
+    sealed = sealings[-1].details.get("digest") if sealings else None
+    path = str(manifest_path(release.folder, release.manifest.version))
+    for claimed in {release.digest, contents.digest}:
+        result.add("manifest", compare_hashes("manifest", path, claimed, sealed))
+    return verify_parts(release, contents.digest, result)
+
+
+def _lists_its_data(
+    pack: Pack, release: Release, listed: Mapping[str, str], result: Verification
+) -> bool:
+    before = len(result.problems)
+    names = release.manifest.name, *release.manifest.source_profiles
+    if release.pin != pack.contents().release or not all(map(NAME.fullmatch, names)):
+        raise DamagedError(manifest_path(release.folder, release.manifest.version))
+    files = ((log_id, file) for log_id in release.files for file in release.files[log_id])
+    if not all(_is_well_named(*named, names) for named in files):
+        raise DamagedError(next(iter(release.part_files)))
+    lake = release.folder.lake
+    needed = {pack.name_of(file.path(lake)): file.sha256 for file in release.all_files}
+    for name in sorted({*needed, *filter(_is_data, listed)}):
+        if needed.get(name) != listed.get(name):
+            message = f"The manifest and {SUMS_FILE} disagree on it."
+            result.add(FILE, Problem(FILE, f"{pack.path}/{name}", "altered", message))
+    return len(result.problems) == before
+
+
+def _is_well_named(log_id: str, file: DataFile, profiles: Sequence[str]) -> bool:
+    """So that no name leads out of a lake, or takes the place of a file with other content."""
+    is_by_content = file.name == f"{log_id[:NAME_DIGITS]}-{file.sha256[:NAME_DIGITS]}.parquet"
+    is_plain = OF_ONE_LOG.fullmatch(file.name) and TABLE_NAME.fullmatch(file.table)
+    return bool(is_by_content and is_plain and file.owner in (None, *profiles))

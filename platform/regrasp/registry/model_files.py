@@ -1,0 +1,44 @@
+"""The files of a registered model, as the registry and a pack keep them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regrasp.core.records import CodeOrigin, Example
+from regrasp.evaluation.record import Evaluation
+from regrasp.models.card import Card
+from regrasp.profile.schema import PROFILE_FILE
+
+if TYPE_CHECKING:
+    from regrasp.models.model import Model
+
+PYFUNC_FOLDER = "model"
+WEIGHTS_FOLDER = f"{PYFUNC_FOLDER}/data/model"
+DESCRIPTION_PATH = f"{WEIGHTS_FOLDER}/model.json"
+EVALUATION_FILE, CARD_FILE = "evaluation.json", "card.json"
+NEVER_PACKED = frozenset({PROFILE_FILE})
+"""The profile's text says where the logs lie. The description has the model's settings."""
+
+
+def write_model(
+    model: "Model",
+    evaluation: Evaluation,
+    packages: Sequence[CodeOrigin],
+    example: Example,
+    folder: Path,
+) -> None:
+    from regrasp.evaluation.plots import save_plots
+    from regrasp.registry.pyfunc import save_pyfunc
+
+    save_pyfunc(model, example, packages, folder / PYFUNC_FOLDER)
+    save_plots(evaluation, folder / "plots")
+    (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
+    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
+
+
+def card_in(folder: Path) -> Card:
+    return Card.model_validate_json((folder / CARD_FILE).read_bytes())
+
+
+def evaluation_in(folder: Path) -> Evaluation:
+    return Evaluation.model_validate_json((folder / EVALUATION_FILE).read_bytes())
