@@ -1,6 +1,4 @@
 import csv
-from dataclasses import replace
-from datetime import UTC, datetime
 
 import openpyxl
 import pytest
@@ -8,11 +6,9 @@ import pytest
 from regrasp.core.errors import LabelsError
 from regrasp.core.records import Episode, Label
 from regrasp.profile.schema import Profile
-from regrasp.review import store
 from regrasp.review.placement import EpisodeIndex, names_of
 from regrasp.review.sheet import SheetReader, write_sheet
-from regrasp.review.verdicts import Review, span_of
-from regrasp.storage.home import Home
+from regrasp.review.verdicts import span_of
 
 S = 10**9
 START_NS = 1_767_261_600_123_456_789
@@ -77,9 +73,7 @@ def test_a_spreadsheet_may_sort_the_rows_and_write_the_times_its_own_way(tmp_pat
     for name in "saved.xlsx", "saved.csv":
         [review] = read(tmp_path / name, episodes=EPISODES[::2])
         assert span_of(review) == span_of(EPISODES[0])
-        assert review.failures == [
-            Label("failure", "slip", START_NS + 5 * S // 2, START_NS + 3 * S)
-        ]
+        assert review.failures == LABELS["episode-0"][:1]
 
 
 @pytest.mark.parametrize(("mark", "signs"), [("-", False), ("N/A", False), ("Nat", True)])
@@ -88,14 +82,32 @@ def test_a_mark_for_an_episode_that_was_passed_over_signs_nothing(tmp_path, rows
     assert len(read(save(tmp_path / "sheet.csv", marked))) == (3 if signs else 1)
 
 
-def test_an_older_review_is_outdated_unless_it_was_heard_before(tmp_path):
-    folder = Home.at(tmp_path).folder("cell")
-    first, unheard, last = (
-        Review.of(EPISODES[0], "Ann", datetime(2026, 1, day, tzinfo=UTC), [Label("failure", cause)])
-        for day, cause in enumerate(["slip", "jam", "drop"], 1)
-    )
-    store.add_reviews(folder, [first, last])
-    assert store.outdated(folder, [first, unheard, last]) == [unheard]
+def test_times_come_back_exactly_though_the_labels_have_changed_since(tmp_path, rows):
+    [review] = read(save(tmp_path / "sheet.csv", rows), labels={key: [] for key in LABELS})
+    assert set(review.labels) == set(LABELS["episode-0"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "since_ns"),
+    [
+        *((rounded, 2_504_999_999) for rounded in ("2.50", "2.505", "2.5050000")),
+        *(("2.504", 2_504_000_000), ("2.51", 2_510_000_000), ("3", 3 * S)),
+    ],
+)
+def test_a_time_that_was_only_rounded_is_not_moved(tmp_path, rows, typed, since_ns):
+    retyped = [[typed if cell == "2.504999999" else cell for cell in row] for row in rows[:5]]
+    [review] = read(save(tmp_path / "sheet.csv", retyped))
+    assert review.failures == [Label("failure", "slip", START_NS + since_ns, START_NS + 3 * S)]
+
+
+def test_only_a_reviewer_who_was_shown_phases_can_strike_them_out(tmp_path):
+    labels = LABELS | {"episode-0": [Label("phase", "lift", START_NS, START_NS + S)]}
+    write_sheet(path := tmp_path / "sent.csv", EPISODES[:2], names_of(EPISODES), labels, Profile())
+    rows = [
+        row for row in csv.reader(path.read_text("utf-8-sig").splitlines()) if row[3] != "phase"
+    ]
+    reviews = read(save(path, [*rows, ["run.csv#3", "2", "", "failure", "jam"]]), "Ann")
+    assert [review.keeps_phases for review in reviews] == [False, True, True]
 
 
 @pytest.mark.parametrize("is_tied", [True, False])
@@ -131,12 +143,3 @@ def test_a_correction_without_a_signature_refuses_the_file(tmp_path, rows, corre
 def test_a_row_that_leaves_a_review_in_doubt_refuses_the_file(tmp_path, rows, row, cause):
     with pytest.raises(LabelsError, match=f"line {len(rows) + 1}: .*{cause}"):
         read(save(tmp_path / "sheet.csv", [*rows, row]))
-
-
-def test_reviews_that_say_nothing_new_cost_one_reading_of_their_log(tmp_path, monkeypatch):
-    folder, at = Home.at(tmp_path).folder("cell"), datetime(2026, 1, 1, tzinfo=UTC)
-    reviews = [Review.of(episode("run.csv", number), "Ann", at, []) for number in range(5)]
-    assert store.add_reviews(folder, [*reviews, replace(reviews[0], reviewer="ANN")]) == reviews
-    load_log, readings = store.load_log, []
-    monkeypatch.setattr(store, "load_log", lambda *to: readings.append(to) or load_log(*to))
-    assert (store.add_reviews(folder, reviews), len(readings)) == ([], 1)

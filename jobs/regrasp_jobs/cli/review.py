@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from regrasp.core.errors import UsageError
+from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.progress import activity
 from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
 from regrasp_jobs.cli.output import answering
@@ -59,6 +59,9 @@ def pull(
     by: Annotated[
         str | None, Option(metavar="NAME", help="Sign every unsigned episode of the spreadsheet.")
     ] = None,
+    again: Annotated[
+        bool, Option("--again", help="Let an old spreadsheet replace its reviewers' later reviews.")
+    ] = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -76,7 +79,7 @@ def pull(
         with folder.lock():
             results = Results(folder)
             if isinstance(source, Path):
-                changes = pull_sheet(results, source, by)
+                changes = pull_sheet(results, source, by, again=again)
             else:
                 changes = pull_studio(folder, source)
             placement, reviewers = placement_of(results), reviewers_of(folder)
@@ -85,6 +88,11 @@ def pull(
             warnings.append(
                 f"Episodes whose task the server no longer has: {changes.lost_tasks}. "
                 "`review push` sends them again."
+            )
+        if changes.overtaken:
+            warnings.append(
+                "Not taken, as their reviewers have said otherwise since: "
+                f"{list_choices('', changes.overtaken)}. To go back to this sheet, add --again."
             )
         new, retracted = len(changes.new), len(changes.retracted)
         in_all = sum(reviewer.reviews for reviewer in reviewers)

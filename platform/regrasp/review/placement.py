@@ -47,8 +47,7 @@ class EpisodeIndex:
 
     def matching(self, span: ReviewedSpan) -> list[Episode]:
         """The episode that has this span, in each current file of the recording."""
-        covered = (episode for episode in self.touching(span) if _covers(span, span_of(episode)))
-        return [episode for episode in covered if _covers(span_of(episode), span)]
+        return [episode for episode in self.touching(span) if is_same_span(span, span_of(episode))]
 
 
 @dataclass
@@ -95,7 +94,7 @@ def place(reviews: Iterable[Review], recordings: EpisodeIndex) -> Placement:
             of_spans.append(said)
     reviewed = {review.episode_id for review in placement.reviews}
     taken: defaultdict[str, list[ReviewedSpan]] = defaultdict(list)
-    for said in sorted(of_spans, key=lambda group: group[-1].at, reverse=True):
+    for said in sorted(of_spans, key=lambda group: max(map(verdicts.rank_of, group)), reverse=True):
         [verdict] = verdicts.verdicts_of(said)
         touched = list(recordings.touching(span_of(verdict.review)))
         waiting = [episode for episode in touched if episode.episode_id not in reviewed]
@@ -110,7 +109,7 @@ def place(reviews: Iterable[Review], recordings: EpisodeIndex) -> Placement:
 
 def _of(episode: Episode, review: Review) -> Review:
     untimed = [Label(said.kind, said.value) for said in review.labels if _is_untimed(said, review)]
-    return Review.of(episode, review.reviewer, review.at, [*untimed, *_timed(review, episode)])
+    return review.moved_to(episode, [*untimed, *_timed(review, episode)])
 
 
 def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
@@ -122,7 +121,7 @@ def _part(verdict: StandingReview, episode: Episode) -> StandingReview | None:
     start_ns, end_ns = max(review.start_ns, episode.start_ns), min(review.end_ns, episode.end_ns)
     seen = episode if saw_all else replace(episode, start_ns=start_ns, end_ns=end_ns)
     events = (label for label in _timed(review, seen) if label.kind != "outcome")
-    part = Review.of(seen, review.reviewer, review.at, events)
+    part = review.moved_to(seen, events)
     # A failed outcome does not say in which part the task failed.
     is_explained = bool(review.failures) or "failure" not in review.summary
     return replace(verdict, review=part, is_complete=saw_all and is_explained)
@@ -135,6 +134,10 @@ def _timed(review: Review, episode: Episode) -> tuple[Label, ...]:
 
 def _is_untimed(label: Label, review: Review) -> bool:
     return (label.start_ns, label.end_ns) == (review.start_ns, review.end_ns)
+
+
+def is_same_span(one: ReviewedSpan, other: ReviewedSpan) -> bool:
+    return _covers(one, other) and _covers(other, one)
 
 
 def _covers(outer: ReviewedSpan, inner: ReviewedSpan) -> bool:

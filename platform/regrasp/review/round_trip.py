@@ -21,13 +21,14 @@ from regrasp.label.in_force import CurrentEpisodes
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.report.timeline import draw_lanes
 from regrasp.review import store
+from regrasp.review.novelty import novelty_of
 from regrasp.review.placement import EpisodeIndex, Placement, meanings_of_names, names_of, place
 from regrasp.review.polling import sent_tasks
 from regrasp.review.sent import KEY_DIGITS, PullResult
 from regrasp.review.sheet import SheetReader, write_sheet
 from regrasp.review.step import recordings_of
 from regrasp.review.studio import URL, Studio
-from regrasp.review.tasks import LabelingConfig, clip_of
+from regrasp.review.tasks import Drawn, LabelingConfig, clip_of
 from regrasp.review.verdicts import Review, agreement_of, latest_reviews, span_of
 from regrasp.storage.copies import note_copy
 from regrasp.storage.home import ProfileFolder
@@ -107,19 +108,24 @@ def push(
     return sent, where
 
 
-def pull_sheet(results: Results, path: Path, by: str | None) -> PullResult:
+def pull_sheet(results: Results, path: Path, by: str | None, *, again: bool) -> PullResult:
     current, logs = CurrentEpisodes.of(results), _file_names(results)
     names, recordings = names_of(current.episodes, logs), _recordings(results)
     meanings = partial(meanings_of_names, results.folder, logs)
     sheet = SheetReader(path, results.profile, recordings, names, current.labels, meanings)
-    reviews = sheet.reviews(by)
-    if outdated := [review.episode_id for review in store.outdated(results.folder, reviews)]:
-        listed = list_choices("", (names.get(key, key) for key in outdated))
+    novelty = novelty_of(results.folder, sheet.reviews(by), again=again)
+
+    def named(reviews: Sequence[Review]) -> list[str]:
+        return [names.get(review.episode_id, review.episode_id) for review in reviews]
+
+    if novelty.doubtful:
+        listed = list_choices("", named(novelty.doubtful))
         raise LabelsError(
             f"{path}: was saved before the same reviewer's reviews that are in force, and differs "
-            f"from them in: {listed}. If it is to replace them, save it again."
+            f"from them in: {listed}. If it is to replace them, add --again."
         )
-    return PullResult(store.add_reviews(results.folder, reviews), retracted=[])
+    store.add_reviews(results.folder, novelty.new)
+    return PullResult(novelty.new, retracted=[], overtaken=named(novelty.overtaken))
 
 
 def withdraw(folder: ProfileFolder, log_id: str) -> None:
@@ -166,7 +172,10 @@ def _send(
         reviews = len(said.get(episode.episode_id, ()))
         key = secrets.token_hex(TASK_KEY_BYTES)
         # Noted first, so that the server never holds a task that an erasure cannot find.
-        store.add_task(results.folder, store.SentTask(episode, studio.url, project, reviews, key))
+        drawn = Drawn.of(episode, signals, labels)
+        store.add_task(
+            results.folder, store.SentTask(episode, studio.url, project, reviews, key, drawn=drawn)
+        )
         studio.add(project, task, key)
     return f"{studio.url}/projects/{project}"
 

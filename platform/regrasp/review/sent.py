@@ -34,6 +34,8 @@ class PullResult:
     retracted: list[Review]
     lost_tasks: int = 0
     """How many episodes wait for a review, though the server no longer has their task."""
+    overtaken: Sequence[str] = ()
+    """The episodes of a sheet that were not taken, since their reviewer has a later review."""
 
 
 class SentTasks:
@@ -109,7 +111,9 @@ class SentTasks:
         """Each annotation of a task as a review. The task notes where the review came from."""
         for annotation in self._annotations(task):
             labels = labels_in(annotation.result or (), task.episode)
+            labels = task.drawn.restored(labels) if task.drawn else labels
             review = Review.of(task.episode, "", annotation.updated_at, labels)
+            review = review.made_from(phases=not task.drawn or task.drawn.has_phases)
             pulled = self._state_of(annotation, task)
             if pulled not in task.pulled:
                 # To star another's annotation, or save it unchanged, is no second opinion.

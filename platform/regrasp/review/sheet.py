@@ -1,7 +1,7 @@
 """The round trip through a spreadsheet. Times count from each episode's start, in seconds.
 
 A row of the kind `episode` ties a name in the sheet to a log and a span of its time, and holds a
-checksum of the rows that were sent. The name itself is then only for people to read.
+checksum of the rows that were sent, and when. The name itself is then only for people to read.
 """
 
 import csv
@@ -10,31 +10,40 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
 from regrasp.core.errors import LabelsError, UsageError, list_choices
 from regrasp.core.labels.precedence import REVIEWED_KINDS
-from regrasp.core.records import Episode, Label
+from regrasp.core.records import Episode, Label, times_of
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.labels.file import Row, fold, read_rows
 from regrasp.privacy.stand_ins import plain_person
 from regrasp.profile import vocabulary
 from regrasp.profile.schema import Profile
+from regrasp.review.exact_times import by_rounding, with_exact_times
 from regrasp.review.placement import SLACK_NS, EpisodeIndex
-from regrasp.review.verdicts import Review, ReviewedSpan, span_of
+from regrasp.review.verdicts import Review, ReviewedSpan, SheetOrigin, span_of
+from regrasp.storage.places import readable
 from regrasp.storage.stored import content_key, write_whole
 
 HEADER = ("log", "start_s", "end_s", "kind", "value")
 REVIEWER, UNSIGNED = "reviewer", "?"
 EPISODE = "episode"
 ID_DIGITS, CHECKSUM_DIGITS = 16, 8
-TIE = re.compile(rf"log (\w{{{ID_DIGITS}}}) from (-?\d+) to (-?\d+)(?: check (\w+))?")
+NO_PHASES = " without phases"
+TIE = re.compile(
+    rf"log (?P<log>\w{{{ID_DIGITS}}}) from (?P<start>-?\d+) to (?P<end>-?\d+)"
+    rf"(?: check (?P<check>\w+)(?: sent (?P<sent_ms>\d{{1,14}}))?(?P<no_phases>{NO_PHASES})?)?"
+)
+EPOCH, MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PRECISION_NS = NS_PER_S // 100
+"""Of the checksum, so that it outlasts a spreadsheet that shows two decimals."""
 
 
 def require_new(path: Path) -> None:
@@ -51,12 +60,14 @@ def write_sheet(
 ) -> None:
     """Each episode begins with a row for its reviewer to sign, and ends with its tie."""
     require_new(path)
+    sent_ms = (datetime.now(UTC) - EPOCH) // MILLISECOND
     with io.StringIO() as file:
         writer = csv.writer(file)
         writer.writerow(HEADER)
         for episode in chosen:
             editable = _editable_labels(episode, labels[episode.episode_id], profile)
-            tie = f"{_tie(span_of(episode))} check {_checksum(editable)}"
+            tie = f"{_tie(span_of(episode))} check {_checksum(editable)} sent {sent_ms}"
+            tie += "" if any(label.kind == "phase" for label in editable) else NO_PHASES
             for label in (Label(REVIEWER, UNSIGNED), *editable, Label(EPISODE, tie)):
                 name, value = _as_text(names[episode.episode_id]), _as_text(label.value)
                 writer.writerow([name, *_seconds(label), label.kind, value])
@@ -78,15 +89,14 @@ class SheetReader:
 
     def reviews(self, by: str | None) -> list[Review]:
         """The episodes that are signed, or with `by` all. A file wrong anywhere gives none."""
-        at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
-        reviews, corrected = [], []
+        now, reviews, corrected = datetime.now(UTC), [], []
         for span, rows in self._rows_by_span().items():
             editable = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE)]
             if reviewer := self._signature(rows) or by:
                 episode = self._episode(span, rows[0])
-                labels = [self._label(row, episode) for row in editable]
-                reviews.append(Review.of(episode, reviewer, at, labels))
-            elif _checksum(row.label for row in editable) not in self._as_sent(span, rows):
+                review = Review.of(episode, reviewer, now, self._labels(editable, episode))
+                reviews.append(self._with_origin(review, _ties(rows)))
+            elif not self._is_as_sent(span, editable, _ties(rows)):
                 corrected.append(rows[0].log)
         if corrected or not reviews:
             cause = "no episode is signed"
@@ -122,7 +132,9 @@ class SheetReader:
     def _tied_span(self, row: Row) -> ReviewedSpan:
         if not (tie := TIE.fullmatch(row.label.value.lower())):
             raise self._error(row, f'the "{EPISODE}" row was changed. Put it back as it was sent.')
-        return ReviewedSpan(self._log_ids.get(tie[1], tie[1]), int(tie[2]), int(tie[3]))
+        return ReviewedSpan(
+            self._log_ids.get(tie["log"], tie["log"]), int(tie["start"]), int(tie["end"])
+        )
 
     def _only(self, spans: set[ReviewedSpan], row: Row) -> ReviewedSpan:
         """The one span that a name means. Spans of copies of one recording count as the same."""
@@ -154,13 +166,31 @@ class SheetReader:
             raise self._error(signed[-1], mistake)
         return signed[0].label.value if signed else None
 
-    def _as_sent(self, span: ReviewedSpan, rows: Sequence[Row]) -> set[str]:
-        """The checksum in the sheet, or where it has none that of the labels in force."""
-        ties = (TIE.fullmatch(row.label.value.lower()) for row in rows if row.label.kind == EPISODE)
-        return {tie[4] for tie in ties if tie and tie[4]} or {
-            _checksum(_editable_labels(episode, self.labels[episode.episode_id], self.profile))
-            for episode in self.recordings.matching(span)
-        }
+    def _with_origin(self, review: Review, ties: Sequence[re.Match[str]]) -> Review:
+        dates = (EPOCH + int(tie["sent_ms"]) * MILLISECOND for tie in ties if tie["sent_ms"])
+        saved_at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        sheet = SheetOrigin(readable(self.path.name), max(dates, default=None), saved_at)
+        return replace(review, sheet=sheet).made_from(
+            phases=any(not tie["no_phases"] for tie in ties)
+        )
+
+    def _is_as_sent(
+        self, span: ReviewedSpan, rows: Sequence[Row], ties: Sequence[re.Match[str]]
+    ) -> bool:
+        """By the checksum in the sheet, or where it has none by that of the labels in force."""
+        said, checksums = [row.label for row in rows], {tie["check"] for tie in ties}
+        readings = [said]
+        for episode in self.recordings.matching(span):
+            in_force = _editable_labels(episode, self.labels[episode.episode_id], self.profile)
+            readings.append(list(with_exact_times(said, in_force, by_rounding(0))))
+            checksums |= set() if ties else {_checksum(in_force)}
+        return not checksums.isdisjoint(map(_checksum, readings))
+
+    def _labels(self, rows: Sequence[Row], episode: Episode) -> Iterable[Label]:
+        today = self.recordings.matching(span_of(episode))
+        in_force = [label for same in today for label in self.labels[same.episode_id]]
+        said = [self._label(row, episode) for row in rows]
+        return with_exact_times(said, in_force, by_rounding(episode.start_ns))
 
     def _episode(self, span: ReviewedSpan, row: Row) -> Episode:
         """The span that was reviewed, whether or not it is still an episode."""
@@ -220,6 +250,12 @@ def _tie(span: ReviewedSpan) -> str:
     return f"log {span.log_id[:ID_DIGITS]} from {span.start_ns} to {span.end_ns}"
 
 
+def _ties(rows: Sequence[Row]) -> list[re.Match[str]]:
+    """Those that `push` wrote, which have a checksum."""
+    ties = (TIE.fullmatch(row.label.value.lower()) for row in rows if row.label.kind == EPISODE)
+    return [tie for tie in ties if tie and tie["check"]]
+
+
 def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
     """The labels that a review may correct, as reading their rows would give them."""
     editable = []
@@ -227,10 +263,7 @@ def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile
         said = Label(label.kind, vocabulary.standard_value(label.kind, label.value, profile.labels))
         is_whole = (label.start_ns, label.end_ns) == episode.span_ns
         if label.start_ns is not None and label.end_ns is not None and not is_whole:
-            since_ns = label.start_ns - episode.start_ns, label.end_ns - episode.start_ns
-            start_ns, end_ns = (
-                round(time_ns / PRECISION_NS) * PRECISION_NS for time_ns in since_ns
-            )
+            start_ns, end_ns = label.start_ns - episode.start_ns, label.end_ns - episode.start_ns
             said = replace(said, start_ns=start_ns, end_ns=end_ns)
         editable.append(said)
     return editable
@@ -238,14 +271,19 @@ def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile
 
 def _checksum(editable: Iterable[Label]) -> str:
     """The same in any order of rows, and however a spreadsheet writes the times."""
-    rows = {(label.kind, plain_word(label.value), *_seconds(label)) for label in editable}
+    rows = {
+        (label.kind, plain_word(label.value), *_seconds(label, PRECISION_NS)) for label in editable
+    }
     return content_key(sorted(rows))[:CHECKSUM_DIGITS]
 
 
-def _seconds(label: Label) -> tuple[str, str]:
+def _seconds(label: Label, precision_ns: int = 1) -> tuple[str, str]:
+    """The start and the end, with two decimals or as many more as they need."""
     if label.start_ns is None or label.end_ns is None:
         return "", ""
-    start, end = (f"{time_ns / NS_PER_S:.2f}" for time_ns in (label.start_ns, label.end_ns))
+    times_ns = (round(time_ns / precision_ns) * precision_ns for time_ns in times_of(label))
+    texts = (f"{Decimal(time_ns) / NS_PER_S:.9f}" for time_ns in times_ns)
+    start, end = (re.sub("0{1,7}$", "", text) for text in texts)
     return start, "" if start == end else end
 
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from regrasp.core.records import Episode, group_by
 from regrasp.privacy.stand_ins import plain_person, pseudonym
+from regrasp.review.tasks import Drawn
 from regrasp.review.verdicts import Review, ReviewedSpan, span_of
 from regrasp.storage import record, stored
 from regrasp.storage.home import ProfileFolder
@@ -45,6 +45,8 @@ class SentTask:
     number: int | None = None
     """All that regrasp 0.1 noted in place of a key."""
     pulled: list[PulledAnnotation] = field(default_factory=list)
+    drawn: Drawn | None = None
+    """None for a task from before this was noted."""
 
 
 @dataclass
@@ -126,16 +128,12 @@ def add_task(folder: ProfileFolder, task: SentTask) -> None:
     save_log(folder, task.episode.log_id, held)
 
 
-def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
-    """Store and record the reviews that change something, and return them."""
-    added = []
+def add_reviews(folder: ProfileFolder, reviews: Iterable[Review]) -> None:
+    """Store and record reviews."""
     for log_id, of_log in group_by(reviews, attrgetter("log_id")).items():
         held = load_log(folder, log_id)
-        if new := news_among(held, of_log):
-            enter(folder, held, new)
-            save_log(folder, log_id, held)
-            added += new
-    return added
+        enter(folder, held, of_log)
+        save_log(folder, log_id, held)
 
 
 def news_among(held: LogReviews, reviews: Iterable[Review]) -> list[Review]:
@@ -155,19 +153,6 @@ def enter(folder: ProfileFolder, held: LogReviews, reviews: Sequence[Review]) ->
     for review in reviews:
         _record(folder, "review", review)
     held.reviews += reviews
-
-
-def outdated(folder: ProfileFolder, reviews: Iterable[Review]) -> list[Review]:
-    """The reviews that differ from all stored ones, yet are older than their reviewer's latest."""
-    held = cache(partial(load_log, folder))
-
-    def is_outdated(review: Review) -> bool:
-        key = _review_key(review)
-        said = [other for other in held(review.log_id).reviews if _review_key(other) == key]
-        is_new = all(other.labels != review.labels for other in said)
-        return is_new and any(other.at > review.at for other in said)
-
-    return list(filter(is_outdated, reviews))
 
 
 def retract(folder: ProfileFolder, held: LogReviews, reviews: Collection[Review]) -> None:

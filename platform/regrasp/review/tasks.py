@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -12,17 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.records import Episode, Frame, Label, Signals, times_of
 from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.pictures import as_rgb8
+from regrasp.review.exact_times import with_exact_times
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 """The kinds of label that are drawn as spans, with their colours."""
 CHOICE_KINDS = ("outcome", "severity")
 WORKED = "recovery_outcome"
 MOST_STEPS = 3000
-DIGITS_OF_RANGE = 5
+DIGITS_OF_RANGE, DECIMALS_OF_TIME = 5, 3
 CHANNEL_HEIGHT, VIDEO_HEIGHT = "90", "260"
 FOR_A_RECOVERY = {"perRegion": "true", "visibleWhen": "region-selected", "whenTagName": "recovery"}
 
@@ -66,14 +68,67 @@ class LabelingConfig:
     ) -> dict[str, Any]:
         """An episode's task, with the labels in force as a prediction to be corrected."""
         signals = select(signals, self.channels)
-        firsts = np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
+        firsts = _drawn_steps(signals)
         low, high = np.fmin.reduceat(signals.low, firsts), np.fmax.reduceat(signals.high, firsts)
         columns = {f"c{at}": drawn for at, drawn in enumerate(map(_drawn, low.T, high.T))}
-        seconds = ((signals.time_ns[firsts] - episode.start_ns) / NS_PER_S).round(3).tolist()
+        seconds = _drawn_seconds(signals, episode).tolist()
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}
         data |= {"video": video} if self.has_video else {}
         return {"data": data, "predictions": [prediction]}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The labels that a task was sent with. Label Studio does not give all back as they were."""
+
+    labels: tuple[Label, ...]
+    snapped_ns: dict[int, tuple[int, ...]]
+    """For each of their times, the drawn steps that are nearest. A region that is clicked, or
+    dragged by its other end, moves to one."""
+
+    @classmethod
+    def of(cls, episode: Episode, signals: Signals, labels: Sequence[Label]) -> "Drawn":
+        sent = [Label(x.kind, x.value, *times_of(x)) for x in labels if x.kind in REVIEWED_KINDS]
+        drawn_ns = (_drawn_seconds(signals, episode) * NS_PER_S).round().astype(np.int64)
+        snapped_ns = {}
+        for time_ns in {time_ns for label in sent for time_ns in times_of(label) if len(drawn_ns)}:
+            apart_ns = np.abs(drawn_ns - (time_ns - episode.start_ns))
+            nearest_ns = drawn_ns[apart_ns == apart_ns.min()] + episode.start_ns
+            snapped_ns[time_ns] = tuple(nearest_ns.tolist())
+        return cls(tuple(sent), snapped_ns)
+
+    @property
+    def has_phases(self) -> bool:
+        return any(label.kind == "phase" for label in self.labels)
+
+    def restored(self, annotated: Iterable[Label]) -> Iterator[Label]:
+        """An annotation's labels, with what its reviewer did not touch as it was sent.
+
+        A choice has no times there, and the outcome of a recovery is drawn only at its end.
+        """
+        said = list(with_exact_times(annotated, self.labels, self._stands_for))
+        kept = {label for label in self.labels if label in said or label.value == NO_FAILURE}
+        moved = {label.kind for label in {*said, *self.labels} - kept}
+        for label in said:
+            as_sent = [x for x in self.labels if (x.kind, x.value) == (label.kind, label.value)]
+            is_untouched = label.start_ns is None and as_sent and "failure" not in moved
+            yield from as_sent if is_untouched else [label]
+        if "recovery" not in moved:
+            ends_ns = {label.end_ns for label in self.labels if label.kind == "recovery"}
+            yield from (x for x in self.labels if x.kind == WORKED and x.end_ns not in ends_ns)
+
+    def _stands_for(self, time_ns: int, sent_ns: int) -> bool:
+        return time_ns == sent_ns or time_ns in self.snapped_ns.get(sent_ns, ())
+
+
+def _drawn_steps(signals: Signals) -> NDArray[np.integer]:
+    return np.arange(0, len(signals.time_ns), 1 + len(signals.time_ns) // MOST_STEPS)
+
+
+def _drawn_seconds(signals: Signals, episode: Episode) -> NDArray[np.floating]:
+    since_ns = signals.time_ns[_drawn_steps(signals)] - episode.start_ns
+    return np.round(since_ns / NS_PER_S, DECIMALS_OF_TIME)
 
 
 def _control(view: Element, tag: str, kind: str) -> Element:

@@ -3,20 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import combinations
 from operator import attrgetter
 from typing import NamedTuple
 
-from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.kinds import KEEPS_PHASES, NO_FAILURE
 from regrasp.core.labels.precedence import REVIEWED_KINDS
-from regrasp.core.records import Episode, Label
+from regrasp.core.records import Episode, Label, times_of
 from regrasp.core.units import NS_PER_S
 from regrasp.privacy.stand_ins import plain_person
 
 SAME_ONSET_NS = NS_PER_S
 DISPUTED = 0.5
 """The confidence of labels that as many reviewers contradict as share."""
+UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
 class ReviewedSpan(NamedTuple):
@@ -25,6 +26,17 @@ class ReviewedSpan(NamedTuple):
     log_id: str
     start_ns: int
     end_ns: int
+
+
+@dataclass(frozen=True)
+class SheetOrigin:
+    """The spreadsheet that a review was read from."""
+
+    name: str
+    sent_at: datetime | None
+    """When `push` wrote it, as the sheet itself says. A copy says the same."""
+    saved_at: datetime
+    """The file's time, which a copy changes. It may refuse a file, and decides nothing else."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,11 @@ class Review:
     end_ns: int
     reviewer: str
     at: datetime
+    """When it was saved in Label Studio, or its sheet was pulled."""
     labels: tuple[Label, ...]
+    sheet: SheetOrigin | None = None
+    keeps_phases: bool = False
+    """Whether its reviewer was shown no phases and gave none."""
 
     @classmethod
     def of(cls, episode: Episode, reviewer: str, at: datetime, said: Iterable[Label]) -> "Review":
@@ -53,6 +69,29 @@ class Review:
         labels = {placed(label) for label in reviewed if label.value != NO_FAILURE}
         ordered = sorted(labels, key=attrgetter("start_ns", "kind", "value", "end_ns"))
         return cls(episode.episode_id, episode.log_id, *span, reviewer, at, tuple(ordered))
+
+    def moved_to(self, episode: Episode, said: Iterable[Label]) -> "Review":
+        moved = Review.of(episode, self.reviewer, self.at, said)
+        return replace(moved, sheet=self.sheet, keeps_phases=self.keeps_phases)
+
+    def made_from(self, *, phases: bool) -> "Review":
+        """With a note of whether its reviewer was shown phases. Unseen, none can be struck out."""
+        gave_phases = any(label.kind == "phase" for label in self.labels)
+        return replace(self, keeps_phases=not (phases or gave_phases))
+
+    @property
+    def dated(self) -> datetime:
+        """The date that it bears in any home. A sheet that `push` did not write bears none."""
+        return (self.sheet.sent_at or UNDATED) if self.sheet else self.at
+
+    @property
+    def version(self) -> str:
+        """What follows the reviewer in the `version` of its labels."""
+        # Two sheets may be pulled within a second.
+        moment = (
+            f"{self.at:%Y-%m-%dT%H:%M:%S.%fZ}" if self.sheet else f"{self.at:%Y-%m-%dT%H:%M:%SZ}"
+        )
+        return f"{moment} {KEEPS_PHASES}" if self.keeps_phases else moment
 
     @property
     def failures(self) -> list[Label]:
@@ -87,7 +126,7 @@ class StandingReview:
         labels = [*review.labels, Label("reviewed", reviewer, *span)]
         if self.is_complete and not review.failures:
             labels.append(Label("failure", NO_FAILURE, *span))
-        version = f"{reviewer} {review.at:%Y-%m-%dT%H:%M:%SZ}"
+        version = f"{reviewer} {review.version}"
         confidence = DISPUTED if self.is_disputed else 1.0
         for label in labels:
             yield replace(label, source="review", version=version, confidence=confidence)
@@ -117,7 +156,7 @@ def latest_reviews(reviews: Iterable[Review]) -> dict[str, list[Review]]:
 
 
 def verdicts_of(reviews: Iterable[Review]) -> list[StandingReview]:
-    """For each episode, the newest review of the largest set that agrees."""
+    """For each episode, the review that ranks first in the largest set that agrees."""
     return [_majority(said) for said in latest_reviews(reviews).values()]
 
 
@@ -134,9 +173,20 @@ def agreement_of(reviews: Iterable[Review]) -> Agreement:
     return Agreement(len(pairs), share, kappa, disputed)
 
 
+def rank_of(review: Review) -> tuple[object, ...]:
+    """Of reviews with equal backing the highest stands: the latest, else the most cautious.
+
+    It follows from what they say, and not from the order in which they were pulled.
+    """
+    onsets = [-times_of(failure)[0] for failure in review.failures]
+    said = [(label.kind, label.value, *times_of(label)) for label in review.labels]
+    caution = len(onsets), "failure" in review.summary, onsets
+    return review.dated, caution, len(said), said, review.keeps_phases, span_of(review)
+
+
 def _majority(said: Sequence[Review]) -> StandingReview:
     def backing(review: Review) -> int:
         return sum(map(review.agrees_with, said))
 
-    best = max(reversed(said), key=backing)
+    best = max(said, key=lambda review: (backing(review), rank_of(review)))
     return StandingReview(best, is_disputed=2 * backing(best) <= len(said))

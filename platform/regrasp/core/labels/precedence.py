@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from regrasp.core.labels.kinds import BY_FLAGS, NO_FAILURE, STOP_CAUSES, is_failure
+from regrasp.core.labels.kinds import BY_FLAGS, KEEPS_PHASES, NO_FAILURE, STOP_CAUSES, is_failure
 from regrasp.core.records import Label, LabelSource, times_of
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
@@ -46,9 +46,15 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     standing = [label for label in others if RANK[label.source] == best[label.kind]]
     for review in reviews:
         if review.kind == "reviewed":
-            seen = times_of(review)
-            standing = [label for label in standing if not _was_reviewed(label, seen, episode)]
+            standing = [label for label in standing if not _was_reviewed(label, review, episode)]
     return standing + reviews
+
+
+def speaks_of(review: Label, kind: str) -> bool:
+    """Whether the review that a `reviewed` label stands for states a kind anew."""
+    return kind in REVIEWED_KINDS and not (
+        kind == "phase" and review.version.endswith(KEEPS_PHASES)
+    )
 
 
 def labels_of_episode(labels: Sequence[Label], start_ns: int, end_ns: int) -> tuple[Label, ...]:
@@ -103,9 +109,10 @@ def _overlap(label: Label, start_ns: int, end_ns: int) -> tuple[int, int] | None
     return (first, last) if is_covered else None
 
 
-def _was_reviewed(label: Label, seen: tuple[int, int], episode: tuple[int, int] | None) -> bool:
-    if label.kind not in REVIEWED_KINDS:
+def _was_reviewed(label: Label, review: Label, episode: tuple[int, int] | None) -> bool:
+    if not speaks_of(review, label.kind):
         return False
+    seen = times_of(review)
     if episode is None:
         return _overlap(label, *seen) is not None
     seen_of_episode = max(seen[0], episode[0]), min(seen[1], episode[1])

@@ -140,11 +140,14 @@ def _standard_kinds(column: Column, settings: LabelSettings) -> list[str]:
 
 
 def _standard_values(column: Column, kinds: Sequence[str], settings: LabelSettings) -> list[str]:
-    """Values that differ only in letter case or spacing all take the commonest spelling."""
+    """Values that differ only in letter case or spacing all take the commonest spelling.
+
+    Of spellings that are as common, the first in the alphabet: the order of the rows is no data.
+    """
     typed = list(zip(kinds, column.cells.fill_null("").to_pylist(), strict=True))
     commonest: dict[tuple[str, str], str] = {}
     standard = {}
-    for (kind, value), _ in Counter(typed).most_common():
+    for (kind, value), _ in sorted(Counter(typed).items(), key=lambda pair: (-pair[1], pair[0])):
         spelled = vocabulary.standard_value(kind, value, settings)
         is_stated = not vocabulary.is_no_value(kind, spelled, settings)
         if kind == "split" and is_stated and not vocabulary.is_understood(kind, spelled, settings):
