@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regrasp.storage import stored
+from regrasp.storage.files import KEYLESS
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.manifest import (
     HASHED_PARTS,
@@ -40,13 +42,20 @@ def hashes_of(
 def holds_the_same(
     release: Release, parts: Mapping[str, pa.Table], hashes: Mapping[str, str]
 ) -> bool:
-    """`hashes` are those of the parts. They do not show that one name was put for another."""
+    """`hashes` are those of the parts. They do not show a name put for another, or a new key."""
     if release_digest(hashes.values()) != release.digest:
+        return False
+    if (keyed := _keyed_hashes(parts["files"])) and keyed != _keyed_hashes(release.part("files")):
         return False
     if STAND_INS not in hashes:
         return True
     held = with_stand_ins(release.part("episodes"), release.part("labels"))
     return bool(held.equals(with_stand_ins(parts["episodes"], parts["labels"])))
+
+
+def _keyed_hashes(files: pa.Table) -> set[str]:
+    hashes = files["row_hash"]
+    return set(hashes.filter(pc.match_substring(hashes, KEYLESS)).to_pylist())
 
 
 def _unchanged(

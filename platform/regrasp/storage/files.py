@@ -35,6 +35,10 @@ OF_ONE_LOG = re.compile(rf"[0-9a-f]{{{NAME_DIGITS}}}-[0-9a-f]{{{NAME_DIGITS}}}\.
 ROWS_PER_FILE = 8192
 """On average, where a table of all logs is cut into files."""
 CUT_DIGITS = 8
+KEYED_WORD, KEYLESS_WORD = r"(person|withheld)-(?:[0-9a-f]{12}|[0-9a-f]{10})", r"\1-*"
+"""A stand-in, which differs from home to home, and what a digest has in its place."""
+KEYLESS = ":"
+"""It follows the hash of rows that hold a stand-in, and comes before their hash without it."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,10 @@ class DataFile:
     def key(self) -> str:
         """How a listing of the lake names it."""
         return f"{self.table}/{self.name}"
+
+    @property
+    def exact_hash(self) -> str:
+        return self.row_hash.partition(KEYLESS)[0]
 
     def path(self, lake: Path) -> Path:
         if self.owner:
@@ -240,6 +248,7 @@ class RowHash:
         """With a table's name, its `INEXACT_COLUMNS` are left out."""
         self._left_out = INEXACT_COLUMNS.get(table, ())
         self._parts: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+        self._keyless: dict[str, hashlib._Hash] = {}
 
     def update(self, rows: pa.Table) -> "RowHash":
         for name in rows.column_names:
@@ -247,9 +256,12 @@ class RowHash:
                 self._add(name, chunk)
         return self
 
-    def hexdigest(self) -> str:
-        parts = sorted(f"{name}={part.hexdigest()}" for name, part in self._parts.items())
-        return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+    def hexdigest(self, like: str = KEYLESS) -> str:
+        """`like` is a stored hash to compare it with. An older one has no second half."""
+        halves = [self._parts]
+        halves += [self._parts | self._keyless] if self._keyless and KEYLESS in like else []
+        listed = (sorted(f"{name}={x.hexdigest()}" for name, x in own.items()) for own in halves)
+        return KEYLESS.join(hashlib.sha256("\n".join(own).encode()).hexdigest() for own in listed)
 
     def _add(self, name: str, values: pa.Array) -> None:
         """Feed a column's nulls, lengths and contents each to a hash of their own."""
@@ -264,6 +276,23 @@ class RowHash:
             self._add(f"{name}.item", values.flatten())
         elif values.type in (pa.string(), pa.binary()):
             self._add(f"{name}.length", pc.binary_length(values))
-            self._parts[name].update(b"".join(values.cast(pa.binary()).to_pylist()))
+            joined = _joined(values)
+            if values.type == pa.string():
+                self._add_keyless(name, values, joined)
+            self._parts[name].update(joined)
         else:
             self._parts[name].update(values.to_numpy(zero_copy_only=False))
+
+    def _add_keyless(self, name: str, texts: pa.Array, joined: bytes) -> None:
+        """A column's second hash branches off at its first stand-in."""
+        keyless = joined
+        if b"person-" in joined or b"withheld-" in joined:
+            keyless = _joined(pc.replace_substring_regex(texts, KEYED_WORD, KEYLESS_WORD))
+        if keyless != joined and name not in self._keyless:
+            self._keyless[name] = self._parts[name].copy()
+        if name in self._keyless:
+            self._keyless[name].update(keyless)
+
+
+def _joined(values: pa.Array) -> bytes:
+    return b"".join(values.cast(pa.binary()).to_pylist())
