@@ -1,21 +1,21 @@
 """Find an episode by what a user calls it, and read what `regrasp view` shows of it."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import pyarrow as pa
 
-from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.errors import UsageError
 from regrasp.core.records import Episode, Finding, Log
 from regrasp.engine.results import Results
 from regrasp.label.in_force import CurrentEpisodes
-from regrasp.privacy.stand_ins import restored
 from regrasp.profile.schema import Profile
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
 from regrasp.report.recording import EpisodeContent
+from regrasp.review.naming import episodes_named, only_episode
 from regrasp.review.placement import names_of
 from regrasp.storage.embeddings import Embeddings, read_embeddings
 from regrasp.storage.files import DataFile, read_files
@@ -23,8 +23,6 @@ from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release, open_release
 from regrasp.storage.rows import among, as_records, labels_by_episode
 from regrasp.storage.samples import read_tables
-
-SHORTEST_ID = 6
 
 
 def find_content(home: Home, wanted: str, where: str | None, model: str | None) -> EpisodeContent:
@@ -48,9 +46,9 @@ def find_content(home: Home, wanted: str, where: str | None, model: str | None) 
 
 def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeContent]:
     episodes = as_records(release.part("episodes"), Episode)
-    episode = _only(
+    episode = only_episode(
         wanted,
-        list(_matching(release.folder.home, wanted, episodes)),
+        list(episodes_named(release.folder.home, wanted, episodes)),
         list(names_of(episodes).values()),
     )
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
@@ -67,10 +65,10 @@ def _in_profiles(
     found = {
         episode: current
         for current in currents
-        for episode in _matching(home, wanted, current.episodes)
+        for episode in episodes_named(home, wanted, current.episodes)
     }
     known = [name for current in currents for name in names_of(current.episodes).values()]
-    episode = _only(wanted, list(found), known)
+    episode = only_episode(wanted, list(found), known)
     current = found[episode]
     folder, labels = current.results.folder, current.labels[episode.episode_id]
     seen = _what_was_seen(folder, current.files(episode))
@@ -92,29 +90,3 @@ def _what_was_seen(
     media = read_files(folder.lake, "media", files)
     derived = read_tables(folder.lake, "derived", files)
     return media, derived, partial(read_embeddings, folder.lake, files)
-
-
-def _matching(home: Home, wanted: str, episodes: Sequence[Episode]) -> Iterator[Episode]:
-    names, secret = names_of(episodes), cache(home.secret)
-    for episode in episodes:
-        known = (
-            restored(stored, wanted, secret) for stored in (names[episode.episode_id], episode.log)
-        )
-        is_named = any(_is_same_path(name, wanted) for name in known)
-        if is_named or (len(wanted) >= SHORTEST_ID and episode.episode_id.startswith(wanted)):
-            yield episode
-
-
-def _is_same_path(one: str, other: str) -> bool:
-    """Whether either is the end of the other."""
-    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
-
-
-def _only(wanted: str, found: Sequence[Episode], known: Sequence[str]) -> Episode:
-    if len(found) == 1:
-        return found[0]
-    if found:
-        choices = list_choices("", (f"{episode.episode_id} ({episode.log})" for episode in found))
-        raise UsageError(f'"{wanted}" fits {len(found)} episodes. Give one id of: {choices}.')
-    there = f" There are: {list_choices(wanted, known)}." if known else ""
-    raise UsageError(f'No episode "{wanted}". Give an id, or a log\'s name.{there}')

@@ -8,21 +8,15 @@ from typing import Any
 import pyarrow as pa
 
 from regrasp.align.grouping import UNSTATED
-from regrasp.core.labels.precedence import OF_A_FAILURE, RANK
-from regrasp.core.records import Episode, Label, LabelSource
-from regrasp.core.units import NS_PER_S
+from regrasp.core.labels.changes import LabelChanges, changes_between, describe
+from regrasp.core.records import Episode
 from regrasp.profile.schema import Profile
 from regrasp.releases.embedded import embedded_cameras
+from regrasp.storage.files import KEYLESS
 from regrasp.storage.release import Release
 from regrasp.storage.rows import as_records, by_log, labels_by_episode
 from regrasp.storage.tables import EMBEDDINGS
 
-SOURCES = {
-    "rule": "The rules' labels",
-    "model": "The labeller's labels",
-    "import": "Imported labels",
-    "review": "Reviews",
-}
 NEW_CODE = "Another version of regrasp, or another detector, made it."
 NEW_INPUT = "The step that writes this table had other inputs or settings."
 
@@ -50,6 +44,16 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Confirmation:
+    """A review that is new in B, with the kinds of label that it left as they were."""
+
+    log: str
+    episode_id: str
+    by: str
+    kinds: list[str]
+
+
+@dataclass(frozen=True)
 class SettingChange:
     key: str
     before: Any
@@ -66,6 +70,7 @@ class Diff:
     added: list[Change]
     removed: list[Change]
     labels: list[Change]
+    confirmed: list[Confirmation]
     splits: list[Change]
     data: list[Change]
     profile: list[SettingChange]
@@ -117,13 +122,23 @@ def compare(a: Release, b: Release) -> Diff:
     old, new = _ReleaseView(a), _ReleaseView(b)
     settings = _setting_changes(a.profile, b.profile)
     pairs = [(was, new.episodes[key]) for key, was in old.episodes.items() if key in new.episodes]
+    relabelled = {
+        episode: changes_between(old.labels[episode.episode_id], new.labels[episode.episode_id])
+        for _, episode in pairs
+        if old.labels[episode.episode_id] != new.labels[episode.episode_id]
+    }
     return Diff(
         a=a.pin,
         b=b.pin,
         same_digest=a.digest == b.digest,
         added=list(_missing_from(old, new)),
         removed=[replace(gone, before=gone.after, after=None) for gone in _missing_from(new, old)],
-        labels=[change for _, episode in pairs for change in _label_changes(episode, old, new)],
+        labels=[change for pair in relabelled.items() for change in _label_changes(*pair)],
+        confirmed=[
+            Confirmation(episode.log, episode.episode_id, found.review.value, found.confirmed)
+            for episode, found in relabelled.items()
+            if found.review and found.confirmed
+        ],
         splits=[change for pair in pairs for change in _split_changes(*pair)],
         data=list(_data_changes(old, new, [setting.key for setting in settings])),
         profile=settings,
@@ -159,46 +174,13 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + key, value
 
 
-def _label_changes(episode: Episode, a: _ReleaseView, b: _ReleaseView) -> Iterator[Change]:
-    old, new = a.labels[episode.episode_id], b.labels[episode.episode_id]
-    changed = set(old) ^ set(new)
-    for kind in sorted({label.kind for label in changed}):
-        removed = [label for label in old if label.kind == kind and label in changed]
-        added = [label for label in new if label.kind == kind and label in changed]
-        why = _why_relabelled(removed, added, _in_force(kind, old), _in_force(kind, new))
-        before, after = _describe(removed, episode), _describe(added, episode)
-        yield Change(episode.log, episode.episode_id, kind, before, after, why)
-
-
-def _in_force(kind: str, labels: Sequence[Label]) -> LabelSource | None:
-    """The source that has precedence for a kind of label. A failure's details go with it."""
-    kinds = (kind, "failure") if kind in OF_A_FAILURE else (kind,)
-    sources = [label.source for label in labels if label.kind in kinds]
-    return max(sources, key=RANK.__getitem__, default=None)
-
-
-def _why_relabelled(
-    removed: list[Label], added: list[Label], old: LabelSource | None, new: LabelSource | None
-) -> str:
-    if old and new and RANK[new] > RANK[old]:
-        return f"{SOURCES[new]} now overrule {SOURCES[old].lower()}."
-    if old and old != new:
-        return f"{SOURCES[old]} no longer state it."
-    source = SOURCES[(*added, *removed)[0].source]
-    if removed and added and removed[0].version != added[0].version:
-        return f'{source} changed, from version "{removed[0].version}" to "{added[0].version}".'
-    return f"{source} changed."
-
-
-def _describe(labels: Sequence[Label], episode: Episode) -> str | None:
-    """Each label's value, with its seconds into the episode unless it is about all of it."""
-    spelled = []
-    for label in labels:
-        span = label.start_ns or 0, label.end_ns or 0
-        seconds = dict.fromkeys(f"{(time_ns - episode.start_ns) / NS_PER_S:g}" for time_ns in span)
-        is_whole = span == (episode.start_ns, episode.end_ns)
-        spelled.append(label.value if is_whole else f"{label.value} at {' to '.join(seconds)} s")
-    return ", ".join(spelled) or None
+def _label_changes(episode: Episode, found: LabelChanges) -> Iterator[Change]:
+    for change in found.changed:
+        before, after = (
+            ", ".join(describe(label, episode.span_ns) for label in labels) or None
+            for labels in (change.removed, change.added)
+        )
+        yield Change(episode.log, episode.episode_id, change.kind, before, after, change.why)
 
 
 def _split_changes(old: Episode, new: Episode) -> Iterator[Change]:
@@ -222,7 +204,8 @@ def _data_changes(a: _ReleaseView, b: _ReleaseView, keys: Sequence[str]) -> Iter
         old = {file.table: file.row_hash for file in a.release.files[log_id]}
         new = {file.table: file.row_hash for file in b.release.files[log_id]}
         for table in dict.fromkeys([*SECTIONS_BEHIND, *old, *new]):
-            if old.get(table) != new.get(table):
+            before, after = (set(own.get(table, "").split(KEYLESS)) for own in (old, new))
+            if before.isdisjoint(after):
                 why = _why_data_differs(table, keys, a.release, b.release)
                 if table == EMBEDDINGS.name:
                     why = _why_embeddings_differ(log_id, a, b) or why

@@ -5,7 +5,7 @@ A file that looks like a labels file and is not read is named, with the reason.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from regrasp.core.records import Label
 from regrasp.core.spelling import plain_word
 from regrasp.ingest.containers.exports import DESCRIPTIONS
 from regrasp.ingest.labels.file import LogNames, Row, place_of, read_rows
+from regrasp.ingest.labels.origins import IN_PATH, either
 from regrasp.ingest.labels.runs import find_run_tables, labels_of_runs
 from regrasp.ingest.media.recordings import MEDIA_FORMAT, fit_media
 from regrasp.ingest.reader import files_below
@@ -25,6 +26,7 @@ from regrasp.ingest.tables.runs import is_run_table
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LOG_FIELD, STREAM_FIELD, LogSettings, fit_pattern
 from regrasp.profile.vocabulary import is_no_value, is_understood, not_understood, standard_value
+from regrasp.storage.places import readable
 
 DEFAULTS = LogSettings()
 MOST_NAMES_SHOWN = 5
@@ -41,6 +43,8 @@ class Imported:
 
     by_log: dict[str, tuple[Label, ...]]
     warnings: tuple[str, ...]
+    origins: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The file that states each kind of each log, by the log's name and the kind."""
 
 
 def import_labels(
@@ -51,6 +55,7 @@ def import_labels(
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
     is_blank = cache(partial(is_no_value, settings=settings))
     unstated = _drop_blanks(by_log, is_blank)
+    origins = {(name, label.kind): IN_PATH for name, own in by_log.items() for label in own}
     paths = list(_labels_files(folder, sources, settings, logs))
     run_tables = find_run_tables(folder, logs)
     warnings = list(_unread_files(folder, sources, [*paths, *run_tables])) if root.is_dir() else []
@@ -59,9 +64,10 @@ def import_labels(
         warnings += notices
         for name, labels in of_runs.items():
             by_log[name] += labels
+        _note(origins, folder, path, {(name, x.kind) for name, own in of_runs.items() for x in own})
     for path in paths:
         names = LogNames(folder, sources, below=folder if settings.file else path.parent)
-        unmatched, blank = [], []
+        unmatched, blank, stated = [], [], set()
         for row in read_rows(path, settings, logs):
             fitting = names.fitting(row.log)
             if len(fitting) > 1:
@@ -73,8 +79,10 @@ def import_labels(
                 blank.append(row)
             elif fitting:
                 by_log[fitting[0]].append(row.label)
+                stated.add((fitting[0], row.label.kind))
             elif root.is_dir():
                 unmatched.append(row)
+        _note(origins, folder, path, stated)
         if unmatched:
             warnings.append(_name_no_log(path, unmatched))
         if blank:
@@ -87,7 +95,16 @@ def import_labels(
         )
     labelled = {name: tuple(dict.fromkeys(labels)) for name, labels in by_log.items() if labels}
     warnings += _unknown_outcomes(labelled, settings) + _unjudged(labelled, settings)
-    return Imported(labelled, tuple(warnings))
+    return Imported(labelled, tuple(warnings), origins)
+
+
+def _note(
+    origins: dict[tuple[str, str], str], folder: Path, path: Path, stated: set[tuple[str, str]]
+) -> None:
+    """Add a file as the origin of the kinds that it states of some logs."""
+    name = readable(str(path.relative_to(folder) if path.is_relative_to(folder) else path))
+    also = {key: either(origins[key], name) for key in origins.keys() & stated}
+    origins |= dict.fromkeys(stated, name) | also
 
 
 def _in_path(
