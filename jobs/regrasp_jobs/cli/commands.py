@@ -12,6 +12,7 @@ from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.demo import demo
 from regrasp_jobs.cli.evaluate import evaluate
 from regrasp_jobs.cli.fleet import fleet
+from regrasp_jobs.cli.history import history
 from regrasp_jobs.cli.options import HomePath
 from regrasp_jobs.cli.query import query
 from regrasp_jobs.cli.review import review, view
@@ -19,7 +20,7 @@ from regrasp_jobs.cli.review import review, view
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
     "The flow": (demo, flow.run, flow.check, flow.status, flow.ui, fleet),
-    "Labels": (view,),
+    "Labels": (view, history),
     "Models": (models.train, models.predict, evaluate, compare, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
     "Releases": (query, gc),

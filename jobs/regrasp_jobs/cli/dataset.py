@@ -164,6 +164,8 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
         header = ("log", "episode", "what", found.a, found.b, "why")
         for title, changes in {"Labels": found.labels, "Splits": found.splits}.items():
             output.table(f"{title}: {len(changes)}", header, map(astuple, changes))
+        same = [(one.log, one.episode_id, one.by, ", ".join(one.kinds)) for one in found.confirmed]
+        output.table(f"Confirmed by a review: {len(same)}", ("log", "episode", "by", "what"), same)
         data = [(change.log, change.what, change.why) for change in found.data]
         output.table(f"Data: {len(data)}", ("log", "table", "why"), data)
         output.table("Profile", ("key", found.a, found.b), map(astuple, found.profile))

@@ -39,6 +39,7 @@ from regrasp.storage.committing import commit_pending
 from regrasp.storage.copies import copies_of
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
+from regrasp.storage.label_history import LabelHistory
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
 from regrasp.storage.manifest import PARTS, log_hashes
@@ -248,7 +249,8 @@ def _erase_from_lakes(home: Home, log: ErasedLog) -> None:
     for release in every_release(home):
         if not log.profiles.isdisjoint(release.manifest.source_profiles):
             _strike_from_recipe(release, log.strike)
-    for folder in map(home.folder, home.names()):
+    for folder in all_folders(home):
+        LabelHistory(folder).erase(log.log_id)
         if folder.lake.exists():
             commit_pending(folder)
             erase_from_tables(folder, log)

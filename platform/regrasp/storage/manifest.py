@@ -16,6 +16,7 @@ from pydantic import BeforeValidator
 from regrasp.core import schemas
 from regrasp.core.records import CodeOrigin
 from regrasp.core.software import Software
+from regrasp.storage.files import KEYED_WORD, KEYLESS, KEYLESS_WORD
 from regrasp.storage.stored import content_key
 
 ROWS_AT_ONCE = 10_000
@@ -119,8 +120,6 @@ class Manifest:
 HASHED_PARTS = ("files", "episodes", "labels")
 STAND_INS = "stand-ins"
 """The key of `hash_of_stand_ins` among the hashes of a release's logs."""
-KEYED_WORD, KEYLESS_WORD = r"(person|withheld)-(?:[0-9a-f]{12}|[0-9a-f]{10})", r"\1-*"
-"""A stand-in, and what the digest has in its place. They are fixed by `DIGEST_VERSION`."""
 
 
 def stored_hashes(manifest: Manifest, part: Callable[[str], pa.Table]) -> dict[str, str]:
@@ -143,6 +142,8 @@ def log_hashes(
     """
     if version > 1:
         episodes, labels = _keyless(episodes, "group"), _keyless(_unsigned(labels), "value")
+        hashes = pc.replace_substring_regex(files["row_hash"], f".*{KEYLESS}", "")
+        files = files.drop_columns("row_hash").append_column("row_hash", hashes)
     facts: defaultdict[str, list[str]] = defaultdict(list)
     hashed = files.select(["log_id", "table", "row_hash"])
     for table in (hashed, episodes.drop_columns("log"), labels.drop_columns("log")):
