@@ -146,7 +146,7 @@ def test_raw_logs_are_found_under_any_name_and_a_changed_part_is_named(
     home = elsewhere()
     unread = answer("verify", pack)
     assert "raw log" not in unread["checked"]
-    assert any("13 raw logs not read" in gap for gap in unread["not_checked"])
+    assert any("13 in all, were not read" in gap for gap in unread["not_checked"])
     for file in raw.glob("run-000.*"):
         file.rename(file.with_stem("renamed"))
     assert answer("verify", pack, "--logs", tmp_path / "archive")["checked"]["raw log"] == 13

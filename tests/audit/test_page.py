@@ -92,4 +92,4 @@ def test_the_page_counts_the_episodes_that_were_scored_and_not_those_held_out(tr
     evaluation = facts.evaluation.model_copy(update={"against_labels": scored})
     page, _ = write_audit(Home.at(), replace(facts, evaluation=evaluation), None)
     assert f"scored on {held_out - 1} unseen episode" in page.read_text()
-    assert "No label says whether the rest failed" in page.read_text()
+    assert "No label that can be trusted says whether the rest failed" in page.read_text()

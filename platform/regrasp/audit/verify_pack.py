@@ -8,7 +8,6 @@ from regrasp.audit.raw_logs import verify_in_folders
 from regrasp.audit.verification import Problem, ProblemState, Verification, compare_hashes
 from regrasp.audit.verify_release import verify_data, verify_parts
 from regrasp.core.errors import RegraspError, UsageError
-from regrasp.core.units import counted
 from regrasp.registry.history import history_of
 from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED
 from regrasp.storage import record
@@ -32,8 +31,8 @@ def verify_pack(pack: Pack, logs: Sequence[Path] = (), head: str | None = None) 
         if logs:
             verify_in_folders(release, logs, result)
         else:
-            unread = counted(result.raw_logs, "raw log")
-            result.not_checked.append(f"{unread} not read. Say where they are with --logs.")
+            unread = f"The raw logs, {result.raw_logs:,} in all, were not read."
+            result.not_checked.append(f"{unread} Say where they are with --logs.")
     result.ok = not result.problems
     return result
 

@@ -54,7 +54,7 @@ data = regrasp.dataset(FOLDER)  # opens it in place
 `provenance.intoto.json` names the raw logs and the code that it came from.
 """
 OF_ITS_MODEL = (
-    "`regrasp audit .` writes a page on the model, and `regrasp.model(FOLDER)` loads it.\n"
+    "`regrasp audit FOLDER` writes a page on the model, and `regrasp.model(FOLDER)` loads it.\n"
 )
 
 
