@@ -29,9 +29,8 @@ def hashes_of(
 ) -> dict[str, str]:
     """What `stored_hashes` will give of some parts."""
     hashes = _unchanged(folder, parts, newest, version) if newest else {}
-    hashes |= log_hashes(
-        *(without(parts[name], "log_id", hashes) for name in HASHED_PARTS), version=version
-    )
+    files, episodes, labels = (without(parts[name], "log_id", hashes) for name in HASHED_PARTS)
+    hashes |= log_hashes(files, episodes, labels, version)
     is_due = version > 1 and STAND_INS not in hashes
     if is_due and (shared := hash_of_stand_ins(parts["episodes"], parts["labels"])):
         hashes[STAND_INS] = shared

@@ -42,7 +42,7 @@ def by_rounding(origin_ns: int) -> StandsFor:
     """For seconds since an origin that come back with fewer decimals."""
 
     def stands_for(time_ns: int, sent_ns: int) -> bool:
-        steps_ns = (10**digits for digits in range(COARSEST_DIGITS + 1))
+        steps_ns = (int(10**digits) for digits in range(COARSEST_DIGITS + 1))
         step_ns = max(step for step in steps_ns if (time_ns - origin_ns) % step == 0)
         return 2 * abs(time_ns - sent_ns) <= step_ns
 

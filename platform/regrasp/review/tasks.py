@@ -128,7 +128,7 @@ def _drawn_steps(signals: Signals) -> NDArray[np.integer]:
 
 def _drawn_seconds(signals: Signals, episode: Episode) -> NDArray[np.floating]:
     since_ns = signals.time_ns[_drawn_steps(signals)] - episode.start_ns
-    return np.round(since_ns / NS_PER_S, DECIMALS_OF_TIME)
+    return np.asarray(since_ns / NS_PER_S, np.float64).round(DECIMALS_OF_TIME)
 
 
 def _control(view: Element, tag: str, kind: str) -> Element:
