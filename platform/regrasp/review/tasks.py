@@ -84,8 +84,8 @@ class Drawn:
 
     labels: tuple[Label, ...]
     snapped_ns: dict[int, tuple[int, ...]]
-    """For each of their times, the drawn steps that are nearest. A region that is clicked, or
-    dragged by its other end, moves to one."""
+    """For each of their times, the nearest drawn steps. It moves to one when the other end of its
+    region is dragged."""
 
     @classmethod
     def of(cls, episode: Episode, signals: Signals, labels: Sequence[Label]) -> "Drawn":
