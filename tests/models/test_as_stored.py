@@ -6,17 +6,25 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from regrasp.align.examples import Examples
+from regrasp.align.grid import hold_signals
 from regrasp.core import schemas
 from regrasp.core.errors import UsageError
-from regrasp.core.records import Finding, StoredReading
+from regrasp.core.records import Episode, Finding, StoredReading
+from regrasp.core.signals import with_history
+from regrasp.models.examples import ReleaseExamples
+from regrasp.models.input_requirements import InputRequirements
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
 from regrasp.releases.as_stored import converted_in_one
 from regrasp.storage.home import Home
 from regrasp.storage.release import find_release
+from tests.align.frames import log_of as log_with
+from tests.align.frames import stream
 from tests.models.examples import log_of
 from tests.promises.stored_home import HOMES
 
@@ -72,6 +80,29 @@ def test_an_earlier_release_hands_its_reading_on_to_new_models(tmp_path):
     for release in find_release(home, "cell@1"), find_release(home, "jams@1"):
         assert release.profile.logs.as_stored
         assert release.profile_of(next(iter(release.files))).logs.as_stored
+
+
+def test_a_champions_scan_figures_are_those_of_its_own_grid(tmp_path):
+    ranges = np.random.default_rng(0).uniform(1, 5, (12, 90))
+    columns = {f"ranges.{beam}": values for beam, values in enumerate(ranges)}
+    columns |= {"angle_min": [0.0] * 90, "angle_increment": [np.pi / 6] * 90}
+    log = log_with({"/scan": stream(np.arange(90) / 30, columns)})
+    later, own = (Profile(align={"rate_hz": 10}, logs={"as_stored": way}) for way in (False, True))
+    new, old = hold_signals(log, later), hold_signals(log, own)
+    assert not np.array_equal(new.last, old.last)
+    episode = Episode("late", "log", "log", log.span_ns[0] + 10**9, log.span_ns[1], "day", "test")
+    release = SimpleNamespace(
+        profile=later,
+        manifest=new,
+        log=lambda _: log,
+        part=lambda _: pa.table({"log_id": ["log"], "start_ns": [log.span_ns[0]]}),
+    )
+    champion = SimpleNamespace(
+        profile=own, channels=old.channels, cameras={}, vision=None, needs=InputRequirements({})
+    )
+    stored = Examples(tmp_path, new.channels, (episode,), {"late": []}, {"log": []})
+    [example] = ReleaseExamples(stored, {}, {}).as_read_by(champion, release)
+    np.testing.assert_equal(vars(with_history(example, 100)[0]), vars(old))
 
 
 def test_a_champion_is_not_compared_on_a_release_that_renamed_its_channels():

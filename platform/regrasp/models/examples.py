@@ -15,7 +15,7 @@ from regrasp.core.labels.truth import Truth, truth_of
 from regrasp.core.records import Episode, Example, Signals, Split
 from regrasp.core.roles import IMAGE_ROLES, Role
 from regrasp.core.series import Span
-from regrasp.core.signals import between, select
+from regrasp.core.signals import between, select, take
 from regrasp.core.units import NS_PER_S
 from regrasp.embed.channels import CameraEncoder, CameraSeries, with_series
 from regrasp.models.cameras import Vision, cell_series
@@ -172,7 +172,7 @@ class ReleaseExamples(Sequence[Example]):
             example = Example(episode, signals, tuple(self.stored.labels[episode.episode_id]))
         else:
             example = self.stored[index]
-        return self.with_cameras(replace(example, history=self._history(episode)))
+        return self.with_cameras(replace(example, history=self._history(example)))
 
     def with_cameras(self, example: Example) -> Example:
         """One of these episodes, and its history, with the cameras' channels."""
@@ -231,14 +231,18 @@ class ReleaseExamples(Sequence[Example]):
             for stream in self.vision.cameras
         ]
 
-    def _history(self, episode: Episode) -> Signals | None:
+    def _history(self, example: Example) -> Signals | None:
+        episode, stored = example.episode, self.stored
         if (from_ns := self.history_from_ns.get(episode.episode_id)) is None:
             return None
-        stored = self.stored
         files, until_ns = stored.files[episode.log_id], episode.start_ns - 1
         if self._regridded:
-            return between(self._regridded(episode.log_id), from_ns, until_ns)
-        return read_signals(stored.lake, files, from_ns, until_ns, stored.channels)
+            earlier = between(self._regridded(episode.log_id), from_ns, until_ns)
+        else:
+            earlier = read_signals(stored.lake, files, from_ns, until_ns, stored.channels)
+        # Ages are too coarse to tell a sample at the episode's very start from one just before it.
+        is_shared = np.isin(earlier.time_ns, example.signals.time_ns[:1])
+        return take(earlier, slice(-1)) if is_shared.any() else earlier
 
 
 def peoples_truth(examples: Examples, episode: Episode) -> Truth | None:
