@@ -138,13 +138,13 @@ def _show_disagreements(output: Output, found: "ModelComparison") -> None:
     rows = [
         (
             *(own.log, own.episode_id, "" if own.onset_s is None else f"{own.onset_s:.1f}"),
-            *(own.truth, own.a, own.b, names[own.right]),
+            *(own.truth, own.a, own.b, names[own.better]),
         )
-        for own in found.disagreements
+        for own in sorted(found.disagreements, key=lambda own: own.better is None)
     ]
-    right = Counter(names[own.right] for own in found.disagreements)
-    title = ", ".join(f"{name} is right in {right[name]}" for name in names.values())
-    header = ("log", "episode", "onset, s", "labelled", found.a, found.b, "right")
+    wins = Counter(names[own.better] for own in found.disagreements)
+    title = ", ".join(f"{name} did better in {wins[name]}" for name in names.values())
+    header = ("log", "episode", "onset, s", "labelled", found.a, found.b, "better")
     output.table(f"Where they disagree: {title}", header, rows)
     if not rows:
         output.say("\nThey agree on every failure, and on every execution without one.")
@@ -152,7 +152,7 @@ def _show_disagreements(output: Output, found: "ModelComparison") -> None:
 
 def _show_changes(output: Output, changes: "Changes", names: tuple[str, str]) -> None:
     data = changes.data
-    kinds = {
+    kinds: dict[str, Sequence[object]] = {
         "episodes added": data.added,
         "episodes removed": data.removed,
         "labels changed": data.labels,

@@ -3,12 +3,12 @@
 Each figure is one ratio of sums over the episodes, or an AUROC, which to first order is two. The
 variance of the difference is the jackknife's, which leaves out one episode at a time, and again
 one group at a time. The wider of the two intervals counts. To each variance is added that of one
-more case in either model's favour, as Bonett and Price do for paired shares, so that a few cases
-on which the models agree do not give an interval of no width.
+more case in either model's favour, so that a few cases on which the models agree do not give an
+interval of no width.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -25,12 +25,17 @@ from regrasp.evaluation.record import Estimate
 from regrasp.evaluation.summary import MEASURES
 
 FEWEST_CASES, FEWEST_CLUSTERS = 10, 5
-QUANTILE = 0.975
+SIGNIFICANCE = 0.05
 
 Results = Sequence[EpisodeResult]
 Verdict = Literal["a", "b", "cannot tell", "not compared"]
-Unit = Literal["episodes", "groups"]
 WeightedScores = Iterable[tuple[float, float]]
+
+
+class Difference(Estimate):
+    p_value: float
+    resampled: Literal["episodes", "groups"]
+    """What the interval allows to vary. With too few groups, it speaks for these groups alone."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,10 @@ class PairedFigure:
 
     a: Estimate | None
     b: Estimate | None
+    difference: Difference | None
+    """B less A. None with too few cases, and for a measure that is not compared."""
     verdict: Verdict
     """The better one, if the interval of the difference leaves out zero."""
-    difference: Estimate | None = None
-    """B less A. None with too few cases, and for a measure that is not compared."""
-    resampled: Unit | None = None
-    """What its interval allows to vary. With too few groups, it speaks for these groups alone."""
 
 
 class _Ratio(NamedTuple):
@@ -77,7 +80,7 @@ def _hourly(
 ) -> list[_Ratio]:
     alarms, duration_ns = np.array(list(map(alarms_of, results)), np.float64).T
     hours = duration_ns / NS_PER_HOUR
-    return [_Ratio(alarms, hours, np.count_nonzero(hours), 1 / (hours.sum() or math.inf))]
+    return [_Ratio(alarms, hours, int(np.count_nonzero(hours)), 1 / (hours.sum() or math.inf))]
 
 
 def _auroc(
@@ -189,12 +192,12 @@ def paired_figures(a: Results, b: Results) -> dict[str, PairedFigure]:
     of_a, of_b, figures = measure([a]), measure([b]), {}
     for name in MEASURES:
         if any(both := (getattr(of_a, name), getattr(of_b, name))):
-            estimate, unit = (name in RATIOS and difference(name, a, b)) or (None, None)
-            figures[name] = PairedFigure(*both, _verdict(name, estimate), estimate, unit)
+            gain = difference(name, a, b) if name in RATIOS else None
+            figures[name] = PairedFigure(*both, gain, _verdict(name, gain))
     return figures
 
 
-def _verdict(name: str, gain: Estimate | None) -> Verdict:
+def _verdict(name: str, gain: Difference | None) -> Verdict:
     if name not in RATIOS:
         return "not compared"
     if gain is None or gain.low <= 0 <= gain.high:
@@ -202,28 +205,48 @@ def _verdict(name: str, gain: Estimate | None) -> Verdict:
     return "b" if (gain.value > 0) == (name in HIGHER_IS_BETTER) else "a"
 
 
-def difference(name: str, a: Results, b: Results) -> tuple[Estimate, Unit] | None:
-    """B's figure less A's, and what was resampled. None if there are too few cases."""
+def deciding(measures: Collection[str]) -> list[str]:
+    """Of some measures, those of a model's three mistakes: a miss, a wrong cause, a false alarm."""
+    wanted = "caught" if "caught" in measures else "noticed", "named", "false_alarm_share"
+    return [name for name in wanted if name in measures]
+
+
+def beyond_luck(gains: Mapping[str, Difference | None]) -> list[str]:
+    """The measures that differ even though several were tried, by Bonferroni's correction."""
+    tried = {name: gain for name, gain in gains.items() if gain}
+    return [name for name, gain in tried.items() if gain.p_value < SIGNIFICANCE / len(tried)]
+
+
+def difference(name: str, a: Results, b: Results) -> Difference | None:
+    """B's figure less A's. None if there are too few cases."""
     pairs = list(zip(RATIOS[name](a), RATIOS[name](b), strict=True))
     groups = np.unique([result.group for result in a], return_inverse=True)[1]
-    by_episode, by_group = _reach(pairs, np.arange(len(a))), _reach(pairs, groups)
+    by_episode, by_group = _error(pairs, np.arange(len(a))), _error(pairs, groups)
     cases = min(ratio.cases for pair in pairs for ratio in pair)
     if by_episode is None or cases < FEWEST_CASES:
         return None
-    value, reach = pairs[0][1].value - pairs[0][0].value, max(by_episode, by_group or 0)
-    bound = math.inf if name.endswith("per_hour") else 1
-    low, high = max(value - reach, -bound), min(value + reach, bound)
-    estimate = Estimate(value=value, low=min(low, value), high=max(high, value), cases=cases)
-    return estimate, "groups" if by_group else "episodes"
+    value = pairs[0][1].value - pairs[0][0].value
+    errors, freedom = np.array([by_episode, by_group or by_episode]).T
+    reach = float(np.max(student.isf(SIGNIFICANCE / 2, freedom) * errors))
+    bound = math.inf if name.endswith("per_hour") else max(abs(value), 1)
+    return Difference(
+        value=value,
+        low=max(value - reach, -bound),
+        high=min(value + reach, bound),
+        cases=cases,
+        p_value=float(np.max(2 * student.sf(abs(value) / errors, freedom))),
+        resampled="groups" if by_group else "episodes",
+    )
 
 
-def _reach(pairs: Sequence[tuple[_Ratio, _Ratio]], clusters: Int64Array) -> float | None:
-    """Half the width of the interval. None if too few of the clusters hold any case."""
+def _error(
+    pairs: Sequence[tuple[_Ratio, _Ratio]], clusters: Int64Array
+) -> tuple[float, int] | None:
+    """The standard error and its degrees of freedom. None if too few clusters hold any case."""
     ratios = [ratio for pair in pairs for ratio in pair]
     count = min(int(np.count_nonzero(np.bincount(clusters, ratio.sizes))) for ratio in ratios)
     if count < FEWEST_CLUSTERS:
         return None
     shifts = np.sum([b.shifts(clusters) - a.shifts(clusters) for a, b in pairs], axis=0)
     variance = (count - 1) / count * np.square(shifts).sum()
-    variance += sum(a.one_case**2 + b.one_case**2 for a, b in pairs)
-    return float(student.ppf(QUANTILE, count - 1)) * math.sqrt(variance)
+    return math.sqrt(variance + sum(a.one_case**2 + b.one_case**2 for a, b in pairs)), count - 1

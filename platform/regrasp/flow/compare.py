@@ -1,16 +1,23 @@
 """Compare two models on the episodes that neither saw, and say what differs between them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from regrasp.core.errors import UsageError
-from regrasp.core.labels.truth import FEWEST_LATE_STEPS, LATEST_NS
+from regrasp.core.labels.truth import FEWEST_LATE_STEPS, LATEST_NS, UNKNOWN_CAUSE
 from regrasp.core.records import Episode
 from regrasp.core.software import described
 from regrasp.core.units import NS_PER_S, counted
-from regrasp.evaluation.paired import FEWEST_CLUSTERS, PairedFigure, paired_figures
+from regrasp.evaluation.paired import (
+    FEWEST_CLUSTERS,
+    PairedFigure,
+    beyond_luck,
+    deciding,
+    paired_figures,
+)
 from regrasp.evaluation.protocol import EpisodeResult
 from regrasp.evaluation.record import MISSED, NO_CAUSE
 from regrasp.evaluation.summary import MEASURES
@@ -47,7 +54,8 @@ class Disagreement:
     truth: str
     a: str
     b: str
-    right: Side | None
+    better: Side | None
+    """A wrong cause is better than a miss. None if both named a wrong one."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ class ModelComparison:
     a: str
     b: str
     better: str | None
-    """The model that is better by some deciding figure, and worse by none."""
+    """The model that is better beyond luck by some deciding figure, and worse by none."""
     verdict: str
     figures: dict[str, PairedFigure]
     episodes: list[ScoredEpisode]
@@ -86,7 +94,7 @@ def compare(home: Home, first: str, second: str, pin: str | None = None) -> Mode
     of_a, of_b = ([own for part in parts for own in part.results(loaded)] for loaded in models)
     episodes = [(episode, part.release.pin) for part in parts for episode in part.episodes]
     figures = paired_figures(of_a, of_b)
-    better, verdict = _verdict(figures, {"a": a.name, "b": b.name})
+    better, verdict = verdict_of(figures, a.name, b.name, len({own.group for own in of_a}))
     notes = [note for part in parts for note in part.notes]
     return ModelComparison(
         a=a.name,
@@ -102,7 +110,7 @@ def compare(home: Home, first: str, second: str, pin: str | None = None) -> Mode
             for found in _disagreements(episode, *results)
         ],
         changes=_changes(a, b),
-        warnings=list(dict.fromkeys([*_doubts(models, of_a, figures), *notes])),
+        warnings=list(dict.fromkeys([*_doubts(models, of_a), *notes])),
     )
 
 
@@ -118,69 +126,75 @@ def _of_both(models: Sequence[LoadedModel]) -> list[UnseenEpisodes]:
     return [first, UnseenEpisodes.of(older, models, only_judged=True, apart_from=apart_from)]
 
 
-def _verdict(
-    figures: Mapping[str, PairedFigure], names: Mapping[str, str]
+def verdict_of(
+    figures: Mapping[str, PairedFigure], a: str, b: str, groups: int
 ) -> tuple[str | None, str]:
-    """It rests on a model's three mistakes: a miss, a wrong cause, a false alarm."""
-    deciding = ("caught" if "caught" in figures else "noticed", "named", "false_alarm_share")
-    sides = {MEASURES[name][0]: figures[name].verdict for name in deciding if name in figures}
+    """The better model if there is one, and the same in words."""
+    chosen = {name: figures[name] for name in deciding(figures)}
+    gains = {name: figure.difference for name, figure in chosen.items()}
+    clear = beyond_luck(gains)
 
-    def figures_of(side: str) -> str:
-        return ", ".join(f'"{name}"' for name, better in sides.items() if better == side)
+    def quoted(names: Iterable[str]) -> str:
+        return ", ".join(f'"{MEASURES[name][0]}"' for name in names)
 
-    winners = [side for side in names if side in sides.values()]
-    sentences = [f"{names[side]} is better by {figures_of(side)}." for side in winners]
-    if not winners:
-        sentences.append("Cannot tell which is better.")
-    if undecided := figures_of(CANNOT_TELL):
-        sentences.append(f"These episodes do not tell the two apart by {undecided}.")
-    return names[winners[0]] if len(winners) == 1 else None, " ".join(sentences)
+    winners, leaders, sentences = [], [], []
+    for side, model in ("a", a), ("b", b):
+        if leads := [name for name, figure in chosen.items() if figure.verdict == side]:
+            leaders.append(model)
+            if set(leads) & set(clear):
+                winners.append(model)
+                sentences.append(f"{model} is better by {quoted(leads)}.")
+            else:
+                luck = "but with several figures tried, that may be luck"
+                sentences.append(f"{model} leads by {quoted(leads)}, {luck}.")
+    better = winners[0] if len(winners) == len(leaders) == 1 else None
+    if not better:
+        sentences.insert(0, "Cannot tell which is better.")
+    if level := [name for name in chosen if gains[name] and chosen[name].verdict == CANNOT_TELL]:
+        sentences.append(f"These episodes do not tell the two apart by {quoted(level)}.")
+    if few := [name for name in chosen if not gains[name]]:
+        sentences.append(f"There are too few cases for {quoted(few)}.")
+    if any(gain and gain.resampled == "episodes" for gain in gains.values()):
+        sentences.append(
+            f"This holds for the {counted(groups, 'group')} scored. It takes {FEWEST_CLUSTERS} "
+            "with such cases to speak for others, such as other days."
+        )
+    return better, " ".join(sentences)
 
 
 def _disagreements(episode: Episode, a: EpisodeResult, b: EpisodeResult) -> Iterator[Disagreement]:
-    about = episode.episode_id, episode.log
+    disagreement = partial(Disagreement, episode.episode_id, episode.log)
     for own, other in zip(a.failures, b.failures, strict=True):
         cause, onset_ns = own.failure.cause, own.failure.onset_ns
         # Where the labels give no cause, any alarm is right.
-        answers = [
+        of_a, of_b = (
             MISSED if not found.alarms else str(found.named_cause) if cause else CAUGHT
             for found in (own, other)
-        ]
-        if answers[0] != answers[1]:
+        )
+        if of_a != of_b:
             onset_s = None if onset_ns is None else (onset_ns - episode.start_ns) / NS_PER_S
-            yield Disagreement(
-                *about, onset_s, cause or NO_CAUSE, *_judged(cause or CAUGHT, answers)
-            )
+            better = _better(cause or CAUGHT, of_a, of_b)
+            yield disagreement(onset_s, cause or NO_CAUSE, of_a, of_b, better)
     for runs in zip(a.executions, b.executions, strict=True):
-        answers = [FALSE_ALARM if run.alarms else QUIET for run in runs]
-        if not runs[0].failure and answers[0] != answers[1]:
-            yield Disagreement(*about, None, NO_FAILURE, *_judged(QUIET, answers))
+        of_a, of_b = (FALSE_ALARM if run.alarms else QUIET for run in runs)
+        if not runs[0].failure and of_a != of_b:
+            yield disagreement(None, NO_FAILURE, of_a, of_b, _better(QUIET, of_a, of_b))
 
 
-def _judged(expected: str, answers: Sequence[str]) -> tuple[str, str, Side | None]:
-    a, b = answers
-    return a, b, "a" if a == expected else "b" if b == expected else None
+def _better(expected: str, of_a: str, of_b: str) -> Side | None:
+    merit_a, merit_b = ((answer == expected) - (answer == MISSED) for answer in (of_a, of_b))
+    return "a" if merit_a > merit_b else "b" if merit_b > merit_a else None
 
 
-def _doubts(
-    models: Sequence[LoadedModel],
-    results: Sequence[EpisodeResult],
-    figures: Mapping[str, PairedFigure],
-) -> Iterator[str]:
+def _doubts(models: Sequence[LoadedModel], results: Sequence[EpisodeResult]) -> Iterator[str]:
     causes = Counter(own.failure.cause for result in results for own in result.failures)
     for loaded in models:
         for cause, count in causes.items():
-            if cause and cause not in loaded.model.card.failures_by_cause:
+            if cause not in (None, UNKNOWN_CAUSE, *loaded.model.card.failures_by_cause):
                 yield (
                     f"{loaded.name} never learned the cause {cause}, so it cannot name it in "
                     f"{count} of these {counted(causes.total(), 'failure')}."
                 )
-    if any(figure.resampled == "episodes" for figure in figures.values()):
-        groups = counted(len({result.group for result in results}), "group")
-        yield (
-            f"These episodes are of {groups}. An interval allows for differences between groups "
-            f"only if its cases lie in {FEWEST_CLUSTERS}, so on other days the order may differ."
-        )
     rates_hz = {round(loaded.model.card.rate_hz, 3) for loaded in models}
     if len(rates_hz) > 1 and min(rates_hz) < FEWEST_LATE_STEPS * NS_PER_S / LATEST_NS:
         yield "The model on the slower grid is given longer to catch a failure: two of its steps."

@@ -11,6 +11,7 @@ from regrasp.core.errors import OutageError, RegraspError, name_some
 from regrasp.evaluation.record import Evaluation, Measures
 from regrasp.registry.history import ModelHistory, history_of, recorded_screening
 from regrasp.registry.lookup import candidate_among, listing_of, open_registry
+from regrasp.registry.model_files import EVALUATION_FILE
 from regrasp.registry.provenance import CANDIDATE, CHAMPION, FORMAT_TAG, Registered
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import all_folders, find_release
@@ -18,7 +19,6 @@ from regrasp.storage.rows import among, without
 from regrasp.storage.stored import content_key
 from regrasp.storage.tombstones import erasures_affecting
 
-SCORES_FILE = "evaluation.json"
 JUDGING_KINDS = ("failure", "outcome", "phase")
 HASH_DIGITS = 12
 DELETED, ERASED = "deleted in MLflow", "made from erased data"
@@ -74,7 +74,7 @@ def _models_of(folder: ProfileFolder, warnings: list[str]) -> Iterator[ListedMod
     for model in models:
         is_deleted = None if held is None else model not in held
         is_erased = bool(erasures_affecting(home, model.release))
-        standing, scores = _standing(history, model.reference, model == candidate), None
+        standing, scores = standing_of(history, model.reference, model == candidate), None
         if standing != CHAMPION:
             standing = DELETED if is_deleted else ERASED if is_erased else standing
         try:
@@ -106,7 +106,8 @@ def _held(
     return list(filter(listing.holds, models))
 
 
-def _standing(history: ModelHistory, model: str, is_candidate: bool) -> str:
+def standing_of(history: ModelHistory, model: str, is_candidate: bool) -> str:
+    """By the record alone."""
     screening = recorded_screening(history, model)
     if model == history.champion:
         return CHAMPION
@@ -127,8 +128,8 @@ def _evaluation(
     home: Home, history: ModelHistory, model: Registered, *, can_ask: bool
 ) -> Evaluation | None:
     """From the home's own files where they are there, and still have the hash in the record."""
-    path = home.mlflow / "artifacts" / model.name / model.run_id / "artifacts" / SCORES_FILE
-    recorded = history.registrations[model.reference].details.get("files", {}).get(SCORES_FILE)
+    path = home.mlflow / "artifacts" / model.name / model.run_id / "artifacts" / EVALUATION_FILE
+    recorded = history.registrations[model.reference].details.get("files", {}).get(EVALUATION_FILE)
     with suppress(OSError):
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() != recorded:

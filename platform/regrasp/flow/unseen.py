@@ -6,7 +6,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import get_args
 
@@ -33,6 +33,7 @@ from regrasp.storage.release import Release, open_release
 from regrasp.storage.tombstones import erasures_affecting
 
 NOT_JUDGED = "No import or review says whether they failed."
+NOT_LABELLED = "They are held out, but no import, review or rule says whether they failed."
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ def _blind_spans(
     signals, name = example.signals, example.episode.log
     if not len(signals.time_ns):
         raise UsageError(f"{name} has an episode that is shorter than a step of the model.")
-    with_values = set(compress(signals.channels, np.isfinite(signals.last).any(axis=0)))
+    with_values = {signals.channels[at] for at in np.flatnonzero(np.isfinite(signals.last).any(0))}
     # A model of format 1 does not say which channels it can do without.
     needs = model.needs.channels.items()
     needed = (key for key, need in needs if need.presence == 1 or need == ChannelRequirement())
@@ -236,5 +237,8 @@ def evaluate_on(home: Home, registered: Registered, pin: str) -> tuple[Evaluatio
     learned = ReleaseExamples.of(loaded.release, LEARNING_SPLITS).as_read_by(model, loaded.release)
     evaluation = evaluate(model, learned, unseen.read_by(model), release.profile.model.idle_phases)
     unlearned = never_learned(evaluation.failures_by_cause, model.card.failures_by_cause)
+    judged = filter(None, (evaluation.against_labels, evaluation.against_rules))
+    if count := len(unseen.episodes) - sum(scores.episodes for scores in judged):
+        unseen.left_out.append(LeftOut(release.pin, count, NOT_LABELLED))
     warnings = (*unlearned, *unseen.notes, *evaluation.warnings)
     return evaluation.model_copy(update={"warnings": warnings}), unseen
