@@ -241,8 +241,8 @@ class ReleaseExamples(Sequence[Example]):
         else:
             earlier = read_signals(stored.lake, files, from_ns, until_ns, stored.channels)
         # Ages are too coarse to tell a sample at the episode's very start from one just before it.
-        is_shared = np.isin(earlier.time_ns, example.signals.time_ns[:1])
-        return take(earlier, slice(-1)) if is_shared.any() else earlier
+        steps = np.count_nonzero(~np.isin(earlier.time_ns, example.signals.time_ns[:1]))
+        return take(earlier, slice(steps)) if steps else None
 
 
 def peoples_truth(examples: Examples, episode: Episode) -> Truth | None:
