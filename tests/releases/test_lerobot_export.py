@@ -278,3 +278,13 @@ def test_hdf5_keeps_its_columns_in_place_and_gives_its_instruction(work):
     assert steps["action"][0] == (angles + 1)[0].tolist()
     assert steps[STATE][0][:12] == angles[0].tolist()
     assert listing_of(out)["tasks"][0][0].startswith("Open the Ziploc bag for withheld-")
+
+
+def test_the_export_of_a_lerobot_source_is_read_again_with_its_labels_and_splits(work):
+    out, _ = work.export("cubes@1", "cubes-again")
+    first, again = (regrasp.dataset(pin, work.home) for pin in ("cubes@1", work.release(out)))
+    question = """
+        SELECT "group", e.split, kind, value, source, l.start_ns, l.end_ns
+        FROM labels l JOIN episodes e USING (episode_id) WHERE kind != 'group' ORDER BY ALL
+    """
+    assert again.query(question) == first.query(question)

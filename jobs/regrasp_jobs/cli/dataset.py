@@ -16,6 +16,7 @@ from regrasp_jobs.cli.output import Output, answering
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from regrasp.check.coverage import Coverage
     from regrasp.core.records import CodeOrigin
     from regrasp.releases.embedded import EmbeddedCamera
     from regrasp.storage.release import Release
@@ -55,14 +56,15 @@ def list_releases(
 
 @dataset.command()
 def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
-    """Show a release's digest, splits, labels and channels."""
+    """Show a release's digest, splits, labels, coverage and channels."""
     with answering(as_json) as output:
+        from regrasp.releases.coverage import coverage_of
         from regrasp.releases.embedded import embedded_cameras, partly_embedded
-        from regrasp.storage.release import find_release
+        from regrasp.storage.release import find_release, wherever
         from regrasp.storage.tombstones import erasures_affecting
         from regrasp.storage.versions import versions_of
 
-        opened = find_release(open_home(home), release)
+        opened = find_release(*wherever(open_home(home), release))
         episodes = opened.part("episodes").to_pylist()
         sizes = Counter(episode["split"] for episode in episodes)
         groups = {
@@ -75,19 +77,21 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         excluded = opened.part("excluded").drop_columns("log_id").to_pylist()
         channels, made = opened.manifest.channels, versions_of(opened)
         in_delta = made.by_folder() if made else {}
-        cameras = embedded_cameras(opened.part("logs"))
+        cameras, coverage = embedded_cameras(opened.part("logs")), coverage_of(opened)
         output.json(
             _headline(opened)
             | {"splits": sizes, "groups": groups, "labels": labels}
             | {"channels": channels, "quarantined": quarantined, "excluded": excluded}
             | {"plugins": opened.manifest.plugins, "delta_versions": in_delta}
-            | {"embeddings": cameras}
+            | {"software": opened.manifest.software}
+            | {"embeddings": cameras, "coverage": coverage, "rate_hz": opened.profile.align.rate_hz}
         )
         output.facts(
             {
                 "Release": opened.pin,
                 "Digest": opened.digest,
                 "Made": f"{opened.manifest.created_at:%Y-%m-%d %H:%M} UTC",
+                "Made by": opened.manifest.software,
                 "Made from": opened.manifest.recipe,
                 "Episodes": len(episodes),
                 "Left out": f"{len(quarantined)} quarantined, {len(excluded)} refused or excluded",
@@ -99,6 +103,7 @@ def show(release: Pin, home: HomePath = None, as_json: AsJson = False) -> None:
         ]
         output.table("Splits", ("split", "episodes", "groups"), rows)
         output.table("Labels", ("kind", "source", "count"), (list(row.values()) for row in labels))
+        _show_coverage(output, coverage)
         output.table("Channels", ("channel",), ([channel] for channel in channels))
         show_embeddings(output, cameras)
         if made:
@@ -152,9 +157,9 @@ def diff(a: Pin, b: Pin, home: HomePath = None, as_json: AsJson = False) -> None
     """Show the episodes, labels, splits, data and settings that differ from A to B, and why."""
     with answering(as_json) as output:
         from regrasp.releases.diff import compare
-        from regrasp.storage.release import find_release
+        from regrasp.storage.release import find_release, wherever
 
-        found = compare(find_release(open_home(home), a), find_release(open_home(home), b))
+        found = compare(*(find_release(*wherever(open_home(home), pin)) for pin in (a, b)))
         output.json(found)
         verdict = "hold the same data" if found.same_digest else "differ"
         output.say(f"{found.a} and {found.b} {verdict}.")
@@ -195,25 +200,40 @@ def create(
     ] = None,
     trim_start: Annotated[float, Option(min=0, help="Seconds to cut off each start.")] = 0,
     trim_end: Annotated[float, Option(min=0, help="Seconds to cut off each end.")] = 0,
+    rate_hz: Annotated[
+        float | None, Option(help="The rate of its grid. Default: that of the fastest source.")
+    ] = None,
     without_erased: WithoutErased = False,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a release from others, by merging, selecting and trimming. No data is copied."""
+    """Make a release from others, by merging, selecting and trimming. No sample is copied."""
     with answering(as_json) as output:
+        from regrasp.releases.coverage import coverage_of
         from regrasp.releases.derive import derive
+        from regrasp.releases.regrid import rate_of
         from regrasp.storage.manifest import Recipe
+        from regrasp.storage.release import find_release
 
-        conditions = tuple(where or ()), tuple(exclude or ())
+        chosen, conditions = open_home(home), (tuple(where or ()), tuple(exclude or ()))
         recipe = Recipe(tuple(sources), *conditions, trim_start, trim_end, query)
         with announced(f"Making {name}"):
-            made = derive(open_home(home), name, recipe, without_erased=without_erased)
+            made = derive(chosen, name, recipe, without_erased=without_erased, rate_hz=rate_hz)
+        coverage, rate_hz = coverage_of(made), rate_of(made)
+        rates = {own.pin: rate_of(own) for own in (find_release(chosen, pin) for pin in sources)}
+        moved = [f"{pin} (from {own:g} Hz)" for pin, own in rates.items() if own != rate_hz]
         splits = Counter(made.part("episodes")["split"].to_pylist())
         reasons = Counter(made.part("excluded")["reason"].to_pylist())
-        output.json(_headline(made) | {"splits": splits, "excluded": reasons})
+        output.json(
+            _headline(made)
+            | {"splits": splits, "excluded": reasons, "rate_hz": rate_hz, "coverage": coverage}
+        )
         sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
-        output.facts({"Release": made.pin, "Made from": made.manifest.recipe, "Episodes": sizes})
+        grid = f"{rate_hz:g} Hz" + (f", held anew for {', '.join(moved)}" if moved else "")
+        about = {"Release": made.pin, "Made from": made.manifest.recipe}
+        output.facts(about | {"Episodes": sizes, "Grid": grid})
         output.table("Left out", ("why", "count"), reasons.most_common())
+        _show_coverage(output, coverage)
         output.warn(made.manifest.failed_checks)
 
 
@@ -256,8 +276,10 @@ def export(
 ) -> None:
     """Copy a release to plain Parquet, LeRobot 3.0 or COCO, with a card and a citation."""
     with answering(as_json) as output:
+        from regrasp.audit.verify_pack import require_verified, verify_pack
         from regrasp.releases.export.extension import export_release
         from regrasp.releases.export.publication import publication_of
+        from regrasp.storage.pack import Pack
         from regrasp.storage.release import open_checked
 
         opened = open_checked(
@@ -266,6 +288,9 @@ def export(
             without_erased=without_erased,
             despite_failed_checks=despite_failed_checks,
         )
+        if opened.folder.home.is_pack:
+            pack = Pack(opened.folder.home.path)
+            require_verified(pack, verify_pack(pack))
         stated = publication_of(opened).overruled_by(
             license=licence, authors=creator, url=url, doi=doi, title=title
         )
@@ -336,6 +361,27 @@ def show_plugins(output: Output, plugins: "Sequence[CodeOrigin]") -> None:
 def show_embeddings(output: Output, cameras: "Sequence[EmbeddedCamera]") -> None:
     rows = [(camera.stream, camera.how, camera.logs, camera.frames) for camera in cameras]
     output.table("Embeddings", ("camera", "how", "logs", "frames"), rows, limit=None)
+
+
+def _show_coverage(output: Output, coverage: "Coverage") -> None:
+    splits = ("train", "validation", "test")
+    causes = ((row.value, *row.by_split.values()) for row in coverage.causes)
+    output.table("Coverage: episodes by cause", ("cause", *splits), causes)
+    rows = (
+        (
+            row.kind,
+            row.value or "not stated",
+            *row.by_split.values(),
+            ", ".join(f"{cause} {count}" for cause, count in row.by_cause.items()),
+        )
+        for row in coverage.kinds
+    )
+    output.table("Coverage: episodes by label", ("kind", "value", *splits, "causes"), rows)
+    if coverage.uncounted:
+        output.say(f"Not counted, for having too many values: {', '.join(coverage.uncounted)}.")
+    if coverage.record_next:
+        output.say("\nRecord next", "bold")
+        output.say("\n".join(coverage.record_next))
 
 
 def _headline(release: "Release") -> dict[str, Any]:

@@ -123,7 +123,7 @@ def _validate(task: DatasetTask[Profile]) -> None:
 
 VALIDATE = DatasetStep(
     "check.suites",
-    version=6,
+    version=7,
     asset="quality",
     description="Compares the logs and validates the suites. A defective episode is quarantined.",
     reads=(CURATED, CHECKS, SUITES),

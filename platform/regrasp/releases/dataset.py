@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from regrasp.align.examples import Clock, Examples, read_examples, wide_rows
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.records import Episode, Example, Frame, Log, Split
+from regrasp.core.records import Episode, Example, Frame, Label, Log, Split
 from regrasp.releases.corrected import frame_times, labels_on, timed_frames
+from regrasp.releases.episode_names import find_episode
+from regrasp.releases.loading.channels import choose, ordered_channels
 from regrasp.releases.loading.embedded import cameras_with_embeddings
 from regrasp.releases.statistics import statistics_of
 from regrasp.storage.embeddings import Embeddings, read_embeddings
@@ -23,13 +25,18 @@ from regrasp.storage.samples import read_tables
 from regrasp.storage.signals import no_signals
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from regrasp.releases.loading.extended import ExtendedWindows
     from regrasp.releases.loading.request import FrameSteps, Names, Sizes
     from regrasp.releases.windows import Windows
 
 
 class Dataset:
-    """A release. Whatever happens to the profile later, it gives the same rows."""
+    """A release. Whatever happens to the profile later, it gives the same rows.
+
+    Wherever a method takes an episode, its log's name does as well as its id.
+    """
 
     def __init__(self, release: Release) -> None:
         self._release = release
@@ -67,17 +74,45 @@ class Dataset:
         training = map(self._completed, Examples.of(self._release, ["train"]))
         return statistics_of(self.channels, (example.signals.last for example in training))
 
-    def signals(self, split: Split | None = None, clock: Clock = "received") -> pa.Table:
-        """The episodes of a split, or all, on one grid: `episode_id`, `time_ns` and the channels.
+    def signals(
+        self, split: Split | None = None, clock: Clock = "received", *, episode: str | None = None
+    ) -> pa.Table:
+        """One episode, a split or all, on one grid: `episode_id`, `time_ns` and the channels.
 
         By the received clock a row holds only what had arrived, as a model on the robot sees it.
         The corrected clock puts samples at the time they were measured, which looks ahead. Its
         labels are `labels_on("corrected")`.
         """
         _require(clock, get_args(Clock), "clock")
-        examples = map(self._completed, read_examples(self._release, _splits(split), clock))
+        splits, release = _splits(split), self._release
+        if episode is not None:
+            found = self._episode(episode)
+            if found.split not in splits:
+                raise UsageError(f'"{episode}" is in the split {found.split}. Leave out `split`.')
+            release = release.only([found.episode_id])
+        examples = map(self._completed, read_examples(release, splits, clock))
         tables = [wide_rows(example.episode.episode_id, example.signals) for example in examples]
         return pa.concat_tables(tables or [wide_rows("", no_signals(self.channels))])
+
+    def plot(
+        self, episode: str, channels: "Names | None" = None, clock: Clock = "received"
+    ) -> "Figure":
+        """A matplotlib figure of an episode's signals and labels. `savefig` writes it to a file.
+
+        `channels` are streams or channels, with `*` as a wildcard. Left out, as many as fit.
+        """
+        from regrasp.releases.plot import plot_episode
+
+        _require(clock, get_args(Clock), "clock")
+        found = self._episode(episode)
+        release = self._release.only([found.episode_id])
+        [example] = map(self._completed, read_examples(release, [found.split], clock))
+        example = replace(example, labels=tuple(as_records(labels_on(release, clock), Label)))
+        names = set(self.channels)
+        shown = [own for own in ordered_channels(release, self.channels) if own.name in names]
+        if channels is not None:
+            shown = choose(shown, [channels] if isinstance(channels, str) else channels, "channels")
+        return plot_episode(example, shown, are_chosen=channels is not None)
 
     def windows(
         self,
@@ -213,10 +248,7 @@ class Dataset:
         return kept
 
     def _episode(self, episode_id: str) -> Episode:
-        found = as_records(self.episodes.filter(pc.field("episode_id") == episode_id), Episode)
-        if not found:
-            raise UsageError(f'{self.name}: no episode "{episode_id}". See `episodes` for the ids.')
-        return found[0]
+        return find_episode(self._release, self.episodes, episode_id)
 
 
 def _within(episode: Episode, tables: Mapping[str, pa.Table]) -> dict[str, pa.Table]:

@@ -1,4 +1,4 @@
-"""Make a release by merging, selecting and trimming others. No data is copied."""
+"""Make a release by merging, selecting and trimming others. No sample or frame is copied."""
 
 import warnings
 from collections import defaultdict
@@ -20,10 +20,12 @@ from regrasp.ingest.copies.history import signatures_of
 from regrasp.ingest.copies.signature import Twins, find_overlaps, find_twins
 from regrasp.privacy.stand_ins import restored
 from regrasp.profile.align import SplitSettings
+from regrasp.profile.load import set_key
 from regrasp.releases.as_stored import require_one_reading
 from regrasp.releases.embedded import embedded_cameras, partly_embedded, require_one_backbone
 from regrasp.releases.publish import publish
 from regrasp.releases.query.sources import Queried, of_parts, of_release
+from regrasp.releases.regrid import common_rate, on_one_grid
 from regrasp.releases.selection import Selector, listed_by
 from regrasp.storage.committing import commit_pending, commit_release
 from regrasp.storage.files import DataFile
@@ -127,14 +129,25 @@ def _by_day(candidates: Sequence[Candidate], settings: SplitSettings) -> dict[st
     return {episode.episode_id: episode for episode in regrouped}
 
 
-def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = False) -> Release:
-    """The next release of `name`, or its newest if that already holds the same."""
+def derive(
+    home: Home,
+    name: str,
+    recipe: Recipe,
+    *,
+    without_erased: bool = False,
+    rate_hz: float | None = None,
+) -> Release:
+    """The next release of `name`, or its newest if that already holds the same.
+
+    Its grid has `rate_hz`, or else the rate of the fastest source.
+    """
     folder = home.folder(name)
     if folder.profile_file.exists():
         raise UsageError(f'"{name}" is a profile, whose releases `run` makes. Choose another name.')
     if not recipe.trim_start_s + recipe.trim_end_s <= LONGEST_TRIM_S:
         raise UsageError(f"Give the trims in seconds, at most {LONGEST_TRIM_S:,} together.")
     found = [find_release(home, pin) for pin in recipe.sources]
+    rate_hz = common_rate(found, rate_hz)
     recipe = replace(recipe, sources=tuple(source.pin for source in found))
     lakes = {owner for source in found for owner in _owned_files(source)["owner"].to_pylist()}
     choose = partial(_choose, home, recipe, without_erased=without_erased)
@@ -143,12 +156,13 @@ def derive(home: Home, name: str, recipe: Recipe, *, without_erased: bool = Fals
             commit_pending(home.folder(profile))
         sources, parts, recipe = choose()
         _check_embeddings(parts["logs"], name)
+        parts["files"] = on_one_grid(sources, parts["files"], rate_hz)
         manifests = [source.manifest for source in sources]
         channels = sorted({channel for manifest in manifests for channel in manifest.channels})
         plugins = dict.fromkeys(code for manifest in manifests for code in manifest.plugins)
         held = channels_held(folder.lake, as_records(parts["files"], DataFile), channels)
-        text, (failed, suites) = sources[0].profile_toml, _checks(manifests)
-        profiles = _profiles(sources)
+        text, profiles = _profiles_in_use(sources, parts["files"], rate_hz)
+        failed, suites = _checks(manifests)
         made = publish(folder, parts, text, held, failed, suites, recipe, profiles, list(plugins))
         if made.manifest.recipe != recipe:
             message = f"{made.pin} holds the same already, so no release is made"
@@ -163,7 +177,6 @@ def _choose(
 ) -> tuple[list[Release], dict[str, pa.Table], Recipe]:
     """The sources, the new release's parts, and the recipe as it is stored. Nothing is written."""
     sources = [open_release(home, pin, without_erased=without_erased) for pin in recipe.sources]
-    _require_one_grid(sources)
     require_one_reading(sources)
     files = _first_of_each_log([_owned_files(source) for source in sources])
     owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
@@ -211,14 +224,8 @@ def _extremes_that_hold(sources: Sequence[Release], recipe: Recipe) -> list[str]
     return [] if missing_from(folder, pinned.extremes) else pinned.extremes
 
 
-def _require_one_grid(sources: Sequence[Release]) -> None:
-    rates = {source.pin: source.profile.align.rate_hz for source in sources}
-    if len(set(rates.values())) > 1:
-        listed = ", ".join(f"{pin} at {rate_hz:g} Hz" for pin, rate_hz in rates.items())
-        raise UsageError(
-            f"These are on different grids: {listed}. Give their profiles the same rate_hz under "
-            "[align], run them again, and merge the new releases."
-        )
+def _at_rate(profile_toml: str, rate_hz: float) -> str:
+    return set_key(profile_toml, "align", "rate_hz", rate_hz)
 
 
 def _check_embeddings(logs: pa.Table, name: str) -> None:
@@ -228,11 +235,19 @@ def _check_embeddings(logs: pa.Table, name: str) -> None:
         warnings.warn(notice, stacklevel=1)
 
 
-def _profiles(sources: Sequence[Release]) -> dict[str, str]:
-    texts: dict[str, str] = {}
+def _profiles_in_use(
+    sources: Sequence[Release], files: pa.Table, rate_hz: float
+) -> tuple[str, dict[str, str]]:
+    """The text of the profile that has the say, and of each by name, of those with a log left."""
+    owners, texts = set(files["owner"].unique().to_pylist()), dict[str, str]()
     for source in sources:
-        texts = (source.source_tomls or {source.manifest.name: source.profile_toml}) | texts
-    return texts
+        for name, text in (
+            source.source_tomls or {source.manifest.name: source.profile_toml}
+        ).items():
+            if name in owners:
+                texts.setdefault(name, _at_rate(text, rate_hz))
+    first = _at_rate(sources[0].profile_toml, rate_hz)
+    return first if first in texts.values() else next(iter(texts.values())), texts
 
 
 def _checks(manifests: Sequence[Manifest]) -> tuple[list[str], dict[str, bool]]:

@@ -14,6 +14,8 @@ TIME = "time_ns"
 """The feature that has each row's time as those labels have it."""
 OURS = "regrasp."
 """Leads the name of a feature of ours that the source has taken."""
+MISSING = "missing"
+"""Names the features that flag where a value or a frame stands in for one."""
 SIGNALS = "signals"
 
 

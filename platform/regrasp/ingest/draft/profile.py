@@ -10,7 +10,7 @@ from pathlib import Path
 from regrasp.core.records import Log
 from regrasp.core.roles import IMAGE_ROLES, Role, words_of
 from regrasp.core.spelling import toml_key, toml_text
-from regrasp.ingest.containers.exports import descriptions_of
+from regrasp.ingest.containers.exports import MISSING, descriptions_of
 from regrasp.ingest.draft.column_roles import draft_column_roles
 from regrasp.ingest.draft.left_out import kept_from_models_section, not_read_section
 from regrasp.ingest.draft.reading import draft_reading
@@ -25,7 +25,23 @@ MOST_FLAGS_HINTED = 6
 
 ATTEMPT_WORDS = {"attempt", "cycle", "episode", "trial"}
 NO_LABELLER = "by_example = false  # The export brings what the labeller said. True labels anew."
-NO_RULES = "use = []  # The export brings what the rules said. Without this line they label anew."
+OF_AN_EXPORT = """\
+# The export brings what the rules said. Without these two sections they label anew.
+[rules]
+use = []
+[spatial]
+views_hz = 0
+
+# Its episodes passed the checks as they were recorded. Since then values have been held on a grid,
+# and means and black frames stand in for what was missing. None of that is a defect.
+[checks.severity]
+frozen = "info"
+saturation = "info"
+blank_frames = "info"
+unit_mismatch = "info"
+calibration = "info"
+no_geometry = "info"
+"""
 
 
 def draft_for(path: Path) -> str:
@@ -37,6 +53,12 @@ def draft_for(path: Path) -> str:
         # A file states its own rate, and one that was saved at another is no defect.
         streams = [replace(stream, rate_hz=None) for stream in streams]
     is_export = any(log.format == "lerobot" for log in logs) and descriptions_of(path.resolve())
+    if is_export:
+        # The flags bear the channels' names, and so would be taken for those sensors.
+        streams = [
+            replace(stream, role=Role.STATE) if stream.name.split(".")[0] == MISSING else stream
+            for stream in streams
+        ]
     sections = [
         list(_heading(logs)),
         reading.section,
@@ -44,7 +66,7 @@ def draft_for(path: Path) -> str:
         list(_streams_section(streams)),
         list(_episodes_section(streams)),
         list(_labels_section(streams, [*reading.labels, *([NO_LABELLER] if is_export else [])])),
-        ["[rules]", NO_RULES] if is_export else [],
+        OF_AN_EXPORT.splitlines() if is_export else [],
         list(_privacy_section(streams)),
     ]
     profile = parse_profile(_joined(sections), f"the draft for {path}")

@@ -43,7 +43,7 @@ def usual_actions(channels: Sequence[Channel], pin: str) -> list[Channel]:
 
 
 def choose(channels: Sequence[Channel], wanted: Sequence[str], argument: str) -> list[Channel]:
-    """In the order of `wanted`, each of which is a channel, a stream or a pattern with `*`."""
+    """In the order of `wanted`, each of which is a channel, a stream or a column, or a pattern."""
     chosen = []
     for pattern in wanted:
         found = [one for one in channels if pattern in (one.name, one.stream)] or [
@@ -51,6 +51,7 @@ def choose(channels: Sequence[Channel], wanted: Sequence[str], argument: str) ->
             for one in channels
             if any(fits_name(name, [pattern]) for name in (one.name, one.stream))
         ]
+        found = found or [one for one in channels if fits_name(one.column, [pattern])]
         if not found:
             names = [*(one.stream for one in channels), *(one.name for one in channels)]
             raise UsageError(

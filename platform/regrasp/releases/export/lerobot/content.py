@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.records import Episode
+from regrasp.ingest.containers.exports import MISSING
 
 if TYPE_CHECKING:
     from regrasp.releases.export.lerobot.cameras import Camera
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 STATE, ACTION = "observation.state", "action"
 CAMERA_PREFIX = "observation.images."
 CAMERA_SIDES = ["height", "width", "channels"]
-MISSING = "missing"
 UNKNOWN_TASK = "unknown"
 
 Described = dict[str, Any]

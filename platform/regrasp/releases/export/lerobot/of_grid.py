@@ -16,13 +16,13 @@ from regrasp.core.precision import Levels
 from regrasp.core.records import Episode, Example, Split
 from regrasp.core.roles import Role
 from regrasp.core.spelling import distinct_names, in_natural_order
+from regrasp.ingest.containers.exports import MISSING
 from regrasp.releases.channel_order import Channel, matching_state, state_and_action
 from regrasp.releases.export.lerobot.cameras import Camera
 from regrasp.releases.export.lerobot.content import (
     ACTION,
     CAMERA_PREFIX,
     CAMERA_SIDES,
-    MISSING,
     STATE,
     Described,
     EpisodeSteps,
