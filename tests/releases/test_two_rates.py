@@ -57,7 +57,7 @@ def test_an_erasure_reaches_the_signals_that_were_held_anew(history, merged):
     [log_id] = regrasp.dataset("slow@1").query(f"FROM episodes WHERE log = '{LOG}'")["log_id"]
     pattern = f"profiles/*/lake/signals/{log_id.as_py()[:24]}-*"
     assert len(list(history.home.glob(pattern))) == 2
-    answer("erase", log_id.as_py())
+    answer("erase", log_id.as_py(), "--reason", "asked")
     assert not list(history.home.glob(pattern))
 
 

@@ -8,6 +8,7 @@ from regrasp.engine.step import DatasetStep
 from regrasp.engine.task import DatasetTask
 from regrasp.ingest.decode import OTHER_COLUMNS
 from regrasp.ingest.survey import choose_rate_hz
+from regrasp.profile.dataset import DatasetSettings
 from regrasp.profile.load import check_profile
 from regrasp.profile.schema import Profile
 from regrasp.storage.stored import content_key
@@ -62,7 +63,7 @@ FIT = DatasetStep(
     description="Checks the profile's names against the logs, and settles the rate of the grid.",
     reads=(LOG, OTHER_COLUMNS, PROFILE_PATH),
     writes=(GRID, FITTED),
-    settings=lambda profile: profile,
+    settings=lambda profile: profile.model_copy(update={"dataset": DatasetSettings()}),
     work=_fit,
     blocking=True,
 )

@@ -57,7 +57,7 @@ class EpisodeFigure(Figure):  # type: ignore[misc]
 def plot_episode(example: Example, channels: Sequence[Channel], *, are_chosen: bool) -> Figure:
     """Of too many channels, those go first that do not change, and then regrasp's own figures."""
     episode, signals = example.episode, example.signals
-    held = set(compress(signals.channels, np.isfinite(signals.last).any(axis=0)))
+    held = set(compress(signals.channels, np.isfinite(signals.last).sum(axis=0).tolist()))
     channels = [channel for channel in channels if are_chosen or channel.name in held]
     panels, lanes = _panels(signals, channels, are_chosen=are_chosen), _lanes(example.labels)
     heights = [PANEL_IN] * len(panels) + [LANE_IN * max(len(lanes[:MOST_LANES]), 1)]

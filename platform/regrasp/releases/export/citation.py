@@ -127,6 +127,8 @@ def _bibtex_name(author: Author) -> str:
 def _cff_author(author: Author) -> dict[str, str]:
     stated = author.model_dump(exclude_none=True)
     if author.organisation:
-        of_entities = {key: stated[key] for key in ("orcid", "email") if key in stated}
+        of_entities = {
+            str(key): value for key, value in stated.items() if key in ("orcid", "email")
+        }
         return {"name": author.organisation, **of_entities}
     return {key.replace("_", "-"): value for key, value in stated.items()}
