@@ -8,9 +8,10 @@ UV_INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint $(LO
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
 TEST_PROCESSES ?= auto
+IN_PARALLEL = --numprocesses $(TEST_PROCESSES) --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
-.PHONY: install lock demo test test-slow test-servers test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
+.PHONY: install lock demo test test-slow test-servers test-all test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
 
 # What is imported is compiled once, and not again by each process, which would take minutes.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,8 +20,7 @@ install: $(INSTALLED)
 
 # uv is several times as fast. PyTorch comes through pip, whose settings may point at a CPU build.
 # uv then adds what the build that it finds needs, so CUDA's packages come only with a CUDA build.
-$(RUNNABLE): pyproject.toml $(LOCK)
-	$(PYTHON) -m venv .venv
+$(RUNNABLE): pyproject.toml $(LOCK) | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --constraint $(LOCK) --no-deps uv torch
 	$(UV_INSTALL) --editable .
 	touch $@
@@ -29,8 +29,10 @@ $(INSTALLED): $(RUNNABLE)
 	$(UV_INSTALL) --editable ".[dev]"
 	touch $@
 
-$(UV):
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+$(UV): | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint $(LOCK) uv
 
 # The pins stay where pyproject.toml allows. `make lock UPGRADE=--upgrade` takes the newest.
@@ -42,13 +44,16 @@ demo: $(RUNNABLE)
 	$(BIN)/regrasp demo
 
 test: install
-	$(BIN)/pytest -m "not slow and not fuzz" --numprocesses $(TEST_PROCESSES) --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m "not slow and not fuzz" $(IN_PARALLEL)
 
 test-slow: install
 	$(BIN)/pytest -m slow $(ONLY) $(addprefix --ignore ,$(SERVER_TESTS))
 
 test-servers: install
 	$(BIN)/pytest -m slow $(SERVER_TESTS)
+
+test-all: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not fuzz" $(IN_PARALLEL) --durations 20
 
 test-kills: install
 	REGRASP_KILLS=20 $(BIN)/pytest tests/cluster/test_faults.py -k killed

@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+SHARED = ("cluster", "trained_lab", "history", "model")
+"""A folder of servers on fixed ports, and costly fixtures. The tests of each stay together."""
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +24,29 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data is not in ../shared/data")
     return PUBLIC_DATA
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Queue the tests for xdist: long pieces first, so that the processes finish together."""
+    files = defaultdict(list)
+    for item in items:
+        files[item.path].append(item)
+    places = {}
+    for path, tests in files.items():
+        places[path], group = _place_and_group(path, tests)
+        for test in tests:
+            test.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: places[item.path])
+
+
+def _place_and_group(path, tests):
+    used = {path.parent.name, *(fixture for test in tests for fixture in test.fixturenames)}
+    for place, shared in enumerate(SHARED):
+        if shared in used:
+            return place, shared
+    is_quick = not any(test.get_closest_marker("slow") for test in tests)
+    return len(SHARED) + is_quick, f"{path.parent.name}-{path.stem}"
 
 
 def pytest_collection_finish():

@@ -1,11 +1,14 @@
 """Ports for servers that take a while to start."""
 
+import os
 import socket
 from contextlib import ExitStack, suppress
 
 # Linux hands out those from 32768 to any process, and the stack has those around 21400 and 31400.
 UNCLAIMED = range(24_000, 30_000, 10)
-_untried = iter(UNCLAIMED)
+# Each of xdist's processes has ports of its own.
+_process = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_untried = iter(UNCLAIMED[_process :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))])
 
 
 def free_ports(count=1):
