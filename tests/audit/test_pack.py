@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import regrasp
+from regrasp.audit.verify_pack import vouched_for
 from regrasp.storage import record
 from regrasp.storage.bucket import Store
 from regrasp.storage.checksums import as_listing
@@ -58,6 +60,17 @@ def readable_bytes(folder):
 def write_sums_anew(pack):
     hashes = {name: sha256(data) for name, data in files_in(pack).items() if name != "SHA256SUMS"}
     (pack / "SHA256SUMS").write_bytes(as_listing(hashes))
+
+
+def seal_anew(pack, subject):
+    """As a forger can, who adds to the record."""
+    last = record.head(Home(pack)).number
+    hashes = {name: sha256(data) for name, data in files_in(pack).items() if name != "SHA256SUMS"}
+    record.append(
+        Home(pack), "pack", subject, {"files": vouched_for(hashes, last), "entries": last}
+    )
+    (pack / "record/topics.key").unlink()
+    write_sums_anew(pack)
 
 
 def problems(*arguments):
@@ -130,9 +143,13 @@ def test_a_name_in_a_logs_path_stays_behind_and_the_log_is_found_without_it(tmp_
     (shift := tmp_path / "cell/ottoline").mkdir(parents=True)
     for index in range(3):
         write_run(shift, index)
+    (tmp_path / "cell/regrasp.toml").write_text(
+        '[logs.tables."ottoline/*"]\ntime_unit = "s"\n[labels]\nrename = { Zebedee = "left" }\n'
+        'vocabulary = { operator = ["Philomena"] }\n'
+    )
     answer("run", tmp_path / "cell", "--until", "release")
     answer("pack", "cell", pack := tmp_path / "pack")
-    assert b"ottoline" not in readable_bytes(pack)
+    assert not re.search(rb"(?i)ottoline|zebedee|philomena", readable_bytes(pack))
     assert answer("verify", pack, "--logs", tmp_path / "cell")["checked"]["raw log"] == 3
     flip_byte(shift / run_name(1))
     assert problems(pack, "--logs", tmp_path / "cell") == [("raw log", run_name(1), "missing")]
@@ -149,6 +166,8 @@ def test_raw_logs_are_found_under_any_name_and_a_changed_part_is_named(
     assert any("13 in all, were not read" in gap for gap in unread["not_checked"])
     for file in raw.glob("run-000.*"):
         file.rename(file.with_stem("renamed"))
+    (raw / run_name(4)).rename(raw / "kept.orig")
+    (pack / "profiles/Thumbs.db").touch()
     assert answer("verify", pack, "--logs", tmp_path / "archive")["checked"]["raw log"] == 13
     flip_byte(raw / "run-002.mp4")
     for file in raw.glob("run-003.*"):
@@ -157,6 +176,11 @@ def test_raw_logs_are_found_under_any_name_and_a_changed_part_is_named(
         ("raw log", "run-002.mp4", "altered"),
         ("raw log", "run-003.csv", "missing"),
     ]
+    assert (
+        answer("verify", pack, "--logs", tmp_path / "desk", status=1)["checked"].get("raw log")
+        is None
+    )
+    assert "within the pack" in answer("unpack", pack, "--home", pack / "home", status=2)["error"]
     assert not home.exists()
 
 
@@ -173,6 +197,9 @@ def test_no_file_of_a_pack_changes_or_goes_unnoticed(trained, tmp_path, elsewher
         assert path.name in [name for _, name, _ in problems(pack)]
         kept.rename(path)
     assert not list(home.glob("profiles/*"))
+    replace_in(manifest := pack / "profiles/cell/releases/1.json", "rate_hz = 20", "rate_hz = 40")
+    assert "not what `pack` wrote" in answer("dataset", "show", pack, status=1)["error"]
+    replace_in(manifest, "rate_hz = 40", "rate_hz = 20")
     shutil.copy(pack / "profiles/cell/releases/1.json", pack / "profiles/cell/releases/2.json")
     assert problems(pack) == [("file", "2.json", "altered")]
 
@@ -198,6 +225,16 @@ def test_a_published_head_shows_what_new_checksums_would_hide(trained, tmp_path,
         write_sums_anew(forged)
         assert ("file", "SHA256SUMS", "altered") in problems(forged)
     assert ("model file", "evaluation.json", "altered") in problems(forged)
+
+    resealed = shutil.copytree(pack, tmp_path / "resealed")
+    (resealed / "README.md").write_text("Licence: any")
+    seal_anew(resealed, "cell/1")
+    assert answer("verify", resealed)["ok"]
+    assert problems(resealed, "--head", printed) == [("published head", printed, "altered")]
+    record.append(Home(resealed), "approval", "cell/1", by="forger")
+    seal_anew(resealed, "cell/1")
+    page = Path(answer("audit", resealed, "--head", on_the_page)["page"]).read_text()
+    assert "which the published head does not vouch for" in page
 
     hidden = record.entry_path(Home(pack), rollback.number)
     link = {"number": rollback.number, "kind": "approval", "topic": rollback.topic}
@@ -318,6 +355,16 @@ def test_an_erasure_reaches_what_was_unpacked_and_keeps_it_from_coming_back(
     assert all(b"ottoline-session" not in data for data in files_in(home).values())
     assert answer("verify", "cell@1")["ok"]
     assert "erased in this home" in answer("unpack", pack, status=1)["error"]
+
+
+def test_a_pin_narrowed_to_one_robot_has_only_its_profile_and_erase_lists_it_for_the_other(
+    history, tmp_path
+):
+    answer("dataset", "create", "one", "cell@1", "twin@1", "--where", "origin=simulated")
+    answer("pack", "one", pack := tmp_path / "pack")
+    assert [path.name for path in sorted(pack.glob("profiles/*"))] == ["one", "twin"]
+    assert "no_people" not in (pack / "profiles/one/releases/1.json").read_text()
+    assert str(pack) in answer("erase", PRIVATE, "--dry-run")["exports"]
 
 
 def test_a_pack_in_a_bucket_is_finished_opened_checked_and_unpacked(

@@ -123,7 +123,7 @@ def test_a_model_of_format_1_is_packed_without_its_paths_or_its_reviewers_name(
     monkeypatch.setenv("REGRASP_HOME", str(tmp_path / "theirs"))
     for published in earlier, head:
         checked = answer("verify", pack, "--logs", tmp_path / "cell", "--head", published)
-        assert any("model.json" in gap for gap in checked["not_checked"])
+        assert any("model.json" in gap for gap in checked["not_checked"]) == (published == earlier)
     [problem] = answer("verify", pack, "--head", across_a_gap, status=1)["problems"]
     assert "does not vouch" in problem["message"]
     model = answer("unpack", pack)["model"]

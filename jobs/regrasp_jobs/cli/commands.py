@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from regrasp_jobs.cli import audit, flow, logs, models
+from regrasp_jobs.cli import audit, flow, logs, models, sharing
 from regrasp_jobs.cli.compare import compare, list_models
 from regrasp_jobs.cli.dataset import dataset, gc
 from regrasp_jobs.cli.demo import demo
@@ -23,7 +23,7 @@ PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Labels": (view, history),
     "Models": (models.train, models.predict, evaluate, compare, models.approve, models.export),
     "Audit": (audit.trace, audit.verify, audit.audit, audit.erase),
-    "Releases": (query, gc),
+    "Releases": (query, sharing.pack, sharing.unpack, gc),
 }
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

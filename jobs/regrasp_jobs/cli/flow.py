@@ -156,6 +156,7 @@ def status(
     with answering(as_json) as output:
         from regrasp.engine.results import Results
         from regrasp.flow.status import status_of
+        from regrasp.storage.release import all_folders
 
         chosen = open_home(home)
         statuses = [
@@ -164,7 +165,10 @@ def status(
         ]
         output.json({"home": chosen.path, "profiles": statuses})
         if not statuses:
-            output.say(f"{chosen.path} holds no profile yet. Start with `regrasp run LOGS`.")
+            way_on = "Start with `regrasp run LOGS`."
+            if all_folders(chosen):
+                way_on = "`regrasp dataset list` and `regrasp models` show what was unpacked."
+            output.say(f"{chosen.path} holds no profile yet. {way_on}")
         for shown in statuses:
             output.facts(
                 {

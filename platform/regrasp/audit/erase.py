@@ -24,7 +24,14 @@ from regrasp.audit.erase_tables import (
     is_in_a_delta_log,
     logs_once_listed,
 )
-from regrasp.audit.trace import REFERENCES, ids_by_content, logs_meant, references_in, uses_of
+from regrasp.audit.trace import (
+    REFERENCES,
+    ids_by_content,
+    logs_meant,
+    packs_naming,
+    references_in,
+    uses_of,
+)
 from regrasp.core.errors import RegraspError, UsageError, list_choices
 from regrasp.engine.results import Results
 from regrasp.ingest.missing import MISSING_FILE
@@ -99,6 +106,7 @@ def erase(
         names |= dict.fromkeys(copies) | _names(among(references, "log_id", copies))
         own = among(references, "log_id", names)
         uses = uses_of(home, names.keys(), releases)
+        exports = [*uses.exports, *packs_naming(home, names.keys(), releases)]
         namesakes = among(references, "log", filter(None, names.values()))["log_id"].to_pylist()
         alike = logs_alike(home, names.keys(), signatures) - names.keys() - tombstones(home).keys()
         raw_files = _raw_files(own)
@@ -125,7 +133,7 @@ def erase(
         models=uses.models,
         raw_files=sorted(raw_files),
         shared_files=sorted(shared_files),
-        exports=[*uses.exports, *copies_of(home, names.keys())],
+        exports=list(dict.fromkeys([*exports, *copies_of(home, names.keys())])),
         copies=sorted(copies),
         namesakes=sorted(set(namesakes) - names.keys()),
         alike=_listed(_names(among(references, "log_id", alike))),
@@ -236,7 +244,7 @@ def _remove(home: Home, tombstone: Tombstone, traces: Traces) -> list[str]:
         delete([*leftovers(folder), *staged_files(folder), folder.cache, folder.reports])
         delete(_trained_with(folder, tombstone))
     for folder in touched:
-        if folder.models.exists():
+        if folder.models.exists() or models_of(folder):
             registry = open_registry(home)
             for model in registry.versions(folder.name):
                 if model.release in tombstone.releases:
@@ -254,7 +262,7 @@ def _erase_from_lakes(home: Home, log: ErasedLog) -> None:
         if folder.lake.exists():
             commit_pending(folder)
             erase_from_tables(folder, log)
-        if folder.name in log.profiles:
+        if folder.name in log.profiles and folder.profile_file.exists():
             _forget(folder, log.log_id)
 
 

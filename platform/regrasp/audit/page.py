@@ -18,7 +18,7 @@ from regrasp.audit.raw_logs import RAW_LOG, logs_with_files
 from regrasp.audit.trace import ModelTrace, trace_model, trace_pack
 from regrasp.audit.verification import Verification
 from regrasp.audit.verify import verify
-from regrasp.audit.verify_pack import verify_pack
+from regrasp.audit.verify_pack import require_verified, verify_pack
 from regrasp.check.extension import SUITES
 from regrasp.core.errors import UsageError
 from regrasp.core.labels.kinds import NO_FAILURE
@@ -125,7 +125,11 @@ def gather_facts(
 
 
 def gather_facts_of_pack(pack: Pack, logs: Sequence[Path], head: str | None) -> AuditFacts:
-    trace, verification = trace_pack(pack), verify_pack(pack, logs, head)
+    verification = verify_pack(pack, logs, head)
+    if not verification.raw_logs:
+        # Without the release's parts there is nothing to write a page of.
+        require_verified(pack, verification)
+    trace = trace_pack(pack)
     is_trusted = all(problem.what == RAW_LOG for problem in verification.problems)
     return _facts(trace, verification, pack.path / MODEL_FOLDER if is_trusted else None)
 
@@ -211,6 +215,8 @@ def write_audit(home: Home, facts: AuditFacts, out: Path | None) -> tuple[Path, 
         page = (out / page.name if out.is_dir() else out).resolve()
         if page.suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{out}: name a folder that exists, or a file that ends in .html.")
+        if home.is_pack:
+            Pack(home.path).require_outside(page, "Name another place with --out.")
         if page != page_of(home, facts.model).resolve():
             require_free(home, page, page.with_suffix(".json"))
     scores = summary(facts.evaluation) if facts.evaluation else []

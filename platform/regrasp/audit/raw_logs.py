@@ -75,17 +75,18 @@ def verify_in_folders(release: Release, folders: Sequence[Path], result: Verific
     if not {log["log_id"] for log in logs} <= {*ids.values()}:
         ids |= _identified(sources - namesakes)
     found, of_files = set(ids.values()), cache(partial(_hashes_below, folders))
-    strays = (ids[source] for source in namesakes)
-    changed = set(strays) - {log["log_id"] for log in logs}
+    changed = {ids[source] for source in namesakes} - {log["log_id"] for log in logs}
     for log in logs:
+        others = [source for source in by_name[log["log"]] if ids[source] in changed]
         if log["log_id"] in found:
             result.add(RAW_LOG, None)
-        elif log["format"] not in FORMATS.extensions():
-            result.add(RAW_LOG, _check_without_its_format(log, of_files()))
-        elif others := [source for source in by_name[log["log"]] if ids[source] in changed]:
+        elif others:
             result.add(RAW_LOG, _changed(log, min(others, key=lambda source: source.name)))
+        elif log["file_hashes"] and of_files().issuperset(log["file_hashes"]):
+            # Its files have names by which no format knows them, or knows them to be one log.
+            result.add(RAW_LOG, None)
         else:
-            result.add(RAW_LOG, _not_found(log))
+            result.problems.append(_not_found(log))
 
 
 def _hashes_now(log: LogRow) -> list[str]:
@@ -158,13 +159,6 @@ def _hashes_below(folders: Sequence[Path]) -> set[str]:
     return {file_sha256(file) for folder in folders for file in files_at(folder)}
 
 
-def _check_without_its_format(log: LogRow, present: set[str]) -> Problem | None:
-    if log["file_hashes"] or log["log_id"] in present:
-        return None if present.issuperset(log["file_hashes"]) else _not_found(log)
-    message = f'Its format "{log["format"]}" is not installed, and only that can find and hash it.'
-    return Problem(RAW_LOG, log["log"], "missing", message)
-
-
 def _changed(log: LogRow, source: LogSource) -> Problem:
     """Of a log in several files, it names those that differ."""
     where, message = (
@@ -186,4 +180,6 @@ def _changed(log: LogRow, source: LogSource) -> Problem:
 
 def _not_found(log: LogRow) -> Problem:
     message = f"No log under --logs has its hash, {log['log_id']}. It is elsewhere, or has changed."
+    if not log["file_hashes"] and log["format"] not in FORMATS.extensions():
+        message = f'Only its format, "{log["format"]}", can find and hash it. Install that plug-in.'
     return Problem(RAW_LOG, log["log"], "missing", message)

@@ -24,6 +24,7 @@ from regrasp.registry.lookup import find_model, models_of
 from regrasp.registry.provenance import Registered
 from regrasp.releases.embedded import EmbeddedCamera, embedded_cameras
 from regrasp.storage import record
+from regrasp.storage.excerpt import PACK
 from regrasp.storage.home import Home
 from regrasp.storage.pack import Pack
 from regrasp.storage.places import place
@@ -43,6 +44,7 @@ LABEL_COLUMNS = ["kind", "value", "start_ns", "end_ns", "source", "version", "co
 LOG_COLUMNS = ["log", "log_id", "raw_files", "file_names", "file_hashes"]
 TRAINING_FACTS = ("code_version", "software", "seed", "source", "source_sha256")
 SHOWN_AS = {"episode_id": "id", "log_id": "sha256", "raw_files": "files"}
+LEFT_OUT_PARTS = ("quarantined", "excluded", "findings")
 FEWEST_HASH_DIGITS = 8
 TEXT = pa.string()
 REFERENCES = pa.schema({"profile": TEXT, "log_id": TEXT, "log": TEXT, "raw_files": pa.list_(TEXT)})
@@ -87,6 +89,7 @@ class ModelTrace:
             "plugins": self.plugins,
             "embeddings": self.embeddings,
             "erasures": self.erasures,
+            "erased": sorted(self.release.manifest.erased),
         }
         episodes, logs = self.episodes(), logs_with_files(self.release)
         labels = {"labels": _labels_of(episodes["id"], self.release.part("labels"))}
@@ -155,6 +158,20 @@ def uses_of(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -
         if export.subject in uses.releases and set(log_ids) - set(export.details["erased"]):
             uses.exports.append(export.details["path"])
     return uses
+
+
+def packs_naming(home: Home, log_ids: Collection[str], releases: Iterable[Release]) -> list[str]:
+    """A pack also has the names and findings of the logs that its release left out."""
+    packs = [
+        entry for entry in record.entries(home, "export") if entry.details.get("format") == PACK
+    ]
+    pins = {
+        release.pin
+        for release in releases
+        if any(entry.subject == release.pin for entry in packs)
+        and any(len(among(release.part(name), "log_id", log_ids)) for name in LEFT_OUT_PARTS)
+    }
+    return [entry.details["path"] for entry in packs if entry.subject in pins]
 
 
 def _labels_of(episode_ids: pa.ChunkedArray, labels: pa.Table) -> pa.Array:

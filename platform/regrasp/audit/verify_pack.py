@@ -3,24 +3,25 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from regrasp.audit.published_head import sealing_entry, verify_head
+from regrasp.audit.published_head import HEAD, sealing_entry, verify_head
 from regrasp.audit.raw_logs import verify_in_folders
 from regrasp.audit.verification import Problem, ProblemState, Verification, compare_hashes
 from regrasp.audit.verify_release import verify_data, verify_parts
 from regrasp.core.errors import RegraspError, UsageError
+from regrasp.ingest.source import id_of_hashes
 from regrasp.registry.history import history_of
-from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED
+from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED, description_key
 from regrasp.storage import record
 from regrasp.storage.checksums import listing_sha256, read_listing
 from regrasp.storage.excerpt import OF_A_MODEL, OF_A_RELEASE, PACK, Chain, recompute
 from regrasp.storage.files import NAME_DIGITS, OF_ONE_LOG, DataFile
 from regrasp.storage.home import NAME
 from regrasp.storage.pack import MODEL_FOLDER, SUMS_FILE, Pack, PackContents
-from regrasp.storage.release import Release, find_release, manifest_path
+from regrasp.storage.release import Release, find_release, manifest_path, part_path
 from regrasp.storage.stored import DamagedError
 from regrasp.storage.tables import TABLE_NAME
 
-FILE, ENTRY = "file", "record entry"
+FILE, MODEL_FILE, ENTRY = "file", "model file", "record entry"
 
 
 def verify_pack(pack: Pack, logs: Sequence[Path] = (), head: str | None = None) -> Verification:
@@ -58,7 +59,10 @@ def verify_all_but_data(
     except DamagedError as error:
         if all(problem.path != str(error.path) for problem in result.problems):
             state: ProblemState = "altered" if error.path.exists() else "missing"
-            result.add(FILE, Problem(FILE, str(error.path), state, "It is gone or unreadable."))
+            result.add(
+                FILE,
+                Problem(FILE, str(error.path), state, "It is gone, or is not what `pack` wrote."),
+            )
     except UsageError:
         if not result.problems:
             raise
@@ -119,22 +123,27 @@ def _verify_record(
 
 def _verify_anchor(pack: Pack, chain: Chain, head: str | None, result: Verification) -> None:
     """The last entry vouches for every file. An earlier one does for the digest and the model."""
-    last = result.head.number
-    sealed = sealing_entry(record.entries(pack.home), result.subject, pack.contents().digest)
     if not head:
         result.not_checked.append(
             "No published head was given, so the pack was held only against itself. Whoever "
             "changed it could have written it all anew. Give one with --head."
         )
         return
+    entries, last = record.entries(pack.home), result.head.number
+    packings = (entry for entry in entries if (entry.kind, entry.subject) == (PACK, result.subject))
+    if any(entry.number < last and chain.hashes.get(entry.number) == head for entry in packings):
+        message = "`pack` printed it for other files. This is a later pack, or it was changed."
+        result.add(HEAD, Problem(HEAD, head, "altered", message))
+        return
+    sealed = sealing_entry(entries, result.subject, pack.contents().digest)
     gap = next((number for number in chain.gaps if number > sealed), last)
     is_across_a_gap = any(chain.hashes[number] == head for number in chain.hashes if number >= gap)
     verify_head(head, chain.hashes, last if is_across_a_gap else sealed, result)
     if result.published_entry not in (None, last):
         result.not_checked.append(
-            f"The head vouches for the data, labels and splits, a model's files, and the record up "
-            f"to entry {result.published_entry}. For the profile, the findings, the card and the "
-            f"later entries, it takes the head that `pack` printed, that of entry {last}."
+            "The head vouches for the data, labels and splits, a model's files, and the record up "
+            f"to entry {result.published_entry}. For the profile, the logs' names and treatment, "
+            "the findings, the card and later entries, it takes the head that `pack` printed."
         )
 
 
@@ -143,32 +152,40 @@ def _verify_model(
 ) -> None:
     """Its files must be those that were registered, and its release the pack's."""
     history = history_of(pack.home.folder(contents.release.partition("@")[0]))
-    if not (registered := history.models.get(str(contents.model))):
-        message = "The record holds no entry of its registration."
+    registered = history.models.get(str(contents.model))
+    if not registered or (registered.release, registered.digest) != (
+        contents.release,
+        contents.digest,
+    ):
+        message = f"The record holds no entry that registers it as trained on {contents.release}."
         result.add("model entry", Problem("model entry", str(contents.model), "missing", message))
         return
-    result.add(
-        "digest", compare_hashes("digest", registered.release, contents.digest, registered.digest)
-    )
-    sealed, prefix = (
-        dict(history.registrations[registered.reference].details["files"]),
-        f"{MODEL_FOLDER}/",
-    )
+    details, prefix = history.registrations[registered.reference].details, f"{MODEL_FOLDER}/"
+    sealed = dict(details["files"])
     held = {name.removeprefix(prefix): listed[name] for name in listed if name.startswith(prefix)}
-    if not registered.software and held.get(DESCRIPTION_PATH) not in (
-        None,
-        sealed[DESCRIPTION_PATH],
-    ):
+    is_reworded = held.get(DESCRIPTION_PATH) not in (None, sealed[DESCRIPTION_PATH])
+    if is_reworded and _accepts_description(pack, details.get("description"), result):
         sealed[DESCRIPTION_PATH] = held[DESCRIPTION_PATH]
-        result.not_checked.append(
-            "This model is from an earlier regrasp. Its model.json, with the threshold, was packed "
-            "without the profile's paths, so it cannot be held against its registration."
-        )
     for name in sorted({*sealed, *held} - NEVER_PACKED):
-        where = f"{pack.path}/{prefix}{name}"
-        result.add(
-            "model file", compare_hashes("model file", where, held.get(name), sealed.get(name))
+        problem = compare_hashes(
+            MODEL_FILE, f"{pack.path}/{prefix}{name}", held.get(name), sealed.get(name)
         )
+        result.add(MODEL_FILE, problem)
+
+
+def _accepts_description(pack: Pack, sealed: str | None, result: Verification) -> bool:
+    """Whether model.json may differ from the registered one only in the words of its profile."""
+    try:
+        is_the_rest_alike = sealed in (None, description_key(pack.path / MODEL_FOLDER))
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+    if is_the_rest_alike and result.published_entry != result.head.number:
+        unchecked = "that profile" if sealed else "the file, which has the threshold too,"
+        result.not_checked.append(
+            "The profile in model.json was packed without paths and names, so "
+            f"{unchecked} cannot be held against the model's registration."
+        )
+    return is_the_rest_alike
 
 
 def _verify_release(release: Release, contents: PackContents, result: Verification) -> bool:
@@ -190,7 +207,9 @@ def _lists_its_data(
         raise DamagedError(manifest_path(release.folder, release.manifest.version))
     files = ((log_id, file) for log_id in release.files for file in release.files[log_id])
     if not all(_is_well_named(*named, names) for named in files):
-        raise DamagedError(next(iter(release.part_files)))
+        raise DamagedError(part_path(release.folder, release.manifest.parts["files"][0]))
+    if not _are_the_digests_logs(release):
+        raise DamagedError(part_path(release.folder, release.manifest.parts["logs"][0]))
     lake = release.folder.lake
     needed = {pack.name_of(file.path(lake)): file.sha256 for file in release.all_files}
     for name in sorted({*needed, *filter(_is_data, listed)}):
@@ -198,6 +217,14 @@ def _lists_its_data(
             message = f"The manifest and {SUMS_FILE} disagree on it."
             result.add(FILE, Problem(FILE, f"{pack.path}/{name}", "altered", message))
     return len(result.problems) == before
+
+
+def _are_the_digests_logs(release: Release) -> bool:
+    """The raw logs are checked by the part `logs`, which the digest does not cover."""
+    logs = release.part("logs")
+    log_ids, hashes = logs["log_id"].to_pylist(), logs["file_hashes"].to_pylist()
+    add_up = (not own or id_of_hashes(own) == key for key, own in zip(log_ids, hashes, strict=True))
+    return sorted(log_ids) == sorted(release.files) and all(add_up)
 
 
 def _is_well_named(log_id: str, file: DataFile, profiles: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 HASH_DIGITS = 12
 PACKAGE = Path(__file__).parents[1]
 SOURCE_FOLDERS = (PACKAGE, PACKAGE.with_name("regrasp_runtime"))
+CODE_FOLDERS = (":/platform", ":/assets", ":/jobs")
 FOR_DEVELOPERS = re.compile(r"extra == .(dev|benchmarks)")
 GIT_TIMEOUT_S = 30
 
@@ -64,7 +65,7 @@ def running_software() -> Software:
     # An installed copy may lie within another project's checkout, which does not track it.
     if _git("ls-files", "__init__.py"):
         commit = _git("rev-parse", "HEAD") or None
-        is_modified = bool(_git("status", "--porcelain", "--", ".."))
+        is_modified = bool(_git("status", "--porcelain", "--", *CODE_FOLDERS))
     python, libraries = platform.python_version(), _versions(installed.requires or [])
     return Software(installed.version, source_sha256, commit, is_modified, python, libraries)
 

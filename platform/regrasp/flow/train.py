@@ -21,10 +21,9 @@ from regrasp.evaluation.record import Evaluation, group_tags, with_groups_named
 from regrasp.models.card import Card
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.plugins import class_named_by_profile, class_origins, family_origins
-from regrasp.profile.load import parse_profile
 from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
-from regrasp.profile.shareable import shareable_text
+from regrasp.profile.shareable import shareable_profile
 from regrasp.registry.lookup import held_models, models_of, open_registry, trained_folder
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.model_files import write_model
@@ -66,7 +65,7 @@ class Training:
     @property
     def profile(self) -> Profile:
         """A model goes to robots and to other homes, and takes its profile along."""
-        released = parse_profile(shareable_text(self.release.profile_toml), self.release.pin)
+        released = shareable_profile(self.release.profile_toml)
         return released.model_copy(update={"model": self.settings})
 
     @property

@@ -1,4 +1,4 @@
-"""A profile as it may leave the home: without comments, places on disk and plug-ins' settings."""
+"""A profile as it may leave the home: without places on disk and plug-ins' settings."""
 
 import tomllib
 from pathlib import PurePath
@@ -10,22 +10,28 @@ from regrasp.profile.section import respell
 PATH_KEYS = ("file", "run_table", "urdf", "mesh", "weights")
 
 
-def shareable_text(profile_toml: str) -> str:
-    import tomlkit
+def settings_in(profile_toml: str) -> dict[str, Any]:
+    settings: dict[str, Any] = respell(tomllib.loads(profile_toml.removeprefix("\ufeff")), Profile)
+    return settings
 
-    settings = respell(tomllib.loads(profile_toml.removeprefix("\ufeff")), Profile)
-    return tomlkit.dumps(shareable(settings))
+
+def shareable_profile(profile_toml: str) -> Profile:
+    return Profile.model_validate(shareable(settings_in(profile_toml)))
 
 
 def shareable(settings: dict[str, Any]) -> dict[str, Any]:
-    """A plug-in's settings may hold a token. `[embed]` stays, as a model needs its `weights`."""
+    """A plug-in's settings may hold a token, and `rename` holds labels as they were typed.
+
+    `[embed]` stays as it is, since a model needs its `weights`.
+    """
     kept = {
         section: _without_folders(keys) if section != "embed" else keys
         for section, keys in settings.items()
-        if section != "steps"
     }
-    kept.get("logs", {}).pop("source", None)
-    return kept
+    for section, key in ("logs", "source"), ("labels", "rename"):
+        if kept.get(section, {}).get(key):
+            del kept[section][key]
+    return {section: keys for section, keys in kept.items() if section != "steps" or not keys}
 
 
 def _without_folders(value: Any, key: str = "") -> Any:

@@ -1,5 +1,6 @@
 """The files of a registered model, as the registry and a pack keep them."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from regrasp.core.records import CodeOrigin, Example
 from regrasp.evaluation.record import Evaluation
 from regrasp.models.card import Card
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.storage.stored import content_key
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -34,6 +36,11 @@ def write_model(
     save_plots(evaluation, folder / "plots")
     (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
+
+
+def description_key(folder: Path) -> str:
+    """A hash of the model's description but for its profile, which a pack may have to reword."""
+    return content_key(json.loads((folder / DESCRIPTION_PATH).read_bytes()) | {"profile": None})
 
 
 def card_in(folder: Path) -> Card:

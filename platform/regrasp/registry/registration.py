@@ -8,6 +8,7 @@ from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import models_of, open_registry
+from regrasp.registry.model_files import description_key
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.storage import record
 from regrasp.storage.home import ProfileFolder
@@ -49,5 +50,11 @@ def enter_model(
     orphan = next((model for model in own if model.version not in recorded), None)
     registered = orphan or register(registry, max(recorded, default=0))
     details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
-    record.append(folder.home, MODEL, registered.reference, details)
+    with registry.fetched(registered) as files:
+        record.append(
+            folder.home,
+            MODEL,
+            registered.reference,
+            details | {"description": description_key(files)},
+        )
     return registered

@@ -1,6 +1,7 @@
 """The model in a pack: load it in place, or register it in a home without running any of it."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from regrasp.audit.verification import Verification
 from regrasp.audit.verify_pack import require_verified, verify_all_but_data
 from regrasp.core.progress import activity
 from regrasp.profile.model import ModelSettings
-from regrasp.registry.history import history_of
+from regrasp.registry.history import history_of, recorded_screening
 from regrasp.registry.lookup import held_models
 from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.model_files import DESCRIPTION_PATH, WEIGHTS_FOLDER
@@ -40,7 +41,8 @@ def load_model(pack: Pack) -> "Model":
 
     verify_all_but_data(pack, checked := Verification(str(pack.path)))
     require_verified(pack, checked)
-    trace_pack(pack)
+    for caution in _cautions(pack):
+        warnings.warn(caution, stacklevel=3)
     with _fetched(pack) as folder:
         return Model.load(folder / WEIGHTS_FOLDER)
 
@@ -59,7 +61,7 @@ def adopt_model(pack: Pack, release: Release) -> tuple[str, list[str]]:
     if made := versions_of(release):
         commit_models(folder.home.folder(made.lake))
     sync_mlflow(folder)
-    notes = []
+    notes = _cautions(pack)
     if model.reference not in history_of(folder).approvals:
         notes.append(
             f"No gate or approval travels with a model. See `regrasp approve {model.reference}`."
@@ -69,6 +71,19 @@ def adopt_model(pack: Pack, release: Release) -> tuple[str, list[str]]:
             f"{model.reference} runs the sender's code, {model.source}, when it is loaded."
         )
     return model.reference, notes
+
+
+def _cautions(pack: Pack) -> list[str]:
+    """What the home that packed a model knew against it."""
+    trace = trace_pack(pack)
+    history = history_of(trace.release.folder)
+    screening = recorded_screening(history, trace.model)
+    faults = {
+        "was rolled back": history.rejection(trace.model),
+        "failed its gates": screening and screening.failed,
+        "was made with data that is now erased": trace.release.manifest.erased,
+    }
+    return [f"In its own home, {trace.model} {fault}." for fault in faults if faults[fault]]
 
 
 def _register(

@@ -8,19 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
+import tomlkit
 
 from regrasp.audit.raw_logs import logs_with_files
 from regrasp.audit.trace import trace_model
 from regrasp.audit.verify_pack import vouched_for
 from regrasp.core.errors import UsageError
 from regrasp.core.progress import track
-from regrasp.profile.shareable import shareable, shareable_text
+from regrasp.profile.shareable import settings_in
 from regrasp.registry.history import caution_about, history_of
 from regrasp.registry.lookup import open_registry, require_same_files
 from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED
 from regrasp.registry.provenance import Registered
 from regrasp.releases.export.publication import dataset_documents, publication_of, publication_path
 from regrasp.releases.publish import store_parts
+from regrasp.sharing.profiles import without_names
 from regrasp.sharing.statement import statement
 from regrasp.storage import record, stored
 from regrasp.storage.checksums import as_listing
@@ -28,7 +30,14 @@ from regrasp.storage.excerpt import OF_A_MODEL, OF_A_RELEASE, PACK, sort_entries
 from regrasp.storage.files import REQUESTS_AT_ONCE, DataFile
 from regrasp.storage.home import Home
 from regrasp.storage.manifest import PARTS
-from regrasp.storage.pack import CONTENTS_FILE, MODEL_FOLDER, SUMS_FILE, Pack, PackContents
+from regrasp.storage.pack import (
+    CONTENTS_FILE,
+    MODEL_FOLDER,
+    SUMS_FILE,
+    Pack,
+    PackContents,
+    pack_meant,
+)
 from regrasp.storage.places import is_remote, names_in, refresh
 from regrasp.storage.record import Head, Link, RecordEntry
 from regrasp.storage.release import Release, is_sealed, manifest_path, open_checked
@@ -39,12 +48,12 @@ STATEMENT_FILE = "provenance.intoto.json"
 USAGE = """\
 ## Use
 
-This folder is a regrasp pack of {subject}. With regrasp installed, in this folder:
+This folder is a regrasp pack of {subject}. With its path for FOLDER:
 
 ```sh
-regrasp verify . --logs RAW_LOGS --head HEAD  # needs no home; both options may be left out
-regrasp unpack .                              # take it into your own home
-sha256sum -c SHA256SUMS                       # without regrasp
+regrasp verify FOLDER --logs RAW_LOGS --head HEAD  # needs no home; either option may be left out
+regrasp unpack FOLDER                              # take it into your own home
+cd FOLDER && sha256sum -c SHA256SUMS               # without regrasp
 ```
 
 ```python
@@ -80,6 +89,8 @@ def pack(
     despite_failed_checks: bool = False,
 ) -> Packed:
     """Pack a pin, or a model with its pin. SHA256SUMS comes last, and marks the pack as whole."""
+    if written := pack_meant(home, subject):
+        raise UsageError(f"{written.path}: is a pack already. Copy the folder.")
     model = trace_model(home, subject).registered if "/" in subject else None
     accepted = {"without_erased": without_erased, "despite_failed_checks": despite_failed_checks}
     release = open_checked(home, model.release if model else subject, **accepted)
@@ -132,13 +143,17 @@ class _Writer:
         parts = {name: release.part(name) for name in PARTS.keys() - {"logs"}}
         parts["logs"] = _without_paths(logs_with_files(release))
         owners = set(parts["files"]["owner"].unique().to_pylist())
-        sources = manifest.source_profiles
+        sources, secret = manifest.source_profiles, release.folder.home.secret
+
+        def shared_text(profile_toml: str) -> str:
+            return tomlkit.dumps(without_names(settings_in(profile_toml), secret))
+
         shared = replace(
             manifest,
             parts=store_parts(folder, parts),
-            profile_toml=shareable_text(manifest.profile_toml),
+            profile_toml=shared_text(manifest.profile_toml),
             source_profiles={
-                name: shareable_text(sources[name]) for name in sources if name in owners
+                name: shared_text(sources[name]) for name in sources if name in owners
             },
         )
         packed = Release(folder, shared)
@@ -150,8 +165,8 @@ class _Writer:
         with open_registry(home).fetched(model) as folder:
             files = (path for path in sorted(folder.rglob("*")) if path.is_file())
             for name, path in ((path.relative_to(folder).as_posix(), path) for path in files):
-                if name == DESCRIPTION_PATH and not model.software:
-                    self.add_bytes(f"{MODEL_FOLDER}/{name}", _with_shareable_profile(path))
+                if name == DESCRIPTION_PATH:
+                    self.add_bytes(f"{MODEL_FOLDER}/{name}", _with_shared_profile(path, home))
                 elif name not in NEVER_PACKED:
                     self._add_copy(path, self._pack.path / MODEL_FOLDER / name, file_sha256(path))
 
@@ -220,8 +235,6 @@ class _Writer:
 
 def _require_intact(home: Home, release: Release, model: Registered | None) -> None:
     """The data files are checked as they are copied."""
-    if release.folder.home.is_pack:
-        raise UsageError(f"{release.folder.home.path}: is a pack already. Copy the folder.")
     for path, _ in record.breaks(home):
         raise DamagedError(path)
     if not is_sealed(release):
@@ -246,6 +259,8 @@ def _claim(home: Home, release: Release, target: Pack, contents: PackContents) -
     refresh(out)
     if out.is_file() or (names_in(out) and (not was_begun or (out / SUMS_FILE).exists())):
         raise UsageError(f"{out}: already holds something. Give a new or empty folder.")
+    if not is_remote(out):
+        out.mkdir(parents=True, exist_ok=True)
     record.append(home, "export", release.pin, details)
 
 
@@ -258,10 +273,11 @@ def _without_paths(logs: pa.Table) -> pa.Table:
     return logs
 
 
-def _with_shareable_profile(description: Path) -> bytes:
-    """An earlier model keeps its whole profile."""
-    described = json.loads(description.read_bytes())
-    return json.dumps(described | {"profile": shareable(described["profile"])}, indent=2).encode()
+def _with_shared_profile(description: Path, home: Home) -> bytes:
+    """The very bytes that were registered, unless the profile in them has a path or a name."""
+    described = json.loads(registered := description.read_bytes())
+    shared = described | {"profile": without_names(described["profile"], home.secret)}
+    return registered if shared == described else json.dumps(shared, indent=2).encode()
 
 
 def _rows_outside_episodes(release: Release) -> list[str]:

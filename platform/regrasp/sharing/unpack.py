@@ -16,8 +16,7 @@ from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.progress import activity, track
 from regrasp.ingest.bans import erased_signatures, refusals_by_hash
 from regrasp.ingest.copies.signature import signature_of
-from regrasp.profile.load import parse_profile
-from regrasp.profile.shareable import shareable_text
+from regrasp.profile.shareable import shareable_profile
 from regrasp.releases.export.publication import publication_of, publication_path
 from regrasp.releases.publish import next_version, seal, store_parts
 from regrasp.sharing.models import adopt_model
@@ -57,6 +56,7 @@ class Unpacked:
 
 def unpack(home: Home, pack: Pack, name: str | None = None, head: str | None = None) -> Unpacked:
     """Nothing of a pack that does not verify is kept. An unpacking that is cut short goes on."""
+    pack.require_outside(home.path, "Unpack from another folder, or name a home with --home.")
     contents, checked = pack.contents(), Verification(str(pack.path))
     with activity("Checking the pack"):
         packed = verify_all_but_data(pack, checked, head)
@@ -76,14 +76,17 @@ def unpack(home: Home, pack: Pack, name: str | None = None, head: str | None = N
         copied = _copy_what_is_new(pack, packed, release)
         if not held:
             _enter(release, packed, checked)
-        if not versions_of(release):
-            commit_release(release)
+        in_delta = versions_of(release) or commit_release(release)
         model, notes = adopt_model(pack, release) if contents.model else (None, [])
     if held:
         notes.insert(0, f"This home has the same already, as {release.pin}.")
     elif not name and folder.name != packed.folder.name:
         notes.insert(0, f'"{packed.folder.name}" is taken here, so it is called {folder.name}.')
-    notes += release.manifest.failed_checks
+    if not in_delta:
+        notes.append(
+            f"{release.pin} has no Delta versions, as the lake's tables are another home's."
+        )
+    notes += [*release.manifest.failed_checks, *(checked.not_checked if head else ())]
     size, kept = sum(file.bytes for file in copied), len(release.all_files) - len(copied)
     return Unpacked(release.pin, release.digest, model, len(copied), size, kept, notes)
 
@@ -111,8 +114,10 @@ def _held_already(home: Home, packed: Release, name: str | None) -> Release | No
     """A release with the same data, which passed the same checks and trains the same model."""
 
     def settings(release: Release) -> object:
-        profile = parse_profile(shareable_text(release.profile_toml), release.pin)
-        return profile.model_dump(exclude={"dataset"}), release.manifest.failed_checks
+        """Without those that only shaped the data, of which a pack rewords some."""
+        profile = shareable_profile(release.profile_toml)
+        rest = profile.model_dump(exclude={"dataset", "logs", "labels", "spatial"})
+        return rest, profile.logs.as_stored, release.manifest.failed_checks
 
     same = (
         release

@@ -23,7 +23,6 @@ class Chain:
     """By the entry's number. Each was once the head."""
     gaps: list[int] = field(default_factory=list)
     """The withheld entries of format 1. Their hashes cannot be tied to those before them."""
-    withheld: list[Link] = field(default_factory=list)
     breaks: list[tuple[Path, str]] = field(default_factory=list)
 
 
@@ -42,9 +41,9 @@ def sort_entries(
 
 def recompute(pack: Home, kinds: frozenset[str]) -> Chain:
     """No entry of these kinds may be withheld, if it is about the same as one that is shown."""
-    chain = Chain(withheld=load_intact(withheld_path(pack), list[Link]))
+    chain = Chain()
     shown = {entry.number: entry for entry in record.entries(pack)}
-    withheld = {link.number: link for link in chain.withheld}
+    withheld = {link.number: link for link in load_intact(withheld_path(pack), list[Link])}
     topics = {entry.topic for entry in shown.values() if entry.topic}
     head, previous, has_topics = record.head(pack), "", False
     for number in range(1, head.number + 1):

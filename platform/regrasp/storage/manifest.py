@@ -30,6 +30,9 @@ PARTS: dict[str, pa.Schema] = {
             ("raw_files", pa.list_(pa.string())),
             ("raw_part", pa.string()),
             ("lineage", pa.string()),
+            # Of a recording that is whole files: each one's stored name and SHA-256.
+            ("file_names", pa.list_(pa.string())),
+            ("file_hashes", pa.list_(pa.string())),
         ]
     ),
     "files": pa.schema(

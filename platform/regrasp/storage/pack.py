@@ -7,12 +7,14 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from regrasp.core.errors import UsageError
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.storage.checksums import read_listing
 from regrasp.storage.home import NAME, Home
 from regrasp.storage.places import is_remote, place, refresh
-from regrasp.storage.stored import load_intact
+from regrasp.storage.stored import file_sha256, load_intact
 
 CONTENTS_FILE, SUMS_FILE, MODEL_FOLDER = "pack.json", "SHA256SUMS", "model"
+CLUTTER = re.compile(r"(^|/)(\.|(Thumbs\.db|desktop\.ini)$)")
 REFERENCE = re.compile(rf"(?P<name>{NAME.pattern})([@/][\w:]+)?")
 
 
@@ -70,14 +72,27 @@ class Pack:
             )
         return load_intact(self.path / CONTENTS_FILE, PackContents)
 
+    def require_as_written(self, path: Path) -> None:
+        if read_listing(self.path / SUMS_FILE).get(self.name_of(path)) != file_sha256(path):
+            raise RegraspError(
+                f"{path}: is not what `pack` wrote. Copy the pack again. `regrasp verify` names "
+                "all that is wrong with it."
+            )
+
+    def require_outside(self, path: Path, way_out: str) -> None:
+        if not is_remote(self.path) and path.resolve().is_relative_to(self.path):
+            raise UsageError(
+                f"{path}: lies within the pack, and would travel on with it. {way_out}"
+            )
+
     def files(self) -> dict[str, Path]:
-        """By their names within it, without hidden ones, which file managers add."""
+        """By their names within it, without the hidden ones that file managers add."""
         if is_remote(self.path):
             paths = self.path.files_below()  # type: ignore[attr-defined]
         else:
             paths = filter(Path.is_file, self.path.rglob("*"))
         named = {self.name_of(path): path for path in paths}
-        return {name: named[name] for name in sorted(named) if "/." not in f"/{name}"}
+        return {name: named[name] for name in sorted(named) if not CLUTTER.search(name)}
 
     def name_of(self, path: Path) -> str:
         return str(path).removeprefix(f"{str(self.path).rstrip('/')}/")

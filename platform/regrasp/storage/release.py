@@ -28,7 +28,7 @@ from regrasp.storage.samples import read_log
 from regrasp.storage.stored import DamagedError, file_sha256, load_intact
 from regrasp.storage.tombstones import erased_while_open, erasures_affecting
 
-PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,9}))?")
+PIN = re.compile(r"(?P<name>[^@]+)(@(?P<version>\d{1,7}))?")
 DIGEST = re.compile(r"((?P<name>[^@]+)@)?(sha256:)?(?P<digits>[0-9a-fA-F]{8,64})")
 
 
@@ -187,8 +187,10 @@ def open_checked(
 
 def wherever(home: Home, pin: str | Path) -> tuple[Home, str]:
     """For what only reads, a pack's folder may stand for a pin. It is then the home as well."""
-    pack = pack_meant(home, pin)
-    return (pack.home, pack.contents().release) if pack else (home, str(pin))
+    if not (pack := pack_meant(home, pin)):
+        return home, str(pin)
+    pack.require_as_written(manifest_path(*locate(pack.home, own := pack.contents().release)))
+    return pack.home, own
 
 
 def find_release(home: Home, pin: str) -> Release:
@@ -202,8 +204,7 @@ def locate(home: Home, pin: str) -> tuple[ProfileFolder, int]:
     if pack_meant(home, pin):
         raise UsageError(f"{pin}: is a pack. Take it into the home first: regrasp unpack {pin}")
     match = PIN.fullmatch(pin.strip())
-    is_name = match and (match["version"] or match["name"] in _names(home))
-    if not is_name and (digest := DIGEST.fullmatch(pin.strip())):
+    if (digest := DIGEST.fullmatch(pin.strip())) and pin.strip() not in _names(home):
         found = _with_digest(home, digest["digits"].lower(), digest["name"])
         return found.folder, found.manifest.version
     if not match:
