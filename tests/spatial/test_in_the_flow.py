@@ -79,7 +79,7 @@ def test_croissant_lists_every_file_of_the_coco_export(exported):
     metadata = mlcroissant.Dataset(exported / "croissant.json").metadata
     assert not [*metadata.issues.errors, *metadata.issues.warnings]
     assert regrasp.dataset("pick@1").digest in metadata.url
-    assert metadata.creators[0].name.endswith("profile pick")
+    assert not metadata.creators
     parts = json.loads((exported / "croissant.json").read_text())["distribution"]
     patterns = [part.get("includes") or part["contentUrl"] for part in parts]
     listed = {path for pattern in [*patterns, "croissant.json"] for path in exported.glob(pattern)}
