@@ -54,7 +54,7 @@ def test_a_name_that_fits_several_episodes_or_none_lists_the_choices(tmp_path):
     assert [found(name)[0] for name in ("a.csv", "old/a", "b.csv#2", "cccccc")] == [*"badc"]
     with pytest.raises(UsageError, match=r"ccccccc \(b.csv#1\), ddddddd \(b.csv#2\)"):
         found("b")
-    with pytest.raises(UsageError, match=r'no episode "b\.csv#3".*old/a\.csv'):
+    with pytest.raises(UsageError, match=r'No episode "b\.csv#3".*old/a\.csv'):
         found("b.csv#3")
 
 

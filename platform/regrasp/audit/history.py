@@ -8,15 +8,17 @@ from itertools import chain, zip_longest
 from operator import attrgetter
 from typing import Literal
 
+import pyarrow as pa
+
 from regrasp.core.labels.changes import REVIEWED, KindChange, changes_between
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by, times_of
 from regrasp.engine.results import Results
 from regrasp.ingest.copies.step import COPIES, Copies
 from regrasp.privacy.stand_ins import pseudonym
+from regrasp.releases.episode_names import episodes_named, only_episode
 from regrasp.review import store
-from regrasp.review.naming import episodes_named, no_episode, only_episode
-from regrasp.review.placement import SLACK_NS, names_of
+from regrasp.review.placement import SLACK_NS
 from regrasp.storage import record
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.label_history import LabelHistory, LogLabels
@@ -155,31 +157,30 @@ def history_of(home: Home, wanted: str, where: str | None) -> History:
 def _find(home: Home, wanted: str, where: str | None) -> tuple[ProfileFolder, Episode]:
     """Among the profiles' episodes of today, else among those of releases, the newest first."""
     folders = [folder for folder in all_folders(home) if where in (None, folder.name)]
-    known: list[str] = []
+    searched: list[pa.Table] = []
+    found: dict[str, tuple[ProfileFolder, Episode]] = {}
     for places in _places(home, folders, where):
-        found = {
-            (folder, episode): None
-            for folder, episodes in places
-            for episode in episodes_named(home, wanted, episodes)
-        }
+        searched += [] if any(map(len, searched)) else [episodes for _, episodes in places]
+        for folder, episodes in places:
+            for episode in episodes_named(home, wanted, episodes):
+                found.setdefault(episode.episode_id, (folder, episode))
         if found:
-            only_episode(wanted, list({x.episode_id: x for _, x in found}.values()), known)
-            return next(iter(found))
-        known = known or [name for _, episodes in places for name in names_of(episodes).values()]
-    raise no_episode(wanted, known)
+            break
+    only = only_episode(wanted, [episode for _, episode in found.values()], searched)
+    return found[only.episode_id]
 
 
 def _places(
     home: Home, folders: Sequence[ProfileFolder], where: str | None
-) -> Iterator[list[tuple[ProfileFolder, list[Episode]]]]:
+) -> Iterator[list[tuple[ProfileFolder, pa.Table]]]:
     """The episodes to look among, each turn only if those before it have none of the name."""
     profiles = [folder for folder in folders if folder.profile_file.exists()]
-    yield [(folder, as_records(Results(folder).rows(EPISODES), Episode)) for folder in profiles]
+    yield [(folder, Results(folder).rows(EPISODES)) for folder in profiles]
     held = [all_releases(folder)[::-1] for folder in folders]
     if where and not folders:
         held = [[find_release(home, where)]]
     for turn in zip_longest(*held):
-        yield [(x.folder, as_records(x.part("episodes"), Episode)) for x in filter(None, turn)]
+        yield [(release.folder, release.part("episodes")) for release in filter(None, turn)]
 
 
 def _in_release(release: Release, log_ids: Sequence[str], episode: Episode) -> _Moment | None:

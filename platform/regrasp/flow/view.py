@@ -14,20 +14,20 @@ from regrasp.label.in_force import CurrentEpisodes
 from regrasp.profile.schema import Profile
 from regrasp.registry.history import history_of
 from regrasp.registry.lookup import current_among, find_model, held_models, open_registry
+from regrasp.releases.episode_names import episodes_named, find_episode, only_episode
 from regrasp.report.recording import EpisodeContent
-from regrasp.review.naming import episodes_named, only_episode
-from regrasp.review.placement import names_of
 from regrasp.storage.embeddings import Embeddings, read_embeddings
 from regrasp.storage.files import DataFile, read_files
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release, open_release
 from regrasp.storage.rows import among, as_records, labels_by_episode
 from regrasp.storage.samples import read_tables
+from regrasp.storage.tables import EPISODES
 
 
 def find_content(home: Home, wanted: str, where: str | None, model: str | None) -> EpisodeContent:
     """`where` is a profile, which shows its labels as they are now, or a pin."""
-    if where and "@" in where:
+    if where and where not in home.names():
         folder, content = _in_release(open_release(home, where), wanted)
     else:
         folder, content = _in_profiles(home, [where] if where else home.names(), wanted)
@@ -45,12 +45,7 @@ def find_content(home: Home, wanted: str, where: str | None, model: str | None) 
 
 
 def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeContent]:
-    episodes = as_records(release.part("episodes"), Episode)
-    episode = only_episode(
-        wanted,
-        list(episodes_named(release.folder.home, wanted, episodes)),
-        list(names_of(episodes).values()),
-    )
+    episode = find_episode(release, release.part("episodes"), wanted)
     labels = labels_by_episode(release.part("labels"))[episode.episode_id]
     seen = _what_was_seen(release.folder, release.files[episode.log_id])
     log, profile = release.log(episode.log_id), release.profile_of(episode.log_id)
@@ -61,15 +56,15 @@ def _in_release(release: Release, wanted: str) -> tuple[ProfileFolder, EpisodeCo
 def _in_profiles(
     home: Home, names: Sequence[str], wanted: str
 ) -> tuple[ProfileFolder, EpisodeContent]:
-    currents = [CurrentEpisodes.of(Results(home.existing(name))) for name in names]
+    held = [Results(home.existing(name)) for name in names]
+    tables = [results.rows(EPISODES) for results in held]
     found = {
-        episode: current
-        for current in currents
-        for episode in episodes_named(home, wanted, current.episodes)
+        episode: results
+        for results, episodes in zip(held, tables, strict=True)
+        for episode in episodes_named(home, wanted, episodes)
     }
-    known = [name for current in currents for name in names_of(current.episodes).values()]
-    episode = only_episode(wanted, list(found), known)
-    current = found[episode]
+    episode = only_episode(wanted, list(found), tables)
+    current = CurrentEpisodes.of(found[episode])
     folder, labels = current.results.folder, current.labels[episode.episode_id]
     seen = _what_was_seen(folder, current.files(episode))
     findings = read_files(folder.lake, "findings", current.files(episode))

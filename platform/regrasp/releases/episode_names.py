@@ -1,7 +1,7 @@
-"""Find a release's episode by what a researcher knows it by: its id, or its log's name."""
+"""Find an episode by what a user knows it by: its id, or its log's name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import PurePosixPath
@@ -20,17 +20,22 @@ NUMBERED = re.compile(r"(?s)(.*?)(?:#(\d{1,9}))?")
 SHORTEST_ID = 6
 
 
-def find_episode(release: Release, episodes: pa.Table, wanted: object) -> Episode:
-    """By its id or the start of it, or by the end of its log's path, with or without the suffix.
+def episodes_named(home: Home, wanted: object, episodes: pa.Table) -> list[Episode]:
+    """By an id or the start of one, or by the end of a log's path, with or without the suffix.
 
     `LOG#2` is the second episode of a log that has several.
     """
     wanted = wanted.as_py() if isinstance(wanted, pa.Scalar) else wanted
     typed = str(wanted).strip().replace("\\", "/")
     found = as_records(episodes.filter(pc.field("episode_id") == typed), Episode)
-    found = found or _of_logs(episodes, typed, cache(partial(_key_if_any, release.folder.home)))
+    found = found or _of_logs(episodes, typed, cache(partial(_key_if_any, home)))
     if not found and len(typed) >= SHORTEST_ID:
         found = as_records(episodes.filter(pc.starts_with(episodes["episode_id"], typed)), Episode)
+    return found
+
+
+def only_episode(wanted: object, found: list[Episode], searched: Sequence[pa.Table]) -> Episode:
+    """The one that was found among some tables of episodes, or else an error with the choices."""
     if len(found) == 1:
         return found[0]
     if found:
@@ -40,13 +45,15 @@ def find_episode(release: Release, episodes: pa.Table, wanted: object) -> Episod
             for number, episode in enumerate(own, start=1)
         )
         raise UsageError(
-            f'{release.pin}: "{wanted}" fits {len(found):,} episodes. Give one of: '
-            f"{list_choices('', choices)}."
+            f'"{wanted}" fits {len(found):,} episodes. Give one of: {list_choices("", choices)}.'
         )
-    names = list_choices(typed, episodes["log"].unique().to_pylist())
-    raise UsageError(
-        f'{release.pin}: no episode "{wanted}". Give an id from `episodes`, or a log: {names}.'
-    )
+    logs = {name for episodes in searched for name in episodes["log"].unique().to_pylist()}
+    there = f" There are: {list_choices(str(wanted), sorted(logs))}." if logs else ""
+    raise UsageError(f'No episode "{wanted}". Give an id, or a log\'s name.{there}')
+
+
+def find_episode(release: Release, episodes: pa.Table, wanted: object) -> Episode:
+    return only_episode(wanted, episodes_named(release.folder.home, wanted, episodes), [episodes])
 
 
 def _of_logs(episodes: pa.Table, typed: str, secret: Callable[[], bytes]) -> list[Episode]:

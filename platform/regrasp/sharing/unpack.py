@@ -28,7 +28,7 @@ from regrasp.storage.files import NAME_DIGITS, REQUESTS_AT_ONCE, DataFile, log_o
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.lake import Lake
 from regrasp.storage.ledger import Ledger
-from regrasp.storage.manifest import PARTS
+from regrasp.storage.manifest import PARTS, with_stand_ins
 from regrasp.storage.pack import Pack
 from regrasp.storage.places import names_in
 from regrasp.storage.release import Release, every_release, is_sealed, locked, newest_release
@@ -117,7 +117,9 @@ def _held_already(home: Home, packed: Release, name: str | None) -> Release | No
         """Without those that only shaped the data, of which a pack rewords some."""
         profile = shareable_profile(release.profile_toml)
         rest = profile.model_dump(exclude={"dataset", "logs", "labels", "spatial"})
-        return rest, profile.logs.as_stored, release.manifest.failed_checks
+        # The digest leaves out the digits of stand-ins, and folds go by the names of groups.
+        stand_ins = with_stand_ins(release.part("episodes"), release.part("labels")).to_pylist()
+        return rest, profile.logs.as_stored, release.manifest.failed_checks, stand_ins
 
     same = (
         release
