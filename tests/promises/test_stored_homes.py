@@ -13,8 +13,9 @@ from regrasp.storage.home import Home
 from regrasp.storage.stored import FORMAT_VERSION
 from regrasp_runtime import Runtime
 from tests.audit.history import files_in
-from tests.cell import run_name
+from tests.cell import run_name, write_cell
 from tests.models.examples import messages_of
+from tests.promises import stored_pack
 from tests.promises.stored_home import HOMES, facts
 from tests.releases.outsider import as_regrasp_reads, read_pin, rows_of, vacuum, versions_of
 from tests.shell import answer
@@ -128,3 +129,15 @@ def test_a_model_of_format_1_is_packed_without_its_paths_or_its_reviewers_name(
     assert "does not vouch" in problem["message"]
     model = answer("unpack", pack)["model"]
     assert answer("predict", model, tmp_path / "cell" / run_name(7))["logs"] == expected
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_a_pack_of_each_format_opens_verifies_and_is_unpacked(version, tmp_path):
+    with tarfile.open(HOMES / f"pack-{version}.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    write_cell(tmp_path / "cell", stored_pack.RUNS)
+    kept = json.loads((tmp_path / "facts.json").read_text())
+    assert stored_pack.facts(tmp_path) == kept["facts"]
+    assert answer("verify", tmp_path / "pack", "--head", kept["head"])["ok"]
+    unpacked = answer("unpack", tmp_path / "pack", "--home", tmp_path / "home")
+    assert (unpacked["model"], unpacked["digest"]) == ("cell/1", kept["facts"]["digest"])
