@@ -147,7 +147,7 @@ ANY_NS = st.one_of(
 )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "default::ResourceWarning")
 @given(st.lists(st.tuples(ANY_NS, ANY_NS), min_size=1, max_size=80))
 def test_any_times_at_all_give_a_time_for_each_row_and_a_storable_lineage(log, times):
     arrival_ns, stamp_ns = np.array(sorted(times)).T

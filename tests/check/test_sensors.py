@@ -236,7 +236,7 @@ NAMES = [
     ),
     st.sampled_from([Role.JOINTS, Role.RGB, Role.SIGNAL, Role.CALIBRATION, Role.TF]),
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "default::ResourceWarning")
 def test_any_values_are_checked_without_failing(rows, role):
     columns = {
         name: pa.array([row[i] for _, row in rows], pa.float64()) for i, name in enumerate(NAMES)

@@ -95,12 +95,12 @@ def test_no_reader_carries_on_without_a_file_that_the_share_failed_to_give(tmp_p
 
 @pytest.mark.parametrize("stems", [["run"], ["run_0", "run_1"]], ids=["reading", "joining"])
 def test_a_bag_that_sqlite_fails_to_open_is_an_outage(tmp_path, monkeypatch, stems):
-    def connect_to_a_folder(*_, **options):
-        return connect(f"{tmp_path.as_uri()}?immutable=1", **options)
+    def connect_to_nothing(*_, **options):
+        return connect(f"{tmp_path.as_uri()}/absent/bag?immutable=1", **options)
 
     write_series(logs := tmp_path / "logs", "ros2_sqlite", stems, 0)
     connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", connect_to_a_folder)
+    monkeypatch.setattr(sqlite3, "connect", connect_to_nothing)
     with pytest.raises(Exception, match="unable to open") as raised:
         search(logs) if stems[1:] else read(logs)
     assert is_outage(raised.value)

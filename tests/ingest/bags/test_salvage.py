@@ -74,7 +74,9 @@ def test_a_tail_of_zeros_leaves_what_lies_before_it(tmp_path, whole):
     at = len(whole) * 2 // 3 // 512 * 512
     log = read(saved(tmp_path / "log", whole[:at] + bytes(len(whole) - at)))
     assert_right_and_marked(log, 0.4 * ROWS)
-    assert kinds(log) == ["truncated"]
+    # SQLite fills a page from its end, so zeros that begin within one spare its last rows.
+    has_gap = whole.startswith(b"SQLite") and forces(log)[-1] - forces(log)[0] >= len(forces(log))
+    assert kinds(log) == ["truncated"] * (1 + has_gap)
 
 
 @pytest.mark.parametrize("whole", ["mcap", "bz2"], indirect=True)
