@@ -5,11 +5,16 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+
+from alembic.script import ScriptDirectory
 
 from regrasp_jobs.cli.commands import app
 
 EXECUTABLE = str(Path(sys.executable).with_name("regrasp"))
+# Dagster would load its migrations again for each database that it opens, several times a run.
+ScriptDirectory.from_config = lru_cache(ScriptDirectory.from_config)
 
 
 @dataclass(frozen=True)
