@@ -71,6 +71,7 @@ def test_the_page_claims_only_the_raw_logs_that_were_read(trained, tmp_path):
     page, _ = page_of()
     assert "None of the 13 raw recordings was at hand" in page
     assert "Nothing has been altered" not in page
+    assert str(trained.cell) not in page
     page, facts = page_of("--logs", moved, status=1)
     assert [problem["path"] for problem in facts["verification"]["problems"]] == [run_name(1)]
 

@@ -11,6 +11,7 @@ from typing import Literal
 import pyarrow as pa
 
 from regrasp.core.labels.changes import REVIEWED, KindChange, changes_between
+from regrasp.core.labels.kinds import EXPORTED
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by, times_of
 from regrasp.engine.results import Results
@@ -126,7 +127,11 @@ def history_of(home: Home, wanted: str, where: str | None) -> History:
         *sorted(set(copies.saves.get(episode.log_id, ())) - {episode.log_id}),
     ]
     began = stored.releases_before()
-    earlier = [x for x in all_releases(folder) if began is None or x.manifest.version <= began]
+    earlier = [
+        release
+        for release in all_releases(folder)
+        if began is None or release.manifest.version <= began
+    ]
     moments = list(filter(None, (_in_release(release, log_ids, episode) for release in earlier)))
     notes = list(
         _notes(folder, [moment.release for moment in moments], has_begun=began is not None)
@@ -136,9 +141,8 @@ def history_of(home: Home, wanted: str, where: str | None) -> History:
     # Before the file was saved anew, the recording had another id.
     states = stored.states_of(episode.log_id)
     for log_id in log_ids[1:]:
-        states = [
-            x for x in stored.states_of(log_id) if not states or x.run < states[0].run
-        ] + states
+        of_save = stored.states_of(log_id)
+        states = [state for state in of_save if not states or state.run < states[0].run] + states
     for state in states:
         if state.labels:
             moments.append(_Moment(state.at, None, state.labels, episode.span_ns))
@@ -230,7 +234,7 @@ def _changes(
     origins = {**(old.labels.origins if old else {}), **new.labels.origins}
     by_version = {review.version: review for review in reviews}
     gone = {label.version for label in before} - {label.version for label in new.in_span}
-    retracted = [x for x in reviews if x.is_retracted and x.version in gone]
+    retracted = [review for review in reviews if review.is_retracted and review.version in gone]
     changed, review = found.changed, found.review
     if review and not any(change.cause == review for change in changed):
         why = f"The review by {review.value} confirmed {', '.join(found.confirmed) or 'it'}."
@@ -278,7 +282,8 @@ def _by(cause: Label, origins: Mapping[str, str]) -> str:
         return cause.version.partition(" ")[0]
     if cause.source == "model":
         return f"labeller {cause.version}"
-    return f"{'built-in rules, version' if cause.version.isdecimal() else 'rule'} {cause.version}"
+    is_built_in = cause.version.removesuffix(EXPORTED).isdecimal()
+    return f"{'built-in rules, version' if is_built_in else 'rule'} {cause.version}"
 
 
 def _paired(

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from regrasp.audit.raw_logs import RAW_LOG, logs_with_files
 from regrasp.audit.trace import ModelTrace, trace_model, trace_pack
-from regrasp.audit.verification import Verification
+from regrasp.audit.verification import Problem, Verification
 from regrasp.audit.verify import verify
 from regrasp.audit.verify_pack import require_verified, verify_pack
 from regrasp.check.extension import SUITES
@@ -155,7 +155,7 @@ def _facts(trace: ModelTrace, verification: Verification, files: Path | None = N
         plugins=trace.plugins,
         seed=registered.seed,
         written_at=record.now(),
-        verification=verification,
+        verification=_without_paths(verification),
         card=card_in(files) if files else None,
         evaluation=evaluation_in(files) if files else None,
         data=_write_datasheet(release),
@@ -180,6 +180,17 @@ def _raw_logs(release: Release) -> Iterator[Row]:
         named = zip(log["file_names"], log["file_hashes"], strict=True)
         files = [{"name": name, "sha256": sha256} for name, sha256 in named]
         yield {"log": log["log"], "sha256": log["log_id"], "files": files}
+
+
+def _without_paths(verification: Verification) -> Verification:
+    """The page is for outsiders, and a raw log's path may say who recorded it."""
+
+    def reworded(problem: Problem) -> Problem:
+        message = "`regrasp verify` says where it should be, and what is wrong."
+        return replace(problem, path=problem.log, message=message) if problem.log else problem
+
+    problems, absent = map(reworded, verification.problems), map(reworded, verification.absent)
+    return replace(verification, problems=list(problems), absent=list(absent))
 
 
 def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:

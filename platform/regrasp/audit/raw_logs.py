@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -54,8 +55,8 @@ def verify_in_place(release: Release, moved: Mapping[str, LogSource], result: Ve
     logs = release.part("logs").to_pylist()
     with ThreadPoolExecutor(HASHING_THREADS) as pool:
         checks = pool.map(partial(_check_in_place, moved), logs)
-        for problem in track(checks, "Hashing raw logs", len(logs)):
-            result.add(RAW_LOG, problem)
+        for log, problem in zip(logs, track(checks, "Hashing raw logs", len(logs)), strict=True):
+            result.add(RAW_LOG, replace(problem, log=log["log"]) if problem else None)
 
 
 def verify_in_folders(release: Release, folders: Sequence[Path], result: Verification) -> None:
@@ -175,11 +176,11 @@ def _changed(log: LogRow, source: LogSource) -> Problem:
             message = "It has a file that it did not have when it was released."
             if lacking:
                 message = f"No file of it is the released {first_few(lacking, MOST_FILES_NAMED)}."
-    return Problem(RAW_LOG, where, "altered", message)
+    return Problem(RAW_LOG, where, "altered", message, log["log"])
 
 
 def _not_found(log: LogRow) -> Problem:
     message = f"No log under --logs has its hash, {log['log_id']}. It is elsewhere, or has changed."
     if not log["file_hashes"] and log["format"] not in FORMATS.extensions():
         message = f'Only its format, "{log["format"]}", can find and hash it. Install that plug-in.'
-    return Problem(RAW_LOG, log["log"], "missing", message)
+    return Problem(RAW_LOG, log["log"], "missing", message, log["log"])

@@ -20,6 +20,8 @@ class Problem:
     path: str
     state: ProblemState
     message: str
+    log: str | None = None
+    """Of a raw log, its stored name."""
 
 
 @dataclass
