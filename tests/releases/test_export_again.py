@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,9 +11,14 @@ import yaml
 
 import regrasp
 from regrasp.core.errors import LabelsError
+from regrasp.core.labels.kinds import EXPORTED
+from regrasp.core.labels.precedence import in_force
 from regrasp.ingest.labels.exported import with_exported
 from regrasp.ingest.labels.imports import import_labels
 from regrasp.profile.load import parse_profile
+from regrasp.releases.export.card import _limits
+from regrasp.storage.home import Home
+from regrasp.storage.release import open_release
 from tests.cell import add_labels, run_name, start_s, write_cell
 from tests.engine.driving import released
 from tests.shell import answer
@@ -146,6 +152,14 @@ def test_the_users_labels_have_the_say_and_a_guess_never_becomes_truth(root, tmp
         imported(folder)
 
 
+def test_a_guess_that_the_export_brings_is_not_made_twice(root):
+    brought = next(iter(imported(root / "apart").by_log.values()))
+    [halfway] = (label for label in brought if label.kind == "halfway")
+    again = replace(halfway, version=halfway.version.removesuffix(EXPORTED), start_ns=0)
+    new = [replace(again, kind="gait_phase"), replace(again, version="theirs:halfway")]
+    assert set(in_force([*brought, again, *new])) == {*brought, *new}
+
+
 def test_the_card_and_the_citation_follow_the_profile_as_it_is_now(root):
     assert "No author and no licence" in export(root, "cell@1", "bare")["warnings"][-1]
     assert "**Authors:** not stated" in (root / "bare/README.md").read_text()
@@ -170,6 +184,15 @@ def test_the_card_and_the_citation_follow_the_profile_as_it_is_now(root):
     assert "| failure | `import`: given with the logs | 2 | 2 | jam |" in card
     croissant = json.loads((root / "cited/croissant.json").read_text())
     assert [one["name"] for one in croissant["creator"]] == ["Ada Byron", "Acme Ltd"]
+
+
+def test_the_card_counts_the_validation_split_as_learned_from(root):
+    episodes = pa.table({"episode_id": [*"abc"], "split": ["train", "validation", "test"]})
+    failures = {"episode_id": [*"abc"], "value": ["jam", "slip", "drop"]}
+    labels = pa.table(failures | {"kind": ["failure"] * 3, "source": ["import"] * 3})
+    said = " ".join(_limits(open_release(Home.at(root / "home"), "cell@1"), episodes, labels))
+    assert "only in the test split: drop." in said
+    assert "the test split lacks: jam, slip." in said
 
 
 def test_a_merge_claims_no_licence_that_one_of_its_sources_lacks(history, tmp_path):

@@ -6,6 +6,8 @@ NO_FAILURE = "none"
 STOP_CAUSES = PROTECTIVE_STOP, EMERGENCY_STOP = "protective_stop", "emergency_stop"
 BY_FLAGS = "flags"
 """The version of a `failure: none` that says no more than that a log's own flags stayed off."""
+EXPORTED = " (exported)"
+"""It ends the version of a guess that came with an export, and was made from the raw logs."""
 KEEPS_PHASES = "(keeps phases)"
 """It ends the version of a review that was shown no phases and gave none, so it overrules none."""
 EVENT_KINDS = ("failure", "phase", "recovery", "recovery_outcome")

@@ -5,7 +5,14 @@ from operator import attrgetter
 
 import numpy as np
 
-from regrasp.core.labels.kinds import BY_FLAGS, KEEPS_PHASES, NO_FAILURE, STOP_CAUSES, is_failure
+from regrasp.core.labels.kinds import (
+    BY_FLAGS,
+    EXPORTED,
+    KEEPS_PHASES,
+    NO_FAILURE,
+    STOP_CAUSES,
+    is_failure,
+)
 from regrasp.core.records import Label, LabelSource, times_of
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
@@ -36,7 +43,8 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     `episode` stands.
     """
     reviews = [label for label in labels if label.source == "review"]
-    others = _without_refuted([label for label in labels if label.source != "review"])
+    others = [label for label in labels if label.source != "review"]
+    others = _without_refuted(_without_repeated_guesses(others))
     best: dict[str, int] = {}
     for label in others:
         rank = RANK[label.source]
@@ -117,6 +125,21 @@ def _was_reviewed(label: Label, review: Label, episode: tuple[int, int] | None) 
         return _overlap(label, *seen) is not None
     seen_of_episode = max(seen[0], episode[0]), min(seen[1], episode[1])
     return _overlap(label, *seen_of_episode) == _overlap(label, *episode)
+
+
+def _without_repeated_guesses(labels: list[Label]) -> list[Label]:
+    """Where an export brings what a step or a rule said of a kind, that does not speak again."""
+
+    def kind_and_maker(label: Label) -> tuple[str, str]:
+        return label.kind, label.version.partition(" ")[0]
+
+    if not (said := {kind_and_maker(own) for own in labels if own.version.endswith(EXPORTED)}):
+        return labels
+    return [
+        label
+        for label in labels
+        if label.version.endswith(EXPORTED) or kind_and_maker(label) not in said
+    ]
 
 
 def _without_refuted(labels: list[Label]) -> list[Label]:

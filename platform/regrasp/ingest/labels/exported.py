@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import LabelsError, name_some
-from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.kinds import EXPORTED, NO_FAILURE
 from regrasp.core.labels.precedence import OF_A_FAILURE
 from regrasp.core.records import Episode, Label, LabelSource, group_by, times_of
 from regrasp.core.units import counted
@@ -143,6 +143,8 @@ def _on_new_clock(episode: Episode, labels: Sequence[Label], rows: _Rows) -> lis
         start_ns, end_ns = span = times_of(label)
         if label.source == "review":
             label = replace(label, source="import", version=f"review {label.version}".strip())
+        elif label.source != "import":
+            label = replace(label, version=label.version.removesuffix(EXPORTED) + EXPORTED)
         if span == episode.span_ns:
             moved.append(replace(label, start_ns=None, end_ns=None))
         else:

@@ -255,10 +255,12 @@ def _limits(release: Release, episodes: pa.Table, labels: pa.Table) -> Iterator[
     if empty := [split for split in get_args(Split) if split not in held]:
         yield f"There is no episode in the split {' or '.join(empty)}."
     causes = _causes(labels, episodes)
-    for split, loss in {"train": "learn", "test": "be scored on"}.items():
-        absent = [cause for cause, counts in causes.items() if not counts[split]]
-        if absent and split in held:
-            yield f"No model can {loss} a cause that the split {split} lacks: {_some(absent)}."
+    unlearned = [cause for cause, counts in causes.items() if counts.keys() == {"test"}]
+    if unlearned and held != {"test"}:
+        yield f"No model can learn a cause that occurs only in the test split: {_some(unlearned)}."
+    unscored = [cause for cause, counts in causes.items() if not counts["test"]]
+    if unscored and "test" in held:
+        yield f"No model can be scored on a cause that the test split lacks: {_some(unscored)}."
     if erased := len(release.manifest.erased):
         yield f"Logs erased since the release was made: {erased:,}. The digest still counts them."
     yield "De-identification is automatic, and can miss a face, a name or a place."
