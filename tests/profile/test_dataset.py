@@ -24,6 +24,14 @@ def stated(lines):
             '["Acme", "Acme Robotics GmbH", "{Blue Sky}"]',
             ["Acme", "Acme Robotics GmbH", "Blue Sky"],
         ),
+        ('["Ruiz Gil, Ana Paula", "Li Na"]', [("Ana Paula", "Ruiz Gil"), ("Li", "Na")]),
+        ('"Ruiz Gil, Ana Paula; Li Na"', [("Ana Paula", "Ruiz Gil"), ("Li", "Na")]),
+        ('"""\nAda Byron,\nLi Na\n"""', [("Ada", "Byron"), ("Li", "Na")]),
+        ('"Byron A, Li N"', [("A", "Byron"), ("N", "Li")]),
+        (
+            '["Ada Byron ada@example.org", "Li Na (li@example.org)"]',
+            [("Ada", "Byron"), ("Li", "Na")],
+        ),
         ('"Institute for Man and Machine"', ["Institute for Man and Machine"]),
         ('[{ name = "Ada Byron", affiliation = "Acme" }]', [("Ada", "Byron")]),
         ('[{ given-names = "Ana", family-names = "Ruiz Gil" }]', [("Ana", "Ruiz Gil")]),
@@ -61,6 +69,8 @@ def test_a_licence_gets_its_identifier_only_where_it_names_one(typed, expected):
         ('url = "our wiki"', "should be a URL"),
         ('authors = [{ given_names = "Ada" }]', "family_names"),
         ('authors = [{ name = "Ada Byron", orcid = "12" }]', "ORCID"),
+        ('authors = "Byron, A., Li, N."', "one person"),
+        ('authors = "Ada Byron et al."', "one person"),
         ("authors = 3", "dataset.authors"),
     ],
 )

@@ -1,6 +1,7 @@
 """The `[dataset]` section, and the ways in which people write authors, licences and DOIs."""
 
 import re
+from functools import partial
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -21,6 +22,8 @@ OF_AN_ORGANISATION = re.compile(
     r"(?-i:\b(AG|SA|SE|AB|BV|KG|AI|ETH|MIT|TU)\b)"
 )
 NAME_SUFFIX = re.compile(r",?\s+(Jr\.?|Sr\.?|II|III)(?=,|$)")
+INITIALS = re.compile(r"[A-Z]|([A-Z]\.-?)+")
+AND_OTHERS = re.compile(r"(?i)\bet\.? al\b")
 
 _LICENCES = (
     "CC0-1.0 CC-BY-3.0 CC-BY-4.0 CC-BY-SA-3.0 CC-BY-SA-4.0 CC-BY-NC-3.0 CC-BY-NC-4.0 CC-BY-ND-4.0 "
@@ -83,6 +86,8 @@ class Author(Section):
     def _has_one_name(self) -> Self:
         if bool(self.organisation) == bool(self.family_names):
             raise ValueError("give an author one of name, family_names and organisation")
+        if "," in (self.given_names or "") or AND_OTHERS.search(str(self)):
+            raise ValueError('should name one person. List each, as in ["Byron, A.", "Li, N."]')
         return self
 
     def __str__(self) -> str:
@@ -115,7 +120,8 @@ class DatasetSettings(Section):
     def _one_by_one(cls, typed: Any) -> Any:
         if not isinstance(typed, list | tuple):
             return typed
-        return [one for item in typed for one in (_names_in(item) if type(item) is str else [item])]
+        names_in = partial(_names_in, is_one_of_several=len(typed) > 1)
+        return [one for item in typed for one in (names_in(item) if type(item) is str else [item])]
 
     @field_validator("license")
     @classmethod
@@ -156,15 +162,20 @@ def _licence_key(name: str) -> str:
     return re.sub(r"\b(the|licen[cs]e|version|international)\b|\.0\b|[\W_]", "", name)
 
 
-def _names_in(text: str) -> list[str]:
-    """Several authors in one text, parted by semicolons, by `and`, or as whole names by commas."""
+def _names_in(text: str, *, is_one_of_several: bool) -> list[str]:
+    """Several authors in one text, parted by semicolons, lines, `and`, or as whole names by commas.
+
+    Where something else parts the authors, a single comma is that of `Ruiz Gil, Ana Paula`.
+    """
     names = []
-    for part in filter(None, map(str.strip, re.split(r";(?![^{(]*[})])", text))):
+    parts = list(filter(None, map(str.strip, re.split(r",?[;\n](?![^{(]*[})])", text))))
+    for part in parts:
         pieces = re.split(r",?\s+(?:and|&)\s+(?![^{(]*[})])", part)
         are_people = all("family_names" in _parts_of(piece) for piece in pieces)
         for piece in pieces if are_people else [part]:
             listed = re.split(r",\s*(?![^{(]*[})])", piece)
-            is_list = all(_is_whole_name(name) for name in listed)
+            is_one_name = (is_one_of_several or parts[1:]) and len(listed) == 2 and not pieces[1:]
+            is_list = not is_one_name and all(_is_whole_name(name) for name in listed)
             names += listed if is_list else [piece]
     return names
 
@@ -179,7 +190,7 @@ def _parts_of(text: str, *, is_person: bool = False) -> dict[str, str]:
     """The fields of an author that is written as text."""
     parts = {}
     text = " ".join(text.split())
-    if email := re.search(rf"\s*<({EMAIL.pattern})>", text):
+    if email := re.search(rf",?\s+[<(]?({EMAIL.pattern}?)[>)]?(?=\s|$)", text):
         parts["email"], text = email[1], text.replace(email[0], "")
     if orcid := re.search(rf"\s*[(\[]?{ORCID.pattern}[)\]]?", text):
         parts["orcid"], text, is_person = orcid[1], text.replace(orcid[0], ""), True
@@ -196,7 +207,10 @@ def _parts_of(text: str, *, is_person: bool = False) -> dict[str, str]:
 
 
 def _of_a_person(name: str) -> dict[str, str]:
-    """Without a comma, the family name begins at a particle such as `van`, or is the last word."""
+    """Without a comma, the family name begins at a particle such as `van`, or is the last word.
+
+    Initials that come last are no family name.
+    """
     parts = {}
     if suffix := NAME_SUFFIX.search(name):
         parts["name_suffix"], name = suffix[1], name.replace(suffix[0], "")
@@ -206,5 +220,7 @@ def _of_a_person(name: str) -> dict[str, str]:
         particles = (place for place, word in enumerate(words) if word.islower())
         first = len(words) - 1 if name.islower() else next(particles, len(words) - 1)
         given, family = " ".join(words[:first]), " ".join(words[first:])
+        if given and INITIALS.fullmatch(family):
+            given, family = family, given
     named = {"given_names": given.strip(), "family_names": family.strip()}
     return parts | {key: value for key, value in named.items() if value}
