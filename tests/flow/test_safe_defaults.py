@@ -48,7 +48,7 @@ def test_logs_saved_again_keep_their_splits_and_a_merge_holds_each_recording_onc
     release(logs, "--name", "other", *home)
     answer("dataset", "create", "both", "cell@1", "other@1", *home)
     first, again, other, both = (
-        {x["log"]: x["split"] for x in regrasp.dataset(pin, home[1]).episodes.to_pylist()}
+        {row["log"]: row["split"] for row in regrasp.dataset(pin, home[1]).episodes.to_pylist()}
         for pin in ("cell@1", "cell@2", "other@1", "both@1")
     )
     assert first == again == both != other
@@ -58,7 +58,7 @@ def test_logs_saved_again_keep_their_splits_and_a_merge_holds_each_recording_onc
     new, old = (open_release(Home.at(home[1]), pin) for pin in ("other@1", "cell@1"))
     seen = seen_in(new, old, Recordings([new, old]))
     episodes = new.part("episodes").to_pylist()
-    assert all((x["episode_id"] in seen) == (first[x["log"]] != "test") for x in episodes)
+    assert all((row["episode_id"] in seen) == (first[row["log"]] != "test") for row in episodes)
 
 
 def test_a_release_that_failed_its_checks_opens_and_exports_only_when_asked(cell, tmp_path):
@@ -115,7 +115,7 @@ def test_losses_of_several_kinds_and_runs_add_up(cell):
 
 def test_lost_failures_wait_for_a_person_though_other_labels_are_left(cell):
     rows = (cell / "labels.csv").read_text().splitlines()
-    (cell / "labels.csv").write_text("\n".join(x for x in rows if ",failure," not in x))
+    (cell / "labels.csv").write_text("\n".join(row for row in rows if ",failure," not in row))
     (cell / "regrasp.toml").write_text('labels.rename = { stuck = "jam" }')
     assert "6 of 6 logs that had `failure` labels" in release(cell, status=1)["error"]
 

@@ -211,7 +211,7 @@ def test_deletions_erasures_and_altered_scores_show_in_the_list(root, tmp_path, 
     answer("erase", run_name(RUNS[1]), "--reason", "a request")
     replace_in(next(home.glob("mlflow/artifacts/cell/*/*/evaluation.json")), "1.0", "0.9")
     listed = answer("models")
-    assert [(x["standing"], x["is_of_erased_data"]) for x in listed["models"]] == [
+    assert [(model["standing"], model["is_of_erased_data"]) for model in listed["models"]] == [
         ("champion", False),
         ("champion", True),
         ("deleted in MLflow", True),

@@ -16,7 +16,7 @@ SUCCESS = Label("outcome", "success", 0, 9)
 
 def review(*labels, confidence=1.0):
     said = [*labels, Label("reviewed", "A", 0, 9)]
-    return [replace(x, source="review", version="A 1", confidence=confidence) for x in said]
+    return [replace(label, source="review", version="A 1", confidence=confidence) for label in said]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,9 @@ def assert_the_model_works_everywhere(root):
     assert scores.to_numpy() == pytest.approx(expected.score, abs=1e-5)
     runtime = Runtime.load(answer("export", "cell/1", root / "exported")["path"])
     alarms = [alarm for message in messages_of(log) for alarm in runtime.receive(*message)]
-    assert [x.time_ns for x in alarms + runtime.finish()] == [x.time_ns for x in expected.alarms]
+    assert [alarm.time_ns for alarm in alarms + runtime.finish()] == [
+        alarm.time_ns for alarm in expected.alarms
+    ]
     assert answer("approve", "cell/1", "--by", "x")["gates"][0]["name"] == "better than chance"
 
 

@@ -63,7 +63,10 @@ def test_each_review_comes_back_to_its_own_episode(tmp_path, logs):
 
 def test_a_spreadsheet_may_sort_the_rows_and_write_the_times_its_own_way(tmp_path, rows):
     header, *body = rows
-    typed = [[log, *(float(x) if x else None for x in (a, b)), *rest] for log, a, b, *rest in body]
+    typed = [
+        [log, *(float(time) if time else None for time in (a, b)), *rest]
+        for log, a, b, *rest in body
+    ]
     workbook = openpyxl.Workbook()
     for row in [header, *reversed(typed)]:
         workbook.active.append(row)
@@ -124,7 +127,7 @@ def test_only_a_reviewer_who_was_shown_phases_can_strike_them_out(tmp_path):
 def test_a_correction_without_a_signature_refuses_the_file(tmp_path, rows, correct, is_tied):
     rows = [row for row in rows if is_tied or row[3] != "episode"]
     assert len(read(save(tmp_path / "sheet.csv", rows))) == 1
-    rows.remove(slip := next(x for x in rows if (x[0], x[3]) == ("run.csv#3", "failure")))
+    rows.remove(slip := next(row for row in rows if (row[0], row[3]) == ("run.csv#3", "failure")))
     path = save(tmp_path / "sheet.csv", [*rows, *correct(slip)])
     with pytest.raises(LabelsError, match=r"corrected but not signed: run\.csv#3\."):
         read(path)

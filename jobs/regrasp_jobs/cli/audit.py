@@ -174,7 +174,7 @@ def erase(
         kinds = dict.fromkeys(erasure.shared_files, "its part of a file with other logs")
         yours = [(kinds.get(path, "raw file"), path) for path in erasure.raw_files]
         yours += [("its rows", "any labels file beside the logs")] if yours else []
-        yours += [("export or pack", path) for path in erasure.exports]
+        yours += [("export, pack, sheet or other copy", path) for path in erasure.exports]
         output.table("Yours to delete", ("what", "where"), yours, limit=None)
         advice = "Another log had the same name. If it is the same recording: regrasp erase"
         output.warn([f"{advice} {log_id}" for log_id in erasure.namesakes])

@@ -35,9 +35,8 @@ def novelty_of(folder: ProfileFolder, reviews: Iterable[Review], *, again: bool)
             own = by_reviewer.get(plain_person(review.reviewer), ())
             said = [other for other in own if is_same_span(span_of(other), span_of(review))]
             # It must come last, though the clock behind an earlier one ran ahead.
-            last = replace(
-                review, at=max([review.at, *(x.at + timedelta.resolution for x in said)])
-            )
+            just_after = (other.at + timedelta.resolution for other in said)
+            last = replace(review, at=max([review.at, *just_after]))
             if not said or _was_sent_since(review, said):
                 novelty.new.append(last)
             elif _repeats(review, said[-1]):

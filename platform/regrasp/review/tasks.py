@@ -89,7 +89,11 @@ class Drawn:
 
     @classmethod
     def of(cls, episode: Episode, signals: Signals, labels: Sequence[Label]) -> "Drawn":
-        sent = [Label(x.kind, x.value, *times_of(x)) for x in labels if x.kind in REVIEWED_KINDS]
+        sent = [
+            Label(label.kind, label.value, *times_of(label))
+            for label in labels
+            if label.kind in REVIEWED_KINDS
+        ]
         drawn_ns = (_drawn_seconds(signals, episode) * NS_PER_S).round().astype(np.int64)
         snapped_ns = {}
         for time_ns in {time_ns for label in sent for time_ns in times_of(label) if len(drawn_ns)}:
@@ -111,12 +115,16 @@ class Drawn:
         kept = {label for label in self.labels if label in said or label.value == NO_FAILURE}
         moved = {label.kind for label in {*said, *self.labels} - kept}
         for label in said:
-            as_sent = [x for x in self.labels if (x.kind, x.value) == (label.kind, label.value)]
+            as_sent = [
+                sent for sent in self.labels if (sent.kind, sent.value) == (label.kind, label.value)
+            ]
             is_untouched = label.start_ns is None and as_sent and "failure" not in moved
             yield from as_sent if is_untouched else [label]
         if "recovery" not in moved:
             ends_ns = {label.end_ns for label in self.labels if label.kind == "recovery"}
-            yield from (x for x in self.labels if x.kind == WORKED and x.end_ns not in ends_ns)
+            yield from (
+                sent for sent in self.labels if sent.kind == WORKED and sent.end_ns not in ends_ns
+            )
 
     def _stands_for(self, time_ns: int, sent_ns: int) -> bool:
         return time_ns == sent_ns or time_ns in self.snapped_ns.get(sent_ns, ())

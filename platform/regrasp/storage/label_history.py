@@ -45,14 +45,13 @@ class LogLabels:
 
     def said(self) -> str:
         """A hash that changes with any label, but not with the version of a rule or labeller."""
-        said = [
-            (
-                span,
-                [(*FIELDS(x)[:5], x.confidence, x.source == "review" and x.version) for x in own],
-            )
-            for span, own in self.by_episode.items()
-            if own
-        ]
+
+        def statement(label: Label) -> tuple[object, ...]:
+            review = label.source == "review" and label.version
+            times = label.start_ns, label.end_ns
+            return label.kind, label.value, *times, label.source, label.confidence, review
+
+        said = [(span, list(map(statement, own))) for span, own in self.by_episode.items() if own]
         return _sha256(json.dumps(said).encode()) if said else ""
 
     def encode(self) -> bytes:

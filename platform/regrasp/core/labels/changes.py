@@ -95,7 +95,9 @@ def _differing(
     # A review spells out that nothing failed, which a person's "success" had said already.
     if by_review and kind == "failure" and causes_of(old) == causes_of(new) == {NO_FAILURE}:
         return [], []
-    before, after = ({said(x): x for x in labels if x.kind == kind} for labels in (old, new))
+    before, after = (
+        {said(label): label for label in labels if label.kind == kind} for labels in (old, new)
+    )
     removed = [label for key, label in before.items() if key not in after]
     return removed, [label for key, label in after.items() if key not in before]
 
@@ -128,7 +130,8 @@ def _by_source(
     kind: str, removed: Sequence[Label], added: Sequence[Label], *labels: Sequence[Label]
 ) -> tuple[Label, str]:
     old, new = (
-        max(_deciding(kind, own), key=lambda x: RANK[x.source], default=None) for own in labels
+        max(_deciding(kind, own), key=lambda label: RANK[label.source], default=None)
+        for own in labels
     )
     if old and new and RANK[new.source] > RANK[old.source]:
         return new, f"{SOURCES[new.source]} now overrule {SOURCES[old.source].lower()}."

@@ -64,7 +64,8 @@ def import_labels(
         warnings += notices
         for name, labels in of_runs.items():
             by_log[name] += labels
-        _note(origins, folder, path, {(name, x.kind) for name, own in of_runs.items() for x in own})
+        stated = {(name, label.kind) for name, labels in of_runs.items() for label in labels}
+        _note(origins, folder, path, stated)
     for path in paths:
         names = LogNames(folder, sources, below=folder if settings.file else path.parent)
         unmatched, blank, stated = [], [], set()
