@@ -217,7 +217,7 @@ def test_what_is_unclear_is_not_erased(history):
         ("shutil.rmtree", "dagster/storage"),
         ("os.rename", "release_labels/_delta_log"),
         ("os.remove", "lake/extremes/all-"),
-        ("os.link", "record/00000009.json"),
+        ("os.link", "record/{erasures_entry:08}.json"),
     ],
 )
 def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place):
@@ -228,6 +228,8 @@ def test_an_erasure_that_was_killed_finishes_when_run_again(history, deed, place
         [run_id] = instance.get_run_ids(dg.RunsFilter(tags={"dagster/partition": "cell"}), limit=1)
     write_whole(history.home / "dagster/storage" / run_id / "step.err", MARKER_TEXT.encode())
     spared = others_files(history, log_id)
+    # Its entry follows those that seal the two releases anew.
+    place = place.format(erasures_entry=record.head(Home.at()).number + 3)
     arguments = [deed, place, "erase", PRIVATE, "--reason", "request 17"]
     assert subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == -signal.SIGKILL
     with pytest.raises(regrasp.RegraspError, match=f"Finish it: regrasp erase {log_id}"):
