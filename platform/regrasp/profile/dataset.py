@@ -36,7 +36,7 @@ LICENCES = _LICENCES.split()
 
 
 class Author(Section):
-    """A person or an organisation. Text will do: `"Ada Byron"`, `"Byron, Ada"` or `"Acme Ltd"`."""
+    """A person or an organisation. Text will do: `"Given Family"`, or `"Acme Ltd"`."""
 
     name: str | None = None
     """In place of the next three. An organisation is known by its words, or by `{braces}`."""
@@ -53,7 +53,7 @@ class Author(Section):
     orcid: str | None = None
     """With or without its URL."""
     email: str | None = None
-    """Also written after the name, as in `"Ada Byron <ada@example.org>"`."""
+    """Also written after the name, as in `"Given Family <name@example.org>"`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -87,7 +87,7 @@ class Author(Section):
         if bool(self.organisation) == bool(self.family_names):
             raise ValueError("give an author one of name, family_names and organisation")
         if "," in (self.given_names or "") or AND_OTHERS.search(str(self)):
-            raise ValueError('should name one person. List each, as in ["Byron, A.", "Li, N."]')
+            raise ValueError('should name one person. List each, as in ["Family, G.", "Other, N."]')
         return self
 
     def __str__(self) -> str:
@@ -165,7 +165,7 @@ def _licence_key(name: str) -> str:
 def _names_in(text: str, *, is_one_of_several: bool) -> list[str]:
     """Several authors in one text, parted by semicolons, lines, `and`, or as whole names by commas.
 
-    Where something else parts the authors, a single comma is that of `Ruiz Gil, Ana Paula`.
+    Where something else parts the authors, a single comma is that of `Family Name, Given Name`.
     """
     names = []
     parts = list(filter(None, map(str.strip, re.split(r",?[;\n](?![^{(]*[})])", text))))
@@ -181,7 +181,7 @@ def _names_in(text: str, *, is_one_of_several: bool) -> list[str]:
 
 
 def _is_whole_name(text: str) -> bool:
-    """`van Beek` and `J. R.` are halves of one."""
+    """`van Family` and `J. R.` are halves of one."""
     given = _parts_of(text).get("given_names")
     return bool(given) and not text.endswith(".")
 
