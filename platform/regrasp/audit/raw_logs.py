@@ -162,10 +162,8 @@ def _hashes_below(folders: Sequence[Path]) -> set[str]:
 
 def _changed(log: LogRow, source: LogSource) -> Problem:
     """Of a log in several files, it names those that differ."""
-    where, message = (
-        ", ".join(map(str, source.files)),
-        f"It no longer has the hash {log['log_id']}.",
-    )
+    where = ", ".join(map(str, source.files))
+    message = f"The log {log['log']} no longer has the hash {log['log_id']}."
     if len(log["file_hashes"]) > 1:
         with suppress_damage(OSError):
             found = {file_sha256(file): file for file in source.files}
