@@ -14,6 +14,7 @@ from regrasp.core.labels.changes import REVIEWED, KindChange, changes_between
 from regrasp.core.labels.kinds import EXPORTED
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by, times_of
+from regrasp.core.series import Span
 from regrasp.engine.results import Results
 from regrasp.ingest.copies.step import COPIES, Copies
 from regrasp.privacy.stand_ins import pseudonym
@@ -27,7 +28,6 @@ from regrasp.storage.release import Release, all_folders, all_releases, find_rel
 from regrasp.storage.rows import among, as_records, labels_by_episode
 from regrasp.storage.tables import EPISODES
 
-Span = tuple[int, int]
 Action = Literal["added", "changed", "removed", "confirmed", "retracted"]
 
 

@@ -195,8 +195,9 @@ def _without_paths(verification: Verification) -> Verification:
 
 def _without_reviewer(home: Home, entry: record.RecordEntry) -> record.RecordEntry:
     """Replace the reviewer's name, which older entries hold, by its pseudonym."""
-    is_named = entry.kind == "review" and not entry.by.startswith("person-")
-    return replace(entry, by=pseudonym(entry.by, home.secret())) if is_named else entry
+    if entry.names_its_reviewer:
+        return replace(entry, by=pseudonym(entry.by, home.secret()))
+    return entry
 
 
 def _left_out(release: Release) -> list[Row]:

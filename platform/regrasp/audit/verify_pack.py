@@ -48,12 +48,12 @@ def verify_all_but_data(
         contents = pack.contents()
         result.subject = contents.model or contents.release
         chain = _verify_record(pack, contents, listed, result)
-        _verify_anchor(pack, chain, head, result)
+        _verify_anchor(pack, contents, chain, head, result)
         if contents.model:
             _verify_model(pack, contents, listed, result)
         release = find_release(pack.home, contents.release)
         if _verify_release(release, contents, result) and _lists_its_data(
-            pack, release, listed, result
+            pack, contents, release, listed, result
         ):
             return release
     except DamagedError as error:
@@ -121,7 +121,9 @@ def _verify_record(
     return chain
 
 
-def _verify_anchor(pack: Pack, chain: Chain, head: str | None, result: Verification) -> None:
+def _verify_anchor(
+    pack: Pack, contents: PackContents, chain: Chain, head: str | None, result: Verification
+) -> None:
     """The last entry vouches for every file. An earlier one does for the digest and the model."""
     if not head:
         result.not_checked.append(
@@ -135,7 +137,7 @@ def _verify_anchor(pack: Pack, chain: Chain, head: str | None, result: Verificat
         message = "`pack` printed it for other files. This is a later pack, or it was changed."
         result.add(HEAD, Problem(HEAD, head, "altered", message))
         return
-    sealed = sealing_entry(entries, result.subject, pack.contents().digest)
+    sealed = sealing_entry(entries, result.subject, contents.digest)
     gap = next((number for number in chain.gaps if number > sealed), last)
     is_across_a_gap = any(chain.hashes[number] == head for number in chain.hashes if number >= gap)
     verify_head(head, chain.hashes, last if is_across_a_gap else sealed, result)
@@ -199,11 +201,15 @@ def _verify_release(release: Release, contents: PackContents, result: Verificati
 
 
 def _lists_its_data(
-    pack: Pack, release: Release, listed: Mapping[str, str], result: Verification
+    pack: Pack,
+    contents: PackContents,
+    release: Release,
+    listed: Mapping[str, str],
+    result: Verification,
 ) -> bool:
     before = len(result.problems)
     names = release.manifest.name, *release.manifest.source_profiles
-    if release.pin != pack.contents().release or not all(map(NAME.fullmatch, names)):
+    if release.pin != contents.release or not all(map(NAME.fullmatch, names)):
         raise DamagedError(manifest_path(release.folder, release.manifest.version))
     files = ((log_id, file) for log_id in release.files for file in release.files[log_id])
     if not all(_is_well_named(*named, names) for named in files):

@@ -25,15 +25,12 @@ from regrasp.profile.model import ModelSettings
 from regrasp.profile.schema import Profile
 from regrasp.profile.shareable import shareable_profile
 from regrasp.registry.lookup import held_models, models_of, open_registry, trained_folder
-from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.model_files import write_model
 from regrasp.registry.provenance import Provenance, Registered
-from regrasp.registry.registration import enter_model, provenance_of
+from regrasp.registry.registration import enter_model, mirror_models, provenance_of
 from regrasp.storage import places, stored
-from regrasp.storage.committing import commit_models
 from regrasp.storage.home import Home, ProfileFolder
 from regrasp.storage.release import Release
-from regrasp.storage.versions import versions_of
 
 if TYPE_CHECKING:
     from regrasp.models.family import LossLog
@@ -159,9 +156,7 @@ class Training:
         if not (registered := self.registered()):
             with activity("Registering the model"):
                 registered = enter_model(self.release.folder, self.key, self._register)
-        if made := versions_of(self.release):
-            commit_models(self.release.folder.home.folder(made.lake))
-        sync_mlflow(self.release.folder)
+        mirror_models(self.release)
         return registered
 
     def _register(self, registry: "Registry", above: int) -> Registered:

@@ -16,6 +16,7 @@ from regrasp.core.records import group_by
 from regrasp.ingest.listing import head_of, magic_of
 from regrasp.ingest.tables.files import is_labels_file
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.storage.home import KEY_FILE, LAKE_NOTE
 from regrasp.storage.outages import suppress_damage
 from regrasp.storage.pack import CONTENTS_FILE, MODEL_FOLDER
 from regrasp.storage.places import is_remote
@@ -23,7 +24,7 @@ from regrasp.storage.stored import file_sha256
 
 EXPORT_FILE, EXPORT_MARK = "croissant.json", b"Exported from the regrasp release"
 RUNTIME_PACKAGE, MODEL_FILE = "regrasp_runtime", re.compile(r"model\.json|.*\.onnx")
-HOME_FILES = {"lake.json", "pseudonym.key"}
+HOME_FILES = {LAKE_NOTE, KEY_FILE}
 HOME_FOLDERS = ("profiles", "record", "tombstones", "dagster", "mlflow", "running")
 PACK_MARK = re.compile(rb'{"format": \d+, "content": {"release": ')
 LAKE_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}\.parquet")

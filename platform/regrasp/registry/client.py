@@ -41,6 +41,7 @@ from regrasp.registry.model_files import (
     WEIGHTS_FOLDER,
     card_in,
     evaluation_in,
+    hashes_in,
 )
 from regrasp.registry.provenance import (
     FORMAT,
@@ -54,7 +55,6 @@ from regrasp.registry.provenance import (
     as_key,
     delta_tags,
 )
-from regrasp.storage.stored import file_sha256
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -123,7 +123,7 @@ class Registry:
     def register(
         self,
         name: str,
-        write: Callable[[Path], None],
+        write: Callable[[Path], object],
         provenance: Provenance,
         run_id: str | None = None,
         above: int = 0,
@@ -144,7 +144,7 @@ class Registry:
                 write(folder := Path(scratch))
                 (folder / PROFILE_FILE).write_text(provenance.profile_toml, "utf-8")
                 card, evaluation = card_in(folder), evaluation_in(folder)
-                self._log_figures(run.run_id, folder, provenance)
+                self._log_figures(run.run_id, folder, card, evaluation, provenance)
                 get_artifact_repository(files, client.tracking_uri).log_artifacts(scratch)
             compared = _as_markdown(comparison_table(card))
             client.set_tag(run.run_id, "mlflow.note.content", compared)
@@ -248,10 +248,8 @@ class Registry:
             return Plugin(registered.source, file.read_bytes())
 
     def file_hashes(self, registered: Registered) -> dict[str, str]:
-        """The SHA-256 of each file that the registry holds of a model, by its path in the run."""
         with self.fetched(registered) as folder:
-            files = sorted(path for path in folder.rglob("*") if path.is_file())
-            return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
+            return hashes_in(folder)
 
     def _search(self, condition: str) -> list[ModelVersion]:
         pages = [self._client.search_model_versions(condition)]
@@ -320,12 +318,14 @@ class Registry:
         client.finalize_logged_model(model.model_id, "READY")
         return str(model.model_id)
 
-    def _log_figures(self, run_id: str, files: Path, provenance: Provenance) -> None:
-        described, card = json.loads((files / DESCRIPTION_PATH).read_bytes()), card_in(files)
+    def _log_figures(
+        self, run_id: str, files: Path, card: Card, evaluation: Evaluation, provenance: Provenance
+    ) -> None:
+        described = json.loads((files / DESCRIPTION_PATH).read_bytes())
         params = described["profile"]["model"]
         params |= {"release": provenance.release, "channels": len(described["channels"])}
         params |= {"rate_hz": card.rate_hz, "threshold": card.threshold.score}
-        figures = metrics(evaluation_in(files))
+        figures = metrics(evaluation)
         for row, figure in product(card.candidates, COMPARED_FIGURES):
             if (value := getattr(row, figure)) is not None:
                 figures[f"compared/{as_key(row.name)}/{figure}"] = value

@@ -9,7 +9,7 @@ from regrasp.core.records import CodeOrigin, Example
 from regrasp.evaluation.record import Evaluation
 from regrasp.models.card import Card
 from regrasp.profile.schema import PROFILE_FILE
-from regrasp.storage.stored import content_key
+from regrasp.storage.stored import content_key, file_sha256
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -36,6 +36,12 @@ def write_model(
     save_plots(evaluation, folder / "plots")
     (folder / EVALUATION_FILE).write_text(evaluation.model_dump_json(indent=2), "utf-8")
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=2), "utf-8")
+
+
+def hashes_in(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each of a model's files, by its path in the run."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
 
 
 def description_key(folder: Path) -> str:

@@ -8,9 +8,11 @@ from regrasp.profile.load import set_key
 from regrasp.profile.model import ModelSettings
 from regrasp.registry.history import MODEL
 from regrasp.registry.lookup import models_of, open_registry
-from regrasp.registry.model_files import description_key
+from regrasp.registry.mirror import sync_mlflow
+from regrasp.registry.model_files import description_key, hashes_in
 from regrasp.registry.provenance import Provenance, Registered
 from regrasp.storage import record
+from regrasp.storage.committing import commit_models
 from regrasp.storage.home import ProfileFolder
 from regrasp.storage.release import Release
 from regrasp.storage.versions import versions_of
@@ -49,12 +51,15 @@ def enter_model(
     own = (model for model in registry.versions(folder.name) if model.training_key == training_key)
     orphan = next((model for model in own if model.version not in recorded), None)
     registered = orphan or register(registry, max(recorded, default=0))
-    details = {"entry": asdict(registered), "files": registry.file_hashes(registered)}
-    with registry.fetched(registered) as files:
-        record.append(
-            folder.home,
-            MODEL,
-            registered.reference,
-            details | {"description": description_key(files)},
-        )
+    with registry.fetched(registered) as fetched:
+        files, description = hashes_in(fetched), description_key(fetched)
+    details = {"entry": asdict(registered), "files": files, "description": description}
+    record.append(folder.home, MODEL, registered.reference, details)
     return registered
+
+
+def mirror_models(release: Release) -> None:
+    """Once a model of a release is in the record, show it in the lake's tables and in MLflow."""
+    if made := versions_of(release):
+        commit_models(release.folder.home.folder(made.lake))
+    sync_mlflow(release.folder)

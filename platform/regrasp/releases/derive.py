@@ -241,9 +241,7 @@ def _profiles_in_use(
     """The text of the profile that has the say, and of each by name, of those with a log left."""
     owners, texts = set(files["owner"].unique().to_pylist()), dict[str, str]()
     for source in sources:
-        for name, text in (
-            source.source_tomls or {source.manifest.name: source.profile_toml}
-        ).items():
+        for name, text in source.tomls_of_logs.items():
             if name in owners:
                 texts.setdefault(name, _at_rate(text, rate_hz))
     first = _at_rate(sources[0].profile_toml, rate_hz)

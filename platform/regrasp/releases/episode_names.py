@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Episode, group_by
 from regrasp.privacy.stand_ins import restored
-from regrasp.storage.home import Home
+from regrasp.storage.home import KEY_FILE, Home
 from regrasp.storage.release import Release
 from regrasp.storage.rows import among, as_records
 
@@ -90,5 +90,5 @@ def _by_log(episodes: list[Episode]) -> list[list[Episode]]:
 def _key_if_any(home: Home) -> bytes:
     """Whoever may read the key can use real names. None is made for it, and a pack has none."""
     with suppress(OSError):
-        return (home.path / "pseudonym.key").read_bytes()
+        return (home.path / KEY_FILE).read_bytes()
     return b""

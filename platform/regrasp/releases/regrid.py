@@ -38,9 +38,9 @@ def common_rate(sources: Sequence[Release], wanted_hz: float | None) -> float:
 
 def on_one_grid(sources: Sequence[Release], files: pa.Table, rate_hz: float) -> pa.Table:
     """A merge's files, with new signals for each log whose first source has another rate."""
-    owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
     if all(rate_of(source) == rate_hz for source in sources):
         return files
+    owners = dict(zip(files["log_id"].to_pylist(), files["owner"].to_pylist(), strict=True))
     first = {log_id: source for source in reversed(sources) for log_id in source.files}
     others = [log_id for log_id in owners if rate_of(first[log_id]) != rate_hz]
     rows = [

@@ -11,25 +11,22 @@ from shutil import copytree
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from regrasp.audit.trace import trace_pack
+from regrasp.audit.trace import ModelTrace, trace_pack
 from regrasp.audit.verification import Verification
 from regrasp.audit.verify_pack import require_verified, verify_all_but_data
 from regrasp.core.progress import activity
 from regrasp.profile.model import ModelSettings
 from regrasp.registry.history import history_of, recorded_screening
 from regrasp.registry.lookup import held_models
-from regrasp.registry.mirror import sync_mlflow
 from regrasp.registry.model_files import DESCRIPTION_PATH, WEIGHTS_FOLDER
 from regrasp.registry.provenance import Registered
-from regrasp.registry.registration import enter_model, provenance_of
+from regrasp.registry.registration import enter_model, mirror_models, provenance_of
 from regrasp.storage import record
 from regrasp.storage.checksums import read_listing
-from regrasp.storage.committing import commit_models
 from regrasp.storage.excerpt import UNPACK
 from regrasp.storage.pack import MODEL_FOLDER, SUMS_FILE, Pack
 from regrasp.storage.release import Release
 from regrasp.storage.stored import content_key, copy_whole
-from regrasp.storage.versions import versions_of
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -41,7 +38,7 @@ def load_model(pack: Pack) -> "Model":
 
     verify_all_but_data(pack, checked := Verification(str(pack.path)))
     require_verified(pack, checked)
-    for caution in _cautions(pack):
+    for caution in _cautions(trace_pack(pack)):
         warnings.warn(caution, stacklevel=3)
     with _fetched(pack) as folder:
         return Model.load(folder / WEIGHTS_FOLDER)
@@ -49,7 +46,8 @@ def load_model(pack: Pack) -> "Model":
 
 def adopt_model(pack: Pack, release: Release) -> tuple[str, list[str]]:
     """Its name in the release's home, and what its new owner should know. It brings no approval."""
-    packed, folder = trace_pack(pack).registered, release.folder
+    trace = trace_pack(pack)
+    packed, folder = trace.registered, release.folder
     key = content_key(UNPACK, packed.training_key, packed.run_id)
     held = (model for model in held_models(folder) if model.release == release.pin)
     same = (model for model in held if key == model.training_key or packed.run_id == model.run_id)
@@ -58,10 +56,8 @@ def adopt_model(pack: Pack, release: Release) -> tuple[str, list[str]]:
             model = enter_model(folder, key, partial(_register, release, packed, key, files))
         origin = {"model": packed.reference, "head": record.head(pack.home)}
         record.append(folder.home, UNPACK, model.reference, origin)
-    if made := versions_of(release):
-        commit_models(folder.home.folder(made.lake))
-    sync_mlflow(folder)
-    notes = _cautions(pack)
+    mirror_models(release)
+    notes = _cautions(trace)
     if model.reference not in history_of(folder).approvals:
         notes.append(
             f"No gate or approval travels with a model. See `regrasp approve {model.reference}`."
@@ -73,9 +69,8 @@ def adopt_model(pack: Pack, release: Release) -> tuple[str, list[str]]:
     return model.reference, notes
 
 
-def _cautions(pack: Pack) -> list[str]:
+def _cautions(trace: ModelTrace) -> list[str]:
     """What the home that packed a model knew against it."""
-    trace = trace_pack(pack)
     history = history_of(trace.release.folder)
     screening = recorded_screening(history, trace.model)
     faults = {
@@ -98,12 +93,8 @@ def _register(
         source_sha256=packed.source_sha256,
         packages=packed.packages,
     )
-    write = partial(_copy_into, files)
+    write = partial(copytree, files, dirs_exist_ok=True)
     return registry.register(release.folder.name, write, provenance, above=above)
-
-
-def _copy_into(files: Path, folder: Path) -> None:
-    copytree(files, folder, dirs_exist_ok=True)
 
 
 @contextmanager

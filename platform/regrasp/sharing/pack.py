@@ -18,7 +18,7 @@ from regrasp.core.progress import track
 from regrasp.profile.shareable import settings_in
 from regrasp.registry.history import caution_about, history_of
 from regrasp.registry.lookup import open_registry, require_same_files
-from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED
+from regrasp.registry.model_files import DESCRIPTION_PATH, NEVER_PACKED, hashes_in
 from regrasp.registry.provenance import Registered
 from regrasp.releases.export.publication import dataset_documents, publication_of, publication_path
 from regrasp.releases.publish import store_parts
@@ -41,7 +41,7 @@ from regrasp.storage.pack import (
 from regrasp.storage.places import is_remote, names_in, refresh
 from regrasp.storage.record import Head, Link, RecordEntry
 from regrasp.storage.release import Release, is_sealed, manifest_path, open_checked
-from regrasp.storage.stored import DamagedError, copy_whole, file_sha256, write_whole
+from regrasp.storage.stored import DamagedError, copy_whole, write_whole
 from regrasp.storage.tombstones import loss_of
 
 STATEMENT_FILE = "provenance.intoto.json"
@@ -163,12 +163,12 @@ class _Writer:
 
     def add_model(self, home: Home, model: Registered) -> None:
         with open_registry(home).fetched(model) as folder:
-            files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-            for name, path in ((path.relative_to(folder).as_posix(), path) for path in files):
+            for name, sha256 in hashes_in(folder).items():
+                path = folder / name
                 if name == DESCRIPTION_PATH:
                     self.add_bytes(f"{MODEL_FOLDER}/{name}", _with_shared_profile(path, home))
                 elif name not in NEVER_PACKED:
-                    self._add_copy(path, self._pack.path / MODEL_FOLDER / name, file_sha256(path))
+                    self._add_copy(path, self._pack.path / MODEL_FOLDER / name, sha256)
 
     def add_documents(self, release: Release, contents: PackContents) -> list[str]:
         """Returns what the card lacks."""
@@ -200,10 +200,8 @@ class _Writer:
         own = {release.folder.name, *release.files, *release.manifest.erased}
 
         def is_shown(entry: RecordEntry) -> bool:
-            is_own = entry.subject.replace("@", "/").partition("/")[0] in own
-            # In format 1, an entry of a review has its reviewer's real name.
-            names_someone = entry.kind == "review" and not entry.by.startswith("person-")
-            return is_own and entry.kind in kinds and not names_someone
+            is_own = record.name_in(entry.subject) in own
+            return is_own and entry.kind in kinds and not entry.names_its_reviewer
 
         before = record.head(home).number
         withheld = self._add_entries(sort_entries(home, range(1, before + 1), is_shown))

@@ -69,7 +69,7 @@ def unpack(home: Home, pack: Pack, name: str | None = None, head: str | None = N
         home.settle_lakes()
         held = _held_already(home, packed, name)
         folder = held.folder if held else home.folder(name or _free_name(home, packed.folder.name))
-        lakes = _lakes_of(held) if held else _lakes_for(packed, folder)
+        lakes = {own: own for own in _owners(held)} if held else _lakes_for(packed, folder)
         for locked_name in sorted({folder.name, *lakes.values()}):
             locks.enter_context(home.folder(locked_name).lock())
         release = held or _as_release_of(folder, packed, lakes)
@@ -144,9 +144,9 @@ def _free_name(home: Home, wanted: str) -> str:
     return next(name for name in names() if _takes_packs(home.folder(name)))
 
 
-def _lakes_of(release: Release) -> dict[str, str]:
-    owners = {file.owner or release.folder.name for file in release.all_files}
-    return {owner: owner for owner in owners}
+def _owners(release: Release) -> set[str]:
+    """The profiles in whose lakes its files lie."""
+    return {file.owner or release.folder.name for file in release.all_files}
 
 
 def _lakes_for(packed: Release, folder: ProfileFolder) -> dict[str, str]:
@@ -156,7 +156,7 @@ def _lakes_for(packed: Release, folder: ProfileFolder) -> dict[str, str]:
     """
     home, lakes = folder.home, {}
     logs = {log_id[:NAME_DIGITS] for log_id in packed.files}
-    for owner in sorted(_lakes_of(packed)):
+    for owner in sorted(_owners(packed)):
         held = {log_of(key.partition("/")[2]) for key in stored_files(home.folder(owner))}
         lakes[owner] = folder.name if owner == packed.folder.name else _free_name(home, owner)
         if not logs.isdisjoint(held):
@@ -186,7 +186,7 @@ def _copy_what_is_new(pack: Pack, packed: Release, release: Release) -> list[Dat
     """Also what the home has lost of a release that it had. Every file's rows are then checked."""
     home, lake = release.folder.home, release.folder.lake
     sources = {file.key: file.path(packed.folder.lake) for file in packed.all_files}
-    for owner in _lakes_of(release):
+    for owner in _owners(release):
         if claims := Lake(Ledger(home.folder(owner))).claims:
             own = (file for file in release.all_files if file.owner in (None, owner))
             claims.add(file.key for file in own)
@@ -217,7 +217,7 @@ def _take_back(release: Release, copied: Sequence[DataFile]) -> None:
     folder = release.folder
     for file in copied:
         file.path(folder.lake).unlink()
-    for other in map(folder.home.folder, {folder.name, *_lakes_of(release)}):
+    for other in map(folder.home.folder, {folder.name, *_owners(release)}):
         if _takes_packs(other) and not newest_release(other) and not stored_files(other):
             shutil.rmtree(other.path)
 

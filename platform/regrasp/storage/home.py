@@ -19,6 +19,7 @@ from regrasp.storage.stored import write_whole
 
 NAME = re.compile(r"[^\W_][\w.-]*")
 LONGEST_NAME_BYTES = 100
+KEY_FILE = "pseudonym.key"
 SECRET_BYTES = 32
 TRIAL_FILE = "trial.toml"
 HOME_VARIABLE = "REGRASP_HOME"
@@ -134,7 +135,7 @@ class Home:
 
     def secret(self) -> bytes:
         """The key of this home's pseudonyms, made on first use and readable by its owner only."""
-        path = self.path / "pseudonym.key"
+        path = self.path / KEY_FILE
         if not path.exists():
             with suppress(FileExistsError):
                 write_whole(path, secrets.token_bytes(SECRET_BYTES), overwrite=False, mode=0o600)

@@ -99,9 +99,9 @@ class Pack:
 
     def _exists(self) -> bool:
         refresh(self.path)
-        parts = CONTENTS_FILE, "record/head.json"
-        has_a_part = any((self.path / name).exists() for name in parts)
-        return has_a_part and any((self.path / name).exists() for name in (SUMS_FILE, parts[0]))
+        if (self.path / CONTENTS_FILE).exists():
+            return True
+        return all((self.path / name).exists() for name in ("record/head.json", SUMS_FILE))
 
 
 def pack_meant(home: Home, subject: str | Path) -> Pack | None:

@@ -41,6 +41,11 @@ class RecordEntry:
     salt: str = ""
     """Keeps a withheld entry from being guessed by its hash. Format 1 has neither of these."""
 
+    @property
+    def names_its_reviewer(self) -> bool:
+        """In format 1, an entry of a review has a real name where later ones have a pseudonym."""
+        return self.kind == "review" and not self.by.startswith("person-")
+
 
 @dataclass(frozen=True)
 class Link:
@@ -94,6 +99,11 @@ def append(
         stored.save(path, entry, overwrite=False)
         stored.save(head_path(home), head_at(home, entry))
     return entry
+
+
+def name_in(subject: str) -> str:
+    """The name of `name@N` or `name/N`, or a `log_id` as it is."""
+    return re.split("[@/]", subject)[0]
 
 
 def head_at(home: Home, entry: RecordEntry) -> Head:
@@ -159,7 +169,7 @@ def _topic(home: Home, subject: str) -> str:
     """Its key stays in the home, so that nobody can try names against a pack's topics."""
     if not (key := _folder(home) / "topics.key").exists():
         stored.write_whole(key, secrets.token_bytes(RANDOM_BYTES))
-    name = re.split("[@/]", subject)[0].encode(errors="replace")
+    name = name_in(subject).encode(errors="replace")
     return hmac.digest(key.read_bytes(), name, "sha256")[:RANDOM_BYTES].hex()
 
 

@@ -63,6 +63,11 @@ class Release:
         texts = self.manifest.source_profiles
         return {name: self._as_it_was_read(text) for name, text in texts.items()}
 
+    @property
+    def tomls_of_logs(self) -> dict[str, str]:
+        """By name, the profiles that its logs came from: its sources', or else its own."""
+        return self.source_tomls or {self.manifest.name: self.profile_toml}
+
     @cached_property
     def profile(self) -> Profile:
         """The profile as it was when the release was made."""

@@ -199,8 +199,7 @@ def _deidentification(release: Release) -> Iterator[str]:
         "Words that may be names were replaced by stand-ins such as `person-…` and `withheld-…`, "
         "and positions on the Earth by motion from the start."
     )
-    texts = release.source_tomls.values() or [release.profile_toml]
-    profiles = (parse_profile(own, release.pin) for own in texts)
+    profiles = (parse_profile(own, release.pin) for own in release.tomls_of_logs.values())
     if kept := sorted({name for profile in profiles for name in profile.privacy.keep}):
         yield f"Exempt from that, and stored as recorded: {_some(kept)}."
     lineages = release.part("logs")["lineage"]

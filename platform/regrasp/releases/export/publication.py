@@ -60,7 +60,7 @@ def publication_of(release: Release) -> Publication:
     """
     if (kept := publication_path(release.folder, release.manifest.version)).exists():
         return load_intact(kept, Publication)
-    texts = release.source_tomls or {release.manifest.name: release.profile_toml}
+    texts = release.tomls_of_logs
     sources = {name: _stated_by(release, name, text) for name, text in sorted(texts.items())}
     first, *others = sources.values()
     if not others:
