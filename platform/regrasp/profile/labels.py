@@ -29,6 +29,9 @@ class LabelSettings(Section):
     """A flag column that is on at some time in each log that succeeded, and in no other."""
     columns: dict[str, str] = {}
     """For each kind of label the column or topic that states it, such as `{ phase = "/state" }`."""
+    takeover: str | None = None
+    """A flag column that is on while an operator has control. Or a topic without a flag, such as a
+    joystick's, which has readings other than 0 only then."""
     runs: dict[str, str] = {}
     """For each kind of label the column of `run_table` that states it, such as
     `{ outcome = "result" }`. Left out, the column that plainly holds outcomes."""
@@ -45,8 +48,8 @@ class LabelSettings(Section):
 
         Each is as the profile names it: `column`, `stream:column`, or a whole stream.
         """
-        success = [self.success] if self.success else []
-        return (*self.failures, *success, *self.columns.values())
+        flags = filter(None, (self.success, self.takeover))
+        return (*self.failures, *flags, *self.columns.values())
 
 
 class RuleSettings(Section):

@@ -1,0 +1,1 @@
+"""A model on a running robot: the runtime, ingestion's decoder and a transport."""
