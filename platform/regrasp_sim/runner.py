@@ -162,13 +162,13 @@ def _set_up(case: Case) -> tuple[World, dict[str, float]]:
 
 def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
     sampler = ParameterSampler(case.random("world", draw), case.pool)
-    cause = _cause_of(case)
+    cause = cause_of(case)
     world = load_scenario(case.scenario).build(cause, sampler)
     world.labels["condition"] = cause or "nominal"
     return world, sampler.tags
 
 
-def _cause_of(case: Case) -> str | None:
+def cause_of(case: Case) -> str | None:
     """Each round of attempts has every cause once, in shuffled order, so a few hold them all."""
     causes: list[str | None] = [*load_scenario(case.scenario).causes]
     if case.pool is CasePool.TRAINING:

@@ -6,14 +6,15 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import count, islice
 from pathlib import Path
 
 import tomlkit
 
-from regrasp.core.errors import UsageError
+from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import PROFILE_FILE
@@ -48,24 +49,53 @@ class SimulationSummary:
 
 
 def simulate(
-    scenario: str, out: Path, episodes: int, seed: int, spread: Spread = map
+    scenario: str,
+    out: Path,
+    episodes: int,
+    seed: int,
+    spread: Spread = map,
+    without: Collection[str] = (),
 ) -> SimulationSummary:
     """Write one MCAP log for each episode into `out`, and their rows into its labels.csv.
 
     `spread` is a map that keeps the order. An episode depends on the seed and its own number
     alone, so asking again for more episodes, or with another seed, only adds logs.
+    Attempts that are set up for a cause in `without`, or that meet one, are left out.
     """
     check_request(scenario, episodes, seed)
+    cases = cases_without(without, scenario, episodes, seed)
     labels: list[Label] = []
-    folder = LogFolder(out, scenario)
-    for rollout in spread(record, [Case(scenario, seed, index) for index in range(episodes)]):
+    folder, logs = LogFolder(out, scenario), 0
+    for rollout in spread(record, cases):
+        if rollout.cause in without:
+            continue
         folder.add(rollout)
+        logs += 1
         labels += rollout.recording.labels if rollout.recording else ()
     causes = Counter(label.value for label in labels if label.kind == "failure")
     del causes["none"]
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
     failures = dict(sorted(causes.items()))
-    return SimulationSummary(episodes, failures, recoveries["success"], recoveries["failure"])
+    return SimulationSummary(logs, failures, recoveries["success"], recoveries["failure"])
+
+
+def cases_without(causes: Collection[str], scenario: str, episodes: int, seed: int) -> list[Case]:
+    """The first so many attempts for training that are not set up for one of these causes."""
+    from regrasp_sim.runner import cause_of
+
+    check_causes(scenario, causes)
+    cases = (Case(scenario, seed, index) for index in count())
+    return list(islice((case for case in cases if cause_of(case) not in causes), episodes))
+
+
+def check_causes(scenario: str, causes: Collection[str]) -> None:
+    known = load_scenario(scenario).causes
+    for cause in causes:
+        if cause not in known:
+            raise UsageError(
+                f'The scenario {scenario} has no cause "{cause}". '
+                f"It has: {list_choices(cause, known)}."
+            )
 
 
 def record(case: Case) -> Rollout:

@@ -100,6 +100,7 @@ def simulate(
     out: Annotated[Path, Argument(help="The folder for the logs and their labels.csv.")],
     episodes: Annotated[int, Option(help="How many attempts.")] = 60,
     seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
+    without: Annotated[list[str] | None, Option(help="Leave out a cause of failure.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a robot that fails and recovers, and write ROS 2 MCAP logs."""
@@ -110,7 +111,7 @@ def simulate(
         def spread(work: Any, items: Any) -> Any:
             return track(compute.spread(work, items), "Simulating", episodes)
 
-        summary = simulate(scenario, out, episodes, seed, spread)
+        summary = simulate(scenario, out, episodes, seed, spread, without or ())
         output.json(summary)
         failures = ", ".join(f"{count} {cause}" for cause, count in summary.failures.items())
         recoveries = f"{summary.recoveries_worked} worked, {summary.recoveries_failed} failed"
