@@ -64,7 +64,7 @@ HOLD = Step(
     writes=(SIGNALS, CLOCKS, FINDINGS, CHANNELS, CLOCK_CORRECTIONS),
     settings=profile_keys(
         *("streams", "align", "episodes", "logs.as_stored"),
-        *("labels.columns", "labels.failures", "labels.success"),
+        *("labels.columns", "labels.failures", "labels.success", "labels.takeover"),
     ),
     work=_hold,
     blocking=True,
