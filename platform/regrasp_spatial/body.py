@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -21,12 +22,27 @@ SMALLEST_SOLE = 0.005 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
 """Stands for a foot whose shape the URDF gives only as a mesh."""
 
 
+class Stay(NamedTuple):
+    """Who is in a zone at each time."""
+
+    links: BoolArray
+    """Times x links."""
+    is_in: BoolArray
+    is_violation: BoolArray
+    """Any stay is one, unless the zone is shared and the robot alone."""
+
+
 class Body:
     """The links' poses at some times."""
 
     def __init__(self, scene: Scene, robot: Robot, time_ns: Int64Array) -> None:
         self._scene, self._robot, self._time_ns = scene, robot, time_ns
         self._poses = scene.link_poses(time_ns)
+
+    def unplaced(self) -> list[str]:
+        """The links that have no pose at the last of the times."""
+        is_lost = np.isnan(self._poses[-1, :, 0, 0])
+        return [link for link, lost in zip(self._robot.links, is_lost, strict=True) if lost]
 
     def write_skeleton(self, results: SpatialResults) -> None:
         robot, is_placed = self._robot, np.isfinite(self._poses[..., 0, 0])
@@ -66,19 +82,21 @@ class Body:
             results.add_row("balance", time_ns, **centre, margin_m=float(margin_m))
 
     def zone_labels(self) -> Iterator[Label]:
-        """Each stay in a zone. It is a violation unless the zone is shared and the robot alone."""
-        settings, time_ns = self._scene.settings, self._time_ns
-        for name, zone in settings.zones.items():
-            inside = self._links_inside(zone)
-            robots = [
-                inside[:, [fnmatchcase(link, pattern) for link in self._robot.links]].any(axis=1)
-                for pattern in settings.robots.values() or ["*"]
-            ]
-            count = np.sum(robots, axis=0)
-            yield from (Label("zone", name, *span) for span in spans_of(time_ns, count > 0))
+        for name, zone in self._scene.settings.zones.items():
+            stay = self.stay_in(zone)
+            yield from (Label("zone", name, *span) for span in spans_of(self._time_ns, stay.is_in))
             value = f"{'shared_zone' if zone.shared else 'zone'}:{name}"
-            for span in spans_of(time_ns, count > int(zone.shared)):
+            for span in spans_of(self._time_ns, stay.is_violation):
                 yield Label("safety_violation", value, *span)
+
+    def stay_in(self, zone: Zone) -> Stay:
+        inside = self._links_inside(zone)
+        robots = [
+            inside[:, [fnmatchcase(link, pattern) for link in self._robot.links]].any(axis=1)
+            for pattern in self._scene.settings.robots.values() or ["*"]
+        ]
+        count = np.sum(robots, axis=0)
+        return Stay(inside, count > 0, count > int(zone.shared))
 
     def _centres_of_mass(self) -> Float64Array:
         robot = self._robot

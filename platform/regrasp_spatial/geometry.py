@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 from regrasp.core.arrays import BoolArray, Float64Array
 
 CORNERS = np.array([*product((-0.5, 0.5), repeat=3)])
+EDGES = np.array([(a, a | bit) for bit in (1, 2, 4) for a in range(8) if not a & bit]).T
+"""The first and the second of the `CORNERS` of each edge."""
 TURNS = np.radians(np.arange(90))
 POSE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 SIZE_COLUMNS = ("length", "width", "height")

@@ -15,7 +15,7 @@ from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
 from regrasp_spatial import feet, unreliable_sensing
 from regrasp_spatial.body import Body
-from regrasp_spatial.geometry import OrientedBox
+from regrasp_spatial.geometry import EDGES, OrientedBox
 from regrasp_spatial.keyframes import Keyframes
 from regrasp_spatial.objects import Mesh, ObjectTracker, grasp_labels, low_obstacles
 from regrasp_spatial.people import PeopleTracker
@@ -33,7 +33,6 @@ SAME_TIME_NS = NS_PER_S // 20
 GLASS_CONFIDENCE = 0.5
 
 EDGE_STEPS = np.linspace(0, 1, 17)[:, None, None]
-EDGES = np.array([(a, a | bit) for bit in (1, 2, 4) for a in range(8) if not a & bit]).T
 IN_FRONT_M = 0.01
 TORSO = (1.5, 3.0)
 """The torso's top and bottom, in face heights below the face's top. The face itself is masked."""

@@ -1,7 +1,7 @@
 """A URDF as links with poses, masses and shapes. MuJoCo casts rays at the shapes."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import mujoco
 import numpy as np
@@ -14,6 +14,7 @@ from regrasp_spatial.urdf import FREE, SLIDING, TURNING, Joint, Shape, UrdfError
 
 LEAST_MASS_KG = 1e-6
 THINNEST_M, FARTHEST_M = 1e-6, 100.0
+MOST_ROBOTS_KEPT = 8
 
 
 class Robot:
@@ -121,6 +122,12 @@ class Robot:
         }:
             known |= found
         return known
+
+
+@lru_cache(maxsize=MOST_ROBOTS_KEPT)
+def robot_of(urdf: str | bytes, name: str) -> Robot:
+    """Many logs have one URDF, and a live robot's scene is made many times a second."""
+    return Robot(urdf, name)
 
 
 def _in_parent(joint: Joint, angles: Mapping[str, Float64Array]) -> Float64Array:

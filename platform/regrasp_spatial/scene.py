@@ -37,9 +37,9 @@ class Scene(TfPoses):
         urdf = self._urdf or (self._description and self._first_text(self._description, "data"))
         if not urdf or self._by_tf_alone:
             return None
-        from regrasp_spatial.robot import Robot
+        from regrasp_spatial.robot import robot_of
 
-        return Robot(urdf, self.settings.urdf or self._description)
+        return robot_of(urdf, self.settings.urdf or self._description)
 
     @cached_property
     def links(self) -> tuple[str, ...]:

@@ -70,7 +70,7 @@ class Canvas:
     def log(self, path: Sequence[str], time_ns: int, archetype: Any) -> None:
         elapsed = np.timedelta64(time_ns - self.content.episode.start_ns, "ns")
         self.stream.set_time(TIMELINE, duration=elapsed)
-        self.stream.log(_path(*path), archetype)
+        self.stream.log(entity_path(*path), archetype)
         self.roots.add(path[0])
 
     def plot(self, path: Sequence[str], time_ns: Int64Array, values: np.ndarray) -> None:
@@ -80,7 +80,7 @@ class Canvas:
         elapsed = (time_ns[rows] - episode.start_ns).astype("timedelta64[ns]")
         scalars = self.rr.Scalars.columns(scalars=values[rows].astype(np.float64))
         times = self.rr.TimeColumn(TIMELINE, duration=elapsed)
-        self.stream.send_columns(_path(*path), [times], scalars)
+        self.stream.send_columns(entity_path(*path), [times], scalars)
 
 
 @dataclass(frozen=True)
@@ -199,19 +199,21 @@ def _blueprint(canvas: Canvas) -> Any:
     seen = set(content.media["stream"].to_pylist())
     cameras = [name for name, role in log.roles.items() if role in IMAGE_ROLES and name in seen]
     pictured = [*cameras, *_microphones(log)]
-    views = [layout.Spatial2DView(name=name, origin=_path("cameras", name)) for name in pictured]
+    views = [
+        layout.Spatial2DView(name=name, origin=entity_path("cameras", name)) for name in pictured
+    ]
     if "world" in canvas.roots:
         views.insert(0, layout.Spatial3DView(name="world", origin="/world"))
     plots = [layout.TimeSeriesView(name="score", origin="/score")] if content.scored else []
     for lane in draw_lanes(log, content.episode)[:PLOTS_SHOWN]:
-        paths = [_path("signals", lane.stream, trace.channel) for trace in lane.traces]
+        paths = [entity_path("signals", lane.stream, trace.channel) for trace in lane.traces]
         plots.append(layout.TimeSeriesView(name=lane.stream, origin="/signals", contents=paths))
     text = layout.TextLogView(name="labels", origin="/labels")
     left = layout.Vertical(layout.Grid(*views), text) if views else layout.Vertical(text)
     return layout.Blueprint(layout.Horizontal(left, layout.Vertical(*plots)))
 
 
-def _path(*parts: str) -> str:
+def entity_path(*parts: str) -> str:
     """A stream's whole name is one part, so that no camera's view takes in another below it."""
     from rerun import new_entity_path
 
