@@ -26,6 +26,21 @@ def public_data():
     return PUBLIC_DATA
 
 
+@pytest.fixture(scope="session")
+def examples():
+    from tests.models.examples import example
+
+    return [example(index) for index in range(72)]
+
+
+@pytest.fixture(scope="session")
+def model(examples):
+    from regrasp.models.training import train_model
+    from tests.models.examples import PROFILE
+
+    return train_model(examples, PROFILE)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Queue the tests for xdist: long pieces first, so that the processes finish together."""

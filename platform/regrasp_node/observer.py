@@ -14,6 +14,8 @@ class Message:
     topic: Topic
     time_ns: int
     payload: bytes
+    is_sparse: bool = False
+    """Whether the model holds its values until the next one, however late that comes."""
 
 
 class Observer(Protocol):

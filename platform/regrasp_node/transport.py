@@ -31,4 +31,7 @@ class Transport(Protocol):
     def serve(self, name: str, trigger: Trigger) -> None:
         """Offer a `std_srvs/Trigger` service."""
 
+    def lost(self) -> int:
+        """How many messages, or datagrams of them, are known to have been lost on the way."""
+
     def close(self) -> None: ...

@@ -46,13 +46,14 @@ class LiveHold:
         self._held = np.full((FIGURES, channels), np.nan)
         self.last, self._low, self._high = self._held
 
-    def receive(self, places: NDArray[np.intp], values: FloatArray) -> None:
-        """Take a message's values, and the place of each among the channels."""
+    def receive(self, places: NDArray[np.intp], values: FloatArray) -> NDArray[np.intp]:
+        """Take a message's values and their places among the channels. Gives those that count."""
         if not (is_finite := np.abs(values) <= LARGEST).all():
             places, values = places[is_finite], values[is_finite]
         self.last[places] = values
         self._low[places] = np.fmin(self._low[places], values)
         self._high[places] = np.fmax(self._high[places], values)
+        return places
 
     def step(self) -> tuple[FloatArray, BoolArray]:
         """End a step. Gives each channel's last, lowest and highest value, and which had news."""

@@ -3,10 +3,11 @@
 runtime = Runtime.load("exported")
 alarms = runtime.receive("/wrench", time_ns, {"wrench.force.x": 1.2, ...})
 response = runtime.respond(recovering=None)
+assert not runtime.blind
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,16 +23,20 @@ from regrasp_runtime.camera_channels import COMPONENTS_FILE
 from regrasp_runtime.cameras import Cameras
 from regrasp_runtime.envelope import Envelope, jumps_of, raised
 from regrasp_runtime.graphs import MOTION_GRAPH, Graphs
-from regrasp_runtime.hold import LiveHold
+from regrasp_runtime.hold import NS_PER_S, LiveHold
 from regrasp_runtime.inputs import Difference, InputMap
+from regrasp_runtime.manifest import MANIFEST_FILE, Identity, Manifest
+from regrasp_runtime.remap import Remap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.saliency import driving_regions
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 from regrasp_runtime.sound import SoundFigures
+from regrasp_runtime.watchdog import Watchdog
 
 FORMAT, OLDEST_FORMAT = 5, 2
 SETTINGS_FILE = "model.json"
 STEPS_BETWEEN_CHUNKS = 8
+MOST_SETS_OF_FIELDS = 4096
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Runtime:
     Times are receive times in nanoseconds, in order. The grid starts at the first message.
     """
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
+    def __init__(self, files: Mapping[str, bytes], remap: Mapping[str, str] | None = None) -> None:
         self._settings = settings = json.loads(files[SETTINGS_FILE])
         if not OLDEST_FORMAT <= settings["format"] <= FORMAT:
             raise ValueError("This model was exported with another runtime. Use the one beside it.")
@@ -64,19 +69,68 @@ class Runtime:
         self.commands = tuple(self.channels[place] for place in settings["commands"])
         offsets = np.array(self._input_map.offsets or [0.0] * len(self.channels))
         self._command_offsets = offsets[settings["commands"]]
-        self._place_of = {name: place for place, name in enumerate(self.channels)}
+        self.streams = tuple(dict.fromkeys(name.rpartition(":")[0] for name in self.channels))
+        self.causes: tuple[str, ...] = tuple(settings["causes"])
+        self.threshold: float = settings["threshold"]
+        self.reminder_ns = round(settings["alarm_timing"]["reminder"] * settings["step_ns"])
+        """An alarm is repeated after this long, while the score stays high."""
+        self.context_ns = round(settings.get("context_s", 0) * NS_PER_S)
+        """How far back the model looks."""
+        silence_ns = settings["silent_steps"] * settings["step_ns"]
+        self.longest_gaps_ns: Mapping[str, int | None] = settings.get(
+            "longest_gaps_ns", dict.fromkeys(self.channels, silence_ns)
+        )
+        self.identity: Identity | None = None
+        """Which registered model this is, if it was loaded from a folder that says so."""
+        self._remap = Remap(remap)
+        self._remap.require_known(self.streams)
+        # As in `predict`, letter case does not count where that leaves no doubt.
+        folded = Counter(name.casefold() for name in self.channels)
+        self._place_of = {
+            spelling: place
+            for place, name in enumerate(self.channels)
+            for spelling in (name, name.casefold())
+            if spelling == name or folded[spelling] == 1
+        }
         self._places: dict[tuple[str, ...], tuple[NDArray[np.intp], NDArray[np.intp]]] = {}
         self.reset()
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Runtime":
-        """Read the folder that `regrasp export` wrote."""
-        paths = [
-            Path(folder, SETTINGS_FILE),
-            *Path(folder).glob("*.onnx"),
-            *Path(folder).glob(COMPONENTS_FILE),
-        ]
-        return cls({path.name: path.read_bytes() for path in paths})
+    def load(cls, folder: str | Path, remap: Mapping[str, str] | None = None) -> "Runtime":
+        """Read the folder that `regrasp export` wrote. A wrong hash raises ValueError.
+
+        `remap` gives the model's name for each `topic` or `topic:field` that the robot calls
+        otherwise.
+        """
+        folder = Path(folder)
+        if not (folder / MANIFEST_FILE).exists():
+            # Earlier versions wrote none, and their folders still run.
+            paths = [folder / SETTINGS_FILE, *folder.glob("*.onnx"), *folder.glob(COMPONENTS_FILE)]
+            return cls({path.name: path.read_bytes() for path in paths}, remap)
+        manifest = Manifest.read(folder)
+        runtime = cls(manifest.contents(folder), remap)
+        runtime.identity = manifest.identity
+        return runtime
+
+    @property
+    def blind(self) -> list[str]:
+        """The streams that the model needs and has not had lately, or only with the wrong fields.
+
+        Time passes with each message and each `advance`, so call that when nothing arrives.
+        """
+        return list(dict.fromkeys(name.rpartition(":")[0] for name in self.overdue))
+
+    @property
+    def overdue(self) -> list[str]:
+        """The channels for whose lack those streams are blind."""
+        return self._watchdog.overdue(self._now_ns)
+
+    @property
+    def next_step_ns(self) -> int | None:
+        """When the next step ends. None before the first message, and in a long silence."""
+        if self._origin_ns is None or self._next > self._newest + self._settings["silent_steps"]:
+            return None
+        return int(self._origin_ns + self._next * self._settings["step_ns"])
 
     def reset(self) -> None:
         """Forget all messages, as at the start of a log."""
@@ -84,6 +138,8 @@ class Runtime:
         self.score = 0.0
         """The failure score of the newest step, from 0 to 1."""
         self._hold = LiveHold(len(self.channels))
+        self._watchdog = Watchdog(self.channels, self.longest_gaps_ns)
+        self._now_ns = 0
         self._sounds: defaultdict[str, SoundFigures] = defaultdict(SoundFigures)
         self._cameras.reset()
         self._graphs.reset()
@@ -102,25 +158,14 @@ class Runtime:
 
     def receive(self, stream: str, time_ns: int, values: Mapping[str, float]) -> list[Alarm]:
         """Take a message, and return the alarms of the steps that ended before it."""
-        if self._origin_ns is None:
-            self._origin_ns = time_ns + self._settings["rounding_ns"]
-        alarms = self.advance(time_ns - 1)
-        self._newest = self._next
-        if FIRST_BEAM in values:
-            nearest = nearest_returns(values, as_stored=self._settings.get("as_stored", True))
-            values = {**values, **{name: float(metres) for name, metres in nearest.items()}}
-        key = (stream, *values)
-        if key not in self._places:
-            found = np.array([self._place_of.get(f"{stream}:{name}", -1) for name in values], int)
-            self._places[key] = np.flatnonzero(found >= 0), found[found >= 0]
-        sources, targets = self._places[key]
-        if len(targets):
-            self._hold.receive(targets, np.array(list(values.values()), np.float64)[sources])
-        return alarms
+        return self._take(time_ns, self._remap.apply(stream, values))
 
     def see(self, stream: str, time_ns: int, pixels: NDArray[Any]) -> list[Alarm]:
         """Take a frame: height x width x RGB, or depth in uint16 millimetres or float metres."""
-        return self.receive(stream, time_ns, self._cameras.measure(stream, time_ns, pixels))
+        own = self._remap.stream(stream)
+        return self._take(
+            time_ns, {own: self._cameras.measure(own, time_ns, pixels)} if own else {}
+        )
 
     def hear(self, stream: str, time_ns: int, samples: NDArray[Any], rate_hz: int) -> list[Alarm]:
         """Take a microphone's message: samples, or samples x channels, as floats or as PCM."""
@@ -128,10 +173,13 @@ class Runtime:
 
     def advance(self, time_ns: int) -> list[Alarm]:
         """Run the steps up to a time, by which every message must have been given."""
+        self._now_ns = max(self._now_ns, time_ns)
         if self._origin_ns is None:
             return []
         step_ns, first = self._settings["step_ns"], self._next
         self._next = max(first, (time_ns - self._origin_ns) // step_ns + 1)
+        if self._next == first:
+            return []
         # As on the grid of a log, a long silence has no steps.
         stop = min(self._next, self._newest + self._settings["silent_steps"] + 1)
         steps = (self._step(self._origin_ns + step * step_ns) for step in range(first, stop))
@@ -155,6 +203,34 @@ class Runtime:
         elif not self._moving or recovering != self._moving["name"]:
             return None
         return self._next_chunk()
+
+    def _take(self, time_ns: int, by_stream: Mapping[str, Mapping[str, float]]) -> list[Alarm]:
+        if self._origin_ns is None:
+            self._origin_ns, self._now_ns = time_ns + self._settings["rounding_ns"], time_ns
+        alarms = self.advance(time_ns - 1)
+        self._newest = self._next
+        for stream, values in by_stream.items():
+            if FIRST_BEAM in values:
+                nearest = nearest_returns(values, as_stored=self._settings.get("as_stored", True))
+                values = {**values, **{name: float(metres) for name, metres in nearest.items()}}
+            sources, targets = self._places.get(key := (stream, *values)) or self._find_places(key)
+            if len(targets):
+                readings = np.array(list(values.values()), np.float64)[sources]
+                self._watchdog.receive(self._hold.receive(targets, readings), time_ns)
+        return alarms
+
+    def _find_places(self, key: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Of a stream and its fields: which fields are channels, and the places of those."""
+        if len(self._places) >= MOST_SETS_OF_FIELDS:
+            self._places.clear()
+        names, place_of = [f"{key[0]}:{field}" for field in key[1:]], self._place_of.get
+        exact = [place_of(name, -1) for name in names]
+        taken = set(exact)
+        loose = [place_of(name.casefold(), -1) for name in names]
+        pairs = zip(exact, loose, strict=True)
+        found = np.array([own if alike in taken else max(own, alike) for own, alike in pairs], int)
+        self._places[key] = np.flatnonzero(found >= 0), found[found >= 0]
+        return self._places[key]
 
     def _next_chunk(self) -> Response | None:
         moving, elapsed = self._moving, self._steps_run - self._moving["began"]

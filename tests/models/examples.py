@@ -8,10 +8,12 @@ from regrasp.core.labels.precedence import clip
 from regrasp.core.records import LOG_TIME, STAMP, Episode, Example, Label, Log
 from regrasp.core.roles import Role
 from regrasp.profile.schema import Profile
+from regrasp_runtime.manifest import Identity
 
 S = 10**9
 COMMAND = "/command:position.z"
 PROFILE = Profile.model_validate({"align": {"rate_hz": 20}, "model": {"commands": [COMMAND]}})
+IDENTITY = Identity("arm/1", "arm@1", "d" * 64)
 CAUSES = (None, "jam", None, "drop")
 ROLES = {"/wrench": Role.WRENCH, "/tactile": Role.TACTILE, "/command": Role.COMMAND}
 LIFTED_M = {"back_off": 0.1, "push": -0.05}

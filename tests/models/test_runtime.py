@@ -15,7 +15,7 @@ from regrasp.models.export import write_export
 from regrasp_runtime.image_figures import cells_of
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.runtime import Runtime
-from tests.models.examples import S, log_of, messages_of
+from tests.models.examples import IDENTITY, S, log_of, messages_of
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +33,7 @@ print(json.dumps([[each.time_ns, each.cause] for each in alarms + runtime.finish
 @pytest.fixture(scope="module")
 def exported(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
-    write_export(model, folder)
+    write_export(model, folder, IDENTITY)
     return folder
 
 
@@ -78,7 +78,7 @@ def test_the_exported_runtime_is_the_installed_package_byte_for_byte(exported):
 def test_a_folder_of_other_files_is_left_alone(model, tmp_path):
     (tmp_path / "model.json").write_text("mine")
     with pytest.raises(UsageError, match="holds other files"):
-        write_export(model, tmp_path)
+        write_export(model, tmp_path, IDENTITY)
     assert (tmp_path / "model.json").read_text() == "mine"
 
 

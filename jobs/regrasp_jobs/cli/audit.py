@@ -24,19 +24,24 @@ LOG_HELP = "A log's file, its name or its SHA-256."
 
 
 def trace(
-    model: Annotated[str | None, Argument(help=MODEL_HELP)] = None,
+    model: Annotated[str | None, Argument(help=f"{MODEL_HELP} Or its exported folder.")] = None,
     log: Annotated[str | None, Option(help=f"Trace forward instead. {LOG_HELP}")] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Trace a model back to its episodes, or a log to the releases and models that used it."""
     with answering(as_json) as output:
+        from regrasp.audit.exported_models import export_meant, trace_export
         from regrasp.audit.trace import trace_log, trace_model, trace_pack
         from regrasp.storage.pack import pack_meant
 
         if model and not log:
-            pack = pack_meant(chosen := open_home(home), model)
-            found = trace_pack(pack) if pack else trace_model(chosen, model)
+            if folder := export_meant(chosen := open_home(home), model):
+                found = trace_export(chosen, folder)
+            elif pack := pack_meant(chosen, model):
+                found = trace_pack(pack)
+            else:
+                found = trace_model(chosen, model)
             if as_json:
                 output.json(found.to_json())
             else:
@@ -57,7 +62,9 @@ def trace(
 
 
 def verify(
-    subject: Annotated[str, Argument(help="A model, name/N, a release, name@N, or a pack.")],
+    subject: Annotated[
+        str, Argument(help="A model, name/N, a release, name@N, a pack or an exported model.")
+    ],
     logs: RawLogs = None,
     head: PublishedHead = None,
     home: HomePath = None,
@@ -66,6 +73,7 @@ def verify(
     """Recompute every hash from the weights to the raw logs. Exits 1 if a byte has changed."""
     with answering(as_json) as output:
         from regrasp.audit import verify as chain
+        from regrasp.audit.exported_models import export_meant, verify_export
         from regrasp.audit.published_head import as_head
         from regrasp.audit.raw_logs import RAW_LOG
         from regrasp.audit.verify_pack import verify_pack
@@ -73,7 +81,9 @@ def verify(
         from regrasp.storage.pack import pack_meant
 
         chosen, head = open_home(home), as_head(head)
-        if pack := pack_meant(chosen, subject):
+        if folder := export_meant(chosen, subject):
+            result = verify_export(chosen, folder, whereabouts(chosen), logs or (), head)
+        elif pack := pack_meant(chosen, subject):
             result = verify_pack(pack, logs or (), head)
         else:
             result = chain.verify(chosen, subject, whereabouts(chosen), logs or (), head)

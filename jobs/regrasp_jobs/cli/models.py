@@ -144,17 +144,22 @@ def export(
     """Write a model as ONNX, with a streaming runtime that needs only NumPy and ONNX Runtime."""
     with answering(as_json) as output:
         import regrasp
+        from regrasp.audit.exported_models import note_export
         from regrasp.models.export import write_export
         from regrasp.registry.history import caution_about, history_of
         from regrasp.registry.lookup import model_to_ship
+        from regrasp_runtime.manifest import Identity
 
         chosen = open_home(home)
         entry = model_to_ship(chosen, model)
         caution = caution_about(history_of(chosen.folder(entry.name)), entry.reference)
         folder = (out or Path(f"{entry.name}-{entry.version}")).absolute()
-        write_export(regrasp.model(entry.reference, home), folder)
-        output.json({"model": entry.reference, "path": folder, "caution": caution})
-        output.facts({"Model": entry.reference, "Folder": folder})
+        identity = Identity(entry.reference, entry.release, entry.digest)
+        note_export(
+            chosen, folder, write_export(regrasp.model(entry.reference, home), folder, identity)
+        )
+        output.json({**vars(identity), "path": folder, "caution": caution})
+        output.facts({"Model": entry.reference, "Release": entry.release, "Folder": folder})
         output.warn([caution] if caution else [])
 
 

@@ -42,6 +42,10 @@ class WorkBudget:
     """The work that a pass over a file may take: a free amount, and more for each byte on disk."""
 
     def __init__(self, bytes_on_disk: int) -> None:
+        self.renew(bytes_on_disk)
+
+    def renew(self, bytes_on_disk: int) -> None:
+        """Begin again, as for each message of a stream that has no end."""
         self.bytes = FREE_EXPANSION + MOST_EXPANSION * bytes_on_disk
         self.records = FREE_RECORDS + bytes_on_disk
         self._steps = FREE_STEPS + bytes_on_disk

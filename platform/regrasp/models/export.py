@@ -9,35 +9,50 @@ from regrasp.align.grid import grid_steps
 from regrasp.core.errors import UsageError
 from regrasp.core.progress import activity
 from regrasp.core.signals import ROUNDING_NS
+from regrasp.core.series import to_ns
+from regrasp.models.input_requirements import USUAL_SHARE
 from regrasp.models.model import Model
+from regrasp.profile.shareable import shareable
 from regrasp.storage.stored import write_whole
 from regrasp_runtime.alarms import UNKNOWN
 from regrasp_runtime.camera_channels import COMPONENTS_FILE, pack_components
 from regrasp_runtime.graphs import BACKBONE_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
+from regrasp_runtime.manifest import MANIFEST_FILE, PROFILE_FILE, Identity, Manifest
 from regrasp_runtime.runtime import FORMAT, SETTINGS_FILE
 
 PACKAGE = "regrasp_runtime"
 MODEL_FILES = STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, BACKBONE_GRAPH, COMPONENTS_FILE
+SECTIONS_ON_THE_ROBOT = {
+    "logs",
+    "streams",
+    "episodes",
+    "privacy",
+    "labels",
+    "rules",
+    "spatial",
+    "safety",
+}
+UNKNOWN_GAP_S, FEWEST_UNKNOWN_GAP_STEPS = 2, 5
+"""For a model that has no record of the gaps in any of its streams."""
 
 
-def write_export(model: Model, folder: Path) -> None:
+def write_export(model: Model, folder: Path, identity: Identity) -> Manifest:
     """Write all that a robot needs into a folder that is new, empty or an earlier export."""
     if folder.exists() and any(folder.iterdir()) and not (folder / PACKAGE).is_dir():
         raise UsageError(f"{folder} holds other files. Give a new or empty folder.")
     with activity("Converting the model to ONNX"):
-        contents = export_files(model)
-    settings = contents.pop(SETTINGS_FILE)
+        contents = export_files(model) | {PROFILE_FILE: _profile_for_the_robot(model)}
+    modules = (module for module in files(PACKAGE).iterdir() if module.name.endswith(".py"))
+    contents |= {f"{PACKAGE}/{module.name}": module.read_bytes() for module in modules}
+    manifest = Manifest.of(identity, contents)
     (folder / PACKAGE).mkdir(parents=True, exist_ok=True)
-    # The settings go first and come last, so that no robot loads an export that was cut short.
-    (folder / SETTINGS_FILE).unlink(missing_ok=True)
+    # The manifest comes first, so that no robot loads an export that was cut short.
+    write_whole(folder / MANIFEST_FILE, manifest.to_bytes())
     for stale in [*(folder / name for name in MODEL_FILES), *(folder / PACKAGE).glob("*.py")]:
         stale.unlink(missing_ok=True)
     for name, content in contents.items():
         (folder / name).write_bytes(content)
-    for module in files(PACKAGE).iterdir():
-        if module.name.endswith(".py"):
-            (folder / PACKAGE / module.name).write_bytes(module.read_bytes())
-    write_whole(folder / SETTINGS_FILE, settings)
+    return manifest
 
 
 def export_files(model: Model) -> dict[str, bytes]:
@@ -61,6 +76,8 @@ def export_files(model: Model) -> dict[str, bytes]:
         "step_ns": step_ns,
         "rounding_ns": ROUNDING_NS,
         "silent_steps": silent_steps,
+        "longest_gaps_ns": _longest_gaps_ns(model),
+        "context_s": card.context_s,
         "deliberation_steps": max(1, round(card.deliberation_s * card.rate_hz)),
         "alarm_timing": asdict(model.alarm_timing),
         "inputs": asdict(model.inputs),
@@ -73,3 +90,23 @@ def export_files(model: Model) -> dict[str, bytes]:
         contents[BACKBONE_GRAPH] = model.vision.backbone().onnx()
         contents[COMPONENTS_FILE] = pack_components(model.vision.encoder.components)
     return contents
+
+
+def _longest_gaps_ns(model: Model) -> dict[str, int | None]:
+    """For each channel that the model needs, the wait after which `predict` calls it blind."""
+    needs = model.needs.channels
+    needed = [name for name in needs if needs[name].presence >= USUAL_SHARE] or list(needs)
+    gaps_s = {name: needs[name].longest_gap_s for name in needed}
+    if not any(gaps_s.values()):
+        unknown_s = max(UNKNOWN_GAP_S, FEWEST_UNKNOWN_GAP_STEPS / model.card.rate_hz)
+        gaps_s = dict.fromkeys(needed, unknown_s)
+    return {name: to_ns(gap_s) if gap_s else None for name, gap_s in gaps_s.items()}
+
+
+def _profile_for_the_robot(model: Model) -> bytes:
+    stated = model.profile.model_dump(
+        mode="json",
+        include=SECTIONS_ON_THE_ROBOT,
+        exclude_defaults=True,
+    )
+    return json.dumps(shareable(stated), indent=1).encode()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class Topic:
     schema_encoding: str = ""
     schema: bytes = b""
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """The type without its package: `Image` for `sensor_msgs/msg/Image`."""
         return re.split(r"[/.:]", self.type)[-1]

@@ -1,9 +1,10 @@
 """Sensors that take turns on one topic, and the streams that they are told apart into."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -71,6 +72,19 @@ def stream_names(topic: str, counts: Mapping[str, int]) -> dict[str, str]:
         for label, count in counts.items()
     ]
     return dict(zip(counts, distinct_names(names), strict=True))
+
+
+def possible_streams(topic: str, kind: str, fields: Mapping[str, Any]) -> Iterator[str]:
+    """The names that one message's stream would have, were its topic told apart in a log."""
+    frames = [str(fields[name]).lstrip("/") for name in FRAME_COLUMNS if name in fields]
+    ids = (
+        label_of(value)
+        for name, value in fields.items()
+        if isinstance(value, str | int)
+        and (ID_COLUMN.fullmatch(name) or POSSIBLE_ID_COLUMN.fullmatch(name))
+    )
+    for label in chain(["-".join(frames)] if frames else [], frames, ids, [kind]):
+        yield f"{topic}{MARK}{_as_word(label)}"
 
 
 def _varies(column: pa.ChunkedArray) -> bool:

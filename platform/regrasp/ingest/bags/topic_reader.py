@@ -1,6 +1,6 @@
 """The batches of one topic as rows of its stream, or as frames."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regrasp.core.arrays import Int64Array
+from regrasp.core.arrays import ByteArray, Int64Array
 from regrasp.core.records import LOG_TIME, STAMP, Frame
 from regrasp.core.roles import Role, role_by_name
 from regrasp.ingest.bags.bag import Bag
@@ -111,6 +111,12 @@ class TopicReader:
                 return isinstance(self.media, ImageReader) and bool(readers.video_codec(first))
         return False
 
+    def stated_sound_format(self, batch: MessageBatch) -> SoundFormat | None:
+        """What the first message of an `AudioInfo` topic states."""
+        for _, messages in self._decode(batch[:1]):
+            return readers.sound_format(MediaMessage(readers.media_fields(messages), 0))
+        return None
+
     def completed(self, tables: list[pa.Table]) -> list[pa.Table]:
         """The stream's tables, once no message follows. Only then is a video decoded to its end."""
         if isinstance(self.media, ImageReader) and (video := self.media.video):
@@ -119,24 +125,33 @@ class TopicReader:
                 self.undecoded, self.cause = self.undecoded + video.lost, video.cause
         return tables
 
+    @property
+    def has_layouts(self) -> bool:
+        """Whether its messages' numbers may lie at fixed offsets, and name no columns."""
+        is_ros = isinstance(self._decoder, RosDecoder)
+        return is_ros and self.topic.kind not in MEDIA_KINDS and not self.flattener.reads_values
+
+    def layout_of(self, rows: ByteArray) -> Layout | None:
+        """The layout of messages x bytes, if they share one."""
+        found = isinstance(self._decoder, RosDecoder) and self._decoder.locate(rows[0].tobytes())
+        if not found or not found[0].fits(rows):
+            return None
+        (stamp,), columns = self._columns(found[1], np.zeros(1, np.int64))
+        if self.flattener.reads_values or any(own.null_count for own in columns.values()):
+            return None
+        stamps = [stamp]
+        if self.topic.kind in TRANSFORM_KINDS:
+            stamps += transform_stamps(found[1])[1:].tolist()
+        return Layout(found[0], stamps, {name: column[0] for name, column in columns.items()})
+
     def _by_layout(self, batch: MessageBatch) -> tuple[Int64Array, Columns] | None:
         """The stamps and columns, if the messages differ in nothing but their numbers."""
-        if self.topic.kind in MEDIA_KINDS or not isinstance(self._decoder, RosDecoder):
-            return None
-        if self.flattener.reads_values or (rows := as_rows(batch.payloads)) is None:
+        if not self.has_layouts or (rows := as_rows(batch.payloads)) is None:
             return None
         if not (self._layout and self._layout.cursor.fits(rows)):
-            found = self._decoder.locate(rows[0].tobytes())
-            if not found or not found[0].fits(rows):
+            if not (layout := self.layout_of(rows)):
                 return None
-            (stamp,), columns = self._columns(found[1], batch.log_time_ns[:1])
-            if self.flattener.reads_values or any(own.null_count for own in columns.values()):
-                return None
-            stamps = [stamp]
-            if self.topic.kind in TRANSFORM_KINDS:
-                stamps += transform_stamps(found[1])[1:].tolist()
-            cells = {name: column[0] for name, column in columns.items()}
-            self._layout = Layout(found[0], stamps, cells)
+            self._layout = layout
         cursor, (stamp, *others) = self._layout.cursor, self._layout.stamps
         if not cursor.are_equal(rows, stamp, others):
             return None
@@ -187,15 +202,19 @@ class TopicReader:
             return {}
 
     def _sound_format(self) -> SoundFormat | None:
-        """What the `AudioInfo` topic with the most similar name states. It is sent at the start."""
-        words = set(self.topic.name.split("/"))
-        infos = [topic for topic in self._bag.topics if topic.kind == "AudioInfo"]
-        if infos:
-            info = max(infos, key=lambda candidate: len(words & set(candidate.name.split("/"))))
+        """What the sound's `AudioInfo` topic states. It is sent at the start."""
+        if info := info_for(self.topic, self._bag.topics):
             for batch in self._bag.again().pieces(info.__eq__):
-                for _, messages in _decoder_for(info, self._bag.budget, {})(batch[:1].payloads):
-                    return readers.sound_format(MediaMessage(readers.media_fields(messages), 0))
+                if stated := TopicReader(info, self._bag).stated_sound_format(batch):
+                    return stated
         return None
+
+
+def info_for(sound: Topic, topics: Iterable[Topic]) -> Topic | None:
+    """The `AudioInfo` topic with the most similar name."""
+    words = set(sound.name.split("/"))
+    infos = (topic for topic in topics if topic.kind == "AudioInfo")
+    return max(infos, key=lambda info: len(words & set(info.name.split("/"))), default=None)
 
 
 def _table(

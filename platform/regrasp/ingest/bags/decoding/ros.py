@@ -122,6 +122,20 @@ class OffsetCursor(Cursor):
                 columns[name] = values.slice(place * len(rows), len(rows))
         return columns
 
+    def fixed_bits(self) -> tuple[int, int]:
+        """The mask of the bytes that `fits` compares, and their value, as big-endian numbers."""
+        mask = int.from_bytes((self._is_fixed * np.uint8(0xFF)).tobytes())
+        return mask, int.from_bytes(self._model.tobytes()) & mask
+
+    def record_type(self, offsets: Iterable[int]) -> np.dtype[np.void]:
+        """A whole message as a record of the numbers at these offsets."""
+        places = list(offsets)
+        numbers = [self._number_at[at] for at in places]
+        formats = ["?" if number.kind == "b" else self._dtype(number) for number in numbers]
+        names = [str(place) for place in range(len(places))]
+        size = len(self._model)
+        return np.dtype({"names": names, "formats": formats, "offsets": places, "itemsize": size})
+
     def _copied(self, rows: ByteArray, offsets: list[int], kind: pa.DataType) -> pa.Array:
         """One column after another, in Arrow's memory, which allocates faster than NumPy's."""
         stored = pa.uint8() if kind == pa.bool_() else kind

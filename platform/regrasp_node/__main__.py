@@ -1,0 +1,3 @@
+from regrasp_node.cli import main
+
+main()

@@ -1,0 +1,87 @@
+"""One exported model as a node runs it: its files, its decoder and its runtime."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from regrasp.core.errors import RegraspError, UsageError
+from regrasp.core.roles import Role
+from regrasp.core.spelling import topic_of
+from regrasp.ingest.bags.messages import Topic
+from regrasp.ingest.bags.sources import MARK, possible_streams
+from regrasp.profile.schema import Profile
+from regrasp_node.decoder import LiveDecoder, Reading
+from regrasp_runtime.alarms import Alarm
+from regrasp_runtime.manifest import PROFILE_FILE, Manifest
+from regrasp_runtime.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Export:
+    """A folder's files, whose hashes were right when they were read."""
+
+    manifest: Manifest
+    files: dict[str, bytes]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Export":
+        if not folder.is_dir():
+            raise UsageError(f"{folder}: no such folder. Give one that `regrasp export` wrote.")
+        try:
+            manifest = Manifest.read(folder)
+            return cls(manifest, manifest.contents(folder))
+        except ValueError as error:
+            raise RegraspError(str(error)) from error
+
+
+class ServedModel:
+    def __init__(self, export: Export) -> None:
+        self.export, self.identity = export, export.manifest.identity
+        try:
+            self.profile = Profile.model_validate_json(export.files[PROFILE_FILE])
+            self.runtime = Runtime(export.files)
+        except (ValidationError, ValueError, KeyError) as error:
+            raise RegraspError(
+                f"{self.identity.model} was exported by another version of regrasp. Install that "
+                "version on the robot."
+            ) from error
+        self.decoder = LiveDecoder(self.profile, self.runtime.channels)
+        self._streams_of: dict[str, set[str]] = defaultdict(set)
+        for stream in self.runtime.streams:
+            self._streams_of[topic_of(stream)].add(stream)
+        self.inputs = set(self._streams_of)
+        """The topics that the model reads."""
+        gaps_ns = self.runtime.longest_gaps_ns
+        steady = {topic_of(name.rpartition(":")[0]) for name in gaps_ns if gaps_ns[name]}
+        self.sparse_inputs = self.inputs - steady
+        """Those that may be silent for as long as nothing changes."""
+        self._shared = {topic_of(stream) for stream in self.runtime.streams if MARK in stream}
+
+    @property
+    def known_topics(self) -> set[str]:
+        """Its inputs, and the other topics that the profile's logs are expected to have."""
+        profile = self.profile
+        used = (name for name, stream in profile.streams.items() if stream.role is not Role.IGNORE)
+        sources = [*profile.labels.answer_columns, profile.episodes.stream or ""]
+        of_labels = (name.partition(":")[0] for name in sources if ":" in name or "/" in name)
+        with_sound = (name for name in self.runtime.channels if name.endswith(":loudness"))
+        sound_formats = (f"{topic_of(name).rpartition('/')[0]}/audio_info" for name in with_sound)
+        return {*self.inputs, *map(topic_of, used), *of_labels, *sound_formats}
+
+    def feed(self, topic: Topic, time_ns: int, reading: Reading | None) -> list[Alarm]:
+        """Give the runtime a message. One that it does not read still keeps its grid running."""
+        runtime, stream = self.runtime, topic.name
+        if reading is None:
+            return runtime.receive(stream, time_ns, {})
+        if stream in self._shared:
+            names = possible_streams(stream, topic.kind, {**reading.texts, **reading.numbers})
+            stream = next(filter(self._streams_of[stream].__contains__, names), stream)
+        alarms = runtime.receive(stream, time_ns, reading.numbers)
+        for frame in reading.frames:
+            if frame.sample_rate_hz:
+                alarms += runtime.hear(stream, time_ns, frame.data, frame.sample_rate_hz)
+            else:
+                alarms += runtime.see(stream, time_ns, frame.data)
+        return alarms
