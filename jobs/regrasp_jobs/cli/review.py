@@ -35,7 +35,7 @@ def push(
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send the episodes whose labels are most in doubt, pre-labelled. Disputes go first."""
+    """Send the episodes whose labels are most in doubt, pre-labelled. Alarms go first."""
     with answering(as_json) as output:
         from regrasp.engine.results import Results
         from regrasp.review import round_trip
@@ -47,7 +47,10 @@ def push(
             results = Results(folder)
             sent, place = round_trip.push(results, episodes, to, second_opinion=second_opinion)
         output.json({"episodes": sent, "place": place or None})
-        rows = ((one.log, "disputed" if one.disputed else f"{one.doubt:.0%}") for one in sent)
+        rows = (
+            (one.log, "alarm" if one.alarms else "disputed" if one.disputed else f"{one.doubt:.0%}")
+            for one in sent
+        )
         output.table("Sent", ("episode", "doubt"), rows)
         output.say(f"\nReview them at {place}" if sent else "No episode is waiting for a review.")
 

@@ -7,9 +7,11 @@ from itertools import chain, pairwise
 import numpy as np
 
 from regrasp.align.aftermath import failure_before
+from regrasp.align.clips import cut_clip
 from regrasp.align.episodes import cut_episodes, last_message_before
 from regrasp.align.work import find_work
 from regrasp.core.errors import name_some
+from regrasp.core.journal import Event
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.records import Finding, Label, Log, times_of
 from regrasp.core.series import Span, describe_duration, overlaps, rows_between, to_ns
@@ -29,16 +31,26 @@ class CutLog:
 
 
 def cut_log(
-    log: Log, labels: Sequence[Label], settings: EpisodeSettings, outages: Sequence[Finding] = ()
+    log: Log,
+    labels: Sequence[Label],
+    settings: EpisodeSettings,
+    outages: Sequence[Finding] = (),
+    journal: Sequence[Event] = (),
 ) -> CutLog:
     """The attempts within the work, parted where time restarts, and cut around `outages`.
 
     Only a continuous recording is cut around an outage. An attempt with one stays whole and is
     quarantined, as its pieces would pass for attempts. What would be kept whole is not cut.
+    A node's clip, which has a `journal`, is a part of a continuous recording however short it is.
     """
+    if journal:
+        whole = cut_clip(log, labels, settings, journal)
+        settings = EpisodeSettings(continuous_s=SHORTEST_PIECE_NS / NS_PER_S)
+    else:
+        whole = cut_episodes(log, labels, settings)
     is_unplaced = any(_fails_at_an_unknown_time(label, settings) for label in labels)
     may_cut = not (settings.marks_attempts or is_unplaced)
-    work, whole = find_work(log), cut_episodes(log, labels, settings)
+    work = find_work(log)
     sittings = work.sittings if may_cut else [work.span_ns]
     attempts = [attempt for sitting in sittings for attempt in _within(whole, sitting)]
     findings = [*_strays(log, work.span_ns), *_breaks(sittings)]

@@ -44,6 +44,8 @@ class EpisodeSpan:
     """The day on which its shift began, once `in_shifts` has seen the attempts around it."""
     verdict: str | None = None
     """The cause of its failure or else its outcome, if it has a stated group and imported ones."""
+    session: str | None = None
+    """The run of the node that recorded it, if its log is a clip."""
 
     @classmethod
     def of(cls, log_id: str, start_ns: int, end_ns: int, labels: Sequence[Label]) -> "EpisodeSpan":

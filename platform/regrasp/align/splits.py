@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import get_args
 
+from regrasp.align.clips import hosts_of, own_group
 from regrasp.align.grouping import (
     ID_DIGITS,
     UNSTATED,
@@ -79,10 +80,16 @@ def assign_splits(
     earlier: Assignments,
 ) -> tuple[list[Episode], Assignments]:
     """Make each attempt an episode with a group and a split. A `split` label always holds."""
-    attempts = in_shifts(attempts)
+    clips = in_shifts([attempt for attempt in attempts if attempt.session is not None])
+    attempts = in_shifts([attempt for attempt in attempts if attempt.session is None])
     grouping = settings.by or choose_grouping(attempts, at_least=earlier.grouping)
     groups = group_attempts(attempts, recordings, grouping, settings.by, earlier.stretches)
     pasts = earlier.pasts_of(attempts, recordings)
+    hosts = list(hosts_of(clips, attempts, recordings, grouping))
+    pasts_of_clips = earlier.pasts_of(clips, recordings)
+    for host, past in zip(hosts, pasts_of_clips, strict=True):
+        if host is not None and not pasts[host]:
+            pasts[host] = past
     # The blocks of a log move as it grows, so what was released is drawn apart from what is new.
     parts = [
         f"{group}-{min(past)}"
@@ -94,18 +101,21 @@ def assign_splits(
     splits = _draw(parts, attempts, pasts, settings, earlier.splits, lots)
     drawn = [(group, splits[part]) for group, part in zip(groups, parts, strict=True)]
     splits_of_group = Counter(group for group, _ in set(drawn))
+
+    def as_episode(attempt: EpisodeSpan, group: str, split: Split) -> Episode:
+        log_id, span = attempt.log_id, (attempt.start_ns, attempt.end_ns)
+        name, split = recordings[log_id].name, attempt.split or split
+        return Episode(episode_id_of(log_id, *span), log_id, name, *span, group, split)
+
     episodes = [
-        Episode(
-            episode_id=episode_id_of(attempt.log_id, attempt.start_ns, attempt.end_ns),
-            log_id=attempt.log_id,
-            log=recordings[attempt.log_id].name,
-            start_ns=attempt.start_ns,
-            end_ns=attempt.end_ns,
-            group=group if splits_of_group[group] == 1 else f"{group}-{split}",
-            split=attempt.split or split,
-        )
+        as_episode(attempt, group if splits_of_group[group] == 1 else f"{group}-{split}", split)
         for (group, split), attempt in zip(drawn, attempts, strict=True)
     ]
+    for clip, host, past in zip(clips, hosts, pasts_of_clips, strict=True):
+        if host is None or ("train" in past and episodes[host].split != "train"):
+            episodes.append(as_episode(clip, own_group(clip), "train"))
+        else:
+            episodes.append(as_episode(clip, episodes[host].group, episodes[host].split))
     return episodes, replace(earlier.including(episodes), grouping=grouping, splits=splits)
 
 

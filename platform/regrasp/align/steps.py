@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import get_args
 
+from regrasp.align.clips import labels_of_clip
 from regrasp.align.clocks import Correction, correct_clocks
 from regrasp.align.cuts import cut_log
 from regrasp.align.grid import hold_signals
@@ -20,8 +21,10 @@ from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.decode import DECODE, EXTENTS
 from regrasp.ingest.fit import GRID, with_rate
+from regrasp.ingest.journal.step import JOURNALS, start_of
 from regrasp.ingest.labels.columns import labels_in_log, placeholders_in_log
 from regrasp.ingest.labels.step import IMPORT_LABELS
+from regrasp.ingest.labels.takeovers import doubtful_takeovers, takeovers_in
 from regrasp.ingest.stored_names import NAMES, StoredNames
 from regrasp.profile.align import EpisodeSettings
 from regrasp.profile.schema import Profile
@@ -57,7 +60,7 @@ def _hold(task: LogTask[Profile]) -> None:
 
 HOLD = Step(
     "align.grid",
-    version=3,
+    version=4,
     asset="signals",
     description="Each log's corrected clocks, and its channels on a causal grid.",
     reads=(LOG, GRID),
@@ -78,18 +81,23 @@ def log_with_warnings(task: LogTask[Profile]) -> Log:
 
 def _cut(task: LogTask[Profile]) -> None:
     log, profile = log_with_warnings(task), task.settings
-    own_labels = labels_in_log(log, profile.labels)
-    labels = [*task.labels(), *own_labels]
-    cut = cut_log(log, labels, profile.episodes, task.records(OUTAGES))
+    journal, takeovers = task.records(JOURNALS), takeovers_in(log, profile.labels)
+    labels, own_labels = task.labels(), [*labels_in_log(log, profile.labels), *takeovers]
+    if start := start_of(journal):
+        own_labels += list(labels_of_clip(start, [*labels, *own_labels]))
+    labels += own_labels
+    cut = cut_log(log, labels, profile.episodes, task.records(OUTAGES), journal)
     if not (spans := cut.spans):
         raise RegraspError(_why_no_episode(log, labels, profile.episodes, task.records(OUTAGES)))
     dividers = [label for label in labels if label.kind in ("group", "split", "robot")]
     verdicts = (label for label in labels if label.kind in ("failure", "outcome"))
     dividers += [label for label in verdicts if label.start_ns is None]
     placed = zip(spans, labels_of_episodes(dividers, spans), strict=True)
-    task.write(SPANS, (_episode_span(task.log_id, span, stated) for span, stated in placed))
+    attempts = (_episode_span(task.log_id, span, stated) for span, stated in placed)
+    task.write(SPANS, (replace(own, session=start.session) if start else own for own in attempts))
     task.write(LABELS, own_labels)
-    task.write(FINDINGS, [*cut.findings, *placeholders_in_log(log, profile.labels)])
+    doubts = doubtful_takeovers(log, profile.labels, takeovers)
+    task.write(FINDINGS, [*cut.findings, *placeholders_in_log(log, profile.labels), *doubts])
 
 
 def _why_no_episode(
@@ -107,10 +115,10 @@ def _why_no_episode(
 
 CUT = Step(
     "align.cut",
-    version=5,
+    version=6,
     asset="attempts",
     description="Each log cut into attempts at its task, and the labels that its own columns give.",
-    reads=(LOG, LABELS.of(IMPORT_LABELS.name), READERS_FINDINGS, OUTAGES),
+    reads=(LOG, LABELS.of(IMPORT_LABELS.name), READERS_FINDINGS, OUTAGES, JOURNALS),
     writes=(LABELS, FINDINGS, SPANS),
     settings=profile_keys("episodes", "labels"),
     work=_cut,

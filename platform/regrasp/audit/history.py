@@ -11,7 +11,7 @@ from typing import Literal
 import pyarrow as pa
 
 from regrasp.core.labels.changes import REVIEWED, KindChange, changes_between
-from regrasp.core.labels.kinds import EXPORTED
+from regrasp.core.labels.kinds import ALARM, EXPORTED, IN_JOURNAL, NODES_JOURNAL, is_at_robot
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import Episode, Label, group_by, times_of
 from regrasp.core.series import Span
@@ -46,7 +46,7 @@ class Change:
     by: str
     """The reviewer's pseudonym, the file or column, the rule or the labeller."""
     via: str | None
-    """A review's sheet, or Label Studio."""
+    """A review's sheet, Label Studio, or the node's journal."""
     why: str
     release: str | None
     """Only if no more is known than that this release is the first to show it."""
@@ -151,8 +151,9 @@ def history_of(home: Home, wanted: str, where: str | None) -> History:
             problems.append(
                 f"The labels of {when} in {stored.path} were altered, and are left out."
             )
-    reviews = sorted(_reviews(folder, log_ids, episode), key=attrgetter("at"))
     moments = [moment for moment in moments if moment.cut]
+    given = (*_reviews(folder, log_ids, episode), *_verdicts(moments))
+    reviews = sorted(given, key=attrgetter("at"))
     steps = zip([None, *moments], moments, strict=False)
     changes = [change for old, new in steps for change in _changes(old, new, reviews)]
     return History(episode, folder.name, changes, reviews, notes, problems)
@@ -226,6 +227,16 @@ def _reviews(
                 yield ListedReview(review.at, by, via, version, is_retracted, review.labels)
 
 
+def _verdicts(moments: Sequence[_Moment]) -> Iterator[ListedReview]:
+    """Those given at the robot that were ever in force."""
+    said = dict.fromkeys(label for own in moments for label in own.in_span if is_at_robot(label))
+    for version, labels in group_by(said, attrgetter("version")).items():
+        by, at, *_ = version.split()
+        yield ListedReview(
+            datetime.fromisoformat(at), by, NODES_JOURNAL, version, False, (*labels,)
+        )
+
+
 def _changes(
     old: _Moment | None, new: _Moment, reviews: Sequence[ListedReview]
 ) -> Iterator[Change]:
@@ -276,6 +287,10 @@ def _as_cut_now(old: _Moment, new: _Moment) -> Sequence[Label]:
 
 
 def _by(cause: Label, origins: Mapping[str, str]) -> str:
+    if cause.version == IN_JOURNAL:
+        return NODES_JOURNAL
+    if (cause.kind, cause.source) == (ALARM, "model"):
+        return cause.version
     if cause.source == "import":
         return origins.get(cause.kind) or "an import"
     if cause.source == "review":

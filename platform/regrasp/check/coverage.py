@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import get_args
 
-from regrasp.core.labels.kinds import KNOWN_KINDS, NO_FAILURE, is_failure
+from regrasp.core.labels.kinds import (
+    KNOWN_KINDS,
+    NO_FAILURE,
+    SERVICE_KINDS,
+    UNKNOWN_CAUSE,
+    is_failure,
+)
 from regrasp.core.labels.precedence import SURE
-from regrasp.core.labels.truth import UNKNOWN_CAUSE, causes_of
+from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Episode, Label, Split, group_by
 from regrasp.core.units import counted
 from regrasp.privacy.scrub import BOX_KINDS
@@ -17,7 +23,7 @@ from regrasp.profile.schema import Profile
 
 CIRCUMSTANCES = ("severity", "object", "condition")
 COUNTED_KINDS = {"failure", "outcome", "recovery", "ground", *CIRCUMSTANCES}
-NO_CIRCUMSTANCE = {*KNOWN_KINDS, *BOX_KINDS, "severity", "reviewed"}
+NO_CIRCUMSTANCE = {*KNOWN_KINDS, *SERVICE_KINDS, *BOX_KINDS, "severity", "reviewed"}
 MOST_VALUES = 24
 """A kind with more, such as a serial number, names single episodes and no circumstance."""
 UNJUDGED = "not judged"

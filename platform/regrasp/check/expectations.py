@@ -14,18 +14,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regrasp.check.across_logs.presence import EVENT_DRIVEN
 from regrasp.check.dataset import FEWEST_FOR_A_RATE, CheckedDataset
 from regrasp.check.extension import Suite
 from regrasp.check.leakage import find_leaks, shared_with_other_splits
 from regrasp.check.log import matches
 from regrasp.check.suites import Row, SuiteRule
 from regrasp.core.errors import ProfileError, list_choices
-from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.kinds import AT_THE_ROBOT, CLIP, NO_FAILURE
 from regrasp.core.records import Episode
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
 from regrasp.privacy.microphones import keeps_rows
 from regrasp.profile.checks import Expectation
+from regrasp.storage.rows import among, without
 
 LATCHED_ROLES = (Role.CALIBRATION, Role.TF)
 """These streams are often sent once, and then count for every episode of the log."""
@@ -34,7 +36,8 @@ COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
 
 
 def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
-    """Every episode holds the streams that the profile requires."""
+    """Every episode holds the streams that the profile requires. A clip may lack a seldom one."""
+    clips = among(dataset.curated.labels, "kind", [CLIP])["log_id"]
     for name, settings in dataset.profile.streams.items():
         if not settings.required or settings.role is Role.IGNORE:
             continue
@@ -43,6 +46,8 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
         is_latched = is_own & pc.field("role").isin(list(LATCHED_ROLES))
         latched = dataset.curated.streams.filter(is_latched)
         episodes = dataset.episode_table
+        if _sends_seldom(dataset, name):
+            episodes = without(episodes, "log_id", clips)
         in_log = latched["count"].take(pc.index_in(episodes["log_id"], latched["log_id"]))
         own = figures["count"].take(pc.index_in(episodes["episode_id"], figures["episode_id"]))
         columns = {"episode_id": episodes["episode_id"], "stream": pa.repeat(name, len(episodes))}
@@ -53,6 +58,12 @@ def schema_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
             lambda row: f"No message on {row['stream']}, which the profile requires. Record it.",
             "missing_stream",
         )
+
+
+def _sends_seldom(dataset: CheckedDataset, stream: str) -> bool:
+    roles = among(dataset.curated.streams, "stream", [stream])["role"].unique().to_pylist()
+    stated = dataset.profile.stream(stream).role
+    return any((stated or role) in (*LATCHED_ROLES, *EVENT_DRIVEN) for role in roles)
 
 
 def range_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
@@ -110,6 +121,8 @@ def vocabulary_rules(dataset: CheckedDataset) -> Iterator[SuiteRule]:
     for kind, words in vocabulary.items():
         labels = dataset.curated.labels
         labels = labels.filter((pc.field("kind") == kind) & (pc.field("source") != "rule"))
+        # A failure that was confirmed at the robot need not have a cause.
+        labels = labels.filter(~pc.ends_with(pc.field("version"), AT_THE_ROBOT))
         table = labels.select(["episode_id", "start_ns", "end_ns", "kind", "value"])
         allowed = [*words, NO_FAILURE] if kind == "failure" else list(words)
         yield SuiteRule(

@@ -21,7 +21,7 @@ KINDS_FROM_ELSEWHERE = (
     *("action_lag", "clock_drift", "clock_jump", "clock_offset"),
     *("cut_out", "stray_messages"),
     *("erased_part", "masked", "no_embeddings", "no_media", "privacy", "withheld"),
-    *("no_geometry", "step_failed", "unlabelled"),
+    *("journal", "no_geometry", "step_failed", "unlabelled"),
     *("expectation", "leakage", "out_of_range"),
 )
 """The kinds of finding that suites and other steps report, and no check does."""

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain, compress, product
 from operator import attrgetter, itemgetter
 from typing import get_args
 
 from regrasp.align import grouping
 from regrasp.align.grouping import EpisodeSpan, Grouping, core_of
+from regrasp.core.labels.kinds import is_of_clip
 from regrasp.core.records import Episode, Label, Split, group_by
 from regrasp.core.units import NS_PER_DAY
 from regrasp.ingest.copies.signature import Twins
@@ -38,7 +39,12 @@ def find_leaks(
         robot = None if attempt.robot else (robots or {}).get(episode.log_id)
         parts[robot].append((episode, attempt))
     at_one_time = chain.from_iterable(map(_same_time, parts.values()))
-    leaks = chain(_same_recording(episodes, twins), at_one_time, _same_day(episodes, attempts, by))
+    # The clips of nodes have taken the split of any log that they belong with.
+    is_drawn = [not is_of_clip(labels[own.episode_id]) for own in episodes]
+    on_one_day = _same_day(
+        list(compress(episodes, is_drawn)), list(compress(attempts, is_drawn)), by
+    )
+    leaks = chain(_same_recording(episodes, twins), at_one_time, on_one_day)
     reasons: dict[str, str] = {}
     for episode, reason in leaks:
         reasons.setdefault(episode.episode_id, reason)

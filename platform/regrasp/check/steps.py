@@ -26,9 +26,14 @@ from regrasp.engine.results import Results
 from regrasp.engine.step import DatasetStep, Step, profile_keys
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.ingest.decode import EXTENTS
+from regrasp.ingest.journal.step import JOURNALS
 from regrasp.profile.schema import Profile
 from regrasp.storage.tables import EPISODES, FIGURES, FINDINGS, LABELS
 
+LABELLING_STEPS = (
+    *("ingest.labels", "align.cut", "label.rules"),
+    *("review", "label.examples", "label.service"),
+)
 GREAT_EXPECTATIONS = "regrasp.check.validation"
 """The module that imports it, which takes seconds."""
 
@@ -63,13 +68,14 @@ def _settings_of_checks(profile: Profile) -> Profile:
 
 
 def _continuous_logs(task: DatasetTask[Profile]) -> dict[str, None]:
-    """The logs that are long enough to be cut around a defect."""
-    settings, extents = task.settings.episodes, task.records(EXTENTS)
-    return dict.fromkeys(
-        log_id
-        for log_id in (() if settings.marks_attempts else task.log_ids)
-        if extents[log_id][0].end_ns - extents[log_id][0].start_ns >= to_ns(settings.continuous_s)
-    )
+    """The logs that are long enough to be cut around a defect, and the clips of nodes."""
+    settings, extents, clips = task.settings.episodes, task.records(EXTENTS), task.records(JOURNALS)
+
+    def is_continuous(log_id: str) -> bool:
+        length_ns = extents[log_id][0].end_ns - extents[log_id][0].start_ns
+        return not settings.marks_attempts and length_ns >= to_ns(settings.continuous_s)
+
+    return dict.fromkeys(key for key in task.log_ids if key in clips or is_continuous(key))
 
 
 def _find_outages(task: LogTask[Profile]) -> None:
@@ -81,7 +87,7 @@ FIND_OUTAGES = Step(
     version=2,
     asset="outages",
     description="The defects of each continuous log, around which it is then cut.",
-    reads=(LOG, EXTENTS, READERS_FINDINGS),
+    reads=(LOG, EXTENTS, JOURNALS, READERS_FINDINGS),
     writes=(OUTAGES,),
     settings=_settings_of_checks,
     select=_continuous_logs,
@@ -102,7 +108,7 @@ CHECK_LOGS = Step(
     description="The defects of each log's sensors, clocks and labels, and its statistics.",
     reads=(
         *(LOG, EPISODES, CHECKS),
-        LABELS.of("ingest.labels", "align.cut", "label.rules", "review", "label.examples"),
+        LABELS.of(*LABELLING_STEPS),
     ),
     writes=(FINDINGS, FIGURES),
     settings=_settings_of_checks,

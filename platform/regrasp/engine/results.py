@@ -18,6 +18,8 @@ from regrasp.storage.receipts import WHOLE_PROFILE, StepFailure
 from regrasp.storage.tables import Table
 
 Content = TypeVar("Content")
+ONLY_A_JOURNAL = "It holds a node's journal, and too few readings for an episode."
+"""Such a clip goes no further, and is not at fault. Its events count."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Intake:
         reasons = {failure.log_id: failure.error for failure in last_first}
         refused = []
         for arrival in self.arrivals:
-            if reason := arrival.error or reasons.get(arrival.log_id):
+            reason = arrival.error or reasons.get(arrival.log_id)
+            if reason and reason != ONLY_A_JOURNAL:
                 subject, _, cause = reason.partition(": ")
                 is_named = subject.endswith(arrival.name)
                 refused.append(Refusal(arrival.name, cause if is_named else reason))

@@ -6,7 +6,8 @@ from functools import partial
 from itertools import chain
 
 from regrasp.core.errors import TooLittleDataError, UsageError
-from regrasp.core.labels.truth import UNKNOWN_CAUSE, truth_of
+from regrasp.core.labels.kinds import UNKNOWN_CAUSE
+from regrasp.core.labels.truth import truth_to_score
 from regrasp.core.records import Example
 from regrasp.core.signals import with_history
 from regrasp.core.units import counted
@@ -86,7 +87,7 @@ def _score_fold(
     settings = model.profile.model
     idle_phases = settings.idle_phases if idle_phases is None else idle_phases
     fold: _Fold = {name: [] for name in DETECTORS}
-    truths = [truth for example in test if (truth := truth_of(example, idle_phases))]
+    truths = [truth for example in test if (truth := truth_to_score(example, idle_phases))]
     if not truths:
         return fold
     onsets = [failure.onset_ns for truth in truths for failure in truth.failures]

@@ -11,7 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from regrasp.align.grouping import WALL_CLOCK_NS, day_of
 from regrasp.core.arrays import FloatArray
-from regrasp.core.labels.truth import truth_of
+from regrasp.core.labels.truth import truth_to_score
 from regrasp.core.records import Example
 from regrasp.core.signals import is_recorded
 from regrasp.core.units import NS_PER_S
@@ -45,7 +45,7 @@ def leaks_in(examples: Iterable[Example], idle_phases: Collection[str]) -> list[
 
 
 def _summary_of(example: Example, idle_phases: Collection[str]) -> _EpisodeSummary | None:
-    truth = truth_of(example, idle_phases)
+    truth = truth_to_score(example, idle_phases)
     signals, start_ns = example.signals, example.episode.start_ns
     if truth is None or truth.source == "rule" or not len(signals.time_ns):
         return None

@@ -12,7 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from regrasp.core.arrays import Float32Array, Int64Array
-from regrasp.core.labels.truth import Failure, RecoveryAttempt, Tolerance, Truth, step_of, truth_of
+from regrasp.core.labels.truth import (
+    Failure,
+    RecoveryAttempt,
+    Tolerance,
+    Truth,
+    step_of,
+    truth_to_score,
+)
 from regrasp.core.records import Example, LabelSource
 from regrasp.core.series import Span, during, rows_between
 from regrasp.core.signals import is_recorded
@@ -105,7 +112,7 @@ def score_episode(
     example: Example, prediction: Prediction, idle_phases: Collection[str]
 ) -> EpisodeResult | None:
     """Score a prediction. None if the episode has no labels to score it by."""
-    truth = truth_of(example, idle_phases)
+    truth = truth_to_score(example, idle_phases)
     if truth is None:
         return None
     prediction = _within(prediction, example)

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, Literal
 
 from regrasp.core.errors import UsageError
-from regrasp.core.labels.truth import FEWEST_LATE_STEPS, LATEST_NS, UNKNOWN_CAUSE
+from regrasp.core.labels.kinds import UNKNOWN_CAUSE
+from regrasp.core.labels.truth import FEWEST_LATE_STEPS, LATEST_NS
 from regrasp.core.records import Episode
 from regrasp.core.software import described
 from regrasp.core.units import NS_PER_S, counted

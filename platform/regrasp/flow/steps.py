@@ -20,10 +20,12 @@ from regrasp.flow.triggers import reason_to_retrain
 from regrasp.ingest.copies.step import FIND_COPIES
 from regrasp.ingest.decode import DECODE
 from regrasp.ingest.fit import FIT
+from regrasp.ingest.journal.step import KEEP_JOURNALS
 from regrasp.ingest.labels.step import IMPORT_LABELS
 from regrasp.ingest.layout.step import KEEP_LAYOUT
 from regrasp.ingest.scan import SCAN
 from regrasp.label.labeller.step import LABEL_BY_EXAMPLE
+from regrasp.label.service.step import LABEL_SERVICE
 from regrasp.label.steps import APPLY_PRECEDENCE, APPLY_RULES
 from regrasp.models.card import Card
 from regrasp.profile.model import ModelSettings
@@ -140,11 +142,11 @@ GATE = DatasetStep(
 )
 
 STEPS = (
-    *(SCAN, IMPORT_LABELS, DECODE, KEEP_LAYOUT, FIT, FIND_COPIES),
+    *(SCAN, IMPORT_LABELS, DECODE, KEEP_JOURNALS, KEEP_LAYOUT, FIT, FIND_COPIES),
     *(HOLD, FIND_OUTAGES, CUT, SPLIT),
     *(DEIDENTIFY, EMBED),
     STORE_REVIEWS,
-    *(LABEL_BY_EXAMPLE, APPLY_RULES, APPLY_PRECEDENCE),
+    *(LABEL_SERVICE, LABEL_BY_EXAMPLE, APPLY_RULES, APPLY_PRECEDENCE),
     *(CHECK_LOGS, MEASURE_VIEWS, VALIDATE, WRITE_REPORT),
     MAKE_RELEASE,
     *(TRAIN, EVALUATE, REGISTER, GATE),

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from regrasp.check.across_logs.camera_drift import camera_changes
+from regrasp.core.labels.kinds import TAKEOVER, VERDICT
 from regrasp.core.labels.precedence import REVIEWED_KINDS
 from regrasp.core.robust import FEWEST_FOR_USUAL, usual
 from regrasp.flow.train import Training
@@ -53,7 +54,7 @@ def _labels_that_teach(release: Release) -> dict[str, list[tuple[object, ...]]]:
         key: [
             (label.kind, label.value, label.start_ns, label.end_ns)
             for label in labels[key]
-            if label.kind in REVIEWED_KINDS
+            if label.kind in (*REVIEWED_KINDS, VERDICT, TAKEOVER)
         ]
         for key in release.part("episodes")["episode_id"].to_pylist()
     }

@@ -13,6 +13,7 @@ from typing import get_args
 import numpy as np
 
 from regrasp.core.errors import TooLittleDataError, UsageError, list_choices, name_some
+from regrasp.core.labels.truth import is_chosen_by_a_model
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Example, Split
 from regrasp.core.units import counted
@@ -33,6 +34,7 @@ from regrasp.storage.release import Release, open_release
 from regrasp.storage.tombstones import erasures_affecting
 
 NOT_JUDGED = "No import or review says whether they failed."
+IN_CLIPS = "They are in clips, which a model's own alarms chose, so they would bias the scores."
 NOT_LABELLED = "They are held out, but no import, review or rule says whether they failed."
 
 
@@ -109,6 +111,8 @@ class UnseenEpisodes:
                 unseen._leave_out({key for key in ways if ways[key] is way}, way.value.format(name))
         if only_judged:
             stored = unseen.examples.stored
+            clips = {key for key, labels in stored.labels.items() if is_chosen_by_a_model(labels)}
+            unseen._leave_out(clips, IN_CLIPS)
             unjudged = (
                 episode for episode in stored.episodes if not peoples_truth(stored, episode)
             )

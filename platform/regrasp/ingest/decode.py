@@ -1,17 +1,22 @@
 """Decode raw logs into the lake, without what is personal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from regrasp.core.errors import UnreadableLogError
+from regrasp.core.journal import Event
 from regrasp.core.records import CodeOrigin, Finding, Log
 from regrasp.engine.data import RAW_LOG, SECRET, Records, Source, not_in_the_key
+from regrasp.engine.results import ONLY_A_JOURNAL
 from regrasp.engine.step import Step
 from regrasp.engine.task import DatasetTask, LogTask
 from regrasp.ingest.bans import bans, refuse_erased
 from regrasp.ingest.copies.history import SIGNATURES
 from regrasp.ingest.copies.signature import signature_of
 from regrasp.ingest.formats import FORMATS
+from regrasp.ingest.journal.reading import has_readings, read_journal, reviewers_in, scrub_events
+from regrasp.ingest.journal.step import JOURNALS
 from regrasp.ingest.reader import read
 from regrasp.ingest.scan import log_source
 from regrasp.ingest.stored_names import PEOPLE_IN_LOGS
@@ -82,17 +87,23 @@ def _how_each_is_read(task: DatasetTask[Profile]) -> dict[str, tuple[CodeOrigin 
 
 def _decode(task: LogTask[DecodeSettings]) -> None:
     raw = read(log_source(task.arrival), task.settings.profile.logs)
+    journal, privacy = read_journal(raw), task.settings.profile.privacy
+    events = scrub_events(journal.events, raw, privacy, task.get(SECRET), task.settings.stated)
     try:
+        if events and not has_readings(raw):
+            raise UnreadableLogError(ONLY_A_JOURNAL)
         log = _to_store(task, raw)
     except UnreadableLogError:
         task.write(OTHER_COLUMNS, _other_columns(raw, None))
+        task.write(JOURNALS, events)
         raise
     # A recording is known by what it holds whatever is declared, so the bands come after that.
-    _describe(task, log)
+    _describe(task, log, events)
     log = with_bands(log, raw, task.settings.profile)
     task.write(OTHER_COLUMNS, _other_columns(raw, log))
     write_log(task.writer, log)
-    task.write(FINDINGS, log.warnings)
+    task.write(FINDINGS, [*log.warnings, *journal.findings])
+    task.write(JOURNALS, events)
 
 
 def _upgrade(task: LogTask[DecodeSettings], earlier: Receipt) -> bool:
@@ -117,7 +128,10 @@ DECODE = Step(
     asset="streams",
     description="Each log's streams at their native rates. A bad file is refused alone.",
     reads=(RAW_LOG, SECRET, BANS),
-    writes=(SAMPLES, STREAMS, FINDINGS, EXTENTS, OTHER_COLUMNS, SIGNATURES, PEOPLE_IN_LOGS),
+    writes=(
+        *(SAMPLES, STREAMS, FINDINGS),
+        *(EXTENTS, OTHER_COLUMNS, SIGNATURES, PEOPLE_IN_LOGS, JOURNALS),
+    ),
     settings=DecodeSettings.of,
     select=_how_each_is_read,
     work=_decode,
@@ -126,12 +140,12 @@ DECODE = Step(
 )
 
 
-def _describe(task: LogTask[DecodeSettings], log: Log) -> None:
+def _describe(task: LogTask[DecodeSettings], log: Log, events: Sequence[Event] = ()) -> None:
     signature = signature_of(log)
     refuse_erased(signature, task.get(BANS))
     task.write(SIGNATURES, [signature])
     task.write(EXTENTS, [Extent(*log.span_ns, signature.content)])
-    task.write(PEOPLE_IN_LOGS, people_in(log))
+    task.write(PEOPLE_IN_LOGS, sorted({*people_in(log), *reviewers_in(events)}))
 
 
 def _to_store(task: LogTask[DecodeSettings], raw: Log) -> Log:

@@ -11,7 +11,8 @@ from regrasp.core.arrays import BoolArray, Float32Array, Int64Array
 from regrasp.core.labels.truth import Tolerance, Truth
 from regrasp.core.series import during
 from regrasp.models.card import Basis, Threshold
-from regrasp.models.segments import FAILED, LabelInterpretation, SegmentKind
+from regrasp.models.segments import FAILED, IN_SERVICE, LabelInterpretation, SegmentKind
+from regrasp.models.survey import AT_WORK
 from regrasp.models.training_data import TrainingSequence
 from regrasp_runtime.blend import Blend
 
@@ -51,6 +52,10 @@ class ValidationCases:
         self.beside_failures = CaseSteps()
         """The clean work in an execution that has a failure, or in one sequence of a long one."""
         self.recovered = CaseSteps()
+        self.in_clips = CaseSteps()
+        """Rejected alarms, and clean work in clips. A model chose them, so they set no limit."""
+        entries = (sequence.entry for sequence in sequences)
+        self.rests_on_clips = not any(own.usual_steps and not own.is_clip for own in entries)
         self.unlabelled, self.unlabelled_quarters = CaseSteps(), CaseSteps()
         self.up_to_onset, self.in_time, self.while_failing = CaseSteps(), CaseSteps(), CaseSteps()
         """For each failure: up to its onset, as long as an alarm is in time, and to its end."""
@@ -59,6 +64,7 @@ class ValidationCases:
         truths = (sequence.entry.truth for sequence in sequences if not sequence.entry.start)
         failures = (failure for truth in truths if truth for failure in truth.failures)
         timed = [failure for failure in failures if failure.onset_ns is not None]
+        timed = [failure for failure in timed if failure.attempts or not failure.is_by_verdict]
         self.starts_recoveries = 2 * sum(bool(failure.attempts) for failure in timed) > len(timed)
         """Whether most failures were answered, so that an alarm will make the robot act."""
         self.premature = CaseSteps()
@@ -74,16 +80,12 @@ class ValidationCases:
             kinds.append(np.full(sequence.entry.steps, NO_KIND))
             for segment in sequence.segments:
                 kinds[-1][segment.steps] = interpretation.kind_of(segment)
+            self._add_usual(sequence, kinds[-1])
             if truth := sequence.entry.truth:
-                self._add_clean(sequence, truth, kinds[-1])
                 self._add_failures(sequence, truth, kinds[-1])
-            elif sequence.segments:
-                self._add(self.unlabelled, kinds[-1] == SegmentKind.UNLABELLED)
-                quarters = np.array_split(self.unlabelled[-1], QUARTERS)
-                self.unlabelled_quarters += filter(len, quarters)
             self._first += sequence.entry.steps + self._gap
         by_step = self.joined([kind.astype(np.float32) for kind in kinds])
-        self.clean_steps = _thinned(np.isin(by_step, (SegmentKind.WORKING, SegmentKind.UNLABELLED)))
+        self.clean_steps = _thinned(np.isin(by_step, AT_WORK))
         self.failing_steps = _thinned(np.isin(by_step, (*FAILED, SegmentKind.AFTER_ONSET)))
 
     @property
@@ -99,6 +101,21 @@ class ValidationCases:
     def _add(self, spans: CaseSteps, steps: BoolArray) -> None:
         if steps.any():
             spans.append(self._first + np.flatnonzero(steps))
+
+    def _add_usual(self, sequence: TrainingSequence, kinds: Int64Array) -> None:
+        truth, rejected = sequence.entry.truth, SegmentKind.REJECTED
+        self.in_clips += (
+            self._first + own.steps for own in sequence.segments if own.kind is rejected
+        )
+        if sequence.entry.is_clip and not self.rests_on_clips:
+            self._add(self.in_clips, kinds == SegmentKind.WORKING)
+        elif truth and truth.is_whole:
+            self._add_clean(sequence, truth, kinds)
+        elif truth:
+            self._add(self.beside_failures, np.isin(kinds, IN_SERVICE))
+        elif (is_unlabelled := kinds == SegmentKind.UNLABELLED).any():
+            self._add(self.unlabelled, is_unlabelled)
+            self.unlabelled_quarters += filter(len, np.array_split(self.unlabelled[-1], QUARTERS))
 
     def _add_clean(self, sequence: TrainingSequence, truth: Truth, kinds: Int64Array) -> None:
         working, is_whole = kinds == SegmentKind.WORKING, sequence.entry.index not in self._is_cut
@@ -126,7 +143,7 @@ class ValidationCases:
                 before = during(time_ns, [(early_ns, onset_ns + tolerance.lookahead_ns)])
                 windows = [before if before.any() else in_time, in_time, in_time | lasting]
                 naming = in_time & lasting
-                self._add(self.premature, before & ~is_failing)
+                self._add(self.premature, before & ~is_failing & (not failure.is_by_verdict))
             else:
                 continue
             case_sets = self.up_to_onset, self.in_time, self.while_failing

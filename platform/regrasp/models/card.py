@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from regrasp.core.labels.truth import UNKNOWN_CAUSE
+from regrasp.core.labels.kinds import UNKNOWN_CAUSE
 from regrasp.core.units import counted
 
 Basis = Literal[

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from regrasp.core.labels.truth import Truth
-from regrasp.core.records import Example, group_by
+from regrasp.core.labels.kinds import ALARM, IN_JOURNAL, VERDICT, is_takeover
+from regrasp.core.labels.precedence import BY_PEOPLE
+from regrasp.core.labels.truth import LATEST_NS, Failure, Truth
+from regrasp.core.records import Example, Label, group_by, times_of
+from regrasp.core.series import overlaps
 from regrasp.core.units import NS_PER_S
 from regrasp.models.card import RecoveryRecord
 from regrasp_runtime.alarms import UNKNOWN
@@ -30,7 +33,7 @@ class RecoveryTrial:
     unsafe: bool
     """Whether it was the first try, and the severity is critical or a safety violation followed."""
     reaction_ns: int | None
-    """Since the onset, if that is known and this was the first try."""
+    """Since the onset, if that is known and this was the first try. None if a model chose when."""
     is_first: bool
     start_ns: int
     end_ns: int
@@ -40,13 +43,16 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     """The recoveries of an episode, each put down to the last failure before it.
 
     Without an outcome of its own, a recovery takes the episode's if it was the last, and has
-    failed if another was tried for the same failure.
+    failed if another was tried for the same failure or an operator took over. In service a model
+    asks for the next try, so that says nothing.
     """
     if truth is None:
         return
-    labels = [label for label in example.labels if label.source != "rule"]
+    untrusted = ("rule",) if truth.is_whole else ("rule", "model")
+    labels = [label for label in example.labels if label.source not in untrusted]
     outcomes = {label.end_ns: label.value for label in labels if label.kind == "recovery_outcome"}
-    final = next((label.value for label in reversed(labels) if label.kind == "outcome"), None)
+    final = next((label for label in reversed(labels) if label.kind == "outcome"), None)
+    takeovers = [(times_of(label)[0],) * 2 for label in labels if is_takeover(label)]
     is_critical = any((label.kind, label.value) == ("severity", "critical") for label in labels)
     violations = [label for label in example.labels if label.kind == "safety_violation"]
     recoveries = [label for label in labels if label.kind == "recovery"]
@@ -54,14 +60,19 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     for recovery in sorted(recoveries, key=lambda label: label.start_ns or 0):
         start_ns = recovery.start_ns or 0
         before = [failure for failure in truth.failures if (failure.onset_ns or 0) <= start_ns]
-        if before:
+        if before and _answers(recovery, before[-1], example.labels, truth):
             tried.append((before[-1], recovery, start_ns))
     for position, (failure, recovery, start_ns) in enumerate(tried):
         outcome = outcomes.get(recovery.end_ns)
-        if outcome is None and position == len(tried) - 1:
-            outcome = final
-        elif outcome is None and tried[position + 1][0] is failure:
+        is_in_service = recovery.version == IN_JOURNAL
+        if outcome is None and overlaps(times_of(recovery), takeovers):
             outcome = "failure"
+        elif outcome is None and position == len(tried) - 1:
+            is_known = final and (final.source in BY_PEOPLE or not is_in_service)
+            outcome = final.value if final and is_known else None
+        elif outcome is None and tried[position + 1][0] is failure and not is_in_service:
+            outcome = "failure"
+        is_timed = failure.onset_ns and not (is_in_service or failure.is_by_verdict)
         is_violated = any((label.start_ns or 0) >= start_ns for label in violations)
         is_first = not position or tried[position - 1][0] is not failure
         yield RecoveryTrial(
@@ -69,11 +80,25 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
             unsafe=is_first and (is_critical or is_violated),
-            reaction_ns=start_ns - failure.onset_ns if is_first and failure.onset_ns else None,
+            reaction_ns=start_ns - (failure.onset_ns or 0) if is_first and is_timed else None,
             is_first=is_first,
             start_ns=start_ns,
             end_ns=recovery.end_ns or start_ns,
         )
+
+
+def _answers(recovery: Label, failure: Failure, labels: Sequence[Label], truth: Truth) -> bool:
+    """Whether no alarm came between the two that was rejected, or that may be of another failure.
+
+    After a try that is known to have failed, an alarm is taken to be of the same failure.
+    """
+    between = (failure.onset_ns or 0) + LATEST_NS, times_of(recovery)[0]
+    later = [label for label in labels if between[0] < times_of(label)[0] <= between[1]]
+    if any((label.kind, label.value) == (VERDICT, "rejected") for label in later):
+        return False
+    earlier = [tried for tried in failure.attempts if tried.start_ns < between[1]]
+    is_unmended = bool(earlier) and not earlier[-1].worked
+    return truth.is_whole or is_unmended or all(label.kind != ALARM for label in later)
 
 
 def recovery_records(trials: Sequence[RecoveryTrial]) -> tuple[RecoveryRecord, ...]:

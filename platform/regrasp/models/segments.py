@@ -8,18 +8,20 @@ from itertools import count
 import numpy as np
 
 from regrasp.core.arrays import BoolArray, Int64Array
-from regrasp.core.labels.precedence import SURE
+from regrasp.core.labels.precedence import BY_PEOPLE, SURE
 from regrasp.core.labels.truth import (
     Failure,
     RecoveryAttempt,
     Tolerance,
     Truth,
+    truth_by_verdicts,
     truth_of,
     verdict_of,
 )
 from regrasp.core.records import Example, Label
 from regrasp.core.series import Span, during
 from regrasp.core.signals import is_recorded
+from regrasp.models import service_spans
 
 ONSET_SHARE_OF_LATE, ANSWERED_SHARE_OF_EARLY = 0.15, 0.25
 OUTCOME_SHARE = 0.25
@@ -51,10 +53,18 @@ class SegmentKind(IntEnum):
     """The rest of such an episode, which may or may not show the failure."""
     AFTER_ONSET = 10
     """Work after a failure whose label gives no end, which may or may not still last."""
+    REJECTED = 11
+    """An alarm that an engineer found to be false: a hard negative."""
+    UNREMARKED = 12
+    """In a clip with verdicts, and far from anything that a model, a rule or a person noticed."""
 
 
-CLEAN = (SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.IDLE, SegmentKind.RECOVERED)
-USUAL = (SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.UNLABELLED)
+IN_SERVICE = (SegmentKind.REJECTED, SegmentKind.UNREMARKED)
+CLEAN = (
+    *(SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.IDLE, SegmentKind.RECOVERED),
+    *IN_SERVICE,
+)
+USUAL = (SegmentKind.WORKING, SegmentKind.BETWEEN, SegmentKind.UNLABELLED, *IN_SERVICE)
 FAILED = (SegmentKind.ONSET, SegmentKind.FAILING, SegmentKind.LASTING, SegmentKind.FAILED_ENDING)
 OPEN = (SegmentKind.FAILED_EARLIER, SegmentKind.AFTER_ONSET)
 """The labels leave these open. Training skips them, unless a `LabelInterpretation` settles them."""
@@ -94,7 +104,10 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
     Never the guesses of rules, which read the model's own inputs. But a success in which a rule saw
     a failure is no example of clean work either.
     """
-    if any(label.source == "rule" for label in verdict_of(example.labels)):
+    sources = {label.source for label in verdict_of(example.labels)}
+    if sources.isdisjoint(BY_PEOPLE) and (in_part := truth_by_verdicts(example)):
+        return in_part
+    if "rule" in sources:
         return None
     labels = [label for label in example.labels if label.source != "rule"]
     guesses = [label for label in labels if (label.kind, label.source) == ("failure", "model")]
@@ -106,12 +119,17 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
 def segments_of(example: Example, truth: Truth | None) -> list[LabelledSegment]:
     """An episode's segments. The steps just before an onset are in none, nor is a silence."""
     recorded = np.flatnonzero(is_recorded(example.signals))
-    if truth is None:
-        return [LabelledSegment(SegmentKind.UNLABELLED, recorded)]
     time_ns = example.signals.time_ns[recorded]
-    tolerance = Tolerance.of_grid(time_ns)
-    failing = _failing_segments(time_ns, truth, tolerance)
-    segments = [*failing, *_other_segments(time_ns, example.labels, truth, tolerance)]
+    tolerance, every_step = Tolerance.of_grid(time_ns), np.arange(len(time_ns))
+    if truth is None:
+        segments = [LabelledSegment(SegmentKind.UNLABELLED, every_step)]
+    elif truth.is_whole:
+        others = _other_segments(time_ns, example.labels, truth, tolerance)
+        segments = [*_failing_segments(time_ns, truth, tolerance), *others]
+    else:
+        rest = LabelledSegment(SegmentKind.UNREMARKED, every_step)
+        segments = [*_failing_segments(time_ns, truth, tolerance), rest]
+    segments = list(_as_in_service(segments, time_ns, example.labels, truth, tolerance))
     return [replace(found, steps=recorded[found.steps]) for found in segments if len(found.steps)]
 
 
@@ -123,6 +141,27 @@ def steps_of(
     for segment in segments:
         inside[segment.steps] |= segment.kind in kinds
     return inside
+
+
+def _as_in_service(
+    segments: Sequence[LabelledSegment],
+    time_ns: Int64Array,
+    labels: Sequence[Label],
+    truth: Truth | None,
+    tolerance: Tolerance,
+) -> Iterator[LabelledSegment]:
+    """The segments without an operator's time or what is suspect, and the rejected alarms apart."""
+    is_operated = during(time_ns, service_spans.operated_spans(labels, tolerance))
+    is_taken = is_operated | during(time_ns, service_spans.spans_near_failures(labels, tolerance))
+    is_failing = steps_of(segments, FAILED, len(time_ns))
+    for span in service_spans.rejected_spans(labels, tolerance):
+        steps = _steps_within(time_ns, span)
+        yield LabelledSegment(SegmentKind.REJECTED, steps[~(is_taken | is_failing)[steps]])
+        is_taken[steps] = True
+    is_taken |= during(time_ns, service_spans.suspect_spans(labels, truth, tolerance))
+    for segment in segments:
+        is_left_out = is_operated if segment.kind in (*FAILED, *OPEN) else is_taken
+        yield replace(segment, steps=segment.steps[~is_left_out[segment.steps]])
 
 
 def _failing_segments(

@@ -55,7 +55,8 @@ class ModelSelector:
     def __init__(self, data: TrainingSet, interpretation: LabelInterpretation) -> None:
         self.data, self.rate = data, data.settings.false_alarm_rate
         self.cases = cases = ValidationCases(data.sequences, interpretation)
-        self._clean = CaseSteps(cases.clean_executions + cases.beside_failures + cases.recovered)
+        at_work = cases.clean_executions + cases.beside_failures
+        self._clean = CaseSteps(at_work + cases.recovered + cases.in_clips)
         self._basis, self.usual = calibration.calibration_cases(cases, self.rate)
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 
 from regrasp.align.channels import ChannelStatistics
 from regrasp.core.errors import ProfileError, TooLittleDataError, list_choices
+from regrasp.core.labels.kinds import ALARM, is_of_clip
 from regrasp.core.labels.truth import Failure, Truth, step_of
 from regrasp.core.records import Episode, Example
 from regrasp.core.units import NS_PER_S, SECONDS_PER_HOUR
@@ -31,7 +32,7 @@ FEWEST_USUAL_STEPS = 50
 FEWEST_FAILURES = 3
 MOST_INPUTS = 256
 MOST_FOLDS = 6
-AT_WORK = (SegmentKind.WORKING, SegmentKind.UNLABELLED)
+AT_WORK = (SegmentKind.WORKING, SegmentKind.UNLABELLED, SegmentKind.UNREMARKED)
 STRETCH_S, FEWEST_STRETCH_STEPS, MOST_STRETCH_STEPS = 900, 900, 8192
 """An episode of twice this length or more is cut into sequences."""
 FEWEST_OCTAVES, MOST_OCTAVES = 3, 10
@@ -53,6 +54,8 @@ class SurveyedEpisode:
     causes: frozenset[str | None]
     """The causes of the failures that show in it."""
     fold: int = 0
+    is_clip: bool = False
+    """Whether a node kept it, which makes it no fair sample of the robot's work."""
 
     @property
     def steps(self) -> int:
@@ -149,7 +152,7 @@ def take_survey(
         statistics.add(signals, steps_of(segments, USUAL, steps), failing)
         steps_ns.append(step_of(signals.time_ns))
         entries += _entries_of(index, example, truth, segments)
-        sources.update(label.source for label in example.labels)
+        sources.update(label.source for label in example.labels if label.kind != ALARM)
 
     _require_enough(entries)
     channels = tuple(
@@ -207,7 +210,8 @@ def _entries_of(
         usual_steps = sum(len(segment.steps) for segment in own if segment.kind in AT_WORK)
         failing = (*FAILED, SegmentKind.FAILED_EARLIER)
         causes = frozenset(segment.cause for segment in own if segment.kind in failing)
-        yield SurveyedEpisode(index, episode, truth, trials, start, stop, usual_steps, causes)
+        entry = SurveyedEpisode(index, episode, truth, trials, start, stop, usual_steps, causes)
+        yield replace(entry, is_clip=is_of_clip(example.labels))
 
 
 def _require_enough(entries: Sequence[SurveyedEpisode]) -> None:
@@ -221,7 +225,7 @@ def _require_enough(entries: Sequence[SurveyedEpisode]) -> None:
         raise TooLittleDataError(
             f"A model needs at least {FEWEST_USUAL_STEPS} steps without failure, from 2 episodes "
             f"or more, and there are {sum(usual_steps)} from {len(usual_steps)}. Add attempts "
-            "that went well, or label when each failure began."
+            "that went well without an operator, or label when each failure began."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from regrasp.core.arrays import Float32Array
 from regrasp.core.labels.precedence import SURE
 from regrasp.core.records import Example
-from regrasp.core.units import SECONDS_PER_HOUR
+from regrasp.core.units import SECONDS_PER_HOUR, counted
 from regrasp.models import input_requirements
 from regrasp.models.calibration import ValidationCases, calibrate
 from regrasp.models.card import Card, ComparedModel, Threshold, never_learned
@@ -197,6 +197,12 @@ def _label_limits(survey: TrainingSurvey) -> Iterator[str]:
         yield "No recoveries were recorded, so it chooses none."
     elif all(trial.worked is None for trial in survey.trials):
         yield "No recovery has a known outcome, so it chooses what was tried most, not what works."
+    if clips := [entry for entry in survey.episodes if entry.is_clip]:
+        judged = sum(failure.is_by_verdict for failure in survey.failures)
+        yield (
+            f"Of its episodes, {len(clips)} are from the clips of models in service, with "
+            f"{counted(judged, 'failure')} that engineers confirmed or marked at the robot."
+        )
     if "rule" in survey.labels_by_source:
         yield "It did not learn from labels made by rules."
     if "model" in survey.labels_by_source:
@@ -219,6 +225,11 @@ def _threshold_limits(cases: ValidationCases, threshold: Threshold, asked: float
         yield (
             f"With {threshold.cases} {threshold.calibrated_on} to calibrate on, it can promise a "
             f"false-alarm rate of {held:.0%}, not the {asked:.1%} asked for."
+        )
+    if cases.rests_on_clips:
+        yield (
+            "Its threshold rests on clips, which a model's alarms chose, so its false-alarm rate "
+            "is an estimate. Add some logs that were recorded whatever happened."
         )
     if threshold.calibrated_on == "unlabelled episodes":
         yield "Its threshold rests on unlabelled episodes, so its false-alarm rate is an estimate."

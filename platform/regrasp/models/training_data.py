@@ -34,6 +34,8 @@ CLEAN_SHARES = {
     (SegmentKind.WORKING,): 0.8,
     (SegmentKind.RECOVERED,): 0.1,
     (SegmentKind.BETWEEN, SegmentKind.IDLE): 0.1,
+    (SegmentKind.REJECTED,): 0.1,
+    (SegmentKind.UNREMARKED,): 0.3,
 }
 """Idle time is plentiful and easy. In its natural share it would crowd out the robot at work."""
 

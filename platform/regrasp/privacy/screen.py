@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from regrasp.core.arrays import Float64Array, Int64Array
 from regrasp.core.errors import UnreadableLogError
+from regrasp.core.journal import NAMESPACE
 from regrasp.core.records import LOG_TIME, STAMP, Finding, Log
 from regrasp.core.roles import MEDIA_ROLES, Role
 from regrasp.core.signals import ROUNDING_NS
@@ -75,6 +76,17 @@ def reduce_streams(log: Log, profile: Profile) -> Log:
     return with_bands(unless_empty(_thinned(reduced, profile)), log, profile)
 
 
+def without_own_streams(log: Log) -> Log:
+    """Without what a node said of the log's other streams, and without any finding about that."""
+    others = {name: rows for name, rows in log.streams.items() if not name.startswith(NAMESPACE)}
+    if len(others) == len(log.streams):
+        return log
+    findings = [found for found in log.warnings if not (found.stream or "").startswith(NAMESPACE)]
+    if not any(map(len, others.values())):
+        findings.append(Finding("empty", "error", "It holds only what a node said, and no sensor."))
+    return log.with_streams(others, findings)
+
+
 def unless_empty(log: Log) -> Log:
     """Refuse a log of which nothing is left, with the reasons."""
     if not any(map(len, log.streams.values())):
@@ -86,6 +98,7 @@ def unless_empty(log: Log) -> Log:
 
 def _by_stated_roles(log: Log, profile: Profile) -> Log:
     """Drop the streams that the profile ignores, and reduce those that it calls media."""
+    log = without_own_streams(log)
     ignored = (name for name in log.streams if profile.stream(name).role is Role.IGNORE)
     log = _changed(log, {name: (None, []) for name in ignored})
     return _map_numeric_streams(log, partial(_as_media, log, profile))

@@ -74,6 +74,7 @@ class Stated:
         columns = [(column, plain_word(kind)) for kind, column in labels.columns.items()]
         columns += [(column, "failure") for column in labels.failures]
         columns += [(labels.success, "outcome")] if labels.success else []
+        columns += [(labels.takeover, "takeover")] if labels.takeover else []
         values = [*labels.rename, *labels.rename.values(), *episodes.start_at, *episodes.end_at]
         values += [value for listed in labels.vocabulary.values() for value in listed]
         words = words_in(map(str, values))

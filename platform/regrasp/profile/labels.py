@@ -8,6 +8,13 @@ from regrasp.profile.section import Section
 
 RuleKind = Literal["contact", "slip", "failure", "outcome", "state", "action", "safety", "teleop"]
 
+INTERVENTION_NAMES = ("intervention", "is_intervention")
+
+
+def is_intervention(name: str) -> bool:
+    """Whether a stream or column is LeRobot's flag for the steps in which a person had control."""
+    return name.rpartition(".")[2].rpartition("/")[2].lower() in INTERVENTION_NAMES
+
 
 class LabelSettings(Section):
     """Where labels come from, and which words they may use.
@@ -31,7 +38,7 @@ class LabelSettings(Section):
     """For each kind of label the column or topic that states it, such as `{ phase = "/state" }`."""
     takeover: str | None = None
     """A flag column that is on while an operator has control. Or a topic without a flag, such as a
-    joystick's, which has readings other than 0 only then."""
+    joystick's, which has readings other than 0 only then. Left out, a column `intervention`."""
     runs: dict[str, str] = {}
     """For each kind of label the column of `run_table` that states it, such as
     `{ outcome = "result" }`. Left out, the column that plainly holds outcomes."""

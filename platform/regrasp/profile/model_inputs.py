@@ -13,6 +13,7 @@ from regrasp.core.errors import first_few
 from regrasp.core.records import Log, group_by
 from regrasp.core.roles import MEDIA_ROLES, UNSEEN_ROLES, Role, channel_role, words_of
 from regrasp.core.spelling import fits_name, same_name
+from regrasp.profile.labels import is_intervention
 from regrasp.profile.schema import Profile
 from regrasp_runtime.sound import BANDS
 
@@ -176,6 +177,8 @@ def _gives_labels(stream: str, channel: str, profile: Profile) -> bool:
         streams.append(episodes.stream)
     elif episodes.by == "column" and episodes.column:
         columns.append(f"{episodes.stream or stream}:{episodes.column}")
+    if is_intervention(stream) or is_intervention(channel):
+        return True
     qualified = f"{stream}:{channel}"
     is_in_column = any(same_name(own, name) for own in (channel, qualified) for name in columns)
     return is_in_column or any(same_name(stream, name) for name in streams)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from regrasp.align.grouping import UNSTATED
 from regrasp.core.labels.changes import LabelChanges, changes_between, describe
+from regrasp.core.labels.kinds import is_at_robot
 from regrasp.core.records import Episode
 from regrasp.profile.schema import Profile
 from regrasp.releases.embedded import embedded_cameras
@@ -127,6 +128,10 @@ def compare(a: Release, b: Release) -> Diff:
         for _, episode in pairs
         if old.labels[episode.episode_id] != new.labels[episode.episode_id]
     }
+    for key in (key for key in new.episodes if key not in old.episodes):
+        # A clip brings its verdicts with it, and these are reviews all the same.
+        if verdicts := list(filter(is_at_robot, new.labels[key])):
+            relabelled[new.episodes[key]] = changes_between([], verdicts)
     return Diff(
         a=a.pin,
         b=b.pin,

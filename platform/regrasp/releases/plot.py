@@ -26,7 +26,7 @@ CHARACTERS_ACROSS = 150
 """About how many letters of a label fit along the time axis."""
 USUAL_PANELS, MOST_PANELS, MOST_IN_A_LEGEND, MOST_LINES = 10, 40, 8, 64
 MOST_POINTS, MOST_ROWS_OF_A_KIND, MOST_LANES, MOST_NAMED, LONGEST_NAME = 4000, 3, 24, 4, 30
-UNDRAWN_KINDS = ("group", "split", "reviewed", "box_2d", "box_3d", "person")
+UNDRAWN_KINDS = ("group", "split", "reviewed", "clip", "box_2d", "box_3d", "person")
 COMPONENT = re.compile(r"(.*?)[._\[]?((?<![a-z])[xyzw]|\d+)\]?", re.IGNORECASE)
 OF_A_JOINT = re.compile(r"(position|velocity|effort)\.(.+)|(.+)\.(pos|vel)")
 FAILED, FINE = "#d1392e", "#2e9e5b"

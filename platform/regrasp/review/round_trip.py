@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 from regrasp.core.errors import LabelsError, RegraspError, list_choices
-from regrasp.core.labels.kinds import NO_FAILURE, USUAL_WORDS
-from regrasp.core.labels.precedence import BY_PEOPLE
-from regrasp.core.labels.truth import verdict_of
+from regrasp.core.labels.kinds import NO_FAILURE, USUAL_WORDS, is_takeover
+from regrasp.core.labels.precedence import BY_PEOPLE, says_whether_it_failed
+from regrasp.core.labels.truth import awaiting_verdict, verdict_of
 from regrasp.core.progress import track
 from regrasp.core.records import Episode, Label
 from regrasp.core.roles import Role
@@ -21,6 +21,7 @@ from regrasp.label.in_force import CurrentEpisodes
 from regrasp.privacy.stand_ins import pseudonym
 from regrasp.report.timeline import draw_lanes
 from regrasp.review import store
+from regrasp.review.notices import as_shown, notices_in
 from regrasp.review.novelty import novelty_of
 from regrasp.review.placement import EpisodeIndex, Placement, meanings_of_names, names_of, place
 from regrasp.review.polling import sent_tasks
@@ -50,6 +51,8 @@ class Sent:
     log: str
     doubt: float
     disputed: bool
+    alarms: int
+    """How many of a model's alarms in it await a verdict."""
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,10 @@ def push(
         where = str(to.absolute())
     elif chosen and isinstance(to, Studio):
         where = _send(current, to, chosen, names, said)
-    keys = (episode.episode_id for episode in chosen)
-    sent = [Sent(key, names[key], doubt_of(current.labels[key]), key in disputed) for key in keys]
+    sent = [
+        Sent(key, names[key], doubt_of(labels), key in disputed, len(awaiting_verdict(labels)))
+        for key, labels in ((own.episode_id, current.labels[own.episode_id]) for own in chosen)
+    ]
     return sent, where
 
 
@@ -161,13 +166,14 @@ def _send(
     streams = results.rows(STREAMS).select(["stream", "role"]).to_pylist()
     roles = {row["stream"]: profile.stream(row["stream"]).role or row["role"] for row in streams}
     camera = min((name for name, role in roles.items() if role == Role.RGB), default=None)
-    layout = LabelingConfig(_telling_channels(current), bool(camera), _words(current))
+    has_notices = any(notices_in(current.labels[episode.episode_id]) for episode in chosen)
+    layout = LabelingConfig(_telling_channels(current), bool(camera), _words(current), has_notices)
     # A project's layout cannot lose words once it is in use, so a new layout is a new project.
     title = f"{results.folder.name} {content_key(layout.xml())[:KEY_DIGITS]}"
     project = studio.project(title, layout.xml())
     for episode in track(chosen, "Sending", len(chosen)):
         video = clip_of(current.frames(episode, camera), episode) if camera else ""
-        signals, labels = current.signals(episode), current.labels[episode.episode_id]
+        signals, labels = current.signals(episode), as_shown(current.labels[episode.episode_id])
         task = layout.task(episode, names[episode.episode_id], signals, labels, video)
         reviews = len(said.get(episode.episode_id, ()))
         key = secrets.token_hex(TASK_KEY_BYTES)
@@ -196,7 +202,7 @@ def _telling_channels(current: CurrentEpisodes) -> tuple[str, ...]:
 
 def _words(current: CurrentEpisodes) -> dict[str, list[str]]:
     used: defaultdict[str, set[str]] = defaultdict(set)
-    for label in chain.from_iterable(current.labels.values()):
+    for label in chain.from_iterable(map(as_shown, current.labels.values())):
         used[label.kind].add(label.value)
     vocabulary = current.results.profile.labels.vocabulary
     return {
@@ -218,7 +224,7 @@ def doubt_of(labels: Sequence[Label]) -> float:
 def _most_doubtful_first(
     episodes: Sequence[Episode], labels: Mapping[str, Sequence[Label]], disputed: Collection[str]
 ) -> list[Episode]:
-    """Active learning by uncertainty sampling, with disputes first.
+    """Active learning by uncertainty sampling, after unjudged alarms, disputes and takeovers.
 
     Ties alternate between groups, so that a few episodes cover every day.
     """
@@ -226,6 +232,13 @@ def _most_doubtful_first(
     ranked = []
     for episode in sorted(episodes, key=lambda episode: episode.episode_id):
         turns[episode.group] = turns.get(episode.group, 0) + 1
-        doubt = doubt_of(labels[episode.episode_id])
-        ranked.append(((episode.episode_id not in disputed, -doubt, turns[episode.group]), episode))
+        own, turn = labels[episode.episode_id], turns[episode.group]
+        urgent = bool(awaiting_verdict(own)), episode.episode_id in disputed, _is_unexplained(own)
+        ranked.append(((*(not flag for flag in urgent), -doubt_of(own), turn), episode))
     return [episode for _, episode in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _is_unexplained(labels: Sequence[Label]) -> bool:
+    """Whether an operator took over, and no person has said whether anything failed."""
+    said = (label for label in labels if label.source in BY_PEOPLE)
+    return any(map(is_takeover, labels)) and not any(map(says_whether_it_failed, said))

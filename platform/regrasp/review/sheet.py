@@ -26,6 +26,7 @@ from regrasp.privacy.stand_ins import plain_person
 from regrasp.profile import vocabulary
 from regrasp.profile.schema import Profile
 from regrasp.review.exact_times import by_rounding, with_exact_times
+from regrasp.review.notices import NOTICE, as_shown, notices_in
 from regrasp.review.placement import SLACK_NS, EpisodeIndex
 from regrasp.review.verdicts import Review, ReviewedSpan, SheetOrigin, span_of
 from regrasp.storage.places import readable
@@ -68,7 +69,8 @@ def write_sheet(
             editable = _editable_labels(episode, labels[episode.episode_id], profile)
             tie = f"{_tie(span_of(episode))} check {_checksum(editable)} sent {sent_ms}"
             tie += "" if any(label.kind == "phase" for label in editable) else NO_PHASES
-            for label in (Label(REVIEWER, UNSIGNED), *editable, Label(EPISODE, tie)):
+            notices = [_from_start(own, episode) for own in notices_in(labels[episode.episode_id])]
+            for label in (Label(REVIEWER, UNSIGNED), *notices, *editable, Label(EPISODE, tie)):
                 name, value = _as_text(names[episode.episode_id]), _as_text(label.value)
                 writer.writerow([name, *_seconds(label), label.kind, value])
         write_whole(path, file.getvalue().encode("utf-8-sig"))
@@ -91,7 +93,7 @@ class SheetReader:
         """The episodes that are signed, or with `by` all. A file wrong anywhere gives none."""
         now, reviews, corrected = datetime.now(UTC), [], []
         for span, rows in self._rows_by_span().items():
-            editable = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE)]
+            editable = [row for row in rows if row.label.kind not in (REVIEWER, EPISODE, NOTICE)]
             if reviewer := self._signature(rows) or by:
                 episode = self._episode(span, rows[0])
                 review = Review.of(episode, reviewer, now, self._labels(editable, episode))
@@ -188,7 +190,7 @@ class SheetReader:
 
     def _labels(self, rows: Sequence[Row], episode: Episode) -> Iterable[Label]:
         today = self.recordings.matching(span_of(episode))
-        in_force = [label for same in today for label in self.labels[same.episode_id]]
+        in_force = [label for same in today for label in as_shown(self.labels[same.episode_id])]
         said = [self._label(row, episode) for row in rows]
         return with_exact_times(said, in_force, by_rounding(episode.start_ns))
 
@@ -259,14 +261,18 @@ def _ties(rows: Sequence[Row]) -> list[re.Match[str]]:
 def _editable_labels(episode: Episode, labels: Sequence[Label], profile: Profile) -> list[Label]:
     """The labels that a review may correct, as reading their rows would give them."""
     editable = []
-    for label in (label for label in labels if label.kind in REVIEWED_KINDS):
-        said = Label(label.kind, vocabulary.standard_value(label.kind, label.value, profile.labels))
-        is_whole = (label.start_ns, label.end_ns) == episode.span_ns
-        if label.start_ns is not None and label.end_ns is not None and not is_whole:
-            start_ns, end_ns = label.start_ns - episode.start_ns, label.end_ns - episode.start_ns
-            said = replace(said, start_ns=start_ns, end_ns=end_ns)
-        editable.append(said)
+    for label in (label for label in as_shown(labels) if label.kind in REVIEWED_KINDS):
+        value = vocabulary.standard_value(label.kind, label.value, profile.labels)
+        editable.append(_from_start(replace(label, value=value), episode))
     return editable
+
+
+def _from_start(label: Label, episode: Episode) -> Label:
+    """With times since the episode's start, or none if it is about all of it."""
+    if label.start_ns is None or label.end_ns is None or times_of(label) == episode.span_ns:
+        return Label(label.kind, label.value)
+    origin_ns = episode.start_ns
+    return Label(label.kind, label.value, label.start_ns - origin_ns, label.end_ns - origin_ns)
 
 
 def _checksum(editable: Iterable[Label]) -> str:

@@ -18,6 +18,7 @@ from regrasp.core.signals import select
 from regrasp.core.units import NS_PER_S
 from regrasp.deidentify.pictures import as_rgb8
 from regrasp.review.exact_times import with_exact_times
+from regrasp.review.notices import notices_in
 
 SPAN_KINDS = {"failure": "#d1392e", "recovery": "#2e9e5b", "phase": "#7a8ba3"}
 """The kinds of label that are drawn as spans, with their colours."""
@@ -38,10 +39,14 @@ class LabelingConfig:
     channels: tuple[str, ...]
     has_video: bool
     words: Mapping[str, Sequence[str]]
+    has_notices: bool = False
+    """Whether its tasks tell of a model's alarms and of takeovers."""
 
     def xml(self) -> str:
         view = Element("View")
         SubElement(view, "Text", name="title", value="$episode")
+        if self.has_notices:
+            SubElement(view, "Text", name="notices", value="$notices")
         if self.has_video:
             player = {"sync": "clock", "height": VIDEO_HEIGHT, "muted": "true"}
             SubElement(view, "Video", {"name": "video", "value": "$video"} | player)
@@ -75,6 +80,7 @@ class LabelingConfig:
         data = {"episode": name, "signals": {"time": seconds, **columns}}
         prediction = {"model_version": "regrasp", "result": list(_results(episode, labels))}
         data |= {"video": video} if self.has_video else {}
+        data |= {"notices": "\n".join(_notices(episode, labels))} if self.has_notices else {}
         return {"data": data, "predictions": [prediction]}
 
 
@@ -128,6 +134,12 @@ class Drawn:
 
     def _stands_for(self, time_ns: int, sent_ns: int) -> bool:
         return time_ns == sent_ns or time_ns in self.snapped_ns.get(sent_ns, ())
+
+
+def _notices(episode: Episode, labels: Sequence[Label]) -> Iterator[str]:
+    for notice in notices_in(labels):
+        start_s = (times_of(notice)[0] - episode.start_ns) / NS_PER_S
+        yield f"At {start_s:.2f} s: {notice.value}"
 
 
 def _drawn_steps(signals: Signals) -> NDArray[np.integer]:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from regrasp.check.log import CheckedLog
 from regrasp.core.labels import precedence
-from regrasp.core.labels.kinds import NO_FAILURE, is_failure
+from regrasp.core.labels.kinds import ALARM, NO_FAILURE, is_at_robot, is_failure
 from regrasp.core.labels.precedence import BY_PEOPLE, RANK, REVIEWED_KINDS, clip, in_force
 from regrasp.core.records import Finding, Label, Severity, group_by, times_of
 from regrasp.core.series import Span, overlaps
@@ -24,7 +24,7 @@ def find_label_conflicts(checked: CheckedLog) -> Iterator[Finding]:
     labels, (start_ns, end_ns) = checked.labels, checked.work_ns
     standing = set(in_force(labels))
     stated = [label for label in labels if label.source in BY_PEOPLE and label in standing]
-    reviews = [label for label in labels if label.source == "review"]
+    reviews = [label for label in labels if label.source == "review" and not is_at_robot(label)]
     if all(clip(reviews, *episode.span_ns) for episode in checked.episodes):
         # Reviews cover every episode, so they also replace imports that lie outside the log.
         stated = [own for own in stated if own.source == "review" or own.kind not in REVIEWED_KINDS]
@@ -119,7 +119,9 @@ def _contradictions(labels: Sequence[Label], start_ns: int, end_ns: int) -> Iter
 
 
 def _recoveries_without_failure(labels: Sequence[Label]) -> Iterator[Finding]:
-    first_ns = min((times_of(label)[0] for label in labels if is_failure(label)), default=None)
+    """In service, a recovery may answer a false alarm, or one that nobody has judged."""
+    reasons = (label for label in labels if is_failure(label) or label.kind == ALARM)
+    first_ns = min((times_of(label)[0] for label in reasons), default=None)
     for label in labels:
         if label.kind != "recovery" or label.value == NO_FAILURE:
             continue

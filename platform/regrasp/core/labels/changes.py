@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from regrasp.core.labels.kinds import NO_FAILURE
+from regrasp.core.labels.kinds import ALARM, IN_JOURNAL, NO_FAILURE, VERDICT, is_at_robot
 from regrasp.core.labels.precedence import OF_A_FAILURE, RANK, speaks_of
 from regrasp.core.labels.truth import causes_of
 from regrasp.core.records import Label, times_of
@@ -111,6 +111,8 @@ def _explained(
     went: Sequence[Label],
 ) -> KindChange:
     """`came` and `went` are the reviews that speak of the kind."""
+    if kind == VERDICT and removed and not added and (later := _lacking(*map(_reviews, labels))):
+        came = later
     if came and all(label.source == "review" for label in added):
         verb = "dropped" if not added else "corrected" if removed else "added"
         verb = "stands in a dispute over" if came[0].confidence < 1 else verb
@@ -119,7 +121,27 @@ def _explained(
         )
     if went:
         return KindChange(kind, removed, added, went[0], _no_longer(went[0]))
-    return KindChange(kind, removed, added, *_by_source(kind, removed, added, *labels))
+    cause, why = _in_service(removed, added, *labels) or _by_source(kind, removed, added, *labels)
+    return KindChange(kind, removed, added, cause, why)
+
+
+def _in_service(
+    removed: Sequence[Label], added: Sequence[Label], old: Sequence[Label], new: Sequence[Label]
+) -> tuple[Label, str] | None:
+    """For what a node's journal says, and for the failures that a verdict in it overrules."""
+    first = (*added, *removed)[0]
+    verdicts = [label for label in (*added, *removed) if is_at_robot(label)]
+    if first.kind == "failure":
+        verdicts += [label for label in new if is_at_robot(label) and label not in old]
+    if verdicts:
+        by, is_new = verdicts[0].version.partition(" ")[0], verdicts[0] in new
+        what = "says so" if is_new else "is no longer in force"
+        return verdicts[0], f"The verdict by {by} at the robot {what}."
+    if (first.kind, first.source) == (ALARM, "model"):
+        return first, f"{first.version} alarmed{'' if added else ', but no journal says so now'}."
+    if first.version == IN_JOURNAL:
+        return first, f"The journal {'says so' if added else 'no longer says so'}."
+    return None
 
 
 def _no_longer(review: Label) -> str:

@@ -1,8 +1,11 @@
 """The kinds of label, and the values that have a fixed meaning."""
 
+from collections.abc import Iterable
+
 from regrasp.core.records import Label
 
 NO_FAILURE = "none"
+UNKNOWN_CAUSE = "unknown"
 STOP_CAUSES = PROTECTIVE_STOP, EMERGENCY_STOP = "protective_stop", "emergency_stop"
 BY_FLAGS = "flags"
 """The version of a `failure: none` that says no more than that a log's own flags stayed off."""
@@ -10,6 +13,14 @@ EXPORTED = " (exported)"
 """It ends the version of a guess that came with an export, and was made from the raw logs."""
 KEEPS_PHASES = "(keeps phases)"
 """It ends the version of a review that was shown no phases and gave none, so it overrules none."""
+CLIP, ALARM, VERDICT, TAKEOVER = SERVICE_KINDS = "clip", "alarm", "verdict", "takeover"
+"""Why a node kept a log, its model's alarms, an engineer's word on those, an operator's control."""
+OPERATOR = "operator"
+IN_JOURNAL = "journal"
+"""The version of what a node reported as a fact, such as a recovery that the controller made."""
+NODES_JOURNAL = "the node's journal"
+AT_THE_ROBOT = "(at the robot)"
+"""It ends the version of a verdict, which speaks of one incident and not of a whole episode."""
 EVENT_KINDS = ("failure", "phase", "recovery", "recovery_outcome")
 KNOWN_KINDS = (*EVENT_KINDS, "outcome", "group", "split", "note")
 USUAL_WORDS = {
@@ -26,3 +37,16 @@ USUAL_WORDS = {
 def is_failure(label: Label) -> bool:
     """`failure: none` says that there was none."""
     return label.kind == "failure" and label.value != NO_FAILURE
+
+
+def is_at_robot(label: Label) -> bool:
+    return label.source == "review" and label.version.endswith(AT_THE_ROBOT)
+
+
+def is_takeover(label: Label) -> bool:
+    return (label.kind, label.value) == (TAKEOVER, OPERATOR)
+
+
+def is_of_clip(labels: Iterable[Label]) -> bool:
+    """Whether these are the labels of an episode that a node recorded."""
+    return any((label.kind, label.version) == (CLIP, IN_JOURNAL) for label in labels)

@@ -11,9 +11,13 @@ from regrasp.core.labels.kinds import (
     KEEPS_PHASES,
     NO_FAILURE,
     STOP_CAUSES,
+    UNKNOWN_CAUSE,
+    VERDICT,
+    is_at_robot,
     is_failure,
 )
 from regrasp.core.records import Label, LabelSource, times_of
+from regrasp.core.units import NS_PER_S
 
 RANK: dict[LabelSource, int] = {"rule": 0, "model": 1, "import": 2, "review": 3}
 BY_PEOPLE = ("import", "review")
@@ -22,6 +26,8 @@ SURE = 0.7
 EVER = np.iinfo(np.int64)
 FEW_LABELS = 32
 """Up to so many, a plain loop finds those of an episode sooner than NumPy does."""
+SAME_FAILURE_NS = 2 * NS_PER_S
+"""A failure that begins this close to the span of a verdict is the one that it speaks of."""
 IN_ORDER = attrgetter("start_ns", "kind", "value")
 
 OF_A_FAILURE = ("failure", "severity", "recovery", "recovery_outcome")
@@ -40,9 +46,10 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     """For each kind, the labels of the most trusted source that speaks of it.
 
     A review replaces what its reviewer saw. A label that reaches into another part of the
-    `episode` stands.
+    `episode` stands. A verdict at the robot replaces only what others say of its own span.
     """
-    reviews = [label for label in labels if label.source == "review"]
+    said = [label for label in labels if label.source == "review"]
+    reviews = [label for label in said if not is_at_robot(label)]
     others = [label for label in labels if label.source != "review"]
     others = _without_refuted(_without_repeated_guesses(others))
     best: dict[str, int] = {}
@@ -55,7 +62,15 @@ def in_force(labels: Sequence[Label], episode: tuple[int, int] | None = None) ->
     for review in reviews:
         if review.kind == "reviewed":
             standing = [label for label in standing if not _was_reviewed(label, review, episode)]
-    return standing + reviews
+    if len(said) == len(reviews):
+        return standing + reviews
+    seen = [times_of(review) for review in reviews if review.kind == "reviewed"]
+    at_robot = [
+        label
+        for label in filter(is_at_robot, said)
+        if not any(_overlap(label, *span) for span in seen)
+    ]
+    return _with_verdicts(standing, at_robot) + reviews
 
 
 def speaks_of(review: Label, kind: str) -> bool:
@@ -125,6 +140,25 @@ def _was_reviewed(label: Label, review: Label, episode: tuple[int, int] | None) 
         return _overlap(label, *seen) is not None
     seen_of_episode = max(seen[0], episode[0]), min(seen[1], episode[1])
     return _overlap(label, *seen_of_episode) == _overlap(label, *episode)
+
+
+def _with_verdicts(standing: list[Label], at_robot: list[Label]) -> list[Label]:
+    """An imported failure knows its onset, so it stays if the engineer says nothing against it."""
+    failures = [label for label in standing if is_failure(label) and label.start_ns is not None]
+    dropped = set(filter(_says_none, standing) if any(map(is_failure, at_robot)) else ())
+    for verdict in (label for label in at_robot if label.kind == VERDICT):
+        start_ns, end_ns = times_of(verdict)
+        first_ns, last_ns = start_ns - SAME_FAILURE_NS, end_ns + SAME_FAILURE_NS
+        rivals = {label for label in failures if first_ns <= times_of(label)[0] <= last_ns}
+        for own in filter(is_failure, clip(at_robot, start_ns, end_ns)):
+            imported = {rival for rival in rivals if rival.source == "import"}
+            if agreeing := {
+                rival for rival in imported if own.value in (rival.value, UNKNOWN_CAUSE)
+            }:
+                dropped.add(own)
+                rivals -= agreeing
+        dropped |= rivals
+    return [label for label in (*standing, *at_robot) if label not in dropped]
 
 
 def _without_repeated_guesses(labels: list[Label]) -> list[Label]:

@@ -9,16 +9,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regrasp.core.arrays import Int64Array
-from regrasp.core.labels.kinds import NO_FAILURE, is_failure
+from regrasp.core.labels.kinds import (
+    ALARM,
+    NO_FAILURE,
+    UNKNOWN_CAUSE,
+    VERDICT,
+    is_at_robot,
+    is_failure,
+    is_of_clip,
+)
 from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK, SURE
 from regrasp.core.records import Episode, Example, Label, LabelSource
 from regrasp.core.units import NS_PER_S
 
-UNKNOWN_CAUSE = "unknown"
-
 LATEST_NS = NS_PER_S
 FEWEST_LATE_STEPS = 2
 EARLY_PER_LATE = 2
+REACTION_NS = 5 * NS_PER_S
+"""How long a failure may have gone on before a person marks it or takes over."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class Failure:
     attempts: tuple[RecoveryAttempt, ...]
     end_ns: int | None = None
     """None unless its label says how long it lasted."""
+    is_by_verdict: bool = False
+    """Whether it is known from a verdict at the robot, so that it may have begun earlier."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class Truth:
     source: LabelSource
     failures: tuple[Failure, ...]
     executions: tuple[Execution, ...]
+    is_whole: bool = True
+    """Whether it has all the failures. Verdicts at the robot speak only of their own spans."""
 
     def with_next_onsets(self) -> list[tuple[Failure, int | None]]:
         """Each failure with the onset of the one after it, if there is one."""
@@ -71,6 +83,7 @@ class _Span:
     start_ns: int
     end_ns: int
     source: LabelSource
+    is_at_robot: bool
 
 
 def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
@@ -89,9 +102,38 @@ def truth_of(example: Example, idle_phases: Collection[str]) -> Truth | None:
     return Truth(source, failures, _executions(example, failures, idle_phases))
 
 
+def truth_to_score(example: Example, idle_phases: Collection[str]) -> Truth | None:
+    """As `truth_of`, but None for a node's clip, unless the user has given it a split."""
+    return None if is_chosen_by_a_model(example.labels) else truth_of(example, idle_phases)
+
+
+def is_chosen_by_a_model(labels: Sequence[Label]) -> bool:
+    """A node keeps what its model alarmed at, so its clips favour some models and harm others."""
+    return is_of_clip(labels) and all(label.kind != "split" for label in labels)
+
+
+def awaiting_verdict(labels: Sequence[Label]) -> list[Label]:
+    """The alarms among an episode's labels in force of which no person has spoken."""
+    alarms = [label for label in labels if (label.kind, label.source) == (ALARM, "model")]
+    if not alarms or any(label.source in BY_PEOPLE for label in verdict_of(labels)):
+        return []
+    given = (label for label in labels if label.kind == VERDICT and label.value != "missed")
+    judged_ns = {label.start_ns for label in given}
+    return [alarm for alarm in alarms if alarm.start_ns not in judged_ns]
+
+
+def truth_by_verdicts(example: Example) -> Truth | None:
+    """The failures that people have placed in a clip. No execution of it is known to be clean."""
+    if not any(label.kind == VERDICT and is_at_robot(label) for label in example.labels):
+        return None
+    by_people = tuple(label for label in example.labels if label.source in BY_PEOPLE)
+    failures = _failures(replace(example, labels=by_people), "review")
+    return Truth("review", failures, (), is_whole=False)
+
+
 def _spans(example: Example, kind: str) -> list[_Span]:
     spans = [
-        _Span(label.value, label.start_ns, label.end_ns, label.source)
+        _Span(label.value, label.start_ns, label.end_ns, label.source, is_at_robot(label))
         for label in example.labels
         if label.kind == kind and label.start_ns is not None and label.end_ns is not None
     ]
@@ -115,7 +157,9 @@ def _failures(example: Example, source: LabelSource) -> tuple[Failure, ...]:
     for span, next_ns in zip(stated, next_starts_ns, strict=True):
         attempts = _attempts(example, span.start_ns, next_ns)
         end_ns = span.end_ns if span.end_ns > span.start_ns else None
-        failures.append(Failure(span.value, _onset_ns(span, episode), attempts, end_ns))
+        cause = None if span.is_at_robot and span.value == UNKNOWN_CAUSE else span.value
+        onset_ns = _onset_ns(span, episode)
+        failures.append(Failure(cause, onset_ns, attempts, end_ns, span.is_at_robot))
     return tuple(failures)
 
 
@@ -170,7 +214,8 @@ def verdict_of(labels: Sequence[Label]) -> list[Label]:
     """The failures and outcomes of the most trusted source that gives any.
 
     A task can succeed in spite of a failure. A success therefore does not count beside a
-    failure that is sure, such as a protective stop that a rule read.
+    failure that is sure, such as a protective stop that a rule read. A verdict at the robot says
+    nothing of the whole episode.
     """
     has_failure = any(is_failure(label) and _is_sure(label) for label in labels)
     outcomes = ("failure",) if has_failure else ("failure", "success")
@@ -178,6 +223,7 @@ def verdict_of(labels: Sequence[Label]) -> list[Label]:
         label
         for label in labels
         if label.kind == "failure" or (label.kind == "outcome" and label.value in outcomes)
+        if not is_at_robot(label)
     ]
     best = max((RANK[label.source] for label in statements), default=None)
     return [label for label in statements if RANK[label.source] == best]

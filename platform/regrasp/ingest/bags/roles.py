@@ -4,6 +4,7 @@ import re
 
 import pyarrow as pa
 
+from regrasp.core.journal import NAMESPACE
 from regrasp.core.roles import Role, camera_role, role_by_name, words_of
 from regrasp.ingest.bags.media.readers import MEDIA_KINDS
 from regrasp.ingest.bags.messages import Topic
@@ -39,6 +40,8 @@ DEPTH_ENCODING = re.compile(r"16uc1|32fc1|64fc1|.*compresseddepth", re.IGNORECAS
 
 
 def role_of(topic: Topic, table: pa.Table, is_media: bool) -> Role:
+    if topic.name.startswith(NAMESPACE):
+        return Role.IGNORE
     if is_media:
         role = MEDIA_KINDS[topic.kind]
         return _camera_role(topic, table) if role is Role.RGB else role

@@ -24,6 +24,7 @@ MOST_STREAM_SECTIONS = 12
 MOST_FLAGS_HINTED = 6
 
 ATTEMPT_WORDS = {"attempt", "cycle", "episode", "trial"}
+TAKEOVER_WORDS = {"takeover", "override", "manual", "deadman"}
 NO_LABELLER = "by_example = false  # The export brings what the labeller said. True labels anew."
 OF_AN_EXPORT = """\
 # The export brings what the rules said. Without these two sections they label anew.
@@ -160,7 +161,19 @@ def _labels_section(streams: Sequence[StreamSurvey], stated: Sequence[str]) -> I
         yield f"# failures = {{ {', '.join(causes)} }}"
     if successes:
         yield f"# success = {toml_text(successes[0])}"
+    if takeover := _takeover_among(streams):
+        yield f"# takeover = {toml_text(takeover)}  # On while an operator has control."
     yield f"# columns = {{ phase = {toml_text(states[0] if states else 'state')} }}"
+
+
+def _takeover_among(streams: Sequence[StreamSurvey]) -> str | None:
+    """A flag that is named for it, or else a joystick. LeRobot's own flag needs no line."""
+    for stream in streams:
+        if words_of(stream.name) & TAKEOVER_WORDS:
+            return stream.name
+        if named := [name for name in stream.channels if words_of(name) & TAKEOVER_WORDS]:
+            return f"{stream.name}:{named[0]}"
+    return next((stream.name for stream in streams if stream.type.endswith("/Joy")), None)
 
 
 def _cause(flag: str) -> str:

@@ -9,6 +9,7 @@ from regrasp.ingest.media.formats import read_media
 from regrasp.ingest.media.recordings import MEDIA_FORMAT
 from regrasp.ingest.reader import read
 from regrasp.ingest.source import LogSource
+from regrasp.privacy.screen import unless_empty, without_own_streams
 from regrasp.profile.logs import LogSettings
 from regrasp.storage.outages import raise_if_outage
 
@@ -51,7 +52,7 @@ def _read_sample(source: LogSource, settings: LogSettings) -> Log:
     """The start of a video shows all that a draft needs, and hours of it take minutes to decode."""
     if source.format == MEDIA_FORMAT:
         return read_media(source, settings, MOST_FRAMES)
-    return read(source, settings)
+    return unless_empty(without_own_streams(read(source, settings)))
 
 
 def _spread(items: Sequence[Item]) -> list[Item]:

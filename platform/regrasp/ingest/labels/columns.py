@@ -55,7 +55,9 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
     kinds |= {reference: plain_word(kind) for kind, reference in settings.columns.items()}
     findings = []
     for reference, kind in kinds.items():
-        if blank := [run for run in _runs(log, reference) if _is_placeholder(run, kind, settings)]:
+        if blank := [
+            run for run in runs_of(log, reference) if _is_placeholder(run, kind, settings)
+        ]:
             message = (
                 f'"{reference}" holds placeholders such as "{blank[0].value}", which give no '
                 f"label (spans: {len(blank)}). If one has a meaning, `rename` it under [labels]."
@@ -66,7 +68,7 @@ def placeholders_in_log(log: Log, settings: LabelSettings) -> list[Finding]:
 
 def _stating_runs(log: Log, reference: str, kind: str, settings: LabelSettings) -> list[ValueRun]:
     """A column's runs with placeholders emptied, or no runs if it holds nothing else."""
-    runs = _runs(log, reference)
+    runs = runs_of(log, reference)
     blank = {run for run in runs if _is_placeholder(run, kind, settings)}
     cleared = [replace(run, value="") if run in blank else run for run in runs]
     return cleared if cleared == runs or any(run.value for run in cleared) else []
@@ -101,7 +103,7 @@ def _stated(kind: str, runs: list[ValueRun], settings: LabelSettings) -> Iterato
             yield Label(kind, value, run.start_ns, run.end_ns)
 
 
-def _runs(log: Log, reference: str) -> list[ValueRun]:
+def runs_of(log: Log, reference: str) -> list[ValueRun]:
     """An empty cell of text is a value of its own. An empty number or flag changes nothing."""
     found = _find_column(log, reference)
     if found is None:

@@ -3,13 +3,16 @@
 A file that looks like a labels file and is not read is named, with the reason.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import get_args
 
 from regrasp.core.errors import LabelsError, first_few, list_choices
+from regrasp.core.journal import Reason
 from regrasp.core.labels.kinds import is_failure
 from regrasp.core.labels.precedence import says_whether_it_failed
 from regrasp.core.records import Label
@@ -25,11 +28,19 @@ from regrasp.ingest.tables.files import LABELS_NAME, SUFFIXES, has_labels_header
 from regrasp.ingest.tables.runs import is_run_table
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.logs import LOG_FIELD, STREAM_FIELD, LogSettings, fit_pattern
-from regrasp.profile.vocabulary import is_no_value, is_understood, not_understood, standard_value
+from regrasp.profile.vocabulary import (
+    SPELLINGS,
+    is_no_value,
+    is_understood,
+    not_understood,
+    standard_value,
+)
 from regrasp.storage.places import readable
 
 DEFAULTS = LogSettings()
 MOST_NAMES_SHOWN = 5
+CLIP_NAME = re.compile(rf"\dZ?_({'|'.join(get_args(Reason))})\.mcap$")
+"""No log is decoded here, so a clip is known by the name that its node gave it."""
 
 TEXT_SUFFIXES = (".txt", ".tab", ".dat", "")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".numbers")
@@ -54,6 +65,7 @@ def import_labels(
     folder = root.absolute() if root.is_dir() else root.absolute().parent
     by_log = {source.name: list(_in_path(folder, source, settings, logs)) for source in sources}
     is_blank = cache(partial(is_no_value, settings=settings))
+    _drop_folders_of_clips(by_log, settings)
     unstated = _drop_blanks(by_log, is_blank)
     origins = {(name, label.kind): IN_PATH for name, own in by_log.items() for label in own}
     paths = list(_labels_files(folder, sources, settings, logs))
@@ -129,6 +141,7 @@ def _add_folders(
 ) -> list[str]:
     """Add the kinds that nothing else states, and return the logs whose folders state nothing."""
     of_folders = {source.name: list(_in_folders(source, settings)) for source in sources}
+    _drop_folders_of_clips(of_folders, settings)
     unstated = _drop_blanks(of_folders, is_blank)
     for name, labels in of_folders.items():
         overruled = {label.kind for label in by_log[name]}
@@ -153,6 +166,17 @@ def _as_labels(
         if kind == "split" and is_stated and not is_understood(kind, value, settings):
             raise LabelsError(f'{source.name}: "{typed}" in its path {not_understood(kind)}')
         yield Label(kind, value)
+
+
+def _drop_folders_of_clips(by_log: dict[str, list[Label]], settings: LabelSettings) -> None:
+    """A node's clips may be dropped anywhere. Their folder is a label only if it is a known one."""
+    if not (clips := set(filter(CLIP_NAME.search, by_log))):
+        return
+    known = {(own.kind, own.value) for name in by_log.keys() - clips for own in by_log[name]}
+    known.update((kind, word) for kind, words in settings.vocabulary.items() for word in words)
+    known.update((kind, word) for kind, words in SPELLINGS.items() for word in words.values())
+    for name in clips:
+        by_log[name] = [label for label in by_log[name] if (label.kind, label.value) in known]
 
 
 def _drop_blanks(by_log: dict[str, list[Label]], is_blank: Callable[[str, str], bool]) -> list[str]:

@@ -99,7 +99,7 @@ class _BatchSampler:
         Timed failures gather at a few moments of a cycle. Against clean steps from all over it,
         a model would learn to fear those moments.
         """
-        rows = self.sample.rows_of((SegmentKind.WORKING,))
+        rows = self.sample.rows_of((SegmentKind.WORKING, SegmentKind.REJECTED))
         for block in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
             inputs = self.network.scales.compress(self.sample.features[block].float())
             self.hardness[block] = self.network.classifier(inputs)[..., 0].sigmoid().mean(0).numpy()

@@ -1,0 +1,1 @@
+"""What a node wrote in the journal of each clip."""

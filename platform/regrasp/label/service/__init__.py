@@ -1,0 +1,1 @@
+"""Labels from the journals of models in service."""

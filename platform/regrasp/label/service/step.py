@@ -1,0 +1,198 @@
+"""Turn each session's alarms, verdicts, recoveries and takeovers into the labels of its clips."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from regrasp.align.steps import CHANNELS, CUT
+from regrasp.core.journal import Verdict
+from regrasp.core.labels import kinds
+from regrasp.core.labels.precedence import clip
+from regrasp.core.labels.truth import REACTION_NS
+from regrasp.core.records import Finding, Label, times_of
+from regrasp.core.series import Span
+from regrasp.core.spelling import plain_word
+from regrasp.core.units import NS_PER_S
+from regrasp.engine.data import Source, not_in_the_key
+from regrasp.engine.step import DatasetStep, profile_keys
+from regrasp.engine.task import DatasetTask
+from regrasp.ingest.decode import EXTENTS
+from regrasp.ingest.journal.step import JOURNALS
+from regrasp.ingest.labels.step import IMPORT_LABELS
+from regrasp.label.service.onsets import sharpest_change
+from regrasp.label.service.sessions import Incident, Session, sessions_of
+from regrasp.profile.labels import LabelSettings
+from regrasp.profile.schema import Profile
+from regrasp.profile.vocabulary import is_no_value, standard_value
+from regrasp.storage import record
+from regrasp.storage.home import Home
+from regrasp.storage.rows import among
+from regrasp.storage.signals import read_signals
+from regrasp.storage.stored import content_key
+from regrasp.storage.tables import FINDINGS, LABELS, SIGNALS
+
+UNSIGNED = "person-unknown"
+AT_ONCE_NS = NS_PER_S // 10
+"""A missed failure that is said to begin this close to its mark was given no time of its own."""
+AROUND_A_MARK_NS = 60 * NS_PER_S
+# The record follows the verdicts, and never decides a label.
+RECORD = Source("record", lambda run: run.folder.home, not_in_the_key)
+STATED = LABELS.of(IMPORT_LABELS.name, CUT.name)
+
+
+@dataclass(frozen=True)
+class _Words:
+    """Spells a cause or a recovery as the profile and the imported labels do."""
+
+    settings: LabelSettings
+    spellings: dict[tuple[str, str], str]
+
+    @classmethod
+    def of(cls, task: DatasetTask[Profile]) -> "_Words":
+        rows = among(task.rows(STATED), "kind", ["failure", "recovery"])
+        used = sorted({*zip(rows["kind"].to_pylist(), rows["value"].to_pylist(), strict=True)})
+        return cls(task.settings.labels, {(kind, plain_word(word)): word for kind, word in used})
+
+    def spelled(self, kind: str, typed: str) -> str:
+        word = standard_value(kind, typed, self.settings)
+        return self.spellings.setdefault((kind, plain_word(word)), word)
+
+    def is_allowed(self, kind: str, typed: str) -> bool:
+        word = self.spelled(kind, typed)
+        return word in self.settings.vocabulary.get(kind, (word,))
+
+    def cause(self, typed: str | None) -> str:
+        """The model's guess never stands in for a cause that the engineer did not name."""
+        word = self.spelled("failure", typed or "")
+        is_named = word != kinds.NO_FAILURE and not is_no_value("failure", word, self.settings)
+        return word if is_named and self.is_allowed("failure", word) else kinds.UNKNOWN_CAUSE
+
+
+def _label(task: DatasetTask[Profile]) -> None:
+    """A label goes to the clip that holds its time, whichever clip's journal says it."""
+    if not (sessions := sessions_of(task.records(JOURNALS))):
+        return
+    words, extents, in_use = _Words.of(task), task.records(EXTENTS), set(task.log_ids)
+    flagged = set(among(task.rows(STATED), "kind", [kinds.TAKEOVER])["log_id"].to_pylist())
+    labels: defaultdict[str, list[Label]] = defaultdict(list)
+    for session in sessions:
+        said = list(_labels_of(session, words))
+        takeovers = [
+            Label(kinds.TAKEOVER, kinds.OPERATOR, *span, version=kinds.IN_JOURNAL)
+            for span in session.takeovers
+        ]
+        for log_id in filter(in_use.__contains__, session.log_ids):
+            span = extents[log_id][0].start_ns, extents[log_id][0].end_ns
+            misses = _missed_failures(task, log_id, span, session.misses, words)
+            own = [*said, *misses, *(() if log_id in flagged else takeovers)]
+            labels[log_id] += clip(own, *span)
+            task.write(FINDINGS, {log_id: _unlisted_words(session, log_id, words)})
+    task.write(LABELS, labels)
+    _enter_verdicts(task.get(RECORD), sessions)
+
+
+LABEL_SERVICE = DatasetStep(
+    "label.service",
+    version=1,
+    asset="service_labels",
+    description="The alarms, verdicts, recoveries and takeovers in the clips of models in service.",
+    reads=(JOURNALS, EXTENTS, STATED, SIGNALS, CHANNELS, RECORD),
+    writes=(LABELS, FINDINGS),
+    settings=profile_keys("labels"),
+    work=_label,
+)
+
+
+def _labels_of(session: Session, words: _Words) -> Iterator[Label]:
+    for incident in session.incidents:
+        yield from _of_incident(incident, words)
+    for tried in session.recoveries:
+        if not words.is_allowed("recovery", tried.recovery):
+            continue
+        name, ended_ns = words.spelled("recovery", tried.recovery), tried.ended_ns
+        yield Label("recovery", name, tried.began_ns, ended_ns, version=kinds.IN_JOURNAL)
+        if tried.worked is not None:
+            outcome = "success" if tried.worked else "failure"
+            yield Label("recovery_outcome", outcome, ended_ns, ended_ns, version=kinds.IN_JOURNAL)
+
+
+def _of_incident(incident: Incident, words: _Words) -> Iterator[Label]:
+    """A verdict speaks of the alarms up to its own time. A failure has begun by the first."""
+    start_ns, confidence = incident.start_ns, min(max(incident.score, 0), 1)
+    if incident.guess is not None:
+        span = start_ns, incident.end_ns
+        yield Label(kinds.ALARM, incident.guess, *span, "model", incident.model, confidence)
+    if verdict := incident.verdict:
+        end_ns = max(min(incident.end_ns, verdict.time_ns), start_ns)
+        yield (judged := _as_label(verdict, (start_ns, end_ns)))
+        if verdict.judgement == "confirmed":
+            yield _as_failure(judged, words.cause(verdict.cause), start_ns)
+
+
+def _missed_failures(
+    task: DatasetTask[Profile], log_id: str, extent: Span, marks: Sequence[Verdict], words: _Words
+) -> Iterator[Label]:
+    """A mark without a time of its own comes some seconds after the failure began."""
+    for mark in marks:
+        is_timed = mark.time_ns - mark.about_ns > AT_ONCE_NS
+        span = mark.about_ns - (0 if is_timed else REACTION_NS), mark.about_ns
+        yield (judged := _as_label(mark, span))
+        # The mark may come just after the clip's last reading.
+        if not extent[0] <= mark.about_ns <= extent[1] + (0 if is_timed else AT_ONCE_NS):
+            continue
+        onset_ns = mark.about_ns
+        if not is_timed:
+            around = onset_ns - AROUND_A_MARK_NS, onset_ns + AROUND_A_MARK_NS
+            channels = task.records(CHANNELS).get(log_id, [])
+            signals = read_signals(task.lake, task.files(log_id), *around, channels)
+            onset_ns = sharpest_change(signals, times_of(clip([judged], *extent)[0]))
+        yield _as_failure(judged, words.cause(mark.cause), onset_ns)
+
+
+def _as_label(verdict: Verdict, span: Span) -> Label:
+    version = f"{verdict.by or UNSIGNED} {time_of(verdict):%Y-%m-%dT%H:%M:%SZ} {kinds.AT_THE_ROBOT}"
+    return Label(kinds.VERDICT, verdict.judgement, *span, "review", version)
+
+
+def _as_failure(judged: Label, cause: str, onset_ns: int) -> Label:
+    return replace(judged, kind="failure", value=cause, start_ns=onset_ns, end_ns=onset_ns)
+
+
+def time_of(verdict: Verdict) -> datetime:
+    """By the robot's clock, which in a simulation begins in 1970."""
+    return datetime.fromtimestamp(verdict.time_ns // NS_PER_S, UTC)
+
+
+def _unlisted_words(session: Session, log_id: str, words: _Words) -> Iterator[Finding]:
+    """A typing error at the robot must not cost the whole episode."""
+    events = session.clips[log_id]
+    causes = {event.cause for event in events if isinstance(event, Verdict) and event.cause}
+    tried = {event.recovery for event in events if event.event == "recovery_began"}
+    for kind, typed, loss in (
+        ("failure", causes, "has no cause"),
+        ("recovery", tried, "is left out"),
+    ):
+        for word in sorted(word for word in typed if not words.is_allowed(kind, word)):
+            message = (
+                f'Its journal names the {kind} "{word}", which is not in the profile\'s '
+                f"vocabulary, so that {kind} {loss}. Add it there, or `rename` it under [labels]."
+            )
+            yield Finding("label_conflict", "warning", message)
+
+
+def _enter_verdicts(home: Home, sessions: Sequence[Session]) -> None:
+    """Each goes into the record once, as any review does."""
+    given = {
+        content_key(session.name, event.model_dump()): (log_id, event)
+        for session in sessions
+        for log_id, events in session.clips.items()
+        for event in events
+        if isinstance(event, Verdict)
+    }
+    entries = record.entries(home, "review") if given else ()
+    entered = {entry.details.get("sha256") for entry in entries}
+    for sha256, (log_id, verdict) in given.items():
+        if sha256 not in entered:
+            details = {"via": kinds.NODES_JOURNAL, "at": time_of(verdict), "sha256": sha256}
+            record.append(home, "review", log_id, details, by=verdict.by or UNSIGNED)
