@@ -131,7 +131,5 @@ def _serve(options: Namespace) -> None:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     # A search for cycles among all that was imported would delay an alarm.
     gc.freeze()
-    with ExitStack() as while_it_runs:
-        if not options.no_record:
-            while_it_runs.enter_context(Keys(loop.call, console.say))
+    with Keys(loop.call, console.say, by=options.reviewer, is_recorded=not options.no_record):
         loop.run()

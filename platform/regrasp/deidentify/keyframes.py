@@ -5,6 +5,9 @@ second, and on both sides of a cut. In between, tracks carry the detections, and
 glances at what moves about eight times a second. Whatever appears from nowhere is looked at in that
 very frame, so that a face in a single frame is not skipped. Text is sought wherever print has
 come into view.
+
+A live picture is shown before the next is known, so no track can be followed back into it. There
+every frame gets a glance.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +25,7 @@ from regrasp.deidentify.detect import Angles, Detectors, PictureDetections
 from regrasp.deidentify.faces import QUARTER_TURNS
 from regrasp.deidentify.fresh_print import FreshPrint
 from regrasp.deidentify.motion import CELL, TrackingFrame
-from regrasp.deidentify.pictures import PixelBox, as_rgb8, merge_touching
+from regrasp.deidentify.pictures import Detection, PixelBox, as_rgb8, merge_touching
 from regrasp.deidentify.tracks import (
     KEYFRAMES_BRIDGED,
     MOST_FRAMES_HELD_BACK,
@@ -45,6 +48,7 @@ THOROUGH_KEYFRAMES = Spacing(0.95, 1, 10)
 SLOW_FRAME_NS = 190_000_000
 GLANCES = Spacing(0.125, 2, 8)
 GLANCES_PER_FULL_VIEW = 4
+EVERY_FRAME = Spacing(0, 1, 1)
 MOST_PAN_BETWEEN_KEYFRAMES = 0.6
 """As a share of the frame's side, so that what a pan sweeps past is in a keyframe."""
 CUT_SHARE = 0.2
@@ -82,6 +86,23 @@ def detect_in_video(frames: Iterable[Frame], detectors: Detectors) -> Iterator[F
     yield from tracks.conclude(held_back=0)
 
 
+class LiveSearch:
+    """What is personal in each frame of one camera, at once. The caller may skip frames."""
+
+    def __init__(self, detectors: Detectors) -> None:
+        self._detectors, self._tracks = detectors, Tracks()
+        self._scene: _Scene | None = None
+
+    def detect(self, frame: Frame) -> list[Detection]:
+        picture = as_rgb8(frame.data)
+        if self._scene and self._scene.view.frame == PixelBox.of_picture(picture.shape):
+            self._scene.add_frame(picture, frame.log_time_ns)
+        else:
+            self._tracks = Tracks()
+            self._scene = _LiveScene(picture, frame.log_time_ns, self._detectors, self._tracks)
+        return self._tracks.conclude_newest().detections
+
+
 @dataclass
 class _LastLook:
     """When a kind of look was last taken, and how many frames have come since."""
@@ -101,6 +122,7 @@ class _Scene:
     """A run of frames of one size."""
 
     _print: FreshPrint
+    _glance_spacing, _glances_per_full_view = GLANCES, GLANCES_PER_FULL_VIEW
 
     def __init__(
         self, picture: ByteArray, time_ns: int, detectors: Detectors, tracks: Tracks
@@ -128,11 +150,8 @@ class _Scene:
             self.finish()
             pan = (0, 0)
         period_ns = abs(time_ns - self._time_ns)
-        self._is_thorough = self._detectors.is_strict or period_ns >= SLOW_FRAME_NS
-        earned = SURPRISE_FRAMES_PER_S * period_ns / NS_PER_S
-        self._allowance = min(self._allowance + earned, MOST_SURPRISE_FRAMES)
-        earned = PRINT_FRAMES_PER_S * period_ns / NS_PER_S
-        self._print_allowance = min(self._print_allowance + earned, MOST_PRINT_FRAMES)
+        self._is_thorough = self._detectors.is_strict or self._is_slow(period_ns)
+        self._earn_allowances(period_ns)
         self.view, self._picture, self._time_ns = view, picture, time_ns
         self._keyframe.frames += 1
         self._glance.frames += 1
@@ -142,7 +161,7 @@ class _Scene:
             self._detect_keyframe(self._keyframe_angles())
             return
         self._print.move(pan)
-        is_glance_due = self._glance.is_due(GLANCES, time_ns)
+        is_glance_due = self._glance.is_due(self._glance_spacing, time_ns)
         new &= self._outside(self._tracks.sure_faces)
         if new.any():
             self._look_at_new(new, is_glance_due)
@@ -156,6 +175,15 @@ class _Scene:
         """Make the newest frame a keyframe, as no later one will show the same scene."""
         if self._keyframe.frames:
             self._detect_keyframe(Angles([self._upright]))
+
+    def _is_slow(self, period_ns: int) -> bool:
+        return period_ns >= SLOW_FRAME_NS
+
+    def _earn_allowances(self, period_ns: int) -> None:
+        earned = SURPRISE_FRAMES_PER_S * period_ns / NS_PER_S
+        self._allowance = min(self._allowance + earned, MOST_SURPRISE_FRAMES)
+        earned = PRINT_FRAMES_PER_S * period_ns / NS_PER_S
+        self._print_allowance = min(self._print_allowance + earned, MOST_PRINT_FRAMES)
 
     def _is_keyframe_due(self) -> bool:
         sides = self.view.frame.width, self.view.frame.height
@@ -192,7 +220,7 @@ class _Scene:
     def _take_glance(self) -> None:
         """At what moved: upright, and at one of the other angles in turn."""
         self._glances += 1
-        is_full = self._glances % GLANCES_PER_FULL_VIEW == 0
+        is_full = self._glances % self._glances_per_full_view == 0
         moved = self.view.changed_from(self._seen if is_full else self._glanced_at)
         if regions := self._regions(moved, self._tracks.sure_faces):
             upright, others = [self._upright], self._other_angles
@@ -277,3 +305,22 @@ class _Scene:
         regions = merge_touching(region.within(frame) for region in regions)
         is_most = self._share(regions) > WHOLE_FRAME_SHARE
         return [frame] if is_most else [region for region in regions if region.area]
+
+
+class _LiveScene(_Scene):
+    """It leaves nothing for a later frame to find. What that costs is paid in skipped frames."""
+
+    _glance_spacing, _glances_per_full_view = EVERY_FRAME, 1
+
+    def finish(self) -> None:
+        """The frame before a cut has been shown already."""
+
+    def _is_slow(self, period_ns: int) -> bool:
+        """Frames are far apart because some were skipped, and thorough looks would skip more."""
+        return False
+
+    def _earn_allowances(self, period_ns: int) -> None:
+        self._allowance, self._print_allowance = MOST_SURPRISE_FRAMES, MOST_PRINT_FRAMES
+
+    def _is_keyframe_due(self) -> bool:
+        return self._detectors.is_strict or super()._is_keyframe_due()

@@ -193,6 +193,11 @@ class Tracks:
         if not held_back:
             self._live = []
 
+    def conclude_newest(self) -> FrameDetections:
+        """The newest frame by what is known so far. Earlier ones are dropped, and tracks go on."""
+        self._recent = deque([self._recent[-1]])
+        return self._recent[0].concluded()
+
     def advance(self, view: TrackingFrame, time_ns: int, pan: tuple[float, float]) -> None:
         """Add a frame, and follow each live track into it."""
         now = _RecentFrame(next(self._frame_numbers), time_ns, view, pan)
