@@ -7,11 +7,12 @@ UV := $(BIN)/uv
 UV_INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint $(LOCK) --build-constraint $(LOCK)
 REGRASP_STACK_PROGRAMS ?= $(CURDIR)/.stack/programs
 REGRASP_LEROBOT ?= $(CURDIR)/.stack/lerobot
+REGRASP_ROS2 ?= $(CURDIR)/.stack/ros2
 TEST_PROCESSES ?= auto
 IN_PARALLEL = --numprocesses $(TEST_PROCESSES) --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 SERVER_TESTS := tests/cluster tests/review tests/jobs/test_ui.py
 
-.PHONY: install lock demo test test-slow test-servers test-all test-kills fuzz lint format stack stack-programs lerobot-install label-studio label-studio-install
+.PHONY: install lock demo test test-slow test-servers test-all test-kills fuzz lint format stack stack-programs lerobot-install ros2-install label-studio label-studio-install
 
 # What is imported is compiled once, and not again by each process, which would take minutes.
 unexport PYTHONDONTWRITEBYTECODE
@@ -74,6 +75,13 @@ $(REGRASP_LEROBOT)/bin/lerobot-info:
 		"pytorch=2.10.0=cpu_generic*" "torchvision=0.25.0=cpu*" "torchcodec=0.10.0=cpu*"
 	$(REGRASP_LEROBOT)/bin/uv pip install --quiet --python $(REGRASP_LEROBOT)/bin/python \
 		"lerobot[dataset]==0.7.1" av==15.1.0 datasets==5.2.0 huggingface-hub==2.8.0 pandas==3.1.2 pyarrow==27.0.0
+
+# The node's tests talk with rclpy. Its wheels restart Python to find their libraries, so they are kept apart.
+ros2-install: $(REGRASP_ROS2)/share/rclpy
+
+$(REGRASP_ROS2)/share/rclpy: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(REGRASP_ROS2)
+	$(UV) pip install --quiet --python $(REGRASP_ROS2)/bin/python --no-deps --requirement tests/node/ros2-requirements.txt
 
 label-studio:
 	PYTHON=$(PYTHON) infra/label-studio.sh

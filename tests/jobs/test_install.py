@@ -18,6 +18,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SOURCES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 # Parts of a declared dependency, and the standard module that backports.zstd stands in for.
 COME_WITH_ANOTHER = {"pydantic_core", "compression"}
+COME_WITH_ROS = {"rclpy", "std_srvs"}
 
 
 def canonical(requirement):
@@ -40,7 +41,7 @@ def test_all_that_the_source_imports_is_a_declared_dependency():
     files = [file for source in SOURCES for file in (ROOT / source).rglob("*.py")]
     own = {Path(source).name for source in SOURCES}
     modules = {name for file in files for name in imported_by(file)}
-    modules -= own | sys.stdlib_module_names | COME_WITH_ANOTHER
+    modules -= own | sys.stdlib_module_names | COME_WITH_ANOTHER | COME_WITH_ROS
     providers = packages_distributions()
     assert "numpy" in modules
     assert {name for name in modules if not declared & {*map(canonical, providers[name])}} == set()

@@ -1,5 +1,6 @@
 """Point clouds as structured arrays."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -80,11 +81,16 @@ def _pose(message: MediaMessage) -> tuple[Float64Array, Float64Array]:
             raise ValueError("it is not finite")
         if not quaternion[:-1].any():
             return np.eye(len(AXES)), shift
-        from scipy.spatial.transform import Rotation
-
-        return Rotation.from_quat(quaternion).as_matrix(), shift
+        return _rotation(quaternion), shift
     except (AttributeError, TypeError, ValueError) as error:
         raise UndecodableError("their pose is no position and orientation") from error
+
+
+def _rotation(quaternion: Float64Array) -> Float64Array:
+    """Its matrix, without SciPy, which a robot's install lacks."""
+    unit = quaternion / math.hypot(*quaternion)
+    cross = np.cross(np.eye(len(AXES)), unit[:-1])
+    return np.asarray(np.eye(len(AXES)) + 2 * unit[-1] * cross + 2 * cross @ cross)
 
 
 def _has_scalars(points: NDArray[np.void], names: Iterable[str]) -> bool:
