@@ -170,6 +170,7 @@ class Node:
         """
         if not isinstance(successor, ServedModel):
             successor = ServedModel(Export.read(Path(successor)))
+        successor.runtime.reset(self.model.runtime.next_step_ns)
         is_present = successor.export.manifest == self.model.export.manifest
         self._route([self.model] if is_present else [self.model, successor])
         self._warming_since_ns = None

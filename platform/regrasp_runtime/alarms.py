@@ -97,6 +97,11 @@ class AlarmFilter:
         return int(self._belief.argmax()) if len(causes) else None
 
 
+def cause_named(place: int | None, causes: Sequence[str]) -> str:
+    """The place after the last cause stands for a failure that is of none of them."""
+    return UNKNOWN if place in (None, len(causes)) else causes[place or 0]
+
+
 def driving_channels(parts: Float32Array, channels: Sequence[str]) -> tuple[str, ...]:
     """The few channels with most part in a score."""
     parts = np.nan_to_num(parts)

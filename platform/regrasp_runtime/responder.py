@@ -73,6 +73,9 @@ class Responder:
             return CALL_FOR_HELP if is_strange and not self._tried else None
         # The newer half: a failure's first steps say least about its cause.
         belief = np.mean(self._evidence[-needed // 2 :], axis=0)
+        belief, unknown = belief[: len(self.merits)], belief[len(self.merits) :].sum()
+        if unknown > belief.sum() and not self._tried:
+            return self._wait_or_give_up()
         in_vain = set(self._tried[:-1] if self._has_helped else self._tried)
         choice = best_recovery(self.merits, belief, in_vain)
         if choice is not None and not self._tried and self._is_worth_waiting(belief, choice):
@@ -88,6 +91,14 @@ class Responder:
     @property
     def _needed_steps(self) -> int:
         return self.deliberation_steps * (DOUBTFUL_PATIENCE if self._tried else 1)
+
+    def _wait_or_give_up(self) -> str | None:
+        """A failure of no known cause gets no guess, but time to turn out as a known one."""
+        if self._doubting_steps < HESITATION * self.deliberation_steps:
+            return None
+        self._evidence.clear()
+        self._doubting_steps = 0
+        return CALL_FOR_HELP
 
     def _is_worth_waiting(self, belief: Float32Array, choice: int) -> bool:
         """Whether causes that are still likely would call for another recovery."""

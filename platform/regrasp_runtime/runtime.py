@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
+from regrasp_runtime.alarms import Alarm, AlarmFilter, AlarmTiming, cause_named, driving_channels
 from regrasp_runtime.arrays import BoolArray, Float32Array, FloatArray
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.camera_channels import COMPONENTS_FILE
@@ -71,6 +71,7 @@ class Runtime:
         self._command_offsets = offsets[settings["commands"]]
         self.streams = tuple(dict.fromkeys(name.rpartition(":")[0] for name in self.channels))
         self.causes: tuple[str, ...] = tuple(settings["causes"])
+        self.recoveries: tuple[str, ...] = tuple(settings["recoveries"])
         self.threshold: float = settings["threshold"]
         self.reminder_ns = round(settings["alarm_timing"]["reminder"] * settings["step_ns"])
         """An alarm is repeated after this long, while the score stays high."""
@@ -132,8 +133,8 @@ class Runtime:
             return None
         return int(self._origin_ns + self._next * self._settings["step_ns"])
 
-    def reset(self) -> None:
-        """Forget all messages, as at the start of a log."""
+    def reset(self, first_step_ns: int | None = None) -> None:
+        """Forget all messages, as at the start of a log. Another's grid may be continued."""
         settings = self._settings
         self.score = 0.0
         """The failure score of the newest step, from 0 to 1."""
@@ -150,8 +151,8 @@ class Runtime:
         shape = len(settings["causes"]), len(settings["recoveries"])
         merits = np.array(settings["merits"], np.float32).reshape(shape)
         pace = settings["deliberation_steps"], settings["rate_hz"]
-        self._responder = Responder(tuple(settings["recoveries"]), merits, *pace)
-        self._origin_ns: int | None = None
+        self._responder = Responder(self.recoveries, merits, *pace)
+        self._origin_ns = first_step_ns
         self._next = self._newest = self._steps_run = 0
         self._features: Float32Array | None = None
         self._moving: dict[str, Any] = {}
@@ -264,7 +265,7 @@ class Runtime:
             if not is_only_excess:
                 by_input = blend.shares(evidence) @ self._graphs.drivers()
                 parts = self._input_map.attribute(by_input, held[0, 0])
-            cause = UNKNOWN if known is None else settings["causes"][known]
+            cause = cause_named(known, self.causes)
             recovery = settings["first_choices"].get(cause)
             drivers = driving_channels(parts, self.channels)
             regions = driving_regions(parts, self.channels, drivers, self._cameras.components)

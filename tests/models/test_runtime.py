@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -59,6 +60,73 @@ def test_message_by_message_gives_the_alarms_of_predict(model, exported, log):
     assert [vars(each) for each in alarms] == [
         vars(each) | {"score": pytest.approx(each.score, abs=1e-4)} for each in expected
     ]
+
+
+def fed(runtime, log, rename=lambda stream, values: (stream, values)):
+    alarms = []
+    for stream, time_ns, values in messages_of(log):
+        stream, values = rename(stream, values)
+        alarms += runtime.receive(stream, time_ns, values)
+    return [(alarm.time_ns, alarm.cause) for alarm in alarms + runtime.finish()]
+
+
+def another_topic(stream, values):
+    return stream.replace("/wrench", "/ft"), values
+
+
+def other_fields(stream, values):
+    return stream, {name.replace("force.", "f"): value for name, value in values.items()}
+
+
+def upper_case(stream, values):
+    return stream.upper(), {name.upper(): value for name, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("rename", "remap"),
+    [
+        (another_topic, {"/ft": "/wrench"}),
+        (other_fields, {"/wrench:fx": "/wrench:force.x", "/wrench:fz": "/wrench:force.z"}),
+    ],
+)
+def test_other_names_blind_it_unless_they_are_remapped(model, exported, rename, remap):
+    log, plain, remapped = log_of(100, "jam"), Runtime.load(exported), Runtime.load(exported, remap)
+    fed(plain, log, rename)
+    expected = [(alarm.time_ns, alarm.cause) for alarm in model.predict(log).alarms]
+    assert (fed(remapped, log, rename), remapped.blind, plain.blind) == (expected, [], ["/wrench"])
+
+
+def test_as_in_predict_letter_case_does_not_count(exported):
+    log, runtime = log_of(100, "jam"), Runtime.load(exported)
+    assert fed(runtime, log, upper_case) == fed(Runtime.load(exported), log) != []
+    assert runtime.blind == []
+
+
+def test_it_is_blind_before_the_first_message_in_a_silence_and_to_nan(exported):
+    runtime, streams = Runtime.load(exported), ["/command", "/tactile", "/wrench"]
+    assert runtime.blind == streams
+    fed(runtime, log_of(104, None))
+    assert runtime.blind == []
+    runtime.advance(13 * S)
+    assert runtime.blind == streams
+    runtime.receive("/wrench", 13 * S + 1, {"force.x": 0.0, "force.z": 5.0})
+    runtime.receive("/tactile", 13 * S + 1, {"left": np.nan})
+    assert runtime.blind == ["/command", "/tactile"]
+
+
+def test_a_folder_says_which_model_it_is_and_one_from_before_manifests_still_runs(
+    exported, tmp_path
+):
+    assert Runtime.load(exported).identity == IDENTITY
+    old = shutil.copytree(exported, tmp_path / "old")
+    settings = json.loads((old / "model.json").read_bytes())
+    del settings["longest_gaps_ns"], settings["context_s"]
+    (old / "model.json").write_text(json.dumps(settings))
+    with pytest.raises(ValueError, match=r"model\.json: does not have the hash"):
+        Runtime.load(old)
+    (old / "manifest.json").unlink()
+    runtime, log = Runtime.load(old), log_of(100, "jam")
+    assert (fed(runtime, log), runtime.blind) == (fed(Runtime.load(exported), log), [])
 
 
 def test_the_exported_folder_needs_only_numpy_and_onnx_runtime(model, exported):

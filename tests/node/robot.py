@@ -6,7 +6,7 @@ from dataclasses import replace
 from mcap.reader import make_reader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from regrasp.core.journal import EVENT, JOURNAL
+from regrasp.core.journal import EVENT, JOURNAL, ModelLoaded
 from regrasp.ingest.bags.messages import Topic
 from regrasp.models.export import write_export
 from tests.models.examples import IDENTITY, S, messages_of
@@ -20,6 +20,9 @@ STORE = get_typestore(Stores.ROS2_JAZZY)
 for kind, text in DEFINITIONS.values():
     STORE.register(get_types_from_msg(text, kind))
 START_NS = 1_800_000_000 * S
+LOADED = ModelLoaded(
+    time_ns=START_NS, **vars(IDENTITY), export_sha256="e" * 64, threshold=0.5, shadow=False
+)
 
 
 def export_arm(model, folder, version=1):
@@ -27,7 +30,7 @@ def export_arm(model, folder, version=1):
     return folder
 
 
-def topic_of(name, kind):
+def topic_of_kind(name, kind):
     text = STORE.generate_msgdef(kind, ros_version=2)[0]
     return Topic(name, kind, "cdr", "ros2msg", text.encode())
 
@@ -36,7 +39,7 @@ def serialised(log, start_ns=START_NS, names=None):
     """Each message as the node takes it. `names` has the robot's own for some topics."""
     vector = STORE.types["geometry_msgs/msg/Vector3"]
     topics = {
-        stream: topic_of((names or {}).get(stream, stream), kind)
+        stream: topic_of_kind((names or {}).get(stream, stream), kind)
         for stream, (kind, _) in DEFINITIONS.items()
     }
     for stream, time_ns, values in messages_of(log):
@@ -50,7 +53,7 @@ def serialised(log, start_ns=START_NS, names=None):
 def simple(name, value):
     """The topic and the bytes of a `String` or a `Bool`."""
     kind = "std_msgs/msg/String" if isinstance(value, str) else "std_msgs/msg/Bool"
-    return topic_of(name, kind), bytes(STORE.serialize_cdr(STORE.types[kind](value), kind))
+    return topic_of_kind(name, kind), bytes(STORE.serialize_cdr(STORE.types[kind](value), kind))
 
 
 class Heard:

@@ -88,7 +88,7 @@ def _unrecorded(home: Home, folder: Path, manifest: Manifest) -> Problem | None:
     if any(entry.details.get("manifest") == manifest.sha256 for entry in entries):
         return None
     message = (
-        f"It says that it is {identity.model}, of {identity.release} with digest {identity.digest}, "
+        f"It says that it is {identity.model}, of {identity.release} ({identity.digest}), "
         f"but the record in {home.path} has no such export. Either {MANIFEST_FILE} was changed, or "
         "another home wrote it: give that with --home."
     )

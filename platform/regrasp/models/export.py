@@ -8,8 +8,8 @@ from pathlib import Path
 from regrasp.align.grid import grid_steps
 from regrasp.core.errors import UsageError
 from regrasp.core.progress import activity
-from regrasp.core.signals import ROUNDING_NS
 from regrasp.core.series import to_ns
+from regrasp.core.signals import ROUNDING_NS
 from regrasp.models.input_requirements import USUAL_SHARE
 from regrasp.models.model import Model
 from regrasp.profile.shareable import shareable
