@@ -7,7 +7,8 @@ from regrasp.core.labels.kinds import UNKNOWN_CAUSE, VERDICT, is_at_robot, is_ta
 from regrasp.core.labels.truth import awaiting_verdict
 from regrasp.core.records import Label, times_of
 
-NOTICE = "notice"
+NOTICE = "info"
+"""The kind of their rows in a sheet."""
 UNNAMED_CAUSE = "other"
 VERDICTS = {
     "confirmed": "An alarm was confirmed at the robot.",

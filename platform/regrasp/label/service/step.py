@@ -1,7 +1,7 @@
 """Turn each session's alarms, verdicts, recoveries and takeovers into the labels of its clips."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ from regrasp.core.journal import Verdict
 from regrasp.core.labels import kinds
 from regrasp.core.labels.precedence import clip
 from regrasp.core.labels.truth import REACTION_NS
-from regrasp.core.records import Finding, Label, times_of
+from regrasp.core.records import Finding, Label
 from regrasp.core.series import Span
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
@@ -82,10 +82,15 @@ def _label(task: DatasetTask[Profile]) -> None:
             Label(kinds.TAKEOVER, kinds.OPERATOR, *span, version=kinds.IN_JOURNAL)
             for span in session.takeovers
         ]
-        for log_id in filter(in_use.__contains__, session.log_ids):
-            span = extents[log_id][0].start_ns, extents[log_id][0].end_ns
-            misses = _missed_failures(task, log_id, span, session.misses, words)
-            own = [*said, *misses, *(() if log_id in flagged else takeovers)]
+        spans = {
+            log_id: (extents[log_id][0].start_ns, extents[log_id][0].end_ns)
+            for log_id in filter(in_use.__contains__, session.log_ids)
+        }
+        for mark in session.misses:
+            for log_id, onset_ns in _onsets(task, mark, spans):
+                labels[log_id].append(_as_failure(mark, words.cause(mark.cause), onset_ns))
+        for log_id, span in spans.items():
+            own = said if log_id in flagged else [*said, *takeovers]
             labels[log_id] += clip(own, *span)
             task.write(FINDINGS, {log_id: _unlisted_words(session, log_id, words)})
     task.write(LABELS, labels)
@@ -107,6 +112,7 @@ LABEL_SERVICE = DatasetStep(
 def _labels_of(session: Session, words: _Words) -> Iterator[Label]:
     for incident in session.incidents:
         yield from _of_incident(incident, words)
+    yield from (_as_label(mark, _span_of_miss(mark)) for mark in session.misses)
     for tried in session.recoveries:
         if not words.is_allowed("recovery", tried.recovery):
             continue
@@ -125,29 +131,32 @@ def _of_incident(incident: Incident, words: _Words) -> Iterator[Label]:
         yield Label(kinds.ALARM, incident.guess, *span, "model", incident.model, confidence)
     if verdict := incident.verdict:
         end_ns = max(min(incident.end_ns, verdict.time_ns), start_ns)
-        yield (judged := _as_label(verdict, (start_ns, end_ns)))
+        yield _as_label(verdict, (start_ns, end_ns))
         if verdict.judgement == "confirmed":
-            yield _as_failure(judged, words.cause(verdict.cause), start_ns)
+            yield _as_failure(verdict, words.cause(verdict.cause), start_ns)
 
 
-def _missed_failures(
-    task: DatasetTask[Profile], log_id: str, extent: Span, marks: Sequence[Verdict], words: _Words
-) -> Iterator[Label]:
+def _span_of_miss(mark: Verdict) -> Span:
     """A mark without a time of its own comes some seconds after the failure began."""
-    for mark in marks:
-        is_timed = mark.time_ns - mark.about_ns > AT_ONCE_NS
-        span = mark.about_ns - (0 if is_timed else REACTION_NS), mark.about_ns
-        yield (judged := _as_label(mark, span))
-        # The mark may come just after the clip's last reading.
-        if not extent[0] <= mark.about_ns <= extent[1] + (0 if is_timed else AT_ONCE_NS):
-            continue
-        onset_ns = mark.about_ns
-        if not is_timed:
-            around = onset_ns - AROUND_A_MARK_NS, onset_ns + AROUND_A_MARK_NS
+    is_timed = mark.time_ns - mark.about_ns > AT_ONCE_NS
+    return mark.about_ns - (0 if is_timed else REACTION_NS), mark.about_ns
+
+
+def _onsets(
+    task: DatasetTask[Profile], mark: Verdict, clips: Mapping[str, Span]
+) -> Iterator[tuple[str, int]]:
+    """When a missed failure began, in each file of the clip that holds most of its span."""
+    first_ns, last_ns = _span_of_miss(mark)
+    parts = {key: (max(first_ns, own[0]), min(last_ns, own[1])) for key, own in clips.items()}
+    most_ns = max([0, *(end_ns - start_ns for start_ns, end_ns in parts.values())])
+    for log_id, part in parts.items():
+        if first_ns == last_ns and part == (first_ns, last_ns):
+            yield log_id, first_ns
+        elif part[1] - part[0] == most_ns:
+            around = last_ns - AROUND_A_MARK_NS, last_ns + AROUND_A_MARK_NS
             channels = task.records(CHANNELS).get(log_id, [])
             signals = read_signals(task.lake, task.files(log_id), *around, channels)
-            onset_ns = sharpest_change(signals, times_of(clip([judged], *extent)[0]))
-        yield _as_failure(judged, words.cause(mark.cause), onset_ns)
+            yield log_id, sharpest_change(signals, part)
 
 
 def _as_label(verdict: Verdict, span: Span) -> Label:
@@ -155,8 +164,8 @@ def _as_label(verdict: Verdict, span: Span) -> Label:
     return Label(kinds.VERDICT, verdict.judgement, *span, "review", version)
 
 
-def _as_failure(judged: Label, cause: str, onset_ns: int) -> Label:
-    return replace(judged, kind="failure", value=cause, start_ns=onset_ns, end_ns=onset_ns)
+def _as_failure(verdict: Verdict, cause: str, onset_ns: int) -> Label:
+    return replace(_as_label(verdict, (onset_ns, onset_ns)), kind="failure", value=cause)
 
 
 def time_of(verdict: Verdict) -> datetime:
