@@ -147,7 +147,7 @@ class _LiveReader(TopicReader):
         if self._layouts_affordable < 1 or not self.has_layouts or len(payload) > LARGEST_MESSAGE:
             return
         self._layouts_affordable -= 1
-        if payload and (layout := self.layout_of(np.frombuffer(payload, np.uint8)[None])):
+        if layout := self.layout_of(payload):
             known = _KnownLayout(layout, len(payload))
             if known.read(payload):
                 self._known = [known, *self._known[: MOST_LAYOUTS - 1]]

@@ -238,6 +238,8 @@ class Loop:
     def _health(self, now_s: float) -> Health:
         now_ns, files = self._clock.now_ns(), self._recorder.files if self._recorder else None
         counts: dict[str, object] = {"dropped": self.dropped, "lost": self._transport.lost()}
+        if self._recorder and self._recorder.short_ring_s is not None:
+            counts["ring_s"] = f"{self._recorder.short_ring_s:.1f}"
         if files:
             counts |= {"unrecorded": files.lost_messages, "clips_deleted": files.deleted_clips}
         for key, trouble in LOSSES.items():

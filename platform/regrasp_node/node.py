@@ -38,6 +38,8 @@ REPORTS = frozenset({RECOVERING, RECOVERY_WORKED, TAKEOVER})
 GRACE_NS = NS_PER_S
 """Publishers are found one after another, so a stream may be missing for this long at the start."""
 TALLY_NS = NS_PER_S
+LONGEST_WARM_UP_NS = 5 * NS_PER_S
+"""A model learned from the starts of logs too, and a rollback should not wait a minute."""
 PAUSE_IN_REMINDERS = 1.5
 """An alarm after a longer pause begins a new incident."""
 
@@ -165,8 +167,8 @@ class Node:
     def swap(self, successor: str | Path | ServedModel) -> None:
         """Hand over to another model, without a step that neither scores.
 
-        It runs beside the present one until it has all its inputs and as much of the past as it
-        looks at, and no recovery is under way. A folder that is refused changes nothing.
+        It runs beside the present one until it has had its inputs for some seconds, and no
+        recovery is under way. A folder that is refused changes nothing.
         """
         if not isinstance(successor, ServedModel):
             successor = ServedModel(Export.read(Path(successor)))
@@ -341,7 +343,9 @@ class Node:
             return False
         if self._warming_since_ns is None:
             self._warming_since_ns = self.now_ns
-        is_warm = self.now_ns - self._warming_since_ns >= successor.runtime.context_ns
+        is_warm = self.now_ns - self._warming_since_ns >= min(
+            successor.runtime.context_ns, LONGEST_WARM_UP_NS
+        )
         return is_warm and self.reports.recovering is None
 
     def _announce(self) -> None:

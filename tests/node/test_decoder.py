@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from regrasp.core.spelling import topic_of
 from regrasp.ingest.bags.bag import Bag
 from regrasp.ingest.bags.finding import STORAGES
 from regrasp.ingest.bags.sources import possible_streams
+from regrasp.ingest.bags.topic_reader import TopicReader
 from regrasp.ingest.errors import UndecodableError
 from regrasp.profile.schema import Profile
 from regrasp_node.decoder import LiveDecoder
@@ -148,3 +150,15 @@ def test_messages_that_change_their_layout_decode_alike(tmp_path, make, little_e
     recorder.close()
     (source,) = regrasp.find_logs(tmp_path)
     assert compare_with_ingestion(source).total() >= 70
+
+
+@pytest.mark.parametrize(("make", "layouts"), [(joints, 3), (wrenches, 2), (flags, 1)])
+def test_each_layout_is_decoded_in_full_only_once(make, layouts):
+    decoder = LiveDecoder(Profile())
+    with patch.object(TopicReader, "tables", autospec=True, side_effect=TopicReader.tables) as full:
+        for message in map(make, range(30)):
+            kind = message.__msgtype__
+            decoder.decode(
+                topic_of_kind("/own", kind), 0, bytes(STORE.serialize_cdr(message, kind))
+            )
+    assert full.call_count == layouts

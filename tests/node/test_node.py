@@ -157,16 +157,17 @@ def second(model, tmp_path_factory):
     return export_arm(model, tmp_path_factory.mktemp("second"), version=2)
 
 
-def test_a_swap_and_a_swap_back_leave_no_step_unscored(model, exported, second):
+def test_a_swap_and_a_swap_back_leave_no_step_unscored(exported, second):
     clean = [serialised(log_of(104, None), START_NS + turn * 8 * S) for turn in range(4)]
     messages = [message for turn in clean for message in turn]
     _, unswapped = serve(exported, messages)
     at = {1: lambda node: node.swap(second), 15: lambda node: node.swap(exported)}
     _, heard = serve(exported, messages, at=at)
     assert [event.model for event in heard.of("model")] == ["arm/1", "arm/2", "arm/1"]
-    assert heard.of("model")[1].time_ns - START_NS >= (1 + model.card.context_s - 0.1) * S
+    assert heard.of("model")[1].time_ns - START_NS >= 6 * S
     assert heard.scores.keys() == unswapped.scores.keys()
-    assert np.allclose([*heard.scores.values()], [*unswapped.scores.values()], atol=0.02)
+    with_all_their_past = ([*own.scores.values()][-100:] for own in (heard, unswapped))
+    assert np.allclose(*with_all_their_past, atol=1e-4)
     served_s = {tally.model: tally.served_s for tally in heard.of("tally")}
     assert sum(served_s.values()) == pytest.approx(32, abs=0.3)
 

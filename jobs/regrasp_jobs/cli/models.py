@@ -155,12 +155,11 @@ def export(
         caution = caution_about(history_of(chosen.folder(entry.name)), entry.reference)
         folder = (out or Path(f"{entry.name}-{entry.version}")).absolute()
         identity = Identity(entry.reference, entry.release, entry.digest)
-        note_export(
-            chosen, folder, write_export(regrasp.model(entry.reference, home), folder, identity)
-        )
+        manifest = write_export(regrasp.model(entry.reference, home), folder, identity)
+        unrecorded = note_export(chosen, folder, manifest)
         output.json({**vars(identity), "path": folder, "caution": caution})
         output.facts({"Model": entry.reference, "Release": entry.release, "Folder": folder})
-        output.warn([caution] if caution else [])
+        output.warn(list(filter(None, (caution, unrecorded))))
 
 
 def _ask(question: str) -> str:

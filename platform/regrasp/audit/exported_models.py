@@ -1,5 +1,6 @@
 """Tie a folder that `regrasp export` wrote to the model that the home registered."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,8 +19,11 @@ FORMAT, FILE = "model", "exported file"
 CODE_AND_WEIGHTS = ("*.onnx", "*.npz", "regrasp_runtime/*.py")
 
 
-def note_export(home: Home, folder: Path, manifest: Manifest) -> None:
-    """The record then vouches for the manifest, and an erasure lists the folder."""
+def note_export(home: Home, folder: Path, manifest: Manifest) -> str | None:
+    """The record then vouches for the manifest, and an erasure lists the folder.
+
+    Someone who may only read the home can export too, and gets a warning.
+    """
     identity = manifest.identity
     details = {
         "path": str(folder),
@@ -28,7 +32,10 @@ def note_export(home: Home, folder: Path, manifest: Manifest) -> None:
         "model": identity.model,
         "manifest": manifest.sha256,
     }
-    record.append(home, "export", identity.release, details)
+    if not home.is_pack and os.access(home.path / "record", os.W_OK):
+        record.append(home, "export", identity.release, details)
+        return None
+    return f"{home.path} is read-only, so `trace` and `verify` will not know this folder."
 
 
 def export_meant(home: Home, subject: str) -> Path | None:

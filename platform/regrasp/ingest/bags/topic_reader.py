@@ -131,10 +131,10 @@ class TopicReader:
         is_ros = isinstance(self._decoder, RosDecoder)
         return is_ros and self.topic.kind not in MEDIA_KINDS and not self.flattener.reads_values
 
-    def layout_of(self, rows: ByteArray) -> Layout | None:
-        """The layout of messages x bytes, if they share one."""
-        found = isinstance(self._decoder, RosDecoder) and self._decoder.locate(rows[0].tobytes())
-        if not found or not found[0].fits(rows):
+    def layout_of(self, message: bytes, others: ByteArray | None = None) -> Layout | None:
+        """A message's layout, if it has one that the `others`, as messages x bytes, share."""
+        found = isinstance(self._decoder, RosDecoder) and self._decoder.locate(message)
+        if not found or (others is not None and not found[0].fits(others)):
             return None
         (stamp,), columns = self._columns(found[1], np.zeros(1, np.int64))
         if self.flattener.reads_values or any(own.null_count for own in columns.values()):
@@ -149,7 +149,7 @@ class TopicReader:
         if not self.has_layouts or (rows := as_rows(batch.payloads)) is None:
             return None
         if not (self._layout and self._layout.cursor.fits(rows)):
-            if not (layout := self.layout_of(rows)):
+            if not (layout := self.layout_of(rows[0].tobytes(), rows)):
                 return None
             self._layout = layout
         cursor, (stamp, *others) = self._layout.cursor, self._layout.stamps
