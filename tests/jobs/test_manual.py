@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from regrasp_node.cli import parser
 from tests.cell import add_labels, write_cell, write_run
 from tests.shell import answer, regrasp
 
@@ -57,6 +58,9 @@ def test_every_command_runs(lab, monkeypatch):
             if program == "regrasp":
                 reply = regrasp(*arguments)
                 assert reply.status == 0, (page.name, line, reply.text)
+            elif program == "regrasp-robot":
+                # It runs until it is stopped, which the node's tests do.
+                parser().parse_args(arguments)
             elif program == "make":
                 subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True)
             else:

@@ -1,6 +1,7 @@
 """The public interface as it is. `python -m tests.promises.surface` adds it to public.txt."""
 
 import inspect
+import re
 from pathlib import Path
 
 from typer.main import get_command
@@ -9,6 +10,7 @@ import regrasp
 from regrasp.models.model import Model
 from regrasp.profile.schema import Profile
 from regrasp_jobs.cli.commands import app
+from regrasp_node.cli import parser
 from regrasp_runtime.runtime import Runtime
 
 DECLARED = Path(__file__).with_name("public.txt")
@@ -24,6 +26,7 @@ def surface():
     schema = Profile.model_json_schema()
     return {
         *commands(get_command(app), "regrasp"),
+        *(f"regrasp-robot {name}" for name in re.findall(r"\[(--[\w-]+)", parser().format_usage())),
         *(line for name, thing in names.items() for line in python(thing, name)),
         *(
             f"profile {name}.{key}"
