@@ -31,7 +31,7 @@ from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.saliency import driving_regions
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
 from regrasp_runtime.sound import SoundFigures
-from regrasp_runtime.watchdog import Watchdog
+from regrasp_runtime.watchdog import Watchdog, streams_of
 
 FORMAT, OLDEST_FORMAT = 5, 2
 SETTINGS_FILE = "model.json"
@@ -69,7 +69,7 @@ class Runtime:
         self.commands = tuple(self.channels[place] for place in settings["commands"])
         offsets = np.array(self._input_map.offsets or [0.0] * len(self.channels))
         self._command_offsets = offsets[settings["commands"]]
-        self.streams = tuple(dict.fromkeys(name.rpartition(":")[0] for name in self.channels))
+        self.streams = streams_of(self.channels)
         self.causes: tuple[str, ...] = tuple(settings["causes"])
         self.recoveries: tuple[str, ...] = tuple(settings["recoveries"])
         self.threshold: float = settings["threshold"]
@@ -119,7 +119,7 @@ class Runtime:
 
         Time passes with each message and each `advance`, so call that when nothing arrives.
         """
-        return list(dict.fromkeys(name.rpartition(":")[0] for name in self.overdue))
+        return streams_of(self.overdue)
 
     @property
     def overdue(self) -> list[str]:
@@ -147,7 +147,7 @@ class Runtime:
         self._raw_scores = np.zeros((self._blend.memory, len(self._blend.terms)), np.float32)
         self._previous = np.full(len(self.channels), np.nan, np.float32)
         self._still = np.zeros((1, len(self.channels)), np.float32)
-        self._alarm_filter = AlarmFilter(AlarmTiming(**settings["alarm_timing"]))
+        self._alarm_filter = AlarmFilter(AlarmTiming(**settings["alarm_timing"]), len(self.causes))
         shape = len(settings["causes"]), len(settings["recoveries"])
         merits = np.array(settings["merits"], np.float32).reshape(shape)
         pace = settings["deliberation_steps"], settings["rate_hz"]

@@ -144,6 +144,10 @@ class Ensemble:
         logits = [classifier.logit for classifier in chosen if classifier.logit is not None]
         beliefs = [classifier.causes for classifier in chosen if classifier.causes is not None]
         causes = torch.stack(beliefs).mean(0) if beliefs else scores[:, :0]
+        doubts = [output.unknown for output in scorer_outputs if output.unknown is not None]
+        if beliefs and doubts:
+            unknown = doubts[0][:, None]
+            causes = torch.cat([causes * (1 - unknown), unknown], dim=1)
         if not logits:
             return scores, causes, scores[:, 0] > torch.inf
         return scores, causes, torch.stack(logits).mean(0) > self.recognised_above

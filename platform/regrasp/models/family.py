@@ -70,6 +70,8 @@ class ScorerOutput(NamedTuple):
     causes: Tensor | None = None
     """Steps x the probability of each, if it names them."""
     motion_features: Tensor | None = None
+    unknown: Tensor | None = None
+    """The probability that a failure is of none of the labelled causes, if it can tell."""
 
 
 class Scorer(Protocol):

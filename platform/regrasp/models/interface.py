@@ -40,7 +40,7 @@ class DetectorOutput:
     scores: Float32Array
     """Steps x the terms of the model's blend, on any scale, and higher for a failure."""
     causes: Float32Array
-    """Steps x causes, as probabilities."""
+    """Steps x causes, as probabilities. One more column, if any, is that of an unknown cause."""
     recognised: BoolArray
     """Whether a step looks like the labelled failures, and is not merely unusual."""
     drivers: Callable[[int], Float32Array]

@@ -30,14 +30,14 @@ from regrasp.privacy.screen import reduce_streams
 from regrasp.profile.schema import Profile
 from regrasp.releases.as_stored import converted_among
 from regrasp.storage.embeddings import Embeddings
-from regrasp_runtime.alarms import UNKNOWN, Alarm, AlarmFilter, AlarmTiming, driving_channels
+from regrasp_runtime.alarms import Alarm, AlarmFilter, AlarmTiming, cause_named, driving_channels
 from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts
 from regrasp_runtime.inputs import InputMap
 from regrasp_runtime.saliency import driving_regions
 
 DESCRIPTION_FILE = "model.json"
-FORMAT = 5
+FORMAT = 6
 LAST_FORMAT_AS_STORED = 3
 """Models up to this format learned from logs as `as_stored` under [logs] gives them."""
 StoredEmbeddings = Callable[[str], Embeddings | None]
@@ -111,7 +111,7 @@ class Model(ModelDescription):
         held = held_values(signals, self.inputs)
         excess, is_unheard_of = self._excess(signals, held)
         scores, alarms = np.empty(len(signals.time_ns), np.float32), []
-        alarm_filter = AlarmFilter(self.alarm_timing)
+        alarm_filter = AlarmFilter(self.alarm_timing, len(self.causes))
         components = self.vision.encoder.components if self.vision else {}
         for steps, output, evidence in self._chunks(signals, held):
             blended = self.blend.score(self.blend.pool(evidence))
@@ -125,7 +125,7 @@ class Model(ModelDescription):
                 if not is_only_excess[row]:
                     by_input = self.blend.shares(evidence[row]) @ output.drivers(row)
                     parts = self.inputs.attribute(by_input, held[0, step])
-                cause = UNKNOWN if known is None else self.causes[known]
+                cause = cause_named(known, self.causes)
                 time_ns, score = int(signals.time_ns[step]), float(scores[step])
                 drivers, recovery = (
                     driving_channels(parts, self.channels),

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
-from regrasp.models.calibration import tail_of
+from regrasp.models.calibration import ValidationCases, tail_of
 from regrasp.models.cameras import is_of_media, least_change_scale
 from regrasp.models.families.network.features import LARGEST_INPUT, NetworkTiming, summarise
+from regrasp.models.families.network.known_failures import fit_known_failures
 from regrasp.models.families.network.module import DETECTORS, LEARNED, Network, NetworkShape
 from regrasp.models.families.network.policy import ActionChunkPolicy, add_recovery_policy
 from regrasp.models.families.network.training import ROWS_AT_ONCE, train
@@ -44,7 +45,7 @@ class NetworkScorer:
 
         logit = output.logit if self.is_supervised else None
         causes = output.causes if network.shape.causes else None
-        return ScorerOutput(output.score, drivers, logit, causes, output.inputs)
+        return ScorerOutput(output.score, drivers, logit, causes, output.inputs, output.unknown)
 
     def only(self, member: int) -> "NetworkScorer":
         return replace(self, network=self.network.member(member))
@@ -93,11 +94,28 @@ def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     scales.envelope = largest.amax(0).masked_fill(is_camera, LARGEST_INPUT)
     train(network, sample, changes / scales.change[:, None], sources, data)
     tables = _calibrate(network, data, interpretation)
+    if survey.causes and ValidationCases(data.sequences, interpretation).starts_recoveries:
+        _add_known_failures(network, data, sources)
     if data.settings.commands:
         add_recovery_policy(network, data)
     width = None if survey.is_supervised else 1
     scorer = NetworkScorer(network, survey.is_supervised)
     return FittedFamily(scorer, [table[:, :width] for table in tables])
+
+
+def _add_known_failures(network: Network, data: TrainingSet, sources: list[str]) -> None:
+    """A wrong cause would start a wrong recovery. Cameras are not compared, as light changes."""
+    timing, is_compared = network.shape.timing, [not is_of_media(name) for name in sources]
+
+    def inputs_of(values: Tensor) -> Tensor:
+        return network.inputs_of(*values)
+
+    known = fit_known_failures(
+        data.sequences, inputs_of, timing.context, is_compared, timing.features
+    )
+    if known:
+        network.known_failures = known
+        network.shape = replace(network.shape, known_steps=len(known.steps))
 
 
 def _changes_after(

@@ -14,6 +14,7 @@ from regrasp.core.arrays import Float32Array, Int64Array
 from regrasp.models.causal import TINY, Delay, known_or_zero, shift
 from regrasp.models.families.network import features
 from regrasp.models.families.network.features import LARGEST_INPUT, LEVEL, NetworkTiming, summarise
+from regrasp.models.families.network.known_failures import KnownFailures
 from regrasp.models.families.network.policy import ActionChunkPolicy
 from regrasp.models.families.tabular import CLEAN_CLASS, FIRST_CAUSE_CLASS
 from regrasp.models.families.tree_graphs import VOTE_SMOOTHING, Tree, TreeGraph, as_onnx
@@ -45,6 +46,8 @@ class NetworkShape:
     recoveries: int = 0
     commands: int = 0
     """Without any it gives no motions."""
+    known_steps: int = 0
+    """Without any it takes each failure for one of its causes."""
 
 
 class MemberOutputs(NamedTuple):
@@ -68,6 +71,8 @@ class NetworkOutput(NamedTuple):
     """The probability of each."""
     logit: Tensor
     """The logit that a step resembles the labelled failures. Very low far outside the envelope."""
+    unknown: Tensor | None
+    """The probability that the cause is none of those, if the network can tell."""
     inputs: Tensor
     surprise: Tensor
     evidence: Tensor
@@ -131,6 +136,8 @@ class Network(nn.Module):
         sizes = shape.channels, shape.timing.features, shape.recoveries, shape.commands
         # Stored weights begin with this attribute's name.
         self.mover = ActionChunkPolicy(*sizes) if shape.commands else None
+        known = shape.known_steps, shape.channels, shape.timing.features
+        self.known_failures = KnownFailures(*known) if shape.known_steps else None
         self.centre: Tensor = nn.Buffer(torch.zeros(len(DETECTORS)))
         self.spread: Tensor = nn.Buffer(torch.ones(len(DETECTORS)))
         self.log_weight: Tensor = nn.Buffer(torch.zeros(len(DETECTORS)))
@@ -146,7 +153,9 @@ class Network(nn.Module):
         is_unheard_of = (outputs.inputs.abs().amax(-1) - self.scales.envelope).amax(-1) > UNHEARD_OF
         score, causes = evidence.logsumexp(-1), outputs.causes.softmax(-1).mean(0)
         logit = detectors[:, LEARNED].masked_fill(is_unheard_of, -LARGEST_INPUT)
-        return NetworkOutput(score, causes, logit, outputs.inputs, outputs.surprise, evidence)
+        known, inputs = self.known_failures, outputs.inputs
+        unknown = known(inputs, last.isfinite()) if known else None
+        return NetworkOutput(score, causes, logit, unknown, inputs, outputs.surprise, evidence)
 
     def member(self, number: int) -> "Network":
         """A copy with one member alone, which reads in a fraction of the time."""
