@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from regrasp.check.steps import VERDICT
 from regrasp.core.feet import feet_of
-from regrasp.core.labels.kinds import is_failure
+from regrasp.core.labels.kinds import is_failure, is_of_clip
 from regrasp.core.records import Episode, Finding, Label, group_by
 from regrasp.core.schemas import EPISODE_ID, LOG_ID, LOG_NAME, NUMBER, TEXT
 from regrasp.engine.data import LOG, Page, Source, Summary, not_in_the_key
@@ -29,6 +29,7 @@ from regrasp.storage.media import frames_between
 from regrasp.storage.rows import as_records
 from regrasp.storage.tables import EMBEDDINGS, EPISODES, FINDINGS, LABELS, MEDIA, Table
 from regrasp_fleet.cycles import ALARMS, Alert, Cycle, Trajectory
+from regrasp_fleet.service import step as service
 
 if TYPE_CHECKING:
     from regrasp.models.model import Model
@@ -38,6 +39,8 @@ MOTION = "motion"
 MOST_TIMELINES = 30
 SURE = 0.8
 """A less confident guess at a failure does not keep a cycle out of the comparison."""
+COMPARE_SERVICE = service.COMPARE_SERVICE
+"""The entry point registers the steps that this module names."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,7 @@ COUNT_ALARMS = Step(
 
 
 def _compare(task: DatasetTask[Profile]) -> None:
-    """Quarantined episodes are left out: a sensor's defect is no wear."""
+    """Quarantined episodes are left out: a sensor's defect is no wear. Nor is a clip a cycle."""
     from regrasp_fleet.compare import compare
     from regrasp_fleet.page import most_urgent_first, render_fleet
 
@@ -156,7 +159,7 @@ def _compare(task: DatasetTask[Profile]) -> None:
     kept = {
         episode: labels
         for episode, labels in in_force.items()
-        if episode.episode_id not in quarantined
+        if episode.episode_id not in quarantined and not is_of_clip(labels)
     }
     cycles = list(_cycles(task.rows(CYCLES), kept, name))
     found = compare(cycles, task.settings.fleet)
@@ -172,7 +175,7 @@ def _compare(task: DatasetTask[Profile]) -> None:
 
 COMPARE_CYCLES = DatasetStep(
     "fleet.alerts",
-    version=1,
+    version=2,
     asset="fleet",
     description="Late steps, strayed paths, wear, limps, heat and vibration, robot by robot.",
     reads=(CYCLES, VERDICT, LABELS, EPISODES, LOG, MEDIA, CHAMPION, PROFILE_NAME),

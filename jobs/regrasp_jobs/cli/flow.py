@@ -26,6 +26,7 @@ from regrasp_jobs.cli.output import ANSWER_IS_NO, Output, answering, clock_time
 from regrasp_jobs.cli.stopping import leave_signals_to_the_command
 
 if TYPE_CHECKING:
+    from regrasp.engine.results import Results
     from regrasp.flow.status import Status
     from regrasp.storage.home import ProfileFolder
     from regrasp_jobs.launch import Outcome
@@ -89,6 +90,7 @@ def run(
                 "Logs": ", ".join(f"{count} {kind}" for kind, count in outcome.logs.items()),
                 "Episodes": f"{answer['episodes']}, and {answer['quarantined']} quarantined",
                 "Report": answer["report"],
+                "In service": _service_page(outcome.results),
                 "Release": answer["release"],
                 "Model": answer["model"],
                 "No model": answer["why_no_model"],
@@ -177,6 +179,7 @@ def status(
                     "Logs": f"{shown.logs}, of which {len(shown.refused)} refused",
                     "Episodes": f"{shown.episodes}, of which {len(shown.quarantined)} quarantined",
                     "Report": shown.report,
+                    "In service": _service_page(Results(chosen.existing(shown.name))),
                     "Release": shown.release or "none",
                     "Model": shown.model or "none",
                     "Champion": shown.champion,
@@ -254,6 +257,15 @@ def run_logs(
             folder, notices = set_up_profile(own, logs, profile, is_trial=is_trial)
         notices += [mark_for_redoing(Results(folder), redo)] if redo else []
         return own, run_flow(folder, steps, accept_missing=accept_missing), notices
+
+
+def _service_page(results: "Results") -> Path | None:
+    """The page of the models in service, once a node's clips have come in."""
+    from regrasp.ingest.journal.step import JOURNALS
+    from regrasp_fleet.service.step import SERVICE_PAGE
+
+    page = SERVICE_PAGE.path(results.folder)
+    return page if page.exists() and any(results.records(JOURNALS).values()) else None
 
 
 def _show_masked(output: Output, status: "Status") -> None:

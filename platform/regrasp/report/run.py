@@ -16,7 +16,7 @@ from regrasp.check.coverage import Coverage, CoverageCell
 from regrasp.check.dataset import CheckedDataset, Located
 from regrasp.check.extension import SUITES
 from regrasp.check.suites import SuiteResult
-from regrasp.core.labels.kinds import is_failure
+from regrasp.core.labels.kinds import is_failure, is_of_clip
 from regrasp.core.records import Episode, Finding, Severity, group_by
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_DAY, NS_PER_S
@@ -138,6 +138,7 @@ def render_run(run: RunReport, footage: Mapping[str, Footage]) -> str:
         recorded_s=sum(episode.length_ns for episode in episodes) / NS_PER_S,
         dates_ns=(min(dated_ns), max(dated_ns)) if dated_ns else None,
         kept=len(kept),
+        has_clips=any(map(is_of_clip, run.dataset.labels.values())),
         splits=Counter(episode.split for episode in kept),
         causes=_count_causes(run.dataset, kept).most_common(),
         severities=Counter(finding.severity for _, finding in run.findings),
