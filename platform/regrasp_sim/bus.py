@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from regrasp.core.units import NS_PER_S
+from regrasp.ingest.bags.messages import Topic
 from regrasp_runtime.image_figures import ImageFigures
 from regrasp_sim.messages import TYPESTORE, MessageLayout
 from regrasp_sim.policy import Message
@@ -53,12 +54,12 @@ class SensorTopic:
         figures = self._figures.measure(sample)
         return Message(*head, tuple(figures), np.array([*figures.values()], np.float32), sample)
 
-    def serialise(self) -> tuple[str, list[bytes]]:
+    def serialise(self, which: slice = slice(None)) -> tuple[str, list[bytes]]:
         """The messages' type, and the bytes of each."""
+        stamps_ns, samples = self.stamps_ns[which], self._samples[which]
         if not self.is_image:
-            stamps_ns, samples = np.array(self.stamps_ns), np.array(self._samples)
-            return self._layout.kind, self._layout.payloads(stamps_ns, samples)
-        images = list(map(self.sensor.message, self.stamps_ns, self._samples))
+            return self._layout.kind, self._layout.payloads(np.array(stamps_ns), np.array(samples))
+        images = list(map(self.sensor.message, stamps_ns, samples))
         kind = images[0].__msgtype__
         return kind, [bytes(TYPESTORE.serialize_cdr(image, kind)) for image in images]
 
@@ -104,9 +105,23 @@ class Bus:
 
     def arrived(self, time_ns: int) -> Iterator[Message]:
         """The messages that have come in since the last call."""
+        return (topic.message(number) for topic, number in self._due(time_ns))
+
+    def serialised(self, time_ns: int) -> Iterator[tuple[Topic, int, bytes]]:
+        """The same as a ROS 2 subscriber gets them, each with its time of arrival."""
+        for topic, number in self._due(time_ns):
+            kind, [payload] = topic.serialise(slice(number, number + 1))
+            yield ros2_topic(topic.sensor.stream, kind), topic.arrivals_ns[number], payload
+
+    def _due(self, time_ns: int) -> Iterator[tuple[SensorTopic, int]]:
         while self._in_transit and self._in_transit[0][0] <= time_ns:
             _, place, number = heappop(self._in_transit)
-            yield self.topics[place].message(number)
+            yield self.topics[place], number
+
+
+@cache
+def ros2_topic(name: str, kind: str) -> Topic:
+    return Topic(name, kind, "cdr", "ros2msg", _definition(kind))
 
 
 def write_mcap(topics: Sequence[SensorTopic]) -> bytes:

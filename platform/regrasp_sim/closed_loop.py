@@ -22,7 +22,7 @@ from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message, Policy, references
 from regrasp_sim.rollouts import Rollout
-from regrasp_sim.runner import RolloutRunner, rollout, rollout_until_decided
+from regrasp_sim.runner import require_same_robot, rollout, rollout_until_decided
 from regrasp_sim.scenarios import SCENARIOS, load_scenario
 from regrasp_sim.seeding import Case, CasePool
 from regrasp_sim.simulate import LogFolder, check_request
@@ -122,15 +122,8 @@ def _under_references(case: Case) -> dict[str, Rollout]:
 
 def _require_same_robot(model: Model, case: Case, options: RolloutOptions) -> None:
     scenario = load_scenario(case.scenario)
-    world = RolloutRunner(Case(case.scenario, 0, 0), references(scenario)["none"]).world
-    streams = [sensor.stream for sensor in world.sensors(light=1)]
-    foreign = {name.rpartition(":")[0] for name in model.channels} - set(streams)
-    foreign |= set(model.recoveries.names) - {*scenario.recoveries, RETRY}
-    if foreign:
-        raise UsageError(
-            f"The model was not trained on the robot of {case.scenario}, which has no "
-            f"{', '.join(sorted(foreign))}. Train one on `regrasp simulate {case.scenario} OUT`."
-        )
+    needed = {name.rpartition(":")[0] for name in model.channels}
+    streams = require_same_robot(case.scenario, needed, model.recoveries.names)
     for pattern in options.without:
         if not any(fnmatchcase(stream, pattern) for stream in streams):
             raise UsageError(f'No stream "{pattern}". There are: {list_choices(pattern, streams)}.')

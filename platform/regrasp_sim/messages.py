@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -161,21 +162,32 @@ class MessageLayout:
 
     def payloads(self, stamps_ns: Int64Array, samples: Float64Array) -> list[bytes]:
         """A serialised message for each stamp and its row of samples."""
-        marked = bytes(TYPESTORE.serialize_cdr(self._marked, self.kind))
-        rows = np.tile(np.frombuffer(marked, np.uint8), (len(stamps_ns), 1))
+        template, targets, sources = self._bytes
         stamps = np.column_stack(np.divmod(stamps_ns, NS_PER_S)).astype("<u4")
-        for found in re.finditer(re.escape(struct.pack("<II", *STAMP_MARK)), marked):
-            _write(rows, found.start(), stamps)
-        for column, mark in enumerate(self._marks):
-            dtype = "<f8" if struct.pack("<d", mark) in marked else "<f4"
-            offset = marked.index(np.array(mark, dtype).tobytes())
-            _write(rows, offset, samples[:, [column]].astype(dtype))
+        numbers = stamps, samples.astype("<f8"), samples.astype("<f4")
+        rows = np.tile(template, (len(stamps_ns), 1))
+        rows[:, targets] = np.hstack([part.view(np.uint8) for part in numbers])[:, sources]
         return [row.tobytes() for row in rows]
 
+    @cached_property
+    def _bytes(self) -> tuple[ByteArray, Int64Array, Int64Array]:
+        """The template, the bytes of it that vary, and where each comes from.
 
-def _write(rows: ByteArray, offset: int, numbers: Any) -> None:
-    content = numbers.view(np.uint8)
-    rows[:, offset : offset + content.shape[1]] = content
+        That is a place in the stamp, followed by the sample as doubles and then as singles.
+        """
+        marked = bytes(TYPESTORE.serialize_cdr(self._marked, self.kind))
+        stamp = struct.pack("<II", *STAMP_MARK)
+        numbers = stamp + self._marks.astype("<f8").tobytes() + self._marks.astype("<f4").tobytes()
+        spans = [(found.start(), stamp) for found in re.finditer(re.escape(stamp), marked)]
+        for mark in self._marks:
+            double = struct.pack("<d", mark)
+            content = double if double in marked else struct.pack("<f", mark)
+            spans.append((marked.index(content), content))
+        targets = [at for start, content in spans for at in range(start, start + len(content))]
+        sources = [
+            numbers.index(content) + at for _, content in spans for at in range(len(content))
+        ]
+        return np.frombuffer(marked, np.uint8), np.array(targets, int), np.array(sources, int)
 
 
 def _channels(part: Any, path: str) -> Iterator[tuple[str, float]]:

@@ -1,6 +1,7 @@
 """Set up one attempt of any scenario, and run it in closed loop under any policy."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import count
 
@@ -13,7 +14,7 @@ from regrasp_sim.bus import Bus, write_mcap
 from regrasp_sim.policy import DECISION_S, GIVE_UP, RETRY, Decision, Policy, ReferencePolicy
 from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario
-from regrasp_sim.seeding import Case, CasePool, Day, ParameterSampler
+from regrasp_sim.seeding import Case, Day, ParameterSampler
 from regrasp_sim.world import World
 
 MOST_RECOVERIES = 3
@@ -24,6 +25,14 @@ NOMINAL_PER_CAUSE = 0.5
 """So a third of the attempts for training are set up to go well."""
 MOST_DRAWS = 50
 REMEMBERED_CASES = 4096
+
+
+class Attendant(ABC):
+    """Stands beside the robot, so unlike a policy it has the bus itself and sees the world."""
+
+    @abstractmethod
+    def decide(self, world: World, bus: Bus, time_ns: int) -> Decision | None:
+        """Called as often as a policy is asked."""
 
 
 def rollout(case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> Rollout:
@@ -48,7 +57,9 @@ def rollout_until_decided(case: Case, policy: ReferencePolicy) -> Rollout:
 class RolloutRunner:
     """A rollout, one tick at a time."""
 
-    def __init__(self, case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> None:
+    def __init__(
+        self, case: Case, policy: Policy | ReferencePolicy | Attendant, record: bool = False
+    ) -> None:
         self.world, self._tags = _set_up(case)
         self._case = case
         self._scenario = load_scenario(case.scenario)
@@ -100,6 +111,8 @@ class RolloutRunner:
             return self._policy.decide(self.world)
         if tick % self._ticks_per_decision:
             return None
+        if isinstance(self._policy, Attendant):
+            return self._policy.decide(self.world, self._bus, time_ns)
         for message in self._bus.arrived(time_ns):
             self._policy.receive(message)
         return self._policy.decide(time_ns, self.world.recovering)
@@ -155,9 +168,25 @@ class RolloutRunner:
         return SimulatedLog(write_mcap(topics), labels, cameras)
 
 
+def require_same_robot(
+    scenario: str, streams: Collection[str], recoveries: Collection[str]
+) -> list[str]:
+    """Refuse a model with streams or recoveries that the robot lacks. Returns all its streams."""
+    world, _ = _set_up(Case(scenario, 0, 0))
+    published = [sensor.stream for sensor in world.sensors(light=1)]
+    foreign = set(streams) - set(published)
+    foreign |= set(recoveries) - {*load_scenario(scenario).recoveries, RETRY}
+    if foreign:
+        raise UsageError(
+            f"The model was not trained on the robot of {scenario}, which has no "
+            f"{', '.join(sorted(foreign))}. Train one on `regrasp simulate {scenario} OUT`."
+        )
+    return published
+
+
 def _set_up(case: Case) -> tuple[World, dict[str, float]]:
     """A fresh world and its tags, the same for every policy."""
-    return _build(case, 0 if case.pool is CasePool.TRAINING else _first_failing_draw(case))
+    return _build(case, _first_failing_draw(case) if case.pool.always_fails else 0)
 
 
 def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
@@ -171,7 +200,7 @@ def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
 def cause_of(case: Case) -> str | None:
     """Each round of attempts has every cause once, in shuffled order, so a few hold them all."""
     causes: list[str | None] = [*load_scenario(case.scenario).causes]
-    if case.pool is CasePool.TRAINING:
+    if not case.pool.always_fails:
         causes += [None] * round(NOMINAL_PER_CAUSE * len(causes))
     round_number, place = divmod(case.index, len(causes))
     shuffled = Case(case.scenario, case.seed, round_number, case.pool).random("deck")

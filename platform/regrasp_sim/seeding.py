@@ -14,6 +14,7 @@ WIDER = 0.15
 
 DAYS = 9
 EVALUATION_DAYS = 50
+FIRST_SERVICE_WEEK, SERVICE_WEEKS, WORKING_DAYS, DAYS_PER_WEEK = 9, 52, 5, 7
 FIRST_MORNING = datetime(2025, 3, 3, 8, tzinfo=UTC)
 SECONDS_BETWEEN_EPISODES = 30
 
@@ -27,6 +28,12 @@ class CasePool(IntEnum):
     """Training's ranges, and every attempt meets a failure. A model's rollouts may be kept."""
     EVALUATION = 2
     """Wider ranges, and every attempt meets a failure. Never stored as a log to learn from."""
+    SERVICE = 3
+    """As in training, but on later days: each seed has a working week of its own."""
+
+    @property
+    def always_fails(self) -> bool:
+        return self in (CasePool.PRACTICE, CasePool.EVALUATION)
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,9 @@ class Day:
         number = case.index % DAYS
         if case.pool is CasePool.EVALUATION:
             number = DAYS + case.index % EVALUATION_DAYS
+        elif case.pool is CasePool.SERVICE:
+            week = FIRST_SERVICE_WEEK + case.seed % SERVICE_WEEKS
+            number = week * DAYS_PER_WEEK + case.index % WORKING_DAYS
         sampler = ParameterSampler(np.random.default_rng(number), case.pool)
         noise, latency_s = sampler.draw("noise", 0.7, 1.4), sampler.draw("latency_s", 0.001, 0.004)
         return cls(number, noise, latency_s, sampler.draw("light", 0.75, 1.1))
@@ -117,7 +127,8 @@ class Day:
 
     def start_ns(self, case: Case) -> int:
         """When an episode of this day starts."""
-        slot_s = int(self.morning.timestamp()) + case.index // DAYS * SECONDS_BETWEEN_EPISODES
+        slot = case.index // (WORKING_DAYS if case.pool is CasePool.SERVICE else DAYS)
+        slot_s = int(self.morning.timestamp()) + slot * SECONDS_BETWEEN_EPISODES
         return slot_s * NS_PER_S + int(case.random("start").integers(10 * NS_PER_S))
 
     def bias(self, sensor: str, channels: int) -> Float64Array:

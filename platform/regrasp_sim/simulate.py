@@ -36,6 +36,8 @@ TRUTH_FORMAT = 1
 TOLERATED = 0.1
 """The failures are harsh enough that even the expert breaks a limit now and then."""
 LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
+SERVED_ROBOT = "simulated"
+"""The robot's name in the clips that a node records, and so the start of their files' names."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,6 @@ def simulate(
     alone, so asking again for more episodes, or with another seed, only adds logs.
     Attempts that are set up for a cause in `without`, or that meet one, are left out.
     """
-    check_request(scenario, episodes, seed)
     cases = cases_without(without, scenario, episodes, seed)
     labels: list[Label] = []
     folder, logs = LogFolder(out, scenario), 0
@@ -79,16 +80,23 @@ def simulate(
     return SimulationSummary(logs, failures, recoveries["success"], recoveries["failure"])
 
 
-def cases_without(causes: Collection[str], scenario: str, episodes: int, seed: int) -> list[Case]:
-    """The first so many attempts for training that are not set up for one of these causes."""
+def cases_without(
+    causes: Collection[str],
+    scenario: str,
+    episodes: int,
+    seed: int,
+    pool: CasePool = CasePool.TRAINING,
+) -> list[Case]:
+    """The first so many attempts that are not set up for one of these causes."""
     from regrasp_sim.runner import cause_of
 
-    check_causes(scenario, causes)
-    cases = (Case(scenario, seed, index) for index in count())
+    check_request(scenario, episodes, seed)
+    _check_causes(scenario, causes)
+    cases = (Case(scenario, seed, index, pool) for index in count())
     return list(islice((case for case in cases if cause_of(case) not in causes), episodes))
 
 
-def check_causes(scenario: str, causes: Collection[str]) -> None:
+def _check_causes(scenario: str, causes: Collection[str]) -> None:
     known = load_scenario(scenario).causes
     for cause in causes:
         if cause not in known:
@@ -153,7 +161,7 @@ class LogFolder:
 
     def _refuse_other_files(self) -> None:
         for name in sorted(entry.name for entry in self._path.iterdir()):
-            if name.startswith(".") or name in (LABELS_FILE, PROFILE_FILE):
+            if name.startswith((".", f"{SERVED_ROBOT}_")) or name in (LABELS_FILE, PROFILE_FILE):
                 continue
             if not (log := LOG_NAME.fullmatch(name)):
                 raise UsageError(
