@@ -150,10 +150,10 @@ class ClipFiles:
                 self._make_room(own)
         if messages[-1].time_ns - own.flushed_ns >= FLUSH_NS or topic.name == JOURNAL:
             own.flushed_ns = messages[-1].time_ns
-            own.writer.flush()
+            own.writer.flush()  # type: ignore[no-untyped-call]
 
     def _end(self, own: _OpenFile) -> None:
-        own.writer.finish()
+        own.writer.finish()  # type: ignore[no-untyped-call]
         own.file.flush()
         os.fsync(own.file.fileno())
         self._make_room(own)

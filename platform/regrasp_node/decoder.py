@@ -35,6 +35,10 @@ class Reading:
     frames: tuple[Frame, ...] = ()
     """A packet of video may complete no picture, or several."""
 
+    @property
+    def cells(self) -> dict[str, str | float]:
+        return {**self.texts, **self.numbers}
+
 
 class LiveDecoder:
     def __init__(self, profile: Profile, channels: Iterable[str] = ()) -> None:

@@ -48,7 +48,7 @@ def _why_blind(node: Node, stream: str) -> str:
     topic = topic_of(stream)
     if not node.received[topic]:
         return f"Blind: nothing has come of {stream}. If it has another name here, --remap it."
-    overdue = (name.rpartition(":") for name in node.model.runtime.overdue)
+    overdue = (name.rpartition(":") for name in node.overdue)
     lacking = name_some(channel for own, _, channel in overdue if own == stream)
     return f"Blind: {stream} has had no valid {lacking} lately."
 

@@ -16,7 +16,7 @@ from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.errors import UndecodableError
 from regrasp_node.clip_files import BYTES_AROUND_A_MESSAGE
 from regrasp_node.clock import CLOCK, SimulatedClock, WallClock
-from regrasp_node.health import Health, Level, health_of
+from regrasp_node.health import Health, health_of
 from regrasp_node.loader import Loader
 from regrasp_node.node import GRACE_NS, Node
 from regrasp_node.publisher import Publisher
@@ -30,7 +30,9 @@ MOST_QUEUED_BYTES = 256 << 20
 LARGE_MESSAGE = 1 << 16
 """Larger ones may fill only half of the queue, so that pictures never crowd out a force."""
 HEALTH_S, LONGEST_WAIT_S, TROUBLE_SHOWN_S, ANSWER_S = 1.0, 0.1, 10.0, 5.0
-LATE_NS = NS_PER_S // 2
+LATE_NS, TOO_LATE_FOR_PICTURES_NS, TOO_LATE_NS = NS_PER_S // 2, 2 * NS_PER_S, 10 * NS_PER_S
+"""How far the model may fall behind the wall's clock. A replay's messages all wait their turn."""
+RETELL_S = 5.0
 LOSSES = {
     "lost": "Messages were lost on their way to the node.",
     "dropped": "Messages were dropped before the model saw them.",
@@ -73,13 +75,13 @@ class Loop:
         self._ready = threading.Condition(threading.Lock())
         self._queue: deque[tuple[Topic, int, bytes] | _Call] = deque()
         self._before_the_clock: dict[Topic, bytes] = {}
-        self._queued_bytes = self._taken_bytes = self.dropped = 0
+        self._queued_bytes = self._taken_bytes = self._reached_ns = self.dropped = 0
         self._is_stopping = self._is_over = False
         self._subscribed: set[str] = set()
         self._troubles: dict[str, float] = {}
         self._counts: dict[str, object] = {}
         self._started_s, self._health_due_s = time.monotonic(), 0.0
-        self._told: tuple[Level, str] | None = None
+        self._told, self._retell_s = "", 0.0
         self._blind_told = node.blind
 
     def run(self) -> None:
@@ -117,16 +119,25 @@ class Loop:
                 self._tick(self._clock, topic, payload)
             elif (time_ns := self._clock.now_ns()) is None:
                 self._before_the_clock[topic] = payload
-            elif self._is_full_for(payload):
+            elif self._is_full_for(payload, time_ns):
                 self.dropped += 1
             else:
                 self._enqueue(topic, time_ns, payload)
 
-    def _is_full_for(self, payload: bytes) -> bool:
-        waiting = self._queued_bytes - self._taken_bytes
-        return waiting * (2 if len(payload) > LARGE_MESSAGE else 1) > MOST_QUEUED_BYTES
+    def _is_full_for(self, payload: bytes, time_ns: int) -> bool:
+        is_large = len(payload) > LARGE_MESSAGE
+        most_lag_ns = TOO_LATE_FOR_PICTURES_NS if is_large else TOO_LATE_NS
+        if isinstance(self._clock, WallClock) and self._lag_ns(time_ns) > most_lag_ns:
+            return True
+        return (self._queued_bytes - self._taken_bytes) * (1 + is_large) > MOST_QUEUED_BYTES
+
+    def _lag_ns(self, now_ns: int) -> int:
+        """For how long the oldest message in the queue has waited, or a little more."""
+        return now_ns - self._reached_ns if self._queued_bytes > self._taken_bytes else 0
 
     def _enqueue(self, topic: Topic, time_ns: int, payload: bytes) -> None:
+        if self._queued_bytes == self._taken_bytes:
+            self._reached_ns = time_ns
         self._queue.append((topic, time_ns, payload))
         self._queued_bytes += len(payload) + BYTES_AROUND_A_MESSAGE
         self._ready.notify()
@@ -174,6 +185,7 @@ class Loop:
             self._subscribe()
             return
         topic, time_ns, payload = item
+        self._reached_ns = time_ns
         self._taken_bytes += len(payload) + BYTES_AROUND_A_MESSAGE
         if topic.name == f"{self._prefix}verdict":
             self._take_verdict(topic, payload)
@@ -231,8 +243,8 @@ class Loop:
         if self._publisher:
             self._publisher.health(self.node.now_ns, health)
         is_starting = health.level and now_s - self._started_s < GRACE_NS / NS_PER_S
-        if (health.level, health.message) != self._told and not is_starting:
-            self._told = health.level, health.message
+        if health.message != self._told and not is_starting and now_s >= self._retell_s:
+            self._told, self._retell_s = health.message, now_s + RETELL_S
             self._say(health.message)
 
     def _health(self, now_s: float) -> Health:
@@ -246,11 +258,7 @@ class Loop:
             if counts.get(key, 0) != self._counts.get(key, 0):
                 self._note_trouble(trouble)
         self._counts = counts
-        if (
-            now_ns
-            and self._queued_bytes > self._taken_bytes
-            and now_ns - self.node.now_ns > LATE_NS
-        ):
+        if now_ns and self._lag_ns(now_ns) > LATE_NS:
             self._note_trouble("The model cannot keep up, so its alarms come late.")
         self._troubles = {
             trouble: at_s

@@ -27,12 +27,13 @@ from regrasp_node.decoder import Reading
 from regrasp_node.observer import Message, Observer
 from regrasp_node.reports import RECOVERING, RECOVERY_WORKED, TAKEOVER, RobotReports
 from regrasp_node.routes import Routes
-from regrasp_node.served import Export, ServedModel
+from regrasp_node.served import Export, ServedModel, topics_named_in
 from regrasp_node.tallies import Tallies
 from regrasp_runtime.alarms import Alarm
 from regrasp_runtime.manifest import Identity
 from regrasp_runtime.remap import Remap
 from regrasp_runtime.responder import CALL_FOR_HELP
+from regrasp_runtime.watchdog import streams_of
 
 REPORTS = frozenset({RECOVERING, RECOVERY_WORKED, TAKEOVER})
 GRACE_NS = NS_PER_S
@@ -65,7 +66,8 @@ class Node:
         """It runs beside `model`, until it has seen enough to take over."""
         self._predecessor: Export | None = None
         self.reports = RobotReports()
-        self.blind: list[str] = list(self.model.runtime.streams)
+        self.blind = self.model.runtime.blind
+        self.overdue = self.model.runtime.overdue
         self.undecodable: dict[str, str] = {}
         """Why the latest message of each such topic could not be decoded."""
         self.received: Counter[str] = Counter()
@@ -161,8 +163,8 @@ class Node:
         return verdict
 
     def alert(self, zone: str, what: str) -> None:
-        about = {"zone": zone[:LONGEST_TEXT], "what": what[:LONGEST_TEXT]}
-        self._emit([ZoneEntered(time_ns=self.now_ns, model=self.identity.model, **about)])
+        zone, what, model = zone[:LONGEST_TEXT], what[:LONGEST_TEXT], self.identity.model
+        self._emit([ZoneEntered(time_ns=self.now_ns, model=model, zone=zone, what=what)])
 
     def swap(self, successor: str | Path | ServedModel) -> None:
         """Hand over to another model, without a step that neither scores.
@@ -198,11 +200,8 @@ class Node:
 
     def _route(self, models: list[ServedModel]) -> None:
         """Serve the first, and warm up any second."""
-        references = filter(
-            None, (self._takeover, *(own.profile.labels.takeover for own in models))
-        )
-        flags = (name.partition(":")[0] for name in references if ":" in name or "/" in name)
-        known = {*self._also, *flags}.union(*(model.known_topics for model in models))
+        known = self._also | topics_named_in([self._takeover])
+        known = known.union(*(model.known_topics for model in models))
         self._routes = Routes(self._remap, known)
         self._models = models
         self.model, self.successor = models[0], models[1] if models[1:] else None
@@ -316,7 +315,8 @@ class Node:
 
     def _take_stock(self, time_ns: int) -> None:
         self.now_ns, model = time_ns, self.identity.model
-        self.blind = self.model.runtime.blind
+        self.overdue = self.model.runtime.overdue
+        self.blind = streams_of(self.overdue)
         self._tallies.pass_time(model, time_ns, was_blind=bool(self.blind))
         is_starting = time_ns < (self._started_ns or 0) + GRACE_NS
         if self.blind != self._journalled_blind and not is_starting:
@@ -335,8 +335,10 @@ class Node:
     def _is_ready(self, successor: ServedModel) -> bool:
         """While the present model has none of its inputs, a swap can cost nothing."""
         runtime = self.model.runtime
-        needed = {name.rpartition(":")[0] for name in runtime.longest_gaps_ns}
-        if set(self.blind) >= needed or runtime.next_step_ns is None:
+        if (
+            len(self.blind) == len(streams_of(runtime.longest_gaps_ns))
+            or runtime.next_step_ns is None
+        ):
             return True
         if not set(successor.runtime.blind) <= set(self.blind):
             self._warming_since_ns = None

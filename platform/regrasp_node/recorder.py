@@ -199,9 +199,15 @@ class Recorder:
         if "model" not in self._state:
             self._drop()
         self._clip = Clip(start_ns, reason)
-        about = {"session": self.session, "robot": self.settings.robot}
         model, blindness = self._state["model"], self._state.get("blind")
-        events = [ClipBegan(time_ns=start_ns, model=model.model, reason=reason, **about), model]
+        began = ClipBegan(
+            time_ns=start_ns,
+            model=model.model,
+            session=self.session,
+            robot=self.settings.robot,
+            reason=reason,
+        )
+        events = [began, model]
         events += [blindness] if isinstance(blindness, Blindness) and blindness.streams else []
         self._batch = [_as_message(own.model_copy(update={"time_ns": start_ns})) for own in events]
         standing = (message for parts in self._standing.values() for message in parts.values())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isnan
+from typing import Any
 
 from regrasp.core.journal import (
     LONGEST_TEXT,
@@ -44,8 +45,7 @@ class RobotReports:
         if recovery == self.recovering:
             return
         if self.recovering and (began := self._latest):
-            about = {"recovery": began.recovery, "began_ns": began.time_ns}
-            yield RecoveryEnded(time_ns=time_ns, model=began.model, **about)
+            yield RecoveryEnded(time_ns=time_ns, **_about(began))
         self.recovering = recovery
         if recovery:
             self._latest = RecoveryBegan(time_ns=time_ns, model=model, recovery=recovery)
@@ -55,14 +55,13 @@ class RobotReports:
     def outcome(self, worked: bool, time_ns: int) -> Iterator[Event]:
         if (began := self._latest) and worked != self._outcome:
             self._outcome = worked
-            about = {"recovery": began.recovery, "began_ns": began.time_ns}
-            yield RecoveryOutcome(time_ns=time_ns, model=began.model, worked=worked, **about)
+            yield RecoveryOutcome(time_ns=time_ns, worked=worked, **_about(began))
 
     def takeover(
         self, reference: str, topic: str, reading: Reading, time_ns: int, model: str
     ) -> Iterator[Event]:
         """`reference` is as `takeover` under [labels] has it."""
-        wanted, cells = plain_name(reference), {**reading.texts, **reading.numbers}
+        wanted, cells = plain_name(reference), reading.cells
         named = [name for name in cells if wanted in map(plain_name, (name, f"{topic}:{name}"))]
         is_whole_topic = wanted == plain_name(topic)
         readings = [name for name in reading.numbers if not name.startswith("header.")]
@@ -85,3 +84,7 @@ class RobotReports:
         self._flags_on = self._flags_on | {topic} if is_on else self._flags_on - {topic}
         if self.is_taken_over != was_on:
             yield Takeover(time_ns=time_ns, model=model, on=is_on)
+
+
+def _about(began: RecoveryBegan) -> dict[str, Any]:
+    return {"model": began.model, "recovery": began.recovery, "began_ns": began.time_ns}

@@ -1,6 +1,7 @@
 """One exported model as a node runs it: its files, its decoder and its runtime."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from regrasp_node.decoder import LiveDecoder, Reading
 from regrasp_runtime.alarms import Alarm
 from regrasp_runtime.manifest import PROFILE_FILE, Manifest
 from regrasp_runtime.runtime import Runtime
+from regrasp_runtime.watchdog import streams_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Export:
             raise RegraspError(str(error)) from error
 
 
+def topics_named_in(references: Iterable[str | None]) -> set[str]:
+    """Of a profile's `topic` and `topic:column`. A bare `column` names none."""
+    named = (name for name in references if name and (":" in name or "/" in name))
+    return {topic_of(name.partition(":")[0]) for name in named}
+
+
 class ServedModel:
     def __init__(self, export: Export) -> None:
         self.export, self.identity = export, export.manifest.identity
@@ -53,9 +61,8 @@ class ServedModel:
             self._streams_of[topic_of(stream)].add(stream)
         self.inputs = set(self._streams_of)
         """The topics that the model reads."""
-        gaps_ns = self.runtime.longest_gaps_ns
-        steady = {topic_of(name.rpartition(":")[0]) for name in gaps_ns if gaps_ns[name]}
-        self.sparse_inputs = self.inputs - steady
+        steady = streams_of(name for name, gap in self.runtime.longest_gaps_ns.items() if gap)
+        self.sparse_inputs = self.inputs - set(map(topic_of, steady))
         """Those that may be silent for as long as nothing changes."""
         self._shared = {topic_of(stream) for stream in self.runtime.streams if MARK in stream}
 
@@ -64,8 +71,7 @@ class ServedModel:
         """Its inputs, and the other topics that the profile's logs are expected to have."""
         profile = self.profile
         used = (name for name, stream in profile.streams.items() if stream.role is not Role.IGNORE)
-        sources = [*profile.labels.answer_columns, profile.episodes.stream or ""]
-        of_labels = (name.partition(":")[0] for name in sources if ":" in name or "/" in name)
+        of_labels = topics_named_in([*profile.labels.answer_columns, profile.episodes.stream])
         with_sound = (name for name in self.runtime.channels if name.endswith(":loudness"))
         sound_formats = (f"{topic_of(name).rpartition('/')[0]}/audio_info" for name in with_sound)
         return {*self.inputs, *map(topic_of, used), *of_labels, *sound_formats}
@@ -76,7 +82,7 @@ class ServedModel:
         if reading is None:
             return runtime.receive(stream, time_ns, {})
         if stream in self._shared:
-            names = possible_streams(stream, topic.kind, {**reading.texts, **reading.numbers})
+            names = possible_streams(stream, topic.kind, reading.cells)
             stream = next(filter(self._streams_of[stream].__contains__, names), stream)
         alarms = runtime.receive(stream, time_ns, reading.numbers)
         for frame in reading.frames:

@@ -1,6 +1,6 @@
 """Which of the streams that a model needs have stopped, or never came."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,4 +25,9 @@ class Watchdog:
         """The needed channels that have had no valid value lately."""
         is_late = (self._limits_ns > 0) & (self._arrived_ns < time_ns - self._limits_ns)
         is_overdue = self._is_needed & (is_late | (self._arrived_ns == NEVER))
-        return [self._channels[place] for place in np.flatnonzero(is_overdue)]
+        return [self._channels[place] for place in np.flatnonzero(is_overdue).tolist()]
+
+
+def streams_of(channels: Iterable[str]) -> list[str]:
+    """Each once, of names `stream:channel`."""
+    return list(dict.fromkeys(name.rpartition(":")[0] for name in channels))

@@ -53,7 +53,7 @@ def compare_with_ingestion(source):
             )
             counts[stream] += 1
             continue
-        fields = {**reading.texts, **reading.numbers}
+        fields = reading.cells
         stream = next(
             filter(log.streams.get, possible_streams(stream, message.topic.kind, fields)), stream
         )
