@@ -84,12 +84,11 @@ def python_for(transport):
 
 @contextmanager
 def running(command, settings, **options):
-    process = subprocess.Popen(list(map(str, command)), env=settings, cwd=ROOT, **options)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.communicate()
+    with subprocess.Popen(list(map(str, command)), env=settings, cwd=ROOT, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @contextmanager

@@ -34,7 +34,8 @@ def main(transport_name, *names):
     def deliver(topic, payload):
         if topic.name in repeated:
             transport.publish(repeated[topic.name], payload)
-        show(name=topic.name, type=topic.type, schema=topic.schema.decode(), payload=payload.hex())
+        about = {"name": topic.name, "type": topic.type, "schema": topic.schema.decode()}
+        show(at_ns=time.time_ns(), payload=payload.hex(), **about)
 
     def ping():
         show(called="/ping")

@@ -6,12 +6,9 @@ import signal
 import sqlite3
 import sys
 import time
-from dataclasses import dataclass
 from subprocess import PIPE
 
 import pytest
-from cyclonedds.domain import Domain, DomainParticipant
-from cyclonedds.idl import IdlStruct, types
 from cyclonedds.pub import DataWriter
 from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
@@ -28,51 +25,27 @@ from tests.jobs.tracing import ADDRESS, ISOLATED, skip_without_tracer
 from tests.node import loopback
 from tests.node.loopback import python_for, running, until
 from tests.node.relayed import relay
+from tests.node.typed_dds import (
+    KEPT,
+    RELIABLE,
+    Grip,
+    Request,
+    Response,
+    String,
+    Vector,
+    joined,
+    matched,
+    writer_of,
+)
 
-RELIABLE = Policy.Reliability.Reliable(10**9)
-KEPT = Qos(RELIABLE, Policy.History.KeepAll)
 LATCHED = Qos(RELIABLE, Policy.Durability.TransientLocal)
 NAMES = ["/force", "bare", "/changing", "/mixed", "/early", "/verdict", "/flood", "/bag", "/own"]
 
 
-@dataclass
-class String(IdlStruct, typename="std_msgs::msg::dds_::String_"):
-    data: str
-
-
-@dataclass
-class Vector(IdlStruct, typename="geometry_msgs::msg::dds_::Vector3_"):
-    x: float
-    y: float
-    z: float
-
-
-@dataclass
-class Grip(IdlStruct, typename="cell_msgs::msg::dds_::Grip_"):
-    force: Vector
-    pads: types.sequence[types.float32]
-
-
-@dataclass
-class Request(IdlStruct, typename="std_srvs::srv::dds_::Trigger_Request_"):
-    client: types.uint64
-    number: types.int64
-    structure_needs_at_least_one_member: types.uint8
-
-
-@dataclass
-class Response(IdlStruct, typename="std_srvs::srv::dds_::Trigger_Response_"):
-    client: types.uint64
-    number: types.int64
-    success: bool
-    message: str
-
-
 @pytest.fixture(scope="module")
 def participant():
-    domain = Domain(loopback.DOMAIN, loopback.CYCLONE)
-    yield DomainParticipant(loopback.DOMAIN)
-    delete(domain)
+    with joined() as own:
+        yield own
 
 
 @pytest.fixture(scope="module")
@@ -93,15 +66,6 @@ def node(early, tmp_path_factory):
     with relay("ros2", NAMES, settings) as started:
         yield started
         assert started.end() == 0
-
-
-def matched(writer):
-    until(writer.get_matched_subscriptions)
-    return writer
-
-
-def writer_of(participant, name, kind, qos=KEPT):
-    return matched(DataWriter(participant, Topic(participant, name, kind), qos))
 
 
 def decoded(line):

@@ -21,6 +21,8 @@ ANY_STATE = 0
 SAMPLE_WITH_DATA = 2
 ONE_BYTE = (c_uint32 * 3)(0x01010000, 0, 0)
 """A type in Cyclone's instructions: a field of one byte, its offset, and the end."""
+Sample = tuple[int, int, bytes]
+"""When it was sent, its writer's handle, and its bytes."""
 
 
 class _TopicDescriptor(ctypes.Structure):
@@ -74,20 +76,21 @@ class BytesReader(DataReader):  # type: ignore[misc]
         self._infos = (dds_c_t.sample_info * SAMPLES_AT_ONCE)()
         self._span = _Span()
 
-    def take_bytes(self) -> list[tuple[int, bytes]]:
-        """The oldest samples, each with its writer's handle. Only one thread may call this."""
+    def take_bytes(self) -> list[Sample]:
+        """The oldest few samples. Only one thread may call this."""
         count = _dds.dds_takecdr(self._ref, self._samples, SAMPLES_AT_ONCE, self._infos, ANY_STATE)
         if count < 0:
             raise DDSException(count, f"Occurred while taking from {self.topic.name}")
         return list(self._copies(count)) if count else []
 
-    def _copies(self, count: int) -> Iterator[tuple[int, bytes]]:
+    def _copies(self, count: int) -> Iterator[Sample]:
         span = self._span
         for sample, info in zip(self._samples[:count], self._infos, strict=False):
             if info.valid_data:
                 size = _dds.ddsi_serdata_size(sample)
                 _dds.ddsi_serdata_to_ser_ref(sample, 0, size, byref(span))
-                yield info.publication_handle, ctypes.string_at(span.start, size)
+                payload = ctypes.string_at(span.start, size)
+                yield info.source_timestamp, info.publication_handle, payload
                 _dds.ddsi_serdata_to_ser_unref(sample, byref(span))
             _dds.ddsi_serdata_unref(sample)
 

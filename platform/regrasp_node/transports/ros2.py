@@ -1,7 +1,9 @@
 """ROS 2 without ROS: the node joins the graph as a participant of Eclipse Cyclone DDS."""
 
+import heapq
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import repeat
 from threading import Lock
 
 from cyclonedds.builtin import BuiltinDataReader, BuiltinTopicDcpsPublication, DcpsEndpoint
@@ -93,13 +95,18 @@ class DdsTransport:
 
     def _receive(self) -> None:
         with self._lock:
-            taken = [(each, each.reader.take_bytes()) for each in self._subscriptions.values()]
+            taken = [
+                zip(samples, repeat(subscription))
+                for subscription in self._subscriptions.values()
+                if (samples := subscription.reader.take_bytes())
+            ]
             # A writer is discovered before its first sample arrives, so this comes second.
             self._discover()
-        for subscription, samples in taken:
-            for writer, payload in samples:
-                if writer in subscription.writers:
-                    subscription.deliver(subscription.topic, payload)
+        # What has piled up goes in the order of sending, since /clock gives the others their time.
+        in_order = taken[0] if len(taken) == 1 else heapq.merge(*taken, key=lambda one: one[0][0])
+        for (_, writer, payload), subscription in in_order:
+            if writer in subscription.writers:
+                subscription.deliver(subscription.topic, payload)
 
     def _discover(self) -> None:
         while publications := self._discovery.take(PUBLICATIONS_AT_ONCE):

@@ -68,7 +68,7 @@ class Services:
 
     def _answer_all(self) -> None:
         for service in self._services:
-            for caller, request in service.requests.take_bytes():
+            for _, caller, request in service.requests.take_bytes():
                 _answer(service, caller, request)
 
 
