@@ -243,24 +243,23 @@ def brief_faces(data: Path) -> Iterator[tuple[str, Image.Image]]:
         yield kind, face
 
 
-def try_brief_faces(data: Path, scratch: Path) -> None:
-    """One face at a time shows for a moment while a robot works."""
+def with_brief_faces(data: Path) -> Iterator[tuple[np.ndarray, tuple[str, int, PixelBox] | None]]:
+    """One face at a time shows for a moment while a robot works: its kind, frames and box."""
     pictures, random = robot_pictures(data), np.random.default_rng(0)
-    truth: list[tuple[str, int, PixelBox] | None] = []
+    for index, (kind, face) in enumerate(islice(brief_faces(data), BRIEF_FACES)):
+        frames = BRIEF_FRAMES[index // len(BRIEF_FACE_PX) % len(BRIEF_FRAMES)]
+        left, top = random.integers(0, np.subtract(VIDEO_SIZE, face.size)).tolist()
+        box = PixelBox(0, 0, *face.size).grown(-0.25).moved(left, top)
+        for step, picture in enumerate(islice(pictures, FRAMES_PER_BRIEF_FACE)):
+            image, is_shown = Image.fromarray(picture), 0 <= step - BRIEF_START < frames
+            if is_shown:
+                image.paste(face, (left, top))
+            yield np.asarray(image), (kind, frames, box) if is_shown else None
 
-    def with_faces() -> Iterator[np.ndarray]:
-        for index, (kind, face) in enumerate(islice(brief_faces(data), BRIEF_FACES)):
-            frames = BRIEF_FRAMES[index // len(BRIEF_FACE_PX) % len(BRIEF_FRAMES)]
-            left, top = random.integers(0, np.subtract(VIDEO_SIZE, face.size)).tolist()
-            box = PixelBox(0, 0, *face.size).grown(-0.25).moved(left, top)
-            for step, picture in enumerate(islice(pictures, FRAMES_PER_BRIEF_FACE)):
-                image, is_shown = Image.fromarray(picture), 0 <= step - BRIEF_START < frames
-                if is_shown:
-                    image.paste(face, (left, top))
-                truth.append((kind, frames, box) if is_shown else None)
-                yield np.asarray(image)
 
-    write_video(scratch / "brief.mp4", with_faces(), VIDEO_HZ)
+def try_brief_faces(data: Path, scratch: Path) -> None:
+    truth = [shown for _, shown in with_brief_faces(data)]
+    write_video(scratch / "brief.mp4", (picture for picture, _ in with_brief_faces(data)), VIDEO_HZ)
     redact_path(scratch / "brief.mp4", scratch / "masked.mp4", PrivacySettings(show=("text",)))
     hits: dict[str, list[bool]] = {}
     for mask, shown in zip(masks_in(scratch / "masked.mp4"), truth, strict=True):

@@ -8,6 +8,7 @@ from pycocotools.cocoeval import COCOeval
 from rerun.chunk import RrdReader
 
 import regrasp
+from benchmarks.live_node import entries_beside_labels
 from tests.shell import answer
 
 pytestmark = pytest.mark.slow
@@ -45,6 +46,14 @@ def test_a_release_holds_the_geometry_and_can_be_filtered_by_it(logs):
     derived = data.derived(data.episodes["episode_id"][0].as_py())
     assert set(derived) == {"balance", "boxes", "keypoints", "objects", "skeleton"}
     assert answer("dataset", "create", "entered", "pick@1", "--where", "zone=shelf")["episodes"]
+
+
+def test_a_node_raises_its_alerts_where_the_flow_labels_a_violation(logs):
+    compared = list(entries_beside_labels("pick@1", logs))
+    assert any(due_ns for due_ns, _ in compared)
+    for due_ns, alerts_ns in compared:
+        assert np.subtract(alerts_ns, due_ns) == pytest.approx([0] * len(due_ns), abs=80e6)
+        assert len(alerts_ns) == len(due_ns)
 
 
 def test_a_frame_that_the_log_lacks_is_named(logs):

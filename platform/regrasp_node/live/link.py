@@ -29,13 +29,14 @@ class Job:
     """The least time between two turns, so that messages are decoded many at once."""
     loss: str
     """What the user goes without if it fails."""
+    most_newest: int = MOST_AT_ONCE
 
 
 class Link:
     """`hear` gets the reports of each turn, in the link's thread."""
 
     def __init__(self, job: Job, setup: Setup, hear: Callable[[list[Report]], None]) -> None:
-        self.outbox = Outbox()
+        self.outbox = Outbox(job.most_newest)
         self._job, self._setup, self._hear = job, setup, hear
         self._problems: list[str] = []
         self._answered_s = time.monotonic()

@@ -33,7 +33,7 @@ from regrasp_node.observer import Message
 
 ZONES = Job("regrasp_node.live.zones:ZoneWatch", 2, 0.04, "Zones are not watched")
 VIEWER = Job("regrasp_node.live.viewer:Viewer", 8, 0.03, "There is no live picture")
-MASKER = Job("regrasp_node.live.masker:Masker", 10, 0, "No camera is shown")
+MASKER = Job("regrasp_node.live.masker:Masker", 10, 0, "No camera is shown", most_newest=1)
 FOR_ZONES = ("regrasp_spatial", "mujoco", "scipy")
 FOR_VIEW = (*FOR_ZONES, "deface", "rerun")
 TICK_NS = NS_PER_S // 10
@@ -48,7 +48,7 @@ class LiveSettings:
     cameras: tuple[str, ...] = ()
     """Topics to show beside the cameras of the model and the profile."""
     port: int | None = None
-    """The web viewer's, and the next is its data's. Left out, the first free pair from 9090."""
+    """The first of the viewer's three. Left out, the first that are free from 9090."""
     folder: Path | None = None
     """Where the URDF that the profile names may lie."""
 

@@ -13,7 +13,9 @@ MOST_AT_ONCE = 500
 
 
 class Outbox:
-    def __init__(self) -> None:
+    def __init__(self, most_newest: int = MOST_AT_ONCE) -> None:
+        """Keys take turns if more than `most_newest` have a parcel, so none ages in the worker."""
+        self._most_newest = most_newest
         self.dropped = 0
         """How many of the queued parcels made room for later ones."""
         self._lock, self._filled = threading.Lock(), threading.Event()
@@ -49,10 +51,10 @@ class Outbox:
         self._filled.wait(patience_s)
         with self._lock:
             queued = [self._pop() for _ in range(min(len(self._queued), MOST_AT_ONCE))]
-            parcels = [*self._latched, *queued, *self._newest.values()]
+            newest = [self._newest.pop(key) for key in list(self._newest)[: self._most_newest]]
+            parcels = [*self._latched, *queued, *newest]
             self._latched.clear()
-            self._newest.clear()
-            if not self._queued:
+            if not self._queued and not self._newest:
                 self._filled.clear()
         return parcels
 

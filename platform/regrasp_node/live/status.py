@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from regrasp.core import journal
+from regrasp.core.errors import name_some
 from regrasp.core.units import NS_PER_S
 from regrasp_node.console import said_of
 from regrasp_node.live.parcels import Health
@@ -45,7 +46,7 @@ class Status:
             case journal.RecoveryChosen():
                 self.recovery = event.recovery
             case journal.Blindness():
-                self.blind = event.streams
+                self.blind = name_some(filter(None, event.streams.split(",")))
             case journal.ZoneEntered():
                 self.alert = event
             case journal.Verdict():

@@ -1,10 +1,7 @@
-"""The worker that draws into Rerun, and serves Rerun's own viewer on loopback."""
+"""The worker that draws the masked pictures, the geometry and the model's state into Rerun."""
 
-import socket
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
 
 import numpy as np
 import rerun as rr
@@ -28,12 +25,11 @@ from regrasp_node.live.parcels import (
     Withheld,
 )
 from regrasp_node.live.recent import RecentLog
+from regrasp_node.live.serving import serve
 from regrasp_node.live.status import AMBER, GREEN, RED, Status, log_entry
 from regrasp_node.observer import Message
 
-LOOPBACK, USUAL_PORT = "127.0.0.1", 9090
-HISTORY = "64MiB"
-"""What Rerun keeps for a viewer that opens later."""
+BATCHES = rr.ChunkBatcherConfig(flush_tick=0.05)
 TIMELINE = "robot"
 KEPT_NS = 6 * NS_PER_S
 """The geometry of a frame is kept while the frame is masked."""
@@ -42,6 +38,8 @@ STALE_NS = 10 * NS_PER_S
 PLOTTED_S = 30
 BONE_COLOUR, SHAPE_COLOUR, GREY = (0, 220, 255), (0, 220, 255, 110), (170, 170, 170)
 NO_CAMERA = "No picture has come. Name a camera's topic with --camera."
+
+EntityPath = tuple[str, ...]
 
 
 class Viewer:
@@ -52,9 +50,10 @@ class Viewer:
         self._pictures: dict[str, MaskedPicture] = {}
         self._cameras: list[str] = []
         self._faults: dict[str, str] = {}
+        self._shown: set[EntityPath] = set()
         self._drawn_ns = 0
-        self.stream = rr.RecordingStream("regrasp-robot")
-        self._notices = [Notice(self._serve(setup.port))]
+        self.stream = rr.RecordingStream("regrasp-robot", batcher_config=BATCHES)
+        self._notices = [Notice(f"The live picture is at {serve(self.stream, setup.port)}")]
         self.stream.send_blueprint(_blueprint([]))
         for name, colour in ("score", GREEN), ("threshold", RED):
             line = rr.SeriesLines(colors=colour, names=name, widths=2)
@@ -74,7 +73,7 @@ class Viewer:
             elif isinstance(parcel, MaskedPicture):
                 self._draw_picture(parcel)
             elif isinstance(parcel, Withheld):
-                self._clear(parcel.stream)
+                self._take_down(parcel.stream)
             elif isinstance(parcel, Health):
                 self._status.health = parcel
             elif not isinstance(parcel, Setup | Tick | Message):
@@ -84,27 +83,10 @@ class Viewer:
             self._draw_world()
             self._draw_status()
 
-    def _serve(self, port: int | None) -> str:
-        port = port or _free_port()
-        try:
-            relay = self.stream.serve_relay(
-                bind_ip=LOOPBACK, grpc_port=port + 1, server_memory_limit=HISTORY
-            )
-            rr.serve_web_viewer(bind_ip=LOOPBACK, web_port=port, open_browser=False)
-        except (RuntimeError, OverflowError) as error:
-            raise RegraspError(
-                f"the ports {port} and {port + 1} cannot be opened ({error}). Give another "
-                "--view-port."
-            ) from error
-        # The welcome screen would fetch Rerun's examples.
-        query = urlencode(
-            {"url": relay, "analytics": "off", "hide_welcome_screen": "", "persist": 0}
-        )
-        return f"The live picture is at http://{LOOPBACK}:{port}/?{query}"
-
-    def _log(self, path: Sequence[str], time_ns: int, archetype: Any) -> None:
+    def _log(self, path: EntityPath, time_ns: int, archetype: Any) -> None:
         self.stream.set_time(TIMELINE, timestamp=np.datetime64(time_ns, "ns"))
         self.stream.log(entity_path(*path), archetype)
+        self._shown.add(path)
 
     def _draw_score(self, score: Score) -> None:
         self._status.score = score.value
@@ -164,17 +146,22 @@ class Viewer:
             ),
         }
 
-    def _log_all(self, parent: Sequence[str], time_ns: int, drawn: dict[str, Any]) -> None:
+    def _log_all(self, parent: EntityPath, time_ns: int, drawn: dict[str, Any]) -> None:
         if not drawn:
-            self._log(parent, time_ns, rr.Clear(recursive=True))
+            self._clear(parent, time_ns)
         for name, archetype in drawn.items():
             self._log((*parent, name), time_ns, archetype)
 
-    def _clear(self, stream: str) -> None:
+    def _clear(self, parent: EntityPath, time_ns: int) -> None:
+        for path in [path for path in self._shown if path[: len(parent)] == parent]:
+            self._log(path, time_ns, rr.Clear())
+            self._shown.remove(path)
+
+    def _take_down(self, stream: str) -> None:
         """An old picture must not pass for a live one."""
         self._faults.pop(stream, None)
-        if self._pictures.pop(stream, None):
-            self._log(("cameras", stream), self._recent.now_ns, rr.Clear(recursive=True))
+        if picture := self._pictures.pop(stream, None):
+            self._clear(("cameras", stream), max(self._recent.now_ns, picture.time_ns + 1))
 
     def _draw_world(self) -> None:
         now_ns = self._recent.now_ns
@@ -192,7 +179,7 @@ class Viewer:
         self._log(("status",), now_ns, rr.TextDocument(text, media_type="text/plain"))
         for stream, picture in list(self._pictures.items()):
             if now_ns - picture.time_ns > STALE_NS:
-                self._clear(stream)
+                self._take_down(stream)
             else:
                 self._log_all(("cameras", stream, "state"), now_ns, self._state_over(picture))
 
@@ -245,23 +232,15 @@ def _blueprint(cameras: Sequence[str]) -> Any:
     score = layout.TimeSeriesView(name="score", origin="/score", time_ranges=recently)
     world = layout.Spatial3DView(name="world", origin="/world")
     status = layout.TextDocumentView(name="status", origin="/status")
-    events = layout.TextLogView(name="events", origin="/events")
-    left = layout.Vertical(layout.Grid(*pictures or [world]), score, row_shares=[3, 1])
-    right = layout.Vertical(status, *[world] * bool(pictures), events)
+    events = layout.TextLogView(
+        name="events",
+        origin="/events",
+        columns=layout.TextLogColumns(text_log_columns=["LogLevel", "Body"]),
+    )
+    left = layout.Vertical(layout.Grid(*pictures or [world]), events, row_shares=[3, 1])
+    right = layout.Vertical(status, *[world] * bool(pictures), score)
     return layout.Blueprint(
-        layout.Horizontal(left, right, column_shares=[3, 2]),
+        layout.Horizontal(left, right, column_shares=[2, 1]),
         layout.TimePanel(timeline=TIMELINE, state="collapsed"),
         collapse_panels=True,
     )
-
-
-def _free_port() -> int:
-    """Rerun's usual one, or the next that is free with its neighbour."""
-    for port in range(USUAL_PORT, USUAL_PORT + 100, 2):
-        with (
-            suppress(OSError),
-            socket.create_server((LOOPBACK, port)),
-            socket.create_server((LOOPBACK, port + 1)),
-        ):
-            return port
-    return USUAL_PORT
