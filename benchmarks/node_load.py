@@ -132,8 +132,7 @@ def load(folder: Path, transport: str, seconds: int) -> None:
     ):
         peer_s = under_load(transport, settings, peer.pid, seconds)
         print(file=peer.stdin, flush=True)
-        taken, alarms, *blind = peer.stdout.readline().split()
-        assert not blind, blind
+        taken, alarms = peer.stdout.readline().split()
         show("peer", int(taken), peer_s, f"{alarms} alarms")
         peer_each_s = peer_s / int(taken)
     for what, options in {"node": ["--no-record"], "node, recording": []}.items():

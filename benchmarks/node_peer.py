@@ -53,7 +53,8 @@ def main(transport_name: str, exported: str) -> None:
         [WRENCH, JOINTS, CAMERA], lambda topic, data: queue.put((topic.name, time.time_ns(), data))
     )
     for _ in sys.stdin:
-        print(taken, alarms, ",".join(runtime.blind), flush=True)
+        assert not {WRENCH, JOINTS} <= {*runtime.blind}, "its channels have the wrong names"
+        print(taken, alarms, flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from typing import Any
 
 from mcap.reader import make_reader
 from mcap.writer import Writer as McapWriter
-from rosbags.highlevel import AnyReader
+from rosbags.rosbag1 import Reader as BagReader
 from rosbags.rosbag1 import Writer as BagWriter
 
 from benchmarks.node_rig import ALARM, Rig, S, installed_transports, rig, store_of, topic_for
@@ -42,7 +42,7 @@ BAGS = {
         60,
         110,
     ),
-    "imu": ("ros2_sqlite/plotjuggler_old", ["/imu", "/pose"], 20, 63),
+    "pr2": ("ros1/pr2_joint_states.bag", ["joint_states"], 6, 16),
 }
 TRAINING_LOGS, HELD_OUT_DAYS, TOLERANCE_STEPS = 8, 2, 2
 
@@ -124,7 +124,9 @@ def unmatched(alarms: Alarms, others: Alarms, tolerance_ns: int) -> Alarms:
 def regrasp(folder: Path, *arguments: object) -> Any:
     program = Path(sys.executable).with_name("regrasp")
     command = [program, *arguments, "--home", folder / "home", "--json"]
-    return json.loads(subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL))
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)
 
 
 def train(folder: Path, name: str) -> None:
@@ -135,12 +137,12 @@ def train(folder: Path, name: str) -> None:
 
 def bag_case(folder: Path, name: str) -> Case:
     file, topics, learned_s, played_s = BAGS[name]
-    with AnyReader([DATA / "logs" / file], default_typestore=store_of("ros2")) as bag:
+    with BagReader(DATA / "logs" / file) as bag:
         start_ns, messages = bag.start_time, []
         for own, time_ns, payload in bag.messages(
             [c for c in bag.connections if c.topic in topics]
         ):
-            in_cdr = payload if bag.is2 else store_of("ros2").ros1_to_cdr(payload, own.msgtype)
+            in_cdr = store_of("ros2").ros1_to_cdr(payload, own.msgtype)
             messages.append((own.topic, own.msgtype, time_ns, bytes(in_cdr)))
 
     def between(first_s: float, last_s: float) -> list[Message]:
