@@ -17,12 +17,18 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
+
+from benchmarks import real_sets
 from benchmarks.failure_tasks import kitting
 from benchmarks.real_failures import command
+from regrasp.core.labels.kinds import is_failure
 from regrasp.core.records import group_by
+from regrasp.core.signals import between
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.reader import read
+from regrasp.label.service.onsets import sharpest_change
 from regrasp_node.node import Node
 from regrasp_node.recorder import Recorder, RecorderSettings
 
@@ -152,6 +158,20 @@ def predicted(model, runs):
     return {run.path: run.scored(alarms[run.path.name]) for run in runs}
 
 
+def onsets_found(data):
+    """How often a failure that is marked 1 to 4 s late is placed within 1 s of its onset."""
+    random, found, fixed = np.random.default_rng(0), [], []
+    for example in real_sets.kitting(data).examples:
+        for failure in filter(is_failure, example.labels):
+            late_ns = int(random.uniform(1, 4) * NS_PER_S)
+            mark_ns = failure.start_ns + late_ns
+            signals = between(example.signals, mark_ns - 40 * NS_PER_S, mark_ns + 10 * NS_PER_S)
+            onset_ns = sharpest_change(signals, (mark_ns - 5 * NS_PER_S, mark_ns))
+            found.append(abs(onset_ns - failure.start_ns) <= NS_PER_S)
+            fixed.append(abs(late_ns - 2.5 * NS_PER_S) <= NS_PER_S)
+    return f"Of {len(found)} late marks, placed: {sum(found)}. By the mean delay: {sum(fixed)}."
+
+
 def first_source(folder, runs, rows, seed):
     folder.mkdir()
     names = {run.path.name for run in runs}
@@ -207,6 +227,7 @@ def main():
     arguments = parser.parse_args()
     work, source = arguments.work, arguments.work / "cell"
     work.mkdir(parents=True)
+    print(onsets_found(arguments.data))
     os.environ["REGRASP_HOME"] = str(work / "home")
     rows = kitting(arguments.data, work / "kitting").rows
     runs = runs_by_day(work / "kitting", rows)

@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 
 import regrasp
+from regrasp.core.labels.kinds import USUAL_WORDS
 from regrasp.engine.results import Results
 from regrasp.engine.run import Run
+from regrasp.label.in_force import CurrentEpisodes
 from regrasp.label.service.incidents import incidents_in
 from regrasp.privacy.stand_ins import pseudonym
+from regrasp.review.tasks import LabelingConfig
 from regrasp.storage import record
 from regrasp.storage.home import Home
 from tests.engine.driving import released
@@ -137,6 +140,17 @@ def test_unjudged_alarms_are_reviewed_first_and_that_review_overrules_the_robots
     ]
     assert len(record.entries(Home.at(), "review")) == 5 + 2
     assert not any(one["alarms"] for one in answer("review", "push", "--csv", "b.csv")["episodes"])
+
+
+def test_label_studio_tells_of_an_alarm_without_drawing_it_as_a_failure(served):
+    current = CurrentEpisodes.of(Results(folder()))
+    [episode] = [own for own in current.episodes if own.log == served.names["short"]]
+    signals, words = current.signals(episode), dict.fromkeys(USUAL_WORDS, ())
+    layout = LabelingConfig(signals.channels, False, words, has_notices=True)
+    task = layout.task(episode, "clip", signals, current.labels[episode.episode_id], "")
+    assert task["data"]["notices"].startswith(f"At 1.00 s: An alarm of {MODEL} awaits a verdict.")
+    assert 'value="$notices"' in layout.xml()
+    assert task["predictions"][0]["result"] == []
 
 
 def test_erasing_the_clip_with_a_late_verdict_takes_its_events_and_its_label_along(served):

@@ -58,3 +58,5 @@ def test_lerobots_intervention_is_a_takeover_and_no_input(tmp_path, name):
     inputs = input_channels(log, parse_profile("", "test"))
     assert inputs
     assert name not in dict(inputs)
+    learned = [f"{name}:{log.channels(name)[0]}"]
+    assert name in dict(input_channels(log, parse_profile("", "an older model's"), learned))

@@ -18,10 +18,13 @@ import pytest
 import requests
 
 import regrasp
+from regrasp.engine.results import Results
+from regrasp.label.service.incidents import incidents_in
 from regrasp.review import store
 from regrasp.review.polling import poll_reviews
 from regrasp.review.studio import Studio
 from regrasp.storage.home import Home
+from tests.feedback import clips
 from tests.ports import free_ports
 from tests.review.shifts import BY_CYCLE, release, reviewed
 from tests.shell import answer
@@ -184,6 +187,19 @@ def test_a_correction_in_label_studio_reaches_the_next_release(studio, tmp_path)
     answer("erase", log, "--reason", "request 1")
     assert len(studio.tasks()) == 2
     assert log not in studio.tasks()
+
+
+def test_an_alarm_goes_first_and_its_annotation_is_its_verdict(studio, shifts):
+    events = clips.journal((0, 10), [clips.alarm(2)])
+    clip = clips.write_clip(shifts, events, clips.readings((0, 10)))
+    release(shifts, home := shifts.with_name("home"))
+    assert push("--episodes", 1) == [clip]
+    assert "At 2.00 s: An alarm of" in studio.tasks()[clip]["data"]["notices"]
+    studio.annotate(clip)
+    assert pull() == (1, 0, 1)
+    release(shifts, home)
+    [incident] = incidents_in(Results(Home.at(home).folder("shifts")))
+    assert (incident.status, incident.cause) == ("confirmed", "jam")
 
 
 def test_a_deleted_annotation_leaves_force_and_a_deleted_task_is_sent_again(studio, shifts):

@@ -124,6 +124,7 @@ def test_a_disagreement_is_sent_back_until_a_majority_settles_it(cell):
         "doubt": 0,
         "log": log,
         "disputed": True,
+        "alarms": 0,
     }
     agreement = review(cell, "C", f"{log};2,3;;failure;jam")["agreement"]
     assert (agreement["share"], agreement["disputed"]) == (pytest.approx(1 / 3), [])

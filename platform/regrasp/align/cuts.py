@@ -20,6 +20,8 @@ from regrasp.profile.align import EpisodeSettings
 
 SHORTEST_PIECE_NS = 10 * NS_PER_S
 """Less than this between two outages is left out with them."""
+SHORTEST_OF_A_CLIP_S = 1
+"""A clip is short anyway, and any piece of it may hold a verdict."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,11 @@ def cut_log(
     """
     if journal:
         whole = cut_clip(log, labels, settings, journal)
-        settings = EpisodeSettings(continuous_s=SHORTEST_PIECE_NS / NS_PER_S)
+        settings = EpisodeSettings(continuous_s=SHORTEST_OF_A_CLIP_S)
+        shortest_ns = to_ns(SHORTEST_OF_A_CLIP_S)
     else:
         whole = cut_episodes(log, labels, settings)
+        shortest_ns = max(SHORTEST_PIECE_NS, to_ns(settings.min_s))
     is_unplaced = any(_fails_at_an_unknown_time(label, settings) for label in labels)
     may_cut = not (settings.marks_attempts or is_unplaced)
     work = find_work(log)
@@ -59,7 +63,7 @@ def cut_log(
     for span in _parted_at_seams(log, attempts):
         touching = (outage for outage in outages if overlaps(times_of(outage), [span]))
         is_spoilt = not all(failure_before(outage, span, labels) for outage in touching)
-        pieces = _pieces(span, holes, settings) if is_spoilt else []
+        pieces = _pieces(span, holes, shortest_ns, settings) if is_spoilt else []
         spans += pieces or [span]
         if pieces:
             findings += _describe_cuts(span, pieces, outages, labels)
@@ -148,7 +152,9 @@ def _failures(labels: Sequence[Label]) -> list[Span]:
     return spans
 
 
-def _pieces(span: Span, holes: Sequence[Span], settings: EpisodeSettings) -> list[Span]:
+def _pieces(
+    span: Span, holes: Sequence[Span], shortest_ns: int, settings: EpisodeSettings
+) -> list[Span]:
     """What is left of a span, or nothing if it is sound or is no continuous recording."""
     touching = [hole for hole in holes if overlaps(span, [hole])]
     pieces, start_ns = [], span[0]
@@ -156,7 +162,6 @@ def _pieces(span: Span, holes: Sequence[Span], settings: EpisodeSettings) -> lis
         pieces.append((start_ns, first_ns - 1))
         start_ns = max(start_ns, last_ns + 1)
     pieces.append((start_ns, span[1]))
-    shortest_ns = max(SHORTEST_PIECE_NS, to_ns(settings.min_s))
     pieces = [piece for piece in pieces if piece[1] - piece[0] >= shortest_ns]
     sound_ns = sum(end_ns - start_ns for start_ns, end_ns in pieces)
     return pieces if touching and sound_ns >= to_ns(settings.continuous_s) else []

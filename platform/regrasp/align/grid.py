@@ -1,6 +1,6 @@
 """Channels held on one grid, so that a row knows only what had arrived by its time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -25,14 +25,18 @@ MOST_VALUES = 500_000_000
 
 
 def hold_signals(
-    log: Log, profile: Profile, times: Mapping[str, Int64Array] | None = None
+    log: Log,
+    profile: Profile,
+    times: Mapping[str, Int64Array] | None = None,
+    learned: Collection[str] = (),
 ) -> Signals:
     """The channels that a model may see, held by receive time or by the corrected `times`.
 
-    A sample that is null or not finite counts as not having arrived.
+    A sample that is null or not finite counts as not having arrived. `learned` has the channels
+    of a trained model, which may be from before an `intervention` flag was kept from models.
     """
     log = _with_nearest_returns(log, profile.logs.as_stored)
-    inputs = input_channels(log, profile)
+    inputs = input_channels(log, profile, set(learned))
     arrivals = {stream: (times or {}).get(stream, log.times(stream)) for stream in log.streams}
     grid_ns = _grid(log, list(arrivals.values()), len(inputs), profile)
     held = np.empty((FIGURES, len(inputs), len(grid_ns)), _exact_type(log, inputs))

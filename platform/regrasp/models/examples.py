@@ -90,7 +90,7 @@ class ReleaseExamples(Sequence[Example]):
 
         @lru_cache(maxsize=1)
         def regridded(log_id: str) -> Signals:
-            signals = hold_signals(own.assign_roles(release.log(log_id)), own)
+            signals = hold_signals(own.assign_roles(release.log(log_id)), own, learned=channels)
             return select(model.needs.with_matching_case(signals), channels)
 
         starts_ns = _history_starts(release, self.episodes, (), own)

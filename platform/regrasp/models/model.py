@@ -177,7 +177,7 @@ class Model(ModelDescription):
             else:
                 self.require_unconverted(log.name, log.warnings)
         log = reduce_streams(log, self.profile)
-        signals = hold_signals(self.profile.assign_roles(log), self.profile)
+        signals = hold_signals(self.profile.assign_roles(log), self.profile, learned=self.channels)
         signals = with_series(signals, list(self._camera_series(log, stored)))
         return log, self.needs.with_matching_case(signals)
 

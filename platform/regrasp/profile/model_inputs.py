@@ -6,7 +6,7 @@ the future, and differ from log to log.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from regrasp.core.errors import first_few
@@ -81,13 +81,16 @@ class KeptFromModels:
         return first_few(self.channels, MOST_CHANNELS_NAMED)
 
 
-def input_channels(log: Log, profile: Profile) -> list[tuple[str, str]]:
-    """The stream and name of each channel that a model may see, sorted by stream."""
+def input_channels(
+    log: Log, profile: Profile, learned: Collection[str] = ()
+) -> list[tuple[str, str]]:
+    """The stream and name of each channel that a model may see or has `learned`, by stream."""
     return [
         (stream, channel)
         for stream in sorted(log.streams)
         for channel in log.channels(stream)
-        if not _why_no_input(stream, log.role_of(stream, channel), channel, profile)
+        if f"{stream}:{channel}" in learned
+        or not _why_no_input(stream, log.role_of(stream, channel), channel, profile)
     ]
 
 

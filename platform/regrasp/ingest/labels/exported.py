@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from regrasp.core.arrays import Int64Array
 from regrasp.core.errors import LabelsError, name_some
-from regrasp.core.labels.kinds import EXPORTED, NO_FAILURE
-from regrasp.core.labels.precedence import OF_A_FAILURE
+from regrasp.core.labels.kinds import EXPORTED, NO_FAILURE, is_at_robot
+from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE
 from regrasp.core.records import Episode, Label, LabelSource, group_by, times_of
 from regrasp.core.units import counted
 from regrasp.ingest.containers.exports import (
@@ -137,13 +137,16 @@ def _placed(episode: Episode) -> list[Label]:
 
 
 def _on_new_clock(episode: Episode, labels: Sequence[Label], rows: _Rows) -> list[Label]:
-    """A review comes as an import, so that one which is made in this home overrules it."""
+    """A review comes as an import, so that one which is made in this home overrules it.
+
+    A verdict at the robot stays one, as it would otherwise speak of its whole episode.
+    """
     moved = _placed(episode)
     for label in (label for label in labels if label.kind not in PLACING_KINDS):
         start_ns, end_ns = span = times_of(label)
-        if label.source == "review":
+        if label.source == "review" and not is_at_robot(label):
             label = replace(label, source="import", version=f"review {label.version}".strip())
-        elif label.source != "import":
+        elif label.source not in BY_PEOPLE:
             label = replace(label, version=label.version.removesuffix(EXPORTED) + EXPORTED)
         if span == episode.span_ns:
             moved.append(replace(label, start_ns=None, end_ns=None))
