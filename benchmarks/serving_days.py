@@ -28,7 +28,7 @@ from regrasp.core.signals import between
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.reader import read
-from regrasp.label.service.onsets import sharpest_change
+from regrasp.label.service.onsets import likely_onset
 from regrasp_node.node import Node
 from regrasp_node.recorder import Recorder, RecorderSettings
 
@@ -166,7 +166,7 @@ def onsets_found(data):
             late_ns = int(random.uniform(1, 4) * NS_PER_S)
             mark_ns = failure.start_ns + late_ns
             signals = between(example.signals, mark_ns - 40 * NS_PER_S, mark_ns + 10 * NS_PER_S)
-            onset_ns = sharpest_change(signals, (mark_ns - 5 * NS_PER_S, mark_ns))
+            onset_ns = likely_onset(signals, (mark_ns - 5 * NS_PER_S, mark_ns))
             found.append(abs(onset_ns - failure.start_ns) <= NS_PER_S)
             fixed.append(abs(late_ns - 2.5 * NS_PER_S) <= NS_PER_S)
     return f"Of {len(found)} late marks, placed: {sum(found)}. By the mean delay: {sum(fixed)}."

@@ -10,6 +10,7 @@ from regrasp.core.labels.precedence import labels_of_episode
 from regrasp.core.labels.truth import causes_of, truth_of
 from regrasp.core.records import Episode, Example, Label
 from regrasp.evaluation.protocol import score_episode
+from regrasp.label.service.onsets import likely_onset
 from regrasp.models.interface import Prediction
 from regrasp.models.recovery import trials_of
 from regrasp.models.segments import (
@@ -127,6 +128,12 @@ def test_a_verdict_overrules_others_in_its_span_alone():
     confirmed = long_example(flagged, *judged(20, "confirmed"))
     assert [label for label in rejected.labels if label.kind == "failure"] == guesses[1:]
     assert [label for label in confirmed.labels if label.kind == "failure"] == [flagged]
+
+
+def test_a_late_mark_is_placed_at_a_change_only_if_that_is_no_part_of_the_usual_work():
+    span = 2 * S, 7 * S
+    assert likely_onset(example_of([], 0, "jam", 3.2).signals, span) / S == pytest.approx(3.2, 0.05)
+    assert likely_onset(example_of([]).signals, span) == 4.5 * S
 
 
 def test_a_clip_is_scored_only_if_the_user_gave_it_a_split():

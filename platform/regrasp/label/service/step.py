@@ -20,7 +20,7 @@ from regrasp.engine.task import DatasetTask
 from regrasp.ingest.decode import EXTENTS
 from regrasp.ingest.journal.step import JOURNALS
 from regrasp.ingest.labels.step import IMPORT_LABELS
-from regrasp.label.service.onsets import sharpest_change
+from regrasp.label.service.onsets import likely_onset
 from regrasp.label.service.sessions import Incident, Session, sessions_of
 from regrasp.profile.labels import LabelSettings
 from regrasp.profile.schema import Profile
@@ -156,7 +156,7 @@ def _onsets(
             around = last_ns - AROUND_A_MARK_NS, last_ns + AROUND_A_MARK_NS
             channels = task.records(CHANNELS).get(log_id, [])
             signals = read_signals(task.lake, task.files(log_id), *around, channels)
-            yield log_id, sharpest_change(signals, part)
+            yield log_id, likely_onset(signals, part)
 
 
 def _as_label(verdict: Verdict, span: Span) -> Label:
