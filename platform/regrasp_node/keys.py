@@ -137,6 +137,8 @@ class Keys:
             self._type(pressed)
         elif pressed == "?":
             self._explain()
+        elif pressed == "u":
+            self._take_back()
         elif keys := PRESSES.fullmatch(pressed):
             if keys["judgement"]:
                 self._judge(JUDGEMENTS[keys["judgement"]])
@@ -164,6 +166,16 @@ class Keys:
         if judgement != "rejected":
             self._nameable, self._judged_s = verdict, time.monotonic()
 
+    def _take_back(self) -> None:
+        """The flow takes a rejection at the time of a mark to withdraw it."""
+        mark, self._nameable = self._nameable, None
+        if not mark or mark.judgement != "missed":
+            raise RegraspError(
+                "u takes back the last m. To change any other verdict, give another."
+            )
+        self._ask(lambda node: node.judge("rejected", None, self._by, mark.about_ns))
+        self._say("The mark of a missed failure is taken back.")
+
     def _to_name(self) -> Verdict:
         if not self._nameable or time.monotonic() - self._judged_s > NAMING_S:
             raise RegraspError(f"Press c or m first, and name the cause within {NAMING_S} s.")
@@ -183,8 +195,9 @@ class Keys:
         causes = self._ask(lambda node: node.causes)[:MOST_NUMBERED]
         numbered = "".join(f"{number} {cause}, " for number, cause in enumerate(causes, start=1))
         self._say(
-            "Keys: c confirms the last alarm, r rejects it, m marks a missed failure, ? helps.\n"
-            f"After c or m, name the cause: {numbered}n to type one."
+            "Keys: c confirms the last alarm, r rejects it, m marks a missed failure, and u takes "
+            "that back.\n"
+            f"After c or m, name the cause: {numbered}n to type one. ? repeats this."
         )
 
     def _ask(self, work: Callable[[Node], Result]) -> Result:

@@ -95,6 +95,8 @@ def test_keys_confirm_reject_and_mark_a_miss(desk):
         assert "Press c or m first" in desk.press("1")
         assert gist(desk.press("m")) == ("missed", desk.node.now_ns, None)
         assert "knows no cause 9" in desk.press("9")
+        desk.press("u")
+    assert gist(desk.heard.of("verdict")[-1]) == ("rejected", desk.node.now_ns, None)
 
 
 def test_a_typed_cause_goes_to_the_alarm_that_was_confirmed_though_another_has_come(desk):

@@ -110,9 +110,14 @@ class Live:
 
     @property
     def problems(self) -> list[str]:
-        """Why zones are not watched, or something is not shown, right now."""
-        of_workers = (problem for link in self._links.values() for problem in link.problems)
-        return [*self._own_problems, *of_workers]
+        """Why zones are not watched, or a camera is not shown, right now."""
+        links = (link for job, link in self._links.items() if job is not VIEWER or link.has_ended)
+        return [*self._own_problems, *(problem for link in links for problem in link.problems)]
+
+    @property
+    def _remarks(self) -> list[str]:
+        """With what the viewer cannot draw, which is no fault of a robot that has no URDF."""
+        return [*self.problems, *(text for link in self._of(VIEWER) for text in link.problems)]
 
     @property
     def frames(self) -> dict[str, tuple[int, int]]:
@@ -180,7 +185,7 @@ class Live:
         for link in self._of(ZONES, VIEWER):
             link.outbox.queue(Tick(time_ns))
         for link in self._of(VIEWER):
-            link.outbox.replace("", Health(tuple(self.problems), self.frames))
+            link.outbox.replace("", Health(tuple(self._remarks), self.frames))
         self._tell_problems()
 
     def _hear(self, reports: list[Report]) -> None:
@@ -198,7 +203,7 @@ class Live:
 
     def _tell_problems(self) -> None:
         with self._telling:
-            problems, now_s = self.problems, time.monotonic()
+            problems, now_s = self._remarks, time.monotonic()
             for link in self._of(ZONES):
                 if link.outbox.dropped > self._unchecked:
                     self._unchecked = link.outbox.dropped

@@ -26,6 +26,7 @@ PORTS = 3
 USUAL_PORTS = range(9090, 9190, PORTS)
 HISTORY = "64MiB"
 """What Rerun keeps for a viewer that opens later."""
+OPTIONS = {"analytics": "off", "hide_welcome_screen": "", "persist": 0, "theme": "dark"}
 PASSED_HEADERS = ("Content-Type", "Content-Length", "Content-Encoding", "rerun-final-length")
 
 
@@ -61,14 +62,8 @@ class _Page(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path == "/":
-            query = {
-                "url": self._relay,
-                "analytics": "off",
-                "hide_welcome_screen": "",
-                "persist": 0,
-            }
             self.send_response(HTTPStatus.FOUND)
-            self.send_header("Location", f"/?{urlencode(query)}")
+            self.send_header("Location", f"/?{urlencode({'url': self._relay, **OPTIONS})}")
             self.end_headers()
             return
         with closing(HTTPConnection(LOOPBACK, self._port + 2)) as connection:

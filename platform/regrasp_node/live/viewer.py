@@ -36,7 +36,8 @@ KEPT_NS = 6 * NS_PER_S
 REDRAW_NS = NS_PER_S // 10
 STALE_NS = 10 * NS_PER_S
 PLOTTED_S = 30
-BONE_COLOUR, SHAPE_COLOUR, GREY = (0, 220, 255), (0, 220, 255, 110), (170, 170, 170)
+BONE_COLOUR, SHAPE_COLOUR = (0, 220, 255), (0, 220, 255, 110)
+GREY, WHITE = (170, 170, 170), (255, 255, 255)
 NO_CAMERA = "No picture has come. Name a camera's topic with --camera."
 
 EntityPath = tuple[str, ...]
@@ -128,9 +129,8 @@ class Viewer:
         )
         bones, shapes = (in_picture(camera, own) for own in (outlines.bones, outlines.shapes))
         zones = [(zone, line) for zone in outlines.zones for line in in_picture(camera, zone.lines)]
-        named = {
-            zone.name: (zone, line) for zone, line in sorted(zones, key=lambda own: len(own[1]))
-        }
+        longest_last = sorted(zones, key=lambda own: len(own[1]))
+        middles = {zone.name: line.mean(axis=0) for zone, line in longest_last}
         return {
             "shapes": rr.LineStrips2D(shapes, colors=SHAPE_COLOUR, radii=-0.5),
             "skeleton": rr.LineStrips2D(bones, colors=BONE_COLOUR, radii=-2),
@@ -138,9 +138,9 @@ class Viewer:
                 [line for _, line in zones], colors=[_colour(zone) for zone, _ in zones], radii=-1.5
             ),
             "names": rr.Points2D(
-                np.reshape([line.mean(axis=0) for _, line in named.values()], (-1, 2)),
-                colors=[_colour(zone) for zone, _ in named.values()],
-                labels=list(named),
+                np.reshape(list(middles.values()), (-1, 2)),
+                colors=WHITE,
+                labels=list(middles),
                 show_labels=True,
                 radii=-1,
             ),
@@ -199,7 +199,7 @@ class Viewer:
             ]
         lines, colours = zip(*bars, strict=True)
         words = rr.Points2D(
-            [(width / 2, 0)], labels=[banner.text], show_labels=True, colors=banner.colour, radii=-1
+            [(width / 2, 0)], labels=[banner.text], show_labels=True, colors=WHITE, radii=-1
         )
         return {
             "bars": rr.LineStrips2D(list(lines), colors=list(colours), radii=-3),

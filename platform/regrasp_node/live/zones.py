@@ -1,5 +1,6 @@
 """The worker that raises an alert wherever the flow would label a zone's `safety_violation`."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -36,7 +37,7 @@ class ZoneWatch:
         self._first_ns: int | None = None
         self._checked_ns: dict[str, int] = {}
         self._violated_ns: dict[tuple[str, str], int] = {}
-        self._heard_s = -float("inf")
+        self._heard_s = self._watched_s = -math.inf
         self._watching = ""
 
     def take(self, parcels: list[Parcel]) -> list[Report]:
@@ -68,8 +69,9 @@ class ZoneWatch:
         if not self.problems:
             zones = name_some(self._recent.setup.profile.spatial.zones)
             watching = f"Zones are watched, with {name_some(frames)} as the fixed frame: {zones}."
-            reports += [Notice(watching)] * (watching != self._watching)
-            self._watching = watching
+            if watching != self._watching or time.monotonic() - self._watched_s > self.grace_s:
+                reports.append(Notice(watching))
+            self._watching, self._watched_s = watching, time.monotonic()
         return reports
 
     def _entries(self, name: str, scene: Scene, robot: Robot) -> Iterator[Entry]:
