@@ -36,6 +36,7 @@ HEADER = (
 @dataclass(frozen=True)
 class Result:
     cause: str | None
+    """What the attempt was set up for. An early recovery may avert it."""
     named: str | None
     success: bool
     false_alarms: int
@@ -100,7 +101,7 @@ class Trial:
             service, found = Service(self.exported(number), attended=False), []
             for case in self.unseen_cases(each):
                 attempt = serve(service, case)
-                cause, success = attempt.rollout.cause, attempt.rollout.success
+                cause, success = cause_of(case), attempt.rollout.success
                 found.append(asdict(Result(cause, attempt.named, success, attempt.false_alarms)))
             kept.write_text(json.dumps(found))
         return [Result(**result) for result in json.loads(kept.read_text())]

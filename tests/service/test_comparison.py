@@ -54,7 +54,7 @@ def test_rates_rest_on_the_hours_that_the_node_counted_and_not_on_the_clips():
     assert row.per_hour["alarms"].value == row.per_hour["confirmed"].value == pytest.approx(0.5)
     assert row.per_hour["missed"].high == pytest.approx(chi2.ppf(0.975, 2) / 2 / 2, rel=0.05)
     [note] = found.notes
-    assert "33% of its time" in note
+    assert "33% of the time" in note
 
 
 def test_alarms_that_are_lost_or_unjudged_count_and_might_all_be_false():
@@ -64,7 +64,7 @@ def test_alarms_that_are_lost_or_unjudged_count_and_might_all_be_false():
     assert (row.counts["alarms"], row.counts["takeovers"], row.unjudged, row.lost) == (30, 4, 1, 28)
     assert row.per_hour["false"].value == 0
     assert row.per_hour["false"].high > 29
-    assert "1 alarm without a verdict" in found.notes[0]
+    assert "No verdict has come for 1 alarm." in found.notes[0]
     assert "28 alarms that no clip here holds" in found.notes[1]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from regrasp.core.errors import name_some
 from regrasp.core.journal import RecoveryChosen
 from regrasp.core.records import group_by
 from regrasp.core.units import NS_PER_HOUR, NS_PER_S, counted
@@ -89,7 +90,7 @@ def compare_service(
         by_day=sorted(by_day, key=lambda row: row.day or "", reverse=True),
         recoveries=sorted(_recoveries(sessions), key=lambda row: (_rank(row), -row.tried)),
         robots=sorted(_robots(sessions), key=attrgetter("last_heard_ns", "robot")),
-        notes=[note for row in models for note in _notes(row)],
+        notes=list(_notes(models)),
     )
 
 
@@ -185,25 +186,26 @@ def _robots(sessions: Sequence[Session]) -> Iterator[RobotInService]:
     yield from latest.values()
 
 
-def _notes(row: ModelInService) -> Iterator[str]:
-    title = title_of(row)
-    if row.unjudged:
+def _notes(models: Sequence[ModelInService]) -> Iterator[str]:
+    """What the rates lack. The table of models has each one's part in it."""
+    if unjudged := sum(row.unjudged for row in models):
         yield (
-            f"{title} has {counted(row.unjudged, 'alarm')} without a verdict. "
+            f"No verdict has come for {counted(unjudged, 'alarm')}. "
             "`regrasp review push` sends such alarms first."
         )
-    if row.lost:
+    if lost := sum(row.lost for row in models):
         yield (
-            f"{title} raised {counted(row.lost, 'alarm')} that no clip here holds. The limit "
-            "on the robot's disk deleted those clips, or they were not copied or were erased."
+            f"The nodes counted {counted(lost, 'alarm')} that no clip here holds. The limit on a "
+            "robot's disk deleted those clips, or they were not copied or were erased."
         )
-    if row.untimed:
+    if untimed := [title_of(row) for row in models if row.untimed]:
         yield (
-            f"{title} raised {counted(row.untimed, 'alarm')} in a clip that was cut short. The "
-            "hours before are not known, so its rates are too high."
+            f"The rates of {name_some(untimed)} are too high: a clip with alarms was cut short, "
+            "and so the hours before them are not known."
         )
-    if row.blind_h > BLIND_SHARE * (whole_h := row.served_h + row.blind_h):
+    blind_h = sum(row.blind_h for row in models)
+    if blind_h > BLIND_SHARE * (whole_h := blind_h + sum(row.served_h for row in models)):
         yield (
-            f"{title} lacked an input for {row.blind_h / whole_h:.0%} of its time, as it does "
-            "while a robot is switched off. That time is left out of its rates."
+            f"An input was missing for {blind_h / whole_h:.0%} of the time, as it is while a "
+            "robot is switched off. That time is left out of the rates."
         )

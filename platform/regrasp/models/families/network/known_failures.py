@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from regrasp.core.arrays import Int64Array
+from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.models.causal import TINY
 from regrasp.models.families.network.features import FEATURES_PER_OCTAVE, LEVEL, RECENT
 from regrasp.models.segments import SegmentKind
@@ -95,7 +95,7 @@ def fit_known_failures(
 
 
 def _calibrated(
-    failures: Sequence[_Failure], is_tested: np.ndarray, is_compared: Tensor, features: int
+    failures: Sequence[_Failure], is_tested: BoolArray, is_compared: Tensor, features: int
 ) -> KnownFailures:
     slow = torch.cat([failure.slow for failure in failures]) * is_compared[:, None]
     known = KnownFailures(len(slow), len(is_compared), features)
@@ -135,7 +135,7 @@ def _failing_steps(sequence: TrainingSequence) -> Iterator[tuple[str, Int64Array
 def _spread(steps: Int64Array, most: int) -> Int64Array:
     """At most so many, each from the middle of an equal part."""
     count = min(most, len(steps))
-    return steps[((np.arange(count) + 0.5) * len(steps) / max(count, 1)).astype(int)]
+    return steps.take((2 * np.arange(count) + 1) * len(steps) // max(2 * count, 1))
 
 
 def _slow(inputs: Tensor) -> Tensor:
