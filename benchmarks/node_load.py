@@ -3,7 +3,8 @@
 python -m benchmarks.node_load load|latency|memory [--keep FOLDER] [--transport NAME] [--seconds N]
 
 The node is pinned to the first core, and the arm and the subscriber to the others. Its model has
-the default families and grid. The peer of `load` is benchmarks/node_peer.py.
+the default families and grid, but `memory` has a linear one, so that an hour passes sooner. The
+peer of `load` is benchmarks/node_peer.py.
 """
 
 import argparse
@@ -49,6 +50,7 @@ TRAINING_LOGS, TRAINING_S, DAYS = 18, 5, 6
 REMINDER_STEPS = 3
 """In place of two seconds, so that a minute has hundreds of alarms. Each costs as much as any."""
 PROFILE = Profile.model_validate({"align": {"rate_hz": GRID_HZ}})
+LINEAR = Profile.model_validate({"align": {"rate_hz": GRID_HZ}, "model": {"families": ["linear"]}})
 NODE_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -71,18 +73,20 @@ def example(folder: Path, index: int, has_camera: bool) -> Example:
     )
 
 
-def exported(folder: Path, has_camera: bool) -> Path:
+def exported(folder: Path, benchmark: str) -> Path:
     from regrasp.models.export import write_export
     from regrasp.models.training import train_model
 
-    if not (place := folder / ("with-camera" if has_camera else "without-camera")).exists():
-        model = train_model([example(folder, n, has_camera) for n in range(TRAINING_LOGS)], PROFILE)
+    if not (place := folder / benchmark).exists():
+        has_camera = benchmark != "latency"
+        examples = [example(folder, index, has_camera) for index in range(TRAINING_LOGS)]
+        model = train_model(examples, LINEAR if benchmark == "memory" else PROFILE)
         if not has_camera:
             model = replace(
                 model, alarm_timing=replace(model.alarm_timing, reminder=REMINDER_STEPS)
             )
         assert any(name.startswith(CAMERA) for name in model.channels) == has_camera
-        print(f"A model of {len(model.channels)} channels: {model.blend.terms}")
+        print(f"A model of {len(model.channels)} channels and {len(model.blend.terms)} detectors")
         write_export(model, place, Identity("arm/1", "arm@1", "0" * 64))
     return place
 
@@ -118,7 +122,7 @@ def under_load(transport: str, settings: dict[str, str], pid: int, seconds: int)
 
 
 def load(folder: Path, transport: str, seconds: int) -> None:
-    model, sent = exported(folder, has_camera=True), seconds * (2 * SENSOR_HZ + CAMERA_HZ)
+    model, sent = exported(folder, "load"), seconds * (2 * SENSOR_HZ + CAMERA_HZ)
 
     def show(what: str, taken: int, used_s: float, more: str) -> None:
         cost = f"{used_s / taken * 1e6:.0f} µs each, {used_s / seconds:.0%} of a core"
@@ -149,7 +153,7 @@ def load(folder: Path, transport: str, seconds: int) -> None:
 
 def latency(folder: Path, transport: str, seconds: int) -> None:
     """Each alarm is timed from the sending of the newest wrench in its step."""
-    with pinned_node(transport, exported(folder, has_camera=False), "--quiet-share=1") as node:
+    with pinned_node(transport, exported(folder, "latency"), "--quiet-share=1") as node:
         with arm(transport, node.settings, seconds, 0, JAM_S + 1) as sender:
             sender.wait()
         node.stop()
@@ -176,21 +180,24 @@ def latency(folder: Path, transport: str, seconds: int) -> None:
 
 def memory(folder: Path, transport: str, seconds: int) -> None:
     """In simulated time, with a jam every two minutes and a disk limit that is soon reached."""
-    model, started_s = exported(folder, has_camera=True), time.monotonic()
+    model, started_s = exported(folder, "memory"), time.monotonic()
     with (
         pinned_node(transport, model, "--sim-time", "--disk-gb=0.2") as node,
         arm(transport, node.settings, seconds, SMALL_WIDTH, 120, "--sim-time") as sender,
     ):
         process = psutil.Process(node.node.pid)
-        minutes = (line for line in sender.stdout if line == "a minute\n")
-        sizes_mb = [process.memory_info().rss / 1e6 for _ in minutes]
+        sizes_mb = []
+        print("Resident MB by minute:", end="")
+        for _ in filter("a minute\n".__eq__, sender.stdout):
+            sizes_mb.append(process.memory_info().rss / 1e6)
+            print(f" {sizes_mb[-1]:.0f}", end="", flush=True)
+        print()
         health, sent = node.settled_health(), seconds * (2 * SENSOR_HZ + CAMERA_HZ)
         counts = [
             f"{key} {health[key]}" for key in ("lost", "dropped", "unrecorded", "clips_deleted")
         ]
         print(f"{transport}: {int(health['messages']):,} of {sent:,} messages, {', '.join(counts)}")
         print(f"  {cpu_s(process.pid):.0f} CPU s in {time.monotonic() - started_s:.0f} s")
-    print("  resident MB by minute:", *(f"{size:.0f}" for size in sizes_mb))
     sixths = [part.max() for part in np.array_split(np.array(sizes_mb), min(6, len(sizes_mb)))]
     print("  the most in each sixth:", *(f"{size:.1f}" for size in sixths))
 
@@ -206,7 +213,7 @@ def main() -> None:
     usual = ["ros2"] if measure is memory else installed_transports()
     with TemporaryDirectory() as scratch:
         (folder := (options.keep or Path(scratch)).absolute()).mkdir(exist_ok=True)
-        exported(folder, has_camera=measure is not latency)
+        exported(folder, options.what)
         os.sched_setaffinity(0, OTHER_CORES)
         for transport in options.transport or usual:
             measure(folder, transport, options.seconds or SECONDS[options.what])

@@ -151,7 +151,6 @@ def _absolute(name: str) -> str:
 
 
 def _message_class(type_name: str) -> Any:
-    package, _, name = type_name.rpartition("/")
-    if not package.endswith("/msg"):
+    if not (parts := re.fullmatch(r"(\w+)/msg/([A-Z]\w*)", type_name)):
         raise ImportError(f"{type_name} is no message")
-    return getattr(import_module(package.replace("/", ".")), name)
+    return getattr(import_module(f"{parts[1]}.msg"), parts[2])
