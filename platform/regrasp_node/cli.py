@@ -75,6 +75,7 @@ def main() -> None:
 
 def _serve(options: Namespace) -> None:
     from regrasp_node.console import Console
+    from regrasp_node.decoder import warm_up
     from regrasp_node.keys import Keys
     from regrasp_node.live.observer import Live, LiveSettings
     from regrasp_node.loop import Loop
@@ -94,6 +95,7 @@ def _serve(options: Namespace) -> None:
         raise UsageError(str(error)) from error
     given = {"remap": remap, "takeover": options.takeover, "also": options.also}
     node = Node(options.exported, shadow=options.shadow, **given)
+    warm_up()
 
     def follow_the_profile() -> None:
         live.use(node.profile)

@@ -77,6 +77,12 @@ class LiveDecoder:
                 del self._readers[topic]
 
 
+def warm_up() -> None:
+    """Load what decoding loads on first use, which would hold up the robot's first messages."""
+    named_items = b'{"status": [{"name": "motor", "level": 0}]}'
+    LiveDecoder(Profile()).decode(Topic("", "", "json"), 0, named_items)
+
+
 class _KnownLayout:
     """Reads a message's numbers from the offsets at which the decoder found those of another."""
 

@@ -71,7 +71,7 @@ class Live:
         if settings.view and (absent := _absent(FOR_VIEW)):
             raise UsageError(
                 f"--view needs the full install with Rerun, and this one lacks {absent}. Run "
-                'pip install "regrasp[view]", or leave --view out.'
+                'pip install ".[view]" in a clone, or leave --view out.'
             )
         self.topics: set[str] = set()
         """What it needs beside the model's streams."""
