@@ -131,9 +131,9 @@ def test_a_verdict_overrules_others_in_its_span_alone():
 
 
 def test_a_late_mark_is_placed_at_a_change_only_if_that_is_no_part_of_the_usual_work():
-    span = 2 * S, 7 * S
+    span = 3 * S, 5 * S
     assert likely_onset(example_of([], 0, "jam", 3.2).signals, span) / S == pytest.approx(3.2, 0.05)
-    assert likely_onset(example_of([]).signals, span) == 4.5 * S
+    assert likely_onset(example_of([]).signals, span) == 4 * S
 
 
 def test_a_clip_is_scored_only_if_the_user_gave_it_a_split():
