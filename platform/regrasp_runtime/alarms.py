@@ -8,8 +8,6 @@ import numpy as np
 from regrasp_runtime.arrays import BoolArray, Float32Array
 
 UNKNOWN = "unknown"
-SETTLING_REVISIONS = 2
-"""Once known causes have led for this many times `revision`, a failure is no longer unknown."""
 MOST_DRIVERS = 3
 LEAST_SHARE_OF_FIRST_DRIVER = 0.25
 
@@ -67,7 +65,7 @@ class AlarmFilter:
     timing: AlarmTiming
     known_causes: int | None = None
     """How many of the probabilities are of known causes, if one more may follow them."""
-    _known_since: float = np.inf
+    _familiar_steps: int = 0
     _belief: Float32Array | None = None
     _believed_at: int = 0
     _alarmed_at: float = -np.inf
@@ -96,19 +94,21 @@ class AlarmFilter:
                 yield place, cause
 
     def _update_belief(self, step: int, causes: Float32Array) -> int | None:
-        """A failure that runs its course looks unlike any that was answered, and keeps its name."""
+        """A failure that has looked like a known one for as long as `revision` stays known.
+
+        For once it runs its course, it looks unlike all those that were answered in time.
+        """
         if step - self._believed_at > self.timing.reminder:
-            self._known_since = np.inf
+            self._familiar_steps = 0
         known = causes[: self.known_causes]
-        is_settled = step - self._known_since >= SETTLING_REVISIONS * self.timing.revision
-        if is_settled and len(known) < len(causes):
-            causes = np.append(known / known.sum(), np.float32(0))
+        if len(known) < len(causes):
+            self._familiar_steps += bool(known.sum() > causes[-1])
+            if self._familiar_steps > self.timing.revision:
+                causes = np.append(known / known.sum(), np.float32(0))
         fading = np.exp((self._believed_at - step) / self.timing.cause_memory)
         self._belief = causes if self._belief is None else causes + fading * self._belief
         self._believed_at = step
-        cause = int(self._belief.argmax()) if len(causes) else None
-        self._known_since = np.inf if cause == len(known) else min(self._known_since, step)
-        return cause
+        return int(self._belief.argmax()) if len(causes) else None
 
 
 def cause_named(place: int | None, causes: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from regrasp.models.export import export_files
 from regrasp_runtime import Runtime
+from regrasp_runtime.alarms import AlarmFilter, AlarmTiming, cause_named
 from regrasp_runtime.responder import Responder
 from regrasp_sim.simulate import simulate
 from tests.models.examples import S, log_of, messages_of
@@ -58,6 +59,13 @@ def test_an_unknown_cause_gets_time_to_show_itself_and_only_stops_a_first_recove
         responder.watch(True, True, np.float32([0.01, 0.99] if step == "?" else [1, 0]))
         said.append(responder.respond(is_recovering=step == "r"))
     assert list(filter(None, said)) == expected
+
+
+def test_a_flicker_of_a_known_cause_does_not_keep_a_failure_from_being_called_unknown():
+    timing = AlarmTiming(reminder=100, revision=5, cause_memory=25, aftermath=150)
+    steps, causes = [0, 2, *range(30, 50)], np.float32([[1, 0]] * 2 + [[0.01, 0.99]] * 20)
+    alarms = AlarmFilter(timing, 1).alarms(steps, causes, np.ones(len(steps), bool))
+    assert [cause_named(cause, ["jam"]) for _, cause in alarms] == ["jam", "unknown"]
 
 
 def test_a_cause_can_be_left_out_of_the_simulated_logs(tmp_path):
