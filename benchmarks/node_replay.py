@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -181,11 +182,16 @@ def kitting_cases(folder: Path, runs: int) -> Iterator[Case]:
         yield Case("kitting", source / log, messages, remap)
 
 
-def serve(folder: Path, case: Case, transport: str, domain: int) -> tuple[Alarms, Path, int]:
+@cache
+def domain_of(_log: Path) -> int:
+    return loopback.free_domain()
+
+
+def serve(folder: Path, case: Case, transport: str) -> tuple[Alarms, Path, int]:
     """The alarms that a subscriber got, the node's recording, and how many messages it lacks."""
     own = Path(mkdtemp(dir=folder, prefix=f"{transport}-{case.model}-"))
     arguments = [folder / "exported" / case.model, *case.remap, "--quiet-share=1", "--after=600"]
-    with rig(transport, arguments, own, domain) as started:
+    with rig(transport, arguments, own, domain_of(case.log)) as started:
         play(started, case.messages, own)
         missing = len(case.messages) - int(started.settled_health()["messages"])
         started.stop()
@@ -201,9 +207,7 @@ def predicted(folder: Path, model: str, logs: Sequence[Path]) -> list[Alarms]:
 
 def compare(folder: Path, cases: list[Case], transport: str, at_once: int) -> None:
     with ThreadPoolExecutor(at_once) as pool:
-        domains = (1 + (loopback.DOMAIN + place) % 50 for place in range(len(cases)))
-        jobs = [pool.submit(serve, folder, case, transport, next(domains)) for case in cases]
-        served = [job.result() for job in jobs]
+        served = list(pool.map(lambda case: serve(folder, case, transport), cases))
     for model in dict.fromkeys(case.model for case in cases):
         own = [(case, *run) for case, run in zip(cases, served, strict=True) if case.model == model]
         found = predicted(folder, model, [log for run in own for log in (run[0].log, run[2])])

@@ -55,14 +55,15 @@ class Rig:
     listener: Relay
     clips: Path
 
-    def statuses(self, name: str) -> list[Status]:
+    def statuses(self, name: str, first_line: int = 0) -> list[Status]:
         assert self.node.poll() in (None, 0), "the node has crashed"
-        return [self._status(line) for line in self.listener.lines[:] if line.get("name") == name]
+        lines = self.listener.lines[first_line:]
+        return [self._status(line) for line in lines if line.get("name") == name]
 
     def health(self) -> dict[str, str]:
         """The values of the next diagnosis."""
-        known = len(self.statuses(DIAGNOSTICS))
-        return until(lambda: self.statuses(DIAGNOSTICS)[known:])[-1].values
+        known = len(self.listener.lines)
+        return until(lambda: self.statuses(DIAGNOSTICS, known))[-1].values
 
     def settled_health(self) -> dict[str, str]:
         """Those of the first diagnosis that counts no new message."""
@@ -85,12 +86,12 @@ class Rig:
 
 
 @contextmanager
-def network(
-    transport: str, folder: Path, domain: int = loopback.DOMAIN
-) -> Iterator[dict[str, str]]:
+def network(transport: str, folder: Path, domain: int | None = None) -> Iterator[dict[str, str]]:
     """The environment of a graph of its own."""
     folder.mkdir(parents=True, exist_ok=True)
-    settings = loopback.environment(folder) | {"ROS_DOMAIN_ID": str(domain)}
+    settings = loopback.environment(folder) | {
+        "ROS_DOMAIN_ID": str(domain or loopback.own_domain())
+    }
     with ExitStack() as stack:
         if transport == "ros1":
             stack.enter_context(ros_master(settings))
@@ -102,7 +103,7 @@ def rig(
     transport: str,
     arguments: Sequence[object],
     folder: Path,
-    domain: int = loopback.DOMAIN,
+    domain: int | None = None,
     program: Sequence[object] = (),
 ) -> Iterator[Rig]:
     """A node that has published its first diagnosis. What it prints is in `folder/node.txt`."""

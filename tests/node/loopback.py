@@ -6,7 +6,8 @@ import subprocess
 import sys
 import sysconfig
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from shutil import which
 
@@ -16,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 ROS2 = Path(os.environ.get("REGRASP_ROS2", ROOT / ".stack/ros2"))
 """The environment that `make ros2-install` makes, with rclpy and Fast DDS."""
 # The ports of these domains lie below those that the other tests take.
-DOMAIN = 1 + os.getpid() % 50
+DOMAINS = range(1, 51)
 CYCLONE = """<CycloneDDS><Domain>
 <General>
   <Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces>
@@ -47,6 +48,21 @@ FAST_DDS = """<profiles xmlns="http://www.eprosima.com">
 PATIENCE_S = 60
 
 
+_claims = []
+
+
+def free_domain():
+    """One that no other process has been given. The TCP twin of its first port marks it."""
+    for domain in DOMAINS:
+        with suppress(OSError):
+            _claims.append(socket.create_server(("127.0.0.1", 7400 + 250 * domain)))
+            return domain
+    raise OSError(f"No domain is free in {DOMAINS}.")
+
+
+own_domain = cache(free_domain)
+
+
 def has_ros1():
     return all(map(which, ["rosmaster", "rosbag", "rostopic", "rosservice", "rosnode"]))
 
@@ -67,7 +83,7 @@ def environment(folder):
         "CYCLONEDDS_URI": CYCLONE,
         "FASTDDS_DEFAULT_PROFILES_FILE": str(folder / "fastdds.xml"),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-        "ROS_DOMAIN_ID": str(DOMAIN),
+        "ROS_DOMAIN_ID": str(own_domain()),
         "ROS_HOME": str(folder / "ros"),
         "ROS_IP": "127.0.0.1",
         "ROS_MASTER_URI": f"http://127.0.0.1:{free_ports()}",

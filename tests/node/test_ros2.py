@@ -206,7 +206,7 @@ def test_what_overflows_while_the_node_is_frozen_is_counted(node, participant):
 @pytest.mark.parametrize("transport", ["ros2", "rclpy"])
 def test_a_node_of_ros2_itself_talks_with_the_transport(transport, tmp_path):
     settings = loopback.environment(tmp_path) | {"ROS_DISTRO": "kilted"}
-    settings["ROS_DOMAIN_ID"] = str(loopback.DOMAIN % 50 + 1)
+    settings["ROS_DOMAIN_ID"] = str(loopback.free_domain())
     command = [*python_for("rclpy"), "tests/node/ros2_peer.py", transport]
     with running(command, settings, stdout=PIPE, text=True) as peer:
         assert peer.stdout.readline() == "latched\n"

@@ -52,9 +52,9 @@ class Response(IdlStruct, typename="std_srvs::srv::dds_::Trigger_Response_"):
 
 @contextmanager
 def joined():
-    domain = Domain(loopback.DOMAIN, loopback.CYCLONE)
+    domain = Domain(loopback.own_domain(), loopback.CYCLONE)
     try:
-        yield DomainParticipant(loopback.DOMAIN)
+        yield DomainParticipant(loopback.own_domain())
     finally:
         delete(domain)
 

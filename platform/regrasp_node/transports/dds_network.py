@@ -18,6 +18,7 @@ from regrasp_node.transports.dds_bytes import ANY_STATE
 LARGEST_DOMAIN = 232
 # The system grants as much of the buffer as it allows. With these watermarks, a subscriber that
 # has frozen cannot make a writer wait. A fixed index lets peers without multicast find the node.
+# Cyclone would complain in the terminal of the type objects of Fast DDS, the vendor 1.15.
 DEFAULTS = """
 <Internal>
   <SocketReceiveBufferSize max="64MiB"/>
@@ -25,7 +26,8 @@ DEFAULTS = """
     <WhcAdaptive>false</WhcAdaptive><WhcHighInit>64MiB</WhcHighInit><WhcHigh>64MiB</WhcHigh>
   </Watermarks>
 </Internal>
-<Discovery><ParticipantIndex>auto</ParticipantIndex></Discovery>"""
+<Discovery><ParticipantIndex>auto</ParticipantIndex></Discovery>
+<Compatibility><IgnoreTypeInformation>1.15</IgnoreTypeInformation></Compatibility>"""
 LOOPBACK = '<General><Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces></General>'
 NO_MULTICAST = "<General><AllowMulticast>false</AllowMulticast></General>"
 UDP_TABLES = (Path("/proc/net/udp"), Path("/proc/net/udp6"))
