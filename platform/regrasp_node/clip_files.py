@@ -20,7 +20,7 @@ from regrasp.core.units import NS_PER_S
 from regrasp.ingest.bags.messages import Topic
 from regrasp_node.observer import Message
 
-BY_WORTH: tuple[Reason, ...] = ("quiet", "alert", "alarm", "recovery", "takeover", "verdict")
+BY_WORTH = ("quiet", "alert", "alarm", "recovery", "takeover", "verdict")
 """The first make room for the later ones."""
 MOST_WAITING_BYTES = 512 << 20
 BYTES_AROUND_A_MESSAGE = 200
@@ -66,16 +66,20 @@ class ClipFiles:
         """Why the latest clip could not be written."""
         self._queued_bytes = self._done_bytes = self._stored_bytes = 0
         self._open: _OpenFile | None = None
-        self._abandoned: Clip | None = None
+        self.abandoned: Clip | None = None
+        """The latest that could not be written."""
         self._lock = self._claim_folder()
         self._queue: SimpleQueue[tuple[Clip, list[Message]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
         self._thread.start()
 
+    @property
+    def waiting_bytes(self) -> int:
+        return self._queued_bytes - self._done_bytes
+
     def write(self, clip: Clip, messages: list[Message]) -> None:
         size = sum(map(size_of, messages))
-        is_behind = self._queued_bytes - self._done_bytes > MOST_WAITING_BYTES
-        if is_behind and messages[0].topic.name != JOURNAL:
+        if self.waiting_bytes > MOST_WAITING_BYTES and messages[0].topic.name != JOURNAL:
             self.lost_messages += len(messages)
             return
         clip.size += size
@@ -112,7 +116,7 @@ class ClipFiles:
         while task := self._queue.get():
             clip, messages = task
             try:
-                if clip is self._abandoned:
+                if clip is self.abandoned:
                     self.lost_messages += len(messages)
                 elif messages:
                     self._append(self._open or self._begin(clip), messages)
@@ -173,7 +177,7 @@ class ClipFiles:
         return [self._folder / name[0] for name in by_worth]
 
     def _make_room(self, own: _OpenFile) -> None:
-        """Quiet time displaces nothing but quiet time."""
+        """Quiet time and alerts displace nothing that is worth more."""
         sizes = {}
         for path in self._stored():
             with suppress(FileNotFoundError):
@@ -182,14 +186,15 @@ class ClipFiles:
         for path, size in sizes.items():
             if self._stored_bytes + own.file.tell() <= self._most_bytes:
                 return
-            if own.clip.reason == "quiet" and not path.stem.endswith("_quiet"):
+            worth, other = map(BY_WORTH.index, (own.clip.reason, path.stem.rpartition("_")[2]))
+            if worth < min(other, BY_WORTH.index("alarm")):
                 raise OSError(0, "It is full of clips that are worth more. Collect them")
             path.unlink(missing_ok=True)
             self._stored_bytes -= size
             self.deleted_clips += 1
 
     def _abandon(self, clip: Clip, fault: str) -> None:
-        own, self._open, self._abandoned, self.fault = self._open, None, clip, fault
+        own, self._open, self.abandoned, self.fault = self._open, None, clip, fault
         if own:
             with suppress(OSError):
                 own.file.close()

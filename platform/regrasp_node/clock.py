@@ -8,6 +8,7 @@ from regrasp.ingest.bags.decoding.ros import CDR_HEADER_BYTES
 from regrasp.ingest.bags.messages import Topic
 
 CLOCK = "/clock"
+STOPPED_S = 3.0
 RESTART_NS = NS_PER_S
 """A simulated clock that goes back by more than this belongs to another run."""
 
@@ -15,7 +16,7 @@ RESTART_NS = NS_PER_S
 class WallClock:
     """The date at the node's start, and a steady clock since, so that no correction is a gap."""
 
-    restarts = 0
+    has_stopped = False
 
     def __init__(self) -> None:
         self._offset_ns = time.time_ns() - time.monotonic_ns()
@@ -31,6 +32,12 @@ class SimulatedClock:
         self.restarts = 0
         self._now_ns: int | None = None
         self._offset_ns = 0
+        self._advanced_s = time.monotonic() - 2 * STOPPED_S
+
+    @property
+    def has_stopped(self) -> bool:
+        """Or has yet to start."""
+        return time.monotonic() - self._advanced_s >= STOPPED_S
 
     def now_ns(self) -> int | None:
         return self._now_ns
@@ -45,4 +52,5 @@ class SimulatedClock:
         if self._now_ns is not None and time_ns < self._now_ns - RESTART_NS:
             self._offset_ns += self._now_ns + RESTART_NS - time_ns
             time_ns, self.restarts = self._now_ns + RESTART_NS, self.restarts + 1
-        self._now_ns = max(time_ns, self._now_ns or 0)
+        if self._now_ns is None or time_ns > self._now_ns:
+            self._now_ns, self._advanced_s = time_ns, time.monotonic()

@@ -25,9 +25,11 @@ class Health:
     values: dict[str, str]
 
 
-def health_of(node: Node, warnings: Iterable[str], counts: dict[str, object]) -> Health:
+def health_of(
+    node: Node, warnings: Iterable[str], counts: dict[str, object], errors: Iterable[str] = ()
+) -> Health:
     """It is an error to be blind, since no alarm then means nothing."""
-    errors = [_why_blind(node, stream) for stream in node.blind]
+    errors = [*errors, *(_why_blind(node, stream) for stream in node.blind)]
     warnings = [*warnings, *_warnings_of(node)]
     level = Level.ERROR if errors else Level.WARN if warnings else Level.OK
     values = {
@@ -56,8 +58,8 @@ def _why_blind(node: Node, stream: str) -> str:
 def _warnings_of(node: Node) -> Iterator[str]:
     for topic, cause in node.undecodable.items():
         yield f"Messages of {topic} cannot be decoded: {cause}."
-    if (next_one := node.successor) and (lacking := {*next_one.runtime.blind} - {*node.blind}):
-        yield f"{next_one.identity.model} waits for {name_some(sorted(lacking))} to take over."
+    if node.successor and (lacking := node.lacking_for(node.successor)):
+        yield f"{node.successor.identity.model} waits for {name_some(lacking)} to take over."
     for recorder in (own for own in node.observers if isinstance(own, Recorder)):
         if recorder.files.fault:
             yield f"The latest clip is lost. {recorder.files.fault}"

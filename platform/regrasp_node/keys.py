@@ -7,6 +7,7 @@ import signal
 import termios
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -27,7 +28,8 @@ ESCAPE_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O?.)?")
 MOST_NUMBERED = 9
 NAMING_S = 30
 """A cause belongs to a verdict of the last seconds, and never to one that is long forgotten."""
-POLL_S, READ_BYTES, STANDARD_INPUT = 0.1, 4096, 0
+POLL_S, BETWEEN_KEYS_S = 0.1, 0.02
+READ_BYTES, MOST_UNREAD, STANDARD_INPUT = 4096, 1000, 0
 LOCAL_MODES, SPECIAL_CHARACTERS = 3, 6
 FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
@@ -52,6 +54,7 @@ class Keys:
         self._original: list[Any] | None = None
         self._typed: str | None = None
         """The cause so far, while one is being typed."""
+        self._unread = deque[str](maxlen=MOST_UNREAD)
         self._nameable: Verdict | None = None
         self._judged_s = 0.0
         self._stopping = threading.Event()
@@ -105,14 +108,19 @@ class Keys:
             self._set_mode()
             if is_first:
                 self._explain()
-            if select.select([self._terminal], [], [], POLL_S)[0] and self._is_foreground():
-                pressed = os.read(self._terminal, READ_BYTES).decode(errors="replace")
+            self._listen(0 if self._unread else POLL_S)
+            if self._unread:
+                pressed = self._unread.popleft()
                 if not pressed and self._typed is None:
                     return
                 try:
                     self._take(ESCAPE_CODE.sub("", pressed) if pressed else "\n")
                 except RegraspError as error:
                     self._say(f"No verdict was recorded. {error}")
+
+    def _listen(self, patience_s: float) -> None:
+        if select.select([self._terminal], [], [], patience_s)[0] and self._is_foreground():
+            self._unread.append(os.read(self._terminal, READ_BYTES).decode(errors="replace"))
 
     def _is_foreground(self) -> bool:
         try:
@@ -150,6 +158,8 @@ class Keys:
                 self._set_mode()
                 self._say("Type the cause and press Enter. An empty line leaves it unnamed.")
                 self._type(keys["typed"])
+        elif len(pressed.strip()) > 1:
+            raise RegraspError("Several keys came at once, as if pasted. Press one at a time.")
 
     def _type(self, pressed: str) -> None:
         line, ending, _ = f"{self._typed}{pressed}".replace("\r", "\n").partition("\n")
@@ -201,8 +211,10 @@ class Keys:
         )
 
     def _ask(self, work: Callable[[Node], Result]) -> Result:
+        """Keys that are pressed while a busy node answers must not pile up like pasted text."""
         answer: Future[Result] = self._call(work)
         while not self._stopping.is_set():
             with suppress(TimeoutError):
-                return answer.result(POLL_S)
+                return answer.result(BETWEEN_KEYS_S)
+            self._listen(0)
         raise CancelledError

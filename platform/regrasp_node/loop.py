@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -117,12 +117,16 @@ class Loop:
         with self._ready:
             if topic.name == CLOCK and isinstance(self._clock, SimulatedClock):
                 self._tick(self._clock, topic, payload)
-            elif (time_ns := self._clock.now_ns()) is None:
+            elif (time_ns := self._clock.now_ns()) is None or self._must_wait(topic):
                 self._before_the_clock[topic] = payload
             elif self._is_full_for(payload, time_ns):
                 self.dropped += 1
             else:
                 self._enqueue(topic, time_ns, payload)
+
+    def _must_wait(self, topic: Topic) -> bool:
+        """No step runs while the clock stands, so only each sensor's latest message is kept."""
+        return self._clock.has_stopped and not topic.name.startswith(NAMESPACE)
 
     def _is_full_for(self, payload: bytes, time_ns: int) -> bool:
         is_large = len(payload) > LARGE_MESSAGE
@@ -147,7 +151,7 @@ class Loop:
         clock.tick(topic, payload)
         if clock.restarts > restarts:
             self._queue.append(_Call(Node.forget_the_past, Future()))
-        if (time_ns := clock.now_ns()) is not None:
+        if (time_ns := clock.now_ns()) is not None and not clock.has_stopped:
             for early in list(self._before_the_clock):
                 self._enqueue(early, time_ns, self._before_the_clock.pop(early))
             self._ready.notify()
@@ -179,7 +183,8 @@ class Loop:
     def _take(self, item: tuple[Topic, int, bytes] | _Call) -> None:
         if isinstance(item, _Call):
             try:
-                item.answer.set_result(item.work(self.node))
+                if item.answer.set_running_or_notify_cancel():
+                    item.answer.set_result(item.work(self.node))
             except RegraspError as error:
                 item.answer.set_exception(error)
             self._subscribe()
@@ -210,10 +215,10 @@ class Loop:
         self._answer(lambda node: node.swap(model))
 
     def _answer(self, work: Callable[[Node], Result]) -> Result:
-        try:
-            return self.call(work).result(ANSWER_S)
-        except (TimeoutError, CancelledError) as error:
-            raise RegraspError("The node is behind or stopping, and has not answered.") from error
+        wait([answer := self.call(work)], ANSWER_S)
+        if answer.cancel():
+            raise RegraspError("The node is behind or stopping, and has not done it. Try again.")
+        return answer.result()
 
     def _offer_services(self) -> None:
         services: dict[str, Callable[[], str]] = {
@@ -266,8 +271,8 @@ class Loop:
             if now_s - at_s < TROUBLE_SHOWN_S
         }
         warnings = [*self._troubles, *self._warnings(), *filter(None, [self._loader.refusal])]
-        warnings += [f"No time has come on {CLOCK}."] if now_ns is None else []
-        return health_of(self.node, warnings, counts)
+        errors = [f"Nothing is scored, as {CLOCK} does not run."] if self._clock.has_stopped else []
+        return health_of(self.node, warnings, counts, errors)
 
 
 def _as_trigger(work: Callable[[], str]) -> tuple[bool, str]:

@@ -26,7 +26,7 @@ from regrasp.profile.schema import Profile
 from regrasp_node.decoder import Reading
 from regrasp_node.observer import Message, Observer
 from regrasp_node.reports import RECOVERING, RECOVERY_WORKED, TAKEOVER, RobotReports
-from regrasp_node.routes import Routes
+from regrasp_node.routes import Routes, absolute
 from regrasp_node.served import Export, ServedModel, topics_named_in
 from regrasp_node.tallies import Tallies
 from regrasp_runtime.alarms import Alarm
@@ -78,7 +78,9 @@ class Node:
         self._warming_since_ns: int | None = None
         self._tally_due_ns = 0
         self._journalled_blind: list[str] = []
-        self._has_given_up = False
+        self._has_given_up = self._has_seen = False
+        self._targets: set[str] = set()
+        self._latest: dict[Topic, tuple[bytes, Reading | None]] = {}
         self._route([self.model])
 
     @property
@@ -175,9 +177,19 @@ class Node:
         if not isinstance(successor, ServedModel):
             successor = ServedModel(Export.read(Path(successor)))
         successor.runtime.reset(self.model.runtime.next_step_ns)
+        for topic, (payload, reading) in self._latest.items():
+            # Such a message may never be sent again.
+            if topic.name in successor.sparse_inputs or topic.kind == "AudioInfo":
+                successor.feed(
+                    topic, self.now_ns, reading or self._decode(successor, topic, payload)
+                )
         is_present = successor.export.manifest == self.model.export.manifest
         self._route([self.model] if is_present else [self.model, successor])
         self._warming_since_ns = None
+
+    def lacking_for(self, successor: ServedModel) -> list[str]:
+        """The streams that it waits for: those that it lacks, and the present model does not."""
+        return [stream for stream in successor.runtime.blind if stream not in self.blind]
 
     def model_before(self) -> Export | None:
         """What a rollback returns to. If a successor has yet to take over, that is the present."""
@@ -200,9 +212,11 @@ class Node:
 
     def _route(self, models: list[ServedModel]) -> None:
         """Serve the first, and warm up any second."""
-        known = self._also | topics_named_in([self._takeover])
-        known = known.union(*(model.known_topics for model in models))
+        known = [*map(absolute, self._also | topics_named_in([self._takeover])), *self._targets]
+        known += [topic for model in reversed(models) for topic in model.known_topics]
         self._routes = Routes(self._remap, known)
+        # A remapping stays valid when a later model has no use for it.
+        self._targets = self._routes.targets
         self._models = models
         self.model, self.successor = models[0], models[1] if models[1:] else None
         interventions = filter(is_intervention, sorted(known))
@@ -218,6 +232,7 @@ class Node:
     def _take(self, topic: Topic, payload: bytes, reading: Reading | None) -> None:
         name, time_ns, served = topic.name, self.now_ns, self.model
         self.received[name] += 1
+        self._latest[topic] = payload, reading
         message = Message(topic, time_ns, payload, name in served.sparse_inputs)
         for observer in self.observers:
             observer.message(message)
@@ -305,6 +320,8 @@ class Node:
         """It chooses nothing for an operator, and no motion from inputs that have gone stale."""
         is_busy = self.reports.recovering is not None or self.reports.is_taken_over
         self._has_given_up &= not is_busy
+        if is_busy and self.successor:
+            self.successor.runtime.respond("")
         response = self.model.runtime.respond("" if is_busy else None)
         if response is None or self._has_given_up:
             return
@@ -317,6 +334,7 @@ class Node:
         self.now_ns, model = time_ns, self.identity.model
         self.overdue = self.model.runtime.overdue
         self.blind = streams_of(self.overdue)
+        self._has_seen |= not self.blind
         self._tallies.pass_time(model, time_ns, was_blind=bool(self.blind))
         is_starting = time_ns < (self._started_ns or 0) + GRACE_NS
         if self.blind != self._journalled_blind and not is_starting:
@@ -333,14 +351,10 @@ class Node:
             self._emit([self._tallies.of(self.identity.model, time_ns)])
 
     def _is_ready(self, successor: ServedModel) -> bool:
-        """While the present model has none of its inputs, a swap can cost nothing."""
-        runtime = self.model.runtime
-        if (
-            len(self.blind) == len(streams_of(runtime.longest_gaps_ns))
-            or runtime.next_step_ns is None
-        ):
-            return True
-        if not set(successor.runtime.blind) <= set(self.blind):
+        """A robot at rest gives it nothing to warm up on, so it need only have sent its topics."""
+        if self.model.runtime.next_step_ns is None:
+            return not self._has_seen or all(self.received[name] for name in successor.needs)
+        if self.lacking_for(successor):
             self._warming_since_ns = None
             return False
         if self._warming_since_ns is None:

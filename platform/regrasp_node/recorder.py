@@ -48,6 +48,7 @@ LATE_VERDICT_NS = 20 * NS_PER_S
 """A missed failure is marked late, so the ring holds this much more than `before_s`."""
 LONGEST_CLIP_NS = 600 * NS_PER_S
 FEWEST_CLIPS_ON_DISK = 4
+RETRY_NS = 60 * NS_PER_S
 LONGEST_PAUSE_OF_WORK_NS = NS_PER_S
 BATCH_NS, BATCH_BYTES = NS_PER_S // 10, 1 << 20
 LEAST_DISK_BYTES, LONGEST_MARGIN_S = 1 << 20, 600
@@ -91,6 +92,7 @@ class Recorder:
         self._clip: Clip | None = None
         self._batch: list[Message] = []
         self._batch_size = self._until_ns = self._now_ns = self._worked_ns = 0
+        self._no_quiet_until_ns = 0
         self._kept_until_ns: dict[Reason, int] = {}
         self._last_message_ns: int | None = None
         # What was so just before the ring's first entry, with which a clip begins.
@@ -105,7 +107,8 @@ class Recorder:
             self._worked_ns += min(pause_ns, LONGEST_PAUSE_OF_WORK_NS)
         self._last_message_ns = message.time_ns
         share = self.settings.quiet_share
-        if share == 1 or self._worked_ns * share >= self._before_ns + self._after_ns:
+        is_due = share == 1 or self._worked_ns * share >= self._before_ns + self._after_ns
+        if is_due and message.time_ns >= self._no_quiet_until_ns:
             self._worked_ns = 0
             self._keep("quiet", message.time_ns - self._before_ns)
         if self._ring:
@@ -146,6 +149,9 @@ class Recorder:
             self._hand_over()
 
     def _pass_time(self, time_ns: int) -> None:
+        if self._clip and self._clip is self.files.abandoned:
+            self._end_clip()
+            self._no_quiet_until_ns = time_ns + RETRY_NS
         if (clip := self._clip) and time_ns > self._now_ns:
             is_large = clip.size * FEWEST_CLIPS_ON_DISK > self.settings.most_bytes
             if time_ns > self._until_ns:

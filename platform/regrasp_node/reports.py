@@ -68,8 +68,10 @@ class RobotReports:
         own = readings or [name for name in reading.texts if name != "frame_id"]
         if named or (is_whole_topic and len(own) == 1):
             flag = cells[(named or own)[0]]
-            if isinstance(flag, str) or not isnan(flag):
-                yield from self._set(topic, plain_word(str(flag)) not in OFF_WORDS, time_ns, model)
+            if isinstance(flag, str):
+                yield from self._set(topic, plain_word(flag) not in OFF_WORDS, time_ns, model)
+            elif not isnan(flag):
+                yield from self._set(topic, flag != 0, time_ns, model)
         elif is_whole_topic and any(abs(reading.numbers[name]) > 0 for name in readings):
             self._hands_off = topic, time_ns + HANDS_OFF_NS
             yield from self._set(topic, True, time_ns, model)

@@ -1,7 +1,7 @@
 """The robot's topics under the names that the model knows."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from math import isfinite
@@ -24,13 +24,15 @@ def absolute(name: str) -> str:
 class Routes:
     """It is made anew for each set of models, as it depends on the names that they know."""
 
-    def __init__(self, remap: Remap, known: Collection[str]) -> None:
-        self._own = {absolute(name): name for name in sorted(known)}
+    def __init__(self, remap: Remap, known: Iterable[str]) -> None:
+        """Of two spellings of one topic among the `known`, the later holds."""
+        self._own = {absolute(name): name for name in known}
         names = {absolute(topic): self._known(name) for topic, name in remap.streams.items()}
         for topic, fields in remap.fields.items():
             for field, (stream, channel) in fields.items():
                 names[f"{absolute(topic)}:{field}"] = f"{self._known(stream)}:{channel}"
         self._remap = Remap(names)
+        self.targets = {topic_of(name.partition(":")[0]) for name in names.values()}
         self.renamed = cache(self._renamed)
         replaced = set(map(absolute, self._remap.streams.values()))
         self.topics = (set(self._own) - replaced) | {*self._remap.streams, *self._remap.fields}

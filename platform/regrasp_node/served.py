@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from regrasp.core.errors import RegraspError, UsageError
 from regrasp.core.roles import Role
 from regrasp.core.spelling import topic_of
@@ -50,10 +48,11 @@ class ServedModel:
         try:
             self.profile = Profile.model_validate_json(export.files[PROFILE_FILE])
             self.runtime = Runtime(export.files)
-        except (ValidationError, ValueError, KeyError) as error:
+        # ONNX Runtime's errors have no base class of their own.
+        except Exception as error:
             raise RegraspError(
-                f"{self.identity.model} was exported by another version of regrasp. Install that "
-                "version on the robot."
+                f"{self.identity.model} cannot be loaded. Install the version of regrasp that "
+                f"exported it. The cause: {error!r}"
             ) from error
         self.decoder = LiveDecoder(self.profile, self.runtime.channels)
         self._streams_of: dict[str, set[str]] = defaultdict(set)
@@ -61,20 +60,22 @@ class ServedModel:
             self._streams_of[topic_of(stream)].add(stream)
         self.inputs = set(self._streams_of)
         """The topics that the model reads."""
+        self.needs = set(map(topic_of, streams_of(self.runtime.longest_gaps_ns)))
+        """Those without which it is blind."""
         steady = streams_of(name for name, gap in self.runtime.longest_gaps_ns.items() if gap)
         self.sparse_inputs = self.inputs - set(map(topic_of, steady))
         """Those that may be silent for as long as nothing changes."""
         self._shared = {topic_of(stream) for stream in self.runtime.streams if MARK in stream}
 
     @property
-    def known_topics(self) -> set[str]:
-        """Its inputs, and the other topics that the profile's logs are expected to have."""
+    def known_topics(self) -> list[str]:
+        """The topics that the profile's logs are expected to have, with its inputs last."""
         profile = self.profile
         used = (name for name, stream in profile.streams.items() if stream.role is not Role.IGNORE)
         of_labels = topics_named_in([*profile.labels.answer_columns, profile.episodes.stream])
         with_sound = (name for name in self.runtime.channels if name.endswith(":loudness"))
         sound_formats = (f"{topic_of(name).rpartition('/')[0]}/audio_info" for name in with_sound)
-        return {*self.inputs, *map(topic_of, used), *of_labels, *sound_formats}
+        return [*sound_formats, *of_labels, *map(topic_of, used), *self.inputs]
 
     def feed(self, topic: Topic, time_ns: int, reading: Reading | None) -> list[Alarm]:
         """Give the runtime a message. One that it does not read still keeps its grid running."""

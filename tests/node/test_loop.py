@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from regrasp_node import loader, loop
+from regrasp_node import clock, loader, loop
 from regrasp_node.loop import Loop
 from regrasp_node.node import Node
 from regrasp_node.recorder import Recorder
@@ -98,6 +98,7 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(loader, "POLL_S", 0.05)
     monkeypatch.setattr(loop, "HEALTH_S", 0.05)
     monkeypatch.setattr(loop, "ANSWER_S", 120)
+    monkeypatch.setattr(clock, "STOPPED_S", 120)
 
 
 def test_alarms_are_published_and_verdicts_reach_the_clip(model, exported, tmp_path):
@@ -149,6 +150,16 @@ def test_its_health_turns_to_an_error_when_nothing_arrives(exported):
             ros.send(topic, payload)
         until(lambda: ros.health() and "/wrench has had no valid force" in ros.health().message)
     assert ros.health().level == 2
+
+
+def test_a_clock_that_stands_is_an_error(exported, monkeypatch):
+    with running(node := Node(exported)) as (ros, _):
+        ros.play(CLEAN)
+        monkeypatch.setattr(clock, "STOPPED_S", 0)
+        for topic, _, payload in serialised(JAM):
+            ros.send(topic, payload)
+        until(lambda: ros.health() and "/clock does not run" in ros.health().message)
+    assert (ros.health().level, node.received.total()) == (2, 1800)
 
 
 def test_a_bag_that_is_played_again_gives_its_alarms_again(exported):

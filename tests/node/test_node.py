@@ -10,8 +10,10 @@ from regrasp.ingest.bags.messages import Topic
 from regrasp_node.health import Level, health_of
 from regrasp_node.node import Node
 from regrasp_node.recorder import Recorder, RecorderSettings
+from regrasp_runtime.manifest import Manifest
 from regrasp_runtime.remap import Remap
-from tests.models.examples import S, log_of
+from tests.audit.history import replace_in
+from tests.models.examples import COMMAND, S, log_of
 from tests.node.robot import START_NS, Heard, export_arm, serialised, simple
 
 pytestmark = pytest.mark.slow
@@ -172,7 +174,10 @@ def test_a_swap_and_a_swap_back_leave_no_step_unscored(exported, second):
     assert sum(served_s.values()) == pytest.approx(32, abs=0.3)
 
 
-def test_a_successor_that_lacks_a_stream_waits_and_says_so(model, exported, tmp_path):
+@pytest.fixture(scope="module")
+def with_skin(model, tmp_path_factory):
+    """A model that reads `/skin` in place of `/tactile`."""
+
     def renamed(name):
         return name.replace("/tactile", "/skin")
 
@@ -180,10 +185,68 @@ def test_a_successor_that_lacks_a_stream_waits_and_says_so(model, exported, tmp_
         model.needs, channels={renamed(own): need for own, need in model.needs.channels.items()}
     )
     other = replace(model, channels=tuple(map(renamed, model.channels)), needs=needs)
-    folder = export_arm(other, tmp_path / "other", version=3)
-    node, _ = serve(exported, serialised(JAM), at={0.5: lambda node: node.swap(folder)})
+    return export_arm(other, tmp_path_factory.mktemp("skin"), version=3)
+
+
+def test_a_successor_that_lacks_a_stream_waits_through_any_pause_and_says_so(exported, with_skin):
+    messages = [
+        *serialised(JAM),
+        *serialised(JAM, START_NS + 9 * S),
+        *serialised(JAM, START_NS + 60 * S),
+    ]
+    node, _ = serve(exported, messages, at={0.5: lambda node: node.swap(with_skin)})
     assert (node.identity.model, "/skin" in node.topics) == ("arm/1", True)
     assert "arm/3 waits for /skin" in health_of(node, [], {}).message
+
+
+def test_a_remapping_that_a_successor_does_not_need_stays_valid(exported, with_skin):
+    messages, at = (
+        serialised(JAM, names={"/tactile": "/skin"}),
+        {0.5: lambda node: node.swap(with_skin)},
+    )
+    node, _ = serve(exported, messages, at=at, remap=Remap.parse(["/pad=/tactile"]))
+    assert (node.identity.model, node.blind) == ("arm/3", [])
+
+
+def test_a_successor_gets_what_was_sent_only_once(model, tmp_path):
+    once = replace(model.needs.channels[COMMAND], longest_gap_s=None)
+    latched = replace(
+        model, needs=replace(model.needs, channels=model.needs.channels | {COMMAND: once})
+    )
+    first = export_arm(latched, tmp_path / "first")
+    second = shutil.copytree(first, tmp_path / "second")
+    replace_in(second / "manifest.json", "arm/1", "arm/2")
+    messages = (
+        own for own in serialised(JAM) if own[0].name != "/command" or own[1] < START_NS + S
+    )
+    node, _ = serve(first, messages, at={2: lambda node: node.swap(second)})
+    assert (node.identity.model, node.blind) == ("arm/2", [])
+
+
+def test_a_swap_that_waited_for_a_recovery_does_not_judge_by_its_motion(exported, second):
+    at = {
+        0.1: lambda node: node.swap(second),
+        4.6: send("/regrasp/recovering", "back_off"),
+        7: send("/regrasp/recovering", ""),
+    }
+    _, heard = serve(exported, serialised(log_of(100, "jam", recovery="back_off")), at=at)
+    assert heard.of("model")[1].time_ns >= heard.of("recovery_ended")[0].time_ns
+    assert "arm/2" not in {event.model for event in heard.of("choice")}
+
+
+def test_another_spelling_of_an_input_does_not_blind_it(exported):
+    node, heard = serve(exported, serialised(JAM), also=["wrench"], takeover="command:position.x")
+    assert (node.blind, heard.of("takeover")) == ([], [])
+
+
+def test_a_folder_that_another_version_wrote_is_refused(exported, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "newer")
+    replace_in(folder / "model.json", '"reminder"', '"novel": 1, "reminder"')
+    manifest = Manifest.read(folder)
+    contents = {name: (folder / name).read_bytes() for name in manifest.files}
+    (folder / "manifest.json").write_bytes(Manifest.of(manifest.identity, contents).to_bytes())
+    with pytest.raises(RegraspError, match="arm/1 cannot be loaded"):
+        Node(folder)
 
 
 @pytest.mark.parametrize(

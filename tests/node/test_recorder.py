@@ -1,6 +1,7 @@
 import os
 import resource
 import signal
+import time
 from itertools import pairwise
 
 import pytest
@@ -32,7 +33,7 @@ def missed(time_ns):
 
 
 def record(folder, seconds, events, picture_bytes=0, **settings):
-    """A force at 10 Hz, with the events at their seconds."""
+    """A force at 10 Hz, with the events at their seconds. The disk keeps up, as in real time."""
     usual = {"robot": "r1", "before_s": 4, "after_s": 2, "quiet_share": 0}
     recorder = Recorder(folder, RecorderSettings(**usual | settings))
     recorder.event(LOADED)
@@ -47,6 +48,8 @@ def record(folder, seconds, events, picture_bytes=0, **settings):
             recorder.event(Tally(time_ns=time_ns, model="arm/1", served_s=step / RATE_HZ, **counts))
         if step / RATE_HZ in events:
             recorder.event(events[step / RATE_HZ](time_ns))
+        while picture_bytes and recorder.files.waiting_bytes:
+            time.sleep(0.0001)
     recorder.close()
     return recorder
 
@@ -121,8 +124,21 @@ def test_a_full_disk_costs_that_clip_alone(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert spans(tmp_path)[0] == ("alarm", 46, 52)
-    assert recorder.files.lost_messages > 0
+    assert spans(tmp_path)[0][1] > 15
+    assert (("alarm", 46, 52) in spans(tmp_path), recorder.files.fault) == (True, None)
+
+
+def test_on_a_disk_full_of_alarms_quiet_time_is_lost_and_a_further_alarm_is_not(tmp_path):
+    settings = {"picture_bytes": 10_000, "most_bytes": 2 << 20}
+    record(tmp_path, 40, dict.fromkeys([5, 15, 25, 37], alarm), **settings)
+    for path in list(tmp_path.glob("*.mcap")):
+        path.rename(path.with_name(path.name.replace("r1_2027", "r1_2026")))
+    recorder = record(tmp_path, 30, {20: alarm}, quiet_share=1, **settings)
+    (kept, *_) = sorted(tmp_path.glob("r1_2027*.mcap"))
+    assert [event.time_ns for event in read_clip(kept)[0] if event.event == "alarm"] == [
+        START_NS + 20 * S
+    ]
+    assert recorder.files.deleted_clips <= 2
 
 
 def test_what_a_killed_node_left_is_kept_and_can_be_read(tmp_path):

@@ -94,10 +94,11 @@ class Masker:
 
 def _with_zones_of(stream: str, settings: PrivacySettings) -> PrivacySettings:
     """A zone also holds for its camera's raw or compressed topic, and for all that share that."""
+    camera = without_transport(stream).lstrip("/")
     alike = (
         zones
         for pattern, zones in settings.zones.items()
-        if is_listed(without_transport(stream), [without_transport(pattern)])
+        if any(is_listed(name, [without_transport(pattern)]) for name in (camera, f"/{camera}"))
     )
     zones = (*settings.zones_of(stream), *(zone for own in alike for zone in own))
     return settings.model_copy(update={"zones": {stream: zones}})

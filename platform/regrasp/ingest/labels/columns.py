@@ -29,7 +29,7 @@ class ValueRun:
     @property
     def is_on(self) -> bool:
         """Whether the value, as a flag, is set."""
-        return plain_word(self.value) not in OFF_WORDS
+        return plain_word(self.value.removeprefix("-")) not in OFF_WORDS
 
 
 def labels_in_log(log: Log, settings: LabelSettings) -> list[Label]:
