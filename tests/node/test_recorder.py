@@ -138,7 +138,8 @@ def test_on_a_disk_full_of_alarms_quiet_time_is_lost_and_a_further_alarm_is_not(
     assert [event.time_ns for event in read_clip(kept)[0] if event.event == "alarm"] == [
         START_NS + 20 * S
     ]
-    assert recorder.files.deleted_clips <= 2
+    assert recorder.files.lost_messages > 0
+    assert list(tmp_path.glob("r1_2026*.mcap"))
 
 
 def test_what_a_killed_node_left_is_kept_and_can_be_read(tmp_path):
