@@ -70,7 +70,11 @@ class Keys:
                 self._handled = list(unhandled)
             for number in self._handled:
                 signal.signal(number, self._die)
-            self._thread.start()
+            try:
+                self._thread.start()
+            except KeyboardInterrupt:
+                self.__exit__()
+                raise
         return self
 
     def __exit__(self, *_: object) -> None:

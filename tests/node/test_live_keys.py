@@ -1,9 +1,12 @@
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
 import termios
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -59,10 +62,10 @@ class Desk:
 
     @contextmanager
     def listening(self, **options):
-        with ThreadPoolExecutor(1) as thread:
+        with ThreadPoolExecutor(1) as self.thread:
 
             def call(work):
-                return thread.submit(work, self.node)
+                return self.thread.submit(work, self.node)
 
             with Keys(call, self.said.append, terminal=self.device, **options):
                 until(lambda: self.said)
@@ -111,6 +114,20 @@ def test_a_typed_cause_goes_to_the_alarm_that_was_confirmed_though_another_has_c
             "crushed_carton",
         )
         until(lambda: takes_single_keys(desk.device))
+
+
+def test_keys_that_are_pressed_while_the_node_is_busy_all_count(desk):
+    desk.fail()
+    with desk.listening():
+        desk.thread.submit((is_free := threading.Event()).wait)
+        for key in b"c", b"r", b"m", b"1":
+            os.write(desk.keyboard, key)
+            time.sleep(0.05)
+            until(lambda: not select.select([desk.device], [], [], 0)[0])
+        is_free.set()
+        until(lambda: len(desk.heard.of("verdict")) == 4)
+    judgements = [verdict.judgement for verdict in desk.heard.of("verdict")]
+    assert judgements == ["confirmed", "rejected", "missed", "missed"]
 
 
 def test_a_verdict_that_cannot_be_taken_says_why(desk, monkeypatch):

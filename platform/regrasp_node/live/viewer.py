@@ -123,10 +123,8 @@ class Viewer:
             raise RegraspError(f"masking it takes over {KEPT_NS // NS_PER_S} s.")
         scenes = self._recent.scenes({picture.stream: as_stream(picture)}).values()
         scene = next(scene for scene in scenes if picture.stream in scene.log.streams)
-        camera, outlines = (
-            placed_camera(scene, picture.stream),
-            Outlines.of(scene, picture.taken_ns),
-        )
+        camera = placed_camera(scene, picture.stream)
+        outlines = Outlines.of(scene, picture.taken_ns)
         bones, shapes = (in_picture(camera, own) for own in (outlines.bones, outlines.shapes))
         zones = [(zone, line) for zone in outlines.zones for line in in_picture(camera, zone.lines)]
         longest_last = sorted(zones, key=lambda own: len(own[1]))
@@ -201,10 +199,8 @@ class Viewer:
         words = rr.Points2D(
             [(width / 2, 0)], labels=[banner.text], show_labels=True, colors=WHITE, radii=-1
         )
-        return {
-            "bars": rr.LineStrips2D(list(lines), colors=list(colours), radii=-3),
-            "words": words,
-        }
+        strips = rr.LineStrips2D(list(lines), colors=list(colours), radii=-3)
+        return {"bars": strips, "words": words}
 
 
 def _colour(zone: ZoneOutline) -> tuple[int, int, int]:
