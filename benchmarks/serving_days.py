@@ -35,8 +35,10 @@ from regrasp_node.recorder import Recorder, RecorderSettings
 FIRST_DAYS = 2
 EARLY_NS, LATE_NS = 2 * NS_PER_S, NS_PER_S
 """An alarm catches a failure from so long before its onset until so long after."""
-REACTION_NS = 3 * NS_PER_S
-"""The engineer presses a key so long after an alarm, or after a failure that raised none."""
+CONFIRMED_NS = 3 * NS_PER_S
+"""An incident that begins so long after a failure's onset is no longer judged."""
+REACTION_S = 1, 5
+"""The engineer presses a key some time in this range after an alarm, or a failure without one."""
 COLOURS = {"never retrained": "#8a94a3", "retrained each day": "#1f6fd0"}
 
 
@@ -56,7 +58,7 @@ class Run:
     def verdict_on(self, alarm_ns):
         """None between skills and after a failure, of which the labels say nothing."""
         for onset_ns, cause in self.failures.items():
-            if onset_ns - EARLY_NS <= alarm_ns < onset_ns + REACTION_NS:
+            if onset_ns - EARLY_NS <= alarm_ns < onset_ns + CONFIRMED_NS:
                 return "confirmed", cause
         skill = self.skill_at(alarm_ns)
         is_clean = skill and not any(skill[0] <= onset <= alarm_ns for onset in self.failures)
@@ -79,12 +81,16 @@ class Run:
 class Engineer:
     """An observer that gives each verdict late, and does not say when a missed failure began."""
 
-    def __init__(self):
+    def __init__(self, random):
         self.alarms, self.due, self.given = [], [], Counter()
+        self.random = random
+
+    def after(self, time_ns):
+        return time_ns + int(self.random.uniform(*REACTION_S) * NS_PER_S)
 
     def watch(self, run):
         self.run, self.alarms = run, []
-        self.due += [(ns + REACTION_NS, "missed", cause, ns) for ns, cause in run.failures.items()]
+        self.due += [(self.after(ns), "missed", cause, ns) for ns, cause in run.failures.items()]
 
     def press_keys(self, node, until_ns):
         for key in sorted(key for key in self.due if key[0] <= until_ns):
@@ -101,7 +107,7 @@ class Engineer:
             if said[0] == "confirmed":
                 seen_ns = event.time_ns + EARLY_NS
                 self.due = [key for key in self.due if key[1] != "missed" or key[3] > seen_ns]
-            self.due.append((event.time_ns + REACTION_NS, *said, event.time_ns))
+            self.due.append((self.after(event.time_ns), *said, event.time_ns))
 
     def message(self, message):
         pass
@@ -129,9 +135,9 @@ def runs_by_day(folder, rows):
     return group_by(watched, lambda run: run.day)
 
 
-def serve(exported, runs, clips):
+def serve(exported, runs, clips, random):
     """Play a day's runs at their own times. Returns its scores, and the verdicts given."""
-    engineer, counts = Engineer(), Counter()
+    engineer, counts = Engineer(random), Counter()
     node = Node(exported, [Recorder(clips, RecorderSettings(robot="cell")), engineer])
     for run in runs:
         [(stream, table)] = read(run.path).streams.items()
@@ -159,16 +165,16 @@ def predicted(model, runs):
 
 
 def onsets_found(data):
-    """How often a failure that is marked 1 to 4 s late is placed within 1 s of its onset."""
+    """How often a failure that is marked late is placed within 1 s of its onset."""
     random, found, fixed = np.random.default_rng(0), [], []
     for example in real_sets.kitting(data).examples:
         for failure in filter(is_failure, example.labels):
-            late_ns = int(random.uniform(1, 4) * NS_PER_S)
+            late_ns = int(random.uniform(*REACTION_S) * NS_PER_S)
             mark_ns = failure.start_ns + late_ns
             signals = between(example.signals, mark_ns - 40 * NS_PER_S, mark_ns + 10 * NS_PER_S)
             onset_ns = likely_onset(signals, (mark_ns - 5 * NS_PER_S, mark_ns))
             found.append(abs(onset_ns - failure.start_ns) <= NS_PER_S)
-            fixed.append(abs(late_ns - 2.5 * NS_PER_S) <= NS_PER_S)
+            fixed.append(abs(late_ns - np.mean(REACTION_S) * NS_PER_S) <= NS_PER_S)
     return f"Of {len(found)} late marks, placed: {sum(found)}. By the mean delay: {sum(fixed)}."
 
 
@@ -236,11 +242,11 @@ def main():
     model = command("run", source)["model"]
     never = predicted(model, [run for day in served for run in runs[day]])
 
-    days, verdicts = {}, Counter()
+    days, verdicts, random = {}, Counter(), np.random.default_rng(arguments.seed)
     print("| day | never: caught, named | false | unjudged | retrained | false | unjudged | keys |")
     for day in served:
         command("export", model, work / f"serves-{day}")
-        counts, given = serve(work / f"serves-{day}", runs[day], work / f"clips-{day}")
+        counts, given = serve(work / f"serves-{day}", runs[day], work / f"clips-{day}", random)
         unchanged = sum((never[run.path] for run in runs[day]), Counter())
         days[day], verdicts = dict(zip(COLOURS, (unchanged, counts), strict=True)), verdicts + given
         print(as_row(day, days[day], given), flush=True)

@@ -5,9 +5,11 @@ import json
 import numpy as np
 from mcap.writer import Writer
 
+from regrasp.core.records import Label
 from tests.cell import DAY_S, FIRST_DAY_S, RATE_HZ
 
 S = 10**9
+CLIP = Label("clip", "alarm", version="journal")
 ORIGIN_NS = (FIRST_DAY_S + 10 * DAY_S) * S
 MODEL, DIGEST, ENGINEER = "maria/1", "ab12" * 16, "Jane Doe"
 

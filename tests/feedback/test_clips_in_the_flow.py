@@ -190,3 +190,25 @@ def test_a_damaged_or_newer_journal_is_named_and_costs_no_reading(served):
     assert sorted(sum(words in row["message"] for row in found) for words in journals) == [1] * 3
     assert len(run.results.log_ids()) == 12 + 5 + len(journals)
     assert statuses()[-1] == (605, "unjudged")
+
+
+def test_a_verdict_reaches_the_log_that_is_released_in_place_of_its_clip(served):
+    """The shift's own table has the clip's readings, and so has a shadow node's clip."""
+    rows = list(clips.readings((1000, 1060), jam_s=(1030, 1033)))
+    lines = (",".join(map(str, [time_ns / 1e9, *values.values()])) for time_ns, values in rows)
+    (served.logs / "shift.csv").write_text("\n".join(["time,force_z,tactile_left,speed", *lines]))
+    for start_s, session in (1020, "a" * 12), (1021, "b" * 12):
+        alarm_s = start_s / 10 + 928.2
+        events = [clips.alarm(alarm_s), *clips.recovery(alarm_s + 1, 1033, worked=True)]
+        events.append(clips.verdict(1035, "confirmed", alarm_s, "jam"))
+        own = [row for row in rows if start_s <= seconds(row[0]) < 1045]
+        clips.write_clip(served.logs, clips.journal((start_s, 1045), events, session=session), own)
+    with folder().profile_file.open("a") as profile:
+        profile.write("\n[checks]\nmost_quarantined = 0.05\n")
+    pin = released(served.logs, served.home)
+    assert [label[:3] for label in said(pin, "shift.csv", "failure", "recovery")] == [
+        ("failure", "jam", 1030.2),
+        ("recovery", "back_off", 1031.2),
+    ]
+    logs = regrasp.dataset(pin).episodes["log"].to_pylist()
+    assert not [log for log in logs if "_102" in log]

@@ -3,31 +3,40 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from regrasp.align.clips import without_whole_verdicts
 from regrasp.align.grid import hold_signals
 from regrasp.core.labels.precedence import labels_of_episode
-from regrasp.core.labels.truth import causes_of, truth_of
-from regrasp.core.records import Episode, Example, Label
+from regrasp.core.labels.truth import awaiting_verdict, causes_of, truth_of
+from regrasp.core.records import Episode, Example, Label, Log
 from regrasp.evaluation.protocol import score_episode
+from regrasp.ingest.labels.columns import labels_in_log
 from regrasp.label.service.onsets import likely_onset
+from regrasp.models.calibration import ValidationCases, calibrate
 from regrasp.models.interface import Prediction
 from regrasp.models.recovery import trials_of
 from regrasp.models.segments import (
     CLEAN,
     FAILED,
     USUAL,
+    LabelInterpretation,
     SegmentKind,
     segments_of,
     steps_of,
     trusted_truth,
 )
+from regrasp.models.survey import take_survey
 from regrasp.models.training import train_model
+from regrasp.models.training_data import load_sequences
+from regrasp.profile.labels import LabelSettings
 from regrasp.profile.model import ModelSettings
+from regrasp_runtime.blend import Blend, Term
+from tests.feedback.clips import CLIP
 from tests.models.examples import PROFILE, S, log_of
 
 AT_ROBOT = "person-0123456789ab 2026-01-11T10:00:15Z (at the robot)"
-CLIP = Label("clip", "alarm", version="journal")
 FORESTS = PROFILE.model_copy(update={"model": ModelSettings(families=("recent_forest",))})
 
 
@@ -134,6 +143,49 @@ def test_a_late_mark_is_placed_at_a_change_only_if_that_is_no_part_of_the_usual_
     span = 3 * S, 5 * S
     assert likely_onset(example_of([], 0, "jam", 3.2).signals, span) / S == pytest.approx(3.2, 0.05)
     assert likely_onset(example_of([]).signals, span) == 4 * S
+
+
+def test_the_flags_of_a_clip_speak_only_of_the_time_in_which_they_are_on():
+    flags = {"jammed": [0, 0, 1, 0, 0, 0, 0], "done": [0] * 7}
+    times = {"log_time_ns": [10 * S * row for row in range(7)]}
+    log = Log("clip", "mcap", {"table": pa.table(times | flags)}, {}, {})
+    settings = LabelSettings(failures={"jammed": "jam"}, success="done")
+    example = long_example(CLIP, alarm(50), *without_whole_verdicts(labels_in_log(log, settings)))
+    assert awaiting_verdict(example.labels) == [alarm(50)]
+    assert [failure.cause for failure in trusted_truth(example, ()).failures] == ["jam"]
+    assert not taught_as(example, (*CLEAN, *FAILED)) & set(range(45, 55))
+
+
+def test_the_labeller_does_not_judge_an_alarm():
+    guess = at("failure", "jam", 30, source="model", version="ab")
+    assert trusted_truth(long_example(CLIP, guess), ()).failures
+    assert trusted_truth(long_example(CLIP, guess, alarm(30)), ()) is None
+
+
+def test_a_recovery_that_is_the_takeover_itself_has_the_episodes_outcome():
+    by_hand = [
+        at(*said, 11, 13, version="") for said in (("recovery", "guide"), ("takeover", "operator"))
+    ]
+    example = long_example(at("failure", "jam", 10), *by_hand, Label("outcome", "success"))
+    assert [own.worked for own in trials_of(example, trusted_truth(example, ()))] == [True]
+
+
+def test_the_failures_in_clips_do_not_move_the_threshold():
+    def threshold(examples):
+        """The score is the force, with a gap before each episode."""
+        survey = take_survey(examples, ModelSettings())
+        loaded = load_sequences(examples, survey.entries, survey.channels, survey.inputs, 0)
+        sequences, signals = zip(*loaded, strict=True)
+        cases = ValidationCases(sequences, LabelInterpretation())
+        force = [own.last[:, own.channels.index("/wrench:force.z")] for own in signals]
+        pooled = cases.joined([values.astype(np.float32) for values in force])
+        blend, found = calibrate(Blend((Term(),)), pooled, cases, 0.05, 20)
+        return min(value for value in np.arange(40.0) if blend.score(value) >= found.score)
+
+    logs = [example_of([Label("outcome", "success")], index) for index in range(4)]
+    logs += [example_of([at("failure", "jam", 4, version="")], index, "jam") for index in (4, 5)]
+    unseen = [example_of([CLIP, *judged(4, "missed")], index, "drop") for index in (6, 7)]
+    assert threshold([*logs, *unseen]) == threshold(logs) > 10
 
 
 def test_a_clip_is_scored_only_if_the_user_gave_it_a_split():

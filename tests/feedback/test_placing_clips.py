@@ -5,11 +5,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from regrasp.align.cuts import cut_log
+from regrasp.check.leakage import find_leaks
 from regrasp.core.journal import EVENT
-from regrasp.core.records import Log
+from regrasp.core.records import Label, Log
 from regrasp.core.roles import Role
 from regrasp.profile.align import EpisodeSettings
 from tests.feedback import clips
+from tests.feedback.clips import CLIP
 from tests.label.test_splits import assign, recorded
 
 
@@ -61,3 +63,16 @@ def test_a_day_whose_clips_were_trained_on_is_not_held_out_later():
     first, settled = assign(clipped)
     later, _ = assign([*(recorded(day, day) for day in range(6)), *clipped], settled)
     assert {episode.split for episode in (*first, *later)} == {"train"}
+
+
+def test_a_robot_that_only_its_node_names_may_be_the_one_that_is_held_out():
+    logs = [recorded(day, day, robot="cell3") for day in range(6)]
+    alone, settled = assign(logs)
+    [tested] = [episode for episode in alone if episode.split == "test"]
+    same_time = replace(logs[alone.index(tested)], log_id="clip", robot="nuc", session="ab")
+    episodes, _ = assign([*logs, same_time], settled)
+    assert episodes[-1].split == "test"
+    labels = {episode.episode_id: [Label("robot", "cell3")] for episode in alone}
+    labels[episodes[-1].episode_id] = [CLIP, Label("robot", "nuc")]
+    moved = [*alone, replace(episodes[-1], split="train")]
+    assert list(find_leaks(moved, labels, {}, None)) == [tested.episode_id]

@@ -5,13 +5,14 @@ training, unless a held-out log shows the same work.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from regrasp.align.episodes import cut_episodes
 from regrasp.align.grouping import EpisodeSpan, Grouping, LogIdentity
 from regrasp.core.errors import ProfileError
 from regrasp.core.journal import Alarmed, ClipBegan, Event, RecoveryBegan, Takeover, Verdict
-from regrasp.core.labels.kinds import CLIP, IN_JOURNAL
+from regrasp.core.labels.kinds import CLIP, IN_CLIPS_COLUMN, IN_JOURNAL
 from regrasp.core.records import Label, Log, group_by
 from regrasp.core.series import Span, overlaps
 from regrasp.profile.align import EpisodeSettings
@@ -24,6 +25,15 @@ def labels_of_clip(start: ClipBegan, stated: Sequence[Label]) -> Iterator[Label]
     yield Label(CLIP, start.reason, version=IN_JOURNAL)
     if start.robot and not any(label.kind == "robot" for label in stated):
         yield Label("robot", start.robot, version=IN_JOURNAL)
+
+
+def without_whole_verdicts(of_columns: Sequence[Label]) -> Iterator[Label]:
+    """A flag that stays off for a few seconds does not say how the task went."""
+    for label in of_columns:
+        if label.kind not in ("failure", "outcome"):
+            yield label
+        elif label.start_ns is not None:
+            yield replace(label, version=IN_CLIPS_COLUMN) if label.kind == "failure" else label
 
 
 def cut_clip(
@@ -51,13 +61,16 @@ def hosts_of(
     """For each clip's attempt, the place of another log's attempt whose split it must share.
 
     That one has the same `group` label, the same recording or the same moment of the same robot.
-    Where whole days or stated groups are held out, the same day is enough.
+    Where whole days or stated groups are held out, the same day is enough. A node's robot is by
+    default its computer's name, so one that no other log names may be any.
     """
     places = range(len(others) if clips else 0)
     by_log, by_group, by_day = (
         group_by(places, lambda place, field=field: getattr(others[place], field))  # type: ignore[misc]
         for field in ("log_id", "group", "day")
     )
+
+    robots = {others[place].robot for place in places}
 
     def candidates(clip: EpisodeSpan) -> Collection[int]:
         if clip.group:
@@ -67,7 +80,7 @@ def hosts_of(
         return [
             place
             for place in (by_day.get(clip.day, ()) if clip.day else ())
-            if others[place].robot in (None, clip.robot)
+            if others[place].robot in (None, clip.robot) or clip.robot not in robots
             if grouping == "day" or others[place].group or _apart_ns(clip, others[place]) <= 0
         ]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from regrasp.align.clips import labels_of_clip
+from regrasp.align.clips import labels_of_clip, without_whole_verdicts
 from regrasp.align.clocks import Correction, correct_clocks
 from regrasp.align.cuts import cut_log
 from regrasp.align.grid import hold_signals
@@ -84,7 +84,8 @@ def _cut(task: LogTask[Profile]) -> None:
     journal, takeovers = task.records(JOURNALS), takeovers_in(log, profile.labels)
     labels, own_labels = task.labels(), [*labels_in_log(log, profile.labels), *takeovers]
     if start := start_of(journal):
-        own_labels += list(labels_of_clip(start, [*labels, *own_labels]))
+        of_clip = labels_of_clip(start, [*labels, *own_labels])
+        own_labels = [*without_whole_verdicts(own_labels), *of_clip]
     labels += own_labels
     cut = cut_log(log, labels, profile.episodes, task.records(OUTAGES), journal)
     if not (spans := cut.spans):

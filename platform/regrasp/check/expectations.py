@@ -21,7 +21,7 @@ from regrasp.check.leakage import find_leaks, shared_with_other_splits
 from regrasp.check.log import matches
 from regrasp.check.suites import Row, SuiteRule
 from regrasp.core.errors import ProfileError, list_choices
-from regrasp.core.labels.kinds import AT_THE_ROBOT, CLIP, NO_FAILURE
+from regrasp.core.labels.kinds import AT_THE_ROBOT, CLIP, NO_FAILURE, is_of_clip
 from regrasp.core.records import Episode
 from regrasp.core.roles import Role
 from regrasp.core.units import NS_PER_S
@@ -289,7 +289,10 @@ def retention_rules(quarantine: Quarantine) -> Iterator[SuiteRule]:
     """Enough of the episodes pass the other checks."""
     # If most episodes are quarantined, the set-up or the profile is probably at fault.
     most = quarantine.dataset.profile.checks.most_quarantined
-    lost, total = len(quarantine.errors), len(quarantine.dataset.episodes)
+    # Clips do not count: all of them are duplicates where a recorder ran beside the node.
+    episodes, labels = quarantine.dataset.episodes, quarantine.dataset.labels
+    counted = {key for key in episodes if not is_of_clip(labels[key])} or set(episodes)
+    lost, total = len(counted.intersection(quarantine.errors)), len(counted)
     yield SuiteRule(
         f"At most {most:.0%} of the episodes are quarantined.",
         pa.table({"share": [lost / total] if total else []}),

@@ -44,7 +44,8 @@ def find_leaks(
     on_one_day = _same_day(
         list(compress(episodes, is_drawn)), list(compress(attempts, is_drawn)), by
     )
-    leaks = chain(_same_recording(episodes, twins), at_one_time, on_one_day)
+    with_clips = _same_time_as_clips(list(zip(episodes, attempts, strict=True)), is_drawn)
+    leaks = chain(_same_recording(episodes, twins), at_one_time, with_clips, on_one_day)
     reasons: dict[str, str] = {}
     for episode, reason in leaks:
         reasons.setdefault(episode.episode_id, reason)
@@ -96,6 +97,20 @@ def _same_time(pairs: Sequence[tuple[Episode, EpisodeSpan]]) -> Iterator[Leak]:
                 reason = f"{other.log} was recorded at the same time, and is in {other.split}"
                 advice = "Give the two one `group` label, or two `robot` labels."
                 yield episode, f"{reason}, {TOO_HIGH} {advice}"
+
+
+def _same_time_as_clips(
+    pairs: Sequence[tuple[Episode, EpisodeSpan]], is_drawn: Sequence[bool]
+) -> Iterator[Leak]:
+    """A clip whose robot no other log names may be of any robot that is named."""
+    if all(is_drawn):
+        return
+    by_robot = group_by(compress(pairs, is_drawn), lambda pair: pair[1].robot)
+    clips = (pair for pair, drawn in zip(pairs, is_drawn, strict=True) if not drawn)
+    strays = [(episode, attempt) for episode, attempt in clips if attempt.robot not in by_robot]
+    for robot in filter(None, by_robot) if strays else ():
+        renamed = ((episode, replace(attempt, robot=robot)) for episode, attempt in strays)
+        yield from _same_time([*by_robot[robot], *renamed])
 
 
 def _same_day(

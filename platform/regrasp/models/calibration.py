@@ -59,6 +59,8 @@ class ValidationCases:
         self.unlabelled, self.unlabelled_quarters = CaseSteps(), CaseSteps()
         self.up_to_onset, self.in_time, self.while_failing = CaseSteps(), CaseSteps(), CaseSteps()
         """For each failure: up to its onset, as long as an alarm is in time, and to its end."""
+        self.is_fair: list[bool] = []
+        """For each of those failures, whether it may move the threshold. One in a clip may not."""
         self.naming: defaultdict[str, CaseSteps] = defaultdict(CaseSteps)
         """For each cause, the steps of its failures in which the last alarm in time would fall."""
         truths = (sequence.entry.truth for sequence in sequences if not sequence.entry.start)
@@ -83,6 +85,8 @@ class ValidationCases:
             self._add_usual(sequence, kinds[-1])
             if truth := sequence.entry.truth:
                 self._add_failures(sequence, truth, kinds[-1])
+                is_fair = self.rests_on_clips or not sequence.entry.is_clip
+                self.is_fair += [is_fair] * (len(self.in_time) - len(self.is_fair))
             self._first += sequence.entry.steps + self._gap
         by_step = self.joined([kind.astype(np.float32) for kind in kinds])
         self.clean_steps = _thinned(np.isin(by_step, AT_WORK))
@@ -224,11 +228,11 @@ def _with_margin(limit: float, pooled: Float32Array, cases: ValidationCases) -> 
 
     Those are measured while an alarm is still in time, if most failures show by then.
     """
-    if not cases.in_time:
+    if not any(cases.is_fair):
         return limit
-    failed = cases.in_time.peaks(pooled)
+    failed = cases.in_time.peaks(pooled)[cases.is_fair]
     if np.median(failed) <= limit:
-        failed = cases.while_failing.peaks(pooled)
+        failed = cases.while_failing.peaks(pooled)[cases.is_fair]
     return max(limit, (limit + float(np.quantile(failed, WEAK_FAILURE_QUANTILE))) / 2)
 
 

@@ -9,7 +9,6 @@ from regrasp.core.labels.kinds import ALARM, IN_JOURNAL, VERDICT, is_takeover
 from regrasp.core.labels.precedence import BY_PEOPLE
 from regrasp.core.labels.truth import LATEST_NS, Failure, Truth
 from regrasp.core.records import Example, Label, group_by, times_of
-from regrasp.core.series import overlaps
 from regrasp.core.units import NS_PER_S
 from regrasp.models.card import RecoveryRecord
 from regrasp_runtime.alarms import UNKNOWN
@@ -52,7 +51,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     labels = [label for label in example.labels if label.source not in untrusted]
     outcomes = {label.end_ns: label.value for label in labels if label.kind == "recovery_outcome"}
     final = next((label for label in reversed(labels) if label.kind == "outcome"), None)
-    takeovers = [(times_of(label)[0],) * 2 for label in labels if is_takeover(label)]
+    takeovers_ns = [times_of(label)[0] for label in labels if is_takeover(label)]
     is_critical = any((label.kind, label.value) == ("severity", "critical") for label in labels)
     violations = [label for label in example.labels if label.kind == "safety_violation"]
     recoveries = [label for label in labels if label.kind == "recovery"]
@@ -65,7 +64,8 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
     for position, (failure, recovery, start_ns) in enumerate(tried):
         outcome = outcomes.get(recovery.end_ns)
         is_in_service = recovery.version == IN_JOURNAL
-        if outcome is None and overlaps(times_of(recovery), takeovers):
+        is_cut_off = any(start_ns < taken_ns <= times_of(recovery)[1] for taken_ns in takeovers_ns)
+        if outcome is None and is_cut_off:
             outcome = "failure"
         elif outcome is None and position == len(tried) - 1:
             is_known = final and (final.source in BY_PEOPLE or not is_in_service)

@@ -14,6 +14,7 @@ from regrasp.core.labels.truth import (
     RecoveryAttempt,
     Tolerance,
     Truth,
+    awaiting_verdict,
     truth_by_verdicts,
     truth_of,
     verdict_of,
@@ -111,7 +112,9 @@ def trusted_truth(example: Example, idle_phases: Collection[str]) -> Truth | Non
         return None
     labels = [label for label in example.labels if label.source != "rule"]
     guesses = [label for label in labels if (label.kind, label.source) == ("failure", "model")]
-    if guesses and min(label.confidence for label in guesses) >= SURE:
+    is_sure = guesses and min(label.confidence for label in guesses) >= SURE
+    # The labeller had the same teachers as the model that alarmed, so it is no second opinion.
+    if is_sure and not awaiting_verdict(labels):
         labels = [replace(label, source="import") for label in labels]
     return truth_of(replace(example, labels=tuple(labels)), idle_phases)
 

@@ -169,7 +169,7 @@ def _recoveries(sessions: Sequence[Session]) -> Iterator[RecoveryInService]:
 
 
 def _chooser(tried: Recovery, session: Session, choices: Sequence[RecoveryChosen]) -> Chooser:
-    if any(start_ns < tried.began_ns <= end_ns for start_ns, end_ns in session.takeovers):
+    if any(start_ns <= tried.began_ns <= end_ns for start_ns, end_ns in session.takeovers):
         return "operator"
     is_chosen = any(0 <= tried.began_ns - own.time_ns <= LONGEST_WAIT_NS for own in choices)
     return "model" if is_chosen else "controller"

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regrasp.check.dataset import CheckedDataset, Located
+from regrasp.core.labels.kinds import is_of_clip
 from regrasp.core.records import Episode, Finding, Severity
 from regrasp.ingest.copies.sketch import SAME_RECORDING, Sketch, parse_sketch, shared_part
 
@@ -21,7 +22,8 @@ SPLIT_ORDER = {"train": 0, "validation": 1, "test": 2}
 def find_duplicates(dataset: CheckedDataset) -> Iterator[Located]:
     """Episodes whose readings are also in another log: converted, trimmed or restamped.
 
-    The copy that is kept is the one in training, else the longest, else the first recorded.
+    The copy that is kept is the one in training, else one that is no node's clip, else the longest,
+    else the first recorded.
     """
     figures = dataset.curated.figures.select(["episode_id", "sketch", "noisy"])
     rows = figures.filter(pc.not_equal(figures["sketch"], "")).to_pydict()
@@ -29,7 +31,8 @@ def find_duplicates(dataset: CheckedDataset) -> Iterator[Located]:
     is_noisy = dict(zip(rows["episode_id"], rows["noisy"], strict=True))
     shared = _shared_hashes(sketches)
     episodes = [episode for episode in dataset.episodes.values() if episode.episode_id in shared]
-    episodes.sort(key=lambda episode: (SPLIT_ORDER[episode.split], -episode.length_ns))
+    is_clip = {key: is_of_clip(dataset.labels[key]) for key in shared}
+    episodes.sort(key=lambda own: (SPLIT_ORDER[own.split], is_clip[own.episode_id], -own.length_ns))
     owners: dict[int, list[int]] = defaultdict(list)
     for place, episode in enumerate(episodes):
         key = episode.episode_id

@@ -18,6 +18,8 @@ CLIP, ALARM, VERDICT, TAKEOVER = SERVICE_KINDS = "clip", "alarm", "verdict", "ta
 OPERATOR = "operator"
 IN_JOURNAL = "journal"
 """The version of what a node reported as a fact, such as a recovery that the controller made."""
+IN_CLIPS_COLUMN = "column of a clip"
+"""The version of a failure that a clip's own flag states. It says nothing of the other alarms."""
 NODES_JOURNAL = "the node's journal"
 AT_THE_ROBOT = "(at the robot)"
 """It ends the version of a verdict, which speaks of one incident and not of a whole episode."""
@@ -41,6 +43,10 @@ def is_failure(label: Label) -> bool:
 
 def is_at_robot(label: Label) -> bool:
     return label.source == "review" and label.version.endswith(AT_THE_ROBOT)
+
+
+def speaks_of_its_span_alone(label: Label) -> bool:
+    return label.version == IN_CLIPS_COLUMN or is_at_robot(label)
 
 
 def is_takeover(label: Label) -> bool:

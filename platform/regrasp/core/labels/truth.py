@@ -17,6 +17,7 @@ from regrasp.core.labels.kinds import (
     is_at_robot,
     is_failure,
     is_of_clip,
+    speaks_of_its_span_alone,
 )
 from regrasp.core.labels.precedence import BY_PEOPLE, OF_A_FAILURE, RANK, SURE
 from regrasp.core.records import Episode, Example, Label, LabelSource
@@ -123,8 +124,8 @@ def awaiting_verdict(labels: Sequence[Label]) -> list[Label]:
 
 
 def truth_by_verdicts(example: Example) -> Truth | None:
-    """The failures that people have placed in a clip. No execution of it is known to be clean."""
-    if not any(label.kind == VERDICT and is_at_robot(label) for label in example.labels):
+    """The failures that verdicts or flags place in a clip. None of it is known to be clean."""
+    if not any(map(speaks_of_its_span_alone, example.labels)):
         return None
     by_people = tuple(label for label in example.labels if label.source in BY_PEOPLE)
     failures = _failures(replace(example, labels=by_people), "review")
@@ -223,7 +224,7 @@ def verdict_of(labels: Sequence[Label]) -> list[Label]:
         label
         for label in labels
         if label.kind == "failure" or (label.kind == "outcome" and label.value in outcomes)
-        if not is_at_robot(label)
+        if not speaks_of_its_span_alone(label)
     ]
     best = max((RANK[label.source] for label in statements), default=None)
     return [label for label in statements if RANK[label.source] == best]

@@ -11,9 +11,11 @@ from pydantic import ValidationError
 from regrasp.core.journal import EVENT, FORMAT, JOURNAL, ClipBegan, Event, Verdict
 from regrasp.core.records import Finding, Label, Log
 from regrasp.core.units import NS_PER_S, counted
+from regrasp.privacy.personal import is_nobody
 from regrasp.privacy.screen import without_own_streams
 from regrasp.privacy.scrub import Stated, scrub_labels
-from regrasp.profile.privacy import PrivacySettings
+from regrasp.privacy.stand_ins import pseudonym
+from regrasp.profile.privacy import PrivacySettings, is_listed
 
 FINDING = "journal"
 LATEST_NS = 2**63 - 1
@@ -22,7 +24,8 @@ KINDS_OF_TEXT = {
     "by": "reviewer",
     "cause": "failure",
     "recovery": "recovery",
-    **dict.fromkeys(("robot", "session", "model", "release", "digest", "export_sha256"), "robot"),
+    "robot": "group",  # By default it is the name of a computer, which may be its owner's.
+    **dict.fromkeys(("session", "model", "release", "digest", "export_sha256"), "robot"),
     **dict.fromkeys(("zone", "what", "channels", "streams"), "object"),
 }
 """Each field of text is filtered as the value of a label of this kind."""
@@ -87,9 +90,12 @@ def scrub_events(
     own = {*log.streams}
     own.update(f"{stream}:{name}" for stream in log.streams for name in log.channels(stream))
     typed = sorted({text for event in events for text in _doubtful_texts(event, own)})
-    labels = [Label(KINDS_OF_TEXT[field], text) for field, text in typed]
+    kinds = KINDS_OF_TEXT | ({"robot": "robot"} if is_listed("robot", settings.keep) else {})
+    labels = [Label(kinds[field], text) for field, text in typed]
     scrubbed = scrub_labels(labels, settings, secret, stated)
     stored = {key: label.value for key, label in zip(typed, scrubbed, strict=True)}
+    for name in (text for field, text in typed if field == "by"):
+        stored["by", name] = "" if is_nobody(name) else pseudonym(name, secret)
 
     def cleaned(event: Event) -> Event:
         texts = {

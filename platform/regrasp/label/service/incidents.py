@@ -1,5 +1,6 @@
 """What people have made of each alarm, at the robot or later, and which failures raised none."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,7 +11,13 @@ import pyarrow as pa
 from regrasp.core.journal import Verdict
 from regrasp.core.labels.kinds import UNKNOWN_CAUSE, is_at_robot
 from regrasp.core.labels.precedence import BY_PEOPLE
-from regrasp.core.labels.truth import EARLY_PER_LATE, LATEST_NS, Failure, truth_of
+from regrasp.core.labels.truth import (
+    EARLY_PER_LATE,
+    LATEST_NS,
+    Failure,
+    truth_by_verdicts,
+    truth_of,
+)
 from regrasp.core.records import Episode, Example, Label, group_by
 from regrasp.core.series import Span, overlaps
 from regrasp.engine.results import Results
@@ -60,13 +67,13 @@ class _JudgedEpisode:
     def of(cls, episode: Episode, labels: Sequence[Label]) -> "_JudgedEpisode":
         reviewer = next((label.value for label in labels if label.kind == "reviewed"), None)
         others = tuple(label for label in labels if not is_at_robot(label))
-        truth = truth_of(Example(episode, no_signals(()), others), ())
-        if not (truth and truth.source in BY_PEOPLE):
-            return cls(episode, False, None, {})
-        spans = {
-            own: _while_right(own, next_ns, episode) for own, next_ns in truth.with_next_onsets()
-        }
-        return cls(episode, True, reviewer, spans)
+        example = Example(episode, no_signals(()), others)
+        truth = truth_of(example, ())
+        is_whole = bool(truth and truth.source in BY_PEOPLE)
+        truth = truth if is_whole else truth_by_verdicts(example)
+        failures = truth.with_next_onsets() if truth else ()
+        spans = {own: _while_right(own, next_ns, episode) for own, next_ns in failures}
+        return cls(episode, is_whole, reviewer, spans)
 
     def failure_at(self, span: Span) -> Failure | None:
         return next((own for own, right in self.failures.items() if overlaps(span, [right])), None)
@@ -94,7 +101,8 @@ def judge_incidents(
             for episode in by_log.get(log_id, ())
         )
         ranked = sorted(held, key=lambda own: (bool(own.reviewer), own.is_whole))
-        own = list({found.episode.span_ns: found for found in ranked}.values())
+        by_span = {found.episode.span_ns: found for found in ranked}
+        own = [by_span[span] for span in sorted(by_span)]
         found = [_judge(session, incident, own) for incident in session.incidents]
         judged += sorted([*found, *_misses(session, own)], key=attrgetter("start_ns"))
     return judged
@@ -110,7 +118,9 @@ def _while_right(failure: Failure, next_ns: int | None, episode: Episode) -> Spa
 
 
 def _holding(time_ns: int, episodes: Sequence[_JudgedEpisode]) -> _JudgedEpisode | None:
-    return next((own for own in episodes if overlaps(own.episode.span_ns, [(time_ns,) * 2])), None)
+    """Among episodes in order of time."""
+    place = bisect_right(episodes, time_ns, key=attrgetter("episode.start_ns")) - 1
+    return episodes[place] if place >= 0 and time_ns <= episodes[place].episode.end_ns else None
 
 
 def _judge(
@@ -119,8 +129,8 @@ def _judge(
     span, held = (incident.start_ns, incident.end_ns), _holding(incident.start_ns, episodes)
     status: Status = "unjudged"
     cause = by = None
-    if held and held.is_whole and (held.reviewer or not incident.verdict):
-        failure = held.failure_at(span)
+    failure = held.failure_at(span) if held else None
+    if held and (held.is_whole or failure) and (held.reviewer or not incident.verdict):
         status, by = "confirmed" if failure else "false", held.reviewer
         cause = failure.cause if failure else None
     elif verdict := incident.verdict:

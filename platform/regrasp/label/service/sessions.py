@@ -1,9 +1,10 @@
 """What happened in one run of a node, pieced together from the journals of all its clips."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TypeVar
 
 from regrasp.core.journal import (
@@ -17,7 +18,7 @@ from regrasp.core.journal import (
     Verdict,
 )
 from regrasp.core.records import group_by
-from regrasp.core.series import Span
+from regrasp.core.series import Span, merge
 from regrasp.core.units import NS_PER_S
 from regrasp.ingest.journal.step import start_of
 
@@ -106,14 +107,18 @@ class Session:
 
     @cached_property
     def takeovers(self) -> list[Span]:
-        """One whose end is in no clip lasts to the end of the clip in which it began."""
+        """One whose other end is in no clip reaches only as far as its own clip does."""
         spans: list[Span] = []
+        began_ns: int | None = None
         for event in self.of_kind(Takeover):
-            if event.on:
-                spans.append((event.time_ns, self._end_of_clip(event.time_ns)))
-            elif spans:
-                spans[-1] = spans[-1][0], event.time_ns
-        return spans
+            if began_ns is not None and not event.on:
+                spans[-1] = began_ns, event.time_ns
+            elif event.on:
+                spans.append((event.time_ns, self._clip_at(event.time_ns)[1]))
+            else:
+                spans.append((self._clip_at(event.time_ns)[0], event.time_ns))
+            began_ns = event.time_ns if event.on else None
+        return merge(spans, 0)
 
     @cached_property
     def recoveries(self) -> list[Recovery]:
@@ -121,8 +126,12 @@ class Session:
 
     def model_at(self, time_ns: int) -> str:
         """The model that was in service."""
-        loaded = [event for event in self.of_kind(ModelLoaded) if event.time_ns <= time_ns]
-        return (loaded[-1] if loaded else self.events[0]).model
+        place = bisect_right(self._loaded, time_ns, key=attrgetter("time_ns")) - 1
+        return (self._loaded[place] if place >= 0 else self.events[0]).model
+
+    @cached_property
+    def _loaded(self) -> list[ModelLoaded]:
+        return self.of_kind(ModelLoaded)
 
     @cached_property
     def _verdicts(self) -> dict[int, Verdict]:
@@ -132,16 +141,22 @@ class Session:
     def _recoveries(self) -> Iterator[Recovery]:
         ends_ns = {event.began_ns: event.time_ns for event in self.of_kind(RecoveryEnded)}
         outcomes = {event.began_ns: event.worked for event in self.of_kind(RecoveryOutcome)}
+        taken_ns = [start_ns for start_ns, _ in self.takeovers]
         for began in self.of_kind(RecoveryBegan):
             began_ns = began.time_ns
-            ended_ns = max(ends_ns.get(began_ns, self._end_of_clip(began_ns)), began_ns)
-            is_taken_over = any(began_ns <= start_ns <= ended_ns for start_ns, _ in self.takeovers)
+            ended_ns = max(ends_ns.get(began_ns, self._clip_at(began_ns)[1]), began_ns)
+            is_taken_over = bisect_right(taken_ns, began_ns) < bisect_right(taken_ns, ended_ns)
             worked = False if is_taken_over else outcomes.get(began_ns)
             yield Recovery(began.recovery, began.model, began_ns, ended_ns, worked)
 
-    def _end_of_clip(self, time_ns: int) -> int:
-        ends_ns = (max(event.time_ns for event in events) for events in self.clips.values())
-        return min(end_ns for end_ns in ends_ns if end_ns >= time_ns)
+    @cached_property
+    def _clip_spans(self) -> list[Span]:
+        times_ns = ([event.time_ns for event in events] for events in self.clips.values())
+        return sorted(((min(own), max(own)) for own in times_ns), key=itemgetter(1))
+
+    def _clip_at(self, time_ns: int) -> Span:
+        """The span of the clip that holds an event's time."""
+        return self._clip_spans[bisect_left(self._clip_spans, time_ns, key=itemgetter(1))]
 
 
 def sessions_of(journals: Mapping[str, Sequence[Event]]) -> list[Session]:

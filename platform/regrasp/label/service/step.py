@@ -5,18 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+import numpy as np
+
 from regrasp.align.steps import CHANNELS, CUT
 from regrasp.core.journal import Verdict
 from regrasp.core.labels import kinds
-from regrasp.core.labels.precedence import clip
+from regrasp.core.labels.precedence import SAME_FAILURE_NS, clip
 from regrasp.core.labels.truth import REACTION_NS
-from regrasp.core.records import Finding, Label
-from regrasp.core.series import Span
+from regrasp.core.records import Finding, Label, times_of
+from regrasp.core.series import Span, overlaps
 from regrasp.core.spelling import plain_word
 from regrasp.core.units import NS_PER_S
 from regrasp.engine.data import Source, not_in_the_key
 from regrasp.engine.step import DatasetStep, profile_keys
 from regrasp.engine.task import DatasetTask
+from regrasp.ingest.copies.step import COPIES
 from regrasp.ingest.decode import EXTENTS
 from regrasp.ingest.journal.step import JOURNALS
 from regrasp.ingest.labels.step import IMPORT_LABELS
@@ -70,31 +73,60 @@ class _Words:
 
 
 def _label(task: DatasetTask[Profile]) -> None:
-    """A label goes to the clip that holds its time, whichever clip's journal says it."""
-    if not (sessions := sessions_of(task.records(JOURNALS))):
+    """A label goes to the clip that holds its time, whichever clip's journal says it.
+
+    It also goes to any other log with the same readings at the same time, such as the shift's bag
+    or a shadow node's clip, since only one of those is released.
+    """
+    if not (sessions := sessions_of(journals := task.records(JOURNALS))):
         return
-    words, extents, in_use = _Words.of(task), task.records(EXTENTS), set(task.log_ids)
-    flagged = set(among(task.rows(STATED), "kind", [kinds.TAKEOVER])["log_id"].to_pylist())
+    words, extents, overlapping = _Words.of(task), task.records(EXTENTS), task.get(COPIES).overlaps
+    stated = among(task.rows(STATED), "kind", [kinds.TAKEOVER, "recovery"]).to_pylist()
+    has_own = {(row["log_id"], row["kind"]) for row in stated}
+    spans = {key: (extents[key][0].start_ns, extents[key][0].end_ns) for key in task.log_ids}
     labels: defaultdict[str, list[Label]] = defaultdict(list)
     for session in sessions:
-        said = list(_labels_of(session, words))
-        takeovers = [
-            Label(kinds.TAKEOVER, kinds.OPERATOR, *span, version=kinds.IN_JOURNAL)
-            for span in session.takeovers
-        ]
-        spans = {
-            log_id: (extents[log_id][0].start_ns, extents[log_id][0].end_ns)
-            for log_id in filter(in_use.__contains__, session.log_ids)
+        clips = {key: spans[key] for key in session.log_ids if key in spans}
+        said = [*_labels_of(session, words), *_missed_failures(task, session, clips, words)]
+        twins = {
+            twin: spans[twin]
+            for log_id, span in clips.items()
+            for twin in overlapping.get(log_id, ())
+            if twin in spans and twin not in clips and overlaps(span, [spans[twin]])
         }
-        for mark in session.misses:
-            for log_id, onset_ns in _onsets(task, mark, spans):
-                labels[log_id].append(_as_failure(mark, words.cause(mark.cause), onset_ns))
-        for log_id, span in spans.items():
-            own = said if log_id in flagged else [*said, *takeovers]
-            labels[log_id] += clip(own, *span)
-            task.write(FINDINGS, {log_id: _unlisted_words(session, log_id, words)})
-    task.write(LABELS, labels)
+        for log_id, found in _by_log(said, clips | twins):
+            is_told = log_id in twins and log_id in journals
+            for label in found:
+                kind = label.kind.removesuffix("_outcome")
+                is_stated = (log_id, kind) in has_own and (log_id in twins or kind != "recovery")
+                if not (is_stated or (is_told and label.version == kinds.IN_JOURNAL)):
+                    labels[log_id].append(label)
+            if log_id not in journals:
+                has_own |= {(log_id, own.kind) for own in found if own.version == kinds.IN_JOURNAL}
+        task.write(FINDINGS, {key: _unlisted_words(session, key, words) for key in clips})
+    task.write(LABELS, {log_id: _each_failure_once(own) for log_id, own in labels.items()})
     _enter_verdicts(task.get(RECORD), sessions)
+
+
+def _by_log(
+    labels: Sequence[Label], spans: Mapping[str, Span]
+) -> Iterator[tuple[str, Sequence[Label]]]:
+    starts_ns, ends_ns = np.array([*map(times_of, labels)], np.int64).reshape(-1, 2).T
+    for log_id, span in spans.items():
+        touching = np.flatnonzero((starts_ns <= span[1]) & (ends_ns >= span[0]))
+        yield log_id, clip([labels[place] for place in touching.tolist()], *span)
+
+
+def _each_failure_once(labels: Sequence[Label]) -> Iterator[Label]:
+    """Two nodes may each have had a verdict on one failure. The earlier onset stands."""
+    last: Label | None = None
+    for label in sorted(labels, key=times_of):
+        if label.kind == "failure":
+            is_near = last and times_of(label)[0] - times_of(last)[0] < SAME_FAILURE_NS
+            if last and is_near and label.value in (last.value, kinds.UNKNOWN_CAUSE):
+                continue
+            last = label
+        yield label
 
 
 LABEL_SERVICE = DatasetStep(
@@ -102,7 +134,7 @@ LABEL_SERVICE = DatasetStep(
     version=1,
     asset="service_labels",
     description="The alarms, verdicts, recoveries and takeovers in the clips of models in service.",
-    reads=(JOURNALS, EXTENTS, STATED, SIGNALS, CHANNELS, RECORD),
+    reads=(JOURNALS, EXTENTS, COPIES, STATED, SIGNALS, CHANNELS, RECORD),
     writes=(LABELS, FINDINGS),
     settings=profile_keys("labels"),
     work=_label,
@@ -113,6 +145,8 @@ def _labels_of(session: Session, words: _Words) -> Iterator[Label]:
     for incident in session.incidents:
         yield from _of_incident(incident, words)
     yield from (_as_label(mark, _span_of_miss(mark)) for mark in session.misses)
+    for span in session.takeovers:
+        yield Label(kinds.TAKEOVER, kinds.OPERATOR, *span, version=kinds.IN_JOURNAL)
     for tried in session.recoveries:
         if not words.is_allowed("recovery", tried.recovery):
             continue
@@ -142,21 +176,21 @@ def _span_of_miss(mark: Verdict) -> Span:
     return mark.about_ns - (0 if is_timed else REACTION_NS), mark.about_ns
 
 
-def _onsets(
-    task: DatasetTask[Profile], mark: Verdict, clips: Mapping[str, Span]
-) -> Iterator[tuple[str, int]]:
-    """When a missed failure began, in each file of the clip that holds most of its span."""
-    first_ns, last_ns = _span_of_miss(mark)
-    parts = {key: (max(first_ns, own[0]), min(last_ns, own[1])) for key, own in clips.items()}
-    most_ns = max([0, *(end_ns - start_ns for start_ns, end_ns in parts.values())])
-    for log_id, part in parts.items():
-        if first_ns == last_ns and part == (first_ns, last_ns):
-            yield log_id, first_ns
-        elif part[1] - part[0] == most_ns:
-            around = last_ns - AROUND_A_MARK_NS, last_ns + AROUND_A_MARK_NS
+def _missed_failures(
+    task: DatasetTask[Profile], session: Session, clips: Mapping[str, Span], words: _Words
+) -> Iterator[Label]:
+    """Each is placed by the signals of the clip that holds most of its span."""
+    log_ids, (starts_ns, ends_ns) = list(clips), np.array([*clips.values()]).reshape(-1, 2).T
+    for mark in session.misses if clips else ():
+        first_ns, onset_ns = span = _span_of_miss(mark)
+        held_ns = np.minimum(ends_ns, span[1]) - np.maximum(starts_ns, span[0])
+        if held_ns.max() > 0:
+            start_ns, end_ns = clips[log_id := log_ids[held_ns.argmax()]]
+            around = onset_ns - AROUND_A_MARK_NS, onset_ns + AROUND_A_MARK_NS
             channels = task.records(CHANNELS).get(log_id, [])
             signals = read_signals(task.lake, task.files(log_id), *around, channels)
-            yield log_id, likely_onset(signals, part)
+            onset_ns = likely_onset(signals, (max(first_ns, start_ns), min(onset_ns, end_ns)))
+        yield _as_failure(mark, words.cause(mark.cause), onset_ns)
 
 
 def _as_label(verdict: Verdict, span: Span) -> Label:
