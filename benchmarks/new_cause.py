@@ -28,8 +28,8 @@ from regrasp_sim.service import Service, serve
 TRIALS = ("insert:tilted", "balance:shifted_load")
 UNSEEN_SEED = 40
 HEADER = (
-    *("model", "new cause: unknown", "wrong cause", "right", "no alarm", "recovered"),
-    *("old causes: unknown", "recovered", "clean attempts with an alarm"),
+    *("model", "new cause: unknown", "wrong cause", "right", "only earlier alarms", "no alarm"),
+    *("recovered", "old causes: unknown", "recovered", "clean attempts with an alarm"),
 )
 
 
@@ -120,7 +120,8 @@ def row(name: str, cause: str, results: Sequence[Result]) -> tuple[str, ...]:
         share([result.named == UNKNOWN for result in new]),
         str(sum(result.named not in (UNKNOWN, cause, None) for result in new)),
         share([result.named == cause for result in new]),
-        str(sum(result.named is None for result in new)),
+        str(sum(result.named is None and bool(result.false_alarms) for result in new)),
+        str(sum(result.named is None and not result.false_alarms for result in new)),
         share([result.success for result in new]),
         str(sum(result.named == UNKNOWN for result in old)),
         share([result.success for result in old]),
