@@ -148,7 +148,7 @@ def test_the_light_install_says_that_it_cannot_watch_or_show(monkeypatch):
     live = Live(profile_with(), LiveSettings(), [], print, said.append)
     assert said == live.problems
     assert "entering walkway raises no alert" in said[0]
-    with pytest.raises(UsageError, match=r"--view needs the full install.*regrasp\[view\]"):
+    with pytest.raises(UsageError, match=r"--view needs the full install.*\[view\]"):
         Live(Profile(), LiveSettings(view=True), [], print, print)
 
 
