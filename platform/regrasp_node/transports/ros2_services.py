@@ -24,7 +24,7 @@ REQUEST, RESPONSE = "std_srvs/srv/Trigger_Request", "std_srvs/srv/Trigger_Respon
 DEFINITIONS = {REQUEST: "", RESPONSE: "bool success\nstring message"}
 CDR_HEADER = b"\0\1\0\0"
 CALL_ID = slice(4, 20)
-MATCH_PATIENCE_S, MATCH_POLL_S = 1.0, 0.01
+MATCH_PATIENCE_S, MATCH_POLL_S = 5.0, 0.01
 CALLS_KEPT = 10
 
 _log = logging.getLogger(__name__)
