@@ -17,10 +17,10 @@ from tests.shell import answer
 
 pytestmark = pytest.mark.slow
 S = 10**9
-TILTED = next(
+OFFSET = next(
     case
     for index in range(4)
-    if cause_of(case := Case("insert", 5, index, CasePool.PRACTICE)) == "tilted"
+    if cause_of(case := Case("insert", 5, index, CasePool.PRACTICE)) == "offset"
 )
 
 
@@ -32,15 +32,15 @@ def exported(trained_lab, tmp_path_factory):
 
 
 def test_the_node_drives_the_robot_as_the_runtime_alone_does(lab, exported):
-    [expected] = run_model(regrasp.model("insert/1"), [TILTED], RolloutOptions())
-    served = serve(Service(exported, attended=False), TILTED)
+    [expected] = run_model(regrasp.model("insert/1"), [OFFSET], RolloutOptions())
+    served = serve(Service(exported, attended=False), OFFSET)
     assert expected.recoveries
     assert (served.rollout.recoveries, served.rollout.success) == (expected.recoveries, True)
-    assert (served.named, served.took_over) == ("tilted", None)
+    assert (served.rollout.cause, served.took_over, served.false_alarms) == ("offset", None, 0)
 
 
 def test_where_the_model_does_not_act_the_operator_recovers_and_the_journal_alone_says_so(exported):
-    attempt = serve_and_record(Service(exported, shadow=True), TILTED)
+    attempt = serve_and_record(Service(exported, shadow=True), OFFSET)
     [clip] = attempt.clips.values()
     messages = list(make_reader(io.BytesIO(clip)).iter_messages())
     events = [EVENT.validate_json(own.data) for _, at, own in messages if at.topic == JOURNAL]
@@ -49,13 +49,13 @@ def test_where_the_model_does_not_act_the_operator_recovers_and_the_journal_alon
 
     assert (attempt.took_over, attempt.rollout.success) == ("no_recovery", True)
     assert on < last["recovery_began"].time_ns < last["recovery_ended"].time_ns <= off
-    assert (last["outcome"].recovery, last["outcome"].worked) == ("comply", True)
+    assert (last["outcome"].recovery, last["outcome"].worked) == ("spiral_search", True)
     verdict = last["verdict"]
-    assert (verdict.judgement, verdict.cause) == ("confirmed", "tilted")
-    assert on - S < verdict.about_ns < on
+    assert (verdict.judgement, verdict.cause) == ("confirmed", "offset")
+    assert on - 2 * S < verdict.about_ns < on
     others = [(at.topic, own.data) for _, at, own in messages if at.topic != JOURNAL]
     assert {topic for topic, _ in others} >= {*Runtime.load(exported).streams, SCORE}
-    assert not any(b"tilted" in payload for _, payload in others)
+    assert not any(b"offset" in payload for _, payload in others)
 
 
 def test_served_attempts_reach_the_page_as_the_simulator_counted_them(lab, exported, tmp_path):
