@@ -53,10 +53,13 @@ spin_until(lambda: len(heard) == len(repeated))
 
 client = node.create_client(Trigger, "/ping")
 spin_until(client.service_is_ready)
-call = client.call_async(Trigger.Request())
+# A call is lost if it comes before the server has discovered the client, so it is repeated.
+calls = []
+node.create_timer(0.5, lambda: calls.append(client.call_async(Trigger.Request())))
 if expects_answer:
-    spin_until(call.done)
-    heard["answer"] = [call.result().success, call.result().message]
+    spin_until(lambda: any(call.done() for call in calls))
+    answer = next(call.result() for call in calls if call.done())
+    heard["answer"] = [answer.success, answer.message]
 
 spin_until(lambda: len(node.get_node_names()) == 2)
 [name] = set(node.get_node_names()) - {"peer"}

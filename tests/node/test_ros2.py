@@ -6,6 +6,8 @@ import signal
 import sqlite3
 import sys
 import time
+from dataclasses import asdict
+from functools import partial
 from subprocess import PIPE
 
 import pytest
@@ -93,12 +95,16 @@ def test_a_name_without_a_slash_is_the_global_topic(node, participant):
 
 
 def test_a_publisher_may_restart_and_change_its_type(node, participant):
-    for count, message in enumerate([Vector(1, 0, 0), Vector(2, 0, 0), String("three")], 1):
-        writer = writer_of(participant, "rt/changing", type(message))
+    def is_heard(writer, message):
+        """A best-effort reader misses what comes before it has discovered the writer."""
         writer.write(message)
-        heard = node.heard("/changing", count)
+        heard = [line for line in list(node.lines) if line.get("name") == "/changing"]
+        return heard and asdict(message).items() <= vars(decoded(heard[-1])).items()
+
+    for message in Vector(1, 0, 0), Vector(2, 0, 0), String("three"):
+        writer = writer_of(participant, "rt/changing", type(message))
+        assert until(partial(is_heard, writer, message))
         delete(writer), delete(writer.topic)
-    assert [decoded(heard[0]).x, decoded(heard[1]).x, decoded(heard[2]).data] == [1, 2, "three"]
 
 
 def test_what_was_latched_before_the_node_started_is_heard(node):
@@ -145,13 +151,15 @@ def test_a_frozen_subscriber_never_holds_the_node_up(node, participant, tmp_path
         for count in range(60):
             writer.write(report := String(f"{count:<20000}"))
             assert until(lambda sent=report: String.deserialize(node.payloads("/say")[-1]) == sent)
+        # If it were killed, its own service would haunt the later tests for as long as its lease.
+        subscriber.process.send_signal(signal.SIGCONT)
+        assert subscriber.end() == 0
 
 
 def test_a_call_is_answered_with_its_own_id_even_if_its_reader_comes_late(node, participant):
     client = Qos(RELIABLE, Policy.Userdata(b"clientid= 1.10.ab;"))
     requests = writer_of(participant, "rq/pingRequest", Request, client)
     requests.write(Request(2**63 + 5, 7, 0))
-    requests.wait_for_acks(10**10)
     until(lambda: {"called": "/ping"} in node.lines)
     time.sleep(0.2)
     replies = DataReader(participant, Topic(participant, "rr/pingReply", Response), client)
