@@ -15,9 +15,7 @@ from tests.node.relayed import relay
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(
-        not loopback.has_ros1(), reason="needs Debian's ros-core and python3-rosbag"
-    ),
+    pytest.mark.skipif(not loopback.has_ros1(), reason="needs Debian's ROS 1"),
 ]
 STORE = get_typestore(Stores.ROS1_NOETIC)
 VECTOR = "geometry_msgs/msg/Vector3"
