@@ -92,7 +92,8 @@ class _KnownLayout:
         cells = {name: cell.as_py() for name, cell in layout.cells.items()}
         self._texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         self._bytes = {name: cells[name] for name in cells if layout.cells[name].type == pa.uint8()}
-        self._names = [name for name in cells if name not in self._texts | self._bytes]
+        constants = self._texts.keys() | self._bytes.keys()
+        self._names = [name for name in cells if name not in constants]
         stamps = dict.fromkeys(layout.stamps) if len(set(layout.stamps)) > 1 else {}
         offsets = [int(cells[name]) for name in self._names]
         offsets += [at for stamp in stamps for at in divmod(stamp, NS_PER_S)]

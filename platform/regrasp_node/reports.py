@@ -15,13 +15,12 @@ from regrasp.core.journal import (
     Takeover,
 )
 from regrasp.core.spelling import plain_name, plain_word
-from regrasp.core.units import NS_PER_S
 from regrasp.ingest.labels.columns import OFF_WORDS
+from regrasp.ingest.labels.takeovers import HEADER, RELEASED_AFTER_NS
 from regrasp_node.decoder import Reading
 
 RECOVERING, RECOVERY_WORKED = f"{NAMESPACE}recovering", f"{NAMESPACE}recovery_worked"
 TAKEOVER = f"{NAMESPACE}takeover"
-HANDS_OFF_NS = NS_PER_S
 
 
 @dataclass
@@ -64,7 +63,7 @@ class RobotReports:
         wanted, cells = plain_name(reference), reading.cells
         named = [name for name in cells if wanted in map(plain_name, (name, f"{topic}:{name}"))]
         is_whole_topic = wanted == plain_name(topic)
-        readings = [name for name in reading.numbers if not name.startswith("header.")]
+        readings = [name for name in reading.numbers if not name.startswith(HEADER)]
         own = readings or [name for name in reading.texts if name != "frame_id"]
         if named or (is_whole_topic and len(own) == 1):
             flag = cells[(named or own)[0]]
@@ -73,7 +72,7 @@ class RobotReports:
             elif not isnan(flag):
                 yield from self._set(topic, flag != 0, time_ns, model)
         elif is_whole_topic and any(abs(reading.numbers[name]) > 0 for name in readings):
-            self._hands_off = topic, time_ns + HANDS_OFF_NS
+            self._hands_off = topic, time_ns + RELEASED_AFTER_NS
             yield from self._set(topic, True, time_ns, model)
 
     def advance(self, time_ns: int, model: str) -> Iterator[Event]:

@@ -12,7 +12,6 @@ from regrasp.ingest.bags.messages import Topic
 from regrasp.ingest.bags.sources import MARK, possible_streams
 from regrasp.profile.schema import Profile
 from regrasp_node.decoder import LiveDecoder, Reading
-from regrasp_runtime.alarms import Alarm
 from regrasp_runtime.manifest import PROFILE_FILE, Manifest
 from regrasp_runtime.runtime import Runtime
 from regrasp_runtime.watchdog import streams_of
@@ -77,18 +76,21 @@ class ServedModel:
         sound_formats = (f"{topic_of(name).rpartition('/')[0]}/audio_info" for name in with_sound)
         return [*sound_formats, *of_labels, *map(topic_of, used), *self.inputs]
 
-    def feed(self, topic: Topic, time_ns: int, reading: Reading | None) -> list[Alarm]:
-        """Give the runtime a message. One that it does not read still keeps its grid running."""
+    def feed(self, topic: Topic, time_ns: int, reading: Reading | None) -> None:
+        """Give the runtime a message. One that it does not read still keeps its grid running.
+
+        The node has run the steps before it already, so no alarm is due.
+        """
         runtime, stream = self.runtime, topic.name
         if reading is None:
-            return runtime.receive(stream, time_ns, {})
+            runtime.receive(stream, time_ns, {})
+            return
         if stream in self._shared:
             names = possible_streams(stream, topic.kind, reading.cells)
             stream = next(filter(self._streams_of[stream].__contains__, names), stream)
-        alarms = runtime.receive(stream, time_ns, reading.numbers)
+        runtime.receive(stream, time_ns, reading.numbers)
         for frame in reading.frames:
             if frame.sample_rate_hz:
-                alarms += runtime.hear(stream, time_ns, frame.data, frame.sample_rate_hz)
+                runtime.hear(stream, time_ns, frame.data, frame.sample_rate_hz)
             else:
-                alarms += runtime.see(stream, time_ns, frame.data)
-        return alarms
+                runtime.see(stream, time_ns, frame.data)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from regrasp.core.errors import UsageError
-from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
+from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home, require_place_for
 from regrasp_jobs.cli.output import answering
 
 
@@ -24,8 +23,7 @@ def fleet(
         from regrasp_jobs.launch import run_job
 
         folder = open_home(home).only(name)
-        if out and (out.is_dir() or not out.absolute().parent.is_dir()):
-            raise UsageError(f"{out}: is no file in a folder that exists. Give another --out.")
+        require_place_for(out)
         with folder.lock():
             run_job(folder, JOB)
             alerts = Results(folder).rows(ALERTS).to_pylist()

@@ -76,3 +76,9 @@ PublishedHead = Annotated[
 AcceptMissing = Annotated[
     bool, Option("--accept-missing", help="Go on, however many logs or labels have gone.")
 ]
+
+
+def require_place_for(out: Path | None) -> None:
+    """Refuse an `--out` that cannot be written as a file, before the work is done."""
+    if out and (out.is_dir() or not out.absolute().parent.is_dir()):
+        raise UsageError(f"{out}: is no file in a folder that exists. Give another --out.")

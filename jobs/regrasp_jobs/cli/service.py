@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from regrasp.core.errors import UsageError
-from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home
+from regrasp_jobs.cli.options import AsJson, HomePath, OnlyProfile, open_home, require_place_for
 from regrasp_jobs.cli.output import Output, answering
 
 if TYPE_CHECKING:
@@ -32,8 +32,7 @@ def service(
         from regrasp_fleet.service.step import SERVICE_PAGE
 
         folder = open_home(home).only(name)
-        if out and (out.is_dir() or not out.absolute().parent.is_dir()):
-            raise UsageError(f"{out}: is no file in a folder that exists. Give another --out.")
+        require_place_for(out)
         results = Results(folder)
         sessions = sessions_of(results.records(JOURNALS))
         if sessions and results.summary(LABELS_IN_FORCE) is None:
