@@ -3,9 +3,9 @@
 import shutil
 import struct
 import threading
-import time
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -14,6 +14,7 @@ from regrasp_node.loop import Loop
 from regrasp_node.node import Node
 from regrasp_node.recorder import Recorder
 from tests.models.examples import S, log_of
+from tests.node import loopback
 from tests.node.robot import (
     START_NS,
     STORE,
@@ -28,6 +29,7 @@ from tests.node.robot import (
 pytestmark = pytest.mark.slow
 JAM, CLEAN = log_of(100, "jam"), log_of(104, None)
 CLOCK = topic_of_kind("/clock", "rosgraph_msgs/msg/Clock")
+until = partial(loopback.until, patience_s=120)
 
 
 class InProcess:
@@ -70,13 +72,6 @@ class InProcess:
     def health(self):
         statuses = [message.status[0] for message in self.published["/diagnostics"]]
         return statuses[-1] if statuses else None
-
-
-def until(is_so):
-    deadline = time.monotonic() + 120
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @contextmanager
