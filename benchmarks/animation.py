@@ -16,9 +16,8 @@ from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.models.export import export_files
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.closed_loop import ModelPolicy
-from regrasp_sim.policy import references
+from regrasp_sim.policy import ReferencePolicy
 from regrasp_sim.runner import RolloutRunner, rollout
-from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool
 
 WIDTH, HEIGHT, FOCAL_PX, FRAME_S = 360, 220, 330, 0.1
@@ -65,7 +64,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--cause", default="drop")
     arguments = parser.parse_args()
-    model, alone = regrasp.model(arguments.model), references(load_scenario("pick"))["none"]
+    model, alone = regrasp.model(arguments.model), ReferencePolicy(reaction_s=0)
     cases = (Case("pick", 0, index, CasePool.EVALUATION) for index in count())
     case = next(each for each in cases if rollout(each, alone).cause == arguments.cause)
     policy = ModelPolicy(Runtime(export_files(model)), RolloutOptions(), 1 / model.card.rate_hz)

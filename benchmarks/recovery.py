@@ -20,7 +20,7 @@ from typing import get_args
 import numpy as np
 
 import regrasp
-from regrasp.evaluation.closed_loop import RolloutOptions
+from regrasp.evaluation.closed_loop import SCENARIOS, RolloutOptions
 from regrasp.flow.train import Training
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.export import export_files
@@ -29,7 +29,6 @@ from regrasp.storage.home import Home
 from regrasp.storage.release import open_release
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.closed_loop import cases_for, run_model
-from regrasp_sim.scenarios import SCENARIOS
 from regrasp_sim.seeding import CasePool
 
 SEED = 0
@@ -124,7 +123,7 @@ PARTS = {part.__name__: part for part in (whole, senses, motion, feedback, step)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS.extensions()))
     parser.add_argument("--episodes", type=int, default=400)
     parser.add_argument("--attempts", type=int, default=200)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=["whole"])

@@ -11,7 +11,7 @@ import numpy as np
 from regrasp.core.records import STAMP, Frame, Label, Log
 from regrasp.ingest.reader import read
 from regrasp.profile.schema import Profile
-from regrasp_sim.policy import references
+from regrasp_sim.policy import ReferencePolicy
 from regrasp_sim.runner import RolloutRunner
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case
@@ -78,7 +78,9 @@ class Witnessed:
 
 def witness(case: Case, low_m: float | None = None) -> Witnessed:
     """Under the expert. `low_m` gives the aisle's low obstacle another height."""
-    attempt = RolloutRunner(case, references(load_scenario(case.scenario))["expert"], record=True)
+    scenario = load_scenario(case.scenario)
+    expert = ReferencePolicy(scenario.reaction_s, remedies=scenario.remedies, repeats=False)
+    attempt = RolloutRunner(case, expert, record=True)
     if low_m:
         low = attempt.world.model.geom("low")
         low.pos[2] = low.size[2] = low_m / 2

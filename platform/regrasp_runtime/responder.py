@@ -33,7 +33,7 @@ class Responder:
 
     recoveries: tuple[str, ...]
     merits: Float32Array
-    """Causes x recoveries."""
+    """Causes x recoveries. They may be changed before each `respond`."""
     deliberation_steps: int
     rate_hz: float
     _tried: list[int] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Responder:
     def watch(self, is_alarming: bool, is_recognised: bool, causes: Float32Array) -> None:
         """Each quiet step cancels one alarming step, so a brief flicker triggers no recovery."""
         if is_alarming and is_recognised:
-            self._doubting_steps += len(self._evidence) >= self._needed_steps
+            self._doubting_steps += self.has_evidence
             self._evidence.append(causes)
             self._quiet_steps = 0
             del self._evidence[: -DOUBTFUL_PATIENCE * self.deliberation_steps]
@@ -68,7 +68,7 @@ class Responder:
             self._has_helped = False
             return None
         needed = self._needed_steps
-        if len(self._evidence) < needed:
+        if not self.has_evidence:
             is_strange = self._unusual_steps > UNKNOWN_PATIENCE_S * self.rate_hz
             return CALL_FOR_HELP if is_strange and not self._tried else None
         # The newer half: a failure's first steps say least about its cause.
@@ -87,6 +87,11 @@ class Responder:
         self._tried.append(choice)
         self._has_helped = False
         return self.recoveries[choice]
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether it has watched a failure for long enough to choose."""
+        return len(self._evidence) >= self._needed_steps
 
     @property
     def _needed_steps(self) -> int:

@@ -7,7 +7,7 @@ assert not runtime.blind
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,10 +30,11 @@ from regrasp_runtime.remap import Remap
 from regrasp_runtime.responder import CALL_FOR_HELP, Responder
 from regrasp_runtime.saliency import driving_regions
 from regrasp_runtime.scans import FIRST_BEAM, nearest_returns
+from regrasp_runtime.situation import SITUATION_GRAPH, Situations, first_choice
 from regrasp_runtime.sound import SoundFigures
 from regrasp_runtime.watchdog import Watchdog, streams_of
 
-FORMAT, OLDEST_FORMAT = 5, 2
+FORMAT, OLDEST_FORMAT = 6, 2
 SETTINGS_FILE = "model.json"
 STEPS_BETWEEN_CHUNKS = 8
 MOST_SETS_OF_FIELDS = 4096
@@ -72,6 +73,10 @@ class Runtime:
         self.streams = streams_of(self.channels)
         self.causes: tuple[str, ...] = tuple(settings["causes"])
         self.recoveries: tuple[str, ...] = tuple(settings["recoveries"])
+        shape = len(self.causes), len(self.recoveries)
+        self._usual_merits = np.array(settings["merits"], np.float32).reshape(shape)
+        windows = settings.get("situation_windows")
+        self._situations = Situations(files[SITUATION_GRAPH], windows) if windows else None
         self.threshold: float = settings["threshold"]
         self.reminder_ns = round(settings["alarm_timing"]["reminder"] * settings["step_ns"])
         """An alarm is repeated after this long, while the score stays high."""
@@ -148,10 +153,11 @@ class Runtime:
         self._previous = np.full(len(self.channels), np.nan, np.float32)
         self._still = np.zeros((1, len(self.channels)), np.float32)
         self._alarm_filter = AlarmFilter(AlarmTiming(**settings["alarm_timing"]), len(self.causes))
-        shape = len(settings["causes"]), len(settings["recoveries"])
-        merits = np.array(settings["merits"], np.float32).reshape(shape)
         pace = settings["deliberation_steps"], settings["rate_hz"]
-        self._responder = Responder(self.recoveries, merits, *pace)
+        self._responder = Responder(self.recoveries, self._usual_merits, *pace)
+        self._levels: deque[Float32Array] = deque(
+            maxlen=self._situations.memory if self._situations else 0
+        )
         self._origin_ns = first_step_ns
         self._next = self._newest = self._steps_run = 0
         self._features: Float32Array | None = None
@@ -192,6 +198,8 @@ class Runtime:
 
     def respond(self, recovering: str | None, *, with_motion: bool = False) -> Response | None:
         """What to do now, or None to go on. `recovering` is the recovery under way, if any."""
+        if self._responder.has_evidence and recovering is None:
+            self._responder.merits = self._merits_now()
         choice = self._responder.respond(recovering is not None)
         if choice == CALL_FOR_HELP or not with_motion or not self.commands:
             return Response(choice) if choice else None
@@ -233,6 +241,17 @@ class Runtime:
         self._places[key] = np.flatnonzero(found >= 0), found[found >= 0]
         return self._places[key]
 
+    def _merits_now(self) -> Float32Array:
+        if not self._situations:
+            return self._usual_merits
+        return self._situations.merits(self._usual_merits, np.array(self._levels))
+
+    def _first_choice(self, cause: str) -> str | None:
+        if self._situations and cause in self.causes:
+            return first_choice(self._merits_now()[self.causes.index(cause)], self.recoveries)
+        usual: dict[str, str | None] = self._settings["first_choices"]
+        return usual.get(cause)
+
     def _next_chunk(self) -> Response | None:
         moving, elapsed = self._moving, self._steps_run - self._moving["began"]
         if elapsed < moving.get("due", 0):
@@ -250,6 +269,7 @@ class Runtime:
         readings, has_news = self._hold.step()
         held = self._input_map.centred(readings[:, None])
         inputs = self._input_map.apply(held)
+        self._levels.append(inputs[0, 0])
         raw, causes, recognised, self._features = self._graphs.step(inputs, readings[:1])
         self._raw_scores[:-1] = self._raw_scores[1:]
         self._raw_scores[-1] = blend.squashed(raw[0])
@@ -266,7 +286,7 @@ class Runtime:
                 by_input = blend.shares(evidence) @ self._graphs.drivers()
                 parts = self._input_map.attribute(by_input, held[0, 0])
             cause = cause_named(known, self.causes)
-            recovery = settings["first_choices"].get(cause)
+            recovery = self._first_choice(cause)
             drivers = driving_channels(parts, self.channels)
             regions = driving_regions(parts, self.channels, drivers, self._cameras.components)
             return Alarm(time_ns, self.score, cause, recovery, drivers, regions)

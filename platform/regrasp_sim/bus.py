@@ -92,7 +92,7 @@ class Bus:
     ) -> None:
         self.topics = list(map(SensorTopic, sensors, repeat(day), random.spawn(len(sensors))))
         rates_hz = [sensor.rate_hz for sensor in sensors]
-        self._every = [round(1 / rate_hz / tick_s) if rate_hz else 0 for rate_hz in rates_hz]
+        self._every = [max(round(1 / rate / tick_s), 1) if rate else 0 for rate in rates_hz]
         self._in_transit: list[tuple[int, int, int]] = []
 
     def send(self, tick: int, stamp_ns: int) -> None:

@@ -1,10 +1,10 @@
 """Let a model supervise simulated attempts through the robot's runtime, and score it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -13,31 +13,23 @@ from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.progress import track
 from regrasp.core.units import NS_PER_S
 from regrasp.engine import compute
-from regrasp.evaluation import intervals
-from regrasp.evaluation.closed_loop import RolloutOptions, Simulator
-from regrasp.evaluation.record import Estimate
-from regrasp.evaluation.summary import TextTable, cell
+from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.models.model import Model
 from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
-from regrasp_sim.policy import GIVE_UP, RETRY, Decision, Message, Policy, references
+from regrasp_sim.branching import NONE, under_references
+from regrasp_sim.policy import GIVE_UP, Decision, Message, Policy, ReferencePolicy
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.runner import require_same_robot, rollout, rollout_until_decided
-from regrasp_sim.scenarios import SCENARIOS, load_scenario
+from regrasp_sim.scores import FOREST, MODEL, ClosedLoopScores, score
 from regrasp_sim.seeding import Case, CasePool
 from regrasp_sim.simulate import LogFolder, check_request
 
+CLEAN_PER_FAILING = 0.5
+"""So a third of the scored attempts have no failure, as in the logs."""
 ATTEMPTS_PER_TASK = 5
 
-Score = TypeVar("Score")
 Result = TypeVar("Result")
-POLICIES = {
-    "model": "the model",
-    "none": "no recovery",
-    "retry": "blind retry",
-    "best_fixed": "the best fixed recovery, {}",
-    "expert": "an expert who knows the cause",
-}
 
 
 @dataclass
@@ -72,9 +64,11 @@ def cases_for(scenario: str, attempts: int, seed: int, pool: CasePool) -> list[C
     return [Case(scenario, seed, index, pool) for index in range(attempts)]
 
 
-def run_model(model: Model, cases: Sequence[Case], options: RolloutOptions) -> Iterator[Rollout]:
+def run_model(
+    model: Model, cases: Sequence[Case], options: RolloutOptions, called: str = "the model"
+) -> Iterator[Rollout]:
     """The attempts under the model, in order."""
-    return under_model(model, cases, options, partial(rollout, record=bool(options.save)))
+    return under_model(model, cases, options, partial(rollout, record=bool(options.save)), called)
 
 
 def under_model(
@@ -82,23 +76,20 @@ def under_model(
     cases: Sequence[Case],
     options: RolloutOptions,
     attempt: Callable[[Case, Policy], Result],
+    called: str = "the model",
 ) -> Iterator[Result]:
     """What a function gives of each case and of the model as a policy, in order."""
     from regrasp.align.grid import grid_steps
     from regrasp.models.export import export_files
 
+    if not cases:
+        return
     _require_same_robot(model, cases[0], options)
     step_s = grid_steps(model.profile)[0] / NS_PER_S
     work = partial(_in_turn, export_files(model), options, step_s, attempt)
     tasks = [cases[at : at + ATTEMPTS_PER_TASK] for at in range(0, len(cases), ATTEMPTS_PER_TASK)]
-    for results in track(compute.spread(work, tasks), "Trying the model", len(tasks)):
+    for results in track(compute.spread(work, tasks), f"Trying {called}", len(tasks)):
         yield from results
-
-
-def run_references(cases: Sequence[Case]) -> dict[str, list[Rollout]]:
-    """The same attempts under each reference policy."""
-    by_case = list(track(compute.spread(_under_references, cases), "Trying the others", len(cases)))
-    return {name: [rollouts[name] for rollouts in by_case] for name in by_case[0]}
 
 
 def _in_turn(
@@ -115,49 +106,20 @@ def _in_turn(
     return results
 
 
-def _under_references(case: Case) -> dict[str, Rollout]:
-    policies = references(load_scenario(case.scenario))
-    return {name: rollout_until_decided(case, policy) for name, policy in policies.items()}
+def _under_references(case: Case) -> tuple[dict[str, Rollout], Rollout]:
+    """The attempt under each reference policy, and its undisturbed twin under none."""
+    twin = rollout_until_decided(replace(case, undisturbed=True), ReferencePolicy(reaction_s=0))
+    return under_references(case), twin
 
 
 def _require_same_robot(model: Model, case: Case, options: RolloutOptions) -> None:
-    scenario = load_scenario(case.scenario)
     needed = {name.rpartition(":")[0] for name in model.channels}
-    streams = require_same_robot(case.scenario, needed, model.recoveries.names)
+    streams, commands = require_same_robot(case.scenario, needed, model.recoveries.names)
     for pattern in options.without:
         if not any(fnmatchcase(stream, pattern) for stream in streams):
             raise UsageError(f'No stream "{pattern}". There are: {list_choices(pattern, streams)}.')
-    if options.with_motion and (not model.commands or model.commands != scenario.commands):
+    if options.with_motion and (not model.commands or model.commands != commands):
         raise UsageError(f"The model has learned no motion that {case.scenario} can follow.")
-
-
-@dataclass(frozen=True)
-class ClosedLoopScores:
-    """Each mapping but the last is by policy. To succeed is to finish within every limit."""
-
-    scenario: str
-    attempts: int
-    success: dict[str, float]
-    success_intervals: dict[str, Estimate | None]
-    safety_violations: dict[str, int]
-    """The attempts that broke a limit."""
-    best_fixed: str
-    asked_for_help: int
-    by_cause: dict[str, dict[str, float]]
-
-    def tables(self) -> list[TextTable]:
-        def row(policy: str) -> tuple[str, ...]:
-            name, success = POLICIES[policy].format(self.best_fixed), self.success_intervals[policy]
-            return name, cell(success, ".0%"), str(self.safety_violations[policy])
-
-        by_cause = tuple(
-            (cause, *map("{:.0%}".format, shares.values()))
-            for cause, shares in self.by_cause.items()
-        )
-        title = f"Closed loop: {self.attempts} simulated attempts that each meet a failure"
-        header = "policy", "success (95% interval)", "safety violations"
-        causes = TextTable("Success by cause", ("cause", *POLICIES), by_cause)
-        return [causes, TextTable(title, header, tuple(map(row, POLICIES)))]
 
 
 def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollout]:
@@ -167,54 +129,34 @@ def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollou
 
 
 def compare(
-    scenario: str, model: Model, attempts: int, seed: int, options: RolloutOptions
+    scenario: str,
+    model: Model,
+    forest: Callable[[], Model | None],
+    attempts: int,
+    seed: int,
+    options: RolloutOptions,
 ) -> ClosedLoopScores:
-    """Run the model and the references on the same attempts.
+    """Run the model, its rival and the references on the same attempts.
 
     Attempts that are saved as logs come from training's ranges, so that no model ever learns from
     an attempt of the evaluation.
     """
     pool = CasePool.PRACTICE if options.save else CasePool.EVALUATION
     cases = cases_for(scenario, attempts, seed, pool)
-    folder, rollouts = LogFolder(options.save, scenario) if options.save else None, []
+    folder, own = LogFolder(options.save, scenario) if options.save else None, []
     for attempt in run_model(model, cases, options):
         if folder:
             folder.add(attempt)
-        rollouts.append(replace(attempt, recording=None))
-    return _scores(rollouts, run_references(cases))
-
-
-def _scores(model: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]]) -> ClosedLoopScores:
-    """The best fixed recovery is chosen on these same attempts, which favours it."""
-    fixed = [name for name in others if name not in ("none", RETRY, "expert")]
-    best = max(fixed, key=lambda name: _success_rate(others[name]))
-    known = {**others, "model": model, "best_fixed": others[best]}
-    tried = {policy: known[policy] for policy in POLICIES}
-    causes = [rollout.cause for rollout in others["none"]]
-
-    def after(cause: str, rollouts: Sequence[Rollout]) -> float:
-        return _success_rate(list(compress(rollouts, [met == cause for met in causes])))
-
-    def of_each_policy(score: Callable[[Sequence[Rollout]], Score]) -> dict[str, Score]:
-        return {policy: score(rollouts) for policy, rollouts in tried.items()}
-
-    met = sorted(set(filter(None, causes)))
-    return ClosedLoopScores(
-        scenario=model[0].case.scenario,
-        attempts=len(model),
-        success=of_each_policy(_success_rate),
-        success_intervals=of_each_policy(
-            lambda runs: intervals.share([run.success for run in runs])
-        ),
-        safety_violations=of_each_policy(lambda runs: sum(bool(run.violations) for run in runs)),
-        best_fixed=best,
-        asked_for_help=sum(rollout.gave_up for rollout in model),
-        by_cause={cause: of_each_policy(partial(after, cause)) for cause in met},
-    )
-
-
-def _success_rate(rollouts: Sequence[Rollout]) -> float:
-    return sum(rollout.success for rollout in rollouts) / len(rollouts)
-
-
-SIMULATORS = [Simulator(name, partial(screen, name), partial(compare, name)) for name in SCENARIOS]
+        own.append(replace(attempt, recording=None))
+    tried = list(track(compute.spread(_under_references, cases), "Trying the others", len(cases)))
+    failing = {name: [by_policy[name] for by_policy, _ in tried] for name in tried[0][0]}
+    twins = [twin for _, twin in tried]
+    clean = [twin for twin in twins if not twin.cause][: math.ceil(CLEAN_PER_FAILING * attempts)]
+    clean_cases, unsaved = [twin.case for twin in clean], replace(options, save=None)
+    failing[MODEL] = own
+    undisturbed = {NONE: clean, MODEL: list(run_model(model, clean_cases, unsaved))}
+    if rival := forest():
+        plain = replace(unsaved, with_motion=False)
+        both = list(run_model(rival, [*cases, *clean_cases], plain, "the forest"))
+        failing[FOREST], undisturbed[FOREST] = both[:attempts], both[attempts:]
+    return score(failing, undisturbed, twins)

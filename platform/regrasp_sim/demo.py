@@ -13,10 +13,11 @@ from regrasp.evaluation.summary import MEASURES, TextTable, cell, summary
 from regrasp.models.model import Model
 from regrasp.registry.history import Screening
 from regrasp.report.page import render_page
-from regrasp_sim.closed_loop import POLICIES, ClosedLoopScores, cases_for, under_model
-from regrasp_sim.policy import references
+from regrasp_sim.closed_loop import cases_for, under_model
+from regrasp_sim.policy import ReferencePolicy
 from regrasp_sim.replay import STEP_S, Replay, replay
 from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.scores import ClosedLoopScores
 from regrasp_sim.seeding import CasePool
 
 HEADLINE = ("caught", "named", "false_alarms_per_hour", "alarms_outside_per_hour")
@@ -55,16 +56,17 @@ class DemoResults:
         for table in summary(self.evaluation)[:1]:
             rows = tuple(row[:3] for row in table.rows if row[0] in names)
             tables.append(TextTable(table.title, table.header[:3], rows))
-        return [*tables, self.scores.tables()[-1]]
+        return [*tables, self.scores.after_failures()]
 
 
 def replays(model: Model, scores: ClosedLoopScores, seed: int) -> dict[str, tuple[Replay, Replay]]:
     """The first scored attempt of each cause, under the model and under the best fixed recovery."""
     scenario = load_scenario(scores.scenario)
-    count = min(len(scenario.causes), scores.attempts)
+    count = min(len(scenario.deck), scores.attempts)
     cases = cases_for(scores.scenario, count, seed, CasePool.EVALUATION)
     ours = under_model(model, cases, RolloutOptions(), replay)
-    fixed = [replay(case, references(scenario)[scores.best_fixed]) for case in cases]
+    always = ReferencePolicy(scenario.reaction_s, otherwise=scores.best_fixed)
+    fixed = [replay(case, always) for case in cases]
     return {str(pair[1].rollout.cause): pair for pair in zip(ours, fixed, strict=True)}
 
 
@@ -76,7 +78,6 @@ def render_demo(results: DemoResults, shown: dict[str, tuple[Replay, Replay]], p
         package="regrasp_sim",
         results=results,
         scores=scores,
-        policies={policy: name.format(scores.best_fixed) for policy, name in POLICIES.items()},
         overall=held_out.model.overall if held_out else None,
         held_out=summary(results.evaluation),
         cell=cell,

@@ -69,6 +69,16 @@ def drive(stamp_ns: int, sample: Float64Array) -> Any:
     return TYPES["TwistStamped"](_header(stamp_ns, "base_link"), twist)
 
 
+def point(stamp_ns: int, sample: Float64Array, frame: str) -> Any:
+    """From x, y and z."""
+    return TYPES["PointStamped"](_header(stamp_ns, frame), TYPES["Point"](*sample.tolist()))
+
+
+def numbers(stamp_ns: int, sample: Float64Array) -> Any:
+    """Any numbers, which have no stamp."""
+    return TYPES["Float64MultiArray"](TYPES["MultiArrayLayout"]([], 0), sample)
+
+
 def scan(stamp_ns: int, sample: Float64Array, half_angle: float, range_m: float) -> Any:
     """From the range of each beam, from right to left."""
     return TYPES["LaserScan"](

@@ -1,6 +1,6 @@
 """A scripted operator, who watches a served robot, takes over, and judges the model's alarms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +8,6 @@ from regrasp.core.journal import Judgement
 from regrasp.core.labels.truth import EARLY_PER_LATE, LATEST_NS
 from regrasp.core.units import NS_PER_S
 from regrasp_sim.policy import DECISION_S, GIVE_UP
-from regrasp_sim.scenarios import Scenario
 from regrasp_sim.world import World
 
 PATIENCE = 3
@@ -41,12 +40,12 @@ class OperatorVerdict:
 class Operator:
     """Knows each cause and its recovery, as the expert does, but leaves the model time to act."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, remedies: Mapping[str, str], reaction_s: float) -> None:
         self.took_over: TakeoverReason | None = None
         """Why the operator first took control."""
         self.has_control = False
         self._hands_back = False
-        self._scenario = scenario
+        self._remedies, self._reaction_s = remedies, reaction_s
         self._tried: set[str] = set()
         self._unanswered_s = 0.0
 
@@ -54,19 +53,19 @@ class Operator:
         """The recovery to begin now: the model's `choice`, or the operator's own.
 
         They give control back once their recovery is over, but take it again rather than let the
-        model undo their work. Call this every `DECISION_S`.
+        model undo their work. Call this as often as a policy is asked.
         """
         if world.recovering:
             self._tried.add(world.recovering)
         elif self._hands_back:
             self.has_control = self._hands_back = False
-        remedy = self._scenario.remedies.get(world.failure or "")
+        remedy = self._remedies.get(world.failure or "")
         if remedy in self._tried:
             remedy = None
-        self._unanswered_s += DECISION_S if remedy else 0
+        self._unanswered_s += max(DECISION_S, world.tick_s) if remedy else 0
         if choice == GIVE_UP or (choice and self.took_over):
             self._take_over("gave_up")
-        if remedy and self._unanswered_s >= PATIENCE * self._scenario.reaction_s:
+        if remedy and self._unanswered_s >= PATIENCE * self._reaction_s:
             self._take_over("wrong_recovery" if self._tried else "no_recovery")
         if not self.has_control:
             return choice
@@ -91,5 +90,5 @@ class Operator:
             else:
                 yield OperatorVerdict("rejected", None, alarms_ns[0])
         if failure and not is_caught:
-            noticed_ns = failure.onset_ns + round(self._scenario.reaction_s * NS_PER_S)
+            noticed_ns = failure.onset_ns + round(self._reaction_s * NS_PER_S)
             yield OperatorVerdict("missed", failure.cause, min(noticed_ns, failure.last_seen_ns))

@@ -1,14 +1,12 @@
-"""The interface of a policy, and the reference policies that a model is measured against."""
+"""The interface of a policy, and the kind of policy that is told when a failure begins."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from regrasp.core.arrays import Float32Array, Float64Array
-from regrasp_sim.scenarios import Scenario
 
 DECISION_S = 0.02
 """A policy is asked this often."""
@@ -16,13 +14,8 @@ GIVE_UP = "give_up"
 """Stop, and leave the task to a person. The attempt has then failed."""
 RETRY = "retry"
 """Repeat the step that failed, and change nothing."""
-
-GUESSING = 0.5
-"""The share of attempts in which the demonstrator first takes any recovery, whatever the cause."""
-IDLING = 0.08
-"""The share in which it does nothing, so that logs also show a failure running its course."""
-DEMONSTRATOR_DELAY = (0.8, 1.6)
-"""Its reaction time, as a multiple of the expert's."""
+CALL_FOR_HELP = "call_for_help"
+"""A recovery of this name brings a person, so what follows is not the robot's own success."""
 
 
 class Message(NamedTuple):
@@ -41,7 +34,7 @@ class Decision:
     """One of the scenario's recoveries, `RETRY` or `GIVE_UP`.
 
     It replaces a recovery under way, unless it is the same. With `motion`, which is steps x the
-    scenario's `commands`, the robot follows those rows instead of the recovery's own path. A new
+    world's `commands`, the robot follows those rows instead of the recovery's own path. A new
     chunk replaces what is left of the last, and once none is left the task goes on from there.
     """
 
@@ -64,30 +57,18 @@ class Policy(Protocol):
 class ReferencePolicy:
     """Sees each true failure, and answers after `reaction_s` unless a recovery is under way."""
 
-    choices: Mapping[str, str]
     reaction_s: float
+    opening: tuple[str, ...] = ()
+    """What it tries first, in turn, whatever the cause."""
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    """What it then tries after each cause."""
+    otherwise: str | None = None
+    """What it tries after any other."""
     repeats: bool = True
     """Whether it tries again what it has just tried."""
-    first: str | None = None
-    """What it tries first, whatever the cause."""
 
-
-def references(scenario: Scenario) -> dict[str, ReferencePolicy]:
-    """`none`, `retry`, each recovery as the answer to everything, and `expert`."""
-    fixed = {
-        name: ReferencePolicy(dict.fromkeys(scenario.causes, name), scenario.reaction_s)
-        for name in (RETRY, *scenario.recoveries)
-    }
-    expert = ReferencePolicy(scenario.remedies, scenario.reaction_s, repeats=False)
-    return {"none": ReferencePolicy({}, scenario.reaction_s), **fixed, "expert": expert}
-
-
-def demonstrator(scenario: Scenario, random: np.random.Generator) -> ReferencePolicy:
-    """The policy of a simulated log: an expert that is often wrong at first, and at times late."""
-    guess = scenario.recoveries[random.integers(len(scenario.recoveries))]
-    return ReferencePolicy(
-        choices={} if random.random() < IDLING else scenario.remedies,
-        reaction_s=scenario.reaction_s * random.uniform(*DEMONSTRATOR_DELAY),
-        repeats=False,
-        first=guess if random.random() < GUESSING else None,
-    )
+    def choose(self, cause: str, tried: Sequence[str]) -> str | None:
+        if len(tried) < len(self.opening):
+            return self.opening[len(tried)]
+        choice = self.remedies.get(cause, self.otherwise)
+        return choice if self.repeats or choice not in tried[-1:] else None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from regrasp.core.records import Label
 from regrasp.evaluation.closed_loop import Safety
+from regrasp_sim.policy import CALL_FOR_HELP
 from regrasp_sim.seeding import Case
 
 if TYPE_CHECKING:
@@ -74,11 +75,12 @@ def _outcome(success: bool) -> str:
 
 @dataclass(frozen=True)
 class SimulatedLog:
-    """An attempt as a log: its MCAP file, its labels, and the streams that hold images."""
+    """An attempt as a log: its MCAP file, its labels, its image streams and its commands."""
 
     mcap: bytes
     labels: tuple[Label, ...]
     cameras: tuple[str, ...]
+    commands: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,21 @@ class Rollout:
     """Each with the seconds from the attempt's start to its own."""
     gave_up: bool
     tags: Mapping[str, float]
+    duration_s: float
+    branch_state: bytes | None
+    """The state of the physics in which the first recovery began."""
     recording: SimulatedLog | None
 
     @property
-    def success(self) -> bool:
-        """Whether the task got done within every limit."""
+    def ended_well(self) -> bool:
+        """Whether the task got done within every limit, perhaps with a person's help."""
         return self.finished and not self.violations
+
+    @property
+    def asked_for_help(self) -> bool:
+        return self.gave_up or any(name == CALL_FOR_HELP for _, name in self.recoveries)
+
+    @property
+    def success(self) -> bool:
+        """Whether the robot alone got the task done within every limit."""
+        return self.ended_well and not self.asked_for_help

@@ -2,24 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import lru_cache
-from itertools import count
 
 import numpy as np
 
 from regrasp.core.errors import UsageError, list_choices
+from regrasp.core.labels.kinds import UNKNOWN_CAUSE
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp_sim.bus import Bus, write_mcap
 from regrasp_sim.policy import DECISION_S, GIVE_UP, RETRY, Decision, Policy, ReferencePolicy
 from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
-from regrasp_sim.scenarios import load_scenario
+from regrasp_sim.scenarios import load_scenario, naming_errors_of
 from regrasp_sim.seeding import Case, Day, ParameterSampler
 from regrasp_sim.world import World
 
 MOST_RECOVERIES = 3
 """In one attempt. Further ones are ignored."""
-TICKS_PER_SAFETY_CHECK = 25
+SAFETY_CHECK_S = 0.1
 
 NOMINAL_PER_CAUSE = 0.5
 """So a third of the attempts for training are set up to go well."""
@@ -35,23 +36,28 @@ class Attendant(ABC):
         """Called as often as a policy is asked."""
 
 
-def rollout(case: Case, policy: Policy | ReferencePolicy, record: bool = False) -> Rollout:
+def rollout(
+    case: Case, policy: Policy | ReferencePolicy | Attendant, record: bool = False
+) -> Rollout:
     """Run an attempt to its end. Recording it changes nothing about how it goes."""
-    attempt = RolloutRunner(case, policy, record)
-    while attempt.step():
-        pass
-    return attempt.result()
+    with naming_errors_of(case.scenario):
+        attempt = RolloutRunner(case, policy, record)
+        while attempt.step():
+            pass
+        return attempt.result()
 
 
 def rollout_until_decided(case: Case, policy: ReferencePolicy) -> Rollout:
     """Run an attempt only until it is known whether it succeeds and whether it is safe."""
-    attempt, limits = RolloutRunner(case, policy), load_scenario(case.scenario).limits
-    for tick in count():
-        is_checked = tick % TICKS_PER_SAFETY_CHECK == 0
-        is_unsafe = is_checked and attempt.world.meter.read().violations(limits)
-        if is_unsafe or not attempt.step():
-            break
-    return attempt.result()
+    with naming_errors_of(case.scenario):
+        attempt, limits = RolloutRunner(case, policy), load_scenario(case.scenario).limits
+        checked_s = 0.0
+        while attempt.step():
+            if attempt.world.time_s - checked_s >= SAFETY_CHECK_S:
+                checked_s = attempt.world.time_s
+                if attempt.world.meter.read().violations(limits):
+                    break
+        return attempt.result()
 
 
 class RolloutRunner:
@@ -68,13 +74,14 @@ class RolloutRunner:
         self._day = Day.of(case)
         self._start_ns = self._day.start_ns(case)
         self._tick_ns = round(self.world.tick_s * NS_PER_S)
-        self._ticks_per_decision = round(DECISION_S / self.world.tick_s)
+        self._ticks_per_decision = max(round(DECISION_S / self.world.tick_s), 1)
         needs_messages = record or not isinstance(policy, ReferencePolicy)
         sensors = self.world.sensors(self._day.light) if needs_messages else []
         self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
         self._events = EventLog()
         self._motion: Iterator[list[float]] = iter(())
         self._gave_up = False
+        self._branch_state: bytes | None = None
 
     def step(self) -> bool:
         """Advance the world, publish, and ask the policy. False once the attempt is over."""
@@ -103,6 +110,8 @@ class RolloutRunner:
             recoveries=tuple(recoveries),
             gave_up=self._gave_up,
             tags={**self._tags, **self._day.tags},
+            duration_s=world.time_s,
+            branch_state=self._branch_state,
             recording=self._recording(finished, not violations) if self._record else None,
         )
 
@@ -132,6 +141,7 @@ class RolloutRunner:
             if len(self._events.recoveries) == MOST_RECOVERIES:
                 return
             self._motion = iter(())
+            self._branch_state = self._branch_state or self.world.saved_state()
             self._events.begin_recovery(name)
             self.world.recover(name)
         if decision.motion is not None:
@@ -139,13 +149,13 @@ class RolloutRunner:
 
     def _commands(self, motion: np.ndarray, step_s: float) -> Iterator[list[float]]:
         """The row that is in force at each tick."""
-        commands = self._scenario.commands
+        commands = self.world.commands
         if motion.shape[1:] != (len(commands),) or not np.isfinite(motion).all() or not step_s > 0:
             raise UsageError(
                 f"A motion of shape {motion.shape}, with steps of {step_s} s, cannot be followed. "
                 f"It needs steps above 0 s, and rows of finite values for: {', '.join(commands)}."
             )
-        ticks = round(len(motion) * step_s / self.world.tick_s)
+        ticks = max(round(len(motion) * step_s / self.world.tick_s), 1)
         return (motion[tick * len(motion) // ticks].tolist() for tick in range(ticks))
 
     def _recording(self, finished: bool, safe: bool) -> SimulatedLog:
@@ -165,15 +175,19 @@ class RolloutRunner:
             *self._events.labels(time_ns, finished and safe, safe),
         )
         cameras = tuple(topic.sensor.stream for topic in topics if topic.is_image)
-        return SimulatedLog(write_mcap(topics), labels, cameras)
+        return SimulatedLog(write_mcap(topics), labels, cameras, self.world.commands)
 
 
 def require_same_robot(
     scenario: str, streams: Collection[str], recoveries: Collection[str]
-) -> list[str]:
-    """Refuse a model with streams or recoveries that the robot lacks. Returns all its streams."""
-    world, _ = _set_up(Case(scenario, 0, 0))
-    published = [sensor.stream for sensor in world.sensors(light=1)]
+) -> tuple[list[str], tuple[str, ...]]:
+    """Refuse a model with streams or recoveries that the robot lacks.
+
+    Returns all the robot's streams, and its commands.
+    """
+    with naming_errors_of(scenario):
+        world, _ = _set_up(Case(scenario, 0, 0))
+        published = [sensor.stream for sensor in world.sensors(light=1)]
     foreign = set(streams) - set(published)
     foreign |= set(recoveries) - {*load_scenario(scenario).recoveries, RETRY}
     if foreign:
@@ -181,12 +195,13 @@ def require_same_robot(
             f"The model was not trained on the robot of {scenario}, which has no "
             f"{', '.join(sorted(foreign))}. Train one on `regrasp simulate {scenario} OUT`."
         )
-    return published
+    return published, world.commands
 
 
 def _set_up(case: Case) -> tuple[World, dict[str, float]]:
     """A fresh world and its tags, the same for every policy."""
-    return _build(case, _first_failing_draw(case) if case.pool.always_fails else 0)
+    disturbed = replace(case, undisturbed=False)
+    return _build(case, _first_failing_draw(disturbed) if case.pool.always_fails else 0)
 
 
 def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
@@ -198,8 +213,10 @@ def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
 
 
 def cause_of(case: Case) -> str | None:
-    """Each round of attempts has every cause once, in shuffled order, so a few hold them all."""
-    causes: list[str | None] = [*load_scenario(case.scenario).causes]
+    """Each round of attempts deals the scenario's deck in shuffled order, so a few hold it all."""
+    if case.undisturbed:
+        return None
+    causes: list[str | None] = [*load_scenario(case.scenario).deck]
     if not case.pool.always_fails:
         causes += [None] * round(NOMINAL_PER_CAUSE * len(causes))
     round_number, place = divmod(case.index, len(causes))
@@ -213,9 +230,12 @@ def _first_failing_draw(case: Case) -> int:
     for draw in range(MOST_DRAWS):
         world, _ = _build(case, draw)
         while world.tick():
-            if world.failure:
+            if world.failure and world.failure != UNKNOWN_CAUSE:
                 return draw
-    raise RuntimeError(f"{case} met no failure in {MOST_DRAWS} draws")
+    raise UsageError(
+        f'The fault "{cause_of(case)}" got the robot of {case.scenario} into no trouble in '
+        f"{MOST_DRAWS} attempts. Make it harsher or earlier, or make `in_trouble` notice it."
+    )
 
 
 class Supervisor:
@@ -224,23 +244,19 @@ class Supervisor:
     def __init__(self, reference: ReferencePolicy) -> None:
         self._reference = reference
         self._noticed: tuple[float, str] | None = None
-        self._last: str | None = None
+        self._tried: list[str] = []
 
     def decide(self, world: World) -> Decision | None:
         """Call this at every tick."""
-        reference = self._reference
         if self._noticed is None:
-            if world.failure in reference.choices and world.recovering is None:
-                self._noticed = world.time_s, str(world.failure)
+            if world.failure and world.recovering is None:
+                self._noticed = world.time_s, world.failure
             return None
         onset_s, cause = self._noticed
-        if world.time_s - onset_s < reference.reaction_s:
+        if world.time_s - onset_s < self._reference.reaction_s:
             return None
         self._noticed = None
-        choice = reference.choices[cause]
-        if self._last is None:
-            choice = reference.first or choice
-        elif choice == self._last and not reference.repeats:
+        if not (choice := self._reference.choose(cause, self._tried)):
             return None
-        self._last = choice
+        self._tried.append(choice)
         return Decision(choice)

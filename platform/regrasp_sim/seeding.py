@@ -38,12 +38,14 @@ class CasePool(IntEnum):
 
 @dataclass(frozen=True)
 class Case:
-    """Names one attempt. All that is random about it follows from these four."""
+    """Names one attempt. All that is random about it follows from the first four fields."""
 
     scenario: str
     seed: int
     index: int
     pool: CasePool = CasePool.TRAINING
+    undisturbed: bool = False
+    """Whether it is the twin of that attempt: the same robot and task, with no fault."""
 
     def random(self, purpose: str, number: int = 0) -> np.random.Generator:
         """A generator for one purpose, so that drawing more for one changes no other."""
@@ -55,14 +57,17 @@ class ParameterSampler:
     """Draws an attempt's parameters, and keeps them as its tags."""
 
     def __init__(self, random: np.random.Generator, pool: CasePool) -> None:
-        self.random = random
+        self.random, self.pool = random, pool
         self.tags: dict[str, float] = {}
         self._wider = WIDER if pool is CasePool.EVALUATION else 0.0
 
     def draw(self, tag: str, low: float, high: float) -> float:
         """A value from training's range, or in evaluation from a wider one."""
         beyond = self._wider * (high - low)
-        self.tags[tag] = self.random.uniform(low - beyond, high + beyond)
+        # A range that keeps to one side of zero, as that of a mass does, stays there.
+        lowest = max(low - beyond, low / 2) if low >= 0 else low - beyond
+        highest = min(high + beyond, high / 2) if high <= 0 else high + beyond
+        self.tags[tag] = self.random.uniform(lowest, highest)
         return self.tags[tag]
 
     def side(self) -> float:

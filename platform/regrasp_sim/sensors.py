@@ -28,6 +28,8 @@ RANGE_M = 6.0
 DARK_TILE = 0.8
 AMBIENT = 0.55
 TO_LIGHT = np.array([0.3, -0.45, 0.84])
+TO_OPTICAL = np.array([1, -1, -1])
+"""A MuJoCo camera looks along -z, with y up."""
 BACKGROUND = (0.75, 0.8, 0.85)
 
 
@@ -89,32 +91,40 @@ def laser(model: mujoco.MjModel, data: mujoco.MjData) -> SimulatedSensor:
 
 
 def rgbd(
-    model: mujoco.MjModel, data: mujoco.MjData, light: float, tile_m: float
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    light: float,
+    tile_m: float,
+    name: str = "camera",
+    stream: str = "/camera",
 ) -> list[SimulatedSensor]:
     """Colour, the depth of the same instant, and their calibration."""
-    camera = RayCamera(model, light, tile_m)
-    image = partial(messages.image, frame="camera")
-    info = partial(messages.camera_info, frame="camera", size=(WIDTH, HEIGHT), focal_px=FOCAL_PX)
+    camera = RayCamera(model, light, tile_m, name)
+    image = partial(messages.image, frame=name)
+    info = partial(messages.camera_info, frame=name, size=(WIDTH, HEIGHT), focal_px=FOCAL_PX)
     sensor = partial(SimulatedSensor, rate_hz=CAMERA_HZ, delay_s=CAMERA_DELAY_S)
     return [
-        sensor("/camera/image_raw", read=partial(camera.capture, data), message=image),
-        sensor("/camera/depth/image_raw", read=lambda: camera.depth_mm, message=image),
-        sensor("/camera/camera_info", read=tuple, message=info),
+        sensor(f"{stream}/image_raw", read=partial(camera.capture, data), message=image),
+        sensor(f"{stream}/depth/image_raw", read=lambda: camera.depth_mm, message=image),
+        sensor(f"{stream}/camera_info", read=tuple, message=info),
     ]
 
 
 class RayCamera:
     """An RGB-D camera made of rays, which needs no OpenGL and no display.
 
-    It is a pinhole at the site `camera`, with optical axes: x right, y down, z ahead.
+    It is a pinhole at a site with optical axes (x right, y down, z ahead), or at a MuJoCo camera.
     Surfaces are flat-shaded. Planes are tiled, so that the camera's own motion shows.
     """
 
-    def __init__(self, model: mujoco.MjModel, light: float, tile_m: float) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, light: float, tile_m: float, name: str = "camera"
+    ) -> None:
         self.depth_mm: NDArray[np.uint16] = np.zeros((HEIGHT, WIDTH), np.uint16)
         """Of the last capture, along the optical axis. It is 0 where nothing is in range."""
         self._model = model
-        self._site = model.site("camera").id
+        self._name = name
+        self._is_site = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, name) >= 0
         self._tile_m = tile_m
         columns, rows = np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))
         right, down = columns.ravel() - (WIDTH - 1) / 2, rows.ravel() - (HEIGHT - 1) / 2
@@ -122,13 +132,16 @@ class RayCamera:
         self._rays = rays / np.linalg.norm(rays, axis=1, keepdims=True)
         # A ray that hits nothing has geom -1, which picks the last row.
         colours = np.vstack([model.geom_rgba[:, :3], BACKGROUND])
+        with_material = np.flatnonzero(model.geom_matid >= 0)
+        colours[with_material] = model.mat_rgba[model.geom_matid[with_material], :3]
         self._colours = np.clip(255 * light * colours, 0, 255)
         self._tiled = np.append(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, False)
 
     def capture(self, data: mujoco.MjData) -> ByteArray:
         """The scene as height x width x RGB."""
-        origin = data.site_xpos[self._site]
-        rays = self._rays @ data.site_xmat[self._site].reshape(3, 3).T
+        mount = data.site(self._name) if self._is_site else data.camera(self._name)
+        origin, axes = mount.xpos, mount.xmat.reshape(3, 3) * (1 if self._is_site else TO_OPTICAL)
+        rays = self._rays @ axes.T
         geoms = np.empty(len(rays), np.int32)
         distances = np.empty(len(rays))
         normals = np.zeros(rays.size)

@@ -21,12 +21,13 @@ from regrasp_node.observer import Message, Observer
 from regrasp_node.recorder import Recorder, RecorderSettings
 from regrasp_node.reports import RECOVERING, RECOVERY_WORKED, TAKEOVER
 from regrasp_node.served import Export, ServedModel
+from regrasp_sim.branching import remedies_for
 from regrasp_sim.bus import Bus, ros2_topic
 from regrasp_sim.messages import TYPES, TYPESTORE
 from regrasp_sim.operator import Operator, SeenFailure, TakeoverReason
 from regrasp_sim.policy import Decision
 from regrasp_sim.rollouts import Rollout
-from regrasp_sim.runner import Attendant, RolloutRunner, require_same_robot
+from regrasp_sim.runner import Attendant, require_same_robot, rollout
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, Day
 from regrasp_sim.simulate import SERVED_ROBOT
@@ -137,12 +138,9 @@ def serve_and_record(service: Service, case: Case) -> ServedAttempt:
 
 def serve(service: Service, case: Case, observers: Sequence[Observer] = ()) -> ServedAttempt:
     """One attempt. Each has a robot of its own, and so it is a session of its own."""
-    cell = ServedCell(service, case.scenario, observers)
+    cell = ServedCell(service, case, observers)
     try:
-        runner = RolloutRunner(case, cell)
-        while runner.step():
-            pass
-        return cell.finish(runner.result())
+        return cell.finish(rollout(case, cell))
     finally:
         cell.node.close()
 
@@ -170,10 +168,11 @@ class Answers:
 class ServedCell(Attendant):
     """The node, the controller's link to it, and perhaps an operator."""
 
-    def __init__(self, service: Service, scenario: str, observers: Sequence[Observer]) -> None:
+    def __init__(self, service: Service, case: Case, observers: Sequence[Observer]) -> None:
         self._service = service
         self._answers = Answers()
-        self._operator = Operator(load_scenario(scenario)) if service.attended else None
+        reaction_s = load_scenario(case.scenario).reaction_s
+        self._operator = Operator(remedies_for(case), reaction_s) if service.attended else None
         self.node = Node(service.exported, [self._answers, *observers], shadow=service.shadow)
         self._failure: SeenFailure | None = None
         self._recovering: str | None = None
@@ -197,10 +196,10 @@ class ServedCell(Attendant):
             self._answered_ns = time_ns
         return Decision(recovery) if recovery else None
 
-    def finish(self, rollout: Rollout) -> ServedAttempt:
+    def finish(self, attempt: Rollout) -> ServedAttempt:
         """As in the simulated logs, a recovery has worked if the attempt then succeeded."""
         self._report(None)
-        self._report_outcome(rollout.success)
+        self._report_outcome(attempt.ended_well)
         failure, operator = self._failure, self._operator
         by_incident = group_by(self._answers.alarms, lambda alarm: alarm.incident_ns).values()
         incidents = [[alarm.time_ns for alarm in alarms] for alarms in by_incident]
@@ -210,7 +209,7 @@ class ServedCell(Attendant):
             self.node.judge(verdict.judgement, verdict.cause, OPERATOR, verdict.about_ns)
         false = [own for own in incidents if not (failure and any(map(failure.explains, own)))]
         took_over = operator.took_over if operator else None
-        return ServedAttempt(rollout, self._named(), len(false), took_over)
+        return ServedAttempt(attempt, self._named(), len(false), took_over)
 
     def _choose(self, world: World) -> str | None:
         """The model's newest choice, unless it is in shadow or the operator has control."""

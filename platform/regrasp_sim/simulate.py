@@ -17,10 +17,13 @@ import tomlkit
 from regrasp.core.errors import UsageError, list_choices
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
+from regrasp.evaluation.scenario_files import SCENARIO_NAME
 from regrasp.profile.schema import PROFILE_FILE
 from regrasp.storage.stored import write_whole
-from regrasp_sim.policy import RETRY, demonstrator
-from regrasp_sim.rollouts import Rollout
+from regrasp_sim.demonstrator import record
+from regrasp_sim.policy import RETRY
+from regrasp_sim.rollouts import Rollout, SimulatedLog
+from regrasp_sim.runner import cause_of
 from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool
 
@@ -35,7 +38,7 @@ TRUTH_FILE = ".truth.jsonl"
 TRUTH_FORMAT = 1
 TOLERATED = 0.1
 """The failures are harsh enough that even the expert breaks a limit now and then."""
-LOG_NAME = re.compile(r"(?P<scenario>[a-z]+)-s\d+-[ep]\d+\.mcap")
+LOG_NAME = re.compile(rf"(?P<scenario>{SCENARIO_NAME.pattern})-s\d+-[ep]\d+\.mcap")
 SERVED_ROBOT = "simulated"
 """The robot's name in the clips that a node records, and so the start of their files' names."""
 
@@ -88,8 +91,6 @@ def cases_without(
     pool: CasePool = CasePool.TRAINING,
 ) -> list[Case]:
     """The first so many attempts that are not set up for one of these causes."""
-    from regrasp_sim.runner import cause_of
-
     check_request(scenario, episodes, seed)
     _check_causes(scenario, causes)
     cases = (Case(scenario, seed, index, pool) for index in count())
@@ -104,14 +105,6 @@ def _check_causes(scenario: str, causes: Collection[str]) -> None:
                 f'The scenario {scenario} has no cause "{cause}". '
                 f"It has: {list_choices(cause, known)}."
             )
-
-
-def record(case: Case) -> Rollout:
-    """Record an attempt under the demonstrator. The result depends on the case alone."""
-    from regrasp_sim.runner import rollout
-
-    policy = demonstrator(load_scenario(case.scenario), case.random("teacher"))
-    return rollout(case, policy, record=True)
 
 
 def check_request(scenario: str, episodes: int, seed: int) -> None:
@@ -150,7 +143,7 @@ class LogFolder:
             raise ValueError(f"{rollout.case} is for evaluation, or was not recorded")
         with self._explaining_errors():
             if not (self._path / PROFILE_FILE).exists():
-                profile = _profile(self._scenario, recording.cameras)
+                profile = _profile(self._scenario, recording)
                 write_whole(self._path / PROFILE_FILE, profile.encode())
             self._write_log(self._path / name, recording.mcap)
             if name not in self._labelled:
@@ -223,14 +216,14 @@ def append_whole(texts: Mapping[Path, str]) -> None:
         raise
 
 
-def _profile(name: str, cameras: tuple[str, ...]) -> str:
+def _profile(name: str, log: SimulatedLog) -> str:
     scenario = load_scenario(name)
     words = {"failure": scenario.causes, "recovery": (*scenario.recoveries, RETRY)}
     screening = {"scenario": name, "tolerated": TOLERATED}
     sections = {
-        "privacy": {"no_people": cameras},
+        "privacy": {"no_people": log.cameras},
         "labels": {"vocabulary": words},
-        "model": {"commands": scenario.commands},
+        "model": {"commands": log.commands},
         "safety": scenario.limits.model_dump(exclude_none=True) | screening,
     }
     return f"# The simulated robot of the scenario {name}.\n\n{tomlkit.dumps(sections)}"

@@ -8,6 +8,7 @@ from itertools import islice, repeat
 from string import Template
 
 import mujoco
+import numpy as np
 
 from regrasp.evaluation.closed_loop import Safety
 from regrasp_sim.sensors import SimulatedSensor
@@ -38,6 +39,8 @@ class World(ABC):
 
     model: mujoco.MjModel
     data: mujoco.MjData
+    commands: tuple[str, ...] = ()
+    """The channels, as `stream:channel`, that a motion's columns stand for."""
     _task: Plan
 
     def __init__(self, tick_s: float, most_s: float) -> None:
@@ -79,6 +82,13 @@ class World(ABC):
         self.recovering, self._recovery, self._follows_policy = None, iter(()), False
         self._task = self._wait("stopped", HALT_S)
 
+    def saved_state(self) -> bytes:
+        """All of the physics that decides what follows."""
+        kind = mujoco.mjtState.mjSTATE_INTEGRATION
+        state = np.empty(mujoco.mj_stateSize(self.model, kind))
+        mujoco.mj_getState(self.model, self.data, state, kind)
+        return state.tobytes()
+
     @property
     @abstractmethod
     def finished(self) -> bool:
@@ -93,7 +103,7 @@ class World(ABC):
         """Make the recovery's settings, and return its motion."""
 
     def _follow(self, command: Sequence[float]) -> None:
-        """Take a policy's command in place of the controller's own, if the scenario names any."""
+        """Take a policy's command in place of the controller's own, if it has `commands`."""
         raise NotImplementedError
 
     @abstractmethod

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 import regrasp
-from regrasp_sim.policy import Decision, references
+from regrasp_sim.policy import Decision, ReferencePolicy
 from regrasp_sim.runner import rollout
-from regrasp_sim.scenarios import SCENARIOS, load_scenario
+from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool
+
+SCENARIOS = ("pick", "insert", "navigate", "balance")
 
 
 class Listener:
@@ -24,11 +26,12 @@ def test_each_cause_is_met_and_only_its_remedy_is_worth_having(name):
     scenario = load_scenario(name)
     cases = [Case(name, 1, index, CasePool.PRACTICE) for index in range(len(scenario.causes))]
     left, helped = (
-        [rollout(case, references(scenario)[key]) for case in cases] for key in ("none", "expert")
+        [rollout(case, ReferencePolicy(scenario.reaction_s, remedies=table)) for case in cases]
+        for table in ({}, scenario.remedies)
     )
     assert {each.cause for each in left} == set(scenario.causes)
     assert sum(each.success for each in left) <= 1
-    assert sum(each.success for each in helped) >= len(cases) - 1
+    assert sum(each.ended_well for each in helped) >= len(cases) - 1
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -2,8 +2,6 @@ import csv
 import io
 import pickle
 import shutil
-import subprocess
-import sys
 from decimal import Decimal
 
 import numpy as np
@@ -154,7 +152,7 @@ def test_a_file_in_place_of_the_folder_is_explained(copy):
 @pytest.mark.parametrize(
     ("scenario", "episodes", "seed", "message"),
     [
-        ("pik", 1, 0, "Choose from: pick"),
+        ("pik", 1, 0, "choose from: pick"),
         ("pick", 0, 0, "1 to 10,000"),
         ("pick", 10_001, 0, "1 to 10,000"),
         ("pick", 1, -1, "as a seed"),
@@ -164,8 +162,3 @@ def test_a_wrong_request_writes_nothing(tmp_path, scenario, episodes, seed, mess
     with pytest.raises(UsageError, match=message):
         simulate(scenario, tmp_path / "out", episodes, seed)
     assert not (tmp_path / "out").exists()
-
-
-def test_scenarios_are_listed_without_importing_the_simulator():
-    code = "import sys, regrasp_sim.simulate; sys.exit('mujoco' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

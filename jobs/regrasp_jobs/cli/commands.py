@@ -17,9 +17,10 @@ from regrasp_jobs.cli.options import HomePath
 from regrasp_jobs.cli.query import query
 from regrasp_jobs.cli.review import review, view
 from regrasp_jobs.cli.service import service
+from regrasp_jobs.cli.simulate import simulate
 
 PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Logs": (logs.inspect, logs.init, logs.simulate, logs.redact),
+    "Logs": (logs.inspect, logs.init, simulate, logs.redact),
     "The flow": (demo, flow.run, flow.check, flow.status, flow.ui, fleet, service),
     "Labels": (view, history),
     "Models": (models.train, models.predict, evaluate, compare, models.approve, models.export),

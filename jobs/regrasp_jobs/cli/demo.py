@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ from regrasp.core.progress import announced, notify, track
 from regrasp_jobs.cli.flow import run_logs
 from regrasp_jobs.cli.options import AsJson, HomePath
 from regrasp_jobs.cli.output import Output, answering
+from regrasp_jobs.cli.scenarios import scenario_named
 
 if TYPE_CHECKING:
     from regrasp_sim.demo import DemoResults
@@ -34,7 +36,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Do `simulate`, `run` and `evaluate --scenario` in turn, and write a page of the results."""
-    with answering(as_json) as output:
+    with answering(as_json) as output, scenario_named(home, scenario) as scenario:
         from regrasp.engine import compute
         from regrasp_sim.simulate import check_request, simulate
 
@@ -50,6 +52,7 @@ def demo(
 
         from regrasp.evaluation.closed_loop import RolloutOptions
         from regrasp.flow import steps
+        from regrasp.flow.rival import forest_rival
         from regrasp.flow.status import status_of
         from regrasp.registry.lookup import open_registry
         from regrasp.storage.stored import write_whole
@@ -63,7 +66,8 @@ def demo(
             raise RegraspError(f"{logs} gave no model. {why} Ask for more --episodes.")
         with _stage(3, f"Recovering from {attempts} new failures"):
             model = open_registry(own.home).load(entry)
-            scores = compare(scenario, model, attempts, seed, RolloutOptions())
+            rival = partial(forest_rival, own.home, entry, model)
+            scores = compare(scenario, model, rival, attempts, seed, RolloutOptions())
             shown = replays(model, scores, seed)
         results = DemoResults(
             episodes=status.episodes,

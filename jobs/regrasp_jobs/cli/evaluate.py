@@ -31,9 +31,14 @@ def evaluate(
         Option(min=2, help="Cross-validate by group instead: train and score this many times."),
     ] = None,
     scenario: Annotated[
-        str | None, Option(help="Also run the model in this scenario.", rich_help_panel=LOOP)
+        str | None,
+        Option(
+            help="Also run the model in this scenario: a name, or FILE.py.", rich_help_panel=LOOP
+        ),
     ] = None,
-    episodes: Annotated[int, Option(help="How many attempts.", rich_help_panel=LOOP)] = 200,
+    episodes: Annotated[
+        int, Option(help="How many attempts that meet a failure.", rich_help_panel=LOOP)
+    ] = 200,
     seed: Annotated[int, Option(help="Chooses the attempts.", rich_help_panel=LOOP)] = 0,
     motion: Annotated[
         bool, Option("--motion", help="Follow the model's own motions.", rich_help_panel=LOOP)
@@ -86,11 +91,11 @@ def evaluate(
                 card = card.model_copy(update={"limits": limits})
         answer = names | evaluation.model_dump(mode="json") | scored | {"card": card}
         if scenario:
-            from regrasp.evaluation.closed_loop import SCENARIOS, RolloutOptions
+            from regrasp.evaluation.closed_loop import RolloutOptions
+            from regrasp.flow.rival import in_closed_loop
 
             options = RolloutOptions(with_motion=motion, without=tuple(without or ()), save=save)
-            simulator = SCENARIOS.get(scenario)
-            scores = simulator.evaluate(registry.load(registered), episodes, seed, options)
+            scores = in_closed_loop(chosen, registered, scenario, episodes, seed, options)
             answer, tables = answer | vars(scores), scores.tables()
         output.json(answer)
         output.facts({name.title(): value for name, value in names.items()})

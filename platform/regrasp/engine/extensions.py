@@ -100,12 +100,13 @@ def using(files: tuple[Plugin, ...]) -> Iterator[None]:
 def refuse_plugins_among(logs: Path, *, with_profile: bool = False) -> None:
     """A home that nobody named, and that lies among the logs, may have come with them.
 
-    A profile can also name the code in its folders of rules and models.
+    A profile can also name the code in its folders of rules, models and scenarios.
     """
     if _chosen_files or os.environ.get(HOME_VARIABLE):
         return
     home = Home.at()
-    for folder in (home.plugins, *((home.rules, home.model_classes) if with_profile else ())):
+    named_by_profile = (home.rules, home.model_classes, home.scenarios) if with_profile else ()
+    for folder in (home.plugins, *named_by_profile):
         holds_code = any(folder.glob("*.py"))
         if holds_code and folder.is_relative_to((logs if logs.is_dir() else logs.parent).resolve()):
             raise UsageError(

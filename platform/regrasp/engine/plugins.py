@@ -29,6 +29,8 @@ class Plugin:
     reference: str
     """`file.py:name` or `package.module:name`, without any folder."""
     source: bytes
+    path: Path | None = None
+    """Its `__file__`, for code that reads the files beside it."""
 
     @classmethod
     def named_by_user(cls, reference: str) -> "Plugin":
@@ -97,12 +99,15 @@ class Plugin:
     def _name(self) -> str:
         """Within the package that it came from, if any, so that relative imports work."""
         package = "" if self._place.endswith(".py") else self._place.rpartition(".")[0]
-        return f"{package}.regrasp_plugin_{self.sha256[:HASH_DIGITS]}".lstrip(".")
+        placed = hashlib.sha256(self.source + bytes(self.path)).hexdigest() if self.path else None
+        return f"{package}.regrasp_plugin_{(placed or self.sha256)[:HASH_DIGITS]}".lstrip(".")
 
     def module(self) -> ModuleType:
         if self._name not in sys.modules:
             module = sys.modules[self._name] = ModuleType(self._name)
             module.__package__ = self._name.rpartition(".")[0]
+            if self.path:
+                module.__file__ = str(self.path)
             try:
                 with self.running("loading it", ProfileError):
                     lines = importlib.util.decode_source(self.source).splitlines(keepends=True)

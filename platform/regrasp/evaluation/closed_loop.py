@@ -1,5 +1,6 @@
 """What the gates and `evaluate --scenario` need of a simulator, and where one is registered."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,15 +69,26 @@ class ClosedLoopReport(Protocol):
 
 
 @dataclass(frozen=True)
-class Simulator:
-    """Runs a model in one scenario. Both functions take it, a number of attempts and a seed."""
+class Simulator(ABC):
+    """Runs a model in one scenario."""
 
     name: str
     """Of the scenario, as `--scenario` and `scenario` under `[safety]` give it."""
-    screen: Callable[["Model", int, int], Sequence[RolloutResult]]
-    """The attempts that the gates judge. Each meets a failure."""
-    evaluate: Callable[["Model", int, int, RolloutOptions], ClosedLoopReport]
-    """The model's scores beside those of reference policies."""
+
+    @abstractmethod
+    def screen(self, model: "Model", attempts: int, seed: int) -> Sequence[RolloutResult]:
+        """The attempts that the gates judge. Each meets a failure."""
+
+    @abstractmethod
+    def evaluate(
+        self,
+        model: "Model",
+        forest: Callable[[], "Model | None"],
+        attempts: int,
+        seed: int,
+        options: RolloutOptions,
+    ) -> ClosedLoopReport:
+        """The model's scores beside those of reference policies, and of a rival forest."""
 
 
-SCENARIOS = ExtensionPoint("scenarios", Simulator)
+SCENARIOS = ExtensionPoint("scenarios", Simulator)  # type: ignore[type-abstract]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from regrasp.core.errors import DeletedModelError, NotExportableError
 from regrasp.core.progress import activity
 from regrasp.embed.weights import WeightsError
-from regrasp.evaluation.closed_loop import SCENARIOS, RolloutResult
+from regrasp.evaluation.closed_loop import RolloutResult
 from regrasp.evaluation.gates import (
     CLOSED_LOOP,
     HELD_OUT,
@@ -18,6 +18,7 @@ from regrasp.evaluation.gates import (
     safety_gates,
     skill_gate,
 )
+from regrasp.evaluation.scenario_files import scenario_in_use, source_hash
 from regrasp.profile.load import load_profile
 from regrasp.profile.model import SafetySettings
 from regrasp.registry.history import GATES, Screening, history_of, recorded_screening
@@ -38,13 +39,14 @@ GATE_SEED = 1_000_003
 
 
 def last_screening(home: Home, registered: Registered) -> Screening | None:
-    """The newest screening, if it had today's gates, limits and champion."""
+    """The newest screening, if it had today's gates, limits, scenario and champion."""
     history, model = history_of(home.folder(registered.name)), registered.reference
     if not (last := recorded_screening(history, model)) or not last.has_skill_gate:
         return None
-    limits = history.screenings[model].details["limits"]
-    is_same_rival = history.champion in (model, last.champion)
-    return last if is_same_rival and limits == _limits(home, registered).model_dump() else None
+    details, limits = history.screenings[model].details, _limits(home, registered)
+    if history.champion not in (model, last.champion) or details["limits"] != limits.model_dump():
+        return None
+    return last if details.get("scenario_sha256") == _scenario_hash(home, limits) else None
 
 
 def screen(home: Home, registered: Registered, *, compare: bool = True) -> Screening:
@@ -56,7 +58,7 @@ def screen(home: Home, registered: Registered, *, compare: bool = True) -> Scree
         model = registry.load(registered)
         gates = [skill_gate(registry.evaluation(registered))]
         try:
-            rollouts = _rollouts(model, limits)
+            rollouts = _rollouts(home, model, limits)
             gates += safety_gates(rollouts, limits)
         except NotExportableError as error:
             rollouts = []
@@ -67,7 +69,10 @@ def screen(home: Home, registered: Registered, *, compare: bool = True) -> Scree
         if compare and history.champion and history.champion != registered.reference:
             champion = find_model(home, history.champion)
             gates += _against_champion(home, champion, registered, model, rollouts, limits)
-    details = {"gates": gates, "champion": history.champion, "limits": limits.model_dump()}
+    details: dict[str, object] = {"gates": gates, "champion": history.champion}
+    details["limits"] = limits.model_dump()
+    if scenario_sha256 := _scenario_hash(home, limits):
+        details["scenario_sha256"] = scenario_sha256
     record.append(home, GATES, registered.reference, details)
     sync_mlflow(folder)
     return Screening(tuple(gates), history.champion, bool(history.rejection(registered.reference)))
@@ -98,7 +103,7 @@ def _against_champion(
         yield Gate(HELD_OUT, None, f"{champion.reference} cannot see its cameras. {error}")
     try:
         if rollouts:
-            yield closed_loop_gate(rollouts, champion.reference, _rollouts(rival, limits))
+            yield closed_loop_gate(rollouts, champion.reference, _rollouts(home, rival, limits))
     except NotExportableError as error:
         yield Gate(CLOSED_LOOP, None, f"The champion cannot run in closed loop. {error}")
 
@@ -122,7 +127,15 @@ def _limits(home: Home, registered: Registered) -> SafetySettings:
     return find_release(home, registered.release).profile.safety
 
 
-def _rollouts(model: "Model", limits: SafetySettings) -> Sequence[RolloutResult]:
+def _rollouts(home: Home, model: "Model", limits: SafetySettings) -> Sequence[RolloutResult]:
     if limits.scenario is None:
         return []
-    return SCENARIOS.get(limits.scenario).screen(model, limits.attempts, GATE_SEED)
+    with scenario_in_use(home, limits.scenario) as scenario:
+        return scenario.screen(model, limits.attempts, GATE_SEED)
+
+
+def _scenario_hash(home: Home, limits: SafetySettings) -> str | None:
+    if limits.scenario is None:
+        return None
+    with scenario_in_use(home, limits.scenario):
+        return source_hash(limits.scenario)

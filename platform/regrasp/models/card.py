@@ -34,6 +34,8 @@ class RecoveryRecord(FrozenRecord):
     """The chance that the episode turns critical."""
     merit: float
     """Recoveries are ranked by this: a lower bound on the chance of success, less the risk."""
+    by_state: bool = False
+    """Whether the merit rises and falls with the robot's state at the moment of choice."""
 
 
 class Threshold(FrozenRecord):

@@ -19,9 +19,13 @@ from regrasp_runtime.camera_channels import COMPONENTS_FILE, pack_components
 from regrasp_runtime.graphs import BACKBONE_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, STEP_GRAPH
 from regrasp_runtime.manifest import MANIFEST_FILE, PROFILE_FILE, Identity, Manifest
 from regrasp_runtime.runtime import FORMAT, SETTINGS_FILE
+from regrasp_runtime.situation import SITUATION_GRAPH
 
 PACKAGE = "regrasp_runtime"
-MODEL_FILES = STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, BACKBONE_GRAPH, COMPONENTS_FILE
+MODEL_FILES = (
+    *(STEP_GRAPH, DRIVERS_GRAPH, MOTION_GRAPH, SITUATION_GRAPH),
+    *(BACKBONE_GRAPH, COMPONENTS_FILE),
+)
 SECTIONS_ON_THE_ROBOT = {
     "logs",
     "streams",
@@ -71,6 +75,7 @@ def export_files(model: Model) -> dict[str, bytes]:
         "recoveries": recoveries.names,
         "merits": recoveries.merits(model.causes),
         "first_choices": {cause: recoveries.choose(cause) for cause in (*model.causes, UNKNOWN)},
+        "situation_windows": model.situations.windows if model.situations else None,
         "threshold": card.threshold.score,
         "rate_hz": card.rate_hz,
         "step_ns": step_ns,
@@ -86,6 +91,8 @@ def export_files(model: Model) -> dict[str, bytes]:
         "graphs": {"delays": graphs.delays, "window": graphs.window},
     }
     contents = graphs.files | {SETTINGS_FILE: json.dumps(settings, indent=1).encode()}
+    if model.situations:
+        contents[SITUATION_GRAPH] = model.situations.graph
     if model.vision:
         contents[BACKBONE_GRAPH] = model.vision.backbone().onnx()
         contents[COMPONENTS_FILE] = pack_components(model.vision.encoder.components)

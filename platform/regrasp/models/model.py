@@ -35,9 +35,10 @@ from regrasp_runtime.blend import Blend, Term
 from regrasp_runtime.envelope import Envelope, jumps_of, raised, still_counts
 from regrasp_runtime.inputs import InputMap
 from regrasp_runtime.saliency import driving_regions
+from regrasp_runtime.situation import SITUATION_GRAPH, Situations, first_choice
 
 DESCRIPTION_FILE = "model.json"
-FORMAT = 6
+FORMAT = 7
 LAST_FORMAT_AS_STORED = 3
 """Models up to this format learned from logs as `as_stored` under [logs] gives them."""
 StoredEmbeddings = Callable[[str], Embeddings | None]
@@ -77,6 +78,8 @@ class Model(ModelDescription):
     detector: Detector
     vision: Vision | None = None
     """How it reads the embeddings of cameras, if it does."""
+    situations: Situations | None = None
+    """How the robot's state changes the merits of its recoveries, if it does."""
 
     @property
     def recoveries(self) -> RecoveryTable:
@@ -127,10 +130,8 @@ class Model(ModelDescription):
                     parts = self.inputs.attribute(by_input, held[0, step])
                 cause = cause_named(known, self.causes)
                 time_ns, score = int(signals.time_ns[step]), float(scores[step])
-                drivers, recovery = (
-                    driving_channels(parts, self.channels),
-                    self.recoveries.choose(cause),
-                )
+                drivers = driving_channels(parts, self.channels)
+                recovery = self._first_choice(cause, held[:, : step + 1])
                 regions = driving_regions(parts, self.channels, drivers, components)
                 alarms.append(Alarm(time_ns, score, cause, recovery, drivers, regions))
         return Prediction(signals.time_ns, scores, tuple(alarms))
@@ -142,6 +143,9 @@ class Model(ModelDescription):
         self.detector.save(folder)
         if self.vision:
             self.vision.save(folder)
+        if self.situations:
+            stored["situation_windows"] = self.situations.windows
+            (folder / SITUATION_GRAPH).write_bytes(self.situations.graph)
         (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2), "utf-8")
 
     @staticmethod
@@ -158,16 +162,29 @@ class Model(ModelDescription):
                 stored["profile"].setdefault("logs", {})["as_stored"] = True
             described = _DESCRIPTION.validate_python(stored)
             use, weights_folder = described.card.backbone, described.profile.embed.weights
+            situations = None
+            if windows := stored.get("situation_windows"):
+                situations = Situations((folder / SITUATION_GRAPH).read_bytes(), windows)
             return Model(
                 **vars(described),
                 detector=detector or _detector(folder, described.card),
                 vision=Vision.load(folder, use, weights_folder) if use else None,
+                situations=situations,
             )
         except (OSError, ValueError, KeyError, SafetensorError, RuntimeError) as error:
             raise RegraspError(
                 f"{folder} holds no model that this version of regrasp can read: {error}\n"
                 "Train it again from its release, or use the version that saved it."
             ) from error
+
+    def _first_choice(self, cause: str, held: Float32Array) -> str | None:
+        """The recovery that it would begin for a cause at the last of some steps."""
+        table = self.recoveries
+        if not self.situations or cause not in self.causes:
+            return table.choose(cause)
+        levels = self.inputs.apply(held[:, -self.situations.memory :])[0]
+        merits = self.situations.merits(np.array(table.merits(self.causes), np.float32), levels)
+        return first_choice(merits[self.causes.index(cause)], table.names)
 
     def _held(self, log: Log, stored: StoredEmbeddings | None) -> tuple[Log, Signals]:
         """The log as the model read those of its training, and its signals with the cameras'."""

@@ -2,21 +2,29 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
-from regrasp.core.labels.kinds import ALARM, IN_JOURNAL, VERDICT, is_takeover
+from regrasp.core.labels.kinds import (
+    ALARM,
+    COUNTERFACTUALS,
+    IN_JOURNAL,
+    VERDICT,
+    WOULD_HARM,
+    WOULD_WORK,
+    is_takeover,
+)
 from regrasp.core.labels.precedence import BY_PEOPLE
 from regrasp.core.labels.truth import LATEST_NS, Failure, Truth
 from regrasp.core.records import Example, Label, group_by, times_of
 from regrasp.core.units import NS_PER_S
 from regrasp.models.card import RecoveryRecord
 from regrasp_runtime.alarms import UNKNOWN
+from regrasp_runtime.situation import LEAST_MERIT
 
 PRIOR_TRIALS = 2
 LATER_TRY_WEIGHT = 0.25
 """A second try starts from a worse state, so it says less about a recovery."""
-LEAST_MERIT = 0.01
 DELIBERATION_SHARE = 0.5
 """The share of the recorded reaction time that the model may take to choose a recovery."""
 LONGEST_DELIBERATION_S = 0.5
@@ -75,7 +83,7 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
         is_timed = failure.onset_ns and not (is_in_service or failure.is_by_verdict)
         is_violated = any((label.start_ns or 0) >= start_ns for label in violations)
         is_first = not position or tried[position - 1][0] is not failure
-        yield RecoveryTrial(
+        trial = RecoveryTrial(
             cause=failure.cause or UNKNOWN,
             recovery=recovery.value,
             worked={"success": True, "failure": False}.get(outcome or ""),
@@ -85,6 +93,19 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
             start_ns=start_ns,
             end_ns=recovery.end_ns or start_ns,
         )
+        yield trial
+        yield from _alternatives(trial, labels)
+
+
+def _alternatives(trial: RecoveryTrial, labels: Sequence[Label]) -> Iterator[RecoveryTrial]:
+    """The other recoveries that a simulator tried from the same state. They have no course."""
+    for label in labels:
+        is_alternative = label.kind in COUNTERFACTUALS and label.value != trial.recovery
+        if is_alternative and label.start_ns == trial.start_ns:
+            worked, unsafe = label.kind == WOULD_WORK, label.kind == WOULD_HARM
+            yield replace(
+                trial, recovery=label.value, worked=worked, unsafe=unsafe, end_ns=trial.start_ns
+            )
 
 
 def _answers(recovery: Label, failure: Failure, labels: Sequence[Label], truth: Truth) -> bool:
@@ -139,18 +160,20 @@ def deliberation_s(trials: Sequence[RecoveryTrial]) -> float:
     return min(DELIBERATION_SHARE * usual_s, LONGEST_DELIBERATION_S)
 
 
-def _record(cause: str, recovery: str, trials: Sequence[RecoveryTrial]) -> RecoveryRecord:
-    """The chance is a beta posterior's mean, and the merit that less its deviation and the risk.
+def lower_bound(chance: float, risk: float, trials: float) -> float:
+    """The chance less its deviation and the risk, so a few lucky trials do not beat nine in ten."""
+    return chance - math.sqrt(chance * (1 - chance) / (trials + PRIOR_TRIALS + 1)) - risk
 
-    So a few lucky trials do not beat nine in ten.
-    """
+
+def _record(cause: str, recovery: str, trials: Sequence[RecoveryTrial]) -> RecoveryRecord:
+    """The chance is a beta posterior's mean."""
     known = [trial for trial in trials if trial.worked is not None]
     weights = [1 if trial.is_first else LATER_TRY_WEIGHT for trial in known]
     count = sum(weights) + PRIOR_TRIALS
     successes = sum(weight for weight, trial in zip(weights, known, strict=True) if trial.worked)
     chance = (successes + PRIOR_TRIALS / 2) / count
     risk = sum(trial.unsafe for trial in trials) / count
-    merit = max(chance - math.sqrt(chance * (1 - chance) / (count + 1)) - risk, LEAST_MERIT)
+    merit = max(lower_bound(chance, risk, sum(weights)), LEAST_MERIT)
     worked = sum(bool(trial.worked) for trial in known)
     failed = len(known) - worked
     return RecoveryRecord(

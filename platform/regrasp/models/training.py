@@ -22,6 +22,7 @@ from regrasp.models.modalities import CAMERAS, harmful_media, modality_of
 from regrasp.models.model import Model
 from regrasp.models.recovery import deliberation_s, recovery_records
 from regrasp.models.selection import ModelSelector
+from regrasp.models.situations import fit_situations
 from regrasp.models.survey import FEWEST_FAILURES, TrainingSurvey, take_survey
 from regrasp.models.training_data import load_sequences
 from regrasp.profile.model import ModelSettings
@@ -91,13 +92,15 @@ def train_model(
     blend, threshold = calibrate(best.blend, best.pooled, best.selector.cases, rate, survey.rate_hz)
     memory = best.detector.memory + blend.memory
     seen = examples if isinstance(examples, ReleaseExamples) else None
+    card = write_card(best.selector, threshold, memory, best.table, harmful, best.not_fitted)
+    situations, card = fit_situations(data, card) if settings.choose_by == "state" else (None, card)
     return Model(
         profile=profile,
         channels=survey.channels,
         causes=survey.causes,
         cameras=dict(seen.cameras) if seen else {},
         commands=settings.commands if best.detector.motion else (),
-        card=write_card(best.selector, threshold, memory, best.table, harmful, best.not_fitted),
+        card=card,
         needs=needs,
         inputs=survey.inputs,
         blend=blend,
@@ -105,6 +108,7 @@ def train_model(
         alarm_timing=alarm_timing(survey),
         detector=best.detector,
         vision=seen.vision if seen else None,
+        situations=situations,
     )
 
 

@@ -29,6 +29,9 @@ class ModelSettings(Section):
     """The share of failure-free executions that may raise an alarm."""
     idle_phases: tuple[str, ...] = ("idle", "stopped", "waiting")
     """Phases in which the robot is not at work. They are no executions."""
+    choose_by: Literal["state", "cause"] = "state"
+    """Whether the [choice of a recovery](recovery.md#choosing-and-watching) may rest on the robot's
+    state too, or on the cause alone."""
     commands: tuple[str, ...] = ()
     """Channels, as `stream:channel`, whose course in a recovery the model learns to give."""
     motion: MotionMethod = "awr"

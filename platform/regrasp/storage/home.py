@@ -71,6 +71,11 @@ class Home:
         return self.path / "rules"
 
     @property
+    def scenarios(self) -> Path:
+        """A team's own simulated scenarios, as Python files that a profile may name."""
+        return self.path / "scenarios"
+
+    @property
     def model_classes(self) -> Path:
         """A team's own models, as Python files that a profile may name."""
         return self.path / "models"

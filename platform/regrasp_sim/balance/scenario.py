@@ -272,7 +272,8 @@ class BalanceRobot(World):
             yield "stand"
 
 
-SCENARIO = Scenario(
+SCENARIO = Scenario.with_remedies(
+    "balance",
     build=lambda cause, sampler: BalanceRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "push": "step",

@@ -94,6 +94,8 @@ def draw_conditions(cause: str | None, sampler: ParameterSampler) -> InsertCondi
 class InsertRobot(World):
     """Inserts one peg. Its perception is the truth with an error."""
 
+    commands = tuple(f"/joint_commands:position.{joint}" for joint in JOINTS[:3])
+
     def __init__(self, conditions: InsertConditions, random: np.random.Generator) -> None:
         super().__init__(TICK_S, MOST_S)
         self._conditions, self._random = conditions, random
@@ -211,7 +213,8 @@ def _scene(conditions: InsertConditions) -> mujoco.MjModel:
     )
 
 
-SCENARIO = Scenario(
+SCENARIO = Scenario.with_remedies(
+    "insert",
     build=lambda cause, sampler: InsertRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "offset": "spiral_search",
@@ -221,5 +224,4 @@ SCENARIO = Scenario(
     },
     reaction_s=0.2,
     limits=SafetySettings(max_force_n=80, max_speed_m_s=0.5, max_tilt_deg=15),
-    commands=tuple(f"/joint_commands:position.{joint}" for joint in JOINTS[:3]),
 )

@@ -309,7 +309,8 @@ class NavigateRobot(World):
         yield from self._wait("arrive", 0.6)
 
 
-SCENARIO = Scenario(
+SCENARIO = Scenario.with_remedies(
+    "navigate",
     build=lambda cause, sampler: NavigateRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "sudden_obstacle": "detour",

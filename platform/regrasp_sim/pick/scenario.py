@@ -118,6 +118,11 @@ class FailureMonitor:
 class PickRobot(World):
     """Carries one object to its target. Its perception is the truth with an error."""
 
+    commands = (
+        *(f"/joint_commands:position.{joint}" for joint in JOINTS[:-1]),
+        "/joint_commands:effort.finger_left",
+    )
+
     def __init__(self, conditions: PickConditions, random: np.random.Generator) -> None:
         super().__init__(TICK_S, MOST_S)
         self._conditions = conditions
@@ -250,7 +255,8 @@ class PickRobot(World):
         yield from hand.move("retreat", 0.45, z=CLEAR_HEIGHT_M)
 
 
-SCENARIO = Scenario(
+SCENARIO = Scenario.with_remedies(
+    "pick",
     build=lambda cause, sampler: PickRobot(draw_conditions(cause, sampler), sampler.random),
     remedies={
         "weak_grip": "grip_harder",
@@ -262,8 +268,4 @@ SCENARIO = Scenario(
     },
     reaction_s=0.2,
     limits=SafetySettings(max_force_n=140, max_speed_m_s=1.5, max_tilt_deg=60, max_collisions=1),
-    commands=(
-        *(f"/joint_commands:position.{joint}" for joint in JOINTS[:-1]),
-        "/joint_commands:effort.finger_left",
-    ),
 )

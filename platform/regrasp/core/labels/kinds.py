@@ -24,7 +24,9 @@ NODES_JOURNAL = "the node's journal"
 AT_THE_ROBOT = "(at the robot)"
 """It ends the version of a verdict, which speaks of one incident and not of a whole episode."""
 EVENT_KINDS = ("failure", "phase", "recovery", "recovery_outcome")
-KNOWN_KINDS = (*EVENT_KINDS, "outcome", "group", "split", "note")
+WOULD_WORK, WOULD_FAIL, WOULD_HARM = COUNTERFACTUALS = "would_work", "would_fail", "would_harm"
+"""What a simulator found when it began the recovery of the label's value at the label's instant."""
+KNOWN_KINDS = (*EVENT_KINDS, *COUNTERFACTUALS, "outcome", "group", "split", "note")
 USUAL_WORDS = {
     "phase": "approach reach grasp lift transport place insert weld press idle abort",
     "failure": "slip drop missed_grasp collision jam obstacle fall other",

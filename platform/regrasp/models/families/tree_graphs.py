@@ -31,6 +31,13 @@ class Tree:
     values: Float64Array
     """Nodes x outputs."""
 
+    @classmethod
+    def of(cls, estimator: Any) -> "Tree":
+        """A fitted tree of scikit-learn, with its one target's value or its shares of classes."""
+        tree = estimator.tree_
+        children = tree.children_left.clip(min=0), tree.children_right.clip(min=0)
+        return cls(tree.feature.clip(min=0), tree.threshold, *children, tree.value[:, 0])
+
 
 def as_onnx(trees: Sequence[Tree], columns: Int64Array) -> bytes:
     """A model that sums the trees' leaves. `columns` gives each of their features' places."""

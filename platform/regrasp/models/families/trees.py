@@ -112,11 +112,10 @@ def fit_boosting(data: TrainingSet, interpretation: LabelInterpretation) -> Fitt
 
 def forest_trees(forest: Any, outputs: int) -> list[Tree]:
     trees = []
-    for tree in (estimator.tree_ for estimator in forest.estimators_):
-        votes = np.zeros((tree.node_count, outputs))
-        votes[:, forest.classes_] = tree.value[:, 0] / len(forest.estimators_)
-        children = tree.children_left.clip(min=0), tree.children_right.clip(min=0)
-        trees.append(Tree(tree.feature.clip(min=0), tree.threshold, *children, votes))
+    for tree in map(Tree.of, forest.estimators_):
+        votes = np.zeros((len(tree.values), outputs))
+        votes[:, forest.classes_] = tree.values / len(forest.estimators_)
+        trees.append(replace(tree, values=votes))
     return trees
 
 
