@@ -1,6 +1,7 @@
 """Simulate, run and evaluate a scenario through the command line, as a user would.
 
-python -m benchmarks.recovery FOLDER [SCENARIO ...] [--episodes N] [--attempts N] [--parts ...]
+python -m benchmarks.recovery FOLDER [SCENARIO ...] [--episodes N] [--attempts N] [--seed N]
+    [--parts ...]
 
 FOLDER keeps the logs and the home, so a later call can add parts: `senses` withholds each kind
 of sensor, `motion` compares the ways of learning motions, `feedback` trains again on the model's
@@ -31,7 +32,6 @@ from regrasp_runtime.runtime import Runtime
 from regrasp_sim.closed_loop import cases_for, run_model
 from regrasp_sim.seeding import CasePool
 
-SEED = 0
 TIMED_STEPS = 2000
 
 
@@ -41,9 +41,10 @@ class Trial:
     logs: Path
     episodes: int
     attempts: int
+    seed: int
 
     def success(self, model, options: RolloutOptions) -> str:
-        cases = cases_for(self.scenario, self.attempts, SEED, CasePool.EVALUATION)
+        cases = cases_for(self.scenario, self.attempts, self.seed, CasePool.EVALUATION)
         return f"{np.mean([each.success for each in run_model(model, cases, options)]):.0%}"
 
 
@@ -52,16 +53,67 @@ def command(*arguments: object) -> dict:
     return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
 
+def timed_command(*arguments: object) -> dict:
+    started = time.perf_counter()
+    answer = command(*arguments)
+    print(f"{arguments[0]}: {(time.perf_counter() - started) / 60:.1f} min", flush=True)
+    return answer
+
+
 def whole(trial: Trial) -> None:
-    started, name = time.perf_counter(), trial.scenario
-    command("simulate", name, trial.logs, "--episodes", trial.episodes)
-    run = command("run", trial.logs)
-    scores = command("evaluate", run["model"], "--scenario", name, "--episodes", trial.attempts)
-    print(f"{run['model']}: {(time.perf_counter() - started) / 60:.1f} min, {run['candidate']=}")
-    print(*(f"{key} {scores[key]:.3f}" for key in ("auroc", "caught", "named")), scores["by_cause"])
-    for policy, each in scores["success_intervals"].items():
-        share = f"{each['value']:.1%} ({each['low']:.0%} to {each['high']:.0%})"
-        print(f"| {policy} | {share} | {scores['safety_violations'][policy]} violations |")
+    name = trial.scenario
+    timed_command("simulate", name, trial.logs, "--episodes", trial.episodes)
+    run = timed_command("run", trial.logs)
+    attempts = "--scenario", name, "--episodes", trial.attempts, "--seed", trial.seed
+    scores = timed_command("evaluate", run["model"], *attempts)
+    print(f"{run['model']}, candidate: {run['candidate']}, best fixed: {scores['best_fixed']}")
+    print(*(f"{key} {scores[key]:.3f}" for key in ("auroc", "caught", "named")))
+    print_closed_loop(scores)
+
+
+def print_closed_loop(scores: dict) -> None:
+    """The tables of `evaluate --scenario`, from its JSON."""
+    print(f"\n{scores['attempts']} attempts that meet a failure")
+    header(
+        "policy", "success", "unsafe", "asked for help", "then done", "time lost", "model's lead"
+    )
+    counts = [scores[key] for key in ("safety_violations", "asked_for_help", "finished_with_help")]
+    for policy, success in scores["success_intervals"].items():
+        lost, lead = seconds(scores["time_lost_s"][policy]), scores["lead"].get(policy)
+        counted = (by_policy[policy] for by_policy in counts)
+        row(policy, percent(success), *counted, lost, points(**lead) if lead else "")
+    print(f"\n{scores['without_failure']['model']['attempts']} attempts without any failure")
+    header("policy", "success", "unsafe", "interrupted", "time lost", "success in both kinds")
+    for policy, clean in scores["without_failure"].items():
+        success = percent(clean["success"]) if clean["success"] else ""
+        counted = clean["safety_violations"], clean["interrupted"]
+        overall = f"{scores['success_overall'][policy]:.1%}"
+        row(policy, success, *counted, seconds(clean["time_lost_s"]), overall)
+    print("\nSuccess by cause")
+    header("cause", *scores["success"])
+    for cause, shares in scores["by_cause"].items():
+        row(cause, *(f"{shares[policy]:.0%}" for policy in scores["success"]))
+
+
+def header(*titles: str) -> None:
+    row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def percent(share: dict) -> str:
+    return f"{share['value']:.1%} ({share['low']:.0%} to {share['high']:.0%})"
+
+
+def points(value: float, low: float, high: float) -> str:
+    return f"{100 * value:+.1f} ({100 * low:+.0f} to {100 * high:+.0f})"
+
+
+def seconds(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f} s"
 
 
 def senses(trial: Trial) -> None:
@@ -126,11 +178,13 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS.extensions()))
     parser.add_argument("--episodes", type=int, default=400)
     parser.add_argument("--attempts", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0, help="chooses the attempts that are scored")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=["whole"])
     arguments = parser.parse_args()
     os.environ["REGRASP_HOME"] = str(arguments.folder / "home")
     for name in arguments.scenarios:
-        trial = Trial(name, arguments.folder / name, arguments.episodes, arguments.attempts)
+        sizes = arguments.episodes, arguments.attempts
+        trial = Trial(name, arguments.folder / name, *sizes, arguments.seed)
         for part in arguments.parts:
             print(f"\n{name}, {part}", flush=True)
             PARTS[part](trial)
