@@ -101,7 +101,7 @@ class Trial:
             service, found = Service(self.exported(number), attended=False), []
             for case in self.unseen_cases(each):
                 attempt = serve(service, case)
-                cause, success = cause_of(case), attempt.rollout.success
+                cause, success = cause_of(case), attempt.rollout.ended_well
                 found.append(asdict(Result(cause, attempt.named, success, attempt.false_alarms)))
             kept.write_text(json.dumps(found))
         return [Result(**result) for result in json.loads(kept.read_text())]

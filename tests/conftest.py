@@ -46,12 +46,17 @@ def model(examples):
 def trained_lab(tmp_path_factory):
     """Its folder, the answer of its run, and the calls that left this machine meanwhile."""
     from tests.jobs.tracing import traced_answer
+    from tests.shell import answer
 
     root = tmp_path_factory.mktemp("lab")
     _, while_simulating = traced_answer(root, "simulate", "insert", "insert", "--episodes", 72)
     profile = root / "insert/regrasp.toml"
     profile.write_text(profile.read_text().replace("attempts = 40", "attempts = 10"))
     run, while_running = traced_answer(root, "run", "insert", "--home", ".regrasp")
+    # This trains the rival forest, which the copies of the home then share.
+    answer(
+        "evaluate", "insert/1", "--scenario", "insert", "--episodes", 1, "--home", root / ".regrasp"
+    )
     return root, run, [while_simulating, while_running]
 
 

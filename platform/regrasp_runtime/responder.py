@@ -73,6 +73,9 @@ class Responder:
             return CALL_FOR_HELP if is_strange and not self._tried else None
         # The newer half: a failure's first steps say least about its cause.
         belief = np.mean(self._evidence[-needed // 2 :], axis=0)
+        if not len(belief):
+            # A detector that names no cause holds each to be as likely.
+            belief = np.ones(len(self.merits), np.float32) / max(len(self.merits), 1)
         belief, unknown = belief[: len(self.merits)], belief[len(self.merits) :].sum()
         if unknown > belief.sum() and not self._tried:
             return self._wait_or_give_up()

@@ -13,17 +13,24 @@ RIG = """
 from regrasp.evaluation.closed_loop import Safety, Simulator
 from types import SimpleNamespace
 
-def screen(model, attempts, seed):
-    return [SimpleNamespace(success=False, safety=Safety(999, 0, 0, 0, None))] * attempts
+class Rig(Simulator):
+    evaluate = None
 
-RIG = Simulator("rig", screen, evaluate=None)
+    def screen(self, model, attempts, seed):
+        return [SimpleNamespace(success=False, safety=Safety(999, 0, 0, 0, None))] * attempts
+
+RIG = Rig("rig")
 """
 
 
 def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
-    success = answer("evaluate", "insert/1", *LOOP, 20)["success"]
+    scores = answer("evaluate", "insert/1", *LOOP, 12)
+    success = scores["success"]
     assert success["model"] >= success["best_fixed"] + 0.2
-    assert success["expert"] >= 0.85
+    assert success["forest"] > success["best_fixed"]
+    # A quarter of the holes are blocked, and only a person can clear those.
+    assert (success["expert"], scores["finished_with_help"]["expert"]) == (0.75, 3)
+    assert scores["without_failure"]["model"]["attempts"] == 6
     assert lab[1]["candidate"]
     assert {each["name"]: each["passed"] for each in lab[1]["gates"]}["peak force"]
 
@@ -72,7 +79,10 @@ def test_the_gates_screen_in_whichever_simulator_registered_the_scenario(lab):
     home = regrasp.storage.home.Home.at()
     profile = home.folder("insert").profile_file
     profile.write_text(profile.read_text().replace('scenario = "insert"', 'scenario = "rig"'))
-    assert "Install the package" in answer("approve", "insert/1", "--by", "lead", status=2)["error"]
+    assert (
+        'There is no scenario "rig"'
+        in answer("approve", "insert/1", "--by", "lead", status=2)["error"]
+    )
     home.plugins.mkdir()
     (home.plugins / "rig.py").write_text(RIG)
     assert "The worst was 999 N" in answer("approve", "insert/1", "--by", "lead", status=1)["error"]

@@ -24,6 +24,7 @@ def test_the_demo_tells_on_one_screen_and_one_page_what_evaluate_finds(lab, monk
     assert shown.status == 0
     assert len(lines) <= 32
     assert re.search(rf"the model +{ours:.0%}", shown.text)
+    assert re.search(rf"forest with its recoveries +{found['success']['forest']:.0%}", shown.text)
     assert re.search(rf"fixed recovery, {found['best_fixed']} +{fixed:.0%}", shown.text)
     assert re.search(rf"false alarms per hour +{found['false_alarms_per_hour']:.1f}", shown.text)
     passed = sum(gate["passed"] is True for gate in run["gates"])
