@@ -47,7 +47,8 @@ def poll_source(folder: ProfileFolder, settle_s: float, budget_s: float) -> Sour
     source = source_of(folder, profile)
     try:
         listing, beside = _look_at(source, folder, profile, settle_s, budget_s)
-        own = sorted([*home.rules.glob("*.py"), *home.model_classes.glob("*.py")])
+        code = home.rules, home.model_classes, home.scenarios
+        own = sorted(path for place in code for path in place.glob("*.py") if path.exists())
         others = fingerprint([*beside, *own])
     except (OSError, StoreError) as error:
         raise RegraspError(
