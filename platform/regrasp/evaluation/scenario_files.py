@@ -15,6 +15,7 @@ from regrasp.evaluation.closed_loop import SCENARIOS, Simulator
 from regrasp.storage.home import Home
 
 SCENARIO_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+IN_PYTHON = re.compile(r"(?s)(?P<file>.*\.py)(?::(?P<name>[^./]*))?")
 
 
 @contextmanager
@@ -40,16 +41,25 @@ def source_hash(name: str) -> str | None:
     return code.sha256 if code else None
 
 
+def names_a_model(reference: str) -> bool:
+    """Whether a user typed a file that is not Python. A scenario's name has no dot or slash."""
+    return bool({".", "/"} & set(reference)) and not IN_PYTHON.fullmatch(reference)
+
+
 def adopt(home: Home, reference: str) -> str:
     """The name of the scenario that a user typed: a name, `file.py` or `file.py:name`.
 
     A file is linked into the home, so that the gates find it, and see later edits.
     """
-    place, suffix, wanted = reference.rpartition(".py")
-    if not suffix or wanted[:1] not in ("", ":"):
+    if names_a_model(reference):
+        raise UsageError(
+            f"{reference}: is no scenario. `regrasp simulate` drafts one from a model file, and "
+            "then it goes by its name."
+        )
+    if not (in_python := IN_PYTHON.fullmatch(reference)):
         return reference
-    path = Path(place + suffix).expanduser()
-    name = _name_in(path, wanted[1:])
+    path = Path(in_python["file"]).expanduser()
+    name = _name_in(path, in_python["name"] or "")
     link = home.scenarios / f"{name}.py"
     if link.exists() and not link.samefile(path):
         raise UsageError(

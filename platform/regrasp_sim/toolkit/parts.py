@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import mujoco
 import numpy as np
 
-from regrasp.core.arrays import BoolArray
+from regrasp.core.arrays import BoolArray, Int64Array
 from regrasp.core.errors import UsageError, list_choices
 
 Names = str | Sequence[str]
@@ -20,6 +20,7 @@ COUNTS = {
     "site": "nsite",
 }
 ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value)
+AXES_IN_A_PLANE = 3
 
 
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
@@ -75,15 +76,30 @@ def floating_base(model: mujoco.MjModel) -> int | None:
     return next((int(body) for body in free[robot_bodies(model)[free]]), None)
 
 
+def is_unmounted(model: mujoco.MjModel, body: int) -> bool:
+    """Whether its tree must carry its own weight: its root is free, in space or in a plane."""
+    return bool(model.body_dofnum[model.body_rootid[body]] >= AXES_IN_A_PLANE)
+
+
+def joints_above(model: mujoco.MjModel) -> Int64Array:
+    """For each body, how many joints lie between it and the world."""
+    counts = model.body_jntnum.astype(np.int64)
+    for body in range(1, model.nbody):
+        counts[body] += counts[model.body_parentid[body]]
+    return np.asarray(counts)
+
+
 def main_body(model: mujoco.MjModel) -> int:
-    """The floating base, or else the last body of the robot, which in an arm holds the tool."""
-    return floating_base(model) or int(np.flatnonzero(robot_bodies(model))[-1])
+    """The floating base, or else the last body of the robot's longest chain, such as a tool."""
+    depths = np.where(robot_bodies(model), joints_above(model), -1)
+    return floating_base(model) or int(np.flatnonzero(depths == depths.max())[-1])
 
 
 def is_position_servo(model: mujoco.MjModel) -> BoolArray:
     is_affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value
     pulls_back = np.isclose(model.actuator_biasprm[:, 1], -model.actuator_gainprm[:, 0])
-    return np.asarray(is_affine & pulls_back)
+    takes_speed = model.actuator_dyntype == mujoco.mjtDyn.mjDYN_INTEGRATOR.value
+    return np.asarray(is_affine & pulls_back & ~takes_speed)
 
 
 def _driven_bodies(model: mujoco.MjModel, actuator: int) -> list[int]:

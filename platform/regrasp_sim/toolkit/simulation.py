@@ -76,7 +76,7 @@ class Simulation:
         return self._sampler.draw(tag, low, high)
 
     def resting_action(self) -> Float64Array:
-        """For a model file, position servos hold where they are. All else is zero."""
+        """For a model file, position servos keep their last target. All else is zero."""
         return self._plant.resting_action()
 
     def sense(self, stream: str) -> NDArray[Any]:

@@ -1,0 +1,1 @@
+"""Draft a scenario from nothing but a model file."""
