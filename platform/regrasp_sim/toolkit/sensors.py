@@ -20,6 +20,7 @@ from regrasp_sim.toolkit.parts import (
     driven_joints,
     find,
     floating_base,
+    listed,
     main_body,
     names_of,
 )
@@ -210,10 +211,17 @@ class Camera(Sensor):
 
 @dataclass(frozen=True)
 class Transforms(Sensor):
-    """`/tf`, `/tf_static` and the URDF, for labels in space. No model reads them."""
+    """`/tf`, `/tf_static` and the URDF, for labels in space. No model reads them.
+
+    Each of the robot's bodies is a frame. One that roams has perfect odometry, in `odom`.
+    """
+
+    frames: Names = ()
+    """Sites and cameras that get a frame too. A `Camera` needs one to be placed."""
 
     def _usual(self, sim: Simulation, light: float) -> Iterator[SimulatedSensor]:
-        yield from Skeleton(sim.model, []).sensors(sim.data)
+        roots = np.unique(sim.model.body_rootid[sim.is_robot]).tolist()
+        yield from Skeleton(sim.model, listed(self.frames), roots).sensors(sim.data)
 
 
 @dataclass(frozen=True)

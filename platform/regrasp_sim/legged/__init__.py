@@ -1,0 +1,1 @@
+"""The quadruped of dm_control trots up a ramp."""
