@@ -20,7 +20,6 @@ from regrasp_sim.policy import Message
 from regrasp_sim.seeding import Day
 from regrasp_sim.sensors import SimulatedSensor
 
-JITTER_S = 0.0003
 DRAWN_AT_ONCE = 128
 
 
@@ -78,8 +77,10 @@ class SensorTopic:
         bias = day.bias(self.sensor.stream, size) * np.asarray(self.sensor.bias)
         noise = day.noise * np.asarray(self.sensor.noise)
         least_s = day.latency_s + self.sensor.delay_s
+        if self.sensor.usual_latency_s is not None:
+            least_s = day.latency_around(self.sensor.usual_latency_s)
         while True:
-            late_ns = (least_s + random.exponential(JITTER_S, DRAWN_AT_ONCE)) * NS_PER_S
+            late_ns = (least_s + random.exponential(self.sensor.jitter_s, DRAWN_AT_ONCE)) * NS_PER_S
             errors = bias + noise * random.standard_normal((DRAWN_AT_ONCE, size))
             yield from zip(late_ns.astype(np.int64).tolist(), errors, strict=True)
 

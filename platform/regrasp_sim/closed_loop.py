@@ -10,14 +10,16 @@ from typing import TypeVar
 import numpy as np
 
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.progress import track
+from regrasp.core.progress import notify, track
 from regrasp.core.units import NS_PER_S
 from regrasp.engine import compute
 from regrasp.evaluation.closed_loop import RolloutOptions
 from regrasp.models.model import Model
+from regrasp.profile.simulation_fit import SimulationFit
 from regrasp_runtime.responder import CALL_FOR_HELP
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.branching import NONE, under_references
+from regrasp_sim.fitted import fit_for
 from regrasp_sim.policy import GIVE_UP, Decision, Message, Policy, ReferencePolicy
 from regrasp_sim.rollouts import Rollout
 from regrasp_sim.runner import require_same_robot, rollout, rollout_until_decided
@@ -59,9 +61,11 @@ class ModelPolicy:
         return Decision(name, response.motion, self.step_s)
 
 
-def cases_for(scenario: str, attempts: int, seed: int, pool: CasePool) -> list[Case]:
+def cases_for(
+    scenario: str, attempts: int, seed: int, pool: CasePool, fit: SimulationFit | None = None
+) -> list[Case]:
     check_request(scenario, attempts, seed)
-    return [Case(scenario, seed, index, pool) for index in range(attempts)]
+    return [Case(scenario, seed, index, pool, fit=fit) for index in range(attempts)]
 
 
 def run_model(
@@ -124,7 +128,7 @@ def _require_same_robot(model: Model, case: Case, options: RolloutOptions) -> No
 
 def screen(scenario: str, model: Model, attempts: int, seed: int) -> list[Rollout]:
     """The model alone, on attempts from training's ranges."""
-    cases = cases_for(scenario, attempts, seed, CasePool.PRACTICE)
+    cases = cases_for(scenario, attempts, seed, CasePool.PRACTICE, fit_for(scenario, model.profile))
     return list(run_model(model, cases, RolloutOptions()))
 
 
@@ -142,8 +146,10 @@ def compare(
     an attempt of the evaluation.
     """
     pool = CasePool.PRACTICE if options.save else CasePool.EVALUATION
-    cases = cases_for(scenario, attempts, seed, pool)
-    folder, own = LogFolder(options.save, scenario) if options.save else None, []
+    if fit := fit_for(scenario, model.profile):
+        notify(f"The robot of {scenario} is fitted to {fit.release}, as the model's profile says.")
+    cases = cases_for(scenario, attempts, seed, pool, fit)
+    folder, own = LogFolder(options.save, scenario, fit) if options.save else None, []
     for attempt in run_model(model, cases, options):
         if folder:
             folder.add(attempt)

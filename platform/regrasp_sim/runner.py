@@ -12,6 +12,7 @@ from regrasp.core.labels.kinds import UNKNOWN_CAUSE
 from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp_sim.bus import Bus, write_mcap
+from regrasp_sim.fitted import apply_friction, fitted_sensors
 from regrasp_sim.policy import DECISION_S, GIVE_UP, RETRY, Decision, Policy, ReferencePolicy
 from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
 from regrasp_sim.scenarios import load_scenario, naming_errors_of
@@ -66,7 +67,7 @@ class RolloutRunner:
     def __init__(
         self, case: Case, policy: Policy | ReferencePolicy | Attendant, record: bool = False
     ) -> None:
-        self.world, self._tags = _set_up(case)
+        self.world, self._tags = set_up(case)
         self._case = case
         self._scenario = load_scenario(case.scenario)
         self._policy = Supervisor(policy) if isinstance(policy, ReferencePolicy) else policy
@@ -77,6 +78,8 @@ class RolloutRunner:
         self._ticks_per_decision = max(round(DECISION_S / self.world.tick_s), 1)
         needs_messages = record or not isinstance(policy, ReferencePolicy)
         sensors = self.world.sensors(self._day.light) if needs_messages else []
+        if sensors and case.fit:
+            sensors = fitted_sensors(self.world, sensors, case.fit)
         self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
         self._events = EventLog()
         self._motion: Iterator[list[float]] = iter(())
@@ -186,7 +189,7 @@ def require_same_robot(
     Returns all the robot's streams, and its commands.
     """
     with naming_errors_of(scenario):
-        world, _ = _set_up(Case(scenario, 0, 0))
+        world, _ = set_up(Case(scenario, 0, 0))
         published = [sensor.stream for sensor in world.sensors(light=1)]
     foreign = set(streams) - set(published)
     foreign |= set(recoveries) - {*load_scenario(scenario).recoveries, RETRY}
@@ -198,7 +201,7 @@ def require_same_robot(
     return published, world.commands
 
 
-def _set_up(case: Case) -> tuple[World, dict[str, float]]:
+def set_up(case: Case) -> tuple[World, dict[str, float]]:
     """A fresh world and its tags, the same for every policy."""
     disturbed = replace(case, undisturbed=False)
     return _build(case, _first_failing_draw(disturbed) if case.pool.always_fails else 0)
@@ -208,6 +211,8 @@ def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
     sampler = ParameterSampler(case.random("world", draw), case.pool)
     cause = cause_of(case)
     world = load_scenario(case.scenario).build(cause, sampler)
+    if case.fit:
+        apply_friction(world, case.fit, sampler.tags.get("wear", 1))
     world.labels["condition"] = cause or "nominal"
     return world, sampler.tags
 

@@ -1,13 +1,15 @@
 """The seeds of an attempt, and the domain randomisation of its robot and its day."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 
 from regrasp.core.arrays import Float64Array
 from regrasp.core.units import NS_PER_S
+from regrasp.profile.simulation_fit import SimulationFit
 
 WIDER = 0.15
 """In evaluation each range grows at both ends by this share of its width."""
@@ -46,6 +48,8 @@ class Case:
     pool: CasePool = CasePool.TRAINING
     undisturbed: bool = False
     """Whether it is the twin of that attempt: the same robot and task, with no fault."""
+    fit: SimulationFit | None = field(default=None, hash=False, repr=False)
+    """How the scenario's sensors and joints are changed to be like a real robot's."""
 
     def random(self, purpose: str, number: int = 0) -> np.random.Generator:
         """A generator for one purpose, so that drawing more for one changes no other."""
@@ -136,6 +140,16 @@ class Day:
         slot_s = int(self.morning.timestamp()) + slot * SECONDS_BETWEEN_EPISODES
         return slot_s * NS_PER_S + int(case.random("start").integers(10 * NS_PER_S))
 
+    def latency_around(self, usual_s: float) -> float:
+        """This day's least latency for a fitted stream. A very short one varies in proportion."""
+        unfitted_s = _usual_latency_s()
+        return usual_s + (self.latency_s - unfitted_s) * min(usual_s / unfitted_s, 1)
+
     def bias(self, sensor: str, channels: int) -> Float64Array:
         """A sensor's offsets on this day, in standard deviations."""
         return np.random.default_rng([self.number, *sensor.encode()]).standard_normal(channels)
+
+
+@cache
+def _usual_latency_s() -> float:
+    return float(np.median([Day.of(Case("", 0, index)).latency_s for index in range(DAYS)]))

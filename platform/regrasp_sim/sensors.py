@@ -13,6 +13,7 @@ from regrasp.core.arrays import ByteArray
 from regrasp.core.units import MM_PER_M
 from regrasp_sim import messages
 
+JITTER_S = 0.0003
 CAMERA_HZ = 10
 CAMERA_DELAY_S = 0.012
 LASER_HZ, LASER_BEAMS, LASER_HALF_ANGLE, LASER_RANGE_M, LASER_NOISE_M = 20, 25, 1.2, 4.0, 0.01
@@ -45,6 +46,11 @@ class SimulatedSensor:
     noise: ArrayLike = 0.0
     bias: ArrayLike = 0.0
     delay_s: float = 0.0
+    """Beyond the day's latency."""
+    jitter_s: float = JITTER_S
+    """The mean of the further time that each message takes."""
+    usual_latency_s: float | None = None
+    """From a fit. It takes the place of `delay_s` and of a usual day's latency."""
 
 
 def joints(

@@ -23,6 +23,7 @@ from regrasp_node.reports import RECOVERING, RECOVERY_WORKED, TAKEOVER
 from regrasp_node.served import Export, ServedModel
 from regrasp_sim.branching import remedies_for
 from regrasp_sim.bus import Bus, ros2_topic
+from regrasp_sim.fitted import fit_for, record_fit, require_same_fit
 from regrasp_sim.messages import TYPES, TYPESTORE
 from regrasp_sim.operator import Operator, SeenFailure, TakeoverReason
 from regrasp_sim.policy import Decision
@@ -76,8 +77,14 @@ Spread = Callable[[Callable[[Case], ServedAttempt], Iterable[Case]], Iterable[Se
 def serve_into(
     out: Path, service: Service, cases: Sequence[Case], spread: Spread = map
 ) -> ServiceSummary:
-    """Serve some attempts of one scenario, and keep the clips of all. `spread` is a map."""
-    _require_same_robot(service.exported, cases[0].scenario)
+    """Serve some attempts of one scenario, and keep the clips of all. `spread` is a map.
+
+    The robot has the fit of the model's profile.
+    """
+    served, scenario = ServedModel(Export.read(service.exported)), cases[0].scenario
+    require_same_robot(scenario, served.runtime.streams, served.runtime.recoveries)
+    fit = fit_for(scenario, served.profile)
+    cases = [replace(case, fit=fit) for case in cases]
     _prepare_folder(out, cases)
     attempts = []
     for attempt in spread(partial(serve_and_record, service), cases):
@@ -98,7 +105,7 @@ def _summary(attempts: Sequence[ServedAttempt]) -> ServiceSummary:
             for cause, own in by_cause
         },
         recovered_alone={
-            cause: sum(attempt.rollout.success and not attempt.took_over for attempt in own)
+            cause: sum(attempt.rollout.ended_well and not attempt.took_over for attempt in own)
             for cause, own in by_cause
         },
         takeovers=sum(bool(attempt.took_over) for attempt in attempts),
@@ -106,15 +113,12 @@ def _summary(attempts: Sequence[ServedAttempt]) -> ServiceSummary:
     )
 
 
-def _require_same_robot(exported: Path, scenario: str) -> None:
-    runtime = ServedModel(Export.read(exported)).runtime
-    require_same_robot(scenario, runtime.streams, runtime.recoveries)
-
-
 def _prepare_folder(clips: Path, cases: Sequence[Case]) -> None:
     """Two clips of one attempt would look like one robot in two places."""
     try:
         clips.mkdir(parents=True, exist_ok=True)
+        require_same_fit(clips, cases[0].fit)
+        record_fit(clips, cases[0].fit)
     except OSError as error:
         raise UsageError(f"{clips}: {error.strerror}. Give another folder.") from error
     for day in sorted({Day.of(case).morning for case in cases}):

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import count, islice
@@ -19,8 +19,10 @@ from regrasp.core.records import Label
 from regrasp.core.units import NS_PER_S
 from regrasp.evaluation.scenario_files import SCENARIO_NAME
 from regrasp.profile.schema import PROFILE_FILE
+from regrasp.profile.simulation_fit import SimulationFit
 from regrasp.storage.stored import write_whole
 from regrasp_sim.demonstrator import record
+from regrasp_sim.fitted import fit_beside, record_fit, require_same_fit
 from regrasp_sim.policy import RETRY
 from regrasp_sim.rollouts import Rollout, SimulatedLog
 from regrasp_sim.runner import cause_of
@@ -28,6 +30,7 @@ from regrasp_sim.scenarios import load_scenario
 from regrasp_sim.seeding import Case, CasePool
 
 MOST_EPISODES = 10_000
+FEWEST_TO_SEEM_HARMLESS = 3
 
 Spread = Callable[[Callable[[Case], Rollout], Iterable[Case]], Iterable[Rollout]]
 
@@ -51,6 +54,8 @@ class SimulationSummary:
     failures: Mapping[str, int]
     recoveries_worked: int
     recoveries_failed: int
+    harmless: Sequence[str]
+    """The causes that several attempts were set up for, and that never became a failure."""
 
 
 def simulate(
@@ -60,16 +65,19 @@ def simulate(
     seed: int,
     spread: Spread = map,
     without: Collection[str] = (),
+    fit: SimulationFit | None = None,
 ) -> SimulationSummary:
     """Write one MCAP log for each episode into `out`, and their rows into its labels.csv.
 
     `spread` is a map that keeps the order. An episode depends on the seed and its own number
     alone, so asking again for more episodes, or with another seed, only adds logs.
     Attempts that are set up for a cause in `without`, or that meet one, are left out.
+    Without a `fit` that of the folder's profile is used, if it has one.
     """
-    cases = cases_without(without, scenario, episodes, seed)
+    fit = fit or fit_beside(out)
+    cases = cases_without(without, scenario, episodes, seed, fit=fit)
     labels: list[Label] = []
-    folder, logs = LogFolder(out, scenario), 0
+    folder, logs = LogFolder(out, scenario, fit), 0
     for rollout in spread(record, cases):
         if rollout.cause in without:
             continue
@@ -80,7 +88,10 @@ def simulate(
     del causes["none"]
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
     failures = dict(sorted(causes.items()))
-    return SimulationSummary(logs, failures, recoveries["success"], recoveries["failure"])
+    dealt = Counter(filter(None, map(cause_of, cases)))
+    often = (cause for cause in sorted(dealt) if dealt[cause] >= FEWEST_TO_SEEM_HARMLESS)
+    harmless = [cause for cause in often if cause not in causes]
+    return SimulationSummary(logs, failures, recoveries["success"], recoveries["failure"], harmless)
 
 
 def cases_without(
@@ -89,11 +100,12 @@ def cases_without(
     episodes: int,
     seed: int,
     pool: CasePool = CasePool.TRAINING,
+    fit: SimulationFit | None = None,
 ) -> list[Case]:
     """The first so many attempts that are not set up for one of these causes."""
     check_request(scenario, episodes, seed)
     _check_causes(scenario, causes)
-    cases = (Case(scenario, seed, index, pool) for index in count())
+    cases = (Case(scenario, seed, index, pool, fit=fit) for index in count())
     return list(islice((case for case in cases if cause_of(case) not in causes), episodes))
 
 
@@ -127,13 +139,20 @@ def log_name(case: Case) -> str:
 class LogFolder:
     """Adds one scenario's logs. It changes no file, and refuses a folder with other logs."""
 
-    def __init__(self, path: Path, scenario: str) -> None:
+    def __init__(self, path: Path, scenario: str, fit: SimulationFit | None = None) -> None:
+        if fit and fit.scenario != scenario:
+            raise UsageError(
+                f"{path}: its fit is of {fit.scenario}, which has another robot than {scenario}. "
+                "Give each scenario its own folder."
+            )
         self._path = path
         self._scenario = scenario
+        self._fit = fit
         self._labels_file = path / LABELS_FILE
         with self._explaining_errors():
             path.mkdir(parents=True, exist_ok=True)
             self._refuse_other_files()
+            require_same_fit(path, fit)
             self._labelled = self._open_labels()
 
     def add(self, rollout: Rollout) -> None:
@@ -143,8 +162,9 @@ class LogFolder:
             raise ValueError(f"{rollout.case} is for evaluation, or was not recorded")
         with self._explaining_errors():
             if not (self._path / PROFILE_FILE).exists():
-                profile = _profile(self._scenario, recording)
+                profile = _profile(self._scenario, recording, self._fit)
                 write_whole(self._path / PROFILE_FILE, profile.encode())
+            record_fit(self._path, self._fit)
             self._write_log(self._path / name, recording.mcap)
             if name not in self._labelled:
                 rows = [_row(name, label) for label in recording.labels]
@@ -216,15 +236,18 @@ def append_whole(texts: Mapping[Path, str]) -> None:
         raise
 
 
-def _profile(name: str, log: SimulatedLog) -> str:
+def _profile(name: str, log: SimulatedLog, fit: SimulationFit | None) -> str:
     scenario = load_scenario(name)
     words = {"failure": scenario.causes, "recovery": (*scenario.recoveries, RETRY)}
     screening = {"scenario": name, "tolerated": TOLERATED}
+    fitted = {"fit": fit.model_dump(exclude_defaults=True)} if fit else {}
     sections = {
         "privacy": {"no_people": log.cameras},
         "labels": {"vocabulary": words},
         "model": {"commands": log.commands},
-        "safety": scenario.limits.model_dump(exclude_none=True) | screening,
+        "safety": scenario.limits.model_dump(exclude={"fit"}, exclude_none=True)
+        | screening
+        | fitted,
     }
     return f"# The simulated robot of the scenario {name}.\n\n{tomlkit.dumps(sections)}"
 

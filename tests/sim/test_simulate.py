@@ -3,6 +3,7 @@ import io
 import pickle
 import shutil
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from rosbags.highlevel import AnyReader
 from scipy.spatial.transform import Rotation
 
 from regrasp.core.errors import UsageError
+from regrasp_jobs.cli.scenarios import scenario_named
 from regrasp_sim.simulate import simulate
 
 EPISODES = 3
@@ -162,3 +164,12 @@ def test_a_wrong_request_writes_nothing(tmp_path, scenario, episodes, seed, mess
     with pytest.raises(UsageError, match=message):
         simulate(scenario, tmp_path / "out", episodes, seed)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_fault_that_never_becomes_a_failure_is_named(tmp_path):
+    arm = Path(__file__).with_name("swinging_arm.py")
+    shutil.copy(arm.with_suffix(".xml"), tmp_path)
+    (gentle := tmp_path / arm.name).write_text(arm.read_text().replace("(400, 600)", "(1, 2)"))
+    for home, file, harmless in ("a", gentle, ["push"]), ("b", arm, []):
+        with scenario_named(tmp_path / home, str(file)) as name:
+            assert simulate(name, tmp_path / home / "logs", 3, seed=0).harmless == harmless

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from regrasp.core.errors import UsageError, first_few
+from regrasp.core.errors import first_few
 from regrasp.core.progress import activity, announced
 from regrasp.core.units import counted
 from regrasp_jobs.cli.options import AsJson, DryRun, HomePath, Pin, open_home
@@ -28,6 +28,14 @@ WithoutErased = Annotated[
 ]
 DespiteFailedChecks = Annotated[
     bool, Option("--despite-failed-checks", help="Accept a release that failed a blocking suite.")
+]
+Matches = Annotated[
+    list[str] | None,
+    Option(metavar="A=B", help="Pair a stream, or a stream:channel, that B names otherwise."),
+]
+Scales = Annotated[
+    list[str] | None,
+    Option(metavar="B=FACTOR", help="Multiply a stream:channel of B, to give it the units of A."),
 ]
 
 dataset = Typer(help="List, show, compare, create and export releases.", no_args_is_help=True)
@@ -306,28 +314,27 @@ def export(
 def compare_sensors(
     a: Pin,
     b: Pin,
-    match: Annotated[
-        list[str] | None,
-        Option(metavar="A=B", help="Pair a stream, or a stream:channel, that B names otherwise."),
-    ] = None,
+    match: Matches = None,
+    scale: Scales = None,
+    held_out: Annotated[
+        bool, Option("--held-out", help="Read only B's test episodes, which no fit has seen.")
+    ] = False,
     out: Annotated[Path | None, Option(help="The page. Default: with A's reports.")] = None,
     home: HomePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank how two releases' channels differ in noise, latency, spectrum and peaks."""
+    """Rank how two releases' channels differ in noise, latency, spectrum, peaks and friction."""
     with answering(as_json) as output:
         from regrasp.report.domain_gap import measure_gaps, spectrum_lines
         from regrasp.report.page import render_page
+        from regrasp.report.pairing import Pairing
         from regrasp.storage.release import open_release
         from regrasp.storage.stored import write_whole
 
-        if unpaired := [pair for pair in match or () if "=" not in pair]:
-            raise UsageError(f'--match "{unpaired[0]}" pairs nothing. Write NAME_IN_A=NAME_IN_B.')
-        pairs = (pair.split("=", 1) for pair in match or ())
-        renames = {ours.strip(): theirs.strip() for ours, theirs in pairs}
+        pairing = Pairing.parse(match or (), scale or ())
         first, second = (open_release(open_home(home), pin) for pin in (a, b))
         with activity(f"Comparing {first.pin} with {second.pin}"):
-            gaps = measure_gaps(first, second, renames)
+            gaps = measure_gaps(first, second, pairing, held_out=held_out)
         page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"
         text = render_page("report/templates/domain_gap.html", gaps=gaps, lines=spectrum_lines)
         write_whole(page, text.encode())
@@ -335,6 +342,10 @@ def compare_sensors(
         output.facts({"Shared channels": len(gaps.channels), "Report": page})
         rows = [(gap.channel, f"{gap.factor:.1f}x", gap.widest) for gap in gaps.channels]
         output.table("Widest gaps", ("channel", "gap", "in"), rows)
+        joints = [
+            (gap.channel, gap.a, gap.b, gap.factor and f"{gap.factor:.1f}x") for gap in gaps.joints
+        ]
+        output.table("Friction", ("joint", gaps.a, gaps.b, "gap"), joints)
         seen = [(gap.camera, gap.verdict) for gap in gaps.cameras]
         output.table("Cameras", ("camera", f"in {gaps.b} it"), seen)
 

@@ -1,11 +1,12 @@
 """The `[model]` and `[safety]` sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from regrasp.core.spelling import plain_word
 from regrasp.profile.section import Section
+from regrasp.profile.simulation_fit import SimulationFit
 
 FamilyName = Annotated[str, AfterValidator(plain_word)]
 MotionMethod = Literal["awr", "imitation"]
@@ -57,3 +58,9 @@ class SafetySettings(Section):
     """How many contacts that are no part of the task an attempt may have."""
     min_person_distance_m: float | None = Field(default=None, ge=0)
     """The least gap between the robot and a person."""
+    fit: SimulationFit | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_an_absent_fit(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Screenings and stored steps are known by these settings, and stay valid without a fit."""
+        return {key: value for key, value in dump(self).items() if key != "fit" or value}

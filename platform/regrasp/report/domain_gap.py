@@ -1,40 +1,25 @@
 """The domain gap between two releases' sensors, such as the sim-to-real gap."""
 
 import math
-import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import welch
 
-from regrasp.core.arrays import Float64Array
 from regrasp.core.errors import UsageError, list_choices
-from regrasp.core.records import STAMP, Log
-from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
-from regrasp.core.units import NS_PER_S
 from regrasp.report.camera_gap import CameraGap, camera_gaps
+from regrasp.report.friction import Friction, JointChannels, JointRows, estimate_friction
+from regrasp.report.pairing import Pairing
+from regrasp.report.recordings import Recordings
+from regrasp.report.sensor_statistics import BANDS_HZ, ChannelFigures, Samples, SensorStatistics
+from regrasp.storage.embeddings import embedded_streams
 from regrasp.storage.release import Release
 
-MOST_LOGS = 40
-FEWEST_SAMPLES = 32
-SAMPLES_PER_SPECTRUM = 256
-BANDS_HZ = 2.0 ** np.arange(-4, 11)
-"""The middles of octaves."""
-SIGMA_PER_MEDIAN_CURVATURE = SIGMA_PER_MEDIAN_DEVIATION / math.sqrt(6)
 WIDEST_GAP = 1000.0
 SHORTEST_LATENCY_S = 1e-4
-
-
-@dataclass(frozen=True)
-class SensorStatistics:
-    """The medians over a release's logs. `spectrum` is amplitude density, NaN in unseen bands."""
-
-    noise: float
-    latency_s: float
-    peak: float
-    spectrum: list[float]
+EFFORT = ":effort."
+"""What stands between a stream and a joint's name, in the channels of a ROS `JointState`."""
 
 
 @dataclass(frozen=True)
@@ -51,34 +36,109 @@ class ChannelGap:
 
 
 @dataclass(frozen=True)
+class FrictionGap:
+    """One joint, by the channel of its effort. A text says why its friction does not show."""
+
+    channel: str
+    counterpart: str
+    a: Friction | str
+    b: Friction | str
+    factor: float | None
+    """Between the two efforts at a speed midway between the usual ones."""
+
+
+@dataclass(frozen=True)
 class DomainGap:
     a: str
     b: str
     channels: list[ChannelGap]
     """The widest gap first."""
+    joints: list[FrictionGap]
     only_in_a: list[str]
     only_in_b: list[str]
-    cameras: list[CameraGap]
+    cameras: Sequence[CameraGap]
 
 
-def measure_gaps(a: Release, b: Release, renames: Mapping[str, str]) -> DomainGap:
-    """Compare channels of the same name. `renames` maps a stream or channel of A to B's name."""
-    ours, theirs = _statistics(a), _statistics(b)
-    cameras = camera_gaps(a, b, renames)
-    known = {*ours, *(gap.camera for gap in cameras), *(name.rpartition(":")[0] for name in ours)}
-    for name in renames.keys() - known:
-        raise UsageError(f'{a.pin} has no "{name}". It has: {list_choices(name, sorted(known))}.')
-    pairs = {name: _renamed(name, renames) for name in ours}
+@dataclass(frozen=True)
+class Measurements:
+    """Of one side, under its own names."""
+
+    name: str
+    channels: Mapping[str, ChannelFigures]
+    friction: Mapping[str, Friction | str]
+    """By the channel of the effort."""
+
+
+def measure_gaps(a: Release, b: Release, pairing: Pairing, *, held_out: bool = False) -> DomainGap:
+    """Compare the channels that are paired. With `held_out`, only B's test episodes are read."""
+    ours, theirs = Recordings.of(a), Recordings.of(b, ["test"] if held_out else None)
+    if pairing != Pairing():
+        pairing.check(a.pin, _names_in(a), b.pin, _names_in(b))
+    cameras = camera_gaps(a, b, pairing.renames)
+    our_joints, their_joints = paired_joints(ours.channels, theirs.channels, pairing)
+    measured = measure(ours, our_joints, Pairing()), measure(theirs, their_joints, pairing)
+    return gaps_between(*measured, pairing, cameras)
+
+
+def gaps_between(
+    a: Measurements, b: Measurements, pairing: Pairing, cameras: Sequence[CameraGap] = ()
+) -> DomainGap:
+    ours, theirs = a.channels, b.channels
+    pairs = {name: pairing.counterpart(name) for name in ours}
     shared = {name: other for name, other in pairs.items() if other in theirs}
     if not (shared or any(gap.change for gap in cameras)):
         raise UsageError(
-            f"{a.pin} and {b.pin} share no channel. Pair streams or channels with --match A=B. "
-            f"{a.pin} has: {list_choices('', ours)}. {b.pin} has: {list_choices('', theirs)}."
+            f"{a.name} and {b.name} share no channel. Pair streams or channels with --match A=B. "
+            f"{a.name} has: {list_choices('', ours)}. {b.name} has: {list_choices('', theirs)}."
         )
     gaps = [_gap(name, other, ours[name], theirs[other]) for name, other in shared.items()]
     gaps.sort(key=lambda gap: -gap.factor)
+    joints = [
+        _friction_gap(name, other, a.friction[name], b.friction[other])
+        for name, other in shared.items()
+        if name in a.friction and other in b.friction
+    ]
     apart = sorted(ours.keys() - shared), sorted(theirs.keys() - set(shared.values()))
-    return DomainGap(a.pin, b.pin, gaps, *apart, cameras)
+    return DomainGap(a.name, b.name, gaps, joints, *apart, cameras)
+
+
+def paired_joints(
+    in_a: Collection[str], in_b: Collection[str], pairing: Pairing
+) -> tuple[list[JointChannels], list[JointChannels]]:
+    """The joints whose effort and velocity are paired, if either side is a ROS `JointState`."""
+    pairs = {name: other for name in in_a if (other := pairing.counterpart(name)) in in_b}
+    if found := list(_joints_among(pairs)):
+        return [ours for ours, _ in found], [theirs for _, theirs in found]
+    found = list(_joints_among({other: name for name, other in pairs.items()}))
+    return [ours for _, ours in found], [theirs for theirs, _ in found]
+
+
+def measure(logs: Recordings, joints: Sequence[JointChannels], pairing: Pairing) -> Measurements:
+    """Each log is read once. The pairing gives only the factors on its channels."""
+    scales = {name: pairing.scale_of(name) or 1 for name in logs.channels}
+    figures: defaultdict[str, list[ChannelFigures]] = defaultdict(list)
+    rows: dict[str, list[JointRows]] = {joint.effort: [] for joint in joints}
+    of_joints = {name for joint in joints for name in vars(joint).values()}
+    for log in logs.logs():
+        kept = {}
+        for name, scale in scales.items():
+            if samples := Samples.of(log, name, scale):
+                figures[name].append(ChannelFigures.of(samples))
+                if name in of_joints:
+                    kept[name] = samples
+        velocities = [kept.get(joint.velocity) for joint in joints]
+        positions = [kept.get(joint.position) for joint in joints if joint.position]
+        for joint in joints:
+            if joint.effort in kept and joint.velocity in kept:
+                own = kept[joint.effort], kept[joint.velocity]
+                rows[joint.effort].append(JointRows.of(*own, velocities, positions))
+    medians = {name: ChannelFigures.median(own) for name, own in figures.items()}
+    return Measurements(logs.name, medians, {name: estimate_friction(rows[name]) for name in rows})
+
+
+def speed_between(a: Friction, b: Friction) -> float:
+    """The speed at which two joints' friction is compared."""
+    return math.sqrt(a.speed * b.speed)
 
 
 def spectrum_lines(gap: ChannelGap, width: int, height: int) -> list[str]:
@@ -96,48 +156,23 @@ def spectrum_lines(gap: ChannelGap, width: int, height: int) -> list[str]:
     ]
 
 
-def _renamed(channel: str, renames: Mapping[str, str]) -> str:
-    stream, _, name = channel.rpartition(":")
-    return renames.get(channel) or f"{renames.get(stream, stream)}:{name}"
+def _names_in(release: Release) -> set[str]:
+    """Its channels, and its cameras with embeddings, which may have none."""
+    cameras = (embedded_streams(release.folder.lake, files) for files in release.files.values())
+    return set(release.manifest.channels).union(*cameras)
 
 
-def _statistics(release: Release) -> dict[str, SensorStatistics]:
-    log_ids = sorted(release.files)
-    wanted = set(release.manifest.channels)
-    measured: defaultdict[str, list[Float64Array]] = defaultdict(list)
-    for log_id in log_ids[:: math.ceil(len(log_ids) / MOST_LOGS)]:
-        log = release.log(log_id)
-        for stream in log.streams:
-            for channel in log.channels(stream):
-                if (name := f"{stream}:{channel}") in wanted:
-                    measured[name] += _measure(log, stream, channel)
-    return {name: _medians(rows) for name, rows in measured.items() if rows}
+def _joints_among(pairs: Mapping[str, str]) -> Iterator[tuple[JointChannels, JointChannels]]:
+    for effort in (name for name in pairs if EFFORT in name):
+        velocity, position = (effort.replace(EFFORT, own) for own in (":velocity.", ":position."))
+        if velocity in pairs:
+            named = JointChannels(effort, velocity, position if position in pairs else None)
+            yield named, JointChannels(pairs[effort], pairs[velocity], pairs.get(position))
 
 
-def _measure(log: Log, stream: str, channel: str) -> list[Float64Array]:
-    """Noise, latency, peak and each band's amplitude, unless there are too few samples."""
-    values = log.streams[stream][channel].to_numpy().astype(np.float64)
-    is_finite = np.isfinite(values)
-    values, time_ns = values[is_finite], log.times(stream)[is_finite]
-    if len(values) < FEWEST_SAMPLES or time_ns[-1] == time_ns[0]:
-        return []
-    noise = SIGMA_PER_MEDIAN_CURVATURE * np.median(np.abs(np.diff(values, 2)))
-    latency_s = np.median(time_ns - log.times(stream, STAMP)[is_finite]) / NS_PER_S
-    peak = np.abs(values - np.median(values)).max()
-    rate_hz = (len(values) - 1) * NS_PER_S / (time_ns[-1] - time_ns[0])
-    hertz, power = welch(values, rate_hz, nperseg=min(SAMPLES_PER_SPECTRUM, len(values)))
-    bands = (power[np.abs(np.log2(hertz.clip(1e-9) / middle)) <= 0.5] for middle in BANDS_HZ)
-    spectrum = [math.sqrt(band.mean()) if len(band) else math.nan for band in bands]
-    return [np.array([noise, latency_s, peak, *spectrum])]
-
-
-def _medians(rows: Sequence[Float64Array]) -> SensorStatistics:
-    with warnings.catch_warnings(action="ignore"):
-        medians = np.nanmedian(rows, axis=0).tolist()
-    return SensorStatistics(medians[0], medians[1], medians[2], medians[3:])
-
-
-def _gap(name: str, other: str, a: SensorStatistics, b: SensorStatistics) -> ChannelGap:
+def _gap(name: str, other: str, ours: ChannelFigures, theirs: ChannelFigures) -> ChannelGap:
+    slower_hz = min(ours.rate_hz, theirs.rate_hz)
+    a, b = ours.statistics(slower_hz), theirs.statistics(slower_hz)
     bands = [_factor(*pair) for pair in zip(a.spectrum, b.spectrum, strict=True) if sum(pair) > 0]
     gaps = {
         "noise": _factor(a.noise, b.noise),
@@ -147,8 +182,18 @@ def _gap(name: str, other: str, a: SensorStatistics, b: SensorStatistics) -> Cha
     # A table without stamps of its own shows no latency, which is not the same as having none.
     if a.latency_s and b.latency_s:
         gaps["latency"] = _factor(*(max(side.latency_s, SHORTEST_LATENCY_S) for side in (a, b)))
+        gaps["jitter"] = _factor(*(max(side.jitter_s, SHORTEST_LATENCY_S) for side in (a, b)))
     widest = max(gaps, key=gaps.__getitem__)
     return ChannelGap(name, other, a, b, gaps, widest, gaps[widest])
+
+
+def _friction_gap(name: str, other: str, a: Friction | str, b: Friction | str) -> FrictionGap:
+    """Friction that does not stand out counts as its standard error, if the other is above that."""
+    if isinstance(a, str) or isinstance(b, str):
+        return FrictionGap(name, other, a, b, None)
+    efforts = ((max(own.effort_at(speed_between(a, b)), own.error), own.is_clear) for own in (a, b))
+    (lesser, _), (greater, is_clear) = sorted(efforts)
+    return FrictionGap(name, other, a, b, _factor(lesser, greater) if is_clear else None)
 
 
 def _factor(a: float, b: float) -> float:

@@ -1,0 +1,1 @@
+"""Fit a scenario's noise, delay and friction to a real release."""
