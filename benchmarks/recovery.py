@@ -4,33 +4,45 @@ python -m benchmarks.recovery FOLDER [SCENARIO ...] [--episodes N] [--attempts N
     [--parts ...]
 
 FOLDER keeps the logs and the home, so a later call can add parts: `senses` withholds each kind
-of sensor, `motion` compares the ways of learning motions, `feedback` trains again on the model's
-own attempts, and `step` times the exported runtime.
+of sensor, `motion` compares the ways of learning motions, and `step` times the exported runtime.
+`feedback` trains again on the model's own attempts, and may begin in an empty FOLDER.
 """
 
 import argparse
+import copy
 import json
 import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
 import regrasp
+from regrasp.evaluation import intervals
 from regrasp.evaluation.closed_loop import SCENARIOS, RolloutOptions
-from regrasp.flow.train import Training
 from regrasp.models.examples import LEARNING_SPLITS, ReleaseExamples
 from regrasp.models.export import export_files
-from regrasp.profile.model import MotionMethod
+from regrasp.models.families.network.family import policy_of
+from regrasp.models.families.network.policy import add_recovery_policy
+from regrasp.models.family import TrainingSet
+from regrasp.models.model import Model
+from regrasp.models.survey import take_survey
+from regrasp.models.training import load_training_set
+from regrasp.profile.model import ModelSettings, MotionMethod
 from regrasp.storage.home import Home
-from regrasp.storage.release import open_release
+from regrasp.storage.release import Release, open_release
 from regrasp_runtime.runtime import Runtime
 from regrasp_sim.closed_loop import cases_for, run_model
-from regrasp_sim.seeding import CasePool
+from regrasp_sim.policy import ReferencePolicy
+from regrasp_sim.rollouts import Rollout
+from regrasp_sim.runner import cause_of, rollout
+from regrasp_sim.seeding import Case, CasePool
+from regrasp_sim.simulate import LogFolder
 
 TIMED_STEPS = 2000
 
@@ -43,9 +55,20 @@ class Trial:
     attempts: int
     seed: int
 
-    def success(self, model, options: RolloutOptions) -> str:
-        cases = cases_for(self.scenario, self.attempts, self.seed, CasePool.EVALUATION)
-        return f"{np.mean([each.success for each in run_model(model, cases, options)]):.0%}"
+    @property
+    def cases(self) -> list[Case]:
+        return cases_for(self.scenario, self.attempts, self.seed, CasePool.EVALUATION)
+
+    @cached_property
+    def first_model(self) -> Model:
+        return regrasp.model(f"{self.scenario}/1")
+
+    @cached_property
+    def first_attempts(self) -> list[Rollout]:
+        return self.under(self.first_model, RolloutOptions())
+
+    def under(self, model: Model, options: RolloutOptions) -> list[Rollout]:
+        return list(run_model(model, self.cases, options))
 
 
 def command(*arguments: object) -> dict:
@@ -117,34 +140,84 @@ def seconds(value: float | None) -> str:
 
 
 def senses(trial: Trial) -> None:
-    model = regrasp.model(trial.scenario)
+    """Each kind of sensor is withheld in turn from a model that was trained with all."""
+    model = trial.first_model
     streams = {name.rpartition(":")[0] for name in model.channels}
     kinds = sorted({"/camera/*" if name in model.cameras else name for name in streams})
-    print("| all |", trial.success(model, RolloutOptions()), "|")
-    print("| cameras blinded |", trial.success(model, RolloutOptions(blinded=True)), "|")
+    table = Comparison(trial.cases, "all sensors", trial.first_attempts)
     for pattern in kinds:
-        print(
-            f"| without {pattern} |", trial.success(model, RolloutOptions(without=(pattern,))), "|"
-        )
+        table.add(f"without {pattern}", trial.under(model, RolloutOptions(without=(pattern,))))
 
 
 def motion(trial: Trial) -> None:
-    release = open_release(Home.at(), trial.scenario)
-    examples = ReleaseExamples.of(release, LEARNING_SPLITS)
-    for method in get_args(MotionMethod):
-        settings = release.profile.model.model_copy(update={"motion": method})
-        model = Training(release, settings).fit(examples)
-        print(f"| {method} |", trial.success(model, RolloutOptions(with_motion=True)), "|")
+    """Only the motions differ: the detector and its table of recoveries stay the first model's."""
+    model, moving = trial.first_model, RolloutOptions(with_motion=True)
+    data = training_set_of(model, open_release(Home.at(), f"{trial.scenario}@1"))
+    learned = {method: with_new_motions(model, data, method) for method in get_args(MotionMethod)}
+    still = copy.deepcopy(learned[ModelSettings().motion])
+    still.detector.motion.reach.zero_()
+    table = Comparison(trial.cases, "holding still", trial.under(still, moving))
+    for method, refitted in learned.items():
+        table.add(method, trial.under(refitted, moving))
+    table.add("the controller's motions", trial.first_attempts)
+    table.add("doing nothing", [rollout(case, ReferencePolicy(0)) for case in trial.cases])
+
+
+def training_set_of(model: Model, release: Release) -> TrainingSet:
+    settings = model.profile.model
+    examples = ReleaseExamples.of(release, LEARNING_SPLITS).seen_with(model.cameras, model.vision)
+    survey = replace(take_survey(examples, settings), channels=model.channels, inputs=model.inputs)
+    return load_training_set(examples, survey, settings, None, None)[0]
+
+
+def with_new_motions(model: Model, data: TrainingSet, method: MotionMethod) -> Model:
+    model = copy.deepcopy(model)
+    network = next(filter(policy_of, model.detector.scorers)).network
+    settings = data.settings.model_copy(update={"motion": method})
+    add_recovery_policy(network, replace(data, settings=settings))
+    return model
 
 
 def feedback(trial: Trial) -> None:
-    name = trial.scenario
-    before = trial.success(regrasp.model(name), RolloutOptions())
-    command(
-        "evaluate", name, "--scenario", name, "--episodes", trial.episodes, "--save", trial.logs
-    )
+    """Double the logs with the model's own attempts, or as a control with ordinary episodes."""
+    name, control = trial.scenario, trial.logs.with_name(f"{trial.scenario}-doubled")
+    command("simulate", name, trial.logs, "--episodes", trial.episodes)
     command("run", trial.logs)
-    print(f"before {before}, after {trial.success(regrasp.model(name), RolloutOptions())}")
+    table = Comparison(trial.cases, "before", trial.first_attempts)
+    # What `evaluate --save` does, without its rival and its references.
+    practice = cases_for(name, trial.episodes, trial.seed, CasePool.PRACTICE)
+    folder = LogFolder(trial.logs, name)
+    for attempt in run_model(trial.first_model, practice, RolloutOptions(save=trial.logs)):
+        folder.add(attempt)
+    command("simulate", name, control, "--episodes", 2 * trial.episodes)
+    for title, logs in (("with its own attempts", trial.logs), ("with more episodes", control)):
+        model = regrasp.model(command("run", logs)["model"])
+        table.add(title, trial.under(model, RolloutOptions()))
+
+
+class Comparison:
+    """A table of how the same attempts ended, in which each row is set against the first."""
+
+    def __init__(self, cases: list[Case], title: str, first: list[Rollout]) -> None:
+        self._causes = [str(cause_of(case)) for case in cases]
+        self._first = [attempt.ended_well for attempt in first]
+        counts = sorted(Counter(self._causes).items())
+        by_cause = (f"{cause}, of {count}" for cause, count in counts)
+        header("", "ended well", "alone", "unsafe", "won : lost", *by_cause)
+        self.add(title, first)
+
+    def add(self, title: str, attempts: list[Rollout]) -> None:
+        ended_well = [attempt.ended_well for attempt in attempts]
+        pairs = Counter(zip(ended_well, self._first, strict=True))
+        by_cause = Counter(compress(self._causes, ended_well))
+        row(
+            title,
+            percent(vars(intervals.share(ended_well))),
+            sum(attempt.success for attempt in attempts),
+            sum(bool(attempt.violations) for attempt in attempts),
+            f"{pairs[True, False]} : {pairs[False, True]}",
+            *(by_cause[cause] for cause in sorted(set(self._causes))),
+        )
 
 
 def step(trial: Trial) -> None:

@@ -36,7 +36,9 @@ from regrasp_runtime.watchdog import Watchdog, streams_of
 
 FORMAT, OLDEST_FORMAT = 6, 2
 SETTINGS_FILE = "model.json"
-STEPS_BETWEEN_CHUNKS = 8
+STEPS_BETWEEN_CHUNKS = 2
+LAST_CHUNK_STEPS = 8
+"""A motion this near its end is not planned again, so a brief sign of the end is enough."""
 MOST_SETS_OF_FIELDS = 4096
 
 
@@ -259,7 +261,7 @@ class Runtime:
         moving["due"] = elapsed + STEPS_BETWEEN_CHUNKS
         feed = moving["feed"] | {"now": self._features, "elapsed": np.array(elapsed, np.float32)}
         chunk, steps_left = self._graphs.run(MOTION_GRAPH, feed)
-        if steps_left < len(chunk):
+        if steps_left <= LAST_CHUNK_STEPS:
             chunk, self._moving = chunk[: max(round(float(steps_left)), 1)], {}
         return Response(moving["name"], chunk + self._command_offsets)
 

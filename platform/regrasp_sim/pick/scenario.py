@@ -1,6 +1,7 @@
 """A gantry with a two-finger gripper carries an object across a table."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
@@ -49,6 +50,9 @@ ADJUST_S = 0.06
 """The time constant with which grip and pace follow a change."""
 SMOOTH_S = 0.025
 """The time constant that rounds off the path where a recovery interrupts it."""
+FOLLOW_S = 0.02
+"""A policy's commands are averaged over this long, which joins its steps by straight lines."""
+BRAKE_M_S2 = 2.0
 SIGHT_NOISE_M, WEIGHING_NOISE_M = 0.002, 0.006
 LOWEST_COMMAND = (-0.6, -0.4, 0.016, -1.5, 0.0, 0.0)
 HIGHEST_COMMAND = (0.6, 0.4, 0.3, 1.5, OPEN_M, 60.0)
@@ -133,6 +137,7 @@ class PickRobot(World):
         self._hand = SetpointPlanner(start, TICK_S, self._usual_pace)
         self._grip_n = self._wanted_grip_n = conditions.item.grip_n
         self._smoothed = self._hand.target
+        self._followed: deque[list[float]] = deque(maxlen=round(FOLLOW_S / TICK_S))
         self._grasp_offset_m = 0.0
         self.cell = PickCell(conditions, [*self._hand.target, OPEN_M])
         self.model, self.data = self.cell.model, self.cell.data
@@ -181,9 +186,23 @@ class PickRobot(World):
 
     def _follow(self, command: Sequence[float]) -> None:
         allowed = np.clip(command, LOWEST_COMMAND, HIGHEST_COMMAND).tolist()
-        self._hand.target, self._wanted_grip_n = allowed[:-1], allowed[-1]
+        if not self._followed:
+            self._followed.extend([self._hand.target] * round(FOLLOW_S / TICK_S))
+        self._followed.append(allowed[:-1])
+        self._hand.target, self._wanted_grip_n = np.mean(self._followed, 0).tolist(), allowed[-1]
+
+    def _brake(self) -> Plan:
+        """Slow down evenly from the speed at which a policy's motion has left the hand."""
+        self._followed.clear()
+        velocity = np.subtract(self._hand.target, self._smoothed) / (SMOOTH_S - TICK_S)
+        ticks = round(math.hypot(*velocity[:3]) / BRAKE_M_S2 / TICK_S)
+        for left in range(ticks, 0, -1):
+            further = self._hand.target + velocity * TICK_S * left / ticks
+            self._hand.target = np.clip(further, LOWEST_COMMAND[:-1], HIGHEST_COMMAND[:-1]).tolist()
+            yield "recover"
 
     def _begin(self, recovery: str) -> Plan:
+        self._followed.clear()
         if recovery == "grip_harder":
             self._wanted_grip_n = HARDER * self._conditions.item.grip_n
             return self._continue_task(SETTING_S)
@@ -242,6 +261,8 @@ class PickRobot(World):
         yield from self._hand.move("abort", 0.3, opening=OPEN_M)
 
     def _resume(self) -> Plan:
+        if self._followed:
+            yield from self._brake()
         hand = self._hand
         x, y = self._conditions.target_m
         x += self._grasp_offset_m
