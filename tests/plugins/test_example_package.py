@@ -25,7 +25,8 @@ PROGRAMS = Path(sys.executable).parent
 def test_the_example_uses_only_public_names():
     nodes = [node for path in SOURCE.glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     imports = (ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom))
-    assert {line for line in imports if "regrasp" in line} == {"import regrasp"}
+    sources = {line.partition(" import ")[0] for line in imports if "regrasp" in line}
+    assert sources == {"import regrasp", "from regrasp_sim.toolkit"}
     attributes = (node for node in nodes if isinstance(node, ast.Attribute))
     used = {node.attr for node in attributes if ast.unparse(node.value) == "regrasp"}
     assert {"Step"} <= used <= set(regrasp.__all__)

@@ -38,8 +38,11 @@ def feet(model: mujoco.MjModel) -> list[int]:
 
 def has_legs(model: mujoco.MjModel) -> bool:
     """Whether it would stand on several limbs or wheels, and not on its base."""
-    limbs = set(model.body_weldid[model.geom_bodyid[feet(model)]].tolist())
-    return len(limbs) > 1 and floating_base(model) not in limbs
+    limb_of = np.zeros(model.nbody, int)
+    for body in np.flatnonzero(model.body_weldid != floating_base(model))[1:]:
+        limb_of[body] = limb_of[model.body_parentid[body]] or body
+    limbs = set(limb_of[model.geom_bodyid[feet(model)]].tolist())
+    return len(limbs) > 1 and all(limbs)
 
 
 def stance(model: mujoco.MjModel, start: Float64Array) -> dict[str, float]:
@@ -100,9 +103,9 @@ def has_room(start: mujoco.MjData, servos: dict[str, Servo]) -> bool:
 
 
 def body_to_disturb(model: mujoco.MjModel) -> int:
-    """A floating base, or else the farthest link that carries more than a finger's mass."""
+    """A floating trunk, or else the farthest link that carries more than a finger's mass."""
     if base := floating_base(model):
-        return base
+        return int(np.argmax(model.body_mass * (model.body_weldid == base)))
     depths = joints_above(model)
     moving = np.flatnonzero(robot_bodies(model) & (depths > 0))
     masses_kg = model.body_subtreemass[moving]
@@ -127,7 +130,7 @@ def _travel(model: mujoco.MjModel, actuator: int) -> tuple[float, float]:
     joint = model.actuator_trnid[actuator, 0]
     is_direct = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
     if is_direct and model.jnt_limited[joint]:
-        ranges.append(sorted(model.jnt_range[joint] * model.actuator_gear[actuator, 0]))
+        ranges.append(np.sort(model.jnt_range[joint] * model.actuator_gear[actuator, 0]))
     lows, highs = np.transpose(ranges)
     return lows.max(), highs.min()
 

@@ -20,19 +20,19 @@ from regrasp_sim.toolkit.parts import floating_base, is_unmounted, names_of
 from regrasp_sim.toolkit.servos import GRAVITY
 
 Ladder = Sequence[faults.Fault]
-UNDISTURBED_ATTEMPTS, FAULTY_ATTEMPTS = 8, 3
+UNDISTURBED_ATTEMPTS, FAULTY_ATTEMPTS, LIMIT_ATTEMPTS = 8, 3, 5
 SCALES, STANDING_SCALES = (1, 1 / 2, 1 / 4), (1 / 4, 1 / 16)
 """Of the servos' swing, in the order in which they are tried."""
-FALLEN_DEG = 30
 TOLERANCE_MARGIN, LEAST_TOLERANCE = 1.5, 0.02
 """A factor on the worst error, and a share of the servo's range that is added."""
 MASS_SHARES = tuple(2.0**power for power in range(-6, 3))
+WEIGHT_SHARES = tuple(2.0**power for power in range(-6, 9))
 STRENGTHS = (0.5, 0.25, 0.1)
 JAMMING = (4, 16, 64)
 """Friction, in multiples of the force with which a servo pulls at its tolerance."""
 HARSHER = 1.6
 """The harsh end of a fault's range, as a multiple of the mild one."""
-PUSH_S, JAM_S = (0.3, 0.6), (0.6, 1.2)
+PUSH_S, PUSH_AFOOT_S, JAM_S = (0.3, 0.6), (0.06, 0.12), (0.6, 1.2)
 MOST_SERVOS_NAMED = 3
 OVER_UNDISTURBED, OVER_UNAVOIDABLE = 2.0, 1.5
 LEAST_SPEED_M_S, LEAST_TILT_DEG = 0.1, 10.0
@@ -71,9 +71,13 @@ def _measured(name: str, path: Path, plant: ModelFile) -> Draft:
     bench = Bench(draft, plant)
     ladders = _ladders(draft, plant, calm).items()
     found = {cause: fault for cause, ladder in ladders if (fault := _mildest(bench, ladder))}
+    tried = {cause: list(bench.run(LIMIT_ATTEMPTS, found[cause])) for cause in found}
+    found = {cause: found[cause] for cause in found if not any(own.fell for own in tried[cause])}
     if not found:
-        raise UsageError(f"{path}: no push, load, weak servo or jam disturbs it. {BY_HAND}")
-    struck = [trial for fault in found.values() for trial in bench.run(FAULTY_ATTEMPTS, fault)]
+        raise UsageError(
+            f"{path}: no push, load, weak servo or jam disturbs it without felling it. {BY_HAND}"
+        )
+    struck = [trial for cause in found for trial in tried[cause]]
     may_touch = sorted(frozenset.union(*(trial.touching for trial in calm)))
     limits = _limits(calm, struck, floating=floating)
     return replace(draft, faults=found, may_touch=may_touch, limits=limits)
@@ -93,7 +97,7 @@ def _with_servos(draft: Draft, plant: ModelFile) -> tuple[Draft, list[Trial]]:
     roomy = [servos for servos in choices[:-1] if stands or geometry.has_room(plant.data, servos)]
     for servos in (*roomy, choices[-1]):
         trials = Bench(replace(draft, servos=servos), plant).run(UNDISTURBED_ATTEMPTS)
-        calm = list(takewhile(lambda trial: trial.safety.tilt_deg < FALLEN_DEG, trials))
+        calm = list(takewhile(lambda trial: not trial.fell, trials))
         if len(calm) == UNDISTURBED_ATTEMPTS:
             break
     else:
@@ -105,6 +109,8 @@ def _with_servos(draft: Draft, plant: ModelFile) -> tuple[Draft, list[Trial]]:
     for (name, servo), error in zip(servos.items(), worst, strict=True):
         least = LEAST_TOLERANCE * (servo.highest - servo.lowest)
         servos[name] = servo._replace(tolerance=TOLERANCE_MARGIN * error + least)
+    if all(servo.tolerance > servo.highest - servo.lowest for servo in servos.values()):
+        raise UsageError(f"{draft.path}: its actuators are too weak to hold a pose. {BY_HAND}")
     return replace(draft, servos=servos), calm
 
 
@@ -113,7 +119,8 @@ def _ladders(draft: Draft, plant: ModelFile, calm: Sequence[Trial]) -> dict[str,
     model = _loaded(plant).model
     root = model.body_rootid[names_of(model, "body").index(draft.body)]
     mass_kg = float(model.body_mass[(model.body_rootid == root) & (model.body_weldid > 0)].sum())
-    masses_kg = [share * mass_kg for share in MASS_SHARES]
+    forces_n = [share * mass_kg * GRAVITY for share in WEIGHT_SHARES]
+    push_s = PUSH_AFOOT_S if is_unmounted(model, root) else PUSH_S
     names = np.array(list(draft.servos))
     lowest, highest, tolerances = np.transpose(list(draft.servos.values()))
     strain = np.mean([trial.errors for trial in calm], axis=0) / tolerances
@@ -121,8 +128,8 @@ def _ladders(draft: Draft, plant: ModelFile, calm: Sequence[Trial]) -> dict[str,
     widest = names[np.argsort(tolerances / (highest - lowest))[:MOST_SERVOS_NAMED]].tolist()
     pull = max(_pull(model.actuator(name), draft.servos[name].tolerance) for name in widest)
     return {
-        "push": [faults.Push(draft.body, _from(GRAVITY * kg), PUSH_S) for kg in masses_kg],
-        "payload": [faults.AddedMass(draft.body, _from(kg)) for kg in masses_kg],
+        "push": [faults.Push(draft.body, _from(force_n), push_s) for force_n in forces_n],
+        "payload": [faults.AddedMass(draft.body, _from(share * mass_kg)) for share in MASS_SHARES],
         "weak_servo": [faults.WeakActuator(busiest, _from(left / HARSHER)) for left in STRENGTHS],
         "jam": [faults.StuckActuator(widest, _from(times * pull), JAM_S) for times in JAMMING],
     }

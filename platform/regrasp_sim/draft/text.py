@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from regrasp_sim.toolkit.faults import Fault
 
-DIGITS = 3
+DIGITS, WIDEST_ARGUMENTS, INDENT = 3, 68, " " * 8
 
 
 class Servo(NamedTuple):
@@ -63,4 +63,7 @@ def _call(fault: Fault) -> str:
         for own in fields(fault)
         if getattr(fault, own.name) != own.default
     }
-    return f"{type(fault).__name__}({_keywords(given)})"
+    if len(arguments := _keywords(given)) > WIDEST_ARGUMENTS:
+        lines = (f"{INDENT}    {_keywords({name: value})},\n" for name, value in given.items())
+        arguments = f"\n{''.join(lines)}{INDENT}"
+    return f"{type(fault).__name__}({arguments})"

@@ -17,7 +17,8 @@ from regrasp_sim.toolkit.parts import is_unmounted, names_of
 
 LONGEST_S = 4.0
 ANSWER_S = 0.3
-"""A trial ends so long after its trouble begins, when a recovery could have taken hold."""
+"""So long after trouble begins, a recovery could have taken hold."""
+FALLING_S, FALLEN_DEG = 1.0, 30
 CAUSE = "tried"
 
 
@@ -26,9 +27,11 @@ class Trial:
     errors: Float64Array
     """The worst of each servo."""
     safety: Safety
+    """Up to the time at which a recovery could have taken hold."""
     touching: frozenset[str]
     """The robot's bodies that met the scene."""
     had_trouble: bool
+    fell: bool
 
 
 class Bench:
@@ -72,9 +75,13 @@ class Bench:
             touching |= _bodies_touching(tour.sim)
             if world.failure == CAUSE:
                 onset_s = min(onset_s, world.time_s)
-        names = names_of(world.model, "body")
+        safety, names = world.meter.read(), names_of(world.model, "body")
+        while self._watch.upright and world.time_s < min(onset_s + FALLING_S, LONGEST_S):
+            if not world.tick():
+                break
+        fell = bool(self._watch.upright) and world.meter.read().tilt_deg > FALLEN_DEG
         touched = frozenset(names[body] for body in touching)
-        return Trial(errors, world.meter.read(), touched, bool(np.isfinite(onset_s)))
+        return Trial(errors, safety, touched, bool(np.isfinite(onset_s)), fell)
 
 
 def _bodies_touching(sim: Simulation) -> set[int]:

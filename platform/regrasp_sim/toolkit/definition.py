@@ -1,10 +1,11 @@
 """Make a scenario of a plant, a controller, faults and recoveries, and run its attempts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from itertools import islice
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from regrasp.core.errors import UsageError
@@ -21,7 +22,7 @@ from regrasp_sim.toolkit.plant import Plant
 from regrasp_sim.toolkit.safety import SafetyWatch
 from regrasp_sim.toolkit.sensors import Sensor, Usual
 from regrasp_sim.toolkit.simulation import Simulation
-from regrasp_sim.toolkit.variation import Variation
+from regrasp_sim.toolkit.variation import Range, Variation
 from regrasp_sim.world import HALT_S, Plan, World
 
 SETTING_S = 0.5
@@ -63,6 +64,11 @@ def make_scenario(
     if not isinstance(recoveries, Mapping):
         recoveries = {getattr(recovery, "__name__", ""): recovery for recovery in recoveries}
     _check_names(name, faults, recoveries)
+    if not isinstance(plant, Plant):
+        raise UsageError(f"{name}: the plant must be a ModelFile(...) or a GymEnvironment(...).")
+    for cause, fault in faults.items():
+        _check_ranges(f"{name}, {cause}", fault)
+    _check_ranges(f"{name}, variation", variation)
     if not 0 < time_limit_s <= LONGEST_S or not 0 <= reaction_s < time_limit_s:
         raise UsageError(
             f"{name}: time_limit_s must lie between 0 and {LONGEST_S}, and reaction_s below it."
@@ -87,6 +93,16 @@ def _check_names(name: str, faults: Iterable[str], recoveries: Mapping[str, Reco
         raise UsageError(
             f"{name}: needs a fault, and from 1 to {MOST_RECOVERY_KINDS} recoveries beside {RETRY}."
         )
+
+
+def _check_ranges(owner: str, drawn: Fault | Variation) -> None:
+    for field in fields(drawn):
+        span = getattr(drawn, field.name)
+        is_range = span is not None and field.type in (Range, Range | None)
+        if is_range and not (np.shape(span) == (2,) and span[0] <= span[1]):
+            raise UsageError(
+                f"{owner}: {field.name} is {span}. Give a range, as (lowest, highest)."
+            )
 
 
 @dataclass(frozen=True)
@@ -147,7 +163,10 @@ class ControlledWorld(World):
         if after_s > 0:
             yield from wait(self._sim, after_s)
         self._cause = cause
-        yield from fault.run(self._sim) or ()
+        try:
+            yield from fault.run(self._sim) or ()
+        except UsageError as error:
+            raise UsageError(f'The fault "{cause}" cannot happen. {error}') from error
 
     def _begin(self, recovery: str) -> Plan:
         actions = (

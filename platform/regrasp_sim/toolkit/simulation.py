@@ -127,8 +127,11 @@ class Simulation:
             raise RuntimeError("Another attempt has taken this one's model. Run one at a time.")
         self.action = np.array(action, np.float64)
         if self.action.shape != (self._plant.action_size,) or not np.isfinite(self.action).all():
-            wanted = f"{self._plant.action_size} finite numbers"
-            raise UsageError(f"At {self.time_s:.2f} s the action is {action!r}, and not {wanted}.")
+            raise UsageError(
+                f"At {self.time_s:.2f} s the action is {action!s}, and not "
+                f"{self._plant.action_size} finite numbers. `act` must return that many, and a "
+                "recovery must yield them."
+            )
         is_going = self._plant.step(self.action)
         self.time_s += self.step_s
         if any(self.data.warning[kind].number for kind in BAD_NUMBERS):
