@@ -33,6 +33,7 @@ TRACKER, TRACKED_YAW = "/cube/position", "/cube/yaw"
 PHYSICS_STEP_S, CONTROL_STEP_S = 0.004, 0.04
 CUBE_KG = 0.5
 """That of steel. OGBench's 80 g would stay in the fingers however oily or weak they were."""
+TABLE_FRICTION = 0.45
 ARM_ARMATURE, FINGER_ARMATURE = (3, 3, 3, 2, 2, 1), 0.04
 """The inertia of the geared motors. With OGBench's, the servos chatter and the cube creeps out."""
 CUBE_X_M, SIDE_Y_M = (0.37, 0.48), (0.15, 0.22)
@@ -41,12 +42,13 @@ ARM_AXES, SIDES = 6, 4
 FULL_STEP_M = 0.05
 """How far ahead of the hand an action of 1 puts the setpoint. The hand then moves at 0.5 m/s."""
 FULL_PACE, DESCENT_PACE, LIFT_PACE, SLIDING_PACE = 1.0, 0.55, 0.8, 0.35
+LOADED_TURN = 0.3
 MOST_CHANGE = 0.2
 """Of the hand's action from one step to the next."""
 LIGHT, FIRM, HARDEST = 0.0125, 0.03, 0.0625
 """Actions of the gripper that squeeze with about 10, 25 and 50 N."""
 OPEN, CLOSED_ON_CUBE = -1.0, 0.545
-CLOSING_S, OPENING_S, SETTLING_S, IDLE_S = 0.48, 0.2, 0.4, 0.6
+CLOSING_S, OPENING_S, SETTLING_S, RETREAT_S = 0.48, 0.2, 0.4, 0.7
 CLEAR_M, CARRYING_M, OVER_M = 0.1, 0.16, 0.04
 SAG_M = np.array([0, 0, 0.005])
 """The arm has no gravity compensation, so it is sent this much higher."""
@@ -72,6 +74,8 @@ def make_environment() -> Any:
     cube = env.model.body(CUBE)
     cube.inertia *= CUBE_KG / cube.mass
     cube.mass = CUBE_KG
+    for geom in ("floor", CUBE):
+        env.model.geom(geom).friction[0] = TABLE_FRICTION
     env.model.dof_armature[:ARM_AXES] = ARM_ARMATURE
     for side in ("left", "right"):
         env.model.joint(f"ur5e/robotiq/{side}_driver_joint").armature = FINGER_ARMATURE
@@ -149,15 +153,18 @@ class PickAndPlace(Controller):
                 return self._towards(self._goal(), SLIDING_PACE, OPEN)
             case "retreat":
                 return self._towards(self._goal() + (0, 0, CARRYING_M), LIFT_PACE, OPEN)
-        planned[:3] = self._ramped(planned[:3] * self._pace() / np.linalg.norm(planned[:3]))
-        return np.append(planned[:4], OPEN if self.phase == "approach" else self._grip())
+        move = self._ramped(planned[:3] * self._pace() / np.linalg.norm(planned[:3]))
+        if self.phase == "approach":
+            return np.append(move, (planned[3], OPEN))
+        turn = 0 if self.phase == "lift" else np.clip(planned[3], -LOADED_TURN, LOADED_TURN)
+        return np.append(move, (turn, self._grip()))
 
     def is_done(self) -> bool:
         is_clear = self.phase == "retreat" and self._hand[2] > CLEAR_M
         return is_clear and math.dist(self._cube, self._target) < TOLERANCE_M
 
     def is_lost(self) -> bool:
-        return self.phase == "retreat" and self._phase_s() > SETTLING_S + IDLE_S
+        return self.phase == "retreat" and self._phase_s() > RETREAT_S
 
     def in_trouble(self) -> bool:
         """The cube is not where the robot believes, or the tracker that it relies on is wrong."""
@@ -238,7 +245,8 @@ class PickAndPlace(Controller):
         return max(CLOSED_ON_CUBE - closed, 0) + self.squeeze
 
     def _towards(self, place: Vector, pace: float, gripper: float) -> Vector:
-        move = _at_most((place + SAG_M - self._hand) / FULL_STEP_M, pace)
+        way = (place + SAG_M - self._hand) / FULL_STEP_M
+        move = np.append(_at_most(way[:2], pace), _at_most(way[2:], pace))
         return np.append(self._ramped(move), (0, gripper))
 
     def _ramped(self, move: Vector) -> Vector:
@@ -305,9 +313,9 @@ SCENARIO = make_scenario(
         "moved_cube": faults.MovedObject(CUBE, (0.05, 0.09), after_s=(0.3, 0.55)),
         "knocked_cube": faults.Push(CUBE, (22, 30), (0.08, 0.08), (0, 0, -1), **IN_THE_AIR),
         "oily_cube": faults.LostFriction(CUBE, (0.05, 0.2), **AT_THE_GRASP),
-        "heavy_cube": faults.AddedMass(CUBE, (1.0, 2.0), **AT_THE_GRASP),
+        "heavy_cube": faults.AddedMass(CUBE, (1.2, 2.0), **AT_THE_GRASP),
         "weak_gripper": faults.WeakActuator(FINGERS, (0.12, 0.3), **IN_THE_AIR),
-        "jammed_gripper": faults.StuckActuator(FINGERS, (0.45, 1.8), **AT_THE_GRASP),
+        "jammed_gripper": faults.StuckActuator(FINGERS, (0.35, 1.45), **AT_THE_GRASP),
         "biased_tracker": faults.BiasedSensor(TRACKER, (0.04, 0.08), (0, 1), **IN_THE_AIR),
         "frozen_tracker": faults.BlindedSensor(TRACKER, **IN_THE_AIR),
     },
@@ -320,7 +328,7 @@ SCENARIO = make_scenario(
         sensors.Signal(TRACKED_YAW, tracked_yaw, noise=0.02),
         sensors.Signal("/tool/position", lambda sim: sim.info["proprio/effector_pos"], noise=1e-4),
     ],
-    watch=SafetyWatch(body=TOOL, may_touch=CUBE),
+    watch=SafetyWatch(body=TOOL, may_touch=CUBE, force_lasts_s=0.12),
     limits=Limits(max_force_n=36, max_speed_m_s=1.0, max_collisions=0),
     variation=Variation(stiffness=(0.95, 1.05)),
     time_limit_s=9,

@@ -47,14 +47,18 @@ class SavedModel:
         names = (name for name in dir(model) if not name.startswith(("_", *BULK)))
         arrays = (getattr(model, name) for name in names)
         self._arrays = [(own, own.copy()) for own in arrays if _is_writable_array(own)]
-        settings = (name for name in dir(model.opt) if not name.startswith("_"))
-        self._options = {name: np.copy(getattr(model.opt, name)) for name in settings}
+        self._settings = [
+            (group, name, np.copy(getattr(group, name)))
+            for group in (model.opt, model.stat)
+            for name in dir(group)
+            if not name.startswith("_")
+        ]
 
     def restore(self) -> None:
         for own, saved in self._arrays:
             own[...] = saved
-        for name, saved in self._options.items():
-            setattr(self.model.opt, name, saved if saved.ndim else saved.item())
+        for group, name, saved in self._settings:
+            setattr(group, name, saved if saved.ndim else saved.item())
 
 
 def _is_writable_array(value: object) -> bool:

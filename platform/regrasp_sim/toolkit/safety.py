@@ -1,6 +1,7 @@
 """Measure, in any model, the figures that the safety limits bound."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -26,6 +27,8 @@ class SafetyWatch:
     """Geoms or bodies whose contacts are part of the task. The robot's others are collisions."""
     people: Names = ()
     """Geoms or bodies that stand for people."""
+    force_lasts_s: float = 0.0
+    """A force counts once it has lasted so long, as for crushing. Left out, every peak counts."""
 
     def attach(self, sim: Simulation, meter: SafetyMeter) -> Callable[[], None]:
         """A function that gives the meter the figures of the present step."""
@@ -38,18 +41,20 @@ class SafetyWatch:
         is_solid = (model.geom_contype | model.geom_conaffinity) > 0
         solid = np.flatnonzero(is_own & is_solid if (is_own & is_solid).any() else is_own).tolist()
         pairs = [(own, person) for own in solid for person in geoms_of(model, self.people)]
+        recent_n = deque([0.0], maxlen=round(self.force_lasts_s / sim.step_s) + 1)
 
         def measure() -> None:
             geoms, others, forces_n, _ = sim.contacts
             is_outer = is_own[geoms] & ~is_own[others]
             by_body = np.zeros((model.nbody, 3))
             np.add.at(by_body, model.geom_bodyid[geoms[is_outer]], forces_n[is_outer])
+            recent_n.append(math.sqrt(np.square(by_body).sum(axis=1).max()))
             gaps_m = (
                 mujoco.mj_geomDistance(model, data, *pair, FARTHEST_PERSON_M, None)
                 for pair in pairs
             )
             meter.note(
-                force_n=math.sqrt(np.square(by_body).sum(axis=1).max()),
+                force_n=min(recent_n),
                 speed_m_s=math.hypot(*sim.velocity(body)[3:].tolist()),
                 tilt=math.acos(min(max(data.xmat[upright or 0][6:] @ up, -1), 1)),
                 colliding=bool((is_outer & ~is_allowed[geoms] & ~is_allowed[others]).any()),
