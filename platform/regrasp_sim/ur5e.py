@@ -92,9 +92,9 @@ def make_oracle(sim: Simulation) -> Any:
     """Its reset draws a place to end at from NumPy's global generator. No attempt goes there."""
     from ogbench.manipspace.oracles.markov.cube_markov import CubeMarkovOracle
 
-    oracle, state = CubeMarkovOracle(env=sim.env), np.random.get_state()  # noqa: NPY002
+    oracle, state = CubeMarkovOracle(env=sim.env), np.random.get_state()
     oracle.reset(sim.observation, sim.info)
-    np.random.set_state(state)  # noqa: NPY002
+    np.random.set_state(state)
     return oracle
 
 
@@ -152,7 +152,7 @@ class PickAndPlace(Controller):
             case "release":
                 return self._towards(self._goal(), SLIDING_PACE, OPEN)
             case "retreat":
-                return self._towards(self._goal() + (0, 0, CARRYING_M), LIFT_PACE, OPEN)
+                return self._towards(np.add(self._goal(), (0, 0, CARRYING_M)), LIFT_PACE, OPEN)
         move = self._ramped(planned[:3] * self._pace() / np.linalg.norm(planned[:3]))
         if self.phase == "approach":
             return np.append(move, (planned[3], OPEN))

@@ -15,13 +15,17 @@ SCENE = f"""
   <option cone="elliptic" integrator="implicitfast"/>
   <worldbody>
     <geom name="floor" type="plane" size="9 9 1"/>
-    <body name="box" pos="0 2 .05"><freejoint/><geom type="box" size=".2 .2 .05" mass="{BOX_KG}"/></body>
+    <body name="box" pos="0 2 .05">
+      <freejoint/><geom type="box" size=".2 .2 .05" mass="{BOX_KG}"/>
+    </body>
     <body name="wall" pos="1 0 1"><geom type="box" size=".1 .5 .5"/></body>
     <body name="person" pos="-2 0 1"><geom size=".3"/></body>
     <body name="cart" pos="0 0 1">
       <joint name="rail" type="slide" axis="1 0 0"/><geom size=".1" mass="{CART_KG}"/>
     </body>
-    <body name="mast" pos="0 -2 1"><joint name="lean" axis="0 1 0"/><geom size=".1" mass="1"/></body>
+    <body name="mast" pos="0 -2 1">
+      <joint name="lean" axis="0 1 0"/><geom size=".1" mass="1"/>
+    </body>
   </worldbody>
   <actuator>
     <position name="servo" joint="rail" kp="{KP}" kv="80"/>

@@ -20,7 +20,7 @@ def name(tmp_path_factory):
 def test_an_undisturbed_attempt_succeeds_whatever_the_global_generator_holds(name):
     attempts = []
     for seed in (1, 2):
-        np.random.seed(seed)  # noqa: NPY002
+        np.random.seed(seed)
         attempts.append(rollout(Case(name, SEED, 0, undisturbed=True), ReferencePolicy(REACTION_S)))
     assert attempts[0].success
     assert attempts[0].cause is None

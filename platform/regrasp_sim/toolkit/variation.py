@@ -27,6 +27,8 @@ class Variation:
         mass, friction, stiffness, wear = (sim.draw(tag, *span) for tag, span in vars(self).items())
         for masses in (model.body_mass, model.body_subtreemass, model.body_inertia):
             masses *= mass
+        # MuJoCo reads the inertia of a lone free body from here, and only its weight from above.
+        model.dof_M0[:] += (mass - 1) * (model.dof_M0 - model.dof_armature)
         model.geom_friction[:, 0] *= friction
         model.pair_friction[:, :2] *= friction
         scale_actuators(model, list(range(model.nu)), stiffness)
