@@ -19,7 +19,8 @@ from regrasp_spatial.robot import Robot
 from regrasp_spatial.scene import Scene
 
 SMALLEST_SOLE = 0.005 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
-"""Stands for a foot whose shape the URDF gives only as a mesh."""
+"""Stands for a foot whose shape the URDF gives only as a mesh, and for where a ball touches."""
+SAME_LEVEL_M = 0.02
 
 
 class Stay(NamedTuple):
@@ -118,7 +119,10 @@ class Body:
             number = self._robot.parents[number]
         shape = self._robot.corners(links[number])
         corners = from_frame(self._poses[:, number, None], shape)[..., :2]
-        if corners.shape[1] == 1:
+        centres, radii_m = self._robot.balls(links[number])
+        if len(centres):
+            corners = _under_lowest(from_frame(self._poses[:, number, None], centres), radii_m)
+        elif corners.shape[1] == 1:
             corners = self._poses[:, links.index(frame), None, :2, 3] + SMALLEST_SOLE
         return corners, foot.down_at(self._time_ns) & np.isfinite(corners[:, 0, 0])
 
@@ -134,3 +138,12 @@ class Body:
             reaches_in = (corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)
             inside.append(reaches_in.all(axis=1))
         return np.column_stack(inside)
+
+
+def _under_lowest(centres: Float64Array, radii_m: Float64Array) -> Float64Array:
+    """Times x corners x 2: where a foot of balls touches. A raised ball counts as the lowest."""
+    heights_m = centres[..., 2] - radii_m
+    lowest = np.take_along_axis(centres, heights_m.argmin(axis=1)[:, None, None], axis=1)
+    is_raised = heights_m > heights_m.min(axis=1, keepdims=True) + SAME_LEVEL_M
+    points = np.where(is_raised[..., None], lowest, centres)[..., None, :2]
+    return np.reshape(points + SMALLEST_SOLE, (len(centres), -1, 2))

@@ -13,6 +13,7 @@ from regrasp.label.rules.evidence import Evidence
 from regrasp.label.rules.extension import FailureSign, SignFinder
 from regrasp.label.rules.failure_signs import CONFIDENCE, threshold_crossings
 from regrasp_spatial.feet import stances
+from regrasp_spatial.footholds import Ground, has_round_feet
 
 DRIVING_M_S, STRAIGHT_RAD_S = 0.1, 0.3
 AHEAD_M, SUDDEN_SHARE = 3.0, 0.9
@@ -54,6 +55,11 @@ def _obstacles(evidence: Evidence) -> Iterator[FailureSign]:
 
 def _lost_footing(evidence: Evidence) -> Iterator[FailureSign]:
     """A planted foot slides or sinks. If the robot stands, it does not turn either."""
+    if has_round_feet(evidence.feet):
+        ground = Ground(evidence.tf, evidence.feet)
+        for cause, spans in (("foot_slip", ground.slippery), ("soft_ground", ground.soft)):
+            yield from (FailureSign(cause, *span, CONFIDENCE) for span in spans)
+        return
     for foot in evidence.feet:
         for stance in stances(evidence.tf, foot):
             time_ns, stands_until_ns = stance.time_ns, evidence.stands_until_ns

@@ -13,7 +13,7 @@ from regrasp.core.roles import Role
 from regrasp.core.series import spans_of
 from regrasp.core.units import NS_PER_S
 from regrasp.profile.schema import Profile
-from regrasp_spatial import feet, unreliable_sensing
+from regrasp_spatial import feet, footholds, unreliable_sensing
 from regrasp_spatial.body import Body
 from regrasp_spatial.geometry import EDGES, OrientedBox
 from regrasp_spatial.keyframes import Keyframes
@@ -83,9 +83,11 @@ def _unknown_frames(scene: Scene) -> list[str]:
 def _label_body(scene: Scene, rate_hz: float, results: SpatialResults) -> None:
     standing = feet_of(scene.log)
     results.labels += feet.gait_phases(standing)
-    for foot in standing:
-        for stance in feet.stances(scene, foot):
-            results.labels += feet.ground_of(stance)
+    if footholds.has_round_feet(standing):
+        results.labels += footholds.Ground(scene, standing).labels()
+    else:
+        stances = (stance for foot in standing for stance in feet.stances(scene, foot))
+        results.labels += (label for stance in stances for label in feet.ground_of(stance))
     if not scene.robot:
         results.missing.append(
             "Without a URDF there is no skeleton, balance or zone. Record /robot_description, "

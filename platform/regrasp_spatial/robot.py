@@ -73,6 +73,19 @@ class Robot:
         found = [from_frame(shape.pose, 2 * CORNERS * _solid(shape)) for shape in shapes]
         return np.concatenate(found) if found else np.zeros((1, 3))
 
+    def balls(self, link: str) -> tuple[Float64Array, Float64Array]:
+        """The centres and radii of a link's spheres and capsules' ends, unless it has a box."""
+        shapes = self._links[self._numbers[link]].shapes
+        is_flat = any(shape.kind == "box" for shape in shapes)
+        found = []
+        for shape in () if is_flat else shapes:
+            radius, _, half_length = shape.half_size
+            if shape.kind in ("sphere", "capsule"):
+                ends = np.outer([-1, 1], [0, 0, half_length - radius])
+                found += [[*centre, radius] for centre in from_frame(shape.pose, ends)]
+        balls = np.reshape(found, (-1, 4))
+        return balls[:, :3], balls[:, 3]
+
     def cast(
         self, poses: Float64Array, origin: Float64Array, towards: Float64Array
     ) -> tuple[Float64Array, Int64Array]:

@@ -90,7 +90,7 @@ def _label(task: LogTask[Profile]) -> None:
 
 LABEL_IN_SPACE = Step(
     "label.spatial",
-    version=2,
+    version=3,
     asset="spatial_labels",
     description="Poses, boxes, keypoints and distances, from cameras, clouds and the robot's URDF.",
     reads=(

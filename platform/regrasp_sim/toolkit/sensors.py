@@ -135,7 +135,8 @@ class Wrench(Sensor):
 class ContactForce(Sensor):
     """`/PART/wrench`: the force and then the torque of a body's contacts, in its own axes.
 
-    It is the sensor of a foot, a fingertip or a bumper.
+    It is the sensor of a foot, a fingertip or a bumper. For gait and ground labels, a foot's
+    stream needs the word `foot` in its name.
     """
 
     body: str
@@ -150,7 +151,8 @@ class ContactForce(Sensor):
             in_world = np.array([forces_n.sum(axis=0), torques.sum(axis=0)])
             return np.ravel(in_world @ data.xmat[body].reshape(3, 3))
 
-        message, stream = partial(messages.wrench, frame=self.body), f"/{self.body}/wrench"
+        name = _name(sim, body)
+        message, stream = partial(messages.wrench, frame=name), f"/{name}/wrench"
         yield replace(streams.wrench(EVERY_STEP_HZ, read), stream=stream, message=message)
 
 
