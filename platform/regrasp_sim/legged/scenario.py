@@ -40,8 +40,8 @@ STANDING = replace(TROT, speed_m_s=0, stepping=0)
 STEERING_PER_S, MOST_TURN_RAD_S, STEERING_LAG_S = 1.5, 0.3, 0.12
 BRACING_S = 1.15
 
-STARTING_S, UNDER_WAY = 0.7, 0.98
-"""A gait is judged from this time on, and once it has blended so far from standing to stepping."""
+STARTING_S, UNDER_WAY = 0.7, 0.997
+"""A gait is judged from this time on. After a stop, it must have blended so far into stepping."""
 AVERAGING_S, LINGERING_S = 0.28, 0.3
 """The pace is that of the last half cycle, and trouble lasts a little beyond its last sign."""
 SLOW_M_S, SLIDING_M_S, SAG_M, DRIFT_M, TILT_DEG, GIVING_WAY_RAD = 0.45, 0.17, 0.03, 0.06, 5, 0.15
@@ -109,7 +109,8 @@ class Walker(Controller):
         speed_m_s, outward_m_s = np.subtract(self._track_m[-1], self._track_m[0]) / AVERAGING_S
         tilt_deg = math.degrees(math.acos(min(self._axes[2, 2], 1)))
         is_upset = tilt_deg > LEANING_DEG
-        if self._legs.gait.stepping > UNDER_WAY and self.sim.time_s > STARTING_S:
+        is_under_way = self.gait is TROT or self._legs.gait.stepping > UNDER_WAY
+        if is_under_way and self.sim.time_s > STARTING_S:
             is_upset |= speed_m_s * (TIME_LIMIT_S - self.sim.time_s) < TOP_M - along_m
             is_upset |= abs(aside_m) > DOOR_M and outward_m_s > -RETURNING_M_S
             is_upset |= self.gait is TROT and self._trots_badly(speed_m_s, tilt_deg)
