@@ -138,9 +138,9 @@ def train_policy(
     units_of = torch.arange(HIDDEN_UNITS) % len(names) == torch.arange(len(names))[:, None]
     reading = nn.Parameter(INITIAL_WEIGHT * torch.randn(len(rows.inputs), HIDDEN_UNITS))
 
-    groups = [{"params": policy.head.parameters()}, {"params": [reading, policy.timetable]}]
+    groups = [{"params": [*policy.head.parameters()]}, {"params": [reading, policy.timetable]}]
     optimiser = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
-    steps = min(STEPS_PER_RECOVERY * len(rows.recoveries.unique()), MOST_STEPS)
+    steps = min(STEPS_PER_RECOVERY * len(set(rows.recoveries.tolist())), MOST_STEPS)
     for step in range(steps):
         for group, rate in zip(optimiser.param_groups, LEARNING_RATES, strict=True):
             group["lr"] = rate * (1 - step / steps)
