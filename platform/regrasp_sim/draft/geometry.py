@@ -124,7 +124,7 @@ def _servo_joints(model: mujoco.MjModel) -> list[int]:
 
 
 def _travel(model: mujoco.MjModel, actuator: int) -> tuple[float, float]:
-    ranges = [(-np.inf, np.inf)]
+    ranges = [np.array([-np.inf, np.inf])]
     if model.actuator_ctrllimited[actuator]:
         ranges.append(model.actuator_ctrlrange[actuator])
     joint = model.actuator_trnid[actuator, 0]

@@ -144,11 +144,11 @@ def _from(lowest: float) -> tuple[float, float]:
 
 
 def _mildest(bench: Bench, ladder: Ladder) -> faults.Fault | None:
-    """The first that causes trouble in most attempts, among those that the physics can stand."""
+    """The first that always causes trouble, or else the last that the physics can stand."""
 
     def is_telling(fault: faults.Fault) -> bool:
         troubles = sum(trial.had_trouble for trial in bench.run(FAULTY_ATTEMPTS, fault))
-        return troubles > FAULTY_ATTEMPTS / 2
+        return troubles == FAULTY_ATTEMPTS or (fault is ladder[-1] and troubles > 0)
 
     try:
         place = bisect_left(ladder, True, key=is_telling)
