@@ -19,7 +19,6 @@ import numpy as np
 from regrasp.core.records import STAMP, Log
 from regrasp.ingest.reader import read
 from regrasp.profile.schema import Profile
-from regrasp_jobs.cli.scenarios import scenario_named
 from regrasp_sim.legged import scenario
 from regrasp_sim.legged.gait import LEGS
 from regrasp_sim.policy import ReferencePolicy
@@ -115,13 +114,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     gathered, found = defaultdict(list), defaultdict(Counter)
-    with TemporaryDirectory() as home, scenario_named(Path(home), scenario.__file__) as name:
-        for index in range(arguments.attempts):
-            seen = walk(Case(name, arguments.seed, index))
-            results = labelled(seen.log)
-            found[seen.condition].update(["attempts", *grounds(results)])
-            for figure, value in figures(seen, results):
-                gathered[figure].append(float(value))
+    for index in range(arguments.attempts):
+        seen = walk(Case("legged", arguments.seed, index))
+        results = labelled(seen.log)
+        found[seen.condition].update(["attempts", *grounds(results)])
+        for figure, value in figures(seen, results):
+            gathered[figure].append(float(value))
     columns = ("attempts", "sloped", *GROUNDS)
     print("| condition |", " | ".join(columns), "|")
     for condition, counts in sorted(found.items()):

@@ -8,7 +8,6 @@ import pytest
 from benchmarks import legged_labels
 from regrasp.label.rules.evidence import Evidence
 from regrasp.profile.schema import Profile
-from regrasp_jobs.cli.scenarios import scenario_named
 from regrasp_sim.legged import scenario
 from regrasp_sim.legged.gait import HIP_M, LEGS, Gait
 from regrasp_sim.runner import cause_of
@@ -90,10 +89,9 @@ def test_what_works_depends_on_the_severity(cause, mild, harsh, quick, sure):
         ("soft_ground", "soft", "soft_ground"),
     ],
 )
-def test_its_logs_give_the_gait_the_ground_and_the_centre_of_mass(tmp_path, cause, ground, sign):
-    with scenario_named(tmp_path, scenario.__file__) as name:
-        cases = (Case(name, 2, index) for index in range(18))
-        seen = legged_labels.walk(next(case for case in cases if cause_of(case) == cause))
+def test_its_logs_give_the_gait_the_ground_and_the_centre_of_mass(cause, ground, sign):
+    cases = (Case("legged", 2, index) for index in range(18))
+    seen = legged_labels.walk(next(case for case in cases if cause_of(case) == cause))
     results, figures = legged_labels.labelled(seen.log), defaultdict(list)
     for figure, value in legged_labels.figures(seen, results):
         figures[figure].append(value)
