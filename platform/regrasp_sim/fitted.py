@@ -134,10 +134,11 @@ def require_same_fit(logs: Path, fit: SimulationFit | None) -> None:
             f"{_described(fit, stated)}. Give another folder, so that the two stay apart."
         )
     if any(logs.glob("*.mcap")) and _recorded_hash(logs) != _hash(fit):
+        held = "some other fit" if _recorded_hash(logs) else "no fit"
         raise UsageError(
-            f"{logs}: by the file {FIT_FILE} or its absence, its logs are not of "
-            f"{_described(fit)}, as these would be. Give another folder, so that the two stay "
-            f"apart. To use an edited fit, copy {PROFILE_FILE} there first."
+            f"{logs}: going by {FIT_FILE}, its logs were made with {held}, and these would be of "
+            f"{_described(fit)}. Give another folder, so that the two stay apart. To use an "
+            f"edited fit, copy {PROFILE_FILE} there first."
         )
 
 

@@ -15,7 +15,7 @@ from regrasp_sim.bus import Bus, write_mcap
 from regrasp_sim.fitted import apply_friction, fitted_sensors
 from regrasp_sim.policy import DECISION_S, GIVE_UP, RETRY, Decision, Policy, ReferencePolicy
 from regrasp_sim.rollouts import EventLog, Rollout, SimulatedLog
-from regrasp_sim.scenarios import load_scenario, naming_errors_of
+from regrasp_sim.scenarios import WorldBuilder, load_scenario, naming_errors_of
 from regrasp_sim.seeding import Case, Day, ParameterSampler
 from regrasp_sim.world import World
 
@@ -204,7 +204,8 @@ def require_same_robot(
 def set_up(case: Case) -> tuple[World, dict[str, float]]:
     """A fresh world and its tags, the same for every policy."""
     disturbed = replace(case, undisturbed=False)
-    return _build(case, _first_failing_draw(disturbed) if case.pool.always_fails else 0)
+    build = load_scenario(case.scenario).build
+    return _build(case, _first_failing_draw(disturbed, build) if case.pool.always_fails else 0)
 
 
 def _build(case: Case, draw: int) -> tuple[World, dict[str, float]]:
@@ -230,8 +231,11 @@ def cause_of(case: Case) -> str | None:
 
 
 @lru_cache(REMEMBERED_CASES)
-def _first_failing_draw(case: Case) -> int:
-    """Conditions only make a failure likely, so draw anew until a run with no policy fails."""
+def _first_failing_draw(case: Case, _build_in_use: WorldBuilder) -> int:
+    """Conditions only make a failure likely, so draw anew until a run with no policy fails.
+
+    The builder is a part of the cache's key, since a scenario's file may be edited meanwhile.
+    """
     for draw in range(MOST_DRAWS):
         world, _ = _build(case, draw)
         while world.tick():

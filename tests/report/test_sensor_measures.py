@@ -20,6 +20,12 @@ def test_a_filtered_sensor_shows_its_noise_at_a_slower_rate():
     assert figures.noise_at(500) < values.std() / 2
 
 
+def test_neither_bursts_nor_a_pause_change_the_rate():
+    time_ns = np.arange(1000) // 5 * 50_000_000 + (np.arange(1000) >= 500) * 600 * 10**9
+    figures = ChannelFigures.of(Samples(np.zeros(1000), time_ns, time_ns))
+    assert figures.rate_hz == pytest.approx(100, rel=0.01)
+
+
 def test_a_clock_that_drifts_is_no_jitter():
     late_s = np.linspace(0.04, 0.02, 5000) + np.random.default_rng(0).exponential(2e-4, 5000)
     found = ChannelFigures.of(sampled(np.zeros(5000), 30, late_s)).statistics(30)

@@ -166,7 +166,7 @@ def test_fitted_and_unfitted_logs_never_share_a_folder(folder, tmp_path):
     shutil.copy(folder / "regrasp.toml", tmp_path / "plain")
     (folder / "regrasp.toml").unlink()
     for path in tmp_path / "plain", folder:
-        with pytest.raises(UsageError, match="its logs are not of"):
+        with pytest.raises(UsageError, match="its logs were made with"):
             simulate(ARM, path, 1, seed=1)
 
 

@@ -336,7 +336,8 @@ def compare_sensors(
         with activity(f"Comparing {first.pin} with {second.pin}"):
             gaps = measure_gaps(first, second, pairing, held_out=held_out)
         page = out or first.folder.reports / f"{gaps.a}-against-{gaps.b}.html"
-        text = render_page("report/templates/domain_gap.html", gaps=gaps, lines=spectrum_lines)
+        template = "report/templates/domain_gap.html"
+        text = render_page(template, gaps=gaps, lines=spectrum_lines, held_out=held_out)
         write_whole(page, text.encode())
         output.json(vars(gaps) | {"report": page})
         output.facts({"Shared channels": len(gaps.channels), "Report": page})

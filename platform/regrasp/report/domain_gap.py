@@ -18,6 +18,7 @@ from regrasp.storage.release import Release
 
 WIDEST_GAP = 1000.0
 SHORTEST_LATENCY_S = 1e-4
+DOUBT_SIGMAS = 2
 EFFORT = ":effort."
 """What stands between a stream and a joint's name, in the channels of a ROS `JointState`."""
 
@@ -188,12 +189,14 @@ def _gap(name: str, other: str, ours: ChannelFigures, theirs: ChannelFigures) ->
 
 
 def _friction_gap(name: str, other: str, a: Friction | str, b: Friction | str) -> FrictionGap:
-    """Friction that does not stand out counts as its standard error, if the other is above that."""
+    """Friction that does not stand out counts as the most it may be, if the other is above that."""
     if isinstance(a, str) or isinstance(b, str):
         return FrictionGap(name, other, a, b, None)
-    efforts = ((max(own.effort_at(speed_between(a, b)), own.error), own.is_clear) for own in (a, b))
-    (lesser, _), (greater, is_clear) = sorted(efforts)
-    return FrictionGap(name, other, a, b, _factor(lesser, greater) if is_clear else None)
+    speed = speed_between(a, b)
+    clear = [own.effort_at(speed) for own in (a, b) if own.is_clear]
+    bounds = [own.effort_at(speed) + DOUBT_SIGMAS * own.error for own in (a, b) if not own.is_clear]
+    is_shown = clear and all(bound < clear[0] for bound in bounds)
+    return FrictionGap(name, other, a, b, _factor(*clear, *bounds) if is_shown else None)
 
 
 def _factor(a: float, b: float) -> float:

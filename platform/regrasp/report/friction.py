@@ -86,7 +86,7 @@ class JointRows:
         """The last two are of all the joints. One that the log lacks gives columns of zeros."""
         rows = slice(None, None, math.ceil(len(effort.values) / MOST_ROWS_PER_LOG))
         time_ns = effort.stamps_ns[rows]
-        step_ns = round(np.ptp(velocity.stamps_ns) / (len(velocity.values) - 1))
+        step_ns = round(velocity.step_ns)
 
         def at(samples: Samples | None, shift_ns: int = 0) -> Float64Array:
             if samples is None:

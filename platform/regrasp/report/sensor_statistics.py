@@ -14,6 +14,7 @@ from regrasp.core.robust import SIGMA_PER_MEDIAN_DEVIATION
 from regrasp.core.units import NS_PER_S
 
 FEWEST_SAMPLES, MOST_CURVATURES = 32, 20_000
+PAUSE_STEPS, LONG_STEP_PERCENTILE = 10, 98
 SAMPLES_PER_SPECTRUM = 256
 BANDS_HZ = 2.0 ** np.arange(-4, 11)
 """The middles of octaves."""
@@ -46,6 +47,13 @@ class Samples:
                 return cls(values[is_finite], time_ns, log.times(stream, STAMP)[is_finite])
         return None
 
+    @property
+    def step_ns(self) -> float:
+        """The mean time between samples, without pauses. Bursts would mislead a median."""
+        steps_ns = np.diff(self.received_ns)
+        longest_ns = PAUSE_STEPS * np.percentile(steps_ns[steps_ns > 0], LONG_STEP_PERCENTILE)
+        return float(steps_ns[steps_ns <= longest_ns].mean())
+
 
 @dataclass(frozen=True)
 class SensorStatistics:
@@ -75,7 +83,7 @@ class ChannelFigures:
         latencies_s = (time_ns - samples.stamps_ns) / NS_PER_S
         # From message to message, so that a clock that drifts adds nothing.
         jitter_s = np.median(np.abs(np.diff(latencies_s))) / MEDIAN_PER_JITTER
-        rate_hz = (len(values) - 1) * NS_PER_S / (time_ns[-1] - time_ns[0])
+        rate_hz = NS_PER_S / samples.step_ns
         hertz, power = welch(values, rate_hz, nperseg=min(SAMPLES_PER_SPECTRUM, len(values)))
         bands = (power[np.abs(np.log2(hertz.clip(1e-9) / middle)) <= 0.5] for middle in BANDS_HZ)
         return cls(
