@@ -14,6 +14,7 @@ from regrasp.models.model import Model
 from regrasp.registry.history import Screening
 from regrasp.report.page import render_page
 from regrasp_sim.closed_loop import cases_for, under_model
+from regrasp_sim.fitted import fit_for
 from regrasp_sim.policy import ReferencePolicy
 from regrasp_sim.replay import STEP_S, Replay, replay
 from regrasp_sim.scenarios import load_scenario
@@ -62,8 +63,9 @@ class DemoResults:
 def replays(model: Model, scores: ClosedLoopScores, seed: int) -> dict[str, tuple[Replay, Replay]]:
     """The first scored attempt of each cause, under the model and under the best fixed recovery."""
     scenario = load_scenario(scores.scenario)
+    fit = fit_for(scenario.name, model.profile)
     count = min(len(scenario.deck), scores.attempts)
-    cases = cases_for(scores.scenario, count, seed, CasePool.EVALUATION)
+    cases = cases_for(scores.scenario, count, seed, CasePool.EVALUATION, fit)
     ours = under_model(model, cases, RolloutOptions(), replay)
     always = ReferencePolicy(scenario.reaction_s, otherwise=scores.best_fixed)
     fixed = [replay(case, always) for case in cases]

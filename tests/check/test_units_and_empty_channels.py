@@ -88,6 +88,12 @@ def test_counts_and_centimetres_are_named(channels, factor, cause):
     assert cause in finding.message
 
 
+def test_a_heavy_load_is_no_other_unit_unless_every_axis_grows():
+    assert not findings_across(6, 1, FORCES[2:], lambda values: values * 60)
+    [found] = findings_across(6, 1, FORCES, lambda values: values * 100).values()
+    assert (found.kind, found.value) == ("unit_mismatch", 100)
+
+
 def test_the_only_two_currents_prove_a_unit_together():
     def currents(seed, factor):
         table = table_log(seed).streams["table"]

@@ -12,9 +12,13 @@ from regrasp.profile.schema import Profile
 from regrasp_jobs.cli.commands import app
 from regrasp_node.cli import parser
 from regrasp_runtime.runtime import Runtime
+from regrasp_sim import toolkit
 
 DECLARED = Path(__file__).with_name("public.txt")
-ALSO_PUBLIC = {"Model.predict": Model.predict, "Runtime": Runtime}
+ALSO_PUBLIC = {"Model.predict": Model.predict, "Runtime": Runtime} | {
+    f"toolkit.{name}": getattr(toolkit, name) for name in toolkit.__all__
+}
+TOOLKITS_INNER = ("apply", "attach", "model_config", "published", "reset", "step")
 
 
 def declared():
@@ -47,13 +51,19 @@ def commands(command, path):
 
 def python(thing, path):
     yield f"python {path}"
+    if thing in (toolkit.faults, toolkit.sensors):
+        for name, value in vars(thing).items():
+            if inspect.isclass(value) and value.__module__ == thing.__name__:
+                yield from python(value, f"{path}.{name}")
     if inspect.isclass(thing):
-        for name in (name for name in vars(thing) if not name.startswith("_")):
+        inner = TOOLKITS_INNER if path.startswith("toolkit.") else ()
+        for name in (name for name in vars(thing) if name[0] != "_" and name not in inner):
             yield from python(getattr(thing, name), f"{path}.{name}")
     if (
         inspect.isfunction(thing)
         or inspect.ismethod(thing)
         or thing in (regrasp.Label, regrasp.Transforms)
+        or (inspect.isclass(thing) and thing.__module__.startswith(toolkit.__name__))
     ):
         names = (name for name in inspect.signature(thing).parameters if name != "self")
         yield from (f"python {path} argument {place} {name}" for place, name in enumerate(names, 1))

@@ -129,7 +129,7 @@ def _validate(task: DatasetTask[Profile]) -> None:
 
 VALIDATE = DatasetStep(
     "check.suites",
-    version=7,
+    version=8,
     asset="quality",
     description="Compares the logs and validates the suites. A defective episode is quarantined.",
     reads=(CURATED, CHECKS, SUITES),

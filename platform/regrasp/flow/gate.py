@@ -130,6 +130,8 @@ def _limits(home: Home, registered: Registered) -> SafetySettings:
 def _rollouts(home: Home, model: "Model", limits: SafetySettings) -> Sequence[RolloutResult]:
     if limits.scenario is None:
         return []
+    # A model and the champion meet the same robot: that of the profile's present fit.
+    model = replace(model, profile=model.profile.model_copy(update={"safety": limits}))
     with scenario_in_use(home, limits.scenario) as scenario:
         return scenario.screen(model, limits.attempts, GATE_SEED)
 

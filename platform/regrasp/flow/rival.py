@@ -55,7 +55,7 @@ def forest_rival(home: Home, registered: Registered, model: Model) -> Model | No
         except TooLittleDataError:
             notify("No forest is run beside the model, as too few failures are labelled.")
             return None
-        draft = stored.draft_path(folder)
+        draft = stored.draft_path(folder.parent)
         try:
             forest.save(draft)
             if not folder.exists():

@@ -56,7 +56,7 @@ def _apply_rules(task: LogTask[Profile]) -> None:
 
 APPLY_RULES = Step(
     "label.rules",
-    version=2,
+    version=3,
     asset="rule_labels",
     description="What the robot's own topics and physical rules say, and its cleaned commands.",
     reads=(LOG, EPISODES, RULES, FAILURE_SIGNS, CUSTOM_RULES),

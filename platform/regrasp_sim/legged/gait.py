@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from regrasp.core.arrays import Float64Array
+Vector = NDArray[np.float64]
 
 LEGS = ("front_left", "front_right", "back_right", "back_left")
 """In the order of the model's servos, of which each leg has three: yaw, lift and extend."""
@@ -68,8 +69,8 @@ class Legs:
         self._effort = np.ones(len(loads))
 
     def controls(
-        self, gait: Gait, sideways_m_s: float, turn_rad_s: float, measured: Float64Array
-    ) -> Float64Array:
+        self, gait: Gait, sideways_m_s: float, turn_rad_s: float, measured: Vector
+    ) -> Vector:
         """`measured` is where the servos are. Weight, damping and lag are fed forward."""
         share = self._step_s / BLENDING_S
         pairs = zip(vars(self.gait).values(), vars(gait).values(), strict=True)
@@ -82,7 +83,7 @@ class Legs:
         self._effort = self._effort.clip(1, MOST_EFFORT if gait.adapting else 1)
         return self._leading(self.wanted + self._effort * offsets)
 
-    def _leading(self, activation: Float64Array) -> Float64Array:
+    def _leading(self, activation: Vector) -> Vector:
         """The controls that bring the servos' state there in one step, as far as any can."""
         follows = 1 - math.exp(-self._step_s / SERVO_LAG_S)
         controls = self.activation + (activation - self.activation) / follows
@@ -90,7 +91,7 @@ class Legs:
         self.activation = self.activation + follows * (controls - self.activation)
         return np.asarray(controls)
 
-    def _plan(self, sideways_m_s: float, turn_rad_s: float) -> tuple[Float64Array, Float64Array]:
+    def _plan(self, sideways_m_s: float, turn_rad_s: float) -> tuple[Vector, Vector]:
         """The servos' positions now, and the forces with which they bear the robot."""
         gait = self.gait
         paths = [foot_path((self._cycle + phase) % 1, gait.duty) for phase in LEG_PHASES]
@@ -130,7 +131,7 @@ def leg_angles(out_m: float, down_m: float) -> tuple[float, float]:
     return line - at_hip - THIGH_DIP, line + at_ankle - SHIN_DIP
 
 
-def joint_angles(servos: Float64Array) -> Float64Array:
+def joint_angles(servos: Vector) -> Vector:
     """Each leg's yaw, pitch, knee and ankle, for the positions of its servos."""
     yaw, lift, extend = servos.reshape(len(LEGS), -1).T
     bend = extend / EXTEND_PER_RAD

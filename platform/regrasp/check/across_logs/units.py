@@ -22,8 +22,8 @@ DEGREES, HUNDRED, THOUSAND, MILLION = 180 / np.pi, 100, 1000, 1_000_000
 CONVERSIONS = {
     DEGREES: "degrees for radians",
     1 / DEGREES: "radians for degrees",
-    HUNDRED: "cm for m",
-    1 / HUNDRED: "m for cm",
+    HUNDRED: "hundredths, such as cm for m",
+    1 / HUNDRED: "hundreds, such as m for cm",
     THOUSAND: "thousandths, such as mm for m",
     1 / THOUSAND: "thousands, such as m for mm",
     MILLION: "millionths, such as a sensor's counts for newtons",
@@ -40,6 +40,7 @@ BEYOND_NOISE_STEPS, MOVING_STEPS = 2.5, 6
 """The magnitude and the spread of white noise are about one of its steps."""
 SIZES = ("magnitude", "std", "step")
 NEVER_AT_REST = (Quantity.FORCE, Quantity.INERTIAL)
+NO_ANGLES = (Quantity.FORCE, Quantity.EFFORT, Quantity.TOUCH)
 LOADS = (*NEVER_AT_REST, Quantity.EFFORT, Quantity.TOUCH)
 
 
@@ -104,7 +105,7 @@ def _scaled_episodes(name: str, figures: pa.Table, siblings: int) -> Iterator[Sc
         return
     quantity, words = Quantity(figures["quantity"][0].as_py()), words_of(name)
     is_length = quantity is Quantity.POSITION and words & set("xyz") and not words & ANGLE_WORDS
-    factors = [HUNDRED if is_length else DEGREES, THOUSAND]
+    factors = [HUNDRED if is_length or quantity in NO_ANGLES else DEGREES, THOUSAND]
     if quantity is Quantity.FORCE:  # A simulated robot at rest moves a millionth as much.
         factors.append(MILLION)
     channel = _ChannelSizes(usable, logs, quantity, siblings, factors)
@@ -201,6 +202,8 @@ class _ChannelSizes:
     def _needed(self, factor: float, usual: Float64Array) -> int:
         if _is_vast(factor):
             return AXES
+        if self.quantity in NO_ANGLES and not _is_thousandfold(factor):
+            return AXES  # A heavy load raises one or two as much.
         magnitude, _, step = np.exp(usual)
         if factor > 1 or self.quantity in NEVER_AT_REST:
             return 1 if magnitude >= SIGNAL_STEPS * step else AXES
