@@ -124,7 +124,9 @@ def test_help_false_alarms_and_lost_time_are_each_counted_apart():
     assert scores.safety_violations["model"] == 1
     assert scores.time_lost_s == {
         **dict.fromkeys(("none", "retry")),
-        "model": 1, "best_fixed": 1, "expert": 0.5,
+        "model": 1,
+        "best_fixed": 1,
+        "expert": 0.5,
     }
     alone = scores.without_failure["model"]
     assert (alone.interrupted, alone.time_lost_s) == (2, 0.25)
