@@ -24,9 +24,15 @@ class RecoverySpan:
 
 
 class EventLog:
-    """An attempt's phases, its recoveries and its first failure, from which later ones follow."""
+    """An attempt's phases, its recoveries and its failures, which all have the first one's cause.
 
-    def __init__(self) -> None:
+    With `counts_relapses`, trouble that a recovery has ended and that returns is another failure.
+    Otherwise the first lasts until the attempt is mended for good.
+    """
+
+    def __init__(self, counts_relapses: bool) -> None:
+        self._counts_relapses = counts_relapses
+        self._in_trouble: list[bool] = []
         self.cause: str | None = None
         self.onset = 0
         self.recoveries: list[RecoverySpan] = []
@@ -40,6 +46,7 @@ class EventLog:
     def note(self, world: "World") -> None:
         """Call this after every tick."""
         self._phases.append(world.phase)
+        self._in_trouble.append(bool(world.failure))
         if self.cause is None and world.failure:
             self.cause, self.onset = world.failure, self.tick
         if world.recovering:
@@ -54,10 +61,8 @@ class EventLog:
             ticks = list(run)
             yield Label("phase", phase, time_ns(ticks[0]), time_ns(ticks[-1]))
         if self.cause:
-            # The failure lasts until a recovery ends it, so its aftermath is not labelled clean.
-            is_recovered = success and self.recoveries and self.recoveries[-1].end > self.onset
-            end = self.recoveries[-1].end if is_recovered else self.tick
-            yield Label("failure", self.cause, time_ns(self.onset), time_ns(end))
+            for onset, end in self._failures(success):
+                yield Label("failure", self.cause, time_ns(onset), time_ns(end))
             yield Label("severity", "minor" if success else "major" if safe else "critical")
         else:
             yield Label("failure", "none")
@@ -67,6 +72,24 @@ class EventLog:
             yield Label("recovery", span.recovery, time_ns(span.start), end_ns)
             yield Label("recovery_outcome", _outcome(worked), end_ns, end_ns)
         yield Label("outcome", _outcome(success))
+
+    def _failures(self, success: bool) -> Iterator[tuple[int, int]]:
+        """Each lasts until a recovery ends it, so its aftermath is not labelled clean."""
+        if not self._counts_relapses:
+            is_recovered = success and self.recoveries and self.recoveries[-1].end > self.onset
+            yield self.onset, self.recoveries[-1].end if is_recovered else self.tick
+            return
+        onset: int | None = self.onset
+        while onset is not None:
+            ends = (span.end for span in self.recoveries if span.end > onset)
+            answered = next(ends, onset if success else self.tick)
+            end = self._first_tick(answered, in_trouble=False) or self.tick
+            yield onset, end
+            onset = self._first_tick(end + 1, in_trouble=True)
+
+    def _first_tick(self, start: int, in_trouble: bool) -> int | None:
+        ticks = range(start, self.tick + 1)
+        return next((tick for tick in ticks if self._in_trouble[tick] == in_trouble), None)
 
 
 def _outcome(success: bool) -> str:

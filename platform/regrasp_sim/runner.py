@@ -81,7 +81,7 @@ class RolloutRunner:
         if sensors and case.fit:
             sensors = fitted_sensors(self.world, sensors, case.fit)
         self._bus = Bus(sensors, self.world.tick_s, self._day, case.random("sensors"))
-        self._events = EventLog()
+        self._events = EventLog(counts_relapses=not self._scenario.remedies)
         self._motion: Iterator[list[float]] = iter(())
         self._gave_up = False
         self._branch_state: bytes | None = None

@@ -48,7 +48,7 @@ SERVED_ROBOT = "simulated"
 
 @dataclass(frozen=True)
 class SimulationSummary:
-    """What happened in the simulated logs. `failures` counts them by cause."""
+    """What happened in the simulated logs. `failures` counts those with one, by cause."""
 
     logs: int
     failures: Mapping[str, int]
@@ -77,6 +77,7 @@ def simulate(
     fit = fit or fit_beside(out)
     cases = cases_without(without, scenario, episodes, seed, fit=fit)
     labels: list[Label] = []
+    causes: Counter[str] = Counter()
     folder, logs = LogFolder(out, scenario, fit), 0
     for rollout in spread(record, cases):
         if rollout.cause in without:
@@ -84,8 +85,7 @@ def simulate(
         folder.add(rollout)
         logs += 1
         labels += rollout.recording.labels if rollout.recording else ()
-    causes = Counter(label.value for label in labels if label.kind == "failure")
-    del causes["none"]
+        causes.update([rollout.cause] if rollout.cause else [])
     recoveries = Counter(label.value for label in labels if label.kind == "recovery_outcome")
     failures = dict(sorted(causes.items()))
     dealt = Counter(filter(None, map(cause_of, cases)))

@@ -314,7 +314,7 @@ SCENARIO = make_scenario(
         "knocked_cube": faults.Push(CUBE, (22, 30), (0.08, 0.08), (0, 0, -1), **IN_THE_AIR),
         "oily_cube": faults.LostFriction(CUBE, (0.05, 0.2), **AT_THE_GRASP),
         "heavy_cube": faults.AddedMass(CUBE, (1.2, 2.0), **AT_THE_GRASP),
-        "weak_gripper": faults.WeakActuator(FINGERS, (0.12, 0.3), **IN_THE_AIR),
+        "weak_gripper": faults.WeakActuator(FINGERS, (0.1, 0.18), **IN_THE_AIR),
         "jammed_gripper": faults.StuckActuator(FINGERS, (0.35, 1.45), **AT_THE_GRASP),
         "biased_tracker": faults.BiasedSensor(TRACKER, (0.04, 0.08), (0, 1), **IN_THE_AIR),
         "frozen_tracker": faults.BlindedSensor(TRACKER, **IN_THE_AIR),

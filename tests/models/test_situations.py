@@ -1,11 +1,13 @@
 """A jam that pushing clears while it is light, and only backing off once it is hard."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.compute as pc
 import pytest
 
+from regrasp.align.channels import ChannelStatistics
 from regrasp.align.grid import hold_signals
 from regrasp.core.labels.precedence import clip
 from regrasp.core.records import LOG_TIME, Episode, Example, Label
@@ -16,6 +18,7 @@ from regrasp.models.segments import trusted_truth
 from regrasp.models.training import train_model
 from regrasp.profile.schema import Profile
 from regrasp_runtime import Runtime
+from regrasp_runtime.inputs import Difference
 from regrasp_runtime.responder import Responder
 from regrasp_runtime.situation import describe
 from tests.models.examples import S, log_of, messages_of
@@ -99,3 +102,17 @@ def test_a_state_is_described_by_the_steps_that_are_known():
     levels = np.float32([[np.nan, np.nan], [1, np.nan], [5, np.nan], [3, np.nan]])
     level, change, span, mean = describe(levels, [9]).reshape(4, 2).tolist()
     assert (level, change, span, mean) == ([3, 0], [2, 0], [4, 0], [3, 0])
+
+
+def test_a_hand_and_its_load_are_paired_though_they_move_together_only_at_times():
+    random = np.random.default_rng(0)
+    hand, elsewhere = random.uniform(0, 1, (2, 900))
+    is_carried = np.arange(900) % 3 == 0
+    load = np.where(is_carried, hand, 0.2) + random.normal(0, 1e-3, 900)
+    at_rest_too = np.where(is_carried, elsewhere, 0.2) + random.normal(0, 1e-3, 900)
+    names, rows = ("/hand:x", "/load:x", "/door:x"), np.column_stack([hand, load, at_rest_too])
+    statistics = ChannelStatistics(names)
+    signals = SimpleNamespace(last=rows, low=rows, high=rows)
+    statistics.add(signals, np.ones(900, bool), np.zeros(900, bool))
+    inputs = statistics.with_differences(statistics.input_map(names, 9), names)
+    assert inputs.differences == (Difference(response=1, command=0, gain=1),)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from regrasp.storage.home import Home
 from regrasp_sim.branching import try_each_once, under_references
 from regrasp_sim.demonstrator import record
 from regrasp_sim.policy import ReferencePolicy
-from regrasp_sim.rollouts import Rollout
+from regrasp_sim.rollouts import EventLog, Rollout
 from regrasp_sim.runner import cause_of, rollout
 from regrasp_sim.scores import score
 from regrasp_sim.seeding import Case, CasePool
@@ -69,6 +70,18 @@ def test_the_labels_say_how_each_recovery_would_have_gone(cart):
         assert {label.value: label.kind for label in tried} == outcomes
         begun_ns = [label.start_ns for label in labels if label.kind == "recovery"][:1]
         assert {label.start_ns for label in tried} == set(begun_ns)
+
+
+def test_trouble_that_a_recovery_ended_and_that_returns_is_another_failure():
+    events = EventLog(counts_relapses=True)
+    for tick, state in enumerate("..!!rr....!!rr!!.."):
+        recovering = "back_off" if state == "r" else None
+        if tick in (4, 12):
+            events.begin_recovery("back_off")
+        failure = "jam" if state == "!" else None
+        events.note(SimpleNamespace(phase="work", failure=failure, recovering=recovering))
+    labels = [label for label in events.labels(int, True, True) if label.kind == "failure"]
+    assert [(label.start_ns, label.end_ns) for label in labels] == [(2, 5), (10, 13), (14, 16)]
 
 
 def test_a_twin_is_the_same_attempt_without_its_fault(cart):

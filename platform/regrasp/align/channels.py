@@ -25,6 +25,10 @@ ROWS_REMEMBERED = 4096
 MOST_COMMAND_PAIRS, MOST_OTHER_PAIRS = 32, 8
 LEAST_COMMAND_CORRELATION, LEAST_OTHER_CORRELATION = 0.3, 0.98
 GAIN_TOLERANCE = 0.1
+TOGETHER_SHARE, TOGETHER_WITHIN, ROWS_COMPARED = 0.25, 0.1, 512
+"""Two channels move together if in this share of the usual steps their difference stays within
+that part of their own deviation."""
+FEWEST_ROWS_TOGETHER = 32
 COMMAND_WORDS = {
     *("action", "actions", "cmd", "command", "commanded", "commands", "demand", "des", "desired"),
     *("goal", "ref", "reference", "setpoint", "target"),
@@ -124,7 +128,8 @@ class ChannelStatistics:
         """Add each command less its response: the channel that follows it best in usual steps.
 
         A command is known by its name. A few other channels that are nearly equal are
-        paired too, as a fault may part them.
+        paired too, as a fault may part them. So are those of two sensors that move together for a
+        part of the time, as a hand and its load do.
         """
         rows = self._rows[:, self._places(channels)]
         for place in np.flatnonzero(inputs.periods):
@@ -144,7 +149,13 @@ class ChannelStatistics:
         others = np.triu(correlation) * is_free[:, None] * is_free * has_unit_gain
         pairs += _best_pairs(others, LEAST_OTHER_CORRELATION, MOST_OTHER_PAIRS)
         kept = inputs.kept
-        found = (Difference(kept[led], kept[lead], float(gains[lead, led])) for lead, led in pairs)
+        found = [Difference(kept[led], kept[lead], float(gains[lead, led])) for lead, led in pairs]
+        streams = np.array([stream_of(channels[at]) for at in kept])
+        is_free = ~is_command & ~np.isin(np.arange(len(sizes)), pairs)
+        may_pair = np.triu(is_free[:, None] & is_free & (streams[:, None] != streams))
+        together = _togetherness(rows[:ROWS_COMPARED], may_pair)
+        pairs = _best_pairs(together, 1 / TOGETHER_WITHIN, MOST_OTHER_PAIRS)
+        found += [Difference(kept[led], kept[lead], 1.0) for lead, led in pairs]
         return replace(inputs, differences=tuple(found))
 
     def _folded_bands(self, channels: Sequence[str]) -> tuple[set[int], list[list[int]]]:
@@ -229,6 +240,26 @@ def stream_of(channel: str) -> str:
 def held_values(signals: Signals, inputs: InputMap) -> Float32Array:
     """3 x steps x channels: last, lowest and highest values, as the map's `apply` takes them."""
     return inputs.centred([signals.last, signals.low, signals.high])
+
+
+def _togetherness(rows: Float64Array, may_pair: BoolArray) -> Float64Array:
+    """For each pair of columns, in the rows where their difference is most alike: the lesser of
+    their deviations over the range of that difference. Standing still together counts for nothing.
+    """
+    found, count = np.zeros(may_pair.shape), int(TOGETHER_SHARE * len(rows))
+    if count < FEWEST_ROWS_TOGETHER:
+        return found
+    for column in np.flatnonzero(may_pair.any(axis=1)):
+        others = rows[:, may_pair[column]]
+        gaps = others - rows[:, [column]]
+        order = np.argsort(gaps, axis=0)
+        gaps = np.take_along_axis(gaps, order, axis=0)
+        widths = np.nan_to_num(gaps[count:] - gaps[:-count], nan=np.inf)
+        closest = np.take_along_axis(order, widths.argmin(0) + np.arange(count)[:, None], axis=0)
+        moved = np.take_along_axis(others, closest, axis=0).std(0), rows[closest, column].std(0)
+        ratios = np.minimum(*moved) / (widths.min(0) + TINY)
+        found[column, may_pair[column]] = np.nan_to_num(ratios) * (widths.min(0) > 0)
+    return found
 
 
 def _best_pairs(correlation: Float64Array, least: float, most: int) -> list[tuple[int, int]]:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from regrasp.models.model import Model
     from regrasp.registry.client import Registry
 
-TRAINING_VERSION = 4
+TRAINING_VERSION = 5
 HASH_DIGITS = 12
 
 

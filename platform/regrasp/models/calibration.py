@@ -13,7 +13,7 @@ from regrasp.core.series import during
 from regrasp.models.card import Basis, Threshold
 from regrasp.models.segments import FAILED, IN_SERVICE, LabelInterpretation, SegmentKind
 from regrasp.models.survey import AT_WORK
-from regrasp.models.training_data import TrainingSequence
+from regrasp.models.training_data import TrainingSequence, starts_recoveries
 from regrasp_runtime.blend import Blend
 
 SMOOTHINGS = (1, 4, 16, 64)
@@ -63,12 +63,7 @@ class ValidationCases:
         """For each of those failures, whether it may move the threshold. One in a clip may not."""
         self.naming: defaultdict[str, CaseSteps] = defaultdict(CaseSteps)
         """For each cause, the steps of its failures in which the last alarm in time would fall."""
-        truths = (sequence.entry.truth for sequence in sequences if not sequence.entry.start)
-        failures = (failure for truth in truths if truth for failure in truth.failures)
-        timed = [failure for failure in failures if failure.onset_ns is not None]
-        timed = [failure for failure in timed if failure.attempts or not failure.is_by_verdict]
-        self.starts_recoveries = 2 * sum(bool(failure.attempts) for failure in timed) > len(timed)
-        """Whether most failures were answered, so that an alarm will make the robot act."""
+        self.starts_recoveries = starts_recoveries(sequences)
         self.premature = CaseSteps()
         """For each failure, the time in which an alarm catches it though it has not yet begun."""
         episodes = {sequence.entry.index for sequence in sequences}

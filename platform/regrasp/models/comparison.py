@@ -31,10 +31,10 @@ from regrasp.models.family import (
     Scorer,
     TrainingSet,
 )
-from regrasp.models.modalities import inputs_by_modality, without_inputs
+from regrasp.models.modalities import CAMERAS, inputs_by_modality, modality_of, without_inputs
 from regrasp.models.plugins import families_named, family_named, family_origins
 from regrasp.models.segments import OPEN, LabelInterpretation, SegmentKind
-from regrasp.models.selection import ModelSelector
+from regrasp.models.selection import COMPETENT_WITHIN, ModelSelector
 from regrasp_runtime.blend import Blend, Term
 
 NETWORK_WEIGHT = 2.0
@@ -42,6 +42,9 @@ ROUNDING = 1e-3
 """Of the scores' range: two scores that differ by less are the same."""
 DEFAULT_BLEND = ("network", "forest", "linear")
 """Three dissimilar families, used where failures have no times and so rank candidates poorly."""
+NAME_NO_CAUSE = ("boosting", "linear", "neighbours", "shift")
+"""Their alarms could start no recovery, so a model that starts any is made without them."""
+ANY_LOGIT = -1e30
 OPEN_SUFFIXES = {SegmentKind.AFTER_ONSET: "lasting", SegmentKind.FAILED_EARLIER: "throughout"}
 """The suffix in the name of a candidate that was trained with the open steps as failing."""
 TREES, LEAST_ROWS_PER_LEAF, MOST_ROWS, FOLDS = 24, 3, 3000, 3
@@ -95,12 +98,14 @@ def compare_families(data: TrainingSet) -> SelectedModel:
     candidates = _fit(selector, data, product(probes, (narrow, wide)))
     chosen = wide if open_suffix and not _narrow_will_do(selector, candidates) else narrow
     others = [name for name in families if name not in probes]
-    if _prefers_network(selector) and not data.settings.families:
-        others.remove("network")
+    not_fitted = []
+    if _starts_recoveries(selector) and not data.settings.families:
+        not_fitted = [name for name in others if name in NAME_NO_CAUSE]
+        others = [name for name in others if name not in ("network", *not_fitted)]
         [network] = _fit(selector, data, [("network", chosen)])
-        if selector.catches_about_all(network.evidence):
+        if _network_will_do(selector, network.evidence, rival=None):
             selected = _choose(selector, [network, *candidates], open_suffix)
-            return replace(selected, not_fitted=tuple(others))
+            return replace(selected, not_fitted=(*others, *not_fitted))
         candidates.append(network)
     candidates += _fit(selector, data, [(name, chosen) for name in others])
     if not candidates:
@@ -110,13 +115,28 @@ def compare_families(data: TrainingSet) -> SelectedModel:
         )
     ranks = {name: rank for rank, name in enumerate(families)}
     candidates.sort(key=lambda candidate: (ranks[candidate.family], candidate.open_steps_fail))
-    return _choose(selector, candidates, open_suffix)
+    return replace(_choose(selector, candidates, open_suffix), not_fitted=tuple(not_fitted))
 
 
-def _prefers_network(selector: ModelSelector) -> bool:
-    """Whether `_blend_of` takes the network alone if that catches about as many as the best."""
-    is_supervised = selector.data.survey.is_supervised
-    return is_supervised and selector.can_compare and selector.cases.starts_recoveries
+def _starts_recoveries(selector: ModelSelector) -> bool:
+    is_compared = selector.data.survey.is_supervised and selector.can_compare
+    return is_compared and selector.cases.starts_recoveries
+
+
+def _network_will_do(
+    selector: ModelSelector, own: Float32Array, rival: Float32Array | None
+) -> bool:
+    """Whether it is about as good as a rival, or without one as any could be.
+
+    In closed loop, trees take a changed scene for a failure. So with cameras it need only catch
+    about as many failures in time.
+    """
+    has_cameras = CAMERAS in map(modality_of, selector.data.survey.channels)
+
+    def figure(scores: Float32Array) -> float:
+        return selector.caught(scores) if has_cameras else selector.metrics(scores).merit
+
+    return figure(own) >= (1 if rival is None else figure(rival)) - COMPETENT_WITHIN
 
 
 def _narrow_will_do(selector: ModelSelector, probes: Sequence[_Candidate]) -> bool:
@@ -212,7 +232,13 @@ def _choose(selector: ModelSelector, candidates: list[_Candidate], suffix: str) 
     families = [candidate.family for candidate in candidates]
     classifiers = _cause_classifiers(selector, families, beliefs, used) or tuple(supervised)
     with_policy = [place for place in places if policy_of(candidates[place].scorer)]
-    kept = sorted({*used, *classifiers, *with_policy})
+    # The network also says which failures are of no known cause, and so must start no recovery.
+    networks = [place for place in places if families[place] == "network"][:1]
+    kept = sorted({*used, *classifiers, *with_policy, *networks * cases.starts_recoveries})
+    recognised_above = _recognition_limit(cases, [outputs[place] for place in classifiers])
+    if cases.starts_recoveries and set(used) <= beliefs.keys() - set(networks):
+        # Only what looks like the labelled failures can raise an alarm at all.
+        recognised_above = ANY_LOGIT
 
     def row(name: str, scores: Float32Array, term: Term, members: Sequence[int]) -> ComparedModel:
         own = [beliefs[place] for place in members if place in beliefs]
@@ -239,7 +265,7 @@ def _choose(selector: ModelSelector, candidates: list[_Candidate], suffix: str) 
         scorers=scorers,
         standardiser=data.standardiser.first(max(scorer.features for scorer in scorers)),
         cause_classifiers=tuple(map(kept.index, classifiers)),
-        recognised_above=_recognition_limit(cases, [outputs[place] for place in classifiers]),
+        recognised_above=recognised_above,
         hidden_inputs=tuple(candidates[place].hidden_inputs for place in kept),
     )
     chosen = replace(blend, terms=tuple(blend.terms[place] for place in kept))
@@ -257,7 +283,7 @@ def _blend_of(selector: ModelSelector, found: list[_Candidate], evidence: Float3
     """The best blend, or for a model that starts recoveries the network, if it is about as good.
 
     The network's augmentation makes it robust to changed gains and lost sensors, which no
-    out-of-fold score rewards. In closed loop, trees take a changed scene for a failure.
+    out-of-fold score rewards.
     """
     terms, first = [candidate.term for candidate in found], found[0]
     is_supervised = [candidate.outputs.shape[1] > LOGIT for candidate in found]
@@ -270,7 +296,7 @@ def _blend_of(selector: ModelSelector, found: list[_Candidate], evidence: Float3
     if first.family != "network":
         return blend
     own, pooled = evidence[:, 0], blend.pool(evidence)
-    if selector.cases.starts_recoveries and selector.catches_about_as_many(own, pooled):
+    if _starts_recoveries(selector) and _network_will_do(selector, own, pooled):
         return Blend((terms[0], *(replace(term, weight=0.0) for term in terms[1:])))
     return selector.with_standalone_alarm(blend, evidence, 0)
 
@@ -287,6 +313,8 @@ def _cause_classifiers(
     if selector.cases.starts_recoveries and used == [0] and 0 in beliefs:
         # Trees on long windows go on naming a failure after the recovery has mended it.
         return (0,)
+    if selector.cases.starts_recoveries and "recent_forest" in families:
+        wanted = ("recent_forest",)
     able = [place for place in used if place in beliefs]
     flawless = [(place,) for place in able if selector.cause_accuracy(beliefs[place]) == 1]
     first_of = {families[place]: place for place in sorted(beliefs, reverse=True)}

@@ -76,13 +76,9 @@ class ModelSelector:
         noticed = float((peaks.while_failing > self._limit(scores)).mean())
         return ValidationMetrics(self._merit(peaks), auroc, noticed)
 
-    def catches_about_as_many(self, scores: Float32Array, rival: Float32Array) -> bool:
-        """Whether it catches nearly as many failures in time, at the false-alarm rate asked for."""
-        return self._caught(scores) >= self._caught(rival) - COMPETENT_WITHIN
-
-    def catches_about_all(self, scores: Float32Array) -> bool:
-        """Whether it catches about as many as any rival could."""
-        return self._caught(scores) >= 1 - COMPETENT_WITHIN
+    def caught(self, scores: Float32Array) -> float:
+        """The share of failures that it catches in time, at the false-alarm rate asked for."""
+        return float((self.cases.in_time.peaks(scores) > self._limit(scores)).mean())
 
     def is_clearly_better(self, scores: Float32Array, rival: Float32Array) -> bool:
         """A paired bootstrap test: whether its merit is higher in nearly all resamples."""
@@ -190,9 +186,6 @@ class ModelSelector:
         if cases.starts_recoveries and cases.premature:
             patience = float((cases.premature.peaks(scores) <= self._limit(scores)).mean())
         return _Peaks(float(by_step), patience, *(spans.peaks(scores) for spans in kinds))
-
-    def _caught(self, scores: Float32Array) -> float:
-        return float((self.cases.in_time.peaks(scores) > self._limit(scores)).mean())
 
     def _limit(self, scores: Float32Array) -> float:
         return conformal_threshold(self.usual.peaks(scores), self.rate)[0]

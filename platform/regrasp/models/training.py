@@ -148,9 +148,9 @@ def write_card(
         )
     if not_fitted:
         limits.append(
-            "Its alarms start recoveries, and the network catches nearly all failures, so no other "
-            f"family could be chosen. These were not fitted: {', '.join(not_fitted)}. To compare "
-            "them even so, list them as `families` under [model]."
+            "Its alarms start recoveries, and some families could not be chosen for that. These "
+            f"were not fitted: {', '.join(not_fitted)}. To compare them even so, list them as "
+            "`families` under [model]."
         )
     if len(sampled) < len(survey.entries):
         limits.append(

@@ -57,6 +57,15 @@ class TrainingSequence:
             yield function(chunk.values)[chunk.lead :]
 
 
+def starts_recoveries(sequences: Sequence[TrainingSequence]) -> bool:
+    """Whether most failures were answered, so that an alarm will make the robot act."""
+    truths = (sequence.entry.truth for sequence in sequences if not sequence.entry.start)
+    failures = (failure for truth in truths if truth for failure in truth.failures)
+    timed = [failure for failure in failures if failure.onset_ns is not None]
+    timed = [failure for failure in timed if failure.attempts or not failure.is_by_verdict]
+    return 2 * sum(bool(failure.attempts) for failure in timed) > len(timed)
+
+
 def load_sequences(
     examples: Sequence[Example],
     entries: Sequence[SurveyedEpisode],

@@ -32,7 +32,7 @@ BOTTOM_M, TOP_M, LANE_M, DOOR_M = -0.3, 2.4, 0.4, 0.12
 """Where the middle of the torso may be: along the ramp, and to each side on it and at its top."""
 TIME_LIMIT_S = 6.1
 PHYSICS_STEP_S, CONTACT_S, FRICTION = 0.01, 0.02, 1.5
-AFTER_S = (0.8, 1.8)
+AFTER_S = (0.8, 3.0)
 """When a fault may start."""
 
 TROT = Gait()

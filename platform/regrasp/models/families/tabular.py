@@ -9,8 +9,8 @@ import torch
 from regrasp.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from regrasp.models.causal import TINY
 from regrasp.models.family import TrainingSet
-from regrasp.models.segments import LabelInterpretation
-from regrasp.models.training_data import NO_CAUSE
+from regrasp.models.segments import LabelInterpretation, SegmentKind
+from regrasp.models.training_data import NO_CAUSE, starts_recoveries
 
 CLEAN_ROWS, FAILING_ROWS = 4000, 2000
 RECENT_S, FEWEST_RECENT_STEPS = 2.0, 4
@@ -54,7 +54,11 @@ def _draw_tables(
     """Draw each member's rows from the other folds, or from all if those lack a class."""
     sample, random = data.sample.under(interpretation), data.random("rows")
     folds, causes = sample.by_row(sample.folds), sample.by_row(sample.causes)
-    kinds = (sample.clean_weights(), CLEAN_ROWS), (sample.failing_weights(), FAILING_ROWS)
+    failing_odds = sample.failing_weights()
+    if starts_recoveries(data.sequences):
+        # No warning is wanted then, and the steps before a sudden failure look like any others.
+        failing_odds[sample.rows_of([SegmentKind.ONSET])] = 0
+    kinds = (sample.clean_weights(), CLEAN_ROWS), (failing_odds, FAILING_ROWS)
     for fold in range(data.survey.folds):
         drawn = []
         for odds, count in kinds:

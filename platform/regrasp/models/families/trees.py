@@ -22,8 +22,12 @@ from regrasp.models.family import (
     TrainingSet,
 )
 from regrasp.models.segments import LabelInterpretation
+from regrasp.models.training_data import starts_recoveries
 
-FOREST_TREES, FOREST_LEAVES, LEAST_ROWS_PER_LEAF = 48, 256, 2
+FOREST_LEAVES, LEAST_ROWS_PER_LEAF = 256, 2
+USUAL_FOREST: dict[str, float] = {"n_estimators": 48}
+SELECTIVE_FOREST = {"n_estimators": 32, "max_features": 0.15}
+"""A failure that is answered at once has few steps, and may show in a few features alone."""
 BOOSTING_FEATURES = 300
 BOOSTING_PARAMETERS = {
     "max_iter": 50,
@@ -81,9 +85,10 @@ def fit_forest(
     if is_recent and not data.survey.is_timed:
         return None
     outputs, members = FIRST_CAUSE_CLASS + len(data.survey.causes), []
+    kind = SELECTIVE_FOREST if starts_recoveries(data.sequences) else USUAL_FOREST
     for table in member_tables(data, interpretation, is_recent):
         forest = ExtraTreesClassifier(
-            FOREST_TREES,
+            **kind,
             max_leaf_nodes=FOREST_LEAVES,
             min_samples_leaf=LEAST_ROWS_PER_LEAF,
             random_state=table.seed,

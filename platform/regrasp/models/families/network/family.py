@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from regrasp.core.arrays import Float32Array
-from regrasp.models.calibration import ValidationCases, tail_of
+from regrasp.models.calibration import tail_of
 from regrasp.models.cameras import is_of_media, least_change_scale
 from regrasp.models.families.network.features import LARGEST_INPUT, NetworkTiming, summarise
 from regrasp.models.families.network.known_failures import fit_known_failures
@@ -18,7 +18,7 @@ from regrasp.models.families.network.training import ROWS_AT_ONCE, train
 from regrasp.models.family import Family, FittedFamily, InputSteps, ScorerOutput, TrainingSet
 from regrasp.models.segments import USUAL, LabelInterpretation
 from regrasp.models.selection import ModelSelector
-from regrasp.models.training_data import TrainingSample
+from regrasp.models.training_data import TrainingSample, starts_recoveries
 
 MOST_ROWS, MOST_VALUES = 40_000, 48_000_000
 SUPERVISED_WEIGHTS = (0.6, 0.2, 0.15, 0.05)
@@ -94,7 +94,7 @@ def fit(data: TrainingSet, interpretation: LabelInterpretation) -> FittedFamily:
     scales.envelope = largest.amax(0).masked_fill(is_camera, LARGEST_INPUT)
     train(network, sample, changes / scales.change[:, None], sources, data)
     tables = _calibrate(network, data, interpretation)
-    if survey.causes and ValidationCases(data.sequences, interpretation).starts_recoveries:
+    if survey.causes and starts_recoveries(data.sequences):
         _add_known_failures(network, data, sources)
     if data.settings.commands:
         add_recovery_policy(network, data)
