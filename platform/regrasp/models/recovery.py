@@ -93,19 +93,23 @@ def trials_of(example: Example, truth: Truth | None) -> Iterator[RecoveryTrial]:
             start_ns=start_ns,
             end_ns=recovery.end_ns or start_ns,
         )
-        yield trial
-        yield from _alternatives(trial, labels)
+        yield from _with_counterfactuals(trial, labels)
 
 
-def _alternatives(trial: RecoveryTrial, labels: Sequence[Label]) -> Iterator[RecoveryTrial]:
-    """The other recoveries that a simulator tried from the same state. They have no course."""
+def _with_counterfactuals(trial: RecoveryTrial, labels: Sequence[Label]) -> list[RecoveryTrial]:
+    """The trial, and the recoveries that a simulator tried from the same state, with no course.
+
+    What it found holds for the trial too, so that all are judged alike.
+    """
+    found = {trial.recovery: trial}
     for label in labels:
-        is_alternative = label.kind in COUNTERFACTUALS and label.value != trial.recovery
-        if is_alternative and label.start_ns == trial.start_ns:
+        if label.kind in COUNTERFACTUALS and label.start_ns == trial.start_ns:
+            other = replace(trial, recovery=label.value, end_ns=trial.start_ns)
             worked, unsafe = label.kind == WOULD_WORK, label.kind == WOULD_HARM
-            yield replace(
-                trial, recovery=label.value, worked=worked, unsafe=unsafe, end_ns=trial.start_ns
+            found[label.value] = replace(
+                found.get(label.value, other), worked=worked, unsafe=unsafe
             )
+    return list(found.values())
 
 
 def _answers(recovery: Label, failure: Failure, labels: Sequence[Label], truth: Truth) -> bool:

@@ -33,10 +33,11 @@ class Tree:
 
     @classmethod
     def of(cls, estimator: Any) -> "Tree":
-        """A fitted tree of scikit-learn, with its one target's value or its shares of classes."""
+        """A fitted tree of scikit-learn, with its targets' values or its shares of classes."""
         tree = estimator.tree_
         children = tree.children_left.clip(min=0), tree.children_right.clip(min=0)
-        return cls(tree.feature.clip(min=0), tree.threshold, *children, tree.value[:, 0])
+        values = tree.value.reshape(tree.node_count, -1)
+        return cls(tree.feature.clip(min=0), tree.threshold, *children, values)
 
 
 def as_onnx(trees: Sequence[Tree], columns: Int64Array) -> bytes:
