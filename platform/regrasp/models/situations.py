@@ -1,8 +1,8 @@
 """Learn in which states a recovery does better or worse than it usually does after a cause.
 
-Each cause gets its own trees. Recoveries that were tried from the same states share them, since what
-decides one's outcome often decides another's. They count only as far as they foretell the outcomes
-of other folds, so where the state says nothing, the table of merits stands.
+Each cause gets its own trees. Recoveries that were tried from the same states share them, since
+what decides one's outcome often decides another's. They count only as far as they foretell the
+outcomes of other folds, so where the state says nothing, the table of merits stands.
 """
 
 import math
