@@ -1,6 +1,7 @@
 """The quadruped: its kinematics, what its recoveries are good for, and the labels of its logs."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,9 +30,12 @@ class Fixed(ParameterSampler):
         return self._given.get(tag, (low + high) / 2)
 
 
-def attempt(cause, recovery=None, **given):
+def attempt(cause, recovery=None, after_s=1.74, **given):
     """Whether it succeeds, and when it was first in trouble."""
-    world, onset_s = LEGGED.build(cause, Fixed(**given)), None
+    [definition] = LEGGED.build.args
+    timed = {name: replace(own, after_s=(after_s,) * 2) for name, own in definition.faults.items()}
+    world = LEGGED.build.func(replace(definition, faults=timed), cause, Fixed(**given))
+    onset_s = None
     while world.tick():
         onset_s = onset_s or (world.time_s if world.failure else None)
         if recovery and onset_s and world.time_s - onset_s >= LEGGED.reaction_s:
@@ -79,6 +83,12 @@ def test_what_works_depends_on_the_severity(cause, mild, harsh, quick, sure):
     assert attempt(cause, quick, **mild)[0]
     assert not attempt(cause, quick, **harsh)[0]
     assert attempt(cause, sure, **harsh)[0]
+
+
+def test_a_push_just_before_the_door_leaves_no_room_to_sidestep():
+    assert attempt("push", "sidestep", after_s=1.3)[0]
+    assert not attempt("push", "sidestep", after_s=3.0)[0]
+    assert attempt("push", "brace", after_s=3.0)[0]
 
 
 @pytest.mark.parametrize(

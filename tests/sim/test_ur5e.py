@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from regrasp_jobs.cli.scenarios import scenario_named
 from regrasp_sim import ur5e
 from regrasp_sim.policy import ReferencePolicy
 from regrasp_sim.runner import cause_of, rollout, rollout_until_decided
@@ -11,24 +10,20 @@ pytestmark = pytest.mark.slow
 SEED, REACTION_S = 11, ur5e.SCENARIO.reaction_s
 
 
-@pytest.fixture(scope="module")
-def name(tmp_path_factory):
-    with scenario_named(tmp_path_factory.mktemp("home"), ur5e.__file__) as registered:
-        yield registered
-
-
-def test_an_undisturbed_attempt_succeeds_whatever_the_global_generator_holds(name):
+def test_an_undisturbed_attempt_succeeds_whatever_the_global_generator_holds():
     attempts = []
     for seed in (1, 2):
         np.random.seed(seed)
-        attempts.append(rollout(Case(name, SEED, 0, undisturbed=True), ReferencePolicy(REACTION_S)))
+        attempts.append(
+            rollout(Case("ur5e", SEED, 0, undisturbed=True), ReferencePolicy(REACTION_S))
+        )
     assert attempts[0].success
     assert attempts[0].cause is None
     assert attempts[0] == attempts[1]
 
 
-def test_a_mild_jam_needs_a_firm_grip_and_a_harsh_one_the_hardest(name):
-    cases = (Case(name, SEED, index, CasePool.EVALUATION) for index in range(16))
+def test_a_mild_jam_needs_a_firm_grip_and_a_harsh_one_the_hardest():
+    cases = (Case("ur5e", SEED, index, CasePool.EVALUATION) for index in range(16))
     worked = {}
     for case in (case for case in cases if cause_of(case) == "jammed_gripper"):
         for recovery in ("regrasp_firmly", "regrasp_hardest"):
