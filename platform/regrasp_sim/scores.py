@@ -208,4 +208,4 @@ def _violations(attempts: Sequence[Rollout]) -> int:
 
 
 def _seconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds:.2f} s"
+    return "" if seconds is None else f"{seconds:z.2f} s"

@@ -295,9 +295,12 @@ def _blend_of(selector: ModelSelector, found: list[_Candidate], evidence: Float3
     blend = selector.best_blend(terms, evidence, is_supervised, is_default)
     if first.family != "network":
         return blend
-    own, pooled = evidence[:, 0], blend.pool(evidence)
-    if _starts_recoveries(selector) and _network_will_do(selector, own, pooled):
-        return Blend((terms[0], *(replace(term, weight=0.0) for term in terms[1:])))
+    if _starts_recoveries(selector):
+        if _network_will_do(selector, evidence[:, 0], blend.pool(evidence)):
+            return Blend((terms[0], *(replace(term, weight=0.0) for term in terms[1:])))
+        # A recovery needs an alarm that lasts. A weak member shortens it, which no peak shows.
+        rest = selector.best_blend(terms[1:], evidence[:, 1:], is_supervised[1:], is_default[1:])
+        blend = replace(rest, terms=(replace(terms[0], weight=0.0), *rest.terms))
     return selector.with_standalone_alarm(blend, evidence, 0)
 
 

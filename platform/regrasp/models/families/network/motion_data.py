@@ -88,7 +88,7 @@ def have_goals(demos: Sequence[Demonstration]) -> Tensor:
     if len(good) < TRIALS_PER_INPUT:
         return torch.zeros(demos[0].commands.shape[1], dtype=torch.bool)
     starts, ends = torch.stack([demo.commands[[0, -1]] for demo in good], dim=1)
-    return ends.var(0) < (ends - starts).var(0)
+    return torch.lt(ends.var(0), (ends - starts).var(0))
 
 
 def origins(demos: Sequence[Demonstration]) -> Tensor:
