@@ -5,6 +5,7 @@ attempt again up to the moment of choice, and the saved states of the physics mu
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from regrasp.core.errors import UsageError
 from regrasp_sim.policy import GIVE_UP, RETRY, ReferencePolicy
@@ -55,14 +56,23 @@ def under_references(case: Case) -> dict[str, Rollout]:
         tried[name] = rollout_until_decided(case, ReferencePolicy(reaction_s, otherwise=name))
     _require_one_state(tried.values())
     if scenario.remedies:
-        expert = ReferencePolicy(reaction_s, remedies=scenario.remedies)
-        return tried | {EXPERT: rollout_until_decided(case, expert)}
+        return tried | {EXPERT: by_the_table(case)}
     best = max(tried.values(), key=merit)
     for policy in _further_plans(tried, scenario.recoveries, reaction_s):
         if best.success:
             break
         best = max(best, rollout_until_decided(case, policy), key=merit)
     return tried | {EXPERT: best}
+
+
+def by_the_table(case: Case) -> Rollout:
+    """The attempt under each cause's remedy, which is repeated if that does better."""
+    scenario = load_scenario(case.scenario)
+    repeating = ReferencePolicy(scenario.reaction_s, remedies=scenario.remedies)
+    attempt = rollout_until_decided(case, repeating)
+    if attempt.ended_well or len(attempt.recoveries) < 2:
+        return attempt
+    return max(attempt, rollout_until_decided(case, replace(repeating, repeats=False)), key=merit)
 
 
 def _further_plans(
