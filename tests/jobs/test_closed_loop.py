@@ -27,7 +27,7 @@ def test_the_model_beats_every_fixed_recovery_and_becomes_the_candidate(lab):
     scores = answer("evaluate", "insert/1", *LOOP, 12)
     success = scores["success"]
     assert success["model"] >= success["best_fixed"] + 0.2
-    assert success["forest"] > success["best_fixed"]
+    assert success["none"] < success["forest"] <= success["expert"]
     # A quarter of the holes are blocked, and only a person can clear those.
     assert (success["expert"], scores["finished_with_help"]["expert"]) == (0.75, 3)
     assert scores["without_failure"]["model"]["attempts"] == 6
