@@ -23,7 +23,6 @@ POLICIES = {
     BEST_FIXED: "the best fixed recovery, {}",
     EXPERT: "the expert",
 }
-NORMAL_QUANTILE = 1.96
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,7 @@ def _lead(ours: Sequence[Rollout], theirs: Sequence[Rollout]) -> Lead:
     """With Agresti and Min's interval for paired shares, which adds half a pair of each kind."""
     pairs = [(own.success, other.success) for own, other in zip(ours, theirs, strict=True)]
     wins, losses, count = pairs.count((True, False)), pairs.count((False, True)), len(pairs) + 2
-    spread = NORMAL_QUANTILE * (wins + losses + 1 - (wins - losses) ** 2 / count) ** 0.5 / count
+    spread = intervals.Z * (wins + losses + 1 - (wins - losses) ** 2 / count) ** 0.5 / count
     centre = (wins - losses) / count
     return Lead((wins - losses) / len(pairs), max(centre - spread, -1), min(centre + spread, 1))
 

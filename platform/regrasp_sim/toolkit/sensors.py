@@ -24,6 +24,7 @@ from regrasp_sim.toolkit.parts import (
     main_body,
     names_of,
 )
+from regrasp_sim.toolkit.servos import GRAVITY
 from regrasp_sim.toolkit.simulation import Simulation
 
 EVERY_STEP_HZ = 1e9
@@ -75,7 +76,7 @@ class Joints(Sensor):
         if not (joints := [joint for joint in chosen if model.jnt_type[joint] in ONE_AXIS]):
             return
         places, axes = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        weights_n = model.body_subtreemass[model.jnt_bodyid[joints]] * 9.81
+        weights_n = model.body_subtreemass[model.jnt_bodyid[joints]] * GRAVITY
         noise = np.maximum(EFFORT_NOISE_SHARE * weights_n, LEAST_EFFORT_NOISE)
 
         def read() -> Float64Array:
